@@ -1,0 +1,1 @@
+//! Checkpoints of the workspace in a git store. The only user of git2.

@@ -1,0 +1,47 @@
+//! SHA-256 in hex, the form of every hash that we store or send.
+
+use std::io::{self, Read, Write};
+
+use aws_lc_rs::digest::{Context, SHA256};
+
+pub struct Sha256(Context);
+
+impl Default for Sha256 {
+    fn default() -> Self {
+        Self(Context::new(&SHA256))
+    }
+}
+
+impl Sha256 {
+    pub fn update(&mut self, bytes: impl AsRef<[u8]>) {
+        self.0.update(bytes.as_ref());
+    }
+
+    pub fn hex(self) -> String {
+        hex::encode(self.0.finish())
+    }
+}
+
+impl Write for Sha256 {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    let mut hash = Sha256::default();
+    hash.update(bytes);
+    hash.hex()
+}
+
+/// The hash and length of all that `reader` yields.
+pub fn sha256_of(mut reader: impl Read) -> io::Result<(String, u64)> {
+    let mut hash = Sha256::default();
+    let length = io::copy(&mut reader, &mut hash)?;
+    Ok((hash.hex(), length))
+}

@@ -1,0 +1,1 @@
+//! Decides the next step of a run. It does no I/O and reads no clock.

@@ -1,0 +1,70 @@
+//! Why an agent failed.
+
+use std::time::Duration;
+
+use crate::protocol::{Failure, FailureType};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Fault {
+    pub kind: FaultKind,
+    /// The provider's or the program's own words, with no prefix.
+    pub text: String,
+    pub retry_after: Option<Duration>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FaultKind {
+    RateLimit,
+    /// Credit or quota is used up.
+    Billing,
+    BedrockAccess,
+    Timeout,
+    Auth,
+    InvalidRequest,
+    /// The conversation no longer fits the model's context.
+    ContextFull,
+    Transport,
+    Server,
+    /// The harness broke before it had a session.
+    Setup,
+    /// The agent's process ended with no result.
+    NoResult,
+    /// The agent's process ended before it had a session.
+    NoSession,
+    /// The model refused, or kept sending replies that cannot be acted on.
+    Unusable,
+    Other,
+}
+
+impl Fault {
+    pub fn new(kind: FaultKind, text: impl Into<String>) -> Self {
+        Self { kind, text: text.into(), retry_after: None }
+    }
+
+    /// The failure as clients read it.
+    pub fn failure(&self) -> Failure {
+        use FailureType::{ApiError, RateLimit, Timeout};
+        let (kind, retriable, prefix) = match self.kind {
+            FaultKind::RateLimit => (RateLimit, true, "API rate limit: "),
+            FaultKind::Billing => (ApiError, false, "API billing/usage error: "),
+            FaultKind::BedrockAccess => (ApiError, false, "Bedrock auth/access error: "),
+            FaultKind::Timeout => (Timeout, true, ""),
+            FaultKind::Auth => (ApiError, false, "API auth error: "),
+            FaultKind::InvalidRequest | FaultKind::ContextFull => {
+                (ApiError, false, "API invalid request: ")
+            }
+            FaultKind::Transport => (ApiError, true, "API transport error: "),
+            FaultKind::Server => (ApiError, true, "API server error: "),
+            FaultKind::Setup => {
+                (ApiError, false, "Local setup/process error (no session established): ")
+            }
+            FaultKind::NoResult => (ApiError, true, ""),
+            FaultKind::NoSession => (ApiError, false, ""),
+            FaultKind::Unusable | FaultKind::Other => (ApiError, true, "API error in result: "),
+        };
+        Failure {
+            retry_after_ms: self.retry_after.and_then(|wait| wait.as_millis().try_into().ok()),
+            ..Failure::new(kind, retriable, format!("{prefix}{}", self.text))
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! Hankweave runs long, unattended agent workflows. The product is the `hankweave` binary;
+//! `docs/architecture.md` maps the modules below.
+
+mod catalog;
+mod checkpoint;
+mod cli;
+mod config;
+mod digest;
+mod engine;
+mod harness;
+mod llm;
+mod plan;
+mod process;
+mod protocol;
+mod runtime;
+mod server;
+mod store;
+mod tools;
+mod workspace;
+
+/// Runs the command line of this process and returns its exit code.
+pub fn main() -> std::process::ExitCode {
+    cli::main()
+}

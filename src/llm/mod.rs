@@ -1,0 +1,1 @@
+//! A neutral transcript, and one adapter per model API.

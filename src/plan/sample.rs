@@ -1,0 +1,36 @@
+//! A plain codon for tests to vary.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Caps, Codon, Globs, HarnessKind, OnFailure, Prompt};
+use crate::catalog::Model;
+use crate::process::Environment;
+
+impl Codon {
+    pub fn sample(id: &str) -> Self {
+        Self {
+            id: id.into(),
+            name: id.to_uppercase(),
+            description: None,
+            model: Arc::new(Model::sample()),
+            harness: HarnessKind::Builtin,
+            continues_previous: false,
+            prompt: Prompt::text("Do the work."),
+            system_prompt: None,
+            rig: Vec::new(),
+            checkpointed: Globs::default(),
+            agent_env: Environment::default(),
+            command_env: Environment::default(),
+            outputs: Vec::new(),
+            archive: Globs::default(),
+            on_failure: OnFailure::Abort,
+            extension: None,
+            auto_compact: false,
+            idle_timeout: Duration::from_secs(120),
+            caps: Caps::default(),
+            fingerprint: id.into(),
+            record: Arc::default(),
+        }
+    }
+}

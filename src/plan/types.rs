@@ -1,0 +1,175 @@
+//! The plan. A run and `--validate` build the same one, and the engine sees nothing else of the
+//! configuration.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Globs, Prompt};
+use crate::catalog::Model;
+use crate::process::Environment;
+use crate::protocol::{Allocation, ItemId};
+
+#[derive(Debug, Clone)]
+pub struct Plan {
+    /// Absolute.
+    pub hank_dir: PathBuf,
+    pub items: Vec<Item>,
+    /// The run's budget, with the ceilings of all five layers settled.
+    pub budget: Pool,
+}
+
+#[derive(Debug, Clone)]
+pub enum Item {
+    Codon(Arc<Codon>),
+    Loop(Loop),
+}
+
+impl Item {
+    pub fn id(&self) -> &ItemId {
+        match self {
+            Self::Codon(codon) => &codon.id,
+            Self::Loop(repeated) => &repeated.id,
+        }
+    }
+
+    /// Never empty.
+    pub fn codons(&self) -> &[Arc<Codon>] {
+        match self {
+            Self::Codon(codon) => std::slice::from_ref(codon),
+            Self::Loop(repeated) => &repeated.codons,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Loop {
+    pub id: ItemId,
+    pub name: String,
+    pub until: Termination,
+    pub codons: Vec<Arc<Codon>>,
+    pub budget: Option<Pool>,
+    pub archive: Globs,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Termination {
+    Iterations(u32),
+    ContextExceeded,
+}
+
+#[derive(Debug, Clone)]
+pub struct Codon {
+    pub id: ItemId,
+    pub name: String,
+    pub description: Option<String>,
+    pub model: Arc<Model>,
+    pub harness: HarnessKind,
+    pub continues_previous: bool,
+    pub prompt: Prompt,
+    /// The hank's global system prompt, then the codon's own.
+    pub system_prompt: Option<Prompt>,
+    pub rig: Vec<RigStep>,
+    /// The codon's own `checkpointedFiles`, which are also the files that it watches.
+    pub checkpointed: Globs,
+    /// All that the agent gets on this codon's harness: the base, the overlay and the codon's `env`.
+    pub agent_env: Environment,
+    /// All that rig and `beforeCopy` commands get.
+    pub command_env: Environment,
+    pub outputs: Vec<OutputGroup>,
+    pub archive: Globs,
+    pub on_failure: OnFailure,
+    pub extension: Option<Extension>,
+    pub auto_compact: bool,
+    pub idle_timeout: Duration,
+    pub caps: Caps,
+    /// A hash of the codon as written, its prompts and its rig sources.
+    pub fingerprint: String,
+    /// The codon as `executionPlan` in `state.json` shows it, with secrets masked.
+    pub record: Arc<serde_json::Value>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HarnessKind {
+    Builtin,
+    Claude,
+}
+
+#[derive(Debug, Clone)]
+pub struct RigStep {
+    pub action: RigAction,
+    pub allow_failure: bool,
+}
+
+#[derive(Debug, Clone)]
+pub enum RigAction {
+    /// `from` is absolute; `to` is relative to the workspace and stays inside it.
+    Copy {
+        from: PathBuf,
+        to: PathBuf,
+    },
+    Command(ShellCommand),
+}
+
+#[derive(Debug, Clone)]
+pub struct ShellCommand {
+    pub run: String,
+    /// Relative to the workspace, with `lastCopied` already resolved. Empty for the workspace itself.
+    pub directory: PathBuf,
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Debug, Clone)]
+pub struct OutputGroup {
+    pub before_copy: Vec<ShellCommand>,
+    pub copy: Globs,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OnFailure {
+    Abort,
+    Retry { max_retries: u32, delay: Duration, max_delay: Duration },
+    Ignore,
+}
+
+#[derive(Debug, Clone)]
+pub struct Extension {
+    pub prompt: Prompt,
+    pub max: u32,
+}
+
+/// A codon's own limits, fresh for each attempt.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Caps {
+    pub dollars: Option<f64>,
+    pub time: Option<Duration>,
+    pub output_tokens: Option<u64>,
+    pub context_tokens: Option<u64>,
+    /// The codon's value, else its loop's, else the hank's.
+    pub on_exceeded: OnExceeded,
+}
+
+/// The budget of a run or a loop.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Pool {
+    pub dollars: Option<f64>,
+    pub time: Option<Duration>,
+    pub allocation: Allocation,
+    pub shares: BTreeMap<ItemId, f64>,
+    /// As written, for display. Codons carry the value that applies to them.
+    pub on_exceeded: Option<OnExceeded>,
+}
+
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum OnExceeded {
+    #[default]
+    Complete,
+    Fail,
+}

@@ -1,0 +1,5 @@
+//! The only code that starts and ends child processes.
+
+mod environment;
+
+pub use environment::Environment;

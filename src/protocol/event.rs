@@ -1,0 +1,451 @@
+//! What clients are told.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_with::skip_serializing_none;
+
+use super::{
+    Allocation, CheckpointType, ClientId, CodonId, CodonRecord, CodonStatus, ErrorCode, EventId,
+    Exceeded, Failure, FileNode, ItemId, LoopContext, ModelUsage, PathError, PromptMetadata, RunId,
+    SessionId, Sha, StateTransition, Time, Tokens,
+};
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Event {
+    pub id: EventId,
+    pub timestamp: Time,
+    #[serde(flatten)]
+    pub body: EventBody,
+}
+
+impl Event {
+    pub fn now(body: EventBody) -> Self {
+        let timestamp = Time::now();
+        Self { id: EventId::new(timestamp), timestamp, body }
+    }
+}
+
+/// `history.batch` is missing because the server builds it from journal lines without parsing them
+/// into these types.
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "type", content = "data", rename_all_fields = "camelCase")]
+pub enum EventBody {
+    #[serde(rename = "server.ready")]
+    ServerReady {
+        server_version: String,
+        execution_path: PathBuf,
+        agent_root_path: PathBuf,
+        data_path: PathBuf,
+        port: u16,
+        proxy_port: Option<u16>,
+        output_directory: Option<PathBuf>,
+    },
+    #[serde(rename = "pong")]
+    Pong {
+        message: String,
+        timestamp: Time,
+        client_id: Option<ClientId>,
+        command_id: Option<String>,
+    },
+    #[serde(rename = "server.idle")]
+    ServerIdle { reason: IdleReason, message: String },
+    #[serde(rename = "info")]
+    Info { message: String, details: Option<Vec<Renamed>> },
+    #[serde(rename = "error")]
+    Error(ErrorData),
+    #[serde(rename = "state.transition")]
+    StateTransition(Box<StateTransition>),
+    #[serde(rename = "state.snapshot")]
+    StateSnapshot(Box<Snapshot>),
+    #[serde(rename = "checkpoint.list")]
+    CheckpointList {
+        run_id: RunId,
+        current_branch: String,
+        checkpoints: Vec<ListedCheckpoint>,
+        command_id: String,
+    },
+    #[serde(rename = "budget.summary")]
+    BudgetSummary {
+        ceiling: BudgetLimits,
+        allocation: Allocation,
+        rows: Vec<BudgetRow>,
+        totals: BudgetTotals,
+    },
+
+    #[serde(rename = "codon.started")]
+    CodonStarted {
+        codon_id: CodonId,
+        codon_name: String,
+        codon_description: Option<String>,
+        session_id: SessionId,
+        previous_session_id: Option<SessionId>,
+        start_time: Time,
+        prompt_metadata: Option<PromptMetadata>,
+    },
+    #[serde(rename = "codon.completed")]
+    CodonCompleted {
+        codon_id: CodonId,
+        success: bool,
+        cost: f64,
+        duration: u128,
+        exit_status: ExitStatus,
+        failure_reason: Option<Failure>,
+        failure_ignored: Option<bool>,
+        budget_exceeded: Option<Exceeded>,
+    },
+    #[serde(rename = "codon.extended")]
+    CodonExtended {
+        codon_id: CodonId,
+        codon_name: String,
+        extension_number: u32,
+        exhaust_with_prompt: String,
+        cumulative_tokens: Tokens,
+        cumulative_cost: f64,
+    },
+    #[serde(rename = "assistant.action")]
+    AssistantAction {
+        codon_id: CodonId,
+        action: AssistantAction,
+        content: String,
+        tool_name: Option<String>,
+        tool_input: Option<Value>,
+        tool_use_id: Option<String>,
+    },
+    #[serde(rename = "tool.result")]
+    ToolResult {
+        codon_id: CodonId,
+        tool_use_id: String,
+        tool_name: String,
+        result: String,
+        truncated: bool,
+        original_length: usize,
+        execution_time_ms: u128,
+        is_error: bool,
+    },
+    #[serde(rename = "token.usage")]
+    TokenUsage {
+        codon_id: CodonId,
+        #[serde(flatten)]
+        tokens: Tokens,
+        total_cost: f64,
+        model_id: Option<String>,
+        model_usage: Option<BTreeMap<String, ModelUsage>>,
+        /// True for the closing totals, false for an increment.
+        is_total: bool,
+    },
+    #[serde(rename = "file.updated")]
+    FileUpdated {
+        path: String,
+        filename: String,
+        action: FileAction,
+        sha256: String,
+        bytes: u64,
+        source: FileSource,
+    },
+    #[serde(rename = "filetree.updated")]
+    FileTreeUpdated { tree: Vec<FileNode> },
+    #[serde(rename = "loop.iteration.completed")]
+    LoopIterationCompleted {
+        loop_id: ItemId,
+        iteration: u32,
+        duration_ms: u128,
+        cost_usd: f64,
+        tokens_used: u64,
+        is_final: bool,
+        termination_reason: Option<TerminationReason>,
+    },
+    #[serde(rename = "archive.completed")]
+    ArchiveCompleted { codon_id: CodonId, archived_paths: Vec<String> },
+    #[serde(rename = "archive.partial")]
+    ArchivePartial { codon_id: CodonId, archived_paths: Vec<String>, failed_paths: Vec<PathError> },
+
+    #[serde(rename = "rig.output")]
+    RigOutput { codon_id: CodonId, stream: OutputStream, line: String, command_index: usize },
+    #[serde(rename = "rig.setup.failed")]
+    RigSetupFailed {
+        codon_id: CodonId,
+        failure_type: RigFailureType,
+        exit_code: Option<i32>,
+        command_index: Option<usize>,
+        ignored: bool,
+    },
+    #[serde(rename = "rig.setup.completed")]
+    RigSetupCompleted {
+        codon_id: CodonId,
+        rig_type: RigType,
+        command_count: usize,
+        duration_ms: u128,
+        created_checkpoint: bool,
+    },
+
+    #[serde(rename = "rollback.started")]
+    RollbackStarted {
+        from_run: RunId,
+        from_codon: CodonId,
+        to_codon: CodonId,
+        to_checkpoint: Sha,
+        checkpoint_type: String,
+        codons_to_process: Vec<CodonId>,
+    },
+    #[serde(rename = "rollback.progress")]
+    RollbackProgress { current_step: usize, total_steps: usize, message: String },
+    #[serde(rename = "rollback.codonCheckpoint")]
+    RollbackCodonCheckpoint {
+        codon_id: CodonId,
+        codon_name: String,
+        checkpoint: Sha,
+        checkpoint_type: String,
+        message: String,
+    },
+    #[serde(rename = "rollback.rigCleanup")]
+    RollbackRigCleanup {
+        codon_id: CodonId,
+        codon_name: String,
+        directories: Vec<String>,
+        status: Progress,
+        successful_cleanups: Option<Vec<String>>,
+        failed_cleanups: Option<Vec<FailedCleanup>>,
+    },
+    #[serde(rename = "rollback.archiveRestore")]
+    RollbackArchiveRestore {
+        /// The target's commit id, despite the name.
+        codon_id: Sha,
+        restored_paths: Vec<String>,
+        failed_paths: Option<Vec<PathError>>,
+        status: Progress,
+    },
+    #[serde(rename = "rollback.completed")]
+    RollbackCompleted {
+        from_run: RunId,
+        to_run: RunId,
+        checkpoint: Sha,
+        codon_id: CodonId,
+        codon_name: String,
+        checkpoint_type: String,
+        auto_restart: bool,
+    },
+}
+
+impl EventBody {
+    pub fn info(message: impl Into<String>) -> Self {
+        Self::Info { message: message.into(), details: None }
+    }
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ErrorData {
+    pub message: String,
+    pub fatal: bool,
+    pub severity: Option<Severity>,
+    pub codon: Option<CodonId>,
+    pub context: Option<String>,
+    pub code: Option<ErrorCode>,
+    pub command_id: Option<String>,
+}
+
+impl ErrorData {
+    /// An error that concerns `codon` and does not end the run.
+    pub fn about(codon: &CodonId, severity: Severity, message: impl Into<String>) -> Self {
+        Self {
+            message: message.into(),
+            severity: Some(severity),
+            codon: Some(codon.clone()),
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Fatal,
+    Codon,
+    Operation,
+    Warning,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum IdleReason {
+    Startup,
+    CodonCompleted,
+    RollbackCompleted,
+}
+
+/// An output file that was given another name because its own was taken.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Renamed {
+    pub original: String,
+    pub resolved: String,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Snapshot {
+    pub current_codon: Option<CodonRecord>,
+    /// Newest first.
+    pub completed_codons: Vec<CodonRecord>,
+    pub file_tree: Vec<FileNode>,
+    pub total_cost: f64,
+    pub total_time: u128,
+    pub recent_file_access: Option<FileAccess>,
+    pub is_rolling_back: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct FileAccess {
+    pub path: String,
+    pub timestamp: Time,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ListedCheckpoint {
+    pub codon_id: CodonId,
+    pub codon_name: String,
+    pub checkpoint_type: CheckpointType,
+    pub sha: Sha,
+    pub status: CodonStatus,
+    pub timestamp: Time,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BudgetLimits {
+    pub max_dollars: Option<f64>,
+    pub max_time_seconds: Option<f64>,
+    pub max_output_tokens: Option<u64>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BudgetRow {
+    pub codon_id: CodonId,
+    pub loop_context: Option<LoopContext>,
+    pub status: BudgetStatus,
+    pub budget: BudgetLimits,
+    pub actual: BudgetActual,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum BudgetStatus {
+    Completed,
+    Failed,
+    Skipped,
+    Exceeded,
+    Running,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BudgetActual {
+    pub dollars: f64,
+    pub time_seconds: f64,
+    pub output_tokens: u64,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BudgetTotals {
+    pub budget_dollars: Option<f64>,
+    pub actual_dollars: f64,
+    pub actual_time_seconds: f64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum ExitStatus {
+    Success,
+    Error { code: i32 },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AssistantAction {
+    Thinking,
+    Message,
+    ToolUse,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FileAction {
+    Created,
+    Modified,
+    Deleted,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(tag = "kind", rename_all_fields = "camelCase")]
+pub enum FileSource {
+    #[serde(rename = "codon-start")]
+    CodonStart,
+    /// The newest tool call when the change was seen.
+    #[serde(rename = "tool_use")]
+    ToolUse { tool_use_id: String },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TerminationReason {
+    IterationLimit,
+    ContextExceeded,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OutputStream {
+    Stdout,
+    Stderr,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RigFailureType {
+    CommandFailed,
+    Timeout,
+    Other,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RigType {
+    Command,
+    Commands,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Progress {
+    Started,
+    Completed,
+    Partial,
+    Failed,
+}
+
+impl Progress {
+    pub fn of(succeeded: usize, failed: usize) -> Self {
+        match (succeeded, failed) {
+            (_, 0) => Self::Completed,
+            (0, _) => Self::Failed,
+            _ => Self::Partial,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct FailedCleanup {
+    pub directory: String,
+    pub error: String,
+}

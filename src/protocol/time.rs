@@ -1,0 +1,64 @@
+//! Times as clients read them: UTC, always with milliseconds.
+
+use std::fmt;
+use std::ops::Add;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(from = "jiff::Timestamp")]
+pub struct Time(i64);
+
+impl Time {
+    pub fn now() -> Self {
+        jiff::Timestamp::now().into()
+    }
+
+    pub fn millis(self) -> i64 {
+        self.0
+    }
+
+    /// Zero if the clock has stepped back since `earlier`.
+    pub fn since(self, earlier: Time) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
+    }
+
+    pub fn timestamp(self) -> jiff::Timestamp {
+        jiff::Timestamp::from_millisecond(self.0).unwrap_or(jiff::Timestamp::MAX)
+    }
+}
+
+impl From<jiff::Timestamp> for Time {
+    fn from(time: jiff::Timestamp) -> Self {
+        Self(time.as_millisecond())
+    }
+}
+
+impl From<SystemTime> for Time {
+    fn from(time: SystemTime) -> Self {
+        jiff::Timestamp::try_from(time).unwrap_or_default().into()
+    }
+}
+
+impl Add<Duration> for Time {
+    type Output = Time;
+
+    /// Rounds up, so that a deadline is never early.
+    fn add(self, span: Duration) -> Time {
+        let millis = i64::try_from(span.as_nanos().div_ceil(1_000_000)).unwrap_or(i64::MAX);
+        Time(self.0.saturating_add(millis))
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.3}", self.timestamp())
+    }
+}
+
+impl Serialize for Time {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

@@ -1,0 +1,1 @@
+//! The dispatcher: feeds the engine and carries out its effects.

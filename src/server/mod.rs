@@ -1,0 +1,1 @@
+//! The WebSocket server: events out, commands in.

@@ -1,0 +1,83 @@
+//! Where things lie in an execution directory.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use crate::protocol::RunId;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Layout {
+    root: PathBuf,
+}
+
+impl Layout {
+    pub const DATA_LINK: &str = "read_only_data_source";
+
+    /// `root` is absolute.
+    pub fn new(root: impl Into<PathBuf>) -> Self {
+        Self { root: root.into() }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn workspace(&self) -> PathBuf {
+        self.root.join("agentRoot")
+    }
+
+    pub fn data_link(&self) -> PathBuf {
+        self.workspace().join(Self::DATA_LINK)
+    }
+
+    pub fn archive(&self) -> PathBuf {
+        self.root.join("rigArchive")
+    }
+
+    /// `.hankweave`, which holds everything that the runtime keeps for itself.
+    pub fn private(&self) -> PathBuf {
+        self.root.join(".hankweave")
+    }
+
+    pub fn meta(&self) -> PathBuf {
+        self.private().join("execution-meta.json")
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.private().join("state.json")
+    }
+
+    pub fn facts(&self) -> PathBuf {
+        self.private().join("facts.jsonl")
+    }
+
+    pub fn events(&self) -> PathBuf {
+        self.private().join("events")
+    }
+
+    pub fn checkpoints(&self) -> PathBuf {
+        self.private().join("checkpoints/.hankweavecheckpoints")
+    }
+
+    pub fn archive_manifest(&self) -> PathBuf {
+        self.private().join("archive-manifest.json")
+    }
+
+    pub fn logs(&self) -> PathBuf {
+        self.private().join("logs")
+    }
+
+    pub fn run_folder(&self, run: &RunId) -> PathBuf {
+        self.root.join(run.folder())
+    }
+}
+
+/// Replaces `path` so that a crash leaves either the old bytes or the new ones.
+pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    file.as_file().sync_data()?;
+    file.persist(path)?;
+    Ok(())
+}

@@ -1,0 +1,1 @@
+//! The files that agents work on: selection, rigs, watching, outputs and the archive.

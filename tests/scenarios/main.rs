@@ -1,0 +1,1 @@
+//! Scenarios that run the real binary in a closed world.
