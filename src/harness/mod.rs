@@ -1,7 +1,6 @@
 //! Harnesses: each runs one prompt of one agent to its end.
 
 mod contract;
-mod fault;
 
+pub use crate::llm::{Fault, FaultKind};
 pub use contract::*;
-pub use fault::{Fault, FaultKind};

@@ -1,10 +1,11 @@
-//! Why an agent failed.
+//! Why an agent or a model request failed.
 
 use std::time::Duration;
 
 use crate::protocol::{Failure, FailureType};
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{text}")]
 pub struct Fault {
     pub kind: FaultKind,
     /// The provider's or the program's own words, with no prefix.

@@ -1,0 +1,81 @@
+use super::FaultKind::*;
+use super::*;
+
+#[test]
+fn words_give_the_kind() {
+    for (text, kind) in [
+        ("Rate limit reached; add a billing method for more", RateLimit),
+        ("API Error: Request rejected (429)", RateLimit),
+        ("You exceeded your current quota.\nPlease retry in 20.5s.", RateLimit),
+        ("429 You exceeded your current quota", Billing),
+        ("insufficient_quota", Billing),
+        ("Credit balance is too low", Billing),
+        ("Claude AI usage limit reached", Billing),
+        ("AccessDenied: not allowed to perform sts:AssumeRole", BedrockAccess),
+        ("Invocation with on-demand throughput isn’t supported", BedrockAccess),
+        ("Prompt is too long", ContextFull),
+        ("400 This model's maximum context length is 8192 tokens", ContextFull),
+        ("request (9000 tokens) exceeds the available context size", ContextFull),
+        ("The input token count (9) exceeds the maximum number of tokens allowed", ContextFull),
+        ("Idle timeout: no events received for 2000ms", Timeout),
+        ("API Error: 401 {}", Auth),
+        ("Invalid API key", Auth),
+        ("API Error: 400 bad block", InvalidRequest),
+        (r#"{"status":400}"#, InvalidRequest),
+        ("read ECONNRESET", Transport),
+        ("API Error: Connection to the API was lost", Transport),
+        ("Network error", Transport),
+        ("HTTP 503", Server),
+        ("Overloaded", Server),
+    ] {
+        assert_eq!(Fault::from_text(text).kind, kind, "{text}");
+    }
+}
+
+#[test]
+fn a_stray_word_or_number_decides_nothing() {
+    for text in [
+        "insufficient detail in the plan",
+        "the neural network diverged",
+        "stopped at line 400 of 500",
+        "wrote 429 files",
+        "an accredited source",
+        "Disk quota exceeded",
+    ] {
+        assert_eq!(Fault::from_text(text).kind, Other, "{text}");
+    }
+    assert_eq!(Fault::from_text("API Error: 529 after 400 ms").kind, Server);
+}
+
+#[test]
+fn codes_and_status_outrank_words() {
+    let kind = |status, codes: &[&str], text| Fault::from_status(status, codes, text).kind;
+    assert_eq!(kind(Some(400), &[], "timeout: extra inputs are not permitted"), InvalidRequest);
+    assert_eq!(kind(Some(503), &[], "the billing service is down"), Server);
+    assert_eq!(kind(Some(429), &["insufficient_quota"], "no"), Billing);
+    assert_eq!(kind(Some(401), &["invalid_request_error"], "no"), Auth);
+    assert_eq!(kind(Some(400), &["invalid_request_error"], "prompt is too long"), ContextFull);
+    assert_eq!(kind(Some(400), &["invalid_request_error"], "credit balance is low"), Billing);
+    assert_eq!(kind(None, &["overloaded_error"], "no"), Server);
+    assert_eq!(kind(None, &["new_error"], "timed out"), Timeout);
+}
+
+#[test]
+fn hints_give_the_wait() {
+    for (text, milliseconds) in [
+        ("retry-after-ms: 250", Some(250)),
+        ("Retry_After 1.5 minutes", Some(90_000)),
+        ("RetryAfter 20ms", Some(20)),
+        ("retry-after: 7", Some(7000)),
+        (r#"{"retry-after":"7"}"#, Some(7000)),
+        ("Retry-After: 0\nnext line", Some(0)),
+        ("Please try again in 1.25s.", Some(1250)),
+        ("wait for at least 2 seconds", Some(2000)),
+        ("retry after 3 attempts", None),
+        ("retry-after: 2026-01-02", None),
+        ("retry-after: 12:30", None),
+        ("retry-after: 3601", None),
+    ] {
+        assert_eq!(wait_in_text(text), milliseconds.map(Duration::from_millis), "{text}");
+    }
+}
