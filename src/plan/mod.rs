@@ -1,11 +1,17 @@
 //! What a hank means: models resolved, prompts assembled, globs compiled and every check passed.
 
+mod copy_source;
 mod globs;
+mod load;
+mod loaded;
 mod prompt;
 #[cfg(test)]
 mod sample;
 mod types;
 
+pub use copy_source::CopySource;
 pub use globs::Globs;
+pub use load::load;
+pub use loaded::*;
 pub use prompt::Prompt;
 pub use types::*;

@@ -1,0 +1,116 @@
+//! The runtime's settings, resolved through the five layers.
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Problems;
+use crate::process::Environment;
+
+/// The settings that the command line can give. They outrank every other layer.
+#[derive(Debug, Clone, Default)]
+pub struct Flags {
+    pub port: Option<u16>,
+    pub autostart: Option<bool>,
+    pub without_proxy: Option<bool>,
+    pub anthropic_base_url: Option<String>,
+    pub model: Option<String>,
+    pub output_directory: Option<PathBuf>,
+    /// Seconds.
+    pub shim_idle_timeout: Option<u32>,
+    /// Seconds.
+    pub idle_timeout: Option<u8>,
+    pub ignore_rig_failures: Option<bool>,
+    /// Dollars.
+    pub max_cost: Option<f64>,
+    /// Seconds.
+    pub max_time: Option<f64>,
+    pub harness: Option<HarnessChoice>,
+    pub host: Option<String>,
+    pub token: Option<String>,
+}
+
+/// Which agent runs a codon.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum HarnessChoice {
+    #[default]
+    Auto,
+    Builtin,
+    Claude,
+}
+
+/// What a dollar budget does about a model with no known price.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum UnpricedModels {
+    #[default]
+    Estimate,
+    Refuse,
+}
+
+/// Paths are absolute.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// `None` for any free port.
+    pub port: Option<u16>,
+    /// `None` for loopback, IPv4 and IPv6. Any address beyond loopback comes with a `token`.
+    pub host: Option<IpAddr>,
+    pub token: Option<String>,
+    pub allowed_origins: Vec<String>,
+    /// How long a WebSocket client may stay silent.
+    pub idle_timeout: Option<Duration>,
+    pub autostart: bool,
+    pub without_proxy: bool,
+    pub anthropic_base_url: Option<String>,
+    /// The global override, as written.
+    pub model: Option<String>,
+    pub output_directory: Option<PathBuf>,
+    /// Where managed executions live. `None` when neither `executionBaseDir` nor `HOME` is set.
+    pub managed_root: Option<PathBuf>,
+    pub shim_idle_timeout: Option<Duration>,
+    pub ignore_rig_failures: bool,
+    pub diet_on_finalize: bool,
+    pub journal_diet_threshold_bytes: u64,
+    pub max_dollars: Option<Ceiling>,
+    pub max_seconds: Option<Ceiling>,
+    pub unpriced_models: UnpricedModels,
+    pub sentinel: SentinelSettings,
+    pub no_online_model_checks: bool,
+    pub show_costs: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct SentinelSettings {
+    pub enable_persistence: bool,
+    pub health_check_grace_period: Duration,
+    pub wait_for_all_health_checks: bool,
+}
+
+/// A limit on the whole run, and who set it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Ceiling {
+    pub value: f64,
+    pub layer: Layer,
+    /// What the hank asked for, when another layer replaced it.
+    pub hank_wanted: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Layer {
+    Flag,
+    Environment,
+    Hank,
+    /// `hankweave.json`.
+    File,
+}
+
+impl Settings {
+    /// The settings of a mode that has no hank.
+    pub fn load(_cwd: &Path, _env: &Environment, _flags: &Flags) -> Result<Self, Problems> {
+        Err(Problems)
+    }
+}

@@ -1,0 +1,132 @@
+//! What a rig's `copy` step takes from the hank directory.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+/// They apply when the hank directory has no `.gitignore`.
+const DEFAULT_IGNORES: [&str; 12] = [
+    "node_modules/",
+    ".hankweave/",
+    ".DS_Store",
+    "__pycache__/",
+    "*.log",
+    "dist/",
+    "build/",
+    "target/",
+    ".venv/",
+    "venv/",
+    "coverage/",
+    ".cache/",
+];
+
+/// The listing of a file or tree. Validation, fingerprints and the copy itself all use it, so they
+/// cannot disagree.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum CopySource {
+    /// A single file, to which no ignore rule applies.
+    File,
+    Tree(Tree),
+}
+
+/// Paths are relative to the copied directory, and sorted, so a parent comes before its children.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Tree {
+    pub directories: Vec<PathBuf>,
+    pub files: Vec<PathBuf>,
+    /// What the ignore rules leave out. A directory stands for all that it holds.
+    pub excluded: Vec<PathBuf>,
+    /// Whether the rules are the hank's `.gitignore` rather than the defaults.
+    pub by_gitignore: bool,
+}
+
+/// Each message reads on from the name of the source.
+#[derive(Debug, thiserror::Error)]
+pub enum CopyFault {
+    #[error("does not exist")]
+    Missing,
+    #[error("is a directory excluded by the hank's ignore rules")]
+    Ignored,
+    #[error("contains a symlink at \"{0}\"")]
+    Symlink(PathBuf),
+    #[error("contains a non-regular file at \"{0}\"")]
+    Special(PathBuf),
+    #[error("contains a nested .gitignore at \"{0}\"")]
+    NestedGitignore(PathBuf),
+    #[error("is not readable: \"{0}\": {1}")]
+    Unreadable(PathBuf, io::Error),
+}
+
+impl CopySource {
+    /// `from` is inside `hank_dir`, and both are absolute.
+    pub fn list(hank_dir: &Path, from: &Path) -> Result<Self, CopyFault> {
+        let shown = |path: &Path| path.strip_prefix(hank_dir).unwrap_or(path).to_owned();
+        let unreadable = |path: &Path, error| CopyFault::Unreadable(shown(path), error);
+        let refused = |path: &Path, kind: fs::FileType| match kind.is_symlink() {
+            true => CopyFault::Symlink(shown(path)),
+            false => CopyFault::Special(shown(path)),
+        };
+        match fs::symlink_metadata(from).map(|metadata| metadata.file_type()) {
+            Ok(kind) if kind.is_file() => return Ok(Self::File),
+            Ok(kind) if kind.is_dir() => {}
+            Ok(kind) => return Err(refused(from, kind)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return Err(CopyFault::Missing);
+            }
+            Err(error) => return Err(unreadable(from, error)),
+        }
+
+        let gitignore = hank_dir.join(".gitignore");
+        let by_gitignore = gitignore.is_file();
+        let rules = ignore_rules(hank_dir, by_gitignore.then_some(&gitignore))
+            .map_err(|error| unreadable(&gitignore, error))?;
+        let mut parents = from.ancestors().take_while(|dir| *dir != hank_dir);
+        if parents.any(|dir| rules.matched(dir, true).is_ignore()) {
+            return Err(CopyFault::Ignored);
+        }
+
+        let mut tree = Tree { by_gitignore, ..Tree::default() };
+        let mut pending = vec![PathBuf::new()];
+        while let Some(dir) = pending.pop() {
+            let absolute = from.join(&dir);
+            for entry in fs::read_dir(&absolute).map_err(|error| unreadable(&absolute, error))? {
+                let entry = entry.map_err(|error| unreadable(&absolute, error))?;
+                let (name, path) = (entry.file_name(), entry.path());
+                let kind = entry.file_type().map_err(|error| unreadable(&path, error))?;
+                if name == ".git" {
+                    continue;
+                } else if rules.matched(&path, kind.is_dir()).is_ignore() {
+                    tree.excluded.push(dir.join(name));
+                } else if kind.is_dir() {
+                    tree.directories.push(dir.join(&name));
+                    pending.push(dir.join(name));
+                } else if !kind.is_file() {
+                    return Err(refused(&path, kind));
+                } else if name == ".gitignore" {
+                    return Err(CopyFault::NestedGitignore(shown(&path)));
+                } else {
+                    tree.files.push(dir.join(name));
+                }
+            }
+        }
+        for paths in [&mut tree.directories, &mut tree.files, &mut tree.excluded] {
+            paths.sort();
+        }
+        Ok(Self::Tree(tree))
+    }
+}
+
+fn ignore_rules(hank_dir: &Path, gitignore: Option<&Path>) -> io::Result<Gitignore> {
+    let text = match gitignore {
+        Some(path) => String::from_utf8_lossy(&fs::read(path)?).into_owned(),
+        None => DEFAULT_IGNORES.join("\n"),
+    };
+    let mut rules = GitignoreBuilder::new(hank_dir);
+    for line in text.trim_start_matches('\u{feff}').lines() {
+        // As in git, a line that is no valid pattern matches nothing.
+        let _ = rules.add_line(None, line);
+    }
+    rules.build().map_err(io::Error::other)
+}
