@@ -1,5 +1,28 @@
 //! Model names, prices and limits, and how each provider is reached.
 
+mod aws;
+mod credentials;
+mod declarations;
+mod listing;
 mod model;
+mod names;
+mod pi;
+mod providers;
+mod reach;
+mod record;
+mod refresh;
+mod resolve;
+mod resolved;
+mod sources;
+mod table;
+#[cfg(test)]
+mod tests;
 
+pub use credentials::check_credentials;
+pub use declarations::{DeclarationFault, ModelDeclaration, Place, ProviderDeclaration};
+pub use listing::Listing;
 pub use model::{Api, Effort, Model, Price, Provider, Rates};
+pub use refresh::refresh;
+pub use resolve::UnknownModel;
+pub use resolved::{Confidence, Provenance, Resolved};
+pub use sources::Catalog;

@@ -13,6 +13,8 @@ pub struct Model {
     pub id: String,
     pub name: String,
     pub price: Price,
+    /// Dearer rates for long prompts, which replace those of `price`.
+    pub tiers: Vec<Tier>,
     pub context_limit: u64,
     pub output_limit: u64,
     pub reasoning: bool,
@@ -31,15 +33,32 @@ impl Model {
         format!("{}/{}", self.provider.id, self.id)
     }
 
-    /// The dollars that one reply costs.
+    /// The dollars that one reply costs. Never pass a sum over replies: the size of the prompt
+    /// chooses the tier.
     pub fn cost(&self, tokens: Tokens) -> f64 {
-        match &self.price {
-            Price::Listed(rates) | Price::Declared(rates) | Price::Estimated(rates) => {
-                rates.cost(tokens)
-            }
-            Price::Unknown => 0.0,
+        let prompt = tokens
+            .input_tokens
+            .saturating_add(tokens.cache_read_tokens)
+            .saturating_add(tokens.cache_creation_tokens);
+        let tier = self.tiers.iter().filter(|tier| prompt > tier.above).max_by_key(|t| t.above);
+        tier.map(|tier| &tier.rates).or(self.price.rates()).map_or(0.0, |rates| rates.cost(tokens))
+    }
+
+    /// Whether Claude Code can run it. `wants_builtin` says whether the user asked that it not.
+    pub fn runs_on_claude_code(&self) -> bool {
+        match self.provider.api {
+            Api::Anthropic => self.provider.id == "anthropic",
+            Api::Bedrock => self.id.starts_with("anthropic.") || self.id.contains(".anthropic."),
+            Api::OpenaiChat | Api::OpenaiResponses | Api::Gemini => false,
         }
     }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Tier {
+    /// The rates hold for a whole reply whose prompt has more tokens than this.
+    pub above: u64,
+    pub rates: Rates,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -52,6 +71,15 @@ pub enum Price {
     Estimated(Rates),
     /// A local or user-defined model with no price. It counts $0.
     Unknown,
+}
+
+impl Price {
+    pub fn rates(&self) -> Option<&Rates> {
+        match self {
+            Self::Listed(rates) | Self::Declared(rates) | Self::Estimated(rates) => Some(rates),
+            Self::Unknown => None,
+        }
+    }
 }
 
 /// Dollars per million tokens.
@@ -86,10 +114,12 @@ pub struct Provider {
     /// With every override applied, and no final slash. Anthropic's and Gemini's have no version;
     /// OpenAI's ends in it.
     pub base_url: String,
-    /// The variable that holds the key, or `None` for a server that needs none.
+    /// The variable that holds the key. `None` if the server needs none, or `headers` carry it.
     pub key_variable: Option<String>,
-    /// Headers to set or replace, or with `None` to omit.
+    /// Headers to set or replace, or with `None` to omit. Values may be secrets.
     pub headers: BTreeMap<String, Option<String>>,
+    /// The AWS region, for Bedrock alone.
+    pub region: Option<String>,
 }
 
 /// The wire format that a provider speaks.
@@ -116,6 +146,7 @@ impl Model {
                 base_url: "http://127.0.0.1:0".into(),
                 key_variable: Some("ANTHROPIC_API_KEY".into()),
                 headers: BTreeMap::new(),
+                region: None,
             },
             id: "claude-haiku-4-5".into(),
             name: "Claude Haiku 4.5".into(),
@@ -125,6 +156,7 @@ impl Model {
                 cache_read: 0.1,
                 cache_write: 1.25,
             }),
+            tiers: Vec::new(),
             context_limit: 200_000,
             output_limit: 64_000,
             reasoning: true,

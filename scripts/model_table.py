@@ -1,0 +1,125 @@
+#!/usr/bin/env python3
+"""Writes the bundled model table to stdout. docs/models.md says where the inputs come from.
+
+usage: model_table.py MODELS_DEV_JSON [PI_AI_DATA_DIR] > src/catalog/models.tsv
+"""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+Record = dict[str, Any]
+
+# Our provider ids, each with the other names that the sources give it.
+PROVIDERS: dict[str, list[str]] = {
+    "amazon-bedrock": ["aws_bedrock"],
+    "anthropic": [],
+    "azure-openai-responses": ["azure", "azure.openai"],
+    "cerebras": [],
+    "deepseek": [],
+    "fireworks": ["fireworks-ai"],
+    "github-copilot": ["copilot"],
+    "google": ["gcp.gemini"],
+    "groq": [],
+    "huggingface": [],
+    "minimax": [],
+    "mistral": [],
+    "moonshotai": ["moonshot"],
+    "nvidia": [],
+    "openai": [],
+    "opencode": [],
+    "openrouter": [],
+    "together": ["togetherai"],
+    "vercel-ai-gateway": ["vercel"],
+    "xai": [],
+    "zai": [],
+}
+FIELDS = "name family attachment reasoning tool_call temperature modalities knowledge release_date last_updated"
+# What src/catalog/record.rs assumes for a missing field.
+DEFAULTS: Record = {
+    "attachment": False,
+    "reasoning": False,
+    "tool_call": False,
+    "modalities": {"input": ["text"], "output": ["text"]},
+}
+RATES = {"input": "input", "output": "output", "cache_read": "cacheRead", "cache_write": "cacheWrite"}
+
+
+def rates(cost: Record) -> Record:
+    return {key: cost[key] for key in RATES if key in cost}
+
+
+def from_models_dev(model: Record) -> Record | None:
+    limit: Record = model.get("limit", {})
+    writes_text = "text" in model.get("modalities", {}).get("output", ["text"])
+    if not (writes_text and limit.get("context") and limit.get("output")):
+        return None
+    record: Record = {key: model[key] for key in FIELDS.split() if key in model}
+    record["limit"] = {"context": limit["context"], "output": limit["output"]}
+    cost: Record = model.get("cost", {})
+    if "input" in cost and "output" in cost:
+        record["cost"] = rates(cost)
+        if "tiers" in cost:
+            record["cost"]["tiers"] = [rates(tier) | {"tier": {"size": tier["tier"]["size"]}} for tier in cost["tiers"]]
+    return record
+
+
+def pi_rates(cost: Record) -> Record:
+    # Pi writes 0 for a cache price that it does not know.
+    return {key: cost[theirs] for key, theirs in RATES.items() if cost.get(theirs) or "cache" not in key}
+
+
+def from_pi(model: Record) -> Record:
+    record: Record = {
+        "name": model["name"],
+        "attachment": "image" in model["input"],
+        "reasoning": model["reasoning"],
+        "tool_call": True,
+        "modalities": {"input": model["input"], "output": ["text"]},
+        "limit": {"context": model["contextWindow"], "output": model["maxTokens"]},
+    }
+    cost: Record = model["cost"]
+    if cost["input"] > 0:  # Its 0 may mean free or unknown.
+        record["cost"] = pi_rates(cost)
+        if "tiers" in cost:
+            record["cost"]["tiers"] = [
+                pi_rates(tier) | {"tier": {"size": tier["inputTokensAbove"]}}
+                for tier in cost["tiers"]
+            ]
+    return record
+
+
+def pi_models(path: Path) -> Iterator[Record]:
+    if path.exists():
+        for models in json.loads(path.read_text()).values():
+            yield from (model for key, model in models.items() if key.startswith("chat:"))
+
+
+def main(models_dev: str, pi_data: str | None = None) -> None:
+    source: Record = json.loads(Path(models_dev).read_text())
+    table: dict[str, tuple[str, Record]] = {}
+
+    def add(key: str, record: Record | None) -> None:
+        if record:
+            kept = table.setdefault(key.lower(), (key, record))[1]
+            if "cost" in record:
+                kept.setdefault("cost", record["cost"])
+
+    for provider, others in PROVIDERS.items():
+        names = [provider, *others]
+        for name in names:
+            for model_id, model in source.get(name, {}).get("models", {}).items():
+                add(f"{provider}/{model_id}", from_models_dev(model))
+        for name in names if pi_data else []:
+            for model in pi_models(Path(f"{pi_data}/{name}.json")):
+                add(f"{provider}/{model['id']}", from_pi(model))
+
+    for _, (key, record) in sorted(table.items()):
+        record = {name: value for name, value in record.items() if DEFAULTS.get(name) != value}
+        print(key, json.dumps(record, separators=(",", ":"), ensure_ascii=False), sep="\t")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

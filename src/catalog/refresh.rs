@@ -1,0 +1,105 @@
+//! A copy of models.dev on disk, fetched in the background for later starts to read.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::providers::KNOWN;
+use super::record::{Cost, Record};
+use super::table::Table;
+use crate::process::Environment;
+
+const SOURCE: &str = "https://models.dev/api.json";
+const FRESH_FOR: Duration = Duration::from_secs(6 * 60 * 60);
+const PATIENCE: Duration = Duration::from_secs(30);
+const LARGEST_REPLY: usize = 32 << 20;
+
+/// Updates the copy if it is over six hours old. Spawn it and forget it: a failure is only logged,
+/// and it may be dropped at any point. The caller honours `noOnlineModelChecks`.
+pub async fn refresh(environment: Environment) {
+    let Some(path) = cache_path(&environment) else { return };
+    let age = fs::metadata(&path).and_then(|file| file.modified()).map(|time| time.elapsed());
+    if matches!(age, Ok(Ok(age)) if age < FRESH_FOR) {
+        return;
+    }
+    let url = environment.get("HANKWEAVE_MODEL_CATALOG_URL").unwrap_or(SOURCE);
+    match update(url, path).await {
+        Ok(count) => tracing::info!("Refreshed the model catalog: {count} models"),
+        Err(error) => tracing::info!("Could not refresh the model catalog: {error:#}"),
+    }
+}
+
+pub fn cached(environment: &Environment) -> Option<Table> {
+    fs::read_to_string(cache_path(environment)?).ok().map(Table::from_text)
+}
+
+fn cache_path(environment: &Environment) -> Option<PathBuf> {
+    let under = |variable, rest| Some(Path::new(environment.get(variable)?).join(rest));
+    let folder = under("HANKWEAVE_MODEL_CATALOG_DIR", "")
+        .or_else(|| under("HANKWEAVE_CACHE_DIR", "model-catalog"))
+        .or_else(|| under("HOME", ".hankweave/model-catalog"))?;
+    Some(folder.join("models-v1.tsv"))
+}
+
+async fn update(url: &str, path: PathBuf) -> anyhow::Result<usize> {
+    // Loading the system's certificates takes long enough to hold up other tasks.
+    let build = || reqwest::Client::builder().timeout(PATIENCE).build();
+    let client = tokio::task::spawn_blocking(build).await??;
+    let mut response = client.get(url).send().await?.error_for_status()?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        ensure!(body.len() + chunk.len() <= LARGEST_REPLY, "the reply is too large");
+        body.extend_from_slice(&chunk);
+    }
+    tokio::task::spawn_blocking(move || save(&body, &path)).await?
+}
+
+fn save(body: &[u8], path: &Path) -> anyhow::Result<usize> {
+    let records = records(body)?;
+    let count = records.len();
+    ensure!(count > 0, "the reply lists no models");
+    let folder = path.parent().context("the cache has no folder")?;
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(Table::text_of(records)?.as_bytes())?;
+    file.persist(path)?;
+    Ok(count)
+}
+
+/// Each record is parsed alone, so that one in a new shape does not cost us the rest.
+fn records(body: &[u8]) -> serde_json::Result<Vec<(String, Record)>> {
+    #[derive(Deserialize)]
+    struct Listed<'a> {
+        #[serde(borrow)]
+        models: BTreeMap<String, &'a RawValue>,
+    }
+
+    let providers: BTreeMap<String, &RawValue> = serde_json::from_slice(body)?;
+    let mut records = Vec::new();
+    for provider in KNOWN {
+        let Some(raw) = provider.listed_as.and_then(|id| providers.get(id)) else { continue };
+        let Ok(listed) = serde_json::from_str::<Listed>(raw.get()) else { continue };
+        for (id, raw) in listed.models {
+            if let Ok(record) = serde_json::from_str(raw.get())
+                && is_usable(&id, &record)
+            {
+                records.push((format!("{}/{id}", provider.id), record));
+            }
+        }
+    }
+    Ok(records)
+}
+
+fn is_usable(id: &str, record: &Record) -> bool {
+    !id.contains(char::is_control)
+        && record.limit.context > 0
+        && record.limit.output > 0
+        && record.modalities.output.iter().any(|kind| kind == "text")
+        && record.cost.as_ref().is_none_or(Cost::is_valid)
+}

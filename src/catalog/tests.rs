@@ -1,0 +1,1 @@
+//! Names, prices, declarations and providers.
