@@ -1,5 +1,16 @@
 //! The only code that starts and ends child processes.
 
+mod child;
+mod command;
 mod environment;
+mod supervisor;
+mod table;
+#[cfg(test)]
+pub(crate) mod tests;
+mod tree;
 
+pub use child::{Child, Exit, Output};
+pub use command::Command;
 pub use environment::Environment;
+pub use rustix::process::Signal;
+pub use supervisor::Supervisor;

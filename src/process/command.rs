@@ -1,0 +1,103 @@
+//! What to start, and the system calls that start it.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::{LazyLock, mpsc};
+
+use super::Environment;
+use super::table::Mark;
+
+#[derive(Debug, Clone)]
+pub struct Command {
+    program: OsString,
+    args: Vec<OsString>,
+    directory: PathBuf,
+    env: Environment,
+    pub(super) stdin: Option<Vec<u8>>,
+}
+
+impl Command {
+    /// `env` is the child's whole environment, and its `PATH` finds a bare `program`.
+    pub fn new(
+        program: impl Into<OsString>,
+        directory: impl Into<PathBuf>,
+        env: &Environment,
+    ) -> Self {
+        Self {
+            program: program.into(),
+            args: Vec::new(),
+            directory: directory.into(),
+            env: env.clone(),
+            stdin: None,
+        }
+    }
+
+    /// `script` as `/bin/sh -c` runs it.
+    pub fn shell(script: &str, directory: impl Into<PathBuf>, env: &Environment) -> Self {
+        Self::new("/bin/sh", directory, env).args(["-c", script])
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// The child reads these bytes and then the end of input. The default is no bytes.
+    pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.stdin = Some(bytes.into());
+        self
+    }
+
+    pub(super) fn start(&self, mark: Mark) -> io::Result<tokio::process::Child> {
+        // The system's error for this is the same as for a missing program.
+        if !self.directory.is_dir() {
+            let text = format!("the directory {} does not exist", self.directory.display());
+            return Err(io::Error::new(io::ErrorKind::NotADirectory, text));
+        }
+        let mut command = tokio::process::Command::new(&self.program);
+        command
+            .args(&self.args)
+            .current_dir(&self.directory)
+            .env_clear()
+            .envs(self.env.iter())
+            .env(Mark::VARIABLE, mark.0.to_string())
+            .stdin(if self.stdin.is_some() { Stdio::piped() } else { Stdio::null() })
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        // SAFETY: `detach` only makes system calls; it neither allocates nor locks.
+        unsafe { command.pre_exec(move || detach(mark)) };
+        spawn_on_lasting_thread(command)
+    }
+}
+
+/// Runs in the child. With a session of its own it has no terminal, so Ctrl-C does not reach it and
+/// a password prompt fails instead of waiting for ever.
+fn detach(mark: Mark) -> io::Result<()> {
+    rustix::process::setsid()?;
+    mark.stamp_this_process();
+    #[cfg(target_os = "linux")]
+    rustix::process::set_parent_process_death_signal(Some(super::Signal::TERM))?;
+    Ok(())
+}
+
+/// Linux sends the parent-death signal when the spawning *thread* ends, as pool threads do.
+fn spawn_on_lasting_thread(
+    mut command: tokio::process::Command,
+) -> io::Result<tokio::process::Child> {
+    type Job = Box<dyn FnOnce() + Send>;
+    static JOBS: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
+        let (sender, jobs) = mpsc::channel::<Job>();
+        std::thread::spawn(move || jobs.into_iter().for_each(|job| job()));
+        sender
+    });
+
+    let runtime = tokio::runtime::Handle::current();
+    let (sender, answer) = mpsc::channel();
+    let _ = JOBS.send(Box::new(move || {
+        let _entered = runtime.enter();
+        let _ = sender.send(command.spawn());
+    }));
+    answer.recv().map_err(io::Error::other)?
+}

@@ -1,0 +1,72 @@
+//! Starts the children of one execution, and ends whatever they leave behind.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use aws_lc_rs::digest::{SHA256, digest};
+
+use super::table::Mark;
+use super::{Child, Command, tree};
+
+/// How long background processes get between TERM and KILL.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// A mark is 36 bits that name the execution, then a serial number that names the child.
+const SERIAL_BITS: u32 = 27;
+const SERIAL_MASK: u64 = (1 << SERIAL_BITS) - 1;
+
+#[derive(Debug, Clone)]
+pub struct Supervisor {
+    execution: u64,
+    /// Random, so that two supervisors with one tag do not claim each other's children.
+    first_serial: u64,
+    spawned: Arc<AtomicU64>,
+}
+
+impl Supervisor {
+    /// `tag` is the same at every start of one execution, and differs between executions.
+    pub fn new(tag: &str) -> Self {
+        Self {
+            execution: execution_bits(tag),
+            first_serial: fastrand::u64(..=SERIAL_MASK),
+            spawned: Arc::default(),
+        }
+    }
+
+    /// Must be called inside a tokio runtime.
+    pub fn spawn(&self, command: Command) -> io::Result<Child> {
+        let serial = self.first_serial + self.spawned.fetch_add(1, Ordering::Relaxed);
+        let mark = Mark(self.execution | (serial & SERIAL_MASK));
+        Ok(Child::new(command.start(mark)?, mark, command.stdin))
+    }
+
+    /// Ends every process that descends from a child of this supervisor, wherever it has moved.
+    pub async fn end_all(&self) {
+        let spawned = self.spawned.load(Ordering::Relaxed);
+        if spawned == 0 {
+            return;
+        }
+        let is_ours = |Mark(mark)| {
+            mark & !SERIAL_MASK == self.execution
+                && mark.wrapping_sub(self.first_serial) & SERIAL_MASK < spawned
+        };
+        tree::end(|process| process.mark.is_some_and(is_ours), GRACE).await;
+    }
+
+    /// Ends what a killed runtime with this tag left running, and returns how many processes that
+    /// was. Call it with the execution's lock held, or it would end a live runtime's children.
+    pub async fn end_leftovers(tag: &str) -> usize {
+        let execution = execution_bits(tag);
+        let is_left = |Mark(mark)| mark & !SERIAL_MASK == execution;
+        tree::end(|process| process.mark.is_some_and(is_left), GRACE).await
+    }
+}
+
+/// Bit 62 is set and bit 63 is not, so a mark is never a limit that someone chose, nor "unlimited".
+fn execution_bits(tag: &str) -> u64 {
+    let hash = digest(&SHA256, tag.as_bytes());
+    let bits = hash.as_ref()[..8].iter().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+    (bits >> 2 | 1 << 62) & !SERIAL_MASK
+}
