@@ -13,6 +13,7 @@ mod plan;
 mod process;
 mod protocol;
 mod runtime;
+mod script;
 mod server;
 mod store;
 mod tools;

@@ -1,6 +1,7 @@
 //! What the user wrote: `hank.json`, the five layers of settings, and their diagnostics.
 
 mod interim;
+pub mod sentinel;
 mod settings;
 
 pub use interim::{Meta, Problems};

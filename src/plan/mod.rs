@@ -7,6 +7,7 @@ mod loaded;
 mod prompt;
 #[cfg(test)]
 mod sample;
+pub mod sentinel;
 mod types;
 
 pub use copy_source::CopySource;
@@ -14,4 +15,5 @@ pub use globs::Globs;
 pub use load::load;
 pub use loaded::*;
 pub use prompt::Prompt;
+pub use sentinel::Sentinel;
 pub use types::*;

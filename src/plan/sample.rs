@@ -29,6 +29,7 @@ impl Codon {
             auto_compact: false,
             idle_timeout: Duration::from_secs(120),
             caps: Caps::default(),
+            sentinels: Vec::new(),
             fingerprint: id.into(),
             record: Arc::default(),
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Globs, Prompt};
+use super::{Globs, Prompt, Sentinel};
 use crate::catalog::Model;
 use crate::process::Environment;
 use crate::protocol::{Allocation, ItemId};
@@ -86,6 +86,7 @@ pub struct Codon {
     pub auto_compact: bool,
     pub idle_timeout: Duration,
     pub caps: Caps,
+    pub sentinels: Vec<Sentinel>,
     /// A hash of the codon as written, its prompts and its rig sources.
     pub fingerprint: String,
     /// The codon as `executionPlan` in `state.json` shows it, with secrets masked.

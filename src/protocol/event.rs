@@ -10,7 +10,8 @@ use serde_with::skip_serializing_none;
 use super::{
     Allocation, CheckpointType, ClientId, CodonId, CodonRecord, CodonStatus, ErrorCode, EventId,
     Exceeded, Failure, FileNode, ItemId, LoopContext, ModelUsage, PathError, PromptMetadata, RunId,
-    SessionId, Sha, StateTransition, Time, Tokens,
+    SentinelError, SentinelEvent, SentinelLoaded, SentinelOutput, SentinelTriggered,
+    SentinelUnloaded, SessionId, Sha, StateTransition, Time, Tokens,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -228,6 +229,17 @@ pub enum EventBody {
         checkpoint_type: String,
         auto_restart: bool,
     },
+
+    #[serde(rename = "sentinel.loaded")]
+    SentinelLoaded(SentinelEvent<SentinelLoaded>),
+    #[serde(rename = "sentinel.triggered")]
+    SentinelTriggered(SentinelEvent<SentinelTriggered>),
+    #[serde(rename = "sentinel.output")]
+    SentinelOutput(SentinelEvent<SentinelOutput>),
+    #[serde(rename = "sentinel.error")]
+    SentinelError(SentinelEvent<SentinelError>),
+    #[serde(rename = "sentinel.unloaded")]
+    SentinelUnloaded(SentinelEvent<SentinelUnloaded>),
 }
 
 impl EventBody {

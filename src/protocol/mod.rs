@@ -3,6 +3,7 @@
 mod command;
 mod event;
 mod ids;
+mod sentinel;
 mod shapes;
 mod state;
 mod time;
@@ -10,6 +11,7 @@ mod time;
 pub use command::*;
 pub use event::*;
 pub use ids::*;
+pub use sentinel::*;
 pub use shapes::*;
 pub use state::*;
 pub use time::Time;

@@ -1,0 +1,45 @@
+//! Where a sentinel's answers are written.
+
+use std::path::PathBuf;
+
+use crate::store::Layout;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Destination {
+    /// A file name in the sentinel's own folder.
+    Managed(String),
+    /// A path below the workspace, with no `..`.
+    Workspace(PathBuf),
+}
+
+impl Destination {
+    /// `endings` are those that the name may have, or none for any.
+    pub(super) fn parse(written: &str, endings: &[&str]) -> Result<Self, String> {
+        let escapes = |why| format!("Output path escapes allowed directories: \"{written}\" {why}");
+        let mut path = PathBuf::new();
+        for part in written.split('/') {
+            match part {
+                "" | "." => {}
+                ".." if path.pop() => {}
+                ".." => return Err(escapes("leaves the workspace")),
+                name => path.push(name),
+            }
+        }
+        if matches!(written.rsplit('/').next(), Some("" | "." | "..")) {
+            return Err(format!("Output path \"{written}\" must end in a file name"));
+        }
+        if !endings.is_empty() && !endings.iter().any(|ending| written.ends_with(ending)) {
+            let endings = endings.join(" or ");
+            return Err(format!(
+                "Output path \"{written}\" must end in {endings} for structured output"
+            ));
+        }
+        if !written.contains('/') {
+            Ok(Self::Managed(written.into()))
+        } else if path.starts_with(Layout::DATA_LINK) {
+            Err(escapes("is in the data source"))
+        } else {
+            Ok(Self::Workspace(path))
+        }
+    }
+}

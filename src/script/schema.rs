@@ -1,0 +1,87 @@
+//! The shape of a structured answer, written as a Zod expression or as JSON Schema.
+
+use std::sync::Arc;
+
+use jsonschema::Validator;
+use rquickjs::{Function, Object};
+use serde_json::Value;
+
+use super::{ScriptError, sandbox};
+
+#[derive(Debug, Clone)]
+pub struct Schema {
+    json: Value,
+    checker: Checker,
+}
+
+#[derive(Debug, Clone)]
+enum Checker {
+    /// The expression. It judges answers itself because Zod also fills in defaults, drops unknown
+    /// keys and runs refinements, none of which JSON Schema can say.
+    Zod(String),
+    Json(Arc<Validator>),
+}
+
+impl Schema {
+    /// A JSON object is JSON Schema, and anything else is Zod.
+    pub fn compile(source: &str) -> Result<Self, String> {
+        if source.trim_start().starts_with('{') {
+            let json = serde_json::from_str(source);
+            return Self::from_json(json.map_err(|error| format!("Invalid JSON Schema: {error}"))?);
+        }
+        let expression = source.trim_end().trim_end_matches(';');
+        let json = call_zod(expression, "jsonSchema", &Value::Null)
+            .map_err(|error| format!("Invalid Zod schema code: {error}"))?;
+        Ok(Self { json, checker: Checker::Zod(expression.into()) })
+    }
+
+    pub fn from_json(json: Value) -> Result<Self, String> {
+        let validator = jsonschema::validator_for(&json)
+            .map_err(|error| format!("Invalid JSON Schema: {error}"))?;
+        Ok(Self { json, checker: Checker::Json(Arc::new(validator)) })
+    }
+
+    /// What the model is asked for.
+    pub fn json(&self) -> &Value {
+        &self.json
+    }
+
+    /// The answer as it is to be recorded, or what is wrong with it.
+    pub fn check(&self, answer: Value) -> Result<Value, ScriptError> {
+        match &self.checker {
+            Checker::Zod(expression) => call_zod(expression, "check", &answer),
+            Checker::Json(validator) => validate(validator, &answer, "answer").map(|()| answer),
+        }
+    }
+
+    /// The same for a list whose elements have this shape.
+    pub fn check_each(&self, answer: Value) -> Result<Value, ScriptError> {
+        let elements = answer.as_array().ok_or(ScriptError::new("answer: expected an array"))?;
+        match &self.checker {
+            Checker::Zod(expression) => call_zod(expression, "checkEach", &answer),
+            Checker::Json(validator) => {
+                for (index, element) in elements.iter().enumerate() {
+                    validate(validator, element, &format!("answer/{index}"))?;
+                }
+                Ok(answer)
+            }
+        }
+    }
+}
+
+fn validate(validator: &Validator, value: &Value, name: &str) -> Result<(), ScriptError> {
+    validator.validate(value).map_err(|error| {
+        ScriptError::new(format!("{name}{}: {}", error.instance_path(), error.masked()))
+    })
+}
+
+/// Calls a function that `zod.js` offers with the user's schema and one JSON value.
+fn call_zod(expression: &str, function: &str, argument: &Value) -> Result<Value, ScriptError> {
+    let json: String = sandbox::run(|ctx| {
+        let zod: Object = ctx.eval(include_str!("zod.js"))?;
+        ctx.globals().set("z", zod.get::<_, Object>("z")?)?;
+        let schema: rquickjs::Value = sandbox::eval_users(ctx, expression)?;
+        zod.get::<_, Function>(function)?.call((schema, ctx.json_parse(argument.to_string())?))
+    })?;
+    serde_json::from_str(&json).map_err(|error| ScriptError::new(error.to_string()))
+}
