@@ -1,0 +1,335 @@
+//! The command line. clap holds the flags, their types and the help; `words` holds the syntax that
+//! users' scripts rely on.
+
+#[cfg(test)]
+mod tests;
+mod values;
+mod words;
+
+use std::error::Error;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use clap::error::ContextKind;
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+pub use values::Rollback;
+
+use crate::config::{Flags, HarnessChoice};
+
+const INPUT: &str = "What to run";
+const EXECUTION: &str = "Execution directory";
+const LIMITS: &str = "Models and limits";
+const SERVER: &str = "Server";
+const MODES: &str = "Instead of a run";
+
+const ARGUMENTS: &str = "\
+Runs a long, unattended agent workflow from a hank.json.
+
+Usage: hankweave [OPTIONS] [HANK] [DATA]
+
+  HANK  A hank file. Default: DATA/hank.json, then ./hank.json
+  DATA  A file or directory for the agents to read, or - for stdin. Default: the current directory
+
+A single argument is the hank if it ends in .json, and otherwise the data.
+The same command again resumes the run where it stopped.";
+
+const EXAMPLES: &str = "\
+Examples:
+  hankweave --init                          Write a starter hank here
+  hankweave hank.json data --validate       Check a hank and show its plan
+  hankweave hank.json data -o out           Run it and collect its outputs
+  hankweave hank.json data --max-cost 5     Stop at five dollars
+  hankweave hank.json data --script script  Run it on scripted replies, with no key
+
+Exit codes: 0 done, 1 failed, 75 paused, 130 or 143 interrupted.";
+
+#[derive(Debug, Default, Parser)]
+#[command(name = "hankweave", disable_help_flag = true, no_binary_name = true)]
+#[command(about = ARGUMENTS, after_help = EXAMPLES)]
+#[command(help_template = "{about}\n\n{all-args}{after-help}")]
+pub struct Args {
+    /// The hank file, or a directory with a hank.json
+    #[arg(long = "config", value_name = "PATH", help_heading = INPUT)]
+    pub hank: Option<PathBuf>,
+    /// The data: a file, a directory, or - for stdin
+    #[arg(long, value_name = "PATH", help_heading = INPUT)]
+    pub data: Option<PathBuf>,
+    /// Use this text as the data
+    #[arg(short, long, value_name = "TEXT", help_heading = INPUT)]
+    pub input: Option<String>,
+    /// Copy each codon's outputFiles here
+    #[arg(short, long, value_name = "DIR", help_heading = INPUT)]
+    pub output: Option<PathBuf>,
+    /// Overwrite outputs instead of renaming
+    #[arg(long, help_heading = INPUT)]
+    pub overwrite_output: bool,
+    /// Take model replies from DIR/<codon id>.jsonl; tools run for real
+    #[arg(long, value_name = "DIR", help_heading = INPUT)]
+    pub script: Option<PathBuf>,
+    /// Replay a recorded execution in a temporary copy
+    #[arg(long, value_name = "DIR", help_heading = INPUT)]
+    pub replay: Option<PathBuf>,
+    /// Go on when a rig step fails
+    #[arg(long, help_heading = INPUT)]
+    ignore_rig_failures: bool,
+
+    /// Use this directory instead of a managed one
+    #[arg(short, long, value_name = "DIR", help_heading = EXECUTION)]
+    pub execution: Option<PathBuf>,
+    /// Never resume (also --new)
+    #[arg(short = 'n', long, alias = "new", help_heading = EXECUTION)]
+    pub start_new: bool,
+    /// Resume despite a changed hank or data; with -n, replace an execution
+    #[arg(short, long, help_heading = EXECUTION)]
+    pub force: bool,
+    /// With -n -f, keep the agents' workspace
+    #[arg(long, help_heading = EXECUTION)]
+    pub no_wipe: bool,
+    /// Copy the data instead of linking to it
+    #[arg(long, help_heading = EXECUTION)]
+    pub copy: bool,
+    /// Answer yes to every question
+    #[arg(short, long, help_heading = EXECUTION)]
+    pub yes: bool,
+    /// Deprecated. It passes the data check alone.
+    #[arg(long, hide = true)]
+    pub ignore_data_mismatch: bool,
+
+    /// Run every codon on this model
+    #[arg(short, long, help_heading = LIMITS)]
+    model: Option<String>,
+    /// The agent that runs codons: auto, builtin or claude
+    #[arg(long, value_name = "NAME", value_parser = values::harness, help_heading = LIMITS)]
+    harness: Option<HarnessChoice>,
+    /// The most that the run may spend
+    #[arg(long, value_name = "USD", value_parser = values::positive, help_heading = LIMITS)]
+    max_cost: Option<f64>,
+    /// The longest that the run may take
+    #[arg(long, value_name = "SECONDS", value_parser = values::positive, help_heading = LIMITS)]
+    max_time: Option<f64>,
+    /// How long an agent may stay silent (1-1800)
+    #[arg(long, value_name = "SECONDS", value_parser = values::whole::<u32, 1, 1800>)]
+    #[arg(help_heading = LIMITS)]
+    shim_idle_timeout: Option<u32>,
+    /// Send Anthropic requests here
+    #[arg(long, value_name = "URL", value_parser = values::url, help_heading = LIMITS)]
+    anthropic_base_url: Option<String>,
+
+    /// No terminal UI and no questions
+    #[arg(long, help_heading = SERVER)]
+    pub headless: bool,
+    /// The WebSocket port. Default: any free one
+    #[arg(short, long, value_parser = values::whole::<u16, 0, 65535>, help_heading = SERVER)]
+    port: Option<u16>,
+    /// Listen here instead of on loopback; needs --token
+    #[arg(long, value_name = "ADDRESS", help_heading = SERVER)]
+    host: Option<String>,
+    /// The secret that clients must present (or HANKWEAVE_RUNTIME_TOKEN)
+    #[arg(long, help_heading = SERVER)]
+    token: Option<String>,
+    /// Wait for a client's command before each codon
+    #[arg(long, help_heading = SERVER)]
+    no_autostart: bool,
+    /// How long a client may stay silent (0-255, 0 for ever)
+    #[arg(long, value_name = "SECONDS", value_parser = values::whole::<u8, 0, 255>)]
+    #[arg(help_heading = SERVER)]
+    idle_timeout: Option<u8>,
+    /// Log Anthropic requests through a local proxy
+    #[arg(long, help_heading = SERVER)]
+    proxy: bool,
+    /// No proxy, whatever else asks for it
+    #[arg(long, help_heading = SERVER)]
+    without_proxy: bool,
+
+    /// Check the hank and show its plan; calls no model
+    #[arg(short, long, help_heading = MODES)]
+    validate: bool,
+    /// Write a starter hank into the current directory
+    #[arg(long, help_heading = MODES)]
+    init: bool,
+    /// List models and prices
+    #[arg(long, value_name = "FILTER", num_args = 0..=1, default_missing_value = "")]
+    #[arg(help_heading = MODES)]
+    models: Option<String>,
+    /// With -e, roll back to last-success, CODON[:TYPE], a checkpoint, or undo
+    #[arg(long, value_name = "TARGET", help_heading = MODES)]
+    rollback: Option<Rollback>,
+    /// Delete one execution: -e, or the newest for the data
+    #[arg(long, help_heading = MODES)]
+    cleanup: bool,
+    /// Compress an execution's journal
+    #[arg(long, value_name = "DIR", help_heading = MODES)]
+    diet_journal: Option<PathBuf>,
+    /// Rebuild a compressed journal
+    #[arg(long, value_name = "DIR", help_heading = MODES)]
+    restore_journal: Option<PathBuf>,
+    #[arg(long, hide = true)]
+    attach: bool,
+    /// Print the version
+    #[arg(long, help_heading = MODES)]
+    version: bool,
+    /// Print this help
+    #[arg(short, long, help_heading = MODES)]
+    help: bool,
+
+    /// Lines for stderr about how the command was written.
+    #[arg(skip)]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Mode {
+    Version,
+    Help,
+    /// Nothing was asked for, and there is no `hank.json` here.
+    Welcome,
+    RestoreJournal(PathBuf),
+    DietJournal(PathBuf),
+    Init,
+    /// The filter may be empty.
+    Models(String),
+    Validate,
+    Cleanup,
+    /// `Args::execution` is set.
+    Rollback(Rollback),
+    Run,
+}
+
+/// Displays as the whole line for stderr. The exit code is 1.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("Error: {0}")]
+pub struct UsageError(String);
+
+impl Args {
+    /// `arguments` starts with the program's name. Positionals end up in `hank` and `data`, where
+    /// they beat `--config` and `--data`.
+    pub fn parse_from(
+        arguments: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Result<Self, UsageError> {
+        let arguments: Vec<OsString> = arguments.into_iter().skip(1).map(Into::into).collect();
+        if arguments.first().is_some_and(|first| first == "pack") {
+            return Err(UsageError("'pack' is not built yet.".into()));
+        }
+        let mut command = Self::command();
+        command.build();
+        let words = words::sort(&command, arguments)?;
+        let matches = command.try_get_matches_from(words.flags).map_err(invalid_value)?;
+        let mut args = Self::from_arg_matches(&matches).map_err(invalid_value)?;
+        args.warnings = words.warnings;
+        if args.ignore_data_mismatch {
+            args.warnings.push("!  --ignore-data-mismatch is deprecated. Use --force.".into());
+        }
+        args.place(words.positionals)?;
+        if !(args.version || args.help) {
+            args.check_combination().map_err(UsageError)?;
+        }
+        Ok(args)
+    }
+
+    pub fn help() -> String {
+        Self::command().render_help().to_string().trim_end().into()
+    }
+
+    pub fn mode(&self, cwd: &Path) -> Mode {
+        let paths = [&self.hank, &self.data, &self.execution, &self.replay, &self.script];
+        let names_work = paths.iter().any(|path| path.is_some()) || self.input.is_some();
+        if self.version {
+            Mode::Version
+        } else if self.help {
+            Mode::Help
+        } else if let Some((_, mode)) = self.modes().next() {
+            mode
+        } else if names_work || self.headless || cwd.join("hank.json").exists() {
+            Mode::Run
+        } else {
+            Mode::Welcome
+        }
+    }
+
+    pub fn flags(&self) -> Flags {
+        Flags {
+            port: self.port,
+            autostart: self.no_autostart.then_some(false),
+            without_proxy: (self.without_proxy || self.proxy).then_some(self.without_proxy),
+            anthropic_base_url: self.anthropic_base_url.clone(),
+            model: self.model.clone(),
+            output_directory: self.output.clone(),
+            shim_idle_timeout: self.shim_idle_timeout,
+            idle_timeout: self.idle_timeout,
+            ignore_rig_failures: self.ignore_rig_failures.then_some(true),
+            max_cost: self.max_cost,
+            max_time: self.max_time,
+            harness: self.harness,
+            host: self.host.clone(),
+            token: self.token.clone(),
+        }
+    }
+
+    fn modes(&self) -> impl Iterator<Item = (&'static str, Mode)> {
+        [
+            ("--restore-journal", self.restore_journal.clone().map(Mode::RestoreJournal)),
+            ("--diet-journal", self.diet_journal.clone().map(Mode::DietJournal)),
+            ("--init", self.init.then_some(Mode::Init)),
+            ("--models", self.models.clone().map(Mode::Models)),
+            ("--validate", self.validate.then_some(Mode::Validate)),
+            ("--cleanup", self.cleanup.then_some(Mode::Cleanup)),
+            ("--rollback", self.rollback.clone().map(Mode::Rollback)),
+        ]
+        .into_iter()
+        .filter_map(|(flag, mode)| Some((flag, mode?)))
+    }
+
+    fn place(&mut self, positionals: Vec<OsString>) -> Result<(), UsageError> {
+        match positionals.as_slice() {
+            [] => {}
+            [hank] if names_a_hank(&hank.to_string_lossy()) => self.hank = Some(hank.into()),
+            [data] => self.data = Some(data.into()),
+            [hank, data] => (self.hank, self.data) = (Some(hank.into()), Some(data.into())),
+            _ => {
+                return Err(UsageError(
+                    "Too many positional arguments. Expected at most a hank and its data.".into(),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_combination(&self) -> Result<(), String> {
+        let clash = |one, other| Err(format!("{one} and {other} cannot be used together."));
+        let modes: Vec<_> = self.modes().map(|(flag, _)| flag).collect();
+        if self.attach {
+            Err("--attach is not built yet.".into())
+        } else if let [one, other, ..] = modes[..] {
+            clash(one, other)
+        } else if self.replay.is_some() && self.execution.is_some() {
+            clash("--replay", "--execution")
+        } else if self.replay.is_some() && self.script.is_some() {
+            clash("--replay", "--script")
+        } else if self.rollback.is_some() && self.start_new {
+            clash("--rollback", "--start-new")
+        } else if self.rollback.is_some() && self.execution.is_none() {
+            Err("--rollback needs the execution directory. Name it with -e DIR.".into())
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn names_a_hank(argument: &str) -> bool {
+    [".json", ".hank", ".tar.zst"].iter().any(|end| argument.ends_with(end))
+        || ["http://", "https://", "git@"].iter().any(|start| argument.starts_with(start))
+}
+
+fn invalid_value(error: clap::Error) -> UsageError {
+    let part = |kind| error.get(kind).map(ToString::to_string);
+    UsageError(
+        match (part(ContextKind::InvalidArg), part(ContextKind::InvalidValue), error.source()) {
+            (Some(usage), Some(value), Some(why)) => {
+                let flag = usage.split(' ').next().unwrap_or_default();
+                format!("Invalid {flag} value: \"{value}\" ({why})")
+            }
+            _ => format!("Invalid arguments: {}.", error.kind()),
+        },
+    )
+}

@@ -1,0 +1,51 @@
+//! The values that flags take. An error completes `Invalid <flag> value: "<value>" (…)`.
+
+use clap::ValueEnum;
+
+use crate::config::HarnessChoice;
+use crate::protocol::{CheckpointChoice, CodonId};
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Rollback {
+    LastSuccess,
+    /// To the state that the last rollback left behind.
+    Undo,
+    Codon(CodonId, CheckpointChoice),
+    /// A codon's id or the start of a checkpoint's; only the execution's history can tell which.
+    Name(String),
+}
+
+impl From<&str> for Rollback {
+    fn from(target: &str) -> Self {
+        let with_type = target.rsplit_once(':').and_then(|(codon, kind)| {
+            Some(Self::Codon(codon.into(), serde_json::from_value(kind.into()).ok()?))
+        });
+        match target {
+            "last-success" => Self::LastSuccess,
+            "undo" => Self::Undo,
+            _ => with_type.unwrap_or_else(|| Self::Name(target.into())),
+        }
+    }
+}
+
+pub fn harness(text: &str) -> Result<HarnessChoice, &'static str> {
+    HarnessChoice::from_str(text, false).map_err(|_| "must be auto, builtin or claude")
+}
+
+pub fn positive(text: &str) -> Result<f64, &'static str> {
+    let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0);
+    number.ok_or("must be a positive number")
+}
+
+pub fn whole<T: TryFrom<u32>, const LEAST: u32, const MOST: u32>(text: &str) -> Result<T, String> {
+    text.parse()
+        .ok()
+        .filter(|number| (LEAST..=MOST).contains(number) && !text.starts_with('+'))
+        .and_then(|number: u32| number.try_into().ok())
+        .ok_or_else(|| format!("must be a whole number from {LEAST} to {MOST}"))
+}
+
+pub fn url(text: &str) -> Result<String, &'static str> {
+    let url = reqwest::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.map(|_| text.into()).ok_or("must be a URL that starts with http:// or https://")
+}

@@ -1,0 +1,86 @@
+//! Sorts arguments into flags and positionals by rules that differ from clap's: short flags do not
+//! combine, there is no `--`, and the first of a repeated flag wins.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use clap::{Arg, Command};
+
+use super::UsageError;
+
+#[derive(Default)]
+pub struct Words {
+    /// Each flag once, as `--long` or `--long=value`.
+    pub flags: Vec<OsString>,
+    pub positionals: Vec<OsString>,
+    pub warnings: Vec<String>,
+}
+
+pub fn sort(command: &Command, arguments: Vec<OsString>) -> Result<Words, UsageError> {
+    let mut words = Words::default();
+    let mut seen = Vec::new();
+    let mut rest = arguments.into_iter().peekable();
+    while let Some(word) = rest.next() {
+        if !looks_like_a_flag(&word) {
+            words.positionals.push(word);
+            continue;
+        }
+        let mut parts = word.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+        let name = parts.next().unwrap_or_default().to_string_lossy();
+        let attached = parts.next();
+        let Some((flag, long)) = find(command, &name) else {
+            return Err(UsageError(format!(
+                "Unknown argument '{}'. Run with --help for available options.",
+                word.display()
+            )));
+        };
+
+        let wanted = flag.get_num_args().unwrap_or_default();
+        let value = match attached {
+            Some(_) if !wanted.takes_values() => {
+                return Err(UsageError(format!("Flag '{name}' does not take a value.")));
+            }
+            Some(value) => {
+                let warning = format!("!  '{name}=VALUE' is deprecated. Write '{name} VALUE'.");
+                words.warnings.push(warning);
+                Some(value.to_owned())
+            }
+            // Text may start with a dash, as a Markdown list does.
+            None if long == "input" => {
+                rest.next_if(|next| find(command, &next.to_string_lossy()).is_none())
+            }
+            None => rest.next_if(|next| wanted.takes_values() && !looks_like_a_flag(next)),
+        };
+        let value = value.filter(|value| !value.is_empty());
+        if value.is_none() && wanted.min_values() > 0 {
+            return Err(UsageError(format!("Flag '{name}' requires a value.")));
+        }
+
+        if !seen.contains(&long) {
+            seen.push(long);
+            let mut written = OsString::from(format!("--{long}"));
+            written.extend(value.iter().flat_map(|value| [OsStr::new("="), value]));
+            words.flags.push(written);
+        } else if value.is_some() {
+            words.warnings.push(format!("!  '{name}' is given twice. The first value is used."));
+        }
+    }
+    Ok(words)
+}
+
+fn looks_like_a_flag(word: &OsStr) -> bool {
+    word.as_bytes().starts_with(b"-") && word != "-"
+}
+
+/// The flag that `name` spells, and its long name.
+fn find<'a>(command: &'a Command, name: &str) -> Option<(&'a Arg, &'a str)> {
+    let is_spelled = |flag: &&Arg| match name.strip_prefix("--") {
+        Some(long) => {
+            flag.get_long() == Some(long)
+                || flag.get_all_aliases().is_some_and(|a| a.contains(&long))
+        }
+        None => flag.get_short().is_some_and(|short| name == format!("-{short}")),
+    };
+    let flag = command.get_arguments().find(is_spelled)?;
+    Some((flag, flag.get_long()?))
+}
