@@ -1,1 +1,216 @@
 //! Checkpoints of the workspace in a git store. The only user of git2.
+//!
+//! libgit2 opens and reads the store. Objects and refs are written here, because its writers
+//! apply filters, stop at nested repositories and sync one object at a time.
+
+mod batch;
+mod capture;
+mod listing;
+mod pack;
+mod restore;
+mod store;
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use git2::Oid;
+use serde::{Deserialize, Serialize};
+
+use crate::plan::Globs;
+use crate::protocol::{Sha, Time};
+use crate::store::Layout;
+use crate::workspace::{Found, Root, Selection, Stamp, files};
+use batch::Batch;
+use capture::{StatCache, capture};
+use listing::{Listing, Recorded};
+use restore::{Held, Restore};
+use store::Store;
+
+pub use crate::workspace::Scope;
+
+/// Starts the lines of a snapshot's message that name the commits which it protects.
+const RECORDED: &str = "Recorded: ";
+
+pub struct Save<'a> {
+    /// A full name, such as `refs/heads/run-1`.
+    pub reference: &'a str,
+    pub parent: &'a Sha,
+    pub globs: &'a Globs,
+    pub message: &'a str,
+}
+
+/// The workspace as it was before a rollback.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub branch: String,
+    pub sha: Sha,
+}
+
+/// Every method blocks. The caller holds the execution's lock.
+pub struct Checkpoints {
+    layout: Layout,
+    workspace: Root,
+    store: Store,
+    cache: StatCache,
+    /// The newest checkpoint, which is nearly always the next one's parent.
+    last: Option<(Oid, Listing)>,
+    /// What may be removed under the snapshot that was used last.
+    held: Option<(Oid, Held)>,
+}
+
+impl Checkpoints {
+    pub fn open(layout: &Layout) -> io::Result<Self> {
+        Ok(Self {
+            layout: layout.clone(),
+            workspace: Root::new(layout.workspace()),
+            store: Store::open(&layout.checkpoints())?,
+            cache: StatCache::default(),
+            last: None,
+            held: None,
+        })
+    }
+
+    /// The empty commit on `main`.
+    pub fn initial(&self) -> Sha {
+        sha(self.store.initial)
+    }
+
+    pub fn contains(&self, commit: &Sha) -> bool {
+        self.store.find(commit).is_ok()
+    }
+
+    /// Commits the parent's files plus the current matches, less what has been deleted. The commit
+    /// and its ref are on disk when this returns.
+    pub fn save(&mut self, save: Save) -> io::Result<Sha> {
+        self.held = None;
+        let parent = self.store.find(save.parent)?;
+        let before = match self.last.take() {
+            Some((commit, listing)) if commit == parent => listing,
+            _ => Listing::read(&self.store, parent)?,
+        };
+        let scope = Scope::Matching(save.globs);
+        let mut found = Selection::tracked(&self.workspace, scope).files()?;
+        let mut kept = Vec::new();
+        for file in before.missing_from(&found) {
+            match self.probe(&file.path)? {
+                Probe::Gone => {}
+                Probe::There(now) if scope.contains(&now.path) => found.push(now),
+                Probe::There(_) | Probe::OutOfReach => kept.push(file.clone()),
+            }
+        }
+        let (commit, listing) = self.commit(parent, &before, found, kept, save.message)?;
+        self.store.set_ref(save.reference, commit)?;
+        self.store.follow(save.reference)?;
+        self.last = Some((commit, listing));
+        Ok(sha(commit))
+    }
+
+    /// Commits all files that are not ignored, and the ignored ones that a `recorded` commit has.
+    /// `recorded` names every commit that the rollback will restore or abandon.
+    pub fn snapshot(&mut self, now: Time, recorded: &[Sha], message: &str) -> io::Result<Snapshot> {
+        let recorded: BTreeSet<Oid> =
+            recorded.iter().filter_map(|commit| self.store.find(commit).ok()).collect();
+        let held = Held::of(&self.store, recorded.iter().copied())?;
+        let mut found = Selection::tracked(&self.workspace, Scope::Everything).files()?;
+        let mut ignored = Vec::new();
+        for path in held.paths() {
+            if found.binary_search_by(|file| file.path.as_os_str().cmp(path.as_os_str())).is_err()
+                && let Probe::There(file) = self.probe(path)?
+            {
+                ignored.push(file);
+            }
+        }
+        found.extend(ignored);
+
+        // The snapshot names these commits, so a rollback can go on from it after a crash.
+        let names: String = recorded.iter().map(|id| format!("\n{RECORDED}{id}")).collect();
+        let message = format!("{}\n{names}", message.trim_end());
+        let parent = self.store.initial;
+        let (commit, _) = self.commit(parent, &Listing::default(), found, Vec::new(), &message)?;
+        let time = now.to_string().replace([':', '.'], "-");
+        let branch = format!("recovery/{time}-{}", uuid::Uuid::new_v4());
+        self.store.set_ref(&format!("refs/heads/{branch}"), commit)?;
+        Ok(Snapshot { branch, sha: sha(commit) })
+    }
+
+    /// Rewrites the files of `target` that differ, and removes those in `scope` that it lacks.
+    /// Only bytes that `saved` or one of its recorded commits has at that path are removed or
+    /// overwritten. Anything else stays, or if it is in the way goes under `.hankweave/replaced/`;
+    /// the result says where.
+    pub fn restore(&mut self, target: &Sha, scope: Scope, saved: &Snapshot) -> io::Result<Vec<PathBuf>> {
+        let target = self.store.find(target)?;
+        let listing = Listing::read(&self.store, target)?;
+        self.under(saved)?.restore(target, &listing, scope)
+    }
+
+    /// Removes the saved files at or under `path`, and the folders left empty.
+    pub fn remove_saved(&mut self, path: &Path, saved: &Snapshot) -> io::Result<()> {
+        self.under(saved)?.remove_saved(path)
+    }
+
+    fn under(&mut self, saved: &Snapshot) -> io::Result<Restore<'_>> {
+        let snapshot = self.store.find(&saved.sha)?;
+        let held = match self.held.take() {
+            Some((of, held)) if of == snapshot => held,
+            _ => {
+                let message = self.store.message(snapshot)?;
+                let recorded = message
+                    .lines()
+                    .filter_map(|line| self.store.find(line.strip_prefix(RECORDED)?).ok());
+                Held::of(&self.store, recorded.chain([snapshot]))?
+            }
+        };
+        let (_, held) = self.held.insert((snapshot, held));
+        Ok(Restore::new(&self.layout, &self.store, &mut self.cache, held))
+    }
+
+    fn commit(
+        &mut self,
+        parent: Oid,
+        before: &Listing,
+        found: Vec<Found>,
+        kept: Vec<Recorded>,
+        message: &str,
+    ) -> io::Result<(Oid, Listing)> {
+        let odb = self.store.odb()?;
+        let batch = Batch::new(self.store.path(), &odb);
+        let captured = capture(&self.workspace, found, before, &self.cache, &batch)?;
+        let mut files = captured.files;
+        files.extend(kept);
+        let (tree, listing) = Listing::write(files, before, &batch)?;
+        let commit = batch.commit(tree, Some(parent), message)?;
+        // Only now may the cache say that these bytes need no storing.
+        self.cache.learn(captured.learned, &listing);
+        Ok((commit, listing))
+    }
+
+    fn probe(&self, path: &Path) -> io::Result<Probe> {
+        match self.workspace.stat(path) {
+            Ok(found) => Ok(match found.as_ref().and_then(Stamp::of) {
+                Some(stamp) => Probe::There(Found { path: path.to_owned(), stamp }),
+                None => Probe::Gone,
+            }),
+            Err(error) if files::is_out_of_reach(&error) => Ok(Probe::OutOfReach),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// What became of a recorded file that the walk did not find.
+enum Probe {
+    There(Found),
+    Gone,
+    OutOfReach,
+}
+
+fn sha(id: Oid) -> Sha {
+    id.to_string().into()
+}
+
+fn git_error(error: git2::Error) -> io::Error {
+    io::Error::other(error.message().to_owned())
+}
+
+#[cfg(test)]
+mod tests;

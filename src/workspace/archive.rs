@@ -1,0 +1,299 @@
+//! `archiveOnSuccess`: moves files to `rigArchive/`, and back when a rollback abandons the codon.
+//!
+//! Each operation writes down what it will do before it moves a file, so after a crash it can
+//! simply be run again.
+
+mod manifest;
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use super::files::{self, at};
+use super::{Aside, Kind, Root, Scope, Selection};
+use crate::plan::Globs;
+use crate::protocol::{CodonId, ItemId, LoopContext, PathError, Sha, Time, file_name};
+use crate::store::Layout;
+use manifest::{Entry, InLoop, Manifest};
+
+const FOLDER: &str = "rigArchive";
+/// The reference's checkpoint for files archived without one.
+const ORPHAN: &str = "orphan";
+
+/// Who declared the patterns.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Owner {
+    Codon { id: CodonId, in_loop: Option<LoopContext> },
+    Loop(ItemId),
+}
+
+/// Paths are relative to the workspace.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Moved {
+    pub paths: Vec<String>,
+    pub failed: Vec<PathError>,
+}
+
+impl Moved {
+    fn note(&mut self, path: &Path, result: io::Result<()>) {
+        let path = path.to_string_lossy().into_owned();
+        match result {
+            Ok(()) => self.paths.push(path),
+            Err(error) => self.failed.push(PathError { path, error: error.to_string() }),
+        }
+    }
+
+    /// A failure that concerns no single file is reported for `.`.
+    fn by(work: impl FnOnce(&mut Self) -> io::Result<()>) -> Self {
+        let mut moved = Self::default();
+        if let Err(error) = work(&mut moved) {
+            moved.note(Path::new("."), Err(error));
+        }
+        moved
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Archive {
+    layout: Layout,
+    workspace: Root,
+    archive: Root,
+}
+
+impl Archive {
+    pub fn new(layout: &Layout) -> Self {
+        let (workspace, archive) = (Root::new(layout.workspace()), Root::new(layout.archive()));
+        Self { layout: layout.clone(), workspace, archive }
+    }
+
+    /// The result includes what an interrupted call for this owner and checkpoint had moved.
+    pub fn store(&self, owner: &Owner, globs: &Globs, checkpoint: &Sha, now: Time) -> Moved {
+        if globs.is_empty() {
+            return Moved::default();
+        }
+        Moved::by(|moved| {
+            let mut manifest = Manifest::read(&self.layout.archive_manifest())?;
+            let mut aside = Aside::new(&self.layout);
+            let mut planned = Vec::new();
+            for file in Selection::tracked(&self.workspace, Scope::Matching(globs)).files()? {
+                if file.stamp.kind != Kind::Symlink {
+                    let entry = owner.entry(file.path, checkpoint, now);
+                    match self.make_room(&entry, &self.workspace.join(&entry.source_path), &mut aside) {
+                        Ok(()) => planned.push(entry),
+                        Err(error) => moved.note(&entry.source_path, Err(error)),
+                    }
+                }
+            }
+            manifest.remove(&planned);
+            for earlier in &manifest.entries {
+                if *earlier == owner.entry(earlier.source_path.clone(), checkpoint, earlier.timestamp)
+                    && self.archive.stat(place(earlier)?)?.is_some()
+                {
+                    moved.note(&earlier.source_path, Ok(()));
+                }
+            }
+            if !planned.is_empty() {
+                self.move_in(planned, manifest, moved)?;
+            }
+            moved.paths.sort();
+            Ok(())
+        })
+    }
+
+    fn move_in(&self, planned: Vec<Entry>, mut manifest: Manifest, moved: &mut Moved) -> io::Result<()> {
+        manifest.add(&planned);
+        manifest.write(&self.layout.archive_manifest())?;
+        let (mut renamed, mut stuck) = (Vec::new(), Vec::new());
+        for entry in planned {
+            let from = self.workspace.join(&entry.source_path);
+            let to = self.archive.join(place(&entry)?);
+            let result = fs::rename(&from, &to);
+            let is_stuck = result.is_err();
+            moved.note(&entry.source_path, result);
+            if is_stuck { stuck.push(entry) } else { renamed.extend([from, to]) }
+        }
+        if !stuck.is_empty() {
+            manifest.remove(&stuck);
+            manifest.write(&self.layout.archive_manifest())?;
+        }
+        files::sync_names(&renamed)
+    }
+
+    /// Readies the entry's place for `incoming`. An older copy with other bytes is kept aside.
+    fn make_room(&self, entry: &Entry, incoming: &Path, aside: &mut Aside) -> io::Result<()> {
+        if entry.source_path.to_str().is_none() {
+            return Err(io::Error::other("the name is not UTF-8, so the manifest cannot hold it"));
+        }
+        let place = place(entry)?;
+        let mut set_aside = |path: &Path| {
+            let name: PathBuf = Path::new(FOLDER).iter().chain(path).collect();
+            aside.take(&self.archive.join(path), &name).map(drop)
+        };
+        self.archive.make_folders(place, &mut set_aside)?;
+        let older = self.archive.join(place);
+        if files::stat(&older)?.is_some() && !files::same_content(&older, incoming)? {
+            set_aside(place)?;
+        }
+        Ok(())
+    }
+
+    /// Returns to the workspace what was archived at the `abandoned` checkpoints, never over
+    /// another file. The archived copies wait under `recovery`, the rollback's snapshot, in case
+    /// it is undone.
+    pub fn bring_back(&self, abandoned: &[Sha], recovery: &Sha) -> Moved {
+        Moved::by(|moved| {
+            let mut manifest = Manifest::read(&self.layout.archive_manifest())?;
+            let (due, kept) = manifest.entries.into_iter().partition(|entry: &Entry| {
+                &*entry.checkpoint_sha == ORPHAN || abandoned.contains(&entry.checkpoint_sha)
+            });
+            manifest.entries = kept;
+            let due = self.single_files(due)?;
+            if due.is_empty() {
+                return Ok(());
+            }
+            let (waiting, record) = self.returns(recovery);
+            let mut returned = Manifest::read(&record)?;
+            returned.add(&due);
+            returned.write(&record)?;
+
+            let mut written = Vec::new();
+            for entry in due {
+                let result = self.return_file(&entry, &waiting);
+                match result {
+                    Ok(()) => written.push(self.workspace.join(&entry.source_path)),
+                    Err(_) => manifest.entries.push(entry.clone()),
+                }
+                moved.note(&entry.source_path, result);
+            }
+            files::sync_names(&written)?;
+            manifest.write(&self.layout.archive_manifest())
+        })
+    }
+
+    fn return_file(&self, entry: &Entry, waiting: &Root) -> io::Result<()> {
+        let place = place(entry)?;
+        if self.archive.stat(place)?.is_none() {
+            // A crash came after this file's return, or before its move into the archive.
+            let is_back = waiting.stat(place)?.is_some()
+                || self.workspace.stat(&entry.source_path)?.is_some();
+            let lost = || io::Error::new(ErrorKind::NotFound, "the archived copy is missing");
+            return is_back.then_some(()).ok_or_else(lost);
+        }
+        let (from, to) = (self.archive.join(place), self.workspace.join(&entry.source_path));
+        let folder = self.workspace.make_free_folders(&entry.source_path)?;
+        if files::stat(&to)?.is_none() {
+            files::stage_copy(&from, &folder, "archive")?.persist_noclobber(&to)?;
+        } else if !files::same_content(&from, &to)? {
+            return Err(io::Error::new(ErrorKind::AlreadyExists, "the destination already exists"));
+        }
+        waiting.make_free_folders(place)?;
+        fs::rename(&from, waiting.join(place)).map_err(at(&from))?;
+        self.archive.remove_empty_folders(place);
+        Ok(())
+    }
+
+    /// Archives again what `bring_back` returned under `recovery`. A returned file that has been
+    /// changed since also stays in the workspace.
+    pub fn undo_bring_back(&self, recovery: &Sha) -> io::Result<()> {
+        let (waiting, record) = self.returns(recovery);
+        let returned = Manifest::read(&record)?.entries;
+        if returned.is_empty() {
+            return Ok(());
+        }
+        let mut manifest = Manifest::read(&self.layout.archive_manifest())?;
+        manifest.add(&returned);
+        manifest.write(&self.layout.archive_manifest())?;
+        let mut aside = Aside::new(&self.layout);
+        for entry in &returned {
+            let place = place(entry)?;
+            if waiting.stat(place)?.is_some() {
+                let from = waiting.join(place);
+                self.withdraw(entry, &from)?;
+                self.make_room(entry, &from, &mut aside)?;
+                fs::rename(&from, self.archive.join(place)).map_err(at(&from))?;
+                waiting.remove_empty_folders(place);
+            }
+        }
+        files::remove(&record)
+    }
+
+    /// A checkpoint is taken before its codon's files are archived, so restoring it brings them
+    /// back. This removes those again.
+    pub fn withdraw_again(&self, checkpoint: &Sha) -> io::Result<()> {
+        let mut entries = Manifest::read(&self.layout.archive_manifest())?.entries;
+        entries.retain(|entry| entry.checkpoint_sha == *checkpoint);
+        for entry in self.single_files(entries)? {
+            if self.archive.stat(place(&entry)?)?.is_some() {
+                self.withdraw(&entry, &self.archive.join(place(&entry)?))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn withdraw(&self, entry: &Entry, copy: &Path) -> io::Result<()> {
+        let original = self.workspace.join(&entry.source_path);
+        if self.workspace.stat(&entry.source_path)?.is_some() && files::same_content(&original, copy)? {
+            files::remove(&original)?;
+        }
+        Ok(())
+    }
+
+    /// Older manifests of the reference name whole folders.
+    fn single_files(&self, entries: Vec<Entry>) -> io::Result<Vec<Entry>> {
+        let mut single = Vec::new();
+        for entry in entries {
+            let is_folder = |place: &&Path| {
+                self.archive.stat(place).is_ok_and(|found| found.is_some_and(|it| it.is_dir()))
+            };
+            let Some(place) = place(&entry).ok().filter(is_folder) else {
+                single.push(entry);
+                continue;
+            };
+            let folder = Root::new(self.archive.join(place));
+            for file in Selection::unfiltered(&folder, Scope::Everything).files()? {
+                single.push(Entry {
+                    source_path: entry.source_path.join(&file.path),
+                    archive_path: entry.archive_path.join(&file.path),
+                    ..entry.clone()
+                });
+            }
+        }
+        Ok(single)
+    }
+
+    /// The folder and the list of the archived copies that one rollback returned.
+    fn returns(&self, recovery: &Sha) -> (Root, PathBuf) {
+        let folder = self.layout.private().join("archive-returns").join(file_name(recovery));
+        (Root::new(folder.join(FOLDER)), folder.join("manifest.json"))
+    }
+}
+
+/// The entry's path within the archive.
+fn place(entry: &Entry) -> io::Result<&Path> {
+    let outside = |_| at(&entry.archive_path)(io::Error::other("not a path in the archive"));
+    entry.archive_path.strip_prefix(FOLDER).map_err(outside)
+}
+
+impl Owner {
+    fn entry(&self, source_path: PathBuf, checkpoint: &Sha, timestamp: Time) -> Entry {
+        let (id, folder, in_loop): (&str, _, _) = match self {
+            Self::Loop(id) => (id, format!("{}-loop", file_name(id)), None),
+            Self::Codon { id, in_loop: None } => (id, file_name(id), None),
+            Self::Codon { id, in_loop: Some(LoopContext { loop_id, iteration, .. }) } => {
+                let folder = format!("{}-{iteration}/{}", file_name(loop_id), file_name(id));
+                (id, folder, Some(InLoop { loop_id: loop_id.clone(), iteration: *iteration }))
+            }
+        };
+        Entry {
+            archive_path: Path::new(FOLDER).join(folder).join(&source_path),
+            source_path,
+            codon_id: id.into(),
+            loop_context: in_loop,
+            checkpoint_sha: checkpoint.clone(),
+            timestamp,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
