@@ -98,7 +98,8 @@ pub struct Deflater(Option<ZlibEncoder<Vec<u8>>>);
 
 impl Deflater {
     fn deflate(&mut self, parts: &[&[u8]]) -> io::Result<Vec<u8>> {
-        let encoder = self.0.get_or_insert_with(|| ZlibEncoder::new(Vec::new(), Compression::fast()));
+        let encoder =
+            self.0.get_or_insert_with(|| ZlibEncoder::new(Vec::new(), Compression::fast()));
         parts.iter().try_for_each(|part| encoder.write_all(part))?;
         encoder.reset(Vec::new())
     }
@@ -128,7 +129,13 @@ impl<'a> Batch<'a> {
         self.odb.exists_ext(id, OdbLookupFlags::NO_REFRESH)
     }
 
-    pub fn add(&self, deflater: &mut Deflater, kind: ObjectKind, id: Oid, content: &[u8]) -> io::Result<()> {
+    pub fn add(
+        &self,
+        deflater: &mut Deflater,
+        kind: ObjectKind,
+        id: Oid,
+        content: &[u8],
+    ) -> io::Result<()> {
         if self.is_stored(id) {
             return Ok(());
         }
@@ -140,7 +147,10 @@ impl<'a> Batch<'a> {
             drop(state);
             let deflated = deflater.deflate(&[content])?;
             let mut state = self.state();
-            return state.pack.iter_mut().try_for_each(|pack| pack.add(kind, id, content.len(), &deflated));
+            return state
+                .pack
+                .iter_mut()
+                .try_for_each(|pack| pack.add(kind, id, content.len(), &deflated));
         }
         state.waiting.push((kind, id, content.to_vec()));
         let bytes: usize = state.waiting.iter().map(|(_, _, content)| content.len()).sum();

@@ -70,7 +70,9 @@ pub fn capture(
     let mut changed = Vec::new();
     for Found { path, stamp } in found {
         match cache.get(&path, stamp) {
-            Some(known) => captured.files.push(Recorded { path, kind: stamp.kind, blob: known.blob }),
+            Some(known) => {
+                captured.files.push(Recorded { path, kind: stamp.kind, blob: known.blob })
+            }
             None => changed.push(Found { path, stamp }),
         }
     }
@@ -81,7 +83,11 @@ pub fn capture(
         match outcome {
             Outcome::Stored(reading) => {
                 captured.learned.push((path.clone().into(), reading));
-                captured.files.push(Recorded { path, kind: reading.stamp.kind, blob: reading.blob });
+                captured.files.push(Recorded {
+                    path,
+                    kind: reading.stamp.kind,
+                    blob: reading.blob,
+                });
             }
             Outcome::Unreadable => captured.files.extend(before.get(&path).cloned()),
             Outcome::Gone => {}
@@ -106,7 +112,12 @@ enum Content {
     Large(File),
 }
 
-fn store(path: &Path, listed: Stamp, deflater: &mut Deflater, batch: &Batch) -> io::Result<Outcome> {
+fn store(
+    path: &Path,
+    listed: Stamp,
+    deflater: &mut Deflater,
+    batch: &Batch,
+) -> io::Result<Outcome> {
     for _ in 0..READ_ATTEMPTS {
         let (mut reading, content) = match read(path, listed) {
             Ok(read) => read,
@@ -145,7 +156,9 @@ fn read(path: &Path, listed: Stamp) -> io::Result<(Reading, Content)> {
         match fs::read_link(path) {
             // No longer a link.
             Err(error) if error.kind() == ErrorKind::InvalidInput => {}
-            target => return Ok(small(listed, target.map_err(at(path))?.into_os_string().into_vec())),
+            target => {
+                return Ok(small(listed, target.map_err(at(path))?.into_os_string().into_vec()));
+            }
         }
     }
     let (file, stamp) = files::open(path)?;

@@ -48,7 +48,9 @@ pub fn visit(
         }
         for entry in &store.repository.find_tree(tree).map_err(git_error)? {
             let name = OsStr::from_bytes(entry.name_bytes());
-            if Path::new(name).file_name() != Some(name) || is_reserved(name, bytes(&folder).is_empty()) {
+            if Path::new(name).file_name() != Some(name)
+                || is_reserved(name, bytes(&folder).is_empty())
+            {
                 continue;
             }
             let (path, blob) = (folder.join(name), entry.id());
@@ -77,9 +79,14 @@ impl Listing {
     }
 
     /// Adds the trees of `files` that `before` lacks, and returns the top one.
-    pub fn write(mut files: Vec<Recorded>, before: &Self, batch: &Batch) -> io::Result<(Oid, Self)> {
+    pub fn write(
+        mut files: Vec<Recorded>,
+        before: &Self,
+        batch: &Batch,
+    ) -> io::Result<(Oid, Self)> {
         files.sort_by(|a, b| bytes(&a.path).cmp(bytes(&b.path)));
-        let mut writer = TreeWriter { batch, before, deflater: Deflater::default(), trees: HashSet::new() };
+        let mut writer =
+            TreeWriter { batch, before, deflater: Deflater::default(), trees: HashSet::new() };
         let top = writer.write(&files, 0)?;
         Ok((top, Self { files, trees: writer.trees }))
     }
@@ -126,7 +133,8 @@ impl TreeWriter<'_> {
                     (mode, path.len(), first.blob)
                 }
                 Some(slash) => {
-                    let count = rest.partition_point(|it| bytes(&it.path).starts_with(&path[..=slash]));
+                    let count =
+                        rest.partition_point(|it| bytes(&it.path).starts_with(&path[..=slash]));
                     let inside;
                     (inside, rest) = rest.split_at(count);
                     // A file and a folder were swapped during the walk, and a tree holds only one.

@@ -138,7 +138,12 @@ impl Checkpoints {
     /// Only bytes that `saved` or one of its recorded commits has at that path are removed or
     /// overwritten. Anything else stays, or if it is in the way goes under `.hankweave/replaced/`;
     /// the result says where.
-    pub fn restore(&mut self, target: &Sha, scope: Scope, saved: &Snapshot) -> io::Result<Vec<PathBuf>> {
+    pub fn restore(
+        &mut self,
+        target: &Sha,
+        scope: Scope,
+        saved: &Snapshot,
+    ) -> io::Result<Vec<PathBuf>> {
         let target = self.store.find(target)?;
         let listing = Listing::read(&self.store, target)?;
         self.under(saved)?.restore(target, &listing, scope)

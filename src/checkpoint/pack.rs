@@ -34,7 +34,13 @@ impl Pack {
         Ok(Self { file, length: HEADER.len() as u64, entries: Vec::new() })
     }
 
-    pub fn add(&mut self, kind: ObjectKind, id: Oid, size: usize, deflated: &[u8]) -> io::Result<()> {
+    pub fn add(
+        &mut self,
+        kind: ObjectKind,
+        id: Oid,
+        size: usize,
+        deflated: &[u8],
+    ) -> io::Result<()> {
         let mut header = Vec::new();
         let mut byte = (kind as u8) << 4 | (size & 0x0f) as u8;
         let mut rest = size >> 4;

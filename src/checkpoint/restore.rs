@@ -48,7 +48,8 @@ impl Held {
 
     fn paths_under(&self, top: &Path) -> Vec<PathBuf> {
         let after = self.versions.range(OsString::from(top)..).map(|(path, _)| path);
-        let alike = after.take_while(|path| path.as_bytes().starts_with(top.as_os_str().as_bytes()));
+        let alike =
+            after.take_while(|path| path.as_bytes().starts_with(top.as_os_str().as_bytes()));
         alike.map(PathBuf::from).filter(|path| path.starts_with(top)).collect()
     }
 
@@ -78,7 +79,12 @@ pub struct Restore<'a> {
 }
 
 impl<'a> Restore<'a> {
-    pub fn new(layout: &Layout, store: &'a Store, cache: &'a mut StatCache, held: &'a mut Held) -> Self {
+    pub fn new(
+        layout: &Layout,
+        store: &'a Store,
+        cache: &'a mut StatCache,
+        held: &'a mut Held,
+    ) -> Self {
         Self {
             workspace: Root::new(layout.workspace()),
             store,
@@ -91,10 +97,16 @@ impl<'a> Restore<'a> {
         }
     }
 
-    pub fn restore(mut self, target: Oid, listing: &Listing, scope: Scope) -> io::Result<Vec<PathBuf>> {
+    pub fn restore(
+        mut self,
+        target: Oid,
+        listing: &Listing,
+        scope: Scope,
+    ) -> io::Result<Vec<PathBuf>> {
         self.held.add(self.store, target)?;
         let is_surplus = |path: &&Path| listing.get(path).is_none() && scope.contains(path);
-        let surplus: Vec<PathBuf> = self.held.paths().filter(is_surplus).map(Path::to_owned).collect();
+        let surplus: Vec<PathBuf> =
+            self.held.paths().filter(is_surplus).map(Path::to_owned).collect();
         for path in surplus {
             self.remove_if_saved(&path)?;
         }
@@ -183,7 +195,11 @@ impl<'a> Restore<'a> {
         let from = self.workspace.join(path);
         let name = if path.as_os_str().is_empty() { Path::new("agentRoot") } else { path };
         let to = self.aside.take(&from, name)?;
-        tracing::warn!("{} is in no checkpoint, so it was moved to {}", from.display(), to.display());
+        tracing::warn!(
+            "{} is in no checkpoint, so it was moved to {}",
+            from.display(),
+            to.display()
+        );
         self.set_aside.push(to);
         Ok(())
     }

@@ -36,7 +36,10 @@ impl Store {
     pub fn open(path: &Path) -> io::Result<Self> {
         Self::open_or_build(path).map_err(|error| {
             let store = path.display();
-            io::Error::new(error.kind(), format!("Cannot open the checkpoint store {store}: {error}"))
+            io::Error::new(
+                error.kind(),
+                format!("Cannot open the checkpoint store {store}: {error}"),
+            )
         })
     }
 

@@ -78,7 +78,11 @@ impl Archive {
             for file in Selection::tracked(&self.workspace, Scope::Matching(globs)).files()? {
                 if file.stamp.kind != Kind::Symlink {
                     let entry = owner.entry(file.path, checkpoint, now);
-                    match self.make_room(&entry, &self.workspace.join(&entry.source_path), &mut aside) {
+                    match self.make_room(
+                        &entry,
+                        &self.workspace.join(&entry.source_path),
+                        &mut aside,
+                    ) {
                         Ok(()) => planned.push(entry),
                         Err(error) => moved.note(&entry.source_path, Err(error)),
                     }
@@ -86,7 +90,8 @@ impl Archive {
             }
             manifest.remove(&planned);
             for earlier in &manifest.entries {
-                if *earlier == owner.entry(earlier.source_path.clone(), checkpoint, earlier.timestamp)
+                if *earlier
+                    == owner.entry(earlier.source_path.clone(), checkpoint, earlier.timestamp)
                     && self.archive.stat(place(earlier)?)?.is_some()
                 {
                     moved.note(&earlier.source_path, Ok(()));
@@ -100,7 +105,12 @@ impl Archive {
         })
     }
 
-    fn move_in(&self, planned: Vec<Entry>, mut manifest: Manifest, moved: &mut Moved) -> io::Result<()> {
+    fn move_in(
+        &self,
+        planned: Vec<Entry>,
+        mut manifest: Manifest,
+        moved: &mut Moved,
+    ) -> io::Result<()> {
         manifest.add(&planned);
         manifest.write(&self.layout.archive_manifest())?;
         let (mut renamed, mut stuck) = (Vec::new(), Vec::new());
@@ -232,7 +242,9 @@ impl Archive {
 
     fn withdraw(&self, entry: &Entry, copy: &Path) -> io::Result<()> {
         let original = self.workspace.join(&entry.source_path);
-        if self.workspace.stat(&entry.source_path)?.is_some() && files::same_content(&original, copy)? {
+        if self.workspace.stat(&entry.source_path)?.is_some()
+            && files::same_content(&original, copy)?
+        {
             files::remove(&original)?;
         }
         Ok(())

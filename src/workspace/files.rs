@@ -127,7 +127,8 @@ pub fn sync_names<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> io::Resul
     for folder in folders {
         match File::open(folder).and_then(|folder| folder.sync_all()) {
             // Some network and shared-folder mounts cannot sync a folder.
-            Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {}
+            Err(error)
+                if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {}
             Err(error) if !is_gone(&error) => return Err(at(folder)(error)),
             _ => {}
         }

@@ -3,9 +3,12 @@
 mod archive;
 mod aside;
 pub mod files;
+mod outputs;
 mod parallel;
+mod rig;
 mod root;
 mod select;
+mod shell;
 mod stamp;
 #[cfg(test)]
 pub mod testing;
@@ -13,8 +16,11 @@ mod watch;
 
 pub use archive::{Archive, Moved, Owner};
 pub use aside::Aside;
+pub use outputs::{Delivery, Outputs, deliver_outputs};
 pub use parallel::parallel_map;
+pub use rig::{Rig, RigOutcome, run_rig};
 pub use root::Root;
 pub use select::{Found, Scope, Selection, is_reserved};
+pub use shell::Site;
 pub use stamp::{Kind, Stamp};
 pub use watch::{Change, Watcher};

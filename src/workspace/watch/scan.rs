@@ -54,7 +54,8 @@ impl Scanner {
         let started = Instant::now();
         let mut scan = Scan::default();
         let touched = self.signals.take_touched();
-        let compared = self.find(&touched).and_then(|found| self.compare(&touched, found, &mut scan));
+        let compared =
+            self.find(&touched).and_then(|found| self.compare(&touched, found, &mut scan));
         if let Err(error) = &compared {
             tracing::warn!("Could not look at the watched files: {error}");
         }
@@ -102,7 +103,9 @@ impl Scanner {
     ) -> io::Result<()> {
         let stale: Vec<&Found> = found
             .iter()
-            .filter(|file| self.known.get(&file.path).is_none_or(|was| was.stamp != Some(file.stamp)))
+            .filter(|file| {
+                self.known.get(&file.path).is_none_or(|was| was.stamp != Some(file.stamp))
+            })
             .collect();
         let read_at = SystemTime::now();
         let hashes = parallel_map(&stale, || (), |(), file| hash(&self.root.join(&file.path)))?;
@@ -154,7 +157,11 @@ fn hash(path: &Path) -> io::Result<Option<(String, u64, Stamp)>> {
     Ok(Some((sha256, bytes, stamp)))
 }
 
-fn listen(root: &Root, globs: &Globs, signals: &Arc<Signals>) -> notify::Result<RecommendedWatcher> {
+fn listen(
+    root: &Root,
+    globs: &Globs,
+    signals: &Arc<Signals>,
+) -> notify::Result<RecommendedWatcher> {
     let (root, globs, heard) = (root.clone(), globs.clone(), signals.clone());
     let handler = move |event: notify::Result<notify::Event>| {
         let Some(event) = event.ok().filter(|event| !event.need_rescan()) else {
@@ -175,7 +182,8 @@ fn listen(root: &Root, globs: &Globs, signals: &Arc<Signals>) -> notify::Result<
             }
         }
     };
-    let config = Config::default().with_event_kinds(EventKindMask::CORE).with_follow_symlinks(false);
+    let config =
+        Config::default().with_event_kinds(EventKindMask::CORE).with_follow_symlinks(false);
     let mut system = RecommendedWatcher::new(handler, config)?;
     if INOTIFY {
         std::fs::create_dir_all(&signals.cookies)?;

@@ -1,0 +1,183 @@
+//! `rigSetup`: the copies and commands that ready the workspace for a codon.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use super::files::{self, at};
+use super::shell::Halt;
+use super::{Aside, Root, Site};
+use crate::plan::{CopySource, RigAction, RigStep};
+use crate::protocol::{ErrorData, EventBody, Failure, FailureType, Severity};
+use crate::store::Layout;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Rig<'a> {
+    pub codon_name: &'a str,
+    pub steps: &'a [RigStep],
+    pub hank_dir: &'a Path,
+    /// `--ignore-rig-failures`.
+    pub ignore_failures: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum RigOutcome {
+    Done,
+    Cancelled,
+    Failed(Failure),
+}
+
+pub async fn run_rig(rig: Rig<'_>, site: &Site) -> RigOutcome {
+    let Rig { codon_name, steps, hank_dir, ignore_failures } = rig;
+    let (started, total) = (Instant::now(), steps.len());
+    let info = |message: String| site.emit(EventBody::info(message));
+    let plural = if total == 1 { "" } else { "s" };
+    info(format!("Rig setup started for codon '{codon_name}': {total} operation{plural}")).await;
+
+    let mut failures = 0;
+    for (index, step) in steps.iter().enumerate() {
+        let heading = format!("Rig operation {}/{total}:", index + 1);
+        let (operation, result) = match &step.action {
+            RigAction::Copy { from, to } => {
+                info(format!("{heading} copy {} → {}", from.display(), to.display())).await;
+                ("copy", copy(hank_dir, from, to, site).await)
+            }
+            RigAction::Command(command) => {
+                info(format!("{heading} command '{}'", command.run)).await;
+                ("command", site.run(command, index).await)
+            }
+        };
+        let (message, failure_type, exit_code) = match result {
+            Ok(()) => continue,
+            Err(Halt::Cancelled) => return RigOutcome::Cancelled,
+            Err(Halt::Failed { message, kind, exit_code }) => (message, kind, exit_code),
+        };
+        let excuse = (step.allow_failure.then_some("allowFailure=true"))
+            .or(ignore_failures.then_some("--ignore-rig-failures"));
+        site.emit(EventBody::RigSetupFailed {
+            codon_id: site.codon.clone(),
+            failure_type,
+            exit_code,
+            command_index: Some(index),
+            ignored: excuse.is_some(),
+        })
+        .await;
+        let Some(excuse) = excuse else {
+            let message = format!("Rig setup failed at {operation} operation: {message}");
+            return RigOutcome::Failed(Failure::new(FailureType::Unknown, true, message));
+        };
+        failures += 1;
+        let message = format!("Rig setup operation failed but continuing ({excuse}): {message}");
+        site.emit(EventBody::Error(ErrorData::about(&site.codon, Severity::Operation, message)))
+            .await;
+    }
+
+    let (millis, succeeded) = (started.elapsed().as_millis(), total - failures);
+    let failed = if failures > 0 { format!(", {failures} failed") } else { String::new() };
+    let tally = format!("{millis}ms, {succeeded} succeeded{failed}");
+    info(format!("Rig setup completed for codon '{codon_name}' ({tally})")).await;
+    RigOutcome::Done
+}
+
+async fn copy(hank_dir: &Path, from: &Path, to: &Path, site: &Site) -> Result<(), Halt> {
+    let (hank_dir, from, to) = (hank_dir.to_owned(), from.to_owned(), to.to_owned());
+    for note in site.blocking(move |site| copy_now(&hank_dir, &from, &to, site)).await? {
+        site.emit(EventBody::info(note)).await;
+    }
+    Ok(())
+}
+
+/// Returns what the user should be told.
+fn copy_now(hank_dir: &Path, from: &Path, to: &Path, site: &Site) -> Result<Vec<String>, Halt> {
+    site.check_cancelled()?;
+    let shown = from.strip_prefix(hank_dir).unwrap_or(from).display();
+    let listed = CopySource::list(hank_dir, from)
+        .map_err(|fault| io::Error::other(format!("Copy source \"{shown}\" {fault}")))?;
+    let (source, target) = (Root::new(from.to_owned()), Root::new(locate(&site.layout, to)?));
+    // The empty path stands for the source and the target themselves.
+    let top = [PathBuf::new()];
+    let mut notes = Vec::new();
+    let (folders, copied) = match &listed {
+        CopySource::File => (Vec::new(), top.as_slice()),
+        CopySource::Tree(tree) => {
+            if !tree.excluded.is_empty() {
+                let excluded = describe_excluded(&tree.excluded, tree.by_gitignore);
+                notes.push(format!("Copy source \"{shown}\": {excluded}"));
+            }
+            (top.iter().chain(&tree.directories).collect(), tree.files.as_slice())
+        }
+    };
+
+    let name: PathBuf = to.components().filter(|part| part.as_os_str() != ".").collect();
+    let replaced = files::stat(target.path())?
+        .map(|_| Aside::new(&site.layout).take(target.path(), &name))
+        .transpose()?;
+    for folder in &folders {
+        fs::create_dir(target.join(folder)).map_err(at(&target.join(folder)))?;
+    }
+    for file in copied {
+        site.check_cancelled()?;
+        files::copy(&source.join(file), &target.join(file))?;
+    }
+
+    if let Some(replaced) = replaced.map(Root::new) {
+        // A loop copies the same files again and again, and only the differences are worth keeping.
+        for file in copied {
+            let old = replaced.join(file);
+            let is_there = replaced.stat(file).is_ok_and(|found| found.is_some());
+            if is_there && files::same_content(&old, &source.join(file)).unwrap_or(false) {
+                let _ = fs::remove_file(old);
+            }
+        }
+        for folder in folders.iter().rev() {
+            if replaced.stat(folder).is_ok_and(|found| found.is_some()) {
+                let _ = fs::remove_dir(replaced.join(folder));
+            }
+        }
+        match files::stat(replaced.path())? {
+            Some(_) => notes.push(format!(
+                "What the copy replaced at \"{}\" is kept in {}",
+                to.display(),
+                replaced.path().display()
+            )),
+            None => {
+                let private = site.layout.private();
+                let left = replaced.path().strip_prefix(&private).map_err(io::Error::other)?;
+                Root::new(private.clone()).remove_empty_folders(left);
+            }
+        }
+    }
+    Ok(notes)
+}
+
+/// The real path of a copy's target. Links on the way may lead elsewhere in the workspace only.
+fn locate(layout: &Layout, to: &Path) -> io::Result<PathBuf> {
+    let refuse =
+        |reason| io::Error::other(format!("Invalid target path \"{}\": {reason}", to.display()));
+    let name = to.file_name().ok_or_else(|| refuse("it names no file or folder"))?;
+    let full = layout.workspace().join(to);
+    let parent = full.parent().unwrap_or(&full);
+    let real = parent.canonicalize().ok().filter(|real| real.is_dir()).ok_or_else(|| {
+        io::Error::other(format!("Target parent directory does not exist: {}", parent.display()))
+    })?;
+    let target = real.join(name);
+    let real_layout = Layout::new(layout.root().canonicalize()?);
+    if !real.starts_with(real_layout.workspace()) {
+        Err(refuse("a link on the way leads out of the workspace"))
+    } else if target.starts_with(real_layout.data_link()) {
+        Err(refuse("it leads into the data source"))
+    } else {
+        Ok(target)
+    }
+}
+
+fn describe_excluded(excluded: &[PathBuf], by_gitignore: bool) -> String {
+    let entries = if excluded.len() == 1 { "entry" } else { "entries" };
+    let rules = if by_gitignore { "the hank .gitignore" } else { "the default ignore rules" };
+    let first: Vec<_> = excluded.iter().take(3).map(|path| path.to_string_lossy()).collect();
+    format!("{} {entries} excluded by {rules}: {}", excluded.len(), first.join(", "))
+}
+
+#[cfg(test)]
+mod tests;

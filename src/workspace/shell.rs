@@ -1,0 +1,251 @@
+//! Runs the shell commands of rigs and `beforeCopy`.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use regex::bytes::Regex;
+use tokio::fs::File;
+use tokio::io::AsyncWriteExt;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use crate::plan::ShellCommand;
+use crate::process::{Command, Environment, Exit, Output, Supervisor};
+use crate::protocol::{CodonId, EventBody, OutputStream, RigFailureType};
+use crate::store::Layout;
+
+pub(super) const MAX_LOG_BYTES: u64 = 64 << 20;
+const MAX_LINE_CHARS: usize = 500;
+const LINE_INTERVAL: Duration = Duration::from_secs(1);
+/// Between TERM and KILL.
+const GRACE: Duration = Duration::from_secs(2);
+
+static SPEAKS_OF_TIMEOUT: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("(?i-u)timeout|timed out|etimedout").expect("a valid pattern"));
+
+/// What the steps before and after one codon's agent have in common.
+#[derive(Debug, Clone)]
+pub struct Site {
+    pub layout: Layout,
+    pub codon: CodonId,
+    /// All that commands get.
+    pub env: Environment,
+    pub supervisor: Supervisor,
+    /// Commands append their output here. It is made when first needed.
+    pub log: PathBuf,
+    pub events: mpsc::Sender<EventBody>,
+    pub cancel: CancellationToken,
+}
+
+/// Why a step did not succeed.
+#[derive(Debug)]
+pub(super) enum Halt {
+    Cancelled,
+    Failed { message: String, kind: RigFailureType, exit_code: Option<i32> },
+}
+
+impl From<io::Error> for Halt {
+    fn from(error: io::Error) -> Self {
+        Self::Failed { message: error.to_string(), kind: RigFailureType::Other, exit_code: None }
+    }
+}
+
+impl Site {
+    pub(super) async fn emit(&self, event: EventBody) {
+        tokio::select! {
+            biased;
+            _ = self.events.send(event) => {}
+            () = self.cancel.cancelled() => {}
+        }
+    }
+
+    pub(super) fn check_cancelled(&self) -> Result<(), Halt> {
+        if self.cancel.is_cancelled() { Err(Halt::Cancelled) } else { Ok(()) }
+    }
+
+    /// For file work, which calls `check_cancelled` between files.
+    pub(super) async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Site) -> Result<T, Halt> + Send + 'static,
+    ) -> Result<T, Halt> {
+        let site = self.clone();
+        tokio::task::spawn_blocking(move || work(&site)).await.map_err(io::Error::other)?
+    }
+
+    /// A timeout or cancellation ends all that the command started. Otherwise its background
+    /// processes live on, to serve later steps.
+    pub(super) async fn run(&self, command: &ShellCommand, index: usize) -> Result<(), Halt> {
+        self.check_cancelled()?;
+        let failed = |message, kind, exit_code| Halt::Failed { message, kind, exit_code };
+        let mut log = Log::open(self).await;
+        log.write(format!("$ {}\n", command.run).as_bytes()).await;
+        let directory = self.layout.workspace().join(&command.directory);
+        let mut child = self
+            .supervisor
+            .spawn(Command::shell(&command.run, directory, &self.env))
+            .map_err(|error| {
+            failed(format!("Command could not start: {error}"), RigFailureType::CommandFailed, None)
+        })?;
+
+        let mut streams = [OutputStream::Stdout, OutputStream::Stderr].map(LatestLine::new);
+        let limit = command.timeout.unwrap_or(Duration::MAX);
+        let mut deadline = std::pin::pin!(sleep(limit));
+        let mut kind = RigFailureType::CommandFailed;
+        let mut stopped = None;
+        let exit = loop {
+            let due = streams.iter().filter_map(LatestLine::due).min();
+            tokio::select! {
+                output = child.next() => match output {
+                    Output::Exited(exit) => break exit,
+                    Output::Stdout(bytes) => {
+                        log.write(&bytes).await;
+                        streams[0].feed(&bytes);
+                    }
+                    Output::Stderr(bytes) => {
+                        log.write(&bytes).await;
+                        streams[1].feed(&bytes);
+                        if SPEAKS_OF_TIMEOUT.is_match(&bytes) {
+                            kind = RigFailureType::Timeout;
+                        }
+                    }
+                },
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
+                    for stream in streams.iter_mut().filter(|stream| stream.due() == due) {
+                        // A full queue must not hold up the deadline; the log has the line.
+                        stream.take(self, index).map(|event| self.events.try_send(event));
+                    }
+                }
+                () = &mut deadline, if stopped.is_none() => {
+                    let message = format!("Command timed out after {}s", limit.as_secs_f64());
+                    stopped = Some(failed(message, RigFailureType::Timeout, None));
+                    child.end(GRACE).await;
+                }
+                () = self.cancel.cancelled(), if stopped.is_none() => {
+                    stopped = Some(Halt::Cancelled);
+                    child.end(GRACE).await;
+                }
+            }
+        };
+        log.close(exit).await;
+        for stream in &mut streams {
+            stream.feed(b"\n");
+            if let Some(event) = stream.take(self, index) {
+                self.emit(event).await;
+            }
+        }
+
+        let code = match (stopped, exit) {
+            (Some(halt), _) => return Err(halt),
+            (None, Exit::Code(0)) => return Ok(()),
+            (None, Exit::Code(code)) => code,
+            (None, Exit::Signal(_)) => -1,
+        };
+        let message = match streams[1].line.as_str() {
+            "" => format!("Command failed with exit code {code}"),
+            cause => format!("Command failed with exit code {code}: {cause}"),
+        };
+        Err(failed(message, kind, Some(code)))
+    }
+}
+
+/// The newest whole line of one stream, which clients get once a second and at the end.
+struct LatestLine {
+    stream: OutputStream,
+    /// The start of a line that has not ended yet.
+    open: Vec<u8>,
+    line: String,
+    is_sent: bool,
+    next_turn: Instant,
+}
+
+impl LatestLine {
+    fn new(stream: OutputStream) -> Self {
+        Self {
+            stream,
+            open: Vec::new(),
+            line: String::new(),
+            is_sent: true,
+            next_turn: Instant::now(),
+        }
+    }
+
+    fn feed(&mut self, bytes: &[u8]) {
+        let is_break = |byte: &u8| matches!(byte, b'\n' | b'\r');
+        self.open.extend_from_slice(bytes);
+        if let Some(end) = self.open.iter().rposition(is_break) {
+            if let Some(line) =
+                self.open[..end].rsplit(is_break).find(|it| !it.trim_ascii().is_empty())
+            {
+                let line = String::from_utf8_lossy(line.trim_ascii_end());
+                self.line = line.chars().take(MAX_LINE_CHARS).collect();
+                self.is_sent = false;
+            }
+            self.open.drain(..=end);
+        }
+        self.open.truncate(MAX_LINE_CHARS * 4);
+    }
+
+    fn due(&self) -> Option<Instant> {
+        (!self.is_sent).then_some(self.next_turn)
+    }
+
+    fn take(&mut self, site: &Site, command_index: usize) -> Option<EventBody> {
+        self.due()?;
+        (self.is_sent, self.next_turn) = (true, Instant::now() + LINE_INTERVAL);
+        let (codon_id, line) = (site.codon.clone(), self.line.clone());
+        Some(EventBody::RigOutput { codon_id, stream: self.stream, line, command_index })
+    }
+}
+
+/// Trouble with the log never fails a command.
+struct Log {
+    /// `None` once full or broken.
+    file: Option<File>,
+    room: u64,
+    is_mid_line: bool,
+}
+
+impl Log {
+    async fn open(site: &Site) -> Self {
+        let opened = async {
+            tokio::fs::create_dir_all(site.log.parent().unwrap_or(&site.log)).await?;
+            let file = File::options().create(true).append(true).open(&site.log).await?;
+            let room = MAX_LOG_BYTES.saturating_sub(file.metadata().await?.len());
+            io::Result::Ok(Self { file: (room > 0).then_some(file), room, is_mid_line: false })
+        };
+        opened.await.unwrap_or_else(|error| {
+            tracing::warn!("Cannot write {}: {error}", site.log.display());
+            Self { file: None, room: 0, is_mid_line: false }
+        })
+    }
+
+    async fn write(&mut self, bytes: &[u8]) {
+        let Some(file) = &mut self.file else { return };
+        let kept = &bytes[..bytes.len().min(self.room as usize)];
+        self.room -= kept.len() as u64;
+        self.is_mid_line = !kept.ends_with(b"\n");
+        let written = async {
+            file.write_all(kept).await?;
+            if self.room == 0 {
+                let note = format!("\n[output past {} MiB is not kept]\n", MAX_LOG_BYTES >> 20);
+                file.write_all(note.as_bytes()).await?;
+            }
+            file.flush().await
+        };
+        let written = written.await;
+        if let Err(error) = &written {
+            tracing::warn!("Cannot write a command's log: {error}");
+        }
+        if written.is_err() || self.room == 0 {
+            self.file = None;
+        }
+    }
+
+    async fn close(mut self, exit: Exit) {
+        let line_break = if self.is_mid_line { "\n" } else { "" };
+        self.write(format!("{line_break}[{exit}]\n").as_bytes()).await;
+    }
+}
