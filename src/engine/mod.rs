@@ -1,1 +1,247 @@
-//! Decides the next step of a run. It does no I/O and reads no clock.
+//! Decides the next step of a run. It does no I/O and reads no clock: [`Engine::handle`] takes an
+//! [`Input`] and the time, and returns the [`Effect`]s for the runtime to carry out in order.
+//!
+//! At most one [`Job`] runs at a time, and each ends in exactly one [`Input::Done`], even after it is
+//! told to stop. That is why no result can arrive for a step that the engine has left.
+
+mod agent;
+mod budget;
+mod closing;
+mod commands;
+mod ending;
+mod fact;
+mod history;
+mod import;
+mod io;
+mod projection;
+mod resume;
+mod rollback;
+mod route;
+mod settling;
+mod starting;
+mod summary;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use fact::{Fact, Tracking};
+pub use history::History;
+pub use import::import;
+pub use io::*;
+pub use summary::{CodonState, Summary};
+
+use crate::plan::Plan;
+use crate::protocol::{
+    ClientId, EventBody, FileAccess, IdleReason, Request, RollbackTarget, RunId, StartingConditions, StateFile,
+    Time, timed_id,
+};
+use closing::Closing;
+use fact::{AttemptId, Position, Slot, Step};
+use rollback::Rollback;
+use route::Route;
+use settling::Settling;
+use starting::Active;
+
+/// How long a run that should need nobody waits for a client that could steer it.
+const UNATTENDED_GRACE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    pub execution: PathBuf,
+    pub pid: u32,
+    /// For run ids.
+    pub seed: u64,
+    pub autostart: bool,
+    pub headless: bool,
+    /// Recorded logs are played, so no rig runs.
+    pub replay: bool,
+    pub has_output_directory: bool,
+    /// Roll back to this and exit, instead of running.
+    pub rollback: Option<RollbackTarget>,
+}
+
+pub struct Engine {
+    route: Route,
+    options: Options,
+    history: History,
+    activity: Activity,
+    closing: Option<Closing>,
+    /// Whether each connected client may send commands that change the run.
+    clients: HashMap<ClientId, bool>,
+    /// Commands that came while a codon was being wrapped up.
+    deferred: VecDeque<Request>,
+    /// The log names that this run has used, in lower case for file systems that ignore case.
+    log_names: HashSet<String>,
+    recent_file: Option<FileAccess>,
+    rng: fastrand::Rng,
+    started: Time,
+    now: Time,
+    effects: Vec<Effect>,
+}
+
+enum Activity {
+    /// Waiting for a command. `since` restarts whenever a client that could send one leaves.
+    Idle { since: Time },
+    Attempt(Box<Active>),
+    Settling(Settling),
+    RetryWait { failed: AttemptId, until: Time },
+    RollingBack(Rollback),
+    Exited,
+}
+
+impl Engine {
+    pub fn new(plan: Arc<Plan>, history: History, options: Options, now: Time) -> Self {
+        Self {
+            route: Route::new(plan),
+            rng: fastrand::Rng::with_seed(options.seed),
+            options,
+            history,
+            activity: Activity::Idle { since: now },
+            closing: None,
+            clients: HashMap::new(),
+            deferred: VecDeque::new(),
+            log_names: HashSet::new(),
+            recent_file: None,
+            started: now,
+            now,
+            effects: Vec::new(),
+        }
+    }
+
+    /// The first input is [`Input::Start`].
+    pub fn handle(&mut self, input: Input, now: Time) -> Vec<Effect> {
+        self.now = now;
+        match input {
+            _ if matches!(self.activity, Activity::Exited) => {}
+            Input::Start => self.resume(),
+            Input::Tick => self.tick(),
+            Input::Signal(number) => self.signalled(number),
+            Input::Joined { client, can_write } => self.joined(client, can_write),
+            Input::Left { client } => self.left(&client),
+            Input::Request(request) => self.command(request),
+            Input::FileChanged(path) => self.recent_file = Some(FileAccess { path, timestamp: now }),
+            Input::Agent(news) => self.agent_news(news),
+            Input::Done(done) => self.job_done(done),
+        }
+        self.run_deferred();
+        std::mem::take(&mut self.effects)
+    }
+
+    /// When the engine wants its next [`Input::Tick`].
+    pub fn next_wake(&self) -> Option<Time> {
+        if let Some(closing) = &self.closing {
+            return Some(closing.deadline);
+        }
+        match &self.activity {
+            Activity::Idle { since } => self.is_abandoned().then(|| *since + UNATTENDED_GRACE),
+            Activity::Attempt(active) => active.deadline(),
+            Activity::RetryWait { until, .. } => Some(*until),
+            Activity::Settling(_) | Activity::RollingBack(_) | Activity::Exited => None,
+        }
+    }
+
+    /// Whether nothing will happen until a client asks for it.
+    pub fn is_idle(&self) -> bool {
+        matches!(self.activity, Activity::Idle { .. })
+    }
+
+    /// False during the recovery that precedes the first run of this process.
+    pub fn accepts_clients(&self) -> bool {
+        self.history.current_run().is_some()
+    }
+
+    pub fn state_file(&self) -> StateFile {
+        projection::state_file(&self.history, &self.route, &self.options.execution)
+    }
+
+    fn tick(&mut self) {
+        if self.next_wake().is_none_or(|wake| self.now < wake) {
+            return;
+        }
+        match self.activity {
+            _ if self.closing.is_some() => self.closing_deadline_passed(),
+            Activity::Idle { .. } => self.give_up_waiting(),
+            Activity::RetryWait { failed, .. } => self.retry(failed),
+            _ => self.time_ran_out(),
+        }
+    }
+
+    fn job_done(&mut self, done: Done) {
+        match self.take_activity() {
+            Activity::Attempt(active) => self.attempt_job_done(active, done),
+            Activity::Settling(settling) => self.settling_job_done(settling, done),
+            Activity::RollingBack(rollback) => self.rollback_job_done(rollback, done),
+            _ => unreachable!("{done:?} arrived with no job running"),
+        }
+    }
+
+    fn joined(&mut self, client: ClientId, can_write: bool) {
+        self.clients.insert(client, can_write);
+        if !self.options.autostart && self.is_idle() && self.closing.is_none() {
+            self.announce_idle(IdleReason::Startup, "Server ready. Waiting for commands (autostart disabled).");
+        }
+    }
+
+    fn left(&mut self, client: &ClientId) {
+        if let (Some(true), Activity::Idle { since }) = (self.clients.remove(client), &mut self.activity) {
+            *since = self.now;
+        }
+        self.end_farewell_if_alone();
+    }
+
+    fn is_abandoned(&self) -> bool {
+        self.options.autostart && !self.clients.values().any(|&can_write| can_write)
+    }
+
+    /// Leaves the engine idle, which it stays unless the caller starts something.
+    fn take_activity(&mut self) -> Activity {
+        std::mem::replace(&mut self.activity, Activity::Idle { since: self.now })
+    }
+
+    fn next_slot(&self) -> Option<Slot> {
+        self.route.next(&self.history)
+    }
+
+    fn open_run(&mut self, conditions: StartingConditions, position: Position) {
+        let run = RunId::from(timed_id(self.now, 5, &mut self.rng));
+        self.log_names.clear();
+        self.record(Fact::RunStarted { run, pid: self.options.pid, conditions, position });
+    }
+
+    fn record(&mut self, fact: Fact) {
+        self.history.apply(self.now, &fact).expect("the engine records only facts that fit its history");
+        let transition = self.history.transition(&fact, &self.options.execution).map(Box::new);
+        self.effects.push(Effect::Record(fact, transition));
+    }
+
+    fn record_step(&mut self, attempt: AttemptId, step: Step) {
+        self.record(Fact::Attempt { attempt, step });
+    }
+
+    fn start_job(&mut self, job: Job) {
+        self.effects.push(Effect::Start(job));
+    }
+
+    fn emit(&mut self, event: EventBody) {
+        self.effects.push(Effect::Emit(event));
+    }
+
+    fn info(&mut self, message: impl Into<String>) {
+        self.emit(EventBody::info(message));
+    }
+
+    /// An `info` event that a person at the terminal should see too.
+    fn notice(&mut self, message: impl Into<String>) {
+        let message = message.into();
+        self.info(message.clone());
+        self.effects.push(Effect::Tell(message));
+    }
+
+    fn announce_idle(&mut self, reason: IdleReason, message: impl Into<String>) {
+        self.emit(EventBody::ServerIdle { reason, message: message.into() });
+    }
+}

@@ -1,0 +1,173 @@
+//! An attempt while its agent works: launch, spend, budget trips and extensions.
+
+use super::budget::{Limits, Trip};
+use super::fact::{Slot, Step, Verdict};
+use super::starting::{Active, Stage};
+use super::{Activity, AgentJob, AgentNews, Effect, Engine, Job};
+use crate::harness::{End, FaultKind, Outcome, Session, Spend, Totals};
+use crate::protocol::{CodonStatus, EventBody};
+
+impl Engine {
+    pub(super) fn launch(&mut self, mut active: Box<Active>) {
+        let slot = self.history[active.id].slot().clone();
+        active.limits = Limits::at(&self.route.plan, self.route.place(&slot), &self.history, self.now);
+        active.trip = active.trip.or_else(|| active.limits.spent_already(self.now));
+        if active.interrupt.is_some() || active.trip.is_some() {
+            return self.end_before_launch(active);
+        }
+        if active.task.codon.continues_previous {
+            let Some(session) = self.session_before(&slot) else { return self.no_session(active) };
+            self.info(format!("Continuing from previous session: {}", session.id));
+            active.continues = Some(session);
+        }
+        let continues = active.continues.clone();
+        self.start_turn(active, continues);
+    }
+
+    pub(super) fn agent_news(&mut self, news: AgentNews) {
+        let Activity::Attempt(mut active) = self.take_activity() else {
+            unreachable!("{news:?} arrived with no agent running")
+        };
+        let status = self.history[active.id].status;
+        match news {
+            AgentNews::Launching(metadata) if status == CodonStatus::Starting => {
+                active.prompt_metadata = metadata;
+                self.record_launch(&active);
+            }
+            AgentNews::Started(session) if status == CodonStatus::Initializing => self.session_opened(&active, session),
+            // An extension announces itself again.
+            AgentNews::Launching(_) | AgentNews::Started(_) => {}
+            AgentNews::Spent(spend) => self.spent(&mut active, spend),
+            AgentNews::Replied => self.record_step(active.id, Step::Replied),
+            AgentNews::Notice(message) => self.notice(format!("Codon {}: {message}", active.task.id)),
+        }
+        self.activity = Activity::Attempt(active);
+    }
+
+    pub(super) fn record_launch(&mut self, active: &Active) {
+        let previous_session = active.continues.as_ref().map(|session| session.id.clone());
+        self.record_step(active.id, Step::Launched { limits: active.limits.wire(), previous_session });
+    }
+
+    /// Time is the one limit that also ends a running tool or rig.
+    pub(super) fn time_ran_out(&mut self) {
+        let Activity::Attempt(active) = &mut self.activity else { return };
+        let limits = std::mem::take(&mut active.limits);
+        active.trip = active.trip.take().or_else(|| limits.spent_already(self.now));
+        active.limits = limits.without_clock();
+        self.effects.push(Effect::StopJob);
+    }
+
+    pub(super) fn agent_done(&mut self, active: Box<Active>, result: Result<Outcome, String>) {
+        let outcome = match result {
+            Ok(outcome) => outcome,
+            Err(error) => return self.launch_failed(active, error),
+        };
+        if let Some(totals) = outcome.totals.clone() {
+            self.reconcile(&active, totals);
+        }
+        let attempt = &self.history[active.id];
+        let overflowed = matches!(&outcome.end, End::Failed(fault) if fault.kind == FaultKind::ContextFull);
+        let context_exceeded = overflowed || outcome.compacted;
+        let extension = active.task.codon.extension.as_ref().filter(|extension| attempt.extensions < extension.max);
+        let undisturbed = active.interrupt.is_none() && active.trip.is_none();
+        match extension {
+            Some(extension) if undisturbed && outcome.end == End::Success && !context_exceeded => {
+                let event = EventBody::CodonExtended {
+                    codon_id: active.task.id.clone(),
+                    codon_name: active.task.codon.name.clone(),
+                    extension_number: attempt.extensions + 1,
+                    exhaust_with_prompt: extension.written.clone(),
+                    cumulative_tokens: attempt.tokens,
+                    cumulative_cost: attempt.cost,
+                };
+                let session = attempt.session.clone();
+                self.emit(event);
+                self.record_step(active.id, Step::Extended);
+                self.start_turn(active, session);
+            }
+            _ => self.agent_ended(active, outcome, context_exceeded),
+        }
+    }
+
+    fn start_turn(&mut self, mut active: Box<Active>, continues: Option<Session>) {
+        let attempt = &self.history[active.id];
+        active.before_turn = (attempt.cost, attempt.tokens);
+        active.stage = Stage::Agent;
+        let job =
+            AgentJob { task: active.task.clone(), continues, turn: attempt.extensions, retries: attempt.opening.retries };
+        self.start_job(Job::Agent(job));
+        self.activity = Activity::Attempt(active);
+    }
+
+    fn session_before(&self, slot: &Slot) -> Option<Session> {
+        let mut slot = slot.clone();
+        loop {
+            let previous = self.route.predecessors(&slot, &self.history).find(|attempt| match attempt.verdict() {
+                Some(Verdict::Completed) => true,
+                Some(Verdict::Skipped) => attempt.replies > 0,
+                _ => false,
+            })?;
+            // A codon that had no budget passes on the conversation that it would have continued.
+            if !previous.was_not_run() || !self.route.find(previous.slot())?.codon.continues_previous {
+                return previous.session.clone();
+            }
+            slot = previous.slot().clone();
+        }
+    }
+
+    fn session_opened(&mut self, active: &Active, session: Session) {
+        let task = &active.task;
+        let session_id = session.id.clone();
+        self.info(format!("Started codon {} with session ID: {session_id}", task.id));
+        self.record_step(active.id, Step::SessionOpened(session));
+        let attempt = &self.history[active.id];
+        self.emit(EventBody::CodonStarted {
+            codon_id: task.id.clone(),
+            codon_name: task.codon.name.clone(),
+            codon_description: task.codon.description.clone(),
+            session_id,
+            previous_session_id: attempt.previous_session.clone(),
+            start_time: attempt.started,
+            prompt_metadata: active.prompt_metadata.clone(),
+        });
+    }
+
+    fn spent(&mut self, active: &mut Active, spend: Spend) {
+        let Spend { model, tokens, cost, context_tokens } = spend;
+        self.emit(EventBody::TokenUsage {
+            codon_id: active.task.id.clone(),
+            tokens,
+            total_cost: cost,
+            model_id: Some(model.clone()),
+            model_usage: None,
+            is_total: false,
+        });
+        self.record_step(active.id, Step::Spent { model, cost, tokens });
+        let attempt = &self.history[active.id];
+        let trip = active.limits.check(attempt.cost, attempt.tokens, context_tokens, self.now);
+        self.stop_spending(active, trip);
+    }
+
+    fn stop_spending(&mut self, active: &mut Active, trip: Option<Trip>) {
+        if active.trip.is_none() && trip.is_some() {
+            active.trip = trip;
+            self.effects.push(Effect::StopSpending);
+        }
+    }
+
+    fn reconcile(&mut self, active: &Active, totals: Totals) {
+        let (cost, mut tokens) = active.before_turn;
+        let cost = cost + totals.cost;
+        tokens += totals.tokens;
+        self.emit(EventBody::TokenUsage {
+            codon_id: active.task.id.clone(),
+            tokens,
+            total_cost: cost,
+            model_id: totals.by_model.is_none().then(|| active.task.codon.model.id.clone()),
+            model_usage: totals.by_model,
+            is_total: true,
+        });
+        self.record_step(active.id, Step::Totalled { cost, tokens });
+    }
+}

@@ -1,0 +1,125 @@
+//! How the process ends.
+
+use std::time::Duration;
+
+use super::starting::Interrupt;
+use super::{Activity, Effect, Engine, Exit, Fact, UNATTENDED_GRACE};
+use crate::protocol::Time;
+
+/// Connected clients get this long to ask for history after the last codon.
+const FAREWELL: Duration = Duration::from_secs(2);
+/// A job that has not stopped by then is abandoned, as in a crash.
+const WATCHDOG: Duration = Duration::from_secs(30);
+const SHUTTING_DOWN: &str =
+    "Shutting down: waiting for agent process to exit. Send server.force_shutdown to force quit.";
+
+pub struct Closing {
+    exit: Exit,
+    pub deadline: Time,
+    /// Everything is done, and only clients are being waited for.
+    farewell: bool,
+}
+
+impl Engine {
+    pub(super) fn complete_run(&mut self) {
+        let not_run = self.summary().standings.iter().filter(|standing| standing.was_not_run()).count();
+        if not_run > 0 {
+            self.notice(format!("{not_run} codon(s) did not run, because no budget was left."));
+        }
+        self.info("All codons completed successfully. Server shutting down.");
+        self.bid_farewell(Exit::Completed);
+    }
+
+    pub(super) fn bid_farewell(&mut self, exit: Exit) {
+        self.closing = Some(Closing { exit, deadline: self.now + FAREWELL, farewell: true });
+        self.end_farewell_if_alone();
+    }
+
+    pub(super) fn end_farewell_if_alone(&mut self) {
+        if self.clients.is_empty() && self.closing.as_ref().is_some_and(|closing| closing.farewell) {
+            self.closing_deadline_passed();
+        }
+    }
+
+    pub(super) fn closing_deadline_passed(&mut self) {
+        match self.closing.take() {
+            Some(Closing { exit, farewell: true, .. }) => self.shut_down(exit),
+            Some(Closing { exit: Exit::StoppedByClient, .. }) => {
+                self.exit(Exit::Failed(format!("The running step did not stop within {WATCHDOG:?}")));
+            }
+            Some(Closing { exit, .. }) => self.exit(exit),
+            None => {}
+        }
+    }
+
+    /// With no job running.
+    pub(super) fn fail_run(&mut self, exit: Exit) {
+        self.end_run(Fact::RunFailed);
+        self.info(SHUTTING_DOWN);
+        self.exit(exit);
+    }
+
+    pub(super) fn give_up_waiting(&mut self) {
+        if self.is_finished() {
+            return self.complete_run();
+        }
+        let cause = self.history.head().and_then(|head| Some((head.codon_id(), head.verdict()?.failure()?)));
+        let cause = cause.map(|(id, failure)| format!("Codon {id} failed: {}. ", failure.message)).unwrap_or_default();
+        self.fail_run(Exit::Failed(format!(
+            "{cause}The run was waiting for a command, and no client connected within {UNATTENDED_GRACE:?}"
+        )));
+    }
+
+    pub(super) fn signalled(&mut self, signal: u8) {
+        self.request_shutdown(Exit::Interrupted { signal }, Exit::Interrupted { signal });
+    }
+
+    /// A second request forces the exit, with `forced`.
+    pub(super) fn request_shutdown(&mut self, graceful: Exit, forced: Exit) {
+        match &self.closing {
+            Some(Closing { farewell: true, .. }) => self.closing_deadline_passed(),
+            Some(_) => self.exit(forced),
+            None => self.shut_down(graceful),
+        }
+    }
+
+    pub(super) fn shut_down(&mut self, exit: Exit) {
+        self.info(SHUTTING_DOWN);
+        self.closing = Some(Closing { exit, deadline: self.now + WATCHDOG, farewell: false });
+        match self.activity {
+            Activity::Attempt(_) => self.interrupt(Interrupt::Shutdown),
+            Activity::Settling(_) => self.effects.push(Effect::StopJob),
+            // Half a rollback helps nobody, and a whole one is quick.
+            Activity::RollingBack(_) | Activity::Exited => {}
+            Activity::Idle { .. } | Activity::RetryWait { .. } => self.finish_closing(),
+        }
+    }
+
+    /// With no job running.
+    pub(super) fn finish_closing(&mut self) {
+        let exit = self.closing.take().expect("a shutdown is under way").exit;
+        self.end_run(if self.is_finished() { Fact::RunCompleted } else { Fact::RunFailed });
+        self.exit(exit);
+    }
+
+    pub(super) fn exit(&mut self, exit: Exit) {
+        self.closing = None;
+        self.activity = Activity::Exited;
+        self.effects.push(Effect::Exit(exit));
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        let head_is_settled = self.history.head().is_none_or(|head| {
+            let removed = self.route.find(head.slot()).is_none();
+            head.settled || removed || (head.accepted && !head.needs_settling())
+        });
+        head_is_settled && self.next_slot().is_none()
+    }
+
+    fn end_run(&mut self, fact: Fact) {
+        if self.history.current_run().is_some() {
+            self.emit_budget_summary();
+            self.record(fact);
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! The facts of an execution, as its private log stores them. This is a released format: add
+//! variants and defaulted fields, and change nothing.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::harness::Session;
+use crate::protocol::{
+    BudgetLimits, CheckpointType, CodonId, Exceeded, Failure, ItemId, LoopContext, RunId, SessionId, Sha,
+    StartingConditions, Tokens,
+};
+
+/// An attempt's place among all attempts of the execution, from 0.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct AttemptId(pub(super) usize);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Fact {
+    RunStarted { run: RunId, pid: u32, conditions: StartingConditions, position: Position },
+    RunCompleted,
+    RunFailed,
+    RunCrashed,
+    AttemptStarted(Box<Opening>),
+    Attempt { attempt: AttemptId, step: Step },
+    /// A rollback has saved the workspace. It is owed until the next run starts.
+    RollbackBegan { recovery: Sha, destination: Destination },
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Opening {
+    pub slot: Slot,
+    pub name: String,
+    /// `None` in an execution that the reference made.
+    pub fingerprint: Option<String>,
+    /// Relative to the execution directory.
+    pub log: PathBuf,
+    /// What its rig copies into the workspace.
+    pub rig_targets: Vec<PathBuf>,
+    /// The attempt whose finished rig it uses instead of running its own.
+    pub prepared_by: Option<AttemptId>,
+    /// How many automatic tries came before it.
+    pub retries: u32,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Step {
+    Tracking(Tracking),
+    Starting,
+    Launched { limits: BudgetLimits, previous_session: Option<SessionId> },
+    SessionOpened(Session),
+    Spent { model: String, cost: f64, tokens: Tokens },
+    Replied,
+    /// The harness's own figures for the whole attempt so far.
+    Totalled { cost: f64, tokens: Tokens },
+    Extended,
+    Checkpointed { kind: CheckpointType, sha: Sha },
+    /// The files as a shutdown found them.
+    ExitSaved(Sha),
+    Ended(Box<Ending>),
+    /// Its outputs and archive are done, so a resume need not come back to it.
+    Settled { ended_loop: bool },
+}
+
+/// The checkpointed patterns grew. `baseline` holds their matches as the attempt found them, so that
+/// undoing it never deletes what an earlier codon made without tracking.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Tracking {
+    pub patterns: Arc<[String]>,
+    pub baseline: Option<Sha>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ending {
+    pub verdict: Verdict,
+    pub exit_code: i32,
+    pub result_received: bool,
+    pub context_exceeded: bool,
+    pub budget_exceeded: Option<Exceeded>,
+    /// Nothing was left to spend, so no agent started.
+    pub not_run: bool,
+}
+
+impl Ending {
+    pub fn of(verdict: Verdict) -> Self {
+        Self {
+            exit_code: if verdict == Verdict::Completed { 0 } else { -1 },
+            verdict,
+            result_received: false,
+            context_exceeded: false,
+            budget_exceeded: None,
+            not_run: false,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Verdict {
+    Completed,
+    Skipped,
+    Failed(Failure),
+    /// Failed under `onFailure: "ignore"`.
+    Ignored(Failure),
+    /// Cut short by a crash, a signal or a shutdown, through no fault of its own.
+    Interrupted(Failure),
+}
+
+impl Verdict {
+    pub fn failure(&self) -> Option<&Failure> {
+        match self {
+            Self::Completed | Self::Skipped => None,
+            Self::Failed(failure) | Self::Ignored(failure) | Self::Interrupted(failure) => Some(failure),
+        }
+    }
+
+    pub fn checkpoint_type(&self) -> CheckpointType {
+        match self {
+            Self::Completed => CheckpointType::Completed,
+            Self::Skipped => CheckpointType::Skipped,
+            Self::Failed(_) | Self::Ignored(_) | Self::Interrupted(_) => CheckpointType::Error,
+        }
+    }
+}
+
+/// A codon's place in a run: in a loop, one iteration of it.
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Slot {
+    pub codon: ItemId,
+    pub within: Option<LoopContext>,
+}
+
+impl Slot {
+    pub fn id(&self) -> CodonId {
+        match &self.within {
+            Some(context) => format!("{}#{}", self.codon, context.iteration).into(),
+            None => CodonId::from(&*self.codon),
+        }
+    }
+
+    /// The top-level item that it belongs to.
+    pub fn item(&self) -> &ItemId {
+        self.within.as_ref().map_or(&self.codon, |context| &context.loop_id)
+    }
+
+    pub fn iteration(&self) -> Option<u32> {
+        self.within.as_ref().map(|context| context.iteration)
+    }
+
+    /// Equality that survives a reordering of the loop's codons.
+    pub fn is(&self, other: &Slot) -> bool {
+        self.codon == other.codon && self.iteration() == other.iteration()
+    }
+}
+
+/// Where an execution stands.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Position {
+    /// The newest attempt of the current line of history.
+    pub head: Option<AttemptId>,
+    pub cursor: Cursor,
+}
+
+/// What runs next. It names attempts, not places in the plan, because the hank may be edited.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Cursor {
+    #[default]
+    Beginning,
+    After(AttemptId),
+    /// As `After`, by a person's choice: a resume goes on from here even if the attempt failed.
+    Accepted(AttemptId),
+    /// That attempt's codon again, on the files that its rig left.
+    Prepared(AttemptId),
+}
+
+impl Cursor {
+    pub fn attempt(self) -> Option<AttemptId> {
+        match self {
+            Self::Beginning => None,
+            Self::After(id) | Self::Accepted(id) | Self::Prepared(id) => Some(id),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Destination {
+    Checkpoint(Cursor),
+    /// The workspace and position from before an earlier rollback.
+    Recovery(Sha),
+}

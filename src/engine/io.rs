@@ -1,0 +1,192 @@
+//! What goes into the engine and what comes out.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::{Fact, Tracking};
+use crate::harness::{Outcome, Session, Spend};
+use crate::plan::{Codon, Globs};
+use crate::protocol::{
+    CheckpointType, ClientId, CodonId, EventBody, Failure, LoopContext, PromptMetadata, Request, RunId, Sha,
+    Snapshot, StateTransition,
+};
+
+#[derive(Debug)]
+pub enum Input {
+    Start,
+    Tick,
+    Signal(u8),
+    Joined { client: ClientId, can_write: bool },
+    Left { client: ClientId },
+    Request(Request),
+    FileChanged(String),
+    Agent(AgentNews),
+    Done(Done),
+}
+
+#[derive(Debug)]
+pub enum AgentNews {
+    /// The prompts were read and the harness is about to start.
+    Launching(Option<PromptMetadata>),
+    Started(Session),
+    Spent(Spend),
+    Replied,
+    Notice(String),
+}
+
+#[derive(Debug)]
+pub enum Effect {
+    /// Append the fact to the log, and publish the transition that announces it.
+    Record(Fact, Option<Box<StateTransition>>),
+    Emit(EventBody),
+    /// Journal `recent`; connected clients get `whole` where there is one.
+    EmitSnapshot { recent: Box<Snapshot>, whole: Option<Box<Snapshot>> },
+    Reply(ClientId, EventBody),
+    /// A line for the person who started the run.
+    Tell(String),
+    /// Sync the log, then start the job.
+    Start(Job),
+    StopJob,
+    /// Let the agent finish what is paid for, and nothing more.
+    StopSpending,
+    Exit(Exit),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Exit {
+    Completed,
+    NothingToDo,
+    RolledBack,
+    StoppedByClient,
+    Interrupted { signal: u8 },
+    Failed(String),
+}
+
+#[derive(Debug)]
+pub enum Job {
+    Checkpoint(CheckpointJob),
+    Rig(Task),
+    Agent(AgentJob),
+    /// `repeat` is set when an earlier try may have delivered some of the files.
+    Deliver { task: Task, repeat: bool },
+    Archive(ArchiveJob),
+    /// Save the whole workspace before a rollback, if the store still holds `target`.
+    SaveRecovery { target: Option<Sha>, recorded: Vec<Sha>, reason: String },
+    Restore(Box<Restoration>),
+}
+
+#[derive(Debug)]
+pub enum Done {
+    Checkpoint(Result<Sha, String>),
+    Rig(Result<(), Halt<Failure>>),
+    /// The error is one that kept the harness from starting.
+    Agent(Result<Outcome, String>),
+    Deliver(Result<(), Halt<String>>),
+    Archive,
+    SaveRecovery(Result<Recovery, RecoveryError>),
+    Restore(Result<(), String>),
+}
+
+#[derive(Debug)]
+pub enum Halt<E> {
+    Stopped,
+    Failed(E),
+}
+
+/// One attempt of one codon, as its jobs need it.
+#[derive(Debug, Clone)]
+pub struct Task {
+    pub id: CodonId,
+    pub codon: Arc<Codon>,
+    pub run: RunId,
+    pub iteration: Option<u32>,
+    /// The agent log, relative to the execution directory.
+    pub log: PathBuf,
+}
+
+#[derive(Debug)]
+pub struct CheckpointJob {
+    /// The full name of the git reference to move.
+    pub reference: String,
+    /// `None` for the store's first commit.
+    pub parent: Option<Sha>,
+    pub patterns: Arc<[String]>,
+    pub message: String,
+}
+
+#[derive(Debug)]
+pub struct AgentJob {
+    pub task: Task,
+    pub continues: Option<Session>,
+    /// 0 for the codon's prompt, then the number of the extension.
+    pub turn: u32,
+    pub retries: u32,
+}
+
+#[derive(Debug)]
+pub struct ArchiveJob {
+    pub owner: ArchiveOwner,
+    pub globs: Globs,
+    pub checkpoint: Option<Sha>,
+}
+
+#[derive(Debug)]
+pub enum ArchiveOwner {
+    Codon { id: CodonId, within: Option<LoopContext> },
+    Loop(crate::protocol::ItemId),
+}
+
+#[derive(Debug, Clone)]
+pub struct Recovery {
+    pub branch: String,
+    pub sha: Sha,
+    /// The store's first commit, which stands for the beginning.
+    pub initial: Sha,
+}
+
+#[derive(Debug)]
+pub enum RecoveryError {
+    CheckpointLost(Sha),
+    Storage(String),
+}
+
+/// The file side of a rollback.
+#[derive(Debug)]
+pub struct Restoration {
+    pub recovery: Recovery,
+    /// The snapshot that undoes this rollback: `recovery`, unless a crash cut a first try short.
+    pub undo_key: Sha,
+    /// Newest first.
+    pub undone: Vec<Undone>,
+    /// The checkpoints whose archived files come back.
+    pub abandoned: Vec<Sha>,
+    pub target: RestoreTarget,
+}
+
+#[derive(Debug)]
+pub struct Undone {
+    pub codon: CodonId,
+    pub name: String,
+    pub checkpoint: Option<(CheckpointType, Sha)>,
+    /// What its rig copied and no remaining attempt also supplied.
+    pub rig_targets: Vec<PathBuf>,
+    /// The files that it began to track, as it found them.
+    pub tracking: Option<Tracking>,
+}
+
+#[derive(Debug, Clone)]
+pub struct RestoreTarget {
+    pub codon: CodonId,
+    pub name: String,
+    pub kind: String,
+    pub sha: Sha,
+    pub scope: RestoreScope,
+}
+
+#[derive(Debug, Clone)]
+pub enum RestoreScope {
+    /// `rearchive` takes the files that were archived at this checkpoint out of the workspace again.
+    Tracked { patterns: Arc<[String]>, rearchive: bool },
+    /// The target is a recovery snapshot, so an earlier rollback is being undone.
+    Everything,
+}

@@ -1,0 +1,312 @@
+//! Going back to a checkpoint: choosing it, planning the files' way there, and opening the run that
+//! continues from it.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use super::commands::Refusal;
+use super::fact::{AttemptId, Cursor, Destination, Position};
+use super::history::Attempt;
+use super::{
+    Activity, Done, Engine, Exit, Fact, Job, Recovery, RecoveryError, Restoration, RestoreScope, RestoreTarget, Undone,
+};
+use crate::protocol::{
+    CheckpointChoice, CheckpointType, CodonId, ContinuationReason, ErrorCode, ErrorData, EventBody, IdleReason, Request,
+    RollbackTarget, RunId, RunSource, Severity, Sha, StartingConditions,
+};
+
+pub struct Rollback {
+    destination: Destination,
+    asker: Asker,
+    /// Known once the workspace is saved.
+    target: Option<RestoreTarget>,
+}
+
+pub enum Asker {
+    Startup,
+    CommandLine,
+    Client { request: Request, restart: bool },
+}
+
+impl Engine {
+    pub(super) fn destination_of(&self, target: &RollbackTarget) -> Result<Destination, Refusal> {
+        let not_found = |message: String| Refusal::new(ErrorCode::CheckpointNotFound, message);
+        match target {
+            RollbackTarget::Checkpoint(prefix) => self.destination_by_prefix(prefix),
+            RollbackTarget::Codon(id, choice) => {
+                let attempt = (self.history.line().find(|attempt| attempt.codon_id() == *id))
+                    .ok_or_else(|| not_found(format!("Codon {id} not found in execution history")))?;
+                let mut kinds = attempt.checkpoints().map(|(kind, _)| kind);
+                let kind = match choice {
+                    CheckpointChoice::Start => kinds.next(),
+                    CheckpointChoice::End => kinds.next_back(),
+                    CheckpointChoice::Of(wanted) => kinds.find(|kind| kind == wanted),
+                };
+                kind.map(|kind| destination(attempt, kind))
+                    .ok_or_else(|| not_found(format!("No {choice} checkpoint found for codon {id}")))
+            }
+            RollbackTarget::LastSuccess if self.history.head().is_none() => {
+                Err(not_found("Recovery degraded: no git-confirmed checkpoint in execution history".into()))
+            }
+            RollbackTarget::LastSuccess => Ok(Destination::Checkpoint(self.last_sound_point(Attempt::succeeded))),
+            RollbackTarget::Undo => (self.history.recoveries.last().map(|(sha, _)| Destination::Recovery(sha.clone())))
+                .ok_or_else(|| not_found("There is no rollback to undo".into())),
+        }
+    }
+
+    pub(super) fn roll_back(&mut self, destination: Destination, asker: Asker) {
+        let target = self.commit_of(&destination);
+        let baselines = self.undone(&destination).filter_map(|attempt| attempt.tracking.as_ref()?.baseline.clone());
+        let recorded = baselines.chain(target.clone()).chain(self.history.head().and_then(|head| head.tip.clone()));
+        let reason = match asker {
+            Asker::Startup => "startup recovery",
+            _ => "rollback",
+        };
+        self.start_job(Job::SaveRecovery { recorded: recorded.collect(), target, reason: reason.into() });
+        self.activity = Activity::RollingBack(Rollback { destination, asker, target: None });
+    }
+
+    pub(super) fn rollback_job_done(&mut self, rollback: Rollback, done: Done) {
+        match done {
+            Done::SaveRecovery(Ok(recovery)) => self.restore(rollback, recovery),
+            Done::SaveRecovery(Err(RecoveryError::CheckpointLost(sha))) => self.checkpoint_lost(rollback, &sha),
+            Done::SaveRecovery(Err(RecoveryError::Storage(error))) => self.rollback_refused(rollback.asker, &error),
+            Done::Restore(Ok(())) => self.restored(rollback),
+            // The files are now in between. The rollback stays owed, and the next start finishes it.
+            Done::Restore(Err(error)) => self.stop_recovery(&error),
+            done => unreachable!("{done:?} does not answer a rollback's job"),
+        }
+    }
+
+    pub(super) fn conditions_at(&self, cursor: Cursor, reason: ContinuationReason) -> StartingConditions {
+        let Some(id) = cursor.attempt() else { return StartingConditions::Fresh };
+        let attempt = &self.history[id];
+        let source = RunSource {
+            run_id: self.history.run_of(attempt).id.clone(),
+            after_codon: (cursor != Cursor::Prepared(id)).then(|| attempt.codon_id()),
+            checkpoint_sha: self.commit_of(&Destination::Checkpoint(cursor)).unwrap_or_else(|| "".into()),
+        };
+        StartingConditions::Continuation { source, reason: Some(reason) }
+    }
+
+    fn destination_by_prefix(&self, prefix: &str) -> Result<Destination, Refusal> {
+        let wanted = prefix.to_ascii_lowercase();
+        let matches = |sha: &Sha| !wanted.is_empty() && sha.starts_with(&wanted);
+        let among = |attempts: &mut dyn Iterator<Item = &Attempt>| {
+            let mut found = Vec::new();
+            for attempt in attempts {
+                for (kind, sha) in attempt.checkpoints().filter(|(_, sha)| matches(sha)) {
+                    found.push((sha.clone(), format!("{} ({kind})", attempt.codon_id()), destination(attempt, kind)));
+                }
+            }
+            found
+        };
+        let mut found = among(&mut self.history.line());
+        if found.is_empty() {
+            found = among(&mut self.history.attempts.iter().rev());
+            let recoveries = self.history.recoveries.iter().map(|(sha, _)| sha).filter(|sha| matches(sha));
+            found.extend(recoveries.map(|sha| (sha.clone(), "recovery snapshot".into(), Destination::Recovery(sha.clone()))));
+        }
+        // Retries share their rig checkpoint.
+        let mut seen = HashSet::new();
+        found.retain(|(sha, ..)| seen.insert(sha.clone()));
+        if found.len() > 1 {
+            let lines: Vec<_> = found.iter().map(|(sha, label, _)| format!("  {sha} {label}")).collect();
+            let message = format!("Ambiguous checkpoint SHA '{prefix}'. It matches:\n{}", lines.join("\n"));
+            return Err(Refusal::new(ErrorCode::AmbiguousCheckpoint, message));
+        }
+        found.pop().map(|(.., destination)| destination).ok_or_else(|| {
+            let message = format!("Checkpoint {prefix} not found in any run (current or historical)");
+            Refusal::new(ErrorCode::CheckpointNotFound, message)
+        })
+    }
+
+    fn commit_of(&self, destination: &Destination) -> Option<Sha> {
+        match *destination {
+            Destination::Recovery(ref sha) => Some(sha.clone()),
+            Destination::Checkpoint(Cursor::Prepared(id)) => self.history[id].rig_checkpoint.clone(),
+            Destination::Checkpoint(cursor) => self.history[cursor.attempt()?].files.clone(),
+        }
+    }
+
+    fn position_at(&self, destination: &Destination) -> Position {
+        match *destination {
+            Destination::Recovery(ref wanted) => {
+                let recovery = self.history.recoveries.iter().rfind(|(sha, _)| sha == wanted);
+                recovery.map(|(_, position)| position.clone()).unwrap_or_default()
+            }
+            Destination::Checkpoint(cursor @ Cursor::Prepared(id)) => Position { head: self.history[id].parent, cursor },
+            Destination::Checkpoint(cursor) => Position { head: cursor.attempt(), cursor },
+        }
+    }
+
+    /// The attempts whose files stay.
+    fn kept(&self, destination: &Destination) -> impl Iterator<Item = &Attempt> {
+        self.history.line_from(match destination {
+            Destination::Checkpoint(cursor) => cursor.attempt(),
+            Destination::Recovery(_) => self.files_head(),
+        })
+    }
+
+    /// The newest attempt whose work is in the workspace.
+    fn files_head(&self) -> Option<AttemptId> {
+        match self.history.position.cursor {
+            Cursor::Prepared(id) => Some(id),
+            _ => self.history.position.head,
+        }
+    }
+
+    /// Newest first. A recovery snapshot holds every file, so it needs no attempt undone.
+    fn undone(&self, destination: &Destination) -> impl Iterator<Item = &Attempt> {
+        let kept: HashSet<_> = self.kept(destination).map(|attempt| attempt.id).collect();
+        self.history.line_from(self.files_head()).take_while(move |attempt| !kept.contains(&attempt.id))
+    }
+
+    fn restore(&mut self, mut rollback: Rollback, recovery: Recovery) {
+        let destination = &rollback.destination;
+        let reason = if matches!(rollback.asker, Asker::Startup) { "startup recovery" } else { "rollback" };
+        self.notice(format!("Recovery snapshot: work tree saved to {} ({}) before {reason}", recovery.branch, recovery.sha));
+
+        let target = self.restore_target(&rollback, &recovery);
+        let supplied: HashSet<&PathBuf> = self.kept(destination).flat_map(|kept| &kept.opening.rig_targets).collect();
+        let is_shared = |path: &PathBuf| supplied.iter().any(|kept| kept.starts_with(path) || path.starts_with(kept));
+        let undone: Vec<_> = (self.undone(destination))
+            .map(|attempt| Undone {
+                codon: attempt.codon_id(),
+                name: attempt.opening.name.clone(),
+                checkpoint: attempt.checkpoints().next_back().map(|(kind, sha)| (kind, sha.clone())),
+                rig_targets: attempt.opening.rig_targets.iter().filter(|path| !is_shared(path)).cloned().collect(),
+                tracking: attempt.tracking.clone(),
+            })
+            .collect();
+        // Going back to an attempt's rig also abandons what was archived when that attempt ended.
+        let own_end = match *destination {
+            Destination::Checkpoint(Cursor::Prepared(id)) => self.history[id].final_checkpoint.clone(),
+            _ => None,
+        };
+        let abandoned = self.undone(destination).filter_map(|attempt| attempt.final_checkpoint.clone()).chain(own_end).collect();
+
+        self.record(Fact::RollbackBegan { recovery: recovery.sha.clone(), destination: destination.clone() });
+        self.emit(EventBody::RollbackStarted {
+            from_run: self.newest_run(),
+            from_codon: self.history.head().map_or_else(|| target.codon.clone(), Attempt::codon_id),
+            to_codon: target.codon.clone(),
+            to_checkpoint: target.sha.clone(),
+            checkpoint_type: target.kind.clone(),
+            codons_to_process: undone.iter().map(|step| step.codon.clone()).collect(),
+        });
+        let undo_key = self.history.recoveries.last().map_or_else(|| recovery.sha.clone(), |(sha, _)| sha.clone());
+        rollback.target = Some(target.clone());
+        self.start_job(Job::Restore(Box::new(Restoration { recovery, undo_key, undone, abandoned, target })));
+        self.activity = Activity::RollingBack(rollback);
+    }
+
+    fn restore_target(&self, rollback: &Rollback, recovery: &Recovery) -> RestoreTarget {
+        let destination = &rollback.destination;
+        let cursor = self.position_at(destination).cursor;
+        let owner = cursor.attempt().map(|id| &self.history[id]);
+        let kind = match (destination, cursor, owner.and_then(Attempt::verdict)) {
+            (Destination::Recovery(_), ..) => "recovery".to_owned(),
+            (_, Cursor::Prepared(_), _) => CheckpointType::RigSetup.to_string(),
+            (_, _, Some(verdict)) => verdict.checkpoint_type().to_string(),
+            (_, _, None) => "start".to_owned(),
+        };
+        let scope = match destination {
+            Destination::Recovery(_) => RestoreScope::Everything,
+            Destination::Checkpoint(_) => RestoreScope::Tracked {
+                patterns: owner.map(|owner| owner.patterns.clone()).unwrap_or_default(),
+                rearchive: matches!(rollback.asker, Asker::Startup),
+            },
+        };
+        let named = owner.or_else(|| self.history.line().last());
+        RestoreTarget {
+            codon: named.map_or_else(|| CodonId::from(""), Attempt::codon_id),
+            name: named.map(|attempt| attempt.opening.name.clone()).unwrap_or_default(),
+            sha: self.commit_of(destination).unwrap_or_else(|| recovery.initial.clone()),
+            kind,
+            scope,
+        }
+    }
+
+    fn restored(&mut self, Rollback { destination, asker, target }: Rollback) {
+        let RestoreTarget { codon, name, kind, sha, .. } = target.expect("a restore has a target");
+        let from_run = self.newest_run();
+        self.continue_from(&destination);
+        let restart = match asker {
+            Asker::Startup => self.options.autostart,
+            Asker::CommandLine => false,
+            Asker::Client { restart, .. } => restart,
+        };
+        self.effects.push(super::Effect::Tell(format!("Rolled back to {codon} ({kind}, {sha:.8})")));
+        self.emit(EventBody::RollbackCompleted {
+            from_run,
+            to_run: self.newest_run(),
+            checkpoint: sha,
+            codon_id: codon,
+            codon_name: name,
+            checkpoint_type: kind,
+            auto_restart: restart,
+        });
+        self.emit_snapshot();
+        match asker {
+            _ if self.closing.is_some() => self.finish_closing(),
+            Asker::Startup => self.begin(),
+            Asker::CommandLine => self.shut_down(Exit::RolledBack),
+            _ if self.unsettled().is_none() && self.next_slot().is_none() => {
+                self.announce_idle(IdleReason::RollbackCompleted, "Rollback completed. No next codon to run.");
+            }
+            _ if restart => self.advance(),
+            _ => self.announce_idle(IdleReason::RollbackCompleted, "Rollback completed. Use 'codon.next' to continue."),
+        }
+    }
+
+    fn continue_from(&mut self, destination: &Destination) {
+        if self.history.current_run().is_some() {
+            self.record(Fact::RunCompleted);
+        }
+        let position = self.position_at(destination);
+        self.open_run(self.conditions_at(position.cursor, ContinuationReason::Rollback), position);
+    }
+
+    fn checkpoint_lost(&mut self, rollback: Rollback, sha: &Sha) {
+        let lost = format!("checkpoint {sha} is missing from the store");
+        if !matches!(rollback.asker, Asker::Startup) || self.closing.is_some() {
+            return self.rollback_refused(rollback.asker, &lost);
+        }
+        // Running finished codons again would repeat their spend, so only the files are given up on.
+        let message = format!("Recovery degraded: {lost}. Going on with the files as they are.");
+        self.effects.push(super::Effect::Tell(message.clone()));
+        self.emit(EventBody::Error(ErrorData { message, severity: Some(Severity::Warning), ..ErrorData::default() }));
+        self.continue_from(&rollback.destination);
+        self.begin();
+    }
+
+    /// Nothing has changed yet.
+    fn rollback_refused(&mut self, asker: Asker, error: &str) {
+        match asker {
+            _ if self.closing.is_some() => self.finish_closing(),
+            Asker::Client { request, .. } => {
+                self.refuse(&request, Refusal::new(ErrorCode::RollbackFailed, format!("Rollback failed: {error}")));
+            }
+            Asker::Startup | Asker::CommandLine => self.stop_recovery(error),
+        }
+    }
+
+    fn stop_recovery(&mut self, error: &str) {
+        let message = format!("Recovery stopped: {error}");
+        let severity = Some(Severity::Fatal);
+        self.emit(EventBody::Error(ErrorData { message: message.clone(), fatal: true, severity, ..ErrorData::default() }));
+        self.fail_run(Exit::Failed(message));
+    }
+
+    fn newest_run(&self) -> RunId {
+        self.history.runs.last().expect("there is a run to roll back").id.clone()
+    }
+}
+
+fn destination(attempt: &Attempt, kind: CheckpointType) -> Destination {
+    Destination::Checkpoint(match kind {
+        CheckpointType::RigSetup => Cursor::Prepared(attempt.id),
+        _ => Cursor::Accepted(attempt.id),
+    })
+}

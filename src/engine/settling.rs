@@ -1,0 +1,189 @@
+//! What an ended attempt still owes before the run moves on: outputs, archives and the end of its
+//! loop. Each step is safe to repeat, so a resume takes them up again without another model call.
+
+use super::fact::{AttemptId, Step, Verdict};
+use super::history::Attempt;
+use super::starting::Entry;
+use super::{Activity, ArchiveJob, ArchiveOwner, Done, Engine, Exit, Halt, Job, budget};
+use crate::protocol::{ErrorData, EventBody, IdleReason, Severity, TerminationReason};
+
+pub struct Settling {
+    attempt: AttemptId,
+    stage: Stage,
+    /// Start the next codon afterwards even with autostart off, because a client asked for it.
+    pub then_start: bool,
+}
+
+enum Stage {
+    Outputs,
+    CodonArchive,
+    LoopArchive(LoopEnd),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum LoopEnd {
+    IterationLimit,
+    ContextExceeded,
+    Budget,
+    /// Every codon of an iteration failed, so the context can never fill.
+    Stalled,
+}
+
+impl Engine {
+    /// Takes the next step of the run, whatever `autostart` says.
+    pub(super) fn advance(&mut self) {
+        match (self.unsettled(), self.next_slot()) {
+            (Some(attempt), _) => self.deliver(Settling { attempt, stage: Stage::Outputs, then_start: true }, true),
+            (None, Some(slot)) => self.start_attempt(slot, Entry::Plain),
+            (None, None) if self.options.autostart => self.complete_run(),
+            (None, None) => self.announce_waiting(),
+        }
+    }
+
+    pub(super) fn unsettled(&self) -> Option<AttemptId> {
+        let head = self.history.head().filter(|head| self.route.find(head.slot()).is_some())?;
+        (head.needs_settling() && head.is_done()).then_some(head.id)
+    }
+
+    pub(super) fn settle(&mut self, attempt: AttemptId) {
+        self.deliver(Settling { attempt, stage: Stage::Outputs, then_start: false }, false);
+    }
+
+    pub(super) fn settling_job_done(&mut self, settling: Settling, done: Done) {
+        match (&settling.stage, done) {
+            (_, Done::Deliver(Err(Halt::Failed(message)))) if self.closing.is_none() => {
+                let codon = self.history[settling.attempt].codon_id();
+                self.emit(EventBody::Error(ErrorData::about(&codon, Severity::Operation, &message)));
+                self.fail_run(Exit::Failed(format!("The outputs of codon {codon} were not delivered: {message}")));
+            }
+            _ if self.closing.is_some() => self.finish_closing(),
+            (_, Done::Deliver(Err(_))) => {
+                self.info(format!("Codon {} force stopped", self.history[settling.attempt].codon_id()));
+            }
+            (Stage::Outputs, _) => self.archive_codon(settling),
+            (Stage::CodonArchive, _) => self.archive_loop(settling),
+            (&Stage::LoopArchive(end), _) => self.settled(&settling, Some(end)),
+        }
+    }
+
+    fn deliver(&mut self, settling: Settling, repeat: bool) {
+        let task = self.task(settling.attempt);
+        if !self.history[settling.attempt].succeeded() || task.codon.outputs.is_empty() {
+            return self.archive_codon(settling);
+        }
+        if !self.options.has_output_directory {
+            if task.codon.outputs.iter().any(|group| !group.before_copy.is_empty()) {
+                let id = &task.id;
+                self.notice(format!("Codon {id}: beforeCopy did not run, because no output directory is set (-o DIR)"));
+            }
+            return self.archive_codon(settling);
+        }
+        self.start_job(Job::Deliver { task, repeat });
+        self.activity = Activity::Settling(settling);
+    }
+
+    fn archive_codon(&mut self, settling: Settling) {
+        let attempt = &self.history[settling.attempt];
+        let globs = &self.route.place(attempt.slot()).codon.archive;
+        if !attempt.succeeded() || globs.is_empty() {
+            return self.archive_loop(settling);
+        }
+        self.start_job(Job::Archive(ArchiveJob {
+            owner: ArchiveOwner::Codon { id: attempt.codon_id(), within: attempt.slot().within.clone() },
+            globs: globs.clone(),
+            checkpoint: attempt.final_checkpoint.clone(),
+        }));
+        self.activity = Activity::Settling(Settling { stage: Stage::CodonArchive, ..settling });
+    }
+
+    fn archive_loop(&mut self, settling: Settling) {
+        let attempt = &self.history[settling.attempt];
+        let end = self.loop_end(attempt);
+        let ended_well = attempt.succeeded() || attempt.verdict() == Some(&Verdict::Skipped);
+        match (end, self.route.place(attempt.slot()).within) {
+            (Some(end), Some((repeated, _))) if ended_well && !repeated.archive.is_empty() => {
+                self.start_job(Job::Archive(ArchiveJob {
+                    owner: ArchiveOwner::Loop(repeated.id.clone()),
+                    globs: repeated.archive.clone(),
+                    checkpoint: attempt.final_checkpoint.clone(),
+                }));
+                self.activity = Activity::Settling(Settling { stage: Stage::LoopArchive(end), ..settling });
+            }
+            _ => self.settled(&settling, end),
+        }
+    }
+
+    fn loop_end(&self, attempt: &Attempt) -> Option<LoopEnd> {
+        let place = self.route.place(attempt.slot());
+        let (repeated, _) = place.within?;
+        let ending = attempt.ending()?;
+        let failed = |attempt: &Attempt| attempt.verdict().and_then(Verdict::failure).is_some();
+        if ending.budget_exceeded.is_some() || budget::loop_is_spent(&self.route.plan, repeated, &self.history, self.now) {
+            Some(LoopEnd::Budget)
+        } else if place.waits_for_full_context() && ending.context_exceeded {
+            Some(LoopEnd::ContextExceeded)
+        } else if place.ends_iteration() && place.in_last_iteration() {
+            Some(LoopEnd::IterationLimit)
+        } else {
+            (place.ends_iteration() && place.waits_for_full_context() && self.iteration_of(attempt).all(failed))
+                .then_some(LoopEnd::Stalled)
+        }
+    }
+
+    /// The attempts of the iteration that `last` ends, newest first.
+    fn iteration_of<'a>(&'a self, last: &'a Attempt) -> impl Iterator<Item = &'a Attempt> + Clone {
+        let place = |attempt: &'a Attempt| (attempt.slot().item(), attempt.slot().iteration());
+        self.history.line_from(Some(last.id)).take_while(move |attempt| place(attempt) == place(last))
+    }
+
+    fn settled(&mut self, settling: &Settling, end: Option<LoopEnd>) {
+        // Reaching the limit is not recorded as an end, so that a raised limit runs further iterations.
+        let ended_loop = end.is_some_and(|end| end != LoopEnd::IterationLimit);
+        self.record_step(settling.attempt, Step::Settled { ended_loop });
+        self.announce_iteration(settling.attempt, end);
+        if self.options.autostart || settling.then_start { self.advance() } else { self.announce_waiting() }
+    }
+
+    fn announce_iteration(&mut self, last: AttemptId, end: Option<LoopEnd>) {
+        let attempt = &self.history[last];
+        let place = self.route.place(attempt.slot());
+        let Some((repeated, iteration)) = place.within.filter(|_| end.is_some() || place.ends_iteration()) else {
+            return;
+        };
+        let loop_id = repeated.id.clone();
+        let attempts = self.iteration_of(attempt);
+        let event = EventBody::LoopIterationCompleted {
+            loop_id: loop_id.clone(),
+            iteration,
+            duration_ms: attempts.clone().map(|attempt| attempt.duration(self.now).as_millis()).sum(),
+            cost_usd: attempts.clone().map(|attempt| attempt.cost).sum(),
+            tokens_used: attempts
+                .map(|attempt| attempt.tokens.input_tokens.saturating_add(attempt.tokens.output_tokens))
+                .fold(0, u64::saturating_add),
+            is_final: end.is_some(),
+            termination_reason: match end {
+                Some(LoopEnd::IterationLimit) => Some(TerminationReason::IterationLimit),
+                Some(LoopEnd::ContextExceeded) => Some(TerminationReason::ContextExceeded),
+                _ => None,
+            },
+        };
+        match end {
+            Some(LoopEnd::Budget) => self.notice(format!("Loop {loop_id} ended in iteration {iteration}: budget limit reached")),
+            Some(LoopEnd::Stalled) => self.notice(format!("Loop {loop_id} ended: every codon of iteration {iteration} failed")),
+            _ => {}
+        }
+        self.emit(event);
+    }
+
+    pub(super) fn announce_waiting(&mut self) {
+        let Some(head) = self.history.head() else { return };
+        let outcome = match head.verdict() {
+            Some(Verdict::Completed) => "completed",
+            Some(Verdict::Skipped) => "skipped",
+            Some(Verdict::Ignored(_)) => "failed (ignored)",
+            _ => "failed",
+        };
+        let message = format!("Codon {} {outcome}. Use 'codon.next' to continue.", head.codon_id());
+        self.announce_idle(IdleReason::CodonCompleted, message);
+    }
+}

@@ -1,0 +1,210 @@
+//! An attempt from its start to its agent's launch: baseline, rig and rig checkpoint.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::budget::{Limits, Trip};
+use super::fact::{AttemptId, Cursor, Opening, Slot, Step, Tracking};
+use super::{Activity, CheckpointJob, Done, Engine, Fact, Halt, Job, Task};
+use crate::harness::Session;
+use crate::plan::RigAction;
+use crate::protocol::{CheckpointType, EventBody, PromptMetadata, RigType, Sha, Time, Tokens, file_name};
+
+/// The attempt that is under way.
+pub struct Active {
+    pub id: AttemptId,
+    pub task: Task,
+    pub stage: Stage,
+    pub run_rig: bool,
+    pub limits: Limits,
+    pub trip: Option<Trip>,
+    pub interrupt: Option<Interrupt>,
+    pub continues: Option<Session>,
+    pub prompt_metadata: Option<PromptMetadata>,
+    /// Cost and tokens when the current call of the harness began.
+    pub before_turn: (f64, Tokens),
+}
+
+pub enum Stage {
+    Baseline(Arc<[String]>),
+    Rig { started: Time },
+    RigCheckpoint { rig_took: Duration },
+    Agent,
+    Sealing(super::ending::Sealing),
+}
+
+/// Why someone ended an attempt early. A later variant outranks an earlier one.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Interrupt {
+    Shutdown,
+    Skip,
+    ForceStop(String),
+}
+
+impl Active {
+    pub fn is_ending(&self) -> bool {
+        self.interrupt.is_some() || matches!(self.stage, Stage::Sealing(_))
+    }
+
+    pub fn deadline(&self) -> Option<Time> {
+        self.limits.deadline().filter(|_| !self.is_ending())
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Entry {
+    /// The rig runs, unless a rollback has just restored its result.
+    Plain,
+    WithoutRig,
+    RetryOf(AttemptId),
+    /// A retry that a client skipped before it began.
+    Skipping(AttemptId),
+}
+
+impl Engine {
+    pub(super) fn start_attempt(&mut self, slot: Slot, entry: Entry) {
+        let codon = self.route.place(&slot).codon.clone();
+        let (earlier, retries) = match (entry, self.history.position.cursor) {
+            (Entry::RetryOf(failed) | Entry::Skipping(failed), _) => (Some(failed), self.history[failed].opening.retries + 1),
+            (_, Cursor::Prepared(id)) if self.history[id].slot().is(&slot) => (Some(id), 0),
+            _ => (None, 0),
+        };
+        let prepared_by = earlier.filter(|&id| self.history[id].rig_checkpoint.is_some());
+        let skips_rig = self.options.replay || matches!(entry, Entry::WithoutRig);
+        let copies = codon.rig.iter().filter(|_| !skips_rig).filter_map(|step| match &step.action {
+            RigAction::Copy { to, .. } => Some(to.clone()),
+            RigAction::Command(_) => None,
+        });
+        let opening = Opening {
+            name: codon.name.clone(),
+            fingerprint: Some(codon.fingerprint.clone()),
+            log: self.unused_log_path(&slot),
+            rig_targets: copies.collect(),
+            prepared_by,
+            retries,
+            slot: slot.clone(),
+        };
+        let id = AttemptId(self.history.attempts.len());
+        self.record(Fact::AttemptStarted(Box::new(opening)));
+
+        let limits = Limits::before_launch(&self.route.plan, self.route.place(&slot), &self.history, self.now);
+        let mut active = Box::new(Active {
+            id,
+            task: self.task(id),
+            stage: Stage::Agent,
+            run_rig: !codon.rig.is_empty() && !skips_rig && prepared_by.is_none(),
+            trip: limits.spent_already(self.now),
+            limits,
+            interrupt: matches!(entry, Entry::Skipping(_)).then_some(Interrupt::Skip),
+            continues: None,
+            prompt_metadata: None,
+            before_turn: Default::default(),
+        });
+
+        let tracked = &self.history[id].patterns;
+        let added: Vec<_> = codon.checkpointed.patterns().iter().filter(|new| !tracked.contains(new)).collect();
+        if added.is_empty() {
+            return self.run_rig(active);
+        }
+        let patterns: Arc<[String]> = tracked.iter().chain(added).cloned().collect();
+        self.start_job(Job::Checkpoint(CheckpointJob {
+            reference: format!("refs/hankweave/baselines/{}", id.0),
+            parent: self.history[id].tip.clone(),
+            patterns: patterns.clone(),
+            message: format!("baseline:{}", active.task.id),
+        }));
+        active.stage = Stage::Baseline(patterns);
+        self.activity = Activity::Attempt(active);
+    }
+
+    /// For an attempt whose codon is in the plan.
+    pub(super) fn task(&self, id: AttemptId) -> Task {
+        let attempt = &self.history[id];
+        Task {
+            id: attempt.codon_id(),
+            codon: self.route.place(attempt.slot()).codon.clone(),
+            run: self.history.run_of(attempt).id.clone(),
+            iteration: attempt.slot().iteration(),
+            log: attempt.opening.log.clone(),
+        }
+    }
+
+    pub(super) fn attempt_job_done(&mut self, mut active: Box<Active>, done: Done) {
+        match (std::mem::replace(&mut active.stage, Stage::Agent), done) {
+            (Stage::Sealing(sealing), Done::Checkpoint(result)) => self.sealed(&active, sealing, result),
+            (_, Done::Checkpoint(Err(error))) => self.checkpoint_failed(active, &error),
+            (Stage::Baseline(patterns), Done::Checkpoint(Ok(sha))) => {
+                self.record_step(active.id, Step::Tracking(Tracking { patterns, baseline: Some(sha) }));
+                self.run_rig(active);
+            }
+            (Stage::Rig { .. }, Done::Rig(_)) if active.interrupt.is_some() => self.end_before_launch(active),
+            (Stage::Rig { .. }, Done::Rig(Err(Halt::Stopped))) => self.end_before_launch(active),
+            (Stage::Rig { .. }, Done::Rig(Err(Halt::Failed(failure)))) => self.rig_failed(active, failure),
+            (Stage::Rig { started }, Done::Rig(Ok(()))) => {
+                self.record_step(active.id, Step::Starting);
+                self.start_checkpoint(&active, "rig-setup", None);
+                active.stage = Stage::RigCheckpoint { rig_took: self.now.since(started) };
+                self.activity = Activity::Attempt(active);
+            }
+            (Stage::RigCheckpoint { rig_took }, Done::Checkpoint(Ok(sha))) => self.rig_sealed(active, sha, rig_took),
+            (Stage::Agent, Done::Agent(result)) => self.agent_done(active, result),
+            (_, done) => unreachable!("{done:?} does not answer the attempt's job"),
+        }
+    }
+
+    pub(super) fn start_checkpoint(&mut self, active: &Active, label: &str, duration: Option<Duration>) {
+        let Task { id, run, codon, .. } = &active.task;
+        let name = &codon.name;
+        let duration = duration.map(|span| format!("\nDuration: {}ms", span.as_millis())).unwrap_or_default();
+        let now = self.now;
+        let attempt = &self.history[active.id];
+        self.start_job(Job::Checkpoint(CheckpointJob {
+            reference: format!("refs/heads/{}", run.branch()),
+            parent: attempt.tip.clone(),
+            patterns: attempt.patterns.clone(),
+            message: format!(
+                "{label}:{id} [run:{run}] {name}\n\nCodon: {name}\nStatus: {label}\nTimestamp: {now}{duration}"
+            ),
+        }));
+    }
+
+    fn run_rig(&mut self, mut active: Box<Active>) {
+        if active.interrupt.is_some() || active.trip.is_some() {
+            self.end_before_launch(active);
+        } else if active.run_rig {
+            self.start_job(Job::Rig(active.task.clone()));
+            active.stage = Stage::Rig { started: self.now };
+            self.activity = Activity::Attempt(active);
+        } else {
+            self.record_step(active.id, Step::Starting);
+            self.launch(active);
+        }
+    }
+
+    fn rig_sealed(&mut self, active: Box<Active>, sha: Sha, took: Duration) {
+        self.record_step(active.id, Step::Checkpointed { kind: CheckpointType::RigSetup, sha });
+        let command_count = active.task.codon.rig.len();
+        self.emit(EventBody::RigSetupCompleted {
+            codon_id: active.task.id.clone(),
+            rig_type: if command_count == 1 { RigType::Command } else { RigType::Commands },
+            command_count,
+            duration_ms: took.as_millis(),
+            created_checkpoint: true,
+        });
+        self.launch(active);
+    }
+
+    fn unused_log_path(&mut self, slot: &Slot) -> PathBuf {
+        let stem = file_name(&slot.id());
+        let mut name = stem.clone();
+        for number in 2.. {
+            if self.log_names.insert(name.to_lowercase()) {
+                break;
+            }
+            name = format!("{stem}.{number}");
+        }
+        let run = self.history.current_run().expect("attempts start inside a run");
+        run.id.folder().join(format!("{name}-claude.log"))
+    }
+}

@@ -1,0 +1,174 @@
+//! Where each codon stands, for `budget.summary` and for the person who started the run.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::time::Duration;
+
+use super::Engine;
+use super::fact::{AttemptId, Verdict};
+use crate::protocol::{
+    BudgetActual, BudgetLimits, BudgetRow, BudgetStatus, BudgetTotals, CodonId, EventBody, LoopContext,
+};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Summary {
+    /// In the order of the plan.
+    pub standings: Vec<Standing>,
+    /// Of every run of the execution.
+    pub total_cost: f64,
+    pub total_time: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Standing {
+    pub codon: CodonId,
+    pub state: CodonState,
+    pub cost: f64,
+    pub time: Duration,
+    within: Option<LoopContext>,
+    limits: BudgetLimits,
+    output_tokens: u64,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum CodonState {
+    Pending,
+    NotRun,
+    Completed,
+    StoppedByBudget,
+    Skipped,
+    Interrupted,
+    Failed(String),
+    Ignored(String),
+}
+
+impl CodonState {
+    pub fn label(&self) -> &'static str {
+        match self {
+            Self::Pending => "not started",
+            Self::NotRun => "not run (no budget left)",
+            Self::Completed => "completed",
+            Self::StoppedByBudget => "completed (cut short by its budget)",
+            Self::Skipped => "skipped",
+            Self::Interrupted => "interrupted",
+            Self::Failed(_) => "failed",
+            Self::Ignored(_) => "failed (ignored)",
+        }
+    }
+}
+
+impl Standing {
+    pub fn was_not_run(&self) -> bool {
+        self.state == CodonState::NotRun
+    }
+}
+
+impl fmt::Display for Standing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Codon {} {}", self.codon, self.state.label())?;
+        if !self.was_not_run() {
+            write!(f, " after {:.1}s, ${:.4}", self.time.as_secs_f64(), self.cost)?;
+        }
+        match &self.state {
+            CodonState::Failed(cause) | CodonState::Ignored(cause) => write!(f, ": {cause}"),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Engine {
+    pub fn summary(&self) -> Summary {
+        let mut newest = HashMap::new();
+        for attempt in self.history.line() {
+            newest.entry(attempt.codon_id()).or_insert(attempt.id);
+        }
+        let standings = self.route.slots(&self.history).into_iter().map(|slot| {
+            let codon = slot.id();
+            let cost = self.history.ledger.of_codon(&codon);
+            match newest.get(&codon) {
+                Some(&attempt) => Standing { cost, ..self.standing(attempt) },
+                None => Standing {
+                    codon,
+                    state: CodonState::Pending,
+                    cost,
+                    time: Duration::ZERO,
+                    within: slot.within,
+                    limits: BudgetLimits::default(),
+                    output_tokens: 0,
+                },
+            }
+        });
+        Summary {
+            standings: standings.collect(),
+            total_cost: self.history.ledger.total,
+            total_time: self.history.run_time(self.now),
+        }
+    }
+
+    pub(super) fn standing(&self, id: AttemptId) -> Standing {
+        let attempt = &self.history[id];
+        let state = match attempt.ending().map(|ending| (&ending.verdict, ending)) {
+            _ if attempt.was_not_run() => CodonState::NotRun,
+            Some((Verdict::Completed, ending)) if ending.budget_exceeded.is_some() => CodonState::StoppedByBudget,
+            Some((Verdict::Completed, _)) => CodonState::Completed,
+            Some((Verdict::Skipped, _)) => CodonState::Skipped,
+            Some((Verdict::Failed(failure), _)) => CodonState::Failed(failure.message.clone()),
+            Some((Verdict::Ignored(failure), _)) => CodonState::Ignored(failure.message.clone()),
+            Some((Verdict::Interrupted(_), _)) | None => CodonState::Interrupted,
+        };
+        Standing {
+            codon: attempt.codon_id(),
+            state,
+            cost: attempt.cost,
+            time: attempt.duration(self.now),
+            within: attempt.slot().within.clone(),
+            limits: attempt.limits.unwrap_or_default(),
+            output_tokens: attempt.tokens.output_tokens,
+        }
+    }
+
+    pub(super) fn emit_budget_summary(&mut self) {
+        let pool = &self.route.plan.budget;
+        let ceiling = BudgetLimits {
+            max_dollars: pool.dollars,
+            max_time_seconds: pool.time.map(|time| time.as_secs_f64()),
+            max_output_tokens: None,
+        };
+        if ceiling == BudgetLimits::default() && self.history.of_current_run().all(|attempt| attempt.limits.is_none()) {
+            return;
+        }
+        let summary = self.summary();
+        self.emit(EventBody::BudgetSummary {
+            ceiling,
+            allocation: pool.allocation,
+            rows: summary.standings.into_iter().filter_map(budget_row).collect(),
+            totals: BudgetTotals {
+                budget_dollars: pool.dollars,
+                actual_dollars: summary.total_cost,
+                actual_time_seconds: summary.total_time.as_secs_f64(),
+            },
+        });
+    }
+}
+
+/// `None` for a codon that has not started, for which clients know no status.
+fn budget_row(standing: Standing) -> Option<BudgetRow> {
+    let status = match standing.state {
+        CodonState::Pending => return None,
+        CodonState::Completed => BudgetStatus::Completed,
+        CodonState::NotRun | CodonState::StoppedByBudget => BudgetStatus::Exceeded,
+        CodonState::Skipped => BudgetStatus::Skipped,
+        CodonState::Interrupted | CodonState::Failed(_) | CodonState::Ignored(_) => BudgetStatus::Failed,
+    };
+    Some(BudgetRow {
+        codon_id: standing.codon,
+        loop_context: standing.within,
+        status,
+        budget: standing.limits,
+        actual: BudgetActual {
+            dollars: standing.cost,
+            time_seconds: standing.time.as_secs_f64(),
+            output_tokens: standing.output_tokens,
+        },
+    })
+}
