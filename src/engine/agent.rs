@@ -1,6 +1,6 @@
 //! An attempt while its agent works: launch, spend, budget trips and extensions.
 
-use super::budget::{Limits, Trip};
+use super::budget::{Limits, Trip, ceiling_trip};
 use super::fact::{Slot, Step, Verdict};
 use super::starting::{Active, Stage};
 use super::{Activity, AgentJob, AgentNews, Effect, Engine, Job};
@@ -10,7 +10,8 @@ use crate::protocol::{CodonStatus, EventBody};
 impl Engine {
     pub(super) fn launch(&mut self, mut active: Box<Active>) {
         let slot = self.history[active.id].slot().clone();
-        active.limits = Limits::at(&self.route.plan, self.route.place(&slot), &self.history, self.now);
+        active.limits =
+            Limits::at(&self.route.plan, self.route.place(&slot), &self.history, self.now);
         active.trip = active.trip.or_else(|| active.limits.spent_already(self.now));
         if active.interrupt.is_some() || active.trip.is_some() {
             return self.end_before_launch(active);
@@ -34,19 +35,26 @@ impl Engine {
                 active.prompt_metadata = metadata;
                 self.record_launch(&active);
             }
-            AgentNews::Started(session) if status == CodonStatus::Initializing => self.session_opened(&active, session),
+            AgentNews::Started(session) if status == CodonStatus::Initializing => {
+                self.session_opened(&active, session)
+            }
             // An extension announces itself again.
             AgentNews::Launching(_) | AgentNews::Started(_) => {}
             AgentNews::Spent(spend) => self.spent(&mut active, spend),
             AgentNews::Replied => self.record_step(active.id, Step::Replied),
-            AgentNews::Notice(message) => self.notice(format!("Codon {}: {message}", active.task.id)),
+            AgentNews::Notice(message) => {
+                self.notice(format!("Codon {}: {message}", active.task.id))
+            }
         }
         self.activity = Activity::Attempt(active);
     }
 
     pub(super) fn record_launch(&mut self, active: &Active) {
         let previous_session = active.continues.as_ref().map(|session| session.id.clone());
-        self.record_step(active.id, Step::Launched { limits: active.limits.wire(), previous_session });
+        self.record_step(
+            active.id,
+            Step::Launched { limits: active.limits.wire(), previous_session },
+        );
     }
 
     /// Time is the one limit that also ends a running tool or rig.
@@ -67,9 +75,15 @@ impl Engine {
             self.reconcile(&active, totals);
         }
         let attempt = &self.history[active.id];
-        let overflowed = matches!(&outcome.end, End::Failed(fault) if fault.kind == FaultKind::ContextFull);
+        let overflowed =
+            matches!(&outcome.end, End::Failed(fault) if fault.kind == FaultKind::ContextFull);
         let context_exceeded = overflowed || outcome.compacted;
-        let extension = active.task.codon.extension.as_ref().filter(|extension| attempt.extensions < extension.max);
+        let extension = active
+            .task
+            .codon
+            .extension
+            .as_ref()
+            .filter(|extension| attempt.extensions < extension.max);
         let undisturbed = active.interrupt.is_none() && active.trip.is_none();
         match extension {
             Some(extension) if undisturbed && outcome.end == End::Success && !context_exceeded => {
@@ -93,23 +107,30 @@ impl Engine {
     fn start_turn(&mut self, mut active: Box<Active>, continues: Option<Session>) {
         let attempt = &self.history[active.id];
         active.before_turn = (attempt.cost, attempt.tokens);
-        active.stage = Stage::Agent;
-        let job =
-            AgentJob { task: active.task.clone(), continues, turn: attempt.extensions, retries: attempt.opening.retries };
+        let job = AgentJob {
+            task: active.task.clone(),
+            continues,
+            turn: attempt.extensions,
+            retries: attempt.opening.retries,
+        };
         self.start_job(Job::Agent(job));
-        self.activity = Activity::Attempt(active);
+        self.wait_in(active, Stage::Agent);
     }
 
     fn session_before(&self, slot: &Slot) -> Option<Session> {
         let mut slot = slot.clone();
         loop {
-            let previous = self.route.predecessors(&slot, &self.history).find(|attempt| match attempt.verdict() {
-                Some(Verdict::Completed) => true,
-                Some(Verdict::Skipped) => attempt.replies > 0,
-                _ => false,
+            let previous = self.route.predecessors(&slot, &self.history).find(|attempt| {
+                match attempt.verdict() {
+                    Some(Verdict::Completed) => true,
+                    Some(Verdict::Skipped) => attempt.replies > 0,
+                    _ => false,
+                }
             })?;
             // A codon that had no budget passes on the conversation that it would have continued.
-            if !previous.was_not_run() || !self.route.find(previous.slot())?.codon.continues_previous {
+            if !previous.was_not_run()
+                || !self.route.find(previous.slot())?.codon.continues_previous
+            {
                 return previous.session.clone();
             }
             slot = previous.slot().clone();
@@ -149,8 +170,14 @@ impl Engine {
         self.stop_spending(active, trip);
     }
 
-    fn stop_spending(&mut self, active: &mut Active, trip: Option<Trip>) {
-        if active.trip.is_none() && trip.is_some() {
+    /// After any spend, with the trip of the codon's own limits if there is one.
+    pub(super) fn stop_spending(&mut self, active: &mut Active, trip: Option<Trip>) {
+        let at_ceiling = ceiling_trip(&self.route.plan, &self.history);
+        if at_ceiling.is_some() && !self.history[active.id].sentinels.is_empty() {
+            self.effects.push(Effect::SilenceSentinels);
+        }
+        let trip = trip.or(at_ceiling);
+        if active.trip.is_none() && trip.is_some() && matches!(active.stage, Stage::Agent) {
             active.trip = trip;
             self.effects.push(Effect::StopSpending);
         }

@@ -86,8 +86,17 @@ impl Limits {
             })
         };
         (self.dollars.as_ref().and_then(|grant| grant.check(cost)))
-            .or_else(|| of_tokens(Currency::OutputTokens, "Output", tokens.output_tokens, self.output_tokens))
-            .or_else(|| of_tokens(Currency::ContextTokens, "Context", context_tokens, self.context_tokens))
+            .or_else(|| {
+                of_tokens(
+                    Currency::OutputTokens,
+                    "Output",
+                    tokens.output_tokens,
+                    self.output_tokens,
+                )
+            })
+            .or_else(|| {
+                of_tokens(Currency::ContextTokens, "Context", context_tokens, self.context_tokens)
+            })
             .or_else(|| self.time.as_ref()?.check(now))
     }
 }
@@ -114,7 +123,9 @@ impl Allowance {
     fn check(&self, now: Time) -> Option<Trip> {
         let elapsed = now.since(self.from);
         let (label, limit, used) = match &self.of_loop {
-            Some((id, limit)) => (format!("Loop {id} duration"), *limit, *limit - self.span + elapsed),
+            Some((id, limit)) => {
+                (format!("Loop {id} duration"), *limit, *limit - self.span + elapsed)
+            }
             None => ("Duration".to_owned(), self.span, elapsed),
         };
         let (limit, used) = (limit.as_secs_f64(), used.as_secs_f64());
@@ -125,50 +136,83 @@ impl Allowance {
     }
 }
 
+/// The trip, if the run's dollars are used up. A codon's own limit cannot tell, because sentinels
+/// spend beside it.
+pub fn ceiling_trip(plan: &Plan, history: &History) -> Option<Trip> {
+    Grant::new(plan.budget.dollars?, "run ceiling").check(history.ledger.total())
+}
+
 /// Whether the loop's own dollars or time are used up.
 pub fn loop_is_spent(plan: &Plan, repeated: &Loop, history: &History, now: Time) -> bool {
     let time = repeated.budget.as_ref().and_then(|pool| pool.time);
     time.is_some_and(|limit| history.loop_time(&repeated.id, now) >= limit)
-        || loop_pool(plan, repeated, history).is_some_and(|pool| history.ledger.of_item(&repeated.id) + DUST >= pool)
+        || loop_pool(plan, repeated, history)
+            .is_some_and(|pool| history.ledger.of_item(&repeated.id) + DUST >= pool)
 }
 
-fn time(plan: &Plan, place: Place<'_>, history: &History, cap: Option<Duration>, now: Time) -> Option<Allowance> {
+fn time(
+    plan: &Plan,
+    place: Place<'_>,
+    history: &History,
+    cap: Option<Duration>,
+    now: Time,
+) -> Option<Allowance> {
     let of_run = plan.budget.time.map(|limit| limit.saturating_sub(history.run_time(now)));
     let of_loop = place.within.and_then(|(repeated, _)| {
         let limit = repeated.budget.as_ref()?.time?;
-        Some((limit.saturating_sub(history.loop_time(&repeated.id, now)), Some((repeated.id.clone(), limit))))
+        Some((
+            limit.saturating_sub(history.loop_time(&repeated.id, now)),
+            Some((repeated.id.clone(), limit)),
+        ))
     });
     let candidates = [cap, of_run].into_iter().flatten().map(|span| (span, None)).chain(of_loop);
-    candidates.min_by_key(|(span, _)| *span).map(|(span, of_loop)| Allowance { from: now, span, of_loop })
+    candidates.min_by_key(|(span, _)| *span).map(|(span, of_loop)| Allowance {
+        from: now,
+        span,
+        of_loop,
+    })
 }
 
 fn dollars(plan: &Plan, place: Place<'_>, history: &History) -> Option<Grant> {
     let ledger = &history.ledger;
     let codon = place.codon;
     let own_cap = || codon.caps.dollars.map(|cap| Grant::new(cap, "codon cap"));
-    if let Some((repeated, iteration)) = place.within.filter(|(repeated, _)| is_pool(plan, repeated)) {
+    if let Some((repeated, iteration)) =
+        place.within.filter(|(repeated, _)| is_pool(plan, repeated))
+    {
         let pool = repeated.budget.clone().unwrap_or_default();
         let in_loop = loop_pool(plan, repeated, history).map(|total| {
             let earlier_slots = (0..=iteration).flat_map(|round| {
-                let count = if round == iteration { place.codon_index } else { repeated.codons.len() };
+                let count =
+                    if round == iteration { place.codon_index } else { repeated.codons.len() };
                 repeated.codons[..count].iter().map(move |earlier| (&earlier.id, round))
             });
             Division {
                 pool: &pool,
                 total,
                 spent: ledger.of_item(&repeated.id),
-                later_takers: repeated.codons[place.codon_index + 1..].iter().filter(|later| is_taker(&pool, later)).count(),
+                later_takers: repeated.codons[place.codon_index + 1..]
+                    .iter()
+                    .filter(|later| is_taker(&pool, later))
+                    .count(),
             }
-            .grant(codon, earlier_slots.map(|(id, round)| (id, ledger.of_codon(&format!("{id}#{round}").into()))))
+            .grant(
+                codon,
+                earlier_slots
+                    .map(|(id, round)| (id, ledger.of_codon(&format!("{id}#{round}").into()))),
+            )
         });
-        let of_run = plan.budget.dollars.map(|total| Grant::new(total - ledger.total, "global remaining"));
+        let of_run =
+            plan.budget.dollars.map(|total| Grant::new(total - ledger.total(), "global remaining"));
         return in_loop.or_else(own_cap).into_iter().chain(of_run).reduce(Grant::lower);
     }
 
     let Some(total) = plan.budget.dollars else { return own_cap() };
     let pool = &plan.budget;
     let takers = |item: &Item, skip: usize| match item {
-        Item::Loop(repeated) if is_pool(plan, repeated) => usize::from(!pool.shares.contains_key(&repeated.id)),
+        Item::Loop(repeated) if is_pool(plan, repeated) => {
+            usize::from(!pool.shares.contains_key(&repeated.id))
+        }
         _ => item.codons().iter().skip(skip).filter(|later| is_taker(pool, later)).count(),
     };
     let later_takers = match pool.allocation {
@@ -177,8 +221,9 @@ fn dollars(plan: &Plan, place: Place<'_>, history: &History) -> Option<Grant> {
             .map(|(offset, item)| takers(item, if offset == 0 { place.codon_index + 1 } else { 0 }))
             .sum(),
     };
-    let earlier = plan.items[..place.item_index].iter().map(|item| (item.id(), ledger.of_item(item.id())));
-    Some(Division { pool, total, spent: ledger.total, later_takers }.grant(codon, earlier))
+    let earlier =
+        plan.items[..place.item_index].iter().map(|item| (item.id(), ledger.of_item(item.id())));
+    Some(Division { pool, total, spent: ledger.total(), later_takers }.grant(codon, earlier))
 }
 
 fn is_pool(plan: &Plan, repeated: &Loop) -> bool {
@@ -197,21 +242,26 @@ fn unshared(pool: &Pool, total: f64) -> f64 {
 /// All that a loop may spend over its iterations.
 fn loop_pool(plan: &Plan, repeated: &Loop, history: &History) -> Option<f64> {
     let run = &plan.budget;
-    let granted = run.dollars.filter(|_| is_pool(plan, repeated)).map(|total| match run.shares.get(&repeated.id) {
-        Some(share) => share * total,
-        // Less what others spent, so that the grant is the same at each launch and after a resume.
-        None if run.allocation == Allocation::Shared => {
-            total - (history.ledger.total - history.ledger.of_item(&repeated.id))
-        }
-        None => {
-            let takers = plan.items.iter().filter(|item| match item {
-                Item::Codon(codon) => is_taker(run, codon),
-                Item::Loop(other) => !run.shares.contains_key(&other.id),
-            });
-            unshared(run, total) / takers.count() as f64
+    let granted = run.dollars.filter(|_| is_pool(plan, repeated)).map(|total| {
+        match run.shares.get(&repeated.id) {
+            Some(share) => share * total,
+            // Less what others spent, so that the grant is the same at each launch and after a resume.
+            None if run.allocation == Allocation::Shared => {
+                total - (history.ledger.total() - history.ledger.of_item(&repeated.id))
+            }
+            None => {
+                let takers = plan.items.iter().filter(|item| match item {
+                    Item::Codon(codon) => is_taker(run, codon),
+                    Item::Loop(other) => !run.shares.contains_key(&other.id),
+                });
+                unshared(run, total) / takers.count() as f64
+            }
         }
     });
-    granted.into_iter().chain(repeated.budget.as_ref().and_then(|pool| pool.dollars)).reduce(f64::min)
+    granted
+        .into_iter()
+        .chain(repeated.budget.as_ref().and_then(|pool| pool.dollars))
+        .reduce(f64::min)
 }
 
 /// A pool of dollars at the moment that one of its codons launches.
@@ -229,7 +279,8 @@ impl Division<'_> {
         let remaining = total - spent;
         let strict = pool.allocation == Allocation::ProportionalStrict;
         let available = if strict {
-            let unused = |(id, used): (&ItemId, f64)| Some((pool.shares.get(id)? * total - used).max(0.0));
+            let unused =
+                |(id, used): (&ItemId, f64)| Some((pool.shares.get(id)? * total - used).max(0.0));
             remaining - earlier.filter_map(unused).sum::<f64>()
         } else {
             remaining
@@ -239,11 +290,17 @@ impl Division<'_> {
                 let kind = if strict { "strict" } else { "proportional" };
                 let source = format!("{kind} share ({:.0}% of ${total:.2})", share * 100.0);
                 let granted = Grant::new((share * total).min(available), source);
-                let capped = cap.map(|cap| Grant::new(cap, format!("codon cap (share was ${:.2})", granted.amount)));
+                let capped = cap.map(|cap| {
+                    Grant::new(cap, format!("codon cap (share was ${:.2})", granted.amount))
+                });
                 capped.into_iter().fold(granted, Grant::lower)
             }
-            (None, Some(cap)) => Grant::new(cap, "codon cap").lower(Grant::new(remaining, "global remaining")),
-            (None, None) if pool.allocation == Allocation::Shared => Grant::new(remaining, "shared pool"),
+            (None, Some(cap)) => {
+                Grant::new(cap, "codon cap").lower(Grant::new(remaining, "global remaining"))
+            }
+            (None, None) if pool.allocation == Allocation::Shared => {
+                Grant::new(remaining, "shared pool")
+            }
             (None, None) => Grant::new(
                 (unshared(pool, total) / (later_takers + 1) as f64).min(available),
                 if strict { "uniform share (strict)" } else { "uniform share" },

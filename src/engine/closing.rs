@@ -22,7 +22,8 @@ pub struct Closing {
 
 impl Engine {
     pub(super) fn complete_run(&mut self) {
-        let not_run = self.summary().standings.iter().filter(|standing| standing.was_not_run()).count();
+        let not_run =
+            self.summary().standings.iter().filter(|standing| standing.was_not_run()).count();
         if not_run > 0 {
             self.notice(format!("{not_run} codon(s) did not run, because no budget was left."));
         }
@@ -36,7 +37,8 @@ impl Engine {
     }
 
     pub(super) fn end_farewell_if_alone(&mut self) {
-        if self.clients.is_empty() && self.closing.as_ref().is_some_and(|closing| closing.farewell) {
+        if self.clients.is_empty() && self.closing.as_ref().is_some_and(|closing| closing.farewell)
+        {
             self.closing_deadline_passed();
         }
     }
@@ -45,7 +47,9 @@ impl Engine {
         match self.closing.take() {
             Some(Closing { exit, farewell: true, .. }) => self.shut_down(exit),
             Some(Closing { exit: Exit::StoppedByClient, .. }) => {
-                self.exit(Exit::Failed(format!("The running step did not stop within {WATCHDOG:?}")));
+                self.exit(Exit::Failed(format!(
+                    "The running step did not stop within {WATCHDOG:?}"
+                )));
             }
             Some(Closing { exit, .. }) => self.exit(exit),
             None => {}
@@ -63,8 +67,13 @@ impl Engine {
         if self.is_finished() {
             return self.complete_run();
         }
-        let cause = self.history.head().and_then(|head| Some((head.codon_id(), head.verdict()?.failure()?)));
-        let cause = cause.map(|(id, failure)| format!("Codon {id} failed: {}. ", failure.message)).unwrap_or_default();
+        let cause = self
+            .history
+            .head()
+            .and_then(|head| Some((head.codon_id(), head.verdict()?.failure()?)));
+        let cause = cause
+            .map(|(id, failure)| format!("Codon {id} failed: {}. ", failure.message))
+            .unwrap_or_default();
         self.fail_run(Exit::Failed(format!(
             "{cause}The run was waiting for a command, and no client connected within {UNATTENDED_GRACE:?}"
         )));

@@ -1,11 +1,11 @@
 //! Commands from clients.
 
 use super::rollback::Asker;
-use super::starting::{Entry, Interrupt, Stage};
+use super::starting::{Entry, Interrupt};
 use super::{Activity, Effect, Engine, Exit, Fact, projection};
 use crate::protocol::{
-    CodonId, Command, ContinuationReason, ErrorCode, ErrorData, EventBody, Request, RunId, RunSource, Severity,
-    StartingConditions,
+    CodonId, Command, ContinuationReason, ErrorCode, ErrorData, EventBody, Request, RunId,
+    RunSource, Severity, StartingConditions,
 };
 
 const MAX_DEFERRED: usize = 32;
@@ -23,8 +23,10 @@ impl Refusal {
 
 impl Engine {
     pub(super) fn command(&mut self, request: Request) {
-        let starts_something =
-            matches!(request.command, Command::Start { .. } | Command::Next | Command::Redo | Command::Rollback { .. });
+        let starts_something = matches!(
+            request.command,
+            Command::Start { .. } | Command::Next | Command::Redo | Command::Rollback { .. }
+        );
         // A client that reacts to `codon.completed` or to its own stop is right to think the codon over.
         if starts_something && self.is_wrapping_up() && self.deferred.len() < MAX_DEFERRED {
             self.deferred.push_back(request);
@@ -67,11 +69,11 @@ impl Engine {
 
     pub(super) fn interrupt(&mut self, interrupt: Interrupt) {
         if let Activity::Attempt(active) = &mut self.activity
-            && !matches!(active.stage, Stage::Sealing(_))
+            && !active.is_decided()
         {
             active.interrupt = active.interrupt.take().max(Some(interrupt));
-            self.effects.push(Effect::StopJob);
         }
+        self.effects.push(Effect::StopJob);
     }
 
     fn is_wrapping_up(&self) -> bool {
@@ -99,32 +101,44 @@ impl Engine {
             Command::ForceShutdown { .. } => self.exit(forced()),
             Command::ListCheckpoints { run } => self.list_checkpoints(request, run.as_ref())?,
             _ if self.closing.is_some() => {
-                let message = "Cannot execute state-modifying commands while the server is shutting down";
+                let message =
+                    "Cannot execute state-modifying commands while the server is shutting down";
                 return Err(Refusal::new(ErrorCode::ShuttingDown, message));
             }
             _ if matches!(self.activity, Activity::RollingBack(_)) => {
-                let message = "Cannot execute state-modifying commands while rollback is in progress";
+                let message =
+                    "Cannot execute state-modifying commands while rollback is in progress";
                 return Err(Refusal::new(ErrorCode::RollbackInProgress, message));
             }
             Command::Skip => self.skip()?,
-            Command::ForceStop { reason } => self.force_stop(reason.as_deref().unwrap_or("user request"))?,
+            Command::ForceStop { reason } => {
+                self.force_stop(reason.as_deref().unwrap_or("user request"))?
+            }
             Command::Start { codon, skip_rig } => self.start_codon(codon, *skip_rig)?,
-            Command::Next if !self.is_idle() => return busy("Cannot start next codon while current codon is running"),
+            Command::Next if !self.is_idle() => {
+                return busy("Cannot start next codon while current codon is running");
+            }
             Command::Next if self.unsettled().is_none() && self.next_slot().is_none() => {
                 return Err(Refusal::new(ErrorCode::NoMoreCodons, "No more codons to run"));
             }
             Command::Next => self.advance(),
             Command::Redo if !self.is_idle() => return busy("Cannot redo while codon is running"),
             Command::Redo => {
-                let nothing = || Refusal::new(ErrorCode::NothingToRedo, "No codon has been run yet to redo.");
+                let nothing =
+                    || Refusal::new(ErrorCode::NothingToRedo, "No codon has been run yet to redo.");
                 self.start_codon(&self.history.head().ok_or_else(nothing)?.codon_id(), false)?;
             }
             Command::Rollback { .. } if !self.is_idle() => {
-                return busy("Cannot rollback while codon is running. Use 'codon.forceStop' first.");
+                return busy(
+                    "Cannot rollback while codon is running. Use 'codon.forceStop' first.",
+                );
             }
             Command::Rollback { target, auto_restart } => {
                 let destination = self.destination_of(target)?;
-                self.roll_back(destination, Asker::Client { request: request.clone(), restart: *auto_restart });
+                self.roll_back(
+                    destination,
+                    Asker::Client { request: request.clone(), restart: *auto_restart },
+                );
             }
         }
         Ok(())
@@ -138,14 +152,19 @@ impl Engine {
                 self.take_activity();
                 self.start_attempt(self.history[failed].slot().clone(), Entry::Skipping(failed));
             }
-            _ => return Err(Refusal::new(ErrorCode::NoCodonRunning, "No codon is currently running")),
+            _ => {
+                return Err(Refusal::new(
+                    ErrorCode::NoCodonRunning,
+                    "No codon is currently running",
+                ));
+            }
         }
         Ok(())
     }
 
     fn force_stop(&mut self, reason: &str) -> Result<(), Refusal> {
         match &self.activity {
-            Activity::Attempt(active) if !matches!(active.stage, Stage::Sealing(_)) => {
+            Activity::Attempt(active) if !active.is_decided() => {
                 self.interrupt(Interrupt::ForceStop(reason.to_owned()));
             }
             // Only a `beforeCopy` command can be slow here.
@@ -164,23 +183,39 @@ impl Engine {
             .ok_or_else(|| Refusal::new(ErrorCode::UnknownCodon, format!("Unknown codon: {id}")))?;
         if !self.is_idle() {
             let running = self.running_codon().unwrap_or_else(|| id.clone());
-            return Err(Refusal::new(ErrorCode::CodonRunning, format!("Codon already running: {running}")));
+            return Err(Refusal::new(
+                ErrorCode::CodonRunning,
+                format!("Codon already running: {running}"),
+            ));
         }
         if let Some(run) = self.history.current_run()
             && self.history.of_current_run().any(|attempt| attempt.slot().is(&slot))
         {
-            let source = RunSource { run_id: run.id.clone(), after_codon: None, checkpoint_sha: "".into() };
+            let source =
+                RunSource { run_id: run.id.clone(), after_codon: None, checkpoint_sha: "".into() };
             self.record(Fact::RunCompleted);
-            let conditions = StartingConditions::Continuation { source, reason: Some(ContinuationReason::Retry) };
+            let conditions = StartingConditions::Continuation {
+                source,
+                reason: Some(ContinuationReason::Retry),
+            };
             self.open_run(conditions, self.history.position.clone());
         }
         self.start_attempt(slot, if skip_rig { Entry::WithoutRig } else { Entry::Plain });
         Ok(())
     }
 
-    fn list_checkpoints(&mut self, request: &Request, asked: Option<&RunId>) -> Result<(), Refusal> {
+    fn list_checkpoints(
+        &mut self,
+        request: &Request,
+        asked: Option<&RunId>,
+    ) -> Result<(), Refusal> {
         let run = match asked {
-            Some(id) => self.history.runs.iter().find(|run| run.id == *id).ok_or_else(|| format!("Run {id} not found")),
+            Some(id) => self
+                .history
+                .runs
+                .iter()
+                .find(|run| run.id == *id)
+                .ok_or_else(|| format!("Run {id} not found")),
             None => self.history.current_run().ok_or_else(|| "No active run".to_owned()),
         };
         let run = run.map_err(|message| Refusal::new(ErrorCode::RunNotFound, message))?;

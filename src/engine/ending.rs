@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use super::fact::{AttemptId, Ending, Step, Verdict};
 use super::starting::{Active, Entry, Interrupt, Stage};
-use super::{Activity, Effect, Engine, Exit, projection};
+use super::{Activity, Effect, Engine, Exit, SentinelsRefused, projection};
 use crate::harness::{End, Fault, FaultKind, Outcome};
 use crate::plan::{OnExceeded, OnFailure};
-use crate::protocol::{CheckpointType, CodonStatus, ErrorData, EventBody, ExitStatus, Failure, FailureType, Severity, Sha};
+use crate::protocol::{
+    CheckpointType, CodonStatus, ErrorCode, ErrorData, EventBody, ExitStatus, Failure, FailureType,
+    Severity, Sha,
+};
 
 /// A decided ending that waits for its checkpoint.
 pub struct Sealing {
@@ -32,14 +35,21 @@ enum Mendable {
 }
 
 impl Engine {
-    pub(super) fn agent_ended(&mut self, active: Box<Active>, outcome: Outcome, context_exceeded: bool) {
+    pub(super) fn agent_ended(
+        &mut self,
+        active: Box<Active>,
+        outcome: Outcome,
+        context_exceeded: bool,
+    ) {
         let wants_full_context = active.task.codon.extension.is_some()
             || self.route.place(self.history[active.id].slot()).waits_for_full_context();
         let result_received = outcome.end != End::Stopped;
         let mut sealing = match (self.cut_short(&active), outcome.end) {
             (Some(sealing), _) => sealing,
             (None, End::Success) => Sealing::completed(),
-            (None, End::Failed(fault)) if fault.kind == FaultKind::ContextFull && wants_full_context => {
+            (None, End::Failed(fault))
+                if fault.kind == FaultKind::ContextFull && wants_full_context =>
+            {
                 self.notice("Codon completed successfully due to context exceeded (loop termination condition met)");
                 Sealing::completed()
             }
@@ -48,7 +58,11 @@ impl Engine {
                     End::Failed(fault) => fault,
                     _ => Fault::new(FaultKind::NoResult, "The agent stopped without a result"),
                 };
-                self.emit(EventBody::Error(ErrorData::about(&active.task.id, Severity::Codon, &fault.text)));
+                self.emit(EventBody::Error(ErrorData::about(
+                    &active.task.id,
+                    Severity::Codon,
+                    &fault.text,
+                )));
                 self.apply_failure_policy(&active, fault.failure(), Mendable::Yes)
             }
         };
@@ -57,12 +71,13 @@ impl Engine {
         if sealing.ending.verdict != Verdict::Completed {
             sealing.ending.exit_code = outcome.exit_code;
         }
-        self.seal(active, sealing);
+        self.drain_sentinels(active, sealing);
     }
 
     /// Ends an attempt that was interrupted or ran out of budget before its agent started.
     pub(super) fn end_before_launch(&mut self, active: Box<Active>) {
-        let mut sealing = self.cut_short(&active).expect("only an interrupt or a trip stops an attempt");
+        let mut sealing =
+            self.cut_short(&active).expect("only an interrupt or a trip stops an attempt");
         if active.interrupt.is_none() {
             sealing.ending.not_run = true;
             // Clients know no shorter way to `completed`.
@@ -75,30 +90,57 @@ impl Engine {
     }
 
     pub(super) fn rig_failed(&mut self, active: Box<Active>, failure: Failure) {
-        let cause = failure.message.split_once(" operation: ").map_or(&*failure.message, |(_, cause)| cause);
+        let cause = failure
+            .message
+            .split_once(" operation: ")
+            .map_or(&*failure.message, |(_, cause)| cause);
         let message = format!("Rig setup failed: {cause}");
         let sealing = self.apply_failure_policy(&active, failure, Mendable::No);
-        self.fail_unsealed(&active, sealing, Severity::Fatal, message);
+        self.fail_unsealed(active, sealing, Severity::Fatal, message);
     }
 
     pub(super) fn no_session(&mut self, active: Box<Active>) {
         let id = &active.task.id;
-        let message = format!("Codon {id} requires continuation from previous codon but no valid session found.");
+        let message = format!(
+            "Codon {id} requires continuation from previous codon but no valid session found."
+        );
         let sealing = self.apply_failure_policy(&active, permanent(&message), Mendable::No);
-        self.fail_unsealed(&active, sealing, Severity::Codon, message);
+        self.fail_unsealed(active, sealing, Severity::Codon, message);
+    }
+
+    pub(super) fn sentinels_refused(
+        &mut self,
+        active: Box<Active>,
+        SentinelsRefused { refs, reasons }: SentinelsRefused,
+    ) {
+        let message = format!(
+            "Required sentinels failed to load (failCodonIfNotLoaded=true): {} ({reasons})",
+            refs.join(", ")
+        );
+        let failure = Failure {
+            sentinel_refs: Some(refs),
+            ..Failure::new(FailureType::SentinelLoadFailure, false, &message)
+        };
+        let sealing = self.apply_failure_policy(&active, failure, Mendable::No);
+        self.fail_unsealed(active, sealing, Severity::Codon, message);
     }
 
     /// Trying again or going on would hide a broken set-up, so `onFailure` does not apply.
     pub(super) fn launch_failed(&mut self, active: Box<Active>, message: String) {
-        self.fail_unsealed(&active, Sealing::fatal(&message), Severity::Fatal, message);
+        self.fail_unsealed(active, Sealing::fatal(&message), Severity::Fatal, message);
     }
 
     pub(super) fn checkpoint_failed(&mut self, active: Box<Active>, error: &str) {
         let message = format!("Checkpoint creation failed: {error}");
-        self.fail_unsealed(&active, Sealing::fatal(&message), Severity::Fatal, message);
+        self.fail_unsealed(active, Sealing::fatal(&message), Severity::Fatal, message);
     }
 
-    pub(super) fn sealed(&mut self, active: &Active, sealing: Sealing, checkpoint: Result<Sha, String>) {
+    pub(super) fn sealed(
+        &mut self,
+        active: Box<Active>,
+        sealing: Sealing,
+        checkpoint: Result<Sha, String>,
+    ) {
         match (checkpoint, &sealing.ending.verdict) {
             // The exit checkpoint is announced, but is no target for a rollback.
             (Ok(sha), Verdict::Interrupted(_)) => self.record_step(active.id, Step::ExitSaved(sha)),
@@ -109,9 +151,18 @@ impl Engine {
             (Err(error), verdict) => {
                 let message = format!("Checkpoint creation failed: {error}");
                 if *verdict == Verdict::Completed {
-                    return self.fail_unsealed(active, Sealing::fatal(&message), Severity::Fatal, message);
+                    return self.fail_unsealed(
+                        active,
+                        Sealing::fatal(&message),
+                        Severity::Fatal,
+                        message,
+                    );
                 }
-                self.emit(EventBody::Error(ErrorData::about(&active.task.id, Severity::Operation, message)));
+                self.emit(EventBody::Error(ErrorData::about(
+                    &active.task.id,
+                    Severity::Operation,
+                    message,
+                )));
             }
         }
         self.conclude(active, sealing);
@@ -142,9 +193,10 @@ impl Engine {
                 (Verdict::Failed(stopped(format!("Force stopped: {reason}"))), Next::AwaitCommand)
             }
             (Some(Interrupt::Skip), _) => (Verdict::Skipped, Next::Settle),
-            (Some(Interrupt::Shutdown), _) => {
-                (Verdict::Interrupted(stopped("Interrupted by shutdown".into())), Next::AwaitCommand)
-            }
+            (Some(Interrupt::Shutdown), _) => (
+                Verdict::Interrupted(stopped("Interrupted by shutdown".into())),
+                Next::AwaitCommand,
+            ),
             (None, Some(trip)) => {
                 let (word, mut sealing) = match active.task.codon.caps.on_exceeded {
                     OnExceeded::Complete => ("completed", Sealing::completed()),
@@ -163,16 +215,31 @@ impl Engine {
     }
 
     /// The one place where `onFailure` is applied.
-    fn apply_failure_policy(&self, active: &Active, failure: Failure, mendable: Mendable) -> Sealing {
+    fn apply_failure_policy(
+        &self,
+        active: &Active,
+        failure: Failure,
+        mendable: Mendable,
+    ) -> Sealing {
         let retries = self.history[active.id].opening.retries;
         let next = match active.task.codon.on_failure {
-            OnFailure::Ignore => return Sealing { ending: Ending::of(Verdict::Ignored(failure)), next: Next::Settle },
-            OnFailure::Retry { max_retries, delay, max_delay } if failure.retriable && retries < max_retries => {
+            OnFailure::Ignore => {
+                return Sealing {
+                    ending: Ending::of(Verdict::Ignored(failure)),
+                    next: Next::Settle,
+                };
+            }
+            OnFailure::Retry { max_retries, delay, max_delay }
+                if failure.retriable && retries < max_retries =>
+            {
                 let backoff = delay.saturating_mul(2_u32.saturating_pow(retries));
-                let after = failure.retry_after_ms.map_or(backoff, Duration::from_millis).min(max_delay);
+                let after =
+                    failure.retry_after_ms.map_or(backoff, Duration::from_millis).min(max_delay);
                 Next::Retry { max: max_retries, after }
             }
-            OnFailure::Abort if failure.retriable && mendable == Mendable::Yes && !self.options.headless => {
+            OnFailure::Abort
+                if failure.retriable && mendable == Mendable::Yes && !self.options.headless =>
+            {
                 Next::AwaitCommand
             }
             OnFailure::Abort | OnFailure::Retry { .. } => Next::FailRun,
@@ -180,39 +247,65 @@ impl Engine {
         Sealing { ending: Ending::of(Verdict::Failed(failure)), next }
     }
 
-    fn seal(&mut self, mut active: Box<Active>, sealing: Sealing) {
+    pub(super) fn seal(&mut self, active: Box<Active>, sealing: Sealing) {
         let duration = Some(self.history[active.id].duration(self.now));
         match &sealing.ending.verdict {
-            _ if matches!(active.interrupt, Some(Interrupt::ForceStop(_))) => return self.conclude(&active, sealing),
+            _ if matches!(active.interrupt, Some(Interrupt::ForceStop(_))) => {
+                return self.conclude(active, sealing);
+            }
             Verdict::Interrupted(_) => self.start_checkpoint(&active, "exit", None),
-            verdict => self.start_checkpoint(&active, &verdict.checkpoint_type().to_string(), duration),
+            verdict => {
+                self.start_checkpoint(&active, &verdict.checkpoint_type().to_string(), duration)
+            }
         }
-        active.stage = Stage::Sealing(sealing);
-        self.activity = Activity::Attempt(active);
+        self.wait_in(active, Stage::Sealing(sealing));
     }
 
-    fn fail_unsealed(&mut self, active: &Active, sealing: Sealing, severity: Severity, message: String) {
+    fn fail_unsealed(
+        &mut self,
+        active: Box<Active>,
+        sealing: Sealing,
+        severity: Severity,
+        message: String,
+    ) {
         let fatal = sealing.next == Next::FailRun;
         let severity = if fatal { severity } else { Severity::Codon };
-        self.emit(EventBody::Error(ErrorData { fatal, ..ErrorData::about(&active.task.id, severity, message) }));
+        let code = (sealing.ending.verdict.failure()).and_then(|failure| {
+            (failure.kind == FailureType::SentinelLoadFailure)
+                .then_some(ErrorCode::SentinelLoadFailure)
+        });
+        self.emit(EventBody::Error(ErrorData {
+            fatal,
+            code,
+            ..ErrorData::about(&active.task.id, severity, message)
+        }));
         self.conclude(active, sealing);
     }
 
-    fn conclude(&mut self, active: &Active, Sealing { ending, next }: Sealing) {
-        let id = active.task.id.clone();
+    fn conclude(&mut self, active: Box<Active>, sealing: Sealing) {
+        let ending = &sealing.ending;
         let success = ending.verdict == Verdict::Completed;
         self.record_step(active.id, Step::Ended(Box::new(ending.clone())));
         self.emit(EventBody::CodonCompleted {
-            codon_id: id.clone(),
+            codon_id: active.task.id.clone(),
             success,
             cost: self.history.tries(active.id).map(|attempt| attempt.cost).sum(),
             duration: self.history[active.id].duration(self.now).as_millis(),
-            exit_status: if success { ExitStatus::Success } else { ExitStatus::Error { code: ending.exit_code } },
+            exit_status: if success {
+                ExitStatus::Success
+            } else {
+                ExitStatus::Error { code: ending.exit_code }
+            },
             failure_reason: ending.verdict.failure().cloned(),
             failure_ignored: matches!(ending.verdict, Verdict::Ignored(_)).then_some(true),
             budget_exceeded: ending.budget_exceeded,
         });
         self.effects.push(Effect::Tell(self.standing(active.id).to_string()));
+        self.unload_sentinels(active, sealing);
+    }
+
+    pub(super) fn move_on(&mut self, active: &Active, Sealing { ending, next }: Sealing) {
+        let id = &active.task.id;
         self.emit_snapshot();
         if matches!(active.interrupt, Some(Interrupt::ForceStop(_))) {
             self.info(format!("Codon {id} force stopped"));

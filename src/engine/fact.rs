@@ -9,8 +9,8 @@ use serde_with::skip_serializing_none;
 
 use crate::harness::Session;
 use crate::protocol::{
-    BudgetLimits, CheckpointType, CodonId, Exceeded, Failure, ItemId, LoopContext, RunId, SessionId, Sha,
-    StartingConditions, Tokens,
+    BudgetLimits, CheckpointType, CodonId, Exceeded, Failure, ItemId, LoopContext, RunId,
+    SentinelState, SessionId, Sha, StartingConditions, Tokens,
 };
 
 /// An attempt's place among all attempts of the execution, from 0.
@@ -20,14 +20,25 @@ pub struct AttemptId(pub(super) usize);
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Fact {
-    RunStarted { run: RunId, pid: u32, conditions: StartingConditions, position: Position },
+    RunStarted {
+        run: RunId,
+        pid: u32,
+        conditions: StartingConditions,
+        position: Position,
+    },
     RunCompleted,
     RunFailed,
     RunCrashed,
     AttemptStarted(Box<Opening>),
-    Attempt { attempt: AttemptId, step: Step },
+    Attempt {
+        attempt: AttemptId,
+        step: Step,
+    },
     /// A rollback has saved the workspace. It is owed until the next run starts.
-    RollbackBegan { recovery: Sha, destination: Destination },
+    RollbackBegan {
+        recovery: Sha,
+        destination: Destination,
+    },
 }
 
 #[skip_serializing_none]
@@ -54,19 +65,52 @@ pub struct Opening {
 pub enum Step {
     Tracking(Tracking),
     Starting,
-    Launched { limits: BudgetLimits, previous_session: Option<SessionId> },
+    Launched {
+        limits: BudgetLimits,
+        previous_session: Option<SessionId>,
+    },
     SessionOpened(Session),
-    Spent { model: String, cost: f64, tokens: Tokens },
+    Spent {
+        model: String,
+        cost: f64,
+        tokens: Tokens,
+    },
     Replied,
     /// The harness's own figures for the whole attempt so far.
-    Totalled { cost: f64, tokens: Tokens },
+    Totalled {
+        cost: f64,
+        tokens: Tokens,
+    },
     Extended,
-    Checkpointed { kind: CheckpointType, sha: Sha },
+    SideSpent(SideSpend),
+    Sentinels(Vec<SentinelState>),
+    DrainingSentinels,
+    Checkpointed {
+        kind: CheckpointType,
+        sha: Sha,
+    },
     /// The files as a shutdown found them.
     ExitSaved(Sha),
     Ended(Box<Ending>),
     /// Its outputs and archive are done, so a resume need not come back to it.
-    Settled { ended_loop: bool },
+    Settled {
+        ended_loop: bool,
+    },
+}
+
+/// A model reply that is not the agent's own. It counts against the run's ceiling only.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SideSpend {
+    pub purpose: Purpose,
+    pub model: String,
+    pub cost: f64,
+    pub tokens: Tokens,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Purpose {
+    Sentinel(String),
 }
 
 /// The checkpointed patterns grew. `baseline` holds their matches as the attempt found them, so that
@@ -119,7 +163,9 @@ impl Verdict {
     pub fn failure(&self) -> Option<&Failure> {
         match self {
             Self::Completed | Self::Skipped => None,
-            Self::Failed(failure) | Self::Ignored(failure) | Self::Interrupted(failure) => Some(failure),
+            Self::Failed(failure) | Self::Ignored(failure) | Self::Interrupted(failure) => {
+                Some(failure)
+            }
         }
     }
 

@@ -6,11 +6,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::fact::{AttemptId, Cursor, Destination, Ending, Fact, Opening, Position, Slot, Step, Tracking, Verdict};
+use super::fact::{
+    AttemptId, Cursor, Destination, Ending, Fact, Opening, Position, Slot, Step, Tracking, Verdict,
+};
 use crate::harness::Session;
 use crate::protocol::{
-    BudgetLimits, CheckpointType, CodonId, CodonStatus, Failure, FailureType, ItemId, RunId, RunStatus, SessionId,
-    Sha, StartingConditions, Time, Tokens,
+    BudgetLimits, CheckpointType, CodonId, CodonStatus, Failure, FailureType, ItemId, RunId,
+    RunStatus, SentinelState, SessionId, Sha, StartingConditions, Time, Tokens,
 };
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -70,6 +72,7 @@ pub struct Attempt {
     pub tokens: Tokens,
     pub replies: u32,
     pub extensions: u32,
+    pub sentinels: Vec<SentinelState>,
     pub ending: Option<(Time, Ending)>,
     pub settled: bool,
     pub ended_loop: bool,
@@ -79,12 +82,19 @@ pub struct Attempt {
 /// Every dollar spent, abandoned attempts included.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Ledger {
-    pub total: f64,
+    /// What the codons' agents spent.
+    pub agents: f64,
+    /// What was spent beside them, as by sentinels.
+    pub side: f64,
     by_item: HashMap<ItemId, f64>,
     by_codon: HashMap<CodonId, f64>,
 }
 
 impl Ledger {
+    pub fn total(&self) -> f64 {
+        self.agents + self.side
+    }
+
     pub fn of_item(&self, item: &ItemId) -> f64 {
         self.by_item.get(item).copied().unwrap_or_default()
     }
@@ -130,7 +140,11 @@ impl Attempt {
     }
 
     pub fn needs_settling(&self) -> bool {
-        !self.settled && matches!(self.verdict(), Some(Verdict::Completed | Verdict::Skipped | Verdict::Ignored(_)))
+        !self.settled
+            && matches!(
+                self.verdict(),
+                Some(Verdict::Completed | Verdict::Skipped | Verdict::Ignored(_))
+            )
     }
 
     pub fn duration(&self, now: Time) -> Duration {
@@ -231,8 +245,13 @@ impl History {
         self.line_from(self.position.head)
     }
 
-    pub(super) fn line_from(&self, head: Option<AttemptId>) -> impl Iterator<Item = &Attempt> + Clone {
-        std::iter::successors(head.map(|id| &self[id]), |attempt| attempt.parent.map(|id| &self[id]))
+    pub(super) fn line_from(
+        &self,
+        head: Option<AttemptId>,
+    ) -> impl Iterator<Item = &Attempt> + Clone {
+        std::iter::successors(head.map(|id| &self[id]), |attempt| {
+            attempt.parent.map(|id| &self[id])
+        })
     }
 
     /// The attempt and the automatic tries before it, newest first.
@@ -290,7 +309,8 @@ impl History {
 
     fn open_attempt(&mut self, at: Time, opening: &Opening) -> Result<(), Misfit> {
         let run = self.runs.len().checked_sub(1).ok_or(Misfit)?;
-        let prepared = opening.prepared_by.map(|id| self.attempts.get(id.0).ok_or(Misfit)).transpose()?;
+        let prepared =
+            opening.prepared_by.map(|id| self.attempts.get(id.0).ok_or(Misfit)).transpose()?;
         let parent = self.head();
         // After a rollback to a rig checkpoint, the files are that checkpoint's and not the parent's.
         let restored = prepared.filter(|prepared| Some(prepared.id) != self.position.head);
@@ -320,6 +340,7 @@ impl History {
             tokens: Tokens::default(),
             replies: 0,
             extensions: 0,
+            sentinels: Vec::new(),
             ending: None,
             settled: false,
             ended_loop: false,
@@ -359,6 +380,12 @@ impl History {
             Step::Replied => attempt.replies += 1,
             Step::Totalled { cost, tokens } => (attempt.cost, attempt.tokens) = (*cost, *tokens),
             Step::Extended => attempt.extensions += 1,
+            Step::SideSpent(spend) => {
+                self.ledger.side += spend.cost;
+                return Ok(());
+            }
+            Step::Sentinels(states) => attempt.sentinels = states.clone(),
+            Step::DrainingSentinels => attempt.move_to(CodonStatus::CompletingSentinels),
             Step::Checkpointed { kind, sha } => {
                 attempt.tip = Some(sha.clone());
                 attempt.files = Some(sha.clone());
@@ -369,7 +396,9 @@ impl History {
             }
             Step::ExitSaved(sha) => attempt.tip = Some(sha.clone()),
             Step::Ended(ending) => attempt.end(at, (**ending).clone()),
-            Step::Settled { ended_loop } => (attempt.settled, attempt.ended_loop) = (true, *ended_loop),
+            Step::Settled { ended_loop } => {
+                (attempt.settled, attempt.ended_loop) = (true, *ended_loop)
+            }
         }
         let spent = attempt.cost - cost_before;
         if spent != 0.0 {
@@ -381,7 +410,7 @@ impl History {
     fn charge(&mut self, id: AttemptId, dollars: f64) {
         let attempt = &self.attempts[id.0];
         self.runs[attempt.run].cost += dollars;
-        self.ledger.total += dollars;
+        self.ledger.agents += dollars;
         *self.ledger.by_item.entry(attempt.slot().item().clone()).or_default() += dollars;
         *self.ledger.by_codon.entry(attempt.codon_id()).or_default() += dollars;
     }

@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::fact::{AttemptId, Cursor, Ending, Fact, Opening, Position, Slot, Step, Tracking, Verdict};
+use super::fact::{
+    AttemptId, Cursor, Ending, Fact, Opening, Position, Slot, Step, Tracking, Verdict,
+};
 use super::history::{History, Misfit};
 use crate::harness::Session;
 use crate::plan::HarnessKind;
 use crate::protocol::{
-    BudgetLimits, CheckpointType, CodonId, CodonRecord, CodonStatus, ContinuationReason, Failure, FailureType, RunRecord,
-    RunStatus, StartingConditions, StateFile, Time,
+    BudgetLimits, CheckpointType, CodonId, CodonRecord, CodonStatus, ContinuationReason, Failure,
+    FailureType, RunRecord, RunStatus, StartingConditions, StateFile, Time,
 };
 
 /// What the import needs of a plan entry's codon.
@@ -42,11 +44,20 @@ struct Importer {
 }
 
 pub fn import(state: &StateFile) -> Result<Vec<(Time, Fact)>, Misfit> {
-    let codons = (state.execution_plan.iter())
-        .map(|entry| (entry.codon_id.clone(), Recorded::deserialize(&*entry.codon).unwrap_or_default()));
-    let loop_entries = state.execution_plan.iter().filter_map(|entry| Some((&entry.loop_context.as_ref()?.context.loop_id, &entry.codon_id)));
+    let codons = (state.execution_plan.iter()).map(|entry| {
+        (entry.codon_id.clone(), Recorded::deserialize(&*entry.codon).unwrap_or_default())
+    });
+    let loop_entries = state
+        .execution_plan
+        .iter()
+        .filter_map(|entry| Some((&entry.loop_context.as_ref()?.context.loop_id, &entry.codon_id)));
     let last_of_loops = loop_entries.collect::<HashMap<_, _>>().into_values().cloned().collect();
-    let mut importer = Importer { codons: codons.collect(), last_of_loops, history: History::default(), facts: Vec::new() };
+    let mut importer = Importer {
+        codons: codons.collect(),
+        last_of_loops,
+        history: History::default(),
+        facts: Vec::new(),
+    };
     for run in state.runs.iter().rev() {
         importer.run(run)?;
     }
@@ -63,7 +74,10 @@ impl Importer {
     fn run(&mut self, run: &RunRecord) -> Result<(), Misfit> {
         let conditions = run.starting_conditions.clone();
         let position = self.position(&conditions);
-        self.record(run.start_time, Fact::RunStarted { run: run.run_id.clone(), pid: run.server_pid, conditions, position })?;
+        self.record(
+            run.start_time,
+            Fact::RunStarted { run: run.run_id.clone(), pid: run.server_pid, conditions, position },
+        )?;
         for codon in &run.codons {
             self.attempt(codon)?;
         }
@@ -77,20 +91,32 @@ impl Importer {
     }
 
     fn position(&self, conditions: &StartingConditions) -> Position {
-        let StartingConditions::Continuation { source, reason } = conditions else { return Position::default() };
+        let StartingConditions::Continuation { source, reason } = conditions else {
+            return Position::default();
+        };
         let owner = self.history.attempts.iter().rev().find_map(|attempt| {
-            Some((attempt, attempt.checkpoints().find(|(_, sha)| **sha == source.checkpoint_sha)?.0))
+            Some((
+                attempt,
+                attempt.checkpoints().find(|(_, sha)| **sha == source.checkpoint_sha)?.0,
+            ))
         });
         match owner.filter(|_| *reason != Some(ContinuationReason::Retry)) {
-            Some((attempt, CheckpointType::RigSetup)) => Position { head: attempt.parent, cursor: Cursor::Prepared(attempt.id) },
-            Some((attempt, _)) => Position { head: Some(attempt.id), cursor: Cursor::After(attempt.id) },
+            Some((attempt, CheckpointType::RigSetup)) => {
+                Position { head: attempt.parent, cursor: Cursor::Prepared(attempt.id) }
+            }
+            Some((attempt, _)) => {
+                Position { head: Some(attempt.id), cursor: Cursor::After(attempt.id) }
+            }
             None => self.history.position.clone(),
         }
     }
 
     fn attempt(&mut self, record: &CodonRecord) -> Result<(), Misfit> {
         let id = &record.codon_id;
-        let base = id.rsplit_once('#').filter(|_| record.loop_context.is_some()).map_or(&**id, |(base, _)| base);
+        let base = id
+            .rsplit_once('#')
+            .filter(|_| record.loop_context.is_some())
+            .map_or(&**id, |(base, _)| base);
         let slot = Slot { codon: base.into(), within: record.loop_context.clone() };
         let attempt = AttemptId(self.history.attempts.len());
         // The reference keeps one log for all tries of a codon, so each is imported as a first try.
@@ -105,7 +131,11 @@ impl Importer {
         };
         self.record(record.start_time, Fact::AttemptStarted(Box::new(opening)))?;
         for step in self.steps(attempt, record) {
-            let at = if matches!(step, Step::Ended(_) | Step::Settled { .. }) { record.end_time } else { None };
+            let at = if matches!(step, Step::Ended(_) | Step::Settled { .. }) {
+                record.end_time
+            } else {
+                None
+            };
             self.record(at.unwrap_or(record.start_time), Fact::Attempt { attempt, step })?;
         }
         Ok(())
@@ -117,15 +147,18 @@ impl Importer {
         let attempt = &self.history[id];
         let mut steps = Vec::new();
 
-        let added: Vec<_> = codon.checkpointed_files.iter().filter(|new| !attempt.patterns.contains(new)).collect();
+        let added: Vec<_> =
+            codon.checkpointed_files.iter().filter(|new| !attempt.patterns.contains(new)).collect();
         if !added.is_empty() {
             let patterns: Arc<[String]> = attempt.patterns.iter().chain(added).cloned().collect();
             steps.push(Step::Tracking(Tracking { patterns, baseline: attempt.tip.clone() }));
         }
         let reached = record.failed_during.or(record.skipped_during).unwrap_or(record.status);
         steps.extend((reached != CodonStatus::Preparing).then_some(Step::Starting));
-        let checkpointed = |kind| move |sha: &_| Step::Checkpointed { kind, sha: Clone::clone(sha) };
-        steps.extend(record.rig_setup_checkpoint.iter().map(checkpointed(CheckpointType::RigSetup)));
+        let checkpointed =
+            |kind| move |sha: &_| Step::Checkpointed { kind, sha: Clone::clone(sha) };
+        steps
+            .extend(record.rig_setup_checkpoint.iter().map(checkpointed(CheckpointType::RigSetup)));
         if record.claude_log_path.is_some() {
             let previous_session = record.previous_session_id.clone();
             steps.push(Step::Launched { limits: BudgetLimits::default(), previous_session });
@@ -134,20 +167,44 @@ impl Importer {
             let model = &codon.model;
             let on_claude = model.harness_override.is_none()
                 && (model.provider_id == "anthropic" || model.model_id.contains("anthropic."));
-            let (harness, folder) =
-                if on_claude { (HarnessKind::Claude, "claude-sessions") } else { (HarnessKind::Builtin, "pi-sessions") };
-            let transcript = PathBuf::from(format!(".hankweave/logs/{folder}/{}.jsonl", crate::protocol::file_name(id)));
+            let (harness, folder) = if on_claude {
+                (HarnessKind::Claude, "claude-sessions")
+            } else {
+                (HarnessKind::Builtin, "pi-sessions")
+            };
+            let transcript = PathBuf::from(format!(
+                ".hankweave/logs/{folder}/{}.jsonl",
+                crate::protocol::file_name(id)
+            ));
             steps.push(Step::SessionOpened(Session { id: id.clone(), harness, transcript }));
         }
         steps.extend((0..record.assistant_message_count.unwrap_or(0)).map(|_| Step::Replied));
         steps.extend((0..record.extension_count.unwrap_or(0)).map(|_| Step::Extended));
+        let sentinels =
+            record.sentinels.iter().flat_map(|all| all.executed.iter().chain(&all.loaded));
+        steps.extend(sentinels.cloned().map(Step::Sentinels));
         steps.push(Step::Totalled {
-            cost: record.final_cost.or(record.partial_cost).or(record.current_cost).unwrap_or_default(),
-            tokens: record.final_tokens.or(record.partial_tokens).or(record.current_tokens).unwrap_or_default(),
+            cost: record
+                .final_cost
+                .or(record.partial_cost)
+                .or(record.current_cost)
+                .unwrap_or_default(),
+            tokens: record
+                .final_tokens
+                .or(record.partial_tokens)
+                .or(record.current_tokens)
+                .unwrap_or_default(),
         });
 
-        let failure = || record.failure_reason.clone().unwrap_or_else(|| Failure::new(FailureType::Unknown, false, ""));
-        let was_stopped = |failure: Failure| failure.message == "Server crashed" || failure.message.starts_with("Force stopped");
+        let failure = || {
+            record
+                .failure_reason
+                .clone()
+                .unwrap_or_else(|| Failure::new(FailureType::Unknown, false, ""))
+        };
+        let was_stopped = |failure: Failure| {
+            failure.message == "Server crashed" || failure.message.starts_with("Force stopped")
+        };
         let (verdict, checkpoint) = match record.status {
             CodonStatus::Completed => (Verdict::Completed, &record.completion_checkpoint),
             CodonStatus::Skipped => (Verdict::Skipped, &record.skip_checkpoint),
@@ -165,7 +222,11 @@ impl Importer {
             budget_exceeded: record.budget_exceeded,
             ..Ending::of(verdict)
         })));
-        steps.extend(moved_on.then(|| Step::Settled { ended_loop: self.last_of_loops.contains(&record.codon_id) }));
+        steps.extend(
+            moved_on.then(|| Step::Settled {
+                ended_loop: self.last_of_loops.contains(&record.codon_id),
+            }),
+        );
         steps
     }
 }

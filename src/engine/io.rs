@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::{Fact, Tracking};
+use super::{Fact, SideSpend, Tracking};
 use crate::harness::{Outcome, Session, Spend};
 use crate::plan::{Codon, Globs};
 use crate::protocol::{
-    CheckpointType, ClientId, CodonId, EventBody, Failure, LoopContext, PromptMetadata, Request, RunId, Sha,
-    Snapshot, StateTransition,
+    CheckpointType, ClientId, CodonId, EventBody, Failure, LoopContext, PromptMetadata, Request,
+    RunId, SentinelState, Sha, Snapshot, StateTransition, UnloadReason,
 };
 
 #[derive(Debug)]
@@ -21,6 +22,7 @@ pub enum Input {
     Request(Request),
     FileChanged(String),
     Agent(AgentNews),
+    SentinelSpent(SideSpend),
     Done(Done),
 }
 
@@ -40,7 +42,10 @@ pub enum Effect {
     Record(Fact, Option<Box<StateTransition>>),
     Emit(EventBody),
     /// Journal `recent`; connected clients get `whole` where there is one.
-    EmitSnapshot { recent: Box<Snapshot>, whole: Option<Box<Snapshot>> },
+    EmitSnapshot {
+        recent: Box<Snapshot>,
+        whole: Option<Box<Snapshot>>,
+    },
     Reply(ClientId, EventBody),
     /// A line for the person who started the run.
     Tell(String),
@@ -49,6 +54,8 @@ pub enum Effect {
     StopJob,
     /// Let the agent finish what is paid for, and nothing more.
     StopSpending,
+    /// The run's ceiling is reached, so sentinels make no further call.
+    SilenceSentinels,
     Exit(Exit),
 }
 
@@ -66,12 +73,24 @@ pub enum Exit {
 pub enum Job {
     Checkpoint(CheckpointJob),
     Rig(Task),
+    LoadSentinels(Task),
     Agent(AgentJob),
+    /// Let the sentinels finish their calls, for this long at most.
+    DrainSentinels(Duration),
+    /// Drain them once more, of what the codon's end triggered, and unload them.
+    UnloadSentinels(Duration, UnloadReason),
     /// `repeat` is set when an earlier try may have delivered some of the files.
-    Deliver { task: Task, repeat: bool },
+    Deliver {
+        task: Task,
+        repeat: bool,
+    },
     Archive(ArchiveJob),
     /// Save the whole workspace before a rollback, if the store still holds `target`.
-    SaveRecovery { target: Option<Sha>, recorded: Vec<Sha>, reason: String },
+    SaveRecovery {
+        target: Option<Sha>,
+        recorded: Vec<Sha>,
+        reason: String,
+    },
     Restore(Box<Restoration>),
 }
 
@@ -79,12 +98,21 @@ pub enum Job {
 pub enum Done {
     Checkpoint(Result<Sha, String>),
     Rig(Result<(), Halt<Failure>>),
+    /// Answers each sentinel job.
+    Sentinels(Result<Vec<SentinelState>, SentinelsRefused>),
     /// The error is one that kept the harness from starting.
     Agent(Result<Outcome, String>),
     Deliver(Result<(), Halt<String>>),
     Archive,
     SaveRecovery(Result<Recovery, RecoveryError>),
     Restore(Result<(), String>),
+}
+
+/// Required sentinels that could not load.
+#[derive(Debug)]
+pub struct SentinelsRefused {
+    pub refs: Vec<String>,
+    pub reasons: String,
 }
 
 #[derive(Debug)]

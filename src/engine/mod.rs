@@ -17,6 +17,7 @@ mod projection;
 mod resume;
 mod rollback;
 mod route;
+mod sentinels;
 mod settling;
 mod starting;
 mod summary;
@@ -28,7 +29,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use fact::{Fact, Tracking};
+pub use fact::{Fact, Purpose, SideSpend, Tracking};
 pub use history::History;
 pub use import::import;
 pub use io::*;
@@ -36,8 +37,8 @@ pub use summary::{CodonState, Summary};
 
 use crate::plan::Plan;
 use crate::protocol::{
-    ClientId, EventBody, FileAccess, IdleReason, Request, RollbackTarget, RunId, StartingConditions, StateFile,
-    Time, timed_id,
+    ClientId, EventBody, FileAccess, IdleReason, Request, RollbackTarget, RunId,
+    StartingConditions, StateFile, Time, timed_id,
 };
 use closing::Closing;
 use fact::{AttemptId, Position, Slot, Step};
@@ -59,6 +60,8 @@ pub struct Options {
     pub headless: bool,
     /// Recorded logs are played, so no rig runs.
     pub replay: bool,
+    /// False where no model may be called.
+    pub sentinels: bool,
     pub has_output_directory: bool,
     /// Roll back to this and exit, instead of running.
     pub rollback: Option<RollbackTarget>,
@@ -85,10 +88,15 @@ pub struct Engine {
 
 enum Activity {
     /// Waiting for a command. `since` restarts whenever a client that could send one leaves.
-    Idle { since: Time },
+    Idle {
+        since: Time,
+    },
     Attempt(Box<Active>),
     Settling(Settling),
-    RetryWait { failed: AttemptId, until: Time },
+    RetryWait {
+        failed: AttemptId,
+        until: Time,
+    },
     RollingBack(Rollback),
     Exited,
 }
@@ -123,8 +131,11 @@ impl Engine {
             Input::Joined { client, can_write } => self.joined(client, can_write),
             Input::Left { client } => self.left(&client),
             Input::Request(request) => self.command(request),
-            Input::FileChanged(path) => self.recent_file = Some(FileAccess { path, timestamp: now }),
+            Input::FileChanged(path) => {
+                self.recent_file = Some(FileAccess { path, timestamp: now })
+            }
             Input::Agent(news) => self.agent_news(news),
+            Input::SentinelSpent(spend) => self.sentinel_spent(spend),
             Input::Done(done) => self.job_done(done),
         }
         self.run_deferred();
@@ -182,12 +193,17 @@ impl Engine {
     fn joined(&mut self, client: ClientId, can_write: bool) {
         self.clients.insert(client, can_write);
         if !self.options.autostart && self.is_idle() && self.closing.is_none() {
-            self.announce_idle(IdleReason::Startup, "Server ready. Waiting for commands (autostart disabled).");
+            self.announce_idle(
+                IdleReason::Startup,
+                "Server ready. Waiting for commands (autostart disabled).",
+            );
         }
     }
 
     fn left(&mut self, client: &ClientId) {
-        if let (Some(true), Activity::Idle { since }) = (self.clients.remove(client), &mut self.activity) {
+        if let (Some(true), Activity::Idle { since }) =
+            (self.clients.remove(client), &mut self.activity)
+        {
             *since = self.now;
         }
         self.end_farewell_if_alone();
@@ -213,7 +229,9 @@ impl Engine {
     }
 
     fn record(&mut self, fact: Fact) {
-        self.history.apply(self.now, &fact).expect("the engine records only facts that fit its history");
+        self.history
+            .apply(self.now, &fact)
+            .expect("the engine records only facts that fit its history");
         let transition = self.history.transition(&fact, &self.options.execution).map(Box::new);
         self.effects.push(Effect::Record(fact, transition));
     }

@@ -10,8 +10,9 @@ use super::history::{Attempt, History};
 use super::route::Route;
 use crate::plan::Pool;
 use crate::protocol::{
-    Change, CheckpointType, CodonRecord, CodonStatus, FileAccess, LastStatus, ListedCheckpoint, MoveMetadata, PlanEntry,
-    PlanLoopContext, ResultingState, RunId, RunRecord, Snapshot, StateFile, StateTransition, Transition, TransitionData,
+    Change, CheckpointType, CodonRecord, CodonStatus, FileAccess, LastStatus, ListedCheckpoint,
+    MoveMetadata, PlanEntry, PlanLoopContext, ResultingState, RunId, RunRecord, SentinelsRecord,
+    Snapshot, StateFile, StateTransition, Transition, TransitionData,
 };
 
 /// Clients expect a `claudePid`. It is above any pid that a system hands out, so that it can never
@@ -39,17 +40,31 @@ pub fn state_file(history: &History, route: &Route, execution: &Path) -> StateFi
     StateFile {
         runs,
         current_run_id: history.current_run().map(|run| run.id.clone()),
-        execution_plan: route.slots(history).into_iter().map(|slot| plan_entry(route, slot)).collect(),
+        execution_plan: route
+            .slots(history)
+            .into_iter()
+            .map(|slot| plan_entry(route, slot))
+            .collect(),
     }
 }
 
 /// With the newest `limit` ended attempts of the current line.
-pub fn snapshot(history: &History, limit: usize, running: Duration, recent_file: Option<FileAccess>) -> Snapshot {
+pub fn snapshot(
+    history: &History,
+    limit: usize,
+    running: Duration,
+    recent_file: Option<FileAccess>,
+) -> Snapshot {
     Snapshot {
         current_codon: history.head().filter(|head| head.ending.is_none()).map(record),
-        completed_codons: history.line().filter(|attempt| attempt.ending.is_some()).take(limit).map(record).collect(),
+        completed_codons: history
+            .line()
+            .filter(|attempt| attempt.ending.is_some())
+            .take(limit)
+            .map(record)
+            .collect(),
         file_tree: Vec::new(),
-        total_cost: history.ledger.total,
+        total_cost: history.ledger.agents,
         total_time: running.as_millis(),
         recent_file_access: recent_file,
         is_rolling_back: false,
@@ -58,7 +73,11 @@ pub fn snapshot(history: &History, limit: usize, running: Duration, recent_file:
 
 /// Newest first, of one run or of all.
 pub fn checkpoints(history: &History, run: Option<&RunId>) -> Vec<ListedCheckpoint> {
-    let attempts = history.attempts.iter().rev().filter(|attempt| run.is_none_or(|id| history.run_of(attempt).id == *id));
+    let attempts = history
+        .attempts
+        .iter()
+        .rev()
+        .filter(|attempt| run.is_none_or(|id| history.run_of(attempt).id == *id));
     attempts
         .flat_map(|attempt| {
             attempt.checkpoints().rev().map(move |(kind, sha)| ListedCheckpoint {
@@ -100,10 +119,13 @@ impl History {
                 let last_codon_status = status.map_or(LastStatus::Unknown, LastStatus::Known);
                 (None, Change::RunCrashed { detected_at: run.ended?, last_codon_status })
             }
-            Fact::AttemptStarted(opening) => {
-                (self.attempts.last(), Change::CodonStarted { loop_context: opening.slot.within.clone() })
+            Fact::AttemptStarted(opening) => (
+                self.attempts.last(),
+                Change::CodonStarted { loop_context: opening.slot.within.clone() },
+            ),
+            Fact::Attempt { attempt, step } => {
+                (Some(&self[*attempt]), change(&self[*attempt], step, &run.id)?)
             }
-            Fact::Attempt { attempt, step } => (Some(&self[*attempt]), change(&self[*attempt], step, &run.id)?),
             Fact::RollbackBegan { .. } => return None,
         };
         let codon_id = attempt.map(Attempt::codon_id);
@@ -119,7 +141,7 @@ impl History {
             resulting_state: ResultingState {
                 current_run_id: current.map(|run| run.id.clone()),
                 run_count: self.runs.len(),
-                total_cost: self.ledger.total,
+                total_cost: self.ledger.agents,
                 current_run_cost: current.map_or(0.0, |run| run.cost),
             },
         })
@@ -139,18 +161,39 @@ fn change(attempt: &Attempt, step: &Step, run: &RunId) -> Option<Change> {
     };
     let nothing = MoveMetadata::default();
     Some(match step {
-        Step::Tracking(_) | Step::Settled { .. } => return None,
-        Step::Starting => moved(MoveMetadata { checkpoint_sha: attempt.rig_checkpoint.clone(), ..nothing }),
+        Step::Tracking(_) | Step::SideSpent(_) | Step::Settled { .. } => return None,
+        // Clients take a record with a final status to be closed.
+        Step::Sentinels(_) if attempt.status.is_final() => return None,
+        Step::Sentinels(states) => Change::SentinelStatesUpdated {
+            sentinel_states: states.clone(),
+            total_cost: sentinel_cost(attempt),
+        },
+        Step::DrainingSentinels => moved(MoveMetadata {
+            sentinel_count: Some(attempt.sentinels.len()),
+            sentinel_ids: Some(
+                attempt.sentinels.iter().map(|sentinel| sentinel.id.clone()).collect(),
+            ),
+            ..nothing
+        }),
+        Step::Starting => {
+            moved(MoveMetadata { checkpoint_sha: attempt.rig_checkpoint.clone(), ..nothing })
+        }
         Step::Launched { previous_session, .. } => moved(MoveMetadata {
             claude_pid: Some(NO_PID),
             claude_log_path: Some(attempt.opening.log.clone()),
             previous_session_id: previous_session.clone(),
             ..nothing
         }),
-        Step::SessionOpened(session) => moved(MoveMetadata { claude_session_id: Some(session.id.clone()), ..nothing }),
-        Step::Spent { cost, tokens, .. } => Change::CostsIncremented { cost_delta: *cost, tokens_delta: *tokens },
+        Step::SessionOpened(session) => {
+            moved(MoveMetadata { claude_session_id: Some(session.id.clone()), ..nothing })
+        }
+        Step::Spent { cost, tokens, .. } => {
+            Change::CostsIncremented { cost_delta: *cost, tokens_delta: *tokens }
+        }
         Step::Replied => Change::AssistantMessageCountUpdated { new_count: attempt.replies },
-        Step::Totalled { cost, tokens } => Change::CodonFinalCostSet { final_cost: *cost, final_tokens: *tokens },
+        Step::Totalled { cost, tokens } => {
+            Change::CodonFinalCostSet { final_cost: *cost, final_tokens: *tokens }
+        }
         Step::Extended => Change::ExtensionCountUpdated { extension_count: attempt.extensions },
         Step::Checkpointed { kind, sha } => checkpoint(*kind, sha),
         Step::ExitSaved(sha) => checkpoint(CheckpointType::Skipped, sha),
@@ -174,7 +217,8 @@ fn change(attempt: &Attempt, step: &Step, run: &RunId) -> Option<Change> {
 
 fn record(attempt: &Attempt) -> CodonRecord {
     let is = |status| attempt.status == status;
-    let (completed, failed, skipped) = (is(CodonStatus::Completed), is(CodonStatus::Failed), is(CodonStatus::Skipped));
+    let (completed, failed, skipped) =
+        (is(CodonStatus::Completed), is(CodonStatus::Failed), is(CodonStatus::Skipped));
     let launched = attempt.limits.is_some();
     let in_session = attempt.session.is_some() || completed;
     let counting = in_session && !failed && !skipped;
@@ -186,6 +230,11 @@ fn record(attempt: &Attempt) -> CodonRecord {
         status: attempt.status,
         loop_context: attempt.slot().within.clone(),
         rig_setup_checkpoint: attempt.rig_checkpoint.clone(),
+        sentinels: (!attempt.sentinels.is_empty()).then(|| SentinelsRecord {
+            loaded: ending.is_none().then(|| attempt.sentinels.clone()),
+            executed: ending.is_some().then(|| attempt.sentinels.clone()),
+            total_cost: sentinel_cost(attempt),
+        }),
         claude_pid: launched.then_some(NO_PID),
         claude_log_path: launched.then(|| attempt.opening.log.clone()),
         previous_session_id: attempt.previous_session.clone(),
@@ -211,9 +260,14 @@ fn record(attempt: &Attempt) -> CodonRecord {
     }
 }
 
+fn sentinel_cost(attempt: &Attempt) -> f64 {
+    attempt.sentinels.iter().map(|sentinel| sentinel.total_cost).sum()
+}
+
 fn plan_entry(route: &Route, slot: Slot) -> PlanEntry {
     let place = route.place(&slot);
-    let loop_budget = place.within.and_then(|(repeated, _)| repeated.budget.as_ref()).map(pool_record);
+    let loop_budget =
+        place.within.and_then(|(repeated, _)| repeated.budget.as_ref()).map(pool_record);
     PlanEntry {
         codon: place.codon.record.clone(),
         codon_id: slot.id(),

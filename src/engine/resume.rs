@@ -24,17 +24,31 @@ impl Engine {
         }
 
         let head = self.history.position.head;
-        let left_files_behind = |attempt: &Attempt| !attempt.was_not_run() && attempt.verdict() != Some(&Verdict::Skipped);
+        let left_files_behind = |attempt: &Attempt| {
+            !attempt.was_not_run() && attempt.verdict() != Some(&Verdict::Skipped)
+        };
         let cursor = match self.history.position.cursor {
             prepared @ Cursor::Prepared(_) => prepared,
-            _ if self.history.line().take_while(|attempt| !attempt.is_done()).any(left_files_behind) => {
+            _ if self
+                .history
+                .line()
+                .take_while(|attempt| !attempt.is_done())
+                .any(left_files_behind) =>
+            {
                 let destination = Destination::Checkpoint(self.last_sound_point(Attempt::is_done));
                 return self.roll_back(destination, Asker::Startup);
             }
             // Codons that were skipped, or had no budget, get another chance.
-            _ => self.history.line().find(|attempt| attempt.is_done()).map_or(Cursor::Beginning, |done| Cursor::After(done.id)),
+            _ => self
+                .history
+                .line()
+                .find(|attempt| attempt.is_done())
+                .map_or(Cursor::Beginning, |done| Cursor::After(done.id)),
         };
-        self.open_run(self.conditions_at(cursor, ContinuationReason::Continue), Position { head, cursor });
+        self.open_run(
+            self.conditions_at(cursor, ContinuationReason::Continue),
+            Position { head, cursor },
+        );
         self.begin();
     }
 
@@ -63,11 +77,16 @@ impl Engine {
         let reusable = |first: &&Attempt| {
             first.rig_checkpoint.is_some()
                 && self.route.find(first.slot()).is_some_and(|place| {
-                    (place.item_index, place.codon_index, first.slot().iteration().unwrap_or(0)) == (0, 0, 0)
+                    (place.item_index, place.codon_index, first.slot().iteration().unwrap_or(0))
+                        == (0, 0, 0)
                         && first.opening.fingerprint.as_ref() == Some(&place.codon.fingerprint)
                 })
         };
-        self.history.line().last().filter(reusable).map_or(Cursor::Beginning, |first| Cursor::Prepared(first.id))
+        self.history
+            .line()
+            .last()
+            .filter(reusable)
+            .map_or(Cursor::Beginning, |first| Cursor::Prepared(first.id))
     }
 
     /// Edits to the part of the hank that is already behind us do not apply, and that must be said.
@@ -84,7 +103,14 @@ impl Engine {
             for codon in item.codons() {
                 let id = &codon.id;
                 match ran_as.get(id) {
-                    Some(ran) if ran.succeeded() && ran.opening.fingerprint.as_ref().is_some_and(|then| *then != codon.fingerprint) => {
+                    Some(ran)
+                        if ran.succeeded()
+                            && ran
+                                .opening
+                                .fingerprint
+                                .as_ref()
+                                .is_some_and(|then| *then != codon.fingerprint) =>
+                    {
                         notices.push(format!("Codon {id} has changed since it completed, and that work is not done again."));
                     }
                     None if index < reached && !item_ran => {

@@ -8,11 +8,12 @@ use super::commands::Refusal;
 use super::fact::{AttemptId, Cursor, Destination, Position};
 use super::history::Attempt;
 use super::{
-    Activity, Done, Engine, Exit, Fact, Job, Recovery, RecoveryError, Restoration, RestoreScope, RestoreTarget, Undone,
+    Activity, Done, Engine, Exit, Fact, Job, Recovery, RecoveryError, Restoration, RestoreScope,
+    RestoreTarget, Undone,
 };
 use crate::protocol::{
-    CheckpointChoice, CheckpointType, CodonId, ContinuationReason, ErrorCode, ErrorData, EventBody, IdleReason, Request,
-    RollbackTarget, RunId, RunSource, Severity, Sha, StartingConditions,
+    CheckpointChoice, CheckpointType, CodonId, ContinuationReason, ErrorCode, ErrorData, EventBody,
+    IdleReason, Request, RollbackTarget, RunId, RunSource, Severity, Sha, StartingConditions,
 };
 
 pub struct Rollback {
@@ -33,44 +34,88 @@ impl Engine {
         let not_found = |message: String| Refusal::new(ErrorCode::CheckpointNotFound, message);
         match target {
             RollbackTarget::Checkpoint(prefix) => self.destination_by_prefix(prefix),
+            RollbackTarget::Name(name)
+                if self.history.line().any(|attempt| *attempt.codon_id() == **name) =>
+            {
+                self.destination_of(&RollbackTarget::Codon(
+                    name.as_str().into(),
+                    CheckpointChoice::End,
+                ))
+            }
+            RollbackTarget::Name(name) => {
+                self.destination_by_prefix(name).map_err(|refusal| match refusal.code {
+                    ErrorCode::CheckpointNotFound => {
+                        not_found(format!("{name} is no codon or checkpoint of this execution"))
+                    }
+                    _ => refusal,
+                })
+            }
             RollbackTarget::Codon(id, choice) => {
                 let attempt = (self.history.line().find(|attempt| attempt.codon_id() == *id))
-                    .ok_or_else(|| not_found(format!("Codon {id} not found in execution history")))?;
+                    .ok_or_else(|| {
+                        not_found(format!("Codon {id} not found in execution history"))
+                    })?;
                 let mut kinds = attempt.checkpoints().map(|(kind, _)| kind);
                 let kind = match choice {
                     CheckpointChoice::Start => kinds.next(),
                     CheckpointChoice::End => kinds.next_back(),
-                    CheckpointChoice::Of(wanted) => kinds.find(|kind| kind == wanted),
+                    CheckpointChoice::RigSetup => {
+                        kinds.find(|&kind| kind == CheckpointType::RigSetup)
+                    }
+                    CheckpointChoice::Completed => {
+                        kinds.find(|&kind| kind == CheckpointType::Completed)
+                    }
+                    CheckpointChoice::Error => kinds.find(|&kind| kind == CheckpointType::Error),
+                    CheckpointChoice::Skipped => {
+                        kinds.find(|&kind| kind == CheckpointType::Skipped)
+                    }
                 };
-                kind.map(|kind| destination(attempt, kind))
-                    .ok_or_else(|| not_found(format!("No {choice} checkpoint found for codon {id}")))
+                kind.map(|kind| destination(attempt, kind)).ok_or_else(|| {
+                    not_found(format!("No {choice} checkpoint found for codon {id}"))
+                })
             }
-            RollbackTarget::LastSuccess if self.history.head().is_none() => {
-                Err(not_found("Recovery degraded: no git-confirmed checkpoint in execution history".into()))
+            RollbackTarget::LastSuccess if self.history.head().is_none() => Err(not_found(
+                "Recovery degraded: no git-confirmed checkpoint in execution history".into(),
+            )),
+            RollbackTarget::LastSuccess => {
+                Ok(Destination::Checkpoint(self.last_sound_point(Attempt::succeeded)))
             }
-            RollbackTarget::LastSuccess => Ok(Destination::Checkpoint(self.last_sound_point(Attempt::succeeded))),
-            RollbackTarget::Undo => (self.history.recoveries.last().map(|(sha, _)| Destination::Recovery(sha.clone())))
-                .ok_or_else(|| not_found("There is no rollback to undo".into())),
+            RollbackTarget::Undo => {
+                (self.history.recoveries.last().map(|(sha, _)| Destination::Recovery(sha.clone())))
+                    .ok_or_else(|| not_found("There is no rollback to undo".into()))
+            }
         }
     }
 
     pub(super) fn roll_back(&mut self, destination: Destination, asker: Asker) {
         let target = self.commit_of(&destination);
-        let baselines = self.undone(&destination).filter_map(|attempt| attempt.tracking.as_ref()?.baseline.clone());
-        let recorded = baselines.chain(target.clone()).chain(self.history.head().and_then(|head| head.tip.clone()));
+        let baselines = self
+            .undone(&destination)
+            .filter_map(|attempt| attempt.tracking.as_ref()?.baseline.clone());
+        let recorded = baselines
+            .chain(target.clone())
+            .chain(self.history.head().and_then(|head| head.tip.clone()));
         let reason = match asker {
             Asker::Startup => "startup recovery",
             _ => "rollback",
         };
-        self.start_job(Job::SaveRecovery { recorded: recorded.collect(), target, reason: reason.into() });
+        self.start_job(Job::SaveRecovery {
+            recorded: recorded.collect(),
+            target,
+            reason: reason.into(),
+        });
         self.activity = Activity::RollingBack(Rollback { destination, asker, target: None });
     }
 
     pub(super) fn rollback_job_done(&mut self, rollback: Rollback, done: Done) {
         match done {
             Done::SaveRecovery(Ok(recovery)) => self.restore(rollback, recovery),
-            Done::SaveRecovery(Err(RecoveryError::CheckpointLost(sha))) => self.checkpoint_lost(rollback, &sha),
-            Done::SaveRecovery(Err(RecoveryError::Storage(error))) => self.rollback_refused(rollback.asker, &error),
+            Done::SaveRecovery(Err(RecoveryError::CheckpointLost(sha))) => {
+                self.checkpoint_lost(rollback, &sha)
+            }
+            Done::SaveRecovery(Err(RecoveryError::Storage(error))) => {
+                self.rollback_refused(rollback.asker, &error)
+            }
             Done::Restore(Ok(())) => self.restored(rollback),
             // The files are now in between. The rollback stays owed, and the next start finishes it.
             Done::Restore(Err(error)) => self.stop_recovery(&error),
@@ -78,13 +123,19 @@ impl Engine {
         }
     }
 
-    pub(super) fn conditions_at(&self, cursor: Cursor, reason: ContinuationReason) -> StartingConditions {
+    pub(super) fn conditions_at(
+        &self,
+        cursor: Cursor,
+        reason: ContinuationReason,
+    ) -> StartingConditions {
         let Some(id) = cursor.attempt() else { return StartingConditions::Fresh };
         let attempt = &self.history[id];
         let source = RunSource {
             run_id: self.history.run_of(attempt).id.clone(),
             after_codon: (cursor != Cursor::Prepared(id)).then(|| attempt.codon_id()),
-            checkpoint_sha: self.commit_of(&Destination::Checkpoint(cursor)).unwrap_or_else(|| "".into()),
+            checkpoint_sha: self
+                .commit_of(&Destination::Checkpoint(cursor))
+                .unwrap_or_else(|| "".into()),
         };
         StartingConditions::Continuation { source, reason: Some(reason) }
     }
@@ -96,7 +147,11 @@ impl Engine {
             let mut found = Vec::new();
             for attempt in attempts {
                 for (kind, sha) in attempt.checkpoints().filter(|(_, sha)| matches(sha)) {
-                    found.push((sha.clone(), format!("{} ({kind})", attempt.codon_id()), destination(attempt, kind)));
+                    found.push((
+                        sha.clone(),
+                        format!("{} ({kind})", attempt.codon_id()),
+                        destination(attempt, kind),
+                    ));
                 }
             }
             found
@@ -104,19 +159,25 @@ impl Engine {
         let mut found = among(&mut self.history.line());
         if found.is_empty() {
             found = among(&mut self.history.attempts.iter().rev());
-            let recoveries = self.history.recoveries.iter().map(|(sha, _)| sha).filter(|sha| matches(sha));
-            found.extend(recoveries.map(|sha| (sha.clone(), "recovery snapshot".into(), Destination::Recovery(sha.clone()))));
+            let recoveries =
+                self.history.recoveries.iter().map(|(sha, _)| sha).filter(|sha| matches(sha));
+            found.extend(recoveries.map(|sha| {
+                (sha.clone(), "recovery snapshot".into(), Destination::Recovery(sha.clone()))
+            }));
         }
         // Retries share their rig checkpoint.
         let mut seen = HashSet::new();
         found.retain(|(sha, ..)| seen.insert(sha.clone()));
         if found.len() > 1 {
-            let lines: Vec<_> = found.iter().map(|(sha, label, _)| format!("  {sha} {label}")).collect();
-            let message = format!("Ambiguous checkpoint SHA '{prefix}'. It matches:\n{}", lines.join("\n"));
+            let lines: Vec<_> =
+                found.iter().map(|(sha, label, _)| format!("  {sha} {label}")).collect();
+            let message =
+                format!("Ambiguous checkpoint SHA '{prefix}'. It matches:\n{}", lines.join("\n"));
             return Err(Refusal::new(ErrorCode::AmbiguousCheckpoint, message));
         }
         found.pop().map(|(.., destination)| destination).ok_or_else(|| {
-            let message = format!("Checkpoint {prefix} not found in any run (current or historical)");
+            let message =
+                format!("Checkpoint {prefix} not found in any run (current or historical)");
             Refusal::new(ErrorCode::CheckpointNotFound, message)
         })
     }
@@ -124,7 +185,9 @@ impl Engine {
     fn commit_of(&self, destination: &Destination) -> Option<Sha> {
         match *destination {
             Destination::Recovery(ref sha) => Some(sha.clone()),
-            Destination::Checkpoint(Cursor::Prepared(id)) => self.history[id].rig_checkpoint.clone(),
+            Destination::Checkpoint(Cursor::Prepared(id)) => {
+                self.history[id].rig_checkpoint.clone()
+            }
             Destination::Checkpoint(cursor) => self.history[cursor.attempt()?].files.clone(),
         }
     }
@@ -135,7 +198,9 @@ impl Engine {
                 let recovery = self.history.recoveries.iter().rfind(|(sha, _)| sha == wanted);
                 recovery.map(|(_, position)| position.clone()).unwrap_or_default()
             }
-            Destination::Checkpoint(cursor @ Cursor::Prepared(id)) => Position { head: self.history[id].parent, cursor },
+            Destination::Checkpoint(cursor @ Cursor::Prepared(id)) => {
+                Position { head: self.history[id].parent, cursor }
+            }
             Destination::Checkpoint(cursor) => Position { head: cursor.attempt(), cursor },
         }
     }
@@ -159,34 +224,61 @@ impl Engine {
     /// Newest first. A recovery snapshot holds every file, so it needs no attempt undone.
     fn undone(&self, destination: &Destination) -> impl Iterator<Item = &Attempt> {
         let kept: HashSet<_> = self.kept(destination).map(|attempt| attempt.id).collect();
-        self.history.line_from(self.files_head()).take_while(move |attempt| !kept.contains(&attempt.id))
+        self.history
+            .line_from(self.files_head())
+            .take_while(move |attempt| !kept.contains(&attempt.id))
     }
 
     fn restore(&mut self, mut rollback: Rollback, recovery: Recovery) {
         let destination = &rollback.destination;
-        let reason = if matches!(rollback.asker, Asker::Startup) { "startup recovery" } else { "rollback" };
-        self.notice(format!("Recovery snapshot: work tree saved to {} ({}) before {reason}", recovery.branch, recovery.sha));
+        let reason =
+            if matches!(rollback.asker, Asker::Startup) { "startup recovery" } else { "rollback" };
+        self.notice(format!(
+            "Recovery snapshot: work tree saved to {} ({}) before {reason}",
+            recovery.branch, recovery.sha
+        ));
 
         let target = self.restore_target(&rollback, &recovery);
-        let supplied: HashSet<&PathBuf> = self.kept(destination).flat_map(|kept| &kept.opening.rig_targets).collect();
-        let is_shared = |path: &PathBuf| supplied.iter().any(|kept| kept.starts_with(path) || path.starts_with(kept));
+        let supplied: HashSet<&PathBuf> =
+            self.kept(destination).flat_map(|kept| &kept.opening.rig_targets).collect();
+        let is_shared = |path: &PathBuf| {
+            supplied.iter().any(|kept| kept.starts_with(path) || path.starts_with(kept))
+        };
         let undone: Vec<_> = (self.undone(destination))
             .map(|attempt| Undone {
                 codon: attempt.codon_id(),
                 name: attempt.opening.name.clone(),
-                checkpoint: attempt.checkpoints().next_back().map(|(kind, sha)| (kind, sha.clone())),
-                rig_targets: attempt.opening.rig_targets.iter().filter(|path| !is_shared(path)).cloned().collect(),
+                checkpoint: attempt
+                    .checkpoints()
+                    .next_back()
+                    .map(|(kind, sha)| (kind, sha.clone())),
+                rig_targets: attempt
+                    .opening
+                    .rig_targets
+                    .iter()
+                    .filter(|path| !is_shared(path))
+                    .cloned()
+                    .collect(),
                 tracking: attempt.tracking.clone(),
             })
             .collect();
         // Going back to an attempt's rig also abandons what was archived when that attempt ended.
         let own_end = match *destination {
-            Destination::Checkpoint(Cursor::Prepared(id)) => self.history[id].final_checkpoint.clone(),
+            Destination::Checkpoint(Cursor::Prepared(id)) => {
+                self.history[id].final_checkpoint.clone()
+            }
             _ => None,
         };
-        let abandoned = self.undone(destination).filter_map(|attempt| attempt.final_checkpoint.clone()).chain(own_end).collect();
+        let abandoned = self
+            .undone(destination)
+            .filter_map(|attempt| attempt.final_checkpoint.clone())
+            .chain(own_end)
+            .collect();
 
-        self.record(Fact::RollbackBegan { recovery: recovery.sha.clone(), destination: destination.clone() });
+        self.record(Fact::RollbackBegan {
+            recovery: recovery.sha.clone(),
+            destination: destination.clone(),
+        });
         self.emit(EventBody::RollbackStarted {
             from_run: self.newest_run(),
             from_codon: self.history.head().map_or_else(|| target.codon.clone(), Attempt::codon_id),
@@ -195,9 +287,19 @@ impl Engine {
             checkpoint_type: target.kind.clone(),
             codons_to_process: undone.iter().map(|step| step.codon.clone()).collect(),
         });
-        let undo_key = self.history.recoveries.last().map_or_else(|| recovery.sha.clone(), |(sha, _)| sha.clone());
+        let undo_key = self
+            .history
+            .recoveries
+            .last()
+            .map_or_else(|| recovery.sha.clone(), |(sha, _)| sha.clone());
         rollback.target = Some(target.clone());
-        self.start_job(Job::Restore(Box::new(Restoration { recovery, undo_key, undone, abandoned, target })));
+        self.start_job(Job::Restore(Box::new(Restoration {
+            recovery,
+            undo_key,
+            undone,
+            abandoned,
+            target,
+        })));
         self.activity = Activity::RollingBack(rollback);
     }
 
@@ -237,7 +339,8 @@ impl Engine {
             Asker::CommandLine => false,
             Asker::Client { restart, .. } => restart,
         };
-        self.effects.push(super::Effect::Tell(format!("Rolled back to {codon} ({kind}, {sha:.8})")));
+        self.effects
+            .push(super::Effect::Tell(format!("Rolled back to {codon} ({kind}, {sha:.8})")));
         self.emit(EventBody::RollbackCompleted {
             from_run,
             to_run: self.newest_run(),
@@ -253,10 +356,16 @@ impl Engine {
             Asker::Startup => self.begin(),
             Asker::CommandLine => self.shut_down(Exit::RolledBack),
             _ if self.unsettled().is_none() && self.next_slot().is_none() => {
-                self.announce_idle(IdleReason::RollbackCompleted, "Rollback completed. No next codon to run.");
+                self.announce_idle(
+                    IdleReason::RollbackCompleted,
+                    "Rollback completed. No next codon to run.",
+                );
             }
             _ if restart => self.advance(),
-            _ => self.announce_idle(IdleReason::RollbackCompleted, "Rollback completed. Use 'codon.next' to continue."),
+            _ => self.announce_idle(
+                IdleReason::RollbackCompleted,
+                "Rollback completed. Use 'codon.next' to continue.",
+            ),
         }
     }
 
@@ -276,7 +385,11 @@ impl Engine {
         // Running finished codons again would repeat their spend, so only the files are given up on.
         let message = format!("Recovery degraded: {lost}. Going on with the files as they are.");
         self.effects.push(super::Effect::Tell(message.clone()));
-        self.emit(EventBody::Error(ErrorData { message, severity: Some(Severity::Warning), ..ErrorData::default() }));
+        self.emit(EventBody::Error(ErrorData {
+            message,
+            severity: Some(Severity::Warning),
+            ..ErrorData::default()
+        }));
         self.continue_from(&rollback.destination);
         self.begin();
     }
@@ -286,7 +399,10 @@ impl Engine {
         match asker {
             _ if self.closing.is_some() => self.finish_closing(),
             Asker::Client { request, .. } => {
-                self.refuse(&request, Refusal::new(ErrorCode::RollbackFailed, format!("Rollback failed: {error}")));
+                self.refuse(
+                    &request,
+                    Refusal::new(ErrorCode::RollbackFailed, format!("Rollback failed: {error}")),
+                );
             }
             Asker::Startup | Asker::CommandLine => self.stop_recovery(error),
         }
@@ -295,7 +411,12 @@ impl Engine {
     fn stop_recovery(&mut self, error: &str) {
         let message = format!("Recovery stopped: {error}");
         let severity = Some(Severity::Fatal);
-        self.emit(EventBody::Error(ErrorData { message: message.clone(), fatal: true, severity, ..ErrorData::default() }));
+        self.emit(EventBody::Error(ErrorData {
+            message: message.clone(),
+            fatal: true,
+            severity,
+            ..ErrorData::default()
+        }));
         self.fail_run(Exit::Failed(message));
     }
 

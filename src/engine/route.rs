@@ -43,7 +43,10 @@ impl Place<'_> {
 impl Route {
     pub fn new(plan: Arc<Plan>) -> Self {
         let places = plan.items.iter().enumerate().flat_map(|(item_index, item)| {
-            item.codons().iter().enumerate().map(move |(index, codon)| (codon.id.clone(), (item_index, index)))
+            item.codons()
+                .iter()
+                .enumerate()
+                .map(move |(index, codon)| (codon.id.clone(), (item_index, index)))
         });
         Self { places: places.collect(), plan }
     }
@@ -84,30 +87,47 @@ impl Route {
     }
 
     /// The newest attempts of whatever comes just before `slot`, newest first.
-    pub fn predecessors<'a>(&self, slot: &Slot, history: &'a History) -> impl Iterator<Item = &'a Attempt> + use<'a> {
+    pub fn predecessors<'a>(
+        &self,
+        slot: &Slot,
+        history: &'a History,
+    ) -> impl Iterator<Item = &'a Attempt> + use<'a> {
         let place = self.place(slot);
         let (previous_slot, previous_item) = match (place.within, place.codon_index) {
             (Some((repeated, iteration @ 1..)), 0) => {
                 (self.slot(place.item_index, repeated.codons.len() - 1, iteration - 1), None)
             }
-            (Some((_, iteration)), index @ 1..) => (self.slot(place.item_index, index - 1, iteration), None),
-            _ => (None, place.item_index.checked_sub(1).map(|index| self.plan.items[index].id().clone())),
+            (Some((_, iteration)), index @ 1..) => {
+                (self.slot(place.item_index, index - 1, iteration), None)
+            }
+            _ => (
+                None,
+                place.item_index.checked_sub(1).map(|index| self.plan.items[index].id().clone()),
+            ),
         };
         // A loop may have ended on any of its codons, so the history says which slot was its last.
         let previous = previous_slot.or_else(|| {
             let item = previous_item?;
-            history.line().find(|attempt| *attempt.slot().item() == item).map(|attempt| attempt.slot().clone())
+            history
+                .line()
+                .find(|attempt| *attempt.slot().item() == item)
+                .map(|attempt| attempt.slot().clone())
         });
-        history.line().filter(move |attempt| previous.as_ref().is_some_and(|slot| attempt.slot().is(slot)))
+        history
+            .line()
+            .filter(move |attempt| previous.as_ref().is_some_and(|slot| attempt.slot().is(slot)))
     }
 
     /// The flat plan that clients see: each loop up to the iteration that it has reached.
     pub fn slots(&self, history: &History) -> Vec<Slot> {
         // For each item: its last iteration, and the codon at which that one was cut short.
         let mut reached: HashMap<usize, (u32, Option<usize>)> = HashMap::new();
-        let upcoming = self.next(history).filter(|_| history.head().is_none_or(|head| head.settled));
+        let upcoming =
+            self.next(history).filter(|_| history.head().is_none_or(|head| head.settled));
         let known = upcoming.iter().map(|slot| (slot, false));
-        for (slot, cut) in known.chain(history.line().map(|attempt| (attempt.slot(), attempt.ended_loop))) {
+        for (slot, cut) in
+            known.chain(history.line().map(|attempt| (attempt.slot(), attempt.ended_loop)))
+        {
             if let Some((place, iteration)) = self.find(slot).zip(slot.iteration()) {
                 let here = (iteration, cut.then_some(place.codon_index));
                 let furthest = reached.entry(place.item_index).or_insert(here);
@@ -120,8 +140,11 @@ impl Route {
         for (item_index, item) in self.plan.items.iter().enumerate() {
             let (last, cut) = reached.get(&item_index).copied().unwrap_or_default();
             for iteration in 0..=last {
-                let count = cut.filter(|_| iteration == last).map_or(item.codons().len(), |index| index + 1);
-                slots.extend((0..count).filter_map(|index| self.slot(item_index, index, iteration)));
+                let count = cut
+                    .filter(|_| iteration == last)
+                    .map_or(item.codons().len(), |index| index + 1);
+                slots
+                    .extend((0..count).filter_map(|index| self.slot(item_index, index, iteration)));
             }
         }
         slots
@@ -141,7 +164,9 @@ impl Route {
             Some((_, iteration)) if !place.ends_iteration() => {
                 self.slot(place.item_index, place.codon_index + 1, iteration)
             }
-            Some((_, iteration)) if !place.in_last_iteration() => self.slot(place.item_index, 0, iteration + 1),
+            Some((_, iteration)) if !place.in_last_iteration() => {
+                self.slot(place.item_index, 0, iteration + 1)
+            }
             _ => self.slot(place.item_index + 1, 0, 0),
         }
     }
@@ -152,6 +177,11 @@ impl Route {
             Item::Loop(repeated) => Some((repeated, iteration)),
             Item::Codon(_) => None,
         };
-        Some(self.slot_of(Place { item_index, codon_index, codon: item.codons().get(codon_index)?, within }))
+        Some(self.slot_of(Place {
+            item_index,
+            codon_index,
+            codon: item.codons().get(codon_index)?,
+            within,
+        }))
     }
 }

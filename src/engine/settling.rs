@@ -33,7 +33,9 @@ impl Engine {
     /// Takes the next step of the run, whatever `autostart` says.
     pub(super) fn advance(&mut self) {
         match (self.unsettled(), self.next_slot()) {
-            (Some(attempt), _) => self.deliver(Settling { attempt, stage: Stage::Outputs, then_start: true }, true),
+            (Some(attempt), _) => {
+                self.deliver(Settling { attempt, stage: Stage::Outputs, then_start: true }, true)
+            }
             (None, Some(slot)) => self.start_attempt(slot, Entry::Plain),
             (None, None) if self.options.autostart => self.complete_run(),
             (None, None) => self.announce_waiting(),
@@ -53,12 +55,21 @@ impl Engine {
         match (&settling.stage, done) {
             (_, Done::Deliver(Err(Halt::Failed(message)))) if self.closing.is_none() => {
                 let codon = self.history[settling.attempt].codon_id();
-                self.emit(EventBody::Error(ErrorData::about(&codon, Severity::Operation, &message)));
-                self.fail_run(Exit::Failed(format!("The outputs of codon {codon} were not delivered: {message}")));
+                self.emit(EventBody::Error(ErrorData::about(
+                    &codon,
+                    Severity::Operation,
+                    &message,
+                )));
+                self.fail_run(Exit::Failed(format!(
+                    "The outputs of codon {codon} were not delivered: {message}"
+                )));
             }
             _ if self.closing.is_some() => self.finish_closing(),
             (_, Done::Deliver(Err(_))) => {
-                self.info(format!("Codon {} force stopped", self.history[settling.attempt].codon_id()));
+                self.info(format!(
+                    "Codon {} force stopped",
+                    self.history[settling.attempt].codon_id()
+                ));
             }
             (Stage::Outputs, _) => self.archive_codon(settling),
             (Stage::CodonArchive, _) => self.archive_loop(settling),
@@ -89,7 +100,10 @@ impl Engine {
             return self.archive_loop(settling);
         }
         self.start_job(Job::Archive(ArchiveJob {
-            owner: ArchiveOwner::Codon { id: attempt.codon_id(), within: attempt.slot().within.clone() },
+            owner: ArchiveOwner::Codon {
+                id: attempt.codon_id(),
+                within: attempt.slot().within.clone(),
+            },
             globs: globs.clone(),
             checkpoint: attempt.final_checkpoint.clone(),
         }));
@@ -107,7 +121,8 @@ impl Engine {
                     globs: repeated.archive.clone(),
                     checkpoint: attempt.final_checkpoint.clone(),
                 }));
-                self.activity = Activity::Settling(Settling { stage: Stage::LoopArchive(end), ..settling });
+                self.activity =
+                    Activity::Settling(Settling { stage: Stage::LoopArchive(end), ..settling });
             }
             _ => self.settled(&settling, end),
         }
@@ -118,22 +133,28 @@ impl Engine {
         let (repeated, _) = place.within?;
         let ending = attempt.ending()?;
         let failed = |attempt: &Attempt| attempt.verdict().and_then(Verdict::failure).is_some();
-        if ending.budget_exceeded.is_some() || budget::loop_is_spent(&self.route.plan, repeated, &self.history, self.now) {
+        if ending.budget_exceeded.is_some()
+            || budget::loop_is_spent(&self.route.plan, repeated, &self.history, self.now)
+        {
             Some(LoopEnd::Budget)
         } else if place.waits_for_full_context() && ending.context_exceeded {
             Some(LoopEnd::ContextExceeded)
         } else if place.ends_iteration() && place.in_last_iteration() {
             Some(LoopEnd::IterationLimit)
         } else {
-            (place.ends_iteration() && place.waits_for_full_context() && self.iteration_of(attempt).all(failed))
-                .then_some(LoopEnd::Stalled)
+            (place.ends_iteration()
+                && place.waits_for_full_context()
+                && self.iteration_of(attempt).all(failed))
+            .then_some(LoopEnd::Stalled)
         }
     }
 
     /// The attempts of the iteration that `last` ends, newest first.
     fn iteration_of<'a>(&'a self, last: &'a Attempt) -> impl Iterator<Item = &'a Attempt> + Clone {
         let place = |attempt: &'a Attempt| (attempt.slot().item(), attempt.slot().iteration());
-        self.history.line_from(Some(last.id)).take_while(move |attempt| place(attempt) == place(last))
+        self.history
+            .line_from(Some(last.id))
+            .take_while(move |attempt| place(attempt) == place(last))
     }
 
     fn settled(&mut self, settling: &Settling, end: Option<LoopEnd>) {
@@ -141,13 +162,19 @@ impl Engine {
         let ended_loop = end.is_some_and(|end| end != LoopEnd::IterationLimit);
         self.record_step(settling.attempt, Step::Settled { ended_loop });
         self.announce_iteration(settling.attempt, end);
-        if self.options.autostart || settling.then_start { self.advance() } else { self.announce_waiting() }
+        if self.options.autostart || settling.then_start {
+            self.advance()
+        } else {
+            self.announce_waiting()
+        }
     }
 
     fn announce_iteration(&mut self, last: AttemptId, end: Option<LoopEnd>) {
         let attempt = &self.history[last];
         let place = self.route.place(attempt.slot());
-        let Some((repeated, iteration)) = place.within.filter(|_| end.is_some() || place.ends_iteration()) else {
+        let Some((repeated, iteration)) =
+            place.within.filter(|_| end.is_some() || place.ends_iteration())
+        else {
             return;
         };
         let loop_id = repeated.id.clone();
@@ -155,10 +182,15 @@ impl Engine {
         let event = EventBody::LoopIterationCompleted {
             loop_id: loop_id.clone(),
             iteration,
-            duration_ms: attempts.clone().map(|attempt| attempt.duration(self.now).as_millis()).sum(),
+            duration_ms: attempts
+                .clone()
+                .map(|attempt| attempt.duration(self.now).as_millis())
+                .sum(),
             cost_usd: attempts.clone().map(|attempt| attempt.cost).sum(),
             tokens_used: attempts
-                .map(|attempt| attempt.tokens.input_tokens.saturating_add(attempt.tokens.output_tokens))
+                .map(|attempt| {
+                    attempt.tokens.input_tokens.saturating_add(attempt.tokens.output_tokens)
+                })
                 .fold(0, u64::saturating_add),
             is_final: end.is_some(),
             termination_reason: match end {
@@ -168,8 +200,12 @@ impl Engine {
             },
         };
         match end {
-            Some(LoopEnd::Budget) => self.notice(format!("Loop {loop_id} ended in iteration {iteration}: budget limit reached")),
-            Some(LoopEnd::Stalled) => self.notice(format!("Loop {loop_id} ended: every codon of iteration {iteration} failed")),
+            Some(LoopEnd::Budget) => self.notice(format!(
+                "Loop {loop_id} ended in iteration {iteration}: budget limit reached"
+            )),
+            Some(LoopEnd::Stalled) => self.notice(format!(
+                "Loop {loop_id} ended: every codon of iteration {iteration} failed"
+            )),
             _ => {}
         }
         self.emit(event);

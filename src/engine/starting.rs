@@ -5,11 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::budget::{Limits, Trip};
+use super::ending::Sealing;
 use super::fact::{AttemptId, Cursor, Opening, Slot, Step, Tracking};
 use super::{Activity, CheckpointJob, Done, Engine, Fact, Halt, Job, Task};
 use crate::harness::Session;
 use crate::plan::RigAction;
-use crate::protocol::{CheckpointType, EventBody, PromptMetadata, RigType, Sha, Time, Tokens, file_name};
+use crate::protocol::{
+    CheckpointType, EventBody, PromptMetadata, RigType, Sha, Time, Tokens, file_name,
+};
 
 /// The attempt that is under way.
 pub struct Active {
@@ -29,9 +32,12 @@ pub struct Active {
 pub enum Stage {
     Baseline(Arc<[String]>),
     Rig { started: Time },
+    LoadingSentinels { rig_took: Option<Duration> },
     RigCheckpoint { rig_took: Duration },
     Agent,
-    Sealing(super::ending::Sealing),
+    DrainingSentinels(Sealing),
+    Sealing(Sealing),
+    UnloadingSentinels(Sealing),
 }
 
 /// Why someone ended an attempt early. A later variant outranks an earlier one.
@@ -43,8 +49,16 @@ pub enum Interrupt {
 }
 
 impl Active {
+    /// Whether its ending is settled, so that an interrupt can only hurry it.
+    pub fn is_decided(&self) -> bool {
+        matches!(
+            self.stage,
+            Stage::DrainingSentinels(_) | Stage::Sealing(_) | Stage::UnloadingSentinels(_)
+        )
+    }
+
     pub fn is_ending(&self) -> bool {
-        self.interrupt.is_some() || matches!(self.stage, Stage::Sealing(_))
+        self.interrupt.is_some() || self.is_decided()
     }
 
     pub fn deadline(&self) -> Option<Time> {
@@ -66,16 +80,19 @@ impl Engine {
     pub(super) fn start_attempt(&mut self, slot: Slot, entry: Entry) {
         let codon = self.route.place(&slot).codon.clone();
         let (earlier, retries) = match (entry, self.history.position.cursor) {
-            (Entry::RetryOf(failed) | Entry::Skipping(failed), _) => (Some(failed), self.history[failed].opening.retries + 1),
+            (Entry::RetryOf(failed) | Entry::Skipping(failed), _) => {
+                (Some(failed), self.history[failed].opening.retries + 1)
+            }
             (_, Cursor::Prepared(id)) if self.history[id].slot().is(&slot) => (Some(id), 0),
             _ => (None, 0),
         };
         let prepared_by = earlier.filter(|&id| self.history[id].rig_checkpoint.is_some());
         let skips_rig = self.options.replay || matches!(entry, Entry::WithoutRig);
-        let copies = codon.rig.iter().filter(|_| !skips_rig).filter_map(|step| match &step.action {
-            RigAction::Copy { to, .. } => Some(to.clone()),
-            RigAction::Command(_) => None,
-        });
+        let copies =
+            codon.rig.iter().filter(|_| !skips_rig).filter_map(|step| match &step.action {
+                RigAction::Copy { to, .. } => Some(to.clone()),
+                RigAction::Command(_) => None,
+            });
         let opening = Opening {
             name: codon.name.clone(),
             fingerprint: Some(codon.fingerprint.clone()),
@@ -88,8 +105,13 @@ impl Engine {
         let id = AttemptId(self.history.attempts.len());
         self.record(Fact::AttemptStarted(Box::new(opening)));
 
-        let limits = Limits::before_launch(&self.route.plan, self.route.place(&slot), &self.history, self.now);
-        let mut active = Box::new(Active {
+        let limits = Limits::before_launch(
+            &self.route.plan,
+            self.route.place(&slot),
+            &self.history,
+            self.now,
+        );
+        let active = Box::new(Active {
             id,
             task: self.task(id),
             stage: Stage::Agent,
@@ -103,7 +125,8 @@ impl Engine {
         });
 
         let tracked = &self.history[id].patterns;
-        let added: Vec<_> = codon.checkpointed.patterns().iter().filter(|new| !tracked.contains(new)).collect();
+        let added: Vec<_> =
+            codon.checkpointed.patterns().iter().filter(|new| !tracked.contains(new)).collect();
         if added.is_empty() {
             return self.run_rig(active);
         }
@@ -114,8 +137,7 @@ impl Engine {
             patterns: patterns.clone(),
             message: format!("baseline:{}", active.task.id),
         }));
-        active.stage = Stage::Baseline(patterns);
-        self.activity = Activity::Attempt(active);
+        self.wait_in(active, Stage::Baseline(patterns));
     }
 
     /// For an attempt whose codon is in the plan.
@@ -132,31 +154,46 @@ impl Engine {
 
     pub(super) fn attempt_job_done(&mut self, mut active: Box<Active>, done: Done) {
         match (std::mem::replace(&mut active.stage, Stage::Agent), done) {
-            (Stage::Sealing(sealing), Done::Checkpoint(result)) => self.sealed(&active, sealing, result),
+            (Stage::Sealing(sealing), Done::Checkpoint(result)) => {
+                self.sealed(active, sealing, result)
+            }
             (_, Done::Checkpoint(Err(error))) => self.checkpoint_failed(active, &error),
             (Stage::Baseline(patterns), Done::Checkpoint(Ok(sha))) => {
-                self.record_step(active.id, Step::Tracking(Tracking { patterns, baseline: Some(sha) }));
+                self.record_step(
+                    active.id,
+                    Step::Tracking(Tracking { patterns, baseline: Some(sha) }),
+                );
                 self.run_rig(active);
             }
-            (Stage::Rig { .. }, Done::Rig(_)) if active.interrupt.is_some() => self.end_before_launch(active),
-            (Stage::Rig { .. }, Done::Rig(Err(Halt::Stopped))) => self.end_before_launch(active),
-            (Stage::Rig { .. }, Done::Rig(Err(Halt::Failed(failure)))) => self.rig_failed(active, failure),
-            (Stage::Rig { started }, Done::Rig(Ok(()))) => {
-                self.record_step(active.id, Step::Starting);
-                self.start_checkpoint(&active, "rig-setup", None);
-                active.stage = Stage::RigCheckpoint { rig_took: self.now.since(started) };
-                self.activity = Activity::Attempt(active);
+            (Stage::Rig { .. }, Done::Rig(_)) if active.interrupt.is_some() => {
+                self.end_before_launch(active)
             }
-            (Stage::RigCheckpoint { rig_took }, Done::Checkpoint(Ok(sha))) => self.rig_sealed(active, sha, rig_took),
+            (Stage::Rig { .. }, Done::Rig(Err(Halt::Stopped))) => self.end_before_launch(active),
+            (Stage::Rig { .. }, Done::Rig(Err(Halt::Failed(failure)))) => {
+                self.rig_failed(active, failure)
+            }
+            (Stage::Rig { started }, Done::Rig(Ok(()))) => {
+                self.load_sentinels(active, Some(self.now.since(started)))
+            }
+            (stage, Done::Sentinels(result)) => self.sentinel_job_done(active, stage, result),
+            (Stage::RigCheckpoint { rig_took }, Done::Checkpoint(Ok(sha))) => {
+                self.rig_sealed(active, sha, rig_took)
+            }
             (Stage::Agent, Done::Agent(result)) => self.agent_done(active, result),
             (_, done) => unreachable!("{done:?} does not answer the attempt's job"),
         }
     }
 
-    pub(super) fn start_checkpoint(&mut self, active: &Active, label: &str, duration: Option<Duration>) {
+    pub(super) fn start_checkpoint(
+        &mut self,
+        active: &Active,
+        label: &str,
+        duration: Option<Duration>,
+    ) {
         let Task { id, run, codon, .. } = &active.task;
         let name = &codon.name;
-        let duration = duration.map(|span| format!("\nDuration: {}ms", span.as_millis())).unwrap_or_default();
+        let duration =
+            duration.map(|span| format!("\nDuration: {}ms", span.as_millis())).unwrap_or_default();
         let now = self.now;
         let attempt = &self.history[active.id];
         self.start_job(Job::Checkpoint(CheckpointJob {
@@ -169,17 +206,28 @@ impl Engine {
         }));
     }
 
-    fn run_rig(&mut self, mut active: Box<Active>) {
+    fn run_rig(&mut self, active: Box<Active>) {
         if active.interrupt.is_some() || active.trip.is_some() {
             self.end_before_launch(active);
         } else if active.run_rig {
             self.start_job(Job::Rig(active.task.clone()));
-            active.stage = Stage::Rig { started: self.now };
-            self.activity = Activity::Attempt(active);
+            self.wait_in(active, Stage::Rig { started: self.now });
         } else {
-            self.record_step(active.id, Step::Starting);
-            self.launch(active);
+            self.load_sentinels(active, None);
         }
+    }
+
+    /// `rig_took` is set if this attempt ran its rig.
+    pub(super) fn seal_rig(&mut self, active: Box<Active>, rig_took: Option<Duration>) {
+        let Some(rig_took) = rig_took else { return self.launch(active) };
+        self.start_checkpoint(&active, "rig-setup", None);
+        self.wait_in(active, Stage::RigCheckpoint { rig_took });
+    }
+
+    /// The attempt waits in `stage` for the job that was just started.
+    pub(super) fn wait_in(&mut self, mut active: Box<Active>, stage: Stage) {
+        active.stage = stage;
+        self.activity = Activity::Attempt(active);
     }
 
     fn rig_sealed(&mut self, active: Box<Active>, sha: Sha, took: Duration) {

@@ -7,7 +7,8 @@ use std::time::Duration;
 use super::Engine;
 use super::fact::{AttemptId, Verdict};
 use crate::protocol::{
-    BudgetActual, BudgetLimits, BudgetRow, BudgetStatus, BudgetTotals, CodonId, EventBody, LoopContext,
+    BudgetActual, BudgetLimits, BudgetRow, BudgetStatus, BudgetTotals, CodonId, EventBody,
+    LoopContext,
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -16,6 +17,8 @@ pub struct Summary {
     pub standings: Vec<Standing>,
     /// Of every run of the execution.
     pub total_cost: f64,
+    /// The part of it that sentinels spent.
+    pub side_cost: f64,
     pub total_time: Duration,
 }
 
@@ -100,7 +103,8 @@ impl Engine {
         });
         Summary {
             standings: standings.collect(),
-            total_cost: self.history.ledger.total,
+            total_cost: self.history.ledger.total(),
+            side_cost: self.history.ledger.side,
             total_time: self.history.run_time(self.now),
         }
     }
@@ -109,7 +113,9 @@ impl Engine {
         let attempt = &self.history[id];
         let state = match attempt.ending().map(|ending| (&ending.verdict, ending)) {
             _ if attempt.was_not_run() => CodonState::NotRun,
-            Some((Verdict::Completed, ending)) if ending.budget_exceeded.is_some() => CodonState::StoppedByBudget,
+            Some((Verdict::Completed, ending)) if ending.budget_exceeded.is_some() => {
+                CodonState::StoppedByBudget
+            }
             Some((Verdict::Completed, _)) => CodonState::Completed,
             Some((Verdict::Skipped, _)) => CodonState::Skipped,
             Some((Verdict::Failed(failure), _)) => CodonState::Failed(failure.message.clone()),
@@ -134,7 +140,9 @@ impl Engine {
             max_time_seconds: pool.time.map(|time| time.as_secs_f64()),
             max_output_tokens: None,
         };
-        if ceiling == BudgetLimits::default() && self.history.of_current_run().all(|attempt| attempt.limits.is_none()) {
+        if ceiling == BudgetLimits::default()
+            && self.history.of_current_run().all(|attempt| attempt.limits.is_none())
+        {
             return;
         }
         let summary = self.summary();
@@ -158,7 +166,9 @@ fn budget_row(standing: Standing) -> Option<BudgetRow> {
         CodonState::Completed => BudgetStatus::Completed,
         CodonState::NotRun | CodonState::StoppedByBudget => BudgetStatus::Exceeded,
         CodonState::Skipped => BudgetStatus::Skipped,
-        CodonState::Interrupted | CodonState::Failed(_) | CodonState::Ignored(_) => BudgetStatus::Failed,
+        CodonState::Interrupted | CodonState::Failed(_) | CodonState::Ignored(_) => {
+            BudgetStatus::Failed
+        }
     };
     Some(BudgetRow {
         codon_id: standing.codon,

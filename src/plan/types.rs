@@ -139,6 +139,8 @@ pub enum OnFailure {
 
 #[derive(Debug, Clone)]
 pub struct Extension {
+    /// `exhaustWithPrompt` as the hank has it, for `codon.extended`.
+    pub written: String,
     pub prompt: Prompt,
     pub max: u32,
 }

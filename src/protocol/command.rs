@@ -28,12 +28,35 @@ pub enum Command {
     ForceShutdown { reason: Option<String> },
 }
 
+impl Command {
+    /// Its `type` on the wire.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Start { .. } => "codon.start",
+            Self::Next => "codon.next",
+            Self::Redo => "codon.redo",
+            Self::Skip => "codon.skip",
+            Self::ForceStop { .. } => "codon.forceStop",
+            Self::ListCheckpoints { .. } => "checkpoint.list",
+            Self::Rollback { target: RollbackTarget::Codon(..), .. } => "rollback.toCodon",
+            Self::Rollback { target: RollbackTarget::LastSuccess, .. } => "rollback.toLastSuccess",
+            Self::Rollback { .. } => "rollback.toCheckpoint",
+            Self::Shutdown { .. } => "server.shutdown",
+            Self::ForceShutdown { .. } => "server.force_shutdown",
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum RollbackTarget {
     /// A commit id or a prefix of one.
     Checkpoint(String),
     Codon(CodonId, CheckpointChoice),
     LastSuccess,
+    /// The recovery snapshot of the newest rollback.
+    Undo,
+    /// From the command line: a codon's id if the history has one, else a commit id's prefix.
+    Name(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +70,12 @@ pub enum CheckpointChoice {
     Start,
     /// The attempt's latest checkpoint.
     End,
+}
+
+impl std::fmt::Display for CheckpointChoice {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::{
-    CheckpointType, CodonId, CodonStatus, Exceeded, Failure, LoopContext, RunId, SessionId, Sha,
-    Time, Tokens,
+    CheckpointType, CodonId, CodonStatus, Exceeded, Failure, LoopContext, RunId, SentinelState,
+    SessionId, Sha, Time, Tokens,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -79,6 +79,7 @@ pub struct CodonRecord {
     pub status: CodonStatus,
     pub loop_context: Option<LoopContext>,
     pub rig_setup_checkpoint: Option<Sha>,
+    pub sentinels: Option<SentinelsRecord>,
     pub claude_pid: Option<u32>,
     pub claude_log_path: Option<PathBuf>,
     pub previous_session_id: Option<SessionId>,
@@ -101,6 +102,16 @@ pub struct CodonRecord {
     pub skip_checkpoint: Option<Sha>,
     pub partial_cost: Option<f64>,
     pub partial_tokens: Option<Tokens>,
+}
+
+/// `loaded` becomes `executed` when the attempt ends.
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SentinelsRecord {
+    pub loaded: Option<Vec<SentinelState>>,
+    pub executed: Option<Vec<SentinelState>>,
+    pub total_cost: f64,
 }
 
 #[skip_serializing_none]
@@ -197,6 +208,10 @@ pub enum Change {
     ExtensionCountUpdated {
         extension_count: u32,
     },
+    SentinelStatesUpdated {
+        sentinel_states: Vec<SentinelState>,
+        total_cost: f64,
+    },
     CheckpointCreated {
         checkpoint_type: CheckpointType,
         sha: Sha,
@@ -217,6 +232,7 @@ impl Change {
             Self::CodonFinalCostSet { .. } => "CodonFinalCostSet",
             Self::AssistantMessageCountUpdated { .. } => "AssistantMessageCountUpdated",
             Self::ExtensionCountUpdated { .. } => "ExtensionCountUpdated",
+            Self::SentinelStatesUpdated { .. } => "SentinelStatesUpdated",
             Self::CheckpointCreated { .. } => "CheckpointCreated",
         }
     }
@@ -238,6 +254,8 @@ pub struct MoveMetadata {
     pub claude_log_path: Option<PathBuf>,
     pub previous_session_id: Option<SessionId>,
     pub claude_session_id: Option<SessionId>,
+    pub sentinel_count: Option<usize>,
+    pub sentinel_ids: Option<Vec<String>>,
     pub exit_code: Option<i32>,
     pub result_message_received: Option<bool>,
     pub checkpoint_sha: Option<Sha>,

@@ -1,0 +1,89 @@
+//! The steps that an attempt takes for its sentinels. They load before its agent and end with it.
+
+use std::time::Duration;
+
+use super::ending::Sealing;
+use super::fact::{SideSpend, Step};
+use super::starting::{Active, Interrupt, Stage};
+use super::{Activity, Engine, Job, SentinelsRefused};
+use crate::protocol::{CodonStatus, SentinelState, UnloadReason};
+
+const DRAIN_LIMIT: Duration = Duration::from_secs(60);
+/// For when someone is waiting for the codon to stop.
+const HURRIED_DRAIN_LIMIT: Duration = Duration::from_secs(3);
+
+impl Engine {
+    pub(super) fn load_sentinels(&mut self, active: Box<Active>, rig_took: Option<Duration>) {
+        self.record_step(active.id, Step::Starting);
+        if !self.options.sentinels || active.task.codon.sentinels.is_empty() {
+            return self.seal_rig(active, rig_took);
+        }
+        self.start_job(Job::LoadSentinels(active.task.clone()));
+        self.wait_in(active, Stage::LoadingSentinels { rig_took });
+    }
+
+    pub(super) fn drain_sentinels(&mut self, active: Box<Active>, sealing: Sealing) {
+        let attempt = &self.history[active.id];
+        let count = attempt.sentinels.len();
+        if count == 0 || attempt.status != CodonStatus::Running {
+            return self.seal(active, sealing);
+        }
+        self.record_step(active.id, Step::DrainingSentinels);
+        self.info(format!("Completing work for {count} sentinel(s)..."));
+        self.start_job(Job::DrainSentinels(self.drain_limit(&active)));
+        self.wait_in(active, Stage::DrainingSentinels(sealing));
+    }
+
+    pub(super) fn unload_sentinels(&mut self, active: Box<Active>, sealing: Sealing) {
+        if self.history[active.id].sentinels.is_empty() {
+            return self.move_on(&active, sealing);
+        }
+        let reason = if self.closing.is_some() {
+            UnloadReason::Shutdown
+        } else {
+            UnloadReason::CodonComplete
+        };
+        self.start_job(Job::UnloadSentinels(self.drain_limit(&active), reason));
+        self.wait_in(active, Stage::UnloadingSentinels(sealing));
+    }
+
+    pub(super) fn sentinel_job_done(
+        &mut self,
+        active: Box<Active>,
+        stage: Stage,
+        result: Result<Vec<SentinelState>, SentinelsRefused>,
+    ) {
+        let states = match result {
+            Ok(states) => states,
+            Err(_) if active.interrupt.is_some() => return self.end_before_launch(active),
+            Err(refused) => return self.sentinels_refused(active, refused),
+        };
+        if let Stage::DrainingSentinels(_) = stage {
+            self.info(format!("Sentinel work completed ({} sentinel(s))", states.len()));
+        }
+        if !states.is_empty() {
+            self.record_step(active.id, Step::Sentinels(states));
+        }
+        match stage {
+            Stage::LoadingSentinels { rig_took } => self.seal_rig(active, rig_took),
+            Stage::DrainingSentinels(sealing) => self.seal(active, sealing),
+            Stage::UnloadingSentinels(sealing) => self.move_on(&active, sealing),
+            _ => unreachable!("no sentinel job was running"),
+        }
+    }
+
+    pub(super) fn sentinel_spent(&mut self, spend: SideSpend) {
+        let Activity::Attempt(mut active) = self.take_activity() else {
+            unreachable!("sentinels are unloaded before their attempt is left")
+        };
+        self.record_step(active.id, Step::SideSpent(spend));
+        self.stop_spending(&mut active, None);
+        self.activity = Activity::Attempt(active);
+    }
+
+    fn drain_limit(&self, active: &Active) -> Duration {
+        let hurried =
+            self.closing.is_some() || matches!(active.interrupt, Some(Interrupt::ForceStop(_)));
+        if hurried { HURRIED_DRAIN_LIMIT } else { DRAIN_LIMIT }
+    }
+}

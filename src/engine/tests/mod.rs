@@ -1,0 +1,4 @@
+mod budgets;
+mod flow;
+mod properties;
+mod simulator;

@@ -1,0 +1,230 @@
+//! Random hanks, outcomes, commands and restarts.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use fastrand::Rng;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::flow::{with_outputs, with_rig};
+use super::simulator::*;
+use crate::engine::history::Attempt;
+use crate::engine::{Exit, Input, Job};
+use crate::harness::{End, FaultKind};
+use crate::plan::{
+    Codon, Extension, Globs, Item, OnExceeded, OnFailure, Plan, Pool, Prompt, Termination,
+};
+use crate::protocol::{
+    Change, CheckpointChoice, CodonId, CodonStatus, Command, EventBody, RollbackTarget,
+};
+
+fn random_codon(codon: &mut Codon, rng: &mut Rng, budgets: bool) {
+    let retry = OnFailure::Retry {
+        max_retries: 2,
+        delay: Duration::from_secs(1),
+        max_delay: Duration::from_secs(9),
+    };
+    codon.on_failure = [OnFailure::Abort, OnFailure::Ignore, retry][rng.usize(..3)];
+    codon.continues_previous = rng.u8(..6) == 0;
+    if rng.bool() {
+        with_rig(codon);
+    }
+    if rng.bool() {
+        with_outputs(codon);
+    }
+    let globs = Globs::new(&[format!("{}.md", codon.id)]).unwrap();
+    codon.checkpointed = if rng.bool() { globs.clone() } else { Globs::default() };
+    codon.archive = if rng.bool() { globs } else { Globs::default() };
+    codon.extension = (rng.u8(..5) == 0).then(|| Extension {
+        written: "x".into(),
+        prompt: Prompt::text("x"),
+        max: 2,
+    });
+    if budgets {
+        codon.caps.dollars = (rng.u8(..4) == 0).then_some(0.5);
+        codon.caps.time = (rng.u8(..4) == 0).then_some(Duration::from_secs(20));
+        codon.caps.on_exceeded =
+            if rng.u8(..4) == 0 { OnExceeded::Fail } else { OnExceeded::Complete };
+    }
+}
+
+/// Without `early_ends`, every loop runs to its limit.
+fn random_plan(rng: &mut Rng, early_ends: bool) -> Plan {
+    let pool = |rng: &mut Rng| Pool {
+        dollars: (early_ends && rng.bool()).then(|| rng.f64() * 6.0),
+        time: (early_ends && rng.u8(..4) == 0).then(|| Duration::from_secs(rng.u64(1..200))),
+        ..Pool::default()
+    };
+    let items = (0..rng.usize(1..5)).map(|index| {
+        if rng.bool() {
+            return item(&format!("c{index}"), |codon| random_codon(codon, rng, early_ends));
+        }
+        let codons = (0..rng.usize(1..4))
+            .map(|child| {
+                codon(&format!("c{index}-{child}"), |codon| random_codon(codon, rng, early_ends))
+            })
+            .collect();
+        let until = if early_ends && rng.u8(..4) == 0 {
+            Termination::ContextExceeded
+        } else {
+            Termination::Iterations(rng.u32(1..4))
+        };
+        repeated(&format!("loop{index}"), until, rng.bool().then(|| pool(rng)), codons)
+    });
+    plan(items.collect(), pool(rng))
+}
+
+fn every_slot(plan: &Plan) -> Vec<CodonId> {
+    let of_item = |item: &Item| match item {
+        Item::Codon(codon) => vec![CodonId::from(&*codon.id)],
+        Item::Loop(repeated) => {
+            let Termination::Iterations(limit) = repeated.until else { unreachable!() };
+            (0..limit)
+                .flat_map(|n| {
+                    repeated.codons.iter().map(move |codon| format!("{}#{n}", codon.id).into())
+                })
+                .collect()
+        }
+    };
+    plan.items.iter().flat_map(of_item).collect()
+}
+
+/// Does the next thing that the world would do, and returns what that cost.
+fn step(run: &mut Simulator, rng: &mut Rng) -> f64 {
+    match run.job {
+        Some(Job::Agent(_)) => {
+            run.open_session();
+            let cost = rng.f64();
+            run.spend(cost);
+            match rng.u8(..12) {
+                0 => run.pass(Duration::from_secs(30)),
+                1 => run.feed(Input::Signal(2)),
+                2 => {
+                    run.restart();
+                    return cost;
+                }
+                _ => {}
+            }
+            let kinds = [FaultKind::Server, FaultKind::Auth, FaultKind::ContextFull];
+            run.end_agent(kinds.get(rng.usize(..10)).map_or(End::Success, |&kind| fault(kind)));
+            return cost;
+        }
+        Some(_) => run.finish_job(rng.u8(..12) > 0),
+        None => {
+            let wake = run.engine.next_wake();
+            assert!(wake.is_some() || !run.options.autostart, "a headless run waits for nothing");
+            run.pass(wake.map_or(Duration::ZERO, |wake| wake.since(run.now)));
+        }
+    }
+    0.0
+}
+
+fn random_command(run: &Simulator, rng: &mut Rng) -> Command {
+    let attempts = &run.engine.history.attempts;
+    let attempt = attempts.get(rng.usize(..=attempts.len()));
+    let codon = attempt.map_or_else(|| "c0".into(), Attempt::codon_id);
+    let rollback = |target, auto_restart| Command::Rollback { target, auto_restart };
+    match rng.u8(..14) {
+        0 => Command::Start { codon, skip_rig: rng.bool() },
+        1 => Command::Redo,
+        2 => Command::Skip,
+        3 => Command::ForceStop { reason: None },
+        4 => rollback(RollbackTarget::LastSuccess, rng.bool()),
+        5 => rollback(RollbackTarget::Undo, rng.bool()),
+        6 => rollback(RollbackTarget::Codon(codon, CheckpointChoice::Start), rng.bool()),
+        7 => {
+            let sha =
+                attempt.and_then(|attempt| attempt.final_checkpoint.as_deref()).unwrap_or("00");
+            rollback(RollbackTarget::Checkpoint(sha.into()), rng.bool())
+        }
+        8 => Command::ListCheckpoints { run: None },
+        9 if rng.bool() => Command::Shutdown { reason: None },
+        _ => Command::Next,
+    }
+}
+
+fn assert_moves_are_legal(events: &[EventBody]) {
+    use CodonStatus::*;
+    for event in events {
+        if let EventBody::StateTransition(announced) = event
+            && let Change::CodonTransitioned { from, to, metadata } =
+                &announced.transition.data.change
+        {
+            let legal = match (from, to) {
+                (_, Failed | Skipped) => !from.is_final(),
+                (Initializing | Running | CompletingSentinels, Completed) => {
+                    metadata.checkpoint_sha.is_some()
+                }
+                (Preparing, Starting) | (Starting, Initializing) | (Initializing, Running) => true,
+                moved => moved == (&Running, &CompletingSentinels),
+            };
+            assert!(legal, "{from:?} to {to:?}");
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn left_alone_and_restarted_a_run_does_each_codon_once_and_in_order(seed: u64) {
+        let rng = &mut Rng::with_seed(seed);
+        let mut hank = random_plan(rng, false);
+        // A codon that needs a session it cannot have would fail for ever.
+        for item in &mut hank.items {
+            let codons = match item {
+                Item::Codon(codon) => std::slice::from_mut(codon),
+                Item::Loop(repeated) => &mut repeated.codons,
+            };
+            codons.iter_mut().for_each(|codon| std::sync::Arc::make_mut(codon).continues_previous = false);
+        }
+        let mut run = Simulator::headless(hank);
+        for _ in 0..20_000 {
+            match &run.exit {
+                Some(Exit::Completed | Exit::NothingToDo) => break,
+                Some(_) => run.restart(),
+                None if rng.u8(..25) == 0 => run.restart(),
+                None => drop(step(&mut run, rng)),
+            }
+        }
+        prop_assert!(matches!(run.exit, Some(Exit::Completed | Exit::NothingToDo)), "{:?}", run.exit);
+
+        let attempts = &run.engine.history.attempts;
+        let done: Vec<_> = attempts.iter().filter(|attempt| attempt.is_done()).map(Attempt::codon_id).collect();
+        prop_assert_eq!(done, every_slot(&run.plan));
+        let delivered: HashSet<_> = run.deliveries.iter().collect();
+        for attempt in attempts.iter().filter(|attempt| attempt.succeeded()) {
+            let has_outputs = !run.engine.route.place(attempt.slot()).codon.outputs.is_empty();
+            prop_assert_eq!(delivered.contains(&attempt.codon_id()), has_outputs);
+        }
+    }
+
+    #[test]
+    fn whatever_clients_do_spend_never_falls_and_a_headless_run_ends(seed: u64) {
+        let rng = &mut Rng::with_seed(seed);
+        let mut run = Simulator::start(random_plan(rng, true), rng.bool());
+        let mut paid = 0.0;
+        for _ in 0..150 {
+            match rng.u8(..20) {
+                _ if run.exit.is_some() => run.restart(),
+                0 => run.restart(),
+                1..7 => run.command(random_command(&run, rng)),
+                _ => paid += step(&mut run, rng),
+            }
+            prop_assert!((run.engine.history.ledger.total() - paid).abs() < 1e-9);
+        }
+        prop_assert_eq!(&run.reloaded_history(), &run.engine.history);
+        prop_assert_eq!(run.engine.state_file().runs.len(), run.engine.history.runs.len());
+
+        run.options.autostart = true;
+        run.restart();
+        for _ in 0..5_000 {
+            if run.exit.is_none() {
+                step(&mut run, rng);
+            }
+        }
+        prop_assert!(run.exit.is_some());
+        assert_moves_are_legal(&run.events);
+    }
+}

@@ -1,0 +1,258 @@
+//! A runtime with no I/O: it keeps the facts and events, and answers jobs as a test tells it to.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::engine::*;
+use crate::harness::{End, Fault, FaultKind, Outcome, Session, Spend};
+use crate::plan::{Codon, Globs, HarnessKind, Item, Loop, Plan, Pool, Termination};
+use crate::protocol::{
+    ClientId, CodonId, Command, EventBody, Failure, FailureType, Request, Sha, Time, Tokens,
+};
+
+pub struct Simulator {
+    pub plan: Arc<Plan>,
+    pub options: Options,
+    pub engine: Engine,
+    pub now: Time,
+    /// As the log would hold them.
+    pub facts: Vec<(Time, String)>,
+    pub events: Vec<EventBody>,
+    pub replies: Vec<EventBody>,
+    pub job: Option<Job>,
+    pub stop_asked: bool,
+    pub exit: Option<Exit>,
+    /// The codon of every call of a harness, extensions aside.
+    pub launches: Vec<CodonId>,
+    pub rigs: Vec<CodonId>,
+    pub deliveries: Vec<CodonId>,
+    commits: usize,
+}
+
+pub fn plan(items: Vec<Item>, budget: Pool) -> Plan {
+    Plan { hank_dir: "/hank".into(), items, budget }
+}
+
+pub fn codon(id: &str, vary: impl FnOnce(&mut Codon)) -> Arc<Codon> {
+    let mut codon = Codon::sample(id);
+    vary(&mut codon);
+    Arc::new(codon)
+}
+
+pub fn item(id: &str, vary: impl FnOnce(&mut Codon)) -> Item {
+    Item::Codon(codon(id, vary))
+}
+
+pub fn repeated(
+    id: &str,
+    until: Termination,
+    budget: Option<Pool>,
+    codons: Vec<Arc<Codon>>,
+) -> Item {
+    Item::Loop(Loop {
+        id: id.into(),
+        name: id.into(),
+        until,
+        codons,
+        budget,
+        archive: Globs::default(),
+    })
+}
+
+pub fn fault(kind: FaultKind) -> End {
+    End::Failed(Fault::new(kind, "it broke"))
+}
+
+impl Simulator {
+    pub fn headless(plan: Plan) -> Self {
+        Self::start(plan, true)
+    }
+
+    pub fn start(plan: Plan, autostart: bool) -> Self {
+        let plan = Arc::new(plan);
+        let options =
+            Options { autostart, headless: true, has_output_directory: true, ..Options::default() };
+        let mut simulator = Self {
+            engine: Engine::new(plan.clone(), History::default(), options.clone(), Time::default()),
+            plan,
+            options,
+            now: Time::default(),
+            facts: Vec::new(),
+            events: Vec::new(),
+            replies: Vec::new(),
+            job: None,
+            stop_asked: false,
+            exit: None,
+            launches: Vec::new(),
+            rigs: Vec::new(),
+            deliveries: Vec::new(),
+            commits: 0,
+        };
+        simulator.feed(Input::Start);
+        simulator
+    }
+
+    pub fn reloaded_history(&self) -> History {
+        let mut history = History::default();
+        for (at, fact) in &self.facts {
+            history.apply(*at, &serde_json::from_str(fact).unwrap()).unwrap();
+        }
+        history
+    }
+
+    /// A new process an hour later. If the old one had not exited, it was killed.
+    pub fn restart(&mut self) {
+        self.now = self.now + Duration::from_secs(3600);
+        self.engine =
+            Engine::new(self.plan.clone(), self.reloaded_history(), self.options.clone(), self.now);
+        (self.job, self.exit) = (None, None);
+        self.feed(Input::Start);
+    }
+
+    pub fn feed(&mut self, input: Input) {
+        for effect in self.engine.handle(input, self.now) {
+            assert_eq!(self.exit, None, "{effect:?} follows the exit");
+            match effect {
+                Effect::Record(fact, transition) => {
+                    self.facts.push((self.now, serde_json::to_string(&fact).unwrap()));
+                    self.events.extend(transition.map(EventBody::StateTransition));
+                }
+                Effect::Emit(event) => self.events.push(event),
+                Effect::EmitSnapshot { recent, .. } => {
+                    self.events.push(EventBody::StateSnapshot(recent))
+                }
+                Effect::Reply(_, event) => self.replies.push(event),
+                Effect::Start(job) => {
+                    assert!(self.job.is_none(), "{job:?} started beside {:?}", self.job);
+                    (self.job, self.stop_asked) = (Some(job), false);
+                }
+                Effect::StopJob => self.stop_asked = true,
+                Effect::Exit(exit) => self.exit = Some(exit),
+                _ => {}
+            }
+        }
+    }
+
+    pub fn command(&mut self, command: Command) {
+        self.feed(Input::Request(Request {
+            client: ClientId::from("client"),
+            id: "1".into(),
+            command,
+        }));
+    }
+
+    pub fn pass(&mut self, time: Duration) {
+        self.now = self.now + time;
+        self.feed(Input::Tick);
+    }
+
+    /// Finishes jobs and waits out timers until an agent is to run, the engine waits for a command,
+    /// or it has exited.
+    pub fn run_to_agent(&mut self) {
+        while self.exit.is_none() && !matches!(self.job, Some(Job::Agent(_))) {
+            match self.engine.next_wake() {
+                _ if self.job.is_some() => self.finish_job(true),
+                Some(wake) if !self.engine.is_idle() => self.pass(wake.since(self.now)),
+                _ => break,
+            }
+        }
+    }
+
+    /// Runs the next agent, and then on to the one after.
+    pub fn agent(&mut self, cost: f64, end: End) {
+        self.run_to_agent();
+        self.open_session();
+        self.spend(cost);
+        self.end_agent(end);
+        self.run_to_agent();
+    }
+
+    pub fn open_session(&mut self) {
+        let Some(Job::Agent(job)) = &self.job else {
+            panic!("no agent is to run, but {:?}", self.job)
+        };
+        let fresh = || format!("session-of-{}", job.task.id).into();
+        let id = job.continues.as_ref().map_or_else(fresh, |session| session.id.clone());
+        let session =
+            Session { id, harness: HarnessKind::Builtin, transcript: job.task.log.clone() };
+        if job.turn == 0 {
+            self.launches.push(job.task.id.clone());
+        }
+        self.feed(Input::Agent(AgentNews::Launching(None)));
+        self.feed(Input::Agent(AgentNews::Started(session)));
+    }
+
+    pub fn spend(&mut self, cost: f64) {
+        let tokens = Tokens { input_tokens: 10, output_tokens: 10, ..Tokens::default() };
+        self.feed(Input::Agent(AgentNews::Spent(Spend {
+            model: "model".into(),
+            tokens,
+            cost,
+            context_tokens: 20,
+        })));
+        self.feed(Input::Agent(AgentNews::Replied));
+    }
+
+    pub fn end_agent(&mut self, end: End) {
+        self.job = None;
+        let end = if self.stop_asked { End::Stopped } else { end };
+        self.feed(Input::Done(Done::Agent(Ok(Outcome {
+            end,
+            totals: None,
+            compacted: false,
+            exit_code: 1,
+        }))));
+    }
+
+    /// Any job but an agent's.
+    pub fn finish_job(&mut self, succeeds: bool) {
+        self.commits += 1;
+        let sha = Sha::from(format!("{:04}{}", self.commits, "a".repeat(36)));
+        let result = if succeeds { Ok(()) } else { Err("the disk is full".to_owned()) };
+        let done = match self.job.take().expect("a job is running") {
+            Job::Checkpoint(_) => Done::Checkpoint(result.map(|()| sha)),
+            Job::Rig(_) if self.stop_asked => Done::Rig(Err(Halt::Stopped)),
+            Job::Rig(task) => {
+                self.rigs.push(task.id);
+                Done::Rig(
+                    result.map_err(|text| {
+                        Halt::Failed(Failure::new(FailureType::Unknown, true, text))
+                    }),
+                )
+            }
+            Job::Deliver { .. } if self.stop_asked => Done::Deliver(Err(Halt::Stopped)),
+            Job::Deliver { task, .. } => {
+                self.deliveries.extend(succeeds.then_some(task.id));
+                Done::Deliver(result.map_err(Halt::Failed))
+            }
+            Job::Archive(_) => Done::Archive,
+            Job::SaveRecovery { .. } => {
+                let recovery =
+                    Recovery { branch: "recovery/x".into(), sha, initial: "0".repeat(40).into() };
+                Done::SaveRecovery(result.map(|()| recovery).map_err(RecoveryError::Storage))
+            }
+            Job::Restore(_) => Done::Restore(result),
+            job => panic!("{job:?} needs an answer from the test"),
+        };
+        self.feed(Input::Done(done));
+    }
+
+    pub fn launched(&self) -> Vec<&str> {
+        self.launches.iter().map(|id| &**id).collect()
+    }
+
+    pub fn states(&self) -> Vec<(String, CodonState)> {
+        self.engine
+            .summary()
+            .standings
+            .into_iter()
+            .map(|row| (row.codon.to_string(), row.state))
+            .collect()
+    }
+
+    pub fn said(&self, text: &str) -> bool {
+        self.events
+            .iter()
+            .any(|event| matches!(event, EventBody::Info { message, .. } if message.contains(text)))
+    }
+}
