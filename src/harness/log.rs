@@ -4,12 +4,15 @@
 //! logs by hand for `--replay`: a field that is missing or has an unknown shape takes its default,
 //! and the rest of the line still counts.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::LazyLock;
 
+use regex::{Captures, Regex};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -186,6 +189,17 @@ impl From<Tokens> for Usage {
     }
 }
 
+impl From<&ModelUsage> for Usage {
+    fn from(usage: &ModelUsage) -> Self {
+        Self {
+            input_tokens: usage.input_tokens,
+            output_tokens: usage.output_tokens,
+            cache_creation_input_tokens: usage.cache_creation_input_tokens.unwrap_or(0),
+            cache_read_input_tokens: usage.cache_read_input_tokens.unwrap_or(0),
+        }
+    }
+}
+
 /// The `result` line that closes one prompt. Its figures cover that prompt alone.
 #[apply(_ => #[serde(default, deserialize_with = "lenient")])]
 #[skip_serializing_none]
@@ -247,9 +261,22 @@ impl Entry {
 
     pub fn parse(bytes: &[u8]) -> serde_json::Result<Self> {
         let text = String::from_utf8_lossy(bytes);
-        let object = serde_json::from_str(&text)?;
+        let object = serde_json::from_str(&text)
+            .or_else(|_| serde_json::from_str(&without_lone_surrogates(&text)))?;
         Ok(Self::new(Value::Object(object)))
     }
+}
+
+/// JavaScript writes half of a character as an escape when it cuts text through an emoji.
+fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+        let source = r"(?i)\\(?:ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(ud[89a-f][0-9a-f]{2})|\\)";
+        Regex::new(source).expect("a fixed pattern")
+    });
+    ESCAPE.replace_all(json, |escape: &Captures| match escape.get(1) {
+        Some(_) => char::REPLACEMENT_CHARACTER.to_string(),
+        None => escape[0].to_owned(),
+    })
 }
 
 #[derive(Debug)]

@@ -1,7 +1,12 @@
 //! Harnesses: each runs one prompt of one agent to its end.
 
+mod claude;
 mod contract;
 pub mod log;
+mod replay;
+mod translate;
 
 pub use crate::llm::{Fault, FaultKind};
+pub use claude::Claude;
 pub use contract::*;
+pub use replay::Replay;

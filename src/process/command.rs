@@ -77,6 +77,9 @@ impl Command {
 fn detach(mark: Mark) -> io::Result<()> {
     rustix::process::setsid()?;
     mark.stamp_this_process();
+    // `hankweave &` in a script starts with SIGINT ignored, and children would inherit that.
+    // SAFETY: it installs no handler.
+    unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
     #[cfg(target_os = "linux")]
     rustix::process::set_parent_process_death_signal(Some(super::Signal::TERM))?;
     Ok(())

@@ -1,0 +1,93 @@
+//! Runs the Claude Code program, one process per prompt. `docs/claude-code.md` lists the habits of
+//! that program which this module answers.
+
+mod call;
+mod invocation;
+mod lines;
+mod results;
+mod stream;
+mod subagents;
+#[cfg(test)]
+mod tests;
+mod transcripts;
+
+use std::io;
+use std::path::PathBuf;
+
+use futures_util::future::BoxFuture;
+
+use super::{Assignment, End, Fault, FaultKind, Harness, Outcome, Reporter, Stop};
+use crate::process::Supervisor;
+use call::Call;
+use invocation::{FRESH_SYSTEM_PROMPT, Invocation};
+use transcripts::Transcripts;
+
+#[derive(Debug)]
+pub struct Claude {
+    program: PathBuf,
+    supervisor: Supervisor,
+}
+
+impl Claude {
+    /// `program` is absolute, since the child starts in the workspace.
+    pub fn new(program: impl Into<PathBuf>, supervisor: Supervisor) -> Self {
+        Self { program: program.into(), supervisor }
+    }
+
+    /// An error means that Claude Code never started.
+    async fn try_run(
+        &self,
+        assignment: &Assignment,
+        reporter: &Reporter,
+        stop: &Stop,
+    ) -> io::Result<Outcome> {
+        let invocation = Invocation::prepare(assignment)?;
+        let transcripts = Transcripts::new(invocation.config_folder(), assignment);
+        if let Some(session) = &assignment.continues {
+            transcripts.restore(session)?;
+        }
+
+        let call = async |extra_args: &[&str]| {
+            let mut call = Call::new(assignment, &transcripts, reporter)?;
+            let command = invocation.command(&self.program).args(extra_args);
+            let child = self.supervisor.spawn(command).map_err(|error| {
+                io::Error::other(format!("cannot start {}: {error}", self.program.display()))
+            })?;
+            call.follow(child, stop).await;
+            io::Result::Ok(call)
+        };
+        let resumes = assignment.continues.is_some();
+        let mut ended = call(if resumes { &FRESH_SYSTEM_PROMPT } else { &[] }).await?;
+        // Releases without this flag already behave as it asks.
+        if resumes && ended.refused_option(FRESH_SYSTEM_PROMPT[0]) {
+            ended = call(&[]).await?;
+        }
+
+        let (outcome, session) = ended.finish().await;
+        if let Some(session) = session.as_ref().or(assignment.continues.as_ref())
+            && let Err(error) = transcripts.save(&session.id)
+        {
+            tracing::warn!("the conversation of {} was not saved: {error}", assignment.codon);
+        }
+        Ok(outcome)
+    }
+}
+
+impl Harness for Claude {
+    fn run(
+        &self,
+        assignment: Assignment,
+        reporter: Reporter,
+        stop: Stop,
+    ) -> BoxFuture<'_, Outcome> {
+        Box::pin(async move {
+            let unstarted = |end| Outcome { end, totals: None, compacted: false, exit_code: -1 };
+            if stop.spending.is_cancelled() {
+                return unstarted(End::Stopped);
+            }
+            self.try_run(&assignment, &reporter, &stop).await.unwrap_or_else(|error| {
+                unstarted(End::Failed(Fault::new(FaultKind::Setup, error.to_string())))
+            })
+        })
+    }
+}

@@ -1,0 +1,97 @@
+//! Claude Code keeps one growing transcript per session id. We keep a snapshot of it per attempt,
+//! and put the wanted one back before each resume.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::harness::{Assignment, Session};
+use crate::plan::HarnessKind;
+use crate::protocol::{SessionId, file_name};
+use crate::store::Layout;
+
+pub struct Transcripts {
+    projects: PathBuf,
+    layout: Layout,
+    /// This attempt's.
+    snapshot: PathBuf,
+}
+
+impl Transcripts {
+    pub fn new(config_folder: &Path, assignment: &Assignment) -> Self {
+        Self {
+            projects: config_folder.join("projects"),
+            layout: assignment.layout.clone(),
+            snapshot: assignment.log.with_extension("session.jsonl"),
+        }
+    }
+
+    /// The conversation as this attempt will leave it.
+    pub fn session(&self, id: SessionId) -> Session {
+        let transcript = self.snapshot.strip_prefix(self.layout.root()).unwrap_or(&self.snapshot);
+        Session { id, harness: HarnessKind::Claude, transcript: transcript.into() }
+    }
+
+    /// Makes `--resume` continue from exactly `session`.
+    pub fn restore(&self, session: &Session) -> io::Result<()> {
+        let snapshot = self.layout.root().join(&session.transcript);
+        let is_own = snapshot == self.snapshot;
+        let live = self.live(&session.id);
+        let restored = match (snapshot.is_file(), live) {
+            (true, live) => {
+                copy(&snapshot, &live.unwrap_or_else(|| self.usual_place(&session.id)))?;
+                // An extension outdates its attempt's snapshot. Should the runtime be killed now,
+                // the live transcript must serve.
+                if is_own { fs::remove_file(&snapshot) } else { Ok(()) }
+            }
+            (false, Some(live)) if !is_own => copy(&live, &snapshot),
+            // With no transcript at all, Claude Code says so itself.
+            (false, _) => Ok(()),
+        };
+        restored.map_err(|error| {
+            io::Error::other(format!("cannot restore {}: {error}", snapshot.display()))
+        })
+    }
+
+    pub fn save(&self, id: &SessionId) -> io::Result<()> {
+        let live = self.live(id).ok_or(io::Error::other("Claude Code left no transcript"))?;
+        copy(&live, &self.snapshot)
+    }
+
+    /// The folder that holds the transcripts of the session's subagents.
+    pub fn subagents(&self, id: &SessionId) -> Option<PathBuf> {
+        Some(self.live(id)?.with_extension("").join("subagents"))
+    }
+
+    /// Claude Code finds a session in any project's folder, so one made before the execution was
+    /// moved goes on where it is.
+    fn live(&self, id: &SessionId) -> Option<PathBuf> {
+        let usual = self.usual_place(id);
+        if usual.is_file() {
+            return Some(usual);
+        }
+        let name = usual.file_name()?;
+        let folders = fs::read_dir(&self.projects).ok()?.flatten();
+        folders.map(|folder| folder.path().join(name)).find(|path| path.is_file())
+    }
+
+    fn usual_place(&self, id: &SessionId) -> PathBuf {
+        let workspace = self.layout.workspace();
+        let workspace = workspace.canonicalize().unwrap_or(workspace);
+        let mut project =
+            workspace.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        project.truncate(200);
+        self.projects.join(project).join(format!("{}.jsonl", file_name(id)))
+    }
+}
+
+/// A crash leaves the old file or the whole new one.
+fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    let folder = to.parent().unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    io::copy(&mut File::open(from)?, file.as_file_mut())?;
+    file.as_file().sync_data()?;
+    file.persist(to)?;
+    Ok(())
+}

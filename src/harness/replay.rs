@@ -1,0 +1,153 @@
+//! Plays recorded agent logs instead of running an agent.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use serde::Deserialize;
+
+use super::log::{Entry, Line, ReadError, Reader, Writer};
+use super::translate::Translator;
+use super::{Assignment, End, Fault, FaultKind, Harness, Outcome, Report, Reporter, Session, Stop};
+use crate::plan::HarnessKind;
+use crate::process::Environment;
+use crate::protocol::{CodonId, Time};
+
+#[derive(Debug)]
+pub struct Replay {
+    logs: HashMap<CodonId, Vec<PathBuf>>,
+    /// The pause before a line when it or the one before has no timestamp.
+    untimed_pause: Duration,
+    longest_pause: Duration,
+}
+
+impl Replay {
+    /// `logs` holds each codon's attempts, oldest first. `env` is the runtime's own.
+    pub fn new(logs: HashMap<CodonId, Vec<PathBuf>>, env: &Environment) -> Self {
+        let millis = |name: &str, default| {
+            let value = env.get(name).and_then(|text| {
+                let value = text.trim().parse();
+                value.inspect_err(|_| tracing::warn!("{name} is not a whole number")).ok()
+            });
+            Duration::from_millis(value.unwrap_or(default))
+        };
+        Self {
+            logs,
+            untimed_pause: millis("HANKWEAVE_REPLAY_SPEED_MS", 5),
+            longest_pause: millis("HANKWEAVE_REPLAY_MAX_DELAY_MS", 5000),
+        }
+    }
+
+    fn recording(&self, codon: &CodonId, retries: u32) -> Option<&Path> {
+        let base = || Some(CodonId::from(codon.rsplit_once('#')?.0));
+        let attempts = self.logs.get(codon).or_else(|| self.logs.get(&base()?))?;
+        attempts.get(retries as usize).or(attempts.last()).map(PathBuf::as_path)
+    }
+
+    async fn play(
+        &self,
+        recording: &Path,
+        assignment: &Assignment,
+        reporter: &Reporter,
+        stop: &Stop,
+    ) -> io::Result<Outcome> {
+        let mut log = Writer::open(&assignment.log)?;
+        let mut translator = Translator::new(assignment.model.clone(), session(assignment));
+        let mut results_to_skip = assignment.turn;
+        let mut previous: Option<Option<Time>> = None;
+        for entry in Reader::open(recording)? {
+            let Entry { json, line } = match entry {
+                Ok(entry) => entry,
+                Err(ReadError::Io(error)) => return Err(error),
+                Err(error) => {
+                    tracing::warn!("[REPLAY] {}: {error}", recording.display());
+                    continue;
+                }
+            };
+            let is_result = matches!(line, Line::Result(_));
+            if results_to_skip > 0 {
+                results_to_skip -= u32::from(is_result);
+                continue;
+            }
+
+            let time = Time::deserialize(&json["timestamp"]).ok();
+            let pause = match previous.replace(time).map(|earlier| earlier.zip(time)) {
+                None => Duration::ZERO,
+                Some(None) => self.untimed_pause,
+                Some(Some((earlier, time))) => time.since(earlier),
+            };
+            let pause = pause.min(self.longest_pause);
+            if !pause.is_zero() {
+                stop.spending.run_until_cancelled(tokio::time::sleep(pause)).await;
+            }
+            // A reply that is paid for plays to its end, as does a result that follows it.
+            if stop.now.is_cancelled()
+                || stop.spending.is_cancelled() && translator.begins_reply(&line)
+            {
+                break;
+            }
+
+            log.append(&json)?;
+            deliver(translator.read(line), reporter).await;
+            if is_result {
+                break;
+            }
+        }
+        deliver(translator.flush(), reporter).await;
+
+        let mut outcome = translator.outcome(0, "");
+        match outcome.end {
+            End::Success => {}
+            _ if stop.spending.is_cancelled() => outcome.end = End::Stopped,
+            End::Failed(Fault { kind: FaultKind::NoResult | FaultKind::NoSession, .. }) => {}
+            _ => outcome.exit_code = 1,
+        }
+        Ok(outcome)
+    }
+}
+
+impl Harness for Replay {
+    fn run(
+        &self,
+        assignment: Assignment,
+        reporter: Reporter,
+        stop: Stop,
+    ) -> BoxFuture<'_, Outcome> {
+        Box::pin(async move {
+            let codon = &assignment.codon;
+            let problem = match self.recording(codon, assignment.retries) {
+                None => format!("[REPLAY] No log found for codon {codon}"),
+                Some(path) => match self.play(path, &assignment, &reporter, &stop).await {
+                    Ok(outcome) => return outcome,
+                    Err(error) => format!("[REPLAY] Cannot play {}: {error}", path.display()),
+                },
+            };
+            let end = End::Failed(Fault::new(FaultKind::NoSession, problem));
+            Outcome { end, totals: None, compacted: false, exit_code: -1 }
+        })
+    }
+}
+
+/// Nothing continues a replayed conversation but another replay, so the log stands as transcript.
+fn session(assignment: &Assignment) -> Session {
+    let log = &assignment.log;
+    let earlier = assignment.continues.as_ref();
+    Session {
+        id: earlier.map_or_else(|| uuid::Uuid::new_v4().to_string().into(), |s| s.id.clone()),
+        harness: earlier.map_or(HarnessKind::Builtin, |session| session.harness),
+        transcript: log.strip_prefix(assignment.layout.root()).unwrap_or(log).into(),
+    }
+}
+
+/// Waits after spend, so that a budget stops every replay at the same line.
+async fn deliver(reports: Vec<Report>, reporter: &Reporter) {
+    let has_spend = reports.iter().any(|report| matches!(report, Report::Spent(_)));
+    for report in reports {
+        reporter.send(report).await;
+    }
+    if has_spend {
+        reporter.settle().await;
+    }
+}
