@@ -19,6 +19,10 @@ mod store;
 mod tools;
 mod workspace;
 
+#[cfg(test)]
+#[path = "../tests/support/provider/mod.rs"]
+mod provider;
+
 /// Runs the command line of this process and returns its exit code.
 pub fn main() -> std::process::ExitCode {
     cli::main()

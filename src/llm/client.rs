@@ -3,23 +3,57 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Response, Url};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::{Answer, Fault, FaultKind, Request};
+use super::api::{self, Adapter};
+use super::credentials::Credentials;
+use super::draft::{Draft, Progress};
+use super::events::{bounded_body, silent};
+use super::http::{causes, http_client, unusable};
+use super::prompt::Prompt;
+use super::{Answer, Fault, FaultKind, Request, rejection};
 use crate::catalog::Model;
 use crate::process::Environment;
-use crate::protocol::Tokens;
+
+/// Each token comes in a few hundred bytes of JSON, so this holds the longest real reply.
+const STREAM_LIMIT: usize = 128 << 20;
+
+/// Keep-alives show that a provider is at work, but for no more than this many idle limits.
+const KEEP_ALIVE_LIMITS: u32 = 10;
 
 /// One model, with its credentials and a pool of connections.
 #[derive(Clone)]
 pub struct Client {
     model: Arc<Model>,
+    adapter: &'static dyn Adapter,
+    base_url: Url,
+    credentials: Credentials,
+    http: reqwest::Client,
+    pub(super) stream_limit: usize,
 }
 
 impl Client {
     /// Sends nothing. Fails on a missing key, or on a URL, header, proxy or CA that cannot be used.
-    pub fn new(model: Arc<Model>, _env: &Environment) -> Result<Self, Fault> {
-        Ok(Self { model })
+    pub fn new(model: Arc<Model>, env: &Environment) -> Result<Self, Fault> {
+        let provider = &model.provider;
+        let base_url = Url::parse(&provider.base_url).ok();
+        let base_url = base_url.filter(|url| matches!(url.scheme(), "http" | "https"));
+        let base_url = base_url.ok_or_else(|| {
+            let id = &provider.id;
+            unusable(format!("The base URL of provider '{id}' is not an http:// or https:// URL"))
+        })?;
+        Ok(Self {
+            adapter: api::adapter(provider.api)?,
+            credentials: Credentials::new(provider, env)?,
+            http: http_client(&base_url, env)?,
+            base_url,
+            model,
+            stream_limit: STREAM_LIMIT,
+        })
     }
 
     /// Makes one try; [`super::Retries`] says whether to make another. It fails with a timeout once
@@ -27,11 +61,65 @@ impl Client {
     /// future, which would lose the spend.
     pub async fn stream(
         &self,
-        _request: Request<'_>,
-        _idle: Duration,
-        _cancel: &CancellationToken,
+        request: Request<'_>,
+        idle: Duration,
+        cancel: &CancellationToken,
     ) -> Answer {
-        let text = format!("The {:?} API is not built yet", self.model.provider.api);
-        Answer::Failed { fault: Fault::new(FaultKind::Setup, text), tokens: Tokens::default() }
+        let mut draft = Draft::default();
+        let ending = cancel.run_until_cancelled(self.fill(&mut draft, request, idle)).await;
+        // A whole reply is paid for, whatever became of the connection after it.
+        if draft.progress >= Progress::Whole {
+            return Answer::Reply(draft.finish(self.model.full_id(), request));
+        }
+        let tokens = draft.tokens.unwrap_or_default();
+        let fault = match ending {
+            None => return Answer::Cancelled { tokens },
+            Some(Err(fault)) => Fault { text: self.credentials.mask(fault.text), ..fault },
+            Some(Ok(())) => {
+                Fault::new(FaultKind::Transport, "The connection closed before the reply ended")
+            }
+        };
+        Answer::Failed { fault, tokens }
     }
+
+    async fn fill(
+        &self,
+        draft: &mut Draft,
+        request: Request<'_>,
+        idle: Duration,
+    ) -> Result<(), Fault> {
+        let response = timeout(idle, self.send(request)).await.map_err(|_| silent(idle))??;
+        if !is_stream(&response) {
+            return Err(rejection::of_response(response, idle).await);
+        }
+        let mut events =
+            self.adapter.events(Box::pin(bounded_body(response, idle, self.stream_limit)));
+        let patience = idle.saturating_mul(KEEP_ALIVE_LIMITS);
+        while draft.progress < Progress::Ended {
+            match timeout(patience, events.try_next()).await.map_err(|_| silent(patience))?? {
+                Some(event) => self.adapter.read(&event, draft)?,
+                None => break,
+            }
+        }
+        Ok(())
+    }
+
+    async fn send(&self, request: Request<'_>) -> Result<Response, Fault> {
+        let mut url = self.base_url.clone();
+        self.adapter.route(&self.model, &mut url);
+        let body = self.adapter.body(&Prompt::new(&self.model, request)).to_string();
+        let post = self.http.post(url).headers(self.credentials.headers.clone()).body(body);
+        post.send().await.map_err(|error| {
+            let server = self.base_url.origin().ascii_serialization();
+            let text = format!("Unable to connect to {server}: {}", causes(&error));
+            Fault::new(FaultKind::Transport, text)
+        })
+    }
+}
+
+/// Small servers label a stream carelessly, so only a label that rules one out counts.
+fn is_stream(response: &Response) -> bool {
+    let label = response.headers().get(CONTENT_TYPE).map_or(&[][..], |label| label.as_bytes());
+    let is_document = label.starts_with(b"application/json") || label.starts_with(b"text/html");
+    response.status().is_success() && !is_document
 }

@@ -1,14 +1,27 @@
 //! A neutral transcript, and one adapter per model API.
 
+mod api;
 mod classify;
 mod client;
+mod credentials;
+mod draft;
+mod events;
 mod exchange;
 mod fault;
+mod http;
+mod prompt;
+mod rejection;
+mod repair;
 mod retry;
+mod schema;
 mod transcript;
 
 pub use client::Client;
 pub use exchange::{Answer, Reply, Request, StopReason, Tool};
 pub use fault::{Fault, FaultKind};
+pub use http::http_client;
 pub use retry::Retries;
 pub use transcript::{Arguments, Block, Image, Message, Opaque, Part, ToolCall, ToolResult};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,68 @@
+//! One adapter per wire format. An adapter does no I/O: it writes a body and reads events.
+
+mod anthropic;
+mod chat;
+mod claude;
+mod openai;
+
+use futures_util::stream::BoxStream;
+use reqwest::Url;
+use serde_json::Value;
+use tokio_util::bytes::Bytes;
+
+use super::draft::Draft;
+use super::events::{Event, Events, server_sent};
+use super::prompt::Prompt;
+use super::{Fault, FaultKind, Part};
+use crate::catalog::{Api, Model};
+
+pub trait Adapter: Sync {
+    /// Turns the provider's base URL into the one to post to.
+    fn route(&self, model: &Model, url: &mut Url);
+
+    fn body(&self, prompt: &Prompt) -> Value;
+
+    fn events(&self, body: BoxStream<'static, Result<Bytes, Fault>>) -> Events {
+        server_sent(body)
+    }
+
+    /// Adds one event to the draft. Events and blocks of unknown types are skipped, because
+    /// providers add them without notice.
+    fn read(&self, event: &Event, draft: &mut Draft) -> Result<(), Fault>;
+}
+
+pub fn adapter(api: Api) -> Result<&'static dyn Adapter, Fault> {
+    match api {
+        Api::Anthropic => Ok(&anthropic::Messages),
+        Api::OpenaiChat => Ok(&chat::ChatCompletions),
+        _ => Err(Fault::new(FaultKind::Setup, format!("The {api:?} API is not built yet"))),
+    }
+}
+
+fn extend_path(url: &mut Url, segments: &[&str]) {
+    url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(segments);
+}
+
+/// The object without its null members, so that `json!` can take optional ones.
+fn present(mut object: Value) -> Value {
+    if let Some(members) = object.as_object_mut() {
+        members.retain(|_, member| !member.is_null());
+    }
+    object
+}
+
+fn non_empty<T>(items: impl Iterator<Item = T>) -> Option<Vec<T>> {
+    Some(items.collect::<Vec<_>>()).filter(|items| !items.is_empty())
+}
+
+fn text_of(parts: &[Part]) -> String {
+    let texts = parts.iter().filter_map(|part| match part {
+        Part::Text { text } => Some(text.as_str()),
+        Part::Image(_) => None,
+    });
+    texts.collect::<Vec<_>>().join("\n\n")
+}
+
+fn is_image(part: &Part) -> bool {
+    matches!(part, Part::Image(_))
+}

@@ -1,0 +1,86 @@
+//! The headers that every request to a provider carries.
+
+use reqwest::header::{
+    AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT,
+};
+
+use super::http::unusable;
+use super::{Fault, FaultKind};
+use crate::catalog::{Api, Provider};
+use crate::process::Environment;
+
+#[derive(Clone)]
+pub struct Credentials {
+    pub headers: HeaderMap,
+    secrets: Vec<String>,
+}
+
+impl Credentials {
+    pub fn new(provider: &Provider, env: &Environment) -> Result<Self, Fault> {
+        let mut this = Self { headers: HeaderMap::new(), secrets: Vec::new() };
+        let agent = concat!("hankweave/", env!("CARGO_PKG_VERSION"));
+        this.headers.insert(USER_AGENT, HeaderValue::from_static(agent));
+        this.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        if provider.api == Api::Anthropic {
+            this.headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+        }
+
+        if provider.id == "anthropic" {
+            this.add_key(AUTHORIZATION, "ANTHROPIC_AUTH_TOKEN", env)?;
+        }
+        if let Some(variable) = &provider.key_variable {
+            let header = match provider.api {
+                Api::Anthropic => HeaderName::from_static("x-api-key"),
+                Api::Gemini => HeaderName::from_static("x-goog-api-key"),
+                Api::OpenaiChat | Api::OpenaiResponses | Api::Bedrock => AUTHORIZATION,
+            };
+            this.add_key(header, variable, env)?;
+            if this.secrets.is_empty() {
+                let text = match provider.id.as_str() {
+                    "anthropic" => format!("No authentication found (set {variable})"),
+                    id => format!("Missing API key for provider '{id}'. Set {variable}."),
+                };
+                return Err(Fault::new(FaultKind::Auth, text));
+            }
+        }
+
+        for (name, value) in &provider.headers {
+            let refusal = || {
+                let id = &provider.id;
+                unusable(format!("The header {name:?} of provider '{id}' is not valid in HTTP"))
+            };
+            let header = HeaderName::try_from(name).map_err(|_| refusal())?;
+            match value {
+                Some(value) => this.headers.insert(header, private(value).ok_or_else(refusal)?),
+                None => this.headers.remove(header),
+            };
+        }
+        Ok(this)
+    }
+
+    fn add_key(&mut self, header: HeaderName, name: &str, env: &Environment) -> Result<(), Fault> {
+        // A key from a file with CRLF line ends brings the CR along.
+        let Some(key) = env.get(name).map(str::trim).filter(|key| !key.is_empty()) else {
+            return Ok(());
+        };
+        let scheme = if header == AUTHORIZATION { "Bearer " } else { "" };
+        let value = private(&format!("{scheme}{key}")).ok_or_else(|| {
+            Fault::new(FaultKind::Auth, format!("{name} holds a line break or a control character"))
+        })?;
+        self.headers.insert(header, value);
+        self.secrets.push(key.into());
+        Ok(())
+    }
+
+    /// Some servers quote the key that they refuse. One as short as a word is a placeholder.
+    pub fn mask(&self, text: String) -> String {
+        let secrets = self.secrets.iter().filter(|secret| secret.len() >= 8);
+        secrets.fold(text, |text, secret| text.replace(secret, "[key]"))
+    }
+}
+
+fn private(text: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::from_str(text).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}

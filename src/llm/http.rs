@@ -1,0 +1,74 @@
+//! HTTP clients that follow the proxy and CA variables of an [`Environment`].
+
+use std::error::Error;
+use std::net::IpAddr;
+
+use reqwest::{Certificate, NoProxy, Proxy, Url, redirect};
+
+use super::{Fault, FaultKind};
+use crate::process::Environment;
+
+/// A client for the server at `url` alone. It follows no redirect, which could carry a key to
+/// another host.
+pub fn http_client(url: &Url, env: &Environment) -> Result<reqwest::Client, Fault> {
+    let mut builder = reqwest::Client::builder().no_proxy().redirect(redirect::Policy::none());
+    let mut uses_tls = url.scheme() == "https";
+    if let Some((name, address)) = proxy_variable(url, env) {
+        // The address may hold a password, so it is not quoted.
+        let proxy = Proxy::all(address)
+            .map_err(|_| unusable(format!("{name} is not a URL such as http://host:3128")))?;
+        let exceptions = env.get("no_proxy").or(env.get("NO_PROXY")).and_then(NoProxy::from_string);
+        builder = builder.proxy(proxy.no_proxy(exceptions));
+        uses_tls |= address.starts_with("https:");
+    }
+    // Reading the system's certificates takes longer than the rest of start-up.
+    builder = match uses_tls {
+        true => builder.tls_certs_merge(private_authorities(env)?),
+        false => builder.tls_certs_only([]),
+    };
+    builder.build().map_err(|error| {
+        let advice = "Install the system's CA certificates, or name yours in SSL_CERT_FILE";
+        unusable(format!("Cannot set up TLS: {}. {advice}", causes(&error)))
+    })
+}
+
+/// The variable that names the proxy for `url`, and its value. A proxy on another machine cannot
+/// reach this one's loopback, so that is always reached directly.
+fn proxy_variable<'a>(url: &Url, env: &'a Environment) -> Option<(&'static str, &'a str)> {
+    let host = url.host_str()?.trim_matches(['[', ']']);
+    if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
+        return None;
+    }
+    let names = match url.scheme() {
+        "https" => ["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"],
+        _ => ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"],
+    };
+    names.into_iter().find_map(|name| Some((name, env.get(name)?.trim())))
+}
+
+fn private_authorities(env: &Environment) -> Result<Vec<Certificate>, Fault> {
+    let mut authorities = Vec::new();
+    for name in ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"] {
+        let Some(path) = env.get(name) else { continue };
+        let pem = std::fs::read(path).map_err(|error| {
+            unusable(format!("Cannot read {path}, which {name} names: {error}"))
+        })?;
+        let found = Certificate::from_pem_bundle(&pem).unwrap_or_default();
+        if found.is_empty() {
+            return Err(unusable(format!("{path}, which {name} names, is not a PEM certificate")));
+        }
+        authorities.extend(found);
+    }
+    Ok(authorities)
+}
+
+pub(super) fn unusable(text: String) -> Fault {
+    Fault::new(FaultKind::Setup, text)
+}
+
+/// What lies under an HTTP error, whose own words only repeat the URL.
+pub(super) fn causes(error: &dyn Error) -> String {
+    let causes = std::iter::successors(error.source(), |&cause| cause.source());
+    let causes: Vec<_> = causes.map(ToString::to_string).collect();
+    if causes.is_empty() { error.to_string() } else { causes.join(": ") }
+}

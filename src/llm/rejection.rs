@@ -1,0 +1,100 @@
+//! Reads a provider's error, whether it comes as a response or inside a stream.
+
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use reqwest::Response;
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use super::{Fault, FaultKind};
+
+const BODY_LIMIT: usize = 64 << 10;
+const TEXT_LIMIT: usize = 2000;
+
+/// The fault in a response that is not a stream of events.
+pub async fn of_response(response: Response, idle: Duration) -> Fault {
+    let status = response.status();
+    let headers = response.headers().clone();
+    let mut body = Vec::new();
+    let read = async {
+        let mut chunks = response.bytes_stream();
+        while body.len() < BODY_LIMIT
+            && let Some(Ok(chunk)) = chunks.next().await
+        {
+            body.extend_from_slice(&chunk);
+        }
+    };
+    // The status says enough if the body never ends.
+    let _ = tokio::time::timeout(idle, read).await;
+    let body = serde_json::from_slice(&body)
+        .unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&body).trim()));
+
+    if status.is_redirection() || status.is_success() && body.get("error").is_none() {
+        let text = format!("The server answered {status} with no stream. Check the base URL");
+        return Fault::new(FaultKind::InvalidRequest, text);
+    }
+    let aws_code = header(&headers, "x-amzn-errortype").and_then(|code| code.split(':').next());
+    let mut fault = of_json(&body, (!status.is_success()).then_some(status.as_u16()), aws_code);
+    fault.retry_after = wait_in_headers(&headers).or(fault.retry_after);
+    fault
+}
+
+/// Every API puts a message and a few codes somewhere in an object; only the keys differ.
+pub fn of_json(body: &Value, status: Option<u16>, outer_code: Option<&str>) -> Fault {
+    let body = body.get(0).unwrap_or(body);
+    let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
+    let details = error["details"].as_array().map_or(&[][..], Vec::as_slice);
+
+    let reasons = details.iter().map(|detail| &detail["reason"]);
+    let named = reasons.chain(["code", "type", "status"].map(|key| &error[key]));
+    let codes: Vec<_> = outer_code.into_iter().chain(named.filter_map(Value::as_str)).collect();
+    let status = status.or_else(|| {
+        error["code"].as_u64()?.try_into().ok().filter(|code| (400..600).contains(code))
+    });
+
+    let message = [&error["message"], &error["Message"], &error["detail"], error];
+    let message = message.iter().find_map(|text| text.as_str());
+    let message = message.map_or_else(|| error.to_string(), String::from);
+    // A gateway keeps the words of the provider behind it apart from its own.
+    let upstream = error["metadata"]["raw"].as_str().map(String::from);
+    let words = [status.map(|code| code.to_string()), outer_code.map(|code| format!("{code}:"))];
+    let words: Vec<_> = words.into_iter().chain([Some(message), upstream]).flatten().collect();
+    let text: String = words.join(" ").trim().chars().take(TEXT_LIMIT).collect();
+
+    let mut fault = Fault::from_status(status, &codes, text);
+    read_google_quota(details, &mut fault);
+    fault
+}
+
+/// Google words a quota for the minute and one for the day alike; the details tell them apart.
+fn read_google_quota(details: &[Value], fault: &mut Fault) {
+    let delay = details.iter().find_map(|detail| detail["retryDelay"].as_str());
+    if let Some(wait) = delay.and_then(|delay| seconds(delay.trim_end_matches('s'), 1.0)) {
+        (fault.kind, fault.retry_after) = (FaultKind::RateLimit, Some(wait));
+    }
+    let violations = details.iter().filter_map(|detail| detail["violations"].as_array()).flatten();
+    let mut quotas = violations.filter_map(|violation| violation["quotaId"].as_str());
+    if quotas.any(|quota| quota.contains("PerDay")) {
+        fault.kind = FaultKind::Billing;
+    }
+}
+
+fn wait_in_headers(headers: &HeaderMap) -> Option<Duration> {
+    let precise = header(headers, "retry-after-ms").and_then(|wait| seconds(wait, 1000.0));
+    precise.or_else(|| {
+        let wait = header(headers, "retry-after")?;
+        seconds(wait, 1.0).or_else(|| {
+            let date = jiff::fmt::rfc2822::parse(wait).ok()?.timestamp();
+            Some(date.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default())
+        })
+    })
+}
+
+fn seconds(number: &str, per_second: f64) -> Option<Duration> {
+    Duration::try_from_secs_f64(number.parse::<f64>().ok()? / per_second).ok()
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}

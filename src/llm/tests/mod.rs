@@ -1,0 +1,1 @@
+//! One contract that every adapter meets, over real HTTP.
