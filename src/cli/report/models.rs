@@ -1,0 +1,55 @@
+//! The Models block: what each name means, what runs it and what it costs.
+
+use super::layout::table;
+use crate::catalog::{Confidence, Effort, Price};
+use crate::cli::print::one_line;
+use crate::plan::{HarnessKind, Loaded, ModelUse};
+
+const CLAUDE_MISSING: &str = "
+!  Claude Code was not found, so Anthropic models run on the built-in agent.
+   It has Bash, Read, Write, Edit, Grep and Glob, but not Claude Code's WebSearch,
+   WebFetch, Task (subagents), NotebookEdit, Skill, task lists or MCP tools.
+   For those, install it: npm install -g @anthropic-ai/claude-code
+   To keep the built-in agent and hide this note, pass --harness builtin.";
+
+pub fn block(loaded: &Loaded) -> String {
+    let rows: Vec<_> = loaded.summary.models.iter().map(row).collect();
+    let mut lines = vec!["Models".into()];
+    lines.extend(table(&rows).iter().map(|line| format!("  {line}")));
+    lines.extend(loaded.summary.claude_missing.then(|| CLAUDE_MISSING.into()));
+    lines.join("\n")
+}
+
+fn row(used: &ModelUse) -> [String; 5] {
+    let model = &used.model;
+    let effort = match model.effort {
+        Some(Effort::High) => " (high)",
+        Some(Effort::ExtraHigh) => " (xhigh)",
+        None => "",
+    };
+    let harness = match used.harness {
+        HarnessKind::Builtin => "builtin",
+        HarnessKind::Claude => "claude",
+    };
+    let confidence = match used.provenance.confidence {
+        Confidence::Registry => "registry",
+        Confidence::User => "user",
+        Confidence::Unverified => "unverified",
+    };
+    let about = if matches!(model.price, Price::Estimated(_)) { "~" } else { "" };
+    let price = model.price.rates().map_or("no price".into(), |rates| {
+        format!("{about}{}/{} per M", rate(rates.input), rate(rates.output))
+    });
+    [
+        one_line(&format!("{} → {}{effort}", used.written, model.full_id())),
+        harness.into(),
+        confidence.into(),
+        price,
+        used.provenance.source.into(),
+    ]
+}
+
+/// Dollars per million tokens, with no trailing zeros.
+pub fn rate(dollars: f64) -> String {
+    format!("${}", (dollars * 1e4).round() / 1e4)
+}
