@@ -49,7 +49,8 @@ fn every_bundled_model_is_found_and_sound() {
     let lines = include_str!("models.tsv").lines().count();
     assert_eq!(table.starting_with("").count(), lines);
     for row in table.starting_with("") {
-        let record = table.get(&row.key.to_uppercase()).and_then(|row| row.record()).expect(row.key);
+        let record =
+            table.get(&row.key.to_uppercase()).and_then(|row| row.record()).expect(row.key);
         assert!(record.cost.is_none_or(|cost| cost.is_valid()), "{}", row.key);
         assert!(providers::known(row.key.split('/').next().unwrap()).is_some(), "{}", row.key);
     }
@@ -82,7 +83,10 @@ fn old_and_new_spellings_resolve_without_warnings() {
         ("opencode/claude-haiku-4-5", "opencode/claude-haiku-4-5", false, None),
     ] {
         let Resolved { model, warnings, .. } = catalog.resolve(written).unwrap();
-        assert_eq!((&*model.full_id(), model.wants_builtin, model.effort), (id, wants_builtin, effort));
+        assert_eq!(
+            (&*model.full_id(), model.wants_builtin, model.effort),
+            (id, wants_builtin, effort)
+        );
         assert_eq!(warnings, [""; 0], "{written}");
     }
 }
@@ -120,7 +124,10 @@ fn a_typo_is_refused_with_suggestions_and_never_matched() {
 #[test]
 fn an_unlisted_model_runs_as_written_at_its_dearest_siblings_price() {
     let resolved = catalog(&[]).resolve("anthropic/claude-haiku-9-High").unwrap();
-    assert_eq!((&*resolved.model.id, resolved.model.effort), ("claude-haiku-9", Some(Effort::High)));
+    assert_eq!(
+        (&*resolved.model.id, resolved.model.effort),
+        ("claude-haiku-9", Some(Effort::High))
+    );
     assert!(matches!(&resolved.model.price, Price::Estimated(rates) if rates.output == 5.0));
     assert!(resolved.warnings[0].contains("is not in the catalog"));
     assert_eq!(resolved.record()["provenance"]["priceStatus"], "unknown");
@@ -230,8 +237,18 @@ fn variables_and_settings_move_providers() {
         ("OLLAMA_HOST", "", "ollama/a", "http://localhost:11434/v1"),
         ("OLLAMA_HOST", "127.0.0.1", "ollama/a", "http://127.0.0.1:11434/v1"),
         ("OLLAMA_HOST", "127.0.0.1:9", "ollama/a", "http://127.0.0.1:9/v1"),
-        ("AZURE_OPENAI_BASE_URL", "http://127.0.0.1:9", "azure/gpt-5", "http://127.0.0.1:9/openai/v1"),
-        ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "http://[::1]:9", "amazon-bedrock/a", "http://[::1]:9"),
+        (
+            "AZURE_OPENAI_BASE_URL",
+            "http://127.0.0.1:9",
+            "azure/gpt-5",
+            "http://127.0.0.1:9/openai/v1",
+        ),
+        (
+            "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+            "http://[::1]:9",
+            "amazon-bedrock/a",
+            "http://[::1]:9",
+        ),
     ] {
         assert_eq!(model(&[(variable, value)], written).provider.base_url, url);
     }
@@ -255,7 +272,10 @@ fn bedrock_takes_its_region_from_variables_then_the_profile() {
         (&[home, work, ("AWS_DEFAULT_REGION", "ap-south-1")], "ap-south-1"),
     ] {
         let model = model(variables, written);
-        assert_eq!(model.provider.base_url, format!("https://bedrock-runtime.{region}.amazonaws.com"));
+        assert_eq!(
+            model.provider.base_url,
+            format!("https://bedrock-runtime.{region}.amazonaws.com")
+        );
         assert!(model.runs_on_claude_code() && matches!(model.price, Price::Listed(_)));
     }
     assert!(!model(&[], "amazon-bedrock/amazon.nova-pro-v1:0").runs_on_claude_code());
@@ -351,7 +371,9 @@ async fn a_refresh_serves_later_starts_and_is_not_repeated_while_fresh() {
     refresh(environment(&variables)).await;
     refresh(environment(&variables)).await;
     assert_eq!(requests.load(Ordering::SeqCst), 1);
-    for (written, input) in [("haiku", 3.0), ("opus", 5.0), ("sonnet", 2.0), ("together/lab/new", 4.0)] {
+    for (written, input) in
+        [("haiku", 3.0), ("opus", 5.0), ("sonnet", 2.0), ("together/lab/new", 4.0)]
+    {
         assert_eq!(model(&variables, written).price.rates().unwrap().input, input, "{written}");
     }
 }
@@ -364,8 +386,10 @@ async fn a_bad_reply_or_a_damaged_copy_leaves_the_bundled_prices() {
         let cache = home_with(&[("models-v1.tsv", damaged)]);
         let file = cache.path().join("models-v1.tsv");
         fs::File::open(&file).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
-        let variables =
-            [("HANKWEAVE_MODEL_CATALOG_DIR", text(cache.path())), ("HANKWEAVE_MODEL_CATALOG_URL", &url)];
+        let variables = [
+            ("HANKWEAVE_MODEL_CATALOG_DIR", text(cache.path())),
+            ("HANKWEAVE_MODEL_CATALOG_URL", &url),
+        ];
         refresh(environment(&variables)).await;
         assert_eq!(requests.load(Ordering::SeqCst), 1);
         assert_eq!(fs::read_to_string(file).unwrap(), damaged);

@@ -1,7 +1,10 @@
 //! Arguments, modes, wiring and exit codes. All printing happens here.
 
 mod args;
+mod init;
+mod models;
 mod print;
+mod report;
 
 pub fn main() -> std::process::ExitCode {
     std::process::ExitCode::FAILURE

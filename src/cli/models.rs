@@ -12,7 +12,8 @@ pub fn list(catalog: &Catalog, filter: &str) -> Result<String, String> {
         return Err(format!("No model matches '{filter}'. Run --models alone to list them all."));
     }
     let heading = ["Model", "Input", "Output", "Cached", "Context", "Max output", "Shortcut"];
-    let rows: Vec<_> = [heading.map(String::from)].into_iter().chain(models.iter().map(row)).collect();
+    let rows: Vec<_> =
+        [heading.map(String::from)].into_iter().chain(models.iter().map(row)).collect();
     Ok(format!("{}\n\nPrices are US dollars per million tokens.", table(&rows).join("\n")))
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{HarnessKind, Plan};
-use crate::catalog::Model;
+use crate::catalog::{Model, Provenance};
 use crate::config::{Flags, Meta, Settings};
 use crate::process::Environment;
 use crate::protocol::ItemId;
@@ -88,5 +88,6 @@ pub struct Variable {
 pub struct ModelUse {
     pub written: String,
     pub model: Arc<Model>,
+    pub provenance: Provenance,
     pub harness: HarnessKind,
 }

@@ -29,7 +29,8 @@ pub fn block(loaded: &Loaded) -> Option<String> {
     }
     let (items, pool) = (&loaded.plan.items, &loaded.plan.budget);
     let mut lines = vec!["Budget".into(), rule(65)];
-    lines.extend(dollars.map(|c| format!("  Global ceiling:  {}", ceiling(c, "--max-cost", money))));
+    lines
+        .extend(dollars.map(|c| format!("  Global ceiling:  {}", ceiling(c, "--max-cost", money))));
     lines.extend(seconds.map(|c| format!("  Time limit:      {}", ceiling(c, "--max-time", time))));
     lines.push(match pool.allocation {
         _ if !has_ceiling && items.iter().any(has_loop_budget) => {
@@ -84,7 +85,11 @@ struct Offer<'a> {
 }
 
 impl<'a> Offer<'a> {
-    fn new<'b>(pool: &'a Pool, total: Option<f64>, takers: impl Iterator<Item = &'b ItemId>) -> Self {
+    fn new<'b>(
+        pool: &'a Pool,
+        total: Option<f64>,
+        takers: impl Iterator<Item = &'b ItemId>,
+    ) -> Self {
         let unshared = takers.filter(|id| !pool.shares.contains_key(*id)).count();
         Self { pool, total, unshared }
     }

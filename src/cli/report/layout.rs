@@ -31,7 +31,8 @@ pub fn rule(width: usize) -> String {
 pub fn boxed(title: &str, rows: &[String], width: usize) -> String {
     let inside = width.saturating_sub(2);
     let top = rule(inside.saturating_sub(title.width()));
-    let rows: String = rows.iter().map(|row| format!("│{}│\n", pad(&format!("  {row}"), inside))).collect();
+    let rows: String =
+        rows.iter().map(|row| format!("│{}│\n", pad(&format!("  {row}"), inside))).collect();
     format!("╭{title}{top}╮\n{rows}╰{}╯", rule(inside))
 }
 

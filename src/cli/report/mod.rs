@@ -58,9 +58,10 @@ pub fn startup(loaded: &Loaded, width: usize) -> String {
     let model = loaded.settings.model.iter().map(|model| {
         format!("> Using global model override: {} (applies to all codons)", one_line(model))
     });
-    let stripped = loaded.stripped.iter().map(|name| one_line(name)).map(|name| {
-        format!("> Stripped {name} from process environment (HANKWEAVE_{name}=unset)")
-    });
+    let stripped =
+        loaded.stripped.iter().map(|name| one_line(name)).map(|name| {
+            format!("> Stripped {name} from process environment (HANKWEAVE_{name}=unset)")
+        });
     paragraphs([
         model.chain(stripped).collect::<Vec<_>>().join("\n"),
         plan(loaded, width),
@@ -98,7 +99,8 @@ fn totals(loaded: &Loaded, width: usize) -> String {
 
 fn variables(loaded: &Loaded) -> String {
     let rows = |indent: &str, variables: &[Variable]| -> String {
-        let row = |v: &Variable| format!("\n{indent}- {}: {}", one_line(&v.name), one_line(&v.shown));
+        let row =
+            |v: &Variable| format!("\n{indent}- {}: {}", one_line(&v.name), one_line(&v.shown));
         variables.iter().map(row).collect()
     };
     let of_codon = |codon: &Codon| {

@@ -14,7 +14,8 @@ pub fn title(loaded: &Loaded, width: usize) -> String {
         None => "Hank".into(),
     };
     let loops = loaded.plan.items.iter().filter(|item| matches!(item, Item::Loop(_))).count();
-    let mut facts = format!("{} • {}", count(codons(loaded).count(), "codon"), count(loops, "loop"));
+    let mut facts =
+        format!("{} • {}", count(codons(loaded).count(), "codon"), count(loops, "loop"));
     if loaded.summary.has_global_system_prompt {
         facts += " • global system prompt";
     }
