@@ -12,6 +12,7 @@ mod llm;
 mod plan;
 mod process;
 mod protocol;
+mod proxy;
 mod runtime;
 mod script;
 mod server;

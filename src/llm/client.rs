@@ -1,6 +1,7 @@
 //! Sends a request and reads the stream of its reply.
 
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
@@ -15,7 +16,8 @@ use super::draft::{Draft, Progress};
 use super::events::{bounded_body, silent};
 use super::http::{causes, http_client, unusable};
 use super::prompt::Prompt;
-use super::{Answer, Fault, FaultKind, Request, rejection};
+use super::repair::{repair, seals};
+use super::{Answer, Fault, FaultKind, Message, Opaque, Request, rejection};
 use crate::catalog::Model;
 use crate::process::Environment;
 
@@ -33,6 +35,7 @@ pub struct Client {
     base_url: Url,
     credentials: Credentials,
     http: reqwest::Client,
+    refused_seals: Arc<Mutex<HashSet<Opaque>>>,
     pub(super) stream_limit: usize,
 }
 
@@ -52,6 +55,7 @@ impl Client {
             http: http_client(&base_url, env)?,
             base_url,
             model,
+            refused_seals: Arc::default(),
             stream_limit: STREAM_LIMIT,
         })
     }
@@ -88,10 +92,12 @@ impl Client {
         request: Request<'_>,
         idle: Duration,
     ) -> Result<(), Fault> {
-        let response = timeout(idle, self.send(request)).await.map_err(|_| silent(idle))??;
-        if !is_stream(&response) {
-            return Err(rejection::of_response(response, idle).await);
-        }
+        let response = match self.open(request, idle).await {
+            Err(fault) if self.gives_up_reasoning(request, &fault) => {
+                self.open(request, idle).await
+            }
+            first => first,
+        }?;
         let mut events =
             self.adapter.events(Box::pin(bounded_body(response, idle, self.stream_limit)));
         let patience = idle.saturating_mul(KEEP_ALIVE_LIMITS);
@@ -104,16 +110,48 @@ impl Client {
         Ok(())
     }
 
-    async fn send(&self, request: Request<'_>) -> Result<Response, Fault> {
+    /// A response whose body is a stream of events.
+    async fn open(&self, request: Request<'_>, idle: Duration) -> Result<Response, Fault> {
         let mut url = self.base_url.clone();
         self.adapter.route(&self.model, &mut url);
-        let body = self.adapter.body(&Prompt::new(&self.model, request)).to_string();
+        let turns = repair(request.messages, &self.model, &self.refused_seals());
+        let body = self.adapter.body(&Prompt::new(&self.model, request, turns)).to_string();
         let post = self.http.post(url).headers(self.credentials.headers.clone()).body(body);
-        post.send().await.map_err(|error| {
+        let response = timeout(idle, post.send()).await.map_err(|_| silent(idle))?;
+        let response = response.map_err(|error| {
             let server = self.base_url.origin().ascii_serialization();
             let text = format!("Unable to connect to {server}: {}", causes(&error));
             Fault::new(FaultKind::Transport, text)
-        })
+        })?;
+        match is_stream(&response) {
+            true => Ok(response),
+            false => Err(rejection::of_response(response, idle).await),
+        }
+    }
+
+    /// Sealed reasoning may be tied to the account, the system prompt and the messages before it, so
+    /// a new key, a continued codon or a compaction can make a provider refuse it for good. The
+    /// conversation then goes on without the reasoning so far.
+    fn gives_up_reasoning(&self, request: Request, fault: &Fault) -> bool {
+        let text = fault.text.to_lowercase();
+        let words = ["signature", "thinking", "encrypted", "reasoning"];
+        if fault.kind != FaultKind::InvalidRequest || !words.iter().any(|word| text.contains(word))
+        {
+            return false;
+        }
+        let replies = request.messages.iter().map(Message::blocks);
+        let sent: HashSet<_> = replies.flat_map(seals).cloned().collect();
+        let mut refused = self.refused_seals();
+        if sent.is_subset(&refused) {
+            return false;
+        }
+        tracing::warn!("{} refused its earlier reasoning, which is left out", self.model.full_id());
+        *refused = sent;
+        true
+    }
+
+    fn refused_seals(&self) -> MutexGuard<'_, HashSet<Opaque>> {
+        self.refused_seals.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

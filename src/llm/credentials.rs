@@ -50,6 +50,10 @@ impl Credentials {
                 unusable(format!("The header {name:?} of provider '{id}' is not valid in HTTP"))
             };
             let header = HeaderName::try_from(name).map_err(|_| refusal())?;
+            if ["auth", "key", "token"].iter().any(|word| header.as_str().contains(word)) {
+                let secret = value.as_deref().and_then(|value| value.split_whitespace().last());
+                this.secrets.extend(secret.map(String::from));
+            }
             match value {
                 Some(value) => this.headers.insert(header, private(value).ok_or_else(refusal)?),
                 None => this.headers.remove(header),

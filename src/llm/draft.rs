@@ -123,11 +123,7 @@ impl Piece {
 }
 
 fn call_ids(messages: &[Message]) -> HashSet<String> {
-    let blocks = messages.iter().flat_map(|message| match message {
-        Message::Assistant { content, .. } => content.as_slice(),
-        _ => &[],
-    });
-    let ids = blocks.filter_map(|block| match block {
+    let ids = messages.iter().flat_map(Message::blocks).filter_map(|block| match block {
         Block::ToolCall(call) => Some(call.id.clone()),
         _ => None,
     });

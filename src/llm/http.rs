@@ -17,7 +17,7 @@ pub fn http_client(url: &Url, env: &Environment) -> Result<reqwest::Client, Faul
         // The address may hold a password, so it is not quoted.
         let proxy = Proxy::all(address)
             .map_err(|_| unusable(format!("{name} is not a URL such as http://host:3128")))?;
-        let exceptions = env.get("no_proxy").or(env.get("NO_PROXY")).and_then(NoProxy::from_string);
+        let exceptions = NoProxy::from_string(no_proxy(env));
         builder = builder.proxy(proxy.no_proxy(exceptions));
         uses_tls |= address.starts_with("https:");
     }
@@ -36,7 +36,9 @@ pub fn http_client(url: &Url, env: &Environment) -> Result<reqwest::Client, Faul
 /// reach this one's loopback, so that is always reached directly.
 fn proxy_variable<'a>(url: &Url, env: &'a Environment) -> Option<(&'static str, &'a str)> {
     let host = url.host_str()?.trim_matches(['[', ']']);
-    if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
+    let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    // `NoProxy` applies a `*` to names but not to addresses.
+    if is_local || no_proxy(env).trim() == "*" {
         return None;
     }
     let names = match url.scheme() {
@@ -44,6 +46,10 @@ fn proxy_variable<'a>(url: &Url, env: &'a Environment) -> Option<(&'static str, 
         _ => ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"],
     };
     names.into_iter().find_map(|name| Some((name, env.get(name)?.trim())))
+}
+
+fn no_proxy(env: &Environment) -> &str {
+    env.get("no_proxy").or(env.get("NO_PROXY")).unwrap_or_default()
 }
 
 fn private_authorities(env: &Environment) -> Result<Vec<Certificate>, Fault> {
@@ -67,7 +73,7 @@ pub(super) fn unusable(text: String) -> Fault {
 }
 
 /// What lies under an HTTP error, whose own words only repeat the URL.
-pub(super) fn causes(error: &dyn Error) -> String {
+pub fn causes(error: &dyn Error) -> String {
     let causes = std::iter::successors(error.source(), |&cause| cause.source());
     let causes: Vec<_> = causes.map(ToString::to_string).collect();
     if causes.is_empty() { error.to_string() } else { causes.join(": ") }

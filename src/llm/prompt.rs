@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::repair::{Turn, repair};
+use super::repair::Turn;
 use super::{Block, Part, Request};
 use crate::catalog::{Effort, Model};
 
@@ -41,7 +41,7 @@ impl Level {
 }
 
 impl<'a> Prompt<'a> {
-    pub fn new(model: &'a Model, request: Request<'a>) -> Self {
+    pub fn new(model: &'a Model, request: Request<'a>, turns: Vec<Turn>) -> Self {
         let thinking = match model.effort {
             Some(Effort::High) => Some(Level::High),
             Some(Effort::ExtraHigh) => Some(Level::ExtraHigh),
@@ -49,7 +49,6 @@ impl<'a> Prompt<'a> {
             None if model.provider.id.starts_with("openai") => Some(Level::High),
             None => Some(Level::Medium),
         };
-        let turns = repair(request.messages, model);
 
         // Many servers refuse a request whose input and output limit together exceed the context.
         let room = model.context_limit.saturating_sub(generous_size(request, &turns));

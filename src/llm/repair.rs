@@ -41,7 +41,17 @@ impl ToolCall {
     }
 }
 
-pub fn repair(messages: &[Message], model: &Model) -> Vec<Turn> {
+/// The signed or encrypted reasoning of a reply.
+pub fn seals(reply: &[Block]) -> impl Iterator<Item = &Opaque> {
+    let all = reply.iter().map(|block| match block {
+        Block::Text { opaque, .. } | Block::Thinking { opaque, .. } => opaque,
+        Block::ToolCall(call) => &call.opaque,
+    });
+    all.filter(|it| it.signature.is_some() || it.encrypted.is_some() || it.details.is_some())
+}
+
+/// A reply with one of the `refused` seals is treated as another model's.
+pub fn repair(messages: &[Message], model: &Model, refused: &HashSet<Opaque>) -> Vec<Turn> {
     let mut repair = Repair {
         model,
         turns: Vec::new(),
@@ -55,7 +65,10 @@ pub fn repair(messages: &[Message], model: &Model) -> Vec<Turn> {
         match message {
             Message::User { content } => repair.parts.extend(readable(content, model)),
             Message::Tool(result) => repair.results.push(result),
-            Message::Assistant { model, content } => repair.add_reply(content, *model == reader),
+            Message::Assistant { model, content } => {
+                let is_refused = seals(content).any(|seal| refused.contains(seal));
+                repair.add_reply(content, *model == reader && !is_refused);
+            }
         }
     }
     repair.close_user_turn();

@@ -11,6 +11,31 @@ pub fn plain(schema: &Value) -> Value {
     schema
 }
 
+/// Gemini knows `enum` but not `const`.
+pub fn for_gemini(schema: &Value) -> Value {
+    fn convert(schema: &mut Value) {
+        let Some(keywords) = schema.as_object_mut() else { return };
+        if let Some(only) = keywords.shift_remove("const") {
+            keywords.insert("enum".into(), vec![only].into());
+        }
+        for (key, value) in keywords {
+            match (key.as_str(), value) {
+                ("properties" | "$defs" | "definitions", Value::Object(named)) => {
+                    named.values_mut().for_each(convert);
+                }
+                ("anyOf" | "oneOf" | "allOf" | "prefixItems", Value::Array(listed)) => {
+                    listed.iter_mut().for_each(convert);
+                }
+                ("items" | "additionalProperties", inner) => convert(inner),
+                _ => {}
+            }
+        }
+    }
+    let mut schema = plain(schema);
+    convert(&mut schema);
+    schema
+}
+
 /// The subset that Claude enforces, with the other constraints moved into descriptions. `None` for a
 /// schema that the subset would narrow, such as a map with free keys.
 pub fn for_claude(schema: &Value) -> Option<Value> {

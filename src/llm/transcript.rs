@@ -27,6 +27,14 @@ impl Message {
     pub fn user(text: impl Into<String>) -> Self {
         Self::User { content: vec![Part::text(text)] }
     }
+
+    /// What the model said, or nothing for a message that is not its own.
+    pub(super) fn blocks(&self) -> &[Block] {
+        match self {
+            Self::Assistant { content, .. } => content,
+            Self::User { .. } | Self::Tool(_) => &[],
+        }
+    }
 }
 
 /// What a user or a tool says.
@@ -85,7 +93,7 @@ impl Block {
 
 /// Fields that only the provider understands, and that it wants back unchanged.
 #[skip_serializing_none]
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Opaque {
     /// Vouches for the block.
     pub signature: Option<String>,

@@ -3,7 +3,9 @@
 mod anthropic;
 mod chat;
 mod claude;
+mod gemini;
 mod openai;
+mod responses;
 
 use futures_util::stream::BoxStream;
 use reqwest::Url;
@@ -35,6 +37,8 @@ pub fn adapter(api: Api) -> Result<&'static dyn Adapter, Fault> {
     match api {
         Api::Anthropic => Ok(&anthropic::Messages),
         Api::OpenaiChat => Ok(&chat::ChatCompletions),
+        Api::OpenaiResponses => Ok(&responses::Responses),
+        Api::Gemini => Ok(&gemini::Gemini),
         _ => Err(Fault::new(FaultKind::Setup, format!("The {api:?} API is not built yet"))),
     }
 }

@@ -3,12 +3,21 @@
 use serde::Deserialize;
 
 use super::text_of;
+use crate::catalog::Model;
 use crate::llm::Image;
+use crate::llm::prompt::Level;
 use crate::llm::repair::Answered;
 use crate::protocol::Tokens;
 
 pub fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.base64)
+}
+
+/// The highest level is refused by models before GPT-5.2.
+pub fn effort(model: &Model, level: Level) -> &'static str {
+    let older = ["o1", "o3", "o4", "gpt-5-", "gpt-5.1"];
+    let is_older = model.id == "gpt-5" || older.iter().any(|start| model.id.starts_with(start));
+    if is_older { level.min(Level::High) } else { level }.name()
 }
 
 /// Neither API has a flag for a failed call.

@@ -118,11 +118,11 @@ static WORDINGS: LazyLock<Vec<(FaultKind, Regex)>> = LazyLock::new(|| {
         (
             FaultKind::RateLimit,
             // A quota that is counted by the minute is a rate limit.
-            format!(r"rate[ _-]limit|quota(?s:{gap})(?:per[ _-]?minute|please retry in)|throttlingexception"),
+            format!(r"rate[ _-]limit|quota(?s:{gap})(?:per[ _-]?minute|please retry in)|throttlingexception|resource has been exhausted"),
         ),
         (
             FaultKind::Billing,
-            r"\bcredits\b|\bcredit (?:balance|limit)|(?:out of|no|enough) credit|billing|insufficient[ _](?:credit|funds|balance)|(?:^|[^k] |[^a-z ])quota|available balance|out of budget|usage[ _]?limit".into(),
+            r"\bcredits\b|\bcredit (?:balance|limit)|(?:out of|no|enough) credit|billing|insufficient[ _](?:credit|funds|balance)|(?u:^|[^k] |[^a-z ])quota|available balance|out of budget|usage[ _]?limit".into(),
         ),
         (
             FaultKind::BedrockAccess,

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::catalog::Price;
-use crate::llm::api::openai::{data_url, result_text};
+use crate::llm::api::openai::{data_url, effort, result_text};
 use crate::llm::api::{is_image, non_empty, present, text_of};
 use crate::llm::prompt::{Level, Prompt};
 use crate::llm::repair::{Answered, Turn};
@@ -61,7 +61,7 @@ pub fn body(prompt: &Prompt) -> Value {
         match provider {
             "openrouter" => body["reasoning"] = json!({"effort": level.name()}),
             "deepseek" | "zai" => body["thinking"] = json!({"type": "enabled"}),
-            _ if is_openais => body["reasoning_effort"] = level.name().into(),
+            _ if is_openais => body["reasoning_effort"] = effort(model, level).into(),
             // Elsewhere a model thinks by default, and some refuse the option.
             _ if model.effort.is_none() => {}
             _ => body["reasoning_effort"] = level.min(Level::High).name().into(),
