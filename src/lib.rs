@@ -15,6 +15,7 @@ mod protocol;
 mod proxy;
 mod runtime;
 mod script;
+mod sentinel;
 mod server;
 mod store;
 mod tools;

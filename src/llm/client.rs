@@ -1,5 +1,7 @@
 //! Sends a request and reads the stream of its reply.
 
+mod access;
+
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;

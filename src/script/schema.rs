@@ -29,10 +29,9 @@ impl Schema {
             let json = serde_json::from_str(source);
             return Self::from_json(json.map_err(|error| format!("Invalid JSON Schema: {error}"))?);
         }
-        let expression = source.trim_end().trim_end_matches(';');
-        let json = call_zod(expression, "jsonSchema", &Value::Null)
+        let json = call_zod(source, "jsonSchema", &Value::Null)
             .map_err(|error| format!("Invalid Zod schema code: {error}"))?;
-        Ok(Self { json, checker: Checker::Zod(expression.into()) })
+        Ok(Self { json, checker: Checker::Zod(source.into()) })
     }
 
     pub fn from_json(json: Value) -> Result<Self, String> {

@@ -12,6 +12,7 @@
    * @property {Json} json
    * @property {(value: any, path: string) => any} parse Returns the value to record, or throws.
    * @property {(type: Type) => Builder} [methods] Those that only this kind of type has.
+   * @property {OtherKeys} [others] Only for an object.
    */
 
   class Mismatch extends Error {}
@@ -284,7 +285,11 @@
       description,
     };
     /** @type {Type} */
-    const type = { ...OBJECT, methods: (t) => objectMethods(shape, others, t.json.description) };
+    const type = {
+      ...OBJECT,
+      others,
+      methods: (self) => objectMethods(shape, others, self.json.description),
+    };
     return followedBy(type, json, (map, path) => {
       const given = new Map(Object.entries(map));
       const result = mapValues(fields, (field, key) =>
@@ -325,7 +330,8 @@
       passthrough: () => object(shape, ANY, description),
       catchall: (/** @type {Builder} */ rest) => object(shape, typeOf(rest), description),
       extend: (/** @type {Shape} */ more) => reshaped({ ...shape, ...more }),
-      merge: (/** @type {Builder} */ other) => other.extend({ ...shape, ...other.shape }),
+      merge: (/** @type {Builder} */ other) =>
+        object({ ...shape, ...other.shape }, typeOf(other).others ?? others),
       pick: (/** @type {Mask} */ mask) => only((key) => mask[key]),
       omit: (/** @type {Mask} */ mask) => only((key) => !mask[key]),
       partial: (/** @type {Mask | undefined} */ mask) =>

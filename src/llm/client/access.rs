@@ -1,0 +1,42 @@
+//! Asks a provider for its list of models, which costs nothing.
+
+use std::time::Duration;
+
+use reqwest::StatusCode;
+
+use super::Client;
+use crate::catalog::Api;
+use crate::llm::http::causes;
+use crate::llm::{Fault, FaultKind, rejection};
+
+const BODY_WAIT: Duration = Duration::from_secs(1);
+
+impl Client {
+    /// Fails only if the server cannot be reached or does not know the key. Gateways often have no
+    /// list, and a restricted key may be forbidden to read it. The caller bounds the wait.
+    pub async fn check_access(&self) -> Result<(), Fault> {
+        let path = match self.model.provider.api {
+            Api::Anthropic => "v1/models",
+            Api::Gemini => "v1beta/models",
+            Api::OpenaiChat | Api::OpenaiResponses => "models",
+            // Its list is on another host, under another permission.
+            Api::Bedrock => return Ok(()),
+        };
+        let mut url = self.base_url.clone();
+        url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
+        let sent = self.http.get(url).headers(self.credentials.headers.clone()).send().await;
+        let response = sent.map_err(|error| {
+            let server = self.base_url.origin().ascii_serialization();
+            let text = format!("Unable to connect to {server}: {}", causes(&error));
+            Fault::new(FaultKind::Transport, text)
+        })?;
+        // Gemini answers a bad key with 400.
+        if !matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::BAD_REQUEST) {
+            return Ok(());
+        }
+        match rejection::of_response(response, BODY_WAIT).await {
+            fault if fault.kind != FaultKind::Auth => Ok(()),
+            fault => Err(Fault { text: self.credentials.mask(fault.text), ..fault }),
+        }
+    }
+}
