@@ -18,6 +18,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_with::{apply, skip_serializing_none};
 
+use super::FaultKind;
 use crate::protocol::{ModelUsage, Time, Tokens};
 
 /// Room for a tool result that holds a large PDF twice over, in base 64.
@@ -216,6 +217,8 @@ pub struct Closing {
     /// `prompt_too_long` and `blocking_limit` mean a full context.
     pub terminal_reason: Option<String>,
     pub api_error_status: Option<u16>,
+    /// Our own: the built-in agent knows the kind of its failure, so no reader has to guess it.
+    pub fault_kind: Option<FaultKind>,
     pub session_id: Option<String>,
     pub total_cost_usd: Option<f64>,
     pub usage: Option<Usage>,
@@ -329,6 +332,11 @@ pub struct Reader {
 impl Reader {
     pub fn open(path: &Path) -> io::Result<Self> {
         Ok(Self { file: Some(BufReader::new(File::open(path)?)), number: 0 })
+    }
+
+    /// Of the line that was read last, from 1.
+    pub fn line_number(&self) -> usize {
+        self.number
     }
 
     fn read(&mut self) -> Result<Option<Entry>, ReadError> {

@@ -1,5 +1,6 @@
 //! Harnesses: each runs one prompt of one agent to its end.
 
+mod builtin;
 mod claude;
 mod contract;
 pub mod log;
@@ -7,6 +8,7 @@ mod replay;
 mod translate;
 
 pub use crate::llm::{Fault, FaultKind};
+pub use builtin::{Builtin, check_script};
 pub use claude::Claude;
 pub use contract::*;
 pub use replay::Replay;

@@ -13,7 +13,9 @@ pub struct Fault {
     pub retry_after: Option<Duration>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// Agent logs store these names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum FaultKind {
     RateLimit,
     /// Credit or quota is used up.
@@ -34,6 +36,8 @@ pub enum FaultKind {
     NoSession,
     /// The model refused, or kept sending replies that cannot be acted on.
     Unusable,
+    /// Something on this machine is wrong, such as a script or a full disk.
+    Local,
     Other,
 }
 
@@ -60,7 +64,7 @@ impl Fault {
                 (ApiError, false, "Local setup/process error (no session established): ")
             }
             FaultKind::NoResult => (ApiError, true, ""),
-            FaultKind::NoSession => (ApiError, false, ""),
+            FaultKind::NoSession | FaultKind::Local => (ApiError, false, ""),
             FaultKind::Unusable | FaultKind::Other => (ApiError, true, "API error in result: "),
         };
         Failure {

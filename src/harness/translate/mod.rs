@@ -187,7 +187,7 @@ impl Translator {
         let end = match &self.closing {
             Some(closing) if !has_failed(closing) => End::Success,
             _ if worded_full => End::Failed(Fault::new(FaultKind::ContextFull, error_text)),
-            Some(closing) => End::Failed(self.fault_of(closing, code, error_text)),
+            Some(closing) => End::Failed(fault_of(closing, self.started, code, error_text)),
             None if error_text == "API Error: Request timed out." => {
                 End::Failed(Fault::new(FaultKind::Timeout, error_text))
             }
@@ -206,29 +206,34 @@ impl Translator {
         let compacted = self.compacted || worded_full && end == End::Success;
         Outcome { end, totals, compacted, exit_code }
     }
+}
 
-    fn fault_of(&self, closing: &Closing, code: Option<String>, error_text: String) -> Fault {
-        let errors = closing.errors.as_deref().unwrap_or_default().join("; ");
-        let text = [closing.result.clone(), errors, error_text, closing.subtype.clone()]
-            .into_iter()
-            .find(|text| !text.is_empty())
-            .unwrap_or_default();
-        let coded = Fault::from_status(closing.api_error_status, code.as_deref().as_slice(), &text);
-        let worded = Fault::from_text(text).kind;
-        let kind = match (closing.terminal_reason.as_deref(), coded.kind, worded) {
-            (Some("prompt_too_long" | "blocking_limit"), ..) => FaultKind::ContextFull,
-            (_, _, FaultKind::BedrockAccess) => worded,
-            // Claude Code also says `server_error` when no server answered.
-            (_, FaultKind::Server, FaultKind::Timeout | FaultKind::Transport)
-                if closing.api_error_status.is_none() =>
-            {
-                worded
-            }
-            (_, FaultKind::Other, _) if !self.started => FaultKind::Setup,
-            (_, kind, _) => kind,
-        };
-        Fault { kind, ..coded }
-    }
+pub fn fault_of(
+    closing: &Closing,
+    started: bool,
+    code: Option<String>,
+    error_text: String,
+) -> Fault {
+    let errors = closing.errors.as_deref().unwrap_or_default().join("; ");
+    let text = [closing.result.clone(), errors, error_text, closing.subtype.clone()]
+        .into_iter()
+        .find(|text| !text.is_empty())
+        .unwrap_or_default();
+    let coded = Fault::from_status(closing.api_error_status, code.as_deref().as_slice(), &text);
+    let worded = Fault::from_text(text).kind;
+    let kind = match (closing.terminal_reason.as_deref(), coded.kind, worded) {
+        (Some("prompt_too_long" | "blocking_limit"), ..) => FaultKind::ContextFull,
+        (_, _, FaultKind::BedrockAccess) => worded,
+        // Claude Code also says `server_error` when no server answered.
+        (_, FaultKind::Server, FaultKind::Timeout | FaultKind::Transport)
+            if closing.api_error_status.is_none() =>
+        {
+            worded
+        }
+        (_, FaultKind::Other, _) if !started => FaultKind::Setup,
+        (_, kind, _) => kind,
+    };
+    Fault { kind: closing.fault_kind.unwrap_or(kind), ..coded }
 }
 
 pub fn has_failed(closing: &Closing) -> bool {

@@ -1,0 +1,98 @@
+//! The loop: ask, save, run the tools, repeat.
+
+use std::time::Instant;
+
+use serde_json::Value;
+
+use super::progress::{Progress, Unusable};
+use super::recorder::Recorder;
+use super::request::Source;
+use super::transcript::Transcript;
+use crate::harness::{Assignment, End, Fault, FaultKind, Stop};
+use crate::llm::{Arguments, Block, Message, Reply, Retries, StopReason, ToolCall};
+use crate::tools::{Output, Toolbox, start_of};
+
+/// Its steps return `Err` with the way in which the work ends early.
+pub struct Agent<'a> {
+    pub job: &'a Assignment,
+    pub stop: &'a Stop,
+    pub recorder: &'a mut Recorder,
+    pub transcript: Transcript,
+    pub source: Source,
+    pub toolbox: Toolbox,
+    pub retries: Retries,
+}
+
+impl Agent<'_> {
+    pub async fn run(mut self) -> Result<(), End> {
+        let mut progress = Progress::default();
+        self.transcript.close_unanswered_calls().await?;
+        self.transcript.add(Message::user(&self.job.prompt)).await?;
+        loop {
+            let reply = self.next_reply().await?;
+            self.transcript.add_reply(&reply).await?;
+            self.recorder.replied(&reply).await?;
+
+            let advice = if reply.stop == StopReason::Refusal {
+                return Err(refusal(&reply).into());
+            } else if reply.calls().next().is_some() {
+                self.run_calls(&reply, &mut progress).await?
+            } else if reply.stop == StopReason::MaxTokens {
+                Some(progress.unusable(Unusable::Cut)?)
+            } else if reply.text().trim().is_empty() {
+                Some(progress.unusable(Unusable::Empty)?)
+            } else {
+                return self.conclude();
+            };
+            if let Some(advice) = advice {
+                self.transcript.add(Message::user(advice)).await?;
+            }
+        }
+    }
+
+    /// Answers every call in order, and returns what else the model should be told.
+    async fn run_calls(
+        &mut self,
+        reply: &Reply,
+        progress: &mut Progress,
+    ) -> Result<Option<&'static str>, End> {
+        self.recorder.settle().await;
+        let started = Instant::now();
+        let mut round = progress.round();
+        for call in reply.calls() {
+            let output = match arguments(reply, call) {
+                _ if self.stop.now.is_cancelled() => Output::error("Not run: the run was stopped."),
+                Ok(input) => {
+                    let output = self.toolbox.run(&call.name, &input, &self.stop.now).await;
+                    round.ran(&call.name, &input, &output);
+                    output
+                }
+                Err(why) => {
+                    round.refused(why);
+                    Output::error(why.advice())
+                }
+            };
+            self.transcript.add_result(&call.id, &output).await?;
+            self.recorder.tool_result(&call.id, output).await?;
+        }
+        if self.stop.now.is_cancelled() {
+            return Err(End::Stopped);
+        }
+        Ok(round.finish(started.elapsed())?)
+    }
+}
+
+fn arguments(reply: &Reply, call: &ToolCall) -> Result<Value, Unusable> {
+    // Some servers mend the JSON of a call that they cut, so parsing proves nothing about the last.
+    let is_last = matches!(reply.blocks.last(), Some(Block::ToolCall(last)) if last.id == call.id);
+    match &call.arguments {
+        _ if is_last && reply.stop == StopReason::MaxTokens => Err(Unusable::CutCall),
+        Arguments::Parsed(object) => Ok(Value::Object(object.clone())),
+        Arguments::Unparsable(_) => Err(Unusable::BadArguments),
+    }
+}
+
+fn refusal(reply: &Reply) -> Fault {
+    let text = format!("The model refused to go on. {}", start_of(&reply.text(), 500));
+    Fault::new(FaultKind::Unusable, text.trim_end())
+}

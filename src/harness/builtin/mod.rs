@@ -1,0 +1,113 @@
+//! The built-in agent: our own loop over `llm` and `tools`.
+
+mod agent;
+mod compaction;
+mod progress;
+mod prompt;
+mod recorder;
+mod request;
+mod script;
+#[cfg(test)]
+mod tests;
+mod transcript;
+
+use std::path::{Path, PathBuf};
+
+use futures_util::future::BoxFuture;
+
+use self::agent::Agent;
+use self::recorder::Recorder;
+use self::request::Source;
+use self::script::Script;
+pub use self::script::check_script;
+use self::transcript::Transcript;
+use super::{Assignment, End, Fault, FaultKind, Harness, Outcome, Reporter, Stop};
+use crate::llm::{Client, Retries};
+use crate::process::Supervisor;
+use crate::tools::{Scope, Toolbox};
+
+/// The most text in one tool result, where the context window is large.
+const MAX_RESULT_BYTES: u64 = 50_000;
+
+pub struct Builtin {
+    supervisor: Supervisor,
+    script_folder: Option<PathBuf>,
+    retries: Retries,
+}
+
+impl Builtin {
+    pub fn live(supervisor: Supervisor) -> Self {
+        Self { supervisor, script_folder: None, retries: Retries::default() }
+    }
+
+    /// Takes the model's replies from files in `folder`, and runs the tools for real.
+    pub fn scripted(supervisor: Supervisor, folder: impl Into<PathBuf>) -> Self {
+        Self { script_folder: Some(folder.into()), ..Self::live(supervisor) }
+    }
+
+    async fn work(
+        &self,
+        job: &Assignment,
+        recorder: &mut Recorder,
+        stop: &Stop,
+    ) -> Result<(), End> {
+        recorder.open_log(&job.log)?;
+        let transcript = off_thread(job, Transcript::open).await?;
+        recorder.started(job, transcript.session()).await?;
+
+        let script_folder = self.script_folder.clone();
+        let source = off_thread(job, |job| match script_folder {
+            Some(folder) => Script::for_assignment(&folder, job).map(Source::Script),
+            None => Client::new(job.model.clone(), &job.env).map(Source::Model),
+        })
+        .await?;
+        let scope = Scope {
+            layout: job.layout.clone(),
+            env: job.env.clone(),
+            supervisor: self.supervisor.clone(),
+            // At about four bytes a token, no result takes over a quarter of a small window.
+            max_bytes: job.model.context_limit.clamp(2_000, MAX_RESULT_BYTES) as usize,
+            sees_images: job.model.attachment,
+        };
+        let toolbox = Toolbox::new(scope, beside_log(&job.log, "output"));
+        Agent { job, stop, recorder, transcript, source, toolbox, retries: self.retries }
+            .run()
+            .await
+    }
+}
+
+impl Harness for Builtin {
+    fn run(&self, job: Assignment, reporter: Reporter, stop: Stop) -> BoxFuture<'_, Outcome> {
+        Box::pin(async move {
+            let mut recorder = Recorder::new(job.model.clone(), reporter);
+            let end = self.work(&job, &mut recorder, &stop).await.err().unwrap_or(End::Success);
+            recorder.finish(end)
+        })
+    }
+}
+
+/// Lets `?` end the agent's work with a failure.
+impl From<Fault> for End {
+    fn from(fault: Fault) -> Self {
+        Self::Failed(fault)
+    }
+}
+
+/// Another file of the attempt whose agent log is `log`.
+fn beside_log(log: &Path, suffix: &str) -> PathBuf {
+    let name = log.file_name().unwrap_or_default().to_string_lossy();
+    log.with_file_name(format!("{}-{suffix}", name.strip_suffix("-claude.log").unwrap_or(&name)))
+}
+
+fn cannot_write(path: &Path, error: std::io::Error) -> Fault {
+    Fault::new(FaultKind::Local, format!("Cannot write {}: {error}", path.display()))
+}
+
+async fn off_thread<T: Send + 'static>(
+    job: &Assignment,
+    step: impl FnOnce(&Assignment) -> Result<T, Fault> + Send + 'static,
+) -> Result<T, Fault> {
+    let job = job.clone();
+    let done = tokio::task::spawn_blocking(move || step(&job)).await;
+    done.map_err(|error| Fault::new(FaultKind::Setup, error.to_string()))?
+}

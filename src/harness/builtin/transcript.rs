@@ -1,0 +1,296 @@
+//! The conversation, and its file.
+//!
+//! An attempt writes one file of JSON lines: a header, then entries. The header may name the file of
+//! the attempt that this one continues, so nothing is copied and no earlier file changes.
+
+use std::collections::HashSet;
+use std::fs::{File, OpenOptions};
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use tokio::io::AsyncWriteExt;
+
+use super::prompt::system_prompt;
+use super::{beside_log, cannot_write};
+use crate::harness::{Assignment, Fault, FaultKind, Session};
+use crate::llm::{Block, Image, Message, Part, Reply, ToolResult};
+use crate::plan::HarnessKind;
+use crate::protocol::SessionId;
+use crate::store::replace_file;
+use crate::tools::Output;
+
+const VERSION: u32 = 1;
+pub const BYTES_PER_TOKEN: u64 = 4;
+const TOKENS_PER_IMAGE: u64 = 1600;
+
+const INTERRUPTED: &str = "Interrupted: the run ended before this call's result was saved. It may \
+    have run in full, in part or not at all, so check before you repeat it.";
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    hankweave_transcript: u32,
+    session: SessionId,
+    /// Relative to the execution directory.
+    continues: Option<PathBuf>,
+    /// Fixed for the attempt, so that an agent that edits `AGENTS.md` keeps its prompt cache.
+    system: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "entry", rename_all = "snake_case")]
+enum Entry {
+    Message {
+        message: Message,
+        /// The provider's count for the conversation up to and including this reply.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        context_tokens: Option<u64>,
+    },
+    /// Replaces all that came before, in this file and in those that it continues.
+    Restart { messages: Vec<Message> },
+}
+
+#[derive(Default)]
+struct Conversation {
+    messages: Vec<Message>,
+    /// The provider's last count, plus an estimate for what came after it.
+    tokens: u64,
+}
+
+impl Conversation {
+    fn apply(&mut self, entry: Entry) {
+        match entry {
+            Entry::Message { message, context_tokens } => {
+                let estimated = || self.tokens.saturating_add(estimate_tokens(&message));
+                self.tokens = context_tokens.unwrap_or_else(estimated);
+                self.messages.push(message);
+            }
+            Entry::Restart { messages } => {
+                self.tokens = messages.iter().map(estimate_tokens).sum();
+                self.messages = messages;
+            }
+        }
+    }
+}
+
+pub struct Transcript {
+    session: Session,
+    system: String,
+    conversation: Conversation,
+    path: PathBuf,
+    file: tokio::fs::File,
+}
+
+impl Transcript {
+    /// Begins the attempt's file, or goes on with it for an extension. It blocks.
+    pub fn open(job: &Assignment) -> Result<Self, Fault> {
+        let path = beside_log(&job.log, "transcript.jsonl");
+        let root = job.layout.root();
+        if !path.exists() {
+            let header = Header {
+                hankweave_transcript: VERSION,
+                session: match &job.continues {
+                    Some(session) => continuable(session)?,
+                    None => uuid::Uuid::new_v4().to_string().into(),
+                },
+                continues: job.continues.as_ref().map(|session| session.transcript.clone()),
+                system: system_prompt(job),
+            };
+            let begun = json_line(&header).and_then(|line| replace_file(&path, &line));
+            begun.map_err(|error| cannot_write(&path, error))?;
+        }
+
+        let own = Saved::read(&path)?;
+        let (id, system) = (own.header.session.clone(), own.header.system.clone());
+        let reopened = OpenOptions::new().append(true).open(&path).and_then(|file| {
+            file.set_len(own.whole_bytes)?;
+            Ok(file.into())
+        });
+        let file = reopened.map_err(|error| cannot_write(&path, error))?;
+        let transcript = path.strip_prefix(root).unwrap_or(&path).to_owned();
+        let session = Session { id, harness: HarnessKind::Builtin, transcript };
+        Ok(Self { session, system, conversation: own.with_ancestors(root)?, path, file })
+    }
+
+    pub fn session(&self) -> Session {
+        self.session.clone()
+    }
+
+    pub fn system(&self) -> &str {
+        &self.system
+    }
+
+    pub fn messages(&self) -> &[Message] {
+        &self.conversation.messages
+    }
+
+    /// About how much of the context window the next request fills.
+    pub fn tokens(&self) -> u64 {
+        self.conversation.tokens
+    }
+
+    pub async fn add(&mut self, message: Message) -> Result<(), Fault> {
+        self.save(Entry::Message { message, context_tokens: None }).await
+    }
+
+    pub async fn add_reply(&mut self, reply: &Reply) -> Result<(), Fault> {
+        let counted = reply.tokens.total();
+        let context_tokens = (counted > reply.tokens.output_tokens).then_some(counted);
+        self.save(Entry::Message { message: reply.message(), context_tokens }).await
+    }
+
+    pub async fn add_result(&mut self, call_id: &str, output: &Output) -> Result<(), Fault> {
+        let image = output.image.iter().map(|image| Image::new(image.media_type, &image.bytes));
+        let content =
+            [Part::text(&output.text)].into_iter().chain(image.map(Part::Image)).collect();
+        let result = ToolResult { call_id: call_id.into(), content, is_error: output.is_error };
+        self.add(Message::Tool(result)).await
+    }
+
+    pub async fn restart(&mut self, messages: Vec<Message>) -> Result<(), Fault> {
+        self.save(Entry::Restart { messages }).await
+    }
+
+    /// A call that a killed process left may have had its effect, so it is never run again.
+    pub async fn close_unanswered_calls(&mut self) -> Result<(), Fault> {
+        let mut answered = HashSet::new();
+        let mut open = Vec::new();
+        for message in self.messages().iter().rev() {
+            match message {
+                Message::Tool(result) => _ = answered.insert(&result.call_id),
+                Message::User { .. } => break,
+                Message::Assistant { content, .. } => {
+                    open.extend(content.iter().filter_map(|block| match block {
+                        Block::ToolCall(call) if !answered.contains(&call.id) => {
+                            Some(call.id.clone())
+                        }
+                        _ => None,
+                    }));
+                    break;
+                }
+            }
+        }
+        for id in open {
+            self.add_result(&id, &Output::error(INTERRUPTED)).await?;
+        }
+        Ok(())
+    }
+
+    async fn save(&mut self, entry: Entry) -> Result<(), Fault> {
+        let written = async {
+            self.file.write_all(&json_line(&entry)?).await?;
+            self.file.flush().await?;
+            self.file.sync_data().await
+        };
+        written.await.map_err(|error| cannot_write(&self.path, error))?;
+        self.conversation.apply(entry);
+        Ok(())
+    }
+}
+
+fn continuable(session: &Session) -> Result<SessionId, Fault> {
+    let writer = match session.harness {
+        HarnessKind::Claude => "Claude Code",
+        _ if session.transcript.iter().any(|part| part == "pi-sessions") => {
+            "the Pi harness of the TypeScript Hankweave"
+        }
+        HarnessKind::Builtin => return Ok(session.id.clone()),
+    };
+    let text = format!(
+        "Session {} was written by {writer}, and the built-in agent cannot continue it. Roll back \
+         to the codon that began it, or set this codon's continuationMode to \"fresh\".",
+        session.id
+    );
+    Err(Fault::new(FaultKind::Setup, text))
+}
+
+/// One file, from its last restart on.
+struct Saved {
+    header: Header,
+    entries: Vec<Entry>,
+    /// Its length without a last line that a crash tore.
+    whole_bytes: u64,
+}
+
+impl Saved {
+    fn read(path: &Path) -> Result<Self, Fault> {
+        Self::parse(path).map_err(|error| unreadable(path, error))
+    }
+
+    fn parse(path: &Path) -> io::Result<Self> {
+        let mut file = BufReader::new(File::open(path)?);
+        let mut line = Vec::new();
+        let mut whole_bytes = file.read_until(b'\n', &mut line)? as u64;
+        let header = serde_json::from_slice(&line)
+            .ok()
+            .filter(|header: &Header| header.hankweave_transcript == VERSION)
+            .ok_or(io::Error::other("another harness or a newer Hankweave wrote it"))?;
+        let mut entries = Vec::new();
+        for number in 2.. {
+            line.clear();
+            file.read_until(b'\n', &mut line)?;
+            let entry = match serde_json::from_slice(&line) {
+                Ok(entry) if line.ends_with(b"\n") => entry,
+                _ if file.fill_buf()?.is_empty() => break,
+                _ => return Err(io::Error::other(format!("line {number} is damaged"))),
+            };
+            if matches!(entry, Entry::Restart { .. }) {
+                entries.clear();
+            }
+            entries.push(entry);
+            whole_bytes += line.len() as u64;
+        }
+        Ok(Self { header, entries, whole_bytes })
+    }
+
+    /// Reads back no further than the last restart, so the work is bounded by the context window.
+    fn with_ancestors(self, root: &Path) -> Result<Conversation, Fault> {
+        let mut later = Vec::new();
+        let mut seen = HashSet::new();
+        let mut file = self;
+        loop {
+            let is_whole = matches!(file.entries.first(), Some(Entry::Restart { .. }));
+            later.push(file.entries);
+            let Some(earlier) = file.header.continues.filter(|_| !is_whole) else { break };
+            let path = root.join(&earlier);
+            if !seen.insert(earlier) {
+                return Err(unreadable(&path, io::Error::other("it continues itself")));
+            }
+            file = Self::read(&path)?;
+        }
+        let mut conversation = Conversation::default();
+        later.into_iter().rev().flatten().for_each(|entry| conversation.apply(entry));
+        Ok(conversation)
+    }
+}
+
+fn unreadable(path: &Path, error: io::Error) -> Fault {
+    let text = format!(
+        "Cannot continue the conversation in {}: {error}. Roll back to the codon that began it, or \
+         set this codon's continuationMode to \"fresh\".",
+        path.display()
+    );
+    Fault::new(FaultKind::Setup, text)
+}
+
+fn json_line(value: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(value)?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+pub fn estimate_tokens(message: &Message) -> u64 {
+    let of_bytes = |bytes: usize| (bytes as u64).div_ceil(BYTES_PER_TOKEN);
+    let of_part = |part: &Part| match part {
+        Part::Text { text } => of_bytes(text.len()),
+        Part::Image(_) => TOKENS_PER_IMAGE,
+    };
+    match message {
+        Message::User { content } | Message::Tool(ToolResult { content, .. }) => {
+            content.iter().map(of_part).sum()
+        }
+        Message::Assistant { content, .. } => {
+            of_bytes(json_line(content).map_or(0, |json| json.len()))
+        }
+    }
+}

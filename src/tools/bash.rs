@@ -1,0 +1,84 @@
+//! `Bash`: one command in a new shell.
+
+use std::io;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::call::Bash;
+use super::capture::{Capture, Spills};
+use super::excerpt::add_note;
+use super::{Output, Scope};
+use crate::process::{self, Child, Command, Exit};
+
+const DEFAULT_SECONDS: u64 = 600;
+const MAX_SECONDS: u64 = 24 * 60 * 60;
+const GRACE: Duration = Duration::from_secs(1);
+
+/// The command comes on stdin: an argument has a size limit, and a command that looks for a process
+/// by its arguments would find itself. One pipe for both outputs keeps them in order.
+const LAUNCHER: &str = r#"IFS= read -r -d '' HW_COMMAND; exec </dev/null 2>&1; eval "$HW_COMMAND""#;
+
+pub async fn run(
+    scope: &Scope,
+    call: &Bash,
+    spills: &mut Spills,
+    stop: &CancellationToken,
+) -> io::Result<Output> {
+    let seconds = call.timeout_seconds.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_SECONDS);
+    let seconds = seconds.min(MAX_SECONDS);
+    let mut child = start(scope, &call.command)?;
+    let mut capture = Capture::new(scope.max_bytes / 2, spills);
+
+    let ending = async {
+        tokio::select! {
+            () = stop.cancelled() => "Interrupted: the run was stopped.".to_owned(),
+            () = tokio::time::sleep(Duration::from_secs(seconds)) => format!(
+                "Timed out after {seconds} s. Raise timeout_seconds or run it in the background."
+            ),
+        }
+    };
+    tokio::pin!(ending);
+    let mut cut_short = None;
+    let exit = loop {
+        // Only `next` may be cancelled, so the capture is never left halfway through a write.
+        tokio::select! {
+            biased;
+            why = &mut ending, if cut_short.is_none() => {
+                child.end(GRACE).await;
+                cut_short = Some(why);
+            }
+            output = child.next() => match output {
+                process::Output::Stdout(bytes) | process::Output::Stderr(bytes) => {
+                    capture.push(&bytes).await;
+                }
+                process::Output::Exited(exit) => break exit,
+            },
+        }
+    };
+
+    let mut text = capture.finish().await;
+    let trouble = cut_short.or((exit != Exit::Code(0)).then(|| format!("The command {exit}.")));
+    match &trouble {
+        Some(trouble) => add_note(&mut text, trouble),
+        None if text.trim().is_empty() => add_note(&mut text, "No output."),
+        None => {}
+    }
+    Ok(Output { is_error: trouble.is_some(), ..Output::text(text) })
+}
+
+fn start(scope: &Scope, script: &str) -> io::Result<Child> {
+    if script.contains('\0') {
+        return Err(io::Error::other("it holds a NUL character"));
+    }
+    let workspace = scope.layout.workspace();
+    let bash = Command::new("bash", &workspace, &scope.env).args(["-c", LAUNCHER]).stdin(script);
+    match scope.supervisor.spawn(bash) {
+        // Small container images have no bash.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            let script = format!("exec 2>&1; {script}");
+            scope.supervisor.spawn(Command::shell(&script, &workspace, &scope.env))
+        }
+        started => started,
+    }
+}
