@@ -1,7 +1,10 @@
 //! Arguments, modes, wiring and exit codes. All printing happens here.
 
 mod args;
+mod ask;
+mod cleanup;
 mod init;
+mod journal;
 mod models;
 mod print;
 mod report;

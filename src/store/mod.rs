@@ -1,5 +1,12 @@
 //! The execution directory: its layout, its lock, the log and the log's projections.
 
+mod execution;
+mod journal;
 mod layout;
+mod tree;
 
+pub use execution::{
+    Answer, Data, Dialog, Execution, Flags, Meta, TextOrigin, Wanted, executions_of, shell_word,
+};
+pub use journal::{Dieted, History, Journal, Restored, diet, event_text, restore};
 pub use layout::{Layout, replace_file};

@@ -1,0 +1,68 @@
+//! `--cleanup`, which deletes one execution.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+
+use super::{ask, print};
+use crate::store::{Data, Execution, Meta, executions_of};
+
+/// Every path is absolute.
+pub struct Cleanup<'a> {
+    /// `-e`. Without it, the newest execution of `data` under `managed_root` goes.
+    pub directory: Option<&'a Path>,
+    pub data: &'a Data,
+    pub managed_root: &'a Path,
+    pub yes: bool,
+    pub headless: bool,
+}
+
+pub fn run(cleanup: &Cleanup) -> Result<ExitCode> {
+    print::out("🧹 Hankweave Cleanup Tool\n");
+    let found = match cleanup.directory {
+        Some(directory) => vec![directory.to_owned()],
+        None => executions_of(cleanup.data, cleanup.managed_root),
+    };
+    let Some((directory, others)) = found.split_first() else {
+        print::out("No execution directories found for this data source.");
+        return Ok(ExitCode::SUCCESS);
+    };
+    let shown = directory.display();
+    // Locked before the question, so that no run can start while it waits for an answer.
+    let execution =
+        Execution::existing(directory).with_context(|| format!("Cannot remove {shown}"))?;
+    print::out(describe(&execution, others)?);
+
+    // A piped answer counts, as in `echo y | hankweave --cleanup`.
+    let question = "Proceed with cleanup? This cannot be undone! (y/N): ";
+    if !cleanup.yes && (cleanup.headless || !ask::confirm(question)) {
+        print::out("❌ Cleanup cancelled by user. Add -y to go on without being asked.");
+        return Ok(ExitCode::FAILURE);
+    }
+    print::out(if execution.delete()? {
+        format!("✅ Removed: {shown}")
+    } else {
+        format!("✅ Removed: the execution in {shown} (the other files there are kept)")
+    });
+    print::out("✅ Cleanup completed successfully!");
+    Ok(ExitCode::SUCCESS)
+}
+
+fn describe(execution: &Execution, others: &[PathBuf]) -> Result<String> {
+    let root = execution.layout().root();
+    let mut lines = vec!["Execution to remove:".into(), format!("  {}", root.display())];
+    // Damaged metadata is no reason to keep an execution.
+    if let Ok(Some(meta)) = Meta::read(root) {
+        lines.push(format!("    Created: {}", meta.created_at));
+        lines.push(format!("    Last used: {}", meta.last_used));
+        lines.push(format!("    Link type: {}", meta.link_type));
+        lines.extend(meta.data_path.map(|data| format!("    Original data: {}", data.display())));
+    }
+    lines.push(format!("    Size: {:.2} MB", execution.size()? as f64 / 1e6));
+    if !others.is_empty() {
+        lines.push("\nOther execution directories (will NOT be removed):".into());
+        lines.extend(others.iter().map(|other| format!("  {}", other.display())));
+    }
+    Ok(lines.join("\n") + "\n")
+}

@@ -1,0 +1,66 @@
+//! `history.sync`: the whole journal, read from disk as fast as the client takes it.
+
+use std::io;
+use std::path::Path;
+
+use axum::extract::ws::Utf8Bytes;
+use tokio::fs::File;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::sync::mpsc;
+
+use super::hub::Hub;
+use super::message;
+use crate::protocol::{ErrorData, Event, EventBody};
+use crate::store::event_text;
+
+const READ_BUFFER: usize = 64 * 1024;
+
+/// Answers one client's requests, given by their ids, in turn. Those that were made before the
+/// server began to close are still answered.
+pub async fn answer(
+    hub: &Hub,
+    mut requests: mpsc::Receiver<String>,
+    batches: mpsc::Sender<Utf8Bytes>,
+) {
+    loop {
+        let id = tokio::select! {
+            biased;
+            Some(id) = requests.recv() => id,
+            () = hub.closing.cancelled() => return,
+        };
+        let last = send_all_but_last(&hub.journal, &id, &batches).await.unwrap_or_else(|error| {
+            message::text(&Event::now(EventBody::Error(ErrorData {
+                message: format!("Command execution failed: cannot read the journal: {error}"),
+                command_id: Some(id),
+                ..ErrorData::default()
+            })))
+        });
+        let _ = batches.send(last).await;
+    }
+}
+
+/// Returns the last batch.
+async fn send_all_but_last(
+    journal: &Path,
+    id: &str,
+    batches: &mpsc::Sender<Utf8Bytes>,
+) -> io::Result<Utf8Bytes> {
+    let file = File::open(journal).await?;
+    // Later events reach the client live, and a busy run must not keep the sync from ending.
+    let length = file.metadata().await?.len();
+    let mut reader = BufReader::with_capacity(READ_BUFFER, file.take(length));
+    let mut line = Vec::new();
+    // An event is held back until it is known whether another follows.
+    let mut held = String::new();
+    while reader.read_until(b'\n', &mut line).await? > 0 {
+        if let Some(event) = event_text(&line) {
+            if !held.is_empty() {
+                let batch = message::history_batch(&held, true, id);
+                batches.send(batch).await.map_err(io::Error::other)?;
+            }
+            event.clone_into(&mut held);
+        }
+        line.clear();
+    }
+    Ok(message::history_batch(&held, false, id))
+}

@@ -1,0 +1,128 @@
+//! From an accepted socket to a WebSocket, or to a refusal.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::ws::WebSocketUpgrade;
+use axum::extract::ws::rejection::WebSocketUpgradeRejection;
+use axum::extract::{Query, State};
+use axum::http::{HeaderMap, HeaderName, StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json, Router};
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use serde_json::json;
+use tokio::net::{TcpListener, TcpStream};
+
+use super::access::Access;
+use super::connection;
+use super::hub::{Hub, Stranger};
+
+/// The largest message that a client may send.
+pub const MESSAGE_LIMIT: usize = 1 << 20;
+const CLIENT_LIMIT: usize = 512;
+/// Commands are small, and each connection has a buffer of its own.
+const READ_BUFFER: usize = 4096;
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+
+pub fn router(hub: Arc<Hub>, access: Access) -> Router {
+    Router::new().fallback(answer).with_state((hub, Arc::new(access)))
+}
+
+/// Used instead of `axum::serve`, which can neither limit nor end the connections that say nothing.
+pub async fn accept(socket: std::net::TcpListener, router: Router, hub: Arc<Hub>) {
+    let socket = match TcpListener::from_std(socket) {
+        Ok(socket) => socket,
+        Err(error) => return tracing::error!("Cannot accept clients: {error}"),
+    };
+    while let Some(accepted) = hub.closing.run_until_cancelled(socket.accept()).await {
+        match accepted {
+            Ok((stream, _)) => hub.spawn(serve(stream, router.clone(), hub.admit(), hub.clone())),
+            Err(error) => {
+                tracing::warn!("Cannot accept a client: {error}");
+                tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+            }
+        }
+    }
+}
+
+async fn serve(stream: TcpStream, router: Router, stranger: Arc<Stranger>, hub: Arc<Hub>) {
+    // Otherwise an event can wait 40 ms for the acknowledgement of the one before it.
+    let _ = stream.set_nodelay(true);
+    let router = TowerToHyperService::new(router);
+    let ticket = stranger.clone();
+    let service = service_fn(move |mut request: hyper::Request<_>| {
+        request.extensions_mut().insert(ticket.clone());
+        router.call(request)
+    });
+    let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
+    tokio::select! {
+        _ = connection.with_upgrades() => {}
+        () = stranger.overstayed() => {}
+        () = hub.closing.cancelled() => {}
+    }
+}
+
+async fn answer(
+    State((hub, access)): State<(Arc<Hub>, Arc<Access>)>,
+    Extension(stranger): Extension<Arc<Stranger>>,
+    uri: Uri,
+    headers: HeaderMap,
+    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+) -> Response {
+    // A header that is not text reads as empty, which no check allows.
+    let text = |name: HeaderName| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    let host = text(header::HOST);
+    if let Some(host) = host.filter(|host| !access.allows_host(host)) {
+        let message = format!("Host {host:?} is not this server's. List it in allowedOrigins.");
+        return refusal(StatusCode::FORBIDDEN, &message);
+    }
+    if let Some(origin) = text(header::ORIGIN).filter(|origin| !access.allows_origin(origin, host))
+    {
+        let message = format!("Origin {origin:?} is not allowed. List it in allowedOrigins.");
+        return refusal(StatusCode::FORBIDDEN, &message);
+    }
+    let Ok(upgrade) = upgrade else { return websocket_only(host.unwrap_or("localhost")) };
+
+    let query = Query::<Vec<(String, String)>>::try_from_uri(&uri).unwrap_or_default().0;
+    let in_query = query.iter().filter(|(key, _)| key == "token").map(|(_, token)| token.as_str());
+    if !access.allows_any_token(in_query.chain(text(header::AUTHORIZATION).and_then(bearer))) {
+        let message =
+            "A valid token is required, as \"Authorization: Bearer <token>\" or ?token=<token>.";
+        let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
+        return (challenge, refusal(StatusCode::UNAUTHORIZED, message)).into_response();
+    }
+    if hub.client_count() >= CLIENT_LIMIT {
+        return refusal(StatusCode::SERVICE_UNAVAILABLE, "Too many clients are connected.");
+    }
+    upgrade
+        .read_buffer_size(READ_BUFFER)
+        .max_message_size(MESSAGE_LIMIT)
+        .max_frame_size(MESSAGE_LIMIT)
+        .on_upgrade(
+            |socket| async move { hub.spawn(connection::run(socket, stranger, hub.clone())) },
+        )
+}
+
+fn bearer(authorization: &str) -> Option<&str> {
+    let (scheme, token) = authorization.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+fn refusal(status: StatusCode, message: &str) -> Response {
+    tracing::info!("Refused a connection: {message}");
+    (status, Json(json!({"error": status.canonical_reason(), "message": message}))).into_response()
+}
+
+fn websocket_only(host: &str) -> Response {
+    let body = json!({
+        "error": "HTTP API not available",
+        "message": "This server only accepts WebSocket connections",
+        "websocket": format!("ws://{host}/ws"),
+        "help": "Connect to the WebSocket endpoint to interact with Hankweave",
+    });
+    let any_origin = [(header::ACCESS_CONTROL_ALLOW_ORIGIN, "*")];
+    (StatusCode::BAD_REQUEST, any_origin, Json(body)).into_response()
+}

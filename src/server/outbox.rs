@@ -1,0 +1,55 @@
+//! The messages that wait for one client. Adding one never waits; a client that falls too far
+//! behind is dropped instead.
+
+use std::sync::Arc;
+
+use axum::extract::ws::Utf8Bytes;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio_util::sync::CancellationToken;
+
+/// Broadcasts share their bytes, so this also bounds what all slow clients together hold on to.
+pub const QUEUE_LIMIT: usize = 16 << 20;
+/// No single event, however large, overflows the queue of a client that keeps up.
+const LARGEST_CHARGE: usize = QUEUE_LIMIT / 4;
+
+#[derive(Clone)]
+pub struct Outbox {
+    queue: mpsc::UnboundedSender<Queued>,
+    room: Arc<Semaphore>,
+    overflowed: CancellationToken,
+}
+
+pub struct Queued {
+    pub text: Utf8Bytes,
+    _charge: OwnedSemaphorePermit,
+}
+
+impl Outbox {
+    pub fn new() -> (Self, mpsc::UnboundedReceiver<Queued>) {
+        let (queue, queued) = mpsc::unbounded_channel();
+        let room = Arc::new(Semaphore::new(QUEUE_LIMIT));
+        (Self { queue, room, overflowed: CancellationToken::new() }, queued)
+    }
+
+    pub fn send(&self, text: Utf8Bytes) {
+        let charge = (text.len() + size_of::<Queued>()).min(LARGEST_CHARGE);
+        match self.room.clone().try_acquire_many_owned(charge as u32) {
+            Ok(charge) => self.send_in_turn(text, charge),
+            Err(_) => {
+                // Nothing may follow the message that was lost, or the client would see a gap.
+                self.room.close();
+                self.overflowed.cancel();
+            }
+        }
+    }
+
+    /// Queues a message that is limited by `turn`, which is released when it has been written.
+    pub fn send_in_turn(&self, text: Utf8Bytes, turn: OwnedSemaphorePermit) {
+        // This fails only when the connection has ended.
+        let _ = self.queue.send(Queued { text, _charge: turn });
+    }
+
+    pub async fn overflowed(&self) {
+        self.overflowed.cancelled().await;
+    }
+}

@@ -1,0 +1,123 @@
+//! How clients find a running server: `runtime.lock`, and `runtime.port` in the metadata.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::meta::{Listening, Meta};
+use crate::protocol::{RunId, Time};
+use crate::store::Layout;
+use crate::store::tree::remove_tree;
+
+const HEARTBEAT: Duration = Duration::from_secs(30);
+
+pub fn path(layout: &Layout) -> PathBuf {
+    layout.private().join("runtime.lock")
+}
+
+pub struct Beacon {
+    layout: Layout,
+    port: u16,
+    heart: Option<Heart>,
+}
+
+impl Beacon {
+    pub fn start(layout: &Layout, port: u16, run: &RunId) -> Result<Self> {
+        record_port(layout, Some(port))?;
+        let mut beacon = Self { layout: layout.clone(), port, heart: None };
+        beacon.announce(port, run)?;
+        Ok(beacon)
+    }
+
+    pub fn announce(&mut self, port: u16, run: &RunId) -> Result<()> {
+        if port != self.port {
+            record_port(&self.layout, Some(port))?;
+            self.port = port;
+        }
+        self.stop_heart();
+        let now = Time::now();
+        let record = Record {
+            pid: std::process::id(),
+            lock_id: uuid::Uuid::new_v4().to_string(),
+            run_id: run.clone(),
+            start_time: now,
+            last_heartbeat: now,
+            port,
+            os_lock: true,
+        };
+        record.write(&self.layout)?;
+        self.heart = Some(Heart::start(self.layout.clone(), record)?);
+        Ok(())
+    }
+
+    fn stop_heart(&mut self) {
+        if let Some(Heart { running, thread }) = self.heart.take() {
+            drop(running);
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Drop for Beacon {
+    fn drop(&mut self) {
+        self.stop_heart();
+        let removed = remove_tree(&path(&self.layout)).map_err(anyhow::Error::from);
+        if let Err(error) = removed.and(record_port(&self.layout, None)) {
+            tracing::warn!("Cannot withdraw the server's port: {error:#}");
+        }
+    }
+}
+
+fn record_port(layout: &Layout, port: Option<u16>) -> Result<()> {
+    let Some(meta) = Meta::read(layout.root())? else { return Ok(()) };
+    Meta { runtime: port.map(|port| Listening { port }), ..meta }.write(layout)
+}
+
+/// Keeps `runtime.lock` fresh, or the reference would take it for stale.
+struct Heart {
+    running: mpsc::Sender<()>,
+    thread: JoinHandle<()>,
+}
+
+impl Heart {
+    fn start(layout: Layout, mut record: Record) -> io::Result<Self> {
+        let (running, stopped) = mpsc::channel();
+        let thread = thread::Builder::new().name("heartbeat".into()).spawn(move || {
+            while stopped.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
+                record.last_heartbeat = Time::now();
+                if let Err(error) = record.write(&layout) {
+                    tracing::warn!("Cannot refresh runtime.lock: {error}");
+                }
+            }
+        })?;
+        Ok(Self { running, thread })
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Record {
+    pid: u32,
+    lock_id: String,
+    run_id: RunId,
+    start_time: Time,
+    last_heartbeat: Time,
+    port: u16,
+    /// Says that the writer holds the operating system's lock, which alone decides ownership.
+    os_lock: bool,
+}
+
+impl Record {
+    /// Atomic for readers, but not synced: after a power cut it has nothing true to say.
+    fn write(&self, layout: &Layout) -> io::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(layout.private())?;
+        file.write_all(&serde_json::to_vec(self)?)?;
+        file.persist(path(layout))?;
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! `execution-meta.json`, whose presence makes a directory an execution.
+
+use std::fmt;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::{Data, Wanted, signature};
+use crate::protocol::Time;
+use crate::store::tree::resolve;
+use crate::store::{Layout, replace_file};
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Meta {
+    pub(super) version: String,
+    pub(super) bundle_hash: Option<String>,
+    pub(super) bundle_path: Option<PathBuf>,
+    #[serde(rename = "readOnlySourceDataPath")]
+    pub data_path: Option<PathBuf>,
+    #[serde(rename = "readOnlySourceResolvedDataPath")]
+    pub(super) resolved_data_path: Option<PathBuf>,
+    pub(super) data_hash: String,
+    /// Absent in an execution that the reference made.
+    pub(super) data_hash_version: Option<u32>,
+    pub(super) hank_hash: Option<String>,
+    pub hank_path: Option<PathBuf>,
+    pub link_type: LinkType,
+    pub(super) scripted: bool,
+    pub created_at: Time,
+    pub last_used: Time,
+    pub(super) hankweave_version: String,
+    pub(super) environment: Machine,
+    pub(super) runtime: Option<Listening>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LinkType {
+    #[default]
+    Symlink,
+    Copy,
+}
+
+impl fmt::Display for LinkType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Listening {
+    pub port: u16,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct Machine {
+    invocation_method: String,
+    platform: String,
+    arch: String,
+    os_release: String,
+    runtime: String,
+}
+
+impl Machine {
+    /// In Node's words, which readers of this file expect.
+    fn this_one() -> Self {
+        use std::env::consts::{ARCH, OS};
+        Self {
+            invocation_method: "binary".into(),
+            platform: OS.replace("macos", "darwin"),
+            arch: ARCH.replace("x86_64", "x64").replace("aarch64", "arm64"),
+            os_release: rustix::system::uname().release().to_string_lossy().into_owned(),
+            runtime: "rust".into(),
+        }
+    }
+}
+
+impl Meta {
+    /// `None` if `directory` is not an execution. Needs no lock.
+    pub fn read(directory: &Path) -> Result<Option<Self>> {
+        let path = Layout::new(directory).meta();
+        let read = || match fs::read(&path) {
+            Err(e) if matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                Ok(None)
+            }
+            bytes => anyhow::Ok(Some(serde_json::from_slice(&bytes?)?)),
+        };
+        read().with_context(|| format!("Cannot read {}", path.display()))
+    }
+
+    pub(super) fn new(wanted: &Wanted, signature: &str, link_type: LinkType) -> Self {
+        let now = Time::now();
+        Self {
+            version: "1.2.0".into(),
+            data_path: Some(wanted.data.path().into()),
+            resolved_data_path: Some(resolve(wanted.data.path())),
+            data_hash: signature.into(),
+            data_hash_version: Some(signature::VERSION),
+            hank_hash: Some(wanted.hank_hash.clone()),
+            hank_path: Some(wanted.hank_path.clone()),
+            link_type,
+            scripted: wanted.scripted,
+            created_at: now,
+            last_used: now,
+            hankweave_version: env!("CARGO_PKG_VERSION").into(),
+            environment: Machine::this_one(),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn write(&self, layout: &Layout) -> Result<()> {
+        let write = || anyhow::Ok(replace_file(&layout.meta(), &serde_json::to_vec_pretty(self)?)?);
+        write().with_context(|| format!("Cannot write {}", layout.meta().display()))
+    }
+
+    /// The data's signature, if it was made by our rules.
+    pub(super) fn signature(&self) -> Option<&str> {
+        (self.data_hash_version == Some(signature::VERSION)).then_some(&self.data_hash)
+    }
+
+    pub(super) fn is_for_data_at(&self, data: &Data) -> bool {
+        self.data_path.as_deref() == Some(data.path())
+            || self.resolved_data_path == Some(resolve(data.path()))
+    }
+
+    pub(super) fn is_for_hank(&self, wanted: &Wanted) -> bool {
+        self.hank_hash.as_ref() == Some(&wanted.hank_hash)
+            || self.hank_path.as_deref().map(resolve) == Some(resolve(&wanted.hank_path))
+    }
+
+    /// The recorded hash of the hank, if the hank has changed since.
+    pub(super) fn other_hank_hash(&self, wanted: &Wanted) -> Option<&str> {
+        self.hank_hash.as_deref().filter(|hash| *hash != wanted.hank_hash)
+    }
+}
+
+/// The executions under `root` whose metadata can be read, newest first.
+pub(super) fn managed(root: &Path) -> impl Iterator<Item = (PathBuf, Meta)> + use<> {
+    let entries = fs::read_dir(resolve(root)).into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths.into_iter().rev().filter_map(|path| Some((path.clone(), Meta::read(&path).ok()??)))
+}
+
+/// The managed executions whose data came from the same place as `data`, newest first.
+pub fn executions_of(data: &Data, managed_root: &Path) -> Vec<PathBuf> {
+    managed(managed_root).filter(|(_, meta)| meta.is_for_data_at(data)).map(|(at, _)| at).collect()
+}

@@ -1,0 +1,197 @@
+//! An execution directory that this process owns.
+
+mod beacon;
+mod choose;
+mod data;
+mod link;
+mod lock;
+mod meta;
+mod prepare;
+mod signature;
+#[cfg(test)]
+mod tests;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+pub use choose::shell_word;
+pub use data::{Data, TextOrigin};
+pub use meta::{Meta, executions_of};
+
+use super::Layout;
+use super::tree::{self, copy_tree, is_present, remove_tree};
+use crate::protocol::RunId;
+use beacon::Beacon;
+use lock::Lock;
+
+const BACKUP_PREFIX: &str = ".hankweave.backup-";
+
+/// The execution that a run asks for. Every path is absolute.
+#[derive(Debug, Clone)]
+pub struct Wanted {
+    /// `-e`. Without it the execution is a managed one, under `managed_root`.
+    pub directory: Option<PathBuf>,
+    pub managed_root: PathBuf,
+    pub data: Data,
+    pub hank_path: PathBuf,
+    pub hank_hash: String,
+    /// The files and folders that the hank names. They are not data, even if they lie among it.
+    pub hank_files: Vec<PathBuf>,
+    pub output_directory: Option<PathBuf>,
+    /// Whether model replies come from `--script`.
+    pub scripted: bool,
+    pub flags: Flags,
+}
+
+/// The command-line flags of the same names.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Flags {
+    pub start_new: bool,
+    pub force: bool,
+    pub no_wipe: bool,
+    pub yes: bool,
+    pub ignore_data_mismatch: bool,
+    pub copy: bool,
+}
+
+/// How the choice of an execution reaches the user.
+pub trait Dialog {
+    fn notice(&mut self, text: &str);
+    fn warn(&mut self, text: &str);
+    fn ask(&mut self, question: &str) -> Answer;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Answer {
+    Yes,
+    No,
+    /// Nobody is there, so the question was not put.
+    Unattended,
+}
+
+/// Holds the execution's lock until it is dropped.
+pub struct Execution {
+    layout: Layout,
+    is_new: bool,
+    // Dropped in this order: nothing is written once the lock is gone.
+    beacon: Option<Beacon>,
+    lock: Lock,
+    _temporary: Option<Temporary>,
+}
+
+impl Execution {
+    /// Resumes or creates the execution that `wanted` describes. An error leaves no new one behind.
+    pub fn open(wanted: &Wanted, dialog: &mut dyn Dialog) -> Result<Self> {
+        choose::open(wanted, dialog)
+    }
+
+    /// Locks an execution as it is, for a command that starts no run.
+    pub fn existing(directory: &Path) -> Result<Self> {
+        let layout = find(directory)?;
+        let lock = Lock::take(&layout)?;
+        Ok(Self::locked(layout, lock, false))
+    }
+
+    /// An execution under `temp_root` that has the workspace of `original` but no history, and is
+    /// deleted on drop. `data` need not exist any more, since a replay runs no tools.
+    pub fn replay_of(original: &Path, data: &Data, temp_root: &Path) -> Result<Self> {
+        let original = find(original)?;
+        let root = tempfile::Builder::new()
+            .prefix("hankweave-replay-")
+            .tempdir_in(tree::resolve(temp_root))
+            .context("Cannot create a directory for the replay")?
+            .keep();
+        let temporary = Temporary(root.clone());
+        tree::make_private(&root)?;
+        let layout = Layout::new(root);
+        let lock = Lock::take(&layout)?;
+        prepare::create_folders(&layout)?;
+        if original.workspace().is_dir() {
+            let data_link = original.data_link();
+            copy_tree(&original.workspace(), &layout.workspace(), |entry| {
+                entry.path() == data_link || entry.path() == layout.root()
+            })?;
+        }
+        let link_type = link::for_replay(&layout, data)?;
+        let recorded = Meta::read(original.root()).ok().flatten().unwrap_or_default();
+        Meta { link_type, ..recorded }.write(&layout)?;
+        Ok(Self { layout, is_new: true, beacon: None, lock, _temporary: Some(temporary) })
+    }
+
+    fn locked(layout: Layout, lock: Lock, is_new: bool) -> Self {
+        Self { layout, is_new, beacon: None, lock, _temporary: None }
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    pub fn is_new(&self) -> bool {
+        self.is_new
+    }
+
+    pub fn name(&self) -> String {
+        self.layout.root().file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// Tells clients where the server listens, until this is dropped. Call it for each new run.
+    pub fn set_port(&mut self, port: u16, run: &RunId) -> Result<()> {
+        match &mut self.beacon {
+            Some(beacon) => beacon.announce(port, run),
+            None => Beacon::start(&self.layout, port, run).map(|new| self.beacon = Some(new)),
+        }
+        .context("Cannot record the server's port")
+    }
+
+    /// The bytes that [`Execution::delete`] would free.
+    pub fn size(&self) -> Result<u64> {
+        Ok(own_entries(&self.layout)?.iter().map(|path| tree::size(path)).sum())
+    }
+
+    /// Deletes what Hankweave put into the directory. Returns whether the directory went too, which
+    /// it does unless it holds something else.
+    pub fn delete(self) -> Result<bool> {
+        let Self { layout, lock, .. } = self;
+        for path in own_entries(&layout)? {
+            remove_tree(&path).with_context(|| format!("Cannot remove {}", path.display()))?;
+        }
+        drop(lock);
+        Ok(fs::remove_dir(layout.root()).is_ok())
+    }
+}
+
+/// `.hankweave` comes last, so that a deletion which is interrupted leaves an execution to delete.
+fn own_entries(layout: &Layout) -> Result<Vec<PathBuf>> {
+    let mut paths = vec![layout.workspace(), layout.archive()];
+    for entry in fs::read_dir(layout.root())? {
+        let entry = entry?;
+        if entry.file_name().to_string_lossy().starts_with(BACKUP_PREFIX) {
+            paths.push(entry.path());
+        }
+    }
+    paths.push(layout.private());
+    Ok(paths)
+}
+
+fn find(directory: &Path) -> Result<Layout> {
+    let shown = directory.display();
+    ensure!(directory.exists(), "Execution directory not found: {shown}");
+    let layout = Layout::new(tree::resolve(directory));
+    ensure!(
+        [layout.meta(), layout.state(), layout.events()].iter().any(|path| is_present(path)),
+        "Not an execution directory: {shown} has no .hankweave/execution-meta.json"
+    );
+    Ok(layout)
+}
+
+struct Temporary(PathBuf);
+
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        if let Err(error) = remove_tree(&self.0) {
+            tracing::warn!("Cannot remove {}: {error}", self.0.display());
+        }
+    }
+}

@@ -1,0 +1,241 @@
+//! Compressing a finished journal, and getting every byte of it back. The caller holds the
+//! execution's lock, and has no [`super::Journal`] open.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, BufReader, BufWriter, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::{Count, Files, event_text, lines, pointer};
+use crate::digest::{Sha256, sha256_of};
+use crate::protocol::Time;
+use crate::store::tree::{remove_tree, size};
+use crate::store::{Layout, replace_file};
+
+const COMPRESSION_LEVEL: i32 = 3;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Dieted {
+    Now { bytes_before: u64, bytes_after: u64, bodies: usize },
+    Already { events: u64 },
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Restored {
+    Now { bytes: u64, sha256: String },
+    Already { sha256: String },
+    NeverDieted,
+}
+
+/// `journal.meta.json`.
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Manifest {
+    schema_version: u32,
+    diet_version: u32,
+    event_schema_version: Option<u32>,
+    total_events: u64,
+    original_sha256: String,
+    original_bytes: u64,
+    segments: Vec<Segment>,
+    dieted_at: Time,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Segment {
+    id: u32,
+    events: u64,
+}
+
+enum Form {
+    Absent,
+    Plain,
+    Dieted(Manifest),
+    /// Dieted, with the same journal restored beside it.
+    Both(Manifest),
+}
+
+/// Replaces the journal with its compressed form, once that has been read back and verified. File
+/// bodies of `threshold` bytes or more are stored apart.
+pub fn diet(layout: &Layout, threshold: usize) -> Result<Dieted> {
+    let files = Files::of(layout);
+    match form(&files)? {
+        Form::Absent => bail!("No journal found in {}", files.folder.display()),
+        Form::Dieted(manifest) => Ok(Dieted::Already { events: manifest.total_events }),
+        Form::Plain | Form::Both(_) => compress(&files, threshold)
+            .with_context(|| format!("Cannot compress {}", files.journal.display())),
+    }
+}
+
+/// Rebuilds `events.jsonl` and keeps the compressed form beside it.
+pub fn restore(layout: &Layout) -> Result<Restored> {
+    let files = Files::of(layout);
+    match form(&files)? {
+        Form::Absent => bail!("No journal found in {}", files.folder.display()),
+        Form::Plain => Ok(Restored::NeverDieted),
+        Form::Both(manifest) => Ok(Restored::Already { sha256: manifest.original_sha256 }),
+        Form::Dieted(manifest) => {
+            rebuild(&files, &manifest)?;
+            Ok(Restored::Now { bytes: manifest.original_bytes, sha256: manifest.original_sha256 })
+        }
+    }
+}
+
+/// Leaves only the plain journal, ready to be appended to.
+pub(super) fn undo(files: &Files) -> Result<()> {
+    match form(files)? {
+        Form::Absent | Form::Plain => {}
+        Form::Both(_) => forget_manifest(files)?,
+        Form::Dieted(manifest) => {
+            rebuild(files, &manifest)?;
+            forget_manifest(files)?;
+        }
+    }
+    Ok(remove_tree(&files.compressed)?)
+}
+
+/// Synced, because a manifest that came back after a power cut would contradict a longer journal.
+fn forget_manifest(files: &Files) -> io::Result<()> {
+    fs::remove_file(&files.manifest)?;
+    File::open(&files.folder)?.sync_all()
+}
+
+fn form(files: &Files) -> Result<Form> {
+    let incomplete = |missing: &Path| {
+        format!(
+            "The compressed journal is incomplete: {} is missing. Put it back, or move {} away to go on without the past events.",
+            missing.display(),
+            files.folder.display()
+        )
+    };
+    match (files.journal.exists(), files.compressed.exists(), files.manifest.exists()) {
+        (false, false, false) => Ok(Form::Absent),
+        (false, true, false) => bail!(incomplete(&files.manifest)),
+        (false, false, true) => bail!(incomplete(&files.compressed)),
+        (false, true, true) => Ok(Form::Dieted(read_manifest(files)?)),
+        (true, _, false) => Ok(Form::Plain),
+        (true, _, true) => {
+            let manifest = read_manifest(files)?;
+            ensure!(
+                sha256_of(File::open(&files.journal)?)?.0 == manifest.original_sha256,
+                "{} differs from the compressed journal beside it. Move away either that file, or events.jsonl.zst and journal.meta.json.",
+                files.journal.display()
+            );
+            Ok(Form::Both(manifest))
+        }
+    }
+}
+
+fn read_manifest(files: &Files) -> Result<Manifest> {
+    let read = || {
+        let manifest: Manifest = serde_json::from_slice(&fs::read(&files.manifest)?)?;
+        ensure!(
+            (manifest.schema_version, manifest.diet_version) == (1, 1),
+            "it was written by a newer version of Hankweave"
+        );
+        Ok(manifest)
+    };
+    read().with_context(|| format!("Cannot read {}", files.manifest.display()))
+}
+
+fn compress(files: &Files, threshold: usize) -> Result<Dieted> {
+    let draft = Draft::beside(&files.compressed)?;
+    let mut encoder = zstd::Encoder::new(draft.as_file(), COMPRESSION_LEVEL)?;
+    let mut hash = Sha256::default();
+    let (mut events, mut bytes) = (0, 0);
+    let mut bodies = HashSet::new();
+    lines::each(BufReader::new(File::open(&files.journal)?), |line| {
+        hash.update(line);
+        bytes += line.len() as u64;
+        events += u64::from(line.ends_with(b"\n") && event_text(line).is_some());
+        let Some(extracted) = pointer::extract(line, threshold) else {
+            return encoder.write_all(line);
+        };
+        if bodies.insert(extracted.hash.clone()) {
+            extracted.store(&files.bodies)?;
+        }
+        encoder.write_all(&extracted.line)
+    })?;
+    let compressed_bytes = encoder.finish()?.metadata()?.len();
+
+    let manifest = Manifest {
+        schema_version: 1,
+        diet_version: 1,
+        event_schema_version: Count::read(files).and_then(|count| count.event_schema_version),
+        total_events: events,
+        original_sha256: hash.hex(),
+        original_bytes: bytes,
+        segments: vec![Segment { id: 0, events }],
+        dieted_at: Time::now(),
+    };
+    decompress(draft.path(), files, &manifest, io::sink())?;
+    ensure!(fs::metadata(&files.journal)?.len() == bytes, "it changed while it was being read");
+
+    draft.publish(&files.compressed)?;
+    replace_file(&files.manifest, &serde_json::to_vec(&manifest)?)?;
+    File::open(&files.folder)?.sync_all()?;
+    fs::remove_file(&files.journal)?;
+    remove_tree(&files.count)?;
+    let bytes_after = compressed_bytes + size(&files.bodies);
+    Ok(Dieted::Now { bytes_before: bytes, bytes_after, bodies: bodies.len() })
+}
+
+fn rebuild(files: &Files, manifest: &Manifest) -> Result<()> {
+    let write = || {
+        let draft = Draft::beside(&files.journal)?;
+        decompress(&files.compressed, files, manifest, BufWriter::new(draft.as_file()))?;
+        draft.publish(&files.journal)?;
+        File::open(&files.folder)?.sync_all()?;
+        anyhow::Ok(Count::new(manifest.total_events, manifest.original_bytes).write(files)?)
+    };
+    write()
+        .with_context(|| format!("Cannot restore the journal from {}", files.compressed.display()))
+}
+
+fn decompress(from: &Path, files: &Files, manifest: &Manifest, mut to: impl Write) -> Result<()> {
+    let mut hash = Sha256::default();
+    lines::each(BufReader::new(zstd::Decoder::new(File::open(from)?)?), |line| {
+        let line = pointer::expand(line, &files.bodies)?;
+        hash.update(&line);
+        anyhow::Ok(to.write_all(&line)?)
+    })?;
+    ensure!(
+        hash.hex() == manifest.original_sha256,
+        "the result does not match the original's hash"
+    );
+    Ok(to.flush()?)
+}
+
+/// A file that is deleted unless it is published. Its name is fixed, so that crashes cannot pile up
+/// large leftovers.
+struct Draft(tempfile::NamedTempFile);
+
+impl Draft {
+    fn beside(path: &Path) -> io::Result<Self> {
+        let path = path.with_added_extension("tmp");
+        let file = File::create(&path)?;
+        Ok(Self(tempfile::NamedTempFile::from_parts(
+            file,
+            tempfile::TempPath::try_from_path(path)?,
+        )))
+    }
+
+    fn as_file(&self) -> &File {
+        self.0.as_file()
+    }
+
+    fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    fn publish(self, path: &Path) -> io::Result<()> {
+        self.as_file().sync_data()?;
+        self.0.persist(path)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,93 @@
+//! Whole directory trees. Nothing here follows a symlink below the path that it is given.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::Context;
+use walkdir::{DirEntry, WalkDir};
+
+const OWNER_ONLY: u32 = 0o700;
+
+/// Creates `path`, and any missing parents, for this user alone.
+pub fn create_private(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(OWNER_ONLY).create(path)
+}
+
+/// Creates `path` for this user alone, and fails if it exists.
+pub fn claim_private(path: &Path) -> io::Result<()> {
+    DirBuilder::new().mode(OWNER_ONLY).create(path)
+}
+
+pub fn make_private(directory: &Path) -> io::Result<()> {
+    fs::set_permissions(directory, Permissions::from_mode(OWNER_ONLY))
+}
+
+/// True for a dangling symlink too.
+pub fn is_present(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+/// An absolute `path` with its symlinks resolved as far as it exists, so that two spellings of one
+/// place compare equal before and after it is created.
+pub fn resolve(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| {
+        let mut parts = path.components();
+        match parts.next_back() {
+            Some(Component::Normal(name)) => resolve(parts.as_path()).join(name),
+            Some(Component::ParentDir) => {
+                let mut parent = resolve(parts.as_path());
+                parent.pop();
+                parent
+            }
+            _ => path.to_owned(),
+        }
+    })
+}
+
+/// Copies files, directories and symlinks, but not devices, pipes or sockets.
+pub fn copy_tree(from: &Path, to: &Path, skip: impl Fn(&DirEntry) -> bool) -> anyhow::Result<()> {
+    fs::create_dir_all(to)?;
+    for entry in WalkDir::new(from).min_depth(1).into_iter().filter_entry(|entry| !skip(entry)) {
+        let entry = entry?;
+        let (source, kind) = (entry.path(), entry.file_type());
+        let target = to.join(source.strip_prefix(from)?);
+        let copied = if kind.is_dir() {
+            fs::create_dir(target)
+        } else if kind.is_symlink() {
+            fs::read_link(source).and_then(|link| symlink(link, target))
+        } else if kind.is_file() {
+            fs::copy(source, target).map(drop)
+        } else {
+            Ok(())
+        };
+        copied.with_context(|| format!("Cannot copy {}", source.display()))?;
+    }
+    Ok(())
+}
+
+/// Removes whatever is at `path`, if anything is, including directories that were made read-only.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(error),
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path).or_else(|_| {
+            for entry in entries(path).filter(|entry| entry.file_type().is_dir()) {
+                make_private(entry.path())?;
+            }
+            fs::remove_dir_all(path)
+        }),
+        Ok(_) => fs::remove_file(path),
+    }
+}
+
+/// The bytes in the files at and under `path`.
+pub fn size(path: &Path) -> u64 {
+    let files = entries(path).filter(|entry| entry.file_type().is_file());
+    files.filter_map(|file| file.metadata().ok()).map(|found| found.len()).sum()
+}
+
+fn entries(path: &Path) -> impl Iterator<Item = DirEntry> {
+    WalkDir::new(path).follow_root_links(false).into_iter().flatten()
+}
