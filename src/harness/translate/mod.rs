@@ -3,6 +3,8 @@
 
 mod prices;
 #[cfg(test)]
+pub(super) mod samples;
+#[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;

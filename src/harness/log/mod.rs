@@ -4,6 +4,9 @@
 //! logs by hand for `--replay`: a field that is missing or has an unknown shape takes its default,
 //! and the rest of the line still counts.
 
+#[cfg(test)]
+mod tests;
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::{File, OpenOptions};

@@ -1,5 +1,8 @@
 //! Plays recorded agent logs instead of running an agent.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
