@@ -100,7 +100,8 @@ impl Replay {
         }
         deliver(translator.flush(), reporter).await;
 
-        let mut outcome = translator.outcome(0, "");
+        let detail = format!(": [REPLAY] the recording {} ends here", recording.display());
+        let mut outcome = translator.outcome(0, &detail);
         match outcome.end {
             End::Success => {}
             _ if stop.spending.is_cancelled() => outcome.end = End::Stopped,

@@ -40,7 +40,7 @@ async fn an_extension_plays_on_to_the_next_result_in_the_same_session() {
     assert_eq!(second.story(), "started spent text:two replied");
     assert_eq!((second.session(), second.cost()), (first.session(), 2.0));
     assert_eq!(site.read(site.assignment("a").log).lines().count(), 5);
-    assert_eq!(Run::of(&replay, extension(2)).await.fault().kind, FaultKind::NoResult);
+    assert!(Run::of(&replay, extension(2)).await.fault().text.ends_with("ends here"));
 }
 
 #[tokio::test]
@@ -66,6 +66,7 @@ async fn gaps_are_capped_and_a_stop_ends_one() {
         Replay::new(logs.clone(), &[("HANKWEAVE_REPLAY_MAX_DELAY_MS", ms)].into_iter().collect())
     };
     Run::of(&capped("1"), site.assignment("a")).await.succeeded();
-    let run = Run::watched(&capped("99999999"), site.assignment("a"), |_, stop| stop.now.cancel());
+    let slow = capped("99999999");
+    let run = Run::watched(&slow, site.assignment("a"), |_, stop| stop.now.cancel());
     assert_eq!(run.await.outcome.end, End::Stopped);
 }
