@@ -207,3 +207,31 @@ async fn a_child_outlives_the_thread_that_asked_for_it() {
     });
     assert_eq!(finish(&mut thread.join().unwrap()).await.0, "done\n");
 }
+
+/// The test runs a second copy of itself to play the runtime.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_killed_runtime_takes_its_child_along_and_the_next_start_ends_the_rest() {
+    const NAME: &str = "a_killed_runtime_takes_its_child_along";
+    if let Some(tag) = Environment::of_this_process().get("RUNTIME_TAG") {
+        let script = "setsid sleep 600 & echo $! > daemon; echo $$ > child; wait";
+        let child = Supervisor::new(tag).spawn(Command::shell(script, ".", &plain_env()));
+        finish(&mut child.unwrap()).await;
+        return;
+    }
+    let world = World::new();
+    let mut runtime = std::process::Command::new(std::env::current_exe().unwrap())
+        .arg(NAME)
+        .current_dir(world.folder.path())
+        .env_clear()
+        .env("RUNTIME_TAG", &world.tag)
+        .stdout(std::process::Stdio::null())
+        .spawn()
+        .unwrap();
+    let (child, daemon) = (world.pid("child").await, world.pid("daemon").await);
+    runtime.kill().unwrap();
+    runtime.wait().unwrap();
+    eventually("the child ends", || !is_alive(child)).await;
+    assert_eq!(Supervisor::end_leftovers(&world.tag).await, 1);
+    assert!(!is_alive(daemon));
+}

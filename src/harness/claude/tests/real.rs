@@ -272,7 +272,8 @@ async fn a_bedrock_model_is_asked_for_in_bedrocks_way() {
     let run = world.run(assignment).await;
     assert_eq!(run.fault().kind, FaultKind::BedrockAccess, "{}", run.fault().text);
     let mut seen = std::iter::from_fn(|| requests.try_recv().ok());
-    let (path, key) = seen.find(|(path, _)| path.contains("/invoke")).unwrap();
+    // Before that, Claude Code probes for its own default models.
+    let (path, key) = seen.find(|(path, _)| path.ends_with("-with-response-stream")).unwrap();
     assert!(path.starts_with("/model/us.anthropic.claude-haiku-4-5"), "{path}");
     assert_eq!(key.unwrap(), "Bearer made-up");
 }
