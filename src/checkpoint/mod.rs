@@ -109,13 +109,13 @@ impl Checkpoints {
     /// Commits all files that are not ignored, and the ignored ones that a `recorded` commit has.
     /// `recorded` names every commit that the rollback will restore or abandon.
     pub fn snapshot(&mut self, now: Time, recorded: &[Sha], message: &str) -> io::Result<Snapshot> {
-        let recorded: BTreeSet<Oid> =
-            recorded.iter().filter_map(|commit| self.store.find(commit).ok()).collect();
+        let recorded = recorded.iter().filter_map(|commit| self.store.find(commit).ok());
+        let recorded: BTreeSet<Oid> = recorded.chain([self.store.initial]).collect();
         let held = Held::of(&self.store, recorded.iter().copied())?;
         let mut found = Selection::tracked(&self.workspace, Scope::Everything).files()?;
         let mut ignored = Vec::new();
         for path in held.paths() {
-            if found.binary_search_by(|file| file.path.as_os_str().cmp(path.as_os_str())).is_err()
+            if !includes(&found, path)
                 && let Probe::There(file) = self.probe(path)?
             {
                 ignored.push(file);
@@ -146,10 +146,25 @@ impl Checkpoints {
     ) -> io::Result<Vec<PathBuf>> {
         let target = self.store.find(target)?;
         let listing = Listing::read(&self.store, target)?;
-        self.under(saved)?.restore(target, &listing, scope)
+        let recorded = self.recorded_by(target)?;
+        if recorded.is_empty() {
+            return self.under(saved)?.restore(target, &listing, |path| scope.contains(path));
+        }
+
+        // This undoes a rollback. A snapshot lacks the files that were ignored when it was taken,
+        // which does not mean that they were absent. Its own `.gitignore` files tell which.
+        let mut set_aside = self.under(saved)?.restore(target, &listing, |_| false)?;
+        let visible = Selection::tracked(&self.workspace, scope).files()?;
+        let recorded = Held::of(&self.store, recorded)?;
+        let was_absent = |path: &Path| {
+            includes(&visible, path) || scope.contains(path) && recorded.has_path(path)
+        };
+        set_aside.extend(self.under(saved)?.restore(target, &listing, was_absent)?);
+        Ok(set_aside)
     }
 
-    /// Removes the saved files at or under `path`, and the folders left empty.
+    /// Removes the saved files at or under `path`, and the folders there that are left empty.
+    /// Those above it stay, since the rig that is run again needs its target's parent.
     pub fn remove_saved(&mut self, path: &Path, saved: &Snapshot) -> io::Result<()> {
         self.under(saved)?.remove_saved(path)
     }
@@ -158,16 +173,17 @@ impl Checkpoints {
         let snapshot = self.store.find(&saved.sha)?;
         let held = match self.held.take() {
             Some((of, held)) if of == snapshot => held,
-            _ => {
-                let message = self.store.message(snapshot)?;
-                let recorded = message
-                    .lines()
-                    .filter_map(|line| self.store.find(line.strip_prefix(RECORDED)?).ok());
-                Held::of(&self.store, recorded.chain([snapshot]))?
-            }
+            _ => Held::of(&self.store, self.recorded_by(snapshot)?.into_iter().chain([snapshot]))?,
         };
         let (_, held) = self.held.insert((snapshot, held));
         Ok(Restore::new(&self.layout, &self.store, &mut self.cache, held))
+    }
+
+    /// Empty unless `commit` is a snapshot.
+    fn recorded_by(&self, commit: Oid) -> io::Result<Vec<Oid>> {
+        let message = self.store.message(commit)?;
+        let named = message.lines().rev().map_while(|line| line.strip_prefix(RECORDED));
+        Ok(named.filter_map(|commit| self.store.find(commit).ok()).collect())
     }
 
     fn commit(
@@ -207,6 +223,10 @@ enum Probe {
     There(Found),
     Gone,
     OutOfReach,
+}
+
+fn includes(sorted: &[Found], path: &Path) -> bool {
+    sorted.binary_search_by(|file| file.path.as_os_str().cmp(path.as_os_str())).is_ok()
 }
 
 fn sha(id: Oid) -> Sha {

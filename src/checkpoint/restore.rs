@@ -15,7 +15,7 @@ use super::listing::{self, Listing, Recorded};
 use super::store::Store;
 use crate::store::Layout;
 use crate::workspace::files::{self, at};
-use crate::workspace::{Aside, Kind, Root, Scope, Stamp, is_reserved, parallel_map};
+use crate::workspace::{Aside, Kind, Root, Stamp, is_reserved, parallel_map};
 
 /// Every version of every file in some commits.
 #[derive(Default)]
@@ -51,6 +51,10 @@ impl Held {
         let alike =
             after.take_while(|path| path.as_bytes().starts_with(top.as_os_str().as_bytes()));
         alike.map(PathBuf::from).filter(|path| path.starts_with(top)).collect()
+    }
+
+    pub fn has_path(&self, path: &Path) -> bool {
+        self.versions.contains_key(path.as_os_str())
     }
 
     fn has(&self, path: &Path, blob: Oid) -> bool {
@@ -101,16 +105,18 @@ impl<'a> Restore<'a> {
         mut self,
         target: Oid,
         listing: &Listing,
-        scope: Scope,
+        may_remove: impl Fn(&Path) -> bool,
     ) -> io::Result<Vec<PathBuf>> {
         self.held.add(self.store, target)?;
-        let is_surplus = |path: &&Path| listing.get(path).is_none() && scope.contains(path);
+        let is_surplus = |path: &&Path| listing.get(path).is_none() && may_remove(path);
         let surplus: Vec<PathBuf> =
             self.held.paths().filter(is_surplus).map(Path::to_owned).collect();
         for path in surplus {
-            self.remove_if_saved(&path)?;
+            if self.remove_if_saved(&path)? {
+                self.workspace.remove_empty_folders(&path);
+            }
         }
-        self.make_folders(Path::new("file"))?;
+        self.make_folders(Path::new("any file"))?;
         for file in &listing.files {
             self.put(file)?;
         }
@@ -134,12 +140,14 @@ impl<'a> Restore<'a> {
         Ok(())
     }
 
-    fn remove_if_saved(&mut self, path: &Path) -> io::Result<()> {
-        if let Present::Saved(..) = self.look(path)? {
-            self.workspace.remove(path)?;
+    fn remove_if_saved(&mut self, path: &Path) -> io::Result<bool> {
+        let is_saved = matches!(self.look(path)?, Present::Saved(..));
+        if is_saved {
+            self.workspace.unlock_folders(path)?;
+            files::remove(&self.workspace.join(path))?;
             self.note_renamed(path);
         }
-        Ok(())
+        Ok(is_saved)
     }
 
     fn put(&mut self, file: &Recorded) -> io::Result<()> {

@@ -23,6 +23,7 @@ pub fn at(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
 /// The file went away, or became something else, since it was listed.
 pub fn is_gone(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+        || error.kind() == io::Error::from(Errno::LOOP).kind()
 }
 
 /// The file may be there, but its permissions or the length of its path keep us from it.
@@ -44,7 +45,7 @@ pub fn open(path: &Path) -> io::Result<(File, Stamp)> {
     let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
     let file = File::options().read(true).custom_flags(flags).open(path).map_err(|error| {
         match Errno::from_io_error(&error) {
-            Some(Errno::LOOP | Errno::NXIO) => not_a_file(),
+            Some(Errno::NXIO | Errno::OPNOTSUPP) => not_a_file(),
             _ => at(path)(error),
         }
     })?;
@@ -125,7 +126,13 @@ pub fn remove(path: &Path) -> io::Result<()> {
 pub fn sync_names<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> io::Result<()> {
     let folders: BTreeSet<&Path> = paths.into_iter().filter_map(|path| path.parent()).collect();
     for folder in folders {
-        match File::open(folder).and_then(|folder| folder.sync_all()) {
+        let flags = OFlags::DIRECTORY.bits().cast_signed();
+        match File::options()
+            .read(true)
+            .custom_flags(flags)
+            .open(folder)
+            .and_then(|it| it.sync_all())
+        {
             // Some network and shared-folder mounts cannot sync a folder.
             Err(error)
                 if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {}

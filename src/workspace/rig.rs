@@ -94,7 +94,9 @@ fn copy_now(hank_dir: &Path, from: &Path, to: &Path, site: &Site) -> Result<Vec<
     let shown = from.strip_prefix(hank_dir).unwrap_or(from).display();
     let listed = CopySource::list(hank_dir, from)
         .map_err(|fault| io::Error::other(format!("Copy source \"{shown}\" {fault}")))?;
-    let (source, target) = (Root::new(from.to_owned()), Root::new(locate(&site.layout, to)?));
+    let place = locate(&site.layout, to)?;
+    let (source, target) =
+        (Root::new(from.to_owned()), Root::new(site.layout.workspace().join(&place)));
     // The empty path stands for the source and the target themselves.
     let top = [PathBuf::new()];
     let mut notes = Vec::new();
@@ -109,9 +111,8 @@ fn copy_now(hank_dir: &Path, from: &Path, to: &Path, site: &Site) -> Result<Vec<
         }
     };
 
-    let name: PathBuf = to.components().filter(|part| part.as_os_str() != ".").collect();
     let replaced = files::stat(target.path())?
-        .map(|_| Aside::new(&site.layout).take(target.path(), &name))
+        .map(|_| Aside::new(&site.layout).take(target.path(), &place))
         .transpose()?;
     for folder in &folders {
         fs::create_dir(target.join(folder)).map_err(at(&target.join(folder)))?;
@@ -151,7 +152,7 @@ fn copy_now(hank_dir: &Path, from: &Path, to: &Path, site: &Site) -> Result<Vec<
     Ok(notes)
 }
 
-/// The real path of a copy's target. Links on the way may lead elsewhere in the workspace only.
+/// Where in the workspace `to` really is. Links on the way may lead only to other parts of it.
 fn locate(layout: &Layout, to: &Path) -> io::Result<PathBuf> {
     let refuse =
         |reason| io::Error::other(format!("Invalid target path \"{}\": {reason}", to.display()));
@@ -163,12 +164,12 @@ fn locate(layout: &Layout, to: &Path) -> io::Result<PathBuf> {
     })?;
     let target = real.join(name);
     let real_layout = Layout::new(layout.root().canonicalize()?);
-    if !real.starts_with(real_layout.workspace()) {
-        Err(refuse("a link on the way leads out of the workspace"))
-    } else if target.starts_with(real_layout.data_link()) {
-        Err(refuse("it leads into the data source"))
-    } else {
-        Ok(target)
+    match target.strip_prefix(real_layout.workspace()) {
+        Ok(place) if place.starts_with(Layout::DATA_LINK) => {
+            Err(refuse("it leads into the data source"))
+        }
+        Ok(place) if place.file_name().is_some() => Ok(place.to_owned()),
+        _ => Err(refuse("a link on the way leads out of the workspace")),
     }
 }
 

@@ -79,14 +79,6 @@ impl Root {
         Ok(())
     }
 
-    /// Removes a file that `stat` has found, and the folders that this leaves empty.
-    pub fn remove(&self, path: &Path) -> io::Result<()> {
-        self.unlock_folders(path)?;
-        files::remove(&self.join(path))?;
-        self.remove_empty_folders(path);
-        Ok(())
-    }
-
     /// Removes the empty folders above `path`, short of the root.
     pub fn remove_empty_folders(&self, path: &Path) {
         for folder in path.ancestors().skip(1) {

@@ -85,6 +85,7 @@ impl Scanner {
             };
             let full = self.root.join(folder);
             if let Err(error) = system.watch(&full, mode)
+                && !matches!(error.kind, notify::ErrorKind::PathNotFound)
                 && std::fs::read_dir(&full).is_ok()
             {
                 tracing::warn!("No more file events, so polling: {error}");
