@@ -221,9 +221,8 @@ fn select(
         .any(|pattern| Path::new(pattern.trim_start_matches("./")).starts_with(data))
         && let Ok(real) = workspace.join(data).canonicalize()
     {
-        let wanted = |path: &Path| {
-            globs.is_match(&data.join(path)) || globs.may_match_under(&data.join(path))
-        };
+        let wanted =
+            |path: &Path| globs.is_match(data.join(path)) || globs.may_match_under(data.join(path));
         let inside =
             Selection::unfiltered(&Root::new(real), Scope::Everything).only(&wanted).files()?;
         found.extend(

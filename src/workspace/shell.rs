@@ -115,7 +115,9 @@ impl Site {
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
                     for stream in streams.iter_mut().filter(|stream| stream.due() == due) {
                         // A full queue must not hold up the deadline; the log has the line.
-                        stream.take(self, index).map(|event| self.events.try_send(event));
+                        if let Some(event) = stream.take(self, index) {
+                            let _ = self.events.try_send(event);
+                        }
                     }
                 }
                 () = &mut deadline, if stopped.is_none() => {
