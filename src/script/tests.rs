@@ -86,6 +86,8 @@ fn a_script_that_never_ends_is_stopped() {
 #[test]
 fn a_script_cannot_use_up_the_memory_or_the_stack() {
     assert_eq!(render("<% new ArrayBuffer(300 << 20) %>"), Err(ScriptError::TooLarge));
+    let hoard = "<% for (const kept = []; ; ) kept.push(new ArrayBuffer(1 << 20)) %>";
+    assert_eq!(render(hoard), Err(ScriptError::TooLarge));
     let overflow = render("<% const f = () => 1 + f(); f() %>").unwrap_err().to_string();
     assert!(overflow.contains("stack"), "{overflow}");
 }

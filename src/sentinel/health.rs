@@ -46,7 +46,10 @@ pub async fn check(
             sleep(PAUSE_BEFORE_SECOND_TRY).await;
             outcome = client.check_access().await;
         }
-        outcome.inspect(|()| drop(passed().insert(account)))
+        if outcome.is_ok() {
+            passed().insert(account);
+        }
+        outcome
     }));
     let patience = match settings.wait_for_all_health_checks {
         true => TIME_LIMIT,

@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{AMPLE, Bench, say};
+use super::{AMPLE, Bench, Sentinels, say};
 use crate::protocol::{Event, EventBody, FileAction, FileSource, UnloadReason};
 use crate::provider::{Item, Server, error, reply, silence};
 
@@ -267,6 +268,37 @@ async fn a_template_error_is_reported_and_only_a_limit_is_fatal() {
         assert_eq!(bench.field("sentinel.output", "content").len(), answers);
         assert_eq!(bench.field("sentinel.unloaded", "errorType"), vec!["resource"; unloads]);
     }
+}
+
+#[tokio::test]
+async fn a_model_without_tool_calling_is_asked_for_structure_only_on_request() {
+    for (unload, requests) in [(true, 0), (false, 1)] {
+        let (server, mut bench) = scripted([reply().text(r#"{"result":"up"}"#)]);
+        let mut plan = bench.plan(&json!({
+            "structuredOutput": {"output": "enum", "enumValues": ["up"]},
+            "errorHandling": {"unloadOnFatalError": unload},
+        }));
+        let watch = Arc::get_mut(plan.watch.as_mut().unwrap()).unwrap();
+        Arc::make_mut(&mut watch.model).tool_call = false;
+        let sentinels = Sentinels::load(&[plan], bench.context.clone()).await.unwrap();
+        say(&sentinels, &["a"]);
+        sentinels.drain(AMPLE).await;
+        assert_eq!(server.requests().len(), requests);
+        assert_eq!(
+            bench.field("sentinel.unloaded", "errorType"),
+            vec!["configuration"; 1 - requests]
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_prompt_or_an_answer_may_be_empty() {
+    let (server, mut bench) = scripted([reply().forever()]);
+    let trimming = json!({"type": "maxTurns", "maxTurns": 5});
+    let chat = json!({"systemPromptText": "s", "conversational": {"trimmingStrategy": trimming}});
+    bench.run(chat, &["", "b"]).await;
+    assert_eq!(server.refusals(), [""; 0]);
+    assert_eq!(bench.field("sentinel.output", "content"), [""; 2]);
 }
 
 #[tokio::test]

@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Context, NotLoaded, Report, Sentinels};
 use crate::config::SentinelSettings;
+use crate::plan::Sentinel;
 use crate::plan::sentinel::sample::compiled;
 use crate::protocol::{Event, EventBody};
 use crate::store::Layout;
@@ -55,7 +56,7 @@ impl Bench {
         Self { context, url, key, reports, heard: Vec::new(), _folder: folder }
     }
 
-    async fn try_load(&self, changes: &[Value]) -> Result<Sentinels, Vec<NotLoaded>> {
+    fn plan(&self, changes: &Value) -> Sentinel {
         let env = [
             ("ANTHROPIC_API_KEY", "the agent's"),
             ("HANKWEAVE_SENTINEL_ANTHROPIC_API_KEY", &self.key),
@@ -65,7 +66,11 @@ impl Bench {
             ("GEMINI_API_KEY", &self.key),
             ("GOOGLE_GEMINI_BASE_URL", &self.url),
         ];
-        let plans: Vec<_> = changes.iter().map(|it| compiled(it.clone(), &env).0).collect();
+        compiled(changes.clone(), &env).0
+    }
+
+    async fn try_load(&self, changes: &[Value]) -> Result<Sentinels, Vec<NotLoaded>> {
+        let plans: Vec<_> = changes.iter().map(|changes| self.plan(changes)).collect();
         Sentinels::load(&plans, self.context.clone()).await
     }
 
