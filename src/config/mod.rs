@@ -1,8 +1,26 @@
 //! What the user wrote: `hank.json`, the five layers of settings, and their diagnostics.
 
-mod interim;
+mod document;
+pub mod hank;
+mod problem;
+mod schema;
+mod secrets;
 pub mod sentinel;
 mod settings;
+mod shape;
+mod source;
+mod spellings;
+#[cfg(test)]
+mod tests;
+mod units;
 
-pub use interim::{Meta, Problems};
-pub use settings::{Ceiling, Flags, HarnessChoice, Layer, SentinelSettings, Settings};
+pub use document::{At, Document};
+pub use problem::{Problems, Report, Stage, nearest};
+pub use secrets::masked;
+pub use settings::{
+    Ceiling, Flags, HarnessChoice, Layer, Layers, SentinelSettings, Settings, UnpricedModels,
+};
+pub use shape::{List, dotted};
+pub use source::{Place, ReadFault, Source};
+pub use spellings::hank_subject;
+pub use units::{absolute, seconds};

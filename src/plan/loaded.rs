@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use super::{HarnessKind, Plan};
 use crate::catalog::{Model, Provenance};
-use crate::config::{Flags, Meta, Settings};
+use crate::config::hank::Meta;
+use crate::config::{Flags, Settings};
 use crate::process::Environment;
 use crate::protocol::ItemId;
 

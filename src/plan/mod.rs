@@ -12,7 +12,7 @@ mod types;
 
 pub use copy_source::CopySource;
 pub use globs::Globs;
-pub use load::load;
+pub use load::{load, load_catalog};
 pub use loaded::*;
 pub use prompt::Prompt;
 pub use sentinel::Sentinel;

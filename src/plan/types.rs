@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Globs, Prompt, Sentinel};
 use crate::catalog::Model;
+pub use crate::config::hank::OnExceeded;
 use crate::process::Environment;
 use crate::protocol::{Allocation, ItemId};
 
@@ -165,14 +166,4 @@ pub struct Pool {
     pub shares: BTreeMap<ItemId, f64>,
     /// As written, for display. Codons carry the value that applies to them.
     pub on_exceeded: Option<OnExceeded>,
-}
-
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum OnExceeded {
-    #[default]
-    Complete,
-    Fail,
 }

@@ -1,5 +1,9 @@
 //! The runtime's settings, resolved through the five layers.
 
+mod file;
+mod layers;
+mod variables;
+
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -7,8 +11,11 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Problems;
+use super::hank::Overrides;
+use super::{Problems, Report};
 use crate::process::Environment;
+pub use file::{SentinelKeys, SettingsFile};
+pub use layers::Layers;
 
 /// The settings that the command line can give. They outrank every other layer.
 #[derive(Debug, Clone, Default)]
@@ -68,6 +75,10 @@ pub struct Settings {
     pub anthropic_base_url: Option<String>,
     /// The global override, as written.
     pub model: Option<String>,
+    /// The harness that a flag or a variable named. It outranks a codon's own.
+    pub forced_harness: Option<HarnessChoice>,
+    /// The harness of a codon that names none.
+    pub harness: HarnessChoice,
     pub output_directory: Option<PathBuf>,
     /// Where managed executions live. `None` when neither `executionBaseDir` nor `HOME` is set.
     pub managed_root: Option<PathBuf>,
@@ -110,7 +121,10 @@ pub enum Layer {
 
 impl Settings {
     /// The settings of a mode that has no hank.
-    pub fn load(_cwd: &Path, _env: &Environment, _flags: &Flags) -> Result<Self, Problems> {
-        Err(Problems)
+    pub fn load(cwd: &Path, env: &Environment, flags: &Flags) -> Result<Self, Problems> {
+        let mut report = Report::default();
+        let layers = Layers::read(cwd, env, flags, &mut report);
+        let settings = layers.resolve(&Overrides::default(), &mut report);
+        report.finish().map(|_| settings)
     }
 }

@@ -1,0 +1,40 @@
+//! Keeping the values of secret-looking names out of what we print and store.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+fn is_secret(name: &str) -> bool {
+    const ALWAYS: &str = "SECRET PRIVATE TOKEN PASSWORD PASSWD";
+    const UNLESS_PUBLIC: &str = "PASSPHRASE CREDENTIAL KEY AUTH BEARER SESSION COOKIE SIGNING \
+                                 SIGNATURE ACCESS CERT ENCRYPT SALT";
+    let name = name.to_uppercase();
+    let has = |words: &str| words.split(' ').any(|word| name.contains(word));
+    has(ALWAYS) || has(UNLESS_PUBLIC) && !has("PUBLIC PUBLISHABLE")
+}
+
+/// A variable's value as it may be shown.
+pub fn masked(name: &str, value: &str) -> String {
+    let length = value.chars().count();
+    if !is_secret(name) {
+        value.to_owned()
+    } else if length == 0 {
+        "(empty)".to_owned()
+    } else {
+        let tail: String =
+            value.chars().skip(if length < 12 { length } else { length - 4 }).collect();
+        format!("••••••{tail} ({length} chars)")
+    }
+}
+
+/// A line of JSON, valid or not, with stars for its secrets and every byte offset unchanged.
+pub(super) fn blot_out(line: &str) -> String {
+    static PAIR: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"("([^"]*)"\s*:\s*")((?:[^"\\]|\\.)*)"#).expect("the pattern is valid")
+    });
+    let blot = |pair: &Captures<'_>| match is_secret(&pair[2]) {
+        true => format!("{}{}", &pair[1], "*".repeat(pair[3].len())),
+        false => pair[0].to_owned(),
+    };
+    PAIR.replace_all(line, blot).into_owned()
+}

@@ -1,0 +1,217 @@
+//! Flags over variables over the hank's `overrides` over `hankweave.json` over the defaults.
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::{Ceiling, Flags, Layer, SentinelSettings, Settings, SettingsFile, variables};
+use crate::catalog::{self, Catalog, ModelDeclaration};
+use crate::config::hank::Overrides;
+use crate::config::{At, Document, Place, ReadFault, Report, Source, Stage, absolute, dotted};
+use crate::process::Environment;
+
+/// Variables of the reference for features that this version lacks.
+const UNSUPPORTED_VARIABLES: [&str; 4] = [
+    "HANKWEAVE_TELEMETRY_ENDPOINT",
+    "HANKWEAVE_TELEMETRY_DEBUG",
+    "HANKWEAVE_TRACE_BRAINTRUST",
+    "HANKWEAVE_TRACE_LANGFUSE",
+];
+
+/// The layers that do not come from the hank.
+pub struct Layers<'a> {
+    cwd: &'a Path,
+    env: &'a Environment,
+    flags: SettingsFile,
+    variables: SettingsFile,
+    file: SettingsFile,
+    document: Document,
+    /// `hankweave.json`, if there is one.
+    pub path: Option<PathBuf>,
+}
+
+impl<'a> Layers<'a> {
+    pub fn read(cwd: &'a Path, env: &'a Environment, flags: &Flags, report: &mut Report) -> Self {
+        let path = cwd.join("hankweave.json");
+        let stage = Stage::SettingsFile;
+        let lead = format!("Failed to load runtime config from {}", path.display());
+        let mut document = match Source::read(&path) {
+            Ok(source) => Document::parse(source, stage, &lead, report),
+            Err(ReadFault::Missing) => None,
+            Err(fault) => {
+                report
+                    .error_in(stage, None, format!("{lead}: it {fault}"))
+                    .help("fix or remove it");
+                None
+            }
+        };
+        let file = document.as_mut().and_then(|document| {
+            report.heading(stage, format!("Invalid runtime config file {}:", path.display()));
+            document.decode(stage, &dotted, report)
+        });
+        Self {
+            cwd,
+            env,
+            flags: SettingsFile::of_flags(flags),
+            variables: variables::read(env, report),
+            file: file.unwrap_or_default(),
+            path: document.is_some().then_some(path),
+            document: document.unwrap_or_default(),
+        }
+    }
+
+    pub fn resolve(&self, overrides: &Overrides, report: &mut Report) -> Settings {
+        let hank = SettingsFile::of_overrides(overrides);
+        let layers = [&self.flags, &self.variables, &hank, &self.file];
+        macro_rules! first {
+            ($($key:ident).+) => {
+                layers.iter().find_map(|layer| layer.$($key).+.as_ref()).cloned()
+            };
+        }
+        let seconds = |count: u32| Duration::from_secs(count.into());
+
+        let token = first!(token).filter(|token| !token.is_empty());
+        let host = first!(host).and_then(|host| self.host(&host, token.is_some(), report));
+        let anthropic_base_url = first!(anthropic_base_url)
+            .filter(|url| self.check_url("anthropicBaseUrl", url, report));
+        let allowed_origins = first!(allowed_origins).unwrap_or_default();
+
+        let asked_for = [
+            ("telemetry.endpoint", first!(telemetry.endpoint).is_some()),
+            ("telemetry.debug", first!(telemetry.debug) == Some(true)),
+        ];
+        let enabled = first!(telemetry.enabled) != Some(false);
+        let keys = asked_for.into_iter().filter(|(_, set)| *set && enabled).map(|(key, _)| key);
+        let names = UNSUPPORTED_VARIABLES.into_iter().filter(|name| self.env.get(name).is_some());
+        for name in keys.chain(names) {
+            report
+                .warn(format!("{name} has no effect: this version exports no telemetry or traces"));
+        }
+
+        Settings {
+            port: first!(port).filter(|port| *port != 0),
+            host,
+            token,
+            allowed_origins,
+            idle_timeout: first!(idle_timeout).filter(|s| *s != 0).map(|s| seconds(s.into())),
+            autostart: first!(autostart).unwrap_or(true),
+            without_proxy: first!(without_proxy).unwrap_or(true),
+            anthropic_base_url,
+            model: first!(model),
+            forced_harness: self.flags.harness.or(self.variables.harness),
+            harness: first!(harness).unwrap_or_default(),
+            output_directory: self.directory(first!(output_directory)),
+            managed_root: self
+                .directory(first!(execution_base_dir))
+                .or_else(|| Some(self.home()?.join(".hankweave-executions"))),
+            shim_idle_timeout: first!(shim_idle_timeout).map(seconds),
+            ignore_rig_failures: first!(ignore_rig_failures).unwrap_or(false),
+            diet_on_finalize: first!(diet_on_finalize).unwrap_or(true),
+            journal_diet_threshold_bytes: first!(journal_diet_threshold_bytes).unwrap_or(4096),
+            max_dollars: ceiling(layers.map(|layer| layer.budget.max_dollars)),
+            max_seconds: ceiling(layers.map(|layer| layer.budget.max_time_seconds)),
+            unpriced_models: first!(budget.unpriced_models).unwrap_or_default(),
+            sentinel: SentinelSettings {
+                enable_persistence: first!(sentinel.enable_persistence).unwrap_or(true),
+                health_check_grace_period: Duration::from_millis(
+                    first!(sentinel.health_check_grace_period_ms).unwrap_or(2000),
+                ),
+                wait_for_all_health_checks: first!(sentinel.wait_for_all_health_checks)
+                    .unwrap_or(false),
+            },
+            no_online_model_checks: first!(no_online_model_checks).unwrap_or(false),
+            show_costs: first!(show_costs).unwrap_or(false),
+        }
+    }
+
+    /// The catalog with the hank's `models`, then this file's `models` and `providers`.
+    pub fn catalog(
+        &self,
+        hank_models: Vec<(usize, At<'_>, &ModelDeclaration)>,
+        settings: &Settings,
+        agent_env: &Environment,
+        report: &mut Report,
+    ) -> Catalog {
+        let root = self.document.root();
+        let own_models = root.key("models").entries(&self.file.models, report);
+        let (places, models): (Vec<_>, Vec<_>) =
+            (hank_models.into_iter().map(|m| (Stage::Shape, m)))
+                .chain(own_models.into_iter().map(|model| (Stage::SettingsFile, model)))
+                .map(|(stage, (_, at, model))| ((stage, at), model.clone()))
+                .unzip();
+        let base_url = settings.anthropic_base_url.as_deref();
+        let (catalog, faults) = Catalog::new(agent_env, base_url, &self.file.providers, &models);
+        for fault in faults {
+            let (stage, at) = match &fault.place {
+                catalog::Place::Model(index) => places[*index].clone(),
+                catalog::Place::Provider(id) => {
+                    (Stage::SettingsFile, root.key("providers").key(id))
+                }
+            };
+            report.error(stage, &at, format!("{}: {}", dotted(&at), fault.message));
+        }
+        catalog
+    }
+
+    /// Where the file sets `key`, if `value` is the one that it gives.
+    pub fn place_of(&self, key: &str, value: &str) -> Option<Place> {
+        let at = self.document.root().key(key);
+        at.value().filter(|written| *written == value).and_then(|_| at.place())
+    }
+
+    fn host(&self, written: &str, has_token: bool, report: &mut Report) -> Option<IpAddr> {
+        let mut refuse = |message: String, help: &str| {
+            report.error_in(Stage::Settings, self.place_of("host", written), message).help(help);
+            None
+        };
+        match written.trim_matches(['[', ']']).parse::<IpAddr>() {
+            Err(_) if written == "localhost" => None,
+            Err(_) => refuse(
+                format!("host: \"{written}\" is not an IP address"),
+                "give the address of one interface, or 0.0.0.0 for all of them",
+            ),
+            Ok(host) if !host.is_loopback() && !has_token => refuse(
+                format!("host: listening on {host} needs a token"),
+                "set HANKWEAVE_RUNTIME_TOKEN or pass --token, since clients can control the run",
+            ),
+            Ok(host) => Some(host),
+        }
+    }
+
+    fn check_url(&self, key: &str, url: &str, report: &mut Report) -> bool {
+        let valid = reqwest::Url::parse(url).is_ok_and(|u| matches!(u.scheme(), "http" | "https"));
+        if !valid {
+            report
+                .error_in(Stage::Settings, self.place_of(key, url), format!("{key}: Invalid url"))
+                .help("start it with http:// or https://");
+        }
+        valid
+    }
+
+    fn home(&self) -> Option<PathBuf> {
+        self.env.get("HOME").map(|home| self.cwd.join(home))
+    }
+
+    /// No shell has expanded a `~` that stands in a file.
+    fn directory(&self, written: Option<PathBuf>) -> Option<PathBuf> {
+        let written = written.filter(|path| !path.as_os_str().is_empty())?;
+        Some(match (written.strip_prefix("~"), self.home()) {
+            (Ok(rest), Some(home)) => absolute(&home, rest),
+            _ => absolute(self.cwd, &written),
+        })
+    }
+}
+
+/// The lower of the hank's and the file's, unless a variable or a flag replaces it.
+fn ceiling([flag, variable, hank, file]: [Option<f64>; 4]) -> Option<Ceiling> {
+    let lower_file = file.filter(|file| hank.is_none_or(|hank| *file < hank));
+    let (value, layer) = [
+        (flag, Layer::Flag),
+        (variable, Layer::Environment),
+        (lower_file, Layer::File),
+        (hank, Layer::Hank),
+    ]
+    .into_iter()
+    .find_map(|(value, layer)| Some((value?, layer)))?;
+    Some(Ceiling { value, layer, hank_wanted: hank.filter(|hank| *hank != value) })
+}

@@ -1,0 +1,92 @@
+//! The text of a file that the user wrote.
+
+use std::fs;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// The largest hank, settings, sentinel or prompt file.
+pub const MAX_FILE_BYTES: u64 = 8 << 20;
+
+/// Each message reads on from the name of the file.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadFault {
+    #[error("does not exist")]
+    Missing,
+    #[error("is not a regular file")]
+    NotRegular,
+    #[error("is not readable: {0}")]
+    Unreadable(io::Error),
+    #[error("is larger than the limit of 8 MiB")]
+    TooLarge,
+    #[error("holds NUL bytes, so it is binary or UTF-16; save it as UTF-8 text")]
+    NotText,
+}
+
+impl From<io::Error> for ReadFault {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Self::Missing,
+            _ => Self::Unreadable(error),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Source {
+    pub path: PathBuf,
+    /// With no byte order mark, and `\n` for `\r\n`.
+    pub text: String,
+    /// The SHA-256 of the bytes on disk.
+    pub hash: String,
+    /// The line of the first byte that is not UTF-8. Such bytes read as U+FFFD.
+    damaged_line: Option<usize>,
+}
+
+impl Source {
+    pub fn read(path: &Path) -> Result<Self, ReadFault> {
+        // Asked first, because opening a pipe would wait for its writer.
+        if !fs::metadata(path)?.is_file() {
+            return Err(ReadFault::NotRegular);
+        }
+        let mut bytes = Vec::new();
+        fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err(ReadFault::TooLarge);
+        }
+        if bytes.contains(&0) {
+            return Err(ReadFault::NotText);
+        }
+        let line_of = |offset: usize| bytes[..offset].split(|byte| *byte == b'\n').count();
+        let text = String::from_utf8_lossy(&bytes);
+        Ok(Self {
+            path: path.to_owned(),
+            text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n"),
+            hash: crate::digest::sha256(&bytes),
+            damaged_line: str::from_utf8(&bytes).err().map(|error| line_of(error.valid_up_to())),
+        })
+    }
+
+    /// The reference runs such files, so we do too.
+    pub fn encoding_warning(&self) -> Option<String> {
+        let (path, line) = (self.path.display(), self.damaged_line?);
+        Some(format!(
+            "{path}:{line} is not valid UTF-8, so some characters are lost. Save the file as UTF-8"
+        ))
+    }
+}
+
+/// A stretch of a file.
+#[derive(Debug, Clone)]
+pub struct Place {
+    pub source: Arc<Source>,
+    pub span: Range<usize>,
+}
+
+impl Place {
+    /// Counted from 1.
+    pub fn line(&self) -> usize {
+        self.source.text[..self.span.start].matches('\n').count() + 1
+    }
+}

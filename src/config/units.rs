@@ -1,0 +1,22 @@
+//! From values as people write them to those that the runtime uses.
+
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+/// Capped at a century, so that adding it to a clock cannot overflow.
+pub fn seconds(written: f64) -> Duration {
+    const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+    Duration::try_from_secs_f64(written).map_or(CENTURY, |duration| duration.min(CENTURY))
+}
+
+/// `path` from the absolute `base`, with `.` and `..` settled and links left alone.
+pub fn absolute(base: &Path, path: &Path) -> PathBuf {
+    let mut settled = PathBuf::new();
+    for component in base.join(path).components() {
+        match component {
+            Component::ParentDir => _ = settled.pop(),
+            other => settled.push(other),
+        }
+    }
+    settled
+}

@@ -1,0 +1,260 @@
+//! Each codon's model and harness, and the self-test of what they need.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::Loader;
+use super::environments::is_executable;
+use super::outline::{Outline, WrittenCodon, WrittenItem};
+use crate::catalog::{Api, Model, Resolved, check_credentials};
+use crate::config::hank::TerminateOn;
+use crate::config::{HarnessChoice, Place, Stage, absolute, hank_subject};
+use crate::plan::{Access, HarnessKind, ModelUse};
+use crate::process::Environment;
+
+const CLAUDE_PATH: &str = "CLAUDE_PATH_TO_CLAUDE_EXECUTABLE";
+
+pub struct Agent {
+    pub model: Arc<Model>,
+    /// The model as `state.json` shows it.
+    pub record: Value,
+    pub harness: HarnessKind,
+    pub env: Environment,
+}
+
+/// One for each codon, or `None` where its model is at fault.
+pub struct Agents(Vec<Option<Agent>>);
+
+impl Agents {
+    pub fn of(&self, codon: &WrittenCodon<'_>) -> Option<&Agent> {
+        self.0.get(codon.ordinal)?.as_ref()
+    }
+}
+
+enum ClaudeCode {
+    Found(PathBuf),
+    /// The variable names something that cannot be run.
+    Misnamed(PathBuf),
+    Absent,
+}
+
+impl Loader<'_> {
+    pub(super) fn choose_agents(&mut self, outline: &Outline<'_>, cwd: &Path) -> Agents {
+        let claude = self.find_claude(cwd);
+        let mut agents = Agents(Vec::new());
+        for item in &outline.items {
+            for (index, codon) in item.codons().iter().enumerate() {
+                let previous =
+                    agents.0.last().and_then(Option::as_ref).filter(|_| codon.continues());
+                let agent = self.agent(codon, previous, &claude);
+                if let (Some(agent), Some(previous)) = (&agent, previous) {
+                    self.check_continuation(codon, agent, previous, codon.in_loop && index == 0);
+                }
+                agents.0.push(agent);
+            }
+            // From its second iteration on, a loop's first codon follows its last.
+            if let WrittenItem::Loop(repeated) = item
+                && !matches!(repeated.spec.terminate_on, TerminateOn::IterationLimit { limit: 1 })
+                && let [first, .., last] = item.codons()
+                && first.continues()
+                && let (Some(agent), Some(previous)) = (agents.of(first), agents.of(last))
+            {
+                self.check_continuation(first, agent, previous, true);
+            }
+        }
+        let heading = format!("Self-test failed for {} model(s):", self.failed_checks.len());
+        self.report.heading(Stage::SelfTest, heading);
+        agents
+    }
+
+    fn find_claude(&self, cwd: &Path) -> ClaudeCode {
+        let Some(named) = self.environments.runtime.get(CLAUDE_PATH) else {
+            let found = self.environments.find_program("claude");
+            return found.map_or(ClaudeCode::Absent, ClaudeCode::Found);
+        };
+        match absolute(cwd, named.as_ref()) {
+            path if is_executable(&path) => ClaudeCode::Found(path),
+            path => (self.environments.find_program(named))
+                .map_or(ClaudeCode::Misnamed(path), ClaudeCode::Found),
+        }
+    }
+
+    /// `continued` is the agent whose conversation this codon goes on with.
+    fn agent(
+        &mut self,
+        codon: &WrittenCodon<'_>,
+        continued: Option<&Agent>,
+        claude: &ClaudeCode,
+    ) -> Option<Agent> {
+        let full_env = self.environments.for_builtin(&codon.spec.env);
+        let resolved = self.resolve_model(codon, &full_env)?;
+        let record = resolved.record();
+        let Resolved { model, warnings, provenance, .. } = resolved;
+        warnings.iter().for_each(|warning| self.report.warn(warning));
+        let harness = self.harness(codon, &model, continued, claude);
+        let env = match harness {
+            HarnessKind::Builtin => full_env.clone(),
+            HarnessKind::Claude => self.environments.for_claude(&codon.spec.env, &model.provider),
+        };
+        if self.access == Access::Live {
+            // Claude Code's own list lacks the variables that only tell us where a key is.
+            let keys = if model.provider.api == Api::Bedrock { &env } else { &full_env };
+            self.self_test(codon, &model, harness, claude, keys);
+        }
+
+        let (model, written) = (Arc::new(model), provenance.requested_as.clone());
+        let models = &mut self.summary.models;
+        if !models.iter().any(|known| known.written == written && known.harness == harness) {
+            models.push(ModelUse { written, model: model.clone(), provenance, harness });
+        }
+        Some(Agent { model, record, harness, env })
+    }
+
+    fn resolve_model(&mut self, codon: &WrittenCodon<'_>, env: &Environment) -> Option<Resolved> {
+        let (global, at) = (self.settings.model.as_ref(), codon.at.key("model"));
+        let Some(written) = global.or(codon.spec.model.as_ref()) else {
+            self.refuse_key(&at, "Required", "add a \"model\", such as \"haiku\", or pass --model");
+            return None;
+        };
+        let unknown = match self.catalog.resolve_in(written, env) {
+            Ok(resolved) => return Some(resolved),
+            Err(_) if global.is_some() && codon.ordinal > 0 => return None,
+            Err(unknown) => unknown,
+        };
+        let subject = if global.is_some() { "Global model".into() } else { hank_subject(&at) };
+        let message = format!("{subject}: Invalid model '{written}': {}", unknown.message);
+        let help = match &unknown.suggestions[..] {
+            [] => "`hankweave --models` lists the names".into(),
+            names => format!("did you mean \"{}\"?", names.join("\" or \"")),
+        };
+        let place = self.model_place(codon);
+        self.report.error_in(Stage::Shape, place, message).help(help);
+        None
+    }
+
+    fn model_place(&self, codon: &WrittenCodon<'_>) -> Option<Place> {
+        match self.settings.model {
+            Some(_) => self.global_model_place.clone(),
+            None => codon.at.key("model").place(),
+        }
+    }
+
+    fn harness(
+        &mut self,
+        codon: &WrittenCodon<'_>,
+        model: &Model,
+        continued: Option<&Agent>,
+        claude: &ClaudeCode,
+    ) -> HarnessKind {
+        if self.access == Access::Offline {
+            return HarnessKind::Builtin;
+        }
+        let named = self.settings.forced_harness.or(codon.spec.harness);
+        let choice = match (named, continued.map(|agent| agent.harness)) {
+            (None | Some(HarnessChoice::Auto), Some(HarnessKind::Builtin)) => {
+                HarnessChoice::Builtin
+            }
+            (None | Some(HarnessChoice::Auto), Some(HarnessKind::Claude)) => {
+                // Where Claude Code cannot go on, `check_continuation` says so.
+                if model.runs_on_claude_code() {
+                    HarnessChoice::Claude
+                } else {
+                    HarnessChoice::Builtin
+                }
+            }
+            _ => named.unwrap_or(self.settings.harness),
+        };
+        match choice {
+            HarnessChoice::Builtin => HarnessKind::Builtin,
+            HarnessChoice::Claude if model.runs_on_claude_code() => HarnessKind::Claude,
+            HarnessChoice::Claude => {
+                let message = format!(
+                    "{}: harness \"claude\" cannot run model '{}'",
+                    codon.label,
+                    model.full_id()
+                );
+                let help = "Claude Code runs Anthropic's models only; use the harness \"auto\"";
+                self.report.error(Stage::Rules, &codon.at.key("harness"), message).help(help);
+                HarnessKind::Builtin
+            }
+            HarnessChoice::Auto if model.wants_builtin || !model.runs_on_claude_code() => {
+                HarnessKind::Builtin
+            }
+            HarnessChoice::Auto if matches!(claude, ClaudeCode::Absent) => {
+                self.summary.claude_missing = true;
+                HarnessKind::Builtin
+            }
+            HarnessChoice::Auto => HarnessKind::Claude,
+        }
+    }
+
+    fn self_test(
+        &mut self,
+        codon: &WrittenCodon<'_>,
+        model: &Model,
+        harness: HarnessKind,
+        claude: &ClaudeCode,
+        keys: &Environment,
+    ) {
+        let mut failures = Vec::new();
+        let on_claude = harness == HarnessKind::Claude;
+        match claude {
+            _ if !on_claude => {}
+            ClaudeCode::Found(program) => self.claude_program = Some(program.clone()),
+            ClaudeCode::Misnamed(path) => failures.push((
+                format!(
+                    "claude_cli_executable: Claude CLI not found at specified path: {}",
+                    path.display()
+                ),
+                "correct or unset CLAUDE_PATH_TO_CLAUDE_EXECUTABLE",
+            )),
+            ClaudeCode::Absent => failures.push((
+                "claude_cli_executable: Claude CLI not found on PATH".into(),
+                "run `npm install -g @anthropic-ai/claude-code`, or use the harness \"builtin\"",
+            )),
+        }
+        if let Err(message) = check_credentials(&model.provider, on_claude, keys) {
+            let help = "set the key in the environment, or try the hank without one with --script";
+            failures.push((format!("authentication: {message}"), help));
+        }
+        for (failure, help) in failures {
+            let (place, id) = (self.model_place(codon), model.full_id());
+            let message = format!("{} ({id}): Some checks failed: {failure}", model.name);
+            let known = self.failed_checks.entry(id).or_default();
+            if !known.contains(&failure) {
+                known.push(failure);
+                self.report.error_in(Stage::SelfTest, place, message).help(help);
+            }
+        }
+    }
+
+    /// The reference does not check a loop's first codon, so a change of model there, and a change
+    /// of provider anywhere, are only warnings.
+    fn check_continuation(
+        &mut self,
+        codon: &WrittenCodon<'_>,
+        agent: &Agent,
+        previous: &Agent,
+        starts_loop: bool,
+    ) {
+        let (now, before) = (agent.model.full_id(), previous.model.full_id());
+        let lead = format!("{}: Cannot use continuationMode \"continue-previous\"", codon.label);
+        let at = codon.at.key("continuationMode");
+        if agent.model.id != previous.model.id && !starts_loop {
+            let message =
+                format!("{lead} when model differs from previous codon ({before}, then {now})");
+            self.report
+                .error(Stage::Rules, &at, message)
+                .help("use one model for both, or \"fresh\"");
+        } else if agent.harness != previous.harness {
+            let message = format!("{lead} when harness differs from previous codon");
+            let help = "set the same \"harness\" on both, or use \"fresh\"";
+            self.report.error(Stage::Rules, &at, message).help(help);
+        } else if now != before {
+            self.report
+                .warn(format!("{}: continues on {now} a conversation of {before}", codon.label));
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! One codon, from what was written to what runs.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::Loader;
+use super::agents::Agent;
+use super::environments::shown;
+use super::outline::WrittenCodon;
+use crate::config::hank;
+use crate::config::{At, absolute, hank_subject, masked, seconds};
+use crate::digest::Sha256;
+use crate::plan::{
+    Caps, Codon, CodonSummary, Extension, Globs, HarnessKind, OnExceeded, OnFailure, Prompt,
+    Variable,
+};
+
+const DEFAULT_MAX_EXTENSIONS: u32 = 100;
+
+impl Loader<'_> {
+    /// With no `agent` there is no codon, but it is still checked.
+    pub(super) fn codon(
+        &mut self,
+        written: &WrittenCodon<'_>,
+        agent: Option<&Agent>,
+        default_on_exceeded: OnExceeded,
+    ) -> Option<Codon> {
+        let WrittenCodon { spec, at, .. } = written;
+        let as_written = at.value()?;
+        let mut fingerprint = Sha256::default();
+        let mut sorted = as_written.clone();
+        sorted.sort_all_objects();
+        fingerprint.update(sorted.to_string());
+
+        let prompts = self.prompts(written, &mut fingerprint);
+        let rig = self.rig(written, &mut fingerprint);
+        let outputs = self.outputs(written);
+        let checkpointed = self.globs(&spec.checkpointed_files, &at.key("checkpointedFiles"));
+        let archive = self.archive_globs(&spec.archive_on_success, &at.key("archiveOnSuccess"));
+        let on_failure = self.on_failure(written);
+        let sentinels = self.sentinels(written);
+        let summary = CodonSummary { env: self.variables(written), ..prompts.summary };
+        self.summary.codons.insert(spec.id.as_str().into(), summary);
+
+        let (agent, budget) = (agent?, written.budget());
+        let default_idle = if agent.harness == HarnessKind::Claude { 180 } else { 120 };
+        Some(Codon {
+            id: spec.id.as_str().into(),
+            name: spec.name.clone(),
+            description: spec.description.clone(),
+            model: agent.model.clone(),
+            harness: agent.harness,
+            continues_previous: written.continues(),
+            prompt: prompts.user,
+            system_prompt: prompts.system,
+            rig,
+            checkpointed,
+            agent_env: agent.env.clone(),
+            command_env: self.environments.for_commands(&spec.env),
+            outputs,
+            archive,
+            on_failure,
+            extension: written.extension_prompt().map(|prompt| Extension {
+                written: prompt.into(),
+                prompt: Prompt::text(prompt),
+                max: spec.max_extensions.unwrap_or(DEFAULT_MAX_EXTENSIONS),
+            }),
+            auto_compact: spec.auto_compact,
+            idle_timeout: (spec.shim_idle_timeout.map(|limit| seconds(limit.into())))
+                .or(self.settings.shim_idle_timeout)
+                .unwrap_or(Duration::from_secs(default_idle)),
+            caps: Caps {
+                dollars: budget.max_dollars,
+                time: budget.max_time_seconds.map(seconds),
+                output_tokens: budget.max_output_tokens,
+                context_tokens: budget.max_context_tokens,
+                on_exceeded: budget.on_exceeded.unwrap_or(default_on_exceeded),
+            },
+            sentinels,
+            fingerprint: fingerprint.hex(),
+            record: Arc::new(record(as_written, agent.record.clone(), &self.dir.path)),
+        })
+    }
+
+    fn on_failure(&mut self, written: &WrittenCodon<'_>) -> OnFailure {
+        let WrittenCodon { spec, at, label, .. } = written;
+        let policy = spec.on_failure.unwrap_or(hank::OnFailure::Abort);
+        if spec.retry_config.is_some()
+            && policy != hank::OnFailure::Retry
+            && !at.key("onFailure").is_faulty()
+        {
+            let message = "retryConfig can only be used when onFailure is 'retry'";
+            self.refuse_key(&at.key("retryConfig"), message, "add \"onFailure\": \"retry\"");
+        }
+        if written.in_loop && policy == hank::OnFailure::Abort {
+            let verb = if spec.on_failure.is_some() { "uses" } else { "defaults to" };
+            self.report.warn(format!(
+                "{label}: loop codon {verb} 'onFailure: abort', so one failed iteration ends the run"
+            ));
+        }
+        let retry = spec.retry_config.unwrap_or_default();
+        match policy {
+            hank::OnFailure::Abort => OnFailure::Abort,
+            hank::OnFailure::Ignore => OnFailure::Ignore,
+            hank::OnFailure::Retry => OnFailure::Retry {
+                max_retries: retry.max_attempts.unwrap_or(3),
+                delay: Duration::from_millis(retry.delay_ms.unwrap_or(1000)),
+                max_delay: Duration::from_millis(retry.max_delay_ms.unwrap_or(60_000)),
+            },
+        }
+    }
+
+    /// The codon's `env` for display, in the order written.
+    fn variables(&mut self, written: &WrittenCodon<'_>) -> Vec<Variable> {
+        let at = written.at.key("env");
+        let mut variables = Vec::new();
+        for (name, value) in at.value().and_then(Value::as_object).into_iter().flatten() {
+            let value = value.as_str().unwrap_or_default();
+            if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
+                let help = "a name cannot be empty or hold =, and neither part can hold NUL";
+                self.refuse_key(&at.key(name), "is not a valid environment variable", help);
+            }
+            variables.push(shown(name, value));
+        }
+        variables
+    }
+
+    pub(super) fn globs(&mut self, patterns: &[String], list: &At<'_>) -> Globs {
+        for (index, pattern) in patterns.iter().enumerate() {
+            if leaves_workspace(pattern) {
+                let at = list.index(index);
+                let warning = "selects nothing, because globs stay inside the workspace";
+                self.report
+                    .warn_in(at.place(), format!("{}: \"{pattern}\" {warning}", hank_subject(&at)));
+            }
+        }
+        Globs::new(patterns).unwrap_or_else(|error| {
+            let help = "simplify it, or put a backslash before a character that is plain text";
+            self.refuse_key(&list.index(error.index), &error.to_string(), help);
+            Globs::default()
+        })
+    }
+
+    pub(super) fn archive_globs(&mut self, patterns: &[String], list: &At<'_>) -> Globs {
+        for (index, pattern) in patterns.iter().enumerate() {
+            if pattern.is_empty() || leaves_workspace(pattern) {
+                let message = "Archive paths must be relative, non-empty and free of '..'";
+                self.refuse_key(&list.index(index), message, "give a path inside the workspace");
+            }
+        }
+        self.globs(patterns, list)
+    }
+}
+
+fn leaves_workspace(pattern: &str) -> bool {
+    pattern.starts_with('/') || pattern.split('/').any(|name| name == "..")
+}
+
+/// The codon as the reference stores it: defaults filled in, paths absolute and the model spelled
+/// out. Unlike there, secrets are masked.
+fn record(as_written: &Value, model: Value, hank_dir: &Path) -> Value {
+    let mut record = json!({ "type": "codon" });
+    for (key, value) in as_written.as_object().into_iter().flatten() {
+        record[key] = value.clone();
+    }
+    record["model"] = model;
+    fill_in(&mut record, "maxExtensions", DEFAULT_MAX_EXTENSIONS.into());
+    for pointer in ["/promptFile", "/appendSystemPromptFile"] {
+        make_absolute(record.pointer_mut(pointer), hank_dir);
+    }
+    for step in record.get_mut("rigSetup").and_then(Value::as_array_mut).into_iter().flatten() {
+        fill_in(step, "allowFailure", false.into());
+        make_absolute(step.pointer_mut("/copy/from"), hank_dir);
+        if let Some(command) = step.get_mut("command") {
+            fill_in(command, "workingDirectory", "project".into());
+        }
+    }
+    for (name, value) in record.get_mut("env").and_then(Value::as_object_mut).into_iter().flatten()
+    {
+        *value = masked(name, value.as_str().unwrap_or_default()).into();
+    }
+    record
+}
+
+fn fill_in(object: &mut Value, key: &str, default: Value) {
+    if let Some(object) = object.as_object_mut() {
+        object.entry(key).or_insert(default);
+    }
+}
+
+fn make_absolute(paths: Option<&mut Value>, hank_dir: &Path) {
+    match paths {
+        Some(Value::String(path)) => {
+            *path = absolute(hank_dir, path.as_ref()).display().to_string()
+        }
+        Some(Value::Array(all)) => {
+            all.iter_mut().for_each(|one| make_absolute(Some(one), hank_dir))
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,186 @@
+//! From the files to the plan. Each part reports what is wrong and carries on with what is left, so
+//! that one pass finds every problem. The plan is handed out only if there was none.
+
+mod agents;
+mod budgets;
+mod codon;
+mod commands;
+mod environments;
+mod files;
+mod outline;
+mod prompts;
+mod requirements;
+mod sentinels;
+mod sequence;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::prompt::Part;
+use super::{Access, Inputs, Item, Loaded, Loop, Plan, Summary, Termination};
+use crate::catalog::Catalog;
+use crate::config::hank::{Hank, Overrides, TerminateOn};
+use crate::config::{
+    At, Document, Flags, Layers, Place, Problems, ReadFault, Report, Settings, Source, Stage,
+    absolute, hank_subject,
+};
+use crate::process::Environment;
+use environments::Environments;
+use files::HankDir;
+use outline::{Outline, WrittenItem};
+
+/// What the parts of loading share.
+struct Loader<'a> {
+    report: &'a mut Report,
+    access: Access,
+    settings: &'a Settings,
+    catalog: Catalog,
+    environments: &'a Environments,
+    dir: HankDir,
+    /// Where the global model is set, if in a file.
+    global_model_place: Option<Place>,
+    global_prompt: Vec<Part>,
+    claude_program: Option<PathBuf>,
+    /// What the self-test found wrong, by model.
+    failed_checks: BTreeMap<String, Vec<String>>,
+    /// The hash of each rig source that has been read.
+    source_hashes: BTreeMap<PathBuf, String>,
+    copy_targets: BTreeSet<PathBuf>,
+    summary: Summary,
+}
+
+/// Reads and checks a hank. It changes no file and calls no model, but it blocks.
+pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
+    let mut report = Report::default();
+    let hank_path = absolute(inputs.cwd, inputs.hank);
+    let layers = Layers::read(inputs.cwd, inputs.env, inputs.flags, &mut report);
+    let Some((document, hank, hank_hash)) = read_hank(&hank_path, &mut report) else {
+        return Err(report.into_problems());
+    };
+    let root = document.root();
+    let settings = layers.resolve(&hank.overrides, &mut report);
+    let outline = Outline::of(&hank, &root, &mut report);
+    let mut environments = Environments::new(inputs.env);
+    requirements::check(&hank.requirements, &root, &outline, &mut environments, &mut report);
+    let models = root.key("models").entries(&hank.models, &mut report);
+
+    let mut loader = Loader {
+        catalog: layers.catalog(models, &settings, &environments.for_agents(), &mut report),
+        report: &mut report,
+        access: inputs.access,
+        settings: &settings,
+        environments: &environments,
+        dir: HankDir::of(&hank_path),
+        global_model_place: settings.model.as_ref().and_then(|model| {
+            match hank.overrides.model.as_ref() == Some(model) {
+                true => root.key("overrides").key("model").place(),
+                false => layers.place_of("model", model),
+            }
+        }),
+        global_prompt: Vec::new(),
+        claude_program: None,
+        failed_checks: BTreeMap::new(),
+        source_hashes: BTreeMap::new(),
+        copy_targets: BTreeSet::new(),
+        summary: Summary {
+            meta: hank.meta.clone(),
+            overlay: environments.shown_overlay(),
+            ..Summary::default()
+        },
+    };
+    loader.read_global_prompt(&hank, &root);
+    sequence::check(&outline, loader.report);
+    let agents = loader.choose_agents(&outline, inputs.cwd);
+    let items = outline.items.iter().filter_map(|item| loader.item(item, &hank, &agents)).collect();
+    let budget = loader.run_budget(&hank, &root, &outline, &agents);
+
+    let Loader { dir, claude_program, summary, .. } = loader;
+    let mut own_files = dir.referenced;
+    own_files.extend(layers.path);
+    own_files.insert(hank_path.clone());
+    Ok(Loaded {
+        warnings: report.finish()?,
+        plan: Plan { hank_dir: dir.path, items, budget },
+        settings,
+        hank_path,
+        hank_hash,
+        own_files: own_files.into_iter().collect(),
+        claude_program,
+        env: environments.runtime,
+        stripped: environments.stripped,
+        summary,
+    })
+}
+
+/// The catalog of a mode that has no hank, with the `models` and `providers` of `hankweave.json`.
+pub fn load_catalog(cwd: &Path, env: &Environment, flags: &Flags) -> Result<Catalog, Problems> {
+    let mut report = Report::default();
+    let layers = Layers::read(cwd, env, flags, &mut report);
+    let settings = layers.resolve(&Overrides::default(), &mut report);
+    let agent_env = Environments::new(env).for_agents();
+    let catalog = layers.catalog(Vec::new(), &settings, &agent_env, &mut report);
+    report.finish().map(|_| catalog)
+}
+
+fn read_hank(path: &Path, report: &mut Report) -> Option<(Document, Hank, String)> {
+    let shown = path.display();
+    let source = Source::read(path).map_err(|fault| {
+        let (message, help) = match fault {
+            ReadFault::Missing => (
+                format!("Hank file not found: {shown}"),
+                "give the path of a hank, or make one with `hankweave --init`",
+            ),
+            ReadFault::TooLarge => {
+                (format!("Hank file {fault}: {shown}"), "move long prompts to files of their own")
+            }
+            _ => (format!("Hank file {fault}: {shown}"), "a hank is a JSON file that you can read"),
+        };
+        report.error_in(Stage::HankFile, None, message).help(help);
+    });
+    let source = source.ok()?;
+    let hash = source.hash.clone();
+    report.heading(Stage::Shape, "Invalid hank file:");
+    report.heading(
+        Stage::Files,
+        format!("Failed to load codon config from {shown}: Codon configuration validation failed:"),
+    );
+    let mut document = Document::parse(source, Stage::Shape, "Invalid JSON", report)?;
+    let hank = document.decode(Stage::Shape, &hank_subject, report)?;
+    Some((document, hank, hash))
+}
+
+impl Loader<'_> {
+    /// `None` only after an error.
+    fn item(
+        &mut self,
+        item: &WrittenItem<'_>,
+        hank: &Hank,
+        agents: &agents::Agents,
+    ) -> Option<Item> {
+        let on_exceeded = item.default_on_exceeded(hank);
+        let built =
+            item.codons().iter().map(|codon| self.codon(codon, agents.of(codon), on_exceeded));
+        let mut codons: Vec<_> = built.flatten().map(Arc::new).collect();
+        let WrittenItem::Loop(written) = item else { return codons.pop().map(Item::Codon) };
+        let archive_at = written.at.key("archiveOnSuccess");
+        Some(Item::Loop(Loop {
+            id: written.spec.id.as_str().into(),
+            name: written.spec.name.clone(),
+            until: match written.spec.terminate_on {
+                TerminateOn::IterationLimit { limit } => Termination::Iterations(limit),
+                TerminateOn::ContextExceeded => Termination::ContextExceeded,
+            },
+            codons,
+            budget: written.spec.budget.as_ref().map(budgets::pool),
+            archive: self.archive_globs(&written.spec.archive_on_success, &archive_at),
+        }))
+    }
+
+    /// Reports a fault of one key as the reference's first stage does, after the key's name.
+    fn refuse_key(&mut self, at: &At<'_>, message: &str, help: &str) {
+        self.report.error(Stage::Shape, at, format!("{}: {message}", hank_subject(at))).help(help);
+    }
+}
