@@ -27,15 +27,19 @@ pub fn check_credentials(
     let Some(variable) = provider.key_variable.as_deref() else { return Ok(()) };
     let logged_in = on_claude_code
         && (is_set("CLAUDE_CODE_OAUTH_TOKEN")
-            || is_set("ANTHROPIC_AUTH_TOKEN")
             || environment.get("HW_INTERNAL_CLAUDE_LEGACY_AUTH") == Some("1"));
-    if logged_in || is_set(variable) {
+    if logged_in || has_key(provider, environment) {
         Ok(())
     } else if provider.id == "anthropic" {
         Err(format!("No authentication found (set {variable})"))
     } else {
         Err(format!("Missing API key for provider '{}'. Set {variable}.", provider.id))
     }
+}
+
+pub(super) fn has_key(provider: &Provider, environment: &Environment) -> bool {
+    let token = (provider.id == "anthropic").then_some("ANTHROPIC_AUTH_TOKEN");
+    provider.key_variable.as_deref().into_iter().chain(token).any(|v| environment.get(v).is_some())
 }
 
 fn claude_fetches_aws_keys(environment: &Environment) -> bool {

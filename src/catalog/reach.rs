@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use reqwest::Url;
 
+use super::credentials::has_key;
 use super::declarations::check_url;
 use super::model::{Api, Provider};
 use super::providers::{self, AZURE, Known, OLLAMA};
@@ -80,31 +81,24 @@ impl Catalog {
         Ok(provider)
     }
 
-    /// Where the usual variable is unset, takes the key from wherever else the user keeps it.
+    /// Where the usual variable is unset, takes the key from Pi's files.
     fn find_other_key(
         &self,
         provider: &mut Provider,
         environment: &Environment,
     ) -> Result<(), String> {
-        let has_key = provider.key_variable.as_ref().is_some_and(|v| environment.get(v).is_some());
-        if has_key || provider.api == Api::Bedrock {
+        let has_key = has_key(provider, environment);
+        let written = self.pi.key(&provider.id).filter(|_| !has_key && provider.api != Api::Bedrock);
+        let Some(written) = written else { return Ok(()) };
+        if let Some(variable) = pi::variable(written, environment) {
+            provider.key_variable = Some(variable.into());
             return Ok(());
         }
-        let token = environment.get("ANTHROPIC_AUTH_TOKEN").filter(|_| provider.id == "anthropic");
-        let (header, value) = if let Some(token) = token {
-            ("authorization", format!("Bearer {token}"))
-        } else {
-            let Some(written) = self.pi.key(&provider.id) else { return Ok(()) };
-            if let Some(variable) = pi::variable(written, environment) {
-                provider.key_variable = Some(variable.into());
-                return Ok(());
-            }
-            let key = pi::expand(written, environment)?;
-            match provider.api {
-                Api::Anthropic => ("x-api-key", key),
-                Api::Gemini => ("x-goog-api-key", key),
-                _ => ("authorization", format!("Bearer {key}")),
-            }
+        let key = pi::expand(written, environment)?;
+        let (header, value) = match provider.api {
+            Api::Anthropic => ("x-api-key", key),
+            Api::Gemini => ("x-goog-api-key", key),
+            _ => ("authorization", format!("Bearer {key}")),
         };
         provider.key_variable = None;
         provider.headers.insert(header.into(), Some(value));
