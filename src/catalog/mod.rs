@@ -19,10 +19,9 @@ mod table;
 mod tests;
 
 pub use credentials::check_credentials;
-pub use declarations::{DeclarationFault, ModelDeclaration, Place, ProviderDeclaration};
+pub use declarations::{ModelDeclaration, Place, ProviderDeclaration};
 pub use listing::Listing;
 pub use model::{Api, Effort, Model, Price, Provider, Rates};
 pub use refresh::refresh;
-pub use resolve::UnknownModel;
 pub use resolved::{Confidence, Provenance, Resolved};
 pub use sources::Catalog;

@@ -88,7 +88,8 @@ impl Catalog {
         environment: &Environment,
     ) -> Result<(), String> {
         let has_key = has_key(provider, environment);
-        let written = self.pi.key(&provider.id).filter(|_| !has_key && provider.api != Api::Bedrock);
+        let written =
+            self.pi.key(&provider.id).filter(|_| !has_key && provider.api != Api::Bedrock);
         let Some(written) = written else { return Ok(()) };
         if let Some(variable) = pi::variable(written, environment) {
             provider.key_variable = Some(variable.into());

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
+use super::declarations::DeclarationFault;
 use super::table::Table;
 use super::*;
 use crate::process::Environment;

@@ -13,6 +13,9 @@ const FILES: &[(&str, &str)] = &[
     ("data/notes.md", include_str!("init/data/notes.md")),
     ("script/actions.jsonl", include_str!("init/script/actions.jsonl")),
     ("script/brief.jsonl", include_str!("init/script/brief.jsonl")),
+    ("schemas/hank.schema.json", include_str!("../../schemas/hank.schema.json")),
+    ("schemas/hankweave.schema.json", include_str!("../../schemas/hankweave.schema.json")),
+    ("schemas/sentinel.schema.json", include_str!("../../schemas/sentinel.schema.json")),
     ("README.md", include_str!("init/README.md")),
     (".gitignore", include_str!("init/gitignore")),
 ];
@@ -50,6 +53,30 @@ fn write_files(folder: &Path) -> anyhow::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::Flags;
+    use crate::harness::check_script;
+    use crate::plan::{self, Access, Inputs};
+
+    #[test]
+    fn the_hank_fits_its_schema_and_validates_with_one_key() {
+        let folder = tempfile::tempdir().unwrap();
+        init(folder.path()).unwrap();
+        let read = |name: &str| -> serde_json::Value {
+            serde_json::from_slice(&fs::read(folder.path().join(name)).unwrap()).unwrap()
+        };
+        let hank = read("hank.json");
+        jsonschema::validate(&read(hank["$schema"].as_str().unwrap()), &hank).unwrap();
+
+        let inputs = Inputs {
+            hank: Path::new("hank.json"),
+            cwd: folder.path(),
+            env: &[("ANTHROPIC_API_KEY", "made-up")].into_iter().collect(),
+            flags: &Flags::default(),
+            access: Access::Live,
+        };
+        assert_eq!(plan::load(inputs).unwrap().warnings, [""; 0]);
+        check_script(&folder.path().join("script"), ["actions", "brief"]).unwrap();
+    }
 
     #[test]
     fn a_new_repository_counts_as_empty() {

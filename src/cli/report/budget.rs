@@ -1,5 +1,7 @@
 //! The Budget block: the limits that each codon would get if nothing had been spent.
 
+use std::sync::Arc;
+
 use super::layout::{aligned, columns, cut, rule};
 use crate::cli::print::one_line;
 use crate::config::{Ceiling, Layer};
@@ -137,13 +139,20 @@ impl<'a> Offer<'a> {
     }
 }
 
-fn uncapped(codons: &[std::sync::Arc<Codon>]) -> impl Iterator<Item = &ItemId> {
+fn uncapped(codons: &[Arc<Codon>]) -> impl Iterator<Item = &ItemId> {
     codons.iter().filter(|codon| codon.caps.dollars.is_none()).map(|codon| &codon.id)
 }
 
 fn rows(items: &[Item], pool: &Pool) -> Vec<Row> {
-    // A codon splits the rest with every other codon, but a loop with the top-level items.
-    let to_codons = Offer::new(pool, pool.dollars, items.iter().flat_map(|i| uncapped(i.codons())));
+    let is_pool = |item: &Item| {
+        has_loop_budget(item)
+            || (matches!(item, Item::Loop(_)) && pool.shares.contains_key(item.id()))
+    };
+    // For a codon, a loop with no pool counts as its codons; for a loop, every item counts once.
+    let takers = items.iter().flat_map(|item| {
+        if is_pool(item) { vec![item.id()] } else { uncapped(item.codons()).collect() }
+    });
+    let to_codons = Offer::new(pool, pool.dollars, takers);
     let is_capped = |item: &&Item| matches!(item, Item::Codon(c) if c.caps.dollars.is_some());
     let to_loops =
         Offer::new(pool, pool.dollars, items.iter().filter(|item| !is_capped(item)).map(Item::id));
@@ -159,7 +168,7 @@ fn rows(items: &[Item], pool: &Pool) -> Vec<Row> {
             Item::Loop(repeated) => repeated,
         };
         let own = repeated.budget.as_ref().unwrap_or(&plain);
-        let is_pool = repeated.budget.is_some() || pool.shares.contains_key(&repeated.id);
+        let is_pool = is_pool(item);
         let (total, dollars) = to_loops.to_loop(repeated).filter(|_| is_pool).unzip();
         let time = own.time.map(|limit| format!("{} (loop)", time(limit.as_secs_f64())));
         rows.push(Row { id: short_id(&repeated.id), dollars, time, ..Row::default() });

@@ -134,7 +134,8 @@ fn a_ceiling_is_shown_and_credited_to_whoever_set_it() {
     plain.flags.max_cost = Some(2.0);
     assert!(plain.budget().contains("Global ceiling:  $2.00 (runtime/cli)"));
 
-    let hank = json!({"overrides": {"budget": {"maxDollars": 10}}, "hank": [codon("a", json!({}))]});
+    let hank =
+        json!({"overrides": {"budget": {"maxDollars": 10}}, "hank": [codon("a", json!({}))]});
     let mut project = Project::new(hank);
     project.write("hankweave.json", r#"{"budget": {"maxDollars": 3}}"#);
     assert!(project.budget().contains("$3.00 (hankweave.json, hank wanted $10.00)"));
