@@ -21,7 +21,9 @@ mod tests;
 pub use credentials::check_credentials;
 pub use declarations::{ModelDeclaration, Place, ProviderDeclaration};
 pub use listing::Listing;
-pub use model::{Api, Effort, Model, Price, Provider, Rates};
+#[cfg(test)]
+pub use model::Rates;
+pub use model::{Api, Effort, Model, Price, Provider};
 pub use refresh::refresh;
 pub use resolved::{Confidence, Provenance, Resolved};
 pub use sources::Catalog;
