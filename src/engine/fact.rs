@@ -41,6 +41,13 @@ pub enum Fact {
     },
 }
 
+impl Fact {
+    /// Whether it begins or ends a run or an agent's work.
+    pub fn is_milestone(&self) -> bool {
+        matches!(self, Self::RunStarted { .. } | Self::Attempt { step: Step::SessionOpened(_) | Step::Ended(_), .. })
+    }
+}
+
 #[skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

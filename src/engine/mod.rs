@@ -156,8 +156,13 @@ impl Engine {
     }
 
     /// Whether nothing will happen until a client asks for it.
-    pub fn is_idle(&self) -> bool {
+    fn is_idle(&self) -> bool {
         matches!(self.activity, Activity::Idle { .. })
+    }
+
+    /// Whether it is idle or has exited.
+    pub fn is_at_rest(&self) -> bool {
+        matches!(self.activity, Activity::Idle { .. } | Activity::Exited)
     }
 
     /// False during the recovery that precedes the first run of this process.

@@ -1,1 +1,299 @@
-//! The dispatcher: feeds the engine and carries out its effects.
+//! The dispatcher: feeds the engine and carries out its effects. One task owns the engine and orders
+//! all events; jobs, sentinels, clients, timers and signals send it messages.
+
+mod agent;
+mod jobs;
+mod records;
+mod restore;
+mod signals;
+mod state_file;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
+
+pub use agent::{Harnesses, Reroute};
+pub use jobs::Site;
+pub use records::{Records, read_history};
+pub use signals::Signals;
+
+use crate::engine::{Effect, Engine, Exit, Fact, Input, Purpose, SideSpend, Summary};
+use crate::harness::Stop;
+use crate::protocol::{Change, Event, EventBody, RunId, Time};
+use crate::sentinel::{self, Sentinels};
+use crate::server::{FromClient, Server};
+use jobs::Worker;
+use state_file::StateWriter;
+
+/// What the runtime needs from the command line while it runs.
+pub trait Host {
+    /// A line for the person who started the run.
+    fn tell(&mut self, line: &str);
+    fn run_started(&mut self, run: &RunId);
+}
+
+pub struct Runtime {
+    pub engine: Engine,
+    pub records: Records,
+    pub site: Site,
+    pub server: Server,
+    pub clients: mpsc::Receiver<FromClient>,
+    pub signals: Signals,
+}
+
+pub struct Ended {
+    pub exit: Exit,
+    pub summary: Summary,
+    /// The files that this process put into the output directory.
+    pub delivered: BTreeSet<PathBuf>,
+}
+
+/// What a job sends the dispatcher.
+enum Message {
+    Input(Input),
+    Emit(EventBody),
+    /// Answered once all that came before it is on disk.
+    Barrier(oneshot::Sender<()>),
+    Delivered(Vec<PathBuf>),
+    SentinelsLoaded(Sentinels),
+}
+
+struct Dispatcher<'host> {
+    engine: Engine,
+    records: Records,
+    server: Server,
+    host: &'host mut dyn Host,
+    state: StateWriter,
+    worker: Worker,
+    job: Option<JoinHandle<()>>,
+    sentinel_reports: mpsc::Receiver<sentinel::Report>,
+    /// A reply's cost is announced after its content, though it is recorded before.
+    trailing: Vec<Event>,
+    delivered: BTreeSet<PathBuf>,
+    exit: Option<Exit>,
+}
+
+impl Runtime {
+    /// Returns with no child process left and every record on disk.
+    pub async fn run(self, host: &mut dyn Host) -> Ended {
+        let Self { engine, records, site, server, clients, signals } = self;
+        let (outbox, inbox) = mpsc::channel(256);
+        let (sentinel_outbox, sentinel_reports) = mpsc::channel(256);
+        let site = Arc::new(site);
+        let mut dispatcher = Dispatcher {
+            engine,
+            records,
+            server,
+            host,
+            state: StateWriter::new(&site.layout),
+            worker: Worker::new(site.clone(), outbox, sentinel_outbox),
+            job: None,
+            sentinel_reports,
+            trailing: Vec::new(),
+            delivered: BTreeSet::new(),
+            exit: None,
+        };
+        let ran = dispatcher.run(inbox, clients, signals).await;
+
+        let Dispatcher { engine, records, server, job, worker, delivered, .. } = dispatcher;
+        worker.stop.now.cancel();
+        job.inspect(JoinHandle::abort);
+        tokio::join!(site.supervisor.end_all(), server.close());
+        let closed = records.close().context("Cannot close the event journal");
+        let exit = ran.and_then(|exit| closed.map(|()| exit)).unwrap_or_else(|error| Exit::Failed(format!("{error:#}")));
+        Ended { exit, summary: engine.summary(), delivered }
+    }
+}
+
+impl Dispatcher<'_> {
+    async fn run(
+        &mut self,
+        mut inbox: mpsc::Receiver<Message>,
+        mut clients: mpsc::Receiver<FromClient>,
+        mut signals: Signals,
+    ) -> anyhow::Result<Exit> {
+        for notice in std::mem::take(&mut self.records.notices) {
+            self.tell(&notice);
+            self.publish(Event::now(EventBody::info(notice)))?;
+        }
+        self.feed(Input::Start)?;
+        loop {
+            if let Some(exit) = self.exit.take() {
+                return Ok(exit);
+            }
+            tokio::select! {
+                signal = signals.next() => self.feed(Input::Signal(signal))?,
+                () = sleep_until(self.engine.next_wake()) => self.feed(Input::Tick)?,
+                () = sleep_until(self.state.due()) => {
+                    self.publish_trailing()?;
+                    self.state.write(&self.engine)?;
+                }
+                Some(message) = inbox.recv() => self.receive(message)?,
+                Some(report) = self.sentinel_reports.recv() => self.sentinel_reported(report)?,
+                Some(message) = clients.recv(), if self.engine.accepts_clients() => self.feed(match message {
+                    FromClient::Joined { client, can_write } => Input::Joined { client, can_write },
+                    FromClient::Left { client } => Input::Left { client },
+                    FromClient::Request(request) => Input::Request(request),
+                })?,
+                // A job reports through the inbox, so this only keeps a panic from becoming a hang.
+                Some(ended) = async { Some(self.job.as_mut()?.await) } => {
+                    self.job = None;
+                    ended.context("Internal error")?;
+                }
+            }
+        }
+    }
+
+    fn receive(&mut self, message: Message) -> anyhow::Result<()> {
+        // What sentinels reported before a job ended must not land after it.
+        while let Ok(report) = self.sentinel_reports.try_recv() {
+            self.sentinel_reported(report)?;
+        }
+        match message {
+            Message::Input(input) => self.feed(input)?,
+            Message::Emit(event) => self.pass_on(event)?,
+            Message::Barrier(answer) => {
+                self.publish_trailing()?;
+                self.records.sync()?;
+                let _ = answer.send(());
+            }
+            Message::Delivered(paths) => self.delivered.extend(paths),
+            Message::SentinelsLoaded(sentinels) => self.worker.sentinels = Some(sentinels),
+        }
+        Ok(())
+    }
+
+    fn sentinel_reported(&mut self, report: sentinel::Report) -> anyhow::Result<()> {
+        match report {
+            sentinel::Report::Event(event) => self.pass_on(event),
+            sentinel::Report::Spent { sentinel, model, tokens, cost } => {
+                self.feed(Input::SentinelSpent(SideSpend { purpose: Purpose::Sentinel(sentinel), model, cost, tokens }))
+            }
+        }
+    }
+
+    /// An event that the engine has no use for.
+    fn pass_on(&mut self, event: EventBody) -> anyhow::Result<()> {
+        if let EventBody::Error(error) = &event {
+            self.tell(&error.message);
+        }
+        self.publish(Event::now(event))
+    }
+
+    fn feed(&mut self, input: Input) -> anyhow::Result<()> {
+        let now = Time::now();
+        // Every fact reaches the log before anyone hears of it or acts on it.
+        let mut effects = Vec::new();
+        let mut milestone = false;
+        for effect in self.engine.handle(input, now) {
+            effects.push(match effect {
+                Effect::Record(fact, transition) => {
+                    milestone |= fact.is_milestone();
+                    if let Fact::RunStarted { run, .. } = &fact {
+                        self.host.run_started(run);
+                    }
+                    self.state.changed(now);
+                    let Some(event) = self.records.append(now, fact, transition)? else { continue };
+                    Pending::Announce(event)
+                }
+                other => Pending::Other(other),
+            });
+        }
+        let at_rest = self.engine.is_at_rest();
+        if at_rest {
+            self.records.sync()?;
+        }
+        // Clients read the file when they hear of a milestone. A long history would make that slow.
+        if at_rest || (milestone && self.server.has_clients() && self.state.is_small()) {
+            self.state.write(&self.engine)?;
+        }
+        effects.into_iter().try_for_each(|effect| match effect {
+            Pending::Announce(event) => self.announce(event),
+            Pending::Other(effect) => self.carry_out(effect),
+        })
+    }
+
+    fn announce(&mut self, event: Event) -> anyhow::Result<()> {
+        if let EventBody::StateTransition(announced) = &event.body
+            && matches!(announced.transition.data.change, Change::CostsIncremented { .. })
+        {
+            self.trailing.push(event);
+            return Ok(());
+        }
+        self.publish(event)
+    }
+
+    fn carry_out(&mut self, effect: Effect) -> anyhow::Result<()> {
+        match effect {
+            Effect::Record(..) => unreachable!("facts are recorded first"),
+            Effect::Emit(event) => self.publish(Event::now(event))?,
+            Effect::EmitSnapshot { recent, whole } => {
+                let event = Event::now(EventBody::StateSnapshot(recent));
+                let whole = whole.map(|whole| Event { body: EventBody::StateSnapshot(whole), ..event.clone() });
+                self.broadcast(&event, whole.as_ref())?;
+            }
+            Effect::Reply(client, event) => self.server.reply(&client, &Event::now(event)),
+            Effect::Tell(line) => self.tell(&line),
+            Effect::Start(job) => {
+                self.records.sync()?;
+                self.worker.stop = Stop::default();
+                self.job = Some(self.worker.start(job));
+            }
+            Effect::StopJob => self.worker.stop.now.cancel(),
+            Effect::StopSpending => self.worker.stop.spending.cancel(),
+            Effect::SilenceSentinels => self.worker.ceiling_reached.cancel(),
+            Effect::Exit(exit) => {
+                self.publish_trailing()?;
+                self.exit = Some(exit);
+            }
+        }
+        Ok(())
+    }
+
+    fn publish(&mut self, event: Event) -> anyhow::Result<()> {
+        if !matches!(event.body, EventBody::AssistantAction { .. } | EventBody::TokenUsage { .. }) {
+            self.publish_trailing()?;
+        }
+        self.broadcast(&event, None)
+    }
+
+    fn publish_trailing(&mut self) -> anyhow::Result<()> {
+        std::mem::take(&mut self.trailing).iter().try_for_each(|event| self.broadcast(event, None))
+    }
+
+    fn broadcast(&mut self, event: &Event, fuller: Option<&Event>) -> anyhow::Result<()> {
+        let line = serde_json::to_string(event)?;
+        self.records.journal(&line)?;
+        self.server.publish(&line, fuller.map(serde_json::to_string).transpose()?.as_deref());
+        if let Some(sentinels) = &self.worker.sentinels {
+            sentinels.offer(event);
+        }
+        match &event.body {
+            EventBody::Info { message, .. } => tracing::info!("{message}"),
+            EventBody::Error(error) => tracing::error!("{}", error.message),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn tell(&mut self, line: &str) {
+        tracing::debug!("{line}");
+        self.host.tell(line);
+    }
+}
+
+enum Pending {
+    Announce(Event),
+    Other(Effect),
+}
+
+async fn sleep_until(time: Option<Time>) {
+    match time {
+        Some(time) => tokio::time::sleep(time.since(Time::now())).await,
+        None => std::future::pending().await,
+    }
+}

@@ -1,0 +1,239 @@
+//! The agent job: starts a harness, and turns its reports and the files that it changes into events.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::Message;
+use super::jobs::{Worker, with_position};
+use crate::engine::{AgentJob, AgentNews, Input};
+use crate::harness::{Assignment, Builtin, Claude, Harness, Outcome, Replay, Report, Reporter};
+use crate::plan::HarnessKind;
+use crate::protocol::{AssistantAction, CodonId, EventBody, FileSource};
+use crate::workspace::{Change, Watcher};
+
+/// The longest `tool.result`, in the UTF-16 units that clients count.
+const RESULT_EXCERPT: usize = 2500;
+/// A tree lists every watched file, so a burst of changes shares one.
+const TREE_INTERVAL: Duration = Duration::from_millis(500);
+
+pub enum Harnesses {
+    Live { builtin: Builtin, claude: Option<Claude>, proxy: Option<Reroute> },
+    Scripted(Builtin),
+    Replay(Replay),
+}
+
+/// Requests for `from` go to `to` instead.
+pub struct Reroute {
+    pub from: String,
+    pub to: String,
+}
+
+impl Harnesses {
+    fn choose(&self, kind: HarnessKind, assignment: &mut Assignment) -> anyhow::Result<&dyn Harness> {
+        let (builtin, claude, proxy) = match self {
+            Self::Live { builtin, claude, proxy } => (builtin, claude, proxy),
+            Self::Scripted(scripted) => return Ok(scripted),
+            Self::Replay(replay) => return Ok(replay),
+        };
+        let proxy = proxy.as_ref().filter(|proxy| assignment.model.provider.base_url == proxy.from);
+        match assignment.continues.as_ref().map_or(kind, |session| session.harness) {
+            HarnessKind::Builtin => {
+                if let Some(proxy) = proxy {
+                    Arc::make_mut(&mut assignment.model).provider.base_url = proxy.to.clone();
+                }
+                Ok(builtin)
+            }
+            HarnessKind::Claude => {
+                // A codon's own `env` may name another server.
+                let base_url = assignment.env.get("ANTHROPIC_BASE_URL").map(|url| url.trim_end_matches('/'));
+                if let Some(proxy) = proxy.filter(|proxy| base_url.is_none_or(|url| url == proxy.from)) {
+                    assignment.env.set("ANTHROPIC_BASE_URL", &proxy.to);
+                }
+                let missing = "The conversation to continue ran on Claude Code, which this run does not use. \
+                    Put `claude` on PATH, and leave `harness` at `auto` or `claude`";
+                Ok(claude.as_ref().context(missing)?)
+            }
+        }
+    }
+}
+
+impl Worker {
+    pub(super) async fn agent(&self, AgentJob { task, continues, turn, retries }: AgentJob) -> anyhow::Result<Outcome> {
+        let codon = &task.codon;
+        let layout = &self.site.layout;
+        let workspace = layout.workspace();
+        let prompt = codon.extension.as_ref().filter(|_| turn > 0).map_or(&codon.prompt, |extension| &extension.prompt);
+        let prompt = prompt.render(&workspace)?;
+        let system_prompt = codon.system_prompt.as_ref().map(|prompt| prompt.render(&workspace)).transpose()?;
+        let mut assignment = Assignment {
+            codon: task.id.clone(),
+            model: codon.model.clone(),
+            prompt: prompt.text,
+            system_prompt: system_prompt.map(|rendered| rendered.text),
+            continues,
+            turn,
+            retries,
+            layout: layout.clone(),
+            log: self.agent_log(&task).context("Cannot make the run's folder")?,
+            env: with_position(&codon.agent_env, &task),
+            idle_timeout: codon.idle_timeout,
+            auto_compact: codon.auto_compact,
+        };
+        let harness = self.site.harnesses.choose(codon.harness, &mut assignment)?;
+
+        let (watcher, existing) = Watcher::start(layout, &codon.checkpointed).await;
+        let mut relay = Relay {
+            worker: self,
+            codon: task.id.clone(),
+            watcher,
+            calls: HashMap::new(),
+            source: FileSource::CodonStart,
+            tree_is_stale: false,
+            next_tree: Instant::now(),
+        };
+        if turn == 0 {
+            relay.files_changed(existing).await;
+            relay.send_tree().await;
+        }
+        relay.news(AgentNews::Launching(prompt.metadata)).await;
+
+        let (reporter, reports) = Reporter::channel();
+        let finished = CancellationToken::new();
+        let work = async {
+            let _finished = finished.drop_guard_ref();
+            harness.run(assignment, reporter, self.stop.clone()).await
+        };
+        Ok(tokio::join!(work, relay.run(reports, &finished)).0)
+    }
+}
+
+struct Relay<'a> {
+    worker: &'a Worker,
+    codon: CodonId,
+    watcher: Watcher,
+    /// The tool calls that have no result yet: their names, and when they were made.
+    calls: HashMap<String, (String, Instant)>,
+    /// What a change that is seen now is put down to.
+    source: FileSource,
+    tree_is_stale: bool,
+    next_tree: Instant,
+}
+
+impl Relay<'_> {
+    async fn run(mut self, mut reports: mpsc::Receiver<Report>, finished: &CancellationToken) {
+        loop {
+            tokio::select! {
+                biased;
+                Some(report) = reports.recv() => self.report(report).await,
+                () = finished.cancelled() => break,
+                () = sleep_until(self.next_tree), if self.tree_is_stale => self.send_tree().await,
+                changes = self.watcher.changes() => self.files_changed(changes).await,
+            }
+        }
+        while let Ok(report) = reports.try_recv() {
+            self.report(report).await;
+        }
+        let changes = self.watcher.rescan().await;
+        self.files_changed(changes).await;
+        self.send_tree().await;
+    }
+
+    async fn report(&mut self, report: Report) {
+        match report {
+            Report::Started(session) => self.news(AgentNews::Started(session)).await,
+            Report::Spent(spend) => self.news(AgentNews::Spent(spend)).await,
+            Report::Replied => self.news(AgentNews::Replied).await,
+            Report::Notice(message) => self.news(AgentNews::Notice(message)).await,
+            Report::Barrier(answer) => self.worker.send(Message::Barrier(answer)).await,
+            Report::Thinking(text) => self.said(AssistantAction::Thinking, text).await,
+            Report::Text(text) => self.said(AssistantAction::Message, text).await,
+            Report::ToolUse { id, name, input } => self.tool_called(id, name, input).await,
+            Report::ToolResult { id, text, is_error } => self.tool_answered(id, &text, is_error).await,
+        }
+    }
+
+    async fn news(&self, news: AgentNews) {
+        self.worker.send(Message::Input(Input::Agent(news))).await;
+    }
+
+    async fn said(&self, action: AssistantAction, content: String) {
+        let codon_id = self.codon.clone();
+        let event =
+            EventBody::AssistantAction { codon_id, action, content, tool_name: None, tool_input: None, tool_use_id: None };
+        self.worker.emit(event).await;
+    }
+
+    async fn tool_called(&mut self, id: String, name: String, input: serde_json::Value) {
+        // Calls run in order, so changes belong to the oldest one that is still open.
+        if self.calls.is_empty() {
+            self.source = FileSource::ToolUse { tool_use_id: id.clone() };
+        }
+        self.calls.insert(id.clone(), (name.clone(), Instant::now()));
+        let event = EventBody::AssistantAction {
+            codon_id: self.codon.clone(),
+            action: AssistantAction::ToolUse,
+            content: String::new(),
+            tool_name: Some(name),
+            tool_input: Some(input).filter(serde_json::Value::is_object),
+            tool_use_id: Some(id),
+        };
+        self.worker.emit(event).await;
+    }
+
+    async fn tool_answered(&mut self, id: String, text: &str, is_error: bool) {
+        let Some((tool_name, called)) = self.calls.remove(&id) else { return };
+        let execution_time_ms = called.elapsed().as_millis();
+        self.source = FileSource::ToolUse { tool_use_id: id.clone() };
+        let changes = self.watcher.settle().await;
+        self.files_changed(changes).await;
+        if let Some((next, _)) = self.calls.iter().min_by_key(|(_, (_, called))| called) {
+            self.source = FileSource::ToolUse { tool_use_id: next.clone() };
+        }
+
+        let original_length = text.encode_utf16().count();
+        let truncated = original_length > RESULT_EXCERPT;
+        let event = EventBody::ToolResult {
+            codon_id: self.codon.clone(),
+            tool_use_id: id,
+            tool_name,
+            result: if truncated { excerpt(text) } else { text.to_owned() },
+            truncated,
+            original_length,
+            execution_time_ms,
+            is_error,
+        };
+        self.worker.emit(event).await;
+    }
+
+    async fn files_changed(&mut self, changes: Vec<Change>) {
+        let Some(last) = changes.last() else { return };
+        let path = last.path.to_string_lossy().into_owned();
+        self.worker.send(Message::Input(Input::FileChanged(path))).await;
+        for change in changes {
+            self.worker.emit(change.event(self.source.clone())).await;
+        }
+        self.tree_is_stale = true;
+    }
+
+    async fn send_tree(&mut self) {
+        if std::mem::take(&mut self.tree_is_stale) {
+            self.worker.emit(EventBody::FileTreeUpdated { tree: self.watcher.tree() }).await;
+            self.next_tree = Instant::now() + TREE_INTERVAL;
+        }
+    }
+}
+
+fn excerpt(text: &str) -> String {
+    let mut units = 0;
+    let fits = |character: &char| {
+        units += character.len_utf16();
+        units <= RESULT_EXCERPT
+    };
+    text.chars().take_while(fits).chain("...".chars()).collect()
+}

@@ -1,0 +1,251 @@
+//! Runs the engine's jobs, each in a task of its own.
+
+use std::fs;
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use super::{Harnesses, Message};
+use crate::checkpoint::{Checkpoints, Save};
+use crate::config::Settings;
+use crate::engine::{ArchiveJob, ArchiveOwner, CheckpointJob, Done, Halt, Input, Job, SentinelsRefused, Task};
+use crate::harness::Stop;
+use crate::plan::Globs;
+use crate::process::{Environment, Supervisor};
+use crate::protocol::{CodonId, EventBody, SentinelState, Sha, Time};
+use crate::sentinel::{self, Sentinels};
+use crate::store::Layout;
+use crate::workspace::{self, Archive, Delivery, Outputs, Owner, Rig, RigOutcome};
+
+/// What jobs work with.
+pub struct Site {
+    pub layout: Layout,
+    pub hank_dir: PathBuf,
+    pub settings: Settings,
+    pub overwrite_output: bool,
+    pub supervisor: Supervisor,
+    pub harnesses: Harnesses,
+    pub checkpoints: Mutex<Checkpoints>,
+}
+
+#[derive(Clone)]
+pub(super) struct Worker {
+    pub site: Arc<Site>,
+    /// For the job that runs now.
+    pub stop: Stop,
+    pub ceiling_reached: CancellationToken,
+    /// Those of the attempt that runs now.
+    pub sentinels: Option<Sentinels>,
+    outbox: mpsc::Sender<Message>,
+    sentinel_outbox: mpsc::Sender<sentinel::Report>,
+}
+
+impl Worker {
+    pub fn new(site: Arc<Site>, outbox: mpsc::Sender<Message>, sentinel_outbox: mpsc::Sender<sentinel::Report>) -> Self {
+        let ceiling_reached = CancellationToken::new();
+        Self { site, stop: Stop::default(), ceiling_reached, sentinels: None, outbox, sentinel_outbox }
+    }
+
+    pub fn start(&mut self, job: Job) -> JoinHandle<()> {
+        let worker = self.clone();
+        if let Job::UnloadSentinels(..) = job {
+            self.sentinels = None;
+        }
+        tokio::spawn(async move {
+            let done = worker.run(job).await;
+            worker.send(Message::Input(Input::Done(done))).await;
+        })
+    }
+
+    pub async fn send(&self, message: Message) {
+        // With no dispatcher the process is exiting.
+        let _ = self.outbox.send(message).await;
+    }
+
+    pub async fn emit(&self, event: EventBody) {
+        self.send(Message::Emit(event)).await;
+    }
+
+    /// From a blocking thread.
+    pub fn emit_blocking(&self, event: EventBody) {
+        let _ = self.outbox.blocking_send(Message::Emit(event));
+    }
+
+    async fn run(&self, job: Job) -> Done {
+        match job {
+            Job::Checkpoint(job) => Done::Checkpoint(self.blocking(move |worker| worker.checkpoint(&job)).await),
+            Job::Rig(task) => Done::Rig(self.rig(&task).await),
+            Job::LoadSentinels(task) => Done::Sentinels(self.load_sentinels(&task).await),
+            Job::Agent(job) => Done::Agent(self.agent(job).await.map_err(|error| format!("{error:#}"))),
+            Job::DrainSentinels(limit) => Done::Sentinels(Ok(self.drain_sentinels(limit, None).await)),
+            Job::UnloadSentinels(limit, reason) => Done::Sentinels(Ok(self.drain_sentinels(limit, Some(reason)).await)),
+            Job::Deliver { task, repeat } => Done::Deliver(self.deliver(&task, repeat).await),
+            Job::Archive(job) => {
+                self.blocking(move |worker| worker.archive(job)).await;
+                Done::Archive
+            }
+            Job::SaveRecovery { target, recorded, reason } => {
+                Done::SaveRecovery(self.blocking(move |worker| worker.save_recovery(target, recorded, &reason)).await)
+            }
+            Job::Restore(restoration) => Done::Restore(
+                self.blocking(move |worker| worker.restore(&restoration).map_err(|error| error.to_string())).await,
+            ),
+        }
+    }
+
+    async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&Worker) -> T + Send + 'static) -> T {
+        let worker = self.clone();
+        let ended = tokio::task::spawn_blocking(move || work(&worker)).await;
+        ended.unwrap_or_else(|error| std::panic::resume_unwind(Box::new(error)))
+    }
+
+    pub fn checkpoints(&self) -> std::sync::MutexGuard<'_, Checkpoints> {
+        self.site.checkpoints.lock().expect("a panic in a job ends the process")
+    }
+
+    fn checkpoint(&self, job: &CheckpointJob) -> Result<Sha, String> {
+        let globs = Globs::new(&job.patterns).map_err(|error| error.to_string())?;
+        let mut store = self.checkpoints();
+        // A store that had to be rebuilt has lost the parent.
+        let parent = job.parent.clone().filter(|parent| store.contains(parent)).unwrap_or_else(|| store.initial());
+        let save = Save { reference: &job.reference, parent: &parent, globs: &globs, message: &job.message };
+        store.save(save).map_err(|error| error.to_string())
+    }
+
+    async fn rig(&self, task: &Task) -> Result<(), Halt<crate::protocol::Failure>> {
+        let rig = Rig {
+            codon_name: &task.codon.name,
+            steps: &task.codon.rig,
+            hank_dir: &self.site.hank_dir,
+            ignore_failures: self.site.settings.ignore_rig_failures,
+        };
+        let (site, events) = self.command_site(task, "rig");
+        match self.relaying(events, async move { workspace::run_rig(rig, &site).await }).await {
+            RigOutcome::Done => Ok(()),
+            RigOutcome::Cancelled => Err(Halt::Stopped),
+            RigOutcome::Failed(failure) => Err(Halt::Failed(failure)),
+        }
+    }
+
+    async fn deliver(&self, task: &Task, repeat: bool) -> Result<(), Halt<String>> {
+        let Some(directory) = &self.site.settings.output_directory else { return Ok(()) };
+        let outputs = Outputs {
+            groups: &task.codon.outputs,
+            directory,
+            overwrite: self.site.overwrite_output,
+            repeat,
+            run_before_copy: !matches!(self.site.harnesses, Harnesses::Replay(_)),
+        };
+        let (site, events) = self.command_site(task, "outputs");
+        match self.relaying(events, async move { workspace::deliver_outputs(outputs, &site).await }).await {
+            Delivery::Done(paths) => {
+                self.send(Message::Delivered(paths)).await;
+                Ok(())
+            }
+            Delivery::Cancelled => Err(Halt::Stopped),
+            Delivery::Failed(message) => Err(Halt::Failed(message)),
+        }
+    }
+
+    fn command_site(&self, task: &Task, log_name: &str) -> (workspace::Site, mpsc::Receiver<EventBody>) {
+        let (events, received) = mpsc::channel(64);
+        let agent_log = task.log.to_string_lossy();
+        let log = format!("{}-{log_name}.log", agent_log.trim_end_matches("-claude.log"));
+        let site = workspace::Site {
+            layout: self.site.layout.clone(),
+            codon: task.id.clone(),
+            env: with_position(&task.codon.command_env, task),
+            supervisor: self.site.supervisor.clone(),
+            log: self.site.layout.root().join(log),
+            events,
+            cancel: self.stop.now.clone(),
+        };
+        (site, received)
+    }
+
+    /// `work` owns the sender, so the events end when it does.
+    async fn relaying<T>(&self, mut events: mpsc::Receiver<EventBody>, work: impl Future<Output = T>) -> T {
+        let relay = async {
+            while let Some(event) = events.recv().await {
+                self.emit(event).await;
+            }
+        };
+        tokio::join!(work, relay).0
+    }
+
+    fn archive(&self, ArchiveJob { owner, globs, checkpoint }: ArchiveJob) {
+        let (codon_id, owner) = match owner {
+            ArchiveOwner::Codon { id, within } => (id.clone(), Owner::Codon { id, in_loop: within }),
+            ArchiveOwner::Loop(id) => (CodonId::from(&*id), Owner::Loop(id)),
+        };
+        let checkpoint = checkpoint.unwrap_or_else(|| "orphan".into());
+        let moved = Archive::new(&self.site.layout).store(&owner, &globs, &checkpoint, Time::now());
+        let archived_paths = moved.paths;
+        if !moved.failed.is_empty() {
+            self.emit_blocking(EventBody::ArchivePartial { codon_id, archived_paths, failed_paths: moved.failed });
+        } else if !archived_paths.is_empty() {
+            self.emit_blocking(EventBody::ArchiveCompleted { codon_id, archived_paths });
+        }
+    }
+
+    async fn load_sentinels(&self, task: &Task) -> Result<Vec<SentinelState>, SentinelsRefused> {
+        let context = sentinel::Context {
+            codon: task.id.clone(),
+            codon_name: task.codon.name.clone(),
+            codon_description: task.codon.description.clone(),
+            layout: self.site.layout.clone(),
+            settings: self.site.settings.sentinel,
+            no_more_calls: self.ceiling_reached.clone(),
+            reports: self.sentinel_outbox.clone(),
+        };
+        match self.stop.now.run_until_cancelled(Sentinels::load(&task.codon.sentinels, context)).await {
+            None => Ok(Vec::new()),
+            Some(Ok(sentinels)) => {
+                let states = sentinels.states();
+                if !states.is_empty() {
+                    self.send(Message::SentinelsLoaded(sentinels)).await;
+                }
+                Ok(states)
+            }
+            Some(Err(refused)) => {
+                let (refs, reasons): (_, Vec<_>) = refused.into_iter().map(|one| (one.reference, one.reason)).unzip();
+                Err(SentinelsRefused { refs, reasons: reasons.join("; ") })
+            }
+        }
+    }
+
+    async fn drain_sentinels(
+        &self,
+        limit: std::time::Duration,
+        unload: Option<crate::protocol::UnloadReason>,
+    ) -> Vec<SentinelState> {
+        let Some(sentinels) = &self.sentinels else { return Vec::new() };
+        self.stop.now.run_until_cancelled(sentinels.drain(limit)).await;
+        if let Some(reason) = unload {
+            sentinels.unload(reason).await;
+        }
+        sentinels.states()
+    }
+
+    /// The absolute path of the task's agent log, in a folder that exists.
+    pub fn agent_log(&self, task: &Task) -> io::Result<PathBuf> {
+        fs::create_dir_all(self.site.layout.run_folder(&task.run))?;
+        Ok(self.site.layout.root().join(&task.log))
+    }
+}
+
+/// Tells a child process where in the run it is.
+pub(super) fn with_position(env: &Environment, task: &Task) -> Environment {
+    let mut env = env.clone();
+    env.set("HANKWEAVE_CODON_ID", &*task.id);
+    env.set("HANKWEAVE_RUN_ID", &*task.run);
+    match task.iteration {
+        Some(iteration) => env.set("HANKWEAVE_ITERATION", iteration.to_string()),
+        None => env.remove("HANKWEAVE_ITERATION"),
+    }
+    env
+}
