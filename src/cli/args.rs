@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use clap::error::ContextKind;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-pub use values::Rollback;
+use crate::protocol::RollbackTarget;
 
 use crate::config::{Flags, HarnessChoice};
 
@@ -154,7 +154,7 @@ pub struct Args {
     models: Option<String>,
     /// With -e, roll back to last-success, CODON[:TYPE], a checkpoint, or undo
     #[arg(long, value_name = "TARGET", help_heading = MODES)]
-    rollback: Option<Rollback>,
+    rollback: Option<RollbackTarget>,
     /// Delete one execution: -e, or the newest for the data
     #[arg(long, help_heading = MODES)]
     cleanup: bool,
@@ -192,7 +192,7 @@ pub enum Mode {
     Validate,
     Cleanup,
     /// `Args::execution` is set.
-    Rollback(Rollback),
+    Rollback(RollbackTarget),
     Run,
 }
 

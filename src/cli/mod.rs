@@ -6,9 +6,198 @@ mod cleanup;
 mod init;
 mod journal;
 mod models;
+mod outcome;
 mod print;
 mod report;
+mod run;
+mod server_log;
+mod sources;
 
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, anyhow};
+
+use crate::catalog::Catalog;
+use crate::config::Settings;
+use crate::plan::{self, Access, Inputs, Loaded};
+use crate::process::Environment;
+use crate::store::{self, Data, Wanted};
+use args::{Args, Mode};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// One use of the command: its arguments, and all that it takes from the process around it.
+struct Invocation {
+    args: Args,
+    cwd: PathBuf,
+    env: Environment,
+}
+
+pub fn main() -> ExitCode {
+    let result =
+        Args::parse_from(std::env::args_os()).map_err(|usage| usage.to_string()).and_then(|args| {
+            let cwd = std::env::current_dir()
+                .map_err(|error| format!("Error: Cannot read the current directory: {error}"))?;
+            Invocation { args, cwd, env: Environment::of_this_process() }.dispatch()
+        });
+    result.unwrap_or_else(|message| {
+        print::err(message);
+        ExitCode::FAILURE
+    })
+}
+
+impl Invocation {
+    fn dispatch(&self) -> Result<ExitCode, String> {
+        let mode = self.args.mode(&self.cwd);
+        if !matches!(mode, Mode::Version | Mode::Welcome | Mode::Models(_)) {
+            print::out(report::banner(print::width()));
+        }
+        self.args.warnings.iter().for_each(print::err);
+        let prefix = match mode {
+            Mode::Validate => "Validation failed:",
+            Mode::Init => "Init failed:",
+            _ => "Error:",
+        };
+        self.carry_out(mode).map_err(|error| format!("{prefix} {error:#}"))
+    }
+
+    fn carry_out(&self, mode: Mode) -> anyhow::Result<ExitCode> {
+        match mode {
+            Mode::Run => return run::run(self, None),
+            Mode::Rollback(target) => return run::run(self, Some(target)),
+            Mode::Cleanup => return self.cleanup(),
+            Mode::Version => print::out(VERSION),
+            Mode::Help => print::out(Args::help()),
+            Mode::Welcome => print::out(report::WELCOME),
+            Mode::Init => print::out(init::init(&self.cwd)?),
+            Mode::Validate => self.validate()?,
+            Mode::Models(filter) => {
+                let catalog = self.catalog()?;
+                print::out(models::list(&catalog, &filter).map_err(|message| anyhow!(message))?);
+            }
+            Mode::RestoreJournal(directory) => journal::restore(&self.absolute(&directory))?,
+            Mode::DietJournal(directory) => {
+                journal::diet(
+                    &self.absolute(&directory),
+                    self.settings()?.journal_diet_threshold_bytes.try_into()?,
+                )?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn validate(&self) -> anyhow::Result<()> {
+        let data = self.data()?;
+        let hank = self.hank(&data)?;
+        print::out("Calculating data signature for validation...\n");
+        let loaded = self.load(&hank, self.access());
+        // An invalid hank is shown under the same heading, so its signature leaves out less.
+        let wanted = self.wanted(data, &hank, loaded.as_ref().ok());
+        let signature =
+            wanted.as_ref().map_err(|error| anyhow!("{error:#}")).and_then(Wanted::signature);
+        if let (Ok(wanted), Ok(signature)) = (&wanted, &signature) {
+            let managed = || wanted.managed_root.join(format!("validation-{signature:.6}"));
+            let execution = wanted.directory.clone().unwrap_or_else(managed);
+            print::out(report::validating(&hank, wanted.data.path(), &execution));
+        }
+        let loaded = loaded?;
+        signature?;
+        self.check_script(&loaded)?;
+        print::out(report::valid(&loaded, &self.cwd, print::width()));
+        Ok(())
+    }
+
+    fn cleanup(&self) -> anyhow::Result<ExitCode> {
+        cleanup::run(&cleanup::Cleanup {
+            directory: self.execution_directory().as_deref(),
+            data: &self.data()?,
+            managed_root: &self.managed_root(&self.settings()?)?,
+            yes: self.args.yes,
+            headless: self.args.headless,
+        })
+    }
+
+    fn access(&self) -> Access {
+        if self.args.script.is_some() || self.args.replay.is_some() {
+            Access::Offline
+        } else {
+            Access::Live
+        }
+    }
+
+    fn load(&self, hank: &Path, access: Access) -> anyhow::Result<Loaded> {
+        Ok(plan::load(Inputs {
+            hank,
+            cwd: &self.cwd,
+            env: &self.env,
+            flags: &self.args.flags(),
+            access,
+        })?)
+    }
+
+    fn catalog(&self) -> anyhow::Result<Catalog> {
+        Ok(plan::load_catalog(&self.cwd, &self.env, &self.args.flags())?)
+    }
+
+    fn settings(&self) -> anyhow::Result<Settings> {
+        Ok(Settings::load(&self.cwd, &self.env, &self.args.flags())?)
+    }
+
+    fn check_script(&self, loaded: &Loaded) -> anyhow::Result<()> {
+        let Some(folder) = &self.args.script else { return Ok(()) };
+        let ids = loaded.plan.items.iter().flat_map(|item| {
+            let suffix = if matches!(item, plan::Item::Loop(_)) { "#0" } else { "" };
+            item.codons().iter().map(move |codon| format!("{}{suffix}", codon.id))
+        });
+        crate::harness::check_script(&self.absolute(folder), ids)
+    }
+
+    fn wanted(&self, data: Data, hank: &Path, loaded: Option<&Loaded>) -> anyhow::Result<Wanted> {
+        let args = &self.args;
+        let settings =
+            loaded.map_or_else(|| self.settings(), |loaded| Ok(loaded.settings.clone()))?;
+        let script = args.script.as_deref().map(|folder| self.absolute(folder));
+        Ok(Wanted {
+            directory: self.execution_directory(),
+            managed_root: self.managed_root(&settings)?,
+            data,
+            hank_path: loaded.map_or(hank, |loaded| &loaded.hank_path).to_owned(),
+            hank_hash: loaded.map(|loaded| loaded.hank_hash.clone()).unwrap_or_default(),
+            hank_files: loaded
+                .into_iter()
+                .flat_map(|loaded| loaded.own_files.clone())
+                .chain(script)
+                .collect(),
+            output_directory: settings.output_directory,
+            scripted: args.script.is_some(),
+            flags: store::Flags {
+                start_new: args.start_new,
+                force: args.force,
+                no_wipe: args.no_wipe,
+                yes: args.yes,
+                ignore_data_mismatch: args.ignore_data_mismatch,
+                copy: args.copy,
+            },
+        })
+    }
+
+    fn managed_root(&self, settings: &Settings) -> anyhow::Result<PathBuf> {
+        // With `-e` it is only compared with, so a machine with no home needs none.
+        let unused = self.args.execution.as_ref().map(|_| PathBuf::from("/.hankweave-executions"));
+        settings
+            .managed_root
+            .clone()
+            .or(unused)
+            .context("HOME is not set. Set it, or name an execution directory with -e")
+    }
+
+    fn execution_directory(&self) -> Option<PathBuf> {
+        self.args.execution.as_deref().map(|directory| self.absolute(directory))
+    }
+
+    /// Without `.` components or a final slash.
+    fn absolute(&self, path: &Path) -> PathBuf {
+        self.cwd.join(path).components().collect()
+    }
 }

@@ -5,6 +5,7 @@ use super::fact::{Slot, Step, Verdict};
 use super::starting::{Active, Stage};
 use super::{Activity, AgentJob, AgentNews, Effect, Engine, Job};
 use crate::harness::{End, FaultKind, Outcome, Session, Spend, Totals};
+use crate::plan::HarnessKind;
 use crate::protocol::{CodonStatus, EventBody};
 
 impl Engine {
@@ -141,6 +142,14 @@ impl Engine {
         let task = &active.task;
         let session_id = session.id.clone();
         self.info(format!("Started codon {} with session ID: {session_id}", task.id));
+        let harness = match session.harness {
+            HarnessKind::Builtin => "the built-in agent",
+            HarnessKind::Claude => "Claude Code",
+        };
+        self.effects.push(Effect::Tell(format!(
+            "Codon {} started: {} on {harness}",
+            task.id, task.codon.model.id
+        )));
         self.record_step(active.id, Step::SessionOpened(session));
         let attempt = &self.history[active.id];
         self.emit(EventBody::CodonStarted {

@@ -44,7 +44,11 @@ pub enum Fact {
 impl Fact {
     /// Whether it begins or ends a run or an agent's work.
     pub fn is_milestone(&self) -> bool {
-        matches!(self, Self::RunStarted { .. } | Self::Attempt { step: Step::SessionOpened(_) | Step::Ended(_), .. })
+        matches!(
+            self,
+            Self::RunStarted { .. }
+                | Self::Attempt { step: Step::SessionOpened(_) | Step::Ended(_), .. }
+        )
     }
 }
 

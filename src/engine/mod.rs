@@ -33,6 +33,7 @@ pub use fact::{Fact, Purpose, SideSpend, Tracking};
 pub use history::History;
 pub use import::import;
 pub use io::*;
+pub use resume::nothing_to_do;
 pub use summary::{CodonState, Summary};
 
 use crate::plan::Plan;

@@ -1,12 +1,20 @@
 //! Where a process takes up its execution.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use super::fact::{Cursor, Destination, Position, Verdict};
 use super::history::Attempt;
 use super::rollback::Asker;
 use super::{Engine, Exit, Fact};
 use crate::protocol::{ContinuationReason, ItemId};
+
+pub fn nothing_to_do(execution: &Path) -> String {
+    let name = execution.file_name().unwrap_or_default().display();
+    format!(
+        "Resumed completed execution {name} — nothing to do. All codons already completed. Use --start-new to run fresh."
+    )
+}
 
 impl Engine {
     pub(super) fn resume(&mut self) {
@@ -61,10 +69,7 @@ impl Engine {
         if !self.is_finished() {
             return self.advance();
         }
-        let name = self.options.execution.file_name().unwrap_or_default().to_string_lossy();
-        self.info(format!(
-            "Resumed completed execution {name} — nothing to do. All codons already completed. Use --start-new to run fresh."
-        ));
+        self.info(nothing_to_do(&self.options.execution));
         self.bid_farewell(Exit::NothingToDo);
     }
 

@@ -20,6 +20,8 @@ pub struct Summary {
     /// The part of it that sentinels spent.
     pub side_cost: f64,
     pub total_time: Duration,
+    /// False after a forced exit, which leaves the run as a crash would.
+    pub run_is_closed: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -105,6 +107,7 @@ impl Engine {
             standings: standings.collect(),
             total_cost: self.history.ledger.total(),
             side_cost: self.history.ledger.side,
+            run_is_closed: self.history.current_run().is_none(),
             total_time: self.history.run_time(self.now),
         }
     }

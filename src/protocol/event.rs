@@ -355,7 +355,6 @@ pub enum BudgetStatus {
     Failed,
     Skipped,
     Exceeded,
-    Running,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]

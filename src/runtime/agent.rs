@@ -35,7 +35,11 @@ pub struct Reroute {
 }
 
 impl Harnesses {
-    fn choose(&self, kind: HarnessKind, assignment: &mut Assignment) -> anyhow::Result<&dyn Harness> {
+    fn choose(
+        &self,
+        kind: HarnessKind,
+        assignment: &mut Assignment,
+    ) -> anyhow::Result<&dyn Harness> {
         let (builtin, claude, proxy) = match self {
             Self::Live { builtin, claude, proxy } => (builtin, claude, proxy),
             Self::Scripted(scripted) => return Ok(scripted),
@@ -51,8 +55,11 @@ impl Harnesses {
             }
             HarnessKind::Claude => {
                 // A codon's own `env` may name another server.
-                let base_url = assignment.env.get("ANTHROPIC_BASE_URL").map(|url| url.trim_end_matches('/'));
-                if let Some(proxy) = proxy.filter(|proxy| base_url.is_none_or(|url| url == proxy.from)) {
+                let base_url =
+                    assignment.env.get("ANTHROPIC_BASE_URL").map(|url| url.trim_end_matches('/'));
+                if let Some(proxy) =
+                    proxy.filter(|proxy| base_url.is_none_or(|url| url == proxy.from))
+                {
                     assignment.env.set("ANTHROPIC_BASE_URL", &proxy.to);
                 }
                 let missing = "The conversation to continue ran on Claude Code, which this run does not use. \
@@ -64,13 +71,21 @@ impl Harnesses {
 }
 
 impl Worker {
-    pub(super) async fn agent(&self, AgentJob { task, continues, turn, retries }: AgentJob) -> anyhow::Result<Outcome> {
+    pub(super) async fn agent(
+        &self,
+        AgentJob { task, continues, turn, retries }: AgentJob,
+    ) -> anyhow::Result<Outcome> {
         let codon = &task.codon;
         let layout = &self.site.layout;
         let workspace = layout.workspace();
-        let prompt = codon.extension.as_ref().filter(|_| turn > 0).map_or(&codon.prompt, |extension| &extension.prompt);
+        let prompt = codon
+            .extension
+            .as_ref()
+            .filter(|_| turn > 0)
+            .map_or(&codon.prompt, |extension| &extension.prompt);
         let prompt = prompt.render(&workspace)?;
-        let system_prompt = codon.system_prompt.as_ref().map(|prompt| prompt.render(&workspace)).transpose()?;
+        let system_prompt =
+            codon.system_prompt.as_ref().map(|prompt| prompt.render(&workspace)).transpose()?;
         let mut assignment = Assignment {
             codon: task.id.clone(),
             model: codon.model.clone(),
@@ -154,7 +169,9 @@ impl Relay<'_> {
             Report::Thinking(text) => self.said(AssistantAction::Thinking, text).await,
             Report::Text(text) => self.said(AssistantAction::Message, text).await,
             Report::ToolUse { id, name, input } => self.tool_called(id, name, input).await,
-            Report::ToolResult { id, text, is_error } => self.tool_answered(id, &text, is_error).await,
+            Report::ToolResult { id, text, is_error } => {
+                self.tool_answered(id, &text, is_error).await
+            }
         }
     }
 
@@ -164,8 +181,14 @@ impl Relay<'_> {
 
     async fn said(&self, action: AssistantAction, content: String) {
         let codon_id = self.codon.clone();
-        let event =
-            EventBody::AssistantAction { codon_id, action, content, tool_name: None, tool_input: None, tool_use_id: None };
+        let event = EventBody::AssistantAction {
+            codon_id,
+            action,
+            content,
+            tool_name: None,
+            tool_input: None,
+            tool_use_id: None,
+        };
         self.worker.emit(event).await;
     }
 

@@ -12,7 +12,9 @@ use tokio_util::sync::CancellationToken;
 use super::{Harnesses, Message};
 use crate::checkpoint::{Checkpoints, Save};
 use crate::config::Settings;
-use crate::engine::{ArchiveJob, ArchiveOwner, CheckpointJob, Done, Halt, Input, Job, SentinelsRefused, Task};
+use crate::engine::{
+    ArchiveJob, ArchiveOwner, CheckpointJob, Done, Halt, Input, Job, SentinelsRefused, Task,
+};
 use crate::harness::Stop;
 use crate::plan::Globs;
 use crate::process::{Environment, Supervisor};
@@ -45,9 +47,20 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub fn new(site: Arc<Site>, outbox: mpsc::Sender<Message>, sentinel_outbox: mpsc::Sender<sentinel::Report>) -> Self {
+    pub fn new(
+        site: Arc<Site>,
+        outbox: mpsc::Sender<Message>,
+        sentinel_outbox: mpsc::Sender<sentinel::Report>,
+    ) -> Self {
         let ceiling_reached = CancellationToken::new();
-        Self { site, stop: Stop::default(), ceiling_reached, sentinels: None, outbox, sentinel_outbox }
+        Self {
+            site,
+            stop: Stop::default(),
+            ceiling_reached,
+            sentinels: None,
+            outbox,
+            sentinel_outbox,
+        }
     }
 
     pub fn start(&mut self, job: Job) -> JoinHandle<()> {
@@ -77,27 +90,41 @@ impl Worker {
 
     async fn run(&self, job: Job) -> Done {
         match job {
-            Job::Checkpoint(job) => Done::Checkpoint(self.blocking(move |worker| worker.checkpoint(&job)).await),
+            Job::Checkpoint(job) => {
+                Done::Checkpoint(self.blocking(move |worker| worker.checkpoint(&job)).await)
+            }
             Job::Rig(task) => Done::Rig(self.rig(&task).await),
             Job::LoadSentinels(task) => Done::Sentinels(self.load_sentinels(&task).await),
-            Job::Agent(job) => Done::Agent(self.agent(job).await.map_err(|error| format!("{error:#}"))),
-            Job::DrainSentinels(limit) => Done::Sentinels(Ok(self.drain_sentinels(limit, None).await)),
-            Job::UnloadSentinels(limit, reason) => Done::Sentinels(Ok(self.drain_sentinels(limit, Some(reason)).await)),
+            Job::Agent(job) => {
+                Done::Agent(self.agent(job).await.map_err(|error| format!("{error:#}")))
+            }
+            Job::DrainSentinels(limit) => {
+                Done::Sentinels(Ok(self.drain_sentinels(limit, None).await))
+            }
+            Job::UnloadSentinels(limit, reason) => {
+                Done::Sentinels(Ok(self.drain_sentinels(limit, Some(reason)).await))
+            }
             Job::Deliver { task, repeat } => Done::Deliver(self.deliver(&task, repeat).await),
             Job::Archive(job) => {
                 self.blocking(move |worker| worker.archive(job)).await;
                 Done::Archive
             }
-            Job::SaveRecovery { target, recorded, reason } => {
-                Done::SaveRecovery(self.blocking(move |worker| worker.save_recovery(target, recorded, &reason)).await)
-            }
+            Job::SaveRecovery { target, recorded, reason } => Done::SaveRecovery(
+                self.blocking(move |worker| worker.save_recovery(target, recorded, &reason)).await,
+            ),
             Job::Restore(restoration) => Done::Restore(
-                self.blocking(move |worker| worker.restore(&restoration).map_err(|error| error.to_string())).await,
+                self.blocking(move |worker| {
+                    worker.restore(&restoration).map_err(|error| error.to_string())
+                })
+                .await,
             ),
         }
     }
 
-    async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&Worker) -> T + Send + 'static) -> T {
+    async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Worker) -> T + Send + 'static,
+    ) -> T {
         let worker = self.clone();
         let ended = tokio::task::spawn_blocking(move || work(&worker)).await;
         ended.unwrap_or_else(|error| std::panic::resume_unwind(Box::new(error)))
@@ -111,8 +138,17 @@ impl Worker {
         let globs = Globs::new(&job.patterns).map_err(|error| error.to_string())?;
         let mut store = self.checkpoints();
         // A store that had to be rebuilt has lost the parent.
-        let parent = job.parent.clone().filter(|parent| store.contains(parent)).unwrap_or_else(|| store.initial());
-        let save = Save { reference: &job.reference, parent: &parent, globs: &globs, message: &job.message };
+        let parent = job
+            .parent
+            .clone()
+            .filter(|parent| store.contains(parent))
+            .unwrap_or_else(|| store.initial());
+        let save = Save {
+            reference: &job.reference,
+            parent: &parent,
+            globs: &globs,
+            message: &job.message,
+        };
         store.save(save).map_err(|error| error.to_string())
     }
 
@@ -141,7 +177,10 @@ impl Worker {
             run_before_copy: !matches!(self.site.harnesses, Harnesses::Replay(_)),
         };
         let (site, events) = self.command_site(task, "outputs");
-        match self.relaying(events, async move { workspace::deliver_outputs(outputs, &site).await }).await {
+        match self
+            .relaying(events, async move { workspace::deliver_outputs(outputs, &site).await })
+            .await
+        {
             Delivery::Done(paths) => {
                 self.send(Message::Delivered(paths)).await;
                 Ok(())
@@ -151,7 +190,11 @@ impl Worker {
         }
     }
 
-    fn command_site(&self, task: &Task, log_name: &str) -> (workspace::Site, mpsc::Receiver<EventBody>) {
+    fn command_site(
+        &self,
+        task: &Task,
+        log_name: &str,
+    ) -> (workspace::Site, mpsc::Receiver<EventBody>) {
         let (events, received) = mpsc::channel(64);
         let agent_log = task.log.to_string_lossy();
         let log = format!("{}-{log_name}.log", agent_log.trim_end_matches("-claude.log"));
@@ -168,7 +211,11 @@ impl Worker {
     }
 
     /// `work` owns the sender, so the events end when it does.
-    async fn relaying<T>(&self, mut events: mpsc::Receiver<EventBody>, work: impl Future<Output = T>) -> T {
+    async fn relaying<T>(
+        &self,
+        mut events: mpsc::Receiver<EventBody>,
+        work: impl Future<Output = T>,
+    ) -> T {
         let relay = async {
             while let Some(event) = events.recv().await {
                 self.emit(event).await;
@@ -179,14 +226,20 @@ impl Worker {
 
     fn archive(&self, ArchiveJob { owner, globs, checkpoint }: ArchiveJob) {
         let (codon_id, owner) = match owner {
-            ArchiveOwner::Codon { id, within } => (id.clone(), Owner::Codon { id, in_loop: within }),
+            ArchiveOwner::Codon { id, within } => {
+                (id.clone(), Owner::Codon { id, in_loop: within })
+            }
             ArchiveOwner::Loop(id) => (CodonId::from(&*id), Owner::Loop(id)),
         };
         let checkpoint = checkpoint.unwrap_or_else(|| "orphan".into());
         let moved = Archive::new(&self.site.layout).store(&owner, &globs, &checkpoint, Time::now());
         let archived_paths = moved.paths;
         if !moved.failed.is_empty() {
-            self.emit_blocking(EventBody::ArchivePartial { codon_id, archived_paths, failed_paths: moved.failed });
+            self.emit_blocking(EventBody::ArchivePartial {
+                codon_id,
+                archived_paths,
+                failed_paths: moved.failed,
+            });
         } else if !archived_paths.is_empty() {
             self.emit_blocking(EventBody::ArchiveCompleted { codon_id, archived_paths });
         }
@@ -194,15 +247,20 @@ impl Worker {
 
     async fn load_sentinels(&self, task: &Task) -> Result<Vec<SentinelState>, SentinelsRefused> {
         let context = sentinel::Context {
-            codon: task.id.clone(),
+            codon_id: task.id.clone(),
             codon_name: task.codon.name.clone(),
             codon_description: task.codon.description.clone(),
             layout: self.site.layout.clone(),
             settings: self.site.settings.sentinel,
-            no_more_calls: self.ceiling_reached.clone(),
+            ceiling_reached: self.ceiling_reached.clone(),
             reports: self.sentinel_outbox.clone(),
         };
-        match self.stop.now.run_until_cancelled(Sentinels::load(&task.codon.sentinels, context)).await {
+        match self
+            .stop
+            .now
+            .run_until_cancelled(Sentinels::load(&task.codon.sentinels, context))
+            .await
+        {
             None => Ok(Vec::new()),
             Some(Ok(sentinels)) => {
                 let states = sentinels.states();
@@ -212,7 +270,8 @@ impl Worker {
                 Ok(states)
             }
             Some(Err(refused)) => {
-                let (refs, reasons): (_, Vec<_>) = refused.into_iter().map(|one| (one.reference, one.reason)).unzip();
+                let (refs, reasons): (_, Vec<_>) =
+                    refused.into_iter().map(|one| (one.reference, one.reason)).unzip();
                 Err(SentinelsRefused { refs, reasons: reasons.join("; ") })
             }
         }

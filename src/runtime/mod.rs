@@ -104,7 +104,9 @@ impl Runtime {
         job.inspect(JoinHandle::abort);
         tokio::join!(site.supervisor.end_all(), server.close());
         let closed = records.close().context("Cannot close the event journal");
-        let exit = ran.and_then(|exit| closed.map(|()| exit)).unwrap_or_else(|error| Exit::Failed(format!("{error:#}")));
+        let exit = ran
+            .and_then(|exit| closed.map(|()| exit))
+            .unwrap_or_else(|error| Exit::Failed(format!("{error:#}")));
         Ended { exit, summary: engine.summary(), delivered }
     }
 }
@@ -169,9 +171,14 @@ impl Dispatcher<'_> {
 
     fn sentinel_reported(&mut self, report: sentinel::Report) -> anyhow::Result<()> {
         match report {
-            sentinel::Report::Event(event) => self.pass_on(event),
-            sentinel::Report::Spent { sentinel, model, tokens, cost } => {
-                self.feed(Input::SentinelSpent(SideSpend { purpose: Purpose::Sentinel(sentinel), model, cost, tokens }))
+            sentinel::Report::Event(event) => self.pass_on(*event),
+            sentinel::Report::Spend { sentinel_id, model, tokens, dollars: cost } => {
+                self.feed(Input::SentinelSpent(SideSpend {
+                    purpose: Purpose::Sentinel(sentinel_id),
+                    model,
+                    cost,
+                    tokens,
+                }))
             }
         }
     }
@@ -188,13 +195,13 @@ impl Dispatcher<'_> {
         let now = Time::now();
         // Every fact reaches the log before anyone hears of it or acts on it.
         let mut effects = Vec::new();
-        let mut milestone = false;
+        let (mut milestone, mut opened) = (false, None);
         for effect in self.engine.handle(input, now) {
             effects.push(match effect {
                 Effect::Record(fact, transition) => {
                     milestone |= fact.is_milestone();
                     if let Fact::RunStarted { run, .. } = &fact {
-                        self.host.run_started(run);
+                        opened = Some(run.clone());
                     }
                     self.state.changed(now);
                     let Some(event) = self.records.append(now, fact, transition)? else { continue };
@@ -214,7 +221,9 @@ impl Dispatcher<'_> {
         effects.into_iter().try_for_each(|effect| match effect {
             Pending::Announce(event) => self.announce(event),
             Pending::Other(effect) => self.carry_out(effect),
-        })
+        })?;
+        opened.inspect(|run| self.host.run_started(run));
+        Ok(())
     }
 
     fn announce(&mut self, event: Event) -> anyhow::Result<()> {
@@ -233,7 +242,8 @@ impl Dispatcher<'_> {
             Effect::Emit(event) => self.publish(Event::now(event))?,
             Effect::EmitSnapshot { recent, whole } => {
                 let event = Event::now(EventBody::StateSnapshot(recent));
-                let whole = whole.map(|whole| Event { body: EventBody::StateSnapshot(whole), ..event.clone() });
+                let whole = whole
+                    .map(|whole| Event { body: EventBody::StateSnapshot(whole), ..event.clone() });
                 self.broadcast(&event, whole.as_ref())?;
             }
             Effect::Reply(client, event) => self.server.reply(&client, &Event::now(event)),

@@ -25,11 +25,14 @@ impl Records {
             if !imported.is_empty() {
                 notices.push("This execution has no facts.jsonl, so its history was imported from state.json.".into());
             }
-            FactLog::create(&path, &imported).with_context(|| format!("Cannot write {}", path.display()))?;
+            FactLog::create(&path, &imported)
+                .with_context(|| format!("Cannot write {}", path.display()))?;
         }
 
         let mut journal = Journal::open(layout)?;
-        notices.extend(journal.torn_notice());
+        notices.extend(journal.torn_bytes().map(|bytes| {
+            format!("Dropped a torn record ({bytes} bytes) at the end of the event journal.")
+        }));
         // Transitions after the journal's newest one never reached it.
         let mut awaited = journal.newest_transition()?;
         let mut history = History::default();
@@ -40,7 +43,11 @@ impl Records {
                 Some(id) if awaited.is_none() => {
                     if let Some(transition) = history.transition(&fact, layout.root()) {
                         let body = EventBody::StateTransition(Box::new(transition));
-                        journal.append(&serde_json::to_string(&Event { id, timestamp: at, body })?)?;
+                        journal.append(&serde_json::to_string(&Event {
+                            id,
+                            timestamp: at,
+                            body,
+                        })?)?;
                         restored += 1;
                     }
                 }
@@ -51,7 +58,9 @@ impl Records {
         .with_context(|| unreadable(layout))?;
         journal.flush()?;
         if restored > 0 {
-            notices.push(format!("Restored {restored} state transition(s) that the event journal had lost."));
+            notices.push(format!(
+                "Restored {restored} state transition(s) that the event journal had lost."
+            ));
         }
         if extent.torn {
             notices.push("Dropped a torn record at the end of facts.jsonl.".into());
@@ -66,8 +75,11 @@ impl Records {
         fact: Fact,
         transition: Option<Box<StateTransition>>,
     ) -> anyhow::Result<Option<Event>> {
-        let event =
-            transition.map(|transition| Event { id: EventId::new(at), timestamp: at, body: EventBody::StateTransition(transition) });
+        let event = transition.map(|transition| Event {
+            id: EventId::new(at),
+            timestamp: at,
+            body: EventBody::StateTransition(transition),
+        });
         let entry = Entry { at, event: event.as_ref().map(|event| event.id.clone()), fact };
         self.log.append(&entry).context("Cannot write facts.jsonl")?;
         Ok(event)
@@ -78,7 +90,10 @@ impl Records {
     }
 
     pub(super) fn journal(&mut self, line: &str) -> anyhow::Result<()> {
-        self.journal.append(line).and_then(|()| self.journal.flush()).context("Cannot write the event journal")
+        self.journal
+            .append(line)
+            .and_then(|()| self.journal.flush())
+            .context("Cannot write the event journal")
     }
 
     pub(super) fn close(self) -> io::Result<()> {
@@ -106,10 +121,19 @@ fn unreadable(layout: &Layout) -> String {
 /// overwrite it and pay for its codons again.
 fn imported_facts(layout: &Layout) -> anyhow::Result<Vec<Entry<Fact>>> {
     let mut failure = None;
-    for path in [layout.state(), layout.state().with_extension("json.bak")].iter().filter(|path| path.exists()) {
-        let read = || anyhow::Ok(engine::import(&serde_json::from_slice::<StateFile>(&fs::read(path)?)?)?);
+    for path in [layout.state(), layout.state().with_extension("json.bak")]
+        .iter()
+        .filter(|path| path.exists())
+    {
+        let read =
+            || anyhow::Ok(engine::import(&serde_json::from_slice::<StateFile>(&fs::read(path)?)?)?);
         match read().with_context(|| format!("Cannot read {}", path.display())) {
-            Ok(facts) => return Ok(facts.into_iter().map(|(at, fact)| Entry { at, event: None, fact }).collect()),
+            Ok(facts) => {
+                return Ok(facts
+                    .into_iter()
+                    .map(|(at, fact)| Entry { at, event: None, fact })
+                    .collect());
+            }
             Err(error) => drop(failure.get_or_insert(error)),
         }
     }

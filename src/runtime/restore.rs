@@ -23,7 +23,9 @@ impl Worker {
         recorded.retain(|commit| store.contains(commit));
         let Snapshot { branch, sha } = store
             .snapshot(Time::now(), &recorded, &format!("Recovery snapshot before {reason}"))
-            .map_err(|error| RecoveryError::Storage(format!("the workspace could not be saved first: {error}")))?;
+            .map_err(|error| {
+                RecoveryError::Storage(format!("the workspace could not be saved first: {error}"))
+            })?;
         Ok(Recovery { branch, sha, initial: store.initial() })
     }
 
@@ -31,7 +33,9 @@ impl Worker {
         let Restoration { recovery, undo_key, undone, abandoned, target } = restoration;
         let saved = Snapshot { branch: recovery.branch.clone(), sha: recovery.sha.clone() };
         let total_steps = undone.len() + 1;
-        let progress = |current_step, message| self.emit_blocking(EventBody::RollbackProgress { current_step, total_steps, message });
+        let progress = |current_step, message| {
+            self.emit_blocking(EventBody::RollbackProgress { current_step, total_steps, message })
+        };
         for (index, attempt) in undone.iter().enumerate() {
             progress(index + 1, format!("Rolling back through {}", attempt.codon));
             self.undo(attempt, &saved)?;
@@ -98,7 +102,11 @@ impl Worker {
             self.emit_blocking(EventBody::RollbackRigCleanup {
                 codon_id: attempt.codon.clone(),
                 codon_name: attempt.name.clone(),
-                directories: attempt.rig_targets.iter().map(|path| path.display().to_string()).collect(),
+                directories: attempt
+                    .rig_targets
+                    .iter()
+                    .map(|path| path.display().to_string())
+                    .collect(),
                 status,
                 successful_cleanups,
                 failed_cleanups,
@@ -119,7 +127,10 @@ impl Worker {
     fn restore_files(&self, commit: &Sha, scope: Scope, saved: &Snapshot) -> io::Result<()> {
         let set_aside = self.checkpoints().restore(commit, scope, saved)?;
         for path in set_aside {
-            self.emit_blocking(EventBody::info(format!("An unsaved file was in the way, and is now at {}", path.display())));
+            self.emit_blocking(EventBody::info(format!(
+                "An unsaved file was in the way, and is now at {}",
+                path.display()
+            )));
         }
         Ok(())
     }

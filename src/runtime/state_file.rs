@@ -50,7 +50,8 @@ impl StateWriter {
         let backup = self.path.with_extension("json.bak");
         let _ = fs::remove_file(&backup);
         let _ = fs::hard_link(&self.path, &backup);
-        replace_file(&self.path, &text).with_context(|| format!("Cannot write {}", self.path.display()))?;
+        replace_file(&self.path, &text)
+            .with_context(|| format!("Cannot write {}", self.path.display()))?;
         self.bytes = text.len();
         if !self.is_small() {
             self.delay = SHORTEST_DELAY.max(began.elapsed() * REST_PER_WORK);

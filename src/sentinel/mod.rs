@@ -19,4 +19,4 @@ mod tests;
 mod trigger;
 
 pub use post::{Context, Report};
-pub use set::{NotLoaded, Sentinels};
+pub use set::Sentinels;

@@ -71,7 +71,9 @@ impl FactLog {
                 Ok(entry) => visit(entry).with_context(|| format!("line {number} is damaged"))?,
                 // A power cut can leave zeros where the writes since the last sync should be.
                 Err(_) if text.contains(&0) => break,
-                Err(error) => bail!("line {number} is damaged, or a newer Hankweave wrote it: {error}"),
+                Err(error) => {
+                    bail!("line {number} is damaged, or a newer Hankweave wrote it: {error}")
+                }
             }
             length += read as u64;
         }
@@ -127,7 +129,8 @@ mod tests {
         FactLog::create(&path, &[entry("one")]).unwrap();
         let whole = fs::read(&path).unwrap();
         let last = line(&entry("größer")).unwrap();
-        let tails = (1..last.len()).map(|cut| last[..cut].to_vec()).chain([[&[0; 9], &last[..]].concat()]);
+        let tails =
+            (1..last.len()).map(|cut| last[..cut].to_vec()).chain([[&[0; 9], &last[..]].concat()]);
         for tail in tails {
             fs::write(&path, [&whole[..], &tail].concat()).unwrap();
             let (_, extent) = read(&path).unwrap();
@@ -141,7 +144,9 @@ mod tests {
     fn damage_and_newer_formats_are_named() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("facts.jsonl");
-        for (text, cause) in [("{\"format\":1}\n{]\n", "line 2 is damaged"), ("{\"format\":2}\n", "format 2")] {
+        for (text, cause) in
+            [("{\"format\":1}\n{]\n", "line 2 is damaged"), ("{\"format\":2}\n", "format 2")]
+        {
             fs::write(&path, text).unwrap();
             assert!(read(&path).unwrap_err().to_string().contains(cause));
         }

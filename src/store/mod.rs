@@ -1,6 +1,7 @@
 //! The execution directory: its layout, its lock, the log and the log's projections.
 
 mod execution;
+mod facts;
 mod journal;
 mod layout;
 mod tree;
@@ -8,5 +9,6 @@ mod tree;
 pub use execution::{
     Answer, Data, Dialog, Execution, Flags, Meta, TextOrigin, Wanted, executions_of, shell_word,
 };
+pub use facts::{Entry, FactLog};
 pub use journal::{Dieted, History, Journal, Restored, diet, event_text, restore};
 pub use layout::{Layout, replace_file};

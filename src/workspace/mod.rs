@@ -14,7 +14,7 @@ mod stamp;
 pub mod testing;
 mod watch;
 
-pub use archive::{Archive, Moved, Owner};
+pub use archive::{Archive, Owner};
 pub use aside::Aside;
 pub use outputs::{Delivery, Outputs, deliver_outputs};
 pub use parallel::parallel_map;

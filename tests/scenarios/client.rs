@@ -21,7 +21,10 @@ impl Client {
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         let (socket, _) = tungstenite::client(format!("ws://localhost:{port}/ws"), stream).unwrap();
         let mut client = Self { socket, received: Vec::new(), commands: 0 };
-        client.send_text(&json!({"type": "handshake", "data": {"mode": mode, "sendPreviousEvents": true}}).to_string());
+        client.send_text(
+            &json!({"type": "handshake", "data": {"mode": mode, "sendPreviousEvents": true}})
+                .to_string(),
+        );
         client.until("server.ready");
         client
     }

@@ -7,7 +7,10 @@ use crate::world::{World, fixture, of_type, outline};
 
 fn summarizing_server() -> Server {
     Server::start([
-        reply().text("Reading.").tool("Bash", json!({"command": "cat read_only_data_source/notes.txt"})).usage(1000, 100),
+        reply()
+            .text("Reading.")
+            .tool("Bash", json!({"command": "cat read_only_data_source/notes.txt"}))
+            .usage(1000, 100),
         reply().tool("Bash", json!({"command": "echo '# Summary' > summary.md"})).usage(2000, 200),
         reply().text("Done.").usage(3000, 300),
     ])
@@ -16,7 +19,8 @@ fn summarizing_server() -> Server {
 /// What a client sees of the minimal hank, from its first command to the server's exit.
 fn watch_minimal(world: &World) -> Vec<Value> {
     let (hank, data) = (fixture("minimal/hank.json"), fixture("minimal/data"));
-    let mut running = world.spawn(&[&hank, &data, "--headless", "--no-autostart", "-e", "exec", "-o", "out"]);
+    let mut running =
+        world.spawn(&[&hank, &data, "--headless", "--no-autostart", "-e", "exec", "-o", "out"]);
     let mut client = running.client();
     client.until("server.idle");
     client.send("codon.next", json!({}));
@@ -53,7 +57,8 @@ fn assert_minimal_ran(world: &World, server: &Server, events: &[Value]) {
 #[test]
 fn the_scripted_hank_needs_no_key_and_runs_once() {
     let world = World::new();
-    let (hank, data, script) = (fixture("minimal/hank.json"), fixture("minimal/data"), fixture("minimal/script"));
+    let (hank, data, script) =
+        (fixture("minimal/hank.json"), fixture("minimal/data"), fixture("minimal/script"));
     let arguments = [&*hank, &data, "--headless", "--script", &script, "-o", "out"];
     world.run(&arguments).exits(0).prints("scripted").reports("Codon summarize completed");
     assert!(world.read("out/summary.md").starts_with("# Greenhouse planning"));

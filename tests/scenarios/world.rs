@@ -87,7 +87,9 @@ pub fn of_type<'a>(events: &'a [Value], kind: &str) -> Vec<&'a Value> {
 /// Each event's type, with a transition as `T:<type>` or `T:<new status>`.
 pub fn outline(events: &[Value]) -> Vec<String> {
     let name = |event: &Value| match event["data"]["transitionType"].as_str() {
-        Some(kind) => format!("T:{}", event["data"]["transition"]["data"]["to"].as_str().unwrap_or(kind)),
+        Some(kind) => {
+            format!("T:{}", event["data"]["transition"]["data"]["to"].as_str().unwrap_or(kind))
+        }
         None => event["type"].as_str().unwrap().to_owned(),
     };
     events.iter().map(name).collect()
@@ -104,7 +106,9 @@ impl World {
             world.set(variable, root.join(name));
         }
         world.set("PATH", &*PROGRAMS).set("HANKWEAVE_RUNTIME_NO_ONLINE_MODEL_CHECKS", "1");
-        world.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1").set("AWS_EC2_METADATA_DISABLED", "true");
+        world
+            .set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
+            .set("AWS_EC2_METADATA_DISABLED", "true");
         world.point_models_at("http://127.0.0.1:0");
         world.write("data/notes.txt", "alpha\nbeta\n");
         world
@@ -122,7 +126,9 @@ impl World {
     }
 
     fn point_models_at(&mut self, url: &str) {
-        self.set("ANTHROPIC_BASE_URL", url).set("GOOGLE_GEMINI_BASE_URL", url).set("OPENAI_BASE_URL", format!("{url}/v1"));
+        self.set("ANTHROPIC_BASE_URL", url)
+            .set("GOOGLE_GEMINI_BASE_URL", url)
+            .set("OPENAI_BASE_URL", format!("{url}/v1"));
     }
 
     pub fn set(&mut self, variable: &str, value: impl Into<OsString>) -> &mut Self {
@@ -132,7 +138,8 @@ impl World {
 
     /// Lets Anthropic models run on the real Claude Code, which `.ci/run` installs.
     pub fn with_claude_code(mut self) -> Self {
-        let program = std::env::var_os("HANKWEAVE_TEST_CLAUDE").expect("HANKWEAVE_TEST_CLAUDE names Claude Code");
+        let program = std::env::var_os("HANKWEAVE_TEST_CLAUDE")
+            .expect("HANKWEAVE_TEST_CLAUDE names Claude Code");
         self.set("CLAUDE_PATH_TO_CLAUDE_EXECUTABLE", program);
         self
     }
@@ -169,9 +176,16 @@ impl World {
     }
 
     pub fn spawn(&self, arguments: &[&str]) -> Running {
-        let (stdout, stderr) = (NamedTempFile::new_in(&self.root).unwrap(), NamedTempFile::new_in(&self.root).unwrap());
+        let (stdout, stderr) = (
+            NamedTempFile::new_in(&self.root).unwrap(),
+            NamedTempFile::new_in(&self.root).unwrap(),
+        );
         let mut command = self.command(env!("CARGO_BIN_EXE_hankweave"));
-        command.args(arguments).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap()).process_group(0);
+        command
+            .args(arguments)
+            .stdout(stdout.reopen().unwrap())
+            .stderr(stderr.reopen().unwrap())
+            .process_group(0);
         Running { child: command.spawn().unwrap(), stdout, stderr }
     }
 
@@ -181,7 +195,9 @@ impl World {
 
     /// Starts `hank.json` headless in the execution `exec`, with outputs going to `out`.
     pub fn start(&self, flags: &[&str]) -> Running {
-        self.spawn(&[&["hank.json", "data", "--headless", "-e", "exec", "-o", "out"], flags].concat())
+        self.spawn(
+            &[&["hank.json", "data", "--headless", "-e", "exec", "-o", "out"], flags].concat(),
+        )
     }
 
     /// [`World::start`], to its end.
@@ -197,20 +213,40 @@ impl World {
     /// Every attempt of `exec` as `<codon id> <status>`, oldest first.
     pub fn attempts(&self) -> Vec<String> {
         let state = self.state();
-        let records = state["runs"].as_array().unwrap().iter().rev().flat_map(|run| run["codons"].as_array().unwrap());
-        records.map(|record| format!("{} {}", record["codonId"].as_str().unwrap(), record["status"].as_str().unwrap())).collect()
+        let records = state["runs"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .rev()
+            .flat_map(|run| run["codons"].as_array().unwrap());
+        records
+            .map(|record| {
+                format!(
+                    "{} {}",
+                    record["codonId"].as_str().unwrap(),
+                    record["status"].as_str().unwrap()
+                )
+            })
+            .collect()
     }
 
     /// The journal of `exec`, compressed or not.
     pub fn events(&self) -> Vec<Value> {
         let path = self.path("exec/.hankweave/events/events.jsonl");
-        let bytes = fs::read(&path).or_else(|_| zstd::decode_all(File::open(path.with_extension("jsonl.zst"))?));
-        String::from_utf8(bytes.unwrap()).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        let bytes = fs::read(&path)
+            .or_else(|_| zstd::decode_all(File::open(path.with_extension("jsonl.zst"))?));
+        String::from_utf8(bytes.unwrap())
+            .unwrap()
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 
     pub fn managed_executions(&self) -> Vec<PathBuf> {
-        let entries = fs::read_dir(self.root.join("home/.hankweave-executions")).into_iter().flatten();
-        let mut folders: Vec<_> = entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();
+        let entries =
+            fs::read_dir(self.root.join("home/.hankweave-executions")).into_iter().flatten();
+        let mut folders: Vec<_> =
+            entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();
         folders.sort();
         folders
     }
@@ -221,8 +257,14 @@ impl Running {
         wait_until("the server's address", || {
             let ended = self.child.try_wait().unwrap().is_some();
             let stdout = fs::read_to_string(&self.stdout).unwrap();
-            let port = stdout.split_once("WebSocket: ws://localhost:").and_then(|(_, rest)| rest.split_once('\n'));
-            assert!(port.is_some() || !ended, "no server started: {}", fs::read_to_string(&self.stderr).unwrap());
+            let port = stdout
+                .split_once("WebSocket: ws://localhost:")
+                .and_then(|(_, rest)| rest.split_once('\n'));
+            assert!(
+                port.is_some() || !ended,
+                "no server started: {}",
+                fs::read_to_string(&self.stderr).unwrap()
+            );
             port.map(|(port, _)| port.parse().unwrap())
         })
     }

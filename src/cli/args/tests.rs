@@ -94,10 +94,10 @@ fn modes_follow_the_flags() {
     assert_eq!(mode("--diet-journal d"), Mode::DietJournal("d".into()));
     assert_eq!(mode("--headless"), Mode::Run);
     for (target, expected) in [
-        ("last-success", Rollback::LastSuccess),
-        ("undo", Rollback::Undo),
-        ("a:b#1:rig-setup", Rollback::Codon("a:b#1".into(), CheckpointChoice::RigSetup)),
-        ("a:b", Rollback::Name("a:b".into())),
+        ("last-success", RollbackTarget::LastSuccess),
+        ("undo", RollbackTarget::Undo),
+        ("a:b#1:rig-setup", RollbackTarget::Codon("a:b#1".into(), CheckpointChoice::RigSetup)),
+        ("a:b", RollbackTarget::Name("a:b".into())),
     ] {
         assert_eq!(mode(&format!("-e d --rollback {target}")), Mode::Rollback(expected));
     }

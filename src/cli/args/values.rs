@@ -3,19 +3,9 @@
 use clap::ValueEnum;
 
 use crate::config::HarnessChoice;
-use crate::protocol::{CheckpointChoice, CodonId};
+use crate::protocol::RollbackTarget;
 
-#[derive(Debug, Clone, PartialEq)]
-pub enum Rollback {
-    LastSuccess,
-    /// To the state that the last rollback left behind.
-    Undo,
-    Codon(CodonId, CheckpointChoice),
-    /// A codon's id or the start of a checkpoint's; only the execution's history can tell which.
-    Name(String),
-}
-
-impl From<&str> for Rollback {
+impl From<&str> for RollbackTarget {
     fn from(target: &str) -> Self {
         let with_type = target.rsplit_once(':').and_then(|(codon, kind)| {
             Some(Self::Codon(codon.into(), serde_json::from_value(kind.into()).ok()?))

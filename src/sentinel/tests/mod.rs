@@ -13,7 +13,8 @@ use tempfile::TempDir;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::{Context, NotLoaded, Report, Sentinels};
+use super::set::NotLoaded;
+use super::{Context, Report, Sentinels};
 use crate::config::SentinelSettings;
 use crate::plan::Sentinel;
 use crate::plan::sentinel::sample::compiled;

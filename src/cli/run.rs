@@ -1,0 +1,283 @@
+//! Wires a run together. Everything that can be refused is tried before an execution is made.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, ensure};
+use tokio::sync::mpsc;
+
+use super::ask::User;
+use super::{Invocation, VERSION, outcome, print, report, server_log};
+use crate::checkpoint::Checkpoints;
+use crate::engine::{self, Engine, Exit};
+use crate::harness::{Builtin, Claude, Replay};
+use crate::plan::{Access, Loaded};
+use crate::process::Supervisor;
+use crate::protocol::{CodonId, EventBody, RollbackTarget, RunId, Time};
+use crate::proxy::Proxy;
+use crate::runtime::{self, Ended, Harnesses, Host, Records, Reroute, Runtime, Signals, Site};
+use crate::server::{self, Listener};
+use crate::store::{self, Data, Execution, Layout};
+
+type ReplayLogs = HashMap<CodonId, Vec<PathBuf>>;
+
+/// With `rollback`, rolls back to that and runs nothing.
+pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow::Result<ExitCode> {
+    let args = &invocation.args;
+    let data = invocation.data()?;
+    let access = if rollback.is_some() { Access::Offline } else { invocation.access() };
+    let loaded = invocation.load(&invocation.hank(&data)?, access)?;
+    invocation.check_script(&loaded)?;
+    let replayed = args.replay.as_deref().map(|directory| invocation.absolute(directory));
+    let replay_logs = replayed.as_deref().map(replay_logs).transpose()?;
+    let listener = listen(&loaded)?;
+
+    let mut execution = match (&replayed, invocation.execution_directory()) {
+        (Some(original), _) => {
+            let temporary = invocation.env.get("TMPDIR").unwrap_or("/tmp");
+            let copy = Execution::replay_of(original, &data, Path::new(temporary))?;
+            print::out(format!(
+                "[REPLAY] Copied execution dir to {}",
+                copy.layout().root().display()
+            ));
+            copy
+        }
+        (None, Some(directory)) if rollback.is_some() => Execution::existing(&directory)?,
+        (None, _) => {
+            let wanted = invocation.wanted(data.clone(), &loaded.hank_path, Some(&loaded))?;
+            Execution::open(&wanted, &mut User::new(args.headless, &invocation.env))?
+        }
+    };
+    if rollback.is_none() {
+        introduce(invocation, &loaded, &execution, &data);
+    }
+
+    let tokio =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let start = Start { invocation, loaded: &loaded, listener, replay_logs, rollback };
+    let ended = tokio.block_on(start.run(&mut execution));
+    // A step that would not stop must not keep the process alive.
+    tokio.shutdown_background();
+    let ended = ended?;
+
+    let (layout, settings) = (execution.layout(), &loaded.settings);
+    let was_orderly = ended.summary.run_is_closed && replayed.is_none();
+    if was_orderly
+        && settings.diet_on_finalize
+        && let Err(error) = store::diet(layout, settings.journal_diet_threshold_bytes.try_into()?)
+    {
+        print::err(format!("The journal was left uncompressed: {error:#}"));
+    }
+    if ended.exit == Exit::NothingToDo {
+        print::out(engine::nothing_to_do(layout.root()));
+    }
+    let kept = replayed.is_none().then(|| layout.root());
+    print::err(outcome::summary(&ended, kept, settings.output_directory.as_deref()));
+    Ok(outcome::exit_code(&ended.exit))
+}
+
+fn listen(loaded: &Loaded) -> anyhow::Result<Listener> {
+    let settings = &loaded.settings;
+    Listener::bind(server::Options {
+        port: settings.port.unwrap_or(0),
+        host: settings.host.map(|host| host.to_string()),
+        token: settings.token.clone(),
+        allowed_origins: settings.allowed_origins.clone(),
+    })
+}
+
+fn replay_logs(directory: &Path) -> anyhow::Result<ReplayLogs> {
+    let layout = Layout::new(directory);
+    ensure!(layout.private().is_dir(), "Not an execution directory: {}", directory.display());
+    let mut logs = runtime::read_history(&layout)?.logs_to_replay();
+    ensure!(
+        !logs.is_empty(),
+        "No valid codon log files found in replay directory {}",
+        directory.display()
+    );
+    for log in logs.values_mut().flatten() {
+        *log = directory.join(&log);
+        ensure!(
+            log.is_file(),
+            "Replay mode requires all codon logs to be present, and {} is not",
+            log.display()
+        );
+    }
+    Ok(logs)
+}
+
+fn introduce(invocation: &Invocation, loaded: &Loaded, execution: &Execution, data: &Data) {
+    let root = execution.layout().root();
+    let under_home = invocation.env.get("HOME").and_then(|home| root.strip_prefix(home).ok());
+    let shown = under_home.map_or_else(|| root.to_owned(), |rest| Path::new("~").join(rest));
+    let source = data.path().file_name().unwrap_or(data.path().as_os_str());
+    print::out(format!(
+        "{}: {}\n  Source → {}\n  Exec   → {}\n",
+        if execution.is_new() { "New execution" } else { "Resuming" },
+        execution.name(),
+        source.display(),
+        shown.display(),
+    ));
+    print::out(report::startup(loaded, print::width()));
+    if let Some(script) = &invocation.args.script {
+        print::out(format!(
+            "\n!  The model is scripted: its replies come from {}. Tools run for real, costs are pretended, and sentinels are off.",
+            script.display()
+        ));
+    }
+    let is_in_use =
+        |directory: &&Path| directory.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+    if let Some(directory) = loaded.settings.output_directory.as_deref().filter(is_in_use) {
+        let fate = if invocation.args.overwrite_output {
+            "overwritten"
+        } else {
+            "kept, and new copies renamed"
+        };
+        print::out(format!(
+            "\n!  Output directory '{}' is not empty. Files of the same name are {fate}.",
+            directory.display()
+        ));
+    }
+}
+
+struct Start<'a> {
+    invocation: &'a Invocation,
+    loaded: &'a Loaded,
+    listener: Listener,
+    replay_logs: Option<ReplayLogs>,
+    rollback: Option<RollbackTarget>,
+}
+
+impl Start<'_> {
+    async fn run(self, execution: &mut Execution) -> anyhow::Result<Ended> {
+        let Self { invocation: Invocation { args, .. }, loaded, listener, replay_logs, rollback } =
+            self;
+        let (layout, settings, port) =
+            (execution.layout().clone(), &loaded.settings, listener.port());
+        let signals = Signals::catch()?;
+        let tag = layout.root().canonicalize()?.to_string_lossy().into_owned();
+        let leftovers = if execution.is_new() { 0 } else { Supervisor::end_leftovers(&tag).await };
+        if leftovers > 0 {
+            print::err(format!("Ended {leftovers} process(es) that the last run left behind."));
+        }
+        server_log::start(&layout).context("Cannot open server.log")?;
+        tracing::info!("Hankweave {VERSION} runs {} on port {port}", loaded.hank_path.display());
+        let (mut records, history) = Records::open(&layout)?;
+        let checkpoints = Checkpoints::open(&layout)
+            .context("Recovery stopped: cannot open the checkpoint store")?;
+
+        let is_live = args.script.is_none() && replay_logs.is_none() && rollback.is_none();
+        let proxy = if is_live && !settings.without_proxy {
+            let upstream =
+                self.invocation.catalog()?.resolve("haiku")?.model.provider.base_url.clone();
+            Some((Proxy::start(port.wrapping_add(1), &upstream, &loaded.env).await?, upstream))
+        } else {
+            None
+        };
+        if is_live && !settings.no_online_model_checks {
+            tokio::spawn(crate::catalog::refresh(loaded.env.clone()));
+        }
+
+        let options = engine::Options {
+            execution: layout.root().to_owned(),
+            pid: std::process::id(),
+            seed: fastrand::u64(..),
+            autostart: settings.autostart,
+            headless: args.headless,
+            replay: replay_logs.is_some(),
+            sentinels: is_live,
+            has_output_directory: settings.output_directory.is_some(),
+            rollback,
+        };
+        let supervisor = Supervisor::new(&tag);
+        let harnesses = match (replay_logs, &args.script) {
+            (Some(logs), _) => Harnesses::Replay(Replay::new(logs, &loaded.env)),
+            (None, Some(folder)) => Harnesses::Scripted(Builtin::scripted(
+                supervisor.clone(),
+                self.invocation.absolute(folder),
+            )),
+            (None, None) => Harnesses::Live {
+                builtin: Builtin::live(supervisor.clone()),
+                claude: loaded
+                    .claude_program
+                    .as_ref()
+                    .map(|program| Claude::new(program, supervisor.clone())),
+                proxy: proxy.as_ref().map(|(proxy, upstream)| Reroute {
+                    from: upstream.clone(),
+                    to: format!("http://127.0.0.1:{}", proxy.port()),
+                }),
+            },
+        };
+        let ready = EventBody::ServerReady {
+            server_version: VERSION.into(),
+            execution_path: layout.root().to_owned(),
+            agent_root_path: layout.workspace(),
+            data_path: layout.data_link(),
+            port,
+            proxy_port: proxy.as_ref().map(|(proxy, _)| proxy.port()),
+            output_directory: settings.output_directory.clone(),
+        };
+        let (inbox, clients) = mpsc::channel(256);
+        let server = listener.serve(ready, records.journal.history()?, inbox);
+        let address = options.rollback.is_none().then(|| address(loaded, port, args.headless));
+        let runtime = Runtime {
+            engine: Engine::new(Arc::new(loaded.plan.clone()), history, options, Time::now()),
+            site: Site {
+                layout,
+                hank_dir: loaded.plan.hank_dir.clone(),
+                settings: settings.clone(),
+                overwrite_output: args.overwrite_output,
+                supervisor,
+                harnesses,
+                checkpoints: Mutex::new(checkpoints),
+            },
+            records,
+            server,
+            clients,
+            signals,
+        };
+        Ok(runtime.run(&mut Console { execution, port, address }).await)
+    }
+}
+
+fn address(loaded: &Loaded, port: u16, headless: bool) -> String {
+    let rule = "═".repeat(50);
+    let mode = if headless { "Running in headless mode" } else { "Running with plain output" };
+    let waiting = if loaded.settings.autostart {
+        ""
+    } else {
+        "\nAutostart disabled, waiting for WebSocket commands..."
+    };
+    let reach = loaded
+        .settings
+        .host
+        .map_or_else(|| "this machine only".to_owned(), |host| format!("and on {host}"));
+    format!(
+        "\n{rule}\n  Hankweave Server Started\n  WebSocket: ws://localhost:{port}\n{rule}\n\n\
+         {mode} on port {port}{waiting}\n➜ Listening on: http://localhost:{port}/ ({reach})"
+    )
+}
+
+struct Console<'a> {
+    execution: &'a mut Execution,
+    port: u16,
+    /// Printed once the first run is open, so that whoever reads it finds the lock file and a history.
+    address: Option<String>,
+}
+
+impl Host for Console<'_> {
+    fn tell(&mut self, line: &str) {
+        print::err(print::one_line(line));
+    }
+
+    fn run_started(&mut self, run: &RunId) {
+        if let Err(error) = self.execution.set_port(self.port, run) {
+            print::err(format!(
+                "Clients will not find the port in the execution directory: {error:#}"
+            ));
+        }
+        self.address.take().into_iter().for_each(print::out);
+    }
+}

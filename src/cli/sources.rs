@@ -1,0 +1,75 @@
+//! Which hank and which data a command means.
+
+use std::io::{IsTerminal, Read, stdin};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+
+use super::{Invocation, Mode, print};
+use crate::store::{Data, Meta, TextOrigin};
+
+impl Invocation {
+    pub(super) fn data(&self) -> anyhow::Result<Data> {
+        match (&self.args.input, &self.args.data) {
+            (Some(text), _) => self.text_data(TextOrigin::Input, "inline text", text.as_bytes()),
+            (None, Some(path)) if path == Path::new("-") => {
+                ensure!(!stdin().is_terminal(), "No input provided on stdin.");
+                self.text_data(TextOrigin::Stdin, "stdin", stdin().lock())
+            }
+            (None, Some(path)) => Ok(Data::at(self.absolute(path))),
+            (None, None) => {
+                let directory = self.args.replay.as_ref().or(self.args.execution.as_ref());
+                let recorded = self.recorded(directory)?.and_then(|meta| meta.data_path);
+                if let Some(path) = &recorded {
+                    print::out(format!(
+                        "> Using data source from execution metadata: {}",
+                        path.display()
+                    ));
+                }
+                Ok(Data::at(recorded.unwrap_or_else(|| self.cwd.clone())))
+            }
+        }
+    }
+
+    pub(super) fn hank(&self, data: &Data) -> anyhow::Result<PathBuf> {
+        let found = |path: PathBuf, how: &str| {
+            print::out(format!("> {how}: {}", path.display()));
+            Ok(path)
+        };
+        if let Some(named) = self.args.hank.as_deref().map(|path| self.absolute(path)) {
+            return if named.is_dir() {
+                found(named.join("hank.json"), "Using hank.json from directory")
+            } else {
+                Ok(named)
+            };
+        }
+        let recorded =
+            |directory| anyhow::Ok(self.recorded(directory)?.and_then(|meta| meta.hank_path));
+        let here = self.cwd.join("hank.json");
+        let among_data = data.path().join("hank.json");
+        let is_rollback = matches!(self.args.mode(&self.cwd), Mode::Rollback(_));
+        if among_data != here && among_data.is_file() && !is_rollback {
+            return found(among_data, "Found hank.json in data directory");
+        }
+        let resumed = self.args.execution.as_ref().filter(|_| is_rollback || !here.exists());
+        match recorded(self.args.replay.as_ref().or(resumed))?.filter(|path| path.is_file()) {
+            Some(path) => found(path, "Using hank from execution metadata"),
+            None => Ok(here),
+        }
+    }
+
+    fn recorded(&self, execution: Option<&PathBuf>) -> anyhow::Result<Option<Meta>> {
+        execution.map_or(Ok(None), |directory| Meta::read(&self.absolute(directory)))
+    }
+
+    fn text_data(&self, origin: TextOrigin, label: &str, text: impl Read) -> anyhow::Result<Data> {
+        let home = self
+            .env
+            .get("HOME")
+            .context("HOME is not set, so there is nowhere to keep the input")?;
+        let data = Data::from_text(origin, text, Path::new(home))?;
+        let characters = String::from_utf8_lossy(data.text().unwrap_or_default()).chars().count();
+        print::out(format!("> Using {label} input ({characters} chars)"));
+        Ok(data)
+    }
+}
