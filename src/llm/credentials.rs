@@ -1,9 +1,12 @@
 //! The headers that every request to a provider carries.
 
+use std::sync::Arc;
+
 use reqwest::header::{
     AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT,
 };
 
+use super::aws::Signer;
 use super::http::unusable;
 use super::{Fault, FaultKind};
 use crate::catalog::{Api, Provider};
@@ -11,13 +14,15 @@ use crate::process::Environment;
 
 #[derive(Clone)]
 pub struct Credentials {
-    pub headers: HeaderMap,
+    headers: HeaderMap,
     secrets: Vec<String>,
+    /// For Bedrock with no bearer token.
+    signer: Option<Arc<Signer>>,
 }
 
 impl Credentials {
     pub fn new(provider: &Provider, env: &Environment) -> Result<Self, Fault> {
-        let mut this = Self { headers: HeaderMap::new(), secrets: Vec::new() };
+        let mut this = Self { headers: HeaderMap::new(), secrets: Vec::new(), signer: None };
         let agent = concat!("hankweave/", env!("CARGO_PKG_VERSION"));
         this.headers.insert(USER_AGENT, HeaderValue::from_static(agent));
         this.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -35,7 +40,7 @@ impl Credentials {
                 Api::OpenaiChat | Api::OpenaiResponses | Api::Bedrock => AUTHORIZATION,
             };
             this.add_key(header, variable, env)?;
-            if this.secrets.is_empty() {
+            if this.secrets.is_empty() && provider.api != Api::Bedrock {
                 let text = match provider.id.as_str() {
                     "anthropic" => format!("No authentication found (set {variable})"),
                     id => format!("Missing API key for provider '{id}'. Set {variable}."),
@@ -59,7 +64,18 @@ impl Credentials {
                 None => this.headers.remove(header),
             };
         }
+        if provider.api == Api::Bedrock && !this.headers.contains_key(AUTHORIZATION) {
+            this.signer = Some(Arc::new(Signer::new(provider, env)?));
+        }
         Ok(this)
+    }
+
+    pub async fn add_to(&self, request: &mut reqwest::Request) -> Result<(), Fault> {
+        *request.headers_mut() = self.headers.clone();
+        match &self.signer {
+            Some(signer) => signer.sign(request).await,
+            None => Ok(()),
+        }
     }
 
     fn add_key(&mut self, header: HeaderName, name: &str, env: &Environment) -> Result<(), Fault> {

@@ -16,6 +16,8 @@ pub struct Draft {
     /// The provider's latest running total.
     pub tokens: Option<Tokens>,
     pub progress: Progress,
+    /// A failure that is held back until the usage after it has been read.
+    pub pending_fault: Option<Fault>,
 }
 
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]

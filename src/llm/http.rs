@@ -1,7 +1,7 @@
 //! HTTP clients that follow the proxy and CA variables of an [`Environment`].
 
 use std::error::Error;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use reqwest::{Certificate, NoProxy, Proxy, Url, redirect};
 
@@ -33,10 +33,12 @@ pub fn http_client(url: &Url, env: &Environment) -> Result<reqwest::Client, Faul
 }
 
 /// The variable that names the proxy for `url`, and its value. A proxy on another machine cannot
-/// reach this one's loopback, so that is always reached directly.
+/// reach this one's loopback or link, where a cloud serves credentials, so those are never proxied.
 fn proxy_variable<'a>(url: &Url, env: &'a Environment) -> Option<(&'static str, &'a str)> {
     let host = url.host_str()?.trim_matches(['[', ']']);
-    let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    let is_local = host == "localhost"
+        || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        || host.parse().is_ok_and(|ip: Ipv4Addr| ip.is_link_local());
     // `NoProxy` applies a `*` to names but not to addresses.
     if is_local || no_proxy(env).trim() == "*" {
         return None;
@@ -59,7 +61,8 @@ fn private_authorities(env: &Environment) -> Result<Vec<Certificate>, Fault> {
         let pem = std::fs::read(path).map_err(|error| {
             unusable(format!("Cannot read {path}, which {name} names: {error}"))
         })?;
-        let found = Certificate::from_pem_bundle(&pem).unwrap_or_default();
+        let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
+        let found = Certificate::from_pem_bundle(pem).unwrap_or_default();
         if found.is_empty() {
             return Err(unusable(format!("{path}, which {name} names, is not a PEM certificate")));
         }

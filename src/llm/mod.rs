@@ -1,6 +1,8 @@
 //! A neutral transcript, and one adapter per model API.
 
 mod api;
+#[cfg_attr(not(feature = "aws"), path = "aws_absent.rs")]
+mod aws;
 mod classify;
 mod client;
 mod credentials;

@@ -82,7 +82,9 @@ impl Adapter for Messages {
             }
             StreamEvent::MessageDelta { delta, usage } => {
                 count(usage, draft);
-                draft.stop = delta.stop_reason.as_deref().map(stop_reason).transpose()?;
+                if let Some(reason) = delta.stop_reason {
+                    stop(&reason, draft);
+                }
             }
             StreamEvent::MessageStop => draft.progress = Progress::Ended,
             StreamEvent::Error => return Err(rejection::of_json(&event.parse()?, None, None)),
@@ -146,16 +148,18 @@ fn open(index: u64, start: BlockStart, draft: &mut Draft) -> Result<(), Fault> {
 }
 
 /// Bedrock uses the same words.
-pub(super) fn stop_reason(reason: &str) -> Result<StopReason, Fault> {
-    let fault = |kind| Err(Fault::new(kind, format!("The reply stopped with {reason}")));
+pub(super) fn stop(reason: &str, draft: &mut Draft) {
+    let fault = |kind| Some(Fault::new(kind, format!("The reply stopped with {reason}")));
     match reason {
-        "max_tokens" => Ok(StopReason::MaxTokens),
-        "refusal" | "guardrail_intervened" | "content_filtered" => Ok(StopReason::Refusal),
-        "model_context_window_exceeded" => fault(FaultKind::ContextFull),
-        "schema_enforcement_failed" | "malformed_model_output" | "malformed_tool_use" => {
-            fault(FaultKind::Unusable)
+        "max_tokens" => draft.stop = Some(StopReason::MaxTokens),
+        "refusal" | "guardrail_intervened" | "content_filtered" => {
+            draft.stop = Some(StopReason::Refusal);
         }
-        _ => Ok(StopReason::EndTurn),
+        "model_context_window_exceeded" => draft.pending_fault = fault(FaultKind::ContextFull),
+        "schema_enforcement_failed" | "malformed_model_output" | "malformed_tool_use" => {
+            draft.pending_fault = fault(FaultKind::Unusable);
+        }
+        _ => {}
     }
 }
 

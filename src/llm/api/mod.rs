@@ -1,6 +1,7 @@
 //! One adapter per wire format. An adapter does no I/O: it writes a body and reads events.
 
 mod anthropic;
+mod bedrock;
 mod chat;
 mod claude;
 mod gemini;
@@ -15,7 +16,7 @@ use tokio_util::bytes::Bytes;
 use super::draft::Draft;
 use super::events::{Event, Events, server_sent};
 use super::prompt::Prompt;
-use super::{Fault, FaultKind, Part};
+use super::{Fault, Part};
 use crate::catalog::{Api, Model};
 
 pub trait Adapter: Sync {
@@ -33,13 +34,13 @@ pub trait Adapter: Sync {
     fn read(&self, event: &Event, draft: &mut Draft) -> Result<(), Fault>;
 }
 
-pub fn adapter(api: Api) -> Result<&'static dyn Adapter, Fault> {
+pub fn adapter(api: Api) -> &'static dyn Adapter {
     match api {
-        Api::Anthropic => Ok(&anthropic::Messages),
-        Api::OpenaiChat => Ok(&chat::ChatCompletions),
-        Api::OpenaiResponses => Ok(&responses::Responses),
-        Api::Gemini => Ok(&gemini::Gemini),
-        _ => Err(Fault::new(FaultKind::Setup, format!("The {api:?} API is not built yet"))),
+        Api::Anthropic => &anthropic::Messages,
+        Api::OpenaiChat => &chat::ChatCompletions,
+        Api::OpenaiResponses => &responses::Responses,
+        Api::Gemini => &gemini::Gemini,
+        Api::Bedrock => &bedrock::Converse,
     }
 }
 

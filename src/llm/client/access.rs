@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use reqwest::StatusCode;
+use reqwest::{Method, StatusCode};
 
 use super::Client;
 use crate::catalog::Api;
-use crate::llm::http::causes;
 use crate::llm::{Fault, FaultKind, rejection};
 
 const BODY_WAIT: Duration = Duration::from_secs(1);
@@ -24,12 +23,7 @@ impl Client {
         };
         let mut url = self.base_url.clone();
         url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
-        let sent = self.http.get(url).headers(self.credentials.headers.clone()).send().await;
-        let response = sent.map_err(|error| {
-            let server = self.base_url.origin().ascii_serialization();
-            let text = format!("Unable to connect to {server}: {}", causes(&error));
-            Fault::new(FaultKind::Transport, text)
-        })?;
+        let response = self.send(reqwest::Request::new(Method::GET, url)).await?;
         // Gemini answers a bad key with 400.
         if !matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::BAD_REQUEST) {
             return Ok(());

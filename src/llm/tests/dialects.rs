@@ -237,3 +237,37 @@ async fn a_call_that_gemini_withholds_is_a_fault_that_was_paid_for() {
     assert_eq!((usage(answer.tokens()), answer.tokens().total()), (server.ledger(), 120));
     assert_eq!(failed(answer).kind, FaultKind::Unusable);
 }
+
+#[tokio::test]
+async fn a_reply_that_ends_in_a_failure_is_still_read_to_its_usage() {
+    let aborted = json!({"choices": [{"finish_reason": "abort"}]});
+    let stream = events(&[aborted, json!({"usage": {"prompt_tokens": 70}})]);
+    let (_server, client) = serve(Api::OpenaiChat, [stream]);
+    let answer = hello(&client).await;
+    assert_eq!(answer.tokens().input_tokens, 70);
+    assert_eq!(failed(answer).text, "The reply stopped with abort");
+}
+
+#[tokio::test]
+async fn bedrock_sends_claudes_options_to_claude_alone() {
+    let request = Request { system: "s", conversation: Some("c"), ..thinking() };
+    let claude = body(Api::Bedrock, |_| (), request).await;
+    assert_eq!(claude["additionalModelRequestFields"]["thinking"]["budget_tokens"], 8192);
+    let cache_point = json!({"cachePoint": {"type": "default"}});
+    assert_eq!([&claude["system"][1], &claude["messages"][0]["content"][1]], [&cache_point; 2]);
+
+    let other = body(Api::Bedrock, named("amazon.nova-pro-v1:0", None), request).await;
+    assert_eq!(other.get("additionalModelRequestFields"), None);
+    assert!(!other.to_string().contains("cachePoint"));
+}
+
+#[tokio::test]
+async fn earlier_calls_are_accepted_in_a_request_that_offers_no_tool() {
+    let call = Block::ToolCall(ToolCall::new("a", "Read", Arguments::parse("{}")));
+    let messages =
+        &[Message::user("go"), Message::Assistant { model: "".into(), content: vec![call] }];
+    for &api in APIS {
+        let sent = body(api, |_| (), Request { messages, ..Request::default() }).await;
+        assert_eq!(sent.get("toolConfig").is_some(), api == Api::Bedrock);
+    }
+}

@@ -1,8 +1,12 @@
 //! The client against the scripted server, over real HTTP.
 
+#[cfg(feature = "aws")]
+mod aws;
 mod contract;
 mod dialects;
 mod failures;
+#[cfg(feature = "live-tests")]
+mod live;
 mod mending;
 mod network;
 
@@ -18,7 +22,8 @@ use crate::process::Environment;
 use crate::protocol::Tokens;
 use crate::provider::{self, Item, Seen, Server, Usage, error, raw, reply};
 
-const APIS: &[Api] = &[Api::Anthropic, Api::OpenaiChat, Api::OpenaiResponses, Api::Gemini];
+const APIS: &[Api] =
+    &[Api::Anthropic, Api::OpenaiChat, Api::OpenaiResponses, Api::Gemini, Api::Bedrock];
 const KEY: &str = "made-up-key-123";
 
 /// Long enough never to trip on a loaded machine.

@@ -84,3 +84,67 @@ fn a_setting_that_cannot_be_used_is_named() {
     // Plain HTTP reads no certificates.
     assert!(Client::new(Arc::new(at("http://127.0.0.1:0")), &env(&bad_ca)).is_ok());
 }
+
+/// A proxy that tunnels every `CONNECT` to `server`, behind a certificate for `provider.test`.
+/// Returns its URL and the PEM of the CA.
+async fn tls_tunnel(server: &Server) -> (String, String) {
+    use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio_rustls::rustls::{ServerConfig, crypto};
+
+    let mut authority = CertificateParams::default();
+    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(DnType::CommonName, "Test CA");
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+    let key = KeyPair::generate().unwrap();
+    let mut leaf = CertificateParams::new(["provider.test".into()]).unwrap();
+    // macOS refuses a certificate that lasts long or does not name its purpose.
+    let now = std::time::SystemTime::now();
+    (leaf.not_before, leaf.not_after) = (now.into(), (now + Duration::from_hours(1)).into());
+    leaf.extended_key_usages.push(rcgen::ExtendedKeyUsagePurpose::ServerAuth);
+    let chain = vec![leaf.signed_by(&key, &authority).unwrap().into()];
+    let config = ServerConfig::builder_with_provider(crypto::aws_lc_rs::default_provider().into());
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let config = config.with_single_cert(chain, key.serialize_der().try_into().unwrap()).unwrap();
+    let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config));
+
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (url, port) = (format!("http://{}", listener.local_addr().unwrap()), server.port());
+    tokio::spawn(async move {
+        while let Ok((mut socket, _)) = listener.accept().await {
+            let acceptor = acceptor.clone();
+            tokio::spawn(async move {
+                let mut head = Vec::new();
+                while !head.ends_with(b"\r\n\r\n") {
+                    head.push(socket.read_u8().await?);
+                }
+                assert!(head.starts_with(b"CONNECT provider.test:443 "));
+                socket.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
+                let mut inner = tokio::net::TcpStream::connect(("127.0.0.1", port)).await?;
+                tokio::io::copy_bidirectional(&mut acceptor.accept(socket).await?, &mut inner).await
+            });
+        }
+    });
+    (url, authority.pem())
+}
+
+#[tokio::test]
+async fn https_goes_through_the_proxy_and_trusts_only_the_named_ca() {
+    let server = Server::start([reply().text("over TLS").forever()]);
+    let ((proxy, right_ca), (_, wrong_ca)) = (tls_tunnel(&server).await, tls_tunnel(&server).await);
+    let ask_trusting = async |variable: &str, pem: &str| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, format!("\u{feff}{}", pem.replace('\n', "\r\n"))).unwrap();
+        let mut model = model(Api::Anthropic, &server);
+        model.provider.base_url = "https://provider.test".into();
+        let ca = (variable, file.path().to_str().unwrap());
+        let env = env(&[("KEY", KEY), ("HTTPS_PROXY", &proxy), ca]);
+        hello(&Client::new(Arc::new(model), &env).unwrap()).await
+    };
+    for variable in ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"] {
+        assert_eq!(replied(ask_trusting(variable, &right_ca).await).text(), "over TLS");
+    }
+    let fault = failed(ask_trusting("SSL_CERT_FILE", &wrong_ca).await);
+    assert!(fault.text.contains("invalid peer certificate"), "{fault}");
+    assert_eq!(server.requests().len(), 2);
+}

@@ -31,15 +31,15 @@ pub fn read(event: &Event, draft: &mut Draft) -> Result<(), Fault> {
         add(delta, draft)?;
     }
     if let Some(reason) = choice.finish_reason.filter(|reason| !reason.is_empty()) {
-        let fault = |kind| Err(Fault::new(kind, format!("The reply stopped with {reason}")));
+        let fault = |kind| Some(Fault::new(kind, format!("The reply stopped with {reason}")));
         match reason.as_str() {
             "length" => draft.stop = Some(StopReason::MaxTokens),
             "content_filter" | "sensitive" => draft.stop = Some(StopReason::Refusal),
             "model_length" | "model_context_window_exceeded" => {
-                return fault(FaultKind::ContextFull);
+                draft.pending_fault = fault(FaultKind::ContextFull);
             }
             "error" | "abort" | "network_error" | "insufficient_system_resource" => {
-                return fault(FaultKind::Server);
+                draft.pending_fault = fault(FaultKind::Server);
             }
             _ => {}
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Response, Url};
+use reqwest::{Method, Response, Url};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -52,7 +52,7 @@ impl Client {
             unusable(format!("The base URL of provider '{id}' is not an http:// or https:// URL"))
         })?;
         Ok(Self {
-            adapter: api::adapter(provider.api)?,
+            adapter: api::adapter(provider.api),
             credentials: Credentials::new(provider, env)?,
             http: http_client(&base_url, env)?,
             base_url,
@@ -73,11 +73,14 @@ impl Client {
     ) -> Answer {
         let mut draft = Draft::default();
         let ending = cancel.run_until_cancelled(self.fill(&mut draft, request, idle)).await;
+        let tokens = draft.tokens.unwrap_or_default();
+        if let Some(fault) = draft.pending_fault {
+            return Answer::Failed { fault, tokens };
+        }
         // A whole reply is paid for, whatever became of the connection after it.
         if draft.progress >= Progress::Whole {
             return Answer::Reply(draft.finish(self.model.full_id(), request));
         }
-        let tokens = draft.tokens.unwrap_or_default();
         let fault = match ending {
             None => return Answer::Cancelled { tokens },
             Some(Err(fault)) => Fault { text: self.credentials.mask(fault.text), ..fault },
@@ -118,17 +121,22 @@ impl Client {
         self.adapter.route(&self.model, &mut url);
         let turns = repair(request.messages, &self.model, &self.refused_seals());
         let body = self.adapter.body(&Prompt::new(&self.model, request, turns)).to_string();
-        let post = self.http.post(url).headers(self.credentials.headers.clone()).body(body);
-        let response = timeout(idle, post.send()).await.map_err(|_| silent(idle))?;
-        let response = response.map_err(|error| {
-            let server = self.base_url.origin().ascii_serialization();
-            let text = format!("Unable to connect to {server}: {}", causes(&error));
-            Fault::new(FaultKind::Transport, text)
-        })?;
+        let mut post = reqwest::Request::new(Method::POST, url);
+        *post.body_mut() = Some(body.into());
+        let response = timeout(idle, self.send(post)).await.map_err(|_| silent(idle))??;
         match is_stream(&response) {
             true => Ok(response),
             false => Err(rejection::of_response(response, idle).await),
         }
+    }
+
+    async fn send(&self, mut request: reqwest::Request) -> Result<Response, Fault> {
+        self.credentials.add_to(&mut request).await?;
+        self.http.execute(request).await.map_err(|error| {
+            let server = self.base_url.origin().ascii_serialization();
+            let text = format!("Unable to connect to {server}: {}", causes(&error));
+            Fault::new(FaultKind::Transport, text)
+        })
     }
 
     /// Sealed reasoning may be tied to the account, the system prompt and the messages before it, so
