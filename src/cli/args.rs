@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use clap::error::ContextKind;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
+use crate::engine::Rerun;
 use crate::protocol::RollbackTarget;
 
 use crate::config::{Flags, HarnessChoice};
@@ -86,6 +87,15 @@ pub struct Args {
     /// With -n -f, keep the agents' workspace
     #[arg(long, help_heading = EXECUTION)]
     pub no_wipe: bool,
+    /// Run an interrupted codon from its start, not from where it stopped
+    #[arg(long)]
+    pub restart_codon: bool,
+    /// Roll back to before the first edited codon, and run on
+    #[arg(long, conflicts_with = "from")]
+    rerun_changed: bool,
+    /// Roll back to before this codon or loop, and run on
+    #[arg(long, value_name = "CODON")]
+    from: Option<String>,
     /// Copy the data instead of linking to it
     #[arg(long, help_heading = EXECUTION)]
     pub copy: bool,
@@ -245,6 +255,10 @@ impl Args {
         } else {
             Mode::Welcome
         }
+    }
+
+    pub fn rerun(&self) -> Option<Rerun> {
+        self.from.clone().map(Rerun::From).or(self.rerun_changed.then_some(Rerun::Changed))
     }
 
     pub fn flags(&self) -> Flags {

@@ -175,7 +175,8 @@ impl Invocation {
                 start_new: args.start_new,
                 force: args.force,
                 no_wipe: args.no_wipe,
-                yes: args.yes,
+                // Both ask for an edited hank to run.
+                yes: args.yes || args.rerun().is_some(),
                 ignore_data_mismatch: args.ignore_data_mismatch,
                 copy: args.copy,
             },

@@ -11,12 +11,16 @@ use crate::store::shell_word;
 /// A long run lists only the codons that did not simply complete, and only this many.
 const MOST_ROWS: usize = 20;
 
+/// `EX_TEMPFAIL`: the same command can succeed later.
+const PAUSED: u8 = 75;
+
 pub fn exit_code(exit: &Exit) -> ExitCode {
     match exit {
         Exit::Completed | Exit::NothingToDo | Exit::RolledBack | Exit::StoppedByClient => {
             ExitCode::SUCCESS
         }
         Exit::Failed(_) => ExitCode::FAILURE,
+        Exit::Paused(_) => ExitCode::from(PAUSED),
         Exit::Interrupted { signal } => ExitCode::from(128 + signal),
     }
 }
@@ -38,6 +42,7 @@ pub fn summary(ended: &Ended, execution: Option<&Path>, output: Option<&Path>) -
         Exit::RolledBack => "Rollback done. `--rollback undo` reverses it.".to_owned(),
         Exit::StoppedByClient => "Run stopped by a client.".to_owned(),
         Exit::Interrupted { .. } => "Run interrupted.".to_owned(),
+        Exit::Paused(cause) => cause.clone(),
         Exit::Failed(cause) => format!("Error: {cause}"),
     };
 
@@ -78,7 +83,7 @@ pub fn summary(ended: &Ended, execution: Option<&Path>, output: Option<&Path>) -
         let is_unfinished =
             matches!(ended.exit, Exit::Failed(_) | Exit::Interrupted { .. }) || has_work_left;
         let again = format!("run the hank again with -e {}", shell_word(execution));
-        if not_run > 0 {
+        if not_run > 0 || matches!(ended.exit, Exit::Paused(_)) {
             lines.push(format!("To go on:   {again} and a higher --max-cost or --max-time"));
         } else if is_unfinished {
             lines.push(format!("To go on:   {again}"));

@@ -190,6 +190,8 @@ impl Start<'_> {
             sentinels: is_live,
             has_output_directory: settings.output_directory.is_some(),
             rollback,
+            rerun: args.rerun(),
+            restart_codon: args.restart_codon,
         };
         let supervisor = Supervisor::new(&tag);
         let harnesses = match (replay_logs, &args.script) {

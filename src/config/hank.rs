@@ -311,13 +311,15 @@ pub struct PoolBudget {
     pub on_exceeded: Option<OnExceeded>,
 }
 
-/// Whether a codon that reaches a limit ends as a success or as a failure.
+/// Whether a codon that reaches a limit ends as a success, fails, or pauses the run.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OnExceeded {
     #[default]
     Complete,
     Fail,
+    /// Stop the run with exit code 75. A higher limit continues inside the codon.
+    Pause,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

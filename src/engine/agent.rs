@@ -1,19 +1,29 @@
-//! An attempt while its agent works: launch, spend, budget trips and extensions.
+//! An attempt while its agent works: launch, spend and budget trips.
 
 use super::budget::{Limits, Trip, ceiling_trip};
 use super::fact::{Slot, Step, Verdict};
 use super::starting::{Active, Stage};
-use super::{Activity, AgentJob, AgentNews, Effect, Engine, Job};
-use crate::harness::{End, FaultKind, Outcome, Session, Spend, Totals};
+use super::turns::Turn;
+use super::{Activity, AgentNews, Effect, Engine};
+use crate::harness::{Session, Spend, Totals};
 use crate::plan::HarnessKind;
 use crate::protocol::{CodonStatus, EventBody};
 
 impl Engine {
     pub(super) fn launch(&mut self, mut active: Box<Active>) {
-        let slot = self.history[active.id].slot().clone();
+        let attempt = &self.history[active.id];
+        let slot = attempt.slot().clone();
+        let used = attempt.used(self.now);
         active.limits =
-            Limits::at(&self.route.plan, self.route.place(&slot), &self.history, self.now);
-        active.trip = active.trip.or_else(|| active.limits.spent_already(self.now));
+            Limits::at(&self.route.plan, self.route.place(&slot), &self.history, used, self.now);
+        active.trip = active.trip.or_else(|| active.limits.check(used, 0, self.now));
+        if let Some(session) = self.history.conversation(active.id).cloned() {
+            // The session is announced here because what is left to do may need no harness.
+            active.continues = Some(session.clone());
+            self.record_launch(&active);
+            self.session_opened(&active, session);
+            return self.take_up_turn(active);
+        }
         if active.interrupt.is_some() || active.trip.is_some() {
             return self.end_before_launch(active);
         }
@@ -22,8 +32,7 @@ impl Engine {
             self.info(format!("Continuing from previous session: {}", session.id));
             active.continues = Some(session);
         }
-        let continues = active.continues.clone();
-        self.start_turn(active, continues);
+        self.start_turn(active, Turn::New);
     }
 
     pub(super) fn agent_news(&mut self, news: AgentNews) {
@@ -39,7 +48,12 @@ impl Engine {
             AgentNews::Started(session) if status == CodonStatus::Initializing => {
                 self.session_opened(&active, session)
             }
-            // An extension announces itself again.
+            AgentNews::Started(session)
+                if self.history[active.id].session.as_ref() != Some(&session) =>
+            {
+                self.record_step(active.id, Step::SessionReplaced(session));
+            }
+            // Each turn announces itself again.
             AgentNews::Launching(_) | AgentNews::Started(_) => {}
             AgentNews::Spent(spend) => self.spent(&mut active, spend),
             AgentNews::Replied => self.record_step(active.id, Step::Replied),
@@ -62,60 +76,9 @@ impl Engine {
     pub(super) fn time_ran_out(&mut self) {
         let Activity::Attempt(active) = &mut self.activity else { return };
         let limits = std::mem::take(&mut active.limits);
-        active.trip = active.trip.take().or_else(|| limits.spent_already(self.now));
+        active.trip = active.trip.take().or_else(|| limits.check(Default::default(), 0, self.now));
         active.limits = limits.without_clock();
         self.effects.push(Effect::StopJob);
-    }
-
-    pub(super) fn agent_done(&mut self, active: Box<Active>, result: Result<Outcome, String>) {
-        let outcome = match result {
-            Ok(outcome) => outcome,
-            Err(error) => return self.launch_failed(active, error),
-        };
-        if let Some(totals) = outcome.totals.clone() {
-            self.reconcile(&active, totals);
-        }
-        let attempt = &self.history[active.id];
-        let overflowed =
-            matches!(&outcome.end, End::Failed(fault) if fault.kind == FaultKind::ContextFull);
-        let context_exceeded = overflowed || outcome.compacted;
-        let extension = active
-            .task
-            .codon
-            .extension
-            .as_ref()
-            .filter(|extension| attempt.extensions < extension.max);
-        let undisturbed = active.interrupt.is_none() && active.trip.is_none();
-        match extension {
-            Some(extension) if undisturbed && outcome.end == End::Success && !context_exceeded => {
-                let event = EventBody::CodonExtended {
-                    codon_id: active.task.id.clone(),
-                    codon_name: active.task.codon.name.clone(),
-                    extension_number: attempt.extensions + 1,
-                    exhaust_with_prompt: extension.written.clone(),
-                    cumulative_tokens: attempt.tokens,
-                    cumulative_cost: attempt.cost,
-                };
-                let session = attempt.session.clone();
-                self.emit(event);
-                self.record_step(active.id, Step::Extended);
-                self.start_turn(active, session);
-            }
-            _ => self.agent_ended(active, outcome, context_exceeded),
-        }
-    }
-
-    fn start_turn(&mut self, mut active: Box<Active>, continues: Option<Session>) {
-        let attempt = &self.history[active.id];
-        active.before_turn = (attempt.cost, attempt.tokens);
-        let job = AgentJob {
-            task: active.task.clone(),
-            continues,
-            turn: attempt.extensions,
-            retries: attempt.opening.retries,
-        };
-        self.start_job(Job::Agent(job));
-        self.wait_in(active, Stage::Agent);
     }
 
     fn session_before(&self, slot: &Slot) -> Option<Session> {
@@ -148,7 +111,8 @@ impl Engine {
         };
         self.effects.push(Effect::Tell(format!(
             "Codon {} started: {} on {harness}",
-            task.id, task.codon.model.id
+            task.id,
+            active.model().id
         )));
         self.record_step(active.id, Step::SessionOpened(session));
         let attempt = &self.history[active.id];
@@ -174,8 +138,8 @@ impl Engine {
             is_total: false,
         });
         self.record_step(active.id, Step::Spent { model, cost, tokens });
-        let attempt = &self.history[active.id];
-        let trip = active.limits.check(attempt.cost, attempt.tokens, context_tokens, self.now);
+        let trip =
+            active.limits.check(self.history[active.id].used(self.now), context_tokens, self.now);
         self.stop_spending(active, trip);
     }
 
@@ -192,7 +156,7 @@ impl Engine {
         }
     }
 
-    fn reconcile(&mut self, active: &Active, totals: Totals) {
+    pub(super) fn reconcile(&mut self, active: &Active, totals: Totals) {
         let (cost, mut tokens) = active.before_turn;
         let cost = cost + totals.cost;
         tokens += totals.tokens;
@@ -200,7 +164,7 @@ impl Engine {
             codon_id: active.task.id.clone(),
             tokens,
             total_cost: cost,
-            model_id: totals.by_model.is_none().then(|| active.task.codon.model.id.clone()),
+            model_id: totals.by_model.is_none().then(|| active.model().id.clone()),
             model_usage: totals.by_model,
             is_total: true,
         });

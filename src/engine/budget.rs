@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::history::History;
+use super::history::{History, Used};
 use super::route::Place;
 use crate::plan::{Codon, Item, Loop, Plan, Pool};
-use crate::protocol::{Allocation, BudgetLimits, Currency, Exceeded, ItemId, Time, Tokens};
+use crate::protocol::{Allocation, BudgetLimits, Currency, Exceeded, ItemId, Time};
 
 /// Sums of prices drift by rounding; less than this is nothing.
 const DUST: f64 = 1e-9;
@@ -40,12 +40,19 @@ pub struct Trip {
 }
 
 impl Limits {
-    /// The limits of the codon at `place`, if its agent were launched at `now`.
-    pub fn at(plan: &Plan, place: Place<'_>, history: &History, now: Time) -> Self {
+    /// The limits of the codon at `place`, if its agent were launched at `now` after interrupted
+    /// attempts that have `used` some of them.
+    pub fn at(plan: &Plan, place: Place<'_>, history: &History, used: Used, now: Time) -> Self {
         let caps = place.codon.caps;
         Self {
-            dollars: dollars(plan, place, history),
-            time: time(plan, place, history, caps.time, now),
+            dollars: dollars(plan, place, history, used.cost),
+            time: time(
+                plan,
+                place,
+                history,
+                caps.time.map(|cap| cap.saturating_sub(used.time)),
+                now,
+            ),
             output_tokens: caps.output_tokens,
             context_tokens: caps.context_tokens,
         }
@@ -53,7 +60,10 @@ impl Limits {
 
     /// As [`Limits::at`], without the codon's own clock, which its rig does not use up.
     pub fn before_launch(plan: &Plan, place: Place<'_>, history: &History, now: Time) -> Self {
-        Self { time: time(plan, place, history, None, now), ..Self::at(plan, place, history, now) }
+        Self {
+            time: time(plan, place, history, None, now),
+            ..Self::at(plan, place, history, Used::default(), now)
+        }
     }
 
     pub fn without_clock(self) -> Self {
@@ -72,13 +82,13 @@ impl Limits {
         self.time.as_ref().map(|time| time.from + time.span)
     }
 
-    /// The limit that leaves nothing to start with, if there is one.
-    pub fn spent_already(&self, now: Time) -> Option<Trip> {
-        self.check(0.0, Tokens::default(), 0, now)
-    }
-
     /// The first limit that is reached.
-    pub fn check(&self, cost: f64, tokens: Tokens, context_tokens: u64, now: Time) -> Option<Trip> {
+    pub fn check(
+        &self,
+        Used { cost, tokens, .. }: Used,
+        context_tokens: u64,
+        now: Time,
+    ) -> Option<Trip> {
         let of_tokens = |currency, label: &str, used: u64, limit: Option<u64>| {
             limit.filter(|&limit| used >= limit).map(|limit| Trip {
                 exceeded: Exceeded { currency, limit: limit as f64, used: used as f64 },
@@ -173,7 +183,8 @@ fn time(
     })
 }
 
-fn dollars(plan: &Plan, place: Place<'_>, history: &History) -> Option<Grant> {
+/// `own` is in the ledger, but is this codon's to count against what it is granted.
+fn dollars(plan: &Plan, place: Place<'_>, history: &History, own: f64) -> Option<Grant> {
     let ledger = &history.ledger;
     let codon = place.codon;
     let own_cap = || codon.caps.dollars.map(|cap| Grant::new(cap, "codon cap"));
@@ -190,7 +201,7 @@ fn dollars(plan: &Plan, place: Place<'_>, history: &History) -> Option<Grant> {
             Division {
                 pool: &pool,
                 total,
-                spent: ledger.of_item(&repeated.id),
+                spent: ledger.of_item(&repeated.id) - own,
                 later_takers: repeated.codons[place.codon_index + 1..]
                     .iter()
                     .filter(|later| is_taker(&pool, later))
@@ -202,8 +213,10 @@ fn dollars(plan: &Plan, place: Place<'_>, history: &History) -> Option<Grant> {
                     .map(|(id, round)| (id, ledger.of_codon(&format!("{id}#{round}").into()))),
             )
         });
-        let of_run =
-            plan.budget.dollars.map(|total| Grant::new(total - ledger.total(), "global remaining"));
+        let of_run = plan
+            .budget
+            .dollars
+            .map(|total| Grant::new(total - ledger.total() + own, "global remaining"));
         return in_loop.or_else(own_cap).into_iter().chain(of_run).reduce(Grant::lower);
     }
 
@@ -223,7 +236,7 @@ fn dollars(plan: &Plan, place: Place<'_>, history: &History) -> Option<Grant> {
     };
     let earlier =
         plan.items[..place.item_index].iter().map(|item| (item.id(), ledger.of_item(item.id())));
-    Some(Division { pool, total, spent: ledger.total(), later_takers }.grant(codon, earlier))
+    Some(Division { pool, total, spent: ledger.total() - own, later_takers }.grant(codon, earlier))
 }
 
 fn is_pool(plan: &Plan, repeated: &Loop) -> bool {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::starting::Interrupt;
 use super::{Activity, Effect, Engine, Exit, Fact, UNATTENDED_GRACE};
-use crate::protocol::Time;
+use crate::protocol::{CodonId, Time};
 
 /// Connected clients get this long to ask for history after the last codon.
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -61,6 +61,11 @@ impl Engine {
         self.end_run(Fact::RunFailed);
         self.info(SHUTTING_DOWN);
         self.exit(exit);
+    }
+
+    /// With no job running.
+    pub(super) fn pause(&mut self, codon: &CodonId, limit: &str) {
+        self.shut_down(Exit::Paused(format!("Codon {codon} is paused: {limit}")));
     }
 
     pub(super) fn give_up_waiting(&mut self) {

@@ -118,7 +118,7 @@ impl Engine {
             Command::Next if !self.is_idle() => {
                 return busy("Cannot start next codon while current codon is running");
             }
-            Command::Next if self.unsettled().is_none() && self.next_slot().is_none() => {
+            Command::Next if !self.has_next_step() => {
                 return Err(Refusal::new(ErrorCode::NoMoreCodons, "No more codons to run"));
             }
             Command::Next => self.advance(),

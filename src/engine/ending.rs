@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::fact::{AttemptId, Ending, Step, Verdict};
+use super::fact::{Answer, AttemptId, Ending, Step, Verdict};
 use super::starting::{Active, Entry, Interrupt, Stage};
 use super::{Activity, Effect, Engine, Exit, SentinelsRefused, projection};
-use crate::harness::{End, Fault, FaultKind, Outcome};
+use crate::harness::{Fault, FaultKind};
 use crate::plan::{OnExceeded, OnFailure};
 use crate::protocol::{
     CheckpointType, CodonStatus, ErrorCode, ErrorData, EventBody, ExitStatus, Failure, FailureType,
@@ -24,6 +24,7 @@ enum Next {
     Settle,
     Retry { max: u32, after: Duration },
     AwaitCommand,
+    Pause,
     FailRun,
 }
 
@@ -35,41 +36,46 @@ enum Mendable {
 }
 
 impl Engine {
-    pub(super) fn agent_ended(
-        &mut self,
-        active: Box<Active>,
-        outcome: Outcome,
-        context_exceeded: bool,
-    ) {
-        let wants_full_context = active.task.codon.extension.is_some()
-            || self.route.place(self.history[active.id].slot()).waits_for_full_context();
-        let result_received = outcome.end != End::Stopped;
-        let mut sealing = match (self.cut_short(&active), outcome.end) {
-            (Some(sealing), _) => sealing,
-            (None, End::Success) => Sealing::completed(),
-            (None, End::Failed(fault))
-                if fault.kind == FaultKind::ContextFull && wants_full_context =>
-            {
+    /// Ends the attempt as completed, unless a person or a budget says otherwise.
+    pub(super) fn end_with_agent(&mut self, active: Box<Active>) {
+        let sealing = self.cut_short(&active).unwrap_or_else(|| {
+            if self.history[active.id].progress.answer == Some(Answer::Overflowed) {
                 self.notice("Codon completed successfully due to context exceeded (loop termination condition met)");
-                Sealing::completed()
             }
-            (None, end) => {
-                let fault = match end {
-                    End::Failed(fault) => fault,
-                    _ => Fault::new(FaultKind::NoResult, "The agent stopped without a result"),
-                };
-                self.emit(EventBody::Error(ErrorData::about(
-                    &active.task.id,
-                    Severity::Codon,
-                    &fault.text,
-                )));
-                self.apply_failure_policy(&active, fault.failure(), Mendable::Yes)
-            }
+            Sealing::completed()
+        });
+        self.leave_agent(active, sealing);
+    }
+
+    pub(super) fn agent_failed(&mut self, active: Box<Active>, fault: &Fault) {
+        self.emit(EventBody::Error(ErrorData::about(
+            &active.task.id,
+            Severity::Codon,
+            &fault.text,
+        )));
+        let mut sealing = match fault.kind {
+            FaultKind::Storage => Sealing::fatal(&fault.text),
+            _ => self.apply_failure_policy(&active, fault.failure(), Mendable::Yes),
         };
-        sealing.ending.result_received = result_received;
-        sealing.ending.context_exceeded = context_exceeded;
+        sealing.ending.result_received = true;
+        sealing.ending.context_exceeded = fault.kind == FaultKind::ContextFull;
+        self.leave_agent(active, sealing);
+    }
+
+    pub(super) fn checks_failed(&mut self, active: Box<Active>, message: &str, retriable: bool) {
+        self.emit(EventBody::Error(ErrorData::about(&active.task.id, Severity::Codon, message)));
+        let failure = Failure::new(FailureType::Unknown, retriable, message);
+        let mut sealing = self.apply_failure_policy(&active, failure, Mendable::Yes);
+        sealing.ending.budget_exceeded = active.trip.as_ref().map(|trip| trip.exceeded);
+        self.leave_agent(active, sealing);
+    }
+
+    fn leave_agent(&mut self, active: Box<Active>, mut sealing: Sealing) {
+        let answer = self.history[active.id].progress.answer;
+        sealing.ending.result_received |= answer.is_some();
+        sealing.ending.context_exceeded |= answer.is_some_and(|answer| answer != Answer::Whole);
         if sealing.ending.verdict != Verdict::Completed {
-            sealing.ending.exit_code = outcome.exit_code;
+            sealing.ending.exit_code = active.exit_code;
         }
         self.drain_sentinels(active, sealing);
     }
@@ -78,7 +84,7 @@ impl Engine {
     pub(super) fn end_before_launch(&mut self, active: Box<Active>) {
         let mut sealing =
             self.cut_short(&active).expect("only an interrupt or a trip stops an attempt");
-        if active.interrupt.is_none() {
+        if active.interrupt.is_none() && !active.must_pause() {
             sealing.ending.not_run = true;
             // Clients know no shorter way to `completed`.
             if self.history[active.id].status == CodonStatus::Preparing {
@@ -204,6 +210,13 @@ impl Engine {
                         let failure = permanent(&format!("Budget exceeded: {}", trip.message));
                         ("failed", self.apply_failure_policy(active, failure, Mendable::No))
                     }
+                    OnExceeded::Pause => {
+                        let ending = Ending::of(Verdict::Interrupted(stopped(format!(
+                            "Paused: {}",
+                            trip.message
+                        ))));
+                        ("paused", Sealing { ending, next: Next::Pause })
+                    }
                 };
                 self.notice(format!("Codon {word} (budget limit reached: {})", trip.message));
                 sealing.ending.budget_exceeded = Some(trip.exceeded);
@@ -322,6 +335,7 @@ impl Engine {
                 self.activity = Activity::RetryWait { failed: active.id, until: self.now + after };
             }
             Next::AwaitCommand => {}
+            Next::Pause => self.pause(id, active.trip.as_ref().map_or("", |trip| &trip.message)),
             Next::FailRun => {
                 let cause = ending.verdict.failure().map_or("", |failure| &failure.message);
                 self.fail_run(Exit::Failed(format!("Codon {id} failed: {cause}")));
@@ -335,8 +349,9 @@ impl Sealing {
         Self { ending: Ending::of(Verdict::Completed), next: Next::Settle }
     }
 
+    /// The fault is the machine's and not the agent's, so a resume keeps the agent's work.
     fn fatal(message: &str) -> Self {
-        Self { ending: Ending::of(Verdict::Failed(permanent(message))), next: Next::FailRun }
+        Self { ending: Ending::of(Verdict::Interrupted(permanent(message))), next: Next::FailRun }
     }
 }
 

@@ -10,7 +10,7 @@ use serde_with::skip_serializing_none;
 use crate::harness::Session;
 use crate::protocol::{
     BudgetLimits, CheckpointType, CodonId, Exceeded, Failure, ItemId, LoopContext, RunId,
-    SentinelState, SessionId, Sha, StartingConditions, Tokens,
+    SentinelState, SessionId, Sha, StartingConditions, Time, Tokens,
 };
 
 /// An attempt's place among all attempts of the execution, from 0.
@@ -60,6 +60,9 @@ pub struct Opening {
     pub name: String,
     /// `None` in an execution that the reference made.
     pub fingerprint: Option<String>,
+    pub inputs: Option<String>,
+    /// The interrupted attempt whose files and conversation it goes on with.
+    pub resumes: Option<AttemptId>,
     /// Relative to the execution directory.
     pub log: PathBuf,
     /// What its rig copies into the workspace.
@@ -81,6 +84,8 @@ pub enum Step {
         previous_session: Option<SessionId>,
     },
     SessionOpened(Session),
+    /// The conversation moved to another transcript or harness.
+    SessionReplaced(Session),
     Spent {
         model: String,
         cost: f64,
@@ -92,7 +97,13 @@ pub enum Step {
         cost: f64,
         tokens: Tokens,
     },
+    /// The agent has answered its prompt in full, so no resume needs to call it for that again.
+    Answered(Answer),
     Extended,
+    /// Checks failed, and this report goes to the agent.
+    RepairAsked(String),
+    /// Nothing is sent to the provider before this time.
+    AwaitingQuota(Time),
     SideSpent(SideSpend),
     Sentinels(Vec<SentinelState>),
     DrainingSentinels,
@@ -103,10 +114,24 @@ pub enum Step {
     /// The files as a shutdown found them.
     ExitSaved(Sha),
     Ended(Box<Ending>),
+    /// The command of a `commandSucceeds` loop gave this result, and the run moves on by it.
+    LoopChecked {
+        passed: bool,
+    },
     /// Its outputs and archive are done, so a resume need not come back to it.
     Settled {
         ended_loop: bool,
     },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Answer {
+    Whole,
+    /// The context filled on the way, and was compacted.
+    Compacted,
+    /// The context is full, which is what this codon was waiting for.
+    Overflowed,
 }
 
 /// A model reply that is not the agent's own. It counts against the run's ceiling only.
@@ -166,7 +191,7 @@ pub enum Verdict {
     Failed(Failure),
     /// Failed under `onFailure: "ignore"`.
     Ignored(Failure),
-    /// Cut short by a crash, a signal or a shutdown, through no fault of its own.
+    /// Cut short by a crash, a signal, a pause or a full disk, through no fault of its own.
     Interrupted(Failure),
 }
 

@@ -6,8 +6,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Ask;
 use super::fact::{
-    AttemptId, Cursor, Destination, Ending, Fact, Opening, Position, Slot, Step, Tracking, Verdict,
+    Answer, AttemptId, Cursor, Destination, Ending, Fact, Opening, Position, Slot, Step, Tracking,
+    Verdict,
 };
 use crate::harness::Session;
 use crate::protocol::{
@@ -66,17 +68,40 @@ pub struct Attempt {
     pub files: Option<Sha>,
     /// Set once its agent is launched.
     pub limits: Option<BudgetLimits>,
+    launched: Option<Time>,
     pub previous_session: Option<SessionId>,
     pub session: Option<Session>,
     pub cost: f64,
     pub tokens: Tokens,
     pub replies: u32,
-    pub extensions: u32,
+    pub progress: Progress,
     pub sentinels: Vec<SentinelState>,
     pub ending: Option<(Time, Ending)>,
+    pub loop_check_passed: Option<bool>,
     pub settled: bool,
     pub ended_loop: bool,
     pub accepted: bool,
+}
+
+/// How far a codon's conversation has come. An attempt that resumes another starts with this.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Progress {
+    pub extensions: u32,
+    pub repairs: u32,
+    pub asked: Ask,
+    /// Of what was last asked.
+    pub answer: Option<Answer>,
+    pub quota_resets: Option<Time>,
+    pub quota_waited: Duration,
+    /// What the interrupted attempts used of the codon's limits.
+    pub used: Used,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Used {
+    pub cost: f64,
+    pub tokens: Tokens,
+    pub time: Duration,
 }
 
 /// Every dollar spent, abandoned attempts included.
@@ -149,6 +174,15 @@ impl Attempt {
 
     pub fn duration(&self, now: Time) -> Duration {
         self.ending.as_ref().map_or(now, |(ended, _)| *ended).since(self.started)
+    }
+
+    /// Of the codon's limits, with the interrupted attempts that it resumes.
+    pub fn used(&self, now: Time) -> Used {
+        let Used { cost, mut tokens, time } = self.progress.used;
+        tokens += self.tokens;
+        let until = self.ending.as_ref().map_or(now, |(ended, _)| *ended);
+        let worked = self.launched.map_or(Duration::ZERO, |launched| until.since(launched));
+        Used { cost: cost + self.cost, tokens, time: time + worked }
     }
 
     /// Oldest first.
@@ -254,9 +288,18 @@ impl History {
         })
     }
 
-    /// The attempt and the automatic tries before it, newest first.
+    /// The attempt and those before it that it retries or resumes, newest first.
     pub(super) fn tries(&self, id: AttemptId) -> impl Iterator<Item = &Attempt> {
-        self.line_from(Some(id)).take(self[id].opening.retries as usize + 1)
+        std::iter::successors(Some(&self[id]), |attempt| {
+            let follows = attempt.opening.retries > 0 || attempt.opening.resumes.is_some();
+            attempt.parent.filter(|_| follows).map(|parent| &self[parent])
+        })
+    }
+
+    /// The newest conversation of the attempt or of those that it resumes.
+    pub(super) fn conversation(&self, id: AttemptId) -> Option<&Session> {
+        let resumed = |attempt: &&Attempt| attempt.opening.resumes.map(|id| &self[id]);
+        std::iter::successors(Some(&self[id]), resumed).find_map(|attempt| attempt.session.as_ref())
     }
 
     /// The attempts of the current run, newest first.
@@ -311,6 +354,8 @@ impl History {
         let run = self.runs.len().checked_sub(1).ok_or(Misfit)?;
         let prepared =
             opening.prepared_by.map(|id| self.attempts.get(id.0).ok_or(Misfit)).transpose()?;
+        let resumed =
+            opening.resumes.map(|id| self.attempts.get(id.0).ok_or(Misfit)).transpose()?;
         let parent = self.head();
         // After a rollback to a rig checkpoint, the files are that checkpoint's and not the parent's.
         let restored = prepared.filter(|prepared| Some(prepared.id) != self.position.head);
@@ -334,14 +379,18 @@ impl History {
             tip: inherit(|parent| &parent.tip),
             files: inherit(|parent| &parent.files),
             limits: None,
+            launched: None,
             previous_session: None,
             session: None,
             cost: 0.0,
             tokens: Tokens::default(),
             replies: 0,
-            extensions: 0,
+            progress: resumed
+                .map(|resumed| Progress { used: resumed.used(at), ..resumed.progress.clone() })
+                .unwrap_or_default(),
             sentinels: Vec::new(),
             ending: None,
+            loop_check_passed: None,
             settled: false,
             ended_loop: false,
             accepted: false,
@@ -366,6 +415,7 @@ impl History {
             Step::Starting => attempt.move_to(CodonStatus::Starting),
             Step::Launched { limits, previous_session } => {
                 attempt.limits = Some(*limits);
+                attempt.launched = Some(at);
                 attempt.previous_session = previous_session.clone();
                 attempt.move_to(CodonStatus::Initializing);
             }
@@ -379,7 +429,22 @@ impl History {
             }
             Step::Replied => attempt.replies += 1,
             Step::Totalled { cost, tokens } => (attempt.cost, attempt.tokens) = (*cost, *tokens),
-            Step::Extended => attempt.extensions += 1,
+            Step::SessionReplaced(session) => attempt.session = Some(session.clone()),
+            Step::Answered(answer) => attempt.progress.answer = Some(*answer),
+            Step::Extended => {
+                attempt.progress.extensions += 1;
+                (attempt.progress.asked, attempt.progress.answer) = (Ask::Extension, None);
+            }
+            Step::RepairAsked(report) => {
+                attempt.progress.repairs += 1;
+                (attempt.progress.asked, attempt.progress.answer) =
+                    (Ask::Repair(report.clone()), None);
+            }
+            Step::AwaitingQuota(resets) => {
+                attempt.progress.quota_resets = Some(*resets);
+                attempt.progress.quota_waited += resets.since(at);
+            }
+            Step::LoopChecked { passed } => attempt.loop_check_passed = Some(*passed),
             Step::SideSpent(spend) => {
                 self.ledger.side += spend.cost;
                 return Ok(());

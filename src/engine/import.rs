@@ -124,6 +124,8 @@ impl Importer {
             slot,
             name: self.codons.get(id).map_or_else(|| id.to_string(), |codon| codon.name.clone()),
             fingerprint: None,
+            inputs: None,
+            resumes: None,
             log: record.claude_log_path.clone().unwrap_or_default(),
             rig_targets: Vec::new(),
             prepared_by: None,

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use super::{Fact, SideSpend, Tracking};
 use crate::harness::{Outcome, Session, Spend};
-use crate::plan::{Codon, Globs};
+use crate::plan::{Codon, Globs, ShellCommand};
 use crate::protocol::{
     CheckpointType, ClientId, CodonId, EventBody, Failure, LoopContext, PromptMetadata, Request,
-    RunId, SentinelState, Sha, Snapshot, StateTransition, UnloadReason,
+    RunId, SentinelState, Sha, Snapshot, StateTransition, Time, UnloadReason,
 };
 
 #[derive(Debug)]
@@ -65,7 +65,11 @@ pub enum Exit {
     NothingToDo,
     RolledBack,
     StoppedByClient,
-    Interrupted { signal: u8 },
+    Interrupted {
+        signal: u8,
+    },
+    /// A budget with `onExceeded: "pause"` is used up.
+    Paused(String),
     Failed(String),
 }
 
@@ -74,7 +78,11 @@ pub enum Job {
     Checkpoint(CheckpointJob),
     Rig(Task),
     LoadSentinels(Task),
-    Agent(AgentJob),
+    Agent(Box<AgentJob>),
+    Wait(Time),
+    Verify(Task),
+    /// The command of a `commandSucceeds` loop.
+    CheckLoop(Task, ShellCommand),
     /// Let the sentinels finish their calls, for this long at most.
     DrainSentinels(Duration),
     /// Drain them once more, of what the codon's end triggered, and unload them.
@@ -102,6 +110,9 @@ pub enum Done {
     Sentinels(Result<Vec<SentinelState>, SentinelsRefused>),
     /// The error is one that kept the harness from starting.
     Agent(Result<Outcome, String>),
+    Wait,
+    /// What each failed check found. The error is a check that could not be run at all.
+    Checks(Result<Vec<String>, Halt<String>>),
     Deliver(Result<(), Halt<String>>),
     Archive,
     SaveRecovery(Result<Recovery, RecoveryError>),
@@ -146,9 +157,28 @@ pub struct CheckpointJob {
 pub struct AgentJob {
     pub task: Task,
     pub continues: Option<Session>,
-    /// 0 for the codon's prompt, then the number of the extension.
+    pub ask: Ask,
+    /// How many prompts the conversation had before this one.
     pub turn: u32,
+    /// The conversation may have had this prompt already.
+    pub resumes: bool,
+    /// Another harness began this codon, and its conversation could not come along.
+    pub takes_over: bool,
+    /// Which of the codon's fallbacks answers, if not its own model.
+    pub fallback: Option<usize>,
+    /// The attempt's first call, which announces the watched files.
+    pub is_first: bool,
     pub retries: u32,
+}
+
+/// What the agent is asked.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Ask {
+    #[default]
+    Prompt,
+    Extension,
+    /// What the checks found.
+    Repair(String),
 }
 
 #[derive(Debug)]

@@ -8,6 +8,7 @@ mod agent;
 mod budget;
 mod closing;
 mod commands;
+mod edits;
 mod ending;
 mod fact;
 mod history;
@@ -23,6 +24,7 @@ mod starting;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod turns;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::PathBuf;
@@ -66,6 +68,18 @@ pub struct Options {
     pub has_output_directory: bool,
     /// Roll back to this and exit, instead of running.
     pub rollback: Option<RollbackTarget>,
+    pub rerun: Option<Rerun>,
+    /// Run an interrupted codon from its checkpoint, instead of going on inside it.
+    pub restart_codon: bool,
+}
+
+/// Where to roll back to before running on.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Rerun {
+    /// Just before the first codon whose edits have not run.
+    Changed,
+    /// Just before this codon or loop.
+    From(String),
 }
 
 pub struct Engine {

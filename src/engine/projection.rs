@@ -161,7 +161,14 @@ fn change(attempt: &Attempt, step: &Step, run: &RunId) -> Option<Change> {
     };
     let nothing = MoveMetadata::default();
     Some(match step {
-        Step::Tracking(_) | Step::SideSpent(_) | Step::Settled { .. } => return None,
+        Step::Tracking(_)
+        | Step::SessionReplaced(_)
+        | Step::Answered(_)
+        | Step::RepairAsked(_)
+        | Step::AwaitingQuota(_)
+        | Step::SideSpent(_)
+        | Step::LoopChecked { .. }
+        | Step::Settled { .. } => return None,
         // Clients take a record with a final status to be closed.
         Step::Sentinels(_) if attempt.status.is_final() => return None,
         Step::Sentinels(states) => Change::SentinelStatesUpdated {
@@ -194,7 +201,9 @@ fn change(attempt: &Attempt, step: &Step, run: &RunId) -> Option<Change> {
         Step::Totalled { cost, tokens } => {
             Change::CodonFinalCostSet { final_cost: *cost, final_tokens: *tokens }
         }
-        Step::Extended => Change::ExtensionCountUpdated { extension_count: attempt.extensions },
+        Step::Extended => {
+            Change::ExtensionCountUpdated { extension_count: attempt.progress.extensions }
+        }
         Step::Checkpointed { kind, sha } => checkpoint(*kind, sha),
         Step::ExitSaved(sha) => checkpoint(CheckpointType::Skipped, sha),
         Step::Ended(ending) => {
@@ -204,7 +213,7 @@ fn change(attempt: &Attempt, step: &Step, run: &RunId) -> Option<Change> {
                 result_message_received: Some(ending.result_received),
                 checkpoint_sha: attempt.final_checkpoint.clone(),
                 context_exceeded: Some(ending.context_exceeded),
-                extension_count: Some(attempt.extensions),
+                extension_count: Some(attempt.progress.extensions),
                 budget_exceeded: ending.budget_exceeded,
                 failed_during: during(CodonStatus::Failed),
                 failure_reason: ending.verdict.failure().cloned(),
@@ -242,7 +251,7 @@ fn record(attempt: &Attempt) -> CodonRecord {
         current_cost: counting.then_some(attempt.cost),
         current_tokens: counting.then_some(attempt.tokens),
         assistant_message_count: (in_session && !failed).then_some(attempt.replies),
-        extension_count: (in_session && !skipped).then_some(attempt.extensions),
+        extension_count: (in_session && !skipped).then_some(attempt.progress.extensions),
         end_time: attempt.ending.as_ref().map(|(ended, _)| *ended),
         exit_code: ending.filter(|_| !skipped).map(|ending| ending.exit_code),
         final_cost: completed.then_some(attempt.cost),

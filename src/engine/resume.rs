@@ -1,13 +1,13 @@
 //! Where a process takes up its execution.
 
-use std::collections::HashMap;
 use std::path::Path;
 
-use super::fact::{Cursor, Destination, Position, Verdict};
+use super::fact::{AttemptId, Cursor, Destination, Position, Slot, Verdict};
 use super::history::Attempt;
 use super::rollback::Asker;
 use super::{Engine, Exit, Fact};
-use crate::protocol::{ContinuationReason, ItemId};
+use crate::plan::HarnessKind;
+use crate::protocol::ContinuationReason;
 
 pub fn nothing_to_do(execution: &Path) -> String {
     let name = execution.file_name().unwrap_or_default().display();
@@ -31,12 +31,26 @@ impl Engine {
             return self.roll_back(owed, Asker::Startup);
         }
 
+        match self.rerun_point() {
+            Ok(Some(cursor)) => {
+                return self.roll_back(Destination::Checkpoint(cursor), Asker::Startup);
+            }
+            Ok(None) => {}
+            Err(message) => return self.exit(Exit::Failed(message)),
+        }
+
         let head = self.history.position.head;
+        let after_done = self
+            .history
+            .line()
+            .find(|attempt| attempt.is_done())
+            .map_or(Cursor::Beginning, |done| Cursor::After(done.id));
         let left_files_behind = |attempt: &Attempt| {
             !attempt.was_not_run() && attempt.verdict() != Some(&Verdict::Skipped)
         };
         let cursor = match self.history.position.cursor {
             prepared @ Cursor::Prepared(_) => prepared,
+            inside if self.resumable().is_some() => inside,
             _ if self
                 .history
                 .line()
@@ -47,22 +61,37 @@ impl Engine {
                 return self.roll_back(destination, Asker::Startup);
             }
             // Codons that were skipped, or had no budget, get another chance.
-            _ => self
-                .history
-                .line()
-                .find(|attempt| attempt.is_done())
-                .map_or(Cursor::Beginning, |done| Cursor::After(done.id)),
+            _ => after_done,
         };
+        let source = if self.resumable().is_some() { after_done } else { cursor };
         self.open_run(
-            self.conditions_at(cursor, ContinuationReason::Continue),
+            self.conditions_at(source, ContinuationReason::Continue),
             Position { head, cursor },
         );
         self.begin();
     }
 
+    /// The interrupted attempt to go on inside, with its files and its conversation.
+    pub(super) fn resumable(&self) -> Option<(Slot, AttemptId)> {
+        let head = self.history.head().filter(|_| !self.options.restart_codon)?;
+        let place = self.route.find(head.slot())?;
+        let session = self.history.conversation(head.id)?;
+        let resumable = self.history.position.cursor == Cursor::After(head.id)
+            && matches!(head.verdict(), Some(Verdict::Interrupted(_)))
+            && head.opening.inputs.as_ref() == Some(&place.codon.inputs)
+            // Claude Code cannot go on with a model that now needs the built-in agent.
+            && (session.harness == HarnessKind::Builtin || place.codon.harness == HarnessKind::Claude);
+        resumable.then(|| (self.route.slot_of(place), head.id))
+    }
+
     /// With the first run of this process open.
     pub(super) fn begin(&mut self) {
-        self.name_edits();
+        for (_, edit) in self.edits_behind() {
+            self.notice(format!("{edit} --rerun-changed runs again from the first such codon."));
+        }
+        if let Some((slot, _)) = self.resumable() {
+            self.notice(format!("Resuming inside codon {}, where it was interrupted.", slot.id()));
+        }
         if !self.options.autostart {
             return;
         }
@@ -82,9 +111,8 @@ impl Engine {
         let reusable = |first: &&Attempt| {
             first.rig_checkpoint.is_some()
                 && self.route.find(first.slot()).is_some_and(|place| {
-                    (place.item_index, place.codon_index, first.slot().iteration().unwrap_or(0))
-                        == (0, 0, 0)
-                        && first.opening.fingerprint.as_ref() == Some(&place.codon.fingerprint)
+                    place.order() == (0, 0, 0)
+                        && first.opening.inputs.as_ref() == Some(&place.codon.inputs)
                 })
         };
         self.history
@@ -92,41 +120,5 @@ impl Engine {
             .last()
             .filter(reusable)
             .map_or(Cursor::Beginning, |first| Cursor::Prepared(first.id))
-    }
-
-    /// Edits to the part of the hank that is already behind us do not apply, and that must be said.
-    fn name_edits(&mut self) {
-        let mut ran_as: HashMap<&ItemId, &Attempt> = HashMap::new();
-        for attempt in self.history.line() {
-            ran_as.entry(&attempt.slot().codon).or_insert(attempt);
-        }
-        let next = self.next_slot();
-        let reached = next.as_ref().map_or(usize::MAX, |slot| self.route.place(slot).item_index);
-        let mut notices = Vec::new();
-        for (index, item) in self.route.plan.items.iter().enumerate() {
-            let item_ran = item.codons().iter().any(|codon| ran_as.contains_key(&codon.id));
-            for codon in item.codons() {
-                let id = &codon.id;
-                match ran_as.get(id) {
-                    Some(ran)
-                        if ran.succeeded()
-                            && ran
-                                .opening
-                                .fingerprint
-                                .as_ref()
-                                .is_some_and(|then| *then != codon.fingerprint) =>
-                    {
-                        notices.push(format!("Codon {id} has changed since it completed, and that work is not done again."));
-                    }
-                    None if index < reached && !item_ran => {
-                        notices.push(format!("Codon {id} lies before the point that this execution has reached, and has not run."));
-                    }
-                    _ => {}
-                }
-            }
-        }
-        for notice in notices {
-            self.notice(notice);
-        }
     }
 }

@@ -355,7 +355,7 @@ impl Engine {
             _ if self.closing.is_some() => self.finish_closing(),
             Asker::Startup => self.begin(),
             Asker::CommandLine => self.shut_down(Exit::RolledBack),
-            _ if self.unsettled().is_none() && self.next_slot().is_none() => {
+            _ if !self.has_next_step() => {
                 self.announce_idle(
                     IdleReason::RollbackCompleted,
                     "Rollback completed. No next codon to run.",

@@ -25,18 +25,24 @@ pub struct Place<'plan> {
 }
 
 impl Place<'_> {
+    /// Sorts slots in the order in which they run.
+    pub fn order(&self) -> (usize, u32, usize) {
+        (self.item_index, self.within.map_or(0, |(_, iteration)| iteration), self.codon_index)
+    }
+
     pub fn ends_iteration(&self) -> bool {
         self.within.is_some_and(|(repeated, _)| self.codon_index + 1 == repeated.codons.len())
     }
 
     pub fn in_last_iteration(&self) -> bool {
         self.within.is_some_and(
-            |(repeated, iteration)| matches!(repeated.until, Termination::Iterations(limit) if iteration + 1 >= limit),
+            |(repeated, iteration)| matches!(repeated.until, Termination::Iterations(limit) | Termination::CommandSucceeds { limit, .. } if iteration + 1 >= limit),
         )
     }
 
     pub fn waits_for_full_context(&self) -> bool {
-        self.within.is_some_and(|(repeated, _)| repeated.until == Termination::ContextExceeded)
+        self.within
+            .is_some_and(|(repeated, _)| matches!(repeated.until, Termination::ContextExceeded))
     }
 }
 
@@ -62,13 +68,31 @@ impl Route {
         Some(Place { item_index, codon_index, codon: &item.codons()[codon_index], within })
     }
 
+    /// The first slot of a codon or a loop, or the slot with this runtime id.
+    pub fn named(&self, name: &str) -> Option<Slot> {
+        let of_codon = |id: &str, iteration| {
+            let &(item_index, codon_index) = self.places.get(&ItemId::from(id))?;
+            self.slot(item_index, codon_index, iteration)
+        };
+        let of_loop =
+            || self.slot(self.plan.items.iter().position(|item| **item.id() == *name)?, 0, 0);
+        of_codon(name, 0).or_else(of_loop).or_else(|| {
+            let (id, iteration) = name.rsplit_once('#')?;
+            of_codon(id, iteration.parse().ok()?).filter(|slot| slot.within.is_some())
+        })
+    }
+
     /// For a slot that this route gave out.
     pub fn place(&self, slot: &Slot) -> Place<'_> {
         self.find(slot).expect("the slot came from this plan")
     }
 
     pub fn next(&self, history: &History) -> Option<Slot> {
-        let last = match history.position.cursor {
+        self.next_from(history.position.cursor, history)
+    }
+
+    pub fn next_from(&self, cursor: Cursor, history: &History) -> Option<Slot> {
+        let last = match cursor {
             Cursor::Beginning => None,
             Cursor::After(id) | Cursor::Accepted(id) => Some(id),
             Cursor::Prepared(id) => match self.find(history[id].slot()) {

@@ -5,6 +5,7 @@ use super::fact::{AttemptId, Step, Verdict};
 use super::history::Attempt;
 use super::starting::Entry;
 use super::{Activity, ArchiveJob, ArchiveOwner, Done, Engine, Exit, Halt, Job, budget};
+use crate::plan::{OnExceeded, Termination};
 use crate::protocol::{ErrorData, EventBody, IdleReason, Severity, TerminationReason};
 
 pub struct Settling {
@@ -16,6 +17,7 @@ pub struct Settling {
 
 enum Stage {
     Outputs,
+    LoopCheck,
     CodonArchive,
     LoopArchive(LoopEnd),
 }
@@ -24,6 +26,7 @@ enum Stage {
 enum LoopEnd {
     IterationLimit,
     ContextExceeded,
+    CommandSucceeded,
     Budget,
     /// Every codon of an iteration failed, so the context can never fill.
     Stalled,
@@ -36,13 +39,20 @@ impl Engine {
             (Some(attempt), _) => {
                 self.deliver(Settling { attempt, stage: Stage::Outputs, then_start: true }, true)
             }
+            (None, _) if let Some((slot, interrupted)) = self.resumable() => {
+                self.start_attempt(slot, Entry::Resuming(interrupted))
+            }
             (None, Some(slot)) => self.start_attempt(slot, Entry::Plain),
             (None, None) if self.options.autostart => self.complete_run(),
             (None, None) => self.announce_waiting(),
         }
     }
 
-    pub(super) fn unsettled(&self) -> Option<AttemptId> {
+    pub(super) fn has_next_step(&self) -> bool {
+        self.unsettled().is_some() || self.resumable().is_some() || self.next_slot().is_some()
+    }
+
+    fn unsettled(&self) -> Option<AttemptId> {
         let head = self.history.head().filter(|head| self.route.find(head.slot()).is_some())?;
         (head.needs_settling() && head.is_done()).then_some(head.id)
     }
@@ -65,13 +75,17 @@ impl Engine {
                 )));
             }
             _ if self.closing.is_some() => self.finish_closing(),
-            (_, Done::Deliver(Err(_))) => {
+            (_, Done::Checks(Err(Halt::Failed(error)))) => {
+                self.fail_loop(&settling, &format!("could not run its check: {error}"))
+            }
+            (_, Done::Checks(Ok(failures))) => self.loop_checked(settling, &failures),
+            (_, Done::Deliver(Err(_)) | Done::Checks(Err(_))) => {
                 self.info(format!(
                     "Codon {} force stopped",
                     self.history[settling.attempt].codon_id()
                 ));
             }
-            (Stage::Outputs, _) => self.archive_codon(settling),
+            (Stage::Outputs | Stage::LoopCheck, _) => self.check_loop(settling),
             (Stage::CodonArchive, _) => self.archive_loop(settling),
             (&Stage::LoopArchive(end), _) => self.settled(&settling, Some(end)),
         }
@@ -80,17 +94,78 @@ impl Engine {
     fn deliver(&mut self, settling: Settling, repeat: bool) {
         let task = self.task(settling.attempt);
         if !self.history[settling.attempt].succeeded() || task.codon.outputs.is_empty() {
-            return self.archive_codon(settling);
+            return self.check_loop(settling);
         }
         if !self.options.has_output_directory {
             if task.codon.outputs.iter().any(|group| !group.before_copy.is_empty()) {
                 let id = &task.id;
                 self.notice(format!("Codon {id}: beforeCopy did not run, because no output directory is set (-o DIR)"));
             }
-            return self.archive_codon(settling);
+            return self.check_loop(settling);
         }
         self.start_job(Job::Deliver { task, repeat });
         self.activity = Activity::Settling(settling);
+    }
+
+    /// Before any archiving, which may take away the files that the command reads.
+    fn check_loop(&mut self, settling: Settling) {
+        let attempt = &self.history[settling.attempt];
+        let place = self.route.place(attempt.slot());
+        match place.within.map(|(repeated, _)| &repeated.until) {
+            Some(Termination::CommandSucceeds { command, .. })
+                if attempt.loop_check_passed.is_none()
+                    && (place.ends_iteration() || self.loop_has_no_budget(attempt)) =>
+            {
+                self.start_job(Job::CheckLoop(self.task(settling.attempt), command.clone()));
+                self.activity =
+                    Activity::Settling(Settling { stage: Stage::LoopCheck, ..settling });
+            }
+            _ => self.archive_codon(settling),
+        }
+    }
+
+    /// A result that fails the run is not recorded, so a resume checks again.
+    fn loop_checked(&mut self, settling: Settling, failures: &[String]) {
+        let attempt = &self.history[settling.attempt];
+        match failures.first() {
+            Some(failure) if self.loop_has_no_budget(attempt) => {
+                self.fail_loop(
+                    &settling,
+                    &format!("ran out of budget before its command succeeded: {failure}"),
+                );
+            }
+            Some(failure) if self.route.place(attempt.slot()).in_last_iteration() => {
+                self.fail_loop(
+                    &settling,
+                    &format!("reached its limit before its command succeeded: {failure}"),
+                );
+            }
+            failure => {
+                self.record_step(settling.attempt, Step::LoopChecked { passed: failure.is_none() });
+                self.archive_codon(settling);
+            }
+        }
+    }
+
+    fn fail_loop(&mut self, settling: &Settling, cause: &str) {
+        let attempt = &self.history[settling.attempt];
+        let message = format!("Loop {} {cause}", attempt.slot().item());
+        self.emit(EventBody::Error(ErrorData {
+            fatal: true,
+            ..ErrorData::about(&attempt.codon_id(), Severity::Fatal, &message)
+        }));
+        self.fail_run(Exit::Failed(message));
+    }
+
+    /// Under `onExceeded: "pause"` the next codon pauses instead, so that the loop can go on later.
+    fn loop_has_no_budget(&self, attempt: &Attempt) -> bool {
+        let place = self.route.place(attempt.slot());
+        let is_spent = |(repeated, _)| {
+            budget::loop_is_spent(&self.route.plan, repeated, &self.history, self.now)
+        };
+        attempt.was_not_run()
+            || (place.codon.caps.on_exceeded != OnExceeded::Pause
+                && place.within.is_some_and(is_spent))
     }
 
     fn archive_codon(&mut self, settling: Settling) {
@@ -133,9 +208,9 @@ impl Engine {
         let (repeated, _) = place.within?;
         let ending = attempt.ending()?;
         let failed = |attempt: &Attempt| attempt.verdict().and_then(Verdict::failure).is_some();
-        if ending.budget_exceeded.is_some()
-            || budget::loop_is_spent(&self.route.plan, repeated, &self.history, self.now)
-        {
+        if let Termination::CommandSucceeds { .. } = repeated.until {
+            (attempt.loop_check_passed == Some(true)).then_some(LoopEnd::CommandSucceeded)
+        } else if ending.budget_exceeded.is_some() || self.loop_has_no_budget(attempt) {
             Some(LoopEnd::Budget)
         } else if place.waits_for_full_context() && ending.context_exceeded {
             Some(LoopEnd::ContextExceeded)
@@ -196,6 +271,7 @@ impl Engine {
             termination_reason: match end {
                 Some(LoopEnd::IterationLimit) => Some(TerminationReason::IterationLimit),
                 Some(LoopEnd::ContextExceeded) => Some(TerminationReason::ContextExceeded),
+                Some(LoopEnd::CommandSucceeded) => Some(TerminationReason::CommandSucceeded),
                 _ => None,
             },
         };

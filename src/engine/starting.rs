@@ -7,9 +7,11 @@ use std::time::Duration;
 use super::budget::{Limits, Trip};
 use super::ending::Sealing;
 use super::fact::{AttemptId, Cursor, Opening, Slot, Step, Tracking};
+use super::history::Used;
 use super::{Activity, CheckpointJob, Done, Engine, Fact, Halt, Job, Task};
+use crate::catalog::Model;
 use crate::harness::Session;
-use crate::plan::RigAction;
+use crate::plan::{OnExceeded, RigAction};
 use crate::protocol::{
     CheckpointType, EventBody, PromptMetadata, RigType, Sha, Time, Tokens, file_name,
 };
@@ -25,6 +27,10 @@ pub struct Active {
     pub interrupt: Option<Interrupt>,
     pub continues: Option<Session>,
     pub prompt_metadata: Option<PromptMetadata>,
+    /// Which of the codon's fallbacks has taken over.
+    pub fallback: Option<usize>,
+    /// Of the harness's last call.
+    pub exit_code: i32,
     /// Cost and tokens when the current call of the harness began.
     pub before_turn: (f64, Tokens),
 }
@@ -35,6 +41,8 @@ pub enum Stage {
     LoadingSentinels { rig_took: Option<Duration> },
     RigCheckpoint { rig_took: Duration },
     Agent,
+    AwaitingQuota,
+    Verifying,
     DrainingSentinels(Sealing),
     Sealing(Sealing),
     UnloadingSentinels(Sealing),
@@ -57,12 +65,25 @@ impl Active {
         )
     }
 
+    pub fn model(&self) -> &Model {
+        let codon = &self.task.codon;
+        self.fallback.map_or(&codon.model, |index| &codon.fallbacks[index].model)
+    }
+
+    /// Whether a limit is reached that stops the run instead of ending the codon.
+    pub fn must_pause(&self) -> bool {
+        self.trip.is_some() && self.task.codon.caps.on_exceeded == OnExceeded::Pause
+    }
+
     pub fn is_ending(&self) -> bool {
         self.interrupt.is_some() || self.is_decided()
     }
 
     pub fn deadline(&self) -> Option<Time> {
-        self.limits.deadline().filter(|_| !self.is_ending())
+        // Checks have limits of their own, and are owed after a budget stop too.
+        self.limits
+            .deadline()
+            .filter(|_| !self.is_ending() && !matches!(self.stage, Stage::Verifying))
     }
 }
 
@@ -74,6 +95,8 @@ pub enum Entry {
     RetryOf(AttemptId),
     /// A retry that a client skipped before it began.
     Skipping(AttemptId),
+    /// Goes on inside this interrupted attempt.
+    Resuming(AttemptId),
 }
 
 impl Engine {
@@ -83,11 +106,19 @@ impl Engine {
             (Entry::RetryOf(failed) | Entry::Skipping(failed), _) => {
                 (Some(failed), self.history[failed].opening.retries + 1)
             }
+            (Entry::Resuming(interrupted), _) => {
+                (Some(interrupted), self.history[interrupted].opening.retries)
+            }
             (_, Cursor::Prepared(id)) if self.history[id].slot().is(&slot) => (Some(id), 0),
             _ => (None, 0),
         };
         let prepared_by = earlier.filter(|&id| self.history[id].rig_checkpoint.is_some());
-        let skips_rig = self.options.replay || matches!(entry, Entry::WithoutRig);
+        let resumes = earlier.filter(|_| matches!(entry, Entry::Resuming(_)));
+        if let Some(trip) = self.pause_before(&slot, resumes) {
+            return self.pause(&slot.id(), &trip.message);
+        }
+        let skips_rig =
+            self.options.replay || matches!(entry, Entry::WithoutRig | Entry::Resuming(_));
         let copies =
             codon.rig.iter().filter(|_| !skips_rig).filter_map(|step| match &step.action {
                 RigAction::Copy { to, .. } => Some(to.clone()),
@@ -96,6 +127,8 @@ impl Engine {
         let opening = Opening {
             name: codon.name.clone(),
             fingerprint: Some(codon.fingerprint.clone()),
+            inputs: Some(codon.inputs.clone()),
+            resumes,
             log: self.unused_log_path(&slot),
             rig_targets: copies.collect(),
             prepared_by,
@@ -116,11 +149,14 @@ impl Engine {
             task: self.task(id),
             stage: Stage::Agent,
             run_rig: !codon.rig.is_empty() && !skips_rig && prepared_by.is_none(),
-            trip: limits.spent_already(self.now),
+            // A resumed attempt has work to finish or to check, so its limits are judged at its launch.
+            trip: limits.check(Used::default(), 0, self.now).filter(|_| resumes.is_none()),
             limits,
             interrupt: matches!(entry, Entry::Skipping(_)).then_some(Interrupt::Skip),
             continues: None,
             prompt_metadata: None,
+            fallback: None,
+            exit_code: -1,
             before_turn: Default::default(),
         });
 
@@ -180,6 +216,8 @@ impl Engine {
                 self.rig_sealed(active, sha, rig_took)
             }
             (Stage::Agent, Done::Agent(result)) => self.agent_done(active, result),
+            (Stage::AwaitingQuota, Done::Wait) => self.take_up_turn(active),
+            (Stage::Verifying, Done::Checks(result)) => self.verified(active, result),
             (_, done) => unreachable!("{done:?} does not answer the attempt's job"),
         }
     }
@@ -241,6 +279,19 @@ impl Engine {
             created_checkpoint: true,
         });
         self.launch(active);
+    }
+
+    /// A pause needs no attempt, and recording none leaves the position as a resume needs it.
+    fn pause_before(&self, slot: &Slot, resumes: Option<AttemptId>) -> Option<Trip> {
+        let place = self.route.place(slot);
+        let interrupted = resumes.map(|id| &self.history[id]);
+        if place.codon.caps.on_exceeded != OnExceeded::Pause
+            || interrupted.is_some_and(|attempt| attempt.progress.answer.is_some())
+        {
+            return None;
+        }
+        let used = interrupted.map(|attempt| attempt.used(self.now)).unwrap_or_default();
+        Limits::at(&self.route.plan, place, &self.history, used, self.now).check(used, 0, self.now)
     }
 
     fn unused_log_path(&mut self, slot: &Slot) -> PathBuf {

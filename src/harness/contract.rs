@@ -45,8 +45,13 @@ pub struct Assignment {
     pub system_prompt: Option<String>,
     /// The conversation to go on with. It keeps its id.
     pub continues: Option<Session>,
-    /// 0 for the codon's prompt, then the number of the extension.
+    /// How many prompts this codon's conversation had before this one: extensions and repairs.
     pub turn: u32,
+    /// `continues` may have been given this prompt already, and was cut short by a crash, a stop or a
+    /// provider's failure. Go on from whatever it holds, and repeat no reply and no tool call.
+    pub resumes: bool,
+    /// The engine waits out a limit that has a reset time, so fail at once on one.
+    pub reports_resets: bool,
     /// How many attempts of this codon came before in this run.
     pub retries: u32,
     pub layout: Layout,

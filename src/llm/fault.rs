@@ -11,6 +11,8 @@ pub struct Fault {
     /// The provider's or the program's own words, with no prefix.
     pub text: String,
     pub retry_after: Option<Duration>,
+    /// For a rate or usage limit: how long until the provider says that it resets, however long.
+    pub resets_in: Option<Duration>,
 }
 
 /// Agent logs store these names.
@@ -36,6 +38,8 @@ pub enum FaultKind {
     NoSession,
     /// The model refused, or kept sending replies that cannot be acted on.
     Unusable,
+    /// The harness could not write its own records, as on a full disk.
+    Storage,
     /// Something on this machine is wrong, such as a script or a full disk.
     Local,
     Other,
@@ -43,7 +47,7 @@ pub enum FaultKind {
 
 impl Fault {
     pub fn new(kind: FaultKind, text: impl Into<String>) -> Self {
-        Self { kind, text: text.into(), retry_after: None }
+        Self { kind, text: text.into(), retry_after: None, resets_in: None }
     }
 
     /// The failure as clients read it.
@@ -64,6 +68,7 @@ impl Fault {
                 (ApiError, false, "Local setup/process error (no session established): ")
             }
             FaultKind::NoResult => (ApiError, true, ""),
+            FaultKind::Storage => (FailureType::Unknown, true, ""),
             FaultKind::NoSession | FaultKind::Local => (ApiError, false, ""),
             FaultKind::Unusable | FaultKind::Other => (ApiError, true, "API error in result: "),
         };

@@ -56,10 +56,15 @@ pub struct Loop {
     pub archive: Globs,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub enum Termination {
     Iterations(u32),
     ContextExceeded,
+    /// The command runs after each iteration. Reaching `limit` before it succeeds fails the run.
+    CommandSucceeds {
+        command: ShellCommand,
+        limit: u32,
+    },
 }
 
 #[derive(Debug, Clone)]
@@ -85,11 +90,21 @@ pub struct Codon {
     pub on_failure: OnFailure,
     pub extension: Option<Extension>,
     pub auto_compact: bool,
+    pub checks: Vec<Check>,
+    /// How often failed checks go back to the agent.
+    pub max_repairs: u32,
+    /// In the order in which they take over.
+    pub fallbacks: Vec<Fallback>,
+    /// How long one attempt may wait in all for a provider's limits to reset.
+    pub quota_wait: Option<Duration>,
     pub idle_timeout: Duration,
     pub caps: Caps,
     pub sentinels: Vec<Sentinel>,
     /// A hash of the codon as written, its prompts and its rig sources.
     pub fingerprint: String,
+    /// A hash of only what the agent is given: prompts, rig, `env` and `continuationMode`. While it
+    /// holds, an interrupted conversation can go on.
+    pub inputs: String,
     /// The codon as `executionPlan` in `state.json` shows it, with secrets masked.
     pub record: Arc<serde_json::Value>,
 }
@@ -99,6 +114,27 @@ pub struct Codon {
 pub enum HarnessKind {
     Builtin,
     Claude,
+}
+
+#[derive(Debug, Clone)]
+pub struct Fallback {
+    pub model: Arc<Model>,
+    /// The built-in agent, unless both the codon and this model run on Claude Code.
+    pub harness: HarnessKind,
+    pub agent_env: Environment,
+}
+
+/// One entry of `verify`.
+#[derive(Debug, Clone)]
+pub enum Check {
+    Run(ShellCommand),
+    /// Each of these must match a file.
+    Files(Vec<Globs>),
+    /// `path` is relative to the workspace.
+    Json {
+        path: PathBuf,
+        schema: Arc<jsonschema::Validator>,
+    },
 }
 
 #[derive(Debug, Clone)]

@@ -107,6 +107,26 @@ pub enum EventBody {
         cumulative_tokens: Tokens,
         cumulative_cost: f64,
     },
+    #[serde(rename = "codon.verified")]
+    CodonVerified {
+        codon_id: CodonId,
+        passed: bool,
+        /// What each failed check found.
+        failures: Vec<String>,
+        /// How many repairs came before this round of checks.
+        repairs: u32,
+    },
+    #[serde(rename = "codon.waiting")]
+    CodonWaiting { codon_id: CodonId, until: Time, reason: String },
+    #[serde(rename = "model.switched")]
+    ModelSwitched {
+        codon_id: CodonId,
+        from: String,
+        to: String,
+        reason: String,
+        /// False when the conversation could not move to the other harness, and starts anew.
+        conversation_kept: bool,
+    },
     #[serde(rename = "assistant.action")]
     AssistantAction {
         codon_id: CodonId,
@@ -412,6 +432,7 @@ pub enum FileSource {
 pub enum TerminationReason {
     IterationLimit,
     ContextExceeded,
+    CommandSucceeded,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]

@@ -9,8 +9,8 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::Message;
 use super::jobs::{Worker, with_position};
+use super::{Message, prompt};
 use crate::engine::{AgentJob, AgentNews, Input};
 use crate::harness::{Assignment, Builtin, Claude, Harness, Outcome, Replay, Report, Reporter};
 use crate::plan::HarnessKind;
@@ -71,36 +71,37 @@ impl Harnesses {
 }
 
 impl Worker {
-    pub(super) async fn agent(
-        &self,
-        AgentJob { task, continues, turn, retries }: AgentJob,
-    ) -> anyhow::Result<Outcome> {
+    pub(super) async fn agent(&self, job: AgentJob) -> anyhow::Result<Outcome> {
+        let AgentJob { task, continues, turn, resumes, retries, .. } = &job;
         let codon = &task.codon;
         let layout = &self.site.layout;
-        let workspace = layout.workspace();
-        let prompt = codon
-            .extension
+        let (model, kind, env) = match job.fallback.map(|index| &codon.fallbacks[index]) {
+            Some(fallback) => (&fallback.model, fallback.harness, &fallback.agent_env),
+            None => (&codon.model, codon.harness, &codon.agent_env),
+        };
+        let (prompt, metadata) = prompt::of(&job, &layout.workspace())?;
+        let system_prompt = codon
+            .system_prompt
             .as_ref()
-            .filter(|_| turn > 0)
-            .map_or(&codon.prompt, |extension| &extension.prompt);
-        let prompt = prompt.render(&workspace)?;
-        let system_prompt =
-            codon.system_prompt.as_ref().map(|prompt| prompt.render(&workspace)).transpose()?;
+            .map(|prompt| prompt.render(&layout.workspace()))
+            .transpose()?;
         let mut assignment = Assignment {
             codon: task.id.clone(),
-            model: codon.model.clone(),
-            prompt: prompt.text,
+            model: model.clone(),
+            prompt,
             system_prompt: system_prompt.map(|rendered| rendered.text),
-            continues,
-            turn,
-            retries,
+            continues: continues.clone(),
+            turn: *turn,
+            resumes: *resumes,
+            reports_resets: codon.quota_wait.is_some(),
+            retries: *retries,
             layout: layout.clone(),
-            log: self.agent_log(&task).context("Cannot make the run's folder")?,
-            env: with_position(&codon.agent_env, &task),
+            log: self.agent_log(task).context("Cannot make the run's folder")?,
+            env: with_position(env, task),
             idle_timeout: codon.idle_timeout,
             auto_compact: codon.auto_compact,
         };
-        let harness = self.site.harnesses.choose(codon.harness, &mut assignment)?;
+        let harness = self.site.harnesses.choose(kind, &mut assignment)?;
 
         let (watcher, existing) = Watcher::start(layout, &codon.checkpointed).await;
         let mut relay = Relay {
@@ -112,11 +113,11 @@ impl Worker {
             tree_is_stale: false,
             next_tree: Instant::now(),
         };
-        if turn == 0 {
+        if job.is_first {
             relay.files_changed(existing).await;
             relay.send_tree().await;
         }
-        relay.news(AgentNews::Launching(prompt.metadata)).await;
+        relay.news(AgentNews::Launching(metadata)).await;
 
         let (reporter, reports) = Reporter::channel();
         let finished = CancellationToken::new();

@@ -16,12 +16,12 @@ use crate::engine::{
     ArchiveJob, ArchiveOwner, CheckpointJob, Done, Halt, Input, Job, SentinelsRefused, Task,
 };
 use crate::harness::Stop;
-use crate::plan::Globs;
+use crate::plan::{Check, Globs};
 use crate::process::{Environment, Supervisor};
 use crate::protocol::{CodonId, EventBody, SentinelState, Sha, Time};
 use crate::sentinel::{self, Sentinels};
 use crate::store::Layout;
-use crate::workspace::{self, Archive, Delivery, Outputs, Owner, Rig, RigOutcome};
+use crate::workspace::{self, Archive, Checked, Delivery, Outputs, Owner, Rig, RigOutcome};
 
 /// What jobs work with.
 pub struct Site {
@@ -96,7 +96,18 @@ impl Worker {
             Job::Rig(task) => Done::Rig(self.rig(&task).await),
             Job::LoadSentinels(task) => Done::Sentinels(self.load_sentinels(&task).await),
             Job::Agent(job) => {
-                Done::Agent(self.agent(job).await.map_err(|error| format!("{error:#}")))
+                Done::Agent(self.agent(*job).await.map_err(|error| format!("{error:#}")))
+            }
+            Job::Wait(until) => {
+                self.stop
+                    .now
+                    .run_until_cancelled(tokio::time::sleep(until.since(Time::now())))
+                    .await;
+                Done::Wait
+            }
+            Job::Verify(task) => Done::Checks(self.check(&task, &task.codon.checks).await),
+            Job::CheckLoop(task, command) => {
+                Done::Checks(self.check(&task, &[Check::Run(command)]).await)
             }
             Job::DrainSentinels(limit) => {
                 Done::Sentinels(Ok(self.drain_sentinels(limit, None).await))
@@ -164,6 +175,16 @@ impl Worker {
             RigOutcome::Done => Ok(()),
             RigOutcome::Cancelled => Err(Halt::Stopped),
             RigOutcome::Failed(failure) => Err(Halt::Failed(failure)),
+        }
+    }
+
+    async fn check(&self, task: &Task, checks: &[Check]) -> Result<Vec<String>, Halt<String>> {
+        let (site, events) = self.command_site(task, "checks");
+        match self.relaying(events, async move { workspace::run_checks(checks, &site).await }).await
+        {
+            Checked::Ran(failures) => Ok(failures),
+            Checked::Broken(error) => Err(Halt::Failed(error)),
+            Checked::Cancelled => Err(Halt::Stopped),
         }
     }
 

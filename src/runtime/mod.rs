@@ -3,6 +3,7 @@
 
 mod agent;
 mod jobs;
+mod prompt;
 mod records;
 mod restore;
 mod signals;

@@ -2,6 +2,7 @@
 
 mod archive;
 mod aside;
+mod checks;
 pub mod files;
 mod outputs;
 mod parallel;
@@ -16,6 +17,7 @@ mod watch;
 
 pub use archive::{Archive, Owner};
 pub use aside::Aside;
+pub use checks::{Checked, run_checks};
 pub use outputs::{Delivery, Outputs, deliver_outputs};
 pub use parallel::parallel_map;
 pub use rig::{Rig, RigOutcome, run_rig};

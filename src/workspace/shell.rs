@@ -1,4 +1,4 @@
-//! Runs the shell commands of rigs and `beforeCopy`.
+//! Runs the shell commands of rigs, checks and `beforeCopy`.
 
 use std::io;
 use std::path::PathBuf;
@@ -18,6 +18,7 @@ use crate::protocol::{CodonId, EventBody, OutputStream, RigFailureType};
 use crate::store::Layout;
 
 pub(super) const MAX_LOG_BYTES: u64 = 64 << 20;
+const TAIL_BYTES: usize = 4000;
 const MAX_LINE_CHARS: usize = 500;
 const LINE_INTERVAL: Duration = Duration::from_secs(1);
 /// Between TERM and KILL.
@@ -78,6 +79,20 @@ impl Site {
     /// A timeout or cancellation ends all that the command started. Otherwise its background
     /// processes live on, to serve later steps.
     pub(super) async fn run(&self, command: &ShellCommand, index: usize) -> Result<(), Halt> {
+        self.run_keeping_tail(command, index, &mut Vec::new()).await
+    }
+
+    /// `tail` receives the end of both streams.
+    pub(super) async fn run_keeping_tail(
+        &self,
+        command: &ShellCommand,
+        index: usize,
+        tail: &mut Vec<u8>,
+    ) -> Result<(), Halt> {
+        let mut keep = |bytes: &[u8]| {
+            tail.extend_from_slice(bytes);
+            tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
+        };
         self.check_cancelled()?;
         let failed = |message, kind, exit_code| Halt::Failed { message, kind, exit_code };
         let mut log = Log::open(self).await;
@@ -102,10 +117,12 @@ impl Site {
                     Output::Exited(exit) => break exit,
                     Output::Stdout(bytes) => {
                         log.write(&bytes).await;
+                        keep(&bytes);
                         streams[0].feed(&bytes);
                     }
                     Output::Stderr(bytes) => {
                         log.write(&bytes).await;
+                        keep(&bytes);
                         streams[1].feed(&bytes);
                         if SPEAKS_OF_TIMEOUT.is_match(&bytes) {
                             kind = RigFailureType::Timeout;

@@ -202,6 +202,7 @@ fn codon_row(mark: &str, codon: &Codon, offer: &Offer) -> Row {
             (None, None) => None,
         },
         on_exceeded: match on_exceeded {
+            OnExceeded::Pause => "pauses run",
             OnExceeded::Complete => "completes",
             OnExceeded::Fail => "⚠ fails run",
         },

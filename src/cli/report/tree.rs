@@ -54,6 +54,9 @@ impl Tree<'_> {
     fn repeated(&mut self, number: &str, is_last: bool, repeated: &Loop) {
         let (mark, margin) = branch(is_last);
         let until = match repeated.until {
+            Termination::CommandSucceeds { limit, .. } => {
+                format!("until its command succeeds, at most × {limit}")
+            }
             Termination::Iterations(limit) => format!("× {}", count(limit as usize, "iteration")),
             Termination::ContextExceeded => "until context exceeded".into(),
         };

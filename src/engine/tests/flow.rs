@@ -139,7 +139,12 @@ fn extensions_stop_at_their_cap_or_at_a_full_context() {
     }
     assert_eq!(run.exit, Some(Exit::Completed));
     assert_eq!(
-        run.engine.history.attempts.iter().map(|attempt| attempt.extensions).collect::<Vec<_>>(),
+        run.engine
+            .history
+            .attempts
+            .iter()
+            .map(|attempt| attempt.progress.extensions)
+            .collect::<Vec<_>>(),
         [2, 1]
     );
 }

@@ -1,4 +1,5 @@
 mod budgets;
 mod flow;
+mod overnight;
 mod properties;
 mod simulator;

@@ -8,6 +8,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::flow::{with_outputs, with_rig};
+use super::overnight::{until_success, with_checks, with_fallback};
 use super::simulator::*;
 use crate::engine::history::Attempt;
 use crate::engine::{Exit, Input, Job};
@@ -41,11 +42,17 @@ fn random_codon(codon: &mut Codon, rng: &mut Rng, budgets: bool) {
         prompt: Prompt::text("x"),
         max: 2,
     });
+    if rng.u8(..3) == 0 {
+        with_checks(codon);
+    }
+    if rng.u8(..4) == 0 {
+        with_fallback(codon);
+    }
     if budgets {
         codon.caps.dollars = (rng.u8(..4) == 0).then_some(0.5);
         codon.caps.time = (rng.u8(..4) == 0).then_some(Duration::from_secs(20));
         codon.caps.on_exceeded =
-            if rng.u8(..4) == 0 { OnExceeded::Fail } else { OnExceeded::Complete };
+            [OnExceeded::Fail, OnExceeded::Pause].get(rng.usize(..5)).copied().unwrap_or_default();
     }
 }
 
@@ -67,6 +74,8 @@ fn random_plan(rng: &mut Rng, early_ends: bool) -> Plan {
             .collect();
         let until = if early_ends && rng.u8(..4) == 0 {
             Termination::ContextExceeded
+        } else if early_ends && rng.u8(..4) == 0 {
+            until_success(3)
         } else {
             Termination::Iterations(rng.u32(1..4))
         };

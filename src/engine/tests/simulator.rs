@@ -22,7 +22,7 @@ pub struct Simulator {
     pub job: Option<Job>,
     pub stop_asked: bool,
     pub exit: Option<Exit>,
-    /// The codon of every call of a harness, extensions aside.
+    /// The codon of every call of a harness, follow-ups and resumptions aside.
     pub launches: Vec<CodonId>,
     pub rigs: Vec<CodonId>,
     pub deliveries: Vec<CodonId>,
@@ -168,18 +168,22 @@ impl Simulator {
     }
 
     pub fn open_session(&mut self) {
-        let Some(Job::Agent(job)) = &self.job else {
-            panic!("no agent is to run, but {:?}", self.job)
-        };
+        let job = self.agent_job();
         let fresh = || format!("session-of-{}", job.task.id).into();
         let id = job.continues.as_ref().map_or_else(fresh, |session| session.id.clone());
         let session =
             Session { id, harness: HarnessKind::Builtin, transcript: job.task.log.clone() };
-        if job.turn == 0 {
-            self.launches.push(job.task.id.clone());
-        }
+        let launched = (job.turn == 0 && !job.resumes).then(|| job.task.id.clone());
+        self.launches.extend(launched);
         self.feed(Input::Agent(AgentNews::Launching(None)));
         self.feed(Input::Agent(AgentNews::Started(session)));
+    }
+
+    pub fn agent_job(&self) -> &AgentJob {
+        let Some(Job::Agent(job)) = &self.job else {
+            panic!("no agent is to run, but {:?}", self.job)
+        };
+        job
     }
 
     pub fn spend(&mut self, cost: f64) {
@@ -226,6 +230,16 @@ impl Simulator {
                 Done::Deliver(result.map_err(Halt::Failed))
             }
             Job::Archive(_) => Done::Archive,
+            Job::Wait(until) => {
+                self.now = if self.stop_asked { self.now } else { self.now.max(until) };
+                Done::Wait
+            }
+            Job::Verify(_) | Job::CheckLoop(..) if self.stop_asked => {
+                Done::Checks(Err(Halt::Stopped))
+            }
+            Job::Verify(_) | Job::CheckLoop(..) => {
+                Done::Checks(Ok(result.err().into_iter().collect()))
+            }
             Job::SaveRecovery { .. } => {
                 let recovery =
                     Recovery { branch: "recovery/x".into(), sha, initial: "0".repeat(40).into() };

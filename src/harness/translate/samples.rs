@@ -81,6 +81,8 @@ impl Site {
             system_prompt: None,
             continues: None,
             turn: 0,
+            resumes: false,
+            reports_resets: false,
             retries: 0,
             layout: Layout::new(self.0.path()),
             log: self.path(format!(".hankweave/runs/1/{codon}-claude.log")),

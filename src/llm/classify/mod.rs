@@ -13,7 +13,7 @@ impl Fault {
     /// [`FaultKind::Other`] when the words say nothing.
     pub fn from_text(text: impl Into<String>) -> Self {
         let text = text.into();
-        Self { kind: kind_of_text(&text), retry_after: wait_in_text(&text), text }
+        Self { kind: kind_of_text(&text), retry_after: wait_in_text(&text), resets_in: None, text }
     }
 
     /// `codes` are the provider's names for the error, the most specific first.

@@ -12,13 +12,25 @@ use super::environments::shown;
 use super::outline::WrittenCodon;
 use crate::config::hank;
 use crate::config::{At, absolute, hank_subject, masked, seconds};
-use crate::digest::Sha256;
+use crate::digest::{Sha256, sha256};
 use crate::plan::{
     Caps, Codon, CodonSummary, Extension, Globs, HarnessKind, OnExceeded, OnFailure, Prompt,
     Variable,
 };
 
 const DEFAULT_MAX_EXTENSIONS: u32 = 100;
+
+/// The keys that decide what the agent is given.
+const INPUT_KEYS: [&str; 8] = [
+    "promptFile",
+    "promptText",
+    "appendSystemPromptFile",
+    "appendSystemPromptText",
+    "exhaustWithPrompt",
+    "rigSetup",
+    "env",
+    "continuationMode",
+];
 
 impl Loader<'_> {
     /// With no `agent` there is no codon, but it is still checked.
@@ -30,13 +42,16 @@ impl Loader<'_> {
     ) -> Option<Codon> {
         let WrittenCodon { spec, at, .. } = written;
         let as_written = at.value()?;
-        let mut fingerprint = Sha256::default();
         let mut sorted = as_written.clone();
         sorted.sort_all_objects();
-        fingerprint.update(sorted.to_string());
+        let mut inputs = Sha256::default();
+        for key in INPUT_KEYS {
+            inputs.update(sorted[key].to_string());
+        }
 
-        let prompts = self.prompts(written, &mut fingerprint);
-        let rig = self.rig(written, &mut fingerprint);
+        let prompts = self.prompts(written, &mut inputs);
+        let rig = self.rig(written, &mut inputs);
+        let inputs = inputs.hex();
         let outputs = self.outputs(written);
         let checkpointed = self.globs(&spec.checkpointed_files, &at.key("checkpointedFiles"));
         let archive = self.archive_globs(&spec.archive_on_success, &at.key("archiveOnSuccess"));
@@ -80,7 +95,12 @@ impl Loader<'_> {
                 on_exceeded: budget.on_exceeded.unwrap_or(default_on_exceeded),
             },
             sentinels,
-            fingerprint: fingerprint.hex(),
+            checks: Vec::new(),
+            max_repairs: 0,
+            fallbacks: Vec::new(),
+            quota_wait: None,
+            fingerprint: sha256(format!("{sorted}{inputs}")),
+            inputs,
             record: Arc::new(record(as_written, agent.record.clone(), &self.dir.path)),
         })
     }

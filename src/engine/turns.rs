@@ -1,0 +1,231 @@
+//! What follows each call of a harness: an extension, the codon's checks, a repair, a wait for the
+//! provider, another model, or the end of the attempt.
+
+use std::time::Duration;
+
+use super::fact::{Answer, Step};
+use super::starting::{Active, Stage};
+use super::{AgentJob, Ask, Engine, Halt, Job};
+use crate::harness::{End, Fault, FaultKind, Outcome};
+use crate::plan::{HarnessKind, OnExceeded};
+use crate::protocol::{CodonStatus, EventBody, Time};
+
+/// A reset that is already past still waits this long, so that a wrong clock cannot make a spin.
+const SHORTEST_QUOTA_WAIT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Turn {
+    New,
+    /// The prompt was begun before.
+    Resumed,
+    /// In a new conversation, because the old one is on another harness.
+    TakenOver,
+}
+
+impl Engine {
+    pub(super) fn start_turn(&mut self, mut active: Box<Active>, turn: Turn) {
+        let attempt = &self.history[active.id];
+        let progress = &attempt.progress;
+        active.before_turn = (attempt.cost, attempt.tokens);
+        let continues = attempt.session.as_ref().or(active.continues.as_ref());
+        let job = AgentJob {
+            task: active.task.clone(),
+            continues: continues.filter(|_| turn != Turn::TakenOver).cloned(),
+            ask: progress.asked.clone(),
+            turn: progress.extensions + progress.repairs,
+            resumes: turn == Turn::Resumed && attempt.session.is_some(),
+            takes_over: turn == Turn::TakenOver,
+            fallback: active.fallback,
+            is_first: attempt.status == CodonStatus::Starting,
+            retries: attempt.opening.retries,
+        };
+        self.start_job(Job::Agent(Box::new(job)));
+        self.wait_in(active, Stage::Agent);
+    }
+
+    /// Goes on from wherever the conversation stands.
+    pub(super) fn take_up_turn(&mut self, active: Box<Active>) {
+        let progress = &self.history[active.id].progress;
+        if active.interrupt.is_some() || active.trip.is_some() || progress.answer.is_some() {
+            return self.turn_over(active);
+        }
+        match progress
+            .quota_resets
+            .filter(|&resets| resets > self.now && active.task.codon.quota_wait.is_some())
+        {
+            Some(resets) => {
+                self.await_quota(active, resets, "it had not reset when the last run ended")
+            }
+            None => self.start_turn(active, Turn::Resumed),
+        }
+    }
+
+    pub(super) fn agent_done(&mut self, mut active: Box<Active>, result: Result<Outcome, String>) {
+        let Outcome { end, totals, compacted, exit_code } = match result {
+            Ok(outcome) => outcome,
+            Err(error) => return self.launch_failed(active, error),
+        };
+        active.exit_code = exit_code;
+        if let Some(totals) = totals {
+            self.reconcile(&active, totals);
+        }
+        let attempt = &self.history[active.id];
+        let wants_full_context = active.task.codon.extension.is_some()
+            || self.route.place(attempt.slot()).waits_for_full_context();
+        let was_stopped = active.interrupt.is_some() || active.trip.is_some();
+        let answer = match end {
+            End::Success if compacted => Answer::Compacted,
+            End::Success => Answer::Whole,
+            End::Failed(fault) if fault.kind == FaultKind::ContextFull && wants_full_context => {
+                Answer::Overflowed
+            }
+            _ if was_stopped => return self.turn_over(active),
+            End::Failed(fault) => return self.outlast(active, fault),
+            End::Stopped => {
+                return self.agent_failed(
+                    active,
+                    &Fault::new(FaultKind::NoResult, "The agent stopped without a result"),
+                );
+            }
+        };
+        // A harness that is being killed may say anything on its way out.
+        if active.interrupt.is_none() {
+            self.record_step(active.id, Step::Answered(answer));
+        }
+        self.turn_over(active);
+    }
+
+    pub(super) fn verified(
+        &mut self,
+        mut active: Box<Active>,
+        result: Result<Vec<String>, Halt<String>>,
+    ) {
+        let failures = match result {
+            Ok(failures) if active.interrupt.is_none() => failures,
+            Err(Halt::Failed(error)) if active.interrupt.is_none() => {
+                return self.checks_failed(active, &error, false);
+            }
+            _ => return self.end_with_agent(active),
+        };
+        let attempt = &self.history[active.id];
+        let (repairs, answer, used) =
+            (attempt.progress.repairs, attempt.progress.answer, attempt.used(self.now));
+        let id = active.task.id.clone();
+        let report = failures.join("\n\n");
+        self.emit(EventBody::CodonVerified {
+            codon_id: id.clone(),
+            passed: failures.is_empty(),
+            failures: failures.clone(),
+            repairs,
+        });
+        if failures.is_empty() {
+            return self.work_accepted(active);
+        }
+        active.trip = active.trip.or_else(|| active.limits.check(used, 0, self.now));
+        let max = active.task.codon.max_repairs;
+        let repairable = repairs < max && answer != Some(Answer::Overflowed);
+        if repairable && active.must_pause() {
+            self.end_with_agent(active);
+        } else if repairable && active.trip.is_none() {
+            self.notice(format!(
+                "Codon {id}: {} check(s) failed; asking for a repair ({}/{max})",
+                failures.len(),
+                repairs + 1
+            ));
+            self.record_step(active.id, Step::RepairAsked(report));
+            self.start_turn(active, Turn::New);
+        } else {
+            let retriable = active.trip.is_none();
+            self.checks_failed(active, &format!("Verification failed: {report}"), retriable);
+        }
+    }
+
+    /// With no harness running.
+    fn turn_over(&mut self, active: Box<Active>) {
+        let codon = &active.task.codon;
+        let progress = &self.history[active.id].progress;
+        let extension = codon.extension.as_ref().filter(|extension| {
+            progress.answer == Some(Answer::Whole)
+                && !matches!(progress.asked, Ask::Repair(_))
+                && progress.extensions < extension.max
+        });
+        let fails_by_budget = active.trip.is_some() && codon.caps.on_exceeded == OnExceeded::Fail;
+        let has_more_to_say = progress.answer.is_none() || extension.is_some();
+        if active.interrupt.is_some() || fails_by_budget || (active.must_pause() && has_more_to_say)
+        {
+            self.end_with_agent(active);
+        } else if let Some(extension) = extension.filter(|_| active.trip.is_none()) {
+            let used = self.history[active.id].used(self.now);
+            self.emit(EventBody::CodonExtended {
+                codon_id: active.task.id.clone(),
+                codon_name: codon.name.clone(),
+                extension_number: progress.extensions + 1,
+                exhaust_with_prompt: extension.written.clone(),
+                cumulative_tokens: used.tokens,
+                cumulative_cost: used.cost,
+            });
+            self.record_step(active.id, Step::Extended);
+            self.start_turn(active, Turn::New);
+        } else if codon.checks.is_empty() || self.options.replay {
+            self.work_accepted(active);
+        } else {
+            self.start_job(Job::Verify(active.task.clone()));
+            self.wait_in(active, Stage::Verifying);
+        }
+    }
+
+    fn work_accepted(&mut self, mut active: Box<Active>) {
+        // Finished work needs no pause. The next codon will find the budget spent.
+        if active.must_pause() {
+            active.trip = None;
+        }
+        self.end_with_agent(active);
+    }
+
+    /// Waits for the provider or leaves it, where the hank allows that and the fault calls for it.
+    fn outlast(&mut self, active: Box<Active>, fault: Fault) {
+        let codon = &active.task.codon;
+        let is_limit = matches!(fault.kind, FaultKind::RateLimit | FaultKind::Billing);
+        let is_outage =
+            matches!(fault.kind, FaultKind::Server | FaultKind::Transport | FaultKind::Timeout);
+        let waited = self.history[active.id].progress.quota_waited;
+        let wait = (fault.resets_in.filter(|_| is_limit).map(|wait| wait.max(SHORTEST_QUOTA_WAIT)))
+            .filter(|&wait| {
+                codon.quota_wait.is_some_and(|allowed| waited.saturating_add(wait) <= allowed)
+            });
+        let next_fallback = active.fallback.map_or(0, |index| index + 1);
+        if let Some(wait) = wait {
+            let resets = self.now + wait;
+            self.record_step(active.id, Step::AwaitingQuota(resets));
+            self.await_quota(active, resets, &fault.text);
+        } else if (is_limit || is_outage) && next_fallback < codon.fallbacks.len() {
+            self.switch_model(active, next_fallback, fault.text);
+        } else {
+            self.agent_failed(active, &fault);
+        }
+    }
+
+    fn await_quota(&mut self, active: Box<Active>, until: Time, reason: &str) {
+        let codon_id = active.task.id.clone();
+        self.notice(format!(
+            "Codon {codon_id} waits until {until} for the provider's limit to reset: {reason}"
+        ));
+        self.emit(EventBody::CodonWaiting { codon_id, until, reason: reason.to_owned() });
+        self.start_job(Job::Wait(until));
+        self.wait_in(active, Stage::AwaitingQuota);
+    }
+
+    fn switch_model(&mut self, mut active: Box<Active>, fallback: usize, reason: String) {
+        let from = active.model().full_id();
+        active.fallback = Some(fallback);
+        let to = active.model().full_id();
+        let session = self.history[active.id].session.as_ref().or(active.continues.as_ref());
+        let conversation_kept = active.task.codon.fallbacks[fallback].harness
+            == HarnessKind::Claude
+            || session.is_none_or(|session| session.harness == HarnessKind::Builtin);
+        let codon_id = active.task.id.clone();
+        self.notice(format!("Codon {codon_id} switches from {from} to {to}: {reason}"));
+        self.emit(EventBody::ModelSwitched { codon_id, from, to, reason, conversation_kept });
+        self.start_turn(active, if conversation_kept { Turn::Resumed } else { Turn::TakenOver });
+    }
+}

@@ -1,0 +1,26 @@
+//! The words that an agent is sent for each thing that the engine asks of it.
+
+use std::path::Path;
+
+use crate::engine::{AgentJob, Ask};
+use crate::protocol::PromptMetadata;
+
+const TAKING_OVER: &str = "Another agent began this task and was cut off. Its work so far is in the \
+    working directory: look at it first, and do not redo what is done.";
+
+pub fn of(job: &AgentJob, workspace: &Path) -> anyhow::Result<(String, Option<PromptMetadata>)> {
+    let codon = &job.task.codon;
+    let follow_up = match (&job.ask, &codon.extension) {
+        (Ask::Extension, Some(extension)) => Some(extension.prompt.render(workspace)?.text),
+        (Ask::Repair(report), _) => Some(format!(
+            "The checks of your work failed:\n\n{report}\n\nFix the causes. The checks run again when you stop."
+        )),
+        _ => None,
+    };
+    if let Some(text) = follow_up.as_ref().filter(|_| !job.takes_over) {
+        return Ok((text.clone(), None));
+    }
+    let task = codon.prompt.render(workspace)?;
+    let parts = [Some(task.text), job.takes_over.then(|| TAKING_OVER.to_owned()), follow_up];
+    Ok((parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"), task.metadata))
+}

@@ -1,0 +1,103 @@
+//! A codon's `verify` list, and the command of a `commandSucceeds` loop.
+
+use std::io;
+use std::path::Path;
+
+use jsonschema::Validator;
+
+use super::shell::{Halt, Site};
+use super::{Root, Scope, Selection};
+use crate::plan::{Check, Globs, ShellCommand};
+use crate::protocol::RigFailureType;
+
+const MAX_JSON_BYTES: u64 = 64 << 20;
+const MAX_SCHEMA_ERRORS: usize = 10;
+/// How a shell says that a command cannot be executed, or does not exist.
+const CANNOT_RUN: [i32; 2] = [126, 127];
+
+#[derive(Debug, PartialEq)]
+pub enum Checked {
+    /// What each failed check found, in words that the agent can act on.
+    Ran(Vec<String>),
+    /// A check could not be run at all.
+    Broken(String),
+    Cancelled,
+}
+
+/// Every check runs, so that one repair can deal with all that is wrong.
+pub async fn run_checks(checks: &[Check], site: &Site) -> Checked {
+    let mut failures = Vec::new();
+    for (index, check) in checks.iter().enumerate() {
+        let found = match check.clone() {
+            Check::Run(command) => run(&command, index, site).await,
+            Check::Files(patterns) => {
+                site.blocking(move |site| Ok(missing_files(&patterns, site)?)).await
+            }
+            Check::Json { path, schema } => {
+                site.blocking(move |site| Ok(json_faults(&path, &schema, site))).await
+            }
+        };
+        match found {
+            Ok(failure) => failures.extend(failure),
+            Err(Halt::Cancelled) => return Checked::Cancelled,
+            Err(Halt::Failed { message, .. }) => return Checked::Broken(message),
+        }
+    }
+    Checked::Ran(failures)
+}
+
+async fn run(command: &ShellCommand, index: usize, site: &Site) -> Result<Option<String>, Halt> {
+    let mut output = Vec::new();
+    let Err(halt) = site.run_keeping_tail(command, index, &mut output).await else {
+        return Ok(None);
+    };
+    let Halt::Failed { message, kind, exit_code } = halt else { return Err(halt) };
+    let timed_out = exit_code.is_none() && kind == RigFailureType::Timeout;
+    if !timed_out && exit_code.is_none_or(|code| CANNOT_RUN.contains(&code)) {
+        let message = format!("The check `{}` could not be run. {message}", command.run);
+        return Err(Halt::Failed { message, kind, exit_code });
+    }
+    let how = exit_code.map_or(message, |code| format!("It exited with code {code}"));
+    let output = String::from_utf8_lossy(&output);
+    let printed = match output.trim() {
+        "" => String::new(),
+        text => format!(" Its output ended:\n{text}"),
+    };
+    Ok(Some(format!("`{}` failed. {how}.{printed}", command.run)))
+}
+
+fn missing_files(patterns: &[Globs], site: &Site) -> io::Result<Option<String>> {
+    let workspace = Root::new(site.layout.workspace());
+    let mut missing = Vec::new();
+    for globs in patterns {
+        if Selection::unfiltered(&workspace, Scope::Matching(globs)).files()?.is_empty() {
+            missing.extend(globs.patterns().first().map(|pattern| format!("`{pattern}`")));
+        }
+    }
+    Ok((!missing.is_empty()).then(|| format!("No file matches {}.", missing.join(", "))))
+}
+
+fn json_faults(path: &Path, schema: &Validator, site: &Site) -> Option<String> {
+    let shown = path.display();
+    let value = match read_json(&site.layout.workspace().join(path)) {
+        Ok(value) => value,
+        Err(error) => return Some(format!("`{shown}` cannot be read as JSON: {error}")),
+    };
+    let errors = schema.iter_errors(&value).take(MAX_SCHEMA_ERRORS);
+    let lines: Vec<_> = errors
+        .map(|error| format!("- at `{}`: {:.300}", error.instance_path(), error.to_string()))
+        .collect();
+    (!lines.is_empty()).then(|| format!("`{shown}` does not fit its schema:\n{}", lines.join("\n")))
+}
+
+fn read_json(path: &Path) -> anyhow::Result<serde_json::Value> {
+    let metadata = path.metadata()?;
+    anyhow::ensure!(metadata.is_file(), "it is not a regular file");
+    anyhow::ensure!(
+        metadata.len() <= MAX_JSON_BYTES,
+        "it is larger than {} MiB",
+        MAX_JSON_BYTES >> 20
+    );
+    let text = std::fs::read_to_string(path)?;
+    Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?)
+}
