@@ -5,6 +5,7 @@
 
 mod batch;
 mod capture;
+mod diff;
 mod listing;
 mod pack;
 mod restore;
@@ -28,6 +29,7 @@ use restore::{Held, Restore};
 use store::Store;
 
 pub use crate::workspace::Scope;
+pub use diff::{Diff, FileChange, diff};
 
 /// Starts the lines of a snapshot's message that name the commits which it protects.
 const RECORDED: &str = "Recorded: ";

@@ -112,6 +112,15 @@ impl Store {
     }
 }
 
+/// Neither builds nor mends the store, which a run may be using.
+pub fn open_to_read(path: &Path) -> io::Result<Repository> {
+    configure_libgit2();
+    Repository::open_bare(path).map_err(|error| {
+        let (store, cause) = (path.display(), error.message());
+        io::Error::other(format!("Cannot open the checkpoint store {store}: {cause}"))
+    })
+}
+
 fn configure_libgit2() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {

@@ -5,6 +5,7 @@
 
 mod manifest;
 
+use std::collections::HashSet;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -64,6 +65,13 @@ impl Archive {
     pub fn new(layout: &Layout) -> Self {
         let (workspace, archive) = (Root::new(layout.workspace()), Root::new(layout.archive()));
         Self { layout: layout.clone(), workspace, archive }
+    }
+
+    /// The workspace's files that were archived just after `checkpoint`, as far as can be read.
+    pub fn moved_after(&self, checkpoint: &Sha) -> HashSet<PathBuf> {
+        let manifest = Manifest::read(&self.layout.archive_manifest());
+        let entries = manifest.into_iter().flat_map(|manifest| manifest.entries);
+        entries.filter(|it| it.checkpoint_sha == *checkpoint).map(|it| it.source_path).collect()
     }
 
     /// The result includes what an interrupted call for this owner and checkpoint had moved.

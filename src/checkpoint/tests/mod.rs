@@ -1,3 +1,4 @@
+mod comparing;
 mod opening;
 mod restoring;
 mod saving;
