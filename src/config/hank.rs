@@ -126,22 +126,22 @@ pub struct Loop {
     #[serde(rename = "type")]
     #[schemars(extend("const" = "loop"))]
     _type: String,
-    /// It must differ from every other id in the hank.
+    /// A short name that no other codon or loop of the hank has.
     #[serde(default)]
     #[schemars(!default, length(min = 1))]
     pub id: String,
-    /// It is shown while the loop runs.
+    /// The name that people read.
     #[serde(default)]
     #[schemars(!default, length(min = 1))]
     pub name: String,
     /// A note for readers.
     #[serde(rename = "description")]
     _description: Option<String>,
-    /// It ends the loop, as in {"type": "iterationLimit", "limit": 3}.
+    /// What ends the loop, such as {"type": "iterationLimit", "limit": 3}.
     #[serde(default)]
     #[schemars(!default)]
     pub terminate_on: TerminateOn,
-    /// They make up one iteration.
+    /// The codons of one iteration.
     #[serde(default)]
     #[schemars(!default, length(min = 1))]
     pub codons: List<Codon>,
@@ -157,7 +157,7 @@ pub struct Loop {
 pub enum TerminateOn {
     /// Stop after a number of iterations.
     IterationLimit {
-        /// It is the number of iterations.
+        /// The number of iterations.
         #[schemars(range(min = 1))]
         limit: u32,
     },
@@ -178,11 +178,11 @@ pub struct Codon {
     #[serde(rename = "type")]
     #[schemars(extend("const" = "codon"))]
     _type: Option<String>,
-    /// It must differ from every other id in the hank.
+    /// A short name that no other codon or loop of the hank has.
     #[serde(default)]
     #[schemars(!default, length(min = 1))]
     pub id: String,
-    /// It is shown while the codon runs.
+    /// The name that people read.
     #[serde(default)]
     #[schemars(!default, length(min = 1))]
     pub name: String,
@@ -346,9 +346,9 @@ pub enum RigStep {
 
 #[derive(Debug, Deserialize, JsonSchema)]
 pub struct CopyPaths {
-    /// It is a path inside the hank directory.
+    /// A path inside the hank directory.
     pub from: String,
-    /// It is the full name in the workspace. Whatever is there is replaced.
+    /// The full name of the copy in the workspace. Whatever is there is replaced.
     #[schemars(length(min = 1))]
     pub to: String,
 }
@@ -356,7 +356,7 @@ pub struct CopyPaths {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Command {
-    /// It goes to the system shell.
+    /// A command line for the system shell.
     #[schemars(length(min = 1))]
     pub run: String,
     /// The workspace ("project", the default), or in a rig the target of its latest copy.
@@ -378,7 +378,7 @@ pub enum WorkingDirectory {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct OutputGroup {
-    /// It lists globs of the files to copy.
+    /// Globs of the files to copy.
     #[schemars(length(min = 1))]
     pub copy: Vec<String>,
     /// Commands that must succeed first.
@@ -401,7 +401,7 @@ pub enum BeforeCopy {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SentinelEntry {
-    /// It is the path of a sentinel file, or that file's object.
+    /// The path of a sentinel file, or that file's object.
     #[schemars(extend("type" = ["string", "object"]))]
     pub sentinel_config: Value,
     #[serde(default)]

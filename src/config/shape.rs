@@ -106,7 +106,7 @@ impl Document {
 fn remove_key(root: &mut Value, at: &At<'_>) -> Option<Value> {
     let parent = at.parent()?;
     match root.pointer_mut(&parent.pointer)? {
-        Value::Object(map) => map.shift_remove(at.path().last()?),
+        Value::Object(map) => map.swap_remove(at.path().last()?),
         Value::Array(items) if !items.iter().any(Value::is_object) => remove_key(root, &parent),
         _ => None,
     }

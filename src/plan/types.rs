@@ -24,6 +24,7 @@ pub struct Plan {
 }
 
 #[derive(Debug, Clone)]
+#[expect(clippy::large_enum_variant, reason = "a plan has few items, built once")]
 pub enum Item {
     Codon(Arc<Codon>),
     Loop(Loop),

@@ -64,7 +64,7 @@ impl Loader<'_> {
                 self.check_continuation(first, agent, previous, true);
             }
         }
-        let heading = format!("Self-test failed for {} model(s):", self.failed_checks.len());
+        let heading = format!("Self-test failed for {} model(s):", self.failed_models.len());
         self.report.heading(Stage::SelfTest, heading);
         agents
     }
@@ -120,11 +120,13 @@ impl Loader<'_> {
         };
         let unknown = match self.catalog.resolve_in(written, env) {
             Ok(resolved) => return Some(resolved),
-            Err(_) if global.is_some() && codon.ordinal > 0 => return None,
             Err(unknown) => unknown,
         };
         let subject = if global.is_some() { "Global model".into() } else { hank_subject(&at) };
         let message = format!("{subject}: Invalid model '{written}': {}", unknown.message);
+        if !self.model_faults.insert(message.clone()) {
+            return None;
+        }
         let help = match &unknown.suggestions[..] {
             [] => "`hankweave --models` lists the names".into(),
             names => format!("did you mean \"{}\"?", names.join("\" or \"")),
@@ -222,9 +224,8 @@ impl Loader<'_> {
         for (failure, help) in failures {
             let (place, id) = (self.model_place(codon), model.full_id());
             let message = format!("{} ({id}): Some checks failed: {failure}", model.name);
-            let known = self.failed_checks.entry(id).or_default();
-            if !known.contains(&failure) {
-                known.push(failure);
+            self.failed_models.insert(id);
+            if self.model_faults.insert(message.clone()) {
                 self.report.error_in(Stage::SelfTest, place, message).help(help);
             }
         }

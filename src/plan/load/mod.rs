@@ -44,8 +44,10 @@ struct Loader<'a> {
     global_model_place: Option<Place>,
     global_prompt: Vec<Part>,
     claude_program: Option<PathBuf>,
-    /// What the self-test found wrong, by model.
-    failed_checks: BTreeMap<String, Vec<String>>,
+    /// The messages given so far, since many codons share one model.
+    model_faults: BTreeSet<String>,
+    /// The models that failed the self-test.
+    failed_models: BTreeSet<String>,
     /// The hash of each rig source that has been read.
     source_hashes: BTreeMap<PathBuf, String>,
     copy_targets: BTreeSet<PathBuf>,
@@ -82,7 +84,8 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
         }),
         global_prompt: Vec::new(),
         claude_program: None,
-        failed_checks: BTreeMap::new(),
+        model_faults: BTreeSet::new(),
+        failed_models: BTreeSet::new(),
         source_hashes: BTreeMap::new(),
         copy_targets: BTreeSet::new(),
         summary: Summary {

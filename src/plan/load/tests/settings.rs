@@ -103,6 +103,14 @@ fn a_global_model_replaces_missing_and_unknown_ones_and_is_blamed_once() {
 }
 
 #[test]
+fn a_global_model_that_only_a_later_codon_cannot_use_is_refused() {
+    let mut project = Project::new();
+    project.flags.model = Some("haiku".into());
+    let broken = codon("b", json!({ "env": { "ANTHROPIC_BASE_URL": "no url" } }));
+    assert_has(&project.errors(&hank(&[plain("a"), broken])), "Invalid model 'haiku'");
+}
+
+#[test]
 fn the_file_adds_providers_and_can_refuse_unpriced_models() {
     let project = Project::new();
     let lab = json!({ "api": "openai-chat", "baseUrl": "http://127.0.0.1:0/v1", "headers": { "User-Agent": null } });
