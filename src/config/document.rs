@@ -137,6 +137,10 @@ fn syntax_fault(text: &str, error: &serde_json::Error) -> (Range<usize>, &'stati
             "put keys and strings in straight double quotes"
         }
         Some('\u{a0}') => "this is a no-break space; replace it with an ordinary one",
+        Some('`') => "remove the Markdown code fence around the JSON",
+        Some('N' | 'I') if cause.starts_with("expected value") => {
+            "JSON has no NaN, Infinity or None; give a value, or leave the key out"
+        }
         _ => "look for a missing comma, colon or double quote at or just before this point",
     };
     (start..text.ceil_char_boundary(start + 1), help)

@@ -36,7 +36,7 @@ impl From<io::Error> for ReadFault {
 #[derive(Debug)]
 pub struct Source {
     pub path: PathBuf,
-    /// With no byte order mark, and `\n` for `\r\n`.
+    /// With no byte order mark, and `\n` for every line end.
     pub text: String,
     /// The SHA-256 of the bytes on disk.
     pub hash: String,
@@ -62,7 +62,7 @@ impl Source {
         let text = String::from_utf8_lossy(&bytes);
         Ok(Self {
             path: path.to_owned(),
-            text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n"),
+            text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"),
             hash: crate::digest::sha256(&bytes),
             damaged_line: str::from_utf8(&bytes).err().map(|error| line_of(error.valid_up_to())),
         })

@@ -47,8 +47,10 @@ error: Codon "Café" (a) - autoCompact: Expected boolean, received string
 
 #[test]
 fn bad_json_gets_its_cause() {
-    let cases: [(&[u8], &str); 8] = [
+    let cases: [(&[u8], &str); 10] = [
         (b"", "the file is empty"),
+        (b"```json\n{}\n```", "Markdown code fence"),
+        (b"{\"hank\": NaN}", "JSON has no NaN"),
         (b"{\"hank\": [1,\n]}", "hank.json:1:12"),
         (b"{\n// note\n}", "JSON has no comments"),
         ("{“hank”: []}".as_bytes(), "straight double quotes"),

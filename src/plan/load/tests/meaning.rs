@@ -27,6 +27,7 @@ fn files_saved_on_windows_mean_the_same() {
     let (user, system, _) = &read(str::to_owned);
     assert_eq!(user.text, "Read /w/read_only_data_source.\n\nWrite.");
     assert_eq!(user.metadata.as_ref().unwrap().name.as_deref(), Some("Plan"));
+    assert_eq!(read(|text| text.replace('\n', "\r")), read(str::to_owned));
     assert_eq!(system, "Be brief.\n\n---\nname: Other\n---\nWrite.\n");
     assert_eq!(read(|text| format!("\u{feff}{}", text.replace('\n', "\r\n"))), read(str::to_owned));
 }
