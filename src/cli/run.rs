@@ -21,7 +21,7 @@ use crate::runtime::{self, Ended, Harnesses, Host, Records, Reroute, Runtime, Si
 use crate::server::{self, Listener};
 use crate::store::{self, Data, Execution, Layout};
 
-type ReplayLogs = HashMap<CodonId, Vec<PathBuf>>;
+type ReplayLogs = HashMap<CodonId, Vec<Vec<PathBuf>>>;
 
 /// With `rollback`, rolls back to that and runs nothing.
 pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow::Result<ExitCode> {
@@ -97,10 +97,11 @@ fn replay_logs(directory: &Path) -> anyhow::Result<ReplayLogs> {
         "No valid codon log files found in replay directory {}",
         directory.display()
     );
-    for log in logs.values_mut().flatten() {
+    for (resumes, log) in logs.values_mut().flatten().flat_map(|one| one.iter_mut().enumerate()) {
         *log = directory.join(&log);
+        // A resume that had only checks left to run wrote no log.
         ensure!(
-            log.is_file(),
+            log.is_file() || resumes > 0,
             "Replay mode requires all codon logs to be present, and {} is not",
             log.display()
         );

@@ -247,16 +247,18 @@ impl History {
         Ok(())
     }
 
-    /// For each codon on the current line, the agent logs of its last try and that try's automatic
-    /// predecessors, oldest first and relative to the execution directory.
-    pub fn logs_to_replay(&self) -> HashMap<CodonId, Vec<PathBuf>> {
+    /// For each codon on the current line, its last try and that try's automatic predecessors, each
+    /// as its agent logs: one, and one more for each resume. All are oldest first, and relative to
+    /// the execution directory.
+    pub fn logs_to_replay(&self) -> HashMap<CodonId, Vec<Vec<PathBuf>>> {
         let mut logs = HashMap::new();
         for attempt in self.line().filter(|attempt| attempt.session.is_some()) {
             logs.entry(attempt.codon_id()).or_insert_with(|| {
-                let tries = self.tries(attempt.id).filter(|earlier| earlier.session.is_some());
-                let mut paths: Vec<_> = tries.map(|earlier| earlier.opening.log.clone()).collect();
-                paths.reverse();
-                paths
+                let mut attempts: Vec<_> =
+                    self.tries(attempt.id).filter(|earlier| earlier.session.is_some()).collect();
+                attempts.reverse();
+                let tries = attempts.chunk_by(|_, later| later.opening.resumes.is_some());
+                tries.map(|one| one.iter().map(|part| part.opening.log.clone()).collect()).collect()
             });
         }
         logs

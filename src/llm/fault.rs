@@ -40,7 +40,7 @@ pub enum FaultKind {
     Unusable,
     /// The harness could not write its own records, as on a full disk.
     Storage,
-    /// Something on this machine is wrong, such as a script or a full disk.
+    /// A script is missing or wrong.
     Local,
     Other,
 }

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::jobs::{Worker, with_position};
 use super::{Message, prompt};
 use crate::engine::{AgentJob, AgentNews, Input};
+use crate::harness::log;
 use crate::harness::{Assignment, Builtin, Claude, Harness, Outcome, Replay, Report, Reporter};
 use crate::plan::HarnessKind;
 use crate::protocol::{AssistantAction, CodonId, EventBody, FileSource};
@@ -102,6 +103,12 @@ impl Worker {
             auto_compact: codon.auto_compact,
         };
         let harness = self.site.harnesses.choose(kind, &mut assignment)?;
+        if *resumes || job.takes_over || (*turn > 0 && !assignment.log.exists()) {
+            let line = log::Line::System(log::System::Resumed(log::Resumed { turn: *turn }));
+            log::Writer::open(&assignment.log)
+                .and_then(|mut log| log.append(&line))
+                .with_context(|| format!("Cannot write {}", assignment.log.display()))?;
+        }
 
         let (watcher, existing) = Watcher::start(layout, &codon.checkpointed).await;
         let mut relay = Relay {

@@ -160,7 +160,6 @@ impl Dispatcher<'_> {
             Message::Input(input) => self.feed(input)?,
             Message::Emit(event) => self.pass_on(event)?,
             Message::Barrier(answer) => {
-                self.publish_trailing()?;
                 self.records.sync()?;
                 let _ = answer.send(());
             }

@@ -27,12 +27,21 @@ impl Agent<'_> {
     pub async fn run(mut self) -> Result<(), End> {
         let mut progress = Progress::default();
         self.transcript.close_unanswered_calls().await?;
-        self.transcript.add(Message::user(&self.job.prompt)).await?;
+        if self.transcript.turn().is_none() {
+            self.transcript.add_prompt(self.job).await?;
+        }
+        if self.transcript.turn().is_some_and(|turn| turn.compacted) {
+            self.recorder.was_compacted();
+        }
+        let mut saved = self.transcript.closing_reply();
         loop {
-            let reply = self.next_reply().await?;
-            self.transcript.add_reply(&reply).await?;
-            self.recorder.replied(&reply).await?;
-
+            let reply = match saved.take() {
+                Some(reply) => {
+                    self.recorder.recalled(&reply);
+                    reply
+                }
+                None => self.new_reply().await?,
+            };
             let advice = if reply.stop == StopReason::Refusal {
                 return Err(refusal(&reply).into());
             } else if reply.calls().next().is_some() {
@@ -48,6 +57,16 @@ impl Agent<'_> {
                 self.transcript.add(Message::user(advice)).await?;
             }
         }
+    }
+
+    async fn new_reply(&mut self) -> Result<Reply, End> {
+        let reply = self.next_reply().await?;
+        // Its cost goes on disk first, so that the ledger has every saved reply and a resume has
+        // nothing to add. A kill in between loses the reply, which was paid for all the same.
+        self.recorder.settle().await;
+        self.transcript.add_reply(&reply).await?;
+        self.recorder.replied(&reply).await?;
+        Ok(reply)
     }
 
     /// Answers every call in order, and returns what else the model should be told.

@@ -64,7 +64,7 @@ impl Agent<'_> {
         }
         let shorter = [&[Message::user(opening)], recent].concat();
         let before = self.transcript.tokens();
-        self.transcript.restart(shorter).await?;
+        self.transcript.compact_to(shorter).await?;
         let after = self.transcript.tokens();
         self.recorder.compacted(Some(before), Some(after))?;
         let notice = format!("Compacted the context from about {before} to {after} tokens");

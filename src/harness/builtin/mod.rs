@@ -56,8 +56,9 @@ impl Builtin {
         recorder.started(job, transcript.session()).await?;
 
         let script_folder = self.script_folder.clone();
-        let source = off_thread(job, |job| match script_folder {
-            Some(folder) => Script::for_assignment(&folder, job).map(Source::Script),
+        let answered = transcript.turn().map_or(0, |turn| turn.replies);
+        let source = off_thread(job, move |job| match script_folder {
+            Some(folder) => Script::for_assignment(&folder, job, answered).map(Source::Script),
             None => Client::new(job.model.clone(), &job.env).map(Source::Model),
         })
         .await?;
@@ -100,7 +101,7 @@ fn beside_log(log: &Path, suffix: &str) -> PathBuf {
 }
 
 fn cannot_write(path: &Path, error: std::io::Error) -> Fault {
-    Fault::new(FaultKind::Local, format!("Cannot write {}: {error}", path.display()))
+    Fault::new(FaultKind::Storage, format!("Cannot write {}: {error}", path.display()))
 }
 
 async fn off_thread<T: Send + 'static>(

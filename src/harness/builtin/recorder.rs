@@ -97,6 +97,16 @@ impl Recorder {
         self.reporter.send(Report::Spent(spend)).await;
     }
 
+    /// A reply from before an interruption, which was announced and counted then.
+    pub fn recalled(&mut self, reply: &Reply) {
+        self.last_text = reply.text();
+    }
+
+    /// Before an interruption.
+    pub fn was_compacted(&mut self) {
+        self.compacted = true;
+    }
+
     pub async fn replied(&mut self, reply: &Reply) -> Result<(), Fault> {
         self.replies += 1;
         self.last_text = reply.text();

@@ -14,9 +14,9 @@ use tokio::io::AsyncWriteExt;
 use super::prompt::system_prompt;
 use super::{beside_log, cannot_write};
 use crate::harness::{Assignment, Fault, FaultKind, Session};
-use crate::llm::{Block, Image, Message, Part, Reply, ToolResult};
+use crate::llm::{Block, Image, Message, Part, Reply, StopReason, ToolResult};
 use crate::plan::HarnessKind;
-use crate::protocol::SessionId;
+use crate::protocol::{SessionId, Tokens};
 use crate::store::replace_file;
 use crate::tools::Output;
 
@@ -26,6 +26,8 @@ const TOKENS_PER_IMAGE: u64 = 1600;
 
 const INTERRUPTED: &str = "Interrupted: the run ended before this call's result was saved. It may \
     have run in full, in part or not at all, so check before you repeat it.";
+const NOT_BEGUN: &str =
+    "Not run: the run was interrupted before this call began. Make it again if you still need it.";
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -35,19 +37,59 @@ struct Header {
     continues: Option<PathBuf>,
     /// Fixed for the attempt, so that an agent that edits `AGENTS.md` keeps its prompt cache.
     system: String,
+    /// How far the interrupted attempt that this one resumes had come.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    resumes: Option<Turn>,
+}
+
+/// How far the codon's newest prompt has been answered. The messages cannot tell, since compaction
+/// replaces them and a loop or an extension sends the same words again.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Turn {
+    number: u32,
+    pub replies: usize,
+    /// Why the newest reply stopped, if nothing came after it.
+    last_stop: Option<StopReason>,
+    pub compacted: bool,
+}
+
+impl Turn {
+    fn after(turn: Option<Self>, entry: &Entry) -> Option<Self> {
+        match *entry {
+            Entry::Prompt { turn, .. } => Some(Self { number: turn, ..Self::default() }),
+            Entry::Message { stop, .. } => turn.map(|turn| Self {
+                replies: turn.replies + usize::from(stop.is_some()),
+                last_stop: stop,
+                ..turn
+            }),
+            Entry::Restart { compacted, .. } => {
+                turn.map(|turn| Self { compacted: turn.compacted || compacted, ..turn })
+            }
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "entry", rename_all = "snake_case")]
 enum Entry {
+    Prompt {
+        turn: u32,
+        message: Message,
+    },
     Message {
         message: Message,
         /// The provider's count for the conversation up to and including this reply.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         context_tokens: Option<u64>,
+        /// Set for a reply.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        stop: Option<StopReason>,
     },
     /// Replaces all that came before, in this file and in those that it continues.
-    Restart { messages: Vec<Message> },
+    Restart {
+        messages: Vec<Message>,
+        compacted: bool,
+    },
 }
 
 #[derive(Default)]
@@ -60,16 +102,19 @@ struct Conversation {
 impl Conversation {
     fn apply(&mut self, entry: Entry) {
         match entry {
-            Entry::Message { message, context_tokens } => {
-                let estimated = || self.tokens.saturating_add(estimate_tokens(&message));
-                self.tokens = context_tokens.unwrap_or_else(estimated);
-                self.messages.push(message);
-            }
-            Entry::Restart { messages } => {
+            Entry::Prompt { message, .. } => self.push(message, None),
+            Entry::Message { message, context_tokens, .. } => self.push(message, context_tokens),
+            Entry::Restart { messages, .. } => {
                 self.tokens = messages.iter().map(estimate_tokens).sum();
                 self.messages = messages;
             }
         }
+    }
+
+    fn push(&mut self, message: Message, context_tokens: Option<u64>) {
+        let estimated = || self.tokens.saturating_add(estimate_tokens(&message));
+        self.tokens = context_tokens.unwrap_or_else(estimated);
+        self.messages.push(message);
     }
 }
 
@@ -77,6 +122,7 @@ pub struct Transcript {
     session: Session,
     system: String,
     conversation: Conversation,
+    turn: Option<Turn>,
     path: PathBuf,
     file: tokio::fs::File,
 }
@@ -95,6 +141,10 @@ impl Transcript {
                 },
                 continues: job.continues.as_ref().map(|session| session.transcript.clone()),
                 system: system_prompt(job),
+                resumes: match job.continues.as_ref().filter(|_| job.resumes) {
+                    Some(session) => Saved::read(&root.join(&session.transcript))?.turn,
+                    None => None,
+                },
             };
             let begun = json_line(&header).and_then(|line| replace_file(&path, &line));
             begun.map_err(|error| cannot_write(&path, error))?;
@@ -109,7 +159,28 @@ impl Transcript {
         let file = reopened.map_err(|error| cannot_write(&path, error))?;
         let transcript = path.strip_prefix(root).unwrap_or(&path).to_owned();
         let session = Session { id, harness: HarnessKind::Builtin, transcript };
-        Ok(Self { session, system, conversation: own.with_ancestors(root)?, path, file })
+        let turn = own.turn.filter(|turn| job.resumes && turn.number == job.turn);
+        Ok(Self { session, system, conversation: own.with_ancestors(root)?, turn, path, file })
+    }
+
+    /// `None` until the assignment's prompt is saved.
+    pub fn turn(&self) -> Option<Turn> {
+        self.turn
+    }
+
+    /// The turn's newest reply, if it calls no tool and nothing came after it.
+    pub fn closing_reply(&self) -> Option<Reply> {
+        let stop = self.turn?.last_stop?;
+        let Message::Assistant { model, content } = self.messages().last()?.clone() else {
+            return None;
+        };
+        let tokens = Tokens::default();
+        let reply = Reply { id: String::new(), model, blocks: content, stop, tokens };
+        Some(reply).filter(|reply| reply.calls().next().is_none())
+    }
+
+    pub async fn add_prompt(&mut self, job: &Assignment) -> Result<(), Fault> {
+        self.save(Entry::Prompt { turn: job.turn, message: Message::user(&job.prompt) }).await
     }
 
     pub fn session(&self) -> Session {
@@ -130,13 +201,18 @@ impl Transcript {
     }
 
     pub async fn add(&mut self, message: Message) -> Result<(), Fault> {
-        self.save(Entry::Message { message, context_tokens: None }).await
+        self.save(Entry::Message { message, context_tokens: None, stop: None }).await
     }
 
     pub async fn add_reply(&mut self, reply: &Reply) -> Result<(), Fault> {
         let counted = reply.tokens.total();
         let context_tokens = (counted > reply.tokens.output_tokens).then_some(counted);
-        self.save(Entry::Message { message: reply.message(), context_tokens }).await
+        self.save(Entry::Message {
+            message: reply.message(),
+            context_tokens,
+            stop: Some(reply.stop),
+        })
+        .await
     }
 
     pub async fn add_result(&mut self, call_id: &str, output: &Output) -> Result<(), Fault> {
@@ -148,10 +224,15 @@ impl Transcript {
     }
 
     pub async fn restart(&mut self, messages: Vec<Message>) -> Result<(), Fault> {
-        self.save(Entry::Restart { messages }).await
+        self.save(Entry::Restart { messages, compacted: false }).await
     }
 
-    /// A call that a killed process left may have had its effect, so it is never run again.
+    pub async fn compact_to(&mut self, messages: Vec<Message>) -> Result<(), Fault> {
+        self.save(Entry::Restart { messages, compacted: true }).await
+    }
+
+    /// A call that a killed process left may have had its effect, so it is never run again. Each
+    /// result is saved before the next call begins, so only the first open call can have begun.
     pub async fn close_unanswered_calls(&mut self) -> Result<(), Fault> {
         let mut answered = HashSet::new();
         let mut open = Vec::new();
@@ -170,8 +251,9 @@ impl Transcript {
                 }
             }
         }
-        for id in open {
-            self.add_result(&id, &Output::error(INTERRUPTED)).await?;
+        for (place, id) in open.iter().enumerate() {
+            let text = if place == 0 { INTERRUPTED } else { NOT_BEGUN };
+            self.add_result(id, &Output::error(text)).await?;
         }
         Ok(())
     }
@@ -183,6 +265,7 @@ impl Transcript {
             self.file.sync_data().await
         };
         written.await.map_err(|error| cannot_write(&self.path, error))?;
+        self.turn = Turn::after(self.turn, &entry);
         self.conversation.apply(entry);
         Ok(())
     }
@@ -208,6 +291,7 @@ fn continuable(session: &Session) -> Result<SessionId, Fault> {
 struct Saved {
     header: Header,
     entries: Vec<Entry>,
+    turn: Option<Turn>,
     /// Its length without a last line that a crash tore.
     whole_bytes: u64,
 }
@@ -225,7 +309,7 @@ impl Saved {
             .ok()
             .filter(|header: &Header| header.hankweave_transcript == VERSION)
             .ok_or(io::Error::other("another harness or a newer Hankweave wrote it"))?;
-        let mut entries = Vec::new();
+        let (mut entries, mut turn) = (Vec::new(), header.resumes);
         for number in 2.. {
             line.clear();
             file.read_until(b'\n', &mut line)?;
@@ -237,10 +321,11 @@ impl Saved {
             if matches!(entry, Entry::Restart { .. }) {
                 entries.clear();
             }
+            turn = Turn::after(turn, &entry);
             entries.push(entry);
             whole_bytes += line.len() as u64;
         }
-        Ok(Self { header, entries, whole_bytes })
+        Ok(Self { header, entries, turn, whole_bytes })
     }
 
     /// Reads back no further than the last restart, so the work is bounded by the context window.

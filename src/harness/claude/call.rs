@@ -14,7 +14,7 @@ use super::subagents::Subagents;
 use super::transcripts::Transcripts;
 use crate::harness::log::{Block, Closing, Entry, Line, MAX_LINE_BYTES, System, Turn, Writer};
 use crate::harness::translate::Translator;
-use crate::harness::{Assignment, End, Outcome, Report, Reporter, Session, Stop};
+use crate::harness::{Assignment, End, FaultKind, Outcome, Report, Reporter, Session, Stop};
 use crate::process::{Child, Exit, Output, Signal};
 
 /// How long Claude Code gets to exit, after its result and again after an interrupt.
@@ -361,6 +361,7 @@ impl Cut {
             errors: None,
             terminal_reason: Some(reason.into()),
             api_error_status,
+            fault_kind: matches!(self, Self::LogFailed(_)).then_some(FaultKind::Storage),
             ..figures.unwrap_or_default()
         }))
     }

@@ -25,8 +25,7 @@ const APPROVE: &str = r#"echo '{"hookSpecificOutput":{"hookEventName":"Permissio
 /// The only settings taken from the user's own, since they say how to sign in.
 const SIGN_IN_SETTINGS: [&str; 3] = ["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport"];
 
-pub struct Invocation<'a> {
-    assignment: &'a Assignment,
+pub struct Invocation {
     config_folder: PathBuf,
     env: Environment,
     settings: Value,
@@ -34,8 +33,8 @@ pub struct Invocation<'a> {
     system_prompt: Option<NamedTempFile>,
 }
 
-impl<'a> Invocation<'a> {
-    pub fn prepare(assignment: &'a Assignment) -> io::Result<Self> {
+impl Invocation {
+    pub fn prepare(assignment: &Assignment) -> io::Result<Self> {
         let mut env = assignment.env.clone();
         let usual = || Some(Path::new(env.get("HOME")?).join(".claude"));
         let users_folder = env.get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(usual);
@@ -75,15 +74,15 @@ impl<'a> Invocation<'a> {
         };
         let system_prompt = assignment.system_prompt.as_deref().map(write).transpose();
         let system_prompt = system_prompt.map_err(|error| cannot_write(&own_folder, error))?;
-        Ok(Self { assignment, config_folder, env, settings, system_prompt })
+        Ok(Self { config_folder, env, settings, system_prompt })
     }
 
     pub fn config_folder(&self) -> &Path {
         &self.config_folder
     }
 
-    pub fn command(&self, program: &Path) -> Command {
-        let Assignment { model, prompt, continues, layout, .. } = self.assignment;
+    pub fn command(&self, program: &Path, assignment: &Assignment) -> Command {
+        let Assignment { model, prompt, continues, layout, .. } = assignment;
         let mut command = Command::new(program, layout.workspace(), &self.env)
             .args(["-p", "--output-format", "stream-json", "--verbose"])
             .args(["--include-partial-messages", "--model", &model.id])

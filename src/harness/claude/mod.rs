@@ -5,6 +5,7 @@ mod call;
 mod invocation;
 mod lines;
 mod results;
+mod resume;
 mod stream;
 mod subagents;
 #[cfg(test)]
@@ -40,21 +41,27 @@ impl Claude {
         assignment: &Assignment,
         reporter: &Reporter,
         stop: &Stop,
-    ) -> io::Result<Outcome> {
-        let invocation = Invocation::prepare(assignment)?;
+    ) -> Result<Outcome, Fault> {
+        let invocation = Invocation::prepare(assignment).map_err(storage)?;
         let transcripts = Transcripts::new(invocation.config_folder(), assignment);
+        let mut live = None;
         if let Some(session) = &assignment.continues {
-            transcripts.restore(session)?;
+            transcripts.restore(session, assignment.resumes).map_err(storage)?;
+            live = transcripts.live(&session.id);
         }
+        let assignment = &resume::prepare(assignment, live.as_deref()).map_err(|error| {
+            storage(io::Error::other(format!("cannot mark the start of the prompt: {error}")))
+        })?;
 
         let call = async |extra_args: &[&str]| {
-            let mut call = Call::new(assignment, &transcripts, reporter)?;
-            let command = invocation.command(&self.program).args(extra_args);
+            let mut call = Call::new(assignment, &transcripts, reporter).map_err(storage)?;
+            let command = invocation.command(&self.program, assignment).args(extra_args);
             let child = self.supervisor.spawn(command).map_err(|error| {
-                io::Error::other(format!("cannot start {}: {error}", self.program.display()))
+                let text = format!("cannot start {}: {error}", self.program.display());
+                Fault::new(FaultKind::Setup, text)
             })?;
             call.follow(child, stop).await;
-            io::Result::Ok(call)
+            Ok::<_, Fault>(call)
         };
         let resumes = assignment.continues.is_some();
         let mut ended = call(if resumes { &FRESH_SYSTEM_PROMPT } else { &[] }).await?;
@@ -85,9 +92,12 @@ impl Harness for Claude {
             if stop.spending.is_cancelled() {
                 return unstarted(End::Stopped);
             }
-            self.try_run(&assignment, &reporter, &stop).await.unwrap_or_else(|error| {
-                unstarted(End::Failed(Fault::new(FaultKind::Setup, error.to_string())))
-            })
+            let ran = self.try_run(&assignment, &reporter, &stop).await;
+            ran.unwrap_or_else(|fault| unstarted(End::Failed(fault)))
         })
     }
+}
+
+fn storage(error: io::Error) -> Fault {
+    Fault::new(FaultKind::Storage, error.to_string())
 }

@@ -2,7 +2,7 @@
 //! and put the wanted one back before each resume.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use crate::harness::{Assignment, Session};
@@ -32,14 +32,18 @@ impl Transcripts {
         Session { id, harness: HarnessKind::Claude, transcript: transcript.into() }
     }
 
-    /// Makes `--resume` continue from exactly `session`.
-    pub fn restore(&self, session: &Session) -> io::Result<()> {
+    /// Makes `--resume` continue from exactly `session`. One that was `interrupted` may have gone on
+    /// past its snapshot, and then goes on from there.
+    pub fn restore(&self, session: &Session, interrupted: bool) -> io::Result<()> {
         let snapshot = self.layout.root().join(&session.transcript);
         let is_own = snapshot == self.snapshot;
         let live = self.live(&session.id);
         let restored = match (snapshot.is_file(), live) {
             (true, live) => {
-                copy(&snapshot, &live.unwrap_or_else(|| self.usual_place(&session.id)))?;
+                let live = live.unwrap_or_else(|| self.usual_place(&session.id));
+                if !(interrupted && begins_with(&live, &snapshot).unwrap_or(false)) {
+                    copy(&snapshot, &live)?;
+                }
                 // An extension outdates its attempt's snapshot. Should the runtime be killed now,
                 // the live transcript must serve.
                 if is_own { fs::remove_file(&snapshot) } else { Ok(()) }
@@ -65,7 +69,7 @@ impl Transcripts {
 
     /// Claude Code finds a session in any project's folder, so one made before the execution was
     /// moved goes on where it is.
-    fn live(&self, id: &SessionId) -> Option<PathBuf> {
+    pub fn live(&self, id: &SessionId) -> Option<PathBuf> {
         let usual = self.usual_place(id);
         if usual.is_file() {
             return Some(usual);
@@ -83,6 +87,16 @@ impl Transcripts {
         project.truncate(200);
         self.projects.join(project).join(format!("{}.jsonl", file_name(id)))
     }
+}
+
+fn begins_with(path: &Path, start: &Path) -> io::Result<bool> {
+    let mut bytes = BufReader::new(File::open(path)?).bytes();
+    for wanted in BufReader::new(File::open(start)?).bytes() {
+        if bytes.next().transpose()? != Some(wanted?) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// A crash leaves the old file or the whole new one.

@@ -46,6 +46,8 @@ pub enum System {
     ApiRetry(Retry),
     /// Our own: the final usage of a reply whose `assistant` lines were written as it streamed.
     Usage(Turn),
+    /// Our own: the lines that follow go on with a codon that was cut short, here or in another log.
+    Resumed(Resumed),
     #[serde(other)]
     Other,
 }
@@ -90,6 +92,12 @@ pub struct Retry {
     pub retry_delay_ms: f64,
     pub error_status: Option<u16>,
     pub error: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Resumed {
+    /// How many prompts of the codon came before the one that they answer.
+    pub turn: u32,
 }
 
 /// An `assistant` or `user` line.

@@ -1,34 +1,42 @@
 //! Plays recorded agent logs instead of running an agent.
 
+mod recording;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 
-use super::log::{Entry, Line, ReadError, Reader, Writer};
+use self::recording::Recording;
+use super::log::{Entry, Line, System, Writer};
 use super::translate::Translator;
-use super::{Assignment, End, Fault, FaultKind, Harness, Outcome, Report, Reporter, Session, Stop};
+use super::{
+    Assignment, End, Fault, FaultKind, Harness, Outcome, Report, Reporter, Session, Stop, Totals,
+};
 use crate::plan::HarnessKind;
 use crate::process::Environment;
 use crate::protocol::{CodonId, Time};
 
+const NOTHING: Outcome =
+    Outcome { end: End::Stopped, totals: None, compacted: false, exit_code: -1 };
+
 #[derive(Debug)]
 pub struct Replay {
-    logs: HashMap<CodonId, Vec<PathBuf>>,
+    logs: HashMap<CodonId, Vec<Vec<PathBuf>>>,
     /// The pause before a line when it or the one before has no timestamp.
     untimed_pause: Duration,
     longest_pause: Duration,
 }
 
 impl Replay {
-    /// `logs` holds each codon's attempts, oldest first. `env` is the runtime's own.
-    pub fn new(logs: HashMap<CodonId, Vec<PathBuf>>, env: &Environment) -> Self {
+    /// `logs` holds each codon's tries, oldest first, and for each the log of its first attempt and of
+    /// each that resumed it. `env` is the runtime's own.
+    pub fn new(logs: HashMap<CodonId, Vec<Vec<PathBuf>>>, env: &Environment) -> Self {
         let millis = |name: &str, default| {
             let value = env.get(name).and_then(|text| {
                 let value = text.trim().parse();
@@ -43,36 +51,32 @@ impl Replay {
         }
     }
 
-    fn recording(&self, codon: &CodonId, retries: u32) -> Option<&Path> {
+    fn recording(&self, codon: &CodonId, retries: u32) -> Option<&[PathBuf]> {
         let base = || Some(CodonId::from(codon.rsplit_once('#')?.0));
         let attempts = self.logs.get(codon).or_else(|| self.logs.get(&base()?))?;
-        attempts.get(retries as usize).or(attempts.last()).map(PathBuf::as_path)
+        attempts.get(retries as usize).or(attempts.last()).map(Vec::as_slice)
     }
 
     async fn play(
         &self,
-        recording: &Path,
+        recording: &[PathBuf],
         assignment: &Assignment,
         reporter: &Reporter,
         stop: &Stop,
     ) -> io::Result<Outcome> {
         let mut log = Writer::open(&assignment.log)?;
         let mut translator = Translator::new(assignment.model.clone(), session(assignment));
-        let mut results_to_skip = assignment.turn;
         let mut previous: Option<Option<Time>> = None;
-        for entry in Reader::open(recording)? {
-            let Entry { json, line } = match entry {
-                Ok(entry) => entry,
-                Err(ReadError::Io(error)) => return Err(error),
-                Err(error) => {
-                    tracing::warn!("[REPLAY] {}: {error}", recording.display());
-                    continue;
-                }
-            };
-            let is_result = matches!(line, Line::Result(_));
-            if results_to_skip > 0 {
-                results_to_skip -= u32::from(is_result);
-                continue;
+        let mut before_resume = None;
+        for entry in Recording::open(recording, assignment.turn)? {
+            let Entry { json, line } = entry?;
+            if matches!(line, Line::System(System::Resumed(_))) {
+                // Each call of the harness closed with figures for itself alone.
+                deliver(translator.flush(), reporter).await;
+                let next = Translator::new(assignment.model.clone(), session(assignment));
+                let ended = std::mem::replace(&mut translator, next);
+                before_resume = Some(conclude(ended, "", Some(before_resume.unwrap_or(NOTHING))));
+                previous = None;
             }
 
             let time = Time::deserialize(&json["timestamp"]).ok();
@@ -94,14 +98,11 @@ impl Replay {
 
             log.append(&json)?;
             deliver(translator.read(line), reporter).await;
-            if is_result {
-                break;
-            }
         }
         deliver(translator.flush(), reporter).await;
 
-        let detail = format!(": [REPLAY] the recording {} ends here", recording.display());
-        let mut outcome = translator.outcome(0, &detail);
+        let detail = format!(": [REPLAY] the recording {} ends here", shown(recording));
+        let mut outcome = conclude(translator, &detail, before_resume);
         match outcome.end {
             End::Success => {}
             _ if stop.spending.is_cancelled() => outcome.end = End::Stopped,
@@ -125,13 +126,17 @@ impl Harness for Replay {
                 None => format!("[REPLAY] No log found for codon {codon}"),
                 Some(path) => match self.play(path, &assignment, &reporter, &stop).await {
                     Ok(outcome) => return outcome,
-                    Err(error) => format!("[REPLAY] Cannot play {}: {error}", path.display()),
+                    Err(error) => format!("[REPLAY] Cannot play {}: {error}", shown(path)),
                 },
             };
             let end = End::Failed(Fault::new(FaultKind::NoSession, problem));
-            Outcome { end, totals: None, compacted: false, exit_code: -1 }
+            Outcome { end, ..NOTHING }
         })
     }
+}
+
+fn shown(recording: &[PathBuf]) -> String {
+    recording.iter().map(|log| log.display().to_string()).collect::<Vec<_>>().join(" and ")
 }
 
 /// Nothing continues a replayed conversation but another replay, so the log stands as transcript.
@@ -154,4 +159,18 @@ async fn deliver(reports: Vec<Report>, reporter: &Reporter) {
     if has_spend {
         reporter.settle().await;
     }
+}
+
+/// The outcome of one recorded call, with the figures of the calls that it resumes.
+fn conclude(translator: Translator, detail: &str, before_resume: Option<Outcome>) -> Outcome {
+    let counted = Totals { cost: translator.cost(), tokens: translator.tokens(), by_model: None };
+    let mut outcome = translator.outcome(0, detail);
+    if let Some(earlier) = before_resume {
+        let mut totals = outcome.totals.unwrap_or(counted);
+        let before = earlier.totals.unwrap_or_default();
+        totals.tokens += before.tokens;
+        outcome.totals = Some(Totals { cost: totals.cost + before.cost, by_model: None, ..totals });
+        outcome.compacted |= earlier.compacted;
+    }
+    outcome
 }

@@ -8,7 +8,7 @@ fn replay(site: &Site, codon: &str, attempts: &[&[Value]]) -> Replay {
         let path = site.path(format!("recorded-{number}.log"));
         let text: String = lines.iter().map(|line| format!("{line}\r\n")).collect();
         std::fs::write(&path, format!("\u{feff}{text}")).unwrap();
-        path
+        vec![path]
     };
     let logs = [(codon.into(), attempts.iter().enumerate().map(write).collect())];
     Replay::new(logs.into(), &Environment::default())

@@ -60,6 +60,10 @@ impl Translator {
         self.started.then_some(&self.session)
     }
 
+    pub fn cost(&self) -> f64 {
+        self.spent.cost
+    }
+
     /// The sum of the `Spent` reports so far.
     pub fn tokens(&self) -> Tokens {
         self.spent.tokens
@@ -113,7 +117,7 @@ impl Translator {
                 starts = !has_failed(&closing);
                 self.closing = Some(closing);
             }
-            Line::System(System::Other) | Line::Other => {}
+            Line::System(System::Resumed(_) | System::Other) | Line::Other => {}
         }
         if !self.started && (starts || !reports.is_empty()) {
             self.started = true;

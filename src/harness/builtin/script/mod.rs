@@ -31,9 +31,17 @@ pub struct Script {
 }
 
 impl Script {
-    /// It blocks.
-    pub fn for_assignment(folder: &Path, job: &Assignment) -> Result<Self, Fault> {
-        Self::load(folder, job).map_err(|text| Fault::new(FaultKind::Local, text))
+    /// From after the `answered` replies that an interrupted turn has had. It blocks.
+    pub fn for_assignment(folder: &Path, job: &Assignment, answered: usize) -> Result<Self, Fault> {
+        let mut script =
+            Self::load(folder, job).map_err(|text| Fault::new(FaultKind::Local, text))?;
+        // A compaction stays, because only a model's leaves a trace in the transcript.
+        let mut replies = 0;
+        script.part.steps.retain(|step| {
+            replies += usize::from(matches!(step, Step::Reply(_)));
+            matches!(step, Step::Compacted) || replies > answered
+        });
+        Ok(script)
     }
 
     fn load(folder: &Path, job: &Assignment) -> Result<Self, String> {

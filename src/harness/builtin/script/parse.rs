@@ -40,6 +40,19 @@ pub fn parse(path: &Path) -> Result<Parsed, String> {
                 part.add(turn.message);
             }
             Line::System(System::Usage(turn)) if is_own(&turn) => part.add_usage(&turn.message),
+            Line::System(System::Resumed(_)) if parsed.workspace.is_none() => {
+                return Err(at_line(
+                    "this log is only the rest of a codon that was interrupted and resumed, and a \
+                     script must hold all of it. Use --replay, or put the log of the earlier run \
+                     before it in one file.",
+                ));
+            }
+            // The failure or stop that came before was not the end of its prompt.
+            Line::System(System::Resumed(resumed)) => {
+                if parsed.parts.len() > resumed.turn as usize {
+                    part = Part { failure: None, ..parsed.parts.pop().unwrap_or_default() };
+                }
+            }
             Line::System(System::Init(init)) => _ = parsed.workspace.get_or_insert(init.cwd),
             Line::System(System::CompactBoundary(boundary)) => {
                 if boundary.compact_metadata.is_none_or(|metadata| metadata.trigger != "manual") {

@@ -6,7 +6,7 @@ use crate::harness::{Assignment, Replay};
 
 /// Replays the log that `live` wrote for `assignment`, and expects the same of it.
 async fn assert_replays(live: &Run, assignment: Assignment) {
-    let logs = [(assignment.codon.clone(), vec![assignment.log.clone()])];
+    let logs = [(assignment.codon.clone(), vec![vec![assignment.log.clone()]])];
     let env = [("HANKWEAVE_REPLAY_MAX_DELAY_MS", "0")].into_iter().collect();
     let log = assignment.log.with_extension("replayed");
     let replayed = Run::of(&Replay::new(logs.into(), &env), Assignment { log, ..assignment }).await;
