@@ -5,4 +5,10 @@ mod client;
 mod provider;
 mod world;
 
+mod budgets;
+mod control;
+mod failures;
 mod first_run;
+mod lifecycle;
+mod replay;
+mod rollback;

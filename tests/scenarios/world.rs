@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::client::Client;
-use crate::provider::Server;
+use crate::provider::{Reply, Server, reply};
 
 /// Only a hang takes this long, however loaded the machine.
 pub const PATIENCE: Duration = Duration::from_secs(90);
@@ -315,4 +315,18 @@ impl Output {
         assert!(self.stderr.contains(text), "{text:?} is not in stderr:\n{}", self.stderr);
         self
     }
+}
+
+/// A reply that runs one shell command.
+pub fn shell(command: &str) -> Reply {
+    reply().tool("Bash", json!({ "command": command }))
+}
+
+pub fn done() -> Reply {
+    reply().text("Done.")
+}
+
+/// A rig or `beforeCopy` step.
+pub fn step(run: &str) -> Value {
+    json!({"type": "command", "command": {"run": run}})
 }
