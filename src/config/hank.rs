@@ -50,8 +50,10 @@ pub struct Meta {
     pub name: String,
     #[schemars(length(min = 1))]
     pub version: String,
-    pub description: Option<String>,
-    pub author: Option<String>,
+    #[serde(rename = "description")]
+    _description: Option<String>,
+    #[serde(rename = "author")]
+    _author: Option<String>,
 }
 
 /// Settings that outrank hankweave.json, and yield to variables and flags.

@@ -18,12 +18,6 @@ use super::{At, Document, Report, Stage, nearest, spellings};
 #[derive(Debug)]
 pub struct List<T>(pub(super) Vec<Result<T, String>>);
 
-impl<T> List<T> {
-    pub fn readable(&self) -> impl Iterator<Item = &T> {
-        self.0.iter().flatten()
-    }
-}
-
 impl<T> Default for List<T> {
     fn default() -> Self {
         Self(Vec::new())

@@ -19,8 +19,7 @@ const MAX_PATTERN_BYTES: usize = 4096;
 #[derive(Debug, Clone, Default)]
 pub struct Globs {
     patterns: Vec<String>,
-    /// One for each of `patterns`.
-    rules: Vec<Arc<Rule>>,
+    rules: Arc<[Rule]>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -35,7 +34,7 @@ pub struct GlobError {
 impl Globs {
     pub fn new(patterns: &[String]) -> Result<Self, GlobError> {
         let compile = |(index, pattern): (usize, &String)| {
-            Rule::parse(pattern).map(Arc::new).map_err(|reason| GlobError {
+            Rule::parse(pattern).map_err(|reason| GlobError {
                 index,
                 pattern: pattern.clone(),
                 reason,
@@ -43,18 +42,6 @@ impl Globs {
         };
         let rules = patterns.iter().enumerate().map(compile).collect::<Result<_, _>>()?;
         Ok(Self { patterns: patterns.to_vec(), rules })
-    }
-
-    /// All the patterns as one list, so that a `!pattern` of one subtracts from the others too.
-    pub fn union<'a>(lists: impl IntoIterator<Item = &'a Globs>) -> Self {
-        let mut all = Self::default();
-        for (pattern, rule) in lists.into_iter().flat_map(|l| l.patterns.iter().zip(&l.rules)) {
-            if !all.patterns.contains(pattern) {
-                all.patterns.push(pattern.clone());
-                all.rules.push(rule.clone());
-            }
-        }
-        all
     }
 
     pub fn patterns(&self) -> &[String] {

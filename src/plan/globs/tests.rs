@@ -56,13 +56,6 @@ fn walks_can_skip_directories_with_nothing_to_match() {
 }
 
 #[test]
-fn a_union_lists_each_pattern_once_and_subtracts_across_lists() {
-    let all = Globs::union([&globs(&["*.md"]), &globs(&["*.md", "!x.md"])]);
-    assert_eq!(all, globs(&["*.md", "!x.md"]));
-    assert!(all.is_match("a.md") && !all.is_match("x.md"));
-}
-
-#[test]
 fn patterns_past_the_limits_are_refused() {
     for pattern in ["{1..99999999999}", &"{a,b}".repeat(40), "+(+(+(+(a))))", "[z-a]"] {
         assert_eq!(Globs::new(&["ok".into(), pattern.into()]).unwrap_err().index, 1);
