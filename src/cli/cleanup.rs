@@ -66,3 +66,43 @@ fn describe(execution: &Execution, others: &[PathBuf]) -> Result<String> {
     }
     Ok(lines.join("\n") + "\n")
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::store::Layout;
+
+    #[test]
+    fn only_the_newest_execution_of_the_data_goes_and_only_with_consent() {
+        let home = tempfile::tempdir().unwrap();
+        let data = Data::at(home.path().join("data"));
+        let [older, newer, foreign] =
+            [("1", "data"), ("2", "data"), ("3", "other")].map(|(name, data)| {
+                let layout = Layout::new(home.path().join(name));
+                let meta = serde_json::json!({"readOnlySourceDataPath": home.path().join(data)});
+                fs::create_dir_all(layout.private()).unwrap();
+                fs::write(layout.meta(), meta.to_string()).unwrap();
+                layout.root().to_owned()
+            });
+        let asked = Cleanup {
+            directory: None,
+            data: &data,
+            managed_root: home.path(),
+            yes: false,
+            headless: true,
+        };
+        assert_eq!(run(&asked).unwrap(), ExitCode::FAILURE);
+
+        let agreed = Cleanup { yes: true, ..asked };
+        let live = Execution::existing(&newer).unwrap();
+        assert!(run(&agreed).unwrap_err().to_string().starts_with("Cannot remove "));
+        drop(live);
+        assert!(run(&Cleanup { directory: Some(home.path()), ..agreed }).is_err());
+        assert!(newer.exists());
+
+        assert_eq!(run(&agreed).unwrap(), ExitCode::SUCCESS);
+        assert_eq!([older, newer, foreign].map(|path| path.exists()), [true, false, true]);
+    }
+}

@@ -73,7 +73,7 @@ impl Choice<'_> {
             None => ("another implementation of Hankweave made it", ""),
         };
         self.dialog.warn(&format!(
-            "This hank has an unfinished execution, but {why}, so a new one starts. To resume the old one instead: hankweave {} {} -e {}{flag}",
+            "This hank has an unfinished execution, but {why}, so a new one starts. To resume the old one instead, add your other flags to: hankweave {} {} -e {}{flag}",
             shell_word(&self.wanted.hank_path),
             shell_word(self.wanted.data.path()),
             shell_word(layout.root()),

@@ -1,1 +1,255 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+use tempfile::TempDir;
 
+use super::*;
+use crate::digest::sha256;
+
+const THRESHOLD: usize = 4096;
+
+struct Fixture {
+    _home: TempDir,
+    layout: Layout,
+    files: Files,
+}
+
+impl Fixture {
+    fn with(journal: impl AsRef<[u8]>) -> Self {
+        let home = TempDir::new().unwrap();
+        let layout = Layout::new(home.path());
+        let files = Files::of(&layout);
+        fs::create_dir_all(&files.folder).unwrap();
+        fs::write(&files.journal, journal).unwrap();
+        Self { _home: home, layout, files }
+    }
+
+    fn dieted(journal: impl AsRef<[u8]>) -> Self {
+        let fixture = Self::with(journal);
+        diet(&fixture.layout, THRESHOLD).unwrap();
+        fixture
+    }
+
+    fn open(&self) -> Journal {
+        Journal::open(&self.layout).unwrap()
+    }
+
+    fn refusal(&self) -> String {
+        format!("{:#}", Journal::open(&self.layout).err().unwrap())
+    }
+
+    fn text(&self) -> String {
+        fs::read_to_string(&self.files.journal).unwrap()
+    }
+
+    fn names(&self) -> Vec<String> {
+        let entries = fs::read_dir(&self.files.folder).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|e| e.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+}
+
+fn event(id: usize, kind: &str, data: Value) -> String {
+    json!({"id": id.to_string(), "type": kind, "data": data}).to_string()
+}
+
+fn info(id: usize) -> String {
+    event(id, "info", json!({"message": "café"}))
+}
+
+fn infos(count: usize) -> String {
+    (0..count).map(|id| info(id) + "\n").collect()
+}
+
+#[test]
+fn events_accumulate_across_openings() {
+    let fixture = Fixture::with("");
+    for round in 0..3 {
+        let mut journal = fixture.open();
+        (0..40).for_each(|n| journal.append(&info(round * 40 + n)).unwrap());
+        journal.sync().unwrap();
+        journal.close().unwrap();
+    }
+    assert_eq!(fixture.text(), infos(120));
+    let history = fixture.open().history().unwrap();
+    assert_eq!(history.total, 120);
+    assert_eq!(history.newest, (70..120).rev().map(info).collect::<Vec<_>>());
+    let count: Value = serde_json::from_slice(&fs::read(&fixture.files.count).unwrap()).unwrap();
+    assert_eq!(
+        count,
+        json!({"schemaVersion": 1, "eventSchemaVersion": 2, "totalEvents": 120,
+            "byteLength": infos(120).len(), "lastEventId": "119"})
+    );
+}
+
+#[test]
+fn only_what_follows_a_sound_count_is_scanned() {
+    let fixture = Fixture::with(infos(10));
+    let total_after = |events, bytes: usize| {
+        Count::new(events, bytes as u64).write(&fixture.files).unwrap();
+        fixture.open().total
+    };
+    // The wrong figure shows that the first four lines were not read.
+    assert_eq!(total_after(100, infos(4).len()), 106);
+    assert_eq!(total_after(100, infos(4).len() + 3), 10);
+    assert_eq!(total_after(100, infos(11).len()), 10);
+    fs::write(&fixture.files.count, "{").unwrap();
+    assert_eq!(fixture.open().total, 10);
+}
+
+#[test]
+fn a_record_torn_inside_a_character_is_dropped_once() {
+    let whole = infos(3);
+    let cut = whole.rfind('é').unwrap() + 1;
+    let fixture = Fixture::with(&whole.as_bytes()[..cut]);
+
+    let mut journal = fixture.open();
+    assert_eq!(journal.torn_bytes(), Some((cut - infos(2).len()) as u64));
+    journal.append(&info(2)).unwrap();
+    journal.close().unwrap();
+
+    let journal = fixture.open();
+    assert_eq!((journal.torn_bytes(), journal.total), (None, 3));
+    assert_eq!(fixture.text(), whole);
+}
+
+#[test]
+fn a_whole_event_without_its_newline_is_kept() {
+    let fixture = Fixture::with(infos(2).trim_end());
+    let journal = fixture.open();
+    assert_eq!((journal.torn_bytes(), journal.total), (None, 2));
+    assert_eq!(fixture.text(), infos(2));
+}
+
+#[test]
+fn the_newest_transition_is_found_behind_long_and_damaged_lines() {
+    assert_eq!(Fixture::with(infos(3)).open().newest_transition().unwrap(), None);
+    let decoy = event(3, "info", json!({"type": "state.transition", "text": "x".repeat(100_000)}));
+    let transition = |id| event(id, "state.transition", json!({}));
+    let lines = [&transition(1), &transition(2), "", "{\"id\":", &decoy, ""];
+    let fixture = Fixture::with(lines.join("\n"));
+    let mut journal = fixture.open();
+    assert_eq!(journal.newest_transition().unwrap(), Some("2".into()));
+    assert_eq!(journal.history().unwrap().newest, [decoy, transition(2), transition(1)]);
+    journal.append(&transition(4)).unwrap();
+    assert_eq!(journal.newest_transition().unwrap(), Some("4".into()));
+}
+
+#[test]
+fn a_diet_is_undone_by_restoring_or_opening() {
+    let original = infos(200);
+    let fixture = Fixture::dieted(&original);
+    assert_eq!(fixture.names(), ["events.jsonl.zst", "journal.meta.json"]);
+    assert_eq!(diet(&fixture.layout, THRESHOLD).unwrap(), Dieted::Already { events: 200 });
+
+    let (bytes, hash) = (original.len() as u64, sha256(&original));
+    assert_eq!(restore(&fixture.layout).unwrap(), Restored::Now { bytes, sha256: hash.clone() });
+    assert_eq!(restore(&fixture.layout).unwrap(), Restored::Already { sha256: hash });
+    assert!(matches!(diet(&fixture.layout, THRESHOLD), Ok(Dieted::Now { bodies: 0, .. })));
+
+    assert_eq!(fixture.open().total, 200);
+    assert_eq!(fixture.names(), ["events.jsonl", "events.meta.json"]);
+    assert_eq!(fixture.text(), original);
+    assert_eq!(restore(&fixture.layout).unwrap(), Restored::NeverDieted);
+}
+
+#[test]
+fn large_old_style_bodies_are_stored_once_behind_pointers() {
+    let body = "é\"\\\n\u{1}\u{7f}".repeat(1000);
+    let updated =
+        event(1, "file.updated", json!({"path": "a", "content": body, "action": "created"}));
+    let original = [
+        updated.clone(),
+        event(2, "state.snapshot", json!({"recentFileAccess": {"content": body}})),
+        event(3, "file.updated", json!({"content": "small"})),
+        event(4, "assistant.action", json!({"content": body})),
+        // Restoring would write this character plainly, so the body must stay where it is.
+        updated.replace('é', "\\u00e9"),
+    ]
+    .join("\n");
+    let fixture = Fixture::with(&original);
+    assert!(matches!(diet(&fixture.layout, THRESHOLD), Ok(Dieted::Now { bodies: 1, .. })));
+
+    let hash = sha256(&body);
+    let unpack =
+        |path| String::from_utf8(zstd::decode_all(File::open(path).unwrap()).unwrap()).unwrap();
+    let stored = fixture.files.bodies.join(format!("{}/{hash}.zst", &hash[..2]));
+    assert_eq!(unpack(&stored), body);
+    let pointers = unpack(&fixture.files.compressed);
+    let pointer = json!({"sha256": hash, "bytes": body.len(), "encoding": "utf-8", "ref": "cas"});
+    let first =
+        event(1, "file.updated", json!({"path": "a", "contentRef": pointer, "action": "created"}));
+    assert_eq!(pointers.lines().next(), Some(&*first));
+    assert_eq!(pointers.matches("contentRef").count(), 2);
+
+    restore(&fixture.layout).unwrap();
+    assert_eq!(fixture.text(), original);
+    assert!(matches!(diet(&fixture.layout, body.len() + 1), Ok(Dieted::Now { bodies: 0, .. })));
+    restore(&fixture.layout).unwrap();
+    diet(&fixture.layout, body.len()).unwrap();
+    fs::write(&stored, zstd::encode_all(&b"other"[..], 1).unwrap()).unwrap();
+    assert!(fixture.refusal().contains("is missing or damaged"));
+    assert_eq!(fixture.names(), ["cas", "events.jsonl.zst", "journal.meta.json"]);
+}
+
+#[test]
+fn a_diet_that_could_not_be_undone_leaves_the_journal_alone() {
+    let pointer = json!({"contentRef": {"sha256": sha256("absent"), "ref": "cas"}});
+    let fixture = Fixture::with(event(1, "file.updated", pointer));
+    assert!(diet(&fixture.layout, THRESHOLD).is_err());
+    assert_eq!(fixture.names(), ["events.jsonl"]);
+}
+
+#[test]
+fn a_damaged_diet_is_refused_and_an_interrupted_one_is_not() {
+    let fixture = Fixture::dieted(infos(3));
+    fs::write(&fixture.files.compressed, zstd::encode_all(infos(2).as_bytes(), 1).unwrap())
+        .unwrap();
+    assert!(fixture.refusal().contains("does not match the original's hash"));
+
+    fs::write(&fixture.files.journal, infos(1)).unwrap();
+    assert!(fixture.refusal().contains("differs from the compressed journal"));
+
+    fs::remove_file(&fixture.files.journal).unwrap();
+    fs::remove_file(&fixture.files.manifest).unwrap();
+    assert!(fixture.refusal().contains("journal.meta.json is missing"));
+
+    fs::write(&fixture.files.journal, infos(3)).unwrap();
+    assert_eq!(fixture.open().total, 3);
+    assert_eq!(fixture.names(), ["events.jsonl", "events.meta.json"]);
+}
+
+fn any_journal() -> impl Strategy<Value = Vec<u8>> {
+    let with_body = |body: Vec<char>| {
+        let content: String = body.into_iter().collect();
+        (event(0, "file.updated", json!({ "content": content })) + "\n").into_bytes()
+    };
+    let piece = prop_oneof![
+        prop::collection::vec(any::<u8>(), 0..40),
+        prop::collection::vec(any::<char>(), 0..20).prop_map(with_body),
+        (0..40_000usize).prop_map(|length| vec![b'x'; length]),
+        Just(b"\r\n".to_vec()),
+    ];
+    prop::collection::vec(piece, 0..8).prop_map(|pieces| pieces.concat())
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 32, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+    })]
+
+    #[test]
+    fn any_bytes_come_back_from_a_diet_and_open(original in any_journal()) {
+        let fixture = Fixture::with(&original);
+        diet(&fixture.layout, 8).unwrap();
+        restore(&fixture.layout).unwrap();
+        prop_assert_eq!(&fs::read(&fixture.files.journal).unwrap(), &original);
+
+        let events: Vec<_> = original.rsplit(|&byte| byte == b'\n').filter_map(event_text).collect();
+        let history = fixture.open().history().unwrap();
+        prop_assert_eq!(history.total, events.len() as u64);
+        prop_assert_eq!(history.newest, events);
+    }
+}

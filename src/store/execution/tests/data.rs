@@ -1,0 +1,146 @@
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::symlink;
+use std::time::SystemTime;
+
+use super::*;
+use crate::store::execution::signature::CONTENT_LIMIT;
+
+fn backdate(path: PathBuf) {
+    File::open(path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+}
+
+#[test]
+fn the_signature_follows_content_at_any_depth() {
+    let world = World::managed();
+    let deep = world.at("data/a/b/c/d/e/f.txt");
+    let mut seen = vec![world.signature()];
+    let mut changes = |change: &dyn Fn()| {
+        change();
+        assert!(!seen.contains(&world.signature()), "change {}", seen.len());
+        seen.push(world.signature());
+    };
+    changes(&|| write(&deep, "one"));
+    changes(&|| write(&deep, "two"));
+    changes(&|| fs::rename(&deep, deep.with_extension("md")).unwrap());
+    changes(&|| fs::create_dir(world.at("data/empty")).unwrap());
+    changes(&|| symlink(".", world.at("data/cycle")).unwrap());
+    changes(&|| symlink("../outside", world.at("data/link")).unwrap());
+    changes(&|| write(world.at("outside"), "now the link has a target"));
+
+    let before = world.signature();
+    backdate(world.at("data/notes.txt"));
+    for skipped in [".git/HEAD", "a/node_modules/x", "dist/x", "build", "__pycache__/x"] {
+        write(world.at("data").join(skipped), "skipped");
+    }
+    assert_eq!(world.signature(), before);
+}
+
+#[test]
+fn large_data_counts_by_size_and_time() {
+    let world = World::managed();
+    File::create(world.at("data/large")).unwrap().set_len(CONTENT_LIMIT).unwrap();
+    let before = world.signature();
+    assert_eq!(world.signature(), before);
+    backdate(world.at("data/notes.txt"));
+    assert_ne!(world.signature(), before);
+}
+
+#[test]
+fn a_pipe_is_never_opened() {
+    let mut world = World::named("exec");
+    let pipe = world.at("data/pipe");
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    world.wanted.flags.copy = true;
+    assert_eq!(names(world.creates().data_link()), ["notes.txt"]);
+    world.wanted.data = Data::at(pipe);
+    world.refuses("neither a file nor a directory");
+}
+
+#[test]
+fn the_hank_outputs_and_executions_may_lie_among_the_data() {
+    for (copy, place) in [(false, "data/runs/one"), (true, "data/runs/one"), (true, "data")] {
+        let mut world = World::named(place);
+        symlink(world.at("data"), world.at("alias")).unwrap();
+        world.wanted.flags = Flags { copy, start_new: true, yes: true, ..Flags::default() };
+        world.wanted.hank_path = world.at("alias/hank.json");
+        world.wanted.hank_files = vec![world.at("data/prompts/a.md")];
+        world.wanted.output_directory = Some(world.at("data/results/today"));
+        write(world.at("data/prompts/a.md"), "prompt");
+        let layout = world.creates();
+        assert_eq!(read(layout.data_link().join("notes.txt")), "notes");
+        if copy {
+            assert_eq!(tree::size(&layout.data_link()), "notesprompt".len() as u64);
+        }
+
+        write(layout.workspace().join("work.md"), "work");
+        for ours in ["hank.json", "prompts/a.md", "results/today/x.md", "old/run/agentRoot/x"] {
+            write(world.at("data").join(ours), "changed");
+        }
+        write(Layout::new(world.at("data/old/run")).meta(), "{}");
+        world.wanted.flags = Flags::default();
+        world.resumes();
+        write(world.at("data/results/yesterday"), "this is data");
+        world.refuses("Data source has changed");
+    }
+}
+
+#[test]
+fn a_file_appears_under_its_name_and_follows_a_move() {
+    let mut world = World::managed();
+    world.wanted.data = Data::at(world.at("data/notes.txt"));
+    let layout = world.creates();
+    assert!(!layout.data_link().is_symlink() && layout.data_link().join("notes.txt").is_symlink());
+
+    fs::rename(world.at("data"), world.at("moved")).unwrap();
+    world.wanted.data = Data::at(world.at("moved/notes.txt"));
+    assert_eq!(world.resumes(), layout);
+    assert_eq!(read(layout.data_link().join("notes.txt")), "notes");
+}
+
+#[test]
+fn a_copy_stays_a_copy_and_is_saved_before_it_is_replaced() {
+    let mut world = World::named("exec");
+    world.wanted.flags.copy = true;
+    let layout = world.creates();
+    let copied = layout.data_link().join("notes.txt");
+    write(&copied, "the agent's edit");
+    assert_eq!(read(world.at("data/notes.txt")), "notes");
+
+    world.wanted.flags.copy = false;
+    world.resumes();
+    assert_eq!(read(&copied), "the agent's edit");
+    assert_eq!(json_in(layout.meta())["linkType"], "copy");
+
+    write(world.at("data/notes.txt"), "new notes");
+    world.wanted.flags.force = true;
+    world.resumes();
+    assert_eq!(read(&copied), "new notes");
+    assert!(!layout.data_link().is_symlink());
+    let backup = layout.private().join(&names(layout.private())[0]);
+    assert_eq!(read(backup.join("notes.txt")), "the agent's edit");
+}
+
+#[test]
+fn equal_text_resumes_the_same_execution() {
+    let mut world = World::managed();
+    let home = world.root.clone();
+    let text = |text: &str| Data::from_text(TextOrigin::Stdin, text.as_bytes(), &home).unwrap();
+    world.wanted.data = text("héllo");
+    world.signature();
+    assert_eq!(names(&home), ["data"]);
+
+    let layout = world.creates();
+    let name = format!("stdin-{:.16}.txt", crate::digest::sha256("héllo"));
+    assert_eq!(read(layout.data_link().join(&name)), "héllo");
+    assert_eq!(world.resumes(), layout);
+    world.wanted.data = Data::at(Meta::read(layout.root()).unwrap().unwrap().data_path.unwrap());
+    assert_eq!(world.wanted.data.path(), home.join(".hankweave-cache/inputs").join(name));
+    assert_eq!(world.resumes(), layout);
+    world.wanted.data = text("other");
+    world.creates();
+
+    let too_much = std::io::repeat(b'y').take(CONTENT_LIMIT * 2);
+    let error = Data::from_text(TextOrigin::Stdin, too_much, &home).unwrap_err();
+    assert!(error.to_string().contains("larger than 64 MiB"));
+}
