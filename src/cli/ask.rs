@@ -1,6 +1,6 @@
 //! Yes-or-no questions, which never keep an unattended run waiting.
 
-use std::io::{self, BufRead, IsTerminal, Read};
+use std::io::{self, BufRead, IsTerminal};
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;

@@ -85,6 +85,7 @@ fn listen(loaded: &Loaded) -> anyhow::Result<Listener> {
         host: settings.host.map(|host| host.to_string()),
         token: settings.token.clone(),
         allowed_origins: settings.allowed_origins.clone(),
+        idle_timeout: settings.idle_timeout,
     })
 }
 
@@ -213,13 +214,14 @@ impl Start<'_> {
                 }),
             },
         };
+        let proxy_port = proxy.as_ref().map(|(proxy, _)| proxy.port());
         let ready = EventBody::ServerReady {
             server_version: VERSION.into(),
             execution_path: layout.root().to_owned(),
             agent_root_path: layout.workspace(),
             data_path: layout.data_link(),
             port,
-            proxy_port: proxy.as_ref().map(|(proxy, _)| proxy.port()),
+            proxy_port,
             output_directory: settings.output_directory.clone(),
         };
         let (inbox, clients) = mpsc::channel(256);
@@ -241,7 +243,7 @@ impl Start<'_> {
             clients,
             signals,
         };
-        Ok(runtime.run(&mut Console { execution, port, address }).await)
+        Ok(runtime.run(&mut Console { execution, port, proxy_port, address }).await)
     }
 }
 
@@ -266,6 +268,7 @@ fn address(loaded: &Loaded, port: u16, headless: bool) -> String {
 struct Console<'a> {
     execution: &'a mut Execution,
     port: u16,
+    proxy_port: Option<u16>,
     /// Printed once the first run is open, so that whoever reads it finds the lock file and a history.
     address: Option<String>,
 }
@@ -276,7 +279,7 @@ impl Host for Console<'_> {
     }
 
     fn run_started(&mut self, run: &RunId) {
-        if let Err(error) = self.execution.set_port(self.port, run) {
+        if let Err(error) = self.execution.set_port(self.port, self.proxy_port, run) {
             print::err(format!(
                 "Clients will not find the port in the execution directory: {error:#}"
             ));

@@ -7,7 +7,7 @@ use axum::extract::ws::{CloseFrame, Message, Utf8Bytes, WebSocket, close_code};
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use tokio::sync::{Semaphore, mpsc};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::hub::{Hub, Stranger};
 use super::message::{self, Action, Handshake, Incoming, Mode};
@@ -77,16 +77,16 @@ async fn write(
     mut batches: mpsc::Receiver<Utf8Bytes>,
 ) -> Result<(), axum::Error> {
     loop {
-        let text = tokio::select! {
+        let message = tokio::select! {
             biased;
-            Some(queued) = live.recv() => queued.text,
+            Some(queued) = live.recv() => queued.message,
             batch = batches.recv() => match batch {
-                Some(text) => text,
+                Some(text) => Message::Text(text),
                 None if live.is_empty() => return sink.flush().await,
                 None => continue,
             },
         };
-        sink.feed(Message::Text(text)).await?;
+        sink.feed(message).await?;
         // A burst shares one system call.
         if live.is_empty() && batches.is_empty() {
             sink.flush().await?;
@@ -119,7 +119,11 @@ impl Client<'_> {
         let mut stranger = Some(stranger);
         loop {
             let frame = match &stranger {
-                None => stream.next().await,
+                None => tokio::select! {
+                    biased;
+                    frame = stream.next() => frame,
+                    () = self.stayed_silent() => return close_frame(close_code::POLICY, "Silent for too long"),
+                },
                 Some(stranger) => tokio::select! {
                     frame = stream.next() => frame,
                     () = stranger.overstayed() => return close_frame(close_code::POLICY, "No handshake"),
@@ -140,6 +144,14 @@ impl Client<'_> {
             }
             stranger.take_if(|_| self.mode.is_some());
         }
+    }
+
+    /// Half way it pings the client, so that one which only listens is not taken for dead.
+    async fn stayed_silent(&self) {
+        let Some(limit) = self.hub.idle_timeout else { return std::future::pending().await };
+        sleep(limit / 2).await;
+        self.outbox.probe();
+        sleep(limit / 2).await;
     }
 
     async fn handle(&mut self, frame: &[u8]) {

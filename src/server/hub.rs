@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
-use axum::extract::ws::Utf8Bytes;
+use axum::extract::ws::{Message, Utf8Bytes};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -25,6 +25,7 @@ const HANDSHAKE_TIME: Duration = Duration::from_secs(120);
 pub struct Hub {
     pub journal: PathBuf,
     pub inbox: mpsc::Sender<FromClient>,
+    pub idle_timeout: Option<Duration>,
     /// Connections are to deliver what is queued, and end.
     pub closing: CancellationToken,
     /// Every task ends at once.
@@ -56,7 +57,12 @@ impl Stranger {
 }
 
 impl Hub {
-    pub fn new(ready: EventBody, history: History, inbox: mpsc::Sender<FromClient>) -> Self {
+    pub fn new(
+        ready: EventBody,
+        history: History,
+        inbox: mpsc::Sender<FromClient>,
+        idle_timeout: Option<Duration>,
+    ) -> Self {
         let shared = Shared {
             total: history.total,
             recent: history.newest.into_iter().map(Utf8Bytes::from).collect(),
@@ -66,6 +72,7 @@ impl Hub {
         Self {
             journal: history.path,
             inbox,
+            idle_timeout,
             closing: CancellationToken::new(),
             stopped: CancellationToken::new(),
             tasks: TaskTracker::new(),
@@ -105,7 +112,7 @@ impl Hub {
         let wanted = if asked.send_previous_events { History::RECENT } else { 0 };
         let history: Vec<_> = shared.recent.iter().take(wanted).map(Utf8Bytes::as_str).collect();
         let response = message::handshake_response(client, asked.mode, &history, shared.total);
-        outbox.send_in_turn(response, turn);
+        outbox.send_in_turn(Message::Text(response), turn);
         outbox.send(ready);
         shared.clients.insert(client.clone(), outbox.clone());
     }

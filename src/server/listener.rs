@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::mpsc;
@@ -26,12 +27,15 @@ pub struct Options {
     pub host: Option<String>,
     pub token: Option<String>,
     pub allowed_origins: Vec<String>,
+    /// The setting `idleTimeout`: how long a client may neither send nor answer a ping.
+    pub idle_timeout: Option<Duration>,
 }
 
 pub struct Listener {
     sockets: Vec<TcpListener>,
     port: u16,
     access: Access,
+    idle_timeout: Option<Duration>,
 }
 
 impl Listener {
@@ -47,7 +51,8 @@ impl Listener {
         for _ in 0..TRIES_FOR_A_FREE_PORT {
             match bind_all(&addresses, options.port) {
                 Ok((sockets, port)) => {
-                    return Ok(Self { sockets, port, access: Access::new(&options, port) });
+                    let access = Access::new(&options, port);
+                    return Ok(Self { sockets, port, access, idle_timeout: options.idle_timeout });
                 }
                 Err(error) if error.kind() == ErrorKind::AddrInUse => ensure!(
                     options.port == 0,
@@ -75,7 +80,7 @@ impl Listener {
         history: History,
         inbox: mpsc::Sender<FromClient>,
     ) -> Server {
-        let hub = Arc::new(Hub::new(ready, history, inbox));
+        let hub = Arc::new(Hub::new(ready, history, inbox, self.idle_timeout));
         let router = http::router(hub.clone(), self.access);
         for socket in self.sockets {
             hub.spawn(http::accept(socket, router.clone(), hub.clone()));

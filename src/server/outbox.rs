@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use axum::extract::ws::Utf8Bytes;
+use axum::extract::ws::{Message, Utf8Bytes};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
@@ -20,7 +20,7 @@ pub struct Outbox {
 }
 
 pub struct Queued {
-    pub text: Utf8Bytes,
+    pub message: Message,
     _charge: OwnedSemaphorePermit,
 }
 
@@ -32,9 +32,18 @@ impl Outbox {
     }
 
     pub fn send(&self, text: Utf8Bytes) {
-        let charge = (text.len() + size_of::<Queued>()).min(LARGEST_CHARGE);
+        self.charge(text.len(), Message::Text(text));
+    }
+
+    /// A WebSocket ping, which client libraries answer by themselves.
+    pub fn probe(&self) {
+        self.charge(0, Message::Ping(Default::default()));
+    }
+
+    fn charge(&self, bytes: usize, message: Message) {
+        let charge = (bytes + size_of::<Queued>()).min(LARGEST_CHARGE);
         match self.room.clone().try_acquire_many_owned(charge as u32) {
-            Ok(charge) => self.send_in_turn(text, charge),
+            Ok(charge) => self.send_in_turn(message, charge),
             Err(_) => {
                 // Nothing may follow the message that was lost, or the client would see a gap.
                 self.room.close();
@@ -44,9 +53,9 @@ impl Outbox {
     }
 
     /// Queues a message that is limited by `turn`, which is released when it has been written.
-    pub fn send_in_turn(&self, text: Utf8Bytes, turn: OwnedSemaphorePermit) {
+    pub fn send_in_turn(&self, message: Message, turn: OwnedSemaphorePermit) {
         // This fails only when the connection has ended.
-        let _ = self.queue.send(Queued { text, _charge: turn });
+        let _ = self.queue.send(Queued { message, _charge: turn });
     }
 
     pub async fn overflowed(&self) {

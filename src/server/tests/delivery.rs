@@ -125,3 +125,15 @@ async fn closing_does_not_wait_for_a_stalled_client() {
     soon(rig.server.close()).await;
     assert!(rig.server.hub.tasks.is_empty());
 }
+
+#[tokio::test]
+async fn an_idle_timeout_drops_a_client_only_when_it_stops_answering_pings() {
+    let idle_timeout = Some(Duration::from_secs(1));
+    let mut rig = Rig::with(Options { idle_timeout, ..Options::default() }, []);
+    let (mut listener, client) = rig.join("readonly").await;
+    for _ in 0..3 {
+        assert!(matches!(soon(listener.0.next()).await, Some(Ok(Message::Ping(_)))));
+        listener.0.flush().await.unwrap();
+    }
+    assert_eq!(rig.received().await, FromClient::Left { client });
+}

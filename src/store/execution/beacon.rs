@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::meta::{Listening, Meta};
+use super::meta::{Meta, Ports};
 use crate::protocol::{RunId, Time};
 use crate::store::Layout;
 use crate::store::tree::remove_tree;
@@ -22,22 +22,22 @@ pub fn path(layout: &Layout) -> PathBuf {
 
 pub struct Beacon {
     layout: Layout,
-    port: u16,
+    ports: Ports,
     heart: Option<Heart>,
 }
 
 impl Beacon {
-    pub fn start(layout: &Layout, port: u16, run: &RunId) -> Result<Self> {
-        record_port(layout, Some(port))?;
-        let mut beacon = Self { layout: layout.clone(), port, heart: None };
-        beacon.announce(port, run)?;
+    pub fn start(layout: &Layout, ports: Ports, run: &RunId) -> Result<Self> {
+        record_ports(layout, Some(ports))?;
+        let mut beacon = Self { layout: layout.clone(), ports, heart: None };
+        beacon.announce(ports, run)?;
         Ok(beacon)
     }
 
-    pub fn announce(&mut self, port: u16, run: &RunId) -> Result<()> {
-        if port != self.port {
-            record_port(&self.layout, Some(port))?;
-            self.port = port;
+    pub fn announce(&mut self, ports: Ports, run: &RunId) -> Result<()> {
+        if ports != self.ports {
+            record_ports(&self.layout, Some(ports))?;
+            self.ports = ports;
         }
         self.stop_heart();
         let now = Time::now();
@@ -47,7 +47,7 @@ impl Beacon {
             run_id: run.clone(),
             start_time: now,
             last_heartbeat: now,
-            port,
+            ports,
             os_lock: true,
         };
         record.write(&self.layout)?;
@@ -67,15 +67,15 @@ impl Drop for Beacon {
     fn drop(&mut self) {
         self.stop_heart();
         let removed = remove_tree(&path(&self.layout)).map_err(anyhow::Error::from);
-        if let Err(error) = removed.and(record_port(&self.layout, None)) {
+        if let Err(error) = removed.and(record_ports(&self.layout, None)) {
             tracing::warn!("Cannot withdraw the server's port: {error:#}");
         }
     }
 }
 
-fn record_port(layout: &Layout, port: Option<u16>) -> Result<()> {
+fn record_ports(layout: &Layout, runtime: Option<Ports>) -> Result<()> {
     let Some(meta) = Meta::read(layout.root())? else { return Ok(()) };
-    Meta { runtime: port.map(|port| Listening { port }), ..meta }.write(layout)
+    Meta { runtime, ..meta }.write(layout)
 }
 
 /// Keeps `runtime.lock` fresh, or the reference would take it for stale.
@@ -107,7 +107,8 @@ struct Record {
     run_id: RunId,
     start_time: Time,
     last_heartbeat: Time,
-    port: u16,
+    #[serde(flatten)]
+    ports: Ports,
     /// Says that the writer holds the operating system's lock, which alone decides ownership.
     os_lock: bool,
 }

@@ -36,7 +36,7 @@ pub struct Meta {
     pub last_used: Time,
     pub(super) hankweave_version: String,
     pub(super) environment: Machine,
-    pub(super) runtime: Option<Listening>,
+    pub(super) runtime: Option<Ports>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,9 +53,12 @@ impl fmt::Display for LinkType {
     }
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Listening {
+#[skip_serializing_none]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Ports {
     pub port: u16,
+    pub proxy_port: Option<u16>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -137,10 +137,11 @@ impl Execution {
     }
 
     /// Tells clients where the server listens, until this is dropped. Call it for each new run.
-    pub fn set_port(&mut self, port: u16, run: &RunId) -> Result<()> {
+    pub fn set_port(&mut self, port: u16, proxy_port: Option<u16>, run: &RunId) -> Result<()> {
+        let ports = meta::Ports { port, proxy_port };
         match &mut self.beacon {
-            Some(beacon) => beacon.announce(port, run),
-            None => Beacon::start(&self.layout, port, run).map(|new| self.beacon = Some(new)),
+            Some(beacon) => beacon.announce(ports, run),
+            None => Beacon::start(&self.layout, ports, run).map(|new| self.beacon = Some(new)),
         }
         .context("Cannot record the server's port")
     }

@@ -55,11 +55,11 @@ fn the_port_is_published_until_exit_and_a_kill_blocks_nothing() {
     let mut execution = world.open();
     let layout = execution.layout().clone();
     let runtime_lock = beacon::path(&layout);
-    execution.set_port(4100, &"first".into()).unwrap();
-    execution.set_port(4100, &"second".into()).unwrap();
+    execution.set_port(4100, Some(4101), &"first".into()).unwrap();
+    execution.set_port(4100, Some(4101), &"second".into()).unwrap();
     let record = json_in(&runtime_lock);
     assert_eq!((&record["port"], &record["runId"]), (&json!(4100), &json!("second")));
-    assert_eq!(json_in(layout.meta())["runtime"], json!({"port": 4100}));
+    assert_eq!(json_in(layout.meta())["runtime"], json!({"port": 4100, "proxyPort": 4101}));
     let left_by_a_kill =
         [runtime_lock.clone(), lock::path(&layout), layout.meta()].map(|p| (read(&p), p));
 
@@ -136,7 +136,7 @@ fn a_replay_works_in_a_copy_that_is_deleted() {
 
     let mut replay =
         Execution::replay_of(original.root(), &world.wanted.data, temp.path()).unwrap();
-    replay.set_port(4100, &"run".into()).unwrap();
+    replay.set_port(4100, None, &"run".into()).unwrap();
     let copy = replay.layout();
     assert!(replay.is_new() && replay.name().starts_with("hankweave-replay-"));
     assert!(!copy.state().exists());
