@@ -59,7 +59,7 @@ impl Document {
         self.at(String::new())
     }
 
-    pub(super) fn at(&self, pointer: String) -> At<'_> {
+    pub fn at(&self, pointer: String) -> At<'_> {
         At { document: self, pointer }
     }
 
@@ -204,7 +204,7 @@ impl<'a> At<'a> {
         self.pointer.split('/').skip(1).map(|s| s.replace("~1", "/").replace("~0", "~")).collect()
     }
 
-    pub(super) fn root(&self) -> Self {
+    pub fn root(&self) -> Self {
         self.document.root()
     }
 

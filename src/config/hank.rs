@@ -72,6 +72,11 @@ pub struct Overrides {
     /// Seconds that a model may stay silent, for codons that set no limit.
     #[schemars(range(min = 1, max = 1800))]
     pub shim_idle_timeout: Option<u32>,
+    /// Models that take over from a failing provider, for codons that list none.
+    #[serde(default)]
+    pub fallback_models: Vec<String>,
+    /// Seconds that a codon may wait in all for a provider's limits, for codons that do not say.
+    pub wait_for_quota_seconds: Option<u32>,
     #[serde(default)]
     pub sentinel: SentinelKeys,
     /// The budget of the whole run.
@@ -155,7 +160,7 @@ pub struct Loop {
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
-#[serde(tag = "type", rename_all = "camelCase")]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum TerminateOn {
     /// Stop after a number of iterations.
     IterationLimit {
@@ -165,6 +170,18 @@ pub enum TerminateOn {
     },
     /// Stop when the conversation fills the model's context.
     ContextExceeded,
+    /// Stop when a command succeeds. It runs in the workspace after each iteration.
+    CommandSucceeds {
+        /// It goes to the system shell.
+        #[schemars(length(min = 1))]
+        run: String,
+        /// It is the most iterations. If the command still fails after them, the run fails.
+        #[schemars(range(min = 1))]
+        limit: u32,
+        /// Seconds after which the command is ended and has failed. The default is 600.
+        #[schemars(extend("exclusiveMinimum" = 0))]
+        timeout_seconds: Option<f64>,
+    },
 }
 
 impl Default for TerminateOn {
@@ -239,6 +256,36 @@ pub struct Codon {
     #[schemars(range(min = 1, max = 1800))]
     pub shim_idle_timeout: Option<u32>,
     pub budget: Option<CodonBudget>,
+    /// Checks that must pass before the codon counts as completed.
+    #[serde(default)]
+    pub verify: List<Check>,
+    /// How often failed checks go back to the agent. The default is 2.
+    #[schemars(range(max = 100))]
+    pub max_repairs: Option<u32>,
+    /// Models that take over, in this order, when a provider runs out of credit or stays down.
+    pub fallback_models: Option<Vec<String>>,
+    /// Seconds that the codon may wait in all for a rate or usage limit to reset. 0 never waits.
+    pub wait_for_quota_seconds: Option<u32>,
+}
+
+/// One check of a codon's work. It has one of run, files and json.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Check {
+    /// A shell command that must succeed in the workspace.
+    #[schemars(length(min = 1))]
+    pub run: Option<String>,
+    /// Seconds after which the command is ended and has failed. The default is 600.
+    #[schemars(extend("exclusiveMinimum" = 0))]
+    pub timeout_seconds: Option<f64>,
+    /// Globs that must each match a file in the workspace.
+    #[schemars(length(min = 1))]
+    pub files: Option<Vec<String>>,
+    /// A file in the workspace that must hold JSON.
+    #[schemars(length(min = 1))]
+    pub json: Option<String>,
+    /// A JSON Schema file in the hank directory, which that JSON must fit.
+    pub schema: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -25,7 +25,7 @@ const OLD_SPELLINGS: &[(&str, &str)] = &[
 ];
 
 /// Keys that other runtimes have. Running without one could drop a safeguard, so they are refused.
-const UNSUPPORTED: &str = "verify maxRepairs fallbackModels waitForQuotaSeconds permissions sandbox \
+const UNSUPPORTED: &str = "permissions sandbox \
     autoMode requireApproval mcpServers tools context language sessionSummary autoMemory autoDream";
 
 fn lists(words: &str, key: &str) -> bool {

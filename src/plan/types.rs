@@ -101,7 +101,7 @@ pub struct Codon {
     pub idle_timeout: Duration,
     pub caps: Caps,
     pub sentinels: Vec<Sentinel>,
-    /// A hash of the codon as written, its prompts and its rig sources.
+    /// A hash of the codon as written, its prompts, its rig sources and its checks' schemas.
     pub fingerprint: String,
     /// A hash of only what the agent is given: prompts, rig, `env` and `continuationMode`. While it
     /// holds, an interrupted conversation can go on.
@@ -120,7 +120,8 @@ pub enum HarnessKind {
 #[derive(Debug, Clone)]
 pub struct Fallback {
     pub model: Arc<Model>,
-    /// The built-in agent, unless both the codon and this model run on Claude Code.
+    /// The built-in agent, unless the codon, this model and every fallback before it run on Claude
+    /// Code. A conversation never moves to Claude Code.
     pub harness: HarnessKind,
     pub agent_env: Environment,
 }

@@ -4,7 +4,7 @@ use super::codons;
 use super::layout::{boxed, columns, count, cut, rule};
 use crate::catalog::Model;
 use crate::cli::print::one_line;
-use crate::plan::{Codon, Item, Loaded, Loop, RigAction, Termination};
+use crate::plan::{Check, Codon, Item, Loaded, Loop, RigAction, RigStep, Termination};
 
 const SEPARATOR: &str = " │ ";
 
@@ -53,11 +53,12 @@ fn heading(id: &str, name: &str) -> String {
 impl Tree<'_> {
     fn repeated(&mut self, number: &str, is_last: bool, repeated: &Loop) {
         let (mark, margin) = branch(is_last);
-        let until = match repeated.until {
-            Termination::CommandSucceeds { limit, .. } => {
-                format!("until its command succeeds, at most × {limit}")
+        let until = match &repeated.until {
+            Termination::CommandSucceeds { command, limit } => {
+                let run = cut(&one_line(&command.run), 30, "...");
+                format!("until `{run}` succeeds, at most × {limit}")
             }
-            Termination::Iterations(limit) => format!("× {}", count(limit as usize, "iteration")),
+            Termination::Iterations(limit) => format!("× {}", count(*limit as usize, "iteration")),
             Termination::ContextExceeded => "until context exceeded".into(),
         };
         let heading = heading(&repeated.id, &repeated.name);
@@ -77,7 +78,8 @@ impl Tree<'_> {
         let margin = format!("{outer}{margin}    ");
         let room = self.width.saturating_sub(columns(&margin));
         let mut lines = wrap(self.details(codon), room);
-        lines.extend(rigs(codon, room));
+        lines.extend(labelled("rigs:", codon.rig.iter().map(rig_step), room));
+        lines.extend(labelled("verify:", codon.checks.iter().map(check), room));
         lines.extend((!is_last).then(|| "↓".into()));
         self.lines.extend(lines.iter().map(|line| format!("{margin}{line}")));
     }
@@ -90,12 +92,17 @@ impl Tree<'_> {
                 (files, lines) => format!("prompts: {files} ({lines} lines)"),
             }
         });
+        let fallbacks: Vec<_> =
+            codon.fallbacks.iter().map(|fallback| one_line(&fallback.model.id)).collect();
         let if_any = |label, number: usize| (number > 0).then(|| format!("{label}: {number}"));
         [format!("model: {}", one_line(&model_label(&codon.model))), format!("mode: {mode}")]
             .into_iter()
             .chain(prompt)
             .chain(if_any("checkpointedGlobs", codon.checkpointed.patterns().len()))
             .chain(if_any("sentinels", codon.sentinels.len()))
+            .chain((!codon.checks.is_empty()).then(|| format!("repairs: {}", codon.max_repairs)))
+            .chain((!fallbacks.is_empty()).then(|| format!("fallback: {}", fallbacks.join(", "))))
+            .chain(codon.quota_wait.map(|wait| format!("quota wait: {}s", wait.as_secs())))
             .collect()
     }
 }
@@ -114,15 +121,34 @@ fn wrap(details: Vec<String>, room: usize) -> Vec<String> {
     lines
 }
 
-fn rigs(codon: &Codon, room: usize) -> impl Iterator<Item = String> {
-    codon.rig.iter().enumerate().map(move |(index, step)| {
-        let label = if index == 0 { "rigs:" } else { "" };
-        let action = match &step.action {
-            RigAction::Copy { from, to } => format!("copy: {} → {}", from.display(), to.display()),
-            RigAction::Command(command) => format!("cmd: {}", command.run),
-        };
-        cut(&format!("{label:6}{}", one_line(&action)), room.max(30), "...")
+/// A line for each entry, with the label before the first.
+fn labelled(
+    label: &str,
+    entries: impl Iterator<Item = String>,
+    room: usize,
+) -> impl Iterator<Item = String> {
+    entries.enumerate().map(move |(index, entry)| {
+        let (lead, width) = (if index == 0 { label } else { "" }, label.len());
+        cut(&format!("{lead:width$} {}", one_line(&entry)), room.max(30), "...")
     })
+}
+
+fn rig_step(step: &RigStep) -> String {
+    match &step.action {
+        RigAction::Copy { from, to } => format!("copy: {} → {}", from.display(), to.display()),
+        RigAction::Command(command) => format!("cmd: {}", command.run),
+    }
+}
+
+fn check(check: &Check) -> String {
+    match check {
+        Check::Run(command) => format!("cmd: {}", command.run),
+        Check::Files(globs) => {
+            let patterns: Vec<_> = globs.iter().map(|one| one.patterns().concat()).collect();
+            format!("files: {}", patterns.join(", "))
+        }
+        Check::Json { path, .. } => format!("json: {}", path.display()),
+    }
 }
 
 fn model_label(model: &Model) -> String {

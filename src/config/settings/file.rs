@@ -47,6 +47,8 @@ pub struct SettingsFile {
     /// Seconds that a model may stay silent, for codons that set no limit.
     #[schemars(range(min = 1, max = 1800))]
     pub shim_idle_timeout: Option<u32>,
+    /// Seconds that a codon may wait in all for a provider's limits, for codons that do not say.
+    pub wait_for_quota_seconds: Option<u32>,
     /// Whether every rig step may fail, as with allowFailure.
     pub ignore_rig_failures: Option<bool>,
     /// Whether a finished run's journal is compressed. The default is true.
@@ -145,6 +147,7 @@ impl SettingsFile {
             model: overrides.model.clone(),
             harness: overrides.harness,
             shim_idle_timeout: overrides.shim_idle_timeout,
+            wait_for_quota_seconds: overrides.wait_for_quota_seconds,
             sentinel: overrides.sentinel,
             budget: BudgetKeys {
                 max_dollars: budget.and_then(|budget| budget.max_dollars),

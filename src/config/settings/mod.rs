@@ -83,6 +83,8 @@ pub struct Settings {
     /// Where managed executions live. `None` when neither `executionBaseDir` nor `HOME` is set.
     pub managed_root: Option<PathBuf>,
     pub shim_idle_timeout: Option<Duration>,
+    /// For codons that do not say.
+    pub wait_for_quota: Option<Duration>,
     pub ignore_rig_failures: bool,
     pub diet_on_finalize: bool,
     pub journal_diet_threshold_bytes: u64,

@@ -9,9 +9,9 @@ use super::Loader;
 use super::environments::is_executable;
 use super::outline::{Outline, WrittenCodon, WrittenItem};
 use crate::catalog::{Api, Model, Resolved, check_credentials};
-use crate::config::hank::TerminateOn;
-use crate::config::{HarnessChoice, Place, Stage, absolute, hank_subject};
-use crate::plan::{Access, HarnessKind, ModelUse};
+use crate::config::hank::{Overrides, TerminateOn};
+use crate::config::{At, HarnessChoice, Place, Stage, absolute, hank_subject};
+use crate::plan::{Access, Fallback, HarnessKind, ModelUse};
 use crate::process::Environment;
 
 const CLAUDE_PATH: &str = "CLAUDE_PATH_TO_CLAUDE_EXECUTABLE";
@@ -22,6 +22,7 @@ pub struct Agent {
     pub record: Value,
     pub harness: HarnessKind,
     pub env: Environment,
+    pub fallbacks: Vec<Fallback>,
 }
 
 /// One for each codon, or `None` where its model is at fault.
@@ -41,14 +42,19 @@ enum ClaudeCode {
 }
 
 impl Loader<'_> {
-    pub(super) fn choose_agents(&mut self, outline: &Outline<'_>, cwd: &Path) -> Agents {
+    pub(super) fn choose_agents(
+        &mut self,
+        outline: &Outline<'_>,
+        overrides: &Overrides,
+        cwd: &Path,
+    ) -> Agents {
         let claude = self.find_claude(cwd);
         let mut agents = Agents(Vec::new());
         for item in &outline.items {
             for (index, codon) in item.codons().iter().enumerate() {
                 let previous =
                     agents.0.last().and_then(Option::as_ref).filter(|_| codon.continues());
-                let agent = self.agent(codon, previous, &claude);
+                let agent = self.agent(codon, previous, overrides, &claude);
                 if let (Some(agent), Some(previous)) = (&agent, previous) {
                     self.check_continuation(codon, agent, previous, codon.in_loop && index == 0);
                 }
@@ -56,7 +62,11 @@ impl Loader<'_> {
             }
             // From its second iteration on, a loop's first codon follows its last.
             if let WrittenItem::Loop(repeated) = item
-                && !matches!(repeated.spec.terminate_on, TerminateOn::IterationLimit { limit: 1 })
+                && !matches!(
+                    repeated.spec.terminate_on,
+                    TerminateOn::IterationLimit { limit: 1 }
+                        | TerminateOn::CommandSucceeds { limit: 1, .. }
+                )
                 && let [first, .., last] = item.codons()
                 && first.continues()
                 && let (Some(agent), Some(previous)) = (agents.of(first), agents.of(last))
@@ -86,14 +96,48 @@ impl Loader<'_> {
         &mut self,
         codon: &WrittenCodon<'_>,
         continued: Option<&Agent>,
+        overrides: &Overrides,
         claude: &ClaudeCode,
     ) -> Option<Agent> {
-        let full_env = self.environments.for_builtin(&codon.spec.env);
-        let resolved = self.resolve_model(codon, &full_env)?;
+        let env = self.environments.for_builtin(&codon.spec.env);
+        let resolved = self.resolve_model(codon, &env);
+        let stand_ins = self.resolve_fallbacks(codon, overrides, &env);
+        let resolved = resolved?;
         let record = resolved.record();
-        let Resolved { model, warnings, provenance, .. } = resolved;
+        let harness = self.harness(codon, &resolved.model, continued, claude);
+        let (model, env) = self.equip(codon, resolved, harness, claude, self.model_place(codon));
+
+        let mut fallbacks: Vec<Fallback> = Vec::new();
+        for (at, resolved) in stand_ins {
+            let next = &resolved.model;
+            let stays_on_claude = fallbacks.last().map_or(harness, |last| last.harness)
+                == HarnessKind::Claude
+                && next.runs_on_claude_code()
+                && !next.wants_builtin;
+            let next_harness =
+                if stays_on_claude { HarnessKind::Claude } else { HarnessKind::Builtin };
+            // A list for the whole hank, or `--model`, may well name the codon's own model.
+            let is_next = |earlier: &Model| earlier.full_id() == next.full_id();
+            if !is_next(&model) && !fallbacks.iter().any(|earlier| is_next(&earlier.model)) {
+                let (model, agent_env) =
+                    self.equip(codon, resolved, next_harness, claude, at.place());
+                fallbacks.push(Fallback { model, harness: next_harness, agent_env });
+            }
+        }
+        Some(Agent { model, record, harness, env, fallbacks })
+    }
+
+    /// Tests and lists a model that `codon` may run on, and returns it with its agent's environment.
+    fn equip(
+        &mut self,
+        codon: &WrittenCodon<'_>,
+        Resolved { model, warnings, provenance, .. }: Resolved,
+        harness: HarnessKind,
+        claude: &ClaudeCode,
+        place: Option<Place>,
+    ) -> (Arc<Model>, Environment) {
         warnings.iter().for_each(|warning| self.report.warn(warning));
-        let harness = self.harness(codon, &model, continued, claude);
+        let full_env = self.environments.for_builtin(&codon.spec.env);
         let env = match harness {
             HarnessKind::Builtin => full_env.clone(),
             HarnessKind::Claude => self.environments.for_claude(&codon.spec.env, &model.provider),
@@ -101,7 +145,7 @@ impl Loader<'_> {
         if self.access == Access::Live {
             // Claude Code's own list lacks the variables that only tell us where a key is.
             let keys = if model.provider.api == Api::Bedrock { &env } else { &full_env };
-            self.self_test(codon, &model, harness, claude, keys);
+            self.self_test(place, &model, harness, claude, keys);
         }
 
         let (model, written) = (Arc::new(model), provenance.requested_as.clone());
@@ -109,7 +153,7 @@ impl Loader<'_> {
         if !models.iter().any(|known| known.written == written && known.harness == harness) {
             models.push(ModelUse { written, model: model.clone(), provenance, harness });
         }
-        Some(Agent { model, record, harness, env })
+        (model, env)
     }
 
     fn resolve_model(&mut self, codon: &WrittenCodon<'_>, env: &Environment) -> Option<Resolved> {
@@ -118,21 +162,49 @@ impl Loader<'_> {
             self.refuse_key(&at, "Required", "add a \"model\", such as \"haiku\", or pass --model");
             return None;
         };
+        let subject = if global.is_some() { "Global model".into() } else { hank_subject(&at) };
+        self.resolve_name(written, env, subject, self.model_place(codon))
+    }
+
+    /// The codon's own list, even an empty one, replaces the hank's.
+    fn resolve_fallbacks<'a>(
+        &mut self,
+        codon: &WrittenCodon<'a>,
+        overrides: &Overrides,
+        env: &Environment,
+    ) -> Vec<(At<'a>, Resolved)> {
+        let (owner, names) = match &codon.spec.fallback_models {
+            Some(own) => (codon.at.clone(), own),
+            None => (codon.at.root().key("overrides"), &overrides.fallback_models),
+        };
+        let resolve = |(index, written): (usize, &String)| {
+            let at = owner.key("fallbackModels").index(index);
+            let resolved = self.resolve_name(written, env, hank_subject(&at), at.place())?;
+            Some((at, resolved))
+        };
+        names.iter().enumerate().filter_map(resolve).collect()
+    }
+
+    /// A name that several codons share has one `subject`, and is reported once.
+    fn resolve_name(
+        &mut self,
+        written: &str,
+        env: &Environment,
+        subject: String,
+        place: Option<Place>,
+    ) -> Option<Resolved> {
         let unknown = match self.catalog.resolve_in(written, env) {
             Ok(resolved) => return Some(resolved),
             Err(unknown) => unknown,
         };
-        let subject = if global.is_some() { "Global model".into() } else { hank_subject(&at) };
         let message = format!("{subject}: Invalid model '{written}': {}", unknown.message);
-        if !self.model_faults.insert(message.clone()) {
-            return None;
-        }
         let help = match &unknown.suggestions[..] {
             [] => "`hankweave --models` lists the names".into(),
             names => format!("did you mean \"{}\"?", names.join("\" or \"")),
         };
-        let place = self.model_place(codon);
-        self.report.error_in(Stage::Shape, place, message).help(help);
+        if self.unknown_models.insert(subject) {
+            self.report.error_in(Stage::Shape, place, message).help(help);
+        }
         None
     }
 
@@ -194,7 +266,7 @@ impl Loader<'_> {
 
     fn self_test(
         &mut self,
-        codon: &WrittenCodon<'_>,
+        place: Option<Place>,
         model: &Model,
         harness: HarnessKind,
         claude: &ClaudeCode,
@@ -222,7 +294,7 @@ impl Loader<'_> {
             failures.push((format!("authentication: {message}"), help));
         }
         for (failure, help) in failures {
-            let (place, id) = (self.model_place(codon), model.full_id());
+            let (place, id) = (place.clone(), model.full_id());
             let message = format!("{} ({id}): Some checks failed: {failure}", model.name);
             self.failed_models.insert(id);
             if self.model_faults.insert(message.clone()) {

@@ -2,7 +2,7 @@
 //! work as their author probably expects.
 
 use super::Loader;
-use super::agents::Agents;
+use super::agents::{Agent, Agents};
 use super::outline::{Outline, WrittenCodon, WrittenItem};
 use crate::catalog::{Model, Price};
 use crate::config::hank::{Hank, OnFailure, PoolBudget};
@@ -76,8 +76,7 @@ impl Loader<'_> {
         for (index, item) in outline.items.iter().enumerate() {
             let mut on_exceeded = item.default_on_exceeded(hank);
             for codon in item.codons() {
-                let model = agents.of(codon).map(|agent| &*agent.model);
-                self.check_codon(codon, model, item, &run, on_exceeded);
+                self.check_codon(codon, agents.of(codon), item, &run, on_exceeded);
             }
             match item {
                 WrittenItem::Codon(codon) => {
@@ -174,7 +173,7 @@ impl Loader<'_> {
     fn check_codon(
         &mut self,
         codon: &WrittenCodon<'_>,
-        model: Option<&Model>,
+        agent: Option<&Agent>,
         item: &WrittenItem<'_>,
         run: &Pool,
         default_on_exceeded: OnExceeded,
@@ -206,8 +205,9 @@ impl Loader<'_> {
                  retries will likely fail again, so that failure ends the run."
             ));
         }
-        if let (Some(model), Some(_)) = (model, own.max_dollars.or(loop_dollars).or(run.dollars)) {
-            self.check_price(codon, model);
+        if let (Some(agent), Some(_)) = (agent, own.max_dollars.or(loop_dollars).or(run.dollars)) {
+            self.check_price(codon, &agent.model);
+            agent.fallbacks.iter().for_each(|fallback| self.check_price(codon, &fallback.model));
         }
     }
 

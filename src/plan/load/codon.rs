@@ -19,6 +19,7 @@ use crate::plan::{
 };
 
 const DEFAULT_MAX_EXTENSIONS: u32 = 100;
+const DEFAULT_MAX_REPAIRS: u32 = 2;
 
 /// The keys that decide what the agent is given.
 const INPUT_KEYS: [&str; 8] = [
@@ -56,6 +57,8 @@ impl Loader<'_> {
         let checkpointed = self.globs(&spec.checkpointed_files, &at.key("checkpointedFiles"));
         let archive = self.archive_globs(&spec.archive_on_success, &at.key("archiveOnSuccess"));
         let on_failure = self.on_failure(written);
+        let mut schemas = String::new();
+        let checks = self.checks(written, &mut schemas);
         let sentinels = self.sentinels(written);
         let summary = CodonSummary { env: self.variables(written), ..prompts.summary };
         self.summary.codons.insert(spec.id.as_str().into(), summary);
@@ -95,11 +98,13 @@ impl Loader<'_> {
                 on_exceeded: budget.on_exceeded.unwrap_or(default_on_exceeded),
             },
             sentinels,
-            checks: Vec::new(),
-            max_repairs: 0,
-            fallbacks: Vec::new(),
-            quota_wait: None,
-            fingerprint: sha256(format!("{sorted}{inputs}")),
+            checks,
+            max_repairs: spec.max_repairs.unwrap_or(DEFAULT_MAX_REPAIRS),
+            fallbacks: agent.fallbacks.clone(),
+            quota_wait: (spec.wait_for_quota_seconds.map(|limit| seconds(limit.into())))
+                .or(self.settings.wait_for_quota)
+                .filter(|limit| !limit.is_zero()),
+            fingerprint: sha256(format!("{sorted}{inputs}{schemas}")),
             inputs,
             record: Arc::new(record(as_written, agent.record.clone(), &self.dir.path)),
         })
@@ -175,7 +180,7 @@ impl Loader<'_> {
     }
 }
 
-fn leaves_workspace(pattern: &str) -> bool {
+pub(super) fn leaves_workspace(pattern: &str) -> bool {
     pattern.starts_with('/') || pattern.split('/').any(|name| name == "..")
 }
 

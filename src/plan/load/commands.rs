@@ -98,19 +98,30 @@ impl Loader<'_> {
         step: &At<'_>,
         lead: &str,
     ) -> ShellCommand {
-        let (run, at) = (command.run.clone(), step.key("command").key("run"));
+        let timeout = command.timeout_seconds.or(step_timeout);
+        self.shell_command(&command.run, timeout, &step.key("command").key("run"), lead)
+    }
+
+    pub(super) fn shell_command(
+        &mut self,
+        run: &str,
+        timeout_seconds: Option<f64>,
+        at: &At<'_>,
+        lead: &str,
+    ) -> ShellCommand {
         if run.trim().is_empty() {
             let message = format!("{lead}Empty command");
-            self.report
-                .error(Stage::Rules, &at, message)
-                .help("give a command, or remove the step");
+            self.report.error(Stage::Rules, at, message).help("give a command, or remove the step");
         } else if run.contains('\0') {
-            self.refuse_key(&at, "contains an invalid character (NUL)", "remove that character");
+            self.refuse_key(at, "contains an invalid character (NUL)", "remove that character");
         } else if DANGEROUS.is_match(&run) {
             self.report.warn(format!("{lead}Potentially dangerous command detected: \"{run}\""));
         }
-        let timeout = command.timeout_seconds.or(step_timeout).map(seconds);
-        ShellCommand { run, directory: PathBuf::new(), timeout }
+        ShellCommand {
+            run: run.into(),
+            directory: PathBuf::new(),
+            timeout: timeout_seconds.map(seconds),
+        }
     }
 
     fn copy_source(&mut self, written: &str, at: &At<'_>, lead: &str) -> PathBuf {

@@ -3,6 +3,7 @@
 
 mod agents;
 mod budgets;
+mod checks;
 mod codon;
 mod commands;
 mod environments;
@@ -20,9 +21,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::prompt::Part;
-use super::{Access, Inputs, Item, Loaded, Loop, Plan, Summary, Termination};
+use super::{Access, Inputs, Item, Loaded, Loop, Plan, Summary};
 use crate::catalog::Catalog;
-use crate::config::hank::{Hank, Overrides, TerminateOn};
+use crate::config::hank::{Hank, Overrides};
 use crate::config::{
     At, Document, Flags, Layers, Place, Problems, ReadFault, Report, Settings, Source, Stage,
     absolute, hank_subject,
@@ -48,6 +49,8 @@ struct Loader<'a> {
     model_faults: BTreeSet<String>,
     /// The models that failed the self-test.
     failed_models: BTreeSet<String>,
+    /// The keys whose model has been refused.
+    unknown_models: BTreeSet<String>,
     /// The hash of each rig source that has been read.
     source_hashes: BTreeMap<PathBuf, String>,
     copy_targets: BTreeSet<PathBuf>,
@@ -86,6 +89,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
         claude_program: None,
         model_faults: BTreeSet::new(),
         failed_models: BTreeSet::new(),
+        unknown_models: BTreeSet::new(),
         source_hashes: BTreeMap::new(),
         copy_targets: BTreeSet::new(),
         summary: Summary {
@@ -96,7 +100,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     };
     loader.read_global_prompt(&hank, &root);
     sequence::check(&outline, loader.report);
-    let agents = loader.choose_agents(&outline, inputs.cwd);
+    let agents = loader.choose_agents(&outline, &hank.overrides, inputs.cwd);
     let items = outline.items.iter().filter_map(|item| loader.item(item, &hank, &agents)).collect();
     let budget = loader.run_budget(&hank, &root, &outline, &agents);
 
@@ -172,10 +176,7 @@ impl Loader<'_> {
         Some(Item::Loop(Loop {
             id: written.spec.id.as_str().into(),
             name: written.spec.name.clone(),
-            until: match written.spec.terminate_on {
-                TerminateOn::IterationLimit { limit } => Termination::Iterations(limit),
-                TerminateOn::ContextExceeded => Termination::ContextExceeded,
-            },
+            until: self.termination(written),
             codons,
             budget: written.spec.budget.as_ref().map(budgets::pool),
             archive: self.archive_globs(&written.spec.archive_on_success, &archive_at),

@@ -3,6 +3,7 @@
 mod agents;
 mod diagnostics;
 mod meaning;
+mod overnight;
 mod rules;
 mod settings;
 

@@ -58,7 +58,7 @@ fn faults_of_shape_are_named_once() {
         (one(json!({"promptText": "-", "promptFile": [3]})), "promptFile.0: Expected string"),
         (one(json!({"trackedFiles": []})), "Unknown field \"trackedFiles\". Did you mean \"checkpointedFiles\"?"),
         (one(json!({"colour": 1})), "Unrecognized field \"colour\". Valid fields are: type, id, name"),
-        (one(json!({"verify": []})), "this version does not support \"verify\""),
+        (one(json!({"autoDream": true})), "this version does not support \"autoDream\""),
         (one(json!({"continuationMode": "frsh"})), "did you mean \"fresh\"?"),
         (one(json!({"shimIdleTimeout": 1801})), "Number must be less than or equal to 1800"),
         (one(json!({"maxExtensions": 1e30})), "maxExtensions: Number must be less than"),
