@@ -165,6 +165,9 @@ pub struct Args {
     /// With -e, roll back to last-success, CODON[:TYPE], a checkpoint, or undo
     #[arg(long, value_name = "TARGET", help_heading = MODES)]
     rollback: Option<RollbackTarget>,
+    /// With -e, serve the web page of an execution that has ended, read-only
+    #[arg(long, help_heading = MODES)]
+    view: bool,
     /// Delete one execution: -e, or the newest for the data
     #[arg(long, help_heading = MODES)]
     cleanup: bool,
@@ -196,6 +199,7 @@ pub enum Mode {
     Welcome,
     RestoreJournal(PathBuf),
     DietJournal(PathBuf),
+    View(PathBuf),
     Init,
     /// The filter may be empty.
     Models(String),
@@ -284,6 +288,7 @@ impl Args {
         [
             ("--restore-journal", self.restore_journal.clone().map(Mode::RestoreJournal)),
             ("--diet-journal", self.diet_journal.clone().map(Mode::DietJournal)),
+            ("--view", self.execution.clone().filter(|_| self.view).map(Mode::View)),
             ("--init", self.init.then_some(Mode::Init)),
             ("--models", self.models.clone().map(Mode::Models)),
             ("--validate", self.validate.then_some(Mode::Validate)),
@@ -320,6 +325,8 @@ impl Args {
             clash("--replay", "--execution")
         } else if self.replay.is_some() && self.script.is_some() {
             clash("--replay", "--script")
+        } else if self.view && self.execution.is_none() {
+            Err("--view needs the execution directory. Name it with -e DIR.".into())
         } else if self.rollback.is_some() && self.start_new {
             clash("--rollback", "--start-new")
         } else if self.rollback.is_some() && self.execution.is_none() {

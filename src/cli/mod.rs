@@ -7,11 +7,13 @@ mod init;
 mod journal;
 mod models;
 mod outcome;
+mod page;
 mod print;
 mod report;
 mod run;
 mod server_log;
 mod sources;
+mod view;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -76,6 +78,7 @@ impl Invocation {
                 let catalog = self.catalog()?;
                 print::out(models::list(&catalog, &filter).map_err(|message| anyhow!(message))?);
             }
+            Mode::View(directory) => view::view(self, &self.absolute(&directory))?,
             Mode::RestoreJournal(directory) => journal::restore(&self.absolute(&directory))?,
             Mode::DietJournal(directory) => {
                 journal::diet(

@@ -11,6 +11,7 @@ use tokio::sync::mpsc;
 use super::ask::User;
 use super::{Invocation, VERSION, outcome, print, report, server_log};
 use crate::checkpoint::Checkpoints;
+use crate::config::Settings;
 use crate::engine::{self, Engine, Exit};
 use crate::harness::{Builtin, Claude, Replay};
 use crate::plan::{Access, Loaded};
@@ -32,7 +33,7 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
     invocation.check_script(&loaded)?;
     let replayed = args.replay.as_deref().map(|directory| invocation.absolute(directory));
     let replay_logs = replayed.as_deref().map(replay_logs).transpose()?;
-    let listener = listen(&loaded)?;
+    let listener = listen(&loaded.settings)?;
 
     let mut execution = match (&replayed, invocation.execution_directory()) {
         (Some(original), _) => {
@@ -78,8 +79,7 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
     Ok(outcome::exit_code(&ended.exit))
 }
 
-fn listen(loaded: &Loaded) -> anyhow::Result<Listener> {
-    let settings = &loaded.settings;
+pub fn listen(settings: &Settings) -> anyhow::Result<Listener> {
     Listener::bind(server::Options {
         port: settings.port.unwrap_or(0),
         host: settings.host.map(|host| host.to_string()),
@@ -225,6 +225,7 @@ impl Start<'_> {
             output_directory: settings.output_directory.clone(),
         };
         let (inbox, clients) = mpsc::channel(256);
+        let listener = listener.with_page(super::page::Files::of_run(&layout, loaded));
         let server = listener.serve(ready, records.journal.history()?, inbox);
         let address = options.rollback.is_none().then(|| address(loaded, port, args.headless));
         let runtime = Runtime {

@@ -14,6 +14,7 @@ mod fact;
 mod history;
 mod import;
 mod io;
+mod lineage;
 mod overview;
 mod projection;
 mod resume;

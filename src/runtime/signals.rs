@@ -16,7 +16,7 @@ impl Signals {
     }
 
     /// The signal's number.
-    pub(super) async fn next(&mut self) -> u8 {
+    pub async fn next(&mut self) -> u8 {
         let (_, index, _) =
             select_all(self.0.iter_mut().map(|(_, signal)| Box::pin(signal.recv()))).await;
         self.0[index].0.as_raw_value() as u8

@@ -1,4 +1,4 @@
-//! From an accepted socket to a WebSocket, or to a refusal.
+//! From an accepted socket to a WebSocket, a part of the web page, or a refusal.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,6 +19,7 @@ use tokio::net::{TcpListener, TcpStream};
 use super::access::Access;
 use super::connection;
 use super::hub::{Hub, Stranger};
+use super::page::{Page, Route};
 
 /// The largest message that a client may send.
 pub const MESSAGE_LIMIT: usize = 1 << 20;
@@ -27,8 +28,14 @@ const CLIENT_LIMIT: usize = 512;
 const READ_BUFFER: usize = 4096;
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 
-pub fn router(hub: Arc<Hub>, access: Access) -> Router {
-    Router::new().fallback(answer).with_state((hub, Arc::new(access)))
+struct Served {
+    hub: Arc<Hub>,
+    access: Access,
+    page: Option<Page>,
+}
+
+pub fn router(hub: Arc<Hub>, access: Access, page: Option<Page>) -> Router {
+    Router::new().fallback(answer).with_state(Arc::new(Served { hub, access, page }))
 }
 
 /// Used instead of `axum::serve`, which can neither limit nor end the connections that say nothing.
@@ -66,12 +73,13 @@ async fn serve(stream: TcpStream, router: Router, stranger: Arc<Stranger>, hub: 
 }
 
 async fn answer(
-    State((hub, access)): State<(Arc<Hub>, Arc<Access>)>,
+    State(served): State<Arc<Served>>,
     Extension(stranger): Extension<Arc<Stranger>>,
     uri: Uri,
     headers: HeaderMap,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Response {
+    let (hub, access) = (served.hub.clone(), &served.access);
     // A header that is not text reads as empty, which no check allows.
     let text = |name: HeaderName| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let host = text(header::HOST);
@@ -84,15 +92,19 @@ async fn answer(
         let message = format!("Origin {origin:?} is not allowed. List it in allowedOrigins.");
         return refusal(StatusCode::FORBIDDEN, &message);
     }
-    let Ok(upgrade) = upgrade else { return websocket_only(host.unwrap_or("localhost")) };
-
     let query = Query::<Vec<(String, String)>>::try_from_uri(&uri).unwrap_or_default().0;
     let in_query = query.iter().filter(|(key, _)| key == "token").map(|(_, token)| token.as_str());
-    if !access.allows_any_token(in_query.chain(text(header::AUTHORIZATION).and_then(bearer))) {
-        let message =
-            "A valid token is required, as \"Authorization: Bearer <token>\" or ?token=<token>.";
-        let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
-        return (challenge, refusal(StatusCode::UNAUTHORIZED, message)).into_response();
+    let has_token =
+        access.allows_any_token(in_query.chain(text(header::AUTHORIZATION).and_then(bearer)));
+    let Ok(upgrade) = upgrade else {
+        return match served.page.as_ref().zip(Route::of(&uri, &headers)) {
+            Some((_, route)) if route.needs_token() && !has_token => token_needed(),
+            Some((page, route)) => page.answer(route, &uri).await,
+            None => websocket_only(host.unwrap_or("localhost")),
+        };
+    };
+    if !has_token {
+        return token_needed();
     }
     if hub.client_count() >= CLIENT_LIMIT {
         return refusal(StatusCode::SERVICE_UNAVAILABLE, "Too many clients are connected.");
@@ -111,7 +123,14 @@ fn bearer(authorization: &str) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-fn refusal(status: StatusCode, message: &str) -> Response {
+fn token_needed() -> Response {
+    let message =
+        "A valid token is required, as \"Authorization: Bearer <token>\" or ?token=<token>.";
+    let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
+    (challenge, refusal(StatusCode::UNAUTHORIZED, message)).into_response()
+}
+
+pub fn refusal(status: StatusCode, message: &str) -> Response {
     tracing::info!("Refused a connection: {message}");
     (status, Json(json!({"error": status.canonical_reason(), "message": message}))).into_response()
 }

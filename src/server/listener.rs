@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 
 use super::access::Access;
 use super::hub::Hub;
+use super::page::{Page, PageSource};
 use super::{FromClient, Server, http};
 use crate::protocol::EventBody;
 use crate::store::History;
@@ -36,6 +37,7 @@ pub struct Listener {
     port: u16,
     access: Access,
     idle_timeout: Option<Duration>,
+    page: Option<Page>,
 }
 
 impl Listener {
@@ -52,7 +54,8 @@ impl Listener {
             match bind_all(&addresses, options.port) {
                 Ok((sockets, port)) => {
                     let access = Access::new(&options, port);
-                    return Ok(Self { sockets, port, access, idle_timeout: options.idle_timeout });
+                    let idle_timeout = options.idle_timeout;
+                    return Ok(Self { sockets, port, access, idle_timeout, page: None });
                 }
                 Err(error) if error.kind() == ErrorKind::AddrInUse => ensure!(
                     options.port == 0,
@@ -72,6 +75,11 @@ impl Listener {
         self.port
     }
 
+    /// Serves the web page as well.
+    pub fn with_page(self, source: impl PageSource + 'static) -> Self {
+        Self { page: Some(Page::new(source)), ..self }
+    }
+
     /// Starts to accept clients, on the current runtime. Each handshake is followed by `ready`.
     /// From here on, every line added to the journal must also go to [`Server::publish`].
     pub fn serve(
@@ -81,7 +89,7 @@ impl Listener {
         inbox: mpsc::Sender<FromClient>,
     ) -> Server {
         let hub = Arc::new(Hub::new(ready, history, inbox, self.idle_timeout));
-        let router = http::router(hub.clone(), self.access);
+        let router = http::router(hub.clone(), self.access, self.page);
         for socket in self.sockets {
             hub.spawn(http::accept(socket, router.clone(), hub.clone()));
         }

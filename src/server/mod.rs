@@ -9,6 +9,7 @@ mod hub;
 mod listener;
 mod message;
 mod outbox;
+mod page;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use listener::{Listener, Options};
+pub use page::PageSource;
 
 use crate::protocol::{ClientId, Event, Request};
 use hub::Hub;

@@ -10,5 +10,5 @@ pub use execution::{
     Answer, Data, Dialog, Execution, Flags, Meta, TextOrigin, Wanted, executions_of, shell_word,
 };
 pub use facts::{Entry, FactLog};
-pub use journal::{Dieted, History, Journal, Restored, diet, event_text, restore};
+pub use journal::{Dieted, History, Journal, Restored, copy_journal, diet, event_text, restore};
 pub use layout::{Layout, replace_file};

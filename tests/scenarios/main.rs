@@ -1,5 +1,6 @@
 //! Scenarios that run the real binary in a closed world.
 
+mod browser;
 mod client;
 #[path = "../support/provider/mod.rs"]
 mod provider;
@@ -9,6 +10,7 @@ mod budgets;
 mod control;
 mod failures;
 mod first_run;
+mod web_page;
 mod lifecycle;
 mod replay;
 mod rollback;

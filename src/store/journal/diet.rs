@@ -86,6 +86,21 @@ pub fn restore(layout: &Layout) -> Result<Restored> {
     }
 }
 
+/// Writes the plain journal to `to`, whichever form it is in, and changes nothing. Needs no lock.
+pub(super) fn export(files: &Files, mut to: &File) -> Result<()> {
+    match form(files)? {
+        Form::Absent => bail!("No journal found in {}", files.folder.display()),
+        Form::Dieted(manifest) => {
+            decompress(&files.compressed, files, &manifest, BufWriter::new(to))
+                .with_context(|| format!("Cannot read {}", files.compressed.display()))
+        }
+        Form::Plain | Form::Both(_) => File::open(&files.journal)
+            .and_then(|mut journal| io::copy(&mut journal, &mut to))
+            .map(drop)
+            .with_context(|| format!("Cannot copy {}", files.journal.display())),
+    }
+}
+
 /// Leaves only the plain journal, ready to be appended to.
 pub(super) fn undo(files: &Files) -> Result<()> {
     match form(files)? {

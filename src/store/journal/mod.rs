@@ -9,7 +9,7 @@ mod tests;
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
@@ -44,6 +44,15 @@ pub struct History {
 
 impl History {
     pub const RECENT: usize = 50;
+}
+
+/// Copies an execution's journal into the folder `scratch`, so that it can be served while the
+/// execution is resumed, compressed or deleted.
+pub fn copy_journal(layout: &Layout, scratch: &Path) -> anyhow::Result<History> {
+    let copy = Files::of(&Layout::new(scratch));
+    fs::create_dir_all(&copy.folder)?;
+    diet::export(&Files::of(layout), &File::create(&copy.journal)?)?;
+    Ok(Journal::open_plain(copy)?.history()?)
 }
 
 impl Journal {

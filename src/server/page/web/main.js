@@ -1,0 +1,68 @@
+// Puts the page together, and redraws it when the session or the selection changes.
+
+import { controls } from "./controls.js";
+import { html } from "./dom.js";
+import { gauges } from "./gauges.js";
+import { Session } from "./session.js";
+import { banner, heading } from "./status.js";
+import { timeline } from "./timeline.js";
+import { takeTokenFromAddress } from "./token.js";
+import { views } from "./views.js";
+
+/**
+ * A piece of the page. `render` brings it up to date, and is called for every redraw.
+ * @typedef {{element: HTMLElement, render: () => void}} Part
+ */
+
+const CLOCK_TICK_MS = 1000;
+/** While history pours in, drawing every frame would slow its reading. */
+const LOADING_REDRAW_MS = 250;
+
+export class App {
+  /** The key of the timeline's selected row; empty for the whole run. */
+  selectedKey = "";
+  /** @type {Part[]} */
+  #parts = [];
+  #isDue = false;
+
+  redraw = () => {
+    if (this.#isDue) return;
+    this.#isDue = true;
+    const draw = () => {
+      this.#isDue = false;
+      for (const part of this.#parts) part.render();
+    };
+    // A hidden tab gets no frames, but its title still tells how the run stands.
+    if (this.session.state === "loading" || document.hidden) setTimeout(draw, LOADING_REDRAW_MS);
+    else requestAnimationFrame(draw);
+  };
+
+  session = new Session(this.redraw);
+
+  get selected() {
+    return this.session.execution.attempts.find((attempt) => attempt.key === this.selectedKey);
+  }
+
+  /** @param {string} key */
+  select(key) {
+    this.selectedKey = key;
+    this.redraw();
+  }
+
+  /** @param {(app: App) => Part} create */
+  mount(create) {
+    const part = create(this);
+    this.#parts.push(part);
+    return part.element;
+  }
+}
+
+const app = new App();
+document.body.append(
+  html("header", { class: "top" }, app.mount(heading), app.mount(controls)),
+  app.mount(banner),
+  html("main", {}, app.mount(gauges), app.mount(timeline), app.mount(views)),
+);
+takeTokenFromAddress();
+app.session.connect();
+setInterval(() => app.session.isLive && app.redraw(), CLOCK_TICK_MS);

@@ -1,0 +1,66 @@
+// The tabs. Each view shows the attempt that is selected in the timeline, or the whole run.
+
+import { changes } from "./changes.js";
+import { button, html, setText, span } from "./dom.js";
+import { allTokens, nameOf } from "./execution.js";
+import { feed } from "./feed.js";
+import { compact } from "./format.js";
+
+/** @import { App, Part } from "./main.js" */
+
+/** To add a view, add it here. @type {Record<string, (app: App) => Part>} */
+const VIEWS = {
+  Activity: (app) => feed(app, { name: "activity", label: "Activity", nothing: "Nothing has happened yet.", includes: () => true }),
+  Changes: changes,
+  Sentinels: (app) =>
+    feed(app, {
+      name: "sentinels",
+      label: "Sentinel output",
+      nothing: "No sentinel has reported.",
+      includes: (entry) => Boolean(entry.fromSentinel),
+    }),
+};
+
+/**
+ * @param {App} app
+ * @returns {Part}
+ */
+export function views(app) {
+  let active = 0;
+  /** @param {number} index */
+  function activate(index) {
+    active = (index + all.length) % all.length;
+    all[active].tab.focus();
+    app.redraw();
+  }
+
+  const all = Object.entries(VIEWS).map(([label, create], index) => {
+    const [tab, part] = [button(label, () => activate(index)), create(app)];
+    tab.role = "tab";
+    part.element.role = "tabpanel";
+    part.element.ariaLabel = label;
+    return { tab, part };
+  });
+  const tabs = html("div", { role: "tablist" }, ...all.map(({ tab }) => tab));
+  tabs.addEventListener("keydown", ({ key }) => {
+    if (key === "ArrowRight") activate(active + 1);
+    if (key === "ArrowLeft") activate(active - 1);
+  });
+  const scope = span("scope");
+  const failure = html("p", { class: "failure" });
+
+  function render() {
+    all.forEach(({ tab, part }, index) => {
+      tab.ariaSelected = String(index === active);
+      tab.tabIndex = index === active ? 0 : -1;
+      part.element.hidden = index !== active;
+    });
+    const attempt = app.selected;
+    setText(scope, attempt ? `${nameOf(attempt)} · ${attempt.codonId} · ${compact(allTokens(attempt.tokens))} tokens` : "");
+    const blamed = app.selectedKey ? attempt : app.session.execution.line.at(-1);
+    setText(failure, blamed?.failure ? `${blamed.codonId}: ${blamed.failure}` : "");
+    all[active].part.render();
+  }
+  const panels = all.map(({ part }) => part.element);
+  return { element: html("section", { class: "card pane" }, html("header", {}, tabs, scope), failure, ...panels), render };
+}
