@@ -21,7 +21,7 @@ use std::process::ExitCode;
 use anyhow::{Context, anyhow};
 
 use crate::catalog::Catalog;
-use crate::config::Settings;
+use crate::config::{Problems, Settings};
 use crate::plan::{self, Access, Inputs, Loaded};
 use crate::process::Environment;
 use crate::store::{self, Data, Wanted};
@@ -61,7 +61,12 @@ impl Invocation {
             Mode::Init => "Init failed:",
             _ => "Error:",
         };
-        self.carry_out(mode).map_err(|error| format!("{prefix} {error:#}"))
+        self.carry_out(mode).map_err(|error| match format!("{error:#}") {
+            report if error.is::<Problems>() && report.contains('\n') => {
+                format!("{prefix}\n\n{report}")
+            }
+            cause => format!("{prefix} {cause}"),
+        })
     }
 
     fn carry_out(&self, mode: Mode) -> anyhow::Result<ExitCode> {

@@ -106,6 +106,7 @@ impl Engine {
         let session_id = session.id.clone();
         self.info(format!("Started codon {} with session ID: {session_id}", task.id));
         let harness = match session.harness {
+            _ if self.options.replay => "its recorded log",
             HarnessKind::Builtin => "the built-in agent",
             HarnessKind::Claude => "Claude Code",
         };

@@ -8,9 +8,10 @@ mod world;
 
 mod budgets;
 mod control;
+mod executions;
 mod failures;
 mod first_run;
-mod web_page;
 mod lifecycle;
 mod replay;
 mod rollback;
+mod web_page;

@@ -109,12 +109,6 @@ impl Journal {
         self.writer.flush()
     }
 
-    /// Makes what was appended safe from a power cut.
-    pub fn sync(&mut self) -> io::Result<()> {
-        self.flush()?;
-        self.writer.get_ref().sync_data()
-    }
-
     pub fn close(mut self) -> io::Result<()> {
         self.save_count()
     }

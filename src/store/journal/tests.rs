@@ -69,7 +69,7 @@ fn events_accumulate_across_openings() {
     for round in 0..3 {
         let mut journal = fixture.open();
         (0..40).for_each(|n| journal.append(&info(round * 40 + n)).unwrap());
-        journal.sync().unwrap();
+        journal.flush().unwrap();
         journal.close().unwrap();
     }
     assert_eq!(fixture.text(), infos(120));
