@@ -10,6 +10,7 @@ mod engine;
 mod harness;
 mod llm;
 mod plan;
+mod printable;
 mod process;
 mod protocol;
 mod proxy;
@@ -19,11 +20,15 @@ mod sentinel;
 mod server;
 mod store;
 mod tools;
+mod tui;
 mod workspace;
 
 #[cfg(test)]
 #[path = "../tests/support/provider/mod.rs"]
 mod provider;
+#[cfg(test)]
+#[path = "../tests/support/pty.rs"]
+mod pty;
 
 /// Runs the command line of this process and returns its exit code.
 pub fn main() -> std::process::ExitCode {

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use clap::error::ContextKind;
 use clap::{CommandFactory, FromArgMatches, Parser};
+use clap_complete::Shell;
 
 use crate::engine::Rerun;
 use crate::protocol::RollbackTarget;
@@ -177,8 +178,24 @@ pub struct Args {
     /// Rebuild a compressed journal
     #[arg(long, value_name = "DIR", help_heading = MODES)]
     restore_journal: Option<PathBuf>,
-    #[arg(long, hide = true)]
+    /// Watch a run, read-only: the one at -p or in -e, else the newest
+    #[arg(long, help_heading = MODES)]
     attach: bool,
+    /// List the managed executions
+    #[arg(long, help_heading = MODES)]
+    list: bool,
+    /// With -e, say where the execution stands and how to go on
+    #[arg(long, help_heading = MODES)]
+    status: bool,
+    /// With -e, show what a codon changed
+    #[arg(long, value_name = "CODON", help_heading = MODES)]
+    diff: Option<String>,
+    /// With --list, --status or --validate, print JSON
+    #[arg(long, help_heading = MODES)]
+    pub json: bool,
+    /// Print a completion script for bash, zsh, fish, elvish or powershell
+    #[arg(long, value_name = "SHELL", value_parser = values::shell, help_heading = MODES)]
+    completions: Option<Shell>,
     /// Print the version
     #[arg(long, help_heading = MODES)]
     version: bool,
@@ -197,6 +214,13 @@ pub enum Mode {
     Help,
     /// Nothing was asked for, and there is no `hank.json` here.
     Welcome,
+    /// Nothing was asked for, and there is a `hank.json` here.
+    Offer,
+    Attach,
+    List,
+    Status,
+    Diff(String),
+    Completions(Shell),
     RestoreJournal(PathBuf),
     DietJournal(PathBuf),
     View(PathBuf),
@@ -208,6 +232,15 @@ pub enum Mode {
     /// `Args::execution` is set.
     Rollback(RollbackTarget),
     Run,
+}
+
+impl Mode {
+    /// False where the output is the answer alone.
+    pub fn has_banner(&self) -> bool {
+        let inspects = matches!(self, Self::List | Self::Status | Self::Diff(_));
+        let lists = matches!(self, Self::Models(_) | Self::Completions(_));
+        !(inspects || lists || matches!(self, Self::Version | Self::Welcome))
+    }
 }
 
 /// Displays as the whole line for stderr. The exit code is 1.
@@ -245,6 +278,14 @@ impl Args {
         Self::command().render_help().to_string().trim_end().into()
     }
 
+    pub fn completion_script(shell: Shell) -> String {
+        let path = |name| clap::Arg::new(name).value_hint(clap::ValueHint::AnyPath);
+        let mut command = Self::command().no_binary_name(false).args([path("HANK"), path("DATA")]);
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut command, "hankweave", &mut script);
+        String::from_utf8_lossy(&script).into_owned()
+    }
+
     pub fn mode(&self, cwd: &Path) -> Mode {
         let paths = [&self.hank, &self.data, &self.execution, &self.replay, &self.script];
         let names_work = paths.iter().any(|path| path.is_some()) || self.input.is_some();
@@ -254,8 +295,10 @@ impl Args {
             Mode::Help
         } else if let Some((_, mode)) = self.modes().next() {
             mode
-        } else if names_work || self.headless || cwd.join("hank.json").exists() {
+        } else if names_work || self.headless {
             Mode::Run
+        } else if cwd.join("hank.json").exists() {
+            Mode::Offer
         } else {
             Mode::Welcome
         }
@@ -292,6 +335,11 @@ impl Args {
             ("--init", self.init.then_some(Mode::Init)),
             ("--models", self.models.clone().map(Mode::Models)),
             ("--validate", self.validate.then_some(Mode::Validate)),
+            ("--attach", self.attach.then_some(Mode::Attach)),
+            ("--list", self.list.then_some(Mode::List)),
+            ("--status", self.status.then_some(Mode::Status)),
+            ("--diff", self.diff.clone().map(Mode::Diff)),
+            ("--completions", self.completions.map(Mode::Completions)),
             ("--cleanup", self.cleanup.then_some(Mode::Cleanup)),
             ("--rollback", self.rollback.clone().map(Mode::Rollback)),
         ]
@@ -317,8 +365,8 @@ impl Args {
     fn check_combination(&self) -> Result<(), String> {
         let clash = |one, other| Err(format!("{one} and {other} cannot be used together."));
         let modes: Vec<_> = self.modes().map(|(flag, _)| flag).collect();
-        if self.attach {
-            Err("--attach is not built yet.".into())
+        if self.json && !(self.list || self.status || self.validate) {
+            Err("--json goes with --list, --status or --validate.".into())
         } else if let [one, other, ..] = modes[..] {
             clash(one, other)
         } else if self.replay.is_some() && self.execution.is_some() {

@@ -24,6 +24,10 @@ impl User {
         let at_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
         Self { is_present: !headless && at_terminal && !is_automated(environment) }
     }
+
+    pub fn is_present(&self) -> bool {
+        self.is_present
+    }
 }
 
 impl Dialog for User {

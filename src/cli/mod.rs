@@ -4,6 +4,7 @@ mod args;
 mod ask;
 mod cleanup;
 mod init;
+mod inspect;
 mod journal;
 mod models;
 mod outcome;
@@ -13,6 +14,7 @@ mod report;
 mod run;
 mod server_log;
 mod sources;
+mod terminal;
 mod view;
 
 use std::path::{Path, PathBuf};
@@ -24,7 +26,7 @@ use crate::catalog::Catalog;
 use crate::config::{Problems, Settings};
 use crate::plan::{self, Access, Inputs, Loaded};
 use crate::process::Environment;
-use crate::store::{self, Data, Wanted};
+use crate::store::{self, Answer, Data, Dialog, Wanted};
 use args::{Args, Mode};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -52,7 +54,9 @@ pub fn main() -> ExitCode {
 impl Invocation {
     fn dispatch(&self) -> Result<ExitCode, String> {
         let mode = self.args.mode(&self.cwd);
-        if !matches!(mode, Mode::Version | Mode::Welcome | Mode::Models(_)) {
+        if self.args.json {
+            print::reserve_stdout();
+        } else if mode.has_banner() {
             print::out(report::banner(print::width()));
         }
         self.args.warnings.iter().for_each(print::err);
@@ -78,7 +82,14 @@ impl Invocation {
             Mode::Help => print::out(Args::help()),
             Mode::Welcome => print::out(report::WELCOME),
             Mode::Init => print::out(init::init(&self.cwd)?),
-            Mode::Validate => self.validate()?,
+            Mode::Offer => return self.offer(),
+            Mode::Attach => self.attach()?,
+            Mode::List => self.list()?,
+            Mode::Status => self.status()?,
+            Mode::Diff(codon) => self.diff(&codon)?,
+            Mode::Completions(shell) => print::out(Args::completion_script(shell)),
+            Mode::Validate if self.args.json => self.print_verdict(self.validate())?,
+            Mode::Validate => drop(self.validate()?),
             Mode::Models(filter) => {
                 let catalog = self.catalog()?;
                 print::out(models::list(&catalog, &filter).map_err(|message| anyhow!(message))?);
@@ -95,7 +106,18 @@ impl Invocation {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn validate(&self) -> anyhow::Result<()> {
+    /// A run costs money, so a command that names nothing starts one only when told to.
+    fn offer(&self) -> anyhow::Result<ExitCode> {
+        let question = "Run ./hank.json on the current directory?";
+        if self.args.yes || ask::User::new(false, &self.env).ask(question) == Answer::Yes {
+            return run::run(self, None);
+        }
+        print::out(report::NOT_STARTED);
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Returns the hank's warnings.
+    fn validate(&self) -> anyhow::Result<Vec<String>> {
         let data = self.data()?;
         let hank = self.hank(&data)?;
         print::out("Calculating data signature for validation...\n");
@@ -113,7 +135,7 @@ impl Invocation {
         signature?;
         self.check_script(&loaded)?;
         print::out(report::valid(&loaded, &self.cwd, print::width()));
-        Ok(())
+        Ok(loaded.warnings)
     }
 
     fn cleanup(&self) -> anyhow::Result<ExitCode> {

@@ -1,16 +1,103 @@
 //! The way to the terminal. A closed pipe is not an error, and no text can drive the terminal.
 
-use std::borrow::Cow;
-use std::io::{self, Write};
+use std::collections::VecDeque;
+use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use ratatui::crossterm::style::Stylize;
+
+pub use crate::printable::one_line;
+use crate::printable::{is_command, plain};
+
+/// The newest lines that are printed once the terminal UI has gone.
+const MOST_HELD: usize = 200;
+
+static HELD: Mutex<Option<VecDeque<String>>> = Mutex::new(None);
+static STDOUT_IS_RESERVED: AtomicBool = AtomicBool::new(false);
 
 /// Prints `text` and a line break to stdout.
 pub fn out(text: impl AsRef<str>) {
-    line(io::stdout().lock(), text.as_ref());
+    if STDOUT_IS_RESERVED.load(Relaxed) {
+        err(text);
+    } else if !is_held(io::stdout(), text.as_ref()) {
+        line(io::stdout().lock(), text.as_ref());
+    }
 }
 
 /// Prints `text` and a line break to stderr.
 pub fn err(text: impl AsRef<str>) {
-    line(io::stderr().lock(), text.as_ref());
+    if !is_held(io::stderr(), text.as_ref()) {
+        line(io::stderr().lock(), text.as_ref());
+    }
+}
+
+/// As [`out`], for output without an end. Returns false once nobody reads it.
+pub fn out_while_read(text: &str) -> bool {
+    writeln!(io::stdout(), "{}", plain(text)).is_ok()
+}
+
+/// From here on only [`json`] writes to stdout, and [`out`] goes to stderr.
+pub fn reserve_stdout() {
+    STDOUT_IS_RESERVED.store(true, Relaxed);
+}
+
+/// Prints a JSON document, with JSON's own escapes for what a terminal would obey.
+pub fn json(document: &str) {
+    let mut escaped = String::new();
+    for c in document.chars() {
+        if is_command(c) { escaped += &format!("\\u{:04x}", u32::from(c)) } else { escaped.push(c) }
+    }
+    line(io::stdout().lock(), &escaped);
+}
+
+/// Prints one file's patch: exactly into a pipe or a file, so that it can be applied.
+pub fn patch(text: &str, colour: bool) {
+    if !io::stdout().is_terminal() {
+        return write(io::stdout().lock(), text);
+    }
+    let mut in_header = true;
+    for row in plain(text).lines() {
+        in_header &= !row.starts_with('@');
+        let styled = match row.chars().next() {
+            _ if !colour => row.stylize(),
+            _ if in_header => row.bold(),
+            Some('@') => row.dark_cyan(),
+            Some('+') => row.dark_green(),
+            Some('-') => row.dark_red(),
+            _ => row.stylize(),
+        };
+        write(io::stdout().lock(), &format!("{styled}\n"));
+    }
+}
+
+/// Until the result is dropped, lines for the terminal wait, so that they cannot spoil its screen.
+pub fn hold() -> Hold {
+    *held() = Some(VecDeque::new());
+    Hold(())
+}
+
+pub struct Hold(());
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        // The lock is kept, so that no newer line gets ahead of these.
+        held().take().into_iter().flatten().for_each(|text| line(io::stdout().lock(), &text));
+    }
+}
+
+fn is_held(stream: impl IsTerminal, text: &str) -> bool {
+    let mut held = held();
+    let Some(lines) = held.as_mut().filter(|_| stream.is_terminal()) else { return false };
+    if lines.len() == MOST_HELD {
+        lines.pop_front();
+    }
+    lines.push_back(text.to_owned());
+    true
+}
+
+fn held() -> MutexGuard<'static, Option<VecDeque<String>>> {
+    HELD.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Prints a question to stdout and leaves the cursor after it.
@@ -31,28 +118,6 @@ fn write(mut stream: impl Write, text: &str) {
 pub fn width() -> usize {
     let columns = rustix::termios::tcgetwinsize(io::stdout()).map_or(0, |size| size.ws_col);
     if columns == 0 { 80 } else { columns.into() }
-}
-
-/// `text` with each character that a terminal would obey written as an escape. Line breaks and tabs
-/// stay.
-fn plain(text: &str) -> Cow<'_, str> {
-    let is_command = |c: char| {
-        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        reorders || (c.is_control() && c != '\n' && c != '\t')
-    };
-    if !text.contains(is_command) {
-        return text.into();
-    }
-    let mut shown = String::new();
-    for c in text.replace("\r\n", "\n").chars() {
-        if is_command(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
-    }
-    shown.into()
-}
-
-/// For a name inside a line of ours, so that it cannot pass for a line of its own.
-pub fn one_line(text: &str) -> String {
-    plain(text).replace(['\n', '\t'], " ")
 }
 
 #[cfg(test)]

@@ -7,9 +7,10 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, ensure};
 use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 
 use super::ask::User;
-use super::{Invocation, VERSION, outcome, print, report, server_log};
+use super::{Invocation, VERSION, outcome, print, report, server_log, terminal};
 use crate::checkpoint::Checkpoints;
 use crate::config::Settings;
 use crate::engine::{self, Engine, Exit};
@@ -21,6 +22,7 @@ use crate::proxy::Proxy;
 use crate::runtime::{self, Ended, Harnesses, Host, Records, Reroute, Runtime, Signals, Site};
 use crate::server::{self, Listener};
 use crate::store::{self, Data, Execution, Layout};
+use crate::tui::{self, Role};
 
 type ReplayLogs = HashMap<CodonId, Vec<Vec<PathBuf>>>;
 
@@ -227,7 +229,17 @@ impl Start<'_> {
         let (inbox, clients) = mpsc::channel(256);
         let listener = listener.with_page(super::page::Files::of_run(&layout, loaded));
         let server = listener.serve(ready, records.journal.history()?, inbox);
-        let address = options.rollback.is_none().then(|| address(loaded, port, args.headless));
+        let screen =
+            (options.rollback.is_none() && self.invocation.has_screen()).then(|| tui::Options {
+                title: loaded.summary.meta.as_ref().map(|meta| meta.name.clone()),
+                ..self.invocation.screen_options(settings, port, Role::Owner)
+            });
+        let mode = match screen {
+            Some(_) => "Running with the terminal UI",
+            None if args.headless => "Running in headless mode",
+            None => "Running with plain output",
+        };
+        let address = options.rollback.is_none().then(|| address(loaded, port, mode));
         let runtime = Runtime {
             engine: Engine::new(Arc::new(loaded.plan.clone()), history, options, Time::now()),
             site: Site {
@@ -244,13 +256,18 @@ impl Start<'_> {
             clients,
             signals,
         };
-        Ok(runtime.run(&mut Console { execution, port, proxy_port, address }).await)
+        let mut console = Console { execution, port, proxy_port, address, screen, shown: None };
+        let ended = runtime.run(&mut console).await;
+        if let Some(shown) = console.shown {
+            // A panic in it has been reported, and says nothing about the run.
+            let _ = shown.await;
+        }
+        Ok(ended)
     }
 }
 
-fn address(loaded: &Loaded, port: u16, headless: bool) -> String {
+fn address(loaded: &Loaded, port: u16, mode: &str) -> String {
     let rule = "═".repeat(50);
-    let mode = if headless { "Running in headless mode" } else { "Running with plain output" };
     let waiting = if loaded.settings.autostart {
         ""
     } else {
@@ -272,6 +289,9 @@ struct Console<'a> {
     proxy_port: Option<u16>,
     /// Printed once the first run is open, so that whoever reads it finds the lock file and a history.
     address: Option<String>,
+    /// The terminal UI, which starts just after that.
+    screen: Option<tui::Options>,
+    shown: Option<JoinHandle<()>>,
 }
 
 impl Host for Console<'_> {
@@ -286,5 +306,8 @@ impl Host for Console<'_> {
             ));
         }
         self.address.take().into_iter().for_each(print::out);
+        if let Some(options) = self.screen.take() {
+            self.shown = Some(terminal::show_run(options));
+        }
     }
 }

@@ -113,6 +113,32 @@ pub struct Problems {
     headings: BTreeMap<Stage, String>,
 }
 
+/// A problem as `--validate --json` gives it.
+#[serde_with::skip_serializing_none]
+#[derive(serde::Serialize)]
+pub struct Located<'a> {
+    message: &'a str,
+    file: Option<std::borrow::Cow<'a, str>>,
+    line: Option<usize>,
+    column: Option<usize>,
+    help: Option<&'a str>,
+}
+
+impl Problems {
+    /// The same ones that it displays.
+    pub fn located(&self) -> Vec<Located<'_>> {
+        let shown = self.by_stage.values().flatten().take(MAX_SHOWN);
+        let located = shown.map(|Problem { message, place, help }| Located {
+            message,
+            file: place.as_ref().map(|place| place.source.path.to_string_lossy()),
+            line: place.as_ref().map(Place::line),
+            column: place.as_ref().map(Place::column),
+            help: help.as_deref(),
+        });
+        located.collect()
+    }
+}
+
 impl std::error::Error for Problems {}
 
 impl fmt::Display for Problems {

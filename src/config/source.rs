@@ -89,4 +89,9 @@ impl Place {
     pub fn line(&self) -> usize {
         self.source.text[..self.span.start].matches('\n').count() + 1
     }
+
+    /// Counted from 1, in characters.
+    pub fn column(&self) -> usize {
+        self.source.text[..self.span.start].chars().rev().take_while(|&c| c != '\n').count() + 1
+    }
 }

@@ -17,7 +17,7 @@ pub struct Closing {
     exit: Exit,
     pub deadline: Time,
     /// Everything is done, and only clients are being waited for.
-    farewell: bool,
+    pub farewell: bool,
 }
 
 impl Engine {

@@ -100,6 +100,7 @@ impl Engine {
             Command::Shutdown { .. } => self.request_shutdown(Exit::StoppedByClient, forced()),
             Command::ForceShutdown { .. } => self.exit(forced()),
             Command::ListCheckpoints { run } => self.list_checkpoints(request, run.as_ref())?,
+            Command::PlanStatus => self.report_status(request),
             _ if self.closing.is_some() => {
                 let message =
                     "Cannot execute state-modifying commands while the server is shutting down";

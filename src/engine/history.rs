@@ -32,7 +32,7 @@ pub struct History {
     loop_time: HashMap<ItemId, Duration>,
     /// The loop whose clock is running, and since when.
     timed_loop: Option<(ItemId, Time)>,
-    last_fact: Time,
+    pub(super) last_fact: Time,
 }
 
 #[derive(Debug, Clone, PartialEq)]

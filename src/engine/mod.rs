@@ -23,6 +23,7 @@ mod route;
 mod sentinels;
 mod settling;
 mod starting;
+mod status;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -37,6 +38,7 @@ pub use fact::{Fact, Purpose, SideSpend, Tracking};
 pub use history::History;
 pub use import::import;
 pub use io::*;
+pub use overview::Overview;
 pub use resume::nothing_to_do;
 pub use summary::{CodonState, Summary};
 

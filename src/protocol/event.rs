@@ -69,6 +69,8 @@ pub enum EventBody {
         checkpoints: Vec<ListedCheckpoint>,
         command_id: String,
     },
+    #[serde(rename = "plan.status")]
+    PlanStatus(super::PlanStatus),
     #[serde(rename = "budget.summary")]
     BudgetSummary {
         ceiling: BudgetLimits,

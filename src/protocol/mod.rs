@@ -6,6 +6,7 @@ mod ids;
 mod sentinel;
 mod shapes;
 mod state;
+mod status;
 mod time;
 
 pub use command::*;
@@ -14,4 +15,5 @@ pub use ids::*;
 pub use sentinel::*;
 pub use shapes::*;
 pub use state::*;
+pub use status::*;
 pub use time::Time;

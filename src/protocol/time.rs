@@ -24,6 +24,11 @@ impl Time {
         Duration::from_millis(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
     }
 
+    /// On the clock of this machine's time zone.
+    pub fn local(self) -> jiff::civil::DateTime {
+        jiff::tz::TimeZone::system().to_datetime(self.timestamp())
+    }
+
     pub fn timestamp(self) -> jiff::Timestamp {
         jiff::Timestamp::from_millisecond(self.0).unwrap_or(jiff::Timestamp::MAX)
     }

@@ -40,7 +40,9 @@ impl Action {
     fn is_open_to_readers(&self) -> bool {
         matches!(
             self,
-            Self::Ping | Self::SyncHistory | Self::Engine(Command::ListCheckpoints { .. })
+            Self::Ping
+                | Self::SyncHistory
+                | Self::Engine(Command::ListCheckpoints { .. } | Command::PlanStatus)
         )
     }
 }
@@ -103,6 +105,7 @@ fn action(kind: &str, data: Fields) -> Option<Action> {
         "codon.skip" => Command::Skip,
         "codon.forceStop" => Command::ForceStop { reason: data.optional("reason")? },
         "checkpoint.list" => Command::ListCheckpoints { run: data.optional("runId")? },
+        "plan.status" => Command::PlanStatus,
         "rollback.toCheckpoint" => {
             rollback(RollbackTarget::Checkpoint(data.required("checkpointSha")?))?
         }

@@ -7,8 +7,11 @@ mod layout;
 mod tree;
 
 pub use execution::{
-    Answer, Data, Dialog, Execution, Flags, Meta, TextOrigin, Wanted, executions_of, shell_word,
+    Answer, Data, Dialog, Execution, Flags, Meta, Observed, Owner, TextOrigin, Wanted,
+    executions_of, shell_word,
 };
 pub use facts::{Entry, FactLog};
-pub use journal::{Dieted, History, Journal, Restored, copy_journal, diet, event_text, restore};
+pub use journal::{
+    Dieted, History, Journal, Restored, closing_error, copy_journal, diet, event_text, restore,
+};
 pub use layout::{Layout, replace_file};

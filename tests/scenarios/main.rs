@@ -4,6 +4,8 @@ mod browser;
 mod client;
 #[path = "../support/provider/mod.rs"]
 mod provider;
+#[path = "../support/pty.rs"]
+mod pty;
 mod world;
 
 mod budgets;
@@ -11,7 +13,9 @@ mod control;
 mod executions;
 mod failures;
 mod first_run;
+mod inspection;
 mod lifecycle;
 mod replay;
 mod rollback;
+mod terminal;
 mod web_page;

@@ -53,7 +53,7 @@ fn mistakes_are_named() {
         ("--replay a -e b", "--replay and --execution cannot be used together."),
         ("--cleanup -v", "--validate and --cleanup cannot be used together."),
         ("--rollback undo", "--rollback needs the execution directory."),
-        ("--attach", "--attach is not built yet."),
+        ("--json", "--json goes with --list, --status or --validate."),
         ("pack .", "'pack' is not built yet."),
     ] {
         let error = parse(line).unwrap_err().to_string();
@@ -104,12 +104,12 @@ fn modes_follow_the_flags() {
 }
 
 #[test]
-fn a_hank_in_the_current_directory_runs_instead_of_the_welcome() {
+fn a_hank_in_the_current_directory_is_offered_instead_of_the_welcome() {
     let folder = tempfile::tempdir().unwrap();
     let args = parse("-n").unwrap();
     assert_eq!(args.mode(folder.path()), Mode::Welcome);
     std::fs::write(folder.path().join("hank.json"), "{}").unwrap();
-    assert_eq!(args.mode(folder.path()), Mode::Run);
+    assert_eq!(args.mode(folder.path()), Mode::Offer);
 }
 
 #[test]

@@ -39,3 +39,7 @@ pub fn url(text: &str) -> Result<String, &'static str> {
     let url = reqwest::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.map(|_| text.into()).ok_or("must be a URL that starts with http:// or https://")
 }
+
+pub fn shell(text: &str) -> Result<clap_complete::Shell, &'static str> {
+    text.parse().map_err(|_| "must be bash, zsh, fish, elvish or powershell")
+}

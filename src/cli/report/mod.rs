@@ -25,6 +25,13 @@ Hankweave runs long, unattended agent workflows. There is no hank.json here.
   hankweave HANK.json DATA    Run a hank
   hankweave --help            List every option";
 
+pub const NOT_STARTED: &str = "\
+Nothing was run. There is a hank.json here:
+
+  hankweave --validate          Check it and show its plan
+  hankweave hank.json [DATA]    Run it, on DATA or else on the current directory
+  hankweave --help              List every option";
+
 /// Has a blank line above and below.
 pub fn banner(width: usize) -> String {
     let rows = [format!("Hankweave v{}", env!("CARGO_PKG_VERSION")), format!("{OS} {ARCH} • Rust")];

@@ -40,6 +40,7 @@ const PAYLOADS: &[(&str, &str)] = &[
         "loop.iteration.completed",
         "loopId iteration durationMs costUsd tokensUsed isFinal terminationReason",
     ),
+    ("plan.status", "phase usage.* items.* commandId"),
     ("pong", "message timestamp clientId commandId"),
     ("rig.output", "codonId stream line commandIndex"),
     ("rig.setup.completed", "codonId rigType commandCount durationMs createdCheckpoint"),

@@ -56,7 +56,7 @@ pub struct SettingsFile {
     /// The smallest body that is moved out of a compressed journal. The default is 4096.
     #[schemars(range(min = 1))]
     pub journal_diet_threshold_bytes: Option<u64>,
-    /// Whether the terminal shows costs.
+    /// Whether the terminal UI shows dollar amounts. The default is true.
     pub show_costs: Option<bool>,
     /// Whether the model catalog is never refreshed online.
     pub no_online_model_checks: Option<bool>,

@@ -121,7 +121,7 @@ impl<'a> Layers<'a> {
                     .unwrap_or(false),
             },
             no_online_model_checks: first!(no_online_model_checks).unwrap_or(false),
-            show_costs: first!(show_costs).unwrap_or(false),
+            show_costs: first!(show_costs).unwrap_or(true),
         }
     }
 

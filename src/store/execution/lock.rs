@@ -19,7 +19,7 @@ use crate::store::tree::remove_tree;
 
 const LEASE_NAME: &str = ".hankweave-runtime.lock";
 const LEASE_LIFE: Duration = Duration::from_secs(60);
-const HEARTBEAT_LIFE: Duration = Duration::from_secs(120);
+pub const HEARTBEAT_LIFE: Duration = Duration::from_secs(120);
 
 /// Outside `.hankweave`, which `-n -f` renames while it holds the lock. It is a file, not the
 /// directory itself, because NFS shares only the locks on files between machines.
@@ -130,6 +130,6 @@ fn respect_runtime_lock(layout: &Layout) -> Result<()> {
     fs::remove_file(&path).with_context(|| format!("Cannot remove {}", path.display()))
 }
 
-fn is_alive(pid: i32) -> bool {
+pub fn is_alive(pid: i32) -> bool {
     Pid::from_raw(pid.max(0)).is_some_and(|pid| test_kill_process(pid) != Err(Errno::SRCH))
 }

@@ -6,6 +6,7 @@ mod data;
 mod link;
 mod lock;
 mod meta;
+mod observed;
 mod prepare;
 mod signature;
 #[cfg(test)]
@@ -19,6 +20,7 @@ use anyhow::{Context, Result, ensure};
 pub use choose::shell_word;
 pub use data::{Data, TextOrigin};
 pub use meta::{Meta, executions_of};
+pub use observed::{Observed, Owner};
 
 use super::Layout;
 use super::tree::{self, copy_tree, is_present, remove_tree};

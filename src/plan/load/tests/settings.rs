@@ -54,7 +54,7 @@ fn variables_reach_nested_keys_lists_and_paths() {
         Some(project.path("home/.hankweave-executions"))
     );
     for (name, value) in [
-        ("SHOW_COSTS", "TRUE"),
+        ("SHOW_COSTS", "FALSE"),
         ("SENTINEL_ENABLE_PERSISTENCE", "0"),
         ("BUDGET_MAX_DOLLARS", "1.5"),
         ("ALLOWED_ORIGINS", "http://a.test, http://b.test"),
@@ -67,7 +67,7 @@ fn variables_reach_nested_keys_lists_and_paths() {
     }
     let settings = settings(&project).unwrap();
     assert!(
-        settings.show_costs && !settings.sentinel.enable_persistence && settings.port.is_none()
+        !settings.show_costs && !settings.sentinel.enable_persistence && settings.port.is_none()
     );
     assert_eq!(settings.max_dollars.map(|ceiling| ceiling.value), Some(1.5));
     assert_eq!(settings.allowed_origins, ["http://a.test", "http://b.test"]);

@@ -1,0 +1,70 @@
+//! `--diff`: the patch on stdout, and what is to be said about it on stderr.
+
+use anyhow::{Context, anyhow};
+
+use crate::checkpoint::{self, Diff, FileChange};
+use crate::cli::{Invocation, print};
+use crate::engine::History;
+use crate::printable::one_line;
+use crate::runtime::read_history;
+
+const MOST_NAMED: usize = 20;
+
+impl Invocation {
+    pub(in crate::cli) fn diff(&self, codon: &str) -> anyhow::Result<()> {
+        let layout = self.observed()?.layout;
+        let history = read_history(&layout)?;
+        let span = history.span(codon).ok_or_else(|| unknown(codon, &history))?;
+        let id = one_line(&span.codon);
+        let to = span.to.with_context(|| {
+            format!(
+                "Codon {id} has no checkpoint, so its changes are only in {}",
+                layout.workspace().display()
+            )
+        })?;
+        let diff = checkpoint::diff(&layout, span.from.as_ref(), &to)?;
+        for file in &diff.files {
+            match &file.patch {
+                Some(patch) => print::patch(patch, self.wants_colour()),
+                None => {
+                    let how = match file.change {
+                        FileChange::Added => "added",
+                        FileChange::Modified => "modified",
+                        FileChange::Deleted => "deleted",
+                    };
+                    print::err(format!("Too large to show: {} ({how})", one_line(&file.path)));
+                }
+            }
+        }
+        print::err(totals(&id, &diff));
+        if !span.is_final {
+            print::err(
+                "The codon has no final checkpoint, so this goes only as far as its last one.",
+            );
+        }
+        Ok(())
+    }
+}
+
+fn totals(codon: &str, Diff { files, unlisted }: &Diff) -> String {
+    if files.is_empty() {
+        return format!("Codon {codon} changed no file that checkpointedFiles names.");
+    }
+    let added: usize = files.iter().map(|file| file.added).sum();
+    let removed: usize = files.iter().map(|file| file.removed).sum();
+    let more = if *unlisted > 0 {
+        format!(", and {unlisted} more that are not shown")
+    } else {
+        String::new()
+    };
+    format!("Codon {codon} changed {} file(s), +{added} -{removed}{more}.", files.len())
+}
+
+fn unknown(codon: &str, history: &History) -> anyhow::Error {
+    let codons = history.overview(None).codons;
+    let newest = &codons[codons.len().saturating_sub(MOST_NAMED)..];
+    let ids: Vec<_> = newest.iter().map(|codon| one_line(&codon.id)).collect();
+    let known =
+        if ids.is_empty() { "None has".into() } else { format!("These have: {}", ids.join(", ")) };
+    anyhow!("Codon {} has not run in this execution, or was rolled back. {known}.", one_line(codon))
+}

@@ -1,0 +1,167 @@
+//! The modes that look at executions. They take no lock and change no file.
+
+mod diff;
+mod report;
+
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use serde::Serialize;
+use serde_json::json;
+
+use super::report::table;
+use super::{Invocation, print};
+use crate::config::Problems;
+use crate::printable::{elapsed, one_line};
+use crate::protocol::{RowState, Time};
+use crate::store::Observed;
+use report::{Report, State};
+
+/// The version of every `--json` document. Fields are added without raising it.
+const FORMAT: u32 = 1;
+/// A longer run lists only the codons that did not simply complete.
+const MOST_ROWS: usize = 40;
+
+impl Invocation {
+    pub(super) fn list(&self) -> anyhow::Result<()> {
+        let root = self
+            .settings()?
+            .managed_root
+            .context("HOME is not set, so there are no managed executions")?;
+        let reports: Vec<_> = Observed::managed(&root).iter().map(Report::in_brief).collect();
+        if self.args.json {
+            return print_json(json!({"executions": reports}));
+        }
+        if reports.is_empty() {
+            print::out(format!("There are no executions in {}.", root.display()));
+            return Ok(());
+        }
+        let heading =
+            ["STATE", "DONE", "COST", "LAST ACTIVE", "HANK", "EXECUTION"].map(String::from);
+        let rows = reports.iter().map(|report| {
+            [
+                report.state.to_string(),
+                format!("{}/{}", report.completed_codons, report.known_codons),
+                format!("${:.2}", report.cost),
+                local(report.last_active),
+                report.hank.as_deref().map(|hank| self.short(hank)).unwrap_or_default(),
+                self.short(&report.execution),
+            ]
+        });
+        print::out(table(&[heading].into_iter().chain(rows).collect::<Vec<_>>()).join("\n"));
+        Ok(())
+    }
+
+    pub(super) fn status(&self) -> anyhow::Result<()> {
+        let report = Report::of(&self.observed()?)?;
+        if self.args.json {
+            return print_json(report);
+        }
+        print::out(describe(&report));
+        Ok(())
+    }
+
+    /// `--validate --json`. `checked` is the hank's warnings, or what is wrong with it.
+    pub(super) fn print_verdict(&self, checked: anyhow::Result<Vec<String>>) -> anyhow::Result<()> {
+        let problems = match &checked {
+            Ok(_) => json!([]),
+            Err(error) => match error.downcast_ref::<Problems>() {
+                Some(problems) => json!(problems.located()),
+                None => json!([{"message": format!("{error:#}")}]),
+            },
+        };
+        let warnings = checked.as_deref().unwrap_or_default();
+        print_json(json!({"valid": checked.is_ok(), "problems": problems, "warnings": warnings}))?;
+        checked.map(drop)
+    }
+
+    /// The execution that `-e` names.
+    pub(super) fn observed(&self) -> anyhow::Result<Observed> {
+        let Some(directory) = self.execution_directory() else {
+            bail!("Name the execution with -e DIR. `hankweave --list` shows the managed ones.");
+        };
+        Observed::at(&directory)
+    }
+
+    fn short(&self, path: &Path) -> String {
+        let under_home = self.env.get("HOME").and_then(|home| path.strip_prefix(home).ok());
+        let shown = under_home.map_or_else(|| path.to_owned(), |rest| Path::new("~").join(rest));
+        one_line(&shown.to_string_lossy())
+    }
+}
+
+/// What `--status` says of `directory`.
+pub fn status_of(directory: &Path) -> anyhow::Result<String> {
+    Ok(describe(&Report::of(&Observed::at(directory)?)?))
+}
+
+fn print_json(fields: impl Serialize) -> anyhow::Result<()> {
+    #[derive(Serialize)]
+    struct Document<T> {
+        format: u32,
+        #[serde(flatten)]
+        fields: T,
+    }
+    print::json(&serde_json::to_string_pretty(&Document { format: FORMAT, fields })?);
+    Ok(())
+}
+
+fn describe(report: &Report) -> String {
+    let mut lines = Vec::new();
+    let mut field = |name: &str, value: Option<String>| {
+        let indented = |value: String| value.trim_end().replace('\n', &format!("\n{:12}", ""));
+        lines.extend(value.map(|value| format!("{:12}{}", format!("{name}:"), indented(value))));
+    };
+    let path = |path: &Path| one_line(&path.to_string_lossy());
+    let owner = report.process.map(|owner| {
+        let port = owner.port.map(|port| format!(", port {port}")).unwrap_or_default();
+        format!(" (pid {}{port})", owner.pid)
+    });
+    field("State", Some(format!("{}{}", report.state, owner.unwrap_or_default())));
+    field("Why", report.reason.clone());
+    field("Execution", Some(path(&report.execution)));
+    field("Hank", report.hank.as_deref().map(path));
+    field("Data", report.data.as_deref().map(path));
+    field("Active", Some(local(report.last_active)));
+    field("Cost", Some(format!("${:.4}", report.cost)));
+    field("Time", Some(elapsed(report.seconds)));
+    field("Note", report.note.clone());
+    let verb = if report.state == State::Running { "To watch" } else { "To go on" };
+    field(verb, report.command.clone());
+    field("Also", report.advice.clone());
+
+    let codons = report.codons.as_deref().unwrap_or_default();
+    let is_long = codons.len() > MOST_ROWS;
+    let shown = codons.iter().filter(|codon| !is_long || codon.state != RowState::Completed);
+    let rows = shown.take(MOST_ROWS).map(|codon| {
+        let ran = !matches!(codon.state, RowState::Pending | RowState::NotRun);
+        let figure = |text: String| if ran { text } else { String::new() };
+        let state = label(codon.state).to_owned();
+        let (cost, time) = (format!("${:.4}", codon.cost), elapsed(codon.seconds));
+        [format!("  {}", one_line(&codon.id)), state, figure(cost), figure(time)]
+    });
+    if !codons.is_empty() {
+        let (completed, known) = (report.completed_codons, report.known_codons);
+        lines.push(format!("\n{completed} of {known} codon(s) completed"));
+        lines.extend(table(&rows.collect::<Vec<_>>()));
+    }
+    lines.join("\n")
+}
+
+fn label(state: RowState) -> &'static str {
+    match state {
+        RowState::Pending => "not started",
+        RowState::Running => "running",
+        RowState::Completed => "completed",
+        RowState::StoppedByBudget => "completed (cut short by its budget)",
+        RowState::NotRun => "not run (no budget left)",
+        RowState::Skipped => "skipped",
+        RowState::Interrupted => "interrupted",
+        RowState::Failed => "failed",
+        RowState::Ignored => "failed (ignored)",
+    }
+}
+
+fn local(time: Time) -> String {
+    time.local().strftime("%Y-%m-%d %H:%M").to_string()
+}

@@ -1,0 +1,121 @@
+//! The answer to `plan.status`.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::history::Attempt;
+use super::{Activity, Effect, Engine};
+use crate::plan::{Codon, Item, Loop, Pool, Termination};
+use crate::protocol::{
+    Consumption, EventBody, ItemId, Phase, PlanRow, PlanStatus, Request, RowState,
+};
+
+/// Each codon's newest attempt; in a loop, only those of the loop's newest iteration.
+type Newest<'a> = HashMap<&'a ItemId, &'a Attempt>;
+
+impl Engine {
+    pub(super) fn report_status(&mut self, request: &Request) {
+        let (mut newest, mut iterations) = (Newest::new(), HashMap::new());
+        for attempt in self.history.line() {
+            let slot = attempt.slot();
+            if *iterations.entry(slot.item()).or_insert(slot.iteration()) == slot.iteration() {
+                newest.entry(&slot.codon).or_insert(attempt);
+            }
+        }
+        let items = self.route.plan.items.iter().map(|item| match item {
+            Item::Codon(codon) => self.codon_row(codon, &newest),
+            Item::Loop(repeated) => {
+                self.loop_row(repeated, iterations.get(&repeated.id).copied().flatten(), &newest)
+            }
+        });
+        let (dollars, time) = (self.history.ledger.total(), self.history.run_time(self.now));
+        let status = PlanStatus {
+            phase: self.phase(),
+            usage: against(Some(&self.route.plan.budget), dollars, time),
+            items: items.collect(),
+            command_id: request.id.clone(),
+        };
+        self.effects.push(Effect::Reply(request.client.clone(), EventBody::PlanStatus(status)));
+    }
+
+    fn phase(&self) -> Phase {
+        match (&self.closing, &self.activity) {
+            (Some(closing), _) if closing.farewell => Phase::Finished,
+            (Some(_), _) | (_, Activity::Exited) => Phase::Stopping,
+            (_, Activity::Idle { .. }) => Phase::Idle,
+            (_, Activity::RetryWait { .. }) => Phase::RetryWait,
+            (_, Activity::RollingBack(_)) => Phase::RollingBack,
+            _ => Phase::Working,
+        }
+    }
+
+    fn codon_row(&self, codon: &Codon, newest: &Newest) -> PlanRow {
+        let attempt = newest.get(&codon.id);
+        PlanRow {
+            id: attempt.map_or_else(|| codon.id.to_string(), |it| it.codon_id().to_string()),
+            name: codon.name.clone(),
+            state: attempt.map_or(RowState::Pending, |attempt| attempt.state()),
+            usage: attempt.map(|attempt| self.consumption(attempt)).unwrap_or_default(),
+            iteration: None,
+            max_iterations: None,
+            codons: Vec::new(),
+        }
+    }
+
+    /// While its agent works, what counts against its limits. Otherwise all that it took.
+    fn consumption(&self, attempt: &Attempt) -> Consumption {
+        let earlier = attempt.progress.used.time;
+        match attempt.limits.filter(|_| attempt.ending.is_none()) {
+            Some(limits) => {
+                let used = attempt.used(self.now);
+                Consumption {
+                    dollars: used.cost,
+                    seconds: used.time.as_secs_f64(),
+                    max_dollars: limits.max_dollars,
+                    max_seconds: limits.max_time_seconds.map(|left| left + earlier.as_secs_f64()),
+                }
+            }
+            None => {
+                let dollars = self.history.ledger.of_codon(&attempt.codon_id());
+                against(None, dollars, earlier + attempt.duration(self.now))
+            }
+        }
+    }
+
+    fn loop_row(&self, repeated: &Loop, iteration: Option<u32>, newest: &Newest) -> PlanRow {
+        let is_past = |last: &Attempt| {
+            let next = || self.next_slot().is_none_or(|next| *next.item() != repeated.id);
+            *last.slot().item() != repeated.id || last.settled && next()
+        };
+        let state = match (iteration, self.history.head()) {
+            (Some(_), Some(last)) if is_past(last) => RowState::Completed,
+            (Some(_), _) => RowState::Running,
+            (None, _) => RowState::Pending,
+        };
+        let dollars = self.history.ledger.of_item(&repeated.id);
+        let time = self.history.loop_time(&repeated.id, self.now);
+        PlanRow {
+            id: repeated.id.to_string(),
+            name: repeated.name.clone(),
+            state,
+            usage: against(repeated.budget.as_ref(), dollars, time),
+            iteration,
+            max_iterations: match repeated.until {
+                Termination::Iterations(limit) | Termination::CommandSucceeds { limit, .. } => {
+                    Some(limit)
+                }
+                Termination::ContextExceeded => None,
+            },
+            codons: repeated.codons.iter().map(|codon| self.codon_row(codon, newest)).collect(),
+        }
+    }
+}
+
+fn against(pool: Option<&Pool>, dollars: f64, time: Duration) -> Consumption {
+    Consumption {
+        dollars,
+        seconds: time.as_secs_f64(),
+        max_dollars: pool.and_then(|pool| pool.dollars),
+        max_seconds: pool.and_then(|pool| pool.time).map(|time| time.as_secs_f64()),
+    }
+}

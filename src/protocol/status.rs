@@ -1,0 +1,70 @@
+//! The answer to `plan.status`: the plan as it stands, for a client that draws it.
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PlanStatus {
+    pub phase: Phase,
+    /// Of every run of the execution, sentinels included.
+    pub usage: Consumption,
+    pub items: Vec<PlanRow>,
+    pub command_id: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    Working,
+    /// Waiting for a command.
+    Idle,
+    RetryWait,
+    RollingBack,
+    Stopping,
+    /// The work is done, and only connected clients keep the server up.
+    Finished,
+}
+
+/// A codon or a loop.
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PlanRow {
+    pub id: String,
+    pub name: String,
+    pub state: RowState,
+    pub usage: Consumption,
+    /// Of a loop that has begun, from 0.
+    pub iteration: Option<u32>,
+    pub max_iterations: Option<u32>,
+    /// Of a loop, in that iteration.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub codons: Vec<PlanRow>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RowState {
+    Pending,
+    Running,
+    Completed,
+    StoppedByBudget,
+    /// No budget was left for it.
+    NotRun,
+    Skipped,
+    Interrupted,
+    Failed,
+    /// Failed under `onFailure: "ignore"`.
+    Ignored,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Consumption {
+    pub dollars: f64,
+    pub seconds: f64,
+    pub max_dollars: Option<f64>,
+    pub max_seconds: Option<f64>,
+}

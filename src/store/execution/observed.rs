@@ -1,0 +1,58 @@
+//! An execution as an onlooker sees it. Nothing here locks or writes.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::lock::{HEARTBEAT_LIFE, is_alive};
+use super::{Meta, beacon, find, meta};
+use crate::protocol::Time;
+use crate::store::Layout;
+
+pub struct Observed {
+    pub layout: Layout,
+    /// Empty if it cannot be read.
+    pub meta: Meta,
+}
+
+/// The process that is running an execution.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Owner {
+    pub pid: i32,
+    pub port: Option<u16>,
+    pub start_time: Option<Time>,
+    #[serde(skip_serializing)]
+    last_heartbeat: Option<Time>,
+}
+
+impl Observed {
+    pub fn at(directory: &Path) -> Result<Self> {
+        let layout = find(directory)?;
+        Ok(Self { meta: Meta::read(layout.root()).ok().flatten().unwrap_or_default(), layout })
+    }
+
+    /// The managed executions, the one that was used last first.
+    pub fn managed(root: &Path) -> Vec<Self> {
+        let found = meta::managed(root).map(|(at, meta)| Self { layout: Layout::new(at), meta });
+        let mut all: Vec<_> = found.collect();
+        all.sort_by_key(|it| std::cmp::Reverse(it.meta.last_used));
+        all
+    }
+
+    /// Judged by `runtime.lock`, since even trying the real lock could make a start fail.
+    pub fn owner(&self) -> Option<Owner> {
+        let owner: Owner =
+            serde_json::from_slice(&fs::read(beacon::path(&self.layout)).ok()?).ok()?;
+        let is_fresh =
+            owner.last_heartbeat.is_none_or(|at| Time::now().since(at) <= HEARTBEAT_LIFE);
+        let port = owner.port.or(self.meta.runtime.map(|listening| listening.port));
+        (is_fresh && is_alive(owner.pid)).then_some(Owner { port, ..owner })
+    }
+
+    pub fn is_scripted(&self) -> bool {
+        self.meta.scripted
+    }
+}

@@ -1,0 +1,130 @@
+//! The terminal UI. It is an ordinary WebSocket client, of its own process's server or another's.
+//!
+//! A task reads the socket into the [`App`], and a thread draws that and reads keys. So a terminal
+//! that stalls never makes the server drop this client.
+
+mod app;
+mod dialog;
+mod entry;
+mod feed;
+mod keys;
+mod link;
+mod screen;
+#[cfg(test)]
+mod tests;
+mod text;
+mod view;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::Context;
+use tokio::sync::mpsc;
+
+use crate::protocol::Phase;
+use app::App;
+use link::{Link, News};
+
+/// Commands come from key presses, so more than a few are never waiting.
+const COMMAND_QUEUE: usize = 16;
+
+pub struct Options {
+    pub port: u16,
+    pub token: Option<String>,
+    pub role: Role,
+    /// Without one, the execution's name is shown.
+    pub title: Option<String>,
+    pub show_costs: bool,
+    pub colour: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// The run is this process's.
+    Owner,
+    /// Attached, and read-only.
+    Watcher,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Parting {
+    /// The person left, and the run goes on.
+    Detached,
+    ServerEnded,
+}
+
+pub struct Session {
+    link: Link,
+    app: App,
+}
+
+impl Session {
+    pub async fn connect(options: Options) -> anyhow::Result<Self> {
+        let link = Link::open(options.port, options.token.as_deref(), options.role).await?;
+        let title = options.title.clone().unwrap_or_else(|| {
+            link.execution.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        });
+        Ok(Self { app: App::new(&title, &options), link })
+    }
+
+    /// As the server sees it.
+    pub fn execution(&self) -> PathBuf {
+        self.link.execution.clone()
+    }
+
+    /// Takes over the terminal, and has given it back when this returns.
+    pub async fn show(self) -> anyhow::Result<Parting> {
+        let Self { mut link, app } = self;
+        let role = app.role;
+        let shared = Shared(Arc::new(Mutex::new(app)));
+        let (sender, mut commands) = mpsc::channel(COMMAND_QUEUE);
+        let drawn = shared.clone();
+        let mut screen = tokio::task::spawn_blocking(move || screen::run(&drawn, &sender));
+        let parting = loop {
+            tokio::select! {
+                news = link.next() => match news {
+                    // The server lingers for its clients, and its own terminal needs no more.
+                    Some(News::Status(status))
+                        if status.phase == Phase::Finished && role == Role::Owner =>
+                    {
+                        break Parting::ServerEnded;
+                    }
+                    Some(news) => shared.lock().receive(news),
+                    None => break Parting::ServerEnded,
+                },
+                command = commands.recv() => match command {
+                    Some(command) => link.send(&command).await,
+                    None => break Parting::Detached,
+                },
+            }
+        };
+        drop((link, commands));
+        (&mut screen)
+            .await
+            .context("The terminal UI failed")?
+            .context("Cannot use the terminal")?;
+        Ok(parting)
+    }
+
+    /// The activity as plain lines, until the server ends or `print` returns false.
+    pub async fn follow(mut self, mut print: impl FnMut(&str) -> bool) -> Parting {
+        while let Some(news) = self.link.next().await {
+            if let News::Event(event) = news
+                && let Some(entry) = entry::of(&event, self.app.show_costs)
+                && !print(&entry.to_string())
+            {
+                return Parting::Detached;
+            }
+        }
+        Parting::ServerEnded
+    }
+}
+
+#[derive(Clone)]
+struct Shared(Arc<Mutex<App>>);
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, App> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
