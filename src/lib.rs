@@ -7,6 +7,7 @@ mod cli;
 mod config;
 mod digest;
 mod engine;
+mod fault_point;
 mod harness;
 mod llm;
 mod plan;

@@ -15,6 +15,7 @@ use git2::{Odb, OdbLookupFlags, Oid};
 use tempfile::NamedTempFile;
 
 use super::pack::Pack;
+use crate::fault_point::fault_point;
 use crate::protocol::Time;
 use crate::workspace::files::{self, at};
 
@@ -227,6 +228,7 @@ pub fn install(written: Vec<(NamedTempFile, PathBuf)>) -> io::Result<()> {
     }
     let mut named = Vec::new();
     for (file, path) in written {
+        fault_point("checkpoint.install");
         let missing = path.ancestors().skip(1).take_while(|folder| !folder.is_dir());
         named.extend(missing.map(Path::to_owned));
         fs::create_dir_all(path.parent().unwrap_or(&path)).map_err(at(&path))?;

@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 use git2::Oid;
 use serde::{Deserialize, Serialize};
 
+use crate::fault_point::fault_point;
 use crate::plan::Globs;
 use crate::protocol::{Sha, Time};
 use crate::store::Layout;
@@ -102,7 +103,9 @@ impl Checkpoints {
             }
         }
         let (commit, listing) = self.commit(parent, &before, found, kept, save.message)?;
+        fault_point("checkpoint.ref");
         self.store.set_ref(save.reference, commit)?;
+        fault_point("checkpoint.head");
         self.store.follow(save.reference)?;
         self.last = Some((commit, listing));
         Ok(sha(commit))
@@ -132,6 +135,7 @@ impl Checkpoints {
         let (commit, _) = self.commit(parent, &Listing::default(), found, Vec::new(), &message)?;
         let time = now.to_string().replace([':', '.'], "-");
         let branch = format!("recovery/{time}-{}", uuid::Uuid::new_v4());
+        fault_point("rollback.snapshot");
         self.store.set_ref(&format!("refs/heads/{branch}"), commit)?;
         Ok(Snapshot { branch, sha: sha(commit) })
     }

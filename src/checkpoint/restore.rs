@@ -13,6 +13,7 @@ use git2::Oid;
 use super::capture::{self, StatCache};
 use super::listing::{self, Listing, Recorded};
 use super::store::Store;
+use crate::fault_point::fault_point;
 use crate::store::Layout;
 use crate::workspace::files::{self, at};
 use crate::workspace::{Aside, Kind, Root, Stamp, is_reserved, parallel_map};
@@ -143,6 +144,7 @@ impl<'a> Restore<'a> {
     fn remove_if_saved(&mut self, path: &Path) -> io::Result<bool> {
         let is_saved = matches!(self.look(path)?, Present::Saved(..));
         if is_saved {
+            fault_point("rollback.remove");
             self.workspace.unlock_folders(path)?;
             files::remove(&self.workspace.join(path))?;
             self.note_renamed(path);
@@ -165,6 +167,7 @@ impl<'a> Restore<'a> {
         if let Present::Folder | Present::Unsaved = self.look(&file.path)? {
             self.move_aside(&file.path)?;
         }
+        fault_point("rollback.put");
         staged.persist(&full).map_err(|failure| at(&full)(failure.error))?;
         self.note_renamed(&file.path);
         if file.kind != Kind::Symlink {

@@ -10,6 +10,7 @@ use git2::{ConfigLevel, Odb, Oid, Reference, Repository, RepositoryInitOptions};
 
 use super::batch::{self, Batch, Deflater, ObjectKind};
 use super::git_error;
+use crate::fault_point::fault_point;
 use crate::workspace::files::{self, at};
 use crate::workspace::{Root, Scope, Selection};
 
@@ -49,6 +50,7 @@ impl Store {
             let aside = path.with_extension("new");
             remove_folder(&aside)?;
             seed(&aside)?;
+            fault_point("checkpoint.create");
             fs::rename(&aside, path)?;
             files::sync_names(&[path.to_owned(), path.parent().unwrap_or(path).to_owned()])?;
         }

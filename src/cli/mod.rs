@@ -43,7 +43,9 @@ pub fn main() -> ExitCode {
         Args::parse_from(std::env::args_os()).map_err(|usage| usage.to_string()).and_then(|args| {
             let cwd = std::env::current_dir()
                 .map_err(|error| format!("Error: Cannot read the current directory: {error}"))?;
-            Invocation { args, cwd, env: Environment::of_this_process() }.dispatch()
+            let env = Environment::of_this_process();
+            crate::fault_point::arm(&env);
+            Invocation { args, cwd, env }.dispatch()
         });
     result.unwrap_or_else(|message| {
         print::err(message);

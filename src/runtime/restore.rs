@@ -5,6 +5,7 @@ use std::io;
 use super::jobs::Worker;
 use crate::checkpoint::{Scope, Snapshot};
 use crate::engine::{Recovery, RecoveryError, Restoration, RestoreScope, Tracking, Undone};
+use crate::fault_point::fault_point;
 use crate::plan::Globs;
 use crate::protocol::{EventBody, FailedCleanup, Progress, Sha, Time};
 use crate::workspace::Archive;
@@ -38,6 +39,7 @@ impl Worker {
         };
         for (index, attempt) in undone.iter().enumerate() {
             progress(index + 1, format!("Rolling back through {}", attempt.codon));
+            fault_point("rollback.attempt");
             self.undo(attempt, &saved)?;
         }
 
@@ -55,6 +57,7 @@ impl Worker {
                 }
             }
         }
+        fault_point("rollback.restored");
         let moved = archive.bring_back(abandoned, undo_key);
         if !moved.paths.is_empty() || !moved.failed.is_empty() {
             self.emit_blocking(EventBody::RollbackArchiveRestore {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 
 use crate::engine::Engine;
+use crate::fault_point::fault_point;
 use crate::protocol::Time;
 use crate::store::{Layout, replace_file};
 
@@ -49,7 +50,9 @@ impl StateWriter {
         // The backup is for other programs that look for one; ours is the log.
         let backup = self.path.with_extension("json.bak");
         let _ = fs::remove_file(&backup);
+        fault_point("state.backup");
         let _ = fs::hard_link(&self.path, &backup);
+        fault_point("state.write");
         replace_file(&self.path, &text)
             .with_context(|| format!("Cannot write {}", self.path.display()))?;
         self.bytes = text.len();

@@ -3,13 +3,14 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::replace_file;
+use crate::fault_point::{fault_point, tearing_fault_point};
 use crate::protocol::{EventId, Time};
 
 const FORMAT: u32 = 1;
@@ -37,6 +38,7 @@ pub struct Extent {
 }
 
 pub struct FactLog {
+    path: PathBuf,
     file: File,
     unsynced: bool,
 }
@@ -48,6 +50,7 @@ impl FactLog {
         for entry in entries {
             bytes.extend(line(entry)?);
         }
+        fault_point("facts.create");
         replace_file(path, &bytes)?;
         path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
     }
@@ -86,17 +89,24 @@ impl FactLog {
         if extent.torn {
             file.set_len(extent.length)?;
         }
-        Ok(Self { file, unsynced: false })
+        Ok(Self { path: path.to_owned(), file, unsynced: false })
     }
 
     /// The entry survives the death of this process; [`FactLog::sync`] makes it survive a power cut.
     pub fn append<F: Serialize>(&mut self, entry: &Entry<F>) -> io::Result<()> {
         self.unsynced = true;
-        self.file.write_all(&line(entry)?)
+        fault_point("facts.append");
+        self.file.write_all(&line(entry)?)?;
+        tearing_fault_point("facts.torn", &self.path);
+        Ok(())
     }
 
     pub fn sync(&mut self) -> io::Result<()> {
-        if std::mem::take(&mut self.unsynced) { self.file.sync_data() } else { Ok(()) }
+        if std::mem::take(&mut self.unsynced) {
+            fault_point("facts.sync");
+            self.file.sync_data()?;
+        }
+        Ok(())
     }
 }
 

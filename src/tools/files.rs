@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::OFlags;
 
+use crate::fault_point::fault_point;
 use crate::store::Layout;
 
 const MAX_LINKS: usize = 40;
@@ -96,6 +97,7 @@ impl Writable {
         }
         draft.write_all(bytes)?;
         draft.as_file().sync_data()?;
+        fault_point("tool.write");
         draft.persist(&self.0)?;
         Ok(())
     }

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use super::files::{self, at};
 use super::{Aside, Kind, Root, Scope, Selection};
+use crate::fault_point::fault_point;
 use crate::plan::Globs;
 use crate::protocol::{CodonId, ItemId, LoopContext, PathError, Sha, Time, file_name};
 use crate::store::Layout;
@@ -119,12 +120,14 @@ impl Archive {
         mut manifest: Manifest,
         moved: &mut Moved,
     ) -> io::Result<()> {
+        fault_point("archive.manifest");
         manifest.add(&planned);
         manifest.write(&self.layout.archive_manifest())?;
         let (mut renamed, mut stuck) = (Vec::new(), Vec::new());
         for entry in planned {
             let from = self.workspace.join(&entry.source_path);
             let to = self.archive.join(place(&entry)?);
+            fault_point("archive.move");
             let result = fs::rename(&from, &to);
             let is_stuck = result.is_err();
             moved.note(&entry.source_path, result);
@@ -134,6 +137,7 @@ impl Archive {
             manifest.remove(&stuck);
             manifest.write(&self.layout.archive_manifest())?;
         }
+        fault_point("archive.moved");
         files::sync_names(&renamed)
     }
 
@@ -183,6 +187,7 @@ impl Archive {
                 }
                 moved.note(&entry.source_path, result);
             }
+            fault_point("rollback.manifest");
             files::sync_names(&written)?;
             manifest.write(&self.layout.archive_manifest())
         })
@@ -204,6 +209,7 @@ impl Archive {
         } else if !files::same_content(&from, &to)? {
             return Err(io::Error::new(ErrorKind::AlreadyExists, "the destination already exists"));
         }
+        fault_point("rollback.unarchive");
         waiting.make_free_folders(place)?;
         fs::rename(&from, waiting.join(place)).map_err(at(&from))?;
         self.archive.remove_empty_folders(place);
@@ -227,6 +233,7 @@ impl Archive {
             if waiting.stat(place)?.is_some() {
                 let from = waiting.join(place);
                 self.withdraw(entry, &from)?;
+                fault_point("rollback.rearchive");
                 self.make_room(entry, &from, &mut aside)?;
                 fs::rename(&from, self.archive.join(place)).map_err(at(&from))?;
                 waiting.remove_empty_folders(place);

@@ -11,6 +11,7 @@ use super::files::{self, at};
 use super::shell::Halt;
 use super::{Root, Scope, Selection, Site};
 use crate::digest;
+use crate::fault_point::fault_point;
 use crate::plan::{Globs, OutputGroup};
 use crate::protocol::{EventBody, Renamed, Time};
 use crate::store::Layout;
@@ -114,6 +115,7 @@ impl Courier {
             self.delivered.insert(place);
             self.taken.insert(path);
         }
+        fault_point("output.copied");
         Ok(files::sync_names(&names)?)
     }
 
@@ -140,7 +142,9 @@ impl Courier {
             }
         }
 
+        fault_point("output.copy");
         let mut staged = files::stage_copy(from, &folder, writer)?;
+        fault_point("output.rename");
         if replaces {
             staged.persist(&own).map_err(|failure| at(&own)(failure.error))?;
             return Ok(path.to_owned());

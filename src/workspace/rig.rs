@@ -8,6 +8,7 @@ use std::time::Instant;
 use super::files::{self, at};
 use super::shell::Halt;
 use super::{Aside, Root, Site};
+use crate::fault_point::fault_point;
 use crate::plan::{CopySource, RigAction, RigStep};
 use crate::protocol::{ErrorData, EventBody, Failure, FailureType, Severity};
 use crate::store::Layout;
@@ -119,6 +120,7 @@ fn copy_now(hank_dir: &Path, from: &Path, to: &Path, site: &Site) -> Result<Vec<
     }
     for file in copied {
         site.check_cancelled()?;
+        fault_point("rig.copy");
         files::copy(&source.join(file), &target.join(file))?;
     }
 

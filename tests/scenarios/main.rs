@@ -10,12 +10,14 @@ mod world;
 
 mod budgets;
 mod control;
+mod crashes;
 mod executions;
 mod failures;
 mod first_run;
 mod inspection;
 mod lifecycle;
 mod replay;
+mod resume;
 mod rollback;
 mod terminal;
 mod web_page;

@@ -10,7 +10,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 
@@ -136,6 +136,10 @@ impl World {
         self
     }
 
+    pub fn unset(&mut self, variable: &str) {
+        self.env.remove(variable);
+    }
+
     /// Lets Anthropic models run on the real Claude Code, which `.ci/run` installs.
     pub fn with_claude_code(mut self) -> Self {
         let program = std::env::var_os("HANKWEAVE_TEST_CLAUDE")
@@ -230,6 +234,28 @@ impl World {
             .collect()
     }
 
+    /// What every attempt of `exec` cost together.
+    pub fn cost(&self) -> f64 {
+        let state = self.state();
+        let runs = state["runs"].as_array().unwrap().iter();
+        let records = runs.flat_map(|run| run["codons"].as_array().unwrap());
+        let cost = |record: &Value| {
+            ["finalCost", "partialCost", "currentCost"].iter().find_map(|key| record[key].as_f64())
+        };
+        records.filter_map(cost).sum()
+    }
+
+    /// The processes that work in the workspace of `exec`. Only Linux tells.
+    pub fn processes(&self) -> Vec<i32> {
+        let workspace = self.path("exec/agentRoot").canonicalize().unwrap();
+        let all = fs::read_dir("/proc").into_iter().flatten().flatten();
+        all.filter(|it| {
+            fs::read_link(it.path().join("cwd")).is_ok_and(|at| at.starts_with(&workspace))
+        })
+        .filter_map(|process| process.file_name().to_str()?.parse().ok())
+        .collect()
+    }
+
     /// The journal of `exec`, compressed or not.
     pub fn events(&self) -> Vec<Value> {
         let path = self.path("exec/.hankweave/events/events.jsonl");
@@ -276,6 +302,13 @@ impl Running {
 
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn wait_until_stopped_or_ended(&self) {
+        let changes = WaitIdOptions::STOPPED | WaitIdOptions::EXITED;
+        let options = changes | WaitIdOptions::NOWAIT | WaitIdOptions::NOHANG;
+        let id = || WaitId::Pid(Pid::from_child(&self.child));
+        wait_until("the process to stop", || waitid(id(), options).unwrap());
     }
 
     pub fn wait(mut self) -> Output {

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::cannot_write;
 use crate::catalog::Model;
 use crate::digest::sha256;
+use crate::fault_point::{fault_point, tearing_fault_point};
 use crate::harness::log::{self, Line, System};
 use crate::harness::{Assignment, End, Fault, Outcome, Report, Reporter, Session, Spend, Totals};
 use crate::llm::{Arguments, Block, Reply, StopReason};
@@ -199,7 +200,10 @@ impl Recorder {
 
     fn write(&mut self, line: Line) -> Result<(), Fault> {
         let Some((writer, path)) = &mut self.log else { return Ok(()) };
-        writer.append(&line).map_err(|error| cannot_write(path, error))
+        fault_point("agent-log.append");
+        writer.append(&line).map_err(|error| cannot_write(path, error))?;
+        tearing_fault_point("agent-log.torn", path);
+        Ok(())
     }
 
     fn tally(&self) -> MutexGuard<'_, Tally> {

@@ -13,12 +13,14 @@ use tokio::io::AsyncWriteExt;
 
 use super::prompt::system_prompt;
 use super::{beside_log, cannot_write};
+use crate::fault_point::{fault_point, tearing_fault_point};
 use crate::harness::{Assignment, Fault, FaultKind, Session};
 use crate::llm::{Block, Image, Message, Part, Reply, StopReason, ToolResult};
 use crate::plan::HarnessKind;
 use crate::protocol::{SessionId, Tokens};
 use crate::store::replace_file;
 use crate::tools::Output;
+use crate::workspace::files::sync_names;
 
 const VERSION: u32 = 1;
 pub const BYTES_PER_TOKEN: u64 = 4;
@@ -146,7 +148,12 @@ impl Transcript {
                     None => None,
                 },
             };
-            let begun = json_line(&header).and_then(|line| replace_file(&path, &line));
+            fault_point("transcript.begin");
+            // The run's folder is new too, and the fact log is about to name this file.
+            let names = [path.clone(), job.log.parent().unwrap_or(root).to_owned()];
+            let begun = json_line(&header)
+                .and_then(|line| replace_file(&path, &line))
+                .and_then(|()| sync_names(&names));
             begun.map_err(|error| cannot_write(&path, error))?;
         }
 
@@ -259,12 +266,15 @@ impl Transcript {
     }
 
     async fn save(&mut self, entry: Entry) -> Result<(), Fault> {
+        fault_point("transcript.append");
         let written = async {
             self.file.write_all(&json_line(&entry)?).await?;
             self.file.flush().await?;
             self.file.sync_data().await
         };
         written.await.map_err(|error| cannot_write(&self.path, error))?;
+        tearing_fault_point("transcript.torn", &self.path);
+        fault_point("transcript.saved");
         self.turn = Turn::after(self.turn, &entry);
         self.conversation.apply(entry);
         Ok(())

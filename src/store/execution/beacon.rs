@@ -10,6 +10,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::meta::{Meta, Ports};
+use crate::fault_point::fault_point;
 use crate::protocol::{RunId, Time};
 use crate::store::Layout;
 use crate::store::tree::remove_tree;
@@ -118,6 +119,7 @@ impl Record {
     fn write(&self, layout: &Layout) -> io::Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(layout.private())?;
         file.write_all(&serde_json::to_vec(self)?)?;
+        fault_point("setup.port");
         file.persist(path(layout))?;
         Ok(())
     }

@@ -11,6 +11,7 @@ use super::meta::LinkType;
 use super::prepare::stamped;
 use super::signature::is_execution;
 use super::{Data, Wanted};
+use crate::fault_point::fault_point;
 use crate::store::Layout;
 use crate::store::tree::{copy_tree, is_present, remove_tree, resolve};
 
@@ -53,6 +54,7 @@ pub fn provide(layout: &Layout, wanted: &Wanted, earlier: Earlier) -> Result<Lin
     } else {
         remove_tree(&place)?;
     }
+    fault_point("setup.data");
     fs::rename(&draft, &place)?;
     Ok(link_type)
 }

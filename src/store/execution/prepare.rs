@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use super::link::{self, Earlier};
 use super::meta::LinkType;
 use super::{BACKUP_PREFIX, Meta, Wanted};
+use crate::fault_point::fault_point;
 use crate::protocol::Time;
 use crate::store::Layout;
 use crate::store::tree::{self, is_present, remove_tree, resolve};
@@ -19,6 +20,7 @@ pub fn create(layout: &Layout, wanted: &Wanted, signature: &str) -> Result<()> {
     created.retain(|path| !is_present(path));
     let link_type = furnish(layout, wanted, Earlier::Unrelated);
     // The metadata comes last because it is what makes the directory resumable.
+    fault_point("setup.meta");
     let result = link_type.and_then(|kind| Meta::new(wanted, signature, kind).write(layout));
     if result.is_err() {
         created.iter().for_each(|path| drop(remove_tree(path)));
@@ -42,6 +44,7 @@ pub fn resume(
 
 fn furnish(layout: &Layout, wanted: &Wanted, earlier: Earlier) -> Result<LinkType> {
     let root = layout.root().display();
+    fault_point("setup.folders");
     create_folders(layout).with_context(|| format!("Cannot set up the execution in {root}"))?;
     link::provide(layout, wanted, earlier)
         .with_context(|| format!("Cannot put {} into the workspace", wanted.data.path().display()))

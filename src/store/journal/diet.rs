@@ -12,6 +12,7 @@ use serde_with::skip_serializing_none;
 
 use super::{Count, Files, event_text, lines, pointer};
 use crate::digest::{Sha256, sha256_of};
+use crate::fault_point::fault_point;
 use crate::protocol::Time;
 use crate::store::tree::{remove_tree, size};
 use crate::store::{Layout, replace_file};
@@ -116,6 +117,7 @@ pub(super) fn undo(files: &Files) -> Result<()> {
 
 /// Synced, because a manifest that came back after a power cut would contradict a longer journal.
 fn forget_manifest(files: &Files) -> io::Result<()> {
+    fault_point("diet.forget");
     fs::remove_file(&files.manifest)?;
     File::open(&files.folder)?.sync_all()
 }
@@ -191,9 +193,12 @@ fn compress(files: &Files, threshold: usize) -> Result<Dieted> {
     decompress(draft.path(), files, &manifest, io::sink())?;
     ensure!(fs::metadata(&files.journal)?.len() == bytes, "it changed while it was being read");
 
+    fault_point("diet.publish");
     draft.publish(&files.compressed)?;
+    fault_point("diet.manifest");
     replace_file(&files.manifest, &serde_json::to_vec(&manifest)?)?;
     File::open(&files.folder)?.sync_all()?;
+    fault_point("diet.remove");
     fs::remove_file(&files.journal)?;
     remove_tree(&files.count)?;
     let bytes_after = compressed_bytes + size(&files.bodies);
@@ -204,6 +209,7 @@ fn rebuild(files: &Files, manifest: &Manifest) -> Result<()> {
     let write = || {
         let draft = Draft::beside(&files.journal)?;
         decompress(&files.compressed, files, manifest, BufWriter::new(draft.as_file()))?;
+        fault_point("diet.rebuild");
         draft.publish(&files.journal)?;
         File::open(&files.folder)?.sync_all()?;
         anyhow::Ok(Count::new(manifest.total_events, manifest.original_bytes).write(files)?)

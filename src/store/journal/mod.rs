@@ -20,6 +20,7 @@ pub use last_error::closing_error;
 pub use lines::event_text;
 
 use super::Layout;
+use crate::fault_point::{fault_point, tearing_fault_point};
 use crate::protocol::EventId;
 use lines::Backwards;
 
@@ -96,6 +97,7 @@ impl Journal {
 
     /// Buffers one event, given as compact JSON without a newline.
     pub fn append(&mut self, line: &str) -> io::Result<()> {
+        fault_point("journal.append");
         self.writer.write_all(line.as_bytes())?;
         self.writer.write_all(b"\n")?;
         self.length += line.len() as u64 + 1;
@@ -108,7 +110,12 @@ impl Journal {
 
     /// Makes what was appended visible to readers, and safe from the death of this process.
     pub fn flush(&mut self) -> io::Result<()> {
-        self.writer.flush()
+        let has_lines = !self.writer.buffer().is_empty();
+        self.writer.flush()?;
+        if has_lines {
+            tearing_fault_point("journal.torn", &self.files.journal);
+        }
+        Ok(())
     }
 
     pub fn close(mut self) -> io::Result<()> {
@@ -154,6 +161,7 @@ impl Journal {
 
     fn save_count(&mut self) -> io::Result<()> {
         let last_event_id = self.newest_id(|_| true)?;
+        fault_point("journal.count");
         Count { last_event_id, ..Count::new(self.total, self.length) }.write(&self.files)
     }
 }

@@ -1,0 +1,185 @@
+//! Kills the real binary all through a hank, and checks what the same command makes of the rest.
+//! `docs/reliability.md` describes the method. `HANKWEAVE_TEST_KILLS` and `HANKWEAVE_TEST_SEED`
+//! scale and vary it.
+
+mod full_disk;
+mod night;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::time::Instant;
+
+use rustix::process::Signal;
+
+use night::{Night, ROLL_BACK, RUN, UNDO};
+
+const KILLED: i32 = 137;
+const STORE: &str = "exec/.hankweave/checkpoints/.hankweavecheckpoints";
+
+fn number(variable: &str) -> Option<u64> {
+    std::env::var(variable).ok().map(|text| text.parse().expect(variable))
+}
+
+fn seeded() -> fastrand::Rng {
+    fastrand::Rng::with_seed(number("HANKWEAVE_TEST_SEED").unwrap_or(1))
+}
+
+fn points_in_the_source() -> BTreeSet<String> {
+    let files = walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src"));
+    let texts = files.into_iter().filter_map(|file| fs::read_to_string(file.ok()?.path()).ok());
+    let names = |text: String| -> Vec<String> {
+        let calls = text.split("fault_point(\"").skip(1);
+        calls.map(|rest| rest.split('"').next().unwrap().to_owned()).collect()
+    };
+    texts.flat_map(names).collect()
+}
+
+/// What an undisturbed execution does at each of its three commands.
+struct Rehearsal {
+    /// Each point, with the first command that reaches it and how often.
+    points: BTreeMap<String, (usize, u64)>,
+    files: Vec<BTreeMap<String, String>>,
+}
+
+const COMMANDS: [&[&str]; 3] = [RUN, ROLL_BACK, UNDO];
+
+impl Rehearsal {
+    fn new() -> Self {
+        let mut night = Night::new();
+        let (mut points, mut files) = (BTreeMap::new(), Vec::new());
+        for (place, command) in COMMANDS.into_iter().enumerate() {
+            let trace = format!("trace-{place}");
+            night.start(command, Some(("HANKWEAVE_FAULT_TRACE", &trace))).wait().exits(0);
+            for name in night.world.read(&trace).lines() {
+                let (first, count) = points.entry(name.to_owned()).or_insert((place, 0));
+                *count += u64::from(*first == place);
+            }
+            files.push(night.files());
+        }
+        assert_ne!(files[0], files[1]);
+        assert_eq!(files[0], files[2]);
+        Self { points, files }
+    }
+
+    /// Returns `None` if the run was quicker than the rehearsal, and had fewer occurrences.
+    fn kill_at(&self, point: &str, occurrence: u64) -> Option<Night> {
+        let (target, mut night) = (format!("{point}:{occurrence}"), Night::new());
+        println!("killing at {target}");
+        let last = self.points[point].0;
+        for command in &COMMANDS[..last] {
+            night.start(command, None).wait().exits(0);
+        }
+        let ended = night.start(COMMANDS[last], Some(("HANKWEAVE_FAULT_POINT", &target))).wait();
+        if ended.code == 0 {
+            return None;
+        }
+        ended.exits(KILLED);
+        // An undo that is asked for again would undo itself. Any start finishes it.
+        let again = if COMMANDS[last] == UNDO { RUN } else { COMMANDS[last] };
+        night.start(again, None).wait().exits(0);
+        assert_eq!(night.files(), self.files[last]);
+        if last == 1 {
+            night.start(UNDO, None).wait().exits(0);
+        }
+        night.assert_sound();
+        Some(night)
+    }
+}
+
+#[derive(Debug, Default)]
+struct Tally {
+    kills: u64,
+    executions: u64,
+    repeated_requests: usize,
+    uncounted_replies: u64,
+}
+
+impl Tally {
+    fn add(&mut self, night: &Night, kills: u64) {
+        self.kills += kills;
+        self.executions += 1;
+        self.repeated_requests += night.repeated_requests();
+        self.uncounted_replies += night.uncounted_replies();
+    }
+}
+
+/// Every point once, and then round again until there were `kills`.
+fn kill_at_points(kills: u64, also_check: fn(&Night)) {
+    let (rehearsal, mut random, mut tally) = (Rehearsal::new(), seeded(), Tally::default());
+    assert_eq!(points_in_the_source(), rehearsal.points.keys().cloned().collect());
+    let mut cases = Vec::new();
+    for (point, &(_, count)) in &rehearsal.points {
+        let mut occurrences: Vec<_> = (1..=count).collect();
+        random.shuffle(&mut occurrences);
+        cases.extend(occurrences.into_iter().enumerate().map(|(round, at)| (round, point, at)));
+    }
+    cases.sort();
+    for (round, point, occurrence) in cases {
+        if round > 0 && tally.kills >= kills {
+            break;
+        }
+        let night = rehearsal.kill_at(point, occurrence).or_else(|| rehearsal.kill_at(point, 1));
+        let night = night.unwrap_or_else(|| panic!("{point} was not reached"));
+        also_check(&night);
+        tally.add(&night, 1);
+    }
+    println!("{} points: {tally:?}", rehearsal.points.len());
+}
+
+/// Each execution is killed again and again, so that kills fall inside recoveries too.
+fn kill_at_random(kills: u64, also_check: fn(&Night)) {
+    let (mut random, mut tally) = (seeded(), Tally::default());
+    let started = Instant::now();
+    Night::new().start(RUN, None).wait().exits(0);
+    let whole_run = started.elapsed();
+    while tally.kills < kills {
+        let (mut night, mut killed) = (Night::new(), 0);
+        loop {
+            let running = night.start(RUN, None);
+            if killed < 8 {
+                std::thread::sleep(whole_run.mul_f64(random.f64() / 2.0));
+                running.signal(Signal::KILL);
+            }
+            match running.wait() {
+                ended if ended.code == KILLED => killed += 1,
+                ended => break drop(ended.exits(0)),
+            }
+        }
+        night.assert_sound();
+        also_check(&night);
+        tally.add(&night, killed);
+    }
+    println!("random moments: {tally:?}");
+}
+
+fn half_of_the_kills(or: u64) -> u64 {
+    number("HANKWEAVE_TEST_KILLS").map_or(or, |kills| kills / 2)
+}
+
+fn fsck(night: &Night) {
+    let mut git = night.world.command("git");
+    let checked = git.args(["--git-dir", STORE, "fsck", "--full", "--strict"]).output().unwrap();
+    assert!(checked.status.success(), "{checked:?}");
+}
+
+#[test]
+fn a_kill_at_any_named_point_loses_and_repeats_nothing() {
+    kill_at_points(half_of_the_kills(0), |_| {});
+}
+
+#[test]
+fn kills_at_random_moments_lose_and_repeat_nothing() {
+    kill_at_random(half_of_the_kills(12), |_| {});
+}
+
+#[test]
+#[ignore = "needs git"]
+fn the_store_passes_fsck_after_a_kill_at_any_named_point() {
+    kill_at_points(half_of_the_kills(0), fsck);
+}
+
+#[test]
+#[ignore = "needs git"]
+fn the_store_passes_fsck_after_kills_at_random_moments() {
+    kill_at_random(half_of_the_kills(12), fsck);
+}
