@@ -114,6 +114,8 @@ pub enum Step {
     /// The files as a shutdown found them.
     ExitSaved(Sha),
     Ended(Box<Ending>),
+    /// Its outputs are copied. Archiving may now take away what `beforeCopy` looks for.
+    Delivered,
     /// The command of a `commandSucceeds` loop gave this result, and the run moves on by it.
     LoopChecked {
         passed: bool,

@@ -77,6 +77,7 @@ pub struct Attempt {
     pub progress: Progress,
     pub sentinels: Vec<SentinelState>,
     pub ending: Option<(Time, Ending)>,
+    pub delivered: bool,
     pub loop_check_passed: Option<bool>,
     pub settled: bool,
     pub ended_loop: bool,
@@ -392,6 +393,7 @@ impl History {
                 .unwrap_or_default(),
             sentinels: Vec::new(),
             ending: None,
+            delivered: false,
             loop_check_passed: None,
             settled: false,
             ended_loop: false,
@@ -446,6 +448,7 @@ impl History {
                 attempt.progress.quota_resets = Some(*resets);
                 attempt.progress.quota_waited += resets.since(at);
             }
+            Step::Delivered => attempt.delivered = true,
             Step::LoopChecked { passed } => attempt.loop_check_passed = Some(*passed),
             Step::SideSpent(spend) => {
                 self.ledger.side += spend.cost;

@@ -114,7 +114,8 @@ pub enum Done {
     /// What each failed check found. The error is a check that could not be run at all.
     Checks(Result<Vec<String>, Halt<String>>),
     Deliver(Result<(), Halt<String>>),
-    Archive,
+    /// The error is a full disk, which a later try can get past.
+    Archive(Result<(), String>),
     SaveRecovery(Result<Recovery, RecoveryError>),
     Restore(Result<(), String>),
 }

@@ -167,6 +167,7 @@ fn change(attempt: &Attempt, step: &Step, run: &RunId) -> Option<Change> {
         | Step::RepairAsked(_)
         | Step::AwaitingQuota(_)
         | Step::SideSpent(_)
+        | Step::Delivered
         | Step::LoopChecked { .. }
         | Step::Settled { .. } => return None,
         // Clients take a record with a final status to be closed.

@@ -62,6 +62,9 @@ impl Engine {
     }
 
     pub(super) fn settling_job_done(&mut self, settling: Settling, done: Done) {
+        if let Done::Deliver(Ok(())) = done {
+            self.record_step(settling.attempt, Step::Delivered);
+        }
         match (&settling.stage, done) {
             (_, Done::Deliver(Err(Halt::Failed(message)))) if self.closing.is_none() => {
                 let codon = self.history[settling.attempt].codon_id();
@@ -75,6 +78,12 @@ impl Engine {
                 )));
             }
             _ if self.closing.is_some() => self.finish_closing(),
+            (_, Done::Archive(Err(error))) => {
+                let codon = self.history[settling.attempt].codon_id();
+                self.fail_run(Exit::Failed(format!(
+                    "The files of codon {codon} were not archived: {error}"
+                )));
+            }
             (_, Done::Checks(Err(Halt::Failed(error)))) => {
                 self.fail_loop(&settling, &format!("could not run its check: {error}"))
             }
@@ -93,7 +102,8 @@ impl Engine {
 
     fn deliver(&mut self, settling: Settling, repeat: bool) {
         let task = self.task(settling.attempt);
-        if !self.history[settling.attempt].succeeded() || task.codon.outputs.is_empty() {
+        let attempt = &self.history[settling.attempt];
+        if !attempt.succeeded() || attempt.delivered || task.codon.outputs.is_empty() {
             return self.check_loop(settling);
         }
         if !self.options.has_output_directory {

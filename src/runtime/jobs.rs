@@ -117,8 +117,7 @@ impl Worker {
             }
             Job::Deliver { task, repeat } => Done::Deliver(self.deliver(&task, repeat).await),
             Job::Archive(job) => {
-                self.blocking(move |worker| worker.archive(job)).await;
-                Done::Archive
+                Done::Archive(self.blocking(move |worker| worker.archive(job)).await)
             }
             Job::SaveRecovery { target, recorded, reason } => Done::SaveRecovery(
                 self.blocking(move |worker| worker.save_recovery(target, recorded, &reason)).await,
@@ -245,7 +244,7 @@ impl Worker {
         tokio::join!(work, relay).0
     }
 
-    fn archive(&self, ArchiveJob { owner, globs, checkpoint }: ArchiveJob) {
+    fn archive(&self, ArchiveJob { owner, globs, checkpoint }: ArchiveJob) -> Result<(), String> {
         let (codon_id, owner) = match owner {
             ArchiveOwner::Codon { id, within } => {
                 (id.clone(), Owner::Codon { id, in_loop: within })
@@ -264,6 +263,7 @@ impl Worker {
         } else if !archived_paths.is_empty() {
             self.emit_blocking(EventBody::ArchiveCompleted { codon_id, archived_paths });
         }
+        moved.no_room.map_or(Ok(()), Err)
     }
 
     async fn load_sentinels(&self, task: &Task) -> Result<Vec<SentinelState>, SentinelsRefused> {

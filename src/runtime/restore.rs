@@ -59,6 +59,9 @@ impl Worker {
         }
         fault_point("rollback.restored");
         let moved = archive.bring_back(abandoned, undo_key);
+        if let Some(error) = moved.no_room {
+            return Err(io::Error::other(error));
+        }
         if !moved.paths.is_empty() || !moved.failed.is_empty() {
             self.emit_blocking(EventBody::RollbackArchiveRestore {
                 codon_id: target.sha.clone(),

@@ -34,6 +34,8 @@ pub enum Owner {
 pub struct Moved {
     pub paths: Vec<String>,
     pub failed: Vec<PathError>,
+    /// Why, if a failure was for want of space. Unlike the others, that is worth another try.
+    pub no_room: Option<String>,
 }
 
 impl Moved {
@@ -41,7 +43,12 @@ impl Moved {
         let path = path.to_string_lossy().into_owned();
         match result {
             Ok(()) => self.paths.push(path),
-            Err(error) => self.failed.push(PathError { path, error: error.to_string() }),
+            Err(error) => {
+                if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) {
+                    self.no_room = Some(error.to_string());
+                }
+                self.failed.push(PathError { path, error: error.to_string() });
+            }
         }
     }
 

@@ -229,7 +229,7 @@ impl Simulator {
                 self.deliveries.extend(succeeds.then_some(task.id));
                 Done::Deliver(result.map_err(Halt::Failed))
             }
-            Job::Archive(_) => Done::Archive,
+            Job::Archive(_) => Done::Archive(Ok(())),
             Job::Wait(until) => {
                 self.now = if self.stop_asked { self.now } else { self.now.max(until) };
                 Done::Wait
