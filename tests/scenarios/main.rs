@@ -10,6 +10,7 @@ mod world;
 
 mod budgets;
 mod control;
+#[cfg(debug_assertions)]
 mod crashes;
 mod executions;
 mod failures;
@@ -17,7 +18,9 @@ mod first_run;
 mod inspection;
 mod lifecycle;
 mod replay;
+#[cfg(debug_assertions)]
 mod resume;
 mod rollback;
+mod signals;
 mod terminal;
 mod web_page;

@@ -180,16 +180,15 @@ impl World {
     }
 
     pub fn spawn(&self, arguments: &[&str]) -> Running {
+        self.launch(self.command(env!("CARGO_BIN_EXE_hankweave")).args(arguments))
+    }
+
+    pub fn launch(&self, command: &mut Command) -> Running {
         let (stdout, stderr) = (
             NamedTempFile::new_in(&self.root).unwrap(),
             NamedTempFile::new_in(&self.root).unwrap(),
         );
-        let mut command = self.command(env!("CARGO_BIN_EXE_hankweave"));
-        command
-            .args(arguments)
-            .stdout(stdout.reopen().unwrap())
-            .stderr(stderr.reopen().unwrap())
-            .process_group(0);
+        command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap()).process_group(0);
         Running { child: command.spawn().unwrap(), stdout, stderr }
     }
 
