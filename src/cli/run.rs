@@ -161,8 +161,7 @@ impl Start<'_> {
         let (layout, settings, port) =
             (execution.layout().clone(), &loaded.settings, listener.port());
         let signals = Signals::catch()?;
-        let tag = layout.root().canonicalize()?.to_string_lossy().into_owned();
-        let leftovers = if execution.is_new() { 0 } else { Supervisor::end_leftovers(&tag).await };
+        let leftovers = execution.leftovers();
         if leftovers > 0 {
             print::err(format!("Ended {leftovers} process(es) that the last run left behind."));
         }
@@ -197,7 +196,7 @@ impl Start<'_> {
             rerun: args.rerun(),
             restart_codon: args.restart_codon,
         };
-        let supervisor = Supervisor::new(&tag);
+        let supervisor = Supervisor::new(&layout.tag()?);
         let harnesses = match (replay_logs, &args.script) {
             (Some(logs), _) => Harnesses::Replay(Replay::new(logs, &loaded.env)),
             (None, Some(folder)) => Harnesses::Scripted(Builtin::scripted(

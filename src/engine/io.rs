@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Fact, SideSpend, Tracking};
-use crate::harness::{Outcome, Session, Spend};
+use crate::harness::{End, Outcome, Session, Spend};
 use crate::plan::{Codon, Globs, ShellCommand};
 use crate::protocol::{
     CheckpointType, ClientId, CodonId, EventBody, Failure, LoopContext, PromptMetadata, Request,
@@ -118,6 +118,18 @@ pub enum Done {
     Archive(Result<(), String>),
     SaveRecovery(Result<Recovery, RecoveryError>),
     Restore(Result<(), String>),
+}
+
+impl Done {
+    /// Whether it would pass a full disk off as the work's own result. A rig may have been allowed
+    /// to fail, and a rollback reports some failures without failing.
+    pub fn may_be_spoilt_by_a_full_disk(&self) -> bool {
+        match self {
+            Self::Agent(Ok(outcome)) => matches!(outcome.end, End::Failed(_)),
+            Self::Rig(_) | Self::Checks(_) | Self::Sentinels(Err(_)) | Self::Restore(_) => true,
+            _ => false,
+        }
+    }
 }
 
 /// Required sentinels that could not load.

@@ -75,12 +75,19 @@ impl Engine {
     pub(super) fn resumable(&self) -> Option<(Slot, AttemptId)> {
         let head = self.history.head().filter(|_| !self.options.restart_codon)?;
         let place = self.route.find(head.slot())?;
-        let session = self.history.conversation(head.id)?;
+        let has_work_to_keep = match self.history.conversation(head.id) {
+            // Claude Code cannot go on with a model that now needs the built-in agent.
+            Some(session) => {
+                session.harness == HarnessKind::Builtin
+                    || place.codon.harness == HarnessKind::Claude
+            }
+            // No agent has touched the files since the rig finished.
+            None => head.rig_checkpoint.is_some() && head.opening.retries == 0,
+        };
         let resumable = self.history.position.cursor == Cursor::After(head.id)
             && matches!(head.verdict(), Some(Verdict::Interrupted(_)))
             && head.opening.inputs.as_ref() == Some(&place.codon.inputs)
-            // Claude Code cannot go on with a model that now needs the built-in agent.
-            && (session.harness == HarnessKind::Builtin || place.codon.harness == HarnessKind::Claude);
+            && has_work_to_keep;
         resumable.then(|| (self.route.slot_of(place), head.id))
     }
 

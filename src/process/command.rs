@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::{LazyLock, mpsc};
 
+use rustix::process::{Pid, getpid, getppid};
+
 use super::Environment;
 use super::table::Mark;
 
@@ -66,15 +68,16 @@ impl Command {
             .stdin(if self.stdin.is_some() { Stdio::piped() } else { Stdio::null() })
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
+        let parent = getpid();
         // SAFETY: `detach` only makes system calls; it neither allocates nor locks.
-        unsafe { command.pre_exec(move || detach(mark)) };
+        unsafe { command.pre_exec(move || detach(mark, parent)) };
         spawn_on_lasting_thread(command)
     }
 }
 
 /// Runs in the child. With a session of its own it has no terminal, so Ctrl-C does not reach it and
 /// a password prompt fails instead of waiting for ever.
-fn detach(mark: Mark) -> io::Result<()> {
+fn detach(mark: Mark, parent: Pid) -> io::Result<()> {
     rustix::process::setsid()?;
     mark.stamp_this_process();
     // `hankweave &` in a script starts with SIGINT ignored, and children would inherit that.
@@ -82,7 +85,8 @@ fn detach(mark: Mark) -> io::Result<()> {
     unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
     #[cfg(target_os = "linux")]
     rustix::process::set_parent_process_death_signal(Some(super::Signal::TERM))?;
-    Ok(())
+    // A runtime that was killed since the fork sends no such signal.
+    if getppid() == Some(parent) { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
 }
 
 /// Linux sends the parent-death signal when the spawning *thread* ends, as pool threads do.

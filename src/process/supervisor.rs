@@ -57,10 +57,10 @@ impl Supervisor {
 
     /// Ends what a killed runtime with this tag left running, and returns how many processes that
     /// was. Call it with the execution's lock held, or it would end a live runtime's children.
-    pub async fn end_leftovers(tag: &str) -> usize {
+    pub fn end_leftovers(tag: &str) -> usize {
         let execution = execution_bits(tag);
         let is_left = |Mark(mark)| mark & !SERIAL_MASK == execution;
-        tree::end(|process| process.mark.is_some_and(is_left), GRACE).await
+        tree::end_blocking(|process| process.mark.is_some_and(is_left), GRACE)
     }
 }
 

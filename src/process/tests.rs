@@ -190,7 +190,7 @@ async fn the_next_start_ends_the_leftovers_of_its_own_execution_only() {
     for world in [&killed, &stranger] {
         finish(&mut world.spawn("sleep 600 >/dev/null 2>&1 & echo $! > pid")).await;
     }
-    assert_eq!(Supervisor::end_leftovers(&killed.tag).await, 1);
+    assert_eq!(Supervisor::end_leftovers(&killed.tag), 1);
     assert!(!is_alive(killed.pid("pid").await));
     assert!(is_alive(stranger.pid("pid").await));
     stranger.supervisor.end_all().await;
@@ -232,6 +232,6 @@ async fn a_killed_runtime_takes_its_child_along_and_the_next_start_ends_the_rest
     runtime.kill().unwrap();
     runtime.wait().unwrap();
     eventually("the child ends", || !is_alive(child)).await;
-    assert_eq!(Supervisor::end_leftovers(&world.tag).await, 1);
+    assert_eq!(Supervisor::end_leftovers(&world.tag), 1);
     assert!(!is_alive(daemon));
 }

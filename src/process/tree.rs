@@ -1,39 +1,71 @@
 //! Finding and ending whole trees of processes.
 
 use std::collections::HashSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, getpid, kill_process};
-use tokio::time::{Instant, sleep};
 
 use super::table::{Process, live_processes};
 
 /// A process stuck in the kernel outlasts KILL, and must not hold us up.
 const KILL_PATIENCE: Duration = Duration::from_secs(2);
 
-/// TERM, then KILL for what outlasts `grace`. Returns how many processes were found at first.
-pub async fn end(is_root: impl Fn(&Process) -> bool, grace: Duration) -> usize {
-    let mut members = find(&is_root, &[]);
-    let found = members.len();
-    signal(&members, Signal::TERM);
-    signal(&members, Signal::CONT);
-    let started = Instant::now();
-    let mut pause = Duration::from_millis(1);
-    while !members.is_empty() {
-        if started.elapsed() > grace + KILL_PATIENCE {
-            let pids: Vec<_> = members.iter().map(|process| process.pid).collect();
-            tracing::warn!("processes {pids:?} could not be ended");
-            break;
-        }
-        sleep(pause).await;
-        pause = (pause * 2).min(Duration::from_millis(50));
-        // Signals only follow a fresh look, since an id may have passed to a stranger meanwhile.
-        members = find(&is_root, &members);
-        if started.elapsed() >= grace {
-            signal(&members, Signal::KILL);
-        }
+/// TERM, then KILL for what outlasts `grace`.
+pub async fn end(is_root: impl Fn(&Process) -> bool, grace: Duration) {
+    let mut ending = Ending::begin(is_root, grace);
+    while let Some(pause) = ending.next_pause() {
+        tokio::time::sleep(pause).await;
+        ending.look_again();
+    }
+}
+
+/// As [`end`]. Returns how many processes were found at first.
+pub fn end_blocking(is_root: impl Fn(&Process) -> bool, grace: Duration) -> usize {
+    let mut ending = Ending::begin(is_root, grace);
+    let found = ending.members.len();
+    while let Some(pause) = ending.next_pause() {
+        std::thread::sleep(pause);
+        ending.look_again();
     }
     found
+}
+
+struct Ending<F> {
+    is_root: F,
+    members: Vec<Process>,
+    started: Instant,
+    grace: Duration,
+}
+
+impl<F: Fn(&Process) -> bool> Ending<F> {
+    fn begin(is_root: F, grace: Duration) -> Self {
+        let members = find(&is_root, &[]);
+        signal(&members, Signal::TERM);
+        signal(&members, Signal::CONT);
+        Self { is_root, members, started: Instant::now(), grace }
+    }
+
+    /// `None` once there is nothing to wait for.
+    fn next_pause(&self) -> Option<Duration> {
+        let waited = self.started.elapsed();
+        if self.members.is_empty() {
+            return None;
+        }
+        if waited > self.grace + KILL_PATIENCE {
+            let pids: Vec<_> = self.members.iter().map(|process| process.pid).collect();
+            tracing::warn!("processes {pids:?} could not be ended");
+            return None;
+        }
+        Some(waited.clamp(Duration::from_millis(1), Duration::from_millis(50)))
+    }
+
+    /// Signals only follow a fresh look, since an id may have passed to a stranger meanwhile.
+    fn look_again(&mut self) {
+        self.members = find(&self.is_root, &self.members);
+        if self.started.elapsed() >= self.grace {
+            signal(&self.members, Signal::KILL);
+        }
+    }
 }
 
 /// KILL, without waiting for it to take effect.

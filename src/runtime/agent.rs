@@ -173,7 +173,10 @@ impl Relay<'_> {
             Report::Spent(spend) => self.news(AgentNews::Spent(spend)).await,
             Report::Replied => self.news(AgentNews::Replied).await,
             Report::Notice(message) => self.news(AgentNews::Notice(message)).await,
-            Report::Barrier(answer) => self.worker.send(Message::Barrier(answer)).await,
+            Report::Barrier(answer) => {
+                self.worker.barrier().await;
+                let _ = answer.send(());
+            }
             Report::Thinking(text) => self.said(AssistantAction::Thinking, text).await,
             Report::Text(text) => self.said(AssistantAction::Message, text).await,
             Report::ToolUse { id, name, input } => self.tool_called(id, name, input).await,

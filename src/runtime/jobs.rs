@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
@@ -77,6 +77,16 @@ impl Worker {
     pub async fn send(&self, message: Message) {
         // With no dispatcher the process is exiting.
         let _ = self.outbox.send(message).await;
+    }
+
+    /// Returns once all that was sent is on disk. If it could not be written, the job must spend
+    /// and change nothing more, and stays here until the process exits.
+    pub async fn barrier(&self) {
+        let (answer, answered) = oneshot::channel();
+        self.send(Message::Barrier(answer)).await;
+        if answered.await.is_err() {
+            std::future::pending().await
+        }
     }
 
     pub async fn emit(&self, event: EventBody) {

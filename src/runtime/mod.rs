@@ -6,6 +6,7 @@ mod jobs;
 mod prompt;
 mod records;
 mod restore;
+mod room;
 mod signals;
 mod state_file;
 
@@ -28,6 +29,7 @@ use crate::protocol::{Change, Event, EventBody, RunId, Time};
 use crate::sentinel::{self, Sentinels};
 use crate::server::{FromClient, Server};
 use jobs::Worker;
+use room::require_room;
 use state_file::StateWriter;
 
 /// What the runtime needs from the command line while it runs.
@@ -157,10 +159,17 @@ impl Dispatcher<'_> {
             self.sentinel_reported(report)?;
         }
         match message {
-            Message::Input(input) => self.feed(input)?,
+            Message::Input(input) => {
+                // What a full disk spoilt is not recorded, so it fails no codon and is done again.
+                if matches!(&input, Input::Done(done) if done.may_be_spoilt_by_a_full_disk()) {
+                    require_room(&self.worker.site.layout)?;
+                }
+                self.feed(input)?
+            }
             Message::Emit(event) => self.pass_on(event)?,
             Message::Barrier(answer) => {
                 self.records.sync()?;
+                require_room(&self.worker.site.layout)?;
                 let _ = answer.send(());
             }
             Message::Delivered(paths) => self.delivered.extend(paths),

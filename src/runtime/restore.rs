@@ -33,6 +33,9 @@ impl Worker {
     pub(super) fn restore(&self, restoration: &Restoration) -> io::Result<()> {
         let Restoration { recovery, undo_key, undone, abandoned, target } = restoration;
         let saved = Snapshot { branch: recovery.branch.clone(), sha: recovery.sha.clone() };
+        let archive = Archive::new(&self.site.layout);
+        // If this rollback was cut short, the steps below would remove what it had brought back.
+        archive.undo_bring_back(undo_key)?;
         let total_steps = undone.len() + 1;
         let progress = |current_step, message| {
             self.emit_blocking(EventBody::RollbackProgress { current_step, total_steps, message })
@@ -44,7 +47,6 @@ impl Worker {
         }
 
         progress(total_steps, "Applying final checkpoint".into());
-        let archive = Archive::new(&self.site.layout);
         match &target.scope {
             RestoreScope::Everything => {
                 archive.undo_bring_back(&target.sha)?;

@@ -13,6 +13,8 @@ pub struct Layout {
 
 impl Layout {
     pub const DATA_LINK: &str = "read_only_data_source";
+    /// Starts the name of a file that is still being written. None is checkpointed or delivered.
+    pub const PARTIAL: &str = ".hankweave-partial";
 
     /// `root` is absolute.
     pub fn new(root: impl Into<PathBuf>) -> Self {
@@ -21,6 +23,11 @@ impl Layout {
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    /// What marks the execution's child processes as its own.
+    pub fn tag(&self) -> io::Result<String> {
+        Ok(self.root.canonicalize()?.to_string_lossy().into_owned())
     }
 
     pub fn workspace(&self) -> PathBuf {

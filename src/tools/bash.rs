@@ -16,8 +16,10 @@ const MAX_SECONDS: u64 = 24 * 60 * 60;
 const GRACE: Duration = Duration::from_secs(1);
 
 /// The command comes on stdin: an argument has a size limit, and a command that looks for a process
-/// by its arguments would find itself. One pipe for both outputs keeps them in order.
-const LAUNCHER: &str = r#"IFS= read -r -d '' HW_COMMAND; exec </dev/null 2>&1; eval "$HW_COMMAND""#;
+/// by its arguments would find itself. One pipe for both outputs keeps them in order. A NUL ends
+/// the command, so that the half which a killed runtime had sent is not run.
+const LAUNCHER: &str =
+    r#"IFS= read -r -d '' HW_COMMAND || exit; exec </dev/null 2>&1; eval "$HW_COMMAND""#;
 
 pub async fn run(
     scope: &Scope,
@@ -72,7 +74,9 @@ fn start(scope: &Scope, script: &str) -> io::Result<Child> {
         return Err(io::Error::other("it holds a NUL character"));
     }
     let workspace = scope.layout.workspace();
-    let bash = Command::new("bash", &workspace, &scope.env).args(["-c", LAUNCHER]).stdin(script);
+    let bash = Command::new("bash", &workspace, &scope.env)
+        .args(["-c", LAUNCHER])
+        .stdin(format!("{script}\0"));
     match scope.supervisor.spawn(bash) {
         // Small container images have no bash.
         Err(error) if error.kind() == io::ErrorKind::NotFound => {

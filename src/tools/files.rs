@@ -2,11 +2,14 @@
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Component, Path, PathBuf};
+use std::sync::Mutex;
 
 use rustix::fs::OFlags;
 
+use crate::digest::sha256;
 use crate::fault_point::fault_point;
 use crate::store::Layout;
 
@@ -86,8 +89,14 @@ impl Writable {
         }
         let folder = self.0.parent().unwrap_or(&self.0);
         fs::create_dir_all(folder)?;
+        // A file's drafts share one name, so writing it again clears what a kill left.
+        static ONE_DRAFT: Mutex<()> = Mutex::new(());
+        let _turn = ONE_DRAFT.lock();
+        let name = format!("{}-{:.12}", Layout::PARTIAL, sha256(self.0.as_os_str().as_bytes()));
+        let _ = fs::remove_file(folder.join(&name));
         let mut draft = tempfile::Builder::new()
-            .prefix(".hankweave-write-")
+            .prefix(&name)
+            .rand_bytes(0)
             .permissions(Permissions::from_mode(0o666))
             .tempfile_in(folder)?;
         if let Some(old) = &old {

@@ -11,9 +11,7 @@ use rustix::io::Errno;
 use tempfile::NamedTempFile;
 
 use super::{Kind, Stamp};
-
-/// Starts the name of a file that is still being written.
-pub const PARTIAL: &str = ".hankweave-partial";
+use crate::store::Layout;
 
 /// Adds the path to an error's message.
 pub fn at(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
@@ -100,7 +98,7 @@ pub fn stage<F>(
     writer: &str,
     make: impl FnMut(&Path) -> io::Result<F>,
 ) -> io::Result<NamedTempFile<F>> {
-    let name = format!("{PARTIAL}-{writer}");
+    let name = format!("{}-{writer}", Layout::PARTIAL);
     remove(&folder.join(&name))?;
     tempfile::Builder::new().prefix(&name).rand_bytes(0).make_in(folder, make)
 }

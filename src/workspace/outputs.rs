@@ -206,7 +206,7 @@ fn select(
         let name = path.file_name().unwrap_or_default().as_bytes();
         path != Layout::DATA_LINK
             && Some(path) != own_output
-            && !name.starts_with(files::PARTIAL.as_bytes())
+            && !name.starts_with(Layout::PARTIAL.as_bytes())
     };
     let mut folders = Vec::new();
     let found =

@@ -54,7 +54,7 @@ pub fn is_reserved(name: &OsStr, at_top: bool) -> bool {
     bytes.eq_ignore_ascii_case(b".git")
         || matches!(bytes, b".hankweave" | b".hankweavecheckpoints")
         || bytes.starts_with(b".hankweave.backup-")
-        || bytes.starts_with(files::PARTIAL.as_bytes())
+        || bytes.starts_with(Layout::PARTIAL.as_bytes())
         || at_top && (name == Layout::DATA_LINK || name == "rigArchive")
 }
 

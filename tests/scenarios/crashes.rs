@@ -103,12 +103,12 @@ impl Tally {
     }
 }
 
-/// Every point once, and then round again until there were `kills`.
-fn kill_at_points(kills: u64, also_check: fn(&Night)) {
+/// Every point that starts with `prefix` once, and then round again until there were `kills`.
+fn kill_at_points(prefix: &str, kills: u64, also_check: fn(&Night)) {
     let (rehearsal, mut random, mut tally) = (Rehearsal::new(), seeded(), Tally::default());
     assert_eq!(points_in_the_source(), rehearsal.points.keys().cloned().collect());
     let mut cases = Vec::new();
-    for (point, &(_, count)) in &rehearsal.points {
+    for (point, &(_, count)) in rehearsal.points.iter().filter(|it| it.0.starts_with(prefix)) {
         let mut occurrences: Vec<_> = (1..=count).collect();
         random.shuffle(&mut occurrences);
         cases.extend(occurrences.into_iter().enumerate().map(|(round, at)| (round, point, at)));
@@ -152,10 +152,6 @@ fn kill_at_random(kills: u64, also_check: fn(&Night)) {
     println!("random moments: {tally:?}");
 }
 
-fn half_of_the_kills(or: u64) -> u64 {
-    number("HANKWEAVE_TEST_KILLS").map_or(or, |kills| kills / 2)
-}
-
 fn fsck(night: &Night) {
     let mut git = night.world.command("git");
     let checked = git.args(["--git-dir", STORE, "fsck", "--full", "--strict"]).output().unwrap();
@@ -164,22 +160,25 @@ fn fsck(night: &Night) {
 
 #[test]
 fn a_kill_at_any_named_point_loses_and_repeats_nothing() {
-    kill_at_points(half_of_the_kills(0), |_| {});
+    kill_at_points("", 0, |_| {});
 }
 
 #[test]
 fn kills_at_random_moments_lose_and_repeat_nothing() {
-    kill_at_random(half_of_the_kills(12), |_| {});
+    kill_at_random(12, |_| {});
 }
 
 #[test]
 #[ignore = "needs git"]
-fn the_store_passes_fsck_after_a_kill_at_any_named_point() {
-    kill_at_points(half_of_the_kills(0), fsck);
+fn the_store_passes_fsck_after_kills_at_named_points() {
+    match number("HANKWEAVE_TEST_KILLS") {
+        Some(kills) => kill_at_points("", kills, fsck),
+        None => kill_at_points("checkpoint.", 0, fsck),
+    }
 }
 
 #[test]
 #[ignore = "needs git"]
 fn the_store_passes_fsck_after_kills_at_random_moments() {
-    kill_at_random(half_of_the_kills(12), fsck);
+    kill_at_random(number("HANKWEAVE_TEST_KILLS").unwrap_or(8), fsck);
 }

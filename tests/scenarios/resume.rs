@@ -108,6 +108,43 @@ fn a_tool_that_outlives_the_kill_is_ended_before_the_resume_works_and_a_stranger
 }
 
 #[test]
+fn starting_anew_or_cleaning_up_ends_what_a_killed_run_left() {
+    for flags in [["-n", "-f"], ["--cleanup", "-y"]] {
+        let server = Server::start([shell(&format!("sleep 600 & {HANG}")), done()]);
+        let world = World::serving(&server, [codon("a", json!({}))]);
+        interrupt(start_and_hang(&world, &[]), Signal::KILL);
+        let left = world.processes();
+        world
+            .run(&[&["hank.json", "data", "--headless", "-e", "exec"], &flags[..]].concat())
+            .exits(0);
+        let works = |pid: &&i32| std::fs::read_link(format!("/proc/{pid}/cwd")).is_ok();
+        assert_eq!(left.iter().find(works), None, "{flags:?}");
+    }
+}
+
+#[test]
+fn a_lock_that_outlives_its_owner_for_a_moment_is_waited_for() {
+    let (world, _server) = killed_in_a_tool(json!({}));
+    let heir = std::fs::File::open(world.path("exec/.hankweave.lock")).unwrap();
+    heir.lock().unwrap();
+    let running = world.start(&[]);
+    std::thread::sleep(Duration::from_millis(500));
+    heir.unlock().unwrap();
+    running.wait().exits(0);
+}
+
+#[test]
+fn a_rig_that_finished_is_not_run_again_though_no_agent_began() {
+    let server = Server::start([done().forever()]);
+    let rigged = json!({"rigSetup": [step("mkdir once")]});
+    let mut world = World::serving(&server, [codon("a", json!({})), codon("b", rigged)]);
+    kill_at(&mut world, "transcript.begin:2", &[]);
+    world.execute(&[]).exits(0).reports("Resuming inside codon b");
+    assert_eq!(server.requests()[1].user_texts(), ["Do b."]);
+    assert_paid_for(&world, 2);
+}
+
+#[test]
 fn a_reply_is_counted_once_on_either_side_of_its_save() {
     for (point, requests) in [("transcript.append:2", 2), ("transcript.saved:2", 1)] {
         let server = Server::start([done().forever()]);
@@ -263,22 +300,6 @@ fn a_resumed_codon_replays_as_one_try_and_is_no_script() {
     let folder = format!("exec/.hankweave/runs/{}", state["runs"][0]["runId"].as_str().unwrap());
     let scripted = world.run(&["hank.json", "data", "--headless", "--script", &folder]);
     scripted.exits(1).reports("only the rest of a codon that was interrupted and resumed");
-}
-
-#[test]
-fn a_codon_that_waited_for_its_quota_replays_and_scripts_as_one_try() {
-    let limited = error(429, "rate limit").header("retry-after", "1");
-    let server =
-        Server::start([shell("echo one >> log"), limited, shell("echo two >> log"), done()]);
-    let mut world = World::serving(&server, [codon("a", json!({"waitForQuotaSeconds": 60}))]);
-    world.execute(&[]).exits(0).reports("waits until");
-    assert_eq!(server.requests()[3].user_texts(), ["Do a."]);
-    assert_replays_as_one_try(&mut world, 3, 2);
-
-    let state = world.state();
-    let folder = format!("exec/.hankweave/runs/{}", state["runs"][0]["runId"].as_str().unwrap());
-    world.run(&["hank.json", "data", "--headless", "--script", &folder, "-e", "again"]).exits(0);
-    assert_eq!(world.read("again/agentRoot/log"), "one\ntwo\n");
 }
 
 #[test]

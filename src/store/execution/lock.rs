@@ -5,7 +5,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use rustix::io::Errno;
@@ -13,6 +13,7 @@ use rustix::process::{Pid, test_kill_process};
 use serde_json::Value;
 
 use super::beacon;
+use crate::process::Supervisor;
 use crate::protocol::Time;
 use crate::store::Layout;
 use crate::store::tree::remove_tree;
@@ -20,6 +21,8 @@ use crate::store::tree::remove_tree;
 const LEASE_NAME: &str = ".hankweave-runtime.lock";
 const LEASE_LIFE: Duration = Duration::from_secs(60);
 pub const HEARTBEAT_LIFE: Duration = Duration::from_secs(120);
+/// A child that was just forked shares the lock until it starts its program, even if the owner dies.
+const HEIR_LIFE: Duration = Duration::from_secs(3);
 
 /// Outside `.hankweave`, which `-n -f` renames while it holds the lock. It is a file, not the
 /// directory itself, because NFS shares only the locks on files between machines.
@@ -29,20 +32,32 @@ pub fn path(layout: &Layout) -> PathBuf {
 
 pub struct Lock {
     path: PathBuf,
+    /// How many processes of a killed owner were ended.
+    pub leftovers: usize,
     _file: File,
 }
 
 impl Lock {
+    /// Returns with no other writer left in the execution, a killed owner's children included.
     pub fn take(layout: &Layout) -> Result<Self> {
-        let path = path(layout);
-        let locked = lock_file(&path).with_context(|| format!("Cannot lock {}", path.display()))?;
-        let Some(file) = locked else {
+        let (path, started) = (path(layout), Instant::now());
+        let failed = || format!("Cannot lock {}", path.display());
+        let file = loop {
+            if let Some(file) = lock_file(&path).with_context(failed)? {
+                break file;
+            }
             let owner = fs::read_to_string(&path).ok().and_then(|text| text.trim().parse().ok());
-            return Err(in_use(layout, owner));
+            if owner.is_none_or(is_alive) || started.elapsed() > HEIR_LIFE {
+                return Err(in_use(layout, owner));
+            }
+            std::thread::sleep(Duration::from_millis(10));
         };
-        let lock = Self { path, _file: file };
+        let mut lock = Self { path, leftovers: 0, _file: file };
         respect_lease(layout)?;
         respect_runtime_lock(layout)?;
+        if layout.private().exists() {
+            lock.leftovers = Supervisor::end_leftovers(&layout.tag()?);
+        }
         Ok(lock)
     }
 }

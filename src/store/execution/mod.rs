@@ -139,6 +139,11 @@ impl Execution {
         self.is_new
     }
 
+    /// How many processes that a killed run had left were ended before this one wrote anything.
+    pub fn leftovers(&self) -> usize {
+        self.lock.leftovers
+    }
+
     pub fn name(&self) -> String {
         self.layout.root().file_name().unwrap_or_default().to_string_lossy().into_owned()
     }

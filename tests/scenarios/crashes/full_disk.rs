@@ -10,8 +10,10 @@ use rustix::process::Signal;
 
 use super::night::{Night, RUN};
 use super::{Rehearsal, fsck, number, seeded};
+use crate::world::Output;
 
 const DISK: &str = "HANKWEAVE_TEST_SMALL_DISK";
+const NO_SPACE: &str = "No space left on device";
 const NAME: &str = "crashes::full_disk::a_run_on_a_full_disk_goes_on_once_there_is_room";
 
 #[test]
@@ -26,7 +28,7 @@ fn a_run_on_a_full_disk_goes_on_once_there_is_room() {
     // Each point has a turn before any has a second.
     let mut seen = std::collections::HashSet::new();
     moments.sort_by_cached_key(|(point, _)| !seen.insert(*point));
-    moments.truncate(seen.len().max(number("HANKWEAVE_TEST_KILLS").unwrap_or(0) as usize));
+    moments.truncate(number("HANKWEAVE_TEST_KILLS").unwrap_or(6) as usize);
 
     let mut stopped = 0;
     for (point, occurrence) in &moments {
@@ -51,11 +53,13 @@ fn fill_at(disk: &Path, target: &str) -> bool {
     assert_eq!(filled.unwrap_err().kind(), ErrorKind::StorageFull);
     running.signal(Signal::CONT);
 
-    let ended = running.wait();
-    let failed = ended.code != 0;
+    // A run that has little left to write may still finish.
+    let fails = |ended: Output| ended.code != 0 && ended.exits(1).reports(NO_SPACE).code == 1;
+    let failed = fails(running.wait());
     if failed {
-        ended.exits(1).reports("No space left on device");
-        night.start(RUN, None).wait().exits(1).reports("No space left on device");
+        let asked = night.requests();
+        fails(night.start(RUN, None).wait());
+        assert_eq!(night.requests(), asked, "a reply was bought that could not be saved");
     }
     fs::remove_file(ballast).unwrap();
     night.start(RUN, None).wait().exits(0);

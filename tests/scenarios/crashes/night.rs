@@ -188,6 +188,10 @@ impl Night {
         assert_eq!(runs, self.world.state()["runs"].as_array().unwrap().len());
     }
 
+    pub fn requests(&self) -> usize {
+        self.server.requests().len()
+    }
+
     /// Only the last request of a killed process may be made again.
     pub fn repeated_requests(&self) -> usize {
         let requests = self.server.requests();

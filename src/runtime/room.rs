@@ -1,0 +1,17 @@
+//! Tells a full disk from a failure of the hank's own work.
+
+use std::io::Write;
+
+use anyhow::Context;
+
+use crate::store::Layout;
+
+/// Enough for a usual reply and its records.
+static PROBE: [u8; 64 << 10] = [0; _];
+
+/// It writes, because the count of free blocks knows nothing of quotas and reserves.
+pub fn require_room(layout: &Layout) -> anyhow::Result<()> {
+    tempfile::tempfile_in(layout.private())
+        .and_then(|mut file| file.write_all(&PROBE))
+        .with_context(|| format!("Cannot write in {}", layout.root().display()))
+}
