@@ -35,6 +35,24 @@ pub struct Reroute {
     pub to: String,
 }
 
+impl Reroute {
+    fn apply(&self, assignment: &mut Assignment) {
+        if assignment.model.provider.base_url != self.from {
+            return;
+        }
+        Arc::make_mut(&mut assignment.model).provider.base_url = self.to.clone();
+        // Claude Code would ask a company's proxy for ours, which listens on loopback.
+        let env = &mut assignment.env;
+        let direct = match env.get("no_proxy").or(env.get("NO_PROXY")).map(str::trim) {
+            Some("*") => return,
+            Some(hosts) => format!("{hosts},127.0.0.1"),
+            None => "127.0.0.1".into(),
+        };
+        env.set("no_proxy", &direct);
+        env.set("NO_PROXY", direct);
+    }
+}
+
 impl Harnesses {
     fn choose(
         &self,
@@ -46,23 +64,10 @@ impl Harnesses {
             Self::Scripted(scripted) => return Ok(scripted),
             Self::Replay(replay) => return Ok(replay),
         };
-        let proxy = proxy.as_ref().filter(|proxy| assignment.model.provider.base_url == proxy.from);
+        proxy.iter().for_each(|proxy| proxy.apply(assignment));
         match assignment.continues.as_ref().map_or(kind, |session| session.harness) {
-            HarnessKind::Builtin => {
-                if let Some(proxy) = proxy {
-                    Arc::make_mut(&mut assignment.model).provider.base_url = proxy.to.clone();
-                }
-                Ok(builtin)
-            }
+            HarnessKind::Builtin => Ok(builtin),
             HarnessKind::Claude => {
-                // A codon's own `env` may name another server.
-                let base_url =
-                    assignment.env.get("ANTHROPIC_BASE_URL").map(|url| url.trim_end_matches('/'));
-                if let Some(proxy) =
-                    proxy.filter(|proxy| base_url.is_none_or(|url| url == proxy.from))
-                {
-                    assignment.env.set("ANTHROPIC_BASE_URL", &proxy.to);
-                }
                 let missing = "The conversation to continue ran on Claude Code, which this run does not use. \
                     Put `claude` on PATH, and leave `harness` at `auto` or `claude`";
                 Ok(claude.as_ref().context(missing)?)
