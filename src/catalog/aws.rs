@@ -28,7 +28,8 @@ fn profile_region(environment: &Environment) -> Option<String> {
         .map(|(_, region)| region.trim().into())
 }
 
-/// Whether any source of the credential chain is set up. An instance role leaves no sign.
+/// Whether any source of the credential chain is set up. An instance role leaves no sign, so
+/// the user says that there is one.
 pub fn has_credentials(environment: &Environment) -> bool {
     let is_set = |name: &str| environment.get(name).is_some();
     let has_file = |variable, name| file(environment, variable, name).is_some_and(|f| f.is_file());
@@ -42,6 +43,7 @@ pub fn has_credentials(environment: &Environment) -> bool {
     .into_iter()
     .any(is_set)
         || (is_set("AWS_ACCESS_KEY_ID") && is_set("AWS_SECRET_ACCESS_KEY"))
+        || environment.get("AWS_EC2_METADATA_DISABLED") == Some("false")
         || has_file("AWS_SHARED_CREDENTIALS_FILE", "credentials")
         || has_file("AWS_CONFIG_FILE", "config")
 }

@@ -21,7 +21,8 @@ pub fn check_credentials(
             return Ok(());
         }
         return Err("No AWS credentials found for Bedrock. Set AWS_BEARER_TOKEN_BEDROCK, \
-                    AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+                    AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. For an EC2 \
+                    instance's role, set AWS_EC2_METADATA_DISABLED=false."
             .into());
     }
     let Some(variable) = provider.key_variable.as_deref() else { return Ok(()) };

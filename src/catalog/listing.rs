@@ -14,6 +14,11 @@ pub struct Listing {
 }
 
 impl Catalog {
+    /// Why models that the user has set up may be missing from the list.
+    pub fn warnings(&self) -> &[String] {
+        &self.pi.warnings
+    }
+
     /// The models whose id or name holds every word of `filter`, in any case.
     pub fn list(&self, filter: &str) -> Vec<Listing> {
         let filter = filter.to_lowercase();

@@ -24,6 +24,7 @@ pub use listing::Listing;
 #[cfg(test)]
 pub use model::Rates;
 pub use model::{Api, Effort, Model, Price, Provider};
+pub use record::Cost;
 pub use refresh::refresh;
 pub use resolved::{Confidence, Provenance, Resolved};
 pub use sources::Catalog;

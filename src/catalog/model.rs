@@ -80,6 +80,15 @@ impl Price {
             Self::Unknown => None,
         }
     }
+
+    /// Why costs at this price cannot be trusted, if they cannot.
+    pub fn doubt(&self) -> Option<&'static str> {
+        match self {
+            Self::Listed(_) | Self::Declared(_) => None,
+            Self::Estimated(_) => Some("no known price; its cost is an estimate"),
+            Self::Unknown => Some("no known price; it counts as $0"),
+        }
+    }
 }
 
 /// Dollars per million tokens.

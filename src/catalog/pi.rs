@@ -50,8 +50,9 @@ pub struct PiModel {
     reasoning: Option<bool>,
     input: Option<Vec<String>>,
     cost: Option<PiCost>,
-    context_window: Option<u64>,
-    max_tokens: Option<u64>,
+    // Pi reads `32000.0` as a whole number.
+    context_window: Option<f64>,
+    max_tokens: Option<f64>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -117,9 +118,14 @@ impl PiModel {
             record.set_reads_images(kinds.iter().any(|kind| kind == "image"));
         }
         record.reasoning = self.reasoning.unwrap_or(record.reasoning);
-        record.limit.context = self.context_window.unwrap_or(record.limit.context);
-        record.limit.output = self.max_tokens.unwrap_or(record.limit.output);
+        let tokens = |size: Option<f64>| size.filter(|size| *size >= 1.0).map(|size| size as u64);
+        record.limit.context = tokens(self.context_window).unwrap_or(record.limit.context);
+        record.limit.output = tokens(self.max_tokens).unwrap_or(record.limit.output);
         let Some(given) = &self.cost else { return false };
+        // Half a price would make the other half free.
+        if record.cost.is_none() && given.input.and(given.output).is_none() {
+            return false;
+        }
         let listed = record.cost.take().unwrap_or_default();
         let cost = Cost {
             input: given.input.unwrap_or(listed.input),

@@ -58,7 +58,7 @@ pub const KNOWN: &[Known] = &[
     row("anthropic", Anthropic, "https://api.anthropic.com", "ANTHROPIC_API_KEY").moved_by("ANTHROPIC_BASE_URL"),
     row("openai", OpenaiResponses, "https://api.openai.com/v1", "OPENAI_API_KEY").moved_by("OPENAI_BASE_URL"),
     row("google", Gemini, "https://generativelanguage.googleapis.com", "GEMINI_API_KEY").moved_by("GOOGLE_GEMINI_BASE_URL"),
-    row("deepseek", OpenaiChat, "https://api.deepseek.com", "DEEPSEEK_API_KEY"),
+    row("deepseek", OpenaiChat, "https://api.deepseek.com", "DEEPSEEK_API_KEY").moved_by("DEEPSEEK_BASE_URL"),
     row("zai", OpenaiChat, "https://api.z.ai/api/coding/paas/v4", "ZAI_API_KEY"),
     row("moonshotai", OpenaiChat, "https://api.moonshot.ai/v1", "MOONSHOT_API_KEY"),
     row("xai", OpenaiResponses, "https://api.x.ai/v1", "XAI_API_KEY"),

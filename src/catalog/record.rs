@@ -115,6 +115,20 @@ struct Threshold {
 }
 
 impl Cost {
+    pub fn of(rates: &Rates, tiers: &[Tier]) -> Self {
+        let tier = |tier: &Tier| CostTier {
+            cost: Self::of(&tier.rates, &[]),
+            tier: Threshold { size: tier.above },
+        };
+        Self {
+            input: rates.input,
+            output: rates.output,
+            cache_read: Some(rates.cache_read),
+            cache_write: Some(rates.cache_write),
+            tiers: tiers.iter().map(tier).collect(),
+        }
+    }
+
     /// Cached tokens with no price of their own are input like any other, not free.
     pub fn rates(&self) -> Rates {
         Rates {

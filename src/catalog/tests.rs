@@ -298,6 +298,7 @@ fn credentials_are_checked_for_every_provider() {
     let missing = check(&[("GOOGLE_API_KEY", "k")], "gemini-pro", false).unwrap_err();
     assert_eq!(missing, "Missing API key for provider 'google'. Set GEMINI_API_KEY.");
     assert!(check(&[], "deepseek/a", false).is_err());
+    assert!(check(&[("AWS_EC2_METADATA_DISABLED", "false")], "amazon-bedrock/a", true).is_ok());
     assert!(check(&[("AWS_ACCESS_KEY_ID", "k")], "amazon-bedrock/a", false).is_err());
     assert_eq!(check(&[("AWS_BEARER_TOKEN_BEDROCK", "k")], "amazon-bedrock/a", false), Ok(()));
 }
@@ -308,7 +309,8 @@ fn pis_files_add_providers_models_and_keys() {
         // As Pi allows.
         "lab": {"api": "openai-completions", "baseUrl": "http://127.0.0.1:9/v1", "apiKey": "made-up",
                 "headers": {"X-Team": "team-${TEAM}"},
-                "models": [{"id": "Big", "contextWindow": 4096, "cost": {"input": 1, "output": 2}}]},
+                "models": [{"id": "Big", "contextWindow": 4096.0, "cost": {"input": 1, "output": 2}},
+                           {"id": "half", "cost": {"input": null, "output": 2}}]},
         "env": {"api": "anthropic-messages", "baseUrl": "http://127.0.0.1:9", "apiKey": "$LAB_KEY"},
         "run": {"api": "openai-responses", "baseUrl": "http://127.0.0.1:9", "apiKey": "!pass show"}
     }}"#;
@@ -320,6 +322,7 @@ fn pis_files_add_providers_models_and_keys() {
     let big = model(&variables, "pi/lab/big");
     assert_eq!((&*big.id, big.context_limit, big.provider.api), ("Big", 4096, Api::OpenaiChat));
     assert!(matches!(big.price, Price::Declared(_)));
+    assert_eq!(model(&variables, "lab/half").price, Price::Unknown);
     let headers = json!({"authorization": "Bearer made-up", "x-team": "team-7"});
     assert_eq!(json!(big.provider.headers), headers);
     assert_eq!(model(&variables, "env/a").provider.key_variable.as_deref(), Some("LAB_KEY"));
@@ -350,6 +353,10 @@ async fn serve(body: String) -> (String, Arc<AtomicUsize>) {
     (url, requests)
 }
 
+fn direct(_: &reqwest::Url, _: &Environment) -> anyhow::Result<reqwest::Client> {
+    Ok(reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?)
+}
+
 #[tokio::test]
 async fn a_refresh_serves_later_starts_and_is_not_repeated_while_fresh() {
     let record = |input: i32, updated| {
@@ -369,8 +376,8 @@ async fn a_refresh_serves_later_starts_and_is_not_repeated_while_fresh() {
     let (url, requests) = serve(body.to_string()).await;
     let home = home_with(&[]);
     let variables = [("HOME", text(home.path())), ("HANKWEAVE_MODEL_CATALOG_URL", &url)];
-    refresh(environment(&variables)).await;
-    refresh(environment(&variables)).await;
+    refresh(environment(&variables), direct).await;
+    refresh(environment(&variables), direct).await;
     assert_eq!(requests.load(Ordering::SeqCst), 1);
     for (written, input) in
         [("haiku", 3.0), ("opus", 5.0), ("sonnet", 2.0), ("together/lab/new", 4.0)]
@@ -391,7 +398,7 @@ async fn a_bad_reply_or_a_damaged_copy_leaves_the_bundled_prices() {
             ("HANKWEAVE_MODEL_CATALOG_DIR", text(cache.path())),
             ("HANKWEAVE_MODEL_CATALOG_URL", &url),
         ];
-        refresh(environment(&variables)).await;
+        refresh(environment(&variables), direct).await;
         assert_eq!(requests.load(Ordering::SeqCst), 1);
         assert_eq!(fs::read_to_string(file).unwrap(), damaged);
         assert_eq!(model(&variables, "haiku").price.rates().unwrap().input, 1.0);

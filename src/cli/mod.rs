@@ -94,6 +94,7 @@ impl Invocation {
             Mode::Validate => drop(self.validate()?),
             Mode::Models(filter) => {
                 let catalog = self.catalog()?;
+                catalog.warnings().iter().for_each(|warning| print::err(print::one_line(warning)));
                 print::out(models::list(&catalog, &filter).map_err(|message| anyhow!(message))?);
             }
             Mode::View(directory) => view::view(self, &self.absolute(&directory))?,

@@ -11,10 +11,12 @@ use tokio::task::JoinHandle;
 
 use super::ask::User;
 use super::{Invocation, VERSION, outcome, print, report, server_log, terminal};
+use crate::catalog::refresh;
 use crate::checkpoint::Checkpoints;
 use crate::config::Settings;
 use crate::engine::{self, Engine, Exit};
 use crate::harness::{Builtin, Claude, Replay};
+use crate::llm::http_client;
 use crate::plan::{Access, Loaded};
 use crate::process::Supervisor;
 use crate::protocol::{CodonId, EventBody, RollbackTarget, RunId, Time};
@@ -31,7 +33,7 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
     let args = &invocation.args;
     let data = invocation.data()?;
     let access = if rollback.is_some() { Access::Offline } else { invocation.access() };
-    let loaded = invocation.load(&invocation.hank(&data)?, access)?;
+    let mut loaded = invocation.load(&invocation.hank(&data)?, access)?;
     invocation.check_script(&loaded)?;
     let replayed = args.replay.as_deref().map(|directory| invocation.absolute(directory));
     let replay_logs = replayed.as_deref().map(replay_logs).transpose()?;
@@ -53,6 +55,9 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
             Execution::open(&wanted, &mut User::new(args.headless, &invocation.env))?
         }
     };
+    if let Err(error) = loaded.freeze_prices(&execution.layout().prices()) {
+        loaded.warnings.push(format!("Prices may differ from one run to the next: {error:#}"));
+    }
     if rollback.is_none() {
         introduce(invocation, &loaded, &execution, &data);
     }
@@ -180,7 +185,7 @@ impl Start<'_> {
             None
         };
         if is_live && !settings.no_online_model_checks {
-            tokio::spawn(crate::catalog::refresh(loaded.env.clone()));
+            tokio::spawn(refresh(loaded.env.clone(), |url, env| Ok(http_client(url, env)?)));
         }
 
         let options = engine::Options {

@@ -126,6 +126,9 @@ impl Engine {
             start_time: attempt.started,
             prompt_metadata: active.prompt_metadata.clone(),
         });
+        if let Some(doubt) = active.model().price.doubt() {
+            self.info(format!("Codon {} runs {} ({doubt})", task.id, active.model().full_id()));
+        }
     }
 
     fn spent(&mut self, active: &mut Active, spend: Spend) {

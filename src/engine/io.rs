@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::{Fact, SideSpend, Tracking};
 use crate::harness::{End, Outcome, Session, Spend};
@@ -83,10 +82,10 @@ pub enum Job {
     Verify(Task),
     /// The command of a `commandSucceeds` loop.
     CheckLoop(Task, ShellCommand),
-    /// Let the sentinels finish their calls, for this long at most.
-    DrainSentinels(Duration),
+    /// Let the sentinels finish their calls.
+    DrainSentinels(Drain),
     /// Drain them once more, of what the codon's end triggered, and unload them.
-    UnloadSentinels(Duration, UnloadReason),
+    UnloadSentinels(Drain, UnloadReason),
     /// `repeat` is set when an earlier try may have delivered some of the files.
     Deliver {
         task: Task,
@@ -260,4 +259,12 @@ pub enum RestoreScope {
     Tracked { patterns: Arc<[String]>, rearchive: bool },
     /// The target is a recovery snapshot, so an earlier rollback is being undone.
     Everything,
+}
+
+/// How long sentinels get to finish their calls.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Drain {
+    Full,
+    /// Someone is waiting for the codon to stop.
+    Hurried,
 }

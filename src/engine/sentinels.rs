@@ -5,12 +5,8 @@ use std::time::Duration;
 use super::ending::Sealing;
 use super::fact::{SideSpend, Step};
 use super::starting::{Active, Interrupt, Stage};
-use super::{Activity, Engine, Job, SentinelsRefused};
+use super::{Activity, Drain, Engine, Job, SentinelsRefused};
 use crate::protocol::{CodonStatus, SentinelState, UnloadReason};
-
-const DRAIN_LIMIT: Duration = Duration::from_secs(60);
-/// For when someone is waiting for the codon to stop.
-const HURRIED_DRAIN_LIMIT: Duration = Duration::from_secs(3);
 
 impl Engine {
     pub(super) fn load_sentinels(&mut self, active: Box<Active>, rig_took: Option<Duration>) {
@@ -30,7 +26,7 @@ impl Engine {
         }
         self.record_step(active.id, Step::DrainingSentinels);
         self.info(format!("Completing work for {count} sentinel(s)..."));
-        self.start_job(Job::DrainSentinels(self.drain_limit(&active)));
+        self.start_job(Job::DrainSentinels(self.drain(&active)));
         self.wait_in(active, Stage::DrainingSentinels(sealing));
     }
 
@@ -43,7 +39,7 @@ impl Engine {
         } else {
             UnloadReason::CodonComplete
         };
-        self.start_job(Job::UnloadSentinels(self.drain_limit(&active), reason));
+        self.start_job(Job::UnloadSentinels(self.drain(&active), reason));
         self.wait_in(active, Stage::UnloadingSentinels(sealing));
     }
 
@@ -81,9 +77,9 @@ impl Engine {
         self.activity = Activity::Attempt(active);
     }
 
-    fn drain_limit(&self, active: &Active) -> Duration {
+    fn drain(&self, active: &Active) -> Drain {
         let hurried =
             self.closing.is_some() || matches!(active.interrupt, Some(Interrupt::ForceStop(_)));
-        if hurried { HURRIED_DRAIN_LIMIT } else { DRAIN_LIMIT }
+        if hurried { Drain::Hurried } else { Drain::Full }
     }
 }

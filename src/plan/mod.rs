@@ -4,6 +4,7 @@ mod copy_source;
 mod globs;
 mod load;
 mod loaded;
+mod prices;
 mod prompt;
 #[cfg(test)]
 mod sample;

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::catalog::Model;
+use crate::catalog::{Model, Provenance};
 pub use crate::config::sentinel::{Execution, Trimming};
 use crate::process::Environment;
 use crate::script::{Pattern, Template};
@@ -32,13 +32,14 @@ pub struct Sentinel {
     pub watch: Result<Arc<Watch>, String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Watch {
     pub name: String,
     pub description: Option<String>,
     /// The model as written, which is how events and state name it.
     pub model_name: String,
     pub model: Arc<Model>,
+    pub provenance: Provenance,
     /// The environment, with each `HANKWEAVE_SENTINEL_<NAME>` standing in for `<NAME>`.
     pub key_env: Environment,
     pub trigger: Trigger,

@@ -4,6 +4,7 @@ use std::fs;
 use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
@@ -13,7 +14,7 @@ use super::{Harnesses, Message};
 use crate::checkpoint::{Checkpoints, Save};
 use crate::config::Settings;
 use crate::engine::{
-    ArchiveJob, ArchiveOwner, CheckpointJob, Done, Halt, Input, Job, SentinelsRefused, Task,
+    ArchiveJob, ArchiveOwner, CheckpointJob, Done, Drain, Halt, Input, Job, SentinelsRefused, Task,
 };
 use crate::harness::Stop;
 use crate::plan::{Check, Globs};
@@ -22,6 +23,8 @@ use crate::protocol::{CodonId, EventBody, SentinelState, Sha, Time};
 use crate::sentinel::{self, Sentinels};
 use crate::store::Layout;
 use crate::workspace::{self, Archive, Checked, Delivery, Outputs, Owner, Rig, RigOutcome};
+
+const HURRIED_DRAIN: Duration = Duration::from_secs(3);
 
 /// What jobs work with.
 pub struct Site {
@@ -119,11 +122,11 @@ impl Worker {
             Job::CheckLoop(task, command) => {
                 Done::Checks(self.check(&task, &[Check::Run(command)]).await)
             }
-            Job::DrainSentinels(limit) => {
-                Done::Sentinels(Ok(self.drain_sentinels(limit, None).await))
+            Job::DrainSentinels(drain) => {
+                Done::Sentinels(Ok(self.drain_sentinels(drain, None).await))
             }
-            Job::UnloadSentinels(limit, reason) => {
-                Done::Sentinels(Ok(self.drain_sentinels(limit, Some(reason)).await))
+            Job::UnloadSentinels(drain, reason) => {
+                Done::Sentinels(Ok(self.drain_sentinels(drain, Some(reason)).await))
             }
             Job::Deliver { task, repeat } => Done::Deliver(self.deliver(&task, repeat).await),
             Job::Archive(job) => {
@@ -310,10 +313,12 @@ impl Worker {
 
     async fn drain_sentinels(
         &self,
-        limit: std::time::Duration,
+        drain: Drain,
         unload: Option<crate::protocol::UnloadReason>,
     ) -> Vec<SentinelState> {
         let Some(sentinels) = &self.sentinels else { return Vec::new() };
+        let full = self.site.settings.sentinel.drain_timeout;
+        let limit = if drain == Drain::Hurried { full.min(HURRIED_DRAIN) } else { full };
         self.stop.now.run_until_cancelled(sentinels.drain(limit)).await;
         if let Some(reason) = unload {
             sentinels.unload(reason).await;

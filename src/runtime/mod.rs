@@ -181,6 +181,10 @@ impl Dispatcher<'_> {
     fn sentinel_reported(&mut self, report: sentinel::Report) -> anyhow::Result<()> {
         match report {
             sentinel::Report::Event(event) => self.pass_on(*event),
+            sentinel::Report::Tell(line) => {
+                self.tell(&line);
+                Ok(())
+            }
             sentinel::Report::Spend { sentinel_id, model, tokens, dollars: cost } => {
                 self.feed(Input::SentinelSpent(SideSpend {
                     purpose: Purpose::Sentinel(sentinel_id),

@@ -1,6 +1,7 @@
 //! One loaded sentinel: what its tasks share, and how it speaks to the run.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
@@ -34,6 +35,8 @@ pub struct Context {
 pub enum Report {
     /// To be published.
     Event(Box<EventBody>),
+    /// A line for the person who started the run, who sees no `sentinel.*` events.
+    Tell(String),
     /// One model reply, a failed one included. `model` is `<provider>/<id>`.
     Spend { sentinel_id: String, model: String, tokens: Tokens, dollars: f64 },
 }
@@ -60,6 +63,7 @@ pub struct Post {
     pub backlog: watch::Sender<Backlog>,
     /// Cancelled when the sentinel is to do no more.
     pub stop: CancellationToken,
+    has_told_error: AtomicBool,
 }
 
 impl Post {
@@ -83,7 +87,7 @@ impl Post {
             unload_reason: None,
         };
         let (state, backlog) = (watch::Sender::new(state), watch::Sender::default());
-        Self { id: id.into(), watch, context, state, backlog, stop }
+        Self { id: id.into(), watch, context, state, backlog, stop, has_told_error: false.into() }
     }
 
     pub fn strategy(&self) -> StrategyName {
@@ -127,10 +131,17 @@ impl Post {
 
     pub async fn error(&self, error_type: SentinelErrorType, message: String, failures: u32) {
         tracing::warn!("Sentinel {}: {message}", self.id);
+        if !self.has_told_error.swap(true, Ordering::Relaxed) {
+            self.tell(&format!("failed (any further errors are in server.log): {message}")).await;
+        }
         let retriable = error_type == SentinelErrorType::ModelCall;
         let error =
             SentinelError { error_type, message, retriable, consecutive_failure_count: failures };
         self.publish(EventBody::SentinelError, error).await;
+    }
+
+    async fn tell(&self, predicate: &str) {
+        self.context.report(Report::Tell(format!("Sentinel {} {predicate}", self.id))).await;
     }
 
     pub async fn warn(&self, predicate: &str) {
@@ -193,6 +204,9 @@ impl Post {
         });
         if !was_active {
             return;
+        }
+        if matches!(reason, UnloadReason::ConsecutiveFailures | UnloadReason::FatalError) {
+            self.tell("cannot work, and is unloaded for the rest of this codon.").await;
         }
         let overflowed = self.backlog.borrow().overflowed;
         let lost = overflowed + self.abandon();

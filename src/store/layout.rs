@@ -59,6 +59,10 @@ impl Layout {
         self.private().join("facts.jsonl")
     }
 
+    pub fn prices(&self) -> PathBuf {
+        self.private().join("prices.json")
+    }
+
     pub fn events(&self) -> PathBuf {
         self.private().join("events")
     }

@@ -1,7 +1,7 @@
 //! The Models block: what each name means, what runs it and what it costs.
 
 use super::layout::table;
-use crate::catalog::{Confidence, Effort, Price};
+use crate::catalog::{Confidence, Effort, Model, Price, Provenance};
 use crate::cli::print::one_line;
 use crate::plan::{HarnessKind, Loaded, ModelUse};
 
@@ -13,25 +13,34 @@ const CLAUDE_MISSING: &str = "
    To keep the built-in agent and hide this note, pass --harness builtin.";
 
 pub fn block(loaded: &Loaded) -> String {
-    let rows: Vec<_> = loaded.summary.models.iter().map(row).collect();
+    let of_agent = |used: &ModelUse| {
+        let harness = match used.harness {
+            HarnessKind::Builtin => "builtin",
+            HarnessKind::Claude => "claude",
+        };
+        row(&used.model, &used.provenance, harness)
+    };
+    let mut rows: Vec<_> = loaded.summary.models.iter().map(of_agent).collect();
+    let sentinels = super::codons(loaded).flat_map(|codon| &codon.sentinels);
+    for watch in sentinels.flat_map(|sentinel| &sentinel.watch) {
+        let row = row(&watch.model, &watch.provenance, "sentinel");
+        if !rows.contains(&row) {
+            rows.push(row);
+        }
+    }
     let mut lines = vec!["Models".into()];
     lines.extend(table(&rows).iter().map(|line| format!("  {line}")));
     lines.extend(loaded.summary.claude_missing.then(|| CLAUDE_MISSING.into()));
     lines.join("\n")
 }
 
-fn row(used: &ModelUse) -> [String; 5] {
-    let model = &used.model;
+fn row(model: &Model, provenance: &Provenance, caller: &str) -> [String; 5] {
     let effort = match model.effort {
         Some(Effort::High) => " (high)",
         Some(Effort::ExtraHigh) => " (xhigh)",
         None => "",
     };
-    let harness = match used.harness {
-        HarnessKind::Builtin => "builtin",
-        HarnessKind::Claude => "claude",
-    };
-    let confidence = match used.provenance.confidence {
+    let confidence = match provenance.confidence {
         Confidence::Registry => "registry",
         Confidence::User => "user",
         Confidence::Unverified => "unverified",
@@ -41,11 +50,11 @@ fn row(used: &ModelUse) -> [String; 5] {
         format!("{about}{}/{} per M", rate(rates.input), rate(rates.output))
     });
     [
-        one_line(&format!("{} → {}{effort}", used.written, model.full_id())),
-        harness.into(),
+        one_line(&format!("{} → {}{effort}", provenance.requested_as, model.full_id())),
+        caller.into(),
         confidence.into(),
         price,
-        used.provenance.source.into(),
+        provenance.source.into(),
     ]
 }
 

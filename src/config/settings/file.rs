@@ -106,6 +106,9 @@ pub struct SentinelKeys {
     pub health_check_grace_period_ms: Option<u64>,
     /// Whether startup waits for all of them.
     pub wait_for_all_health_checks: Option<bool>,
+    /// How long a codon's end waits for its sentinels' last calls. The default is 60000.
+    #[schemars(range(min = 1, max = 3_600_000))]
+    pub drain_timeout_ms: Option<u64>,
 }
 
 /// Accepted for older files. This version sends no telemetry.

@@ -117,6 +117,9 @@ impl<'a> Layers<'a> {
                 health_check_grace_period: Duration::from_millis(
                     first!(sentinel.health_check_grace_period_ms).unwrap_or(2000),
                 ),
+                drain_timeout: Duration::from_millis(
+                    first!(sentinel.drain_timeout_ms).unwrap_or(60_000),
+                ),
                 wait_for_all_health_checks: first!(sentinel.wait_for_all_health_checks)
                     .unwrap_or(false),
             },

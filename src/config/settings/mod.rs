@@ -101,6 +101,7 @@ pub struct SentinelSettings {
     pub enable_persistence: bool,
     pub health_check_grace_period: Duration,
     pub wait_for_all_health_checks: bool,
+    pub drain_timeout: Duration,
 }
 
 /// A limit on the whole run, and who set it.

@@ -6,7 +6,7 @@ use super::Loader;
 use super::outline::WrittenCodon;
 use crate::config::hank::SentinelEntry;
 use crate::config::sentinel::SentinelConfig;
-use crate::config::{At, Document, ReadFault, Source, Stage, dotted};
+use crate::config::{At, Document, ReadFault, Source, Stage, UnpricedModels, dotted};
 use crate::plan::Sentinel;
 use crate::plan::sentinel::{Finding, Sources, compile};
 
@@ -44,7 +44,10 @@ impl Loader<'_> {
             Ok(source.text)
         };
         let (catalog, env) = (&self.catalog, &self.environments.runtime);
-        let sources = Sources { file, read: &mut read, catalog, env, access: self.access };
+        let needs_price = self.settings.max_dollars.is_some()
+            && self.settings.unpriced_models == UnpricedModels::Refuse;
+        let sources =
+            Sources { file, read: &mut read, catalog, env, access: self.access, needs_price };
         let (sentinel, findings) = compile(&config, &entry.settings, sources);
 
         for Finding { path, message, is_error } in findings {

@@ -8,7 +8,7 @@ use super::{
     Condition, Destination, Execution, Format, Order, Reports, Sentinel, Shape, Step, Test,
     Trigger, Watch,
 };
-use crate::catalog::{Catalog, Model, check_credentials};
+use crate::catalog::{Catalog, Model, Provenance, check_credentials};
 use crate::config::sentinel::{
     self as written, EntrySettings, Files, Operator, ReportToWebsocket, SentinelConfig,
     StructuredOutput, TextFormat,
@@ -28,6 +28,8 @@ pub struct Sources<'a> {
     /// The runtime's environment.
     pub env: &'a Environment,
     pub access: Access,
+    /// Whether a model with no known price is refused, since the run's ceiling counts its spend.
+    pub needs_price: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -128,11 +130,13 @@ impl Compiler<'_, '_> {
             ],
             &[".json"],
         );
+        let (model, provenance) = model?;
         Some(Watch {
             name: config.name.clone(),
             description: config.description.clone(),
             model_name: config.model.clone(),
-            model: Arc::new(model?),
+            model: Arc::new(model),
+            provenance,
             key_env,
             trigger,
             execution: config.execution,
@@ -151,7 +155,7 @@ impl Compiler<'_, '_> {
         })
     }
 
-    fn model(&mut self, key_env: &Environment) -> Option<Model> {
+    fn model(&mut self, key_env: &Environment) -> Option<(Model, Provenance)> {
         let resolved = self.sources.catalog.resolve_in(&self.config.model, key_env);
         let resolved =
             resolved.map_err(|error| self.unavailable("model", error.to_string())).ok()?;
@@ -175,7 +179,14 @@ impl Compiler<'_, '_> {
                 format!("Provider '{provider}' is not configured (missing API key?). {cure}");
             self.unavailable("model", reason);
         }
-        Some(model)
+        if self.sources.needs_price && model.price.doubt().is_some() {
+            let reason = format!(
+                "Budget policy unpricedModels: \"refuse\": '{}' has no known price",
+                model.full_id()
+            );
+            self.unavailable("model", reason);
+        }
+        Some((model, resolved.provenance))
     }
 
     fn trigger(&mut self) -> Trigger {

@@ -31,6 +31,7 @@ pub fn compiled(mut changes: Value, env: &[(&str, &str)]) -> (Sentinel, Vec<Find
         },
         catalog: &Catalog::new(&env, None, &BTreeMap::new(), &[]).0,
         env: &env,
+        needs_price: false,
         access: Access::Live,
     };
     let config = serde_json::from_value(config).unwrap();

@@ -48,6 +48,7 @@ impl Bench {
                 enable_persistence: true,
                 health_check_grace_period: AMPLE,
                 wait_for_all_health_checks: false,
+                drain_timeout: AMPLE,
             },
             ceiling_reached: CancellationToken::new(),
             reports: sender,
@@ -98,7 +99,7 @@ impl Bench {
     fn events(&mut self) -> Vec<Value> {
         let events = self.heard().iter().filter_map(|report| match report {
             Report::Event(body) => Some(json!(body)),
-            Report::Spend { .. } => None,
+            _ => None,
         });
         events.collect()
     }
@@ -119,7 +120,7 @@ impl Bench {
     fn spent(&mut self) -> Vec<f64> {
         let spends = self.heard().iter().filter_map(|report| match report {
             Report::Spend { dollars, .. } => Some(*dollars),
-            Report::Event(_) => None,
+            _ => None,
         });
         spends.collect()
     }
