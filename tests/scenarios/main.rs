@@ -17,10 +17,14 @@ mod failures;
 mod first_run;
 mod inspection;
 mod lifecycle;
+mod models;
+mod providers;
+mod proxy;
 mod replay;
 #[cfg(debug_assertions)]
 mod resume;
 mod rollback;
 mod signals;
+mod sentinels;
 mod terminal;
 mod web_page;

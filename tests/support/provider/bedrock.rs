@@ -1,15 +1,35 @@
 //! Bedrock `ConverseStream`, in AWS's binary event framing.
 
 use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::script::{Block, Reply};
 use super::seen::{Item, Seen, list, string, texts};
 use super::wire::{Failure, Frame, Stream, halves};
 
-pub fn read(body: &Value, seen: &mut Seen) {
+/// Claude Code's route, which carries Anthropic's own requests and events.
+pub const INVOKE: &str = "/invoke-with-response-stream";
+
+pub fn read_invoke(body: &Value, seen: &mut Seen) {
+    read_model(seen);
+    super::anthropic::read(body, seen);
+}
+
+/// One of Anthropic's server-sent events, as [`INVOKE`] sends it.
+pub fn chunk(event: Frame) -> Frame {
+    let event = String::from_utf8(event).unwrap();
+    let bytes = BASE64_STANDARD.encode(event.split_once("data: ").unwrap().1.trim_end());
+    frame([(":message-type", "event"), (":event-type", "chunk")], json!({ "bytes": bytes }))
+}
+
+fn read_model(seen: &mut Seen) {
     let model = seen.path.rsplit('/').nth(1).unwrap_or_default();
     seen.model = model.replace("%3A", ":").replace("%2F", "/");
+}
+
+pub fn read(body: &Value, seen: &mut Seen) {
+    read_model(seen);
     seen.system = texts(&body["system"]);
     let tools = list(&body["toolConfig"]["tools"]).iter().filter_map(|tool| tool.get("toolSpec"));
     seen.tools = tools.map(|tool| string(&tool["name"])).collect();

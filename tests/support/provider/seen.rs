@@ -73,6 +73,7 @@ impl Seen {
             path if path.ends_with("/responses") => (Dialect::Responses, responses::read),
             path if path.ends_with(":streamGenerateContent") => (Dialect::Gemini, gemini::read),
             path if path.ends_with("/converse-stream") => (Dialect::Bedrock, bedrock::read),
+            path if path.ends_with(bedrock::INVOKE) => (Dialect::Anthropic, bedrock::read_invoke),
             _ => return None,
         };
         let mut seen = Self {

@@ -59,7 +59,9 @@ pub fn respond(seen: &Seen, reply: &Reply) -> (Response, Usage) {
         }
         // Claude Code's last try after a broken stream asks for none.
         Ending::Done | Ending::MaxTokens | Ending::Refusal
-            if seen.dialect == Dialect::Anthropic && seen.body["stream"] != true =>
+            if seen.dialect == Dialect::Anthropic
+                && seen.body["stream"] != true
+                && !seen.path.ends_with(bedrock::INVOKE) =>
         {
             (axum::Json(anthropic::message(seen, reply)).into_response(), reply.usage)
         }
@@ -94,6 +96,10 @@ fn streamed(seen: &Seen, reply: &Reply) -> (Response, Usage) {
             Dialect::Bedrock => bedrock::exception(&failure),
         });
     }
+    let is_invoke = seen.path.ends_with(bedrock::INVOKE);
+    if is_invoke {
+        stream.frames = stream.frames.into_iter().map(bedrock::chunk).collect();
+    }
 
     let after = |wait: Duration, item: std::io::Result<Frame>| async move {
         if !wait.is_zero() {
@@ -112,9 +118,9 @@ fn streamed(seen: &Seen, reply: &Reply) -> (Response, Usage) {
     };
     let pace = reply.pace;
     let frames = stream::iter(stream.frames).then(move |frame| after(pace, Ok(frame)));
-    let label = match seen.dialect {
-        Dialect::Bedrock => "application/vnd.amazon.eventstream",
-        _ => "text/event-stream",
+    let label = match is_invoke || seen.dialect == Dialect::Bedrock {
+        true => "application/vnd.amazon.eventstream",
+        false => "text/event-stream",
     };
     let body = Body::from_stream(frames.chain(tail));
     (([("content-type", label)], body).into_response(), stream.usage)
