@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use crate::catalog::{Catalog, Model, Price};
+use crate::catalog::{Api, Catalog, Model, Price};
 use crate::harness::Totals;
 use crate::harness::log::{Closing, Usage};
 use crate::process::Environment;
@@ -39,6 +39,17 @@ impl Prices {
         })
     }
 
+    /// Claude Code counts Bedrock at Anthropic's rates, and regional models cost more. A total
+    /// cannot be priced where the rate depends on the size of each prompt.
+    fn knows_better(&self) -> bool {
+        let Model { price, provider, tiers, .. } = &*self.assigned;
+        match price {
+            Price::Declared(_) => true,
+            Price::Listed(_) => provider.api == Api::Bedrock && tiers.is_empty(),
+            Price::Estimated(_) | Price::Unknown => false,
+        }
+    }
+
     /// `None` where the result says nothing that the running sum `spent` does not.
     pub fn totals(&mut self, closing: Closing, spent: &Totals) -> Option<Totals> {
         let Closing { usage, total_cost_usd, model_usage, .. } = closing;
@@ -46,9 +57,9 @@ impl Prices {
             return None;
         }
         let tokens = usage.map_or(spent.tokens, Tokens::from);
-        let is_declared = matches!(self.assigned.price, Price::Declared(_));
+        let is_overruled = self.knows_better();
         let Some(mut by_model) = model_usage.filter(|models| !models.is_empty()) else {
-            let stated = total_cost_usd.filter(|_| !is_declared);
+            let stated = total_cost_usd.filter(|_| !is_overruled);
             let cost = stated.unwrap_or_else(|| self.assigned.cost(tokens));
             return Some(Totals { cost: cost.max(0.0), tokens, by_model: None });
         };
@@ -58,7 +69,7 @@ impl Prices {
         for (name, usage) in &mut by_model {
             let name = Some(name.as_str()).filter(|name| !is_alone && !self.is_assigned(name));
             let is_guess = usage.passed_through.get("costBasis").is_some_and(|b| b == "unknown");
-            if is_guess || is_declared && name.is_none() {
+            if is_guess || is_overruled && name.is_none() {
                 let ours = self.model(name).cost(Usage::from(&*usage).into());
                 cost = cost - usage.cost_usd + ours;
                 usage.cost_usd = ours;
