@@ -17,6 +17,7 @@ mod protocol;
 mod proxy;
 mod runtime;
 mod script;
+mod secrets;
 mod sentinel;
 mod server;
 mod store;

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::secrets;
+
 /// Whether a terminal would obey it instead of showing it. Line breaks and tabs do not count.
 pub fn is_command(c: char) -> bool {
     let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -9,9 +11,11 @@ pub fn is_command(c: char) -> bool {
 }
 
 /// `text` with each command written as an escape.
+/// Secrets are masked.
 pub fn plain(text: &str) -> Cow<'_, str> {
+    let text = secrets::mask(text);
     if !text.contains(is_command) {
-        return text.into();
+        return text;
     }
     let mut shown = String::new();
     for c in text.replace("\r\n", "\n").chars() {

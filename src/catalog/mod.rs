@@ -3,6 +3,7 @@
 mod aws;
 mod credentials;
 mod declarations;
+mod keys;
 mod listing;
 mod model;
 mod names;

@@ -89,6 +89,13 @@ impl Pi {
         let stored = self.logins.get(provider).and_then(|login| login.key.as_deref());
         stored.or_else(|| self.providers.get(provider)?.api_key.as_deref())
     }
+
+    /// Every key as written, with its provider's id.
+    pub fn keys(&self) -> impl Iterator<Item = (&str, &str)> {
+        let stored = self.logins.iter().map(|(id, login)| (id, &login.key));
+        let declared = self.providers.iter().map(|(id, provider)| (id, &provider.api_key));
+        stored.chain(declared).filter_map(|(id, key)| Some((id.as_str(), key.as_deref()?)))
+    }
 }
 
 fn read<T: DeserializeOwned + Default>(path: &Path, warnings: &mut Vec<String>) -> T {

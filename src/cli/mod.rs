@@ -26,6 +26,7 @@ use crate::catalog::Catalog;
 use crate::config::{Problems, Settings};
 use crate::plan::{self, Access, Inputs, Loaded};
 use crate::process::Environment;
+use crate::secrets::{self, Secret};
 use crate::store::{self, Answer, Data, Dialog, Wanted};
 use args::{Args, Mode};
 
@@ -39,11 +40,12 @@ struct Invocation {
 }
 
 pub fn main() -> ExitCode {
+    let env = Environment::of_this_process();
+    secrets::remember(Secret::all_in(env.iter(), &[]));
     let result =
         Args::parse_from(std::env::args_os()).map_err(|usage| usage.to_string()).and_then(|args| {
             let cwd = std::env::current_dir()
                 .map_err(|error| format!("Error: Cannot read the current directory: {error}"))?;
-            let env = Environment::of_this_process();
             crate::fault_point::arm(&env);
             Invocation { args, cwd, env }.dispatch()
         });
@@ -160,13 +162,15 @@ impl Invocation {
     }
 
     fn load(&self, hank: &Path, access: Access) -> anyhow::Result<Loaded> {
-        Ok(plan::load(Inputs {
+        let loaded = plan::load(Inputs {
             hank,
             cwd: &self.cwd,
             env: &self.env,
             flags: &self.args.flags(),
             access,
-        })?)
+        })?;
+        secrets::remember(loaded.secrets.clone());
+        Ok(loaded)
     }
 
     fn catalog(&self) -> anyhow::Result<Catalog> {

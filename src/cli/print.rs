@@ -9,6 +9,7 @@ use ratatui::crossterm::style::Stylize;
 
 pub use crate::printable::one_line;
 use crate::printable::{is_command, plain};
+use crate::secrets;
 
 /// The newest lines that are printed once the terminal UI has gone.
 const MOST_HELD: usize = 200;
@@ -45,7 +46,7 @@ pub fn reserve_stdout() {
 /// Prints a JSON document, with JSON's own escapes for what a terminal would obey.
 pub fn json(document: &str) {
     let mut escaped = String::new();
-    for c in document.chars() {
+    for c in secrets::mask_json(document.into()).chars() {
         if is_command(c) { escaped += &format!("\\u{:04x}", u32::from(c)) } else { escaped.push(c) }
     }
     line(io::stdout().lock(), &escaped);

@@ -13,6 +13,7 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
 use crate::protocol::Time;
+use crate::secrets;
 use crate::store::Layout;
 
 pub fn start(layout: &Layout) -> io::Result<()> {
@@ -43,7 +44,8 @@ where
         event: &Event<'_>,
     ) -> fmt::Result {
         write!(writer, "[{}] [{}] ", Time::now(), event.metadata().level())?;
-        context.format_fields(writer.by_ref(), event)?;
-        writeln!(writer)
+        let mut text = String::new();
+        context.format_fields(Writer::new(&mut text), event)?;
+        writeln!(writer, "{}", secrets::mask(&text))
     }
 }

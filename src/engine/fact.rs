@@ -42,6 +42,18 @@ pub enum Fact {
 }
 
 impl Fact {
+    /// The names and paths by which a resume finds its place stay as they are.
+    pub fn mask_secrets(&mut self) -> serde_json::Result<()> {
+        match self {
+            Self::Attempt {
+                step: Step::Tracking(_) | Step::SessionOpened(_) | Step::SessionReplaced(_),
+                ..
+            } => Ok(()),
+            Self::Attempt { step, .. } => crate::secrets::mask_fields(step),
+            _ => Ok(()),
+        }
+    }
+
     /// Whether it begins or ends a run or an agent's work.
     pub fn is_milestone(&self) -> bool {
         matches!(

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Fault;
 use crate::catalog::Model;
-use crate::plan::HarnessKind;
+use crate::plan::{HarnessKind, Toolset};
 use crate::process::Environment;
 use crate::protocol::{CodonId, ModelUsage, SessionId, Tokens};
 use crate::store::Layout;
@@ -60,6 +60,7 @@ pub struct Assignment {
     pub log: PathBuf,
     /// The agent's whole environment, provider keys included.
     pub env: Environment,
+    pub toolset: Arc<Toolset>,
     pub idle_timeout: Duration,
     pub auto_compact: bool,
 }

@@ -10,6 +10,7 @@ use crate::config::hank::Meta;
 use crate::config::{Flags, Settings};
 use crate::process::Environment;
 use crate::protocol::ItemId;
+use crate::secrets::Secret;
 
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
@@ -46,6 +47,7 @@ pub struct Loaded {
     pub env: Environment,
     /// Each `NAME` that `HANKWEAVE_NAME=unset` removed.
     pub stripped: Vec<String>,
+    pub secrets: Vec<Secret>,
     pub summary: Summary,
 }
 

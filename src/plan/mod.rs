@@ -9,6 +9,7 @@ mod prompt;
 #[cfg(test)]
 mod sample;
 pub mod sentinel;
+mod toolset;
 mod types;
 
 pub use copy_source::CopySource;
@@ -17,4 +18,5 @@ pub use load::{load, load_catalog};
 pub use loaded::*;
 pub use prompt::Prompt;
 pub use sentinel::Sentinel;
+pub use toolset::*;
 pub use types::*;

@@ -22,6 +22,7 @@ impl Codon {
             checkpointed: Globs::default(),
             agent_env: Environment::default(),
             command_env: Environment::default(),
+            toolset: Arc::default(),
             outputs: Vec::new(),
             archive: Globs::default(),
             on_failure: OnFailure::Abort,

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Globs, Prompt, Sentinel};
+use super::{Globs, Prompt, Sentinel, Toolset};
 use crate::catalog::Model;
 pub use crate::config::hank::OnExceeded;
 use crate::process::Environment;
@@ -86,6 +86,7 @@ pub struct Codon {
     pub agent_env: Environment,
     /// All that rig and `beforeCopy` commands get.
     pub command_env: Environment,
+    pub toolset: Arc<Toolset>,
     pub outputs: Vec<OutputGroup>,
     pub archive: Globs,
     pub on_failure: OnFailure,

@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::table::{Mark, Process};
 use super::tree;
+use crate::secrets;
 
 const CHUNK_BYTES: usize = 64 * 1024;
 /// How long after the exit we wait for pipes that a background process still holds.
@@ -61,6 +62,8 @@ pub struct Child {
     stderr: Pipe<ChildStderr>,
     exited: Option<(Exit, Instant)>,
     bytes_after_exit: usize,
+    /// For stdout and stderr.
+    masks: Option<[secrets::Stream; 2]>,
 }
 
 impl Child {
@@ -74,11 +77,34 @@ impl Child {
             tokio::spawn(async move { stdin.write_all(&input).await.ok() });
         }
         let (stdout, stderr) = (Pipe(process.stdout.take()), Pipe(process.stderr.take()));
-        Self { process, mark, stdout, stderr, exited: None, bytes_after_exit: 0 }
+        Self { process, mark, stdout, stderr, exited: None, bytes_after_exit: 0, masks: None }
+    }
+
+    /// For output that is kept or shown, not parsed: secrets are masked, wherever the pipe cut them.
+    pub fn masked(mut self) -> Self {
+        self.masks = Some([secrets::stream(), secrets::stream()]);
+        self
     }
 
     /// Everything that the child wrote, then its exit (again at every further call). Cancel safe.
     pub async fn next(&mut self) -> Output {
+        loop {
+            let output = self.next_unmasked().await;
+            let Some([stdout, stderr]) = &mut self.masks else { return output };
+            let (bytes, stream): (_, fn(_) -> _) = match output {
+                Output::Stdout(bytes) => (stdout.push(bytes), Output::Stdout),
+                Output::Stderr(bytes) => (stderr.push(bytes), Output::Stderr),
+                Output::Exited(_) if stdout.is_holding() => (stdout.finish(), Output::Stdout),
+                Output::Exited(_) if stderr.is_holding() => (stderr.finish(), Output::Stderr),
+                Output::Exited(_) => return output,
+            };
+            if !bytes.is_empty() {
+                return stream(bytes);
+            }
+        }
+    }
+
+    async fn next_unmasked(&mut self) -> Output {
         loop {
             let output = match self.exited {
                 None => tokio::select! {

@@ -16,6 +16,7 @@ use crate::harness::log;
 use crate::harness::{Assignment, Builtin, Claude, Harness, Outcome, Replay, Report, Reporter};
 use crate::plan::HarnessKind;
 use crate::protocol::{AssistantAction, CodonId, EventBody, FileSource};
+use crate::secrets;
 use crate::workspace::{Change, Watcher};
 
 /// The longest `tool.result`, in the UTF-16 units that clients count.
@@ -94,8 +95,8 @@ impl Worker {
         let mut assignment = Assignment {
             codon: task.id.clone(),
             model: model.clone(),
-            prompt,
-            system_prompt: system_prompt.map(|rendered| rendered.text),
+            prompt: secrets::mask(&prompt).into(),
+            system_prompt: system_prompt.map(|rendered| secrets::mask(&rendered.text).into()),
             continues: continues.clone(),
             turn: *turn,
             resumes: *resumes,
@@ -104,6 +105,7 @@ impl Worker {
             layout: layout.clone(),
             log: self.agent_log(task).context("Cannot make the run's folder")?,
             env: with_position(env, task),
+            toolset: codon.toolset.clone(),
             idle_timeout: codon.idle_timeout,
             auto_compact: codon.auto_compact,
         };

@@ -26,6 +26,7 @@ pub use signals::Signals;
 use crate::engine::{Effect, Engine, Exit, Fact, Input, Purpose, SideSpend, Summary};
 use crate::harness::Stop;
 use crate::protocol::{Change, Event, EventBody, RunId, Time};
+use crate::secrets;
 use crate::sentinel::{self, Sentinels};
 use crate::server::{FromClient, Server};
 use jobs::Worker;
@@ -289,9 +290,10 @@ impl Dispatcher<'_> {
     }
 
     fn broadcast(&mut self, event: &Event, fuller: Option<&Event>) -> anyhow::Result<()> {
-        let line = serde_json::to_string(event)?;
+        let masked = |event: &Event| serde_json::to_string(event).map(secrets::mask_json);
+        let line = masked(event)?;
         self.records.journal(&line)?;
-        self.server.publish(&line, fuller.map(serde_json::to_string).transpose()?.as_deref());
+        self.server.publish(&line, fuller.map(masked).transpose()?.as_deref());
         if let Some(sentinels) = &self.worker.sentinels {
             sentinels.offer(event);
         }

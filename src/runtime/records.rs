@@ -72,7 +72,7 @@ impl Records {
     pub(super) fn append(
         &mut self,
         at: Time,
-        fact: Fact,
+        mut fact: Fact,
         transition: Option<Box<StateTransition>>,
     ) -> anyhow::Result<Option<Event>> {
         let event = transition.map(|transition| Event {
@@ -80,6 +80,7 @@ impl Records {
             timestamp: at,
             body: EventBody::StateTransition(transition),
         });
+        fact.mask_secrets()?;
         let entry = Entry { at, event: event.as_ref().map(|event| event.id.clone()), fact };
         self.log.append(&entry).context("Cannot write facts.jsonl")?;
         Ok(event)

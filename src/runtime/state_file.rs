@@ -9,6 +9,7 @@ use anyhow::Context;
 use crate::engine::Engine;
 use crate::fault_point::fault_point;
 use crate::protocol::Time;
+use crate::secrets;
 use crate::store::{Layout, replace_file};
 
 const SHORTEST_DELAY: Duration = Duration::from_millis(100);
@@ -46,14 +47,14 @@ impl StateWriter {
             return Ok(());
         }
         let began = Instant::now();
-        let text = serde_json::to_vec_pretty(&engine.state_file())?;
+        let text = secrets::mask_json(serde_json::to_string_pretty(&engine.state_file())?);
         // The backup is for other programs that look for one; ours is the log.
         let backup = self.path.with_extension("json.bak");
         let _ = fs::remove_file(&backup);
         fault_point("state.backup");
         let _ = fs::hard_link(&self.path, &backup);
         fault_point("state.write");
-        replace_file(&self.path, &text)
+        replace_file(&self.path, text.as_bytes())
             .with_context(|| format!("Cannot write {}", self.path.display()))?;
         self.bytes = text.len();
         if !self.is_small() {

@@ -17,6 +17,7 @@ use crate::protocol::{
     SentinelTriggered, Time, Tokens, UnloadReason,
 };
 use crate::script::ScriptError;
+use crate::secrets;
 
 /// How long a provider may be silent.
 const IDLE_LIMIT: Duration = Duration::from_secs(120);
@@ -247,15 +248,17 @@ fn render(post: &Post, call: &Call) -> Result<Prompts, ScriptError> {
         described(json!({"id": post.id, "name": watch.name}), &watch.description),
         json!({"currentTime": call.queued_at}),
     );
+    let it = secrets::mask_json(it);
     let system = watch.system_prompt.as_ref().map(|template| template.render(&it)).transpose()?;
-    Ok(Prompts { system: system.unwrap_or_default(), user: watch.user_prompt.render(&it)? })
+    let user = secrets::mask(&watch.user_prompt.render(&it)?).into();
+    Ok(Prompts { system: system.unwrap_or_default(), user })
 }
 
 fn read(reply: &Reply, format: &Format) -> Result<SentinelAnswer, String> {
     if reply.stop == StopReason::Refusal {
         return Err("The model declined to answer".into());
     }
-    let text = reply.text();
+    let text = secrets::mask(&reply.text()).into_owned();
     let Format::Structured(shape) = format else { return Ok(SentinelAnswer::Text(text)) };
     // Servers that cannot enforce a schema often return the JSON in a Markdown fence.
     let bare = text.trim().trim_start_matches("```json").trim_matches('`');

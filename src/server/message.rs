@@ -146,7 +146,7 @@ pub fn text(event: &Event) -> Utf8Bytes {
         let error = ErrorData { message, ..ErrorData::default() };
         serde_json::to_string(&Event::now(EventBody::Error(error)))
     });
-    serialised.unwrap_or_default().into()
+    crate::secrets::mask_json(serialised.unwrap_or_default()).into()
 }
 
 /// `history` holds journal lines, which go out as they are.

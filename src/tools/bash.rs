@@ -29,7 +29,7 @@ pub async fn run(
 ) -> io::Result<Output> {
     let seconds = call.timeout_seconds.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_SECONDS);
     let seconds = seconds.min(MAX_SECONDS);
-    let mut child = start(scope, &call.command)?;
+    let mut child = start(scope, &call.command)?.masked();
     let mut capture = Capture::new(scope.max_bytes / 2, spills);
 
     let ending = async {

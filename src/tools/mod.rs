@@ -26,6 +26,7 @@ use self::excerpt::add_note;
 pub use self::excerpt::start_of;
 pub use self::files::open_regular;
 use crate::process::{Environment, Supervisor};
+use crate::secrets;
 use crate::store::Layout;
 
 /// Where the tools work, and what the model can take in.
@@ -83,6 +84,7 @@ impl Toolbox {
             let note = format!("{name} has no such argument, and ignored: {}", ignored.join(", "));
             add_note(&mut output.text, &note);
         }
+        output.text = secrets::mask(&output.text).into();
         output
     }
 

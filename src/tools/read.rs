@@ -7,6 +7,7 @@ use super::call::Read;
 use super::excerpt::{Excerpt, MAX_LINES, add_note, start_of, without_line_end};
 use super::files::open_regular;
 use super::{Image, Output, Scope};
+use crate::secrets;
 
 /// Five megabytes once encoded, the least that a major provider takes.
 const MAX_IMAGE_BYTES: u64 = 3_750_000;
@@ -88,7 +89,7 @@ fn lines(mut file: BufReader<File>, call: &Read, max_bytes: usize) -> io::Result
             max_bytes / 2,
             first + 1
         );
-        (start_of(&String::from_utf8_lossy(&line), max_bytes / 2), note)
+        (start_of(&secrets::mask(&String::from_utf8_lossy(&line)), max_bytes / 2), note)
     } else {
         (shown.into_text(), format!("Lines {first}-{}. Continue with offset={next}.", next - 1))
     };

@@ -14,6 +14,7 @@ use super::call::{Glob, Grep};
 use super::excerpt::{Excerpt, add_note, start_of, without_line_end};
 use super::files::open_regular;
 use super::{Output, Scope};
+use crate::secrets;
 
 const MAX_PATHS: usize = 1000;
 const MAX_FOUND_LINES: usize = 250;
@@ -93,7 +94,8 @@ struct Found<'a> {
 
 impl Found<'_> {
     fn show(&mut self, number: Option<u64>, mark: char, line: &[u8]) -> bool {
-        let line = without_line_end(line);
+        // A secret that the cut below split would no longer be recognised.
+        let line = &*secrets::mask_bytes(without_line_end(line));
         // Of a long line, the part around the match is what was asked for.
         let at = self.matcher.find(line).ok().flatten().map_or(0, |found| found.start());
         let from = at

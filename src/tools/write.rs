@@ -8,6 +8,7 @@ use memchr::memmem;
 use super::call::{Edit, Write};
 use super::files::{Writable, open_regular};
 use super::{Output, Scope};
+use crate::secrets::MASK_START;
 
 const MAX_EDITED_BYTES: usize = 64 << 20;
 
@@ -15,7 +16,11 @@ pub fn write(scope: &Scope, call: &Write) -> io::Result<Output> {
     if call.file_path.ends_with('/') {
         return Err(io::Error::other("the path names a folder, not a file"));
     }
-    Writable::resolve(&scope.layout, &call.file_path)?.replace(call.content.as_bytes())?;
+    let target = Writable::resolve(&scope.layout, &call.file_path)?;
+    if call.content.contains(MASK_START) {
+        refuse_new_masks(&contents(&target).unwrap_or_default(), call.content.as_bytes())?;
+    }
+    target.replace(call.content.as_bytes())?;
     Ok(Output::text(format!("Wrote {} bytes.", call.content.len())))
 }
 
@@ -27,15 +32,33 @@ pub fn edit(scope: &Scope, call: &Edit) -> io::Result<Output> {
         return Err(io::Error::other("old_string and new_string are the same"));
     }
     let target = Writable::resolve(&scope.layout, &call.file_path)?;
-    let mut bytes = Vec::new();
-    open_regular(target.path())?.take(MAX_EDITED_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    within_limit(&bytes)?;
+    let bytes = contents(&target)?;
     let (edited, count) = replace(&bytes, call)?;
+    refuse_new_masks(&bytes, &edited)?;
     target.replace(&edited)?;
     Ok(Output::text(match count {
         1 => "Replaced 1 match.".into(),
         _ => format!("Replaced {count} matches."),
     }))
+}
+
+fn contents(target: &Writable) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open_regular(target.path())?.take(MAX_EDITED_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    within_limit(&bytes)?;
+    Ok(bytes)
+}
+
+/// A model that copies what it read would replace a real secret with its mask.
+fn refuse_new_masks(old: &[u8], new: &[u8]) -> io::Result<()> {
+    let masks = |bytes| memmem::find_iter(bytes, MASK_START).count();
+    if masks(new) > masks(old) {
+        return Err(io::Error::other(format!(
+            "{MASK_START}…] only stands for a value that you are not shown. Edit the text around \
+             it, or write the value from its variable in Bash"
+        )));
+    }
+    Ok(())
 }
 
 fn within_limit(bytes: &[u8]) -> io::Result<()> {
@@ -53,6 +76,9 @@ fn replace(original: &[u8], call: &Edit) -> io::Result<(Vec<u8>, usize)> {
         return Err(io::Error::other(if call.old_string.contains(char::REPLACEMENT_CHARACTER) {
             "old_string was not found; \u{FFFD} stands for bytes that are not UTF-8, so leave it \
              out of old_string"
+        } else if call.old_string.contains(MASK_START) {
+            "old_string was not found; the file holds a secret where you are shown its mask, so \
+             leave that out of old_string"
         } else {
             "old_string was not found; read the file again and copy the text exactly"
         }));

@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use crate::plan::ShellCommand;
 use crate::process::{Command, Environment, Exit, Output, Supervisor};
 use crate::protocol::{CodonId, EventBody, OutputStream, RigFailureType};
+use crate::secrets;
 use crate::store::Layout;
 
 pub(super) const MAX_LOG_BYTES: u64 = 64 << 20;
@@ -96,14 +97,19 @@ impl Site {
         self.check_cancelled()?;
         let failed = |message, kind, exit_code| Halt::Failed { message, kind, exit_code };
         let mut log = Log::open(self).await;
-        log.write(format!("$ {}\n", command.run).as_bytes()).await;
+        log.write(format!("$ {}\n", secrets::mask(&command.run)).as_bytes()).await;
         let directory = self.layout.workspace().join(&command.directory);
         let mut child = self
             .supervisor
             .spawn(Command::shell(&command.run, directory, &self.env))
             .map_err(|error| {
-            failed(format!("Command could not start: {error}"), RigFailureType::CommandFailed, None)
-        })?;
+                failed(
+                    format!("Command could not start: {error}"),
+                    RigFailureType::CommandFailed,
+                    None,
+                )
+            })?
+            .masked();
 
         let mut streams = [OutputStream::Stdout, OutputStream::Stderr].map(LatestLine::new);
         let limit = command.timeout.unwrap_or(Duration::MAX);

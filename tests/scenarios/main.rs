@@ -26,5 +26,6 @@ mod resume;
 mod rollback;
 mod signals;
 mod sentinels;
+mod secrets;
 mod terminal;
 mod web_page;

@@ -62,9 +62,11 @@ impl Builtin {
             None => Client::new(job.model.clone(), &job.env).map(Source::Model),
         })
         .await?;
+        let mut env = job.env.clone();
+        job.toolset.withheld.iter().for_each(|name| env.remove(name));
         let scope = Scope {
             layout: job.layout.clone(),
-            env: job.env.clone(),
+            env,
             supervisor: self.supervisor.clone(),
             // At about four bytes a token, no result takes over a quarter of a small window.
             max_bytes: job.model.context_limit.clamp(2_000, MAX_RESULT_BYTES) as usize,

@@ -18,6 +18,7 @@ use crate::harness::{Assignment, Fault, FaultKind, Session};
 use crate::llm::{Block, Image, Message, Part, Reply, StopReason, ToolResult};
 use crate::plan::HarnessKind;
 use crate::protocol::{SessionId, Tokens};
+use crate::secrets;
 use crate::store::replace_file;
 use crate::tools::Output;
 use crate::workspace::files::sync_names;
@@ -369,7 +370,7 @@ fn unreadable(path: &Path, error: io::Error) -> Fault {
 }
 
 fn json_line(value: &impl Serialize) -> io::Result<Vec<u8>> {
-    let mut line = serde_json::to_vec(value)?;
+    let mut line = secrets::mask_json(serde_json::to_string(value)?).into_bytes();
     line.push(b'\n');
     Ok(line)
 }
@@ -385,7 +386,7 @@ pub fn estimate_tokens(message: &Message) -> u64 {
             content.iter().map(of_part).sum()
         }
         Message::Assistant { content, .. } => {
-            of_bytes(json_line(content).map_or(0, |json| json.len()))
+            of_bytes(serde_json::to_vec(content).map_or(0, |json| json.len()))
         }
     }
 }

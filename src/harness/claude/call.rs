@@ -16,6 +16,7 @@ use crate::harness::log::{Block, Closing, Entry, Line, MAX_LINE_BYTES, System, T
 use crate::harness::translate::Translator;
 use crate::harness::{Assignment, End, FaultKind, Outcome, Report, Reporter, Session, Stop};
 use crate::process::{Child, Exit, Output, Signal};
+use crate::secrets;
 
 /// How long Claude Code gets to exit, after its result and again after an interrupt.
 const EXIT_GRACE: Duration = Duration::from_secs(3);
@@ -292,6 +293,7 @@ impl<'a> Call<'a> {
 
     fn keep_diagnostics(&mut self, bytes: &[u8]) {
         self.diagnostics.extend(bytes);
+        self.diagnostics = secrets::mask_bytes(&self.diagnostics).into_owned();
         self.diagnostics.drain(..self.diagnostics.len().saturating_sub(DIAGNOSTIC_BYTES));
     }
 

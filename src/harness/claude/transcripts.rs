@@ -2,12 +2,14 @@
 //! and put the wanted one back before each resume.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
+use crate::harness::log::Entry;
 use crate::harness::{Assignment, Session};
 use crate::plan::HarnessKind;
 use crate::protocol::{SessionId, file_name};
+use crate::secrets;
 use crate::store::Layout;
 
 pub struct Transcripts {
@@ -38,6 +40,8 @@ impl Transcripts {
         let snapshot = self.layout.root().join(&session.transcript);
         let is_own = snapshot == self.snapshot;
         let live = self.live(&session.id);
+        // A killed runtime masked nothing. Offsets are about to be taken, and must not shift later.
+        live.as_deref().map(mask_in_place).transpose()?;
         let restored = match (snapshot.is_file(), live) {
             (true, live) => {
                 let live = live.unwrap_or_else(|| self.usual_place(&session.id));
@@ -59,6 +63,7 @@ impl Transcripts {
 
     pub fn save(&self, id: &SessionId) -> io::Result<()> {
         let live = self.live(id).ok_or(io::Error::other("Claude Code left no transcript"))?;
+        mask_in_place(&live)?;
         copy(&live, &self.snapshot)
     }
 
@@ -99,12 +104,39 @@ fn begins_with(path: &Path, start: &Path) -> io::Result<bool> {
     Ok(true)
 }
 
-/// A crash leaves the old file or the whole new one.
+/// Signed reasoning stays as it is, since the provider refuses a conversation in which it changed.
+fn mask_in_place(path: &Path) -> io::Result<()> {
+    let lines = || io::Result::Ok(BufReader::new(File::open(path)?).split(b'\n'));
+    let masked = |line: &[u8]| {
+        let entry = secrets::is_in(line).then(|| Entry::parse(line).ok())??;
+        let mut blocks = entry.json["message"]["content"].as_array().into_iter().flatten();
+        let is_signed = blocks.any(|block| block.get("signature").is_some());
+        (!is_signed).then(|| entry.json.to_string().into_bytes())
+    };
+    if !lines()?.map_while(Result::ok).any(|line| masked(&line).is_some()) {
+        return Ok(());
+    }
+    replace(path, |file| {
+        let mut file = BufWriter::new(file);
+        for line in lines()? {
+            let line = line?;
+            file.write_all(&masked(&line).unwrap_or(line))?;
+            file.write_all(b"\n")?;
+        }
+        file.flush()
+    })
+}
+
 fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    replace(to, |file| io::copy(&mut File::open(from)?, file).map(drop))
+}
+
+/// A crash leaves the old file or the whole new one.
+fn replace(to: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let folder = to.parent().unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    io::copy(&mut File::open(from)?, file.as_file_mut())?;
+    fill(file.as_file_mut())?;
     file.as_file().sync_data()?;
     file.persist(to)?;
     Ok(())

@@ -23,6 +23,7 @@ use serde_with::{apply, skip_serializing_none};
 
 use super::FaultKind;
 use crate::protocol::{ModelUsage, Time, Tokens};
+use crate::secrets;
 
 /// Room for a tool result that holds a large PDF twice over, in base 64.
 pub const MAX_LINE_BYTES: usize = 64 << 20;
@@ -277,7 +278,9 @@ impl Entry {
         let text = String::from_utf8_lossy(bytes);
         let object = serde_json::from_str(&text)
             .or_else(|_| serde_json::from_str(&without_lone_surrogates(&text)))?;
-        Ok(Self::new(Value::Object(object)))
+        let mut json = Value::Object(object);
+        secrets::mask_value(&mut json);
+        Ok(Self::new(json))
     }
 }
 
@@ -316,7 +319,7 @@ impl Writer {
         if let Some(object) = json.as_object_mut() {
             object.insert("timestamp".into(), Time::now().to_string().into());
         }
-        let mut bytes = serde_json::to_vec(&json)?;
+        let mut bytes = secrets::mask_json(json.to_string()).into_bytes();
         bytes.push(b'\n');
         self.0.write_all(&bytes)
     }

@@ -87,6 +87,7 @@ impl Site {
             layout: Layout::new(self.0.path()),
             log: self.path(format!(".hankweave/runs/1/{codon}-claude.log")),
             env,
+            toolset: Arc::default(),
             idle_timeout: Duration::from_secs(120),
             auto_compact: false,
         }

@@ -22,6 +22,7 @@ use super::repair::{repair, seals};
 use super::{Answer, Fault, FaultKind, Message, Opaque, Request, rejection};
 use crate::catalog::Model;
 use crate::process::Environment;
+use crate::secrets;
 
 /// Each token comes in a few hundred bytes of JSON, so this holds the longest real reply.
 const STREAM_LIMIT: usize = 128 << 20;
@@ -122,7 +123,7 @@ impl Client {
         let turns = repair(request.messages, &self.model, &self.refused_seals());
         let body = self.adapter.body(&Prompt::new(&self.model, request, turns)).to_string();
         let mut post = reqwest::Request::new(Method::POST, url);
-        *post.body_mut() = Some(body.into());
+        *post.body_mut() = Some(secrets::mask_json(body).into());
         let response = timeout(idle, self.send(post)).await.map_err(|_| silent(idle))??;
         match is_stream(&response) {
             true => Ok(response),

@@ -15,7 +15,7 @@ use crate::config::{At, absolute, hank_subject, masked, seconds};
 use crate::digest::{Sha256, sha256};
 use crate::plan::{
     Caps, Codon, CodonSummary, Extension, Globs, HarnessKind, OnExceeded, OnFailure, Prompt,
-    Variable,
+    Toolset, Variable,
 };
 
 const DEFAULT_MAX_EXTENSIONS: u32 = 100;
@@ -78,6 +78,7 @@ impl Loader<'_> {
             checkpointed,
             agent_env: agent.env.clone(),
             command_env: self.environments.for_commands(&spec.env),
+            toolset: Arc::new(Toolset { withheld: self.withheld(&spec.env) }),
             outputs,
             archive,
             on_failure,

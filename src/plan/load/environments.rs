@@ -1,6 +1,6 @@
 //! Who gets which environment variables.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -32,6 +32,8 @@ pub struct Environments {
     written_overlay: BTreeMap<String, OsString>,
     /// What every child inherits: the runtime's own, less the secrets that are only for us.
     inherited: Environment,
+    /// The names in `requirements.env`.
+    required: BTreeSet<String>,
 }
 
 impl Environments {
@@ -52,7 +54,7 @@ impl Environments {
         let inherited = filtered(&runtime, |name| {
             !name.starts_with("HANKWEAVE_SENTINEL_") && name != "HANKWEAVE_RUNTIME_TOKEN"
         });
-        Self { runtime, stripped, written_overlay, inherited }
+        Self { runtime, stripped, written_overlay, inherited, required: BTreeSet::new() }
     }
 
     fn overlay(&self) -> impl Iterator<Item = (&String, &OsString)> {
@@ -67,12 +69,18 @@ impl Environments {
     /// Whether `name` is set. One that only the overlay sets now reaches commands too, since the
     /// hank says that it needs it.
     pub fn require(&mut self, name: &str) -> bool {
+        self.required.insert(name.into());
         if self.runtime.get(name).is_some() {
             return true;
         }
         let value = self.overlay().find(|(set, value)| *set == name && !value.is_empty());
         let value = value.map(|(_, value)| value.clone());
         value.map(|value| self.inherited.set(name, value)).is_some()
+    }
+
+    /// Whether the overlay or `requirements.env` names it.
+    pub fn is_asked_for(&self, name: &str) -> bool {
+        self.required.contains(name) || self.written_overlay.contains_key(name)
     }
 
     /// For the built-in agent, before its codon's `env`.

@@ -11,6 +11,7 @@ mod files;
 mod outline;
 mod prompts;
 mod requirements;
+mod secrets;
 mod sentinels;
 mod sequence;
 #[cfg(test)]
@@ -103,6 +104,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     let agents = loader.choose_agents(&outline, &hank.overrides, inputs.cwd);
     let items = outline.items.iter().filter_map(|item| loader.item(item, &hank, &agents)).collect();
     let budget = loader.run_budget(&hank, &root, &outline, &agents);
+    let secrets = loader.secrets(&outline);
 
     let Loader { dir, claude_program, summary, .. } = loader;
     let mut own_files = dir.referenced;
@@ -118,6 +120,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
         claude_program,
         env: environments.runtime,
         stripped: environments.stripped,
+        secrets,
         summary,
     })
 }

@@ -115,7 +115,9 @@ impl Page {
         // The turn goes with the work, which outlives a request that is abandoned.
         let work = tokio::task::spawn_blocking(move || {
             let _turn = turn;
-            ask(&*source).map(|value| Json(value).into_response())
+            let mut value = ask(&*source)?;
+            crate::secrets::mask_value(&mut value);
+            io::Result::Ok(Json(value).into_response())
         });
         work.await.unwrap_or_else(|error| Err(error.into())).unwrap_or_else(|error| {
             let status = match error.kind() {

@@ -99,7 +99,9 @@ impl Choice<'_> {
             self.check_place_for_new(directory)?;
         }
         let missing: Vec<_> = directory.ancestors().take_while(|path| !is_present(path)).collect();
-        fs::create_dir_all(directory)
+        // Only the execution is private: its parents may be meant for more.
+        fs::create_dir_all(directory.parent().unwrap_or(directory))
+            .and_then(|()| tree::create_private(directory))
             .with_context(|| {
                 format!("Cannot create the execution directory {}", directory.display())
             })

@@ -62,6 +62,7 @@ impl Execution {
             layout: self.layout.clone(),
             log: self.layout.run_folder(&"1".into()).join(name),
             env,
+            toolset: Arc::default(),
             idle_timeout: Duration::from_secs(120),
             auto_compact: false,
         }

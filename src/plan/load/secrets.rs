@@ -1,0 +1,45 @@
+//! The secrets that a run knows of, and those that its tools must not get.
+
+use std::collections::BTreeMap;
+
+use super::Loader;
+use super::outline::Outline;
+use crate::catalog::Api;
+use crate::secrets::Secret;
+
+/// Without Bedrock these pay for no model, and are there for the hank's own work.
+const BEDROCK_KEYS: [&str; 4] = [
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_CONTAINER_AUTHORIZATION_TOKEN",
+];
+
+impl Loader<'_> {
+    fn key_variables(&self) -> Vec<String> {
+        let mut names = self.catalog.key_variables();
+        if self.summary.models.iter().any(|used| used.model.provider.api == Api::Bedrock) {
+            names.extend(BEDROCK_KEYS.map(String::from));
+        }
+        names
+    }
+
+    /// The key variables that nothing asks to pass to a codon whose `env` is `own`.
+    pub(super) fn withheld(&self, own: &BTreeMap<String, String>) -> Vec<String> {
+        let mut names = self.key_variables();
+        names.retain(|name| !own.contains_key(name) && !self.environments.is_asked_for(name));
+        names
+    }
+
+    pub(super) fn secrets(&self, outline: &Outline<'_>) -> Vec<Secret> {
+        let key_variables = self.key_variables();
+        let mut secrets = Secret::all_in(self.environments.runtime.iter(), &key_variables);
+        for codon in outline.codons() {
+            secrets.extend(Secret::all_in(&codon.spec.env, &key_variables));
+        }
+        let written = self.catalog.written_keys().into_iter();
+        secrets.extend(written.filter_map(|(id, key)| Secret::key(&format!("{id}.key"), &key)));
+        secrets.extend(self.settings.token.iter().filter_map(|token| Secret::key("token", token)));
+        secrets
+    }
+}

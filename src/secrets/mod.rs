@@ -1,0 +1,71 @@
+//! Keeps known secrets out of what is stored, printed and sent to a model.
+//!
+//! The set belongs to the process, as the terminal and the log do: whatever writes text can mask it
+//! without being handed anything, and so cannot be wired up wrongly.
+
+mod masker;
+mod recognise;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub use masker::Stream;
+pub use recognise::Secret;
+
+use masker::Masker;
+
+/// A mask is this, the secret's name and `]`.
+pub const MASK_START: &str = "[masked secret: ";
+
+static KNOWN: LazyLock<RwLock<Arc<Masker>>> = LazyLock::new(RwLock::default);
+
+/// Masks these too, from now on.
+pub fn remember(secrets: impl IntoIterator<Item = Secret>) {
+    let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
+    *known = Arc::new(known.with(secrets));
+}
+
+fn known() -> Arc<Masker> {
+    KNOWN.read().unwrap_or_else(PoisonError::into_inner).clone()
+}
+
+pub fn is_in(bytes: &[u8]) -> bool {
+    known().is_in(bytes)
+}
+
+pub fn mask(text: &str) -> Cow<'_, str> {
+    known().text(text)
+}
+
+pub fn mask_bytes(bytes: &[u8]) -> Cow<'_, [u8]> {
+    known().bytes(bytes)
+}
+
+/// Masks inside the strings of a JSON text, which stays valid. One scan is all that most texts cost.
+pub fn mask_json(json: String) -> String {
+    known().json(json)
+}
+
+pub fn mask_value(value: &mut Value) {
+    known().value(value);
+}
+
+/// Masks every string of `data`.
+pub fn mask_fields<T: Serialize + DeserializeOwned>(data: &mut T) -> serde_json::Result<()> {
+    let (known, json) = (known(), serde_json::to_string(data)?);
+    if known.is_in(json.as_bytes()) {
+        *data = serde_json::from_str(&known.json(json))?;
+    }
+    Ok(())
+}
+
+/// For output that arrives in pieces.
+pub fn stream() -> Stream {
+    Stream::new(known())
+}

@@ -1,0 +1,173 @@
+//! Keys stay away from tools, and secrets out of files, output and requests.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use crate::provider::{Server, error, reply};
+use crate::world::{Output, World, codon, done, of_type, shell, step};
+
+const KEY: &str = "made-up-key-for-tests";
+/// Any piece of `SECRET` that is long enough to be of use holds one of these.
+const HALVES: [&str; 2] = ["zq7firsthalf", "zq7otherhalf"];
+const SECRET: &str = r#"zq7firsthalf"/é\zq7otherhalf"#;
+const MASK: &str = "[masked secret: DEPLOY_TOKEN]";
+const IN_TWO_CHUNKS: &str = r#"printf %s "$DEPLOY_TOKEN" | head -c 9; sleep 0.2; printf '%s\n' "$DEPLOY_TOKEN" | tail -c +10"#;
+
+/// Nothing that was printed or that lies in `.hankweave` holds a secret, but for files in `except`.
+#[track_caller]
+fn assert_nothing_leaked(world: &World, output: &Output, except: &[&str]) {
+    let mut texts = vec![("output".to_owned(), format!("{}{}", output.stdout, output.stderr))];
+    for entry in walkdir::WalkDir::new(world.path("exec/.hankweave")).into_iter().flatten() {
+        let name = entry.path().display().to_string();
+        if entry.file_type().is_file() && !except.iter().any(|part| name.contains(part)) {
+            let bytes = fs::read(entry.path()).unwrap();
+            let bytes = zstd::decode_all(&bytes[..]).unwrap_or(bytes);
+            texts.push((name, String::from_utf8_lossy(&bytes).into_owned()));
+        }
+    }
+    for (name, text) in texts {
+        for secret in HALVES.iter().chain([&KEY]) {
+            assert!(!text.contains(secret), "{secret} is in {name}:\n{text:.3000}");
+        }
+    }
+}
+
+#[track_caller]
+fn assert_no_model_saw_a_secret(server: &Server) {
+    for request in server.requests() {
+        let body = request.body.to_string();
+        assert!(!HALVES.iter().chain([&KEY]).any(|secret| body.contains(secret)), "{body:.5000}");
+    }
+}
+
+#[test]
+fn a_stray_env_shows_no_key_and_no_secret() {
+    let server = Server::start([
+        shell("echo a; env"),
+        shell(IN_TWO_CHUNKS),
+        shell(r#"for i in $(seq 5000); do echo "$i $DEPLOY_TOKEN"; done"#),
+        done(),
+    ]);
+    let mut world = World::serving(&server, [codon("a", json!({}))]);
+    world.set("DEPLOY_TOKEN", SECRET).set("HANKWEAVE_RUNTIME_TOKEN", "made-up-server-token");
+    world.set("MONKEY", "a-long-and-harmless-value");
+    let output = world.execute(&[]).exits(0);
+
+    let requests = server.requests();
+    let results = requests[3].results();
+    for withheld in ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "HANKWEAVE_RUNTIME_TOKEN"] {
+        assert!(!results[0].0.contains(withheld), "{}", results[0].0);
+    }
+    assert!(results[0].0.contains(&format!("DEPLOY_TOKEN={MASK}\n")));
+    assert!(results[0].0.contains("MONKEY=a-long-and-harmless-value\n"));
+    assert_eq!(results[1].0, format!("{MASK}\n"));
+    assert!(results[2].0.contains("All of it is in"));
+    assert_eq!(of_type(&world.events(), "tool.result")[1]["result"], results[1].0);
+    assert!(requests[3].extends(&requests[2]));
+    assert_eq!(requests[0].header("x-api-key"), Some(KEY));
+    assert_no_model_saw_a_secret(&server);
+    assert_nothing_leaked(&world, &output, &[]);
+    for private in ["exec", "exec/.hankweave"] {
+        assert_eq!(fs::metadata(world.path(private)).unwrap().permissions().mode() & 0o77, 0);
+    }
+}
+
+#[test]
+fn a_key_that_is_asked_for_reaches_tools_and_is_still_masked() {
+    let server = Server::start([shell("env | grep _API_KEY= | grep -v ^HANK | sort"), done()]);
+    let own = codon("a", json!({"env": {"XAI_API_KEY": "xai-1234"}}));
+    let mut world = World::serving(&server, []);
+    world.write_json(
+        "hank.json",
+        &json!({"requirements": {"env": ["GROQ_API_KEY"]}, "hank": [own]}),
+    );
+    world.set("GROQ_API_KEY", "groq-1234").set("HANKWEAVE_ZAI_API_KEY", "zai-12345");
+    world.execute(&[]).exits(0);
+    let line = |name| format!("{name}_API_KEY=[masked secret: {name}_API_KEY]\n");
+    assert_eq!(server.requests()[1].results()[0].0, ["GROQ", "XAI", "ZAI"].map(line).concat());
+}
+
+#[test]
+fn files_are_read_masked_and_never_written_so() {
+    let edit = |old: &str, new: &str| json!({"file_path": "app.env", "old_string": old, "new_string": new});
+    let server = Server::start([
+        shell(
+            r#"printf 'A=%s\nB=1\n' "$DEPLOY_TOKEN" > app.env; printf 'x%385s%s%999s' '' "$DEPLOY_TOKEN" '' > long"#,
+        ),
+        reply()
+            .tool("Read", json!({"file_path": "app.env"}))
+            .tool("Grep", json!({"pattern": "^x", "path": "long"}))
+            .tool("Write", json!({"file_path": "app.env", "content": format!("A={MASK}\nB=2\n")}))
+            .tool("Edit", edit("B=1", &format!("B={MASK}")))
+            .tool("Edit", edit(&format!("{MASK}\nB=1"), &format!("{MASK}\nB=2")))
+            .tool("Edit", edit("B=1", "B=2")),
+        done(),
+    ]);
+    let world = World::serving(&server, [codon("a", json!({"env": {"DEPLOY_TOKEN": SECRET}}))]);
+    let output = world.execute(&[]).exits(0);
+
+    let requests = server.requests();
+    let results = &requests[2].results()[1..];
+    assert_eq!(results[0].0, format!("A={MASK}\nB=1\n"));
+    let refused: Vec<_> = results.iter().map(|(_, is_error)| *is_error).collect();
+    assert_eq!(refused, [false, false, true, true, true, false]);
+    assert!(results[2].0.contains("only stands for a value"), "{results:?}");
+    assert!(results[4].0.contains("where you are shown its mask"), "{results:?}");
+    assert_eq!(world.read("exec/agentRoot/app.env"), format!("A={SECRET}\nB=2\n"));
+    assert_no_model_saw_a_secret(&server);
+    assert_nothing_leaked(&world, &output, &[]);
+}
+
+#[test]
+fn rigs_checks_prompts_sentinels_and_failures_are_masked() {
+    let server = Server::answering(|request| match request.system.as_str() {
+        "Watch." => reply().text(format!("I made up {SECRET}")),
+        _ if request.mentions("Do b.") => error(400, format!("No use for {SECRET}")),
+        _ => reply().text(format!("I made up {SECRET}")),
+    });
+    let watcher = json!({
+        "id": "w", "name": "W", "model": "anthropic/claude-haiku-4-5",
+        "trigger": {"type": "event", "on": ["assistant.action"]},
+        "execution": {"strategy": "immediate"},
+        "conversational": {"trimmingStrategy": {"type": "maxTurns", "maxTurns": 5}},
+        "systemPromptText": "Watch.", "userPromptText": "<%= JSON.stringify(it.events) %>",
+    });
+    let first = json!({
+        "promptText": format!("Use {SECRET}."),
+        "rigSetup": [step(IN_TWO_CHUNKS), step(&format!("echo '{SECRET}' >&2"))],
+        "verify": [{"run": format!("test -e seen || {{ touch seen; {IN_TWO_CHUNKS}; false; }}")}],
+        "sentinels": [{"sentinelConfig": watcher}],
+    });
+    let mut world = World::serving(&server, [codon("a", first), codon("b", json!({}))]);
+    world.set("DEPLOY_TOKEN", SECRET);
+    let output = world.execute(&[]).exits(1).reports(&format!("No use for {MASK}"));
+
+    let requests = server.requests();
+    let asked = |text: &str| requests.iter().any(|it| it.last_user_text().contains(text));
+    assert!(asked(&format!("Use {MASK}.")) && asked("The checks of your work failed"));
+    assert!(asked(&format!("I made up {MASK}")), "the sentinel was not called");
+    assert_eq!(of_type(&world.events(), "rig.output")[0]["line"], MASK);
+    assert_no_model_saw_a_secret(&server);
+    assert_nothing_leaked(&world, &output, &[]);
+    // The masked log still tells a resume what is done.
+    world.execute(&[]).exits(1);
+    assert_eq!(world.attempts(), ["a completed", "b failed", "b failed"]);
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn what_we_keep_of_claude_code_is_masked_and_can_be_continued() {
+    let server = Server::start([shell(&format!("{IN_TWO_CHUNKS}; env")), done(), done()]);
+    let env = json!({"DEPLOY_TOKEN": SECRET});
+    let next = codon("b", json!({"continuationMode": "continue-previous"}));
+    let world = World::serving(&server, [codon("a", json!({"env": env})), next]).with_claude_code();
+    let output = world.execute(&[]).exits(0);
+
+    let requests = server.requests();
+    // As docs/security.md says, Claude Code sends its own tool results as they are.
+    assert!(requests[1].results()[0].0.starts_with(SECRET));
+    assert!(requests[2].results()[0].0.starts_with(MASK));
+    assert_nothing_leaked(&world, &output, &[]);
+}
