@@ -365,7 +365,14 @@ impl Args {
     fn check_combination(&self) -> Result<(), String> {
         let clash = |one, other| Err(format!("{one} and {other} cannot be used together."));
         let modes: Vec<_> = self.modes().map(|(flag, _)| flag).collect();
-        if self.json && !(self.list || self.status || self.validate) {
+        let rerun = self.from.as_ref().map(|_| "--from");
+        let rerun = rerun.or(self.rerun_changed.then_some("--rerun-changed"));
+        let no_resume = (modes.first().copied())
+            .or(self.start_new.then_some("--start-new"))
+            .or(self.replay.as_ref().map(|_| "--replay"));
+        if let Some((one, other)) = rerun.zip(no_resume) {
+            clash(one, other)
+        } else if self.json && !(self.list || self.status || self.validate) {
             Err("--json goes with --list, --status or --validate.".into())
         } else if let [one, other, ..] = modes[..] {
             clash(one, other)

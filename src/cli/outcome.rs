@@ -84,7 +84,7 @@ pub fn summary(ended: &Ended, execution: Option<&Path>, output: Option<&Path>) -
             matches!(ended.exit, Exit::Failed(_) | Exit::Interrupted { .. }) || has_work_left;
         let again = format!("run the hank again with -e {}", shell_word(execution));
         if not_run > 0 || matches!(ended.exit, Exit::Paused(_)) {
-            lines.push(format!("To go on:   {again} and a higher --max-cost or --max-time"));
+            lines.push(format!("To go on:   {again} and a higher limit (--max-cost, --max-time or the hank's budget)"));
         } else if is_unfinished {
             lines.push(format!("To go on:   {again}"));
         }

@@ -14,7 +14,7 @@ use super::{Invocation, VERSION, outcome, print, report, server_log, terminal};
 use crate::catalog::refresh;
 use crate::checkpoint::Checkpoints;
 use crate::config::Settings;
-use crate::engine::{self, Engine, Exit};
+use crate::engine::{self, Engine, Exit, RecordedChecks};
 use crate::harness::{Builtin, Claude, Replay};
 use crate::llm::http_client;
 use crate::plan::{Access, Loaded};
@@ -26,7 +26,11 @@ use crate::server::{self, Listener};
 use crate::store::{self, Data, Execution, Layout};
 use crate::tui::{self, Role};
 
-type ReplayLogs = HashMap<CodonId, Vec<Vec<PathBuf>>>;
+/// What `--replay` plays.
+struct Recording {
+    logs: HashMap<CodonId, Vec<Vec<PathBuf>>>,
+    checks: RecordedChecks,
+}
 
 /// With `rollback`, rolls back to that and runs nothing.
 pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow::Result<ExitCode> {
@@ -36,7 +40,7 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
     let mut loaded = invocation.load(&invocation.hank(&data)?, access)?;
     invocation.check_script(&loaded)?;
     let replayed = args.replay.as_deref().map(|directory| invocation.absolute(directory));
-    let replay_logs = replayed.as_deref().map(replay_logs).transpose()?;
+    let recording = replayed.as_deref().map(recording).transpose()?;
     let listener = listen(&loaded.settings)?;
 
     let mut execution = match (&replayed, invocation.execution_directory()) {
@@ -64,7 +68,7 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
 
     let tokio =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-    let start = Start { invocation, loaded: &loaded, listener, replay_logs, rollback };
+    let start = Start { invocation, loaded: &loaded, listener, recording, rollback };
     let ended = tokio.block_on(start.run(&mut execution));
     // A step that would not stop must not keep the process alive.
     tokio.shutdown_background();
@@ -96,10 +100,11 @@ pub fn listen(settings: &Settings) -> anyhow::Result<Listener> {
     })
 }
 
-fn replay_logs(directory: &Path) -> anyhow::Result<ReplayLogs> {
+fn recording(directory: &Path) -> anyhow::Result<Recording> {
     let layout = Layout::new(directory);
     ensure!(layout.private().is_dir(), "Not an execution directory: {}", directory.display());
-    let mut logs = runtime::read_history(&layout)?.logs_to_replay();
+    let history = runtime::read_history(&layout)?;
+    let mut logs = history.logs_to_replay();
     ensure!(
         !logs.is_empty(),
         "No valid codon log files found in replay directory {}",
@@ -114,7 +119,7 @@ fn replay_logs(directory: &Path) -> anyhow::Result<ReplayLogs> {
             log.display()
         );
     }
-    Ok(logs)
+    Ok(Recording { logs, checks: history.checks_to_replay() })
 }
 
 fn introduce(invocation: &Invocation, loaded: &Loaded, execution: &Execution, data: &Data) {
@@ -155,13 +160,13 @@ struct Start<'a> {
     invocation: &'a Invocation,
     loaded: &'a Loaded,
     listener: Listener,
-    replay_logs: Option<ReplayLogs>,
+    recording: Option<Recording>,
     rollback: Option<RollbackTarget>,
 }
 
 impl Start<'_> {
     async fn run(self, execution: &mut Execution) -> anyhow::Result<Ended> {
-        let Self { invocation: Invocation { args, .. }, loaded, listener, replay_logs, rollback } =
+        let Self { invocation: Invocation { args, .. }, loaded, listener, recording, rollback } =
             self;
         let (layout, settings, port) =
             (execution.layout().clone(), &loaded.settings, listener.port());
@@ -176,7 +181,7 @@ impl Start<'_> {
         let checkpoints = Checkpoints::open(&layout)
             .context("Recovery stopped: cannot open the checkpoint store")?;
 
-        let is_live = args.script.is_none() && replay_logs.is_none() && rollback.is_none();
+        let is_live = args.script.is_none() && recording.is_none() && rollback.is_none();
         let proxy = if is_live && !settings.without_proxy {
             let upstream =
                 self.invocation.catalog()?.resolve("haiku")?.model.provider.base_url.clone();
@@ -194,7 +199,8 @@ impl Start<'_> {
             seed: fastrand::u64(..),
             autostart: settings.autostart,
             headless: args.headless,
-            replay: replay_logs.is_some(),
+            replay: recording.is_some(),
+            recorded_checks: recording.as_ref().map(|r| r.checks.clone()).unwrap_or_default(),
             sentinels: is_live,
             has_output_directory: settings.output_directory.is_some(),
             rollback,
@@ -202,8 +208,8 @@ impl Start<'_> {
             restart_codon: args.restart_codon,
         };
         let supervisor = Supervisor::new(&layout.tag()?);
-        let harnesses = match (replay_logs, &args.script) {
-            (Some(logs), _) => Harnesses::Replay(Replay::new(logs, &loaded.env)),
+        let harnesses = match (recording, &args.script) {
+            (Some(Recording { logs, .. }), _) => Harnesses::Replay(Replay::new(logs, &loaded.env)),
             (None, Some(folder)) => Harnesses::Scripted(Builtin::scripted(
                 supervisor.clone(),
                 self.invocation.absolute(folder),

@@ -168,7 +168,9 @@ impl Engine {
             codon_id: active.task.id.clone(),
             tokens,
             total_cost: cost,
-            model_id: totals.by_model.is_none().then(|| active.model().id.clone()),
+            // After a switch, no one model stands for the total.
+            model_id: (totals.by_model.is_none() && active.fallback.is_none())
+                .then(|| active.model().id.clone()),
             model_usage: totals.by_model,
             is_total: true,
         });

@@ -70,6 +70,15 @@ impl Engine {
         self.leave_agent(active, sealing);
     }
 
+    /// It says nothing against the agent's work, so a resume only checks that again.
+    pub(super) fn check_broken(&mut self, active: Box<Active>, message: &str) {
+        if matches!(active.task.codon.on_failure, OnFailure::Ignore) {
+            return self.checks_failed(active, message, false);
+        }
+        self.emit(EventBody::Error(ErrorData::about(&active.task.id, Severity::Codon, message)));
+        self.leave_agent(active, Sealing::fatal(message));
+    }
+
     fn leave_agent(&mut self, active: Box<Active>, mut sealing: Sealing) {
         let answer = self.history[active.id].progress.answer;
         sealing.ending.result_received |= answer.is_some();

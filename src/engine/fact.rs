@@ -112,10 +112,10 @@ pub enum Step {
     /// The agent has answered its prompt in full, so no resume needs to call it for that again.
     Answered(Answer),
     Extended,
+    Verified(Verification),
     /// Checks failed, and this report goes to the agent.
     RepairAsked(String),
-    /// Nothing is sent to the provider before this time.
-    AwaitingQuota(Time),
+    AwaitingQuota(QuotaWait),
     SideSpent(SideSpend),
     Sentinels(Vec<SentinelState>),
     DrainingSentinels,
@@ -146,6 +146,23 @@ pub enum Answer {
     Compacted,
     /// The context is full, which is what this codon was waiting for.
     Overflowed,
+}
+
+/// What a codon's checks found.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Verification {
+    /// The words of each check that failed.
+    Ran(Vec<String>),
+    /// One could not be run at all.
+    Broken(String),
+}
+
+/// Nothing is sent to `model` before `until`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct QuotaWait {
+    pub model: String,
+    pub until: Time,
 }
 
 /// A model reply that is not the agent's own. It counts against the run's ceiling only.

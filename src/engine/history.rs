@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use super::Ask;
 use super::fact::{
-    Answer, AttemptId, Cursor, Destination, Ending, Fact, Opening, Position, Slot, Step, Tracking,
-    Verdict,
+    Answer, AttemptId, Cursor, Destination, Ending, Fact, Opening, Position, QuotaWait, Slot, Step,
+    Tracking, Verdict, Verification,
 };
 use crate::harness::Session;
 use crate::protocol::{
@@ -92,10 +92,21 @@ pub struct Progress {
     pub asked: Ask,
     /// Of what was last asked.
     pub answer: Option<Answer>,
-    pub quota_resets: Option<Time>,
-    pub quota_waited: Duration,
+    /// One before each repair, and one after the last.
+    pub verifications: Vec<Verification>,
+    /// The latest.
+    pub quota_wait: Option<QuotaWait>,
+    /// The length of every wait, with all of the latest.
+    quota_booked: Duration,
     /// What the interrupted attempts used of the codon's limits.
     pub used: Used,
+}
+
+impl Progress {
+    pub fn quota_waited(&self, now: Time) -> Duration {
+        let to_come = self.quota_wait.as_ref().map(|wait| wait.until.since(now));
+        self.quota_booked.saturating_sub(to_come.unwrap_or_default())
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -444,9 +455,15 @@ impl History {
                 (attempt.progress.asked, attempt.progress.answer) =
                     (Ask::Repair(report.clone()), None);
             }
-            Step::AwaitingQuota(resets) => {
-                attempt.progress.quota_resets = Some(*resets);
-                attempt.progress.quota_waited += resets.since(at);
+            Step::Verified(result) => {
+                // A resume checks the same work again.
+                attempt.progress.verifications.truncate(attempt.progress.repairs as usize);
+                attempt.progress.verifications.push(result.clone());
+            }
+            Step::AwaitingQuota(wait) => {
+                let progress = &mut attempt.progress;
+                progress.quota_booked = progress.quota_waited(at) + wait.until.since(at);
+                progress.quota_wait = Some(wait.clone());
             }
             Step::Delivered => attempt.delivered = true,
             Step::LoopChecked { passed } => attempt.loop_check_passed = Some(*passed),

@@ -178,6 +178,8 @@ pub struct AgentJob {
     pub takes_over: bool,
     /// Which of the codon's fallbacks answers, if not its own model.
     pub fallback: Option<usize>,
+    /// How much longer the codon may wait for limits to reset.
+    pub quota_wait: Duration,
     /// The attempt's first call, which announces the watched files.
     pub is_first: bool,
     pub retries: u32,

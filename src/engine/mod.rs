@@ -17,6 +17,7 @@ mod io;
 mod lineage;
 mod overview;
 mod projection;
+mod replaying;
 mod resume;
 mod rollback;
 mod route;
@@ -39,6 +40,7 @@ pub use history::History;
 pub use import::import;
 pub use io::*;
 pub use overview::Overview;
+pub use replaying::RecordedChecks;
 pub use resume::nothing_to_do;
 pub use summary::{CodonState, Summary};
 
@@ -65,8 +67,10 @@ pub struct Options {
     pub seed: u64,
     pub autostart: bool,
     pub headless: bool,
-    /// Recorded logs are played, so no rig runs.
+    /// Recorded logs are played, so no command runs.
     pub replay: bool,
+    /// What a replay's checks find.
+    pub recorded_checks: RecordedChecks,
     /// False where no model may be called.
     pub sentinels: bool,
     pub has_output_directory: bool,

@@ -164,6 +164,7 @@ fn change(attempt: &Attempt, step: &Step, run: &RunId) -> Option<Change> {
         Step::Tracking(_)
         | Step::SessionReplaced(_)
         | Step::Answered(_)
+        | Step::Verified(_)
         | Step::RepairAsked(_)
         | Step::AwaitingQuota(_)
         | Step::SideSpent(_)

@@ -27,16 +27,15 @@ impl Engine {
                 Err(refusal) => self.exit(Exit::Failed(refusal.message)),
             };
         }
-        if let Some(owed) = self.history.owed_rollback.clone() {
-            return self.roll_back(owed, Asker::Startup);
-        }
-
         match self.rerun_point() {
             Ok(Some(cursor)) => {
                 return self.roll_back(Destination::Checkpoint(cursor), Asker::Startup);
             }
             Ok(None) => {}
             Err(message) => return self.exit(Exit::Failed(message)),
+        }
+        if let Some(owed) = self.history.owed_rollback.clone() {
+            return self.roll_back(owed, Asker::Startup);
         }
 
         let head = self.history.position.head;

@@ -126,9 +126,13 @@ impl Engine {
                 if attempt.loop_check_passed.is_none()
                     && (place.ends_iteration() || self.loop_has_no_budget(attempt)) =>
             {
+                let settling = Settling { stage: Stage::LoopCheck, ..settling };
+                if self.options.replay {
+                    let recorded = self.recorded_loop_check(attempt.slot());
+                    return self.settling_job_done(settling, Done::Checks(recorded));
+                }
                 self.start_job(Job::CheckLoop(self.task(settling.attempt), command.clone()));
-                self.activity =
-                    Activity::Settling(Settling { stage: Stage::LoopCheck, ..settling });
+                self.activity = Activity::Settling(settling);
             }
             _ => self.archive_codon(settling),
         }

@@ -3,15 +3,17 @@
 
 use std::time::Duration;
 
-use super::fact::{Answer, Step};
+use super::fact::{Answer, QuotaWait, Step, Verification};
 use super::starting::{Active, Stage};
 use super::{AgentJob, Ask, Engine, Halt, Job};
 use crate::harness::{End, Fault, FaultKind, Outcome};
 use crate::plan::{HarnessKind, OnExceeded};
 use crate::protocol::{CodonStatus, EventBody, Time};
 
-/// A reset that is already past still waits this long, so that a wrong clock cannot make a spin.
+/// A reset that is already past waits within these bounds, longer each time, so that a wrong clock
+/// cannot make a spin.
 const SHORTEST_QUOTA_WAIT: Duration = Duration::from_secs(1);
+const LONGEST_BLIND_WAIT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Turn {
@@ -36,6 +38,7 @@ impl Engine {
             resumes: turn == Turn::Resumed && attempt.session.is_some(),
             takes_over: turn == Turn::TakenOver,
             fallback: active.fallback,
+            quota_wait: self.quota_wait_left(&active),
             is_first: attempt.status == CodonStatus::Starting,
             retries: attempt.opening.retries,
         };
@@ -49,12 +52,15 @@ impl Engine {
         if active.interrupt.is_some() || active.trip.is_some() || progress.answer.is_some() {
             return self.turn_over(active);
         }
-        match progress
-            .quota_resets
-            .filter(|&resets| resets > self.now && active.task.codon.quota_wait.is_some())
-        {
-            Some(resets) => {
-                self.await_quota(active, resets, "it had not reset when the last run ended")
+        // A resume may name another model, or allow less waiting.
+        let still_binds = |wait: &&QuotaWait| {
+            wait.model == active.model().full_id()
+                && wait.until > self.now
+                && wait.until.since(self.now) <= self.quota_wait_left(&active)
+        };
+        match progress.quota_wait.as_ref().filter(still_binds).map(|wait| wait.until) {
+            Some(until) => {
+                self.await_quota(active, until, "it had not reset when the last run ended")
             }
             None => self.start_turn(active, Turn::Resumed),
         }
@@ -97,15 +103,23 @@ impl Engine {
 
     pub(super) fn verified(
         &mut self,
-        mut active: Box<Active>,
+        active: Box<Active>,
         result: Result<Vec<String>, Halt<String>>,
     ) {
-        let failures = match result {
-            Ok(failures) if active.interrupt.is_none() => failures,
+        match result.map(Verification::Ran) {
+            Ok(ran) if active.interrupt.is_none() => self.judge_work(active, ran),
             Err(Halt::Failed(error)) if active.interrupt.is_none() => {
-                return self.checks_failed(active, &error, false);
+                self.judge_work(active, Verification::Broken(error))
             }
-            _ => return self.end_with_agent(active),
+            _ => self.end_with_agent(active),
+        }
+    }
+
+    fn judge_work(&mut self, mut active: Box<Active>, verification: Verification) {
+        self.record_step(active.id, Step::Verified(verification.clone()));
+        let failures = match verification {
+            Verification::Ran(failures) => failures,
+            Verification::Broken(error) => return self.check_broken(active, &error),
         };
         let attempt = &self.history[active.id];
         let (repairs, answer, used) =
@@ -166,8 +180,13 @@ impl Engine {
             });
             self.record_step(active.id, Step::Extended);
             self.start_turn(active, Turn::New);
-        } else if codon.checks.is_empty() || self.options.replay {
+        } else if codon.checks.is_empty() {
             self.work_accepted(active);
+        } else if self.options.replay {
+            match self.recorded_verification(&self.history[active.id]) {
+                Some(verification) => self.judge_work(active, verification),
+                None => self.work_accepted(active),
+            }
         } else {
             self.start_job(Job::Verify(active.task.clone()));
             self.wait_in(active, Stage::Verifying);
@@ -188,21 +207,31 @@ impl Engine {
         let is_limit = matches!(fault.kind, FaultKind::RateLimit | FaultKind::Billing);
         let is_outage =
             matches!(fault.kind, FaultKind::Server | FaultKind::Transport | FaultKind::Timeout);
-        let waited = self.history[active.id].progress.quota_waited;
-        let wait = (fault.resets_in.filter(|_| is_limit).map(|wait| wait.max(SHORTEST_QUOTA_WAIT)))
-            .filter(|&wait| {
-                codon.quota_wait.is_some_and(|allowed| waited.saturating_add(wait) <= allowed)
-            });
+        let left = self.quota_wait_left(&active);
+        let waited = self.history[active.id].progress.quota_waited(self.now);
+        let reset = fault.limit_resets_in().filter(|&wait| wait <= left && !left.is_zero());
         let next_fallback = active.fallback.map_or(0, |index| index + 1);
-        if let Some(wait) = wait {
-            let resets = self.now + wait;
-            self.record_step(active.id, Step::AwaitingQuota(resets));
-            self.await_quota(active, resets, &fault.text);
+        if self.options.replay {
+            // Its log has already played through every wait and switch.
+            self.agent_failed(active, &fault);
+        } else if let Some(reset) = reset {
+            let wait = if reset.is_zero() { waited.min(LONGEST_BLIND_WAIT) } else { reset };
+            let until = self.now + wait.max(SHORTEST_QUOTA_WAIT).min(left);
+            let model = active.model().full_id();
+            self.record_step(active.id, Step::AwaitingQuota(QuotaWait { model, until }));
+            self.await_quota(active, until, &fault.text);
         } else if (is_limit || is_outage) && next_fallback < codon.fallbacks.len() {
             self.switch_model(active, next_fallback, fault.text);
         } else {
             self.agent_failed(active, &fault);
         }
+    }
+
+    /// A wait that outlasted a time limit would end the codon with its work not done.
+    fn quota_wait_left(&self, active: &Active) -> Duration {
+        let waited = self.history[active.id].progress.quota_waited(self.now);
+        let left = active.task.codon.quota_wait.unwrap_or_default().saturating_sub(waited);
+        active.limits.deadline().map_or(left, |deadline| left.min(deadline.since(self.now)))
     }
 
     fn await_quota(&mut self, active: Box<Active>, until: Time, reason: &str) {

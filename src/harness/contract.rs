@@ -40,6 +40,8 @@ pub trait Harness: Send + Sync {
 pub struct Assignment {
     pub codon: CodonId,
     pub model: Arc<Model>,
+    /// The codon's fallbacks. The engine switches to them; only a replay meets one within a call.
+    pub fallbacks: Vec<Arc<Model>>,
     pub prompt: String,
     /// Follows the harness's own system prompt.
     pub system_prompt: Option<String>,
@@ -50,8 +52,8 @@ pub struct Assignment {
     /// `continues` may have been given this prompt already, and was cut short by a crash, a stop or a
     /// provider's failure. Go on from whatever it holds, and repeat no reply and no tool call.
     pub resumes: bool,
-    /// The engine waits out a limit that has a reset time, so fail at once on one.
-    pub reports_resets: bool,
+    /// How much longer the engine would wait for limits to reset. See [`Assignment::waits_out`].
+    pub quota_wait: Duration,
     /// How many attempts of this codon came before in this run.
     pub retries: u32,
     pub layout: Layout,
@@ -63,6 +65,18 @@ pub struct Assignment {
     pub toolset: Arc<Toolset>,
     pub idle_timeout: Duration,
     pub auto_compact: bool,
+}
+
+impl Assignment {
+    pub fn reports_resets(&self) -> bool {
+        !self.quota_wait.is_zero()
+    }
+
+    /// Whether the engine will wait for this fault to pass, so that the harness must fail at once
+    /// on it. Any other gets the harness's usual retries.
+    pub fn waits_out(&self, fault: &Fault) -> bool {
+        self.reports_resets() && fault.limit_resets_in().is_some_and(|wait| wait <= self.quota_wait)
+    }
 }
 
 /// A conversation as one attempt left it. Later attempts never change what this names, so a retry or

@@ -50,6 +50,11 @@ impl Fault {
         Self { kind, text: text.into(), retry_after: None, resets_in: None }
     }
 
+    /// `resets_in`, if waiting for it would help.
+    pub fn limit_resets_in(&self) -> Option<Duration> {
+        self.resets_in.filter(|_| matches!(self.kind, FaultKind::RateLimit | FaultKind::Billing))
+    }
+
     /// The failure as clients read it.
     pub fn failure(&self) -> Failure {
         use FailureType::{ApiError, RateLimit, Timeout};

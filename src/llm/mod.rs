@@ -14,6 +14,7 @@ mod http;
 mod prompt;
 mod rejection;
 mod repair;
+mod reset;
 mod retry;
 mod schema;
 mod transcript;

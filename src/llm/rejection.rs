@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use jiff::Timestamp;
 use reqwest::Response;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use super::{Fault, FaultKind};
+use super::{Fault, FaultKind, reset};
 
 const BODY_LIMIT: usize = 64 << 10;
 const TEXT_LIMIT: usize = 2000;
@@ -36,7 +37,11 @@ pub async fn of_response(response: Response, idle: Duration) -> Fault {
     }
     let aws_code = header(&headers, "x-amzn-errortype").and_then(|code| code.split(':').next());
     let mut fault = of_json(&body, (!status.is_success()).then_some(status.as_u16()), aws_code);
-    fault.retry_after = wait_in_headers(&headers).or(fault.retry_after);
+    let (asked_for, now) = (wait_in_headers(&headers), Timestamp::now());
+    fault.retry_after = asked_for.or(fault.retry_after);
+    let stated = [reset::of_subscription(&headers, now), asked_for, fault.resets_in];
+    let of_counters = || reset::of_counters(&headers, fault.kind == FaultKind::RateLimit, now);
+    fault.resets_in = stated.into_iter().flatten().max().or_else(of_counters);
     fault
 }
 
@@ -63,6 +68,7 @@ pub fn of_json(body: &Value, status: Option<u16>, outer_code: Option<&str>) -> F
     let text: String = words.join(" ").trim().chars().take(TEXT_LIMIT).collect();
 
     let mut fault = Fault::from_status(status, &codes, text);
+    fault.resets_in = reset::in_body(error, Timestamp::now()).or(fault.resets_in);
     read_google_quota(details, &mut fault);
     fault
 }
@@ -72,11 +78,15 @@ fn read_google_quota(details: &[Value], fault: &mut Fault) {
     let delay = details.iter().find_map(|detail| detail["retryDelay"].as_str());
     if let Some(wait) = delay.and_then(|delay| seconds(delay.trim_end_matches('s'), 1.0)) {
         (fault.kind, fault.retry_after) = (FaultKind::RateLimit, Some(wait));
+        fault.resets_in = fault.resets_in.max(Some(wait));
     }
     let violations = details.iter().filter_map(|detail| detail["violations"].as_array()).flatten();
     let mut quotas = violations.filter_map(|violation| violation["quotaId"].as_str());
     if quotas.any(|quota| quota.contains("PerDay")) {
         fault.kind = FaultKind::Billing;
+        // A delay of under a minute is only the rest of the current minute.
+        let stated = fault.resets_in.filter(|wait| wait.as_secs() > 60);
+        fault.resets_in = stated.or_else(|| reset::of_google_day(Timestamp::now()));
     }
 }
 
@@ -86,7 +96,7 @@ fn wait_in_headers(headers: &HeaderMap) -> Option<Duration> {
         let wait = header(headers, "retry-after")?;
         seconds(wait, 1.0).or_else(|| {
             let date = jiff::fmt::rfc2822::parse(wait).ok()?.timestamp();
-            Some(date.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default())
+            Some(date.duration_since(Timestamp::now()).try_into().unwrap_or_default())
         })
     })
 }

@@ -112,10 +112,7 @@ impl Worker {
                 Done::Agent(self.agent(*job).await.map_err(|error| format!("{error:#}")))
             }
             Job::Wait(until) => {
-                self.stop
-                    .now
-                    .run_until_cancelled(tokio::time::sleep(until.since(Time::now())))
-                    .await;
+                self.stop.now.run_until_cancelled(wait_until(until)).await;
                 Done::Wait
             }
             Job::Verify(task) => Done::Checks(self.check(&task, &task.codon.checks).await),
@@ -343,4 +340,11 @@ pub(super) fn with_position(env: &Environment, task: &Task) -> Environment {
         None => env.remove("HANKWEAVE_ITERATION"),
     }
     env
+}
+
+/// A timer stands still while the machine sleeps, and a provider's clock does not.
+async fn wait_until(until: Time) {
+    while Time::now() < until {
+        tokio::time::sleep(until.since(Time::now()).min(Duration::from_secs(10))).await;
+    }
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use jsonschema::Validator;
+use jsonschema::{ValidationError, Validator};
 
 use super::shell::{Halt, Site};
 use super::{Root, Scope, Selection};
@@ -12,6 +12,7 @@ use crate::protocol::RigFailureType;
 
 const MAX_JSON_BYTES: u64 = 64 << 20;
 const MAX_SCHEMA_ERRORS: usize = 10;
+const MAX_ERROR_CHARS: usize = 300;
 /// How a shell says that a command cannot be executed, or does not exist.
 const CANNOT_RUN: [i32; 2] = [126, 127];
 
@@ -57,7 +58,11 @@ async fn run(command: &ShellCommand, index: usize, site: &Site) -> Result<Option
         let message = format!("The check `{}` could not be run. {message}", command.run);
         return Err(Halt::Failed { message, kind, exit_code });
     }
-    let how = exit_code.map_or(message, |code| format!("It exited with code {code}"));
+    let how = match exit_code {
+        None => message,
+        Some(..0) => "A signal killed it".to_owned(),
+        Some(code) => format!("It exited with code {code}"),
+    };
     let output = String::from_utf8_lossy(&output);
     let printed = match output.trim() {
         "" => String::new(),
@@ -84,10 +89,21 @@ fn json_faults(path: &Path, schema: &Validator, site: &Site) -> Option<String> {
         Err(error) => return Some(format!("`{shown}` cannot be read as JSON: {error}")),
     };
     let errors = schema.iter_errors(&value).take(MAX_SCHEMA_ERRORS);
-    let lines: Vec<_> = errors
-        .map(|error| format!("- at `{}`: {:.300}", error.instance_path(), error.to_string()))
-        .collect();
+    let lines: Vec<_> = errors.map(|error| describe(&error)).collect();
     (!lines.is_empty()).then(|| format!("`{shown}` does not fit its schema:\n{}", lines.join("\n")))
+}
+
+fn describe(error: &ValidationError) -> String {
+    let mut words = error.to_string();
+    // They begin with the value, which would crowd out the reason.
+    if words.len() > MAX_ERROR_CHARS {
+        words = error.masked().to_string();
+    }
+    let place = match error.instance_path().as_str() {
+        "" => "the top level".to_owned(),
+        pointer => format!("`{pointer:.MAX_ERROR_CHARS$}`"),
+    };
+    format!("- at {place}: {words:.MAX_ERROR_CHARS$}")
 }
 
 fn read_json(path: &Path) -> anyhow::Result<serde_json::Value> {

@@ -9,9 +9,11 @@ mod pty;
 mod world;
 
 mod budgets;
+mod checks;
 mod control;
 #[cfg(debug_assertions)]
 mod crashes;
+mod edits;
 mod executions;
 mod failures;
 mod first_run;
@@ -20,6 +22,7 @@ mod lifecycle;
 mod models;
 mod providers;
 mod proxy;
+mod providers_failing;
 mod replay;
 #[cfg(debug_assertions)]
 mod resume;

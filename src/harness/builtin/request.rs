@@ -92,7 +92,8 @@ impl Agent<'_> {
                 Answer::Cancelled { .. } => return Err(End::Stopped),
                 Answer::Failed { fault, .. } => fault,
             };
-            let Some(wait) = retries.wait_after(&fault) else { return Err(fault.into()) };
+            let wait = retries.wait_after(&fault).filter(|_| !self.job.waits_out(&fault));
+            let Some(wait) = wait else { return Err(fault.into()) };
             let (used, limit, seconds) = (retries.used, retries.limit, wait.as_secs_f64());
             let notice = format!("Request failed; retry {used}/{limit} in {seconds:.1}s: {fault}");
             self.recorder.notice(notice).await;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 
+use super::limits;
 use super::lines::{Lines, TooLong};
 use super::results::Results;
 use super::stream::Streams;
@@ -14,7 +15,7 @@ use super::subagents::Subagents;
 use super::transcripts::Transcripts;
 use crate::harness::log::{Block, Closing, Entry, Line, MAX_LINE_BYTES, System, Turn, Writer};
 use crate::harness::translate::Translator;
-use crate::harness::{Assignment, End, FaultKind, Outcome, Report, Reporter, Session, Stop};
+use crate::harness::{Assignment, End, Fault, FaultKind, Outcome, Report, Reporter, Session, Stop};
 use crate::process::{Child, Exit, Output, Signal};
 use crate::secrets;
 
@@ -37,6 +38,8 @@ enum Cut {
     Idle(Duration),
     /// It would go on for minutes with a key that is refused with this status.
     Refused(u16),
+    /// It would wait for the provider, which is the engine's job.
+    Waiting(Fault),
     LogFailed(String),
 }
 
@@ -56,6 +59,8 @@ pub struct Call<'a> {
     compacting: bool,
     /// A wait before a retry, which is not idleness.
     announced_wait: Duration,
+    /// Of the usage limit that refused its latest request.
+    resets_in: Option<Duration>,
     /// A result has come, and no new work since.
     concluded: bool,
     cut: Option<Cut>,
@@ -93,6 +98,7 @@ impl<'a> Call<'a> {
             has_background_tasks: false,
             compacting: false,
             announced_wait: Duration::ZERO,
+            resets_in: None,
             concluded: false,
             cut: None,
             interrupted: false,
@@ -215,6 +221,11 @@ impl<'a> Call<'a> {
                 }
                 let abandoned = self.streams.abandon();
                 self.record_usage(abandoned).await;
+                if let Some(fault) = limits::instead_of(retry, &json, self.assignment) {
+                    self.resets_in = fault.resets_in.or(self.resets_in);
+                    self.cut.get_or_insert(Cut::Waiting(fault));
+                    return;
+                }
             }
             Line::Assistant(ref turn) => {
                 self.concluded &= self.interrupted || turn.parent_tool_use_id.is_some();
@@ -239,6 +250,7 @@ impl<'a> Call<'a> {
                 let ended = self.streams.read(&json);
                 self.record_usage(ended).await;
             }
+            (Some("rate_limit_event"), _) => self.resets_in = limits::reset_in(&json),
             (_, Some("status")) => self.compacting = json["status"] == "compacting",
             (_, Some("background_tasks_changed")) => {
                 self.has_background_tasks = json["tasks"].get(0).is_some();
@@ -330,6 +342,9 @@ impl<'a> Call<'a> {
         }
         let session = self.translator.session().cloned();
         let mut outcome = self.translator.outcome(self.exit.map_or(-1, Exit::code), &detail);
+        if let End::Failed(fault) = &mut outcome.end {
+            fault.resets_in = self.resets_in.or(fault.resets_in);
+        }
         match (&outcome.end, self.cut) {
             // The exit code would only tell of our own signal.
             (End::Success, Some(_)) => outcome.exit_code = 0,
@@ -353,6 +368,7 @@ impl Cut {
                 let text = format!("The provider refused the API key or login (HTTP {status})");
                 (text, "api_error", Some(*status))
             }
+            Self::Waiting(fault) => (fault.text.clone(), "api_error", None),
             Self::LogFailed(text) => (text.clone(), "log_failed", None),
         };
         let figures = printed.and_then(|json| serde_json::from_value(json).ok());
@@ -363,7 +379,11 @@ impl Cut {
             errors: None,
             terminal_reason: Some(reason.into()),
             api_error_status,
-            fault_kind: matches!(self, Self::LogFailed(_)).then_some(FaultKind::Storage),
+            fault_kind: match self {
+                Self::Waiting(fault) => Some(fault.kind),
+                Self::LogFailed(_) => Some(FaultKind::Storage),
+                _ => None,
+            },
             ..figures.unwrap_or_default()
         }))
     }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
+use super::limits::ANNOUNCE_ALL_WAITS;
 use crate::catalog::{Api, Effort, Provider};
 use crate::harness::Assignment;
 use crate::process::{Command, Environment};
@@ -65,6 +66,9 @@ impl Invocation {
         if assignment.auto_compact {
             env.remove("DISABLE_AUTO_COMPACT");
             env.remove("DISABLE_COMPACT");
+        }
+        if assignment.reports_resets() {
+            env.set(ANNOUNCE_ALL_WAITS, "1");
         }
         point_at(&assignment.model.provider, &mut env);
 

@@ -3,6 +3,7 @@
 
 mod call;
 mod invocation;
+mod limits;
 mod lines;
 mod results;
 mod resume;

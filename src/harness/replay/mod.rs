@@ -78,6 +78,13 @@ impl Replay {
                 before_resume = Some(conclude(ended, "", Some(before_resume.unwrap_or(NOTHING))));
                 previous = None;
             }
+            if let Line::System(System::Init(init)) = &line
+                && translator.session().is_none()
+                && let Some(model) = (assignment.fallbacks.iter())
+                    .find(|model| model.full_id() == init.model || model.id == init.model)
+            {
+                translator = Translator::new(model.clone(), session(assignment));
+            }
 
             let time = Time::deserialize(&json["timestamp"]).ok();
             let pause = match previous.replace(time).map(|earlier| earlier.zip(time)) {

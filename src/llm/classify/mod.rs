@@ -6,14 +6,22 @@ use std::time::Duration;
 
 use regex::{Regex, RegexBuilder};
 
-use super::{Fault, FaultKind};
+use super::{Fault, FaultKind, reset};
 
 impl Fault {
     /// The last resort, for a failure known only by its message. The kind is
     /// [`FaultKind::Other`] when the words say nothing.
     pub fn from_text(text: impl Into<String>) -> Self {
         let text = text.into();
-        Self { kind: kind_of_text(&text), retry_after: wait_in_text(&text), resets_in: None, text }
+        let resets_in = reset::in_text(&text, jiff::Timestamp::now());
+        let kind = match kind_of_text(&text) {
+            // Every plan has its own name for its limit.
+            FaultKind::Other if resets_in.is_some() && text.contains("limit") => {
+                FaultKind::RateLimit
+            }
+            kind => kind,
+        };
+        Self { kind, retry_after: wait_in_text(&text), resets_in, text }
     }
 
     /// `codes` are the provider's names for the error, the most specific first.

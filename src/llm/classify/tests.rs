@@ -8,6 +8,7 @@ fn words_give_the_kind() {
         ("API Error: Request rejected (429)", RateLimit),
         ("You exceeded your current quota.\nPlease retry in 20.5s.", RateLimit),
         ("429 You exceeded your current quota", Billing),
+        ("You've hit your limit · resets 3pm (UTC)", RateLimit),
         ("insufficient_quota", Billing),
         ("Credit balance is too low", Billing),
         ("Claude AI usage limit reached", Billing),

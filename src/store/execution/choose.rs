@@ -61,7 +61,7 @@ impl Choice<'_> {
         let lock = Lock::take(&layout)?;
         if recorded.other_hank_hash(self.wanted).is_some() {
             self.dialog.warn(
-                "hank.json has changed since last execution. Completed codons are not run again; use --start-new to run them all.",
+                "hank.json has changed since last execution. Completed codons run again only with --rerun-changed, --from or --start-new.",
             );
         }
         self.resume(layout, lock, recorded, Earlier::Same)

@@ -51,7 +51,7 @@ impl Script {
         let last_line = parts.last().map_or(0, |part| part.last_line);
         let Some(mut part) = parts.into_iter().nth(job.turn as usize) else {
             return Err(format!(
-                "Script {}:{last_line}: it has no replies for extension {}. Add them after a \
+                "Script {}:{last_line}: it has no replies for extension or repair {}. Add them after a \
                  \"result\" line, or lower maxExtensions.",
                 path.display(),
                 job.turn

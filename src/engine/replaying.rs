@@ -1,0 +1,54 @@
+//! What a replay takes from its recording, since it runs no command.
+
+use std::collections::HashMap;
+
+use super::fact::{Slot, Verification};
+use super::history::{Attempt, History};
+use super::{Engine, Halt};
+use crate::protocol::CodonId;
+
+/// The results of the checks on the current line of an execution.
+#[derive(Debug, Clone, Default)]
+pub struct RecordedChecks {
+    /// For each try of a codon, by its number: one result after each prompt that was checked.
+    codons: HashMap<(CodonId, u32), Vec<Verification>>,
+    /// Whether the loop's command succeeded after this codon.
+    loops: HashMap<CodonId, bool>,
+}
+
+impl History {
+    pub fn checks_to_replay(&self) -> RecordedChecks {
+        let mut recorded = RecordedChecks::default();
+        let mut last_tries = HashMap::new();
+        for attempt in self.line().filter(|attempt| attempt.session.is_some()) {
+            last_tries.entry(attempt.codon_id()).or_insert(attempt.id);
+        }
+        for attempt in last_tries.into_values().flat_map(|last| self.tries(last)) {
+            let key = (attempt.codon_id(), attempt.opening.retries);
+            recorded.codons.entry(key).or_insert_with(|| attempt.progress.verifications.clone());
+        }
+        for attempt in self.line() {
+            if let Some(passed) = attempt.loop_check_passed {
+                recorded.loops.entry(attempt.codon_id()).or_insert(passed);
+            }
+        }
+        recorded
+    }
+}
+
+impl Engine {
+    /// `None` if the recording was not checked at this point.
+    pub(super) fn recorded_verification(&self, attempt: &Attempt) -> Option<Verification> {
+        let key = (attempt.codon_id(), attempt.opening.retries);
+        let results = self.options.recorded_checks.codons.get(&key)?;
+        results.get(attempt.progress.repairs as usize).cloned()
+    }
+
+    pub(super) fn recorded_loop_check(&self, slot: &Slot) -> Result<Vec<String>, Halt<String>> {
+        match self.options.recorded_checks.loops.get(&slot.id()) {
+            Some(true) => Ok(Vec::new()),
+            Some(false) => Ok(vec!["[REPLAY] It failed in the recording.".into()]),
+            None => Err(Halt::Failed("[REPLAY] the recorded run did not get past it".into())),
+        }
+    }
+}
