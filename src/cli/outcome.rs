@@ -4,7 +4,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use super::print::one_line;
-use crate::engine::{CodonState, Exit};
+use crate::engine::Exit;
+use crate::protocol::CodonState;
 use crate::runtime::Ended;
 use crate::store::shell_word;
 

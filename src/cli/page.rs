@@ -1,15 +1,16 @@
 //! What the web page shows beyond the events. It is read from the execution's files, so a run and
 //! `--view` give the same answers, and neither disturbs the engine.
 
-use std::{fs, io};
+use std::io;
 
 use serde_json::{Value, json};
 
+use super::inspect::Report;
+use crate::checkpoint;
 use crate::plan::Loaded;
-use crate::protocol::{BudgetLimits, PlanEntry, Sha, StateFile, Time};
+use crate::protocol::{BudgetLimits, Sha, Time};
 use crate::server::PageSource;
-use crate::store::{Layout, shell_word};
-use crate::{checkpoint, runtime};
+use crate::store::{Layout, Observed, shell_word};
 
 pub struct Files {
     layout: Layout,
@@ -37,30 +38,22 @@ impl Files {
         let title = layout.root().file_name().unwrap_or_default().to_string_lossy().into_owned();
         Self { layout: layout.clone(), title, budget: None }
     }
-
-    /// Empty without a readable `state.json`, which costs only the list of codons to come.
-    fn plan(&self) -> Vec<PlanEntry> {
-        let state = fs::read(self.layout.state()).ok();
-        let state = state.and_then(|bytes| serde_json::from_slice::<StateFile>(&bytes).ok());
-        state.map(|state| state.execution_plan).unwrap_or_default()
-    }
 }
 
 impl PageSource for Files {
     fn overview(&self) -> io::Result<Value> {
-        let history = runtime::read_history(&self.layout)
-            .map_err(|error| io::Error::other(format!("{error:#}")))?;
-        let planned = |entry: PlanEntry| {
-            let within = entry.loop_context.map(|it| it.context);
-            json!({"codonId": entry.codon_id, "name": entry.codon["name"], "loopContext": within})
-        };
+        let unreadable = |error| io::Error::other(format!("{error:#}"));
+        let execution = Observed::at(self.layout.root()).map_err(unreadable)?;
+        let (report, history) = Report::with_history(&execution).map_err(unreadable)?;
         Ok(json!({
             "title": self.title,
             "now": Time::now(),
             "readOnly": self.budget.is_none(),
             "budget": self.budget,
             "viewCommand": format!("hankweave --view -e {}", shell_word(self.layout.root())),
-            "plan": self.plan().into_iter().map(planned).collect::<Value>(),
+            "state": report.state,
+            "reason": report.reason,
+            "plan": execution.plan().unwrap_or_default(),
             "attempts": history.lineage(),
         }))
     }

@@ -11,10 +11,10 @@ use super::{Invocation, VERSION, page, print, run};
 use crate::protocol::{ErrorCode, ErrorData, Event, EventBody, Request, Severity};
 use crate::runtime::Signals;
 use crate::server::{FromClient, Listener};
-use crate::store::{self, Execution, Layout};
+use crate::store::{self, Layout, Observed};
 
 pub fn view(invocation: &Invocation, directory: &Path) -> Result<()> {
-    let layout = Execution::find(directory)?;
+    let layout = Observed::at(directory)?.layout;
     let listener = run::listen(&invocation.settings()?)?;
     let scratch = Path::new(invocation.env.get("TMPDIR").unwrap_or("/tmp"));
     let tokio =

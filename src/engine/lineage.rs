@@ -1,13 +1,12 @@
-//! What events do not say of each attempt: whether a rollback undid it, and which commit each of its
-//! checkpoints follows.
+//! What events do not say of each attempt: whether a rollback undid it, and between which commits its
+//! changes lie.
 
 use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::fact::Verdict;
 use super::history::{Attempt, History};
-use crate::protocol::{CheckpointType, RunId, Sha};
+use crate::protocol::{CheckpointType, CodonId, CodonState, RunId, Sha};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,8 +16,7 @@ pub struct Lineage {
     index: usize,
     name: String,
     rolled_back: bool,
-    interrupted: bool,
-    not_run: bool,
+    state: CodonState,
     /// Oldest first.
     checkpoints: Vec<Link>,
 }
@@ -29,6 +27,18 @@ struct Link {
     sha: Sha,
     /// The files as the step found them. `None` if nothing was tracked yet.
     from: Option<Sha>,
+}
+
+/// The two commits between which a codon's changes lie, its rig's included.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Span {
+    pub codon: CodonId,
+    /// `None` if nothing was tracked before it.
+    pub from: Option<Sha>,
+    /// `None` if it has not reached a checkpoint of its own.
+    pub to: Option<Sha>,
+    /// False if `to` is from before its end.
+    pub is_final: bool,
 }
 
 impl History {
@@ -42,11 +52,29 @@ impl History {
                 index,
                 name: attempt.opening.name.clone(),
                 rolled_back: !line.contains(&attempt.id),
-                interrupted: matches!(attempt.verdict(), Some(Verdict::Interrupted(_))),
-                not_run: attempt.was_not_run(),
+                state: attempt.state(),
                 checkpoints: self.links(attempt),
             })
             .collect()
+    }
+
+    /// Of the codon's newest attempt on the current line, together with the tries that led to it.
+    /// A loop's codon without `#N` means its newest iteration.
+    pub fn span(&self, codon: &str) -> Option<Span> {
+        let is_named = |it: &&Attempt| *it.codon_id() == *codon || *it.slot().codon == *codon;
+        let newest = self.line().find(is_named)?;
+        let tries = self.line_from(Some(newest.id)).take_while(|it| it.slot().is(newest.slot()));
+        let first = tries.clone().last()?;
+        let inherited = first.parent.and_then(|parent| self[parent].tip.as_ref());
+        let to = newest.tip.clone().filter(|tip| Some(tip) != inherited);
+        let is_final = newest.final_checkpoint.is_some();
+        Some(Span { codon: newest.codon_id(), from: self.files_before(first), to, is_final })
+    }
+
+    fn files_before(&self, attempt: &Attempt) -> Option<Sha> {
+        // The baseline holds what earlier codons made before anything tracked it.
+        let baseline = attempt.tracking.as_ref().and_then(|it| it.baseline.clone());
+        baseline.or_else(|| self[attempt.parent?].files.clone())
     }
 
     fn links(&self, attempt: &Attempt) -> Vec<Link> {
@@ -54,8 +82,7 @@ impl History {
         let mut from = if prepared_by.is_some() && prepared_by != attempt.parent {
             attempt.rig_checkpoint.clone()
         } else {
-            let baseline = attempt.tracking.as_ref().and_then(|it| it.baseline.clone());
-            baseline.or_else(|| self[attempt.parent?].files.clone())
+            self.files_before(attempt)
         };
         // A rig that was taken over is listed with the attempt that ran it.
         (attempt.checkpoints())

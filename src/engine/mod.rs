@@ -39,10 +39,10 @@ pub use fact::{Fact, Purpose, SideSpend, Tracking};
 pub use history::History;
 pub use import::import;
 pub use io::*;
-pub use overview::Overview;
+pub use overview::{CodonOverview, Overview};
 pub use replaying::RecordedChecks;
 pub use resume::nothing_to_do;
-pub use summary::{CodonState, Summary};
+pub use summary::Summary;
 
 use crate::plan::Plan;
 use crate::protocol::{

@@ -3,9 +3,11 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use serde::Serialize;
+
 use super::fact::Verdict;
 use super::history::{Attempt, History};
-use crate::protocol::{CodonId, RowState, RunStatus, Sha, Time};
+use crate::protocol::{CodonId, CodonState, RunStatus, Time};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Overview {
@@ -22,40 +24,40 @@ pub struct Overview {
     pub last_activity: Option<Time>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+/// Also an entry of `--status --json`.
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct CodonOverview {
     pub id: CodonId,
     pub name: String,
-    pub state: RowState,
+    pub state: CodonState,
     pub cost: f64,
-    pub time: Duration,
+    pub seconds: f64,
     pub failure: Option<String>,
 }
 
-/// The two commits between which a codon's changes lie, its rig's included.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Span {
-    pub codon: CodonId,
-    /// `None` if nothing was tracked before it.
-    pub from: Option<Sha>,
-    /// `None` if it has not reached a checkpoint of its own.
-    pub to: Option<Sha>,
-    /// False if `to` is from before its end.
-    pub is_final: bool,
-}
-
 impl Attempt {
-    pub(super) fn state(&self) -> RowState {
-        let Some(ending) = self.ending() else { return RowState::Running };
+    pub(super) fn state(&self) -> CodonState {
+        let Some(ending) = self.ending() else { return CodonState::Running };
         match ending.verdict {
-            _ if ending.not_run => RowState::NotRun,
-            Verdict::Completed if ending.budget_exceeded.is_some() => RowState::StoppedByBudget,
-            Verdict::Completed => RowState::Completed,
-            Verdict::Skipped => RowState::Skipped,
-            Verdict::Failed(_) => RowState::Failed,
-            Verdict::Ignored(_) => RowState::Ignored,
-            Verdict::Interrupted(_) => RowState::Interrupted,
+            _ if ending.not_run => CodonState::NotRun,
+            Verdict::Completed if ending.budget_exceeded.is_some() => CodonState::StoppedByBudget,
+            Verdict::Completed => CodonState::Completed,
+            Verdict::Skipped => CodonState::Skipped,
+            Verdict::Failed(_) => CodonState::Failed,
+            Verdict::Ignored(_) => CodonState::Ignored,
+            Verdict::Interrupted(_) => CodonState::Interrupted,
         }
+    }
+
+    /// Where no process is at work on it, so that it cannot be running.
+    pub(super) fn state_at_rest(&self) -> CodonState {
+        if self.ending.is_some() { self.state() } else { CodonState::Interrupted }
+    }
+
+    /// Why it failed or was interrupted.
+    pub(super) fn cause(&self) -> Option<String> {
+        self.verdict().and_then(Verdict::failure).map(|failure| failure.message.clone())
     }
 }
 
@@ -69,13 +71,10 @@ impl History {
             .map(|attempt| CodonOverview {
                 id: attempt.codon_id(),
                 name: attempt.opening.name.clone(),
-                state: match attempt.state() {
-                    RowState::Running if now.is_none() => RowState::Interrupted,
-                    state => state,
-                },
+                state: if now.is_some() { attempt.state() } else { attempt.state_at_rest() },
                 cost: self.ledger.of_codon(&attempt.codon_id()),
-                time: attempt.progress.used.time + attempt.duration(until),
-                failure: attempt.verdict().and_then(Verdict::failure).map(|it| it.message.clone()),
+                seconds: (attempt.progress.used.time + attempt.duration(until)).as_secs_f64(),
+                failure: attempt.cause(),
             })
             .collect();
         codons.reverse();
@@ -92,22 +91,5 @@ impl History {
             time: self.run_time(until),
             last_activity: self.runs.last().map(|_| self.last_fact),
         }
-    }
-
-    /// Of the codon's newest attempt on the current line, together with the tries that led to it.
-    /// A loop's codon without `#N` means its newest iteration.
-    pub fn span(&self, codon: &str) -> Option<Span> {
-        let is_named = |it: &&Attempt| *it.codon_id() == *codon || *it.slot().codon == *codon;
-        let newest = self.line().find(is_named)?;
-        let tries = self.line_from(Some(newest.id)).take_while(|it| it.slot().is(newest.slot()));
-        let first = tries.clone().last()?;
-        let before = first.parent.map(|parent| &self[parent]);
-        // The baseline holds what earlier codons made before anything tracked it.
-        let baseline = first.tracking.as_ref().and_then(|tracking| tracking.baseline.clone());
-        let from = baseline.or_else(|| before?.files.clone());
-        let inherited = before.and_then(|before| before.tip.as_ref());
-        let to = newest.tip.clone().filter(|tip| Some(tip) != inherited);
-        let is_final = newest.final_checkpoint.is_some();
-        Some(Span { codon: newest.codon_id(), from, to, is_final })
     }
 }

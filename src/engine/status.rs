@@ -7,7 +7,7 @@ use super::history::Attempt;
 use super::{Activity, Effect, Engine};
 use crate::plan::{Codon, Item, Loop, Pool, Termination};
 use crate::protocol::{
-    Consumption, EventBody, ItemId, Phase, PlanRow, PlanStatus, Request, RowState,
+    CodonState, Consumption, EventBody, ItemId, Phase, PlanRow, PlanStatus, Request,
 };
 
 /// Each codon's newest attempt; in a loop, only those of the loop's newest iteration.
@@ -54,7 +54,7 @@ impl Engine {
         PlanRow {
             id: attempt.map_or_else(|| codon.id.to_string(), |it| it.codon_id().to_string()),
             name: codon.name.clone(),
-            state: attempt.map_or(RowState::Pending, |attempt| attempt.state()),
+            state: attempt.map_or(CodonState::Pending, |attempt| attempt.state()),
             usage: attempt.map(|attempt| self.consumption(attempt)).unwrap_or_default(),
             iteration: None,
             max_iterations: None,
@@ -88,9 +88,9 @@ impl Engine {
             *last.slot().item() != repeated.id || last.settled && next()
         };
         let state = match (iteration, self.history.head()) {
-            (Some(_), Some(last)) if is_past(last) => RowState::Completed,
-            (Some(_), _) => RowState::Running,
-            (None, _) => RowState::Pending,
+            (Some(_), Some(last)) if is_past(last) => CodonState::Completed,
+            (Some(_), _) => CodonState::Running,
+            (None, _) => CodonState::Pending,
         };
         let dollars = self.history.ledger.of_item(&repeated.id);
         let time = self.history.loop_time(&repeated.id, self.now);

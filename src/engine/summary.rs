@@ -5,10 +5,10 @@ use std::fmt;
 use std::time::Duration;
 
 use super::Engine;
-use super::fact::{AttemptId, Verdict};
+use super::fact::AttemptId;
 use crate::protocol::{
-    BudgetActual, BudgetLimits, BudgetRow, BudgetStatus, BudgetTotals, CodonId, EventBody,
-    LoopContext,
+    BudgetActual, BudgetLimits, BudgetRow, BudgetStatus, BudgetTotals, CodonId, CodonState,
+    EventBody, LoopContext,
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -30,36 +30,10 @@ pub struct Standing {
     pub state: CodonState,
     pub cost: f64,
     pub time: Duration,
+    failure: Option<String>,
     within: Option<LoopContext>,
     limits: BudgetLimits,
     output_tokens: u64,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum CodonState {
-    Pending,
-    NotRun,
-    Completed,
-    StoppedByBudget,
-    Skipped,
-    Interrupted,
-    Failed(String),
-    Ignored(String),
-}
-
-impl CodonState {
-    pub fn label(&self) -> &'static str {
-        match self {
-            Self::Pending => "not started",
-            Self::NotRun => "not run (no budget left)",
-            Self::Completed => "completed",
-            Self::StoppedByBudget => "completed (cut short by its budget)",
-            Self::Skipped => "skipped",
-            Self::Interrupted => "interrupted",
-            Self::Failed(_) => "failed",
-            Self::Ignored(_) => "failed (ignored)",
-        }
-    }
 }
 
 impl Standing {
@@ -74,8 +48,8 @@ impl fmt::Display for Standing {
         if !self.was_not_run() {
             write!(f, " after {:.1}s, ${:.4}", self.time.as_secs_f64(), self.cost)?;
         }
-        match &self.state {
-            CodonState::Failed(cause) | CodonState::Ignored(cause) => write!(f, ": {cause}"),
+        match (self.state, &self.failure) {
+            (CodonState::Failed | CodonState::Ignored, Some(cause)) => write!(f, ": {cause}"),
             _ => Ok(()),
         }
     }
@@ -97,6 +71,7 @@ impl Engine {
                     state: CodonState::Pending,
                     cost,
                     time: Duration::ZERO,
+                    failure: None,
                     within: slot.within,
                     limits: BudgetLimits::default(),
                     output_tokens: 0,
@@ -114,20 +89,10 @@ impl Engine {
 
     pub(super) fn standing(&self, id: AttemptId) -> Standing {
         let attempt = &self.history[id];
-        let state = match attempt.ending().map(|ending| (&ending.verdict, ending)) {
-            _ if attempt.was_not_run() => CodonState::NotRun,
-            Some((Verdict::Completed, ending)) if ending.budget_exceeded.is_some() => {
-                CodonState::StoppedByBudget
-            }
-            Some((Verdict::Completed, _)) => CodonState::Completed,
-            Some((Verdict::Skipped, _)) => CodonState::Skipped,
-            Some((Verdict::Failed(failure), _)) => CodonState::Failed(failure.message.clone()),
-            Some((Verdict::Ignored(failure), _)) => CodonState::Ignored(failure.message.clone()),
-            Some((Verdict::Interrupted(_), _)) | None => CodonState::Interrupted,
-        };
         Standing {
             codon: attempt.codon_id(),
-            state,
+            state: attempt.state_at_rest(),
+            failure: attempt.cause(),
             cost: attempt.cost,
             time: attempt.duration(self.now),
             within: attempt.slot().within.clone(),
@@ -169,9 +134,10 @@ fn budget_row(standing: Standing) -> Option<BudgetRow> {
         CodonState::Completed => BudgetStatus::Completed,
         CodonState::NotRun | CodonState::StoppedByBudget => BudgetStatus::Exceeded,
         CodonState::Skipped => BudgetStatus::Skipped,
-        CodonState::Interrupted | CodonState::Failed(_) | CodonState::Ignored(_) => {
-            BudgetStatus::Failed
-        }
+        CodonState::Running
+        | CodonState::Interrupted
+        | CodonState::Failed
+        | CodonState::Ignored => BudgetStatus::Failed,
     };
     Some(BudgetRow {
         codon_id: standing.codon,

@@ -33,7 +33,7 @@ pub enum Phase {
 pub struct PlanRow {
     pub id: String,
     pub name: String,
-    pub state: RowState,
+    pub state: CodonState,
     pub usage: Consumption,
     /// Of a loop that has begun, from 0.
     pub iteration: Option<u32>,
@@ -45,7 +45,7 @@ pub struct PlanRow {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum RowState {
+pub enum CodonState {
     Pending,
     Running,
     Completed,
@@ -57,6 +57,22 @@ pub enum RowState {
     Failed,
     /// Failed under `onFailure: "ignore"`.
     Ignored,
+}
+
+impl CodonState {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Pending => "not started",
+            Self::Running => "running",
+            Self::Completed => "completed",
+            Self::StoppedByBudget => "completed (cut short by its budget)",
+            Self::NotRun => "not run (no budget left)",
+            Self::Skipped => "skipped",
+            Self::Interrupted => "interrupted",
+            Self::Failed => "failed",
+            Self::Ignored => "failed (ignored)",
+        }
+    }
 }
 
 #[skip_serializing_none]

@@ -7,7 +7,7 @@ use super::feed::Feed;
 use super::link::{Event, News};
 use super::{Options, Role, entry};
 use crate::printable::one_line;
-use crate::protocol::{Phase, PlanRow, PlanStatus, RowState, Time};
+use crate::protocol::{CodonState, Phase, PlanRow, PlanStatus, Time};
 
 pub struct App {
     pub title: String,
@@ -78,8 +78,8 @@ impl App {
 
     /// The codon that is running, or else the one that ran last.
     pub fn current(&self) -> Option<&PlanRow> {
-        let running = self.codons().find(|codon| codon.state == RowState::Running);
-        running.or_else(|| self.codons().filter(|it| it.state != RowState::Pending).last())
+        let running = self.codons().find(|codon| codon.state == CodonState::Running);
+        running.or_else(|| self.codons().filter(|it| it.state != CodonState::Pending).last())
     }
 
     /// The codon that a skip or a stop would end.

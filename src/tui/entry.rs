@@ -151,6 +151,8 @@ fn of_agent<'a>(kind: &str, data: Data<'a>) -> Said<'a> {
         ("tool.result", _) if data.is("isError") => {
             (Tone::FailedOutput, "", data.text("result").into())
         }
+        // That they worked is all that these results say.
+        ("tool.result", _) if matches!(data.text("toolName"), "Write" | "Edit") => return None,
         ("tool.result", _) if !data.text("result").trim().is_empty() => {
             (Tone::Output, "", data.text("result").into())
         }
@@ -193,6 +195,8 @@ fn of_sentinel<'a>(kind: &str, data: Data<'a>) -> Said<'a> {
 fn of_runtime<'a>(kind: &str, data: Data<'a>) -> Said<'a> {
     let message = || data.text("message").to_owned();
     Some(match kind {
+        // `codon.started` follows at once, and says it better.
+        "info" if data.text("message").starts_with("Started codon ") => return None,
         "info" | "server.idle" => (Tone::Note, "Info", message()),
         "error" if data.text("severity") == "warning" => (Tone::Warning, "Warning", message()),
         "error" => (Tone::Bad, "Error", message()),

@@ -128,7 +128,7 @@ impl Link {
                     None if self.held.is_empty() => return None,
                     None => self.end_history(),
                 },
-                Some(()) = async { Some(sleep_until(due?).await) } => {
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
                     self.write(json!({"id": STATUS_ID, "type": Command::PlanStatus.name()})).await;
                     (self.status_asked, self.status_due) = (Instant::now(), None);
                 }
@@ -171,6 +171,8 @@ impl Link {
                 }
             }
             "history.batch" => {}
+            // `--view` has no plan to report.
+            "error" if event.data["commandId"] == STATUS_ID => {}
             // The reference refuses `plan.status` so, without saying which command it means.
             "error" if event.data["message"] == "Invalid command format" => {}
             kind => {

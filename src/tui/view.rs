@@ -11,7 +11,7 @@ use super::Role;
 use super::app::App;
 use super::text::{dollars, fit};
 use crate::printable::{elapsed, one_line};
-use crate::protocol::{Consumption, Phase, PlanRow, RowState, Time};
+use crate::protocol::{CodonState, Consumption, Phase, PlanRow, Time};
 
 /// From this width on, the plan is beside the activity and not above it.
 const WIDE: u16 = 110;
@@ -36,7 +36,10 @@ pub fn draw(frame: &mut Frame, app: &mut App) {
     draw_feed(frame, feed, app);
     frame.render_widget(status_line(app), status);
     frame.render_widget(key_line(app), footer);
-    app.dialog.iter().for_each(|dialog| dialog.draw(frame));
+    if let Some(dialog) = &app.dialog {
+        frame.buffer_mut().set_style(body, Style::new().not_bold().dim());
+        dialog.draw(frame);
+    }
     if !app.colour {
         frame.buffer_mut().content.iter_mut().for_each(|cell| cell.fg = Color::Reset);
     }
@@ -52,7 +55,7 @@ fn draw_header(frame: &mut Frame, area: Rect, app: &App) {
         None => "connected".dim(),
     };
     let mode = if app.role == Role::Watcher { "READ-ONLY  " } else { "" };
-    let address = format!("  localhost:{} ", app.port);
+    let address = format!("  http://localhost:{} ", app.port);
     let right = Line::from(vec![" ".into(), mode.yellow(), phase.bold(), address.dim()]);
     let [left, rest] = Layout::horizontal([Fill(1), Length(right.width() as u16)]).areas(area);
     let name = Line::from(vec![" Hankweave  ".cyan().bold(), app.title.as_str().bold()]);
@@ -64,12 +67,12 @@ fn draw_header(frame: &mut Frame, area: Rect, app: &App) {
 fn meters(app: &App, width: usize) -> Vec<Line<'static>> {
     let Some(status) = &app.status else { return Vec::new() };
     let has_limit = |it: &Consumption| it.max_dollars.is_some() || it.max_seconds.is_some();
-    let running = |row: &&PlanRow| row.state == RowState::Running;
+    let running = |row: &&PlanRow| row.state == CodonState::Running;
     let repeated = status.items.iter().filter(running).find(|item| !item.codons.is_empty());
     let repeated = repeated.filter(|item| has_limit(&item.usage));
     let codon = app.codons().find(running);
 
-    let half = width.saturating_sub(8) / 2;
+    let half = width.saturating_sub(7) / 2;
     let line = |label: &str, usage: Consumption| {
         let mut spans = vec![fit(&format!(" {label}"), 8).dim()];
         spans.extend(meter(ticking(app, &usage), usage.max_seconds, elapsed, half));
@@ -94,7 +97,7 @@ fn meter(
 ) -> Vec<Span<'static>> {
     const FIGURES: usize = 19;
     let Some(limit) = limit else { return vec![fit(&show(used), width).into()] };
-    let cells = width.saturating_sub(FIGURES + 3);
+    let cells = width.saturating_sub(FIGURES + 2);
     let share = if limit > 0.0 { (used / limit).clamp(0.0, 1.0) } else { 1.0 };
     let filled = (share * cells as f64).round() as usize;
     let colour = match share {
@@ -105,7 +108,7 @@ fn meter(
     vec![
         fit(&format!("{} of {}", show(used), show(limit)), FIGURES).into(),
         "━".repeat(filled).fg(colour),
-        format!("{}   ", "─".repeat(cells - filled)).dim(),
+        format!("{}  ", "─".repeat(cells - filled)).dim(),
     ]
 }
 
@@ -124,7 +127,7 @@ fn plan_rows(app: &App) -> Vec<(&PlanRow, usize)> {
 
 fn draw_plan(frame: &mut Frame, area: Rect, app: &App) {
     let items = app.status.as_ref().map_or(&[][..], |status| &status.items);
-    let done = items.iter().filter(|item| item.state == RowState::Completed).count();
+    let done = items.iter().filter(|item| item.state == CodonState::Completed).count();
     let block = pane("Plan").title(note(&format!("{done} of {} done", items.len())));
     let inside = block.inner(area);
     let (width, height) = (usize::from(inside.width), usize::from(inside.height));
@@ -140,16 +143,16 @@ fn draw_plan(frame: &mut Frame, area: Rect, app: &App) {
 fn plan_line(app: &App, row: &PlanRow, indent: usize, width: usize) -> Line<'static> {
     let is_loop = !row.codons.is_empty();
     let (mark, word) = match row.state {
-        RowState::Pending => ("○".dim(), ""),
-        RowState::Running if is_loop => ("↻".cyan(), ""),
-        RowState::Running => ("▶".cyan(), ""),
-        RowState::Completed => ("✓".green(), ""),
-        RowState::StoppedByBudget => ("✓".yellow(), " at its limit"),
-        RowState::NotRun => ("–".yellow(), " not run"),
-        RowState::Skipped => ("»".yellow(), " skipped"),
-        RowState::Interrupted => ("‖".yellow(), " interrupted"),
-        RowState::Failed => ("✗".red(), " failed"),
-        RowState::Ignored => ("✗".yellow(), " ignored"),
+        CodonState::Pending => ("○".dim(), ""),
+        CodonState::Running if is_loop => ("↻".cyan(), ""),
+        CodonState::Running => ("▶".cyan(), ""),
+        CodonState::Completed => ("✓".green(), ""),
+        CodonState::StoppedByBudget => ("✓".yellow(), " at its limit"),
+        CodonState::NotRun => ("–".yellow(), " not run"),
+        CodonState::Skipped => ("»".yellow(), " skipped"),
+        CodonState::Interrupted => ("‖".yellow(), " interrupted"),
+        CodonState::Failed => ("✗".red(), " failed"),
+        CodonState::Ignored => ("✗".yellow(), " ignored"),
     };
     let tag = match (row.iteration, row.max_iterations) {
         (Some(at), Some(most)) => format!(" {}/{most}", at + 1),
@@ -157,10 +160,10 @@ fn plan_line(app: &App, row: &PlanRow, indent: usize, width: usize) -> Line<'sta
         (None, Some(most)) => format!(" ×{most}"),
         (None, None) => word.to_owned(),
     };
-    let is_running = row.state == RowState::Running;
+    let is_running = row.state == CodonState::Running;
     let seconds = if is_running { ticking(app, &row.usage) } else { row.usage.seconds };
     let figures = match row.state {
-        RowState::Pending | RowState::NotRun => String::new(),
+        CodonState::Pending | CodonState::NotRun => String::new(),
         _ if app.show_costs => {
             format!(" {:>7} {:>7}", elapsed(seconds), dollars(row.usage.dollars))
         }
@@ -169,8 +172,8 @@ fn plan_line(app: &App, row: &PlanRow, indent: usize, width: usize) -> Line<'sta
     let room = width.saturating_sub(indent + 2 + figures.len());
     let name = fit(&one_line(&row.name), room.saturating_sub(tag.chars().count()));
     let style = match row.state {
-        RowState::Running if !is_loop => Style::new().bold(),
-        RowState::Pending => Style::new().dim(),
+        CodonState::Running if !is_loop => Style::new().bold(),
+        CodonState::Pending => Style::new().dim(),
         _ => Style::new(),
     };
     let padding = name.len() - name.trim_end().len();
@@ -211,7 +214,7 @@ fn status_line(app: &App) -> Line<'static> {
         let turn = SPINNER[(now.millis() / 250) as usize % SPINNER.len()];
         Line::from(vec![format!(" {turn} ").cyan(), text.to_owned().into()])
     };
-    let failed = app.current().filter(|codon| codon.state == RowState::Failed);
+    let failed = app.current().filter(|codon| codon.state == CodonState::Failed);
     match (&app.refusal, app.phase(), &app.doing) {
         (Some(refusal), ..) => format!(" {refusal}").yellow().into(),
         (_, Some(Phase::Idle), _) => {

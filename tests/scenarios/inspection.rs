@@ -8,16 +8,8 @@ use std::time::SystemTime;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::provider::{Reply, Server, error, reply, silence};
-use crate::world::{World, codon};
-
-fn bash(command: &str) -> Reply {
-    reply().tool("Bash", json!({"command": command}))
-}
-
-fn done() -> Reply {
-    reply().text("Done.")
-}
+use crate::provider::{Server, error, silence};
+use crate::world::{World, codon, done, shell};
 
 /// Fails unless stdout is one JSON document and nothing else.
 fn json_of(world: &World, arguments: &[&str], code: i32) -> Value {
@@ -43,7 +35,7 @@ fn files(world: &World) -> BTreeMap<PathBuf, SystemTime> {
 
 #[test]
 fn status_follows_a_run_through_a_crash_and_a_failure_to_its_end() {
-    let server = Server::start([bash("echo 1 > a.txt"), done(), silence()]);
+    let server = Server::start([shell("echo 1 > a.txt"), done(), silence()]);
     let tracked = json!({"checkpointedFiles": ["*.txt"]});
     let world = World::serving(&server, ["a", "b", "c"].map(|id| codon(id, tracked.clone())));
     let mut running = world.start(&[]);
@@ -82,7 +74,7 @@ fn status_follows_a_run_through_a_crash_and_a_failure_to_its_end() {
 
 #[test]
 fn status_names_budgets_and_failures_outside_a_codon() {
-    let costly = || bash("true").usage(2_000_000, 0);
+    let costly = || shell("true").usage(2_000_000, 0);
     let server = Server::start([costly(), costly(), done()]);
     let world = World::serving(&server, ["a", "b"].map(|id| codon(id, json!({}))));
     world.execute(&["--max-cost", "1"]).exits(0);
@@ -106,11 +98,11 @@ fn status_names_budgets_and_failures_outside_a_codon() {
 #[test]
 fn a_diff_holds_only_what_its_codon_changed_and_nothing_is_written() {
     let server = Server::start([
-        bash("echo one > a.txt; printf 'x\\r\\n' > notes.md; echo kept > kept.md"),
+        shell("echo one > a.txt; printf 'x\\r\\n' > notes.md; echo kept > kept.md"),
         done(),
-        bash("printf 'y\\r\\n' >> notes.md; rm a.txt"),
+        shell("printf 'y\\r\\n' >> notes.md; rm a.txt"),
         done(),
-        bash("echo z >> notes.md"),
+        shell("echo z >> notes.md"),
         done(),
     ]);
     let edits = json!({

@@ -168,6 +168,24 @@ fn attach_shows_the_history_and_changes_nothing() {
 }
 
 #[test]
+fn attach_scrolls_through_a_long_history_that_view_serves() {
+    let world = World::serving(&Server::start([reply().text("Done.")]), codons(["a"]));
+    world.execute(&[]).exits(0);
+    let event = |number| {
+        let data = json!({"codonId": "a", "action": "message", "content": format!("<{number}>")});
+        format!("{}\n", json!({"id": "added", "type": "assistant.action", "data": data}))
+    };
+    std::fs::remove_dir_all(world.path("exec/.hankweave/events")).unwrap();
+    world.write("exec/.hankweave/events/events.jsonl", (0..6_000).map(event).collect::<String>());
+
+    let mut viewer = world.spawn(&["--view", "-e", "exec"]);
+    let mut pty = at_terminal(&world, &["--attach", "-p", &viewer.port().to_string()]);
+    assert!(!pty.shows("<5999>").screen().contains("Error"));
+    pty.press("\x1b[H").shows("<1000>").press("q");
+    pty.exits(0);
+}
+
+#[test]
 fn a_bare_command_asks_before_it_runs_and_a_pipe_gets_plain_lines() {
     let server = Server::start([reply().text("Done.").forever()]);
     let world = World::serving(&server, codons(["a"]));

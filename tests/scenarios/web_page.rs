@@ -10,8 +10,8 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::browser::Browser;
-use crate::provider::{Reply, Server, reply, silence};
-use crate::world::{PATIENCE, World, codon, of_type, wait_until};
+use crate::provider::{Reply, Server, error, reply, silence};
+use crate::world::{PATIENCE, World, codon, done, of_type, shell, wait_until};
 
 const MARKUP: &str = "<img src=x onerror=\"window.injected=1\"><script>window.injected=1</script>";
 const VIEW: [&str; 3] = ["--view", "-e", "exec"];
@@ -117,6 +117,7 @@ fn view_serves_a_dieted_execution_and_changes_nothing() {
 
     let overview = get_json(viewer.port(), "/page/overview");
     let [a, b] = [0, 1].map(|index| &overview["attempts"][index]);
+    assert_eq!((&overview["state"], &a["state"]), (&json!("stopped"), &json!("completed")));
     assert_eq!((&a["rolledBack"], &b["rolledBack"]), (&json!(false), &json!(true)));
     let [from, to] = ["from", "sha"].map(|key| b["checkpoints"][0][key].as_str().unwrap());
     let diff = get_json(viewer.port(), &format!("/page/diff?from={from}&to={to}"));
@@ -210,6 +211,44 @@ fn a_running_codon_is_skipped_stopped_and_rolled_back() {
     running.signal(Signal::KILL);
     page.sees(".banner", "The server does not answer");
     assert_eq!(page.faults, [] as [Value; 0]);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_failed_codon_runs_again_and_a_run_without_budget_is_not_called_completed() {
+    let server = Server::start([silence()]);
+    let world = world_of(&server, &["a", "b"]);
+    let mut running = world.start(&["--max-cost", "1"]);
+    let mut page = Browser::open(&world, running.port(), "/");
+    server.wait_for_requests(1);
+    page.click("button", "Stop");
+    page.click("dialog button", "Stop");
+    page.sees(".pill", "Idle");
+
+    server.push([shell("true").usage(2_000_000, 0), done()]);
+    page.click("button", "Again");
+    page.click("dialog button", "Run again");
+    running.wait().exits(0);
+    assert_eq!(world.attempts()[..2], ["a failed", "a completed"]);
+
+    let mut viewer = world.spawn(&VIEW);
+    page.visit(viewer.port(), "/");
+    page.sees(".heading", "Incomplete Read-only");
+    page.sees(".failure", "1 codon(s) did not run, because no budget was left");
+    page.sees(".timeline .halted", "Not run");
+    assert_eq!(page.faults, [] as [Value; 0]);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_pause_before_a_retry_is_not_called_idle() {
+    let server = Server::start([error(529, "Overloaded").header("retry-after", "0").forever()]);
+    let retry = json!({"onFailure": "retry", "retryConfig": {"delayMs": 60_000}});
+    let world = World::serving(&server, [codon("a", retry)]);
+    let mut running = world.start(&[]);
+    let mut page = Browser::open(&world, running.port(), "/");
+    page.sees(".pill", "Waiting to retry");
+    assert_eq!(page.texts(".controls button:enabled"), ["End run"]);
 }
 
 #[test]

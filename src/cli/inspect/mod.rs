@@ -13,9 +13,10 @@ use super::report::table;
 use super::{Invocation, print};
 use crate::config::Problems;
 use crate::printable::{elapsed, one_line};
-use crate::protocol::{RowState, Time};
+use crate::protocol::{CodonState, Time};
 use crate::store::Observed;
-use report::{Report, State};
+pub use report::Report;
+use report::State;
 
 /// The version of every `--json` document. Fields are added without raising it.
 const FORMAT: u32 = 1;
@@ -132,11 +133,11 @@ fn describe(report: &Report) -> String {
 
     let codons = report.codons.as_deref().unwrap_or_default();
     let is_long = codons.len() > MOST_ROWS;
-    let shown = codons.iter().filter(|codon| !is_long || codon.state != RowState::Completed);
+    let shown = codons.iter().filter(|codon| !is_long || codon.state != CodonState::Completed);
     let rows = shown.take(MOST_ROWS).map(|codon| {
-        let ran = !matches!(codon.state, RowState::Pending | RowState::NotRun);
+        let ran = !matches!(codon.state, CodonState::Pending | CodonState::NotRun);
         let figure = |text: String| if ran { text } else { String::new() };
-        let state = label(codon.state).to_owned();
+        let state = codon.state.label().to_owned();
         let (cost, time) = (format!("${:.4}", codon.cost), elapsed(codon.seconds));
         [format!("  {}", one_line(&codon.id)), state, figure(cost), figure(time)]
     });
@@ -146,20 +147,6 @@ fn describe(report: &Report) -> String {
         lines.extend(table(&rows.collect::<Vec<_>>()));
     }
     lines.join("\n")
-}
-
-fn label(state: RowState) -> &'static str {
-    match state {
-        RowState::Pending => "not started",
-        RowState::Running => "running",
-        RowState::Completed => "completed",
-        RowState::StoppedByBudget => "completed (cut short by its budget)",
-        RowState::NotRun => "not run (no budget left)",
-        RowState::Skipped => "skipped",
-        RowState::Interrupted => "interrupted",
-        RowState::Failed => "failed",
-        RowState::Ignored => "failed (ignored)",
-    }
 }
 
 fn local(time: Time) -> String {

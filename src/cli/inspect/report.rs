@@ -1,14 +1,14 @@
 //! Where an execution stands. Its fields are those of `--status --json`.
 
 use std::collections::HashSet;
+use std::fmt;
 use std::path::PathBuf;
-use std::{fmt, fs};
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_with::skip_serializing_none;
 
-use crate::engine::Overview;
-use crate::protocol::{CodonId, RowState, RunStatus, Time};
+use crate::engine::{CodonOverview, History, Overview};
+use crate::protocol::{CodonState, RunStatus, Time};
 use crate::runtime::read_history;
 use crate::store::{self, Layout, Observed, Owner, shell_word};
 
@@ -35,18 +35,7 @@ pub struct Report {
     /// A loop counts with the iterations that it has reached.
     pub known_codons: usize,
     /// Left out of `--list`.
-    pub codons: Option<Vec<CodonReport>>,
-}
-
-#[skip_serializing_none]
-#[derive(Serialize)]
-pub struct CodonReport {
-    pub id: CodonId,
-    pub name: String,
-    pub state: RowState,
-    pub cost: f64,
-    pub seconds: f64,
-    pub failure: Option<String>,
+    pub codons: Option<Vec<CodonOverview>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -73,6 +62,11 @@ impl fmt::Display for State {
 
 impl Report {
     pub fn of(execution: &Observed) -> anyhow::Result<Self> {
+        Ok(Self::with_history(execution)?.0)
+    }
+
+    /// Also returns the history that it was made from.
+    pub fn with_history(execution: &Observed) -> anyhow::Result<(Self, History)> {
         let layout = &execution.layout;
         // An owner that ends or starts while the history is read must not look like a crash.
         let before = execution.owner();
@@ -81,26 +75,25 @@ impl Report {
         let overview = history.overview(owner.map(|_| Time::now()));
         let (state, reason) = judge(&overview, owner.is_some(), layout);
 
-        let mut codons: Vec<_> = (overview.codons.into_iter())
-            .map(|codon| CodonReport {
-                id: codon.id,
-                name: codon.name,
-                state: codon.state,
-                cost: codon.cost,
-                seconds: codon.time.as_secs_f64(),
-                failure: codon.failure,
-            })
-            .collect();
-        let planned = planned(layout);
+        let (mut codons, planned) = (overview.codons, execution.plan());
         let note = (planned.is_none() && state != State::New).then(|| {
             "state.json cannot be read, so codons that have not started are not listed.".to_owned()
         });
         let started: HashSet<_> = codons.iter().map(|codon| codon.id.clone()).collect();
-        codons.extend(planned.into_iter().flatten().filter(|codon| !started.contains(&codon.id)));
+        let ahead = planned.into_iter().flatten().filter(|it| !started.contains(&it.codon_id));
+        codons.extend(ahead.map(|planned| CodonOverview {
+            id: planned.codon_id,
+            name: planned.codon.name,
+            state: CodonState::Pending,
+            cost: 0.0,
+            seconds: 0.0,
+            failure: None,
+        }));
 
-        let is_done =
-            |it: &&CodonReport| matches!(it.state, RowState::Completed | RowState::StoppedByBudget);
-        Ok(Self {
+        let is_done = |it: &&CodonOverview| {
+            matches!(it.state, CodonState::Completed | CodonState::StoppedByBudget)
+        };
+        let report = Self {
             reason,
             command: command(execution, state),
             advice: advice(execution, state),
@@ -113,7 +106,8 @@ impl Report {
             known_codons: codons.len(),
             codons: Some(codons),
             ..Self::bare(execution, state)
-        })
+        };
+        Ok((report, history))
     }
 
     /// For `--list`, which one damaged execution must not stop.
@@ -150,13 +144,13 @@ impl Report {
 
 fn judge(overview: &Overview, has_owner: bool, layout: &Layout) -> (State, Option<String>) {
     let last = overview.codons.last().filter(|_| overview.ends_with_codon);
-    let not_run = overview.codons.iter().filter(|codon| codon.state == RowState::NotRun).count();
+    let not_run = overview.codons.iter().filter(|codon| codon.state == CodonState::NotRun).count();
     let (id, ending) = (last.map_or("", |codon| &codon.id), last.map(|codon| codon.state));
     let cause = last.and_then(|codon| codon.failure.as_deref()).unwrap_or_default();
     let (state, reason) = match (overview.status, ending) {
         (None, _) => return (State::New, None),
         (Some(RunStatus::Running), _) if has_owner => return (State::Running, None),
-        (Some(RunStatus::Running | RunStatus::Crashed), Some(RowState::Interrupted)) => (
+        (Some(RunStatus::Running | RunStatus::Crashed), Some(CodonState::Interrupted)) => (
             State::Crashed,
             format!("Its process ended during codon {id}, without closing the run."),
         ),
@@ -168,11 +162,11 @@ fn judge(overview: &Overview, has_owner: bool, layout: &Layout) -> (State, Optio
             format!("{not_run} codon(s) did not run, because no budget was left."),
         ),
         (Some(RunStatus::Completed), _) => return (State::Completed, None),
-        (_, Some(RowState::NotRun)) => (State::Failed, format!("Codon {id} had no budget left.")),
-        (_, Some(RowState::Failed)) => (State::Failed, format!("Codon {id} failed: {cause}")),
+        (_, Some(CodonState::NotRun)) => (State::Failed, format!("Codon {id} had no budget left.")),
+        (_, Some(CodonState::Failed)) => (State::Failed, format!("Codon {id} failed: {cause}")),
         _ if overview.is_paused => (State::Paused, format!("Codon {id}: {cause}")),
         _ if let Ok(Some(error)) = store::closing_error(layout) => (State::Failed, error),
-        (_, Some(RowState::Interrupted)) => (State::Stopped, format!("Codon {id}: {cause}")),
+        (_, Some(CodonState::Interrupted)) => (State::Stopped, format!("Codon {id}: {cause}")),
         _ => (State::Stopped, "It was stopped or rolled back between codons.".to_owned()),
     };
     (state, Some(reason))
@@ -197,35 +191,4 @@ fn advice(execution: &Observed, state: State) -> Option<String> {
         _ => "",
     };
     Some(format!("Repeat any {script}-o or other flag that the run had.{budget}"))
-}
-
-/// The plan as the newest run wrote it to `state.json`, with every codon as not started.
-fn planned(layout: &Layout) -> Option<Vec<CodonReport>> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct StateFile {
-        execution_plan: Vec<Planned>,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Planned {
-        codon_id: CodonId,
-        codon: Named,
-    }
-    #[derive(Deserialize)]
-    struct Named {
-        #[serde(default)]
-        name: String,
-    }
-
-    let state: StateFile = serde_json::from_slice(&fs::read(layout.state()).ok()?).ok()?;
-    let codons = state.execution_plan.into_iter().map(|planned| CodonReport {
-        id: planned.codon_id,
-        name: planned.codon.name,
-        state: RowState::Pending,
-        cost: 0.0,
-        seconds: 0.0,
-        failure: None,
-    });
-    Some(codons.collect())
 }

@@ -1,10 +1,10 @@
 use std::time::Duration;
 
 use super::simulator::*;
-use crate::engine::{CodonState, Exit};
+use crate::engine::Exit;
 use crate::harness::{End, FaultKind};
 use crate::plan::{OnExceeded, OnFailure, Pool, Termination};
-use crate::protocol::{Allocation, Currency};
+use crate::protocol::{Allocation, CodonState, Currency};
 
 fn dollars(total: f64) -> Pool {
     Pool { dollars: Some(total), ..Pool::default() }

@@ -1,12 +1,12 @@
 use std::time::Duration;
 
 use super::simulator::*;
-use crate::engine::{CodonState, Exit, Input, Job};
+use crate::engine::{Exit, Input, Job};
 use crate::harness::{End, Fault, FaultKind};
 use crate::plan::{
     Codon, Extension, Globs, OnFailure, OutputGroup, Pool, Prompt, RigAction, RigStep, Termination,
 };
-use crate::protocol::{CheckpointChoice, Command, EventBody, RollbackTarget};
+use crate::protocol::{CheckpointChoice, CodonState, Command, EventBody, RollbackTarget};
 
 pub fn with_rig(codon: &mut Codon) {
     let action = RigAction::Copy { from: "/hank/kit".into(), to: "kit".into() };

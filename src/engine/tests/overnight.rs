@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use super::flow::with_rig;
 use super::simulator::*;
-use crate::engine::{Ask, CodonState, Exit, Input, Job, Rerun};
+use crate::engine::{Ask, Exit, Input, Job, Rerun};
 use crate::harness::{End, Fault, FaultKind};
 use crate::plan::{
     Check, Codon, Fallback, HarnessKind, OnExceeded, Pool, ShellCommand, Termination,
 };
+use crate::protocol::CodonState;
 
 fn command() -> ShellCommand {
     ShellCommand { run: "make test".into(), directory: "".into(), timeout: None }

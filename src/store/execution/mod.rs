@@ -122,11 +122,6 @@ impl Execution {
         Ok(Self { layout, is_new: true, beacon: None, lock, _temporary: Some(temporary) })
     }
 
-    /// Where an execution's files lie, for reading them without its lock.
-    pub fn find(directory: &Path) -> Result<Layout> {
-        find(directory)
-    }
-
     fn locked(layout: Layout, lock: Lock, is_new: bool) -> Self {
         Self { layout, is_new, beacon: None, lock, _temporary: None }
     }

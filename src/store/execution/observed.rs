@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lock::{HEARTBEAT_LIFE, is_alive};
 use super::{Meta, beacon, find, meta};
-use crate::protocol::Time;
+use crate::protocol::{CodonId, LoopContext, Time};
 use crate::store::Layout;
 
 pub struct Observed {
@@ -26,6 +26,21 @@ pub struct Owner {
     pub start_time: Option<Time>,
     #[serde(skip_serializing)]
     last_heartbeat: Option<Time>,
+}
+
+/// A codon of the plan. A loop's are there for the iterations that it has reached.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Planned {
+    pub codon_id: CodonId,
+    pub codon: Named,
+    loop_context: Option<LoopContext>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Named {
+    #[serde(default)]
+    pub name: String,
 }
 
 impl Observed {
@@ -50,6 +65,17 @@ impl Observed {
             owner.last_heartbeat.is_none_or(|at| Time::now().since(at) <= HEARTBEAT_LIFE);
         let port = owner.port.or(self.meta.runtime.map(|listening| listening.port));
         (is_fresh && is_alive(owner.pid)).then_some(Owner { port, ..owner })
+    }
+
+    /// As the newest run wrote it to `state.json`. `None` if that cannot be read.
+    pub fn plan(&self) -> Option<Vec<Planned>> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct StateFile {
+            execution_plan: Vec<Planned>,
+        }
+        let state: StateFile = serde_json::from_slice(&fs::read(self.layout.state()).ok()?).ok()?;
+        Some(state.execution_plan)
     }
 
     pub fn is_scripted(&self) -> bool {

@@ -72,6 +72,13 @@ async function endCodon(session, verb, text, command) {
 }
 
 /** @param {Session} session */
+async function runAgain(session) {
+  const attempt = session.execution.line.at(-1);
+  const text = "It starts anew on the files as they are now, and is paid for again.";
+  if (attempt && (await ask({ title: `Run “${nameOf(attempt)}” again?`, text, confirm: "Run again" }))) session.send("codon.redo");
+}
+
+/** @param {Session} session */
 async function endRun(session) {
   const text = "The agent is stopped, its spend and files are saved, and Hankweave exits. The same command resumes the run.";
   if (await ask({ title: "End the run?", text, confirm: "End run", danger: true })) session.send("server.shutdown");
@@ -84,6 +91,7 @@ async function endRun(session) {
 export function controls(app) {
   const { session } = app;
   const next = button("Next", () => session.send("codon.next"), "primary");
+  const again = button("Again", () => runAgain(session));
   const skip = button("Skip", () =>
     endCodon(session, "Skip", "Its agent is stopped and its files are checkpointed. The run goes on without it.", "codon.skip"),
   );
@@ -92,13 +100,14 @@ export function controls(app) {
   );
   const back = button("Roll back…", () => rollBack(session, app.selected?.lineage?.checkpoints.at(-1)?.sha));
   const end = button("End run", () => endRun(session));
-  const element = html("div", { class: "controls", role: "group", "aria-label": "Steer the run" }, next, skip, stop, back, end);
+  const element = html("div", { class: "controls", role: "group", "aria-label": "Steer the run" }, next, again, skip, stop, back, end);
 
   function render() {
     const { execution } = session;
     const isFree = session.isLive && !execution.isRollingBack;
     element.hidden = Boolean(execution.overview?.readOnly);
-    next.disabled = !isFree || Boolean(execution.running);
+    next.disabled = !isFree || Boolean(execution.running) || session.phase !== "idle";
+    again.disabled = next.disabled || execution.line.length === 0;
     skip.disabled = stop.disabled = !isFree || !execution.running;
     back.disabled = !isFree || !execution.attempts.some((attempt) => attempt.lineage?.checkpoints.length);
     end.disabled = !session.isLive;

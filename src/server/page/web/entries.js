@@ -74,7 +74,8 @@ const READINGS = {
 
   "sentinel.output": (data) => ({ ...line("sentinel", data.sentinelId, show(data.content)), fromSentinel: true }),
   "sentinel.error": (data) => ({ ...line("bad", data.sentinelId, data.message), fromSentinel: true }),
-  info: (data) => line("quiet", "Info", data.message),
+  // `codon.started` follows at once, and says it better.
+  info: ({ message }) => (message.startsWith("Started codon ") ? undefined : line("quiet", "Info", message)),
   error: ({ message, severity }) =>
     severity === "warning" ? line("warn", "Warning", message) : line("bad", "Error", message),
 };

@@ -23,6 +23,7 @@ function gauge(name, title, picture) {
     setText(value, amount);
     setText(of, limit ? `of ${limit}` : "");
     setText(note, remark);
+    note.title = remark;
     element.style.setProperty("--share", String(Math.min(1, share)));
     element.dataset.level = share >= 1 ? "full" : share >= NEAR_LIMIT ? "near" : "";
   }
@@ -49,9 +50,11 @@ export function gauges({ session }) {
     const worked = execution.worked(session.now);
 
     const newest = [...new Map(execution.line.map((attempt) => [attempt.codonId, attempt])).values()];
-    const done = newest.filter(({ status, lineage }) => status === "completed" && !lineage?.notRun).length;
+    const done = newest.filter(({ status, lineage }) => status === "completed" && lineage?.state !== "not-run").length;
     const all = newest.length + execution.upcoming.length;
-    codons.set({ amount: String(done), limit: `${all} completed`, share: done / (all || 1) });
+    // The plan holds only the iterations that a loop has reached.
+    const mayGrow = execution.running?.loop || execution.upcoming.some((planned) => planned.loopContext);
+    codons.set({ amount: String(done), limit: `${all}${mayGrow ? "+" : ""} completed`, share: done / (all || 1) });
     time.set({
       amount: duration(worked),
       ...(maxTimeSeconds

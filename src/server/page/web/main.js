@@ -65,4 +65,5 @@ document.body.append(
 );
 takeTokenFromAddress();
 app.session.connect();
-setInterval(() => app.session.isLive && app.redraw(), CLOCK_TICK_MS);
+// Each answer redraws the page, and so moves its clocks on.
+setInterval(() => app.session.askForPhase(), CLOCK_TICK_MS);

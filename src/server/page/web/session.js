@@ -4,7 +4,7 @@ import { notify } from "./dialog.js";
 import { Execution } from "./execution.js";
 import { askForToken, token } from "./token.js";
 
-/** @import { Checkpoint, Diff, Message, Overview, RunEvent } from "./wire.js" */
+/** @import { Checkpoint, Diff, Message, Overview, Phase, RunEvent } from "./wire.js" */
 
 const RETRY_DELAYS_MS = [500, 1000, 2000, 4000, 8000];
 const REQUEST_TIME_MS = 60_000;
@@ -12,7 +12,7 @@ const REQUEST_TIME_MS = 60_000;
 const OVERVIEW_DELAY_MS = 150;
 /** Reading the overview takes at most one part in this many of the server's time. */
 const REST_PER_READ = 10;
-const RESHAPING = ["RunStarted", "CodonStarted", "CodonTransitioned", "CheckpointCreated"];
+const RESHAPING = ["RunStarted", "RunCompleted", "RunFailed", "CodonStarted", "CodonTransitioned", "CheckpointCreated"];
 
 class Unauthorized extends Error {}
 
@@ -47,6 +47,8 @@ export class Session {
   /** Why the last try to connect failed, if the server said. */
   problem = "";
   loaded = { events: 0, of: 0 };
+  /** Events do not tell waiting for a command from the work between codons. @type {Phase} */
+  phase = "working";
   /**
    * Called for each event as it happens, and not for history.
    * @type {((event: RunEvent) => void)[]}
@@ -76,6 +78,17 @@ export class Session {
   /** By the server's clock, and standing still once nothing runs. */
   get now() {
     return this.isLive ? Date.now() + this.#clockOffset : this.execution.lastEventTime;
+  }
+
+  /** The server's verdict on the execution, once no run is going on. */
+  get ending() {
+    const { overview, runStatus } = this.execution;
+    const isOver = overview?.readOnly || runStatus !== "running";
+    return isOver && overview?.state !== "running" ? overview : undefined;
+  }
+
+  askForPhase() {
+    if (this.isLive && this.#socket?.readyState === WebSocket.OPEN) this.send("plan.status");
   }
 
   async connect() {
@@ -157,6 +170,8 @@ export class Session {
         if (this.loaded.events++ < this.loaded.of) this.#apply(event);
       }
       if (!message.data.hasMore) this.#catchUp(overview);
+    } else if (message.type === "plan.status") {
+      this.phase = message.data.phase;
     } else if (message.type === "error" && message.data.commandId) {
       notify(message.data.message);
     } else if (this.state === "loading") {
@@ -197,6 +212,7 @@ export class Session {
   }
 
   async #refreshOverview() {
+    this.askForPhase();
     this.#overviewIsStale = true;
     if (this.#isRefreshing) return;
     this.#isRefreshing = true;

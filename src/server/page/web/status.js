@@ -7,6 +7,26 @@ import { clock } from "./format.js";
 /** @import { App, Part } from "./main.js" */
 /** @import { Session } from "./session.js" */
 
+/** @type {Record<string, [tone: string, text: string] | undefined>} */
+const ENDINGS = {
+  completed: ["good", "Completed"],
+  incomplete: ["warn", "Incomplete"],
+  paused: ["warn", "Paused"],
+  stopped: ["warn", "Stopped"],
+  failed: ["bad", "Failed"],
+  crashed: ["bad", "Crashed"],
+};
+
+/** @type {Record<Session["phase"], [tone: string, text: string]>} */
+const PHASES = {
+  working: ["active", "Working"],
+  idle: ["quiet", "Idle"],
+  "retry-wait": ["warn", "Waiting to retry"],
+  "rolling-back": ["active", "Rolling back"],
+  stopping: ["warn", "Stopping"],
+  finished: ["quiet", "Ended"],
+};
+
 /**
  * @param {Session} session
  * @returns {[tone: string, text: string]}
@@ -18,13 +38,12 @@ function standing(session) {
   if (state === "connecting") return ["quiet", "Connecting"];
   if (state === "lost") return ["bad", "Disconnected"];
   const { running, runStatus } = execution;
-  const last = execution.line.at(-1);
-  if (runStatus === "completed") return ["good", "Completed"];
-  if (runStatus === "failed" && last?.status === "failed" && !last.lineage?.interrupted) return ["bad", "Failed"];
-  if (runStatus === "failed") return ["warn", "Stopped"];
+  const ending = ENDINGS[session.ending?.state ?? ""];
+  if (ending) return ending;
+  // The server has not given its verdict yet, or left before it could.
+  if (runStatus !== "running" && runStatus !== "none") return PHASES.finished;
   if (!session.isLive) return ["warn", "Unfinished"];
-  if (execution.isRollingBack) return ["active", "Rolling back"];
-  if (!running) return ["quiet", "Idle"];
+  if (!running) return PHASES[session.phase];
   if (running.waitsUntil && running.waitsUntil > session.now) return ["warn", `Waiting until ${clock(running.waitsUntil)}`];
   return ["active", `Running ${nameOf(running)}`];
 }

@@ -43,8 +43,8 @@ const STAGES = { preparing: "Preparing", "completing-sentinels": "Finishing", ru
 function standing({ status, ended, lineage, overBudget, waitsUntil = 0 }, session) {
   if (ended === undefined && !session.isLive) return ["halted", "Unfinished"];
   if (ended === undefined) return ["running", waitsUntil > session.now ? "Waiting" : (STAGES[status] ?? "Starting")];
-  if (lineage?.notRun) return ["halted", "Not run"];
-  if (lineage?.interrupted) return ["halted", "Interrupted"];
+  if (lineage?.state === "not-run") return ["halted", "Not run"];
+  if (lineage?.state === "interrupted") return ["halted", "Interrupted"];
   if (status === "skipped") return ["halted", "Skipped"];
   if (status === "failed") return ["failed", "Failed"];
   return overBudget ? ["halted", "Budget reached"] : ["completed", "Completed"];
@@ -111,10 +111,10 @@ export function timeline(app) {
     const rows = [
       { key: "", mark: "all", name: "Whole run", remark: count(attempts.length, "attempt"), cost: dollars(cost) },
       ...attempts.map((attempt) => rowOf(attempt, session)),
-      ...upcoming.map(({ codonId, name, loopContext }) => ({
+      ...upcoming.map(({ codonId, codon, loopContext }) => ({
         key: `planned/${codonId}`,
         mark: /** @type {const} */ ("upcoming"),
-        name: name ?? codonId,
+        name: codon.name || codonId,
         remark: "Not started",
         loop: loopContext,
       })),

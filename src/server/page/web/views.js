@@ -58,7 +58,8 @@ export function views(app) {
     const attempt = app.selected;
     setText(scope, attempt ? `${nameOf(attempt)} · ${attempt.codonId} · ${compact(allTokens(attempt.tokens))} tokens` : "");
     const blamed = app.selectedKey ? attempt : app.session.execution.line.at(-1);
-    setText(failure, blamed?.failure ? `${blamed.codonId}: ${blamed.failure}` : "");
+    const reason = app.selectedKey ? undefined : app.session.ending?.reason;
+    setText(failure, reason ?? (blamed?.failure ? `${blamed.codonId}: ${blamed.failure}` : ""));
     all[active].part.render();
   }
   const panels = all.map(({ part }) => part.element);

@@ -69,9 +69,12 @@ export type RunEvent = {
   [Type in keyof Payloads]: { type: Type; timestamp: string; data: Payloads[Type] };
 }[keyof Payloads];
 
+export type Phase = "working" | "idle" | "retry-wait" | "rolling-back" | "stopping" | "finished";
+
 export type Message =
   | RunEvent
   | { type: "handshake.response"; data: { totalEvents: number } }
+  | { type: "plan.status"; data: { phase: Phase } }
   | { type: "history.batch"; data: { events: RunEvent[]; hasMore: boolean } };
 
 export interface Checkpoint {
@@ -85,14 +88,14 @@ export interface Lineage {
   index: number;
   name: string;
   rolledBack: boolean;
-  interrupted: boolean;
-  notRun: boolean;
+  /** A codon's state, as in docs/inspection.md. */
+  state: string;
   checkpoints: Checkpoint[];
 }
 
 export interface Planned {
   codonId: string;
-  name: string | null;
+  codon: { name: string };
   loopContext: Loop | null;
 }
 
@@ -103,6 +106,9 @@ export interface Overview {
   readOnly: boolean;
   budget: Budget | null;
   viewCommand: string;
+  /** These two are those of `--status`. */
+  state: string;
+  reason: string | null;
   plan: Planned[];
   attempts: Lineage[];
 }
