@@ -1,6 +1,8 @@
 //! Hankweave runs long, unattended agent workflows. The product is the `hankweave` binary;
 //! `docs/architecture.md` maps the modules below.
 
+mod bundle;
+mod cache;
 mod catalog;
 mod checkpoint;
 mod cli;
@@ -15,6 +17,7 @@ mod printable;
 mod process;
 mod protocol;
 mod proxy;
+mod remote;
 mod runtime;
 mod script;
 mod secrets;
@@ -22,6 +25,7 @@ mod sentinel;
 mod server;
 mod store;
 mod tools;
+mod trace;
 mod tui;
 mod workspace;
 

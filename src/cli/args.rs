@@ -16,6 +16,7 @@ use clap_complete::Shell;
 
 use crate::engine::Rerun;
 use crate::protocol::RollbackTarget;
+use crate::{bundle, remote};
 
 use crate::config::{Flags, HarnessChoice};
 
@@ -29,11 +30,12 @@ const ARGUMENTS: &str = "\
 Runs a long, unattended agent workflow from a hank.json.
 
 Usage: hankweave [OPTIONS] [HANK] [DATA]
+       hankweave pack [HANK]    Make a bundle to share; see pack --help
 
-  HANK  A hank file. Default: DATA/hank.json, then ./hank.json
+  HANK  A hank file, a bundle or a git URL. Default: DATA/hank.json, then ./hank.json
   DATA  A file or directory for the agents to read, or - for stdin. Default: the current directory
 
-A single argument is the hank if it ends in .json, and otherwise the data.
+A single argument is the hank if it ends in .json or .hank or is a URL, and otherwise the data.
 The same command again resumes the run where it stopped.";
 
 const EXAMPLES: &str = "\
@@ -255,9 +257,6 @@ impl Args {
         arguments: impl IntoIterator<Item = impl Into<OsString>>,
     ) -> Result<Self, UsageError> {
         let arguments: Vec<OsString> = arguments.into_iter().skip(1).map(Into::into).collect();
-        if arguments.first().is_some_and(|first| first == "pack") {
-            return Err(UsageError("'pack' is not built yet.".into()));
-        }
         let mut command = Self::command();
         command.build();
         let words = words::sort(&command, arguments)?;
@@ -393,8 +392,9 @@ impl Args {
 }
 
 fn names_a_hank(argument: &str) -> bool {
-    [".json", ".hank", ".tar.zst"].iter().any(|end| argument.ends_with(end))
-        || ["http://", "https://", "git@"].iter().any(|start| argument.starts_with(start))
+    argument.ends_with(".json")
+        || bundle::is_bundle(argument.as_ref())
+        || remote::is_remote(argument)
 }
 
 fn invalid_value(error: clap::Error) -> UsageError {

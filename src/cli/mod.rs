@@ -7,7 +7,9 @@ mod init;
 mod inspect;
 mod journal;
 mod models;
+mod obtain;
 mod outcome;
+mod pack;
 mod page;
 mod print;
 mod report;
@@ -15,6 +17,7 @@ mod run;
 mod server_log;
 mod sources;
 mod terminal;
+mod traces;
 mod view;
 
 use std::path::{Path, PathBuf};
@@ -29,6 +32,7 @@ use crate::process::Environment;
 use crate::secrets::{self, Secret};
 use crate::store::{self, Answer, Data, Dialog, Wanted};
 use args::{Args, Mode};
+use obtain::Hank;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -42,6 +46,9 @@ struct Invocation {
 pub fn main() -> ExitCode {
     let env = Environment::of_this_process();
     secrets::remember(Secret::all_in(env.iter(), &[]));
+    if std::env::args_os().nth(1).is_some_and(|first| first == "pack") {
+        return pack::main(std::env::args_os().skip(2), &env);
+    }
     let result =
         Args::parse_from(std::env::args_os()).map_err(|usage| usage.to_string()).and_then(|args| {
             let cwd = std::env::current_dir()
@@ -124,9 +131,9 @@ impl Invocation {
     /// Returns the hank's warnings.
     fn validate(&self) -> anyhow::Result<Vec<String>> {
         let data = self.data()?;
-        let hank = self.hank(&data)?;
+        let hank = self.obtain(&data)?;
         print::out("Calculating data signature for validation...\n");
-        let loaded = self.load(&hank, self.access());
+        let loaded = self.load(&hank.file, self.access());
         // An invalid hank is shown under the same heading, so its signature leaves out less.
         let wanted = self.wanted(data, &hank, loaded.as_ref().ok());
         let signature =
@@ -134,12 +141,13 @@ impl Invocation {
         if let (Ok(wanted), Ok(signature)) = (&wanted, &signature) {
             let managed = || wanted.managed_root.join(format!("validation-{signature:.6}"));
             let execution = wanted.directory.clone().unwrap_or_else(managed);
-            print::out(report::validating(&hank, wanted.data.path(), &execution));
+            print::out(report::validating(&hank.file, wanted.data.path(), &execution));
         }
         let loaded = loaded?;
         signature?;
         self.check_script(&loaded)?;
-        print::out(report::valid(&loaded, &self.cwd, print::width()));
+        obtain::describe_remote(&hank, &loaded);
+        print::out(report::valid(&loaded, hank.argument(), &self.cwd, print::width()));
         Ok(loaded.warnings)
     }
 
@@ -190,7 +198,7 @@ impl Invocation {
         crate::harness::check_script(&self.absolute(folder), ids)
     }
 
-    fn wanted(&self, data: Data, hank: &Path, loaded: Option<&Loaded>) -> anyhow::Result<Wanted> {
+    fn wanted(&self, data: Data, hank: &Hank, loaded: Option<&Loaded>) -> anyhow::Result<Wanted> {
         let args = &self.args;
         let settings =
             loaded.map_or_else(|| self.settings(), |loaded| Ok(loaded.settings.clone()))?;
@@ -199,12 +207,14 @@ impl Invocation {
             directory: self.execution_directory(),
             managed_root: self.managed_root(&settings)?,
             data,
-            hank_path: loaded.map_or(hank, |loaded| &loaded.hank_path).to_owned(),
+            hank_path: loaded.map_or(&hank.file, |loaded| &loaded.hank_path).to_owned(),
             hank_hash: loaded.map(|loaded| loaded.hank_hash.clone()).unwrap_or_default(),
+            origin: hank.origin.clone(),
             hank_files: loaded
                 .into_iter()
                 .flat_map(|loaded| loaded.own_files.clone())
                 .chain(script)
+                .chain([self.absolute(hank.argument())])
                 .collect(),
             output_directory: settings.output_directory,
             scripted: args.script.is_some(),

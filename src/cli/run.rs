@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use super::ask::User;
+use super::traces::Traces;
 use super::{Invocation, VERSION, outcome, print, report, server_log, terminal};
 use crate::catalog::refresh;
 use crate::checkpoint::Checkpoints;
@@ -19,7 +20,7 @@ use crate::harness::{Builtin, Claude, Replay};
 use crate::llm::http_client;
 use crate::plan::{Access, Loaded};
 use crate::process::Supervisor;
-use crate::protocol::{CodonId, EventBody, RollbackTarget, RunId, Time};
+use crate::protocol::{CodonId, Event, EventBody, RollbackTarget, RunId, Time};
 use crate::proxy::Proxy;
 use crate::runtime::{self, Ended, Harnesses, Host, Records, Reroute, Runtime, Signals, Site};
 use crate::server::{self, Listener};
@@ -37,8 +38,13 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
     let args = &invocation.args;
     let data = invocation.data()?;
     let access = if rollback.is_some() { Access::Offline } else { invocation.access() };
-    let mut loaded = invocation.load(&invocation.hank(&data)?, access)?;
+    let hank = invocation.obtain(&data)?;
+    let mut loaded = invocation.load(&hank.file, access)?;
     invocation.check_script(&loaded)?;
+    let does_work = rollback.is_none() && args.replay.is_none();
+    if does_work {
+        invocation.confirm_remote(&hank, &loaded)?;
+    }
     let replayed = args.replay.as_deref().map(|directory| invocation.absolute(directory));
     let recording = replayed.as_deref().map(recording).transpose()?;
     let listener = listen(&loaded.settings)?;
@@ -55,7 +61,7 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
         }
         (None, Some(directory)) if rollback.is_some() => Execution::existing(&directory)?,
         (None, _) => {
-            let wanted = invocation.wanted(data.clone(), &loaded.hank_path, Some(&loaded))?;
+            let wanted = invocation.wanted(data.clone(), &hank, Some(&loaded))?;
             Execution::open(&wanted, &mut User::new(args.headless, &invocation.env))?
         }
     };
@@ -69,7 +75,12 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
     let tokio =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let start = Start { invocation, loaded: &loaded, listener, recording, rollback };
-    let ended = tokio.block_on(start.run(&mut execution));
+    let mut traces = Traces::default();
+    if does_work {
+        traces = tokio.block_on(Traces::start(&loaded, &invocation.cwd));
+    }
+    let ended = tokio.block_on(start.run(&mut execution, &mut traces));
+    tokio.block_on(traces.finish(execution.layout().root()));
     // A step that would not stop must not keep the process alive.
     tokio.shutdown_background();
     let ended = ended?;
@@ -165,7 +176,7 @@ struct Start<'a> {
 }
 
 impl Start<'_> {
-    async fn run(self, execution: &mut Execution) -> anyhow::Result<Ended> {
+    async fn run(self, execution: &mut Execution, traces: &mut Traces) -> anyhow::Result<Ended> {
         let Self { invocation: Invocation { args, .. }, loaded, listener, recording, rollback } =
             self;
         let (layout, settings, port) =
@@ -266,7 +277,8 @@ impl Start<'_> {
             clients,
             signals,
         };
-        let mut console = Console { execution, port, proxy_port, address, screen, shown: None };
+        let mut console =
+            Console { execution, traces, port, proxy_port, address, screen, shown: None };
         let ended = runtime.run(&mut console).await;
         if let Some(shown) = console.shown {
             // A panic in it has been reported, and says nothing about the run.
@@ -295,6 +307,7 @@ fn address(loaded: &Loaded, port: u16, mode: &str) -> String {
 
 struct Console<'a> {
     execution: &'a mut Execution,
+    traces: &'a mut Traces,
     port: u16,
     proxy_port: Option<u16>,
     /// Printed once the first run is open, so that whoever reads it finds the lock file and a history.
@@ -307,6 +320,10 @@ struct Console<'a> {
 impl Host for Console<'_> {
     fn tell(&mut self, line: &str) {
         print::err(print::one_line(line));
+    }
+
+    fn published(&mut self, event: &Event) {
+        self.traces.observe(event);
     }
 
     fn run_started(&mut self, run: &RunId) {

@@ -43,8 +43,10 @@ impl Invocation {
                 Ok(named)
             };
         }
-        let recorded =
-            |directory| anyhow::Ok(self.recorded(directory)?.and_then(|meta| meta.hank_path));
+        let recorded = |directory| {
+            let meta = self.recorded(directory)?.unwrap_or_default();
+            anyhow::Ok(meta.bundle_path.filter(|bundle| bundle.is_file()).or(meta.hank_path))
+        };
         let here = self.cwd.join("hank.json");
         let among_data = data.path().join("hank.json");
         let is_rollback = matches!(self.args.mode(&self.cwd), Mode::Rollback(_));

@@ -18,7 +18,8 @@ pub use document::{At, Document};
 pub use problem::{Problems, Report, Stage, nearest};
 pub use secrets::masked;
 pub use settings::{
-    Ceiling, Flags, HarnessChoice, Layer, Layers, SentinelSettings, Settings, UnpricedModels,
+    Ceiling, Collector, Flags, HarnessChoice, Layer, Layers, SentinelSettings, Settings,
+    TraceExport, UnpricedModels, switch,
 };
 pub use shape::{List, dotted};
 pub use source::{Place, ReadFault, Source};

@@ -27,9 +27,9 @@ pub enum Stage {
 
 #[derive(Debug, Clone, Default)]
 pub struct Problem {
-    message: String,
-    place: Option<Place>,
-    help: Option<String>,
+    pub message: String,
+    pub place: Option<Place>,
+    pub help: Option<String>,
 }
 
 /// Returned by the methods that add a problem, to say more about it.
@@ -66,6 +66,11 @@ impl Report {
         let problems = self.errors.by_stage.entry(stage).or_default();
         problems.push(Problem { message: message.into(), place, help: None });
         Added(problems.last_mut())
+    }
+
+    /// Drops the errors that `stage` has so far.
+    pub fn forgive(&mut self, stage: Stage) {
+        self.errors.by_stage.remove(&stage);
     }
 
     /// Sets the line shown above the errors of `stage`, if it has any.
@@ -136,6 +141,10 @@ impl Problems {
             help: help.as_deref(),
         });
         located.collect()
+    }
+
+    pub fn each(&self) -> impl Iterator<Item = (Stage, &Problem)> {
+        self.by_stage.iter().flat_map(|(stage, all)| all.iter().map(|problem| (*stage, problem)))
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 /// They apply when the hank directory has no `.gitignore`.
-const DEFAULT_IGNORES: [&str; 12] = [
+pub const DEFAULT_IGNORES: [&str; 12] = [
     "node_modules/",
     ".hankweave/",
     ".DS_Store",

@@ -28,6 +28,8 @@ pub enum Access {
     Live,
     /// No model will be called, so no credentials are needed and the harness is the built-in one.
     Offline,
+    /// As `Offline`, and the hank will run elsewhere, so its `requirements` need not be met here.
+    Packing,
 }
 
 #[derive(Debug, Clone)]

@@ -12,9 +12,9 @@ pub mod sentinel;
 mod toolset;
 mod types;
 
-pub use copy_source::CopySource;
+pub use copy_source::{CopyFault, CopySource, DEFAULT_IGNORES, Tree};
 pub use globs::Globs;
-pub use load::{load, load_catalog};
+pub use load::{BadRef, HankDir, RefFault, load, load_catalog};
 pub use loaded::*;
 pub use prompt::Prompt;
 pub use sentinel::Sentinel;

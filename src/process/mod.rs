@@ -3,6 +3,7 @@
 mod child;
 mod command;
 mod environment;
+mod finish;
 mod supervisor;
 mod table;
 #[cfg(test)]

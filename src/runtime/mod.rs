@@ -38,6 +38,8 @@ pub trait Host {
     /// A line for the person who started the run.
     fn tell(&mut self, line: &str);
     fn run_started(&mut self, run: &RunId);
+    /// Each event, once it is in the journal. It must not wait.
+    fn published(&mut self, event: &Event);
 }
 
 pub struct Runtime {
@@ -294,6 +296,7 @@ impl Dispatcher<'_> {
         let line = masked(event)?;
         self.records.journal(&line)?;
         self.server.publish(&line, fuller.map(masked).transpose()?.as_deref());
+        self.host.published(event);
         if let Some(sentinels) = &self.worker.sentinels {
             sentinels.offer(event);
         }

@@ -7,7 +7,7 @@ mod layout;
 mod tree;
 
 pub use execution::{
-    Answer, Data, Dialog, Execution, Flags, Meta, Observed, Owner, TextOrigin, Wanted,
+    Answer, Data, Dialog, Execution, Flags, Meta, Observed, Origin, Owner, TextOrigin, Wanted,
     executions_of, shell_word,
 };
 pub use facts::{Entry, FactLog};

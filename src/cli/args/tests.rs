@@ -54,7 +54,6 @@ fn mistakes_are_named() {
         ("--cleanup -v", "--validate and --cleanup cannot be used together."),
         ("--rollback undo", "--rollback needs the execution directory."),
         ("--json", "--json goes with --list, --status or --validate."),
-        ("pack .", "'pack' is not built yet."),
     ] {
         let error = parse(line).unwrap_err().to_string();
         assert!(error.starts_with(&format!("Error: {start}")), "{line}: {error}");

@@ -11,7 +11,7 @@ mod tree;
 use std::env::consts::{ARCH, OS};
 use std::path::Path;
 
-pub use layout::table;
+pub use layout::{count, table};
 pub use models::rate;
 
 use self::layout::{boxed, columns};
@@ -46,9 +46,9 @@ pub fn validating(hank: &Path, data: &Path, execution: &Path) -> String {
     )
 }
 
-/// The rest of `--validate`. `cwd` is absolute.
-pub fn valid(loaded: &Loaded, cwd: &Path, width: usize) -> String {
-    let hank = loaded.hank_path.strip_prefix(cwd).unwrap_or(&loaded.hank_path);
+/// The rest of `--validate`. `hank` is what runs it, and `cwd` is absolute.
+pub fn valid(loaded: &Loaded, hank: &Path, cwd: &Path, width: usize) -> String {
+    let hank = hank.strip_prefix(cwd).unwrap_or(hank);
     let hank = shell_word(&one_line(&hank.to_string_lossy()));
     paragraphs([
         "✓ Configuration is valid!".into(),

@@ -111,11 +111,14 @@ pub struct SentinelKeys {
     pub drain_timeout_ms: Option<u64>,
 }
 
-/// Accepted for older files. This version sends no telemetry.
+/// OpenTelemetry traces. Nothing is sent unless an endpoint is named.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 pub struct TelemetryKeys {
+    /// With false, no traces are exported, whatever else asks for them.
     pub enabled: Option<bool>,
+    /// An OTLP/HTTP collector, such as "http://localhost:4318".
     pub endpoint: Option<String>,
+    /// Whether traces are printed to stderr instead of being sent.
     pub debug: Option<bool>,
 }
 

@@ -4,19 +4,11 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Ceiling, Flags, Layer, SentinelSettings, Settings, SettingsFile, variables};
+use super::{Ceiling, Flags, Layer, SentinelSettings, Settings, SettingsFile, traces, variables};
 use crate::catalog::{self, Catalog, ModelDeclaration};
 use crate::config::hank::Overrides;
 use crate::config::{At, Document, Place, ReadFault, Report, Source, Stage, absolute, dotted};
 use crate::process::Environment;
-
-/// Variables of the reference for features that this version lacks.
-const UNSUPPORTED_VARIABLES: [&str; 4] = [
-    "HANKWEAVE_TELEMETRY_ENDPOINT",
-    "HANKWEAVE_TELEMETRY_DEBUG",
-    "HANKWEAVE_TRACE_BRAINTRUST",
-    "HANKWEAVE_TRACE_LANGFUSE",
-];
 
 /// The layers that do not come from the hank.
 pub struct Layers<'a> {
@@ -76,18 +68,6 @@ impl<'a> Layers<'a> {
             .filter(|url| self.check_url("anthropicBaseUrl", url, report));
         let allowed_origins = first!(allowed_origins).unwrap_or_default();
 
-        let asked_for = [
-            ("telemetry.endpoint", first!(telemetry.endpoint).is_some()),
-            ("telemetry.debug", first!(telemetry.debug) == Some(true)),
-        ];
-        let enabled = first!(telemetry.enabled) != Some(false);
-        let keys = asked_for.into_iter().filter(|(_, set)| *set && enabled).map(|(key, _)| key);
-        let names = UNSUPPORTED_VARIABLES.into_iter().filter(|name| self.env.get(name).is_some());
-        for name in keys.chain(names) {
-            report
-                .warn(format!("{name} has no effect: this version exports no telemetry or traces"));
-        }
-
         Settings {
             port: first!(port).filter(|port| *port != 0),
             host,
@@ -123,6 +103,12 @@ impl<'a> Layers<'a> {
                 wait_for_all_health_checks: first!(sentinel.wait_for_all_health_checks)
                     .unwrap_or(false),
             },
+            traces: traces::resolve(
+                &self.variables.telemetry,
+                &self.file.telemetry,
+                self.env,
+                report,
+            ),
             no_online_model_checks: first!(no_online_model_checks).unwrap_or(false),
             show_costs: first!(show_costs).unwrap_or(true),
         }

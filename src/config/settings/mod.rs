@@ -2,6 +2,7 @@
 
 mod file;
 mod layers;
+mod traces;
 mod variables;
 
 use std::net::IpAddr;
@@ -16,6 +17,7 @@ use super::{Problems, Report};
 use crate::process::Environment;
 pub use file::{SentinelKeys, SettingsFile};
 pub use layers::Layers;
+pub use traces::{Collector, TraceExport, switch};
 
 /// The settings that the command line can give. They outrank every other layer.
 #[derive(Debug, Clone, Default)]
@@ -92,6 +94,8 @@ pub struct Settings {
     pub max_seconds: Option<Ceiling>,
     pub unpriced_models: UnpricedModels,
     pub sentinel: SentinelSettings,
+    /// `None` unless the user asked for spans.
+    pub traces: Option<TraceExport>,
     pub no_online_model_checks: bool,
     pub show_costs: bool,
 }

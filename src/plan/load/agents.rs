@@ -222,7 +222,7 @@ impl Loader<'_> {
         continued: Option<&Agent>,
         claude: &ClaudeCode,
     ) -> HarnessKind {
-        if self.access == Access::Offline {
+        if self.access != Access::Live {
             return HarnessKind::Builtin;
         }
         let named = self.settings.forced_harness.or(codon.spec.harness);

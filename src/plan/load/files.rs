@@ -12,7 +12,15 @@ pub struct HankDir {
     pub referenced: BTreeSet<PathBuf>,
 }
 
+pub enum RefFault {
+    Malformed,
+    Escapes,
+    Symlink,
+    Git,
+}
+
 pub struct BadRef {
+    pub fault: RefFault,
     /// It reads on from the name of the key.
     pub message: String,
     pub help: &'static str,
@@ -32,24 +40,35 @@ impl HankDir {
     pub fn resolve_from(&mut self, base: &Path, written: &str) -> Result<PathBuf, BadRef> {
         const MOVE_IT_IN: &str =
             "put the file inside the hank directory, and give its relative path";
-        let refuse =
-            |why: &str, help| Err(BadRef { message: format!("\"{written}\" {why}"), help });
+        let refuse = |fault, why: &str, help| {
+            Err(BadRef { fault, message: format!("\"{written}\" {why}"), help })
+        };
         match written.as_bytes() {
             [] => {
                 let message = "cannot be an empty string; omit the field instead".into();
-                return Err(BadRef { message, help: "give a path, or remove the key" });
+                let help = "give a path, or remove the key";
+                return Err(BadRef { fault: RefFault::Malformed, message, help });
             }
             [b'/', ..] | [b'a'..=b'z' | b'A'..=b'Z', b':', ..] => {
-                return refuse("is an absolute or drive-qualified path", MOVE_IT_IN);
+                return refuse(
+                    RefFault::Escapes,
+                    "is an absolute or drive-qualified path",
+                    MOVE_IT_IN,
+                );
             }
             bytes if bytes.contains(&b'\\') => {
                 return refuse(
+                    RefFault::Escapes,
                     "contains a backslash",
                     "separate directories with / on every system",
                 );
             }
             bytes if bytes.contains(&0) => {
-                return refuse("contains an invalid character (NUL)", "remove that character");
+                return refuse(
+                    RefFault::Malformed,
+                    "contains an invalid character (NUL)",
+                    "remove that character",
+                );
             }
             _ => {}
         }
@@ -58,17 +77,29 @@ impl HankDir {
             match name {
                 "" | "." => continue,
                 ".." if path == self.path => {
-                    return refuse("resolves outside the hank directory", MOVE_IT_IN);
+                    return refuse(
+                        RefFault::Escapes,
+                        "resolves outside the hank directory",
+                        MOVE_IT_IN,
+                    );
                 }
                 ".." => _ = path.pop(),
                 _ if name.eq_ignore_ascii_case(".git") => {
-                    return refuse("names git metadata (.git)", "refer to a file outside .git");
+                    return refuse(
+                        RefFault::Git,
+                        "names git metadata (.git)",
+                        "refer to a file outside .git",
+                    );
                 }
                 _ => path.push(name),
             }
             if path != self.path && path.is_symlink() {
                 let why = format!("passes through a symlink at \"{}\"", self.relative(&path));
-                return refuse(&why, "replace the link with a copy of what it points to");
+                return refuse(
+                    RefFault::Symlink,
+                    &why,
+                    "replace the link with a copy of what it points to",
+                );
             }
         }
         self.referenced.insert(path.clone());

@@ -31,7 +31,7 @@ use crate::config::{
 };
 use crate::process::Environment;
 use environments::Environments;
-use files::HankDir;
+pub use files::{BadRef, HankDir, RefFault};
 use outline::{Outline, WrittenItem};
 
 /// What the parts of loading share.
@@ -71,6 +71,9 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     let outline = Outline::of(&hank, &root, &mut report);
     let mut environments = Environments::new(inputs.env);
     requirements::check(&hank.requirements, &root, &outline, &mut environments, &mut report);
+    if inputs.access == Access::Packing {
+        report.forgive(Stage::Requirements);
+    }
     let models = root.key("models").entries(&hank.models, &mut report);
 
     let mut loader = Loader {

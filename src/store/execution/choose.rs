@@ -74,7 +74,7 @@ impl Choice<'_> {
         };
         self.dialog.warn(&format!(
             "This hank has an unfinished execution, but {why}, so a new one starts. To resume the old one instead, add your other flags to: hankweave {} {} -e {}{flag}",
-            shell_word(&self.wanted.hank_path),
+            shell_word(self.wanted.origin.argument().unwrap_or(&self.wanted.hank_path)),
             shell_word(self.wanted.data.path()),
             shell_word(layout.root()),
         ));

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Data, Wanted, signature};
+use super::{Data, Origin, Wanted, signature};
 use crate::protocol::Time;
 use crate::store::tree::resolve;
 use crate::store::{Layout, replace_file};
@@ -20,7 +20,8 @@ use crate::store::{Layout, replace_file};
 pub struct Meta {
     pub(super) version: String,
     pub(super) bundle_hash: Option<String>,
-    pub(super) bundle_path: Option<PathBuf>,
+    pub bundle_path: Option<PathBuf>,
+    pub(super) hank_url: Option<String>,
     #[serde(rename = "readOnlySourceDataPath")]
     pub data_path: Option<PathBuf>,
     #[serde(rename = "readOnlySourceResolvedDataPath")]
@@ -100,8 +101,16 @@ impl Meta {
 
     pub(super) fn new(wanted: &Wanted, signature: &str, link_type: LinkType) -> Self {
         let now = Time::now();
+        let (bundle_path, bundle_hash, hank_url) = match wanted.origin.clone() {
+            Origin::File => (None, None, None),
+            Origin::Bundle { path, hash } => (Some(path), Some(hash), None),
+            Origin::Remote { url } => (None, None, Some(url)),
+        };
         Self {
             version: "1.2.0".into(),
+            bundle_hash,
+            bundle_path,
+            hank_url,
             data_path: Some(wanted.data.path().into()),
             resolved_data_path: Some(resolve(wanted.data.path())),
             data_hash: signature.into(),
@@ -134,7 +143,15 @@ impl Meta {
     }
 
     pub(super) fn is_for_hank(&self, wanted: &Wanted) -> bool {
-        self.hank_hash.as_ref() == Some(&wanted.hank_hash)
+        let has_its_origin = match &wanted.origin {
+            Origin::File => false,
+            Origin::Bundle { path, .. } => {
+                self.bundle_path.as_deref().map(resolve) == Some(resolve(path))
+            }
+            Origin::Remote { url } => self.hank_url.as_ref() == Some(url),
+        };
+        has_its_origin
+            || self.hank_hash.as_ref() == Some(&wanted.hank_hash)
             || self.hank_path.as_deref().map(resolve) == Some(resolve(&wanted.hank_path))
     }
 

@@ -39,12 +39,32 @@ pub struct Wanted {
     pub data: Data,
     pub hank_path: PathBuf,
     pub hank_hash: String,
+    pub origin: Origin,
     /// The files and folders that the hank names. They are not data, even if they lie among it.
     pub hank_files: Vec<PathBuf>,
     pub output_directory: Option<PathBuf>,
     /// Whether model replies come from `--script`.
     pub scripted: bool,
     pub flags: Flags,
+}
+
+/// Where the hank came from. Its file is in a cache unless the user named that file.
+#[derive(Debug, Clone)]
+pub enum Origin {
+    File,
+    Bundle { path: PathBuf, hash: String },
+    Remote { url: String },
+}
+
+impl Origin {
+    /// What the command line calls the hank, if not its file.
+    pub fn argument(&self) -> Option<&Path> {
+        match self {
+            Self::File => None,
+            Self::Bundle { path, .. } => Some(path),
+            Self::Remote { url } => Some(url.as_ref()),
+        }
+    }
 }
 
 /// The command-line flags of the same names.

@@ -39,6 +39,11 @@ pub fn resume(
     if recorded.created_at != Time::default() {
         meta.created_at = recorded.created_at;
     }
+    // With `-e` alone the hank is the cached file, which does not say where it came from.
+    if wanted.origin.argument().is_none() && meta.hank_path == recorded.hank_path {
+        let Meta { bundle_path, bundle_hash, hank_url, .. } = recorded.clone();
+        meta = Meta { bundle_path, bundle_hash, hank_url, ..meta };
+    }
     meta.write(layout)
 }
 

@@ -124,10 +124,3 @@ fn the_file_adds_providers_and_can_refuse_unpriced_models() {
     let priced = json!({ "models": [{ "id": "lab/m", "cost": { "input": 1, "output": 2 } }] });
     assert_eq!(project.load(&changed(capped, priced)).warnings, [""; 0]);
 }
-
-#[test]
-fn telemetry_settings_warn_that_they_do_nothing() {
-    let project = Project::new();
-    project.write("hankweave.json", r#"{"telemetry": {"endpoint": "http://127.0.0.1:0"}}"#);
-    assert_has(&project.load(&one(json!({}))).warnings[0], "telemetry.endpoint has no effect");
-}

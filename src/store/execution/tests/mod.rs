@@ -47,6 +47,7 @@ impl World {
         let root = home.path().canonicalize().unwrap();
         write(root.join("data/notes.txt"), "notes");
         let wanted = Wanted {
+            origin: super::Origin::File,
             directory: None,
             managed_root: root.join(".hankweave-executions"),
             data: Data::at(root.join("data")),
