@@ -19,6 +19,7 @@ mod protocol;
 mod proxy;
 mod remote;
 mod runtime;
+mod sandbox;
 mod script;
 mod secrets;
 mod sentinel;
@@ -38,5 +39,5 @@ mod pty;
 
 /// Runs the command line of this process and returns its exit code.
 pub fn main() -> std::process::ExitCode {
-    cli::main()
+    sandbox::launcher().unwrap_or_else(cli::main)
 }

@@ -115,6 +115,9 @@ pub struct Args {
     /// The agent that runs codons: auto, builtin or claude
     #[arg(long, value_name = "NAME", value_parser = values::harness, help_heading = LIMITS)]
     harness: Option<HarnessChoice>,
+    /// Confine commands to the workspace, with no network
+    #[arg(long, help_heading = LIMITS)]
+    sandbox: bool,
     /// The most that the run may spend
     #[arg(long, value_name = "USD", value_parser = values::positive, help_heading = LIMITS)]
     max_cost: Option<f64>,
@@ -320,6 +323,7 @@ impl Args {
             ignore_rig_failures: self.ignore_rig_failures.then_some(true),
             max_cost: self.max_cost,
             max_time: self.max_time,
+            sandbox: self.sandbox.then_some(true),
             harness: self.harness,
             host: self.host.clone(),
             token: self.token.clone(),

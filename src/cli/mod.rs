@@ -14,6 +14,7 @@ mod page;
 mod print;
 mod report;
 mod run;
+mod sandbox;
 mod server_log;
 mod sources;
 mod terminal;
@@ -135,7 +136,7 @@ impl Invocation {
         print::out("Calculating data signature for validation...\n");
         let loaded = self.load(&hank.file, self.access());
         // An invalid hank is shown under the same heading, so its signature leaves out less.
-        let wanted = self.wanted(data, &hank, loaded.as_ref().ok());
+        let wanted = self.wanted(data.clone(), &hank, loaded.as_ref().ok());
         let signature =
             wanted.as_ref().map_err(|error| anyhow!("{error:#}")).and_then(Wanted::signature);
         if let (Ok(wanted), Ok(signature)) = (&wanted, &signature) {
@@ -146,6 +147,7 @@ impl Invocation {
         let loaded = loaded?;
         signature?;
         self.check_script(&loaded)?;
+        self.check_sandbox(&loaded, &data)?;
         obtain::describe_remote(&hank, &loaded);
         print::out(report::valid(&loaded, hank.argument(), &self.cwd, print::width()));
         Ok(loaded.warnings)
@@ -226,6 +228,7 @@ impl Invocation {
                 yes: args.yes || args.rerun().is_some(),
                 ignore_data_mismatch: args.ignore_data_mismatch,
                 copy: args.copy,
+                sandbox: loaded.is_some_and(|loaded| !sandbox::uses(loaded).is_empty()),
             },
         })
     }

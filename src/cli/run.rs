@@ -23,6 +23,7 @@ use crate::process::Supervisor;
 use crate::protocol::{CodonId, Event, EventBody, RollbackTarget, RunId, Time};
 use crate::proxy::Proxy;
 use crate::runtime::{self, Ended, Harnesses, Host, Records, Reroute, Runtime, Signals, Site};
+use crate::sandbox::{Places, Sandboxes};
 use crate::server::{self, Listener};
 use crate::store::{self, Data, Execution, Layout};
 use crate::tui::{self, Role};
@@ -41,6 +42,9 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
     let hank = invocation.obtain(&data)?;
     let mut loaded = invocation.load(&hank.file, access)?;
     invocation.check_script(&loaded)?;
+    if rollback.is_none() {
+        invocation.check_sandbox(&loaded, &data)?;
+    }
     let does_work = rollback.is_none() && args.replay.is_none();
     if does_work {
         invocation.confirm_remote(&hank, &loaded)?;
@@ -74,7 +78,8 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
 
     let tokio =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-    let start = Start { invocation, loaded: &loaded, listener, recording, rollback };
+    let places = invocation.sandbox_places(&loaded, &data, execution.layout().root());
+    let start = Start { invocation, loaded: &loaded, places, listener, recording, rollback };
     let mut traces = Traces::default();
     if does_work {
         traces = tokio.block_on(Traces::start(&loaded, &invocation.cwd));
@@ -170,6 +175,7 @@ fn introduce(invocation: &Invocation, loaded: &Loaded, execution: &Execution, da
 struct Start<'a> {
     invocation: &'a Invocation,
     loaded: &'a Loaded,
+    places: Places,
     listener: Listener,
     recording: Option<Recording>,
     rollback: Option<RollbackTarget>,
@@ -177,8 +183,14 @@ struct Start<'a> {
 
 impl Start<'_> {
     async fn run(self, execution: &mut Execution, traces: &mut Traces) -> anyhow::Result<Ended> {
-        let Self { invocation: Invocation { args, .. }, loaded, listener, recording, rollback } =
-            self;
+        let Self {
+            invocation: Invocation { args, .. },
+            loaded,
+            places,
+            listener,
+            recording,
+            rollback,
+        } = self;
         let (layout, settings, port) =
             (execution.layout().clone(), &loaded.settings, listener.port());
         let signals = Signals::catch()?;
@@ -219,6 +231,8 @@ impl Start<'_> {
             restart_codon: args.restart_codon,
         };
         let supervisor = Supervisor::new(&layout.tag()?);
+        let uses = if options.rollback.is_none() { super::sandbox::uses(loaded) } else { vec![] };
+        let sandboxes = Sandboxes::open(&uses, places, &loaded.env, &supervisor, port).await?;
         let harnesses = match (recording, &args.script) {
             (Some(Recording { logs, .. }), _) => Harnesses::Replay(Replay::new(logs, &loaded.env)),
             (None, Some(folder)) => Harnesses::Scripted(Builtin::scripted(
@@ -269,6 +283,7 @@ impl Start<'_> {
                 settings: settings.clone(),
                 overwrite_output: args.overwrite_output,
                 supervisor,
+                sandboxes: sandboxes.clone(),
                 harnesses,
                 checkpoints: Mutex::new(checkpoints),
             },
@@ -280,6 +295,7 @@ impl Start<'_> {
         let mut console =
             Console { execution, traces, port, proxy_port, address, screen, shown: None };
         let ended = runtime.run(&mut console).await;
+        sandboxes.close();
         if let Some(shown) = console.shown {
             // A panic in it has been reported, and says nothing about the run.
             let _ = shown.await;

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::sentinel::EntrySettings;
 use super::settings::SentinelKeys;
-use super::{At, HarnessChoice, List};
+use super::{At, HarnessChoice, List, SandboxKeys};
 use crate::catalog::ModelDeclaration;
 use crate::protocol::Allocation;
 
@@ -79,6 +79,8 @@ pub struct Overrides {
     pub wait_for_quota_seconds: Option<u32>,
     #[serde(default)]
     pub sentinel: SentinelKeys,
+    #[serde(default)]
+    pub sandbox: SandboxKeys,
     /// The budget of the whole run.
     pub budget: Option<PoolBudget>,
 }
@@ -256,6 +258,8 @@ pub struct Codon {
     #[schemars(range(min = 1, max = 1800))]
     pub shim_idle_timeout: Option<u32>,
     pub budget: Option<CodonBudget>,
+    #[serde(default)]
+    pub sandbox: SandboxKeys,
     /// Checks that must pass before the codon counts as completed.
     #[serde(default)]
     pub verify: List<Check>,

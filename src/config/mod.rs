@@ -3,6 +3,7 @@
 mod document;
 pub mod hank;
 mod problem;
+mod sandbox;
 mod schema;
 mod secrets;
 pub mod sentinel;
@@ -16,6 +17,7 @@ mod units;
 
 pub use document::{At, Document};
 pub use problem::{Problems, Report, Stage, nearest};
+pub use sandbox::SandboxKeys;
 pub use secrets::masked;
 pub use settings::{
     Ceiling, Collector, Flags, HarnessChoice, Layer, Layers, SentinelSettings, Settings,

@@ -15,6 +15,7 @@ use crate::catalog::Model;
 use crate::plan::{HarnessKind, Toolset};
 use crate::process::Environment;
 use crate::protocol::{CodonId, ModelUsage, SessionId, Tokens};
+use crate::sandbox::Sandbox;
 use crate::store::Layout;
 
 /// Runs one prompt to its end. The runtime drives: it calls [`Harness::run`] once for a codon's
@@ -63,6 +64,7 @@ pub struct Assignment {
     /// The agent's whole environment, provider keys included.
     pub env: Environment,
     pub toolset: Arc<Toolset>,
+    pub sandbox: Sandbox,
     pub idle_timeout: Duration,
     pub auto_compact: bool,
 }

@@ -23,6 +23,7 @@ impl Codon {
             agent_env: Environment::default(),
             command_env: Environment::default(),
             toolset: Arc::default(),
+            sandbox: None,
             outputs: Vec::new(),
             archive: Globs::default(),
             on_failure: OnFailure::Abort,

@@ -87,6 +87,7 @@ pub struct Codon {
     /// All that rig and `beforeCopy` commands get.
     pub command_env: Environment,
     pub toolset: Arc<Toolset>,
+    pub sandbox: Option<Arc<crate::sandbox::Policy>>,
     pub outputs: Vec<OutputGroup>,
     pub archive: Globs,
     pub on_failure: OnFailure,

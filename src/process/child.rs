@@ -16,6 +16,7 @@ use crate::secrets;
 const CHUNK_BYTES: usize = 64 * 1024;
 /// How long after the exit we wait for pipes that a background process still holds.
 const LINGER: Duration = Duration::from_millis(250);
+const HELPER_PATIENCE: Duration = Duration::from_secs(60);
 /// The most that two pipes can hold, and so the most that a child can leave unread at its exit.
 const PIPES_CAPACITY: usize = 2 << 20;
 
@@ -127,6 +128,22 @@ impl Child {
             };
             if let Some(output) = output {
                 return output;
+            }
+        }
+    }
+
+    /// Waits for a short helper program. The error of one that fails holds its stderr.
+    pub async fn succeed(&mut self) -> std::io::Result<()> {
+        let mut complaint = Vec::new();
+        loop {
+            match tokio::time::timeout(HELPER_PATIENCE, self.next()).await? {
+                Output::Stdout(_) => {}
+                Output::Stderr(bytes) => complaint.extend(bytes),
+                Output::Exited(Exit::Code(0)) => return Ok(()),
+                Output::Exited(exit) => {
+                    let complaint = String::from_utf8_lossy(complaint.trim_ascii());
+                    return Err(std::io::Error::other(format!("it {exit}: {complaint}")));
+                }
             }
         }
     }

@@ -2,9 +2,10 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::sync::{LazyLock, mpsc};
+use std::sync::{Arc, LazyLock, mpsc};
 
 use rustix::process::{Pid, getpid, getppid};
 
@@ -18,6 +19,7 @@ pub struct Command {
     directory: PathBuf,
     env: Environment,
     pub(super) stdin: Option<Vec<u8>>,
+    inherited: Vec<Arc<OwnedFd>>,
 }
 
 impl Command {
@@ -33,6 +35,7 @@ impl Command {
             directory: directory.into(),
             env: env.clone(),
             stdin: None,
+            inherited: Vec::new(),
         }
     }
 
@@ -52,6 +55,35 @@ impl Command {
         self
     }
 
+    /// The same command, as the last arguments of `launcher`.
+    pub fn through(
+        mut self,
+        launcher: impl Into<OsString>,
+        options: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Self {
+        let program = std::mem::replace(&mut self.program, launcher.into());
+        self.args.splice(..0, options.into_iter().map(Into::into).chain([program]));
+        self
+    }
+
+    /// The child has `descriptor` open under the same number.
+    #[cfg(target_os = "linux")]
+    pub fn inheriting(mut self, descriptor: Arc<OwnedFd>) -> Self {
+        self.inherited.push(descriptor);
+        self
+    }
+
+    pub fn env_mut(&mut self) -> &mut Environment {
+        &mut self.env
+    }
+
+    /// Fails as starting it would if there is no such program.
+    pub fn find_program(&self) -> io::Result<()> {
+        let folders = std::env::split_paths(self.env.get("PATH").unwrap_or("/bin:/usr/bin"));
+        let mut places = folders.map(|folder| self.directory.join(folder).join(&self.program));
+        if places.any(|path| path.is_file()) { Ok(()) } else { Err(io::ErrorKind::NotFound.into()) }
+    }
+
     pub(super) fn start(&self, mark: Mark) -> io::Result<tokio::process::Child> {
         // The system's error for this is the same as for a missing program.
         if !self.directory.is_dir() {
@@ -69,8 +101,15 @@ impl Command {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         let parent = getpid();
-        // SAFETY: `detach` only makes system calls; it neither allocates nor locks.
-        unsafe { command.pre_exec(move || detach(mark, parent)) };
+        let inherited = self.inherited.clone();
+        let prepare = move || {
+            for descriptor in &inherited {
+                rustix::io::fcntl_setfd(descriptor, rustix::io::FdFlags::empty())?;
+            }
+            detach(mark, parent)
+        };
+        // SAFETY: `prepare` only makes system calls; it neither allocates nor locks.
+        unsafe { command.pre_exec(prepare) };
         spawn_on_lasting_thread(command)
     }
 }

@@ -107,6 +107,7 @@ impl Worker {
             log: self.agent_log(task).context("Cannot make the run's folder")?,
             env: with_position(env, task),
             toolset: codon.toolset.clone(),
+            sandbox: self.site.sandboxes.of(codon.sandbox.as_ref()),
             idle_timeout: codon.idle_timeout,
             auto_compact: codon.auto_compact,
         };

@@ -20,6 +20,7 @@ use crate::harness::Stop;
 use crate::plan::{Check, Globs};
 use crate::process::{Environment, Supervisor};
 use crate::protocol::{CodonId, EventBody, SentinelState, Sha, Time};
+use crate::sandbox::Sandboxes;
 use crate::sentinel::{self, Sentinels};
 use crate::store::Layout;
 use crate::workspace::{self, Archive, Checked, Delivery, Outputs, Owner, Rig, RigOutcome};
@@ -33,6 +34,7 @@ pub struct Site {
     pub settings: Settings,
     pub overwrite_output: bool,
     pub supervisor: Supervisor,
+    pub sandboxes: Sandboxes,
     pub harnesses: Harnesses,
     pub checkpoints: Mutex<Checkpoints>,
 }
@@ -233,6 +235,7 @@ impl Worker {
             codon: task.id.clone(),
             env: with_position(&task.codon.command_env, task),
             supervisor: self.site.supervisor.clone(),
+            sandbox: self.site.sandboxes.of(task.codon.sandbox.as_ref()),
             log: self.site.layout.root().join(log),
             events,
             cancel: self.stop.now.clone(),

@@ -38,6 +38,11 @@ impl Layout {
         self.workspace().join(Self::DATA_LINK)
     }
 
+    /// Where a copy of the data lies under the sandbox, which could not protect it in the workspace.
+    pub fn data_copy(&self) -> PathBuf {
+        self.private().join("data")
+    }
+
     pub fn archive(&self) -> PathBuf {
         self.root.join("rigArchive")
     }

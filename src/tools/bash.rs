@@ -29,7 +29,7 @@ pub async fn run(
 ) -> io::Result<Output> {
     let seconds = call.timeout_seconds.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_SECONDS);
     let seconds = seconds.min(MAX_SECONDS);
-    let mut child = start(scope, &call.command)?.masked();
+    let mut child = start(scope, call)?.masked();
     let mut capture = Capture::new(scope.max_bytes / 2, spills);
 
     let ending = async {
@@ -69,7 +69,8 @@ pub async fn run(
     Ok(Output { is_error: trouble.is_some(), ..Output::text(text) })
 }
 
-fn start(scope: &Scope, script: &str) -> io::Result<Child> {
+fn start(scope: &Scope, call: &Bash) -> io::Result<Child> {
+    let script = call.command.as_str();
     if script.contains('\0') {
         return Err(io::Error::other("it holds a NUL character"));
     }
@@ -77,11 +78,13 @@ fn start(scope: &Scope, script: &str) -> io::Result<Child> {
     let bash = Command::new("bash", &workspace, &scope.env)
         .args(["-c", LAUNCHER])
         .stdin(format!("{script}\0"));
-    match scope.supervisor.spawn(bash) {
+    let sandbox = scope.sandbox.for_call(call.asks_to_leave_sandbox);
+    let spawn = |command| scope.supervisor.spawn(sandbox.confine(command)?);
+    match spawn(bash) {
         // Small container images have no bash.
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             let script = format!("exec 2>&1; {script}");
-            scope.supervisor.spawn(Command::shell(&script, &workspace, &scope.env))
+            spawn(Command::shell(&script, &workspace, &scope.env))
         }
         started => started,
     }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
 use super::excerpt::start_of;
+use crate::sandbox::Sandbox;
 
 /// A tool as it is offered to a model. Every request repeats these, so each word has a price.
 pub struct Definition {
@@ -12,6 +13,19 @@ pub struct Definition {
     pub description: &'static str,
     /// JSON Schema of the arguments.
     pub parameters: Value,
+}
+
+impl Definition {
+    /// With the argument by which `Bash` leaves the sandbox, if that one may be left.
+    pub fn under(mut self, sandbox: &Sandbox) -> Self {
+        if self.name == "Bash" && sandbox.policy().is_some_and(|it| it.allows_unconfined_calls) {
+            self.parameters["properties"]["dangerouslyDisableSandbox"] = json!({
+                "type": "boolean",
+                "description": "Run outside the sandbox. Only after the sandbox has refused it.",
+            });
+        }
+        self
+    }
 }
 
 pub fn definitions() -> Vec<Definition> {
@@ -81,6 +95,8 @@ pub struct Bash {
     pub command: String,
     #[serde(default, deserialize_with = "count")]
     pub timeout_seconds: Option<u64>,
+    #[serde(default, deserialize_with = "flag", rename = "dangerouslyDisableSandbox")]
+    pub asks_to_leave_sandbox: bool,
 }
 
 #[derive(Debug, Deserialize)]
@@ -128,8 +144,12 @@ pub struct Glob {
 
 impl Call {
     /// The call and the names of the arguments that it has no use for, or what to tell the model.
-    pub fn parse(name: &str, input: &Value) -> Result<(Self, Vec<String>), String> {
-        let tools = definitions();
+    pub fn parse(
+        name: &str,
+        input: &Value,
+        sandbox: &Sandbox,
+    ) -> Result<(Self, Vec<String>), String> {
+        let tools: Vec<_> = definitions().into_iter().map(|tool| tool.under(sandbox)).collect();
         let Some(tool) = tools.iter().find(|tool| tool.name.eq_ignore_ascii_case(name)) else {
             let names: Vec<_> = tools.iter().map(|tool| tool.name).collect();
             let name = start_of(name, 80);

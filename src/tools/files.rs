@@ -1,26 +1,26 @@
 //! How the file tools reach the disk: opening without hanging, and writing without harm.
 
-use std::fs::{self, File, OpenOptions, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
-use std::path::{Component, Path, PathBuf};
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use rustix::fs::OFlags;
+use rustix::fs::{AtFlags, Mode, OFlags, openat, renameat, unlinkat};
 
+use super::Scope;
 use crate::digest::sha256;
 use crate::fault_point::fault_point;
+use crate::sandbox::{Files, Route, open_folder};
 use crate::store::Layout;
 
-const MAX_LINKS: usize = 40;
-
 /// Opens a regular file. A pipe or a device could keep a reader waiting forever.
-pub fn open_regular(path: &Path) -> io::Result<File> {
+pub fn open_regular(files: &Files, path: &Path) -> io::Result<File> {
+    files.check_read(path)?;
     require_regular(&fs::metadata(path)?)?;
     // It may have been swapped for a pipe since.
-    let file =
-        OpenOptions::new().read(true).custom_flags(OFlags::NONBLOCK.bits() as i32).open(path)?;
+    let file = files.open(path)?;
     require_regular(&file.metadata()?)?;
     Ok(file)
 }
@@ -35,39 +35,17 @@ fn require_regular(metadata: &fs::Metadata) -> io::Result<()> {
     }
 }
 
-/// A path with no symlink in it that lies outside the data source.
+/// A path with no symlink in it that lies outside the data source, where the sandbox allows writing.
 pub struct Writable(PathBuf);
 
 impl Writable {
-    /// Follows `path` link by link. `canonicalize` would not do: the file may not exist yet, and a
-    /// link inside the data source is part of it wherever it leads.
-    pub fn resolve(layout: &Layout, path: &str) -> io::Result<Self> {
-        let data = DataSource::of(layout)?;
-        let mut resolved = data.workspace.clone();
-        let mut rest = PathBuf::from(path);
-        let mut links = 0;
-        loop {
-            let mut components = rest.components();
-            let Some(component) = components.next() else { break };
-            let mut after = components.as_path().to_owned();
-            match component {
-                Component::CurDir => {}
-                Component::ParentDir => _ = resolved.pop(),
-                _ => resolved.push(component),
-            }
-            if let Ok(target) = fs::read_link(&resolved) {
-                data.refuse(&resolved)?;
-                links += 1;
-                if links > MAX_LINKS {
-                    return Err(io::Error::other("its symbolic links form a loop"));
-                }
-                resolved.pop();
-                after = target.join(after);
-            }
-            rest = after;
-        }
-        data.refuse(&resolved)?;
-        Ok(Self(resolved))
+    pub fn resolve(scope: &Scope, path: &str) -> io::Result<Self> {
+        let data = DataSource::of(&scope.layout)?;
+        let route = Route::of(&data.workspace.join(path))?;
+        // A link inside the data source is part of it wherever it leads.
+        route.links.iter().chain([&route.end]).try_for_each(|step| data.refuse(step))?;
+        scope.sandbox.files().check_write(&route)?;
+        Ok(Self(route.end))
     }
 
     pub fn path(&self) -> &Path {
@@ -87,28 +65,28 @@ impl Writable {
                 return Err(io::Error::other("it is read-only; chmod it first if that is meant"));
             }
         }
-        let folder = self.0.parent().unwrap_or(&self.0);
-        fs::create_dir_all(folder)?;
+        let folder = open_folder(self.0.parent().unwrap_or(&self.0), true)?;
         // A file's drafts share one name, so writing it again clears what a kill left.
         static ONE_DRAFT: Mutex<()> = Mutex::new(());
         let _turn = ONE_DRAFT.lock();
-        let name = format!("{}-{:.12}", Layout::PARTIAL, sha256(self.0.as_os_str().as_bytes()));
-        let _ = fs::remove_file(folder.join(&name));
-        let mut draft = tempfile::Builder::new()
-            .prefix(&name)
-            .rand_bytes(0)
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(folder)?;
-        if let Some(old) = &old {
-            // Only root may give a file away, and only root needs to.
-            let _ = fchown(draft.as_file(), Some(old.uid()), Some(old.gid()));
-            draft.as_file().set_permissions(old.permissions())?;
-        }
-        draft.write_all(bytes)?;
-        draft.as_file().sync_data()?;
-        fault_point("tool.write");
-        draft.persist(&self.0)?;
-        Ok(())
+        let draft_name =
+            format!("{}-{:.12}", Layout::PARTIAL, sha256(self.0.as_os_str().as_bytes()));
+        let _ = unlinkat(&folder, &draft_name, AtFlags::empty());
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let mut draft =
+            File::from(openat(&folder, &draft_name, flags, Mode::from_raw_mode(0o666))?);
+        let mut finish = || -> io::Result<()> {
+            if let Some(old) = &old {
+                // Only root may give a file away, and only root needs to.
+                let _ = fchown(&draft, Some(old.uid()), Some(old.gid()));
+                draft.set_permissions(old.permissions())?;
+            }
+            draft.write_all(bytes)?;
+            draft.sync_data()?;
+            fault_point("tool.write");
+            Ok(renameat(&folder, &draft_name, &folder, self.0.file_name().unwrap_or_default())?)
+        };
+        finish().inspect_err(|_| _ = unlinkat(&folder, &draft_name, AtFlags::empty()))
     }
 }
 

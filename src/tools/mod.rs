@@ -26,6 +26,7 @@ use self::excerpt::add_note;
 pub use self::excerpt::start_of;
 pub use self::files::open_regular;
 use crate::process::{Environment, Supervisor};
+use crate::sandbox::Sandbox;
 use crate::secrets;
 use crate::store::Layout;
 
@@ -34,6 +35,7 @@ pub struct Scope {
     pub layout: Layout,
     pub env: Environment,
     pub supervisor: Supervisor,
+    pub sandbox: Sandbox,
     /// The most text in one result.
     pub max_bytes: usize,
     pub sees_images: bool,
@@ -75,7 +77,7 @@ impl Toolbox {
 
     /// The one way in for every call. It returns soon after `stop` is cancelled.
     pub async fn run(&mut self, name: &str, input: &Value, stop: &CancellationToken) -> Output {
-        let (call, ignored) = match Call::parse(name, input) {
+        let (call, ignored) = match Call::parse(name, input, &self.scope.sandbox) {
             Ok(parsed) => parsed,
             Err(why) => return Output::error(why),
         };

@@ -14,7 +14,8 @@ const MAX_IMAGE_BYTES: u64 = 3_750_000;
 const BOM: &[u8] = b"\xEF\xBB\xBF";
 
 pub fn read(scope: &Scope, call: &Read) -> io::Result<Output> {
-    let mut file = BufReader::new(open_regular(&scope.layout.workspace().join(&call.file_path))?);
+    let path = scope.layout.workspace().join(&call.file_path);
+    let mut file = BufReader::new(open_regular(&scope.sandbox.files(), &path)?);
     let start = file.fill_buf()?;
     if let Some(media_type) = image_type(start) {
         return image(scope, file, media_type);

@@ -55,10 +55,11 @@ pub fn grep(scope: &Scope, call: &Grep, stop: &CancellationToken) -> io::Result<
     };
     let mut failure = None;
     let mut failures = 0;
+    let sandboxed = scope.sandbox.files();
     for path in files(scope, call.path.as_deref(), call.glob.as_deref(), stop)? {
         found.file = display(scope, &path);
-        let searched =
-            open_regular(&path).and_then(|file| searcher.search_file(&matcher, &file, &mut found));
+        let searched = open_regular(&sandboxed, &path)
+            .and_then(|file| searcher.search_file(&matcher, &file, &mut found));
         if let Err(error) = searched {
             failure.get_or_insert_with(|| format!("{}: {error}", found.file));
             failures += 1;
@@ -141,6 +142,8 @@ fn files(
     base.metadata().map_err(|error| io::Error::other(format!("{}: {error}", base.display())))?;
     let (folder, matcher) = compile(pattern.filter(|text| !text.is_empty()).unwrap_or("*"))?;
     let root: PathBuf = base.join(folder).components().collect();
+    let sandboxed = scope.sandbox.files();
+    sandboxed.check_read(&root)?;
 
     let mut walk = WalkBuilder::new(&root);
     // As a root of its own the data is entered although it is a link, and whatever ignores it.
@@ -161,7 +164,9 @@ fn files(
     let paths = walk.build().take_while(move |_| !stop.is_cancelled()).flatten();
     Ok(paths.map(ignore::DirEntry::into_path).filter(move |path| {
         let is_named = *path == root;
-        (is_named || matcher.is_match(path.strip_prefix(&root).unwrap_or(path))) && path.is_file()
+        (is_named || matcher.is_match(path.strip_prefix(&root).unwrap_or(path)))
+            && path.is_file()
+            && sandboxed.check_read(path).is_ok()
     }))
 }
 

@@ -51,6 +51,7 @@ impl Bench {
             layout: self.layout.clone(),
             env: plain_env(),
             supervisor: self.supervisor.clone(),
+            sandbox: Sandbox::default(),
             max_bytes: 50_000,
             sees_images: true,
         };

@@ -16,9 +16,9 @@ pub fn write(scope: &Scope, call: &Write) -> io::Result<Output> {
     if call.file_path.ends_with('/') {
         return Err(io::Error::other("the path names a folder, not a file"));
     }
-    let target = Writable::resolve(&scope.layout, &call.file_path)?;
+    let target = Writable::resolve(scope, &call.file_path)?;
     if call.content.contains(MASK_START) {
-        refuse_new_masks(&contents(&target).unwrap_or_default(), call.content.as_bytes())?;
+        refuse_new_masks(&contents(scope, &target).unwrap_or_default(), call.content.as_bytes())?;
     }
     target.replace(call.content.as_bytes())?;
     Ok(Output::text(format!("Wrote {} bytes.", call.content.len())))
@@ -31,8 +31,8 @@ pub fn edit(scope: &Scope, call: &Edit) -> io::Result<Output> {
     if call.old_string == call.new_string {
         return Err(io::Error::other("old_string and new_string are the same"));
     }
-    let target = Writable::resolve(&scope.layout, &call.file_path)?;
-    let bytes = contents(&target)?;
+    let target = Writable::resolve(scope, &call.file_path)?;
+    let bytes = contents(scope, &target)?;
     let (edited, count) = replace(&bytes, call)?;
     refuse_new_masks(&bytes, &edited)?;
     target.replace(&edited)?;
@@ -42,9 +42,11 @@ pub fn edit(scope: &Scope, call: &Edit) -> io::Result<Output> {
     }))
 }
 
-fn contents(target: &Writable) -> io::Result<Vec<u8>> {
+fn contents(scope: &Scope, target: &Writable) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    open_regular(target.path())?.take(MAX_EDITED_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    open_regular(&scope.sandbox.files(), target.path())?
+        .take(MAX_EDITED_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)?;
     within_limit(&bytes)?;
     Ok(bytes)
 }

@@ -84,7 +84,7 @@ fn missing_files(patterns: &[Globs], site: &Site) -> io::Result<Option<String>> 
 
 fn json_faults(path: &Path, schema: &Validator, site: &Site) -> Option<String> {
     let shown = path.display();
-    let value = match read_json(&site.layout.workspace().join(path)) {
+    let value = match read_json(&site.layout.workspace().join(path), site) {
         Ok(value) => value,
         Err(error) => return Some(format!("`{shown}` cannot be read as JSON: {error}")),
     };
@@ -106,14 +106,15 @@ fn describe(error: &ValidationError) -> String {
     format!("- at {place}: {words:.MAX_ERROR_CHARS$}")
 }
 
-fn read_json(path: &Path) -> anyhow::Result<serde_json::Value> {
-    let metadata = path.metadata()?;
+fn read_json(path: &Path, site: &Site) -> anyhow::Result<serde_json::Value> {
+    let file = site.sandbox.files().open(path)?;
+    let metadata = file.metadata()?;
     anyhow::ensure!(metadata.is_file(), "it is not a regular file");
     anyhow::ensure!(
         metadata.len() <= MAX_JSON_BYTES,
         "it is larger than {} MiB",
         MAX_JSON_BYTES >> 20
     );
-    let text = std::fs::read_to_string(path)?;
+    let text = io::read_to_string(file)?;
     Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?)
 }

@@ -100,7 +100,7 @@ impl Courier {
         let output = Root::new(self.directory.canonicalize()?);
         let real_layout = Layout::new(site.layout.root().canonicalize()?);
         let workspace = Root::new(real_layout.workspace());
-        let (found, folders) = select(&workspace, globs, &output)?;
+        let (found, folders) = select(&workspace, globs, &output, &site.sandbox.files())?;
         // Other executions may be delivering to the same directory.
         let writer = &digest::sha256(workspace.path().as_os_str().as_bytes())[..12];
 
@@ -200,6 +200,7 @@ fn select(
     workspace: &Root,
     globs: &Globs,
     output: &Root,
+    sandboxed: &crate::sandbox::Files,
 ) -> io::Result<(Vec<PathBuf>, Vec<PathBuf>)> {
     let own_output = output.path().strip_prefix(workspace.path()).ok();
     let wanted = |path: &Path| {
@@ -229,9 +230,10 @@ fn select(
             |path: &Path| globs.is_match(data.join(path)) || globs.may_match_under(data.join(path));
         let inside =
             Selection::unfiltered(&Root::new(real), Scope::Everything).only(&wanted).files()?;
-        found.extend(
-            inside.iter().map(|file| data.join(&file.path)).filter(|path| globs.is_match(path)),
-        );
+        // An agent can point the link elsewhere.
+        let is_open = |path: &PathBuf| sandboxed.check_read(&workspace.join(path)).is_ok();
+        let inside = inside.iter().map(|file| data.join(&file.path));
+        found.extend(inside.filter(|path| globs.is_match(path)).filter(is_open));
     }
     Ok((found, folders))
 }

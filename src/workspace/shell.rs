@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use crate::plan::ShellCommand;
 use crate::process::{Command, Environment, Exit, Output, Supervisor};
 use crate::protocol::{CodonId, EventBody, OutputStream, RigFailureType};
+use crate::sandbox::Sandbox;
 use crate::secrets;
 use crate::store::Layout;
 
@@ -36,6 +37,7 @@ pub struct Site {
     /// All that commands get.
     pub env: Environment,
     pub supervisor: Supervisor,
+    pub sandbox: Sandbox,
     /// Commands append their output here. It is made when first needed.
     pub log: PathBuf,
     pub events: mpsc::Sender<EventBody>,
@@ -99,9 +101,9 @@ impl Site {
         let mut log = Log::open(self).await;
         log.write(format!("$ {}\n", secrets::mask(&command.run)).as_bytes()).await;
         let directory = self.layout.workspace().join(&command.directory);
-        let mut child = self
-            .supervisor
-            .spawn(Command::shell(&command.run, directory, &self.env))
+        let shell = self.sandbox.confine(Command::shell(&command.run, directory, &self.env));
+        let mut child = shell
+            .and_then(|shell| self.supervisor.spawn(shell))
             .map_err(|error| {
                 failed(
                     format!("Command could not start: {error}"),

@@ -75,6 +75,7 @@ impl World {
             codon: "work#1".into(),
             env: plain_env(),
             supervisor: Supervisor::new(&self.folder.path().to_string_lossy()),
+            sandbox: Default::default(),
             log: self.layout.private().join("runs/1/commands.log"),
             events,
             cancel: CancellationToken::new(),

@@ -21,14 +21,16 @@ mod inspection;
 mod lifecycle;
 mod models;
 mod providers;
-mod proxy;
 mod providers_failing;
+mod proxy;
 mod replay;
 #[cfg(debug_assertions)]
 mod resume;
 mod rollback;
-mod signals;
-mod sentinels;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod secrets;
+mod sentinels;
+mod signals;
 mod terminal;
 mod web_page;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::{HarnessChoice, UnpricedModels};
 use crate::catalog::{ModelDeclaration, ProviderDeclaration};
-use crate::config::List;
+use crate::config::{List, SandboxKeys};
 
 /// Settings for every hank that is run from this directory.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -62,6 +62,8 @@ pub struct SettingsFile {
     pub no_online_model_checks: Option<bool>,
     #[serde(default)]
     pub budget: BudgetKeys,
+    #[serde(default)]
+    pub sandbox: SandboxKeys,
     #[serde(default)]
     pub sentinel: SentinelKeys,
     #[serde(default)]
@@ -135,6 +137,7 @@ impl SettingsFile {
             anthropic_base_url: flags.anthropic_base_url,
             model: flags.model,
             harness: flags.harness,
+            sandbox: SandboxKeys { enabled: flags.sandbox, ..SandboxKeys::default() },
             output_directory: flags.output_directory,
             shim_idle_timeout: flags.shim_idle_timeout,
             ignore_rig_failures: flags.ignore_rig_failures,

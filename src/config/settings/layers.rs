@@ -143,6 +143,12 @@ impl<'a> Layers<'a> {
         catalog
     }
 
+    /// The operator's keys, highest layer first, and where the file has its own.
+    pub fn sandbox(&self) -> ([&crate::config::SandboxKeys; 3], At<'_>) {
+        let layers = [&self.flags, &self.variables, &self.file];
+        (layers.map(|layer| &layer.sandbox), self.document.root().key("sandbox"))
+    }
+
     /// Where the file sets `key`, if `value` is the one that it gives.
     pub fn place_of(&self, key: &str, value: &str) -> Option<Place> {
         let at = self.document.root().key(key);

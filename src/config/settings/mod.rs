@@ -37,6 +37,7 @@ pub struct Flags {
     pub max_cost: Option<f64>,
     /// Seconds.
     pub max_time: Option<f64>,
+    pub sandbox: Option<bool>,
     pub harness: Option<HarnessChoice>,
     pub host: Option<String>,
     pub token: Option<String>,

@@ -68,6 +68,7 @@ impl Builtin {
             layout: job.layout.clone(),
             env,
             supervisor: self.supervisor.clone(),
+            sandbox: job.sandbox.clone(),
             // At about four bytes a token, no result takes over a quarter of a small window.
             max_bytes: job.model.context_limit.clamp(2_000, MAX_RESULT_BYTES) as usize,
             sees_images: job.model.attachment,

@@ -1,7 +1,6 @@
 //! The system prompt.
 
 use std::io::Read;
-use std::path::Path;
 
 use crate::harness::Assignment;
 use crate::tools::open_regular;
@@ -30,15 +29,32 @@ pub fn system_prompt(job: &Assignment) -> String {
         workspace.display(),
         std::env::consts::OS
     );
-    let parts =
-        [Some(CONDUCT.into()), Some(place), instructions(&workspace), job.system_prompt.clone()];
+    let parts = [
+        Some(CONDUCT.into()),
+        Some(place),
+        sandbox(job),
+        instructions(job),
+        job.system_prompt.clone(),
+    ];
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
 }
 
+fn sandbox(job: &Assignment) -> Option<String> {
+    let network = match job.sandbox.policy()?.hosts.allowed.is_empty() {
+        true => "no other host can be reached",
+        false => "only some hosts can be reached, through the proxy in HTTPS_PROXY",
+    };
+    Some(format!(
+        "Your tools run in a sandbox: write in the workspace or $TMPDIR, and {network}. If it \
+         refuses something that the task needs, say so; do not look for a way around it."
+    ))
+}
+
 /// Only the workspace's own file counts: one above it would make runs differ by machine.
-fn instructions(workspace: &Path) -> Option<String> {
+fn instructions(job: &Assignment) -> Option<String> {
+    let (workspace, files) = (job.layout.workspace(), job.sandbox.files());
     ["AGENTS.md", "CLAUDE.md"].into_iter().find_map(|name| {
-        let mut file = open_regular(&workspace.join(name)).ok()?;
+        let mut file = open_regular(&files, &workspace.join(name)).ok()?;
         let mut bytes = Vec::new();
         file.by_ref().take(MAX_INSTRUCTION_BYTES).read_to_end(&mut bytes).ok()?;
         let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");

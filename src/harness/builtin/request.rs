@@ -48,7 +48,7 @@ impl Agent<'_> {
         if self.job.auto_compact && self.is_nearly_full() {
             self.compact(client, Urgency::Early).await?;
         }
-        let tools = tools();
+        let tools = tools(&self.job.sandbox);
         let session = self.transcript.session();
         let mut remedies = [Urgency::Overflowed, Urgency::LastResort].into_iter();
         loop {
@@ -132,8 +132,8 @@ fn without_images(message: &Message) -> Message {
     message
 }
 
-fn tools() -> Vec<Tool> {
-    let tools = definitions().into_iter().map(|tool| Tool {
+fn tools(sandbox: &crate::sandbox::Sandbox) -> Vec<Tool> {
+    let tools = definitions().into_iter().map(|tool| tool.under(sandbox)).map(|tool| Tool {
         name: tool.name.into(),
         description: tool.description.into(),
         parameters: tool.parameters,

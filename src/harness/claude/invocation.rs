@@ -12,6 +12,8 @@ use super::limits::ANNOUNCE_ALL_WAITS;
 use crate::catalog::{Api, Effort, Provider};
 use crate::harness::Assignment;
 use crate::process::{Command, Environment};
+use crate::sandbox::{Extras, HostPattern};
+use crate::store::resolve;
 
 /// Without these, a resumed session keeps the system prompt of its first codon.
 pub const FRESH_SYSTEM_PROMPT: [&str; 2] = ["--system-prompt-snapshot", "off"];
@@ -83,6 +85,21 @@ impl Invocation {
 
     pub fn config_folder(&self) -> &Path {
         &self.config_folder
+    }
+
+    /// What Claude Code needs and its codon's sandbox may not give.
+    pub fn beyond_the_sandbox(&self, program: &Path, assignment: &Assignment) -> Extras {
+        if assignment.sandbox.policy().is_none() {
+            return Extras::default();
+        }
+        let provider = &assignment.model.provider;
+        let url = self.env.get("ANTHROPIC_BASE_URL").filter(|_| provider.api != Api::Bedrock);
+        Extras {
+            program: Some(resolve(program)),
+            folders: vec![resolve(&self.config_folder)],
+            sockets: Vec::new(),
+            provider: HostPattern::of_url(url.unwrap_or(&provider.base_url)),
+        }
     }
 
     pub fn command(&self, program: &Path, assignment: &Assignment) -> Command {

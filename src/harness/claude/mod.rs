@@ -54,13 +54,17 @@ impl Claude {
             storage(io::Error::other(format!("cannot mark the start of the prompt: {error}")))
         })?;
 
+        let extras = invocation.beyond_the_sandbox(&self.program, assignment);
+        let program = extras.program.as_ref().unwrap_or(&self.program);
         let call = async |extra_args: &[&str]| {
             let mut call = Call::new(assignment, &transcripts, reporter).map_err(storage)?;
-            let command = invocation.command(&self.program, assignment).args(extra_args);
-            let child = self.supervisor.spawn(command).map_err(|error| {
-                let text = format!("cannot start {}: {error}", self.program.display());
-                Fault::new(FaultKind::Setup, text)
-            })?;
+            let command = invocation.command(program, assignment).args(extra_args);
+            let command = assignment.sandbox.confine_agent(command, &extras);
+            let child =
+                command.and_then(|command| self.supervisor.spawn(command)).map_err(|error| {
+                    let text = format!("cannot start {}: {error}", self.program.display());
+                    Fault::new(FaultKind::Setup, text)
+                })?;
             call.follow(child, stop).await;
             Ok::<_, Fault>(call)
         };

@@ -10,11 +10,12 @@ use crate::harness::{Assignment, Session};
 use crate::plan::HarnessKind;
 use crate::protocol::{SessionId, file_name};
 use crate::secrets;
-use crate::store::Layout;
+use crate::store::{Layout, resolve};
 
 pub struct Transcripts {
     projects: PathBuf,
     layout: Layout,
+    is_sandboxed: bool,
     /// This attempt's.
     snapshot: PathBuf,
 }
@@ -24,6 +25,7 @@ impl Transcripts {
         Self {
             projects: config_folder.join("projects"),
             layout: assignment.layout.clone(),
+            is_sandboxed: assignment.sandbox.policy().is_some(),
             snapshot: assignment.log.with_extension("session.jsonl"),
         }
     }
@@ -45,6 +47,9 @@ impl Transcripts {
         let restored = match (snapshot.is_file(), live) {
             (true, live) => {
                 let live = live.unwrap_or_else(|| self.usual_place(&session.id));
+                if self.is_diverted(&live) {
+                    return Err(io::Error::other(format!("a link diverts {}", live.display())));
+                }
                 if !(interrupted && begins_with(&live, &snapshot).unwrap_or(false)) {
                     copy(&snapshot, &live)?;
                 }
@@ -76,12 +81,19 @@ impl Transcripts {
     /// moved goes on where it is.
     pub fn live(&self, id: &SessionId) -> Option<PathBuf> {
         let usual = self.usual_place(id);
-        if usual.is_file() {
+        let is_there = |path: &PathBuf| path.is_file() && !self.is_diverted(path);
+        if is_there(&usual) {
             return Some(usual);
         }
         let name = usual.file_name()?;
         let folders = fs::read_dir(&self.projects).ok()?.flatten();
-        folders.map(|folder| folder.path().join(name)).find(|path| path.is_file())
+        folders.map(|folder| folder.path().join(name)).find(is_there)
+    }
+
+    /// A sandboxed agent can write in its folder, and must not have us read or write outside it.
+    fn is_diverted(&self, path: &Path) -> bool {
+        let folder = self.projects.parent().unwrap_or(&self.projects);
+        self.is_sandboxed && !resolve(path).starts_with(resolve(folder))
     }
 
     fn usual_place(&self, id: &SessionId) -> PathBuf {

@@ -89,6 +89,7 @@ impl Site {
             log: self.path(format!(".hankweave/runs/1/{codon}-claude.log")),
             env,
             toolset: Arc::default(),
+            sandbox: Default::default(),
             idle_timeout: Duration::from_secs(120),
             auto_compact: false,
         }

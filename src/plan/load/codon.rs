@@ -60,6 +60,7 @@ impl Loader<'_> {
         let mut schemas = String::new();
         let checks = self.checks(written, &mut schemas);
         let sentinels = self.sentinels(written);
+        let sandbox = self.sandbox(written, agent);
         let summary = CodonSummary { env: self.variables(written), ..prompts.summary };
         self.summary.codons.insert(spec.id.as_str().into(), summary);
 
@@ -79,6 +80,7 @@ impl Loader<'_> {
             agent_env: agent.env.clone(),
             command_env: self.environments.for_commands(&spec.env),
             toolset: Arc::new(Toolset { withheld: self.withheld(&spec.env) }),
+            sandbox,
             outputs,
             archive,
             on_failure,

@@ -11,6 +11,7 @@ mod files;
 mod outline;
 mod prompts;
 mod requirements;
+mod sandbox;
 mod secrets;
 mod sentinels;
 mod sequence;
@@ -42,6 +43,7 @@ struct Loader<'a> {
     catalog: Catalog,
     environments: &'a Environments,
     dir: HankDir,
+    sandbox: sandbox::Shared,
     /// Where the global model is set, if in a file.
     global_model_place: Option<Place>,
     global_prompt: Vec<Part>,
@@ -78,6 +80,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
 
     let mut loader = Loader {
         catalog: layers.catalog(models, &settings, &environments.for_agents(), &mut report),
+        sandbox: sandbox::Shared::read(&layers, &hank.overrides, &root, inputs.env, &mut report),
         report: &mut report,
         access: inputs.access,
         settings: &settings,

@@ -26,6 +26,36 @@ pub enum Earlier {
 
 /// Makes the data appear in the workspace, and says in which form it is there.
 pub fn provide(layout: &Layout, wanted: &Wanted, earlier: Earlier) -> Result<LinkType> {
+    let (place, outside) = (layout.data_link(), layout.data_copy());
+    let link_type = if earlier == Earlier::Same && outside.is_dir() {
+        LinkType::Copy
+    } else {
+        let had_copy = outside.is_dir() && earlier == Earlier::Changed;
+        let link_type = provide_in_workspace(layout, wanted, earlier, had_copy)?;
+        if outside.is_dir() {
+            fs::rename(&outside, stamped(&layout.private(), "data.backup-"))?;
+        }
+        if link_type == LinkType::Symlink || !wanted.flags.sandbox {
+            return Ok(link_type);
+        }
+        fs::rename(&place, &outside)?;
+        link_type
+    };
+    if is_present(&place) && !is_link(&place) {
+        fs::rename(&place, stamped(&layout.private(), "data.backup-"))?;
+    }
+    remove_tree(&place)?;
+    // Relative, so that the execution can be moved.
+    symlink(Path::new("..").join(outside.strip_prefix(layout.root())?), place)?;
+    Ok(link_type)
+}
+
+fn provide_in_workspace(
+    layout: &Layout,
+    wanted: &Wanted,
+    earlier: Earlier,
+    had_copy_outside: bool,
+) -> Result<LinkType> {
     let place = layout.data_link();
     let has_copy = is_present(&place) && !is_link(&place);
     if has_copy && earlier == Earlier::Same {
@@ -35,6 +65,7 @@ pub fn provide(layout: &Layout, wanted: &Wanted, earlier: Earlier) -> Result<Lin
     let source = wanted.data.path();
     let must_copy = wanted.flags.copy
         || wanted.data.text().is_some()
+        || had_copy_outside
         || (has_copy && earlier == Earlier::Changed);
 
     // Built aside and then renamed, so that half a copy is never taken for the data.

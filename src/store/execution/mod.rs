@@ -76,6 +76,8 @@ pub struct Flags {
     pub yes: bool,
     pub ignore_data_mismatch: bool,
     pub copy: bool,
+    /// Set by the hank or the settings too.
+    pub sandbox: bool,
 }
 
 /// How the choice of an execution reaches the user.

@@ -63,6 +63,7 @@ impl Execution {
             log: self.layout.run_folder(&"1".into()).join(name),
             env,
             toolset: Arc::default(),
+            sandbox: Default::default(),
             idle_timeout: Duration::from_secs(120),
             auto_compact: false,
         }

@@ -1,0 +1,35 @@
+//! Confines commands and file tools to what a [`Policy`] allows. Whatever cannot be enforced is an
+//! error: nothing here falls back to running unconfined.
+
+mod execution;
+mod files;
+mod hosts;
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(any(test, not(target_os = "linux")))]
+#[cfg_attr(target_os = "linux", expect(dead_code, reason = "only the profile's text is tested"))]
+mod macos;
+mod places;
+mod policy;
+mod proxy;
+
+use std::path::PathBuf;
+
+pub use execution::{Extras, Sandbox, Sandboxes, Use, check};
+pub use files::{Files, Route, open_folder};
+pub use hosts::HostPattern;
+#[cfg(target_os = "linux")]
+use linux as system;
+#[cfg(not(target_os = "linux"))]
+use macos as system;
+pub use places::Places;
+pub use policy::{Effect, PathRule, Policy};
+pub use system::launcher;
+
+/// A policy in real paths, as the operating system is asked to enforce it on one command.
+struct Confines {
+    paths: files::AccessMap,
+    /// Unix sockets, and folders of them, that may be connected to.
+    sockets: Vec<PathBuf>,
+    local_binding: bool,
+}
