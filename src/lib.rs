@@ -1,6 +1,7 @@
 //! Hankweave runs long, unattended agent workflows. The product is the `hankweave` binary;
 //! `docs/architecture.md` maps the modules below.
 
+mod audit;
 mod bundle;
 mod cache;
 mod catalog;
@@ -8,10 +9,12 @@ mod checkpoint;
 mod cli;
 mod config;
 mod digest;
+mod economy;
 mod engine;
 mod fault_point;
 mod harness;
 mod llm;
+mod memory;
 mod plan;
 mod printable;
 mod process;
@@ -24,6 +27,7 @@ mod script;
 mod secrets;
 mod sentinel;
 mod server;
+mod shell;
 mod store;
 mod tools;
 mod trace;

@@ -14,6 +14,7 @@ use clap::error::ContextKind;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use clap_complete::Shell;
 
+use super::notes::NotesAction;
 use crate::engine::Rerun;
 use crate::protocol::RollbackTarget;
 use crate::{bundle, remote};
@@ -128,6 +129,9 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", value_parser = values::whole::<u32, 1, 1800>)]
     #[arg(help_heading = LIMITS)]
     shim_idle_timeout: Option<u32>,
+    /// Spend fewer tokens: turn on the parts of `context` that call no model
+    #[arg(long, help_heading = LIMITS)]
+    economy: bool,
     /// Send Anthropic requests here
     #[arg(long, value_name = "URL", value_parser = values::url, help_heading = LIMITS)]
     anthropic_base_url: Option<String>,
@@ -195,7 +199,19 @@ pub struct Args {
     /// With -e, show what a codon changed
     #[arg(long, value_name = "CODON", help_heading = MODES)]
     diff: Option<String>,
-    /// With --list, --status or --validate, print JSON
+    /// With -e, show where the tokens went
+    #[arg(long, help_heading = MODES)]
+    report: bool,
+    /// List the notes that autoMemory keeps for the hank
+    #[arg(long, help_heading = MODES)]
+    notes: bool,
+    /// Make one of those notes a standing instruction
+    #[arg(long, value_name = "ID", help_heading = MODES)]
+    approve_note: Option<String>,
+    /// Bring back the notes from before a consolidation
+    #[arg(long, value_name = "ARCHIVE", help_heading = MODES)]
+    restore_notes: Option<String>,
+    /// With --list, --status, --report or --validate, print JSON
     #[arg(long, help_heading = MODES)]
     pub json: bool,
     /// Print a completion script for bash, zsh, fish, elvish or powershell
@@ -225,6 +241,8 @@ pub enum Mode {
     List,
     Status,
     Diff(String),
+    Report,
+    Notes(NotesAction),
     Completions(Shell),
     RestoreJournal(PathBuf),
     DietJournal(PathBuf),
@@ -242,8 +260,8 @@ pub enum Mode {
 impl Mode {
     /// False where the output is the answer alone.
     pub fn has_banner(&self) -> bool {
-        let inspects = matches!(self, Self::List | Self::Status | Self::Diff(_));
-        let lists = matches!(self, Self::Models(_) | Self::Completions(_));
+        let inspects = matches!(self, Self::List | Self::Status | Self::Diff(_) | Self::Report);
+        let lists = matches!(self, Self::Models(_) | Self::Completions(_) | Self::Notes(_));
         !(inspects || lists || matches!(self, Self::Version | Self::Welcome))
     }
 }
@@ -321,6 +339,7 @@ impl Args {
             shim_idle_timeout: self.shim_idle_timeout,
             idle_timeout: self.idle_timeout,
             ignore_rig_failures: self.ignore_rig_failures.then_some(true),
+            economy: self.economy,
             max_cost: self.max_cost,
             max_time: self.max_time,
             sandbox: self.sandbox.then_some(true),
@@ -342,6 +361,16 @@ impl Args {
             ("--list", self.list.then_some(Mode::List)),
             ("--status", self.status.then_some(Mode::Status)),
             ("--diff", self.diff.clone().map(Mode::Diff)),
+            ("--report", self.report.then_some(Mode::Report)),
+            ("--notes", self.notes.then_some(Mode::Notes(NotesAction::List))),
+            (
+                "--approve-note",
+                self.approve_note.clone().map(NotesAction::Approve).map(Mode::Notes),
+            ),
+            (
+                "--restore-notes",
+                self.restore_notes.clone().map(NotesAction::Restore).map(Mode::Notes),
+            ),
             ("--completions", self.completions.map(Mode::Completions)),
             ("--cleanup", self.cleanup.then_some(Mode::Cleanup)),
             ("--rollback", self.rollback.clone().map(Mode::Rollback)),
@@ -375,8 +404,8 @@ impl Args {
             .or(self.replay.as_ref().map(|_| "--replay"));
         if let Some((one, other)) = rerun.zip(no_resume) {
             clash(one, other)
-        } else if self.json && !(self.list || self.status || self.validate) {
-            Err("--json goes with --list, --status or --validate.".into())
+        } else if self.json && !(self.list || self.status || self.report || self.validate) {
+            Err("--json goes with --list, --status, --report or --validate.".into())
         } else if let [one, other, ..] = modes[..] {
             clash(one, other)
         } else if self.replay.is_some() && self.execution.is_some() {

@@ -7,6 +7,7 @@ mod init;
 mod inspect;
 mod journal;
 mod models;
+mod notes;
 mod obtain;
 mod outcome;
 mod pack;
@@ -98,6 +99,8 @@ impl Invocation {
             Mode::Attach => self.attach()?,
             Mode::List => self.list()?,
             Mode::Status => self.status()?,
+            Mode::Report => self.audit()?,
+            Mode::Notes(action) => self.notes(action)?,
             Mode::Diff(codon) => self.diff(&codon)?,
             Mode::Completions(shell) => print::out(Args::completion_script(shell)),
             Mode::Validate if self.args.json => self.print_verdict(self.validate())?,

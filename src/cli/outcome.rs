@@ -66,9 +66,9 @@ pub fn summary(ended: &Ended, execution: Option<&Path>, output: Option<&Path>) -
         lines.push(format!("  {completed} of {} codons completed", standings.len()));
     }
     let side = ended.summary.side_cost;
-    let of_sentinels =
-        if side > 0.0 { format!(" (${side:.4} of it for sentinels)") } else { String::new() };
-    lines.push(format!("Cost:       ${:.4}{of_sentinels}", ended.summary.total_cost));
+    let beside =
+        if side > 0.0 { format!(" (${side:.4} of it beside the agents)") } else { String::new() };
+    lines.push(format!("Cost:       ${:.4}{beside}", ended.summary.total_cost));
     lines.push(format!("Time:       {:.1}s", ended.summary.total_time.as_secs_f64()));
     if let Some(output) = output.filter(|_| !ended.delivered.is_empty()) {
         lines.push(format!(

@@ -6,11 +6,12 @@ use std::io;
 use serde_json::{Value, json};
 
 use super::inspect::Report;
-use crate::checkpoint;
+use crate::engine::History;
 use crate::plan::Loaded;
 use crate::protocol::{BudgetLimits, Sha, Time};
 use crate::server::PageSource;
 use crate::store::{Layout, Observed, shell_word};
+use crate::{audit, checkpoint, runtime};
 
 pub struct Files {
     layout: Layout,
@@ -38,6 +39,10 @@ impl Files {
         let title = layout.root().file_name().unwrap_or_default().to_string_lossy().into_owned();
         Self { layout: layout.clone(), title, budget: None }
     }
+
+    fn history(&self) -> io::Result<History> {
+        runtime::read_history(&self.layout).map_err(|error| io::Error::other(format!("{error:#}")))
+    }
 }
 
 impl PageSource for Files {
@@ -56,6 +61,10 @@ impl PageSource for Files {
             "plan": execution.plan().unwrap_or_default(),
             "attempts": history.lineage(),
         }))
+    }
+
+    fn audit(&self) -> io::Result<Value> {
+        Ok(serde_json::to_value(audit::audit(&self.layout, &self.history()?))?)
     }
 
     fn diff(&self, from: Option<&Sha>, to: &Sha) -> io::Result<Value> {

@@ -51,6 +51,7 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
     }
     let replayed = args.replay.as_deref().map(|directory| invocation.absolute(directory));
     let recording = replayed.as_deref().map(recording).transpose()?;
+    let memory = invocation.memory(&loaded, access)?;
     let listener = listen(&loaded.settings)?;
 
     let mut execution = match (&replayed, invocation.execution_directory()) {
@@ -79,7 +80,8 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
     let tokio =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let places = invocation.sandbox_places(&loaded, &data, execution.layout().root());
-    let start = Start { invocation, loaded: &loaded, places, listener, recording, rollback };
+    let start =
+        Start { invocation, loaded: &loaded, places, listener, recording, rollback, memory };
     let mut traces = Traces::default();
     if does_work {
         traces = tokio.block_on(Traces::start(&loaded, &invocation.cwd));
@@ -179,6 +181,7 @@ struct Start<'a> {
     listener: Listener,
     recording: Option<Recording>,
     rollback: Option<RollbackTarget>,
+    memory: Option<runtime::Memory>,
 }
 
 impl Start<'_> {
@@ -190,6 +193,7 @@ impl Start<'_> {
             listener,
             recording,
             rollback,
+            memory,
         } = self;
         let (layout, settings, port) =
             (execution.layout().clone(), &loaded.settings, listener.port());
@@ -286,6 +290,7 @@ impl Start<'_> {
                 sandboxes: sandboxes.clone(),
                 harnesses,
                 checkpoints: Mutex::new(checkpoints),
+                memory,
             },
             records,
             server,

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::sentinel::EntrySettings;
 use super::settings::SentinelKeys;
-use super::{At, HarnessChoice, List, SandboxKeys};
+use super::{At, ContextKeys, HarnessChoice, List, SandboxKeys};
 use crate::catalog::ModelDeclaration;
 use crate::protocol::Allocation;
 
@@ -81,6 +81,7 @@ pub struct Overrides {
     pub sentinel: SentinelKeys,
     #[serde(default)]
     pub sandbox: SandboxKeys,
+    pub context: Option<ContextKeys>,
     /// The budget of the whole run.
     pub budget: Option<PoolBudget>,
 }
@@ -254,6 +255,7 @@ pub struct Codon {
     /// Whether a full context is summarised instead of ending the codon.
     #[serde(default)]
     pub auto_compact: bool,
+    pub context: Option<ContextKeys>,
     /// Seconds that the model may stay silent.
     #[schemars(range(min = 1, max = 1800))]
     pub shim_idle_timeout: Option<u32>,

@@ -1,5 +1,6 @@
 //! What the user wrote: `hank.json`, the five layers of settings, and their diagnostics.
 
+mod context;
 mod document;
 pub mod hank;
 mod problem;
@@ -15,6 +16,10 @@ mod spellings;
 mod tests;
 mod units;
 
+pub use context::{
+    Context, ContextKeys, ContextLayers, DreamPace, DuplicateMode, Governor, GovernorMode,
+    IndexLimits, MemoryPace, ReviewPace,
+};
 pub use document::{At, Document};
 pub use problem::{Problems, Report, Stage, nearest};
 pub use sandbox::SandboxKeys;

@@ -9,7 +9,7 @@ use serde_with::skip_serializing_none;
 
 use crate::harness::Session;
 use crate::protocol::{
-    BudgetLimits, CheckpointType, CodonId, Exceeded, Failure, ItemId, LoopContext, RunId,
+    BudgetLimits, CheckpointType, CodonId, Exceeded, Failure, ItemId, LoopContext, Purpose, RunId,
     SentinelState, SessionId, Sha, StartingConditions, Time, Tokens,
 };
 
@@ -172,12 +172,6 @@ pub struct SideSpend {
     pub model: String,
     pub cost: f64,
     pub tokens: Tokens,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Purpose {
-    Sentinel(String),
 }
 
 /// The checkpointed patterns grew. `baseline` holds their matches as the attempt found them, so that

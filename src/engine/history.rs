@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Ask;
 use super::fact::{
     Answer, AttemptId, Cursor, Destination, Ending, Fact, Opening, Position, QuotaWait, Slot, Step,
     Tracking, Verdict, Verification,
 };
+use super::{Ask, Spending};
 use crate::harness::Session;
 use crate::protocol::{
     BudgetLimits, CheckpointType, CodonId, CodonStatus, Failure, FailureType, ItemId, RunId,
@@ -73,6 +73,8 @@ pub struct Attempt {
     pub session: Option<Session>,
     pub cost: f64,
     pub tokens: Tokens,
+    /// By purpose and model, before any closing totals.
+    pub spendings: Vec<Spending>,
     pub replies: u32,
     pub progress: Progress,
     pub sentinels: Vec<SentinelState>,
@@ -398,6 +400,7 @@ impl History {
             session: None,
             cost: 0.0,
             tokens: Tokens::default(),
+            spendings: Vec::new(),
             replies: 0,
             progress: resumed
                 .map(|resumed| Progress { used: resumed.used(at), ..resumed.progress.clone() })
@@ -438,7 +441,8 @@ impl History {
                 attempt.session = Some(session.clone());
                 attempt.move_to(CodonStatus::Running);
             }
-            Step::Spent { cost, tokens, .. } => {
+            Step::Spent { model, cost, tokens } => {
+                attempt.book(None, model, *cost, *tokens);
                 attempt.cost += cost;
                 attempt.tokens += *tokens;
             }
@@ -468,6 +472,7 @@ impl History {
             Step::Delivered => attempt.delivered = true,
             Step::LoopChecked { passed } => attempt.loop_check_passed = Some(*passed),
             Step::SideSpent(spend) => {
+                attempt.book(Some(&spend.purpose), &spend.model, spend.cost, spend.tokens);
                 self.ledger.side += spend.cost;
                 return Ok(());
             }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Fact, SideSpend, Tracking};
+use super::{Fact, Predecessor, SideSpend, Tracking};
 use crate::harness::{End, Outcome, Session, Spend};
 use crate::plan::{Codon, Globs, ShellCommand};
 use crate::protocol::{
@@ -16,12 +16,19 @@ pub enum Input {
     Start,
     Tick,
     Signal(u8),
-    Joined { client: ClientId, can_write: bool },
-    Left { client: ClientId },
+    Joined {
+        client: ClientId,
+        can_write: bool,
+    },
+    Left {
+        client: ClientId,
+    },
     Request(Request),
     FileChanged(String),
     Agent(AgentNews),
-    SentinelSpent(SideSpend),
+    SpentBeside(SideSpend),
+    /// The one input that counts after [`Effect::Exit`].
+    SpentAfterRun(SideSpend),
     Done(Done),
 }
 
@@ -182,6 +189,8 @@ pub struct AgentJob {
     pub quota_wait: Duration,
     /// The attempt's first call, which announces the watched files.
     pub is_first: bool,
+    /// What a digest tells of, newest first. Empty where none is due.
+    pub earlier: Vec<Predecessor>,
     pub retries: u32,
 }
 

@@ -77,6 +77,12 @@ impl History {
         baseline.or_else(|| self[attempt.parent?].files.clone())
     }
 
+    /// The commits before and after its agent's work.
+    pub(super) fn agent_span(&self, attempt: &Attempt) -> Option<(Option<Sha>, Sha)> {
+        let last = self.links(attempt).pop().filter(|link| link.r#type != CheckpointType::RigSetup);
+        last.map(|link| (link.from, link.sha))
+    }
+
     fn links(&self, attempt: &Attempt) -> Vec<Link> {
         let prepared_by = attempt.opening.prepared_by;
         let mut from = if prepared_by.is_some() && prepared_by != attempt.parent {

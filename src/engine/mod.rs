@@ -16,6 +16,7 @@ mod import;
 mod io;
 mod lineage;
 mod overview;
+mod past;
 mod projection;
 mod replaying;
 mod resume;
@@ -23,6 +24,7 @@ mod rollback;
 mod route;
 mod sentinels;
 mod settling;
+mod spending;
 mod starting;
 mod status;
 mod summary;
@@ -35,13 +37,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use fact::{Fact, Purpose, SideSpend, Tracking};
+pub use fact::{Fact, SideSpend, Tracking};
 pub use history::History;
 pub use import::import;
 pub use io::*;
 pub use overview::{CodonOverview, Overview};
+pub use past::{Predecessor, Unlearnt};
 pub use replaying::RecordedChecks;
 pub use resume::nothing_to_do;
+pub use spending::Spending;
 pub use summary::Summary;
 
 use crate::plan::Plan;
@@ -147,6 +151,7 @@ impl Engine {
     pub fn handle(&mut self, input: Input, now: Time) -> Vec<Effect> {
         self.now = now;
         match input {
+            Input::SpentAfterRun(spend) => self.spent_after_run(spend),
             _ if matches!(self.activity, Activity::Exited) => {}
             Input::Start => self.resume(),
             Input::Tick => self.tick(),
@@ -158,7 +163,7 @@ impl Engine {
                 self.recent_file = Some(FileAccess { path, timestamp: now })
             }
             Input::Agent(news) => self.agent_news(news),
-            Input::SentinelSpent(spend) => self.sentinel_spent(spend),
+            Input::SpentBeside(spend) => self.spent_beside(spend),
             Input::Done(done) => self.job_done(done),
         }
         self.run_deferred();

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::ending::Sealing;
-use super::fact::{SideSpend, Step};
+use super::fact::Step;
 use super::starting::{Active, Interrupt, Stage};
-use super::{Activity, Drain, Engine, Job, SentinelsRefused};
+use super::{Drain, Engine, Job, SentinelsRefused};
 use crate::protocol::{CodonStatus, SentinelState, UnloadReason};
 
 impl Engine {
@@ -66,15 +66,6 @@ impl Engine {
             Stage::UnloadingSentinels(sealing) => self.move_on(&active, sealing),
             _ => unreachable!("no sentinel job was running"),
         }
-    }
-
-    pub(super) fn sentinel_spent(&mut self, spend: SideSpend) {
-        let Activity::Attempt(mut active) = self.take_activity() else {
-            unreachable!("sentinels are unloaded before their attempt is left")
-        };
-        self.record_step(active.id, Step::SideSpent(spend));
-        self.stop_spending(&mut active, None);
-        self.activity = Activity::Attempt(active);
     }
 
     fn drain(&self, active: &Active) -> Drain {

@@ -17,7 +17,7 @@ pub struct Summary {
     pub standings: Vec<Standing>,
     /// Of every run of the execution.
     pub total_cost: f64,
-    /// The part of it that sentinels spent.
+    /// The part of it that was spent beside the agents, as by sentinels.
     pub side_cost: f64,
     pub total_time: Duration,
     /// False after a forced exit, which leaves the run as a crash would.

@@ -40,6 +40,10 @@ impl Engine {
             fallback: active.fallback,
             quota_wait: self.quota_wait_left(&active),
             is_first: attempt.status == CodonStatus::Starting,
+            earlier: match active.task.codon.context {
+                Some(_) if !active.task.codon.continues_previous => self.predecessors_of(active.id),
+                _ => Vec::new(),
+            },
             retries: attempt.opening.retries,
         };
         self.start_job(Job::Agent(Box::new(job)));

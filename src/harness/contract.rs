@@ -12,9 +12,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::Fault;
 use crate::catalog::Model;
+use crate::config::Context;
 use crate::plan::{HarnessKind, Toolset};
 use crate::process::Environment;
-use crate::protocol::{CodonId, ModelUsage, SessionId, Tokens};
+use crate::protocol::{CodonId, ModelUsage, Purpose, SessionId, Tokens};
 use crate::sandbox::Sandbox;
 use crate::store::Layout;
 
@@ -67,6 +68,8 @@ pub struct Assignment {
     pub sandbox: Sandbox,
     pub idle_timeout: Duration,
     pub auto_compact: bool,
+    /// The context economy. Its language and rules are in `system_prompt` already.
+    pub context: Option<Arc<Context>>,
 }
 
 impl Assignment {
@@ -95,6 +98,8 @@ pub struct Session {
 pub enum Report {
     Started(Session),
     Spent(Spend),
+    /// A model call that is not the agent's own, and so no part of [`Totals`].
+    SpentBeside(Purpose, Spend),
     /// A model reply has arrived. Sent once per reply, after its blocks.
     Replied,
     Thinking(String),
@@ -124,6 +129,14 @@ pub struct Spend {
     pub cost: f64,
     /// Every token of the reply so far, cached input included.
     pub context_tokens: u64,
+}
+
+impl Spend {
+    /// Of one whole reply.
+    pub fn of(model: &Model, tokens: Tokens) -> Self {
+        let (cost, context_tokens) = (model.cost(tokens), tokens.total());
+        Self { model: model.id.clone(), tokens, cost, context_tokens }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -163,6 +176,12 @@ impl Reporter {
     pub async fn send(&self, report: Report) {
         // With no listener the runtime is exiting, and `Stop` says so.
         let _ = self.0.send(report).await;
+    }
+
+    pub async fn spent_beside(&self, purpose: Purpose, model: &Model, tokens: Tokens) {
+        if tokens.total() > 0 {
+            self.send(Report::SpentBeside(purpose, Spend::of(model, tokens))).await;
+        }
     }
 
     /// Returns once every earlier report is on disk and [`Stop`] reflects it. Wait for this before

@@ -29,6 +29,7 @@ impl Codon {
             on_failure: OnFailure::Abort,
             extension: None,
             auto_compact: false,
+            context: None,
             checks: Vec::new(),
             max_repairs: 2,
             fallbacks: Vec::new(),

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Globs, Prompt, Sentinel, Toolset};
 use crate::catalog::Model;
+use crate::config::Context;
 pub use crate::config::hank::OnExceeded;
 use crate::process::Environment;
 use crate::protocol::{Allocation, ItemId};
@@ -93,6 +94,8 @@ pub struct Codon {
     pub on_failure: OnFailure,
     pub extension: Option<Extension>,
     pub auto_compact: bool,
+    /// `None` with the context economy off.
+    pub context: Option<Arc<Context>>,
     pub checks: Vec<Check>,
     /// How often failed checks go back to the agent.
     pub max_repairs: u32,

@@ -3,6 +3,7 @@
 mod command;
 mod event;
 mod ids;
+mod purpose;
 mod sentinel;
 mod shapes;
 mod state;
@@ -12,6 +13,7 @@ mod time;
 pub use command::*;
 pub use event::*;
 pub use ids::*;
+pub use purpose::Purpose;
 pub use sentinel::*;
 pub use shapes::*;
 pub use state::*;

@@ -11,9 +11,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::jobs::{Worker, with_position};
 use super::{Message, prompt};
-use crate::engine::{AgentJob, AgentNews, Input};
+use crate::economy;
+use crate::engine::{AgentJob, AgentNews, Input, SideSpend};
 use crate::harness::log;
-use crate::harness::{Assignment, Builtin, Claude, Harness, Outcome, Replay, Report, Reporter};
+use crate::harness::{
+    Assignment, Builtin, Claude, Harness, Outcome, Replay, Report, Reporter, Spend,
+};
 use crate::plan::HarnessKind;
 use crate::protocol::{AssistantAction, CodonId, EventBody, FileSource};
 use crate::secrets;
@@ -92,12 +95,20 @@ impl Worker {
             .as_ref()
             .map(|prompt| prompt.render(&layout.workspace()))
             .transpose()?;
+        let context = self.context_of(codon);
+        let standing = context.as_deref().and_then(economy::standing_instructions);
         let mut assignment = Assignment {
             codon: task.id.clone(),
             model: model.clone(),
             fallbacks: codon.fallbacks.iter().map(|next| next.model.clone()).collect(),
-            prompt: secrets::mask(&prompt).into(),
-            system_prompt: system_prompt.map(|rendered| secrets::mask(&rendered.text).into()),
+            prompt: secrets::mask(&(self.briefing(&job, kind).await + &prompt)).into(),
+            system_prompt: (system_prompt
+                .map(|rendered| rendered.text)
+                .into_iter()
+                .chain(standing))
+            .reduce(|own, standing| format!("{own}\n\n{standing}"))
+            .map(|text| secrets::mask(&text).into()),
+            context,
             continues: continues.clone(),
             turn: *turn,
             resumes: *resumes,
@@ -180,6 +191,10 @@ impl Relay<'_> {
         match report {
             Report::Started(session) => self.news(AgentNews::Started(session)).await,
             Report::Spent(spend) => self.news(AgentNews::Spent(spend)).await,
+            Report::SpentBeside(purpose, Spend { model, cost, tokens, .. }) => {
+                let spend = SideSpend { purpose, model, cost, tokens };
+                self.worker.send(Message::Input(Input::SpentBeside(spend))).await;
+            }
             Report::Replied => self.news(AgentNews::Replied).await,
             Report::Notice(message) => self.news(AgentNews::Notice(message)).await,
             Report::Barrier(answer) => {

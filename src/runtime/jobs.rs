@@ -10,7 +10,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::{Harnesses, Message};
+use super::recap::Recaps;
+use super::{Harnesses, Memory, Message};
 use crate::checkpoint::{Checkpoints, Save};
 use crate::config::Settings;
 use crate::engine::{
@@ -37,6 +38,7 @@ pub struct Site {
     pub sandboxes: Sandboxes,
     pub harnesses: Harnesses,
     pub checkpoints: Mutex<Checkpoints>,
+    pub memory: Option<Memory>,
 }
 
 #[derive(Clone)]
@@ -47,6 +49,7 @@ pub(super) struct Worker {
     pub ceiling_reached: CancellationToken,
     /// Those of the attempt that runs now.
     pub sentinels: Option<Sentinels>,
+    pub recaps: Arc<Mutex<Recaps>>,
     outbox: mpsc::Sender<Message>,
     sentinel_outbox: mpsc::Sender<sentinel::Report>,
 }
@@ -63,6 +66,7 @@ impl Worker {
             stop: Stop::default(),
             ceiling_reached,
             sentinels: None,
+            recaps: Arc::default(),
             outbox,
             sentinel_outbox,
         }
@@ -143,7 +147,7 @@ impl Worker {
         }
     }
 
-    async fn blocking<T: Send + 'static>(
+    pub async fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Worker) -> T + Send + 'static,
     ) -> T {

@@ -1,9 +1,11 @@
 //! The dispatcher: feeds the engine and carries out its effects. One task owns the engine and orders
 //! all events; jobs, sentinels, clients, timers and signals send it messages.
 
+mod afterwork;
 mod agent;
 mod jobs;
 mod prompt;
+mod recap;
 mod records;
 mod restore;
 mod room;
@@ -18,14 +20,15 @@ use anyhow::Context;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
+pub use afterwork::Memory;
 pub use agent::{Harnesses, Reroute};
 pub use jobs::Site;
 pub use records::{Records, read_history};
 pub use signals::Signals;
 
-use crate::engine::{Effect, Engine, Exit, Fact, Input, Purpose, SideSpend, Summary};
+use crate::engine::{Effect, Engine, Exit, Fact, Input, SideSpend, Summary};
 use crate::harness::Stop;
-use crate::protocol::{Change, Event, EventBody, RunId, Time};
+use crate::protocol::{Change, Event, EventBody, Purpose, RunId, Time};
 use crate::secrets;
 use crate::sentinel::{self, Sentinels};
 use crate::server::{FromClient, Server};
@@ -131,6 +134,9 @@ impl Dispatcher<'_> {
         self.feed(Input::Start)?;
         loop {
             if let Some(exit) = self.exit.take() {
+                if matches!(exit, Exit::Completed | Exit::NothingToDo | Exit::Failed(_)) {
+                    self.remember(&mut signals).await?;
+                }
                 return Ok(exit);
             }
             tokio::select! {
@@ -189,7 +195,7 @@ impl Dispatcher<'_> {
                 Ok(())
             }
             sentinel::Report::Spend { sentinel_id, model, tokens, dollars: cost } => {
-                self.feed(Input::SentinelSpent(SideSpend {
+                self.feed(Input::SpentBeside(SideSpend {
                     purpose: Purpose::Sentinel(sentinel_id),
                     model,
                     cost,

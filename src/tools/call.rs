@@ -80,6 +80,16 @@ pub fn definitions() -> Vec<Definition> {
     ]
 }
 
+pub fn index() -> Definition {
+    let text = json!({"type": "string"});
+    Definition {
+        name: "Index",
+        description: "List files under path with size, description and symbols. query keeps those \
+            that mention all its words.",
+        parameters: json!({"type": "object", "properties": {"query": text, "path": text}}),
+    }
+}
+
 #[derive(Debug)]
 pub enum Call {
     Bash(Bash),
@@ -88,6 +98,7 @@ pub enum Call {
     Edit(Edit),
     Grep(Grep),
     Glob(Glob),
+    Index(Index),
 }
 
 #[derive(Debug, Deserialize)]
@@ -142,14 +153,19 @@ pub struct Glob {
     pub path: Option<String>,
 }
 
+#[derive(Debug, Deserialize)]
+pub struct Index {
+    pub query: Option<String>,
+    pub path: Option<String>,
+}
+
 impl Call {
     /// The call and the names of the arguments that it has no use for, or what to tell the model.
     pub fn parse(
         name: &str,
         input: &Value,
-        sandbox: &Sandbox,
+        tools: &[Definition],
     ) -> Result<(Self, Vec<String>), String> {
-        let tools: Vec<_> = definitions().into_iter().map(|tool| tool.under(sandbox)).collect();
         let Some(tool) = tools.iter().find(|tool| tool.name.eq_ignore_ascii_case(name)) else {
             let names: Vec<_> = tools.iter().map(|tool| tool.name).collect();
             let name = start_of(name, 80);
@@ -164,6 +180,7 @@ impl Call {
             "Write" => typed(input).map(Self::Write),
             "Edit" => typed(input).map(Self::Edit),
             "Grep" => typed(input).map(Self::Grep),
+            "Index" => typed(input).map(Self::Index),
             _ => typed(input).map(Self::Glob),
         };
         let call = call.map_err(|why| format!("Bad arguments for {}: {why}.", tool.name))?;

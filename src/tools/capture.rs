@@ -62,18 +62,20 @@ impl<'a> Capture<'a> {
         }
     }
 
-    pub async fn finish(self) -> String {
+    /// The text, and the file that has all of it if the text has not.
+    pub async fn finish(self) -> (String, Option<PathBuf>) {
         let head = String::from_utf8_lossy(&self.head);
         let spill = match self.spill {
             Some(spill) => spill,
             None if head.len() <= self.max_bytes && head.lines().count() <= MAX_LINES => {
-                return head.into_owned();
+                return (head.into_owned(), None);
             }
             None => Spill::begin(self.spills, &self.head).await,
         };
+        let mut whole = None;
         let rest = match async { spill?.keep(self.spills).await }.await {
             Ok((path, saved)) if saved == self.total => {
-                format!("All of it is in {}", path.display())
+                format!("All of it is in {}", whole.insert(path).display())
             }
             Ok((path, saved)) => format!("Only the first {saved} are in {}", path.display()),
             Err(error) => format!("It could not be saved: {error}"),
@@ -82,7 +84,7 @@ impl<'a> Capture<'a> {
         let mut text = first(&head, MAX_LINES / 4, self.max_bytes / 4).to_owned();
         add_note(&mut text, &format!("Cut here: the output has {} bytes. {rest}", self.total));
         let tail = String::from_utf8_lossy(&self.tail);
-        format!("{text}\n{}", last(&tail, MAX_LINES / 4 * 3, self.max_bytes / 4 * 3))
+        (format!("{text}\n{}", last(&tail, MAX_LINES / 4 * 3, self.max_bytes / 4 * 3)), whole)
     }
 }
 

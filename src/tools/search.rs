@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::PoisonError;
 
 use globset::{GlobBuilder, GlobMatcher};
 use grep_matcher::{LineTerminator, Matcher};
@@ -10,10 +11,11 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContex
 use ignore::WalkBuilder;
 use tokio_util::sync::CancellationToken;
 
-use super::call::{Glob, Grep};
+use super::call::{Glob, Grep, Index};
 use super::excerpt::{Excerpt, add_note, start_of, without_line_end};
 use super::files::open_regular;
 use super::{Output, Scope};
+use crate::economy::Question;
 use crate::secrets;
 
 const MAX_PATHS: usize = 1000;
@@ -73,6 +75,21 @@ pub fn grep(scope: &Scope, call: &Grep, stop: &CancellationToken) -> io::Result<
         add_note(&mut text, &format!("Could not search {failures} file(s), first {failure}"));
     }
     Ok(Output::text(text))
+}
+
+pub fn index(scope: &Scope, call: &Index) -> io::Result<Output> {
+    let limits = scope.context.as_ref().and_then(|context| context.index.as_ref());
+    let (path, files) = (call.path.as_deref().unwrap_or_default(), scope.sandbox.files());
+    files.check_read(&scope.layout.workspace().join(path))?;
+    let question = Question {
+        layout: &scope.layout,
+        limits: limits.ok_or(io::ErrorKind::Unsupported)?,
+        path,
+        words: call.query.as_deref().unwrap_or_default(),
+        open: &|path| open_regular(&files, path).ok(),
+    };
+    let mut index = scope.index.lock().unwrap_or_else(PoisonError::into_inner);
+    Ok(Output::text(index.answer(&question)))
 }
 
 fn conclude(shown: Excerpt, is_whole: bool) -> String {

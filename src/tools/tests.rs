@@ -53,6 +53,8 @@ impl Bench {
             supervisor: self.supervisor.clone(),
             sandbox: Sandbox::default(),
             max_bytes: 50_000,
+            context: None,
+            index: Default::default(),
             sees_images: true,
         };
         Toolbox::new(scope, self.home.path().join("spills")).run(name, &input, &self.stop).await

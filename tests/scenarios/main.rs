@@ -2,6 +2,8 @@
 
 mod browser;
 mod client;
+#[path = "../support/noisy.rs"]
+mod noisy;
 #[path = "../support/provider/mod.rs"]
 mod provider;
 #[path = "../support/pty.rs"]
@@ -13,12 +15,14 @@ mod checks;
 mod control;
 #[cfg(debug_assertions)]
 mod crashes;
+mod economy;
 mod edits;
 mod executions;
 mod failures;
 mod first_run;
 mod inspection;
 mod lifecycle;
+mod memory;
 mod models;
 mod providers;
 mod providers_failing;

@@ -1,5 +1,6 @@
 //! The modes that look at executions. They take no lock and change no file.
 
+mod audit;
 mod diff;
 mod report;
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::{HarnessChoice, UnpricedModels};
 use crate::catalog::{ModelDeclaration, ProviderDeclaration};
-use crate::config::{List, SandboxKeys};
+use crate::config::{ContextKeys, List, SandboxKeys};
 
 /// Settings for every hank that is run from this directory.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -60,6 +60,7 @@ pub struct SettingsFile {
     pub show_costs: Option<bool>,
     /// Whether the model catalog is never refreshed online.
     pub no_online_model_checks: Option<bool>,
+    pub context: Option<ContextKeys>,
     #[serde(default)]
     pub budget: BudgetKeys,
     #[serde(default)]
@@ -141,6 +142,9 @@ impl SettingsFile {
             output_directory: flags.output_directory,
             shim_idle_timeout: flags.shim_idle_timeout,
             ignore_rig_failures: flags.ignore_rig_failures,
+            context: flags
+                .economy
+                .then(|| ContextKeys { enabled: Some(true), ..Default::default() }),
             budget: BudgetKeys {
                 max_dollars: flags.max_cost,
                 max_time_seconds: flags.max_time,
@@ -158,6 +162,7 @@ impl SettingsFile {
             shim_idle_timeout: overrides.shim_idle_timeout,
             wait_for_quota_seconds: overrides.wait_for_quota_seconds,
             sentinel: overrides.sentinel,
+            context: overrides.context.clone(),
             budget: BudgetKeys {
                 max_dollars: budget.and_then(|budget| budget.max_dollars),
                 max_time_seconds: budget.and_then(|budget| budget.max_time_seconds),

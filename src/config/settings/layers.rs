@@ -7,7 +7,9 @@ use std::time::Duration;
 use super::{Ceiling, Flags, Layer, SentinelSettings, Settings, SettingsFile, traces, variables};
 use crate::catalog::{self, Catalog, ModelDeclaration};
 use crate::config::hank::Overrides;
-use crate::config::{At, Document, Place, ReadFault, Report, Source, Stage, absolute, dotted};
+use crate::config::{
+    At, ContextLayers, Document, Place, ReadFault, Report, Source, Stage, absolute, dotted,
+};
 use crate::process::Environment;
 
 /// The layers that do not come from the hank.
@@ -68,7 +70,18 @@ impl<'a> Layers<'a> {
             .filter(|url| self.check_url("anthropicBaseUrl", url, report));
         let allowed_origins = first!(allowed_origins).unwrap_or_default();
 
+        let blocks =
+            |some: &[&SettingsFile]| some.iter().flat_map(|it| it.context.clone()).collect();
+        let context =
+            ContextLayers { above_codon: blocks(&layers[..2]), below_codon: blocks(&layers[2..]) };
+        if context.dreams_without_memory() {
+            report
+                .error_in(Stage::Settings, None, "context.autoDream needs context.autoMemory")
+                .help("set autoMemory.enabled to true, or autoDream.enabled to false");
+        }
+
         Settings {
+            context,
             port: first!(port).filter(|port| *port != 0),
             host,
             token,

@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::hank::Overrides;
-use super::{Problems, Report};
+use super::{ContextLayers, Problems, Report};
 use crate::process::Environment;
 pub use file::{SentinelKeys, SettingsFile};
 pub use layers::Layers;
@@ -33,6 +33,7 @@ pub struct Flags {
     /// Seconds.
     pub idle_timeout: Option<u8>,
     pub ignore_rig_failures: Option<bool>,
+    pub economy: bool,
     /// Dollars.
     pub max_cost: Option<f64>,
     /// Seconds.
@@ -95,6 +96,7 @@ pub struct Settings {
     pub max_seconds: Option<Ceiling>,
     pub unpriced_models: UnpricedModels,
     pub sentinel: SentinelSettings,
+    pub context: ContextLayers,
     /// `None` unless the user asked for spans.
     pub traces: Option<TraceExport>,
     pub no_online_model_checks: bool,

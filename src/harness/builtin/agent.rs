@@ -7,6 +7,8 @@ use serde_json::Value;
 use super::progress::{Progress, Unusable};
 use super::recorder::Recorder;
 use super::request::Source;
+use super::summary::Summariser;
+use super::thrift::Thrift;
 use super::transcript::Transcript;
 use crate::harness::{Assignment, End, Fault, FaultKind, Stop};
 use crate::llm::{Arguments, Block, Message, Reply, Retries, StopReason, ToolCall};
@@ -21,10 +23,18 @@ pub struct Agent<'a> {
     pub source: Source,
     pub toolbox: Toolbox,
     pub retries: Retries,
+    pub thrift: Option<Thrift>,
+    pub summariser: Summariser,
 }
 
 impl Agent<'_> {
     pub async fn run(mut self) -> Result<(), End> {
+        let ended = self.converse().await;
+        let settled = self.settle_summary().await;
+        ended.and(settled)
+    }
+
+    async fn converse(&mut self) -> Result<(), End> {
         let mut progress = Progress::default();
         self.transcript.close_unanswered_calls().await?;
         if self.transcript.turn().is_none() {
@@ -78,7 +88,8 @@ impl Agent<'_> {
         self.recorder.settle().await;
         let started = Instant::now();
         let mut round = progress.round();
-        for call in reply.calls() {
+        let mut calls = reply.calls().peekable();
+        while let Some(call) = calls.next() {
             let output = match arguments(reply, call) {
                 _ if self.stop.now.is_cancelled() => Output::error("Not run: the run was stopped."),
                 Ok(input) => {
@@ -91,6 +102,7 @@ impl Agent<'_> {
                     Output::error(why.advice())
                 }
             };
+            let output = self.economise(call, output, calls.peek().is_none()).await?;
             self.transcript.add_result(&call.id, &output).await?;
             self.recorder.tool_result(&call.id, output).await?;
         }

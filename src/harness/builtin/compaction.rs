@@ -1,7 +1,8 @@
 //! Making room in the context: a summary replaces the old part, and the recent part stays as it is.
 
 use super::agent::Agent;
-use super::transcript::{BYTES_PER_TOKEN, estimate_tokens};
+use super::thrift::Thrift;
+use super::transcript::{BYTES_PER_TOKEN, Summary, estimate_tokens};
 use crate::harness::{End, Fault, FaultKind};
 use crate::llm::{Block, Client, Message, Part, Request, StopReason};
 use crate::tools::start_of;
@@ -36,6 +37,7 @@ impl Agent<'_> {
 
     /// Returns false if there is nothing that a summary could shorten.
     pub async fn compact(&mut self, client: &Client, urgency: Urgency) -> Result<bool, End> {
+        self.settle_summary().await?;
         let window = self.job.model.context_limit;
         let messages = self.transcript.messages();
         let estimated: u64 = messages.iter().map(estimate_tokens).sum();
@@ -54,7 +56,10 @@ impl Agent<'_> {
             return Ok(false);
         }
 
-        let summary = self.summarise(client, &record(old)).await?;
+        let summary = match self.transcript.summary() {
+            Some(ready) if ready.covers >= old.len() => ready.text.clone(),
+            earlier => self.summarise(client, &record_after(earlier, old)).await?,
+        };
         let mut opening = format!(
             "The conversation so far was replaced by this summary, to make room:\n\n{summary}"
         );
@@ -65,6 +70,7 @@ impl Agent<'_> {
         let shorter = [&[Message::user(opening)], recent].concat();
         let before = self.transcript.tokens();
         self.transcript.compact_to(shorter).await?;
+        self.thrift.iter_mut().for_each(Thrift::compacted);
         let after = self.transcript.tokens();
         self.recorder.compacted(Some(before), Some(after))?;
         let notice = format!("Compacted the context from about {before} to {after} tokens");
@@ -74,18 +80,10 @@ impl Agent<'_> {
 
     async fn summarise(&self, client: &Client, record: &str) -> Result<String, End> {
         let window = self.job.model.context_limit;
-        let mut room = record.len().min((window / 2 * BYTES_PER_TOKEN) as usize);
         let mut trouble = String::new();
-        for _ in 0..SUMMARY_TRIES {
-            let text =
-                format!("<record>\n{}</record>\n\nWrite the summary.", both_ends(record, room));
-            let request = Request {
-                system: INSTRUCTIONS,
-                messages: &[Message::user(text)],
-                max_output: Some(MAX_SUMMARY_TOKENS.min(window / 8)),
-                ..Request::default()
-            };
-            trouble = match self.ask(client, request).await {
+        for halvings in 0..SUMMARY_TRIES {
+            let messages = [summary_message(record, window, halvings)];
+            trouble = match self.ask(client, summary_request(&messages, window)).await {
                 Ok(reply)
                     if reply.stop == StopReason::Refusal || reply.text().trim().is_empty() =>
                 {
@@ -95,13 +93,28 @@ impl Agent<'_> {
                 Err(End::Failed(fault)) if fault.kind == FaultKind::ContextFull => fault.text,
                 Err(end) => return Err(end),
             };
-            room /= 2;
         }
         let text = format!(
             "Prompt is too long, and {SUMMARY_TRIES} tries to compact it failed: {trouble}"
         );
         Err(Fault::new(FaultKind::ContextFull, text).into())
     }
+}
+
+pub fn summary_message(record: &str, window: u64, halvings: u32) -> Message {
+    let room = record.len().min((window / 2 * BYTES_PER_TOKEN) as usize) >> halvings;
+    Message::user(format!("<record>\n{}</record>\n\nWrite the summary.", both_ends(record, room)))
+}
+
+pub fn summary_request(messages: &[Message], window: u64) -> Request<'_> {
+    let max_output = Some(MAX_SUMMARY_TOKENS.min(window / 8));
+    Request { system: INSTRUCTIONS, messages, max_output, ..Request::default() }
+}
+
+/// The record of `messages`, with `earlier` in place of those that it covers.
+pub fn record_after(earlier: Option<&Summary>, messages: &[Message]) -> String {
+    let Some(Summary { covers, text }) = earlier else { return record(messages) };
+    format!("Summary of the work before: {text}\n{}", record(&messages[*covers..]))
 }
 
 /// Where the longest ending of at most `keep` tokens starts that parts no result from its call.

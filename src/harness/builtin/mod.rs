@@ -7,11 +7,14 @@ mod prompt;
 mod recorder;
 mod request;
 mod script;
+mod summary;
 #[cfg(test)]
 mod tests;
+mod thrift;
 mod transcript;
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
 
@@ -20,8 +23,10 @@ use self::recorder::Recorder;
 use self::request::Source;
 use self::script::Script;
 pub use self::script::check_script;
+use self::thrift::Thrift;
 use self::transcript::Transcript;
 use super::{Assignment, End, Fault, FaultKind, Harness, Outcome, Reporter, Stop};
+use crate::economy::Index;
 use crate::llm::{Client, Retries};
 use crate::process::Supervisor;
 use crate::tools::{Scope, Toolbox};
@@ -33,11 +38,12 @@ pub struct Builtin {
     supervisor: Supervisor,
     script_folder: Option<PathBuf>,
     retries: Retries,
+    index: Arc<Mutex<Index>>,
 }
 
 impl Builtin {
     pub fn live(supervisor: Supervisor) -> Self {
-        Self { supervisor, script_folder: None, retries: Retries::default() }
+        Self { supervisor, script_folder: None, retries: Retries::default(), index: Arc::default() }
     }
 
     /// Takes the model's replies from files in `folder`, and runs the tools for real.
@@ -72,9 +78,13 @@ impl Builtin {
             // At about four bytes a token, no result takes over a quarter of a small window.
             max_bytes: job.model.context_limit.clamp(2_000, MAX_RESULT_BYTES) as usize,
             sees_images: job.model.attachment,
+            context: job.context.clone(),
+            index: self.index.clone(),
         };
         let toolbox = Toolbox::new(scope, beside_log(&job.log, "output"));
-        Agent { job, stop, recorder, transcript, source, toolbox, retries: self.retries }
+        let (thrift, summariser) = (Thrift::new(job, transcript.messages()), Default::default());
+        let retries = self.retries;
+        Agent { job, stop, recorder, transcript, source, toolbox, retries, thrift, summariser }
             .run()
             .await
     }

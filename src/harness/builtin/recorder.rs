@@ -71,6 +71,10 @@ impl Recorder {
         Ok(())
     }
 
+    pub fn reporter(&self) -> Reporter {
+        self.reporter.clone()
+    }
+
     pub async fn settle(&self) {
         self.reporter.settle().await;
     }
@@ -87,14 +91,12 @@ impl Recorder {
         if tokens.total() == 0 {
             return;
         }
-        let cost = self.model.cost(tokens);
+        let spend = Spend::of(&self.model, tokens);
         {
             let totals = &mut self.tally().totals;
-            totals.cost += cost;
+            totals.cost += spend.cost;
             totals.tokens += tokens;
         }
-        let model = self.model.id.clone();
-        let spend = Spend { model, tokens, cost, context_tokens: tokens.total() };
         self.reporter.send(Report::Spent(spend)).await;
     }
 
@@ -152,6 +154,13 @@ impl Recorder {
         })))?;
         self.reporter.send(Report::ToolResult { id, text, is_error }).await;
         Ok(())
+    }
+
+    pub fn resized(&mut self, sizes: log::Resized) -> Result<(), Fault> {
+        if sizes.bytes_before == sizes.bytes_after {
+            return Ok(());
+        }
+        self.write(Line::System(System::Economy(sizes)))
     }
 
     pub fn compacted(

@@ -7,7 +7,7 @@ use super::compaction::Urgency;
 use super::script::{Script, Step};
 use crate::harness::{End, Fault, FaultKind};
 use crate::llm::{Answer, Client, Message, Part, Reply, Request, Tool};
-use crate::tools::definitions;
+use crate::tools::Definition;
 
 pub enum Source {
     Model(Client),
@@ -48,7 +48,9 @@ impl Agent<'_> {
         if self.job.auto_compact && self.is_nearly_full() {
             self.compact(client, Urgency::Early).await?;
         }
-        let tools = tools(&self.job.sandbox);
+        self.may_spend().await?;
+        self.tend_summary().await?;
+        let tools = tools(self.toolbox.definitions());
         let session = self.transcript.session();
         let mut remedies = [Urgency::Overflowed, Urgency::LastResort].into_iter();
         loop {
@@ -116,6 +118,7 @@ impl Agent<'_> {
             return Ok(false);
         }
         self.recorder.notice(format!("Going on without the images read so far: {fault}")).await;
+        self.settle_summary().await?;
         self.transcript.restart(messages).await?;
         Ok(true)
     }
@@ -132,11 +135,11 @@ fn without_images(message: &Message) -> Message {
     message
 }
 
-fn tools(sandbox: &crate::sandbox::Sandbox) -> Vec<Tool> {
-    let tools = definitions().into_iter().map(|tool| tool.under(sandbox)).map(|tool| Tool {
+fn tools(offered: &[Definition]) -> Vec<Tool> {
+    let tools = offered.iter().map(|tool| Tool {
         name: tool.name.into(),
         description: tool.description.into(),
-        parameters: tool.parameters,
+        parameters: tool.parameters.clone(),
     });
     tools.collect()
 }

@@ -68,6 +68,7 @@ impl Turn {
             Entry::Restart { compacted, .. } => {
                 turn.map(|turn| Self { compacted: turn.compacted || compacted, ..turn })
             }
+            Entry::Summary(_) => turn,
         }
     }
 }
@@ -93,6 +94,15 @@ enum Entry {
         messages: Vec<Message>,
         compacted: bool,
     },
+    /// No request carries it until a compaction does.
+    Summary(Summary),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Summary {
+    /// How many of the messages, from the first.
+    pub covers: usize,
+    pub text: String,
 }
 
 #[derive(Default)]
@@ -100,6 +110,7 @@ struct Conversation {
     messages: Vec<Message>,
     /// The provider's last count, plus an estimate for what came after it.
     tokens: u64,
+    summary: Option<Summary>,
 }
 
 impl Conversation {
@@ -109,7 +120,10 @@ impl Conversation {
             Entry::Message { message, context_tokens, .. } => self.push(message, context_tokens),
             Entry::Restart { messages, .. } => {
                 self.tokens = messages.iter().map(estimate_tokens).sum();
-                self.messages = messages;
+                (self.messages, self.summary) = (messages, None);
+            }
+            Entry::Summary(summary) => {
+                self.summary = Some(summary).filter(|it| it.covers <= self.messages.len());
             }
         }
     }
@@ -206,6 +220,14 @@ impl Transcript {
     /// About how much of the context window the next request fills.
     pub fn tokens(&self) -> u64 {
         self.conversation.tokens
+    }
+
+    pub fn summary(&self) -> Option<&Summary> {
+        self.conversation.summary.as_ref()
+    }
+
+    pub async fn add_summary(&mut self, summary: Summary) -> Result<(), Fault> {
+        self.save(Entry::Summary(summary)).await
     }
 
     pub async fn add(&mut self, message: Message) -> Result<(), Fault> {

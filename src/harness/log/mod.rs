@@ -49,6 +49,8 @@ pub enum System {
     Usage(Turn),
     /// Our own: the lines that follow go on with a codon that was cut short, here or in another log.
     Resumed(Resumed),
+    /// Our own: the context economy changed the size of a tool result.
+    Economy(Resized),
     #[serde(other)]
     Other,
 }
@@ -99,6 +101,12 @@ pub struct Retry {
 pub struct Resumed {
     /// How many prompts of the codon came before the one that they answer.
     pub turn: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Resized {
+    pub bytes_before: usize,
+    pub bytes_after: usize,
 }
 
 /// An `assistant` or `user` line.
@@ -334,6 +342,11 @@ pub enum ReadError {
     TooLong(usize),
     #[error("line {0} is not a JSON object: {1}")]
     Malformed(usize, serde_json::Error),
+}
+
+/// What can be read of a log, for those who only sum it up.
+pub fn lines(path: &Path) -> impl Iterator<Item = Line> + use<> {
+    Reader::open(path).into_iter().flatten().flatten().map(|entry| entry.line)
 }
 
 /// Yields each line that is not blank, holding one at a time in memory. It goes on after a bad one.

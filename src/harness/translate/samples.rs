@@ -92,6 +92,7 @@ impl Site {
             sandbox: Default::default(),
             idle_timeout: Duration::from_secs(120),
             auto_compact: false,
+            context: None,
         }
     }
 }

@@ -11,7 +11,7 @@ use super::agents::Agent;
 use super::environments::shown;
 use super::outline::WrittenCodon;
 use crate::config::hank;
-use crate::config::{At, absolute, hank_subject, masked, seconds};
+use crate::config::{At, Context, absolute, hank_subject, masked, seconds};
 use crate::digest::{Sha256, sha256};
 use crate::plan::{
     Caps, Codon, CodonSummary, Extension, Globs, HarnessKind, OnExceeded, OnFailure, Prompt,
@@ -61,6 +61,7 @@ impl Loader<'_> {
         let checks = self.checks(written, &mut schemas);
         let sentinels = self.sentinels(written);
         let sandbox = self.sandbox(written, agent);
+        let context = self.context(written);
         let summary = CodonSummary { env: self.variables(written), ..prompts.summary };
         self.summary.codons.insert(spec.id.as_str().into(), summary);
 
@@ -90,6 +91,7 @@ impl Loader<'_> {
                 max: spec.max_extensions.unwrap_or(DEFAULT_MAX_EXTENSIONS),
             }),
             auto_compact: spec.auto_compact,
+            context,
             idle_timeout: (spec.shim_idle_timeout.map(|limit| seconds(limit.into())))
                 .or(self.settings.shim_idle_timeout)
                 .unwrap_or(Duration::from_secs(default_idle)),
@@ -111,6 +113,16 @@ impl Loader<'_> {
             inputs,
             record: Arc::new(record(as_written, agent.record.clone(), &self.dir.path)),
         })
+    }
+
+    fn context(&mut self, written: &WrittenCodon<'_>) -> Option<Arc<Context>> {
+        for key in ["autoMemory", "autoDream", "cerebrum"] {
+            let at = written.at.key("context").key(key);
+            if at.value().is_some() {
+                self.refuse_key(&at, "applies to a whole run", "move it to overrides.context");
+            }
+        }
+        self.settings.context.resolve(written.spec.context.as_ref()).map(Arc::new)
     }
 
     fn on_failure(&mut self, written: &WrittenCodon<'_>) -> OnFailure {

@@ -43,12 +43,14 @@ const FILES: &[(&str, &str)] = embed![
     "main.js", "session.js", "token.js", "execution.js", "entries.js",
     "dom.js", "format.js", "list.js", "dialog.js", "chart.js",
     "status.js", "controls.js", "gauges.js", "timeline.js", "views.js", "feed.js", "changes.js",
+    "audit.js", "audit.css",
 ];
 
-/// What the page shows beyond the events. Both calls may block.
+/// What the page shows beyond the events. Each call may block.
 pub trait PageSource: Send + Sync {
     fn overview(&self) -> io::Result<Value>;
     fn diff(&self, from: Option<&Sha>, to: &Sha) -> io::Result<Value>;
+    fn audit(&self) -> io::Result<Value>;
 }
 
 pub struct Page {
@@ -60,6 +62,7 @@ pub enum Route {
     File { name: &'static str, text: &'static str },
     Overview,
     Diff,
+    Audit,
 }
 
 #[derive(Deserialize)]
@@ -76,6 +79,7 @@ impl Route {
             "/" if accepted?.contains("text/html") => "index.html",
             "/page/overview" => return Some(Self::Overview),
             "/page/diff" => return Some(Self::Diff),
+            "/page/audit" => return Some(Self::Audit),
             path => path.strip_prefix("/page/")?,
         };
         FILES.iter().find(|file| file.0 == name).map(|&(name, text)| Self::File { name, text })
@@ -97,6 +101,7 @@ impl Page {
                 ([(header::CONTENT_TYPE, media_type(name))], text).into_response()
             }
             Route::Overview => self.read(|source| source.overview()).await,
+            Route::Audit => self.read(|source| source.audit()).await,
             Route::Diff => match Query::try_from_uri(uri) {
                 Ok(Query(Between { from, to })) => {
                     self.read(move |source| source.diff(from.as_ref(), &to)).await

@@ -4,7 +4,7 @@ import { notify } from "./dialog.js";
 import { Execution } from "./execution.js";
 import { askForToken, token } from "./token.js";
 
-/** @import { Checkpoint, Diff, Message, Overview, Phase, RunEvent } from "./wire.js" */
+/** @import { Audit, Checkpoint, Diff, Message, Overview, Phase, RunEvent } from "./wire.js" */
 
 const RETRY_DELAYS_MS = [500, 1000, 2000, 4000, 8000];
 const REQUEST_TIME_MS = 60_000;
@@ -119,6 +119,10 @@ export class Session {
   /** @param {Checkpoint} checkpoint */
   diff({ from, sha }) {
     return /** @type {Promise<Diff>} */ (get(address("page/diff", { to: sha, ...(from && { from }) })));
+  }
+
+  audit() {
+    return /** @type {Promise<Audit>} */ (get(address("page/audit")));
   }
 
   /** @param {Overview} overview */

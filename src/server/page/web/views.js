@@ -1,5 +1,6 @@
 // The tabs. Each view shows the attempt that is selected in the timeline, or the whole run.
 
+import { audit } from "./audit.js";
 import { changes } from "./changes.js";
 import { button, html, setText, span } from "./dom.js";
 import { allTokens, nameOf } from "./execution.js";
@@ -19,6 +20,7 @@ const VIEWS = {
       nothing: "No sentinel has reported.",
       includes: (entry) => Boolean(entry.fromSentinel),
     }),
+  Tokens: audit,
 };
 
 /**

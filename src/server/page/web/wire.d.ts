@@ -126,3 +126,20 @@ export interface Diff {
   files: FileDiff[];
   unlisted: number;
 }
+
+export interface SpendRow {
+  name: string;
+  cost: number;
+  tokens: Tokens;
+  cacheHitRate: number | null;
+}
+
+export interface Audit {
+  counted: { total: SpendRow; byCodon: SpendRow[]; besideCodons: SpendRow[]; byModel: SpendRow[] };
+  estimated: {
+    byTool: { name: string; calls: number; tokens: number; tokensSent: number }[];
+    largestOutputs: { codon: string; tool: string; subject: string; tokens: number }[];
+    repeatedReads: { codon: string; path: string; reads: number; tokens: number }[];
+    economy: { shortenedResults: number; tokensSaved: number; tokensNotSent: number };
+  };
+}

@@ -1,0 +1,30 @@
+//! The context economy: fewer tokens for the same work. It shapes each tool result once, before the
+//! model sees it, so no earlier part of a conversation ever changes. Whatever it shortens says so,
+//! and says where the whole is.
+
+mod advice;
+pub mod estimate;
+mod family;
+mod governor;
+mod index;
+mod outline;
+mod reads;
+mod shorten;
+#[cfg(test)]
+mod tests;
+
+pub use advice::{Adviser, standing_instructions};
+pub use governor::{OutputGovernor, Printed, Ruling};
+pub use index::{Index, Question};
+pub use reads::{REPEATED, Reads, WITHHELD, outline_note};
+pub use shorten::bounded;
+
+const NOTE_START: &str = "[hankweave: ";
+
+/// Adds a remark on a line of its own, marked so that it is not taken for the tool's output.
+pub fn annotate(text: &mut String, note: &str) {
+    if !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    *text += &format!("{NOTE_START}{note}]");
+}

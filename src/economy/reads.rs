@@ -1,0 +1,57 @@
+//! What a whole read of a file is answered with: a note if it is a repeat, an outline if it is large.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use super::{NOTE_START, estimate, outline};
+
+const OUTLINED_FROM_TOKENS: usize = 500;
+const SIGNATURES_FROM_TOKENS: usize = 2000;
+const SIGNATURE_TOKENS: usize = 400;
+const NAMED_SYMBOLS: usize = 5;
+
+pub const WITHHELD: &str = "This file is unchanged since you read it above, so its text is not \
+    repeated. Read it again to get it anyway.";
+pub const REPEATED: &str = "This file is unchanged since you read it above.";
+
+/// The whole reads that the model still has in its context.
+#[derive(Default)]
+pub struct Reads {
+    /// Each file's last result, with any notes of ours.
+    results: HashMap<PathBuf, String>,
+}
+
+impl Reads {
+    /// Whether the last result for `path` gave this very text. A note in its place did not, which is
+    /// why a retry gets the text.
+    pub fn repeats(&self, path: &Path, text: &str) -> bool {
+        let rest = self.results.get(path).and_then(|earlier| earlier.strip_prefix(text));
+        text.len() > WITHHELD.len()
+            && rest.is_some_and(|rest| rest.is_empty() || rest.trim_start().starts_with(NOTE_START))
+    }
+
+    pub fn answered(&mut self, path: &Path, result: &str) {
+        self.results.insert(path.to_owned(), result.to_owned());
+    }
+}
+
+pub fn outline_note(path: &Path, source: &str) -> Option<String> {
+    let tokens = estimate::tokens(source.len());
+    if tokens < OUTLINED_FROM_TOKENS {
+        return None;
+    }
+    let symbols = outline::symbols(path, source);
+    let listed = if tokens <= SIGNATURES_FROM_TOKENS {
+        let named = outline::largest(symbols, NAMED_SYMBOLS);
+        named.iter().map(|symbol| format!("\n{}", symbol.by_name())).collect()
+    } else {
+        let list = |count| -> String {
+            let chosen = outline::largest(symbols.clone(), count);
+            chosen.iter().map(|symbol| format!("\n{}", symbol.by_signature())).collect()
+        };
+        let fits = |list: &String| estimate::tokens(list.len()) <= SIGNATURE_TOKENS;
+        (1..=symbols.len()).rev().map(list).find(fits)?
+    };
+    (!listed.is_empty())
+        .then(|| format!("Outline of its largest parts, to read by offset and limit:{listed}"))
+}

@@ -1,0 +1,66 @@
+//! Earlier work, as the digest and the memory need it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::Engine;
+use super::fact::{AttemptId, Verdict};
+use super::history::Attempt;
+use super::summary::Standing;
+use crate::plan::Codon;
+use crate::protocol::{CodonId, Purpose, Sha};
+
+/// No digest has room for more, and the work for a codon must not grow with the run.
+const ATTEMPTS_LOOKED_AT: usize = 24;
+
+/// A codon that ran before, with all its tries. The lists are newest first.
+#[derive(Debug, Clone)]
+pub struct Predecessor {
+    pub id: CodonId,
+    pub outcome: &'static str,
+    /// Relative to the execution directory.
+    pub logs: Vec<PathBuf>,
+    /// The commits before and after the agent's work.
+    pub spans: Vec<(Option<Sha>, Sha)>,
+}
+
+pub struct Unlearnt {
+    /// The newest, whose model does the learning.
+    pub codon: Arc<Codon>,
+    /// Oldest first, each with its log.
+    pub attempts: Vec<(Standing, PathBuf)>,
+}
+
+impl Engine {
+    /// Newest first.
+    pub(super) fn predecessors_of(&self, id: AttemptId) -> Vec<Predecessor> {
+        let line = self.history.line_from(self.history[id].parent).take(ATTEMPTS_LOOKED_AT);
+        let passed = line.filter(|attempt| {
+            attempt.session.is_some()
+                && (attempt.is_done() || attempt.verdict() == Some(&Verdict::Skipped))
+        });
+        let predecessor = |attempt: &Attempt| {
+            let tries = || self.history.tries(attempt.id);
+            Predecessor {
+                id: attempt.codon_id(),
+                outcome: self.standing(attempt.id).state.label(),
+                logs: tries().map(|one| one.opening.log.clone()).collect(),
+                spans: tries().filter_map(|one| self.history.agent_span(one)).collect(),
+            }
+        };
+        passed.map(predecessor).collect()
+    }
+
+    /// The attempts since a model last wrote notes, those that failed or were rolled back included.
+    pub fn unlearnt(&self) -> Option<Unlearnt> {
+        let is_new = |attempt: &&Attempt| {
+            attempt.spendings.iter().all(|spending| spending.purpose != Some(Purpose::Memory))
+        };
+        let new = self.history.attempts.iter().rev().take_while(is_new);
+        let worked: Vec<_> = new.filter(|attempt| attempt.session.is_some()).collect();
+        let codon =
+            worked.iter().find_map(|attempt| self.route.find(attempt.slot()))?.codon.clone();
+        let attempts = worked.iter().rev().map(|it| (self.standing(it.id), it.opening.log.clone()));
+        Some(Unlearnt { codon, attempts: attempts.collect() })
+    }
+}

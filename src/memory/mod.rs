@@ -1,0 +1,9 @@
+//! Lessons that pass from one execution of a hank to the next, as plain Markdown notes.
+
+mod learning;
+mod notebook;
+#[cfg(test)]
+mod tests;
+
+pub use learning::{Question, Work, consolidation, extraction, lessons};
+pub use notebook::{Note, Notebook};

@@ -1,0 +1,140 @@
+//! What follows a run under `autoMemory`: learning from it, and consolidating the notes when due.
+//! Nothing here changes the run's outcome.
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use tokio_util::sync::CancellationToken;
+
+use super::{Dispatcher, Signals};
+use crate::config::{DreamPace, MemoryPace};
+use crate::engine::{SideSpend, Unlearnt};
+use crate::llm::{Answer, Client, Message, Request, Retries, StopReason};
+use crate::memory::{self, Note, Notebook, Question, Work};
+use crate::plan::Codon;
+use crate::protocol::{Event, EventBody, Purpose, Time};
+
+const MAX_REPLY_TOKENS: u64 = 8000;
+
+pub struct Memory {
+    pub notebook: Notebook,
+    /// The approved notes as the run found them, which join the standing rules.
+    pub approved: Vec<String>,
+    /// The unapproved notes as the run found them, for the prompt of each fresh codon.
+    pub recollection: Option<String>,
+    /// `None` where no model may be called.
+    pub pace: Option<MemoryPace>,
+}
+
+impl Dispatcher<'_> {
+    pub(super) async fn remember(&mut self, signals: &mut Signals) -> anyhow::Result<()> {
+        let site = self.worker.site.clone();
+        let Some(Memory { notebook, pace: Some(pace), .. }) = &site.memory else { return Ok(()) };
+        // A forced exit leaves its run open, and wants no delay.
+        let Some(unlearnt) = self.engine.unlearnt().filter(|_| !self.engine.accepts_clients())
+        else {
+            return Ok(());
+        };
+        let stop = CancellationToken::new();
+        let work = async {
+            self.learn(notebook, *pace, &unlearnt, &stop).await?;
+            match pace.dream.filter(|pace| notebook.is_due(*pace, Time::now())) {
+                Some(pace) => self.consolidate(notebook, pace, &unlearnt.codon, &stop).await,
+                None => Ok(()),
+            }
+        };
+        let interruption = async {
+            signals.next().await;
+            stop.cancel();
+            std::future::pending().await
+        };
+        let outcome = tokio::select! {
+            outcome = work => outcome,
+            never = interruption => never,
+        };
+        outcome.or_else(|error| self.notify(format!("The notes were not updated: {error:#}")))
+    }
+
+    async fn learn(
+        &mut self,
+        notebook: &Notebook,
+        pace: MemoryPace,
+        Unlearnt { codon, attempts }: &Unlearnt,
+        stop: &CancellationToken,
+    ) -> anyhow::Result<()> {
+        let root = self.worker.site.layout.root();
+        let work = attempts
+            .iter()
+            .map(|(standing, log)| Work { heading: standing.to_string(), log: root.join(log) });
+        let (work, window) = (work.collect::<Vec<_>>(), codon.model.context_limit);
+        let known = [notebook.approved()?, notebook.unapproved()?].concat();
+        let prepare = move || memory::extraction(&work, &known, pace, window);
+        let Some(question) = tokio::task::spawn_blocking(prepare).await? else { return Ok(()) };
+        let added = notebook.learn(&self.consult(codon, question, Purpose::Memory, stop).await?)?;
+        self.notify(format!("Saved {added} new note(s) in {}", notebook.folder().display()))
+    }
+
+    async fn consolidate(
+        &mut self,
+        notebook: &Notebook,
+        pace: DreamPace,
+        codon: &Arc<Codon>,
+        stop: &CancellationToken,
+    ) -> anyhow::Result<()> {
+        let old = notebook.unapproved()?;
+        if old.len() < 2 || !self.engine.has_money_left() {
+            return Ok(());
+        }
+        notebook.claim_consolidation(Time::now())?;
+        let new =
+            self.consult(codon, memory::consolidation(&old, pace), Purpose::Dream, stop).await?;
+        ensure!(!new.is_empty(), "the model's consolidation held no notes");
+        let (before, after) = (old.len(), new.len());
+        let archive = notebook.replace(&old, new, Time::now())?;
+        self.notify(format!(
+            "Consolidated {before} notes into {after}. --restore-notes {archive} brings the old ones back."
+        ))
+    }
+
+    async fn consult(
+        &mut self,
+        codon: &Codon,
+        Question { instructions, text }: Question,
+        purpose: Purpose,
+        stop: &CancellationToken,
+    ) -> anyhow::Result<Vec<Note>> {
+        let client = Client::new(codon.model.clone(), &codon.agent_env)?;
+        let request = Request {
+            system: instructions,
+            messages: &[Message::user(text)],
+            max_output: Some(MAX_REPLY_TOKENS),
+            ..Request::default()
+        };
+        let mut retries = Retries::default();
+        loop {
+            ensure!(self.engine.has_money_left(), "the run's budget is used up");
+            let answer = client.stream(request, codon.idle_timeout, stop).await;
+            let (model, tokens) = (codon.model.id.clone(), answer.tokens());
+            if tokens.total() > 0 || matches!(answer, Answer::Reply(_)) {
+                let cost = codon.model.cost(tokens);
+                let spend = SideSpend { purpose: purpose.clone(), model, cost, tokens };
+                self.feed(crate::engine::Input::SpentAfterRun(spend))?;
+            }
+            let wait = match answer {
+                Answer::Reply(reply) if reply.stop == StopReason::EndTurn => {
+                    return Ok(memory::lessons(&reply.text()));
+                }
+                Answer::Reply(_) => bail!("the model's reply was cut or refused"),
+                Answer::Cancelled { .. } => bail!("it was interrupted"),
+                Answer::Failed { fault, .. } => retries.wait_after(&fault).ok_or(fault)?,
+            };
+            let waited = stop.run_until_cancelled(tokio::time::sleep(wait)).await;
+            waited.context("it was interrupted")?;
+        }
+    }
+
+    fn notify(&mut self, message: String) -> anyhow::Result<()> {
+        self.tell(&message);
+        self.publish(Event::now(EventBody::info(message)))
+    }
+}

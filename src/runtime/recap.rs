@@ -1,0 +1,136 @@
+//! What a fresh codon is told before its prompt: the hank's notes, and a digest of what earlier
+//! codons changed and last said.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::jobs::Worker;
+use crate::checkpoint::{self, FileChange};
+use crate::config::Context;
+use crate::economy::{bounded, estimate};
+use crate::engine::{AgentJob, Predecessor};
+use crate::harness::log::{self, Block, Line};
+use crate::plan::{Codon, HarnessKind};
+use crate::store::Layout;
+
+const NAMED_FILES: usize = 15;
+const SAID_BYTES: usize = 600;
+
+impl Worker {
+    /// With the notes that a person approved among its rules.
+    pub(super) fn context_of(&self, codon: &Codon) -> Option<Arc<Context>> {
+        let mut context = codon.context.clone()?;
+        if let Some(memory) = &self.site.memory {
+            Arc::make_mut(&mut context).rules.extend(memory.approved.iter().cloned());
+        }
+        Some(context)
+    }
+
+    /// Empty, or ending in a blank line.
+    pub(super) async fn briefing(&self, job: &AgentJob, harness: HarnessKind) -> String {
+        let codon = &job.task.codon;
+        let opens = job.takes_over || (job.turn == 0 && !codon.continues_previous);
+        let Some(context) = codon.context.as_ref().filter(|_| opens) else { return String::new() };
+        let budget = match harness {
+            HarnessKind::Builtin => context.digest_tokens.builtin,
+            HarnessKind::Claude => context.digest_tokens.claude,
+        };
+        let earlier = job.earlier.clone();
+        let digest = self.blocking(move |worker| {
+            let mut recaps = worker.recaps.lock().expect("a panic in a job ends the process");
+            recaps.digest(&worker.site.layout, &earlier, budget)
+        });
+        let notes = self.site.memory.as_ref().and_then(|memory| memory.recollection.clone());
+        notes.into_iter().chain(digest.await).map(|part| part + "\n\n").collect()
+    }
+}
+
+/// Each codon's paragraph by its newest log, so that no log is read twice.
+#[derive(Default)]
+pub struct Recaps(HashMap<PathBuf, Recap>);
+
+struct Recap {
+    changed: String,
+    said: String,
+}
+
+impl Recaps {
+    /// `earlier` is newest first, and each is told whole or not at all. It blocks.
+    fn digest(&mut self, layout: &Layout, earlier: &[Predecessor], budget: u32) -> Option<String> {
+        let budget = budget as usize;
+        let room = estimate::bytes(budget.min(400 + budget / 4));
+        self.0.retain(|log, _| earlier.iter().any(|codon| codon.logs.first() == Some(log)));
+        let frame = |body: &str| {
+            format!(
+                "<earlier-steps>\nFor context, the latest steps of this workflow, newest first. \
+                 Their whole logs are in {}.\n{body}</earlier-steps>",
+                layout.private().join("runs").display()
+            )
+        };
+        let mut body = String::new();
+        for codon in earlier {
+            let Some(log) = codon.logs.first() else { continue };
+            let Recap { changed, said } =
+                self.0.entry(log.clone()).or_insert_with(|| Recap::of(layout, codon));
+            let entry = |said_bytes| {
+                let said = bounded(said, said_bytes);
+                format!("{} ({}). Changed: {changed}. Said: {said}\n", codon.id, codon.outcome)
+            };
+            let fits = |entry: &String| frame(&body).len() + entry.len() <= room;
+            let Some(entry) = [SAID_BYTES, SAID_BYTES / 4].map(entry).into_iter().find(fits) else {
+                break;
+            };
+            body += &entry;
+        }
+        (!body.is_empty()).then(|| frame(&body))
+    }
+}
+
+impl Recap {
+    fn of(layout: &Layout, codon: &Predecessor) -> Self {
+        let workspace = layout.workspace();
+        let mut files = BTreeMap::new();
+        let mut said = String::new();
+        let mut writes = HashMap::new();
+        let lines = codon.logs.iter().rev().flat_map(|log| log::lines(&layout.root().join(log)));
+        for line in lines {
+            let is_agents =
+                matches!(&line, Line::Assistant(turn) if turn.parent_tool_use_id.is_none());
+            let (Line::Assistant(turn) | Line::User(turn)) = line else { continue };
+            for block in turn.message.content.0 {
+                match block {
+                    Block::Text { text } if is_agents => said = text,
+                    Block::ToolUse { id, name, input } if name == "Write" || name == "Edit" => {
+                        writes
+                            .extend(input["file_path"].as_str().map(|path| (id, path.to_owned())));
+                    }
+                    Block::ToolResult { tool_use_id, is_error: false, .. } => {
+                        files.extend(writes.remove(&tool_use_id).map(|path| {
+                            let path = Path::new(path.trim_start_matches("./"));
+                            (
+                                path.strip_prefix(&workspace).unwrap_or(path).display().to_string(),
+                                "",
+                            )
+                        }));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        // Checkpoints also know what shell commands did, but only to the files that they track.
+        for (from, to) in codon.spans.iter().rev() {
+            for file in checkpoint::diff(layout, from.as_ref(), to).unwrap_or_default().files {
+                let mark = if file.change == FileChange::Deleted { " (deleted)" } else { "" };
+                files.insert(file.path, mark);
+            }
+        }
+
+        let named = files.iter().take(NAMED_FILES).map(|(path, mark)| bounded(path, 100) + mark);
+        let more =
+            files.len().checked_sub(NAMED_FILES + 1).map(|more| format!("{} more", more + 1));
+        let changed = named.chain(more).reduce(|list, name| format!("{list}, {name}"));
+        let said = said.split_whitespace().collect::<Vec<_>>().join(" ");
+        Self { changed: changed.unwrap_or("no file that is known".into()), said }
+    }
+}
