@@ -108,10 +108,13 @@ impl Lock {
         let Versioned { v } = serde_json::from_slice(bytes).context("hank.lock")?;
         ensure!(v == FORMAT, "hank.lock: format {v} is not known here. Upgrade Hankweave");
         let lock: Self = serde_json::from_slice(bytes).context("hank.lock")?;
-        let mut hashes = (lock.files.values().map(|seal| &seal.sha256))
+        let hashes = (lock.files.values().map(|seal| &seal.sha256))
             .chain(lock.codon_inputs.values())
             .chain([&lock.bundle_hash, &lock.ignore_defaults]);
-        ensure!(hashes.all(|hash| is_hash(hash)), "hank.lock: a hash is not SHA-256 in hex");
+        ensure!(
+            hashes.into_iter().all(|hash| is_hash(hash)),
+            "hank.lock: a hash is not SHA-256 in hex"
+        );
         Ok(lock)
     }
 

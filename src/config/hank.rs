@@ -50,8 +50,7 @@ pub struct Meta {
     pub name: String,
     #[schemars(length(min = 1))]
     pub version: String,
-    #[serde(rename = "description")]
-    _description: Option<String>,
+    pub description: Option<String>,
     #[serde(rename = "author")]
     _author: Option<String>,
 }

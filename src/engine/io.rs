@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Fact, Predecessor, SideSpend, Tracking};
 use crate::harness::{End, Outcome, Session, Spend};

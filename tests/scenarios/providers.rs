@@ -94,7 +94,7 @@ fn a_hank_on_three_apis_with_two_sentinels_costs_what_the_server_counted() {
         of_type(&events, "sentinel.output").into_iter().map(|it| it["cost"].as_f64().unwrap());
     assert_dollars(&announced.sum::<f64>().into(), sentinels);
     assert_dollars(&of_type(&events, "budget.summary")[0]["totals"]["actualDollars"], total);
-    output.reports(&format!("${total:.4} (${sentinels:.4} of it for sentinels)"));
+    output.reports(&format!("${total:.4} (${sentinels:.4} of it beside the agents)"));
 }
 
 #[test]

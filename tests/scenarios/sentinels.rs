@@ -188,7 +188,7 @@ fn sentinel_spend_stops_the_run_at_its_ceiling_and_outlives_a_resume() {
         .exits(0)
         .reports("budget limit reached")
         .reports("not run")
-        .reports("$0.4500 ($0.4500 of it for sentinels)");
+        .reports("$0.4500 ($0.4500 of it beside the agents)");
     assert_eq!(questions(&server).len(), 1);
     assert_eq!(world.state()["runs"][0]["codons"][0]["finalCost"], 0.0);
 

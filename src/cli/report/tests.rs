@@ -77,7 +77,10 @@ fn a_valid_hank_is_shown_whole() {
     }));
     let mut loaded = project.load();
     loaded.warnings = vec!["Look\nout".into()];
-    assert_eq!(valid(&loaded, project.folder.path(), 80), include_str!("valid.txt").trim_end());
+    assert_eq!(
+        valid(&loaded, &loaded.hank_path, project.folder.path(), 80),
+        include_str!("valid.txt").trim_end()
+    );
 }
 
 #[test]
@@ -159,6 +162,9 @@ fn boxes_stay_square_around_wide_text_and_survive_any_width() {
     let loaded = Project::new(json!({"meta": meta, "hank": [codon("é", json!({}))]})).load();
     assert!(tree::title(&loaded, 50).lines().all(|line| columns(line) == 50));
     for width in 0..12 {
-        assert!(!(banner(width) + &valid(&loaded, Path::new("/"), width)).contains('\u{1b}'));
+        assert!(
+            !(banner(width) + &valid(&loaded, &loaded.hank_path, Path::new("/"), width))
+                .contains('\u{1b}')
+        );
     }
 }

@@ -7,7 +7,8 @@ use crate::engine::*;
 use crate::harness::{End, Fault, FaultKind, Outcome, Session, Spend};
 use crate::plan::{Codon, Globs, HarnessKind, Item, Loop, Plan, Pool, Termination};
 use crate::protocol::{
-    ClientId, CodonId, Command, EventBody, Failure, FailureType, Request, Sha, Time, Tokens,
+    ClientId, CodonId, CodonState, Command, EventBody, Failure, FailureType, Request, Sha, Time,
+    Tokens,
 };
 
 pub struct Simulator {

@@ -117,7 +117,8 @@ impl Translator {
                 starts = !has_failed(&closing);
                 self.closing = Some(closing);
             }
-            Line::System(System::Resumed(_) | System::Other) | Line::Other => {}
+            Line::System(System::Resumed(_) | System::Economy(_) | System::Other) | Line::Other => {
+            }
         }
         if !self.started && (starts || !reports.is_empty()) {
             self.started = true;

@@ -134,7 +134,7 @@ fn moment_in(text: &str, now: Timestamp) -> Option<Timestamp> {
     };
     let clock = Time::new(hour, number("minute"), number("second"), 0).ok()?;
 
-    let today = now.to_zoned(zone.clone()).date();
+    let today = now.to_zoned_datetime(zone.clone()).date();
     let in_year = |year: &str| {
         Date::strptime("%Y %b %d", format!("{year} {} {}", part("month")?, part("day")?)).ok()
     };
