@@ -16,6 +16,7 @@ mod harness;
 mod llm;
 mod memory;
 mod plan;
+mod policy;
 mod printable;
 mod process;
 mod protocol;
@@ -43,5 +44,5 @@ mod pty;
 
 /// Runs the command line of this process and returns its exit code.
 pub fn main() -> std::process::ExitCode {
-    sandbox::launcher().unwrap_or_else(cli::main)
+    sandbox::launcher().or_else(harness::hook_relay).unwrap_or_else(cli::main)
 }

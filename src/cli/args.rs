@@ -92,14 +92,17 @@ pub struct Args {
     #[arg(long, help_heading = EXECUTION)]
     pub no_wipe: bool,
     /// Run an interrupted codon from its start, not from where it stopped
-    #[arg(long)]
+    #[arg(long, help_heading = EXECUTION)]
     pub restart_codon: bool,
     /// Roll back to before the first edited codon, and run on
-    #[arg(long, conflicts_with = "from")]
+    #[arg(long, conflicts_with = "from", help_heading = EXECUTION)]
     rerun_changed: bool,
     /// Roll back to before this codon or loop, and run on
-    #[arg(long, value_name = "CODON")]
+    #[arg(long, value_name = "CODON", help_heading = EXECUTION)]
     from: Option<String>,
+    /// Let codons with requireApproval start
+    #[arg(long, value_name = "CODON,...", value_delimiter = ',', help_heading = EXECUTION)]
+    pub approve: Vec<String>,
     /// Copy the data instead of linking to it
     #[arg(long, help_heading = EXECUTION)]
     pub copy: bool,

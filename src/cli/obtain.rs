@@ -9,7 +9,7 @@ use super::ask::User;
 use super::print::{self, one_line};
 use crate::bundle::{self, Extraction};
 use crate::cache::Cache;
-use crate::plan::{Check, Item, Loaded, RigAction, Termination};
+use crate::plan::{Check, Item, Loaded, RigAction, Termination, Transport};
 use crate::remote::{self, Address, Fetched, Freshness};
 use crate::store::{Answer, Data, Dialog, Origin};
 
@@ -136,6 +136,14 @@ fn commands(loaded: &Loaded) -> String {
             for step in &codon.rig {
                 if let RigAction::Command(command) = &step.action {
                     show(&codon.id, "rig", &command.run);
+                }
+            }
+            for server in &codon.toolset.servers {
+                match &server.transport {
+                    Transport::Stdio { command, args, .. } => {
+                        show(&codon.id, "MCP", &format!("{command} {}", args.join(" ")))
+                    }
+                    Transport::Http { url, .. } => show(&codon.id, "MCP", url.as_str()),
                 }
             }
             for check in &codon.checks {

@@ -21,7 +21,7 @@ pub fn exit_code(exit: &Exit) -> ExitCode {
             ExitCode::SUCCESS
         }
         Exit::Failed(_) => ExitCode::FAILURE,
-        Exit::Paused(_) => ExitCode::from(PAUSED),
+        Exit::Paused(_) | Exit::Unapproved(_) => ExitCode::from(PAUSED),
         Exit::Interrupted { signal } => ExitCode::from(128 + signal),
     }
 }
@@ -44,6 +44,9 @@ pub fn summary(ended: &Ended, execution: Option<&Path>, output: Option<&Path>) -
         Exit::StoppedByClient => "Run stopped by a client.".to_owned(),
         Exit::Interrupted { .. } => "Run interrupted.".to_owned(),
         Exit::Paused(cause) => cause.clone(),
+        Exit::Unapproved(codon) => {
+            format!("Codon {} is paused: it needs approval.", one_line(codon))
+        }
         Exit::Failed(cause) => format!("Error: {cause}"),
     };
 
@@ -84,7 +87,10 @@ pub fn summary(ended: &Ended, execution: Option<&Path>, output: Option<&Path>) -
         let is_unfinished =
             matches!(ended.exit, Exit::Failed(_) | Exit::Interrupted { .. }) || has_work_left;
         let again = format!("run the hank again with -e {}", shell_word(execution));
-        if not_run > 0 || matches!(ended.exit, Exit::Paused(_)) {
+        if let Exit::Unapproved(codon) = &ended.exit {
+            lines
+                .push(format!("To go on:   {again} --approve {}", shell_word(Path::new(&**codon))));
+        } else if not_run > 0 || matches!(ended.exit, Exit::Paused(_)) {
             lines.push(format!("To go on:   {again} and a higher limit (--max-cost, --max-time or the hank's budget)"));
         } else if is_unfinished {
             lines.push(format!("To go on:   {again}"));

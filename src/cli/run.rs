@@ -22,7 +22,9 @@ use crate::plan::{Access, Loaded};
 use crate::process::Supervisor;
 use crate::protocol::{CodonId, Event, EventBody, RollbackTarget, RunId, Time};
 use crate::proxy::Proxy;
-use crate::runtime::{self, Ended, Harnesses, Host, Records, Reroute, Runtime, Signals, Site};
+use crate::runtime::{
+    self, Desk, Ended, Harnesses, Host, Records, Reroute, Runtime, Signals, Site,
+};
 use crate::sandbox::{Places, Sandboxes};
 use crate::server::{self, Listener};
 use crate::store::{self, Data, Execution, Layout};
@@ -42,6 +44,7 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
     let hank = invocation.obtain(&data)?;
     let mut loaded = invocation.load(&hank.file, access)?;
     invocation.check_script(&loaded)?;
+    check_approvals(&args.approve, &loaded)?;
     if rollback.is_none() {
         invocation.check_sandbox(&loaded, &data)?;
     }
@@ -106,6 +109,21 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
     let kept = replayed.is_none().then(|| layout.root());
     print::err(outcome::summary(&ended, kept, settings.output_directory.as_deref()));
     Ok(outcome::exit_code(&ended.exit))
+}
+
+fn check_approvals(approved: &[String], loaded: &Loaded) -> anyhow::Result<()> {
+    let codons = loaded.plan.items.iter().flat_map(|item| item.codons());
+    let ids: Vec<_> =
+        codons.filter(|codon| codon.requires_approval).map(|codon| &*codon.id).collect();
+    for name in approved {
+        let in_loop = name.rsplit_once('#').is_some_and(|(id, _)| ids.contains(&id));
+        ensure!(
+            in_loop || ids.contains(&&**name),
+            "--approve {name}: no codon of that id has requireApproval. Those that have it: {}",
+            if ids.is_empty() { "none".into() } else { ids.join(", ") }
+        );
+    }
+    Ok(())
 }
 
 pub fn listen(settings: &Settings) -> anyhow::Result<Listener> {
@@ -233,6 +251,7 @@ impl Start<'_> {
             rollback,
             rerun: args.rerun(),
             restart_codon: args.restart_codon,
+            approved: args.approve.clone(),
         };
         let supervisor = Supervisor::new(&layout.tag()?);
         let uses = if options.rollback.is_none() { super::sandbox::uses(loaded) } else { vec![] };
@@ -291,6 +310,7 @@ impl Start<'_> {
                 harnesses,
                 checkpoints: Mutex::new(checkpoints),
                 memory,
+                desk: Desk::new(screen.is_some()),
             },
             records,
             server,

@@ -13,7 +13,9 @@ use serde_json::Value;
 
 use super::sentinel::EntrySettings;
 use super::settings::SentinelKeys;
-use super::{At, ContextKeys, HarnessChoice, List, SandboxKeys};
+use super::{
+    At, AutoModeKeys, ContextKeys, HarnessChoice, List, McpServerKeys, PermissionKeys, SandboxKeys,
+};
 use crate::catalog::ModelDeclaration;
 use crate::protocol::Allocation;
 
@@ -80,6 +82,13 @@ pub struct Overrides {
     pub sentinel: SentinelKeys,
     #[serde(default)]
     pub sandbox: SandboxKeys,
+    #[serde(default)]
+    pub permissions: PermissionKeys,
+    #[serde(default)]
+    pub auto_mode: AutoModeKeys,
+    /// MCP servers by name. Their tools are called mcp__<name>__<tool>.
+    #[serde(default)]
+    pub mcp_servers: BTreeMap<String, McpServerKeys>,
     pub context: Option<ContextKeys>,
     /// The budget of the whole run.
     pub budget: Option<PoolBudget>,
@@ -261,6 +270,19 @@ pub struct Codon {
     pub budget: Option<CodonBudget>,
     #[serde(default)]
     pub sandbox: SandboxKeys,
+    #[serde(default)]
+    pub permissions: PermissionKeys,
+    #[serde(default)]
+    pub auto_mode: AutoModeKeys,
+    /// MCP servers by name. Their tools are called mcp__<name>__<tool>.
+    #[serde(default)]
+    pub mcp_servers: BTreeMap<String, McpServerKeys>,
+    /// The outside tools that the agent gets: WebFetch, Agent, mcp__<server> or mcp__<server>__<tool>.
+    /// Naming one of Bash, Read, Write, Edit, Grep and Glob leaves out the others.
+    pub tools: Option<Vec<String>>,
+    /// Whether a person must approve before the codon starts.
+    #[serde(default)]
+    pub require_approval: bool,
     /// Checks that must pass before the codon counts as completed.
     #[serde(default)]
     pub verify: List<Check>,

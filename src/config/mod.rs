@@ -3,6 +3,8 @@
 mod context;
 mod document;
 pub mod hank;
+mod mcp;
+mod permissions;
 mod problem;
 mod sandbox;
 mod schema;
@@ -21,12 +23,14 @@ pub use context::{
     IndexLimits, MemoryPace, ReviewPace,
 };
 pub use document::{At, Document};
+pub use mcp::{McpServerKeys, McpTransport};
+pub use permissions::{AutoModeKeys, DefaultMode, PermissionKeys};
 pub use problem::{Problems, Report, Stage, nearest};
 pub use sandbox::SandboxKeys;
 pub use secrets::masked;
 pub use settings::{
     Ceiling, Collector, Flags, HarnessChoice, Layer, Layers, SentinelSettings, Settings,
-    TraceExport, UnpricedModels, switch,
+    SettingsFile, TraceExport, UnpricedModels, switch,
 };
 pub use shape::{List, dotted};
 pub use source::{Place, ReadFault, Source};

@@ -143,6 +143,10 @@ impl Problems {
         located.collect()
     }
 
+    pub fn in_one_line(&self) -> String {
+        self.located().iter().map(|problem| problem.message).collect::<Vec<_>>().join("; ")
+    }
+
     pub fn each(&self) -> impl Iterator<Item = (Stage, &Problem)> {
         self.by_stage.iter().flat_map(|(stage, all)| all.iter().map(|problem| (*stage, problem)))
     }

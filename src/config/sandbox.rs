@@ -9,6 +9,12 @@ use serde::Deserialize;
 pub struct SandboxKeys {
     /// True leaves only the workspace and a temporary folder writable, and no network.
     pub enabled: Option<bool>,
+    /// Whether a confined command is spared the question that defaultMode or a bare Bash rule would
+    /// ask. The default is true.
+    pub auto_allow_bash_if_sandboxed: Option<bool>,
+    /// Commands that run unconfined, written as inside Bash(…). One match frees the whole line.
+    #[serde(default)]
+    pub excluded_commands: Vec<String>,
     /// Whether a Bash call may leave the sandbox with dangerouslyDisableSandbox. The default is
     /// false.
     pub allow_unsandboxed_commands: Option<bool>,

@@ -1,7 +1,7 @@
 //! What kind of output a command line gives, by the commands in it that print.
 
 use crate::config::{Governor, GovernorMode};
-use crate::shell::{Command, Script};
+use crate::shell::{Command, Script, is_listed};
 
 /// Of two on one line, the later variant here decides, since less of it can be spared.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,13 +30,14 @@ impl Family {
             let Some(program) = command.unwrapped().first().map(|word| word.program()) else {
                 continue;
             };
-            if command.reads_pipe && is_in(FILTERS, program) && !takes_paths(command) {
+            if command.reads_pipe && is_listed(FILTERS, program) && !takes_paths(command) {
                 continue;
             }
             if command.reads_pipe {
                 families.pop();
             }
-            families.push((!is_in(QUIET, program)).then(|| Self::of_program(program, &words[1..])));
+            families
+                .push((!is_listed(QUIET, program)).then(|| Self::of_program(program, &words[1..])));
         }
         let found = families.into_iter().flatten().max();
         found.filter(|_| script.doubt.is_none()).unwrap_or(Self::Unknown)
@@ -51,10 +52,10 @@ impl Family {
             "jest" | "vitest" | "pytest" | "phpunit" | "rspec" => Self::Test,
             "tsc" | "make" | "webpack" | "vite" => Self::Build,
             "git" => Self::of_git(arguments),
-            _ if is_in(LAUNCHERS, program) => {
+            _ if is_listed(LAUNCHERS, program) => {
                 task().map_or(Self::Unknown, |launched| Self::of_program(launched, &[]))
             }
-            _ if is_in(MANAGERS, program) => match task() {
+            _ if is_listed(MANAGERS, program) => match task() {
                 Some("test" | "nextest") => Self::Test,
                 Some("build" | "compile" | "package") => Self::Build,
                 _ => Self::Unknown,
@@ -68,7 +69,9 @@ impl Family {
             ["-C" | "-c", _, rest @ ..] | ["--no-pager" | "-P", rest @ ..] => Self::of_git(rest),
             ["grep", ..] => Self::GrepFlood,
             ["show" | "diff", ..] => Self::GitShow,
-            ["log", rest @ ..] if rest.iter().any(|it| is_in("-p --patch", it)) => Self::GitShow,
+            ["log", rest @ ..] if rest.iter().any(|it| is_listed("-p --patch", it)) => {
+                Self::GitShow
+            }
             _ => Self::Unknown,
         }
     }
@@ -87,8 +90,4 @@ impl Family {
 
 fn takes_paths(command: &Command) -> bool {
     command.words.first().is_some_and(|word| word.text == "xargs")
-}
-
-fn is_in(list: &str, word: &str) -> bool {
-    list.split(' ').any(|listed| listed == word)
 }

@@ -102,7 +102,9 @@ impl Engine {
         self.closing = Some(Closing { exit, deadline: self.now + WATCHDOG, farewell: false });
         match self.activity {
             Activity::Attempt(_) => self.interrupt(Interrupt::Shutdown),
-            Activity::Settling(_) => self.effects.push(Effect::StopJob),
+            Activity::AwaitingApproval { .. } | Activity::Settling(_) => {
+                self.effects.push(Effect::StopJob)
+            }
             // Half a rollback helps nobody, and a whole one is quick.
             Activity::RollingBack(_) | Activity::Exited => {}
             Activity::Idle { .. } | Activity::RetryWait { .. } => self.finish_closing(),

@@ -100,6 +100,13 @@ impl Engine {
             Command::Shutdown { .. } => self.request_shutdown(Exit::StoppedByClient, forced()),
             Command::ForceShutdown { .. } => self.exit(forced()),
             Command::ListCheckpoints { run } => self.list_checkpoints(request, run.as_ref())?,
+            // The runtime takes the answers to its open questions.
+            Command::Answer { request, .. } => {
+                return Err(Refusal::new(
+                    ErrorCode::RequestNotFound,
+                    format!("No question {request} is open"),
+                ));
+            }
             Command::PlanStatus => self.report_status(request),
             _ if self.closing.is_some() => {
                 let message =

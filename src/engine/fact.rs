@@ -29,6 +29,8 @@ pub enum Fact {
     RunCompleted,
     RunFailed,
     RunCrashed,
+    /// The run is about to end because this codon was not approved.
+    Unapproved(CodonId),
     AttemptStarted(Box<Opening>),
     Attempt {
         attempt: AttemptId,

@@ -44,6 +44,8 @@ pub struct Run {
     pub started: Time,
     pub ended: Option<Time>,
     pub cost: f64,
+    /// The codon whose missing approval ended it.
+    pub unapproved: Option<CodonId>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -235,6 +237,7 @@ impl History {
                 self.move_to(position)?;
                 self.owed_rollback = None;
                 self.runs.push(Run {
+                    unapproved: None,
                     id: run.clone(),
                     pid: *pid,
                     conditions: conditions.clone(),
@@ -246,6 +249,11 @@ impl History {
             }
             Fact::RunCompleted => self.end_run(RunStatus::Completed, at)?,
             Fact::RunFailed => self.end_run(RunStatus::Failed, at)?,
+            Fact::Unapproved(codon) => {
+                if let Some(run) = self.runs.last_mut() {
+                    run.unapproved = Some(codon.clone());
+                }
+            }
             Fact::RunCrashed => self.end_run(RunStatus::Crashed, at)?,
             Fact::AttemptStarted(opening) => self.open_attempt(at, opening)?,
             Fact::Attempt { attempt, step } => self.advance_attempt(at, *attempt, step)?,

@@ -8,8 +8,8 @@ use super::{Fact, Predecessor, SideSpend, Tracking};
 use crate::harness::{End, Outcome, Session, Spend};
 use crate::plan::{Codon, Globs, ShellCommand};
 use crate::protocol::{
-    CheckpointType, ClientId, CodonId, EventBody, Failure, LoopContext, PromptMetadata, Request,
-    RunId, SentinelState, Sha, Snapshot, StateTransition, Time, UnloadReason,
+    CheckpointType, ClientId, CodonId, EventBody, Failure, LoopContext, PromptMetadata, Question,
+    Request, Resolution, RunId, SentinelState, Sha, Snapshot, StateTransition, Time, UnloadReason,
 };
 
 #[derive(Debug)]
@@ -77,11 +77,14 @@ pub enum Exit {
     },
     /// A budget with `onExceeded: "pause"` is used up.
     Paused(String),
+    /// The codon needs an approval that it did not get.
+    Unapproved(CodonId),
     Failed(String),
 }
 
 #[derive(Debug)]
 pub enum Job {
+    Approve(Question),
     Checkpoint(CheckpointJob),
     Rig(Task),
     LoadSentinels(Task),
@@ -111,6 +114,7 @@ pub enum Job {
 
 #[derive(Debug)]
 pub enum Done {
+    Approval(Resolution),
     Checkpoint(Result<Sha, String>),
     Rig(Result<(), Halt<Failure>>),
     /// Answers each sentinel job.

@@ -5,6 +5,7 @@
 //! told to stop. That is why no result can arrive for a step that the engine has left.
 
 mod agent;
+mod approval;
 mod budget;
 mod closing;
 mod commands;
@@ -58,7 +59,7 @@ use fact::{AttemptId, Position, Slot, Step};
 use rollback::Rollback;
 use route::Route;
 use settling::Settling;
-use starting::Active;
+use starting::{Active, Entry};
 
 /// How long a run that should need nobody waits for a client that could steer it.
 const UNATTENDED_GRACE: Duration = Duration::from_secs(10);
@@ -83,6 +84,8 @@ pub struct Options {
     pub rerun: Option<Rerun>,
     /// Run an interrupted codon from its checkpoint, instead of going on inside it.
     pub restart_codon: bool,
+    /// The codons that `--approve` names.
+    pub approved: Vec<String>,
 }
 
 /// Where to roll back to before running on.
@@ -117,6 +120,10 @@ enum Activity {
     /// Waiting for a command. `since` restarts whenever a client that could send one leaves.
     Idle {
         since: Time,
+    },
+    AwaitingApproval {
+        slot: Slot,
+        entry: Entry,
     },
     Attempt(Box<Active>),
     Settling(Settling),
@@ -179,7 +186,10 @@ impl Engine {
             Activity::Idle { since } => self.is_abandoned().then(|| *since + UNATTENDED_GRACE),
             Activity::Attempt(active) => active.deadline(),
             Activity::RetryWait { until, .. } => Some(*until),
-            Activity::Settling(_) | Activity::RollingBack(_) | Activity::Exited => None,
+            Activity::AwaitingApproval { .. }
+            | Activity::Settling(_)
+            | Activity::RollingBack(_)
+            | Activity::Exited => None,
         }
     }
 
@@ -217,6 +227,9 @@ impl Engine {
     fn job_done(&mut self, done: Done) {
         match self.take_activity() {
             Activity::Attempt(active) => self.attempt_job_done(active, done),
+            Activity::AwaitingApproval { slot, entry } if let Done::Approval(resolution) = done => {
+                self.approval_resolved(slot, entry, resolution)
+            }
             Activity::Settling(settling) => self.settling_job_done(settling, done),
             Activity::RollingBack(rollback) => self.rollback_job_done(rollback, done),
             _ => unreachable!("{done:?} arrived with no job running"),

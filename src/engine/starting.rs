@@ -100,7 +100,7 @@ pub enum Entry {
 }
 
 impl Engine {
-    pub(super) fn start_attempt(&mut self, slot: Slot, entry: Entry) {
+    pub(super) fn open_attempt(&mut self, slot: Slot, entry: Entry) {
         let codon = self.route.place(&slot).codon.clone();
         let (earlier, retries) = match (entry, self.history.position.cursor) {
             (Entry::RetryOf(failed) | Entry::Skipping(failed), _) => {

@@ -43,6 +43,7 @@ impl Engine {
             (Some(closing), _) if closing.farewell => Phase::Finished,
             (Some(_), _) | (_, Activity::Exited) => Phase::Stopping,
             (_, Activity::Idle { .. }) => Phase::Idle,
+            (_, Activity::AwaitingApproval { .. }) => Phase::AwaitingApproval,
             (_, Activity::RetryWait { .. }) => Phase::RetryWait,
             (_, Activity::RollingBack(_)) => Phase::RollingBack,
             _ => Phase::Working,

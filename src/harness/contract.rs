@@ -15,7 +15,9 @@ use crate::catalog::Model;
 use crate::config::Context;
 use crate::plan::{HarnessKind, Toolset};
 use crate::process::Environment;
-use crate::protocol::{CodonId, ModelUsage, Purpose, SessionId, Tokens};
+use crate::protocol::{
+    CodonId, Denial, ModelUsage, Purpose, Question, Resolution, SessionId, Tokens,
+};
 use crate::sandbox::Sandbox;
 use crate::store::Layout;
 
@@ -113,6 +115,13 @@ pub enum Report {
         id: String,
         text: String,
         is_error: bool,
+    },
+    Denied(Denial),
+    /// Puts a question to a person, who has `limit` to answer.
+    Ask {
+        question: Question,
+        limit: Duration,
+        answer: oneshot::Sender<Resolution>,
     },
     /// Something that a person watching should know, such as a wait before a request is tried again.
     Notice(String),

@@ -3,12 +3,13 @@
 mod builtin;
 mod claude;
 mod contract;
+mod gate;
 pub mod log;
 mod replay;
 mod translate;
 
 pub use crate::llm::{Fault, FaultKind};
 pub use builtin::{Builtin, check_script};
-pub use claude::Claude;
+pub use claude::{Claude, hook_relay};
 pub use contract::*;
 pub use replay::Replay;

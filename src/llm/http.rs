@@ -1,7 +1,7 @@
 //! HTTP clients that follow the proxy and CA variables of an [`Environment`].
 
 use std::error::Error;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use reqwest::{Certificate, NoProxy, Proxy, Url, redirect};
 
@@ -11,7 +11,19 @@ use crate::process::Environment;
 /// A client for the server at `url` alone. It follows no redirect, which could carry a key to
 /// another host.
 pub fn http_client(url: &Url, env: &Environment) -> Result<reqwest::Client, Fault> {
+    pinned_http_client(url, env, &[])
+}
+
+/// The same, keeping to `addresses` if there are any.
+pub fn pinned_http_client(
+    url: &Url,
+    env: &Environment,
+    addresses: &[SocketAddr],
+) -> Result<reqwest::Client, Fault> {
     let mut builder = reqwest::Client::builder().no_proxy().redirect(redirect::Policy::none());
+    if let Some(name) = url.domain().filter(|_| !addresses.is_empty()) {
+        builder = builder.resolve_to_addrs(name, addresses);
+    }
     let mut uses_tls = url.scheme() == "https";
     if let Some((name, address)) = proxy_variable(url, env) {
         // The address may hold a password, so it is not quoted.

@@ -54,6 +54,10 @@ impl Frozen {
         for fallback in &mut codon.fallbacks {
             self.apply(&mut fallback.model);
         }
+        let toolset = Arc::make_mut(&mut codon.toolset);
+        for judge in toolset.operators_judge.iter_mut().chain(&mut toolset.hanks_judge) {
+            self.apply(&mut judge.model);
+        }
         for watch in codon.sentinels.iter_mut().flat_map(|sentinel| &mut sentinel.watch) {
             let watch = Arc::make_mut(watch);
             self.apply_and_show(&mut watch.model, &mut watch.provenance);

@@ -24,6 +24,7 @@ impl Codon {
             command_env: Environment::default(),
             toolset: Arc::default(),
             sandbox: None,
+            requires_approval: false,
             outputs: Vec::new(),
             archive: Globs::default(),
             on_failure: OnFailure::Abort,

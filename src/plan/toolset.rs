@@ -1,7 +1,78 @@
 //! What a codon's agent may work with.
 
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use reqwest::Url;
+
+use crate::catalog::Model;
+use crate::policy::{NamePattern, Permissions};
+use crate::process::Environment;
+use crate::shell::is_listed;
+
+pub const BASIC_TOOLS: &str = "Bash Read Write Edit Grep Glob";
+/// The built-in agent has these only where `tools` names them.
+pub const OPTIONAL_TOOLS: &str = "WebFetch Agent";
+
 #[derive(Debug, Clone, Default)]
 pub struct Toolset {
     /// Variables of the agent's environment that the built-in agent's tools do not get.
     pub withheld: Vec<String>,
+    /// The codon's `tools`.
+    pub picked: Option<Vec<NamePattern>>,
+    pub servers: Vec<McpServer>,
+    pub permissions: Permissions,
+    /// For calls that the operator's rules ask about.
+    pub operators_judge: Option<Judge>,
+    /// For calls that only the hank's rules ask about.
+    pub hanks_judge: Option<Judge>,
+    /// Shared by all codons of a run.
+    pub denials: Arc<Mutex<Denials>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct McpServer {
+    pub name: String,
+    pub transport: Transport,
+}
+
+#[derive(Debug, Clone)]
+pub enum Transport {
+    Stdio { command: String, args: Vec<String>, env: BTreeMap<String, String> },
+    Http { url: Url, headers: BTreeMap<String, String> },
+}
+
+/// The model of `autoMode`.
+#[derive(Debug, Clone)]
+pub struct Judge {
+    pub model: Arc<Model>,
+    /// Where its key is.
+    pub env: Environment,
+    pub limits: Denials,
+    pub accepts_edits: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Denials {
+    pub in_a_row: u32,
+    pub total: u32,
+}
+
+impl Toolset {
+    pub fn picks(&self, tool: &str) -> bool {
+        self.picked.iter().flatten().any(|pattern| pattern.matches(tool))
+    }
+
+    /// Whether the codon has a `tools` list that speaks of this kind of tool and omits this one.
+    pub fn leaves_out(&self, tool: &str) -> bool {
+        let is_in_question = match is_listed(BASIC_TOOLS, tool) {
+            true => BASIC_TOOLS.split(' ').any(|basic| self.picks(basic)),
+            false => is_listed(OPTIONAL_TOOLS, tool) || tool == "Task" || tool.starts_with("mcp__"),
+        };
+        self.picked.is_some() && is_in_question && !self.picks(tool)
+    }
+
+    pub fn offers(&self, tool: &str) -> bool {
+        !self.leaves_out(tool) && !self.permissions.hides_tool(tool)
+    }
 }

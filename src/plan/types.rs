@@ -89,6 +89,7 @@ pub struct Codon {
     pub command_env: Environment,
     pub toolset: Arc<Toolset>,
     pub sandbox: Option<Arc<crate::sandbox::Policy>>,
+    pub requires_approval: bool,
     pub outputs: Vec<OutputGroup>,
     pub archive: Globs,
     pub on_failure: OnFailure,

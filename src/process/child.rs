@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::{ChildStderr, ChildStdout};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::table::{Mark, Process};
@@ -73,12 +73,19 @@ impl Child {
         mark: Mark,
         input: Option<Vec<u8>>,
     ) -> Self {
-        if let Some((mut stdin, input)) = process.stdin.take().zip(input) {
+        if let Some(input) = input
+            && let Some(mut stdin) = process.stdin.take()
+        {
             // A child is free not to read its input.
             tokio::spawn(async move { stdin.write_all(&input).await.ok() });
         }
         let (stdout, stderr) = (Pipe(process.stdout.take()), Pipe(process.stderr.take()));
         Self { process, mark, stdout, stderr, exited: None, bytes_after_exit: 0, masks: None }
+    }
+
+    /// Of a command that converses. [`Child::next`] then yields only stderr and the exit.
+    pub fn take_pipes(&mut self) -> Option<(ChildStdout, ChildStdin)> {
+        self.stdout.0.take().zip(self.process.stdin.take())
     }
 
     /// For output that is kept or shown, not parsed: secrets are masked, wherever the pipe cut them.

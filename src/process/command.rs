@@ -19,6 +19,7 @@ pub struct Command {
     directory: PathBuf,
     env: Environment,
     pub(super) stdin: Option<Vec<u8>>,
+    converses: bool,
     inherited: Vec<Arc<OwnedFd>>,
 }
 
@@ -35,6 +36,7 @@ impl Command {
             directory: directory.into(),
             env: env.clone(),
             stdin: None,
+            converses: false,
             inherited: Vec::new(),
         }
     }
@@ -53,6 +55,11 @@ impl Command {
     pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Self {
         self.stdin = Some(bytes.into());
         self
+    }
+
+    /// Keeps its stdin open, for [`super::Child::take_pipes`].
+    pub fn conversing(self) -> Self {
+        Self { converses: true, ..self }
     }
 
     /// The same command, as the last arguments of `launcher`.
@@ -97,7 +104,11 @@ impl Command {
             .env_clear()
             .envs(self.env.iter())
             .env(Mark::VARIABLE, mark.0.to_string())
-            .stdin(if self.stdin.is_some() { Stdio::piped() } else { Stdio::null() })
+            .stdin(if self.stdin.is_some() || self.converses {
+                Stdio::piped()
+            } else {
+                Stdio::null()
+            })
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         let parent = getpid();

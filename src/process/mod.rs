@@ -2,6 +2,7 @@
 
 mod child;
 mod command;
+mod connections;
 mod environment;
 mod finish;
 mod supervisor;
@@ -12,6 +13,7 @@ mod tree;
 
 pub use child::{Child, Exit, Output};
 pub use command::Command;
+pub use connections::comes_from_outside;
 pub use environment::Environment;
 pub use rustix::process::Signal;
 pub use supervisor::Supervisor;

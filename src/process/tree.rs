@@ -82,7 +82,7 @@ pub fn kill(is_root: impl Fn(&Process) -> bool) {
     }
 }
 
-fn find(is_root: &impl Fn(&Process) -> bool, known: &[Process]) -> Vec<Process> {
+pub fn find(is_root: &impl Fn(&Process) -> bool, known: &[Process]) -> Vec<Process> {
     let is_root = |new: &Process| is_root(new) || known.iter().any(|old| is_same(old, new));
     members(live_processes(), is_root, getpid().as_raw_pid())
 }

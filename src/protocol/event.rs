@@ -8,10 +8,11 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use super::{
-    Allocation, CheckpointType, ClientId, CodonId, CodonRecord, CodonStatus, ErrorCode, EventId,
-    Exceeded, Failure, FileNode, ItemId, LoopContext, ModelUsage, PathError, PromptMetadata, RunId,
-    SentinelError, SentinelEvent, SentinelLoaded, SentinelOutput, SentinelTriggered,
-    SentinelUnloaded, SessionId, Sha, StateTransition, Time, Tokens,
+    Allocation, CheckpointType, ClientId, CodonId, CodonRecord, CodonStatus, Denial, ErrorCode,
+    EventId, Exceeded, Failure, FileNode, ItemId, LoopContext, ModelUsage, PathError,
+    PromptMetadata, Question, Resolution, RunId, SentinelError, SentinelEvent, SentinelLoaded,
+    SentinelOutput, SentinelTriggered, SentinelUnloaded, SessionId, Sha, StateTransition, Time,
+    Tokens,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -251,6 +252,13 @@ pub enum EventBody {
         checkpoint_type: String,
         auto_restart: bool,
     },
+
+    #[serde(rename = "permission.requested")]
+    PermissionRequested(Question),
+    #[serde(rename = "permission.resolved")]
+    PermissionResolved { request_id: String, codon_id: CodonId, outcome: Resolution },
+    #[serde(rename = "permission.denied")]
+    PermissionDenied(Denial),
 
     #[serde(rename = "sentinel.loaded")]
     SentinelLoaded(SentinelEvent<SentinelLoaded>),

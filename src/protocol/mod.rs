@@ -3,6 +3,7 @@
 mod command;
 mod event;
 mod ids;
+mod permission;
 mod purpose;
 mod sentinel;
 mod shapes;
@@ -13,6 +14,7 @@ mod time;
 pub use command::*;
 pub use event::*;
 pub use ids::*;
+pub use permission::*;
 pub use purpose::Purpose;
 pub use sentinel::*;
 pub use shapes::*;

@@ -19,6 +19,7 @@ pub enum Phase {
     Working,
     /// Waiting for a command.
     Idle,
+    AwaitingApproval,
     RetryWait,
     RollingBack,
     Stopping,

@@ -195,6 +195,15 @@ impl Relay<'_> {
                 let spend = SideSpend { purpose, model, cost, tokens };
                 self.worker.send(Message::Input(Input::SpentBeside(spend))).await;
             }
+            Report::Denied(denial) => self.worker.emit(EventBody::PermissionDenied(denial)).await,
+            Report::Ask { question, limit, mut answer } => {
+                // Other reports go on while a person thinks.
+                let worker = self.worker.clone();
+                tokio::spawn(async move {
+                    let resolution = worker.ask(question, limit, answer.closed()).await;
+                    let _ = answer.send(resolution);
+                });
+            }
             Report::Replied => self.news(AgentNews::Replied).await,
             Report::Notice(message) => self.news(AgentNews::Notice(message)).await,
             Report::Barrier(answer) => {

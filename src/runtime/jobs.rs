@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::recap::Recaps;
-use super::{Harnesses, Memory, Message};
+use super::{Desk, Harnesses, Memory, Message};
 use crate::checkpoint::{Checkpoints, Save};
 use crate::config::Settings;
 use crate::engine::{
@@ -39,6 +39,7 @@ pub struct Site {
     pub harnesses: Harnesses,
     pub checkpoints: Mutex<Checkpoints>,
     pub memory: Option<Memory>,
+    pub desk: Desk,
 }
 
 #[derive(Clone)]
@@ -111,6 +112,9 @@ impl Worker {
         match job {
             Job::Checkpoint(job) => {
                 Done::Checkpoint(self.blocking(move |worker| worker.checkpoint(&job)).await)
+            }
+            Job::Approve(question) => {
+                Done::Approval(self.ask(question, Duration::MAX, std::future::pending()).await)
             }
             Job::Rig(task) => Done::Rig(self.rig(&task).await),
             Job::LoadSentinels(task) => Done::Sentinels(self.load_sentinels(&task).await),

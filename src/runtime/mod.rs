@@ -3,6 +3,7 @@
 
 mod afterwork;
 mod agent;
+mod desk;
 mod jobs;
 mod prompt;
 mod recap;
@@ -22,13 +23,14 @@ use tokio::task::JoinHandle;
 
 pub use afterwork::Memory;
 pub use agent::{Harnesses, Reroute};
+pub use desk::Desk;
 pub use jobs::Site;
 pub use records::{Records, read_history};
 pub use signals::Signals;
 
 use crate::engine::{Effect, Engine, Exit, Fact, Input, SideSpend, Summary};
 use crate::harness::Stop;
-use crate::protocol::{Change, Event, EventBody, Purpose, RunId, Time};
+use crate::protocol::{Change, Command, Denial, Event, EventBody, Purpose, Request, RunId, Time};
 use crate::secrets;
 use crate::sentinel::{self, Sentinels};
 use crate::server::{FromClient, Server};
@@ -148,17 +150,38 @@ impl Dispatcher<'_> {
                 }
                 Some(message) = inbox.recv() => self.receive(message)?,
                 Some(report) = self.sentinel_reports.recv() => self.sentinel_reported(report)?,
-                Some(message) = clients.recv(), if self.engine.accepts_clients() => self.feed(match message {
-                    FromClient::Joined { client, can_write } => Input::Joined { client, can_write },
-                    FromClient::Left { client } => Input::Left { client },
-                    FromClient::Request(request) => Input::Request(request),
-                })?,
+                Some(message) = clients.recv(), if self.engine.accepts_clients() => self.hear(message)?,
                 // A job reports through the inbox, so this only keeps a panic from becoming a hang.
                 Some(ended) = async { Some(self.job.as_mut()?.await) } => {
                     self.job = None;
                     ended.context("Internal error")?;
                 }
             }
+        }
+    }
+
+    fn hear(&mut self, message: FromClient) -> anyhow::Result<()> {
+        let desk = &self.worker.site.desk;
+        match message {
+            FromClient::Joined { client, can_write, can_answer } => {
+                if can_answer {
+                    for missed in desk.join(&client) {
+                        self.server
+                            .reply(&client, &Event::now(EventBody::PermissionRequested(missed)));
+                    }
+                } else {
+                    desk.leave(&client);
+                }
+                self.feed(Input::Joined { client, can_write })
+            }
+            FromClient::Left { client } => {
+                desk.leave(&client);
+                self.feed(Input::Left { client })
+            }
+            FromClient::Request(Request {
+                command: Command::Answer { request, allows }, ..
+            }) if desk.answer(&request, allows) => Ok(()),
+            FromClient::Request(request) => self.feed(Input::Request(request)),
         }
     }
 
@@ -207,8 +230,12 @@ impl Dispatcher<'_> {
 
     /// An event that the engine has no use for.
     fn pass_on(&mut self, event: EventBody) -> anyhow::Result<()> {
-        if let EventBody::Error(error) = &event {
-            self.tell(&error.message);
+        match &event {
+            EventBody::Error(error) => self.tell(&error.message),
+            EventBody::PermissionDenied(Denial { codon_id, tool_name, reason, .. }) => {
+                self.tell(&format!("Codon {codon_id}: refused {tool_name}, because {reason}"));
+            }
+            _ => {}
         }
         self.publish(Event::now(event))
     }

@@ -3,17 +3,20 @@
 use std::fmt;
 use std::fs;
 use std::io;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Context;
+use reqwest::Url;
 
 use super::files::{Access, AccessMap, Files, open_folder};
-use super::hosts::Hosts;
+use super::hosts::{Hosts, normal_host};
 use super::proxy::Proxy;
 use super::system::{Network, System};
 use super::{HostPattern, Places, Policy};
 use crate::process::{Command, Environment, Supervisor};
+use crate::shell::{Script, joined};
 use crate::store::{claim_private, remove_tree};
 
 const PROXY_VARIABLES: [&str; 3] = ["http_proxy", "https_proxy", "all_proxy"];
@@ -42,7 +45,7 @@ impl Use<'_> {
 /// What an agent program needs beyond its codon's policy. No path here holds a symlink.
 #[derive(Debug, Default)]
 pub struct Extras {
-    pub program: Option<PathBuf>,
+    pub programs: Vec<PathBuf>,
     pub folders: Vec<PathBuf>,
     pub sockets: Vec<PathBuf>,
     pub provider: Option<HostPattern>,
@@ -131,10 +134,43 @@ impl Sandbox {
         self.0.as_ref().map(|(_, policy)| &**policy)
     }
 
-    /// The sandbox that one `Bash` call runs in, which may be none.
-    pub fn for_call(&self, asks_to_leave: bool) -> Self {
-        let leaves = asks_to_leave && self.policy().is_some_and(|it| it.allows_unconfined_calls);
+    /// The sandbox that a shell script runs in, which may be none.
+    pub fn for_script(&self, script: &str, asks_to_leave: bool) -> Self {
+        let Some(policy) = self.policy() else { return self.clone() };
+        let is_excluded = !policy.excluded.is_empty() && {
+            let commands = Script::parse(script).commands;
+            commands.iter().any(|command| self.excludes(&joined(command.unwrapped())))
+        };
+        let leaves = is_excluded || (asks_to_leave && policy.allows_unconfined_calls);
         if leaves { Self::default() } else { self.clone() }
+    }
+
+    /// The same for a program and its arguments, joined by spaces.
+    pub fn for_program(&self, line: &str) -> Self {
+        if self.excludes(line) { Self::default() } else { self.clone() }
+    }
+
+    fn excludes(&self, line: &str) -> bool {
+        self.policy().is_some_and(|policy| policy.excluded.iter().any(|it| it.matches(line)))
+    }
+
+    /// For a request that the runtime makes on an agent's behalf: the addresses that it must keep
+    /// to. There are none if any will do, or if only a proxy can look the name up.
+    pub async fn addresses_of(&self, url: &Url) -> io::Result<Vec<SocketAddr>> {
+        let Some(Policy { hosts, .. }) = self.policy() else { return Ok(Vec::new()) };
+        let host = url.host_str().and_then(normal_host).unwrap_or_default();
+        let port = url.port_or_known_default().unwrap_or_default();
+        let refusal =
+            || io::Error::other(format!("the sandbox does not allow connecting to {host}:{port}"));
+        if !hosts.admit(&host, port) {
+            return Err(refusal());
+        }
+        let Ok(found) = tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await else {
+            return Ok(Vec::new());
+        };
+        let admitted: Vec<_> =
+            found.filter(|it| hosts.admit_address(&host, it.ip(), port)).collect();
+        if admitted.is_empty() { Err(refusal()) } else { Ok(admitted) }
     }
 
     pub fn files(&self) -> Files {

@@ -55,7 +55,8 @@ impl Places {
         let kept = [self.data.clone(), self.layout.private(), self.layout.archive()];
         let kept = kept.into_iter().chain(self.hank_files.clone()).filter(|path| path.exists());
         let needed = [self.layout.root().to_owned(), self.data.clone()];
-        let needed = needed.into_iter().chain(extras.program.clone()).chain(extras.sockets.clone());
+        let needed =
+            needed.into_iter().chain(extras.programs.clone()).chain(extras.sockets.clone());
         let defaults: Vec<_> = (writable().map(|path| (path, Effect::AllowWrite)))
             .chain(kept.map(|path| (path, Effect::DenyWrite)))
             .chain(needed.map(|path| (path, Effect::AllowRead)))

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::hosts::Hosts;
+use crate::shell::Pattern;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Policy {
@@ -14,6 +15,8 @@ pub struct Policy {
     pub local_binding: bool,
     /// Whether a `Bash` call may ask to run unconfined.
     pub allows_unconfined_calls: bool,
+    /// Commands that run unconfined.
+    pub excluded: Vec<Pattern>,
 }
 
 /// It covers everything under `path`, short of a narrower rule.

@@ -9,11 +9,12 @@ use futures_util::{SinkExt, StreamExt};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{sleep, timeout};
 
-use super::hub::{Hub, Stranger};
+use super::hub::{Ends, Hub, Stranger};
 use super::message::{self, Action, Handshake, Incoming, Mode};
 use super::outbox::{Outbox, Queued};
 use super::{FromClient, history};
-use crate::protocol::{ClientId, Event, EventBody, Request, Time, timed_id};
+use crate::process::comes_from_outside;
+use crate::protocol::{ClientId, Command, ErrorCode, Event, EventBody, Request, Time, timed_id};
 
 /// How far the reading of the journal may run ahead of the socket.
 const BATCHES_AHEAD: usize = 32;
@@ -33,6 +34,8 @@ pub async fn run(socket: WebSocket, stranger: Arc<Stranger>, hub: Arc<Hub>) {
         outbox: &outbox,
         syncs,
         mode: None,
+        ends: stranger.ends,
+        can_answer: false,
         handshake_turn: Arc::new(Semaphore::new(1)),
     };
     let deliver = async {
@@ -105,6 +108,8 @@ struct Client<'a> {
     syncs: mpsc::Sender<String>,
     /// `None` before the handshake.
     mode: Option<Mode>,
+    ends: Ends,
+    can_answer: bool,
     /// A response can be far larger than its handshake, so only one may wait to be written.
     handshake_turn: Arc<Semaphore>,
 }
@@ -170,7 +175,27 @@ impl Client<'_> {
         self.hub.join(&self.id, handshake, self.outbox, turn);
         let can_write = handshake.mode == Mode::ReadAndWrite;
         tracing::info!(can_write, "Client {} joined", self.id);
-        self.tell_engine(FromClient::Joined { client: self.id.clone(), can_write }).await;
+        let Ends { peer, own_port } = self.ends;
+        let is_outsider = async || {
+            tokio::task::spawn_blocking(move || comes_from_outside(peer, own_port))
+                .await
+                .unwrap_or(false)
+        };
+        let can_answer = handshake.can_answer && can_write && is_outsider().await;
+        if handshake.can_answer && !can_answer {
+            self.forbid(
+                "canAnswer needs the mode readandwrite, and a client that no run has started",
+                None,
+            );
+        }
+        self.can_answer = can_answer;
+        self.tell_engine(FromClient::Joined { client: self.id.clone(), can_write, can_answer })
+            .await;
+    }
+
+    fn forbid(&self, text: &str, command: Option<&str>) {
+        let refusal = message::refusal(ErrorCode::InsufficientPermissions, text, command);
+        self.outbox.send(message::text(&Event::now(EventBody::Error(*refusal))));
     }
 
     async fn act(&self, id: String, action: Action) {
@@ -182,6 +207,12 @@ impl Client<'_> {
             Action::Ping => self.outbox.send(message::text(&pong(None, id))),
             Action::PingAll => self.hub.broadcast(&pong(Some(self.id.clone()), id)),
             Action::SyncHistory => drop(self.syncs.send(id).await),
+            Action::Engine(Command::Answer { .. }) if !self.can_answer => {
+                self.forbid(
+                    "Only a client whose handshake was granted canAnswer may answer",
+                    Some(&id),
+                );
+            }
             Action::Engine(command) => {
                 let request = Request { client: self.id.clone(), id, command };
                 self.tell_engine(FromClient::Request(request)).await;

@@ -18,7 +18,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use super::access::Access;
 use super::connection;
-use super::hub::{Hub, Stranger};
+use super::hub::{Ends, Hub, Stranger};
 use super::page::{Page, Route};
 
 /// The largest message that a client may send.
@@ -46,7 +46,11 @@ pub async fn accept(socket: std::net::TcpListener, router: Router, hub: Arc<Hub>
     };
     while let Some(accepted) = hub.closing.run_until_cancelled(socket.accept()).await {
         match accepted {
-            Ok((stream, _)) => hub.spawn(serve(stream, router.clone(), hub.admit(), hub.clone())),
+            Ok((stream, peer)) => {
+                let own_port = socket.local_addr().map_or(0, |own| own.port());
+                let stranger = hub.admit(Ends { peer, own_port });
+                hub.spawn(serve(stream, router.clone(), stranger, hub.clone()));
+            }
             Err(error) => {
                 tracing::warn!("Cannot accept a client: {error}");
                 tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;

@@ -2,6 +2,7 @@
 //! either in a client's handshake or broadcast to it afterwards, never both or neither.
 
 use std::collections::{HashMap, VecDeque};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
@@ -44,8 +45,15 @@ struct Shared {
     strangers: VecDeque<Weak<Stranger>>,
 }
 
+#[derive(Clone, Copy)]
+pub struct Ends {
+    pub peer: SocketAddr,
+    pub own_port: u16,
+}
+
 /// Held by a connection until its first handshake.
 pub struct Stranger {
+    pub ends: Ends,
     deadline: Instant,
     pushed_out: CancellationToken,
 }
@@ -85,9 +93,9 @@ impl Hub {
         self.tasks.spawn(self.stopped.clone().run_until_cancelled_owned(task));
     }
 
-    pub fn admit(&self) -> Arc<Stranger> {
+    pub fn admit(&self, ends: Ends) -> Arc<Stranger> {
         let deadline = Instant::now() + HANDSHAKE_TIME;
-        let stranger = Arc::new(Stranger { deadline, pushed_out: CancellationToken::new() });
+        let stranger = Arc::new(Stranger { ends, deadline, pushed_out: CancellationToken::new() });
         let strangers = &mut self.shared().strangers;
         strangers.retain(|other| other.strong_count() > 0);
         if strangers.len() >= STRANGER_LIMIT

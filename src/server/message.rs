@@ -21,6 +21,8 @@ pub enum Mode {
 pub struct Handshake {
     pub mode: Mode,
     pub send_previous_events: bool,
+    /// A person is behind it, who answers `permission.requested`.
+    pub can_answer: bool,
 }
 
 /// A message that has passed every check of the server.
@@ -61,7 +63,8 @@ pub fn read(frame: &[u8], mode: Option<Mode>) -> Result<Incoming, Box<ErrorData>
             refusal(ErrorCode::InvalidHandshake, text, id)
         })?;
         let send_previous_events = data["sendPreviousEvents"] == true;
-        return Ok(Incoming::Handshake(Handshake { mode, send_previous_events }));
+        let can_answer = data["canAnswer"] == true;
+        return Ok(Incoming::Handshake(Handshake { mode, send_previous_events, can_answer }));
     }
     let Some(mode) = mode else {
         let text = "Handshake required before sending commands";
@@ -80,7 +83,7 @@ pub fn read(frame: &[u8], mode: Option<Mode>) -> Result<Incoming, Box<ErrorData>
     Ok(Incoming::Command { id: command_id.into(), action })
 }
 
-fn refusal(code: ErrorCode, message: impl Into<String>, id: Option<&str>) -> Box<ErrorData> {
+pub fn refusal(code: ErrorCode, message: impl Into<String>, id: Option<&str>) -> Box<ErrorData> {
     Box::new(ErrorData {
         message: message.into(),
         code: Some(code),
@@ -105,6 +108,10 @@ fn action(kind: &str, data: Fields) -> Option<Action> {
         "codon.skip" => Command::Skip,
         "codon.forceStop" => Command::ForceStop { reason: data.optional("reason")? },
         "checkpoint.list" => Command::ListCheckpoints { run: data.optional("runId")? },
+        "permission.answer" => Command::Answer {
+            request: data.required("requestId")?,
+            allows: data.required("allow")?,
+        },
         "plan.status" => Command::PlanStatus,
         "rollback.toCheckpoint" => {
             rollback(RollbackTarget::Checkpoint(data.required("checkpointSha")?))?

@@ -31,6 +31,7 @@ pub enum FromClient {
     Joined {
         client: ClientId,
         can_write: bool,
+        can_answer: bool,
     },
     Left {
         client: ClientId,

@@ -1,10 +1,12 @@
 //! Reads a shell script far enough to tell what it runs and which files it redirects.
 
+mod pattern;
 #[cfg(test)]
 mod tests;
 mod tree;
 mod word;
 
+pub use pattern::{Pattern, is_listed, joined};
 pub use word::Word;
 
 const LONGEST_SCRIPT: usize = 10_000;
@@ -20,7 +22,7 @@ pub struct Script {
 
 #[derive(Debug, Clone, Default)]
 pub struct Command {
-    /// The variables that are set before it. With no `words`, setting them is all that it does.
+    /// The `NAME=value` words before it. With no `words`, setting them is all that it does.
     pub assigns: Vec<String>,
     pub words: Vec<Word>,
     pub reads_pipe: bool,

@@ -48,7 +48,7 @@ impl Reader<'_> {
             "variable_assignment"
                 if !node.parent().is_some_and(|it| it.kind().ends_with("command")) =>
             {
-                self.assigns(node.child_by_field_name("name"));
+                self.assigns(Some(node));
             }
             "for_statement" => self.assigns(node.child_by_field_name("variable")),
             "file_redirect" => self.redirect(node),
@@ -86,8 +86,7 @@ impl Reader<'_> {
             match (part.kind(), command.words.last_mut()) {
                 ("comment" | "file_redirect" | "herestring_redirect", _) => {}
                 ("variable_assignment", None) => {
-                    let name = part.child_by_field_name("name");
-                    command.assigns.extend(name.map(|name| self.text(name).into()));
+                    command.assigns.push(self.text(part).into());
                 }
                 // The parser ends a word at a continued line, and Bash does not.
                 (_, Some(last)) if gap.is_some_and(|gap| gap.replace("\\\n", "").is_empty()) => {

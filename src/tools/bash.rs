@@ -89,7 +89,7 @@ fn start(scope: &Scope, call: &Bash) -> io::Result<Child> {
     let bash = Command::new("bash", &workspace, &scope.env)
         .args(["-c", &format!("{redirect}{LAUNCHER}")])
         .stdin(format!("{script}\0"));
-    let sandbox = scope.sandbox.for_call(call.asks_to_leave_sandbox);
+    let sandbox = scope.sandbox.for_script(script, call.asks_to_leave_sandbox);
     let spawn = |command| scope.supervisor.spawn(sandbox.confine(command)?);
     match spawn(bash) {
         // Small container images have no bash.

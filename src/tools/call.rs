@@ -1,5 +1,7 @@
 //! What a model may ask for: each tool's description, and its arguments as types.
 
+use std::borrow::Cow;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
@@ -8,14 +10,25 @@ use super::excerpt::start_of;
 use crate::sandbox::Sandbox;
 
 /// A tool as it is offered to a model. Every request repeats these, so each word has a price.
+#[derive(Clone)]
 pub struct Definition {
-    pub name: &'static str,
-    pub description: &'static str,
+    pub name: Cow<'static, str>,
+    pub description: Cow<'static, str>,
     /// JSON Schema of the arguments.
     pub parameters: Value,
 }
 
 impl Definition {
+    pub fn new(
+        name: &'static str,
+        description: impl Into<Cow<'static, str>>,
+        required: &[&str],
+        properties: Value,
+    ) -> Self {
+        let parameters = json!({"type": "object", "properties": properties, "required": required});
+        Self { name: name.into(), description: description.into(), parameters }
+    }
+
     /// With the argument by which `Bash` leaves the sandbox, if that one may be left.
     pub fn under(mut self, sandbox: &Sandbox) -> Self {
         if self.name == "Bash" && sandbox.policy().is_some_and(|it| it.allows_unconfined_calls) {
@@ -30,40 +43,35 @@ impl Definition {
 
 pub fn definitions() -> Vec<Definition> {
     let [text, number, flag] = ["string", "integer", "boolean"].map(|kind| json!({"type": kind}));
-    let tool = |name, description, required: &[&str], properties: Value| Definition {
-        name,
-        description,
-        parameters: json!({"type": "object", "properties": properties, "required": required}),
-    };
     vec![
-        tool(
+        Definition::new(
             "Bash",
             "Run a command in a new shell in the workspace, with no stdin. It is ended after \
              timeout_seconds (default 600). Start servers with & and send their output to a file.",
             &["command"],
             json!({"command": text, "timeout_seconds": number}),
         ),
-        tool(
+        Definition::new(
             "Read",
             "Read a text file or an image. offset is the first line (from 1), limit the number \
              of lines.",
             &["file_path"],
             json!({"file_path": text, "offset": number, "limit": number}),
         ),
-        tool(
+        Definition::new(
             "Write",
             "Create or replace a file, with its parent folders.",
             &["file_path", "content"],
             json!({"file_path": text, "content": text}),
         ),
-        tool(
+        Definition::new(
             "Edit",
             "Replace old_string in a file. It must match exactly, and only once unless \
              replace_all is set.",
             &["file_path", "old_string", "new_string"],
             json!({"file_path": text, "old_string": text, "new_string": text, "replace_all": flag}),
         ),
-        tool(
+        Definition::new(
             "Grep",
             "Search files under path for a regular expression, honouring .gitignore. glob picks \
              files, context adds lines around a match, files_only lists just the paths.",
@@ -71,7 +79,7 @@ pub fn definitions() -> Vec<Definition> {
             json!({"pattern": text, "path": text, "glob": text, "ignore_case": flag,
                    "context": number, "files_only": flag}),
         ),
-        tool(
+        Definition::new(
             "Glob",
             "List files under path that match a pattern such as src/**/*.ts, honouring .gitignore.",
             &["pattern"],
@@ -80,14 +88,26 @@ pub fn definitions() -> Vec<Definition> {
     ]
 }
 
-pub fn index() -> Definition {
+/// The tools that a codon has only when it asks for them.
+pub fn optional() -> [Definition; 3] {
     let text = json!({"type": "string"});
-    Definition {
-        name: "Index",
-        description: "List files under path with size, description and symbols. query keeps those \
-            that mention all its words.",
-        parameters: json!({"type": "object", "properties": {"query": text, "path": text}}),
-    }
+    [
+        Definition::new(
+            "Index",
+            "List files under path with size, description and symbols. query keeps those that \
+             mention all its words.",
+            &[],
+            json!({"query": text, "path": text}),
+        ),
+        Definition::new("WebFetch", "Fetch a URL as text.", &["url"], json!({"url": text})),
+        Definition::new(
+            "Agent",
+            "Hand a sub-task to an agent with your tools and an empty context, and get its final \
+             reply. It knows only prompt.",
+            &["prompt"],
+            json!({"prompt": text}),
+        ),
+    ]
 }
 
 #[derive(Debug)]
@@ -99,6 +119,7 @@ pub enum Call {
     Grep(Grep),
     Glob(Glob),
     Index(Index),
+    WebFetch(WebFetch),
 }
 
 #[derive(Debug, Deserialize)]
@@ -159,6 +180,11 @@ pub struct Index {
     pub path: Option<String>,
 }
 
+#[derive(Debug, Deserialize)]
+pub struct WebFetch {
+    pub url: String,
+}
+
 impl Call {
     /// The call and the names of the arguments that it has no use for, or what to tell the model.
     pub fn parse(
@@ -167,25 +193,29 @@ impl Call {
         tools: &[Definition],
     ) -> Result<(Self, Vec<String>), String> {
         let Some(tool) = tools.iter().find(|tool| tool.name.eq_ignore_ascii_case(name)) else {
-            let names: Vec<_> = tools.iter().map(|tool| tool.name).collect();
-            let name = start_of(name, 80);
-            return Err(format!("There is no tool {name:?}. The tools are {}.", names.join(", ")));
+            return Err(unknown_tool(name, tools));
         };
         let Some(arguments) = input.as_object() else {
             return Err(format!("The arguments of {} must be a JSON object.", tool.name));
         };
-        let call = match tool.name {
+        let call = match &*tool.name {
             "Bash" => typed(input).map(Self::Bash),
             "Read" => typed(input).map(Self::Read),
             "Write" => typed(input).map(Self::Write),
             "Edit" => typed(input).map(Self::Edit),
             "Grep" => typed(input).map(Self::Grep),
+            "WebFetch" => typed(input).map(Self::WebFetch),
             "Index" => typed(input).map(Self::Index),
             _ => typed(input).map(Self::Glob),
         };
         let call = call.map_err(|why| format!("Bad arguments for {}: {why}.", tool.name))?;
         Ok((call, unknown_names(arguments, tool)))
     }
+}
+
+pub fn unknown_tool(name: &str, tools: &[Definition]) -> String {
+    let names: Vec<_> = tools.iter().map(|tool| &*tool.name).collect();
+    format!("There is no tool {:?}. The tools are {}.", start_of(name, 80), names.join(", "))
 }
 
 fn typed<T: DeserializeOwned>(input: &Value) -> Result<T, String> {

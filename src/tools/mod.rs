@@ -5,7 +5,9 @@ mod bash;
 mod call;
 mod capture;
 mod excerpt;
+mod fetch;
 mod files;
+mod mcp;
 mod read;
 mod search;
 #[cfg(test)]
@@ -13,7 +15,7 @@ mod tests;
 mod write;
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
@@ -21,12 +23,13 @@ use tokio_util::sync::CancellationToken;
 
 use self::call::Call;
 pub use self::call::{Definition, definitions};
-use self::capture::Spills;
+use self::capture::{Capture, Spills};
 use self::excerpt::add_note;
 pub use self::excerpt::start_of;
 pub use self::files::open_regular;
 use crate::config::Context;
 use crate::economy::Index;
+use crate::plan::Toolset;
 use crate::process::{Environment, Supervisor};
 use crate::sandbox::Sandbox;
 use crate::secrets;
@@ -43,6 +46,14 @@ pub struct Scope {
     pub sees_images: bool,
     pub context: Option<Arc<Context>>,
     pub index: Arc<Mutex<Index>>,
+    pub toolset: Arc<Toolset>,
+}
+
+impl Scope {
+    /// Whether a permission rule keeps the file out of searches.
+    fn hides(&self, path: &Path) -> bool {
+        self.toolset.permissions.hides_file(path, &self.layout.workspace())
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Hash)]
@@ -71,7 +82,7 @@ pub struct Image {
 }
 
 impl Output {
-    fn text(text: String) -> Self {
+    pub fn text(text: String) -> Self {
         Self { text, image: None, is_error: false, command: None }
     }
 
@@ -83,25 +94,97 @@ impl Output {
 pub struct Toolbox {
     scope: Arc<Scope>,
     spills: Spills,
-    offered: Vec<Definition>,
+    /// Those that the gate would refuse are here too, so that it gets to say why.
+    own: Vec<Definition>,
+    servers: mcp::Servers,
+}
+
+pub enum Resolved {
+    /// The tool's proper name and its arguments, for the gate.
+    Call(String, Value),
+    /// Nothing is to be run.
+    Answered(Output),
 }
 
 impl Toolbox {
     /// Command output that is too long to show is kept in `spill_folder`, which is made on demand.
     pub fn new(scope: Scope, spill_folder: PathBuf) -> Self {
-        let has_index = scope.context.as_ref().is_some_and(|context| context.index.is_some());
-        let tools = definitions().into_iter().chain(has_index.then(call::index));
-        let offered = tools.map(|tool| tool.under(&scope.sandbox)).collect();
-        Self { offered, scope: Arc::new(scope), spills: Spills::new(spill_folder) }
+        let is_asked_for = |tool: &Definition| match &*tool.name {
+            "Index" => scope.context.as_ref().is_some_and(|context| context.index.is_some()),
+            name => scope.toolset.picks(name),
+        };
+        let tools =
+            definitions().into_iter().chain(call::optional().into_iter().filter(is_asked_for));
+        let own = tools.map(|tool| tool.under(&scope.sandbox)).collect();
+        Self {
+            own,
+            scope: Arc::new(scope),
+            spills: Spills::new(spill_folder),
+            servers: Default::default(),
+        }
     }
 
-    pub fn definitions(&self) -> &[Definition] {
-        &self.offered
+    /// Starts the MCP servers, which live as long as this does.
+    pub async fn connect(&mut self) -> anyhow::Result<()> {
+        let toolset = &self.scope.toolset;
+        self.servers =
+            mcp::Servers::connect(&toolset.servers, &self.scope, |it| toolset.offers(it)).await?;
+        Ok(())
     }
 
-    /// The one way in for every call. It returns soon after `stop` is cancelled.
+    /// What the model is offered.
+    pub fn definitions(&self) -> Vec<Definition> {
+        let own = self.own.iter().filter(|tool| self.scope.toolset.offers(&tool.name));
+        own.cloned().chain(self.servers.definitions()).collect()
+    }
+
+    pub fn resolve(&self, name: &str, mut input: Value) -> Resolved {
+        let is_indirect = |tool| name == tool && self.servers.are_on_demand();
+        if is_indirect(mcp::SEARCH) {
+            return Resolved::Answered(
+                self.servers.search(input["query"].as_str().unwrap_or_default()),
+            );
+        }
+        let mut name = name.to_owned();
+        if is_indirect(mcp::CALL) {
+            name = input["name"].as_str().unwrap_or_default().into();
+            input = match input["arguments"].take() {
+                Value::String(text) => serde_json::from_str(&text).unwrap_or_default(),
+                Value::Null => Value::Object(Default::default()),
+                object => object,
+            };
+        }
+        let own = self.own.iter().find(|tool| tool.name.eq_ignore_ascii_case(&name));
+        let refusal = match own
+            .map(|tool| tool.name.to_string())
+            .or(self.servers.has(&name).then(|| name.clone()))
+        {
+            Some(name) if input.is_object() => return Resolved::Call(name, input),
+            Some(name) => format!("The arguments of {name} must be a JSON object."),
+            None => call::unknown_tool(&name, &self.definitions()),
+        };
+        Resolved::Answered(Output::error(refusal))
+    }
+
+    /// Whether the call is a command that will run in the sandbox.
+    pub fn confines(&self, name: &str, input: &Value) -> bool {
+        let sandbox = &self.scope.sandbox;
+        sandbox.policy().is_some()
+            && matches!(Call::parse(name, input, &self.own), Ok((Call::Bash(call), _))
+                if sandbox.for_script(&call.command, call.asks_to_leave_sandbox).policy().is_some())
+    }
+
+    /// The one way in for every call but `Agent`. It returns soon after `stop` is cancelled.
     pub async fn run(&mut self, name: &str, input: &Value, stop: &CancellationToken) -> Output {
-        let (call, ignored) = match Call::parse(name, input, &self.offered) {
+        if self.servers.has(name) {
+            let answer =
+                stop.run_until_cancelled(self.servers.call(name, input, &self.scope)).await;
+            return self
+                .outside(answer)
+                .await
+                .unwrap_or_else(|error| failure(&format!("call {name}"), &error));
+        }
+        let (call, ignored) = match Call::parse(name, input, &self.own) {
             Ok(parsed) => parsed,
             Err(why) => return Output::error(why),
         };
@@ -115,6 +198,19 @@ impl Toolbox {
             output.text = secrets::mask(&output.text).into();
         }
         output
+    }
+
+    /// Cuts a long text as a command's output is cut, and keeps the whole.
+    pub async fn capped(&mut self, output: Output) -> Output {
+        let mut capture = Capture::new(self.scope.max_bytes, &mut self.spills);
+        capture.push(secrets::mask(&output.text).as_bytes()).await;
+        Output { text: capture.finish().await.0, ..output }
+    }
+
+    async fn outside(&mut self, answer: Option<anyhow::Result<Output>>) -> io::Result<Output> {
+        let answer =
+            answer.ok_or_else(|| io::Error::other("the run was stopped while it was under way"))?;
+        Ok(self.capped(answer.map_err(|error| io::Error::other(format!("{error:#}")))?).await)
     }
 
     async fn dispatch(&mut self, call: Call, stop: &CancellationToken) -> Output {
@@ -146,12 +242,18 @@ impl Toolbox {
             Call::Index(call) => {
                 ("index".into(), looking(stop, move || search::index(&scope, &call)).await)
             }
+            Call::WebFetch(call) => {
+                let page = stop.run_until_cancelled(fetch::fetch(&scope, &call.url)).await;
+                (format!("fetch {}", call.url), self.outside(page).await)
+            }
         };
-        result.unwrap_or_else(|error| {
-            let (action, cause) = (start_of(&action, 500), start_of(&error.to_string(), 1000));
-            Output::error(format!("Cannot {action}: {cause}"))
-        })
+        result.unwrap_or_else(|error| failure(&action, &error))
     }
+}
+
+fn failure(action: &str, error: &io::Error) -> Output {
+    let cause = start_of(&secrets::mask(&error.to_string()), 3000);
+    Output::error(format!("Cannot {}: {cause}", start_of(action, 500)))
 }
 
 async fn blocking(job: impl FnOnce() -> io::Result<Output> + Send + 'static) -> io::Result<Output> {

@@ -10,7 +10,7 @@ use super::{Image, Output, Scope};
 use crate::secrets;
 
 /// Five megabytes once encoded, the least that a major provider takes.
-const MAX_IMAGE_BYTES: u64 = 3_750_000;
+pub const MAX_IMAGE_BYTES: u64 = 3_750_000;
 const BOM: &[u8] = b"\xEF\xBB\xBF";
 
 pub fn read(scope: &Scope, call: &Read) -> io::Result<Output> {
@@ -32,7 +32,7 @@ pub fn read(scope: &Scope, call: &Read) -> io::Result<Output> {
     lines(file, call, scope.max_bytes).map(Output::text)
 }
 
-fn image_type(start: &[u8]) -> Option<&'static str> {
+pub fn image_type(start: &[u8]) -> Option<&'static str> {
     match start {
         [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
         [0xFF, 0xD8, 0xFF, ..] => Some("image/jpeg"),

@@ -86,7 +86,7 @@ pub fn index(scope: &Scope, call: &Index) -> io::Result<Output> {
         limits: limits.ok_or(io::ErrorKind::Unsupported)?,
         path,
         words: call.query.as_deref().unwrap_or_default(),
-        open: &|path| open_regular(&files, path).ok(),
+        open: &|path| open_regular(&files, path).ok().filter(|_| !scope.hides(path)),
     };
     let mut index = scope.index.lock().unwrap_or_else(PoisonError::into_inner);
     Ok(Output::text(index.answer(&question)))
@@ -184,6 +184,7 @@ fn files(
         (is_named || matcher.is_match(path.strip_prefix(&root).unwrap_or(path)))
             && path.is_file()
             && sandboxed.check_read(path).is_ok()
+            && (is_named || !scope.hides(path))
     }))
 }
 

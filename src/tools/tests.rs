@@ -54,6 +54,7 @@ impl Bench {
             sandbox: Sandbox::default(),
             max_bytes: 50_000,
             context: None,
+            toolset: Default::default(),
             index: Default::default(),
             sees_images: true,
         };

@@ -2,12 +2,15 @@
 
 use std::time::Instant;
 
+use serde::Deserialize;
+
 use super::dialog::Dialog;
 use super::feed::Feed;
 use super::link::{Event, News};
+use super::permit::Permit;
 use super::{Options, Role, entry};
 use crate::printable::one_line;
-use crate::protocol::{CodonState, Phase, PlanRow, PlanStatus, Time};
+use crate::protocol::{CodonState, Phase, PlanRow, PlanStatus, Question, Time};
 
 pub struct App {
     pub title: String,
@@ -22,6 +25,8 @@ pub struct App {
     /// What the run is busy with, and since when.
     pub doing: Option<(String, Time)>,
     pub dialog: Option<Dialog>,
+    /// What the run has asked and nobody has answered, oldest first.
+    pub questions: Vec<Question>,
     /// Why the last key did nothing.
     pub refusal: Option<String>,
 }
@@ -39,6 +44,7 @@ impl App {
             feed: Feed::default(),
             doing: None,
             dialog: None,
+            questions: Vec::new(),
             refusal: None,
         }
     }
@@ -49,6 +55,7 @@ impl App {
                 if let Some(doing) = occupation(&event) {
                     self.doing = Some((doing, event.timestamp));
                 }
+                self.note_question(&event);
                 entry::of(&event, self.show_costs).into_iter().for_each(|it| self.feed.push(it));
             }
             News::Status(status) => {
@@ -62,6 +69,29 @@ impl App {
                 }
             }
         }
+        if self.dialog.is_none() {
+            self.dialog =
+                self.questions.first().map(|question| Dialog::Permit(Permit::new(question)));
+        }
+    }
+
+    fn note_question(&mut self, event: &Event) {
+        let id = event.data["requestId"].as_str().unwrap_or_default();
+        // A run that was killed never resolved its question.
+        let is_new_run = event.data["transitionType"] == "RunStarted";
+        if is_new_run || event.kind == "permission.resolved" {
+            self.forget_questions(|request| is_new_run || request == id);
+        } else if event.kind == "permission.requested"
+            && self.role == Role::Owner
+            && self.questions.iter().all(|open| open.request_id != id)
+        {
+            self.questions.extend(Question::deserialize(&event.data));
+        }
+    }
+
+    pub fn forget_questions(&mut self, is_over: impl Fn(&str) -> bool) {
+        self.questions.retain(|open| !is_over(&open.request_id));
+        self.dialog.take_if(|dialog| matches!(dialog, Dialog::Permit(it) if is_over(&it.request)));
     }
 
     pub fn phase(&self) -> Option<Phase> {
@@ -111,6 +141,8 @@ fn occupation(event: &Event) -> Option<String> {
             "Model thinking".into()
         }
         ("codon.waiting", _) => "Waiting for the provider's limit to reset".into(),
+        ("permission.requested", _) => "Waiting for an answer".into(),
+        ("permission.resolved", _) => "Working".into(),
         ("rig.output", _) => "Rig running".into(),
         ("state.transition", Some("completing-sentinels")) => "Completing sentinels".into(),
         ("state.transition", Some("starting")) => "Starting the agent".into(),

@@ -9,6 +9,7 @@ use ratatui::widgets::{Block, BorderType, Clear, Padding, Paragraph};
 
 use super::entry::clock;
 use super::link::Checkpoint;
+use super::permit::Permit;
 use super::text::{clean, fit, wrap};
 use crate::printable::one_line;
 use crate::protocol::{Command, RollbackTarget};
@@ -19,6 +20,7 @@ const FRAME: (u16, u16) = (6, 4);
 
 pub enum Dialog {
     Confirm(Confirm),
+    Permit(Permit),
     /// Each key with what it does.
     Help(Vec<(&'static str, &'static str)>),
     RollbackMenu,
@@ -30,8 +32,6 @@ pub struct Confirm {
     pub title: String,
     pub text: String,
     pub yes: Command,
-    /// For a question that the server waits on.
-    pub no: Option<Command>,
     /// The codon that it is about. The question is withdrawn when that one has ended.
     pub codon: Option<String>,
 }
@@ -48,7 +48,7 @@ pub struct Checkpoints {
 
 impl Confirm {
     pub fn new(title: &str, text: &str, yes: Command) -> Self {
-        Self { title: one_line(title), text: clean(text), yes, no: None, codon: None }
+        Self { title: one_line(title), text: clean(text), yes, codon: None }
     }
 
     fn rollback(to: &str, target: RollbackTarget) -> Dialog {
@@ -71,11 +71,10 @@ impl Dialog {
         let cancels = matches!(key, KeyCode::Esc | KeyCode::Char('c' | 'q'));
         match (self, key) {
             (Self::Confirm(confirm), KeyCode::Char('y' | 'Y')) => (None, Some(confirm.yes)),
-            (Self::Confirm(confirm), KeyCode::Char('n' | 'N') | KeyCode::Enter) => {
-                (None, confirm.no)
+            (Self::Confirm(_), KeyCode::Char('n' | 'N') | KeyCode::Enter) | (Self::Help(_), _) => {
+                (None, None)
             }
-            (Self::Confirm(confirm), _) if cancels => (None, confirm.no),
-            (Self::Help(_), _) => (None, None),
+            (Self::Permit(permit), key) => permit.answer(key),
             _ if cancels => (None, None),
             (Self::RollbackMenu, KeyCode::Char('1')) => {
                 let to = "the last codon that completed";
@@ -99,6 +98,10 @@ impl Dialog {
                 let rows = wrap(text, width).into_iter().map(Line::from);
                 (&**title, rows.collect(), "Continue? (y/N)")
             }
+            Self::Permit(permit) => {
+                let (rows, keys) = permit.rows(width, height);
+                (&*permit.title, rows, keys)
+            }
             Self::Help(keys) => {
                 let rows = keys.iter().map(|(key, what)| choice(key, what));
                 ("Keys", rows.collect(), "Any key closes this")
@@ -117,7 +120,7 @@ impl Dialog {
         };
         lines.truncate(height);
         lines.extend([Line::default(), Line::from(keys).bold()]);
-        let is_question = matches!(self, Self::Confirm(_));
+        let is_question = matches!(self, Self::Confirm(_) | Self::Permit(_));
         let block = Block::bordered()
             .border_type(BorderType::Rounded)
             .border_style(if is_question { Style::new().yellow() } else { Style::new().cyan() })

@@ -165,7 +165,7 @@ fn of_agent<'a>(kind: &str, data: Data<'a>) -> Said<'a> {
 }
 
 /// The argument that says most, then a line for each of the others.
-fn arguments(input: &Value) -> String {
+pub fn arguments(input: &Value) -> String {
     const TELLING: [&str; 7] =
         ["command", "pattern", "file_path", "path", "url", "query", "description"];
     let Some(input) = input.as_object() else { return String::new() };
@@ -200,6 +200,13 @@ fn of_runtime<'a>(kind: &str, data: Data<'a>) -> Said<'a> {
         "info" | "server.idle" => (Tone::Note, "Info", message()),
         "error" if data.text("severity") == "warning" => (Tone::Warning, "Warning", message()),
         "error" => (Tone::Bad, "Error", message()),
+        "permission.requested" => (Tone::Warning, "Asking", data.text("reason").into()),
+        "permission.resolved" => (Tone::Note, "Answer", data.text("outcome").replace('-', " ")),
+        "permission.denied" => (
+            Tone::Warning,
+            "Refused",
+            format!("{}: {}", data.text("toolName"), data.text("reason")),
+        ),
         "rig.output" => (Tone::Output, "Rig", data.text("line").into()),
         "rig.setup.completed" => {
             (Tone::Note, "Rig", format!("done in {}", elapsed(data.number("durationMs") / 1000.0)))

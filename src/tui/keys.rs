@@ -129,6 +129,9 @@ impl App {
 
     fn show(&mut self, (dialog, command): (Option<Dialog>, Option<Command>)) -> Option<Action> {
         self.dialog = dialog;
+        if let Some(Command::Answer { request, .. }) = &command {
+            self.forget_questions(|open| open == request);
+        }
         command.map(Action::Send)
     }
 }

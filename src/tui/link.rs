@@ -98,7 +98,10 @@ impl Link {
             status_due: Some(Instant::now()),
         };
         let mode = if role == Role::Owner { "readandwrite" } else { "readonly" };
-        link.write(json!({"type": "handshake", "data": {"mode": mode}})).await;
+        link.write(
+            json!({"type": "handshake", "data": {"mode": mode, "canAnswer": role == Role::Owner}}),
+        )
+        .await;
         loop {
             let event = link.read().await.context("The server closed the connection")?;
             match &*event.kind {
@@ -143,6 +146,7 @@ impl Link {
                 json!({"checkpointSha": sha, "autoRestart": auto_restart})
             }
             Command::Rollback { auto_restart, .. } => json!({"autoRestart": auto_restart}),
+            Command::Answer { request, allows } => json!({"requestId": request, "allow": allows}),
             _ => json!({}),
         };
         self.write(json!({"id": "key", "type": command.name(), "data": data})).await;

@@ -9,6 +9,7 @@ mod entry;
 mod feed;
 mod keys;
 mod link;
+mod permit;
 mod screen;
 #[cfg(test)]
 mod tests;

@@ -48,7 +48,7 @@ pub fn draw(frame: &mut Frame, app: &mut App) {
 fn draw_header(frame: &mut Frame, area: Rect, app: &App) {
     let phase = match app.phase() {
         Some(Phase::Working | Phase::RetryWait) => "running".green(),
-        Some(Phase::Idle) => "waiting".yellow(),
+        Some(Phase::Idle | Phase::AwaitingApproval) => "waiting".yellow(),
         Some(Phase::RollingBack) => "rolling back".yellow(),
         Some(Phase::Stopping) => "stopping".yellow(),
         Some(Phase::Finished) => "finished".green(),
@@ -225,6 +225,7 @@ fn status_line(app: &App) -> Line<'static> {
             };
             format!(" Waiting for input{advice}").yellow().bold().into()
         }
+        (_, Some(Phase::AwaitingApproval), _) => busy("Waiting for approval"),
         (_, Some(Phase::RetryWait), _) => busy("Waiting to retry"),
         (_, Some(Phase::RollingBack), _) => busy("Rolling back"),
         (_, Some(Phase::Stopping), _) => busy("Stopping, and saving the work so far"),

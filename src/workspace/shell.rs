@@ -101,7 +101,11 @@ impl Site {
         let mut log = Log::open(self).await;
         log.write(format!("$ {}\n", secrets::mask(&command.run)).as_bytes()).await;
         let directory = self.layout.workspace().join(&command.directory);
-        let shell = self.sandbox.confine(Command::shell(&command.run, directory, &self.env));
+        let shell = self.sandbox.for_script(&command.run, false).confine(Command::shell(
+            &command.run,
+            directory,
+            &self.env,
+        ));
         let mut child = shell
             .and_then(|shell| self.supervisor.spawn(shell))
             .map_err(|error| {

@@ -75,6 +75,10 @@ impl Report {
         let overview = history.overview(owner.map(|_| Time::now()));
         let (state, reason) = judge(&overview, owner.is_some(), layout);
 
+        let unapproved = overview.unapproved.filter(|_| state == State::Paused);
+        let approval = unapproved
+            .as_ref()
+            .map(|id| format!(" --approve {}", shell_word(std::path::Path::new(&**id))));
         let (mut codons, planned) = (overview.codons, execution.plan());
         let note = (planned.is_none() && state != State::New).then(|| {
             "state.json cannot be read, so codons that have not started are not listed.".to_owned()
@@ -95,8 +99,9 @@ impl Report {
         };
         let report = Self {
             reason,
-            command: command(execution, state),
-            advice: advice(execution, state),
+            command: command(execution, state)
+                .map(|command| command + &approval.unwrap_or_default()),
+            advice: advice(execution, if unapproved.is_some() { State::Stopped } else { state }),
             note,
             process: owner.filter(|_| state == State::Running),
             last_active: overview.last_activity.unwrap_or(execution.meta.last_used),
@@ -162,6 +167,9 @@ fn judge(overview: &Overview, has_owner: bool, layout: &Layout) -> (State, Optio
             format!("{not_run} codon(s) did not run, because no budget was left."),
         ),
         (Some(RunStatus::Completed), _) => return (State::Completed, None),
+        _ if let Some(codon) = &overview.unapproved => {
+            (State::Paused, format!("Codon {codon} needs approval."))
+        }
         (_, Some(CodonState::NotRun)) => (State::Failed, format!("Codon {id} had no budget left.")),
         (_, Some(CodonState::Failed)) => (State::Failed, format!("Codon {id} failed: {cause}")),
         _ if overview.is_paused => (State::Paused, format!("Codon {id}: {cause}")),

@@ -1,14 +1,17 @@
 //! `hankweave.json` as it is written. The doc comments are the descriptions that editors show.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{HarnessChoice, UnpricedModels};
 use crate::catalog::{ModelDeclaration, ProviderDeclaration};
-use crate::config::{ContextKeys, List, SandboxKeys};
+use crate::config::{
+    AutoModeKeys, ContextKeys, Document, List, McpServerKeys, PermissionKeys, ReadFault, Report,
+    SandboxKeys, Source, Stage, dotted,
+};
 
 /// Settings for every hank that is run from this directory.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -65,6 +68,13 @@ pub struct SettingsFile {
     pub budget: BudgetKeys,
     #[serde(default)]
     pub sandbox: SandboxKeys,
+    #[serde(default)]
+    pub permissions: PermissionKeys,
+    #[serde(default)]
+    pub auto_mode: AutoModeKeys,
+    /// MCP servers by name. Their tools are called mcp__<name>__<tool>.
+    #[serde(default)]
+    pub mcp_servers: BTreeMap<String, McpServerKeys>,
     #[serde(default)]
     pub sentinel: SentinelKeys,
     #[serde(default)]
@@ -126,6 +136,24 @@ pub struct TelemetryKeys {
 }
 
 impl SettingsFile {
+    /// `None` if there is no such file, or after an error that leaves nothing of it.
+    pub fn read(path: &Path, report: &mut Report) -> Option<(Self, Document)> {
+        let stage = Stage::SettingsFile;
+        let lead = format!("Failed to load runtime config from {}", path.display());
+        let mut document = match Source::read(path) {
+            Ok(source) => Document::parse(source, stage, &lead, report)?,
+            Err(ReadFault::Missing) => return None,
+            Err(fault) => {
+                report
+                    .error_in(stage, None, format!("{lead}: it {fault}"))
+                    .help("fix or remove it");
+                return None;
+            }
+        };
+        report.heading(stage, format!("Invalid runtime config file {}:", path.display()));
+        Some((document.decode(stage, &dotted, report).unwrap_or_default(), document))
+    }
+
     pub(super) fn of_flags(flags: &super::Flags) -> Self {
         let flags = flags.clone();
         Self {

@@ -7,10 +7,10 @@ use std::time::Duration;
 use super::{Ceiling, Flags, Layer, SentinelSettings, Settings, SettingsFile, traces, variables};
 use crate::catalog::{self, Catalog, ModelDeclaration};
 use crate::config::hank::Overrides;
-use crate::config::{
-    At, ContextLayers, Document, Place, ReadFault, Report, Source, Stage, absolute, dotted,
-};
+use crate::config::{At, ContextLayers, Document, Place, Report, Stage, absolute, dotted};
 use crate::process::Environment;
+
+const FILE_NAME: &str = "hankweave.json";
 
 /// The layers that do not come from the hank.
 pub struct Layers<'a> {
@@ -26,31 +26,17 @@ pub struct Layers<'a> {
 
 impl<'a> Layers<'a> {
     pub fn read(cwd: &'a Path, env: &'a Environment, flags: &Flags, report: &mut Report) -> Self {
-        let path = cwd.join("hankweave.json");
-        let stage = Stage::SettingsFile;
-        let lead = format!("Failed to load runtime config from {}", path.display());
-        let mut document = match Source::read(&path) {
-            Ok(source) => Document::parse(source, stage, &lead, report),
-            Err(ReadFault::Missing) => None,
-            Err(fault) => {
-                report
-                    .error_in(stage, None, format!("{lead}: it {fault}"))
-                    .help("fix or remove it");
-                None
-            }
-        };
-        let file = document.as_mut().and_then(|document| {
-            report.heading(stage, format!("Invalid runtime config file {}:", path.display()));
-            document.decode(stage, &dotted, report)
-        });
+        let path = cwd.join(FILE_NAME);
+        let read = SettingsFile::read(&path, report);
+        let (path, (file, document)) = (read.is_some().then_some(path), read.unwrap_or_default());
         Self {
             cwd,
             env,
             flags: SettingsFile::of_flags(flags),
             variables: variables::read(env, report),
-            file: file.unwrap_or_default(),
-            path: document.is_some().then_some(path),
-            document: document.unwrap_or_default(),
+            file,
+            path,
+            document,
         }
     }
 
@@ -156,10 +142,14 @@ impl<'a> Layers<'a> {
         catalog
     }
 
-    /// The operator's keys, highest layer first, and where the file has its own.
-    pub fn sandbox(&self) -> ([&crate::config::SandboxKeys; 3], At<'_>) {
-        let layers = [&self.flags, &self.variables, &self.file];
-        (layers.map(|layer| &layer.sandbox), self.document.root().key("sandbox"))
+    /// The flags, the variables and the file, and the root of that file.
+    pub fn operator(&self) -> ([&SettingsFile; 3], At<'_>) {
+        ([&self.flags, &self.variables, &self.file], self.document.root())
+    }
+
+    /// There need not be a file at it.
+    pub fn file_path(&self) -> PathBuf {
+        self.cwd.join(FILE_NAME)
     }
 
     /// Where the file sets `key`, if `value` is the one that it gives.
@@ -197,7 +187,7 @@ impl<'a> Layers<'a> {
         valid
     }
 
-    fn home(&self) -> Option<PathBuf> {
+    pub fn home(&self) -> Option<PathBuf> {
         self.env.get("HOME").map(|home| self.cwd.join(home))
     }
 

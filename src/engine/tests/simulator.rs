@@ -231,6 +231,7 @@ impl Simulator {
                 Done::Deliver(result.map_err(Halt::Failed))
             }
             Job::Archive(_) => Done::Archive(Ok(())),
+            Job::Approve(_) => Done::Approval(crate::protocol::Resolution::Allowed),
             Job::Wait(until) => {
                 self.now = if self.stop_asked { self.now } else { self.now.max(until) };
                 Done::Wait

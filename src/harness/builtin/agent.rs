@@ -10,8 +10,9 @@ use super::request::Source;
 use super::summary::Summariser;
 use super::thrift::Thrift;
 use super::transcript::Transcript;
+use crate::harness::gate::Gate;
 use crate::harness::{Assignment, End, Fault, FaultKind, Stop};
-use crate::llm::{Arguments, Block, Message, Reply, Retries, StopReason, ToolCall};
+use crate::llm::{Arguments, Block, Message, Reply, Retries, StopReason, Tool, ToolCall};
 use crate::tools::{Output, Toolbox, start_of};
 
 /// Its steps return `Err` with the way in which the work ends early.
@@ -21,14 +22,17 @@ pub struct Agent<'a> {
     pub recorder: &'a mut Recorder,
     pub transcript: Transcript,
     pub source: Source,
-    pub toolbox: Toolbox,
+    pub gate: &'a Gate<'a>,
+    pub toolbox: &'a mut Toolbox,
+    /// Fixed for the whole call, so that the prompt cache holds.
+    pub tools: &'a [Tool],
     pub retries: Retries,
     pub thrift: Option<Thrift>,
     pub summariser: Summariser,
 }
 
 impl Agent<'_> {
-    pub async fn run(mut self) -> Result<(), End> {
+    pub async fn run(&mut self) -> Result<(), End> {
         let ended = self.converse().await;
         let settled = self.settle_summary().await;
         ended.and(settled)
@@ -93,7 +97,7 @@ impl Agent<'_> {
             let output = match arguments(reply, call) {
                 _ if self.stop.now.is_cancelled() => Output::error("Not run: the run was stopped."),
                 Ok(input) => {
-                    let output = self.toolbox.run(&call.name, &input, &self.stop.now).await;
+                    let output = self.use_tool(&call.id, &call.name, input.clone()).await?;
                     round.ran(&call.name, &input, &output);
                     output
                 }

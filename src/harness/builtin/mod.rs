@@ -11,6 +11,7 @@ mod summary;
 #[cfg(test)]
 mod tests;
 mod thrift;
+mod tool_use;
 mod transcript;
 
 use std::path::{Path, PathBuf};
@@ -25,9 +26,11 @@ use self::script::Script;
 pub use self::script::check_script;
 use self::thrift::Thrift;
 use self::transcript::Transcript;
+use super::gate::Gate;
+use super::log::beside_log;
 use super::{Assignment, End, Fault, FaultKind, Harness, Outcome, Reporter, Stop};
 use crate::economy::Index;
-use crate::llm::{Client, Retries};
+use crate::llm::{Client, Retries, Tool};
 use crate::process::Supervisor;
 use crate::tools::{Scope, Toolbox};
 
@@ -79,14 +82,32 @@ impl Builtin {
             max_bytes: job.model.context_limit.clamp(2_000, MAX_RESULT_BYTES) as usize,
             sees_images: job.model.attachment,
             context: job.context.clone(),
+            toolset: job.toolset.clone(),
             index: self.index.clone(),
         };
-        let toolbox = Toolbox::new(scope, beside_log(&job.log, "output"));
-        let (thrift, summariser) = (Thrift::new(job, transcript.messages()), Default::default());
-        let retries = self.retries;
-        Agent { job, stop, recorder, transcript, source, toolbox, retries, thrift, summariser }
-            .run()
-            .await
+        let toolbox = &mut Toolbox::new(scope, beside_log(&job.log, "output"));
+        let connected =
+            stop.now.run_until_cancelled(toolbox.connect()).await.ok_or(End::Stopped)?;
+        connected.map_err(|error| Fault::new(FaultKind::Setup, format!("{error:#}")))?;
+        let tools = toolbox.definitions().into_iter().map(|tool| Tool {
+            name: tool.name.into(),
+            description: tool.description.into(),
+            parameters: tool.parameters,
+        });
+        let mut agent = Agent {
+            job,
+            stop,
+            gate: &Gate::new(job, recorder.reporter(), stop),
+            tools: &tools.collect::<Vec<_>>(),
+            thrift: Thrift::new(job, transcript.messages()),
+            summariser: Default::default(),
+            retries: self.retries,
+            recorder,
+            transcript,
+            source,
+            toolbox,
+        };
+        agent.run().await
     }
 }
 
@@ -105,12 +126,6 @@ impl From<Fault> for End {
     fn from(fault: Fault) -> Self {
         Self::Failed(fault)
     }
-}
-
-/// Another file of the attempt whose agent log is `log`.
-fn beside_log(log: &Path, suffix: &str) -> PathBuf {
-    let name = log.file_name().unwrap_or_default().to_string_lossy();
-    log.with_file_name(format!("{}-{suffix}", name.strip_suffix("-claude.log").unwrap_or(&name)))
 }
 
 fn cannot_write(path: &Path, error: std::io::Error) -> Fault {

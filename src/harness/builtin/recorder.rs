@@ -17,6 +17,8 @@ use crate::protocol::Tokens;
 use crate::tools::{Output, definitions};
 
 pub struct Recorder {
+    /// The tool call whose subagent works now.
+    pub subagent_of: Option<String>,
     model: Arc<Model>,
     reporter: Reporter,
     log: Option<(log::Writer, PathBuf)>,
@@ -38,6 +40,7 @@ struct Tally {
 impl Recorder {
     pub fn new(model: Arc<Model>, reporter: Reporter) -> Self {
         Self {
+            subagent_of: None,
             model,
             reporter,
             log: None,
@@ -62,7 +65,7 @@ impl Recorder {
         self.write(Line::System(System::Init(log::Init {
             cwd: job.layout.workspace().display().to_string(),
             session_id: session.id.to_string(),
-            tools: definitions().iter().map(|tool| tool.name.into()).collect(),
+            tools: definitions().iter().map(|tool| tool.name.to_string()).collect(),
             model: self.model.full_id(),
             permission_mode: "bypassPermissions".into(),
             api_key_source: key.filter(|name| job.env.get(name).is_some()).unwrap_or("none".into()),
@@ -120,7 +123,7 @@ impl Recorder {
             StopReason::MaxTokens => "max_tokens",
             StopReason::Refusal => "refusal",
         };
-        self.write(Line::Assistant(turn(log::Message {
+        self.write(Line::Assistant(self.turn(log::Message {
             // Readers take lines with one id for one reply, and some servers repeat theirs.
             id: Some(format!("msg_{}", uuid::Uuid::new_v4().simple())),
             kind: Some("message".into()),
@@ -147,7 +150,7 @@ impl Recorder {
         let (id, Output { text, is_error, .. }) = (public_id(call_id), output);
         let result =
             log::Block::ToolResult { tool_use_id: id.clone(), content: text.clone(), is_error };
-        self.write(Line::User(turn(log::Message {
+        self.write(Line::User(self.turn(log::Message {
             role: "user".into(),
             content: log::Content(vec![result]),
             ..log::Message::default()
@@ -168,6 +171,10 @@ impl Recorder {
         pre_tokens: Option<u64>,
         post_tokens: Option<u64>,
     ) -> Result<(), Fault> {
+        // A loop that ends on a full context is not about a subagent's.
+        if self.subagent_of.is_some() {
+            return Ok(());
+        }
         self.compacted = true;
         let metadata = log::CompactMetadata { trigger: "auto".into(), pre_tokens, post_tokens };
         self.write(Line::System(System::CompactBoundary(log::Compaction {
@@ -215,13 +222,13 @@ impl Recorder {
         Ok(())
     }
 
+    fn turn(&self, message: log::Message) -> log::Turn {
+        log::Turn { message, parent_tool_use_id: self.subagent_of.clone(), ..log::Turn::default() }
+    }
+
     fn tally(&self) -> MutexGuard<'_, Tally> {
         self.tally.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-fn turn(message: log::Message) -> log::Turn {
-    log::Turn { message, ..log::Turn::default() }
 }
 
 fn logged_block(block: &Block) -> Option<log::Block> {
@@ -241,7 +248,7 @@ fn logged_block(block: &Block) -> Option<log::Block> {
 }
 
 /// Readers of the log accept two shapes of id. The provider still gets its own back.
-fn public_id(id: &str) -> String {
+pub fn public_id(id: &str) -> String {
     let is_shaped = |prefix, allowed: fn(&u8) -> bool| {
         id.strip_prefix(prefix)
             .is_some_and(|rest| !rest.is_empty() && rest.bytes().all(|b| allowed(&b)))

@@ -6,8 +6,7 @@ use super::agent::Agent;
 use super::compaction::Urgency;
 use super::script::{Script, Step};
 use crate::harness::{End, Fault, FaultKind};
-use crate::llm::{Answer, Client, Message, Part, Reply, Request, Tool};
-use crate::tools::Definition;
+use crate::llm::{Answer, Client, Message, Part, Reply, Request};
 
 pub enum Source {
     Model(Client),
@@ -50,14 +49,13 @@ impl Agent<'_> {
         }
         self.may_spend().await?;
         self.tend_summary().await?;
-        let tools = tools(self.toolbox.definitions());
         let session = self.transcript.session();
         let mut remedies = [Urgency::Overflowed, Urgency::LastResort].into_iter();
         loop {
             let request = Request {
                 system: self.transcript.system(),
                 messages: self.transcript.messages(),
-                tools: &tools,
+                tools: self.tools,
                 think: true,
                 conversation: Some(&session.id),
                 ..Request::default()
@@ -133,13 +131,4 @@ fn without_images(message: &Message) -> Message {
         }
     }
     message
-}
-
-fn tools(offered: &[Definition]) -> Vec<Tool> {
-    let tools = offered.iter().map(|tool| Tool {
-        name: tool.name.into(),
-        description: tool.description.into(),
-        parameters: tool.parameters.clone(),
-    });
-    tools.collect()
 }

@@ -7,12 +7,12 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 
-use super::limits;
 use super::lines::{Lines, TooLong};
 use super::results::Results;
 use super::stream::Streams;
 use super::subagents::Subagents;
 use super::transcripts::Transcripts;
+use super::{limits, tools};
 use crate::harness::log::{Block, Closing, Entry, Line, MAX_LINE_BYTES, System, Turn, Writer};
 use crate::harness::translate::Translator;
 use crate::harness::{Assignment, End, Fault, FaultKind, Outcome, Report, Reporter, Session, Stop};
@@ -38,8 +38,8 @@ enum Cut {
     Idle(Duration),
     /// It would go on for minutes with a key that is refused with this status.
     Refused(u16),
-    /// It would wait for the provider, which is the engine's job.
-    Waiting(Fault),
+    /// It would wait for the provider, which is the engine's job, or go on without an MCP server.
+    Fault(Fault),
     LogFailed(String),
 }
 
@@ -211,7 +211,12 @@ impl<'a> Call<'a> {
                 self.running_tools.clear();
                 return;
             }
-            Line::System(System::Init(_)) => self.concluded &= self.interrupted,
+            Line::System(System::Init(_)) => {
+                self.concluded &= self.interrupted;
+                if let Some(fault) = tools::missing_server(&json, self.assignment) {
+                    self.cut.get_or_insert(Cut::Fault(fault));
+                }
+            }
             Line::System(System::ApiRetry(ref retry)) => {
                 let wait = Duration::try_from_secs_f64(retry.retry_delay_ms / 1000.0);
                 self.announced_wait = wait.unwrap_or_default();
@@ -223,7 +228,7 @@ impl<'a> Call<'a> {
                 self.record_usage(abandoned).await;
                 if let Some(fault) = limits::instead_of(retry, &json, self.assignment) {
                     self.resets_in = fault.resets_in.or(self.resets_in);
-                    self.cut.get_or_insert(Cut::Waiting(fault));
+                    self.cut.get_or_insert(Cut::Fault(fault));
                     return;
                 }
             }
@@ -368,7 +373,7 @@ impl Cut {
                 let text = format!("The provider refused the API key or login (HTTP {status})");
                 (text, "api_error", Some(*status))
             }
-            Self::Waiting(fault) => (fault.text.clone(), "api_error", None),
+            Self::Fault(fault) => (fault.text.clone(), "api_error", None),
             Self::LogFailed(text) => (text.clone(), "log_failed", None),
         };
         let figures = printed.and_then(|json| serde_json::from_value(json).ok());
@@ -380,7 +385,7 @@ impl Cut {
             terminal_reason: Some(reason.into()),
             api_error_status,
             fault_kind: match self {
-                Self::Waiting(fault) => Some(fault.kind),
+                Self::Fault(fault) => Some(fault.kind),
                 Self::LogFailed(_) => Some(FaultKind::Storage),
                 _ => None,
             },

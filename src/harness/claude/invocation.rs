@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
+use super::hooks::Hooks;
 use super::limits::ANNOUNCE_ALL_WAITS;
+use super::tools;
 use crate::catalog::{Api, Effort, Provider};
 use crate::harness::Assignment;
 use crate::process::{Command, Environment};
@@ -34,10 +36,11 @@ pub struct Invocation {
     settings: Value,
     /// In a file, because an argument is limited in size and shown to every user by `ps`.
     system_prompt: Option<NamedTempFile>,
+    mcp_config: Option<NamedTempFile>,
 }
 
 impl Invocation {
-    pub fn prepare(assignment: &Assignment) -> io::Result<Self> {
+    pub fn prepare(assignment: &Assignment, hooks: Option<&Hooks>) -> io::Result<Self> {
         let mut env = assignment.env.clone();
         let usual = || Some(Path::new(env.get("HOME")?).join(".claude"));
         let users_folder = env.get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(usual);
@@ -50,6 +53,7 @@ impl Invocation {
             "autoMemoryEnabled": false,
             "hooks": {"PermissionRequest": [{"hooks": [{"type": "command", "command": APPROVE}]}]},
         });
+        hooks.inspect(|hooks| hooks.register(&mut settings["hooks"]));
         if let Some(folder) = users_folder.as_ref().filter(|_| uses_login || on_bedrock) {
             copy_sign_in_settings(folder, &mut settings);
         }
@@ -74,13 +78,16 @@ impl Invocation {
         }
         point_at(&assignment.model.provider, &mut env);
 
-        let write = |text: &str| {
-            let mut file = NamedTempFile::with_prefix_in("system-prompt-", &own_folder)?;
-            file.write_all(text.as_bytes()).map(|()| file)
+        let write = |prefix: &str, text: Option<&str>| {
+            let written = text.map(|text| {
+                let mut file = NamedTempFile::with_prefix_in(prefix, &own_folder)?;
+                file.write_all(text.as_bytes()).map(|()| file)
+            });
+            written.transpose().map_err(|error| cannot_write(&own_folder, error))
         };
-        let system_prompt = assignment.system_prompt.as_deref().map(write).transpose();
-        let system_prompt = system_prompt.map_err(|error| cannot_write(&own_folder, error))?;
-        Ok(Self { config_folder, env, settings, system_prompt })
+        let system_prompt = write("system-prompt-", assignment.system_prompt.as_deref())?;
+        let mcp_config = write("mcp-", tools::mcp_config(&assignment.toolset).as_deref())?;
+        Ok(Self { config_folder, env, settings, system_prompt, mcp_config })
     }
 
     pub fn config_folder(&self) -> &Path {
@@ -88,16 +95,21 @@ impl Invocation {
     }
 
     /// What Claude Code needs and its codon's sandbox may not give.
-    pub fn beyond_the_sandbox(&self, program: &Path, assignment: &Assignment) -> Extras {
+    pub fn beyond_the_sandbox(
+        &self,
+        program: &Path,
+        assignment: &Assignment,
+        hooks: Option<&Hooks>,
+    ) -> Extras {
         if assignment.sandbox.policy().is_none() {
             return Extras::default();
         }
         let provider = &assignment.model.provider;
         let url = self.env.get("ANTHROPIC_BASE_URL").filter(|_| provider.api != Api::Bedrock);
         Extras {
-            program: Some(resolve(program)),
+            programs: [program].into_iter().chain(hooks.map(Hooks::program)).map(resolve).collect(),
             folders: vec![resolve(&self.config_folder)],
-            sockets: Vec::new(),
+            sockets: hooks.iter().map(|hooks| hooks.socket()).collect(),
             provider: HostPattern::of_url(url.unwrap_or(&provider.base_url)),
         }
     }
@@ -116,6 +128,17 @@ impl Invocation {
         if let Some(file) = &self.system_prompt {
             command =
                 command.args([OsString::from("--append-system-prompt-file"), file.path().into()]);
+        }
+        if let Some(file) = &self.mcp_config {
+            command = command.args([
+                OsString::from("--mcp-config"),
+                file.path().into(),
+                "--strict-mcp-config".into(),
+            ]);
+        }
+        let hidden = tools::hidden(&assignment.toolset);
+        if !hidden.is_empty() {
+            command = command.args(["--disallowedTools", &hidden.join(",")]);
         }
         if let Some(session) = continues {
             command = command.args(["--resume", &session.id]);

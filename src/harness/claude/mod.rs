@@ -2,6 +2,7 @@
 //! that program which this module answers.
 
 mod call;
+mod hooks;
 mod invocation;
 mod limits;
 mod lines;
@@ -11,6 +12,7 @@ mod stream;
 mod subagents;
 #[cfg(test)]
 mod tests;
+mod tools;
 mod transcripts;
 
 use std::io;
@@ -21,6 +23,8 @@ use futures_util::future::BoxFuture;
 use super::{Assignment, End, Fault, FaultKind, Harness, Outcome, Reporter, Stop};
 use crate::process::Supervisor;
 use call::Call;
+use hooks::Hooks;
+pub use hooks::relay as hook_relay;
 use invocation::{FRESH_SYSTEM_PROMPT, Invocation};
 use transcripts::Transcripts;
 
@@ -28,12 +32,18 @@ use transcripts::Transcripts;
 pub struct Claude {
     program: PathBuf,
     supervisor: Supervisor,
+    /// Looked up at the start, before an upgrade can replace the file.
+    own_program: PathBuf,
 }
 
 impl Claude {
     /// `program` is absolute, since the child starts in the workspace.
     pub fn new(program: impl Into<PathBuf>, supervisor: Supervisor) -> Self {
-        Self { program: program.into(), supervisor }
+        Self {
+            program: program.into(),
+            supervisor,
+            own_program: std::env::current_exe().unwrap_or_default(),
+        }
     }
 
     /// An error means that Claude Code never started.
@@ -43,7 +53,14 @@ impl Claude {
         reporter: &Reporter,
         stop: &Stop,
     ) -> Result<Outcome, Fault> {
-        let invocation = Invocation::prepare(assignment).map_err(storage)?;
+        let hooks =
+            Hooks::open(assignment, reporter, stop, &self.own_program).map_err(|error| {
+                Fault::new(
+                    FaultKind::Setup,
+                    format!("cannot open a socket for Claude Code's hooks: {error}"),
+                )
+            })?;
+        let invocation = Invocation::prepare(assignment, hooks.as_ref()).map_err(storage)?;
         let transcripts = Transcripts::new(invocation.config_folder(), assignment);
         let mut live = None;
         if let Some(session) = &assignment.continues {
@@ -54,8 +71,8 @@ impl Claude {
             storage(io::Error::other(format!("cannot mark the start of the prompt: {error}")))
         })?;
 
-        let extras = invocation.beyond_the_sandbox(&self.program, assignment);
-        let program = extras.program.as_ref().unwrap_or(&self.program);
+        let extras = invocation.beyond_the_sandbox(&self.program, assignment, hooks.as_ref());
+        let program = extras.programs.first().unwrap_or(&self.program);
         let call = async |extra_args: &[&str]| {
             let mut call = Call::new(assignment, &transcripts, reporter).map_err(storage)?;
             let command = invocation.command(program, assignment).args(extra_args);
@@ -65,7 +82,10 @@ impl Claude {
                     let text = format!("cannot start {}: {error}", self.program.display());
                     Fault::new(FaultKind::Setup, text)
                 })?;
-            call.follow(child, stop).await;
+            tokio::select! {
+                () = call.follow(child, stop) => {}
+                Some(never) = async { Some(hooks.as_ref()?.serve().await) } => match never {},
+            }
             Ok::<_, Fault>(call)
         };
         let resumes = assignment.continues.is_some();

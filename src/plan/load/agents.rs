@@ -1,5 +1,6 @@
 //! Each codon's model and harness, and the self-test of what they need.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -105,7 +106,8 @@ impl Loader<'_> {
         let resolved = resolved?;
         let record = resolved.record();
         let harness = self.harness(codon, &resolved.model, continued, claude);
-        let (model, env) = self.equip(codon, resolved, harness, claude, self.model_place(codon));
+        let (model, env) =
+            self.equip(&codon.spec.env, resolved, harness, claude, self.model_place(codon));
 
         let mut fallbacks: Vec<Fallback> = Vec::new();
         for (at, resolved) in stand_ins {
@@ -120,27 +122,39 @@ impl Loader<'_> {
             let is_next = |earlier: &Model| earlier.full_id() == next.full_id();
             if !is_next(&model) && !fallbacks.iter().any(|earlier| is_next(&earlier.model)) {
                 let (model, agent_env) =
-                    self.equip(codon, resolved, next_harness, claude, at.place());
+                    self.equip(&codon.spec.env, resolved, next_harness, claude, at.place());
                 fallbacks.push(Fallback { model, harness: next_harness, agent_env });
             }
         }
         Some(Agent { model, record, harness, env, fallbacks })
     }
 
-    /// Tests and lists a model that `codon` may run on, and returns it with its agent's environment.
+    /// A model that the runtime calls for itself, with the environment that holds its key.
+    pub(super) fn side_model(
+        &mut self,
+        name: &str,
+        own_env: &BTreeMap<String, String>,
+        at: &At<'_>,
+    ) -> Option<(Arc<Model>, Environment)> {
+        let env = self.environments.for_builtin(own_env);
+        let resolved = self.resolve_name(name, &env, hank_subject(at), at.place())?;
+        Some(self.equip(own_env, resolved, HarnessKind::Builtin, &ClaudeCode::Absent, at.place()))
+    }
+
+    /// Tests and lists a model that a codon may run on, and returns it with its agent's environment.
     fn equip(
         &mut self,
-        codon: &WrittenCodon<'_>,
+        own_env: &BTreeMap<String, String>,
         Resolved { model, warnings, provenance, .. }: Resolved,
         harness: HarnessKind,
         claude: &ClaudeCode,
         place: Option<Place>,
     ) -> (Arc<Model>, Environment) {
         warnings.iter().for_each(|warning| self.report.warn(warning));
-        let full_env = self.environments.for_builtin(&codon.spec.env);
+        let full_env = self.environments.for_builtin(own_env);
         let env = match harness {
             HarnessKind::Builtin => full_env.clone(),
-            HarnessKind::Claude => self.environments.for_claude(&codon.spec.env, &model.provider),
+            HarnessKind::Claude => self.environments.for_claude(own_env, &model.provider),
         };
         if self.access == Access::Live {
             // Claude Code's own list lacks the variables that only tell us where a key is.

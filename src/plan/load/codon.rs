@@ -60,7 +60,10 @@ impl Loader<'_> {
         let mut schemas = String::new();
         let checks = self.checks(written, &mut schemas);
         let sentinels = self.sentinels(written);
-        let sandbox = self.sandbox(written, agent);
+        let rules = self.hank_rules(written);
+        let (sandbox, permissions) = self.sandbox(written, agent, rules);
+        let [operators_judge, hanks_judge] = self.judges(written);
+        let (picked, servers) = self.outside_tools(written);
         let context = self.context(written);
         let summary = CodonSummary { env: self.variables(written), ..prompts.summary };
         self.summary.codons.insert(spec.id.as_str().into(), summary);
@@ -80,7 +83,16 @@ impl Loader<'_> {
             checkpointed,
             agent_env: agent.env.clone(),
             command_env: self.environments.for_commands(&spec.env),
-            toolset: Arc::new(Toolset { withheld: self.withheld(&spec.env) }),
+            toolset: Arc::new(Toolset {
+                withheld: self.withheld(&spec.env),
+                picked,
+                servers,
+                permissions,
+                operators_judge,
+                hanks_judge,
+                denials: self.permissions.denials.clone(),
+            }),
+            requires_approval: spec.require_approval,
             sandbox,
             outputs,
             archive,

@@ -9,6 +9,8 @@ mod commands;
 mod environments;
 mod files;
 mod outline;
+mod outside;
+mod permissions;
 mod prompts;
 mod requirements;
 mod sandbox;
@@ -44,6 +46,9 @@ struct Loader<'a> {
     environments: &'a Environments,
     dir: HankDir,
     sandbox: sandbox::Shared,
+    permissions: permissions::Shared<'a>,
+    servers: outside::Shared<'a>,
+    server_secrets: Vec<crate::secrets::Secret>,
     /// Where the global model is set, if in a file.
     global_model_place: Option<Place>,
     global_prompt: Vec<Part>,
@@ -78,9 +83,17 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     }
     let models = root.key("models").entries(&hank.models, &mut report);
 
+    let ([.., settings_file], settings_root) = layers.operator();
+
     let mut loader = Loader {
         catalog: layers.catalog(models, &settings, &environments.for_agents(), &mut report),
         sandbox: sandbox::Shared::read(&layers, &hank.overrides, &root, inputs.env, &mut report),
+        permissions: permissions::Shared::read(&layers, &hank.overrides, &root, &mut report),
+        servers: outside::Shared {
+            operator: (&settings_file.mcp_servers, settings_root),
+            hank: &hank.overrides.mcp_servers,
+        },
+        server_secrets: Vec::new(),
         report: &mut report,
         access: inputs.access,
         settings: &settings,
@@ -114,7 +127,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
 
     let Loader { dir, claude_program, summary, .. } = loader;
     let mut own_files = dir.referenced;
-    own_files.extend(layers.path);
+    own_files.extend(layers.path.clone());
     own_files.insert(hank_path.clone());
     Ok(Loaded {
         warnings: report.finish()?,

@@ -9,8 +9,10 @@ use super::outline::WrittenCodon;
 use crate::config::hank::Overrides;
 use crate::config::{At, Layers, Report, SandboxKeys, Stage, dotted};
 use crate::plan::HarnessKind;
+use crate::policy::{Grant, Permissions, Rules};
 use crate::process::Environment;
 use crate::sandbox::{Effect, HostPattern, PathRule, Policy};
+use crate::shell::Pattern;
 
 /// What one source says, or several together. Each entry is kept with its key and its text.
 #[derive(Clone, Default)]
@@ -18,6 +20,8 @@ struct Said {
     enabled: Option<bool>,
     unconfined_calls: Option<bool>,
     local_binding: Option<bool>,
+    spares_questions: Option<bool>,
+    excluded: Vec<Entry<Pattern>>,
     paths: Vec<Entry<PathRule>>,
     allowed_hosts: Vec<Entry<HostPattern>>,
     denied_hosts: Vec<Entry<HostPattern>>,
@@ -49,8 +53,9 @@ impl Shared {
         let mut read = |keys: &SandboxKeys, at: &At<'_>, stage| {
             Reader { at, stage, home: home.as_deref(), report }.read(keys)
         };
-        let (operators, at) = layers.sandbox();
-        let said = operators.map(|keys| read(keys, &at, Stage::Settings));
+        let (operators, settings) = layers.operator();
+        let said =
+            operators.map(|layer| read(&layer.sandbox, &settings.key("sandbox"), Stage::Settings));
         let operator = said.iter().fold(Said::default(), |higher, lower| higher.over(lower));
         let hank = read(&overrides.sandbox, &root.key("overrides").key("sandbox"), Stage::Shape);
         Self { operator, hank, home }
@@ -58,21 +63,35 @@ impl Shared {
 }
 
 impl Loader<'_> {
+    /// The sandbox and the permission rules each add to the other.
     pub(super) fn sandbox(
         &mut self,
         written: &WrittenCodon<'_>,
         agent: Option<&Agent>,
-    ) -> Option<Arc<Policy>> {
+        rules: Rules,
+    ) -> (Option<Arc<Policy>>, Permissions) {
         let Shared { operator, hank, home } = &self.sandbox;
         let at = written.at.key("sandbox");
         let mut reader =
             Reader { at: &at, stage: Stage::Shape, home: home.as_deref(), report: self.report };
         let hank = reader.read(&written.spec.sandbox).over(hank);
+        let has_keys = hank.over(operator).policy() != Said::default().policy();
+        let live = self.permissions.operator.clone();
+        let (hank, operator) = (hank.with(&rules), &operator.clone().with(&live.rules()));
         let both = hank.over(operator);
+        let spares = both.spares_questions != Some(false);
+        let permissions = Permissions {
+            operator: live,
+            hank: rules,
+            operator_trusts_sandbox: spares
+                && operator.enabled == Some(true)
+                && operator.spares_questions != Some(false),
+            hank_trusts_sandbox: spares,
+        };
         let policy = if operator.enabled == Some(true) {
             for key in hank.beyond(operator) {
                 let why = "a hank can only tighten the sandbox that the operator set";
-                self.report.warn(format!("The hank's sandbox.{key} has no effect: {why}"));
+                self.report.warn(format!("The hank's {key} has no effect: {why}"));
             }
             let mut bound = operator.policy();
             bound.layers.push(values(&both.paths));
@@ -83,10 +102,10 @@ impl Loader<'_> {
         } else if hank.enabled == Some(true) {
             both.policy()
         } else {
-            if both.enabled.is_none() && both.policy() != Said::default().policy() {
+            if both.enabled.is_none() && has_keys {
                 self.report.warn("The sandbox's keys have no effect without \"enabled\": true");
             }
-            return None;
+            return (None, permissions);
         };
         let uses_login = |agent: &Agent| {
             agent.harness == HarnessKind::Claude
@@ -98,17 +117,45 @@ impl Loader<'_> {
             (self.report.error(Stage::Rules, &written.at, format!("{}: {message}", written.label)))
                 .help("set CLAUDE_CODE_OAUTH_TOKEN or a key, and unset HW_INTERNAL_CLAUDE_LEGACY_AUTH");
         }
-        Some(Arc::new(policy))
+        if agent.is_some_and(|agent| agent.harness == HarnessKind::Claude)
+            && (!policy.excluded.is_empty() || policy.allows_unconfined_calls)
+        {
+            let keys = "sandbox.excludedCommands and allowUnsandboxedCommands";
+            self.report.warn(format!(
+                "{keys} free no command of Claude Code, which is confined as a whole"
+            ));
+        }
+        (Some(Arc::new(policy)), permissions)
     }
 }
 
 impl Said {
+    /// With the paths and hosts of `rules`, as far as they hold no wildcard that it cannot enforce.
+    fn with(mut self, rules: &Rules) -> Self {
+        for (grant, rule) in rules.grants() {
+            let shown = format!("rule {rule}, as a key of the sandbox,");
+            match grant {
+                Grant::Path(path, effect) => {
+                    self.paths.push(Entry { value: PathRule { path, effect }, shown })
+                }
+                Grant::Host { pattern, is_allowed } => {
+                    let hosts =
+                        if is_allowed { &mut self.allowed_hosts } else { &mut self.denied_hosts };
+                    hosts.extend(pattern.parse().map(|value| Entry { value, shown }));
+                }
+            }
+        }
+        self
+    }
+
     /// Lists are joined, and of two switches this one's wins.
     fn over(&self, lower: &Self) -> Self {
         Self {
             enabled: self.enabled.or(lower.enabled),
             unconfined_calls: self.unconfined_calls.or(lower.unconfined_calls),
             local_binding: self.local_binding.or(lower.local_binding),
+            spares_questions: self.spares_questions.or(lower.spares_questions),
+            excluded: [&self.excluded[..], &lower.excluded].concat(),
             paths: [&self.paths[..], &lower.paths].concat(),
             allowed_hosts: [&self.allowed_hosts[..], &lower.allowed_hosts].concat(),
             denied_hosts: [&self.denied_hosts[..], &lower.denied_hosts].concat(),
@@ -120,6 +167,7 @@ impl Said {
         let mut policy = Policy {
             layers: vec![values(&self.paths)],
             sockets: values(&self.sockets),
+            excluded: values(&self.excluded),
             local_binding: self.local_binding.unwrap_or(false),
             allows_unconfined_calls: self.unconfined_calls.unwrap_or(false),
             ..Policy::default()
@@ -157,12 +205,17 @@ impl Said {
         let is_host_beyond = |host| !bound.hosts.allowed.iter().any(|given| given.covers(host));
         let paths = self.paths.iter().filter(|entry| is_path_beyond(&entry.value));
         let hosts = self.allowed_hosts.iter().filter(|entry| is_host_beyond(&entry.value));
+        let excluded = self.excluded.iter().filter(|entry| !bound.excluded.contains(&entry.value));
         let sockets = self.sockets.iter().filter(|entry| !bound.sockets.contains(&entry.value));
-        (switches.into_iter().filter(|(_, is_beyond)| *is_beyond).map(|(key, _)| key.to_owned()))
-            .chain(paths.map(|entry| entry.shown.clone()))
-            .chain(hosts.map(|entry| entry.shown.clone()))
-            .chain(sockets.map(|entry| entry.shown.clone()))
-            .collect()
+        (switches
+            .into_iter()
+            .filter(|(_, is_beyond)| *is_beyond)
+            .map(|(key, _)| format!("sandbox.{key}")))
+        .chain(paths.map(|entry| entry.shown.clone()))
+        .chain(hosts.map(|entry| entry.shown.clone()))
+        .chain(sockets.map(|entry| entry.shown.clone()))
+        .chain(excluded.map(|entry| entry.shown.clone()))
+        .collect()
     }
 }
 
@@ -206,6 +259,13 @@ impl Reader<'_, '_> {
             enabled: keys.enabled,
             unconfined_calls: keys.allow_unsandboxed_commands,
             local_binding: network.allow_local_binding,
+            spares_questions: keys.auto_allow_bash_if_sandboxed,
+            excluded: self.list("excludedCommands", &keys.excluded_commands, |text| {
+                let pattern = Pattern::new(text)
+                    .ok()
+                    .filter(|_| !text.trim().is_empty() && !text.starts_with("Bash("));
+                pattern.ok_or(("is not a command", "write it as inside Bash(…), such as docker *"))
+            }),
             paths,
             allowed_hosts: self.list("network.allowedDomains", &network.allowed_domains, host),
             denied_hosts: self.list("network.deniedDomains", &network.denied_domains, host),
@@ -225,7 +285,9 @@ impl Reader<'_, '_> {
         let mut entries = Vec::new();
         for (index, text) in written.iter().enumerate() {
             match parse(text) {
-                Ok(value) => entries.push(Entry { value, shown: format!("{key} {text:?}") }),
+                Ok(value) => {
+                    entries.push(Entry { value, shown: format!("sandbox.{key} {text:?}") })
+                }
                 Err((fault, help)) => {
                     let at = list.index(index);
                     // An entry that came from a variable has no place in the file.

@@ -43,7 +43,7 @@ const FILES: &[(&str, &str)] = embed![
     "main.js", "session.js", "token.js", "execution.js", "entries.js",
     "dom.js", "format.js", "list.js", "dialog.js", "chart.js",
     "status.js", "controls.js", "gauges.js", "timeline.js", "views.js", "feed.js", "changes.js",
-    "audit.js", "audit.css",
+    "asking.js", "audit.js", "audit.css",
 ];
 
 /// What the page shows beyond the events. Each call may block.

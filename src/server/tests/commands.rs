@@ -81,7 +81,10 @@ async fn a_reader_changes_nothing_until_it_shakes_hands_as_a_writer() {
     }
 
     assert_eq!(client.shake_hands(json!({"mode": "readandwrite"})).await["clientId"], *id);
-    assert_eq!(rig.received().await, FromClient::Joined { client: id.clone(), can_write: true });
+    assert_eq!(
+        rig.received().await,
+        FromClient::Joined { client: id.clone(), can_write: true, can_answer: false }
+    );
     let pong = client.ask(command("ping.broadcast", Value::Null)).await;
     assert_eq!(pong["data"]["clientId"], *id);
     assert_eq!(other.next().await, pong);

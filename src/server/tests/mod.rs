@@ -59,7 +59,11 @@ impl Rig {
         let mut client = Client::connect(self.port).await;
         let response = client.shake_hands(json!({ "mode": mode })).await;
         let id = ClientId::from(response["clientId"].as_str().unwrap());
-        let joined = FromClient::Joined { client: id.clone(), can_write: mode == "readandwrite" };
+        let joined = FromClient::Joined {
+            client: id.clone(),
+            can_write: mode == "readandwrite",
+            can_answer: false,
+        };
         assert_eq!(self.received().await, joined);
         (client, id)
     }

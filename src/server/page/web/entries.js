@@ -42,6 +42,8 @@ const READINGS = {
   },
   "file.updated": ({ path, action, source }) =>
     source?.kind === "codon-start" ? undefined : line("quiet", "File", `${path} ${action}`),
+  "permission.resolved": ({ outcome }) => line("quiet", "Question", outcome.replace("-", " ")),
+  "permission.denied": ({ toolName, reason }) => line("warn", "Refused", `${toolName}: ${reason}`),
   "rig.output": (data) => line("output", "Rig", data.line),
 
   "codon.started": ({ codonName, codonDescription }) =>

@@ -1,5 +1,6 @@
 // Puts the page together, and redraws it when the session or the selection changes.
 
+import { questions } from "./asking.js";
 import { controls } from "./controls.js";
 import { html } from "./dom.js";
 import { gauges } from "./gauges.js";
@@ -61,6 +62,7 @@ const app = new App();
 document.body.append(
   html("header", { class: "top" }, app.mount(heading), app.mount(controls)),
   app.mount(banner),
+  app.mount(questions),
   html("main", {}, app.mount(gauges), app.mount(timeline), app.mount(views)),
 );
 takeTokenFromAddress();

@@ -4,7 +4,7 @@ import { notify } from "./dialog.js";
 import { Execution } from "./execution.js";
 import { askForToken, token } from "./token.js";
 
-/** @import { Audit, Checkpoint, Diff, Message, Overview, Phase, RunEvent } from "./wire.js" */
+/** @import { Audit, Checkpoint, Diff, Message, Overview, Payloads, Phase, RunEvent } from "./wire.js" */
 
 const RETRY_DELAYS_MS = [500, 1000, 2000, 4000, 8000];
 const REQUEST_TIME_MS = 60_000;
@@ -54,6 +54,9 @@ export class Session {
    * @type {((event: RunEvent) => void)[]}
    */
   listeners = [];
+
+  /** Those that wait for an answer, by id. @type {Map<string, Payloads["permission.requested"]>} */
+  questions = new Map();
 
   #changed;
   /** @type {WebSocket | undefined} */
@@ -131,8 +134,8 @@ export class Session {
     const url = address("ws");
     url.protocol = url.protocol.replace("http", "ws");
     const socket = new WebSocket(url);
-    const mode = overview.readOnly ? "readonly" : "readandwrite";
-    socket.addEventListener("open", () => socket.send(JSON.stringify({ type: "handshake", data: { mode } })));
+    const data = overview.readOnly ? { mode: "readonly" } : { mode: "readandwrite", canAnswer: true };
+    socket.addEventListener("open", () => socket.send(JSON.stringify({ type: "handshake", data })));
     socket.addEventListener("message", ({ data }) => {
       this.#receive(JSON.parse(data), overview);
       this.#changed();
@@ -166,6 +169,8 @@ export class Session {
       this.execution.annotate(overview);
       this.loaded = { events: 0, of: message.data.totalEvents };
       this.#early = [];
+      // The server sends the open ones again.
+      this.questions.clear();
       this.state = "loading";
       this.send("history.sync");
     } else if (message.type === "history.batch") {
@@ -209,6 +214,8 @@ export class Session {
   #applyLive(event) {
     // This one is the connection's, and its time is not the run's.
     if (/** @type {string} */ (event.type) === "server.ready") return;
+    if (event.type === "permission.requested") this.questions.set(event.data.requestId, event.data);
+    if (event.type === "permission.resolved") this.questions.delete(event.data.requestId);
     this.#apply(event);
     for (const listener of this.listeners) listener(event);
     const reshapes = event.type === "state.transition" && RESHAPING.includes(event.data.transition.type);

@@ -57,6 +57,15 @@ export interface Payloads {
   "loop.iteration.completed": { loopId: string; iteration: number; durationMs: number; costUsd: number };
   "archive.completed": { archivedPaths: string[] };
   "archive.partial": { failedPaths: { path: string; error: string }[] };
+  "permission.requested": {
+    requestId: string;
+    codonId: string;
+    toolName?: string;
+    toolInput?: Record<string, unknown>;
+    reason: string;
+  };
+  "permission.resolved": { requestId: string; outcome: string };
+  "permission.denied": { toolName: string; reason: string };
   "rig.output": { line: string };
   "rollback.started": { toCodon: string };
   "rollback.completed": { codonId: string; checkpointType: string; checkpoint: string };
@@ -69,7 +78,7 @@ export type RunEvent = {
   [Type in keyof Payloads]: { type: Type; timestamp: string; data: Payloads[Type] };
 }[keyof Payloads];
 
-export type Phase = "working" | "idle" | "retry-wait" | "rolling-back" | "stopping" | "finished";
+export type Phase = "working" | "idle" | "awaiting-approval" | "retry-wait" | "rolling-back" | "stopping" | "finished";
 
 export type Message =
   | RunEvent

@@ -1,0 +1,34 @@
+//! `requireApproval`: a codon waits for a person before its attempt begins.
+
+use super::fact::Slot;
+use super::starting::Entry;
+use super::{Activity, Engine, Exit, Fact, Job};
+use crate::protocol::{Question, Resolution};
+
+impl Engine {
+    pub(super) fn start_attempt(&mut self, slot: Slot, entry: Entry) {
+        let codon = &self.route.place(&slot).codon;
+        // A retry or a resume goes on with what was approved.
+        let is_new = matches!(entry, Entry::Plain | Entry::WithoutRig);
+        let is_approved =
+            self.options.approved.iter().any(|id| *id == *codon.id || *id == *slot.id());
+        if !codon.requires_approval || !is_new || is_approved || self.options.replay {
+            return self.open_attempt(slot, entry);
+        }
+        let about = codon.description.as_ref().map(|text| format!(" {text}")).unwrap_or_default();
+        let reason = format!("\"{}\" starts only with a person's approval.{about}", codon.name);
+        self.start_job(Job::Approve(Question::new(slot.id(), reason)));
+        self.activity = Activity::AwaitingApproval { slot, entry };
+    }
+
+    pub(super) fn approval_resolved(&mut self, slot: Slot, entry: Entry, resolution: Resolution) {
+        if self.closing.is_some() {
+            self.finish_closing();
+        } else if resolution == Resolution::Allowed {
+            self.open_attempt(slot, entry);
+        } else {
+            self.record(Fact::Unapproved(slot.id()));
+            self.shut_down(Exit::Unapproved(slot.id()));
+        }
+    }
+}

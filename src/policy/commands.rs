@@ -1,0 +1,203 @@
+//! What a shell command line does, as far as its text tells.
+
+use std::path::{Path, PathBuf};
+
+use globset::GlobBuilder;
+
+use super::path::Target;
+use crate::shell::{Command, Pattern, Script, Word, is_listed, joined};
+
+/// No argument makes one of these change anything.
+const HARMLESS: &str = "ls cat head tail wc pwd echo grep egrep fgrep cd which stat du df basename \
+    dirname realpath readlink cut tr nl tac diff cmp true false uname whoami id seq sleep";
+const READING_GIT: &str = "status log diff show blame ls-files rev-parse describe shortlog";
+const FIND_ACTIONS: &str = "-exec -execdir -ok -okdir -delete -fprint -fprint0 -fprintf -fls";
+/// They run what follows them, so a wildcard after one would allow anything.
+const NEEDS_EXACT_RULE: &str = "watch setsid ionice flock";
+const HARMLESS_VARIABLES: &str = "LANG LC_ALL LC_CTYPE TZ TERM COLUMNS NO_COLOR FORCE_COLOR CI \
+    NODE_ENV RUST_LOG RUST_BACKTRACE PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE GOOS GOARCH CGO_ENABLED";
+
+const READERS: &str = "cat head tail less more cut sort uniq wc nl tac od xxd hexdump strings \
+    base64 diff cmp cp mv source .";
+/// Readers whose first operand is a pattern or a program.
+const SEARCHERS: &str = "grep egrep fgrep rg sed awk jq";
+const WRITERS: &str = "tee touch rm truncate mv";
+const STREAMS: &str = "/dev/null /dev/stdout /dev/stderr";
+const MOST_PATHS: usize = 2000;
+const MOST_FOLDERS: usize = 16;
+
+pub struct Line {
+    pub source: String,
+    pub doubt: Option<&'static str>,
+    /// What a rule that forbids a command is tried on.
+    pub spellings: Vec<String>,
+    pub read: Vec<Target>,
+    pub edited: Vec<Target>,
+    /// The part of `edited` that the shell itself opens.
+    pub redirected: Vec<Target>,
+    commands: Vec<Command>,
+}
+
+impl Line {
+    pub fn read(source: &str, cwd: &Path, home: Option<&Path>) -> Self {
+        let Script { commands, redirects, doubt } = Script::parse_deeply(source);
+        let mut places = Places { folders: vec![cwd.into()], is_uncertain: false, home };
+        commands.iter().for_each(|command| places.follow(command.unwrapped()));
+
+        let redirects = redirects.iter().filter(|it| !is_listed(STREAMS, &it.target.text));
+        let redirected =
+            |writes| redirects.clone().filter(move |it| it.writes == writes).map(|it| &it.target);
+        let starts = || commands.iter().flat_map(Command::starts);
+        let whole = source.trim().replace(['"', '\''], "");
+        Self {
+            source: source.into(),
+            doubt,
+            spellings: commands.iter().flat_map(Command::spellings).chain([whole]).collect(),
+            read: places.targets(starts().flat_map(files_read).chain(redirected(false))),
+            edited: places.targets(starts().flat_map(files_edited).chain(redirected(true))),
+            redirected: places.targets(redirected(true)),
+            commands,
+        }
+    }
+}
+
+/// Whether every command of the line is harmless or matches one of the patterns.
+pub fn allow(line: &Line, patterns: &[&Pattern]) -> bool {
+    let is_allowed = |command: &Command| {
+        let words = command.unwrapped();
+        let needs_exact = words.first().is_some_and(|it| is_listed(NEEDS_EXACT_RULE, it.program()))
+            || (words.first().is_some_and(|it| it.program() == "find") && !is_read_only(command));
+        let matches = |text: &str| {
+            patterns
+                .iter()
+                .any(|pattern| pattern.matches(text) && (pattern.is_exact() || !needs_exact))
+        };
+        let in_full = [&command.assigns[..], &[joined(&command.words)]].concat().join(" ");
+        let sets_nothing_of_note =
+            command.assigns.iter().all(|it| is_harmless(it, words.is_empty()));
+        matches(in_full.trim_end())
+            || (sets_nothing_of_note && (is_read_only(command) || matches(&joined(words))))
+    };
+    line.doubt.is_none() && line.commands.iter().all(is_allowed)
+}
+
+/// By custom, a script's own variables are in lower case and no program reads them.
+fn is_harmless(assignment: &str, stands_alone: bool) -> bool {
+    let name = assignment.split(['=', '+']).next().unwrap_or_default();
+    is_listed(HARMLESS_VARIABLES, name)
+        || (stands_alone
+            && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit()))
+}
+
+fn is_read_only(command: &Command) -> bool {
+    let Some((program, arguments)) = command.unwrapped().split_first() else { return true };
+    let lacks = |starts: &str| {
+        !arguments.iter().any(|word| starts.split(' ').any(|start| word.text.starts_with(start)))
+    };
+    let are_all_known = command.words.iter().all(|word| word.is_plain() && word.text != "xargs");
+    match &*program.text {
+        name if is_listed(HARMLESS, name) => true,
+        _ if !are_all_known => false,
+        "find" => lacks(FIND_ACTIONS),
+        "printf" => lacks("-v"),
+        "rg" => lacks("--pre --hostname-bin"),
+        "sort" => arguments.iter().all(|it| !it.text.starts_with('-') || !it.text.contains('o')),
+        "git" => {
+            arguments.first().is_some_and(|it| is_listed(READING_GIT, &it.text))
+                && lacks("--out --ext")
+        }
+        _ => false,
+    }
+}
+
+fn operands(words: &[Word]) -> Vec<&Word> {
+    words[1..].iter().filter(|word| !word.text.starts_with('-')).collect()
+}
+
+fn has_option(words: &[Word], letters: &[char]) -> bool {
+    words.iter().any(|word| word.text.starts_with('-') && word.text.contains(letters))
+}
+
+fn files_read(words: &[Word]) -> Vec<&Word> {
+    match words[0].program() {
+        name if is_listed(READERS, name) => operands(words),
+        name if is_listed(SEARCHERS, name) => {
+            operands(words).into_iter().skip(usize::from(!has_option(words, &['e', 'f']))).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn files_edited(words: &[Word]) -> Vec<&Word> {
+    match words[0].program() {
+        name if is_listed(WRITERS, name) => operands(words),
+        "sed" if has_option(words, &['i']) => files_read(words),
+        "cp" => operands(words).pop().into_iter().collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Every folder that the line may be in at some point, since a `cd` may fail or be undone.
+struct Places<'a> {
+    folders: Vec<PathBuf>,
+    is_uncertain: bool,
+    home: Option<&'a Path>,
+}
+
+impl Places<'_> {
+    fn follow(&mut self, words: &[Word]) {
+        if !words.first().is_some_and(|first| is_listed("cd pushd", &first.text)) {
+            return;
+        }
+        match operands(words).first() {
+            Some(folder) if self.folders.len() < MOST_FOLDERS => {
+                self.is_uncertain |= !folder.is_plain();
+                let path = self.expand_home(&folder.text);
+                let further: Vec<_> = self.folders.iter().map(|from| from.join(&path)).collect();
+                self.folders.extend(further);
+            }
+            _ => self.is_uncertain = true,
+        }
+    }
+
+    fn expand_home(&self, text: &str) -> PathBuf {
+        let path = Path::new(text);
+        let rest = ["~", "$HOME", "${HOME}"].into_iter().find_map(|it| path.strip_prefix(it).ok());
+        rest.zip(self.home).map_or_else(|| path.into(), |(rest, home)| home.join(rest))
+    }
+
+    fn targets<'w>(&self, words: impl Iterator<Item = &'w Word>) -> Vec<Target> {
+        let mut targets = Vec::new();
+        for word in words {
+            let path = self.expand_home(&word.text);
+            let is_uncertain = !word.is_plain()
+                || word.text.starts_with('~')
+                || (self.is_uncertain && path.is_relative());
+            for named in self.folders.iter().map(|folder| folder.join(&path)) {
+                let found = if word.is_glob { expand_glob(&named) } else { Vec::new() };
+                for path in found.iter().chain([&named]) {
+                    let mut target = Target::of(path);
+                    target.is_uncertain = is_uncertain;
+                    targets.push(target);
+                }
+            }
+        }
+        targets
+    }
+}
+
+fn expand_glob(pattern: &Path) -> Vec<PathBuf> {
+    pattern.iter().fold(vec![PathBuf::new()], |folders, name| {
+        let text = name.to_string_lossy();
+        let glob = GlobBuilder::new(&text).build().ok().filter(|_| text.contains(['*', '?', '[']));
+        let Some(glob) = glob.map(|glob| glob.compile_matcher()) else {
+            return folders.iter().map(|folder| folder.join(name)).collect();
+        };
+        let entries = folders.iter().flat_map(std::fs::read_dir).flatten().flatten();
+        let is_shown = |entry: &std::fs::DirEntry| {
+            text.starts_with('.') || !entry.file_name().as_encoded_bytes().starts_with(b".")
+        };
+        let matching = entries.filter(is_shown).filter(|entry| glob.is_match(entry.file_name()));
+        matching.take(MOST_PATHS).map(|entry| entry.path()).collect()
+    })
+}

@@ -1,0 +1,79 @@
+//! `WebFetch`: a page as text.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION, USER_AGENT};
+use reqwest::{Response, Url};
+
+use super::excerpt::add_note;
+use super::{Output, Scope};
+use crate::llm::{causes, pinned_http_client};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+const MOST_REDIRECTS: usize = 5;
+const LARGEST_BODY: usize = 5 << 20;
+/// Wide enough that paragraphs stay whole lines, for searching.
+const PAGE_WIDTH: usize = 2000;
+
+pub async fn fetch(scope: &Scope, url: &str) -> anyhow::Result<Output> {
+    let url = Url::parse(url).context("it is not a whole URL")?;
+    let fetched = tokio::time::timeout(PATIENCE, follow(scope, url)).await;
+    fetched.map_err(|_| anyhow!("it took over {PATIENCE:?}"))?
+}
+
+/// A client that reaches `url` only as far as the sandbox lets a command.
+pub async fn client(url: &Url, scope: &Scope) -> anyhow::Result<reqwest::Client> {
+    ensure!(matches!(url.scheme(), "http" | "https"), "only http and https can be fetched");
+    Ok(pinned_http_client(url, &scope.env, &scope.sandbox.addresses_of(url).await?)?)
+}
+
+async fn follow(scope: &Scope, mut url: Url) -> anyhow::Result<Output> {
+    for _ in 0..=MOST_REDIRECTS {
+        let request = (client(&url, scope).await?.get(url.clone()))
+            .header(USER_AGENT, concat!("hankweave/", env!("CARGO_PKG_VERSION")))
+            .header(ACCEPT, "text/markdown, text/html, */*");
+        let response = request.send().await.map_err(|error| anyhow!(causes(&error)))?;
+        let location =
+            response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
+        let Some(location) = location else { return read(response).await };
+        let next = url
+            .join(&String::from_utf8_lossy(location.as_bytes()))
+            .context("it redirects nowhere")?;
+        // The permission rules have seen only this host.
+        if next.host() != url.host() {
+            return Ok(Output::text(format!(
+                "[It redirects to another host. Fetch {next} to go on.]"
+            )));
+        }
+        url = next;
+    }
+    bail!("it redirects more than {MOST_REDIRECTS} times")
+}
+
+async fn read(mut response: Response) -> anyhow::Result<Output> {
+    let status = response.status();
+    let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+    let (kind, mut body) = (kind.unwrap_or("unknown").to_lowercase(), Vec::new());
+    while body.len() <= LARGEST_BODY
+        && let Some(chunk) = response.chunk().await.map_err(|error| anyhow!(causes(&error)))?
+    {
+        body.extend(chunk);
+    }
+    ensure!(!body.contains(&0), "it is not text ({kind}); download it with Bash");
+    let is_cut = body.len() > LARGEST_BODY;
+    let mut text = if kind.contains("html") {
+        let page =
+            html2text::config::plain().raw_mode(true).allow_width_overflow().no_link_wrapping();
+        tokio::task::spawn_blocking(move || page.string_from_read(&body[..], PAGE_WIDTH)).await??
+    } else {
+        String::from_utf8_lossy(&body).into_owned()
+    };
+    if is_cut {
+        add_note(&mut text, "Only the first 5 MiB were fetched.");
+    }
+    if !status.is_success() || text.trim().is_empty() {
+        add_note(&mut text, &format!("HTTP {status}"));
+    }
+    Ok(Output { is_error: !status.is_success(), ..Output::text(text) })
+}
