@@ -55,8 +55,10 @@ mod armed {
         }
         _ = kill_process(getpid(), *signal);
         // The signal may take a moment to reach this thread.
-        while *signal == Signal::KILL {
-            std::thread::park();
+        if *signal == Signal::KILL {
+            loop {
+                std::thread::park();
+            }
         }
     }
 

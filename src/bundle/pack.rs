@@ -206,7 +206,8 @@ fn replace(path: &Path, write: impl FnOnce(&File) -> anyhow::Result<()>) -> anyh
             .tempfile_in(path.parent().unwrap_or(path))?;
         write(temporary.as_file())?;
         temporary.as_file().sync_all()?;
-        anyhow::Ok(drop(temporary.persist(path)?))
+        temporary.persist(path)?;
+        anyhow::Ok(())
     };
     replace().with_context(|| format!("Cannot write {}", path.display()))
 }

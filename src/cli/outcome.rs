@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use super::print::one_line;
-use crate::engine::Exit;
+use crate::engine::{Exit, Pause};
 use crate::protocol::CodonState;
 use crate::runtime::Ended;
 use crate::store::shell_word;
@@ -21,7 +21,7 @@ pub fn exit_code(exit: &Exit) -> ExitCode {
             ExitCode::SUCCESS
         }
         Exit::Failed(_) => ExitCode::FAILURE,
-        Exit::Paused(_) | Exit::Unapproved(_) => ExitCode::from(PAUSED),
+        Exit::Paused(_) => ExitCode::from(PAUSED),
         Exit::Interrupted { signal } => ExitCode::from(128 + signal),
     }
 }
@@ -43,10 +43,7 @@ pub fn summary(ended: &Ended, execution: Option<&Path>, output: Option<&Path>) -
         Exit::RolledBack => "Rollback done. `--rollback undo` reverses it.".to_owned(),
         Exit::StoppedByClient => "Run stopped by a client.".to_owned(),
         Exit::Interrupted { .. } => "Run interrupted.".to_owned(),
-        Exit::Paused(cause) => cause.clone(),
-        Exit::Unapproved(codon) => {
-            format!("Codon {} is paused: it needs approval.", one_line(codon))
-        }
+        Exit::Paused(pause) => one_line(&pause.to_string()),
         Exit::Failed(cause) => format!("Error: {cause}"),
     };
 
@@ -87,7 +84,7 @@ pub fn summary(ended: &Ended, execution: Option<&Path>, output: Option<&Path>) -
         let is_unfinished =
             matches!(ended.exit, Exit::Failed(_) | Exit::Interrupted { .. }) || has_work_left;
         let again = format!("run the hank again with -e {}", shell_word(execution));
-        if let Exit::Unapproved(codon) = &ended.exit {
+        if let Exit::Paused(Pause::Unapproved(codon)) = &ended.exit {
             lines
                 .push(format!("To go on:   {again} --approve {}", shell_word(Path::new(&**codon))));
         } else if not_run > 0 || matches!(ended.exit, Exit::Paused(_)) {

@@ -15,7 +15,8 @@ pub enum Family {
 }
 
 /// They print next to nothing.
-const QUIET: &str = "cd pushd popd echo printf pwd set export unset true : sleep mkdir touch wc ls";
+const QUIET: &str =
+    "cd pushd popd echo printf pwd set export unset true : sleep mkdir touch wc ls exit";
 /// After a pipe, they leave the output the kind that it was.
 const FILTERS: &str = "cat head tail sed awk grep egrep rg sort uniq cut tr tee nl column";
 const MANAGERS: &str = "npm pnpm yarn bun go cargo mvn gradle gradlew dotnet";

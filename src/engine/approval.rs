@@ -2,7 +2,7 @@
 
 use super::fact::Slot;
 use super::starting::Entry;
-use super::{Activity, Engine, Exit, Fact, Job};
+use super::{Activity, Engine, Job, Pause};
 use crate::protocol::{Question, Resolution};
 
 impl Engine {
@@ -27,8 +27,7 @@ impl Engine {
         } else if resolution == Resolution::Allowed {
             self.open_attempt(slot, entry);
         } else {
-            self.record(Fact::Unapproved(slot.id()));
-            self.shut_down(Exit::Unapproved(slot.id()));
+            self.pause_for(Pause::Unapproved(slot.id()));
         }
     }
 }

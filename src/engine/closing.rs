@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::starting::Interrupt;
-use super::{Activity, Effect, Engine, Exit, Fact, UNATTENDED_GRACE};
+use super::{Activity, Effect, Engine, Exit, Fact, Pause, UNATTENDED_GRACE};
 use crate::protocol::{CodonId, Time};
 
 /// Connected clients get this long to ask for history after the last codon.
@@ -65,7 +65,12 @@ impl Engine {
 
     /// With no job running.
     pub(super) fn pause(&mut self, codon: &CodonId, limit: &str) {
-        self.shut_down(Exit::Paused(format!("Codon {codon} is paused: {limit}")));
+        self.pause_for(Pause::Limit { codon: codon.clone(), message: limit.into() });
+    }
+
+    pub(super) fn pause_for(&mut self, pause: Pause) {
+        self.record(Fact::Paused(pause.clone()));
+        self.shut_down(Exit::Paused(pause));
     }
 
     pub(super) fn give_up_waiting(&mut self) {

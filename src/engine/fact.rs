@@ -29,8 +29,8 @@ pub enum Fact {
     RunCompleted,
     RunFailed,
     RunCrashed,
-    /// The run is about to end because this codon was not approved.
-    Unapproved(CodonId),
+    /// Why the run is about to end, and can go on.
+    Paused(Pause),
     AttemptStarted(Box<Opening>),
     Attempt {
         attempt: AttemptId,
@@ -41,6 +41,26 @@ pub enum Fact {
         recovery: Sha,
         destination: Destination,
     },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Pause {
+    /// A budget with `onExceeded: "pause"` is used up.
+    Limit {
+        codon: CodonId,
+        message: String,
+    },
+    Unapproved(CodonId),
+}
+
+impl std::fmt::Display for Pause {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Limit { codon, message } => write!(f, "Codon {codon} is paused: {message}"),
+            Self::Unapproved(codon) => write!(f, "Codon {codon} is paused: it needs approval."),
+        }
+    }
 }
 
 impl Fact {

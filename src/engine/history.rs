@@ -44,8 +44,7 @@ pub struct Run {
     pub started: Time,
     pub ended: Option<Time>,
     pub cost: f64,
-    /// The codon whose missing approval ended it.
-    pub unapproved: Option<CodonId>,
+    pub pause: Option<super::Pause>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -237,7 +236,7 @@ impl History {
                 self.move_to(position)?;
                 self.owed_rollback = None;
                 self.runs.push(Run {
-                    unapproved: None,
+                    pause: None,
                     id: run.clone(),
                     pid: *pid,
                     conditions: conditions.clone(),
@@ -249,9 +248,9 @@ impl History {
             }
             Fact::RunCompleted => self.end_run(RunStatus::Completed, at)?,
             Fact::RunFailed => self.end_run(RunStatus::Failed, at)?,
-            Fact::Unapproved(codon) => {
+            Fact::Paused(pause) => {
                 if let Some(run) = self.runs.last_mut() {
-                    run.unapproved = Some(codon.clone());
+                    run.pause = Some(pause.clone());
                 }
             }
             Fact::RunCrashed => self.end_run(RunStatus::Crashed, at)?,

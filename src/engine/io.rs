@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Fact, Predecessor, SideSpend, Tracking};
+use super::{Fact, Pause, Predecessor, SideSpend, Tracking};
 use crate::harness::{End, Outcome, Session, Spend};
 use crate::plan::{Codon, Globs, ShellCommand};
 use crate::protocol::{
@@ -72,13 +72,8 @@ pub enum Exit {
     NothingToDo,
     RolledBack,
     StoppedByClient,
-    Interrupted {
-        signal: u8,
-    },
-    /// A budget with `onExceeded: "pause"` is used up.
-    Paused(String),
-    /// The codon needs an approval that it did not get.
-    Unapproved(CodonId),
+    Interrupted { signal: u8 },
+    Paused(Pause),
     Failed(String),
 }
 

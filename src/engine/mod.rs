@@ -38,7 +38,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use fact::{Fact, SideSpend, Tracking};
+pub use fact::{Fact, Pause, SideSpend, Tracking};
 pub use history::History;
 pub use import::import;
 pub use io::*;

@@ -17,10 +17,8 @@ pub struct Overview {
     pub codons: Vec<CodonOverview>,
     /// Whether the last of them belongs to the newest run.
     pub ends_with_codon: bool,
-    /// Whether the last of them was interrupted by a limit that pauses.
-    pub is_paused: bool,
-    /// The codon whose missing approval ended the newest run.
-    pub unapproved: Option<CodonId>,
+    /// Of the newest run.
+    pub pause: Option<super::Pause>,
     pub cost: f64,
     pub time: Duration,
     pub last_activity: Option<Time>,
@@ -85,11 +83,7 @@ impl History {
             status: self.runs.last().map(|run| run.status),
             codons,
             ends_with_codon: last.is_some(),
-            unapproved: self.runs.last().and_then(|run| run.unapproved.clone()),
-            is_paused: last.and_then(Attempt::ending).is_some_and(|ending| {
-                matches!(ending.verdict, Verdict::Interrupted(_))
-                    && ending.budget_exceeded.is_some()
-            }),
+            pause: self.runs.last().and_then(|run| run.pause.clone()),
             cost: self.ledger.total(),
             time: self.run_time(until),
             last_activity: self.runs.last().map(|_| self.last_fact),

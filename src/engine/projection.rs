@@ -109,7 +109,7 @@ impl History {
                     server_pid: run.pid,
                 },
             ),
-            Fact::Unapproved(_) => return None,
+            Fact::Paused(_) => return None,
             Fact::RunCompleted => (None, Change::RunCompleted {}),
             Fact::RunFailed => (None, Change::RunFailed {}),
             Fact::RunCrashed => {

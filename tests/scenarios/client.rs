@@ -17,14 +17,20 @@ pub struct Client {
 impl Client {
     /// Returns after `server.ready`.
     pub fn connect(port: u16, mode: &str) -> Self {
+        Self::shake_hands(port, json!({"mode": mode, "sendPreviousEvents": true}))
+    }
+
+    /// One that says that a person is behind it.
+    pub fn answering(port: u16) -> Self {
+        Self::shake_hands(port, json!({"mode": "readandwrite", "canAnswer": true}))
+    }
+
+    fn shake_hands(port: u16, data: Value) -> Self {
         let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         let (socket, _) = tungstenite::client(format!("ws://localhost:{port}/ws"), stream).unwrap();
         let mut client = Self { socket, received: Vec::new(), commands: 0 };
-        client.send_text(
-            &json!({"type": "handshake", "data": {"mode": mode, "sendPreviousEvents": true}})
-                .to_string(),
-        );
+        client.send_text(&json!({"type": "handshake", "data": data}).to_string());
         client.until("server.ready");
         client
     }

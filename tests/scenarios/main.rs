@@ -8,10 +8,16 @@ mod noisy;
 mod provider;
 #[path = "../support/pty.rs"]
 mod pty;
+mod site;
+mod trial;
 mod world;
 
+mod asking;
+mod auto_mode;
 mod budgets;
+mod bundles;
 mod checks;
+mod claude_hooks;
 mod control;
 #[cfg(debug_assertions)]
 mod crashes;
@@ -24,9 +30,12 @@ mod inspection;
 mod lifecycle;
 mod memory;
 mod models;
+mod outside_tools;
+mod permissions;
 mod providers;
 mod providers_failing;
 mod proxy;
+mod remote;
 mod replay;
 #[cfg(debug_assertions)]
 mod resume;
@@ -37,4 +46,5 @@ mod secrets;
 mod sentinels;
 mod signals;
 mod terminal;
+mod traces;
 mod web_page;

@@ -74,7 +74,7 @@ fn the_conversation_crosses_three_providers_and_each_reply_has_its_own_price() {
     let overrides = json!({"fallbackModels": [MINI, FLASH]});
     world
         .write_json("hank.json", &json!({"overrides": overrides, "hank": [codon("a", json!({}))]}));
-    let output = world.execute(&[]).exits(0).reports("Cost:       $0.1648");
+    let output = world.execute(&[]).exits(0).reports("Cost:       $0.1646");
     output
         .reports("switches from anthropic/claude-haiku-4-5 to openai/gpt-5-mini: 400 Your credit");
 
@@ -87,7 +87,7 @@ fn the_conversation_crosses_three_providers_and_each_reply_has_its_own_price() {
     assert_cost_is_the_ledgers(&world, &server);
 
     world.set("HANKWEAVE_REPLAY_MAX_DELAY_MS", "0");
-    world.run(&["--replay", "exec", "--headless"]).exits(0).reports("Cost:       $0.1648");
+    world.run(&["--replay", "exec", "--headless"]).exits(0).reports("Cost:       $0.1646");
 }
 
 #[test]

@@ -169,7 +169,8 @@ fn attach_shows_the_history_and_changes_nothing() {
 
 #[test]
 fn attach_scrolls_through_a_long_history_that_view_serves() {
-    let world = World::serving(&Server::start([reply().text("Done.")]), codons(["a"]));
+    let server = Server::start([reply().text("Done.")]);
+    let world = World::serving(&server, codons(["a"]));
     world.execute(&[]).exits(0);
     let event = |number| {
         let data = json!({"codonId": "a", "action": "message", "content": format!("<{number}>")});

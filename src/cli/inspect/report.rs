@@ -75,7 +75,10 @@ impl Report {
         let overview = history.overview(owner.map(|_| Time::now()));
         let (state, reason) = judge(&overview, owner.is_some(), layout);
 
-        let unapproved = overview.unapproved.filter(|_| state == State::Paused);
+        let unapproved = match overview.pause {
+            Some(crate::engine::Pause::Unapproved(codon)) if state == State::Paused => Some(codon),
+            _ => None,
+        };
         let approval = unapproved
             .as_ref()
             .map(|id| format!(" --approve {}", shell_word(std::path::Path::new(&**id))));
@@ -167,12 +170,9 @@ fn judge(overview: &Overview, has_owner: bool, layout: &Layout) -> (State, Optio
             format!("{not_run} codon(s) did not run, because no budget was left."),
         ),
         (Some(RunStatus::Completed), _) => return (State::Completed, None),
-        _ if let Some(codon) = &overview.unapproved => {
-            (State::Paused, format!("Codon {codon} needs approval."))
-        }
+        _ if let Some(pause) = &overview.pause => (State::Paused, pause.to_string()),
         (_, Some(CodonState::NotRun)) => (State::Failed, format!("Codon {id} had no budget left.")),
         (_, Some(CodonState::Failed)) => (State::Failed, format!("Codon {id} failed: {cause}")),
-        _ if overview.is_paused => (State::Paused, format!("Codon {id}: {cause}")),
         _ if let Ok(Some(error)) = store::closing_error(layout) => (State::Failed, error),
         (_, Some(CodonState::Interrupted)) => (State::Stopped, format!("Codon {id}: {cause}")),
         _ => (State::Stopped, "It was stopped or rolled back between codons.".to_owned()),

@@ -49,7 +49,7 @@ pub fn validating(hank: &Path, data: &Path, execution: &Path) -> String {
 /// The rest of `--validate`. `hank` is what runs it, and `cwd` is absolute.
 pub fn valid(loaded: &Loaded, hank: &Path, cwd: &Path, width: usize) -> String {
     let hank = hank.strip_prefix(cwd).unwrap_or(hank);
-    let hank = shell_word(&one_line(&hank.to_string_lossy()));
+    let hank = one_line(&crate::store::shell_word(hank));
     paragraphs([
         "✓ Configuration is valid!".into(),
         plan(loaded, width),
@@ -82,12 +82,29 @@ fn plan(loaded: &Loaded, width: usize) -> String {
         tree::title(loaded, width),
         tree::items(loaded, width),
         models::block(loaded),
+        guardrails(loaded),
         budget.unwrap_or_default(),
     ])
 }
 
 fn codons(loaded: &Loaded) -> impl Iterator<Item = &Codon> {
     loaded.plan.items.iter().flat_map(|item| item.codons()).map(|codon| &**codon)
+}
+
+/// Each guardrail in use, with the codons that it holds for.
+fn guardrails(loaded: &Loaded) -> String {
+    let row = |label: &str, holds: fn(&Codon) -> bool| {
+        let ids: Vec<_> = codons(loaded).filter(|codon| holds(codon)).map(|it| &*it.id).collect();
+        let named =
+            if ids.len() == codons(loaded).count() { "every codon".into() } else { ids.join(", ") };
+        (!ids.is_empty()).then(|| format!("\n  {label}: {}", one_line(&named)))
+    };
+    let rows = [
+        row("sandbox", |codon| codon.sandbox.is_some()),
+        row("permission rules", |codon| codon.toolset.permissions.restrict()),
+        row("approval", |codon| codon.requires_approval),
+    ];
+    under("Guardrails", rows.into_iter().flatten().collect())
 }
 
 fn totals(loaded: &Loaded, width: usize) -> String {
@@ -133,13 +150,4 @@ fn under(heading: &str, body: String) -> String {
 
 fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
-}
-
-/// Quoted if a shell would change it, so that the line can be pasted.
-fn shell_word(text: &str) -> String {
-    if text.chars().all(|c| c.is_alphanumeric() || "/._-+@".contains(c)) {
-        text.into()
-    } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
-    }
 }

@@ -114,7 +114,7 @@ impl Loader<'_> {
             self.report.error(Stage::Rules, at, message).help("give a command, or remove the step");
         } else if run.contains('\0') {
             self.refuse_key(at, "contains an invalid character (NUL)", "remove that character");
-        } else if DANGEROUS.is_match(&run) {
+        } else if DANGEROUS.is_match(run) {
             self.report.warn(format!("{lead}Potentially dangerous command detected: \"{run}\""));
         }
         ShellCommand {

@@ -43,8 +43,6 @@ pub(super) struct Restrictions {
     pub sockets: Vec<PathBuf>,
     pub has_network: bool,
     pub local_binding: bool,
-    /// Those that the command must not inherit.
-    pub descriptors: Vec<RawFd>,
 }
 
 impl Step {
@@ -113,9 +111,12 @@ fn restored_variables() -> Vec<(OsString, OsString)> {
 
 impl Restrictions {
     fn apply(&self) -> anyhow::Result<()> {
-        for descriptor in &self.descriptors {
+        // Also one that the runtime was started with, which could be open for writing anywhere.
+        let open = std::fs::read_dir("/proc/self/fd").context("cannot list the open files")?;
+        let numbers = open.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        for descriptor in numbers.filter(|number: &RawFd| *number > libc::STDERR_FILENO) {
             // SAFETY: it only sets a flag, and fails harmlessly on a descriptor that is closed.
-            unsafe { libc::fcntl(*descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
         }
         if self.landlock > 0 {
             self.landlock().context("Landlock")?;

@@ -155,7 +155,6 @@ impl System {
             sockets: confines.sockets.clone(),
             has_network: network.is_some(),
             local_binding: confines.local_binding,
-            descriptors: namespace.into_iter().chain([self.executable.as_raw_fd()]).collect(),
         };
         command =
             self.launched(command, &Step::Restrict(namespace.filter(|_| !mounts), restrictions))?;

@@ -9,8 +9,7 @@ use crate::provider::reply;
 use crate::world::{codon, done, shell, wait_until};
 
 fn on_claude_code(sandbox: serde_json::Value) -> Trial {
-    let Trial { world, server } = Trial::operated(sandbox);
-    Trial { world: world.with_claude_code(), server }
+    Trial::operated(sandbox).on_claude_code()
 }
 
 #[test]

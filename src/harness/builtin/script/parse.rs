@@ -48,16 +48,16 @@ pub fn parse(path: &Path) -> Result<Parsed, String> {
                 ));
             }
             // The failure or stop that came before was not the end of its prompt.
-            Line::System(System::Resumed(resumed)) => {
-                if parsed.parts.len() > resumed.turn as usize {
-                    part = Part { failure: None, ..parsed.parts.pop().unwrap_or_default() };
-                }
+            Line::System(System::Resumed(resumed))
+                if parsed.parts.len() > resumed.turn as usize =>
+            {
+                part = Part { failure: None, ..parsed.parts.pop().unwrap_or_default() };
             }
             Line::System(System::Init(init)) => _ = parsed.workspace.get_or_insert(init.cwd),
-            Line::System(System::CompactBoundary(boundary)) => {
-                if boundary.compact_metadata.is_none_or(|metadata| metadata.trigger != "manual") {
-                    part.steps.push_back(Step::Compacted);
-                }
+            Line::System(System::CompactBoundary(boundary))
+                if boundary.compact_metadata.as_ref().is_none_or(|it| it.trigger != "manual") =>
+            {
+                part.steps.push_back(Step::Compacted);
             }
             Line::Result(closing) => {
                 part.failure =

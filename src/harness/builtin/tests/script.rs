@@ -115,7 +115,9 @@ async fn result_lines_part_the_extensions_and_give_failures() {
         Some(Duration::from_secs(2))
     );
     turn(3).await.failed(FaultKind::ContextFull, "too long");
-    turn(4).await.failed(FaultKind::Local, "a.jsonl:15: it has no replies for extension 4");
+    turn(4)
+        .await
+        .failed(FaultKind::Local, "a.jsonl:15: it has no replies for extension or repair 4");
 }
 
 #[tokio::test]

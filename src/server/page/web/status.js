@@ -21,6 +21,7 @@ const ENDINGS = {
 const PHASES = {
   working: ["active", "Working"],
   idle: ["quiet", "Idle"],
+  "awaiting-approval": ["warn", "Waiting for approval"],
   "retry-wait": ["warn", "Waiting to retry"],
   "rolling-back": ["active", "Rolling back"],
   stopping: ["warn", "Stopping"],
