@@ -206,7 +206,8 @@ fn a_reset_by_header_or_by_text_is_waited_for_across_a_kill() {
             .header("x-ratelimit-reset-tokens", "3s")
     };
     let google = |_| error(429, "You exceeded your current quota. Please retry in 3s.");
-    let cases: [(fn(Timestamp) -> Reply, _); 5] = [
+    type Refusal = fn(Timestamp) -> Reply;
+    let cases: [(Refusal, _); 5] = [
         (by_retry_after, HAIKU),
         (of_subscription, HAIKU),
         (by_text, HAIKU),

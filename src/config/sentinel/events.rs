@@ -31,7 +31,7 @@ const PAYLOADS: &[(&str, &str)] = &[
          promptMetadata.version promptMetadata.author",
     ),
     ("codon.verified", "codonId passed failures.* repairs"),
-    ("codon.waiting", "codonId model until reason"),
+    ("codon.waiting", "codonId until reason"),
     ("error", "message fatal severity codon context code commandId"),
     ("file.updated", "path filename action sha256 bytes source.kind source.toolUseId content"),
     ("filetree.updated", "tree.*"),
