@@ -15,4 +15,4 @@ pub use journal::{
     Dieted, History, Journal, Restored, closing_error, copy_journal, diet, event_text, restore,
 };
 pub use layout::{Layout, replace_file};
-pub use tree::{claim_private, remove_tree, resolve};
+pub use tree::{claim_private, make_private, remove_tree, resolve};

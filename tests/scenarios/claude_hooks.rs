@@ -105,6 +105,7 @@ fn the_economy_works_through_claude_codes_hooks() {
     assert!(std::fs::read_to_string(saved).unwrap().contains("line 600 "));
     let requests = trial.server.requests();
     assert!(requests[0].system.contains("Welsh"));
+    assert!(requests.windows(2).all(|pair| pair[1].extends(&pair[0])));
     let notes = |request: usize| requests[request].body.to_string().matches("[hankweave: ").count();
     assert_eq!(
         [1, 2, 3, 4].map(notes),

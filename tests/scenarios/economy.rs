@@ -288,32 +288,3 @@ fn keys_that_are_not_taken_over_or_are_misplaced_are_refused_by_name() {
     world.set("HANKWEAVE_RUNTIME_CONTEXT_AUTO_DREAM_ENABLED", "true");
     world.execute(&[]).exits(1).reports("context.autoDream needs context.autoMemory");
 }
-
-#[test]
-#[ignore = "needs Claude Code"]
-fn claude_code_gets_short_output_advice_rules_and_a_digest_through_its_hooks() {
-    let calls =
-        ["head -n 2650 app.log | tail -n 300", "cat app.log", "exit 1", "exit 2"].map(shell);
-    let server = Server::start(calls.into_iter().chain([reply().text("Looked."), done()]));
-    let context =
-        json!({"rules": ["Never push."], "reinjection_interval": 2, "language": "German"});
-    let world = noisy_world(&server, json!({})).with_claude_code();
-    let mut hank: Value = serde_json::from_str(&world.read("hank.json")).unwrap();
-    hank["overrides"] = json!({"context": context});
-    hank["hank"].as_array_mut().unwrap().push(codon("b", json!({})));
-    world.write_json("hank.json", &hank);
-    world.execute(&[]).exits(0).reports("on Claude Code");
-
-    let requests = server.requests();
-    for (short, _) in &requests[2].results() {
-        assert!(short.contains("Shortened from") && !short.contains("FACT-log"), "{short}");
-        assert!(fs::read_to_string(pointer(short)).unwrap().contains("FACT-log"));
-    }
-    let first_with = |text: &str| requests.iter().position(|it| it.body.to_string().contains(text));
-    assert_eq!(first_with("Reply in German."), Some(0));
-    assert_eq!(first_with("These rules still hold"), Some(2));
-    assert_eq!(first_with("2 commands in a row have failed"), Some(4));
-    assert_eq!(first_with("Said: Looked."), Some(5));
-    assert_only_grows(&requests[..5]);
-    world.run(&["--report", "-e", "exec"]).exits(0).prints("The context economy shortened");
-}

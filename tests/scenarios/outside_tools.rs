@@ -199,7 +199,7 @@ fn a_subagent_has_a_fresh_context_and_the_same_rules_and_ledger() {
     let trial = Trial::of(json!({"tools": ["Agent"], "permissions": {"deny": deny}}));
     trial.server.push([
         delegate("Count."),
-        shell("echo inner > a").tool("Bash", json!({"command": "rm a"})).usage(1_000_000, 0),
+        shell("echo inner > a").tool("Bash", json!({"command": "rm a"})).usage(100_000, 0),
         delegate("Deeper."),
         reply().text("There are three."),
         delegate("Fail."),
@@ -224,7 +224,7 @@ fn a_subagent_has_a_fresh_context_and_the_same_rules_and_ledger() {
         .world
         .run(&["hank.json", "data", "--headless", "--replay", "exec"])
         .exits(0)
-        .reports("Cost:       $1.00");
+        .reports("Cost:       $0.10");
 }
 
 #[test]

@@ -187,12 +187,16 @@ fn waits_out(refusal: fn(Timestamp) -> Reply, model: &str, prepare: fn(World) ->
     let running = start_and_await_wait(&world, 1);
     running.signal(Signal::KILL);
     running.wait();
+    let before = server.requests().len();
+    // Claude Code answers a 400 with a few plainer requests at once, before it reports the error.
+    let probes = world.exists("exec/.hankweave/claude");
+    assert!(before == 2 || probes, "{before} requests came before the wait");
 
     world.execute(&[]).exits(0);
     let requests = server.requests();
-    assert_eq!(requests.len(), 3, "a request came before the reset, or twice");
+    assert_eq!(requests.len(), before + 1, "a request came before the reset, or twice");
     assert_eq!(
-        (requests[2].results().len(), world.read("exec/agentRoot/log")),
+        (requests[before].results().len(), world.read("exec/agentRoot/log")),
         (1, "once\n".into())
     );
     assert_cost_is_the_ledgers(&world, &server);
@@ -360,7 +364,7 @@ fn a_pause_keeps_the_repair_and_the_loop_that_it_cannot_pay_for() {
 #[test]
 #[ignore = "needs Claude Code"]
 fn claude_code_goes_on_after_a_pause() {
-    let server = Server::start([shell("sleep 600").usage(2 * DIME, 0), done()]);
+    let server = Server::start([shell("sleep 600").usage(100, 40_000), done()]);
     let world = pausing(&server, json!([codon("a", json!({}))])).with_claude_code();
     world.execute(&[]).exits(75);
     world.execute(&["--max-cost", "1"]).exits(0);

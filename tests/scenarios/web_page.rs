@@ -10,8 +10,8 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::browser::Browser;
-use crate::provider::{Reply, Server, error, reply, silence};
-use crate::world::{PATIENCE, World, codon, done, of_type, shell, wait_until};
+use crate::provider::{Reply, Server, reply, silence};
+use crate::world::{PATIENCE, World, codon, done, of_type, shell, step, wait_until};
 
 const MARKUP: &str = "<img src=x onerror=\"window.injected=1\"><script>window.injected=1</script>";
 const VIEW: [&str; 3] = ["--view", "-e", "exec"];
@@ -242,8 +242,8 @@ fn a_failed_codon_runs_again_and_a_run_without_budget_is_not_called_completed() 
 #[test]
 #[ignore = "needs Chromium"]
 fn the_pause_before_a_retry_is_not_called_idle() {
-    let server = Server::start([error(529, "Overloaded").header("retry-after", "0").forever()]);
-    let retry = json!({"onFailure": "retry", "retryConfig": {"delayMs": 60_000}});
+    let server = Server::start([]);
+    let retry = json!({"rigSetup": [step("false")], "onFailure": "retry", "retryConfig": {"delayMs": 60_000}});
     let world = World::serving(&server, [codon("a", retry)]);
     let mut running = world.start(&[]);
     let mut page = Browser::open(&world, running.port(), "/");

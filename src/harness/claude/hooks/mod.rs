@@ -21,7 +21,7 @@ use tokio::net::{UnixListener, UnixStream};
 use crate::harness::gate::{Gate, ToolUse};
 use crate::harness::log::MAX_LINE_BYTES;
 use crate::harness::{Assignment, Reporter, Stop};
-use crate::store::{resolve, shell_word};
+use crate::store::{make_private, resolve, shell_word};
 pub use relay::relay;
 use thrift::Thrift;
 
@@ -79,7 +79,7 @@ impl<'a> Hooks<'a> {
         // A socket's path is limited to about 100 bytes, which rules out the execution directory.
         let temporary = job.env.get("TMPDIR").filter(|path| path.len() < 70).unwrap_or("/tmp");
         let folder = TempDir::with_prefix_in("hankweave-", resolve(temporary.as_ref()))?;
-        crate::store::claim_private(folder.path())?;
+        make_private(folder.path())?;
         let listener = UnixListener::bind(folder.path().join("hook"))?;
         Ok(Some(Self { job, gate, thrift, program: program.into(), listener, folder }))
     }

@@ -1,0 +1,42 @@
+//! The figures of docs/performance.md. `benches/run.sh` installs the peers and runs this.
+
+mod agents;
+mod jobs;
+mod latency;
+#[path = "../../tests/support/noisy.rs"]
+mod noisy;
+mod project;
+#[path = "../../tests/support/provider/mod.rs"]
+mod provider;
+mod sandbox;
+mod scale;
+
+fn main() {
+    let figures: [(&str, fn()); 7] = [
+        ("standard", jobs::standard),
+        ("tokens", jobs::noisy),
+        ("loop", scale::long_loop),
+        ("checkpoint", scale::checkpoint),
+        ("latency", latency::measure),
+        ("memory", scale::memory),
+        ("sandbox", sandbox::measure),
+    ];
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    for (name, measure) in figures {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            println!("\n== {name}");
+            measure();
+        }
+    }
+}
+
+/// The value that this share of them does not exceed.
+fn quantile(samples: impl IntoIterator<Item = f64>, share: f64) -> f64 {
+    let mut sorted: Vec<_> = samples.into_iter().collect();
+    sorted.sort_by(f64::total_cmp);
+    sorted[(sorted.len() as f64 * share).ceil() as usize - 1]
+}
+
+fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
+    quantile(samples, 0.5)
+}
