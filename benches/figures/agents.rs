@@ -33,7 +33,10 @@ impl Agent {
     pub fn command(self, project: &Project, server: &Server) -> Command {
         let mut command = match self {
             Self::Hankweave | Self::HankweaveWithEconomy => {
-                let mut command = project.hankweave(server, json!([codon("job", json!({"checkpointedFiles": ["*.md"]}))]));
+                let mut command = project.hankweave(
+                    server,
+                    json!([codon("job", json!({"checkpointedFiles": ["*.md"]}))]),
+                );
                 command.args((self == Self::HankweaveWithEconomy).then_some("--economy"));
                 return command;
             }
@@ -50,20 +53,29 @@ impl Agent {
         let (name, input): (_, Value) = match (self, call) {
             (Self::Pi, Call::Shell(command)) => ("bash", json!({"command": command})),
             (Self::Pi, Call::Read(path)) => ("read", json!({"path": path})),
-            (Self::Pi, Call::Write(path, text)) => ("write", json!({"path": path, "content": text})),
+            (Self::Pi, Call::Write(path, text)) => {
+                ("write", json!({"path": path, "content": text}))
+            }
             (Self::Codex, Call::Shell(command)) => ("exec_command", json!({"cmd": command})),
-            (Self::Codex, Call::Read(path)) => ("exec_command", json!({"cmd": format!("cat {path}")})),
-            (Self::Codex, Call::Write(path, text)) => ("exec_command", json!({"cmd": format!("printf {text} > {path}")})),
+            (Self::Codex, Call::Read(path)) => {
+                ("exec_command", json!({"cmd": format!("cat {path}")}))
+            }
+            (Self::Codex, Call::Write(path, text)) => {
+                ("exec_command", json!({"cmd": format!("printf {text} > {path}")}))
+            }
             (_, Call::Shell(command)) => ("Bash", json!({"command": command})),
             (_, Call::Read(path)) => ("Read", json!({"file_path": workspace.join(path)})),
-            (_, Call::Write(path, text)) => ("Write", json!({"file_path": workspace.join(path), "content": text})),
+            (_, Call::Write(path, text)) => {
+                ("Write", json!({"file_path": workspace.join(path), "content": text}))
+            }
         };
         reply().tool(name, input)
     }
 }
 
 fn installed(path: &str) -> PathBuf {
-    let peers = std::env::var_os("HANKWEAVE_BENCH_PEERS").expect("benches/run.sh installs the peers");
+    let peers =
+        std::env::var_os("HANKWEAVE_BENCH_PEERS").expect("benches/run.sh installs the peers");
     Path::new(&peers).join("node_modules").join(path)
 }
 
@@ -85,11 +97,22 @@ fn claude_code(project: &Project, server: &Server) -> Command {
 
 fn pi(project: &Project, server: &Server) -> Command {
     let provider = json!({"baseUrl": server.url(), "api": "anthropic-messages", "apiKey": "made-up", "models": [{"id": "mock"}]});
-    project.write("home/.pi/agent/models.json", json!({"providers": {"mock": provider}}).to_string());
-    let mut nodes = std::env::split_paths(&std::env::var_os("PATH").unwrap()).map(|it| it.join("node")).collect::<Vec<_>>();
+    project
+        .write("home/.pi/agent/models.json", json!({"providers": {"mock": provider}}).to_string());
+    let mut nodes = std::env::split_paths(&std::env::var_os("PATH").unwrap())
+        .map(|it| it.join("node"))
+        .collect::<Vec<_>>();
     nodes.retain(|node| node.is_file());
     let mut command = project.command(&nodes[0]);
-    command.arg(installed(".bin/pi")).args(["-p", "--mode", "json", "--provider", "mock", "--model", "mock"]);
+    command.arg(installed(".bin/pi")).args([
+        "-p",
+        "--mode",
+        "json",
+        "--provider",
+        "mock",
+        "--model",
+        "mock",
+    ]);
     command.env("PI_OFFLINE", "1").env("PI_TELEMETRY", "0");
     command
 }
@@ -105,7 +128,14 @@ fn codex(project: &Project, server: &Server) -> Command {
         ),
     );
     let mut command = project.command(native("@openai", "codex"));
-    command.args(["exec", "--json", "--skip-git-repo-check", "--sandbox", "danger-full-access", "-"]);
+    command.args([
+        "exec",
+        "--json",
+        "--skip-git-repo-check",
+        "--sandbox",
+        "danger-full-access",
+        "-",
+    ]);
     command.env("MOCK_KEY", "made-up");
     command
 }

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use crate::agents::{Agent, Call, PEERS, WORKSPACE};
+use crate::median;
 use crate::noisy::{self, Step};
 use crate::project::{Project, Usage};
 use crate::provider::{Server, reply};
-use crate::median;
 
 const ROUNDS: usize = 11;
 
@@ -28,7 +28,11 @@ fn run(agent: Agent, files: &[(String, String)], calls: &[Call]) -> Run {
     let results = requests.last().unwrap().results();
     assert_eq!((requests.len(), results.len()), (calls.len() + 1, calls.len()), "{agent:?}");
     assert!(results.iter().all(|(_, is_error)| !is_error), "{agent:?}: {results:?}");
-    Run { usage, requests: requests.iter().map(|seen| seen.body.to_string().len()).collect(), project }
+    Run {
+        usage,
+        requests: requests.iter().map(|seen| seen.body.to_string().len()).collect(),
+        project,
+    }
 }
 
 pub fn standard() {
@@ -43,14 +47,22 @@ pub fn standard() {
             samples.push([usage.seconds * 1000.0, usage.megabytes, requests[0] as f64]);
         }
     }
-    let medians = |runs: &Vec<[f64; 3]>| [0, 1, 2].map(|figure| median(runs.iter().map(|run| run[figure])));
+    let medians =
+        |runs: &Vec<[f64; 3]>| [0, 1, 2].map(|figure| median(runs.iter().map(|run| run[figure])));
     let rows: Vec<_> = samples.iter().map(medians).collect();
     println!("{:12}{:>8}{:>8}{:>16}", "", "ms", "MB", "first request");
     for (agent, [time, memory, bytes]) in agents.iter().zip(&rows) {
         println!("{:12}{time:8.1}{memory:8.1}{bytes:16}", format!("{agent:?}"));
     }
-    let times_ours = |figure: usize| rows[1..].iter().map(|row| row[figure] / rows[0][figure]).fold(f64::MAX, f64::min);
-    println!("Against the best peer: time 1/{:.1}, memory 1/{:.1}, request {:.2}x", times_ours(0), times_ours(1), 1.0 / times_ours(2));
+    let times_ours = |figure: usize| {
+        rows[1..].iter().map(|row| row[figure] / rows[0][figure]).fold(f64::MAX, f64::min)
+    };
+    println!(
+        "Against the best peer: time 1/{:.1}, memory 1/{:.1}, request {:.2}x",
+        times_ours(0),
+        times_ours(1),
+        1.0 / times_ours(2)
+    );
 }
 
 pub fn noisy() {
@@ -64,6 +76,7 @@ pub fn noisy() {
         bytes as f64
     };
     let leanest = PEERS.map(bytes_of).into_iter().fold(f64::MAX, f64::min);
-    let [plain, thrifty] = [Agent::Hankweave, Agent::HankweaveWithEconomy].map(|agent| bytes_of(agent) / leanest);
+    let [plain, thrifty] =
+        [Agent::Hankweave, Agent::HankweaveWithEconomy].map(|agent| bytes_of(agent) / leanest);
     println!("Against the leanest peer: {plain:.2}x, and {thrifty:.2}x with the economy");
 }

@@ -28,11 +28,16 @@ pub fn measure() {
     let server = Server::answering(move |seen| {
         let (number, said) = (seen.number, reply().text(format!("Reply {}.", seen.number)));
         stamps.lock().unwrap().push(Instant::now());
-        if number < REPLIES { said.tool("Bash", json!({"command": format!("sleep 0.05; echo {number}")})) } else { said }
+        if number < REPLIES {
+            said.tool("Bash", json!({"command": format!("sleep 0.05; echo {number}")}))
+        } else {
+            said
+        }
     });
     let project = Project::new();
     let mut command = project.hankweave(&server, json!([codon("job", json!({}))]));
-    let mut process = command.arg("--no-autostart").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut process =
+        command.arg("--no-autostart").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let mut lines = BufReader::new(process.stdout.take().unwrap()).lines().map_while(Result::ok);
     let url = lines.find_map(|line| Some(line.split_once("WebSocket: ")?.1.to_owned())).unwrap();
 
@@ -42,7 +47,8 @@ pub fn measure() {
         let readers = join_all((0..CLIENTS).map(|_| connect(&url))).await;
         let command = |kind| Message::text(json!({"id": "1", "type": kind}).to_string());
         deaf.send(command("codon.next")).await.unwrap();
-        let arrivals = join_all(readers.into_iter().map(|socket| tokio::spawn(arrivals(socket)))).await;
+        let arrivals =
+            join_all(readers.into_iter().map(|socket| tokio::spawn(arrivals(socket)))).await;
         connect(&url).await.send(command("server.shutdown")).await.unwrap();
         arrivals
     });
@@ -50,7 +56,12 @@ pub fn measure() {
 
     let given = given.lock().unwrap();
     let delays: Vec<_> = (arrivals.into_iter().map(Result::unwrap))
-        .flat_map(|times| times.into_iter().zip(given.iter()).map(|(got, sent)| (got - *sent).as_secs_f64() * 1000.0))
+        .flat_map(|times| {
+            times
+                .into_iter()
+                .zip(given.iter())
+                .map(|(got, sent)| (got - *sent).as_secs_f64() * 1000.0)
+        })
         .collect();
     assert_eq!(delays.len(), CLIENTS * (REPLIES + 1));
     let [median, p99] = [0.5, 0.99].map(|share| quantile(delays.clone(), share));

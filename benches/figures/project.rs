@@ -64,7 +64,16 @@ impl Project {
     pub fn hankweave(&self, server: &Server, items: Value) -> Command {
         self.write("hank.json", json!({"hank": items}).to_string());
         let mut command = self.command(env!("CARGO_BIN_EXE_hankweave"));
-        command.args(["hank.json", "data", "--headless", "-e", "exec", "-y", "--harness", "builtin"]);
+        command.args([
+            "hank.json",
+            "data",
+            "--headless",
+            "-e",
+            "exec",
+            "-y",
+            "--harness",
+            "builtin",
+        ]);
         command.env("ANTHROPIC_BASE_URL", server.url()).env("ANTHROPIC_API_KEY", "made-up");
         command.env("HANKWEAVE_RUNTIME_NO_ONLINE_MODEL_CHECKS", "1");
         command
@@ -75,13 +84,15 @@ impl Project {
         let output = command.output().unwrap();
         let seconds = started.elapsed().as_secs_f64();
         assert!(output.status.success(), "{command:?}: {output:?}");
-        let kilobytes: f64 = fs::read_to_string(self.path("kilobytes")).unwrap().trim().parse().unwrap();
+        let kilobytes: f64 =
+            fs::read_to_string(self.path("kilobytes")).unwrap().trim().parse().unwrap();
         Usage { seconds, megabytes: kilobytes * 1024.0 / 1e6 }
     }
 
     pub fn journal(&self) -> String {
         let path = self.path("exec/.hankweave/events/events.jsonl");
-        let bytes = fs::read(&path).or_else(|_| zstd::decode_all(File::open(path.with_extension("jsonl.zst"))?));
+        let bytes = fs::read(&path)
+            .or_else(|_| zstd::decode_all(File::open(path.with_extension("jsonl.zst"))?));
         String::from_utf8(bytes.unwrap()).unwrap()
     }
 }

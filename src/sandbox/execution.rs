@@ -47,7 +47,8 @@ impl Use<'_> {
 pub struct Extras {
     pub programs: Vec<PathBuf>,
     pub folders: Vec<PathBuf>,
-    pub sockets: Vec<PathBuf>,
+    /// A socket of the runtime, reached through the proxy.
+    pub tunnel: Option<PathBuf>,
     pub provider: Option<HostPattern>,
 }
 
@@ -193,6 +194,7 @@ impl Sandbox {
 
         let mut hosts = policy.hosts.clone();
         hosts.allowed.extend(extras.provider.clone());
+        hosts.tunnel.clone_from(&extras.tunnel);
         let has_network = !hosts.allowed.is_empty() || policy.local_binding;
         let network = shared.network.as_ref().filter(|_| has_network);
         let env = command.env_mut();

@@ -1,6 +1,7 @@
 //! Which hosts the proxy connects to.
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use reqwest::Url;
@@ -10,7 +11,12 @@ pub struct Hosts {
     pub allowed: Vec<HostPattern>,
     /// It wins over `allowed`.
     pub denied: Vec<HostPattern>,
+    /// The runtime's socket that [`TUNNEL_HOST`] leads to.
+    pub tunnel: Option<PathBuf>,
 }
+
+/// Most kernels cannot let a command reach one Unix socket and no other, so the proxy carries it.
+pub const TUNNEL_HOST: &str = "hankweave.invalid";
 
 /// `example.com`, `*.example.com` or `*`, each with an optional `:port`.
 #[derive(Debug, Clone, PartialEq)]
@@ -125,7 +131,7 @@ mod tests {
 
     fn hosts(allowed: &[&str], denied: &[&str]) -> Hosts {
         let parse = |list: &[&str]| list.iter().map(|entry| entry.parse().unwrap()).collect();
-        Hosts { allowed: parse(allowed), denied: parse(denied) }
+        Hosts { allowed: parse(allowed), denied: parse(denied), tunnel: None }
     }
 
     #[test]

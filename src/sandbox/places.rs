@@ -50,13 +50,11 @@ impl Places {
             false => Some((self.route(&rule.path)?.end, rule.effect)),
         };
         let sockets = policy.sockets.iter().filter_map(|path| granted(path));
-        let sockets = sockets.chain(extras.sockets.iter().cloned());
 
         let kept = [self.data.clone(), self.layout.private(), self.layout.archive()];
         let kept = kept.into_iter().chain(self.hank_files.clone()).filter(|path| path.exists());
         let needed = [self.layout.root().to_owned(), self.data.clone()];
-        let needed =
-            needed.into_iter().chain(extras.programs.clone()).chain(extras.sockets.clone());
+        let needed = needed.into_iter().chain(extras.programs.clone());
         let defaults: Vec<_> = (writable().map(|path| (path, Effect::AllowWrite)))
             .chain(kept.map(|path| (path, Effect::DenyWrite)))
             .chain(needed.map(|path| (path, Effect::AllowRead)))

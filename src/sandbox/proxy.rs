@@ -15,11 +15,11 @@ use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode, Uri};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpStream, UnixStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::hosts::{Hosts, is_local, normal_host};
+use super::hosts::{Hosts, TUNNEL_HOST, is_local, normal_host};
 use crate::process::Environment;
 
 /// Each costs the runtime two file descriptors, of which it may have only 1,024.
@@ -129,6 +129,14 @@ impl Gate {
                 let text = "The sandbox's proxy takes CONNECT, or a whole http:// URL.".into();
                 Refusal(StatusCode::BAD_REQUEST, text)
             })?;
+        if let Some(socket) = hosts.tunnel.as_ref().filter(|_| is_tunnel && host == TUNNEL_HOST) {
+            tokio::spawn(join(
+                hyper::upgrade::on(&mut request),
+                UnixStream::connect(socket).await?,
+                seat,
+            ));
+            return Ok(Response::new(Body::empty()));
+        }
         let port = uri.port_u16().unwrap_or(if is_tunnel { 443 } else { 80 });
         let connecting = self.connect(&hosts, &host, port, is_tunnel);
         let (server, upstream) = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await??;

@@ -128,7 +128,10 @@ mod tests {
 
     fn read(path: &Path) -> anyhow::Result<(Vec<String>, Extent)> {
         let mut facts = Vec::new();
-        let extent = FactLog::read(path, |entry| { facts.push(entry.fact); Ok(()) })?;
+        let extent = FactLog::read(path, |entry| {
+            facts.push(entry.fact);
+            Ok(())
+        })?;
         Ok((facts, extent))
     }
 

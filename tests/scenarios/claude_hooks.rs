@@ -11,12 +11,13 @@ use crate::world::{done, of_type, shell, step};
 #[test]
 #[ignore = "needs Claude Code and bubblewrap"]
 fn rules_hold_on_claude_code_and_its_subagents() {
-    for flags in [&[][..], &["--sandbox"]] {
+    for (flags, landlock) in [(&[][..], "9"), (&["--sandbox"], "9"), (&["--sandbox"], "3")] {
         let permissions = json!({"deny": ["Bash(rm *)", "Read(*.pem)", "Edit(*.lock)", "WebFetch"], "ask": ["Bash(mkdir *)"]});
         let rig = step("echo plain-word > a.txt; echo private-word > key.pem");
-        let trial = Trial::of(json!({"rigSetup": [rig]}))
+        let mut trial = Trial::of(json!({"rigSetup": [rig]}))
             .under(json!({"permissions": permissions}))
             .on_claude_code();
+        trial.world.set("HW_INTERNAL_LANDLOCK_ABI", landlock);
         let file = |name: &str| trial.world.path(&format!("exec/agentRoot/{name}"));
         let [ran, denied, asked, read, written, searched] = trial.calls(
             flags,

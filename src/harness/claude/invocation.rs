@@ -109,7 +109,7 @@ impl Invocation {
         Extras {
             programs: [program].into_iter().chain(hooks.map(Hooks::program)).map(resolve).collect(),
             folders: vec![resolve(&self.config_folder)],
-            sockets: hooks.iter().map(|hooks| hooks.socket()).collect(),
+            tunnel: hooks.map(Hooks::socket),
             provider: HostPattern::of_url(url.unwrap_or(&provider.base_url)),
         }
     }

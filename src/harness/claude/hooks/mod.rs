@@ -2,6 +2,7 @@
 //! context economy after it.
 
 mod relay;
+mod searches;
 mod thrift;
 
 use std::convert::Infallible;
@@ -94,15 +95,17 @@ impl<'a> Hooks<'a> {
 
     /// Adds them to the `hooks` of Claude Code's settings.
     pub fn register(&self, hooks: &mut Value) {
-        let command =
-            format!("{} {} {}", shell_word(&self.program), relay::FLAG, shell_word(&self.socket()));
+        let is_confined = self.job.sandbox.policy().is_some();
+        let route = if is_confined { relay::BY_PROXY.into() } else { shell_word(&self.socket()) };
+        let command = format!("{} {} {route}", shell_word(&self.program), relay::FLAG);
         let entry = |matcher: &str, command: &str| json!([{"matcher": matcher, "hooks": [{"type": "command", "command": command, "timeout": HOOK_SECONDS}]}]);
         if self.gate.is_some() {
             // Only the status 2 blocks the call, so every failure must become that.
             hooks["PreToolUse"] = entry("*", &format!("{command} || exit 2"));
+            hooks["PostToolUse"] = entry("Grep|Glob", &command);
         }
         if self.thrift.is_some() {
-            hooks["PostToolUse"] = entry("Bash|Read|Grep", &command);
+            hooks["PostToolUse"] = entry("Bash|Read|Grep|Glob", &command);
             hooks["PostToolUseFailure"] = entry("Bash", &command);
             hooks["PostToolBatch"] = entry("*", &command);
         }
@@ -127,8 +130,8 @@ impl<'a> Hooks<'a> {
         let mut bytes = Vec::new();
         let mut limited = (&mut hook).take(MAX_LINE_BYTES as u64);
         tokio::time::timeout(READ_TIME, limited.read_to_end(&mut bytes)).await??;
-        let event: Event = serde_json::from_slice(&bytes)?;
-        let answer = match self.answer(&event).await {
+        let mut event: Event = serde_json::from_slice(&bytes)?;
+        let answer = match self.answer(&mut event).await {
             Some(mut specific) => {
                 specific["hookEventName"] = format!("{:?}", event.hook_event_name).into();
                 json!({"hookSpecificOutput": specific})
@@ -138,14 +141,16 @@ impl<'a> Hooks<'a> {
         hook.write_all(answer.to_string().as_bytes()).await
     }
 
-    async fn answer(&self, event: &Event) -> Option<Value> {
+    async fn answer(&self, event: &mut Event) -> Option<Value> {
         if event.hook_event_name != Moment::PreToolUse {
-            return self
-                .thrift
-                .as_ref()?
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .answer(event);
+            let was_changed = searches::withhold_hidden_files(event, self.job);
+            let thrift =
+                self.thrift.as_ref().map(|it| it.lock().unwrap_or_else(PoisonError::into_inner));
+            let mut answer = thrift.and_then(|mut thrift| thrift.answer(event));
+            if was_changed && answer.get_or_insert_default()["updatedToolOutput"].is_null() {
+                answer.as_mut()?["updatedToolOutput"] = event.tool_response.take();
+            }
+            return answer;
         }
         let call = ToolUse {
             id: &event.tool_use_id,
