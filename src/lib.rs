@@ -36,6 +36,9 @@ mod tui;
 mod workspace;
 
 #[cfg(test)]
+#[path = "../tests/support/fuzz.rs"]
+mod fuzz;
+#[cfg(test)]
 #[path = "../tests/support/provider/mod.rs"]
 mod provider;
 #[cfg(test)]

@@ -99,3 +99,15 @@ proptest! {
         prop_assert!(refusal(&tar).is_some() || (512..512 + lock.len()).contains(&place));
     }
 }
+
+#[test]
+fn fuzz_bundles() {
+    let long = "é".repeat(60);
+    let files = [HANK, (&*long, "text")];
+    let lock = lock_of(&files);
+    let tar = String::from_utf8(tar_of(&lock, &files)).unwrap();
+    crate::fuzz::fuzz(&[lock, tar], 200, |seed, text| {
+        let tar = if seed == 0 { tar_of(text, &files) } else { text.into() };
+        assert!(refusal(&tar).is_none_or(|error| error.contains("a.hank")));
+    });
+}

@@ -137,6 +137,8 @@ fn occupation(event: &Event) -> Option<String> {
         ("assistant.action", _) if text("action") == "tool_use" => {
             format!("Running {:.40}", one_line(text("toolName")))
         }
+        // Calls or checks follow, and no event marks the start of checks.
+        ("assistant.action", _) if text("action") == "message" => "Working".into(),
         ("codon.started" | "codon.extended" | "tool.result" | "model.switched", _) => {
             "Model thinking".into()
         }

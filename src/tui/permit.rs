@@ -26,7 +26,7 @@ impl Permit {
         let (title, text) = match question.tool_name.as_ref().zip(question.tool_input.as_ref()) {
             Some((tool, input)) => (
                 format!("Allow {tool}?"),
-                format!("{}\n\nIt is asked because {reason}.", arguments(input)),
+                format!("{}\n\nIt is asked because {reason}.", arguments(input).trim_end()),
             ),
             None => (format!("Start {codon_id}?"), reason.clone()),
         };

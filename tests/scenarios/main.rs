@@ -2,6 +2,8 @@
 
 mod browser;
 mod client;
+#[path = "../support/fuzz.rs"]
+mod fuzz;
 #[path = "../support/noisy.rs"]
 mod noisy;
 #[path = "../support/provider/mod.rs"]
@@ -21,6 +23,7 @@ mod claude_hooks;
 mod control;
 #[cfg(debug_assertions)]
 mod crashes;
+mod damage;
 mod economy;
 mod edits;
 mod executions;

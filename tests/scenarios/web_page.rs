@@ -156,6 +156,9 @@ fn a_run_is_followed_rolled_back_and_ended_by_click() {
     page.sees(".gauge.cost", "$0.60 of $2.00");
     page.sees(".gauge.tokens", "440K");
 
+    page.click("[role=tab]", "Tokens");
+    page.sees("tr", "claude-haiku-4-5 $0.60");
+
     page.click(".timeline .row", "Codon b");
     page.click("[role=tab]", "Changes");
     page.sees(".diff .removed", "one");

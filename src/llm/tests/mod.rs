@@ -5,6 +5,7 @@ mod aws;
 mod contract;
 mod dialects;
 mod failures;
+mod fuzzed;
 #[cfg(feature = "live-tests")]
 mod live;
 mod mending;

@@ -45,6 +45,7 @@ function standing(session) {
   if (runStatus !== "running" && runStatus !== "none") return PHASES.finished;
   if (!session.isLive) return ["warn", "Unfinished"];
   if (!running) return PHASES[session.phase];
+  if (session.questions.size > 0) return ["warn", "Waiting for an answer"];
   if (running.waitsUntil && running.waitsUntil > session.now) return ["warn", `Waiting until ${clock(running.waitsUntil)}`];
   return ["active", `Running ${nameOf(running)}`];
 }
