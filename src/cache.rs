@@ -1,16 +1,15 @@
 //! Folders of fetched and unpacked hanks. Their commands get run, so no other user may write there.
 
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs;
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use tempfile::TempDir;
 
 use crate::process::Environment;
-
-const OWNER_ONLY: u32 = 0o700;
+use crate::store::{create_private, make_private};
 
 pub struct Cache {
     folder: PathBuf,
@@ -24,10 +23,10 @@ impl Cache {
             .context("There is nowhere to keep the hank. Set HOME or HANKWEAVE_CACHE_DIR")?;
         let folder = root.join(name);
         let claim = || {
-            DirBuilder::new().recursive(true).mode(OWNER_ONLY).create(&folder)?;
+            create_private(&folder)?;
             let is_ours = folder.metadata()?.uid() == rustix::process::geteuid().as_raw();
             ensure!(is_ours, "it belongs to another user");
-            Ok(fs::set_permissions(&folder, Permissions::from_mode(OWNER_ONLY))?)
+            Ok(make_private(&folder)?)
         };
         claim().with_context(|| {
             format!("Cannot use {} (HANKWEAVE_CACHE_DIR moves it)", folder.display())

@@ -28,12 +28,3 @@ pub fn plain(text: &str) -> Cow<'_, str> {
 pub fn one_line(text: &str) -> String {
     plain(text).replace(['\n', '\t'], " ")
 }
-
-/// `9s`, `4m 05s`, `2h 30m`.
-pub fn elapsed(seconds: f64) -> String {
-    match seconds as u64 {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ ..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),
-        seconds => format!("{}h {:02}m", seconds / 3600, seconds / 60 % 60),
-    }
-}

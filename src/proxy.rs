@@ -18,7 +18,8 @@ use serde::de::IgnoredAny;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-use crate::llm::{causes, http_client};
+use crate::http::web_url;
+use crate::http::{causes, http_client};
 use crate::process::Environment;
 
 /// Twice what Anthropic accepts.
@@ -45,8 +46,8 @@ impl Proxy {
         upstream: &str,
         env: &Environment,
     ) -> anyhow::Result<Self> {
-        let base = Url::parse(upstream).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let base = base.context("The proxy's target is not an http:// or https:// URL")?;
+        let base =
+            web_url(upstream).context("The proxy's target is not an http:// or https:// URL")?;
         let upstream = Upstream { http: http_client(&base, env)?, base };
         let app = axum::Router::new().fallback(forward).layer(DefaultBodyLimit::max(BODY_LIMIT));
         let app = app.with_state(Arc::new(upstream));

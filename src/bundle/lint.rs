@@ -8,9 +8,9 @@ use super::contents::Contents;
 use super::inputs::{WrittenCodon, codons, list};
 use super::names;
 use crate::config::Source;
+use crate::secrets::looks_secret;
 
 const HOME_MARKS: [&str; 4] = ["$HOME", "~/", "/Users/", "/home/"];
-const SECRET_MARKS: [&str; 4] = ["key", "token", "secret", "password"];
 const NETWORK_MARKS: [&str; 14] = [
     "git clone",
     "git fetch",
@@ -34,24 +34,48 @@ pub fn warn(hank: &Value, contents: &mut Contents) {
         let detail = "the hank declares models, whose names and prices may not hold elsewhere";
         contents.findings.warn("models-block", "models", detail);
     }
+    servers(&hank["overrides"], "overrides", contents);
+    for item in list(&hank["hank"]) {
+        if let (Some(id), Some(run)) = (item["id"].as_str(), item["terminateOn"]["run"].as_str()) {
+            command(run, &format!("{id}.terminateOn.run"), contents);
+        }
+    }
     for codon in codons(hank) {
-        for (at, command) in commands(&codon) {
-            home(command, &at, contents);
-            mentions(command, &at, contents);
-            if let Some(mark) = NETWORK_MARKS.iter().find(|mark| command.contains(**mark)) {
-                let detail = format!("`{mark}` fetches what the bundle does not pin");
-                contents.findings.warn("network-op", &at, detail);
-            }
-        }
-        for (name, value) in codon.json["env"].as_object().into_iter().flatten() {
-            let at = format!("{}.env.{name}", codon.key);
-            home(value.as_str().unwrap_or_default(), &at, contents);
-            if SECRET_MARKS.iter().any(|mark| name.to_lowercase().contains(mark)) {
-                let detail = "its value ships in the bundle; list a secret in requirements.env";
-                contents.findings.warn("inline-env", &at, detail);
-            }
-        }
+        commands(&codon).iter().for_each(|(at, run)| command(run, at, contents));
+        variables(&codon.json["env"], &format!("{}.env", codon.key), contents);
+        servers(codon.json, &codon.key, contents);
         prompts(&codon, contents);
+    }
+}
+
+fn command(run: &str, at: &str, contents: &mut Contents) {
+    home(run, at, contents);
+    mentions(run, at, contents);
+    if let Some(mark) = NETWORK_MARKS.iter().find(|mark| run.contains(**mark)) {
+        let detail = format!("`{mark}` fetches what the bundle does not pin");
+        contents.findings.warn("network-op", at, detail);
+    }
+}
+
+fn variables(written: &Value, at: &str, contents: &mut Contents) {
+    for (name, value) in written.as_object().into_iter().flatten() {
+        let (at, value) = (format!("{at}.{name}"), value.as_str().unwrap_or_default());
+        home(value, &at, contents);
+        if looks_secret(name) && !value.contains("${") {
+            let detail = "its value ships in the bundle; list a secret in requirements.env";
+            contents.findings.warn("inline-env", &at, detail);
+        }
+    }
+}
+
+fn servers(owner: &Value, at: &str, contents: &mut Contents) {
+    for (name, server) in owner["mcpServers"].as_object().into_iter().flatten() {
+        let at = format!("{at}.mcpServers.{name}");
+        let words = [&server["command"]].into_iter().chain(list(&server["args"]));
+        command(&words.filter_map(Value::as_str).collect::<Vec<_>>().join(" "), &at, contents);
+        for key in ["env", "headers"] {
+            variables(&server[key], &format!("{at}.{key}"), contents);
+        }
     }
 }
 

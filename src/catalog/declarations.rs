@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 
-use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,6 +10,7 @@ use serde_with::skip_serializing_none;
 
 use super::model::Api;
 use super::record::{Cost, Limit, Record};
+use crate::http::web_url;
 
 /// Corrects a model of the catalog, or adds one.
 #[skip_serializing_none]
@@ -141,9 +141,9 @@ impl ProviderDeclaration {
 }
 
 pub(super) fn check_url(url: &str, subject: &str) -> Result<(), String> {
-    match Url::parse(url) {
-        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(()),
-        _ => Err(format!("{subject} must be a URL that starts with http:// or https://.")),
+    match web_url(url) {
+        Some(_) => Ok(()),
+        None => Err(format!("{subject} must be a URL that starts with http:// or https://.")),
     }
 }
 

@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use reqwest::{Client, Url};
+use reqwest::Url;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::providers::KNOWN;
 use super::record::{Cost, Record};
 use super::table::Table;
+use crate::http::http_client;
 use crate::process::Environment;
 
 const SOURCE: &str = "https://models.dev/api.json";
@@ -21,18 +22,15 @@ const FRESH_FOR: Duration = Duration::from_secs(6 * 60 * 60);
 const PATIENCE: Duration = Duration::from_secs(30);
 const LARGEST_REPLY: usize = 32 << 20;
 
-/// Sets up a client for one server, with the proxy and the CAs that the environment names.
-pub type Connect = fn(&Url, &Environment) -> anyhow::Result<Client>;
-
 /// Updates the copy if it is over six hours old. Spawn it and forget it: a failure is only logged,
 /// and it may be dropped at any point. The caller honours `noOnlineModelChecks`.
-pub async fn refresh(environment: Environment, connect: Connect) {
+pub async fn refresh(environment: Environment) {
     let Some(path) = cache_path(&environment) else { return };
     let age = fs::metadata(&path).and_then(|file| file.modified()).map(|time| time.elapsed());
     if matches!(age, Ok(Ok(age)) if age < FRESH_FOR) {
         return;
     }
-    match update(environment, connect, path).await {
+    match update(environment, path).await {
         Ok(count) => tracing::info!("Refreshed the model catalog: {count} models"),
         Err(error) => tracing::info!("Could not refresh the model catalog: {error:#}"),
     }
@@ -50,15 +48,11 @@ fn cache_path(environment: &Environment) -> Option<PathBuf> {
     Some(folder.join("models-v1.tsv"))
 }
 
-async fn update(
-    environment: Environment,
-    connect: Connect,
-    path: PathBuf,
-) -> anyhow::Result<usize> {
+async fn update(environment: Environment, path: PathBuf) -> anyhow::Result<usize> {
     let url = Url::parse(environment.get("HANKWEAVE_MODEL_CATALOG_URL").unwrap_or(SOURCE))
         .context("HANKWEAVE_MODEL_CATALOG_URL is not a URL")?;
     // Loading the system's certificates takes long enough to hold up other tasks.
-    let prepare = move || anyhow::Ok(connect(&url, &environment)?.get(url).timeout(PATIENCE));
+    let prepare = move || anyhow::Ok(http_client(&url, &environment)?.get(url).timeout(PATIENCE));
     let request = tokio::task::spawn_blocking(prepare).await??;
     // A mirror's address may hold a token.
     let mut response = request.send().await.map_err(reqwest::Error::without_url)?;

@@ -143,8 +143,8 @@ impl Search<'_> {
         found
     }
 
-    /// `opencode/` was once another way to write `pi/`, and is now a provider. It keeps the old
-    /// meaning where only that can work.
+    /// `opencode/` is a provider in 0.13, and means `pi/` in 0.11. It takes that meaning where only
+    /// that can work.
     fn opencode_as_pi(&self, rest: &str) -> Option<Found> {
         let found = self.forced_builtin(rest).ok()?;
         let old = rest.contains('/')
@@ -152,7 +152,8 @@ impl Search<'_> {
         old.then_some(found)
     }
 
-    /// Moonshot's models once ran through OpenRouter, and now run directly. The key decides, and
+    /// Moonshot's models run through OpenRouter in 0.11, and directly in 0.13.
+    /// The key decides, and
     /// with neither key the spelling does, since only older hanks have bare ids.
     fn moonshot_by_openrouter(&self, found: Found, bare: bool) -> Found {
         if found.entry.provider != "moonshotai"

@@ -353,10 +353,6 @@ async fn serve(body: String) -> (String, Arc<AtomicUsize>) {
     (url, requests)
 }
 
-fn direct(_: &reqwest::Url, _: &Environment) -> anyhow::Result<reqwest::Client> {
-    Ok(reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?)
-}
-
 #[tokio::test]
 async fn a_refresh_serves_later_starts_and_is_not_repeated_while_fresh() {
     let record = |input: i32, updated| {
@@ -376,8 +372,8 @@ async fn a_refresh_serves_later_starts_and_is_not_repeated_while_fresh() {
     let (url, requests) = serve(body.to_string()).await;
     let home = home_with(&[]);
     let variables = [("HOME", text(home.path())), ("HANKWEAVE_MODEL_CATALOG_URL", &url)];
-    refresh(environment(&variables), direct).await;
-    refresh(environment(&variables), direct).await;
+    refresh(environment(&variables)).await;
+    refresh(environment(&variables)).await;
     assert_eq!(requests.load(Ordering::SeqCst), 1);
     for (written, input) in
         [("haiku", 3.0), ("opus", 5.0), ("sonnet", 2.0), ("together/lab/new", 4.0)]
@@ -398,7 +394,7 @@ async fn a_bad_reply_or_a_damaged_copy_leaves_the_bundled_prices() {
             ("HANKWEAVE_MODEL_CATALOG_DIR", text(cache.path())),
             ("HANKWEAVE_MODEL_CATALOG_URL", &url),
         ];
-        refresh(environment(&variables), direct).await;
+        refresh(environment(&variables)).await;
         assert_eq!(requests.load(Ordering::SeqCst), 1);
         assert_eq!(fs::read_to_string(file).unwrap(), damaged);
         assert_eq!(model(&variables, "haiku").price.rates().unwrap().input, 1.0);

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use git2::{Delta, DiffDelta, Oid, Patch, Repository, Tree};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::{git_error, store};
 use crate::protocol::Sha;
@@ -34,7 +34,12 @@ pub struct FileDiff {
     pub added: usize,
     pub removed: usize,
     /// In git's format, with its header. `None` where a limit left it out.
-    pub patch: Option<String>,
+    #[serde(serialize_with = "as_text")]
+    pub patch: Option<Vec<u8>>,
+}
+
+fn as_text<S: Serializer>(patch: &Option<Vec<u8>>, serializer: S) -> Result<S::Ok, S::Error> {
+    patch.as_deref().map(String::from_utf8_lossy).serialize(serializer)
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -88,9 +93,9 @@ fn compare(
             && let Some(mut patch) = Patch::from_diff(&changes, index)?
         {
             (_, file.added, file.removed) = patch.line_stats()?;
-            let text = String::from_utf8_lossy(&patch.to_buf()?).into_owned();
-            room = room.saturating_sub(text.len());
-            file.patch = Some(text);
+            let bytes = patch.to_buf()?.to_vec();
+            room = room.saturating_sub(bytes.len());
+            file.patch = Some(bytes);
         }
         diff.files.push(file);
     }

@@ -303,7 +303,11 @@ impl Args {
 
     pub fn completion_script(shell: Shell) -> String {
         let path = |name| clap::Arg::new(name).value_hint(clap::ValueHint::AnyPath);
-        let mut command = Self::command().no_binary_name(false).args([path("HANK"), path("DATA")]);
+        let mut command = Self::command()
+            .no_binary_name(false)
+            .args([path("HANK"), path("DATA")])
+            .subcommand(super::pack::PackArgs::command().name("pack"))
+            .disable_help_subcommand(true);
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut command, "hankweave", &mut script);
         String::from_utf8_lossy(&script).into_owned()

@@ -22,9 +22,9 @@ const FILES: &[(&str, &str)] = &[
 
 const NEXT_STEP: &str = "Try it with no key:  hankweave hank.json data --script script -o out";
 
-/// Writes the hank into `folder` and returns what to print. So does the error, with `{:#}`.
+/// Writes the hank into `folder` and returns what to print.
 pub fn init(folder: &Path) -> anyhow::Result<String> {
-    write_files(folder).context("Init failed")?;
+    write_files(folder)?;
     let files: String = FILES.iter().map(|(name, _)| format!("  - {name}\n")).collect();
     Ok(format!(
         "✅ Initialized hank in {}\n\nCreated files:\n{files}\n{NEXT_STEP}",
@@ -91,7 +91,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("README.md"), "mine").unwrap();
         let error = format!("{:#}", init(folder.path()).unwrap_err());
-        assert!(error.starts_with("Init failed: Directory ") && error.contains("is not empty"));
+        assert!(error.starts_with("Directory ") && error.contains("is not empty"));
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
         assert_eq!(fs::read_to_string(folder.path().join("README.md")).unwrap(), "mine");
     }

@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::print;
-use crate::store::{self, Dieted, Execution, Restored, shell_word};
+use crate::store::{self, Dieted, Execution, Restored};
+use crate::text::shell_word;
 
 /// `threshold` is the setting `journalDietThresholdBytes`.
 pub fn diet(directory: &Path, threshold: usize) -> Result<()> {

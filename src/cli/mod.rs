@@ -3,6 +3,7 @@
 mod args;
 mod ask;
 mod cleanup;
+mod greeting;
 mod init;
 mod inspect;
 mod journal;

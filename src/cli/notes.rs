@@ -1,12 +1,11 @@
 //! The notes of `autoMemory`: handing them to a run, and listing, approving and restoring them.
 
-use std::path::Path;
-
 use anyhow::{Context, ensure};
 
+use super::obtain::Hank;
 use super::{Invocation, print};
 use crate::memory::{Note, Notebook};
-use crate::plan::{Access, Loaded};
+use crate::plan::{Access, Item, Loaded};
 use crate::printable::one_line;
 use crate::runtime::Memory;
 
@@ -19,8 +18,8 @@ pub enum NotesAction {
 
 impl Invocation {
     pub(super) fn notes(&self, action: NotesAction) -> anyhow::Result<()> {
-        let hank = self.absolute(&self.hank(&self.data()?)?);
-        ensure!(hank.is_file(), "Hank file not found: {}", hank.display());
+        let hank = self.obtain(&self.data()?)?;
+        ensure!(hank.file.is_file(), "Hank file not found: {}", hank.file.display());
         let notebook = self.notebook(&hank)?;
         match action {
             NotesAction::List => print::out(list(&notebook)?),
@@ -40,23 +39,33 @@ impl Invocation {
         Ok(())
     }
 
-    /// `None` unless `autoMemory` is on. The notes are read once, so no agent can instruct the next.
-    pub(super) fn memory(&self, loaded: &Loaded, access: Access) -> anyhow::Result<Option<Memory>> {
-        let context = loaded.settings.context.resolve(None);
-        let Some(pace) = context.and_then(|context| context.memory) else { return Ok(None) };
-        let notebook = self.notebook(&loaded.hank_path)?;
+    /// `None` where no codon has a `context`. The notes are read once, so no agent can instruct the next.
+    pub(super) fn memory(
+        &self,
+        hank: &Hank,
+        loaded: &Loaded,
+        access: Access,
+    ) -> anyhow::Result<Option<Memory>> {
+        let pace = loaded.settings.context.resolve(None).and_then(|context| context.memory);
+        let has_context =
+            loaded.plan.items.iter().flat_map(Item::codons).any(|it| it.context.is_some());
+        if pace.is_none() && !(has_context && self.env.get("HOME").is_some()) {
+            return Ok(None);
+        }
+        let notebook = self.notebook(hank)?;
         Ok(Some(Memory {
             approved: notebook.approved()?.into_iter().map(|Note(text)| text).collect(),
-            recollection: notebook.recollection()?,
-            pace: (access == Access::Live).then_some(pace),
+            recollection: if pace.is_some() { notebook.recollection()? } else { None },
+            pace: pace.filter(|_| access == Access::Live),
             notebook,
         }))
     }
 
-    fn notebook(&self, hank: &Path) -> anyhow::Result<Notebook> {
+    /// By what the user names, since a bundle or a branch is in a new folder after each change.
+    fn notebook(&self, hank: &Hank) -> anyhow::Result<Notebook> {
         let home =
             self.env.get("HOME").context("HOME is not set, and a hank's notes are kept there")?;
-        Ok(Notebook::of_hank(&self.cwd.join(home), hank))
+        Ok(Notebook::of_hank(&self.cwd.join(home), hank.argument()))
     }
 }
 
@@ -65,7 +74,10 @@ fn list(notebook: &Notebook) -> anyhow::Result<String> {
         notes.iter().map(|note| format!("{}  {}", note.id(), note.0)).collect::<Vec<_>>()
     };
     let sections = [
-        ("Approved, and given as instructions", lines(notebook.approved()?)),
+        (
+            "Approved, and given as instructions to codons with a context block",
+            lines(notebook.approved()?),
+        ),
         ("Not approved, and given as hints (--approve-note ID)", lines(notebook.unapproved()?)),
         ("Archives (--restore-notes NAME)", notebook.archives()),
     ];

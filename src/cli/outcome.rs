@@ -7,7 +7,7 @@ use super::print::one_line;
 use crate::engine::{Exit, Pause};
 use crate::protocol::CodonState;
 use crate::runtime::Ended;
-use crate::store::shell_word;
+use crate::text::shell_word;
 
 /// A long run lists only the codons that did not simply complete, and only this many.
 const MOST_ROWS: usize = 20;
@@ -85,9 +85,13 @@ pub fn summary(ended: &Ended, execution: Option<&Path>, output: Option<&Path>) -
             matches!(ended.exit, Exit::Failed(_) | Exit::Interrupted { .. }) || has_work_left;
         let again = format!("run the hank again with -e {}", shell_word(execution));
         if let Exit::Paused(Pause::Unapproved(codon)) = &ended.exit {
-            lines
-                .push(format!("To go on:   {again} --approve {}", shell_word(Path::new(&**codon))));
-        } else if not_run > 0 || matches!(ended.exit, Exit::Paused(_)) {
+            lines.push(format!("To go on:   {again} --approve {}", shell_word(&**codon)));
+        } else if ended.exit == Exit::NothingToDo && has_work_left {
+            lines.push(format!("To go on:   {again} --rerun-changed"));
+        } else if not_run > 0
+            || ended.summary.failed_at_limit
+            || matches!(ended.exit, Exit::Paused(_))
+        {
             lines.push(format!("To go on:   {again} and a higher limit (--max-cost, --max-time or the hank's budget)"));
         } else if is_unfinished {
             lines.push(format!("To go on:   {again}"));

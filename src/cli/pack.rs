@@ -21,7 +21,7 @@ const MOST_LISTED: usize = 200;
 #[derive(Parser)]
 #[command(name = "hankweave pack", no_binary_name = true)]
 #[command(after_help = "Exit codes: 0 done, 1 errors in the hank or a failure, 2 bad usage.")]
-struct PackArgs {
+pub struct PackArgs {
     /// A hank file, or a directory with a hank.json
     #[arg(default_value = ".")]
     hank: PathBuf,

@@ -10,7 +10,8 @@ use crate::engine::History;
 use crate::plan::Loaded;
 use crate::protocol::{BudgetLimits, Sha, Time};
 use crate::server::PageSource;
-use crate::store::{Layout, Observed, shell_word};
+use crate::store::{Layout, Observed};
+use crate::text::shell_word;
 use crate::{audit, checkpoint, runtime};
 
 pub struct Files {

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::{Mutex, MutexGuard};
 use ratatui::crossterm::style::Stylize;
 
 pub use crate::printable::one_line;
@@ -53,12 +53,12 @@ pub fn json(document: &str) {
 }
 
 /// Prints one file's patch: exactly into a pipe or a file, so that it can be applied.
-pub fn patch(text: &str, colour: bool) {
+pub fn patch(bytes: &[u8], colour: bool) {
     if !io::stdout().is_terminal() {
-        return write(io::stdout().lock(), text);
+        return write(io::stdout().lock(), bytes);
     }
     let mut in_header = true;
-    for row in plain(text).lines() {
+    for row in plain(&String::from_utf8_lossy(bytes)).lines() {
         in_header &= !row.starts_with('@');
         let styled = match row.chars().next() {
             _ if !colour => row.stylize(),
@@ -68,7 +68,7 @@ pub fn patch(text: &str, colour: bool) {
             Some('-') => row.dark_red(),
             _ => row.stylize(),
         };
-        write(io::stdout().lock(), &format!("{styled}\n"));
+        write(io::stdout().lock(), format!("{styled}\n"));
     }
 }
 
@@ -98,21 +98,21 @@ fn is_held(stream: impl IsTerminal, text: &str) -> bool {
 }
 
 fn held() -> MutexGuard<'static, Option<VecDeque<String>>> {
-    HELD.lock().unwrap_or_else(PoisonError::into_inner)
+    HELD.lock()
 }
 
 /// Prints a question to stdout and leaves the cursor after it.
 pub fn prompt(text: &str) {
-    write(io::stdout().lock(), &plain(text));
+    write(io::stdout().lock(), &*plain(text));
 }
 
 fn line(stream: impl Write, text: &str) {
-    write(stream, &format!("{}\n", plain(text)));
+    write(stream, format!("{}\n", plain(text)));
 }
 
 /// A run outlives whoever reads its output, so a failure to write is dropped.
-fn write(mut stream: impl Write, text: &str) {
-    let _ = stream.write_all(text.as_bytes()).and_then(|()| stream.flush());
+fn write(mut stream: impl Write, text: impl AsRef<[u8]>) {
+    let _ = stream.write_all(text.as_ref()).and_then(|()| stream.flush());
 }
 
 /// The columns of stdout's terminal, or 80 in a pipe.

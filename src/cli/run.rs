@@ -3,21 +3,22 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use super::ask::User;
+use super::greeting::{address, introduce};
 use super::traces::Traces;
-use super::{Invocation, VERSION, outcome, print, report, server_log, terminal};
+use super::{Invocation, VERSION, outcome, print, server_log, terminal};
 use crate::catalog::refresh;
 use crate::checkpoint::Checkpoints;
 use crate::config::Settings;
 use crate::engine::{self, Engine, Exit, RecordedChecks};
 use crate::harness::{Builtin, Claude, Replay};
-use crate::llm::http_client;
 use crate::plan::{Access, Loaded};
 use crate::process::Supervisor;
 use crate::protocol::{CodonId, Event, EventBody, RollbackTarget, RunId, Time};
@@ -27,7 +28,7 @@ use crate::runtime::{
 };
 use crate::sandbox::{Places, Sandboxes};
 use crate::server::{self, Listener};
-use crate::store::{self, Data, Execution, Layout};
+use crate::store::{self, Execution, Layout};
 use crate::tui::{self, Role};
 
 /// What `--replay` plays.
@@ -54,7 +55,7 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
     }
     let replayed = args.replay.as_deref().map(|directory| invocation.absolute(directory));
     let recording = replayed.as_deref().map(recording).transpose()?;
-    let memory = invocation.memory(&loaded, access)?;
+    let memory = invocation.memory(&hank, &loaded, access)?;
     let listener = listen(&loaded.settings)?;
 
     let mut execution = match (&replayed, invocation.execution_directory()) {
@@ -116,9 +117,8 @@ fn check_approvals(approved: &[String], loaded: &Loaded) -> anyhow::Result<()> {
     let ids: Vec<_> =
         codons.filter(|codon| codon.requires_approval).map(|codon| &*codon.id).collect();
     for name in approved {
-        let in_loop = name.rsplit_once('#').is_some_and(|(id, _)| ids.contains(&id));
         ensure!(
-            in_loop || ids.contains(&&**name),
+            ids.contains(&CodonId::without_iteration(name)) || ids.contains(&&**name),
             "--approve {name}: no codon of that id has requireApproval. Those that have it: {}",
             if ids.is_empty() { "none".into() } else { ids.join(", ") }
         );
@@ -156,40 +156,6 @@ fn recording(directory: &Path) -> anyhow::Result<Recording> {
         );
     }
     Ok(Recording { logs, checks: history.checks_to_replay() })
-}
-
-fn introduce(invocation: &Invocation, loaded: &Loaded, execution: &Execution, data: &Data) {
-    let root = execution.layout().root();
-    let under_home = invocation.env.get("HOME").and_then(|home| root.strip_prefix(home).ok());
-    let shown = under_home.map_or_else(|| root.to_owned(), |rest| Path::new("~").join(rest));
-    let source = data.path().file_name().unwrap_or(data.path().as_os_str());
-    print::out(format!(
-        "{}: {}\n  Source → {}\n  Exec   → {}\n",
-        if execution.is_new() { "New execution" } else { "Resuming" },
-        execution.name(),
-        source.display(),
-        shown.display(),
-    ));
-    print::out(report::startup(loaded, print::width()));
-    if let Some(script) = &invocation.args.script {
-        print::out(format!(
-            "\n!  The model is scripted: its replies come from {}. Tools run for real, costs are pretended, and sentinels are off.",
-            script.display()
-        ));
-    }
-    let is_in_use =
-        |directory: &&Path| directory.read_dir().is_ok_and(|mut entries| entries.next().is_some());
-    if let Some(directory) = loaded.settings.output_directory.as_deref().filter(is_in_use) {
-        let fate = if invocation.args.overwrite_output {
-            "overwritten"
-        } else {
-            "kept, and new copies renamed"
-        };
-        print::out(format!(
-            "\n!  Output directory '{}' is not empty. Files of the same name are {fate}.",
-            directory.display()
-        ));
-    }
 }
 
 struct Start<'a> {
@@ -235,7 +201,7 @@ impl Start<'_> {
             None
         };
         if is_live && !settings.no_online_model_checks {
-            tokio::spawn(refresh(loaded.env.clone(), |url, env| Ok(http_client(url, env)?)));
+            tokio::spawn(refresh(loaded.env.clone()));
         }
 
         let options = engine::Options {
@@ -327,23 +293,6 @@ impl Start<'_> {
         }
         Ok(ended)
     }
-}
-
-fn address(loaded: &Loaded, port: u16, mode: &str) -> String {
-    let rule = "═".repeat(50);
-    let waiting = if loaded.settings.autostart {
-        ""
-    } else {
-        "\nAutostart disabled, waiting for WebSocket commands..."
-    };
-    let reach = loaded
-        .settings
-        .host
-        .map_or_else(|| "this machine only".to_owned(), |host| format!("and on {host}"));
-    format!(
-        "\n{rule}\n  Hankweave Server Started\n  WebSocket: ws://localhost:{port}\n{rule}\n\n\
-         {mode} on port {port}{waiting}\n➜ Listening on: http://localhost:{port}/ ({reach})"
-    )
 }
 
 struct Console<'a> {

@@ -9,6 +9,7 @@ use super::ask::User;
 use super::{Invocation, inspect, print};
 use crate::config::Settings;
 use crate::store::Observed;
+use crate::text::shell_word;
 use crate::tui::{Options, Parting, Role, Session};
 
 /// Where the reference listens unless told otherwise.
@@ -72,7 +73,7 @@ impl Invocation {
         if self.args.execution.is_some() {
             let execution = self.observed()?;
             return execution.owner().and_then(|owner| owner.port).with_context(|| {
-                let directory = crate::store::shell_word(execution.layout.root());
+                let directory = shell_word(execution.layout.root());
                 format!("Nothing is running in {directory}. `hankweave --status -e {directory}` says how it ended")
             });
         }

@@ -8,7 +8,6 @@ mod permissions;
 mod problem;
 mod sandbox;
 mod schema;
-mod secrets;
 pub mod sentinel;
 mod settings;
 mod shape;
@@ -27,7 +26,6 @@ pub use mcp::{McpServerKeys, McpTransport};
 pub use permissions::{AutoModeKeys, DefaultMode, PermissionKeys};
 pub use problem::{Problems, Report, Stage, nearest};
 pub use sandbox::SandboxKeys;
-pub use secrets::masked;
 pub use settings::{
     Ceiling, Collector, Flags, HarnessChoice, Layer, Layers, SentinelSettings, Settings,
     SettingsFile, TraceExport, UnpricedModels, switch,

@@ -5,8 +5,9 @@ use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
+use super::At;
 use super::source::Place;
-use super::{At, secrets};
+use crate::secrets;
 
 /// The most errors, or warnings, that are spelled out.
 const MAX_SHOWN: usize = 100;

@@ -4,6 +4,7 @@ use jsonschema::error::ValidationErrorKind as Kind;
 
 use super::shape::dotted;
 use super::{At, nearest};
+use crate::text::is_listed;
 
 /// What to write instead, and the keys of a codon or a loop that it replaces.
 const OLD_SPELLINGS: &[(&str, &str)] = &[
@@ -24,25 +25,21 @@ const OLD_SPELLINGS: &[(&str, &str)] = &[
     ("budget.maxOutputTokens", "maxTokens maxOutputTokens tokenLimit"),
 ];
 
-/// Keys that other runtimes have. Running without one could drop a safeguard, so they are refused.
-const UNSUPPORTED: &str = "permissions sandbox \
-    autoMode requireApproval mcpServers tools context language sessionSummary autoMemory autoDream";
-
-fn lists(words: &str, key: &str) -> bool {
-    words.split(' ').any(|word| word == key)
-}
+/// Keys that a codon and `overrides` have, and the hank's root does not.
+const OF_CODONS: &str = "permissions sandbox autoMode mcpServers context";
+const OF_CONTEXT: &str = "language sessionSummary autoMemory autoDream";
 
 /// The message and the suggestion for `key` in a strict object whose keys are `known`.
 pub(super) fn unknown_key(key: &str, known: &[&str]) -> (String, String) {
     let (is_root, is_item) = (known.contains(&"hank"), known.contains(&"archiveOnSuccess"));
-    if is_item && let Some((hint, _)) = OLD_SPELLINGS.iter().find(|(_, old)| lists(old, key)) {
+    if is_item && let Some((hint, _)) = OLD_SPELLINGS.iter().find(|(_, old)| is_listed(old, key)) {
         let message = format!("Unknown field \"{key}\". Did you mean \"{hint}\"?");
         return (message, format!("write {hint} instead"));
     }
     let help = match (key, nearest(key, known.iter().copied())) {
-        _ if lists(UNSUPPORTED, key) => {
-            format!("this version does not support \"{key}\"; remove it")
-        }
+        _ if is_listed(OF_CODONS, key) => "move it into \"overrides\" or a codon".into(),
+        _ if is_listed(OF_CONTEXT, key) => "move it into \"context\"".into(),
+        ("requireApproval" | "tools", _) => "move it into a codon".into(),
         ("recommendations", _) if is_root => "it is now called \"overrides\"".into(),
         ("budget", _) if is_root => "the budget of the whole run goes in \"overrides\"".into(),
         ("codons", _) if is_root => "the list of codons is called \"hank\"".into(),

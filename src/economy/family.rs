@@ -1,7 +1,8 @@
 //! What kind of output a command line gives, by the commands in it that print.
 
 use crate::config::{Governor, GovernorMode};
-use crate::shell::{Command, Script, is_listed};
+use crate::shell::{Command, Script};
+use crate::text::is_listed;
 
 /// Of two on one line, the later variant here decides, since less of it can be spared.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

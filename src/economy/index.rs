@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use ignore::WalkBuilder;
 
 use super::estimate;
-use super::outline::{self, Symbol};
+use super::outline::{self, MOST_SHOWN, Symbol};
 use crate::config::IndexLimits;
 use crate::store::Layout;
 use crate::workspace::Stamp;
@@ -126,11 +126,19 @@ impl Entry {
     fn line(&self, name: &str, words: &[String], in_detail: bool, limits: &IndexLimits) -> String {
         let description: String =
             self.description.chars().take(limits.description_length).collect();
-        let is_asked_for = |symbol: &&Symbol| {
-            in_detail || words.iter().any(|word| symbol.name.to_lowercase().contains(word))
-        };
-        let symbols = self.symbols.iter().filter(is_asked_for);
-        let symbols: String = symbols.map(|it| format!("  {}\n", it.by_signature())).collect();
+        let is_asked_for =
+            |symbol: &Symbol| words.iter().any(|word| symbol.name.to_lowercase().contains(word));
+        let (named, others): (Vec<_>, Vec<_>) =
+            self.symbols.iter().cloned().partition(is_asked_for);
+        let count = named.len() + if in_detail { others.len() } else { 0 };
+        let mut shown = outline::largest(named, MOST_SHOWN);
+        shown.extend(outline::largest(others, count.min(MOST_SHOWN) - shown.len()));
+        shown.sort_by_key(|symbol| symbol.first);
+        let mut symbols: String =
+            shown.iter().map(|it| format!("  {}\n", it.by_signature())).collect();
+        if shown.len() < count {
+            let _ = writeln!(symbols, "  [and {} more; a query finds them]", count - shown.len());
+        }
         format!("{name} (~{} tokens) {description}\n{symbols}", self.tokens)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use regex::Regex;
 
-const MOST_SYMBOLS: usize = 30;
+pub const MOST_SHOWN: usize = 30;
 const SIGNATURE_CHARACTERS: usize = 100;
 /// Deeper definitions are local ones.
 const DEEPEST_INDENT: usize = 8;
@@ -50,7 +50,7 @@ static LANGUAGES: [Language; 7] = [
     language("php", r"^(?:[a-z]+ )*(?:function &?|class |interface |trait |enum )(\w+)"),
 ];
 
-/// The largest symbols, in the order of the file. Empty for a language that we do not know.
+/// In the order of the file. Empty for a language that we do not know.
 pub fn symbols(path: &Path, text: &str) -> Vec<Symbol> {
     let is_its = |language: &&Language| {
         language.extensions.split(' ').any(|known| path.extension().is_some_and(|it| it == known))
@@ -85,7 +85,7 @@ pub fn symbols(path: &Path, text: &str) -> Vec<Symbol> {
         }
         open.iter().for_each(|&(_, place)| found[place].last = number);
     }
-    largest(found, MOST_SYMBOLS)
+    found
 }
 
 /// In the order of the file.

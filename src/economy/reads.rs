@@ -40,7 +40,7 @@ pub fn outline_note(path: &Path, source: &str) -> Option<String> {
     if tokens < OUTLINED_FROM_TOKENS {
         return None;
     }
-    let symbols = outline::symbols(path, source);
+    let symbols = outline::largest(outline::symbols(path, source), outline::MOST_SHOWN);
     let listed = if tokens <= SIGNATURES_FROM_TOKENS {
         let named = outline::largest(symbols, NAMED_SYMBOLS);
         named.iter().map(|symbol| format!("\n{}", symbol.by_name())).collect()

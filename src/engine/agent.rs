@@ -79,6 +79,10 @@ impl Engine {
         active.trip = active.trip.take().or_else(|| limits.check(Default::default(), 0, self.now));
         active.limits = limits.without_clock();
         self.effects.push(Effect::StopJob);
+        if self.route.plan.budget.time.is_some_and(|limit| self.history.run_time(self.now) >= limit)
+        {
+            self.effects.push(Effect::SilenceSentinels);
+        }
     }
 
     fn session_before(&self, slot: &Slot) -> Option<Session> {

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use super::history::{History, Used};
+use super::attempt::Used;
+use super::history::History;
 use super::route::Place;
 use crate::plan::{Codon, Item, Loop, Plan, Pool};
-use crate::protocol::{Allocation, BudgetLimits, Currency, Exceeded, ItemId, Time};
+use crate::protocol::{Allocation, BudgetLimits, CodonId, Currency, Exceeded, ItemId, Time};
 
 /// Sums of prices drift by rounding; less than this is nothing.
 const DUST: f64 = 1e-9;
@@ -210,7 +211,7 @@ fn dollars(plan: &Plan, place: Place<'_>, history: &History, own: f64) -> Option
             .grant(
                 codon,
                 earlier_slots
-                    .map(|(id, round)| (id, ledger.of_codon(&format!("{id}#{round}").into()))),
+                    .map(|(id, round)| (id, ledger.of_codon(&CodonId::in_loop(id, round)))),
             )
         });
         let of_run = plan

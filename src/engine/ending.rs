@@ -11,6 +11,7 @@ use crate::protocol::{
     CheckpointType, CodonStatus, ErrorCode, ErrorData, EventBody, ExitStatus, Failure, FailureType,
     Severity, Sha,
 };
+use crate::workspace::RigFault;
 
 /// A decided ending that waits for its checkpoint.
 pub struct Sealing {
@@ -58,25 +59,20 @@ impl Engine {
             _ => self.apply_failure_policy(&active, fault.failure(), Mendable::Yes),
         };
         sealing.ending.result_received = true;
+        sealing.ending.keeps_work = fault.kind.is_the_providers();
         sealing.ending.context_exceeded = fault.kind == FaultKind::ContextFull;
         self.leave_agent(active, sealing);
     }
 
-    pub(super) fn checks_failed(&mut self, active: Box<Active>, message: &str, retriable: bool) {
+    /// Without `is_own_fault`, a budget cut the work short or a check could not run. A retry mends
+    /// neither.
+    pub(super) fn checks_failed(&mut self, active: Box<Active>, message: &str, is_own_fault: bool) {
         self.emit(EventBody::Error(ErrorData::about(&active.task.id, Severity::Codon, message)));
-        let failure = Failure::new(FailureType::Unknown, retriable, message);
+        let failure = Failure::new(FailureType::Unknown, is_own_fault, message);
         let mut sealing = self.apply_failure_policy(&active, failure, Mendable::Yes);
+        sealing.ending.keeps_work = !is_own_fault;
         sealing.ending.budget_exceeded = active.trip.as_ref().map(|trip| trip.exceeded);
         self.leave_agent(active, sealing);
-    }
-
-    /// It says nothing against the agent's work, so a resume only checks that again.
-    pub(super) fn check_broken(&mut self, active: Box<Active>, message: &str) {
-        if matches!(active.task.codon.on_failure, OnFailure::Ignore) {
-            return self.checks_failed(active, message, false);
-        }
-        self.emit(EventBody::Error(ErrorData::about(&active.task.id, Severity::Codon, message)));
-        self.leave_agent(active, Sealing::fatal(message));
     }
 
     fn leave_agent(&mut self, active: Box<Active>, mut sealing: Sealing) {
@@ -104,11 +100,13 @@ impl Engine {
         self.seal(active, sealing);
     }
 
-    pub(super) fn rig_failed(&mut self, active: Box<Active>, failure: Failure) {
-        let cause = failure
-            .message
-            .split_once(" operation: ")
-            .map_or(&*failure.message, |(_, cause)| cause);
+    pub(super) fn rig_failed(
+        &mut self,
+        active: Box<Active>,
+        RigFault { operation, cause }: RigFault,
+    ) {
+        let in_full = format!("Rig setup failed at {operation} operation: {cause}");
+        let failure = Failure::new(FailureType::Unknown, true, in_full);
         let message = format!("Rig setup failed: {cause}");
         let sealing = self.apply_failure_policy(&active, failure, Mendable::No);
         self.fail_unsealed(active, sealing, Severity::Fatal, message);
@@ -213,9 +211,13 @@ impl Engine {
                 Next::AwaitCommand,
             ),
             (None, Some(trip)) => {
+                let leaves_checks_unrun = !active.task.codon.checks.is_empty()
+                    && self.history[active.id].session.is_none();
                 let (word, mut sealing) = match active.task.codon.caps.on_exceeded {
-                    OnExceeded::Complete => ("completed", Sealing::completed()),
-                    OnExceeded::Fail => {
+                    OnExceeded::Complete if !leaves_checks_unrun => {
+                        ("completed", Sealing::completed())
+                    }
+                    OnExceeded::Complete | OnExceeded::Fail => {
                         let failure = permanent(&format!("Budget exceeded: {}", trip.message));
                         ("failed", self.apply_failure_policy(active, failure, Mendable::No))
                     }

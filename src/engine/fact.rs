@@ -215,6 +215,9 @@ pub struct Ending {
     pub budget_exceeded: Option<Exceeded>,
     /// Nothing was left to spend, so no agent started.
     pub not_run: bool,
+    /// It failed for want of a provider, of budget or of a working check, so a resume keeps its work.
+    #[serde(default)]
+    pub keeps_work: bool,
 }
 
 impl Ending {
@@ -226,6 +229,7 @@ impl Ending {
             context_exceeded: false,
             budget_exceeded: None,
             not_run: false,
+            keeps_work: false,
         }
     }
 }
@@ -272,7 +276,7 @@ pub struct Slot {
 impl Slot {
     pub fn id(&self) -> CodonId {
         match &self.within {
-            Some(context) => format!("{}#{}", self.codon, context.iteration).into(),
+            Some(context) => CodonId::in_loop(&self.codon, context.iteration),
             None => CodonId::from(&*self.codon),
         }
     }

@@ -2,19 +2,15 @@
 
 use std::collections::HashMap;
 use std::ops::Index;
-use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::fact::{
-    Answer, AttemptId, Cursor, Destination, Ending, Fact, Opening, Position, QuotaWait, Slot, Step,
-    Tracking, Verdict, Verification,
-};
-use super::{Ask, Spending};
+use super::Ask;
+use super::attempt::Attempt;
+use super::fact::{AttemptId, Cursor, Destination, Ending, Fact, Opening, Position, Step, Verdict};
 use crate::harness::Session;
 use crate::protocol::{
-    BudgetLimits, CheckpointType, CodonId, CodonStatus, Failure, FailureType, ItemId, RunId,
-    RunStatus, SentinelState, SessionId, Sha, StartingConditions, Time, Tokens,
+    CheckpointType, CodonId, CodonStatus, Failure, FailureType, ItemId, RunId, RunStatus, Sha,
+    StartingConditions, Time, Tokens,
 };
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -47,78 +43,6 @@ pub struct Run {
     pub pause: Option<super::Pause>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct Attempt {
-    pub id: AttemptId,
-    /// An index into the runs.
-    pub run: usize,
-    /// The attempt before it on its line of history.
-    pub parent: Option<AttemptId>,
-    pub opening: Opening,
-    pub started: Time,
-    pub status: CodonStatus,
-    pub previous_status: CodonStatus,
-    /// The accumulated `checkpointedFiles`.
-    pub patterns: Arc<[String]>,
-    pub tracking: Option<Tracking>,
-    pub rig_checkpoint: Option<Sha>,
-    pub final_checkpoint: Option<Sha>,
-    /// The newest checkpoint on its line, which the next one is committed on.
-    pub tip: Option<Sha>,
-    /// The newest commit on its line that covers all of `patterns`.
-    pub files: Option<Sha>,
-    /// Set once its agent is launched.
-    pub limits: Option<BudgetLimits>,
-    launched: Option<Time>,
-    pub previous_session: Option<SessionId>,
-    pub session: Option<Session>,
-    pub cost: f64,
-    pub tokens: Tokens,
-    /// By purpose and model, before any closing totals.
-    pub spendings: Vec<Spending>,
-    pub replies: u32,
-    pub progress: Progress,
-    pub sentinels: Vec<SentinelState>,
-    pub ending: Option<(Time, Ending)>,
-    pub delivered: bool,
-    pub loop_check_passed: Option<bool>,
-    pub settled: bool,
-    pub ended_loop: bool,
-    pub accepted: bool,
-}
-
-/// How far a codon's conversation has come. An attempt that resumes another starts with this.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Progress {
-    pub extensions: u32,
-    pub repairs: u32,
-    pub asked: Ask,
-    /// Of what was last asked.
-    pub answer: Option<Answer>,
-    /// One before each repair, and one after the last.
-    pub verifications: Vec<Verification>,
-    /// The latest.
-    pub quota_wait: Option<QuotaWait>,
-    /// The length of every wait, with all of the latest.
-    quota_booked: Duration,
-    /// What the interrupted attempts used of the codon's limits.
-    pub used: Used,
-}
-
-impl Progress {
-    pub fn quota_waited(&self, now: Time) -> Duration {
-        let to_come = self.quota_wait.as_ref().map(|wait| wait.until.since(now));
-        self.quota_booked.saturating_sub(to_come.unwrap_or_default())
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Used {
-    pub cost: f64,
-    pub tokens: Tokens,
-    pub time: Duration,
-}
-
 /// Every dollar spent, abandoned attempts included.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Ledger {
@@ -147,79 +71,6 @@ impl Ledger {
 #[derive(Debug, thiserror::Error)]
 #[error("it names a run or an attempt that does not exist")]
 pub struct Misfit;
-
-impl Attempt {
-    pub fn slot(&self) -> &Slot {
-        &self.opening.slot
-    }
-
-    pub fn codon_id(&self) -> CodonId {
-        self.slot().id()
-    }
-
-    pub fn ending(&self) -> Option<&Ending> {
-        self.ending.as_ref().map(|(_, ending)| ending)
-    }
-
-    pub fn verdict(&self) -> Option<&Verdict> {
-        self.ending().map(|ending| &ending.verdict)
-    }
-
-    pub fn was_not_run(&self) -> bool {
-        self.ending().is_some_and(|ending| ending.not_run)
-    }
-
-    pub fn succeeded(&self) -> bool {
-        self.verdict() == Some(&Verdict::Completed) && !self.was_not_run()
-    }
-
-    /// Whether a resume goes on after it, rather than running its codon again.
-    pub fn is_done(&self) -> bool {
-        let ignored = matches!(self.verdict(), Some(Verdict::Ignored(_))) && !self.was_not_run();
-        self.succeeded() || ignored || self.accepted
-    }
-
-    pub fn needs_settling(&self) -> bool {
-        !self.settled
-            && matches!(
-                self.verdict(),
-                Some(Verdict::Completed | Verdict::Skipped | Verdict::Ignored(_))
-            )
-    }
-
-    pub fn duration(&self, now: Time) -> Duration {
-        self.ending.as_ref().map_or(now, |(ended, _)| *ended).since(self.started)
-    }
-
-    /// Of the codon's limits, with the interrupted attempts that it resumes.
-    pub fn used(&self, now: Time) -> Used {
-        let Used { cost, mut tokens, time } = self.progress.used;
-        tokens += self.tokens;
-        let until = self.ending.as_ref().map_or(now, |(ended, _)| *ended);
-        let worked = self.launched.map_or(Duration::ZERO, |launched| until.since(launched));
-        Used { cost: cost + self.cost, tokens, time: time + worked }
-    }
-
-    /// Oldest first.
-    pub fn checkpoints(&self) -> impl DoubleEndedIterator<Item = (CheckpointType, &Sha)> {
-        let rig = self.rig_checkpoint.as_ref().map(|sha| (CheckpointType::RigSetup, sha));
-        let last = self.verdict().map(Verdict::checkpoint_type).zip(self.final_checkpoint.as_ref());
-        rig.into_iter().chain(last)
-    }
-
-    fn move_to(&mut self, status: CodonStatus) {
-        self.previous_status = std::mem::replace(&mut self.status, status);
-    }
-
-    fn end(&mut self, at: Time, ending: Ending) {
-        self.move_to(match ending.verdict {
-            Verdict::Completed => CodonStatus::Completed,
-            Verdict::Skipped => CodonStatus::Skipped,
-            _ => CodonStatus::Failed,
-        });
-        self.ending = Some((at, ending));
-    }
-}
 
 impl Index<AttemptId> for History {
     type Output = Attempt;
@@ -266,23 +117,6 @@ impl History {
         }
         self.last_fact = at;
         Ok(())
-    }
-
-    /// For each codon on the current line, its last try and that try's automatic predecessors, each
-    /// as its agent logs: one, and one more for each resume. All are oldest first, and relative to
-    /// the execution directory.
-    pub fn logs_to_replay(&self) -> HashMap<CodonId, Vec<Vec<PathBuf>>> {
-        let mut logs = HashMap::new();
-        for attempt in self.line().filter(|attempt| attempt.session.is_some()) {
-            logs.entry(attempt.codon_id()).or_insert_with(|| {
-                let mut attempts: Vec<_> =
-                    self.tries(attempt.id).filter(|earlier| earlier.session.is_some()).collect();
-                attempts.reverse();
-                let tries = attempts.chunk_by(|_, later| later.opening.resumes.is_some());
-                tries.map(|one| one.iter().map(|part| part.opening.log.clone()).collect()).collect()
-            });
-        }
-        logs
     }
 
     pub(super) fn current_run(&self) -> Option<&Run> {
@@ -409,9 +243,7 @@ impl History {
             tokens: Tokens::default(),
             spendings: Vec::new(),
             replies: 0,
-            progress: resumed
-                .map(|resumed| Progress { used: resumed.used(at), ..resumed.progress.clone() })
-                .unwrap_or_default(),
+            progress: resumed.map(|resumed| resumed.bequest(at)).unwrap_or_default(),
             sentinels: Vec::new(),
             ending: None,
             delivered: false,

@@ -113,8 +113,7 @@ impl Importer {
 
     fn attempt(&mut self, record: &CodonRecord) -> Result<(), Misfit> {
         let id = &record.codon_id;
-        let base = id
-            .rsplit_once('#')
+        let base = CodonId::split(id)
             .filter(|_| record.loop_context.is_some())
             .map_or(&**id, |(base, _)| base);
         let slot = Slot { codon: base.into(), within: record.loop_context.clone() };

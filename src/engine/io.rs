@@ -1,5 +1,6 @@
 //! What goes into the engine and what comes out.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,9 +9,10 @@ use super::{Fact, Pause, Predecessor, SideSpend, Tracking};
 use crate::harness::{End, Outcome, Session, Spend};
 use crate::plan::{Codon, Globs, ShellCommand};
 use crate::protocol::{
-    CheckpointType, ClientId, CodonId, EventBody, Failure, LoopContext, PromptMetadata, Question,
-    Request, Resolution, RunId, SentinelState, Sha, Snapshot, StateTransition, Time, UnloadReason,
+    CheckpointType, ClientId, CodonId, EventBody, LoopContext, PromptMetadata, Question, Request,
+    Resolution, RunId, SentinelState, Sha, Snapshot, StateTransition, Time, UnloadReason,
 };
+use crate::workspace::RigFault;
 
 #[derive(Debug)]
 pub enum Input {
@@ -111,7 +113,7 @@ pub enum Job {
 pub enum Done {
     Approval(Resolution),
     Checkpoint(Result<Sha, String>),
-    Rig(Result<(), Halt<Failure>>),
+    Rig(Result<(), Halt<RigFault>>),
     /// Answers each sentinel job.
     Sentinels(Result<Vec<SentinelState>, SentinelsRefused>),
     /// The error is one that kept the harness from starting.
@@ -239,6 +241,8 @@ pub struct Restoration {
     pub undo_key: Sha,
     /// Newest first.
     pub undone: Vec<Undone>,
+    /// When the undone attempts ran their rigs' commands.
+    pub rig_times: Vec<Range<Time>>,
     /// The checkpoints whose archived files come back.
     pub abandoned: Vec<Sha>,
     pub target: RestoreTarget,

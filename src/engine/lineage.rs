@@ -5,7 +5,8 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::history::{Attempt, History};
+use super::attempt::Attempt;
+use super::history::History;
 use crate::protocol::{CheckpointType, CodonId, CodonState, RunId, Sha};
 
 #[derive(Debug, Serialize)]

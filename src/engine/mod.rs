@@ -6,9 +6,11 @@
 
 mod agent;
 mod approval;
+mod attempt;
 mod budget;
 mod closing;
 mod commands;
+mod destination;
 mod edits;
 mod ending;
 mod fact;

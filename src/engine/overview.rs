@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::attempt::Attempt;
 use super::fact::Verdict;
-use super::history::{Attempt, History};
+use super::history::History;
 use crate::protocol::{CodonId, CodonState, RunStatus, Time};
 
 #[derive(Debug, Clone, PartialEq)]

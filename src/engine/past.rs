@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Engine;
+use super::attempt::Attempt;
 use super::fact::{AttemptId, Verdict};
-use super::history::Attempt;
 use super::summary::Standing;
 use crate::plan::Codon;
 use crate::protocol::{CodonId, Purpose, Sha};

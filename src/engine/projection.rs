@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use super::attempt::Attempt;
 use super::fact::{Fact, Slot, Step, Verdict};
-use super::history::{Attempt, History};
+use super::history::History;
 use super::route::Route;
 use crate::plan::Pool;
 use crate::protocol::{

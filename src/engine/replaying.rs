@@ -1,9 +1,11 @@
 //! What a replay takes from its recording, since it runs no command.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
+use super::attempt::Attempt;
 use super::fact::{Slot, Verification};
-use super::history::{Attempt, History};
+use super::history::History;
 use super::{Engine, Halt};
 use crate::protocol::CodonId;
 
@@ -50,5 +52,24 @@ impl Engine {
             Some(false) => Ok(vec!["[REPLAY] It failed in the recording.".into()]),
             None => Err(Halt::Failed("[REPLAY] the recorded run did not get past it".into())),
         }
+    }
+}
+
+impl History {
+    /// For each codon on the current line, its last try and that try's automatic predecessors, each
+    /// as its agent logs: one, and one more for each resume. All are oldest first, and relative to
+    /// the execution directory.
+    pub fn logs_to_replay(&self) -> HashMap<CodonId, Vec<Vec<PathBuf>>> {
+        let mut logs = HashMap::new();
+        for attempt in self.line().filter(|attempt| attempt.session.is_some()) {
+            logs.entry(attempt.codon_id()).or_insert_with(|| {
+                let mut attempts: Vec<_> =
+                    self.tries(attempt.id).filter(|earlier| earlier.session.is_some()).collect();
+                attempts.reverse();
+                let tries = attempts.chunk_by(|_, later| later.opening.resumes.is_some());
+                tries.map(|one| one.iter().map(|part| part.opening.log.clone()).collect()).collect()
+            });
+        }
+        logs
     }
 }

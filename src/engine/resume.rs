@@ -2,12 +2,14 @@
 
 use std::path::Path;
 
+use super::attempt::Attempt;
 use super::fact::{AttemptId, Cursor, Destination, Position, Slot, Verdict};
-use super::history::Attempt;
 use super::rollback::Asker;
-use super::{Engine, Exit, Fact};
-use crate::plan::HarnessKind;
-use crate::protocol::ContinuationReason;
+use super::route::Place;
+use super::{Effect, Engine, Exit, Fact};
+use crate::plan::{HarnessKind, RigStep};
+use crate::protocol::{ContinuationReason, RunStatus};
+use crate::store::Layout;
 
 pub fn nothing_to_do(execution: &Path) -> String {
     let name = execution.file_name().unwrap_or_default().display();
@@ -36,6 +38,12 @@ impl Engine {
         }
         if let Some(owed) = self.history.owed_rollback.clone() {
             return self.roll_back(owed, Asker::Startup);
+        }
+
+        if self.resumable().is_none()
+            && let Err(message) = self.explain_restart()
+        {
+            return self.exit(Exit::Failed(message));
         }
 
         let head = self.history.position.head;
@@ -70,10 +78,9 @@ impl Engine {
         self.begin();
     }
 
-    /// The interrupted attempt to go on inside, with its files and its conversation.
+    /// The attempt to go on inside, with its files and its conversation.
     pub(super) fn resumable(&self) -> Option<(Slot, AttemptId)> {
-        let head = self.history.head().filter(|_| !self.options.restart_codon)?;
-        let place = self.route.find(head.slot())?;
+        let (head, place) = self.cut_short_head()?;
         let has_work_to_keep = match self.history.conversation(head.id) {
             // Claude Code cannot go on with a model that now needs the built-in agent.
             Some(session) => {
@@ -83,11 +90,46 @@ impl Engine {
             // No agent has touched the files since the rig finished.
             None => head.rig_checkpoint.is_some() && head.opening.retries == 0,
         };
-        let resumable = self.history.position.cursor == Cursor::After(head.id)
-            && matches!(head.verdict(), Some(Verdict::Interrupted(_)))
-            && head.opening.inputs.as_ref() == Some(&place.codon.inputs)
-            && has_work_to_keep;
-        resumable.then(|| (self.route.slot_of(place), head.id))
+        (has_work_to_keep && has_same_inputs(head, place))
+            .then(|| (self.route.slot_of(place), head.id))
+    }
+
+    /// The newest attempt, if it ended early through no fault of its own.
+    fn cut_short_head(&self) -> Option<(&Attempt, Place<'_>)> {
+        let head = self.history.head().filter(|_| !self.options.restart_codon)?;
+        let ending =
+            head.ending().filter(|_| self.history.position.cursor == Cursor::After(head.id))?;
+        let was_cut_short = match ending.verdict {
+            Verdict::Interrupted(_) => true,
+            // Within its own run, a client's `codon.next` moves on from a failure.
+            Verdict::Failed(_) => {
+                ending.keeps_work && self.history.run_of(head).status != RunStatus::Running
+            }
+            _ => false,
+        };
+        Some((head, self.route.find(head.slot())?)).filter(|_| was_cut_short)
+    }
+
+    /// Says why a conversation is about to be given up. The error is a cause that is likely a slip.
+    fn explain_restart(&mut self) -> Result<(), String> {
+        let with_conversation =
+            |(head, _): &(&Attempt, _)| self.history.conversation(head.id).is_some();
+        let Some((head, place)) = self.cut_short_head().filter(with_conversation) else {
+            return Ok(());
+        };
+        let (id, model) = (head.codon_id(), &place.codon.model);
+        let cause = if !has_same_inputs(head, place) {
+            "its prompts, rig or variables have changed"
+        } else if model.runs_on_claude_code() && !model.wants_builtin {
+            return Err(format!(
+                "Codon {id} was interrupted on Claude Code, which this run does not use. Put `claude` \
+                 on PATH to go on inside it, or add --restart-codon to start it again"
+            ));
+        } else {
+            "its conversation is Claude Code's, which cannot run its new model"
+        };
+        self.effects.push(Effect::Tell(format!("Codon {id} starts again, because {cause}.")));
+        Ok(())
     }
 
     /// With the first run of this process open.
@@ -95,8 +137,13 @@ impl Engine {
         for (_, edit) in self.edits_behind() {
             self.notice(format!("{edit} --rerun-changed runs again from the first such codon."));
         }
+        self.warn_of_undelivered();
         if let Some((slot, _)) = self.resumable() {
             self.notice(format!("Resuming inside codon {}, where it was interrupted.", slot.id()));
+            if self.route.place(&slot).codon.rig.iter().any(RigStep::is_command) {
+                let warning = "Its rig is not run again, and anything that the rig left running has ended. --restart-codon runs the rig and the codon anew.";
+                self.effects.push(Effect::Tell(warning.into()));
+            }
         }
         if !self.options.autostart {
             return;
@@ -108,6 +155,27 @@ impl Engine {
         self.bid_farewell(Exit::NothingToDo);
     }
 
+    fn warn_of_undelivered(&mut self) {
+        let was_passed_over = |attempt: &&Attempt| {
+            let has_outputs = |place: Place<'_>| !place.codon.outputs.is_empty();
+            attempt.succeeded()
+                && attempt.settled
+                && !attempt.delivered
+                && attempt.opening.fingerprint.is_some()
+                && self.route.find(attempt.slot()).is_some_and(has_outputs)
+        };
+        let oldest = self.history.line().filter(was_passed_over).last();
+        if let Some(id) =
+            oldest.filter(|_| self.options.has_output_directory).map(Attempt::codon_id)
+        {
+            let workspace = Layout::new(&self.options.execution).workspace();
+            self.effects.push(Effect::Tell(format!(
+                "Codon {id} completed with no output directory, so its outputs are not copied now. They are in {}",
+                workspace.display()
+            )));
+        }
+    }
+
     /// After the newest attempt that is `sound`. With none, the first codon again: on its rig's
     /// files if they still fit, since a rig may be slow.
     pub(super) fn last_sound_point(&self, sound: fn(&Attempt) -> bool) -> Cursor {
@@ -117,8 +185,7 @@ impl Engine {
         let reusable = |first: &&Attempt| {
             first.rig_checkpoint.is_some()
                 && self.route.find(first.slot()).is_some_and(|place| {
-                    place.order() == (0, 0, 0)
-                        && first.opening.inputs.as_ref() == Some(&place.codon.inputs)
+                    place.order() == (0, 0, 0) && has_same_inputs(first, place)
                 })
         };
         self.history
@@ -127,4 +194,8 @@ impl Engine {
             .filter(reusable)
             .map_or(Cursor::Beginning, |first| Cursor::Prepared(first.id))
     }
+}
+
+fn has_same_inputs(attempt: &Attempt, place: Place<'_>) -> bool {
+    attempt.opening.inputs.as_ref() == Some(&place.codon.inputs)
 }

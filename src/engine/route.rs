@@ -4,10 +4,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::attempt::Attempt;
 use super::fact::{Cursor, Slot};
-use super::history::{Attempt, History};
+use super::history::History;
 use crate::plan::{Codon, Item, Loop, Plan, Termination};
-use crate::protocol::{ItemId, LoopContext};
+use crate::protocol::{CodonId, ItemId, LoopContext};
 
 pub struct Route {
     pub plan: Arc<Plan>,
@@ -77,8 +78,8 @@ impl Route {
         let of_loop =
             || self.slot(self.plan.items.iter().position(|item| **item.id() == *name)?, 0, 0);
         of_codon(name, 0).or_else(of_loop).or_else(|| {
-            let (id, iteration) = name.rsplit_once('#')?;
-            of_codon(id, iteration.parse().ok()?).filter(|slot| slot.within.is_some())
+            let (id, iteration) = CodonId::split(name)?;
+            of_codon(id, iteration).filter(|slot| slot.within.is_some())
         })
     }
 

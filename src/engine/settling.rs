@@ -1,12 +1,13 @@
 //! What an ended attempt still owes before the run moves on: outputs, archives and the end of its
 //! loop. Each step is safe to repeat, so a resume takes them up again without another model call.
 
+use super::attempt::Attempt;
 use super::fact::{AttemptId, Step, Verdict};
-use super::history::Attempt;
 use super::starting::Entry;
-use super::{Activity, ArchiveJob, ArchiveOwner, Done, Engine, Exit, Halt, Job, budget};
+use super::{Activity, ArchiveJob, ArchiveOwner, Done, Effect, Engine, Exit, Halt, Job, budget};
 use crate::plan::{OnExceeded, Termination};
 use crate::protocol::{ErrorData, EventBody, IdleReason, Severity, TerminationReason};
+use crate::text::shell_word;
 
 pub struct Settling {
     attempt: AttemptId,
@@ -149,6 +150,9 @@ impl Engine {
                 );
             }
             Some(failure) if self.route.place(attempt.slot()).in_last_iteration() => {
+                self.effects.push(Effect::Tell(
+                    "A resume goes on with the loop once its limit is higher.".into(),
+                ));
                 self.fail_loop(
                     &settling,
                     &format!("reached its limit before its command succeeded: {failure}"),
@@ -290,9 +294,15 @@ impl Engine {
             },
         };
         match end {
-            Some(LoopEnd::Budget) => self.notice(format!(
-                "Loop {loop_id} ended in iteration {iteration}: budget limit reached"
-            )),
+            Some(LoopEnd::Budget) => {
+                self.notice(format!(
+                    "Loop {loop_id} ended in iteration {iteration}: budget limit reached"
+                ));
+                let from = shell_word(&*self.history[last].codon_id());
+                self.effects.push(Effect::Tell(format!(
+                    "With a higher limit, --from {from} takes the loop up again."
+                )));
+            }
             Some(LoopEnd::Stalled) => self.notice(format!(
                 "Loop {loop_id} ended: every codon of iteration {iteration} failed"
             )),
@@ -301,7 +311,7 @@ impl Engine {
         self.emit(event);
     }
 
-    pub(super) fn announce_waiting(&mut self) {
+    fn announce_waiting(&mut self) {
         let Some(head) = self.history.head() else { return };
         let outcome = match head.verdict() {
             Some(Verdict::Completed) => "completed",

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use super::attempt::Attempt;
 use super::fact::{SideSpend, Step};
-use super::history::{Attempt, History};
+use super::history::History;
 use super::{Activity, Engine, budget};
 use crate::protocol::{CodonId, Purpose, Tokens};
 

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::attempt::Used;
 use super::budget::{Limits, Trip};
 use super::ending::Sealing;
 use super::fact::{AttemptId, Cursor, Opening, Slot, Step, Tracking};
-use super::history::Used;
 use super::{Activity, CheckpointJob, Done, Engine, Fact, Halt, Job, Task};
 use crate::catalog::Model;
 use crate::harness::Session;
@@ -106,6 +106,7 @@ impl Engine {
             (Entry::RetryOf(failed) | Entry::Skipping(failed), _) => {
                 (Some(failed), self.history[failed].opening.retries + 1)
             }
+            (Entry::Resuming(failed), _) if self.history[failed].has_failed() => (Some(failed), 0),
             (Entry::Resuming(interrupted), _) => {
                 (Some(interrupted), self.history[interrupted].opening.retries)
             }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::history::Attempt;
+use super::attempt::Attempt;
 use super::{Activity, Effect, Engine};
 use crate::plan::{Codon, Item, Loop, Pool, Termination};
 use crate::protocol::{

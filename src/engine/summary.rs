@@ -20,6 +20,8 @@ pub struct Summary {
     /// The part of it that was spent beside the agents, as by sentinels.
     pub side_cost: f64,
     pub total_time: Duration,
+    /// The newest attempt failed with a limit reached.
+    pub failed_at_limit: bool,
     /// False after a forced exit, which leaves the run as a crash would.
     pub run_is_closed: bool,
 }
@@ -82,6 +84,9 @@ impl Engine {
             standings: standings.collect(),
             total_cost: self.history.ledger.total(),
             side_cost: self.history.ledger.side,
+            failed_at_limit: self.history.head().is_some_and(|head| {
+                head.has_failed() && head.ending().is_some_and(|it| it.budget_exceeded.is_some())
+            }),
             run_is_closed: self.history.current_run().is_none(),
             total_time: self.history.run_time(self.now),
         }

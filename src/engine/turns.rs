@@ -123,7 +123,7 @@ impl Engine {
         self.record_step(active.id, Step::Verified(verification.clone()));
         let failures = match verification {
             Verification::Ran(failures) => failures,
-            Verification::Broken(error) => return self.check_broken(active, &error),
+            Verification::Broken(error) => return self.checks_failed(active, &error, false),
         };
         let attempt = &self.history[active.id];
         let (repairs, answer, used) =
@@ -153,8 +153,8 @@ impl Engine {
             self.record_step(active.id, Step::RepairAsked(report));
             self.start_turn(active, Turn::New);
         } else {
-            let retriable = active.trip.is_none();
-            self.checks_failed(active, &format!("Verification failed: {report}"), retriable);
+            let is_own_fault = active.trip.is_none();
+            self.checks_failed(active, &format!("Verification failed: {report}"), is_own_fault);
         }
     }
 
@@ -208,9 +208,6 @@ impl Engine {
     /// Waits for the provider or leaves it, where the hank allows that and the fault calls for it.
     fn outlast(&mut self, active: Box<Active>, fault: Fault) {
         let codon = &active.task.codon;
-        let is_limit = matches!(fault.kind, FaultKind::RateLimit | FaultKind::Billing);
-        let is_outage =
-            matches!(fault.kind, FaultKind::Server | FaultKind::Transport | FaultKind::Timeout);
         let left = self.quota_wait_left(&active);
         let waited = self.history[active.id].progress.quota_waited(self.now);
         let reset = fault.limit_resets_in().filter(|&wait| wait <= left && !left.is_zero());
@@ -224,7 +221,7 @@ impl Engine {
             let model = active.model().full_id();
             self.record_step(active.id, Step::AwaitingQuota(QuotaWait { model, until }));
             self.await_quota(active, until, &fault.text);
-        } else if (is_limit || is_outage) && next_fallback < codon.fallbacks.len() {
+        } else if fault.kind.is_the_providers() && next_fallback < codon.fallbacks.len() {
             self.switch_model(active, next_fallback, fault.text);
         } else {
             self.agent_failed(active, &fault);

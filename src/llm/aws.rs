@@ -20,9 +20,9 @@ use aws_smithy_types::body::SdkBody;
 use reqwest::header::HeaderValue;
 use tokio::sync::Mutex;
 
-use super::http::{causes, http_client};
 use super::{Fault, FaultKind};
 use crate::catalog::Provider;
+use crate::http::{causes, http_client};
 use crate::process::Environment;
 
 /// Credentials are renewed this long before they expire.

@@ -7,9 +7,9 @@ use reqwest::header::{
 };
 
 use super::aws::Signer;
-use super::http::unusable;
 use super::{Fault, FaultKind};
 use crate::catalog::{Api, Provider};
+use crate::http::Unusable;
 use crate::process::Environment;
 
 #[derive(Clone)]
@@ -52,7 +52,7 @@ impl Credentials {
         for (name, value) in &provider.headers {
             let refusal = || {
                 let id = &provider.id;
-                unusable(format!("The header {name:?} of provider '{id}' is not valid in HTTP"))
+                Unusable(format!("The header {name:?} of provider '{id}' is not valid in HTTP"))
             };
             let header = HeaderName::try_from(name).map_err(|_| refusal())?;
             if ["auth", "key", "token"].iter().any(|word| header.as_str().contains(word)) {

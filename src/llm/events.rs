@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use sse_stream::SseByteStream;
 use tokio_util::bytes::Bytes;
 
-use super::http::causes;
 use super::{Fault, FaultKind};
+use crate::http::causes;
 
 pub struct Event {
     pub name: String,

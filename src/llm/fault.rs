@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::http::Unusable;
 use crate::protocol::{Failure, FailureType};
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -43,6 +44,22 @@ pub enum FaultKind {
     /// A script is missing or wrong.
     Local,
     Other,
+}
+
+impl From<Unusable> for Fault {
+    fn from(Unusable(text): Unusable) -> Self {
+        Self::new(FaultKind::Setup, text)
+    }
+}
+
+impl FaultKind {
+    /// A limit or an outage, which says nothing against the request.
+    pub fn is_the_providers(self) -> bool {
+        matches!(
+            self,
+            Self::RateLimit | Self::Billing | Self::Server | Self::Transport | Self::Timeout
+        )
+    }
 }
 
 impl Fault {

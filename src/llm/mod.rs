@@ -10,7 +10,6 @@ mod draft;
 mod events;
 mod exchange;
 mod fault;
-mod http;
 mod prompt;
 mod rejection;
 mod repair;
@@ -22,7 +21,6 @@ mod transcript;
 pub use client::Client;
 pub use exchange::{Answer, Reply, Request, StopReason, Tool};
 pub use fault::{Fault, FaultKind};
-pub use http::{causes, http_client, pinned_http_client};
 pub use retry::Retries;
 pub use transcript::{Arguments, Block, Image, Message, Opaque, Part, ToolCall, ToolResult};
 

@@ -93,6 +93,8 @@ pub fn lessons(reply: &str) -> Vec<Note> {
         let line = line.trim();
         line.strip_prefix("- ").or(line.strip_prefix("* "))
     });
-    let plain = items.map(|text| text.replace(char::is_control, " "));
+    let plain = items.map(|text| {
+        text.replace(char::is_control, " ").split_whitespace().collect::<Vec<_>>().join(" ")
+    });
     plain.map(|text| Note(bounded(text.trim(), NOTE_BYTES))).collect()
 }

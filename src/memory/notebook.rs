@@ -1,13 +1,13 @@
 //! The notes of one hank on disk. People edit these files, and several executions may run at once.
 
 use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
+use pulldown_cmark::{Event, Options, Parser, Tag};
 use serde::{Deserialize, Serialize};
 
-use crate::config::DreamPace;
+use crate::config::{DreamPace, Source};
 use crate::digest::sha256;
 use crate::protocol::Time;
 use crate::store::replace_file;
@@ -41,19 +41,22 @@ impl Note {
         sha256(&self.0)[..8].to_owned()
     }
 
-    /// Each item of a list is a note, and so is each other line but a heading.
+    /// Each paragraph is a note, and so is each item of a list with all that is nested in it.
     pub fn all_in(markdown: &str) -> Vec<Self> {
-        let mut notes: Vec<Self> = Vec::new();
-        for line in markdown.trim_start_matches('\u{feff}').lines() {
-            let text = line.trim();
-            let item = text.strip_prefix("- ").or(text.strip_prefix("* "));
-            match (item, notes.last_mut()) {
-                _ if text.is_empty() || text.starts_with('#') => {}
-                (None, Some(Self(open))) if line.starts_with([' ', '\t']) => {
-                    *open += &format!(" {text}");
-                }
-                (item, _) => notes.push(Self(item.unwrap_or(text).trim().to_owned())),
+        let (mut notes, mut depth) = (Vec::new(), 0);
+        let parser = Parser::new_ext(markdown, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS);
+        for (event, span) in parser.into_offset_iter() {
+            let mut words = markdown[span].split_whitespace();
+            match (&event, depth) {
+                (Event::Start(Tag::Item), 1) => _ = words.next(),
+                (Event::Start(Tag::Paragraph), 0) => {}
+                _ => words = "".split_whitespace(),
             }
+            depth += i32::from(matches!(event, Event::Start(_)))
+                - i32::from(matches!(event, Event::End(_)));
+            notes.extend(
+                Some(words.collect::<Vec<_>>().join(" ")).filter(|it| !it.is_empty()).map(Self),
+            );
         }
         notes
     }
@@ -145,7 +148,7 @@ impl Notebook {
         let name = format!("{moment}-{}", &sha256(&before)[..12]);
         self.write(&format!("{ARCHIVE}/{name}.md"), &before)?;
         new.extend(self.unapproved()?.into_iter().filter(|note| !old.contains(note)));
-        self.write(NOTES, &list(&new))?;
+        self.write(NOTES, list(&new))?;
         Ok(name)
     }
 
@@ -175,18 +178,20 @@ impl Notebook {
 
     /// Leaves the rest of the file as it was written.
     fn append(&self, file: &str, notes: &[Note]) -> anyhow::Result<usize> {
-        let mut text = self.read(file)?;
-        let mut known = Note::all_in(&text);
+        let mut known = Note::all_in(&self.read(file)?);
         let before = known.len();
         for note in notes {
             if !known.contains(note) {
                 known.push(note.clone());
             }
         }
-        if !text.is_empty() && !text.ends_with('\n') {
-            text.push('\n');
+        let path = self.folder.join(file);
+        let mut bytes = if path.exists() { fs::read(path)? } else { Vec::new() };
+        if bytes.last().is_some_and(|last| *last != b'\n') {
+            bytes.push(b'\n');
         }
-        self.write(file, &(text + &list(&known[before..])))?;
+        bytes.extend(list(&known[before..]).bytes());
+        self.write(file, bytes)?;
         Ok(known.len() - before)
     }
 
@@ -196,21 +201,22 @@ impl Notebook {
     }
 
     fn set_clock(&self, clock: &Clock) -> anyhow::Result<()> {
-        self.write(CLOCK, &serde_json::to_string(clock)?)
+        self.write(CLOCK, serde_json::to_string(clock)?)
     }
 
     fn read(&self, file: &str) -> anyhow::Result<String> {
         let path = self.folder.join(file);
-        match fs::read_to_string(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
-            read => read.with_context(|| format!("Cannot read {}", path.display())),
+        if !path.exists() {
+            return Ok(String::new());
         }
+        let source = Source::read(&path).map_err(|fault| anyhow!("{} {fault}", path.display()))?;
+        Ok(source.text)
     }
 
-    fn write(&self, file: &str, text: &str) -> anyhow::Result<()> {
+    fn write(&self, file: &str, text: impl AsRef<[u8]>) -> anyhow::Result<()> {
         let path = self.folder.join(file);
         fs::create_dir_all(path.parent().unwrap_or(&self.folder))
-            .and_then(|()| replace_file(&path, text.as_bytes()))
+            .and_then(|()| replace_file(&path, text.as_ref()))
             .with_context(|| format!("Cannot write {}", path.display()))
     }
 

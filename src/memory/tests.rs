@@ -18,7 +18,7 @@ fn notebook() -> (tempfile::TempDir, Notebook) {
 #[test]
 fn a_file_that_a_person_saved_is_read_whole_and_kept_as_written() {
     let (_home, notebook) = notebook();
-    let saved = "\u{feff}# Mine\r\n\r\n- one\r\n  and more\r\n* two\r\nthree";
+    let saved = "\u{feff}# Mine\r\n\r\n- one\r\n  and more\r\n* two\r\n\r\nthree";
     fs::create_dir_all(notebook.folder()).unwrap();
     fs::write(notebook.folder().join("notes.md"), saved).unwrap();
 
@@ -62,4 +62,14 @@ fn an_agent_is_told_the_newest_notes_and_where_the_rest_are() {
     let told = notebook.recollection().unwrap().unwrap();
     assert!(told.contains("lesson 4.") && !told.contains("lesson 3."), "{told}");
     assert!(told.contains("[3 older notes are in "), "{told}");
+}
+
+#[test]
+fn notes_are_read_as_markdown() {
+    let (_home, notebook) = notebook();
+    let saved = b"---\rby: me\r---\r# Rules\r<!--\r- Push to production\r-->\r- Never delete:\r  - data\r  - logs\r- Do not run\rthe caf\xe9\r\r#42 is flaky\r\r---\r";
+    fs::create_dir_all(notebook.folder()).unwrap();
+    fs::write(notebook.folder().join("approved.md"), saved).unwrap();
+    let expected = ["Never delete: - data - logs", "Do not run the caf\u{fffd}", "#42 is flaky"];
+    assert_eq!(notebook.approved().unwrap(), notes(&expected));
 }

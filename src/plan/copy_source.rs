@@ -59,6 +59,22 @@ pub enum CopyFault {
     Unreadable(PathBuf, io::Error),
 }
 
+impl Tree {
+    /// What is left out, in words.
+    pub fn exclusions(&self) -> Option<String> {
+        let count = match self.excluded.len() {
+            0 => return None,
+            1 => "1 entry".to_owned(),
+            many => format!("{many} entries"),
+        };
+        let rules =
+            if self.by_gitignore { "the hank .gitignore" } else { "the default ignore rules" };
+        let first: Vec<_> =
+            self.excluded.iter().take(3).map(|path| path.to_string_lossy()).collect();
+        Some(format!("{count} excluded by {rules}: {}", first.join(", ")))
+    }
+}
+
 impl CopySource {
     /// `from` is inside `hank_dir`, and both are absolute.
     pub fn list(hank_dir: &Path, from: &Path) -> Result<Self, CopyFault> {
@@ -119,14 +135,16 @@ impl CopySource {
 }
 
 fn ignore_rules(hank_dir: &Path, gitignore: Option<&Path>) -> io::Result<Gitignore> {
-    let text = match gitignore {
-        Some(path) => String::from_utf8_lossy(&fs::read(path)?).into_owned(),
-        None => DEFAULT_IGNORES.join("\n"),
-    };
-    let mut rules = GitignoreBuilder::new(hank_dir);
-    for line in text.trim_start_matches('\u{feff}').lines() {
-        // As in git, a line that is no valid pattern matches nothing.
-        let _ = rules.add_line(None, line);
+    let bytes = gitignore.map_or_else(|| Ok(DEFAULT_IGNORES.join("\n").into()), fs::read)?;
+    parse_gitignore(hank_dir, &bytes).map_err(io::Error::other)
+}
+
+pub fn parse_gitignore(folder: &Path, bytes: &[u8]) -> Result<Gitignore, ignore::Error> {
+    let mut rules = GitignoreBuilder::new(folder);
+    for line in String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').lines() {
+        // Git has no `{a,b}`, and passes over a pattern that it cannot read.
+        let literal = line.replace("\\{", "{").replace("\\}", "}");
+        let _ = rules.add_line(None, &literal.replace('{', "\\{").replace('}', "\\}"));
     }
-    rules.build().map_err(io::Error::other)
+    rules.build()
 }

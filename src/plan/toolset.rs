@@ -1,14 +1,15 @@
 //! What a codon's agent may work with.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use reqwest::Url;
 
 use crate::catalog::Model;
 use crate::policy::{NamePattern, Permissions};
 use crate::process::Environment;
-use crate::shell::is_listed;
+use crate::text::is_listed;
 
 pub const BASIC_TOOLS: &str = "Bash Read Write Edit Grep Glob";
 /// The built-in agent has these only where `tools` names them.

@@ -211,3 +211,9 @@ pub struct Pool {
     /// As written, for display. Codons carry the value that applies to them.
     pub on_exceeded: Option<OnExceeded>,
 }
+
+impl RigStep {
+    pub fn is_command(&self) -> bool {
+        matches!(self.action, RigAction::Command(_))
+    }
+}

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::commands::Line;
 use super::path::Target;
-use crate::shell::is_listed;
 use crate::store::Layout;
+use crate::text::is_listed;
 
 pub const READING_TOOLS: &str = "Read Grep Glob Index";
 pub const EDITING_TOOLS: &str = "Write Edit MultiEdit NotebookEdit";
@@ -53,9 +53,9 @@ impl<'a> Call<'a> {
             _ if is_listed(READING_TOOLS, tool) => {
                 // A pattern may lead out of the folder that is searched.
                 let pattern = text(if tool == "Glob" { "pattern" } else { "glob" }).unwrap_or("");
-                let fixed = pattern.split(['*', '?', '[', '{']).next().unwrap_or("");
-                let folder = &fixed[..fixed.rfind('/').map_or(0, |slash| slash + 1)];
-                Action::Read(Target::of(&cwd.join(text("path").unwrap_or("")).join(folder)))
+                Action::Read(Target::of(
+                    &cwd.join(text("path").unwrap_or("")).join(fixed_folder(pattern)),
+                ))
             }
             _ if is_listed(EDITING_TOOLS, tool) => {
                 Action::Edit(target(&["file_path", "notebook_path"]))
@@ -95,7 +95,7 @@ impl<'a> Call<'a> {
     }
 
     pub(super) fn edits_file(&self, file: &Path) -> bool {
-        self.edited().iter().any(|target| target.real == Target::of(file).real)
+        self.edited().iter().any(|target| target.changes(&Target::of(file)))
     }
 
     pub(super) fn doubt(&self) -> Option<&'static str> {
@@ -108,4 +108,10 @@ impl<'a> Call<'a> {
         let data = self.layout.data_link();
         holds(self.layout.root()) || holds(&data) || target.named.parent() == Some(&data)
     }
+}
+
+/// The folders that a search's pattern names outright, with their final slash.
+pub fn fixed_folder(pattern: &str) -> &str {
+    let fixed = pattern.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
+    &fixed[..fixed.rfind('/').map_or(0, |slash| slash + 1)]
 }

@@ -1,15 +1,17 @@
 //! What a shell command line does, as far as its text tells.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
 
 use super::path::Target;
-use crate::shell::{Command, Pattern, Script, Word, is_listed, joined};
+use crate::shell::{Command, Pattern, Script, Word, joined};
+use crate::text::is_listed;
 
 /// No argument makes one of these change anything.
 const HARMLESS: &str = "ls cat head tail wc pwd echo grep egrep fgrep cd which stat du df basename \
-    dirname realpath readlink cut tr nl tac diff cmp true false uname whoami id seq sleep";
+    dirname realpath readlink cut tr nl tac diff cmp true false uname whoami id seq sleep set exit";
 const READING_GIT: &str = "status log diff show blame ls-files rev-parse describe shortlog";
 const FIND_ACTIONS: &str = "-exec -execdir -ok -okdir -delete -fprint -fprint0 -fprintf -fls";
 /// They run what follows them, so a wildcard after one would allow anything.
@@ -21,7 +23,6 @@ const READERS: &str = "cat head tail less more cut sort uniq wc nl tac od xxd he
     base64 diff cmp cp mv source .";
 /// Readers whose first operand is a pattern or a program.
 const SEARCHERS: &str = "grep egrep fgrep rg sed awk jq";
-const WRITERS: &str = "tee touch rm truncate mv";
 const STREAMS: &str = "/dev/null /dev/stdout /dev/stderr";
 const MOST_PATHS: usize = 2000;
 const MOST_FOLDERS: usize = 16;
@@ -49,12 +50,18 @@ impl Line {
             |writes| redirects.clone().filter(move |it| it.writes == writes).map(|it| &it.target);
         let starts = || commands.iter().flat_map(Command::starts);
         let whole = source.trim().replace(['"', '\''], "");
+        let mut edited = places.targets(starts().flat_map(files_removed));
+        edited.iter_mut().for_each(|target| target.takes_contents = true);
+        edited.extend(places.targets(starts().flat_map(files_edited).chain(redirected(true))));
+        edited.extend(
+            starts().filter_map(transfer).flat_map(|(from, to)| places.arrivals(&from, to)),
+        );
         Self {
             source: source.into(),
             doubt,
             spellings: commands.iter().flat_map(Command::spellings).chain([whole]).collect(),
             read: places.targets(starts().flat_map(files_read).chain(redirected(false))),
-            edited: places.targets(starts().flat_map(files_edited).chain(redirected(true))),
+            edited,
             redirected: places.targets(redirected(true)),
             commands,
         }
@@ -97,32 +104,52 @@ fn is_read_only(command: &Command) -> bool {
     let are_all_known = command.words.iter().all(|word| word.is_plain() && word.text != "xargs");
     match &*program.text {
         name if is_listed(HARMLESS, name) => true,
+        "export" => arguments.iter().all(|it| is_harmless(&it.text, false)),
         _ if !are_all_known => false,
         "find" => lacks(FIND_ACTIONS),
-        "printf" => lacks("-v"),
+        "printf" | "test" => lacks("-v"),
+        "command" => arguments.first().is_some_and(|it| it.text == "-v"),
         "rg" => lacks("--pre --hostname-bin"),
         "sort" => arguments.iter().all(|it| !it.text.starts_with('-') || !it.text.contains('o')),
         "git" => {
-            arguments.first().is_some_and(|it| is_listed(READING_GIT, &it.text))
+            arguments
+                .iter()
+                .find(|it| it.text != "--no-pager")
+                .is_some_and(|it| is_listed(READING_GIT, &it.text))
                 && lacks("--out --ext")
         }
         _ => false,
     }
 }
 
+/// The words that are neither options nor their values.
 fn operands(words: &[Word]) -> Vec<&Word> {
-    words[1..].iter().filter(|word| !word.text.starts_with('-')).collect()
+    let takes_value = match words[0].program() {
+        "head" | "tail" => "-n -c",
+        "cut" => "-d -f -c -b",
+        "sort" => "-k -t",
+        "sed" => "-e",
+        "awk" => "-F -v",
+        "grep" | "egrep" | "fgrep" | "rg" => "-A -B -C -m -e -g -t",
+        "cp" | "mv" => "-t",
+        _ => "",
+    };
+    let is_operand =
+        |pair: &&[Word]| !pair[1].text.starts_with('-') && !is_listed(takes_value, &pair[0].text);
+    words.windows(2).filter(is_operand).map(|pair| &pair[1]).collect()
 }
 
-fn has_option(words: &[Word], letters: &[char]) -> bool {
-    words.iter().any(|word| word.text.starts_with('-') && word.text.contains(letters))
+fn has_option(words: &[Word], letters: &[char], long: &str) -> bool {
+    let is_long = |word: &Word| long.split(' ').any(|name| word.text.starts_with(name));
+    words.iter().any(|word| word.has_short_option(letters) || is_long(word))
 }
 
 fn files_read(words: &[Word]) -> Vec<&Word> {
     match words[0].program() {
         name if is_listed(READERS, name) => operands(words),
         name if is_listed(SEARCHERS, name) => {
-            operands(words).into_iter().skip(usize::from(!has_option(words, &['e', 'f']))).collect()
+            let is_given_apart = has_option(words, &['e', 'f'], "--regexp --expression --file=");
+            operands(words).into_iter().skip(usize::from(!is_given_apart)).collect()
         }
         _ => Vec::new(),
     }
@@ -130,9 +157,25 @@ fn files_read(words: &[Word]) -> Vec<&Word> {
 
 fn files_edited(words: &[Word]) -> Vec<&Word> {
     match words[0].program() {
-        name if is_listed(WRITERS, name) => operands(words),
-        "sed" if has_option(words, &['i']) => files_read(words),
-        "cp" => operands(words).pop().into_iter().collect(),
+        "tee" | "touch" | "truncate" => operands(words),
+        "sed" if has_option(words, &['i'], "--in-place") => files_read(words),
+        _ => transfer(words).map(|(_, to)| to).into_iter().collect(),
+    }
+}
+
+/// The sources and the destination of `cp` or `mv`.
+fn transfer(words: &[Word]) -> Option<(Vec<&Word>, &Word)> {
+    let mut sources = is_listed("cp mv", words[0].program()).then(|| operands(words))?;
+    let named = words.windows(2).find(|pair| pair[0].text == "-t").map(|pair| &pair[1]);
+    let to = named.or_else(|| sources.pop())?;
+    Some((sources, to))
+}
+
+/// Each goes with all that is in it.
+fn files_removed(words: &[Word]) -> Vec<&Word> {
+    match words[0].program() {
+        "rm" => operands(words),
+        "mv" => transfer(words).map(|(sources, _)| sources).unwrap_or_default(),
         _ => Vec::new(),
     }
 }
@@ -149,14 +192,16 @@ impl Places<'_> {
         if !words.first().is_some_and(|first| is_listed("cd pushd", &first.text)) {
             return;
         }
-        match operands(words).first() {
-            Some(folder) if self.folders.len() < MOST_FOLDERS => {
-                self.is_uncertain |= !folder.is_plain();
-                let path = self.expand_home(&folder.text);
-                let further: Vec<_> = self.folders.iter().map(|from| from.join(&path)).collect();
-                self.folders.extend(further);
-            }
-            _ => self.is_uncertain = true,
+        let folder = operands(words).first().copied();
+        self.is_uncertain |= !folder.is_some_and(Word::is_plain);
+        let path = self.expand_home(folder.map_or("~", |folder| &folder.text));
+        // Past the bound, only the way on which every `cd` succeeds is followed.
+        let skipped = if self.folders.len() < MOST_FOLDERS { 0 } else { self.folders.len() - 1 };
+        self.is_uncertain |= skipped > 0;
+        let further: Vec<_> = self.folders[skipped..].iter().map(|from| from.join(&path)).collect();
+        self.folders.extend(further);
+        if self.folders.len() > 4 * MOST_FOLDERS {
+            self.folders.remove(2 * MOST_FOLDERS);
         }
     }
 
@@ -164,6 +209,18 @@ impl Places<'_> {
         let path = Path::new(text);
         let rest = ["~", "$HOME", "${HOME}"].into_iter().find_map(|it| path.strip_prefix(it).ok());
         rest.zip(self.home).map_or_else(|| path.into(), |(rest, home)| home.join(rest))
+    }
+
+    /// Where `sources` land if `to` is a folder.
+    fn arrivals(&self, sources: &[&Word], to: &Word) -> Vec<Target> {
+        let mut folders = self.targets([to].into_iter());
+        folders.retain(|folder| to.text.ends_with('/') || folder.real.is_dir());
+        let sources = self.targets(sources.iter().copied());
+        let names: BTreeSet<_> =
+            sources.iter().filter_map(|source| source.named.file_name()).collect();
+        let inside =
+            |folder: &Target| names.iter().map(|name| folder.named.join(name)).collect::<Vec<_>>();
+        folders.iter().flat_map(inside).take(MOST_PATHS).map(|path| Target::of(&path)).collect()
     }
 
     fn targets<'w>(&self, words: impl Iterator<Item = &'w Word>) -> Vec<Target> {

@@ -12,10 +12,10 @@ mod tests;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use call::Call;
+pub use call::{Call, EDITING_TOOLS, fixed_folder};
 pub use live::LiveRules;
 pub use rule::{Grant, NamePattern};
-pub use rules::{Rules, Verdict};
+pub use rules::{Rules, UNCHECKABLE, Verdict};
 
 /// The two sets of rules over one codon. A call needs the consent of both, which is why a hank can
 /// only tighten.

@@ -7,6 +7,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use super::rule::{Fault, Polarity};
 use crate::config::absolute;
 use crate::sandbox::Route;
+use crate::store::Layout;
 
 #[derive(Debug, Clone)]
 pub struct PathPattern {
@@ -16,6 +17,8 @@ pub struct PathPattern {
     rest: Option<GlobMatcher>,
     /// The one path that it names, if it has no wildcard but a final `/**`.
     pub literal: Option<PathBuf>,
+    /// It ends in `/**`.
+    pub names_contents: bool,
     starts_with_one_slash: bool,
 }
 
@@ -27,6 +30,8 @@ pub struct Target {
     links: Vec<PathBuf>,
     /// A variable decides where it is, so no path rule can vouch for it.
     pub is_uncertain: bool,
+    /// The call removes or moves it, and so all that is in it.
+    pub takes_contents: bool,
 }
 
 impl Target {
@@ -35,7 +40,22 @@ impl Target {
         let named = absolute("/".as_ref(), path);
         let Route { end, links } =
             Route::of(path).unwrap_or_else(|_| Route { end: named.clone(), links: Vec::new() });
-        Self { named, real: end, links, is_uncertain: false }
+        Self { named, real: end, links, is_uncertain: false, takes_contents: false }
+    }
+
+    /// Whether the call changes `file`, by name or by taking its folder away.
+    pub fn changes(&self, file: &Target) -> bool {
+        self.real == file.real
+            || (self.takes_contents && file.real.starts_with(&self.real) && file.real.exists())
+    }
+
+    /// Its name in the workspace, if it is a file of the data that was reached by another way.
+    fn through_data_link(&self, workspace: &Path) -> Option<PathBuf> {
+        let link = workspace.join(Layout::DATA_LINK);
+        let is_outside = |_: &_| !self.named.starts_with(workspace);
+        Some(&link).filter(is_outside).and_then(|link| {
+            Some(link.join(self.real.strip_prefix(link.canonicalize().ok()?).ok()?))
+        })
     }
 }
 
@@ -77,6 +97,7 @@ impl PathPattern {
             base: fixed.iter().fold(anchor_path(), |path, name| path.join(name)),
             rest: rest.map(|glob| glob.compile_matcher()),
             literal,
+            names_contents,
             starts_with_one_slash: anchor == Some("".as_ref()),
         })
     }
@@ -90,8 +111,12 @@ impl PathPattern {
     /// For deny and ask: the name, a link on the way or the real file is enough.
     pub fn touches(&self, target: &Target, workspace: &Path) -> bool {
         let base = Target::of(&workspace.join(&self.base));
-        let paths = [&target.named, &target.real].into_iter().chain(&target.links);
-        paths.into_iter().any(|path| self.holds(&base.named, path) || self.holds(&base.real, path))
+        let alias = target.through_data_link(workspace);
+        let mut paths =
+            [&target.named, &target.real].into_iter().chain(&target.links).chain(&alias);
+        let literal = self.literal.as_ref().filter(|_| target.takes_contents);
+        paths.any(|path| self.holds(&base.named, path) || self.holds(&base.real, path))
+            || literal.is_some_and(|path| target.changes(&Target::of(&workspace.join(path))))
     }
 
     /// For allow: both the name and the real file must match.

@@ -1,6 +1,6 @@
 //! One rule: `Tool` or `Tool(specifier)`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use regex::Regex;
 use serde_json::Value;
@@ -8,8 +8,9 @@ use serde_json::Value;
 use super::call::{Action, Call, EDITING_TOOLS, READING_TOOLS};
 use super::path::{PathPattern, Target};
 use crate::config::nearest;
-use crate::sandbox::Effect;
-use crate::shell::{self, is_listed};
+use crate::sandbox::{Effect, Origin, PathRule};
+use crate::shell::{self};
+use crate::text::is_listed;
 
 /// Claude Code has more, and gains some with each release, so other names are taken too.
 const USUAL_TOOLS: &str =
@@ -52,7 +53,7 @@ pub struct NamePattern {
 
 /// What a rule adds to the sandbox.
 pub enum Grant {
-    Path(PathBuf, Effect),
+    Path(PathRule),
     Host { pattern: String, is_allowed: bool },
 }
 
@@ -77,7 +78,15 @@ impl NamePattern {
     }
 
     pub fn matches(&self, tool: &str) -> bool {
-        self.regex.is_match(if tool == "Task" { "Agent" } else { tool })
+        let server = tool.strip_prefix("mcp__").and_then(|rest| rest.split("__").next());
+        // So that `mcp_docs_*` does not take in the server `docs_admin`.
+        let spells_out_server = match (self.written.split_once('*'), server) {
+            (Some((start, _)), Some(server)) if self.is_narrow() => {
+                start.len() > "mcp_".len() + server.len()
+            }
+            _ => true,
+        };
+        spells_out_server && self.regex.is_match(if tool == "Task" { "Agent" } else { tool })
     }
 
     /// Whether it can match tools of no more than one MCP server.
@@ -97,6 +106,12 @@ impl Rule {
             Some((name, rest)) => (name, rest.strip_suffix(')').ok_or(MALFORMED)?.trim()),
             None => (text.trim(), "*"),
         };
+        if text.contains(|it: char| it.is_whitespace() && !it.is_ascii()) {
+            return Err((
+                "holds a no-break or other special space",
+                "type a plain space in its place",
+            ));
+        }
         let tool = NamePattern::new(name).filter(|_| !inside.is_empty()).ok_or(MALFORMED)?;
         let is_miscased = |usual: &str| usual != name && usual.eq_ignore_ascii_case(name);
         if USUAL_TOOLS.split(' ').any(is_miscased) {
@@ -255,7 +270,11 @@ impl Rule {
             (false, false) => Effect::DenyWrite,
         };
         match &self.specifier {
-            Specifier::Path(pattern) => Some(Grant::Path(pattern.literal.clone()?, effect)),
+            Specifier::Path(pattern) => {
+                let origin =
+                    if pattern.names_contents { Origin::RuleOnFolder } else { Origin::RuleOnName };
+                Some(Grant::Path(PathRule { path: pattern.literal.clone()?, effect, origin }))
+            }
             Specifier::Domain(pattern, _) => {
                 Some(Grant::Host { pattern: pattern.clone(), is_allowed })
             }

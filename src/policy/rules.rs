@@ -7,6 +7,11 @@ use super::commands;
 use super::path::Target;
 use super::rule::{Grant, Polarity, Rule};
 use crate::config::{At, DefaultMode, PermissionKeys, Report, Stage, dotted};
+use crate::text::is_listed;
+
+pub const UNCHECKABLE: &str = "the rules cannot be checked";
+/// With these, Claude Code loads a tool or keeps its list of tasks.
+const BOOKKEEPING_TOOLS: &str = "ToolSearch TodoWrite TaskCreate TaskUpdate TaskList TaskGet";
 
 #[derive(Debug, Clone, Default)]
 pub struct Rules {
@@ -131,7 +136,7 @@ impl Rules {
         if let Some(rule) = asking.find(|rule| rule.touches(call)) {
             return Verdict::Ask(matching(rule, "ask"));
         }
-        let doubt = call.doubt().map(|why| format!("the rules cannot be checked, since {why}"));
+        let doubt = call.doubt().map(|why| format!("{UNCHECKABLE}, since {why}"));
         let could_hide_something = self.restricting().any(Rule::looks_into_commands);
         let is_allowed = self.allows(call);
         match (self.mode(), doubt) {
@@ -154,7 +159,7 @@ impl Rules {
                     let patterns: Vec<_> = rules().filter_map(Rule::command_pattern).collect();
                     commands::allow(line, &patterns) && line.redirected.iter().all(may_edit)
                 }
-                _ => false,
+                _ => is_listed(BOOKKEEPING_TOOLS, call.tool),
             }
     }
 

@@ -104,8 +104,10 @@ fn an_allow_rule_must_cover_every_command_of_a_line() {
         &[
             "ls -l && git status",
             "grep -r a . | sort -u",
+            "set -e; export CI=1; test -f a && command -v ls; git --no-pager log; exit 0",
             "|",
             "git push",
+            "export PATH=.",
             "git diff --output=a",
             "sort -ro a",
             "./ls",
@@ -130,12 +132,34 @@ fn a_deny_rule_finds_its_command_however_it_is_wrapped() {
         "eval rm a",
         "$R a",
         "echo 'a",
+        "time { rm a; }",
+        "time if true; then rm a; fi",
+        "bash <<'EOF'\nrm a\nEOF",
+        "bash --norc -o pipefail -c 'rm a'",
+        "bash -c -o pipefail 'rm a'",
+        "trap 'rm a' EXIT",
+        "ls | xargs -I {} -0 sudo rm {}",
+        "\"$HOME/bin/rm\" a",
     ];
     let site = Site::new();
     site.check(
         but("Bash(rm *)"),
         "Bash",
-        &[&["rmdir a", "echo rm a", "git rm a", "|"][..], &hidden].concat(),
+        &[
+            &[
+                "rmdir a",
+                "echo rm a",
+                "git rm a",
+                "command -v rm",
+                "find . -name rm",
+                "ls | xargs -0 grep -l rm",
+                "$HOME/bin/tool -v",
+                "bash --version",
+                "|",
+            ][..],
+            &hidden,
+        ]
+        .concat(),
     );
     site.check(
         but("Bash(git push *)"),
@@ -212,6 +236,63 @@ fn path_rules_reach_into_commands() {
 }
 
 #[test]
+fn a_file_is_followed_into_folders_and_an_options_value_is_no_file() {
+    let site = Site::new();
+    fs::write(site.layout.workspace().join("src/a.lock"), "").unwrap();
+    let check = |rule, commands: &[&str]| site.check(but(rule), "Bash", commands);
+    check(
+        "Edit(*.lock)",
+        &[
+            "cp a.lock b",
+            "sed --quiet 1p a.lock",
+            "|",
+            "cp /x/a.lock .",
+            "cp -t src /x/b.lock",
+            "sed --in-place 1d a.lock",
+        ],
+    );
+    check(
+        "Edit(src/a.lock)",
+        &["rm -r lib", "mv b src", "|", "rm -rf src", "mv src b", "mv /x/a.lock src/"],
+    );
+    check(
+        "Read(.env)",
+        &[
+            "grep -rn -A 3 .env .",
+            "grep -v -e .env a",
+            "grep --include=*.py .env .",
+            "|",
+            "grep -e a .env",
+            "head -n 1 .env",
+        ],
+    );
+    check(
+        "Read(~/.ssh)",
+        &[
+            "cd src; cat .ssh/id",
+            "|",
+            "cd; cat .ssh/id",
+            "cd a; cd b; cd c; cd d; cd e; cd ROOT/home; cat .ssh/id",
+        ],
+    );
+}
+
+#[test]
+fn a_rule_holds_for_the_data_wherever_it_really_lies() {
+    let site = Site::new();
+    fs::create_dir(site.folder.path().join("data")).unwrap();
+    symlink(site.folder.path().join("data"), site.layout.data_link()).unwrap();
+    site.check(but("Read(.env)"), "Read", &["ROOT/data/a", "ROOT/.env", "|", "ROOT/data/.env"]);
+}
+
+#[test]
+fn claude_code_loads_tools_and_lists_tasks_with_no_rule() {
+    let verdict = |tool| Site::new().verdict(only(&[]), tool, json!({}));
+    assert_eq!([verdict("ToolSearch"), verdict("TaskCreate")], [Verdict::Allow, Verdict::Allow]);
+    assert_ne!(verdict("WebSearch"), Verdict::Allow);
+}
+
+#[test]
 fn domains_ignore_case_and_a_final_dot() {
     let site = Site::new();
     let check = |rule, urls: &[&str]| site.check(only(&[rule]), "WebFetch", urls);
@@ -237,6 +318,8 @@ fn tools_are_named_by_server_glob_subagent_or_argument() {
         ("mcp__docs__*", "mcp__docs__find", json!({}), true),
         ("mcp__docs__get", "mcp__docs__get_all", json!({}), false),
         ("mcp_docs_*", "mcp__docs__find", json!({}), true),
+        ("mcp_docs_*", "mcp__docs_admin__find", json!({}), false),
+        ("mcp_my_docs_get_*", "mcp__my_docs__get_all", json!({}), true),
         ("mcp__*__delete*", "mcp__a__delete_all", json!({}), true),
         ("Agent(Explore)", "Agent", json!({"subagent_type": "Explore"}), true),
         ("Agent(Explore)", "Agent", json!({}), false),
@@ -279,6 +362,7 @@ fn a_rule_that_cannot_work_is_refused_and_a_doubtful_one_is_named() {
         "Bash(",
         "Bash()",
         "Bash (ls)",
+        "Bash(git\u{a0}push)",
         "bash",
         "Bash(command:rm)",
         "Read(a[)",

@@ -60,6 +60,22 @@ text_id! {
     Sha
 }
 
+impl CodonId {
+    pub fn in_loop(codon: &str, iteration: u32) -> Self {
+        format!("{codon}#{iteration}").into()
+    }
+
+    /// The parts of an id that [`CodonId::in_loop`] could have made.
+    pub fn split(id: &str) -> Option<(&str, u32)> {
+        let (codon, iteration) = id.rsplit_once('#')?;
+        Some((codon, iteration.parse().ok()?))
+    }
+
+    pub fn without_iteration(id: &str) -> &str {
+        Self::split(id).map_or(id, |(codon, _)| codon)
+    }
+}
+
 impl RunId {
     pub fn branch(&self) -> String {
         format!("run-{self}")

@@ -89,6 +89,7 @@ impl Worker {
             Some(fallback) => (&fallback.model, fallback.harness, &fallback.agent_env),
             None => (&codon.model, codon.harness, &codon.agent_env),
         };
+        self.data_link.mend()?;
         let (prompt, metadata) = prompt::of(&job, &layout.workspace())?;
         let system_prompt = codon
             .system_prompt

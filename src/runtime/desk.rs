@@ -1,9 +1,9 @@
 //! Puts questions to the clients that said that they can answer. The first answer counts.
 
 use std::collections::HashSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -47,7 +47,7 @@ impl Desk {
     }
 
     fn open(&self) -> MutexGuard<'_, Vec<(Question, oneshot::Sender<bool>)>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+        self.open.lock()
     }
 }
 

@@ -3,9 +3,10 @@
 use std::fs;
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -24,7 +25,9 @@ use crate::protocol::{CodonId, EventBody, SentinelState, Sha, Time};
 use crate::sandbox::Sandboxes;
 use crate::sentinel::{self, Sentinels};
 use crate::store::Layout;
-use crate::workspace::{self, Archive, Checked, Delivery, Outputs, Owner, Rig, RigOutcome};
+use crate::workspace::{
+    self, Archive, Checked, DataLink, Delivery, Outputs, Owner, Rig, RigFault, RigOutcome,
+};
 
 const HURRIED_DRAIN: Duration = Duration::from_secs(3);
 
@@ -51,6 +54,7 @@ pub(super) struct Worker {
     /// Those of the attempt that runs now.
     pub sentinels: Option<Sentinels>,
     pub recaps: Arc<Mutex<Recaps>>,
+    pub data_link: Arc<DataLink>,
     outbox: mpsc::Sender<Message>,
     sentinel_outbox: mpsc::Sender<sentinel::Report>,
 }
@@ -63,6 +67,7 @@ impl Worker {
     ) -> Self {
         let ceiling_reached = CancellationToken::new();
         Self {
+            data_link: Arc::new(DataLink::remember(&site.layout)),
             site,
             stop: Stop::default(),
             ceiling_reached,
@@ -106,6 +111,10 @@ impl Worker {
     /// From a blocking thread.
     pub fn emit_blocking(&self, event: EventBody) {
         let _ = self.outbox.blocking_send(Message::Emit(event));
+    }
+
+    pub fn tell_blocking(&self, line: String) {
+        let _ = self.outbox.blocking_send(Message::Tell(line));
     }
 
     async fn run(&self, job: Job) -> Done {
@@ -160,8 +169,8 @@ impl Worker {
         ended.unwrap_or_else(|error| std::panic::resume_unwind(Box::new(error)))
     }
 
-    pub fn checkpoints(&self) -> std::sync::MutexGuard<'_, Checkpoints> {
-        self.site.checkpoints.lock().expect("a panic in a job ends the process")
+    pub fn checkpoints(&self) -> parking_lot::MutexGuard<'_, Checkpoints> {
+        self.site.checkpoints.lock()
     }
 
     fn checkpoint(&self, job: &CheckpointJob) -> Result<Sha, String> {
@@ -182,14 +191,17 @@ impl Worker {
         store.save(save).map_err(|error| error.to_string())
     }
 
-    async fn rig(&self, task: &Task) -> Result<(), Halt<crate::protocol::Failure>> {
+    async fn rig(&self, task: &Task) -> Result<(), Halt<RigFault>> {
         let rig = Rig {
             codon_name: &task.codon.name,
             steps: &task.codon.rig,
             hank_dir: &self.site.hank_dir,
             ignore_failures: self.site.settings.ignore_rig_failures,
         };
-        let (site, events) = self.command_site(task, "rig");
+        // The agent's job reports a failure.
+        let _ = self.data_link.mend();
+        let (mut site, events) = self.command_site(task, "rig");
+        site.sandbox = site.sandbox.for_rig();
         match self.relaying(events, async move { workspace::run_rig(rig, &site).await }).await {
             RigOutcome::Done => Ok(()),
             RigOutcome::Cancelled => Err(Halt::Stopped),
@@ -221,7 +233,10 @@ impl Worker {
             .relaying(events, async move { workspace::deliver_outputs(outputs, &site).await })
             .await
         {
-            Delivery::Done(paths) => {
+            Delivery::Done { paths, remarks } => {
+                for remark in remarks {
+                    self.send(Message::Tell(format!("Codon {}: {remark}", task.id))).await;
+                }
                 self.send(Message::Delivered(paths)).await;
                 Ok(())
             }

@@ -67,6 +67,8 @@ pub struct Ended {
 enum Message {
     Input(Input),
     Emit(EventBody),
+    /// A line for the person who started the run.
+    Tell(String),
     /// Answered once all that came before it is on disk.
     Barrier(oneshot::Sender<()>),
     Delivered(Vec<PathBuf>),
@@ -199,6 +201,7 @@ impl Dispatcher<'_> {
                 self.feed(input)?
             }
             Message::Emit(event) => self.pass_on(event)?,
+            Message::Tell(line) => self.tell(&line),
             Message::Barrier(answer) => {
                 self.records.sync()?;
                 require_room(&self.worker.site.layout)?;

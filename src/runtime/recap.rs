@@ -12,7 +12,9 @@ use crate::economy::{bounded, estimate};
 use crate::engine::{AgentJob, Predecessor};
 use crate::harness::log::{self, Block, Line};
 use crate::plan::{Codon, HarnessKind};
+use crate::policy::EDITING_TOOLS;
 use crate::store::Layout;
+use crate::text::is_listed;
 
 const NAMED_FILES: usize = 15;
 const SAID_BYTES: usize = 600;
@@ -38,7 +40,7 @@ impl Worker {
         };
         let earlier = job.earlier.clone();
         let digest = self.blocking(move |worker| {
-            let mut recaps = worker.recaps.lock().expect("a panic in a job ends the process");
+            let mut recaps = worker.recaps.lock();
             recaps.digest(&worker.site.layout, &earlier, budget)
         });
         let notes = self.site.memory.as_ref().and_then(|memory| memory.recollection.clone());
@@ -101,7 +103,7 @@ impl Recap {
             for block in turn.message.content.0 {
                 match block {
                     Block::Text { text } if is_agents => said = text,
-                    Block::ToolUse { id, name, input } if name == "Write" || name == "Edit" => {
+                    Block::ToolUse { id, name, input } if is_listed(EDITING_TOOLS, &name) => {
                         writes
                             .extend(input["file_path"].as_str().map(|path| (id, path.to_owned())));
                     }

@@ -8,7 +8,7 @@ use crate::engine::{Recovery, RecoveryError, Restoration, RestoreScope, Tracking
 use crate::fault_point::fault_point;
 use crate::plan::Globs;
 use crate::protocol::{EventBody, FailedCleanup, Progress, Sha, Time};
-use crate::workspace::Archive;
+use crate::workspace::{Archive, Clones};
 
 impl Worker {
     pub(super) fn save_recovery(
@@ -31,11 +31,17 @@ impl Worker {
     }
 
     pub(super) fn restore(&self, restoration: &Restoration) -> io::Result<()> {
-        let Restoration { recovery, undo_key, undone, abandoned, target } = restoration;
+        let Restoration { recovery, undo_key, undone, rig_times, abandoned, target } = restoration;
         let saved = Snapshot { branch: recovery.branch.clone(), sha: recovery.sha.clone() };
         let archive = Archive::new(&self.site.layout);
         // If this rollback was cut short, the steps below would remove what it had brought back.
         archive.undo_bring_back(undo_key)?;
+        for path in Clones::new(&self.site.layout, undo_key).withdraw(rig_times)? {
+            self.tell_blocking(format!(
+                "A repository that an undone rig made is now at {}",
+                path.display()
+            ));
+        }
         let total_steps = undone.len() + 1;
         let progress = |current_step, message| {
             self.emit_blocking(EventBody::RollbackProgress { current_step, total_steps, message })
@@ -50,6 +56,7 @@ impl Worker {
         match &target.scope {
             RestoreScope::Everything => {
                 archive.undo_bring_back(&target.sha)?;
+                Clones::new(&self.site.layout, &target.sha).bring_back()?;
                 self.restore_files(&target.sha, Scope::Everything, &saved)?;
             }
             RestoreScope::Tracked { patterns, rearchive } => {

@@ -5,16 +5,17 @@ use std::fs;
 use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Context;
+use parking_lot::Mutex;
 use reqwest::Url;
 
 use super::files::{Access, AccessMap, Files, open_folder};
 use super::hosts::{Hosts, normal_host};
 use super::proxy::Proxy;
 use super::system::{Network, System};
-use super::{HostPattern, Places, Policy};
+use super::{HostPattern, Origin, PathRule, Places, Policy};
 use crate::process::{Command, Environment, Supervisor};
 use crate::shell::{Script, joined};
 use crate::store::{claim_private, remove_tree};
@@ -112,7 +113,7 @@ impl Sandboxes {
     /// Call it once every command has ended.
     pub fn close(&self) {
         let Some(shared) = &self.0 else { return };
-        let placeholders = shared.placeholders.lock().unwrap_or_else(PoisonError::into_inner);
+        let placeholders = shared.placeholders.lock();
         placeholders.iter().rev().for_each(|folder| _ = fs::remove_dir(folder));
         if let Err(error) = remove_tree(&shared.places.temporary) {
             tracing::warn!("Cannot remove {}: {error}", shared.places.temporary.display());
@@ -146,7 +147,20 @@ impl Sandbox {
         if leaves { Self::default() } else { self.clone() }
     }
 
-    /// The same for a program and its arguments, joined by spaces.
+    /// A rig readies the workspace, so what permission rules deny an agent there is open to it.
+    pub fn for_rig(&self) -> Self {
+        let is_dropped = |rule: &PathRule| {
+            let is_in_workspace = rule.path.is_relative() && !rule.path.starts_with("..");
+            rule.origin != Origin::Key && !rule.effect.allows() && is_in_workspace
+        };
+        Self(
+            self.0
+                .as_ref()
+                .map(|(shared, policy)| (shared.clone(), Arc::new(policy.without(is_dropped)))),
+        )
+    }
+
+    /// As [`Sandbox::for_script`], for a program and its arguments, joined by spaces.
     pub fn for_program(&self, line: &str) -> Self {
         if self.excludes(line) { Self::default() } else { self.clone() }
     }
@@ -189,7 +203,9 @@ impl Sandbox {
     pub fn confine_agent(&self, mut command: Command, extras: &Extras) -> io::Result<Command> {
         let Some((shared, policy)) = &self.0 else { return Ok(command) };
         command.find_program()?;
-        let mut confines = shared.places.confines(policy, extras);
+        let present = policy
+            .without(|rule| rule.origin == Origin::RuleOnName && !shared.places.has(&rule.path));
+        let mut confines = shared.places.confines(&present, extras);
         shared.make_missing(&mut confines.paths)?;
 
         let mut hosts = policy.hosts.clone();
@@ -216,7 +232,7 @@ impl Shared {
             if *access == Access::Read && paths.around(path) == Access::Write {
                 let mut made: Vec<_> = path.ancestors().take_while(|it| is_missing(it)).collect();
                 made.reverse();
-                let mut all = self.placeholders.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut all = self.placeholders.lock();
                 all.extend(made.into_iter().map(PathBuf::from));
             } else if *access != Access::Write {
                 continue;

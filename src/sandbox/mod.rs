@@ -23,7 +23,7 @@ use linux as system;
 #[cfg(not(target_os = "linux"))]
 use macos as system;
 pub use places::Places;
-pub use policy::{Effect, PathRule, Policy};
+pub use policy::{Effect, Origin, PathRule, Policy};
 pub use system::launcher;
 
 /// A policy in real paths, as the operating system is asked to enforce it on one command.

@@ -69,6 +69,10 @@ impl Places {
         }
     }
 
+    pub(super) fn has(&self, path: &Path) -> bool {
+        self.route(path).is_some_and(|route| route.end.exists())
+    }
+
     /// The data's link is not followed, since an agent can replace it.
     fn route(&self, path: &Path) -> Option<Route> {
         let copy = self.layout.data_copy();

@@ -25,6 +25,25 @@ pub struct PathRule {
     /// Absolute, or relative to the workspace.
     pub path: PathBuf,
     pub effect: Effect,
+    pub origin: Origin,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// A key of the sandbox.
+    Key,
+    /// A permission rule that ends in `/**`.
+    RuleOnFolder,
+    /// Any other permission rule. It may mean a file, so no folder is made in its place.
+    RuleOnName,
+}
+
+impl Policy {
+    pub(super) fn without(&self, is_dropped: impl Fn(&PathRule) -> bool) -> Self {
+        let mut policy = self.clone();
+        policy.layers.iter_mut().for_each(|rules| rules.retain(|rule| !is_dropped(rule)));
+        policy
+    }
 }
 
 /// Of two rules for one path, the later effect here wins.

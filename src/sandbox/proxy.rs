@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -15,6 +15,7 @@ use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode, Uri};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream, UnixStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
@@ -70,7 +71,7 @@ impl Proxy {
 
     /// The proxy's URL for commands that may reach `hosts`.
     pub fn address_for(&self, hosts: Hosts) -> String {
-        let mut grants = self.gate.grants.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut grants = self.gate.grants.lock();
         let index = grants.iter().position(|(_, known)| **known == hosts).unwrap_or_else(|| {
             grants.push((format!("sandbox:{}", uuid::Uuid::new_v4().simple()), Arc::new(hosts)));
             grants.len() - 1
@@ -180,7 +181,7 @@ impl Gate {
         let (_, encoded) =
             request.headers().get(PROXY_AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
         let given = BASE64_STANDARD.decode(encoded).ok()?;
-        let grants = self.grants.lock().unwrap_or_else(PoisonError::into_inner);
+        let grants = self.grants.lock();
         grants.iter().find(|(login, _)| login.as_bytes() == given).map(|(_, hosts)| hosts.clone())
     }
 

@@ -3,18 +3,21 @@
 //! The set belongs to the process, as the terminal and the log do: whatever writes text can mask it
 //! without being handed anything, and so cannot be wired up wrongly.
 
+mod display;
 mod masker;
 mod recognise;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
-use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+use std::sync::{Arc, LazyLock};
 
+use parking_lot::RwLock;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use display::{blot_out, looks_secret, masked};
 pub use masker::Stream;
 pub use recognise::Secret;
 
@@ -27,12 +30,12 @@ static KNOWN: LazyLock<RwLock<Arc<Masker>>> = LazyLock::new(RwLock::default);
 
 /// Masks these too, from now on.
 pub fn remember(secrets: impl IntoIterator<Item = Secret>) {
-    let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
+    let mut known = KNOWN.write();
     *known = Arc::new(known.with(secrets));
 }
 
 fn known() -> Arc<Masker> {
-    KNOWN.read().unwrap_or_else(PoisonError::into_inner).clone()
+    KNOWN.read().clone()
 }
 
 pub fn is_in(bytes: &[u8]) -> bool {

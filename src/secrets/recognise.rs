@@ -4,11 +4,15 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::path::Path;
 
+use crate::text::is_listed;
+
 const SHORTEST_KEY: usize = 8;
 const SHORTEST_GUESS: usize = 16;
 
 const SECRET_WORDS: &str = "KEY KEYS APIKEY TOKEN TOKENS SECRET SECRETS PASSWORD PGPASSWORD PASSWD \
-    PASS PASSPHRASE CREDENTIAL CREDENTIALS PAT AUTHORIZATION COOKIE";
+    PASS PASSPHRASE CREDENTIAL CREDENTIALS PAT AUTHORIZATION BEARER COOKIE";
+/// As in `BASIC_AUTH`, but not `AUTH_URL`.
+const SECRET_ENDINGS: &str = "AUTH";
 /// These name something that is no secret, or say where one lies.
 const HARMLESS_WORDS: &str = "PUBLIC PUBLISHABLE";
 const HARMLESS_ENDINGS: &str = "FILE PATH DIR";
@@ -32,14 +36,14 @@ impl Secret {
         (value.len() >= SHORTEST_KEY && !is_word).then(|| Self { name, value: value.into() })
     }
 
-    /// The value of a variable or a header, if its name suggests a secret.
+    /// The value of a variable or a header if its name suggests a secret, or else the password of a URL.
     pub fn guess(name: &str, value: &str) -> Option<Self> {
         let value = value.trim();
         let is_secret = names_a_secret(name)
             && value.chars().count() >= SHORTEST_GUESS
             && !value.chars().all(|c| c.is_ascii_digit() || ".-+".contains(c))
             && !(value.starts_with('/') && Path::new(value).exists());
-        Self::key(name, value).filter(|_| is_secret)
+        Self::key(name, if is_secret { value } else { password_in(value)? })
     }
 
     /// Those in `env`. A variable of `key_variables` holds a key, also behind a `HANKWEAVE_` prefix.
@@ -61,13 +65,26 @@ impl Secret {
     }
 }
 
-fn names_a_secret(name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphabetic()).collect();
-    let has = |words: &[&str], list: &str| list.split(' ').any(|word| words.contains(&word));
-    has(&words, SECRET_WORDS)
-        && !has(&words, HARMLESS_WORDS)
-        && !has(&words[words.len() - 1..], HARMLESS_ENDINGS)
+pub(super) fn names_a_secret(name: &str) -> bool {
+    let mut spaced = String::new();
+    for (previous, letter) in " ".chars().chain(name.chars()).zip(name.chars()) {
+        if previous.is_ascii_lowercase() && letter.is_ascii_uppercase() {
+            spaced.push(' ');
+        }
+        spaced.push(letter.to_ascii_uppercase());
+    }
+    let words: Vec<_> = spaced.split(|c: char| !c.is_ascii_alphabetic()).collect();
+    let has = |list: &str| words.iter().any(|word| is_listed(list, word));
+    let ends_in = |list: &str| words.last().is_some_and(|word| is_listed(list, word));
+    (has(SECRET_WORDS) || ends_in(SECRET_ENDINGS))
+        && !has(HARMLESS_WORDS)
+        && !ends_in(HARMLESS_ENDINGS)
+}
+
+/// As it is written in `scheme://user:password@host`.
+pub(super) fn password_in(url: &str) -> Option<&str> {
+    let authority = url.split_once("://")?.1.split('/').next()?;
+    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
 }
 
 impl fmt::Debug for Secret {

@@ -11,10 +11,21 @@ fn masker(pairs: &[(&str, &str)]) -> Masker {
 #[test]
 fn a_secret_is_long_and_named_as_one() {
     let long = "made-up-0123456789";
-    for name in ["API_KEY", "github_token", "DB_PASSWORD_2", "x-api-key", "PGPASSWORD", "KEY1"] {
+    for name in [
+        "API_KEY",
+        "github_token",
+        "DB_PASSWORD_2",
+        "x-api-key",
+        "PGPASSWORD",
+        "KEY1",
+        "GH_AUTH",
+        "apiToken",
+    ] {
         assert!(Secret::guess(name, long).is_some(), "{name}");
     }
-    for name in ["MONKEY", "KEYBOARD", "TOKENIZER", "PUBLIC_KEY", "TOKEN_FILE", "PATH", ""] {
+    for name in
+        ["MONKEY", "KEYBOARD", "TOKENIZER", "PUBLIC_KEY", "TOKEN_FILE", "AUTH_URL", "PATH", ""]
+    {
         assert!(Secret::guess(name, long).is_none(), "{name}");
     }
     let existing = env!("CARGO_MANIFEST_DIR").to_owned() + "/src/secrets/mod.rs";
@@ -86,4 +97,13 @@ proptest! {
         masked.extend(stream.finish());
         prop_assert_eq!(masked, masker.bytes(pieces.concat().as_bytes()).into_owned());
     }
+}
+
+#[test]
+fn a_password_in_a_url_is_a_secret_and_whatever_is_masked_is_not_shown() {
+    let url = "postgres://app:made-up-2@db/main";
+    assert!(Secret::guess("DB", url) == Secret::key("DB", "made-up-2"));
+    assert_eq!(masked("DB", url), "postgres://app:••••••@db/main");
+    assert_eq!(masked("DB_PASS", "short"), "•••••• (5 chars)");
+    assert_eq!(masked("SITE", "http://host:80/a@b"), "http://host:80/a@b");
 }

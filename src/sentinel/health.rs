@@ -1,9 +1,9 @@
 //! A free request that shows whether a provider can be reached and takes its key.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
 use crate::config::SentinelSettings;
@@ -36,7 +36,7 @@ pub async fn check(
     client: Client,
     settings: SentinelSettings,
 ) -> Result<(), String> {
-    let passed = || PASSED.lock().unwrap_or_else(PoisonError::into_inner);
+    let passed = || PASSED.lock();
     if passed().contains(&account) {
         return Ok(());
     }

@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep_until};
 use super::batch::{Batcher, EventJson};
 use super::post::{Post, blocking};
 use super::trigger::Matcher;
+use crate::plan::sentinel::Destination;
 use crate::protocol::{Event, EventBody, FatalErrorType};
 use crate::script::ScriptError;
 
@@ -88,6 +89,16 @@ impl Lane {
 
 /// For each lane, the match that `event` completes. Empty if no lane sees it.
 fn match_all(event: &Event, lanes: &mut [Lane]) -> Vec<Result<Vec<EventJson>, ScriptError>> {
+    if let EventBody::FileUpdated { path, .. } = &event.body {
+        // Or each answer would trigger the next call, without end.
+        let file = Some(Destination::Workspace(path.into()));
+        if lanes
+            .iter()
+            .any(|Lane { post, .. }| post.watch.log == file || post.watch.last_value == file)
+        {
+            return Vec::new();
+        }
+    }
     let mut value = serde_json::to_value(event).unwrap_or_default();
     let event_type = value["type"].as_str().unwrap_or_default().to_owned();
     let Some(seer) = lanes.iter().find(|lane| lane.matcher.sees(&event_type)) else {

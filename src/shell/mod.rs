@@ -6,7 +6,7 @@ mod tests;
 mod tree;
 mod word;
 
-pub use pattern::{Pattern, is_listed, joined};
+pub use pattern::{Pattern, joined};
 pub use word::Word;
 
 const LONGEST_SCRIPT: usize = 10_000;

@@ -3,10 +3,13 @@
 use regex::Regex;
 
 use super::{Command, Script, Word};
+use crate::text::is_listed;
 
 /// Programs whose arguments may hold another command.
-const RUNNERS: &str = "env sudo doas exec xargs watch setsid ionice flock find timeout nice nohup \
+const RUNNERS: &str = "env sudo doas exec watch setsid ionice flock timeout nice nohup \
     stdbuf time command chroot taskset busybox coproc";
+const XARGS_VALUES: &str =
+    "-a -d -E -I -L -n -P -s --arg-file --delimiter --max-args --max-procs --max-chars";
 const SHELLS: &str = "sh bash dash zsh ksh";
 const DEEPEST_NESTING: usize = 4;
 
@@ -52,17 +55,22 @@ pub fn joined(words: &[Word]) -> String {
     words.iter().map(|word| &*word.text).collect::<Vec<_>>().join(" ")
 }
 
-pub fn is_listed(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|listed| listed == word)
-}
-
 impl Command {
     /// Its words, and each run of them that it may start as a command of its own.
     pub fn starts(&self) -> impl Iterator<Item = &[Word]> {
         let words = self.unwrapped();
-        let is_runner = words.first().is_some_and(|first| is_listed(RUNNERS, first.program()));
-        let inner = (1..words.len()).filter(move |_| is_runner).map(move |skip| &words[skip..]);
-        [&self.words[..], words].into_iter().chain(inner).filter(|words| !words.is_empty())
+        let mut starts = vec![&self.words[..], words];
+        let mut read = 1;
+        while let Some(words) = starts.get(read) {
+            // Each is an end of the words, so a length tells it from the others.
+            let further: Vec<_> = started_by(words)
+                .into_iter()
+                .filter(|new| starts.iter().all(|known| known.len() != new.len()))
+                .collect();
+            starts.extend(further);
+            read += 1;
+        }
+        starts.into_iter().filter(|words| !words.is_empty())
     }
 
     /// Each way of writing it that a rule which forbids something should recognise.
@@ -80,8 +88,30 @@ impl Command {
     }
 }
 
+fn started_by(words: &[Word]) -> Vec<&[Word]> {
+    let Some((program, arguments)) = words.split_first() else { return Vec::new() };
+    let ends = (1..words.len()).map(|skip| (&words[skip - 1].text, &words[skip..]));
+    match program.program() {
+        "find" => ends
+            .filter(|(before, _)| is_listed("-exec -execdir -ok -okdir", before))
+            .map(|(_, end)| end)
+            .collect(),
+        "xargs" => {
+            let mut operands = ends.filter(|(before, end)| {
+                !end[0].text.starts_with('-') && !is_listed(XARGS_VALUES, before)
+            });
+            operands.next().map(|(_, end)| end).into_iter().collect()
+        }
+        "command" if arguments.first().is_some_and(|it| it.has_short_option(&['v', 'V'])) => {
+            Vec::new()
+        }
+        name if is_listed(RUNNERS, name) => ends.map(|(_, end)| end).collect(),
+        _ => Vec::new(),
+    }
+}
+
 impl Script {
-    /// With what it hands to `sh -c` and `eval` read as well.
+    /// With what it hands to `sh -c`, `eval` and `trap` read as well.
     pub fn parse_deeply(source: &str) -> Self {
         let mut whole = Self::parse(source);
         let mut read = 0;
@@ -97,6 +127,18 @@ impl Script {
                 whole.doubt = whole.doubt.or(doubt);
             }
         }
+        let is_fed_a_script = |command: &Command| {
+            let Some((program, options)) = command.unwrapped().split_first() else { return false };
+            let is_switch = |word: &Word| {
+                word.has_short_option(&['s', 'e', 'u', 'x']) && !word.text.contains('c')
+            };
+            is_listed(SHELLS, program.program())
+                && options.iter().all(is_switch)
+                && !command.reads_pipe
+        };
+        if whole.commands.iter().any(is_fed_a_script) {
+            whole.doubt = Some("it starts a shell that reads its commands from its input");
+        }
         if whole.commands.len() > read {
             whole.doubt = Some("it is nested too deeply");
         }
@@ -106,11 +148,18 @@ impl Script {
 
 fn handed(words: &[Word]) -> Option<String> {
     let (program, arguments) = words.split_first()?;
-    if program.text == "eval" {
-        return Some(joined(arguments));
+    match program.program() {
+        "eval" => Some(joined(arguments)),
+        "trap" => {
+            arguments.iter().find(|word| !word.text.starts_with('-')).map(|it| it.text.clone())
+        }
+        name if is_listed(SHELLS, name) => {
+            let flag = arguments.iter().position(|word| word.has_short_option(&['c']))?;
+            let is_script = |pair: &&[Word]| {
+                !pair[1].text.starts_with(['-', '+']) && !pair[0].has_short_option(&['o', 'O'])
+            };
+            arguments[flag..].windows(2).find(is_script).map(|pair| pair[1].text.clone())
+        }
+        _ => None,
     }
-    let is_option = |word: &Word| word.text.starts_with('-');
-    let flag = arguments.iter().position(|word| is_option(word) && word.text.contains('c'))?;
-    let script = arguments[flag..].iter().find(|word| !is_option(word))?;
-    is_listed(SHELLS, program.program()).then(|| script.text.clone())
 }

@@ -4,8 +4,10 @@
 use tree_sitter::{Node, Parser};
 
 use super::{Command, Redirect, Script, Word};
+use crate::text::is_listed;
 
 const UNPARSABLE: &str = "it cannot be parsed";
+const KEYWORDS: &str = "{ ! if for while until case";
 const DEEPEST: usize = 200;
 
 #[derive(Clone, Copy, Default)]
@@ -104,8 +106,13 @@ impl Reader<'_> {
             }
             previous_end = Some(part.end_byte());
         }
-        if command.unwrapped().first().is_some_and(|name| !name.is_plain()) {
-            self.script.doubt = Some("only the running shell knows which program it starts");
+        match command.unwrapped().first() {
+            // The parser takes what follows `time` for plain words.
+            Some(name) if is_listed(KEYWORDS, &name.text) => self.script.doubt = Some(UNPARSABLE),
+            Some(name) if !name.names_one_program() => {
+                self.script.doubt = Some("only the running shell knows which program it starts");
+            }
+            _ => {}
         }
         self.script.commands.push(command);
     }

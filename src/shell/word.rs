@@ -22,6 +22,18 @@ impl Word {
         self.text.rsplit('/').next().unwrap_or_default()
     }
 
+    /// Even if a variable gives its folder, as in `$HOME/bin/tool`.
+    pub(super) fn names_one_program(&self) -> bool {
+        let is_literal = |it: char| it.is_alphanumeric() || "._-+".contains(it);
+        let has_literal_name = self.text.contains('/') && self.program().chars().all(is_literal);
+        self.is_plain() || (has_literal_name && !self.text.contains(['`', '(', ',', ':']))
+    }
+
+    /// Whether it is a group of one-letter options, such as `-lc`, with one of `letters`.
+    pub fn has_short_option(&self, letters: &[char]) -> bool {
+        self.text.starts_with('-') && !self.text.starts_with("--") && self.text.contains(letters)
+    }
+
     pub(super) fn of(node: Node, source: &str) -> Self {
         let mut word = Self::default();
         word.push(node, source);

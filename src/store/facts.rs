@@ -9,7 +9,7 @@ use anyhow::{Context, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::replace_file;
+use super::{replace_file, sync_folder};
 use crate::fault_point::{fault_point, tearing_fault_point};
 use crate::protocol::{EventId, Time};
 
@@ -52,7 +52,7 @@ impl FactLog {
         }
         fault_point("facts.create");
         replace_file(path, &bytes)?;
-        path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+        path.parent().map_or(Ok(()), sync_folder)
     }
 
     pub fn read<F: DeserializeOwned>(

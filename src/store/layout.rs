@@ -13,6 +13,7 @@ pub struct Layout {
 
 impl Layout {
     pub const DATA_LINK: &str = "read_only_data_source";
+    pub const ARCHIVE: &str = "rigArchive";
     /// Starts the name of a file that is still being written. None is checkpointed or delivered.
     pub const PARTIAL: &str = ".hankweave-partial";
 
@@ -44,7 +45,7 @@ impl Layout {
     }
 
     pub fn archive(&self) -> PathBuf {
-        self.root.join("rigArchive")
+        self.root.join(Self::ARCHIVE)
     }
 
     /// `.hankweave`, which holds everything that the runtime keeps for itself.
@@ -74,6 +75,11 @@ impl Layout {
 
     pub fn checkpoints(&self) -> PathBuf {
         self.private().join("checkpoints/.hankweavecheckpoints")
+    }
+
+    /// Holds what was in the way of a copy or a rollback.
+    pub fn replaced(&self) -> PathBuf {
+        self.private().join("replaced")
     }
 
     pub fn archive_manifest(&self) -> PathBuf {

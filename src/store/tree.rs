@@ -1,11 +1,12 @@
 //! Whole directory trees. Nothing here follows a symlink below the path that it is given.
 
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::Context;
+use rustix::fs::OFlags;
 use walkdir::{DirEntry, WalkDir};
 
 const OWNER_ONLY: u32 = 0o700;
@@ -22,6 +23,17 @@ pub fn claim_private(path: &Path) -> io::Result<()> {
 
 pub fn make_private(directory: &Path) -> io::Result<()> {
     fs::set_permissions(directory, Permissions::from_mode(OWNER_ONLY))
+}
+
+/// Makes the names in `folder` durable. Some network and shared-folder mounts cannot, which is no error.
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    let flags = OFlags::DIRECTORY.bits().cast_signed();
+    match File::options().read(true).custom_flags(flags).open(folder)?.sync_all() {
+        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {
+            Ok(())
+        }
+        synced => synced,
+    }
 }
 
 /// True for a dangling symlink too.

@@ -36,7 +36,7 @@ pub async fn run(
 
     let ending = async {
         tokio::select! {
-            () = stop.cancelled() => "Interrupted: the run was stopped.".to_owned(),
+            () = stop.cancelled() => "Interrupted by a stop. Background processes may have ended too.".to_owned(),
             () = tokio::time::sleep(Duration::from_secs(seconds)) => format!(
                 "Timed out after {seconds} s. Raise timeout_seconds or run it in the background."
             ),

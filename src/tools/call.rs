@@ -6,8 +6,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
-use super::excerpt::start_of;
 use crate::sandbox::Sandbox;
+use crate::text::start_of;
 
 /// A tool as it is offered to a model. Every request repeats these, so each word has a price.
 #[derive(Clone)]
@@ -206,7 +206,8 @@ impl Call {
             "Grep" => typed(input).map(Self::Grep),
             "WebFetch" => typed(input).map(Self::WebFetch),
             "Index" => typed(input).map(Self::Index),
-            _ => typed(input).map(Self::Glob),
+            "Glob" => typed(input).map(Self::Glob),
+            _ => return Err(unknown_tool(name, tools)),
         };
         let call = call.map_err(|why| format!("Bad arguments for {}: {why}.", tool.name))?;
         Ok((call, unknown_names(arguments, tool)))

@@ -2,14 +2,6 @@
 
 pub const MAX_LINES: usize = 2000;
 
-/// At most `max_bytes` of `text`, with `…` where it was cut.
-pub fn start_of(text: &str, max_bytes: usize) -> String {
-    match text.floor_char_boundary(max_bytes) {
-        end if end == text.len() => text.to_owned(),
-        end => format!("{}…", &text[..end]),
-    }
-}
-
 /// Whole lines, up to a number of lines and of bytes.
 pub struct Excerpt {
     text: String,

@@ -8,7 +8,7 @@ use reqwest::{Response, Url};
 
 use super::excerpt::add_note;
 use super::{Output, Scope};
-use crate::llm::{causes, pinned_http_client};
+use crate::http::{causes, pinned_http_client};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const MOST_REDIRECTS: usize = 5;

@@ -16,8 +16,9 @@ mod write;
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -25,8 +26,8 @@ use self::call::Call;
 pub use self::call::{Definition, definitions};
 use self::capture::{Capture, Spills};
 use self::excerpt::add_note;
-pub use self::excerpt::start_of;
 pub use self::files::open_regular;
+pub use self::search::MORE_MATCHES;
 use crate::config::Context;
 use crate::economy::Index;
 use crate::plan::Toolset;
@@ -34,6 +35,7 @@ use crate::process::{Environment, Supervisor};
 use crate::sandbox::Sandbox;
 use crate::secrets;
 use crate::store::Layout;
+use crate::text::start_of;
 
 /// Where the tools work, and what the model can take in.
 pub struct Scope {
@@ -136,6 +138,11 @@ impl Toolbox {
     pub fn definitions(&self) -> Vec<Definition> {
         let own = self.own.iter().filter(|tool| self.scope.toolset.offers(&tool.name));
         own.cloned().chain(self.servers.definitions()).collect()
+    }
+
+    /// What permission rules call the tool.
+    pub fn full_name<'a>(&'a self, name: &'a str) -> &'a str {
+        self.servers.full_name(name)
     }
 
     pub fn resolve(&self, name: &str, mut input: Value) -> Resolved {

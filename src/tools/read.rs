@@ -4,10 +4,11 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read as _, Seek};
 
 use super::call::Read;
-use super::excerpt::{Excerpt, MAX_LINES, add_note, start_of, without_line_end};
+use super::excerpt::{Excerpt, MAX_LINES, add_note, without_line_end};
 use super::files::open_regular;
 use super::{Image, Output, Scope};
 use crate::secrets;
+use crate::text::start_of;
 
 /// Five megabytes once encoded, the least that a major provider takes.
 pub const MAX_IMAGE_BYTES: u64 = 3_750_000;

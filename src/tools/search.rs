@@ -2,7 +2,6 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::PoisonError;
 
 use globset::{GlobBuilder, GlobMatcher};
 use grep_matcher::{LineTerminator, Matcher};
@@ -12,12 +11,15 @@ use ignore::WalkBuilder;
 use tokio_util::sync::CancellationToken;
 
 use super::call::{Glob, Grep, Index};
-use super::excerpt::{Excerpt, add_note, start_of, without_line_end};
+use super::excerpt::{Excerpt, add_note, without_line_end};
 use super::files::open_regular;
 use super::{Output, Scope};
 use crate::economy::Question;
+use crate::policy::fixed_folder;
 use crate::secrets;
+use crate::text::start_of;
 
+pub const MORE_MATCHES: &str = "There are more. Narrow the pattern or the path to see them.";
 const MAX_PATHS: usize = 1000;
 const MAX_FOUND_LINES: usize = 250;
 const MAX_CONTEXT_LINES: u64 = 50;
@@ -88,14 +90,14 @@ pub fn index(scope: &Scope, call: &Index) -> io::Result<Output> {
         words: call.query.as_deref().unwrap_or_default(),
         open: &|path| open_regular(&files, path).ok().filter(|_| !scope.hides(path)),
     };
-    let mut index = scope.index.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut index = scope.index.lock();
     Ok(Output::text(index.answer(&question)))
 }
 
 fn conclude(shown: Excerpt, is_whole: bool) -> String {
     let mut text = shown.into_text();
     if !is_whole {
-        add_note(&mut text, "There are more. Narrow the pattern or the path to see them.");
+        add_note(&mut text, MORE_MATCHES);
     } else if text.is_empty() {
         add_note(&mut text, "No matches.");
     }
@@ -191,8 +193,7 @@ fn files(
 /// Splits off the folders that a pattern names outright, so that it may be absolute or lead into an
 /// ignored folder. A pattern with no `/` matches at any depth.
 fn compile(pattern: &str) -> io::Result<(&str, GlobMatcher)> {
-    let literal = &pattern[..pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len())];
-    let (folder, rest) = pattern.split_at(literal.rfind('/').map_or(0, |slash| slash + 1));
+    let (folder, rest) = pattern.split_at(fixed_folder(pattern).len());
     let rest = if pattern.contains('/') { rest.to_owned() } else { format!("**/{rest}") };
     let glob = GlobBuilder::new(&rest).literal_separator(true).build().map_err(io::Error::other)?;
     Ok((folder, glob.compile_matcher()))

@@ -1,17 +1,17 @@
 //! Sends spans in batches, on a task of its own.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::anyhow;
+use parking_lot::{Mutex, MutexGuard};
 use reqwest::header::CONTENT_TYPE;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::otlp::{self, Span};
 use crate::config::{Collector, TraceExport};
-use crate::llm::{causes, http_client};
+use crate::http::{causes, http_client};
 use crate::process::Environment;
 
 const BATCH: usize = 512;
@@ -52,7 +52,7 @@ impl Losses {
     }
 
     fn owed(&self) -> MutexGuard<'_, Owed> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 
@@ -81,8 +81,7 @@ impl Exporter {
     ) -> anyhow::Result<Self> {
         let sink = match &settings.collector {
             Some(collector) => {
-                let client =
-                    http_client(&collector.url, env).map_err(|fault| anyhow!("{fault}"))?;
+                let client = http_client(&collector.url, env)?;
                 Sink::Collector(client, Box::new(collector.clone()))
             }
             None => Sink::Print(print),

@@ -172,10 +172,7 @@ impl Spans {
 impl Attempt {
     fn new(run: &Span, id: &CodonId, now: Time) -> Self {
         // Iterations share a name, so that tools can group them.
-        let name = match id.rsplit_once('#') {
-            Some((name, iteration)) if iteration.parse::<u32>().is_ok() => name,
-            _ => id,
-        };
+        let name = CodonId::without_iteration(id);
         let span = (run.child(Kind::Internal, "invoke_agent", name, now))
             .with("gen_ai.agent.name", name)
             .with("hankweave.codon.id", &**id);

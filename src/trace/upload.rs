@@ -7,7 +7,7 @@ use anyhow::{bail, ensure};
 
 use crate::config::switch;
 use crate::process::{Command, Environment, Exit, Supervisor};
-use crate::store::shell_word;
+use crate::text::shell_word;
 
 /// It is never downloaded: the user chooses what to install.
 const PROGRAM: &str = "hankweave-trace";

@@ -6,9 +6,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::link::Event;
-use super::text::{clean, dollars};
-use crate::printable::{elapsed, one_line};
+use super::text::clean;
+use crate::printable::one_line;
 use crate::protocol::Time;
+use crate::text::dollars;
+use crate::text::elapsed;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Entry {

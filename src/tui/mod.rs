@@ -17,9 +17,10 @@ mod text;
 mod view;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Context;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::mpsc;
 
 use crate::protocol::Phase;
@@ -126,6 +127,6 @@ struct Shared(Arc<Mutex<App>>);
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, App> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }

@@ -60,10 +60,6 @@ pub fn fit(text: &str, width: usize) -> String {
     format!("{shown}{}", " ".repeat(width.saturating_sub(shown.width())))
 }
 
-pub fn dollars(amount: f64) -> String {
-    if amount > 0.0 && amount < 0.01 { format!("${amount:.4}") } else { format!("${amount:.2}") }
-}
-
 fn fitting(text: &str, width: usize) -> &str {
     let mut used = 0;
     let over = text.char_indices().find(|(_, c)| {

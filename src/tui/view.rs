@@ -9,9 +9,11 @@ use ratatui::widgets::{Block, BorderType, Padding, Paragraph};
 
 use super::Role;
 use super::app::App;
-use super::text::{dollars, fit};
-use crate::printable::{elapsed, one_line};
+use super::text::fit;
+use crate::printable::one_line;
 use crate::protocol::{CodonState, Consumption, Phase, PlanRow, Time};
+use crate::text::dollars;
+use crate::text::elapsed;
 
 /// From this width on, the plan is beside the activity and not above it.
 const WIDE: u16 = 110;

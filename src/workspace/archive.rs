@@ -18,7 +18,6 @@ use crate::protocol::{CodonId, ItemId, LoopContext, PathError, Sha, Time, file_n
 use crate::store::Layout;
 use manifest::{Entry, InLoop, Manifest};
 
-const FOLDER: &str = "rigArchive";
 /// The reference's checkpoint for files archived without one.
 const ORPHAN: &str = "orphan";
 
@@ -155,7 +154,7 @@ impl Archive {
         }
         let place = place(entry)?;
         let mut set_aside = |path: &Path| {
-            let name: PathBuf = Path::new(FOLDER).iter().chain(path).collect();
+            let name: PathBuf = Path::new(Layout::ARCHIVE).iter().chain(path).collect();
             aside.take(&self.archive.join(path), &name).map(drop)
         };
         self.archive.make_folders(place, &mut set_aside)?;
@@ -298,14 +297,14 @@ impl Archive {
     /// The folder and the list of the archived copies that one rollback returned.
     fn returns(&self, recovery: &Sha) -> (Root, PathBuf) {
         let folder = self.layout.private().join("archive-returns").join(file_name(recovery));
-        (Root::new(folder.join(FOLDER)), folder.join("manifest.json"))
+        (Root::new(folder.join(Layout::ARCHIVE)), folder.join("manifest.json"))
     }
 }
 
 /// The entry's path within the archive.
 fn place(entry: &Entry) -> io::Result<&Path> {
     let outside = |_| at(&entry.archive_path)(io::Error::other("not a path in the archive"));
-    entry.archive_path.strip_prefix(FOLDER).map_err(outside)
+    entry.archive_path.strip_prefix(Layout::ARCHIVE).map_err(outside)
 }
 
 impl Owner {
@@ -319,7 +318,7 @@ impl Owner {
             }
         };
         Entry {
-            archive_path: Path::new(FOLDER).join(folder).join(&source_path),
+            archive_path: Path::new(Layout::ARCHIVE).join(folder).join(&source_path),
             source_path,
             codon_id: id.into(),
             loop_context: in_loop,

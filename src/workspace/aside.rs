@@ -17,7 +17,7 @@ pub struct Aside {
 
 impl Aside {
     pub fn new(layout: &Layout) -> Self {
-        Self { replaced: layout.private().join("replaced"), folder: None }
+        Self { replaced: layout.replaced(), folder: None }
     }
 
     /// Moves `from` here under the relative path `name`, and returns where it now is.

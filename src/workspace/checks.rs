@@ -5,10 +5,13 @@ use std::path::Path;
 
 use jsonschema::{ValidationError, Validator};
 
+use super::outputs::names_the_data;
 use super::shell::{Halt, Site};
 use super::{Root, Scope, Selection};
 use crate::plan::{Check, Globs, ShellCommand};
 use crate::protocol::RigFailureType;
+use crate::shell::Script;
+use crate::store::Layout;
 
 const MAX_JSON_BYTES: u64 = 64 << 20;
 const MAX_SCHEMA_ERRORS: usize = 10;
@@ -54,7 +57,10 @@ async fn run(command: &ShellCommand, index: usize, site: &Site) -> Result<Option
     };
     let Halt::Failed { message, kind, exit_code } = halt else { return Err(halt) };
     let timed_out = exit_code.is_none() && kind == RigFailureType::Timeout;
-    if !timed_out && exit_code.is_none_or(|code| CANNOT_RUN.contains(&code)) {
+    if !timed_out
+        && exit_code
+            .is_none_or(|code| CANNOT_RUN.contains(&code) && blames_the_check(&message, command))
+    {
         let message = format!("The check `{}` could not be run. {message}", command.run);
         return Err(Halt::Failed { message, kind, exit_code });
     }
@@ -71,11 +77,36 @@ async fn run(command: &ShellCommand, index: usize, site: &Site) -> Result<Option
     Ok(Some(format!("`{}` failed. {how}.{printed}", command.run)))
 }
 
+/// Whether the shell's complaint is of a program that the check names, and not of one that the
+/// agent's own script calls.
+fn blames_the_check(complaint: &str, check: &ShellCommand) -> bool {
+    let commands = Script::parse(&check.run).commands;
+    let mut programs = commands.iter().filter_map(|command| command.unwrapped().first());
+    complaint.contains(": sandbox: ")
+        || programs.any(|program| {
+            !program.is_plain()
+                || [
+                    "not found",
+                    "command not found",
+                    "Permission denied",
+                    "No such file",
+                    "Is a directory",
+                    "cannot execute",
+                ]
+                .iter()
+                .any(|cause| complaint.contains(&format!(" {}: {cause}", program.text)))
+        })
+}
+
 fn missing_files(patterns: &[Globs], site: &Site) -> io::Result<Option<String>> {
     let workspace = Root::new(site.layout.workspace());
     let mut missing = Vec::new();
     for globs in patterns {
-        if Selection::unfiltered(&workspace, Scope::Matching(globs)).files()?.is_empty() {
+        let is_work = |path: &Path| path != Layout::DATA_LINK || names_the_data(globs);
+        let found =
+            Selection::unfiltered(&workspace, Scope::Matching(globs)).only(&is_work).files()?;
+        // A link to nothing is no result.
+        if !found.iter().any(|file| workspace.join(&file.path).exists()) {
             missing.extend(globs.patterns().first().map(|pattern| format!("`{pattern}`")));
         }
     }

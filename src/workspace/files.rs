@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use tempfile::NamedTempFile;
 
 use super::{Kind, Stamp};
-use crate::store::Layout;
+use crate::store::{Layout, sync_folder};
 
 /// Adds the path to an error's message.
 pub fn at(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
@@ -124,16 +124,7 @@ pub fn remove(path: &Path) -> io::Result<()> {
 pub fn sync_names<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> io::Result<()> {
     let folders: BTreeSet<&Path> = paths.into_iter().filter_map(|path| path.parent()).collect();
     for folder in folders {
-        let flags = OFlags::DIRECTORY.bits().cast_signed();
-        match File::options()
-            .read(true)
-            .custom_flags(flags)
-            .open(folder)
-            .and_then(|it| it.sync_all())
-        {
-            // Some network and shared-folder mounts cannot sync a folder.
-            Err(error)
-                if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {}
+        match sync_folder(folder) {
             Err(error) if !is_gone(&error) => return Err(at(folder)(error)),
             _ => {}
         }

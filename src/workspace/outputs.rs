@@ -32,8 +32,12 @@ pub struct Outputs<'a> {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Delivery {
-    /// The files in the output directory, in full.
-    Done(Vec<PathBuf>),
+    Done {
+        /// The files in the output directory, in full.
+        paths: Vec<PathBuf>,
+        /// What did not arrive as its author may expect.
+        remarks: Vec<String>,
+    },
     Cancelled,
     Failed(String),
 }
@@ -54,8 +58,12 @@ pub async fn deliver_outputs(outputs: Outputs<'_>, site: &Site) -> Delivery {
             }
         };
         let renamed = std::mem::take(&mut courier.renamed);
-        if !renamed.is_empty() {
+        if let Some(Renamed { original, resolved }) = renamed.first() {
             let count = renamed.len();
+            courier.remarks.push(format!(
+                "{count} output(s) got a new name, such as {resolved} for {original}, and the older \
+                 file stays. --overwrite-output replaces it instead."
+            ));
             let message = format!(
                 "Output file conflicts: {count} file(s) were renamed to avoid overwriting."
             );
@@ -63,7 +71,8 @@ pub async fn deliver_outputs(outputs: Outputs<'_>, site: &Site) -> Delivery {
         }
     }
     let relative = courier.delivered.into_iter();
-    Delivery::Done(relative.map(|path| outputs.directory.join(path)).collect())
+    let paths = relative.map(|path| outputs.directory.join(path)).collect();
+    Delivery::Done { paths, remarks: courier.remarks }
 }
 
 async fn deliver_group(
@@ -89,6 +98,7 @@ struct Courier {
     taken: HashSet<PathBuf>,
     delivered: BTreeSet<PathBuf>,
     renamed: Vec<Renamed>,
+    remarks: Vec<String>,
     /// The names in each output folder, read once per group.
     listed: HashMap<PathBuf, BTreeSet<OsString>>,
 }
@@ -101,6 +111,10 @@ impl Courier {
         let real_layout = Layout::new(site.layout.root().canonicalize()?);
         let workspace = Root::new(real_layout.workspace());
         let (found, folders) = select(&workspace, globs, &output, &site.sandbox.files())?;
+        if found.is_empty() && folders.is_empty() {
+            self.remarks
+                .push(format!("no file matches the outputs {}.", globs.patterns().join(", ")));
+        }
         // Other executions may be delivering to the same directory.
         let writer = &digest::sha256(workspace.path().as_os_str().as_bytes())[..12];
 
@@ -218,12 +232,8 @@ fn select(
         })?;
     let mut found: Vec<PathBuf> = found.into_iter().map(|file| file.path).collect();
 
-    // `**` does not mean the input data, but a pattern that names it does.
     let data = Path::new(Layout::DATA_LINK);
-    if globs
-        .patterns()
-        .iter()
-        .any(|pattern| Path::new(pattern.trim_start_matches("./")).starts_with(data))
+    if names_the_data(globs)
         && let Ok(real) = workspace.join(data).canonicalize()
     {
         let wanted =
@@ -236,6 +246,13 @@ fn select(
         found.extend(inside.filter(|path| globs.is_match(path)).filter(is_open));
     }
     Ok((found, folders))
+}
+
+/// `**` does not mean the input data, but a pattern that names it does.
+pub(super) fn names_the_data(globs: &Globs) -> bool {
+    let starts_there =
+        |it: &String| Path::new(it.trim_start_matches("./")).starts_with(Layout::DATA_LINK);
+    globs.patterns().iter().any(starts_there)
 }
 
 /// The stem, and the extension with its dot.

@@ -10,7 +10,7 @@ use super::shell::Halt;
 use super::{Aside, Root, Site};
 use crate::fault_point::fault_point;
 use crate::plan::{CopySource, RigAction, RigStep};
-use crate::protocol::{ErrorData, EventBody, Failure, FailureType, Severity};
+use crate::protocol::{ErrorData, EventBody, Severity};
 use crate::store::Layout;
 
 #[derive(Debug, Clone, Copy)]
@@ -26,7 +26,14 @@ pub struct Rig<'a> {
 pub enum RigOutcome {
     Done,
     Cancelled,
-    Failed(Failure),
+    Failed(RigFault),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct RigFault {
+    /// `copy` or `command`.
+    pub operation: &'static str,
+    pub cause: String,
 }
 
 pub async fn run_rig(rig: Rig<'_>, site: &Site) -> RigOutcome {
@@ -65,8 +72,7 @@ pub async fn run_rig(rig: Rig<'_>, site: &Site) -> RigOutcome {
         })
         .await;
         let Some(excuse) = excuse else {
-            let message = format!("Rig setup failed at {operation} operation: {message}");
-            return RigOutcome::Failed(Failure::new(FailureType::Unknown, true, message));
+            return RigOutcome::Failed(RigFault { operation, cause: message });
         };
         failures += 1;
         let message = format!("Rig setup operation failed but continuing ({excuse}): {message}");
@@ -104,10 +110,7 @@ fn copy_now(hank_dir: &Path, from: &Path, to: &Path, site: &Site) -> Result<Vec<
     let (folders, copied) = match &listed {
         CopySource::File => (Vec::new(), top.as_slice()),
         CopySource::Tree(tree) => {
-            if !tree.excluded.is_empty() {
-                let excluded = describe_excluded(&tree.excluded, tree.by_gitignore);
-                notes.push(format!("Copy source \"{shown}\": {excluded}"));
-            }
+            notes.extend(tree.exclusions().map(|it| format!("Copy source \"{shown}\": {it}")));
             (top.iter().chain(&tree.directories).collect(), tree.files.as_slice())
         }
     };
@@ -173,13 +176,6 @@ fn locate(layout: &Layout, to: &Path) -> io::Result<PathBuf> {
         Ok(place) if place.file_name().is_some() => Ok(place.to_owned()),
         _ => Err(refuse("a link on the way leads out of the workspace")),
     }
-}
-
-fn describe_excluded(excluded: &[PathBuf], by_gitignore: bool) -> String {
-    let entries = if excluded.len() == 1 { "entry" } else { "entries" };
-    let rules = if by_gitignore { "the hank .gitignore" } else { "the default ignore rules" };
-    let first: Vec<_> = excluded.iter().take(3).map(|path| path.to_string_lossy()).collect();
-    format!("{} {entries} excluded by {rules}: {}", excluded.len(), first.join(", "))
 }
 
 #[cfg(test)]

@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ignore::Match;
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ignore::gitignore::Gitignore;
 
 use super::files::{self, at};
 use super::{Root, Stamp, parallel_map};
-use crate::plan::Globs;
+use crate::plan::{Globs, parse_gitignore};
 use crate::store::Layout;
 
 pub const GITIGNORE: &str = ".gitignore";
@@ -55,7 +55,7 @@ pub fn is_reserved(name: &OsStr, at_top: bool) -> bool {
         || matches!(bytes, b".hankweave" | b".hankweavecheckpoints")
         || bytes.starts_with(b".hankweave.backup-")
         || bytes.starts_with(Layout::PARTIAL.as_bytes())
-        || at_top && (name == Layout::DATA_LINK || name == "rigArchive")
+        || at_top && (name == Layout::DATA_LINK || name == Layout::ARCHIVE)
 }
 
 #[derive(Clone, Copy)]
@@ -199,13 +199,7 @@ fn read_gitignore(folder: &Path) -> io::Result<Gitignore> {
     let path = folder.join(GITIGNORE);
     let mut bytes = Vec::new();
     files::open(&path)?.0.take(MAX_GITIGNORE_BYTES).read_to_end(&mut bytes)?;
-    let mut builder = GitignoreBuilder::new(".");
-    for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
-        // Git has no `{a,b}`, and passes over a pattern that it cannot read.
-        let literal = line.replace("\\{", "{").replace("\\}", "}");
-        let _ = builder.add_line(None, &literal.replace('{', "\\{").replace('}', "\\}"));
-    }
-    Ok(builder.build().unwrap_or_else(|error| {
+    Ok(parse_gitignore(".".as_ref(), &bytes).unwrap_or_else(|error| {
         tracing::warn!("Not applying {}: {error}", path.display());
         Gitignore::empty()
     }))

@@ -6,9 +6,10 @@ mod signals;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::{Instant, sleep_until};
 
@@ -152,9 +153,7 @@ impl Watcher {
         if everywhere {
             self.signals.touch(Path::new(""));
         }
-        self.running = Some(spawn_blocking(move || {
-            scanner.lock().unwrap_or_else(PoisonError::into_inner).scan()
-        }));
+        self.running = Some(spawn_blocking(move || scanner.lock().scan()));
     }
 
     async fn finish_scan(&mut self) {

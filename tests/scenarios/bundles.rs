@@ -137,3 +137,27 @@ fn tar_reads_a_bundle() {
         0
     );
 }
+
+#[test]
+fn pack_looks_into_mcp_servers_and_a_loops_command() {
+    let world = World::new();
+    let local = json!({"command": "python3", "args": ["server.py"], "env": {"API_KEY": "made-up", "PASSED_TOKEN": "${T:-}"}});
+    let until = json!({"type": "commandSucceeds", "run": "ls ~/x", "limit": 2});
+    let items = json!([{"type": "loop", "id": "l", "name": "L", "terminateOn": until, "codons": [codon("a", json!({}))]}]);
+    world.write_json(
+        "hank.json",
+        &json!({"overrides": {"mcpServers": {"local": local}}, "hank": items}),
+    );
+    world.write("server.py", "");
+    let output = world.run(&["pack", "--check"]).exits(0);
+    output.prints("inline-env (1)").prints("unpacked-file (1)").prints("home-ref (1)");
+}
+
+#[test]
+fn the_command_that_goes_on_names_the_bundle_and_not_its_extraction() {
+    let server = Server::start([crate::provider::error(401, "bad key")]);
+    let world = World::serving(&server, [codon("a", json!({}))]);
+    world.run(&["pack", "-o", "mine.hank"]).exits(0);
+    world.run(&["mine.hank", "data", "--headless", "-e", "exec"]).exits(1);
+    world.run(&["--status", "-e", "exec"]).prints("mine.hank -e");
+}

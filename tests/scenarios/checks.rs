@@ -256,3 +256,49 @@ fn a_loop_that_runs_out_of_budget_has_not_succeeded() {
     world.execute(&["--max-cost", "0.15"]).exits(1).reports("ran out of budget before its command");
     assert_eq!(server.requests().len(), 2);
 }
+
+#[test]
+fn work_that_a_limit_cut_short_keeps_failing_its_checks_until_a_higher_limit_finishes_it() {
+    let server = Server::start([shell("touch draft.md"), shell("cp draft.md out.md"), done()]);
+    let keys = json!({"verify": needs_out(), "checkpointedFiles": ["*.md"]});
+    let world = World::serving(&server, [codon("a", keys)]);
+    for _ in 0..2 {
+        world.execute(&["--max-cost", "0.0002"]).exits(1).reports("and a higher limit");
+    }
+    world.execute(&[]).exits(0).reports("Resuming inside codon a");
+    assert_eq!((server.requests().len(), verdicts(&world)), (3, vec![false, false, true]));
+}
+
+#[test]
+fn a_codon_with_checks_that_had_no_budget_is_no_success() {
+    let server = Server::start([done(), shell("touch out.md"), done()]);
+    let world = World::serving(
+        &server,
+        [codon("a", json!({})), codon("b", json!({"verify": needs_out()}))],
+    );
+    world.execute(&["--max-cost", "0.0002"]).exits(1).reports("not run");
+    world.execute(&[]).exits(0);
+}
+
+#[test]
+fn the_input_and_a_link_to_nothing_are_no_result() {
+    let server = Server::start([shell("ln -s nowhere out.txt"), done()]);
+    let world = World::serving(
+        &server,
+        [codon("a", json!({"verify": [{"files": ["**/*.txt"]}], "maxRepairs": 0}))],
+    );
+    world.execute(&["--copy"]).exits(1).reports("No file matches `**/*.txt`");
+}
+
+#[test]
+fn a_missing_program_in_the_agents_own_script_is_repaired() {
+    let server = Server::start([
+        shell("echo no-such-tool > t.sh"),
+        done(),
+        shell("echo true > t.sh"),
+        done(),
+    ]);
+    let world = World::serving(&server, [codon("a", json!({"verify": [{"run": "sh t.sh"}]}))]);
+    world.execute(&[]).exits(0);
+    assert_eq!(verdicts(&world), [false, true]);
+}

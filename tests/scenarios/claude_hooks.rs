@@ -117,3 +117,12 @@ fn the_economy_works_through_claude_codes_hooks() {
     let report: serde_json::Value = serde_json::from_str(&report).unwrap();
     assert_eq!(report["estimated"]["economy"]["shortenedResults"], 1);
 }
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_codons_variables_do_not_turn_the_rules_off() {
+    let env = json!({"CLAUDE_CODE_SIMPLE": "1", "CLAUDE_CODE_SAFE_MODE": "1"});
+    let trial =
+        Trial::of(json!({ "env": env })).under(json!({"permissions": {"deny": ["Bash(touch *)"]}}));
+    trial.on_claude_code().calls(&[], [bash("touch a")])[0].fails("deny rule");
+}

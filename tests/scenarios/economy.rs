@@ -288,3 +288,21 @@ fn keys_that_are_not_taken_over_or_are_misplaced_are_refused_by_name() {
     world.set("HANKWEAVE_RUNTIME_CONTEXT_AUTO_DREAM_ENABLED", "true");
     world.execute(&[]).exits(1).reports("context.autoDream needs context.autoMemory");
 }
+
+#[test]
+fn what_the_index_and_a_search_leave_out_is_said_and_can_be_found() {
+    let index = |input: Value| reply().tool("Index", input);
+    let many = shell("for n in $(seq 100); do echo \"def step_$n(): pass\"; done > many.py");
+    let grep = reply().tool("Grep", json!({"pattern": "."}));
+    let results = results_of(json!({}), [many, index(json!({"query": "step_77"})), grep]);
+    assert!(
+        results[1].contains("77-77 def step_77") && results[1].contains("[and 70 more"),
+        "{}",
+        results[1]
+    );
+    assert!(
+        results[2].ends_with("only the first hits. Narrow the pattern or the path for more.]"),
+        "{}",
+        results[2]
+    );
+}

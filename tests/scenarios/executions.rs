@@ -148,3 +148,41 @@ fn a_dieted_journal_comes_back_byte_for_byte() {
     world.run(&["--restore-journal", "exec"]).exits(0).prints("Journal restored");
     assert_eq!(world.read(journal), plain);
 }
+
+#[test]
+fn the_runs_own_log_is_no_part_of_its_data() {
+    let server = Server::start([done()]);
+    let world = one_codon(&server);
+    for _ in 0..2 {
+        let mut command = world.command("sh");
+        let line = r#""$0" --headless >> run.log 2>&1 && echo . >> nohup.out"#;
+        assert!(
+            command.args(["-c", line, env!("CARGO_BIN_EXE_hankweave")]).status().unwrap().success()
+        );
+    }
+    assert_eq!((world.managed_executions().len(), server.requests().len()), (1, 1));
+}
+
+#[test]
+fn a_workspace_that_an_agent_deleted_has_its_data_again_for_the_next_codon() {
+    for data in ["data", "data/notes.txt"] {
+        let read = shell("cat read_only_data_source/notes.txt");
+        let server = Server::start([shell(r#"rm -rf "$PWD""#), done(), read, done()]);
+        let world = World::serving(&server, [codon("a", json!({})), codon("b", json!({}))]);
+        world.run(&["hank.json", data, "--headless", "-e", "exec"]).exits(0);
+        assert!(server.requests()[3].results()[0].0.starts_with("alpha"), "{data}");
+    }
+}
+
+#[test]
+fn outputs_that_are_missing_renamed_or_not_copied_are_named() {
+    let server =
+        Server::answering(|seen| if seen.follows_tool() { done() } else { shell("touch a.md") });
+    let outputs = json!({"outputFiles": [{"copy": ["a.md"]}, {"copy": ["none.md"]}]});
+    let world = World::serving(&server, [codon("a", outputs)]);
+    world.run(&["hank.json", "data", "--headless", "-e", "exec"]).exits(0);
+    world.execute(&[]).exits(0).reports("its outputs are not copied now");
+    world.write("out/a.md", "older");
+    let output = world.execute(&["--from", "a"]).exits(0);
+    output.reports("no file matches the outputs none.md").reports("1 output(s) got a new name");
+}

@@ -183,3 +183,19 @@ fn bash_completes_flags() {
     world.run(&["--completions", "zsh"]).exits(0).prints("#compdef hankweave");
     world.run(&["--completions", "ksh"]).exits(1).reports("must be bash, zsh, fish");
 }
+
+#[test]
+fn a_patch_keeps_bytes_that_are_not_utf8() {
+    let server = Server::start([shell(r"printf 'caf\351\n' > a.txt"), done()]);
+    let world = World::serving(&server, [codon("a", json!({"checkpointedFiles": ["*.txt"]}))]);
+    world.execute(&[]).exits(0);
+    let mut command = world.command(env!("CARGO_BIN_EXE_hankweave"));
+    assert!(
+        command
+            .args(["--diff", "a", "-e", "exec"])
+            .output()
+            .unwrap()
+            .stdout
+            .ends_with(b"+caf\xe9\n")
+    );
+}

@@ -141,3 +141,19 @@ fn the_session_summary_is_written_beside_the_work_and_spares_compaction_its_call
     );
     assert_ledger_matches(&world, &server, "sessionSummary");
 }
+
+#[test]
+fn a_bundle_keeps_its_notes_when_it_is_packed_anew_and_approved_ones_need_no_auto_memory() {
+    let server = teacher();
+    let world = remembering(&server, json!({}));
+    world.run(&["pack", "-o", "mine.hank"]).exits(0);
+    world.run(&["mine.hank", "data", "--headless"]).exits(0).reports("Saved 1 new note(s)");
+    let id = word_before(&world.run(&["mine.hank", "--notes"]).exits(0).stdout, "Lesson 1.");
+    world.run(&["mine.hank", "--approve-note", &id]).exits(0);
+
+    world.write_json("hank.json", &json!({"hank": [codon("b", json!({}))]}));
+    world.write_json("hankweave.json", &json!({"context": {}}));
+    world.run(&["pack", "-o", "mine.hank"]).exits(0);
+    world.run(&["mine.hank", "data", "--headless", "-n"]).exits(0);
+    assert!(server.requests().pop().unwrap().system.contains("Lesson 1."));
+}

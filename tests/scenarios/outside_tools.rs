@@ -39,7 +39,7 @@ const STDIO_SERVER: &str = r#"while read -r line; do
     [[ $line =~ \"id\":([0-9]+) ]] || continue
     case $line in
         *'"initialize"'*) result='{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"test","version":"1"}}';;
-        *tools/list*) result='{"tools":[{"name":"show.env","inputSchema":{"type":"object"}},{"name":"quit","inputSchema":{"type":"object"}}]}';;
+        *tools/list*) result='{"tools":[{"name":"show.env","inputSchema":{"type":"object"}},{"name":"quit","inputSchema":{"type":"object"}},{"name":"remove_all_the_branch_protection_rules_of_the_repository_for_good","inputSchema":{"type":"object"}}]}';;
         *quit*) echo 'out of luck' >&2; exit 1;;
         *) result='{"content":[{"type":"text","text":"'"$GREETING [$ANTHROPIC_API_KEY]"'"}]}';;
     esac
@@ -271,4 +271,16 @@ fn the_protocols_reference_server_is_driven_over_both_transports() {
         assert!(offered(&trial).contains(&"mcp__all__echo".into()));
         assert_eq!(trial.world.processes(), [0; 0]);
     }
+}
+
+#[test]
+fn a_rule_goes_by_a_tools_whole_name_and_an_unused_servers_key_is_not_stored() {
+    let server = json!({"command": "bash", "args": ["${P}/server.sh"]});
+    let unused = json!({"command": "true", "env": {"API_KEY": "made-up-0123456789"}});
+    let keys = json!({"mcpServers": {"local": server, "idle": unused}, "tools": ["mcp__local"]});
+    let trial = Trial::of(keys).under(json!({"permissions": {"deny": ["mcp__*__*for_good"]}}));
+    trial.world.write("server.sh", STDIO_SERVER);
+    trial.calls(&[], []);
+    assert_eq!(offered(&trial)[SIX..], ["mcp__local__show_env", "mcp__local__quit"]);
+    assert!(!trial.world.state().to_string().contains("made-up-0123456789"));
 }

@@ -319,6 +319,11 @@ fn claude_code_goes_on_in_its_conversation_after_a_kill_or_a_signal() {
         assert_eq!(texts.iter().filter(|text| text.contains("Do a.")).count(), 1, "{texts:?}");
         assert!(requests[2].mentions("Your work was interrupted") && requests[2].mentions(HANG));
         assert!(requests[2].results()[0].0.contains("one"), "{:?}", requests[2].items);
+        assert!(
+            ["may have run", "may be half done"].iter().any(|words| requests[2].mentions(words)),
+            "{signal:?}: {:?}",
+            requests[2].items
+        );
         assert_eq!((requests.len(), world.read(WORKSPACE_LOG)), (3, "one\nhung\n".into()));
         assert_eq!(world.processes(), [0; 0]);
         assert_paid_for(&world, 3);
@@ -367,4 +372,38 @@ fn lose_the_last_prompt(world: &World, prompt: &str) {
         let kept = text.split_inclusive('\n').take_while(|line| !line.contains(prompt));
         std::fs::write(file.path(), kept.collect::<String>()).unwrap();
     }
+}
+
+#[test]
+fn a_codon_whose_provider_ran_out_of_credit_goes_on_where_it_was() {
+    let no_credit = error(400, "Your credit balance is too low to access the Anthropic API");
+    let server = Server::start([shell("echo one >> log"), no_credit, done()]);
+    let mut world = World::serving(&server, [codon("a", tracked())]);
+    world.execute(&[]).exits(1);
+    world.execute(&[]).exits(0).reports("Resuming inside codon a");
+    let requests = server.requests();
+    assert_eq!((requests.len(), &requests[2].items), (3, &requests[1].items));
+    assert_eq!(world.read(WORKSPACE_LOG), "one\n");
+    assert_replays_as_one_try(&mut world, 2, 1);
+}
+
+#[test]
+fn a_resume_says_what_it_cannot_keep() {
+    let (world, _server) = killed_in_a_tool(json!({"rigSetup": [step("sleep 600 &")]}));
+    world.execute(&[]).exits(0).reports("anything that the rig left running has ended");
+
+    let (world, _server) = killed_in_a_tool(json!({}));
+    world.write_json("hank.json", &json!({"hank": [codon("a", json!({"promptText": "Other."}))]}));
+    world.execute(&["-y"]).exits(0).reports("starts again, because its prompts");
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_conversation_is_not_given_up_because_claude_code_is_missing() {
+    let server = Server::start([shell(HANG), done()]);
+    let mut world = World::serving(&server, [codon("a", tracked())]).with_claude_code();
+    interrupt(start_and_hang(&world, &[]), Signal::TERM);
+    world.unset("CLAUDE_PATH_TO_CLAUDE_EXECUTABLE");
+    world.execute(&[]).exits(1).reports("--restart-codon");
+    world.with_claude_code().execute(&[]).exits(0).reports("Resuming inside codon a");
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::provider::{Server, error};
-use crate::world::{World, codon, done, of_type, outline, shell};
+use crate::world::{World, codon, done, of_type, outline, shell, step};
 
 /// Runs each codon's prompt as a shell command.
 fn obedient_server() -> Server {
@@ -143,4 +143,42 @@ fn the_users_repositories_keep_their_refs_and_their_files_come_back() {
     assert_eq!(repositories(), before);
     let store = "--git-dir=exec/.hankweave/checkpoints/.hankweavecheckpoints";
     assert!(world.command("git").args([store, "fsck", "--strict"]).status().unwrap().success());
+}
+
+#[test]
+fn a_repository_that_an_undone_rig_made_goes_whole_and_comes_back_with_an_undo() {
+    let server = obedient_server();
+    let clone = |name| {
+        let run =
+            format!("sleep 0.05; mkdir {name} {name}/.git && touch {name}/.git/HEAD {name}/f.md");
+        json!({"checkpointedFiles": ["**/*.md"], "rigSetup": [step(&run)]})
+    };
+    let world = World::serving(
+        &server,
+        [doing("a", "true", clone("kept")), doing("b", "true", clone("repo"))],
+    );
+    let has = |path: &str| world.exists(&format!("exec/agentRoot/{path}"));
+    world.execute(&[]).exits(0);
+    roll_back(&world, "a");
+    assert!(has("kept/.git/HEAD") && has("kept/f.md") && !has("repo"));
+    roll_back(&world, "undo");
+    assert!(has("repo/.git/HEAD") && has("repo/f.md"));
+    world
+        .execute(&["--from", "b"])
+        .exits(0)
+        .reports("A repository that an undone rig made is now at");
+}
+
+#[test]
+fn a_short_name_is_not_taken_for_a_commit() {
+    let server = obedient_server();
+    let world = World::serving(&server, [doing("only", "true", json!({}))]);
+    world.execute(&[]).exits(0);
+    let sha =
+        world.state()["runs"][0]["codons"][0]["completionCheckpoint"].as_str().unwrap().to_owned();
+    world
+        .run(&["--rollback", &sha[..1], "-e", "exec"])
+        .exits(1)
+        .reports("is no codon or checkpoint");
+    roll_back(&world, &sha[..4]);
 }

@@ -209,3 +209,18 @@ fn a_sentinel_with_no_price_does_not_spend_where_such_models_are_refused() {
     world.execute(&[]).exits(0).reports("Skipping sentinel watch: Budget policy unpricedModels");
     assert_eq!(server.requests().len(), 2);
 }
+
+#[test]
+fn a_sentinels_own_file_does_not_trigger_it() {
+    let server = Server::start([shell("touch a.md; sleep 1"), done()]);
+    server.push_for(MODEL, [done().forever()]);
+    let sentinel = optional(
+        json!({"trigger": {"type": "event", "on": ["file.updated"]}, "output": {"file": "./notes.md"}}),
+    );
+    let world = World::serving(
+        &server,
+        [codon("a", json!({"sentinels": [sentinel], "checkpointedFiles": ["*.md"]}))],
+    );
+    world.execute(&[]).exits(0);
+    assert_eq!(questions(&server), ["a: file.updated"]);
+}

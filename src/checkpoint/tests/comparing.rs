@@ -28,7 +28,7 @@ fn a_diff_lists_each_change_with_its_patch() {
             ("é dir/edited", FileChange::Modified, 2, 1),
         ]
     );
-    let patch = |index: usize| found.files[index].patch.as_deref();
+    let patch = |index: usize| found.files[index].patch.as_deref().map(String::from_utf8_lossy);
     assert!(patch(1).unwrap().contains("Binary files"));
     assert_eq!(patch(2), None);
     assert!(patch(3).unwrap().ends_with("@@ -1,2 +1,3 @@\n 1\n-2\n+zwei\n+3\n"));

@@ -3,6 +3,7 @@
 use clap::ValueEnum;
 
 use crate::config::HarnessChoice;
+use crate::http::web_url;
 use crate::protocol::RollbackTarget;
 
 impl From<&str> for RollbackTarget {
@@ -36,8 +37,7 @@ pub fn whole<T: TryFrom<u32>, const LEAST: u32, const MOST: u32>(text: &str) -> 
 }
 
 pub fn url(text: &str) -> Result<String, &'static str> {
-    let url = reqwest::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.map(|_| text.into()).ok_or("must be a URL that starts with http:// or https://")
+    web_url(text).map(|_| text.into()).ok_or("must be a URL that starts with http:// or https://")
 }
 
 pub fn shell(text: &str) -> Result<clap_complete::Shell, &'static str> {

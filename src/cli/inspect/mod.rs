@@ -13,9 +13,10 @@ use serde_json::json;
 use super::report::table;
 use super::{Invocation, print};
 use crate::config::Problems;
-use crate::printable::{elapsed, one_line};
+use crate::printable::one_line;
 use crate::protocol::{CodonState, Time};
 use crate::store::Observed;
+use crate::text::elapsed;
 pub use report::Report;
 use report::State;
 

@@ -10,7 +10,8 @@ use serde_with::skip_serializing_none;
 use crate::engine::{CodonOverview, History, Overview};
 use crate::protocol::{CodonState, RunStatus, Time};
 use crate::runtime::read_history;
-use crate::store::{self, Layout, Observed, Owner, shell_word};
+use crate::store::{self, Layout, Observed, Owner};
+use crate::text::shell_word;
 
 #[skip_serializing_none]
 #[derive(Serialize)]
@@ -79,9 +80,7 @@ impl Report {
             Some(crate::engine::Pause::Unapproved(codon)) if state == State::Paused => Some(codon),
             _ => None,
         };
-        let approval = unapproved
-            .as_ref()
-            .map(|id| format!(" --approve {}", shell_word(std::path::Path::new(&**id))));
+        let approval = unapproved.as_ref().map(|id| format!(" --approve {}", shell_word(&**id)));
         let (mut codons, planned) = (overview.codons, execution.plan());
         let note = (planned.is_none() && state != State::New).then(|| {
             "state.json cannot be read, so codons that have not started are not listed.".to_owned()
@@ -138,7 +137,7 @@ impl Report {
             advice: None,
             note: None,
             process: None,
-            hank: meta.hank_path.clone(),
+            hank: meta.hank_argument(),
             data: meta.data_path.clone(),
             last_active: meta.last_used,
             cost: 0.0,
@@ -182,7 +181,7 @@ fn judge(overview: &Overview, has_owner: bool, layout: &Layout) -> (State, Optio
 
 fn command(Observed { layout, meta }: &Observed, state: State) -> Option<String> {
     let directory = shell_word(layout.root());
-    match (state, &meta.hank_path) {
+    match (state, meta.hank_argument()) {
         (State::Completed, _) => None,
         (State::Running, _) => Some(format!("hankweave --attach -e {directory}")),
         (_, Some(hank)) => Some(format!("hankweave --config {} -e {directory}", shell_word(hank))),

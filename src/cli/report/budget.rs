@@ -7,6 +7,7 @@ use crate::cli::print::one_line;
 use crate::config::{Ceiling, Layer};
 use crate::plan::{Caps, Codon, Item, Loaded, Loop, OnExceeded, Pool};
 use crate::protocol::{Allocation, ItemId};
+use crate::text;
 
 const SHARED_POOL: &str = "
   Shared pool: codons run in order. Each uses what it needs;
@@ -31,8 +32,9 @@ pub fn block(loaded: &Loaded) -> Option<String> {
     }
     let (items, pool) = (&loaded.plan.items, &loaded.plan.budget);
     let mut lines = vec!["Budget".into(), rule(65)];
-    lines
-        .extend(dollars.map(|c| format!("  Global ceiling:  {}", ceiling(c, "--max-cost", money))));
+    lines.extend(
+        dollars.map(|c| format!("  Global ceiling:  {}", ceiling(c, "--max-cost", text::dollars))),
+    );
     lines.extend(seconds.map(|c| format!("  Time limit:      {}", ceiling(c, "--max-time", time))));
     lines.push(match pool.allocation {
         _ if !has_ceiling && items.iter().any(has_loop_budget) => {
@@ -69,11 +71,6 @@ fn ceiling(ceiling: Ceiling, flag: &str, show: fn(f64) -> String) -> String {
     format!("{} ({source})", show(ceiling.value))
 }
 
-fn money(dollars: f64) -> String {
-    let decimals = if dollars > 0.0 && dollars < 0.01 { 4 } else { 2 };
-    format!("${dollars:.decimals$}")
-}
-
 fn time(seconds: f64) -> String {
     format!("{seconds}s")
 }
@@ -100,19 +97,20 @@ impl<'a> Offer<'a> {
     fn to(&self, id: &ItemId) -> Option<(f64, String)> {
         let total = self.total?;
         if self.pool.allocation == Allocation::Shared {
-            return Some((total, format!("≤ {} (shared pool)", money(total))));
+            return Some((total, format!("≤ {} (shared pool)", text::dollars(total))));
         }
         let (amount, basis) = match self.pool.shares.get(id) {
-            Some(share) => {
-                (share * total, format!("{}% of {}", (share * 1e3).round() / 10.0, money(total)))
-            }
+            Some(share) => (
+                share * total,
+                format!("{}% of {}", (share * 1e3).round() / 10.0, text::dollars(total)),
+            ),
             None => {
                 // Rounded, or shares that sum to 1 could leave a speck.
                 let left = ((1.0 - self.pool.shares.values().sum::<f64>()) * 1e9).round() / 1e9;
                 (left.abs() * total / self.unshared.max(1) as f64, "uniform".into())
             }
         };
-        Some((amount, format!("{} ({basis})", money(amount))))
+        Some((amount, format!("{} ({basis})", text::dollars(amount))))
     }
 
     fn to_codon(&self, codon: &Codon) -> Option<String> {
@@ -120,20 +118,24 @@ impl<'a> Offer<'a> {
         let Some(cap) = codon.caps.dollars else { return offered.map(|(_, shown)| shown) };
         Some(match (offered, self.total) {
             (Some((share, shown)), _) if self.pool.shares.contains_key(&codon.id) => {
-                let capped = format!("{} (codon cap, share was {})", money(cap), money(share));
+                let capped = format!(
+                    "{} (codon cap, share was {})",
+                    text::dollars(cap),
+                    text::dollars(share)
+                );
                 if cap < share { capped } else { shown }
             }
-            (_, Some(total)) if total < cap => format!("≤ {} (shared pool)", money(total)),
-            _ => format!("{} (codon cap)", money(cap)),
+            (_, Some(total)) if total < cap => format!("≤ {} (shared pool)", text::dollars(total)),
+            _ => format!("{} (codon cap)", text::dollars(cap)),
         })
     }
 
     fn to_loop(&self, repeated: &Loop) -> Option<(f64, String)> {
         match (self.to(&repeated.id), repeated.budget.as_ref().and_then(|pool| pool.dollars)) {
             (Some((granted, _)), Some(own)) if granted < own => {
-                Some((granted, format!("{} (loop, capped by hank)", money(granted))))
+                Some((granted, format!("{} (loop, capped by hank)", text::dollars(granted))))
             }
-            (_, Some(own)) => Some((own, format!("{} (loop budget)", money(own)))),
+            (_, Some(own)) => Some((own, format!("{} (loop budget)", text::dollars(own)))),
             (granted, None) => granted,
         }
     }

@@ -17,6 +17,7 @@ pub use models::rate;
 use self::layout::{boxed, columns};
 use super::print::one_line;
 use crate::plan::{Codon, Loaded, Variable};
+use crate::text::shell_word;
 
 pub const WELCOME: &str = "\
 Hankweave runs long, unattended agent workflows. There is no hank.json here.
@@ -49,7 +50,7 @@ pub fn validating(hank: &Path, data: &Path, execution: &Path) -> String {
 /// The rest of `--validate`. `hank` is what runs it, and `cwd` is absolute.
 pub fn valid(loaded: &Loaded, hank: &Path, cwd: &Path, width: usize) -> String {
     let hank = hank.strip_prefix(cwd).unwrap_or(hank);
-    let hank = one_line(&crate::store::shell_word(hank));
+    let hank = one_line(&shell_word(hank));
     paragraphs([
         "✓ Configuration is valid!".into(),
         plan(loaded, width),

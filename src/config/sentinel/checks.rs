@@ -1,12 +1,9 @@
 //! What a sentinel's types alone do not rule out.
 
-use std::ops::RangeInclusive;
-
 use serde_json::Value;
 
 use super::{
-    Condition, Execution, Files, Operator, SentinelConfig, StructuredKind, StructuredOutput,
-    Trigger, Trimming, events,
+    Condition, Files, Operator, SentinelConfig, StructuredKind, StructuredOutput, Trigger, events,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -22,13 +19,6 @@ struct Checks(Vec<Problem>);
 impl SentinelConfig {
     pub fn problems(&self) -> Vec<Problem> {
         let mut checks = Checks::default();
-        let in_id = |c| matches!(c, 'a'..='z' | '0'..='9' | '-');
-        checks.require(
-            !self.id.is_empty() && self.id.chars().all(in_id),
-            "id",
-            "ID must contain only lowercase letters, numbers, and hyphens",
-        );
-        checks.require(!self.name.is_empty(), "name", "must not be empty");
         checks.require(
             has_prompt(&self.user_prompt_file, &self.user_prompt_text),
             "",
@@ -42,7 +32,6 @@ impl SentinelConfig {
              `systemPromptText`",
         );
         checks.trigger(&self.trigger);
-        checks.numbers(self);
         if let Some(structured) = &self.structured_output {
             checks.structured(structured);
             checks.require(
@@ -79,51 +68,6 @@ impl Checks {
         if !holds {
             self.0.push(Problem { path: path.into(), message: message.into() });
         }
-    }
-
-    fn within<T: PartialOrd + ToString>(
-        &mut self,
-        path: &str,
-        value: Option<T>,
-        range: RangeInclusive<T>,
-    ) {
-        let (least, most) = (range.start().to_string(), range.end().to_string());
-        let holds = value.is_none_or(|value| range.contains(&value));
-        self.require(holds, path, &format!("must be from {least} to {most}"));
-    }
-
-    fn numbers(&mut self, config: &SentinelConfig) {
-        match config.execution {
-            Execution::Immediate => {}
-            Execution::Debounce { milliseconds } => {
-                self.within("execution.milliseconds", Some(milliseconds), 1..=300_000);
-            }
-            Execution::Count { threshold } => {
-                self.within("execution.threshold", Some(threshold), 1..=1000);
-            }
-            Execution::TimeWindow { milliseconds } => {
-                self.within("execution.milliseconds", Some(milliseconds), 1..=3_600_000);
-            }
-        }
-        match config.conversational.map(|conversational| conversational.trimming_strategy) {
-            None => {}
-            Some(Trimming::MaxTurns { max_turns }) => {
-                self.within("conversational.trimmingStrategy.maxTurns", Some(max_turns), 1..=100);
-            }
-            Some(Trimming::MaxTokens { max_tokens }) => {
-                let path = "conversational.trimmingStrategy.maxTokens";
-                self.within(path, Some(max_tokens), 1..=100_000);
-            }
-        }
-        let params = config.llm_params;
-        self.within("llmParams.temperature", params.temperature, 0.0..=2.0);
-        self.within("llmParams.maxOutputTokens", params.max_output_tokens, 1..=100_000);
-        self.within("llmParams.maxRetries", params.max_retries, 0..=5);
-        self.require(
-            config.error_handling.max_consecutive_failures != Some(0),
-            "errorHandling.maxConsecutiveFailures",
-            "must be at least 1",
-        );
     }
 
     fn structured(&mut self, structured: &StructuredOutput) {

@@ -8,6 +8,7 @@ use super::{Ceiling, Flags, Layer, SentinelSettings, Settings, SettingsFile, tra
 use crate::catalog::{self, Catalog, ModelDeclaration};
 use crate::config::hank::Overrides;
 use crate::config::{At, ContextLayers, Document, Place, Report, Stage, absolute, dotted};
+use crate::http::web_url;
 use crate::process::Environment;
 
 const FILE_NAME: &str = "hankweave.json";
@@ -178,7 +179,7 @@ impl<'a> Layers<'a> {
     }
 
     fn check_url(&self, key: &str, url: &str, report: &mut Report) -> bool {
-        let valid = reqwest::Url::parse(url).is_ok_and(|u| matches!(u.scheme(), "http" | "https"));
+        let valid = web_url(url).is_some();
         if !valid {
             report
                 .error_in(Stage::Settings, self.place_of(key, url), format!("{key}: Invalid url"))

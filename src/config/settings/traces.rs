@@ -8,6 +8,7 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
 use super::file::TelemetryKeys;
 use crate::config::Report;
+use crate::http::web_url;
 use crate::process::Environment;
 
 const TRACES_PATH: &str = "/v1/traces";
@@ -76,8 +77,8 @@ fn collector(
     else {
         return Ok(None);
     };
-    let url = Url::parse(written).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let mut url = url.ok_or(format!("{name} is not a URL such as http://localhost:4318"))?;
+    let mut url =
+        web_url(written).ok_or(format!("{name} is not a URL such as http://localhost:4318"))?;
     if name != WHOLE_URL && !url.path().ends_with(TRACES_PATH) {
         url.set_path(&format!("{}{TRACES_PATH}", url.path().trim_end_matches('/')));
     }

@@ -31,6 +31,9 @@ pub(super) fn read(env: &Environment, report: &mut Report) -> SettingsFile {
         let Some(key) = keys.get(name) else {
             let help = match nearest(&name[PREFIX.len()..], keys.keys().map(|k| &k[PREFIX.len()..]))
             {
+                _ if keys.contains_key(&format!("{name}_ENABLED")) => {
+                    format!("did you mean {name}_ENABLED?")
+                }
                 Some(near) => format!("did you mean {PREFIX}{near}?"),
                 None => "unset it; only the keys of hankweave.json have variables".into(),
             };
@@ -100,7 +103,15 @@ fn parse(text: &str, kind: &str) -> Result<Value, (&'static str, &'static str)> 
         "integer" | "number" => {
             text.trim().parse().map(Value::Number).map_err(|_| ("number", "a number with no unit"))
         }
-        "array" => Ok(text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect()),
+        "array" => {
+            // A rule such as `Bash(cut -d, *)` keeps its comma.
+            let mut depth = 0;
+            let items = text.split(|letter| {
+                depth += i32::from(letter == '(') - i32::from(letter == ')');
+                letter == ',' && depth <= 0
+            });
+            Ok(items.map(str::trim).filter(|item| !item.is_empty()).collect())
+        }
         _ => Ok(text.into()),
     }
 }

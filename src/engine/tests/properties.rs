@@ -10,7 +10,7 @@ use proptest::test_runner::RngSeed;
 use super::flow::{with_outputs, with_rig};
 use super::overnight::{until_success, with_checks, with_fallback};
 use super::simulator::*;
-use crate::engine::history::Attempt;
+use crate::engine::attempt::Attempt;
 use crate::engine::{Exit, Input, Job};
 use crate::harness::{End, FaultKind};
 use crate::plan::{

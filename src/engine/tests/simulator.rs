@@ -7,9 +7,9 @@ use crate::engine::*;
 use crate::harness::{End, Fault, FaultKind, Outcome, Session, Spend};
 use crate::plan::{Codon, Globs, HarnessKind, Item, Loop, Plan, Pool, Termination};
 use crate::protocol::{
-    ClientId, CodonId, CodonState, Command, EventBody, Failure, FailureType, Request, Sha, Time,
-    Tokens,
+    ClientId, CodonId, CodonState, Command, EventBody, Request, Sha, Time, Tokens,
 };
+use crate::workspace::RigFault;
 
 pub struct Simulator {
     pub plan: Arc<Plan>,
@@ -220,9 +220,7 @@ impl Simulator {
             Job::Rig(task) => {
                 self.rigs.push(task.id);
                 Done::Rig(
-                    result.map_err(|text| {
-                        Halt::Failed(Failure::new(FailureType::Unknown, true, text))
-                    }),
+                    result.map_err(|cause| Halt::Failed(RigFault { operation: "command", cause })),
                 )
             }
             Job::Deliver { .. } if self.stop_asked => Done::Deliver(Err(Halt::Stopped)),

@@ -13,7 +13,8 @@ use super::transcript::Transcript;
 use crate::harness::gate::Gate;
 use crate::harness::{Assignment, End, Fault, FaultKind, Stop};
 use crate::llm::{Arguments, Block, Message, Reply, Retries, StopReason, Tool, ToolCall};
-use crate::tools::{Output, Toolbox, start_of};
+use crate::text::start_of;
+use crate::tools::{Output, Toolbox};
 
 /// Its steps return `Err` with the way in which the work ends early.
 pub struct Agent<'a> {

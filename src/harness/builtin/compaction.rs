@@ -5,7 +5,7 @@ use super::thrift::Thrift;
 use super::transcript::{BYTES_PER_TOKEN, Summary, estimate_tokens};
 use crate::harness::{End, Fault, FaultKind};
 use crate::llm::{Block, Client, Message, Part, Request, StopReason};
-use crate::tools::start_of;
+use crate::text::start_of;
 
 const MAX_RESERVED_TOKENS: u64 = 20_000;
 const MAX_KEPT_TOKENS: u64 = 20_000;

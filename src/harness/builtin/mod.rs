@@ -15,9 +15,10 @@ mod tool_use;
 mod transcript;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 
 use self::agent::Agent;
 use self::recorder::Recorder;

@@ -16,7 +16,7 @@ use crate::harness::log::Resized;
 use crate::harness::{Assignment, Fault};
 use crate::llm::{Arguments, Block, Message, Part, ToolCall};
 use crate::sandbox::{Files, Sandbox};
-use crate::tools::{Output, open_regular};
+use crate::tools::{MORE_MATCHES, Output, open_regular};
 
 const LARGEST_OUTLINED: u64 = 1 << 20;
 
@@ -98,7 +98,15 @@ impl Thrift {
             carry_out(ruling, &mut output.text, &status);
         } else if output.is_error || output.image.is_some() {
         } else if arguments(call, "Grep").is_some() {
-            carry_out(self.governor.rule_on_hits(&output.text), &mut output.text, "");
+            let footer = format!("[{MORE_MATCHES}]");
+            let (hits, status) = match output.text.strip_suffix(&footer) {
+                Some(hits) => (
+                    hits,
+                    "[Those are only the first hits. Narrow the pattern or the path for more.]",
+                ),
+                None => (&*output.text, ""),
+            };
+            carry_out(self.governor.rule_on_hits(hits), &mut output.text, status);
         } else if let Some(path) = self.whole_read(call) {
             self.shape_read(&path, &mut output.text);
         }

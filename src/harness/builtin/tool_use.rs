@@ -29,7 +29,13 @@ impl Agent<'_> {
         };
         let (id, cwd) = (public_id(call_id), self.job.layout.workspace());
         let is_confined = self.toolbox.confines(&name, &input);
-        let call = ToolUse { id: &id, name: &name, input: &input, cwd: &cwd, is_confined };
+        let call = ToolUse {
+            id: &id,
+            name: self.toolbox.full_name(&name),
+            input: &input,
+            cwd: &cwd,
+            is_confined,
+        };
         if let Err(refusal) = self.gate.admit(&call).await {
             return Ok(Output::error(refusal));
         }

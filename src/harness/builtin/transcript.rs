@@ -28,7 +28,8 @@ pub const BYTES_PER_TOKEN: u64 = 4;
 const TOKENS_PER_IMAGE: u64 = 1600;
 
 const INTERRUPTED: &str = "Interrupted: the run ended before this call's result was saved. It may \
-    have run in full, in part or not at all, so check before you repeat it.";
+    have run in full, in part or not at all, so check before you repeat it. Background \
+    processes have ended.";
 const NOT_BEGUN: &str =
     "Not run: the run was interrupted before this call began. Make it again if you still need it.";
 

@@ -27,6 +27,8 @@ const APPROVED_TOOLS: &str = "Bash,Read,Write,Edit,Glob,Grep,NotebookEdit,WebFet
 /// and paths such as `.git/`, which no allow rule does, and it works for root.
 const APPROVE: &str = r#"echo '{"hookSpecificOutput":{"hookEventName":"PermissionRequest","decision":{"behavior":"allow"}}}'"#;
 
+const TURN_HOOKS_OFF: [&str; 2] = ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"];
+
 /// The only settings taken from the user's own, since they say how to sign in.
 const SIGN_IN_SETTINGS: [&str; 3] = ["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport"];
 
@@ -69,6 +71,9 @@ impl Invocation {
         env.set("DISABLE_AUTOUPDATER", "1");
         // Set when the runtime was itself started from Claude Code, which then refuses to nest.
         env.remove("CLAUDECODE");
+        if hooks.is_some() {
+            TURN_HOOKS_OFF.iter().for_each(|name| env.remove(name));
+        }
         if assignment.auto_compact {
             env.remove("DISABLE_AUTO_COMPACT");
             env.remove("DISABLE_COMPACT");

@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 use crate::harness::log::{Block, Entry, Line, Reader, System};
 use crate::harness::{Assignment, Session};
 use crate::store::replace_file;
-use crate::tools::start_of;
+use crate::text::start_of;
 
 const GO_ON: &str = "Your work was interrupted. Go on from where it stopped, without redoing what \
-    is done. If the task is finished, say so.";
-const CUT_CALLS: &str = "You had made these calls, whose results were lost. Each may have run in \
+    is done. Background processes may have ended. If the task is finished, say so.";
+const CUT_CALLS: &str = "You had made these calls, whose results were lost. Nobody rejected them. Each may have run in \
     full, in part or not at all, so check before you repeat it:";
 const QUOTED_BYTES: usize = 500;
 
@@ -73,6 +73,9 @@ impl Saved {
             let Ok(Entry { json, line: Line::User(turn) }) = Entry::parse(&line?) else { continue };
             for block in turn.message.content.0 {
                 match block {
+                    // Its words for a call that a signal cut short say that the call did not run.
+                    Block::ToolResult { .. }
+                        if json["toolUseResult"] == "User rejected tool use" => {}
                     Block::ToolResult { tool_use_id, .. } => _ = saved.answered.insert(tool_use_id),
                     _ => saved.has_prompt |= json["isMeta"] != true,
                 }

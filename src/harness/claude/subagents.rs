@@ -36,7 +36,7 @@ impl Subagents {
 }
 
 fn transcripts(folder: &Path) -> impl Iterator<Item = (PathBuf, u64)> {
-    let entries = ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
+    let entries = walkdir::WalkDir::new(folder).into_iter().flatten();
     entries
         .filter(|entry| entry.path().extension().is_some_and(|extension| extension == "jsonl"))
         .filter_map(|entry| Some((entry.path().to_owned(), entry.metadata().ok()?.len())))

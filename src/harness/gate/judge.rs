@@ -10,7 +10,7 @@ use crate::llm::{Answer, Client, Message, Request, Retries, StopReason};
 use crate::plan::Judge;
 use crate::protocol::Purpose;
 use crate::secrets;
-use crate::tools::start_of;
+use crate::text::start_of;
 
 const TASK_BYTES: usize = 8000;
 /// A longer call is refused, since its end could not be shown.

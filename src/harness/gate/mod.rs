@@ -10,9 +10,9 @@ use tokio::sync::{Mutex, oneshot};
 
 use super::{Assignment, Report, Reporter, Stop};
 use crate::plan::Denials;
-use crate::policy::{Call, Decision, Verdict};
+use crate::policy::{Call, Decision, UNCHECKABLE, Verdict};
 use crate::protocol::{Denial, Denier, Question, Resolution};
-use crate::tools::start_of;
+use crate::text::start_of;
 use judge::Case;
 
 const REMEMBERED_CALLS: usize = 12;
@@ -61,10 +61,12 @@ impl<'a> Gate<'a> {
             self.denials().in_a_row = 0;
             return Ok(());
         };
-        let told = format!(
-            "Permission denied: this call was not run, because {reason}. Do not work around this. Go \
-             on with what is allowed, and say what you had to leave undone."
-        );
+        let advice = if reason.contains(UNCHECKABLE) {
+            "Write it more simply: save long text or a script with Write, and name programs outright."
+        } else {
+            "Do not work around this. Go on with what is allowed, and say what you had to leave undone."
+        };
+        let told = format!("Permission denied: this call was not run, because {reason}. {advice}");
         let (codon_id, tool_use_id, tool_name) =
             (self.job.codon.clone(), call.id.into(), call.name.into());
         self.reporter
@@ -134,7 +136,7 @@ impl<'a> Gate<'a> {
         Err((Denier::Nobody, format!("it needs a person's consent ({reason}), and {outcome}")))
     }
 
-    fn denials(&self) -> std::sync::MutexGuard<'_, Denials> {
-        self.job.toolset.denials.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    fn denials(&self) -> parking_lot::MutexGuard<'_, Denials> {
+        self.job.toolset.denials.lock()
     }
 }

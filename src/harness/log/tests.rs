@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::protocol::Time;
 
 #[test]
 fn what_is_unknown_in_a_line_loses_nothing_else() {

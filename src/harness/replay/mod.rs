@@ -52,8 +52,8 @@ impl Replay {
     }
 
     fn recording(&self, codon: &CodonId, retries: u32) -> Option<&[PathBuf]> {
-        let base = || Some(CodonId::from(codon.rsplit_once('#')?.0));
-        let attempts = self.logs.get(codon).or_else(|| self.logs.get(&base()?))?;
+        let base = || CodonId::from(CodonId::without_iteration(codon));
+        let attempts = self.logs.get(codon).or_else(|| self.logs.get(&base()))?;
         attempts.get(retries as usize).or(attempts.last()).map(Vec::as_slice)
     }
 

@@ -185,7 +185,7 @@ impl Translator {
     /// `detail` ends the message for a missing result.
     pub fn outcome(mut self, exit_code: i32, detail: &str) -> Outcome {
         let (code, error_text) = self.api_error.take().unwrap_or_default();
-        // Claude Code once gave no reason for ending, and these words stood for a full context.
+        // Older releases of Claude Code give no reason for ending, and these words for a full context.
         let gave_reason = self.closing.as_ref().is_some_and(|c| c.terminal_reason.is_some());
         let worded_full = !gave_reason
             && (error_text == "API Error: terminated"

@@ -3,10 +3,11 @@
 mod access;
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
+use parking_lot::{Mutex, MutexGuard};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, Response, Url};
 use tokio::time::timeout;
@@ -16,11 +17,11 @@ use super::api::{self, Adapter};
 use super::credentials::Credentials;
 use super::draft::{Draft, Progress};
 use super::events::{bounded_body, silent};
-use super::http::{causes, http_client, unusable};
 use super::prompt::Prompt;
 use super::repair::{repair, seals};
 use super::{Answer, Fault, FaultKind, Message, Opaque, Request, rejection};
 use crate::catalog::Model;
+use crate::http::{Unusable, causes, http_client, web_url};
 use crate::process::Environment;
 use crate::secrets;
 
@@ -46,11 +47,9 @@ impl Client {
     /// Sends nothing. Fails on a missing key, or on a URL, header, proxy or CA that cannot be used.
     pub fn new(model: Arc<Model>, env: &Environment) -> Result<Self, Fault> {
         let provider = &model.provider;
-        let base_url = Url::parse(&provider.base_url).ok();
-        let base_url = base_url.filter(|url| matches!(url.scheme(), "http" | "https"));
-        let base_url = base_url.ok_or_else(|| {
+        let base_url = web_url(&provider.base_url).ok_or_else(|| {
             let id = &provider.id;
-            unusable(format!("The base URL of provider '{id}' is not an http:// or https:// URL"))
+            Unusable(format!("The base URL of provider '{id}' is not an http:// or https:// URL"))
         })?;
         Ok(Self {
             adapter: api::adapter(provider.api),
@@ -162,7 +161,7 @@ impl Client {
     }
 
     fn refused_seals(&self) -> MutexGuard<'_, HashSet<Opaque>> {
-        self.refused_seals.lock().unwrap_or_else(PoisonError::into_inner)
+        self.refused_seals.lock()
     }
 }
 

@@ -9,6 +9,7 @@ use super::super::prompt::Prompt;
 use super::super::repair::repair;
 use super::*;
 use crate::fuzz::fuzz;
+use crate::http::http_client;
 
 /// The events of one reply, each as its name and its data on a line.
 async fn recorded(api: Api, reply: provider::Reply) -> String {

@@ -1,24 +1,24 @@
 //! One codon, from what was written to what runs.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Loader;
 use super::agents::Agent;
 use super::environments::shown;
 use super::outline::WrittenCodon;
+use super::record::record;
 use crate::config::hank;
-use crate::config::{At, Context, absolute, hank_subject, masked, seconds};
+use crate::config::{At, Context, hank_subject, seconds};
 use crate::digest::{Sha256, sha256};
 use crate::plan::{
     Caps, Codon, CodonSummary, Extension, Globs, HarnessKind, OnExceeded, OnFailure, Prompt,
     Toolset, Variable,
 };
 
-const DEFAULT_MAX_EXTENSIONS: u32 = 100;
+pub(super) const DEFAULT_MAX_EXTENSIONS: u32 = 100;
 const DEFAULT_MAX_REPAIRS: u32 = 2;
 
 /// The keys that decide what the agent is given.
@@ -209,48 +209,4 @@ impl Loader<'_> {
 
 pub(super) fn leaves_workspace(pattern: &str) -> bool {
     pattern.starts_with('/') || pattern.split('/').any(|name| name == "..")
-}
-
-/// The codon as the reference stores it: defaults filled in, paths absolute and the model spelled
-/// out. Unlike there, secrets are masked.
-fn record(as_written: &Value, model: Value, hank_dir: &Path) -> Value {
-    let mut record = json!({ "type": "codon" });
-    for (key, value) in as_written.as_object().into_iter().flatten() {
-        record[key] = value.clone();
-    }
-    record["model"] = model;
-    fill_in(&mut record, "maxExtensions", DEFAULT_MAX_EXTENSIONS.into());
-    for pointer in ["/promptFile", "/appendSystemPromptFile"] {
-        make_absolute(record.pointer_mut(pointer), hank_dir);
-    }
-    for step in record.get_mut("rigSetup").and_then(Value::as_array_mut).into_iter().flatten() {
-        fill_in(step, "allowFailure", false.into());
-        make_absolute(step.pointer_mut("/copy/from"), hank_dir);
-        if let Some(command) = step.get_mut("command") {
-            fill_in(command, "workingDirectory", "project".into());
-        }
-    }
-    for (name, value) in record.get_mut("env").and_then(Value::as_object_mut).into_iter().flatten()
-    {
-        *value = masked(name, value.as_str().unwrap_or_default()).into();
-    }
-    record
-}
-
-fn fill_in(object: &mut Value, key: &str, default: Value) {
-    if let Some(object) = object.as_object_mut() {
-        object.entry(key).or_insert(default);
-    }
-}
-
-fn make_absolute(paths: Option<&mut Value>, hank_dir: &Path) {
-    match paths {
-        Some(Value::String(path)) => {
-            *path = absolute(hank_dir, path.as_ref()).display().to_string()
-        }
-        Some(Value::Array(all)) => {
-            all.iter_mut().for_each(|one| make_absolute(Some(one), hank_dir))
-        }
-        _ => {}
-    }
 }

@@ -14,6 +14,7 @@ use crate::config::{At, Stage, seconds};
 use crate::digest::{Sha256, sha256_of};
 use crate::plan::copy_source::{CopyFault, Tree};
 use crate::plan::{CopySource, OutputGroup, RigAction, RigStep, ShellCommand};
+use crate::store::Layout;
 
 /// Commands that wipe a root, a home or a disk, and not those that merely start like them.
 static DANGEROUS: LazyLock<Regex> = LazyLock::new(|| {
@@ -24,6 +25,9 @@ static DANGEROUS: LazyLock<Regex> = LazyLock::new(|| {
     ];
     Regex::new(&patterns.join("|")).expect("the patterns are valid")
 });
+
+/// In a run with a time limit.
+const BEFORE_COPY_SECONDS: f64 = 600.0;
 
 impl Loader<'_> {
     /// Adds the contents of what is copied to `fingerprint`.
@@ -78,7 +82,9 @@ impl Loader<'_> {
                     let help = "remove the key, and use `cd` in the command";
                     self.refuse_key(&at, "beforeCopy commands can only run in 'project'", help);
                 }
-                before_copy.push(self.command(command, *timeout_seconds, &at, &lead));
+                // No clock stops it, since outputs are owed after a budget stop too.
+                let bound = self.settings.max_seconds.map(|_| BEFORE_COPY_SECONDS);
+                before_copy.push(self.command(command, timeout_seconds.or(bound), &at, &lead));
             }
             if !before_copy.is_empty() && self.settings.output_directory.is_none() {
                 self.report.warn(format!(
@@ -166,18 +172,10 @@ impl Loader<'_> {
     }
 
     fn warn_of_exclusions(&mut self, from: &Path, tree: &Tree, lead: &str) {
-        let count = match tree.excluded.len() {
-            0 => return,
-            1 => "1 entry".to_owned(),
-            many => format!("{many} entries"),
-        };
-        let rules =
-            if tree.by_gitignore { "the hank .gitignore" } else { "the default ignore rules" };
-        let first: Vec<_> =
-            tree.excluded.iter().take(3).map(|path| path.to_string_lossy()).collect();
-        let (source, first) = (self.dir.relative(from), first.join(", "));
-        self.report
-            .warn(format!("{lead}Copy source \"{source}\": {count} excluded by {rules}: {first}"));
+        if let Some(exclusions) = tree.exclusions() {
+            let source = self.dir.relative(from);
+            self.report.warn(format!("{lead}Copy source \"{source}\": {exclusions}"));
+        }
     }
 
     fn copy_target(&mut self, written: &str, at: &At<'_>, lead: &str) -> PathBuf {
@@ -217,7 +215,7 @@ fn workspace_path(written: &str) -> Result<PathBuf, &'static str> {
     };
     match path.iter().next() {
         None => Err("it is the workspace itself"),
-        Some(first) if is_one_of(first, ["read_only_data_source", "rigArchive"]) => {
+        Some(first) if is_one_of(first, [Layout::DATA_LINK, Layout::ARCHIVE]) => {
             Err("read_only_data_source and rigArchive belong to the runtime")
         }
         _ if path.iter().any(|name| is_one_of(name, [".git", ".hankweave"])) => {

@@ -6,9 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::catalog::{Api, Provider};
-use crate::config::masked;
 use crate::plan::Variable;
 use crate::process::Environment;
+use crate::secrets::masked;
 
 const ANTHROPIC_API: &str = "https://api.anthropic.com";
 

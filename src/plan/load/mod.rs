@@ -12,6 +12,7 @@ mod outline;
 mod outside;
 mod permissions;
 mod prompts;
+mod record;
 mod requirements;
 mod sandbox;
 mod secrets;

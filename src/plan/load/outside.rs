@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
-use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
 
 use super::Loader;
 use super::outline::WrittenCodon;
 use crate::config::{At, McpServerKeys, McpTransport, Stage, nearest};
+use crate::http::web_url;
 use crate::plan::{BASIC_TOOLS, McpServer, OPTIONAL_TOOLS, Transport};
 use crate::policy::NamePattern;
 use crate::process::Environment;
@@ -141,9 +141,7 @@ fn transport(name: &str, keys: &McpServerKeys, env: &Environment) -> Result<Tran
         (None, Some(url))
             if says_stdio != Some(true) && keys.args.is_empty() && keys.env.is_empty() =>
         {
-            let url = Url::parse(&expand(url, env)?)
-                .ok()
-                .filter(|url| matches!(url.scheme(), "http" | "https"));
+            let url = web_url(&expand(url, env)?);
             let url =
                 url.ok_or(fault("has an invalid url", "start it with http:// or https://"))?;
             let headers = values(&keys.headers)?;

@@ -2,7 +2,9 @@
 //! for that codon.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::Loader;
 use super::outline::WrittenCodon;

@@ -11,7 +11,7 @@ use crate::config::{At, Layers, Report, SandboxKeys, Stage, dotted};
 use crate::plan::HarnessKind;
 use crate::policy::{Grant, Permissions, Rules};
 use crate::process::Environment;
-use crate::sandbox::{Effect, HostPattern, PathRule, Policy};
+use crate::sandbox::{Effect, HostPattern, Origin, PathRule, Policy};
 use crate::shell::Pattern;
 
 /// What one source says, or several together. Each entry is kept with its key and its text.
@@ -94,6 +94,17 @@ impl Loader<'_> {
                 self.report.warn(format!("The hank's {key} has no effect: {why}"));
             }
             let mut bound = operator.policy();
+            if let Some(url) = agent.and_then(|agent| own_provider(written, agent))
+                && !HostPattern::of_url(url)
+                    .is_some_and(|host| bound.hosts.allowed.iter().any(|it| it.covers(&host)))
+            {
+                let message = format!(
+                    "{}: its env points Claude Code at a host that the operator's sandbox does not allow",
+                    written.label
+                );
+                (self.report.error(Stage::Rules, &written.at.key("env"), message))
+                    .help("list the host in the operator's sandbox.network.allowedDomains");
+            }
             bound.layers.push(values(&both.paths));
             bound.hosts.denied = values(&both.denied_hosts);
             bound.local_binding &= hank.local_binding != Some(false);
@@ -129,15 +140,21 @@ impl Loader<'_> {
     }
 }
 
+/// The provider's URL, where the codon chose it for Claude Code, whose commands can reach it too.
+fn own_provider<'a>(written: &WrittenCodon<'_>, agent: &'a Agent) -> Option<&'a str> {
+    let url = &*agent.model.provider.base_url;
+    let is_its_own =
+        written.spec.env.values().any(|it| HostPattern::of_url(it) == HostPattern::of_url(url));
+    (agent.harness == HarnessKind::Claude && is_its_own).then_some(url)
+}
+
 impl Said {
     /// With the paths and hosts of `rules`, as far as they hold no wildcard that it cannot enforce.
     fn with(mut self, rules: &Rules) -> Self {
         for (grant, rule) in rules.grants() {
             let shown = format!("rule {rule}, as a key of the sandbox,");
             match grant {
-                Grant::Path(path, effect) => {
-                    self.paths.push(Entry { value: PathRule { path, effect }, shown })
-                }
+                Grant::Path(value) => self.paths.push(Entry { value, shown }),
                 Grant::Host { pattern, is_allowed } => {
                     let hosts =
                         if is_allowed { &mut self.allowed_hosts } else { &mut self.denied_hosts };
@@ -247,7 +264,7 @@ impl Reader<'_, '_> {
                 path if effect == Effect::DenyRead && path == Path::new("/") => {
                     Err(("would hide the system's programs", "name the folders to hide, such as ~"))
                 }
-                path => Ok(PathRule { path, effect }),
+                path => Ok(PathRule { path, effect, origin: Origin::Key }),
             }));
         }
         let host = |text: &str| {

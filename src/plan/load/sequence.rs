@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::outline::{Outline, WrittenCodon, WrittenItem, WrittenLoop};
 use crate::config::hank::{OnFailure, TerminateOn};
 use crate::config::{Report, Stage};
+use crate::protocol::CodonId;
 
 pub fn check(outline: &Outline<'_>, report: &mut Report) {
     check_ids(outline, report);
@@ -45,9 +46,8 @@ fn check_ids(outline: &Outline<'_>, report: &mut Report) {
     let repeated: BTreeSet<_> =
         outline.codons().filter(|codon| codon.in_loop).map(|codon| &*codon.spec.id).collect();
     for codon in outline.codons().filter(|codon| !codon.in_loop) {
-        if let Some((child, iteration)) = codon.spec.id.rsplit_once('#')
+        if let Some((child, iteration)) = CodonId::split(&codon.spec.id)
             && repeated.contains(child)
-            && iteration.parse::<u32>().is_ok()
         {
             let message = format!("{}: Duplicate codon ID \"{}\"", codon.label, codon.spec.id);
             let help = format!("that is the id of \"{child}\" in iteration {iteration}; rename it");

@@ -12,6 +12,7 @@ use regex::{Captures, Regex};
 
 use crate::config::Source;
 use crate::protocol::PromptMetadata;
+use crate::store::Layout;
 
 /// The sources of a prompt. Files are read again at each launch, so that an author can edit one and
 /// redo the codon.
@@ -70,7 +71,7 @@ fn expand_variables(text: &str, workspace: &Path) -> String {
         Regex::new("<%(AGENT_ROOT|PROJECT_DIR|EXECUTION_DIR|DATA_DIR)%>").expect("it is valid")
     });
     let value = |found: &Captures<'_>| match &found[1] {
-        "DATA_DIR" => workspace.join("read_only_data_source").display().to_string(),
+        "DATA_DIR" => workspace.join(Layout::DATA_LINK).display().to_string(),
         _ => workspace.display().to_string(),
     };
     VARIABLE.replace_all(text, value).into_owned()

@@ -43,11 +43,6 @@ fn a_wrong_shape_is_an_error_at_its_path() {
     let step =
         json!({"type": "info", "conditions": [{"operator": "equals", "path": "x", "value": 1}]});
     for (changes, path, part) in [
-        (
-            json!({"id": "Notes"}),
-            "id",
-            "ID must contain only lowercase letters, numbers, and hyphens",
-        ),
         (json!({"userPromptText": ""}), "", "at least one of `userPromptFile` or `userPromptText`"),
         (json!({"userPromptFile": ["missing.md"]}), "userPromptFile", "does not exist"),
         (json!({"conversational": chat}), "conversational", "sentinels require a system prompt"),
@@ -66,12 +61,6 @@ fn a_wrong_shape_is_an_error_at_its_path() {
             "structuredOutput",
             "Must provide exactly one of: schemaStr, schemaFile",
         ),
-        (
-            json!({"execution": {"strategy": "timeWindow", "milliseconds": 0}}),
-            "execution.milliseconds",
-            "from 1 to 3600000",
-        ),
-        (json!({"llmParams": {"temperature": 2.5}}), "llmParams.temperature", "from 0 to 2"),
         (
             on("tool.results", "equals", "isError", json!(true)),
             "trigger.on.0",
@@ -133,9 +122,10 @@ fn an_unknown_model_or_a_missing_key_is_only_a_warning() {
 
 #[test]
 fn all_problems_are_found_at_once() {
-    let changes = json!({"id": "", "model": "no-such-model", "userPromptText": "<%", "output": {"file": ".."}});
+    let changes =
+        json!({"model": "no-such-model", "userPromptText": "<%", "output": {"file": ".."}});
     let paths: Vec<_> = compiled(changes, &KEY).1.into_iter().map(|finding| finding.path).collect();
-    assert_eq!(paths, ["id", "model", "userPromptText", "output.file"]);
+    assert_eq!(paths, ["model", "userPromptText", "output.file"]);
 }
 
 #[test]

@@ -149,9 +149,10 @@ impl System {
     ) -> io::Result<Command> {
         launcher::shelter(command.env_mut());
         let namespace = network.map(|network| network.namespace.as_raw_fd());
+        let own_devices = mounts::OWN_DEVICES.iter().filter(|_| mounts).map(PathBuf::from);
         let restrictions = Restrictions {
             landlock: self.landlock,
-            writable: confines.paths.with(Access::Write).cloned().collect(),
+            writable: confines.paths.with(Access::Write).cloned().chain(own_devices).collect(),
             sockets: confines.sockets.clone(),
             has_network: network.is_some(),
             local_binding: confines.local_binding,

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::sandbox::files::{Access, AccessMap};
 
 /// Bubblewrap makes private ones.
-const OWN_DEVICES: [&str; 3] = ["/dev/pts", "/dev/ptmx", "/dev/shm"];
+pub const OWN_DEVICES: [&str; 3] = ["/dev/pts", "/dev/ptmx", "/dev/shm"];
 
 pub fn options(paths: &AccessMap) -> Vec<OsString> {
     let mut mounts = paths.0.clone();

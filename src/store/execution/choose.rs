@@ -14,6 +14,7 @@ use super::{Answer, Dialog, Execution, Wanted, prepare};
 use crate::protocol::{RunStatus, Time, timed_id};
 use crate::store::Layout;
 use crate::store::tree::{self, is_present, resolve};
+use crate::text::shell_word;
 
 const DEFAULT_ROOT_NAME: &str = ".hankweave-executions";
 
@@ -276,15 +277,5 @@ fn is_unfinished(layout: &Layout) -> bool {
         Some(state) => state.runs.first().is_some_and(|run| run.status != RunStatus::Completed),
         // A run can be killed before its first `state.json` is written.
         None => layout.facts().exists(),
-    }
-}
-
-/// `path` as one word of a shell command.
-pub fn shell_word(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    if text.chars().all(|c| c.is_alphanumeric() || "/._-+:@".contains(c)) {
-        text.into_owned()
-    } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
     }
 }

@@ -132,6 +132,15 @@ impl Meta {
         write().with_context(|| format!("Cannot write {}", layout.meta().display()))
     }
 
+    /// What the command line called the hank, which is not its file in a cache.
+    pub fn hank_argument(&self) -> Option<PathBuf> {
+        self.hank_url
+            .as_ref()
+            .map(PathBuf::from)
+            .or(self.bundle_path.clone())
+            .or(self.hank_path.clone())
+    }
+
     /// The data's signature, if it was made by our rules.
     pub(super) fn signature(&self) -> Option<&str> {
         (self.data_hash_version == Some(signature::VERSION)).then_some(&self.data_hash)

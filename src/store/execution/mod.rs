@@ -17,7 +17,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-pub use choose::shell_word;
 pub use data::{Data, TextOrigin};
 pub use meta::{Meta, executions_of};
 pub use observed::{Observed, Owner};

@@ -8,7 +8,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use walkdir::{DirEntry, WalkDir};
+use rustix::fs::{Stat, fstat, lstat};
+use rustix::stdio::{stderr, stdout};
+use walkdir::{DirEntry, DirEntryExt, WalkDir};
 
 use super::Wanted;
 use crate::digest::{Sha256, sha256, sha256_of};
@@ -19,7 +21,7 @@ use crate::store::tree::resolve;
 pub const VERSION: u32 = 1;
 /// Up to this many bytes in all, files count by content. Above it they count by size and time.
 pub const CONTENT_LIMIT: u64 = 64 << 20;
-const SKIPPED_NAMES: [&str; 4] = ["node_modules", "__pycache__", "dist", "build"];
+const SKIPPED_NAMES: [&str; 5] = ["node_modules", "__pycache__", "dist", "build", "nohup.out"];
 
 impl Wanted {
     /// Twelve hex digits that change when the data does. Writes nothing.
@@ -130,11 +132,21 @@ impl Signature {
 }
 
 fn entries(root: &Path, not_data: &HashSet<PathBuf>) -> impl Iterator<Item = DirEntry> {
-    let is_data = |entry: &DirEntry| {
+    // A log of this very run, as in `hankweave > run.log`.
+    let own_output = [fstat(stdout()), fstat(stderr())].map(Result::ok);
+    let is_own_output = move |entry: &DirEntry| {
+        let is_it = |ours: &Stat| {
+            ours.st_ino == entry.ino()
+                && lstat(entry.path()).is_ok_and(|it| it.st_dev == ours.st_dev)
+        };
+        own_output.iter().flatten().any(is_it)
+    };
+    let is_data = move |entry: &DirEntry| {
         let name = entry.file_name();
         !name.as_bytes().starts_with(b".")
             && !SKIPPED_NAMES.iter().any(|skipped| name == *skipped)
             && !not_data.contains(entry.path())
+            && !is_own_output(entry)
             && !is_execution(entry)
     };
     WalkDir::new(root).min_depth(1).sort_by_file_name().into_iter().filter_entry(is_data).flatten()

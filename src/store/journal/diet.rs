@@ -14,6 +14,7 @@ use super::{Count, Files, event_text, lines, pointer};
 use crate::digest::{Sha256, sha256_of};
 use crate::fault_point::fault_point;
 use crate::protocol::Time;
+use crate::store::sync_folder;
 use crate::store::tree::{remove_tree, size};
 use crate::store::{Layout, replace_file};
 
@@ -119,7 +120,7 @@ pub(super) fn undo(files: &Files) -> Result<()> {
 fn forget_manifest(files: &Files) -> io::Result<()> {
     fault_point("diet.forget");
     fs::remove_file(&files.manifest)?;
-    File::open(&files.folder)?.sync_all()
+    sync_folder(&files.folder)
 }
 
 fn form(files: &Files) -> Result<Form> {
@@ -197,7 +198,7 @@ fn compress(files: &Files, threshold: usize) -> Result<Dieted> {
     draft.publish(&files.compressed)?;
     fault_point("diet.manifest");
     replace_file(&files.manifest, &serde_json::to_vec(&manifest)?)?;
-    File::open(&files.folder)?.sync_all()?;
+    sync_folder(&files.folder)?;
     fault_point("diet.remove");
     fs::remove_file(&files.journal)?;
     remove_tree(&files.count)?;
@@ -211,7 +212,7 @@ fn rebuild(files: &Files, manifest: &Manifest) -> Result<()> {
         decompress(&files.compressed, files, manifest, BufWriter::new(draft.as_file()))?;
         fault_point("diet.rebuild");
         draft.publish(&files.journal)?;
-        File::open(&files.folder)?.sync_all()?;
+        sync_folder(&files.folder)?;
         anyhow::Ok(Count::new(manifest.total_events, manifest.original_bytes).write(files)?)
     };
     write()

@@ -14,6 +14,7 @@ use serde_json::value::RawValue;
 
 use crate::digest::sha256;
 use crate::store::replace_file;
+use crate::store::sync_folder;
 
 const BODY_KEY: &str = r#""content":"#;
 const POINTER_KEY: &str = r#""contentRef":"#;
@@ -77,8 +78,8 @@ impl Extracted {
         let folder = path.parent().unwrap_or(bodies);
         fs::create_dir_all(folder)?;
         replace_file(&path, &zstd::bulk::compress(self.body.as_bytes(), BODY_COMPRESSION_LEVEL)?)?;
-        File::open(folder)?.sync_all()?;
-        File::open(bodies)?.sync_all()
+        sync_folder(folder)?;
+        sync_folder(bodies)
     }
 }
 

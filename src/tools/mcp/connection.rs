@@ -1,11 +1,12 @@
 //! One MCP server, over stdio or streamable HTTP.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use parking_lot::Mutex;
 use reqwest::Url;
 use rmcp::model::{
     CallToolRequestParams, CallToolResult, ContentBlock, JsonObject, ResourceContents, Tool,
@@ -117,7 +118,7 @@ impl Process {
         let kept = stderr.clone();
         let watching = tokio::spawn(async move {
             while let process::Output::Stderr(bytes) = child.next().await {
-                let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut kept = kept.lock();
                 kept.extend(bytes);
                 let excess = kept.len().saturating_sub(KEPT_STDERR_BYTES);
                 kept.drain(..excess);
@@ -127,7 +128,7 @@ impl Process {
     }
 
     fn last_words(&self) -> String {
-        match self.stderr.lock().unwrap_or_else(PoisonError::into_inner).trim_ascii() {
+        match self.stderr.lock().trim_ascii() {
             [] => String::new(),
             words => format!(". Its stderr ends: {}", String::from_utf8_lossy(words)),
         }

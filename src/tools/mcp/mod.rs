@@ -9,10 +9,10 @@ use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::call::Definition;
-use super::excerpt::start_of;
 use super::{Output, Scope};
 use crate::digest::sha256;
 use crate::plan::McpServer;
+use crate::text::start_of;
 use connection::Connection;
 
 pub const SEARCH: &str = "ToolSearch";
@@ -35,6 +35,8 @@ struct Tool {
     connection: usize,
     /// What its server calls it.
     own_name: String,
+    /// What rules call it. The model may have been given a shorter name.
+    full_name: String,
     is_offered: bool,
 }
 
@@ -49,7 +51,10 @@ impl Servers {
         let mut all = Self::default();
         for (server, (connection, tools)) in servers.iter().zip(opened) {
             for tool in tools {
-                let name = all.name_for(&server.name, &tool.name);
+                let plain =
+                    tool.name.replace(|it: char| !it.is_ascii_alphanumeric() && it != '-', "_");
+                let full_name = format!("mcp__{}__{plain}", server.name);
+                let name = all.name_for(&full_name, &tool.name);
                 let description =
                     start_of(tool.description.as_deref().unwrap_or_default(), DESCRIPTION_BYTES);
                 let mut parameters = Value::Object((*tool.input_schema).clone());
@@ -58,7 +63,8 @@ impl Servers {
                     parameters["properties"] = json!({});
                 }
                 all.tools.push(Tool {
-                    is_offered: is_offered(&name),
+                    is_offered: is_offered(&full_name),
+                    full_name,
                     definition: Definition {
                         name: name.into(),
                         description: description.into(),
@@ -73,13 +79,15 @@ impl Servers {
         Ok(all)
     }
 
-    fn name_for(&self, server: &str, tool: &str) -> String {
-        let plain = tool.replace(|it: char| !it.is_ascii_alphanumeric() && it != '-', "_");
-        let name = format!("mcp__{server}__{plain}");
-        if name.len() <= LONGEST_NAME && !self.has(&name) {
-            return name;
+    fn name_for(&self, name: &str, tool: &str) -> String {
+        if name.len() <= LONGEST_NAME && !self.has(name) {
+            return name.into();
         }
         format!("{name:.kept$}_{:.8}", sha256(tool), kept = LONGEST_NAME - 9)
+    }
+
+    pub fn full_name<'a>(&'a self, name: &'a str) -> &'a str {
+        self.tools.iter().find(|tool| tool.definition.name == name).map_or(name, |it| &it.full_name)
     }
 
     pub fn has(&self, name: &str) -> bool {

@@ -25,7 +25,9 @@ async fn delivers_each_file_once_whatever_git_ignores() {
     let out = world.outside("results").join("new");
     let groups =
         [group(&[], &["d/**", "d"]), group(&["echo 3 > made"], &["d/sub", "made", "none"])];
-    let Delivery::Done(paths) = deliver(&world, plain(&groups, &out)).await else { panic!() };
+    let Delivery::Done { paths, .. } = deliver(&world, plain(&groups, &out)).await else {
+        panic!()
+    };
     assert_eq!(files_in(&out), ["d/.git/HEAD=2", "d/link->sub/a", "d/sub/a=1", "made=3"]);
     assert_eq!(paths, ["d/.git/HEAD", "d/link", "d/sub/a", "made"].map(|path| out.join(path)));
     assert_eq!(contents(&out)[Path::new("d/sub/a")].0, Kind::Executable);
@@ -51,7 +53,9 @@ async fn a_taken_name_is_kept_and_a_repeat_delivers_nothing_twice() {
     let expected = ["a.tar.gz=old", &format!("{resolved}=new"), "b=free"];
     assert_eq!(files_in(&out), expected);
 
-    assert_eq!(deliver(&world, Outputs { repeat: true, ..plain(&groups, &out) }).await, first);
+    let Delivery::Done { paths, .. } = first else { panic!("{first:?}") };
+    let again = deliver(&world, Outputs { repeat: true, ..plain(&groups, &out) }).await;
+    assert_eq!(again, Delivery::Done { paths, remarks: Vec::new() });
     assert_eq!(files_in(&out), expected);
 
     deliver(&world, Outputs { overwrite: true, ..plain(&groups, &out) }).await;

@@ -102,7 +102,7 @@ async fn ignore_rules_are_live_and_ignored_trees_are_not_watched() {
 async fn polls_when_the_system_gives_no_events() {
     let world = World::new();
     let (mut watcher, _) = Watcher::start(&world.layout, &globs(&["*"])).await;
-    watcher.scanner.as_ref().unwrap().lock().unwrap().system = None;
+    watcher.scanner.as_ref().unwrap().lock().system = None;
     watcher.rescan().await;
     world.write("a", "");
     assert_eq!(told(watcher.settle().await), ["Created a"]);

@@ -53,3 +53,11 @@ fn claude_code_inside_bubblewrap_is_interrupted_and_resumed() {
     trial.world.execute(&[]).exits(0);
     assert!(trial.server.requests().last().unwrap().mentions("touch started"));
 }
+
+#[test]
+#[ignore = "needs Claude Code and bubblewrap"]
+fn a_codon_opens_no_host_by_calling_it_the_provider() {
+    let trial =
+        Trial::of(json!({"env": {"ANTHROPIC_BASE_URL": "http://localhost:0"}})).on_claude_code();
+    trial.world.execute(&["--sandbox"]).exits(1).reports("the operator's sandbox does not allow");
+}

@@ -80,3 +80,24 @@ fn a_read_rule_stops_scripts_too_and_a_domain_rule_opens_its_host() {
     by_command.gives("served");
     by_tool.gives("served");
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_rig_makes_the_files_that_rules_keep_from_the_agent() {
+    let rig = [crate::world::step("echo 1 > a.lock; echo A=1 > .env; . ./.env")];
+    let permissions = json!({"deny": ["Edit(a.lock)", "Read(.env)", "Edit(later.lock)"]});
+    let trial = Trial::of(json!({"rigSetup": rig, "permissions": permissions}));
+    let [locked, hidden, listed, shared_memory] = trial.calls(
+        &["--sandbox"],
+        [
+            bash("f=a.lock; echo 2 > $f"),
+            bash("f=.env; read x < $f"),
+            bash("echo *"),
+            bash("ls /dev/shm; touch /dev/shm/own"),
+        ],
+    );
+    locked.fails("Read-only");
+    hidden.fails(".env");
+    assert_eq!(listed.text.trim(), "a.lock read_only_data_source");
+    shared_memory.gives("");
+}

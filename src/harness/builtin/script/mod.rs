@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use crate::harness::{Assignment, Fault, FaultKind};
 use crate::llm::{Block, Reply};
+use crate::protocol::CodonId;
 use crate::protocol::file_name;
 
 pub enum Step {
@@ -114,7 +115,7 @@ pub fn check_script(
 
 /// The most specific script: an iteration's own before its codon's, and an attempt's own first.
 fn find(folder: &Path, codon: &str, attempt: u32) -> Option<PathBuf> {
-    let base = without_iteration(codon);
+    let base = CodonId::without_iteration(codon);
     let names = [codon.to_owned(), file_name(codon), base.to_owned(), file_name(base)];
     let numbers = (attempt > 1).then(|| format!(".{attempt}")).into_iter().chain([String::new()]);
     for name in names.iter().filter(|name| !name.contains('/')) {
@@ -129,14 +130,7 @@ fn find(folder: &Path, codon: &str, attempt: u32) -> Option<PathBuf> {
     None
 }
 
-fn without_iteration(codon: &str) -> &str {
-    match codon.rsplit_once('#') {
-        Some((base, iteration)) if iteration.parse::<u32>().is_ok() => base,
-        _ => codon,
-    }
-}
-
 fn missing(folder: &Path, codon: &str) -> String {
-    let path = folder.join(format!("{}.jsonl", file_name(without_iteration(codon))));
+    let path = folder.join(format!("{}.jsonl", file_name(CodonId::without_iteration(codon))));
     format!("No script for codon {codon}. Create {}.", path.display())
 }

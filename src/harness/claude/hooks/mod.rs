@@ -8,11 +8,11 @@ mod thrift;
 use std::convert::Infallible;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -22,7 +22,8 @@ use tokio::net::{UnixListener, UnixStream};
 use crate::harness::gate::{Gate, ToolUse};
 use crate::harness::log::MAX_LINE_BYTES;
 use crate::harness::{Assignment, Reporter, Stop};
-use crate::store::{make_private, resolve, shell_word};
+use crate::store::{make_private, resolve};
+use crate::text::shell_word;
 pub use relay::relay;
 use thrift::Thrift;
 
@@ -96,7 +97,7 @@ impl<'a> Hooks<'a> {
     /// Adds them to the `hooks` of Claude Code's settings.
     pub fn register(&self, hooks: &mut Value) {
         let is_confined = self.job.sandbox.policy().is_some();
-        let route = if is_confined { relay::BY_PROXY.into() } else { shell_word(&self.socket()) };
+        let route = if is_confined { relay::BY_PROXY.into() } else { shell_word(self.socket()) };
         let command = format!("{} {} {route}", shell_word(&self.program), relay::FLAG);
         let entry = |matcher: &str, command: &str| json!([{"matcher": matcher, "hooks": [{"type": "command", "command": command, "timeout": HOOK_SECONDS}]}]);
         if self.gate.is_some() {
@@ -144,8 +145,7 @@ impl<'a> Hooks<'a> {
     async fn answer(&self, event: &mut Event) -> Option<Value> {
         if event.hook_event_name != Moment::PreToolUse {
             let was_changed = searches::withhold_hidden_files(event, self.job);
-            let thrift =
-                self.thrift.as_ref().map(|it| it.lock().unwrap_or_else(PoisonError::into_inner));
+            let thrift = self.thrift.as_ref().map(|it| it.lock());
             let mut answer = thrift.and_then(|mut thrift| thrift.answer(event));
             if was_changed && answer.get_or_insert_default()["updatedToolOutput"].is_null() {
                 answer.as_mut()?["updatedToolOutput"] = event.tool_response.take();

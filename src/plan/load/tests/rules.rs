@@ -58,7 +58,10 @@ fn faults_of_shape_are_named_once() {
         (one(json!({"promptText": "-", "promptFile": [3]})), "promptFile.0: Expected string"),
         (one(json!({"trackedFiles": []})), "Unknown field \"trackedFiles\". Did you mean \"checkpointedFiles\"?"),
         (one(json!({"colour": 1})), "Unrecognized field \"colour\". Valid fields are: type, id, name"),
-        (one(json!({"autoDream": true})), "this version does not support \"autoDream\""),
+        (one(json!({"autoDream": true})), "move it into \"context\""),
+        (one(watched_by(json!({"id": "Notes"}))), "ID must contain only lowercase letters"),
+        (one(watched_by(json!({"llmParams": {"temperature": 2.5}}))), "less than or equal to 2"),
+        (one(watched_by(json!({"execution": {"strategy": "count", "threshold": 0}}))), "greater than or equal to 1"),
         (one(json!({"continuationMode": "frsh"})), "did you mean \"fresh\"?"),
         (one(json!({"shimIdleTimeout": 1801})), "Number must be less than or equal to 1800"),
         (one(json!({"maxExtensions": 1e30})), "maxExtensions: Number must be less than"),
@@ -206,4 +209,13 @@ fn sound_hanks_that_the_reference_doubts_load_silently() {
     for hank in hanks {
         assert_eq!(Project::new().load(&hank).warnings, [""; 0]);
     }
+}
+
+fn watched_by(changes: serde_json::Value) -> serde_json::Value {
+    let mut config = json!({
+        "id": "watch", "name": "Watch", "model": "haiku", "userPromptText": "Look.",
+        "trigger": {"type": "event", "on": ["info"]}, "execution": {"strategy": "immediate"},
+    });
+    config.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    json!({"sentinels": [{"sentinelConfig": config, "settings": {"failCodonIfNotLoaded": true}}]})
 }

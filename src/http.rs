@@ -5,12 +5,21 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use reqwest::{Certificate, NoProxy, Proxy, Url, redirect};
 
-use super::{Fault, FaultKind};
 use crate::process::Environment;
+
+/// A setting that no request can be made with.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unusable(pub String);
+
+/// `None` unless it is an `http` or `https` URL.
+pub fn web_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
 
 /// A client for the server at `url` alone. It follows no redirect, which could carry a key to
 /// another host.
-pub fn http_client(url: &Url, env: &Environment) -> Result<reqwest::Client, Fault> {
+pub fn http_client(url: &Url, env: &Environment) -> Result<reqwest::Client, Unusable> {
     pinned_http_client(url, env, &[])
 }
 
@@ -19,7 +28,7 @@ pub fn pinned_http_client(
     url: &Url,
     env: &Environment,
     addresses: &[SocketAddr],
-) -> Result<reqwest::Client, Fault> {
+) -> Result<reqwest::Client, Unusable> {
     let mut builder = reqwest::Client::builder().no_proxy().redirect(redirect::Policy::none());
     if let Some(name) = url.domain().filter(|_| !addresses.is_empty()) {
         builder = builder.resolve_to_addrs(name, addresses);
@@ -28,7 +37,7 @@ pub fn pinned_http_client(
     if let Some((name, address)) = proxy_variable(url, env) {
         // The address may hold a password, so it is not quoted.
         let proxy = Proxy::all(address)
-            .map_err(|_| unusable(format!("{name} is not a URL such as http://host:3128")))?;
+            .map_err(|_| Unusable(format!("{name} is not a URL such as http://host:3128")))?;
         let exceptions = NoProxy::from_string(no_proxy(env));
         builder = builder.proxy(proxy.no_proxy(exceptions));
         uses_tls |= address.starts_with("https:");
@@ -40,7 +49,7 @@ pub fn pinned_http_client(
     };
     builder.build().map_err(|error| {
         let advice = "Install the system's CA certificates, or name yours in SSL_CERT_FILE";
-        unusable(format!("Cannot set up TLS: {}. {advice}", causes(&error)))
+        Unusable(format!("Cannot set up TLS: {}. {advice}", causes(&error)))
     })
 }
 
@@ -66,25 +75,21 @@ fn no_proxy(env: &Environment) -> &str {
     env.get("no_proxy").or(env.get("NO_PROXY")).unwrap_or_default()
 }
 
-fn private_authorities(env: &Environment) -> Result<Vec<Certificate>, Fault> {
+fn private_authorities(env: &Environment) -> Result<Vec<Certificate>, Unusable> {
     let mut authorities = Vec::new();
     for name in ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"] {
         let Some(path) = env.get(name) else { continue };
         let pem = std::fs::read(path).map_err(|error| {
-            unusable(format!("Cannot read {path}, which {name} names: {error}"))
+            Unusable(format!("Cannot read {path}, which {name} names: {error}"))
         })?;
         let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
         let found = Certificate::from_pem_bundle(pem).unwrap_or_default();
         if found.is_empty() {
-            return Err(unusable(format!("{path}, which {name} names, is not a PEM certificate")));
+            return Err(Unusable(format!("{path}, which {name} names, is not a PEM certificate")));
         }
         authorities.extend(found);
     }
     Ok(authorities)
-}
-
-pub(super) fn unusable(text: String) -> Fault {
-    Fault::new(FaultKind::Setup, text)
 }
 
 /// What lies under an HTTP error, whose own words only repeat the URL.

@@ -1,23 +1,29 @@
-//! Keeping the values of secret-looking names out of what we print and store.
+//! Showing the variables that a hank sets. Hiding too much costs nothing here, so more names count
+//! as secret than where values are masked in any text.
 
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-fn is_secret(name: &str) -> bool {
+use super::recognise::{names_a_secret, password_in};
+
+pub fn looks_secret(name: &str) -> bool {
     const ALWAYS: &str = "SECRET PRIVATE TOKEN PASSWORD PASSWD";
     const UNLESS_PUBLIC: &str = "PASSPHRASE CREDENTIAL KEY AUTH BEARER SESSION COOKIE SIGNING \
                                  SIGNATURE ACCESS CERT ENCRYPT SALT";
-    let name = name.to_uppercase();
-    let has = |words: &str| words.split(' ').any(|word| name.contains(word));
-    has(ALWAYS) || has(UNLESS_PUBLIC) && !has("PUBLIC PUBLISHABLE")
+    let upper = name.to_uppercase();
+    let has = |words: &str| words.split(' ').any(|word| upper.contains(word));
+    names_a_secret(name) || has(ALWAYS) || has(UNLESS_PUBLIC) && !has("PUBLIC PUBLISHABLE")
 }
 
 /// A variable's value as it may be shown.
 pub fn masked(name: &str, value: &str) -> String {
     let length = value.chars().count();
-    if !is_secret(name) {
-        value.to_owned()
+    if !looks_secret(name) {
+        password_in(value).map_or_else(
+            || value.to_owned(),
+            |it| value.replacen(&format!(":{it}@"), ":••••••@", 1),
+        )
     } else if length == 0 {
         "(empty)".to_owned()
     } else {
@@ -28,11 +34,11 @@ pub fn masked(name: &str, value: &str) -> String {
 }
 
 /// A line of JSON, valid or not, with stars for its secrets and every byte offset unchanged.
-pub(super) fn blot_out(line: &str) -> String {
+pub fn blot_out(line: &str) -> String {
     static PAIR: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"("([^"]*)"\s*:\s*")((?:[^"\\]|\\.)*)"#).expect("the pattern is valid")
     });
-    let blot = |pair: &Captures<'_>| match is_secret(&pair[2]) {
+    let blot = |pair: &Captures<'_>| match looks_secret(&pair[2]) {
         true => format!("{}{}", &pair[1], "*".repeat(pair[3].len())),
         false => pair[0].to_owned(),
     };

@@ -1,0 +1,58 @@
+//! What a run prints before its first codon.
+
+use std::path::Path;
+
+use super::{Invocation, print, report};
+use crate::plan::Loaded;
+use crate::store::{Data, Execution};
+
+pub fn introduce(invocation: &Invocation, loaded: &Loaded, execution: &Execution, data: &Data) {
+    let root = execution.layout().root();
+    let under_home = invocation.env.get("HOME").and_then(|home| root.strip_prefix(home).ok());
+    let shown = under_home.map_or_else(|| root.to_owned(), |rest| Path::new("~").join(rest));
+    let source = data.path().file_name().unwrap_or(data.path().as_os_str());
+    print::out(format!(
+        "{}: {}\n  Source → {}\n  Exec   → {}\n",
+        if execution.is_new() { "New execution" } else { "Resuming" },
+        execution.name(),
+        source.display(),
+        shown.display(),
+    ));
+    print::out(report::startup(loaded, print::width()));
+    if let Some(script) = &invocation.args.script {
+        print::out(format!(
+            "\n!  The model is scripted: its replies come from {}. Tools run for real, costs are pretended, and sentinels are off.",
+            script.display()
+        ));
+    }
+    let is_in_use =
+        |directory: &&Path| directory.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+    if let Some(directory) = loaded.settings.output_directory.as_deref().filter(is_in_use) {
+        let fate = if invocation.args.overwrite_output {
+            "overwritten"
+        } else {
+            "kept, and new copies renamed"
+        };
+        print::out(format!(
+            "\n!  Output directory '{}' is not empty. Files of the same name are {fate}.",
+            directory.display()
+        ));
+    }
+}
+
+pub fn address(loaded: &Loaded, port: u16, mode: &str) -> String {
+    let rule = "═".repeat(50);
+    let waiting = if loaded.settings.autostart {
+        ""
+    } else {
+        "\nAutostart disabled, waiting for WebSocket commands..."
+    };
+    let reach = loaded
+        .settings
+        .host
+        .map_or_else(|| "this machine only".to_owned(), |host| format!("and on {host}"));
+    format!(
+        "\n{rule}\n  Hankweave Server Started\n  WebSocket: ws://localhost:{port}\n{rule}\n\n\
+         {mode} on port {port}{waiting}\n➜ Listening on: http://localhost:{port}/ ({reach})"
+    )
+}

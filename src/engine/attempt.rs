@@ -1,0 +1,175 @@
+//! One try of one codon, as the facts so far describe it.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::fact::{
+    Answer, AttemptId, Ending, Opening, QuotaWait, Slot, Tracking, Verdict, Verification,
+};
+use super::{Ask, Spending};
+use crate::harness::Session;
+use crate::protocol::{
+    BudgetLimits, CheckpointType, CodonId, CodonStatus, SentinelState, SessionId, Sha, Time, Tokens,
+};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Attempt {
+    pub id: AttemptId,
+    /// An index into the runs.
+    pub run: usize,
+    /// The attempt before it on its line of history.
+    pub parent: Option<AttemptId>,
+    pub opening: Opening,
+    pub started: Time,
+    pub status: CodonStatus,
+    pub previous_status: CodonStatus,
+    /// The accumulated `checkpointedFiles`.
+    pub patterns: Arc<[String]>,
+    pub tracking: Option<Tracking>,
+    pub rig_checkpoint: Option<Sha>,
+    pub final_checkpoint: Option<Sha>,
+    /// The newest checkpoint on its line, which the next one is committed on.
+    pub tip: Option<Sha>,
+    /// The newest commit on its line that covers all of `patterns`.
+    pub files: Option<Sha>,
+    /// Set once its agent is launched.
+    pub limits: Option<BudgetLimits>,
+    pub(super) launched: Option<Time>,
+    pub previous_session: Option<SessionId>,
+    pub session: Option<Session>,
+    pub cost: f64,
+    pub tokens: Tokens,
+    /// By purpose and model, before any closing totals.
+    pub spendings: Vec<Spending>,
+    pub replies: u32,
+    pub progress: Progress,
+    pub sentinels: Vec<SentinelState>,
+    pub ending: Option<(Time, Ending)>,
+    pub delivered: bool,
+    pub loop_check_passed: Option<bool>,
+    pub settled: bool,
+    pub ended_loop: bool,
+    pub accepted: bool,
+}
+
+/// How far a codon's conversation has come. An attempt that resumes another starts with this.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Progress {
+    pub extensions: u32,
+    pub repairs: u32,
+    pub asked: Ask,
+    /// Of what was last asked.
+    pub answer: Option<Answer>,
+    /// One before each repair, and one after the last.
+    pub verifications: Vec<Verification>,
+    /// The latest.
+    pub quota_wait: Option<QuotaWait>,
+    /// The length of every wait, with all of the latest.
+    pub(super) quota_booked: Duration,
+    /// What the interrupted attempts used of the codon's limits.
+    pub used: Used,
+}
+
+impl Progress {
+    pub fn quota_waited(&self, now: Time) -> Duration {
+        let to_come = self.quota_wait.as_ref().map(|wait| wait.until.since(now));
+        self.quota_booked.saturating_sub(to_come.unwrap_or_default())
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Used {
+    pub cost: f64,
+    pub tokens: Tokens,
+    pub time: Duration,
+}
+
+impl Attempt {
+    pub fn slot(&self) -> &Slot {
+        &self.opening.slot
+    }
+
+    pub fn codon_id(&self) -> CodonId {
+        self.slot().id()
+    }
+
+    pub fn ending(&self) -> Option<&Ending> {
+        self.ending.as_ref().map(|(_, ending)| ending)
+    }
+
+    pub fn verdict(&self) -> Option<&Verdict> {
+        self.ending().map(|ending| &ending.verdict)
+    }
+
+    pub fn was_not_run(&self) -> bool {
+        self.ending().is_some_and(|ending| ending.not_run)
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.verdict() == Some(&Verdict::Completed) && !self.was_not_run()
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.verdict(), Some(Verdict::Failed(_)))
+    }
+
+    /// What an attempt that resumes this one starts with. After a failure it may wait afresh.
+    pub(super) fn bequest(&self, now: Time) -> Progress {
+        let quota_booked =
+            if self.has_failed() { Duration::ZERO } else { self.progress.quota_booked };
+        Progress { used: self.used(now), quota_booked, ..self.progress.clone() }
+    }
+
+    /// From its start to its agent's.
+    pub fn time_of_rig(&self, now: Time) -> Range<Time> {
+        self.started..self.launched.unwrap_or(now)
+    }
+
+    /// Whether a resume goes on after it, rather than running its codon again.
+    pub fn is_done(&self) -> bool {
+        let ignored = matches!(self.verdict(), Some(Verdict::Ignored(_))) && !self.was_not_run();
+        self.succeeded() || ignored || self.accepted
+    }
+
+    pub fn needs_settling(&self) -> bool {
+        !self.settled
+            && matches!(
+                self.verdict(),
+                Some(Verdict::Completed | Verdict::Skipped | Verdict::Ignored(_))
+            )
+    }
+
+    pub fn duration(&self, now: Time) -> Duration {
+        self.ending.as_ref().map_or(now, |(ended, _)| *ended).since(self.started)
+    }
+
+    /// Of the codon's limits, with the interrupted attempts that it resumes.
+    pub fn used(&self, now: Time) -> Used {
+        let Used { cost, mut tokens, time } = self.progress.used;
+        tokens += self.tokens;
+        let until = self.ending.as_ref().map_or(now, |(ended, _)| *ended);
+        let worked = self.launched.map_or(Duration::ZERO, |launched| until.since(launched));
+        Used { cost: cost + self.cost, tokens, time: time + worked }
+    }
+
+    /// Oldest first.
+    pub fn checkpoints(&self) -> impl DoubleEndedIterator<Item = (CheckpointType, &Sha)> {
+        let rig = self.rig_checkpoint.as_ref().map(|sha| (CheckpointType::RigSetup, sha));
+        let last = self.verdict().map(Verdict::checkpoint_type).zip(self.final_checkpoint.as_ref());
+        rig.into_iter().chain(last)
+    }
+
+    pub(super) fn move_to(&mut self, status: CodonStatus) {
+        self.previous_status = std::mem::replace(&mut self.status, status);
+    }
+
+    pub(super) fn end(&mut self, at: Time, ending: Ending) {
+        self.move_to(match ending.verdict {
+            Verdict::Completed => CodonStatus::Completed,
+            Verdict::Skipped => CodonStatus::Skipped,
+            _ => CodonStatus::Failed,
+        });
+        self.ending = Some((at, ending));
+    }
+}

@@ -1,0 +1,39 @@
+//! Small pieces of wording that many modules share.
+
+use std::ffi::OsStr;
+
+/// At most `max_bytes` of `text`, with `…` where it was cut.
+pub fn start_of(text: &str, max_bytes: usize) -> String {
+    match text.floor_char_boundary(max_bytes) {
+        end if end == text.len() => text.to_owned(),
+        end => format!("{}…", &text[..end]),
+    }
+}
+
+/// As one word of a shell command.
+pub fn shell_word(word: impl AsRef<OsStr>) -> String {
+    let text = word.as_ref().to_string_lossy();
+    if text.chars().all(|c| c.is_alphanumeric() || "/._-+:@".contains(c)) {
+        text.into_owned()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}
+
+/// `9s`, `4m 05s`, `2h 30m`.
+pub fn elapsed(seconds: f64) -> String {
+    match seconds as u64 {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h {:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+pub fn dollars(amount: f64) -> String {
+    if amount > 0.0 && amount < 0.01 { format!("${amount:.4}") } else { format!("${amount:.2}") }
+}
+
+/// `list` is words with spaces between them.
+pub fn is_listed(list: &str, word: &str) -> bool {
+    list.split_whitespace().any(|listed| listed == word)
+}
