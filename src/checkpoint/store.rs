@@ -157,11 +157,11 @@ fn seed(path: &Path) -> io::Result<()> {
     let mut options = RepositoryInitOptions::new();
     options.bare(true).external_template(false).initial_head("main");
     let repository = Repository::init_opts(path, &options).map_err(git_error)?;
-    let mut config = repository.config().map_err(git_error)?;
-    for check in UNJUDGED {
-        config.set_str(&format!("fsck.{check}"), "ignore").map_err(git_error)?;
-    }
-    File::open(path.join("config"))?.sync_all()?;
+    // In one write, since libgit2 would replace the file for each key.
+    let keys: String = UNJUDGED.iter().map(|check| format!("\t{check} = ignore\n")).collect();
+    let mut config = File::options().append(true).open(path.join("config"))?;
+    config.write_all(format!("[fsck]\n{keys}").as_bytes())?;
+    config.sync_all()?;
     if initial(&repository).is_err() {
         // An empty database, because a damaged object must be written again.
         let nothing = Odb::new().map_err(git_error)?;
