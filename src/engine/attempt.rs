@@ -1,6 +1,5 @@
 //! One try of one codon, as the facts so far describe it.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -119,11 +118,6 @@ impl Attempt {
         let quota_booked =
             if self.has_failed() { Duration::ZERO } else { self.progress.quota_booked };
         Progress { used: self.used(now), quota_booked, ..self.progress.clone() }
-    }
-
-    /// From its start to its agent's.
-    pub fn time_of_rig(&self, now: Time) -> Range<Time> {
-        self.started..self.launched.unwrap_or(now)
     }
 
     /// Whether a resume goes on after it, rather than running its codon again.

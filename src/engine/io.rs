@@ -241,8 +241,9 @@ pub struct Restoration {
     pub undo_key: Sha,
     /// Newest first.
     pub undone: Vec<Undone>,
-    /// When the undone attempts ran their rigs' commands.
-    pub rig_times: Vec<Range<Time>>,
+    /// When the rigs ran whose commands are no part of the target, and those whose commands are.
+    pub rigs_undone: Vec<Range<Time>>,
+    pub rigs_kept: Vec<Range<Time>>,
     /// The checkpoints whose archived files come back.
     pub abandoned: Vec<Sha>,
     pub target: RestoreTarget,

@@ -2,6 +2,7 @@
 //! from it.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use super::attempt::Attempt;
@@ -14,7 +15,7 @@ use super::{
 use crate::plan::RigStep;
 use crate::protocol::{
     CheckpointType, CodonId, ContinuationReason, ErrorCode, ErrorData, EventBody, IdleReason,
-    Request, RunId, RunSource, Severity, Sha, StartingConditions,
+    Request, RunId, RunSource, Severity, Sha, StartingConditions, Time,
 };
 
 pub struct Rollback {
@@ -131,6 +132,28 @@ impl Engine {
             .take_while(move |attempt| !kept.contains(&attempt.id))
     }
 
+    /// When rig commands ran: those that led to `destination`, and all others.
+    fn rig_times(&self, destination: &Destination) -> [Vec<Range<Time>>; 2] {
+        let Position { head, cursor } = self.position_at(destination);
+        let mut kept = HashSet::new();
+        for id in self.history.line_from(head).map(|attempt| attempt.id).chain(cursor.attempt()) {
+            kept.extend(std::iter::successors(Some(id), |&id| {
+                self.history[id].opening.prepared_by
+            }));
+        }
+        let mut times = [Vec::new(), Vec::new()];
+        for attempt in &self.history.attempts {
+            let place = self.route.find(attempt.slot());
+            if place.is_some_and(|place| place.codon.rig.iter().any(RigStep::is_command)) {
+                // A crash leaves no record of when a rig ended.
+                let next = self.history.attempts.get(attempt.id.0 + 1).map(|next| next.started);
+                let ended = attempt.launched.or(next).unwrap_or(self.now);
+                times[usize::from(!kept.contains(&attempt.id))].push(attempt.started..ended);
+            }
+        }
+        times
+    }
+
     fn restore(&mut self, mut rollback: Rollback, recovery: Recovery) {
         let destination = &rollback.destination;
         let reason =
@@ -164,15 +187,7 @@ impl Engine {
                 tracking: attempt.tracking.clone(),
             })
             .collect();
-        let ran_commands = |attempt: &&Attempt| {
-            let place = self.route.find(attempt.slot());
-            place.is_some_and(|place| place.codon.rig.iter().any(RigStep::is_command))
-        };
-        let rig_times = self
-            .undone(destination)
-            .filter(ran_commands)
-            .map(|it| it.time_of_rig(self.now))
-            .collect();
+        let [rigs_kept, rigs_undone] = self.rig_times(destination);
         // Going back to an attempt's rig also abandons what was archived when that attempt ended.
         let own_end = match *destination {
             Destination::Checkpoint(Cursor::Prepared(id)) => {
@@ -208,7 +223,8 @@ impl Engine {
             recovery,
             undo_key,
             undone,
-            rig_times,
+            rigs_undone,
+            rigs_kept,
             abandoned,
             target,
         })));

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
-use pulldown_cmark::{Event, Options, Parser, Tag};
+use pulldown_cmark::{Event, Parser, Tag};
 use serde::{Deserialize, Serialize};
 
 use crate::config::{DreamPace, Source};
@@ -41,15 +41,19 @@ impl Note {
         sha256(&self.0)[..8].to_owned()
     }
 
-    /// Each paragraph is a note, and so is each item of a list with all that is nested in it.
+    /// Each paragraph, quotation or code block is a note, and so is each item of a list with all
+    /// that is nested in it.
     pub fn all_in(markdown: &str) -> Vec<Self> {
         let (mut notes, mut depth) = (Vec::new(), 0);
-        let parser = Parser::new_ext(markdown, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS);
-        for (event, span) in parser.into_offset_iter() {
+        let front_matter =
+            markdown.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n"));
+        let is_data = |(fields, _): &(&str, _)| !fields.trim_start().starts_with(['-', '*']);
+        let markdown = front_matter.filter(is_data).map_or(markdown, |(_, body)| body);
+        for (event, span) in Parser::new(markdown).into_offset_iter() {
             let mut words = markdown[span].split_whitespace();
             match (&event, depth) {
                 (Event::Start(Tag::Item), 1) => _ = words.next(),
-                (Event::Start(Tag::Paragraph), 0) => {}
+                (Event::Start(Tag::Paragraph | Tag::BlockQuote(_) | Tag::CodeBlock(_)), 0) => {}
                 _ => words = "".split_whitespace(),
             }
             depth += i32::from(matches!(event, Event::Start(_)))

@@ -43,15 +43,25 @@ impl Line {
     pub fn read(source: &str, cwd: &Path, home: Option<&Path>) -> Self {
         let Script { commands, redirects, doubt } = Script::parse_deeply(source);
         let mut places = Places { folders: vec![cwd.into()], is_uncertain: false, home };
-        commands.iter().for_each(|command| places.follow(command.unwrapped()));
+        let mut edited = Vec::new();
+        for command in &commands {
+            // Only where it most likely runs, or `cd a && rm -r b` would count against `b/`.
+            let likely =
+                Places { folders: places.folders.last().cloned().into_iter().collect(), ..places };
+            let removed = likely.targets(command.starts().flat_map(files_removed));
+            edited.extend(removed.into_iter().map(|mut target| {
+                target.takes_contents = true;
+                target
+            }));
+            places.follow(command.unwrapped());
+        }
 
         let redirects = redirects.iter().filter(|it| !is_listed(STREAMS, &it.target.text));
         let redirected =
             |writes| redirects.clone().filter(move |it| it.writes == writes).map(|it| &it.target);
         let starts = || commands.iter().flat_map(Command::starts);
         let whole = source.trim().replace(['"', '\''], "");
-        let mut edited = places.targets(starts().flat_map(files_removed));
-        edited.iter_mut().for_each(|target| target.takes_contents = true);
+        edited.extend(places.targets(starts().flat_map(files_removed)));
         edited.extend(places.targets(starts().flat_map(files_edited).chain(redirected(true))));
         edited.extend(
             starts().filter_map(transfer).flat_map(|(from, to)| places.arrivals(&from, to)),
@@ -134,13 +144,16 @@ fn operands(words: &[Word]) -> Vec<&Word> {
         "cp" | "mv" => "-t",
         _ => "",
     };
+    let options_end = words.iter().position(|word| word.text == "--").unwrap_or(words.len());
     let is_operand =
         |pair: &&[Word]| !pair[1].text.starts_with('-') && !is_listed(takes_value, &pair[0].text);
-    words.windows(2).filter(is_operand).map(|pair| &pair[1]).collect()
+    let among_options = words[..options_end].windows(2).filter(is_operand).map(|pair| &pair[1]);
+    among_options.chain(words.iter().skip(options_end + 1)).collect()
 }
 
 fn has_option(words: &[Word], letters: &[char], long: &str) -> bool {
-    let is_long = |word: &Word| long.split(' ').any(|name| word.text.starts_with(name));
+    let is_long =
+        |word: &Word| word.text.split('=').next().is_some_and(|name| is_listed(long, name));
     words.iter().any(|word| word.has_short_option(letters) || is_long(word))
 }
 
@@ -148,7 +161,7 @@ fn files_read(words: &[Word]) -> Vec<&Word> {
     match words[0].program() {
         name if is_listed(READERS, name) => operands(words),
         name if is_listed(SEARCHERS, name) => {
-            let is_given_apart = has_option(words, &['e', 'f'], "--regexp --expression --file=");
+            let is_given_apart = has_option(words, &['e', 'f'], "--regexp --expression --file");
             operands(words).into_iter().skip(usize::from(!is_given_apart)).collect()
         }
         _ => Vec::new(),
@@ -215,7 +228,13 @@ impl Places<'_> {
     fn arrivals(&self, sources: &[&Word], to: &Word) -> Vec<Target> {
         let mut folders = self.targets([to].into_iter());
         folders.retain(|folder| to.text.ends_with('/') || folder.real.is_dir());
-        let sources = self.targets(sources.iter().copied());
+        let spelt_out = |&word: &&Word| match word.text.strip_suffix("/.") {
+            Some(folder) => ["*", ".*"]
+                .map(|all| Word { text: format!("{folder}/{all}"), is_glob: true, ..word.clone() })
+                .into(),
+            None => vec![word.clone()],
+        };
+        let sources = self.targets(sources.iter().flat_map(spelt_out).collect::<Vec<_>>().iter());
         let names: BTreeSet<_> =
             sources.iter().filter_map(|source| source.named.file_name()).collect();
         let inside =

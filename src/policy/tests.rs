@@ -248,12 +248,21 @@ fn a_file_is_followed_into_folders_and_an_options_value_is_no_file() {
             "|",
             "cp /x/a.lock .",
             "cp -t src /x/b.lock",
+            "cp -r src/. .",
             "sed --in-place 1d a.lock",
         ],
     );
     check(
         "Edit(src/a.lock)",
-        &["rm -r lib", "mv b src", "|", "rm -rf src", "mv src b", "mv /x/a.lock src/"],
+        &[
+            "rm -r lib",
+            "cd lib && rm -r src",
+            "mv b src",
+            "|",
+            "rm -rf src",
+            "mv src b",
+            "mv /x/a.lock src/",
+        ],
     );
     check(
         "Read(.env)",
@@ -263,6 +272,8 @@ fn a_file_is_followed_into_folders_and_an_options_value_is_no_file() {
             "grep --include=*.py .env .",
             "|",
             "grep -e a .env",
+            "grep --file .env a",
+            "grep -- -v .env",
             "head -n 1 .env",
         ],
     );

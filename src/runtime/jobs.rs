@@ -26,7 +26,7 @@ use crate::sandbox::Sandboxes;
 use crate::sentinel::{self, Sentinels};
 use crate::store::Layout;
 use crate::workspace::{
-    self, Archive, Checked, DataLink, Delivery, Outputs, Owner, Rig, RigFault, RigOutcome,
+    self, Archive, Checked, DataLink, Delivery, Follows, Outputs, Owner, Rig, RigFault, RigOutcome,
 };
 
 const HURRIED_DRAIN: Duration = Duration::from_secs(3);
@@ -134,9 +134,11 @@ impl Worker {
                 self.stop.now.run_until_cancelled(wait_until(until)).await;
                 Done::Wait
             }
-            Job::Verify(task) => Done::Checks(self.check(&task, &task.codon.checks).await),
+            Job::Verify(task) => {
+                Done::Checks(self.check(&task, &task.codon.checks, Follows::Repair).await)
+            }
             Job::CheckLoop(task, command) => {
-                Done::Checks(self.check(&task, &[Check::Run(command)]).await)
+                Done::Checks(self.check(&task, &[Check::Run(command)], Follows::Iteration).await)
             }
             Job::DrainSentinels(drain) => {
                 Done::Sentinels(Ok(self.drain_sentinels(drain, None).await))
@@ -209,9 +211,16 @@ impl Worker {
         }
     }
 
-    async fn check(&self, task: &Task, checks: &[Check]) -> Result<Vec<String>, Halt<String>> {
+    async fn check(
+        &self,
+        task: &Task,
+        checks: &[Check],
+        follows: Follows,
+    ) -> Result<Vec<String>, Halt<String>> {
         let (site, events) = self.command_site(task, "checks");
-        match self.relaying(events, async move { workspace::run_checks(checks, &site).await }).await
+        match self
+            .relaying(events, async move { workspace::run_checks(checks, follows, &site).await })
+            .await
         {
             Checked::Ran(failures) => Ok(failures),
             Checked::Broken(error) => Err(Halt::Failed(error)),

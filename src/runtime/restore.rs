@@ -8,7 +8,7 @@ use crate::engine::{Recovery, RecoveryError, Restoration, RestoreScope, Tracking
 use crate::fault_point::fault_point;
 use crate::plan::Globs;
 use crate::protocol::{EventBody, FailedCleanup, Progress, Sha, Time};
-use crate::workspace::{Archive, Clones};
+use crate::workspace::{Archive, clones};
 
 impl Worker {
     pub(super) fn save_recovery(
@@ -31,12 +31,13 @@ impl Worker {
     }
 
     pub(super) fn restore(&self, restoration: &Restoration) -> io::Result<()> {
-        let Restoration { recovery, undo_key, undone, rig_times, abandoned, target } = restoration;
+        let Restoration { recovery, undo_key, undone, rigs_undone, rigs_kept, abandoned, target } =
+            restoration;
         let saved = Snapshot { branch: recovery.branch.clone(), sha: recovery.sha.clone() };
         let archive = Archive::new(&self.site.layout);
         // If this rollback was cut short, the steps below would remove what it had brought back.
         archive.undo_bring_back(undo_key)?;
-        for path in Clones::new(&self.site.layout, undo_key).withdraw(rig_times)? {
+        for path in clones::withdraw(&self.site.layout, rigs_undone, undo_key)? {
             self.tell_blocking(format!(
                 "A repository that an undone rig made is now at {}",
                 path.display()
@@ -53,10 +54,10 @@ impl Worker {
         }
 
         progress(total_steps, "Applying final checkpoint".into());
+        clones::bring_back(&self.site.layout, rigs_kept)?;
         match &target.scope {
             RestoreScope::Everything => {
                 archive.undo_bring_back(&target.sha)?;
-                Clones::new(&self.site.layout, &target.sha).bring_back()?;
                 self.restore_files(&target.sha, Scope::Everything, &saved)?;
             }
             RestoreScope::Tracked { patterns, rearchive } => {

@@ -81,10 +81,13 @@ pub(super) fn names_a_secret(name: &str) -> bool {
         && !ends_in(HARMLESS_ENDINGS)
 }
 
-/// As it is written in `scheme://user:password@host`.
+/// As it is written in `scheme://user:password@host`. One that repeats the user's or the
+/// database's name is a stand-in, and masking it would garble that name everywhere.
 pub(super) fn password_in(url: &str) -> Option<&str> {
-    let authority = url.split_once("://")?.1.split('/').next()?;
-    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+    let authority = url.split_once("://")?.1.split(['/', '?', '#']).next()?;
+    let (_, password) = authority.rsplit_once('@')?.0.split_once(':')?;
+    (url.split([':', '/', '@', '?']).filter(|part| *part == password).count() < 2)
+        .then_some(password)
 }
 
 impl fmt::Debug for Secret {

@@ -104,6 +104,10 @@ fn a_password_in_a_url_is_a_secret_and_whatever_is_masked_is_not_shown() {
     let url = "postgres://app:made-up-2@db/main";
     assert!(Secret::guess("DB", url) == Secret::key("DB", "made-up-2"));
     assert_eq!(masked("DB", url), "postgres://app:••••••@db/main");
+    for plain in ["postgres://my_project:my_project@db/x", "http://db:8080?to=somebody@example.com"]
+    {
+        assert!(Secret::guess("DB", plain).is_none(), "{plain}");
+    }
     assert_eq!(masked("DB_PASS", "short"), "•••••• (5 chars)");
     assert_eq!(masked("SITE", "http://host:80/a@b"), "http://host:80/a@b");
 }

@@ -5,12 +5,10 @@ use std::path::Path;
 
 use jsonschema::{ValidationError, Validator};
 
-use super::outputs::names_the_data;
 use super::shell::{Halt, Site};
 use super::{Root, Scope, Selection};
 use crate::plan::{Check, Globs, ShellCommand};
 use crate::protocol::RigFailureType;
-use crate::shell::Script;
 use crate::store::Layout;
 
 const MAX_JSON_BYTES: u64 = 64 << 20;
@@ -28,12 +26,20 @@ pub enum Checked {
     Cancelled,
 }
 
+/// What a failure leads to.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Follows {
+    Repair,
+    /// No agent hears of the cause, so any missing program would spend every iteration.
+    Iteration,
+}
+
 /// Every check runs, so that one repair can deal with all that is wrong.
-pub async fn run_checks(checks: &[Check], site: &Site) -> Checked {
+pub async fn run_checks(checks: &[Check], follows: Follows, site: &Site) -> Checked {
     let mut failures = Vec::new();
     for (index, check) in checks.iter().enumerate() {
         let found = match check.clone() {
-            Check::Run(command) => run(&command, index, site).await,
+            Check::Run(command) => run(&command, index, follows, site).await,
             Check::Files(patterns) => {
                 site.blocking(move |site| Ok(missing_files(&patterns, site)?)).await
             }
@@ -50,17 +56,20 @@ pub async fn run_checks(checks: &[Check], site: &Site) -> Checked {
     Checked::Ran(failures)
 }
 
-async fn run(command: &ShellCommand, index: usize, site: &Site) -> Result<Option<String>, Halt> {
+async fn run(
+    command: &ShellCommand,
+    index: usize,
+    follows: Follows,
+    site: &Site,
+) -> Result<Option<String>, Halt> {
     let mut output = Vec::new();
     let Err(halt) = site.run_keeping_tail(command, index, &mut output).await else {
         return Ok(None);
     };
     let Halt::Failed { message, kind, exit_code } = halt else { return Err(halt) };
     let timed_out = exit_code.is_none() && kind == RigFailureType::Timeout;
-    if !timed_out
-        && exit_code
-            .is_none_or(|code| CANNOT_RUN.contains(&code) && blames_the_check(&message, command))
-    {
+    let is_agents_to_mend = follows == Follows::Repair && comes_from_the_workspace(&message, site);
+    if !timed_out && exit_code.is_none_or(|code| CANNOT_RUN.contains(&code) && !is_agents_to_mend) {
         let message = format!("The check `{}` could not be run. {message}", command.run);
         return Err(Halt::Failed { message, kind, exit_code });
     }
@@ -77,32 +86,18 @@ async fn run(command: &ShellCommand, index: usize, site: &Site) -> Result<Option
     Ok(Some(format!("`{}` failed. {how}.{printed}", command.run)))
 }
 
-/// Whether the shell's complaint is of a program that the check names, and not of one that the
-/// agent's own script calls.
-fn blames_the_check(complaint: &str, check: &ShellCommand) -> bool {
-    let commands = Script::parse(&check.run).commands;
-    let mut programs = commands.iter().filter_map(|command| command.unwrapped().first());
-    complaint.contains(": sandbox: ")
-        || programs.any(|program| {
-            !program.is_plain()
-                || [
-                    "not found",
-                    "command not found",
-                    "Permission denied",
-                    "No such file",
-                    "Is a directory",
-                    "cannot execute",
-                ]
-                .iter()
-                .any(|cause| complaint.contains(&format!(" {}: {cause}", program.text)))
-        })
+/// A shell starts its complaint with the script that it was running.
+fn comes_from_the_workspace(message: &str, site: &Site) -> bool {
+    let workspace = site.layout.workspace();
+    let script = message.split(": ").nth(1).map(|name| workspace.join(name));
+    script.is_some_and(|script| script.starts_with(&workspace) && script.is_file())
 }
 
 fn missing_files(patterns: &[Globs], site: &Site) -> io::Result<Option<String>> {
     let workspace = Root::new(site.layout.workspace());
     let mut missing = Vec::new();
     for globs in patterns {
-        let is_work = |path: &Path| path != Layout::DATA_LINK || names_the_data(globs);
+        let is_work = |path: &Path| path != Layout::DATA_LINK;
         let found =
             Selection::unfiltered(&workspace, Scope::Matching(globs)).only(&is_work).files()?;
         // A link to nothing is no result.

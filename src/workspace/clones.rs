@@ -14,43 +14,36 @@ use crate::store::Layout;
 
 /// File times come from a clock that lags by up to a tick.
 const TICK: Duration = Duration::from_millis(10);
+const PREFIX: &str = "clones-";
 
-/// Those that one rollback takes out of the workspace.
-pub struct Clones {
-    workspace: Root,
-    kept: Root,
+/// Moves out the repositories that were made at one of `times`, and says where to. `undo_key` is the
+/// snapshot before the rollback.
+pub fn withdraw(
+    layout: &Layout,
+    times: &[Range<Time>],
+    undo_key: &Sha,
+) -> io::Result<Vec<PathBuf>> {
+    let workspace = Root::new(layout.workspace());
+    // In a copy of an execution, every folder is as new as the workspace.
+    let is_later =
+        |time: &&Range<Time>| made(workspace.path()).is_some_and(|made| made <= time.start + TICK);
+    let times: Vec<_> = times.iter().filter(is_later).cloned().collect();
+    carry(&times, &workspace, &Root::new(layout.replaced().join(format!("{PREFIX}{undo_key:.12}"))))
 }
 
-impl Clones {
-    /// `undo_key` is the snapshot that undoes the rollback.
-    pub fn new(layout: &Layout, undo_key: &Sha) -> Self {
-        let kept = layout.replaced().join(format!("clones-{undo_key:.12}"));
-        Self { workspace: Root::new(layout.workspace()), kept: Root::new(kept) }
+/// Returns those that were made at one of `times`, whichever rollback took them.
+pub fn bring_back(layout: &Layout, times: &[Range<Time>]) -> io::Result<()> {
+    for kept in fs::read_dir(layout.replaced()).into_iter().flatten().flatten() {
+        if kept.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes()) {
+            carry(times, &Root::new(kept.path()), &Root::new(layout.workspace()))?;
+        }
     }
+    Ok(())
+}
 
-    /// Moves out the repositories whose folders were made at one of `times`, and says where to.
-    pub fn withdraw(&self, times: &[Range<Time>]) -> io::Result<Vec<PathBuf>> {
-        let was_made_then = |folder: &Path| {
-            let made = fs::symlink_metadata(folder).and_then(|found| found.created());
-            made.is_ok_and(|made| {
-                times
-                    .iter()
-                    .any(|time| time.start <= (made + TICK).into() && Time::from(made) < time.end)
-            })
-        };
-        let mut found = if times.is_empty() { Vec::new() } else { repositories(&self.workspace)? };
-        // In a copy of an execution, every folder is as new as the workspace.
-        let workspace_made = fs::metadata(self.workspace.path()).and_then(|it| it.created()).ok();
-        let is_copy = times
-            .iter()
-            .any(|time| workspace_made.is_none_or(|made| Time::from(made) > time.start));
-        found.retain(|path| !is_copy && was_made_then(&self.workspace.join(path)));
-        carry(&found, &self.workspace, &self.kept)
-    }
-
-    pub fn bring_back(&self) -> io::Result<()> {
-        carry(&repositories(&self.kept)?, &self.kept, &self.workspace).map(drop)
-    }
+/// At the latest. A move does not change it.
+fn made(folder: &Path) -> Option<Time> {
+    Some((fs::symlink_metadata(folder).ok()?.created().ok()? + TICK).into())
 }
 
 /// Parents first.
@@ -65,11 +58,15 @@ fn repositories(root: &Root) -> io::Result<Vec<PathBuf>> {
 }
 
 /// Passes over a folder that went with its parent, or whose place is taken.
-fn carry(folders: &[PathBuf], from: &Root, to: &Root) -> io::Result<Vec<PathBuf>> {
+fn carry(times: &[Range<Time>], from: &Root, to: &Root) -> io::Result<Vec<PathBuf>> {
     let mut carried = Vec::new();
-    for folder in folders {
+    let folders = if times.is_empty() { Vec::new() } else { repositories(from)? };
+    for folder in &folders {
         let (source, target) = (from.join(folder), to.join(folder));
-        if from.stat(folder)?.is_some() && files::stat(&target)?.is_none() {
+        let is_due = made(&source).is_some_and(|made| {
+            times.iter().any(|time| time.start <= made && made < time.end + TICK)
+        });
+        if is_due && files::stat(&target)?.is_none() {
             to.make_free_folders(folder)?;
             fs::rename(&source, &target).map_err(at(&source))?;
             carried.push(target);

@@ -29,16 +29,14 @@ impl DataLink {
         Self { workspace, link }
     }
 
-    pub fn mend(&self) -> io::Result<()> {
+    /// Returns whether the data is there. A copy is made again only at the next start.
+    pub fn mend(&self) -> io::Result<bool> {
         if files::stat(&self.workspace.join(Layout::DATA_LINK))?.is_some() {
-            return Ok(());
+            return Ok(true);
         }
-        let Some((link, target)) = &self.link else {
-            return Err(io::Error::other(
-                "An agent has deleted the copy of the data. Run the hank again to have it copied anew",
-            ));
-        };
+        fs::create_dir_all(self.workspace.path())?;
+        let Some((link, target)) = &self.link else { return Ok(false) };
         self.workspace.make_free_folders(link)?;
-        symlink(target, self.workspace.join(link)).map_err(at(link))
+        symlink(target, self.workspace.join(link)).map(|()| true).map_err(at(link))
     }
 }

@@ -3,7 +3,7 @@
 mod archive;
 mod aside;
 mod checks;
-mod clones;
+pub mod clones;
 mod data_link;
 pub mod files;
 mod outputs;
@@ -19,8 +19,7 @@ mod watch;
 
 pub use archive::{Archive, Owner};
 pub use aside::Aside;
-pub use checks::{Checked, run_checks};
-pub use clones::Clones;
+pub use checks::{Checked, Follows, run_checks};
 pub use data_link::DataLink;
 pub use outputs::{Delivery, Outputs, deliver_outputs};
 pub use parallel::parallel_map;

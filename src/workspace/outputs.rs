@@ -249,7 +249,7 @@ fn select(
 }
 
 /// `**` does not mean the input data, but a pattern that names it does.
-pub(super) fn names_the_data(globs: &Globs) -> bool {
+fn names_the_data(globs: &Globs) -> bool {
     let starts_there =
         |it: &String| Path::new(it.trim_start_matches("./")).starts_with(Layout::DATA_LINK);
     globs.patterns().iter().any(starts_there)

@@ -302,3 +302,14 @@ fn a_missing_program_in_the_agents_own_script_is_repaired() {
     world.execute(&[]).exits(0);
     assert_eq!(verdicts(&world), [false, true]);
 }
+
+#[test]
+fn a_missing_program_buys_no_repair_however_the_check_calls_it() {
+    for run in
+        ["timeout 60 no-such-tool", "sh -c no-such-tool", "no-such-tool 2>/dev/null", "./none.sh"]
+    {
+        let server = Server::start([done()]);
+        let world = World::serving(&server, [codon("a", json!({"verify": [{"run": run}]}))]);
+        world.execute(&[]).exits(1).reports("could not be run");
+    }
+}

@@ -159,9 +159,15 @@ fn a_repository_that_an_undone_rig_made_goes_whole_and_comes_back_with_an_undo()
     );
     let has = |path: &str| world.exists(&format!("exec/agentRoot/{path}"));
     world.execute(&[]).exits(0);
+    let end_of_b =
+        world.state()["runs"][0]["codons"][1]["completionCheckpoint"].as_str().unwrap().to_owned();
     roll_back(&world, "a");
     assert!(has("kept/.git/HEAD") && has("kept/f.md") && !has("repo"));
     roll_back(&world, "undo");
+    assert!(has("repo/.git/HEAD") && has("repo/f.md"));
+    roll_back(&world, "undo");
+    assert!(has("kept/.git/HEAD") && !has("repo"));
+    roll_back(&world, &end_of_b);
     assert!(has("repo/.git/HEAD") && has("repo/f.md"));
     world
         .execute(&["--from", "b"])
