@@ -44,7 +44,9 @@ fn status(phase: &str, states: [&str; 2]) -> News {
 fn drawn(app: &mut App, width: u16, height: u16) -> String {
     let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
     terminal.draw(|frame| view::draw(frame, app)).unwrap();
-    if width == 0 { String::new() } else { terminal.backend().to_string() }
+    let screen = if width == 0 { String::new() } else { terminal.backend().to_string() };
+    // That row changes with the clock.
+    screen.lines().filter(|row| !row.contains("Working…")).collect::<Vec<_>>().join("\n")
 }
 
 fn type_in(app: &mut App, keys: &str) -> Vec<Action> {

@@ -45,8 +45,13 @@ impl Pty {
         set_size(&master, 80, 24);
         command.stdin(slave.try_clone().unwrap()).stdout(slave.try_clone().unwrap());
         command.stderr(slave.try_clone().unwrap());
-        // SAFETY: both are plain system calls.
-        unsafe { command.pre_exec(move || Ok(setsid().and_then(|_| ioctl_tiocsctty(&slave))?)) };
+        let take_terminal = move || {
+            // SAFETY: it installs no handler. The tests may have been started under `nohup`.
+            unsafe { libc::signal(libc::SIGHUP, libc::SIG_DFL) };
+            Ok(setsid().and_then(|_| ioctl_tiocsctty(&slave))?)
+        };
+        // SAFETY: these are plain system calls.
+        unsafe { command.pre_exec(take_terminal) };
         let child = command.spawn().unwrap();
 
         let emulator = vt100::Parser::new(24, 80, 0);
