@@ -159,9 +159,12 @@ fn many_tools_are_loaded_on_demand_behind_the_same_gate() {
 
 #[test]
 fn a_page_is_fetched_as_text_and_a_redirect_cannot_leave_the_allowed_host() {
-    let site = Site::start(|visit| match visit.path() {
+    let elsewhere = Site::start(|_| page(200, "Content-Type: text/plain", "served"));
+    let other_host = elsewhere.url.replace("127.0.0.1", "localhost");
+    let redirect = format!("Location: {other_host}");
+    let site = Site::start(move |visit| match visit.path() {
         "/moved" => page(302, "Location: /page", ""),
-        "/away" => page(302, "Location: http://localhost:1/", ""),
+        "/away" => page(302, &redirect, ""),
         "/page" => page(
             200,
             "Content-Type: text/html",
@@ -176,10 +179,8 @@ fn a_page_is_fetched_as_text_and_a_redirect_cannot_leave_the_allowed_host() {
     let urls =
         ["/moved", "/away", "/long", "/binary", "/none"].map(|path| format!("{}{path}", site.url));
     let [a, b, c, d, e] = urls;
-    let [text, away, long, binary, missing, other] = trial.calls(
-        &[],
-        [a, b, c, d, e, "http://localhost:1/".into()].map(|url| ("WebFetch", json!({"url": url}))),
-    );
+    let [text, away, long, binary, missing, other] =
+        trial.calls(&[], [a, b, c, d, e, other_host].map(|url| ("WebFetch", json!({"url": url}))));
     text.gives("# Café");
     assert!(text.text.contains("/b") && !text.text.contains("x()"), "{text:?}");
     away.gives("redirects to another host");
@@ -187,6 +188,7 @@ fn a_page_is_fetched_as_text_and_a_redirect_cannot_leave_the_allowed_host() {
     binary.fails("not text (application/pdf)");
     missing.fails("HTTP 404");
     other.fails("Permission denied");
+    assert!(elsewhere.visits().is_empty());
 }
 
 fn delegate(prompt: &str) -> crate::provider::Reply {

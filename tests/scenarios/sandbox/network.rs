@@ -129,12 +129,17 @@ fn the_proxy_goes_through_the_runtimes_own() {
     let mut trial = Trial::operated(json!({"network": {"allowedDomains": ["*.localhost"]}}));
     let upstream = format!("http://made:up@127.0.0.2:{}", serve("127.0.0.2"));
     trial.world.set("HTTP_PROXY", &upstream).set("HTTPS_PROXY", &upstream);
+    let port = serve("127.0.0.1");
     let [plain, tunnelled, parent] = trial.calls(
         &[],
-        [curl("a.localhost:9/x"), curl("--proxytunnel b.localhost:9/y"), curl("localhost:9")],
+        [
+            curl(&format!("a.localhost:{port}/x")),
+            curl(&format!("--proxytunnel b.localhost:{port}/y")),
+            curl(&format!("localhost:{port}")),
+        ],
     );
-    plain.gives("served GET http://a.localhost:9/x");
-    tunnelled.gives("served CONNECT b.localhost:9");
+    plain.gives(&format!("served GET http://a.localhost:{port}/x"));
+    tunnelled.gives(&format!("served CONNECT b.localhost:{port}"));
     tunnelled.gives("Basic bWFkZTp1cA==");
     tunnelled.gives("GET /y");
     parent.fails("does not allow connecting");

@@ -61,7 +61,7 @@ fn a_schema_is_compiled_at_once_and_reaches_for_nothing() {
         ("{".into(), "is not valid JSON"),
         (json!({ "type": "strng" }).to_string(), "is not a valid JSON Schema"),
         (json!({ "$ref": "other.json" }).to_string(), "nothing is fetched"),
-        (json!({ "$ref": "http://127.0.0.1:1/s.json" }).to_string(), "nothing is fetched"),
+        (json!({ "$ref": "http://127.0.0.1:0/s.json" }).to_string(), "nothing is fetched"),
         (json!({ "$ref": sibling }).to_string(), "shape.json"),
     ] {
         assert_has(&project.write("shape.json", schema).errors(&with_schema()), expected);
