@@ -7,6 +7,8 @@ use reqwest::{Certificate, NoProxy, Proxy, Url, redirect};
 
 use crate::process::Environment;
 
+pub const OUR_AGENT: &str = concat!("hankweave/", env!("CARGO_PKG_VERSION"));
+
 /// A setting that no request can be made with.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]

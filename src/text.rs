@@ -37,3 +37,13 @@ pub fn dollars(amount: f64) -> String {
 pub fn is_listed(list: &str, word: &str) -> bool {
     list.split_whitespace().any(|listed| listed == word)
 }
+
+/// With one space for each run of white space, and none at the ends.
+pub fn single_spaced(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// A regular expression with `star` for each `*` of `pattern`, and the rest literal.
+pub fn stars_as_regex(pattern: &str, star: &str) -> String {
+    pattern.split('*').map(regex::escape).collect::<Vec<_>>().join(star)
+}

@@ -152,8 +152,7 @@ impl Search<'_> {
         old.then_some(found)
     }
 
-    /// Moonshot's models run through OpenRouter in 0.11, and directly in 0.13.
-    /// The key decides, and
+    /// Moonshot's models run through OpenRouter in 0.11, and directly in 0.13. The key decides, and
     /// with neither key the spelling does, since only older hanks have bare ids.
     fn moonshot_by_openrouter(&self, found: Found, bare: bool) -> Found {
         if found.entry.provider != "moonshotai"

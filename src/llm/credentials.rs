@@ -9,7 +9,7 @@ use reqwest::header::{
 use super::aws::Signer;
 use super::{Fault, FaultKind};
 use crate::catalog::{Api, Provider};
-use crate::http::Unusable;
+use crate::http::{OUR_AGENT, Unusable};
 use crate::process::Environment;
 
 #[derive(Clone)]
@@ -23,8 +23,7 @@ pub struct Credentials {
 impl Credentials {
     pub fn new(provider: &Provider, env: &Environment) -> Result<Self, Fault> {
         let mut this = Self { headers: HeaderMap::new(), secrets: Vec::new(), signer: None };
-        let agent = concat!("hankweave/", env!("CARGO_PKG_VERSION"));
-        this.headers.insert(USER_AGENT, HeaderValue::from_static(agent));
+        this.headers.insert(USER_AGENT, HeaderValue::from_static(OUR_AGENT));
         this.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         if provider.api == Api::Anthropic {
             this.headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));

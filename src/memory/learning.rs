@@ -7,6 +7,7 @@ use super::notebook::{Note, list};
 use crate::config::{DreamPace, MemoryPace};
 use crate::economy::{bounded, estimate};
 use crate::harness::log::{self, Block, Line};
+use crate::text::single_spaced;
 
 const QUOTED_BYTES: usize = 600;
 const LARGEST_RECORD: usize = 200_000;
@@ -93,8 +94,6 @@ pub fn lessons(reply: &str) -> Vec<Note> {
         let line = line.trim();
         line.strip_prefix("- ").or(line.strip_prefix("* "))
     });
-    let plain = items.map(|text| {
-        text.replace(char::is_control, " ").split_whitespace().collect::<Vec<_>>().join(" ")
-    });
-    plain.map(|text| Note(bounded(text.trim(), NOTE_BYTES))).collect()
+    let plain = items.map(|text| single_spaced(&text.replace(char::is_control, " ")));
+    plain.map(|text| Note(bounded(&text, NOTE_BYTES))).collect()
 }

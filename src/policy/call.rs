@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::commands::Line;
-use super::path::Target;
+use super::path::{GLOB_MARKS, Target};
 use crate::store::Layout;
 use crate::text::is_listed;
 
@@ -112,6 +112,6 @@ impl<'a> Call<'a> {
 
 /// The folders that a search's pattern names outright, with their final slash.
 pub fn fixed_folder(pattern: &str) -> &str {
-    let fixed = pattern.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
+    let fixed = pattern.split(GLOB_MARKS).next().unwrap_or_default();
     &fixed[..fixed.rfind('/').map_or(0, |slash| slash + 1)]
 }

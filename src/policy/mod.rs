@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 pub use call::{Call, EDITING_TOOLS, fixed_folder};
 pub use live::LiveRules;
-pub use rule::{Grant, NamePattern};
+pub use rule::{Grant, NamePattern, server_of};
 pub use rules::{Rules, UNCHECKABLE, Verdict};
 
 /// The two sets of rules over one codon. A call needs the consent of both, which is why a hank can

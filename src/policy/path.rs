@@ -9,6 +9,8 @@ use crate::config::absolute;
 use crate::sandbox::Route;
 use crate::store::Layout;
 
+pub const GLOB_MARKS: [char; 5] = ['*', '?', '[', '{', '\\'];
+
 #[derive(Debug, Clone)]
 pub struct PathPattern {
     /// The folders before any wildcard: absolute, or relative to the workspace.
@@ -73,7 +75,7 @@ impl PathPattern {
         } else {
             (None, written)
         };
-        let is_glob = |name: &&str| name.contains(['*', '?', '[', '{', '\\']);
+        let is_glob = |name: &&str| name.contains(GLOB_MARKS);
         let mut names: Vec<_> = text.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
         // A folder covers what is in it anyway.
         let names_contents = names.pop_if(|last| *last == "**").is_some();

@@ -9,8 +9,8 @@ use super::call::{Action, Call, EDITING_TOOLS, READING_TOOLS};
 use super::path::{PathPattern, Target};
 use crate::config::nearest;
 use crate::sandbox::{Effect, Origin, PathRule};
-use crate::shell::{self};
-use crate::text::is_listed;
+use crate::shell;
+use crate::text::{is_listed, stars_as_regex};
 
 /// Claude Code has more, and gains some with each release, so other names are taken too.
 const USUAL_TOOLS: &str =
@@ -78,9 +78,8 @@ impl NamePattern {
     }
 
     pub fn matches(&self, tool: &str) -> bool {
-        let server = tool.strip_prefix("mcp__").and_then(|rest| rest.split("__").next());
         // So that `mcp_docs_*` does not take in the server `docs_admin`.
-        let spells_out_server = match (self.written.split_once('*'), server) {
+        let spells_out_server = match (self.written.split_once('*'), server_of(tool)) {
             (Some((start, _)), Some(server)) if self.is_narrow() => {
                 start.len() > "mcp_".len() + server.len()
             }
@@ -98,6 +97,11 @@ impl NamePattern {
             _ => false,
         }
     }
+}
+
+/// The MCP server in a name such as `mcp__docs__search`.
+pub fn server_of(tool: &str) -> Option<&str> {
+    tool.strip_prefix("mcp__")?.split("__").next()
 }
 
 impl Rule {
@@ -296,18 +300,13 @@ fn domain_specifier(written: &str) -> Result<Specifier, Fault> {
     let host = host.trim_end_matches('.');
     let regex = match host.strip_prefix("*.") {
         _ if host == "*" => wildcard(host, ".*")?,
-        Some(parent) => {
-            Regex::new(&format!(r"^.+\.{}$", expanded(parent, "[^.]*"))).map_err(|_| MALFORMED)?
-        }
+        Some(parent) => Regex::new(&format!(r"^.+\.{}$", stars_as_regex(parent, "[^.]*")))
+            .map_err(|_| MALFORMED)?,
         None => wildcard(host, "[^.]*")?,
     };
     Ok(Specifier::Domain(host.into(), regex))
 }
 
 fn wildcard(pattern: &str, star: &str) -> Result<Regex, Fault> {
-    Regex::new(&format!("^{}$", expanded(pattern, star))).map_err(|_| MALFORMED)
-}
-
-fn expanded(pattern: &str, star: &str) -> String {
-    pattern.split('*').map(regex::escape).collect::<Vec<_>>().join(star)
+    Regex::new(&format!("^{}$", stars_as_regex(pattern, star))).map_err(|_| MALFORMED)
 }

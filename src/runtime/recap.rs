@@ -14,7 +14,7 @@ use crate::harness::log::{self, Block, Line};
 use crate::plan::{Codon, HarnessKind};
 use crate::policy::EDITING_TOOLS;
 use crate::store::Layout;
-use crate::text::is_listed;
+use crate::text::{is_listed, single_spaced};
 
 const NAMED_FILES: usize = 15;
 const SAID_BYTES: usize = 600;
@@ -132,7 +132,7 @@ impl Recap {
         let more =
             files.len().checked_sub(NAMED_FILES + 1).map(|more| format!("{} more", more + 1));
         let changed = named.chain(more).reduce(|list, name| format!("{list}, {name}"));
-        let said = said.split_whitespace().collect::<Vec<_>>().join(" ");
+        let said = single_spaced(&said);
         Self { changed: changed.unwrap_or("no file that is known".into()), said }
     }
 }

@@ -3,7 +3,7 @@
 use regex::Regex;
 
 use super::{Command, Script, Word};
-use crate::text::is_listed;
+use crate::text::{is_listed, stars_as_regex};
 
 /// Programs whose arguments may hold another command.
 const RUNNERS: &str = "env sudo doas exec watch setsid ionice flock timeout nice nohup \
@@ -33,7 +33,7 @@ impl Pattern {
             Some(start) => (start, "( .*)?"),
             None => (&*plain, ""),
         };
-        let start = start.split('*').map(regex::escape).collect::<Vec<_>>().join(".*");
+        let start = stars_as_regex(start, ".*");
         let regex = Regex::new(&format!("(?s)^{start}{end}$"))?;
         Ok(Self { written: written.trim().into(), regex })
     }

@@ -8,7 +8,7 @@ use reqwest::{Response, Url};
 
 use super::excerpt::add_note;
 use super::{Output, Scope};
-use crate::http::{causes, pinned_http_client};
+use crate::http::{OUR_AGENT, causes, pinned_http_client};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const MOST_REDIRECTS: usize = 5;
@@ -31,7 +31,7 @@ pub async fn client(url: &Url, scope: &Scope) -> anyhow::Result<reqwest::Client>
 async fn follow(scope: &Scope, mut url: Url) -> anyhow::Result<Output> {
     for _ in 0..=MOST_REDIRECTS {
         let request = (client(&url, scope).await?.get(url.clone()))
-            .header(USER_AGENT, concat!("hankweave/", env!("CARGO_PKG_VERSION")))
+            .header(USER_AGENT, OUR_AGENT)
             .header(ACCEPT, "text/markdown, text/html, */*");
         let response = request.send().await.map_err(|error| anyhow!(causes(&error)))?;
         let location =

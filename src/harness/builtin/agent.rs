@@ -16,6 +16,8 @@ use crate::llm::{Arguments, Block, Message, Reply, Retries, StopReason, Tool, To
 use crate::text::start_of;
 use crate::tools::{Output, Toolbox};
 
+pub const NOT_RUN: &str = "Not run: the run was stopped.";
+
 /// Its steps return `Err` with the way in which the work ends early.
 pub struct Agent<'a> {
     pub job: &'a Assignment,
@@ -96,7 +98,7 @@ impl Agent<'_> {
         let mut calls = reply.calls().peekable();
         while let Some(call) = calls.next() {
             let output = match arguments(reply, call) {
-                _ if self.stop.now.is_cancelled() => Output::error("Not run: the run was stopped."),
+                _ if self.stop.now.is_cancelled() => Output::error(NOT_RUN),
                 Ok(input) => {
                     let output = self.use_tool(&call.id, &call.name, input.clone()).await?;
                     round.ran(&call.name, &input, &output);

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::agent::Agent;
+use super::agent::{Agent, NOT_RUN};
 use super::recorder::public_id;
 use super::request::Source;
 use super::thrift::Thrift;
@@ -40,7 +40,7 @@ impl Agent<'_> {
             return Ok(Output::error(refusal));
         }
         if self.stop.now.is_cancelled() {
-            return Ok(Output::error("Not run: the run was stopped."));
+            return Ok(Output::error(NOT_RUN));
         }
         if name == "Agent" {
             return self.delegate(id, &input).await;

@@ -11,7 +11,7 @@ use super::outline::WrittenCodon;
 use crate::config::{At, McpServerKeys, McpTransport, Stage, nearest};
 use crate::http::web_url;
 use crate::plan::{BASIC_TOOLS, McpServer, OPTIONAL_TOOLS, Transport};
-use crate::policy::NamePattern;
+use crate::policy::{NamePattern, server_of};
 use crate::process::Environment;
 use crate::secrets::Secret;
 
@@ -110,10 +110,6 @@ impl Loader<'_> {
         }
         picked
     }
-}
-
-fn server_of(tool: &str) -> Option<&str> {
-    tool.strip_prefix("mcp__")?.split("__").next()
 }
 
 fn transport(name: &str, keys: &McpServerKeys, env: &Environment) -> Result<Transport, Fault> {

@@ -87,11 +87,15 @@ impl Servers {
     }
 
     pub fn full_name<'a>(&'a self, name: &'a str) -> &'a str {
-        self.tools.iter().find(|tool| tool.definition.name == name).map_or(name, |it| &it.full_name)
+        self.tool(name).map_or(name, |it| &it.full_name)
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.tools.iter().any(|tool| tool.definition.name == name)
+        self.tool(name).is_some()
+    }
+
+    fn tool(&self, name: &str) -> Option<&Tool> {
+        self.tools.iter().find(|tool| tool.definition.name == name)
     }
 
     fn offered(&self) -> impl Iterator<Item = &Definition> {
@@ -150,8 +154,7 @@ impl Servers {
     }
 
     pub async fn call(&self, name: &str, input: &Value, scope: &Scope) -> anyhow::Result<Output> {
-        let tool = self.tools.iter().find(|tool| tool.definition.name == name);
-        let tool = tool.ok_or_else(|| anyhow::anyhow!("there is no such tool"))?;
+        let tool = self.tool(name).ok_or_else(|| anyhow::anyhow!("there is no such tool"))?;
         let arguments = input.as_object().cloned().unwrap_or_default();
         self.connections[tool.connection].call(&tool.own_name, arguments, scope.sees_images).await
     }
