@@ -7,6 +7,7 @@ mod cache;
 mod catalog;
 mod checkpoint;
 mod cli;
+mod clock;
 mod config;
 mod digest;
 mod economy;
