@@ -39,9 +39,31 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hash.hex()
 }
 
+/// Enough of the hash to tell one version of something from another.
+pub fn short(bytes: impl AsRef<[u8]>) -> String {
+    sha256(bytes)[..16].to_owned()
+}
+
 /// The hash and length of all that `reader` yields.
 pub fn sha256_of(mut reader: impl Read) -> io::Result<(String, u64)> {
     let mut hash = Sha256::default();
     let length = io::copy(&mut reader, &mut hash)?;
     Ok((hash.hex(), length))
+}
+
+/// Copies all that `reader` yields, and returns its hash.
+pub fn copy_hashing(reader: impl Read, writer: &mut impl Write) -> io::Result<String> {
+    struct Both<'a, W>(Sha256, &'a mut W);
+    impl<W: Write> Write for Both<'_, W> {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.1.write(bytes).inspect(|&written| self.0.update(&bytes[..written]))
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            self.1.flush()
+        }
+    }
+    let mut both = Both(Sha256::default(), writer);
+    io::copy(&mut io::BufReader::with_capacity(64 << 10, reader), &mut both)?;
+    Ok(both.0.hex())
 }

@@ -15,7 +15,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use clap_complete::Shell;
 
 use super::notes::NotesAction;
-use crate::engine::Rerun;
+use crate::engine::OnEdit;
 use crate::protocol::RollbackTarget;
 use crate::{bundle, remote};
 
@@ -47,7 +47,7 @@ Examples:
   hankweave hank.json data --max-cost 5     Stop at five dollars
   hankweave hank.json data --script script  Run it on scripted replies, with no key
 
-Exit codes: 0 done, 1 failed, 75 paused, 130 or 143 interrupted.";
+Exit codes: 0 done, 1 failed, 75 paused or incomplete, 130 or 143 interrupted.";
 
 #[derive(Debug, Default, Parser)]
 #[command(name = "hankweave", disable_help_flag = true, no_binary_name = true)]
@@ -66,7 +66,7 @@ pub struct Args {
     /// Copy each codon's outputFiles here
     #[arg(short, long, value_name = "DIR", help_heading = INPUT)]
     pub output: Option<PathBuf>,
-    /// Overwrite outputs instead of renaming
+    /// Let outputs replace files that you wrote or changed
     #[arg(long, help_heading = INPUT)]
     pub overwrite_output: bool,
     /// Take model replies from DIR/<codon id>.jsonl; tools run for real
@@ -94,12 +94,15 @@ pub struct Args {
     /// Run an interrupted codon from its start, not from where it stopped
     #[arg(long, help_heading = EXECUTION)]
     pub restart_codon: bool,
-    /// Roll back to before the first edited codon, and run on
-    #[arg(long, conflicts_with = "from", help_heading = EXECUTION)]
+    /// Run edited codons and what follows them again, without asking
+    #[arg(long, help_heading = EXECUTION)]
     rerun_changed: bool,
+    /// Accept the results of completed codons, whatever was edited since
+    #[arg(long, help_heading = EXECUTION)]
+    keep_completed: bool,
     /// Roll back to before this codon or loop, and run on
     #[arg(long, value_name = "CODON", help_heading = EXECUTION)]
-    from: Option<String>,
+    pub from: Option<String>,
     /// Let codons with requireApproval start
     #[arg(long, value_name = "CODON,...", value_delimiter = ',', help_heading = EXECUTION)]
     pub approve: Vec<String>,
@@ -331,8 +334,12 @@ impl Args {
         }
     }
 
-    pub fn rerun(&self) -> Option<Rerun> {
-        self.from.clone().map(Rerun::From).or(self.rerun_changed.then_some(Rerun::Changed))
+    pub fn on_edit(&self) -> OnEdit {
+        match (self.keep_completed, self.rerun_changed) {
+            (true, _) => OnEdit::Keep,
+            (_, true) => OnEdit::RerunInDoubt,
+            _ => OnEdit::Rerun,
+        }
     }
 
     pub fn flags(&self) -> Flags {
@@ -406,11 +413,14 @@ impl Args {
         let modes: Vec<_> = self.modes().map(|(flag, _)| flag).collect();
         let rerun = self.from.as_ref().map(|_| "--from");
         let rerun = rerun.or(self.rerun_changed.then_some("--rerun-changed"));
+        let rerun = rerun.or(self.keep_completed.then_some("--keep-completed"));
         let no_resume = (modes.first().copied())
             .or(self.start_new.then_some("--start-new"))
             .or(self.replay.as_ref().map(|_| "--replay"));
         if let Some((one, other)) = rerun.zip(no_resume) {
             clash(one, other)
+        } else if self.rerun_changed && self.keep_completed {
+            clash("--rerun-changed", "--keep-completed")
         } else if self.json && !(self.list || self.status || self.report || self.validate) {
             Err("--json goes with --list, --status, --report or --validate.".into())
         } else if let [one, other, ..] = modes[..] {

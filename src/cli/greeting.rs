@@ -25,19 +25,6 @@ pub fn introduce(invocation: &Invocation, loaded: &Loaded, execution: &Execution
             script.display()
         ));
     }
-    let is_in_use =
-        |directory: &&Path| directory.read_dir().is_ok_and(|mut entries| entries.next().is_some());
-    if let Some(directory) = loaded.settings.output_directory.as_deref().filter(is_in_use) {
-        let fate = if invocation.args.overwrite_output {
-            "overwritten"
-        } else {
-            "kept, and new copies renamed"
-        };
-        print::out(format!(
-            "\n!  Output directory '{}' is not empty. Files of the same name are {fate}.",
-            directory.display()
-        ));
-    }
 }
 
 pub fn address(loaded: &Loaded, port: u16, mode: &str) -> String {

@@ -3,6 +3,7 @@
 mod args;
 mod ask;
 mod cleanup;
+mod edits;
 mod greeting;
 mod init;
 mod inspect;
@@ -30,6 +31,7 @@ use anyhow::{Context, anyhow};
 
 use crate::catalog::Catalog;
 use crate::config::{Problems, Settings};
+use crate::engine::OnEdit;
 use crate::plan::{self, Access, Inputs, Loaded};
 use crate::process::Environment;
 use crate::secrets::{self, Secret};
@@ -228,8 +230,8 @@ impl Invocation {
                 start_new: args.start_new,
                 force: args.force,
                 no_wipe: args.no_wipe,
-                // Both ask for an edited hank to run.
-                yes: args.yes || args.rerun().is_some(),
+                // Each of these asks for an edited hank to run.
+                yes: args.yes || args.from.is_some() || args.on_edit() != OnEdit::Rerun,
                 ignore_data_mismatch: args.ignore_data_mismatch,
                 copy: args.copy,
                 sandbox: loaded.is_some_and(|loaded| !sandbox::uses(loaded).is_empty()),

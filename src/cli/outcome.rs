@@ -1,53 +1,35 @@
-//! The closing summary of a run, and its exit code.
+//! The closing summary of a run.
 
 use std::path::Path;
-use std::process::ExitCode;
 
 use super::print::one_line;
-use crate::engine::{Exit, Pause};
-use crate::protocol::CodonState;
+use crate::engine::Exit;
+use crate::protocol::{CodonState, RunOutcome, RunState};
 use crate::runtime::Ended;
 use crate::text::shell_word;
 
 /// A long run lists only the codons that did not simply complete, and only this many.
 const MOST_ROWS: usize = 20;
 
-/// `EX_TEMPFAIL`: the same command can succeed later.
-const PAUSED: u8 = 75;
-
-pub fn exit_code(exit: &Exit) -> ExitCode {
-    match exit {
-        Exit::Completed | Exit::NothingToDo | Exit::RolledBack | Exit::StoppedByClient => {
-            ExitCode::SUCCESS
-        }
-        Exit::Failed(_) => ExitCode::FAILURE,
-        Exit::Paused(_) => ExitCode::from(PAUSED),
-        Exit::Interrupted { signal } => ExitCode::from(128 + signal),
-    }
+/// The execution remembers its flags, so this is all that a resume needs.
+pub fn resume_command(hank: Option<&Path>, execution: &Path) -> String {
+    let hank = hank.map(|hank| format!(" --config {}", shell_word(hank))).unwrap_or_default();
+    format!("hankweave{hank} -e {}", shell_word(execution))
 }
 
 /// `execution` is `None` for a replay, whose directory is about to go.
 pub fn summary(ended: &Ended, execution: Option<&Path>, output: Option<&Path>) -> String {
-    let standings = &ended.summary.standings;
-    let count = |wanted: fn(&CodonState) -> bool| {
-        standings.iter().filter(|standing| wanted(&standing.state)).count()
-    };
-    let completed = count(|state| *state == CodonState::Completed);
-    let not_run = count(|state| *state == CodonState::NotRun);
-    let headline = match &ended.exit {
-        Exit::Completed if completed == standings.len() => "Run completed.".to_owned(),
-        Exit::Completed => {
-            format!("Run ended with {completed} of {} codon(s) completed in full.", standings.len())
-        }
-        Exit::NothingToDo => "Nothing to do.".to_owned(),
-        Exit::RolledBack => "Rollback done. `--rollback undo` reverses it.".to_owned(),
-        Exit::StoppedByClient => "Run stopped by a client.".to_owned(),
-        Exit::Interrupted { .. } => "Run interrupted.".to_owned(),
-        Exit::Paused(pause) => one_line(&pause.to_string()),
-        Exit::Failed(cause) => format!("Error: {cause}"),
+    let RunOutcome { state, reason, command, advice, .. } = &ended.outcome;
+    let reason = reason.as_deref().unwrap_or_default();
+    let headline = match (&ended.exit, state) {
+        (Exit::RolledBack, _) => "Rollback done. `--rollback undo` reverses it.".to_owned(),
+        (Exit::NothingToDo, _) => format!("Nothing to do. {reason}"),
+        (_, RunState::Failed) => format!("Error: {reason}"),
+        _ => format!("Run {state}. {}", one_line(reason)),
     };
 
-    let mut lines = vec![String::new(), headline];
+    let mut lines = vec![String::new(), headline.trim_end().to_owned()];
+    let standings = &ended.summary.standings;
     let is_long = standings.len() > MOST_ROWS;
     let rows: Vec<_> = standings
         .iter()
@@ -63,11 +45,13 @@ pub fn summary(ended: &Ended, execution: Option<&Path>, output: Option<&Path>) -
         ));
     }
     if is_long {
+        let completed = standings.len() - rows.len();
         lines.push(format!("  {completed} of {} codons completed", standings.len()));
     }
     let side = ended.summary.side_cost;
     let beside =
         if side > 0.0 { format!(" (${side:.4} of it beside the agents)") } else { String::new() };
+    lines.push(format!("State:      {state}"));
     lines.push(format!("Cost:       ${:.4}{beside}", ended.summary.total_cost));
     lines.push(format!("Time:       {:.1}s", ended.summary.total_time.as_secs_f64()));
     if let Some(output) = output.filter(|_| !ended.delivered.is_empty()) {
@@ -77,25 +61,8 @@ pub fn summary(ended: &Ended, execution: Option<&Path>, output: Option<&Path>) -
             output.display()
         ));
     }
-    if let Some(execution) = execution {
-        lines.push(format!("Execution:  {}", execution.display()));
-        let has_work_left =
-            count(|state| matches!(state, CodonState::Pending | CodonState::Interrupted)) > 0;
-        let is_unfinished =
-            matches!(ended.exit, Exit::Failed(_) | Exit::Interrupted { .. }) || has_work_left;
-        let again = format!("run the hank again with -e {}", shell_word(execution));
-        if let Exit::Paused(Pause::Unapproved(codon)) = &ended.exit {
-            lines.push(format!("To go on:   {again} --approve {}", shell_word(&**codon)));
-        } else if ended.exit == Exit::NothingToDo && has_work_left {
-            lines.push(format!("To go on:   {again} --rerun-changed"));
-        } else if not_run > 0
-            || ended.summary.failed_at_limit
-            || matches!(ended.exit, Exit::Paused(_))
-        {
-            lines.push(format!("To go on:   {again} and a higher limit (--max-cost, --max-time or the hank's budget)"));
-        } else if is_unfinished {
-            lines.push(format!("To go on:   {again}"));
-        }
-    }
+    lines.extend(execution.map(|execution| format!("Execution:  {}", execution.display())));
+    lines.extend(command.as_ref().map(|command| format!("To go on:   {command}")));
+    lines.extend(advice.as_ref().map(|advice| format!("Also:       {advice}")));
     lines.join("\n")
 }

@@ -59,6 +59,8 @@ impl PageSource for Files {
             "viewCommand": format!("hankweave --view -e {}", shell_word(self.layout.root())),
             "state": report.state,
             "reason": report.reason,
+            "command": report.command,
+            "advice": report.advice,
             "plan": execution.plan().unwrap_or_default(),
             "attempts": history.lineage(),
         }))

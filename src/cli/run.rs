@@ -14,6 +14,7 @@ use super::ask::User;
 use super::greeting::{address, introduce};
 use super::traces::Traces;
 use super::{Invocation, VERSION, outcome, print, server_log, terminal};
+use crate::cache::Cache;
 use crate::catalog::refresh;
 use crate::checkpoint::Checkpoints;
 use crate::config::Settings;
@@ -24,12 +25,13 @@ use crate::process::Supervisor;
 use crate::protocol::{CodonId, Event, EventBody, RollbackTarget, RunId, Time};
 use crate::proxy::Proxy;
 use crate::runtime::{
-    self, Desk, Ended, Harnesses, Host, Records, Reroute, Runtime, Signals, Site,
+    self, Desk, Ended, Harnesses, Heartbeat, Host, Records, Reroute, Runtime, Signals, Site,
 };
 use crate::sandbox::{Places, Sandboxes};
 use crate::server::{self, Listener};
-use crate::store::{self, Execution, Layout};
+use crate::store::{self, Execution, Layout, Meta};
 use crate::tui::{self, Role};
+use crate::workspace::Destination;
 
 /// What `--replay` plays.
 struct Recording {
@@ -81,11 +83,46 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
         introduce(invocation, &loaded, &execution, &data);
     }
 
+    let layout = execution.layout();
+    let is_live = args.script.is_none() && does_work;
+    let mut options = engine::Options {
+        execution: layout.root().to_owned(),
+        pid: std::process::id(),
+        seed: fastrand::u64(..),
+        autostart: loaded.settings.autostart,
+        headless: args.headless,
+        replay: recording.is_some(),
+        recorded_checks: recording.as_ref().map(|it| it.checks.clone()).unwrap_or_default(),
+        sentinels: is_live,
+        has_output_directory: loaded.settings.output_directory.is_some(),
+        rollback,
+        from: args.from.clone(),
+        on_edit: args.on_edit(),
+        data_signature: String::new(),
+        data_has_changed: false,
+        last_alive: Heartbeat::last(layout),
+        resume_command: replayed.is_none().then(|| {
+            let recorded = Meta::read(layout.root()).ok().flatten().unwrap_or_default();
+            outcome::resume_command(recorded.hank_argument().as_deref(), layout.root())
+        }),
+        restart_codon: args.restart_codon,
+        approved: args.approve.clone(),
+    };
+    options.on_edit = invocation.agree_to_rerun(&loaded.plan, layout, &options)?;
+
     let tokio =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let places = invocation.sandbox_places(&loaded, &data, execution.layout().root());
-    let start =
-        Start { invocation, loaded: &loaded, places, listener, recording, rollback, memory };
+    let start = Start {
+        invocation,
+        loaded: &loaded,
+        places,
+        listener,
+        recording,
+        options,
+        is_live,
+        memory,
+    };
     let mut traces = Traces::default();
     if does_work {
         traces = tokio.block_on(Traces::start(&loaded, &invocation.cwd));
@@ -109,7 +146,17 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
     }
     let kept = replayed.is_none().then(|| layout.root());
     print::err(outcome::summary(&ended, kept, settings.output_directory.as_deref()));
-    Ok(outcome::exit_code(&ended.exit))
+    Ok(ExitCode::from(ended.outcome.exit_code))
+}
+
+impl Invocation {
+    fn destination(&self, settings: &Settings, layout: &Layout) -> Option<Destination> {
+        let directory = settings.output_directory.clone()?;
+        // With no home to share them in, an execution still knows its own outputs.
+        let shared = Cache::open("receipts", &self.cwd, &self.env).map(|cache| cache.path(""));
+        let receipts = shared.unwrap_or_else(|_| layout.private().join("receipts"));
+        Some(Destination { directory, receipts, overwrite: self.args.overwrite_output })
+    }
 }
 
 fn check_approvals(approved: &[String], loaded: &Loaded) -> anyhow::Result<()> {
@@ -164,7 +211,9 @@ struct Start<'a> {
     places: Places,
     listener: Listener,
     recording: Option<Recording>,
-    rollback: Option<RollbackTarget>,
+    options: engine::Options,
+    /// Whether real models are called.
+    is_live: bool,
     memory: Option<runtime::Memory>,
 }
 
@@ -176,7 +225,8 @@ impl Start<'_> {
             places,
             listener,
             recording,
-            rollback,
+            options,
+            is_live,
             memory,
         } = self;
         let (layout, settings, port) =
@@ -192,7 +242,6 @@ impl Start<'_> {
         let checkpoints = Checkpoints::open(&layout)
             .context("Recovery stopped: cannot open the checkpoint store")?;
 
-        let is_live = args.script.is_none() && recording.is_none() && rollback.is_none();
         let proxy = if is_live && !settings.without_proxy {
             let upstream =
                 self.invocation.catalog()?.resolve("haiku")?.model.provider.base_url.clone();
@@ -204,21 +253,6 @@ impl Start<'_> {
             tokio::spawn(refresh(loaded.env.clone()));
         }
 
-        let options = engine::Options {
-            execution: layout.root().to_owned(),
-            pid: std::process::id(),
-            seed: fastrand::u64(..),
-            autostart: settings.autostart,
-            headless: args.headless,
-            replay: recording.is_some(),
-            recorded_checks: recording.as_ref().map(|r| r.checks.clone()).unwrap_or_default(),
-            sentinels: is_live,
-            has_output_directory: settings.output_directory.is_some(),
-            rollback,
-            rerun: args.rerun(),
-            restart_codon: args.restart_codon,
-            approved: args.approve.clone(),
-        };
         let supervisor = Supervisor::new(&layout.tag()?);
         let uses = if options.rollback.is_none() { super::sandbox::uses(loaded) } else { vec![] };
         let sandboxes = Sandboxes::open(&uses, places, &loaded.env, &supervisor, port).await?;
@@ -267,10 +301,10 @@ impl Start<'_> {
         let runtime = Runtime {
             engine: Engine::new(Arc::new(loaded.plan.clone()), history, options, Time::now()),
             site: Site {
+                destination: self.invocation.destination(settings, &layout),
                 layout,
                 hank_dir: loaded.plan.hank_dir.clone(),
                 settings: settings.clone(),
-                overwrite_output: args.overwrite_output,
                 supervisor,
                 sandboxes: sandboxes.clone(),
                 harnesses,

@@ -362,7 +362,7 @@ pub struct CodonBudget {
     /// The input and output tokens of any one reply.
     #[schemars(range(min = 1))]
     pub max_context_tokens: Option<u64>,
-    /// The default is the loop's value, then the hank's, then "complete".
+    /// The default is the loop's value, then the hank's. With none, the run goes on and is incomplete.
     pub on_exceeded: Option<OnExceeded>,
 }
 
@@ -387,11 +387,11 @@ pub struct PoolBudget {
     pub on_exceeded: Option<OnExceeded>,
 }
 
-/// Whether a codon that reaches a limit ends as a success, fails, or pauses the run.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+/// Whether a codon that reaches a limit ends as a success, fails, or pauses the run. The run's own
+/// ceiling pauses unless this is "fail".
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OnExceeded {
-    #[default]
     Complete,
     Fail,
     /// Stop the run with exit code 75. A higher limit continues inside the codon.
@@ -460,6 +460,9 @@ pub struct OutputGroup {
     /// Commands that must succeed first.
     #[serde(default)]
     pub before_copy: List<BeforeCopy>,
+    /// Whether the globs may match nothing. Otherwise that is a failed check.
+    #[serde(default)]
+    pub optional: bool,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

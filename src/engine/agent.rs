@@ -1,6 +1,6 @@
 //! An attempt while its agent works: launch, spend and budget trips.
 
-use super::budget::{Limits, Trip, ceiling_trip};
+use super::budget::{Limits, Trip};
 use super::fact::{Slot, Step, Verdict};
 use super::starting::{Active, Stage};
 use super::turns::Turn;
@@ -16,7 +16,7 @@ impl Engine {
         let used = attempt.used(self.now);
         active.limits =
             Limits::at(&self.route.plan, self.route.place(&slot), &self.history, used, self.now);
-        active.trip = active.trip.or_else(|| active.limits.check(used, 0, self.now));
+        active.trip = active.trip.or_else(|| self.trip(&active.limits, used, 0));
         if let Some(session) = self.history.conversation(active.id).cloned() {
             // The session is announced here because what is left to do may need no harness.
             active.continues = Some(session.clone());
@@ -44,6 +44,12 @@ impl Engine {
             AgentNews::Launching(metadata) if status == CodonStatus::Starting => {
                 active.prompt_metadata = metadata;
                 self.record_launch(&active);
+            }
+            AgentNews::Prompts(digest) => {
+                let basis = self.history[active.id].basis.as_ref();
+                if basis.is_some_and(|basis| basis.codon.prompts != digest) {
+                    self.record_step(active.id, Step::PromptsSent(digest));
+                }
             }
             AgentNews::Started(session) if status == CodonStatus::Initializing => {
                 self.session_opened(&active, session)
@@ -74,15 +80,17 @@ impl Engine {
 
     /// Time is the one limit that also ends a running tool or rig.
     pub(super) fn time_ran_out(&mut self) {
-        let Activity::Attempt(active) = &mut self.activity else { return };
-        let limits = std::mem::take(&mut active.limits);
-        active.trip = active.trip.take().or_else(|| limits.check(Default::default(), 0, self.now));
-        active.limits = limits.without_clock();
+        let Activity::Attempt(mut active) = self.take_activity() else {
+            unreachable!("only an attempt has a time limit")
+        };
+        let trip = self.trip(&active.limits, Default::default(), 0);
         self.effects.push(Effect::StopJob);
-        if self.route.plan.budget.time.is_some_and(|limit| self.history.run_time(self.now) >= limit)
-        {
+        if trip.as_ref().is_some_and(|trip| trip.is_ceiling) {
             self.effects.push(Effect::SilenceSentinels);
         }
+        active.trip = active.trip.or(trip);
+        active.limits = active.limits.without_clock();
+        self.activity = Activity::Attempt(active);
     }
 
     fn session_before(&self, slot: &Slot) -> Option<Session> {
@@ -146,18 +154,17 @@ impl Engine {
             is_total: false,
         });
         self.record_step(active.id, Step::Spent { model, cost, tokens });
-        let trip =
-            active.limits.check(self.history[active.id].used(self.now), context_tokens, self.now);
+        let used = self.history[active.id].used(self.now);
+        let trip = self.trip(&active.limits, used, context_tokens);
         self.stop_spending(active, trip);
     }
 
-    /// After any spend, with the trip of the codon's own limits if there is one.
+    /// After any spend, with the limit that it reached if there is one.
     pub(super) fn stop_spending(&mut self, active: &mut Active, trip: Option<Trip>) {
-        let at_ceiling = ceiling_trip(&self.route.plan, &self.history);
-        if at_ceiling.is_some() && !self.history[active.id].sentinels.is_empty() {
+        let is_at_ceiling = trip.as_ref().is_some_and(|trip| trip.is_ceiling);
+        if is_at_ceiling && !self.history[active.id].sentinels.is_empty() {
             self.effects.push(Effect::SilenceSentinels);
         }
-        let trip = trip.or(at_ceiling);
         if active.trip.is_none() && trip.is_some() && matches!(active.stage, Stage::Agent) {
             active.trip = trip;
             self.effects.push(Effect::StopSpending);

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::basis::Basis;
+use super::budget::Bounds;
 use super::fact::{
     Answer, AttemptId, Ending, Opening, QuotaWait, Slot, Tracking, Verdict, Verification,
 };
@@ -20,7 +22,15 @@ pub struct Attempt {
     /// The attempt before it on its line of history.
     pub parent: Option<AttemptId>,
     pub opening: Opening,
+    /// What its result rests on, or was accepted for.
+    pub basis: Option<Basis>,
+    pub kept: bool,
+    pub bounds: Option<Bounds>,
+    pub reopened: bool,
     pub started: Time,
+    /// How long the process did not run while it was open, and how much of that after its launch.
+    pub(super) frozen: Duration,
+    pub(super) frozen_at_work: Duration,
     pub status: CodonStatus,
     pub previous_status: CodonStatus,
     /// The accumulated `checkpointedFiles`.
@@ -106,7 +116,34 @@ impl Attempt {
     }
 
     pub fn succeeded(&self) -> bool {
-        self.verdict() == Some(&Verdict::Completed) && !self.was_not_run()
+        self.verdict() == Some(&Verdict::Completed) && !self.was_not_run() && !self.reopened
+    }
+
+    /// Whether it succeeded, or a person chose to do without that.
+    pub fn has_a_result(&self) -> bool {
+        match self.verdict() {
+            Some(Verdict::Skipped) => true,
+            Some(Verdict::Ignored(_)) => !self.was_not_run(),
+            _ => self.succeeded(),
+        }
+    }
+
+    pub fn reached_a_limit(&self) -> bool {
+        self.ending().is_some_and(|ending| ending.budget_exceeded.is_some())
+    }
+
+    /// Whether the agent said all that it had to, and no check found that wanting.
+    pub fn has_answered(&self) -> bool {
+        self.progress.answer.is_some() && !self.has_failed_checks()
+    }
+
+    pub fn has_failed_checks(&self) -> bool {
+        self.progress.verifications.last().is_some_and(|last| !last.is_pass())
+    }
+
+    /// Whether the reference made it.
+    pub fn is_imported(&self) -> bool {
+        self.opening.basis.is_none() && self.opening.inputs.is_none()
     }
 
     pub fn has_failed(&self) -> bool {
@@ -122,12 +159,12 @@ impl Attempt {
 
     /// Whether a resume goes on after it, rather than running its codon again.
     pub fn is_done(&self) -> bool {
-        let ignored = matches!(self.verdict(), Some(Verdict::Ignored(_))) && !self.was_not_run();
-        self.succeeded() || ignored || self.accepted
+        self.has_a_result() || self.accepted
     }
 
     pub fn needs_settling(&self) -> bool {
         !self.settled
+            && !self.reopened
             && matches!(
                 self.verdict(),
                 Some(Verdict::Completed | Verdict::Skipped | Verdict::Ignored(_))
@@ -135,7 +172,8 @@ impl Attempt {
     }
 
     pub fn duration(&self, now: Time) -> Duration {
-        self.ending.as_ref().map_or(now, |(ended, _)| *ended).since(self.started)
+        let until = self.ending.as_ref().map_or(now, |(ended, _)| *ended);
+        until.since(self.started).saturating_sub(self.frozen)
     }
 
     /// Of the codon's limits, with the interrupted attempts that it resumes.
@@ -144,7 +182,11 @@ impl Attempt {
         tokens += self.tokens;
         let until = self.ending.as_ref().map_or(now, |(ended, _)| *ended);
         let worked = self.launched.map_or(Duration::ZERO, |launched| until.since(launched));
-        Used { cost: cost + self.cost, tokens, time: time + worked }
+        Used {
+            cost: cost + self.cost,
+            tokens,
+            time: time + worked.saturating_sub(self.frozen_at_work),
+        }
     }
 
     /// Oldest first.

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
+use super::Engine;
 use super::attempt::Used;
 use super::history::History;
 use super::route::Place;
-use crate::plan::{Codon, Item, Loop, Plan, Pool};
+use crate::plan::{Codon, Item, Loop, OnExceeded, Plan, Pool};
 use crate::protocol::{Allocation, BudgetLimits, CodonId, Currency, Exceeded, ItemId, Time};
 
 /// Sums of prices drift by rounding; less than this is nothing.
@@ -38,6 +41,86 @@ struct Allowance {
 pub struct Trip {
     pub exceeded: Exceeded,
     pub message: String,
+    /// The run's ceiling is reached, and not just a limit of the codon or its loop.
+    pub is_ceiling: bool,
+}
+
+impl Trip {
+    /// Nothing can run after the ceiling, so it never passes for the end of a codon's work.
+    pub fn action(&self, codon: &Codon) -> OnExceeded {
+        match codon.caps.on_exceeded {
+            Some(OnExceeded::Fail) => OnExceeded::Fail,
+            _ if self.is_ceiling => OnExceeded::Pause,
+            written => written.unwrap_or(OnExceeded::Complete),
+        }
+    }
+}
+
+/// What the hank allows a codon in one currency, leaving aside what has been spent.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Bounds {
+    currency: Currency,
+    of_codon: Option<f64>,
+    of_loop: Option<f64>,
+    /// The dollars that a proportional run gives the codon or its loop.
+    share_of_run: Option<f64>,
+    /// The fraction that a proportional loop gives the codon.
+    share_of_loop: Option<f64>,
+}
+
+impl Bounds {
+    pub fn of(plan: &Plan, place: Place<'_>, currency: Currency) -> Self {
+        let caps = place.codon.caps;
+        let pool = place.within.and_then(|(repeated, _)| repeated.budget.as_ref());
+        let seconds = |time: Option<Duration>| time.map(|time| time.as_secs_f64());
+        let (of_codon, of_loop) = match currency {
+            Currency::Cost => (caps.dollars, pool.and_then(|pool| pool.dollars)),
+            Currency::Duration => (seconds(caps.time), seconds(pool.and_then(|pool| pool.time))),
+            Currency::OutputTokens => (caps.output_tokens.map(|count| count as f64), None),
+            Currency::ContextTokens => (caps.context_tokens.map(|count| count as f64), None),
+        };
+        let fraction = |pool: &Pool, id: &ItemId| {
+            let is_divided = currency == Currency::Cost && pool.allocation != Allocation::Shared;
+            is_divided.then(|| pool.shares.get(id).copied().unwrap_or(unshared(pool, 1.0)))
+        };
+        let of_run = fraction(&plan.budget, plan.items[place.item_index].id());
+        Self {
+            currency,
+            of_codon,
+            of_loop,
+            share_of_run: of_run.zip(plan.budget.dollars).map(|(share, total)| share * total),
+            share_of_loop: pool.and_then(|pool| fraction(pool, &place.codon.id)),
+        }
+    }
+
+    /// Whether `plan` raises or lifts any of them.
+    pub fn are_raised(&self, plan: &Plan, place: Place<'_>) -> bool {
+        let all = |it: &Self| [it.of_codon, it.of_loop, it.share_of_run, it.share_of_loop];
+        let mut pairs = all(self).into_iter().zip(all(&Self::of(plan, place, self.currency)));
+        pairs.any(|(then, now)| then.is_some_and(|then| now.is_none_or(|now| now > then + DUST)))
+    }
+}
+
+impl Engine {
+    /// The limit that is reached, if any is. A ceiling outranks the codon's own `limits`.
+    pub(super) fn trip(&self, limits: &Limits, used: Used, context_tokens: u64) -> Option<Trip> {
+        self.ceiling_trip().or_else(|| limits.check(used, context_tokens, self.now))
+    }
+
+    /// A codon's own limits cannot tell, because sentinels spend beside it.
+    pub(super) fn ceiling_trip(&self) -> Option<Trip> {
+        let of_time = || {
+            let (limit, used) = (self.route.plan.budget.time?, self.history.run_time(self.now));
+            time_trip("Duration", limit, used)
+        };
+        self.dollar_ceiling_trip().or_else(of_time).map(|trip| Trip { is_ceiling: true, ..trip })
+    }
+
+    pub(super) fn dollar_ceiling_trip(&self) -> Option<Trip> {
+        Grant::new(self.route.plan.budget.dollars?, "run ceiling")
+            .check(self.history.ledger.total())
+    }
 }
 
 impl Limits {
@@ -71,6 +154,10 @@ impl Limits {
         Self { time: None, ..self }
     }
 
+    pub fn postpone(&mut self, span: Duration) {
+        self.time.iter_mut().for_each(|time| time.from = time.from + span);
+    }
+
     pub fn wire(&self) -> BudgetLimits {
         BudgetLimits {
             max_dollars: self.dollars.as_ref().map(|grant| grant.amount),
@@ -84,7 +171,7 @@ impl Limits {
     }
 
     /// The first limit that is reached.
-    pub fn check(
+    fn check(
         &self,
         Used { cost, tokens, .. }: Used,
         context_tokens: u64,
@@ -94,6 +181,7 @@ impl Limits {
             limit.filter(|&limit| used >= limit).map(|limit| Trip {
                 exceeded: Exceeded { currency, limit: limit as f64, used: used as f64 },
                 message: format!("{label} tokens {used} exceeded limit {limit}"),
+                is_ceiling: false,
             })
         };
         (self.dollars.as_ref().and_then(|grant| grant.check(cost)))
@@ -126,6 +214,7 @@ impl Grant {
         (used + DUST >= *limit).then(|| Trip {
             exceeded: Exceeded { currency: Currency::Cost, limit: *limit, used },
             message: format!("Cost ${used:.4} exceeded limit ${limit:.4} [{source}]"),
+            is_ceiling: false,
         })
     }
 }
@@ -139,26 +228,32 @@ impl Allowance {
             }
             None => ("Duration".to_owned(), self.span, elapsed),
         };
-        let (limit, used) = (limit.as_secs_f64(), used.as_secs_f64());
-        (elapsed >= self.span).then(|| Trip {
-            exceeded: Exceeded { currency: Currency::Duration, limit, used },
-            message: format!("{label} {used:.1}s exceeded limit {limit}s"),
-        })
+        time_trip(&label, limit, used)
     }
 }
 
-/// The trip, if the run's dollars are used up. A codon's own limit cannot tell, because sentinels
-/// spend beside it.
-pub fn ceiling_trip(plan: &Plan, history: &History) -> Option<Trip> {
-    Grant::new(plan.budget.dollars?, "run ceiling").check(history.ledger.total())
+fn time_trip(label: &str, limit: Duration, used: Duration) -> Option<Trip> {
+    let is_reached = used >= limit;
+    let (limit, used) = (limit.as_secs_f64(), used.as_secs_f64());
+    is_reached.then(|| Trip {
+        exceeded: Exceeded { currency: Currency::Duration, limit, used },
+        message: format!("{label} {used:.1}s exceeded limit {limit}s"),
+        is_ceiling: false,
+    })
 }
 
-/// Whether the loop's own dollars or time are used up.
-pub fn loop_is_spent(plan: &Plan, repeated: &Loop, history: &History, now: Time) -> bool {
+/// Which of the loop's own dollars and time is used up, if either is.
+pub fn loop_is_out_of(
+    plan: &Plan,
+    repeated: &Loop,
+    history: &History,
+    now: Time,
+) -> Option<Currency> {
     let time = repeated.budget.as_ref().and_then(|pool| pool.time);
-    time.is_some_and(|limit| history.loop_time(&repeated.id, now) >= limit)
-        || loop_pool(plan, repeated, history)
-            .is_some_and(|pool| history.ledger.of_item(&repeated.id) + DUST >= pool)
+    let is_out_of_time = time.is_some_and(|limit| history.loop_time(&repeated.id, now) >= limit);
+    let is_out_of_dollars = loop_pool(plan, repeated, history)
+        .is_some_and(|pool| history.ledger.of_item(&repeated.id) + DUST >= pool);
+    is_out_of_dollars.then_some(Currency::Cost).or(is_out_of_time.then_some(Currency::Duration))
 }
 
 fn time(

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use super::budget::Trip;
 use super::starting::Interrupt;
-use super::{Activity, Effect, Engine, Exit, Fact, Pause, UNATTENDED_GRACE};
-use crate::protocol::{CodonId, Time};
+use super::{Activity, Effect, Engine, Exit, Fact, Pause, UNATTENDED_GRACE, nothing_to_do};
+use crate::protocol::{CodonId, RunOutcome, RunState, Time};
 
 /// Connected clients get this long to ask for history after the last codon.
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -14,7 +15,7 @@ const SHUTTING_DOWN: &str =
     "Shutting down: waiting for agent process to exit. Send server.force_shutdown to force quit.";
 
 pub struct Closing {
-    exit: Exit,
+    pub exit: Exit,
     pub deadline: Time,
     /// Everything is done, and only clients are being waited for.
     pub farewell: bool,
@@ -22,16 +23,22 @@ pub struct Closing {
 
 impl Engine {
     pub(super) fn complete_run(&mut self) {
-        let not_run =
-            self.summary().standings.iter().filter(|standing| standing.was_not_run()).count();
-        if not_run > 0 {
-            self.notice(format!("{not_run} codon(s) did not run, because no budget was left."));
+        let outcome = self.judge(&Exit::Completed);
+        let did_nothing =
+            self.began_finished && self.history.attempts.len() == self.first_own_attempt.0;
+        if outcome.state != RunState::Completed {
+            let reason = outcome.reason.unwrap_or_default();
+            self.info(format!("The run is incomplete. {reason} Server shutting down."));
+        } else if did_nothing {
+            self.info(nothing_to_do(&self.options.execution));
+            return self.bid_farewell(Exit::NothingToDo);
+        } else {
+            self.info("All codons completed successfully. Server shutting down.");
         }
-        self.info("All codons completed successfully. Server shutting down.");
         self.bid_farewell(Exit::Completed);
     }
 
-    pub(super) fn bid_farewell(&mut self, exit: Exit) {
+    fn bid_farewell(&mut self, exit: Exit) {
         self.closing = Some(Closing { exit, deadline: self.now + FAREWELL, farewell: true });
         self.end_farewell_if_alone();
     }
@@ -58,24 +65,27 @@ impl Engine {
 
     /// With no job running.
     pub(super) fn fail_run(&mut self, exit: Exit) {
-        self.end_run(Fact::RunFailed);
+        self.end_run(&exit);
         self.info(SHUTTING_DOWN);
         self.exit(exit);
     }
 
     /// With no job running.
-    pub(super) fn pause(&mut self, codon: &CodonId, limit: &str) {
-        self.pause_for(Pause::Limit { codon: codon.clone(), message: limit.into() });
+    pub(super) fn pause(&mut self, codon: &CodonId, trip: &Trip) {
+        self.pause_for(Pause::Limit {
+            codon: codon.clone(),
+            message: trip.message.clone(),
+            ceiling: trip.is_ceiling.then_some(trip.exceeded.currency),
+        });
     }
 
     pub(super) fn pause_for(&mut self, pause: Pause) {
-        self.record(Fact::Paused(pause.clone()));
         self.shut_down(Exit::Paused(pause));
     }
 
     pub(super) fn give_up_waiting(&mut self) {
         if self.is_finished() {
-            return self.complete_run();
+            return self.advance();
         }
         let cause = self
             .history
@@ -107,9 +117,9 @@ impl Engine {
         self.closing = Some(Closing { exit, deadline: self.now + WATCHDOG, farewell: false });
         match self.activity {
             Activity::Attempt(_) => self.interrupt(Interrupt::Shutdown),
-            Activity::AwaitingApproval { .. } | Activity::Settling(_) => {
-                self.effects.push(Effect::StopJob)
-            }
+            Activity::AwaitingApproval { .. }
+            | Activity::Settling(_)
+            | Activity::CatchingUp { .. } => self.effects.push(Effect::StopJob),
             // Half a rollback helps nobody, and a whole one is quick.
             Activity::RollingBack(_) | Activity::Exited => {}
             Activity::Idle { .. } | Activity::RetryWait { .. } => self.finish_closing(),
@@ -119,11 +129,13 @@ impl Engine {
     /// With no job running.
     pub(super) fn finish_closing(&mut self) {
         let exit = self.closing.take().expect("a shutdown is under way").exit;
-        self.end_run(if self.is_finished() { Fact::RunCompleted } else { Fact::RunFailed });
+        self.end_run(&exit);
         self.exit(exit);
     }
 
+    /// A run that is still open stays so, as after a crash.
     pub(super) fn exit(&mut self, exit: Exit) {
+        self.conclude_run(&exit);
         self.closing = None;
         self.activity = Activity::Exited;
         self.effects.push(Effect::Exit(exit));
@@ -137,10 +149,41 @@ impl Engine {
         head_is_settled && self.next_slot().is_none()
     }
 
-    fn end_run(&mut self, fact: Fact) {
+    /// `None` until the process is about to exit.
+    pub fn outcome(&self) -> Option<&RunOutcome> {
+        self.outcome.as_ref()
+    }
+
+    /// The runtime cannot go on, whatever the engine had decided.
+    pub(super) fn broke(&mut self, error: String) {
+        self.outcome = None;
+        self.exit(Exit::Failed(error));
+    }
+
+    /// The execution stays as it was, and so does its outcome.
+    pub(super) fn refuse_start(&mut self, cause: String) {
+        self.outcome = Some(RunOutcome::new(RunState::Failed, Some(cause.clone()), None));
+        self.exit(Exit::Failed(cause));
+    }
+
+    fn conclude_run(&mut self, exit: &Exit) {
+        if self.outcome.is_none() {
+            let outcome = self.judge(exit);
+            if !self.history.runs.is_empty() {
+                self.record(Fact::Concluded(Box::new(outcome.clone())));
+            }
+            self.outcome = Some(outcome);
+        }
+    }
+
+    fn end_run(&mut self, exit: &Exit) {
+        self.conclude_run(exit);
         if self.history.current_run().is_some() {
             self.emit_budget_summary();
-            self.record(fact);
+            self.record(match self.outcome().map(|outcome| outcome.state) {
+                Some(RunState::Completed) => Fact::RunCompleted,
+                _ => Fact::RunFailed,
+            });
         }
     }
 }

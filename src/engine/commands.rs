@@ -80,7 +80,7 @@ impl Engine {
         self.closing.is_none()
             && match &self.activity {
                 Activity::Attempt(active) => active.is_ending(),
-                Activity::Settling(_) => true,
+                Activity::Settling(_) | Activity::CatchingUp { .. } => true,
                 _ => false,
             }
     }
@@ -176,7 +176,9 @@ impl Engine {
                 self.interrupt(Interrupt::ForceStop(reason.to_owned()));
             }
             // Only a `beforeCopy` command can be slow here.
-            Activity::Settling(_) => self.effects.push(Effect::StopJob),
+            Activity::Settling(_) | Activity::CatchingUp { .. } => {
+                self.effects.push(Effect::StopJob)
+            }
             &Activity::RetryWait { failed, .. } => {
                 self.take_activity();
                 self.info(format!("Codon {} force stopped", self.history[failed].codon_id()));

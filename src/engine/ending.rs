@@ -59,7 +59,7 @@ impl Engine {
             _ => self.apply_failure_policy(&active, fault.failure(), Mendable::Yes),
         };
         sealing.ending.result_received = true;
-        sealing.ending.keeps_work = fault.kind.is_the_providers();
+        sealing.ending.keeps_work = fault.kind.lies_outside_the_conversation();
         sealing.ending.context_exceeded = fault.kind == FaultKind::ContextFull;
         self.leave_agent(active, sealing);
     }
@@ -211,15 +211,13 @@ impl Engine {
                 Next::AwaitCommand,
             ),
             (None, Some(trip)) => {
-                let leaves_checks_unrun = !active.task.codon.checks.is_empty()
-                    && self.history[active.id].session.is_none();
-                let (word, mut sealing) = match active.task.codon.caps.on_exceeded {
-                    OnExceeded::Complete if !leaves_checks_unrun => {
-                        ("completed", Sealing::completed())
-                    }
-                    OnExceeded::Complete | OnExceeded::Fail => {
+                let (word, mut sealing) = match trip.action(&active.task.codon) {
+                    OnExceeded::Complete => ("completed", Sealing::completed()),
+                    OnExceeded::Fail => {
                         let failure = permanent(&format!("Budget exceeded: {}", trip.message));
-                        ("failed", self.apply_failure_policy(active, failure, Mendable::No))
+                        let mut sealing = self.apply_failure_policy(active, failure, Mendable::No);
+                        sealing.ending.keeps_work = true;
+                        ("failed", sealing)
                     }
                     OnExceeded::Pause => {
                         let ending = Ending::of(Verdict::Interrupted(stopped(format!(
@@ -346,7 +344,7 @@ impl Engine {
                 self.activity = Activity::RetryWait { failed: active.id, until: self.now + after };
             }
             Next::AwaitCommand => {}
-            Next::Pause => self.pause(id, active.trip.as_ref().map_or("", |trip| &trip.message)),
+            Next::Pause => self.pause(id, active.trip.as_ref().expect("a limit is reached")),
             Next::FailRun => {
                 let cause = ending.verdict.failure().map_or("", |failure| &failure.message);
                 self.fail_run(Exit::Failed(format!("Codon {id} failed: {cause}")));

@@ -3,14 +3,17 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+use super::basis::Basis;
+use super::budget::Bounds;
 use crate::harness::Session;
 use crate::protocol::{
-    BudgetLimits, CheckpointType, CodonId, Exceeded, Failure, ItemId, LoopContext, Purpose, RunId,
-    SentinelState, SessionId, Sha, StartingConditions, Time, Tokens,
+    BudgetLimits, CheckpointType, CodonId, Currency, Exceeded, Failure, ItemId, LoopContext,
+    Purpose, RunId, RunOutcome, SentinelState, SessionId, Sha, StartingConditions, Time, Tokens,
 };
 
 /// An attempt's place among all attempts of the execution, from 0.
@@ -29,8 +32,14 @@ pub enum Fact {
     RunCompleted,
     RunFailed,
     RunCrashed,
-    /// Why the run is about to end, and can go on.
+    /// How the run ends. Unless the exit is forced, one of the two facts above follows.
+    Concluded(Box<RunOutcome>),
+    /// Format 1 recorded this much of an outcome.
     Paused(Pause),
+    /// The process has just come back from this long without running.
+    Frozen(Duration),
+    /// The last sign of life of a process that was killed.
+    AliveUntil(Time),
     AttemptStarted(Box<Opening>),
     Attempt {
         attempt: AttemptId,
@@ -46,19 +55,25 @@ pub enum Fact {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Pause {
-    /// A budget with `onExceeded: "pause"` is used up.
     Limit {
         codon: CodonId,
         message: String,
+        /// Set if it is one of the run's ceilings.
+        ceiling: Option<Currency>,
     },
     Unapproved(CodonId),
+    UnclearEdit(CodonId),
 }
 
 impl std::fmt::Display for Pause {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Limit { codon, message } => write!(f, "Codon {codon} is paused: {message}"),
+            Self::Limit { codon, message, .. } => write!(f, "Codon {codon} is paused: {message}"),
             Self::Unapproved(codon) => write!(f, "Codon {codon} is paused: it needs approval."),
+            Self::UnclearEdit(codon) => write!(
+                f,
+                "Codon {codon} was edited after an older Hankweave completed it, whose record does not tell whether the edit can change its result."
+            ),
         }
     }
 }
@@ -72,6 +87,7 @@ impl Fact {
                 ..
             } => Ok(()),
             Self::Attempt { step, .. } => crate::secrets::mask_fields(step),
+            Self::Concluded(outcome) => crate::secrets::mask_fields(&mut outcome.reason),
             _ => Ok(()),
         }
     }
@@ -92,7 +108,9 @@ impl Fact {
 pub struct Opening {
     pub slot: Slot,
     pub name: String,
-    /// `None` in an execution that the reference made.
+    /// `None` in format 1, and in an execution that the reference made.
+    pub basis: Option<Basis>,
+    /// These two are what format 1 has in its place.
     pub fingerprint: Option<String>,
     pub inputs: Option<String>,
     /// The interrupted attempt whose files and conversation it goes on with.
@@ -117,6 +135,8 @@ pub enum Step {
         limits: BudgetLimits,
         previous_session: Option<SessionId>,
     },
+    /// The digest of the prompts as they were sent, which were edited after the hank was loaded.
+    PromptsSent(String),
     SessionOpened(Session),
     /// The conversation moved to another transcript or harness.
     SessionReplaced(Session),
@@ -158,6 +178,14 @@ pub enum Step {
     Settled {
         ended_loop: bool,
     },
+    /// The limits under which it, or its loop, ran out.
+    LimitedBy(Bounds),
+    /// Its outputs are missing. A further attempt takes this report to the agent.
+    Reopened(String),
+    /// It recorded no basis, and nothing shows that it had another than this.
+    BasisFound(Box<Basis>),
+    /// `--keep-completed` accepted its result for this basis, or for a hank without its codon.
+    Kept(Option<Box<Basis>>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -178,6 +206,12 @@ pub enum Verification {
     Ran(Vec<String>),
     /// One could not be run at all.
     Broken(String),
+}
+
+impl Verification {
+    pub fn is_pass(&self) -> bool {
+        matches!(self, Self::Ran(failures) if failures.is_empty())
+    }
 }
 
 /// Nothing is sent to `model` before `until`.
@@ -215,7 +249,7 @@ pub struct Ending {
     pub budget_exceeded: Option<Exceeded>,
     /// Nothing was left to spend, so no agent started.
     pub not_run: bool,
-    /// It failed for want of a provider, of budget or of a working check, so a resume keeps its work.
+    /// The cause of its failure lay outside its conversation, so a resume keeps its work.
     #[serde(default)]
     pub keeps_work: bool,
 }

@@ -9,8 +9,8 @@ use super::attempt::Attempt;
 use super::fact::{AttemptId, Cursor, Destination, Ending, Fact, Opening, Position, Step, Verdict};
 use crate::harness::Session;
 use crate::protocol::{
-    CheckpointType, CodonId, CodonStatus, Failure, FailureType, ItemId, RunId, RunStatus, Sha,
-    StartingConditions, Time, Tokens,
+    CheckpointType, CodonId, CodonStatus, Failure, FailureType, ItemId, RunId, RunOutcome,
+    RunStatus, Sha, StartingConditions, Time, Tokens,
 };
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -41,6 +41,15 @@ pub struct Run {
     pub ended: Option<Time>,
     pub cost: f64,
     pub pause: Option<super::Pause>,
+    pub outcome: Option<RunOutcome>,
+    /// How long its process did not run.
+    frozen: Duration,
+}
+
+impl Run {
+    fn worked(&self, until: Time) -> Duration {
+        until.since(self.started).saturating_sub(self.frozen)
+    }
 }
 
 /// Every dollar spent, abandoned attempts included.
@@ -88,6 +97,8 @@ impl History {
                 self.owed_rollback = None;
                 self.runs.push(Run {
                     pause: None,
+                    outcome: None,
+                    frozen: Duration::ZERO,
                     id: run.clone(),
                     pid: *pid,
                     conditions: conditions.clone(),
@@ -103,6 +114,14 @@ impl History {
                 if let Some(run) = self.runs.last_mut() {
                     run.pause = Some(pause.clone());
                 }
+            }
+            Fact::Concluded(outcome) => {
+                self.runs.last_mut().ok_or(Misfit)?.outcome = Some((**outcome).clone())
+            }
+            Fact::Frozen(span) => self.stop_clocks_for(*span)?,
+            Fact::AliveUntil(time) => {
+                self.last_fact = self.last_fact.max(*time);
+                return Ok(());
             }
             Fact::RunCrashed => self.end_run(RunStatus::Crashed, at)?,
             Fact::AttemptStarted(opening) => self.open_attempt(at, opening)?,
@@ -165,7 +184,7 @@ impl History {
     }
 
     pub(super) fn run_time(&self, now: Time) -> Duration {
-        self.earlier_time + self.current_run().map_or(Duration::ZERO, |run| now.since(run.started))
+        self.earlier_time + self.current_run().map_or(Duration::ZERO, |run| run.worked(now))
     }
 
     pub(super) fn loop_time(&self, id: &ItemId, now: Time) -> Duration {
@@ -192,11 +211,23 @@ impl History {
         let run = self.runs.last_mut().ok_or(Misfit)?;
         run.status = status;
         run.ended = Some(at);
-        self.earlier_time += worked_until.since(run.started);
+        self.earlier_time += run.worked(worked_until);
         self.stop_loop_clock(worked_until);
         if let Some(attempt) = self.attempts.last_mut().filter(|attempt| attempt.ending.is_none()) {
             let failure = Failure::new(FailureType::Unknown, false, "Server crashed");
             attempt.end(worked_until, Ending::of(Verdict::Interrupted(failure)));
+        }
+        Ok(())
+    }
+
+    fn stop_clocks_for(&mut self, span: Duration) -> Result<(), Misfit> {
+        self.runs.last_mut().ok_or(Misfit)?.frozen += span;
+        if let Some((_, since)) = &mut self.timed_loop {
+            *since = *since + span;
+        }
+        if let Some(attempt) = self.attempts.last_mut().filter(|attempt| attempt.ending.is_none()) {
+            attempt.frozen += span;
+            attempt.frozen_at_work += attempt.launched.map_or(Duration::ZERO, |_| span);
         }
         Ok(())
     }
@@ -226,7 +257,13 @@ impl History {
             run,
             parent: self.position.head,
             opening: opening.clone(),
+            basis: opening.basis.clone(),
+            kept: false,
+            bounds: None,
+            reopened: false,
             started: at,
+            frozen: Duration::ZERO,
+            frozen_at_work: Duration::ZERO,
             status: CodonStatus::Preparing,
             previous_status: CodonStatus::Preparing,
             patterns: restored.or(parent).map(|source| source.patterns.clone()).unwrap_or_default(),
@@ -293,7 +330,8 @@ impl History {
                 attempt.progress.extensions += 1;
                 (attempt.progress.asked, attempt.progress.answer) = (Ask::Extension, None);
             }
-            Step::RepairAsked(report) => {
+            Step::RepairAsked(report) | Step::Reopened(report) => {
+                attempt.reopened = matches!(step, Step::Reopened(_));
                 attempt.progress.repairs += 1;
                 (attempt.progress.asked, attempt.progress.answer) =
                     (Ask::Repair(report.clone()), None);
@@ -307,6 +345,15 @@ impl History {
                 let progress = &mut attempt.progress;
                 progress.quota_booked = progress.quota_waited(at) + wait.until.since(at);
                 progress.quota_wait = Some(wait.clone());
+            }
+            Step::PromptsSent(digest) => {
+                attempt.basis.iter_mut().for_each(|basis| basis.codon.prompts = digest.clone())
+            }
+            Step::LimitedBy(bounds) => attempt.bounds = Some(bounds.clone()),
+            Step::BasisFound(basis) => attempt.basis = Some((**basis).clone()),
+            Step::Kept(basis) => {
+                attempt.kept = true;
+                attempt.basis = basis.as_deref().cloned().or(attempt.basis.take());
             }
             Step::Delivered => attempt.delivered = true,
             Step::LoopChecked { passed } => attempt.loop_check_passed = Some(*passed),

@@ -122,6 +122,7 @@ impl Importer {
         let opening = Opening {
             slot,
             name: self.codons.get(id).map_or_else(|| id.to_string(), |codon| codon.name.clone()),
+            basis: None,
             fingerprint: None,
             inputs: None,
             resumes: None,

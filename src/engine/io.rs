@@ -13,11 +13,16 @@ use crate::protocol::{
     Resolution, RunId, SentinelState, Sha, Snapshot, StateTransition, Time, UnloadReason,
 };
 use crate::workspace::RigFault;
+pub use crate::workspace::Undelivered;
 
 #[derive(Debug)]
 pub enum Input {
     Start,
     Tick,
+    /// The process has not run for this long. It comes before any input that follows that time.
+    Frozen(Duration),
+    /// The runtime cannot go on.
+    Broke(String),
     Signal(u8),
     Joined {
         client: ClientId,
@@ -30,7 +35,7 @@ pub enum Input {
     FileChanged(String),
     Agent(AgentNews),
     SpentBeside(SideSpend),
-    /// The one input that counts after [`Effect::Exit`].
+    /// It counts after [`Effect::Exit`] too.
     SpentAfterRun(SideSpend),
     Done(Done),
 }
@@ -39,6 +44,8 @@ pub enum Input {
 pub enum AgentNews {
     /// The prompts were read and the harness is about to start.
     Launching(Option<PromptMetadata>),
+    /// The digest of the prompts that open the codon's conversation.
+    Prompts(String),
     Started(Session),
     Spent(Spend),
     Replied,
@@ -68,15 +75,24 @@ pub enum Effect {
     Exit(Exit),
 }
 
+/// Why the process ends. [`Engine::outcome`](super::Engine::outcome) says what that means.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Exit {
+    /// No step is left.
     Completed,
     NothingToDo,
     RolledBack,
     StoppedByClient,
-    Interrupted { signal: u8 },
+    Interrupted {
+        signal: u8,
+    },
     Paused(Pause),
     Failed(String),
+    /// A completed codon lacks outputs that only running it again can make.
+    OutputsLost {
+        codon: CodonId,
+        cause: String,
+    },
 }
 
 #[derive(Debug)]
@@ -94,11 +110,7 @@ pub enum Job {
     DrainSentinels(Drain),
     /// Drain them once more, of what the codon's end triggered, and unload them.
     UnloadSentinels(Drain, UnloadReason),
-    /// `repeat` is set when an earlier try may have delivered some of the files.
-    Deliver {
-        task: Task,
-        repeat: bool,
-    },
+    Deliver(DeliveryJob),
     Archive(ArchiveJob),
     /// Save the whole workspace before a rollback, if the store still holds `target`.
     SaveRecovery {
@@ -121,7 +133,7 @@ pub enum Done {
     Wait,
     /// What each failed check found. The error is a check that could not be run at all.
     Checks(Result<Vec<String>, Halt<String>>),
-    Deliver(Result<(), Halt<String>>),
+    Deliver(Result<(), Halt<Undelivered>>),
     /// The error is a full disk, which a later try can get past.
     Archive(Result<(), String>),
     SaveRecovery(Result<Recovery, RecoveryError>),
@@ -204,6 +216,26 @@ pub enum Ask {
     Extension,
     /// What the checks found.
     Repair(String),
+}
+
+#[derive(Debug)]
+pub struct DeliveryJob {
+    /// The execution's first run, which tells it from an earlier one in the same directory.
+    pub execution: RunId,
+    /// Oldest first.
+    pub attempts: Vec<Owed>,
+    /// They are all the results of a finished execution, so what others delivered is out of date.
+    pub is_whole_line: bool,
+}
+
+/// An attempt whose outputs belong in the output directory.
+#[derive(Debug)]
+pub struct Owed {
+    pub number: usize,
+    pub task: Task,
+    pub was_delivered: bool,
+    /// A limit kept it from writing all of its outputs.
+    pub was_cut: bool,
 }
 
 #[derive(Debug)]

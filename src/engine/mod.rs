@@ -7,9 +7,11 @@
 mod agent;
 mod approval;
 mod attempt;
+mod basis;
 mod budget;
 mod closing;
 mod commands;
+mod delivery;
 mod destination;
 mod edits;
 mod ending;
@@ -18,6 +20,7 @@ mod history;
 mod import;
 mod io;
 mod lineage;
+mod outcome;
 mod overview;
 mod past;
 mod projection;
@@ -40,11 +43,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use edits::Repeat;
 pub use fact::{Fact, Pause, SideSpend, Tracking};
 pub use history::History;
 pub use import::import;
 pub use io::*;
-pub use overview::{CodonOverview, Overview};
+pub use overview::CodonOverview;
 pub use past::{Predecessor, Unlearnt};
 pub use replaying::RecordedChecks;
 pub use resume::nothing_to_do;
@@ -53,10 +57,11 @@ pub use summary::Summary;
 
 use crate::plan::Plan;
 use crate::protocol::{
-    ClientId, EventBody, FileAccess, IdleReason, Request, RollbackTarget, RunId,
+    ClientId, EventBody, FileAccess, IdleReason, Request, RollbackTarget, RunId, RunOutcome,
     StartingConditions, StateFile, Time, timed_id,
 };
 use closing::Closing;
+use delivery::Directory;
 use fact::{AttemptId, Position, Slot, Step};
 use rollback::Rollback;
 use route::Route;
@@ -65,6 +70,7 @@ use starting::{Active, Entry};
 
 /// How long a run that should need nobody waits for a client that could steer it.
 const UNATTENDED_GRACE: Duration = Duration::from_secs(10);
+const WAITING_FOR_COMMANDS: &str = "Server ready. Waiting for commands (autostart disabled).";
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {
@@ -83,20 +89,31 @@ pub struct Options {
     pub has_output_directory: bool,
     /// Roll back to this and exit, instead of running.
     pub rollback: Option<RollbackTarget>,
-    pub rerun: Option<Rerun>,
+    /// Roll back to just before this codon or loop, and run on.
+    pub from: Option<String>,
+    pub on_edit: OnEdit,
+    pub data_signature: String,
+    /// Since the last start.
+    pub data_has_changed: bool,
+    /// When the process before this one was last known to run.
+    pub last_alive: Option<Time>,
+    /// `None` where the execution will not outlive the process.
+    pub resume_command: Option<String>,
     /// Run an interrupted codon from its checkpoint, instead of going on inside it.
     pub restart_codon: bool,
     /// The codons that `--approve` names.
     pub approved: Vec<String>,
 }
 
-/// Where to roll back to before running on.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Rerun {
-    /// Just before the first codon whose edits have not run.
-    Changed,
-    /// Just before this codon or loop.
-    From(String),
+/// What becomes of completed codons that are no longer current.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum OnEdit {
+    /// They run again, with all that follows them.
+    #[default]
+    Rerun,
+    /// The same, even if the edit may have been one that changes no result.
+    RerunInDoubt,
+    Keep,
 }
 
 pub struct Engine {
@@ -105,6 +122,13 @@ pub struct Engine {
     history: History,
     activity: Activity,
     closing: Option<Closing>,
+    outcome: Option<RunOutcome>,
+    directory: Directory,
+    /// What earlier processes left: how many runs, the id that this one starts at, and whether
+    /// there was no step to take.
+    earlier_runs: usize,
+    first_own_attempt: AttemptId,
+    began_finished: bool,
     /// Whether each connected client may send commands that change the run.
     clients: HashMap<ClientId, bool>,
     /// Commands that came while a codon was being wrapped up.
@@ -129,6 +153,11 @@ enum Activity {
     },
     Attempt(Box<Active>),
     Settling(Settling),
+    /// Delivering the outputs of earlier attempts.
+    CatchingUp {
+        after: Directory,
+        then_start: bool,
+    },
     RetryWait {
         failed: AttemptId,
         until: Time,
@@ -143,9 +172,14 @@ impl Engine {
             route: Route::new(plan),
             rng: fastrand::Rng::with_seed(options.seed),
             options,
+            earlier_runs: history.runs.len(),
+            first_own_attempt: AttemptId(history.attempts.len()),
+            began_finished: false,
             history,
             activity: Activity::Idle { since: now },
             closing: None,
+            outcome: None,
+            directory: Directory::Unchecked,
             clients: HashMap::new(),
             deferred: VecDeque::new(),
             log_names: HashSet::new(),
@@ -161,9 +195,11 @@ impl Engine {
         self.now = now;
         match input {
             Input::SpentAfterRun(spend) => self.spent_after_run(spend),
+            Input::Broke(error) => self.broke(error),
             _ if matches!(self.activity, Activity::Exited) => {}
             Input::Start => self.resume(),
             Input::Tick => self.tick(),
+            Input::Frozen(span) => self.thaw(span),
             Input::Signal(number) => self.signalled(number),
             Input::Joined { client, can_write } => self.joined(client, can_write),
             Input::Left { client } => self.left(&client),
@@ -190,6 +226,7 @@ impl Engine {
             Activity::RetryWait { until, .. } => Some(*until),
             Activity::AwaitingApproval { .. }
             | Activity::Settling(_)
+            | Activity::CatchingUp { .. }
             | Activity::RollingBack(_)
             | Activity::Exited => None,
         }
@@ -226,6 +263,19 @@ impl Engine {
         }
     }
 
+    /// Time in which the process did not run counts against no limit.
+    fn thaw(&mut self, span: Duration) {
+        if self.history.runs.len() > self.earlier_runs && self.history.current_run().is_some() {
+            self.record(Fact::Frozen(span));
+        }
+        self.closing.iter_mut().for_each(|closing| closing.deadline = closing.deadline + span);
+        match &mut self.activity {
+            Activity::Idle { since } => *since = *since + span,
+            Activity::Attempt(active) => active.limits.postpone(span),
+            _ => {}
+        }
+    }
+
     fn job_done(&mut self, done: Done) {
         match self.take_activity() {
             Activity::Attempt(active) => self.attempt_job_done(active, done),
@@ -233,6 +283,7 @@ impl Engine {
                 self.approval_resolved(slot, entry, resolution)
             }
             Activity::Settling(settling) => self.settling_job_done(settling, done),
+            Activity::CatchingUp { after, then_start } => self.caught_up(after, then_start, done),
             Activity::RollingBack(rollback) => self.rollback_job_done(rollback, done),
             _ => unreachable!("{done:?} arrived with no job running"),
         }
@@ -241,10 +292,7 @@ impl Engine {
     fn joined(&mut self, client: ClientId, can_write: bool) {
         self.clients.insert(client, can_write);
         if !self.options.autostart && self.is_idle() && self.closing.is_none() {
-            self.announce_idle(
-                IdleReason::Startup,
-                "Server ready. Waiting for commands (autostart disabled).",
-            );
+            self.announce_idle(IdleReason::Startup, WAITING_FOR_COMMANDS);
         }
     }
 
@@ -273,6 +321,10 @@ impl Engine {
     fn open_run(&mut self, conditions: StartingConditions, position: Position) {
         let run = RunId::from(timed_id(self.now, 5, &mut self.rng));
         self.log_names.clear();
+        // A further run in one process follows a rollback or a redo.
+        if self.directory == Directory::Current {
+            self.directory = Directory::Mixed;
+        }
         self.record(Fact::RunStarted { run, pid: self.options.pid, conditions, position });
     }
 

@@ -1,6 +1,5 @@
 //! An execution as its history alone tells it, for those who look on and have no plan.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -16,10 +15,8 @@ pub struct Overview {
     pub status: Option<RunStatus>,
     /// The newest attempt of each codon on the current line, oldest first.
     pub codons: Vec<CodonOverview>,
-    /// Whether the last of them belongs to the newest run.
-    pub ends_with_codon: bool,
-    /// Of the newest run.
-    pub pause: Option<super::Pause>,
+    /// The codon that the newest run was at work on when it was last heard of.
+    pub open_codon: Option<CodonId>,
     pub cost: f64,
     pub time: Duration,
     pub last_activity: Option<Time>,
@@ -42,7 +39,10 @@ impl Attempt {
         let Some(ending) = self.ending() else { return CodonState::Running };
         match ending.verdict {
             _ if ending.not_run => CodonState::NotRun,
-            Verdict::Completed if ending.budget_exceeded.is_some() => CodonState::StoppedByBudget,
+            _ if self.reopened => CodonState::Interrupted,
+            Verdict::Completed if self.reached_a_limit() && !self.has_answered() => {
+                CodonState::StoppedByBudget
+            }
             Verdict::Completed => CodonState::Completed,
             Verdict::Skipped => CodonState::Skipped,
             Verdict::Failed(_) => CodonState::Failed,
@@ -66,9 +66,7 @@ impl History {
     /// `now` is `None` where no process is at work, so that an open run's clock has stopped.
     pub fn overview(&self, now: Option<Time>) -> Overview {
         let until = now.unwrap_or(self.last_fact);
-        let mut seen = HashSet::new();
-        let newest = self.line().filter(|attempt| seen.insert(attempt.codon_id()));
-        let mut codons: Vec<_> = newest
+        let codons = (self.standing_attempts().into_iter())
             .map(|attempt| CodonOverview {
                 id: attempt.codon_id(),
                 name: attempt.opening.name.clone(),
@@ -78,13 +76,14 @@ impl History {
                 failure: attempt.cause(),
             })
             .collect();
-        codons.reverse();
-        let last = self.head().filter(|head| head.run + 1 == self.runs.len());
+        let open = self
+            .of_current_run()
+            .next()
+            .filter(|last| last.state_at_rest() == CodonState::Interrupted);
         Overview {
             status: self.runs.last().map(|run| run.status),
             codons,
-            ends_with_codon: last.is_some(),
-            pause: self.runs.last().and_then(|run| run.pause.clone()),
+            open_codon: open.map(Attempt::codon_id),
             cost: self.ledger.total(),
             time: self.run_time(until),
             last_activity: self.runs.last().map(|_| self.last_fact),

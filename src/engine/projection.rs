@@ -110,9 +110,11 @@ impl History {
                     server_pid: run.pid,
                 },
             ),
-            Fact::Paused(_) => return None,
-            Fact::RunCompleted => (None, Change::RunCompleted {}),
-            Fact::RunFailed => (None, Change::RunFailed {}),
+            Fact::Concluded(_) | Fact::Paused(_) | Fact::Frozen(_) | Fact::AliveUntil(_) => {
+                return None;
+            }
+            Fact::RunCompleted => (None, Change::RunCompleted { outcome: run.outcome.clone() }),
+            Fact::RunFailed => (None, Change::RunFailed { outcome: run.outcome.clone() }),
             Fact::RunCrashed => {
                 let status = self.of_current_run().next().map(|last| match last.verdict() {
                     Some(Verdict::Interrupted(_)) => last.previous_status,
@@ -171,6 +173,11 @@ fn change(attempt: &Attempt, step: &Step, run: &RunId) -> Option<Change> {
         | Step::AwaitingQuota(_)
         | Step::SideSpent(_)
         | Step::Delivered
+        | Step::PromptsSent(_)
+        | Step::LimitedBy(_)
+        | Step::Reopened(_)
+        | Step::BasisFound(_)
+        | Step::Kept(_)
         | Step::LoopChecked { .. }
         | Step::Settled { .. } => return None,
         // Clients take a record with a final status to be closed.

@@ -9,7 +9,6 @@ use super::route::Place;
 use super::{Effect, Engine, Exit, Fact};
 use crate::plan::{HarnessKind, RigStep};
 use crate::protocol::{ContinuationReason, RunStatus};
-use crate::store::Layout;
 
 pub fn nothing_to_do(execution: &Path) -> String {
     let name = execution.file_name().unwrap_or_default().display();
@@ -21,20 +20,27 @@ pub fn nothing_to_do(execution: &Path) -> String {
 impl Engine {
     pub(super) fn resume(&mut self) {
         if self.history.current_run().is_some() {
+            if let Some(time) = self.options.last_alive.filter(|time| *time <= self.now) {
+                self.record(Fact::AliveUntil(time));
+            }
             self.record(Fact::RunCrashed);
         }
         if let Some(target) = self.options.rollback.clone() {
             return match self.destination_of(&target) {
                 Ok(destination) => self.roll_back(destination, Asker::CommandLine),
-                Err(refusal) => self.exit(Exit::Failed(refusal.message)),
+                Err(refusal) => self.refuse_start(refusal.message),
             };
+        }
+        self.settle_bases();
+        if let Some(pause) = self.unclear_edit() {
+            return self.exit(Exit::Paused(pause));
         }
         match self.rerun_point() {
             Ok(Some(cursor)) => {
                 return self.roll_back(Destination::Checkpoint(cursor), Asker::Startup);
             }
             Ok(None) => {}
-            Err(message) => return self.exit(Exit::Failed(message)),
+            Err(message) => return self.refuse_start(message),
         }
         if let Some(owed) = self.history.owed_rollback.clone() {
             return self.roll_back(owed, Asker::Startup);
@@ -43,7 +49,7 @@ impl Engine {
         if self.resumable().is_none()
             && let Err(message) = self.explain_restart()
         {
-            return self.exit(Exit::Failed(message));
+            return self.refuse_start(message);
         }
 
         let head = self.history.position.head;
@@ -52,9 +58,7 @@ impl Engine {
             .line()
             .find(|attempt| attempt.is_done())
             .map_or(Cursor::Beginning, |done| Cursor::After(done.id));
-        let left_files_behind = |attempt: &Attempt| {
-            !attempt.was_not_run() && attempt.verdict() != Some(&Verdict::Skipped)
-        };
+        let left_files_behind = |attempt: &Attempt| !attempt.was_not_run();
         let cursor = match self.history.position.cursor {
             prepared @ Cursor::Prepared(_) => prepared,
             inside if self.resumable().is_some() => inside,
@@ -67,7 +71,7 @@ impl Engine {
                 let destination = Destination::Checkpoint(self.last_sound_point(Attempt::is_done));
                 return self.roll_back(destination, Asker::Startup);
             }
-            // Codons that were skipped, or had no budget, get another chance.
+            // Codons that had no budget get another chance.
             _ => after_done,
         };
         let source = if self.resumable().is_some() { after_done } else { cursor };
@@ -90,7 +94,9 @@ impl Engine {
             // No agent has touched the files since the rig finished.
             None => head.rig_checkpoint.is_some() && head.opening.retries == 0,
         };
-        (has_work_to_keep && has_same_inputs(head, place))
+        // The prompts that this process sent are no older than its plan.
+        let is_own = head.id >= self.first_own_attempt;
+        (has_work_to_keep && (is_own || self.has_same_inputs(head, place.codon)))
             .then(|| (self.route.slot_of(place), head.id))
     }
 
@@ -100,6 +106,7 @@ impl Engine {
         let ending =
             head.ending().filter(|_| self.history.position.cursor == Cursor::After(head.id))?;
         let was_cut_short = match ending.verdict {
+            _ if head.reopened => true,
             Verdict::Interrupted(_) => true,
             // Within its own run, a client's `codon.next` moves on from a failure.
             Verdict::Failed(_) => {
@@ -118,15 +125,18 @@ impl Engine {
             return Ok(());
         };
         let (id, model) = (head.codon_id(), &place.codon.model);
-        let cause = if !has_same_inputs(head, place) {
-            "its prompts, rig or variables have changed"
+        let difference = self.difference(head, place.codon).filter(|it| it.ends_conversation());
+        let cause = if let Some(difference) = difference {
+            difference.to_string()
+        } else if head.is_imported() {
+            "another implementation of Hankweave began it".into()
         } else if model.runs_on_claude_code() && !model.wants_builtin {
             return Err(format!(
                 "Codon {id} was interrupted on Claude Code, which this run does not use. Put `claude` \
                  on PATH to go on inside it, or add --restart-codon to start it again"
             ));
         } else {
-            "its conversation is Claude Code's, which cannot run its new model"
+            "its conversation is Claude Code's, which cannot run its new model".into()
         };
         self.effects.push(Effect::Tell(format!("Codon {id} starts again, because {cause}.")));
         Ok(())
@@ -134,10 +144,6 @@ impl Engine {
 
     /// With the first run of this process open.
     pub(super) fn begin(&mut self) {
-        for (_, edit) in self.edits_behind() {
-            self.notice(format!("{edit} --rerun-changed runs again from the first such codon."));
-        }
-        self.warn_of_undelivered();
         if let Some((slot, _)) = self.resumable() {
             self.notice(format!("Resuming inside codon {}, where it was interrupted.", slot.id()));
             if self.route.place(&slot).codon.rig.iter().any(RigStep::is_command) {
@@ -145,34 +151,11 @@ impl Engine {
                 self.effects.push(Effect::Tell(warning.into()));
             }
         }
-        if !self.options.autostart {
-            return;
-        }
-        if !self.is_finished() {
-            return self.advance();
-        }
-        self.info(nothing_to_do(&self.options.execution));
-        self.bid_farewell(Exit::NothingToDo);
-    }
-
-    fn warn_of_undelivered(&mut self) {
-        let was_passed_over = |attempt: &&Attempt| {
-            let has_outputs = |place: Place<'_>| !place.codon.outputs.is_empty();
-            attempt.succeeded()
-                && attempt.settled
-                && !attempt.delivered
-                && attempt.opening.fingerprint.is_some()
-                && self.route.find(attempt.slot()).is_some_and(has_outputs)
-        };
-        let oldest = self.history.line().filter(was_passed_over).last();
-        if let Some(id) =
-            oldest.filter(|_| self.options.has_output_directory).map(Attempt::codon_id)
-        {
-            let workspace = Layout::new(&self.options.execution).workspace();
-            self.effects.push(Effect::Tell(format!(
-                "Codon {id} completed with no output directory, so its outputs are not copied now. They are in {}",
-                workspace.display()
-            )));
+        self.began_finished = self.is_finished() && self.history.runs.len() > 1;
+        if self.options.autostart {
+            self.advance();
+        } else {
+            self.catch_up_outputs(false);
         }
     }
 
@@ -185,7 +168,7 @@ impl Engine {
         let reusable = |first: &&Attempt| {
             first.rig_checkpoint.is_some()
                 && self.route.find(first.slot()).is_some_and(|place| {
-                    place.order() == (0, 0, 0) && has_same_inputs(first, place)
+                    place.order() == (0, 0, 0) && self.has_same_inputs(first, place.codon)
                 })
         };
         self.history
@@ -194,8 +177,4 @@ impl Engine {
             .filter(reusable)
             .map_or(Cursor::Beginning, |first| Cursor::Prepared(first.id))
     }
-}
-
-fn has_same_inputs(attempt: &Attempt, place: Place<'_>) -> bool {
-    attempt.opening.inputs.as_ref() == Some(&place.codon.inputs)
 }

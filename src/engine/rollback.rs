@@ -332,7 +332,8 @@ impl Engine {
                     Refusal::new(ErrorCode::RollbackFailed, format!("Rollback failed: {error}")),
                 );
             }
-            Asker::Startup | Asker::CommandLine => self.stop_recovery(error),
+            Asker::CommandLine => self.refuse_start(format!("Rollback failed: {error}")),
+            Asker::Startup => self.stop_recovery(error),
         }
     }
 

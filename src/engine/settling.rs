@@ -2,12 +2,12 @@
 //! loop. Each step is safe to repeat, so a resume takes them up again without another model call.
 
 use super::attempt::Attempt;
+use super::budget::Bounds;
 use super::fact::{AttemptId, Step, Verdict};
 use super::starting::Entry;
 use super::{Activity, ArchiveJob, ArchiveOwner, Done, Effect, Engine, Exit, Halt, Job, budget};
 use crate::plan::{OnExceeded, Termination};
-use crate::protocol::{ErrorData, EventBody, IdleReason, Severity, TerminationReason};
-use crate::text::shell_word;
+use crate::protocol::{Currency, ErrorData, EventBody, IdleReason, Severity, TerminationReason};
 
 pub struct Settling {
     attempt: AttemptId,
@@ -36,9 +36,12 @@ enum LoopEnd {
 impl Engine {
     /// Takes the next step of the run, whatever `autostart` says.
     pub(super) fn advance(&mut self) {
+        if self.catch_up_outputs(true) {
+            return;
+        }
         match (self.unsettled(), self.next_slot()) {
             (Some(attempt), _) => {
-                self.deliver(Settling { attempt, stage: Stage::Outputs, then_start: true }, true)
+                self.deliver(Settling { attempt, stage: Stage::Outputs, then_start: true })
             }
             (None, _) if let Some((slot, interrupted)) = self.resumable() => {
                 self.start_attempt(slot, Entry::Resuming(interrupted))
@@ -59,24 +62,18 @@ impl Engine {
     }
 
     pub(super) fn settle(&mut self, attempt: AttemptId) {
-        self.deliver(Settling { attempt, stage: Stage::Outputs, then_start: false }, false);
+        self.deliver(Settling { attempt, stage: Stage::Outputs, then_start: false });
     }
 
     pub(super) fn settling_job_done(&mut self, settling: Settling, done: Done) {
-        if let Done::Deliver(Ok(())) = done {
+        if matches!(done, Done::Deliver(Ok(()))) && self.options.has_output_directory {
             self.record_step(settling.attempt, Step::Delivered);
         }
         match (&settling.stage, done) {
-            (_, Done::Deliver(Err(Halt::Failed(message)))) if self.closing.is_none() => {
-                let codon = self.history[settling.attempt].codon_id();
-                self.emit(EventBody::Error(ErrorData::about(
-                    &codon,
-                    Severity::Operation,
-                    &message,
-                )));
-                self.fail_run(Exit::Failed(format!(
-                    "The outputs of codon {codon} were not delivered: {message}"
-                )));
+            (_, Done::Deliver(Err(Halt::Failed(fault)))) if self.closing.is_none() => {
+                if !(fault.is_missing && self.repair_outputs(settling.attempt, &fault.message)) {
+                    self.delivery_failed(fault);
+                }
             }
             _ if self.closing.is_some() => self.finish_closing(),
             (_, Done::Archive(Err(error))) => {
@@ -101,20 +98,22 @@ impl Engine {
         }
     }
 
-    fn deliver(&mut self, settling: Settling, repeat: bool) {
+    /// Outputs are collected with no output directory too, so that a later start can deliver them.
+    fn deliver(&mut self, settling: Settling) {
         let task = self.task(settling.attempt);
         let attempt = &self.history[settling.attempt];
-        if !attempt.succeeded() || attempt.delivered || task.codon.outputs.is_empty() {
+        if !attempt.succeeded() || task.codon.outputs.is_empty() {
             return self.check_loop(settling);
         }
-        if !self.options.has_output_directory {
-            if task.codon.outputs.iter().any(|group| !group.before_copy.is_empty()) {
-                let id = &task.id;
-                self.notice(format!("Codon {id}: beforeCopy did not run, because no output directory is set (-o DIR)"));
-            }
-            return self.check_loop(settling);
+        let job = self.delivery_of(&[attempt], false);
+        let has_commands = task.codon.outputs.iter().any(|group| !group.before_copy.is_empty());
+        if has_commands && !self.options.has_output_directory {
+            let id = &task.id;
+            self.notice(format!(
+                "Codon {id}: beforeCopy did not run, because no output directory is set (-o DIR)"
+            ));
         }
-        self.start_job(Job::Deliver { task, repeat });
+        self.start_job(job);
         self.activity = Activity::Settling(settling);
     }
 
@@ -175,15 +174,19 @@ impl Engine {
         self.fail_run(Exit::Failed(message));
     }
 
-    /// Under `onExceeded: "pause"` the next codon pauses instead, so that the loop can go on later.
     fn loop_has_no_budget(&self, attempt: &Attempt) -> bool {
+        attempt.was_not_run() || self.loop_is_out_of(attempt).is_some()
+    }
+
+    /// Where a limit pauses, the next codon does that instead, so that the loop can go on later.
+    fn loop_is_out_of(&self, attempt: &Attempt) -> Option<Currency> {
         let place = self.route.place(attempt.slot());
-        let is_spent = |(repeated, _)| {
-            budget::loop_is_spent(&self.route.plan, repeated, &self.history, self.now)
+        let pauses = match self.ceiling_trip() {
+            Some(ceiling) => ceiling.action(place.codon) == OnExceeded::Pause,
+            None => place.codon.caps.on_exceeded == Some(OnExceeded::Pause),
         };
-        attempt.was_not_run()
-            || (place.codon.caps.on_exceeded != OnExceeded::Pause
-                && place.within.is_some_and(is_spent))
+        let (repeated, _) = place.within.filter(|_| !pauses)?;
+        budget::loop_is_out_of(&self.route.plan, repeated, &self.history, self.now)
     }
 
     fn archive_codon(&mut self, settling: Settling) {
@@ -251,6 +254,13 @@ impl Engine {
     }
 
     fn settled(&mut self, settling: &Settling, end: Option<LoopEnd>) {
+        let attempt = &self.history[settling.attempt];
+        let exceeded = attempt.ending().and_then(|ending| ending.budget_exceeded);
+        let of_loop = || self.loop_is_out_of(attempt).filter(|_| end == Some(LoopEnd::Budget));
+        if let Some(currency) = exceeded.map(|it| it.currency).or_else(of_loop) {
+            let bounds = Bounds::of(&self.route.plan, self.route.place(attempt.slot()), currency);
+            self.record_step(settling.attempt, Step::LimitedBy(bounds));
+        }
         // Reaching the limit is not recorded as an end, so that a raised limit runs further iterations.
         let ended_loop = end.is_some_and(|end| end != LoopEnd::IterationLimit);
         self.record_step(settling.attempt, Step::Settled { ended_loop });
@@ -294,15 +304,9 @@ impl Engine {
             },
         };
         match end {
-            Some(LoopEnd::Budget) => {
-                self.notice(format!(
-                    "Loop {loop_id} ended in iteration {iteration}: budget limit reached"
-                ));
-                let from = shell_word(&*self.history[last].codon_id());
-                self.effects.push(Effect::Tell(format!(
-                    "With a higher limit, --from {from} takes the loop up again."
-                )));
-            }
+            Some(LoopEnd::Budget) => self.notice(format!(
+                "Loop {loop_id} ended in iteration {iteration}: budget limit reached"
+            )),
             Some(LoopEnd::Stalled) => self.notice(format!(
                 "Loop {loop_id} ended: every codon of iteration {iteration} failed"
             )),

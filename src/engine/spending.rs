@@ -5,7 +5,7 @@ use std::path::Path;
 use super::attempt::Attempt;
 use super::fact::{SideSpend, Step};
 use super::history::History;
-use super::{Activity, Engine, budget};
+use super::{Activity, Engine};
 use crate::protocol::{CodonId, Purpose, Tokens};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -70,7 +70,7 @@ impl History {
 
 impl Engine {
     pub fn has_money_left(&self) -> bool {
-        budget::ceiling_trip(&self.route.plan, &self.history).is_none()
+        self.dollar_ceiling_trip().is_none()
     }
 
     pub(super) fn spent_beside(&mut self, spend: SideSpend) {
@@ -78,7 +78,7 @@ impl Engine {
             unreachable!("what spends beside an agent ends before its attempt is left")
         };
         self.record_step(active.id, Step::SideSpent(spend));
-        self.stop_spending(&mut active, None);
+        self.stop_spending(&mut active, self.ceiling_trip());
         self.activity = Activity::Attempt(active);
     }
 

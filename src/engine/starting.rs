@@ -70,9 +70,14 @@ impl Active {
         self.fallback.map_or(&codon.model, |index| &codon.fallbacks[index].model)
     }
 
+    /// What the limit that is reached asks for.
+    pub fn on_exceeded(&self) -> Option<OnExceeded> {
+        self.trip.as_ref().map(|trip| trip.action(&self.task.codon))
+    }
+
     /// Whether a limit is reached that stops the run instead of ending the codon.
     pub fn must_pause(&self) -> bool {
-        self.trip.is_some() && self.task.codon.caps.on_exceeded == OnExceeded::Pause
+        self.on_exceeded() == Some(OnExceeded::Pause)
     }
 
     pub fn is_ending(&self) -> bool {
@@ -116,7 +121,7 @@ impl Engine {
         let prepared_by = earlier.filter(|&id| self.history[id].rig_checkpoint.is_some());
         let resumes = earlier.filter(|_| matches!(entry, Entry::Resuming(_)));
         if let Some(trip) = self.pause_before(&slot, resumes) {
-            return self.pause(&slot.id(), &trip.message);
+            return self.pause(&slot.id(), &trip);
         }
         let skips_rig =
             self.options.replay || matches!(entry, Entry::WithoutRig | Entry::Resuming(_));
@@ -125,10 +130,16 @@ impl Engine {
                 RigAction::Copy { to, .. } => Some(to.clone()),
                 RigAction::Command(_) => None,
             });
+        let mut basis = self.basis_of(&codon);
+        // A conversation that goes on rests on the prompts that it was sent.
+        if let Some(sent) = resumes.and_then(|id| self.history[id].basis.as_ref()) {
+            basis.codon.prompts = sent.codon.prompts.clone();
+        }
         let opening = Opening {
             name: codon.name.clone(),
-            fingerprint: Some(codon.fingerprint.clone()),
-            inputs: Some(codon.inputs.clone()),
+            basis: Some(basis),
+            fingerprint: None,
+            inputs: None,
             resumes,
             log: self.unused_log_path(&slot),
             rig_targets: copies.collect(),
@@ -151,7 +162,7 @@ impl Engine {
             stage: Stage::Agent,
             run_rig: !codon.rig.is_empty() && !skips_rig && prepared_by.is_none(),
             // A resumed attempt has work to finish or to check, so its limits are judged at its launch.
-            trip: limits.check(Used::default(), 0, self.now).filter(|_| resumes.is_none()),
+            trip: self.trip(&limits, Used::default(), 0).filter(|_| resumes.is_none()),
             limits,
             interrupt: matches!(entry, Entry::Skipping(_)).then_some(Interrupt::Skip),
             continues: None,
@@ -286,13 +297,12 @@ impl Engine {
     fn pause_before(&self, slot: &Slot, resumes: Option<AttemptId>) -> Option<Trip> {
         let place = self.route.place(slot);
         let interrupted = resumes.map(|id| &self.history[id]);
-        if place.codon.caps.on_exceeded != OnExceeded::Pause
-            || interrupted.is_some_and(|attempt| attempt.progress.answer.is_some())
-        {
+        if interrupted.is_some_and(|attempt| attempt.progress.answer.is_some()) {
             return None;
         }
         let used = interrupted.map(|attempt| attempt.used(self.now)).unwrap_or_default();
-        Limits::at(&self.route.plan, place, &self.history, used, self.now).check(used, 0, self.now)
+        let limits = Limits::at(&self.route.plan, place, &self.history, used, self.now);
+        self.trip(&limits, used, 0).filter(|trip| trip.action(place.codon) == OnExceeded::Pause)
     }
 
     fn unused_log_path(&mut self, slot: &Slot) -> PathBuf {

@@ -29,8 +29,10 @@ impl Engine {
             }
         });
         let (dollars, time) = (self.history.ledger.total(), self.history.run_time(self.now));
+        let farewell = self.closing.as_ref().filter(|closing| closing.farewell);
         let status = PlanStatus {
             phase: self.phase(),
+            outcome: farewell.map(|closing| Box::new(self.judge(&closing.exit))),
             usage: against(Some(&self.route.plan.budget), dollars, time),
             items: items.collect(),
             command_id: request.id.clone(),

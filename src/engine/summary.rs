@@ -1,6 +1,5 @@
 //! Where each codon stands, for `budget.summary` and for the person who started the run.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -20,8 +19,6 @@ pub struct Summary {
     /// The part of it that was spent beside the agents, as by sentinels.
     pub side_cost: f64,
     pub total_time: Duration,
-    /// The newest attempt failed with a limit reached.
-    pub failed_at_limit: bool,
     /// False after a forced exit, which leaves the run as a crash would.
     pub run_is_closed: bool,
 }
@@ -35,6 +32,7 @@ pub struct Standing {
     failure: Option<String>,
     within: Option<LoopContext>,
     limits: BudgetLimits,
+    reached_a_limit: bool,
     output_tokens: u64,
 }
 
@@ -59,15 +57,12 @@ impl fmt::Display for Standing {
 
 impl Engine {
     pub fn summary(&self) -> Summary {
-        let mut newest = HashMap::new();
-        for attempt in self.history.line() {
-            newest.entry(attempt.codon_id()).or_insert(attempt.id);
-        }
+        let newest = self.history.newest_attempts();
         let standings = self.route.slots(&self.history).into_iter().map(|slot| {
             let codon = slot.id();
             let cost = self.history.ledger.of_codon(&codon);
             match newest.get(&codon) {
-                Some(&attempt) => Standing { cost, ..self.standing(attempt) },
+                Some(attempt) => Standing { cost, ..self.standing(attempt.id) },
                 None => Standing {
                     codon,
                     state: CodonState::Pending,
@@ -76,6 +71,7 @@ impl Engine {
                     failure: None,
                     within: slot.within,
                     limits: BudgetLimits::default(),
+                    reached_a_limit: false,
                     output_tokens: 0,
                 },
             }
@@ -84,9 +80,6 @@ impl Engine {
             standings: standings.collect(),
             total_cost: self.history.ledger.total(),
             side_cost: self.history.ledger.side,
-            failed_at_limit: self.history.head().is_some_and(|head| {
-                head.has_failed() && head.ending().is_some_and(|it| it.budget_exceeded.is_some())
-            }),
             run_is_closed: self.history.current_run().is_none(),
             total_time: self.history.run_time(self.now),
         }
@@ -102,6 +95,7 @@ impl Engine {
             time: attempt.duration(self.now),
             within: attempt.slot().within.clone(),
             limits: attempt.limits.unwrap_or_default(),
+            reached_a_limit: attempt.reached_a_limit(),
             output_tokens: attempt.tokens.output_tokens,
         }
     }
@@ -136,6 +130,7 @@ impl Engine {
 fn budget_row(standing: Standing) -> Option<BudgetRow> {
     let status = match standing.state {
         CodonState::Pending => return None,
+        CodonState::Completed if standing.reached_a_limit => BudgetStatus::Exceeded,
         CodonState::Completed => BudgetStatus::Completed,
         CodonState::NotRun | CodonState::StoppedByBudget => BudgetStatus::Exceeded,
         CodonState::Skipped => BudgetStatus::Skipped,

@@ -130,26 +130,28 @@ impl Engine {
             (attempt.progress.repairs, attempt.progress.answer, attempt.used(self.now));
         let id = active.task.id.clone();
         let report = failures.join("\n\n");
-        self.emit(EventBody::CodonVerified {
-            codon_id: id.clone(),
-            passed: failures.is_empty(),
-            failures: failures.clone(),
-            repairs,
-        });
+        // A hank with no `verify` produces only the reference's event types.
+        let has_own_checks = !active.task.codon.checks.is_empty();
+        if has_own_checks {
+            self.emit(EventBody::CodonVerified {
+                codon_id: id.clone(),
+                passed: failures.is_empty(),
+                failures: failures.clone(),
+                repairs,
+            });
+        }
         if failures.is_empty() {
             return self.work_accepted(active);
         }
-        active.trip = active.trip.or_else(|| active.limits.check(used, 0, self.now));
+        active.trip = active.trip.or_else(|| self.trip(&active.limits, used, 0));
         let max = active.task.codon.max_repairs;
         let repairable = repairs < max && answer != Some(Answer::Overflowed);
-        if repairable && active.must_pause() {
+        // The run goes on past a codon's own limit, and its outcome tells of the missing outputs.
+        let goes_on = !has_own_checks && active.on_exceeded() == Some(OnExceeded::Complete);
+        if goes_on || (repairable && active.must_pause()) {
             self.end_with_agent(active);
         } else if repairable && active.trip.is_none() {
-            self.notice(format!(
-                "Codon {id}: {} check(s) failed; asking for a repair ({}/{max})",
-                failures.len(),
-                repairs + 1
-            ));
+            self.announce_repair(&id, failures.len(), repairs + 1, max);
             self.record_step(active.id, Step::RepairAsked(report));
             self.start_turn(active, Turn::New);
         } else {
@@ -167,7 +169,7 @@ impl Engine {
                 && !matches!(progress.asked, Ask::Repair(_))
                 && progress.extensions < extension.max
         });
-        let fails_by_budget = active.trip.is_some() && codon.caps.on_exceeded == OnExceeded::Fail;
+        let fails_by_budget = active.on_exceeded() == Some(OnExceeded::Fail);
         let has_more_to_say = progress.answer.is_none() || extension.is_some();
         if active.interrupt.is_some() || fails_by_budget || (active.must_pause() && has_more_to_say)
         {
@@ -184,7 +186,7 @@ impl Engine {
             });
             self.record_step(active.id, Step::Extended);
             self.start_turn(active, Turn::New);
-        } else if codon.checks.is_empty() {
+        } else if codon.checks.is_empty() && !self.checks_outputs(codon) {
             self.work_accepted(active);
         } else if self.options.replay {
             match self.recorded_verification(&self.history[active.id]) {

@@ -53,6 +53,11 @@ impl From<Unusable> for Fault {
 }
 
 impl FaultKind {
+    /// Whether the conversation can go on once a person has mended the cause.
+    pub fn lies_outside_the_conversation(self) -> bool {
+        !matches!(self, Self::ContextFull | Self::Unusable)
+    }
+
     /// A limit or an outage, which says nothing against the request.
     pub fn is_the_providers(self) -> bool {
         matches!(

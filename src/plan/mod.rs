@@ -16,7 +16,7 @@ pub use copy_source::{CopyFault, CopySource, DEFAULT_IGNORES, Tree, parse_gitign
 pub use globs::Globs;
 pub use load::{BadRef, HankDir, RefFault, load, load_catalog};
 pub use loaded::*;
-pub use prompt::Prompt;
+pub use prompt::{Prompt, Rendered};
 pub use sentinel::Sentinel;
 pub use toolset::*;
 pub use types::*;

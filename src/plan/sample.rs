@@ -35,11 +35,11 @@ impl Codon {
             max_repairs: 2,
             fallbacks: Vec::new(),
             quota_wait: None,
-            inputs: id.into(),
+            digests: Default::default(),
             idle_timeout: Duration::from_secs(120),
             caps: Caps::default(),
             sentinels: Vec::new(),
-            fingerprint: id.into(),
+            format_1: Default::default(),
             record: Arc::default(),
         }
     }

@@ -22,6 +22,8 @@ pub struct Plan {
     pub items: Vec<Item>,
     /// The run's budget, with the ceilings of all five layers settled.
     pub budget: Pool,
+    /// A digest of each variable that `requirements.env` names, less any secret in it.
+    pub variables: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone)]
@@ -69,6 +71,13 @@ pub enum Termination {
     },
 }
 
+impl Termination {
+    /// Whether a count that was lowered leaves this iteration out.
+    pub fn is_past_limit(&self, iteration: u32) -> bool {
+        matches!(self, Self::Iterations(limit) if iteration >= *limit)
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Codon {
     pub id: ItemId,
@@ -107,13 +116,38 @@ pub struct Codon {
     pub idle_timeout: Duration,
     pub caps: Caps,
     pub sentinels: Vec<Sentinel>,
-    /// A hash of the codon as written, its prompts, its rig sources and its checks' schemas.
-    pub fingerprint: String,
-    /// A hash of only what the agent is given: prompts, rig, `env` and `continuationMode`. While it
-    /// holds, an interrupted conversation can go on.
-    pub inputs: String,
+    pub digests: Digests,
+    pub format_1: Format1Hashes,
     /// The codon as `executionPlan` in `state.json` shows it, with secrets masked.
     pub record: Arc<serde_json::Value>,
+}
+
+impl Codon {
+    /// The groups that must match when the agent stops. A `beforeCopy` command may make the others.
+    pub fn outputs_to_check(&self) -> Vec<&OutputGroup> {
+        let plain = self.outputs.iter().take_while(|group| group.before_copy.is_empty());
+        plain.filter(|group| !group.optional).collect()
+    }
+}
+
+/// All that can change a codon's result, in three parts. The log stores them.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Digests {
+    /// The text that is sent.
+    pub prompts: String,
+    /// The rest of what the agent is given: the rig, its sources, `env` and `continuationMode`.
+    pub setup: String,
+    /// The other keys, such as the model and the checks, and the hank's `overrides`.
+    pub definition: String,
+}
+
+/// What executions of format 1 recorded of a codon.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Format1Hashes {
+    /// Of the prompts' files and the setup.
+    pub inputs: String,
+    /// Of every key and file.
+    pub whole: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -173,6 +207,8 @@ pub struct ShellCommand {
 pub struct OutputGroup {
     pub before_copy: Vec<ShellCommand>,
     pub copy: Globs,
+    /// Whether it may match nothing.
+    pub optional: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -198,7 +234,7 @@ pub struct Caps {
     pub output_tokens: Option<u64>,
     pub context_tokens: Option<u64>,
     /// The codon's value, else its loop's, else the hank's.
-    pub on_exceeded: OnExceeded,
+    pub on_exceeded: Option<OnExceeded>,
 }
 
 /// The budget of a run or a loop.

@@ -3,6 +3,7 @@
 mod command;
 mod event;
 mod ids;
+mod outcome;
 mod permission;
 mod purpose;
 mod sentinel;
@@ -14,6 +15,7 @@ mod time;
 pub use command::*;
 pub use event::*;
 pub use ids::*;
+pub use outcome::*;
 pub use permission::*;
 pub use purpose::Purpose;
 pub use sentinel::*;

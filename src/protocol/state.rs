@@ -180,8 +180,12 @@ pub enum Change {
         starting_conditions: StartingConditions,
         server_pid: u32,
     },
-    RunCompleted {},
-    RunFailed {},
+    RunCompleted {
+        outcome: Option<super::RunOutcome>,
+    },
+    RunFailed {
+        outcome: Option<super::RunOutcome>,
+    },
     RunCrashed {
         detected_at: Time,
         last_codon_status: LastStatus,
@@ -223,8 +227,8 @@ impl Change {
     pub fn name(&self) -> &'static str {
         match self {
             Self::RunStarted { .. } => "RunStarted",
-            Self::RunCompleted {} => "RunCompleted",
-            Self::RunFailed {} => "RunFailed",
+            Self::RunCompleted { .. } => "RunCompleted",
+            Self::RunFailed { .. } => "RunFailed",
             Self::RunCrashed { .. } => "RunCrashed",
             Self::CodonStarted { .. } => "CodonStarted",
             Self::CodonTransitioned { .. } => "CodonTransitioned",

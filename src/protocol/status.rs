@@ -3,10 +3,13 @@
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+#[skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PlanStatus {
     pub phase: Phase,
+    /// Once the phase is `Finished`.
+    pub outcome: Option<Box<super::RunOutcome>>,
     /// Of every run of the execution, sentinels included.
     pub usage: Consumption,
     pub items: Vec<PlanRow>,
@@ -66,7 +69,7 @@ impl CodonState {
             Self::Pending => "not started",
             Self::Running => "running",
             Self::Completed => "completed",
-            Self::StoppedByBudget => "completed (cut short by its budget)",
+            Self::StoppedByBudget => "cut short by its budget",
             Self::NotRun => "not run (no budget left)",
             Self::Skipped => "skipped",
             Self::Interrupted => "interrupted",

@@ -93,12 +93,14 @@ impl Worker {
             let warning = "starts without read_only_data_source, which an earlier step removed";
             self.send(Message::Tell(format!("Codon {} {warning}.", task.id))).await;
         }
-        let (prompt, metadata) = prompt::of(&job, &layout.workspace())?;
+        let (prompt, opening) = prompt::of(&job, &layout.workspace())?;
         let system_prompt = codon
             .system_prompt
             .as_ref()
             .map(|prompt| prompt.render(&layout.workspace()))
             .transpose()?;
+        let sent =
+            opening.as_ref().filter(|_| !resumes).map(|it| it.digest(system_prompt.as_ref()));
         let context = self.context_of(codon);
         let standing = context.as_deref().and_then(economy::standing_instructions);
         let mut assignment = Assignment {
@@ -148,7 +150,10 @@ impl Worker {
             relay.files_changed(existing).await;
             relay.send_tree().await;
         }
-        relay.news(AgentNews::Launching(metadata)).await;
+        relay.news(AgentNews::Launching(opening.and_then(|it| it.metadata))).await;
+        if let Some(digest) = sent {
+            relay.news(AgentNews::Prompts(digest)).await;
+        }
 
         let (reporter, reports) = Reporter::channel();
         let finished = CancellationToken::new();

@@ -26,7 +26,7 @@ use crate::sandbox::Sandboxes;
 use crate::sentinel::{self, Sentinels};
 use crate::store::Layout;
 use crate::workspace::{
-    self, Archive, Checked, DataLink, Delivery, Follows, Outputs, Owner, Rig, RigFault, RigOutcome,
+    self, Archive, Checked, DataLink, Destination, Follows, Owner, Rig, RigFault, RigOutcome,
 };
 
 const HURRIED_DRAIN: Duration = Duration::from_secs(3);
@@ -36,7 +36,8 @@ pub struct Site {
     pub layout: Layout,
     pub hank_dir: PathBuf,
     pub settings: Settings,
-    pub overwrite_output: bool,
+    /// `None` with no output directory.
+    pub destination: Option<Destination>,
     pub supervisor: Supervisor,
     pub sandboxes: Sandboxes,
     pub harnesses: Harnesses,
@@ -134,9 +135,7 @@ impl Worker {
                 self.stop.now.run_until_cancelled(wait_until(until)).await;
                 Done::Wait
             }
-            Job::Verify(task) => {
-                Done::Checks(self.check(&task, &task.codon.checks, Follows::Repair).await)
-            }
+            Job::Verify(task) => Done::Checks(self.verify(&task).await),
             Job::CheckLoop(task, command) => {
                 Done::Checks(self.check(&task, &[Check::Run(command)], Follows::Iteration).await)
             }
@@ -146,7 +145,7 @@ impl Worker {
             Job::UnloadSentinels(drain, reason) => {
                 Done::Sentinels(Ok(self.drain_sentinels(drain, Some(reason)).await))
             }
-            Job::Deliver { task, repeat } => Done::Deliver(self.deliver(&task, repeat).await),
+            Job::Deliver(job) => Done::Deliver(self.deliver(job).await),
             Job::Archive(job) => {
                 Done::Archive(self.blocking(move |worker| worker.archive(job)).await)
             }
@@ -228,33 +227,19 @@ impl Worker {
         }
     }
 
-    async fn deliver(&self, task: &Task, repeat: bool) -> Result<(), Halt<String>> {
-        let Some(directory) = &self.site.settings.output_directory else { return Ok(()) };
-        let outputs = Outputs {
-            groups: &task.codon.outputs,
-            directory,
-            overwrite: self.site.overwrite_output,
-            repeat,
-            run_before_copy: !matches!(self.site.harnesses, Harnesses::Replay(_)),
-        };
-        let (site, events) = self.command_site(task, "outputs");
-        match self
-            .relaying(events, async move { workspace::deliver_outputs(outputs, &site).await })
-            .await
-        {
-            Delivery::Done { paths, remarks } => {
-                for remark in remarks {
-                    self.send(Message::Tell(format!("Codon {}: {remark}", task.id))).await;
-                }
-                self.send(Message::Delivered(paths)).await;
-                Ok(())
-            }
-            Delivery::Cancelled => Err(Halt::Stopped),
-            Delivery::Failed(message) => Err(Halt::Failed(message)),
+    /// The outputs are looked for last, since a check may be what makes them.
+    async fn verify(&self, task: &Task) -> Result<Vec<String>, Halt<String>> {
+        let mut failures = self.check(task, &task.codon.checks, Follows::Repair).await?;
+        if self.site.destination.is_some() {
+            let (codon, site) = (task.codon.clone(), self.command_site(task, "checks").0);
+            let missing = self
+                .blocking(move |_| workspace::missing_outputs(&codon.outputs_to_check(), &site));
+            failures.extend(missing.await.map_err(|error| Halt::Failed(error.to_string()))?);
         }
+        Ok(failures)
     }
 
-    fn command_site(
+    pub fn command_site(
         &self,
         task: &Task,
         log_name: &str,
@@ -276,7 +261,7 @@ impl Worker {
     }
 
     /// `work` owns the sender, so the events end when it does.
-    async fn relaying<T>(
+    pub async fn relaying<T>(
         &self,
         mut events: mpsc::Receiver<EventBody>,
         work: impl Future<Output = T>,

@@ -3,7 +3,9 @@
 
 mod afterwork;
 mod agent;
+mod delivery;
 mod desk;
+mod heartbeat;
 mod jobs;
 mod prompt;
 mod recap;
@@ -16,6 +18,7 @@ mod state_file;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use tokio::sync::{mpsc, oneshot};
@@ -24,16 +27,19 @@ use tokio::task::JoinHandle;
 pub use afterwork::Memory;
 pub use agent::{Harnesses, Reroute};
 pub use desk::Desk;
+pub use heartbeat::Heartbeat;
 pub use jobs::Site;
 pub use records::{Records, read_history};
 pub use signals::Signals;
 
 use crate::engine::{Effect, Engine, Exit, Fact, Input, SideSpend, Summary};
 use crate::harness::Stop;
-use crate::protocol::{Change, Command, Denial, Event, EventBody, Purpose, Request, RunId, Time};
-use crate::secrets;
+use crate::protocol::{
+    Change, Command, Denial, Event, EventBody, Purpose, Request, RunId, RunOutcome, Time,
+};
 use crate::sentinel::{self, Sentinels};
 use crate::server::{FromClient, Server};
+use crate::{clock, secrets};
 use jobs::Worker;
 use room::require_room;
 use state_file::StateWriter;
@@ -58,6 +64,7 @@ pub struct Runtime {
 
 pub struct Ended {
     pub exit: Exit,
+    pub outcome: RunOutcome,
     pub summary: Summary,
     /// The files that this process put into the output directory.
     pub delivered: BTreeSet<PathBuf>,
@@ -88,6 +95,11 @@ struct Dispatcher<'host> {
     trailing: Vec<Event>,
     delivered: BTreeSet<PathBuf>,
     exit: Option<Exit>,
+    heartbeat: Heartbeat,
+    /// How much of the time in which the process did not run the engine knows of.
+    frozen: Duration,
+    /// False while facts that the engine holds are not in the log, so that no others may follow.
+    log_is_current: bool,
 }
 
 impl Runtime {
@@ -109,18 +121,24 @@ impl Runtime {
             trailing: Vec::new(),
             delivered: BTreeSet::new(),
             exit: None,
+            heartbeat: Heartbeat::new(&site.layout),
+            frozen: clock::frozen(),
+            log_is_current: true,
         };
         let ran = dispatcher.run(inbox, clients, signals).await;
+        let mut exit = ran.unwrap_or_else(|error| dispatcher.give_up(&error));
 
-        let Dispatcher { engine, records, server, job, worker, delivered, .. } = dispatcher;
+        let Dispatcher { mut engine, records, server, job, worker, delivered, .. } = dispatcher;
         worker.stop.now.cancel();
         job.inspect(JoinHandle::abort);
         tokio::join!(site.supervisor.end_all(), server.close());
-        let closed = records.close().context("Cannot close the event journal");
-        let exit = ran
-            .and_then(|exit| closed.map(|()| exit))
-            .unwrap_or_else(|error| Exit::Failed(format!("{error:#}")));
-        Ended { exit, summary: engine.summary(), delivered }
+        if let Err(error) = records.close() {
+            let cause = format!("Cannot close the event journal: {error}");
+            engine.handle(Input::Broke(cause.clone()), Time::now());
+            exit = Exit::Failed(cause);
+        }
+        let outcome = engine.outcome().expect("the engine has exited").clone();
+        Ended { exit, outcome, summary: engine.summary(), delivered }
     }
 }
 
@@ -146,6 +164,11 @@ impl Dispatcher<'_> {
             tokio::select! {
                 signal = signals.next() => self.feed(Input::Signal(signal))?,
                 () = sleep_until(self.engine.next_wake()) => self.feed(Input::Tick)?,
+                () = sleep_until(Some(self.heartbeat.due())) => {
+                    // A freeze must be in the log before the heartbeat passes it.
+                    self.feed(Input::Tick)?;
+                    self.heartbeat.beat(Time::now());
+                }
                 () = sleep_until(self.state.due()) => {
                     self.publish_trailing()?;
                     self.state.write(&self.engine)?;
@@ -160,6 +183,20 @@ impl Dispatcher<'_> {
                 }
             }
         }
+    }
+
+    /// Records why the run cannot go on, if the log can still take that.
+    fn give_up(&mut self, error: &anyhow::Error) -> Exit {
+        let (cause, now) = (format!("{error:#}"), Time::now());
+        for effect in self.engine.handle(Input::Broke(cause.clone()), now) {
+            if let Effect::Record(fact, transition) = effect
+                && self.log_is_current
+            {
+                let _ =
+                    self.records.append(now, fact, transition).and_then(|_| self.records.sync());
+            }
+        }
+        Exit::Failed(cause)
     }
 
     fn hear(&mut self, message: FromClient) -> anyhow::Result<()> {
@@ -245,6 +282,16 @@ impl Dispatcher<'_> {
 
     fn feed(&mut self, input: Input) -> anyhow::Result<()> {
         let now = Time::now();
+        let newly_frozen = clock::frozen().saturating_sub(self.frozen);
+        if !newly_frozen.is_zero() {
+            self.frozen += newly_frozen;
+            self.decide(Input::Frozen(newly_frozen), now)?;
+        }
+        self.decide(input, now)
+    }
+
+    fn decide(&mut self, input: Input, now: Time) -> anyhow::Result<()> {
+        self.log_is_current = false;
         // Every fact reaches the log before anyone hears of it or acts on it.
         let mut effects = Vec::new();
         let (mut milestone, mut opened) = (false, None);
@@ -262,6 +309,7 @@ impl Dispatcher<'_> {
                 other => Pending::Other(other),
             });
         }
+        self.log_is_current = true;
         let at_rest = self.engine.is_at_rest();
         if at_rest {
             self.records.sync()?;

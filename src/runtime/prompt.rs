@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use crate::engine::{AgentJob, Ask};
-use crate::protocol::PromptMetadata;
+use crate::plan::Rendered;
 
 const TAKING_OVER: &str = "Another agent began this task and was cut off. Its work so far is in the \
     working directory: look at it first, and do not redo what is done.";
 
-pub fn of(job: &AgentJob, workspace: &Path) -> anyhow::Result<(String, Option<PromptMetadata>)> {
+/// Also returns the codon's own prompt, if the words include it.
+pub fn of(job: &AgentJob, workspace: &Path) -> anyhow::Result<(String, Option<Rendered>)> {
     let codon = &job.task.codon;
     let follow_up = match (&job.ask, &codon.extension) {
         (Ask::Extension, Some(extension)) => Some(extension.prompt.render(workspace)?.text),
@@ -21,6 +22,7 @@ pub fn of(job: &AgentJob, workspace: &Path) -> anyhow::Result<(String, Option<Pr
         return Ok((text.clone(), None));
     }
     let task = codon.prompt.render(workspace)?;
-    let parts = [Some(task.text), job.takes_over.then(|| TAKING_OVER.to_owned()), follow_up];
-    Ok((parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"), task.metadata))
+    let parts =
+        [Some(task.text.clone()), job.takes_over.then(|| TAKING_OVER.to_owned()), follow_up];
+    Ok((parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"), Some(task)))
 }

@@ -18,10 +18,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use display::{blot_out, looks_secret, masked};
-pub use masker::Stream;
+pub use masker::{Masker, Stream};
 pub use recognise::Secret;
-
-use masker::Masker;
 
 /// A mask is this, the secret's name and `]`.
 pub const MASK_START: &str = "[masked secret: ";

@@ -11,8 +11,6 @@ pub use execution::{
     executions_of,
 };
 pub use facts::{Entry, FactLog};
-pub use journal::{
-    Dieted, History, Journal, Restored, closing_error, copy_journal, diet, event_text, restore,
-};
+pub use journal::{Dieted, History, Journal, Restored, copy_journal, diet, event_text, restore};
 pub use layout::{Layout, replace_file};
 pub use tree::{claim_private, create_private, make_private, remove_tree, resolve, sync_folder};

@@ -126,8 +126,8 @@ impl Spans {
                     .with("hankweave.run.id", &*transition.run_id);
                 self.run = Some(run);
             }
-            Change::RunCompleted {} => self.end_run(now, "completed"),
-            Change::RunFailed {} => {
+            Change::RunCompleted { .. } => self.end_run(now, "completed"),
+            Change::RunFailed { .. } => {
                 self.run.iter_mut().for_each(|run| run.fail("run_failed"));
                 self.end_run(now, "failed");
             }

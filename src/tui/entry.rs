@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::link::Event;
 use super::text::clean;
 use crate::printable::one_line;
-use crate::protocol::Time;
+use crate::protocol::{RunOutcome, RunState, Time};
 use crate::text::dollars;
 use crate::text::elapsed;
 
@@ -199,6 +199,18 @@ fn of_runtime<'a>(kind: &str, data: Data<'a>) -> Said<'a> {
     Some(match kind {
         // `codon.started` follows at once, and says it better.
         "info" if data.text("message").starts_with("Started codon ") => return None,
+        "state.transition" => {
+            let outcome = RunOutcome::deserialize(&data.0["transition"]["data"]["outcome"]).ok()?;
+            let tone = match outcome.state {
+                RunState::Completed => Tone::Good,
+                RunState::Failed => Tone::Bad,
+                _ => Tone::Warning,
+            };
+            let next = outcome.command.map(|command| format!("To go on: {command}"));
+            let lines =
+                [Some(format!("Run {}", outcome.state)), outcome.reason, next, outcome.advice];
+            (tone, "Outcome", lines.into_iter().flatten().collect::<Vec<_>>().join("\n"))
+        }
         "info" | "server.idle" => (Tone::Note, "Info", message()),
         "error" if data.text("severity") == "warning" => (Tone::Warning, "Warning", message()),
         "error" => (Tone::Bad, "Error", message()),

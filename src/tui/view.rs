@@ -11,7 +11,7 @@ use super::Role;
 use super::app::App;
 use super::text::fit;
 use crate::printable::one_line;
-use crate::protocol::{CodonState, Consumption, Phase, PlanRow, Time};
+use crate::protocol::{CodonState, Consumption, Phase, PlanRow, RunState, Time};
 use crate::text::dollars;
 use crate::text::elapsed;
 
@@ -53,7 +53,12 @@ fn draw_header(frame: &mut Frame, area: Rect, app: &App) {
         Some(Phase::Idle | Phase::AwaitingApproval) => "waiting".yellow(),
         Some(Phase::RollingBack) => "rolling back".yellow(),
         Some(Phase::Stopping) => "stopping".yellow(),
-        Some(Phase::Finished) => "finished".green(),
+        Some(Phase::Finished) => match app.status.as_ref().and_then(|it| it.outcome.as_ref()) {
+            Some(outcome) if outcome.state != RunState::Completed => {
+                outcome.state.to_string().yellow()
+            }
+            _ => "completed".green(),
+        },
         None => "connected".dim(),
     };
     let mode = if app.role == Role::Watcher { "READ-ONLY  " } else { "" };

@@ -39,7 +39,7 @@ fn repairs_in_one_conversation(prepare: fn(World) -> World) {
     let mut world = prepare(World::serving(&server, [codon("a", extra)]));
     world.write("schema.json", "\u{feff}{\"properties\":\r\n{\"count\": {\"type\": \"integer\"}}}");
     let output = world.execute(&[]).exits(0);
-    output.reports("3 check(s) failed; asking for a repair (1/2)").reports("$0.0008");
+    output.reports("4 check(s) failed; asking for a repair (1/2)").reports("$0.0008");
 
     let repair = &server.requests()[2];
     for words in [
@@ -108,8 +108,9 @@ fn a_retry_gets_a_new_conversation_and_new_repairs() {
 fn a_budget_stop_is_checked_and_buys_no_repair() {
     for (file, code) in [("out.md", 0), ("other.md", 1)] {
         let server = Server::start([shell(&format!("touch {file}")).usage(100_000, 0)]);
-        let world = World::serving(&server, [codon("a", json!({"verify": needs_out()}))]);
-        world.execute(&["--max-cost", "0.05"]).exits(code);
+        let keys = json!({"verify": needs_out(), "budget": {"maxDollars": 0.05}});
+        let world = World::serving(&server, [codon("a", keys)]);
+        world.execute(&[]).exits(code);
         assert_eq!((server.requests().len(), verdicts(&world)), (1, vec![code == 0]));
     }
 }
@@ -252,20 +253,26 @@ fn a_loop_whose_check_is_missing_stops_on_its_first_round() {
 #[test]
 fn a_loop_that_runs_out_of_budget_has_not_succeeded() {
     let server = Server::start([done().usage(100_000, 0).forever()]);
-    let world = World::serving(&server, [until("false", 50, codon("fix", json!({})))]);
-    world.execute(&["--max-cost", "0.15"]).exits(1).reports("ran out of budget before its command");
-    assert_eq!(server.requests().len(), 2);
+    let mut round = until("false", 50, codon("fix", json!({})));
+    round["budget"] = json!({"maxDollars": 0.35});
+    let world = World::serving(&server, [round]);
+    world.execute(&["--max-cost", "0.15"]).exits(75).reports("Codon fix#2 is paused");
+    world.execute(&["--max-cost", "9"]).exits(1).reports("ran out of budget before its command");
+    assert_eq!(server.requests().len(), 4);
 }
 
 #[test]
 fn work_that_a_limit_cut_short_keeps_failing_its_checks_until_a_higher_limit_finishes_it() {
     let server = Server::start([shell("touch draft.md"), shell("cp draft.md out.md"), done()]);
-    let keys = json!({"verify": needs_out(), "checkpointedFiles": ["*.md"]});
-    let world = World::serving(&server, [codon("a", keys)]);
+    let capped = |dollars: f64| {
+        codon("a", json!({"verify": needs_out(), "budget": {"maxDollars": dollars}}))
+    };
+    let world = World::serving(&server, [capped(0.0002)]);
     for _ in 0..2 {
-        world.execute(&["--max-cost", "0.0002"]).exits(1).reports("and a higher limit");
+        world.execute(&[]).exits(1).reports("Raise that limit in the hank first.");
     }
-    world.execute(&[]).exits(0).reports("Resuming inside codon a");
+    world.write_hank(json!([capped(1.0)]));
+    world.execute(&["-y"]).exits(0).reports("Resuming inside codon a");
     assert_eq!((server.requests().len(), verdicts(&world)), (3, vec![false, false, true]));
 }
 
@@ -276,8 +283,8 @@ fn a_codon_with_checks_that_had_no_budget_is_no_success() {
         &server,
         [codon("a", json!({})), codon("b", json!({"verify": needs_out()}))],
     );
-    world.execute(&["--max-cost", "0.0002"]).exits(1).reports("not run");
-    world.execute(&[]).exits(0);
+    world.execute(&["--max-cost", "0.0002"]).exits(75).reports("not started");
+    world.execute(&["--max-cost", "1"]).exits(0);
 }
 
 #[test]

@@ -138,7 +138,7 @@ fn a_rig_can_be_skipped_and_a_finished_run_waits_for_its_client() {
     client.send("history.sync", json!({}));
     assert_eq!(client.until("history.batch")["events"][0]["data"]["transitionType"], "RunStarted");
     client.until_closed();
-    running.wait().exits(0).reports("1 of 2 codon(s) completed");
+    running.wait().exits(0).reports("Run completed. Skipped: a.");
 }
 
 #[test]

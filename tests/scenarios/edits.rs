@@ -2,17 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::provider::{Server, error};
-use crate::world::{World, codon, done, shell};
-
-/// Runs a prompt that starts with `$` as a command, fails on `Fail.`, and takes any other as done.
-fn obedient() -> Server {
-    Server::answering(|seen| match seen.last_user_text() {
-        "Fail." => error(400, "bad request"),
-        prompt if prompt.starts_with('$') && !seen.follows_tool() => shell(&prompt[1..]),
-        _ => done(),
-    })
-}
+use crate::provider::Server;
+use crate::world::{World, codon, done, obedient, repeated, shell, wait_until};
 
 fn plain(id: &str) -> Value {
     codon(id, json!({}))
@@ -29,17 +20,6 @@ fn from_file(id: &str, extra: Value) -> Value {
     item
 }
 
-fn repeated(limit: u32, codons: Value) -> Value {
-    json!({
-        "type": "loop", "id": "round", "name": "Round", "codons": codons,
-        "terminateOn": {"type": "iterationLimit", "limit": limit},
-    })
-}
-
-fn edit(world: &World, items: Value) {
-    world.write_json("hank.json", &json!({"hank": items}));
-}
-
 /// The codons that one more run of `exec` completes.
 #[track_caller]
 fn completed_by(world: &World, flags: &[&str]) -> String {
@@ -54,11 +34,9 @@ fn edits_ahead_apply_with_the_model_and_the_caps() {
     let world = World::serving(&server, [plain("a"), saying("b", "Fail."), plain("dropped")]);
     world.execute(&[]).exits(1);
     let capped = json!({"promptText": "$true", "budget": {"maxOutputTokens": 1}});
-    edit(&world, json!([plain("a"), saying("b", "Mended."), codon("added", capped)]));
-    let output = world.execute(&["-y", "--model", "gpt-5-mini"]).exits(0);
-    assert!(
-        !output.reports("Output tokens 20 exceeded limit 1").stderr.contains("--rerun-changed")
-    );
+    world.write_hank(json!([plain("a"), saying("b", "Mended."), codon("added", capped)]));
+    let output = world.execute(&["-y", "--model", "gpt-5-mini"]).exits(75);
+    assert!(!output.reports("Output tokens 20 exceeded limit 1").stderr.contains("out of date"));
     let requests = server.requests();
     let asked: Vec<_> = requests.iter().map(|seen| (&*seen.model, seen.last_user_text())).collect();
     assert_eq!(asked[2..], [("gpt-5-mini", "Mended."), ("gpt-5-mini", "$true")]);
@@ -73,9 +51,9 @@ fn a_new_cap_and_model_apply_inside_a_paused_codon_and_a_new_prompt_restarts_it(
     };
     let world = World::serving(&server, [capped("$echo old >> log", 1)]);
     world.execute(&[]).exits(75);
-    edit(&world, json!([capped("$echo new >> log", 1)]));
+    world.write_hank(json!([capped("$echo new >> log", 1)]));
     world.execute(&["-y"]).exits(75);
-    edit(&world, json!([capped("$echo new >> log", 1000)]));
+    world.write_hank(json!([capped("$echo new >> log", 1000)]));
     world.execute(&["--rerun-changed", "--model", "gemini-2.5-flash"]).exits(0);
     let requests = server.requests();
     assert_eq!((requests.len(), &*requests[2].model), (3, "gemini-2.5-flash"));
@@ -83,7 +61,7 @@ fn a_new_cap_and_model_apply_inside_a_paused_codon_and_a_new_prompt_restarts_it(
 }
 
 #[test]
-fn a_corrected_prompt_is_named_until_it_has_run() {
+fn a_corrected_prompt_runs_again_with_what_follows() {
     let server = obedient();
     let writes = json!({"checkpointedFiles": ["*.json"], "outputFiles": [{"copy": ["a.json"]}]});
     let reads = json!({"verify": [{"json": "a.json"}], "maxRepairs": 0});
@@ -93,47 +71,43 @@ fn a_corrected_prompt_is_named_until_it_has_run() {
     world.execute(&[]).exits(1);
 
     world.write("a.md", "$echo '{}' >> a.json");
-    for _ in 0..2 {
-        let output = world.execute(&[]).exits(1);
-        output.reports("Codon a has changed since it completed. --rerun-changed runs again");
-    }
-    assert_eq!(completed_by(&world, &["--rerun-changed", "--overwrite-output"]), "a b");
+    world.execute(&[]).exits(0).reports("Codon a is out of date: its prompts have changed.");
+    assert_eq!(world.attempts()[3..], ["a completed", "b completed"]);
     assert_eq!(world.read("out/a.json"), "{}\n");
     assert!(!world.exists("exec/agentRoot/stray.json"));
-    let output = world.execute(&["--rerun-changed"]).exits(0).prints("nothing to do");
-    assert!(!output.stderr.contains("has changed"));
+    world.execute(&[]).exits(0).prints("nothing to do");
 }
 
 #[test]
 fn every_source_of_a_codon_counts_and_its_formatting_does_not() {
     let server = obedient();
-    let hank = |name: &str| {
+    let hank = |model: &str| {
         let extra = json!({
-            "name": name, "appendSystemPromptFile": "system.md",
+            "model": model, "appendSystemPromptFile": "system.md",
             "rigSetup": [{"type": "copy", "copy": {"from": "kit", "to": "kit"}}],
             "verify": [{"json": "kit/deep/n.json", "schema": "schema.json"}],
         });
         json!([plain("a"), from_file("b", extra), plain("c")])
     };
     let world = World::serving(&server, []);
-    edit(&world, hank("B"));
+    world.write_hank(hank("haiku"));
     world.write("b.md", "Two\nlines.");
     for file in ["system.md", "schema.json", "kit/deep/n.json"] {
         world.write(file, "{}");
     }
     world.execute(&[]).exits(0);
 
-    world.write("hank.json", format!("\u{feff}{}\r\n", json!({"hank": hank("B")})));
+    world.write("hank.json", format!("\u{feff}{}\r\n", json!({"hank": hank("haiku")})));
     world.write("b.md", "\u{feff}Two\r\nlines.");
     world.write("kit/deep/n.json", "{}");
-    assert_eq!(completed_by(&world, &["--rerun-changed", "--model", "sonnet"]), "");
+    assert_eq!(completed_by(&world, &["-y"]), "");
 
     for file in ["b.md", "system.md", "schema.json", "kit/deep/n.json", "kit/new", "hank.json"] {
         match file {
-            "hank.json" => edit(&world, hank("Renamed")),
+            "hank.json" => world.write_hank(hank("sonnet")),
             _ => world.write(file, r#"{"title": "edited"}"#),
         }
-        assert_eq!(completed_by(&world, &["--rerun-changed"]), "b c", "{file}");
+        assert_eq!(completed_by(&world, &["-y"]), "b c", "{file}");
     }
     assert_eq!(world.read("exec/agentRoot/kit/deep/n.json"), r#"{"title": "edited"}"#);
 }
@@ -149,19 +123,27 @@ fn other_edits_behind_are_named_and_rerun_too() {
         (
             json!([a, ignored("Fail."), z]),
             json!([a, ignored("Go."), z]),
-            "Codon b has changed",
+            "Codon b is out of date",
             "b z",
         ),
+        (
+            json!([a, ignored("Fail."), z]),
+            json!([a, plain("b"), z]),
+            "Codon b is out of date",
+            "b z",
+        ),
+        (json!([round(3), z]), json!([round(2), z]), "Codon r#2 has been removed", "z"),
         (json!([round(1), z]), json!([round(3), z]), "Codon r#1 lies before", "r#1 r#2 z"),
     ] {
         let server = obedient();
         let world = World::serving(&server, []);
-        edit(&world, before);
+        world.write_hank(before);
         world.execute(&[]).exits(0);
-        edit(&world, after);
-        world.execute(&["-y"]).exits(0).reports(named).prints("nothing to do");
-        assert_eq!(completed_by(&world, &["--rerun-changed"]), rerun);
-        assert!(!world.execute(&[]).exits(0).stderr.contains("--rerun-changed"), "{named}");
+        world.write_hank(after);
+        let ran = world.attempts().len();
+        world.execute(&["-y"]).exits(0).reports(named);
+        assert_eq!(world.attempts()[ran..].join(" ").replace(" completed", ""), rerun);
+        world.execute(&[]).exits(0).prints("nothing to do");
     }
 }
 
@@ -170,10 +152,84 @@ fn a_managed_execution_reruns_with_no_question() {
     let server = obedient();
     let world = World::serving(&server, [plain("a"), plain("b")]);
     world.run(&["hank.json", "data", "--headless"]).exits(0);
-    edit(&world, json!([plain("a"), saying("b", "Anew.")]));
-    world.run(&["hank.json", "data", "--headless", "--rerun-changed"]).exits(0);
+    world.write_hank(json!([plain("a"), saying("b", "Anew.")]));
+    world.run(&["hank.json", "data", "--headless"]).exits(0);
     assert_eq!(server.requests()[2].user_texts(), ["Anew."]);
     assert_eq!((server.requests().len(), world.managed_executions().len()), (3, 1));
+}
+
+#[test]
+fn labels_limits_and_comments_are_no_edit() {
+    let server = obedient();
+    let world = World::serving(&server, [from_file("a", json!({})), plain("b")]);
+    world.write("a.md", "Work.");
+    world.execute(&[]).exits(0);
+    world.write("a.md", "---\nname: New\n---\n<!-- Why. -->\nWork.\n");
+    let relabelled = json!({
+        "name": "Renamed", "description": "Anew.", "budget": {"maxDollars": 9}, "onFailure": "retry",
+    });
+    let hank = json!([from_file("a", relabelled), plain("b")]);
+    world.write_json(
+        "hank.json",
+        &json!({"hank": hank, "overrides": {"budget": {"maxDollars": 5}}}),
+    );
+    world.execute(&["-y"]).exits(0).prints("nothing to do");
+
+    world.write_json("hank.json", &json!({"hank": hank, "overrides": {"model": "sonnet"}}));
+    assert_eq!(completed_by(&world, &["-y"]), "a b");
+}
+
+#[test]
+fn a_required_variable_is_an_input_unless_it_is_a_secret() {
+    let server = obedient();
+    let mut world = World::serving(&server, []);
+    let required = json!({"env": ["TICKET", "TRACKER_TOKEN"]});
+    let hank = json!({"hank": [saying("a", "$echo $TICKET > ticket")], "requirements": required});
+    world.write_json("hank.json", &hank);
+    world.set("TICKET", "ONE").set("TRACKER_TOKEN", "made-up-token-number-1");
+    world.execute(&[]).exits(0);
+    world.set("TRACKER_TOKEN", "made-up-token-number-2");
+    world.execute(&[]).exits(0).prints("nothing to do");
+    world.set("TICKET", "TWO");
+    world.execute(&[]).exits(0).reports("the variable TICKET has changed");
+    assert_eq!(world.read("exec/agentRoot/ticket"), "TWO\n");
+}
+
+#[test]
+fn keep_completed_accepts_an_old_result_once_and_for_all() {
+    let server = obedient();
+    let world = World::serving(&server, [plain("a"), plain("gone"), plain("b")]);
+    world.execute(&[]).exits(0);
+    world.write_hank(json!([saying("a", "Anew."), plain("b"), plain("c")]));
+    assert_eq!(completed_by(&world, &["--keep-completed"]), "c");
+    world.execute(&[]).exits(0).reports("Nothing to do. Kept despite edits: a, gone.");
+    assert_eq!(world.status()["kept"], json!(["a", "gone"]));
+
+    // A codon that never ran has no result to keep.
+    world.write_hank(json!([saying("a", "Anew."), plain("new"), plain("b"), plain("c")]));
+    world.execute(&["--keep-completed"]).exits(75).reports("Codon new never ran.");
+    assert_eq!(completed_by(&world, &[]), "new b c");
+}
+
+#[test]
+fn a_prompt_that_was_edited_before_its_codon_began_is_no_edit_of_that_codon() {
+    let server = Server::answering(|seen| match (seen.user_texts()[0], seen.follows_tool()) {
+        ("Do a.", false) => shell("touch began; until [ -e go ]; do sleep 0.02; done"),
+        ("New text.", false) => shell("echo once >> log; sleep 600"),
+        _ => done(),
+    });
+    let world = World::serving(&server, [plain("a"), from_file("b", json!({}))]);
+    world.write("b.md", "Old text.");
+    let run = world.start(&[]);
+    wait_until("a to begin", || world.exists("exec/agentRoot/began").then_some(()));
+    world.write("b.md", "New text.");
+    world.write("exec/agentRoot/go", "");
+    wait_until("b to begin", || world.exists("exec/agentRoot/log").then_some(()));
+    run.signal(rustix::process::Signal::TERM);
+    run.wait().exits(143);
+    world.execute(&[]).exits(0).reports("Resuming inside codon b");
+    assert_eq!(server.requests().len(), 4);
+    world.execute(&[]).exits(0).prints("nothing to do");
 }
 
 #[test]
@@ -217,7 +273,7 @@ fn a_rerun_forgets_what_it_undid(prepare: fn(World) -> World) {
         |prompt| codon("b", json!({"promptText": prompt, "continuationMode": "continue-previous"}));
     let world = prepare(World::serving(&server, [plain("a"), follows("First wording.")]));
     world.execute(&[]).exits(0);
-    edit(&world, json!([plain("a"), follows("Second wording.")]));
+    world.write_hank(json!([plain("a"), follows("Second wording.")]));
     world.execute(&["--rerun-changed"]).exits(0).reports("Cost:       $0.0006");
     let rerun = &server.requests()[2];
     assert!(rerun.mentions("Do a.") && rerun.mentions("Second wording."));

@@ -173,16 +173,3 @@ fn a_workspace_that_an_agent_deleted_has_its_data_again_for_the_next_codon() {
         assert!(server.requests()[3].results()[0].0.starts_with("alpha"), "{data}");
     }
 }
-
-#[test]
-fn outputs_that_are_missing_renamed_or_not_copied_are_named() {
-    let server =
-        Server::answering(|seen| if seen.follows_tool() { done() } else { shell("touch a.md") });
-    let outputs = json!({"outputFiles": [{"copy": ["a.md"]}, {"copy": ["none.md"]}]});
-    let world = World::serving(&server, [codon("a", outputs)]);
-    world.run(&["hank.json", "data", "--headless", "-e", "exec"]).exits(0);
-    world.execute(&[]).exits(0).reports("its outputs are not copied now");
-    world.write("out/a.md", "older");
-    let output = world.execute(&["--from", "a"]).exits(0);
-    output.reports("no file matches the outputs none.md").reports("1 output(s) got a new name");
-}

@@ -76,12 +76,18 @@ fn status_follows_a_run_through_a_crash_and_a_failure_to_its_end() {
 fn status_names_budgets_and_failures_outside_a_codon() {
     let costly = || shell("true").usage(2_000_000, 0);
     let server = Server::start([costly(), costly(), done()]);
-    let world = World::serving(&server, ["a", "b"].map(|id| codon(id, json!({}))));
-    world.execute(&["--max-cost", "1"]).exits(0);
+    let world = World::serving(&server, []);
+    let budget = json!({"maxDollars": 9, "allocation": "proportional", "shares": {"a": 1}});
+    let hank = [codon("a", json!({"budget": {"maxDollars": 1}})), codon("b", json!({}))];
+    world.write_json("hank.json", &json!({"hank": hank, "overrides": {"budget": budget}}));
+    world.execute(&[]).exits(75);
     assert_eq!(states(&status(&world)), "incomplete stopped-by-budget not-run");
-    world.run(&["--status", "-e", "exec"]).prints("not run (no budget left)").prints("--max-cost");
+    world
+        .run(&["--status", "-e", "exec"])
+        .prints("not run (no budget left)")
+        .prints("Raise that limit");
 
-    let world = World::serving(&server, [codon("a", json!({"budget": {"onExceeded": "pause"}}))]);
+    let world = World::serving(&server, [codon("a", json!({}))]);
     world.execute(&["--max-cost", "1"]).exits(75);
     assert_eq!(states(&status(&world)), "paused interrupted");
 

@@ -33,6 +33,8 @@ mod inspection;
 mod lifecycle;
 mod memory;
 mod models;
+mod outcomes;
+mod outputs;
 mod outside_tools;
 mod permissions;
 mod providers;

@@ -142,7 +142,7 @@ fn an_unlisted_model_counts_at_an_estimate_unless_that_is_refused() {
     world.write_json("hankweave.json", &json!({}));
     world
         .execute(&["--max-cost", "0.01"])
-        .exits(0)
+        .exits(75)
         .prints("unverified  ~$")
         .reports("budget limit reached");
     assert_eq!(

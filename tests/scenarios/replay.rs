@@ -13,7 +13,7 @@ fn a_resumed_execution_replays_with_nothing_run(prepare: fn(World) -> World) {
         error(400, "Your credit balance is too low"),
         reply().text("Late.").usage(5000, 0),
     ]);
-    let outputs = json!([{"beforeCopy": [step(effect)], "copy": ["*.md"]}]);
+    let outputs = json!([{"beforeCopy": [step(effect)], "copy": ["*.md"], "optional": true}]);
     let hank = [
         codon("a", json!({"rigSetup": [step(effect)], "outputFiles": outputs})),
         codon("b", json!({})),
@@ -37,8 +37,8 @@ fn a_resumed_execution_replays_with_nothing_run(prepare: fn(World) -> World) {
     );
     world
         .run(&["--replay", "exec", "--headless", "--max-cost", "0.0001"])
-        .exits(0)
-        .reports("not run");
+        .exits(75)
+        .reports("Run paused");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::provider::{Server, error, silence};
+use crate::provider::{Server, error, reply, silence};
 use crate::world::{Running, World, codon, done, of_type, shell, step, wait_until};
 
 /// The scripted server's usual reply at the price of Haiku 4.5.
@@ -189,7 +189,7 @@ fn restart_codon_and_changed_inputs_go_back_to_the_checkpoint() {
 
 #[test]
 fn a_codon_that_failed_by_itself_restarts_from_its_checkpoint() {
-    let failing = [shell("echo a >> log"), done(), shell("echo b >> log"), error(401, "bad key")];
+    let failing = [shell("echo a >> log"), done(), shell("echo b >> log"), reply().refusal()];
     let server = Server::start(failing);
     let world = World::serving(&server, [codon("a", tracked()), codon("b", json!({}))]);
     world.execute(&[]).exits(1);

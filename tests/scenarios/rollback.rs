@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::provider::{Server, error};
+use crate::provider::{Server, error, reply};
 use crate::world::{World, codon, done, of_type, outline, shell, step};
 
 /// Runs each codon's prompt as a shell command.
@@ -82,7 +82,7 @@ fn a_resume_keeps_what_an_earlier_codon_wrote_without_tracking() {
         shell("echo kept > a.md"),
         done(),
         shell("echo spoiled > a.md; touch b.md"),
-        error(400, "bad"),
+        reply().refusal(),
         done(),
     ]);
     let world = World::serving(

@@ -185,15 +185,15 @@ fn sentinel_spend_stops_the_run_at_its_ceiling_and_outlives_a_resume() {
     let world = World::serving(&server, [watched("a", sentinel), codon("b", json!({}))]);
     world
         .execute(&["--max-cost", "0.4"])
-        .exits(0)
+        .exits(75)
         .reports("budget limit reached")
-        .reports("not run")
+        .reports("not started")
         .reports("$0.4500 ($0.4500 of it beside the agents)");
     assert_eq!(questions(&server).len(), 1);
-    assert_eq!(world.state()["runs"][0]["codons"][0]["finalCost"], 0.0);
+    assert_eq!(world.state()["runs"][0]["codons"][0]["partialCost"], 0.0);
 
     let asked = server.requests().len();
-    world.execute(&["--max-cost", "0.4"]).exits(0).reports("not run");
+    world.execute(&["--max-cost", "0.4"]).exits(75);
     assert_eq!(server.requests().len(), asked);
 }
 

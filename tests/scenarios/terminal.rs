@@ -85,7 +85,7 @@ fn destructive_keys_ask_first_and_a_rollback_runs_on() {
     server.wait_for_requests(5);
     assert_eq!(world.read("exec/agentRoot/f.txt"), "good\n");
     pty.shows("▶ Codon b").press("qy");
-    pty.exits(0).shows("Run stopped by a client.").shows("To go on:");
+    pty.exits(0).shows("Run stopped. A client stopped the run.").shows("To go on:");
     assert_eq!(world.attempts(), ["a completed", "b failed", "b failed"]);
 }
 
@@ -161,7 +161,7 @@ fn attach_shows_the_history_and_changes_nothing() {
     lines.shows("] Bash     true");
     running.signal(Signal::TERM);
     running.wait().exits(143);
-    let transcript = lines.exits(0).shows("State:      stopped").transcript();
+    let transcript = lines.exits(0).shows("State:      interrupted").transcript();
     assert_eq!(transcript.matches("] Bash     true").count(), 31);
     assert!(transcript.contains("The very first words.") && !transcript.contains('\x1b'));
     world.run(&by_directory).exits(1).reports("Nothing is running in");
@@ -204,4 +204,24 @@ fn a_bare_command_asks_before_it_runs_and_a_pipe_gets_plain_lines() {
     assert!(!piped.stdout.contains('\x1b') && !piped.stderr.contains('\x1b'));
     assert_eq!(of_type(&world.events(), "codon.completed").len(), 1);
     World::new().run(&[]).exits(0).prints("hankweave --init");
+}
+
+#[test]
+fn a_person_is_asked_before_an_edit_is_paid_for() {
+    let server = Server::start([reply().text("Done.").usage(100_000, 0).forever()]);
+    let from_file = json!({"promptFile": "b.md"});
+    let world = World::serving(
+        &server,
+        [codon("a", json!({})), codon("b", from_file), codon("c", json!({}))],
+    );
+    world.write("b.md", "First.");
+    world.execute(&[]).exits(0);
+    world.write("b.md", "Second.");
+    for (answer, code, requests) in [("n\n", 1, 3), ("y\n", 0, 5)] {
+        let mut pty = at_terminal(&world, &RUN);
+        pty.shows("Codon b is out of date").shows("Run 2 codon(s) again? They cost $0.2000");
+        pty.press(answer);
+        pty.exits(code);
+        assert_eq!(server.requests().len(), requests);
+    }
 }

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::client::Client;
-use crate::provider::{Reply, Server, reply};
+use crate::provider::{Reply, Server, error, reply};
 
 /// Only a hang takes this long, however loaded the machine.
 pub const PATIENCE: Duration = Duration::from_secs(90);
@@ -208,6 +208,16 @@ impl World {
         self.start(flags).wait()
     }
 
+    pub fn write_hank(&self, items: Value) {
+        self.write_json("hank.json", &json!({"hank": items}));
+    }
+
+    /// What `--status --json` says of `exec`.
+    pub fn status(&self) -> Value {
+        let output = self.run(&["--status", "--json", "-e", "exec"]).exits(0);
+        serde_json::from_str(&output.stdout).unwrap()
+    }
+
     /// The `state.json` of `exec`.
     pub fn state(&self) -> Value {
         serde_json::from_str(&self.read("exec/.hankweave/state.json")).unwrap()
@@ -356,6 +366,22 @@ pub fn shell(command: &str) -> Reply {
 
 pub fn done() -> Reply {
     reply().text("Done.")
+}
+
+/// Runs a prompt that starts with `$` as a command, fails on `Fail.`, and takes any other as done.
+pub fn obedient() -> Server {
+    Server::answering(|seen| match seen.last_user_text() {
+        "Fail." => error(400, "bad request"),
+        prompt if prompt.starts_with('$') && !seen.follows_tool() => shell(&prompt[1..]),
+        _ => done(),
+    })
+}
+
+pub fn repeated(limit: u32, codons: Value) -> Value {
+    json!({
+        "type": "loop", "id": "round", "name": "Round", "codons": codons,
+        "terminateOn": {"type": "iterationLimit", "limit": limit},
+    })
 }
 
 /// A rig or `beforeCopy` step.

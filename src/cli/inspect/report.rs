@@ -7,10 +7,11 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
-use crate::engine::{CodonOverview, History, Overview};
-use crate::protocol::{CodonState, RunStatus, Time};
-use crate::runtime::read_history;
-use crate::store::{self, Layout, Observed, Owner};
+use crate::cli::outcome::resume_command;
+use crate::engine::{CodonOverview, Fact, History};
+use crate::protocol::{Choices, CodonState, RunState, RunStatus, Time};
+use crate::runtime::{Heartbeat, read_history};
+use crate::store::{Observed, Owner};
 use crate::text::shell_word;
 
 #[skip_serializing_none]
@@ -19,7 +20,10 @@ use crate::text::shell_word;
 pub struct Report {
     pub execution: PathBuf,
     pub state: State,
+    pub exit_code: Option<u8>,
     pub reason: Option<String>,
+    #[serde(flatten)]
+    pub choices: Choices,
     /// Resumes the execution, or watches it while it runs.
     pub command: Option<String>,
     /// What `command` needs besides.
@@ -44,15 +48,11 @@ pub struct Report {
 pub enum State {
     New,
     Running,
-    Completed,
-    /// It reached its end, but some codons had no budget.
-    Incomplete,
-    Paused,
-    /// Ended by a signal, a client or a rollback, with work left.
-    Stopped,
-    Failed,
+    /// Its process ended without saying how.
     Crashed,
     Unreadable,
+    #[serde(untagged)]
+    Ended(RunState),
 }
 
 impl fmt::Display for State {
@@ -71,18 +71,43 @@ impl Report {
         let layout = &execution.layout;
         // An owner that ends or starts while the history is read must not look like a crash.
         let before = execution.owner();
-        let history = read_history(layout)?;
+        let mut history = read_history(layout)?;
         let owner = execution.owner().or(before);
+        let outcome = history.outcome();
+        if let Some(time) = Heartbeat::last(layout).filter(|_| outcome.is_none()) {
+            history.apply(time, &Fact::AliveUntil(time))?;
+        }
         let overview = history.overview(owner.map(|_| Time::now()));
-        let (state, reason) = judge(&overview, owner.is_some(), layout);
-
-        let unapproved = match overview.pause {
-            Some(crate::engine::Pause::Unapproved(codon)) if state == State::Paused => Some(codon),
-            _ => None,
+        let resume = resume_command(execution.meta.hank_argument().as_deref(), layout.root());
+        let standing = match (outcome.map(|it| it.going_on_with(&resume)), overview.status) {
+            (Some(outcome), _) => Self {
+                exit_code: Some(outcome.exit_code),
+                reason: outcome.reason,
+                choices: outcome.choices,
+                command: outcome.command,
+                advice: outcome.advice,
+                ..Self::bare(execution, State::Ended(outcome.state))
+            },
+            (None, None) => Self { command: Some(resume), ..Self::bare(execution, State::New) },
+            (None, Some(RunStatus::Running)) if owner.is_some() => Self {
+                command: Some(format!("hankweave --attach -e {}", shell_word(layout.root()))),
+                process: owner,
+                ..Self::bare(execution, State::Running)
+            },
+            (None, _) => Self {
+                reason: Some(match &overview.open_codon {
+                    Some(id) => {
+                        format!("Its process ended during codon {id}, without closing the run.")
+                    }
+                    None => "Its process ended without closing the run.".to_owned(),
+                }),
+                command: Some(resume),
+                ..Self::bare(execution, State::Crashed)
+            },
         };
-        let approval = unapproved.as_ref().map(|id| format!(" --approve {}", shell_word(&**id)));
+
         let (mut codons, planned) = (overview.codons, execution.plan());
-        let note = (planned.is_none() && state != State::New).then(|| {
+        let note = (planned.is_none() && standing.state != State::New).then(|| {
             "state.json cannot be read, so codons that have not started are not listed.".to_owned()
         });
         let started: HashSet<_> = codons.iter().map(|codon| codon.id.clone()).collect();
@@ -96,23 +121,16 @@ impl Report {
             failure: None,
         }));
 
-        let is_done = |it: &&CodonOverview| {
-            matches!(it.state, CodonState::Completed | CodonState::StoppedByBudget)
-        };
+        let is_done = |it: &&CodonOverview| it.state == CodonState::Completed;
         let report = Self {
-            reason,
-            command: command(execution, state)
-                .map(|command| command + &approval.unwrap_or_default()),
-            advice: advice(execution, if unapproved.is_some() { State::Stopped } else { state }),
             note,
-            process: owner.filter(|_| state == State::Running),
             last_active: overview.last_activity.unwrap_or(execution.meta.last_used),
             cost: overview.cost,
             seconds: overview.time.as_secs_f64(),
             completed_codons: codons.iter().filter(is_done).count(),
             known_codons: codons.len(),
             codons: Some(codons),
-            ..Self::bare(execution, state)
+            ..standing
         };
         Ok((report, history))
     }
@@ -132,7 +150,9 @@ impl Report {
         Self {
             execution: layout.root().to_owned(),
             state,
+            exit_code: None,
             reason: None,
+            choices: Choices::default(),
             command: None,
             advice: None,
             note: None,
@@ -147,55 +167,4 @@ impl Report {
             codons: None,
         }
     }
-}
-
-fn judge(overview: &Overview, has_owner: bool, layout: &Layout) -> (State, Option<String>) {
-    let last = overview.codons.last().filter(|_| overview.ends_with_codon);
-    let not_run = overview.codons.iter().filter(|codon| codon.state == CodonState::NotRun).count();
-    let (id, ending) = (last.map_or("", |codon| &codon.id), last.map(|codon| codon.state));
-    let cause = last.and_then(|codon| codon.failure.as_deref()).unwrap_or_default();
-    let (state, reason) = match (overview.status, ending) {
-        (None, _) => return (State::New, None),
-        (Some(RunStatus::Running), _) if has_owner => return (State::Running, None),
-        (Some(RunStatus::Running | RunStatus::Crashed), Some(CodonState::Interrupted)) => (
-            State::Crashed,
-            format!("Its process ended during codon {id}, without closing the run."),
-        ),
-        (Some(RunStatus::Running | RunStatus::Crashed), _) => {
-            (State::Crashed, "Its process ended without closing the run.".to_owned())
-        }
-        (Some(RunStatus::Completed), _) if not_run > 0 => (
-            State::Incomplete,
-            format!("{not_run} codon(s) did not run, because no budget was left."),
-        ),
-        (Some(RunStatus::Completed), _) => return (State::Completed, None),
-        _ if let Some(pause) = &overview.pause => (State::Paused, pause.to_string()),
-        (_, Some(CodonState::NotRun)) => (State::Failed, format!("Codon {id} had no budget left.")),
-        (_, Some(CodonState::Failed)) => (State::Failed, format!("Codon {id} failed: {cause}")),
-        _ if let Ok(Some(error)) = store::closing_error(layout) => (State::Failed, error),
-        (_, Some(CodonState::Interrupted)) => (State::Stopped, format!("Codon {id}: {cause}")),
-        _ => (State::Stopped, "It was stopped or rolled back between codons.".to_owned()),
-    };
-    (state, Some(reason))
-}
-
-fn command(Observed { layout, meta }: &Observed, state: State) -> Option<String> {
-    let directory = shell_word(layout.root());
-    match (state, meta.hank_argument()) {
-        (State::Completed, _) => None,
-        (State::Running, _) => Some(format!("hankweave --attach -e {directory}")),
-        (_, Some(hank)) => Some(format!("hankweave --config {} -e {directory}", shell_word(hank))),
-        (_, None) => Some(format!("hankweave -e {directory}")),
-    }
-}
-
-/// An execution does not record the flags that it was started with.
-fn advice(execution: &Observed, state: State) -> Option<String> {
-    let script = if execution.is_scripted() { "--script, " } else { "" };
-    let budget = match state {
-        State::Completed | State::Running => return None,
-        State::Paused | State::Incomplete => " Raise the limit, as with --max-cost or --max-time.",
-        _ => "",
-    };
-    Some(format!("Repeat any {script}-o or other flag that the run had.{budget}"))
 }

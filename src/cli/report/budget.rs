@@ -204,9 +204,10 @@ fn codon_row(mark: &str, codon: &Codon, offer: &Offer) -> Row {
             (None, None) => None,
         },
         on_exceeded: match on_exceeded {
-            OnExceeded::Pause => "pauses run",
-            OnExceeded::Complete => "completes",
-            OnExceeded::Fail => "⚠ fails run",
+            Some(OnExceeded::Pause) => "pauses run",
+            Some(OnExceeded::Complete) => "completes",
+            Some(OnExceeded::Fail) => "⚠ fails run",
+            None => "incomplete",
         },
     }
 }

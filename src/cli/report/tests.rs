@@ -122,10 +122,10 @@ fn shares_and_caps_are_shown_as_each_codon_would_get_them() {
         budget.lines().skip(7).map(words).collect::<Vec<_>>(),
         [
             "a Claude Ha… $5.00 (50% of $10.00) — 9 (output cap) ⚠ fails run",
-            "b Claude Ha… $0.0050 (codon cap, share was $2.00) — — completes",
-            "c Claude Ha… $2.00 (uniform) — — completes",
+            "b Claude Ha… $0.0050 (codon cap, share was $2.00) — — incomplete",
+            "c Claude Ha… $2.00 (uniform) — — incomplete",
             "l $1.00 (loop, capped by hank) 30s (loop) —",
-            "└─ d Claude Ha… ≤ $1.00 (shared pool) ≤ loop time — completes",
+            "└─ d Claude Ha… ≤ $1.00 (shared pool) ≤ loop time — incomplete",
         ]
     );
 }

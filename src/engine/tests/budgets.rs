@@ -1,10 +1,10 @@
 use std::time::Duration;
 
 use super::simulator::*;
-use crate::engine::Exit;
+use crate::engine::{Exit, Input};
 use crate::harness::{End, FaultKind};
-use crate::plan::{OnExceeded, OnFailure, Pool, Termination};
-use crate::protocol::{Allocation, CodonState, Currency};
+use crate::plan::{Codon, OnExceeded, OnFailure, Pool, Termination};
+use crate::protocol::{Allocation, CodonState, Currency, RunState};
 
 fn dollars(total: f64) -> Pool {
     Pool { dollars: Some(total), ..Pool::default() }
@@ -55,29 +55,69 @@ fn a_loop_draws_on_its_own_pool_and_ends_when_it_trips() {
 }
 
 #[test]
-fn a_codon_with_nothing_left_is_not_run_until_a_resume_has_budget() {
+fn a_ceiling_that_the_last_reply_of_a_codon_passes_pauses_before_the_next() {
     let items = || vec![item("a", |_| {}), item("b", |_| {})];
     let mut run = Simulator::headless(plan(items(), dollars(1.0)));
     run.agent(1.2, End::Success);
-    assert_eq!(run.exit, Some(Exit::Completed));
+    assert_eq!(run.outcome(), (RunState::Paused, 75));
     assert_eq!(
         run.states(),
-        [("a".into(), CodonState::StoppedByBudget), ("b".into(), CodonState::NotRun)]
+        [("a".into(), CodonState::Completed), ("b".into(), CodonState::Pending)]
     );
 
-    run.plan = plan(items(), dollars(5.0)).into();
+    run.plan = plan(items(), dollars(2.0)).into();
     run.restart();
     run.agent(1.0, End::Success);
-    assert_eq!(run.launched(), ["a", "b"]);
-    assert_eq!(grants(&run), [100, 0, 380]);
+    assert_eq!((run.launched(), grants(&run)), (vec!["a", "b"], vec![100, 80]));
+    assert_eq!(run.outcome(), (RunState::Completed, 0));
+}
+
+#[test]
+fn a_codon_with_no_share_never_runs_until_it_gets_one() {
+    let hank = |share| {
+        let accepting = |codon: &mut Codon| codon.caps.on_exceeded = Some(OnExceeded::Complete);
+        let shares = [("b".into(), share)].into();
+        let pool = Pool { allocation: Allocation::Proportional, shares, ..dollars(10.0) };
+        plan(vec![item("a", accepting), item("b", accepting)], pool)
+    };
+    let mut run = Simulator::headless(hank(1.0));
+    run.agent(1.0, End::Success);
+    assert_eq!(run.outcome(), (RunState::Incomplete, 75));
+    run.restart();
+    assert_eq!((run.launched(), run.outcome()), (vec!["b"], (RunState::Incomplete, 75)));
+    run.plan = hank(0.5).into();
+    run.restart();
+    (0..2).for_each(|_| run.agent(1.0, End::Success));
+    assert_eq!((run.launched(), run.outcome()), (vec!["b", "a", "b"], (RunState::Completed, 0)));
+}
+
+#[test]
+fn a_freeze_counts_against_no_clock() {
+    let minute = Duration::from_secs(60);
+    let timed = || Pool { time: Some(minute), ..Pool::default() };
+    let work = codon("a", |codon| codon.caps.time = Some(minute));
+    let rounds = repeated("rounds", Termination::Iterations(2), Some(timed()), vec![work]);
+    let mut run = Simulator::headless(plan(vec![rounds], timed()));
+    run.run_to_agent();
+    run.open_session();
+    run.now = run.now + minute * 60;
+    run.feed(Input::Frozen(minute * 60));
+    run.pass(minute / 2);
+    assert!(!run.stop_asked);
+    run.end_agent(End::Success);
+    run.agent(0.1, End::Success);
+    assert_eq!(run.outcome(), (RunState::Completed, 0));
+    assert_eq!(run.engine.summary().total_time, minute / 2);
+    assert_eq!(run.engine.history.attempts[0].used(run.now).time, minute / 2);
 }
 
 #[test]
 fn retries_use_up_the_ceiling() {
     let retry =
         OnFailure::Retry { max_retries: 9, delay: Duration::ZERO, max_delay: Duration::ZERO };
-    let flaky =
-        item("a", |codon| (codon.on_failure, codon.caps.on_exceeded) = (retry, OnExceeded::Fail));
+    let flaky = item("a", |codon| {
+        (codon.on_failure, codon.caps.on_exceeded) = (retry, Some(OnExceeded::Fail))
+    });
     let mut run = Simulator::headless(plan(vec![flaky], dollars(1.0)));
     for _ in 0..3 {
         run.agent(0.4, fault(FaultKind::Server));
@@ -103,7 +143,7 @@ fn time_stops_the_agent_and_downtime_is_free() {
     run.end_agent(End::Stopped);
     run.run_to_agent();
     let exceeded = run.engine.history.head().unwrap().ending().unwrap().budget_exceeded.unwrap();
-    assert_eq!((exceeded.currency, exceeded.limit), (Currency::Duration, 70.0));
+    assert_eq!((exceeded.currency, exceeded.limit), (Currency::Duration, 100.0));
 }
 
 #[test]

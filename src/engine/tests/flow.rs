@@ -14,7 +14,8 @@ pub fn with_rig(codon: &mut Codon) {
 }
 
 pub fn with_outputs(codon: &mut Codon) {
-    codon.outputs = vec![OutputGroup { before_copy: Vec::new(), copy: Globs::default() }];
+    codon.outputs =
+        vec![OutputGroup { before_copy: Vec::new(), copy: Globs::default(), optional: true }];
 }
 
 fn rollback(target: RollbackTarget) -> Command {
@@ -24,7 +25,7 @@ fn rollback(target: RollbackTarget) -> Command {
 #[test]
 fn a_failed_first_codon_is_run_again_and_never_skipped() {
     let mut run = Simulator::headless(plan(vec![item("a", with_rig)], Pool::default()));
-    run.agent(0.1, fault(FaultKind::Auth));
+    run.agent(0.1, fault(FaultKind::Unusable));
     assert!(matches!(run.exit, Some(Exit::Failed(_))));
     run.restart();
     run.agent(0.1, End::Success);
@@ -45,7 +46,7 @@ fn failed_outputs_are_delivered_on_resume_without_the_agent() {
     run.finish_job(false);
     assert!(matches!(run.exit, Some(Exit::Failed(_))));
     run.restart();
-    assert!(matches!(run.job, Some(Job::Deliver { repeat: true, .. })));
+    assert!(matches!(run.job, Some(Job::Deliver(_))));
     run.agent(0.1, End::Success);
     assert_eq!(run.launched(), ["a#0", "a#1"]);
     assert_eq!(run.deliveries, run.launches);
@@ -215,17 +216,17 @@ fn a_signal_never_completes_a_codon() {
 }
 
 #[test]
-fn edits_behind_the_resume_point_are_named() {
+fn edits_behind_the_resume_point_are_named_and_run() {
     let mut run = Simulator::headless(plan(vec![item("a", |_| {})], Pool::default()));
     run.agent(0.1, End::Success);
     let edited = vec![
         item("new", |_| {}),
-        item("a", |codon| codon.fingerprint = "other".into()),
+        item("a", |codon| codon.digests.prompts = "other".into()),
         item("z", |_| {}),
     ];
     run.plan = plan(edited, Pool::default()).into();
     run.restart();
-    run.agent(0.1, End::Success);
-    assert_eq!(run.launched(), ["a", "z"]);
-    assert!(run.said("Codon a has changed") && run.said("Codon new lies before"));
+    (0..3).for_each(|_| run.agent(0.1, End::Success));
+    assert_eq!(run.launched(), ["a", "new", "a", "z"]);
+    assert!(run.said("Codon a is out of date") && run.said("Codon new lies before"));
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::flow::with_rig;
 use super::simulator::*;
-use crate::engine::{Ask, Exit, Input, Job, Rerun};
+use crate::engine::{Ask, Exit, Input, Job};
 use crate::harness::{End, Fault, FaultKind};
 use crate::plan::{
     Check, Codon, Fallback, HarnessKind, OnExceeded, Pool, ShellCommand, Termination,
@@ -75,9 +75,11 @@ fn changed_inputs_or_the_flag_restart_an_interrupted_codon() {
         run.open_session();
         run.options.restart_codon = by_flag;
         if !by_flag {
-            run.plan =
-                plan(vec![item("a", |codon| codon.inputs = "edited".into())], Pool::default())
-                    .into();
+            run.plan = plan(
+                vec![item("a", |codon| codon.digests.setup = "edited".into())],
+                Pool::default(),
+            )
+            .into();
         }
         run.restart();
         assert!(matches!(run.job, Some(Job::SaveRecovery { .. })));
@@ -105,8 +107,11 @@ fn failed_checks_go_back_to_the_agent_until_repairs_run_out() {
 #[test]
 fn a_budget_stop_is_checked_and_not_repaired() {
     let mut run = Simulator::headless(plan(
-        vec![item("a", with_checks)],
-        Pool { dollars: Some(0.05), ..Pool::default() },
+        vec![item("a", |codon| {
+            with_checks(codon);
+            codon.caps.dollars = Some(0.05);
+        })],
+        Pool::default(),
     ));
     answer(&mut run);
     run.finish_job(false);
@@ -162,10 +167,12 @@ fn a_limit_is_waited_out_across_a_restart_and_then_left_for_the_fallback() {
 }
 
 #[test]
-fn a_pause_holds_until_the_ceiling_is_raised() {
+fn a_pause_holds_until_its_limit_is_raised() {
     let hank = |dollars| {
-        let pausing = item("a", |codon| codon.caps.on_exceeded = OnExceeded::Pause);
-        plan(vec![pausing], Pool { dollars: Some(dollars), ..Pool::default() })
+        let pausing = item("a", |codon| {
+            (codon.caps.dollars, codon.caps.on_exceeded) = (Some(dollars), Some(OnExceeded::Pause))
+        });
+        plan(vec![pausing], Pool::default())
     };
     let mut run = Simulator::headless(hank(1.0));
     run.agent(1.5, End::Stopped);
@@ -202,14 +209,14 @@ fn a_rerun_starts_from_the_edited_or_the_named_codon() {
             "rounds",
             Termination::Iterations(2),
             None,
-            vec![codon("b", |codon| codon.fingerprint = print.into())],
+            vec![codon("b", |codon| codon.digests.definition = print.into())],
         );
         plan(vec![item("a", |_| {}), rounds], Pool::default())
     };
     let mut run = Simulator::headless(hank("first"));
-    let mut rerun = |rerun: Option<Rerun>| {
-        if rerun.is_some() {
-            (run.plan, run.options.rerun) = (hank("second").into(), rerun);
+    let mut rerun = |from: Option<&str>| {
+        if run.exit.is_some() {
+            (run.plan, run.options.from) = (hank("second").into(), from.map(Into::into));
             run.restart();
         }
         while run.exit.is_none() {
@@ -222,9 +229,9 @@ fn a_rerun_starts_from_the_edited_or_the_named_codon() {
             .join(" ")
     };
     assert_eq!(rerun(None), "a b#0 b#1");
-    assert_eq!(rerun(Some(Rerun::Changed)), "b#0 b#1");
-    assert_eq!(rerun(Some(Rerun::Changed)), "");
-    assert_eq!(rerun(Some(Rerun::From("b#1".into()))), "b#1");
-    assert_eq!(rerun(Some(Rerun::From("a".into()))), "a b#0 b#1");
-    assert_eq!(rerun(Some(Rerun::From("b#7".into()))), "");
+    assert_eq!(rerun(None), "b#0 b#1");
+    assert_eq!(rerun(None), "");
+    assert_eq!(rerun(Some("b#1")), "b#1");
+    assert_eq!(rerun(Some("a")), "a b#0 b#1");
+    assert_eq!(rerun(Some("b#7")), "");
 }

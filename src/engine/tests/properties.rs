@@ -17,7 +17,8 @@ use crate::plan::{
     Codon, Extension, Globs, Item, OnExceeded, OnFailure, Plan, Pool, Prompt, Termination,
 };
 use crate::protocol::{
-    Change, CheckpointChoice, CodonId, CodonStatus, Command, EventBody, RollbackTarget,
+    Change, CheckpointChoice, CodonId, CodonState, CodonStatus, Command, EventBody, RollbackTarget,
+    RunState,
 };
 
 fn random_codon(codon: &mut Codon, rng: &mut Rng, budgets: bool) {
@@ -51,8 +52,9 @@ fn random_codon(codon: &mut Codon, rng: &mut Rng, budgets: bool) {
     if budgets {
         codon.caps.dollars = (rng.u8(..4) == 0).then_some(0.5);
         codon.caps.time = (rng.u8(..4) == 0).then_some(Duration::from_secs(20));
-        codon.caps.on_exceeded =
-            [OnExceeded::Fail, OnExceeded::Pause].get(rng.usize(..5)).copied().unwrap_or_default();
+        codon.caps.on_exceeded = [OnExceeded::Fail, OnExceeded::Pause, OnExceeded::Complete]
+            .get(rng.usize(..5))
+            .copied();
     }
 }
 
@@ -234,6 +236,16 @@ proptest! {
             }
         }
         prop_assert!(run.exit.is_some());
+        if run.outcome().0 == RunState::Completed {
+            use CodonState::*;
+            let excused = |(id, state): &(String, CodonState)| match state {
+                Completed | Skipped | Ignored | StoppedByBudget => true,
+                // The end of a loop whose limit is its way to end.
+                NotRun => id.contains('#') && !id.ends_with("#0"),
+                _ => false,
+            };
+            prop_assert!(run.states().iter().all(excused), "{:?}", run.states());
+        }
         assert_moves_are_legal(&run.events);
     }
 }

@@ -7,7 +7,7 @@ use crate::engine::*;
 use crate::harness::{End, Fault, FaultKind, Outcome, Session, Spend};
 use crate::plan::{Codon, Globs, HarnessKind, Item, Loop, Plan, Pool, Termination};
 use crate::protocol::{
-    ClientId, CodonId, CodonState, Command, EventBody, Request, Sha, Time, Tokens,
+    ClientId, CodonId, CodonState, Command, EventBody, Request, RunState, Sha, Time, Tokens,
 };
 use crate::workspace::RigFault;
 
@@ -31,7 +31,7 @@ pub struct Simulator {
 }
 
 pub fn plan(items: Vec<Item>, budget: Pool) -> Plan {
-    Plan { hank_dir: "/hank".into(), items, budget }
+    Plan { hank_dir: "/hank".into(), items, budget, variables: Default::default() }
 }
 
 pub fn codon(id: &str, vary: impl FnOnce(&mut Codon)) -> Arc<Codon> {
@@ -223,10 +223,12 @@ impl Simulator {
                     result.map_err(|cause| Halt::Failed(RigFault { operation: "command", cause })),
                 )
             }
-            Job::Deliver { .. } if self.stop_asked => Done::Deliver(Err(Halt::Stopped)),
-            Job::Deliver { task, .. } => {
-                self.deliveries.extend(succeeds.then_some(task.id));
-                Done::Deliver(result.map_err(Halt::Failed))
+            Job::Deliver(_) if self.stop_asked => Done::Deliver(Err(Halt::Stopped)),
+            Job::Deliver(job) => {
+                let new = job.attempts.into_iter().filter(|owed| succeeds && !owed.was_delivered);
+                self.deliveries.extend(new.map(|owed| owed.task.id));
+                let undelivered = |message| Undelivered { codon: None, message, is_missing: false };
+                Done::Deliver(result.map_err(undelivered).map_err(Halt::Failed))
             }
             Job::Archive(_) => Done::Archive(Ok(())),
             Job::Approve(_) => Done::Approval(crate::protocol::Resolution::Allowed),
@@ -249,6 +251,13 @@ impl Simulator {
             job => panic!("{job:?} needs an answer from the test"),
         };
         self.feed(Input::Done(done));
+    }
+
+    /// The state and the exit code.
+    pub fn outcome(&self) -> (RunState, u8) {
+        let outcome = self.engine.outcome().expect("the run has ended");
+        assert_eq!(self.reloaded_history().outcome().as_ref(), Some(outcome));
+        (outcome.state, outcome.exit_code)
     }
 
     pub fn launched(&self) -> Vec<&str> {

@@ -80,7 +80,7 @@ impl Loader<'_> {
             }
             match item {
                 WrittenItem::Codon(codon) => {
-                    on_exceeded = codon.budget().on_exceeded.unwrap_or(on_exceeded);
+                    on_exceeded = codon.budget().on_exceeded.or(on_exceeded);
                 }
                 WrittenItem::Loop(repeated) => {
                     if let Some(written) = &repeated.spec.budget {
@@ -92,7 +92,7 @@ impl Loader<'_> {
                 }
             }
             let shares_dollars = run.dollars.is_some() && run.allocation == Allocation::Shared;
-            if index > 0 && shares_dollars && on_exceeded == OnExceeded::Fail {
+            if index > 0 && shares_dollars && on_exceeded == Some(OnExceeded::Fail) {
                 self.report.warn(format!(
                     "Budget: '{}' has onExceeded: \"fail\" but is not first in a shared pool. \
                      Earlier codons may leave it too little.",
@@ -176,7 +176,7 @@ impl Loader<'_> {
         agent: Option<&Agent>,
         item: &WrittenItem<'_>,
         run: &Pool,
-        default_on_exceeded: OnExceeded,
+        default_on_exceeded: Option<OnExceeded>,
     ) {
         let (id, own) = (&codon.spec.id, codon.budget());
         let loop_seconds = item.loop_budget().and_then(|budget| budget.max_time_seconds);
@@ -197,7 +197,7 @@ impl Loader<'_> {
                  run out before the context is full."
             ));
         }
-        if own.on_exceeded.unwrap_or(default_on_exceeded) == OnExceeded::Fail
+        if own.on_exceeded.or(default_on_exceeded) == Some(OnExceeded::Fail)
             && codon.spec.on_failure == Some(OnFailure::Retry)
         {
             self.report.warn(format!(

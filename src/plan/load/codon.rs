@@ -14,14 +14,14 @@ use crate::config::hank;
 use crate::config::{At, Context, hank_subject, seconds};
 use crate::digest::{Sha256, sha256};
 use crate::plan::{
-    Caps, Codon, CodonSummary, Extension, Globs, HarnessKind, OnExceeded, OnFailure, Prompt,
-    Toolset, Variable,
+    Caps, Codon, CodonSummary, Extension, Format1Hashes, Globs, HarnessKind, OnExceeded, OnFailure,
+    Prompt, Toolset, Variable,
 };
 
 pub(super) const DEFAULT_MAX_EXTENSIONS: u32 = 100;
 const DEFAULT_MAX_REPAIRS: u32 = 2;
 
-/// The keys that decide what the agent is given.
+/// The keys that format 1 hashed as what the agent is given.
 const INPUT_KEYS: [&str; 8] = [
     "promptFile",
     "promptText",
@@ -39,7 +39,7 @@ impl Loader<'_> {
         &mut self,
         written: &WrittenCodon<'_>,
         agent: Option<&Agent>,
-        default_on_exceeded: OnExceeded,
+        default_on_exceeded: Option<OnExceeded>,
     ) -> Option<Codon> {
         let WrittenCodon { spec, at, .. } = written;
         let as_written = at.value()?;
@@ -65,6 +65,7 @@ impl Loader<'_> {
         let [operators_judge, hanks_judge] = self.judges(written);
         let (picked, servers) = self.outside_tools(written);
         let context = self.context(written);
+        let digests = self.digests(&sorted, &prompts, &rig, &schemas);
         let summary = CodonSummary { env: self.variables(written), ..prompts.summary };
         self.summary.codons.insert(spec.id.as_str().into(), summary);
 
@@ -112,7 +113,7 @@ impl Loader<'_> {
                 time: budget.max_time_seconds.map(seconds),
                 output_tokens: budget.max_output_tokens,
                 context_tokens: budget.max_context_tokens,
-                on_exceeded: budget.on_exceeded.unwrap_or(default_on_exceeded),
+                on_exceeded: budget.on_exceeded.or(default_on_exceeded),
             },
             sentinels,
             checks,
@@ -121,8 +122,8 @@ impl Loader<'_> {
             quota_wait: (spec.wait_for_quota_seconds.map(|limit| seconds(limit.into())))
                 .or(self.settings.wait_for_quota)
                 .filter(|limit| !limit.is_zero()),
-            fingerprint: sha256(format!("{sorted}{inputs}{schemas}")),
-            inputs,
+            digests,
+            format_1: Format1Hashes { whole: sha256(format!("{sorted}{inputs}{schemas}")), inputs },
             record: Arc::new(record(as_written, agent.record.clone(), &self.dir.path)),
         })
     }

@@ -91,8 +91,8 @@ impl Loader<'_> {
                     "{lead}beforeCopy will not run, because no output directory is set (--output)"
                 ));
             }
-            groups
-                .push(OutputGroup { before_copy, copy: self.globs(&group.copy, &at.key("copy")) });
+            let copy = self.globs(&group.copy, &at.key("copy"));
+            groups.push(OutputGroup { before_copy, copy, optional: group.optional });
         }
         groups
     }

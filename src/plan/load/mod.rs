@@ -6,6 +6,7 @@ mod budgets;
 mod checks;
 mod codon;
 mod commands;
+mod digests;
 mod environments;
 mod files;
 mod outline;
@@ -53,6 +54,8 @@ struct Loader<'a> {
     /// Where the global model is set, if in a file.
     global_model_place: Option<Place>,
     global_prompt: Vec<Part>,
+    /// The hank's `overrides`, as written.
+    overrides: serde_json::Value,
     claude_program: Option<PathBuf>,
     /// The messages given so far, since many codons share one model.
     model_faults: BTreeSet<String>,
@@ -107,6 +110,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
             }
         }),
         global_prompt: Vec::new(),
+        overrides: root.key("overrides").value().cloned().unwrap_or_default(),
         claude_program: None,
         model_faults: BTreeSet::new(),
         failed_models: BTreeSet::new(),
@@ -125,6 +129,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     let items = outline.items.iter().filter_map(|item| loader.item(item, &hank, &agents)).collect();
     let budget = loader.run_budget(&hank, &root, &outline, &agents);
     let secrets = loader.secrets(&outline);
+    let variables = loader.variable_digests(&hank.requirements, &secrets);
 
     let Loader { dir, claude_program, summary, .. } = loader;
     let mut own_files = dir.referenced;
@@ -132,7 +137,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     own_files.insert(hank_path.clone());
     Ok(Loaded {
         warnings: report.finish()?,
-        plan: Plan { hank_dir: dir.path, items, budget },
+        plan: Plan { hank_dir: dir.path, items, budget, variables },
         settings,
         hank_path,
         hank_hash,

@@ -80,9 +80,9 @@ impl<'a> WrittenItem<'a> {
     }
 
     /// What applies to a codon of this item that does not say.
-    pub fn default_on_exceeded(&self, hank: &Hank) -> OnExceeded {
+    pub fn default_on_exceeded(&self, hank: &Hank) -> Option<OnExceeded> {
         let pools = [self.loop_budget(), hank.overrides.budget.as_ref()];
-        pools.into_iter().find_map(|pool| pool?.on_exceeded).unwrap_or_default()
+        pools.into_iter().find_map(|pool| pool?.on_exceeded)
     }
 }
 

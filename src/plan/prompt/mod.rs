@@ -32,6 +32,16 @@ pub(super) enum Part {
 pub struct Rendered {
     pub text: String,
     pub metadata: Option<PromptMetadata>,
+    /// Before its variables were filled in, so the same wherever the execution lies.
+    template: String,
+}
+
+impl Rendered {
+    /// Of a codon's prompt together with its `system` prompt.
+    pub fn digest(&self, system: Option<&Self>) -> String {
+        let system = system.map_or("", |system| system.template.trim());
+        crate::digest::short([self.template.trim(), system].join("\0"))
+    }
 }
 
 impl Prompt {
@@ -61,8 +71,8 @@ impl Prompt {
                 }
             });
         }
-        let text = expand_variables(&strip_comments(&texts.join("\n\n")), workspace);
-        Ok(Rendered { text, metadata })
+        let template = strip_comments(&texts.join("\n\n"));
+        Ok(Rendered { text: expand_variables(&template, workspace), metadata, template })
     }
 }
 

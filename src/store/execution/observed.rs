@@ -77,8 +77,4 @@ impl Observed {
         let state: StateFile = serde_json::from_slice(&fs::read(self.layout.state()).ok()?).ok()?;
         Some(state.execution_plan)
     }
-
-    pub fn is_scripted(&self) -> bool {
-        self.meta.scripted
-    }
 }

@@ -1,7 +1,6 @@
 //! The event journal: one JSON event a line, appended across all runs of an execution.
 
 mod diet;
-mod last_error;
 mod lines;
 mod pointer;
 #[cfg(test)]
@@ -16,7 +15,6 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 pub use diet::{Dieted, Restored, diet, restore};
-pub use last_error::closing_error;
 pub use lines::event_text;
 
 use super::Layout;

@@ -22,7 +22,7 @@ fn files_saved_on_windows_mean_the_same() {
         let codon = nth(&loaded, 0);
         let system = codon.system_prompt.as_ref().unwrap().render(Path::new("/w")).unwrap();
         assert_eq!(loaded.summary.codons[&codon.id].prompt_lines, 12);
-        (codon.prompt.render(Path::new("/w")).unwrap(), system.text, codon.fingerprint.clone())
+        (codon.prompt.render(Path::new("/w")).unwrap(), system.text, codon.digests.clone())
     };
     let (user, system, _) = &read(str::to_owned);
     assert_eq!(user.text, "Read /w/read_only_data_source.\n\nWrite.");
@@ -81,12 +81,12 @@ fn the_hanks_gitignore_replaces_the_default_ignore_rules() {
 }
 
 #[test]
-fn a_fingerprint_follows_the_codon_its_prompts_and_its_rig_sources() {
+fn the_digests_follow_the_codon_its_prompts_and_its_rig_sources() {
     let project = Project::new();
     project.write("p.md", "Work.").write("tpl/a", "1");
     let mut hank = copying("tpl", "x");
     hank["hank"][0]["promptFile"] = "p.md".into();
-    let fingerprint = |hank: &Value| nth(&project.load(hank), 0).fingerprint.clone();
+    let fingerprint = |hank: &Value| format!("{:?}", nth(&project.load(hank), 0).digests);
     let mut seen = vec![fingerprint(&hank)];
 
     hank.sort_all_objects();
@@ -127,7 +127,7 @@ fn a_codon_inherits_on_exceeded_and_gets_the_default_retries() {
     let hank = json!({ "overrides": { "budget": { "onExceeded": "fail" } }, "hank": items });
     let loaded = Project::new().load(&hank);
     let on_exceeded = [0, 1, 2].map(|index| nth(&loaded, index).caps.on_exceeded);
-    assert_eq!(on_exceeded, [OnExceeded::Fail, OnExceeded::Complete, OnExceeded::Fail]);
+    assert_eq!(on_exceeded, [OnExceeded::Fail, OnExceeded::Complete, OnExceeded::Fail].map(Some));
     let (delay, max_delay) = (Duration::from_secs(1), Duration::from_secs(60));
     assert_eq!(nth(&loaded, 0).on_failure, OnFailure::Retry { max_retries: 3, delay, max_delay });
 }

@@ -76,8 +76,9 @@ fn a_schema_is_one_of_the_hanks_files_and_its_edit_keeps_the_conversation() {
     let after = project.write("shape.json", r#"{"type": "array"}"#).load(&with_schema());
 
     assert!(before.own_files.contains(&project.path("shape.json")));
-    assert_ne!(nth(&before, 0).fingerprint, nth(&after, 0).fingerprint);
-    assert_eq!(nth(&before, 0).inputs, nth(&after, 0).inputs);
+    let [before, after] = [&before, &after].map(|loaded| nth(loaded, 0).digests.clone());
+    assert_ne!(before.definition, after.definition);
+    assert_eq!((before.prompts, before.setup), (after.prompts, after.setup));
 }
 
 #[test]

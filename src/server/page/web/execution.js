@@ -3,7 +3,7 @@
 import { read } from "./entries.js";
 
 /** @import { Reading } from "./entries.js" */
-/** @import { Budget, Lineage, Loop, Overview, RunEvent, Tokens, Transition } from "./wire.js" */
+/** @import { Budget, Lineage, Loop, Outcome, Overview, RunEvent, Tokens, Transition } from "./wire.js" */
 
 /**
  * @typedef {object} Attempt
@@ -59,6 +59,8 @@ export class Execution {
   tokens = noTokens();
   /** @type {"none" | "running" | "completed" | "failed" | "crashed"} */
   runStatus = "none";
+  /** How the newest run ended. @type {Outcome | undefined} */
+  outcome;
   isRollingBack = false;
   /** @type {Overview | undefined} */
   overview;
@@ -150,11 +152,12 @@ export class Execution {
         this.#endRun("crashed", this.lastEventTime);
         this.#run = { started: time, attempts: 0 };
         this.runStatus = "running";
+        this.outcome = undefined;
         return;
       case "RunCompleted":
-        return this.#endRun("completed", time);
       case "RunFailed":
-        return this.#endRun("failed", time);
+        this.outcome = data.outcome;
+        return this.#endRun(type === "RunCompleted" ? "completed" : "failed", time);
       case "RunCrashed":
         // It is noticed at the next start, but the work stopped at the last event.
         return this.#endRun("crashed", this.lastEventTime);

@@ -85,7 +85,9 @@ export class Session {
 
   /** The server's verdict on the execution, once no run is going on. */
   get ending() {
-    const { overview, runStatus } = this.execution;
+    const { overview, runStatus, outcome } = this.execution;
+    // The server may be gone before it can be asked.
+    if (outcome && !overview?.readOnly) return outcome;
     const isOver = overview?.readOnly || runStatus !== "running";
     return isOver && overview?.state !== "running" ? overview : undefined;
   }

@@ -13,6 +13,7 @@ const ENDINGS = {
   incomplete: ["warn", "Incomplete"],
   paused: ["warn", "Paused"],
   stopped: ["warn", "Stopped"],
+  interrupted: ["warn", "Interrupted"],
   failed: ["bad", "Failed"],
   crashed: ["bad", "Crashed"],
 };

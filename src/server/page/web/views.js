@@ -60,8 +60,9 @@ export function views(app) {
     const attempt = app.selected;
     setText(scope, attempt ? `${nameOf(attempt)} · ${attempt.codonId} · ${compact(allTokens(attempt.tokens))} tokens` : "");
     const blamed = app.selectedKey ? attempt : app.session.execution.line.at(-1);
-    const reason = app.selectedKey ? undefined : app.session.ending?.reason;
-    setText(failure, reason ?? (blamed?.failure ? `${blamed.codonId}: ${blamed.failure}` : ""));
+    const ending = app.selectedKey ? undefined : app.session.ending;
+    const words = [ending?.reason, ending?.command && `To go on: ${ending.command}`, ending?.advice];
+    setText(failure, words.filter(Boolean).join("\n") || (blamed?.failure ? `${blamed.codonId}: ${blamed.failure}` : ""));
     all[active].part.render();
   }
   const panels = all.map(({ part }) => part.element);

@@ -25,9 +25,17 @@ interface Exceeded {
   currency: string;
 }
 
+export interface Outcome {
+  state: string;
+  reason?: string | null;
+  command?: string | null;
+  advice?: string | null;
+}
+
 export type Transition =
   | { type: "RunStarted"; data: { runId: string } }
-  | { type: "RunCompleted" | "RunFailed" | "RunCrashed"; data: {} }
+  | { type: "RunCompleted" | "RunFailed"; data: { outcome?: Outcome } }
+  | { type: "RunCrashed"; data: {} }
   | { type: "CodonStarted"; data: { runId: string; codonId: string; loopContext?: Loop } }
   | {
       type: "CodonTransitioned";
@@ -109,15 +117,13 @@ export interface Planned {
 }
 
 /** `GET /page/overview` */
-export interface Overview {
+/** Its outcome is that of `--status`. */
+export interface Overview extends Outcome {
   title: string;
   now: string;
   readOnly: boolean;
   budget: Budget | null;
   viewCommand: string;
-  /** These two are those of `--status`. */
-  state: string;
-  reason: string | null;
   plan: Planned[];
   attempts: Lineage[];
 }

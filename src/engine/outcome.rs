@@ -1,0 +1,261 @@
+//! The one place that decides how a run ended.
+
+use std::collections::HashMap;
+
+use super::attempt::Attempt;
+use super::delivery::Directory;
+use super::fact::{Answer, Pause, Verdict, Verification};
+use super::history::History;
+use super::route::Place;
+use super::{Engine, Exit};
+use crate::plan::{OnExceeded, Termination};
+use crate::protocol::{Choices, CodonId, Remedy, RunOutcome, RunState, RunStatus};
+
+/// A reason names no more codons than this in a row.
+const MOST_NAMED: usize = 5;
+
+/// Work that the run has passed and not done.
+struct Shortfall {
+    sentence: String,
+    remedy: Remedy,
+}
+
+impl Engine {
+    /// How the run stands if the process ends for `exit`.
+    pub(super) fn judge(&self, exit: &Exit) -> RunOutcome {
+        let resumable =
+            |state, reason: &str| RunOutcome::new(state, Some(reason.into()), Some(Remedy::Resume));
+        let has_all_outputs =
+            self.directory != Directory::Unchecked || !self.options.has_output_directory;
+        let at_end = || (self.is_finished() && has_all_outputs).then(|| self.judge_whole_plan());
+        let outcome = match exit {
+            Exit::Completed | Exit::NothingToDo => self.judge_whole_plan(),
+            Exit::StoppedByClient => at_end()
+                .unwrap_or_else(|| resumable(RunState::Stopped, "A client stopped the run.")),
+            // The rollback did what was asked, whatever the place that it went to lacks.
+            Exit::RolledBack => (self.is_finished().then(|| self.judge_whole_plan()))
+                .filter(|end| end.state == RunState::Completed)
+                .unwrap_or_else(|| resumable(RunState::Stopped, "The execution was rolled back.")),
+            Exit::Interrupted { signal } => at_end().unwrap_or_else(|| RunOutcome {
+                exit_code: 128 + signal,
+                ..resumable(RunState::Interrupted, &format!("Signal {signal} ended the run."))
+            }),
+            Exit::Paused(pause) => paused(pause),
+            Exit::Failed(cause) => {
+                RunOutcome::new(RunState::Failed, Some(cause.clone()), Some(self.failure_remedy()))
+            }
+            Exit::OutputsLost { codon, cause } => RunOutcome::new(
+                RunState::Failed,
+                Some(cause.clone()),
+                Some(Remedy::RunFrom(codon.clone())),
+            ),
+        };
+        let choices = self.history.choices();
+        let reason = outcome.reason.clone().or_else(|| in_words(&choices));
+        let outcome = RunOutcome { choices, reason, ..outcome };
+        match &self.options.resume_command {
+            Some(command) => outcome.going_on_with(command),
+            None => outcome,
+        }
+    }
+
+    fn judge_whole_plan(&self) -> RunOutcome {
+        let newest = self.history.newest_attempts();
+        let slots = self.route.slots(&self.history);
+        let of_slots = slots.iter().filter_map(|slot| match newest.get(&slot.id()) {
+            Some(attempt) => self.shortfall(attempt, self.route.place(slot)),
+            None => Some(Shortfall {
+                sentence: format!("Codon {} never ran.", slot.id()),
+                remedy: Remedy::Resume,
+            }),
+        });
+        // A client can bring back results that this start had rolled back for their age.
+        let outdated = (self.outdated().into_iter().filter(|it| it.is_an_edit()))
+            .map(|it| Shortfall { sentence: it.to_string(), remedy: Remedy::Resume });
+        reached_its_end(of_slots.chain(outdated).collect())
+    }
+
+    fn shortfall(&self, attempt: &Attempt, place: Place<'_>) -> Option<Shortfall> {
+        let id = attempt.codon_id();
+        let accepts_limits =
+            attempt.kept || place.codon.caps.on_exceeded == Some(OnExceeded::Complete);
+        let passed_checks = attempt.progress.verifications.last().map(Verification::is_pass);
+        let is_vouched_for = passed_checks == Some(true) && !place.codon.checks.is_empty();
+        let cut_loop = place.within.filter(|_| cut_its_loop(attempt, place));
+        // In a later iteration every codon of the loop has had its turn.
+        let is_first_turn = place.within.is_none_or(|(_, iteration)| iteration == 0);
+
+        let sentence = if attempt.was_not_run() && (is_first_turn || cut_loop.is_none()) {
+            format!("Codon {id} did not run, because no budget was left for it.")
+        } else if !attempt.was_not_run() && !attempt.has_a_result() {
+            let remedy =
+                if attempt.accepted { Remedy::RunFrom(id.clone()) } else { Remedy::Resume };
+            let cause = attempt.cause().map_or(".".into(), |cause| format!(": {cause}"));
+            return Some(Shortfall {
+                sentence: format!("Codon {id} did not finish{cause}"),
+                remedy,
+            });
+        } else if was_cut(attempt, place) && passed_checks == Some(false) {
+            format!("Codon {id} reached its limit before it had written its outputs.")
+        } else if was_cut(attempt, place) && !accepts_limits && !is_vouched_for {
+            format!("Codon {id} was cut short by its limit.")
+        } else {
+            let (repeated, iteration) = cut_loop?;
+            match repeated.codons.get(place.codon_index + 1).filter(|_| is_first_turn) {
+                Some(next) => format!(
+                    "Codon {} never ran, because loop {} reached its limit.",
+                    next.id, repeated.id
+                ),
+                None if accepts_limits => return None,
+                None => format!(
+                    "Loop {} was cut short by a limit in iteration {iteration}.",
+                    repeated.id
+                ),
+            }
+        };
+        // Format 1 did not record the limit, so no rise of it can be noticed.
+        let remedy =
+            if attempt.bounds.is_some() { Remedy::RaiseLimit } else { Remedy::RunFrom(id) };
+        Some(Shortfall { sentence, remedy })
+    }
+
+    fn failure_remedy(&self) -> Remedy {
+        let failed = self.history.head().filter(|head| head.has_failed());
+        match failed.and_then(Attempt::ending) {
+            Some(ending) if let Some(exceeded) = ending.budget_exceeded => {
+                match self.ceiling_trip() {
+                    Some(_) => Remedy::RaiseCeiling(exceeded.currency),
+                    None => Remedy::RaiseLimit,
+                }
+            }
+            Some(ending) if ending.keeps_work => Remedy::ResumeOrRestart,
+            _ => Remedy::Resume,
+        }
+    }
+}
+
+/// Whether a limit ended the agent's work while it had more to do.
+pub(super) fn was_cut(attempt: &Attempt, place: Place<'_>) -> bool {
+    let progress = &attempt.progress;
+    let could_extend = progress.answer == Some(Answer::Whole)
+        && progress.repairs == 0
+        && place.codon.extension.as_ref().is_some_and(|it| progress.extensions < it.max);
+    attempt.succeeded() && attempt.reached_a_limit() && (!attempt.has_answered() || could_extend)
+}
+
+/// Whether a limit ended the attempt's loop while it had more to run.
+pub(super) fn cut_its_loop(attempt: &Attempt, place: Place<'_>) -> bool {
+    let Some((repeated, _)) = place.within else { return false };
+    let was_at_its_end = match repeated.until {
+        Termination::Iterations(_) => {
+            place.ends_iteration() && place.in_last_iteration() && !attempt.was_not_run()
+        }
+        Termination::ContextExceeded => attempt.ending().is_some_and(|it| it.context_exceeded),
+        // It ends only with its command's success.
+        Termination::CommandSucceeds { .. } => true,
+    };
+    attempt.ended_loop && (attempt.reached_a_limit() || attempt.bounds.is_some()) && !was_at_its_end
+}
+
+fn reached_its_end(shortfalls: Vec<Shortfall>) -> RunOutcome {
+    let Some(first) = shortfalls.first() else {
+        return RunOutcome::new(RunState::Completed, None, None);
+    };
+    let reason = listed(shortfalls.iter().map(|it| &*it.sentence), " ");
+    RunOutcome::new(RunState::Incomplete, Some(reason), Some(first.remedy.clone()))
+}
+
+fn paused(pause: &Pause) -> RunOutcome {
+    let remedy = match pause {
+        Pause::Limit { ceiling: Some(currency), .. } => Remedy::RaiseCeiling(*currency),
+        Pause::Limit { .. } => Remedy::RaiseLimit,
+        Pause::Unapproved(codon) => Remedy::Approve(codon.clone()),
+        Pause::UnclearEdit(_) => Remedy::RerunOrKeep,
+    };
+    RunOutcome::new(RunState::Paused, Some(pause.to_string()), Some(remedy))
+}
+
+fn in_words(Choices { skipped, ignored, kept }: &Choices) -> Option<String> {
+    let kinds =
+        [("Skipped", skipped), ("Failed and ignored", ignored), ("Kept despite edits", kept)];
+    (kinds.into_iter().filter(|(_, codons)| !codons.is_empty()))
+        .map(|(kind, codons)| format!("{kind}: {}.", listed(codons.iter().map(|id| &**id), ", ")))
+        .reduce(|all, one| format!("{all} {one}"))
+}
+
+fn listed<'a>(items: impl ExactSizeIterator<Item = &'a str>, separator: &str) -> String {
+    let more = items.len().saturating_sub(MOST_NAMED);
+    let named = items.take(MOST_NAMED).collect::<Vec<_>>().join(separator);
+    if more == 0 { named } else { format!("{named} (and {more} more)") }
+}
+
+impl History {
+    /// Each codon's newest attempt on the current line.
+    pub(super) fn newest_attempts(&self) -> HashMap<CodonId, &Attempt> {
+        let mut newest = HashMap::new();
+        for attempt in self.line() {
+            newest.entry(attempt.codon_id()).or_insert(attempt);
+        }
+        newest
+    }
+
+    /// The same attempts, oldest first.
+    pub(super) fn standing_attempts(&self) -> Vec<&Attempt> {
+        let mut attempts: Vec<_> = self.newest_attempts().into_values().collect();
+        attempts.sort_by_key(|attempt| attempt.id);
+        attempts
+    }
+
+    fn choices(&self) -> Choices {
+        let mut choices = Choices::default();
+        for attempt in self.standing_attempts() {
+            let list = match attempt.verdict() {
+                Some(Verdict::Skipped) => &mut choices.skipped,
+                Some(Verdict::Ignored(_)) if !attempt.was_not_run() => &mut choices.ignored,
+                _ if attempt.kept => &mut choices.kept,
+                _ => continue,
+            };
+            list.push(attempt.codon_id());
+        }
+        choices
+    }
+
+    /// Of the newest run. `None` while it goes on, and after a crash.
+    pub fn outcome(&self) -> Option<RunOutcome> {
+        let run = self.runs.last()?;
+        // Format 1 and the reference recorded none, so theirs is read from what they did record.
+        run.outcome.clone().or_else(|| match (run.status, &run.pause) {
+            (RunStatus::Running | RunStatus::Crashed, _) => None,
+            (RunStatus::Completed, _) => Some(reached_its_end(self.plain_shortfalls())),
+            (RunStatus::Failed, Some(pause)) => Some(paused(pause)),
+            (RunStatus::Failed, None) => Some(self.early_end()),
+        })
+    }
+
+    fn plain_shortfalls(&self) -> Vec<Shortfall> {
+        let is_short = |attempt: &&Attempt| {
+            let was_cut = attempt.reached_a_limit() && !attempt.has_answered();
+            was_cut || !attempt.has_a_result()
+        };
+        let shortfall = |attempt: &Attempt| Shortfall {
+            sentence: format!("Codon {}: {}.", attempt.codon_id(), attempt.state().label()),
+            remedy: Remedy::RunFrom(attempt.codon_id()),
+        };
+        self.standing_attempts().into_iter().filter(is_short).map(shortfall).collect()
+    }
+
+    fn early_end(&self) -> RunOutcome {
+        let last = self.head().filter(|head| head.run + 1 == self.runs.len());
+        let (state, reason) = match last.map(|last| (last, last.codon_id(), last.cause())) {
+            Some((last, id, Some(cause))) if last.has_failed() => {
+                (RunState::Failed, format!("Codon {id} failed: {cause}"))
+            }
+            Some((last, id, _)) if last.needs_settling() => {
+                (RunState::Failed, format!("The steps after codon {id} did not finish."))
+            }
+            Some((_, id, Some(cause))) => (RunState::Stopped, format!("Codon {id}: {cause}")),
+            _ => (RunState::Stopped, "It was stopped or rolled back between codons.".into()),
+        };
+        RunOutcome::new(state, Some(reason), Some(Remedy::Resume))
+    }
+}

@@ -1,0 +1,103 @@
+//! What can change a codon's result. An edit of anything else is no reason to pay for it again.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+use super::Loader;
+use super::prompts::Prompts;
+use crate::config::hank::Requirements;
+use crate::digest::short;
+use crate::plan::{Digests, Rendered, RigAction, RigStep};
+use crate::secrets::{Masker, Secret};
+
+/// Keys of a codon or of `overrides` that label it, limit it, or say what happens around its work.
+/// Every other key counts, so a new one is safe until it is listed here.
+const WITHOUT_EFFECT: [&str; 15] = [
+    "type",
+    "name",
+    "description",
+    "budget",
+    "onFailure",
+    "retryConfig",
+    "maxRepairs",
+    "shimIdleTimeout",
+    "fallbackModels",
+    "waitForQuotaSeconds",
+    "requireApproval",
+    "checkpointedFiles",
+    "outputFiles",
+    "sentinel",
+    "dataHashTimeLimit",
+];
+/// These count by the text that they yield.
+const PROMPT_KEYS: [&str; 4] =
+    ["promptFile", "promptText", "appendSystemPromptFile", "appendSystemPromptText"];
+const SETUP_KEYS: [&str; 4] = ["rigSetup", "env", "continuationMode", "exhaustWithPrompt"];
+
+impl Loader<'_> {
+    /// `written` is the codon with its keys sorted.
+    pub(super) fn digests(
+        &self,
+        written: &Value,
+        prompts: &Prompts,
+        rig: &[RigStep],
+        schemas: &str,
+    ) -> Digests {
+        let mut written = written.clone();
+        for (name, value) in written["env"].as_object_mut().into_iter().flatten() {
+            let secret = Secret::guess(name, value.as_str().unwrap_or_default());
+            Masker::default().with(secret).value(value);
+        }
+        let sources = rig.iter().filter_map(|step| match &step.action {
+            RigAction::Copy { from, .. } => self.source_hashes.get(from).map(String::as_str),
+            RigAction::Command(_) => None,
+        });
+        let setup = SETUP_KEYS.map(|key| written[key].to_string()).concat();
+        // A prompt that cannot be read has been reported.
+        let render = |prompt: &crate::plan::Prompt| prompt.render(Path::new("")).ok();
+        let system = prompts.system.as_ref().and_then(render);
+        let prompts = render(&prompts.user).map(|user| Rendered::digest(&user, system.as_ref()));
+        Digests {
+            prompts: prompts.unwrap_or_default(),
+            setup: short(setup + &sources.collect::<String>()),
+            definition: short(format!(
+                "{}{}{schemas}",
+                with_effect(&written),
+                with_effect(&self.overrides)
+            )),
+        }
+    }
+
+    /// A new key or password is no new input, and a digest would help to guess a short one.
+    pub(super) fn variable_digests(
+        &self,
+        requirements: &Requirements,
+        secrets: &[Secret],
+    ) -> BTreeMap<String, String> {
+        if requirements.env.is_empty() {
+            return BTreeMap::new();
+        }
+        let masker = Masker::default().with(secrets.iter().cloned());
+        let readers =
+            [self.environments.for_agents(), self.environments.for_commands(&BTreeMap::new())];
+        let digest = |name: &str| {
+            let values = readers.each_ref().map(|env| env.get(name).unwrap_or_default());
+            short(masker.text(&values.join("\0")).as_bytes())
+        };
+        requirements.env.iter().map(|name| (name.trim().into(), digest(name.trim()))).collect()
+    }
+}
+
+fn with_effect(keys: &Value) -> Value {
+    let counts = |key: &str| {
+        !WITHOUT_EFFECT.contains(&key) && !PROMPT_KEYS.contains(&key) && !SETUP_KEYS.contains(&key)
+    };
+    let all = keys.as_object().into_iter().flatten();
+    let kept: Map<_, _> =
+        all.filter(|(key, _)| counts(key)).map(|(key, it)| (key.clone(), it.clone())).collect();
+    let mut kept = Value::Object(kept);
+    kept.sort_all_objects();
+    kept
+}

@@ -1,0 +1,166 @@
+//! `.hankweave/outputs/`: each attempt's outputs as it left them, whatever later codons do to the
+//! workspace. A file is stored once, under its hash, and each attempt has a list.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
+use serde::{Deserialize, Serialize};
+
+use super::matches::{Matches, Source};
+use crate::digest::{copy_hashing, sha256_of};
+use crate::store::{Layout, replace_file};
+use crate::workspace::Site;
+use crate::workspace::files::{self, at};
+use crate::workspace::shell::Halt;
+
+pub struct Collection {
+    folder: PathBuf,
+}
+
+/// One group of one attempt.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Collected {
+    pub files: BTreeMap<Name, Content>,
+    pub folders: Vec<Name>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Content {
+    File { sha256: String, mode: u32 },
+    Link(Name),
+}
+
+/// A path that JSON can hold even if it is not UTF-8.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub struct Name(pub PathBuf);
+
+impl From<String> for Name {
+    fn from(text: String) -> Self {
+        Self(OsString::from_vec(percent_decode_str(&text).collect()).into())
+    }
+}
+
+impl From<Name> for String {
+    fn from(Name(path): Name) -> Self {
+        const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
+        percent_encode(path.as_os_str().as_bytes(), ESCAPED).to_string()
+    }
+}
+
+impl Content {
+    /// `None` for anything but a file or a link.
+    pub fn at(path: &Path) -> io::Result<Option<Self>> {
+        Ok(match files::stat(path)? {
+            Some(found) if found.is_symlink() => Some(Self::Link(Name(fs::read_link(path)?))),
+            Some(found) if found.is_file() => {
+                let sha256 = sha256_of(files::open(path)?.0)?.0;
+                Some(Self::File { sha256, mode: found.permissions().mode() & 0o777 })
+            }
+            _ => None,
+        })
+    }
+
+    /// Modes aside, which some mounts do not keep.
+    pub fn is_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::File { sha256: one, .. }, Self::File { sha256: other, .. }) => one == other,
+            _ => self == other,
+        }
+    }
+}
+
+impl Collection {
+    pub fn of(layout: &Layout) -> Self {
+        Self { folder: layout.private().join("outputs") }
+    }
+
+    fn list_path(&self, attempt: usize) -> PathBuf {
+        self.folder.join(format!("attempt-{attempt}.json"))
+    }
+
+    /// The groups that were collected, by their keys.
+    pub fn list(&self, attempt: usize) -> io::Result<BTreeMap<String, Collected>> {
+        let path = self.list_path(attempt);
+        match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(BTreeMap::new()),
+            bytes => serde_json::from_slice(&bytes.map_err(at(&path))?).map_err(|error| {
+                io::Error::other(format!(
+                    "{} is damaged ({error}). Move it aside to collect these outputs from the workspace again",
+                    path.display()
+                ))
+            }),
+        }
+    }
+
+    pub fn write_list(&self, attempt: usize, list: &BTreeMap<String, Collected>) -> io::Result<()> {
+        let path = self.list_path(attempt);
+        replace_file(&path, &serde_json::to_vec(list)?).map_err(at(&path))
+    }
+
+    pub fn save(&self, matches: Matches, site: &Site) -> Result<Collected, Halt> {
+        fs::create_dir_all(&self.folder).map_err(at(&self.folder))?;
+        let folders = matches.folders.into_iter().map(Name).collect();
+        let mut files = BTreeMap::new();
+        for (name, source) in matches.files {
+            site.check_cancelled()?;
+            let content = match source {
+                Source::File(path) => self.save_file(&path)?,
+                Source::Link { target, .. } => Content::Link(Name(target)),
+            };
+            files.insert(Name(name), content);
+        }
+        Ok(Collected { files, folders })
+    }
+
+    /// It is not synced: the workspace still has the file, and a delivery checks the hash.
+    fn save_file(&self, path: &Path) -> io::Result<Content> {
+        let (source, stamp) = files::open(path)?;
+        let mode = source.metadata()?.permissions().mode() & 0o777;
+        let mut staged = files::stage(&self.folder, "output", |path| File::create_new(path))?;
+        // Bounded, because a background process may still be appending.
+        let sha256 =
+            copy_hashing(source.take(stamp.size), &mut staged).map_err(at(&self.folder))?;
+        staged.persist(self.folder.join(&sha256))?;
+        Ok(Content::File { sha256, mode })
+    }
+
+    pub fn holds(&self, content: &Content) -> bool {
+        matches!(content, Content::File { sha256, .. } if self.folder.join(sha256).exists())
+    }
+
+    /// Makes `content` at the free path `to`, durably. `spare` may still have the same bytes.
+    pub fn copy_out(&self, content: &Content, spare: &Path, to: &Path) -> io::Result<()> {
+        let (sha256, mode) = match content {
+            Content::Link(Name(target)) => return symlink(target, to).map_err(at(to)),
+            Content::File { sha256, mode } => (sha256, *mode),
+        };
+        let stored = self.folder.join(sha256);
+        for (source, _) in [&*stored, spare].into_iter().flat_map(files::open) {
+            let mut copy = File::create_new(to).map_err(at(to))?;
+            // Some mounts have no permissions to set, and the bytes matter more.
+            let _ = copy.set_permissions(Permissions::from_mode(mode));
+            let copied = copy_hashing(source, &mut copy).and_then(|found| {
+                copy.sync_all()?;
+                Ok(found == *sha256)
+            });
+            if matches!(copied, Ok(true)) {
+                return Ok(());
+            }
+            files::remove(to)?;
+            copied.map_err(at(to))?;
+        }
+        Err(io::Error::other(format!(
+            "{}, the saved copy of {}, is damaged or gone. --from runs its codon again",
+            stored.display(),
+            spare.display()
+        )))
+    }
+}

@@ -1,0 +1,162 @@
+//! What a group's globs select in the workspace, in a form that is still readable outside it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+
+use crate::plan::Globs;
+use crate::store::Layout;
+use crate::workspace::{Root, Scope, Selection, Site};
+
+/// Links to folders can multiply a tree without end.
+const MOST_NESTED_LINKS: usize = 8;
+
+/// The keys are relative to the workspace.
+#[derive(Default)]
+pub struct Matches {
+    pub files: BTreeMap<PathBuf, Source>,
+    /// They may be empty.
+    pub folders: BTreeSet<PathBuf>,
+}
+
+pub enum Source {
+    /// The regular file to read, in full.
+    File(PathBuf),
+    Link {
+        target: PathBuf,
+        is_dangling: bool,
+    },
+}
+
+impl Matches {
+    pub fn find(globs: &Globs, site: &Site, left_out: Option<&Path>) -> io::Result<Self> {
+        let layout = Layout::new(site.layout.root().canonicalize()?);
+        let workspace = Root::new(layout.workspace());
+        let left_out = left_out.and_then(|directory| directory.canonicalize().ok());
+        let left_out = left_out.as_ref().and_then(|it| it.strip_prefix(workspace.path()).ok());
+        let wanted = |path: &Path| {
+            let name = path.file_name().unwrap_or_default().as_bytes();
+            path != Layout::DATA_LINK
+                && Some(path) != left_out
+                && !name.starts_with(Layout::PARTIAL.as_bytes())
+        };
+        let mut folders = BTreeSet::new();
+        let selection = Selection::unfiltered(&workspace, Scope::Matching(globs)).only(&wanted);
+        let found = selection.walk(|folder| {
+            if !folder.as_os_str().is_empty() && globs.is_match(folder) {
+                folders.insert(folder.to_owned());
+            }
+        })?;
+        let mut names: BTreeSet<_> = found.into_iter().map(|file| file.path).collect();
+        names.extend(named_data(&workspace, globs)?);
+
+        let mut resolver = Resolver {
+            matches: Self { files: BTreeMap::new(), folders },
+            names: &names,
+            homes: homes(&layout),
+            files: site.sandbox.files(),
+        };
+        for name in &names {
+            resolver.add(name.clone(), &workspace.join(name), 0)?;
+        }
+        Ok(resolver.matches)
+    }
+
+    pub fn has_a_file(&self) -> bool {
+        self.files.values().any(|source| !matches!(source, Source::Link { is_dangling: true, .. }))
+    }
+}
+
+struct Resolver<'a> {
+    matches: Matches,
+    names: &'a BTreeSet<PathBuf>,
+    homes: Vec<PathBuf>,
+    files: crate::sandbox::Files,
+}
+
+impl Resolver<'_> {
+    /// `depth` is how many links to folders led to `path`.
+    fn add(&mut self, name: PathBuf, path: &Path, depth: usize) -> io::Result<()> {
+        let is_behind_a_link = depth > 0 || name.starts_with(Layout::DATA_LINK);
+        // An agent can point a link at what the sandbox hides.
+        let is_hidden = || self.files.check_read(path).is_err();
+        let source = match (fs::read_link(path), path.canonicalize()) {
+            (Err(_), _) if is_behind_a_link && is_hidden() => return Ok(()),
+            (Err(_), Ok(real)) => Source::File(real),
+            (Err(_), Err(_)) => return Ok(()),
+            (Ok(target), Err(_)) => Source::Link { target, is_dangling: true },
+            (Ok(target), Ok(real)) => {
+                let is_ours = self.homes.iter().any(|home| real.starts_with(home)) && !is_hidden();
+                let link = |target| Source::Link { target, is_dangling: false };
+                if depth == 0 && self.is_delivered(&name, &target) {
+                    link(target)
+                } else if is_ours && real.is_file() {
+                    Source::File(real)
+                } else if is_ours && real.is_dir() && !path.starts_with(&real) {
+                    return self.add_folder(name, Root::new(real), depth + 1);
+                } else {
+                    link(real)
+                }
+            }
+        };
+        self.matches.files.insert(name, source);
+        Ok(())
+    }
+
+    fn add_folder(&mut self, name: PathBuf, folder: Root, depth: usize) -> io::Result<()> {
+        if depth > MOST_NESTED_LINKS {
+            let cause = format!("{}: too many links lead to folders with links", name.display());
+            return Err(io::Error::other(cause));
+        }
+        for file in Selection::unfiltered(&folder, Scope::Everything).files()? {
+            self.add(name.join(&file.path), &folder.join(&file.path), depth)?;
+        }
+        self.matches.folders.insert(name);
+        Ok(())
+    }
+
+    /// Whether the link `name` leads to another match, and so works in the output directory too.
+    fn is_delivered(&self, name: &Path, target: &Path) -> bool {
+        let mut place = name.parent().unwrap_or(name).to_owned();
+        for part in target.components() {
+            match part {
+                Component::Normal(part) => place.push(part),
+                Component::ParentDir if place.pop() => {}
+                Component::CurDir => {}
+                _ => return false,
+            }
+        }
+        self.names.contains(&place) || self.matches.folders.contains(&place)
+    }
+}
+
+/// Where a link is replaced by what it leads to, since that place goes with the execution or may
+/// change. Data that is one file is a link in a folder.
+fn homes(layout: &Layout) -> Vec<PathBuf> {
+    let data = layout.data_link();
+    let single = fs::read_dir(&data).into_iter().flatten().flatten().filter(|_| !data.is_symlink());
+    let places = [layout.workspace(), layout.archive(), data.clone()];
+    let places = places.into_iter().chain(single.take(1).map(|entry| entry.path()));
+    places.filter_map(|place| place.canonicalize().ok()).collect()
+}
+
+/// `**` does not mean the input data, but a pattern that names it does.
+fn named_data(workspace: &Root, globs: &Globs) -> io::Result<Vec<PathBuf>> {
+    let data = Path::new(Layout::DATA_LINK);
+    let starts_there = |glob: &String| Path::new(glob.trim_start_matches("./")).starts_with(data);
+    let real = workspace.join(data).canonicalize().ok();
+    let Some(real) = real.filter(|_| globs.patterns().iter().any(starts_there)) else {
+        return Ok(Vec::new());
+    };
+    let wanted =
+        |path: &Path| globs.is_match(data.join(path)) || globs.may_match_under(data.join(path));
+    let inside =
+        Selection::unfiltered(&Root::new(real), Scope::Everything).only(&wanted).files()?;
+    Ok(inside
+        .iter()
+        .map(|file| data.join(&file.path))
+        .filter(|path| globs.is_match(path))
+        .collect())
+}
