@@ -1,6 +1,8 @@
 //! Hankweave runs long, unattended agent workflows. The product is the `hankweave` binary;
 //! `docs/architecture.md` maps the modules below.
 
+#![cfg_attr(not(test), warn(clippy::disallowed_methods))]
+
 mod audit;
 mod bundle;
 mod cache;

@@ -18,6 +18,7 @@ use serde::de::IgnoredAny;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
+use crate::clock;
 use crate::http::web_url;
 use crate::http::{causes, http_client};
 use crate::process::Environment;
@@ -105,7 +106,7 @@ async fn forward(
     url.set_path(&format!("{}{}", url.path().trim_end_matches('/'), uri.path()));
     url.set_query(uri.query());
     let request = upstream.http.request(method, url).headers(end_to_end(headers)).body(body);
-    let cause = match tokio::time::timeout(PATIENCE, request.send()).await {
+    let cause = match clock::timeout(PATIENCE, request.send()).await {
         Ok(Ok(response)) => {
             let (status, headers) = (response.status(), end_to_end(response.headers().clone()));
             tracing::info!("[LOGGING-MIDDLEWARE] Response status {}", status.as_u16());

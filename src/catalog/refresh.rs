@@ -14,6 +14,7 @@ use serde_json::value::RawValue;
 use super::providers::KNOWN;
 use super::record::{Cost, Record};
 use super::table::Table;
+use crate::clock;
 use crate::http::http_client;
 use crate::process::Environment;
 
@@ -30,7 +31,10 @@ pub async fn refresh(environment: Environment) {
     if matches!(age, Ok(Ok(age)) if age < FRESH_FOR) {
         return;
     }
-    match update(environment, path).await {
+    match clock::timeout(PATIENCE, update(environment, path))
+        .await
+        .unwrap_or_else(|late| Err(late.into()))
+    {
         Ok(count) => tracing::info!("Refreshed the model catalog: {count} models"),
         Err(error) => tracing::info!("Could not refresh the model catalog: {error:#}"),
     }
@@ -52,7 +56,7 @@ async fn update(environment: Environment, path: PathBuf) -> anyhow::Result<usize
     let url = Url::parse(environment.get("HANKWEAVE_MODEL_CATALOG_URL").unwrap_or(SOURCE))
         .context("HANKWEAVE_MODEL_CATALOG_URL is not a URL")?;
     // Loading the system's certificates takes long enough to hold up other tasks.
-    let prepare = move || anyhow::Ok(http_client(&url, &environment)?.get(url).timeout(PATIENCE));
+    let prepare = move || anyhow::Ok(http_client(&url, &environment)?.get(url));
     let request = tokio::task::spawn_blocking(prepare).await??;
     // A mirror's address may hold a token.
     let mut response = request.send().await.map_err(reqwest::Error::without_url)?;

@@ -6,6 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::print;
+use crate::clock::Instant;
 use crate::process::Environment;
 use crate::store::{Answer, Dialog};
 
@@ -75,7 +76,13 @@ fn answer_within<R: BufRead>(
         let line = input().take(LONGEST_ANSWER).lines().next()?.ok()?;
         sender.send(matches!(line.trim().to_lowercase().as_str(), "y" | "yes")).ok()
     });
-    answer.recv_timeout(patience).ok()
+    let asked = Instant::now();
+    loop {
+        match answer.recv_timeout(patience.saturating_sub(asked.elapsed())) {
+            Err(mpsc::RecvTimeoutError::Timeout) if asked.elapsed() < patience => {}
+            answered => return answered.ok(),
+        }
+    }
 }
 
 #[cfg(test)]

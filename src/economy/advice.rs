@@ -1,7 +1,6 @@
 //! Notes that ride on a tool result, and so cost no turn: the task review and the standing rules.
 
-use std::time::Instant;
-
+use crate::clock::Instant;
 use crate::config::{Context, ReviewPace};
 
 const REMINDER_BYTES: usize = 1024;

@@ -1,4 +1,4 @@
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -7,6 +7,7 @@ use super::family::Family;
 use super::outline::{Symbol, symbols};
 use super::shorten::{diff_by_file, hits_by_file, window};
 use super::*;
+use crate::clock::Instant;
 use crate::config::{Context, ContextKeys, ContextLayers};
 
 fn defaults() -> Context {

@@ -22,6 +22,7 @@ use tokio::sync::Mutex;
 
 use super::{Fault, FaultKind};
 use crate::catalog::Provider;
+use crate::clock;
 use crate::http::{causes, http_client};
 use crate::process::Environment;
 
@@ -149,9 +150,11 @@ impl Connector {
             outgoing = outgoing.header(name, value);
         }
         let body = request.body().bytes().unwrap_or_default().to_vec();
-        let incoming = outgoing.body(body).timeout(Duration::from_secs(30)).send().await?;
+        let limit = Duration::from_secs(30);
+        let incoming = clock::timeout(limit, outgoing.body(body).send()).await??;
         let (status, headers) = (incoming.status().into(), incoming.headers().clone().try_into()?);
-        let mut response = HttpResponse::new(status, SdkBody::from(incoming.bytes().await?));
+        let body = clock::timeout(limit, incoming.bytes()).await??;
+        let mut response = HttpResponse::new(status, SdkBody::from(body));
         *response.headers_mut() = headers;
         Ok(response)
     }

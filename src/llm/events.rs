@@ -10,6 +10,7 @@ use sse_stream::SseByteStream;
 use tokio_util::bytes::Bytes;
 
 use super::{Fault, FaultKind};
+use crate::clock;
 use crate::http::causes;
 
 pub struct Event {
@@ -32,7 +33,7 @@ pub fn bounded_body(
     limit: usize,
 ) -> impl Stream<Item = Result<Bytes, Fault>> + Send + 'static {
     futures_util::stream::try_unfold((response, 0), move |(mut response, size)| async move {
-        let chunk = tokio::time::timeout(idle, response.chunk()).await.map_err(|_| silent(idle))?;
+        let chunk = clock::timeout(idle, response.chunk()).await.map_err(|_| silent(idle))?;
         let chunk = chunk.map_err(|error| {
             let text = format!("The connection closed during the reply: {}", causes(&error));
             Fault::new(FaultKind::Transport, text)

@@ -9,6 +9,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::{Fault, FaultKind, reset};
+use crate::clock;
 
 const BODY_LIMIT: usize = 64 << 10;
 const TEXT_LIMIT: usize = 2000;
@@ -27,7 +28,7 @@ pub async fn of_response(response: Response, idle: Duration) -> Fault {
         }
     };
     // The status says enough if the body never ends.
-    let _ = tokio::time::timeout(idle, read).await;
+    let _ = clock::timeout(idle, read).await;
     let body = serde_json::from_slice(&body)
         .unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&body).trim()));
 

@@ -7,10 +7,10 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
-use tokio::time::{Instant, sleep, sleep_until};
 
 use super::table::{Mark, Process};
 use super::tree;
+use crate::clock::{self, Instant, sleep, sleep_until};
 use crate::secrets;
 
 const CHUNK_BYTES: usize = 64 * 1024;
@@ -143,7 +143,7 @@ impl Child {
     pub async fn succeed(&mut self) -> std::io::Result<()> {
         let mut complaint = Vec::new();
         loop {
-            match tokio::time::timeout(HELPER_PATIENCE, self.next()).await? {
+            match clock::timeout(HELPER_PATIENCE, self.next()).await? {
                 Output::Stdout(_) => {}
                 Output::Stderr(bytes) => complaint.extend(bytes),
                 Output::Exited(Exit::Code(0)) => return Ok(()),
@@ -192,7 +192,7 @@ impl Child {
         tree::end(self.recogniser(), grace).await;
         self.signal(Signal::KILL);
         if self.exited.is_none()
-            && tokio::time::timeout(Duration::from_secs(2), self.process.wait()).await.is_err()
+            && clock::timeout(Duration::from_secs(2), self.process.wait()).await.is_err()
         {
             // It is stuck in the kernel or not ours to kill, and no caller may hang on it.
             self.exited = Some((Exit::Signal(Signal::KILL.as_raw()), Instant::now()));

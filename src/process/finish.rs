@@ -4,6 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use super::{Command, Exit, Output, Supervisor};
+use crate::clock;
 
 /// Of each stream. What comes after it is dropped.
 const KEPT_BYTES: usize = 256 * 1024;
@@ -32,7 +33,7 @@ impl Supervisor {
             let [stdout, stderr] = [stdout, stderr].map(|b| String::from_utf8_lossy(&b).into());
             Finished { exit, stdout, stderr }
         };
-        tokio::time::timeout(limit, collect).await.map_err(|_| {
+        clock::timeout(limit, collect).await.map_err(|_| {
             let text = format!("it did not finish within {} s", limit.as_secs());
             io::Error::new(io::ErrorKind::TimedOut, text)
         })

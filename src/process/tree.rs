@@ -1,11 +1,12 @@
 //! Finding and ending whole trees of processes.
 
 use std::collections::HashSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, getpid, kill_process};
 
 use super::table::{Process, live_processes};
+use crate::clock::{self, Instant};
 
 /// A process stuck in the kernel outlasts KILL, and must not hold us up.
 const KILL_PATIENCE: Duration = Duration::from_secs(2);
@@ -14,7 +15,7 @@ const KILL_PATIENCE: Duration = Duration::from_secs(2);
 pub async fn end(is_root: impl Fn(&Process) -> bool, grace: Duration) {
     let mut ending = Ending::begin(is_root, grace);
     while let Some(pause) = ending.next_pause() {
-        tokio::time::sleep(pause).await;
+        clock::sleep(pause).await;
         ending.look_again();
     }
 }

@@ -7,6 +7,7 @@ use anyhow::{Context, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::{Dispatcher, Signals};
+use crate::clock;
 use crate::config::{DreamPace, MemoryPace};
 use crate::engine::{SideSpend, Unlearnt};
 use crate::llm::{Answer, Client, Message, Request, Retries, StopReason};
@@ -128,7 +129,7 @@ impl Dispatcher<'_> {
                 Answer::Cancelled { .. } => bail!("it was interrupted"),
                 Answer::Failed { fault, .. } => retries.wait_after(&fault).ok_or(fault)?,
             };
-            let waited = stop.run_until_cancelled(tokio::time::sleep(wait)).await;
+            let waited = stop.run_until_cancelled(clock::sleep(wait)).await;
             waited.context("it was interrupted")?;
         }
     }

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use anyhow::Context;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::jobs::{Worker, with_position};
 use super::{Message, prompt};
+use crate::clock::{Instant, sleep_until};
 use crate::economy;
 use crate::engine::{AgentJob, AgentNews, Input, SideSpend};
 use crate::harness::log;

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{oneshot, watch};
-use tokio::time::{Instant, sleep, timeout_at};
 
 use super::jobs::Worker;
+use crate::clock::{Instant, sleep, timeout_at};
 use crate::protocol::{ClientId, EventBody, Question, Resolution};
 
 /// The terminal UI connects just after the run has begun, and a first question may come sooner.

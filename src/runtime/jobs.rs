@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::recap::Recaps;
 use super::{Desk, Harnesses, Memory, Message};
 use crate::checkpoint::{Checkpoints, Save};
+use crate::clock;
 use crate::config::Settings;
 use crate::engine::{
     ArchiveJob, ArchiveOwner, CheckpointJob, Done, Drain, Halt, Input, Job, SentinelsRefused, Task,
@@ -365,6 +366,6 @@ pub(super) fn with_position(env: &Environment, task: &Task) -> Environment {
 /// A timer stands still while the machine sleeps, and a provider's clock does not.
 async fn wait_until(until: Time) {
     while Time::now() < until {
-        tokio::time::sleep(until.since(Time::now()).min(Duration::from_secs(10))).await;
+        clock::sleep(until.since(Time::now()).min(Duration::from_secs(10))).await;
     }
 }

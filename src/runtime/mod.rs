@@ -405,7 +405,7 @@ enum Pending {
 
 async fn sleep_until(time: Option<Time>) {
     match time {
-        Some(time) => tokio::time::sleep(time.since(Time::now())).await,
+        Some(time) => crate::clock::sleep(time.since(Time::now())).await,
         None => std::future::pending().await,
     }
 }

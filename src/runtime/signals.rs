@@ -1,12 +1,14 @@
 //! The signals that ask for a shutdown.
 
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::{poll_fn, select_all};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
+
+use crate::clock::Instant;
 
 /// A wrapper such as `npm` or `timeout` forwards a signal that its process group has had already,
 /// and the copy must not pass for a demand to quit without saving.

@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Context;
 
+use crate::clock::Instant;
 use crate::engine::Engine;
 use crate::fault_point::fault_point;
 use crate::protocol::Time;

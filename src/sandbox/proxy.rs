@@ -21,6 +21,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::hosts::{Hosts, TUNNEL_HOST, is_local, normal_host};
+use crate::clock;
 use crate::process::Environment;
 
 /// Each costs the runtime two file descriptors, of which it may have only 1,024.
@@ -84,7 +85,7 @@ async fn serve(listener: TcpListener, gate: Arc<Gate>) {
     let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(seat) = room.clone().acquire_owned().await {
         let Ok((client, _)) = listener.accept().await else {
-            tokio::time::sleep(Duration::from_millis(100)).await;
+            clock::sleep(Duration::from_millis(100)).await;
             continue;
         };
         let _ = client.set_nodelay(true);
@@ -140,7 +141,7 @@ impl Gate {
         }
         let port = uri.port_u16().unwrap_or(if is_tunnel { 443 } else { 80 });
         let connecting = self.connect(&hosts, &host, port, is_tunnel);
-        let (server, upstream) = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await??;
+        let (server, upstream) = clock::timeout(CONNECT_TIMEOUT, connecting).await??;
         server.set_nodelay(true)?;
 
         let client = hyper::upgrade::on(&mut request);

@@ -1,9 +1,11 @@
 //! One QuickJS, for one evaluation.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rquickjs::context::EvalOptions;
 use rquickjs::{CaughtError, Coerced, Context, Ctx, FromJs, Runtime};
+
+use crate::clock::Instant;
 
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 const MEMORY_LIMIT_MIB: usize = 256;

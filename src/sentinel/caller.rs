@@ -10,6 +10,7 @@ use super::backlog::Call;
 use super::history::History;
 use super::output::Outputs;
 use super::post::{Post, blocking};
+use crate::clock;
 use crate::llm::{Answer, Client, Message, Reply, Request, Retries, StopReason};
 use crate::plan::sentinel::Format;
 use crate::protocol::{
@@ -193,7 +194,7 @@ impl Caller {
                 biased;
                 () = stop.cancelled() => return Err(NoAnswer::Stopped),
                 () = context.ceiling_reached.cancelled() => return Err(failed()),
-                () = tokio::time::sleep(wait) => {}
+                () = clock::sleep(wait) => {}
             }
         }
     }

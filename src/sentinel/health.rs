@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::{sleep, timeout};
 
+use crate::clock::{sleep, timeout};
 use crate::config::SentinelSettings;
 use crate::digest::sha256;
 use crate::llm::{Client, FaultKind};

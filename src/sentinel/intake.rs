@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, sleep_until};
 
 use super::batch::{Batcher, EventJson};
 use super::post::{Post, blocking};
 use super::trigger::Matcher;
+use crate::clock::{Instant, sleep_until};
 use crate::plan::sentinel::Destination;
 use crate::protocol::{Event, EventBody, FatalErrorType};
 use crate::script::ScriptError;

@@ -9,7 +9,6 @@ use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
@@ -18,6 +17,7 @@ use super::health::{self, Account};
 use super::intake::{self, Input};
 use super::output::Outputs;
 use super::post::{Context, Post, blocking};
+use crate::clock::timeout;
 use crate::llm::Client;
 use crate::plan::Sentinel;
 use crate::plan::sentinel::Watch;

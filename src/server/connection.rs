@@ -7,12 +7,12 @@ use axum::extract::ws::{CloseFrame, Message, Utf8Bytes, WebSocket, close_code};
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use tokio::sync::{Semaphore, mpsc};
-use tokio::time::{sleep, timeout};
 
 use super::hub::{Ends, Hub, Stranger};
 use super::message::{self, Action, Handshake, Incoming, Mode};
 use super::outbox::{Outbox, Queued};
 use super::{FromClient, history};
+use crate::clock::{sleep, timeout};
 use crate::process::comes_from_outside;
 use crate::protocol::{ClientId, Command, ErrorCode, Event, EventBody, Request, Time, timed_id};
 

@@ -20,6 +20,7 @@ use super::access::Access;
 use super::connection;
 use super::hub::{Ends, Hub, Stranger};
 use super::page::{Page, Route};
+use crate::clock;
 
 /// The largest message that a client may send.
 pub const MESSAGE_LIMIT: usize = 1 << 20;
@@ -53,7 +54,7 @@ pub async fn accept(socket: std::net::TcpListener, router: Router, hub: Arc<Hub>
             }
             Err(error) => {
                 tracing::warn!("Cannot accept a client: {error}");
-                tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+                clock::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
             }
         }
     }

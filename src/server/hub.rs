@@ -10,13 +10,13 @@ use std::time::Duration;
 use axum::extract::ws::{Message, Utf8Bytes};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
-use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::FromClient;
 use super::message::{self, Handshake};
 use super::outbox::Outbox;
+use crate::clock::{Instant, timeout_at};
 use crate::protocol::{ClientId, Event, EventBody};
 use crate::store::History;
 

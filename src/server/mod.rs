@@ -19,6 +19,7 @@ use std::time::Duration;
 pub use listener::{Listener, Options};
 pub use page::PageSource;
 
+use crate::clock;
 use crate::protocol::{ClientId, Event, Request};
 use hub::Hub;
 
@@ -66,7 +67,7 @@ impl Server {
     pub async fn close(&self) {
         self.hub.closing.cancel();
         self.hub.tasks.close();
-        let _ = tokio::time::timeout(CLOSE_GRACE, self.hub.tasks.wait()).await;
+        let _ = clock::timeout(CLOSE_GRACE, self.hub.tasks.wait()).await;
         self.hub.stopped.cancel();
         self.hub.tasks.wait().await;
     }

@@ -9,6 +9,7 @@ use super::call::Bash;
 use super::capture::{Capture, Spills};
 use super::excerpt::add_note;
 use super::{Output, Ran, Scope};
+use crate::clock;
 use crate::economy::OutputGovernor;
 use crate::process::{self, Child, Command, Exit};
 
@@ -37,7 +38,7 @@ pub async fn run(
     let ending = async {
         tokio::select! {
             () = stop.cancelled() => "Interrupted by a stop. Background processes may have ended too.".to_owned(),
-            () = tokio::time::sleep(Duration::from_secs(seconds)) => format!(
+            () = clock::sleep(Duration::from_secs(seconds)) => format!(
                 "Timed out after {seconds} s. Raise timeout_seconds or run it in the background."
             ),
         }

@@ -8,6 +8,7 @@ use reqwest::{Response, Url};
 
 use super::excerpt::add_note;
 use super::{Output, Scope};
+use crate::clock;
 use crate::http::{OUR_AGENT, causes, pinned_http_client};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -18,7 +19,7 @@ const PAGE_WIDTH: usize = 2000;
 
 pub async fn fetch(scope: &Scope, url: &str) -> anyhow::Result<Output> {
     let url = Url::parse(url).context("it is not a whole URL")?;
-    let fetched = tokio::time::timeout(PATIENCE, follow(scope, url)).await;
+    let fetched = clock::timeout(PATIENCE, follow(scope, url)).await;
     fetched.map_err(|_| anyhow!("it took over {PATIENCE:?}"))?
 }
 

@@ -7,9 +7,9 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 use reqwest::header::CONTENT_TYPE;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep, timeout_at};
 
 use super::otlp::{self, Span};
+use crate::clock::{Instant, sleep, timeout, timeout_at};
 use crate::config::{Collector, TraceExport};
 use crate::http::{causes, http_client};
 use crate::process::Environment;
@@ -123,15 +123,16 @@ impl Exporter {
         };
         let request = (client.post(collector.url.clone()).header(CONTENT_TYPE, "application/json"))
             .headers(collector.headers.clone())
-            .timeout(REQUEST_TIME)
             .body(body.to_owned());
-        let status = match request.send().await {
-            Ok(response) => response.status(),
-            // The URL may hold a password.
-            Err(error) => {
-                return Err(Refusal { cause: causes(&error.without_url()), is_passing: true });
-            }
-        };
+        let sent = timeout(REQUEST_TIME, request.send()).await;
+        let status =
+            match sent.map_err(|late| Refusal { cause: late.to_string(), is_passing: true })? {
+                Ok(response) => response.status(),
+                // The URL may hold a password.
+                Err(error) => {
+                    return Err(Refusal { cause: causes(&error.without_url()), is_passing: true });
+                }
+            };
         if status.is_success() {
             return Ok(());
         }

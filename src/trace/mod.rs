@@ -10,6 +10,7 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
+use crate::clock;
 use crate::config::TraceExport;
 use crate::plan::Loaded;
 use crate::protocol::{Event, Time};
@@ -51,7 +52,7 @@ impl Tracer {
         self.spans.end_run(Time::now(), "stopped");
         self.hand_over();
         drop(self.queue);
-        if tokio::time::timeout(LAST_FLUSH, &mut self.exporter).await.is_err() {
+        if clock::timeout(LAST_FLUSH, &mut self.exporter).await.is_err() {
             self.exporter.abort();
             self.losses.blame("the collector did not answer in time".into());
         }

@@ -1,7 +1,5 @@
 //! All that the screen shows.
 
-use std::time::Instant;
-
 use serde::Deserialize;
 
 use super::dialog::Dialog;
@@ -9,6 +7,7 @@ use super::feed::Feed;
 use super::link::{Event, News};
 use super::permit::Permit;
 use super::{Options, Role, entry};
+use crate::clock::Instant;
 use crate::printable::one_line;
 use crate::protocol::{CodonState, Phase, PlanRow, PlanStatus, Question, Time};
 

@@ -10,13 +10,13 @@ use futures_util::{SinkExt, StreamExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
-use tokio::time::{Instant, sleep_until, timeout};
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::http::{StatusCode, header};
 use tokio_tungstenite::tungstenite::{self, Message};
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, connect_async_with_config};
 
 use super::Role;
+use crate::clock::{Instant, sleep_until, timeout};
 use crate::protocol::{CheckpointType, Command, PlanStatus, RollbackTarget, Time};
 
 const PATIENCE: Duration = Duration::from_secs(30);

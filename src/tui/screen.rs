@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Stdout};
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Once, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
@@ -15,6 +15,7 @@ use tokio::sync::mpsc;
 
 use super::keys::Action;
 use super::{Shared, view};
+use crate::clock::Instant;
 use crate::protocol::Command;
 
 const KEY_PAUSE: Duration = Duration::from_millis(20);

@@ -3,11 +3,11 @@
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
 use super::files::{self, at};
 use super::shell::Halt;
 use super::{Aside, Root, Site};
+use crate::clock::Instant;
 use crate::fault_point::fault_point;
 use crate::plan::{CopySource, RigAction, RigStep};
 use crate::protocol::{ErrorData, EventBody, Severity};

@@ -9,9 +9,9 @@ use regex::bytes::Regex;
 use tokio::fs::File;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use crate::clock::{Instant, sleep, sleep_until};
 use crate::plan::ShellCommand;
 use crate::process::{Command, Environment, Exit, Output, Supervisor};
 use crate::protocol::{CodonId, EventBody, OutputStream, RigFailureType};

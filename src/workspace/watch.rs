@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::task::{JoinHandle, spawn_blocking};
-use tokio::time::{Instant, sleep_until};
 
+use crate::clock::{Instant, sleep_until};
 use crate::plan::Globs;
 use crate::protocol::{EventBody, FileAction, FileNode, FileSource, Time};
 use crate::store::Layout;

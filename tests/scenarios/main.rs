@@ -29,6 +29,7 @@ mod edits;
 mod executions;
 mod failures;
 mod first_run;
+mod frozen;
 mod inspection;
 mod lifecycle;
 mod memory;

@@ -1,7 +1,5 @@
 //! The loop: ask, save, run the tools, repeat.
 
-use std::time::Instant;
-
 use serde_json::Value;
 
 use super::progress::{Progress, Unusable};
@@ -10,6 +8,7 @@ use super::request::Source;
 use super::summary::Summariser;
 use super::thrift::Thrift;
 use super::transcript::Transcript;
+use crate::clock::Instant;
 use crate::harness::gate::Gate;
 use crate::harness::{Assignment, End, Fault, FaultKind, Stop};
 use crate::llm::{Arguments, Block, Message, Reply, Retries, StopReason, Tool, ToolCall};

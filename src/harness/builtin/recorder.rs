@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
 use super::cannot_write;
 use crate::catalog::Model;
+use crate::clock::Instant;
 use crate::digest::sha256;
 use crate::fault_point::{fault_point, tearing_fault_point};
 use crate::harness::log::{self, Line, System};

@@ -1,10 +1,9 @@
 //! Getting the next reply: from a script, or from a model, with retries and a context that fits.
 
-use std::time::Instant;
-
 use super::agent::Agent;
 use super::compaction::Urgency;
 use super::script::{Script, Step};
+use crate::clock::{self, Instant};
 use crate::harness::{End, Fault, FaultKind};
 use crate::llm::{Answer, Client, Message, Part, Reply, Request};
 
@@ -97,7 +96,7 @@ impl Agent<'_> {
             let (used, limit, seconds) = (retries.used, retries.limit, wait.as_secs_f64());
             let notice = format!("Request failed; retry {used}/{limit} in {seconds:.1}s: {fault}");
             self.recorder.notice(notice).await;
-            self.stop.spending.run_until_cancelled(tokio::time::sleep(wait)).await;
+            self.stop.spending.run_until_cancelled(clock::sleep(wait)).await;
         }
     }
 

@@ -12,6 +12,7 @@ use super::compaction::{record_after, summary_message, summary_request};
 use super::request::Source;
 use super::transcript::{Summary, estimate_tokens};
 use crate::catalog::Model;
+use crate::clock;
 use crate::harness::{End, Reporter};
 use crate::llm::{Answer, Client, Message, StopReason};
 use crate::protocol::Purpose;
@@ -72,7 +73,7 @@ impl Agent<'_> {
 
     async fn await_summary(&mut self) -> Result<(), End> {
         let Some((mut task, stop)) = self.summariser.writing.take() else { return Ok(()) };
-        let written = match tokio::time::timeout(GRACE, &mut task).await {
+        let written = match clock::timeout(GRACE, &mut task).await {
             Ok(written) => written,
             Err(_) => {
                 stop.cancel();

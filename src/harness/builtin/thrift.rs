@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
 
 use serde_json::{Map, Value};
 
 use super::agent::Agent;
 use super::{beside_log, off_thread};
+use crate::clock::Instant;
 use crate::config::{Context, DuplicateMode};
 use crate::economy::{self, Adviser, OutputGovernor, Printed, Reads, Ruling, annotate};
 use crate::harness::log::Resized;

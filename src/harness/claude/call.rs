@@ -5,7 +5,6 @@ use std::io;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep_until};
 
 use super::lines::{Lines, TooLong};
 use super::results::Results;
@@ -13,6 +12,7 @@ use super::stream::Streams;
 use super::subagents::Subagents;
 use super::transcripts::Transcripts;
 use super::{limits, tools};
+use crate::clock::{Instant, sleep_until};
 use crate::harness::log::{Block, Closing, Entry, Line, MAX_LINE_BYTES, System, Turn, Writer};
 use crate::harness::translate::Translator;
 use crate::harness::{Assignment, End, Fault, FaultKind, Outcome, Report, Reporter, Session, Stop};

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Gate, ToolUse};
+use crate::clock;
 use crate::llm::{Answer, Client, Message, Request, Retries, StopReason};
 use crate::plan::Judge;
 use crate::protocol::Purpose;
@@ -93,7 +94,7 @@ impl Gate<'_> {
                 Answer::Cancelled { .. } => bail!("the run was stopped"),
                 Answer::Failed { fault, .. } => retries.wait_after(&fault).ok_or(fault)?,
             };
-            self.stop.spending.run_until_cancelled(tokio::time::sleep(wait)).await;
+            self.stop.spending.run_until_cancelled(clock::sleep(wait)).await;
         }
     }
 }

@@ -18,6 +18,7 @@ use super::translate::Translator;
 use super::{
     Assignment, End, Fault, FaultKind, Harness, Outcome, Report, Reporter, Session, Stop, Totals,
 };
+use crate::clock;
 use crate::plan::HarnessKind;
 use crate::process::Environment;
 use crate::protocol::{CodonId, Time};
@@ -94,7 +95,7 @@ impl Replay {
             };
             let pause = pause.min(self.longest_pause);
             if !pause.is_zero() {
-                stop.spending.run_until_cancelled(tokio::time::sleep(pause)).await;
+                stop.spending.run_until_cancelled(clock::sleep(pause)).await;
             }
             // A reply that is paid for plays to its end, as does a result that follows it.
             if stop.now.is_cancelled()

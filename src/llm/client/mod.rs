@@ -10,7 +10,6 @@ use futures_util::TryStreamExt;
 use parking_lot::{Mutex, MutexGuard};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, Response, Url};
-use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::api::{self, Adapter};
@@ -21,6 +20,7 @@ use super::prompt::Prompt;
 use super::repair::{repair, seals};
 use super::{Answer, Fault, FaultKind, Message, Opaque, Request, rejection};
 use crate::catalog::Model;
+use crate::clock::timeout;
 use crate::http::{Unusable, causes, http_client, web_url};
 use crate::process::Environment;
 use crate::secrets;

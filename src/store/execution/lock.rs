@@ -5,7 +5,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use rustix::io::Errno;
@@ -13,6 +13,7 @@ use rustix::process::{Pid, test_kill_process};
 use serde_json::Value;
 
 use super::beacon;
+use crate::clock::Instant;
 use crate::process::Supervisor;
 use crate::protocol::Time;
 use crate::store::Layout;

@@ -14,9 +14,9 @@ use rmcp::model::{
 use rmcp::service::{RoleClient, RunningService, ServiceExt};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::clock::timeout;
 use crate::plan::{McpServer, Transport};
 use crate::process::{self, Child, Command};
 use crate::tools::excerpt::add_note;

@@ -5,12 +5,13 @@ use std::io::{self, Read};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
 use super::Change;
 use super::signals::{INOTIFY, Signals};
+use crate::clock::Instant;
 use crate::digest;
 use crate::plan::Globs;
 use crate::protocol::{FileAction, Time};

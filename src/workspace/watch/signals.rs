@@ -8,6 +8,7 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
 
+use crate::clock;
 use crate::store::Layout;
 
 /// Past this, looking everywhere is cheaper than keeping the list.
@@ -72,7 +73,7 @@ impl Signals {
         }
         let mut seen = self.last_cookie.subscribe();
         let arrival = async { seen.wait_for(|seen| *seen == cookie).await.is_ok() };
-        tokio::time::timeout(CATCH_UP_LIMIT, arrival).await.unwrap_or(false)
+        clock::timeout(CATCH_UP_LIMIT, arrival).await.unwrap_or(false)
     }
 
     fn touched(&self) -> MutexGuard<'_, BTreeSet<PathBuf>> {

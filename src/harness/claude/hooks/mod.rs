@@ -19,6 +19,7 @@ use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 
+use crate::clock;
 use crate::harness::gate::{Gate, ToolUse};
 use crate::harness::log::MAX_LINE_BYTES;
 use crate::harness::{Assignment, Reporter, Stop};
@@ -118,7 +119,7 @@ impl<'a> Hooks<'a> {
             tokio::select! {
                 accepted = self.listener.accept() => match accepted {
                     Ok((hook, _)) => exchanges.push(self.exchange(hook)),
-                    Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+                    Err(_) => clock::sleep(Duration::from_millis(100)).await,
                 },
                 Some(exchanged) = exchanges.next() => if let Err(error) = exchanged {
                     tracing::warn!("a hook of Claude Code failed: {error}");
@@ -130,7 +131,7 @@ impl<'a> Hooks<'a> {
     async fn exchange(&self, mut hook: UnixStream) -> io::Result<()> {
         let mut bytes = Vec::new();
         let mut limited = (&mut hook).take(MAX_LINE_BYTES as u64);
-        tokio::time::timeout(READ_TIME, limited.read_to_end(&mut bytes)).await??;
+        clock::timeout(READ_TIME, limited.read_to_end(&mut bytes)).await??;
         let mut event: Event = serde_json::from_slice(&bytes)?;
         let answer = match self.answer(&mut event).await {
             Some(mut specific) => {

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
 
 use serde_json::{Value, json};
 
 use super::{Event, Moment};
+use crate::clock::Instant;
 use crate::config::Context;
 use crate::economy::{self, Adviser, OutputGovernor, Printed, Ruling, annotate};
 use crate::harness::Assignment;
