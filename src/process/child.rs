@@ -206,7 +206,7 @@ impl Child {
 
     fn recogniser(&self) -> impl Fn(&Process) -> bool + use<> {
         let (mark, group) = (self.mark, self.unreaped_pid());
-        move |process| process.mark == Some(mark) || Some(process.group) == group
+        move |process| process.marks.contains(&mark) || Some(process.group) == group
     }
 }
 

@@ -103,7 +103,7 @@ impl Command {
             .current_dir(&self.directory)
             .env_clear()
             .envs(self.env.iter())
-            .env(Mark::VARIABLE, mark.0.to_string())
+            .env(Mark::VARIABLE, mark.after_our_own())
             .stdin(if self.stdin.is_some() || self.converses {
                 Stdio::piped()
             } else {

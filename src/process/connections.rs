@@ -9,7 +9,7 @@ use super::tree;
 /// since an agent can start one.
 pub fn comes_from_outside(peer: SocketAddr, own_port: u16) -> bool {
     // The children's sockets are listed first, so one that is closed meanwhile is found dead.
-    let processes = tree::find(&|process| process.mark.is_some(), &[]);
+    let processes = tree::find(&|process| !process.marks.is_empty(), &[]);
     let descriptors = processes.iter().flat_map(|it| fs::read_dir(format!("/proc/{}/fd", it.pid)));
     let held: Vec<_> =
         descriptors.flatten().flatten().flat_map(|it| fs::read_link(it.path())).collect();

@@ -48,25 +48,24 @@ impl Supervisor {
         if spawned == 0 {
             return;
         }
-        let is_ours = |Mark(mark)| {
+        let is_ours = |&Mark(mark): &Mark| {
             mark & !SERIAL_MASK == self.execution
                 && mark.wrapping_sub(self.first_serial) & SERIAL_MASK < spawned
         };
-        tree::end(|process| process.mark.is_some_and(is_ours), GRACE).await;
+        tree::end(|process| process.marks.iter().any(is_ours), GRACE).await;
     }
 
     /// Ends what a killed runtime with this tag left running, and returns how many processes that
     /// was. Call it with the execution's lock held, or it would end a live runtime's children.
     pub fn end_leftovers(tag: &str) -> usize {
         let execution = execution_bits(tag);
-        let is_left = |Mark(mark)| mark & !SERIAL_MASK == execution;
-        tree::end_blocking(|process| process.mark.is_some_and(is_left), GRACE)
+        let is_left = |&Mark(mark): &Mark| mark & !SERIAL_MASK == execution;
+        tree::end_blocking(|process| process.marks.iter().any(is_left), GRACE)
     }
 }
 
-/// Bit 62 is set and bit 63 is not, so a mark is never a limit that someone chose, nor "unlimited".
 fn execution_bits(tag: &str) -> u64 {
     let hash = digest(&SHA256, tag.as_bytes());
     let bits = hash.as_ref()[..8].iter().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
-    (bits >> 2 | 1 << 62) & !SERIAL_MASK
+    (bits >> 2 | Mark::SIGN) & !SERIAL_MASK
 }

@@ -1,28 +1,51 @@
 //! The system's list of live processes, and the mark by which ours are known in it.
 
+#[cfg(target_os = "linux")]
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
 /// A number that a child and all its descendants carry. Recognising them by it needs no stored
 /// process ids, which go stale and get reused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Mark(pub u64);
 
-impl Mark {
-    /// Carries the mark where the system does not show resource limits.
-    pub const VARIABLE: &str = "HW_PROCESS_MARK";
+/// Limits that Linux inherits and shows, and that mean nothing at the size of a mark, with their
+/// names in `/proc`. Unlike a variable, they survive `env -i` and servers that overwrite their
+/// environment to set a title. Each holds one mark, so a runtime within a run hides no outer one.
+#[cfg(target_os = "linux")]
+const SLOTS: [(Resource, &str); 3] = [
+    (Resource::Locks, "Max file locks"),
+    (Resource::Rttime, "Max realtime timeout"),
+    (Resource::Rss, "Max resident set"),
+];
 
-    /// Linux inherits and shows `RLIMIT_LOCKS` but does not enforce it. Unlike a variable, it
-    /// survives `env -i` and servers that overwrite their environment to set a title.
-    pub fn stamp_this_process(self) {
-        #[cfg(target_os = "linux")]
-        {
-            use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-            let limit = Rlimit { current: Some(self.0), ..getrlimit(Resource::Locks) };
-            let _ = setrlimit(Resource::Locks, limit);
+impl Mark {
+    /// Lists a process's marks, for where no slot is free or the system does not show them.
+    pub const VARIABLE: &str = "HW_PROCESS_MARK";
+    /// Set in every mark, and bit 63 is not, so none is a limit that someone chose, or "unlimited".
+    pub const SIGN: u64 = 1 << 62;
+
+    /// The value of [`Mark::VARIABLE`] for a child: the marks of this process, then this one.
+    pub fn after_our_own(self) -> String {
+        match std::env::var(Self::VARIABLE) {
+            Ok(outer) => format!("{outer},{}", self.0),
+            Err(_) => self.0.to_string(),
         }
     }
 
-    fn among<'a>(variables: impl Iterator<Item = &'a str>) -> Option<Self> {
-        let mut values = variables.filter_map(|pair| pair.strip_prefix(Self::VARIABLE));
-        values.find_map(|value| value.strip_prefix('=')?.parse().ok()).map(Self)
+    pub fn stamp_this_process(self) {
+        #[cfg(target_os = "linux")]
+        if let Some((free, _)) = SLOTS.iter().find(|(slot, _)| getrlimit(*slot).current.is_none()) {
+            let _ = setrlimit(*free, Rlimit { current: Some(self.0), maximum: None });
+        }
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        text.parse().ok().filter(|number| number / Self::SIGN == 1).map(Self)
+    }
+
+    fn among<'a>(mut variables: impl Iterator<Item = &'a str>) -> Vec<Self> {
+        let list = variables.find_map(|pair| pair.strip_prefix(Self::VARIABLE)?.strip_prefix('='));
+        list.unwrap_or_default().split(',').filter_map(Self::parse).collect()
     }
 }
 
@@ -33,7 +56,8 @@ pub struct Process {
     pub group: i32,
     /// When it started, in the system's own words. It tells apart two holders of one id.
     pub started: String,
-    pub mark: Option<Mark>,
+    /// One for each runtime that it descends from.
+    pub marks: Vec<Mark>,
 }
 
 #[cfg(target_os = "linux")]
@@ -56,17 +80,20 @@ fn from_proc(pid: i32) -> Option<Process> {
     if matches!(state, "Z" | "X") && matches!(threads, "0" | "1") {
         return None;
     }
-    let read_mark = || {
+    let read_marks = || {
         let limits = read("limits").unwrap_or_default();
-        let row = limits.lines().find_map(|line| line.strip_prefix("Max file locks"));
-        match row.map(|row| row.split_whitespace().collect::<Vec<_>>()).as_deref() {
-            Some([soft, "unlimited", ..]) => soft.parse().ok().map(Mark),
-            _ => Mark::among(read("environ")?.split('\0')),
+        let soft = SLOTS.map(|(_, name)| {
+            limits.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next())
+        });
+        let mut marks: Vec<_> = soft.into_iter().flatten().filter_map(Mark::parse).collect();
+        if !soft.contains(&Some("unlimited")) {
+            marks.extend(Mark::among(read("environ").unwrap_or_default().split('\0')));
         }
+        marks
     };
     // Group 0 holds the kernel's threads.
-    let mark = if group == 0 { None } else { read_mark() };
-    Some(Process { pid, parent, group, started: (*fields.get(19)?).to_owned(), mark })
+    let marks = if group == 0 { Vec::new() } else { read_marks() };
+    Some(Process { pid, parent, group, started: (*fields.get(19)?).to_owned(), marks })
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -89,7 +116,7 @@ fn from_ps(row: &str) -> Option<Process> {
         return None;
     }
     let started = words.by_ref().take(5).collect::<Vec<_>>().join(" ");
-    Some(Process { pid, parent, group, started, mark: Mark::among(words) })
+    Some(Process { pid, parent, group, started, marks: Mark::among(words) })
 }
 
 #[cfg(test)]
@@ -98,11 +125,16 @@ mod tests {
 
     #[test]
     fn reads_rows_of_ps() {
-        let row = "  412     1   410 S    Tue Mar  3 09:15:02 2026 sleep 9 A=b HW_PROCESS_MARK=77";
-        let started = "Tue Mar 3 09:15:02 2026".into();
-        let expected = Process { pid: 412, parent: 1, group: 410, started, mark: Some(Mark(77)) };
-        assert_eq!(from_ps(row), Some(expected));
+        let [outer, inner] = [Mark::SIGN + 7, Mark::SIGN + 8];
+        let row = format!(
+            "  412     1   410 S    Tue Mar  3 09:15:02 2026 sleep 9 HW_PROCESS_MARK={outer},{inner}"
+        );
+        let (started, marks) = ("Tue Mar 3 09:15:02 2026".into(), vec![Mark(outer), Mark(inner)]);
+        assert_eq!(
+            from_ps(&row),
+            Some(Process { pid: 412, parent: 1, group: 410, started, marks })
+        );
         assert_eq!(from_ps("9 1 9 Z+ Tue Mar  3 09:15:02 2026 <defunct>"), None);
-        assert_eq!(from_ps("9 1 9 Ss Tue Mar  3 09:15:02 2026 login").unwrap().mark, None);
+        assert_eq!(from_ps("9 1 9 Ss Tue Mar  3 09:15:02 2026 login").unwrap().marks, []);
     }
 }

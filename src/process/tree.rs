@@ -150,9 +150,9 @@ mod tests {
             parent,
             group,
             started: String::new(),
-            mark: marked.then_some(Mark(7)),
+            marks: marked.then_some(Mark(7)).into_iter().collect(),
         });
-        let found = members(table.into(), |process| process.mark.is_some(), 11);
+        let found = members(table.into(), |process| !process.marks.is_empty(), 11);
         assert_eq!(found.iter().map(|process| process.pid).collect::<Vec<_>>(), [20, 21, 22]);
     }
 }
