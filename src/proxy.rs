@@ -21,7 +21,7 @@ use tokio::task::JoinSet;
 use crate::clock;
 use crate::http::web_url;
 use crate::http::{causes, http_client};
-use crate::process::Environment;
+use crate::process::{Environment, OwnersOnly};
 
 /// Twice what Anthropic accepts.
 const BODY_LIMIT: usize = 64 << 20;
@@ -62,7 +62,7 @@ impl Proxy {
         let (port, sockets) = bound.context("Cannot start the proxy on loopback")?;
         let mut listeners = JoinSet::new();
         for socket in sockets {
-            let socket = socket.tap_io(|connection| drop(connection.set_nodelay(true)));
+            let socket = OwnersOnly(socket).tap_io(|connection| drop(connection.set_nodelay(true)));
             listeners.spawn(axum::serve(socket, app.clone()).into_future());
         }
         Ok(Self { port, _listeners: listeners })

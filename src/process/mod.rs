@@ -13,7 +13,7 @@ mod tree;
 
 pub use child::{Child, Exit, Output};
 pub use command::Command;
-pub use connections::comes_from_outside;
+pub use connections::{Ends, OwnersOnly, is_owner};
 pub use environment::Environment;
 pub use rustix::process::Signal;
 pub use supervisor::Supervisor;

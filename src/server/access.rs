@@ -27,12 +27,17 @@ impl Access {
         Self { port, token_hash: options.token.as_ref().map(sha256), origins, names }
     }
 
+    /// Without one, only the user who runs this process is let in.
+    pub fn has_token(&self) -> bool {
+        self.token_hash.is_some()
+    }
+
     /// The port is not checked, since tunnels and containers change it.
     pub fn allows_host(&self, host: &str) -> bool {
         authority(&normal(host)).is_some_and(|host| {
             is_loopback(&host)
                 || self.names.iter().any(|name| name == host.host())
-                || (self.token_hash.is_some() && address(&host).is_some())
+                || (self.has_token() && address(&host).is_some())
         })
     }
 

@@ -8,12 +8,12 @@ use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use tokio::sync::{Semaphore, mpsc};
 
-use super::hub::{Ends, Hub, Stranger};
+use super::hub::{Hub, Stranger};
 use super::message::{self, Action, Handshake, Incoming, Mode};
 use super::outbox::{Outbox, Queued};
 use super::{FromClient, history};
 use crate::clock::{sleep, timeout};
-use crate::process::comes_from_outside;
+use crate::process::Ends;
 use crate::protocol::{ClientId, Command, ErrorCode, Event, EventBody, Request, Time, timed_id};
 
 /// How far the reading of the journal may run ahead of the socket.
@@ -175,11 +175,9 @@ impl Client<'_> {
         self.hub.join(&self.id, handshake, self.outbox, turn);
         let can_write = handshake.mode == Mode::ReadAndWrite;
         tracing::info!(can_write, "Client {} joined", self.id);
-        let Ends { peer, own_port } = self.ends;
+        let ends = self.ends;
         let is_outsider = async || {
-            tokio::task::spawn_blocking(move || comes_from_outside(peer, own_port))
-                .await
-                .unwrap_or(false)
+            tokio::task::spawn_blocking(move || ends.comes_from_outside()).await.unwrap_or(false)
         };
         let can_answer = handshake.can_answer && can_write && is_outsider().await;
         if handshake.can_answer && !can_answer {

@@ -18,9 +18,10 @@ use tokio::net::{TcpListener, TcpStream};
 
 use super::access::Access;
 use super::connection;
-use super::hub::{Ends, Hub, Stranger};
+use super::hub::{Hub, Stranger};
 use super::page::{Page, Route};
 use crate::clock;
+use crate::process::Ends;
 
 /// The largest message that a client may send.
 pub const MESSAGE_LIMIT: usize = 1 << 20;
@@ -47,10 +48,9 @@ pub async fn accept(socket: std::net::TcpListener, router: Router, hub: Arc<Hub>
     };
     while let Some(accepted) = hub.closing.run_until_cancelled(socket.accept()).await {
         match accepted {
-            Ok((stream, peer)) => {
-                let own_port = socket.local_addr().map_or(0, |own| own.port());
-                let stranger = hub.admit(Ends { peer, own_port });
-                hub.spawn(serve(stream, router.clone(), stranger, hub.clone()));
+            Ok((stream, _)) => {
+                let Ok(ends) = Ends::of(&stream) else { continue };
+                hub.spawn(serve(stream, router.clone(), hub.admit(ends), hub.clone()));
             }
             Err(error) => {
                 tracing::warn!("Cannot accept a client: {error}");
@@ -85,6 +85,11 @@ async fn answer(
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Response {
     let (hub, access) = (served.hub.clone(), &served.access);
+    if !access.has_token() && !stranger.is_the_owner().await {
+        let message =
+            "This port serves only the user who opened it. To let others in, set a token.";
+        return refusal(StatusCode::FORBIDDEN, message);
+    }
     // A header that is not text reads as empty, which no check allows.
     let text = |name: HeaderName| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let host = text(header::HOST);

@@ -2,14 +2,13 @@
 //! either in a client's handshake or broadcast to it afterwards, never both or neither.
 
 use std::collections::{HashMap, VecDeque};
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use axum::extract::ws::{Message, Utf8Bytes};
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, mpsc};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -17,6 +16,7 @@ use super::FromClient;
 use super::message::{self, Handshake};
 use super::outbox::Outbox;
 use crate::clock::{Instant, timeout_at};
+use crate::process::Ends;
 use crate::protocol::{ClientId, Event, EventBody};
 use crate::store::History;
 
@@ -46,20 +46,19 @@ struct Shared {
     strangers: VecDeque<Weak<Stranger>>,
 }
 
-#[derive(Clone, Copy)]
-pub struct Ends {
-    pub peer: SocketAddr,
-    pub own_port: u16,
-}
-
 /// Held by a connection until its first handshake.
 pub struct Stranger {
     pub ends: Ends,
+    is_the_owner: OnceCell<bool>,
     deadline: Instant,
     pushed_out: CancellationToken,
 }
 
 impl Stranger {
+    pub async fn is_the_owner(&self) -> bool {
+        *self.is_the_owner.get_or_init(|| self.ends.is_owners()).await
+    }
+
     pub async fn overstayed(&self) {
         let _ = timeout_at(self.deadline, self.pushed_out.cancelled()).await;
     }
@@ -96,7 +95,12 @@ impl Hub {
 
     pub fn admit(&self, ends: Ends) -> Arc<Stranger> {
         let deadline = Instant::now() + HANDSHAKE_TIME;
-        let stranger = Arc::new(Stranger { ends, deadline, pushed_out: CancellationToken::new() });
+        let stranger = Arc::new(Stranger {
+            ends,
+            is_the_owner: OnceCell::new(),
+            deadline,
+            pushed_out: CancellationToken::new(),
+        });
         let strangers = &mut self.shared().strangers;
         strangers.retain(|other| other.strong_count() > 0);
         if strangers.len() >= STRANGER_LIMIT

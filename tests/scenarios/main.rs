@@ -38,6 +38,7 @@ mod outcomes;
 mod outputs;
 mod outside_tools;
 mod permissions;
+mod port_owner;
 mod providers;
 mod providers_failing;
 mod proxy;

@@ -104,7 +104,8 @@ async fn silent_connections_are_pushed_out_and_clients_are_not() {
     let (mut later, _) = rig.join("readonly").await;
 
     // Stand-ins for sockets, of which a test may not have this many.
-    let ends = crate::server::hub::Ends { peer: ([127, 0, 0, 1], 0).into(), own_port: 0 };
+    let nowhere = ([127, 0, 0, 1], 0).into();
+    let ends = crate::process::Ends::new(nowhere, nowhere);
     let _crowd: Vec<_> = (0..STRANGER_LIMIT).map(|_| rig.server.hub.admit(ends)).collect();
     assert_eq!(upgraded.next_if_open().await, None);
     assert_eq!(soon(silent.read(&mut [0])).await.unwrap(), 0);

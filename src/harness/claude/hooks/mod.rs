@@ -23,6 +23,7 @@ use crate::clock;
 use crate::harness::gate::{Gate, ToolUse};
 use crate::harness::log::MAX_LINE_BYTES;
 use crate::harness::{Assignment, Reporter, Stop};
+use crate::process::is_owner;
 use crate::store::{make_private, resolve};
 use crate::text::shell_word;
 pub use relay::relay;
@@ -129,6 +130,9 @@ impl<'a> Hooks<'a> {
     }
 
     async fn exchange(&self, mut hook: UnixStream) -> io::Result<()> {
+        if !is_owner(hook.peer_cred()?.uid()) {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
         let mut bytes = Vec::new();
         let mut limited = (&mut hook).take(MAX_LINE_BYTES as u64);
         clock::timeout(READ_TIME, limited.read_to_end(&mut bytes)).await??;
