@@ -61,15 +61,20 @@ pub fn main() -> ExitCode {
             crate::fault_point::arm(&env);
             Invocation { args, cwd, env }.dispatch()
         });
-    result.unwrap_or_else(|message| {
+    let code = result.unwrap_or_else(|message| {
         print::err(message);
         ExitCode::FAILURE
-    })
+    });
+    print::finish();
+    code
 }
 
 impl Invocation {
     fn dispatch(&self) -> Result<ExitCode, String> {
         let mode = self.args.mode(&self.cwd);
+        if matches!(mode, Mode::Run | Mode::Rollback(_) | Mode::Offer) {
+            print::never_wait();
+        }
         if self.args.json {
             print::reserve_stdout();
         } else if mode.has_banner() {

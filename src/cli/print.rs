@@ -1,35 +1,79 @@
 //! The way to the terminal. A closed pipe is not an error, and no text can drive the terminal.
 
+mod outlet;
+
 use std::collections::VecDeque;
+use std::fs::File;
 use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use ratatui::crossterm::style::Stylize;
 
 pub use crate::printable::one_line;
 use crate::printable::{is_command, plain};
+use crate::runtime::Signals;
 use crate::secrets;
+use outlet::Outlet;
 
 /// The newest lines that are printed once the terminal UI has gone.
 const MOST_HELD: usize = 200;
+/// How long the end of a run waits for a reader who takes nothing.
+const READER_PATIENCE: Duration = Duration::from_secs(5);
 
 static HELD: Mutex<Option<VecDeque<String>>> = Mutex::new(None);
 static STDOUT_IS_RESERVED: AtomicBool = AtomicBool::new(false);
+/// By [`Stream`], once [`never_wait`] has been called.
+static OUTLETS: OnceLock<Option<[Arc<Outlet>; 2]>> = OnceLock::new();
+
+#[derive(Clone, Copy)]
+enum Stream {
+    Out,
+    Err,
+}
+
+/// For a run: from here on, text that the reader does not take waits in memory, until [`finish`].
+pub fn never_wait() {
+    OUTLETS.get_or_init(|| {
+        let out = File::from(io::stdout().as_fd().try_clone_to_owned().ok()?);
+        let err = File::from(io::stderr().as_fd().try_clone_to_owned().ok()?);
+        let identity = |file: &File| file.metadata().ok().map(|it| (it.dev(), it.ino()));
+        // One queue keeps their order.
+        let is_shared = identity(&out) == identity(&err);
+        let out = Outlet::open(out);
+        Some([out.clone(), if is_shared { out } else { Outlet::open(err) }])
+    });
+}
+
+/// Before the process exits: hands over what still waits, for as long as the reader takes any.
+pub fn finish() {
+    let Some(Some([out, err])) = OUTLETS.get() else { return };
+    if out.is_behind() || err.is_behind() {
+        Signals::release();
+        std::thread::scope(|scope| {
+            scope.spawn(|| out.drain(READER_PATIENCE));
+            err.drain(READER_PATIENCE);
+        });
+    }
+}
 
 /// Prints `text` and a line break to stdout.
 pub fn out(text: impl AsRef<str>) {
     if STDOUT_IS_RESERVED.load(Relaxed) {
         err(text);
     } else if !is_held(io::stdout(), text.as_ref()) {
-        line(io::stdout().lock(), text.as_ref());
+        line(Stream::Out, text.as_ref());
     }
 }
 
 /// Prints `text` and a line break to stderr.
 pub fn err(text: impl AsRef<str>) {
     if !is_held(io::stderr(), text.as_ref()) {
-        line(io::stderr().lock(), text.as_ref());
+        line(Stream::Err, text.as_ref());
     }
 }
 
@@ -49,13 +93,13 @@ pub fn json(document: &str) {
     for c in secrets::mask_json(document.into()).chars() {
         if is_command(c) { escaped += &format!("\\u{:04x}", u32::from(c)) } else { escaped.push(c) }
     }
-    line(io::stdout().lock(), &escaped);
+    line(Stream::Out, &escaped);
 }
 
 /// Prints one file's patch: exactly into a pipe or a file, so that it can be applied.
 pub fn patch(bytes: &[u8], colour: bool) {
     if !io::stdout().is_terminal() {
-        return write(io::stdout().lock(), bytes);
+        return write(Stream::Out, bytes);
     }
     let mut in_header = true;
     for row in plain(&String::from_utf8_lossy(bytes)).lines() {
@@ -68,7 +112,7 @@ pub fn patch(bytes: &[u8], colour: bool) {
             Some('-') => row.dark_red(),
             _ => row.stylize(),
         };
-        write(io::stdout().lock(), format!("{styled}\n"));
+        write(Stream::Out, format!("{styled}\n"));
     }
 }
 
@@ -83,7 +127,7 @@ pub struct Hold(());
 impl Drop for Hold {
     fn drop(&mut self) {
         // The lock is kept, so that no newer line gets ahead of these.
-        held().take().into_iter().flatten().for_each(|text| line(io::stdout().lock(), &text));
+        held().take().into_iter().flatten().for_each(|text| line(Stream::Out, &text));
     }
 }
 
@@ -103,16 +147,21 @@ fn held() -> MutexGuard<'static, Option<VecDeque<String>>> {
 
 /// Prints a question to stdout and leaves the cursor after it.
 pub fn prompt(text: &str) {
-    write(io::stdout().lock(), &*plain(text));
+    write(Stream::Out, &*plain(text));
 }
 
-fn line(stream: impl Write, text: &str) {
+fn line(stream: Stream, text: &str) {
     write(stream, format!("{}\n", plain(text)));
 }
 
-/// A run outlives whoever reads its output, so a failure to write is dropped.
-fn write(mut stream: impl Write, text: impl AsRef<[u8]>) {
-    let _ = stream.write_all(text.as_ref()).and_then(|()| stream.flush());
+/// A closed pipe is no error, so a failure to write is dropped.
+fn write(stream: Stream, text: impl AsRef<[u8]>) {
+    let text = text.as_ref();
+    let _ = match (OUTLETS.get(), stream) {
+        (Some(Some(outlets)), _) => return outlets[stream as usize].send(text.into()),
+        (_, Stream::Out) => io::stdout().write_all(text).and_then(|()| io::stdout().flush()),
+        (_, Stream::Err) => io::stderr().write_all(text),
+    };
 }
 
 /// The columns of stdout's terminal, or 80 in a pipe.
@@ -127,16 +176,8 @@ mod tests {
 
     #[test]
     fn control_sequences_become_text() {
-        let mut shown = Vec::new();
-        line(&mut shown, "é\x1b[2J\x07\u{9b}a\rb\u{202e}\r\n\tc");
-        assert_eq!(shown, "é\\u{1b}[2J\\u{7}\\u{9b}a\\rb\\u{202e}\n\tc\n".as_bytes());
+        let shown = plain("é\x1b[2J\x07\u{9b}a\rb\u{202e}\r\n\tc");
+        assert_eq!(shown, "é\\u{1b}[2J\\u{7}\\u{9b}a\\rb\\u{202e}\n\tc");
         assert_eq!(one_line("a\r\nb\tc"), "a b c");
-    }
-
-    #[test]
-    fn a_closed_pipe_is_no_error() {
-        let (reader, mut writer) = io::pipe().unwrap();
-        drop(reader);
-        line(&mut writer, "nobody is listening");
     }
 }

@@ -323,7 +323,8 @@ impl Start<'_> {
         sandboxes.close();
         if let Some(shown) = console.shown {
             // A panic in it has been reported, and says nothing about the run.
-            let _ = shown.await;
+            // Nor may a terminal that takes no more output keep the process.
+            let _ = crate::clock::timeout(std::time::Duration::from_secs(10), shown).await;
         }
         Ok(ended)
     }

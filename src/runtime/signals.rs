@@ -39,6 +39,16 @@ impl Signals {
         Ok(Self(receiver))
     }
 
+    /// For when nothing is left to save: from here on they end the process again.
+    pub fn release() {
+        for number in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+            if !is_ignored(number) {
+                // SAFETY: it installs no handler.
+                unsafe { libc::signal(number, libc::SIG_DFL) };
+            }
+        }
+    }
+
     /// The signal's number. Cancel safe.
     pub async fn next(&mut self) -> u8 {
         self.0.recv().await.expect("the sender lives as long as the runtime")
