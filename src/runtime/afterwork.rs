@@ -4,16 +4,18 @@
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::{Dispatcher, Signals};
 use crate::clock;
 use crate::config::{DreamPace, MemoryPace};
-use crate::engine::{SideSpend, Unlearnt};
+use crate::engine::{Input, SideSpend, Unlearnt};
 use crate::llm::{Answer, Client, Message, Request, Retries, StopReason};
 use crate::memory::{self, Note, Notebook, Question, Work};
 use crate::plan::Codon;
-use crate::protocol::{Event, EventBody, Purpose, Time};
+use crate::protocol::{Command, Event, EventBody, Purpose, Time};
+use crate::server::FromClient;
 
 const MAX_REPLY_TOKENS: u64 = 8000;
 
@@ -28,14 +30,21 @@ pub struct Memory {
 }
 
 impl Dispatcher<'_> {
-    pub(super) async fn remember(&mut self, signals: &mut Signals) -> anyhow::Result<()> {
+    /// What a request to end cuts short or forestalls is learnt at the next start.
+    pub(super) async fn remember(
+        &mut self,
+        signals: &mut Signals,
+        clients: &mut mpsc::Receiver<FromClient>,
+    ) -> anyhow::Result<()> {
         let site = self.worker.site.clone();
         let Some(Memory { notebook, pace: Some(pace), .. }) = &site.memory else { return Ok(()) };
-        // A forced exit leaves its run open, and wants no delay.
-        let Some(unlearnt) = self.engine.unlearnt().filter(|_| !self.engine.accepts_clients())
-        else {
+        let Some(unlearnt) = self.engine.unlearnt().filter(|_| !self.was_asked_to_end) else {
             return Ok(());
         };
+        // A step that would not stop has left its run open.
+        if self.engine.accepts_clients() {
+            return Ok(());
+        }
         let stop = CancellationToken::new();
         let work = async {
             self.learn(notebook, *pace, &unlearnt, &stop).await?;
@@ -45,7 +54,10 @@ impl Dispatcher<'_> {
             }
         };
         let interruption = async {
-            signals.next().await;
+            tokio::select! {
+                _ = signals.next() => {}
+                () = shutdown_from(clients) => {}
+            }
             stop.cancel();
             std::future::pending().await
         };
@@ -119,7 +131,7 @@ impl Dispatcher<'_> {
             if tokens.total() > 0 || matches!(answer, Answer::Reply(_)) {
                 let cost = codon.model.cost(tokens);
                 let spend = SideSpend { purpose: purpose.clone(), model, cost, tokens };
-                self.feed(crate::engine::Input::SpentAfterRun(spend))?;
+                self.feed(Input::SpentAfterRun(spend))?;
             }
             let wait = match answer {
                 Answer::Reply(reply) if reply.stop == StopReason::EndTurn => {
@@ -138,4 +150,26 @@ impl Dispatcher<'_> {
         self.tell(&message);
         self.publish(Event::now(EventBody::info(message)))
     }
+}
+
+pub(super) fn asks_to_end(input: &Input) -> bool {
+    match input {
+        Input::Signal(_) => true,
+        Input::Request(request) => {
+            matches!(request.command, Command::Shutdown { .. } | Command::ForceShutdown { .. })
+        }
+        _ => false,
+    }
+}
+
+/// The run is over, so no other command has anything to act on.
+async fn shutdown_from(clients: &mut mpsc::Receiver<FromClient>) {
+    while let Some(message) = clients.recv().await {
+        if let FromClient::Request(request) = message
+            && asks_to_end(&Input::Request(request))
+        {
+            return;
+        }
+    }
+    std::future::pending().await
 }

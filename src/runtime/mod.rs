@@ -94,6 +94,7 @@ struct Dispatcher<'host> {
     /// A reply's cost is announced after its content, though it is recorded before.
     trailing: Vec<Event>,
     delivered: BTreeSet<PathBuf>,
+    was_asked_to_end: bool,
     exit: Option<Exit>,
     heartbeat: Heartbeat,
     /// How much of the time in which the process did not run the engine knows of.
@@ -120,6 +121,7 @@ impl Runtime {
             sentinel_reports,
             trailing: Vec::new(),
             delivered: BTreeSet::new(),
+            was_asked_to_end: false,
             exit: None,
             heartbeat: Heartbeat::new(&site.layout),
             frozen: clock::frozen(),
@@ -157,7 +159,7 @@ impl Dispatcher<'_> {
         loop {
             if let Some(exit) = self.exit.take() {
                 if matches!(exit, Exit::Completed | Exit::NothingToDo | Exit::Failed(_)) {
-                    self.remember(&mut signals).await?;
+                    self.remember(&mut signals, &mut clients).await?;
                 }
                 return Ok(exit);
             }
@@ -281,6 +283,7 @@ impl Dispatcher<'_> {
     }
 
     fn feed(&mut self, input: Input) -> anyhow::Result<()> {
+        self.was_asked_to_end |= afterwork::asks_to_end(&input);
         let now = Time::now();
         let newly_frozen = clock::frozen().saturating_sub(self.frozen);
         if !newly_frozen.is_zero() {
