@@ -58,7 +58,7 @@ impl Scope {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Hash)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Output {
     pub text: String,
     pub image: Option<Image>,
@@ -67,7 +67,7 @@ pub struct Output {
 }
 
 /// What the output governor needs to know of a shell command.
-#[derive(Debug, Clone, PartialEq, Hash)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Ran {
     /// How much of the text the command printed. Its status follows.
     pub printed_bytes: usize,
@@ -77,7 +77,7 @@ pub struct Ran {
     pub errors: String,
 }
 
-#[derive(Debug, Clone, PartialEq, Hash)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Image {
     pub media_type: &'static str,
     pub bytes: Vec<u8>,

@@ -2,14 +2,15 @@
 
 use serde_json::Value;
 
-use super::progress::{Progress, Unusable};
 use super::recorder::Recorder;
 use super::request::Source;
 use super::summary::Summariser;
 use super::thrift::Thrift;
 use super::transcript::Transcript;
+use super::unusable::{Strikes, Unusable};
 use crate::clock::Instant;
 use crate::harness::gate::Gate;
+use crate::harness::repetition::{Answer, Repetition, Round};
 use crate::harness::{Assignment, End, Fault, FaultKind, Stop};
 use crate::llm::{Arguments, Block, Message, Reply, Retries, StopReason, Tool, ToolCall};
 use crate::text::start_of;
@@ -41,7 +42,8 @@ impl Agent<'_> {
     }
 
     async fn converse(&mut self) -> Result<(), End> {
-        let mut progress = Progress::default();
+        let mut strikes = Strikes::default();
+        let mut repetition = Repetition::new(self.job.layout.workspace());
         self.transcript.close_unanswered_calls().await?;
         if self.transcript.turn().is_none() {
             self.transcript.add_prompt(self.job).await?;
@@ -61,11 +63,11 @@ impl Agent<'_> {
             let advice = if reply.stop == StopReason::Refusal {
                 return Err(refusal(&reply).into());
             } else if reply.calls().next().is_some() {
-                self.run_calls(&reply, &mut progress).await?
+                self.run_calls(&reply, &mut strikes, &mut repetition).await?
             } else if reply.stop == StopReason::MaxTokens {
-                Some(progress.unusable(Unusable::Cut)?)
+                Some(strikes.add(Unusable::Cut)?)
             } else if reply.text().trim().is_empty() {
-                Some(progress.unusable(Unusable::Empty)?)
+                Some(strikes.add(Unusable::Empty)?)
             } else {
                 return self.conclude();
             };
@@ -89,22 +91,23 @@ impl Agent<'_> {
     async fn run_calls(
         &mut self,
         reply: &Reply,
-        progress: &mut Progress,
+        strikes: &mut Strikes,
+        repetition: &mut Repetition,
     ) -> Result<Option<&'static str>, End> {
         self.recorder.settle().await;
         let started = Instant::now();
-        let mut round = progress.round();
+        let (mut round, mut refused) = (None::<Round>, Unusable::Empty);
         let mut calls = reply.calls().peekable();
         while let Some(call) = calls.next() {
             let output = match arguments(reply, call) {
                 _ if self.stop.now.is_cancelled() => Output::error(NOT_RUN),
                 Ok(input) => {
                     let output = self.use_tool(&call.id, &call.name, input.clone()).await?;
-                    round.ran(&call.name, &input, &output);
+                    round.get_or_insert_default().add(&call.name, &input, &answer(&output));
                     output
                 }
                 Err(why) => {
-                    round.refused(why);
+                    refused = why;
                     Output::error(why.advice())
                 }
             };
@@ -115,8 +118,18 @@ impl Agent<'_> {
         if self.stop.now.is_cancelled() {
             return Err(End::Stopped);
         }
-        Ok(round.finish(started.elapsed())?)
+        let Some(round) = round else {
+            // The results have given the advice already.
+            return Ok(strikes.add(refused).map(|_| None)?);
+        };
+        *strikes = Strikes::default();
+        Ok(repetition.after(round, started.elapsed()).await?)
     }
+}
+
+fn answer(output: &Output) -> Answer<'_> {
+    let images = output.image.iter().map(|image| &image.bytes[..]).collect();
+    Answer { text: &output.text, is_error: output.is_error, images }
 }
 
 fn arguments(reply: &Reply, call: &ToolCall) -> Result<Value, Unusable> {

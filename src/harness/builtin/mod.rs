@@ -2,7 +2,6 @@
 
 mod agent;
 mod compaction;
-mod progress;
 mod prompt;
 mod recorder;
 mod request;
@@ -13,6 +12,7 @@ mod tests;
 mod thrift;
 mod tool_use;
 mod transcript;
+mod unusable;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::lines::{Lines, TooLong};
 use super::results::Results;
+use super::rounds::Rounds;
 use super::stream::Streams;
 use super::subagents::Subagents;
 use super::transcripts::Transcripts;
@@ -38,7 +39,7 @@ enum Cut {
     Idle(Duration),
     /// It would go on for minutes with a key that is refused with this status.
     Refused(u16),
-    /// It would wait for the provider, which is the engine's job, or go on without an MCP server.
+    /// It would wait for the provider, which is the engine's job, lacks an MCP server, or is stuck.
     Fault(Fault),
     LogFailed(String),
 }
@@ -52,6 +53,7 @@ pub struct Call<'a> {
     streams: Streams,
     subagents: Subagents,
     results: Results,
+    rounds: Rounds,
     /// The end of stderr, and of stdout that was not JSON.
     diagnostics: Vec<u8>,
     running_tools: HashSet<String>,
@@ -93,6 +95,7 @@ impl<'a> Call<'a> {
             streams: Streams::default(),
             subagents,
             results: Results::default(),
+            rounds: Rounds::new(assignment.layout.workspace()),
             diagnostics: Vec::new(),
             running_tools: HashSet::new(),
             has_background_tasks: false,
@@ -203,6 +206,11 @@ impl<'a> Call<'a> {
 
     async fn read(&mut self, Entry { json, line }: Entry) {
         self.announced_wait = Duration::ZERO;
+        if let Line::Assistant(turn) | Line::User(turn) = &line
+            && let Err(stuck) = self.rounds.read(turn, &json).await
+        {
+            self.cut.get_or_insert(Cut::Fault(stuck));
+        }
         match line {
             Line::Result(closing) => {
                 self.read_missing_usage().await;

@@ -8,6 +8,7 @@ mod limits;
 mod lines;
 mod results;
 mod resume;
+mod rounds;
 mod stream;
 mod subagents;
 #[cfg(test)]

@@ -1,0 +1,216 @@
+//! Tells an agent that is working or waiting from one that is stuck, and would spend for ever.
+//! Every harness feeds it the same thing: each round of calls, with their results.
+
+mod files;
+mod noise;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{HashSet, VecDeque};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::{Fault, FaultKind};
+
+/// A round repeats if it is among so many before it, or twice among `LONGEST_CYCLE * 2`.
+const RECENT: usize = 16;
+const LONGEST_CYCLE: usize = 128;
+/// A round that is shorter has not waited for anything.
+const PAUSE: Duration = Duration::from_secs(1);
+
+/// Limits on repeats in a row: of quick rounds, of rounds that do not poll, and of any.
+const MAX_QUICK: u32 = 15;
+const MAX_RETRIES: u32 = 50;
+const MAX_REPEATS: u32 = 500;
+/// Polling may pass `MAX_REPEATS` until it has waited this long.
+const LEAST_POLLING: Duration = Duration::from_secs(3600);
+/// The model is warned at so many repeats, and the files are looked at as often.
+const STEP: u32 = 5;
+
+const WARNING: &str = "You keep making the same calls and getting the same results. Do something \
+    else, or finish with a reply that calls no tool. If you are waiting, sleep between checks.";
+
+/// In a call's arguments, or as a tool of Claude Code's.
+static WAITS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new("(?i-u)sleep|wait|watch|poll|^(TaskOutput|BashOutput|Monitor)$").expect("a pattern")
+});
+
+/// The calls of one reply.
+#[derive(Default)]
+pub struct Round {
+    /// Sums of hashes, since parallel calls end in any order. This one leaves out times, process
+    /// ids and the like, and `shape` every number.
+    content: u64,
+    shape: u64,
+    has_failed: bool,
+    means_to_wait: bool,
+}
+
+/// What a tool answered.
+pub struct Answer<'a> {
+    pub text: &'a str,
+    pub is_error: bool,
+    /// The bytes of any images, in any encoding.
+    pub images: Vec<&'a [u8]>,
+}
+
+impl Round {
+    pub fn add(&mut self, tool: &str, input: &Value, answer: &Answer) {
+        let mut input = input.clone();
+        // Claude Code's models caption each command, in new words each time.
+        if let Some(arguments) = input.as_object_mut().filter(|_| tool == "Bash") {
+            arguments.retain(|name, _| name == "command");
+        }
+        let input = input.to_string();
+        let hash = |text: &str| {
+            let mut hasher = DefaultHasher::new();
+            (tool, &input, text, answer.is_error, &answer.images).hash(&mut hasher);
+            hasher.finish()
+        };
+        let content = noise::without_noise(answer.text);
+        self.content = self.content.wrapping_add(hash(&content));
+        self.shape = self.shape.wrapping_add(hash(&noise::without_numbers(&content)));
+        self.has_failed |= answer.is_error;
+        self.means_to_wait |= WAITS.is_match(tool) || WAITS.is_match(&input);
+    }
+}
+
+/// One agent's rounds.
+pub struct Repetition {
+    workspace: PathBuf,
+    contents: Earlier,
+    shapes: Earlier,
+    streak: Streak,
+}
+
+/// The rounds in a row that differ from earlier ones in numbers at most.
+#[derive(Default)]
+struct Streak {
+    length: u32,
+    /// What the workspace has looked like.
+    file_states: HashSet<u64>,
+    /// The rounds since the files last changed in a new way, or polling brought news.
+    fruitless: u32,
+    /// Of those, the ones that failed since the last poll.
+    failures: u32,
+    /// The rounds that failed since the last poll, whatever became of the files.
+    all_failures: u32,
+    waited: Duration,
+    same: Same,
+}
+
+/// The rounds in a row that differ in noise at most.
+#[derive(Default)]
+struct Same {
+    quick: u32,
+    /// Since the last poll.
+    retries: u32,
+    has_failed: bool,
+}
+
+impl Repetition {
+    pub fn new(workspace: PathBuf) -> Self {
+        let (contents, shapes, streak) = Default::default();
+        Self { workspace, contents, shapes, streak }
+    }
+
+    /// A warning for the model, if one is due.
+    pub async fn after(
+        &mut self,
+        round: Round,
+        took: Duration,
+    ) -> Result<Option<&'static str>, Fault> {
+        let is_same = self.contents.repeats(round.content);
+        if !self.shapes.repeats(round.shape) {
+            self.streak = Streak::default();
+            return Ok(None);
+        }
+        let streak = &mut self.streak;
+        streak.count(&round, is_same, took);
+        if streak.length.is_multiple_of(STEP) {
+            let workspace = self.workspace.clone();
+            let state = tokio::task::spawn_blocking(move || files::state(&workspace)).await;
+            streak.see_files(state.unwrap_or_default());
+        }
+        if streak.is_stuck() {
+            let text = format!(
+                "The model is stuck: it repeated the same calls with the same results {} times",
+                streak.length
+            );
+            return Err(Fault::new(FaultKind::Unusable, text));
+        }
+        Ok(streak.deserves_warning().then_some(WARNING))
+    }
+}
+
+impl Streak {
+    fn count(&mut self, round: &Round, is_same: bool, took: Duration) {
+        let is_slow = took >= PAUSE;
+        let is_poll = is_slow && round.means_to_wait;
+        self.length += 1;
+        self.fruitless += 1;
+        if is_poll {
+            self.waited += took;
+            (self.failures, self.all_failures) = (0, 0);
+        } else if round.has_failed {
+            self.failures += 1;
+            self.all_failures += 1;
+        }
+        if !is_same && !self.waited.is_zero() && !round.has_failed {
+            self.fruitless = 0;
+        }
+        self.same = match &self.same {
+            _ if is_poll || !is_same => Same::default(),
+            same => Same {
+                quick: if is_slow || round.means_to_wait { 0 } else { same.quick + 1 },
+                retries: same.retries + 1,
+                has_failed: same.has_failed || round.has_failed,
+            },
+        };
+    }
+
+    /// The same call can do new work each time, such as taking the next file from a queue. But one
+    /// that keeps failing in the same words writes its logs and caches too, and gets nowhere.
+    fn see_files(&mut self, state: u64) {
+        if self.file_states.insert(state) && self.file_states.len() > 1 {
+            (self.fruitless, self.failures) = (0, 0);
+            if !self.same.has_failed {
+                self.same = Same::default();
+            }
+        }
+    }
+
+    fn is_stuck(&self) -> bool {
+        let may_poll_on = !self.waited.is_zero() && self.waited < LEAST_POLLING;
+        self.same.quick >= MAX_QUICK
+            || self.same.retries.max(self.failures) >= MAX_RETRIES
+            || self.all_failures >= MAX_REPEATS
+            || (self.fruitless >= MAX_REPEATS && !may_poll_on)
+    }
+
+    fn deserves_warning(&self) -> bool {
+        self.same.quick == STEP
+            || self.same.retries.max(self.failures) == MAX_RETRIES / 2
+            || self.fruitless == MAX_REPEATS / 2
+    }
+}
+
+/// Newest first.
+#[derive(Default)]
+struct Earlier(VecDeque<u64>);
+
+impl Earlier {
+    /// Reading many files once more is no loop, so a long cycle counts from its third turn.
+    fn repeats(&mut self, round: u64) -> bool {
+        let mut places = self.0.iter().enumerate().filter(|(_, old)| **old == round);
+        let repeats = places.next().is_some_and(|(at, _)| at < RECENT || places.next().is_some());
+        self.0.push_front(round);
+        self.0.truncate(LONGEST_CYCLE * 2);
+        repeats
+    }
+}
