@@ -28,6 +28,7 @@ mod proxy;
 mod remote;
 mod runtime;
 mod sandbox;
+mod schema;
 mod script;
 mod secrets;
 mod sentinel;

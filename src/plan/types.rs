@@ -175,7 +175,7 @@ pub enum Check {
     /// `path` is relative to the workspace.
     Json {
         path: PathBuf,
-        schema: Arc<jsonschema::Validator>,
+        schema: Arc<crate::schema::Validator>,
     },
 }
 

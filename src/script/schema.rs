@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use jsonschema::Validator;
 use rquickjs::{Function, Object};
 use serde_json::Value;
 
 use super::{ScriptError, sandbox};
+use crate::schema::{Document, Mismatch, Validator};
 
 #[derive(Debug, Clone)]
 pub struct Schema {
@@ -35,8 +35,8 @@ impl Schema {
     }
 
     pub fn from_json(json: Value) -> Result<Self, String> {
-        let validator = jsonschema::validator_for(&json)
-            .map_err(|error| format!("Invalid JSON Schema: {error}"))?;
+        let validator =
+            Validator::new(&json).map_err(|error| format!("Invalid JSON Schema: {error}"))?;
         Ok(Self { json, checker: Checker::Json(Arc::new(validator)) })
     }
 
@@ -69,9 +69,12 @@ impl Schema {
 }
 
 fn validate(validator: &Validator, value: &Value, name: &str) -> Result<(), ScriptError> {
-    validator.validate(value).map_err(|error| {
-        ScriptError::new(format!("{name}{}: {}", error.instance_path(), error.masked()))
-    })
+    let document = Document::parse(&value.to_string());
+    let document = document.map_err(|error| ScriptError::new(error.to_string()))?;
+    match validator.mismatches(&document, 1).first.pop() {
+        Some(Mismatch { place, words }) => Err(ScriptError::new(format!("{name}{place}: {words}"))),
+        None => Ok(()),
+    }
 }
 
 /// Calls a function that `zod.js` offers with the user's schema and one JSON value.

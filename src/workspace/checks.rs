@@ -1,19 +1,17 @@
 //! A codon's `verify` list, and the command of a `commandSucceeds` loop.
 
-use std::io;
+use std::io::{self, Read};
 use std::path::Path;
-
-use jsonschema::{ValidationError, Validator};
 
 use super::shell::{Halt, Site};
 use super::{Root, Scope, Selection};
 use crate::plan::{Check, Globs, ShellCommand};
 use crate::protocol::RigFailureType;
+use crate::schema::{Document, Mismatch, Mismatches, Validator};
 use crate::store::Layout;
 
 const MAX_JSON_BYTES: u64 = 64 << 20;
 const MAX_SCHEMA_ERRORS: usize = 10;
-const MAX_ERROR_CHARS: usize = 300;
 /// How a shell says that a command cannot be executed, or does not exist.
 const CANNOT_RUN: [i32; 2] = [126, 127];
 
@@ -110,29 +108,24 @@ fn missing_files(patterns: &[Globs], site: &Site) -> io::Result<Option<String>> 
 
 fn json_faults(path: &Path, schema: &Validator, site: &Site) -> Option<String> {
     let shown = path.display();
-    let value = match read_json(&site.layout.workspace().join(path), site) {
-        Ok(value) => value,
+    let document = match read_json(&site.layout.workspace().join(path), site) {
+        Ok(document) => document,
         Err(error) => return Some(format!("`{shown}` cannot be read as JSON: {error}")),
     };
-    let errors = schema.iter_errors(&value).take(MAX_SCHEMA_ERRORS);
-    let lines: Vec<_> = errors.map(|error| describe(&error)).collect();
+    let Mismatches { first, has_more } = schema.mismatches(&document, MAX_SCHEMA_ERRORS);
+    let more = has_more.then(|| "- and more".to_owned());
+    let lines: Vec<_> = first.iter().map(describe).chain(more).collect();
     (!lines.is_empty()).then(|| format!("`{shown}` does not fit its schema:\n{}", lines.join("\n")))
 }
 
-fn describe(error: &ValidationError) -> String {
-    let mut words = error.to_string();
-    // They begin with the value, which would crowd out the reason.
-    if words.len() > MAX_ERROR_CHARS {
-        words = error.masked().to_string();
+fn describe(Mismatch { place, words }: &Mismatch) -> String {
+    match place.as_str() {
+        "" => format!("- at the top level: {words}"),
+        pointer => format!("- at `{pointer}`: {words}"),
     }
-    let place = match error.instance_path().as_str() {
-        "" => "the top level".to_owned(),
-        pointer => format!("`{pointer:.MAX_ERROR_CHARS$}`"),
-    };
-    format!("- at {place}: {words:.MAX_ERROR_CHARS$}")
 }
 
-fn read_json(path: &Path, site: &Site) -> anyhow::Result<serde_json::Value> {
+fn read_json(path: &Path, site: &Site) -> anyhow::Result<Document> {
     let file = site.sandbox.files().open(path)?;
     let metadata = file.metadata()?;
     anyhow::ensure!(metadata.is_file(), "it is not a regular file");
@@ -141,6 +134,7 @@ fn read_json(path: &Path, site: &Site) -> anyhow::Result<serde_json::Value> {
         "it is larger than {} MiB",
         MAX_JSON_BYTES >> 20
     );
-    let text = io::read_to_string(file)?;
-    Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?)
+    // It may still be growing.
+    let text = io::read_to_string(file.take(MAX_JSON_BYTES))?;
+    Ok(Document::parse(text.trim_start_matches('\u{feff}'))?)
 }

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use jsonschema::Validator;
 use jsonschema::error::ValidationErrorKind;
 use serde_json::Value;
 
@@ -13,6 +12,7 @@ use super::outline::{WrittenCodon, WrittenLoop};
 use crate::config::hank::{self, TerminateOn};
 use crate::config::{At, Document, Source, Stage};
 use crate::plan::{Check, Globs, Termination};
+use crate::schema::Validator;
 
 /// Unlike a rig, a check runs code that the agent wrote, which may never end.
 const DEFAULT_TIMEOUT_SECONDS: f64 = 600.0;
@@ -86,7 +86,7 @@ impl Loader<'_> {
         }
         let schema = match &check.schema {
             Some(written) => self.schema(written, &at.key("schema"), lead, fingerprint)?,
-            None => jsonschema::validator_for(&Value::Bool(true)).ok()?,
+            None => Validator::new(&Value::Bool(true)).ok()?,
         };
         Some(Check::Json { path: PathBuf::from(path), schema: Arc::new(schema) })
     }
@@ -138,8 +138,7 @@ impl Loader<'_> {
         let unparsed = format!("{lead} is not valid JSON");
         let document = Document::parse(source, Stage::Files, &unparsed, self.report)?;
         let root = document.root();
-        // The library is built without the features that would fetch a `$ref`.
-        let error = match jsonschema::validator_for(root.value()?) {
+        let error = match Validator::new(root.value()?) {
             Ok(validator) => return Some(validator),
             Err(error) => error,
         };
