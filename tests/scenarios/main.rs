@@ -16,6 +16,7 @@ mod world;
 
 mod asking;
 mod auto_mode;
+mod bounds;
 mod budgets;
 mod bundles;
 mod checks;
