@@ -204,11 +204,24 @@ impl Worker {
         let _ = self.data_link.mend();
         let (mut site, events) = self.command_site(task, "rig");
         site.sandbox = site.sandbox.for_rig();
-        match self.relaying(events, async move { workspace::run_rig(rig, &site).await }).await {
+        let disk = site.full_disk.clone();
+        let outcome =
+            self.relaying(events, async move { workspace::run_rig(rig, &site).await }).await;
+        if disk.was_seen() || disk.was_reported() {
+            self.stop_for_full_disk("rig", task).await;
+        }
+        match outcome {
             RigOutcome::Done => Ok(()),
             RigOutcome::Cancelled => Err(Halt::Stopped),
             RigOutcome::Failed(failure) => Err(Halt::Failed(failure)),
         }
+    }
+
+    /// Never returns. The step's result is not recorded, so it fails no codon and is done again.
+    async fn stop_for_full_disk(&self, step: &str, task: &Task) {
+        let cause = format!("No space left on device during the {step} of codon {}", task.id);
+        self.send(Message::Broke(anyhow::anyhow!(cause))).await;
+        std::future::pending().await
     }
 
     async fn check(
@@ -218,10 +231,14 @@ impl Worker {
         follows: Follows,
     ) -> Result<Vec<String>, Halt<String>> {
         let (site, events) = self.command_site(task, "checks");
-        match self
-            .relaying(events, async move { workspace::run_checks(checks, follows, &site).await })
-            .await
-        {
+        let disk = site.full_disk.clone();
+        let work = async move { workspace::run_checks(checks, follows, &site).await };
+        let checked = self.relaying(events, work).await;
+        // The words alone prove nothing here: the tests of a program may well print them.
+        if disk.was_seen() {
+            self.stop_for_full_disk("checks", task).await;
+        }
+        match checked {
             Checked::Ran(failures) => Ok(failures),
             Checked::Broken(error) => Err(Halt::Failed(error)),
             Checked::Cancelled => Err(Halt::Stopped),
@@ -257,6 +274,7 @@ impl Worker {
             log: self.site.layout.root().join(log),
             events,
             cancel: self.stop.now.clone(),
+            full_disk: Default::default(),
         };
         (site, received)
     }

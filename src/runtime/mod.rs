@@ -79,6 +79,8 @@ enum Message {
     /// Answered once all that came before it is on disk.
     Barrier(oneshot::Sender<()>),
     Delivered(Vec<PathBuf>),
+    /// The run cannot go on, through no fault of the hank.
+    Broke(anyhow::Error),
     SentinelsLoaded(Sentinels),
 }
 
@@ -246,6 +248,7 @@ impl Dispatcher<'_> {
                 require_room(&self.worker.site.layout)?;
                 let _ = answer.send(());
             }
+            Message::Broke(error) => return Err(error),
             Message::Delivered(paths) => self.delivered.extend(paths),
             Message::SentinelsLoaded(sentinels) => self.worker.sentinels = Some(sentinels),
         }
@@ -408,7 +411,7 @@ enum Pending {
 
 async fn sleep_until(time: Option<Time>) {
     match time {
-        Some(time) => crate::clock::sleep(time.since(Time::now())).await,
+        Some(time) => clock::sleep(time.since(Time::now())).await,
         None => std::future::pending().await,
     }
 }

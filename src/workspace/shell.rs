@@ -11,6 +11,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use super::disk_space::{self, FullDisk};
 use crate::clock::{Instant, sleep, sleep_until};
 use crate::plan::ShellCommand;
 use crate::process::{Command, Environment, Exit, Output, Supervisor};
@@ -42,6 +43,7 @@ pub struct Site {
     pub log: PathBuf,
     pub events: mpsc::Sender<EventBody>,
     pub cancel: CancellationToken,
+    pub full_disk: FullDisk,
 }
 
 /// Why a step did not succeed.
@@ -76,7 +78,12 @@ impl Site {
         work: impl FnOnce(&Site) -> Result<T, Halt> + Send + 'static,
     ) -> Result<T, Halt> {
         let site = self.clone();
-        tokio::task::spawn_blocking(move || work(&site)).await.map_err(io::Error::other)?
+        let result = tokio::task::spawn_blocking(move || work(&site)).await;
+        result.map_err(io::Error::other)?.inspect_err(|halt| {
+            if let Halt::Failed { message, .. } = halt {
+                self.full_disk.note(false, disk_space::speaks_of_a_full_disk(message.as_bytes()));
+            }
+        })
     }
 
     /// A timeout or cancellation ends all that the command started. Otherwise its background
@@ -122,6 +129,8 @@ impl Site {
         let mut deadline = std::pin::pin!(sleep(limit));
         let mut kind = RigFailureType::CommandFailed;
         let mut stopped = None;
+        let (mut next_look, mut saw_full_disk, mut heard_of_full_disk) =
+            (Instant::now() + disk_space::LOOK_INTERVAL, false, false);
         let exit = loop {
             let due = streams.iter().filter_map(LatestLine::due).min();
             tokio::select! {
@@ -131,11 +140,13 @@ impl Site {
                         log.write(&bytes).await;
                         keep(&bytes);
                         streams[0].feed(&bytes);
+                        heard_of_full_disk |= disk_space::speaks_of_a_full_disk(&bytes);
                     }
                     Output::Stderr(bytes) => {
                         log.write(&bytes).await;
                         keep(&bytes);
                         streams[1].feed(&bytes);
+                        heard_of_full_disk |= disk_space::speaks_of_a_full_disk(&bytes);
                         if SPEAKS_OF_TIMEOUT.is_match(&bytes) {
                             kind = RigFailureType::Timeout;
                         }
@@ -148,6 +159,10 @@ impl Site {
                             let _ = self.events.try_send(event);
                         }
                     }
+                }
+                () = sleep_until(next_look) => {
+                    saw_full_disk |= disk_space::is_full(self.layout.root());
+                    next_look = Instant::now() + disk_space::LOOK_INTERVAL;
                 }
                 () = &mut deadline, if stopped.is_none() => {
                     let message = format!("Command timed out after {}s", limit.as_secs_f64());
@@ -168,6 +183,9 @@ impl Site {
             }
         }
 
+        if exit != Exit::Code(0) {
+            self.full_disk.note(saw_full_disk, heard_of_full_disk);
+        }
         let code = match (stopped, exit) {
             (Some(halt), _) => return Err(halt),
             (None, Exit::Code(0)) => return Ok(()),

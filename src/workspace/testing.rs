@@ -79,6 +79,7 @@ impl World {
             log: self.layout.private().join("runs/1/commands.log"),
             events,
             cancel: CancellationToken::new(),
+            full_disk: Default::default(),
         };
         (site, received)
     }

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::provider::{Server, error, silence};
-use crate::world::{Output, World, codon, done, obedient, of_type, shell};
+use crate::world::{Output, World, codon, done, obedient, of_type, shell, step};
 
 fn plain(ids: &[&str]) -> Vec<Value> {
     ids.iter().map(|id| codon(id, json!({}))).collect()
@@ -153,4 +153,22 @@ fn a_refused_request_costs_no_work() {
 #[ignore = "needs Claude Code"]
 fn a_refused_request_costs_claude_code_no_work() {
     a_refused_request_keeps_the_conversation(World::with_claude_code, &[400, 403]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_rig_that_met_a_full_disk_stops_the_run_whatever_may_fail() {
+    for (allow_failure, on_failure) in [(false, "ignore"), (true, "abort")] {
+        let server = obedient();
+        let mut filling =
+            step("test -e ../../room || { cp /bin/sh /dev/full; echo gone >&2; exit 1; }");
+        filling["allowFailure"] = json!(allow_failure);
+        let keys = json!({"rigSetup": [filling], "onFailure": on_failure});
+        let world = World::serving(&server, [codon("a", keys)]);
+        world.execute(&[]).exits(1).reports("No space left on device during the rig of codon a");
+        assert_eq!((&world.status()["state"], server.requests().len()), (&json!("failed"), 0));
+        world.write("room", "");
+        ends_as(&world, world.execute(&[]), "completed", 0);
+        assert_eq!(server.requests().len(), 1);
+    }
 }

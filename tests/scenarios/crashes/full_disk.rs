@@ -7,14 +7,14 @@ use std::path::Path;
 use std::process::Command;
 
 use rustix::process::Signal;
+use serde_json::json;
 
 use super::night::{Night, RUN};
 use super::{Rehearsal, fsck, number, seeded};
-use crate::world::Output;
+use crate::world::{Output, World, codon, obedient, step};
 
 const DISK: &str = "HANKWEAVE_TEST_SMALL_DISK";
 const NO_SPACE: &str = "No space left on device";
-const NAME: &str = "crashes::full_disk::a_run_on_a_full_disk_goes_on_once_there_is_room";
 
 #[test]
 #[ignore = "needs git, unshare and the right to mount"]
@@ -37,6 +37,24 @@ fn a_run_on_a_full_disk_goes_on_once_there_is_room() {
     }
     println!("{} moments, of which {stopped} stopped the run", moments.len());
     assert!(stopped > 0);
+}
+
+#[test]
+#[ignore = "needs unshare and the right to mount"]
+fn a_rig_that_fills_the_disk_in_silence_and_cleans_up_is_not_ignored() {
+    let Some(disk) = std::env::var_os(DISK) else { return run_again_with_a_small_disk() };
+    let server = obedient();
+    let fill =
+        "test -e \"$HOME/room\" || { sleep 1; cat /dev/zero > big 2>&-; sleep 1; rm big; exit 1; }";
+    let keys = json!({"rigSetup": [step(fill)], "onFailure": "ignore"});
+    let world = World::serving(&server, [codon("a", keys)]);
+    symlink(disk, world.path("exec")).unwrap();
+    world.execute(&[]).exits(1).reports(NO_SPACE);
+    // The run stops sooner if one of its own writes meets the full disk.
+    let _ = fs::remove_file(world.path("exec/agentRoot/big"));
+    world.write("../home/room", "");
+    world.execute(&[]).exits(0);
+    assert_eq!(server.requests().len(), 1);
 }
 
 /// Returns whether the run failed of it.
@@ -75,7 +93,12 @@ fn run_again_with_a_small_disk() {
         .arg(if rustix::process::geteuid().is_root() { "-m" } else { "-rm" })
         .args(["sh", "-c", &mount, "sh"])
         .arg(std::env::current_exe().unwrap())
-        .args([NAME, "--exact", "--ignored", "--nocapture"])
+        .args([
+            std::thread::current().name().expect("the test's name"),
+            "--exact",
+            "--ignored",
+            "--nocapture",
+        ])
         .env(DISK, disk.path())
         .status();
     assert!(status.unwrap().success());

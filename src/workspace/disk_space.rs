@@ -1,0 +1,54 @@
+//! Notices a disk that was full while a command ran. The command may clean up after itself, and its
+//! failure would then pass for the hank's own.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use memchr::memmem;
+
+pub(super) const LOOK_INTERVAL: Duration = Duration::from_millis(50);
+/// A file system refuses writes a little before its last block.
+const NEARLY_NOTHING: u64 = 256 << 10;
+const COMPLAINTS: [&str; 2] = ["No space left on device", "Disk quota exceeded"];
+
+/// What the failed steps of one job showed.
+#[derive(Debug, Clone, Default)]
+pub struct FullDisk(Arc<Signs>);
+
+#[derive(Debug, Default)]
+struct Signs {
+    seen: AtomicBool,
+    reported: AtomicBool,
+}
+
+impl FullDisk {
+    pub(super) fn note(&self, seen: bool, reported: bool) {
+        self.0.seen.fetch_or(seen, Relaxed);
+        self.0.reported.fetch_or(reported, Relaxed);
+    }
+
+    pub fn was_seen(&self) -> bool {
+        self.0.seen.load(Relaxed)
+    }
+
+    /// By a command or a copy, in the system's words.
+    pub fn was_reported(&self) -> bool {
+        self.0.reported.load(Relaxed)
+    }
+}
+
+/// Some mounts report no size at all.
+pub(super) fn is_full(folder: &Path) -> bool {
+    rustix::fs::statvfs(folder).is_ok_and(|disk| {
+        let is_out_of_files = disk.f_files > 0 && disk.f_ffree == 0;
+        // The blocks that are kept for root are no room for anyone else.
+        let free = if rustix::process::geteuid().is_root() { disk.f_bfree } else { disk.f_bavail };
+        is_out_of_files || disk.f_blocks > 0 && free.saturating_mul(disk.f_frsize) < NEARLY_NOTHING
+    })
+}
+
+pub(super) fn speaks_of_a_full_disk(output: &[u8]) -> bool {
+    COMPLAINTS.iter().any(|words| memmem::find(output, words.as_bytes()).is_some())
+}
