@@ -46,6 +46,7 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
     let access = if rollback.is_some() { Access::Offline } else { invocation.access() };
     let hank = invocation.obtain(&data)?;
     let mut loaded = invocation.load(&hank.file, access)?;
+    crate::secrets::remember(crate::secrets::in_dotenv_files(data.path()));
     invocation.check_script(&loaded)?;
     check_approvals(&args.approve, &loaded)?;
     if rollback.is_none() {

@@ -25,6 +25,7 @@ use crate::catalog::Provider;
 use crate::clock;
 use crate::http::{causes, http_client};
 use crate::process::Environment;
+use crate::secrets::{self, Secret};
 
 /// Credentials are renewed this long before they expire.
 const MARGIN: Duration = Duration::from_secs(300);
@@ -91,6 +92,9 @@ impl Signer {
             return Ok(credentials.clone());
         }
         let credentials = Box::pin(self.look_up()).await?;
+        let secret = Secret::key("AWS_SECRET_ACCESS_KEY", credentials.secret_access_key());
+        let token = credentials.session_token().and_then(|it| Secret::key("AWS_SESSION_TOKEN", it));
+        secrets::remember(secret.into_iter().chain(token));
         let renewal = credentials.expiry().map_or(now + REREAD, |expiry| expiry - MARGIN);
         *current = Some((credentials.clone(), renewal));
         Ok(credentials)

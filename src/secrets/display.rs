@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::recognise::{names_a_secret, password_in};
+use super::embedded::{Embedded, embedded};
+use super::names::named;
 
 pub fn looks_secret(name: &str) -> bool {
     const ALWAYS: &str = "SECRET PRIVATE TOKEN PASSWORD PASSWD";
@@ -13,17 +14,16 @@ pub fn looks_secret(name: &str) -> bool {
                                  SIGNATURE ACCESS CERT ENCRYPT SALT";
     let upper = name.to_uppercase();
     let has = |words: &str| words.split(' ').any(|word| upper.contains(word));
-    names_a_secret(name) || has(ALWAYS) || has(UNLESS_PUBLIC) && !has("PUBLIC PUBLISHABLE")
+    named(name).is_some() || has(ALWAYS) || has(UNLESS_PUBLIC) && !has("PUBLIC PUBLISHABLE")
 }
 
 /// A variable's value as it may be shown.
 pub fn masked(name: &str, value: &str) -> String {
     let length = value.chars().count();
     if !looks_secret(name) {
-        password_in(value).map_or_else(
-            || value.to_owned(),
-            |it| value.replacen(&format!(":{it}@"), ":••••••@", 1),
-        )
+        embedded(value).iter().fold(value.into(), |shown, Embedded { before, value, after, .. }| {
+            shown.replace(&format!("{before}{value}{after}"), &format!("{before}••••••{after}"))
+        })
     } else if length == 0 {
         "(empty)".to_owned()
     } else {

@@ -9,6 +9,7 @@ use aho_corasick::{AhoCorasick, Match, MatchKind};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
+use super::recognise::Form;
 use super::{MASK_START, Secret};
 
 const ESCAPED_IN_URLS: &AsciiSet =
@@ -17,7 +18,7 @@ const SHORTEST_LINE: usize = 16;
 
 #[derive(Default)]
 pub struct Masker {
-    /// Each spelling of each secret, and its mask.
+    /// Each spelling of each secret, and what takes its place.
     masks: BTreeMap<Vec<u8>, String>,
     longest: usize,
     /// `None` while no secret is known.
@@ -27,10 +28,10 @@ pub struct Masker {
 impl Masker {
     pub fn with(&self, secrets: impl IntoIterator<Item = Secret>) -> Self {
         let mut masks = self.masks.clone();
-        for Secret { name, value } in secrets {
+        for Secret { name, forms } in secrets {
             let mask = format!("{MASK_START}{name}]");
-            for spelling in spellings(&value) {
-                masks.entry(spelling.into_bytes()).or_insert_with(|| mask.clone());
+            for (spelling, masked) in forms.iter().flat_map(|form| replacements(form, &mask)) {
+                masks.entry(spelling.into_bytes()).or_insert(masked);
             }
         }
         let finder = (!masks.is_empty()).then(|| {
@@ -65,26 +66,39 @@ impl Masker {
         }
     }
 
-    /// Replacing bytes could cut an escape or a number in two, so a text with a match is parsed.
     pub fn json(&self, json: String) -> String {
+        self.json_except(json, |_| false)
+    }
+
+    pub fn request(&self, json: String) -> String {
+        self.json_except(json, is_sealed)
+    }
+
+    /// Replacing bytes could cut an escape or a number in two, so a text with a match is parsed.
+    fn json_except(&self, json: String, is_spared: fn(&Value) -> bool) -> String {
         if !self.is_in(json.as_bytes()) {
             return json;
         }
         let Ok(mut value) = serde_json::from_str(&json) else { return self.text(&json).into() };
-        self.value(&mut value);
+        self.value_except(&mut value, is_spared);
         if json.trim_end().contains('\n') { format!("{value:#}") } else { value.to_string() }
     }
 
     pub fn value(&self, value: &mut Value) {
+        self.value_except(value, |_| false);
+    }
+
+    fn value_except(&self, value: &mut Value, is_spared: fn(&Value) -> bool) {
         match value {
+            _ if is_spared(value) => {}
             Value::String(text) => {
                 if let Cow::Owned(masked) = self.text(text) {
                     *text = masked;
                 }
             }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.value(item)),
+            Value::Array(items) => items.iter_mut().for_each(|it| self.value_except(it, is_spared)),
             Value::Object(fields) => {
-                fields.values_mut().for_each(|field| self.value(field));
+                fields.values_mut().for_each(|field| self.value_except(field, is_spared));
                 if fields.keys().any(|key| self.is_in(key.as_bytes())) {
                     let taken = std::mem::take(fields).into_iter();
                     *fields = taken.map(|(key, field)| (self.text(&key).into(), field)).collect();
@@ -114,6 +128,28 @@ impl Masker {
         let earliest = from.max(bytes.len().saturating_sub(self.longest));
         (earliest..bytes.len()).find(is_open).unwrap_or(bytes.len())
     }
+}
+
+/// Signed or encrypted reasoning, and encoded files, in which a match is chance.
+fn is_sealed(block: &Value) -> bool {
+    let has = |key: &str| block[key].as_str().is_some_and(|text| !text.is_empty());
+    match block["type"].as_str() {
+        Some("thinking") => has("signature"),
+        Some("redacted_thinking" | "base64") => has("data"),
+        Some("reasoning") => has("encrypted_content"),
+        _ => block["reasoningText"]["signature"].is_string(),
+    }
+}
+
+/// Each spelling of `form`, and what takes its place.
+fn replacements(Form { before, value, after }: &Form, mask: &str) -> Vec<(String, String)> {
+    if before.is_empty() {
+        return spellings(value).into_iter().map(|spelling| (spelling, mask.into())).collect();
+    }
+    let plain = (format!("{before}{value}{after}"), format!("{before}{mask}{after}"));
+    let in_json =
+        |(spelling, masked): &(String, String)| Some((escaped(spelling), escaped(masked)));
+    std::iter::successors(Some(plain), in_json).take(4).collect()
 }
 
 /// The value as programs print it: plain, in a URL, and inside up to three levels of JSON. Search

@@ -4,7 +4,10 @@
 //! without being handed anything, and so cannot be wired up wrongly.
 
 mod display;
+mod dotenv;
+mod embedded;
 mod masker;
+mod names;
 mod recognise;
 #[cfg(test)]
 mod tests;
@@ -18,6 +21,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use display::{blot_out, looks_secret, masked};
+pub use dotenv::in_dotenv_files;
 pub use masker::{Masker, Stream};
 pub use recognise::Secret;
 
@@ -51,6 +55,12 @@ pub fn mask_bytes(bytes: &[u8]) -> Cow<'_, [u8]> {
 /// Masks inside the strings of a JSON text, which stays valid. One scan is all that most texts cost.
 pub fn mask_json(json: String) -> String {
     known().json(json)
+}
+
+/// As [`mask_json`], for a request to a model. What the provider signed stays as it is, since it
+/// refuses a conversation in which that changed.
+pub fn mask_request(json: String) -> String {
+    known().request(json)
 }
 
 pub fn mask_value(value: &mut Value) {

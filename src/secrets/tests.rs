@@ -104,10 +104,136 @@ fn a_password_in_a_url_is_a_secret_and_whatever_is_masked_is_not_shown() {
     let url = "postgres://app:made-up-2@db/main";
     assert!(Secret::guess("DB", url) == Secret::key("DB", "made-up-2"));
     assert_eq!(masked("DB", url), "postgres://app:••••••@db/main");
-    for plain in ["postgres://my_project:my_project@db/x", "http://db:8080?to=somebody@example.com"]
-    {
-        assert!(Secret::guess("DB", plain).is_none(), "{plain}");
-    }
+    assert!(Secret::guess("DB", "http://db:8080?to=somebody@example.com").is_none());
+    assert_eq!(masked("DB", "Host=db;Pwd=x;Port=1"), "Host=db;Pwd=••••••;Port=1");
     assert_eq!(masked("DB_PASS", "short"), "•••••• (5 chars)");
     assert_eq!(masked("SITE", "http://host:80/a@b"), "http://host:80/a@b");
+}
+
+/// `text`, as it is shown in a run that has these variables.
+fn shown(variables: &[(&str, &str)], text: &str) -> String {
+    let masker = Masker::default().with(Secret::all_in(variables.iter().copied(), &[]));
+    let once = masker.text(text).into_owned();
+    assert_eq!(masker.text(&once), once, "a second pass must change nothing");
+    assert_eq!(masker.json(json!([text]).to_string()), json!([once]).to_string());
+    once
+}
+
+#[test]
+fn a_short_password_is_masked_wherever_it_stands() {
+    for (name, value) in [
+        ("DB_PASSWORD", "Tr0ub4dor&3x"),
+        ("DB_PASSWORD", "correcthorse"),
+        ("DB_PASSWORD", "493817265049"),
+        ("DB_PASSWORD_PROD", "hunter2"),
+        ("MYSQL_PWD", "s3cr3t"),
+        ("MYSQL_PWD", "/x8f3kq"),
+        ("PGPASSWORD", "oPenSesame"),
+        ("SSHPASS", "made-up-1"),
+        ("SMTP_PASS", "made up!"),
+        ("REDISCLI_AUTH", "made-up-1"),
+        ("dbPassword", "made-up-1"),
+        ("JWT_SECRET", "made-up-1"),
+        ("MAPS_API_KEY", "abc123xyz"),
+        ("CI_TOKEN", "abc123xyz"),
+    ] {
+        let masked = format!("-p[masked secret: {name}].");
+        assert_eq!(shown(&[(name, value)], &format!("-p{value}.")), masked);
+    }
+}
+
+#[test]
+fn a_password_that_is_an_ordinary_word_is_masked_only_beside_its_name() {
+    let mask = "[masked secret: DB_PASSWORD]";
+    for value in ["sunrise", "4711", "abc123", "shop_backend2", "project2"] {
+        let variables =
+            [("DB_PASSWORD", value), ("DB_USER", "shop_backend2"), ("PWD", "/gone/project2")];
+        let text = |it: &str| format!("DB_PASSWORD={it}\n{{\"DB_PASSWORD\": \"{it}\"}} at {value}");
+        assert_eq!(shown(&variables, &text(value)), text(mask));
+    }
+    let url = "postgres://my_project1:my_project1@db/x";
+    assert_eq!(shown(&[("DB", url)], url), "postgres://my_project1:[masked secret: DB]@db/x");
+}
+
+#[test]
+fn a_password_is_found_in_every_form_of_connection_string() {
+    for (form, password) in [
+        ("Server=db;User Id=sa;Password=%;Encrypt=true", "made up 1"),
+        ("Password=%;Server=db", "made up 1"),
+        ("Server=db; Password = '%'; Port=1", "made;up-1"),
+        ("DRIVER={ODBC 18};UID=sa;PWD={%};", "made;up-1"),
+        ("host=db password=% dbname=x", "made-up-1"),
+        ("jdbc:mysql://db/x?user=app&password=%&ssl=1", "made-up-1"),
+        ("cache:6380,password=%,ssl=True", "made-up-1"),
+        ("AccountName=a;AccountKey=%;Suffix=b", "bWFkZS11cC0x=="),
+        ("redis://:%@cache:6379", "made-up-1"),
+        ("amqp://a:other-one-2@h1,amqp://b:%@h2", "made@up-1"),
+        ("https://%@git.test/repo", "made-up-0123456789"),
+        ("app:%@tcp(db:3306)/x", "made-up-1"),
+        ("jdbc:oracle:thin:app/%@db:1521/x", "made-up-1"),
+        ("app/%@//db/x", "made-up-1"),
+        ("-Xmx1g -Dspring.datasource.password=% -Dother=1", "made-up-1"),
+        (r#"{"user": "app", "password": "%"}"#, "made-up-1"),
+        ("x-team: blue\nauthorization: Bearer %", "made-up-0123456789"),
+    ] {
+        let value = form.replace('%', password);
+        let rest = shown(&[("DB", &value)], &format!("{value} and {password}"));
+        let rest = rest.replace("a:[masked secret: DB]", "a:other-one-2");
+        assert_eq!(rest, format!("{form} and %").replace('%', "[masked secret: DB]"));
+    }
+    let encoded = [("DB", "postgres://app:made%2Fup!1@db/x")];
+    assert_eq!(shown(&encoded, "made/up!1"), "[masked secret: DB]");
+}
+
+#[test]
+fn folders_switches_and_settings_are_no_passwords() {
+    for (name, value) in [
+        ("PWD", "/gone1"),
+        ("OLDPWD", "/gone/for/good-1"),
+        ("INIT_PWD", "/gone/for/good-1"),
+        ("PGPASSFILE", "/gone/for/good-1"),
+        ("PGPASSWORD", "postgres"),
+        ("ASK_PASSWORD", "false"),
+        ("PASS", "2"),
+        ("PASS_RATE", "0.9512"),
+        ("PASSWORD_ENCRYPTION", "scram-sha-256"),
+        ("SORT_KEY", "column_2"),
+        ("MAX_TOKENS", "409600"),
+        ("PATH", "/opt/key:/usr/local/bin:/usr/bin:/bin"),
+        ("USES", "actions/checkout@v4"),
+        ("REPO", "ssh://git@git.test/repo"),
+        ("MESSAGE", "Fix the password: reset2 was broken"),
+        ("DSN", "Server=db;Password=${DB_PASSWORD}"),
+    ] {
+        let line = format!("{name}={value}");
+        assert_eq!(shown(&[(name, value)], &line), line);
+    }
+}
+
+#[test]
+fn a_request_keeps_what_the_provider_signed() {
+    let masker = masker(&[("A", "made-up-1")]);
+    let request = |open: &str| {
+        let blocks = json!([
+            {"type": "thinking", "thinking": "made-up-1", "signature": "c2ln"},
+            {"type": "thinking", "thinking": open, "signature": ""},
+            {"type": "tool_use", "input": {"signature": open}},
+        ]);
+        blocks.to_string()
+    };
+    assert_eq!(masker.request(request("made-up-1")), request("[masked secret: A]"));
+}
+
+#[test]
+fn fuzz_variables() {
+    let seeds = [
+        "Server=db;Password='made''up-1';é=ü",
+        r#"{"token": "made\"up-1"} postgres://a:b%2Fc-123@d/e?pwd={x}"#,
+        "app:made-up-1@tcp(db)/x\nx-api-key: Bearer made-up-0123456789",
+    ];
+    crate::fuzz::fuzz(&seeds.map(String::from), 500, |_, value| {
+        let masker = Masker::default().with(Secret::guess("DB", value));
+        let json = masker.json(json!([value, masked("DB", value)]).to_string());
+        assert!(serde_json::from_str::<Value>(&json).is_ok(), "{json}");
+    });
 }

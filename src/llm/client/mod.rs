@@ -26,7 +26,7 @@ use crate::process::Environment;
 use crate::secrets;
 
 /// Each token comes in a few hundred bytes of JSON, so this holds the longest real reply.
-const STREAM_LIMIT: usize = 128 << 20;
+pub const STREAM_LIMIT: usize = 128 << 20;
 
 /// Keep-alives show that a provider is at work, but for no more than this many idle limits.
 const KEEP_ALIVE_LIMITS: u32 = 10;
@@ -122,7 +122,7 @@ impl Client {
         let turns = repair(request.messages, &self.model, &self.refused_seals());
         let body = self.adapter.body(&Prompt::new(&self.model, request, turns)).to_string();
         let mut post = reqwest::Request::new(Method::POST, url);
-        *post.body_mut() = Some(secrets::mask_json(body).into());
+        *post.body_mut() = Some(secrets::mask_request(body).into());
         let response = timeout(idle, self.send(post)).await.map_err(|_| silent(idle))??;
         match is_stream(&response) {
             true => Ok(response),
