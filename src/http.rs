@@ -1,13 +1,18 @@
-//! HTTP clients that follow the proxy and CA variables of an [`Environment`].
+//! HTTP clients that follow the proxy and CA variables of an [`Environment`], and what it takes
+//! to pass a request on.
 
 use std::error::Error;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
+use axum::http::{HeaderMap, Uri};
 use reqwest::{Certificate, NoProxy, Proxy, Url, redirect};
 
 use crate::process::Environment;
 
 pub const OUR_AGENT: &str = concat!("hankweave/", env!("CARGO_PKG_VERSION"));
+
+/// Twice what Anthropic accepts.
+pub const FORWARDED_BODY_LIMIT: usize = 64 << 20;
 
 /// A setting that no request can be made with.
 #[derive(Debug, thiserror::Error)]
@@ -99,4 +104,31 @@ pub fn causes(error: &dyn Error) -> String {
     let causes = std::iter::successors(error.source(), |&cause| cause.source());
     let causes: Vec<_> = causes.map(ToString::to_string).collect();
     if causes.is_empty() { error.to_string() } else { causes.join(": ") }
+}
+
+/// Where a request for `uri` goes, when it is passed on to the server at `base`.
+pub fn below(base: &Url, uri: &Uri) -> Url {
+    let mut url = base.clone();
+    url.set_path(&format!("{}{}", base.path().trim_end_matches('/'), uri.path()));
+    url.set_query(uri.query());
+    url
+}
+
+/// Without the headers that describe one connection.
+pub fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
+    for name in [
+        "host",
+        "connection",
+        "keep-alive",
+        "transfer-encoding",
+        "te",
+        "trailer",
+        "upgrade",
+        "expect",
+        "proxy-authorization",
+        "proxy-connection",
+    ] {
+        headers.remove(name);
+    }
+    headers
 }

@@ -15,6 +15,7 @@ mod digest;
 mod economy;
 mod engine;
 mod fault_point;
+mod gateway;
 mod harness;
 mod http;
 mod llm;

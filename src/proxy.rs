@@ -19,12 +19,8 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use crate::clock;
-use crate::http::web_url;
-use crate::http::{causes, http_client};
+use crate::http::{FORWARDED_BODY_LIMIT, below, causes, end_to_end, http_client, web_url};
 use crate::process::{Environment, OwnersOnly};
-
-/// Twice what Anthropic accepts.
-const BODY_LIMIT: usize = 64 << 20;
 
 /// The longest wait for a status line. The stream after it lasts as long as the caller listens.
 const PATIENCE: Duration = Duration::from_secs(900);
@@ -50,7 +46,9 @@ impl Proxy {
         let base =
             web_url(upstream).context("The proxy's target is not an http:// or https:// URL")?;
         let upstream = Upstream { http: http_client(&base, env)?, base };
-        let app = axum::Router::new().fallback(forward).layer(DefaultBodyLimit::max(BODY_LIMIT));
+        let app = axum::Router::new()
+            .fallback(forward)
+            .layer(DefaultBodyLimit::max(FORWARDED_BODY_LIMIT));
         let app = app.with_state(Arc::new(upstream));
 
         let mut bound = bind(preferred_port).await;
@@ -102,9 +100,7 @@ async fn forward(
     tracing::info!("[LOGGING-MIDDLEWARE] Received request {method} {}", uri.path());
     tracing::info!("[LOGGING-MIDDLEWARE] {}", describe(&body));
 
-    let mut url = upstream.base.clone();
-    url.set_path(&format!("{}{}", url.path().trim_end_matches('/'), uri.path()));
-    url.set_query(uri.query());
+    let url = below(&upstream.base, &uri);
     let request = upstream.http.request(method, url).headers(end_to_end(headers)).body(body);
     let cause = match clock::timeout(PATIENCE, request.send()).await {
         Ok(Ok(response)) => {
@@ -124,25 +120,6 @@ fn is_from_a_web_page(headers: &HeaderMap) -> bool {
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
     let name = host.rsplit_once(':').map_or(host, |(name, _port)| name);
     headers.contains_key(header::ORIGIN) || !matches!(name, "localhost" | "127.0.0.1" | "[::1]")
-}
-
-/// Without the headers that describe one connection.
-fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
-    for name in [
-        "host",
-        "connection",
-        "keep-alive",
-        "transfer-encoding",
-        "te",
-        "trailer",
-        "upgrade",
-        "expect",
-        "proxy-authorization",
-        "proxy-connection",
-    ] {
-        headers.remove(name);
-    }
-    headers
 }
 
 fn describe(body: &[u8]) -> String {

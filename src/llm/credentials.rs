@@ -12,9 +12,12 @@ use crate::catalog::{Api, Provider};
 use crate::http::{OUR_AGENT, Unusable};
 use crate::process::Environment;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Credentials {
+    /// For a request that has none of its own.
+    usual: HeaderMap,
     headers: HeaderMap,
+    omitted: Vec<HeaderName>,
     secrets: Vec<String>,
     /// For Bedrock with no bearer token.
     signer: Option<Arc<Signer>>,
@@ -22,11 +25,11 @@ pub struct Credentials {
 
 impl Credentials {
     pub fn new(provider: &Provider, env: &Environment) -> Result<Self, Fault> {
-        let mut this = Self { headers: HeaderMap::new(), secrets: Vec::new(), signer: None };
-        this.headers.insert(USER_AGENT, HeaderValue::from_static(OUR_AGENT));
-        this.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        let mut this = Self::default();
+        this.usual.insert(USER_AGENT, HeaderValue::from_static(OUR_AGENT));
+        this.usual.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         if provider.api == Api::Anthropic {
-            this.headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+            this.usual.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
 
         if provider.id == "anthropic" {
@@ -60,7 +63,7 @@ impl Credentials {
             }
             match value {
                 Some(value) => this.headers.insert(header, private(value).ok_or_else(refusal)?),
-                None => this.headers.remove(header),
+                None => this.headers.remove(&*this.omitted.push_mut(header)),
             };
         }
         if provider.api == Api::Bedrock && !this.headers.contains_key(AUTHORIZATION) {
@@ -70,7 +73,18 @@ impl Credentials {
     }
 
     pub async fn add_to(&self, request: &mut reqwest::Request) -> Result<(), Fault> {
-        *request.headers_mut() = self.headers.clone();
+        let headers = request.headers_mut();
+        for (name, value) in &self.usual {
+            headers.entry(name).or_insert_with(|| value.clone());
+        }
+        self.omitted.iter().for_each(|name| _ = headers.remove(name));
+        for (name, value) in &self.headers {
+            // The body may depend on the features that the request names itself.
+            let own = headers.get(name).filter(|_| name == "anthropic-beta");
+            let both = own.map(|own| [own.as_bytes(), b",", value.as_bytes()].concat());
+            let both = both.and_then(|both| HeaderValue::from_bytes(&both).ok());
+            headers.insert(name, both.unwrap_or_else(|| value.clone()));
+        }
         match &self.signer {
             Some(signer) => signer.sign(request).await,
             None => Ok(()),

@@ -16,12 +16,16 @@ mod repair;
 mod reset;
 mod retry;
 mod schema;
+mod tally;
 mod transcript;
 
-pub use client::Client;
+pub use client::{Client, STREAM_LIMIT};
+pub use credentials::Credentials;
+pub use events::bounded_body;
 pub use exchange::{Answer, Reply, Request, StopReason, Tool};
 pub use fault::{Fault, FaultKind};
 pub use retry::Retries;
+pub use tally::Tally;
 pub use transcript::{Arguments, Block, Image, Message, Opaque, Part, ToolCall, ToolResult};
 
 #[cfg(test)]

@@ -135,7 +135,7 @@ static WORDINGS: LazyLock<Vec<(FaultKind, Regex)>> = LazyLock::new(|| {
         (
             FaultKind::BedrockAccess,
             format!(
-                r"sts:assumerole{gap}(?:accessdenied|not authorized)|(?:accessdenied|not authorized){gap}sts:assumerole|(?:accessdenied|unrecognizedclient|invalidsignature|expiredtoken|resourcenotfound)exception|security token included in the request is invalid|signaturedoesnotmatch|signature we calculated does not match|sso session{gap}(?:not found|invalid|expired)|(?:invalid|expired){gap}sso session|could not load credentials|unable to locate credentials|provider is not configured: amazon-bedrock|on-demand throughput isn(?u:.)t supported|the provided model identifier is invalid"
+                r"sts:assumerole{gap}(?:accessdenied|not authorized)|(?:accessdenied|not authorized){gap}sts:assumerole|(?:accessdenied|unrecognizedclient|invalidsignature|expiredtoken|resourcenotfound)exception|security token included in the request is invalid|signaturedoesnotmatch|signature we calculated does not match|sso session{gap}(?:not found|invalid|expired)|(?:invalid|expired){gap}sso session|could not load credentials|no aws credentials found|unable to locate credentials|provider is not configured: amazon-bedrock|on-demand throughput isn(?u:.)t supported|the provided model identifier is invalid"
             ),
         ),
         (
