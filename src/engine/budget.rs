@@ -8,6 +8,7 @@ use super::Engine;
 use super::attempt::Used;
 use super::history::History;
 use super::route::Place;
+use crate::harness::Headroom;
 use crate::plan::{Codon, Item, Loop, OnExceeded, Plan, Pool};
 use crate::protocol::{Allocation, BudgetLimits, CodonId, Currency, Exceeded, ItemId, Time};
 
@@ -163,6 +164,13 @@ impl Limits {
             max_dollars: self.dollars.as_ref().map(|grant| grant.amount),
             max_time_seconds: self.time.as_ref().map(|time| time.span.as_secs_f64()),
             max_output_tokens: self.output_tokens,
+        }
+    }
+
+    pub fn headroom(&self, Used { cost, tokens, .. }: Used) -> Headroom {
+        Headroom {
+            dollars: self.dollars.as_ref().map(|grant| grant.amount - cost),
+            output_tokens: self.output_tokens.map(|it| it.saturating_sub(tokens.output_tokens)),
         }
     }
 

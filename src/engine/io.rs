@@ -201,6 +201,7 @@ pub struct AgentJob {
     pub fallback: Option<usize>,
     /// How much longer the codon may wait for limits to reset.
     pub quota_wait: Duration,
+    pub headroom: crate::harness::Headroom,
     /// The attempt's first call, which announces the watched files.
     pub is_first: bool,
     /// What a digest tells of, newest first. Empty where none is due.

@@ -39,6 +39,7 @@ impl Engine {
             takes_over: turn == Turn::TakenOver,
             fallback: active.fallback,
             quota_wait: self.quota_wait_left(&active),
+            headroom: active.limits.headroom(attempt.used(self.now)),
             is_first: attempt.status == CodonStatus::Starting,
             earlier: match active.task.codon.context {
                 Some(_) if !active.task.codon.continues_previous => self.predecessors_of(active.id),

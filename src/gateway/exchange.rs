@@ -16,10 +16,10 @@ use futures_util::{TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::timeout;
 
 use super::route::{Route, route};
 use super::{Order, Query, Receipt, Shared};
+use crate::clock::timeout;
 use crate::http::{FORWARDED_BODY_LIMIT, below, causes, end_to_end};
 use crate::llm::{Fault, FaultKind, STREAM_LIMIT, Tally, bounded_body};
 use crate::secrets;

@@ -58,6 +58,7 @@ pub struct Assignment {
     pub resumes: bool,
     /// How much longer the engine would wait for limits to reset. See [`Assignment::waits_out`].
     pub quota_wait: Duration,
+    pub headroom: Headroom,
     /// How many attempts of this codon came before in this run.
     pub retries: u32,
     pub layout: Layout,
@@ -84,6 +85,14 @@ impl Assignment {
     pub fn waits_out(&self, fault: &Fault) -> bool {
         self.reports_resets() && fault.limit_resets_in().is_some_and(|wait| wait <= self.quota_wait)
     }
+}
+
+/// What is left under the limits as the prompt starts, for a harness that asks for several replies
+/// at once. [`Stop`] says when a limit is reached.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Headroom {
+    pub dollars: Option<f64>,
+    pub output_tokens: Option<u64>,
 }
 
 /// A conversation as one attempt left it. Later attempts never change what this names, so a retry or
@@ -151,7 +160,8 @@ impl Spend {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Outcome {
     pub end: End,
-    /// The harness's own figures for this call alone. They replace the sum of its `Spent` reports.
+    /// The harness's own figures for this call alone. They replace the sum of its `Spent` reports,
+    /// and are never less.
     pub totals: Option<Totals>,
     /// The context filled up and was compacted along the way.
     pub compacted: bool,

@@ -5,6 +5,7 @@ mod claude;
 mod contract;
 mod gate;
 pub mod log;
+mod meter;
 mod repetition;
 mod replay;
 mod translate;

@@ -17,8 +17,10 @@ pub const OPTIONAL_TOOLS: &str = "WebFetch Agent";
 
 #[derive(Debug, Clone, Default)]
 pub struct Toolset {
-    /// Variables of the agent's environment that the built-in agent's tools do not get.
+    /// Variables of the agent's environment that its tools do not get.
     pub withheld: Vec<String>,
+    /// The provider keys that the hank asks for by name, with the values that it means.
+    pub asked_for: Environment,
     /// The codon's `tools`.
     pub picked: Option<Vec<NamePattern>>,
     pub servers: Vec<McpServer>,

@@ -41,19 +41,9 @@ pub struct Reroute {
 
 impl Reroute {
     fn apply(&self, assignment: &mut Assignment) {
-        if assignment.model.provider.base_url != self.from {
-            return;
+        if assignment.model.provider.base_url == self.from {
+            Arc::make_mut(&mut assignment.model).provider.base_url = self.to.clone();
         }
-        Arc::make_mut(&mut assignment.model).provider.base_url = self.to.clone();
-        // Claude Code would ask a company's proxy for ours, which listens on loopback.
-        let env = &mut assignment.env;
-        let direct = match env.get("no_proxy").or(env.get("NO_PROXY")).map(str::trim) {
-            Some("*") => return,
-            Some(hosts) => format!("{hosts},127.0.0.1"),
-            None => "127.0.0.1".into(),
-        };
-        env.set("no_proxy", &direct);
-        env.set("NO_PROXY", direct);
     }
 }
 
@@ -119,6 +109,7 @@ impl Worker {
             turn: *turn,
             resumes: *resumes,
             quota_wait: job.quota_wait,
+            headroom: job.headroom,
             retries: *retries,
             layout: layout.clone(),
             log: self.agent_log(task).context("Cannot make the run's folder")?,

@@ -51,6 +51,7 @@ pub struct Extras {
     /// A socket of the runtime, reached through the proxy.
     pub tunnel: Option<PathBuf>,
     pub provider: Option<HostPattern>,
+    pub gateway_port: Option<u16>,
 }
 
 /// Fails, naming what is missing, unless this machine can enforce every use. It changes nothing.
@@ -211,7 +212,9 @@ impl Sandbox {
         let mut hosts = policy.hosts.clone();
         hosts.allowed.extend(extras.provider.clone());
         hosts.tunnel.clone_from(&extras.tunnel);
-        let has_network = !hosts.allowed.is_empty() || policy.local_binding;
+        hosts.gateway_port = extras.gateway_port;
+        let has_network =
+            !hosts.allowed.is_empty() || policy.local_binding || hosts.gateway_port.is_some();
         let network = shared.network.as_ref().filter(|_| has_network);
         let env = command.env_mut();
         for name in ["TMPDIR", "TMP", "TEMP", "CLAUDE_CODE_TMPDIR"] {

@@ -13,7 +13,12 @@ pub struct Hosts {
     pub denied: Vec<HostPattern>,
     /// The runtime's socket that [`TUNNEL_HOST`] leads to.
     pub tunnel: Option<PathBuf>,
+    /// The port on the runtime's loopback that [`GATEWAY_HOST`] leads to.
+    pub gateway_port: Option<u16>,
 }
+
+/// It has a name of its own because, inside, 127.0.0.1 may mean the sandbox's own servers.
+pub const GATEWAY_HOST: &str = "gateway.hankweave.invalid";
 
 /// Most kernels cannot let a command reach one Unix socket and no other, so the proxy carries it.
 pub const TUNNEL_HOST: &str = "hankweave.invalid";
@@ -131,7 +136,7 @@ mod tests {
 
     fn hosts(allowed: &[&str], denied: &[&str]) -> Hosts {
         let parse = |list: &[&str]| list.iter().map(|entry| entry.parse().unwrap()).collect();
-        Hosts { allowed: parse(allowed), denied: parse(denied), tunnel: None }
+        Hosts { allowed: parse(allowed), denied: parse(denied), ..Hosts::default() }
     }
 
     #[test]

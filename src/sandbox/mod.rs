@@ -17,7 +17,7 @@ use std::path::PathBuf;
 
 pub use execution::{Extras, Sandbox, Sandboxes, Use, check};
 pub use files::{Files, Route, open_folder};
-pub use hosts::{HostPattern, TUNNEL_HOST};
+pub use hosts::{GATEWAY_HOST, HostPattern, TUNNEL_HOST};
 #[cfg(target_os = "linux")]
 use linux as system;
 #[cfg(not(target_os = "linux"))]

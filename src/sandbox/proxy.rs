@@ -20,7 +20,7 @@ use tokio::net::{TcpListener, TcpStream, UnixStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::hosts::{Hosts, TUNNEL_HOST, is_local, normal_host};
+use super::hosts::{GATEWAY_HOST, Hosts, TUNNEL_HOST, is_local, normal_host};
 use crate::clock;
 use crate::process::Environment;
 
@@ -198,6 +198,9 @@ impl Gate {
             let text = format!("The sandbox does not allow connecting to {host}:{port}.");
             Refusal(StatusCode::FORBIDDEN, text)
         };
+        if let Some(port) = hosts.gateway_port.filter(|_| host == GATEWAY_HOST) {
+            return Ok((TcpStream::connect(("127.0.0.1", port)).await?, None));
+        }
         if !hosts.admit(host, port) {
             return Err(forbidden());
         }

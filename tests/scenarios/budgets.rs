@@ -174,7 +174,7 @@ fn time_ends_a_running_tool_and_fail_fails_the_run() {
 #[test]
 #[ignore = "needs Claude Code"]
 fn claude_code_is_stopped_at_its_cap_with_its_spend_kept() {
-    let server = Server::answering(|_| shell("sleep 600").usage(DIME, 0));
+    let server = Server::answering(|_| shell("true").usage(DIME, 0));
     let world = World::serving(&server, [codon("a", json!({"budget": {"maxDollars": 0.05}}))])
         .with_claude_code();
     world.execute(&[]).exits(75).reports("budget limit reached");

@@ -31,6 +31,7 @@ mod executions;
 mod failures;
 mod first_run;
 mod frozen;
+mod gateway;
 mod inspection;
 mod lifecycle;
 mod memory;

@@ -364,11 +364,11 @@ fn a_pause_keeps_the_repair_and_the_loop_that_it_cannot_pay_for() {
 #[test]
 #[ignore = "needs Claude Code"]
 fn claude_code_goes_on_after_a_pause() {
-    let server = Server::start([shell("sleep 600").usage(100, 40_000), done()]);
+    let server = Server::start([shell("echo paid").usage(100, 40_000), done()]);
     let world = pausing(&server, json!([codon("a", json!({}))])).with_claude_code();
     world.execute(&[]).exits(75);
     world.execute(&["--max-cost", "1"]).exits(0);
     let requests = server.requests();
-    assert!(requests[1].mentions("Do a.") && requests[1].mentions("sleep 600"));
+    assert!(requests[1].mentions("Do a.") && requests[1].mentions("echo paid"));
     assert_cost_is_the_ledgers(&world, &server);
 }

@@ -166,8 +166,90 @@ fn what_we_keep_of_claude_code_is_masked_and_can_be_continued() {
     let output = world.execute(&[]).exits(0);
 
     let requests = server.requests();
-    // As docs/security.md says, Claude Code sends its own tool results as they are.
-    assert!(requests[1].results()[0].0.starts_with(SECRET));
-    assert!(requests[2].results()[0].0.starts_with(MASK));
+    assert!(requests[1].results()[0].0.starts_with(MASK));
+    assert_eq!(requests[2].results(), requests[1].results());
+    assert_no_model_saw_a_secret(&server);
+    assert_nothing_leaked(&world, &output, &[]);
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn claude_code_writes_no_mask_into_a_file_and_keeps_no_secret_in_its_own() {
+    let server = Server::answering(|seen| {
+        let task =
+            json!({"description": "d", "prompt": "SUBTASK", "subagent_type": "general-purpose"});
+        let is_subagent = seen.user_texts().iter().any(|text| text.trim() == "SUBTASK");
+        match (is_subagent, seen.results().len()) {
+            (true, 0) => shell(r#"for i in $(seq 5000); do echo "$i $DEPLOY_TOKEN"; done"#),
+            (false, 0) => reply().tool("Write", json!({"file_path": "a.env", "content": MASK})),
+            (false, 1) => reply().tool("Agent", task),
+            _ => done(),
+        }
+    });
+    let env = json!({"env": {"DEPLOY_TOKEN": SECRET}});
+    let world = World::serving(&server, [codon("a", env)]).with_claude_code();
+    let output = world.execute(&[]).exits(0);
+
+    let requests = server.requests();
+    assert!(requests[1].results()[0].0.contains("only stands for a value"));
+    assert!(!world.exists("exec/agentRoot/a.env"));
+    assert!(requests.iter().any(|seen| seen.mentions(&format!("1 {MASK}"))));
+    assert_no_model_saw_a_secret(&server);
+    assert_nothing_leaked(&world, &output, &[]);
+}
+
+#[test]
+fn short_passwords_and_connection_strings_are_masked_and_ordinary_words_are_not() {
+    let show = r#"env; echo "<$DB_PASSWORD $MYSQL_PWD $PGPASSWORD>"; echo "at sunrise in $PWD""#;
+    let server = Server::start([shell(show), done()]);
+    let mut world = World::serving(&server, [codon("a", json!({}))]);
+    let project = world.path("");
+    world.set("PWD", &project).set("OLDPWD", &project).set("SMTP_PASSWORD", "sunrise");
+    world.set("DB_PASSWORD", HALVES[0]).set("MYSQL_PWD", "s3cr3t").set("PGPASSWORD", "hunter2");
+    world.set("ORDERS", format!("Server=db;User Id=sa;Password={};Encrypt=true", HALVES[1]));
+    let output = world.execute(&[]).exits(0);
+
+    let requests = server.requests();
+    let shown = requests[1].results()[0].0;
+    let masks =
+        ["DB_PASSWORD", "MYSQL_PWD", "PGPASSWORD"].map(|it| format!("[masked secret: {it}]"));
+    for expected in [
+        format!("<{}>", masks.join(" ")),
+        "ORDERS=Server=db;User Id=sa;Password=[masked secret: ORDERS];Encrypt=true\n".into(),
+        "SMTP_PASSWORD=[masked secret: SMTP_PASSWORD]\n".into(),
+        format!("at sunrise in {}\n", world.path("exec/agentRoot").display()),
+    ] {
+        assert!(shown.contains(&expected), "{expected} is not in {shown}");
+    }
+    assert_no_model_saw_a_secret(&server);
+    assert_nothing_leaked(&world, &output, &[]);
+}
+
+#[test]
+fn secrets_in_the_env_files_of_the_data_are_masked() {
+    let server = Server::start([shell("cd read_only_data_source; cat app/.env .env.*"), done()]);
+    let world = World::serving(&server, [codon("a", json!({}))]);
+    let [first, second] = HALVES;
+    world.write("data/app/.env", format!("PORT=8080\nexport DB_PASSWORD=\"{first}\"\n"));
+    world.write("data/.env.example", "API_KEY=your-key-goes-here-1\n");
+    world.write("data/.env.local", format!("URL=mysql://app:{second}@db/x # mine\n"));
+    world.execute(&[]).exits(0);
+    assert_eq!(
+        server.requests()[1].results()[0].0,
+        "PORT=8080\nexport DB_PASSWORD=\"[masked secret: DB_PASSWORD]\"\n\
+         API_KEY=your-key-goes-here-1\nURL=mysql://app:[masked secret: URL]@db/x # mine\n"
+    );
+}
+
+#[test]
+#[cfg(feature = "aws")]
+fn a_key_that_the_aws_chain_found_is_masked() {
+    let server = Server::start([shell("cat ~/.aws/credentials"), done()]);
+    let model = json!({"model": "amazon-bedrock/us.anthropic.claude-haiku-4-5-20251001-v1:0"});
+    let mut world = World::serving(&server, [codon("a", model)]);
+    let keys = format!("aws_access_key_id = AKIDMADEUP\naws_secret_access_key = {}", HALVES[0]);
+    world.write("../home/.aws/credentials", format!("[default]\n{keys}\n"));
+    let output = world.set("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", server.url()).execute(&[]).exits(0);
+    assert!(server.requests()[1].mentions("= [masked secret: AWS_SECRET_ACCESS_KEY]"));
     assert_nothing_leaked(&world, &output, &[]);
 }

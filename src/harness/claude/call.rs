@@ -1,6 +1,8 @@
 //! One Claude Code process, from its first line to its exit.
 
-use std::collections::HashSet;
+mod metering;
+
+use std::collections::HashMap;
 use std::io;
 use std::time::Duration;
 
@@ -14,7 +16,9 @@ use super::subagents::Subagents;
 use super::transcripts::Transcripts;
 use super::{limits, tools};
 use crate::clock::{Instant, sleep_until};
+use crate::gateway::Gateway;
 use crate::harness::log::{Block, Closing, Entry, Line, MAX_LINE_BYTES, System, Turn, Writer};
+use crate::harness::meter::Meter;
 use crate::harness::translate::Translator;
 use crate::harness::{Assignment, End, Fault, FaultKind, Outcome, Report, Reporter, Session, Stop};
 use crate::process::{Child, Exit, Output, Signal};
@@ -56,7 +60,12 @@ pub struct Call<'a> {
     rounds: Rounds,
     /// The end of stderr, and of stdout that was not JSON.
     diagnostics: Vec<u8>,
-    running_tools: HashSet<String>,
+    /// From the first request that comes to our gateway.
+    meter: Option<Meter>,
+    /// The gateway's lines, which wait for the `init` line.
+    unlogged: Vec<Line>,
+    /// Their names, by id.
+    running_tools: HashMap<String, String>,
     has_background_tasks: bool,
     compacting: bool,
     /// A wait before a retry, which is not idleness.
@@ -97,7 +106,9 @@ impl<'a> Call<'a> {
             results: Results::default(),
             rounds: Rounds::new(assignment.layout.workspace()),
             diagnostics: Vec::new(),
-            running_tools: HashSet::new(),
+            meter: None,
+            unlogged: Vec::new(),
+            running_tools: HashMap::new(),
             has_background_tasks: false,
             compacting: false,
             announced_wait: Duration::ZERO,
@@ -110,11 +121,20 @@ impl<'a> Call<'a> {
     }
 
     /// Returns once the process has exited.
-    pub async fn follow(&mut self, mut child: Child, stop: &Stop) {
+    pub async fn follow(
+        &mut self,
+        mut child: Child,
+        mut gateway: Option<&mut Gateway>,
+        stop: &Stop,
+    ) {
         let mut lines = Lines::default();
         let mut deadline = Instant::now() + self.patience();
         let mut killed = false;
+        let mut may_spend = true;
         let exit = loop {
+            if !may_spend && self.cut.is_none() {
+                self.stop_once_paid_work_is_done();
+            }
             if self.cut.is_some() && !self.interrupted {
                 // Of all signals, only this one makes it print what it has spent.
                 child.signal(Signal::INT);
@@ -123,11 +143,11 @@ impl<'a> Call<'a> {
             }
             tokio::select! {
                 biased;
-                () = stop.spending.cancelled(), if self.cut.is_none() => {
-                    self.cut = Some(Cut::Stopped);
-                }
+                () = stop.now.cancelled(), if self.cut.is_none() => self.cut = Some(Cut::Stopped),
+                () = stop.spending.cancelled(), if may_spend => may_spend = false,
                 () = sleep_until(deadline), if !killed => match self.cut {
                     None if self.concluded => self.cut = Some(Cut::Lingered),
+                    None if !may_spend && self.is_held_back() => self.cut = Some(Cut::Stopped),
                     None => self.cut = Some(Cut::Idle(self.patience())),
                     Some(_) => {
                         child.end(TERM_GRACE).await;
@@ -147,6 +167,13 @@ impl<'a> Call<'a> {
                     Output::Stderr(chunk) => self.keep_diagnostics(&chunk),
                     Output::Exited(exit) => break exit,
                 },
+                Some(query) = async { gateway.as_mut()?.next().await } => {
+                    self.answer(query).await;
+                    self.release_requests(stop);
+                    if (!self.concluded || self.has_background_tasks) && !self.interrupted {
+                        deadline = Instant::now() + self.patience();
+                    }
+                }
             }
         };
         self.read_lines(lines.push(b"\n")).await;
@@ -171,6 +198,8 @@ impl<'a> Call<'a> {
             // A build may yet wake the agent; a server never will.
             (true, true) => idle,
             (true, false) => EXIT_GRACE,
+            // The tool that runs may be the one whose request is held back for good.
+            _ if self.is_held_back() => idle,
             _ if is_working && !self.streams.is_open() => {
                 let raised = self.assignment.env.get("BASH_MAX_TIMEOUT_MS");
                 let raised =
@@ -249,6 +278,9 @@ impl<'a> Call<'a> {
             Line::System(_) => {}
         }
         self.record(&json, line).await;
+        if self.translator.session().is_some() {
+            self.record_unlogged().await;
+        }
     }
 
     /// Lines that the log leaves out.
@@ -277,7 +309,9 @@ impl<'a> Call<'a> {
     fn track_tools(&mut self, turn: &Turn) {
         for block in &turn.message.content.0 {
             match block {
-                Block::ToolUse { id, .. } => self.running_tools.insert(id.clone()),
+                Block::ToolUse { id, name, .. } => {
+                    self.running_tools.insert(id.clone(), name.clone())
+                }
                 Block::ToolResult { tool_use_id, .. } => self.running_tools.remove(tool_use_id),
                 _ => continue,
             };
@@ -332,7 +366,10 @@ impl<'a> Call<'a> {
     }
 
     /// Writes the closing line, from which a replay reaches the same outcome.
-    pub async fn finish(mut self) -> (Outcome, Option<Session>) {
+    pub async fn finish(mut self, gateway: Option<Gateway>) -> (Outcome, Option<Session>) {
+        if let Some(gateway) = gateway {
+            self.book_the_rest(gateway).await;
+        }
         self.read_missing_usage().await;
         let resumed = self.assignment.continues.is_some();
         let merged = std::mem::take(&mut self.results).merged(resumed, self.translator.tokens());

@@ -10,8 +10,10 @@ use tempfile::NamedTempFile;
 
 use super::hooks::Hooks;
 use super::limits::ANNOUNCE_ALL_WAITS;
+use super::sign_in::SignIn;
 use super::tools;
-use crate::catalog::{Api, Effort, Provider};
+use crate::catalog::Effort;
+use crate::gateway::Gateway;
 use crate::harness::Assignment;
 use crate::process::{Command, Environment};
 use crate::sandbox::{Extras, HostPattern};
@@ -29,26 +31,27 @@ const APPROVE: &str = r#"echo '{"hookSpecificOutput":{"hookEventName":"Permissio
 
 const TURN_HOOKS_OFF: [&str; 2] = ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"];
 
-/// The only settings taken from the user's own, since they say how to sign in.
-const SIGN_IN_SETTINGS: [&str; 3] = ["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport"];
+/// The model is shown masks, and one that copies what it read would replace a secret with its mask.
+const KEEP_MASKS_OUT: &str = r#"IFS= read -r call; case $call in *'[masked secret: '*) echo 'A masked secret only stands for a value that you are not shown. Edit the text around it, or write the value from its variable in Bash' >&2; exit 2;; esac"#;
 
 pub struct Invocation {
     config_folder: PathBuf,
     env: Environment,
     settings: Value,
+    provider: Option<HostPattern>,
+    gateway_port: Option<u16>,
     /// In a file, because an argument is limited in size and shown to every user by `ps`.
     system_prompt: Option<NamedTempFile>,
     mcp_config: Option<NamedTempFile>,
 }
 
 impl Invocation {
-    pub fn prepare(assignment: &Assignment, hooks: Option<&Hooks>) -> io::Result<Self> {
-        let mut env = assignment.env.clone();
-        let usual = || Some(Path::new(env.get("HOME")?).join(".claude"));
-        let users_folder = env.get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(usual);
-        let uses_login = env.get("HW_INTERNAL_CLAUDE_LEGACY_AUTH") == Some("1");
-        let on_bedrock = assignment.model.provider.api == Api::Bedrock;
-
+    pub fn prepare(
+        assignment: &Assignment,
+        sign_in: &SignIn,
+        hooks: Option<&Hooks>,
+    ) -> io::Result<Self> {
+        let mut env = sign_in.env.clone();
         let mut settings = json!({
             "autoCompactEnabled": assignment.auto_compact,
             // Notes kept outside the workspace would pass between codons and survive a rollback.
@@ -56,14 +59,20 @@ impl Invocation {
             "hooks": {"PermissionRequest": [{"hooks": [{"type": "command", "command": APPROVE}]}]},
         });
         hooks.inspect(|hooks| hooks.register(&mut settings["hooks"]));
-        if let Some(folder) = users_folder.as_ref().filter(|_| uses_login || on_bedrock) {
-            copy_sign_in_settings(folder, &mut settings);
+        let keep_masks_out = json!({
+            "matcher": "Write|Edit|NotebookEdit",
+            "hooks": [{"type": "command", "command": KEEP_MASKS_OUT}],
+        });
+        match &mut settings["hooks"]["PreToolUse"] {
+            Value::Array(entries) => entries.push(keep_masks_out),
+            none => *none = json!([keep_masks_out]),
         }
+        sign_in.settings.iter().for_each(|(key, value)| settings[key] = value.clone());
 
         let own_folder = assignment.layout.private().join("claude");
         fs::create_dir_all(&own_folder).map_err(|error| cannot_write(&own_folder, error))?;
         // A login is tied to the folder that it was made in.
-        let config_folder = users_folder.filter(|_| uses_login).unwrap_or_else(|| {
+        let config_folder = sign_in.login_folder.clone().unwrap_or_else(|| {
             env.set("CLAUDE_CONFIG_DIR", &own_folder);
             own_folder.clone()
         });
@@ -81,7 +90,6 @@ impl Invocation {
         if assignment.reports_resets() {
             env.set(ANNOUNCE_ALL_WAITS, "1");
         }
-        point_at(&assignment.model.provider, &mut env);
 
         let write = |prefix: &str, text: Option<&str>| {
             let written = text.map(|text| {
@@ -92,7 +100,9 @@ impl Invocation {
         };
         let system_prompt = write("system-prompt-", assignment.system_prompt.as_deref())?;
         let mcp_config = write("mcp-", tools::mcp_config(&assignment.toolset).as_deref())?;
-        Ok(Self { config_folder, env, settings, system_prompt, mcp_config })
+        let provider = sign_in.host.clone();
+        let gateway_port = sign_in.gateway.as_ref().map(Gateway::port);
+        Ok(Self { config_folder, env, settings, provider, gateway_port, system_prompt, mcp_config })
     }
 
     pub fn config_folder(&self) -> &Path {
@@ -109,13 +119,12 @@ impl Invocation {
         if assignment.sandbox.policy().is_none() {
             return Extras::default();
         }
-        let provider = &assignment.model.provider;
-        let url = self.env.get("ANTHROPIC_BASE_URL").filter(|_| provider.api != Api::Bedrock);
         Extras {
             programs: [program].into_iter().chain(hooks.map(Hooks::program)).map(resolve).collect(),
             folders: vec![resolve(&self.config_folder)],
             tunnel: hooks.map(Hooks::socket),
-            provider: HostPattern::of_url(url.unwrap_or(&provider.base_url)),
+            provider: self.provider.clone(),
+            gateway_port: self.gateway_port,
         }
     }
 
@@ -155,45 +164,4 @@ impl Invocation {
 
 fn cannot_write(folder: &Path, error: io::Error) -> io::Error {
     io::Error::other(format!("cannot write in {}: {error}", folder.display()))
-}
-
-fn copy_sign_in_settings(users_folder: &Path, settings: &mut Value) {
-    let text = fs::read_to_string(users_folder.join("settings.json")).unwrap_or_default();
-    let users: Value =
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
-    for key in SIGN_IN_SETTINGS {
-        if let Some(value) = users.get(key) {
-            settings[key] = value.clone();
-        }
-    }
-}
-
-fn point_at(provider: &Provider, env: &mut Environment) {
-    if provider.api == Api::Bedrock {
-        env.set("CLAUDE_CODE_USE_BEDROCK", "1");
-        let region = provider.region.as_deref().unwrap_or("us-east-1");
-        env.set("AWS_REGION", region);
-        if provider.base_url != format!("https://bedrock-runtime.{region}.amazonaws.com") {
-            env.set("ANTHROPIC_BEDROCK_BASE_URL", &provider.base_url);
-        }
-    } else {
-        env.set("ANTHROPIC_BASE_URL", &provider.base_url);
-        let key = provider.key_variable.as_deref().and_then(|name| env.get(name)).map(String::from);
-        if provider.id != "anthropic" {
-            // Anthropic's credentials are not for another server. Claude Code insists on some key.
-            env.remove("ANTHROPIC_AUTH_TOKEN");
-            env.remove("CLAUDE_CODE_OAUTH_TOKEN");
-            env.set("ANTHROPIC_API_KEY", key.unwrap_or_else(|| "none".into()));
-        } else if let Some(key) = key.or(provider.headers.get("x-api-key").cloned().flatten()) {
-            env.set("ANTHROPIC_API_KEY", key);
-        }
-    }
-
-    let ours = provider.headers.iter();
-    let ours = ours.filter_map(|(name, value)| Some(format!("{name}: {}", value.as_ref()?)));
-    let users = env.get("ANTHROPIC_CUSTOM_HEADERS").map(String::from);
-    let headers: Vec<_> = users.into_iter().chain(ours).collect();
-    if !headers.is_empty() {
-        env.set("ANTHROPIC_CUSTOM_HEADERS", headers.join("\n"));
-    }
 }

@@ -9,6 +9,7 @@ mod lines;
 mod results;
 mod resume;
 mod rounds;
+mod sign_in;
 mod stream;
 mod subagents;
 #[cfg(test)]
@@ -27,6 +28,7 @@ use call::Call;
 use hooks::Hooks;
 pub use hooks::relay as hook_relay;
 use invocation::{FRESH_SYSTEM_PROMPT, Invocation};
+use sign_in::SignIn;
 use transcripts::Transcripts;
 
 #[derive(Debug)]
@@ -61,7 +63,9 @@ impl Claude {
                     format!("cannot open a socket for Claude Code's hooks: {error}"),
                 )
             })?;
-        let invocation = Invocation::prepare(assignment, hooks.as_ref()).map_err(storage)?;
+        let mut sign_in = SignIn::open(assignment).await?;
+        let invocation =
+            Invocation::prepare(assignment, &sign_in, hooks.as_ref()).map_err(storage)?;
         let transcripts = Transcripts::new(invocation.config_folder(), assignment);
         let mut live = None;
         if let Some(session) = &assignment.continues {
@@ -74,7 +78,7 @@ impl Claude {
 
         let extras = invocation.beyond_the_sandbox(&self.program, assignment, hooks.as_ref());
         let program = extras.programs.first().unwrap_or(&self.program);
-        let call = async |extra_args: &[&str]| {
+        let mut call = async |extra_args: &[&str]| {
             let mut call = Call::new(assignment, &transcripts, reporter).map_err(storage)?;
             let command = invocation.command(program, assignment).args(extra_args);
             let command = assignment.sandbox.confine_agent(command, &extras);
@@ -84,7 +88,7 @@ impl Claude {
                     Fault::new(FaultKind::Setup, text)
                 })?;
             tokio::select! {
-                () = call.follow(child, stop) => {}
+                () = call.follow(child, sign_in.gateway.as_mut(), stop) => {}
                 Some(never) = async { Some(hooks.as_ref()?.serve().await) } => match never {},
             }
             Ok::<_, Fault>(call)
@@ -96,7 +100,7 @@ impl Claude {
             ended = call(&[]).await?;
         }
 
-        let (outcome, session) = ended.finish().await;
+        let (outcome, session) = ended.finish(sign_in.gateway).await;
         if let Some(session) = session.as_ref().or(assignment.continues.as_ref())
             && let Err(error) = transcripts.save(&session.id)
         {

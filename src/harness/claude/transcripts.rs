@@ -43,7 +43,7 @@ impl Transcripts {
         let is_own = snapshot == self.snapshot;
         let live = self.live(&session.id);
         // A killed runtime masked nothing. Offsets are about to be taken, and must not shift later.
-        live.as_deref().map(mask_in_place).transpose()?;
+        live.as_deref().map(|live| self.mask_session(live)).transpose()?;
         let restored = match (snapshot.is_file(), live) {
             (true, live) => {
                 let live = live.unwrap_or_else(|| self.usual_place(&session.id));
@@ -68,8 +68,24 @@ impl Transcripts {
 
     pub fn save(&self, id: &SessionId) -> io::Result<()> {
         let live = self.live(id).ok_or(io::Error::other("Claude Code left no transcript"))?;
-        mask_in_place(&live)?;
+        self.mask_session(&live)?;
         copy(&live, &self.snapshot)
+    }
+
+    /// The folder beside a transcript holds those of subagents, and long tool results.
+    fn mask_session(&self, live: &Path) -> io::Result<()> {
+        let folder = walkdir::WalkDir::new(live.with_extension("")).follow_root_links(false);
+        for file in folder.into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+            let masked = match file.path().extension().and_then(|it| it.to_str()) {
+                Some("jsonl") => mask_in_place(file.path(), masked_entry),
+                Some("txt" | "json") => mask_in_place(file.path(), masked_text),
+                _ => Ok(()),
+            };
+            if let Err(error) = masked {
+                tracing::warn!("cannot mask {}: {error}", file.path().display());
+            }
+        }
+        mask_in_place(live, masked_entry)
     }
 
     /// The folder that holds the transcripts of the session's subagents.
@@ -117,14 +133,20 @@ fn begins_with(path: &Path, start: &Path) -> io::Result<bool> {
 }
 
 /// Signed reasoning stays as it is, since the provider refuses a conversation in which it changed.
-fn mask_in_place(path: &Path) -> io::Result<()> {
+fn masked_entry(line: &[u8]) -> Option<Vec<u8>> {
+    let entry = secrets::is_in(line).then(|| Entry::parse(line).ok())??;
+    let mut blocks = entry.json["message"]["content"].as_array().into_iter().flatten();
+    let is_signed = blocks.any(|block| block.get("signature").is_some());
+    (!is_signed).then(|| entry.json.to_string().into_bytes())
+}
+
+fn masked_text(line: &[u8]) -> Option<Vec<u8>> {
+    secrets::is_in(line).then(|| secrets::mask_bytes(line).into_owned())
+}
+
+/// `masked` gives `None` for a line that stays as it is.
+fn mask_in_place(path: &Path, masked: fn(&[u8]) -> Option<Vec<u8>>) -> io::Result<()> {
     let lines = || io::Result::Ok(BufReader::new(File::open(path)?).split(b'\n'));
-    let masked = |line: &[u8]| {
-        let entry = secrets::is_in(line).then(|| Entry::parse(line).ok())??;
-        let mut blocks = entry.json["message"]["content"].as_array().into_iter().flatten();
-        let is_signed = blocks.any(|block| block.get("signature").is_some());
-        (!is_signed).then(|| entry.json.to_string().into_bytes())
-    };
     if !lines()?.map_while(Result::ok).any(|line| masked(&line).is_some()) {
         return Ok(());
     }

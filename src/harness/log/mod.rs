@@ -39,6 +39,10 @@ pub enum System {
     ApiRetry(Retry),
     /// Our own: the final usage of a reply whose `assistant` lines were written as it streamed.
     Usage(Turn),
+    /// Our own: this call's requests pass our gateway, so only `Booked` lines count as spend.
+    Gateway,
+    /// Our own: the usage of one reply, as the gateway saw it.
+    Booked(Turn),
     /// Our own: the lines that follow go on with a codon that was cut short, here or in another log.
     Resumed(Resumed),
     /// Our own: the context economy changed the size of a tool result.

@@ -24,6 +24,8 @@ pub struct Translator {
     /// Its id stands unless an `init` line names another.
     session: Session,
     started: bool,
+    /// Spend comes from our gateway's lines, and from no other.
+    is_metered: bool,
     replies: HashMap<String, Reply>,
     /// The newest reply of the agent (`None`) and of each subagent, until it is known to be whole.
     open: HashMap<Option<String>, String>,
@@ -46,6 +48,7 @@ impl Translator {
             prices: Prices::new(model),
             session,
             started: false,
+            is_metered: false,
             replies: HashMap::new(),
             open: HashMap::new(),
             spent: Totals::default(),
@@ -69,9 +72,16 @@ impl Translator {
         self.spent.tokens
     }
 
+    /// The codon's model stands in for a name that the catalog lacks.
+    pub fn model(&mut self, name: &str) -> &Model {
+        self.prices.model(Some(name))
+    }
+
     /// Whether this line is the first sign of a further model request.
     pub fn begins_reply(&self, line: &Line) -> bool {
-        let (Line::Assistant(turn) | Line::System(System::Usage(turn))) = line else {
+        let (Line::Assistant(turn) | Line::System(System::Usage(turn) | System::Booked(turn))) =
+            line
+        else {
             return false;
         };
         !is_synthetic(&turn.message)
@@ -93,6 +103,13 @@ impl Translator {
                 reports.push(Report::Notice("The context was compacted".into()));
             }
             Line::System(System::ApiRetry(retry)) => reports.push(Report::Notice(notice(&retry))),
+            Line::System(System::Gateway) => self.is_metered = true,
+            // It is no sign of a session: Claude Code tries out models before it has one.
+            Line::System(System::Booked(Turn { message, .. })) => {
+                self.replies.entry(message.id.unwrap_or_default()).or_default();
+                let tokens = Tokens::from(message.usage.unwrap_or_default());
+                return vec![self.spend(message.model.as_deref(), tokens, tokens.total())];
+            }
             Line::System(System::Usage(turn)) => {
                 let id = self.count(&turn, &mut reports);
                 if self.open.extract_if(|_, open| *open == id).count() > 0 {
@@ -162,18 +179,21 @@ impl Translator {
         let stated = Tokens::from(turn.message.usage.unwrap_or_default());
         let tokens = stated.combine(reply.counted, u64::saturating_sub);
         reply.counted += tokens;
-        if tokens.total() > 0 {
+        if tokens.total() > 0 && !self.is_metered {
             // Only a subagent can run on another model than the codon's.
             let name = turn.parent_tool_use_id.as_ref().and(turn.message.model.as_deref());
-            let model = self.prices.model(name);
-            let cost = model.cost(tokens);
-            self.spent.cost += cost;
-            self.spent.tokens += tokens;
             let context_tokens = reply.counted.total();
-            let spend = Spend { model: model.id.clone(), tokens, cost, context_tokens };
-            reports.push(Report::Spent(spend));
+            reports.push(self.spend(name, tokens, context_tokens));
         }
         id
+    }
+
+    fn spend(&mut self, model: Option<&str>, tokens: Tokens, context_tokens: u64) -> Report {
+        let model = self.prices.model(model);
+        let cost = model.cost(tokens);
+        self.spent.cost += cost;
+        self.spent.tokens += tokens;
+        Report::Spent(Spend { model: model.id.clone(), tokens, cost, context_tokens })
     }
 
     fn announce(&mut self, id: &str, reports: &mut Vec<Report>) {
@@ -208,8 +228,11 @@ impl Translator {
             }
         };
         let totals = self.closing.and_then(|closing| self.prices.totals(closing, &self.spent));
-        // A failure's figures can leave out its last request, and spend is never taken back.
-        let totals = totals.filter(|t| end == End::Success || t.cost >= self.spent.cost - 1e-9);
+        // Closing figures can leave out requests, and spend is never taken back.
+        let totals = totals.map(|totals| match totals.cost >= self.spent.cost - 1e-9 {
+            true => Totals { tokens: totals.tokens.combine(self.spent.tokens, u64::max), ..totals },
+            false => self.spent.clone(),
+        });
         let compacted = self.compacted || worded_full && end == End::Success;
         Outcome { end, totals, compacted, exit_code }
     }

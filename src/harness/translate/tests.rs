@@ -75,6 +75,19 @@ fn a_failure_never_takes_spend_back() {
 }
 
 #[test]
+fn behind_the_gateway_each_booking_counts_and_nothing_else_does() {
+    let booked = |id: &str| {
+        let message = json!({"id": id, "model": "claude-haiku-4-5", "usage": usage(1000, 200)});
+        json!({"type": "system", "subtype": "booked", "message": message})
+    };
+    let gateway = json!({"type": "system", "subtype": "gateway"});
+    let lines = [init(), gateway, says("m1", "a", usage(1000, 1)), booked("m1"), booked("m1")];
+    let run = translate(lines.into_iter().chain([result(0.002)])).succeeded();
+    assert_eq!(run.story(), "started text:a spent spent replied");
+    assert_dollars(run.cost(), 0.004);
+}
+
+#[test]
 fn errors_under_success_are_classified_by_code_before_words() {
     use FaultKind::*;
     let cases = [

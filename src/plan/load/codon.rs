@@ -86,6 +86,7 @@ impl Loader<'_> {
             command_env: self.environments.for_commands(&spec.env),
             toolset: Arc::new(Toolset {
                 withheld: self.withheld(&spec.env),
+                asked_for: self.asked_for(&spec.env),
                 picked,
                 servers,
                 permissions,

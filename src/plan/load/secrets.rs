@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::Loader;
 use super::outline::Outline;
 use crate::catalog::Api;
+use crate::process::Environment;
 use crate::secrets::Secret;
 
 /// Without Bedrock these pay for no model, and are there for the hank's own work.
@@ -15,9 +16,18 @@ const BEDROCK_KEYS: [&str; 4] = [
     "AWS_CONTAINER_AUTHORIZATION_TOKEN",
 ];
 
+/// Claude Code inherits these by their prefix.
+const OTHER_ANTHROPIC_KEYS: [&str; 4] = [
+    "ANTHROPIC_ADMIN_KEY",
+    "ANTHROPIC_AWS_API_KEY",
+    "ANTHROPIC_FOUNDRY_API_KEY",
+    "ANTHROPIC_FOUNDRY_AUTH_TOKEN",
+];
+
 impl Loader<'_> {
     fn key_variables(&self) -> Vec<String> {
         let mut names = self.catalog.key_variables();
+        names.extend(OTHER_ANTHROPIC_KEYS.map(String::from));
         if self.summary.models.iter().any(|used| used.model.provider.api == Api::Bedrock) {
             names.extend(BEDROCK_KEYS.map(String::from));
         }
@@ -29,6 +39,13 @@ impl Loader<'_> {
         let mut names = self.key_variables();
         names.retain(|name| !own.contains_key(name) && !self.environments.is_asked_for(name));
         names
+    }
+
+    /// The other key variables, as far as they are set.
+    pub(super) fn asked_for(&self, own: &BTreeMap<String, String>) -> Environment {
+        let (env, withheld) = (self.environments.for_builtin(own), self.withheld(own));
+        let names = self.key_variables().into_iter().filter(|name| !withheld.contains(name));
+        names.filter_map(|name| Some((name.clone(), env.get(&name)?))).collect()
     }
 
     pub(super) fn secrets(&self, outline: &Outline<'_>) -> Vec<Secret> {

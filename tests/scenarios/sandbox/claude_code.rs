@@ -55,6 +55,15 @@ fn claude_code_inside_bubblewrap_is_interrupted_and_resumed() {
 }
 
 #[test]
+#[ignore = "needs Claude Code, bubblewrap and curl"]
+fn claude_code_reaches_the_gateway_and_its_commands_their_own_loopback() {
+    let trial = on_claude_code(json!({"network": {"allowLocalBinding": true}}));
+    let provider = trial.server.url();
+    let [direct] = trial.calls(&[], [crate::trial::bash(&format!("curl -sS {provider}"))]);
+    direct.fails("Failed to connect");
+}
+
+#[test]
 #[ignore = "needs Claude Code and bubblewrap"]
 fn a_codon_opens_no_host_by_calling_it_the_provider() {
     let trial =

@@ -60,6 +60,7 @@ impl Execution {
             fallbacks: Vec::new(),
             quota_wait: Duration::ZERO,
             context: None,
+            headroom: Default::default(),
             retries: 0,
             layout: self.layout.clone(),
             log: self.layout.run_folder(&"1".into()).join(name),

@@ -238,11 +238,15 @@ async fn the_environment_names_the_provider_and_the_folder() {
     let seen = start(site.assignment("a")).await;
     let folder = site.path(".hankweave/claude");
     assert!(seen.contains(&format!("CLAUDE_CONFIG_DIR={}\n", folder.display())));
-    assert!(seen.contains("ANTHROPIC_BASE_URL=http://127.0.0.1:0\n") && !seen.contains("renew"));
+    assert!(seen.contains("ANTHROPIC_API_KEY=hankweave-stand-in-") && !seen.contains("renew"));
+    assert!(!seen.contains("made-up") && !seen.contains("127.0.0.1:0"));
 
     let mut login = site.assignment("a");
     login.env.set("HW_INTERNAL_CLAUDE_LEGACY_AUTH", "1");
-    assert!(!start(login).await.contains("CLAUDE_CONFIG_DIR"));
+    login.env.remove("ANTHROPIC_API_KEY");
+    let seen = start(login).await;
+    assert!(seen.contains("ANTHROPIC_BASE_URL=http://127.0.0.1:0\n"));
+    assert!(!seen.contains("CLAUDE_CONFIG_DIR") && !seen.contains("stand-in"));
 
     let mut model = Model::sample();
     model.provider.id = "gateway".into();

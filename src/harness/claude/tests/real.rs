@@ -76,7 +76,9 @@ async fn every_tool_call_is_allowed_and_no_settings_are_read() {
 
     let run = world.run(world.assignment("a")).await.succeeded();
     assert_eq!(site.read("agentRoot/.git/note") + &site.read("outside"), "xx");
-    assert!(run.story().starts_with("started spent thinking:hm use:Write"), "{}", run.story());
+    let story = run.story().replace(" spent", "");
+    assert!(story.starts_with("started thinking:hm use:Write"), "{story}");
+    assert_eq!(run.spends().count(), 4);
     assert_eq!((run.story().matches("replied").count(), run.live_tokens()), (4, (400, 80)));
     assert_dollars(run.cost(), 4.0 * REPLY_COST);
     let request = world.last_request();
@@ -153,8 +155,7 @@ async fn a_subagents_tokens_count_before_the_result() {
     }));
     let run = world.run(world.assignment("a")).await.succeeded();
     let ledger = world.server.ledger();
-    assert_eq!(run.live_tokens().0, ledger.input);
-    assert!((5000..=ledger.output).contains(&run.live_tokens().1), "{:?}", run.live_tokens());
+    assert_eq!(run.live_tokens(), (ledger.input, ledger.output));
     assert_dollars(run.cost(), ledger.cost(1.0, 5.0, 0.0, 0.0));
     assert_replays(&run, world.assignment("a")).await;
 }
@@ -203,6 +204,7 @@ async fn an_overflow_is_compacted_only_when_asked() {
         world.server.push([work(), work(), work(), too_long()]);
         let run = world.run(Assignment { auto_compact, ..world.assignment("a") }).await;
         assert_eq!(run.outcome.compacted, auto_compact);
+        assert_eq!(run.live_tokens().1, world.server.ledger().output);
         assert_dollars(run.cost(), world.server.ledger().cost(1.0, 5.0, 0.0, 0.0));
         match auto_compact {
             true => drop(run.succeeded()),
@@ -261,6 +263,7 @@ async fn a_bedrock_model_is_asked_for_in_bedrocks_way() {
     let mut model =
         Model { id: "us.anthropic.claude-haiku-4-5-20251001-v1:0".into(), ..Model::sample() };
     model.provider.api = Api::Bedrock;
+    model.provider.key_variable = Some("AWS_BEARER_TOKEN_BEDROCK".into());
     model.provider.base_url = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener, axum::Router::new().fallback(refuse)).into_future());
 
