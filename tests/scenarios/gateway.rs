@@ -16,9 +16,11 @@ const DIME: u64 = 100_000;
 
 /// It shows its environment and waits, while the test makes its requests for it.
 const FAKE: &str = r#"#!/bin/sh
-echo '{"type": "system", "subtype": "init", "session_id": "s-1"}'
+init() { echo '{"type": "system", "subtype": "init", "session_id": "s-1"}'; }
+test -e "$HOME/late" || init
 env > "$HOME/env.new" && mv "$HOME/env.new" "$HOME/env"
 until test -e "$HOME/end"; do sleep 0.05; done
+! test -e "$HOME/late" || init
 echo '{"type": "result", "subtype": "success", "total_cost_usd": 0.01}'
 "#;
 
@@ -161,6 +163,20 @@ fn requests_far_from_the_ceiling_go_together_and_a_cut_reply_is_booked() {
     world.write("../home/end", "");
     running.wait().exits(0);
     assert_eq!(booked(&world).len(), 2);
+}
+
+#[test]
+fn a_request_before_the_session_begins_is_booked_after_it() {
+    let server = Server::start([done().usage(DIME, 0)]);
+    let mut world = World::serving(&server, [codon("a", json!({}))]);
+    world.write("../home/late", "");
+    Fake::install(&mut world);
+    let running = world.start(&[]);
+    assert!(is_answered(Fake::started(&world).send("Are you there?")));
+    world.write("../home/end", "");
+    running.wait().exits(0);
+    assert_eq!(of_type(&world.events(), "codon.started")[0]["sessionId"], "s-1");
+    assert_each_reply_is_booked_once(&world, &server);
 }
 
 #[test]
