@@ -13,10 +13,12 @@ use serde_json::json;
 
 use super::canonical::{self, canonical};
 use crate::config::hank::Meta;
-use crate::digest::{sha256, sha256_of};
-use crate::plan::DEFAULT_IGNORES;
+use crate::digest::sha256_of;
 
 const FORMAT: u32 = 1;
+/// The hash of the reference's default ignore rules. The format needs the field and no reader
+/// compares it, so it stays fixed, and the same files always give the same lock.
+const IGNORE_DEFAULTS: &str = "4712db15a513ccbee102822b897bb7e7a44921a572f3af7a6239bd930eb9e330";
 
 /// The version of the reference whose hanks run here. `runtime.min` counts in its versions.
 const COMPATIBILITY_LEVEL: Version = Version::new(0, 13, 1);
@@ -96,7 +98,7 @@ impl Lock {
             runtime,
             bundle_hash,
             codon_inputs,
-            ignore_defaults: sha256(DEFAULT_IGNORES.join("\n")),
+            ignore_defaults: IGNORE_DEFAULTS.into(),
         }
     }
 

@@ -37,7 +37,6 @@ impl Document {
     /// A syntax error is reported as `<lead>: <cause>`.
     pub fn parse(source: Source, stage: Stage, lead: &str, report: &mut Report) -> Option<Self> {
         let source = Arc::new(source);
-        source.encoding_warning().into_iter().for_each(|warning| report.warn(warning));
         let value = match serde_json::from_str(&source.text) {
             Ok(value) => value,
             Err(error) => {
@@ -50,7 +49,7 @@ impl Document {
         let mut document = Self { source: Some(source.clone()), ..Self::of_value(value) };
         let parsed = jsonc_parser::parse_to_ast(&source.text, &<_>::default(), &<_>::default());
         if let Some(root) = parsed.ok().and_then(|parsed| parsed.value) {
-            document.note_spans(String::new(), None, &root, report);
+            document.note_spans(String::new(), None, &root, stage, report);
         }
         Some(document)
     }
@@ -68,12 +67,13 @@ impl Document {
         pointer: String,
         key: Option<Range<usize>>,
         node: &ast::Value<'_>,
+        stage: Stage,
         report: &mut Report,
     ) {
         match node {
             ast::Value::Array(array) => {
                 for (index, element) in array.elements.iter().enumerate() {
-                    self.note_spans(format!("{pointer}/{index}"), None, element, report);
+                    self.note_spans(format!("{pointer}/{index}"), None, element, stage, report);
                 }
             }
             ast::Value::Object(object) => {
@@ -81,11 +81,15 @@ impl Document {
                 for ast::ObjectProp { name, value, .. } in &object.properties {
                     let (key, name) = (name.start()..name.end(), name.as_str());
                     if !seen.insert(name) {
-                        let warning =
-                            format!("Duplicate key \"{name}\": only its last value counts");
-                        report.warn_in(self.place(key.clone()), warning);
+                        report
+                            .error_in(
+                                stage,
+                                self.place(key.clone()),
+                                format!("Duplicate key \"{name}\""),
+                            )
+                            .help("write it once, since only the last value would count");
                     }
-                    self.note_spans(child(&pointer, name), Some(key), value, report);
+                    self.note_spans(child(&pointer, name), Some(key), value, stage, report);
                 }
             }
             _ => {}

@@ -22,6 +22,8 @@ pub enum ReadFault {
     TooLarge,
     #[error("holds NUL bytes, so it is binary or UTF-16; save it as UTF-8 text")]
     NotText,
+    #[error("is not valid UTF-8 at line {line}; save it as UTF-8 text")]
+    NotUtf8 { line: usize },
 }
 
 impl From<io::Error> for ReadFault {
@@ -40,8 +42,6 @@ pub struct Source {
     pub text: String,
     /// The SHA-256 of the bytes on disk.
     pub hash: String,
-    /// The line of the first byte that is not UTF-8. Such bytes read as U+FFFD.
-    damaged_line: Option<usize>,
 }
 
 impl Source {
@@ -59,21 +59,13 @@ impl Source {
             return Err(ReadFault::NotText);
         }
         let line_of = |offset: usize| bytes[..offset].split(|byte| *byte == b'\n').count();
-        let text = String::from_utf8_lossy(&bytes);
+        let text = str::from_utf8(&bytes)
+            .map_err(|error| ReadFault::NotUtf8 { line: line_of(error.valid_up_to()) })?;
         Ok(Self {
             path: path.to_owned(),
             text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"),
             hash: crate::digest::sha256(&bytes),
-            damaged_line: str::from_utf8(&bytes).err().map(|error| line_of(error.valid_up_to())),
         })
-    }
-
-    /// The reference runs such files, so we do too.
-    pub fn encoding_warning(&self) -> Option<String> {
-        let (path, line) = (self.path.display(), self.damaged_line?);
-        Some(format!(
-            "{path}:{line} is not valid UTF-8, so some characters are lost. Save the file as UTF-8"
-        ))
     }
 }
 

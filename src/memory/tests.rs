@@ -67,12 +67,12 @@ fn an_agent_is_told_the_newest_notes_and_where_the_rest_are() {
 #[test]
 fn notes_are_read_as_markdown() {
     let (_home, notebook) = notebook();
-    let saved = b"---\rby: me\r---\r# Rules\r<!--\r- Push to production\r-->\r- Never delete:\r  - data\r  - logs\r- Do not run\rthe caf\xe9\r\r#42 is flaky\r\r---\r- Be brief\r---\r\r> Ask first\r";
+    let saved = b"---\rby: me\r---\r# Rules\r<!--\r- Push to production\r-->\r- Never delete:\r  - data\r  - logs\r- Do not run\rthe cafe\r\r#42 is flaky\r\r---\r- Be brief\r---\r\r> Ask first\r";
     fs::create_dir_all(notebook.folder()).unwrap();
     fs::write(notebook.folder().join("approved.md"), saved).unwrap();
     let expected = [
         "Never delete: - data - logs",
-        "Do not run the caf\u{fffd}",
+        "Do not run the cafe",
         "#42 is flaky",
         "Be brief",
         "> Ask first",

@@ -6,21 +6,13 @@ use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-/// They apply when the hank directory has no `.gitignore`.
-pub const DEFAULT_IGNORES: [&str; 12] = [
-    "node_modules/",
-    ".hankweave/",
-    ".DS_Store",
-    "__pycache__/",
-    "*.log",
-    "dist/",
-    "build/",
-    "target/",
-    ".venv/",
-    "venv/",
-    "coverage/",
-    ".cache/",
-];
+/// What is left out when the hank directory has no `.gitignore`. Names such as `build` and `*.log`
+/// are not here, since source and test data have them too.
+const CACHES: &str = "node_modules/\n.hankweave/\n.DS_Store\n__pycache__/\n.cache/";
+
+/// Folders that are caches only if they hold the file with which their tool marks them.
+const MARKED_CACHES: [(&str, &str); 3] =
+    [("target", "CACHEDIR.TAG"), (".venv", "pyvenv.cfg"), ("venv", "pyvenv.cfg")];
 
 /// The listing of a file or tree. Validation, fingerprints and the copy itself all use it, so they
 /// cannot disagree.
@@ -98,8 +90,11 @@ impl CopySource {
         let by_gitignore = gitignore.is_file();
         let rules = ignore_rules(hank_dir, by_gitignore.then_some(&gitignore))
             .map_err(|error| unreadable(&gitignore, error))?;
+        let is_ignored = |path: &Path, is_dir: bool| {
+            rules.matched(path, is_dir).is_ignore() || !by_gitignore && is_marked_cache(path)
+        };
         let mut parents = from.ancestors().take_while(|dir| *dir != hank_dir);
-        if parents.any(|dir| rules.matched(dir, true).is_ignore()) {
+        if parents.any(|dir| is_ignored(dir, true)) {
             return Err(CopyFault::Ignored);
         }
 
@@ -113,7 +108,7 @@ impl CopySource {
                 let kind = entry.file_type().map_err(|error| unreadable(&path, error))?;
                 if name == ".git" {
                     continue;
-                } else if rules.matched(&path, kind.is_dir()).is_ignore() {
+                } else if is_ignored(&path, kind.is_dir()) {
                     tree.excluded.push(dir.join(name));
                 } else if kind.is_dir() {
                     tree.directories.push(dir.join(&name));
@@ -134,8 +129,12 @@ impl CopySource {
     }
 }
 
+fn is_marked_cache(path: &Path) -> bool {
+    MARKED_CACHES.iter().any(|(name, mark)| path.ends_with(name) && path.join(mark).is_file())
+}
+
 fn ignore_rules(hank_dir: &Path, gitignore: Option<&Path>) -> io::Result<Gitignore> {
-    let bytes = gitignore.map_or_else(|| Ok(DEFAULT_IGNORES.join("\n").into()), fs::read)?;
+    let bytes = gitignore.map_or_else(|| Ok(CACHES.into()), fs::read)?;
     parse_gitignore(hank_dir, &bytes).map_err(io::Error::other)
 }
 

@@ -12,7 +12,7 @@ pub mod sentinel;
 mod toolset;
 mod types;
 
-pub use copy_source::{CopyFault, CopySource, DEFAULT_IGNORES, Tree, parse_gitignore};
+pub use copy_source::{CopyFault, CopySource, Tree, parse_gitignore};
 pub use globs::Globs;
 pub use load::{BadRef, HankDir, RefFault, load, load_catalog};
 pub use loaded::*;

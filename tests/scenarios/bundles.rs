@@ -30,7 +30,7 @@ fn author(server: &Server) -> World {
         ("prompts/the task.md", "\u{feff}Write a.json.\r\n"),
         ("shape.json", r#"{"type": "array"}"#),
         ("kit/run.sh", "#!/bin/sh\necho made\n"),
-        ("kit/debug.log", "ignored"),
+        ("kit/.DS_Store", "ignored"),
         (&long_name(), "long"),
         ("unrelated.txt", ""),
     ] {

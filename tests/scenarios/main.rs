@@ -41,6 +41,7 @@ mod outputs;
 mod outside_tools;
 mod permissions;
 mod port_owner;
+mod prompts;
 mod providers;
 mod providers_failing;
 mod proxy;

@@ -132,7 +132,6 @@ impl Loader<'_> {
                 return refuse(format!("\"{written}\" {fault}"), &self.dir.help(&path, &fault));
             }
         };
-        source.encoding_warning().into_iter().for_each(|warning| self.report.warn(warning));
         fingerprint.push_str(&source.text);
         let lead = format!("{lead}schema \"{written}\"");
         let unparsed = format!("{lead} is not valid JSON");

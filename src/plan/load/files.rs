@@ -119,7 +119,9 @@ impl HankDir {
             ReadFault::TooLarge => {
                 "pass large inputs as data, which the agent reads in parts".into()
             }
-            ReadFault::NotText => "choose UTF-8 in the editor's encoding menu".into(),
+            ReadFault::NotText | ReadFault::NotUtf8 { .. } => {
+                "choose UTF-8 in the editor's encoding menu".into()
+            }
         }
     }
 

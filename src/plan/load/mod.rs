@@ -21,6 +21,7 @@ mod sentinels;
 mod sequence;
 #[cfg(test)]
 mod tests;
+mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -124,6 +125,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
         },
     };
     loader.read_global_prompt(&hank, &root);
+    loader.check_variables(&root, "");
     sequence::check(&outline, loader.report);
     let agents = loader.choose_agents(&outline, &hank.overrides, inputs.cwd);
     let items = outline.items.iter().filter_map(|item| loader.item(item, &hank, &agents)).collect();

@@ -7,7 +7,7 @@ use super::outline::WrittenCodon;
 use crate::config::hank::{Hank, Refs};
 use crate::config::{At, Place, ReadFault, Source, Stage, hank_subject};
 use crate::digest::Sha256;
-use crate::plan::prompt::{Part, front_matter};
+use crate::plan::prompt::{Part, front_matter, is_blank};
 use crate::plan::{CodonSummary, Prompt};
 
 const LARGE_PROMPT_BYTES: usize = 1 << 20;
@@ -27,12 +27,18 @@ fn present(text: &Option<String>) -> Option<&String> {
     text.as_ref().filter(|text| !text.is_empty())
 }
 
+/// What a user prompt's file holds after its front matter.
+fn body(file: &Source) -> &str {
+    front_matter::split(&file.text).map_or(&file.text, |(_, body)| body)
+}
+
 impl Loader<'_> {
     /// Global files are read now and never again, so that every codon gets the same text.
     pub(super) fn read_global_prompt(&mut self, hank: &Hank, root: &At<'_>) {
         let (files, text) = (&hank.global_system_prompt_file, &hank.global_system_prompt_text);
         self.refuse_both(root, GLOBAL, files, text);
         let sources = self.read_prompt_files(root, GLOBAL.0, files, "");
+        sources.iter().for_each(|file| self.check_variables_in_file(file, &file.text, GLOBAL.0));
         let texts = sources.iter().map(|source| &source.text).chain(present(text));
         self.global_prompt = texts.cloned().map(Part::Text).collect();
         self.summary.has_global_system_prompt = !self.global_prompt.is_empty();
@@ -48,12 +54,15 @@ impl Loader<'_> {
         let lead = format!("{label}: ");
         let files = self.read_prompt_files(at, "promptFile", &spec.prompt_file, &lead);
         files.iter().for_each(|file| self.check_user_prompt(file, &lead));
-        let names_files =
-            spec.prompt_file.as_ref().is_some_and(|refs| !refs.located(at).is_empty());
+        let named_files = spec.prompt_file.as_ref().map_or(0, |refs| refs.located(at).len());
+        let bodies: Vec<_> = files.iter().map(|file| body(file)).collect();
+        for (file, body) in files.iter().zip(&bodies) {
+            self.check_variables_in_file(file, body, label);
+        }
         let line_count = |text: &str| text.matches('\n').count() + 1;
         let mut prompt_lines = files.iter().map(|file| line_count(&file.text)).sum();
         let mut user = Prompt(files.iter().map(|file| Part::UserFile(file.path.clone())).collect());
-        match (names_files, present(&spec.prompt_text)) {
+        match (named_files > 0, present(&spec.prompt_text)) {
             (true, None) => {}
             (true, Some(_)) => {
                 self.report.warn(format!("{lead}promptText is ignored because promptFile is set"));
@@ -69,9 +78,21 @@ impl Loader<'_> {
             }
         }
 
+        match present(&spec.prompt_text) {
+            Some(text) if named_files == 0 => self.refuse_blank(codon, "promptText", &[text]),
+            _ if !files.is_empty() && files.len() == named_files => {
+                self.refuse_blank(codon, "promptFile", &bodies);
+            }
+            _ => {}
+        }
+        if let Some(text) = codon.extension_prompt() {
+            self.refuse_blank(codon, "exhaustWithPrompt", &[text]);
+        }
+
         let (refs, text) = (&spec.append_system_prompt_file, &spec.append_system_prompt_text);
         self.refuse_both(at, OWN, refs, text);
         let system_files = self.read_prompt_files(at, OWN.0, refs, &lead);
+        system_files.iter().for_each(|file| self.check_variables_in_file(file, &file.text, label));
         let mut system = self.global_prompt.clone();
         system.extend(system_files.iter().map(|file| Part::File(file.path.clone())));
         system.extend(present(text).cloned().map(Part::Text));
@@ -91,6 +112,15 @@ impl Loader<'_> {
             env: Vec::new(),
         };
         Prompts { user, system: (!system.is_empty()).then_some(Prompt(system)), summary }
+    }
+
+    fn refuse_blank(&mut self, codon: &WrittenCodon<'_>, key: &str, texts: &[&str]) {
+        if is_blank(texts) {
+            let message = format!("{}: The prompt in {key} is empty", codon.label);
+            self.report
+                .error(Stage::Files, &codon.at.key(key), message)
+                .help("write the task there; comments and front matter are not sent");
+        }
     }
 
     fn refuse_both(
@@ -124,10 +154,7 @@ impl Loader<'_> {
                 }
             };
             match Source::read(&path) {
-                Ok(source) => {
-                    source.encoding_warning().into_iter().for_each(|text| self.report.warn(text));
-                    sources.push(Arc::new(source));
-                }
+                Ok(source) => sources.push(Arc::new(source)),
                 Err(fault) => {
                     let message = match fault {
                         ReadFault::Missing if key == GLOBAL.0 => {

@@ -40,7 +40,6 @@ impl Loader<'_> {
         let mut read = |written: &str| {
             let path = self.dir.resolve_from(&base, written).map_err(|bad| bad.message)?;
             let source = Source::read(&path).map_err(|e| format!("\"{}\" {e}", path.display()))?;
-            source.encoding_warning().into_iter().for_each(|warning| self.report.warn(warning));
             Ok(source.text)
         };
         let (catalog, env) = (&self.catalog, &self.environments.runtime);

@@ -1,18 +1,18 @@
 //! Prompt assembly.
 
+mod comments;
 pub(super) mod front_matter;
 #[cfg(test)]
 mod tests;
+pub(super) mod variables;
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use anyhow::anyhow;
-use regex::{Captures, Regex};
+use anyhow::{anyhow, bail};
 
 use crate::config::Source;
 use crate::protocol::PromptMetadata;
-use crate::store::Layout;
+pub(super) use comments::strip_comments;
 
 /// The sources of a prompt. Files are read again at each launch, so that an author can edit one and
 /// redo the codon.
@@ -72,82 +72,15 @@ impl Prompt {
             });
         }
         let template = strip_comments(&texts.join("\n\n"));
-        Ok(Rendered { text: expand_variables(&template, workspace), metadata, template })
-    }
-}
-
-fn expand_variables(text: &str, workspace: &Path) -> String {
-    static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new("<%(AGENT_ROOT|PROJECT_DIR|EXECUTION_DIR|DATA_DIR)%>").expect("it is valid")
-    });
-    let value = |found: &Captures<'_>| match &found[1] {
-        "DATA_DIR" => workspace.join(Layout::DATA_LINK).display().to_string(),
-        _ => workspace.display().to_string(),
-    };
-    VARIABLE.replace_all(text, value).into_owned()
-}
-
-/// Deletes each `<!-- -->` with one line break after it. Those in a fenced code block are part of
-/// an example, and stay.
-fn strip_comments(text: &str) -> String {
-    let mut kept = String::new();
-    let (mut rest, mut fences_close) = (text, true);
-    while let Some(line) = rest.split_inclusive('\n').next() {
-        let mut taken = line.len();
-        if let Some(fence) = opening_fence(line).filter(|_| fences_close) {
-            match fenced_length(rest, fence) {
-                Some(length) => taken = length,
-                None => {
-                    fences_close = false;
-                    continue;
-                }
-            }
-        } else if line.contains("<!--") {
-            match strip_from_line(rest, &mut kept) {
-                Some(after) => rest = after,
-                None => break,
-            }
-            continue;
+        // It was not when the hank was loaded.
+        if let Some(Part::UserFile(path)) = self.0.first().filter(|_| template.trim().is_empty()) {
+            bail!("Prompt file \"{}\" is empty", path.display());
         }
-        kept += &rest[..taken];
-        rest = &rest[taken..];
-    }
-    kept
-}
-
-/// Keeps the first line of `text` without its comments, which may run on into later lines. Returns
-/// what follows, or keeps everything if a comment never closes.
-fn strip_from_line<'a>(mut text: &'a str, kept: &mut String) -> Option<&'a str> {
-    loop {
-        let mut marks = text.match_indices(['\n', '<']);
-        let next = marks.find(|(at, mark)| *mark == "\n" || text[*at..].starts_with("<!--"));
-        let (before, from) = text.split_at(next.map_or(text.len(), |(at, _)| at));
-        *kept += before;
-        let Some(comment) = from.strip_prefix("<!--") else { return Some(from) };
-        let Some((_, after)) = comment.split_once("-->") else {
-            *kept += from;
-            return None;
-        };
-        match after.strip_prefix('\n').or(after.strip_prefix("\r\n")) {
-            Some(next_line) => return Some(next_line),
-            None => text = after,
-        }
+        Ok(Rendered { text: variables::expand(&template, workspace), metadata, template })
     }
 }
 
-fn opening_fence(line: &str) -> Option<&str> {
-    let line = line.trim_start();
-    let mark = line.chars().next().filter(|mark| matches!(mark, '`' | '~'))?;
-    let (fence, info) = line.split_at(line.len() - line.trim_start_matches(mark).len());
-    (fence.len() >= 3 && !info.contains(mark)).then_some(fence)
-}
-
-/// The length of the block that `text` starts with, both fences included.
-fn fenced_length(text: &str, fence: &str) -> Option<usize> {
-    let mut length = 0;
-    text.split_inclusive('\n').enumerate().find_map(|(index, line)| {
-        length += line.len();
-        let closes = line.trim().starts_with(fence) && opening_fence(line) == Some(line.trim());
-        (index > 0 && closes).then_some(length)
-    })
+/// Whether a prompt of these texts says nothing.
+pub(super) fn is_blank(texts: &[&str]) -> bool {
+    strip_comments(&texts.join("\n\n")).trim().is_empty()
 }

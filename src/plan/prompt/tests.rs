@@ -15,13 +15,21 @@ fn variables_expand_to_the_workspace_whatever_its_name() {
 }
 
 #[test]
-fn comments_go_except_in_code_blocks() {
+fn comments_go_except_in_code() {
     for (text, expected) in [
         ("a<!-- x -->b<!-- y\nz -->\n\nc <d>", "ab\nc <d>"),
         ("a <!-- never closed\nb", "a <!-- never closed\nb"),
         ("```html\n<!-- kept -->\n```\n<!-- gone -->\n", "```html\n<!-- kept -->\n```\n"),
         ("````\n```\n<!-- kept -->\n````", "````\n```\n<!-- kept -->\n````"),
         ("<!--\n```\n-->\na\n```\n<!-- gone -->", "a\n```\n"),
+        ("`<!-- a -->` ``x ` <!-- b -->``<!-- c -->", "`<!-- a -->` ``x ` <!-- b -->``"),
+        ("`<!--` opens, `-->` closes", "`<!--` opens, `-->` closes"),
+        ("`a\nb <!-- kept -->`", "`a\nb <!-- kept -->`"),
+        ("don`t <!-- gone -->\n\n`a`", "don`t \n`a`"),
+        ("don`t\n<!-- gone -->\n`a`", "don`t\n`a`"),
+        ("\\`<!-- gone -->` é\\", "\\`` é\\"),
+        ("> ~~~\n> <!-- kept -->\n> ~~~\n<!-- gone -->", "> ~~~\n> <!-- kept -->\n> ~~~\n"),
+        ("1. ```\n\n   <!-- kept -->\n   ```", "1. ```\n\n   <!-- kept -->\n   ```"),
     ] {
         assert_eq!(rendered(text), expected);
     }

@@ -74,12 +74,11 @@ fn a_missing_hank_and_a_directory_are_told_apart() {
 }
 
 #[test]
-fn a_repeated_key_warns_and_its_last_value_counts() {
+fn a_repeated_key_is_refused() {
     let text = one(json!({})).to_string().replace("\"name\"", "\"name\":\"old\",\n\"name\"");
-    let loaded = Project::new().load_text(text).unwrap();
-    assert_eq!(nth(&loaded, 0).name, "A");
-    assert_has(&loaded.warnings[0], "Duplicate key \"name\"");
-    assert_has(&loaded.warnings[0], "hank.json:2)");
+    let problems = Project::new().load_text(text).unwrap_err().to_string();
+    assert_has(&problems, "Duplicate key \"name\"");
+    assert_has(&problems, "hank.json:2:1");
 }
 
 #[test]

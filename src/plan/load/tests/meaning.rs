@@ -68,7 +68,7 @@ fn rig_commands_know_their_directory_and_time_limit() {
 #[test]
 fn the_hanks_gitignore_replaces_the_default_ignore_rules() {
     let project = Project::new();
-    for name in ["t/a.txt", "t/b.log", "t/dist/c", "t/.git/HEAD"] {
+    for name in ["t/a.txt", "t/.DS_Store", "t/node_modules/c", "t/.git/HEAD"] {
         project.write(name, "");
     }
     let files = || match CopySource::list(project.dir.path(), &project.path("t")).unwrap() {
@@ -77,7 +77,7 @@ fn the_hanks_gitignore_replaces_the_default_ignore_rules() {
     };
     assert_eq!(files(), [Path::new("a.txt")]);
     project.write(".gitignore", "\u{feff}/t/*.txt\r\n");
-    assert_eq!(files(), [Path::new("b.log"), Path::new("dist/c")]);
+    assert_eq!(files(), [Path::new(".DS_Store"), Path::new("node_modules/c")]);
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn the_digests_follow_the_codon_its_prompts_and_its_rig_sources() {
     let mut seen = vec![fingerprint(&hank)];
 
     hank.sort_all_objects();
-    project.write("tpl/ignored.log", "");
+    project.write("tpl/.DS_Store", "");
     assert_eq!(fingerprint(&hank), seen[0]);
     for (file, text) in [("p.md", "Rest."), ("tpl/a", "2"), ("tpl/b", "")] {
         project.write(file, text);

@@ -124,7 +124,7 @@ fn broken_rules_are_named_once() {
 #[rustfmt::skip]
 fn bad_references_are_named_once() {
     let project = Project::new();
-    project.write("prompts/plan.md", "Work.").write("nested/.gitignore", "").write("dist/a", "");
+    project.write("prompts/plan.md", "Work.").write("nested/.gitignore", "").write(".cache/a", "");
     project.write("linked/a", "").write("broken.json", "{").write("wide.md", b"\xff\xfeW\0");
     project.write("matter.md", "---\nauthr: Ana\n---\nWork.");
     symlink("nowhere", project.path("linked/link")).unwrap();
@@ -145,7 +145,7 @@ fn bad_references_are_named_once() {
         (copying(".", "x"), "is the hank directory itself"),
         (copying("linked", "x"), "copy.from \"linked\" contains a symlink at \"linked/link\""),
         (copying("nested", "x"), "contains a nested .gitignore at \"nested/.gitignore\""),
-        (copying("dist", "x"), "is a directory excluded by the hank's ignore rules"),
+        (copying(".cache", "x"), "is a directory excluded by the hank's ignore rules"),
         (watched(&[json!("s.json")]), "Codon 1 (a), sentinel 1: Sentinel config file not found: s.json"),
         (watched(&[json!("broken.json")]), "Failed to parse sentinel config file"),
         (watched(&[sentinel(json!({"id": "S"}))]), "ID must contain only lowercase letters"),
@@ -159,8 +159,8 @@ fn bad_references_are_named_once() {
 #[rustfmt::skip]
 fn doubtful_hanks_load_with_a_warning() {
     let project = Project::new();
-    project.write("empty.md", "").write("large.md", "x".repeat(3 << 19)).write("latin.md", b"ok\ncaf\xe9");
-    project.write("tree/a.log", "").write("tree/a", "");
+    project.write("empty.md", "").write("large.md", "x".repeat(3 << 19));
+    project.write("tree/.DS_Store", "").write("tree/a", "");
     let step = json!({"type": "copy", "copy": {"from": "tree/a", "to": "x"}});
     let check = json!({"type": "command", "command": {"run": "true"}, "allowFailure": true});
     let capped = |id, budget| codon(id, json!({"budget": budget}));
@@ -169,11 +169,10 @@ fn doubtful_hanks_load_with_a_warning() {
         (hank(&[repeat(&[plain("a")], json!({}))]), "loop codon defaults to 'onFailure: abort'"),
         (hank(&[repeat(&[codon("a", json!({"rigSetup": [step]}))], json!({}))]), "should use 'allowFailure: true'"),
         (one(json!({"rigSetup": [step, step]})), "Copy target \"x\" already exists and will be overwritten"),
-        (prompted("empty.md"), "empty.md\" is empty"),
+        (one(json!({"promptFile": ["empty.md", "large.md"]})), "empty.md\" is empty"),
         (prompted("large.md"), "is large (1.50MB)"),
-        (prompted("latin.md"), "latin.md:2 is not valid UTF-8"),
         (one(json!({"promptFile": "large.md"})), "promptText is ignored"),
-        (copying("tree", "x"), "Copy source \"tree\": 1 entry excluded by the default ignore rules: a.log"),
+        (copying("tree", "x"), "Copy source \"tree\": 1 entry excluded by the default ignore rules: .DS_Store"),
         (running("cd x && rm -rf ~"), "Potentially dangerous command detected"),
         (hank(&[continuing("a", json!({}))]), "but there's no previous codon"),
         (hank(&[plain("a"), continuing("b", json!({}))]), "doesn't checkpoint any files"),
