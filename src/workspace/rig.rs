@@ -1,5 +1,7 @@
 //! `rigSetup`: the copies and commands that ready the workspace for a codon.
 
+mod replaced;
+
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -12,6 +14,7 @@ use crate::fault_point::fault_point;
 use crate::plan::{CopySource, RigAction, RigStep};
 use crate::protocol::{ErrorData, EventBody, Severity};
 use crate::store::Layout;
+use replaced::Copied;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Rig<'a> {
@@ -37,6 +40,18 @@ pub struct RigFault {
 }
 
 pub async fn run_rig(rig: Rig<'_>, site: &Site) -> RigOutcome {
+    let mut copies = Vec::new();
+    let outcome = run_steps(rig, site, &mut copies).await;
+    for copied in copies {
+        if outcome == RigOutcome::Cancelled {
+            break;
+        }
+        thin_out(copied, site).await;
+    }
+    outcome
+}
+
+async fn run_steps(rig: Rig<'_>, site: &Site, copies: &mut Vec<Copied>) -> RigOutcome {
     let Rig { codon_name, steps, hank_dir, ignore_failures } = rig;
     let (started, total) = (Instant::now(), steps.len());
     let info = |message: String| site.emit(EventBody::info(message));
@@ -49,10 +64,11 @@ pub async fn run_rig(rig: Rig<'_>, site: &Site) -> RigOutcome {
         let (operation, result) = match &step.action {
             RigAction::Copy { from, to } => {
                 info(format!("{heading} copy {} → {}", from.display(), to.display())).await;
-                ("copy", copy(hank_dir, from, to, site).await)
+                ("copy", copy(hank_dir, from, to, site).await.map(|copied| copies.push(copied)))
             }
             RigAction::Command(command) => {
                 info(format!("{heading} command '{}'", command.run)).await;
+                copies.iter_mut().for_each(|copied| copied.is_before_commands = true);
                 ("command", site.run(command, index).await)
             }
         };
@@ -87,16 +103,34 @@ pub async fn run_rig(rig: Rig<'_>, site: &Site) -> RigOutcome {
     RigOutcome::Done
 }
 
-async fn copy(hank_dir: &Path, from: &Path, to: &Path, site: &Site) -> Result<(), Halt> {
+async fn copy(hank_dir: &Path, from: &Path, to: &Path, site: &Site) -> Result<Copied, Halt> {
     let (hank_dir, from, to) = (hank_dir.to_owned(), from.to_owned(), to.to_owned());
-    for note in site.blocking(move |site| copy_now(&hank_dir, &from, &to, site)).await? {
+    let (copied, note) = site.blocking(move |site| copy_now(&hank_dir, &from, &to, site)).await?;
+    if let Some(note) = note {
         site.emit(EventBody::info(note)).await;
     }
-    Ok(())
+    Ok(copied)
 }
 
-/// Returns what the user should be told.
-fn copy_now(hank_dir: &Path, from: &Path, to: &Path, site: &Site) -> Result<Vec<String>, Halt> {
+/// A failure only leaves more on the disk, so it does not fail the rig.
+async fn thin_out(copied: Copied, site: &Site) {
+    match site.blocking(move |site| Ok(copied.thin_out(&site.layout)?)).await {
+        Ok(Some(kept)) => {
+            let note = format!("What a copy replaced is kept in {}", kept.display());
+            site.emit(EventBody::info(note)).await;
+        }
+        Ok(None) => {}
+        Err(halt) => tracing::warn!("What a copy replaced was not thinned out: {halt:?}"),
+    }
+}
+
+/// Also returns what the user should be told.
+fn copy_now(
+    hank_dir: &Path,
+    from: &Path,
+    to: &Path,
+    site: &Site,
+) -> Result<(Copied, Option<String>), Halt> {
     site.check_cancelled()?;
     let shown = from.strip_prefix(hank_dir).unwrap_or(from).display();
     let listed = CopySource::list(hank_dir, from)
@@ -106,17 +140,17 @@ fn copy_now(hank_dir: &Path, from: &Path, to: &Path, site: &Site) -> Result<Vec<
         (Root::new(from.to_owned()), Root::new(site.layout.workspace().join(&place)));
     // The empty path stands for the source and the target themselves.
     let top = [PathBuf::new()];
-    let mut notes = Vec::new();
+    let mut note = None;
     let (folders, copied) = match &listed {
         CopySource::File => (Vec::new(), top.as_slice()),
         CopySource::Tree(tree) => {
-            notes.extend(tree.exclusions().map(|it| format!("Copy source \"{shown}\": {it}")));
+            note = tree.exclusions().map(|it| format!("Copy source \"{shown}\": {it}"));
             (top.iter().chain(&tree.directories).collect(), tree.files.as_slice())
         }
     };
 
     let replaced = files::stat(target.path())?
-        .map(|_| Aside::new(&site.layout).take(target.path(), &place))
+        .map(|_| Aside::new(&site.layout).take(target.path(), &place).map(Root::new))
         .transpose()?;
     for folder in &folders {
         fs::create_dir(target.join(folder)).map_err(at(&target.join(folder)))?;
@@ -127,34 +161,8 @@ fn copy_now(hank_dir: &Path, from: &Path, to: &Path, site: &Site) -> Result<Vec<
         files::copy(&source.join(file), &target.join(file))?;
     }
 
-    if let Some(replaced) = replaced.map(Root::new) {
-        // A loop copies the same files again and again, and only the differences are worth keeping.
-        for file in copied {
-            let old = replaced.join(file);
-            let is_there = replaced.stat(file).is_ok_and(|found| found.is_some());
-            if is_there && files::same_content(&old, &source.join(file)).unwrap_or(false) {
-                let _ = fs::remove_file(old);
-            }
-        }
-        for folder in folders.iter().rev() {
-            if replaced.stat(folder).is_ok_and(|found| found.is_some()) {
-                let _ = fs::remove_dir(replaced.join(folder));
-            }
-        }
-        match files::stat(replaced.path())? {
-            Some(_) => notes.push(format!(
-                "What the copy replaced at \"{}\" is kept in {}",
-                to.display(),
-                replaced.path().display()
-            )),
-            None => {
-                let private = site.layout.private();
-                let left = replaced.path().strip_prefix(&private).map_err(io::Error::other)?;
-                Root::new(private.clone()).remove_empty_folders(left);
-            }
-        }
-    }
-    Ok(notes)
+    let made = replaced::birth(&fs::symlink_metadata(target.path())?)?;
+    Ok((Copied { source, target, made, replaced, is_before_commands: false }, note))
 }
 
 /// Where in the workspace `to` really is. Links on the way may lead only to other parts of it.

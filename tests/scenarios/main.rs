@@ -49,6 +49,7 @@ mod remote;
 mod replay;
 #[cfg(debug_assertions)]
 mod resume;
+mod rig_copies;
 mod rollback;
 #[cfg(target_os = "linux")]
 mod sandbox;
