@@ -24,7 +24,7 @@ pub struct PermissionKeys {
     pub ask_timeout_seconds: Option<u32>,
 }
 
-/// What becomes of a call that matches no rule. The default is "allow".
+/// What becomes of a call that matches no rule. The default is "allow", or "ask" under autoMode.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum DefaultMode {
@@ -41,7 +41,7 @@ pub enum Disable {
     Disable,
 }
 
-/// A model judges the calls that a person would be asked about.
+/// A model judges the calls that match no rule, and those that an ask rule names.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct AutoModeKeys {

@@ -26,13 +26,14 @@ struct State {
 }
 
 impl LiveRules {
-    pub fn read(layers: &Layers<'_>, report: &mut Report) -> Self {
+    pub fn read(layers: &Layers<'_>, is_judged: bool, report: &mut Report) -> Self {
         let ([_, variables, written], root) = layers.operator();
         let (file, home, at) = (layers.file_path(), layers.home(), root.key("permissions"));
         let mut read = |layer: &SettingsFile| {
             Rules::read(&layer.permissions, &at, home.as_deref(), Stage::Settings, report)
         };
-        let variables = read(variables);
+        let mut variables = read(variables);
+        variables.is_judged = is_judged;
         let state =
             State { seen: fs::read(&file).ok(), rules: Arc::new(variables.over(&read(written))) };
         Self { file: Some(file), home, variables, state: Mutex::new(state) }

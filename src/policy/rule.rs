@@ -153,6 +153,13 @@ impl Rule {
                 ));
             }
         };
+        // A path is guarded in vain if another tool can write to it.
+        let tool = match (&specifier, &argument) {
+            (Specifier::Path(_), None) if name == "Write" => {
+                NamePattern::new("Edit").ok_or(MALFORMED)?
+            }
+            _ => tool,
+        };
         let argument = match argument {
             Some((name, value)) => Some((name.into(), wildcard(value, "(?s).*")?)),
             None => None,
@@ -164,9 +171,6 @@ impl Rule {
     pub fn caveat(&self) -> Option<String> {
         let name = &*self.tool.written;
         match &self.specifier {
-            Specifier::Path(_) if name == "Write" => {
-                Some("counts only in the sandbox; Edit(…) covers every tool that writes".into())
-            }
             Specifier::Path(pattern) if pattern.looks_absolute() => {
                 Some("starts at the workspace; a path from the root starts with //".into())
             }

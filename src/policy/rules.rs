@@ -20,6 +20,8 @@ pub struct Rules {
     deny: Vec<Rule>,
     default_mode: Option<DefaultMode>,
     forbids_bypass: bool,
+    /// Under `autoMode`, a call that matches no rule is by default a question, for the judge.
+    pub is_judged: bool,
     /// Seconds.
     pub(super) ask_timeout: Option<u32>,
 }
@@ -78,6 +80,7 @@ impl Rules {
             deny: list("deny", &keys.deny, Polarity::Restricts),
             default_mode: keys.default_mode,
             forbids_bypass: keys.disable_bypass_permissions_mode.is_some(),
+            is_judged: false,
             ask_timeout: keys.ask_timeout_seconds,
         }
     }
@@ -90,13 +93,20 @@ impl Rules {
             deny: [&self.deny[..], &lower.deny].concat(),
             default_mode: self.default_mode.or(lower.default_mode),
             forbids_bypass: self.forbids_bypass || lower.forbids_bypass,
+            is_judged: self.is_judged || lower.is_judged,
             ask_timeout: self.ask_timeout.or(lower.ask_timeout),
         }
     }
 
     fn mode(&self) -> DefaultMode {
         let least = if self.forbids_bypass { DefaultMode::Ask } else { DefaultMode::Allow };
-        self.default_mode.unwrap_or_default().max(least)
+        let usual = if self.is_judged { DefaultMode::Ask } else { DefaultMode::Allow };
+        self.default_mode.unwrap_or(usual).max(least)
+    }
+
+    /// Whether `autoMode` is on and every call would run unjudged.
+    pub fn bypass_the_judge(&self) -> bool {
+        self.is_judged && self.mode() == DefaultMode::Allow && self.ask.is_empty()
     }
 
     pub(super) fn restrict(&self) -> bool {

@@ -188,7 +188,7 @@ fn paths_have_anchors_and_globs() {
     check(but("Edit(~/.ssh)"), &[".ssh/a", "|", "ROOT/home/.ssh/config"]);
     check(but("Edit(//**/*.pem)"), &["a", "|", "ROOT/a.pem"]);
     check(but("Read(secret)"), &["a", "|", "secret"]);
-    check(but("Write(secret)"), &["secret", "|"]);
+    check(but("Write(secret)"), &["a", "|", "secret"]);
 }
 
 #[test]
@@ -390,9 +390,7 @@ fn a_rule_that_cannot_work_is_refused_and_a_doubtful_one_is_named() {
     for rule in ["*", "mcp__*", "mcp__a*", "mcp__a__b(force:true)"] {
         assert!(site.read(only(&[rule])).is_err() && site.read(but(rule)).is_ok(), "{rule}");
     }
-    for (rule, warning) in
-        [("Write(a)", "Edit("), ("Read(/etc/passwd)", "//"), ("WebFecth", "WebFetch")]
-    {
+    for (rule, warning) in [("Read(/etc/passwd)", "//"), ("WebFecth", "WebFetch")] {
         assert!(site.read(but(rule)).unwrap().1.concat().contains(warning), "{rule}");
     }
 }

@@ -89,8 +89,7 @@ fn mcp_servers_are_passed_to_claude_code() {
 #[test]
 #[ignore = "needs Claude Code"]
 fn the_economy_works_through_claude_codes_hooks() {
-    let context =
-        json!({"rules": ["Never shout."], "reinjection_interval": 2, "language": "Welsh"});
+    let context = json!({"rules": ["Never shout."], "reinjection_interval": 2, "language": "Welsh", "enabled": true});
     let rig = step("seq -f 'line %g of the log' 1200 > log; cp read_only_data_source/service.py .");
     let trial = Trial::of(json!({"context": context, "rigSetup": [rig]})).on_claude_code();
     let (_, source) =

@@ -184,7 +184,8 @@ fn without_the_block_nothing_is_added_and_a_codon_can_opt_out() {
     let server = Server::start([done(), done(), done()]);
     let out = json!({"context": {"enabled": false}});
     let world = World::serving(&server, [codon("a", json!({})), codon("b", out)]);
-    world.write_json("hankweave.json", &json!({"context": {"language": "German"}}));
+    world
+        .write_json("hankweave.json", &json!({"context": {"enabled": true, "language": "German"}}));
     world.execute(&[]).exits(0);
     let requests = server.requests();
     assert!(requests[0].system.ends_with("Reply in German.") && requests[0].tools.len() == 7);
@@ -227,7 +228,7 @@ fn a_fresh_codon_is_told_what_earlier_ones_changed_and_said_within_the_budget() 
 fn rules_and_a_task_review_ride_on_tool_results() {
     let commands = ["exit 1", "true", "exit 2", "exit 3", "exit 4", "exit 5"];
     let server = Server::start(commands.map(shell).into_iter().chain([done()]));
-    let context = json!({"rules": ["Never push."], "reinjection_interval": 3});
+    let context = json!({"rules": ["Never push."], "reinjection_interval": 3, "enabled": true});
     World::serving(&server, [codon("a", json!({"context": context}))]).execute(&[]).exits(0);
 
     let has = |text| results(&server).iter().map(|it| it.contains(text)).collect::<Vec<_>>();

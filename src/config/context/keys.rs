@@ -5,18 +5,18 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// Spend fewer tokens on the same work. An empty block turns on every part that calls no model.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+/// Otherwise each key turns on only its own part.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ContextKeys {
-    /// False turns the whole block off.
+    /// True turns on every part that calls no model. False turns the whole block off.
     pub enabled: Option<bool>,
     /// The language that the agent replies in, such as "German".
     #[schemars(length(min = 1, max = 100))]
     pub language: Option<String>,
     /// Standing rules, which the agent is given at the start and again at an interval.
-    #[serde(default)]
     #[schemars(inner(length(min = 1, max = 1000)))]
-    pub rules: Vec<String>,
+    pub rules: Option<Vec<String>>,
     /// How many rounds of tool calls lie between two reminders. The default is 25; 0 is never.
     pub reinjection_interval: Option<u32>,
     /// For the note on earlier codons that a fresh codon gets. The default is 1500; 0 is no note.
@@ -42,7 +42,7 @@ pub struct ContextKeys {
 }
 
 /// session_digest_budget_tokens for one harness.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DigestBudgets {
     pub builtin: Option<u32>,
@@ -50,7 +50,7 @@ pub struct DigestBudgets {
 }
 
 /// What happens to the output of shell commands.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BashKeys {
     /// Whether a test or build command is advised, once, to log its output. The default is "suggest".
@@ -67,7 +67,7 @@ pub enum FilterMode {
 }
 
 /// Shortens long output, and says where the whole is.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GovernorKeys {
     /// The most that any family gets. The default is "replace".
@@ -89,7 +89,7 @@ pub enum GovernorMode {
 }
 
 /// The mode for each kind of command. The first three default to "replace", the rest to "suggest".
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FamilyKeys {
     pub grep_flood: Option<GovernorMode>,
@@ -101,7 +101,7 @@ pub struct FamilyKeys {
 }
 
 /// What happens when the agent reads a file.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReadKeys {
     /// For a second read of an unchanged file. The default is "deny".
@@ -120,7 +120,7 @@ pub enum DuplicateMode {
 }
 
 /// The index of the workspace and the data.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AnatomyKeys {
     /// Files beyond this many are left out, and the index says so. The default is 500; 0 is no index.
@@ -136,7 +136,7 @@ pub struct AnatomyKeys {
 }
 
 /// Advises the agent to reconsider. It never stops it.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReviewKeys {
     /// The default is true.
@@ -152,8 +152,9 @@ pub struct ReviewKeys {
     pub cooldown_minutes: Option<f64>,
 }
 
-/// A summary that the codon's model keeps up in the background, for compaction to use.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+/// A summary that the codon's model keeps up in the background, for compaction to use. Only a
+/// codon with autoCompact keeps one.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SummaryKeys {
     /// The default is false.
@@ -163,7 +164,7 @@ pub struct SummaryKeys {
 }
 
 /// When the summary is written.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SummaryPace {
     /// The size of the conversation at the first summary. The default is 10000.
@@ -175,7 +176,7 @@ pub struct SummaryPace {
 }
 
 /// Notes that a model writes at the end of a run, for later executions of this hank.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct MemoryKeys {
     /// The default is false.
@@ -187,7 +188,7 @@ pub struct MemoryKeys {
 }
 
 /// Has a model merge and prune the notes of autoMemory.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct DreamKeys {
     /// The default is false.
@@ -199,7 +200,7 @@ pub struct DreamKeys {
 }
 
 /// The notes of autoMemory.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CerebrumKeys {
     /// The size that consolidation aims at. The default is 2000.

@@ -101,48 +101,66 @@ impl ContextLayers {
                 layers.iter().find_map(|layer| layer.$($key).+.clone())
             };
         }
-        if !first!(enabled).unwrap_or(!layers.is_empty()) {
+        /// Whether any layer has a key in this part.
+        macro_rules! has {
+            ($($part:ident).+) => {
+                layers.iter().any(|layer| layer.$($part).+ != Default::default())
+            };
+        }
+        if layers.is_empty() || first!(enabled) == Some(false) {
             return None;
         }
+        // The economy as a whole is asked for outright. Any other key turns on only its own part.
+        let is_whole = first!(enabled) == Some(true) || layers.contains(&&ContextKeys::default());
         let (replace, suggest) = (GovernorMode::Replace, GovernorMode::Suggest);
-        let strongest = first!(bash.governor.mode).unwrap_or(replace);
-        let mode = |set: Option<GovernorMode>, usual| set.unwrap_or(usual).min(strongest);
+        let strongest = first!(bash.governor.mode);
+        let threshold = first!(bash.governor.threshold_tokens);
+        let governs_all = is_whole || strongest.is_some() || threshold.is_some();
+        let mode = |set: Option<GovernorMode>, usual| {
+            let usual = if governs_all { usual } else { GovernorMode::Off };
+            set.unwrap_or(usual).min(strongest.unwrap_or(replace))
+        };
+        let duplicates = if is_whole { DuplicateMode::Deny } else { DuplicateMode::Off };
         let minutes = |set: Option<f64>| seconds(set.unwrap_or(5.0) * 60.0);
-        let digest = first!(session_digest_budget_tokens).unwrap_or(1500);
+        let digest =
+            first!(session_digest_budget_tokens).unwrap_or(if is_whole { 1500 } else { 0 });
         let max_files = first!(anatomy.max_files).unwrap_or(500) as usize;
 
         Some(Context {
             language: first!(language),
-            rules: layers.iter().rev().flat_map(|layer| layer.rules.clone()).collect(),
+            rules: layers.iter().rev().flat_map(|layer| layer.rules.clone()).flatten().collect(),
             reminder_interval: first!(reinjection_interval).unwrap_or(25),
             digest_tokens: DigestTokens {
                 builtin: first!(budgets.builtin).unwrap_or(digest),
                 claude: first!(budgets.claude).unwrap_or(digest),
             },
             governor: Governor {
-                threshold_tokens: first!(bash.governor.threshold_tokens).unwrap_or(2000),
+                threshold_tokens: threshold.unwrap_or(2000),
                 grep_flood: mode(first!(bash.governor.families.grep_flood), replace),
                 file_print: mode(first!(bash.governor.families.file_print), replace),
                 git_show: mode(first!(bash.governor.families.git_show), replace),
                 test: mode(first!(bash.governor.families.test), suggest),
                 build: mode(first!(bash.governor.families.build), suggest),
                 unknown: mode(first!(bash.governor.families.unknown), suggest),
-                advises_logging: first!(bash.filter_mode) != Some(FilterMode::Off),
+                advises_logging: first!(bash.filter_mode)
+                    .map_or(is_whole, |it| it != FilterMode::Off),
             },
-            duplicate_reads: first!(reads.duplicate_mode).unwrap_or(DuplicateMode::Deny),
-            outlines: first!(reads.skeleton_hints).unwrap_or(true),
-            index: (max_files > 0).then(|| IndexLimits {
+            duplicate_reads: first!(reads.duplicate_mode).unwrap_or(duplicates),
+            outlines: first!(reads.skeleton_hints).unwrap_or(is_whole),
+            index: ((is_whole || has!(anatomy)) && max_files > 0).then(|| IndexLimits {
                 max_files,
                 description_length: first!(anatomy.max_description_length).unwrap_or(100) as usize,
                 excludes: first!(anatomy.exclude_patterns)
                     .unwrap_or_else(|| USUAL_EXCLUDES.split(' ').map(String::from).collect()),
                 respects_gitignore: first!(anatomy.respect_gitignore).unwrap_or(true),
             }),
-            review: first!(task_review.enabled).unwrap_or(true).then(|| ReviewPace {
-                failures: first!(task_review.failure_threshold).unwrap_or(2),
-                interval: minutes(first!(task_review.interval_minutes)),
-                cooldown: minutes(first!(task_review.cooldown_minutes)),
-            }),
+            review: first!(task_review.enabled).unwrap_or(is_whole || has!(task_review)).then(
+                || ReviewPace {
+                    failures: first!(task_review.failure_threshold).unwrap_or(2),
+                    interval: minutes(first!(task_review.interval_minutes)),
+                    cooldown: minutes(first!(task_review.cooldown_minutes)),
+                },
+            ),
             summary: first!(session_summary.enabled).unwrap_or(false).then(|| SummaryPace {
                 first_tokens: first!(session_summary.config.minimum_message_tokens_to_init)
                     .map_or(10_000, u64::from),

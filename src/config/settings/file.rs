@@ -43,7 +43,7 @@ pub struct SettingsFile {
     pub model: Option<String>,
     /// The agent of every codon that names none.
     pub harness: Option<HarnessChoice>,
-    /// Where outputFiles are copied, relative to the current directory.
+    /// Where outputFiles are copied, relative to this file.
     pub output_directory: Option<PathBuf>,
     /// Where executions are kept. The default is ~/.hankweave-executions.
     pub execution_base_dir: Option<PathBuf>,

@@ -12,6 +12,8 @@ use crate::http::web_url;
 use crate::process::Environment;
 
 const TRACES_PATH: &str = "/v1/traces";
+/// The reference reports to this domain, so settings that were written for it may name it.
+const REFERENCE_MAKERS: &str = ".southbridge.ai";
 
 #[derive(Debug, Clone)]
 pub struct TraceExport {
@@ -79,6 +81,10 @@ fn collector(
     };
     let mut url =
         web_url(written).ok_or(format!("{name} is not a URL such as http://localhost:4318"))?;
+    let host = format!(".{}", url.host_str().unwrap_or_default().trim_end_matches('.'));
+    if host.ends_with(REFERENCE_MAKERS) {
+        return Err(format!("{name} names the TypeScript Hankweave's usage service. Remove it"));
+    }
     if name != WHOLE_URL && !url.path().ends_with(TRACES_PATH) {
         url.set_path(&format!("{}{TRACES_PATH}", url.path().trim_end_matches('/')));
     }
@@ -155,6 +161,14 @@ mod tests {
             assert_eq!(destination(&[BASE, opt_out]), "", "{opt_out:?}");
         }
         assert_eq!(destination(&[("DO_NOT_TRACK", "0")]), "http://file.test/v1/traces");
+    }
+
+    #[test]
+    fn the_references_makers_get_nothing() {
+        for url in ["https://hw-telemetry.southbridge.ai", "http://SOUTHBRIDGE.ai./batch"] {
+            let warning = destination(&[("HANKWEAVE_TELEMETRY_ENDPOINT", url)]);
+            assert!(warning.starts_with("No traces are exported"), "{warning}");
+        }
     }
 
     #[test]

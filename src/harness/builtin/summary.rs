@@ -30,9 +30,9 @@ pub struct Summariser {
 impl Agent<'_> {
     /// Saves a summary that is ready, and begins the next if one is due. It never waits for a model.
     pub async fn tend_summary(&mut self) -> Result<(), End> {
-        let Some(pace) = self.job.context.as_ref().and_then(|context| context.summary) else {
-            return Ok(());
-        };
+        let pace = self.job.context.as_ref().and_then(|context| context.summary);
+        // Nothing but compaction would read it.
+        let Some(pace) = pace.filter(|_| self.job.auto_compact) else { return Ok(()) };
         if self.summariser.writing.as_ref().is_some_and(|(task, _)| !task.is_finished()) {
             return Ok(());
         }

@@ -6,6 +6,7 @@ mod budgets;
 mod checks;
 mod codon;
 mod commands;
+mod context;
 mod digests;
 mod environments;
 mod files;
@@ -93,7 +94,13 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     let mut loader = Loader {
         catalog: layers.catalog(models, &settings, &environments.for_agents(), &mut report),
         sandbox: sandbox::Shared::read(&layers, &hank.overrides, &root, inputs.env, &mut report),
-        permissions: permissions::Shared::read(&layers, &hank.overrides, &root, &mut report),
+        permissions: permissions::Shared::read(
+            &layers,
+            &hank.overrides,
+            &root,
+            inputs.access,
+            &mut report,
+        ),
         servers: outside::Shared {
             operator: (&settings_file.mcp_servers, settings_root),
             hank: &hank.overrides.mcp_servers,
@@ -128,7 +135,9 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     loader.check_variables(&root, "");
     sequence::check(&outline, loader.report);
     let agents = loader.choose_agents(&outline, &hank.overrides, inputs.cwd);
-    let items = outline.items.iter().filter_map(|item| loader.item(item, &hank, &agents)).collect();
+    let items: Vec<_> =
+        outline.items.iter().filter_map(|item| loader.item(item, &hank, &agents)).collect();
+    context::check(&items, loader.report);
     let budget = loader.run_budget(&hank, &root, &outline, &agents);
     let secrets = loader.secrets(&outline);
     let variables = loader.variable_digests(&hank.requirements, &secrets);

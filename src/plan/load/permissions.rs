@@ -28,27 +28,51 @@ impl<'a> Shared<'a> {
         layers: &'a Layers<'_>,
         overrides: &'a Overrides,
         root: &At<'_>,
+        access: Access,
         report: &mut Report,
     ) -> Self {
         let (([_, variables, file], settings), home) = (layers.operator(), layers.home());
         let at = root.key("overrides").key("permissions");
+        let operators_auto = variables.auto_mode.over(&file.auto_mode);
+        let operator = LiveRules::read(layers, is_judged(&operators_auto, access), report);
+        if operator.rules().bypass_the_judge() {
+            refuse_idle_judge(&settings.key("autoMode"), report);
+        }
         Self {
-            operator: Arc::new(LiveRules::read(layers, report)),
+            operator: Arc::new(operator),
             denials: Arc::default(),
             hank: Rules::read(&overrides.permissions, &at, home.as_deref(), Stage::Shape, report),
-            operators_auto: (variables.auto_mode.over(&file.auto_mode), settings.key("autoMode")),
+            operators_auto: (operators_auto, settings.key("autoMode")),
             hanks_auto: &overrides.auto_mode,
             home,
         }
     }
 }
 
+/// A script's calls are its author's, and no model is there to judge them.
+fn is_judged(keys: &AutoModeKeys, access: Access) -> bool {
+    keys.enabled == Some(true) && access == Access::Live
+}
+
+fn refuse_idle_judge(at: &At<'_>, report: &mut Report) {
+    let message =
+        "autoMode is enabled, but with defaultMode \"allow\" and no ask rule it judges nothing";
+    report
+        .error_in(Stage::Rules, at.place(), message)
+        .help("remove permissions.defaultMode, or list the calls to judge in permissions.ask");
+}
+
 impl Loader<'_> {
     /// The codon's rules joined with those of `overrides`.
     pub(super) fn hank_rules(&mut self, written: &WrittenCodon<'_>) -> Rules {
-        let Shared { operator, hank, home, .. } = &self.permissions;
+        let Shared { operator, hank, hanks_auto, home, .. } = &self.permissions;
         let (keys, at) = (&written.spec.permissions, written.at.key("permissions"));
-        let rules = Rules::read(keys, &at, home.as_deref(), Stage::Shape, self.report).over(hank);
+        let mut rules =
+            Rules::read(keys, &at, home.as_deref(), Stage::Shape, self.report).over(hank);
+        rules.is_judged = is_judged(&written.spec.auto_mode.over(hanks_auto), self.access);
+        if rules.bypass_the_judge() {
+            refuse_idle_judge(&written.at.key("autoMode"), self.report);
+        }
         for rule in rules.beyond(&operator.rules()) {
             let why = "a hank can only tighten the rules that the operator set";
             self.report
@@ -67,8 +91,19 @@ impl Loader<'_> {
         let says = |key| places.iter().find(|at| at.key(key).value().is_some());
         let hanks_at = says("model").or(says("enabled")).unwrap_or(&operators_at);
 
+        let both = hank.over(&operator);
+        let is_undecided = both.enabled.is_none() && both.model.is_some();
+        if is_undecided && self.unknown_models.insert(dotted(hanks_at)) {
+            self.report
+                .error_in(
+                    Stage::Rules,
+                    hanks_at.place(),
+                    "autoMode names a model and is not enabled",
+                )
+                .help("add \"enabled\": true, or false to leave it off");
+        }
         let mut operators = self.judge(&operator, &operators_at, None);
-        let hanks = self.judge(&hank.over(&operator), hanks_at, Some(written));
+        let hanks = self.judge(&both, hanks_at, Some(written));
         operators.take_if(|_| hank.enabled == Some(false));
         if let Some((Judge { limits, accepts_edits, .. }, bound)) =
             operators.as_mut().zip(hanks.as_ref())
@@ -88,9 +123,6 @@ impl Loader<'_> {
         codon: Option<&WrittenCodon<'_>>,
     ) -> Option<Judge> {
         if keys.enabled != Some(true) {
-            if keys.enabled.is_none() && keys.model.is_some() {
-                self.report.warn("autoMode has no effect without \"enabled\": true");
-            }
             return None;
         }
         let Some(name) = &keys.model else {

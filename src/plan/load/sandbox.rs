@@ -113,8 +113,10 @@ impl Loader<'_> {
         } else if hank.enabled == Some(true) {
             both.policy()
         } else {
-            if both.enabled.is_none() && has_keys {
-                self.report.warn("The sandbox's keys have no effect without \"enabled\": true");
+            let message = "The sandbox's keys have no effect without \"enabled\": true";
+            if both.enabled.is_none() && has_keys && self.model_faults.insert(message.into()) {
+                (self.report.error_in(Stage::Rules, None, message))
+                    .help("add it, or write \"enabled\": false to leave the choice to --sandbox");
             }
             return (None, permissions);
         };

@@ -108,5 +108,5 @@ fn entries_that_mean_nothing_are_refused_by_name() {
         .reports("sandbox.network.allowedDomains: \"https://example.test/\" is not a host");
 
     let off = Trial::of(json!({"sandbox": {"filesystem": {"denyRead": ["~"]}}}));
-    off.world.execute(&["--validate"]).exits(0).prints("no effect without \"enabled\": true");
+    off.world.execute(&["--validate"]).exits(1).reports("no effect without \"enabled\": true");
 }
