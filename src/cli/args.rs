@@ -7,13 +7,14 @@ mod values;
 mod words;
 
 use std::error::Error;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use clap::error::ContextKind;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use clap_complete::Shell;
 
+use super::kept::forgettable;
 use super::notes::NotesAction;
 use crate::engine::OnEdit;
 use crate::protocol::RollbackTarget;
@@ -37,7 +38,7 @@ Usage: hankweave [OPTIONS] [HANK] [DATA]
   DATA  A file or directory for the agents to read, or - for stdin. Default: the current directory
 
 A single argument is the hank if it ends in .json or .hank or is a URL, and otherwise the data.
-The same command again resumes the run where it stopped.";
+The same command again resumes the run where it stopped, with the limits that it had.";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -49,7 +50,7 @@ Examples:
 
 Exit codes: 0 done, 1 failed, 75 paused or incomplete, 130 or 143 interrupted.";
 
-#[derive(Debug, Default, Parser)]
+#[derive(Debug, Clone, Default, Parser)]
 #[command(name = "hankweave", disable_help_flag = true, no_binary_name = true)]
 #[command(about = ARGUMENTS, after_help = EXAMPLES)]
 #[command(help_template = "{about}\n\n{all-args}{after-help}")]
@@ -106,6 +107,10 @@ pub struct Args {
     /// Let codons with requireApproval start
     #[arg(long, value_name = "CODON,...", value_delimiter = ',', help_heading = EXECUTION)]
     pub approve: Vec<String>,
+    /// Resume without these kept settings: a flag's name, a variable, hankweave.json or all
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = forgettable)]
+    #[arg(help_heading = EXECUTION)]
+    pub forget: Vec<String>,
     /// Copy the data instead of linking to it
     #[arg(long, help_heading = EXECUTION)]
     pub copy: bool,
@@ -233,6 +238,9 @@ pub struct Args {
     /// Lines for stderr about how the command was written.
     #[arg(skip)]
     pub warnings: Vec<String>,
+    /// The command line, sorted.
+    #[arg(skip)]
+    words: words::Words,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -275,7 +283,7 @@ impl Mode {
 /// Displays as the whole line for stderr. The exit code is 1.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("Error: {0}")]
-pub struct UsageError(String);
+pub struct UsageError(pub String);
 
 impl Args {
     /// `arguments` starts with the program's name. Positionals end up in `hank` and `data`, where
@@ -287,8 +295,28 @@ impl Args {
         let mut command = Self::command();
         command.build();
         let words = words::sort(&command, arguments)?;
-        let matches = command.try_get_matches_from(words.flags).map_err(invalid_value)?;
+        Self::of_words(command, words)
+    }
+
+    /// With further flags that it does not have yet, each as `--long` or `--long=value`.
+    pub fn with_flags(&self, flags: Vec<String>) -> Result<Self, UsageError> {
+        let mut words = self.words.clone();
+        words.flags.extend(flags.into_iter().map(OsString::from));
+        Self::of_words(Self::command(), words)
+    }
+
+    /// Each flag's long name, with its dashes, and its value. That of a switch is empty.
+    pub fn written_flags(&self) -> impl Iterator<Item = (&str, &OsStr)> {
+        self.words.flags.iter().filter_map(|word| {
+            let (name, value) = words::split(word);
+            Some((name.to_str()?, value.unwrap_or_default()))
+        })
+    }
+
+    fn of_words(command: clap::Command, words: words::Words) -> Result<Self, UsageError> {
+        let matches = command.try_get_matches_from(&words.flags).map_err(invalid_value)?;
         let mut args = Self::from_arg_matches(&matches).map_err(invalid_value)?;
+        args.words = words.clone();
         args.warnings = words.warnings;
         if args.ignore_data_mismatch {
             args.warnings.push("!  --ignore-data-mismatch is deprecated. Use --force.".into());
@@ -360,6 +388,7 @@ impl Args {
             harness: self.harness,
             host: self.host.clone(),
             token: self.token.clone(),
+            settings_folder: None,
         }
     }
 

@@ -18,7 +18,8 @@ pub fn introduce(invocation: &Invocation, loaded: &Loaded, execution: &Execution
         source.display(),
         shown.display(),
     ));
-    print::out(report::startup(loaded, print::width()));
+    invocation.describe_kept(&loaded.settings).into_iter().for_each(print::out);
+    print::out(report::startup(loaded, invocation.access(), print::width()));
     if let Some(script) = &invocation.args.script {
         print::out(format!(
             "\n!  The model is scripted: its replies come from {}. Tools run for real, costs are pretended, and sentinels are off.",

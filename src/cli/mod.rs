@@ -8,6 +8,7 @@ mod greeting;
 mod init;
 mod inspect;
 mod journal;
+mod kept;
 mod models;
 mod notes;
 mod obtain;
@@ -30,7 +31,7 @@ use std::process::ExitCode;
 use anyhow::{Context, anyhow};
 
 use crate::catalog::Catalog;
-use crate::config::{Problems, Settings};
+use crate::config::{Flags, Problems, Settings, Source};
 use crate::engine::OnEdit;
 use crate::plan::{self, Access, Inputs, Loaded};
 use crate::process::Environment;
@@ -42,10 +43,12 @@ use obtain::Hank;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// One use of the command: its arguments, and all that it takes from the process around it.
+#[derive(Clone)]
 struct Invocation {
     args: Args,
     cwd: PathBuf,
     env: Environment,
+    kept: kept::Kept,
 }
 
 pub fn main() -> ExitCode {
@@ -59,7 +62,7 @@ pub fn main() -> ExitCode {
             let cwd = std::env::current_dir()
                 .map_err(|error| format!("Error: Cannot read the current directory: {error}"))?;
             crate::fault_point::arm(&env);
-            Invocation { args, cwd, env }.dispatch()
+            Invocation { args, cwd, env, kept: Default::default() }.dispatch()
         });
     let code = result.unwrap_or_else(|message| {
         print::err(message);
@@ -144,10 +147,17 @@ impl Invocation {
     fn validate(&self) -> anyhow::Result<Vec<String>> {
         let data = self.data()?;
         let hank = self.obtain(&data)?;
+        match self.args.execution {
+            Some(_) => self.resumed(&data, &hank)?.validate_hank(&hank, &data),
+            None => self.validate_hank(&hank, &data),
+        }
+    }
+
+    fn validate_hank(&self, hank: &Hank, data: &Data) -> anyhow::Result<Vec<String>> {
         print::out("Calculating data signature for validation...\n");
         let loaded = self.load(&hank.file, self.access());
         // An invalid hank is shown under the same heading, so its signature leaves out less.
-        let wanted = self.wanted(data.clone(), &hank, loaded.as_ref().ok());
+        let wanted = self.wanted(data.clone(), hank, loaded.as_ref().ok());
         let signature =
             wanted.as_ref().map_err(|error| anyhow!("{error:#}")).and_then(Wanted::signature);
         if let (Ok(wanted), Ok(signature)) = (&wanted, &signature) {
@@ -158,9 +168,16 @@ impl Invocation {
         let loaded = loaded?;
         signature?;
         self.check_script(&loaded)?;
-        self.check_sandbox(&loaded, &data)?;
-        obtain::describe_remote(&hank, &loaded);
-        print::out(report::valid(&loaded, hank.argument(), &self.cwd, print::width()));
+        self.check_sandbox(&loaded, data)?;
+        obtain::describe_remote(hank, &loaded);
+        self.describe_kept(&loaded.settings).into_iter().for_each(print::out);
+        print::out(report::valid(
+            &loaded,
+            self.access(),
+            hank.argument(),
+            &self.cwd,
+            print::width(),
+        ));
         Ok(loaded.warnings)
     }
 
@@ -187,7 +204,7 @@ impl Invocation {
             hank,
             cwd: &self.cwd,
             env: &self.env,
-            flags: &self.args.flags(),
+            flags: &self.flags(),
             access,
         })?;
         secrets::remember(loaded.secrets.clone());
@@ -195,11 +212,20 @@ impl Invocation {
     }
 
     fn catalog(&self) -> anyhow::Result<Catalog> {
-        Ok(plan::load_catalog(&self.cwd, &self.env, &self.args.flags())?)
+        Ok(plan::load_catalog(&self.cwd, &self.env, &self.flags())?)
     }
 
     fn settings(&self) -> anyhow::Result<Settings> {
-        Ok(Settings::load(&self.cwd, &self.env, &self.args.flags())?)
+        Ok(Settings::load(&self.cwd, &self.env, &self.flags())?)
+    }
+
+    /// For a hank that is not loaded, or cannot be. Loading it reports the faults.
+    fn sound_settings(&self) -> Settings {
+        Settings::without_faults(&self.cwd, &self.env, &self.flags())
+    }
+
+    fn flags(&self) -> Flags {
+        Flags { settings_folder: self.kept.settings_folder.clone(), ..self.args.flags() }
     }
 
     fn check_script(&self, loaded: &Loaded) -> anyhow::Result<()> {
@@ -213,22 +239,24 @@ impl Invocation {
 
     fn wanted(&self, data: Data, hank: &Hank, loaded: Option<&Loaded>) -> anyhow::Result<Wanted> {
         let args = &self.args;
-        let settings =
-            loaded.map_or_else(|| self.settings(), |loaded| Ok(loaded.settings.clone()))?;
+        let settings = loaded.map_or_else(|| self.sound_settings(), |it| it.settings.clone());
+        let hash_on_disk = || Source::read(&hank.file).map(|file| file.hash).unwrap_or_default();
         let script = args.script.as_deref().map(|folder| self.absolute(folder));
         Ok(Wanted {
             directory: self.execution_directory(),
             managed_root: self.managed_root(&settings)?,
             data,
             hank_path: loaded.map_or(&hank.file, |loaded| &loaded.hank_path).to_owned(),
-            hank_hash: loaded.map(|loaded| loaded.hank_hash.clone()).unwrap_or_default(),
+            hank_hash: loaded.map_or_else(hash_on_disk, |loaded| loaded.hank_hash.clone()),
             origin: hank.origin.clone(),
             hank_files: loaded
                 .into_iter()
                 .flat_map(|loaded| loaded.own_files.clone())
                 .chain(script)
+                .chain(self.kept.own_paths.clone())
                 .chain([self.absolute(hank.argument())])
                 .collect(),
+            settings_record: self.first_record(&settings),
             output_directory: settings.output_directory,
             scripted: args.script.is_some(),
             flags: store::Flags {

@@ -41,10 +41,11 @@ struct Recording {
 
 /// With `rollback`, rolls back to that and runs nothing.
 pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow::Result<ExitCode> {
-    let args = &invocation.args;
     let data = invocation.data()?;
-    let access = if rollback.is_some() { Access::Offline } else { invocation.access() };
     let hank = invocation.obtain(&data)?;
+    let invocation = &invocation.resumed(&data, &hank)?;
+    let args = &invocation.args;
+    let access = if rollback.is_some() { Access::Offline } else { invocation.access() };
     let mut loaded = invocation.load(&hank.file, access)?;
     crate::secrets::remember(crate::secrets::in_dotenv_files(data.path()));
     invocation.check_script(&loaded)?;
@@ -77,6 +78,9 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
             Execution::open(&wanted, &mut User::new(args.headless, &invocation.env))?
         }
     };
+    if does_work {
+        invocation.keep_settings(&execution, &loaded.settings)?;
+    }
     if let Err(error) = loaded.freeze_prices(&execution.layout().prices()) {
         loaded.warnings.push(format!("Prices may differ from one run to the next: {error:#}"));
     }

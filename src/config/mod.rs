@@ -27,10 +27,10 @@ pub use permissions::{AutoModeKeys, DefaultMode, PermissionKeys};
 pub use problem::{Problems, Report, Stage, nearest};
 pub use sandbox::SandboxKeys;
 pub use settings::{
-    Ceiling, Collector, Flags, HarnessChoice, Layer, Layers, SentinelSettings, Settings,
-    SettingsFile, TraceExport, UnpricedModels, switch,
+    Ceiling, Collector, Flags, HarnessChoice, Layer, Layers, SETTINGS_FILE, SentinelSettings,
+    Settings, SettingsFile, TraceExport, UnpricedModels, switch,
 };
 pub use shape::{List, dotted};
 pub use source::{Place, ReadFault, Source};
 pub use spellings::hank_subject;
-pub use units::{absolute, seconds};
+pub use units::{absolute, directory, seconds};

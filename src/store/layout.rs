@@ -57,6 +57,10 @@ impl Layout {
         self.private().join("execution-meta.json")
     }
 
+    pub fn settings(&self) -> PathBuf {
+        self.private().join("settings.json")
+    }
+
     pub fn state(&self) -> PathBuf {
         self.private().join("state.json")
     }

@@ -43,6 +43,11 @@ impl Upload {
         Some(Self { program, flags, cwd: cwd.into(), env: env.clone() })
     }
 
+    /// Such as `braintrust`.
+    pub fn services(&self) -> impl Iterator<Item = &'static str> {
+        self.flags.iter().map(|flag| flag.trim_start_matches('-'))
+    }
+
     /// What the program says of its own settings.
     pub async fn config(&self) -> anyhow::Result<String> {
         self.run(&format!("{} config", self.program), CONFIG_TIME).await

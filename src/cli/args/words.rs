@@ -8,7 +8,7 @@ use clap::{Arg, Command};
 
 use super::UsageError;
 
-#[derive(Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Words {
     /// Each flag once, as `--long` or `--long=value`.
     pub flags: Vec<OsString>,
@@ -25,9 +25,8 @@ pub fn sort(command: &Command, arguments: Vec<OsString>) -> Result<Words, UsageE
             words.positionals.push(word);
             continue;
         }
-        let mut parts = word.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
-        let name = parts.next().unwrap_or_default().to_string_lossy();
-        let attached = parts.next();
+        let (name, attached) = split(&word);
+        let name = name.to_string_lossy();
         let Some((flag, long)) = find(command, &name) else {
             return Err(UsageError(format!(
                 "Unknown argument '{}'. Run with --help for available options.",
@@ -66,6 +65,12 @@ pub fn sort(command: &Command, arguments: Vec<OsString>) -> Result<Words, UsageE
         }
     }
     Ok(words)
+}
+
+/// The two parts of `--name=value`.
+pub fn split(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
+    let mut parts = word.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+    (parts.next().unwrap_or_default(), parts.next())
 }
 
 fn looks_like_a_flag(word: &OsStr) -> bool {

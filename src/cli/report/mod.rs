@@ -2,6 +2,7 @@
 //! final line break, for a terminal `width` columns wide.
 
 mod budget;
+mod destinations;
 mod layout;
 mod models;
 #[cfg(test)]
@@ -16,7 +17,7 @@ pub use models::rate;
 
 use self::layout::{boxed, columns};
 use super::print::one_line;
-use crate::plan::{Codon, Loaded, Variable};
+use crate::plan::{Access, Codon, Loaded, Variable};
 use crate::text::shell_word;
 
 pub const WELCOME: &str = "\
@@ -48,12 +49,12 @@ pub fn validating(hank: &Path, data: &Path, execution: &Path) -> String {
 }
 
 /// The rest of `--validate`. `hank` is what runs it, and `cwd` is absolute.
-pub fn valid(loaded: &Loaded, hank: &Path, cwd: &Path, width: usize) -> String {
+pub fn valid(loaded: &Loaded, access: Access, hank: &Path, cwd: &Path, width: usize) -> String {
     let hank = hank.strip_prefix(cwd).unwrap_or(hank);
     let hank = one_line(&shell_word(hank));
     paragraphs([
         "✓ Configuration is valid!".into(),
-        plan(loaded, width),
+        plan(loaded, access, width),
         totals(loaded, width),
         format!("Run it:  hankweave {hank} <data_path>"),
         variables(loaded),
@@ -62,7 +63,7 @@ pub fn valid(loaded: &Loaded, hank: &Path, cwd: &Path, width: usize) -> String {
 }
 
 /// What a start shows between the execution's paths and the server's address.
-pub fn startup(loaded: &Loaded, width: usize) -> String {
+pub fn startup(loaded: &Loaded, access: Access, width: usize) -> String {
     let model = loaded.settings.model.iter().map(|model| {
         format!("> Using global model override: {} (applies to all codons)", one_line(model))
     });
@@ -72,17 +73,18 @@ pub fn startup(loaded: &Loaded, width: usize) -> String {
         });
     paragraphs([
         model.chain(stripped).collect::<Vec<_>>().join("\n"),
-        plan(loaded, width),
+        plan(loaded, access, width),
         list("!  Configuration warnings:", &loaded.warnings),
     ])
 }
 
-fn plan(loaded: &Loaded, width: usize) -> String {
+fn plan(loaded: &Loaded, access: Access, width: usize) -> String {
     let budget = budget::block(loaded).map(|block| format!("\n{block}"));
     paragraphs([
         tree::title(loaded, width),
         tree::items(loaded, width),
         models::block(loaded),
+        destinations::block(loaded, access),
         guardrails(loaded),
         budget.unwrap_or_default(),
     ])
@@ -103,6 +105,9 @@ fn guardrails(loaded: &Loaded) -> String {
     let rows = [
         row("sandbox", |codon| codon.sandbox.is_some()),
         row("permission rules", |codon| codon.toolset.permissions.restrict()),
+        row("autoMode", |codon| {
+            codon.toolset.operators_judge.is_some() || codon.toolset.hanks_judge.is_some()
+        }),
         row("approval", |codon| codon.requires_approval),
     ];
     under("Guardrails", rows.into_iter().flatten().collect())

@@ -78,7 +78,7 @@ fn a_valid_hank_is_shown_whole() {
     let mut loaded = project.load();
     loaded.warnings = vec!["Look\nout".into()];
     assert_eq!(
-        valid(&loaded, &loaded.hank_path, project.folder.path(), 80),
+        valid(&loaded, Access::Live, &loaded.hank_path, project.folder.path(), 80),
         include_str!("valid.txt").trim_end()
     );
 }
@@ -149,9 +149,9 @@ fn a_ceiling_is_shown_and_credited_to_whoever_set_it() {
 #[test]
 fn a_start_says_what_is_missing_without_claude_code() {
     let mut project = Project::new(json!({"hank": [codon("a", json!({}))]}));
-    assert!(!startup(&project.load(), 80).contains("Claude Code"));
+    assert!(!startup(&project.load(), Access::Live, 80).contains("Claude Code"));
     project.flags = Flags { model: Some("opus".into()), ..Flags::default() };
-    let shown = startup(&project.load(), 80);
+    let shown = startup(&project.load(), Access::Live, 80);
     assert!(shown.starts_with("> Using global model override: opus (applies to all codons)\n"));
     assert!(shown.contains("WebSearch") && shown.contains("npm install"), "{shown}");
 }
@@ -163,7 +163,8 @@ fn boxes_stay_square_around_wide_text_and_survive_any_width() {
     assert!(tree::title(&loaded, 50).lines().all(|line| columns(line) == 50));
     for width in 0..12 {
         assert!(
-            !(banner(width) + &valid(&loaded, &loaded.hank_path, Path::new("/"), width))
+            !(banner(width)
+                + &valid(&loaded, Access::Live, &loaded.hank_path, Path::new("/"), width))
                 .contains('\u{1b}')
         );
     }

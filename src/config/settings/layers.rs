@@ -7,15 +7,17 @@ use std::time::Duration;
 use super::{Ceiling, Flags, Layer, SentinelSettings, Settings, SettingsFile, traces, variables};
 use crate::catalog::{self, Catalog, ModelDeclaration};
 use crate::config::hank::Overrides;
-use crate::config::{At, ContextLayers, Document, Place, Report, Stage, absolute, dotted};
+use crate::config::{At, ContextLayers, Document, Place, Report, Stage, directory, dotted};
 use crate::http::web_url;
 use crate::process::Environment;
 
-const FILE_NAME: &str = "hankweave.json";
+pub const SETTINGS_FILE: &str = "hankweave.json";
 
 /// The layers that do not come from the hank.
 pub struct Layers<'a> {
     cwd: &'a Path,
+    /// Where `hankweave.json` is looked for.
+    folder: PathBuf,
     env: &'a Environment,
     flags: SettingsFile,
     variables: SettingsFile,
@@ -27,11 +29,13 @@ pub struct Layers<'a> {
 
 impl<'a> Layers<'a> {
     pub fn read(cwd: &'a Path, env: &'a Environment, flags: &Flags, report: &mut Report) -> Self {
-        let path = cwd.join(FILE_NAME);
+        let folder = flags.settings_folder.clone().unwrap_or_else(|| cwd.to_owned());
+        let path = folder.join(SETTINGS_FILE);
         let read = SettingsFile::read(&path, report);
         let (path, (file, document)) = (read.is_some().then_some(path), read.unwrap_or_default());
         Self {
             cwd,
+            folder,
             env,
             flags: SettingsFile::of_flags(flags),
             variables: variables::read(env, report),
@@ -80,9 +84,9 @@ impl<'a> Layers<'a> {
             model: first!(model),
             forced_harness: self.flags.harness.or(self.variables.harness),
             harness: first!(harness).unwrap_or_default(),
-            output_directory: self.directory(first!(output_directory)),
+            output_directory: self.directory(|layer| &layer.output_directory),
             managed_root: self
-                .directory(first!(execution_base_dir))
+                .directory(|layer| &layer.execution_base_dir)
                 .or_else(|| Some(self.home()?.join(".hankweave-executions"))),
             shim_idle_timeout: first!(shim_idle_timeout).map(seconds),
             wait_for_quota: first!(wait_for_quota_seconds).map(seconds),
@@ -150,7 +154,7 @@ impl<'a> Layers<'a> {
 
     /// There need not be a file at it.
     pub fn file_path(&self) -> PathBuf {
-        self.cwd.join(FILE_NAME)
+        self.folder.join(SETTINGS_FILE)
     }
 
     /// Where the file sets `key`, if `value` is the one that it gives.
@@ -192,13 +196,13 @@ impl<'a> Layers<'a> {
         self.env.get("HOME").map(|home| self.cwd.join(home))
     }
 
-    /// No shell has expanded a `~` that stands in a file.
-    fn directory(&self, written: Option<PathBuf>) -> Option<PathBuf> {
-        let written = written.filter(|path| !path.as_os_str().is_empty())?;
-        Some(match (written.strip_prefix("~"), self.home()) {
-            (Ok(rest), Some(home)) => absolute(&home, rest),
-            _ => absolute(self.cwd, &written),
-        })
+    /// One that the file names starts at the file's folder.
+    fn directory(&self, key: fn(&SettingsFile) -> &Option<PathBuf>) -> Option<PathBuf> {
+        let layers =
+            [(&self.flags, self.cwd), (&self.variables, self.cwd), (&self.file, &self.folder)];
+        let (written, base) =
+            layers.into_iter().find_map(|(layer, base)| Some((key(layer).as_ref()?, base)))?;
+        (!written.as_os_str().is_empty()).then(|| directory(base, self.env, written))
     }
 }
 

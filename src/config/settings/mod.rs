@@ -16,7 +16,7 @@ use super::hank::Overrides;
 use super::{ContextLayers, Problems, Report};
 use crate::process::Environment;
 pub use file::{SentinelKeys, SettingsFile};
-pub use layers::Layers;
+pub use layers::{Layers, SETTINGS_FILE};
 pub use traces::{Collector, TraceExport, switch};
 
 /// The settings that the command line can give. They outrank every other layer.
@@ -42,6 +42,8 @@ pub struct Flags {
     pub harness: Option<HarnessChoice>,
     pub host: Option<String>,
     pub token: Option<String>,
+    /// Where `hankweave.json` is, if not in the working folder. Absolute.
+    pub settings_folder: Option<PathBuf>,
 }
 
 /// Which agent runs a codon.
@@ -136,5 +138,11 @@ impl Settings {
         let layers = Layers::read(cwd, env, flags, &mut report);
         let settings = layers.resolve(&Overrides::default(), &mut report);
         report.finish().map(|_| settings)
+    }
+
+    /// The same, passing over whatever is at fault.
+    pub fn without_faults(cwd: &Path, env: &Environment, flags: &Flags) -> Self {
+        let report = &mut Report::default();
+        Layers::read(cwd, env, flags, report).resolve(&Overrides::default(), report)
     }
 }

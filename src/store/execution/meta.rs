@@ -32,7 +32,7 @@ pub struct Meta {
     pub(super) hank_hash: Option<String>,
     pub hank_path: Option<PathBuf>,
     pub link_type: LinkType,
-    pub(super) scripted: bool,
+    pub scripted: bool,
     pub created_at: Time,
     pub last_used: Time,
     pub(super) hankweave_version: String,
@@ -146,7 +146,7 @@ impl Meta {
         (self.data_hash_version == Some(signature::VERSION)).then_some(&self.data_hash)
     }
 
-    pub(super) fn is_for_data_at(&self, data: &Data) -> bool {
+    pub fn is_for_data_at(&self, data: &Data) -> bool {
         self.data_path.as_deref() == Some(data.path())
             || self.resolved_data_path == Some(resolve(data.path()))
     }

@@ -5,6 +5,7 @@ mod choose;
 mod data;
 mod link;
 mod lock;
+mod lookup;
 mod meta;
 mod observed;
 mod prepare;
@@ -42,6 +43,8 @@ pub struct Wanted {
     /// The files and folders that the hank names. They are not data, even if they lie among it.
     pub hank_files: Vec<PathBuf>,
     pub output_directory: Option<PathBuf>,
+    /// What `Layout::settings` holds in a new execution.
+    pub settings_record: Vec<u8>,
     /// Whether model replies come from `--script`.
     pub scripted: bool,
     pub flags: Flags,

@@ -11,8 +11,8 @@ use super::meta::LinkType;
 use super::{BACKUP_PREFIX, Meta, Wanted};
 use crate::fault_point::fault_point;
 use crate::protocol::Time;
-use crate::store::Layout;
 use crate::store::tree::{self, is_present, remove_tree, resolve};
+use crate::store::{Layout, replace_file};
 
 /// Sets up a new execution. If that fails, what it created is removed.
 pub fn create(layout: &Layout, wanted: &Wanted, signature: &str) -> Result<()> {
@@ -21,7 +21,10 @@ pub fn create(layout: &Layout, wanted: &Wanted, signature: &str) -> Result<()> {
     let link_type = furnish(layout, wanted, Earlier::Unrelated);
     // The metadata comes last because it is what makes the directory resumable.
     fault_point("setup.meta");
-    let result = link_type.and_then(|kind| Meta::new(wanted, signature, kind).write(layout));
+    let result = link_type.and_then(|kind| {
+        replace_file(&layout.settings(), &wanted.settings_record)?;
+        Meta::new(wanted, signature, kind).write(layout)
+    });
     if result.is_err() {
         created.iter().for_each(|path| drop(remove_tree(path)));
     }

@@ -55,6 +55,7 @@ impl World {
             hank_hash: "a".repeat(64),
             hank_files: Vec::new(),
             output_directory: None,
+            settings_record: Vec::new(),
             scripted: false,
             flags: Flags::default(),
         };

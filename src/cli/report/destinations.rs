@@ -1,0 +1,83 @@
+//! The Destinations block: every server that gets a key, prompts or the hank's names.
+
+use std::path::Path;
+
+use super::codons;
+use super::layout::table;
+use crate::catalog::Model;
+use crate::cli::print::one_line;
+use crate::http::web_url;
+use crate::plan::{Access, Codon, HarnessKind, Loaded, Transport};
+use crate::process::Environment;
+use crate::trace::Upload;
+
+/// Where, and what goes there.
+type Row = [String; 2];
+
+pub fn block(loaded: &Loaded, access: Access) -> String {
+    let live = codons(loaded).filter(|_| access == Access::Live);
+    let all = (live.flat_map(models)).chain(codons(loaded).flat_map(servers)).chain(traces(loaded));
+    let mut rows = Vec::new();
+    for row in all {
+        if !rows.contains(&row) {
+            rows.push(row);
+        }
+    }
+    super::under("Destinations", table(&rows).iter().map(|line| format!("\n  {line}")).collect())
+}
+
+/// Any part of a URL but its origin may hold a secret.
+fn row(url: &str, what: &str) -> Option<Row> {
+    Some([web_url(url.trim())?.origin().ascii_serialization(), one_line(what)])
+}
+
+fn models(codon: &Codon) -> Vec<Row> {
+    let of_model = |Model { provider, .. }: &Model| {
+        let has_key = provider.key_variable.is_some() || !provider.headers.is_empty();
+        let what = if has_key { "key and prompts" } else { "prompts" };
+        row(&provider.base_url, &format!("{what} ({})", provider.id))
+    };
+    let fallbacks = codon.fallbacks.iter().map(|it| (&it.model, it.harness, &it.agent_env));
+    let mut rows = Vec::new();
+    for (model, harness, env) in
+        [(&codon.model, codon.harness, &codon.agent_env)].into_iter().chain(fallbacks)
+    {
+        rows.extend(of_model(model));
+        if harness == HarnessKind::Claude {
+            rows.extend(of_claude_code(env, &model.provider.base_url));
+        }
+    }
+    let judges = codon.toolset.operators_judge.iter().chain(&codon.toolset.hanks_judge);
+    rows.extend(judges.filter_map(|judge| of_model(&judge.model)));
+    let watches = codon.sentinels.iter().flat_map(|sentinel| &sentinel.watch);
+    rows.extend(watches.filter_map(|watch| of_model(&watch.model)));
+    rows
+}
+
+/// Claude Code has variables of its own that can send it elsewhere.
+fn of_claude_code(env: &Environment, provider_url: &str) -> impl Iterator<Item = Row> {
+    env.iter().filter_map(move |(name, url)| {
+        let (name, url) = (name.to_str()?, url.to_str()?);
+        let moves_it = name.starts_with("ANTHROPIC_") && name.ends_with("BASE_URL");
+        row(url, &format!("key and prompts ({name})"))
+            .filter(|_| moves_it && url.trim_end_matches('/') != provider_url)
+    })
+}
+
+fn servers(codon: &Codon) -> impl Iterator<Item = Row> {
+    codon.toolset.servers.iter().filter_map(|server| match &server.transport {
+        Transport::Http { url, .. } => {
+            row(url.as_str(), &format!("tool calls (MCP server {})", server.name))
+        }
+        Transport::Stdio { .. } => None,
+    })
+}
+
+fn traces(loaded: &Loaded) -> Vec<Row> {
+    let collector = loaded.settings.traces.as_ref().and_then(|traces| traces.collector.as_ref());
+    let spans = collector.and_then(|it| row(it.url.as_str(), "names, ids and costs (traces)"));
+    let upload = Upload::of(&loaded.env, Path::new(""));
+    let uploads = upload.iter().flat_map(Upload::services);
+    let uploads = uploads.map(|it| [it.into(), "the whole execution (hankweave-trace)".into()]);
+    spans.into_iter().chain(uploads).collect()
+}
