@@ -22,7 +22,6 @@ pub use archive::{Archive, Owner};
 pub use aside::Aside;
 pub use checks::{Checked, Follows, run_checks};
 pub use data_link::DataLink;
-pub use disk_space::FullDisk;
 pub use outputs::{Delivered, Demand, Destination, Outputs, Results, Undelivered, missing_outputs};
 pub use parallel::parallel_map;
 pub use rig::{Rig, RigFault, RigOutcome, run_rig};

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::provider::{Server, error, reply};
+use crate::provider::{Server, reply};
 use crate::world::{World, codon, done, of_type, outline, shell, step};
 
 /// Runs each codon's prompt as a shell command.
