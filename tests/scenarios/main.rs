@@ -30,6 +30,7 @@ mod edits;
 mod executions;
 mod failures;
 mod first_run;
+mod format_1;
 mod frozen;
 mod gateway;
 mod inspection;
