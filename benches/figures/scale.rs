@@ -113,6 +113,8 @@ pub fn memory() {
     let lines = activity.cycle().take(EVENTS - journal.lines().count()).chain(journal.lines());
     lines.for_each(|line| writeln!(file, "{line}").unwrap());
     drop(file);
+    // Or the padding would be taken for damage.
+    std::fs::remove_file(project.path("exec/.hankweave/events/.events.jsonl.sums")).unwrap();
     project.write("hankweave.json", "{}");
     let Usage { seconds, megabytes } = run_loop(&project, 1001);
     println!(

@@ -81,9 +81,7 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
     if does_work {
         invocation.keep_settings(&execution, &loaded.settings)?;
     }
-    if let Err(error) = loaded.freeze_prices(&execution.layout().prices()) {
-        loaded.warnings.push(format!("Prices may differ from one run to the next: {error:#}"));
-    }
+    loaded.freeze_prices(&execution.layout().prices())?;
     if rollback.is_none() {
         introduce(invocation, &loaded, &execution, &data);
     }
@@ -200,6 +198,7 @@ fn recording(directory: &Path) -> anyhow::Result<Recording> {
     );
     for (resumes, log) in logs.values_mut().flatten().flat_map(|one| one.iter_mut().enumerate()) {
         *log = directory.join(&log);
+        crate::harness::log::check(log)?;
         // A resume that had only checks left to run wrote no log.
         ensure!(
             log.is_file() || resumes > 0,

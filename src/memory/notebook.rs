@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::{DreamPace, Source};
 use crate::digest::sha256;
 use crate::protocol::Time;
-use crate::store::replace_file;
+use crate::store::{keep_copy, replace_file};
 
 const NOTES: &str = "notes.md";
 const APPROVED: &str = "approved.md";
@@ -205,6 +205,10 @@ impl Notebook {
     }
 
     fn set_clock(&self, clock: &Clock) -> anyhow::Result<()> {
+        let path = self.folder.join(CLOCK);
+        if fs::read(&path).is_ok_and(|bytes| serde_json::from_slice::<Clock>(&bytes).is_err()) {
+            keep_copy(&path)?;
+        }
         self.write(CLOCK, serde_json::to_string(clock)?)
     }
 

@@ -2,8 +2,6 @@
 //! refresh or an upgrade between two of its runs does not change what its budgets buy.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,7 +10,7 @@ use serde_json::json;
 
 use super::{Codon, Item, Loaded};
 use crate::catalog::{Cost, Model, Price, Provenance};
-use crate::store::replace_file;
+use crate::store::{Damaged, mirror};
 
 /// By `<provider>/<id>`. This is a stored format.
 struct Frozen(BTreeMap<String, Cost>);
@@ -20,12 +18,12 @@ struct Frozen(BTreeMap<String, Cost>);
 impl Loaded {
     /// Takes the prices that `file` holds, and adds those that it lacks.
     pub fn freeze_prices(&mut self, file: &Path) -> anyhow::Result<()> {
-        let unreadable = || format!("Cannot read {} (remove it to start afresh)", file.display());
-        let stored: BTreeMap<String, Cost> = match fs::read(file) {
-            Err(error) if error.kind() == ErrorKind::NotFound => BTreeMap::new(),
-            bytes => {
-                serde_json::from_slice(&bytes.with_context(unreadable)?).with_context(unreadable)?
-            }
+        let bytes =
+            mirror::read(file).with_context(|| format!("Cannot read {}", file.display()))?;
+        let stored: BTreeMap<String, Cost> = match bytes {
+            None => BTreeMap::new(),
+            Some(bytes) => serde_json::from_slice(&bytes)
+                .map_err(|_| Damaged::new(file, "is damaged").keeping_a_copy())?,
         };
         let mut frozen = Frozen(stored.clone());
         for item in &mut self.plan.items {
@@ -39,7 +37,7 @@ impl Loaded {
             frozen.apply_and_show(&mut used.model, &mut used.provenance);
         }
         if frozen.0 != stored {
-            replace_file(file, &serde_json::to_vec_pretty(&frozen.0)?)
+            mirror::write_json(file, &serde_json::to_vec_pretty(&frozen.0)?)
                 .with_context(|| format!("Cannot write {}", file.display()))?;
         }
         Ok(())

@@ -1,21 +1,21 @@
-//! The private, append-only log that is the truth about an execution: a header line with the format
-//! version, then one JSON entry per line.
+//! The private, append-only log that is the truth about an execution: a header with the format
+//! version, then one entry per record.
 
-use std::fs::{File, OpenOptions};
-use std::io::{self, BufRead, BufReader, Write};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 
-use anyhow::{Context, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{replace_file, sync_folder};
+use super::Mended;
+use super::record_log::{Draft, ReadError, RecordLog, Survey};
 use crate::fault_point::{fault_point, tearing_fault_point};
 use crate::protocol::{EventId, Time};
 
-const FORMAT: u32 = 1;
+/// Format 1 has the same entries, with no checksums and no mirror.
+const FORMAT: u32 = 2;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 struct Header {
     format: u32,
 }
@@ -29,91 +29,72 @@ pub struct Entry<F> {
     pub fact: F,
 }
 
-/// How much of a log is whole.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Extent {
-    length: u64,
-    /// A crash left part of an entry after it.
-    pub torn: bool,
+/// A log as it was found. Reading it changes nothing.
+pub struct StoredFacts(Survey);
+
+impl StoredFacts {
+    pub fn of(path: &Path) -> Result<Self, ReadError> {
+        let survey = Survey::of(path)?;
+        let header = survey.records().next().transpose()?.unwrap_or_default();
+        survey.check_format(&header, "format", FORMAT)?;
+        Ok(Self(survey))
+    }
+
+    /// Whether the log itself proves that it is all there, and as it was written.
+    pub fn is_proven(&self) -> bool {
+        self.0.is_counted()
+    }
+
+    /// Each entry, with the number of its line.
+    pub fn entries<F: DeserializeOwned>(
+        &self,
+    ) -> impl Iterator<Item = Result<(usize, Entry<F>), ReadError>> {
+        let records = (1..).zip(self.0.records()).skip(1);
+        records.map(|(line, record)| Ok((line, self.0.parse(line, &record?)?)))
+    }
+
+    /// Mends the log, and brings it to the present format. The caller holds the execution's lock.
+    pub fn open(&self) -> io::Result<(FactLog, Vec<Mended>)> {
+        let (log, mended) = self.0.mend(Some(&header()?))?;
+        Ok((FactLog(log), mended))
+    }
 }
 
-pub struct FactLog {
-    path: PathBuf,
-    file: File,
-    unsynced: bool,
-}
+pub struct FactLog(RecordLog);
 
 impl FactLog {
+    pub fn exists(path: &Path) -> bool {
+        RecordLog::exists(path)
+    }
+
     /// The whole log appears at once, or not at all.
     pub fn create<F: Serialize>(path: &Path, entries: &[Entry<F>]) -> io::Result<()> {
-        let mut bytes = line(&Header { format: FORMAT })?;
+        let mut draft = Draft::new(path)?;
+        draft.push(&header()?)?;
         for entry in entries {
-            bytes.extend(line(entry)?);
+            draft.push(&serde_json::to_vec(entry)?)?;
         }
         fault_point("facts.create");
-        replace_file(path, &bytes)?;
-        path.parent().map_or(Ok(()), sync_folder)
-    }
-
-    pub fn read<F: DeserializeOwned>(
-        path: &Path,
-        mut visit: impl FnMut(Entry<F>) -> anyhow::Result<()>,
-    ) -> anyhow::Result<Extent> {
-        let mut reader = BufReader::new(File::open(path)?);
-        let mut text = Vec::new();
-        let mut length = reader.read_until(b'\n', &mut text)? as u64;
-        let Header { format } = serde_json::from_slice(&text).context("line 1 is damaged")?;
-        ensure!(format == FORMAT, "it has format {format}, so a newer Hankweave wrote it");
-        for number in 2.. {
-            text.clear();
-            let read = reader.read_until(b'\n', &mut text)?;
-            if !text.ends_with(b"\n") {
-                return Ok(Extent { length, torn: read > 0 });
-            }
-            match serde_json::from_slice(&text) {
-                Ok(entry) => visit(entry).with_context(|| format!("line {number} is damaged"))?,
-                // A power cut can leave zeros where the writes since the last sync should be.
-                Err(_) if text.contains(&0) => break,
-                Err(error) => {
-                    bail!("line {number} is damaged, or a newer Hankweave wrote it: {error}")
-                }
-            }
-            length += read as u64;
-        }
-        Ok(Extent { length, torn: true })
-    }
-
-    /// Drops whatever lies beyond `extent`.
-    pub fn open(path: &Path, extent: Extent) -> io::Result<Self> {
-        let file = OpenOptions::new().append(true).open(path)?;
-        if extent.torn {
-            file.set_len(extent.length)?;
-        }
-        Ok(Self { path: path.to_owned(), file, unsynced: false })
+        draft.publish().map(drop)
     }
 
     /// The entry survives the death of this process; [`FactLog::sync`] makes it survive a power cut.
     pub fn append<F: Serialize>(&mut self, entry: &Entry<F>) -> io::Result<()> {
-        self.unsynced = true;
         fault_point("facts.append");
-        self.file.write_all(&line(entry)?)?;
-        tearing_fault_point("facts.torn", &self.path);
-        Ok(())
+        self.0.append(&serde_json::to_vec(entry)?, |path| tearing_fault_point("facts.torn", path))
     }
 
     pub fn sync(&mut self) -> io::Result<()> {
-        if std::mem::take(&mut self.unsynced) {
-            fault_point("facts.sync");
-            self.file.sync_data()?;
+        if self.0.is_synced() {
+            return Ok(());
         }
-        Ok(())
+        fault_point("facts.sync");
+        self.0.sync()
     }
 }
 
-fn line(value: &impl Serialize) -> io::Result<Vec<u8>> {
-    let mut bytes = serde_json::to_vec(value)?;
-    bytes.push(b'\n');
-    Ok(bytes)
+fn header() -> serde_json::Result<Vec<u8>> {
+    serde_json::to_vec(&Header { format: FORMAT })
 }
 
 #[cfg(test)]
@@ -122,46 +103,39 @@ mod tests {
 
     use super::*;
 
-    fn entry(fact: &str) -> Entry<String> {
-        Entry { at: Time::default(), event: None, fact: fact.into() }
-    }
-
-    fn read(path: &Path) -> anyhow::Result<(Vec<String>, Extent)> {
-        let mut facts = Vec::new();
-        let extent = FactLog::read(path, |entry| {
-            facts.push(entry.fact);
-            Ok(())
-        })?;
-        Ok((facts, extent))
+    fn read(path: &Path) -> Result<Vec<String>, ReadError> {
+        StoredFacts::of(path)?.entries().map(|entry| Ok(entry?.1.fact)).collect()
     }
 
     #[test]
-    fn a_log_cut_anywhere_loses_only_its_torn_entry() {
+    fn format_1_is_read_and_goes_on_as_format_2() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("facts.jsonl");
-        FactLog::create(&path, &[entry("one")]).unwrap();
-        let whole = fs::read(&path).unwrap();
-        let last = line(&entry("größer")).unwrap();
-        let tails =
-            (1..last.len()).map(|cut| last[..cut].to_vec()).chain([[&[0; 9], &last[..]].concat()]);
-        for tail in tails {
-            fs::write(&path, [&whole[..], &tail].concat()).unwrap();
-            let (_, extent) = read(&path).unwrap();
-            assert!(extent.torn);
-            FactLog::open(&path, extent).unwrap().append(&entry("two")).unwrap();
-            assert_eq!(read(&path).unwrap().0, ["one", "two"]);
-        }
+        let entry = |fact| Entry { at: Time::default(), event: None, fact };
+        let one = serde_json::to_string(&entry("one")).unwrap();
+        fs::write(&path, format!("{{\"format\":1}}\n{one}\n")).unwrap();
+        let (mut log, mended) = StoredFacts::of(&path).unwrap().open().unwrap();
+        log.append(&entry("two")).unwrap();
+        assert!(mended.is_empty() && StoredFacts::of(&path).unwrap().is_proven());
+        assert_eq!(read(&path).unwrap(), ["one", "two"]);
     }
 
     #[test]
     fn damage_and_newer_formats_are_named() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("facts.jsonl");
-        for (text, cause) in
-            [("{\"format\":1}\n{]\n", "line 2 is damaged"), ("{\"format\":2}\n", "format 2")]
-        {
+        let refusal = || read(&path).unwrap_err().to_string();
+        for (text, cause) in [
+            ("{\"format\":1}\n{]\n", "damaged at line 2"),
+            ("{\"format\":1}\n{}\n", "damaged at line 2"),
+            ("{\"format\":2}\n", "damaged at line 1"),
+            ("", "damaged at line 1"),
+            ("{\"format\":3}\n", "a newer Hankweave"),
+        ] {
             fs::write(&path, text).unwrap();
-            assert!(read(&path).unwrap_err().to_string().contains(cause));
+            assert!(refusal().contains(cause), "{text}");
         }
+        FactLog::create(&path, &[Entry { at: Time::default(), event: None, fact: 7 }]).unwrap();
+        assert!(refusal().contains("a newer Hankweave"));
     }
 }

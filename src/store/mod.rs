@@ -1,16 +1,24 @@
 //! The execution directory: its layout, its lock, the log and the log's projections.
 
+mod damage;
 mod execution;
 mod facts;
 mod journal;
 mod layout;
+pub mod line_sums;
+pub mod mirror;
+pub mod record_log;
 mod tree;
 
+pub use damage::{Damaged, Mended, Repair, keep_copy, keep_copy_beside, refuse_unreadable};
 pub use execution::{
     Answer, Data, Dialog, Execution, Flags, Meta, Observed, Origin, Owner, TextOrigin, Wanted,
     executions_of,
 };
-pub use facts::{Entry, FactLog};
-pub use journal::{Dieted, History, Journal, Restored, copy_journal, diet, event_text, restore};
+pub use facts::{Entry, FactLog, StoredFacts};
+pub use journal::{
+    Announced, Dieted, History, Journal, Restored, Transitions, announced, copy_journal, diet,
+    event_text, restore,
+};
 pub use layout::{Layout, replace_file};
 pub use tree::{claim_private, create_private, make_private, remove_tree, resolve, sync_folder};

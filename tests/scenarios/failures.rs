@@ -102,8 +102,8 @@ fn a_journal_cut_inside_a_character_loses_only_that_record() {
     let cut = fs::read_to_string(&path).unwrap().find('ö').unwrap() + 1;
     fs::File::options().write(true).open(&path).unwrap().set_len(cut as u64).unwrap();
 
-    world.execute(&[]).exits(1).reports("Dropped a torn record");
-    assert!(!world.execute(&[]).exits(0).stderr.contains("torn"));
+    world.execute(&[]).exits(1).reports("events.jsonl was damaged");
+    assert!(!world.execute(&[]).exits(0).stderr.contains("damaged"));
     assert_eq!(transitions(&world)[..before.len()], before, "the log gives back the transitions");
 }
 
@@ -136,7 +136,7 @@ fn an_execution_with_only_a_state_file_is_imported_and_goes_on() {
     );
     world.execute(&[]).exits(1);
     let runs_before = world.state()["runs"][0].clone();
-    fs::remove_file(world.path("exec/.hankweave/facts.jsonl")).unwrap();
+    crate::damage::leave_as_the_reference_would(&world.path("exec"));
     world.execute(&[]).exits(0).reports("imported from state.json");
     assert_eq!(world.state()["runs"][1], runs_before);
     assert_eq!(world.attempts(), ["a completed", "b failed", "b completed"]);

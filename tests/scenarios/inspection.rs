@@ -146,9 +146,10 @@ fn the_list_outlasts_a_damaged_execution_and_reads_one_without_a_fact_log() {
         world.run(&["hank.json", "data", "--headless", "-n"]).exits(0);
     }
     let executions = world.managed_executions();
-    fs::write(executions[0].join(".hankweave/facts.jsonl"), "damaged\n").unwrap();
-    // The reference keeps only `state.json`.
-    fs::remove_file(executions[1].join(".hankweave/facts.jsonl")).unwrap();
+    for name in ["facts.jsonl", ".facts.jsonl.mirror"] {
+        fs::write(executions[0].join(".hankweave").join(name), "damaged\n").unwrap();
+    }
+    crate::damage::leave_as_the_reference_would(&executions[1]);
 
     let listed = json_of(&world, &["--list"], 0);
     let rows = listed["executions"].as_array().unwrap();

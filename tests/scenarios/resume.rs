@@ -202,15 +202,11 @@ fn a_codon_that_failed_by_itself_restarts_from_its_checkpoint() {
 
 /// Moves every recorded time back, as if all had happened `by` earlier.
 fn age(world: &World, by: Duration) {
-    let path = "exec/.hankweave/facts.jsonl";
-    let aged = |line: &str| {
-        let mut entry: Value = serde_json::from_str(line).unwrap();
+    crate::damage::rewrite_facts(world, |entry| {
         if let Some(at) = entry["at"].as_str() {
             entry["at"] = format!("{:.3}", at.parse::<jiff::Timestamp>().unwrap() - by).into();
         }
-        format!("{entry}\n")
-    };
-    world.write(path, world.read(path).lines().map(aged).collect::<String>());
+    });
 }
 
 #[test]

@@ -9,7 +9,13 @@ use crate::runtime::read_history;
 impl Invocation {
     pub(in crate::cli) fn audit(&self) -> anyhow::Result<()> {
         let layout = self.observed()?.layout;
-        let audit = audit(&layout, &read_history(&layout)?);
+        let history = read_history(&layout)?;
+        for (_, log) in history.logs() {
+            if let Err(damaged) = crate::harness::log::check(&layout.root().join(log)) {
+                print::err(format!("The estimates leave out damaged lines. {damaged}"));
+            }
+        }
+        let audit = audit(&layout, &history);
         if self.args.json {
             return print_json(audit);
         }

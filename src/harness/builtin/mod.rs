@@ -63,6 +63,9 @@ impl Builtin {
     ) -> Result<(), End> {
         recorder.open_log(&job.log)?;
         let transcript = off_thread(job, Transcript::open).await?;
+        for mended in &transcript.mended {
+            recorder.notice(mended.to_string()).await;
+        }
         recorder.started(job, transcript.session()).await?;
 
         let script_folder = self.script_folder.clone();

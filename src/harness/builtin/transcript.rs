@@ -1,29 +1,32 @@
 //! The conversation, and its file.
 //!
 //! An attempt writes one file of JSON lines: a header, then entries. The header may name the file of
-//! the attempt that this one continues, so nothing is copied and no earlier file changes.
+//! the attempt that this one continues, so nothing is copied and no earlier file changes
+//! unless it needs mending.
 
 use std::collections::HashSet;
-use std::fs::{File, OpenOptions};
-use std::io::{self, BufRead, BufReader};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::io::AsyncWriteExt;
 
 use super::prompt::system_prompt;
 use super::{beside_log, cannot_write};
 use crate::fault_point::{fault_point, tearing_fault_point};
-use crate::harness::{Assignment, Fault, FaultKind, Session};
+use crate::harness::{Assignment, Fault, FaultKind, Session, log};
 use crate::llm::{Block, Image, Message, Part, Reply, StopReason, ToolResult};
 use crate::plan::HarnessKind;
 use crate::protocol::{SessionId, Tokens};
 use crate::secrets;
-use crate::store::replace_file;
+use crate::store::record_log::{Draft, ReadError, RecordLog, Survey};
+use crate::store::{Damaged, Mended};
 use crate::tools::Output;
 use crate::workspace::files::sync_names;
 
-const VERSION: u32 = 1;
+/// Version 1 has the same entries, with no checksums and no mirror.
+const VERSION: u32 = 2;
 pub const BYTES_PER_TOKEN: u64 = 4;
 const TOKENS_PER_IMAGE: u64 = 1600;
 
@@ -142,7 +145,9 @@ pub struct Transcript {
     conversation: Conversation,
     turn: Option<Turn>,
     path: PathBuf,
-    file: tokio::fs::File,
+    log: Arc<Mutex<RecordLog>>,
+    /// What was found damaged while it was opened.
+    pub mended: Vec<Mended>,
 }
 
 impl Transcript {
@@ -150,7 +155,8 @@ impl Transcript {
     pub fn open(job: &Assignment) -> Result<Self, Fault> {
         let path = beside_log(&job.log, "transcript.jsonl");
         let root = job.layout.root();
-        if !path.exists() {
+        let mut mended = Vec::new();
+        if !RecordLog::exists(&path) {
             let header = Header {
                 hankweave_transcript: VERSION,
                 session: match &job.continues {
@@ -160,30 +166,31 @@ impl Transcript {
                 continues: job.continues.as_ref().map(|session| session.transcript.clone()),
                 system: system_prompt(job),
                 resumes: match job.continues.as_ref().filter(|_| job.resumes) {
-                    Some(session) => Saved::read(&root.join(&session.transcript))?.turn,
+                    Some(session) => {
+                        Saved::read(&root.join(&session.transcript), &mut mended)?.turn
+                    }
                     None => None,
                 },
             };
             fault_point("transcript.begin");
             // The run's folder is new too, and the fact log is about to name this file.
-            let names = [path.clone(), job.log.parent().unwrap_or(root).to_owned()];
-            let begun = json_line(&header)
-                .and_then(|line| replace_file(&path, &line))
-                .and_then(|()| sync_names(&names));
+            let names = [job.log.parent().unwrap_or(root).to_owned()];
+            let begun = Draft::new(&path).and_then(|mut draft| {
+                draft.push(&masked_json(&header)?)?;
+                draft.publish()?;
+                sync_names(&names)
+            });
             begun.map_err(|error| cannot_write(&path, error))?;
         }
 
-        let own = Saved::read(&path)?;
+        let mut own = Saved::read(&path, &mut mended)?;
         let (id, system) = (own.header.session.clone(), own.header.system.clone());
-        let reopened = OpenOptions::new().append(true).open(&path).and_then(|file| {
-            file.set_len(own.whole_bytes)?;
-            Ok(file.into())
-        });
-        let file = reopened.map_err(|error| cannot_write(&path, error))?;
+        let log = own.log.take().ok_or_else(|| unreadable(Damaged::at_line(&path, 1).into()))?;
         let transcript = path.strip_prefix(root).unwrap_or(&path).to_owned();
         let session = Session { id, harness: HarnessKind::Builtin, transcript };
         let turn = own.turn.filter(|turn| job.resumes && turn.number == job.turn);
-        Ok(Self { session, system, conversation: own.with_ancestors(root)?, turn, path, file })
+        let conversation = own.with_ancestors(root, &mut mended)?;
+        Ok(Self { session, system, conversation, turn, path, log: Arc::new(log.into()), mended })
     }
 
     /// `None` until the assignment's prompt is saved.
@@ -291,13 +298,14 @@ impl Transcript {
 
     async fn save(&mut self, entry: Entry) -> Result<(), Fault> {
         fault_point("transcript.append");
-        let written = async {
-            self.file.write_all(&json_line(&entry)?).await?;
-            self.file.flush().await?;
-            self.file.sync_data().await
-        };
-        written.await.map_err(|error| cannot_write(&self.path, error))?;
-        tearing_fault_point("transcript.torn", &self.path);
+        let (log, record) = (self.log.clone(), masked_json(&entry));
+        let written = tokio::task::spawn_blocking(move || {
+            let mut log = log.lock();
+            log.append(&record?, |path| tearing_fault_point("transcript.torn", path))?;
+            log.sync()
+        });
+        let written = written.await.unwrap_or_else(|error| Err(error.into()));
+        written.map_err(|error| cannot_write(&self.path, error))?;
         fault_point("transcript.saved");
         self.turn = Turn::after(self.turn, &entry);
         self.conversation.apply(entry);
@@ -326,44 +334,51 @@ struct Saved {
     header: Header,
     entries: Vec<Entry>,
     turn: Option<Turn>,
-    /// Its length without a last line that a crash tore.
-    whole_bytes: u64,
+    /// How many tool calls its replies make, from its first line on.
+    calls: usize,
+    /// `None` for version 1, which is only read.
+    log: Option<RecordLog>,
 }
 
 impl Saved {
-    fn read(path: &Path) -> Result<Self, Fault> {
-        Self::parse(path).map_err(|error| unreadable(path, error))
+    fn read(path: &Path, mended: &mut Vec<Mended>) -> Result<Self, Fault> {
+        let survey = Survey::of(path).map_err(unreadable)?;
+        let mut saved = Self::parse(&survey).map_err(unreadable)?;
+        if !survey.is_counted() && saved.calls < logged_calls(path) {
+            return Err(unreadable(
+                Damaged::new(path, "lacks replies that the agent log has").into(),
+            ));
+        }
+        if survey.is_sealed() {
+            let (log, found) = survey.mend(None).map_err(|error| cannot_write(path, error))?;
+            saved.log = Some(log);
+            mended.extend(found);
+        }
+        Ok(saved)
     }
 
-    fn parse(path: &Path) -> io::Result<Self> {
-        let mut file = BufReader::new(File::open(path)?);
-        let mut line = Vec::new();
-        let mut whole_bytes = file.read_until(b'\n', &mut line)? as u64;
-        let header = serde_json::from_slice(&line)
-            .ok()
-            .filter(|header: &Header| header.hankweave_transcript == VERSION)
-            .ok_or(io::Error::other("another harness or a newer Hankweave wrote it"))?;
-        let (mut entries, mut turn) = (Vec::new(), header.resumes);
-        for number in 2.. {
-            line.clear();
-            file.read_until(b'\n', &mut line)?;
-            let entry = match serde_json::from_slice(&line) {
-                Ok(entry) if line.ends_with(b"\n") => entry,
-                _ if file.fill_buf()?.is_empty() => break,
-                _ => return Err(io::Error::other(format!("line {number} is damaged"))),
-            };
+    fn parse(survey: &Survey) -> Result<Self, ReadError> {
+        let mut records = (1..).zip(survey.records());
+        let first = records.next().map(|(_, record)| record).transpose()?.unwrap_or_default();
+        survey.check_format(&first, "hankweave_transcript", VERSION)?;
+        let header: Header = survey.parse(1, &first)?;
+        let (mut entries, mut turn, mut calls) = (Vec::new(), header.resumes, 0);
+        for (line, record) in records {
+            let entry = survey.parse(line, &record?)?;
             if matches!(entry, Entry::Restart { .. }) {
                 entries.clear();
             }
+            if let Entry::Message { message: Message::Assistant { content, .. }, .. } = &entry {
+                calls += content.iter().filter(|it| matches!(it, Block::ToolCall(_))).count();
+            }
             turn = Turn::after(turn, &entry);
             entries.push(entry);
-            whole_bytes += line.len() as u64;
         }
-        Ok(Self { header, entries, turn, whole_bytes })
+        Ok(Self { header, entries, turn, calls, log: None })
     }
 
     /// Reads back no further than the last restart, so the work is bounded by the context window.
-    fn with_ancestors(self, root: &Path) -> Result<Conversation, Fault> {
+    fn with_ancestors(self, root: &Path, mended: &mut Vec<Mended>) -> Result<Conversation, Fault> {
         let mut later = Vec::new();
         let mut seen = HashSet::new();
         let mut file = self;
@@ -373,9 +388,9 @@ impl Saved {
             let Some(earlier) = file.header.continues.filter(|_| !is_whole) else { break };
             let path = root.join(&earlier);
             if !seen.insert(earlier) {
-                return Err(unreadable(&path, io::Error::other("it continues itself")));
+                return Err(unreadable(Damaged::new(&path, "continues itself").into()));
             }
-            file = Self::read(&path)?;
+            file = Self::read(&path, mended)?;
         }
         let mut conversation = Conversation::default();
         later.into_iter().rev().flatten().for_each(|entry| conversation.apply(entry));
@@ -383,19 +398,29 @@ impl Saved {
     }
 }
 
-fn unreadable(path: &Path, error: io::Error) -> Fault {
-    let text = format!(
-        "Cannot continue the conversation in {}: {error}. Roll back to the codon that began it, or \
-         set this codon's continuationMode to \"fresh\".",
-        path.display()
-    );
-    Fault::new(FaultKind::Setup, text)
+/// The tool calls of the attempt's last prompt, by its agent log. A reply is saved before it is logged.
+fn logged_calls(transcript: &Path) -> usize {
+    let name = transcript.file_name().unwrap_or_default().to_string_lossy();
+    let Some(name) = name.strip_suffix("-transcript.jsonl") else { return 0 };
+    let lines = log::lines(&transcript.with_file_name(format!("{name}-claude.log")));
+    lines.fold(0, |calls, line| match line {
+        log::Line::System(log::System::Init(_)) => 0,
+        log::Line::Assistant(turn) if turn.parent_tool_use_id.is_none() => {
+            let blocks = turn.message.content.0.iter();
+            calls + blocks.filter(|it| matches!(it, log::Block::ToolUse { .. })).count()
+        }
+        _ => calls,
+    })
 }
 
-fn json_line(value: &impl Serialize) -> io::Result<Vec<u8>> {
-    let mut line = secrets::mask_json(serde_json::to_string(value)?).into_bytes();
-    line.push(b'\n');
-    Ok(line)
+/// Not the codon's own failure, which would have the next run start it again.
+fn unreadable(error: ReadError) -> Fault {
+    let text = format!("Cannot continue the conversation: {}", error.keeping_a_copy());
+    Fault::new(FaultKind::Storage, text)
+}
+
+fn masked_json(value: &impl Serialize) -> io::Result<Vec<u8>> {
+    Ok(secrets::mask_json(serde_json::to_string(value)?).into_bytes())
 }
 
 pub fn estimate_tokens(message: &Message) -> u64 {

@@ -6,6 +6,7 @@ mod hooks;
 mod invocation;
 mod limits;
 mod lines;
+mod recovery;
 mod results;
 mod resume;
 mod rounds;
@@ -69,12 +70,16 @@ impl Claude {
         let transcripts = Transcripts::new(invocation.config_folder(), assignment);
         let mut live = None;
         if let Some(session) = &assignment.continues {
+            for mended in recovery::mend(session, assignment, &transcripts).map_err(storage)? {
+                reporter.send(super::Report::Notice(mended.to_string())).await;
+            }
             transcripts.restore(session, assignment.resumes).map_err(storage)?;
             live = transcripts.live(&session.id);
         }
         let assignment = &resume::prepare(assignment, live.as_deref()).map_err(|error| {
             storage(io::Error::other(format!("cannot mark the start of the prompt: {error}")))
         })?;
+        recovery::begin(assignment, live.as_deref()).map_err(storage)?;
 
         let extras = invocation.beyond_the_sandbox(&self.program, assignment, hooks.as_ref());
         let program = extras.programs.first().unwrap_or(&self.program);
@@ -102,7 +107,8 @@ impl Claude {
 
         let (outcome, session) = ended.finish(sign_in.gateway).await;
         if let Some(session) = session.as_ref().or(assignment.continues.as_ref())
-            && let Err(error) = transcripts.save(&session.id)
+            && let Err(error) =
+                transcripts.save(&session.id).and_then(|()| recovery::end(assignment))
         {
             tracing::warn!("the conversation of {} was not saved: {error}", assignment.codon);
         }

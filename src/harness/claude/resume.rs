@@ -21,9 +21,9 @@ const QUOTED_BYTES: usize = 500;
 /// Where a turn begins in the transcript. Its words cannot tell, since a loop or an extension sends
 /// the same prompt again and again.
 #[derive(Serialize, Deserialize)]
-struct Mark {
+pub(super) struct Mark {
     turn: u32,
-    offset: u64,
+    pub offset: u64,
 }
 
 /// The assignment as Claude Code is to get it. `live` is the transcript that it will go on from.
@@ -49,11 +49,11 @@ pub fn prepare(assignment: &Assignment, live: Option<&Path>) -> io::Result<Assig
     Ok(prepared)
 }
 
-fn log_of(session: &Session, assignment: &Assignment) -> PathBuf {
+pub(super) fn log_of(session: &Session, assignment: &Assignment) -> PathBuf {
     assignment.layout.root().join(&session.transcript).with_extension("").with_extension("log")
 }
 
-fn mark_path(log: &Path) -> PathBuf {
+pub(super) fn mark_path(log: &Path) -> PathBuf {
     log.with_extension("turn.json")
 }
 
@@ -89,7 +89,7 @@ impl Saved {
 /// log says which calls the model must be told of.
 fn go_on(log: &Path, answered: &HashSet<String>) -> String {
     let mut cut = Vec::new();
-    for entry in Reader::open(log).into_iter().flatten().flatten() {
+    for entry in Reader::verifying(log).into_iter().flatten().flatten() {
         match entry.line {
             Line::System(System::Init(_)) => cut.clear(),
             Line::Assistant(turn) if turn.parent_tool_use_id.is_none() => {

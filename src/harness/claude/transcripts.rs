@@ -77,7 +77,7 @@ impl Transcripts {
         let folder = walkdir::WalkDir::new(live.with_extension("")).follow_root_links(false);
         for file in folder.into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
             let masked = match file.path().extension().and_then(|it| it.to_str()) {
-                Some("jsonl") => mask_in_place(file.path(), masked_entry),
+                Some("jsonl") => mask_transcript(file.path()),
                 Some("txt" | "json") => mask_in_place(file.path(), masked_text),
                 _ => Ok(()),
             };
@@ -85,7 +85,7 @@ impl Transcripts {
                 tracing::warn!("cannot mask {}: {error}", file.path().display());
             }
         }
-        mask_in_place(live, masked_entry)
+        mask_transcript(live)
     }
 
     /// The folder that holds the transcripts of the session's subagents.
@@ -130,6 +130,10 @@ fn begins_with(path: &Path, start: &Path) -> io::Result<bool> {
         }
     }
     Ok(true)
+}
+
+pub(super) fn mask_transcript(path: &Path) -> io::Result<()> {
+    mask_in_place(path, masked_entry)
 }
 
 /// Signed reasoning stays as it is, since the provider refuses a conversation in which it changed.

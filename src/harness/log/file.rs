@@ -14,6 +14,7 @@ use serde_json::Value;
 use super::Line;
 use crate::protocol::Time;
 use crate::secrets;
+use crate::store::line_sums::{SumReader, SumWriter, Verdict, sums_path};
 
 /// Room for a tool result that holds a large PDF twice over, in base 64.
 pub const MAX_LINE_BYTES: usize = 64 << 20;
@@ -53,7 +54,11 @@ fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
 }
 
 #[derive(Debug)]
-pub struct Writer(File);
+pub struct Writer {
+    file: File,
+    /// `None` for a log that was begun without them.
+    sums: Option<SumWriter>,
+}
 
 impl Writer {
     pub fn open(path: &Path) -> io::Result<Self> {
@@ -66,7 +71,8 @@ impl Writer {
                 file.write_all(b"\n")?;
             }
         }
-        Ok(Self(file))
+        let has_sums = file.metadata()?.len() == 0 || sums_path(path).exists();
+        Ok(Self { file, sums: has_sums.then(|| SumWriter::open(path)).transpose()? })
     }
 
     /// Writes a [`Line`], or any JSON object, with the present time as its `timestamp`.
@@ -77,7 +83,11 @@ impl Writer {
         }
         let mut bytes = secrets::mask_json(json.to_string()).into_bytes();
         bytes.push(b'\n');
-        self.0.write_all(&bytes)
+        self.file.write_all(&bytes)?;
+        self.sums.as_mut().map_or(Ok(()), |sums| {
+            sums.add(&bytes);
+            sums.flush()
+        })
     }
 }
 
@@ -90,11 +100,39 @@ pub enum ReadError {
     TooLong(usize),
     #[error("line {} is not a JSON object: {}", .0, .1.to_string().replace("line 1 column", "column"))]
     Malformed(usize, serde_json::Error),
+    #[error("line {0} is not as it was written")]
+    Altered(usize),
 }
 
-/// What can be read of a log, for those who only sum it up.
+/// The sound lines of a log, for those who only sum it up.
 pub fn lines(path: &Path) -> impl Iterator<Item = Line> + use<> {
-    Reader::open(path).into_iter().flatten().flatten().map(|entry| entry.line)
+    Reader::verifying(path).into_iter().flatten().flatten().map(|entry| entry.line)
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{} is damaged at line {line}. Put it back from a backup, or correct it and delete {}",
+    path.display(),
+    sums_path(path).display()
+)]
+pub struct DamagedLog {
+    pub path: PathBuf,
+    line: usize,
+}
+
+/// Fails unless the log is as it was written, but for a torn last line. One with no checksums, such
+/// as a person writes, need only be JSON. An attempt that started no agent has no log.
+pub fn check(path: &Path) -> Result<(), DamagedLog> {
+    let damaged = |line| Err(DamagedLog { path: path.to_owned(), line });
+    let Ok(mut reader) = Reader::verifying(path) else {
+        return if path.exists() || sums_path(path).exists() { damaged(1) } else { Ok(()) };
+    };
+    while let Some(entry) = reader.next() {
+        if !matches!(entry, Ok(_) | Err(ReadError::TooLong(_))) && !reader.is_torn {
+            return damaged(reader.sums.first_fault().unwrap_or(usize::MAX).min(reader.number));
+        }
+    }
+    reader.sums.first_fault().map_or(Ok(()), damaged)
 }
 
 /// Yields each line that is not blank, holding one at a time in memory. It goes on after a bad one.
@@ -102,11 +140,20 @@ pub fn lines(path: &Path) -> impl Iterator<Item = Line> + use<> {
 pub struct Reader {
     file: Option<BufReader<File>>,
     number: usize,
+    sums: SumReader,
+    /// The line that was read last has no newline.
+    is_torn: bool,
 }
 
 impl Reader {
     pub fn open(path: &Path) -> io::Result<Self> {
-        Ok(Self { file: Some(BufReader::new(File::open(path)?)), number: 0 })
+        let file = Some(BufReader::new(File::open(path)?));
+        Ok(Self { file, number: 0, sums: SumReader::default(), is_torn: false })
+    }
+
+    /// A line that differs from its checksum is a bad one too.
+    pub fn verifying(path: &Path) -> io::Result<Self> {
+        Ok(Self { sums: SumReader::open(path)?, ..Self::open(path)? })
     }
 
     /// Of the line that was read last, from 1.
@@ -124,7 +171,12 @@ impl Reader {
             self.number += 1;
             if bytes.len() > MAX_LINE_BYTES && !bytes.ends_with(b"\n") {
                 file.skip_until(b'\n')?;
+                self.sums.skip();
                 return Err(ReadError::TooLong(self.number));
+            }
+            self.is_torn = !bytes.ends_with(b"\n");
+            if self.sums.judge(&bytes) == Verdict::Altered {
+                return Err(ReadError::Altered(self.number));
             }
             let content = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
             if !content.is_empty() {

@@ -15,7 +15,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_with::{apply, skip_serializing_none};
 
-pub use file::{Entry, MAX_LINE_BYTES, ReadError, Reader, Writer, beside_log, lines};
+pub use file::{Entry, MAX_LINE_BYTES, ReadError, Reader, Writer, beside_log, check, lines};
 
 use super::FaultKind;
 use crate::protocol::{ModelUsage, Tokens};

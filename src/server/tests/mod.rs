@@ -31,7 +31,7 @@ impl Rig {
 
     fn with(options: Options, past: impl IntoIterator<Item = String>) -> Self {
         let home = TempDir::new().unwrap();
-        let mut journal = Journal::open(&Layout::new(home.path())).unwrap();
+        let mut journal = Journal::open(&Layout::new(home.path()), || Ok(vec![])).unwrap().0;
         past.into_iter().for_each(|line| journal.append(&line).unwrap());
         let listener = Listener::bind(options).unwrap();
         let port = listener.port();

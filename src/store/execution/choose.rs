@@ -50,6 +50,7 @@ impl Choice<'_> {
                 with_other_data = Some((Layout::new(path), recorded));
             }
         }
+        crate::store::refuse_unreadable(&wanted.managed_root, &self.signature)?;
         if let Some((layout, recorded)) = with_other_data
             && is_unfinished(&layout)
         {
@@ -96,7 +97,7 @@ impl Choice<'_> {
 
     fn named(&mut self, directory: &Path) -> Result<Execution> {
         let layout = Layout::new(directory);
-        if !layout.meta().exists() {
+        if !layout.meta().exists() && !layout.facts().exists() {
             self.check_place_for_new(directory)?;
         }
         let missing: Vec<_> = directory.ancestors().take_while(|path| !is_present(path)).collect();
@@ -257,6 +258,9 @@ impl Choice<'_> {
         meta: &Meta,
         data: Earlier,
     ) -> Result<Execution> {
+        for mended in crate::store::mirror::mend_execution(&layout)? {
+            self.dialog.warn(&mended.to_string());
+        }
         prepare::resume(&layout, self.wanted, &self.signature, meta, data)?;
         self.dialog.notice(&format!("Resuming execution in: {}", layout.root().display()));
         Ok(Execution::locked(layout, lock, false))

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -12,7 +11,7 @@ use serde_with::skip_serializing_none;
 use super::{Data, Origin, Wanted, signature};
 use crate::protocol::Time;
 use crate::store::tree::resolve;
-use crate::store::{Layout, replace_file};
+use crate::store::{Layout, mirror};
 
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -90,11 +89,9 @@ impl Meta {
     /// `None` if `directory` is not an execution. Needs no lock.
     pub fn read(directory: &Path) -> Result<Option<Self>> {
         let path = Layout::new(directory).meta();
-        let read = || match fs::read(&path) {
-            Err(e) if matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-                Ok(None)
-            }
-            bytes => anyhow::Ok(Some(serde_json::from_slice(&bytes?)?)),
+        let read = || match mirror::read(&path)? {
+            None => Ok(None),
+            Some(bytes) => anyhow::Ok(Some(serde_json::from_slice(&bytes)?)),
         };
         read().with_context(|| format!("Cannot read {}", path.display()))
     }
@@ -128,7 +125,8 @@ impl Meta {
     }
 
     pub(super) fn write(&self, layout: &Layout) -> Result<()> {
-        let write = || anyhow::Ok(replace_file(&layout.meta(), &serde_json::to_vec_pretty(self)?)?);
+        let write =
+            || anyhow::Ok(mirror::write_json(&layout.meta(), &serde_json::to_vec_pretty(self)?)?);
         write().with_context(|| format!("Cannot write {}", layout.meta().display()))
     }
 

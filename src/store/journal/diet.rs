@@ -3,22 +3,29 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, BufReader, BufWriter, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+use super::repair::FROM_THE_LOG;
 use super::{Count, Files, event_text, lines, pointer};
 use crate::digest::{Sha256, sha256_of};
 use crate::fault_point::fault_point;
 use crate::protocol::Time;
+use crate::store::line_sums::sums_path;
 use crate::store::sync_folder;
 use crate::store::tree::{remove_tree, size};
-use crate::store::{Layout, replace_file};
+use crate::store::{Layout, Mended, Repair, keep_copy, replace_file};
 
 const COMPRESSION_LEVEL: i32 = 3;
+pub(super) const NEXT_RUN_MENDS: &str = "The next run of the execution mends it";
+
+#[derive(Debug, thiserror::Error)]
+#[error("it was written by a newer version of Hankweave")]
+struct Newer;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Dieted {
@@ -94,7 +101,7 @@ pub(super) fn export(files: &Files, mut to: &File) -> Result<()> {
         Form::Absent => bail!("No journal found in {}", files.folder.display()),
         Form::Dieted(manifest) => {
             decompress(&files.compressed, files, &manifest, BufWriter::new(to))
-                .with_context(|| format!("Cannot read {}", files.compressed.display()))
+                .with_context(|| damaged(&files.compressed))
         }
         Form::Plain | Form::Both(_) => File::open(&files.journal)
             .and_then(|mut journal| io::copy(&mut journal, &mut to))
@@ -104,16 +111,58 @@ pub(super) fn export(files: &Files, mut to: &File) -> Result<()> {
 }
 
 /// Leaves only the plain journal, ready to be appended to.
-pub(super) fn undo(files: &Files) -> Result<()> {
-    match form(files)? {
-        Form::Absent | Form::Plain => {}
-        Form::Both(_) => forget_manifest(files)?,
-        Form::Dieted(manifest) => {
-            rebuild(files, &manifest)?;
-            forget_manifest(files)?;
-        }
+pub(super) fn undo(files: &Files) -> Result<Option<Mended>> {
+    let salvaged = match form(files) {
+        Ok(Form::Absent | Form::Plain | Form::Both(_)) => None,
+        Ok(Form::Dieted(manifest)) => match rebuild(files, &manifest) {
+            Ok(()) => None,
+            // As when the disk is full.
+            Err(error) if is_sound(files) => return Err(error),
+            Err(_) => Some(salvage(files)?),
+        },
+        Err(error) if error.is::<Newer>() => return Err(error),
+        Err(_) => Some(salvage(files)?),
+    };
+    if files.manifest.exists() {
+        forget_manifest(files)?;
     }
-    Ok(remove_tree(&files.compressed)?)
+    remove_tree(&files.compressed)?;
+    Ok(salvaged)
+}
+
+/// Whether the compressed journal gives back what its manifest says.
+pub(super) fn is_sound(files: &Files) -> bool {
+    read_manifest(files)
+        .and_then(|manifest| decompress(&files.compressed, files, &manifest, io::sink()))
+        .is_ok()
+}
+
+/// Makes the best plain journal that a damaged diet allows. Its lines are judged afterwards, by
+/// their checksums.
+fn salvage(files: &Files) -> Result<Mended> {
+    if is_sound(files) {
+        let copy = keep_copy(&files.journal)?;
+        rebuild(files, &read_manifest(files)?)?;
+        let how = Repair::From("its compressed form");
+        return Ok(Mended { path: files.journal.clone(), how, copy });
+    }
+    keep_copy(&files.manifest)?;
+    let copy = keep_copy(&files.compressed)?;
+    if !files.journal.exists() {
+        let draft = Draft::beside(&files.journal)?;
+        let mut to = BufWriter::new(draft.as_file());
+        // With no checksums, no line of it can be trusted.
+        if let Some(compressed) = files.read().ok().filter(|_| sums_path(&files.journal).exists()) {
+            for mut line in compressed.split(b'\n').map_while(Result::ok) {
+                line.push(b'\n');
+                to.write_all(&pointer::expand(&line, &files.bodies).unwrap_or_default())?;
+            }
+        }
+        to.into_inner().map_err(io::Error::from)?;
+        draft.publish(&files.journal)?;
+        sync_folder(&files.folder)?;
+    }
+    Ok(Mended { path: files.compressed.clone(), how: FROM_THE_LOG, copy })
 }
 
 /// Synced, because a manifest that came back after a power cut would contradict a longer journal.
@@ -125,11 +174,8 @@ fn forget_manifest(files: &Files) -> io::Result<()> {
 
 fn form(files: &Files) -> Result<Form> {
     let incomplete = |missing: &Path| {
-        format!(
-            "The compressed journal is incomplete: {} is missing. Put it back, or move {} away to go on without the past events.",
-            missing.display(),
-            files.folder.display()
-        )
+        let missing = missing.display();
+        format!("The compressed journal is incomplete: {missing} is missing. {NEXT_RUN_MENDS}")
     };
     match (files.journal.exists(), files.compressed.exists(), files.manifest.exists()) {
         (false, false, false) => Ok(Form::Absent),
@@ -141,7 +187,7 @@ fn form(files: &Files) -> Result<Form> {
             let manifest = read_manifest(files)?;
             ensure!(
                 sha256_of(File::open(&files.journal)?)?.0 == manifest.original_sha256,
-                "{} differs from the compressed journal beside it. Move away either that file, or events.jsonl.zst and journal.meta.json.",
+                "{} differs from the compressed journal beside it. {NEXT_RUN_MENDS}",
                 files.journal.display()
             );
             Ok(Form::Both(manifest))
@@ -150,15 +196,18 @@ fn form(files: &Files) -> Result<Form> {
 }
 
 fn read_manifest(files: &Files) -> Result<Manifest> {
-    let read = || {
-        let manifest: Manifest = serde_json::from_slice(&fs::read(&files.manifest)?)?;
-        ensure!(
-            (manifest.schema_version, manifest.diet_version) == (1, 1),
-            "it was written by a newer version of Hankweave"
-        );
-        Ok(manifest)
-    };
-    read().with_context(|| format!("Cannot read {}", files.manifest.display()))
+    let unreadable = || format!("Cannot read {}", files.manifest.display());
+    let bytes = fs::read(&files.manifest).with_context(unreadable)?;
+    let manifest: Manifest =
+        serde_json::from_slice(&bytes).with_context(|| damaged(&files.manifest))?;
+    if (manifest.schema_version, manifest.diet_version) > (1, 1) {
+        return Err(Newer).with_context(unreadable);
+    }
+    Ok(manifest)
+}
+
+fn damaged(path: &Path) -> String {
+    format!("{} is damaged. {NEXT_RUN_MENDS}", path.display())
 }
 
 fn compress(files: &Files, threshold: usize) -> Result<Dieted> {
@@ -235,10 +284,10 @@ fn decompress(from: &Path, files: &Files, manifest: &Manifest, mut to: impl Writ
 
 /// A file that is deleted unless it is published. Its name is fixed, so that crashes cannot pile up
 /// large leftovers.
-struct Draft(tempfile::NamedTempFile);
+pub(super) struct Draft(tempfile::NamedTempFile);
 
 impl Draft {
-    fn beside(path: &Path) -> io::Result<Self> {
+    pub fn beside(path: &Path) -> io::Result<Self> {
         let path = path.with_added_extension("tmp");
         let file = File::create(&path)?;
         Ok(Self(tempfile::NamedTempFile::from_parts(
@@ -247,7 +296,7 @@ impl Draft {
         )))
     }
 
-    fn as_file(&self) -> &File {
+    pub fn as_file(&self) -> &File {
         self.0.as_file()
     }
 
@@ -255,7 +304,7 @@ impl Draft {
         self.0.path()
     }
 
-    fn publish(self, path: &Path) -> io::Result<()> {
+    pub fn publish(self, path: &Path) -> io::Result<()> {
         self.as_file().sync_data()?;
         self.0.persist(path)?;
         Ok(())

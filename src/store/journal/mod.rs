@@ -3,27 +3,32 @@
 mod diet;
 mod lines;
 mod pointer;
+mod repair;
 #[cfg(test)]
 mod tests;
+mod transitions;
 
 use std::fs::{self, File};
-use std::io::{self, BufReader, BufWriter, Seek, SeekFrom, Write};
-use std::os::unix::fs::FileExt;
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
 
 pub use diet::{Dieted, Restored, diet, restore};
 pub use lines::event_text;
+pub use repair::Transitions;
+pub use transitions::{Announced, announced};
 
-use super::Layout;
+use super::line_sums::{SumReader, SumWriter};
+use super::{Layout, Mended};
 use crate::fault_point::{fault_point, tearing_fault_point};
 use crate::protocol::EventId;
 use lines::Backwards;
+use repair::Found;
 
 const EVENT_SCHEMA_VERSION: u32 = 2;
-/// A start after a crash recounts at most this many events.
+/// At most this many events have no checksum after a crash.
 const EVENTS_BETWEEN_COUNTS: u64 = 1000;
 
 pub struct Journal {
@@ -31,7 +36,7 @@ pub struct Journal {
     writer: BufWriter<File>,
     total: u64,
     length: u64,
-    torn_bytes: Option<u64>,
+    sums: SumWriter,
 }
 
 /// What a client can be told about the events so far.
@@ -50,47 +55,52 @@ impl History {
 /// Copies an execution's journal into the folder `scratch`, so that it can be served while the
 /// execution is resumed, compressed or deleted.
 pub fn copy_journal(layout: &Layout, scratch: &Path) -> anyhow::Result<History> {
-    let copy = Files::of(&Layout::new(scratch));
+    let (files, copy) = (Files::of(layout), Files::of(&Layout::new(scratch)));
     fs::create_dir_all(&copy.folder)?;
-    diet::export(&Files::of(layout), &File::create(&copy.journal)?)?;
-    Ok(Journal::open_plain(copy)?.history()?)
+    let mut known = SumReader::open(&files.journal)?;
+    diet::export(&files, &File::create(&copy.journal)?)?;
+    lines::each(copy.read()?, |line| {
+        known.judge(line);
+        io::Result::Ok(())
+    })?;
+    if let Some(line) = known.first_fault() {
+        bail!("{} is damaged at line {line}. {}", files.journal.display(), diet::NEXT_RUN_MENDS);
+    }
+    Ok(Journal::open_plain(copy, || Ok(Vec::new()))?.0.history()?)
 }
 
 impl Journal {
-    /// Opens the journal for appending, first restoring it if it was dieted. The caller holds the
-    /// execution's lock.
-    pub fn open(layout: &Layout) -> anyhow::Result<Self> {
+    /// Opens the journal for appending, first restoring it if it was dieted and mending it if it is
+    /// damaged. Only then are `transitions` asked for. The caller holds the execution's lock.
+    pub fn open(
+        layout: &Layout,
+        transitions: impl Fn() -> anyhow::Result<Transitions>,
+    ) -> anyhow::Result<(Self, Vec<Mended>)> {
         let files = Files::of(layout);
-        diet::undo(&files)?;
-        let path = files.journal.clone();
-        Self::open_plain(files).with_context(|| format!("Cannot open {}", path.display()))
+        let (salvaged, path) = (diet::undo(&files)?, files.journal.clone());
+        let (journal, mended) = Self::open_plain(files, transitions)
+            .with_context(|| format!("Cannot open {}", path.display()))?;
+        Ok((journal, salvaged.into_iter().chain(mended).collect()))
     }
 
-    fn open_plain(files: Files) -> io::Result<Self> {
+    fn open_plain(
+        files: Files,
+        transitions: impl Fn() -> anyhow::Result<Transitions>,
+    ) -> anyhow::Result<(Self, Option<Mended>)> {
         fs::create_dir_all(&files.folder)?;
-        let file = File::options().read(true).append(true).create(true).open(&files.journal)?;
-        let torn_bytes = end_last_line(&file)?;
-        let length = file.metadata()?.len();
-
-        let saved = Count::read(&files).filter(|count| starts_line(&file, count.byte_length));
-        let (mut total, counted) = saved.map_or((0, 0), |c| (c.total_events, c.byte_length));
-        let mut rest = BufReader::new(&file);
-        rest.seek(SeekFrom::Start(counted))?;
-        lines::each(rest, |line| {
-            total += u64::from(event_text(line).is_some());
-            io::Result::Ok(())
-        })?;
-
-        let mut journal = Self { files, writer: BufWriter::new(file), total, length, torn_bytes };
-        if counted != length {
-            journal.save_count()?;
+        let open = || File::options().read(true).append(true).create(true).open(&files.journal);
+        end_last_event(&open()?)?;
+        let (mut found, mut mended) = (repair::inspect(&files)?, None);
+        if let Found::Faulty(how) = found {
+            mended = Some(repair::rewrite(&files, how, &transitions()?)?);
+            found = repair::inspect(&files)?;
         }
-        Ok(journal)
-    }
-
-    /// The size of the unfinished last record that [`Journal::open`] dropped, if there was one.
-    pub fn torn_bytes(&self) -> Option<u64> {
-        self.torn_bytes
+        let Found::Sound { events: total, sums } = found else { bail!("it keeps changing") };
+        let file = open()?;
+        let length = file.metadata()?.len();
+        let mut journal = Self { files, writer: BufWriter::new(file), total, length, sums };
+        journal.save_count()?;
+        Ok((journal, mended))
     }
 
     /// Buffers one event, given as compact JSON without a newline.
@@ -98,6 +108,7 @@ impl Journal {
         fault_point("journal.append");
         self.writer.write_all(line.as_bytes())?;
         self.writer.write_all(b"\n")?;
+        self.sums.add(line.as_bytes());
         self.length += line.len() as u64 + 1;
         self.total += 1;
         if self.total.is_multiple_of(EVENTS_BETWEEN_COUNTS) {
@@ -114,6 +125,12 @@ impl Journal {
             tearing_fault_point("journal.torn", &self.files.journal);
         }
         Ok(())
+    }
+
+    /// Writes the checksums of the events so far. That is a write of its own, so not one per event.
+    pub fn save_sums(&mut self) -> io::Result<()> {
+        self.flush()?;
+        self.sums.flush()
     }
 
     pub fn close(mut self) -> io::Result<()> {
@@ -158,30 +175,20 @@ impl Journal {
     }
 
     fn save_count(&mut self) -> io::Result<()> {
+        self.save_sums()?;
         let last_event_id = self.newest_id(|_| true)?;
         fault_point("journal.count");
         Count { last_event_id, ..Count::new(self.total, self.length) }.write(&self.files)
     }
 }
 
-/// Ends a last line that has no newline, so that the next event cannot fuse with it. A whole event
-/// is kept; anything else is cut off, and its size returned.
-fn end_last_line(mut file: &File) -> io::Result<Option<u64>> {
-    let length = file.metadata()?.len();
-    let tail = Backwards::new(file, length).next().transpose()?.unwrap_or_default();
-    if tail.is_empty() {
-        Ok(None)
-    } else if event_text(&tail).is_some() {
-        file.write_all(b"\n").map(|()| None)
-    } else {
-        let torn = tail.len() as u64;
-        file.set_len(length - torn).map(|()| Some(torn))
+/// Gives a whole last event the newline that it lacks, so that the next cannot fuse with it.
+fn end_last_event(mut file: &File) -> io::Result<()> {
+    let tail = Backwards::new(file, file.metadata()?.len()).next().transpose()?;
+    match tail.as_deref().and_then(event_text) {
+        Some(_) => file.write_all(b"\n"),
+        None => Ok(()),
     }
-}
-
-fn starts_line(file: &File, offset: u64) -> bool {
-    let mut before = [0];
-    offset > 0 && file.read_exact_at(&mut before, offset - 1).is_ok() && before == *b"\n"
 }
 
 /// The contents of `.hankweave/events`.
@@ -206,10 +213,18 @@ impl Files {
             folder,
         }
     }
+
+    /// The lines of the journal in either form, with nothing verified.
+    fn read(&self) -> io::Result<Box<dyn BufRead>> {
+        Ok(match File::open(&self.journal) {
+            Ok(plain) => Box::new(BufReader::new(plain)),
+            Err(_) => Box::new(BufReader::new(zstd::Decoder::new(File::open(&self.compressed)?)?)),
+        })
+    }
 }
 
-/// `events.meta.json`: how many events the first `byte_length` bytes hold. It only saves a scan, so
-/// it is not synced, and one that is damaged is ignored.
+/// `events.meta.json`: how many events the first `byte_length` bytes hold. It is for other
+/// programs, so it is not synced, and each start writes it anew.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Count {

@@ -5,6 +5,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::digest::sha256;
+use crate::store::Repair;
 
 const THRESHOLD: usize = 4096;
 
@@ -31,11 +32,17 @@ impl Fixture {
     }
 
     fn open(&self) -> Journal {
-        Journal::open(&self.layout).unwrap()
+        self.open_with(&[]).0
     }
 
-    fn refusal(&self) -> String {
-        format!("{:#}", Journal::open(&self.layout).err().unwrap())
+    /// With a fact log that has the transitions `ids`.
+    fn open_with(&self, ids: &[usize]) -> (Journal, Vec<Mended>) {
+        let all = || Ok(ids.iter().map(|id| (id.to_string().into(), transition(*id))).collect());
+        Journal::open(&self.layout, all).unwrap()
+    }
+
+    fn refusal_to_restore(&self) -> String {
+        format!("{:#}", restore(&self.layout).unwrap_err())
     }
 
     fn text(&self) -> String {
@@ -46,6 +53,7 @@ impl Fixture {
         let entries = fs::read_dir(&self.files.folder).unwrap();
         let mut names: Vec<_> =
             entries.map(|e| e.unwrap().file_name().into_string().unwrap()).collect();
+        names.retain(|name| !name.starts_with('.'));
         names.sort();
         names
     }
@@ -57,6 +65,10 @@ fn event(id: usize, kind: &str, data: Value) -> String {
 
 fn info(id: usize) -> String {
     event(id, "info", json!({"message": "café"}))
+}
+
+fn transition(id: usize) -> String {
+    event(id, "state.transition", json!({}))
 }
 
 fn infos(count: usize) -> String {
@@ -85,18 +97,23 @@ fn events_accumulate_across_openings() {
 }
 
 #[test]
-fn only_what_follows_a_sound_count_is_scanned() {
-    let fixture = Fixture::with(infos(10));
-    let total_after = |events, bytes: usize| {
-        Count::new(events, bytes as u64).write(&fixture.files).unwrap();
-        fixture.open().total
-    };
-    // The wrong figure shows that the first four lines were not read.
-    assert_eq!(total_after(100, infos(4).len()), 106);
-    assert_eq!(total_after(100, infos(4).len() + 3), 10);
-    assert_eq!(total_after(100, infos(11).len()), 10);
-    fs::write(&fixture.files.count, "{").unwrap();
-    assert_eq!(fixture.open().total, 10);
+fn an_altered_lost_or_doubled_line_is_found_and_transitions_return_to_their_place() {
+    let lines = [transition(0), info(1), transition(2), info(3), transition(4), info(5)];
+    let text = |picked: &[usize]| picked.iter().map(|n| format!("{}\n", lines[*n])).collect();
+    let whole: String = text(&[0, 1, 2, 3, 4, 5]);
+    for (damaged, mended) in [
+        (whole.replace("\"3\"", "\"8\""), text(&[0, 1, 2, 4, 5])),
+        (whole.replace("\"2\"", "\"8\""), text(&[0, 1, 3, 2, 4, 5])),
+        (text(&[1, 2, 3, 4, 5]), text(&[1, 0, 2, 3, 4, 5])),
+        (text(&[0, 1, 1, 2, 3, 4, 5]), whole.clone()),
+    ] {
+        let fixture = Fixture::with(&whole);
+        fixture.open().close().unwrap();
+        fs::write(&fixture.files.journal, &damaged).unwrap();
+        let copy = fixture.open_with(&[0, 2, 4]).1.remove(0).copy.unwrap();
+        assert_eq!((fixture.text(), fs::read_to_string(copy).unwrap()), (mended, damaged));
+        assert!(fixture.open_with(&[0, 2, 4]).1.is_empty());
+    }
 }
 
 #[test]
@@ -105,21 +122,22 @@ fn a_record_torn_inside_a_character_is_dropped_once() {
     let cut = whole.rfind('é').unwrap() + 1;
     let fixture = Fixture::with(&whole.as_bytes()[..cut]);
 
-    let mut journal = fixture.open();
-    assert_eq!(journal.torn_bytes(), Some((cut - infos(2).len()) as u64));
+    let (mut journal, mended) = fixture.open_with(&[]);
+    assert_eq!(mended[0].how, Repair::TornRecordDropped);
+    assert_eq!(fs::read(mended[0].copy.as_ref().unwrap()).unwrap(), whole.as_bytes()[..cut]);
     journal.append(&info(2)).unwrap();
     journal.close().unwrap();
 
-    let journal = fixture.open();
-    assert_eq!((journal.torn_bytes(), journal.total), (None, 3));
+    let (journal, mended) = fixture.open_with(&[]);
+    assert_eq!((mended.len(), journal.total), (0, 3));
     assert_eq!(fixture.text(), whole);
 }
 
 #[test]
 fn a_whole_event_without_its_newline_is_kept() {
     let fixture = Fixture::with(infos(2).trim_end());
-    let journal = fixture.open();
-    assert_eq!((journal.torn_bytes(), journal.total), (None, 2));
+    let (journal, mended) = fixture.open_with(&[]);
+    assert_eq!((mended.len(), journal.total), (0, 2));
     assert_eq!(fixture.text(), infos(2));
 }
 
@@ -127,7 +145,6 @@ fn a_whole_event_without_its_newline_is_kept() {
 fn the_newest_transition_is_found_behind_long_and_damaged_lines() {
     assert_eq!(Fixture::with(infos(3)).open().newest_transition().unwrap(), None);
     let decoy = event(3, "info", json!({"type": "state.transition", "text": "x".repeat(100_000)}));
-    let transition = |id| event(id, "state.transition", json!({}));
     let lines = [&transition(1), &transition(2), "", "{\"id\":", &decoy, ""];
     let fixture = Fixture::with(lines.join("\n"));
     let mut journal = fixture.open();
@@ -190,7 +207,7 @@ fn large_old_style_bodies_are_stored_once_behind_pointers() {
     restore(&fixture.layout).unwrap();
     diet(&fixture.layout, body.len()).unwrap();
     fs::write(&stored, zstd::encode_all(&b"other"[..], 1).unwrap()).unwrap();
-    assert!(fixture.refusal().contains("is missing or damaged"));
+    assert!(fixture.refusal_to_restore().contains("is missing or damaged"));
     assert_eq!(fixture.names(), ["cas", "events.jsonl.zst", "journal.meta.json"]);
 }
 
@@ -203,19 +220,33 @@ fn a_diet_that_could_not_be_undone_leaves_the_journal_alone() {
 }
 
 #[test]
-fn a_damaged_diet_is_refused_and_an_interrupted_one_is_not() {
+fn a_damaged_diet_gives_back_what_can_be_verified() {
+    let other = |files: &Files| {
+        let text = infos(2) + &info(9) + "\n";
+        fs::write(&files.compressed, zstd::encode_all(text.as_bytes(), 1).unwrap()).unwrap();
+    };
+    type Damage = fn(&Files);
+    let cases: [(Damage, _, _); 4] = [
+        (other, "does not match the original's hash", 2),
+        (|files| fs::write(&files.journal, infos(1)).unwrap(), "differs from the compressed", 3),
+        (|files| fs::remove_file(&files.manifest).unwrap(), "journal.meta.json is missing", 3),
+        (|files| fs::remove_file(&files.compressed).unwrap(), "events.jsonl.zst is missing", 0),
+    ];
+    for (damage, refusal, left) in cases {
+        let fixture = Fixture::with(infos(3));
+        fixture.open().close().unwrap();
+        diet(&fixture.layout, THRESHOLD).unwrap();
+        damage(&fixture.files);
+        assert!(fixture.refusal_to_restore().contains(refusal));
+        assert!(!fixture.open_with(&[]).1.is_empty());
+        assert_eq!(fixture.text(), infos(left));
+    }
+}
+
+#[test]
+fn an_interrupted_diet_is_no_damage() {
     let fixture = Fixture::dieted(infos(3));
-    fs::write(&fixture.files.compressed, zstd::encode_all(infos(2).as_bytes(), 1).unwrap())
-        .unwrap();
-    assert!(fixture.refusal().contains("does not match the original's hash"));
-
-    fs::write(&fixture.files.journal, infos(1)).unwrap();
-    assert!(fixture.refusal().contains("differs from the compressed journal"));
-
-    fs::remove_file(&fixture.files.journal).unwrap();
     fs::remove_file(&fixture.files.manifest).unwrap();
-    assert!(fixture.refusal().contains("journal.meta.json is missing"));
-
     fs::write(&fixture.files.journal, infos(3)).unwrap();
     assert_eq!(fixture.open().total, 3);
     assert_eq!(fixture.names(), ["events.jsonl", "events.meta.json"]);

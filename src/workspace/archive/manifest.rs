@@ -1,14 +1,14 @@
 //! `archive-manifest.json`, in the reference's format.
 
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::protocol::{ItemId, Sha, Time};
-use crate::store::replace_file;
+use crate::store::{Damaged, mirror};
 use crate::workspace::files::{self, at};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -41,17 +41,17 @@ pub struct InLoop {
 
 impl Manifest {
     pub fn read(path: &Path) -> io::Result<Self> {
-        match fs::read(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                Ok(Self { version: "1.0.0".into(), entries: Vec::new() })
+        match mirror::read(path).map_err(at(path))? {
+            None => Ok(Self { version: "1.0.0".into(), entries: Vec::new() }),
+            Some(bytes) => {
+                serde_json::from_slice(&bytes).map_err(|_| Damaged::new(path, "is damaged").into())
             }
-            bytes => bytes.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)).map_err(at(path)),
         }
     }
 
     pub fn write(&self, path: &PathBuf) -> io::Result<()> {
         fs::create_dir_all(path.parent().unwrap_or(path))?;
-        replace_file(path, &serde_json::to_vec_pretty(self)?).map_err(at(path))?;
+        mirror::write_json(path, &serde_json::to_vec_pretty(self)?).map_err(at(path))?;
         files::sync_names([path])
     }
 

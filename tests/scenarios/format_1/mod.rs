@@ -72,7 +72,8 @@ pub fn assert_paid_for(world: &World, execution: &str, replies: usize) {
 
 #[track_caller]
 fn assert_finishes(world: &World, server: &Server, paid: usize, left: &[&str]) {
-    world.execute(&[]).exits(0);
+    let ended = world.execute(&[]).exits(0);
+    assert!(!ended.stderr.contains("damaged"), "{}", ended.stderr);
     assert_eq!(requests(server), left);
     assert_eq!(world.read("out/report.md"), REPORT);
     assert_paid_for(world, "exec", paid + left.len());

@@ -49,7 +49,8 @@ async fn a_killed_agents_transcript_loads_and_its_open_call_is_not_run_again() {
     let session = execution.run(execution.job("a")).await.succeeded().session();
     let path = execution.layout.root().join(&session.transcript);
     let text = fs::read_to_string(&path).unwrap();
-    // Inside a character of the second result.
+    // Inside a character of the second result, and with no mirror to mend it from.
+    crate::store::mirror::discard(&path).unwrap();
     fs::write(&path, &text.as_bytes()[..=text.rfind('é').unwrap()]).unwrap();
 
     for codon in ["b", "a", "a"] {
@@ -68,7 +69,7 @@ async fn a_session_that_cannot_be_continued_fails_before_any_request() {
     let header =
         json!({"hankweave_transcript": 1, "session": "s", "continues": "circle", "system": ""});
     for (name, text) in [
-        ("newer", "{\"hankweave_transcript\":2}\n".to_owned()),
+        ("newer", "{\"hankweave_transcript\":3}\n".to_owned()),
         ("circle", format!("{header}\n")),
         ("damaged", format!("{header}\nnonsense\n{{}}\n")),
     ] {
@@ -77,15 +78,16 @@ async fn a_session_that_cannot_be_continued_fails_before_any_request() {
     let cases = [
         (HarnessKind::Claude, "s.jsonl", "written by Claude Code"),
         (HarnessKind::Builtin, ".hankweave/logs/pi-sessions/s.jsonl", "Pi harness"),
-        (HarnessKind::Builtin, "gone", "No such file"),
+        (HarnessKind::Builtin, "gone", "is missing"),
         (HarnessKind::Builtin, "newer", "newer Hankweave"),
         (HarnessKind::Builtin, "circle", "continues itself"),
-        (HarnessKind::Builtin, "damaged", "line 2 is damaged"),
+        (HarnessKind::Builtin, "damaged", "damaged at line 2"),
     ];
     for (number, (harness, path, words)) in cases.into_iter().enumerate() {
         let session = Session { id: "s".into(), harness, transcript: path.into() };
         let run = execution.run(after(&execution, &session, &number.to_string())).await;
-        assert!(!run.failed(FaultKind::Setup, words).failure().retriable);
+        let kind = if number < 2 { FaultKind::Setup } else { FaultKind::Storage };
+        run.failed(kind, words);
     }
     assert!(server.requests().is_empty());
 }

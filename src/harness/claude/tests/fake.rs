@@ -199,7 +199,7 @@ async fn a_session_is_the_conversation_as_its_attempt_left_it() {
     let script = format!(
         r#"live=$(ls "$CLAUDE_CONFIG_DIR"/projects/*/s-1.jsonl) || {{
              mkdir -p "$CLAUDE_CONFIG_DIR/projects/p"; live=$CLAUDE_CONFIG_DIR/projects/p/s-1.jsonl; }}
-           cut -d' ' -f3 >> "$live"; ls ../.hankweave/runs/1 > seen
+           cut -d' ' -f3 | sed 's/.*/{{"&":0}}/' >> "$live"; ls ../.hankweave/runs/1 > seen
            {}"#,
         print([init(), result(0.1)])
     );
@@ -210,7 +210,8 @@ async fn a_session_is_the_conversation_as_its_attempt_left_it() {
     let a = Run::of(&claude, site.assignment("a")).await.session();
     let b = go_on("b", &a).await;
     let c = go_on("c", &a).await;
-    let texts = [&a, &b, &c].map(|session| site.read(&session.transcript));
+    let read = |it: &Session| site.read(&it.transcript).replace(['{', '"', ':', '0', '}'], "");
+    let texts = [&a, &b, &c].map(read);
     assert_eq!(texts, ["a\n", "a\nb\n", "a\nc\n"]);
 
     // While an extension runs, a kill must find no stale snapshot.
@@ -218,9 +219,10 @@ async fn a_session_is_the_conversation_as_its_attempt_left_it() {
     assert!(!site.read("agentRoot/seen").contains("c-claude.session"));
 
     // A kill before the snapshot.
+    crate::store::mirror::discard(&site.path(&c.transcript)).unwrap();
     std::fs::remove_file(site.path(&c.transcript)).unwrap();
     let d = go_on("d", &c).await;
-    assert_eq!([&c, &d].map(|s| site.read(&s.transcript)), ["a\nc\nc\n", "a\nc\nc\nd\n"]);
+    assert_eq!([&c, &d].map(read), ["a\nc\nc\n", "a\nc\nc\nd\n"]);
 }
 
 #[tokio::test]

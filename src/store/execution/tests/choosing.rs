@@ -231,7 +231,9 @@ fn an_execution_of_the_reference_resumes_by_name_with_a_notice() {
 #[test]
 fn damaged_metadata_is_named_and_force_gets_past_it() {
     let mut world = World::named("exec");
-    write(world.creates().meta(), "{");
+    let meta = world.creates().meta();
+    crate::store::mirror::discard(&meta).unwrap();
+    write(meta, "{");
     world.refuses("execution-meta.json");
     world.wanted.flags.force = true;
     world.resumes();

@@ -117,7 +117,7 @@ fn a_copy_stays_a_copy_and_is_saved_before_it_is_replaced() {
     world.resumes();
     assert_eq!(read(&copied), "new notes");
     assert!(!layout.data_link().is_symlink());
-    let backup = layout.private().join(&names(layout.private())[0]);
+    let backup = layout.private().join(&names(layout.private())[1]);
     assert_eq!(read(backup.join("notes.txt")), "the agent's edit");
 }
 

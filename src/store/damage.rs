@@ -1,0 +1,149 @@
+//! What every stored file shares when it is damaged: a copy is kept, and the user is told.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use super::{FactLog, Layout, Meta, sync_folder};
+use crate::digest::sha256_of;
+use crate::text::shell_word;
+
+/// Damage that no other record makes good. Its advice never leads to paying for work again.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{} {fault}, and no other record can mend it. Nothing was cut from it. Put it back from a backup, and run the same command again",
+    path.display()
+)]
+pub struct Damaged {
+    path: PathBuf,
+    fault: String,
+}
+
+impl Damaged {
+    /// `fault` reads on from the name of the file.
+    pub fn new(path: &Path, fault: impl Into<String>) -> Self {
+        Self { path: path.to_owned(), fault: fault.into() }
+    }
+
+    pub fn at_line(path: &Path, number: usize) -> Self {
+        Self::new(path, format!("is damaged at line {number}"))
+    }
+
+    /// For the execution's owner, since a backup will be put over the file.
+    pub fn keeping_a_copy(self) -> Self {
+        if let Err(error) = keep_copy(&self.path) {
+            tracing::warn!("No copy of {} was kept: {error}", self.path.display());
+        }
+        self
+    }
+}
+
+impl From<Damaged> for io::Error {
+    fn from(damaged: Damaged) -> Self {
+        Self::new(ErrorKind::InvalidData, damaged)
+    }
+}
+
+/// A file that was made whole again.
+#[derive(Debug)]
+pub struct Mended {
+    pub path: PathBuf,
+    pub how: Repair,
+    /// The file as it was found. `None` if it was missing.
+    pub copy: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Repair {
+    TornRecordDropped,
+    /// From the record that this names.
+    From(&'static str),
+}
+
+impl fmt::Display for Mended {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (path, found) =
+            (self.path.display(), if self.copy.is_some() { "damaged" } else { "missing" });
+        match self.how {
+            Repair::TornRecordDropped => write!(f, "Dropped a torn record at the end of {path}.")?,
+            Repair::From(source) => write!(f, "{path} was {found}, and is mended from {source}.")?,
+        }
+        match &self.copy {
+            Some(copy) => write!(f, " What was found is kept as {}.", copy.display()),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Copies `path` to `<name>.damaged-<hash>`, so that the same damage is kept once. `None` if there is
+/// no such file.
+pub fn keep_copy(path: &Path) -> io::Result<Option<PathBuf>> {
+    keep_copy_beside(path, path)
+}
+
+/// As [`keep_copy`], under the name of `place`.
+pub fn keep_copy_beside(path: &Path, place: &Path) -> io::Result<Option<PathBuf>> {
+    let Some(file) = open_if_present(path)? else { return Ok(None) };
+    let copy = place.with_added_extension(format!("damaged-{:.8}", sha256_of(file)?.0));
+    let mut draft = tempfile::NamedTempFile::new_in(folder_of(place))?;
+    io::copy(&mut File::open(path)?, &mut draft)?;
+    draft.as_file().sync_data()?;
+    draft.persist(&copy)?;
+    sync_folder(folder_of(place))?;
+    Ok(Some(copy))
+}
+
+/// Fails if a managed execution that is named for this data has lost the record of what it is for.
+/// To pass it over would be to pay for its work again.
+pub fn refuse_unreadable(managed_root: &Path, signature: &str) -> anyhow::Result<()> {
+    let ending = format!("-{signature:.6}");
+    for entry in fs::read_dir(managed_root).into_iter().flatten().flatten() {
+        let layout = Layout::new(entry.path());
+        if entry.file_name().to_string_lossy().ends_with(&ending)
+            && FactLog::exists(&layout.facts())
+            && !matches!(Meta::read(layout.root()), Ok(Some(_)))
+        {
+            anyhow::bail!(
+                "{} is damaged or missing, so it is not known whether that execution is this hank's. Put it back from a backup, or add -e {} --force to go on with it.",
+                layout.meta().display(),
+                shell_word(layout.root())
+            );
+        }
+    }
+    Ok(())
+}
+
+/// `.<name>.<kind>` beside `path`. It is hidden, so that a `*` which hits the one spares the other.
+pub(super) fn companion(path: &Path, kind: &str) -> PathBuf {
+    let mut name = OsString::from(".");
+    name.push(path.file_name().unwrap_or_default());
+    path.with_file_name(name).with_added_extension(kind)
+}
+
+pub(super) fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new("."))
+}
+
+pub(super) fn open_if_present(path: &Path) -> io::Result<Option<File>> {
+    match File::open(path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        file => file.map(Some),
+    }
+}
+
+pub(super) fn remove_if_present(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
+}
+
+pub(super) fn checksum(bytes: &[u8]) -> u32 {
+    let mut crc = flate2::Crc::new();
+    crc.update(bytes);
+    crc.sum()
+}

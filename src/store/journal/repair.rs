@@ -1,0 +1,75 @@
+//! Finds damage in the plain journal, and mends it. The state transitions come back from the fact
+//! log. Any other event that was hit is left out, since the journal is its only record.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, BufReader, BufWriter, Write};
+
+use super::diet::Draft;
+use super::transitions::transition_on;
+use super::{Files, event_text, lines};
+use crate::protocol::EventId;
+use crate::store::line_sums::{SumReader, SumWriter, Verdict, sums_path};
+use crate::store::{Mended, Repair, keep_copy, sync_folder};
+
+pub const FROM_THE_LOG: Repair =
+    Repair::From("facts.jsonl, less any damaged event that is no state transition");
+
+/// Each state transition of the fact log, oldest first, as a line without its newline.
+pub type Transitions = Vec<(EventId, String)>;
+
+pub enum Found {
+    Sound { events: u64, sums: SumWriter },
+    Faulty(Repair),
+}
+
+/// A sound journal gets the sums that its last lines lack.
+pub fn inspect(files: &Files) -> io::Result<Found> {
+    let (mut known, mut sums) =
+        (SumReader::open(&files.journal)?, SumWriter::open(&files.journal)?);
+    let (mut events, mut is_torn, mut is_damaged) = (0, false, false);
+    lines::each(BufReader::new(File::open(&files.journal)?), |line| {
+        match known.judge(line) {
+            Verdict::Written => {}
+            Verdict::Unknown if event_text(line).is_some() => sums.add(line),
+            Verdict::Unknown if !line.ends_with(b"\n") => is_torn = true,
+            Verdict::Unknown | Verdict::Altered => is_damaged = true,
+        }
+        events += 1;
+        io::Result::Ok(())
+    })?;
+    Ok(if is_damaged || known.first_fault().is_some() {
+        Found::Faulty(FROM_THE_LOG)
+    } else if is_torn {
+        Found::Faulty(Repair::TornRecordDropped)
+    } else {
+        sums.flush()?;
+        Found::Sound { events, sums }
+    })
+}
+
+/// Writes the journal anew from its sound lines, with each lost transition before the next one.
+pub fn rewrite(files: &Files, how: Repair, transitions: &Transitions) -> io::Result<Mended> {
+    let copy = keep_copy(&files.journal)?;
+    let places: HashMap<_, _> =
+        transitions.iter().enumerate().map(|(n, (id, _))| (id, n)).collect();
+    let draft = Draft::beside(&files.journal)?;
+    let mut to = BufWriter::new(draft.as_file());
+    let (mut known, mut next) = (SumReader::open(&files.journal)?, 0);
+    lines::each(BufReader::new(File::open(&files.journal)?), |line| {
+        if known.judge(line) == Verdict::Altered || event_text(line).is_none() {
+            return Ok(());
+        }
+        if let Some(&place) = transition_on(line).and_then(|found| places.get(&found.id)) {
+            let Some(lost) = transitions.get(next..place) else { return Ok(()) };
+            lost.iter().try_for_each(|(_, line)| writeln!(to, "{line}"))?;
+            next = place + 1;
+        }
+        to.write_all(line)
+    })?;
+    to.into_inner()?;
+    draft.publish(&files.journal)?;
+    fs::remove_file(sums_path(&files.journal))?;
+    sync_folder(&files.folder)?;
+    Ok(Mended { path: files.journal.clone(), how, copy })
+}

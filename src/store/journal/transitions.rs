@@ -1,0 +1,46 @@
+//! The state transitions that the journal announced, against which a fact log can be checked.
+
+use std::io;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+use serde_json::Value;
+
+use super::{Files, diet, lines};
+use crate::protocol::{EventId, Time};
+use crate::store::Layout;
+
+pub struct Announced {
+    pub id: EventId,
+    pub at: Option<Time>,
+    pub starts_run: bool,
+    /// Of a reply, or an attempt's closing figure.
+    pub cost: Option<f64>,
+}
+
+pub(super) fn transition_on(line: &[u8]) -> Option<Announced> {
+    static TYPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""state.transition""#));
+    TYPE.find(line)?;
+    let event: Value = serde_json::from_slice(line).ok()?;
+    let change = &event["data"]["transition"]["data"];
+    (event["type"] == "state.transition").then_some(Announced {
+        id: event["id"].as_str()?.into(),
+        at: serde_json::from_value(event["timestamp"].clone()).ok(),
+        starts_run: event["data"]["transitionType"] == "RunStarted",
+        cost: change["costDelta"].as_f64().or(change["finalCost"].as_f64()),
+    })
+}
+
+/// Oldest first, and as far as they can be read. Changes nothing.
+pub fn announced(layout: &Layout) -> Vec<Announced> {
+    let (files, mut all) = (Files::of(layout), Vec::new());
+    if (files.journal.exists() || diet::is_sound(&files))
+        && let Ok(journal) = files.read()
+    {
+        let _ = lines::each(journal, |line| {
+            all.extend(transition_on(line));
+            io::Result::Ok(())
+        });
+    }
+    all
+}
