@@ -10,10 +10,11 @@ use std::path::{Path, PathBuf};
 use aws_lc_rs::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY};
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
-use git2::{Odb, OdbLookupFlags, Oid};
+use git2::{Odb, Oid};
 use parking_lot::{Mutex, MutexGuard};
 use tempfile::NamedTempFile;
 
+use super::objects::{Health, Objects};
 use super::pack::Pack;
 use crate::fault_point::fault_point;
 use crate::protocol::Time;
@@ -126,8 +127,13 @@ impl<'a> Batch<'a> {
         Self { store, odb, state: Mutex::default() }
     }
 
-    pub fn is_stored(&self, id: Oid) -> bool {
-        self.odb.exists_ext(id, OdbLookupFlags::NO_REFRESH)
+    /// An object counts as stored only if it can be read, so saving mends what was damaged.
+    pub fn health(&self, id: Oid) -> io::Result<Health> {
+        Objects { store: self.store, odb: self.odb }.health(id)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.state().added.is_empty()
     }
 
     pub fn add(
@@ -137,8 +143,11 @@ impl<'a> Batch<'a> {
         id: Oid,
         content: &[u8],
     ) -> io::Result<()> {
-        if self.is_stored(id) {
-            return Ok(());
+        match self.health(id)? {
+            Health::Sound => return Ok(()),
+            // A second pack might be searched after the damaged one.
+            Health::Shadowed => return install(vec![self.loose(deflater, kind, id, content)?]),
+            Health::Missing => {}
         }
         let mut state = self.state();
         if !state.added.insert(id) {
@@ -188,15 +197,24 @@ impl<'a> Batch<'a> {
             install(pack.finish(self.store)?)?;
             self.odb.refresh().map_err(super::git_error)?;
         }
-        let mut loose = Vec::new();
-        for (kind, id, content) in waiting {
-            let mut file = incoming(self.store)?;
-            let header = kind.header(content.len() as u64);
-            file.write_all(&deflater.deflate(&[header.as_bytes(), &content])?)?;
-            loose.push((file, loose_path(self.store, id)));
-        }
-        install(loose)?;
+        let loose = waiting
+            .iter()
+            .map(|(kind, id, content)| self.loose(&mut deflater, *kind, *id, content));
+        install(loose.collect::<io::Result<_>>()?)?;
         Ok(id)
+    }
+
+    fn loose(
+        &self,
+        deflater: &mut Deflater,
+        kind: ObjectKind,
+        id: Oid,
+        content: &[u8],
+    ) -> io::Result<(NamedTempFile, PathBuf)> {
+        let mut file = incoming(self.store)?;
+        let header = kind.header(content.len() as u64);
+        file.write_all(&deflater.deflate(&[header.as_bytes(), content])?)?;
+        Ok((file, loose_path(self.store, id)))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

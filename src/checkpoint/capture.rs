@@ -12,6 +12,7 @@ use git2::Oid;
 
 use super::batch::{Batch, Deflater, ObjectKind, object_id, stream_blob};
 use super::listing::{Listing, Recorded};
+use super::objects::Health;
 use crate::workspace::files::{self, at};
 use crate::workspace::{Found, Kind, Root, Stamp, parallel_map};
 
@@ -44,11 +45,15 @@ impl StatCache {
         }
     }
 
-    pub fn learn(&mut self, learned: Vec<(OsString, Reading)>, current: &Listing) {
+    pub fn learn(&mut self, learned: Vec<(OsString, Reading)>) {
         self.0.reserve(learned.len());
         learned.into_iter().for_each(|(path, reading)| self.remember(path, reading));
-        if self.0.len() > 2 * current.files.len() {
-            self.0.retain(|path, _| current.get(Path::new(path)).is_some());
+    }
+
+    /// Forgets the files that are gone, once they outnumber the `count` that are there.
+    pub fn prune(&mut self, count: usize, is_there: impl Fn(&Path) -> bool) {
+        if self.0.len() > 2 * count {
+            self.0.retain(|path, _| is_there(Path::new(path)));
         }
     }
 }
@@ -131,7 +136,7 @@ fn store(
         };
         match content {
             Content::Small(bytes) => batch.add(deflater, ObjectKind::Blob, reading.blob, &bytes)?,
-            Content::Large(_) if batch.is_stored(reading.blob) => {}
+            Content::Large(_) if batch.health(reading.blob)? == Health::Sound => {}
             Content::Large(mut file) => {
                 file.rewind()?;
                 match batch.add_stream(&file, reading.stamp.size) {

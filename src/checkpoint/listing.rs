@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use git2::Oid;
 
 use super::batch::{Batch, Deflater, ObjectKind, object_id};
-use super::git_error;
 use super::store::Store;
 use crate::workspace::{Found, Kind, is_reserved};
 
@@ -40,28 +39,30 @@ pub fn visit(
     mut enter: impl FnMut(&Path, Oid) -> bool,
     mut file: impl FnMut(Recorded),
 ) -> io::Result<()> {
-    let top = store.repository.find_commit(commit).map_err(git_error)?.tree_id();
+    let odb = store.odb()?;
+    let objects = store.objects(&odb);
+    let (top, _) = objects.commit(commit)?;
     let mut pending = vec![(PathBuf::new(), top)];
     while let Some((folder, tree)) = pending.pop() {
         if !enter(&folder, tree) {
             continue;
         }
-        for entry in &store.repository.find_tree(tree).map_err(git_error)? {
-            let name = OsStr::from_bytes(entry.name_bytes());
+        objects.each_entry(tree, |entry| {
+            let name = OsStr::from_bytes(entry.name);
             if Path::new(name).file_name() != Some(name)
                 || is_reserved(name, bytes(&folder).is_empty())
             {
-                continue;
+                return;
             }
-            let (path, blob) = (folder.join(name), entry.id());
-            match entry.filemode() {
-                0o040000 => pending.push((path, blob)),
-                0o100644 => file(Recorded { path, kind: Kind::File, blob }),
-                0o100755 => file(Recorded { path, kind: Kind::Executable, blob }),
-                0o120000 => file(Recorded { path, kind: Kind::Symlink, blob }),
+            let (path, blob) = (folder.join(name), entry.id);
+            match entry.mode {
+                b"40000" => pending.push((path, blob)),
+                b"100644" => file(Recorded { path, kind: Kind::File, blob }),
+                b"100755" => file(Recorded { path, kind: Kind::Executable, blob }),
+                b"120000" => file(Recorded { path, kind: Kind::Symlink, blob }),
                 _ => {}
             }
-        }
+        })?;
     }
     Ok(())
 }

@@ -1,12 +1,14 @@
 //! Checkpoints of the workspace in a git store. The only user of git2.
 //!
-//! libgit2 opens and reads the store. Objects and refs are written here, because its writers
+//! libgit2 opens the store and reads its packs. Objects and refs are written here, because its writers
 //! apply filters, stop at nested repositories and sync one object at a time.
 
 mod batch;
 mod capture;
 mod diff;
+mod image;
 mod listing;
+mod objects;
 mod pack;
 mod restore;
 mod store;
@@ -22,7 +24,7 @@ use crate::fault_point::fault_point;
 use crate::plan::Globs;
 use crate::protocol::{Sha, Time};
 use crate::store::Layout;
-use crate::workspace::{Found, Root, Selection, Stamp, files};
+use crate::workspace::{Found, Root, Selection, Stamp, files, parallel_map};
 use batch::Batch;
 use capture::{StatCache, capture};
 use listing::{Listing, Recorded};
@@ -31,6 +33,7 @@ use store::Store;
 
 pub use crate::workspace::Scope;
 pub use diff::{Diff, FileChange, diff};
+pub use image::{PutBack, Rewind};
 
 /// Starts the lines of a snapshot's message that name the commits which it protects.
 const RECORDED: &str = "Recorded: ";
@@ -60,6 +63,7 @@ pub struct Checkpoints {
     last: Option<(Oid, Listing)>,
     /// What may be removed under the snapshot that was used last.
     held: Option<(Oid, Held)>,
+    image: Option<image::Newest>,
 }
 
 impl Checkpoints {
@@ -71,6 +75,7 @@ impl Checkpoints {
             cache: StatCache::default(),
             last: None,
             held: None,
+            image: None,
         })
     }
 
@@ -90,7 +95,8 @@ impl Checkpoints {
         let parent = self.store.find(save.parent)?;
         let before = match self.last.take() {
             Some((commit, listing)) if commit == parent => listing,
-            _ => Listing::read(&self.store, parent)?,
+            // The files that match are saved whatever has become of the parent.
+            _ => Listing::read(&self.store, parent).unwrap_or_default(),
         };
         let scope = Scope::Matching(save.globs);
         let mut found = Selection::tracked(&self.workspace, scope).files()?;
@@ -112,9 +118,53 @@ impl Checkpoints {
     }
 
     /// Commits all files that are not ignored, and the ignored ones that a `recorded` commit has.
-    /// `recorded` names every commit that the rollback will restore or abandon.
+    /// `recorded` names every commit that the rollback will restore or abandon. Each file of the
+    /// snapshot has been read back when this returns.
     pub fn snapshot(&mut self, now: Time, recorded: &[Sha], message: &str) -> io::Result<Snapshot> {
+        let commit = self.mending(|checkpoints| {
+            let commit = checkpoints.commit_snapshot(recorded, message)?;
+            checkpoints.prove_commit(commit).map(|()| commit)
+        })?;
+        let time = now.to_string().replace([':', '.'], "-");
+        let branch = format!("recovery/{time}-{}", uuid::Uuid::new_v4());
+        fault_point("rollback.snapshot");
+        self.store.set_ref(&format!("refs/heads/{branch}"), commit)?;
+        Ok(Snapshot { branch, sha: sha(commit) })
+    }
+
+    /// Fails unless every file of `commit` can be read.
+    pub fn prove(&self, commit: &Sha) -> io::Result<()> {
+        self.prove_commit(self.store.find(commit)?)
+    }
+
+    /// The paths of a commit's files.
+    pub fn paths(&self, commit: &Sha) -> io::Result<Vec<PathBuf>> {
+        let listing = Listing::read(&self.store, self.store.find(commit)?)?;
+        Ok(listing.files.into_iter().map(|file| file.path).collect())
+    }
+
+    fn prove_commit(&self, commit: Oid) -> io::Result<()> {
+        let (files, odb) = (Listing::read(&self.store, commit)?.files, self.store.odb()?);
+        let objects = self.store.objects(&odb);
+        parallel_map(&files, || (), |(), file| objects.prove(file.blob, &file.path)).map(drop)
+    }
+
+    /// For `work` that saves the workspace and then reads from the store. If it meets damage, it
+    /// runs once more with nothing taken for stored, which writes every good file's object anew.
+    fn mending<T>(&mut self, work: impl Fn(&mut Self) -> io::Result<T>) -> io::Result<T> {
+        match work(self) {
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                tracing::warn!("Saving every file again, because {error}");
+                (self.cache, self.last, self.image) = Default::default();
+                work(self)
+            }
+            result => result,
+        }
+    }
+
+    fn commit_snapshot(&mut self, recorded: &[Sha], message: &str) -> io::Result<Oid> {
         let recorded = recorded.iter().filter_map(|commit| self.store.find(commit).ok());
+        let recorded = recorded.filter(|commit| Listing::read(&self.store, *commit).is_ok());
         let recorded: BTreeSet<Oid> = recorded.chain([self.store.initial]).collect();
         let held = Held::of(&self.store, recorded.iter().copied())?;
         let mut found = Selection::tracked(&self.workspace, Scope::Everything).files()?;
@@ -132,12 +182,7 @@ impl Checkpoints {
         let names: String = recorded.iter().map(|id| format!("\n{RECORDED}{id}")).collect();
         let message = format!("{}\n{names}", message.trim_end());
         let parent = self.store.initial;
-        let (commit, _) = self.commit(parent, &Listing::default(), found, Vec::new(), &message)?;
-        let time = now.to_string().replace([':', '.'], "-");
-        let branch = format!("recovery/{time}-{}", uuid::Uuid::new_v4());
-        fault_point("rollback.snapshot");
-        self.store.set_ref(&format!("refs/heads/{branch}"), commit)?;
-        Ok(Snapshot { branch, sha: sha(commit) })
+        Ok(self.commit(parent, &Listing::default(), found, Vec::new(), &message)?.0)
     }
 
     /// Rewrites the files of `target` that differ, and removes those in `scope` that it lacks.
@@ -167,6 +212,21 @@ impl Checkpoints {
         };
         set_aside.extend(self.under(saved)?.restore(target, &listing, was_absent)?);
         Ok(set_aside)
+    }
+
+    /// Like `restore`, but only below `folders`.
+    pub fn restore_below(
+        &mut self,
+        folders: &[PathBuf],
+        target: &Sha,
+        scope: Scope,
+        saved: &Snapshot,
+    ) -> io::Result<Vec<PathBuf>> {
+        let target = self.store.find(target)?;
+        let is_below = |path: &Path| folders.iter().any(|folder| path.starts_with(folder));
+        let mut listing = Listing::read(&self.store, target)?;
+        listing.files.retain(|file| is_below(&file.path));
+        self.under(saved)?.restore(target, &listing, |path| is_below(path) && scope.contains(path))
     }
 
     /// Removes the saved files at or under `path`, and the folders there that are left empty.
@@ -208,7 +268,7 @@ impl Checkpoints {
         let (tree, listing) = Listing::write(files, before, &batch)?;
         let commit = batch.commit(tree, Some(parent), message)?;
         // Only now may the cache say that these bytes need no storing.
-        self.cache.learn(captured.learned, &listing);
+        self.cache.learn(captured.learned);
         Ok((commit, listing))
     }
 

@@ -1,15 +1,15 @@
 //! The git directory: making it, mending it after a crash, its refs, and reading from it.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 
-use flate2::read::ZlibDecoder;
 use git2::{ConfigLevel, Odb, Oid, Reference, Repository, RepositoryInitOptions};
 
 use super::batch::{self, Batch, Deflater, ObjectKind};
 use super::git_error;
+use super::objects::Objects;
 use crate::fault_point::fault_point;
 use crate::workspace::files::{self, at};
 use crate::workspace::{Root, Scope, Selection};
@@ -72,29 +72,38 @@ impl Store {
         self.repository.odb().map_err(git_error)
     }
 
+    pub fn objects<'a>(&'a self, odb: &'a Odb<'a>) -> Objects<'a> {
+        Objects { store: &self.path, odb }
+    }
+
     /// The commit with this full id.
     pub fn find(&self, commit: &str) -> io::Result<Oid> {
-        let is_whole = |id: &Oid| {
-            commit.len() == 40 && self.repository.find_commit(*id).and_then(|it| it.tree()).is_ok()
-        };
+        let is_whole = |id: &Oid| commit.len() == 40 && self.tree_of(*id).is_ok();
         Oid::from_str(commit).ok().filter(is_whole).ok_or_else(|| {
-            io::Error::new(ErrorKind::NotFound, format!("Checkpoint {commit} is not in the store"))
+            let message =
+                format!("checkpoint {commit} is damaged or missing in the checkpoint store");
+            io::Error::new(ErrorKind::NotFound, message)
         })
     }
 
-    pub fn message(&self, commit: Oid) -> io::Result<String> {
-        let commit = self.repository.find_commit(commit).map_err(git_error)?;
-        Ok(String::from_utf8_lossy(commit.message_bytes()).into_owned())
+    /// The commit that a ref names, and its tree.
+    pub fn tip(&self, name: &str) -> Option<(Oid, Oid)> {
+        let commit = self.repository.refname_to_id(name).ok()?;
+        Some((commit, self.tree_of(commit).ok()?))
     }
 
-    /// Large files are always loose objects, which unlike packed ones can be read as a stream.
+    fn tree_of(&self, commit: Oid) -> io::Result<Oid> {
+        let odb = self.odb()?;
+        let (tree, _) = self.objects(&odb).commit(commit)?;
+        self.objects(&odb).read(tree).map(|_| tree)
+    }
+
+    pub fn message(&self, commit: Oid) -> io::Result<String> {
+        Ok(self.objects(&self.odb()?).commit(commit)?.1)
+    }
+
     pub fn copy_blob(&self, blob: Oid, to: &mut impl Write) -> io::Result<()> {
-        let Ok(loose) = File::open(batch::loose_path(&self.path, blob)) else {
-            return to.write_all(self.odb()?.read(blob).map_err(git_error)?.data());
-        };
-        let mut content = BufReader::with_capacity(1 << 16, ZlibDecoder::new(loose));
-        content.skip_until(0)?;
-        io::copy(&mut content, to).map(drop)
+        self.objects(&self.odb()?).copy(blob, to)
     }
 
     pub fn set_ref(&self, name: &str, commit: Oid) -> io::Result<()> {

@@ -1,4 +1,5 @@
 mod comparing;
+mod images;
 mod opening;
 mod restoring;
 mod saving;

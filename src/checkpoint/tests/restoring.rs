@@ -126,7 +126,7 @@ fn any_history_can_be_walked_back_across_restarts_and_then_undone() {
 }
 
 /// Few names, so that files, folders and links keep taking each other's places.
-fn change_something(run: &Run, rng: &mut fastrand::Rng) {
+pub fn change_something(run: &Run, rng: &mut fastrand::Rng) {
     let depth = rng.usize(1..=3);
     let path: PathBuf = (0..depth).map(|_| ["a", "a.b", "b"][rng.usize(..3)]).collect();
     let workspace = &run.checkpoints.workspace;

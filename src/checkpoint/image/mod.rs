@@ -1,0 +1,175 @@
+//! Images: private copies of the whole workspace, from which a codon starts again. Unlike a
+//! checkpoint, an image has every file and folder with its mode, ignored files and `.git` included.
+//!
+//! An image is named by its tree, so an unchanged workspace gives the same name and costs no write.
+
+mod apply;
+mod contents;
+mod scan;
+
+use std::collections::{BTreeSet, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use git2::Oid;
+
+use super::batch::{Batch, ObjectKind, object_id};
+use super::capture::capture;
+use super::objects::Objects;
+use super::{Checkpoints, sha};
+use crate::protocol::Sha;
+use crate::workspace::parallel_map;
+use apply::Change;
+use contents::{Contents, Node};
+
+/// Its commits only keep the images from `git gc`.
+const REFERENCE: &str = "refs/hankweave/images";
+
+/// The files to go back to.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Rewind {
+    pub image: Sha,
+    /// Oldest first, the images before and after each time that a person changed the workspace.
+    /// Those changes stay.
+    pub edits: Vec<(Sha, Sha)>,
+    /// The newest image, if any change since is a person's too.
+    pub rested: Option<Sha>,
+}
+
+#[derive(Debug)]
+pub struct PutBack {
+    /// Where the things now are that were in the way, and that no image holds or a person changed.
+    pub set_aside: Vec<PathBuf>,
+    /// The image's caches, which are left as they are.
+    pub caches: Vec<PathBuf>,
+    /// Those of them that are not there.
+    pub lost_caches: Vec<PathBuf>,
+}
+
+/// The newest image of this process.
+pub struct Newest {
+    tree: Oid,
+    /// Known to be stored.
+    trees: HashSet<Oid>,
+}
+
+impl Checkpoints {
+    /// It is on disk when this returns.
+    pub fn take_image(&mut self) -> io::Result<Sha> {
+        self.save_image().map(sha)
+    }
+
+    /// Fails unless `rewind` can be carried out, and says whether it would change anything.
+    pub fn prove_rewind(&mut self, rewind: &Rewind) -> io::Result<bool> {
+        Ok(!self.plan(|objects, now| rewound(objects, rewind, now))?.is_empty())
+    }
+
+    pub fn rewind(&mut self, rewind: &Rewind) -> io::Result<PutBack> {
+        let change = self.plan(|objects, now| rewound(objects, rewind, now))?;
+        self.carry_out(&change)
+    }
+
+    /// Puts `image` back, except for the paths that are `spared`. That is told the size which the
+    /// image has for the path.
+    pub fn put_back(
+        &mut self,
+        image: &Sha,
+        spared: impl Fn(&Path, Option<u64>) -> bool,
+    ) -> io::Result<PutBack> {
+        let change = self.plan(|objects, now| {
+            let saved = Contents::read(objects, parse(image)?)?;
+            let mut wanted = saved.clone();
+            let size = |node: Node| {
+                let header = node.blob().and_then(|blob| objects.odb.read_header(blob).ok());
+                header.map_or(0, |(size, _)| size as u64)
+            };
+            for (path, node) in saved.iter().rev() {
+                if now.get(path).is_none() && spared(path, Some(size(node))) {
+                    wanted.remove(path);
+                }
+            }
+            for (path, node) in now.iter().filter(|&(path, node)| saved.get(path) != Some(node)) {
+                if spared(path, saved.get(path).map(size)) {
+                    wanted.put(path, node, now);
+                }
+            }
+            Ok((wanted, BTreeSet::new()))
+        })?;
+        self.carry_out(&change)
+    }
+
+    /// Saves the workspace, and proves all that the change would read or destroy.
+    fn plan(
+        &mut self,
+        wanted: impl Fn(Objects, &Contents) -> io::Result<(Contents, BTreeSet<PathBuf>)>,
+    ) -> io::Result<Change> {
+        self.mending(|checkpoints| {
+            let tree = checkpoints.save_image()?;
+            let odb = checkpoints.store.odb()?;
+            let objects = checkpoints.store.objects(&odb);
+            let now = Contents::read(objects, tree)?;
+            let (wanted, contested) = wanted(objects, &now)?;
+            let change = Change::between(&now, wanted, contested);
+            parallel_map(&change.blobs(), || (), |(), &(path, blob)| objects.prove(blob, path))?;
+            Ok(change)
+        })
+    }
+
+    fn carry_out(&mut self, change: &Change) -> io::Result<PutBack> {
+        let odb = self.store.odb()?;
+        change.carry_out(&self.layout, self.store.objects(&odb))
+    }
+
+    fn save_image(&mut self) -> io::Result<Oid> {
+        let (folders, found) = scan::walk(&self.workspace)?;
+        let odb = self.store.odb()?;
+        let batch = Batch::new(self.store.path(), &odb);
+        let captured = capture(&self.workspace, found, &Default::default(), &self.cache, &batch)?;
+        let blobs = captured.files.iter().map(|file| (file.path.as_os_str(), file.blob)).collect();
+        let known = self.image.as_ref().map(|newest| &newest.trees);
+        let (tree, trees) = contents::write(&folders, &blobs, known, &batch)?;
+
+        let previous = self.store.tip(REFERENCE);
+        let previous_tree = (self.image.as_ref().map(|newest| newest.tree))
+            .or(previous.map(|(_, tree)| tree))
+            .unwrap_or_else(|| object_id(ObjectKind::Tree, &[]));
+        if tree != previous_tree || !batch.is_empty() {
+            let commit = batch.commit(tree, previous.map(|(commit, _)| commit), "Image")?;
+            self.store.set_ref(REFERENCE, commit)?;
+        }
+        self.cache.learn(captured.learned);
+        // A checkpoint may have files in a cache, which no image does.
+        let tracked = self.last.as_ref().map(|(_, listing)| listing);
+        self.cache.prune(blobs.len() + tracked.map_or(0, |listing| listing.files.len()), |path| {
+            blobs.contains_key(path.as_os_str()) || tracked.is_some_and(|it| it.get(path).is_some())
+        });
+        self.image = Some(Newest { tree, trees });
+        Ok(tree)
+    }
+}
+
+/// The image with people's edits applied, and the files whose edits no longer fit it.
+fn rewound(
+    objects: Objects,
+    rewind: &Rewind,
+    now: &Contents,
+) -> io::Result<(Contents, BTreeSet<PathBuf>)> {
+    let read = |image: &Sha| Contents::read(objects, parse(image)?);
+    let (mut wanted, mut contested) = (read(&rewind.image)?, BTreeSet::new());
+    let mut apply = |before: &Contents, after: &Contents| {
+        let misfits = wanted.apply_edit(before, after);
+        let is_still_there = |path: &PathBuf| matches!(now.get(path), Some(node @ Node::File { .. }) if after.get(path) == Some(node));
+        contested.extend(misfits.into_iter().filter(is_still_there));
+    };
+    for (before, after) in &rewind.edits {
+        apply(&read(before)?, &read(after)?);
+    }
+    if let Some(rested) = &rewind.rested {
+        apply(&read(rested)?, now);
+    }
+    Ok((wanted, contested))
+}
+
+fn parse(image: &Sha) -> io::Result<Oid> {
+    Oid::from_str(image).map_err(super::git_error)
+}
