@@ -95,6 +95,7 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
         autostart: loaded.settings.autostart,
         headless: args.headless,
         replay: recording.is_some(),
+        scripted: args.script.is_some(),
         recorded_checks: recording.as_ref().map(|it| it.checks.clone()).unwrap_or_default(),
         sentinels: is_live,
         has_output_directory: loaded.settings.output_directory.is_some(),

@@ -156,6 +156,7 @@ impl Engine {
 
     /// The runtime cannot go on, whatever the engine had decided.
     pub(super) fn broke(&mut self, error: String) {
+        self.note_crash();
         self.outcome = None;
         self.exit(Exit::Failed(error));
     }

@@ -60,9 +60,9 @@ impl Engine {
                     not_found(format!("No {choice} checkpoint found for codon {id}"))
                 })
             }
-            RollbackTarget::LastSuccess if self.history.head().is_none() => Err(not_found(
-                "Recovery degraded: no git-confirmed checkpoint in execution history".into(),
-            )),
+            RollbackTarget::LastSuccess if self.history.head().is_none() => {
+                Err(not_found("There is nothing to roll back, since no codon has run".into()))
+            }
             RollbackTarget::LastSuccess => {
                 Ok(Destination::Checkpoint(self.last_sound_point(Attempt::succeeded)))
             }

@@ -177,22 +177,26 @@ impl Engine {
             .then_some(Pause::UnclearEdit(first.codon))
     }
 
-    /// Where edits and `--from` roll back to, if there is anything to undo. It says why.
-    pub(super) fn rerun_point(&mut self) -> Result<Option<Cursor>, String> {
+    /// Where edits and `--from` roll back to, if there is anything to undo.
+    pub(super) fn rerun_point(&self) -> Result<Option<Cursor>, String> {
         let named = self.options.from.as_deref().map(|name| self.order_of(name)).transpose()?;
-        let mut outdated = self.outdated();
-        if self.options.on_edit == OnEdit::Keep {
-            outdated.clear();
-        }
-        let earliest = outdated.first().map(|it| it.order).into_iter().chain(named).min();
-        let cursor = earliest.map(|order| self.before(order));
-        for sentence in sentences(&outdated) {
-            self.notice(sentence);
-        }
-        if !outdated.is_empty() {
-            self.notice("The run goes back to the first such codon.");
-        }
-        Ok(cursor.filter(|cursor| cursor.attempt() != self.history.position.head))
+        let edited = self.to_run_again().first().map(|it| it.order);
+        let Some(earliest) = edited.into_iter().chain(named).min() else { return Ok(None) };
+        let cursor = self.before(earliest);
+        // `--from` is the way to have a rig run again.
+        let point = if named == Some(earliest) { cursor } else { self.on_its_rig(cursor) };
+        Ok((cursor.attempt() != self.history.position.head).then_some(point))
+    }
+
+    pub(super) fn explain_rerun(&mut self) {
+        let causes = sentences(&self.to_run_again());
+        let conclusion =
+            causes.first().map(|_| "The run goes back to the first such codon.".into());
+        causes.into_iter().chain(conclusion).for_each(|sentence| self.notice(sentence));
+    }
+
+    fn to_run_again(&self) -> Vec<Outdated> {
+        if self.options.on_edit == OnEdit::Keep { Vec::new() } else { self.outdated() }
     }
 
     fn order_of(&self, name: &str) -> Result<Order, String> {

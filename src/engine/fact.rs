@@ -50,6 +50,7 @@ pub enum Fact {
         recovery: Sha,
         destination: Destination,
     },
+    Workspace(super::WorkspaceFact),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::Ask;
 use super::attempt::Attempt;
 use super::fact::{AttemptId, Cursor, Destination, Ending, Fact, Opening, Position, Step, Verdict};
+use super::images::Images;
 use crate::harness::Session;
 use crate::protocol::{
     CheckpointType, CodonId, CodonStatus, Failure, FailureType, ItemId, RunId, RunOutcome,
@@ -23,6 +24,7 @@ pub struct History {
     /// Oldest first: each rollback's snapshot, and the position that it left.
     pub(super) recoveries: Vec<(Sha, Position)>,
     pub(super) owed_rollback: Option<Destination>,
+    pub(super) images: Images,
     /// The working time of the runs that have ended. Downtime is not in it.
     earlier_time: Duration,
     loop_time: HashMap<ItemId, Duration>,
@@ -91,7 +93,13 @@ impl Index<AttemptId> for History {
 
 impl History {
     pub fn apply(&mut self, at: Time, fact: &Fact) -> Result<(), Misfit> {
+        self.images.follow(fact, self.position.cursor, &self.attempts);
         match fact {
+            // It may come between runs, and so is no sign that one was still working.
+            Fact::Workspace(fact) => {
+                self.images.apply(fact);
+                return Ok(());
+            }
             Fact::RunStarted { run, pid, conditions, position } => {
                 self.move_to(position)?;
                 self.owed_rollback = None;

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Fact, Pause, Predecessor, SideSpend, Tracking};
+use super::{Fact, Pause, Predecessor, Rewinding, SideSpend, Tracking, WorkspaceFact};
+use crate::checkpoint::Rewind;
 use crate::harness::{End, Outcome, Session, Spend};
 use crate::plan::{Codon, Globs, ShellCommand};
 use crate::protocol::{
@@ -35,8 +36,9 @@ pub enum Input {
     FileChanged(String),
     Agent(AgentNews),
     SpentBeside(SideSpend),
-    /// It counts after [`Effect::Exit`] too.
+    /// This and the next count after [`Effect::Exit`] too.
     SpentAfterRun(SideSpend),
+    Workspace(WorkspaceFact),
     Done(Done),
 }
 
@@ -112,9 +114,10 @@ pub enum Job {
     UnloadSentinels(Drain, UnloadReason),
     Deliver(DeliveryJob),
     Archive(ArchiveJob),
-    /// Save the whole workspace before a rollback, if the store still holds `target`.
+    /// Save the whole workspace before a rollback, and prove that what it needs can be read.
     SaveRecovery {
-        target: Option<Sha>,
+        needed: Vec<Sha>,
+        rewind: Option<Rewind>,
         recorded: Vec<Sha>,
         reason: String,
     },
@@ -136,7 +139,7 @@ pub enum Done {
     Deliver(Result<(), Halt<Undelivered>>),
     /// The error is a full disk, which a later try can get past.
     Archive(Result<(), String>),
-    SaveRecovery(Result<Recovery, RecoveryError>),
+    SaveRecovery(Result<Recovery, String>),
     Restore(Result<(), String>),
 }
 
@@ -260,18 +263,14 @@ pub struct Recovery {
     pub initial: Sha,
 }
 
-#[derive(Debug)]
-pub enum RecoveryError {
-    CheckpointLost(Sha),
-    Storage(String),
-}
-
 /// The file side of a rollback.
 #[derive(Debug)]
 pub struct Restoration {
     pub recovery: Recovery,
     /// The snapshot that undoes this rollback: `recovery`, unless a crash cut a first try short.
     pub undo_key: Sha,
+    /// `None` if the target has no image.
+    pub rewinding: Option<Rewinding>,
     /// Newest first.
     pub undone: Vec<Undone>,
     /// When the rigs ran whose commands are no part of the target, and those whose commands are.

@@ -17,6 +17,7 @@ mod edits;
 mod ending;
 mod fact;
 mod history;
+mod images;
 mod import;
 mod io;
 mod lineage;
@@ -25,6 +26,7 @@ mod overview;
 mod past;
 mod projection;
 mod replaying;
+mod restart;
 mod resume;
 mod rollback;
 mod route;
@@ -46,11 +48,13 @@ use std::time::Duration;
 pub use edits::Repeat;
 pub use fact::{Fact, Pause, SideSpend, Tracking};
 pub use history::History;
+pub use images::{Occasion, Rewinding, Service, WorkspaceFact};
 pub use import::import;
 pub use io::*;
 pub use overview::CodonOverview;
 pub use past::{Predecessor, Unlearnt};
 pub use replaying::RecordedChecks;
+pub use restart::{Needed, Preparation};
 pub use resume::nothing_to_do;
 pub use spending::Spending;
 pub use summary::Summary;
@@ -82,6 +86,8 @@ pub struct Options {
     pub headless: bool,
     /// Recorded logs are played, so no command runs.
     pub replay: bool,
+    /// Replies come from `--script`.
+    pub scripted: bool,
     /// What a replay's checks find.
     pub recorded_checks: RecordedChecks,
     /// False where no model may be called.
@@ -196,6 +202,7 @@ impl Engine {
         match input {
             Input::SpentAfterRun(spend) => self.spent_after_run(spend),
             Input::Broke(error) => self.broke(error),
+            Input::Workspace(fact) => self.record(Fact::Workspace(fact)),
             _ if matches!(self.activity, Activity::Exited) => {}
             Input::Start => self.resume(),
             Input::Tick => self.tick(),

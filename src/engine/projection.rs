@@ -130,7 +130,7 @@ impl History {
             Fact::Attempt { attempt, step } => {
                 (Some(&self[*attempt]), change(&self[*attempt], step, &run.id)?)
             }
-            Fact::RollbackBegan { .. } => return None,
+            Fact::RollbackBegan { .. } | Fact::Workspace(_) => return None,
         };
         let codon_id = attempt.map(Attempt::codon_id);
         let current = self.current_run();

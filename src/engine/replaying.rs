@@ -26,7 +26,9 @@ impl History {
             last_tries.entry(attempt.codon_id()).or_insert(attempt.id);
         }
         for attempt in last_tries.into_values().flat_map(|last| self.tries(last)) {
-            let key = (attempt.codon_id(), attempt.opening.retries);
+            // A retry that went on inside the conversation is replayed as part of the same try.
+            let anew = |it: &&Attempt| it.opening.retries > 0 && it.opening.resumes.is_none();
+            let key = (attempt.codon_id(), self.tries(attempt.id).filter(anew).count() as u32);
             recorded.codons.entry(key).or_insert_with(|| attempt.progress.verifications.clone());
         }
         for attempt in self.line() {

@@ -7,7 +7,7 @@ use super::fact::{AttemptId, Cursor, Destination, Position, Slot, Verdict};
 use super::rollback::Asker;
 use super::route::Place;
 use super::{Effect, Engine, Exit, Fact};
-use crate::plan::{HarnessKind, RigStep};
+use crate::plan::HarnessKind;
 use crate::protocol::{ContinuationReason, RunStatus};
 
 pub fn nothing_to_do(execution: &Path) -> String {
@@ -18,13 +18,18 @@ pub fn nothing_to_do(execution: &Path) -> String {
 }
 
 impl Engine {
-    pub(super) fn resume(&mut self) {
-        if self.history.current_run().is_some() {
+    /// Closes the run of a process that was killed.
+    pub(super) fn note_crash(&mut self) {
+        if self.history.runs.len() == self.earlier_runs && self.history.current_run().is_some() {
             if let Some(time) = self.options.last_alive.filter(|time| *time <= self.now) {
                 self.record(Fact::AliveUntil(time));
             }
             self.record(Fact::RunCrashed);
         }
+    }
+
+    pub(super) fn resume(&mut self) {
+        self.note_crash();
         if let Some(target) = self.options.rollback.clone() {
             return match self.destination_of(&target) {
                 Ok(destination) => self.roll_back(destination, Asker::CommandLine),
@@ -37,6 +42,7 @@ impl Engine {
         }
         match self.rerun_point() {
             Ok(Some(cursor)) => {
+                self.explain_rerun();
                 return self.roll_back(Destination::Checkpoint(cursor), Asker::Startup);
             }
             Ok(None) => {}
@@ -44,6 +50,13 @@ impl Engine {
         }
         if let Some(owed) = self.history.owed_rollback.clone() {
             return self.roll_back(owed, Asker::Startup);
+        }
+        match self.forced_restart() {
+            Ok(Some(cursor)) => {
+                return self.roll_back(Destination::Checkpoint(cursor), Asker::Startup);
+            }
+            Ok(None) => {}
+            Err(message) => return self.exit(Exit::Failed(message.into())),
         }
 
         if self.resumable().is_none()
@@ -68,7 +81,7 @@ impl Engine {
                 .take_while(|attempt| !attempt.is_done())
                 .any(left_files_behind) =>
             {
-                let destination = Destination::Checkpoint(self.last_sound_point(Attempt::is_done));
+                let destination = Destination::Checkpoint(self.restart_point());
                 return self.roll_back(destination, Asker::Startup);
             }
             // Codons that had no budget get another chance.
@@ -144,12 +157,9 @@ impl Engine {
 
     /// With the first run of this process open.
     pub(super) fn begin(&mut self) {
+        self.assume_services();
         if let Some((slot, _)) = self.resumable() {
             self.notice(format!("Resuming inside codon {}, where it was interrupted.", slot.id()));
-            if self.route.place(&slot).codon.rig.iter().any(RigStep::is_command) {
-                let warning = "Its rig is not run again, and anything that the rig left running has ended. --restart-codon runs the rig and the codon anew.";
-                self.effects.push(Effect::Tell(warning.into()));
-            }
         }
         self.began_finished = self.is_finished() && self.history.runs.len() > 1;
         if self.options.autostart {
@@ -157,24 +167,5 @@ impl Engine {
         } else {
             self.catch_up_outputs(false);
         }
-    }
-
-    /// After the newest attempt that is `sound`. With none, the first codon again: on its rig's
-    /// files if they still fit, since a rig may be slow.
-    pub(super) fn last_sound_point(&self, sound: fn(&Attempt) -> bool) -> Cursor {
-        if let Some(attempt) = self.history.line().find(|attempt| sound(attempt)) {
-            return Cursor::After(attempt.id);
-        }
-        let reusable = |first: &&Attempt| {
-            first.rig_checkpoint.is_some()
-                && self.route.find(first.slot()).is_some_and(|place| {
-                    place.order() == (0, 0, 0) && self.has_same_inputs(first, place.codon)
-                })
-        };
-        self.history
-            .line()
-            .last()
-            .filter(reusable)
-            .map_or(Cursor::Beginning, |first| Cursor::Prepared(first.id))
     }
 }

@@ -9,8 +9,8 @@ use super::attempt::Attempt;
 use super::commands::Refusal;
 use super::fact::{AttemptId, Cursor, Destination, Position};
 use super::{
-    Activity, Done, Engine, Exit, Fact, Job, Recovery, RecoveryError, Restoration, RestoreScope,
-    RestoreTarget, Undone,
+    Activity, Done, Engine, Exit, Fact, Job, Recovery, Restoration, RestoreScope, RestoreTarget,
+    Undone,
 };
 use crate::plan::RigStep;
 use crate::protocol::{
@@ -37,16 +37,22 @@ impl Engine {
         let baselines = self
             .undone(&destination)
             .filter_map(|attempt| attempt.tracking.as_ref()?.baseline.clone());
-        let recorded = baselines
-            .chain(target.clone())
-            .chain(self.history.head().and_then(|head| head.tip.clone()));
+        let baselines: Vec<_> = baselines.collect();
+        let rewinding = self.images().rewinding(&destination);
+        let needed = match (&rewinding, &asker) {
+            (Some(_), Asker::Startup) => Vec::new(),
+            (Some(_), _) => target.iter().cloned().collect(),
+            (None, _) => baselines.iter().chain(&target).cloned().collect(),
+        };
+        let tip = self.history.head().and_then(|head| head.tip.clone());
         let reason = match asker {
             Asker::Startup => "startup recovery",
             _ => "rollback",
         };
         self.start_job(Job::SaveRecovery {
-            recorded: recorded.collect(),
-            target,
+            recorded: baselines.into_iter().chain(target).chain(tip).collect(),
+            needed,
+            rewind: rewinding.map(|rewinding| rewinding.files),
             reason: reason.into(),
         });
         self.activity = Activity::RollingBack(Rollback { destination, asker, target: None });
@@ -55,12 +61,7 @@ impl Engine {
     pub(super) fn rollback_job_done(&mut self, rollback: Rollback, done: Done) {
         match done {
             Done::SaveRecovery(Ok(recovery)) => self.restore(rollback, recovery),
-            Done::SaveRecovery(Err(RecoveryError::CheckpointLost(sha))) => {
-                self.checkpoint_lost(rollback, &sha)
-            }
-            Done::SaveRecovery(Err(RecoveryError::Storage(error))) => {
-                self.rollback_refused(rollback.asker, &error)
-            }
+            Done::SaveRecovery(Err(error)) => self.rollback_refused(rollback.asker, &error),
             Done::Restore(Ok(())) => self.restored(rollback),
             // The files are now in between. The rollback stays owed, and the next start finishes it.
             Done::Restore(Err(error)) => self.stop_recovery(&error),
@@ -117,7 +118,7 @@ impl Engine {
     }
 
     /// The newest attempt whose work is in the workspace.
-    fn files_head(&self) -> Option<AttemptId> {
+    pub(super) fn files_head(&self) -> Option<AttemptId> {
         match self.history.position.cursor {
             Cursor::Prepared(id) => Some(id),
             _ => self.history.position.head,
@@ -220,6 +221,7 @@ impl Engine {
             .map_or_else(|| recovery.sha.clone(), |(sha, _)| sha.clone());
         rollback.target = Some(target.clone());
         self.start_job(Job::Restore(Box::new(Restoration {
+            rewinding: self.images().rewinding(&rollback.destination),
             recovery,
             undo_key,
             undone,
@@ -305,23 +307,6 @@ impl Engine {
         self.open_run(self.conditions_at(position.cursor, ContinuationReason::Rollback), position);
     }
 
-    fn checkpoint_lost(&mut self, rollback: Rollback, sha: &Sha) {
-        let lost = format!("checkpoint {sha} is missing from the store");
-        if !matches!(rollback.asker, Asker::Startup) || self.closing.is_some() {
-            return self.rollback_refused(rollback.asker, &lost);
-        }
-        // Running finished codons again would repeat their spend, so only the files are given up on.
-        let message = format!("Recovery degraded: {lost}. Going on with the files as they are.");
-        self.effects.push(super::Effect::Tell(message.clone()));
-        self.emit(EventBody::Error(ErrorData {
-            message,
-            severity: Some(Severity::Warning),
-            ..ErrorData::default()
-        }));
-        self.continue_from(&rollback.destination);
-        self.begin();
-    }
-
     /// Nothing has changed yet.
     fn rollback_refused(&mut self, asker: Asker, error: &str) {
         match asker {
@@ -333,7 +318,10 @@ impl Engine {
                 );
             }
             Asker::CommandLine => self.refuse_start(format!("Rollback failed: {error}")),
-            Asker::Startup => self.stop_recovery(error),
+            Asker::Startup => self.stop_recovery(&format!(
+                "{error}. No file has changed. --from an earlier codon needs other saved files, \
+                 and --start-new needs none"
+            )),
         }
     }
 

@@ -106,8 +106,7 @@ impl Engine {
             return self.check_loop(settling);
         }
         let job = self.delivery_of(&[attempt], false);
-        let has_commands = task.codon.outputs.iter().any(|group| !group.before_copy.is_empty());
-        if has_commands && !self.options.has_output_directory {
+        if task.codon.has_output_commands() && !self.options.has_output_directory {
             let id = &task.id;
             self.notice(format!(
                 "Codon {id}: beforeCopy did not run, because no output directory is set (-o DIR)"

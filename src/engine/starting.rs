@@ -119,7 +119,7 @@ impl Engine {
             _ => (None, 0),
         };
         let prepared_by = earlier.filter(|&id| self.history[id].rig_checkpoint.is_some());
-        let resumes = earlier.filter(|_| matches!(entry, Entry::Resuming(_)));
+        let resumes = earlier.filter(|&id| self.goes_on_inside(entry, id));
         if let Some(trip) = self.pause_before(&slot, resumes) {
             return self.pause(&slot.id(), &trip);
         }

@@ -36,6 +36,7 @@ impl Codon {
             fallbacks: Vec::new(),
             quota_wait: None,
             digests: Default::default(),
+            rig_fingerprint: id.into(),
             idle_timeout: Duration::from_secs(120),
             caps: Caps::default(),
             sentinels: Vec::new(),

@@ -118,11 +118,17 @@ pub struct Codon {
     pub sentinels: Vec<Sentinel>,
     pub digests: Digests,
     pub format_1: Format1Hashes,
+    /// A hash of only the rig, its sources and `env`. While it holds, the rig's result can be reused.
+    pub rig_fingerprint: String,
     /// The codon as `executionPlan` in `state.json` shows it, with secrets masked.
     pub record: Arc<serde_json::Value>,
 }
 
 impl Codon {
+    pub fn has_output_commands(&self) -> bool {
+        self.outputs.iter().any(|group| !group.before_copy.is_empty())
+    }
+
     /// The groups that must match when the agent stops. A `beforeCopy` command may make the others.
     pub fn outputs_to_check(&self) -> Vec<&OutputGroup> {
         let plain = self.outputs.iter().take_while(|group| group.before_copy.is_empty());

@@ -6,6 +6,7 @@ mod connections;
 mod environment;
 mod finish;
 mod supervisor;
+mod survivors;
 mod table;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -17,3 +18,4 @@ pub use connections::{Ends, OwnersOnly, is_owner};
 pub use environment::Environment;
 pub use rustix::process::Signal;
 pub use supervisor::Supervisor;
+pub use survivors::Survivors;

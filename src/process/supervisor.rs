@@ -1,14 +1,16 @@
 //! Starts the children of one execution, and ends whatever they leave behind.
 
+use std::collections::BTreeMap;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
 
-use super::table::Mark;
-use super::{Child, Command, tree};
+use super::table::{Mark, Process, live_processes};
+use super::{Child, Command, Survivors, tree};
 
 /// How long background processes get between TERM and KILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -44,15 +46,37 @@ impl Supervisor {
 
     /// Ends every process that descends from a child of this supervisor, wherever it has moved.
     pub async fn end_all(&self) {
-        let spawned = self.spawned.load(Ordering::Relaxed);
-        if spawned == 0 {
-            return;
+        self.end(0..self.spawned()).await;
+    }
+
+    /// How many children there have been, which is the number that the next one gets.
+    pub fn spawned(&self) -> u64 {
+        self.spawned.load(Ordering::Relaxed)
+    }
+
+    /// Like `end_all`, for the children with these numbers.
+    pub async fn end(&self, children: Range<u64>) {
+        if !children.is_empty() {
+            tree::end(|process| self.child_of(process, &children).is_some(), GRACE).await;
         }
-        let is_ours = |&Mark(mark): &Mark| {
-            mark & !SERIAL_MASK == self.execution
-                && mark.wrapping_sub(self.first_serial) & SERIAL_MASK < spawned
-        };
-        tree::end(|process| process.marks.iter().any(is_ours), GRACE).await;
+    }
+
+    /// For each of these children that has any. It blocks.
+    pub fn survivors(&self, children: Range<u64>) -> BTreeMap<u64, Survivors> {
+        let mut found = BTreeMap::<_, Survivors>::new();
+        for process in if children.is_empty() { Vec::new() } else { live_processes() } {
+            if let Some(child) = self.child_of(&process, &children) {
+                found.entry(child).or_default().0.push(process);
+            }
+        }
+        found
+    }
+
+    fn child_of(&self, process: &Process, among: &Range<u64>) -> Option<u64> {
+        let ours = process.marks.iter().filter(|Mark(mark)| mark & !SERIAL_MASK == self.execution);
+        let mut children =
+            ours.map(|Mark(mark)| mark.wrapping_sub(self.first_serial) & SERIAL_MASK);
+        children.find(|child| among.contains(child))
     }
 
     /// Ends what a killed runtime with this tag left running, and returns how many processes that

@@ -12,12 +12,14 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::recap::Recaps;
+use super::services::Background;
 use super::{Desk, Harnesses, Memory, Message};
 use crate::checkpoint::{Checkpoints, Save};
 use crate::clock;
 use crate::config::Settings;
 use crate::engine::{
-    ArchiveJob, ArchiveOwner, CheckpointJob, Done, Drain, Halt, Input, Job, SentinelsRefused, Task,
+    ArchiveJob, ArchiveOwner, CheckpointJob, Done, Drain, Halt, Input, Job, Preparation,
+    SentinelsRefused, Task,
 };
 use crate::harness::Stop;
 use crate::plan::{Check, Globs};
@@ -57,6 +59,7 @@ pub(super) struct Worker {
     pub sentinels: Option<Sentinels>,
     pub recaps: Arc<Mutex<Recaps>>,
     pub data_link: Arc<DataLink>,
+    pub background: Arc<Mutex<Background>>,
     outbox: mpsc::Sender<Message>,
     sentinel_outbox: mpsc::Sender<sentinel::Report>,
 }
@@ -70,6 +73,7 @@ impl Worker {
         let ceiling_reached = CancellationToken::new();
         Self {
             data_link: Arc::new(DataLink::remember(&site.layout)),
+            background: Arc::new(Mutex::new(Background::new(&site.supervisor))),
             site,
             stop: Stop::default(),
             ceiling_reached,
@@ -80,12 +84,13 @@ impl Worker {
         }
     }
 
-    pub fn start(&mut self, job: Job) -> JoinHandle<()> {
+    pub fn start(&mut self, job: Job, preparation: Preparation) -> JoinHandle<()> {
         let worker = self.clone();
         if let Job::UnloadSentinels(..) = job {
             self.sentinels = None;
         }
         tokio::spawn(async move {
+            worker.prepare(preparation).await;
             let done = worker.run(job).await;
             worker.send(Message::Input(Input::Done(done))).await;
         })
@@ -127,7 +132,7 @@ impl Worker {
             Job::Approve(question) => {
                 Done::Approval(self.ask(question, Duration::MAX, std::future::pending()).await)
             }
-            Job::Rig(task) => Done::Rig(self.rig(&task).await),
+            Job::Rig(task) => Done::Rig(self.noting_services(&task, self.rig(&task)).await),
             Job::LoadSentinels(task) => Done::Sentinels(self.load_sentinels(&task).await),
             Job::Agent(job) => {
                 Done::Agent(self.agent(*job).await.map_err(|error| format!("{error:#}")))
@@ -150,8 +155,11 @@ impl Worker {
             Job::Archive(job) => {
                 Done::Archive(self.blocking(move |worker| worker.archive(job)).await)
             }
-            Job::SaveRecovery { target, recorded, reason } => Done::SaveRecovery(
-                self.blocking(move |worker| worker.save_recovery(target, recorded, &reason)).await,
+            Job::SaveRecovery { needed, rewind, recorded, reason } => Done::SaveRecovery(
+                self.blocking(move |worker| {
+                    worker.save_recovery(&needed, rewind.as_ref(), &recorded, &reason)
+                })
+                .await,
             ),
             Job::Restore(restoration) => Done::Restore(
                 self.blocking(move |worker| {
@@ -220,7 +228,7 @@ impl Worker {
     /// Never returns. The step's result is not recorded, so it fails no codon and is done again.
     async fn stop_for_full_disk(&self, step: &str, task: &Task) {
         let cause = format!("No space left on device during the {step} of codon {}", task.id);
-        self.send(Message::Broke(anyhow::anyhow!(cause))).await;
+        self.send(Message::Broken(anyhow::anyhow!(cause))).await;
         std::future::pending().await
     }
 
@@ -257,7 +265,7 @@ impl Worker {
         Ok(failures)
     }
 
-    pub fn command_site(
+    pub(super) fn command_site(
         &self,
         task: &Task,
         log_name: &str,

@@ -6,12 +6,14 @@ mod agent;
 mod delivery;
 mod desk;
 mod heartbeat;
+mod images;
 mod jobs;
 mod prompt;
 mod recap;
 mod records;
 mod restore;
 mod room;
+mod services;
 mod signals;
 mod state_file;
 
@@ -79,9 +81,9 @@ enum Message {
     /// Answered once all that came before it is on disk.
     Barrier(oneshot::Sender<()>),
     Delivered(Vec<PathBuf>),
-    /// The run cannot go on, through no fault of the hank.
-    Broke(anyhow::Error),
     SentinelsLoaded(Sentinels),
+    /// The run cannot go on, through no fault of the hank.
+    Broken(anyhow::Error),
 }
 
 struct Dispatcher<'host> {
@@ -157,9 +159,11 @@ impl Dispatcher<'_> {
             self.tell(&notice);
             self.publish(Event::now(EventBody::info(notice)))?;
         }
+        self.check_workspace()?;
         self.feed(Input::Start)?;
         loop {
             if let Some(exit) = self.exit.take() {
+                self.leave_workspace(&mut signals).await?;
                 if matches!(exit, Exit::Completed | Exit::NothingToDo | Exit::Failed(_)) {
                     self.remember(&mut signals, &mut clients).await?;
                 }
@@ -233,7 +237,9 @@ impl Dispatcher<'_> {
         while let Ok(report) = self.sentinel_reports.try_recv() {
             self.sentinel_reported(report)?;
         }
+        self.watch_workspace(&message)?;
         match message {
+            Message::Broken(error) => return Err(error),
             Message::Input(input) => {
                 // What a full disk spoilt is not recorded, so it fails no codon and is done again.
                 if matches!(&input, Input::Done(done) if done.may_be_spoilt_by_a_full_disk()) {
@@ -248,7 +254,6 @@ impl Dispatcher<'_> {
                 require_room(&self.worker.site.layout)?;
                 let _ = answer.send(());
             }
-            Message::Broke(error) => return Err(error),
             Message::Delivered(paths) => self.delivered.extend(paths),
             Message::SentinelsLoaded(sentinels) => self.worker.sentinels = Some(sentinels),
         }
@@ -316,6 +321,7 @@ impl Dispatcher<'_> {
             });
         }
         self.log_is_current = true;
+        self.rest_workspace()?;
         let at_rest = self.engine.is_at_rest();
         if at_rest {
             self.records.sync()?;
@@ -357,7 +363,8 @@ impl Dispatcher<'_> {
             Effect::Start(job) => {
                 self.records.sync()?;
                 self.worker.stop = Stop::default();
-                self.job = Some(self.worker.start(job));
+                let preparation = self.engine.preparation(&job);
+                self.job = Some(self.worker.start(job, preparation));
             }
             Effect::StopJob => self.worker.stop.now.cancel(),
             Effect::StopSpending => self.worker.stop.spending.cancel(),

@@ -2,46 +2,46 @@
 
 use std::io;
 
+use super::images::was_in_the_way;
 use super::jobs::Worker;
-use crate::checkpoint::{Scope, Snapshot};
-use crate::engine::{Recovery, RecoveryError, Restoration, RestoreScope, Tracking, Undone};
+use crate::checkpoint::{Rewind, Scope, Snapshot};
+use crate::engine::{
+    Recovery, Restoration, RestoreScope, RestoreTarget, Rewinding, Tracking, Undone, WorkspaceFact,
+};
 use crate::fault_point::fault_point;
 use crate::plan::Globs;
 use crate::protocol::{EventBody, FailedCleanup, Progress, Sha, Time};
-use crate::workspace::{Archive, clones};
+use crate::workspace::{Archive, clones, files};
 
 impl Worker {
+    /// Saves the workspace, and proves that all which the rollback will read can be read. Saving
+    /// comes first, because it mends the objects whose files are still there.
     pub(super) fn save_recovery(
         &self,
-        target: Option<Sha>,
-        mut recorded: Vec<Sha>,
+        needed: &[Sha],
+        rewind: Option<&Rewind>,
+        recorded: &[Sha],
         reason: &str,
-    ) -> Result<Recovery, RecoveryError> {
+    ) -> Result<Recovery, String> {
         let mut store = self.checkpoints();
-        if let Some(lost) = target.filter(|target| !store.contains(target)) {
-            return Err(RecoveryError::CheckpointLost(lost));
-        }
-        recorded.retain(|commit| store.contains(commit));
         let Snapshot { branch, sha } = store
-            .snapshot(Time::now(), &recorded, &format!("Recovery snapshot before {reason}"))
-            .map_err(|error| {
-                RecoveryError::Storage(format!("the workspace could not be saved first: {error}"))
-            })?;
+            .snapshot(Time::now(), recorded, &format!("Recovery snapshot before {reason}"))
+            .map_err(|error| format!("the workspace could not be saved first: {error}"))?;
+        let rewound = rewind.map(|rewind| store.prove_rewind(rewind)).transpose();
+        (rewound.and_then(|_| needed.iter().try_for_each(|commit| store.prove(commit))))
+            .map_err(|error| error.to_string())?;
         Ok(Recovery { branch, sha, initial: store.initial() })
     }
 
     pub(super) fn restore(&self, restoration: &Restoration) -> io::Result<()> {
-        let Restoration { recovery, undo_key, undone, rigs_undone, rigs_kept, abandoned, target } =
+        let Restoration { recovery, undo_key, rewinding, undone, abandoned, target, .. } =
             restoration;
         let saved = Snapshot { branch: recovery.branch.clone(), sha: recovery.sha.clone() };
         let archive = Archive::new(&self.site.layout);
         // If this rollback was cut short, the steps below would remove what it had brought back.
         archive.undo_bring_back(undo_key)?;
-        for path in clones::withdraw(&self.site.layout, rigs_undone, undo_key)? {
-            self.tell_blocking(format!(
-                "A repository that an undone rig made is now at {}",
-                path.display()
-            ));
+        if rewinding.is_none() {
+            self.begin_without_image(restoration)?;
         }
         let total_steps = undone.len() + 1;
         let progress = |current_step, message| {
@@ -50,27 +50,29 @@ impl Worker {
         for (index, attempt) in undone.iter().enumerate() {
             progress(index + 1, format!("Rolling back through {}", attempt.codon));
             fault_point("rollback.attempt");
-            self.undo(attempt, &saved)?;
+            self.undo(attempt, rewinding.is_none().then_some(&saved))?;
         }
 
         progress(total_steps, "Applying final checkpoint".into());
-        clones::bring_back(&self.site.layout, rigs_kept)?;
-        match &target.scope {
-            RestoreScope::Everything => {
-                archive.undo_bring_back(&target.sha)?;
-                self.restore_files(&target.sha, Scope::Everything, &saved)?;
-            }
-            RestoreScope::Tracked { patterns, rearchive } => {
-                self.restore_files(&target.sha, Scope::Matching(&globs(patterns)?), &saved)?;
-                if *rearchive {
-                    archive.withdraw_again(&target.sha)?;
-                }
-            }
+        if let RestoreScope::Everything = target.scope {
+            archive.undo_bring_back(&target.sha)?;
+        }
+        match rewinding {
+            Some(rewinding) => self.restore_image(rewinding, target, &saved)?,
+            None => self.restore_without_image(restoration, &saved)?,
         }
         fault_point("rollback.restored");
-        let moved = archive.bring_back(abandoned, undo_key);
+        let mut moved = archive.bring_back(abandoned, undo_key);
         if let Some(error) = moved.no_room {
             return Err(io::Error::other(error));
+        }
+        // What the undone codons made themselves has left the archive, and does not belong here.
+        if let Some(rewinding) = rewinding.as_ref().filter(|_| !moved.paths.is_empty()) {
+            self.restore_image(rewinding, target, &saved)?;
+            let workspace = self.site.layout.workspace();
+            moved
+                .paths
+                .retain(|path| files::stat(&workspace.join(path)).is_ok_and(|it| it.is_some()));
         }
         if !moved.paths.is_empty() || !moved.failed.is_empty() {
             self.emit_blocking(EventBody::RollbackArchiveRestore {
@@ -90,8 +92,61 @@ impl Worker {
         Ok(())
     }
 
+    /// The image decides, except that a person who names a checkpoint gets exactly its files, and
+    /// that only a checkpoint can have files in a cache.
+    fn restore_image(
+        &self,
+        rewinding: &Rewinding,
+        target: &RestoreTarget,
+        saved: &Snapshot,
+    ) -> io::Result<()> {
+        let caches = self.rewind(rewinding)?;
+        let (globs, was_named) = match &target.scope {
+            RestoreScope::Tracked { patterns, rearchive } => (Some(globs(patterns)?), !rearchive),
+            RestoreScope::Everything => (None, false),
+        };
+        let scope = globs.as_ref().map_or(Scope::Everything, Scope::Matching);
+        if was_named {
+            self.restore_files(&target.sha, scope, saved)?;
+        } else if !caches.is_empty() && self.checkpoints().prove(&target.sha).is_ok() {
+            let set_aside = self.checkpoints().restore_below(&caches, &target.sha, scope, saved)?;
+            set_aside.iter().for_each(|path| self.tell_blocking(was_in_the_way(path)));
+        }
+        Ok(())
+    }
+
+    /// For a point from before images were taken, of which only the checkpoints tell.
+    fn begin_without_image(&self, restoration: &Restoration) -> io::Result<()> {
+        tokio::runtime::Handle::current().block_on(async {
+            self.end_background(None).await;
+            self.record(WorkspaceFact::Rewound(Vec::new())).await;
+        });
+        let Restoration { rigs_undone, undo_key, .. } = restoration;
+        for path in clones::withdraw(&self.site.layout, rigs_undone, undo_key)? {
+            self.tell_blocking(format!(
+                "A repository that an undone rig made is now at {}",
+                path.display()
+            ));
+        }
+        Ok(())
+    }
+
+    fn restore_without_image(&self, restoration: &Restoration, saved: &Snapshot) -> io::Result<()> {
+        let Restoration { rigs_kept, target, .. } = restoration;
+        clones::bring_back(&self.site.layout, rigs_kept)?;
+        let RestoreScope::Tracked { patterns, rearchive } = &target.scope else {
+            return self.restore_files(&target.sha, Scope::Everything, saved);
+        };
+        self.restore_files(&target.sha, Scope::Matching(&globs(patterns)?), saved)?;
+        if *rearchive {
+            Archive::new(&self.site.layout).withdraw_again(&target.sha)?;
+        }
+        Ok(())
+    }
+
     /// The attempt's own checkpoint is only announced: the target, restored last, covers its files.
-    fn undo(&self, attempt: &Undone, saved: &Snapshot) -> io::Result<()> {
+    /// Without `saved` that goes for all of them, since the target is an image.
+    fn undo(&self, attempt: &Undone, saved: Option<&Snapshot>) -> io::Result<()> {
         if let Some((kind, sha)) = &attempt.checkpoint {
             self.emit_blocking(EventBody::RollbackCodonCheckpoint {
                 codon_id: attempt.codon.clone(),
@@ -104,16 +159,15 @@ impl Worker {
         if !attempt.rig_targets.is_empty() {
             self.remove_rig_copies(attempt, saved);
         }
-        if let Some(Tracking { patterns, baseline }) = &attempt.tracking {
+        if let Some((Tracking { patterns, baseline }, saved)) = attempt.tracking.as_ref().zip(saved)
+        {
             let baseline = baseline.clone().unwrap_or_else(|| self.checkpoints().initial());
-            if self.checkpoints().contains(&baseline) {
-                self.restore_files(&baseline, Scope::Matching(&globs(patterns)?), saved)?;
-            }
+            self.restore_files(&baseline, Scope::Matching(&globs(patterns)?), saved)?;
         }
         Ok(())
     }
 
-    fn remove_rig_copies(&self, attempt: &Undone, saved: &Snapshot) {
+    fn remove_rig_copies(&self, attempt: &Undone, saved: Option<&Snapshot>) {
         let report = |status, successful_cleanups, failed_cleanups| {
             self.emit_blocking(EventBody::RollbackRigCleanup {
                 codon_id: attempt.codon.clone(),
@@ -132,7 +186,7 @@ impl Worker {
         let (mut removed, mut failed) = (Vec::new(), Vec::new());
         for path in &attempt.rig_targets {
             let directory = path.display().to_string();
-            match self.checkpoints().remove_saved(path, saved) {
+            match saved.map_or(Ok(()), |saved| self.checkpoints().remove_saved(path, saved)) {
                 Ok(()) => removed.push(directory),
                 Err(error) => failed.push(FailedCleanup { directory, error: error.to_string() }),
             }
@@ -142,12 +196,7 @@ impl Worker {
 
     fn restore_files(&self, commit: &Sha, scope: Scope, saved: &Snapshot) -> io::Result<()> {
         let set_aside = self.checkpoints().restore(commit, scope, saved)?;
-        for path in set_aside {
-            self.emit_blocking(EventBody::info(format!(
-                "An unsaved file was in the way, and is now at {}",
-                path.display()
-            )));
-        }
+        set_aside.iter().for_each(|path| self.tell_blocking(was_in_the_way(path)));
         Ok(())
     }
 }

@@ -1,11 +1,13 @@
 //! Reads a shell script far enough to tell what it runs and which files it redirects.
 
+mod launches;
 mod pattern;
 #[cfg(test)]
 mod tests;
 mod tree;
 mod word;
 
+pub use launches::launches_only;
 pub use pattern::{Pattern, joined};
 pub use word::Word;
 

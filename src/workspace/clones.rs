@@ -1,5 +1,7 @@
 //! The repositories that a rig cloned. A rollback that took only their files would leave a `.git`
 //! on which the rig then fails, or which it takes for a finished clone. So they go whole.
+//!
+//! This serves only a rollback to a point that has no image.
 
 use std::fs;
 use std::io;
@@ -73,4 +75,26 @@ fn carry(times: &[Range<Time>], from: &Root, to: &Root) -> io::Result<Vec<PathBu
         }
     }
     Ok(carried)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workspace::testing::World;
+
+    #[test]
+    fn a_repository_goes_and_comes_back_with_the_rig_that_made_it() {
+        let world = World::new();
+        world.sh("mkdir -p old/.git; touch old/f; sleep 0.05");
+        let began = Time::now();
+        world.sh("sleep 0.05; mkdir -p new/.git; touch new/.git/HEAD");
+        if made(&world.path("new")).is_none() {
+            return;
+        }
+        let rig = began..Time::now();
+        withdraw(&world.layout, std::slice::from_ref(&rig), &"key".into()).unwrap();
+        assert_eq!(world.files(), ["old/f="]);
+        bring_back(&world.layout, &[rig]).unwrap();
+        assert_eq!(world.files(), ["new/.git/HEAD=", "old/f="]);
+    }
 }

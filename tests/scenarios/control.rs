@@ -64,7 +64,7 @@ fn redo_list_and_rollback_by_prefix() {
         (&list["commandId"], list["checkpoints"].as_array().unwrap().len()),
         (&json!(id), 2)
     );
-    assert_eq!(world.read("exec/agentRoot/a.md"), "again\nagain\n");
+    assert_eq!(world.read("exec/agentRoot/a.md"), "again\n");
 
     let oldest = list["checkpoints"][1]["sha"].as_str().unwrap();
     client

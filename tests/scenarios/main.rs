@@ -49,6 +49,7 @@ mod providers_failing;
 mod proxy;
 mod remote;
 mod replay;
+mod restart;
 #[cfg(debug_assertions)]
 mod resume;
 mod rig_copies;
@@ -57,6 +58,8 @@ mod rollback;
 mod sandbox;
 mod secrets;
 mod sentinels;
+#[cfg(target_os = "linux")]
+mod services;
 mod settings;
 mod signals;
 mod terminal;

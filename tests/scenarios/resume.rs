@@ -385,9 +385,6 @@ fn a_codon_whose_provider_ran_out_of_credit_goes_on_where_it_was() {
 
 #[test]
 fn a_resume_says_what_it_cannot_keep() {
-    let (world, _server) = killed_in_a_tool(json!({"rigSetup": [step("sleep 600 &")]}));
-    world.execute(&[]).exits(0).reports("anything that the rig left running has ended");
-
     let (world, _server) = killed_in_a_tool(json!({}));
     world.write_json("hank.json", &json!({"hank": [codon("a", json!({"promptText": "Other."}))]}));
     world.execute(&["-y"]).exits(0).reports("starts again, because its prompts");

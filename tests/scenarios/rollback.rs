@@ -42,7 +42,8 @@ fn a_rollback_into_a_loop_restores_files_and_archives_and_can_be_undone() {
     roll_back(&world, "work#1");
     assert_eq!(world.read("exec/agentRoot/log.md"), "0\n1\n");
     assert!(
-        world.exists("exec/agentRoot/note-2.txt")
+        !world.exists("exec/agentRoot/note-2.txt")
+            && !world.exists("exec/rigArchive/l-2/work-2/note-2.txt")
             && !world.exists("exec/agentRoot/last.md")
             && !world.exists("exec/agentRoot/kit")
     );
@@ -52,8 +53,8 @@ fn a_rollback_into_a_loop_restores_files_and_archives_and_can_be_undone() {
         json!(["last", "work#2"])
     );
     assert_eq!(
-        outline(events)[..13].join(" ").replace("rollback.", ""),
-        "info started progress codonCheckpoint rigCleanup rigCleanup progress codonCheckpoint progress archiveRestore \
+        outline(events)[..12].join(" ").replace("rollback.", ""),
+        "info started progress codonCheckpoint rigCleanup rigCleanup progress codonCheckpoint progress \
          codonCheckpoint T:RunStarted completed"
     );
 
@@ -96,7 +97,7 @@ fn a_resume_keeps_what_an_earlier_codon_wrote_without_tracking() {
 }
 
 #[test]
-fn files_that_a_later_gitignore_protected_survive() {
+fn files_that_a_later_gitignore_hid_go_with_their_codon_and_come_back_with_an_undo() {
     let server = obedient_server();
     let all = || json!({"checkpointedFiles": ["**"]});
     let hiding = "echo data/ > .gitignore; mkdir data; echo precious > data/x";
@@ -104,17 +105,16 @@ fn files_that_a_later_gitignore_protected_survive() {
         World::serving(&server, [doing("a", "touch .gitignore", all()), doing("b", hiding, all())]);
     world.execute(&[]).exits(0);
     roll_back(&world, "a");
-    assert_eq!(
-        (world.read("exec/agentRoot/.gitignore"), world.read("exec/agentRoot/data/x")),
-        ("".into(), "precious\n".into())
-    );
+    assert_eq!(world.read("exec/agentRoot/.gitignore"), "");
+    assert!(!world.exists("exec/agentRoot/data"));
     roll_back(&world, "undo");
+    assert_eq!(world.read("exec/agentRoot/data/x"), "precious\n");
     assert_eq!(world.read("exec/agentRoot/.gitignore"), "data/\n");
 }
 
 #[test]
 #[ignore = "needs git"]
-fn the_users_repositories_keep_their_refs_and_their_files_come_back() {
+fn the_commits_of_an_undone_codon_go_with_its_files() {
     let server = obedient_server();
     let commit = "git add -A && git -c user.name=t -c user.email=t@example.com commit -qm step";
     let first = format!(
@@ -140,7 +140,11 @@ fn the_users_repositories_keep_their_refs_and_their_files_come_back() {
     assert!(before.iter().all(|(log, _)| log.lines().count() == 2));
     roll_back(&world, "a");
     assert_eq!(world.read("exec/agentRoot/lib/f.md"), "1\n");
-    assert_eq!(repositories(), before);
+    assert!(repositories().iter().all(|(log, _)| log.lines().count() == 1));
+    assert_eq!(git(&["-C", "exec/agentRoot/lib", "status", "--short"]), "");
+    roll_back(&world, "undo");
+    assert_eq!(repositories()[0], before[0]);
+    assert_eq!(repositories()[1].0, before[1].0);
     let store = "--git-dir=exec/.hankweave/checkpoints/.hankweavecheckpoints";
     assert!(world.command("git").args([store, "fsck", "--strict"]).status().unwrap().success());
 }
@@ -169,10 +173,7 @@ fn a_repository_that_an_undone_rig_made_goes_whole_and_comes_back_with_an_undo()
     assert!(has("kept/.git/HEAD") && !has("repo"));
     roll_back(&world, &end_of_b);
     assert!(has("repo/.git/HEAD") && has("repo/f.md"));
-    world
-        .execute(&["--from", "b"])
-        .exits(0)
-        .reports("A repository that an undone rig made is now at");
+    world.execute(&["--from", "b"]).exits(0);
 }
 
 #[test]

@@ -125,6 +125,10 @@ impl Simulator {
                 Effect::Reply(_, event) => self.replies.push(event),
                 Effect::Start(job) => {
                     assert!(self.job.is_none(), "{job:?} started beside {:?}", self.job);
+                    if let Some((number, occasion)) = self.engine.preparation(&job).image {
+                        let imaged = WorkspaceFact::Imaged(number.to_string().into(), occasion);
+                        self.feed(Input::Workspace(imaged));
+                    }
                     (self.job, self.stop_asked) = (Some(job), false);
                 }
                 Effect::StopJob => self.stop_asked = true,
@@ -245,7 +249,7 @@ impl Simulator {
             Job::SaveRecovery { .. } => {
                 let recovery =
                     Recovery { branch: "recovery/x".into(), sha, initial: "0".repeat(40).into() };
-                Done::SaveRecovery(result.map(|()| recovery).map_err(RecoveryError::Storage))
+                Done::SaveRecovery(result.map(|()| recovery))
             }
             Job::Restore(_) => Done::Restore(result),
             job => panic!("{job:?} needs an answer from the test"),

@@ -53,6 +53,16 @@ impl Loader<'_> {
         let prompts = self.prompts(written, &mut inputs);
         let rig = self.rig(written, &mut inputs);
         let inputs = inputs.hex();
+        let sources = rig.iter().filter_map(|step| match &step.action {
+            crate::plan::RigAction::Copy { from, .. } => self.source_hashes.get(from).cloned(),
+            crate::plan::RigAction::Command(_) => None,
+        });
+        let rig_fingerprint = sha256(format!(
+            "{}{}{}",
+            sorted["rigSetup"],
+            sorted["env"],
+            String::from_iter(sources)
+        ));
         let outputs = self.outputs(written);
         let checkpointed = self.globs(&spec.checkpointed_files, &at.key("checkpointedFiles"));
         let archive = self.archive_globs(&spec.archive_on_success, &at.key("archiveOnSuccess"));
@@ -125,6 +135,7 @@ impl Loader<'_> {
                 .filter(|limit| !limit.is_zero()),
             digests,
             format_1: Format1Hashes { whole: sha256(format!("{sorted}{inputs}{schemas}")), inputs },
+            rig_fingerprint,
             record: Arc::new(record(as_written, agent.record.clone(), &self.dir.path)),
         })
     }

@@ -1,0 +1,237 @@
+//! What is known of the workspace: its images, the points that they stand for, and the services
+//! that ran beside them. Like the rest of the history, it is a fold of the facts.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::attempt::Attempt;
+use super::fact::{AttemptId, Cursor, Destination, Fact, Opening, Step};
+use crate::checkpoint::Rewind;
+use crate::digest::sha256;
+use crate::protocol::{CheckpointType, CodonId, Sha};
+use crate::workspace::Holding;
+
+/// Part of the released format, as every fact is.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum WorkspaceFact {
+    Imaged(Sha, Occasion),
+    /// A later start that finds less than this knows that the workspace was emptied.
+    Holds(Holding),
+    /// The files of this image are to be put back, by the next start if need be.
+    Owed(Sha),
+    Repaid,
+    /// The workspace was emptied, with work in it that no image has.
+    Lost,
+    /// The files have gone back to an image, and these services belong to them.
+    Rewound(Vec<Service>),
+    ServiceStarted(Service),
+    ServiceListens(Service),
+    ServiceEnded(Service),
+}
+
+/// Why an image is taken.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Occasion {
+    /// The point whose files these are.
+    pub(super) at: Option<Cursor>,
+    /// The fingerprint of the rig that has just finished.
+    pub(super) rig: Option<String>,
+    /// No step follows, so what changes before the next image is a person's doing.
+    pub rests: bool,
+}
+
+impl Occasion {
+    /// For files that stand for no point of the run.
+    pub fn resting() -> Self {
+        Self { rests: true, ..Self::default() }
+    }
+}
+
+/// A rig step that left processes running. Its command is read from the hank, and never stored.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Service {
+    pub codon: CodonId,
+    step: usize,
+    command_hash: String,
+    /// How many trees of processes it left.
+    pub jobs: usize,
+}
+
+impl Service {
+    pub fn new(codon: CodonId, step: usize, command: &str, jobs: usize) -> Self {
+        Self { codon, step, command_hash: sha256(command), jobs }
+    }
+
+    pub fn runs(&self, command: &str) -> bool {
+        self.command_hash == sha256(command)
+    }
+}
+
+/// The way back to an image.
+#[derive(Debug, Clone)]
+pub struct Rewinding {
+    pub files: Rewind,
+    /// Its place among the execution's images.
+    pub number: usize,
+    pub services: Vec<Service>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Images {
+    /// Oldest first.
+    taken: Vec<Image>,
+    /// The images that differ from a resting one just before them.
+    edited: Vec<usize>,
+    /// The newest image of each point.
+    points: HashMap<Point, usize>,
+    recoveries: HashMap<Sha, usize>,
+    /// One for each attempt.
+    origins: Vec<Origin>,
+    rigs: HashMap<AttemptId, String>,
+    /// Where the newest attempt began, until an image is taken.
+    pub(super) unimaged: Option<Cursor>,
+    /// The newest attempt starts its codon anew, and the files are still those of the try before.
+    pub(super) is_dirty: bool,
+    pub(super) services: Arc<[Service]>,
+    pub(super) listening: HashSet<Service>,
+    pub holding: Option<Holding>,
+    pub owed: Option<Sha>,
+    pub is_lost: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+struct Image {
+    id: Sha,
+    rests: bool,
+    services: Arc<[Service]>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+enum Point {
+    After(Option<AttemptId>),
+    Rigged(AttemptId),
+}
+
+/// Where the first try of an attempt's codon began.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Origin {
+    pub before_rig: Cursor,
+    pub before_agent: Cursor,
+}
+
+impl Images {
+    pub(super) fn apply(&mut self, fact: &WorkspaceFact) {
+        match fact {
+            WorkspaceFact::Imaged(id, occasion) => self.add(id, occasion),
+            WorkspaceFact::Holds(holding) => self.holding = Some(*holding),
+            WorkspaceFact::Owed(image) => self.owed = Some(image.clone()),
+            WorkspaceFact::Repaid => self.owed = None,
+            WorkspaceFact::Lost => self.is_lost = true,
+            WorkspaceFact::Rewound(services) => {
+                (self.services, self.is_dirty) = (services.as_slice().into(), false)
+            }
+            WorkspaceFact::ServiceStarted(new) => {
+                let others = self.services.iter().filter(|old| *old != new);
+                self.services = others.chain([new]).cloned().collect();
+            }
+            WorkspaceFact::ServiceListens(service) => drop(self.listening.insert(service.clone())),
+            WorkspaceFact::ServiceEnded(ended) => {
+                self.services = self.services.iter().filter(|it| *it != ended).cloned().collect()
+            }
+        }
+    }
+
+    /// With the cursor and the attempts as they were before `fact`.
+    pub(super) fn follow(&mut self, fact: &Fact, cursor: Cursor, attempts: &[Attempt]) {
+        match fact {
+            Fact::AttemptStarted(opening) => self.open(opening, cursor, attempts),
+            Fact::Attempt { attempt, step } => match step {
+                Step::Checkpointed { kind: CheckpointType::RigSetup, .. } => self.rigged(*attempt),
+                Step::Launched { .. } | Step::Ended(_) => self.is_dirty = false,
+                _ => {}
+            },
+            Fact::RollbackBegan { recovery, .. } => {
+                self.recoveries
+                    .extend(self.count().checked_sub(1).map(|it| (recovery.clone(), it)));
+                self.is_lost = false;
+            }
+            _ => {}
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.taken.len()
+    }
+
+    /// The newest image, if no step has run since.
+    pub fn rested(&self) -> Option<&Sha> {
+        self.taken.last().filter(|image| image.rests).map(|image| &image.id)
+    }
+
+    pub(super) fn origin(&self, attempt: AttemptId) -> Origin {
+        self.origins[attempt.0]
+    }
+
+    /// The attempt that ran the rig whose files `attempt` has, and that rig's fingerprint.
+    pub(super) fn rig_of(&self, attempt: AttemptId) -> Option<(AttemptId, &str)> {
+        let Cursor::Prepared(ran) = self.origin(attempt).before_agent else { return None };
+        Some((ran, self.rigs.get(&ran)?))
+    }
+
+    /// `None` for a point that was passed before images were taken.
+    pub(super) fn rewinding(&self, destination: &Destination) -> Option<Rewinding> {
+        let number = *match destination {
+            Destination::Checkpoint(cursor) => self.points.get(&self.point(*cursor)),
+            Destination::Recovery(sha) => self.recoveries.get(sha),
+        }?;
+        let id = |number: usize| self.taken[number].id.clone();
+        let since = self.edited.iter().filter(|&&edited| edited > number);
+        let edits = since.map(|&edited| (id(edited - 1), id(edited))).collect();
+        let files = Rewind { image: id(number), edits, rested: self.rested().cloned() };
+        Some(Rewinding { files, number, services: self.taken[number].services.to_vec() })
+    }
+
+    fn point(&self, cursor: Cursor) -> Point {
+        let Cursor::Prepared(id) = cursor else { return Point::After(cursor.attempt()) };
+        match self.origins.get(id.0).map(|origin| origin.before_agent) {
+            Some(Cursor::Prepared(ran)) => Point::Rigged(ran),
+            _ => Point::Rigged(id),
+        }
+    }
+
+    fn add(&mut self, id: &Sha, Occasion { at, rig, rests }: &Occasion) {
+        let number = self.count();
+        self.edited.extend(self.rested().filter(|rested| *rested != id).map(|_| number));
+        if let Some((attempt, rig)) = at.and_then(Cursor::attempt).zip(rig.clone()) {
+            self.rigs.insert(attempt, rig);
+            self.rigged(attempt);
+        }
+        self.points.extend(at.map(|cursor| (self.point(cursor), number)));
+        self.taken.push(Image { id: id.clone(), rests: *rests, services: self.services.clone() });
+        self.unimaged = None;
+    }
+
+    fn rigged(&mut self, attempt: AttemptId) {
+        if let Some(origin) = self.origins.get_mut(attempt.0) {
+            origin.before_agent = Cursor::Prepared(attempt);
+        }
+    }
+
+    fn open(&mut self, opening: &Opening, cursor: Cursor, attempts: &[Attempt]) {
+        let earlier_try = (cursor.attempt().and_then(|id| attempts.get(id.0)))
+            .filter(|earlier| earlier.slot().is(&opening.slot));
+        let inherited = earlier_try.and_then(|earlier| self.origins.get(earlier.id.0)).copied();
+        self.origins.push(inherited.unwrap_or(Origin { before_rig: cursor, before_agent: cursor }));
+        self.unimaged = Some(cursor);
+        self.is_dirty = inherited.is_some()
+            && opening.resumes.is_none()
+            && !matches!(cursor, Cursor::Prepared(_));
+    }
+}

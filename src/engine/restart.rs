@@ -1,0 +1,260 @@
+//! Starting a codon again: on which files, and what the workspace needs before each job.
+//!
+//! A conversation and its files belong together. Either both go on, or both start anew.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::attempt::Attempt;
+use super::basis::Difference;
+use super::fact::{AttemptId, Cursor, Destination, Fact};
+use super::history::Run;
+use super::images::{Images, Occasion, Rewinding, Service, WorkspaceFact};
+use super::starting::{Entry, Stage};
+use super::{Activity, Engine, Job, Task};
+use crate::plan::RigAction;
+use crate::protocol::Sha;
+use crate::shell::launches_only;
+
+/// What the runtime does before a job, in this order. If that fails, the run stops.
+#[derive(Debug, Default)]
+pub struct Preparation {
+    /// With the number that the image will have.
+    pub image: Option<(usize, Occasion)>,
+    pub rewinding: Option<Rewinding>,
+    /// Oldest first. Those that do not run are started again.
+    pub services: Vec<Needed>,
+    /// The job may empty the workspace by design.
+    pub archives: bool,
+}
+
+#[derive(Debug)]
+pub struct Needed {
+    pub service: Service,
+    /// Of the codon whose rig started it. `None` if the hank no longer has that codon.
+    pub task: Option<Task>,
+    pub listens: bool,
+}
+
+impl Engine {
+    pub fn images(&self) -> &Images {
+        &self.history.images
+    }
+
+    /// For the job that has just been asked for.
+    pub fn preparation(&self, job: &Job) -> Preparation {
+        if self.options.replay {
+            return Preparation::default();
+        }
+        let running = match job {
+            Job::Agent(job) => Some(&job.task),
+            Job::Rig(task) | Job::Verify(task) | Job::CheckLoop(task, _) => Some(task),
+            Job::Deliver(job) if self.options.has_output_directory => {
+                let undelivered = job.attempts.iter().filter(|owed| !owed.was_delivered);
+                undelivered.map(|owed| &owed.task).rfind(|task| task.codon.has_output_commands())
+            }
+            _ => None,
+        };
+        let rewinding = self.reset_before(job);
+        let services = rewinding.as_ref().map_or(&*self.images().services, |it| &it.services);
+        let needed = |task: &Task| services.iter().map(|it| self.needed(it, &task.log)).collect();
+        Preparation {
+            image: self.image_before(job).map(|occasion| (self.images().count(), occasion)),
+            services: running.map(needed).unwrap_or_default(),
+            rewinding,
+            archives: matches!(job, Job::Archive(_)),
+        }
+    }
+
+    /// The image that is due because the engine waits for a command, or has ended its run in order.
+    pub fn image_at_rest(&self) -> Option<Occasion> {
+        // Until the start, the open run is that of a process which was killed.
+        let is_ours = |run: &Run| run.pid == self.options.pid && run.started >= self.started;
+        let rests = match self.activity {
+            Activity::Idle { .. } => {
+                self.closing.is_none() && self.history.current_run().is_some_and(is_ours)
+            }
+            Activity::Exited => !self.accepts_clients(),
+            _ => false,
+        };
+        (rests && !self.options.replay && self.images().rested().is_none())
+            .then(|| Occasion { at: self.point_of_files(), ..Occasion::resting() })
+    }
+
+    /// The newest checkpoint of an execution that has no image, which is then all that can tell
+    /// whether its workspace was emptied. `None` if a rollback is about to restore files anyway.
+    pub fn checkpoint_without_image(&self) -> Option<&Sha> {
+        let rolls_back = self.options.rollback.is_some()
+            || self.history.owed_rollback.is_some()
+            || matches!(self.rerun_point(), Ok(Some(_)));
+        let newest = &self.history[self.files_head().filter(|_| !rolls_back)?];
+        match self.history.position.cursor {
+            _ if self.images().count() > 0 => None,
+            Cursor::Prepared(_) => newest.rig_checkpoint.as_ref(),
+            _ => newest.tip.as_ref(),
+        }
+    }
+
+    /// Where a start must roll back to, whatever became of the newest attempt: its files are gone,
+    /// or they are those of a rig that has been edited since.
+    pub(super) fn forced_restart(&self) -> Result<Option<Cursor>, &'static str> {
+        let (images, cursor) = (self.images(), self.history.position.cursor);
+        let origin = self.files_head().map_or(cursor, |head| images.origin(head).before_rig);
+        let has_stale_rig = matches!(cursor, Cursor::Prepared(id) if self.has_edited_rig(id));
+        let has_image = images.rewinding(&Destination::Checkpoint(origin)).is_some();
+        match (images.is_lost || has_stale_rig, has_image) {
+            (true, true) => Ok(Some(self.on_its_rig(origin))),
+            (_, false) if images.is_lost => {
+                Err("The workspace (agentRoot) has been emptied, and no image holds its files. \
+                 --rollback last-success restores the checkpointed ones; --start-new begins again")
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Just before the codon that follows the newest attempt that is done.
+    pub(super) fn restart_point(&self) -> Cursor {
+        match self.last_sound_point(Attempt::is_done) {
+            after @ Cursor::After(_) => self.on_its_rig(after),
+            first => first,
+        }
+    }
+
+    /// After the newest attempt that is `sound`. With none, the first codon again.
+    pub(super) fn last_sound_point(&self, sound: fn(&Attempt) -> bool) -> Cursor {
+        if let Some(attempt) = self.history.line().find(|attempt| sound(attempt)) {
+            return Cursor::After(attempt.id);
+        }
+        // With no image, the rig has no fingerprint of its own.
+        let is_reusable = |first: &&Attempt| {
+            first.rig_checkpoint.is_some()
+                && self.images().rig_of(first.id).is_none()
+                && self.route.find(first.slot()).is_some_and(|place| {
+                    place.order() == (0, 0, 0) && self.has_same_inputs(first, place.codon)
+                })
+        };
+        let first = self.history.line().last().filter(is_reusable);
+        first.map_or_else(|| self.on_its_rig(Cursor::Beginning), |it| Cursor::Prepared(it.id))
+    }
+
+    /// The point after the rig of the codon that follows `cursor`, if that rig finished there and
+    /// has not been edited. Otherwise `cursor`.
+    pub(super) fn on_its_rig(&self, cursor: Cursor) -> Cursor {
+        let Some(next) = self.route.next_from(cursor, &self.history) else { return cursor };
+        let later = self.history.line_from(self.files_head());
+        let rigged = (later.take_while(|attempt| Some(attempt.id) != cursor.attempt()))
+            .filter(|attempt| attempt.slot().is(&next) && attempt.rig_checkpoint.is_some())
+            .filter(|it| self.images().origin(it.id).before_rig.attempt() == cursor.attempt())
+            .find_map(|attempt| self.images().rig_of(attempt.id));
+        match rigged {
+            Some((ran, _)) if !self.has_edited_rig(ran) => Cursor::Prepared(ran),
+            _ => cursor,
+        }
+    }
+
+    /// Whether the attempt that is about to open takes over the conversation and files of `earlier`.
+    pub(super) fn goes_on_inside(&self, entry: Entry, earlier: AttemptId) -> bool {
+        match entry {
+            Entry::Resuming(_) => true,
+            // A recording or a script has a part of its own for each try.
+            Entry::RetryOf(_) if self.options.replay || self.options.scripted => false,
+            Entry::RetryOf(_) => {
+                self.history[earlier].ending().is_some_and(|ending| ending.keeps_work)
+                    && self.history.conversation(earlier).is_some()
+            }
+            _ => false,
+        }
+    }
+
+    /// Rigs that ran before services were recorded are taken to have left one with each `&`
+    /// that they do not `wait` for.
+    pub(super) fn assume_services(&mut self) {
+        let images = self.images();
+        let has_no_image = |head: &AttemptId| {
+            images.rewinding(&Destination::Checkpoint(images.origin(*head).before_rig)).is_none()
+        };
+        let line = self.history.line_from(self.files_head().filter(has_no_image));
+        let (mut seen, mut services) = (HashSet::new(), Vec::new());
+        for attempt in
+            line.filter(|it| it.rig_checkpoint.is_some() && seen.insert(&it.slot().codon))
+        {
+            let rig = self.route.find(attempt.slot()).map_or(&[][..], |place| &place.codon.rig);
+            for (index, step) in rig.iter().enumerate().rev() {
+                if let RigAction::Command(command) = &step.action
+                    && launches_only(&command.run).is_some()
+                    && !command.run.split([' ', ';', '\n']).any(|word| word == "wait")
+                {
+                    services.push(Service::new(attempt.codon_id(), index, &command.run, 1));
+                }
+            }
+        }
+        for service in services.into_iter().rev() {
+            self.record(Fact::Workspace(WorkspaceFact::ServiceStarted(service)));
+        }
+    }
+
+    /// A rig reads the data and the variables too.
+    fn has_edited_rig(&self, attempt: AttemptId) -> bool {
+        let place = self.route.find(self.history[attempt].slot());
+        self.images().rig_of(attempt).is_some_and(|(ran, fingerprint)| {
+            place.is_none_or(|place| {
+                let difference = self.difference(&self.history[ran], place.codon);
+                place.codon.rig_fingerprint != fingerprint
+                    || matches!(difference, Some(Difference::Data | Difference::Variable(_)))
+            })
+        })
+    }
+
+    fn image_before(&self, job: &Job) -> Option<Occasion> {
+        if let Activity::Attempt(active) = &self.activity
+            && let Stage::RigCheckpoint { .. } = active.stage
+        {
+            let rig = Some(active.task.codon.rig_fingerprint.clone());
+            return Some(Occasion { at: Some(Cursor::Prepared(active.id)), rig, rests: false });
+        }
+        // A person who is asked for approval may well mend a file first.
+        let rests = matches!(job, Job::Approve(_));
+        let is_due = rests
+            || matches!(job, Job::SaveRecovery { .. })
+            || self.images().unimaged.is_some()
+            || self.images().rested().is_some();
+        is_due.then(|| Occasion { at: self.point_of_files(), rig: None, rests })
+    }
+
+    /// The point that the files in the workspace now stand for, between steps.
+    fn point_of_files(&self) -> Option<Cursor> {
+        let images = self.images();
+        // Where images were not yet taken, an attempt that has none may have worked all the same.
+        let is_unimaged_idle = images.count() > 0 || matches!(self.activity, Activity::Attempt(_));
+        let unimaged = images.unimaged.filter(|_| is_unimaged_idle);
+        let is_in_between = images.is_lost || self.history.owed_rollback.is_some();
+        (!is_in_between).then(|| unimaged.unwrap_or(self.history.position.cursor))
+    }
+
+    /// A retry or a redo goes back to the files that the first try found.
+    fn reset_before(&self, job: &Job) -> Option<Rewinding> {
+        let head = self.history.position.head.filter(|_| self.images().is_dirty)?;
+        let origin = self.images().origin(head);
+        self.images().rewinding(&Destination::Checkpoint(match job {
+            Job::Rig(_) => origin.before_rig,
+            Job::Agent(_) => origin.before_agent,
+            _ => return None,
+        }))
+    }
+
+    fn needed(&self, service: &Service, log: &Path) -> Needed {
+        let slot = self.route.named(&service.codon);
+        let task = slot.zip(self.history.current_run()).map(|(slot, run)| Task {
+            id: slot.id(),
+            codon: self.route.place(&slot).codon.clone(),
+            run: run.id.clone(),
+            iteration: slot.iteration(),
+            log: log.to_owned(),
+        });
+        Needed {
+            service: service.clone(),
+            task,
+            listens: self.images().listening.contains(service),
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Looks after the workspace between jobs: takes its images, goes back to one, and notices when it
+//! has been emptied.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+
+use super::jobs::Worker;
+use super::{Dispatcher, Message, Signals};
+use crate::checkpoint::PutBack;
+use crate::engine::{Input, Occasion, Preparation, Rewinding, WorkspaceFact};
+use crate::protocol::{EventBody, Sha};
+use crate::workspace::{Archive, Holding};
+
+impl Worker {
+    /// If it fails, the job must not run, and stays here until the process exits.
+    pub(super) async fn prepare(&self, preparation: Preparation) {
+        if let Err(error) = self.try_prepare(preparation).await {
+            self.send(Message::Broken(error)).await;
+            std::future::pending().await
+        }
+    }
+
+    async fn try_prepare(&self, preparation: Preparation) -> anyhow::Result<()> {
+        let Preparation { image, rewinding, services, archives } = preparation;
+        if let Some((number, occasion)) = image {
+            self.review_services().await;
+            self.background.lock().note_image(number, &self.site.supervisor);
+            self.record(WorkspaceFact::Imaged(self.take_image().await?, occasion)).await;
+            // Otherwise a crash would pass the job's work off as part of this image.
+            self.barrier().await;
+        }
+        if let Some(rewinding) = rewinding {
+            let rewound = self.blocking(move |worker| worker.rewind(&rewinding)).await;
+            rewound.context("Cannot put the files back for another try")?;
+            self.barrier().await;
+        }
+        if archives {
+            self.record(WorkspaceFact::Holds(Holding::Nothing)).await;
+            self.barrier().await;
+        }
+        self.revive(services).await
+    }
+
+    pub(super) async fn take_image(&self) -> anyhow::Result<Sha> {
+        self.blocking(|worker| worker.checkpoints().take_image()).await.map_err(unsaved)
+    }
+
+    pub(super) async fn record(&self, fact: WorkspaceFact) {
+        self.send(Message::Input(Input::Workspace(fact))).await;
+    }
+
+    /// It blocks. Returns the caches, which were left as they are.
+    pub(super) fn rewind(&self, rewinding: &Rewinding) -> io::Result<Vec<PathBuf>> {
+        let Rewinding { files, number, services } = rewinding;
+        let runtime = tokio::runtime::Handle::current();
+        runtime.block_on(self.end_background(Some(*number)));
+        // An older service may remember what is about to be undone. It starts again when needed.
+        if self.background.lock().has_services() && self.checkpoints().prove_rewind(files)? {
+            runtime.block_on(self.end_services());
+        }
+        let put_back = self.checkpoints().rewind(files)?;
+        remarks(&put_back).for_each(|line| self.tell_blocking(line));
+        runtime.block_on(self.record(WorkspaceFact::Rewound(services.clone())));
+        Ok(put_back.caches)
+    }
+}
+
+pub(super) fn remarks(put_back: &PutBack) -> impl Iterator<Item = String> {
+    let lost = put_back.lost_caches.iter().map(|path| {
+        format!("The cache {} is gone. If a rig made it, --from runs that again.", path.display())
+    });
+    put_back.set_aside.iter().map(|path| was_in_the_way(path)).chain(lost)
+}
+
+pub(super) fn was_in_the_way(path: &Path) -> String {
+    format!("Something was in the way of the files to restore, and is now at {}", path.display())
+}
+
+fn unsaved(error: io::Error) -> anyhow::Error {
+    let hint = match error.kind() {
+        io::ErrorKind::StorageFull => " (a file named CACHEDIR.TAG leaves its folder out)",
+        _ => "",
+    };
+    anyhow::Error::new(error).context(format!("Cannot save an image of the workspace{hint}"))
+}
+
+impl Dispatcher<'_> {
+    /// Before the engine starts. A workspace that was emptied gets its files back, or the engine is
+    /// told that it cannot.
+    pub(super) fn check_workspace(&mut self) -> anyhow::Result<()> {
+        let (site, images) = (self.worker.site.clone(), self.engine.images());
+        let holding = Holding::of(&site.layout);
+        if let Some(checkpoint) = self.engine.checkpoint_without_image()
+            && holding == Holding::Nothing
+        {
+            let archived = Archive::new(&site.layout).moved_after(checkpoint);
+            let saved = site.checkpoints.lock().paths(checkpoint).unwrap_or_default();
+            if saved.iter().any(|path| !archived.contains(path)) {
+                bail!(
+                    "The workspace (agentRoot) has been emptied, and no image holds its files. \
+                     --rollback last-success restores the checkpointed ones; --start-new begins again"
+                );
+            }
+        }
+        let was_emptied = images.holding.is_some_and(|held| holding < held);
+        let (owed, rested) = (images.owed.clone(), images.rested().cloned());
+        // Otherwise a service's start was cut short, and what is new is that script's doing.
+        let keeps_new_files = rested.is_some();
+        let Some(image) = owed.or(rested.filter(|_| was_emptied)) else {
+            if was_emptied {
+                self.tell("The workspace has been emptied, so its newest work is done again.");
+                self.note(WorkspaceFact::Lost)?;
+            }
+            return Ok(());
+        };
+        self.note(WorkspaceFact::Owed(image.clone()))?;
+        let put_back =
+            site.checkpoints.lock().put_back(&image, |_, saved| keeps_new_files && saved.is_none());
+        let put_back = put_back.context(
+            "The files of the workspace (agentRoot) are gone and cannot be restored; --start-new \
+             begins again",
+        )?;
+        remarks(&put_back).for_each(|line| self.tell(&line));
+        if was_emptied {
+            self.tell("The workspace had been emptied, and its files are restored.");
+        }
+        self.note(WorkspaceFact::Repaid)
+    }
+
+    /// Follows each step that may have filled or emptied the workspace.
+    pub(super) fn watch_workspace(&mut self, message: &Message) -> anyhow::Result<()> {
+        match message {
+            Message::Emit(EventBody::ToolResult { .. })
+            | Message::Input(Input::Done(_) | Input::Workspace(WorkspaceFact::Imaged(..))) => {
+                self.note_holding()
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// While the engine waits for a command. It is taken before clients hear of that, since they
+    /// may answer by changing a file.
+    pub(super) fn rest_workspace(&mut self) -> anyhow::Result<()> {
+        let Some(occasion) = self.engine.image_at_rest().filter(|_| self.engine.accepts_clients())
+        else {
+            return Ok(());
+        };
+        let number = self.engine.images().count();
+        self.worker.background.lock().note_image(number, &self.worker.site.supervisor);
+        let image = self.worker.checkpoints().take_image().map_err(unsaved)?;
+        self.note_rest(image, occasion)
+    }
+
+    /// When the run has ended. Without this image, a later start takes it for killed.
+    pub(super) async fn leave_workspace(&mut self, signals: &mut Signals) -> anyhow::Result<()> {
+        let Some(occasion) = self.engine.image_at_rest() else { return Ok(()) };
+        let worker = self.worker.clone();
+        // A first image of nothing would hide that the workspace may have been emptied.
+        if self.engine.images().count() == 0 && Holding::of(&worker.site.layout) == Holding::Nothing
+        {
+            return Ok(());
+        }
+        let leave = async {
+            worker.site.supervisor.end_all().await;
+            worker.take_image().await
+        };
+        match tokio::select! { image = leave => image, _ = signals.next() => return Ok(()) } {
+            Ok(image) => self.note_rest(image, occasion)?,
+            Err(error) => self.tell(&format!("{error:#}")),
+        }
+        Ok(())
+    }
+
+    fn note_rest(&mut self, image: Sha, occasion: Occasion) -> anyhow::Result<()> {
+        self.note(WorkspaceFact::Imaged(image, occasion))?;
+        self.note_holding()
+    }
+
+    fn note_holding(&mut self) -> anyhow::Result<()> {
+        let holding = Holding::of(&self.worker.site.layout);
+        if self.engine.images().holding.unwrap_or(Holding::Nothing) == holding {
+            return Ok(());
+        }
+        self.note(WorkspaceFact::Holds(holding))
+    }
+
+    fn note(&mut self, fact: WorkspaceFact) -> anyhow::Result<()> {
+        self.feed(Input::Workspace(fact))
+    }
+}

@@ -1,0 +1,377 @@
+//! The processes that rigs leave running. They end with the runtime and when the files go back, and
+//! are started again before the next step that may need them.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+use std::{fs, slice};
+
+use anyhow::{Context, bail};
+
+use super::Message;
+use super::images::remarks;
+use super::jobs::Worker;
+use crate::engine::{Needed, Occasion, Service, Task, WorkspaceFact};
+use crate::plan::{RigAction, RigStep, ShellCommand};
+use crate::process::{Supervisor, Survivors};
+use crate::shell;
+use crate::workspace::{self, Rig, RigOutcome};
+
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+const POLL: Duration = Duration::from_millis(50);
+/// A service that was never seen to listen is ready once it has been idle at this many polls in a row.
+const IDLE_POLLS: u32 = 6;
+const POLLS_UNTIL_IDLE: u32 = 200;
+const POLLS_UNTIL_LISTENING: u32 = 2400;
+
+/// What this process has started. Children go by their supervisor's numbers.
+pub struct Background {
+    /// The first child that a job may have started.
+    first: u64,
+    /// For each image, the first child that was started after it.
+    first_after: HashMap<usize, u64>,
+    running: BTreeMap<u64, Running>,
+    /// Those that ended by themselves or were stopped by a step, and so stay down.
+    ended: HashSet<Service>,
+    is_watched: bool,
+}
+
+struct Running {
+    service: Service,
+    listens: bool,
+}
+
+impl Background {
+    pub fn new(supervisor: &Supervisor) -> Self {
+        Self {
+            first: supervisor.spawned(),
+            first_after: HashMap::new(),
+            running: BTreeMap::new(),
+            ended: HashSet::new(),
+            is_watched: false,
+        }
+    }
+
+    pub fn note_image(&mut self, number: usize, supervisor: &Supervisor) {
+        self.first_after.insert(number, supervisor.spawned());
+    }
+
+    pub fn has_services(&self) -> bool {
+        !self.running.is_empty()
+    }
+
+    fn knows(&self, service: &Service) -> bool {
+        self.ended.contains(service) || self.running.values().any(|it| it.service == *service)
+    }
+}
+
+impl Worker {
+    /// Runs `rig`, and records which of its commands left something running.
+    pub(super) async fn noting_services<T>(&self, task: &Task, rig: impl Future<Output = T>) -> T {
+        let first = self.site.supervisor.spawned();
+        let outcome = rig.await;
+        // Each command is one child, and nothing else starts any while a rig runs.
+        let children = first..self.site.supervisor.spawned();
+        let mut left = self.survivors_of(children.clone()).await;
+        for (child, (step, command)) in children.zip(commands(task)) {
+            if let Some(survivors) = left.remove(&child) {
+                let service = Service::new(task.id.clone(), step, &command.run, survivors.jobs());
+                self.record(WorkspaceFact::ServiceStarted(service.clone())).await;
+                self.watch(child, service);
+            }
+        }
+        outcome
+    }
+
+    /// Records which services have begun to listen, and which have ended.
+    pub(super) async fn review_services(&self) {
+        let news = self.service_news().await;
+        self.record_service_news(news).await;
+    }
+
+    /// Ends whatever was started since that image, by rigs and by agents. With none, everything.
+    pub(super) async fn end_background(&self, image: Option<usize>) {
+        let first = {
+            let mut background = self.background.lock();
+            let first = image.and_then(|number| background.first_after.get(&number).copied());
+            let first = first.unwrap_or(background.first);
+            background.running.split_off(&first);
+            background.ended.clear();
+            first
+        };
+        self.site.supervisor.end(first..self.site.supervisor.spawned()).await;
+    }
+
+    pub(super) async fn end_services(&self) {
+        let running = std::mem::take(&mut self.background.lock().running);
+        for child in running.into_keys().rev() {
+            self.site.supervisor.end(child..child + 1).await;
+        }
+    }
+
+    pub(super) async fn revive(&self, services: Vec<Needed>) -> anyhow::Result<()> {
+        for Needed { service, task, listens } in services {
+            if self.background.lock().knows(&service) || self.stop.now.is_cancelled() {
+                continue;
+            }
+            let codon = &service.codon;
+            let step = task
+                .as_ref()
+                .and_then(|task| commands(task).find(|(_, command)| service.runs(&command.run)));
+            let Some((task, (index, command))) = task.as_ref().zip(step) else {
+                let line =
+                    format!("The hank no longer has the step of {codon} that ran a service.");
+                self.send(Message::Tell(line)).await;
+                self.record(WorkspaceFact::ServiceEnded(service)).await;
+                continue;
+            };
+            let step = format!("step {} of the rig of {codon}", index + 1);
+            self.send(Message::Tell(format!("Starting again what {step} left running."))).await;
+            let launch = Launch { task, step: &task.codon.rig[index], command, listens };
+            if let Err(error) = self.keeping_files(self.start_again(&launch, &service)).await? {
+                // What a person now changes, to mend the cause, is theirs.
+                let image = self.take_image().await?;
+                self.record(WorkspaceFact::Imaged(image, Occasion::resting())).await;
+                self.barrier().await;
+                bail!(
+                    "The service of {step} did not start again: {error}. Mend the cause and resume, \
+                     or run the whole rig anew with --from {}",
+                    crate::text::shell_word(&**codon)
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Undoes what `work` changes in the workspace, apart from the services' own files.
+    async fn keeping_files<T>(&self, work: impl Future<Output = T>) -> anyhow::Result<T> {
+        let (image, began) = (self.take_image().await?, SystemTime::now());
+        self.record(WorkspaceFact::Owed(image.clone())).await;
+        self.barrier().await;
+        let outcome = work.await;
+        let children = self.background.lock().first..self.site.supervisor.spawned();
+        let survivors = self.survivors_of(children).await;
+        let put_back = self.blocking(move |worker| {
+            let workspace = worker.site.layout.workspace();
+            let own = OwnFiles::of(survivors.values(), workspace.canonicalize()?, began);
+            worker.checkpoints().put_back(&image, |path, size| own.includes(path, size))
+        });
+        let put_back =
+            put_back.await.context("Cannot put the files back after a service's start")?;
+        for line in Vec::from_iter(remarks(&put_back)) {
+            self.send(Message::Tell(line)).await;
+        }
+        self.record(WorkspaceFact::Repaid).await;
+        self.barrier().await;
+        Ok(outcome)
+    }
+
+    /// First only the part of the command that starts background jobs, so that its other effects
+    /// are not repeated. All of it runs if it has no such part, or that does not bring them back.
+    async fn start_again(&self, launch: &Launch<'_>, service: &Service) -> anyhow::Result<()> {
+        let whole = &launch.command.run;
+        let part = shell::launches_only(whole).filter(|part| part != whole);
+        for run in part.iter().chain([whole]) {
+            let child = self.site.supervisor.spawned();
+            let outcome = self.run_step(launch, run).await;
+            let jobs = self.await_ready(child, launch.listens).await;
+            match outcome {
+                _ if self.stop.now.is_cancelled() => {
+                    self.site.supervisor.end(child..child + 1).await;
+                    break;
+                }
+                RigOutcome::Done if jobs >= service.jobs || run == whole && jobs > 0 => {
+                    self.watch(child, service.clone());
+                    break;
+                }
+                _ if run != whole => self.site.supervisor.end(child..child + 1).await,
+                RigOutcome::Failed(fault) => bail!(fault.cause),
+                _ if launch.listens && !launch.step.allow_failure => {
+                    bail!("it ended before it listened")
+                }
+                // It was a job that ends by itself.
+                _ => {
+                    self.background.lock().ended.insert(service.clone());
+                    self.record(WorkspaceFact::ServiceEnded(service.clone())).await;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn run_step(&self, launch: &Launch<'_>, run: &str) -> RigOutcome {
+        let command = ShellCommand { run: run.into(), ..launch.command.clone() };
+        let step = RigStep { action: RigAction::Command(command), ..launch.step.clone() };
+        let rig = Rig {
+            codon_name: &launch.task.codon.name,
+            steps: slice::from_ref(&step),
+            hank_dir: &self.site.hank_dir,
+            ignore_failures: self.site.settings.ignore_rig_failures,
+        };
+        // Clients hear nothing of it, since they would take it for the rig.
+        let (mut site, _) = self.command_site(launch.task, "services");
+        site.sandbox = site.sandbox.for_rig();
+        workspace::run_rig(rig, &site).await
+    }
+
+    /// Returns how many jobs the child has left.
+    async fn await_ready(&self, child: u64, listens: bool) -> usize {
+        let (mut jobs, mut idle) = (0, 0);
+        for _ in 0..if listens { POLLS_UNTIL_LISTENING } else { POLLS_UNTIL_IDLE } {
+            let look = self.blocking(move |worker| {
+                let left = worker.site.supervisor.survivors(child..child + 1).remove(&child)?;
+                Some((left.jobs(), left.is_busy() || listens && !left.listen()))
+            });
+            let Some((count, is_starting)) = look.await else { return 0 };
+            (jobs, idle) = (count, if is_starting { 0 } else { idle + 1 });
+            if idle == IDLE_POLLS || self.stop.now.is_cancelled() {
+                break;
+            }
+            tokio::time::sleep(POLL).await;
+        }
+        jobs
+    }
+
+    async fn survivors_of(&self, children: Range<u64>) -> BTreeMap<u64, Survivors> {
+        self.blocking(|worker| worker.site.supervisor.survivors(children)).await
+    }
+
+    fn watch(&self, child: u64, service: Service) {
+        let mut background = self.background.lock();
+        background.ended.remove(&service);
+        background.running.insert(child, Running { service, listens: false });
+        if std::mem::replace(&mut background.is_watched, true) {
+            return;
+        }
+        let worker = self.clone();
+        tokio::spawn(async move {
+            loop {
+                let news = worker.service_news().await;
+                let (ended, listening) = news.into_iter().partition(|it| it.1 == News::Ended);
+                worker.record_service_news(listening).await;
+                // A machine that shuts down ends services a moment before it ends the run.
+                tokio::time::sleep(WATCH_INTERVAL).await;
+                worker.record_service_news(ended).await;
+            }
+        });
+    }
+
+    async fn service_news(&self) -> Vec<(u64, News)> {
+        let known: Vec<_> =
+            self.background.lock().running.iter().map(|(child, it)| (*child, it.listens)).collect();
+        let Some(&(first, _)) = known.first() else { return Vec::new() };
+        self.blocking(move |worker| {
+            let supervisor = &worker.site.supervisor;
+            let left = supervisor.survivors(first..supervisor.spawned());
+            let news = |(child, listens): (u64, bool)| match left.get(&child) {
+                None => Some((child, News::Ended)),
+                Some(survivors) => {
+                    (!listens && survivors.listen()).then_some((child, News::Listens))
+                }
+            };
+            known.into_iter().filter_map(news).collect()
+        })
+        .await
+    }
+
+    /// Passes over a service that a rewind has ended meanwhile.
+    async fn record_service_news(&self, news: Vec<(u64, News)>) {
+        for (child, news) in news {
+            let fact = {
+                let background = &mut *self.background.lock();
+                let Some(running) = background.running.get_mut(&child) else { continue };
+                let service = running.service.clone();
+                if news == News::Listens {
+                    running.listens = true;
+                    WorkspaceFact::ServiceListens(service)
+                } else {
+                    background.running.remove(&child);
+                    background.ended.insert(service.clone());
+                    WorkspaceFact::ServiceEnded(service)
+                }
+            };
+            self.record(fact).await;
+        }
+    }
+}
+
+#[derive(PartialEq)]
+enum News {
+    Listens,
+    Ended,
+}
+
+struct Launch<'a> {
+    task: &'a Task,
+    step: &'a RigStep,
+    command: &'a ShellCommand,
+    listens: bool,
+}
+
+/// Each with its place in the rig.
+fn commands(task: &Task) -> impl Iterator<Item = (usize, &ShellCommand)> {
+    task.codon.rig.iter().enumerate().filter_map(|(index, step)| match &step.action {
+        RigAction::Command(command) => Some((index, command)),
+        RigAction::Copy { .. } => None,
+    })
+}
+
+/// Tells the files that a service keeps for itself from those that a script changed on the way to
+/// starting it. Putting the first kind back would break the service. Paths are absolute.
+struct OwnFiles {
+    workspace: PathBuf,
+    began: SystemTime,
+    pids: HashSet<i32>,
+    /// With whether it is a standard stream, and so a log.
+    open: Vec<(PathBuf, bool)>,
+    /// Where a database works and keeps its pid file.
+    folders: Vec<PathBuf>,
+}
+
+impl OwnFiles {
+    fn of<'a>(
+        services: impl Iterator<Item = &'a Survivors> + Clone,
+        workspace: PathBuf,
+        began: SystemTime,
+    ) -> Self {
+        let pids = services.clone().flat_map(Survivors::pids).collect();
+        let open = services.clone().flat_map(Survivors::open_files).collect();
+        let mut own = Self { workspace, began, pids, open, folders: Vec::new() };
+        let is_own = |folder: &PathBuf| {
+            let mut files = fs::read_dir(folder).into_iter().flatten().flatten();
+            *folder != own.workspace
+                && folder.starts_with(&own.workspace)
+                && own.is_older(folder)
+                && files.any(|file| own.is_pid_file(&file.path()))
+                && own.open.iter().any(|(file, is_log)| !is_log && file.starts_with(folder))
+        };
+        own.folders = services.flat_map(Survivors::directories).filter(is_own).collect();
+        own
+    }
+
+    /// `saved` is the size that `path` had before the start.
+    fn includes(&self, path: &Path, saved: Option<u64>) -> bool {
+        let path = self.workspace.join(path);
+        let Ok(found) = fs::symlink_metadata(&path) else {
+            return self.folders.iter().any(|folder| path.starts_with(folder));
+        };
+        // A file that was made anew or cut short has lost what the agent put there.
+        let is_intact = saved.is_none_or(|size| self.is_older(&path) && found.len() >= size);
+        let is_special = !found.is_file() && !found.is_dir() && !found.is_symlink();
+        is_special
+            || self.is_pid_file(&path)
+            || self.folders.iter().any(|folder| path.starts_with(folder))
+            || self.open.iter().any(|(file, is_log)| *file == path && (*is_log || is_intact))
+    }
+
+    fn is_older(&self, path: &Path) -> bool {
+        fs::symlink_metadata(path).and_then(|it| it.created()).is_ok_and(|made| made < self.began)
+    }
+
+    fn is_pid_file(&self, path: &Path) -> bool {
+        let first_line = || fs::read_to_string(path).ok()?.lines().next()?.trim().parse().ok();
+        fs::symlink_metadata(path).is_ok_and(|found| found.is_file() && found.len() < 1024)
+            && first_line().is_some_and(|pid| self.pids.contains(&pid))
+    }
+}
