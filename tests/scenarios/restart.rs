@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
+use crate::damage::leave_as_the_reference_would;
 use crate::provider::{Server, error};
 use crate::world::{World, codon, done, shell, step, wait_until};
 
@@ -351,17 +352,12 @@ fn an_emptied_workspace_that_cannot_be_restored_is_refused_every_time() {
     }
 }
 
-/// As an execution from before images were taken.
-pub fn forget_images(world: &World) {
-    fs::remove_file(world.path("exec/.hankweave/facts.jsonl")).unwrap();
-}
-
 #[test]
 fn with_no_image_an_emptied_workspace_is_refused_until_a_checkpoint_is_restored() {
     let server = obedient();
     let world = World::serving(&server, [doing("a", ROWS, json!({"checkpointedFiles": ["rows"]}))]);
     world.execute(&[]).exits(0);
-    forget_images(&world);
+    leave_as_the_reference_would(&world.path("exec"));
     by_hand(&world, WIPES[0]);
     world.execute(&[]).exits(1).reports("has been emptied");
     roll_back(&world, "nowhere").exits(1);
@@ -393,7 +389,7 @@ fn a_damaged_object_is_written_anew_before_its_file_is_removed() {
         let server = obedient();
         let world = two_versions(&server, "echo only > g");
         if !has_images {
-            forget_images(&world);
+            leave_as_the_reference_would(&world.path("exec"));
         }
         fs::write(loose_object(&world, "only\n"), damage).unwrap();
         roll_back(&world, "a").exits(0);
@@ -453,7 +449,7 @@ fn a_target_that_cannot_be_read_is_refused_before_any_file_changes() {
         let server = obedient();
         let world = two_versions(&server, "echo two | tee f g");
         if !has_images {
-            forget_images(&world);
+            leave_as_the_reference_would(&world.path("exec"));
         }
         fs::write(loose_object(&world, "one\n"), "").unwrap();
         let before = tree(&world);

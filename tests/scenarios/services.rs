@@ -3,9 +3,8 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::restart::{
-    HANG, by_hand, doing, failing, file, forget_images, interrupt_when_hung, mend, obedient,
-};
+use crate::damage::leave_as_the_reference_would;
+use crate::restart::{HANG, by_hand, doing, failing, file, interrupt_when_hung, mend, obedient};
 use crate::world::{World, step, wait_until};
 
 /// Answers each question in `$HOME/ask` with what `db/rows` held when it started.
@@ -72,7 +71,7 @@ fn a_rig_that_ran_before_services_were_recorded_has_its_jobs_started_too() {
     let b = doing("b", &format!("{ASK} > seen"), json!({"requireApproval": true}));
     let world = with_server(World::serving(&server, [a, b]));
     world.execute(&[]).exits(75);
-    forget_images(&world);
+    leave_as_the_reference_would(&world.path("exec"));
     world.execute(&["--approve", "b"]).exits(0);
     assert_eq!([file(&world, "seen"), world.read("../home/rigs")], ["seed\n", "ran\n"]);
 }
