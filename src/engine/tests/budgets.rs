@@ -120,7 +120,7 @@ fn retries_use_up_the_ceiling() {
     });
     let mut run = Simulator::headless(plan(vec![flaky], dollars(1.0)));
     for _ in 0..3 {
-        run.agent(0.4, fault(FaultKind::NoResult));
+        run.agent(0.4, fault(FaultKind::Unusable));
     }
     assert_eq!(grants(&run), [100, 60, 20]);
     assert!(matches!(&run.exit, Some(Exit::Failed(cause)) if cause.contains("Budget exceeded")));
