@@ -8,6 +8,8 @@ mod layout;
 pub mod line_sums;
 pub mod mirror;
 pub mod record_log;
+mod parallel;
+mod stamp;
 mod tree;
 
 pub use damage::{Damaged, Mended, Repair, keep_copy, keep_copy_beside, refuse_unreadable};
@@ -21,4 +23,6 @@ pub use journal::{
     event_text, restore,
 };
 pub use layout::{Layout, replace_file};
+pub use parallel::parallel_map;
+pub use stamp::{Kind, Stamp};
 pub use tree::{claim_private, create_private, make_private, remove_tree, resolve, sync_folder};

@@ -9,26 +9,23 @@ mod disk_space;
 pub mod files;
 mod holding;
 mod outputs;
-mod parallel;
 mod rig;
 mod root;
 mod select;
 mod shell;
-mod stamp;
 #[cfg(test)]
 pub mod testing;
 mod watch;
 
+pub use crate::store::{Kind, Stamp, parallel_map};
 pub use archive::{Archive, Owner};
 pub use aside::Aside;
 pub use checks::{Checked, Follows, run_checks};
 pub use data_link::DataLink;
 pub use holding::Holding;
 pub use outputs::{Delivered, Demand, Destination, Outputs, Results, Undelivered, missing_outputs};
-pub use parallel::parallel_map;
 pub use rig::{Rig, RigFault, RigOutcome, run_rig};
 pub use root::Root;
 pub use select::{Found, Scope, Selection, is_reserved};
 pub use shell::Site;
-pub use stamp::{Kind, Stamp};
 pub use watch::{Change, Watcher};
