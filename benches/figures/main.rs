@@ -1,6 +1,7 @@
 //! The figures of docs/performance.md. `benches/run.sh` installs the peers and runs this.
 
 mod agents;
+mod data;
 mod jobs;
 mod latency;
 #[path = "../../tests/support/noisy.rs"]
@@ -12,7 +13,7 @@ mod sandbox;
 mod scale;
 
 fn main() {
-    let figures: [(&str, fn()); 7] = [
+    let figures: [(&str, fn()); 8] = [
         ("standard", jobs::standard),
         ("tokens", jobs::noisy),
         ("loop", scale::long_loop),
@@ -20,6 +21,7 @@ fn main() {
         ("latency", latency::measure),
         ("memory", scale::memory),
         ("sandbox", sandbox::measure),
+        ("data", data::measure),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     for (name, measure) in figures {

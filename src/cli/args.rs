@@ -111,9 +111,12 @@ pub struct Args {
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = forgettable)]
     #[arg(help_heading = EXECUTION)]
     pub forget: Vec<String>,
-    /// Copy the data instead of linking to it
+    /// Put a copy of the data into the workspace
     #[arg(long, help_heading = EXECUTION)]
     pub copy: bool,
+    /// Let commands edit the data in place
+    #[arg(long, help_heading = EXECUTION)]
+    pub writable_data: bool,
     /// Answer yes to every question
     #[arg(short, long, help_heading = EXECUTION)]
     pub yes: bool,

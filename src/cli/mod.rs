@@ -267,6 +267,7 @@ impl Invocation {
                 yes: args.yes || args.from.is_some() || args.on_edit() != OnEdit::Rerun,
                 ignore_data_mismatch: args.ignore_data_mismatch,
                 copy: args.copy,
+                writable_data: args.writable_data,
                 sandbox: loaded.is_some_and(|loaded| !sandbox::uses(loaded).is_empty()),
             },
         })

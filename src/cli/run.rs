@@ -41,6 +41,9 @@ struct Recording {
 
 /// With `rollback`, rolls back to that and runs nothing.
 pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow::Result<ExitCode> {
+    if !invocation.args.copy && !invocation.args.writable_data {
+        store::separate_mounts();
+    }
     let data = invocation.data()?;
     let hank = invocation.obtain(&data)?;
     let invocation = &invocation.resumed(&data, &hank)?;
@@ -102,8 +105,8 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
         rollback,
         from: args.from.clone(),
         on_edit: args.on_edit(),
-        data_signature: String::new(),
-        data_has_changed: false,
+        data_signature: execution.data_signature().map(Into::into),
+        data_has_changed: execution.accepted_changed_data(),
         last_alive: Heartbeat::last(layout),
         resume_command: replayed.is_none().then(|| {
             let recorded = Meta::read(layout.root()).ok().flatten().unwrap_or_default();
@@ -136,6 +139,9 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
     // A step that would not stop must not keep the process alive.
     tokio.shutdown_background();
     let ended = ended?;
+    if does_work && let Ok(Some(mishap)) = execution.data_link().mend() {
+        print::err(print::one_line(&mishap.to_string()));
+    }
 
     let (layout, settings) = (execution.layout(), &loaded.settings);
     let was_orderly = ended.summary.run_is_closed && replayed.is_none();
@@ -308,6 +314,7 @@ impl Start<'_> {
             site: Site {
                 destination: self.invocation.destination(settings, &layout),
                 layout,
+                data_link: execution.data_link(),
                 hank_dir: loaded.plan.hank_dir.clone(),
                 settings: settings.clone(),
                 supervisor,

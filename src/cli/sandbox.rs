@@ -5,7 +5,7 @@ use std::path::Path;
 use super::Invocation;
 use crate::plan::{HarnessKind, Loaded};
 use crate::sandbox::{self, Places, Use};
-use crate::store::Data;
+use crate::store::{Data, Meta};
 
 pub(super) fn uses(loaded: &Loaded) -> Vec<Use<'_>> {
     let codons = loaded.plan.items.iter().flat_map(|item| item.codons());
@@ -37,6 +37,8 @@ impl Invocation {
         let mut hank_files = loaded.own_files.clone();
         hank_files.extend(self.args.script.as_deref().map(|folder| self.absolute(folder)));
         let temp_root = self.absolute(self.env.get("TMPDIR").unwrap_or("/tmp").as_ref());
+        let has_copy = self.args.copy || data.text().is_some() || Meta::has_copy(execution);
         Places::new(execution, data.path(), &hank_files, &temp_root)
+            .editing_data(self.args.writable_data && !has_copy)
     }
 }

@@ -59,7 +59,7 @@ impl Engine {
         Basis {
             codon: codon.digests.clone(),
             variables: self.route.plan.variables.clone(),
-            data: self.options.data_signature.clone(),
+            data: self.options.data_signature.clone().unwrap_or_default(),
         }
     }
 
@@ -75,8 +75,11 @@ impl Engine {
         // A variable that the hank did not name before reached the codon all the same.
         let variable = (self.route.plan.variables.iter())
             .find(|(name, now)| then.variables.get(*name).is_some_and(|then| then != *now));
+        let has_other_data =
+            self.options.data_signature.as_ref().is_some_and(|now| *now != then.data);
         let (now, was) = (&codon.digests, &then.codon);
-        ((then.data != self.options.data_signature).then_some(Difference::Data))
+        has_other_data
+            .then_some(Difference::Data)
             .or(variable.map(|(name, _)| Difference::Variable(name.clone())))
             .or((was.prompts != now.prompts).then_some(Difference::Prompts))
             .or((was.setup != now.setup).then_some(Difference::Setup))

@@ -98,7 +98,8 @@ pub struct Options {
     /// Roll back to just before this codon or loop, and run on.
     pub from: Option<String>,
     pub on_edit: OnEdit,
-    pub data_signature: String,
+    /// `None` where the data is not looked at, as in a rollback.
+    pub data_signature: Option<String>,
     /// Since the last start.
     pub data_has_changed: bool,
     /// When the process before this one was last known to run.

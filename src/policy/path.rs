@@ -42,7 +42,9 @@ impl Target {
         let named = absolute("/".as_ref(), path);
         let Route { end, links } =
             Route::of(path).unwrap_or_else(|_| Route { end: named.clone(), links: Vec::new() });
-        Self { named, real: end, links, is_uncertain: false, takes_contents: false }
+        // A rule about the data holds for its mount or copy too.
+        let real = Layout::original_of(&end).unwrap_or(end);
+        Self { named, real, links, is_uncertain: false, takes_contents: false }
     }
 
     /// Whether the call changes `file`, by name or by taking its folder away.
@@ -55,9 +57,9 @@ impl Target {
     fn through_data_link(&self, workspace: &Path) -> Option<PathBuf> {
         let link = workspace.join(Layout::DATA_LINK);
         let is_outside = |_: &_| !self.named.starts_with(workspace);
-        Some(&link).filter(is_outside).and_then(|link| {
-            Some(link.join(self.real.strip_prefix(link.canonicalize().ok()?).ok()?))
-        })
+        Some(&link)
+            .filter(is_outside)
+            .and_then(|link| Some(link.join(self.real.strip_prefix(Self::of(link).real).ok()?)))
     }
 }
 

@@ -79,10 +79,7 @@ impl Worker {
             Some(fallback) => (&fallback.model, fallback.harness, &fallback.agent_env),
             None => (&codon.model, codon.harness, &codon.agent_env),
         };
-        if !self.data_link.mend()? && job.is_first {
-            let warning = "starts without read_only_data_source, which an earlier step removed";
-            self.send(Message::Tell(format!("Codon {} {warning}.", task.id))).await;
-        }
+        self.mend_data().await?;
         let (prompt, opening) = prompt::of(&job, &layout.workspace())?;
         let system_prompt = codon
             .system_prompt

@@ -30,6 +30,13 @@ impl Worker {
     }
 
     async fn collect(&self, owed: &[Owed], results: &mut Results) -> Result<(), Halt<Undelivered>> {
+        self.mend_data().await.map_err(|error| {
+            Halt::Failed(Undelivered {
+                codon: None,
+                message: format!("{error:#}"),
+                is_missing: false,
+            })
+        })?;
         let directory = self.site.destination.as_ref().map(|to| &*to.directory);
         let newest: HashMap<_, _> = owed.iter().map(|it| (&it.task.codon.id, it.number)).collect();
         for Owed { number, task, was_delivered, was_cut } in owed {

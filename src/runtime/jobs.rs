@@ -27,9 +27,9 @@ use crate::process::{Environment, Supervisor};
 use crate::protocol::{CodonId, EventBody, SentinelState, Sha, Time};
 use crate::sandbox::Sandboxes;
 use crate::sentinel::{self, Sentinels};
-use crate::store::Layout;
+use crate::store::{DataLink, Layout};
 use crate::workspace::{
-    self, Archive, Checked, DataLink, Destination, Follows, Owner, Rig, RigFault, RigOutcome,
+    self, Archive, Checked, Destination, Follows, Owner, Rig, RigFault, RigOutcome,
 };
 
 const HURRIED_DRAIN: Duration = Duration::from_secs(3);
@@ -37,6 +37,7 @@ const HURRIED_DRAIN: Duration = Duration::from_secs(3);
 /// What jobs work with.
 pub struct Site {
     pub layout: Layout,
+    pub data_link: Arc<DataLink>,
     pub hank_dir: PathBuf,
     pub settings: Settings,
     /// `None` with no output directory.
@@ -58,7 +59,6 @@ pub(super) struct Worker {
     /// Those of the attempt that runs now.
     pub sentinels: Option<Sentinels>,
     pub recaps: Arc<Mutex<Recaps>>,
-    pub data_link: Arc<DataLink>,
     pub background: Arc<Mutex<Background>>,
     outbox: mpsc::Sender<Message>,
     sentinel_outbox: mpsc::Sender<sentinel::Report>,
@@ -72,7 +72,6 @@ impl Worker {
     ) -> Self {
         let ceiling_reached = CancellationToken::new();
         Self {
-            data_link: Arc::new(DataLink::remember(&site.layout)),
             background: Arc::new(Mutex::new(Background::new(&site.supervisor))),
             site,
             stop: Stop::default(),
@@ -209,7 +208,7 @@ impl Worker {
             ignore_failures: self.site.settings.ignore_rig_failures,
         };
         // The agent's job reports a failure.
-        let _ = self.data_link.mend();
+        let _ = self.mend_data().await;
         let (mut site, events) = self.command_site(task, "rig");
         site.sandbox = site.sandbox.for_rig();
         let disk = site.full_disk.clone();
@@ -238,6 +237,7 @@ impl Worker {
         checks: &[Check],
         follows: Follows,
     ) -> Result<Vec<String>, Halt<String>> {
+        self.mend_data().await.map_err(|error| Halt::Failed(format!("{error:#}")))?;
         let (site, events) = self.command_site(task, "checks");
         let disk = site.full_disk.clone();
         let work = async move { workspace::run_checks(checks, follows, &site).await };

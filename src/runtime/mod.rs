@@ -3,6 +3,7 @@
 
 mod afterwork;
 mod agent;
+mod data;
 mod delivery;
 mod desk;
 mod heartbeat;

@@ -14,6 +14,10 @@ pub struct Places {
     layout: Layout,
     pub(super) temporary: PathBuf,
     data: PathBuf,
+    /// Commands may edit the original.
+    data_is_edited: bool,
+    /// `read_only_data_source` is itself a copy of the data's folder.
+    data_is_in_workspace: bool,
     hank_files: Vec<PathBuf>,
 }
 
@@ -23,22 +27,33 @@ impl Places {
         let root = resolve(execution);
         // Short, for the sake of socket paths, and the same at the next start, which clears it.
         let name = format!("hankweave-{:.12}", sha256(root.as_os_str().as_encoded_bytes()));
+        let layout = Layout::new(root);
+        let link = layout.data_link().symlink_metadata();
         Self {
-            layout: Layout::new(root),
+            data_is_in_workspace: data.is_dir() && link.is_ok_and(|found| found.is_dir()),
+            data_is_edited: false,
+            layout,
             temporary: resolve(temp_root).join(name),
             data: resolve(data),
             hank_files: hank_files.iter().map(|file| resolve(file)).collect(),
         }
     }
 
+    pub fn editing_data(self, data_is_edited: bool) -> Self {
+        Self { data_is_edited, ..self }
+    }
+
     /// Links are followed as they are now, so this is worked out afresh for each command.
     pub(super) fn confines(&self, policy: &Policy, extras: &Extras) -> Confines {
         let own_folders = [self.layout.workspace(), self.temporary.clone()];
+        let edited = self.data_is_edited.then_some(&self.data);
         let writable = || own_folders.iter().chain(&extras.folders).cloned();
         let written = policy.layers.iter().flatten();
         let opened = written.filter(|rule| rule.effect == Effect::AllowWrite);
-        let agents_reach: Vec<_> =
-            writable().chain(opened.filter_map(|rule| Some(self.route(&rule.path)?.end))).collect();
+        let agents_reach: Vec<_> = writable()
+            .chain(edited.cloned())
+            .chain(opened.filter_map(|rule| Some(self.route(&rule.path)?.end)))
+            .collect();
         // A link that an agent could have made must not open up its target.
         let granted = |path: &Path| {
             let Route { end, links } = self.route(path)?;
@@ -51,16 +66,24 @@ impl Places {
         };
         let sockets = policy.sockets.iter().filter_map(|path| granted(path));
 
-        let kept = [self.data.clone(), self.layout.private(), self.layout.archive()];
-        let kept = kept.into_iter().chain(self.hank_files.clone()).filter(|path| path.exists());
+        let kept = [self.layout.private(), self.layout.archive()].into_iter();
+        let kept = kept.chain(edited.is_none().then(|| self.data.clone()));
+        let kept = kept.chain(self.hank_files.clone()).filter(|path| path.exists());
         let needed = [self.layout.root().to_owned(), self.data.clone()];
-        let needed = needed.into_iter().chain(extras.programs.clone());
-        let defaults: Vec<_> = (writable().map(|path| (path, Effect::AllowWrite)))
-            .chain(kept.map(|path| (path, Effect::DenyWrite)))
-            .chain(needed.map(|path| (path, Effect::AllowRead)))
-            .collect();
+        let needed =
+            needed.into_iter().chain(self.shown(&self.data)).chain(extras.programs.clone());
+        let defaults: Vec<_> =
+            (writable().chain(edited.cloned()).map(|path| (path, Effect::AllowWrite)))
+                .chain(kept.map(|path| (path, Effect::DenyWrite)))
+                .chain(needed.map(|path| (path, Effect::AllowRead)))
+                .collect();
         let layer = |rules: &Vec<PathRule>| -> Vec<_> {
-            defaults.iter().cloned().chain(rules.iter().filter_map(real)).collect()
+            let rules = rules.iter().filter_map(real).flat_map(|(path, effect)| {
+                // No rule makes the data's view writable.
+                let there = if effect.allows() { Effect::AllowRead } else { effect };
+                self.shown(&path).map(|shown| (shown, there)).into_iter().chain([(path, effect)])
+            });
+            defaults.iter().cloned().chain(rules).collect()
         };
         Confines {
             paths: flatten(&policy.layers.iter().map(layer).collect::<Vec<_>>()),
@@ -73,11 +96,20 @@ impl Places {
         self.route(path).is_some_and(|route| route.end.exists())
     }
 
+    /// Where the data's mount or copy has `original`, so that a rule about it holds there too.
+    fn shown(&self, original: &Path) -> Option<PathBuf> {
+        let shown = match original.strip_prefix(&self.data) {
+            Ok(rest) if self.data_is_in_workspace => {
+                self.layout.data_link().iter().chain(rest).collect()
+            }
+            _ => self.layout.in_data_view(original),
+        };
+        shown.canonicalize().ok().filter(|real| *real == shown)
+    }
+
     /// The data's link is not followed, since an agent can replace it.
     fn route(&self, path: &Path) -> Option<Route> {
-        let copy = self.layout.data_copy();
         let full = match path.strip_prefix(Layout::DATA_LINK) {
-            Ok(rest) if copy.is_dir() => copy.join(rest),
             Ok(rest) if self.data.is_dir() => self.data.join(rest),
             Ok(_) => self.data.clone(),
             Err(_) => self.layout.workspace().join(path),

@@ -13,6 +13,7 @@ pub struct Layout {
 
 impl Layout {
     pub const DATA_LINK: &str = "read_only_data_source";
+    pub const DATA_VIEW: &str = ".hankweave/read-only";
     pub const ARCHIVE: &str = "rigArchive";
     /// Starts the name of a file that is still being written. None is checkpointed or delivered.
     pub const PARTIAL: &str = ".hankweave-partial";
@@ -39,9 +40,40 @@ impl Layout {
         self.workspace().join(Self::DATA_LINK)
     }
 
-    /// Where a copy of the data lies under the sandbox, which could not protect it in the workspace.
-    pub fn data_copy(&self) -> PathBuf {
+    /// Holds the read-only mount or the private copy that the data's link leads to.
+    pub fn data_view(&self) -> PathBuf {
+        self.root.join(Self::DATA_VIEW)
+    }
+
+    /// Where the view shows `original`, an absolute path with no symlink in it.
+    pub fn in_data_view(&self, original: &Path) -> PathBuf {
+        self.data_view().join("root").iter().chain(original.iter().skip(1)).collect()
+    }
+
+    /// The reverse of [`Layout::in_data_view`], for any execution.
+    pub fn original_of(shown: &Path) -> Option<PathBuf> {
+        let top = Path::new(Self::DATA_VIEW).join("root");
+        let top = shown.ancestors().filter(|folder| folder.ends_with(&top)).last()?;
+        Some(Path::new("/").join(shown.strip_prefix(top).ok()?))
+    }
+
+    /// Where the first version kept a copy of the data under the sandbox.
+    pub fn format_1_data_copy(&self) -> PathBuf {
         self.private().join("data")
+    }
+
+    /// Present while the data is being provided, so that half a copy is never taken for it.
+    pub fn data_unfinished(&self) -> PathBuf {
+        self.private().join("data.unfinished")
+    }
+
+    pub fn data_manifest(&self) -> PathBuf {
+        self.private().join("data-manifest.zst")
+    }
+
+    /// Names the logs and outputs that lie among the data.
+    pub fn own_output(&self) -> PathBuf {
+        self.private().join("own-output")
     }
 
     pub fn archive(&self) -> PathBuf {

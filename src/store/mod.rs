@@ -7,15 +7,15 @@ mod journal;
 mod layout;
 pub mod line_sums;
 pub mod mirror;
-pub mod record_log;
 mod parallel;
+pub mod record_log;
 mod stamp;
 mod tree;
 
 pub use damage::{Damaged, Mended, Repair, keep_copy, keep_copy_beside, refuse_unreadable};
 pub use execution::{
-    Answer, Data, Dialog, Execution, Flags, Meta, Observed, Origin, Owner, TextOrigin, Wanted,
-    executions_of,
+    Answer, Data, DataLink, Dialog, Execution, Flags, Meta, Observed, Origin, Owner, TextOrigin,
+    Wanted, executions_of, note_delivery, separate_mounts,
 };
 pub use facts::{Entry, FactLog, StoredFacts};
 pub use journal::{

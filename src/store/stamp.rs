@@ -56,6 +56,11 @@ impl Stamp {
         moment(self.changed) + tick < read_at
     }
 
+    /// Equal for equal stamps only, and fit to be stored.
+    pub fn key(&self) -> String {
+        format!("{:x} {:x} {:x} {:x}", self.size, self.inode, self.modified, self.changed)
+    }
+
     pub fn modified(&self) -> Time {
         moment(self.modified).into()
     }

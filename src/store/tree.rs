@@ -58,6 +58,12 @@ pub fn resolve(path: &Path) -> PathBuf {
     })
 }
 
+/// [`resolve`] of `path`, and of all but its last name. They differ if that name is a symlink.
+pub fn resolve_both_ways(path: &Path) -> [PathBuf; 2] {
+    let unfollowed = path.parent().zip(path.file_name()).map(|(at, name)| resolve(at).join(name));
+    [resolve(path), unfollowed.unwrap_or_else(|| resolve(path))]
+}
+
 /// Copies files, directories and symlinks, but not devices, pipes or sockets.
 pub fn copy_tree(from: &Path, to: &Path, skip: impl Fn(&DirEntry) -> bool) -> anyhow::Result<()> {
     fs::create_dir_all(to)?;
@@ -85,13 +91,23 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         Err(error) => Err(error),
         Ok(found) if found.is_dir() => fs::remove_dir_all(path).or_else(|_| {
-            for entry in entries(path).filter(|entry| entry.file_type().is_dir()) {
-                make_private(entry.path())?;
-            }
+            open_folders(path)?;
             fs::remove_dir_all(path)
         }),
         Ok(_) => fs::remove_file(path),
     }
+}
+
+/// Each folder is made ours before it is listed, since it may have no permissions at all.
+fn open_folders(top: &Path) -> io::Result<()> {
+    let mut folders = vec![top.to_owned()];
+    while let Some(folder) = folders.pop() {
+        make_private(&folder)?;
+        let inside = fs::read_dir(folder)?.flatten();
+        let inside = inside.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        folders.extend(inside.map(|entry| entry.path()));
+    }
+    Ok(())
 }
 
 /// The bytes in the files at and under `path`.

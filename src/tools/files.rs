@@ -13,7 +13,7 @@ use super::Scope;
 use crate::digest::sha256;
 use crate::fault_point::fault_point;
 use crate::sandbox::{Files, Route, open_folder};
-use crate::store::Layout;
+use crate::store::{Layout, Meta};
 
 /// Opens a regular file. A pipe or a device could keep a reader waiting forever.
 pub fn open_regular(files: &Files, path: &Path) -> io::Result<File> {
@@ -35,7 +35,7 @@ fn require_regular(metadata: &fs::Metadata) -> io::Result<()> {
     }
 }
 
-/// A path with no symlink in it that lies outside the data source, where the sandbox allows writing.
+/// A path with no symlink in it that lies outside read-only data, where the sandbox allows writing.
 pub struct Writable(PathBuf);
 
 impl Writable {
@@ -99,6 +99,9 @@ struct DataSource {
 impl DataSource {
     fn of(layout: &Layout) -> io::Result<Self> {
         let workspace = layout.workspace().canonicalize()?;
+        if Meta::has_writable_data(layout) {
+            return Ok(Self { workspace, roots: Vec::new() });
+        }
         let entry = workspace.join(Layout::DATA_LINK);
         let mut roots = Vec::from_iter(entry.canonicalize());
         if !entry.is_symlink() {
@@ -106,6 +109,8 @@ impl DataSource {
             let first = fs::read_dir(&entry).into_iter().flatten().flatten().take(1);
             roots.extend(first.flat_map(|child| child.path().canonicalize()));
         }
+        let originals: Vec<_> = roots.iter().filter_map(|it| Layout::original_of(it)).collect();
+        roots.extend(originals);
         roots.push(entry);
         Ok(Self { workspace, roots })
     }

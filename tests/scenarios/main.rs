@@ -25,6 +25,7 @@ mod control;
 #[cfg(debug_assertions)]
 mod crashes;
 mod damage;
+mod data;
 mod economy;
 mod edits;
 mod executions;

@@ -3,6 +3,7 @@
 use std::io::Read;
 
 use crate::harness::Assignment;
+use crate::store::Meta;
 use crate::tools::open_regular;
 
 const MAX_INSTRUCTION_BYTES: u64 = 32 << 10;
@@ -25,9 +26,10 @@ pub fn system_prompt(job: &Assignment) -> String {
     let workspace = job.layout.workspace();
     let place = format!(
         "Your workspace is {} ({}); relative paths start there. Input data is in \
-         read_only_data_source/, which you must never change.",
+         read_only_data_source/, which you {} change.",
         workspace.display(),
-        std::env::consts::OS
+        std::env::consts::OS,
+        if Meta::has_writable_data(&job.layout) { "may" } else { "must never" }
     );
     let parts = [
         Some(CONDUCT.into()),

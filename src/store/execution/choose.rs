@@ -7,9 +7,10 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
-use super::link::Earlier;
-use super::lock::{self, Lock};
+use super::data::{Comparison, Contents};
+use super::lock::{self, Claim, Lock};
 use super::meta::{self, Meta};
+use super::prepare::Earlier;
 use super::{Answer, Dialog, Execution, Wanted, prepare};
 use crate::protocol::{RunStatus, Time, timed_id};
 use crate::store::Layout;
@@ -18,8 +19,12 @@ use crate::text::shell_word;
 
 const DEFAULT_ROOT_NAME: &str = ".hankweave-executions";
 
+const EDITED: &str = "A run that could edit the data was killed, so the data cannot be checked for changes this once.";
+
 pub fn open(wanted: &Wanted, dialog: &mut dyn Dialog) -> Result<Execution> {
-    let mut choice = Choice { wanted, signature: wanted.signature()?, dialog };
+    let earlier = wanted.earlier_execution();
+    let contents = Contents::read(wanted, earlier.as_ref(), |text| dialog.notice(text))?;
+    let choice = Choice { wanted, contents, dialog };
     match &wanted.directory {
         Some(directory) => choice.named(&resolve(directory)),
         None => choice.managed(),
@@ -28,66 +33,92 @@ pub fn open(wanted: &Wanted, dialog: &mut dyn Dialog) -> Result<Execution> {
 
 struct Choice<'a> {
     wanted: &'a Wanted,
-    signature: String,
+    contents: Contents<'a>,
     dialog: &'a mut dyn Dialog,
 }
 
 impl Choice<'_> {
-    fn managed(&mut self) -> Result<Execution> {
-        let wanted = self.wanted;
+    fn managed(mut self) -> Result<Execution> {
+        let (wanted, root) = (self.wanted, resolve(&self.wanted.managed_root));
+        tree::create_private(&root)
+            .with_context(|| format!("Cannot create the execution directory {}", root.display()))?;
+        prepare::remove_abandoned(&root);
         if wanted.flags.start_new {
-            return self.create_managed("Created new execution directory");
+            return self.create_managed(&root, "Created new execution directory");
         }
+        // By place as well as by signature, which two starts can see differently for their logs.
+        let claim = |data: &str| {
+            Claim::take(&root, &format!("{} {} {data}", wanted.hank_hash, wanted.scripted))
+        };
+        let place = resolve(wanted.data.path());
+        let _claims = (claim(&place.to_string_lossy())?, claim(self.contents.signature())?);
+
         let mut with_other_data = None;
-        for (path, recorded) in meta::managed(&wanted.managed_root) {
+        for (path, recorded) in meta::managed(&root) {
             if recorded.scripted != wanted.scripted || !recorded.is_for_hank(wanted) {
                 continue;
             }
-            if recorded.signature() == Some(&self.signature) {
-                return self.resume_managed(Layout::new(path), &recorded);
-            }
-            if with_other_data.is_none() && recorded.is_for_data_at(&wanted.data) {
-                with_other_data = Some((Layout::new(path), recorded));
+            let layout = Layout::new(path);
+            match self.contents.compare(&layout, &recorded) {
+                found @ (Comparison::Same | Comparison::Edited) => {
+                    return self.resume_managed(layout, &recorded, &found);
+                }
+                found if recorded.is_for_data_at(&wanted.data) => {
+                    with_other_data.get_or_insert((layout, found));
+                }
+                _ => {}
             }
         }
-        crate::store::refuse_unreadable(&wanted.managed_root, &self.signature)?;
-        if let Some((layout, recorded)) = with_other_data
-            && is_unfinished(&layout)
-        {
-            self.point_to_unfinished(&layout, &recorded);
+        crate::store::refuse_unreadable(&root, self.contents.signature())?;
+        match with_other_data {
+            Some((layout, found)) if is_unfinished(&layout) => {
+                self.point_to_unfinished(&layout, &found)
+            }
+            Some((_, Comparison::Changed(Some(name)))) => self.dialog.notice(&format!(
+                "The data has changed since this hank last ran{}.",
+                at(Some(&name))
+            )),
+            _ => {}
         }
-        self.create_managed("Created execution directory")
+        self.create_managed(&root, "Created execution directory")
     }
 
-    fn resume_managed(&mut self, layout: Layout, recorded: &Meta) -> Result<Execution> {
+    fn resume_managed(
+        self,
+        layout: Layout,
+        recorded: &Meta,
+        found: &Comparison,
+    ) -> Result<Execution> {
         let lock = Lock::take(&layout)?;
+        if matches!(found, Comparison::Edited) {
+            self.dialog.notice(EDITED);
+        }
         if recorded.other_hank_hash(self.wanted).is_some() {
-            self.dialog.warn(
-                "hank.json has changed since last execution. Completed codons run again only with --rerun-changed, --from or --start-new.",
-            );
+            self.dialog.notice("hank.json has changed since last execution.");
         }
         self.resume(layout, lock, recorded, Earlier::Same)
     }
 
-    fn point_to_unfinished(&mut self, layout: &Layout, recorded: &Meta) {
-        let (why, flag) = match recorded.signature() {
-            Some(_) => ("its data has changed since", " -f"),
-            None => ("another implementation of Hankweave made it", ""),
+    fn point_to_unfinished(&mut self, layout: &Layout, found: &Comparison) {
+        let (why, flag) = match found {
+            Comparison::Changed(name) => (
+                format!("its data has changed since{}", at(name.as_deref())),
+                " -f --keep-completed",
+            ),
+            _ => ("another implementation of Hankweave made it".into(), ""),
         };
         self.dialog.warn(&format!(
-            "This hank has an unfinished execution, but {why}, so a new one starts. To resume the old one instead, add your other flags to: hankweave {} {} -e {}{flag}",
+            "This hank has an unfinished execution, but {why}, so a new one starts. To resume the old one instead: hankweave {} {} -e {}{flag}",
             shell_word(self.wanted.origin.argument().unwrap_or(&self.wanted.hank_path)),
             shell_word(self.wanted.data.path()),
             shell_word(layout.root()),
         ));
     }
 
-    fn create_managed(&mut self, announcement: &str) -> Result<Execution> {
-        let root = resolve(&self.wanted.managed_root);
+    fn create_managed(self, root: &Path, announcement: &str) -> Result<Execution> {
         let id = timed_id(Time::now(), 4, &mut fastrand::Rng::new());
-        let path = root.join(format!("{id}-{}", &self.signature[..6]));
-        tree::create_private(&root)
-            .and_then(|()| tree::claim_private(&path))
+        let path = root.join(format!("{id}-{:.6}", self.contents.signature()));
+        tree::claim_private(&path)
             .with_context(|| format!("Cannot create the execution directory {}", path.display()))?;
         let layout = Layout::new(&path);
         Lock::take(&layout)
@@ -95,7 +126,7 @@ impl Choice<'_> {
             .inspect_err(|_| drop(fs::remove_dir(&path)))
     }
 
-    fn named(&mut self, directory: &Path) -> Result<Execution> {
+    fn named(self, directory: &Path) -> Result<Execution> {
         let layout = Layout::new(directory);
         if !layout.meta().exists() && !layout.facts().exists() {
             self.check_place_for_new(directory)?;
@@ -143,7 +174,7 @@ impl Choice<'_> {
         Ok(())
     }
 
-    fn named_and_locked(&mut self, layout: Layout, lock: Lock, existed: bool) -> Result<Execution> {
+    fn named_and_locked(mut self, layout: Layout, lock: Lock, existed: bool) -> Result<Execution> {
         if self.wanted.flags.start_new {
             self.clear_for_new(&layout)?;
             let verb = if existed { "Using" } else { "Created" };
@@ -161,14 +192,14 @@ impl Choice<'_> {
             Ok(None) => return self.create(layout, lock, "Created execution directory"),
             Err(error) if self.wanted.flags.force => {
                 self.dialog.warn(&format!("{error:#} (ignored via --force)"));
-                return self.resume(layout, lock, &Meta::default(), Earlier::Same);
+                return self.resume(layout, lock, &Meta::default(), Earlier::Unchecked);
             }
             Err(error) => {
                 bail!("{error:#}. Add --force to resume without checking the data and hank.")
             }
         };
         self.check_scripted(&layout, &recorded)?;
-        let data = self.check_data(&recorded)?;
+        let data = self.check_data(&layout, &recorded)?;
         self.check_hank(&recorded)?;
         self.resume(layout, lock, &recorded, data)
     }
@@ -208,21 +239,27 @@ impl Choice<'_> {
         )
     }
 
-    fn check_data(&mut self, recorded: &Meta) -> Result<Earlier> {
+    fn check_data(&mut self, layout: &Layout, recorded: &Meta) -> Result<Earlier> {
         let flags = self.wanted.flags;
-        let Some(signature) = recorded.signature() else {
-            self.dialog.notice(
-                "Another implementation of Hankweave made this execution, so its data cannot be checked for changes this once.",
-            );
-            let same = recorded.is_for_data_at(&self.wanted.data);
-            return Ok(if same { Earlier::Same } else { Earlier::Changed });
+        let name = match self.contents.compare(layout, recorded) {
+            Comparison::Same => return Ok(Earlier::Same),
+            Comparison::Edited => {
+                self.dialog.notice(EDITED);
+                return Ok(Earlier::Same);
+            }
+            Comparison::Unknown => {
+                self.dialog.notice(
+                    "Another implementation of Hankweave made this execution, so its data cannot be checked for changes this once.",
+                );
+                let same = recorded.is_for_data_at(&self.wanted.data);
+                return Ok(if same { Earlier::Unchecked } else { Earlier::Unrelated });
+            }
+            Comparison::Changed(name) => name,
         };
-        if signature == self.signature {
-            return Ok(Earlier::Same);
-        }
         ensure!(
             flags.force || flags.ignore_data_mismatch,
-            "Data source has changed since this execution was created. Add --force to resume with the data as it is now, or -n -f to back the execution up and start again."
+            "Data source has changed since this execution was created{}. Add --force to resume with the data as it is now, or -n -f to back the execution up and start again.",
+            at(name.as_deref())
         );
         let flag = if flags.force { "--force" } else { "--ignore-data-mismatch" };
         self.dialog.warn(&format!("Data source mismatch (ignored via {flag})"));
@@ -245,26 +282,32 @@ impl Choice<'_> {
         }
     }
 
-    fn create(&mut self, layout: Layout, lock: Lock, announcement: &str) -> Result<Execution> {
-        prepare::create(&layout, self.wanted, &self.signature)?;
+    fn create(self, layout: Layout, lock: Lock, announcement: &str) -> Result<Execution> {
+        let data = Some(prepare::create(&layout, self.wanted, self.contents, self.dialog)?);
         self.dialog.notice(&format!("{announcement}: {}", layout.root().display()));
-        Ok(Execution::locked(layout, lock, true))
+        Ok(Execution { data, ..Execution::locked(layout, lock, true) })
     }
 
     fn resume(
-        &mut self,
+        self,
         layout: Layout,
         lock: Lock,
         meta: &Meta,
-        data: Earlier,
+        earlier: Earlier,
     ) -> Result<Execution> {
         for mended in crate::store::mirror::mend_execution(&layout)? {
             self.dialog.warn(&mended.to_string());
         }
-        prepare::resume(&layout, self.wanted, &self.signature, meta, data)?;
-        self.dialog.notice(&format!("Resuming execution in: {}", layout.root().display()));
-        Ok(Execution::locked(layout, lock, false))
+        let Self { wanted, contents, dialog } = self;
+        let data = Some(prepare::resume(&layout, wanted, contents, meta, earlier, dialog)?);
+        dialog.notice(&format!("Resuming execution in: {}", layout.root().display()));
+        Ok(Execution { data, ..Execution::locked(layout, lock, false) })
     }
+}
+
+/// Points to one of the data's changes, if any is known.
+fn at(name: Option<&Path>) -> String {
+    name.map(|name| format!(" (see {name:?})")).unwrap_or_default()
 }
 
 fn is_unfinished(layout: &Layout) -> bool {

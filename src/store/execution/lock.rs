@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use super::beacon;
 use crate::clock::Instant;
+use crate::digest::sha256;
 use crate::process::Supervisor;
 use crate::protocol::Time;
 use crate::store::Layout;
@@ -66,6 +67,31 @@ impl Lock {
 impl Drop for Lock {
     fn drop(&mut self) {
         // A file that stays behind is harmless: only the lock on it counts.
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+/// Keeps a second start of the same work out while the first has no execution to lock yet.
+pub struct Claim {
+    path: PathBuf,
+    _file: File,
+}
+
+impl Claim {
+    /// `work` is any text that is the same for starts that would share an execution.
+    pub fn take(managed_root: &Path, work: &str) -> Result<Self> {
+        let path = managed_root.join(format!(".starting-{:.16}.lock", sha256(work)));
+        let file = lock_file(&path).with_context(|| format!("Cannot lock {}", path.display()))?;
+        let _file = file.context(
+            "Another command is starting this hank on this data, so its execution is in use. \
+             Wait for it to end, or add -n to run a second one.",
+        )?;
+        Ok(Self { path, _file })
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }
 }

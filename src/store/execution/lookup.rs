@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
+use super::data::{Comparison, Contents};
 use super::{Meta, Wanted, meta};
+use crate::store::Layout;
 
 impl Wanted {
     /// Newest first, whatever their data.
@@ -12,9 +14,14 @@ impl Wanted {
 
     /// The one that `Execution::open` would resume.
     pub fn managed_to_resume(&self) -> Option<PathBuf> {
-        let signature = self.signature().ok()?;
-        let fits =
-            |meta: &Meta| meta.scripted == self.scripted && meta.signature() == Some(&signature);
-        self.managed_of_hank().into_iter().find_map(|(path, meta)| fits(&meta).then_some(path))
+        let mut contents = Contents::read(self, self.earlier_execution().as_ref(), |_| ()).ok()?;
+        let mut fits = |(path, meta): &(PathBuf, Meta)| {
+            meta.scripted == self.scripted
+                && matches!(
+                    contents.compare(&Layout::new(path), meta),
+                    Comparison::Same | Comparison::Edited
+                )
+        };
+        self.managed_of_hank().into_iter().find(|it| fits(it)).map(|(path, _)| path)
     }
 }

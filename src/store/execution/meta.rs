@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Data, Origin, Wanted, signature};
+use super::{Data, Origin, Wanted, data};
 use crate::protocol::Time;
 use crate::store::tree::resolve;
 use crate::store::{Layout, mirror};
@@ -24,13 +24,16 @@ pub struct Meta {
     #[serde(rename = "readOnlySourceDataPath")]
     pub data_path: Option<PathBuf>,
     #[serde(rename = "readOnlySourceResolvedDataPath")]
-    pub(super) resolved_data_path: Option<PathBuf>,
+    pub resolved_data_path: Option<PathBuf>,
     pub(super) data_hash: String,
     /// Absent in an execution that the reference made.
     pub(super) data_hash_version: Option<u32>,
     pub(super) hank_hash: Option<String>,
     pub hank_path: Option<PathBuf>,
     pub link_type: LinkType,
+    /// Absent if commands may change what `read_only_data_source` holds.
+    pub(super) data_protection: Option<Protection>,
+    pub writable_data: bool,
     pub scripted: bool,
     pub created_at: Time,
     pub last_used: Time,
@@ -44,6 +47,15 @@ pub struct Meta {
 pub enum LinkType {
     #[default]
     Symlink,
+    Copy,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Protection {
+    /// This user cannot change the original.
+    Permissions,
+    Mount,
     Copy,
 }
 
@@ -96,7 +108,7 @@ impl Meta {
         read().with_context(|| format!("Cannot read {}", path.display()))
     }
 
-    pub(super) fn new(wanted: &Wanted, signature: &str, link_type: LinkType) -> Self {
+    pub(super) fn new(wanted: &Wanted, signature: &str) -> Self {
         let now = Time::now();
         let (bundle_path, bundle_hash, hank_url) = match wanted.origin.clone() {
             Origin::File => (None, None, None),
@@ -111,10 +123,10 @@ impl Meta {
             data_path: Some(wanted.data.path().into()),
             resolved_data_path: Some(resolve(wanted.data.path())),
             data_hash: signature.into(),
-            data_hash_version: Some(signature::VERSION),
+            data_hash_version: Some(data::SIGNATURE_VERSION),
             hank_hash: Some(wanted.hank_hash.clone()),
             hank_path: Some(wanted.hank_path.clone()),
-            link_type,
+            writable_data: wanted.flags.writable_data,
             scripted: wanted.scripted,
             created_at: now,
             last_used: now,
@@ -139,9 +151,14 @@ impl Meta {
             .or(self.hank_path.clone())
     }
 
-    /// The data's signature, if it was made by our rules.
-    pub(super) fn signature(&self) -> Option<&str> {
-        (self.data_hash_version == Some(signature::VERSION)).then_some(&self.data_hash)
+    /// Whether the run that has `layout` was started with `--writable-data`.
+    pub fn has_writable_data(layout: &Layout) -> bool {
+        Self::read(layout.root()).is_ok_and(|meta| meta.is_some_and(|meta| meta.writable_data))
+    }
+
+    pub fn has_copy(execution: &Path) -> bool {
+        Self::read(execution)
+            .is_ok_and(|meta| meta.is_some_and(|it| it.link_type == LinkType::Copy))
     }
 
     pub fn is_for_data_at(&self, data: &Data) -> bool {

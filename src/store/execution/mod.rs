@@ -3,22 +3,22 @@
 mod beacon;
 mod choose;
 mod data;
-mod link;
+mod git_ignore;
 mod lock;
 mod lookup;
 mod meta;
 mod observed;
 mod prepare;
-mod signature;
 #[cfg(test)]
 mod tests;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-pub use data::{Data, TextOrigin};
+pub use data::{Data, DataLink, TextOrigin, note_delivery, separate_mounts};
 pub use meta::{Meta, executions_of};
 pub use observed::{Observed, Owner};
 
@@ -26,6 +26,7 @@ use super::Layout;
 use super::tree::{self, copy_tree, is_present, remove_tree};
 use crate::protocol::RunId;
 use beacon::Beacon;
+use data::{Contents, InUse};
 use lock::Lock;
 
 const BACKUP_PREFIX: &str = ".hankweave.backup-";
@@ -48,6 +49,39 @@ pub struct Wanted {
     /// Whether model replies come from `--script`.
     pub scripted: bool,
     pub flags: Flags,
+}
+
+impl Wanted {
+    /// Twelve hex digits that change when the data does. Writes nothing.
+    pub fn signature(&self) -> Result<String> {
+        Ok(Contents::read(self, self.earlier_execution().as_ref(), |_| {})?.signature().into())
+    }
+
+    /// The newest one that ran this hank on data in this place.
+    fn earlier_execution(&self) -> Option<Layout> {
+        let named = self.directory.as_deref().map(tree::resolve);
+        let managed = || {
+            meta::managed(&self.managed_root)
+                .find(|(_, meta)| meta.is_for_hank(self) && meta.is_for_data_at(&self.data))
+        };
+        named.or_else(|| Some(managed()?.0)).map(Layout::new)
+    }
+
+    /// Where executions are or will be made.
+    fn execution_paths(&self) -> Vec<PathBuf> {
+        let mut paths = vec![tree::resolve(&self.managed_root)];
+        if let Some(directory) = &self.directory {
+            let layout = Layout::new(tree::resolve(directory));
+            // Its parts too, for an execution that is the data directory itself.
+            paths.extend([layout.root().into(), layout.workspace(), layout.archive()]);
+            paths.extend([layout.private(), lock::path(&layout)]);
+        }
+        paths
+    }
+
+    fn hank_paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.hank_files.iter().chain([&self.hank_path]).flat_map(|it| tree::resolve_both_ways(it))
+    }
 }
 
 /// Where the hank came from. Its file is in a cache unless the user named that file.
@@ -78,6 +112,7 @@ pub struct Flags {
     pub yes: bool,
     pub ignore_data_mismatch: bool,
     pub copy: bool,
+    pub writable_data: bool,
     /// Set by the hank or the settings too.
     pub sandbox: bool,
 }
@@ -103,6 +138,8 @@ pub struct Execution {
     is_new: bool,
     // Dropped in this order: nothing is written once the lock is gone.
     beacon: Option<Beacon>,
+    /// `None` if no command will run.
+    data: Option<InUse>,
     lock: Lock,
     _temporary: Option<Temporary>,
 }
@@ -140,14 +177,14 @@ impl Execution {
                 entry.path() == data_link || entry.path() == layout.root()
             })?;
         }
-        let link_type = link::for_replay(&layout, data)?;
+        let link_type = data::for_replay(&layout, data)?;
         let recorded = Meta::read(original.root()).ok().flatten().unwrap_or_default();
-        Meta { link_type, ..recorded }.write(&layout)?;
-        Ok(Self { layout, is_new: true, beacon: None, lock, _temporary: Some(temporary) })
+        Meta { link_type, data_protection: None, ..recorded }.write(&layout)?;
+        Ok(Self { _temporary: Some(temporary), ..Self::locked(layout, lock, true) })
     }
 
     fn locked(layout: Layout, lock: Lock, is_new: bool) -> Self {
-        Self { layout, is_new, beacon: None, lock, _temporary: None }
+        Self { layout, is_new, beacon: None, data: None, lock, _temporary: None }
     }
 
     pub fn layout(&self) -> &Layout {
@@ -156,6 +193,23 @@ impl Execution {
 
     pub fn is_new(&self) -> bool {
         self.is_new
+    }
+
+    /// Names the data that this run works on. It stays the same until changed data is accepted:
+    /// newer rules, changes that do not count and the hank's own edits all leave it as it is.
+    /// `None` in a rollback or a replay, which do not look at the data.
+    pub fn data_signature(&self) -> Option<&str> {
+        self.data.as_ref().map(|data| &*data.signature)
+    }
+
+    /// Whether this start resumed an execution with data other than it last had.
+    pub fn accepted_changed_data(&self) -> bool {
+        self.data.as_ref().is_some_and(|data| data.has_changed)
+    }
+
+    pub fn data_link(&self) -> Arc<DataLink> {
+        let unguarded = || Arc::new(DataLink::unguarded(&self.layout));
+        self.data.as_ref().map_or_else(unguarded, |data| data.link.clone())
     }
 
     /// How many processes that a killed run had left were ended before this one wrote anything.
@@ -169,6 +223,7 @@ impl Execution {
 
     /// Tells clients where the server listens, until this is dropped. Call it for each new run.
     pub fn set_port(&mut self, port: u16, proxy_port: Option<u16>, run: &RunId) -> Result<()> {
+        self.data.iter().for_each(InUse::record_logs);
         let ports = meta::Ports { port, proxy_port };
         match &mut self.beacon {
             Some(beacon) => beacon.announce(ports, run),
@@ -185,7 +240,8 @@ impl Execution {
     /// Deletes what Hankweave put into the directory. Returns whether the directory went too, which
     /// it does unless it holds something else.
     pub fn delete(self) -> Result<bool> {
-        let Self { layout, lock, .. } = self;
+        let Self { layout, data, lock, .. } = self;
+        drop(data);
         for path in own_entries(&layout)? {
             remove_tree(&path).with_context(|| format!("Cannot remove {}", path.display()))?;
         }
@@ -197,6 +253,7 @@ impl Execution {
 /// `.hankweave` comes last, so that a deletion which is interrupted leaves an execution to delete.
 fn own_entries(layout: &Layout) -> Result<Vec<PathBuf>> {
     let mut paths = vec![layout.workspace(), layout.archive()];
+    paths.extend(git_ignore::own_file(layout));
     for entry in fs::read_dir(layout.root())? {
         let entry = entry?;
         if entry.file_name().to_string_lossy().starts_with(BACKUP_PREFIX) {

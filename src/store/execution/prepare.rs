@@ -6,39 +6,112 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::link::{self, Earlier};
+use super::data::{Contents, InUse, Provided, Provider};
+use super::lock::Lock;
 use super::meta::LinkType;
-use super::{BACKUP_PREFIX, Meta, Wanted};
+use super::{BACKUP_PREFIX, Dialog, Meta, Wanted, git_ignore};
+use crate::digest::sha256;
 use crate::fault_point::fault_point;
 use crate::protocol::Time;
 use crate::store::tree::{self, is_present, remove_tree, resolve};
 use crate::store::{Layout, replace_file};
 
+/// What is known of the data that the execution last had.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Earlier {
+    /// The execution is new, or another implementation made it for data elsewhere.
+    Unrelated,
+    Same,
+    /// It cannot be compared, and is taken to be the same.
+    Unchecked,
+    Changed,
+}
+
 /// Sets up a new execution. If that fails, what it created is removed.
-pub fn create(layout: &Layout, wanted: &Wanted, signature: &str) -> Result<()> {
+pub fn create(
+    layout: &Layout,
+    wanted: &Wanted,
+    contents: Contents,
+    dialog: &mut dyn Dialog,
+) -> Result<InUse> {
+    check_git_can_be_kept_out(layout)?;
     let mut created = vec![layout.private(), layout.workspace(), layout.archive()];
     created.retain(|path| !is_present(path));
-    let link_type = furnish(layout, wanted, Earlier::Unrelated);
-    // The metadata comes last because it is what makes the directory resumable.
-    fault_point("setup.meta");
-    let result = link_type.and_then(|kind| {
+    let ignore_file = git_ignore::own_file(layout);
+    let set_up = || {
+        (create_folders(layout).and_then(|()| git_ignore::write(layout))).with_context(|| {
+            format!("Cannot set up the execution in {}", layout.root().display())
+        })?;
         replace_file(&layout.settings(), &wanted.settings_record)?;
-        Meta::new(wanted, signature, kind).write(layout)
-    });
-    if result.is_err() {
+        resume(layout, wanted, contents, &Meta::default(), Earlier::Unrelated, dialog)
+    };
+    set_up().inspect_err(|_| {
+        created.extend(git_ignore::own_file(layout).filter(|_| ignore_file.is_none()));
         created.iter().for_each(|path| drop(remove_tree(path)));
-    }
-    result
+    })
+}
+
+/// Git takes the folders where its search ends as a list with colons in between.
+fn check_git_can_be_kept_out(layout: &Layout) -> Result<()> {
+    let mut unlistable = layout.root().ancestors().filter(|it| it.to_string_lossy().contains(':'));
+    let repository = unlistable.find(|folder| is_present(&folder.join(".git")));
+    ensure!(
+        repository.is_none(),
+        "Commands could not be kept out of the git repository around {}, because its path holds a colon. Name a directory outside it with -e.",
+        layout.root().display()
+    );
+    Ok(())
 }
 
 pub fn resume(
     layout: &Layout,
     wanted: &Wanted,
-    signature: &str,
+    mut contents: Contents,
     recorded: &Meta,
-    data: Earlier,
-) -> Result<()> {
-    let mut meta = Meta::new(wanted, signature, furnish(layout, wanted, data)?);
+    earlier: Earlier,
+    dialog: &mut dyn Dialog,
+) -> Result<InUse> {
+    let failed = || format!("Cannot set up the execution in {}", layout.root().display());
+    fault_point("setup.folders");
+    create_folders(layout).with_context(failed)?;
+    let is_same = matches!(earlier, Earlier::Same | Earlier::Unchecked);
+    let Provided { link, link_type, protection } =
+        (Provider { layout, wanted, recorded, is_same, dialog }.provide(contents.take_entries()))
+            .with_context(|| {
+            format!("Cannot put {} into the workspace", wanted.data.path().display())
+        })?;
+
+    let mut meta = updated(recorded, wanted, contents.signature(), earlier);
+    (meta.link_type, meta.data_protection) = (link_type, protection);
+    let is_edited_in_place = wanted.flags.writable_data && link_type == LinkType::Symlink;
+    // The metadata comes last because it is what makes the directory resumable.
+    let recorded =
+        contents.record(layout, &meta.data_hash, is_edited_in_place).with_context(failed);
+    fault_point("setup.meta");
+    recorded.and_then(|()| meta.write(layout)).inspect_err(|_| drop(link.close()))?;
+    Ok(InUse {
+        layout: layout.clone(),
+        wanted: wanted.clone(),
+        link: link.into(),
+        signature: meta.data_hash,
+        has_changed: earlier == Earlier::Changed,
+        is_edited_in_place,
+    })
+}
+
+fn updated(recorded: &Meta, wanted: &Wanted, signature: &str, earlier: Earlier) -> Meta {
+    let mut meta = Meta::new(wanted, signature);
+    match earlier {
+        Earlier::Same => {
+            meta.data_hash.clone_from(&recorded.data_hash);
+            meta.data_hash_version = recorded.data_hash_version;
+        }
+        // The user has undone the hank's edits, and with them the work of its codons.
+        Earlier::Changed if signature == recorded.data_hash => {
+            meta.data_hash = sha256(signature)[..signature.len()].into();
+        }
+        _ => {}
+    }
     if recorded.created_at != Time::default() {
         meta.created_at = recorded.created_at;
     }
@@ -47,15 +120,33 @@ pub fn resume(
         let Meta { bundle_path, bundle_hash, hank_url, .. } = recorded.clone();
         meta = Meta { bundle_path, bundle_hash, hank_url, ..meta };
     }
-    meta.write(layout)
+    meta
 }
 
-fn furnish(layout: &Layout, wanted: &Wanted, earlier: Earlier) -> Result<LinkType> {
-    let root = layout.root().display();
-    fault_point("setup.folders");
-    create_folders(layout).with_context(|| format!("Cannot set up the execution in {root}"))?;
-    link::provide(layout, wanted, earlier)
-        .with_context(|| format!("Cannot put {} into the workspace", wanted.data.path().display()))
+/// Removes what first starts left under `managed_root` when they were killed while copying the
+/// data. No command finds such a directory, and it may be large.
+pub fn remove_abandoned(managed_root: &Path) {
+    for entry in fs::read_dir(managed_root).into_iter().flatten().flatten() {
+        let layout = Layout::new(entry.path());
+        let is_half_made = || {
+            is_present(&layout.data_unfinished())
+                && !is_present(&layout.meta())
+                && !is_present(&layout.facts())
+                && names_a_managed_execution(&entry.file_name().to_string_lossy())
+        };
+        if is_half_made()
+            && let Ok(_lock) = Lock::take(&layout)
+            && is_half_made()
+        {
+            let _ = remove_tree(layout.root());
+        }
+    }
+}
+
+/// `executionBaseDir` may hold the user's folders too.
+fn names_a_managed_execution(name: &str) -> bool {
+    let parts: Vec<_> = name.split('-').collect();
+    matches!(parts[..], [time, _, signature] if time.parse::<u64>().is_ok() && signature.len() == 6)
 }
 
 pub fn create_folders(layout: &Layout) -> io::Result<()> {

@@ -15,7 +15,7 @@ use super::collection::{Collection, Content, Name};
 use crate::digest;
 use crate::fault_point::fault_point;
 use crate::protocol::{Renamed, RunId, Time};
-use crate::store::{Layout, replace_file};
+use crate::store::{Layout, note_delivery, replace_file};
 use crate::workspace::Root;
 use crate::workspace::files::{self, at};
 
@@ -221,8 +221,10 @@ impl Delivery<'_> {
         let spare = self.layout.workspace().join(path);
         let staged =
             files::stage(folder, &writer, |to| self.collection.copy_out(content, &spare, to));
+        let staged = staged?;
+        note_delivery(self.layout, staged.path(), folder)?;
         fault_point("output.rename");
-        staged
+        Ok(staged)
     }
 
     /// Under its own name if that is free, and otherwise beside it.

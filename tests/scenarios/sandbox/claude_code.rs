@@ -34,7 +34,7 @@ fn claude_code_reaches_its_provider_and_its_transcripts_and_nothing_else() {
         let [open, closed, data, written] = trial.answers();
         open.gives("served");
         closed.fails("does not allow connecting");
-        data.fails("ermission denied");
+        data.fails("notes.txt");
         written.fails("EACCES");
         assert!(trial.world.exists("exec/agentRoot/a.txt") && !outside.exists());
         assert!(trial.server.requests()[0].tools.len() > 6, "Claude Code keeps its own tools");

@@ -216,6 +216,39 @@ fn deny_read_hides_a_path_and_allow_read_shows_a_narrower_one() {
 }
 
 #[test]
+#[ignore = "needs bubblewrap"]
+fn what_is_hidden_stays_hidden_in_the_datas_mount_or_copy() {
+    for flags in [&[][..], &["--copy"]] {
+        let trial = Trial::of(json!({}));
+        let hidden = ["data/by_path.txt", "outside/keys"].map(|path| trial.world.path(path));
+        trial.operate(json!({"filesystem": {
+            "denyRead": [hidden[0], hidden[1], "read_only_data_source/by_name.txt"],
+        }}));
+        for file in ["data/by_path.txt", "data/by_name.txt", "outside/keys/key"] {
+            trial.world.write(file, "plain hidden\n");
+        }
+        symlink(trial.world.path("outside"), trial.world.path("data/linked")).unwrap();
+        let [all, by_tool] = trial.calls(
+            flags,
+            [
+                bash("cd read_only_data_source; cat *.txt linked/*.txt linked/keys/key; true"),
+                ("Grep", json!({"pattern": "plain|alpha"})),
+            ],
+        );
+        all.gives("kept");
+        by_tool.gives("alpha");
+        assert!(!all.text.contains("plain") && !by_tool.text.contains("plain"), "{all:?}");
+    }
+}
+
+#[test]
+fn writable_data_is_writable_in_the_sandbox_too() {
+    let trial = Trial::of(json!({})).without_bubblewrap();
+    trial.calls(&["--sandbox", "--writable-data"], [bash("echo x > read_only_data_source/new")]);
+    assert_eq!(trial.world.read("data/new"), "x\n");
+}
+
+#[test]
 fn copied_data_lies_outside_the_workspace_and_is_linked_in_again_at_a_resume() {
     let trial = Trial::of(json!({})).without_bubblewrap();
     let [seen, changed, _] = trial.calls(
@@ -230,7 +263,7 @@ fn copied_data_lies_outside_the_workspace_and_is_linked_in_again_at_a_resume() {
     changed.fails("Permission denied");
     trial.world.execute(&["--sandbox"]).exits(0);
     let link = fs::read_link(trial.world.path("exec/agentRoot/read_only_data_source")).unwrap();
-    assert_eq!(link.to_str(), Some("../.hankweave/data"));
+    assert!(link.starts_with("../.hankweave"), "{link:?}");
     assert_eq!(trial.world.read("exec/agentRoot/read_only_data_source/notes.txt"), "alpha\nbeta\n");
 }
 

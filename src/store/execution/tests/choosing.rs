@@ -13,7 +13,7 @@ fn a_managed_execution_is_private_and_resumed() {
 
     let layout = world.resumes();
     world.heard("Resuming execution in: ");
-    assert_eq!(names(layout.root()), [".hankweave", "agentRoot", "rigArchive"]);
+    assert_eq!(names(layout.root()), [".gitignore", ".hankweave", "agentRoot", "rigArchive"]);
     assert_eq!(json_in(layout.meta())["createdAt"], created["createdAt"]);
     assert_eq!(created["readOnlySourceDataPath"], world.at("data").to_str().unwrap());
     for folder in [&world.wanted.managed_root, layout.root(), &layout.private()] {
@@ -164,7 +164,7 @@ fn starting_over_needs_force_and_loses_nothing() {
     world.wanted.data = data;
     world.creates();
     assert_eq!(names(layout.workspace()), [Layout::DATA_LINK]);
-    let backups = names(layout.root());
+    let backups = &names(layout.root())[1..];
     assert_eq!(read(layout.root().join(&backups[1]).join("state.json")), "old state");
     assert_eq!(read(layout.root().join(&backups[2]).join("agentRoot/work.md")), "work");
 }
@@ -180,7 +180,7 @@ fn changed_data_is_refused_unless_forced() {
         write(world.at(text).join("notes.txt"), text);
         world.wanted.data = Data::at(world.at(text));
         world.wanted.flags = Flags { yes: true, ..Flags::default() };
-        world.refuses("Data source has changed since this execution was created.");
+        world.refuses("Data source has changed since this execution was created");
         world.wanted.flags = flags;
         world.resumes();
         world.heard("Data source mismatch (ignored via --");
@@ -237,4 +237,25 @@ fn damaged_metadata_is_named_and_force_gets_past_it() {
     world.refuses("execution-meta.json");
     world.wanted.flags.force = true;
     world.resumes();
+}
+
+#[test]
+fn half_a_copy_that_a_killed_start_left_goes_at_the_next() {
+    let mut world = World::managed();
+    let [abandoned, users] =
+        ["1-abcd-e30411", "mine"].map(|name| Layout::new(world.wanted.managed_root.join(name)));
+    [&abandoned, &users].iter().for_each(|layout| write(layout.data_unfinished(), ""));
+    world.creates();
+    assert!(!abandoned.root().exists() && users.root().exists());
+}
+
+#[test]
+fn a_repository_that_git_cannot_be_kept_out_of_holds_no_execution() {
+    let mut world = World::named("10:30/exec");
+    write(world.at(".git/HEAD"), "");
+    world.creates();
+    write(world.at("10:30/.git/HEAD"), "");
+    world.wanted.directory = Some(world.at("10:30/other"));
+    world.refuses("its path holds a colon");
+    assert!(!world.at("10:30/other").exists());
 }

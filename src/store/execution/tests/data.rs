@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 use std::time::SystemTime;
 
 use super::*;
-use crate::store::execution::signature::CONTENT_LIMIT;
+use crate::store::execution::data::TEXT_LIMIT;
 
 fn backdate(path: PathBuf) {
     File::open(path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
@@ -28,22 +28,93 @@ fn the_signature_follows_content_at_any_depth() {
     changes(&|| symlink("../outside", world.at("data/link")).unwrap());
     changes(&|| write(world.at("outside"), "now the link has a target"));
 
+    changes(&|| symlink(world.at("elsewhere"), world.at("data/linked")).unwrap());
+    changes(&|| write(world.at("elsewhere/a"), "one"));
+    changes(&|| write(world.at("elsewhere/a"), "two"));
+    for name in [".env", "a/node_modules/x", "dist/x", "build", "__pycache__/x"] {
+        changes(&|| write(world.at("data").join(name), "counted"));
+    }
+    changes(&|| symlink("..", world.at("data/around")).unwrap());
+
     let before = world.signature();
     backdate(world.at("data/notes.txt"));
-    for skipped in [".git/HEAD", "a/node_modules/x", "dist/x", "build", "__pycache__/x"] {
+    for skipped in ["../beside", ".DS_Store", "a/nohup.out", ".hankweave-cache/x"] {
         write(world.at("data").join(skipped), "skipped");
     }
     assert_eq!(world.signature(), before);
 }
 
 #[test]
-fn large_data_counts_by_size_and_time() {
-    let world = World::managed();
-    File::create(world.at("data/large")).unwrap().set_len(CONTENT_LIMIT).unwrap();
-    let before = world.signature();
-    assert_eq!(world.signature(), before);
+fn a_remembered_hash_never_hides_a_write_that_keeps_the_size_and_the_time() {
+    let mut world = World::named("exec");
     backdate(world.at("data/notes.txt"));
-    assert_ne!(world.signature(), before);
+    // A hash is remembered only for a file that has been quiet for a moment.
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    world.creates();
+    write(world.at("data/notes.txt"), "NOTES");
+    backdate(world.at("data/notes.txt"));
+    world.refuses("Data source has changed since this execution was created (see \"notes.txt\")");
+}
+
+#[test]
+fn a_damaged_manifest_leaves_the_signature_to_decide() {
+    let mut world = World::named("exec");
+    let layout = world.creates();
+    let whole = fs::read(layout.data_manifest()).unwrap();
+    for at in 0..whole.len() {
+        let mut damaged = whole.clone();
+        damaged[at] ^= 0x10;
+        write(layout.data_manifest(), damaged);
+        world.resumes();
+    }
+    write(layout.data_manifest(), "");
+    write(world.at("data/notes.txt"), "other");
+    world.refuses("Data source has changed");
+}
+
+#[test]
+fn the_signature_in_use_changes_only_when_changed_data_is_accepted() {
+    let mut world = World::named("exec");
+    world.wanted.flags.writable_data = true;
+    let mut start = |force, edit: Option<&str>| {
+        world.wanted.flags.force = force;
+        let execution = world.open();
+        edit.inspect(|text| write(execution.layout().data_link().join("notes.txt"), text));
+        (execution.data_signature().unwrap().to_owned(), execution.accepted_changed_data())
+    };
+    let first = start(false, Some("the hank's edit"));
+    assert!(!first.1);
+    assert_eq!(start(true, None), first);
+
+    write(world.at("data/notes.txt"), "notes");
+    world.wanted.flags.force = true;
+    let execution = world.open();
+    assert!(execution.accepted_changed_data());
+    assert_ne!(execution.data_signature().unwrap(), first.0, "the hank's work is gone");
+}
+
+#[test]
+fn a_signature_by_the_first_rules_is_kept_and_the_new_rules_hold_from_then_on() {
+    for mut world in [World::managed(), World::named("exec")] {
+        fs::remove_dir_all(world.at("data")).unwrap();
+        write(world.at("data/notes.txt"), "alpha\nbeta\n");
+        write(world.at("data/sub/deep.txt"), "deep\n");
+        write(world.at("data/build/plan.txt"), "plan\n");
+        let layout = world.creates();
+        let mut meta = json_in(layout.meta());
+        // What the first version calls this data.
+        (meta["dataHash"], meta["dataHashVersion"]) = ("a42e6962ce99".into(), 1.into());
+        write(layout.meta(), meta.to_string());
+        fs::remove_file(layout.data_manifest()).unwrap();
+        for _ in 0..2 {
+            let execution = world.open();
+            assert_eq!(execution.layout(), &layout);
+            assert_eq!(execution.data_signature(), Some("a42e6962ce99"));
+            assert!(!execution.accepted_changed_data());
+        }
+        write(world.at("data/build/plan.txt"), "another plan");
+        assert!(world.try_open().map_or(true, |execution| execution.is_new()));
+    }
 }
 
 #[test]
@@ -99,9 +170,9 @@ fn a_file_appears_under_its_name_and_follows_a_move() {
 }
 
 #[test]
-fn a_copy_stays_a_copy_and_is_saved_before_it_is_replaced() {
+fn a_writable_copy_stays_as_it_was_left_and_is_saved_before_it_is_replaced() {
     let mut world = World::named("exec");
-    world.wanted.flags.copy = true;
+    (world.wanted.flags.copy, world.wanted.flags.writable_data) = (true, true);
     let layout = world.creates();
     let copied = layout.data_link().join("notes.txt");
     write(&copied, "the agent's edit");
@@ -117,7 +188,8 @@ fn a_copy_stays_a_copy_and_is_saved_before_it_is_replaced() {
     world.resumes();
     assert_eq!(read(&copied), "new notes");
     assert!(!layout.data_link().is_symlink());
-    let backup = layout.private().join(&names(layout.private())[1]);
+    let backup = names(layout.private()).into_iter().find(|it| it.starts_with("data.backup-"));
+    let backup = layout.private().join(backup.unwrap());
     assert_eq!(read(backup.join("notes.txt")), "the agent's edit");
 }
 
@@ -140,7 +212,7 @@ fn equal_text_resumes_the_same_execution() {
     world.wanted.data = text("other");
     world.creates();
 
-    let too_much = std::io::repeat(b'y').take(CONTENT_LIMIT * 2);
+    let too_much = std::io::repeat(b'y').take(TEXT_LIMIT * 2);
     let error = Data::from_text(TextOrigin::Stdin, too_much, &home).unwrap_err();
     assert!(error.to_string().contains("larger than 64 MiB"));
 }

@@ -24,7 +24,7 @@ fn a_held_execution_is_refused_and_left_alone() {
 }
 
 #[test]
-fn simultaneous_starts_never_share_an_execution() {
+fn of_simultaneous_starts_only_one_goes_on() {
     for world in [World::managed(), World::named("runs/one")] {
         let barrier = Barrier::new(6);
         let start = || {
@@ -45,7 +45,7 @@ fn simultaneous_starts_never_share_an_execution() {
                 Err(error) => assert!(error.to_string().contains("in use"), "{error:#}"),
             }
         }
-        assert!(!names.is_empty());
+        assert_eq!(names.len(), 1);
     }
 }
 

@@ -1,0 +1,48 @@
+//! The data for the length of one run.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::contents::{Contents, record_late_logs};
+use super::link::DataLink;
+use crate::store::tree::resolve;
+use crate::store::{Layout, Wanted};
+
+pub struct InUse {
+    pub layout: Layout,
+    pub wanted: Wanted,
+    pub link: Arc<DataLink>,
+    pub signature: String,
+    /// This start accepted data that had changed.
+    pub has_changed: bool,
+    pub is_edited_in_place: bool,
+}
+
+impl InUse {
+    pub fn record_logs(&self) {
+        if let Err(error) = record_late_logs(&self.layout, &resolve(self.wanted.data.path())) {
+            tracing::warn!("Cannot record which files are this run's logs: {error}");
+        }
+    }
+
+    /// The hank's own edits are no change of its data, so the signature passes to what they left.
+    fn record_edits(&self) -> Result<()> {
+        let contents = Contents::read(&self.wanted, Some(&self.layout), |_| {})?;
+        Ok(contents.record(&self.layout, &self.signature, false)?)
+    }
+}
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        self.record_logs();
+        if let Err(error) = self.link.close() {
+            tracing::warn!("Cannot remove the copy of the data: {error}");
+        }
+        if self.is_edited_in_place
+            && let Err(error) = self.record_edits()
+        {
+            tracing::warn!("Cannot record the edited data: {error:#}");
+        }
+    }
+}

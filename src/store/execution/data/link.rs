@@ -1,0 +1,132 @@
+//! `agentRoot/read_only_data_source` while a run uses it.
+
+use std::fmt;
+use std::fs;
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+
+use super::copy::Copy;
+use super::mount::Mount;
+use super::set_aside;
+use crate::store::Layout;
+use crate::store::tree::{is_present, remove_tree};
+
+pub struct DataLink {
+    pub(super) layout: Layout,
+    /// For data that is one file: its place inside the folder `read_only_data_source`.
+    pub(super) file: Option<PathBuf>,
+    /// The text of the link. `None` for a copy in the workspace.
+    pub(super) target: Option<PathBuf>,
+    /// `None` if commands may change what they find there.
+    pub(super) guard: Mutex<Option<Guard>>,
+}
+
+pub(super) enum Guard {
+    /// This user cannot change the original.
+    Permissions,
+    Mount {
+        _mount: Mount,
+    },
+    Copy(Copy),
+    /// A copy that lasts for one run. Between runs a link to `data` takes its place.
+    PassingCopy {
+        copy: Copy,
+        data: PathBuf,
+    },
+}
+
+/// What a step did to the data that the user should hear of.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Mishap {
+    /// With the name of one thing that it changed.
+    Undone(PathBuf),
+    Removed,
+}
+
+impl fmt::Display for Mishap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let link = Path::new(Layout::DATA_LINK);
+        match self {
+            Self::Undone(name) => write!(
+                f,
+                "A command changed {}. The data is read-only, so that was undone; any file that it \
+                 wrote is in .hankweave/replaced/data. If the hank means to edit its data, add \
+                 --writable-data.",
+                link.join(name).display()
+            ),
+            Self::Removed => write!(f, "An earlier step removed {}.", link.display()),
+        }
+    }
+}
+
+impl DataLink {
+    /// Whatever is there stays as it is.
+    pub fn unguarded(layout: &Layout) -> Self {
+        Self { layout: layout.clone(), file: None, target: None, guard: Mutex::default() }
+    }
+
+    /// Makes the data what it was when the run started, so that each step gets the same input.
+    pub fn mend(&self) -> io::Result<Option<Mishap>> {
+        let mut guard = self.guard.lock();
+        fs::create_dir_all(self.layout.workspace())?;
+        if guard.is_none() && is_present(&self.layout.data_link()) {
+            return Ok(None);
+        }
+        if guard.is_none() && self.target.is_none() {
+            return Ok(Some(Mishap::Removed));
+        }
+        let replaced = self.relink()?;
+        let changed = match &mut *guard {
+            Some(Guard::Copy(copy) | Guard::PassingCopy { copy, .. }) => copy.restore()?,
+            _ => None,
+        };
+        Ok(changed.or(replaced).map(Mishap::Undone))
+    }
+
+    /// Returns the name of something that was in the way.
+    pub(super) fn relink(&self) -> io::Result<Option<PathBuf>> {
+        let (folder, mut in_the_way) = (self.layout.data_link(), None);
+        let mut clear = |path: &Path| {
+            let name = path.strip_prefix(&folder).unwrap_or(path);
+            if set_aside(&self.layout, path, name)? {
+                in_the_way = Some(name.to_owned());
+            }
+            io::Result::Ok(())
+        };
+        if let Some(file) = &self.file {
+            if folder.is_symlink() || !folder.is_dir() {
+                clear(&folder)?;
+                fs::create_dir(&folder)?;
+            }
+            let mut others = fs::read_dir(&folder)?.flatten().map(|it| it.path());
+            others.try_for_each(|other| if other == *file { Ok(()) } else { clear(&other) })?;
+        }
+        let link = self.file.as_ref().unwrap_or(&folder);
+        if let Some(target) = &self.target
+            && !fs::read_link(link).is_ok_and(|text| text == *target)
+        {
+            clear(link)?;
+            symlink(target, link)?;
+        }
+        Ok(in_the_way)
+    }
+
+    /// Call it once every command has ended.
+    pub fn close(&self) -> io::Result<()> {
+        if let Some(Guard::PassingCopy { data, .. }) = self.guard.lock().take() {
+            link_view_to(&self.layout, &data)?;
+        }
+        Ok(())
+    }
+}
+
+/// What the user finds when they look into the execution: a way to the original.
+pub(super) fn link_view_to(layout: &Layout, data: &Path) -> io::Result<()> {
+    let place = layout.in_data_view(data);
+    remove_tree(&layout.data_view())?;
+    place.parent().map(fs::create_dir_all).transpose()?;
+    symlink(data, place)
+}

@@ -1,0 +1,139 @@
+//! What the data held when an execution last saw it, entry by entry.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::SystemTime;
+
+use super::repository;
+use super::survey::{Entry, Kind};
+use crate::digest::{Sha256, sha256_of};
+use crate::store::{Layout, Stamp, replace_file};
+
+const FORMAT: &[u8] = b"hankweave data manifest 1";
+const FOLDER: &str = "folder";
+const EMPTY_FOLDER: &str = "empty folder";
+
+#[derive(Default, PartialEq)]
+pub struct Manifest {
+    /// The signature that these contents go by. It outlasts changes that do not count.
+    pub signature: String,
+    /// A run is editing the data in place, or was killed while it did.
+    pub is_being_edited: bool,
+    /// By their names under `read_only_data_source`.
+    pub records: BTreeMap<OsString, Record>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Record {
+    /// A file's SHA-256, or a few words for anything else.
+    pub content: String,
+    /// While a file's stamp is this one, it need not be read again.
+    stamp: String,
+    /// The hank names it, so a change to it is an edit of the hank.
+    pub is_hanks: bool,
+}
+
+impl Record {
+    pub fn new(content: String) -> Self {
+        Self { content, stamp: String::new(), is_hanks: false }
+    }
+
+    pub fn read(entry: &Entry) -> Self {
+        Self::new(match &entry.kind {
+            Kind::File => return Self::of_file(entry),
+            Kind::Folder => FOLDER.into(),
+            Kind::EmptyFolder => EMPTY_FOLDER.into(),
+            Kind::Repository => format!("repository {}", repository::state(&entry.path)),
+            Kind::Link(text) => format!("link {text:?}"),
+            Kind::Special => "special".into(),
+        })
+    }
+
+    fn of_file(entry: &Entry) -> Self {
+        let read_at = SystemTime::now();
+        let Ok((content, _)) = File::open(&entry.path).and_then(sha256_of) else {
+            return Self::new("unreadable".into());
+        };
+        let stamp = Stamp::of(&entry.found).filter(|stamp| stamp.vouches_for(read_at));
+        Self { stamp: stamp.map(|stamp| stamp.key()).unwrap_or_default(), ..Self::new(content) }
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.content == FOLDER || self.content == EMPTY_FOLDER
+    }
+
+    /// A folder that holds something counts only through that, so those that we make on the way to
+    /// an execution or to the outputs change nothing.
+    fn counts(&self) -> bool {
+        self.content != FOLDER
+    }
+}
+
+impl Manifest {
+    /// The record of `entry`, if it is sure to be right still.
+    pub fn recall(&self, entry: &Entry) -> Option<Record> {
+        let record = self.records.get(entry.name.as_os_str())?;
+        (Stamp::of(&entry.found)?.key() == record.stamp).then(|| record.clone())
+    }
+
+    /// Twelve hex digits.
+    pub fn digest(&self) -> String {
+        let mut hash = Sha256::default();
+        for (name, record) in self.records.iter().filter(|(_, it)| it.counts() && !it.is_hanks) {
+            for part in [name.as_bytes(), record.content.as_bytes()] {
+                hash.update(part);
+                hash.update([0]);
+            }
+        }
+        hash.hex()[..12].into()
+    }
+
+    /// The names that differ from `older`, each with its record here or, if it is gone, there.
+    pub fn changes<'a>(&'a self, older: &'a Self) -> impl Iterator<Item = (&'a Path, &'a Record)> {
+        let here = self.records.iter().filter(|(name, new)| match older.records.get(*name) {
+            Some(old) => old.content != new.content && !(old.is_folder() && new.is_folder()),
+            None => new.counts(),
+        });
+        let gone = older.records.iter();
+        let gone = gone.filter(|(name, old)| old.counts() && !self.records.contains_key(*name));
+        here.chain(gone).map(|(name, record)| (Path::new(name), record))
+    }
+
+    /// `None` if there is none, or it fails its checksum. The signature alone then decides.
+    pub fn read(layout: &Layout) -> Option<Self> {
+        let bytes = zstd::decode_all(&fs::read(layout.data_manifest()).ok()?[..]).ok()?;
+        let fields: Vec<_> = bytes.split(|byte| *byte == 0).collect();
+        let [FORMAT, signature, is_being_edited, rest @ ..] = &fields[..] else { return None };
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        let records = rest.as_chunks().0.iter().map(|[name, content, stamp, is_hanks]| {
+            let (content, stamp, is_hanks) = (text(content), text(stamp), is_hanks == b"1");
+            (OsStr::from_bytes(name).to_owned(), Record { content, stamp, is_hanks })
+        });
+        Some(Self {
+            signature: text(signature),
+            is_being_edited: is_being_edited == b"1",
+            records: records.collect(),
+        })
+    }
+
+    /// Fields end in a zero byte, the only one that no name holds.
+    pub fn write(&self, layout: &Layout) -> io::Result<()> {
+        let flag = |is_set| if is_set { &b"1"[..] } else { b"0" };
+        let head = [FORMAT, self.signature.as_bytes(), flag(self.is_being_edited)];
+        let records = self.records.iter().flat_map(|(name, it)| {
+            [name.as_bytes(), it.content.as_bytes(), it.stamp.as_bytes(), flag(it.is_hanks)]
+        });
+        let mut plain = Vec::new();
+        for field in head.into_iter().chain(records) {
+            plain.extend_from_slice(field);
+            plain.push(0);
+        }
+        let mut compressor = zstd::bulk::Compressor::new(1)?;
+        compressor.include_checksum(true)?;
+        replace_file(&layout.data_manifest(), &compressor.compress(&plain)?)
+    }
+}

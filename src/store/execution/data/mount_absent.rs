@@ -1,0 +1,16 @@
+//! Only Linux lets a process have mounts of its own.
+
+use std::io;
+
+use super::survey::Survey;
+use super::view::View;
+
+pub fn separate_mounts() {}
+
+pub enum Mount {}
+
+impl Mount {
+    pub fn make(_: &Survey, _: &View) -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}

@@ -1,0 +1,191 @@
+//! Choosing how the data appears in the workspace at a start, and putting it there.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use walkdir::WalkDir;
+
+use super::copy::Copy;
+use super::link::{DataLink, Guard, link_view_to};
+use super::mount::Mount;
+use super::survey::Survey;
+use super::view::View;
+use super::{Data, amount, is_slow, set_aside};
+use crate::fault_point::fault_point;
+use crate::protocol::Time;
+use crate::store::execution::meta::{LinkType, Protection};
+use crate::store::execution::prepare::stamped;
+use crate::store::tree::{is_present, make_private, remove_tree, resolve_both_ways};
+use crate::store::{Dialog, Layout, Meta, Wanted};
+
+pub struct Provided {
+    pub link: DataLink,
+    pub link_type: LinkType,
+    pub protection: Option<Protection>,
+}
+
+pub struct Provider<'a> {
+    pub layout: &'a Layout,
+    pub wanted: &'a Wanted,
+    /// Empty for a new execution.
+    pub recorded: &'a Meta,
+    /// The workspace was last given this very data.
+    pub is_same: bool,
+    pub dialog: &'a mut dyn Dialog,
+}
+
+impl Provider<'_> {
+    pub fn provide(mut self, survey: Survey) -> Result<Provided> {
+        let Self { layout, wanted, recorded, .. } = self;
+        let unfinished = layout.data_unfinished();
+        let holds_work =
+            recorded.data_protection.is_none() && self.has_copy() && !is_present(&unfinished);
+        if holds_work && self.is_same {
+            let link = DataLink::unguarded(layout);
+            return Ok(Provided { link, link_type: LinkType::Copy, protection: None });
+        }
+        self.clear(is_present(&unfinished))?;
+        remove_tree(&unfinished)?;
+        // Some file systems have no symlinks.
+        let has_links = symlink(".", &unfinished).is_ok();
+        if !has_links {
+            File::create(&unfinished)?;
+        }
+        wanted.data.save()?;
+        let survey = if wanted.data.text().is_some() { Survey::of(wanted)? } else { survey };
+        let provided = self.place(survey, has_links).inspect_err(|_| _ = self.clear(true))?;
+        fault_point("setup.data");
+        provided.link.relink()?;
+        fs::remove_file(unfinished)?;
+        Ok(provided)
+    }
+
+    fn place(&mut self, survey: Survey, has_links: bool) -> Result<Provided> {
+        let Self { layout, wanted, recorded, .. } = *self;
+        let (flags, data) = (wanted.flags, survey.root.clone());
+        let is_copy = flags.copy
+            || wanted.data.text().is_some()
+            || recorded.link_type == LinkType::Copy
+            || !has_links;
+        let file = data.is_file().then(|| inside(&layout.data_link(), wanted.data.path()));
+        let place = file.clone().unwrap_or_else(|| layout.data_link());
+        let view = View::new(layout);
+        let into_view = Some(view.way(&resolve_both_ways(&place)[1], &data));
+
+        // The sandbox can refuse writes only outside the workspace.
+        let (target, guard) = if is_copy && (flags.writable_data || !flags.sandbox || !has_links) {
+            let copy = self.copy(survey, View::in_workspace(layout, &data, place))?;
+            (None, (!flags.writable_data).then_some(Guard::Copy(copy)))
+        } else if flags.writable_data {
+            (Some(data), None)
+        } else if !is_copy && survey.is_read_only() {
+            (Some(data), Some(Guard::Permissions))
+        } else if !is_copy && let Some(_mount) = mount(&survey, &view)? {
+            (into_view, Some(Guard::Mount { _mount }))
+        } else {
+            remove_tree(&layout.data_view())?;
+            (into_view, Some(Guard::PassingCopy { copy: self.copy(survey, view)?, data }))
+        };
+        let protection = guard.as_ref().map(|guard| match guard {
+            Guard::Permissions => Protection::Permissions,
+            Guard::Mount { .. } => Protection::Mount,
+            Guard::Copy(_) | Guard::PassingCopy { .. } => Protection::Copy,
+        });
+        Ok(Provided {
+            link: DataLink { layout: layout.clone(), file, target, guard: guard.into() },
+            link_type: if is_copy { LinkType::Copy } else { LinkType::Symlink },
+            protection,
+        })
+    }
+
+    fn copy(&mut self, survey: Survey, view: View) -> Result<Copy> {
+        let entries: Vec<_> = survey.entries.iter().collect();
+        if is_slow(&entries) {
+            self.dialog.notice(&format!("Copying the data ({})...", amount(&entries)));
+        }
+        Copy::make(survey, view)
+    }
+
+    /// Whether `read_only_data_source` is more than a link, or than a folder with just one.
+    fn has_copy(&self) -> bool {
+        let place = self.layout.data_link();
+        let holds_one_link = fs::read_dir(&place).is_ok_and(|entries| {
+            let first_two: Vec<_> = entries.flatten().take(2).collect();
+            matches!(&first_two[..], [only] if only.path().is_symlink())
+        });
+        is_present(&place) && !place.is_symlink() && !holds_one_link
+    }
+
+    /// Takes away what the last start provided. No checkpoint holds what commands wrote there.
+    fn clear(&self, is_unfinished: bool) -> io::Result<()> {
+        let Self { layout, recorded, .. } = self;
+        let back_up = |path: PathBuf| {
+            // A folder can move only if it can be written to.
+            make_private(&path)?;
+            fs::rename(path, stamped(&layout.private(), "data.backup-"))
+        };
+        if layout.format_1_data_copy().is_dir() {
+            back_up(layout.format_1_data_copy())?;
+        }
+        if !is_unfinished && recorded.data_protection == Some(Protection::Copy) {
+            self.save_written(&layout.data_link())?;
+            self.save_written(&layout.data_view())?;
+        } else if !is_unfinished && self.has_copy() {
+            back_up(layout.data_link())?;
+        }
+        remove_tree(&layout.data_link())?;
+        remove_tree(&layout.data_view())
+    }
+
+    /// A run that was killed has not looked at its copy since its last step began.
+    fn save_written(&self, copy: &Path) -> io::Result<()> {
+        let is_written = |file: &walkdir::DirEntry| {
+            let modified = file.metadata().ok().and_then(|found| found.modified().ok());
+            file.file_type().is_file()
+                && modified.is_some_and(|at| Time::from(at) > self.recorded.last_used)
+        };
+        let data = self.recorded.resolved_data_path.as_ref().map(|it| self.layout.in_data_view(it));
+        for file in
+            WalkDir::new(copy).follow_root_links(false).into_iter().flatten().filter(is_written)
+        {
+            let bases = data.as_deref().into_iter().chain([copy]);
+            let name = bases.flat_map(|base| file.path().strip_prefix(base)).next();
+            file.path().parent().map(make_private).transpose()?;
+            set_aside(self.layout, file.path(), name.unwrap_or("".as_ref()))?;
+        }
+        Ok(())
+    }
+}
+
+/// `None` where the system does not allow it.
+fn mount(survey: &Survey, view: &View) -> io::Result<Option<Mount>> {
+    // Other processes do not see the mount, but what lies beneath it.
+    link_view_to(view.layout(), &survey.root)?;
+    Ok(Mount::make(survey, view).ok())
+}
+
+/// A replay runs no command, so a link will do.
+pub fn for_replay(layout: &Layout, data: &Data) -> Result<LinkType> {
+    let (folder, source) = (layout.data_link(), data.path().canonicalize());
+    let file = inside(&folder, data.path());
+    if data.text().is_none()
+        && let Ok(source) = source
+    {
+        if source.is_dir() {
+            symlink(source, folder)?;
+        } else {
+            fs::create_dir(folder).and_then(|()| symlink(source, file))?;
+        }
+        return Ok(LinkType::Symlink);
+    }
+    fs::create_dir(folder)?;
+    data.text().map(|text| fs::write(file, text)).transpose()?;
+    Ok(LinkType::Copy)
+}
+
+fn inside(folder: &Path, file: &Path) -> PathBuf {
+    folder.join(file.file_name().unwrap_or_default())
+}
