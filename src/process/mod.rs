@@ -11,6 +11,7 @@ mod table;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tree;
+mod unattended;
 
 pub use child::{Child, Exit, Output};
 pub use command::Command;

@@ -110,7 +110,7 @@ impl Worker {
             retries: *retries,
             layout: layout.clone(),
             log: self.agent_log(task).context("Cannot make the run's folder")?,
-            env: with_position(env, task),
+            env: with_position(env, task, layout),
             toolset: codon.toolset.clone(),
             sandbox: self.site.sandboxes.of(codon.sandbox.as_ref()),
             idle_timeout: codon.idle_timeout,

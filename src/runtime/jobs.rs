@@ -276,7 +276,7 @@ impl Worker {
         let site = workspace::Site {
             layout: self.site.layout.clone(),
             codon: task.id.clone(),
-            env: with_position(&task.codon.command_env, task),
+            env: with_position(&task.codon.command_env, task, &self.site.layout),
             supervisor: self.site.supervisor.clone(),
             sandbox: self.site.sandboxes.of(task.codon.sandbox.as_ref()),
             log: self.site.layout.root().join(log),
@@ -378,8 +378,9 @@ impl Worker {
 }
 
 /// Tells a child process where in the run it is.
-pub(super) fn with_position(env: &Environment, task: &Task) -> Environment {
+pub(super) fn with_position(env: &Environment, task: &Task, layout: &Layout) -> Environment {
     let mut env = env.clone();
+    env.keep_git_below(layout.root());
     env.set("HANKWEAVE_CODON_ID", &*task.id);
     env.set("HANKWEAVE_RUN_ID", &*task.run);
     match task.iteration {

@@ -30,7 +30,8 @@ pub struct Environments {
     pub stripped: Vec<String>,
     /// The `HANKWEAVE_` variables without their prefix, `unset` ones included.
     written_overlay: BTreeMap<String, OsString>,
-    /// What every child inherits: the runtime's own, less the secrets that are only for us.
+    /// What every child inherits: the runtime's own, less the secrets that are only for us, and
+    /// fit for unattended work.
     inherited: Environment,
     /// The names in `requirements.env`.
     required: BTreeSet<String>,
@@ -54,6 +55,8 @@ impl Environments {
         let inherited = filtered(&runtime, |name| {
             !name.starts_with("HANKWEAVE_SENTINEL_") && name != "HANKWEAVE_RUNTIME_TOKEN"
         });
+        let mut inherited = inherited.unattended();
+        stripped.iter().for_each(|name| inherited.remove(name));
         Self { runtime, stripped, written_overlay, inherited, required: BTreeSet::new() }
     }
 
@@ -70,7 +73,11 @@ impl Environments {
     /// hank says that it needs it.
     pub fn require(&mut self, name: &str) -> bool {
         self.required.insert(name.into());
-        if self.runtime.get(name).is_some() {
+        if let Some(value) = self.runtime.get(name) {
+            // Such as a `GIT_ASKPASS` that answers by itself.
+            if Environment::is_replaced_when_unattended(name) {
+                self.inherited.set(name, value);
+            }
             return true;
         }
         let value = self.overlay().find(|(set, value)| *set == name && !value.is_empty());
@@ -100,6 +107,7 @@ impl Environments {
         let allowed = filtered(&self.inherited, |name| {
             name.starts_with("CLAUDE_CODE_")
                 || name.starts_with("ANTHROPIC_")
+                || Environment::is_replaced_when_unattended(name)
                 || FOR_CLAUDE.split(' ').any(|allowed| allowed == name)
         });
         let mut env = with(allowed, self.overlay());
