@@ -128,6 +128,7 @@ impl Worker {
             };
             let step = format!("step {} of the rig of {codon}", index + 1);
             self.send(Message::Tell(format!("Starting again what {step} left running."))).await;
+            self.mend_data().await?;
             let launch = Launch { task, step: &task.codon.rig[index], command, listens };
             if let Err(error) = self.keeping_files(self.start_again(&launch, &service)).await? {
                 // What a person now changes, to mend the cause, is theirs.

@@ -96,14 +96,17 @@ pub fn keep_copy_beside(path: &Path, place: &Path) -> io::Result<Option<PathBuf>
 }
 
 /// Fails if a managed execution that is named for this data has lost the record of what it is for.
-/// To pass it over would be to pay for its work again.
-pub fn refuse_unreadable(managed_root: &Path, signature: &str) -> anyhow::Result<()> {
-    let ending = format!("-{signature:.6}");
+/// To pass it over would be to pay for its work again. Its name ends in the start of a signature.
+pub fn refuse_unreadable(
+    managed_root: &Path,
+    starts_signature: impl Fn(&str) -> bool,
+) -> anyhow::Result<()> {
     for entry in fs::read_dir(managed_root).into_iter().flatten().flatten() {
         let layout = Layout::new(entry.path());
-        if entry.file_name().to_string_lossy().ends_with(&ending)
-            && FactLog::exists(&layout.facts())
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if FactLog::exists(&layout.facts())
             && !matches!(Meta::read(layout.root()), Ok(Some(_)))
+            && name.rsplit_once('-').is_some_and(|(_, end)| end.len() == 6 && starts_signature(end))
         {
             anyhow::bail!(
                 "{} is damaged or missing, so it is not known whether that execution is this hank's. Put it back from a backup, or add -e {} --force to go on with it.",

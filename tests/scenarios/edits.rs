@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::provider::Server;
-use crate::world::{World, codon, done, obedient, repeated, shell, wait_until};
+use crate::world::{World, codon, done, obedient, repeated, shell, step, wait_until};
 
 fn plain(id: &str) -> Value {
     codon(id, json!({}))
@@ -289,4 +289,18 @@ fn a_rerun_continues_the_conversation_from_before_the_edit() {
 #[ignore = "needs Claude Code"]
 fn claude_code_reruns_from_the_conversation_before_the_edit() {
     a_rerun_forgets_what_it_undid(World::with_claude_code);
+}
+
+#[test]
+fn changed_data_that_is_forced_on_an_execution_runs_its_rig_and_codons_again() {
+    let server = obedient();
+    let rig = json!({"rigSetup": [step("cat read_only_data_source/notes.txt >> seen")]});
+    let world = World::serving(&server, [codon("a", rig), plain("b")]);
+    world.execute(&[]).exits(0);
+    world.write("data/notes.txt", "gamma\n");
+    assert_eq!(completed_by(&world, &["-f"]), "a b");
+    assert_eq!(world.read("exec/agentRoot/seen"), "gamma\n");
+    world.write("data/notes.txt", "delta\n");
+    assert_eq!(completed_by(&world, &["-f", "--keep-completed"]), "");
+    assert_eq!(completed_by(&world, &[]), "");
 }

@@ -69,7 +69,9 @@ impl Choice<'_> {
                 _ => {}
             }
         }
-        crate::store::refuse_unreadable(&root, self.contents.signature())?;
+        crate::store::refuse_unreadable(&root, |start| {
+            self.contents.has_signature_starting(start)
+        })?;
         match with_other_data {
             Some((layout, found)) if is_unfinished(&layout) => {
                 self.point_to_unfinished(&layout, &found)

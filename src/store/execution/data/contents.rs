@@ -139,9 +139,18 @@ impl<'a> Contents<'a> {
         if is_same { Comparison::Same } else { Comparison::Changed(None) }
     }
 
+    /// By today's rules or by the first.
+    pub fn has_signature_starting(&self, start: &str) -> bool {
+        self.signature().starts_with(start)
+            || self.signature_1().is_some_and(|it| it.starts_with(start))
+    }
+
+    fn signature_1(&self) -> Option<&str> {
+        self.signature_1.get_or_init(|| signature_1::of(self.wanted, &self.own.paths)).as_deref()
+    }
+
     fn has_signature_1(&mut self, recorded: &str) -> bool {
-        let ours = self.signature_1.get_or_init(|| signature_1::of(self.wanted, &self.own.paths));
-        let is_same = ours.as_deref() == Some(recorded);
+        let is_same = self.signature_1() == Some(recorded);
         // Those rules left it out, so what it holds is the execution's own.
         self.own.paths.extend(self.output_folder().filter(|_| is_same));
         is_same
