@@ -106,6 +106,8 @@ pub struct ProviderDeclaration {
     /// Headers to set or replace. `null` omits one that would be sent.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, Option<String>>,
+    /// Set it to `false` for a server that never says why a reply ended.
+    pub sends_finish_reason: Option<bool>,
 }
 
 impl ProviderDeclaration {

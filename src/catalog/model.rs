@@ -21,6 +21,7 @@ pub struct Model {
     pub tool_call: bool,
     /// Whether it reads images.
     pub attachment: bool,
+    pub takes_temperature: bool,
     /// The thinking level that the name's suffix asked for.
     pub effort: Option<Effort>,
     /// Written with `pi/`, which asks for the built-in agent.
@@ -112,8 +113,20 @@ impl Rates {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Effort {
+    Low,
     High,
     ExtraHigh,
+}
+
+impl Effort {
+    /// As in the suffix.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Low => "low",
+            Self::High => "high",
+            Self::ExtraHigh => "xhigh",
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -127,6 +140,8 @@ pub struct Provider {
     pub key_variable: Option<String>,
     /// Headers to set or replace, or with `None` to omit. Values may be secrets.
     pub headers: BTreeMap<String, Option<String>>,
+    /// False for a server on which the end of the stream is the only end of a reply.
+    pub sends_finish_reason: bool,
     /// The AWS region, for Bedrock alone.
     pub region: Option<String>,
 }
@@ -155,6 +170,7 @@ impl Model {
                 base_url: "http://127.0.0.1:0".into(),
                 key_variable: Some("ANTHROPIC_API_KEY".into()),
                 headers: BTreeMap::new(),
+                sends_finish_reason: true,
                 region: None,
             },
             id: "claude-haiku-4-5".into(),
@@ -171,6 +187,7 @@ impl Model {
             reasoning: true,
             tool_call: true,
             attachment: true,
+            takes_temperature: true,
             effort: None,
             wants_builtin: false,
         }

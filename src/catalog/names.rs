@@ -54,6 +54,7 @@ pub fn home_provider(id: &str) -> Option<&'static str> {
 pub fn split_effort(id: &str) -> Option<(&str, Effort)> {
     let (base, suffix) = id.rsplit_once('-').filter(|(base, _)| !base.is_empty())?;
     match suffix.to_ascii_lowercase().as_str() {
+        "low" => Some((base, Effort::Low)),
         "high" => Some((base, Effort::High)),
         "xhigh" => Some((base, Effort::ExtraHigh)),
         _ => None,

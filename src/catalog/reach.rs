@@ -65,6 +65,7 @@ impl Catalog {
             base_url: base_url.trim().trim_end_matches('/').into(),
             key_variable: known.and_then(|known| known.key_variable).map(String::from),
             headers: BTreeMap::new(),
+            sends_finish_reason: declared.and_then(|d| d.sends_finish_reason).unwrap_or(true),
             region,
         };
         match declared.and_then(|d| d.api_key_env.clone()) {

@@ -97,6 +97,7 @@ impl Resolved {
             reasoning: record.reasoning,
             tool_call: record.tool_call,
             attachment: record.reads_images(),
+            takes_temperature: record.temperature != Some(false),
             effort,
             wants_builtin,
         };

@@ -222,7 +222,7 @@ async fn every_api_is_booked_streamed_or_whole() {
     let chat = json!({"choices": [], "usage": {"prompt_tokens": 7, "completion_tokens": 3}});
     let gemini = json!({"usageMetadata": {"promptTokenCount": 7, "candidatesTokenCount": 3}});
     for (api, path, body, whole) in [
-        (Api::Bedrock, "/model/m/invoke-with-response-stream", &body, &usage),
+        (Api::Bedrock, "/model/m/invoke-with-response-stream", &question(true), &usage),
         (Api::OpenaiChat, "/chat/completions", &body, &chat),
         (Api::OpenaiResponses, "/responses", &input, &usage),
         (Api::Gemini, "/v1beta/models/m:streamGenerateContent?alt=sse", &contents, &gemini),

@@ -18,6 +18,8 @@ pub struct Draft {
     pub progress: Progress,
     /// A failure that is held back until the usage after it has been read.
     pub pending_fault: Option<Fault>,
+    /// The server said that the stream is over, which says nothing of the reply.
+    pub is_closed: bool,
 }
 
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -137,7 +139,7 @@ fn fresh_id(prefix: &str) -> String {
 }
 
 /// A model that is only told of a schema tends to answer in a Markdown code block.
-fn unfenced(text: &str) -> &str {
+pub fn unfenced(text: &str) -> &str {
     let inner = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
     inner.map_or(text, |inner| inner.trim_start_matches("json").trim())
 }

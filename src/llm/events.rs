@@ -32,7 +32,18 @@ pub fn bounded_body(
     idle: Duration,
     limit: usize,
 ) -> impl Stream<Item = Result<Bytes, Fault>> + Send + 'static {
+    body_within(response, idle, idle, limit)
+}
+
+/// Like [`bounded_body`], with one limit on silence before its first byte and another after.
+pub fn body_within(
+    response: Response,
+    first: Duration,
+    later: Duration,
+    limit: usize,
+) -> impl Stream<Item = Result<Bytes, Fault>> + Send + 'static {
     futures_util::stream::try_unfold((response, 0), move |(mut response, size)| async move {
+        let idle = if size == 0 { first } else { later };
         let chunk = clock::timeout(idle, response.chunk()).await.map_err(|_| silent(idle))?;
         let chunk = chunk.map_err(|error| {
             let text = format!("The connection closed during the reply: {}", causes(&error));

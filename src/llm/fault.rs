@@ -14,6 +14,8 @@ pub struct Fault {
     pub retry_after: Option<Duration>,
     /// For a rate or usage limit: how long until the provider says that it resets, however long.
     pub resets_in: Option<Duration>,
+    /// The provider said that the same request would fail again right now.
+    pub is_final: bool,
 }
 
 /// Agent logs store these names.
@@ -69,7 +71,7 @@ impl FaultKind {
 
 impl Fault {
     pub fn new(kind: FaultKind, text: impl Into<String>) -> Self {
-        Self { kind, text: text.into(), retry_after: None, resets_in: None }
+        Self { kind, text: text.into(), retry_after: None, resets_in: None, is_final: false }
     }
 
     /// `resets_in`, if waiting for it would help.

@@ -1,6 +1,7 @@
 //! A neutral transcript, and one adapter per model API.
 
 mod api;
+mod arguments;
 #[cfg_attr(not(feature = "aws"), path = "aws_absent.rs")]
 mod aws;
 mod classify;
@@ -11,10 +12,12 @@ mod events;
 mod exchange;
 mod fault;
 mod prompt;
+mod quirks;
 mod rejection;
 mod repair;
 mod reset;
 mod retry;
+mod room;
 mod schema;
 mod tally;
 mod transcript;
@@ -24,6 +27,7 @@ pub use credentials::Credentials;
 pub use events::bounded_body;
 pub use exchange::{Answer, Reply, Request, StopReason, Tool};
 pub use fault::{Fault, FaultKind};
+pub use quirks::input_limit;
 pub use retry::Retries;
 pub use tally::Tally;
 pub use transcript::{Arguments, Block, Image, Message, Opaque, Part, ToolCall, ToolResult};

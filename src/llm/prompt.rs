@@ -2,20 +2,28 @@
 
 use serde_json::Value;
 
+use super::quirks::{Quirks, Thinking};
 use super::repair::Turn;
-use super::{Block, Part, Request};
+use super::room::{self, Counted};
+use super::{Message, Part, Request, Tool, schema};
 use crate::catalog::{Effort, Model};
 
 pub struct Prompt<'a> {
     pub model: &'a Model,
+    pub quirks: Quirks,
     pub request: Request<'a>,
     pub turns: Vec<Turn>,
+    pub tools: Vec<Tool>,
+    /// In the bytes of [`room::size`].
+    pub size: u64,
     pub max_output: u64,
     pub thinking: Option<Level>,
+    pub temperature: Option<f64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
+    Low,
     Medium,
     High,
     ExtraHigh,
@@ -24,6 +32,7 @@ pub enum Level {
 impl Level {
     pub fn name(self) -> &'static str {
         match self {
+            Self::Low => "low",
             Self::Medium => "medium",
             Self::High => "high",
             Self::ExtraHigh => "xhigh",
@@ -33,6 +42,7 @@ impl Level {
     /// For models that take a number of tokens.
     pub fn budget(self) -> u64 {
         match self {
+            Self::Low => 2048,
             Self::Medium => 8192,
             Self::High => 16_384,
             Self::ExtraHigh => 24_576,
@@ -41,20 +51,57 @@ impl Level {
 }
 
 impl<'a> Prompt<'a> {
-    pub fn new(model: &'a Model, request: Request<'a>, turns: Vec<Turn>) -> Self {
-        let thinking = match model.effort {
+    pub fn new(
+        model: &'a Model,
+        request: Request<'a>,
+        turns: Vec<Turn>,
+        counted: Option<Counted>,
+    ) -> Self {
+        let quirks = Quirks::of(model);
+        let level = match model.effort {
+            Some(Effort::Low) => Some(Level::Low),
             Some(Effort::High) => Some(Level::High),
             Some(Effort::ExtraHigh) => Some(Level::ExtraHigh),
-            None if !(request.think && model.reasoning) => None,
-            None if model.provider.id.starts_with("openai") => Some(Level::High),
-            None => Some(Level::Medium),
+            None => quirks.usual_level.filter(|_| request.think && model.reasoning),
         };
+        let highest = quirks.highest_temperature.filter(|_| model.takes_temperature);
+        let size = room::size(request, &turns);
+        Self {
+            model,
+            request,
+            turns,
+            tools: request.tools.iter().map(|tool| schema::fitted(tool, &quirks)).collect(),
+            size,
+            max_output: room::for_output(model, request, size, counted),
+            thinking: level.map(|level| match quirks.thinking {
+                Thinking::Budget => level,
+                _ => level.clamp(*quirks.levels.start(), *quirks.levels.end()),
+            }),
+            temperature: request.temperature.zip(highest).map(|(wanted, most)| wanted.min(most)),
+            quirks,
+        }
+    }
 
-        // Many servers refuse a request whose input and output limit together exceed the context.
-        let room = model.context_limit.saturating_sub(generous_size(request, &turns));
-        let least = (model.context_limit / 4).min(16_384);
-        let wanted = request.max_output.unwrap_or(u64::MAX).min(model.output_limit);
-        Self { model, request, turns, max_output: wanted.min(room.max(least)).max(1), thinking }
+    /// Whether to ask for a call's arguments as they are written. A long `Write` is otherwise
+    /// minutes of silence.
+    pub fn streams_arguments(&self) -> bool {
+        self.quirks.buffers_arguments && !self.tools.is_empty()
+    }
+
+    /// Copilot bills a request that a user began, and refuses an image that no header announces.
+    pub fn headers(&self) -> Vec<(&'static str, &'static str)> {
+        if !self.quirks.describes_requests {
+            return Vec::new();
+        }
+        let is_agents = matches!(self.request.messages.last(), Some(Message::Tool(_)));
+        let mut headers = vec![
+            ("x-initiator", if is_agents { "agent" } else { "user" }),
+            ("openai-intent", "conversation-edits"),
+        ];
+        if self.turns.iter().flat_map(Turn::parts).any(|part| matches!(part, Part::Image(_))) {
+            headers.push(("copilot-vision-request", "true"));
+        }
+        headers
     }
 
     /// The system prompt, which asks for the schema in words unless the API is given it.
@@ -77,29 +124,4 @@ impl<'a> Prompt<'a> {
     pub fn is_cache_point(&self, turn: usize) -> bool {
         self.request.conversation.is_some() && matches!(self.turns.len() - turn, 1 | 3)
     }
-}
-
-/// The input's tokens, rather too many than too few.
-fn generous_size(request: Request, turns: &[Turn]) -> u64 {
-    const IMAGE_BYTES: usize = 6000;
-    let of_part = |part: &Part| match part {
-        Part::Text { text } => text.len(),
-        Part::Image(_) => IMAGE_BYTES,
-    };
-    let of_block = |block: &Block| match block {
-        Block::Text { text, .. } | Block::Thinking { text, .. } => text.len(),
-        Block::ToolCall(call) => call.input().to_string().len(),
-    };
-    let of_turn = |turn: &Turn| -> usize {
-        match turn {
-            Turn::User { results, parts } => {
-                results.iter().flat_map(|result| &result.content).chain(parts).map(of_part).sum()
-            }
-            Turn::Assistant(blocks) => blocks.iter().map(of_block).sum(),
-        }
-    };
-    let tools = request.tools.iter();
-    let tools = tools.map(|tool| tool.description.len() + tool.parameters.to_string().len());
-    let bytes: usize = turns.iter().map(of_turn).chain(tools).sum();
-    (bytes + request.system.len()) as u64 / 3 + 1024
 }

@@ -38,6 +38,12 @@ pub async fn of_response(response: Response, idle: Duration) -> Fault {
     }
     let aws_code = header(&headers, "x-amzn-errortype").and_then(|code| code.split(':').next());
     let mut fault = of_json(&body, (!status.is_success()).then_some(status.as_u16()), aws_code);
+    match (header(&headers, "x-should-retry"), fault.kind) {
+        (Some("false"), _) => fault.is_final = fault.kind.is_the_providers(),
+        // A wrong key, spent credit and a full context stay so, whatever a gateway says.
+        (Some("true"), FaultKind::InvalidRequest) => fault.kind = FaultKind::Server,
+        _ => {}
+    }
     let (asked_for, now) = (wait_in_headers(&headers), Timestamp::now());
     fault.retry_after = asked_for.or(fault.retry_after);
     let stated = [reset::of_subscription(&headers, now), asked_for, fault.resets_in];
@@ -53,6 +59,7 @@ pub fn of_json(body: &Value, status: Option<u16>, outer_code: Option<&str>) -> F
     let details = error["details"].as_array().map_or(&[][..], Vec::as_slice);
 
     let reasons = details.iter().map(|detail| &detail["reason"]);
+    let reasons = reasons.chain([&error["details"]["error_code"]]);
     let named = reasons.chain(["code", "type", "status"].map(|key| &error[key]));
     let codes: Vec<_> = outer_code.into_iter().chain(named.filter_map(Value::as_str)).collect();
     let status = status.or_else(|| {
@@ -64,8 +71,12 @@ pub fn of_json(body: &Value, status: Option<u16>, outer_code: Option<&str>) -> F
     let message = message.map_or_else(|| error.to_string(), String::from);
     // A gateway keeps the words of the provider behind it apart from its own.
     let upstream = error["metadata"]["raw"].as_str().map(String::from);
+    // OpenAI names the field at fault beside the message, and not always in it.
+    let field = error["param"].as_str().filter(|field| !message.contains(field));
+    let field = field.map(|field| format!("({field})"));
     let words = [status.map(|code| code.to_string()), outer_code.map(|code| format!("{code}:"))];
-    let words: Vec<_> = words.into_iter().chain([Some(message), upstream]).flatten().collect();
+    let words: Vec<_> =
+        words.into_iter().chain([Some(message), field, upstream]).flatten().collect();
     let text: String = words.join(" ").trim().chars().take(TEXT_LIMIT).collect();
 
     let mut fault = Fault::from_status(status, &codes, text);

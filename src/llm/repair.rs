@@ -7,6 +7,7 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
+use super::quirks::{ImagesInResults, Quirks};
 use super::{Arguments, Block, Message, Opaque, Part, ToolCall, ToolResult};
 use crate::catalog::Model;
 
@@ -29,6 +30,17 @@ pub struct Answered {
     /// Never empty.
     pub content: Vec<Part>,
     pub is_error: bool,
+}
+
+impl Turn {
+    /// All that the user and the tools say in it.
+    pub fn parts(&self) -> impl Iterator<Item = &Part> {
+        let (results, parts): (&[_], &[_]) = match self {
+            Self::User { results, parts } => (results, parts),
+            Self::Assistant(_) => (&[], &[]),
+        };
+        results.iter().flat_map(|result| &result.content).chain(parts)
+    }
 }
 
 impl ToolCall {
@@ -54,6 +66,7 @@ pub fn seals(reply: &[Block]) -> impl Iterator<Item = &Opaque> {
 pub fn repair(messages: &[Message], model: &Model, refused: &HashSet<Opaque>) -> Vec<Turn> {
     let mut repair = Repair {
         model,
+        quirks: Quirks::of(model),
         turns: Vec::new(),
         ids: HashSet::new(),
         open_calls: Vec::new(),
@@ -77,6 +90,7 @@ pub fn repair(messages: &[Message], model: &Model, refused: &HashSet<Opaque>) ->
 
 struct Repair<'a> {
     model: &'a Model,
+    quirks: Quirks,
     turns: Vec<Turn>,
     ids: HashSet<String>,
     /// Each with the id that it has in the transcript.
@@ -137,19 +151,42 @@ impl<'a> Repair<'a> {
             }
             Answered { call, content, is_error: result.is_error }
         };
-        let results: Vec<_> = self.open_calls.drain(..).map(answer).collect();
-        let mut parts = std::mem::take(&mut self.parts);
+        let mut results: Vec<_> = self.open_calls.drain(..).map(answer).collect();
+        let mut parts: Vec<_> = results.iter_mut().flat_map(|it| self.take_images(it)).collect();
+        parts.append(&mut self.parts);
         if results.is_empty() && parts.is_empty() {
             parts.push(Part::text("Continue."));
         }
+        if self.quirks.reply_after_results && !results.is_empty() && !parts.is_empty() {
+            let results = std::mem::take(&mut results);
+            self.turns.push(Turn::User { results, parts: Vec::new() });
+            self.turns.push(Turn::Assistant(vec![Block::text("I have the results.")]));
+        }
         self.turns.push(Turn::User { results, parts });
+    }
+
+    /// What the result may not hold, to follow the results under a caption.
+    fn take_images(&self, result: &mut Answered) -> Vec<Part> {
+        match self.quirks.images_in_results {
+            ImagesInResults::All => return Vec::new(),
+            ImagesInResults::Successes if !result.is_error => return Vec::new(),
+            ImagesInResults::Successes | ImagesInResults::None => {}
+        }
+        let is_attached = |part: &mut Part| !matches!(part, Part::Text { .. });
+        let mut taken: Vec<_> = result.content.extract_if(.., is_attached).collect();
+        if !taken.is_empty() {
+            taken.insert(0, Part::text(format!("From the result of call {}:", result.call.id)));
+        }
+        if result.content.is_empty() {
+            result.content.push(Part::text("(It follows the results.)"));
+        }
+        taken
     }
 
     /// A model gets its own ids back, since some read meaning into them. A replacement has the nine
     /// letters and digits that Mistral, the strictest, demands.
     fn acceptable_id(&mut self, id: &str, is_own: bool) -> String {
-        let travels =
-            id.len() <= 40 && id.chars().all(is_plain) && self.model.provider.id != "mistral";
+        let travels = id.len() <= 40 && id.chars().all(is_plain) && !self.quirks.short_call_ids;
         let kept = (!id.is_empty() && (is_own || travels)).then(|| id.to_owned());
         let replacements = (self.ids.len()..).map(|number| format!("c{number:08}"));
         let mut candidates = kept.into_iter().chain(replacements);

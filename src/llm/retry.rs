@@ -34,7 +34,7 @@ impl Retries {
         let may_pass =
             matches!(fault.kind, RateLimit | Timeout | Transport | Server | Unusable | Other);
         let wait = fault.retry_after.unwrap_or(self.backoff);
-        if !may_pass || self.used >= self.limit || wait > LONGEST_WAIT {
+        if !may_pass || fault.is_final || self.used >= self.limit || wait > LONGEST_WAIT {
             return None;
         }
         self.used += 1;

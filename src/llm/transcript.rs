@@ -135,18 +135,8 @@ impl ToolCall {
 #[serde(untagged)]
 pub enum Arguments {
     Parsed(Map<String, Value>),
-    /// What the model wrote, which is not a JSON object. It is never mended, run or sent back.
+    /// What the model wrote, which is not a JSON object. It is never run or sent back.
     Unparsable(String),
-}
-
-impl Arguments {
-    /// Models write nothing at all for a call with no arguments.
-    pub fn parse(raw: &str) -> Self {
-        if raw.trim().is_empty() {
-            return Self::Parsed(Map::new());
-        }
-        serde_json::from_str(raw).map_or_else(|_| Self::Unparsable(raw.into()), Self::Parsed)
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -47,6 +47,7 @@ mod port_owner;
 mod prompts;
 mod providers;
 mod providers_failing;
+mod providers_untidy;
 mod proxy;
 mod remote;
 mod replay;

@@ -1,7 +1,7 @@
 //! The Models block: what each name means, what runs it and what it costs.
 
 use super::layout::table;
-use crate::catalog::{Confidence, Effort, Model, Price, Provenance};
+use crate::catalog::{Confidence, Model, Price, Provenance};
 use crate::cli::print::one_line;
 use crate::plan::{HarnessKind, Loaded, ModelUse};
 
@@ -35,11 +35,7 @@ pub fn block(loaded: &Loaded) -> String {
 }
 
 fn row(model: &Model, provenance: &Provenance, caller: &str) -> [String; 5] {
-    let effort = match model.effort {
-        Some(Effort::High) => " (high)",
-        Some(Effort::ExtraHigh) => " (xhigh)",
-        None => "",
-    };
+    let effort = model.effort.map_or(String::new(), |effort| format!(" ({})", effort.name()));
     let confidence = match provenance.confidence {
         Confidence::Registry => "registry",
         Confidence::User => "user",

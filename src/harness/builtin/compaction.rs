@@ -4,7 +4,7 @@ use super::agent::Agent;
 use super::thrift::Thrift;
 use super::transcript::{BYTES_PER_TOKEN, Summary, estimate_tokens};
 use crate::harness::{End, Fault, FaultKind};
-use crate::llm::{Block, Client, Message, Part, Request, StopReason};
+use crate::llm::{Block, Client, Message, Part, Request, StopReason, input_limit};
 use crate::text::start_of;
 
 const MAX_RESERVED_TOKENS: u64 = 20_000;
@@ -31,14 +31,14 @@ pub enum Urgency {
 
 impl Agent<'_> {
     pub fn is_nearly_full(&self) -> bool {
-        let window = self.job.model.context_limit;
+        let window = input_limit(&self.job.model);
         self.transcript.tokens() > window - MAX_RESERVED_TOKENS.min(window / 4)
     }
 
     /// Returns false if there is nothing that a summary could shorten.
     pub async fn compact(&mut self, client: &Client, urgency: Urgency) -> Result<bool, End> {
         self.settle_summary().await?;
-        let window = self.job.model.context_limit;
+        let window = input_limit(&self.job.model);
         let messages = self.transcript.messages();
         let estimated: u64 = messages.iter().map(estimate_tokens).sum();
         // After an overflow the true window may be far below the one that we know.
@@ -79,11 +79,11 @@ impl Agent<'_> {
     }
 
     async fn summarise(&self, client: &Client, record: &str) -> Result<String, End> {
-        let window = self.job.model.context_limit;
+        let window = input_limit(&self.job.model);
         let mut trouble = String::new();
         for halvings in 0..SUMMARY_TRIES {
             let messages = [summary_message(record, window, halvings)];
-            trouble = match self.ask(client, summary_request(&messages, window)).await {
+            trouble = match self.ask(client, summary_request(&messages, window), |_| false).await {
                 Ok(reply)
                     if reply.stop == StopReason::Refusal || reply.text().trim().is_empty() =>
                 {

@@ -2,6 +2,7 @@
 
 mod agent;
 mod compaction;
+mod images;
 mod prompt;
 mod recorder;
 mod request;

@@ -2,10 +2,11 @@
 
 use super::agent::Agent;
 use super::compaction::Urgency;
+use super::images::may_be_a_crash_on_an_image;
 use super::script::{Script, Step};
 use crate::clock::{self, Instant};
 use crate::harness::{End, Fault, FaultKind};
-use crate::llm::{Answer, Client, Message, Part, Reply, Request};
+use crate::llm::{Answer, Client, Message, Reply, Request};
 
 pub enum Source {
     Model(Client),
@@ -48,28 +49,37 @@ impl Agent<'_> {
         }
         self.may_spend().await?;
         self.tend_summary().await?;
-        let session = self.transcript.session();
         let mut remedies = [Urgency::Overflowed, Urgency::LastResort].into_iter();
+        let mut doubts_images = true;
         loop {
-            let request = Request {
-                system: self.transcript.system(),
-                messages: self.transcript.messages(),
-                tools: self.tools,
-                think: true,
-                conversation: Some(&session.id),
-                ..Request::default()
+            // One such error is usually chance, but a second need not be waited out as an outage.
+            let mut crashes = 0;
+            let blames_images = |fault: &Fault| {
+                crashes += u32::from(may_be_a_crash_on_an_image(fault));
+                doubts_images && crashes == 2 && self.with_fewer_images(fault).is_some()
             };
-            let fault = match self.ask(client, request).await {
-                Err(End::Failed(fault)) => fault,
-                settled => return settled,
-            };
-            let is_mended = match fault.kind {
-                FaultKind::ContextFull if self.job.auto_compact => match remedies.next() {
+            let fault =
+                match self.ask_to_go_on(client, self.transcript.messages(), blames_images).await {
+                    Err(End::Failed(fault)) => fault,
+                    settled => return settled,
+                };
+            let is_mended = match (self.with_fewer_images(&fault), fault.kind) {
+                // The images stay unless the same request does succeed without them.
+                (Some(messages), FaultKind::Server) => {
+                    match self.ask_to_go_on(client, &messages, |_| true).await {
+                        Ok(reply) => {
+                            return self.go_on_with(messages, &fault).await.map(|()| reply);
+                        }
+                        Err(End::Failed(_)) => std::mem::take(&mut doubts_images),
+                        Err(end) => return Err(end),
+                    }
+                }
+                (Some(messages), _) => self.go_on_with(messages, &fault).await.map(|()| true)?,
+                (None, FaultKind::ContextFull) if self.job.auto_compact => match remedies.next() {
                     Some(urgency) => self.compact(client, urgency).await?,
                     None => false,
                 },
-                FaultKind::InvalidRequest => self.drop_refused_images(&fault).await?,
-                _ => false,
+                (None, _) => false,
             };
             if !is_mended {
                 return Err(fault.into());
@@ -77,8 +87,31 @@ impl Agent<'_> {
         }
     }
 
-    /// One request, tried again while its fault may pass.
-    pub async fn ask(&self, client: &Client, request: Request<'_>) -> Result<Reply, End> {
+    async fn ask_to_go_on(
+        &self,
+        client: &Client,
+        messages: &[Message],
+        gives_up: impl FnMut(&Fault) -> bool,
+    ) -> Result<Reply, End> {
+        let session = self.transcript.session();
+        let request = Request {
+            system: self.transcript.system(),
+            messages,
+            tools: self.tools,
+            think: true,
+            conversation: Some(&session.id),
+            ..Request::default()
+        };
+        self.ask(client, request, gives_up).await
+    }
+
+    /// One request, tried again while its fault may pass, unless the caller `gives_up`.
+    pub async fn ask(
+        &self,
+        client: &Client,
+        request: Request<'_>,
+        mut gives_up: impl FnMut(&Fault) -> bool,
+    ) -> Result<Reply, End> {
         let mut retries = self.retries;
         loop {
             self.may_spend().await?;
@@ -89,6 +122,7 @@ impl Agent<'_> {
             let fault = match answer {
                 Answer::Reply(reply) => return Ok(reply),
                 Answer::Cancelled { .. } => return Err(End::Stopped),
+                Answer::Failed { fault, .. } if gives_up(&fault) => return Err(fault.into()),
                 Answer::Failed { fault, .. } => fault,
             };
             let wait = retries.wait_after(&fault).filter(|_| !self.job.waits_out(&fault));
@@ -104,30 +138,4 @@ impl Agent<'_> {
         self.recorder.settle().await;
         if self.stop.spending.is_cancelled() { Err(End::Stopped) } else { Ok(()) }
     }
-
-    /// A damaged or oversized image would otherwise fail every later request of the conversation.
-    async fn drop_refused_images(&mut self, fault: &Fault) -> Result<bool, End> {
-        if !fault.text.to_lowercase().contains("image") {
-            return Ok(false);
-        }
-        let messages: Vec<_> = self.transcript.messages().iter().map(without_images).collect();
-        if messages == self.transcript.messages() {
-            return Ok(false);
-        }
-        self.recorder.notice(format!("Going on without the images read so far: {fault}")).await;
-        self.settle_summary().await?;
-        self.transcript.restart(messages).await?;
-        Ok(true)
-    }
-}
-
-fn without_images(message: &Message) -> Message {
-    let mut message = message.clone();
-    if let Message::Tool(result) = &mut message {
-        for part in result.content.iter_mut().filter(|part| matches!(part, Part::Image(_))) {
-            *part =
-                Part::text("[Image removed: the provider refused an image. Try a smaller copy.]");
-        }
-    }
-    message
 }

@@ -12,7 +12,6 @@ use super::hooks::Hooks;
 use super::limits::ANNOUNCE_ALL_WAITS;
 use super::sign_in::SignIn;
 use super::tools;
-use crate::catalog::Effort;
 use crate::gateway::Gateway;
 use crate::harness::Assignment;
 use crate::process::{Command, Environment};
@@ -136,8 +135,7 @@ impl Invocation {
             .args(["--permission-mode", "acceptEdits", "--allowedTools", APPROVED_TOOLS])
             .args(["--setting-sources=", "--settings", &self.settings.to_string()]);
         if let Some(effort) = model.effort {
-            let level = if effort == Effort::High { "high" } else { "xhigh" };
-            command = command.args(["--effort", level]);
+            command = command.args(["--effort", effort.name()]);
         }
         if let Some(file) = &self.system_prompt {
             command =

@@ -11,7 +11,7 @@ use crate::llm::draft::{Draft, Kind, Progress};
 use crate::llm::events::Event;
 use crate::llm::prompt::Prompt;
 use crate::llm::repair::{Answered, Turn};
-use crate::llm::{Block, Fault, FaultKind, Opaque, Part, StopReason, rejection, schema};
+use crate::llm::{Block, Fault, FaultKind, Opaque, Part, StopReason, rejection};
 
 pub struct Messages;
 
@@ -39,9 +39,13 @@ impl Adapter for Messages {
             }
             json!({"role": role, "content": content})
         });
-        let tools = prompt.request.tools.iter().map(|tool| {
-            let parameters = schema::plain(&tool.parameters);
-            json!({"name": tool.name, "description": tool.description, "input_schema": parameters})
+        let tools = prompt.tools.iter().map(|tool| {
+            present(json!({
+                "name": tool.name,
+                "description": tool.description,
+                "input_schema": tool.parameters,
+                "eager_input_streaming": prompt.streams_arguments().then_some(true),
+            }))
         });
         let format = options.schema.map(|schema| json!({"type": "json_schema", "schema": schema}));
         let output_config = (format.is_some() || options.effort.is_some())
@@ -151,7 +155,7 @@ fn open(index: u64, start: BlockStart, draft: &mut Draft) -> Result<(), Fault> {
 pub(super) fn stop(reason: &str, draft: &mut Draft) {
     let fault = |kind| Some(Fault::new(kind, format!("The reply stopped with {reason}")));
     match reason {
-        "max_tokens" => draft.stop = Some(StopReason::MaxTokens),
+        "max_tokens" | "pause_turn" => draft.stop = Some(StopReason::MaxTokens),
         "refusal" | "guardrail_intervened" | "content_filtered" => {
             draft.stop = Some(StopReason::Refusal);
         }

@@ -20,9 +20,12 @@ use crate::catalog::Model;
 use crate::llm::draft::{Draft, Kind, Piece, Progress};
 use crate::llm::events::{Event, Events, malformed};
 use crate::llm::prompt::{Level, Prompt};
+use crate::llm::quirks::Thinking;
 use crate::llm::repair::{Answered, Turn};
-use crate::llm::{Block, Fault, Opaque, Part, rejection, schema};
+use crate::llm::{Block, Fault, Opaque, Part, rejection};
 use crate::protocol::Tokens;
+
+const STREAMED_ARGUMENTS: &str = "fine-grained-tool-streaming-2025-05-14";
 
 pub struct Converse;
 
@@ -34,11 +37,10 @@ impl Adapter for Converse {
     }
 
     fn body(&self, prompt: &Prompt) -> Value {
-        let is_claude = prompt.model.id.contains("claude");
-        let claude = is_claude.then(|| Options::of(prompt));
-        let schema = claude.as_ref().and_then(|options| options.schema.as_ref());
-        // Other makers' models refuse a cache point, or cache without one.
-        let caches = is_claude && prompt.model.price.rates().is_none_or(|it| it.cache_read > 0.0);
+        let (options, quirks) = (Options::of(prompt), &prompt.quirks);
+        let schema = options.schema.as_ref();
+        let has_cache = prompt.model.price.rates().is_none_or(|it| it.cache_read > 0.0);
+        let caches = quirks.cache_on_request && has_cache;
         let cache_point =
             |wanted: bool| (caches && wanted).then(|| json!({"cachePoint": {"type": "default"}}));
 
@@ -49,7 +51,7 @@ impl Adapter for Converse {
         let messages = prompt.turns.iter().enumerate().map(|(place, turn)| {
             let (role, mut content): (_, Vec<_>) = match turn {
                 Turn::User { results, parts } => {
-                    let results = results.iter().map(|it| result(it, is_claude));
+                    let results = results.iter().map(|it| result(it, quirks.result_status));
                     ("user", results.chain(parts.iter().map(part)).collect())
                 }
                 Turn::Assistant(blocks) => ("assistant", blocks.iter().filter_map(block).collect()),
@@ -57,14 +59,13 @@ impl Adapter for Converse {
             content.extend(cache_point(prompt.is_cache_point(place)));
             json!({"role": role, "content": content})
         });
-        let temperature = claude.as_ref().map_or(prompt.request.temperature, |it| it.temperature);
         let output_config = schema.map(|schema| {
             let structure = json!({"jsonSchema": {"name": "output", "schema": schema.to_string()}});
             json!({"textFormat": {"type": "json_schema", "structure": structure}})
         });
         present(json!({
-            "inferenceConfig": present(json!({"maxTokens": prompt.max_output, "temperature": temperature})),
-            "additionalModelRequestFields": makers_fields(prompt, claude.as_ref()),
+            "inferenceConfig": present(json!({"maxTokens": prompt.max_output, "temperature": options.temperature})),
+            "additionalModelRequestFields": makers_fields(prompt, &options),
             "outputConfig": output_config,
             "toolConfig": tools(prompt).map(|tools| json!({"tools": tools})),
             "system": system,
@@ -115,31 +116,25 @@ impl Adapter for Converse {
     }
 }
 
-/// How to think, which Converse passes on in each maker's own terms.
-fn makers_fields(prompt: &Prompt, claude: Option<&Options>) -> Option<Value> {
-    let Some(options) = claude else {
-        let effort = prompt.thinking?.min(Level::High).name();
-        return match &prompt.model.id {
-            id if id.contains("openai.gpt-oss") => Some(json!({"reasoning_effort": effort})),
-            id if id.contains("openai.") => Some(json!({"reasoning": {"effort": effort}})),
-            _ => None,
-        };
-    };
-    let mut thinking = options.thinking.clone()?;
-    // GovCloud refuses the key.
-    if prompt.model.provider.region.as_ref().is_some_and(|region| region.starts_with("us-gov-")) {
-        thinking.as_object_mut()?.shift_remove("display");
-    }
-    let effort = options.effort.map(|effort| json!({"effort": effort}));
-    Some(present(json!({"thinking": thinking, "output_config": effort})))
+/// What Converse passes on in each maker's own terms.
+fn makers_fields(prompt: &Prompt, options: &Options) -> Option<Value> {
+    let level_if = |style| prompt.thinking.filter(|_| prompt.quirks.thinking == style);
+    let fields = present(json!({
+        "thinking": options.thinking,
+        "output_config": options.effort.map(|effort| json!({"effort": effort})),
+        "anthropic_beta": prompt.streams_arguments().then_some([STREAMED_ARGUMENTS]),
+        "reasoning_effort": level_if(Thinking::Level).map(Level::name),
+        "reasoning": level_if(Thinking::NestedLevel).map(|level| json!({"effort": level.name()})),
+    }));
+    (fields != json!({})).then_some(fields)
 }
 
 /// Converse refuses earlier calls in a request that offers no tool, so theirs are named.
 fn tools(prompt: &Prompt) -> Option<Vec<Value>> {
     let spec = |name: &str, description: &str, schema: Value| json!({"toolSpec": {"name": name, "description": description, "inputSchema": {"json": schema}}});
-    let offered = prompt.request.tools.iter();
-    non_empty(offered.map(|it| spec(&it.name, &it.description, schema::plain(&it.parameters))))
-        .or_else(|| {
+    let offered = prompt.tools.iter();
+    non_empty(offered.map(|it| spec(&it.name, &it.description, it.parameters.clone()))).or_else(
+        || {
             let results = prompt.turns.iter().flat_map(|turn| match turn {
                 Turn::User { results, .. } => results.as_slice(),
                 Turn::Assistant(_) => &[],
@@ -148,7 +143,8 @@ fn tools(prompt: &Prompt) -> Option<Vec<Value>> {
             non_empty(
                 names.iter().map(|name| spec(name, "Not available.", json!({"type": "object"}))),
             )
-        })
+        },
+    )
 }
 
 fn part(part: &Part) -> Value {

@@ -4,11 +4,12 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Adapter, extend_path, is_image, non_empty, present, text_of};
+use super::{Adapter, extend_path, non_empty, present, text_of};
 use crate::catalog::Model;
 use crate::llm::draft::{Draft, Kind, Piece, Progress};
 use crate::llm::events::Event;
-use crate::llm::prompt::{Level, Prompt};
+use crate::llm::prompt::Prompt;
+use crate::llm::quirks::Thinking;
 use crate::llm::repair::{Answered, Turn};
 use crate::llm::{Block, Fault, FaultKind, Part, StopReason, rejection, schema};
 use crate::protocol::Tokens;
@@ -28,10 +29,8 @@ impl Adapter for Gemini {
     }
 
     fn body(&self, prompt: &Prompt) -> Value {
-        let (model, request) = (prompt.model, prompt.request);
-        // From Gemini 3 on, calls have ids and must be signed, and thinking goes by levels.
-        let is_modern =
-            !["gemini-1", "gemini-2", "gemma"].iter().any(|old| model.id.starts_with(old));
+        let (request, quirks) = (prompt.request, &prompt.quirks);
+        let signs = quirks.signed_calls;
         let mut contents = Vec::new();
         let mut add = |role: &str, parts: Option<Vec<Value>>| {
             contents.extend(parts.map(|parts| json!({"role": role, "parts": parts})));
@@ -40,15 +39,13 @@ impl Adapter for Gemini {
             match turn {
                 // The results must be alone in their message.
                 Turn::User { results, parts } => {
-                    add("user", non_empty(results.iter().map(|it| result(it, is_modern))));
-                    let images =
-                        results.iter().flat_map(|it| &it.content).filter(|it| is_image(it));
-                    add("user", non_empty(images.chain(parts).map(part)));
+                    add("user", non_empty(results.iter().map(|it| result(it, signs))));
+                    add("user", non_empty(parts.iter().map(part)));
                 }
-                Turn::Assistant(blocks) => add("model", Some(model_parts(blocks, is_modern))),
+                Turn::Assistant(blocks) => add("model", Some(model_parts(blocks, signs))),
             }
         }
-        let tools = request.tools.iter().map(|tool| {
+        let tools = prompt.tools.iter().map(|tool| {
             json!({
                 "name": tool.name,
                 "description": tool.description,
@@ -59,8 +56,8 @@ impl Adapter for Gemini {
             let budget = level.budget().min(prompt.max_output / 2).max(512);
             present(json!({
                 "includeThoughts": true,
-                "thinkingLevel": is_modern.then(|| level.min(Level::High).name().to_uppercase()),
-                "thinkingBudget": model.id.starts_with("gemini-2").then_some(budget),
+                "thinkingLevel": (quirks.thinking == Thinking::Level).then(|| level.name().to_uppercase()),
+                "thinkingBudget": (quirks.thinking == Thinking::Budget).then_some(budget),
             }))
         });
         present(json!({
@@ -68,7 +65,7 @@ impl Adapter for Gemini {
             "tools": non_empty(tools).map(|tools| json!([{"functionDeclarations": tools}])),
             "generationConfig": present(json!({
                 "maxOutputTokens": prompt.max_output,
-                "temperature": request.temperature,
+                "temperature": prompt.temperature,
                 "thinkingConfig": thinking,
                 "responseMimeType": request.schema.map(|_| "application/json"),
                 "responseJsonSchema": request.schema.map(schema::for_gemini),
@@ -91,9 +88,20 @@ impl Adapter for Gemini {
             _ if chunk.prompt_feedback["blockReason"].is_string() => StopReason::Refusal,
             None | Some("FINISH_REASON_UNSPECIFIED") => return Ok(()),
             Some("STOP") => StopReason::EndTurn,
-            Some("MAX_TOKENS") => StopReason::MaxTokens,
+            Some("MAX_TOKENS" | "CONTINUATION") => StopReason::MaxTokens,
             Some(
-                "SAFETY" | "RECITATION" | "LANGUAGE" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII",
+                "SAFETY"
+                | "RECITATION"
+                | "LANGUAGE"
+                | "BLOCKLIST"
+                | "PROHIBITED_CONTENT"
+                | "SPII"
+                | "IMAGE_SAFETY"
+                | "IMAGE_PROHIBITED_CONTENT"
+                | "IMAGE_RECITATION"
+                | "ESCALATION"
+                | "MODEL_ARMOR"
+                | "PUP_LIMITED_DISABLED",
             ) => StopReason::Refusal,
             // Such as a malformed call, which Gemini withholds.
             Some(other) => {
@@ -124,9 +132,9 @@ fn result(result: &Answered, with_id: bool) -> Value {
     }))})
 }
 
-fn model_parts(blocks: &[Block], is_modern: bool) -> Vec<Value> {
+fn model_parts(blocks: &[Block], signs: bool) -> Vec<Value> {
     // Only the first call of a reply is checked for a signature.
-    let mut stand_in = is_modern.then_some(NO_SIGNATURE);
+    let mut stand_in = signs.then_some(NO_SIGNATURE);
     let part = |block: &Block| {
         Some(present(match block {
             Block::Text { text, opaque } => {
@@ -136,7 +144,7 @@ fn model_parts(blocks: &[Block], is_modern: bool) -> Vec<Value> {
                 json!({"text": text, "thought": true, "thoughtSignature": opaque.signature.as_ref()?})
             }
             Block::ToolCall(call) => {
-                let id = is_modern.then_some(&call.id);
+                let id = signs.then_some(&call.id);
                 json!({
                     "functionCall": present(json!({"id": id, "name": call.name, "args": call.input()})),
                     "thoughtSignature": call.opaque.signature.as_deref().or(stand_in.take()),

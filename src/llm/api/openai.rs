@@ -1,11 +1,10 @@
 //! What OpenAI's two APIs have in common.
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::text_of;
-use crate::catalog::Model;
 use crate::llm::Image;
-use crate::llm::prompt::Level;
 use crate::llm::repair::Answered;
 use crate::protocol::Tokens;
 
@@ -13,11 +12,13 @@ pub fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.base64)
 }
 
-/// The highest level is refused by models before GPT-5.2.
-pub fn effort(model: &Model, level: Level) -> &'static str {
-    let older = ["o1", "o3", "o4", "gpt-5-", "gpt-5.1"];
-    let is_older = model.id == "gpt-5" || older.iter().any(|start| model.id.starts_with(start));
-    if is_older { level.min(Level::High) } else { level }.name()
+/// Arguments come as JSON in a string, or from some servers as JSON.
+pub fn arguments_text(arguments: Value) -> String {
+    match arguments {
+        Value::Null => String::new(),
+        Value::String(text) => text,
+        whole => whole.to_string(),
+    }
 }
 
 /// Neither API has a flag for a failed call.

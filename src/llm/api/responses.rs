@@ -4,7 +4,7 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::openai::{Usage, data_url, effort, result_text};
+use super::openai::{Usage, arguments_text, data_url, result_text};
 use super::{Adapter, extend_path, is_image, non_empty, present};
 use crate::catalog::Model;
 use crate::llm::draft::{Draft, Kind, Progress};
@@ -37,12 +37,12 @@ impl Adapter for Responses {
             }
         }
         // Strict mode would make every optional property required.
-        let tools = request.tools.iter().map(|tool| {
+        let tools = prompt.tools.iter().map(|tool| {
             json!({
                 "type": "function",
                 "name": tool.name,
                 "description": tool.description,
-                "parameters": schema::plain(&tool.parameters),
+                "parameters": tool.parameters,
                 "strict": false,
             })
         });
@@ -50,18 +50,15 @@ impl Adapter for Responses {
             let schema = schema::plain(schema);
             json!({"format": {"type": "json_schema", "name": "output", "schema": schema, "strict": false}})
         });
-        // Grok thinks by default, and some versions refuse to be told how much.
-        let is_told = model.effort.is_some() || !model.id.starts_with("grok");
-        let reasoning = prompt.thinking.filter(|_| is_told);
         let cache_key = request.conversation.map(|key| &key[..key.floor_char_boundary(64)]);
         present(json!({
             "model": model.id,
             "stream": true,
             "store": false,
-            "include": (model.reasoning || reasoning.is_some()).then_some(["reasoning.encrypted_content"]),
-            "reasoning": reasoning.map(|level| json!({"effort": effort(model, level), "summary": "auto"})),
+            "include": (model.reasoning || prompt.thinking.is_some()).then_some(["reasoning.encrypted_content"]),
+            "reasoning": prompt.thinking.map(|level| json!({"effort": level.name(), "summary": "auto"})),
             "max_output_tokens": prompt.max_output.max(LEAST_OUTPUT),
-            "temperature": request.temperature.filter(|_| !model.reasoning),
+            "temperature": prompt.temperature,
             "prompt_cache_key": cache_key,
             "instructions": prompt.system(text.is_some()),
             "text": text,
@@ -161,7 +158,7 @@ fn add(item: Item, draft: &mut Draft) -> Result<(), Fault> {
             let shown = item.summary.filter(|parts| !parts.is_empty()).or(item.content);
             (Kind::Thinking, join(shown, "\n\n"))
         }
-        "function_call" => (Kind::Call, item.arguments.as_str().unwrap_or_default().into()),
+        "function_call" => (Kind::Call, arguments_text(item.arguments)),
         _ => return Ok(()),
     };
     let piece = draft.open(kind, None)?;

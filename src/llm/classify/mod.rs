@@ -21,7 +21,7 @@ impl Fault {
             }
             kind => kind,
         };
-        Self { kind, retry_after: wait_in_text(&text), resets_in, text }
+        Self { kind, retry_after: wait_in_text(&text), resets_in, text, is_final: false }
     }
 
     /// `codes` are the provider's names for the error, the most specific first.
@@ -30,6 +30,8 @@ impl Fault {
         let worded = Self::from_text(text);
         let coded = codes.iter().find_map(|code| kind_of_code(code));
         let kind = match (coded.or(status.and_then(kind_of_status)), worded.kind) {
+            // Groq calls it a rate limit, but no wait makes the request smaller.
+            _ if status == Some(413) => ContextFull,
             // Providers give a full context and spent credit no code of their own.
             (Some(InvalidRequest | Server), ContextFull) => ContextFull,
             (Some(InvalidRequest | Auth | RateLimit), Billing) => Billing,
@@ -38,6 +40,17 @@ impl Fault {
             (Some(kind), _) | (None, kind) => kind,
         };
         Self { kind, ..worded }
+    }
+
+    /// Whether the request had too many bytes or images, whatever its tokens.
+    pub fn is_about_bytes(&self) -> bool {
+        static WORDS: LazyLock<Regex> = LazyLock::new(|| {
+            pattern(&format!(
+                r"^413\b|{TOO_MANY_BYTES}|too (?:many|much) (?:images|media)|number of images|at most \d+ image"
+            ))
+        });
+        matches!(self.kind, FaultKind::ContextFull | FaultKind::InvalidRequest)
+            && WORDS.is_match(&self.text)
     }
 }
 
@@ -52,7 +65,15 @@ fn kind_of_code(code: &str) -> Option<FaultKind> {
         | "insufficient_quota"
         | "billing_hard_limit_reached"
         | "billing_not_active"
-        | "usage_limit_reached" => FaultKind::Billing,
+        | "credit_balance_exhausted"
+        | "session_budget_exceeded"
+        // Z.ai's numbers for no balance and for a plan's limit.
+        | "1113"
+        | "1308" => FaultKind::Billing,
+        // Each level of an account has a code of its own, and most come with a 429.
+        code if ["spend_limit", "usage_limit", "usagelimit"].iter().any(|it| code.contains(it)) => {
+            FaultKind::Billing
+        }
         "accessdeniedexception"
         | "unrecognizedclientexception"
         | "invalidsignatureexception"
@@ -66,7 +87,7 @@ fn kind_of_code(code: &str) -> Option<FaultKind> {
         | "api_key_invalid"
         | "unauthenticated"
         | "permission_denied" => FaultKind::Auth,
-        "context_length_exceeded" | "exceed_context_size_error" | "request_too_large" => {
+        "context_length_exceeded" | "exceed_context_size_error" | "model_max_prompt_tokens_exceeded" | "request_too_large" => {
             FaultKind::ContextFull
         }
         "invalid_request_error"
@@ -119,6 +140,34 @@ fn status(numbers: &str) -> String {
     )
 }
 
+/// No code says that the context is full at most providers, so each has its wording here.
+const TOO_MANY_TOKENS: &[&str] = &[
+    // Anthropic, Bedrock, Ollama, Z.ai
+    r"(?:prompt|input) (?:is )?too long|prompt exceeds max length",
+    // OpenAI, llama.cpp, MiniMax, and many gateways
+    r"context[ _](?:length|window|size|limit)[ _](?:has been |was |is )?exceed(?:s|ed)",
+    r"exceed(?:s|ed)?(?u:.)*\bcontext[ _](?:length|window|size|limit)",
+    r"input tokens exceed the configured limit|(?:content|output|text)': string too long",
+    // OpenRouter, Mistral, vLLM, xAI
+    r"maximum (?:context|prompt|allowed input|input) (?:length|limit)|the maximum model length",
+    // LM Studio, Together, vLLM, DS4
+    r"context length (?:of|is) only|(?:greater|longer) than the (?:model's )?context length",
+    r"but the configured context size is",
+    // Gemini, Copilot
+    r"(?:input|prompt) token count(?u:.)*exceeds|exceeds the maximum number of tokens allowed",
+    // Groq, Cerebras, Kimi
+    r"reduce the length of the messages|current length is \d+ while limit is",
+    r"exceeded model token limit|token limit exceeded",
+    // Alibaba, Hugging Face, Cohere, Bedrock
+    r"range of input length should be|`inputs` tokens \+ `max_new_tokens` must be",
+    r"too many (?:input )?tokens|input text length should not exceed",
+];
+
+const TOO_MANY_BYTES: &str = concat!(
+    r"\brequest_too_large\b|(?:entity|payload) too large|request exceeds the maximum size",
+    r"|payload size exceeds|body exceeds \d+ bytes|length limit exceeded",
+);
+
 /// The first match wins.
 static WORDINGS: LazyLock<Vec<(FaultKind, Regex)>> = LazyLock::new(|| {
     let gap = r"(?u:.)*";
@@ -126,7 +175,7 @@ static WORDINGS: LazyLock<Vec<(FaultKind, Regex)>> = LazyLock::new(|| {
         (
             FaultKind::RateLimit,
             // A quota that is counted by the minute is a rate limit.
-            format!(r"rate[ _-]limit|quota(?s:{gap})(?:per[ _-]?minute|please retry in)|throttlingexception|resource has been exhausted"),
+            format!(r"rate[ _-]limit|quota(?s:{gap})(?:per[ _-]?minute|please retry in)|throttlingexception|resource has been exhausted|too many tokens, please wait"),
         ),
         (
             FaultKind::Billing,
@@ -138,12 +187,7 @@ static WORDINGS: LazyLock<Vec<(FaultKind, Regex)>> = LazyLock::new(|| {
                 r"sts:assumerole{gap}(?:accessdenied|not authorized)|(?:accessdenied|not authorized){gap}sts:assumerole|(?:accessdenied|unrecognizedclient|invalidsignature|expiredtoken|resourcenotfound)exception|security token included in the request is invalid|signaturedoesnotmatch|signature we calculated does not match|sso session{gap}(?:not found|invalid|expired)|(?:invalid|expired){gap}sso session|could not load credentials|no aws credentials found|unable to locate credentials|provider is not configured: amazon-bedrock|on-demand throughput isn(?u:.)t supported|the provided model identifier is invalid"
             ),
         ),
-        (
-            FaultKind::ContextFull,
-            format!(
-                r"(?:prompt|input) (?:is )?too long|context[ _](?:length|window|size|limit)[ _](?:has been |was |is )?exceeded|exceed(?:s|ed)?{gap}\bcontext[ _](?:length|window|size|limit)|maximum (?:context|prompt) length|input token count{gap}exceeds|reduce the length of the messages|exceeded model token limit"
-            ),
-        ),
+        (FaultKind::ContextFull, format!("{}|{TOO_MANY_BYTES}", TOO_MANY_TOKENS.join("|"))),
         (FaultKind::Timeout, r"timeout|timed out".into()),
         (
             FaultKind::Auth,

@@ -34,6 +34,46 @@ fn words_give_the_kind() {
 }
 
 #[test]
+fn every_known_wording_of_an_overflow_is_a_full_context() {
+    for text in [
+        "The model is loaded with context length of only 4096 tokens",
+        "invalid params, context window exceeds limit",
+        "Input length 9 exceeds the maximum allowed input length of 8 tokens",
+        "Range of input length should be [1, 30720]",
+        "Prompt exceeds max length",
+        "Your input exceeds the context window of this model",
+        "Input tokens exceed the configured limit of 272000 tokens",
+        "Input is too long for requested model",
+        "This model's maximum prompt length is 8 but the request contains 9 tokens",
+        "The input (9 tokens) is longer than the model's context length (8 tokens)",
+        "prompt token count of 9 exceeds the limit of 8",
+        "tokens to keep from the initial prompt is greater than the context length",
+        "Your request exceeded model token limit: 8",
+        "Prompt contains 9 tokens, too large for model with 8 maximum context length",
+        "prompt has 9 tokens, but the configured context size is 8 tokens",
+        "Please reduce the length of the messages or completion",
+        "Current length is 9 while limit is 8",
+        "`inputs` tokens + `max_new_tokens` must be <= 8",
+        "The maximum input length is 8 tokens",
+        "Too many input tokens",
+        "model_context_window_exceeded",
+        "decoded body exceeds 8 bytes",
+        "Request payload size exceeds the limit",
+    ] {
+        for status in [None, Some(400), Some(422), Some(500)] {
+            assert_eq!(
+                Fault::from_status(status, &[], text).kind,
+                ContextFull,
+                "{status:?} {text}"
+            );
+        }
+    }
+    let throttled = "Too many tokens, please wait before trying again.";
+    assert_eq!(Fault::from_text(throttled).kind, RateLimit);
+    assert_eq!(Fault::from_status(Some(429), &[], "token limit exceeded").kind, RateLimit);
+}
+
+#[test]
 fn a_stray_word_or_number_decides_nothing() {
     for text in [
         "insufficient detail in the plan",

@@ -1,25 +1,28 @@
 //! Sends a request and reads the stream of its reply.
 
 mod access;
+mod concessions;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use parking_lot::{Mutex, MutexGuard};
-use reqwest::header::CONTENT_TYPE;
+use parking_lot::Mutex;
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::{Method, Response, Url};
 use tokio_util::sync::CancellationToken;
 
+use self::concessions::{Concessions, Sent};
 use super::api::{self, Adapter};
 use super::credentials::Credentials;
 use super::draft::{Draft, Progress};
-use super::events::{bounded_body, silent};
+use super::events::{body_within, silent};
 use super::prompt::Prompt;
-use super::repair::{repair, seals};
-use super::{Answer, Fault, FaultKind, Message, Opaque, Request, rejection};
-use crate::catalog::Model;
+use super::repair::repair;
+use super::room::Counted;
+use super::{Answer, Fault, FaultKind, Opaque, Request, rejection};
+use crate::catalog::{Api, Model};
 use crate::clock::timeout;
 use crate::http::{Unusable, causes, http_client, web_url};
 use crate::process::Environment;
@@ -27,6 +30,10 @@ use crate::secrets;
 
 /// Each token comes in a few hundred bytes of JSON, so this holds the longest real reply.
 pub const STREAM_LIMIT: usize = 128 << 20;
+
+/// Once a reply has begun it is being paid for, and silence is more often thought or a call that is
+/// held back than a fault. It may then last this many idle limits.
+const BEGUN_LIMITS: u32 = 5;
 
 /// Keep-alives show that a provider is at work, but for no more than this many idle limits.
 const KEEP_ALIVE_LIMITS: u32 = 10;
@@ -39,8 +46,17 @@ pub struct Client {
     base_url: Url,
     credentials: Credentials,
     http: reqwest::Client,
-    refused_seals: Arc<Mutex<HashSet<Opaque>>>,
+    learnt: Arc<Mutex<Learnt>>,
     pub(super) stream_limit: usize,
+}
+
+/// What earlier requests have shown.
+#[derive(Default)]
+struct Learnt {
+    refused_seals: HashSet<Opaque>,
+    /// The newest count, and the conversation that it is of.
+    counted: Option<(String, Counted)>,
+    has_ended_a_reply: bool,
 }
 
 impl Client {
@@ -57,7 +73,7 @@ impl Client {
             http: http_client(&base_url, env)?,
             base_url,
             model,
-            refused_seals: Arc::default(),
+            learnt: Arc::default(),
             stream_limit: STREAM_LIMIT,
         })
     }
@@ -79,14 +95,13 @@ impl Client {
         }
         // A whole reply is paid for, whatever became of the connection after it.
         if draft.progress >= Progress::Whole {
+            self.learnt.lock().has_ended_a_reply = true;
             return Answer::Reply(draft.finish(self.model.full_id(), request));
         }
         let fault = match ending {
             None => return Answer::Cancelled { tokens },
             Some(Err(fault)) => Fault { text: self.credentials.mask(fault.text), ..fault },
-            Some(Ok(())) => {
-                Fault::new(FaultKind::Transport, "The connection closed before the reply ended")
-            }
+            Some(Ok(())) => self.unfinished(&draft),
         };
         Answer::Failed { fault, tokens }
     }
@@ -97,37 +112,88 @@ impl Client {
         request: Request<'_>,
         idle: Duration,
     ) -> Result<(), Fault> {
-        let response = match self.open(request, idle).await {
-            Err(fault) if self.gives_up_reasoning(request, &fault) => {
-                self.open(request, idle).await
-            }
-            first => first,
-        }?;
-        let mut events =
-            self.adapter.events(Box::pin(bounded_body(response, idle, self.stream_limit)));
+        let (response, bytes) = self.open(request, idle).await?;
+        let begun = idle.saturating_mul(BEGUN_LIMITS);
+        let body = body_within(response, idle, begun, self.stream_limit);
+        let mut events = self.adapter.events(Box::pin(body));
         let patience = idle.saturating_mul(KEEP_ALIVE_LIMITS);
-        while draft.progress < Progress::Ended {
+        while draft.progress < Progress::Ended && !draft.is_closed {
             match timeout(patience, events.try_next()).await.map_err(|_| silent(patience))?? {
                 Some(event) => self.adapter.read(&event, draft)?,
                 None => break,
             }
         }
+        if !self.model.provider.sends_finish_reason && !draft.pieces.is_empty() {
+            draft.progress = Progress::Ended;
+        }
+        let tokens = draft.tokens.map_or(0, |it| it.total().saturating_sub(it.output_tokens));
+        if let Some(conversation) = request.conversation.filter(|_| tokens > 0) {
+            self.learnt.lock().counted = Some((conversation.into(), Counted { bytes, tokens }));
+        }
         Ok(())
     }
 
-    /// A response whose body is a stream of events.
-    async fn open(&self, request: Request<'_>, idle: Duration) -> Result<Response, Fault> {
+    /// The fault of a stream that ended before its reply did.
+    fn unfinished(&self, draft: &Draft) -> Fault {
+        let text = match draft.is_closed {
+            true => "The stream ended with no finish reason",
+            false => "The connection closed before the reply ended",
+        };
+        let provider = &self.model.provider;
+        let may_be_its_habit = provider.api == Api::OpenaiChat
+            && !draft.pieces.is_empty()
+            && !self.learnt.lock().has_ended_a_reply;
+        if !may_be_its_habit {
+            return Fault::new(FaultKind::Transport, text);
+        }
+        let text = format!(
+            "{text}. If this server never sends a finish reason, set \"sendsFinishReason\": false \
+             for provider '{}' in hankweave.json",
+            provider.id
+        );
+        // An orderly end is no outage, and each further try would be paid for.
+        Fault::new(if draft.is_closed { FaultKind::Other } else { FaultKind::Transport }, text)
+    }
+
+    /// A response whose body is a stream of events, and the size of the request.
+    async fn open(&self, request: Request<'_>, idle: Duration) -> Result<(Response, u64), Fault> {
+        let mut concessions = self.known_concessions();
+        let (mut post, mut sent) = self.write(request, &concessions);
+        loop {
+            let response = timeout(idle, self.send(post)).await.map_err(|_| silent(idle))??;
+            if is_stream(&response) {
+                self.remember(concessions);
+                return Ok((response, sent.size));
+            }
+            let (fault, refused) =
+                (rejection::of_response(response, idle).await, sent.body.clone());
+            if !self.concede(&mut concessions, request, &mut sent, &fault) {
+                return Err(fault);
+            }
+            (post, sent) = self.write(request, &concessions);
+            if sent.body == refused {
+                return Err(fault);
+            }
+        }
+    }
+
+    fn write(&self, request: Request, concessions: &Concessions) -> (reqwest::Request, Sent) {
+        let learnt = self.learnt.lock();
+        let turns = repair(request.messages, &self.model, &learnt.refused_seals);
+        let counted = learnt.counted.as_ref().filter(|it| request.conversation == Some(&it.0));
+        let mut prompt = Prompt::new(&self.model, request, turns, counted.map(|it| it.1));
+        prompt.max_output = prompt.max_output.min(concessions.max_output);
+        let mut body = self.adapter.body(&prompt);
+        concessions.fields.iter().for_each(|field| _ = field.remove_from(&mut body));
+
         let mut url = self.base_url.clone();
         self.adapter.route(&self.model, &mut url);
-        let turns = repair(request.messages, &self.model, &self.refused_seals());
-        let body = self.adapter.body(&Prompt::new(&self.model, request, turns)).to_string();
         let mut post = reqwest::Request::new(Method::POST, url);
-        *post.body_mut() = Some(secrets::mask_request(body).into());
-        let response = timeout(idle, self.send(post)).await.map_err(|_| silent(idle))??;
-        match is_stream(&response) {
-            true => Ok(response),
-            false => Err(rejection::of_response(response, idle).await),
+        for (name, value) in prompt.headers() {
+            post.headers_mut().insert(name, HeaderValue::from_static(value));
         }
+        *post.body_mut() = Some(secrets::mask_request(body.to_string()).into());
+        (post, Sent { body, size: prompt.size, max_output: prompt.max_output })
     }
 
     async fn send(&self, mut request: reqwest::Request) -> Result<Response, Fault> {
@@ -137,31 +203,6 @@ impl Client {
             let text = format!("Unable to connect to {server}: {}", causes(&error));
             Fault::new(FaultKind::Transport, text)
         })
-    }
-
-    /// Sealed reasoning may be tied to the account, the system prompt and the messages before it, so
-    /// a new key, a continued codon or a compaction can make a provider refuse it for good. The
-    /// conversation then goes on without the reasoning so far.
-    fn gives_up_reasoning(&self, request: Request, fault: &Fault) -> bool {
-        let text = fault.text.to_lowercase();
-        let words = ["signature", "thinking", "encrypted", "reasoning"];
-        if fault.kind != FaultKind::InvalidRequest || !words.iter().any(|word| text.contains(word))
-        {
-            return false;
-        }
-        let replies = request.messages.iter().map(Message::blocks);
-        let sent: HashSet<_> = replies.flat_map(seals).cloned().collect();
-        let mut refused = self.refused_seals();
-        if sent.is_subset(&refused) {
-            return false;
-        }
-        tracing::warn!("{} refused its earlier reasoning, which is left out", self.model.full_id());
-        *refused = sent;
-        true
-    }
-
-    fn refused_seals(&self) -> MutexGuard<'_, HashSet<Opaque>> {
-        self.refused_seals.lock()
     }
 }
 

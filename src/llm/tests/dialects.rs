@@ -46,12 +46,39 @@ async fn claude_thinks_in_the_way_of_its_version() {
 
 #[tokio::test]
 async fn other_apis_get_the_thinking_level_in_their_own_terms() {
-    let top = Some(Effort::ExtraHigh);
+    let (low, top) = (Some(Effort::Low), Some(Effort::ExtraHigh));
     for (api, id, effort, pointer, expected) in [
         (Api::OpenaiResponses, "gpt-5.6-sol", None, "/reasoning/effort", json!("high")),
         (Api::OpenaiResponses, "gpt-5.6-sol", top, "/reasoning/effort", json!("xhigh")),
         (Api::OpenaiResponses, "o3", top, "/reasoning/effort", json!("high")),
         (Api::OpenaiResponses, "o3", None, "/temperature", Value::Null),
+        (Api::OpenaiResponses, "gpt-5.6-sol", low, "/reasoning/effort", json!("low")),
+        (Api::OpenaiResponses, "gpt-5.5-pro", low, "/reasoning/effort", json!("medium")),
+        (Api::OpenaiResponses, "chat-latest", None, "/reasoning/effort", json!("medium")),
+        (Api::Anthropic, "claude-opus-5", low, "/output_config/effort", json!("low")),
+        (Api::Anthropic, "claude-haiku-4-5", low, "/thinking/budget_tokens", json!(2048)),
+        (
+            Api::Bedrock,
+            "anthropic.claude-opus-5",
+            low,
+            "/additionalModelRequestFields/output_config/effort",
+            json!("low"),
+        ),
+        (
+            Api::Bedrock,
+            "openai.gpt-oss-120b",
+            low,
+            "/additionalModelRequestFields/reasoning_effort",
+            json!("low"),
+        ),
+        (
+            Api::Gemini,
+            "gemini-3.8-flash",
+            low,
+            "/generationConfig/thinkingConfig/thinkingLevel",
+            json!("LOW"),
+        ),
+        (Api::OpenaiChat, "qwen3", low, "/reasoning_effort", json!("low")),
         (Api::OpenaiChat, "qwen3", None, "/reasoning_effort", Value::Null),
         (Api::OpenaiChat, "qwen3", top, "/reasoning_effort", json!("high")),
         (Api::OpenaiChat, "gpt-5.2", None, "/max_completion_tokens", json!(64_000)),
@@ -213,8 +240,74 @@ async fn chat_usage_is_read_in_each_providers_way() {
 #[tokio::test]
 async fn a_chat_stream_that_says_done_without_finishing_is_cut() {
     let body = format!("data: {}\n\ndata: [DONE]\n\n", delta(json!({"content": "half"})));
-    let (_server, client) = serve(Api::OpenaiChat, [raw(200, "text/event-stream", body)]);
-    assert_eq!(failed(hello(&client).await).kind, FaultKind::Transport);
+    let unfinished = || raw(200, "text/event-stream", body.clone());
+    let (_server, client) = serve(Api::OpenaiChat, [unfinished(), reply(), unfinished()]);
+    assert!(failed(hello(&client).await).text.contains(r#""sendsFinishReason": false"#));
+    replied(hello(&client).await);
+    let fault = failed(hello(&client).await);
+    assert_eq!(
+        (fault.kind, &*fault.text),
+        (FaultKind::Transport, "The stream ended with no finish reason")
+    );
+}
+
+#[tokio::test]
+async fn geminis_continuation_is_a_cut_reply() {
+    let part = json!({"parts": [{"text": "half"}]});
+    let cut = events(&[json!({"candidates": [{"content": part, "finishReason": "CONTINUATION"}]})]);
+    let (_server, client) = serve(Api::Gemini, [cut]);
+    let answer = replied(hello(&client).await);
+    assert_eq!((answer.stop, &*answer.text()), (StopReason::MaxTokens, "half"));
+}
+
+#[tokio::test]
+async fn harmless_damage_to_arguments_is_mended_on_every_api_that_streams_them() {
+    for &api in APIS.iter().filter(|&&api| api != Api::Gemini) {
+        for raw in ["{\"path\": \"a\tb\n\"}", r#"{}{"path": "a\tb\n"}"#] {
+            let (_server, client) = serve(api, [reply().raw_tool("Read", raw)]);
+            let answer = replied(hello(&client).await);
+            assert_eq!(
+                answer.calls().next().unwrap().input(),
+                json!({"path": "a\tb\n"}),
+                "{api:?}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn claude_is_asked_to_stream_a_calls_arguments() {
+    let tools =
+        &[Tool { name: "Write".into(), description: "Writes".into(), parameters: json!({}) }];
+    let request = Request { tools, ..Request::default() };
+    assert_eq!(
+        body(Api::Anthropic, |_| (), request).await["tools"][0]["eager_input_streaming"],
+        true
+    );
+    assert_eq!(
+        body(Api::Bedrock, |_| (), request).await["additionalModelRequestFields"],
+        json!({"anthropic_beta": ["fine-grained-tool-streaming-2025-05-14"]})
+    );
+}
+
+#[tokio::test]
+async fn copilot_is_told_who_began_a_request_and_whether_it_has_images() {
+    for &api in &[Api::OpenaiChat, Api::OpenaiResponses] {
+        let server = Server::start([reply().tool("Read", json!({})).forever()]);
+        let mut model = model(api, &server);
+        model.provider.id = "github-copilot".into();
+        let (client, mut messages) = (client(model), vec![Message::user("go")]);
+        let answer = work(&client, &messages).await;
+        let image = Part::Image(Image::new("image/png", b"png"));
+        messages
+            .extend([answer.message(), result(answer.calls().next().unwrap(), vec![image], false)]);
+        work(&client, &messages).await;
+        let requests = server.requests();
+        let told = requests
+            .iter()
+            .map(|it| (it.header("x-initiator"), it.header("copilot-vision-request")));
+        assert_eq!(told.collect::<Vec<_>>(), [(Some("user"), None), (Some("agent"), Some("true"))]);
+    }
 }
 
 #[tokio::test]

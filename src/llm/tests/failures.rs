@@ -53,14 +53,72 @@ async fn a_broken_stream_gives_no_reply_but_keeps_the_reported_spend() {
 #[tokio::test]
 async fn silence_ends_at_the_idle_limit_and_keep_alives_only_delay_that() {
     let request = Request { messages: &[Message::user("hi")], ..Request::default() };
-    let mut cases = vec![(Api::OpenaiChat, reply().text("a").keep_alive())];
-    cases.extend(APIS.iter().flat_map(|&api| [(api, silence()), (api, reply().text("a").stall())]));
-    for (api, quiet) in cases {
+    let mut cases = vec![(Api::OpenaiChat, reply().text("a").keep_alive(), 600)];
+    cases.extend(
+        APIS.iter().flat_map(|&api| [(api, silence(), 60), (api, reply().text("a").stall(), 300)]),
+    );
+    for (api, quiet, milliseconds) in cases {
         let (_server, client) = serve(api, [quiet]);
         let idle = Duration::from_millis(60);
         let fault = failed(client.stream(request, idle, &CancellationToken::new()).await);
         assert_eq!(fault.kind, FaultKind::Timeout, "{api:?}");
-        assert!(fault.text.starts_with("Idle timeout: no events received for 60"), "{fault}");
+        // On a loaded machine the first limit may pass before anything has come.
+        let waited =
+            |limit: u32| fault.text == format!("Idle timeout: no events received for {limit}ms");
+        assert!(
+            waited(milliseconds) || waited(60) || milliseconds == 600 && waited(300),
+            "{fault}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_reply_that_has_begun_may_be_silent_for_five_idle_limits() {
+    let request = Request { messages: &[Message::user("hi")], ..Request::default() };
+    let (_server, client) =
+        serve(Api::Anthropic, [reply().tool("Write", json!({})).stall().forever()]);
+    // The limit grows until the reply has begun within it.
+    for idle in (5..15).map(|doublings| Duration::from_millis(1 << doublings)) {
+        let answer = client.stream(request, idle, &CancellationToken::new()).await;
+        if answer.tokens().input_tokens > 0 {
+            let expected =
+                format!("Idle timeout: no events received for {}ms", idle.as_millis() * 5);
+            return assert_eq!(failed(answer).text, expected);
+        }
+    }
+    panic!("the reply never began");
+}
+
+#[tokio::test]
+async fn a_spend_limit_is_no_rate_limit_and_the_providers_advice_on_retries_is_taken() {
+    use FaultKind::*;
+    let details = json!({"error_code": "enforced_spend_limit_reached"});
+    let anthropics =
+        json!({"error": {"type": "rate_limit_error", "message": "no", "details": details}});
+    let advice = |status, value| error(status, "no").header("x-should-retry", value);
+    for (response, kind, is_retried) in [
+        (raw(429, "application/json", anthropics.to_string()), Billing, false),
+        (error(429, "no").code("project_spend_limit_exceeded"), Billing, false),
+        (error(429, "no").code("organization_usage_limit_exceeded"), Billing, false),
+        (error(429, "no").code("credit_balance_exhausted"), Billing, false),
+        (error(429, "no").code("1308"), Billing, false),
+        (
+            error(413, "Request too large for a minute's tokens").code("rate_limit_exceeded"),
+            ContextFull,
+            false,
+        ),
+        (advice(500, "false"), Server, false),
+        (advice(429, "false"), RateLimit, false),
+        (advice(400, "true"), Server, true),
+        (advice(401, "true"), Auth, false),
+    ] {
+        let (_server, client) = serve(Api::OpenaiChat, [response]);
+        let fault = failed(hello(&client).await);
+        assert_eq!(
+            (fault.kind, Retries::default().wait_after(&fault).is_some()),
+            (kind, is_retried),
+            "{fault}"
+        );
     }
 }
 

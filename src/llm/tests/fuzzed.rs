@@ -19,7 +19,7 @@ async fn recorded(api: Api, reply: provider::Reply) -> String {
     adapter.route(&model, &mut url);
     let request = Request { messages: &[Message::user("hello")], ..Request::default() };
     let turns = repair(request.messages, &model, &Default::default());
-    let body = adapter.body(&Prompt::new(&model, request, turns));
+    let body = adapter.body(&Prompt::new(&model, request, turns, None));
     let post = http_client(&url, &env(&[])).unwrap().post(url).bearer_auth(KEY).json(&body);
     let post = post.header("anthropic-version", "2023-06-01").header("x-goog-api-key", KEY);
     let bytes = post.send().await.unwrap().error_for_status().unwrap().bytes().await.unwrap();

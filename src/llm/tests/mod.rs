@@ -10,6 +10,7 @@ mod fuzzed;
 mod live;
 mod mending;
 mod network;
+mod refused;
 
 use std::sync::Arc;
 use std::time::Duration;

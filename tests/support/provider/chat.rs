@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::script::{Block, Reply};
 use super::seen::{Item, Seen, blocks, list, string, texts};
+use super::strict::is_mistrals;
 use super::wire::{Failure, Stream, halves, unnamed};
 
 pub fn read(body: &Value, seen: &mut Seen) {
@@ -58,8 +59,11 @@ pub fn write(seen: &Seen, reply: &Reply, stream: &mut Stream) {
             Block::Call { name, arguments } => {
                 let (index, [first, rest]) = (calls, halves(arguments));
                 calls += 1;
-                let (id, function) =
-                    (seen.id("call", index), json!({"name": name, "arguments": first}));
+                let id = match is_mistrals(&seen.model) {
+                    true => seen.id("tcl", index).replace('_', ""),
+                    false => seen.id("call", index),
+                };
+                let function = json!({"name": name, "arguments": first});
                 [
                     json!({"index": index, "id": id, "type": "function", "function": function}),
                     json!({"index": index, "function": {"arguments": rest}}),
@@ -72,7 +76,7 @@ pub fn write(seen: &Seen, reply: &Reply, stream: &mut Stream) {
     stream.may_break_here();
     let finish = reply.stop(["stop", "tool_calls", "length", "content_filter"]);
     stream.push(choice(json!({}), Some(finish)));
-    if seen.body["stream_options"]["include_usage"] == true {
+    if seen.body["stream_options"]["include_usage"] == true || is_mistrals(&seen.model) {
         let usage = reply.usage;
         let cached =
             json!({"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write});

@@ -1,5 +1,6 @@
-//! A scripted model server on loopback. It answers in the dialect that the route asks for, refuses
-//! what the real APIs refuse, and shares no code with the product.
+//! A scripted model server on loopback. It answers in the dialect that the route asks for, and
+//! shares no code with the product. It refuses what the real APIs refuse, and a refusal fails the
+//! test when the server is dropped.
 //!
 //! ```ignore
 //! let server = Server::start([
@@ -22,6 +23,7 @@ mod gemini;
 mod responses;
 mod script;
 mod seen;
+mod strict;
 mod wire;
 
 use std::collections::{HashMap, VecDeque};
@@ -56,6 +58,7 @@ struct Books {
     scripts_by_model: HashMap<String, VecDeque<Reply>>,
     requests: Vec<Seen>,
     refusals: Vec<String>,
+    window: Option<u64>,
     ledger: Vec<(String, Usage)>,
 }
 
@@ -99,6 +102,12 @@ impl Server {
         self.shared.books().scripts_by_model.entry(model.into()).or_default().extend(replies);
     }
 
+    /// Input and the output limit together may not exceed this, whatever the model.
+    pub fn with_window(self, tokens: u64) -> Self {
+        self.shared.books().window = Some(tokens);
+        self
+    }
+
     pub fn port(&self) -> u16 {
         self.port
     }
@@ -131,6 +140,11 @@ impl Server {
         self.shared.books().refusals.clone()
     }
 
+    /// For a test that expects refusals.
+    pub fn take_refusals(&self) -> Vec<String> {
+        std::mem::take(&mut self.shared.books().refusals)
+    }
+
     /// The tokens of every reply, as far as its stream reports them.
     pub fn ledger(&self) -> Usage {
         self.shared.books().ledger.iter().map(|(_, usage)| *usage).sum()
@@ -142,20 +156,33 @@ impl Server {
     }
 }
 
+impl Drop for Server {
+    fn drop(&mut self) {
+        let refusals = self.take_refusals();
+        match std::thread::panicking() {
+            true => refusals.iter().for_each(|reason| eprintln!("the server refused: {reason}")),
+            false => assert!(refusals.is_empty(), "the server refused: {refusals:#?}"),
+        }
+    }
+}
+
 impl Shared {
     fn books(&self) -> MutexGuard<'_, Books> {
         self.books.lock().unwrap()
     }
 
     /// Records the request, and takes its reply from a script if one has any.
-    fn admit(&self, seen: &mut Seen) -> Option<Reply> {
+    fn admit(&self, seen: &mut Seen, bytes: usize) -> Option<Reply> {
         let books = &mut *self.books();
         seen.number = books.requests.len();
         books.requests.push(seen.clone());
         self.arrival.notify_all();
-        if let Err(reason) = seen.check() {
+        if let Err(reason) = seen.check().and_then(|()| strict::check(seen, books.window)) {
             books.refusals.push(reason.clone());
             return Some(error(400, reason));
+        }
+        if let Some(error) = strict::too_large(seen, bytes, books.window) {
+            return Some(error);
         }
         let script = books.scripts_by_model.get_mut(&seen.model).unwrap_or(&mut books.script);
         match script.front()? {
@@ -177,7 +204,7 @@ async fn serve(
     let Some(mut seen) = Seen::read(&uri, &headers, &body) else {
         return StatusCode::NOT_FOUND.into_response();
     };
-    let reply = match shared.admit(&mut seen) {
+    let reply = match shared.admit(&mut seen, body.len()) {
         Some(reply) => reply,
         None => {
             let (shared, seen) = (shared.clone(), seen.clone());

@@ -43,6 +43,17 @@ async fn near_the_limit_the_old_part_is_summarised_and_the_recent_part_kept() {
 }
 
 #[tokio::test]
+async fn openais_models_are_compacted_before_their_input_limit() {
+    let nearly_full = bash("echo newest").usage(260_000, 20);
+    let server = Server::start(rounds(6).chain([nearly_full, reply().text("The gist."), done()]));
+    let mut execution = Execution::live(&server);
+    let model = &mut execution.model;
+    (model.id, model.context_limit, model.output_limit) = ("gpt-5".into(), 400_000, 128_000);
+    model.provider.api = crate::catalog::Api::OpenaiResponses;
+    assert!(execution.run(compacting(&execution)).await.succeeded().outcome.compacted);
+}
+
+#[tokio::test]
 async fn a_provider_that_counts_nothing_is_compacted_by_estimate() {
     let server = Server::answering(|seen| match seen.number {
         _ if seen.tools.is_empty() => reply().text("The gist."),

@@ -3,18 +3,16 @@
 use serde_json::{Value, json};
 
 use crate::catalog::Price;
-use crate::llm::api::openai::{data_url, effort, result_text};
+use crate::llm::api::openai::{data_url, result_text};
 use crate::llm::api::{is_image, non_empty, present, text_of};
 use crate::llm::prompt::{Level, Prompt};
+use crate::llm::quirks::{Schemas, Thinking};
 use crate::llm::repair::{Answered, Turn};
 use crate::llm::{Block, Part, schema};
 
 pub fn body(prompt: &Prompt) -> Value {
-    let (model, request) = (prompt.model, prompt.request);
-    let provider = model.provider.id.as_str();
-
-    let knows_schemas = !matches!(provider, "deepseek" | "zai");
-    let format = prompt.object_schema().map(|schema| match knows_schemas {
+    let (model, request, quirks) = (prompt.model, prompt.request, &prompt.quirks);
+    let format = prompt.object_schema().map(|schema| match quirks.schemas == Schemas::All {
         true => json!({
             "type": "json_schema",
             "json_schema": {"name": "output", "schema": schema::plain(schema)},
@@ -30,61 +28,48 @@ pub fn body(prompt: &Prompt) -> Value {
             Turn::Assistant(blocks) => messages.push(assistant_message(blocks, prompt)),
         }
     }
-    let tools = request.tools.iter().map(|tool| {
+    let tools = prompt.tools.iter().map(|tool| {
         json!({"type": "function", "function": {
             "name": tool.name,
             "description": tool.description,
-            "parameters": schema::plain(&tool.parameters),
+            "parameters": tool.parameters,
         }})
     });
 
-    // OpenAI's reasoning models refuse both `max_tokens` and a temperature.
-    let is_openais = ["gpt-", "o1", "o3", "o4"].iter().any(|start| model.id.starts_with(start))
-        && !model.id.starts_with("gpt-oss");
-    let fixed_temperature = is_openais && model.reasoning || provider == "moonshotai";
-    let limit_key = if is_openais { "max_completion_tokens" } else { "max_tokens" };
     // The limits of a model that nobody described are guesses, and its server knows better.
     let has_limit = request.max_output.is_some() || model.price != Price::Unknown;
 
     let mut body = json!({
         "model": model.id,
         "stream": true,
-        // Mistral refuses the option and reports usage unasked.
-        "stream_options": (provider != "mistral").then(|| json!({"include_usage": true})),
-        limit_key: has_limit.then_some(prompt.max_output),
-        "temperature": request.temperature.filter(|_| !fixed_temperature),
+        "stream_options": quirks.usage_on_request.then(|| json!({"include_usage": true})),
+        "tool_stream": prompt.streams_arguments().then_some(true),
+        quirks.output_key: has_limit.then_some(prompt.max_output),
+        "temperature": prompt.temperature,
         "response_format": format,
         "tools": non_empty(tools),
         "messages": messages,
     });
     if let Some(level) = prompt.thinking {
-        match provider {
-            "openrouter" => body["reasoning"] = json!({"effort": level.name()}),
-            "deepseek" | "zai" => body["thinking"] = json!({"type": "enabled"}),
-            _ if is_openais => body["reasoning_effort"] = effort(model, level).into(),
-            // Elsewhere a model thinks by default, and some refuse the option.
-            _ if model.effort.is_none() => {}
-            _ => body["reasoning_effort"] = level.min(Level::High).name().into(),
+        match quirks.thinking {
+            Thinking::Level => body["reasoning_effort"] = level.name().into(),
+            Thinking::NestedLevel => body["reasoning"] = json!({"effort": level.name()}),
+            Thinking::Switch => {
+                let switch = if level == Level::Low { "disabled" } else { "enabled" };
+                body["thinking"] = json!({"type": switch});
+            }
+            Thinking::Adaptive | Thinking::Budget | Thinking::Fixed => {}
         }
     }
-    if provider == "openrouter" && model.id.contains("claude") && request.conversation.is_some() {
+    if quirks.cache_on_request && request.conversation.is_some() {
         body["cache_control"] = json!({"type": "ephemeral"});
     }
     present(body)
 }
 
-/// A tool message holds only text, so its images follow in the user's.
-fn user_messages(results: &[Answered], parts: &[Part]) -> Vec<Value> {
-    let mut messages = Vec::new();
-    let mut said = Vec::new();
-    for result in results {
-        let id = &result.call.id;
-        messages.push(json!({"role": "tool", "tool_call_id": id, "content": result_text(result)}));
-        for image in result.content.iter().filter(|part| is_image(part)) {
-            said.extend([Part::text(format!("From the result of call {id}:")), image.clone()]);
-        }
-    }
-    said.extend_from_slice(parts);
+fn user_messages(results: &[Answered], said: &[Part]) -> Vec<Value> {
+    let of_result = |it: &Answered| json!({"role": "tool", "tool_call_id": it.call.id, "content": result_text(it)});
+    let mut messages: Vec<_> = results.iter().map(of_result).collect();
     if said.iter().any(is_image) {
         let content = said.iter().map(|part| match part {
             Part::Text { text } => json!({"type": "text", "text": text}),
@@ -94,16 +79,14 @@ fn user_messages(results: &[Answered], parts: &[Part]) -> Vec<Value> {
         });
         messages.push(json!({"role": "user", "content": content.collect::<Value>()}));
     } else if !said.is_empty() {
-        messages.push(json!({"role": "user", "content": text_of(&said)}));
+        messages.push(json!({"role": "user", "content": text_of(said)}));
     }
     messages
 }
 
 fn assistant_message(blocks: &[Block], prompt: &Prompt) -> Value {
     let mut message = json!({"role": "assistant"});
-    let provider = prompt.model.provider.id.as_str();
-    // These refuse an earlier reply that lacks the key, whoever wrote it.
-    if prompt.model.reasoning && matches!(provider, "deepseek" | "moonshotai") {
+    if prompt.quirks.demands_reasoning_key {
         message["reasoning_content"] = "".into();
     }
     let mut content = String::new();

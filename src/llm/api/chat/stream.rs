@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::llm::api::openai::Usage;
+use crate::llm::api::openai::{Usage, arguments_text};
 use crate::llm::draft::{Draft, Kind, Piece, Progress};
 use crate::llm::events::Event;
 use crate::llm::{Fault, FaultKind, StopReason, rejection};
@@ -11,10 +11,10 @@ use crate::llm::{Fault, FaultKind, StopReason, rejection};
 pub fn read(event: &Event, draft: &mut Draft) -> Result<(), Fault> {
     if event.data.trim() == "[DONE]" {
         // A gateway sends this even when the provider behind it broke off.
-        if draft.progress == Progress::Partial {
-            return Err(Fault::new(FaultKind::Transport, "The stream ended with no finish reason"));
+        draft.is_closed = true;
+        if draft.progress == Progress::Whole {
+            draft.progress = Progress::Ended;
         }
-        draft.progress = Progress::Ended;
         return Ok(());
     }
     let chunk: Chunk = event.parse()?;
@@ -32,8 +32,8 @@ pub fn read(event: &Event, draft: &mut Draft) -> Result<(), Fault> {
     }
     if let Some(reason) = choice.finish_reason.filter(|reason| !reason.is_empty()) {
         let fault = |kind| Some(Fault::new(kind, format!("The reply stopped with {reason}")));
-        match reason.as_str() {
-            "length" => draft.stop = Some(StopReason::MaxTokens),
+        match reason.to_ascii_lowercase().as_str() {
+            "length" | "max_tokens" | "continuation" => draft.stop = Some(StopReason::MaxTokens),
             "content_filter" | "sensitive" => draft.stop = Some(StopReason::Refusal),
             "model_length" | "model_context_window_exceeded" => {
                 draft.pending_fault = fault(FaultKind::ContextFull);
@@ -123,11 +123,7 @@ fn add_detail(details: &mut Vec<Value>, detail: Value) {
 fn add_call(delta: CallDelta, draft: &mut Draft) -> Result<(), Fault> {
     let function = delta.function.unwrap_or_default();
     let (id, name) = (delta.id.unwrap_or_default(), function.name.unwrap_or_default());
-    let arguments = match function.arguments {
-        Value::Null => String::new(),
-        Value::String(text) => text,
-        whole => whole.to_string(),
-    };
+    let arguments = arguments_text(function.arguments);
     let continues = |piece: &Piece| {
         let is_whole = || serde_json::from_str::<serde::de::IgnoredAny>(&piece.text).is_ok();
         (delta.index.is_none() || delta.index == piece.index)

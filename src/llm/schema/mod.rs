@@ -1,39 +1,59 @@
 //! JSON Schema as each API takes it.
 
+mod dialect;
+mod tool;
+
 use serde_json::{Map, Value};
 
-/// Without `$schema`, which several servers refuse.
-pub fn plain(schema: &Value) -> Value {
-    let mut schema = schema.clone();
-    if let Some(keywords) = schema.as_object_mut() {
-        keywords.shift_remove("$schema");
-    }
-    schema
-}
+pub use self::dialect::plain;
+pub use self::tool::fitted;
 
 /// Gemini knows `enum` but not `const`.
 pub fn for_gemini(schema: &Value) -> Value {
-    fn convert(schema: &mut Value) {
-        let Some(keywords) = schema.as_object_mut() else { return };
+    let mut schema = plain(schema);
+    each_schema(&mut schema, &|keywords| {
         if let Some(only) = keywords.shift_remove("const") {
             keywords.insert("enum".into(), vec![only].into());
         }
-        for (key, value) in keywords {
-            match (key.as_str(), value) {
-                ("properties" | "$defs" | "definitions", Value::Object(named)) => {
-                    named.values_mut().for_each(convert);
-                }
-                ("anyOf" | "oneOf" | "allOf" | "prefixItems", Value::Array(listed)) => {
-                    listed.iter_mut().for_each(convert);
-                }
-                ("items" | "additionalProperties", inner) => convert(inner),
-                _ => {}
-            }
-        }
-    }
-    let mut schema = plain(schema);
-    convert(&mut schema);
+    });
     schema
+}
+
+/// Changes `schema` and then those inside it, but no data, such as a `default`.
+fn each_schema(schema: &mut Value, change: &dyn Fn(&mut Map<String, Value>)) {
+    let Some(keywords) = schema.as_object_mut() else { return };
+    change(keywords);
+    for (key, value) in keywords {
+        let inner = match (key.as_str(), value) {
+            (
+                "properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions",
+                Value::Object(named),
+            ) => named.values_mut().collect(),
+            ("anyOf" | "oneOf" | "allOf" | "prefixItems", Value::Array(listed)) => {
+                listed.iter_mut().collect()
+            }
+            (
+                "items"
+                | "contains"
+                | "additionalProperties"
+                | "propertyNames"
+                | "not"
+                | "if"
+                | "then"
+                | "else",
+                inner,
+            ) => vec![inner],
+            _ => Vec::new(),
+        };
+        inner.into_iter().for_each(|inner| each_schema(inner, change));
+    }
+}
+
+/// Tells the model in words of a constraint that the API would refuse.
+fn describe(keywords: &mut Map<String, Value>, constraint: Value) {
+    let own = keywords.get("description").and_then(Value::as_str).unwrap_or_default();
+    let description = format!("{own} {constraint}");
+    keywords.insert("description".into(), description.trim_start().into());
 }
 
 /// The subset that Claude enforces, with the other constraints moved into descriptions. `None` for a
@@ -77,9 +97,7 @@ pub fn for_claude(schema: &Value) -> Option<Value> {
         kept.insert("additionalProperties".into(), false.into());
     }
     if !moved.is_empty() {
-        let own = schema["description"].as_str().unwrap_or_default();
-        let description = format!("{own} {}", Value::Object(moved));
-        kept.insert("description".into(), description.trim_start().into());
+        describe(&mut kept, moved.into());
     }
     Some(kept.into())
 }
