@@ -105,6 +105,7 @@ fn a_signature_by_the_first_rules_is_kept_and_the_new_rules_hold_from_then_on() 
         // What the first version calls this data.
         (meta["dataHash"], meta["dataHashVersion"]) = ("a42e6962ce99".into(), 1.into());
         write(layout.meta(), meta.to_string());
+        crate::store::mirror::discard(&layout.meta()).unwrap();
         fs::remove_file(layout.data_manifest()).unwrap();
         for _ in 0..2 {
             let execution = world.open();
