@@ -1,16 +1,18 @@
 #!/usr/bin/env python3
 """Writes the bundled model table to stdout. docs/models.md says where the inputs come from.
 
-usage: model_table.py MODELS_DEV_JSON [PI_AI_DATA_DIR] > src/catalog/models.tsv
+usage: model_table.py MODELS_DEV_JSON PI_AI_DATA_DIR LITELLM_JSON > src/catalog/models.tsv
+
+It needs `pip install genai-prices`. The prices that it corrects, and those on which LiteLLM still
+differs, are listed on stderr.
 """
 
 import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-Record = dict[str, Any]
+from price_checks import Record, check
 
 # Our provider ids, each with the other names that the sources give it.
 PROVIDERS: dict[str, list[str]] = {
@@ -22,6 +24,7 @@ PROVIDERS: dict[str, list[str]] = {
     "fireworks": ["fireworks-ai"],
     "github-copilot": ["copilot"],
     "google": ["gcp.gemini"],
+    "google-vertex": ["vertexai"],
     "groq": [],
     "huggingface": [],
     "minimax": [],
@@ -97,29 +100,46 @@ def pi_models(path: Path) -> Iterator[Record]:
             yield from (model for key, model in models.items() if key.startswith("chat:"))
 
 
-def main(models_dev: str, pi_data: str | None = None) -> None:
-    source: Record = json.loads(Path(models_dev).read_text())
-    table: dict[str, tuple[str, Record]] = {}
+def ids_of(provider: str, model_id: str) -> list[str]:
+    """Of Vertex's models we run two families, which it also knows without their version."""
+    if provider != "google-vertex":
+        return [model_id]
+    return [model_id, model_id.split("@")[0]] if model_id.startswith(("claude-", "gemini-")) else []
 
-    def add(key: str, record: Record | None) -> None:
-        if record:
-            kept = table.setdefault(key.lower(), (key, record))[1]
-            if "cost" in record:
-                kept.setdefault("cost", record["cost"])
+
+def main(models_dev: str, pi_data: str, litellm_json: str) -> None:
+    source: Record = json.loads(Path(models_dev).read_text())
+    litellm: Record = json.loads(Path(litellm_json).read_text())
+    table: dict[str, tuple[str, Record]] = {}
+    pi_costs: dict[str, Record] = {}
+
+    def add(provider: str, model_id: str, record: Record | None) -> None:
+        for key in (f"{provider}/{name}" for name in ids_of(provider, model_id)):
+            if record:
+                kept = table.setdefault(key.lower(), (key, dict(record)))[1]
+                if "cost" in record:
+                    kept.setdefault("cost", record["cost"])
 
     for provider, others in PROVIDERS.items():
         names = [provider, *others]
         for name in names:
             for model_id, model in source.get(name, {}).get("models", {}).items():
-                add(f"{provider}/{model_id}", from_models_dev(model))
-        for name in names if pi_data else []:
+                add(provider, model_id, from_models_dev(model))
+        for name in names:
             for model in pi_models(Path(f"{pi_data}/{name}.json")):
-                add(f"{provider}/{model['id']}", from_pi(model))
+                record = from_pi(model)
+                add(provider, model["id"], record)
+                if "cost" in record:
+                    pi_costs[f"{provider}/{model['id']}"] = record["cost"]
 
     for _, (key, record) in sorted(table.items()):
+        if "cost" in record:
+            record["cost"] = check(key, record["cost"], pi_costs.get(key), litellm)
         record = {name: value for name, value in record.items() if DEFAULTS.get(name) != value}
         print(key, json.dumps(record, separators=(",", ":"), ensure_ascii=False), sep="\t")
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 4:
+        sys.exit(__doc__)
     main(*sys.argv[1:])

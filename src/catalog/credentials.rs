@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::aws;
 use super::model::{Api, Provider};
+use super::{aws, google};
 use crate::process::Environment;
 
 /// The error is the self-test's message. `environment` is the one that the agent gets.
@@ -24,6 +24,17 @@ pub fn check_credentials(
                     AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. For an EC2 \
                     instance's role, set AWS_EC2_METADATA_DISABLED=false."
             .into());
+    }
+    if provider.is_vertex() && provider.key_variable.is_none() {
+        return match google::source(environment) {
+            Some(google::Source::File(path)) if !path.is_file() => {
+                Err(format!("{} names {}, which is not a file", google::KEY_FILE, path.display()))
+            }
+            None if !provider.headers.contains_key("authorization") => {
+                Err(google::NO_CREDENTIALS.into())
+            }
+            _ => Ok(()),
+        };
     }
     let Some(variable) = provider.key_variable.as_deref() else { return Ok(()) };
     let logged_in = on_claude_code

@@ -73,7 +73,7 @@ impl ModelDeclaration {
                 output: declared.output,
                 cache_read: declared.cache_read.or(inherited.cache_read),
                 cache_write: declared.cache_write.or(inherited.cache_write),
-                tiers: Vec::new(),
+                ..Cost::default()
             };
             if !cost.is_valid() {
                 return Err(format!("The cost of '{}' cannot be negative.", self.id));

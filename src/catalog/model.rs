@@ -2,9 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::Tokens;
+use super::period::Period;
+use super::providers::VERTEX;
+use crate::http::is_private;
+use crate::protocol::{Billed, Tokens};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Model {
@@ -15,6 +19,8 @@ pub struct Model {
     pub price: Price,
     /// Dearer rates for long prompts, which replace those of `price`.
     pub tiers: Vec<Tier>,
+    /// Other prices for certain dates or hours, which replace both.
+    pub periods: Vec<Period>,
     pub context_limit: u64,
     pub output_limit: u64,
     pub reasoning: bool,
@@ -37,18 +43,37 @@ impl Model {
     /// The dollars that one reply costs. Never pass a sum over replies: the size of the prompt
     /// chooses the tier.
     pub fn cost(&self, tokens: Tokens) -> f64 {
+        // Gateways write 0 for a price that they do not know.
+        let billed = tokens.billed.map(Billed::dollars).filter(|dollars| *dollars > 0.0);
+        billed.unwrap_or_else(|| self.cost_at(Timestamp::now(), tokens))
+    }
+
+    pub(super) fn cost_at(&self, moment: Timestamp, tokens: Tokens) -> f64 {
+        let (rates, tiers) = match self.periods.iter().rfind(|period| period.holds_at(moment)) {
+            Some(Period { cost, .. }) => (cost.rates(), &cost.tiers()),
+            None => (self.price.rates().cloned().unwrap_or_default(), &self.tiers),
+        };
         let prompt = tokens
             .input_tokens
             .saturating_add(tokens.cache_read_tokens)
             .saturating_add(tokens.cache_creation_tokens);
-        let tier = self.tiers.iter().filter(|tier| prompt > tier.above).max_by_key(|t| t.above);
-        tier.map(|tier| &tier.rates).or(self.price.rates()).map_or(0.0, |rates| rates.cost(tokens))
+        let tier = tiers.iter().filter(|tier| prompt > tier.above).max_by_key(|t| t.above);
+        tier.map_or(&rates, |tier| &tier.rates).cost(tokens)
+    }
+
+    /// Whether someone may charge for it at a price that we cannot even estimate. A server nearby
+    /// that wants a key is often a gateway to one that charges.
+    pub fn is_hosted_and_unpriced(&self) -> bool {
+        let Provider { base_url, key_variable, headers, .. } = &self.provider;
+        let has_key = key_variable.is_some()
+            || headers.keys().any(|name| name.contains("auth") || name.contains("key"));
+        self.price == Price::Unknown && (has_key || !is_private(base_url))
     }
 
     /// Whether Claude Code can run it. `wants_builtin` says whether the user asked that it not.
     pub fn runs_on_claude_code(&self) -> bool {
         match self.provider.api {
-            Api::Anthropic => self.provider.id == "anthropic",
+            Api::Anthropic => self.provider.id == "anthropic" || self.provider.is_vertex(),
             Api::Bedrock => self.id.starts_with("anthropic.") || self.id.contains(".anthropic."),
             Api::OpenaiChat | Api::OpenaiResponses | Api::Gemini => false,
         }
@@ -70,7 +95,7 @@ pub enum Price {
     Declared(Rates),
     /// The dearest sibling's, for a model that the catalog lacks.
     Estimated(Rates),
-    /// A local or user-defined model with no price. It counts $0.
+    /// A local or user-defined model with no price. It counts $0, unless its replies name their cost.
     Unknown,
 }
 
@@ -142,8 +167,15 @@ pub struct Provider {
     pub headers: BTreeMap<String, Option<String>>,
     /// False for a server on which the end of the stream is the only end of a reply.
     pub sends_finish_reason: bool,
-    /// The AWS region, for Bedrock alone.
+    /// Bedrock's region, or Vertex's location.
     pub region: Option<String>,
+}
+
+impl Provider {
+    /// Its `base_url` then ends in `/v1/projects/<project>/locations/<location>`.
+    pub fn is_vertex(&self) -> bool {
+        self.id == VERTEX
+    }
 }
 
 /// The wire format that a provider speaks.
@@ -182,6 +214,7 @@ impl Model {
                 cache_write: 1.25,
             }),
             tiers: Vec::new(),
+            periods: Vec::new(),
             context_limit: 200_000,
             output_limit: 64_000,
             reasoning: true,

@@ -31,6 +31,7 @@ pub fn renamed_provider(written: &str) -> Option<&'static str> {
         "moonshot" | "moonshot-ai" => Some("moonshotai"),
         "openai-codex" => Some("openai"),
         "azure" => Some(super::providers::AZURE),
+        "vertex" | "vertex_ai" => Some(super::providers::VERTEX),
         _ => None,
     }
 }

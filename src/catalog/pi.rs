@@ -139,7 +139,7 @@ impl PiModel {
             output: given.output.unwrap_or(listed.output),
             cache_read: given.cache_read.or(listed.cache_read),
             cache_write: given.cache_write.or(listed.cache_write),
-            tiers: Vec::new(),
+            ..Cost::default()
         };
         record.cost = Some(cost).filter(Cost::is_valid);
         record.cost.is_some()

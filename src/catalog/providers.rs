@@ -48,6 +48,7 @@ impl Known {
 }
 
 pub const AZURE: &str = "azure-openai-responses";
+pub const VERTEX: &str = "google-vertex";
 pub const OLLAMA: &str = "ollama";
 const COPILOT_URL: &str = "https://api.individual.githubcopilot.com";
 const ZEN_URL: &str = "https://opencode.ai/inference/openai/v1";
@@ -65,6 +66,9 @@ pub const KNOWN: &[Known] = &[
     row("mistral", OpenaiChat, "https://api.mistral.ai/v1", "MISTRAL_API_KEY"),
     row("minimax", Anthropic, "https://api.minimax.io/anthropic", "MINIMAX_API_KEY"),
     row("amazon-bedrock", Bedrock, "", "AWS_BEARER_TOKEN_BEDROCK").moved_by("AWS_ENDPOINT_URL_BEDROCK_RUNTIME"),
+    Known { key_variable: None, ..row(VERTEX, Gemini, "", "").moved_by("GOOGLE_VERTEX_BASE_URL").routes(&[
+        Route { prefixes: &["claude-"], api: Anthropic, base_url: "" },
+    ]) },
     row("openrouter", OpenaiChat, "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
     row("groq", OpenaiChat, "https://api.groq.com/openai/v1", "GROQ_API_KEY"),
     row("cerebras", OpenaiChat, "https://api.cerebras.ai/v1", "CEREBRAS_API_KEY"),

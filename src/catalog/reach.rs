@@ -8,8 +8,8 @@ use reqwest::Url;
 use super::credentials::has_key;
 use super::declarations::check_url;
 use super::model::{Api, Provider};
-use super::providers::{self, AZURE, Known, OLLAMA};
-use super::{Catalog, aws, pi};
+use super::providers::{self, AZURE, Known, OLLAMA, VERTEX};
+use super::{Catalog, aws, google, pi};
 use crate::process::Environment;
 
 impl Catalog {
@@ -37,7 +37,17 @@ impl Catalog {
             (None, None) => (route.map(|route| route.api).or(known.map(|known| known.api)))
                 .ok_or("Pi's models.json gives it no \"api\"")?,
         };
-        let region = (api == Api::Bedrock).then(|| aws::region(environment));
+        let (region, regional_url) = if api == Api::Bedrock {
+            let region = aws::region(environment);
+            let url = format!("https://bedrock-runtime.{region}.amazonaws.com");
+            (Some(region), Some(url))
+        } else if id == VERTEX {
+            let location = google::location(environment);
+            let url = google::origin(&location);
+            (Some(location), Some(url))
+        } else {
+            (None, None)
+        };
 
         let pi_url = (pi_model.and_then(|m| m.base_url.as_deref()))
             .or(from_pi.and_then(|p| p.base_url.as_deref()))
@@ -46,13 +56,15 @@ impl Catalog {
             .or(declared.and_then(|d| d.base_url.clone()))
             .or(known.and_then(|known| url_from_variable(known, environment)))
             .or(pi_url.map(String::from))
-            .or(region.as_ref().map(|r| format!("https://bedrock-runtime.{r}.amazonaws.com")))
+            .or(regional_url)
             .or(route.map(|route| route.base_url.into()))
             .or(known.map(|known| known.base_url.to_string()).filter(|url| !url.is_empty()))
             .ok_or(match id {
                 AZURE => "set AZURE_OPENAI_BASE_URL or AZURE_OPENAI_RESOURCE_NAME",
                 _ => "Pi's models.json gives it no \"baseUrl\"",
             })?;
+        let base_url =
+            if id == VERTEX { google::base_url(&base_url, environment)? } else { base_url };
         let subject = match known.and_then(|known| known.url_variable) {
             Some(variable) => format!("its base URL ({variable})"),
             None => "its base URL".into(),
@@ -89,8 +101,7 @@ impl Catalog {
         environment: &Environment,
     ) -> Result<(), String> {
         let has_key = has_key(provider, environment);
-        let written =
-            self.pi.key(&provider.id).filter(|_| !has_key && provider.api != Api::Bedrock);
+        let written = self.pi.key(&provider.id).filter(|_| !has_key && provider.region.is_none());
         let Some(written) = written else { return Ok(()) };
         if let Some(variable) = pi::variable(written, environment) {
             provider.key_variable = Some(variable.into());

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::model::{Rates, Tier};
+use super::period::Period;
 
 #[skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -100,6 +101,10 @@ pub struct Cost {
     pub cache_write: Option<f64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tiers: Vec<CostTier>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub periods: Vec<Period>,
+    /// How much dearer it is at one of Vertex's regions than at `global`.
+    pub regional_factor: Option<f64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -126,7 +131,23 @@ impl Cost {
             cache_read: Some(rates.cache_read),
             cache_write: Some(rates.cache_write),
             tiers: tiers.iter().map(tier).collect(),
+            ..Self::default()
         }
+    }
+
+    pub fn in_a_region(&mut self) {
+        if let Some(factor) = self.regional_factor.take() {
+            self.scale(factor);
+        }
+    }
+
+    fn scale(&mut self, factor: f64) {
+        let caches = self.cache_read.iter_mut().chain(&mut self.cache_write);
+        for rate in [&mut self.input, &mut self.output].into_iter().chain(caches) {
+            *rate = (*rate * factor * 1e9).round() / 1e9;
+        }
+        self.tiers.iter_mut().for_each(|tier| tier.cost.scale(factor));
+        self.periods.iter_mut().for_each(|period| period.cost.scale(factor));
     }
 
     /// Cached tokens with no price of their own are input like any other, not free.

@@ -1,4 +1,5 @@
-//! A copy of models.dev on disk, fetched in the background for later starts to read.
+//! A copy of models.dev on disk, fetched in the background for later starts to read, or before a
+//! start that has no recent one.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -10,6 +11,7 @@ use anyhow::{Context, ensure};
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::runtime::Builder;
 
 use super::providers::KNOWN;
 use super::record::{Cost, Record};
@@ -20,6 +22,8 @@ use crate::process::Environment;
 
 const SOURCE: &str = "https://models.dev/api.json";
 const FRESH_FOR: Duration = Duration::from_secs(6 * 60 * 60);
+const OUTDATED_AFTER: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+const PATIENCE_OF_A_START: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(30);
 const LARGEST_REPLY: usize = 32 << 20;
 
@@ -27,8 +31,7 @@ const LARGEST_REPLY: usize = 32 << 20;
 /// and it may be dropped at any point. The caller honours `noOnlineModelChecks`.
 pub async fn refresh(environment: Environment) {
     let Some(path) = cache_path(&environment) else { return };
-    let age = fs::metadata(&path).and_then(|file| file.modified()).map(|time| time.elapsed());
-    if matches!(age, Ok(Ok(age)) if age < FRESH_FOR) {
+    if is_younger(&path, FRESH_FOR) {
         return;
     }
     match clock::timeout(PATIENCE, update(environment, path))
@@ -38,6 +41,29 @@ pub async fn refresh(environment: Environment) {
         Ok(count) => tracing::info!("Refreshed the model catalog: {count} models"),
         Err(error) => tracing::info!("Could not refresh the model catalog: {error:#}"),
     }
+}
+
+/// Blocks for a moment, so that a new execution does not keep an old release's prices. A machine
+/// that cannot reach the source loses that moment once a week. The caller honours
+/// `noOnlineModelChecks`, and [`refresh`] reports a failure when it tries again.
+pub fn refresh_if_outdated(environment: &Environment) {
+    let Some(path) = cache_path(environment) else { return };
+    let tried = path.with_extension("tried");
+    if is_younger(&path, OUTDATED_AFTER) || is_younger(&tried, OUTDATED_AFTER) {
+        return;
+    }
+    let noted = path.parent().map_or(Ok(()), fs::create_dir_all).and(fs::write(tried, "\n"));
+    let runtime = noted.and_then(|()| Builder::new_current_thread().enable_all().build());
+    let Ok(runtime) = runtime else { return };
+    let update = update(environment.clone(), path);
+    _ = runtime.block_on(async { clock::timeout(PATIENCE_OF_A_START, update).await });
+    // A name lookup that hangs cannot be cancelled.
+    runtime.shutdown_background();
+}
+
+fn is_younger(file: &Path, limit: Duration) -> bool {
+    let age = fs::metadata(file).and_then(|file| file.modified()).map(|time| time.elapsed());
+    matches!(age, Ok(Ok(age)) if age < limit)
 }
 
 pub fn cached(environment: &Environment) -> Option<Table> {

@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use serde_with::skip_serializing_none;
 
+use super::google;
 use super::model::{Model, Price, Provider};
 use super::record::{Cost, Record};
 use super::resolve::Found;
@@ -63,7 +64,10 @@ impl Resolved {
         let key = entry.key();
         let budget_cost_basis = estimate.as_ref().map(Entry::key);
         let budget_cost = estimate.and_then(|sibling| sibling.record.cost);
-        let record = entry.record;
+        let mut record = entry.record;
+        if provider.is_vertex() && provider.region.as_deref() != Some(google::GLOBAL) {
+            record.cost.iter_mut().for_each(Cost::in_a_region);
+        }
         let price = match (&record.cost, &budget_cost) {
             (Some(cost), _) if entry.price_declared => Price::Declared(cost.rates()),
             (Some(cost), _) => Price::Listed(cost.rates()),
@@ -86,12 +90,14 @@ impl Resolved {
             Source::Declared => (Confidence::User, "models block"),
             Source::Assumed => (Confidence::Unverified, "not in the catalog"),
         };
+        let cost = record.cost.as_ref().or(budget_cost.as_ref());
         let model = Model {
             provider,
             id: entry.id,
             name: record.name.clone(),
             price,
-            tiers: record.cost.as_ref().or(budget_cost.as_ref()).map_or(Vec::new(), Cost::tiers),
+            tiers: cost.map_or(Vec::new(), Cost::tiers),
+            periods: cost.map_or(Vec::new(), |cost| cost.periods.clone()),
             context_limit: record.limit.context,
             output_limit: record.limit.output,
             reasoning: record.reasoning,

@@ -3,6 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+
 use super::declarations::{DeclarationFault, ModelDeclaration, Place, ProviderDeclaration};
 use super::pi::Pi;
 use super::providers::{self, KNOWN};
@@ -191,12 +193,20 @@ impl Catalog {
             let row = table.get(&key)?;
             Some(Entry::new(provider, row.key.split_once('/')?.1, row.record()?, source))
         };
-        let refreshed = self.refreshed.as_ref().and_then(|table| listed(table, Source::Refreshed));
+        let bundled = listed(&Table::BUNDLED, Source::Bundled);
+        let mut refreshed = self.refreshed.as_ref().and_then(|it| listed(it, Source::Refreshed));
+        if let Some(Entry { record, .. }) = &mut refreshed
+            && let Some(ours) = bundled.as_ref().and_then(|entry| entry.record.cost.as_ref())
+        {
+            record.cost = record.cost.take().map(|theirs| theirs.completed_by(ours));
+        }
         // After an upgrade the bundled record can be the newer. Of equals, the last is taken.
-        [listed(&Table::BUNDLED, Source::Bundled), refreshed]
+        let mut entry = [bundled, refreshed]
             .into_iter()
             .flatten()
-            .max_by_key(|entry| (entry.record.cost.is_some(), entry.record.last_updated.clone()))
+            .max_by_key(|entry| (entry.record.cost.is_some(), entry.record.last_updated.clone()))?;
+        entry.record.cost = entry.record.cost.map(|cost| cost.current_at(Timestamp::now()));
+        Some(entry)
     }
 
     /// Each `<provider>/<id>` that starts with the lower-case `prefix`, once and in order.

@@ -151,10 +151,10 @@ fn a_long_prompt_is_priced_at_its_tier_and_effort_changes_no_rate() {
         input_tokens: 2_000,
         output_tokens: 1_000,
         cache_read_tokens,
-        cache_creation_tokens: 0,
+        ..Tokens::default()
     };
-    assert!((sol.cost(reply(270_000)) - (0.008 + 0.02 + 0.108)).abs() < 1e-9);
-    assert!((sol.cost(reply(280_000)) - (0.016 + 0.03 + 0.224)).abs() < 1e-9);
+    assert!((sol.cost(reply(270_000)) - (0.01 + 0.03 + 0.135)).abs() < 1e-9);
+    assert!((sol.cost(reply(280_000)) - (0.02 + 0.045 + 0.28)).abs() < 1e-9);
 }
 
 #[test]
@@ -398,5 +398,69 @@ async fn a_bad_reply_or_a_damaged_copy_leaves_the_bundled_prices() {
         assert_eq!(requests.load(Ordering::SeqCst), 1);
         assert_eq!(fs::read_to_string(file).unwrap(), damaged);
         assert_eq!(model(&variables, "haiku").price.rates().unwrap().input, 1.0);
+    }
+}
+
+fn input_price_at(model: &Model, moment: &str) -> f64 {
+    let tokens = Tokens { input_tokens: 1000, ..Tokens::default() };
+    (model.cost_at(moment.parse().unwrap(), tokens) * 1e6).round() / 1e3
+}
+
+#[test]
+fn a_price_changes_on_its_date_and_in_peak_hours() {
+    let flash = Table::BUNDLED.get("google/gemini-3.8-flash").unwrap().record().unwrap().cost;
+    let current_at = |moment: &str| flash.clone().unwrap().current_at(moment.parse().unwrap());
+    assert_eq!(
+        (current_at("2026-12-31T23:59Z").input, current_at("2027-01-01T00:00Z").input),
+        (0.75, 1.5)
+    );
+    // A run that is under way at midnight.
+    assert_eq!(input_price_at(&model(&[], "gemini-flash"), "2027-01-01T00:00Z"), 1.5);
+
+    let deepseek = model(&[], "deepseek/deepseek-flash");
+    let (thursday, saturday) = ("2026-12-31", "2027-01-02");
+    for (day, time, price) in [
+        (thursday, "00:59", 0.15),
+        (thursday, "01:00", 0.3),
+        (thursday, "04:00", 0.15),
+        (thursday, "09:59", 0.3),
+        (saturday, "09:59", 0.15),
+    ] {
+        assert_eq!(input_price_at(&deepseek, &format!("{day}T{time}Z")), price, "{day} {time}");
+    }
+}
+
+#[test]
+fn the_newest_models_are_listed_and_vertex_is_dearer_in_a_region() {
+    let project = ("GOOGLE_CLOUD_PROJECT", "p");
+    for (variables, name, price) in [
+        (&[][..], "claude-opus-5-6", 4.0),
+        (&[], "claude-sonnet-5-6", 2.0),
+        (&[project], "vertex/haiku", 1.0),
+        (&[project, ("GOOGLE_CLOUD_LOCATION", "us-east5")], "vertex/haiku", 1.1),
+    ] {
+        let listed = model(variables, name).price;
+        assert!(matches!(&listed, Price::Listed(rates) if rates.input == price), "{listed:?}");
+    }
+    for (location, host) in
+        [("global", "aiplatform"), ("eu", "aiplatform.eu.rep"), ("us-east5", "us-east5-aiplatform")]
+    {
+        assert_eq!(
+            model(&[project, ("CLOUD_ML_REGION", location)], "vertex/haiku").provider.base_url,
+            format!("https://{host}.googleapis.com/v1/projects/p/locations/{location}")
+        );
+    }
+}
+
+#[test]
+fn a_refreshed_copy_undoes_a_correction_only_with_a_new_price() {
+    for (listed, counted) in [(None, 0.33), (Some(0.15), 0.33), (Some(0.5), 0.5)] {
+        let record = json!({"name": "N", "limit": {"context": 9, "output": 9},
+            "last_updated": "2099-01-01", "cost": listed.map(|it| json!({"input": it, "output": 0.6}))});
+        let cache =
+            home_with(&[("models-v1.tsv", &format!("groq/openai/gpt-oss-120b\t{record}\n"))]);
+        let variables = [("HANKWEAVE_MODEL_CATALOG_DIR", text(cache.path()))];
+        let price = model(&variables, "groq/openai/gpt-oss-120b").price;
+        assert_eq!(price.rates().unwrap().input, counted);
     }
 }

@@ -49,6 +49,9 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
     let invocation = &invocation.resumed(&data, &hank)?;
     let args = &invocation.args;
     let access = if rollback.is_some() { Access::Offline } else { invocation.access() };
+    if access == Access::Live && !invocation.sound_settings().no_online_model_checks {
+        crate::catalog::refresh_if_outdated(&invocation.env);
+    }
     let mut loaded = invocation.load(&hank.file, access)?;
     crate::secrets::remember(crate::secrets::in_dotenv_files(data.path()));
     invocation.check_script(&loaded)?;

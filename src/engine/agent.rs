@@ -62,7 +62,10 @@ impl Engine {
             // Each turn announces itself again.
             AgentNews::Launching(_) | AgentNews::Started(_) => {}
             AgentNews::Spent(spend) => self.spent(&mut active, spend),
-            AgentNews::Replied => self.record_step(active.id, Step::Replied),
+            AgentNews::Replied => {
+                self.record_step(active.id, Step::Replied);
+                self.check_bill(&mut active);
+            }
             AgentNews::Notice(message) => {
                 self.notice(format!("Codon {}: {message}", active.task.id))
             }
@@ -145,6 +148,7 @@ impl Engine {
 
     fn spent(&mut self, active: &mut Active, spend: Spend) {
         let Spend { model, tokens, cost, context_tokens } = spend;
+        self.note_bill(active.model(), tokens);
         self.emit(EventBody::TokenUsage {
             codon_id: active.task.id.clone(),
             tokens,

@@ -119,8 +119,8 @@ impl Engine {
     }
 
     pub(super) fn dollar_ceiling_trip(&self) -> Option<Trip> {
-        Grant::new(self.route.plan.budget.dollars?, "run ceiling")
-            .check(self.history.ledger.total())
+        let ceiling = self.route.plan.budget.dollars.map(|it| Grant::new(it, "run ceiling"));
+        self.unpriced.trip.clone().or_else(|| ceiling?.check(self.history.ledger.total()))
     }
 }
 

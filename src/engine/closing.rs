@@ -72,6 +72,9 @@ impl Engine {
 
     /// With no job running.
     pub(super) fn pause(&mut self, codon: &CodonId, trip: &Trip) {
+        if self.unpriced.trip.as_ref() == Some(trip) {
+            return self.pause_for(Pause::Unpriced(codon.clone(), trip.message.clone()));
+        }
         self.pause_for(Pause::Limit {
             codon: codon.clone(),
             message: trip.message.clone(),

@@ -64,12 +64,16 @@ pub enum Pause {
     },
     Unapproved(CodonId),
     UnclearEdit(CodonId),
+    /// A dollar limit cannot be kept, for this reason.
+    Unpriced(CodonId, String),
 }
 
 impl std::fmt::Display for Pause {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Limit { codon, message, .. } => write!(f, "Codon {codon} is paused: {message}"),
+            Self::Limit { codon, message, .. } | Self::Unpriced(codon, message) => {
+                write!(f, "Codon {codon} is paused: {message}")
+            }
             Self::Unapproved(codon) => write!(f, "Codon {codon} is paused: it needs approval."),
             Self::UnclearEdit(codon) => write!(
                 f,

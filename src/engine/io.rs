@@ -204,6 +204,10 @@ pub struct AgentJob {
     pub fallback: Option<usize>,
     /// How much longer the codon may wait for limits to reset.
     pub quota_wait: Duration,
+    /// How long the provider may keep failing.
+    pub outage_wait: Duration,
+    /// Under the codon's time limits.
+    pub time_left: Option<Duration>,
     pub headroom: crate::harness::Headroom,
     /// The attempt's first call, which announces the watched files.
     pub is_first: bool,

@@ -39,6 +39,7 @@ mod summary;
 #[cfg(test)]
 mod tests;
 mod turns;
+mod unpriced;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::PathBuf;
@@ -143,6 +144,7 @@ pub struct Engine {
     /// The log names that this run has used, in lower case for file systems that ignore case.
     log_names: HashSet<String>,
     recent_file: Option<FileAccess>,
+    unpriced: unpriced::Unpriced,
     rng: fastrand::Rng,
     started: Time,
     now: Time,
@@ -191,6 +193,7 @@ impl Engine {
             deferred: VecDeque::new(),
             log_names: HashSet::new(),
             recent_file: None,
+            unpriced: Default::default(),
             started: now,
             now,
             effects: Vec::new(),

@@ -170,6 +170,7 @@ fn paused(pause: &Pause) -> RunOutcome {
         Pause::Limit { ceiling: Some(currency), .. } => Remedy::RaiseCeiling(*currency),
         Pause::Limit { .. } => Remedy::RaiseLimit,
         Pause::Unapproved(codon) => Remedy::Approve(codon.clone()),
+        Pause::Unpriced(..) => Remedy::Resume,
         Pause::UnclearEdit(_) => Remedy::RerunOrKeep,
     };
     RunOutcome::new(RunState::Paused, Some(pause.to_string()), Some(remedy))

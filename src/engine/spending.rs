@@ -77,6 +77,7 @@ impl Engine {
         let Activity::Attempt(mut active) = self.take_activity() else {
             unreachable!("what spends beside an agent ends before its attempt is left")
         };
+        self.check_side_bill(&active, &spend);
         self.record_step(active.id, Step::SideSpent(spend));
         self.stop_spending(&mut active, self.ceiling_trip());
         self.activity = Activity::Attempt(active);

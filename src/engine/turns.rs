@@ -24,8 +24,37 @@ pub enum Turn {
     TakenOver,
 }
 
+impl Active {
+    fn next_fallback(&self) -> Option<usize> {
+        let next = self.fallback.map_or(0, |index| index + 1);
+        (next < self.task.codon.fallbacks.len()).then_some(next)
+    }
+
+    /// The fallback that must stand in on the built-in agent, if only Claude Code can sign in for
+    /// the present model.
+    fn stand_in_on_builtin(&self) -> Option<usize> {
+        let codon = &self.task.codon;
+        let first = codon.fallbacks.iter().position(|it| it.harness == HarnessKind::Builtin);
+        first.filter(|&first| codon.envs.only_claude_signs_in && self.fallback < Some(first))
+    }
+}
+
 impl Engine {
-    pub(super) fn start_turn(&mut self, mut active: Box<Active>, turn: Turn) {
+    /// A conversation stays on its harness, which after a fallback may not be the model's.
+    pub(super) fn start_turn(&mut self, active: Box<Active>, turn: Turn) {
+        let session = self.history[active.id].session.as_ref().or(active.continues.as_ref());
+        let is_on_builtin = session.is_some_and(|it| it.harness == HarnessKind::Builtin);
+        match active.stand_in_on_builtin().filter(|_| is_on_builtin && !self.options.replay) {
+            Some(fallback) => {
+                let reason = "the conversation is on the built-in agent, which cannot use Claude \
+                    Code's login";
+                self.switch_model(active, fallback, reason.into(), turn);
+            }
+            None => self.call_harness(active, turn),
+        }
+    }
+
+    fn call_harness(&mut self, mut active: Box<Active>, turn: Turn) {
         let attempt = &self.history[active.id];
         let progress = &attempt.progress;
         active.before_turn = (attempt.cost, attempt.tokens);
@@ -39,6 +68,12 @@ impl Engine {
             takes_over: turn == Turn::TakenOver,
             fallback: active.fallback,
             quota_wait: self.quota_wait_left(&active),
+            // A model that can take over at once is better than a wait.
+            outage_wait: match active.next_fallback() {
+                Some(_) => Duration::ZERO,
+                None => active.task.codon.outage_wait,
+            },
+            time_left: active.limits.deadline().map(|deadline| deadline.since(self.now)),
             headroom: active.limits.headroom(attempt.used(self.now)),
             is_first: attempt.status == CodonStatus::Starting,
             earlier: match active.task.codon.context {
@@ -210,11 +245,9 @@ impl Engine {
 
     /// Waits for the provider or leaves it, where the hank allows that and the fault calls for it.
     fn outlast(&mut self, active: Box<Active>, fault: Fault) {
-        let codon = &active.task.codon;
         let left = self.quota_wait_left(&active);
         let waited = self.history[active.id].progress.quota_waited(self.now);
         let reset = fault.limit_resets_in().filter(|&wait| wait <= left && !left.is_zero());
-        let next_fallback = active.fallback.map_or(0, |index| index + 1);
         if self.options.replay {
             // Its log has already played through every wait and switch.
             self.agent_failed(active, &fault);
@@ -224,8 +257,9 @@ impl Engine {
             let model = active.model().full_id();
             self.record_step(active.id, Step::AwaitingQuota(QuotaWait { model, until }));
             self.await_quota(active, until, &fault.text);
-        } else if fault.kind.is_the_providers() && next_fallback < codon.fallbacks.len() {
-            self.switch_model(active, next_fallback, fault.text);
+        } else if let Some(next) = active.next_fallback().filter(|_| fault.kind.is_the_providers())
+        {
+            self.switch_model(active, next, fault.text, Turn::Resumed);
         } else {
             self.agent_failed(active, &fault);
         }
@@ -248,7 +282,13 @@ impl Engine {
         self.wait_in(active, Stage::AwaitingQuota);
     }
 
-    fn switch_model(&mut self, mut active: Box<Active>, fallback: usize, reason: String) {
+    fn switch_model(
+        &mut self,
+        mut active: Box<Active>,
+        fallback: usize,
+        reason: String,
+        turn: Turn,
+    ) {
         let from = active.model().full_id();
         active.fallback = Some(fallback);
         let to = active.model().full_id();
@@ -259,6 +299,6 @@ impl Engine {
         let codon_id = active.task.id.clone();
         self.notice(format!("Codon {codon_id} switches from {from} to {to}: {reason}"));
         self.emit(EventBody::ModelSwitched { codon_id, from, to, reason, conversation_kept });
-        self.start_turn(active, if conversation_kept { Turn::Resumed } else { Turn::TakenOver });
+        self.start_turn(active, if conversation_kept { turn } else { Turn::TakenOver });
     }
 }

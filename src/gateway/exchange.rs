@@ -20,7 +20,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::route::{Route, route};
 use super::{Order, Query, Receipt, Shared};
 use crate::clock::timeout;
-use crate::http::{FORWARDED_BODY_LIMIT, below, causes, end_to_end};
+use crate::http::{FORWARDED_BODY_LIMIT, below, end_to_end};
 use crate::llm::{Fault, FaultKind, STREAM_LIMIT, Tally, bounded_body};
 use crate::secrets;
 
@@ -45,7 +45,9 @@ impl From<Fault> for Refusal {
         let status = match kind {
             FaultKind::Timeout => StatusCode::GATEWAY_TIMEOUT,
             // Clients try a 401 or 403 again, and show their own words for it.
-            FaultKind::BedrockAccess => StatusCode::BAD_REQUEST,
+            FaultKind::BedrockAccess | FaultKind::Auth | FaultKind::Setup => {
+                StatusCode::BAD_REQUEST
+            }
             _ => StatusCode::BAD_GATEWAY,
         };
         Self(status, text)
@@ -237,13 +239,9 @@ impl Exchange {
     async fn send(&mut self, mut request: reqwest::Request) -> Result<reqwest::Response, Fault> {
         let Shared { credentials, http, base_url, patience, .. } = &*self.shared;
         let server = base_url.origin().ascii_serialization();
-        let unreachable = |text| Fault::new(FaultKind::Transport, text);
         let sending = async {
             credentials.add_to(&mut request).await?;
-            let sent = http.execute(request).await;
-            sent.map_err(|error| {
-                unreachable(format!("Unable to connect to {server}: {}", causes(&error)))
-            })
+            http.execute(request).await.map_err(|error| Fault::of_connection(base_url, &error))
         };
         let response = timeout(*patience, sending).await.map_err(|_| {
             let text = format!("{server} gave no answer in {} s", patience.as_secs());
@@ -251,9 +249,8 @@ impl Exchange {
         })??;
         // The program would follow it, with a body that is not masked.
         if response.status().is_redirection() {
-            return Err(unreachable(format!(
-                "{server} redirects. Name its new address as the base URL"
-            )));
+            let text = format!("{server} redirects. Name its new address as the base URL");
+            return Err(Fault::new(FaultKind::Setup, text));
         }
         Ok(response)
     }

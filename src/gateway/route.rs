@@ -23,6 +23,15 @@ pub fn route(api: Api, method: &Method, path: &str) -> Option<Route> {
         (Api::Bedrock, "POST", ["model", model, "invoke" | "invoke-with-response-stream"]) => {
             of(model)
         }
+        (
+            Api::Anthropic,
+            "POST",
+            ["projects", _, "locations", _, "publishers", "anthropic", "models", call],
+        ) => match call.rsplit_once(':')? {
+            ("count-tokens", "rawPredict") => Route::Free,
+            (model, "rawPredict" | "streamRawPredict") => of(model),
+            _ => return None,
+        },
         (Api::Gemini, "POST", ["v1beta", "models", call]) => match call.rsplit_once(':')? {
             (model, "generateContent" | "streamGenerateContent") => of(model),
             (_, "countTokens") => Route::Free,

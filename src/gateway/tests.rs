@@ -158,7 +158,7 @@ async fn errors_pass_with_their_headers_and_without_the_key() {
         raw(200, "text/event-stream", "data: not JSON\n\n"),
     ]);
     for expected in
-        [(200, "Overloaded", (100, 1)), (502, "redirects", (0, 0)), (200, "JSON", (0, 0))]
+        [(200, "Overloaded", (100, 1)), (400, "redirects", (0, 0)), (200, "JSON", (0, 0))]
     {
         let (status, text, tokens) = gateway.pass(gateway.post(MESSAGES, &question(true))).await;
         assert_eq!((status, tokens), (expected.0, expected.2));

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::Fault;
 use crate::catalog::Model;
 use crate::config::Context;
+use crate::llm::Patience;
 use crate::plan::{HarnessKind, Toolset};
 use crate::process::Environment;
 use crate::protocol::{
@@ -58,6 +59,8 @@ pub struct Assignment {
     pub resumes: bool,
     /// How much longer the engine would wait for limits to reset. See [`Assignment::waits_out`].
     pub quota_wait: Duration,
+    /// For a provider that fails. The harness does this waiting, so its tools and subagents live on.
+    pub patience: Patience,
     pub headroom: Headroom,
     /// How many attempts of this codon came before in this run.
     pub retries: u32,

@@ -7,9 +7,10 @@ use reqwest::header::{
 };
 
 use super::aws::Signer;
+use super::vertex::{self, Account};
 use super::{Fault, FaultKind};
 use crate::catalog::{Api, Provider};
-use crate::http::{OUR_AGENT, Unusable};
+use crate::http::{OUR_AGENT, Unusable, web_url};
 use crate::process::Environment;
 
 #[derive(Clone, Default)]
@@ -21,6 +22,10 @@ pub struct Credentials {
     secrets: Vec<String>,
     /// For Bedrock with no bearer token.
     signer: Option<Arc<Signer>>,
+    /// For Vertex with no token of the user's.
+    account: Option<Arc<Account>>,
+    /// On Vertex the path names the project that pays, so it is set along with the token.
+    vertex_path: Option<String>,
 }
 
 impl Credentials {
@@ -37,6 +42,7 @@ impl Credentials {
         }
         if let Some(variable) = &provider.key_variable {
             let header = match provider.api {
+                _ if provider.is_vertex() => AUTHORIZATION,
                 Api::Anthropic => HeaderName::from_static("x-api-key"),
                 Api::Gemini => HeaderName::from_static("x-goog-api-key"),
                 Api::OpenaiChat | Api::OpenaiResponses | Api::Bedrock => AUTHORIZATION,
@@ -69,6 +75,11 @@ impl Credentials {
         if provider.api == Api::Bedrock && !this.headers.contains_key(AUTHORIZATION) {
             this.signer = Some(Arc::new(Signer::new(provider, env)?));
         }
+        if provider.is_vertex() {
+            this.vertex_path = web_url(&provider.base_url).map(|url| url.path().into());
+            let has_token = this.headers.contains_key(AUTHORIZATION);
+            this.account = (!has_token).then(|| Arc::new(Account::new(env)));
+        }
         Ok(this)
     }
 
@@ -84,6 +95,12 @@ impl Credentials {
             let both = own.map(|own| [own.as_bytes(), b",", value.as_bytes()].concat());
             let both = both.and_then(|both| HeaderValue::from_bytes(&both).ok());
             headers.insert(name, both.unwrap_or_else(|| value.clone()));
+        }
+        if let Some(path) = &self.vertex_path {
+            vertex::readdress(request, path);
+        }
+        if let Some(account) = &self.account {
+            account.sign(request).await?;
         }
         match &self.signer {
             Some(signer) => signer.sign(request).await,

@@ -4,8 +4,10 @@ mod api;
 mod arguments;
 #[cfg_attr(not(feature = "aws"), path = "aws_absent.rs")]
 mod aws;
+mod bill;
 mod classify;
 mod client;
+mod connection;
 mod credentials;
 mod draft;
 mod events;
@@ -21,6 +23,7 @@ mod room;
 mod schema;
 mod tally;
 mod transcript;
+mod vertex;
 
 pub use client::{Client, STREAM_LIMIT};
 pub use credentials::Credentials;
@@ -28,7 +31,7 @@ pub use events::bounded_body;
 pub use exchange::{Answer, Reply, Request, StopReason, Tool};
 pub use fault::{Fault, FaultKind};
 pub use quirks::input_limit;
-pub use retry::Retries;
+pub use retry::{Patience, Retries};
 pub use tally::Tally;
 pub use transcript::{Arguments, Block, Image, Message, Opaque, Part, ToolCall, ToolResult};
 

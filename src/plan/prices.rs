@@ -72,13 +72,14 @@ impl Frozen {
     /// correct one, and an estimate should give way to a real price, so neither is frozen.
     fn apply(&mut self, model: &mut Arc<Model>) -> Option<&Cost> {
         let Price::Listed(rates) = &model.price else { return None };
-        let listed = Cost::of(rates, &model.tiers);
+        let listed = Cost { periods: model.periods.clone(), ..Cost::of(rates, &model.tiers) };
         let frozen = self.0.entry(model.full_id()).or_insert_with(|| listed.clone());
-        if *frozen == listed || !frozen.is_valid() {
+        if frozen.clone().current_at(jiff::Timestamp::now()) == listed || !frozen.is_valid() {
             return None;
         }
         let model = Arc::make_mut(model);
         (model.price, model.tiers) = (Price::Listed(frozen.rates()), frozen.tiers());
+        model.periods.clone_from(&frozen.periods);
         Some(frozen)
     }
 }

@@ -94,6 +94,7 @@ pub struct Codon {
     pub checkpointed: Globs,
     /// All that the agent gets on this codon's harness: the base, the overlay and the codon's `env`.
     pub agent_env: Environment,
+    pub envs: HarnessEnvs,
     /// All that rig and `beforeCopy` commands get.
     pub command_env: Environment,
     pub toolset: Arc<Toolset>,
@@ -113,6 +114,8 @@ pub struct Codon {
     pub fallbacks: Vec<Fallback>,
     /// How long one attempt may wait in all for a provider's limits to reset.
     pub quota_wait: Option<Duration>,
+    /// How long a provider may keep failing before the attempt does.
+    pub outage_wait: Duration,
     pub idle_timeout: Duration,
     pub caps: Caps,
     pub sentinels: Vec<Sentinel>,
@@ -161,6 +164,16 @@ pub struct Format1Hashes {
 pub enum HarnessKind {
     Builtin,
     Claude,
+}
+
+/// For a conversation that is on another harness than the one planned for its model.
+#[derive(Debug, Clone, Default)]
+pub struct HarnessEnvs {
+    pub builtin: Environment,
+    /// `None` if Claude Code cannot run the codon's model.
+    pub claude: Option<Environment>,
+    /// The codon's model has a login for Claude Code, and no key.
+    pub only_claude_signs_in: bool,
 }
 
 #[derive(Debug, Clone)]

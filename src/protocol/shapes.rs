@@ -16,6 +16,23 @@ pub struct Tokens {
     pub output_tokens: u64,
     pub cache_creation_tokens: u64,
     pub cache_read_tokens: u64,
+    /// What the provider said that this one reply cost. No sum of replies has it.
+    #[serde(skip)]
+    pub billed: Option<Billed>,
+}
+
+/// A provider's own figure, in billionths of a dollar.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Billed(u64);
+
+impl Billed {
+    pub fn of(dollars: f64) -> Option<Self> {
+        (dollars >= 0.0).then(|| Self((dollars * 1e9).round() as u64))
+    }
+
+    pub fn dollars(self) -> f64 {
+        self.0 as f64 / 1e9
+    }
 }
 
 impl Tokens {
@@ -36,6 +53,7 @@ impl Tokens {
                 other.cache_creation_tokens,
             ),
             cache_read_tokens: operation(self.cache_read_tokens, other.cache_read_tokens),
+            billed: None,
         }
     }
 }

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::jobs::{Worker, with_position};
 use super::{Message, prompt};
+use crate::catalog::Model;
 use crate::clock::{Instant, sleep_until};
 use crate::economy;
 use crate::engine::{AgentJob, AgentNews, Input, SideSpend};
@@ -17,7 +18,9 @@ use crate::harness::log;
 use crate::harness::{
     Assignment, Builtin, Claude, Harness, Outcome, Replay, Report, Reporter, Spend,
 };
+use crate::llm::Patience;
 use crate::plan::HarnessKind;
+use crate::process::Environment;
 use crate::protocol::{AssistantAction, CodonId, EventBody, FileSource};
 use crate::secrets;
 use crate::workspace::{Change, Watcher};
@@ -59,7 +62,7 @@ impl Harnesses {
             Self::Replay(replay) => return Ok(replay),
         };
         proxy.iter().for_each(|proxy| proxy.apply(assignment));
-        match assignment.continues.as_ref().map_or(kind, |session| session.harness) {
+        match kind {
             HarnessKind::Builtin => Ok(builtin),
             HarnessKind::Claude => {
                 let missing = "The conversation to continue ran on Claude Code, which this run does not use. \
@@ -70,15 +73,31 @@ impl Harnesses {
     }
 }
 
+/// A conversation stays on its harness, and the environment goes with the harness.
+fn agent_for(job: &AgentJob) -> anyhow::Result<(&Arc<Model>, HarnessKind, &Environment)> {
+    let codon = &job.task.codon;
+    let (model, planned, env) = match job.fallback.map(|index| &codon.fallbacks[index]) {
+        Some(fallback) => (&fallback.model, fallback.harness, &fallback.agent_env),
+        None => (&codon.model, codon.harness, &codon.agent_env),
+    };
+    let kind = job.continues.as_ref().map_or(planned, |session| session.harness);
+    let env = match kind {
+        _ if kind == planned => env,
+        HarnessKind::Builtin => &codon.envs.builtin,
+        HarnessKind::Claude => codon.envs.claude.as_ref().with_context(|| {
+            let model = model.full_id();
+            format!("The conversation to continue ran on Claude Code, which cannot run {model}")
+        })?,
+    };
+    Ok((model, kind, env))
+}
+
 impl Worker {
     pub(super) async fn agent(&self, job: AgentJob) -> anyhow::Result<Outcome> {
         let AgentJob { task, continues, turn, resumes, retries, .. } = &job;
         let codon = &task.codon;
         let layout = &self.site.layout;
-        let (model, kind, env) = match job.fallback.map(|index| &codon.fallbacks[index]) {
-            Some(fallback) => (&fallback.model, fallback.harness, &fallback.agent_env),
-            None => (&codon.model, codon.harness, &codon.agent_env),
-        };
+        let (model, kind, env) = agent_for(&job)?;
         self.mend_data().await?;
         let (prompt, opening) = prompt::of(&job, &layout.workspace())?;
         let system_prompt = codon
@@ -106,6 +125,10 @@ impl Worker {
             turn: *turn,
             resumes: *resumes,
             quota_wait: job.quota_wait,
+            patience: Patience {
+                outage: job.outage_wait,
+                deadline: job.time_left.map(|left| Instant::now() + left),
+            },
             headroom: job.headroom,
             retries: *retries,
             layout: layout.clone(),

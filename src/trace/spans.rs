@@ -240,6 +240,7 @@ impl Attempt {
 fn provider_name(id: &str) -> &str {
     match id {
         "google" => "gcp.gemini",
+        "google-vertex" => "gcp.vertex_ai",
         "amazon-bedrock" => "aws.bedrock",
         "xai" => "x_ai",
         "mistral" => "mistral_ai",

@@ -82,6 +82,8 @@ fn a_refresh_prices_new_executions_and_leaves_a_begun_one_as_it_was() {
         200,
         json!({"anthropic": {"models": {"claude-haiku-4-5": dearer}}}),
     );
+    // A start has waited lately, so this one does not.
+    world.write("../home/.hankweave/model-catalog/models-v1.tried", "");
     // As for a provider, a proxy is not asked for what is on loopback.
     world.set("HTTP_PROXY", server.url()).execute(&[]).exits(0);
 
@@ -102,7 +104,19 @@ fn a_refresh_prices_new_executions_and_leaves_a_begun_one_as_it_was() {
 }
 
 #[test]
-fn a_mirror_that_hangs_or_fails_costs_the_run_nothing() {
+fn a_first_start_uses_fresh_prices() {
+    let server = Server::start([done().usage(100_000, 0)]);
+    let mut world = World::serving(&server, [codon("a", json!({}))]);
+    let dearer = json!({"name": "Haiku", "limit": {"context": 200_000, "output": 64_000},
+        "tool_call": true, "last_updated": "2099-01-01", "cost": {"input": 3, "output": 15}});
+    let listed = json!({"anthropic": {"models": {"claude-haiku-4-5": dearer}}});
+    answer_once(mirror(&mut world), 200, listed);
+    world.execute(&[]).exits(0).prints("$3/$15 per M  models.dev");
+    assert_eq!(costs(&world), [0.3]);
+}
+
+#[test]
+fn a_mirror_that_hangs_or_fails_stops_no_run_and_is_waited_for_once() {
     let logged = "until grep -q 'model catalog' ../.hankweave/logs/server.log; do sleep 0.02; done";
     let server = Server::start([done(), shell(logged), done()]);
     let mut world = World::serving(&server, [codon("a", json!({}))]);

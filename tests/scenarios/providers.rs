@@ -74,10 +74,12 @@ fn a_hank_on_three_apis_with_two_sentinels_costs_what_the_server_counted() {
     assert_eq!(grading.schema.as_ref().unwrap()["required"], json!(["clarity", "advice"]));
 
     // The makers' list prices, written out so that the product's catalog is checked too.
+    let flash =
+        if jiff::Timestamp::now() < "2027-01-01T00:00Z".parse().unwrap() { 0.75 } else { 1.5 };
     let agents = [
         server.ledger_of("claude-sonnet-5").cost(2.0, 10.0, 0.2, 2.5),
-        server.ledger_of("gpt-5.6-sol").cost(4.0, 20.0, 0.4, 5.0),
-        server.ledger_of("gemini-3.8-flash").cost(0.75, 3.75, 0.075, 0.75),
+        server.ledger_of("gpt-5.6-sol").cost(5.0, 30.0, 0.5, 6.25),
+        server.ledger_of("gemini-3.8-flash").cost(flash, 5.0 * flash, flash / 10.0, flash),
     ];
     let sentinels = server.ledger_of("claude-haiku-4-5").cost(1.0, 5.0, 0.1, 1.25)
         + server.ledger_of("gpt-5.4-mini").cost(0.75, 4.5, 0.075, 0.75);
@@ -126,7 +128,7 @@ fn openai_codex_runs_on_the_api_and_says_how_it_is_billed() {
         (Dialect::Responses, &json!("xhigh"))
     );
     assert_eq!(seen.header("authorization"), Some("Bearer made-up-key-for-tests"));
-    let cost = server.ledger().cost(4.0, 20.0, 0.0, 0.0);
+    let cost = server.ledger().cost(5.0, 30.0, 0.0, 0.0);
     assert_dollars(&world.state()["runs"][0]["codons"][0]["finalCost"], cost);
 
     world.set("OPENAI_API_KEY", "");

@@ -109,6 +109,7 @@ impl World {
         world
             .set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
             .set("AWS_EC2_METADATA_DISABLED", "true");
+        world.set("HANKWEAVE_RUNTIME_WAIT_FOR_OUTAGE_SECONDS", "0");
         world.point_models_at("http://127.0.0.1:0");
         world.write("data/notes.txt", "alpha\nbeta\n");
         world

@@ -33,7 +33,8 @@ fn row(url: &str, what: &str) -> Option<Row> {
 
 fn models(codon: &Codon) -> Vec<Row> {
     let of_model = |Model { provider, .. }: &Model| {
-        let has_key = provider.key_variable.is_some() || !provider.headers.is_empty();
+        let has_key =
+            provider.key_variable.is_some() || provider.is_vertex() || !provider.headers.is_empty();
         let what = if has_key { "key and prompts" } else { "prompts" };
         row(&provider.base_url, &format!("{what} ({})", provider.id))
     };

@@ -52,6 +52,8 @@ pub struct SettingsFile {
     pub shim_idle_timeout: Option<u32>,
     /// Seconds that a codon may wait in all for a provider's limits, for codons that do not say.
     pub wait_for_quota_seconds: Option<u32>,
+    /// Seconds for which a provider that keeps failing is tried again. The default is 600.
+    pub wait_for_outage_seconds: Option<u32>,
     /// Whether every rig step may fail, as with allowFailure.
     pub ignore_rig_failures: Option<bool>,
     /// Whether a finished run's journal is compressed. The default is true.

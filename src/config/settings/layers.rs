@@ -90,6 +90,7 @@ impl<'a> Layers<'a> {
                 .or_else(|| Some(self.home()?.join(".hankweave-executions"))),
             shim_idle_timeout: first!(shim_idle_timeout).map(seconds),
             wait_for_quota: first!(wait_for_quota_seconds).map(seconds),
+            wait_for_outage: seconds(first!(wait_for_outage_seconds).unwrap_or(600)),
             ignore_rig_failures: first!(ignore_rig_failures).unwrap_or(false),
             diet_on_finalize: first!(diet_on_finalize).unwrap_or(true),
             journal_diet_threshold_bytes: first!(journal_diet_threshold_bytes).unwrap_or(4096),

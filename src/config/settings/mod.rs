@@ -91,6 +91,7 @@ pub struct Settings {
     pub shim_idle_timeout: Option<Duration>,
     /// For codons that do not say.
     pub wait_for_quota: Option<Duration>,
+    pub wait_for_outage: Duration,
     pub ignore_rig_failures: bool,
     pub diet_on_finalize: bool,
     pub journal_diet_threshold_bytes: u64,

@@ -112,7 +112,7 @@ impl Agent<'_> {
         request: Request<'_>,
         mut gives_up: impl FnMut(&Fault) -> bool,
     ) -> Result<Reply, End> {
-        let mut retries = self.retries;
+        let mut retries = self.retries.with(self.job.patience);
         loop {
             self.may_spend().await?;
             let started = Instant::now();
@@ -127,9 +127,7 @@ impl Agent<'_> {
             };
             let wait = retries.wait_after(&fault).filter(|_| !self.job.waits_out(&fault));
             let Some(wait) = wait else { return Err(fault.into()) };
-            let (used, limit, seconds) = (retries.used, retries.limit, wait.as_secs_f64());
-            let notice = format!("Request failed; retry {used}/{limit} in {seconds:.1}s: {fault}");
-            self.recorder.notice(notice).await;
+            self.recorder.notice(retries.notice(wait, &fault)).await;
             self.stop.spending.run_until_cancelled(clock::sleep(wait)).await;
         }
     }

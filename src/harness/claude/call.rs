@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::lines::{Lines, TooLong};
+use super::outage::Ended;
 use super::results::Results;
 use super::rounds::Rounds;
 use super::stream::Streams;
@@ -20,7 +21,7 @@ use crate::gateway::Gateway;
 use crate::harness::log::{Block, Closing, Entry, Line, MAX_LINE_BYTES, System, Turn, Writer};
 use crate::harness::meter::Meter;
 use crate::harness::translate::Translator;
-use crate::harness::{Assignment, End, Fault, FaultKind, Outcome, Report, Reporter, Session, Stop};
+use crate::harness::{Assignment, End, Fault, FaultKind, Report, Reporter, Stop, Totals};
 use crate::process::{Child, Exit, Output, Signal};
 use crate::secrets;
 
@@ -74,6 +75,8 @@ pub struct Call<'a> {
     resets_in: Option<Duration>,
     /// A result has come, and no new work since.
     concluded: bool,
+    got_further: bool,
+    hung_in_tool: bool,
     cut: Option<Cut>,
     interrupted: bool,
     exit: Option<Exit>,
@@ -114,6 +117,8 @@ impl<'a> Call<'a> {
             announced_wait: Duration::ZERO,
             resets_in: None,
             concluded: false,
+            got_further: false,
+            hung_in_tool: false,
             cut: None,
             interrupted: false,
             exit: None,
@@ -148,7 +153,10 @@ impl<'a> Call<'a> {
                 () = sleep_until(deadline), if !killed => match self.cut {
                     None if self.concluded => self.cut = Some(Cut::Lingered),
                     None if !may_spend && self.is_held_back() => self.cut = Some(Cut::Stopped),
-                    None => self.cut = Some(Cut::Idle(self.patience())),
+                    None => {
+                        self.hung_in_tool = !self.running_tools.is_empty() && !self.streams.is_open();
+                        self.cut = Some(Cut::Idle(self.patience()));
+                    }
                     Some(_) => {
                         child.end(TERM_GRACE).await;
                         killed = true;
@@ -312,7 +320,10 @@ impl<'a> Call<'a> {
                 Block::ToolUse { id, name, .. } => {
                     self.running_tools.insert(id.clone(), name.clone())
                 }
-                Block::ToolResult { tool_use_id, .. } => self.running_tools.remove(tool_use_id),
+                Block::ToolResult { tool_use_id, is_error, .. } => {
+                    self.got_further |= !is_error;
+                    self.running_tools.remove(tool_use_id)
+                }
                 _ => continue,
             };
         }
@@ -366,7 +377,7 @@ impl<'a> Call<'a> {
     }
 
     /// Writes the closing line, from which a replay reaches the same outcome.
-    pub async fn finish(mut self, gateway: Option<Gateway>) -> (Outcome, Option<Session>) {
+    pub async fn finish(mut self, gateway: Option<Gateway>) -> Ended {
         if let Some(gateway) = gateway {
             self.book_the_rest(gateway).await;
         }
@@ -391,6 +402,7 @@ impl<'a> Call<'a> {
             detail = format!(": {diagnostics}");
         }
         let session = self.translator.session().cloned();
+        let (cost, tokens) = (self.translator.cost(), self.translator.tokens());
         let mut outcome = self.translator.outcome(self.exit.map_or(-1, Exit::code), &detail);
         if let End::Failed(fault) = &mut outcome.end {
             fault.resets_in = self.resets_in.or(fault.resets_in);
@@ -401,7 +413,13 @@ impl<'a> Call<'a> {
             (_, Some(Cut::Stopped)) if !self.concluded => outcome.end = End::Stopped,
             _ => {}
         }
-        (outcome, session)
+        Ended {
+            outcome,
+            session,
+            counted: Totals { cost, tokens, by_model: None },
+            got_further: self.got_further,
+            hung_in_tool: self.hung_in_tool,
+        }
     }
 }
 

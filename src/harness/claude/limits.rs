@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::clock::Instant;
 use crate::harness::log::Retry;
 use crate::harness::{Assignment, Fault, FaultKind};
 use crate::protocol::Time;
@@ -22,13 +23,14 @@ const LONGEST_USUAL_WAIT_SECONDS: f64 = 60.0;
 
 /// The fault to end the call with, instead of letting this retry happen. `line` is the whole line.
 pub fn instead_of(retry: &Retry, line: &Value, assignment: &Assignment) -> Option<Fault> {
-    if !assignment.reports_resets() {
+    let seconds = retry.retry_delay_ms / 1000.0;
+    let wait = Duration::try_from_secs_f64(seconds).unwrap_or_default();
+    let is_too_late = !assignment.patience.has_time_until(Instant::now() + wait);
+    if !assignment.reports_resets() && !is_too_late {
         return None;
     }
-    let seconds = retry.retry_delay_ms / 1000.0;
     let backoff = FIRST_BACKOFF_SECONDS * 2_f64.powf(f64::from(retry.attempt) - 1.0);
-    let asked_for =
-        Duration::try_from_secs_f64(seconds).ok().filter(|_| seconds > backoff * JITTER);
+    let asked_for = Some(wait).filter(|_| seconds > backoff * JITTER);
     let resets_in = until(&line["usage_limit"]["resets_at"]).or(asked_for);
     let fault = match retry.error_status {
         Some(429) => Fault {
@@ -44,7 +46,7 @@ pub fn instead_of(retry: &Retry, line: &Value, assignment: &Assignment) -> Optio
     let most = assignment.env.get("CLAUDE_CODE_MAX_RETRIES").and_then(|most| most.parse().ok());
     let gives_up = retry.attempt > most.unwrap_or(USUAL_RETRIES)
         || seconds > LONGEST_USUAL_WAIT_SECONDS * JITTER;
-    (gives_up || assignment.waits_out(&fault)).then_some(fault)
+    (gives_up || is_too_late || assignment.waits_out(&fault)).then_some(fault)
 }
 
 /// From a `rate_limit_event`, which is more exact than the words of the failure that follows it.

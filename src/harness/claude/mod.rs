@@ -6,6 +6,7 @@ mod hooks;
 mod invocation;
 mod limits;
 mod lines;
+mod outage;
 mod recovery;
 mod results;
 mod resume;
@@ -23,12 +24,13 @@ use std::path::PathBuf;
 
 use futures_util::future::BoxFuture;
 
-use super::{Assignment, End, Fault, FaultKind, Harness, Outcome, Reporter, Stop};
+use super::{Assignment, Fault, FaultKind, Harness, Outcome, Reporter, Stop};
 use crate::process::Supervisor;
 use call::Call;
 use hooks::Hooks;
 pub use hooks::relay as hook_relay;
 use invocation::{FRESH_SYSTEM_PROMPT, Invocation};
+use outage::Ended;
 use sign_in::SignIn;
 use transcripts::Transcripts;
 
@@ -56,7 +58,7 @@ impl Claude {
         assignment: &Assignment,
         reporter: &Reporter,
         stop: &Stop,
-    ) -> Result<Outcome, Fault> {
+    ) -> Result<Ended, Fault> {
         let hooks =
             Hooks::open(assignment, reporter, stop, &self.own_program).map_err(|error| {
                 Fault::new(
@@ -105,14 +107,14 @@ impl Claude {
             ended = call(&[]).await?;
         }
 
-        let (outcome, session) = ended.finish(sign_in.gateway).await;
-        if let Some(session) = session.as_ref().or(assignment.continues.as_ref())
+        let ended = ended.finish(sign_in.gateway).await;
+        if let Some(session) = ended.session.as_ref().or(assignment.continues.as_ref())
             && let Err(error) =
                 transcripts.save(&session.id).and_then(|()| recovery::end(assignment))
         {
             tracing::warn!("the conversation of {} was not saved: {error}", assignment.codon);
         }
-        Ok(outcome)
+        Ok(ended)
     }
 }
 
@@ -123,14 +125,7 @@ impl Harness for Claude {
         reporter: Reporter,
         stop: Stop,
     ) -> BoxFuture<'_, Outcome> {
-        Box::pin(async move {
-            let unstarted = |end| Outcome { end, totals: None, compacted: false, exit_code: -1 };
-            if stop.spending.is_cancelled() {
-                return unstarted(End::Stopped);
-            }
-            let ran = self.try_run(&assignment, &reporter, &stop).await;
-            ran.unwrap_or_else(|fault| unstarted(End::Failed(fault)))
-        })
+        Box::pin(async move { self.outlast(assignment, &reporter, &stop).await })
     }
 }
 

@@ -85,6 +85,9 @@ impl SignIn {
             let for_aws = asked_for.filter(|(name, _)| name.to_string_lossy().starts_with("AWS_"));
             for_aws.for_each(|(name, value)| env.set(name, value));
             env.set(BEDROCK_TOKEN, gateway.stand_in());
+        } else if provider.is_vertex() {
+            env.set("CLAUDE_CODE_SKIP_VERTEX_AUTH", "1");
+            env.set(CUSTOM_HEADERS, format!("x-api-key: {}", gateway.stand_in()));
         } else {
             env.remove(AUTH_TOKEN);
             env.set(API_KEY, gateway.stand_in());
@@ -121,7 +124,9 @@ fn has_key(provider: &Provider) -> bool {
 /// The gateway knows no other service, and has no client certificate.
 fn needs_its_own_route(provider: &Provider, env: &Environment) -> bool {
     let on_bedrock = provider.api == Api::Bedrock;
-    let mut others = OTHER_SERVICES.split(' ').filter(|name| !(on_bedrock && *name == "BEDROCK"));
+    let is_the_providers =
+        |name: &str| on_bedrock && name == "BEDROCK" || provider.is_vertex() && name == "VERTEX";
+    let mut others = OTHER_SERVICES.split(' ').filter(|name| !is_the_providers(name));
     others.any(|name| is_on(env, &format!("CLAUDE_CODE_USE_{name}")))
         || on_bedrock && is_on(env, "CLAUDE_CODE_SKIP_BEDROCK_AUTH")
         || env.get("CLAUDE_CODE_CLIENT_CERT").is_some()
@@ -158,6 +163,12 @@ fn point_at(url: &str, provider: &Provider, env: &mut Environment) {
         if !is_bedrocks_usual(url, provider) {
             env.set(BEDROCK_URL, url);
         }
+    } else if provider.is_vertex() {
+        let project = provider.base_url.rsplit('/').nth(2).unwrap_or_default();
+        env.set("CLAUDE_CODE_USE_VERTEX", "1");
+        env.set("ANTHROPIC_VERTEX_PROJECT_ID", project);
+        env.set("CLOUD_ML_REGION", region(provider));
+        env.set("ANTHROPIC_VERTEX_BASE_URL", url.rsplit_once("/projects/").map_or(url, |it| it.0));
     } else {
         env.set("ANTHROPIC_BASE_URL", url);
     }

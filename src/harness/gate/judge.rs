@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::{Gate, ToolUse};
 use crate::clock;
+use crate::harness::Report;
 use crate::llm::{Answer, Client, Message, Request, Retries, StopReason};
 use crate::plan::Judge;
 use crate::protocol::Purpose;
@@ -80,20 +81,23 @@ impl Gate<'_> {
             max_output: Some(REPLY_TOKENS),
             ..Request::default()
         };
-        let mut retries = Retries::default();
+        let mut retries = Retries::default().with(self.job.patience);
         loop {
             self.reporter.settle().await;
             ensure!(!self.stop.spending.is_cancelled(), "the run may spend no more");
             let answer = client.stream(request, self.job.idle_timeout, &self.stop.now).await;
             self.reporter.spent_beside(Purpose::AutoMode, &judge.model, answer.tokens()).await;
-            let wait = match answer {
+            let fault = match answer {
                 Answer::Reply(reply) => match parse(&reply.text()) {
                     Some(ruling) if reply.stop == StopReason::EndTurn => return Ok(ruling),
                     _ => bail!("the model's reply holds no decision"),
                 },
                 Answer::Cancelled { .. } => bail!("the run was stopped"),
-                Answer::Failed { fault, .. } => retries.wait_after(&fault).ok_or(fault)?,
+                Answer::Failed { fault, .. } => fault,
             };
+            let Some(wait) = retries.wait_after(&fault) else { bail!(fault) };
+            let notice = format!("autoMode: {}", retries.notice(wait, &fault));
+            self.reporter.send(Report::Notice(notice)).await;
             self.stop.spending.run_until_cancelled(clock::sleep(wait)).await;
         }
     }

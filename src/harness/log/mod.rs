@@ -18,7 +18,7 @@ use serde_with::{apply, skip_serializing_none};
 pub use file::{Entry, MAX_LINE_BYTES, ReadError, Reader, Writer, beside_log, check, lines};
 
 use super::FaultKind;
-use crate::protocol::{ModelUsage, Tokens};
+use crate::protocol::{Billed, ModelUsage, Tokens};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -182,6 +182,9 @@ pub struct Usage {
     pub output_tokens: u64,
     pub cache_creation_input_tokens: u64,
     pub cache_read_input_tokens: u64,
+    /// The provider's own figure, in dollars.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
 }
 
 impl From<Usage> for Tokens {
@@ -191,6 +194,7 @@ impl From<Usage> for Tokens {
             output_tokens: usage.output_tokens,
             cache_creation_tokens: usage.cache_creation_input_tokens,
             cache_read_tokens: usage.cache_read_input_tokens,
+            billed: usage.cost.and_then(Billed::of),
         }
     }
 }
@@ -202,6 +206,7 @@ impl From<Tokens> for Usage {
             output_tokens: tokens.output_tokens,
             cache_creation_input_tokens: tokens.cache_creation_tokens,
             cache_read_input_tokens: tokens.cache_read_tokens,
+            cost: tokens.billed.map(Billed::dollars),
         }
     }
 }
@@ -213,6 +218,7 @@ impl From<&ModelUsage> for Usage {
             output_tokens: usage.output_tokens,
             cache_creation_input_tokens: usage.cache_creation_input_tokens.unwrap_or(0),
             cache_read_input_tokens: usage.cache_read_input_tokens.unwrap_or(0),
+            cost: None,
         }
     }
 }

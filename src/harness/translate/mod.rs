@@ -26,6 +26,8 @@ pub struct Translator {
     started: bool,
     /// Spend comes from our gateway's lines, and from no other.
     is_metered: bool,
+    /// The provider has named a reply's cost, which Claude Code's own figures ignore.
+    is_billed: bool,
     replies: HashMap<String, Reply>,
     /// The newest reply of the agent (`None`) and of each subagent, until it is known to be whole.
     open: HashMap<Option<String>, String>,
@@ -39,6 +41,8 @@ pub struct Translator {
 #[derive(Default)]
 struct Reply {
     counted: Tokens,
+    /// What `counted` has been reported to cost.
+    cost: f64,
     announced: bool,
 }
 
@@ -49,6 +53,7 @@ impl Translator {
             session,
             started: false,
             is_metered: false,
+            is_billed: false,
             replies: HashMap::new(),
             open: HashMap::new(),
             spent: Totals::default(),
@@ -108,7 +113,12 @@ impl Translator {
             Line::System(System::Booked(Turn { message, .. })) => {
                 self.replies.entry(message.id.unwrap_or_default()).or_default();
                 let tokens = Tokens::from(message.usage.unwrap_or_default());
-                return vec![self.spend(message.model.as_deref(), tokens, tokens.total())];
+                return vec![Report::Spent(self.spend(
+                    message.model.as_deref(),
+                    tokens,
+                    tokens,
+                    0.0,
+                ))];
             }
             Line::System(System::Usage(turn)) => {
                 let id = self.count(&turn, &mut reports);
@@ -182,18 +192,23 @@ impl Translator {
         if tokens.total() > 0 && !self.is_metered {
             // Only a subagent can run on another model than the codon's.
             let name = turn.parent_tool_use_id.as_ref().and(turn.message.model.as_deref());
-            let context_tokens = reply.counted.total();
-            reports.push(self.spend(name, tokens, context_tokens));
+            let (whole, paid) = (Tokens { billed: stated.billed, ..reply.counted }, reply.cost);
+            let spend = self.spend(name, tokens, whole, paid);
+            self.replies.entry(id.clone()).or_default().cost += spend.cost;
+            reports.push(Report::Spent(spend));
         }
         id
     }
 
-    fn spend(&mut self, model: Option<&str>, tokens: Tokens, context_tokens: u64) -> Report {
+    /// `tokens` are the new part of `whole`, a reply so far, of which `paid` is reported. The whole is
+    /// priced, because the size of its prompt sets the rate of its output too.
+    fn spend(&mut self, model: Option<&str>, tokens: Tokens, whole: Tokens, paid: f64) -> Spend {
         let model = self.prices.model(model);
-        let cost = model.cost(tokens);
+        let cost = (model.cost(whole) - paid).max(0.0);
+        self.is_billed |= whole.billed.is_some_and(|billed| billed.dollars() > 0.0);
         self.spent.cost += cost;
         self.spent.tokens += tokens;
-        Report::Spent(Spend { model: model.id.clone(), tokens, cost, context_tokens })
+        Spend { model: model.id.clone(), tokens, cost, context_tokens: whole.total() }
     }
 
     fn announce(&mut self, id: &str, reports: &mut Vec<Report>) {
@@ -229,7 +244,8 @@ impl Translator {
         };
         let totals = self.closing.and_then(|closing| self.prices.totals(closing, &self.spent));
         // Closing figures can leave out requests, and spend is never taken back.
-        let totals = totals.map(|totals| match totals.cost >= self.spent.cost - 1e-9 {
+        let stands = |totals: &Totals| !self.is_billed && totals.cost >= self.spent.cost - 1e-9;
+        let totals = totals.map(|totals| match stands(&totals) {
             true => Totals { tokens: totals.tokens.combine(self.spent.tokens, u64::max), ..totals },
             false => self.spent.clone(),
         });

@@ -35,7 +35,9 @@ impl Prices {
     fn is_assigned(&self, name: &str) -> bool {
         let is_date = |text: &str| text.len() == 8 && text.bytes().all(|b| b.is_ascii_digit());
         name.strip_prefix(&self.assigned.id).is_some_and(|rest| {
-            rest.is_empty() || rest.starts_with('[') || rest.strip_prefix('-').is_some_and(is_date)
+            rest.is_empty()
+                || rest.starts_with('[')
+                || rest.strip_prefix(['-', '@']).is_some_and(is_date)
         })
     }
 
@@ -60,7 +62,7 @@ impl Prices {
         let is_overruled = self.knows_better();
         let Some(mut by_model) = model_usage.filter(|models| !models.is_empty()) else {
             let stated = total_cost_usd.filter(|_| !is_overruled);
-            let cost = stated.unwrap_or_else(|| self.assigned.cost(tokens));
+            let cost = stated.unwrap_or_else(|| least_cost(&self.assigned, tokens));
             return Some(Totals { cost: cost.max(0.0), tokens, by_model: None });
         };
 
@@ -70,11 +72,16 @@ impl Prices {
             let name = Some(name.as_str()).filter(|name| !is_alone && !self.is_assigned(name));
             let is_guess = usage.passed_through.get("costBasis").is_some_and(|b| b == "unknown");
             if is_guess || is_overruled && name.is_none() {
-                let ours = self.model(name).cost(Usage::from(&*usage).into());
+                let ours = least_cost(self.model(name), Usage::from(&*usage).into());
                 cost = cost - usage.cost_usd + ours;
                 usage.cost_usd = ours;
             }
         }
         Some(Totals { cost: cost.max(0.0), tokens, by_model: Some(by_model) })
     }
+}
+
+/// A sum of replies does not show which had a dearer rate. The running sum does, and wins if higher.
+fn least_cost(model: &Model, sum: Tokens) -> f64 {
+    model.price.rates().map_or(0.0, |rates| rates.cost(sum))
 }

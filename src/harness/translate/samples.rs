@@ -84,6 +84,7 @@ impl Site {
             resumes: false,
             fallbacks: Vec::new(),
             quota_wait: Duration::ZERO,
+            patience: Default::default(),
             headroom: Default::default(),
             retries: 0,
             layout: Layout::new(self.0.path()),

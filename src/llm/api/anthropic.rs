@@ -171,6 +171,7 @@ pub(super) fn stop(reason: &str, draft: &mut Draft) {
 fn count(usage: Option<Usage>, draft: &mut Draft) {
     let Some(usage) = usage else { return };
     let tokens = draft.tokens.get_or_insert_default();
+    tokens.billed = usage.bill.total().or(tokens.billed);
     for (total, reported) in [
         (&mut tokens.input_tokens, usage.input_tokens),
         (&mut tokens.output_tokens, usage.output_tokens),
@@ -242,4 +243,6 @@ struct Usage {
     output_tokens: Option<u64>,
     cache_read_input_tokens: Option<u64>,
     cache_creation_input_tokens: Option<u64>,
+    #[serde(flatten)]
+    bill: crate::llm::bill::Bill,
 }

@@ -103,6 +103,7 @@ impl Adapter for Converse {
         }
         if let Some(usage) = payload.usage {
             draft.tokens = Some(Tokens {
+                billed: None,
                 input_tokens: usage.input_tokens,
                 output_tokens: usage.output_tokens,
                 cache_read_tokens: usage.cache_read_input_tokens,

@@ -229,6 +229,7 @@ impl Usage {
     /// The prompt includes cached tokens, and thinking is counted apart from output.
     fn tokens(self) -> Option<Tokens> {
         Some(Tokens {
+            billed: None,
             input_tokens: self.prompt_token_count?.saturating_sub(self.cached_content_token_count),
             output_tokens: self.candidates_token_count.saturating_add(self.thoughts_token_count),
             cache_read_tokens: self.cached_content_token_count,

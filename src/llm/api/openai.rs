@@ -43,6 +43,8 @@ pub struct Usage {
     prompt_cache_hit_tokens: Option<u64>,
     /// Moonshot's name.
     cached_tokens: Option<u64>,
+    #[serde(flatten)]
+    bill: crate::llm::bill::Bill,
 }
 
 #[derive(Deserialize, Default)]
@@ -65,6 +67,7 @@ impl Usage {
             output_tokens: output.max(self.total_tokens.unwrap_or(0).saturating_sub(input)),
             cache_read_tokens: read,
             cache_creation_tokens: written,
+            billed: self.bill.total(),
         }
     }
 }

@@ -15,6 +15,11 @@ impl Client {
     /// list, and a restricted key may be forbidden to read it. The caller bounds the wait.
     pub async fn check_access(&self) -> Result<(), Fault> {
         let path = match self.model.provider.api {
+            // It has no list for a project, but signing a request tries the credentials.
+            _ if self.model.provider.is_vertex() => {
+                let mut unsent = reqwest::Request::new(Method::GET, self.base_url.clone());
+                return self.credentials.add_to(&mut unsent).await;
+            }
             Api::Anthropic => "v1/models",
             Api::Gemini => "v1beta/models",
             Api::OpenaiChat | Api::OpenaiResponses => "models",

@@ -24,7 +24,7 @@ use super::room::Counted;
 use super::{Answer, Fault, FaultKind, Opaque, Request, rejection};
 use crate::catalog::{Api, Model};
 use crate::clock::timeout;
-use crate::http::{Unusable, causes, http_client, web_url};
+use crate::http::{Unusable, http_client, web_url};
 use crate::process::Environment;
 use crate::secrets;
 
@@ -198,11 +198,7 @@ impl Client {
 
     async fn send(&self, mut request: reqwest::Request) -> Result<Response, Fault> {
         self.credentials.add_to(&mut request).await?;
-        self.http.execute(request).await.map_err(|error| {
-            let server = self.base_url.origin().ascii_serialization();
-            let text = format!("Unable to connect to {server}: {}", causes(&error));
-            Fault::new(FaultKind::Transport, text)
-        })
+        self.http.execute(request).await.map_err(|it| Fault::of_connection(&self.base_url, &it))
     }
 }
 

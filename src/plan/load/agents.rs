@@ -12,7 +12,7 @@ use super::outline::{Outline, WrittenCodon, WrittenItem};
 use crate::catalog::{Api, Model, Resolved, check_credentials};
 use crate::config::hank::{Overrides, TerminateOn};
 use crate::config::{At, HarnessChoice, Place, Stage, absolute, hank_subject};
-use crate::plan::{Access, Fallback, HarnessKind, ModelUse};
+use crate::plan::{Access, Fallback, HarnessEnvs, HarnessKind, ModelUse};
 use crate::process::Environment;
 
 const CLAUDE_PATH: &str = "CLAUDE_PATH_TO_CLAUDE_EXECUTABLE";
@@ -23,6 +23,7 @@ pub struct Agent {
     pub record: Value,
     pub harness: HarnessKind,
     pub env: Environment,
+    pub envs: HarnessEnvs,
     pub fallbacks: Vec<Fallback>,
 }
 
@@ -106,6 +107,14 @@ impl Loader<'_> {
         let resolved = resolved?;
         let record = resolved.record();
         let harness = self.harness(codon, &resolved.model, continued, claude);
+        let provider = &resolved.model.provider;
+        let envs = HarnessEnvs {
+            claude: (resolved.model.runs_on_claude_code())
+                .then(|| self.environments.for_claude(&codon.spec.env, provider)),
+            only_claude_signs_in: harness == HarnessKind::Claude
+                && check_credentials(provider, false, &env).is_err(),
+            builtin: env,
+        };
         let (model, env) =
             self.equip(&codon.spec.env, resolved, harness, claude, self.model_place(codon));
 
@@ -126,7 +135,7 @@ impl Loader<'_> {
                 fallbacks.push(Fallback { model, harness: next_harness, agent_env });
             }
         }
-        Some(Agent { model, record, harness, env, fallbacks })
+        Some(Agent { model, record, harness, env, envs, fallbacks })
     }
 
     /// A model that the runtime calls for itself, with the environment that holds its key.

@@ -213,6 +213,9 @@ impl Loader<'_> {
 
     fn check_price(&mut self, codon: &WrittenCodon<'_>, model: &Model) {
         let (is_priced, outcome) = match &model.price {
+            Price::Unknown if model.is_hosted_and_unpriced() => {
+                (false, "has no known price, so the run stops unless its replies name their cost")
+            }
             Price::Unknown => (false, "has no known price, so the budget cannot stop it"),
             Price::Estimated(_) => (false, "has no known price, so its spend is an estimate"),
             Price::Listed(rates) | Price::Declared(rates) if rates.input + rates.output == 0.0 => {

@@ -93,6 +93,7 @@ impl Loader<'_> {
             rig,
             checkpointed,
             agent_env: agent.env.clone(),
+            envs: agent.envs.clone(),
             command_env: self.environments.for_commands(&spec.env),
             toolset: Arc::new(Toolset {
                 withheld: self.withheld(&spec.env),
@@ -133,6 +134,7 @@ impl Loader<'_> {
             quota_wait: (spec.wait_for_quota_seconds.map(|limit| seconds(limit.into())))
                 .or(self.settings.wait_for_quota)
                 .filter(|limit| !limit.is_zero()),
+            outage_wait: self.settings.wait_for_outage,
             digests,
             format_1: Format1Hashes { whole: sha256(format!("{sorted}{inputs}{schemas}")), inputs },
             rig_fingerprint,

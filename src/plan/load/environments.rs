@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::catalog::{Api, Provider};
+use crate::catalog::{Api, Provider, google};
 use crate::plan::Variable;
 use crate::process::Environment;
 use crate::secrets::masked;
@@ -111,6 +111,12 @@ impl Environments {
                 || FOR_CLAUDE.split(' ').any(|allowed| allowed == name)
         });
         let mut env = with(allowed, self.overlay());
+        if provider.is_vertex() {
+            // The gateway signs in with these.
+            let everything = self.for_builtin(own);
+            let names = google::VARIABLES.into_iter().chain(provider.key_variable.as_deref());
+            return with(with(env, names.filter_map(|it| Some((it, everything.get(it)?)))), own);
+        }
         if provider.api != Api::Bedrock {
             if provider.base_url != ANTHROPIC_API || env.get("ANTHROPIC_BASE_URL").is_some() {
                 env.set("ANTHROPIC_BASE_URL", &provider.base_url);

@@ -24,6 +24,7 @@ mod responses;
 mod script;
 mod seen;
 mod strict;
+mod vertex;
 mod wire;
 
 use std::collections::{HashMap, VecDeque};

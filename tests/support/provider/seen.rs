@@ -74,6 +74,7 @@ impl Seen {
             path if path.ends_with(":streamGenerateContent") => (Dialect::Gemini, gemini::read),
             path if path.ends_with("/converse-stream") => (Dialect::Bedrock, bedrock::read),
             path if path.ends_with(bedrock::INVOKE) => (Dialect::Anthropic, bedrock::read_invoke),
+            path if path.ends_with("Predict") => (Dialect::Anthropic, super::vertex::read),
             _ => return None,
         };
         let mut seen = Self {

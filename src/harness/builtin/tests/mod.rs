@@ -59,6 +59,7 @@ impl Execution {
             resumes: false,
             fallbacks: Vec::new(),
             quota_wait: Duration::ZERO,
+            patience: Default::default(),
             context: None,
             headroom: Default::default(),
             retries: 0,

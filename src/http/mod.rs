@@ -1,11 +1,13 @@
 //! HTTP clients that follow the proxy and CA variables of an [`Environment`], and what it takes
 //! to pass a request on.
 
+mod trust;
+
 use std::error::Error;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use axum::http::{HeaderMap, Uri};
-use reqwest::{Certificate, NoProxy, Proxy, Url, redirect};
+use reqwest::{NoProxy, Proxy, Url, redirect};
 
 use crate::process::Environment;
 
@@ -22,6 +24,25 @@ pub struct Unusable(pub String);
 /// `None` unless it is an `http` or `https` URL.
 pub fn web_url(text: &str) -> Option<Url> {
     Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+/// Whether the host is this machine, or is named or numbered as one on a private network is.
+pub fn is_private(url: &str) -> bool {
+    let Some(url) = web_url(url) else { return false };
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    match host.parse() {
+        // 100.64.0.0/10 is where VPNs such as Tailscale number their hosts.
+        Ok(IpAddr::V4(ip)) => {
+            ip.is_loopback()
+                || ip.is_private()
+                || ip.is_unspecified()
+                || matches!(ip.octets(), [100, 64..128, ..])
+        }
+        Ok(IpAddr::V6(ip)) => ip.is_loopback() || ip.is_unique_local(),
+        Err(_) => host.rsplit_once('.').is_none_or(|(_, last)| {
+            ["localhost", "local", "internal", "lan", "arpa", "svc"].contains(&last)
+        }),
+    }
 }
 
 /// A client for the server at `url` alone. It follows no redirect, which could carry a key to
@@ -51,13 +72,18 @@ pub fn pinned_http_client(
     }
     // Reading the system's certificates takes longer than the rest of start-up.
     builder = match uses_tls {
-        true => builder.tls_certs_merge(private_authorities(env)?),
+        true => {
+            let config = trust::trusting(trust::named_certificates(env)?);
+            builder.tls_backend_preconfigured(config.map_err(|error| without_tls(&error))?)
+        }
         false => builder.tls_certs_only([]),
     };
-    builder.build().map_err(|error| {
-        let advice = "Install the system's CA certificates, or name yours in SSL_CERT_FILE";
-        Unusable(format!("Cannot set up TLS: {}. {advice}", causes(&error)))
-    })
+    builder.build().map_err(|error| without_tls(&error))
+}
+
+pub fn without_tls(error: &dyn Error) -> Unusable {
+    let advice = "Install the system's CA certificates, or name yours in SSL_CERT_FILE";
+    Unusable(format!("Cannot set up TLS: {}. {advice}", causes(error)))
 }
 
 /// The variable that names the proxy for `url`, and its value. A proxy on another machine cannot
@@ -80,23 +106,6 @@ fn proxy_variable<'a>(url: &Url, env: &'a Environment) -> Option<(&'static str, 
 
 fn no_proxy(env: &Environment) -> &str {
     env.get("no_proxy").or(env.get("NO_PROXY")).unwrap_or_default()
-}
-
-fn private_authorities(env: &Environment) -> Result<Vec<Certificate>, Unusable> {
-    let mut authorities = Vec::new();
-    for name in ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"] {
-        let Some(path) = env.get(name) else { continue };
-        let pem = std::fs::read(path).map_err(|error| {
-            Unusable(format!("Cannot read {path}, which {name} names: {error}"))
-        })?;
-        let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
-        let found = Certificate::from_pem_bundle(pem).unwrap_or_default();
-        if found.is_empty() {
-            return Err(Unusable(format!("{path}, which {name} names, is not a PEM certificate")));
-        }
-        authorities.extend(found);
-    }
-    Ok(authorities)
 }
 
 /// What lies under an HTTP error, whose own words only repeat the URL.
