@@ -54,5 +54,8 @@ mod pty;
 
 /// Runs the command line of this process and returns its exit code.
 pub fn main() -> std::process::ExitCode {
-    sandbox::launcher().or_else(harness::hook_relay).unwrap_or_else(cli::main)
+    sandbox::launcher()
+        .or_else(harness::hook_relay)
+        .or_else(tools::pdf_parser)
+        .unwrap_or_else(cli::main)
 }

@@ -27,6 +27,7 @@ pub struct Model {
     pub tool_call: bool,
     /// Whether it reads images.
     pub attachment: bool,
+    pub reads_pdfs: bool,
     pub takes_temperature: bool,
     /// The thinking level that the name's suffix asked for.
     pub effort: Option<Effort>,
@@ -220,6 +221,7 @@ impl Model {
             reasoning: true,
             tool_call: true,
             attachment: true,
+            reads_pdfs: true,
             takes_temperature: true,
             effort: None,
             wants_builtin: false,

@@ -57,6 +57,10 @@ impl Record {
         self.modalities.input.iter().any(|kind| kind == "image")
     }
 
+    pub fn reads_pdfs(&self) -> bool {
+        self.modalities.input.iter().any(|kind| kind == "pdf")
+    }
+
     pub fn set_reads_images(&mut self, reads: bool) {
         self.attachment = reads;
         self.modalities.input.retain(|kind| kind != "image");

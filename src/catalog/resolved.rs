@@ -103,6 +103,7 @@ impl Resolved {
             reasoning: record.reasoning,
             tool_call: record.tool_call,
             attachment: record.reads_images(),
+            reads_pdfs: record.reads_pdfs(),
             takes_temperature: record.temperature != Some(false),
             effort,
             wants_builtin,

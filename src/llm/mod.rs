@@ -30,10 +30,12 @@ pub use credentials::Credentials;
 pub use events::bounded_body;
 pub use exchange::{Answer, Reply, Request, StopReason, Tool};
 pub use fault::{Fault, FaultKind};
-pub use quirks::input_limit;
+pub use quirks::{input_limit, takes_documents};
 pub use retry::{Patience, Retries};
 pub use tally::Tally;
-pub use transcript::{Arguments, Block, Image, Message, Opaque, Part, ToolCall, ToolResult};
+pub use transcript::{
+    Arguments, Block, Document, Image, Message, Opaque, Part, ToolCall, ToolResult,
+};
 
 #[cfg(test)]
 mod tests;

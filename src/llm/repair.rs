@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
-use super::quirks::{ImagesInResults, Quirks};
+use super::quirks::{ImagesInResults, Quirks, takes_documents};
 use super::{Arguments, Block, Message, Opaque, Part, ToolCall, ToolResult};
 use crate::catalog::Model;
 
@@ -210,6 +210,7 @@ fn readable(parts: &[Part], model: &Model) -> impl Iterator<Item = Part> {
         Part::Image(_) if !model.attachment => {
             Some(Part::text("(An image is left out here, because this model reads none.)"))
         }
+        Part::Document(document) if !takes_documents(model) => Some(Part::text(&document.text)),
         part => Some(part.clone()),
     })
 }

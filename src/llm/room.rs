@@ -44,6 +44,7 @@ pub fn size(request: Request, turns: &[Turn]) -> u64 {
     let of_part = |part: &Part| match part {
         Part::Text { text } => text.len(),
         Part::Image(_) => IMAGE_BYTES,
+        Part::Document(document) => 4 * document.tokens() as usize,
     };
     let of_block = |block: &Block| match block {
         Block::Text { text, .. } | Block::Thinking { text, .. } => text.len(),

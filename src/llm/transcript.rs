@@ -43,6 +43,7 @@ impl Message {
 pub enum Part {
     Text { text: String },
     Image(Image),
+    Document(Document),
 }
 
 impl Part {
@@ -61,6 +62,25 @@ pub struct Image {
 impl Image {
     pub fn new(media_type: impl Into<String>, bytes: &[u8]) -> Self {
         Self { media_type: media_type.into(), base64: STANDARD.encode(bytes) }
+    }
+}
+
+/// Some pages of a PDF.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Document {
+    pub base64: String,
+    pub pages: u32,
+    /// What stands in for it with a model or a provider that does not take it.
+    pub text: String,
+}
+
+impl Document {
+    pub const MEDIA_TYPE: &str = "application/pdf";
+    /// Providers count both a page's text and its picture.
+    pub const TOKENS_PER_PAGE: u64 = 3000;
+
+    pub fn tokens(&self) -> u64 {
+        u64::from(self.pages) * Self::TOKENS_PER_PAGE
     }
 }
 

@@ -7,13 +7,8 @@ use parking_lot::Mutex;
 use reqwest::Url;
 
 use crate::catalog::Model;
-use crate::policy::{NamePattern, Permissions};
+use crate::policy::{Availability, NamePattern, Permissions, Touches};
 use crate::process::Environment;
-use crate::text::is_listed;
-
-pub const BASIC_TOOLS: &str = "Bash Read Write Edit Grep Glob";
-/// The built-in agent has these only where `tools` names them.
-pub const OPTIONAL_TOOLS: &str = "WebFetch Agent";
 
 #[derive(Debug, Clone, Default)]
 pub struct Toolset {
@@ -68,9 +63,10 @@ impl Toolset {
 
     /// Whether the codon has a `tools` list that speaks of this kind of tool and omits this one.
     pub fn leaves_out(&self, tool: &str) -> bool {
-        let is_in_question = match is_listed(BASIC_TOOLS, tool) {
-            true => BASIC_TOOLS.split(' ').any(|basic| self.picks(basic)),
-            false => is_listed(OPTIONAL_TOOLS, tool) || tool == "Task" || tool.starts_with("mcp__"),
+        let is_in_question = match Availability::of(tool) {
+            Some(Availability::Basic) => Availability::Basic.tools().any(|basic| self.picks(basic)),
+            Some(Availability::OptIn) => true,
+            _ => Touches::of(tool) == Touches::Subagent || tool.starts_with("mcp__"),
         };
         self.picked.is_some() && is_in_question && !self.picks(tool)
     }

@@ -6,11 +6,8 @@ use serde_json::Value;
 
 use super::commands::Line;
 use super::path::{GLOB_MARKS, Target};
+use super::tools::{Globs, Touches};
 use crate::store::Layout;
-use crate::text::is_listed;
-
-pub const READING_TOOLS: &str = "Read Grep Glob Index";
-pub const EDITING_TOOLS: &str = "Write Edit MultiEdit NotebookEdit";
 
 pub struct Call<'a> {
     pub(super) tool: &'a str,
@@ -41,34 +38,36 @@ impl<'a> Call<'a> {
         home: Option<&Path>,
     ) -> Self {
         let text = |key: &str| input[key].as_str();
-        let target = |keys: &[&str]| {
-            Target::of(&cwd.join(keys.iter().find_map(|it| text(it)).unwrap_or("")))
+        // Claude Code expands `~` in its file tools, as ours do.
+        let expanded = |path: &str| match Path::new(path).strip_prefix("~").ok().zip(home) {
+            Some((rest, home)) => home.join(rest),
+            None => PathBuf::from(path),
         };
-        let action = match tool {
-            // Claude Code's `Monitor` runs a command too.
-            "Bash" | "Monitor" => {
-                Action::Shell(Line::read(text("command").unwrap_or(""), cwd, home))
+        let path =
+            |keys: &[&str]| cwd.join(expanded(keys.iter().find_map(|it| text(it)).unwrap_or("")));
+        let target = |keys: &[&str]| Target::of(&path(keys));
+        let action = match Touches::of(tool) {
+            Touches::Command => Action::Shell(Line::read(text("command").unwrap_or(""), cwd, home)),
+            Touches::FileToRead => Action::Read(target(&["file_path"])),
+            Touches::Folder(globs) => {
+                let pattern = match globs {
+                    Globs::None => None,
+                    Globs::One => text("pattern"),
+                    Globs::List => text("glob").filter(|glob| globs_in(glob).is_none()),
+                };
+                let folder = expanded(fixed_folder(pattern.unwrap_or("")));
+                Action::Read(Target::of(&path(&["path"]).join(folder)))
             }
-            "Read" => Action::Read(target(&["file_path"])),
-            _ if is_listed(READING_TOOLS, tool) => {
-                // A pattern may lead out of the folder that is searched.
-                let pattern = text(if tool == "Glob" { "pattern" } else { "glob" }).unwrap_or("");
-                Action::Read(Target::of(
-                    &cwd.join(text("path").unwrap_or("")).join(fixed_folder(pattern)),
-                ))
-            }
-            _ if is_listed(EDITING_TOOLS, tool) => {
-                Action::Edit(target(&["file_path", "notebook_path"]))
-            }
-            "WebFetch" => {
+            Touches::FileToEdit => Action::Edit(target(&["file_path", "notebook_path"])),
+            Touches::Host => {
                 let url = text("url").and_then(|url| reqwest::Url::parse(url).ok());
                 let host = url.as_ref().and_then(|url| url.host_str()).unwrap_or("");
                 Action::Fetch(host.trim_end_matches('.').into())
             }
-            "Agent" | "Task" => {
+            Touches::Subagent => {
                 Action::Agent(text("subagent_type").unwrap_or("general-purpose").into())
             }
-            _ => Action::Other,
+            Touches::OwnTasks | Touches::Other => Action::Other,
         };
         Self { tool, input, action, workspace: layout.workspace(), layout }
     }
@@ -108,6 +107,19 @@ impl<'a> Call<'a> {
         let data = self.layout.data_link();
         holds(self.layout.root()) || holds(&data) || target.named.parent() == Some(&data)
     }
+}
+
+/// The patterns in the `glob` of a `Grep`, where spaces, and commas outside braces, separate them.
+/// `None` for an absolute pattern, or a single one with no `!`.
+pub fn globs_in(glob: &str) -> Option<Vec<&str>> {
+    let mut depth = 0u32;
+    let separates = |mark: char| {
+        depth = (depth + u32::from(mark == '{')).saturating_sub(u32::from(mark == '}'));
+        depth == 0 && (mark == ',' || mark.is_whitespace())
+    };
+    let patterns: Vec<_> = glob.split(separates).filter(|it| !it.is_empty()).collect();
+    let is_list = patterns != [glob] || glob.starts_with('!');
+    (is_list && !patterns.is_empty() && !glob.starts_with('/')).then_some(patterns)
 }
 
 /// The folders that a search's pattern names outright, with their final slash.

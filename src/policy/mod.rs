@@ -8,14 +8,16 @@ mod rule;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod tools;
 
 use std::path::Path;
 use std::sync::Arc;
 
-pub use call::{Call, EDITING_TOOLS, fixed_folder};
+pub use call::{Call, fixed_folder, globs_in};
 pub use live::LiveRules;
 pub use rule::{Grant, NamePattern, server_of};
 pub use rules::{Rules, UNCHECKABLE, Verdict};
+pub use tools::{Availability, Globs, Touches, listable_tools};
 
 /// The two sets of rules over one codon. A call needs the consent of both, which is why a hank can
 /// only tighten.

@@ -5,16 +5,14 @@ use std::path::Path;
 use regex::Regex;
 use serde_json::Value;
 
-use super::call::{Action, Call, EDITING_TOOLS, READING_TOOLS};
+use super::call::{Action, Call};
 use super::path::{PathPattern, Target};
+use super::tools::{TOOLS, Touches};
 use crate::config::nearest;
 use crate::sandbox::{Effect, Origin, PathRule};
 use crate::shell;
 use crate::text::{is_listed, stars_as_regex};
 
-/// Claude Code has more, and gains some with each release, so other names are taken too.
-const USUAL_TOOLS: &str =
-    "Bash Read Write Edit Grep Glob Index WebFetch WebSearch Agent NotebookEdit";
 /// Each has a rule form of its own, which sees through other ways of writing the same thing.
 const MAIN_ARGUMENTS: &str = "command file_path notebook_path path url";
 
@@ -118,7 +116,7 @@ impl Rule {
         }
         let tool = NamePattern::new(name).filter(|_| !inside.is_empty()).ok_or(MALFORMED)?;
         let is_miscased = |usual: &str| usual != name && usual.eq_ignore_ascii_case(name);
-        if USUAL_TOOLS.split(' ').any(is_miscased) {
+        if TOOLS.iter().map(|tool| tool.name).any(is_miscased) {
             return Err(("names no tool", "names have capitals: Bash, Read, Edit, WebFetch"));
         }
         if polarity == Polarity::Allows && !tool.is_narrow() {
@@ -174,8 +172,8 @@ impl Rule {
             Specifier::Path(pattern) if pattern.looks_absolute() => {
                 Some("starts at the workspace; a path from the root starts with //".into())
             }
-            _ if is_listed(USUAL_TOOLS, name) || name.contains(['*', '_']) => None,
-            _ => nearest(name, USUAL_TOOLS.split(' '))
+            _ if TOOLS.iter().any(|tool| tool.name == name) || name.contains(['*', '_']) => None,
+            _ => nearest(name, TOOLS.iter().map(|tool| tool.name))
                 .map(|near| format!("may be a slip for {near}")),
         }
     }
@@ -186,8 +184,8 @@ impl Rule {
 
     pub fn is_for(&self, tool: &str) -> bool {
         self.tool.matches(tool)
-            || (self.is_named("Read") && is_listed(READING_TOOLS, tool))
-            || (self.is_named("Edit") && is_listed(EDITING_TOOLS, tool))
+            || (self.is_named("Read") && Touches::of(tool).is_reading())
+            || (self.is_named("Edit") && Touches::of(tool) == Touches::FileToEdit)
     }
 
     fn is_named(&self, name: &str) -> bool {

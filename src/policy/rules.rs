@@ -6,12 +6,10 @@ use super::call::{Action, Call};
 use super::commands;
 use super::path::Target;
 use super::rule::{Grant, Polarity, Rule};
+use super::tools::Touches;
 use crate::config::{At, DefaultMode, PermissionKeys, Report, Stage, dotted};
-use crate::text::is_listed;
 
 pub const UNCHECKABLE: &str = "the rules cannot be checked";
-/// With these, Claude Code loads a tool or keeps its list of tasks.
-const BOOKKEEPING_TOOLS: &str = "ToolSearch TodoWrite TaskCreate TaskUpdate TaskList TaskGet";
 
 #[derive(Debug, Clone, Default)]
 pub struct Rules {
@@ -169,7 +167,7 @@ impl Rules {
                     let patterns: Vec<_> = rules().filter_map(Rule::command_pattern).collect();
                     commands::allow(line, &patterns) && line.redirected.iter().all(may_edit)
                 }
-                _ => is_listed(BOOKKEEPING_TOOLS, call.tool),
+                _ => Touches::of(call.tool) == Touches::OwnTasks,
             }
     }
 

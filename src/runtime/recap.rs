@@ -12,9 +12,9 @@ use crate::economy::{bounded, estimate};
 use crate::engine::{AgentJob, Predecessor};
 use crate::harness::log::{self, Block, Line};
 use crate::plan::{Codon, HarnessKind};
-use crate::policy::EDITING_TOOLS;
+use crate::policy::Touches;
 use crate::store::Layout;
-use crate::text::{is_listed, single_spaced};
+use crate::text::single_spaced;
 
 const NAMED_FILES: usize = 15;
 const SAID_BYTES: usize = 600;
@@ -103,7 +103,9 @@ impl Recap {
             for block in turn.message.content.0 {
                 match block {
                     Block::Text { text } if is_agents => said = text,
-                    Block::ToolUse { id, name, input } if is_listed(EDITING_TOOLS, &name) => {
+                    Block::ToolUse { id, name, input }
+                        if Touches::of(&name) == Touches::FileToEdit =>
+                    {
                         writes
                             .extend(input["file_path"].as_str().map(|path| (id, path.to_owned())));
                     }

@@ -1,7 +1,7 @@
 //! A command's output in flat memory: its two ends for the model, and a capped copy on disk.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tokio::fs::{self, File};
 use tokio::io::AsyncWriteExt;
@@ -9,7 +9,7 @@ use tokio::io::AsyncWriteExt;
 use super::excerpt::{MAX_LINES, add_note};
 use crate::digest::Sha256;
 
-const MAX_FILE_BYTES: usize = 32 << 20;
+pub const MAX_FILE_BYTES: usize = 32 << 20;
 const MAX_FOLDER_BYTES: usize = 1 << 30;
 
 /// The folder of outputs that were too long to show.
@@ -21,6 +21,19 @@ pub struct Spills {
 impl Spills {
     pub fn new(folder: PathBuf) -> Self {
         Self { folder, room: MAX_FOLDER_BYTES }
+    }
+
+    pub fn folder_with_room(&self) -> io::Result<&Path> {
+        match self.room {
+            0 => Err(io::Error::other("too much output is saved already")),
+            _ => Ok(&self.folder),
+        }
+    }
+
+    /// Counts a file that was written into the folder by other means.
+    pub async fn charge(&mut self, file: &Path) {
+        let size = fs::metadata(file).await.map_or(0, |file| file.len());
+        self.room = self.room.saturating_sub(size as usize);
     }
 }
 
@@ -108,10 +121,7 @@ struct Spill {
 
 impl Spill {
     async fn begin(spills: &Spills, head: &[u8]) -> io::Result<Self> {
-        if spills.room == 0 {
-            return Err(io::Error::other("too much output is saved already"));
-        }
-        fs::create_dir_all(&spills.folder).await?;
+        fs::create_dir_all(spills.folder_with_room()?).await?;
         let draft = spills.folder.join("running.txt");
         let file = File::create(&draft).await?;
         let limit = spills.room.min(MAX_FILE_BYTES);

@@ -1,15 +1,20 @@
 //! `WebFetch`: a page as text.
 
+use std::io;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context as _, anyhow, bail, ensure};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION, USER_AGENT};
 use reqwest::{Response, Url};
+use serde::Deserialize;
+use serde_json::json;
 
+use super::call::count;
 use super::excerpt::add_note;
-use super::{Output, Scope};
-use crate::clock;
+use super::tool::{Context, Definition, Tool};
+use super::{Output, Scope, capped, from_outside};
 use crate::http::{OUR_AGENT, causes, pinned_http_client};
+use crate::{clock, secrets};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const MOST_REDIRECTS: usize = 5;
@@ -17,10 +22,45 @@ const LARGEST_BODY: usize = 5 << 20;
 /// Wide enough that paragraphs stay whole lines, for searching.
 const PAGE_WIDTH: usize = 2000;
 
-pub async fn fetch(scope: &Scope, url: &str) -> anyhow::Result<Output> {
-    let url = Url::parse(url).context("it is not a whole URL")?;
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WebFetch {
+    url: String,
+    /// The model gets the page itself, and so all that a prompt could draw from it.
+    #[serde(rename = "prompt")]
+    _prompt: Option<String>,
+    /// In characters.
+    #[serde(default, deserialize_with = "count")]
+    offset: Option<u64>,
+}
+
+impl Tool for WebFetch {
+    const NAME: &'static str = "WebFetch";
+
+    fn definition(_: &Scope) -> Definition {
+        Definition::new(Self::NAME, "Fetch a URL as text.", &["url"], json!({"url": "string"}))
+    }
+
+    fn action(&self) -> String {
+        format!("fetch {}", self.url)
+    }
+
+    async fn run(self, context: Context<'_>) -> io::Result<Output> {
+        let page = context.stop.run_until_cancelled(fetch(context.scope, &self)).await;
+        Ok(capped(from_outside(page)?, context.scope, context.spills).await)
+    }
+}
+
+async fn fetch(scope: &Scope, call: &WebFetch) -> anyhow::Result<Output> {
+    let url = Url::parse(&call.url).context("it is not a whole URL")?;
     let fetched = clock::timeout(PATIENCE, follow(scope, url)).await;
-    fetched.map_err(|_| anyhow!("it took over {PATIENCE:?}"))?
+    let mut page = fetched.map_err(|_| anyhow!("it took over {PATIENCE:?}"))??;
+    if let Some(offset) = call.offset.filter(|offset| *offset > 0 && !page.is_error) {
+        // A secret that the cut split would no longer be recognised.
+        page.text = secrets::mask(&page.text).chars().skip(offset as usize).collect();
+        ensure!(!page.text.is_empty(), "the page ends before that offset");
+    }
+    Ok(page)
 }
 
 /// A client that reaches `url` only as far as the sandbox lets a command.

@@ -25,6 +25,12 @@ pub fn open_regular(files: &Files, path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
+/// One name for a file, by whatever link it is reached and wherever the execution is moved.
+pub fn name_in_state(scope: &Scope, path: &Path) -> io::Result<String> {
+    let (real, workspace) = (Route::of(path)?.end, Route::of(&scope.layout.workspace())?.end);
+    Ok(real.strip_prefix(workspace).unwrap_or(&real).to_string_lossy().into())
+}
+
 fn require_regular(metadata: &fs::Metadata) -> io::Result<()> {
     if metadata.is_dir() {
         Err(io::Error::other("it is a folder; Glob lists its files"))

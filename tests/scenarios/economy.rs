@@ -188,8 +188,8 @@ fn without_the_block_nothing_is_added_and_a_codon_can_opt_out() {
         .write_json("hankweave.json", &json!({"context": {"enabled": true, "language": "German"}}));
     world.execute(&[]).exits(0);
     let requests = server.requests();
-    assert!(requests[0].system.ends_with("Reply in German.") && requests[0].tools.len() == 7);
-    assert!(!requests[1].system.contains("German") && requests[1].tools.len() == 6);
+    assert!(requests[0].system.ends_with("Reply in German.") && requests[0].tools.len() == 8);
+    assert!(!requests[1].system.contains("German") && requests[1].tools.len() == 7);
     assert_eq!(requests[1].last_user_text(), "Do b.");
 }
 

@@ -68,6 +68,7 @@ mod services;
 mod settings;
 mod signals;
 mod terminal;
+mod tools;
 mod traces;
 mod vertex;
 mod web_page;

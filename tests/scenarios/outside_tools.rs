@@ -9,7 +9,7 @@ use crate::site::{Site, page};
 use crate::trial::{Trial, bash};
 use crate::world::{done, of_type, shell, wait_until};
 
-const SIX: usize = 6;
+const BASIC_TOOLS: usize = 7;
 
 /// Its tools are `tool0`, `tool1` and so on, and each answers with its name and arguments.
 fn http_server(tools: usize) -> Site {
@@ -55,7 +55,7 @@ fn no_outside_tool_is_offered_unasked() {
     let trial = Trial::of(json!({}));
     trial.calls(&[], [("WebFetch", json!({"url": "http://127.0.0.1:0"}))])[0]
         .fails("There is no tool");
-    assert_eq!(offered(&trial).len(), SIX);
+    assert_eq!(offered(&trial).len(), BASIC_TOOLS);
 }
 
 #[test]
@@ -153,7 +153,7 @@ fn many_tools_are_loaded_on_demand_behind_the_same_gate() {
     found.gives("mcp__big__tool37: Does job37.");
     ran.gives(r#"tool37 got {"a":1}"#);
     asked.fails("ask rule");
-    assert_eq!(offered(&trial)[SIX..], ["ToolSearch", "ToolCall"]);
+    assert_eq!(offered(&trial)[BASIC_TOOLS..], ["ToolSearch", "ToolCall"]);
     assert!(trial.server.requests().windows(2).all(|pair| pair[1].extends(&pair[0])));
 }
 
@@ -217,7 +217,7 @@ fn a_subagent_has_a_fresh_context_and_the_same_rules_and_ledger() {
     let inner = &trial.server.requests()[3];
     assert!(
         !inner.mentions("Do work.")
-            && inner.tools.len() == SIX
+            && inner.tools.len() == BASIC_TOOLS
             && inner.mentions("cannot start another")
     );
     assert!(trial.world.exists("exec/agentRoot/a"));
@@ -283,6 +283,6 @@ fn a_rule_goes_by_a_tools_whole_name_and_an_unused_servers_key_is_not_stored() {
     let trial = Trial::of(keys).under(json!({"permissions": {"deny": ["mcp__*__*for_good"]}}));
     trial.world.write("server.sh", STDIO_SERVER);
     trial.calls(&[], []);
-    assert_eq!(offered(&trial)[SIX..], ["mcp__local__show_env", "mcp__local__quit"]);
+    assert_eq!(offered(&trial)[BASIC_TOOLS..], ["mcp__local__show_env", "mcp__local__quit"]);
     assert!(!trial.world.state().to_string().contains("made-up-0123456789"));
 }

@@ -45,6 +45,11 @@ impl Agent<'_> {
         let mut strikes = Strikes::default();
         let mut repetition = Repetition::new(self.job.layout.workspace());
         self.transcript.close_unanswered_calls().await?;
+        if self.transcript.closing_reply().is_none() {
+            let is_new_codon = self.transcript.turn().is_none() && self.job.turn == 0;
+            let notice = self.transcript.tool_state().after_break(is_new_codon);
+            self.transcript.add_notice(notice).await?;
+        }
         if self.transcript.turn().is_none() {
             self.transcript.add_prompt(self.job).await?;
         }
@@ -68,13 +73,24 @@ impl Agent<'_> {
                 Some(strikes.add(Unusable::Cut)?)
             } else if reply.text().trim().is_empty() {
                 Some(strikes.add(Unusable::Empty)?)
+            } else if let Some(warning) = self.warning_of_tasks() {
+                self.transcript.add(Message::user(warning)).await?;
+                None
             } else {
                 return self.conclude();
             };
+            let news = self.toolbox.news(self.transcript.tool_state()).await;
+            self.transcript.add_notice(news).await?;
             if let Some(advice) = advice {
                 self.transcript.add(Message::user(advice)).await?;
             }
         }
+    }
+
+    /// A script has no reply to spare for it.
+    fn warning_of_tasks(&mut self) -> Option<String> {
+        let Source::Model(_) = self.source else { return None };
+        self.toolbox.warning(self.transcript.tool_state())
     }
 
     async fn new_reply(&mut self) -> Result<Reply, End> {
@@ -128,7 +144,8 @@ impl Agent<'_> {
 }
 
 fn answer(output: &Output) -> Answer<'_> {
-    let images = output.image.iter().map(|image| &image.bytes[..]).collect();
+    let document = output.document.iter().map(|document| document.base64.as_bytes());
+    let images = output.image.iter().map(|image| &image.bytes[..]).chain(document).collect();
     Answer { text: &output.text, is_error: output.is_error, images }
 }
 

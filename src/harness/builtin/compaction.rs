@@ -134,6 +134,7 @@ fn record(messages: &[Message]) -> String {
         let texts = parts.iter().map(|part| match part {
             Part::Text { text } => text.as_str(),
             Part::Image(_) => "[image]",
+            Part::Document(document) => &document.text,
         });
         texts.collect()
     };

@@ -1,5 +1,5 @@
-//! Taking images out of a conversation. One that the provider cannot take, or too many of them,
-//! would otherwise fail every later request.
+//! Taking images and documents out of a conversation. One that the provider cannot take, or too
+//! many of them, would otherwise fail every later request. A document leaves its text behind.
 
 use super::agent::Agent;
 use crate::harness::{End, Fault, FaultKind};
@@ -18,19 +18,30 @@ impl Agent<'_> {
             }
             Message::Assistant { .. } => &mut [],
         });
-        let images: Vec<_> = parts.filter(|part| !matches!(part, Part::Text { .. })).collect();
+        let mut images: Vec<_> = parts.filter(|part| !matches!(part, Part::Text { .. })).collect();
+        let is_document = |part: &&mut Part| matches!(part, Part::Document(_));
         let (count, note) = match fault.kind {
             _ if fault.is_about_bytes() => (images.len().div_ceil(2), OLD),
+            FaultKind::InvalidRequest
+                if names_a_document(fault) && images.iter().any(is_document) =>
+            {
+                images.retain(is_document);
+                (images.len(), REFUSED)
+            }
             FaultKind::InvalidRequest if names_an_image(fault) => (images.len(), REFUSED),
             _ if may_be_a_crash_on_an_image(fault) => (images.len(), REFUSED),
             _ => return None,
         };
-        images.into_iter().take(count).for_each(|image| *image = Part::text(note));
+        for part in images.into_iter().take(count) {
+            *part = Part::text(if let Part::Document(it) = part { &it.text } else { note });
+        }
         (count > 0).then_some(messages)
     }
 
     pub async fn go_on_with(&mut self, messages: Vec<Message>, fault: &Fault) -> Result<(), End> {
-        self.recorder.notice(format!("Going on without earlier images: {fault}")).await;
+        self.recorder
+            .notice(format!("Going on without earlier images or documents: {fault}"))
+            .await;
         self.settle_summary().await?;
         Ok(self.transcript.restart(messages).await?)
     }
@@ -44,4 +55,9 @@ pub fn may_be_a_crash_on_an_image(fault: &Fault) -> bool {
 fn names_an_image(fault: &Fault) -> bool {
     let text = fault.text.to_lowercase();
     ["image", "multimodal", "multi-modal", " vision"].iter().any(|word| text.contains(word))
+}
+
+fn names_a_document(fault: &Fault) -> bool {
+    let text = fault.text.to_lowercase();
+    ["pdf", "document", "file"].iter().any(|word| text.contains(word))
 }

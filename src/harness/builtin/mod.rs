@@ -32,7 +32,7 @@ use super::gate::Gate;
 use super::log::beside_log;
 use super::{Assignment, End, Fault, FaultKind, Harness, Outcome, Reporter, Stop};
 use crate::economy::Index;
-use crate::llm::{Client, Retries, Tool};
+use crate::llm::{Client, Document, Retries, Tool, takes_documents};
 use crate::process::Supervisor;
 use crate::tools::{Scope, Toolbox};
 
@@ -86,6 +86,10 @@ impl Builtin {
             // At about four bytes a token, no result takes over a quarter of a small window.
             max_bytes: job.model.context_limit.clamp(2_000, MAX_RESULT_BYTES) as usize,
             sees_images: job.model.attachment,
+            max_document_pages: match takes_documents(&job.model) {
+                true => (job.model.context_limit / 3 / Document::TOKENS_PER_PAGE) as u32,
+                false => 0,
+            },
             context: job.context.clone(),
             toolset: job.toolset.clone(),
             index: self.index.clone(),
@@ -112,7 +116,9 @@ impl Builtin {
             source,
             toolbox,
         };
-        agent.run().await
+        let ended = agent.run().await;
+        agent.toolbox.close().await;
+        ended
     }
 }
 

@@ -15,8 +15,9 @@ use crate::fault_point::{fault_point, tearing_fault_point};
 use crate::harness::log::{self, Line, System};
 use crate::harness::{Assignment, End, Fault, Outcome, Report, Reporter, Session, Spend, Totals};
 use crate::llm::{Arguments, Block, Reply, StopReason};
+use crate::policy::Availability;
 use crate::protocol::Tokens;
-use crate::tools::{Output, definitions};
+use crate::tools::Output;
 
 pub struct Recorder {
     /// The tool call whose subagent works now.
@@ -67,7 +68,7 @@ impl Recorder {
         self.write(Line::System(System::Init(log::Init {
             cwd: job.layout.workspace().display().to_string(),
             session_id: session.id.to_string(),
-            tools: definitions().iter().map(|tool| tool.name.to_string()).collect(),
+            tools: Availability::Basic.tools().map(String::from).collect(),
             model: self.model.full_id(),
             permission_mode: "bypassPermissions".into(),
             api_key_source: key.filter(|name| job.env.get(name).is_some()).unwrap_or("none".into()),

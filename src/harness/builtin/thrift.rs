@@ -96,12 +96,11 @@ impl Thrift {
             let status = status.trim_start().to_owned();
             let ruling = self.governor.rule_on_command(command, printed);
             carry_out(ruling, &mut output.text, &status);
-        } else if output.is_error || output.image.is_some() {
+        } else if output.is_error || output.image.is_some() || output.document.is_some() {
         } else if arguments(call, "Grep").is_some() {
-            let footer = format!("[{MORE_MATCHES}]");
-            let (hits, status) = match output.text.strip_suffix(&footer) {
-                Some(hits) => (
-                    hits,
+            let (hits, status) = match output.text.rfind(&format!("\n[{MORE_MATCHES} ")) {
+                Some(end) => (
+                    &output.text[..=end],
                     "[Those are only the first hits. Narrow the pattern or the path for more.]",
                 ),
                 None => (&*output.text, ""),
@@ -135,8 +134,8 @@ impl Thrift {
 
     fn whole_read(&self, call: &ToolCall) -> Option<PathBuf> {
         let arguments = arguments(call, "Read")?;
-        let is_whole =
-            ["offset", "limit"].iter().all(|key| arguments.get(*key).is_none_or(Value::is_null));
+        let is_absent = |key: &&str| arguments.get(*key).is_none_or(Value::is_null);
+        let is_whole = ["offset", "limit", "pages"].iter().all(is_absent);
         let path = self.workspace.join(arguments.get("file_path")?.as_str()?);
         is_whole.then(|| path.components().collect())
     }

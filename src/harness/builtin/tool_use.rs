@@ -10,7 +10,9 @@ use super::transcript::Transcript;
 use super::{beside_log, off_thread};
 use crate::harness::gate::ToolUse;
 use crate::harness::{Assignment, End, Fault, FaultKind};
-use crate::tools::{Output, Resolved};
+use crate::llm::Client;
+use crate::policy::Touches;
+use crate::tools::{Output, Resolved, Subtask, Tool as _, arguments};
 
 const SUBTASK: &str = "You work on a sub-task for another agent, which sees nothing but your last \
     reply. Put all that it needs there.";
@@ -27,7 +29,13 @@ impl Agent<'_> {
             Resolved::Call(name, input) => (name, input),
             Resolved::Answered(output) => return Ok(output),
         };
-        let (id, cwd) = (public_id(call_id), self.job.layout.workspace());
+        let (id, workspace) = (public_id(call_id), self.job.layout.workspace());
+        let state = self.transcript.tool_state();
+        let cwd = if Touches::of(&name) == Touches::Command {
+            state.directory(&workspace)
+        } else {
+            workspace
+        };
         let is_confined = self.toolbox.confines(&name, &input);
         let call = ToolUse {
             id: &id,
@@ -42,30 +50,34 @@ impl Agent<'_> {
         if self.stop.now.is_cancelled() {
             return Ok(Output::error(NOT_RUN));
         }
-        if name == "Agent" {
-            return self.delegate(id, &input).await;
+        match (&*name, &self.source) {
+            (Subtask::NAME, Source::Model(client)) => {
+                self.delegate(id, &input, client.clone()).await
+            }
+            _ => Ok(self.toolbox.run(&name, &input, state, &self.stop.now).await),
         }
-        Ok(self.toolbox.run(&name, &input, &self.stop.now).await)
     }
 
     /// The subagent shares this one's recorder, and so its budget and its log.
-    async fn delegate(&mut self, id: String, input: &Value) -> Result<Output, Fault> {
-        let prompt = input["prompt"].as_str().filter(|prompt| !prompt.trim().is_empty());
-        let (prompt, client) = match (prompt, &self.source) {
+    async fn delegate(
+        &mut self,
+        id: String,
+        input: &Value,
+        client: Client,
+    ) -> Result<Output, Fault> {
+        let prompt = match arguments(input) {
             _ if self.recorder.subagent_of.is_some() => {
                 return Ok(Output::error("A sub-task cannot start another."));
             }
-            (None, _) => return Ok(Output::error("Bad arguments for Agent: it needs a prompt.")),
-            (_, Source::Script(_)) => {
-                return Ok(Output::error("Under --script no model can run it."));
-            }
-            (Some(prompt), Source::Model(client)) => (prompt, client.clone()),
+            Ok(Subtask { prompt, .. }) if !prompt.trim().is_empty() => prompt,
+            Ok(_) => return Ok(Output::error("Bad arguments for Agent: it needs a prompt.")),
+            Err(why) => return Ok(why.into()),
         };
         let own_system = self.job.system_prompt.iter().map(String::as_str);
         // Some servers give every call the same id.
         let name = format!("agent-{:.8}-claude.log", uuid::Uuid::new_v4().simple().to_string());
         let job = Assignment {
-            prompt: prompt.into(),
+            prompt,
             system_prompt: Some(own_system.chain([SUBTASK]).collect::<Vec<_>>().join("\n\n")),
             continues: None,
             resumes: false,
@@ -76,7 +88,7 @@ impl Agent<'_> {
         };
         let transcript = off_thread(&job, Transcript::open).await?;
         let tools: Vec<_> =
-            self.tools.iter().filter(|tool| tool.name != "Agent").cloned().collect();
+            self.tools.iter().filter(|tool| tool.name != Subtask::NAME).cloned().collect();
         self.recorder.subagent_of = Some(id);
         let mut subagent = Agent {
             job: &job,

@@ -22,7 +22,7 @@ use crate::protocol::{SessionId, Tokens};
 use crate::secrets;
 use crate::store::record_log::{Draft, ReadError, RecordLog, Survey};
 use crate::store::{Damaged, Mended};
-use crate::tools::Output;
+use crate::tools::{self, Change, Notice, Output};
 use crate::workspace::files::sync_names;
 
 /// Version 1 has the same entries, with no checksums and no mirror.
@@ -92,11 +92,15 @@ enum Entry {
         /// Set for a reply.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         stop: Option<StopReason>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        changes: Vec<Change>,
     },
     /// Replaces all that came before, in this file and in those that it continues.
     Restart {
         messages: Vec<Message>,
         compacted: bool,
+        #[serde(default, skip_serializing_if = "tools::State::is_empty")]
+        tool_state: tools::State,
     },
     /// No request carries it until a compaction does.
     Summary(Summary),
@@ -115,14 +119,19 @@ struct Conversation {
     /// The provider's last count, plus an estimate for what came after it.
     tokens: u64,
     summary: Option<Summary>,
+    tool_state: tools::State,
 }
 
 impl Conversation {
     fn apply(&mut self, entry: Entry) {
         match entry {
             Entry::Prompt { message, .. } => self.push(message, None),
-            Entry::Message { message, context_tokens, .. } => self.push(message, context_tokens),
-            Entry::Restart { messages, .. } => {
+            Entry::Message { message, context_tokens, changes, .. } => {
+                self.push(message, context_tokens);
+                changes.into_iter().for_each(|change| self.tool_state.apply(change));
+            }
+            Entry::Restart { messages, tool_state, .. } => {
+                self.tool_state = tool_state;
                 self.tokens = messages.iter().map(estimate_tokens).sum();
                 (self.messages, self.summary) = (messages, None);
             }
@@ -239,7 +248,20 @@ impl Transcript {
     }
 
     pub async fn add(&mut self, message: Message) -> Result<(), Fault> {
-        self.save(Entry::Message { message, context_tokens: None, stop: None }).await
+        self.add_with(message, Vec::new()).await
+    }
+
+    pub fn tool_state(&self) -> &tools::State {
+        &self.conversation.tool_state
+    }
+
+    pub async fn add_notice(&mut self, Notice { text, changes }: Notice) -> Result<(), Fault> {
+        if text.is_empty() { Ok(()) } else { self.add_with(Message::user(text), changes).await }
+    }
+
+    /// One record holds both, so that the tools never differ from what the model was told.
+    async fn add_with(&mut self, message: Message, changes: Vec<Change>) -> Result<(), Fault> {
+        self.save(Entry::Message { message, context_tokens: None, stop: None, changes }).await
     }
 
     pub async fn add_reply(&mut self, reply: &Reply) -> Result<(), Fault> {
@@ -249,24 +271,27 @@ impl Transcript {
             message: reply.message(),
             context_tokens,
             stop: Some(reply.stop),
+            changes: Vec::new(),
         })
         .await
     }
 
     pub async fn add_result(&mut self, call_id: &str, output: &Output) -> Result<(), Fault> {
         let image = output.image.iter().map(|image| Image::new(image.media_type, &image.bytes));
-        let content =
-            [Part::text(&output.text)].into_iter().chain(image.map(Part::Image)).collect();
+        let attached = image.map(Part::Image).chain(output.document.clone().map(Part::Document));
+        let content = [Part::text(&output.text)].into_iter().chain(attached).collect();
         let result = ToolResult { call_id: call_id.into(), content, is_error: output.is_error };
-        self.add(Message::Tool(result)).await
+        self.add_with(Message::Tool(result), output.changes.clone()).await
     }
 
     pub async fn restart(&mut self, messages: Vec<Message>) -> Result<(), Fault> {
-        self.save(Entry::Restart { messages, compacted: false }).await
+        let tool_state = self.tool_state().clone();
+        self.save(Entry::Restart { messages, compacted: false, tool_state }).await
     }
 
     pub async fn compact_to(&mut self, messages: Vec<Message>) -> Result<(), Fault> {
-        self.save(Entry::Restart { messages, compacted: true }).await
+        let tool_state = self.tool_state().clone();
+        self.save(Entry::Restart { messages, compacted: true, tool_state }).await
     }
 
     /// A call that a killed process left may have had its effect, so it is never run again. Each
@@ -428,6 +453,7 @@ pub fn estimate_tokens(message: &Message) -> u64 {
     let of_part = |part: &Part| match part {
         Part::Text { text } => of_bytes(text.len()),
         Part::Image(_) => TOKENS_PER_IMAGE,
+        Part::Document(document) => document.tokens(),
     };
     match message {
         Message::User { content } | Message::Tool(ToolResult { content, .. }) => {

@@ -3,12 +3,13 @@
 use serde_json::{Map, Value, json};
 
 use crate::harness::{Assignment, Fault, FaultKind};
-use crate::plan::{BASIC_TOOLS, OPTIONAL_TOOLS, Toolset, Transport};
+use crate::plan::{Toolset, Transport};
+use crate::policy::listable_tools;
 
 /// The gate would refuse every call of these, so the model should not see them.
 pub fn hidden(toolset: &Toolset) -> Vec<String> {
-    let usual = BASIC_TOOLS.split(' ').chain(OPTIONAL_TOOLS.split(' ')).chain(["NotebookEdit"]);
-    usual
+    listable_tools()
+        .chain(["NotebookEdit"])
         .filter(|tool| !toolset.offers(tool))
         .map(String::from)
         .chain(toolset.permissions.denied_names())

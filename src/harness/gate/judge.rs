@@ -70,6 +70,7 @@ impl Gate<'_> {
         let case = json!({
             "task": start_of(&self.job.prompt, TASK_BYTES),
             "workspace": self.job.layout.workspace().to_string_lossy(),
+            "workingDirectory": call.cwd.to_string_lossy(),
             "earlierCallsNewestFirst": earlier,
             "askedBecause": reason,
             "call": {"tool": call.name, "input": call.input},

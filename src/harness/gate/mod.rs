@@ -100,6 +100,9 @@ impl<'a> Gate<'a> {
             Verdict::Unmatched => "no allow rule covers it".into(),
             Verdict::Ask(reason) => reason,
         };
+        if used.cwd != self.job.layout.workspace() {
+            reason += &format!(", and it would run in {}", used.cwd.display());
+        }
         let Denials { in_a_row, total } = *self.denials();
         match judge {
             Some(judge) if in_a_row < judge.limits.in_a_row && total < judge.limits.total => {

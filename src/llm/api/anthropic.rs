@@ -11,7 +11,7 @@ use crate::llm::draft::{Draft, Kind, Progress};
 use crate::llm::events::Event;
 use crate::llm::prompt::Prompt;
 use crate::llm::repair::{Answered, Turn};
-use crate::llm::{Block, Fault, FaultKind, Opaque, Part, StopReason, rejection};
+use crate::llm::{Block, Document, Fault, FaultKind, Opaque, Part, StopReason, rejection};
 
 pub struct Messages;
 
@@ -104,6 +104,10 @@ fn part(part: &Part) -> Value {
         Part::Image(image) => json!({
             "type": "image",
             "source": {"type": "base64", "media_type": image.media_type, "data": image.base64},
+        }),
+        Part::Document(document) => json!({
+            "type": "document",
+            "source": {"type": "base64", "media_type": Document::MEDIA_TYPE, "data": document.base64},
         }),
     }
 }

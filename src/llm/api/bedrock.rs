@@ -22,7 +22,7 @@ use crate::llm::events::{Event, Events, malformed};
 use crate::llm::prompt::{Level, Prompt};
 use crate::llm::quirks::Thinking;
 use crate::llm::repair::{Answered, Turn};
-use crate::llm::{Block, Fault, Opaque, Part, rejection};
+use crate::llm::{Block, Document, Fault, Opaque, Part, rejection};
 use crate::protocol::Tokens;
 
 const STREAMED_ARGUMENTS: &str = "fine-grained-tool-streaming-2025-05-14";
@@ -150,7 +150,7 @@ fn tools(prompt: &Prompt) -> Option<Vec<Value>> {
 
 fn part(part: &Part) -> Value {
     match part {
-        Part::Text { text } => json!({"text": text}),
+        Part::Text { text } | Part::Document(Document { text, .. }) => json!({"text": text}),
         Part::Image(image) => {
             let format = image.media_type.trim_start_matches("image/");
             json!({"image": {"format": format, "source": {"bytes": image.base64}}})

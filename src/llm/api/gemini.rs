@@ -11,7 +11,7 @@ use crate::llm::events::Event;
 use crate::llm::prompt::Prompt;
 use crate::llm::quirks::Thinking;
 use crate::llm::repair::{Answered, Turn};
-use crate::llm::{Block, Fault, FaultKind, Part, StopReason, rejection, schema};
+use crate::llm::{Block, Document, Fault, FaultKind, Part, StopReason, rejection, schema};
 use crate::protocol::Tokens;
 
 /// Google's stand-in for the signature of a call that another model made.
@@ -119,6 +119,9 @@ fn part(part: &Part) -> Value {
         Part::Text { text } => json!({"text": text}),
         Part::Image(image) => {
             json!({"inlineData": {"mimeType": image.media_type, "data": image.base64}})
+        }
+        Part::Document(document) => {
+            json!({"inlineData": {"mimeType": Document::MEDIA_TYPE, "data": document.base64}})
         }
     }
 }

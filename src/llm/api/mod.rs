@@ -63,11 +63,11 @@ fn non_empty<T>(items: impl Iterator<Item = T>) -> Option<Vec<T>> {
 fn text_of(parts: &[Part]) -> String {
     let texts = parts.iter().filter_map(|part| match part {
         Part::Text { text } => Some(text.as_str()),
-        Part::Image(_) => None,
+        Part::Image(_) | Part::Document(_) => None,
     });
     texts.collect::<Vec<_>>().join("\n\n")
 }
 
-fn is_image(part: &Part) -> bool {
-    matches!(part, Part::Image(_))
+fn is_attachment(part: &Part) -> bool {
+    !matches!(part, Part::Text { .. })
 }

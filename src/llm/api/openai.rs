@@ -1,15 +1,21 @@
 //! What OpenAI's two APIs have in common.
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::text_of;
-use crate::llm::Image;
 use crate::llm::repair::Answered;
+use crate::llm::{Document, Image};
 use crate::protocol::Tokens;
 
 pub fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.base64)
+}
+
+/// It must have a name, and its own could carry instructions.
+pub fn file(document: &Document) -> Value {
+    let data = format!("data:{};base64,{}", Document::MEDIA_TYPE, document.base64);
+    json!({"filename": "pages.pdf", "file_data": data})
 }
 
 /// Arguments come as JSON in a string, or from some servers as JSON.

@@ -4,8 +4,8 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::openai::{Usage, arguments_text, data_url, result_text};
-use super::{Adapter, extend_path, is_image, non_empty, present};
+use super::openai::{Usage, arguments_text, data_url, file, result_text};
+use super::{Adapter, extend_path, is_attachment, non_empty, present};
 use crate::catalog::Model;
 use crate::llm::draft::{Draft, Kind, Progress};
 use crate::llm::events::Event;
@@ -89,12 +89,17 @@ fn part(part: &Part) -> Value {
         Part::Image(image) => {
             json!({"type": "input_image", "image_url": data_url(image), "detail": "auto"})
         }
+        Part::Document(document) => {
+            let mut file = file(document);
+            file["type"] = "input_file".into();
+            file
+        }
     }
 }
 
 fn result(result: &Answered) -> Value {
     let text = result_text(result);
-    let output = match non_empty(result.content.iter().filter(|it| is_image(it)).map(part)) {
+    let output = match non_empty(result.content.iter().filter(|it| is_attachment(it)).map(part)) {
         Some(images) => [part(&Part::text(text))].into_iter().chain(images).collect(),
         None => Value::from(text),
     };

@@ -28,6 +28,8 @@ pub struct Quirks {
     /// A tool's arguments may be named only with letters, digits, `_`, `.` and `-`.
     pub plain_argument_names: bool,
     pub images_in_results: ImagesInResults,
+    /// A model that reads PDFs can be sent one.
+    pub documents: bool,
     /// The user may speak after a tool's result only once the model has.
     pub reply_after_results: bool,
     /// Another model's call ids are refused unless they are nine letters and digits.
@@ -98,6 +100,11 @@ impl Quirks {
 /// The most tokens that a request may hold.
 pub fn input_limit(model: &Model) -> u64 {
     model.context_limit - Quirks::of(model).reserved_for_output
+}
+
+/// Whether a PDF reaches the model as a document, and not as its text.
+pub fn takes_documents(model: &Model) -> bool {
+    model.reads_pdfs && Quirks::of(model).documents
 }
 
 enum Condition {

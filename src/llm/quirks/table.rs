@@ -15,6 +15,7 @@ pub const USUAL: Quirks = Quirks {
     schemas: Schemas::All,
     plain_argument_names: false,
     images_in_results: ImagesInResults::None,
+    documents: false,
     reply_after_results: false,
     short_call_ids: false,
     signed_calls: true,
@@ -90,8 +91,14 @@ pub const ROWS: &[Row] = &[
     (&[On(&[Bedrock]), IdHas(&["openai.gpt-oss"])], |q| q.thinking = Thinking::Level),
     (&[RegionStarts("us-gov-")], |q| q.displays_thinking = false),
 
+    // PDFs. Bedrock is left out: it takes five a message, and by default reads only their text.
+    (&[On(&[Anthropic]), Claude(0, 0)], |q| q.documents = true),
+    (&[On(&[OpenaiResponses, OpenaiChat]), OpenAis], |q| q.documents = true),
+    (&[On(&[Gemini])], |q| q.documents = true),
+    (&[Provider(&["openrouter"])], |q| q.documents = true),
+
     // Gateways
     (&[On(&[OpenaiChat]), Provider(&["openrouter"])], |q| (q.thinking, q.usual_level, q.levels) = (Thinking::NestedLevel, Some(Medium), Low..=ExtraHigh)),
     (&[Provider(&["openrouter"]), Claude(0, 0)], |q| q.cache_on_request = true),
-    (&[Provider(&["github-copilot"])], |q| q.describes_requests = true),
+    (&[Provider(&["github-copilot"])], |q| (q.describes_requests, q.documents) = (true, false)),
 ];

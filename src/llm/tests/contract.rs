@@ -104,6 +104,32 @@ async fn images_reach_a_model_that_reads_them() {
 }
 
 #[tokio::test]
+async fn a_pdf_goes_as_a_document_only_where_both_the_model_and_the_api_take_one() {
+    let document = Document { base64: "cGRm".into(), pages: 1, text: "Its text.".into() };
+    let attached = Item::Image { media_type: "application/pdf".into(), base64: "cGRm".into() };
+    for &api in APIS {
+        let (server, _) = serve(api, [reply().tool("Read", json!({})).forever()]);
+        let id = match api {
+            Api::Anthropic | Api::Bedrock => "claude-haiku-4-5",
+            Api::OpenaiChat | Api::OpenaiResponses => "gpt-5.4",
+            Api::Gemini => "gemini-3.8-flash",
+        };
+        for reads_pdfs in [true, false] {
+            let client = client(Model { id: id.into(), reads_pdfs, ..model(api, &server) });
+            let mut messages = vec![Message::user("look")];
+            let answer = work(&client, &messages).await;
+            let content = vec![Part::text("[Pages]"), Part::Document(document.clone())];
+            messages
+                .extend([answer.message(), result(answer.calls().next().unwrap(), content, false)]);
+            work(&client, &messages).await;
+            let (seen, is_attached) = (last(&server), reads_pdfs && api != Api::Bedrock);
+            assert_eq!(seen.items.contains(&attached), is_attached, "{api:?}");
+            assert_eq!(seen.mentions("Its text."), !is_attached, "{api:?}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn structured_output_is_asked_for_and_comes_as_bare_json() {
     let schema = json!({
         "type": "object",

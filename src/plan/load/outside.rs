@@ -10,8 +10,8 @@ use super::Loader;
 use super::outline::WrittenCodon;
 use crate::config::{At, McpServerKeys, McpTransport, Stage, nearest};
 use crate::http::web_url;
-use crate::plan::{BASIC_TOOLS, McpServer, OPTIONAL_TOOLS, Transport};
-use crate::policy::{NamePattern, server_of};
+use crate::plan::{McpServer, Transport};
+use crate::policy::{NamePattern, listable_tools, server_of};
 use crate::process::Environment;
 use crate::secrets::Secret;
 
@@ -85,8 +85,8 @@ impl Loader<'_> {
     }
 
     fn pick(&mut self, tools: &[String], list: &At<'_>, servers: &[String]) -> Vec<NamePattern> {
-        let own = BASIC_TOOLS.split(' ').chain(OPTIONAL_TOOLS.split(' '));
-        let known: Vec<_> = own.chain(servers.iter().map(String::as_str)).collect();
+        let mut known: Vec<&str> = listable_tools().collect();
+        known.extend(servers.iter().map(String::as_str));
         let mut picked = Vec::new();
         for (index, tool) in tools.iter().enumerate() {
             let group = server_of(tool).map_or(tool.clone(), |server| format!("mcp__{server}"));

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 
-use super::call::Definition;
+use super::tool::Definition;
 use super::{Output, Scope};
 use crate::digest::sha256;
 use crate::plan::McpServer;

@@ -21,7 +21,8 @@ fn a_hank_cannot_loosen_the_operators_sandbox() {
         &["--sandbox"],
         [bash("echo x > ~/a"), bash("echo x > $P/outside/a"), ("Bash", leaving)],
     );
-    [home, beside, left].iter().for_each(|it| it.fails("Permission denied"));
+    [home, beside].iter().for_each(|it| it.fails("Permission denied"));
+    left.fails("dangerouslyDisableSandbox is not allowed");
     for key in [
         "enabled: false",
         "allowUnsandboxedCommands",
@@ -60,7 +61,7 @@ fn a_call_leaves_the_sandbox_only_where_that_is_allowed() {
         let [plain, left] = trial.calls(&[], [bash("touch $P/outside/plain"), ("Bash", leaving)]);
         plain.fails("Permission denied");
         assert_eq!(trial.world.exists("outside/left"), allowed);
-        assert_eq!(left.text.contains("ignored: dangerouslyDisableSandbox"), !allowed);
+        assert_eq!(left.text.contains("dangerouslyDisableSandbox is not allowed"), !allowed);
         let offered = trial.server.requests()[0].body["tools"].to_string();
         assert_eq!(offered.contains("dangerouslyDisableSandbox"), allowed);
     }

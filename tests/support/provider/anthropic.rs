@@ -25,7 +25,7 @@ pub fn read(body: &Value, seen: &mut Seen) {
             breakpoints += usize::from(block.get("cache_control").is_some());
             match block["type"].as_str().unwrap_or_default() {
                 "text" => seen.add_text(&message["role"], string(&block["text"])),
-                "image" => images.push(image(block)),
+                "image" | "document" => images.push(image(block)),
                 "thinking" => {
                     seen.add_signed_thinking(string(&block["thinking"]), &block["signature"])
                 }
@@ -42,7 +42,7 @@ pub fn read(body: &Value, seen: &mut Seen) {
                         is_error: block["is_error"] == true,
                     });
                     let parts = list(&block["content"]).iter();
-                    images.extend(parts.filter(|part| part["type"] == "image").map(image));
+                    images.extend(parts.filter(|part| part.get("source").is_some()).map(image));
                 }
                 _ => {}
             }

@@ -21,8 +21,9 @@ pub fn read(body: &Value, seen: &mut Seen) {
             seen.items.push(Item::Thinking(text.into()));
         }
         for part in blocks(&message["content"]) {
-            match part.get("image_url") {
-                Some(image) => seen.items.push(Item::image_at(&image["url"])),
+            let image = part.get("image_url").map(|image| Item::image_at(&image["url"]));
+            match image.or_else(|| Item::file(&part["file"])) {
+                Some(attached) => seen.items.push(attached),
                 None => seen.add_text(&message["role"], string(&part["text"])),
             }
         }

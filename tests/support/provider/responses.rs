@@ -28,6 +28,7 @@ pub fn read(body: &Value, seen: &mut Seen) {
                 seen.items.push(Item::Result { id, text, is_error: false });
                 let urls = list(&item["output"]).iter().filter_map(|part| part.get("image_url"));
                 images.extend(urls.map(Item::image_at));
+                images.extend(list(&item["output"]).iter().filter_map(Item::file));
                 if next["type"] != "function_call_output" {
                     seen.items.append(&mut images);
                 }

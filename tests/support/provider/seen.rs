@@ -42,6 +42,7 @@ pub struct Seen {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Item {
     User(String),
+    /// Or a PDF.
     Image {
         media_type: String,
         base64: String,
@@ -218,6 +219,11 @@ impl Item {
         let url = string(url);
         let (media_type, base64) = url.split_once(";base64,").unwrap_or_default();
         Self::image(&media_type.trim_start_matches("data:").into(), &base64.into())
+    }
+
+    /// OpenAI's `file_data`, which it refuses without a name.
+    pub(super) fn file(file: &Value) -> Option<Self> {
+        Some(Self::image_at(file.get("filename").and(file.get("file_data"))?))
     }
 
     /// A call whose arguments are JSON in a string.

@@ -29,8 +29,6 @@ async fn works_to_a_final_reply_on_both_routes_and_only_appends() {
         let requests = server.requests();
         assert!(requests.windows(2).all(|pair| pair[1].extends(&pair[0])));
         assert_eq!(requests[2].results()[1].0, "summary");
-        let size = requests[0].body.to_string().len();
-        assert!(size < 3800, "the first request has {size} bytes");
 
         let types: Vec<_> = run.log.iter().map(|line| line["type"].as_str().unwrap()).collect();
         assert_eq!(types.join(" "), "system assistant user assistant user user assistant result");

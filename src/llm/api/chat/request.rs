@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::catalog::Price;
-use crate::llm::api::openai::{data_url, result_text};
-use crate::llm::api::{is_image, non_empty, present, text_of};
+use crate::llm::api::openai::{data_url, file, result_text};
+use crate::llm::api::{is_attachment, non_empty, present, text_of};
 use crate::llm::prompt::{Level, Prompt};
 use crate::llm::quirks::{Schemas, Thinking};
 use crate::llm::repair::{Answered, Turn};
@@ -70,12 +70,13 @@ pub fn body(prompt: &Prompt) -> Value {
 fn user_messages(results: &[Answered], said: &[Part]) -> Vec<Value> {
     let of_result = |it: &Answered| json!({"role": "tool", "tool_call_id": it.call.id, "content": result_text(it)});
     let mut messages: Vec<_> = results.iter().map(of_result).collect();
-    if said.iter().any(is_image) {
+    if said.iter().any(is_attachment) {
         let content = said.iter().map(|part| match part {
             Part::Text { text } => json!({"type": "text", "text": text}),
             Part::Image(image) => {
                 json!({"type": "image_url", "image_url": {"url": data_url(image)}})
             }
+            Part::Document(document) => json!({"type": "file", "file": file(document)}),
         });
         messages.push(json!({"role": "user", "content": content.collect::<Value>()}));
     } else if !said.is_empty() {

@@ -1,3 +1,7 @@
+mod commands;
+mod rewriting;
+mod searching;
+
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
@@ -5,8 +9,9 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio_util::sync::CancellationToken;
 
 use super::*;
 use crate::process::tests::{eventually, is_alive, pid_in, plain_env};
@@ -17,21 +22,40 @@ struct Bench {
     layout: Layout,
     supervisor: Supervisor,
     stop: CancellationToken,
+    toolbox: tokio::sync::Mutex<(Toolbox, State)>,
 }
 
 impl Bench {
     fn new() -> Self {
-        Self::at("my exécution")
+        Self::at("my exécution", &[])
     }
 
-    fn at(execution: &str) -> Self {
+    fn at(execution: &str, variables: &[(&str, &str)]) -> Self {
         let home = TempDir::new().unwrap();
         let layout = Layout::new(home.path().join(execution));
         fs::create_dir_all(layout.workspace()).unwrap();
         put(&home.path().join("data/notes.txt"), "needle in the data\n");
         symlink(home.path().join("data"), layout.data_link()).unwrap();
         let supervisor = Supervisor::new(&home.path().to_string_lossy());
-        Self { home, layout, supervisor, stop: CancellationToken::new() }
+        let mut env = plain_env();
+        env.set("HOME", home.path());
+        for (name, value) in variables {
+            env.set(*name, *value);
+        }
+        let scope = Scope {
+            layout: layout.clone(),
+            env,
+            supervisor: supervisor.clone(),
+            sandbox: Sandbox::default(),
+            max_bytes: 50_000,
+            context: None,
+            toolset: Default::default(),
+            index: Default::default(),
+            sees_images: true,
+            max_document_pages: 0,
+        };
+        let toolbox = (Toolbox::new(scope, home.path().join("spills")), State::default()).into();
+        Self { home, layout, supervisor, stop: CancellationToken::new(), toolbox }
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -47,18 +71,13 @@ impl Bench {
     }
 
     async fn run(&self, name: &str, input: Value) -> Output {
-        let scope = Scope {
-            layout: self.layout.clone(),
-            env: plain_env(),
-            supervisor: self.supervisor.clone(),
-            sandbox: Sandbox::default(),
-            max_bytes: 50_000,
-            context: None,
-            toolset: Default::default(),
-            index: Default::default(),
-            sees_images: true,
+        let (toolbox, state) = &mut *self.toolbox.lock().await;
+        let output = match toolbox.resolve(name, input) {
+            Resolved::Call(name, input) => toolbox.run(&name, &input, state, &self.stop).await,
+            Resolved::Answered(output) => output,
         };
-        Toolbox::new(scope, self.home.path().join("spills")).run(name, &input, &self.stop).await
+        output.changes.iter().for_each(|change| state.apply(change.clone()));
+        output
     }
 
     async fn ok(&self, name: &str, input: Value) -> String {
@@ -90,6 +109,15 @@ fn put(path: &Path, bytes: impl AsRef<[u8]>) {
     fs::write(path, bytes).unwrap();
 }
 
+#[test]
+fn every_row_of_the_table_has_its_tool_and_every_tool_its_row() {
+    use crate::policy::Availability::{Basic, Implied, OptIn};
+    let rows: Vec<_> = [Basic, Implied, OptIn].into_iter().flat_map(|it| it.tools()).collect();
+    let mut tools: Vec<_> = BUILT_IN.iter().map(|tool| tool.name).collect();
+    tools.sort_by_key(|tool| rows.iter().position(|row| row == tool));
+    assert_eq!(tools, rows);
+}
+
 #[tokio::test]
 async fn odd_arguments_get_an_answer_that_names_the_mistake() {
     let bench = Bench::new();
@@ -106,8 +134,14 @@ async fn odd_arguments_get_an_answer_that_names_the_mistake() {
         let text = bench.fails("Write", json!({"file_path": path, "content": ""}), "Cannot").await;
         assert!(text.len() < 2000);
     }
-    let loose = json!({"file_path": "f", "offset": "3", "limit": 1e30, "pages": 1});
-    assert_eq!(bench.ok("read", loose).await, "3\n[read has no such argument, and ignored: pages]");
+    let loose = json!({"file_path": "f", "offset": "3", "limit": 1e30, "pages": "", "other": null, "description": "Look"});
+    assert_eq!(bench.ok("read", loose).await, "3\n");
+    bench.fails("Read", json!({"file_path": "f", "pages": 1}), "only for a PDF").await;
+    bench
+        .fails("Write", json!({"file_path": "f", "content": "", "append": true}), "`append`")
+        .await;
+    bench.fails("Bash", json!({"command": "rm f", "cwd": "elsewhere"}), "`cwd`").await;
+    bench.fails("Grep", json!({"pattern": "1", "-v": true}), "`-v`").await;
     assert_eq!(bench.get("f"), b"1\n2\n3\n");
 }
 
@@ -284,7 +318,7 @@ async fn no_path_writes_into_the_data_source() {
 
 #[tokio::test]
 async fn an_execution_inside_its_data_is_still_writable() {
-    let bench = Bench::at("data/run");
+    let bench = Bench::at("data/run", &[]);
     bench.ok("Write", json!({"file_path": "out.md", "content": "x"})).await;
     let outside = json!({"file_path": "../../notes.txt", "content": "x"});
     bench.fails("Write", outside, "data source").await;

@@ -1,0 +1,106 @@
+//! The tools of both harnesses: what the rules look at in a call, and when a codon has the tool.
+
+use self::Availability::{Basic, ClaudeCodeOnly, Implied, OptIn};
+
+#[rustfmt::skip]
+pub const TOOLS: &[KnownTool] = &[
+    row("Bash",         Touches::Command,              Basic),
+    row("Read",         Touches::FileToRead,           Basic),
+    row("Write",        Touches::FileToEdit,           Basic),
+    row("Edit",         Touches::FileToEdit,           Basic),
+    row("Grep",         Touches::Folder(Globs::List),  Basic),
+    row("Glob",         Touches::Folder(Globs::One),   Basic),
+    row("TaskStop",     Touches::OwnTasks,             Implied),
+    row("Index",        Touches::Folder(Globs::None),  Implied),
+    row("WebFetch",     Touches::Host,                 OptIn),
+    row("Agent",        Touches::Subagent,             OptIn),
+    row("WebSearch",    Touches::Other,                ClaudeCodeOnly),
+    row("Monitor",      Touches::Command,              ClaudeCodeOnly),
+    row("MultiEdit",    Touches::FileToEdit,           ClaudeCodeOnly),
+    row("NotebookEdit", Touches::FileToEdit,           ClaudeCodeOnly),
+    row("Task",         Touches::Subagent,             ClaudeCodeOnly),
+    row("ToolSearch",   Touches::OwnTasks,             ClaudeCodeOnly),
+    row("TodoWrite",    Touches::OwnTasks,             ClaudeCodeOnly),
+    row("TaskCreate",   Touches::OwnTasks,             ClaudeCodeOnly),
+    row("TaskUpdate",   Touches::OwnTasks,             ClaudeCodeOnly),
+    row("TaskList",     Touches::OwnTasks,             ClaudeCodeOnly),
+    row("TaskGet",      Touches::OwnTasks,             ClaudeCodeOnly),
+];
+
+pub struct KnownTool {
+    pub name: &'static str,
+    pub touches: Touches,
+    pub availability: Availability,
+}
+
+/// What a call acts on, which says where in its arguments the rules look.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Touches {
+    /// The shell script in `command`.
+    Command,
+    /// `file_path`.
+    FileToRead,
+    /// `file_path` or `notebook_path`.
+    FileToEdit,
+    /// It reads the files under `path`.
+    Folder(Globs),
+    /// That of `url`.
+    Host,
+    /// One of the type in `subagent_type`.
+    Subagent,
+    /// Only the agent's own tools, tasks or list of them, so it needs no allow rule.
+    OwnTasks,
+    /// Rules go by the tool's name and its arguments' values.
+    Other,
+}
+
+/// The patterns by which a search chooses files. One may lead out of the folder.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Globs {
+    None,
+    /// In `pattern`.
+    One,
+    /// In `glob`.
+    List,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Availability {
+    /// On, unless the codon's `tools` names only others of this kind.
+    Basic,
+    /// The built-in agent has it only where `tools` names it.
+    OptIn,
+    /// It comes with another tool or a setting, and `tools` cannot name it.
+    Implied,
+    /// Claude Code has more, and gains some with each release.
+    ClaudeCodeOnly,
+}
+
+const fn row(name: &'static str, touches: Touches, availability: Availability) -> KnownTool {
+    KnownTool { name, touches, availability }
+}
+
+impl Touches {
+    pub fn of(tool: &str) -> Self {
+        TOOLS.iter().find(|row| row.name == tool).map_or(Self::Other, |row| row.touches)
+    }
+
+    pub fn is_reading(self) -> bool {
+        matches!(self, Self::FileToRead | Self::Folder(_))
+    }
+}
+
+impl Availability {
+    pub fn of(tool: &str) -> Option<Self> {
+        TOOLS.iter().find(|row| row.name == tool).map(|row| row.availability)
+    }
+
+    pub fn tools(self) -> impl Iterator<Item = &'static str> {
+        TOOLS.iter().filter(move |row| row.availability == self).map(|row| row.name)
+    }
+}
+
+/// The tools that a codon's `tools` may name.
+pub fn listable_tools() -> impl Iterator<Item = &'static str> {
+    Basic.tools().chain(OptIn.tools())
+}

@@ -1,0 +1,100 @@
+//! What the tools remember of one conversation. It is saved with the conversation, change by change,
+//! so that a resume finds it as the model left it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+/// Line numbers start at 1, and a range that reaches the end of its file ends at `u64::MAX`.
+pub const ALL_LINES: Range<u64> = 1..u64::MAX;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct State {
+    /// Where the next command starts, relative to the workspace.
+    directory: String,
+    /// The output file of each background task whose end the model has not been told of, by id.
+    tasks: BTreeMap<String, String>,
+    /// The lines of each file that the model has seen: in order, and no two ranges touch.
+    shown: BTreeMap<String, Vec<Range<u64>>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Directory(String),
+    TaskStarted { id: String, output: String },
+    TaskEnded { id: String },
+    Shown { file: String, lines: Range<u64> },
+}
+
+/// Something to tell the model that answers no call.
+#[derive(Debug, Default)]
+pub struct Notice {
+    pub text: String,
+    pub changes: Vec<Change>,
+}
+
+impl Notice {
+    pub(super) fn add(&mut self, note: &str, change: Change) {
+        super::excerpt::add_note(&mut self.text, note);
+        self.changes.push(change);
+    }
+}
+
+impl State {
+    pub fn apply(&mut self, change: Change) {
+        match change {
+            Change::Directory(directory) => self.directory = directory,
+            Change::TaskStarted { id, output } => _ = self.tasks.insert(id, output),
+            Change::TaskEnded { id } => _ = self.tasks.remove(&id),
+            Change::Shown { file, mut lines } => {
+                let seen = self.shown.entry(file).or_default();
+                seen.retain(|other| {
+                    let is_apart = other.end < lines.start || lines.end < other.start;
+                    if !is_apart {
+                        lines = lines.start.min(other.start)..lines.end.max(other.end);
+                    }
+                    is_apart
+                });
+                seen.insert(seen.partition_point(|other| other.start < lines.start), lines);
+            }
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Where the next command starts.
+    pub fn directory(&self, workspace: &Path) -> PathBuf {
+        workspace.join(&self.directory).components().collect()
+    }
+
+    pub(super) fn tasks(&self) -> impl Iterator<Item = &String> {
+        self.tasks.keys()
+    }
+
+    /// `None` for a file that the model has seen whole, or has never looked at.
+    pub(super) fn first_unseen_line(&self, file: &str) -> Option<u64> {
+        let first = self.shown.get(file)?.first()?;
+        (*first != ALL_LINES).then_some(if first.start > 1 { 1 } else { first.end })
+    }
+
+    /// What no longer holds when the conversation is taken up again.
+    pub fn after_break(&self, is_new_codon: bool) -> Notice {
+        let mut notice = Notice::default();
+        for (id, output) in &self.tasks {
+            let note = format!(
+                "Background task {id} is no longer running, and may not have finished. Its output \
+                 is in {output}"
+            );
+            notice.add(&note, Change::TaskEnded { id: id.clone() });
+        }
+        if is_new_codon && !self.directory.is_empty() {
+            notice.add("Commands start in the workspace again.", Change::Directory(String::new()));
+        }
+        notice
+    }
+}
