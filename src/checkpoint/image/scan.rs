@@ -1,19 +1,25 @@
 //! Lists the whole workspace, down to its caches.
 
 use std::ffi::OsString;
-use std::fs::{self, DirEntry};
+use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::store::Layout;
+use crate::text::is_listed;
 use crate::workspace::files::{self, at};
 use crate::workspace::{Found, Kind, Root, Stamp, parallel_map};
 
 /// Folders that a tool can make again, and that are too large and busy to copy at every codon.
 const CACHE_NAMES: [&str; 2] = ["node_modules", "__pycache__"];
-/// The same, by a file in them: <https://bford.info/cachedir/>, and Python's environments.
-const CACHE_MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
+/// The same, by a file in them: <https://bford.info/cachedir/>.
+const CACHE_MARK: &str = "CACHEDIR.TAG";
+/// Marks a Python environment. `python -m venv .` makes one of a folder that holds other work, so
+/// only its parts can be caches.
+const VENV_MARK: &str = "pyvenv.cfg";
+const VENV_NAMES: &str =
+    "pyvenv.cfg bin lib lib64 include share etc man .gitignore .lock CACHEDIR.TAG";
 
 pub struct Folder {
     pub path: PathBuf,
@@ -58,15 +64,33 @@ pub fn walk(root: &Root) -> io::Result<(Vec<Folder>, Vec<Found>)> {
     Ok((folders, found))
 }
 
+fn is_cache_by_place(root: &Root, folder: &Path) -> bool {
+    let venv = |levels_up| {
+        let above = folder.ancestors().nth(levels_up).filter(|it| !it.as_os_str().is_empty());
+        above.map(|it| root.join(it)).filter(|it| it.join(VENV_MARK).is_file())
+    };
+    let holds_nothing_else = |venv: PathBuf| {
+        let mut entries = fs::read_dir(venv).into_iter().flatten().flatten();
+        entries.all(|entry| is_listed(VENV_NAMES, &entry.file_name().to_string_lossy()))
+    };
+    match folder.file_name().and_then(|name| name.to_str()) {
+        // As in `lib/python3.13/site-packages`.
+        Some("site-packages") => venv(3).is_some(),
+        // The packages' programs stay with them, unless somebody's own may be among them.
+        Some("bin") => venv(1).is_some_and(holds_nothing_else),
+        name => name.is_some_and(|name| CACHE_NAMES.contains(&name)),
+    }
+}
+
 fn list(root: &Root, folder: &Path) -> io::Result<(Holds, Vec<Found>)> {
     let is_top = folder.as_os_str().is_empty();
-    if folder.file_name().is_some_and(|name| CACHE_NAMES.iter().any(|cache| name == *cache)) {
+    if is_cache_by_place(root, folder) {
         return Ok((Holds::Cache, Vec::new()));
     }
     let read = || {
         let all = fs::read_dir(root.join(folder))?.collect::<io::Result<Vec<_>>>()?;
-        let is_mark = |entry: &DirEntry| CACHE_MARKS.iter().any(|mark| entry.file_name() == *mark);
-        if !is_top && all.iter().any(is_mark) {
+        let has = |name: &str| all.iter().any(|entry| entry.file_name() == name);
+        if !is_top && has(CACHE_MARK) && !has(VENV_MARK) {
             return Ok((Holds::Cache, Vec::new()));
         }
         let (mut entries, mut found) = (Vec::new(), Vec::new());

@@ -73,3 +73,25 @@ fn no_link_is_followed_and_what_no_image_holds_is_moved_aside() {
     assert_eq!(run.files(), expected);
     assert_eq!(files_in(&run.outside("other")), ["a=theirs"]);
 }
+
+#[test]
+fn of_a_python_environment_only_what_its_installer_keeps_is_a_cache() {
+    let mut run = Run::new();
+    let packages = "lib/python3.13/site-packages";
+    let files = format!(
+        "{{app,.venv}}/{{pyvenv.cfg,CACHEDIR.TAG,bin/tool,{packages}/x}} app/lib/own app/rows"
+    );
+    let write = |text| format!("bash -c 'echo {text} | tee {files}' > /dev/null");
+    run.sh(&format!("for it in app .venv; do mkdir -p $it/bin $it/{packages}; done"));
+    run.sh(&write("before"));
+    let image = run.checkpoints.take_image().unwrap();
+    run.sh(&write("after"));
+    run.rewind(&image);
+    let mut kept = run.files();
+    kept.retain(|file| file.contains("=after"));
+    let kept: Vec<_> = kept.iter().filter_map(|file| file.split('=').next()).collect();
+    assert_eq!(
+        kept,
+        [".venv/bin/tool", &format!(".venv/{packages}/x"), &format!("app/{packages}/x")]
+    );
+}
