@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::hooks::Hooks;
 use super::lines::{Lines, TooLong};
 use super::outage::Ended;
 use super::results::Results;
@@ -53,6 +54,7 @@ pub struct Call<'a> {
     assignment: &'a Assignment,
     transcripts: &'a Transcripts,
     reporter: &'a Reporter,
+    hooks: Option<&'a Hooks<'a>>,
     log: Writer,
     translator: Translator,
     streams: Streams,
@@ -87,6 +89,7 @@ impl<'a> Call<'a> {
         assignment: &'a Assignment,
         transcripts: &'a Transcripts,
         reporter: &'a Reporter,
+        hooks: Option<&'a Hooks<'a>>,
     ) -> io::Result<Self> {
         let log = Writer::open(&assignment.log).map_err(|error| {
             io::Error::other(format!("cannot write {}: {error}", assignment.log.display()))
@@ -102,6 +105,7 @@ impl<'a> Call<'a> {
             assignment,
             transcripts,
             reporter,
+            hooks,
             log,
             translator: Translator::new(assignment.model.clone(), session),
             streams: Streams::default(),
@@ -299,6 +303,7 @@ impl<'a> Call<'a> {
                 if json["event"]["type"] == "message_start" && json["parent_tool_use_id"].is_null()
                 {
                     self.running_tools.clear();
+                    self.check_hooks();
                 }
                 let ended = self.streams.read(&json);
                 self.record_usage(ended).await;
@@ -314,10 +319,18 @@ impl<'a> Call<'a> {
         }
     }
 
+    fn check_hooks(&mut self) {
+        if let Some(fault) = self.hooks.and_then(Hooks::fault_if_turned_off) {
+            self.cut.get_or_insert(Cut::Fault(fault));
+        }
+    }
+
     fn track_tools(&mut self, turn: &Turn) {
         for block in &turn.message.content.0 {
             match block {
                 Block::ToolUse { id, name, .. } => {
+                    // A reply need not have been streamed.
+                    self.check_hooks();
                     self.running_tools.insert(id.clone(), name.clone())
                 }
                 Block::ToolResult { tool_use_id, is_error, .. } => {

@@ -86,7 +86,8 @@ impl Claude {
         let extras = invocation.beyond_the_sandbox(&self.program, assignment, hooks.as_ref());
         let program = extras.programs.first().unwrap_or(&self.program);
         let mut call = async |extra_args: &[&str]| {
-            let mut call = Call::new(assignment, &transcripts, reporter).map_err(storage)?;
+            let mut call =
+                Call::new(assignment, &transcripts, reporter, hooks.as_ref()).map_err(storage)?;
             let command = invocation.command(program, assignment).args(extra_args);
             let command = assignment.sandbox.confine_agent(command, &extras);
             let child =

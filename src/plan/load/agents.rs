@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Loader;
 use super::environments::is_executable;
 use super::outline::{Outline, WrittenCodon, WrittenItem};
+use super::{Loader, claude_policy};
 use crate::catalog::{Api, Model, Resolved, check_credentials};
 use crate::config::hank::{Overrides, TerminateOn};
 use crate::config::{At, HarnessChoice, Place, Stage, absolute, hank_subject};
@@ -311,6 +311,15 @@ impl Loader<'_> {
                 "claude_cli_executable: Claude CLI not found on PATH".into(),
                 "run `npm install -g @anthropic-ai/claude-code`, or use the harness \"builtin\"",
             )),
+        }
+        if on_claude && let Some((key, file)) = claude_policy::turning_hooks_off(keys) {
+            failures.push((
+                format!(
+                    "claude_hooks: {key} in {} turns off the hooks that guard Claude Code's tool calls",
+                    file.display()
+                ),
+                "add --harness builtin, or have that managed setting lifted",
+            ));
         }
         if let Err(message) = check_credentials(&model.provider, on_claude, keys) {
             let help = "set the key in the environment, or try the hank without one with --script";

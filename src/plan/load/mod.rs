@@ -4,6 +4,7 @@
 mod agents;
 mod budgets;
 mod checks;
+mod claude_policy;
 mod codon;
 mod commands;
 mod context;

@@ -8,6 +8,7 @@ mod thrift;
 use std::convert::Infallible;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -22,7 +23,7 @@ use tokio::net::{UnixListener, UnixStream};
 use crate::clock;
 use crate::harness::gate::{Gate, ToolUse};
 use crate::harness::log::MAX_LINE_BYTES;
-use crate::harness::{Assignment, Reporter, Stop};
+use crate::harness::{Assignment, Fault, FaultKind, Reporter, Stop};
 use crate::process::is_owner;
 use crate::store::{make_private, resolve};
 use crate::text::shell_word;
@@ -40,6 +41,7 @@ pub struct Hooks<'a> {
     program: PathBuf,
     listener: UnixListener,
     folder: TempDir,
+    has_been_called: AtomicBool,
 }
 
 #[derive(Deserialize)]
@@ -60,6 +62,7 @@ struct Event {
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 enum Moment {
+    UserPromptSubmit,
     PreToolUse,
     PostToolUse,
     PostToolUseFailure,
@@ -85,7 +88,18 @@ impl<'a> Hooks<'a> {
         let folder = TempDir::with_prefix_in("hankweave-", resolve(temporary.as_ref()))?;
         make_private(folder.path())?;
         let listener = UnixListener::bind(folder.path().join("hook"))?;
-        Ok(Some(Self { job, gate, thrift, program: program.into(), listener, folder }))
+        let (program, has_been_called) = (program.into(), AtomicBool::new(false));
+        Ok(Some(Self { job, gate, thrift, program, listener, folder, has_been_called }))
+    }
+
+    /// For when the model has begun to reply, by which time the prompt's hook has run. Managed
+    /// settings can come from a server or a device's profile, where loading does not see them.
+    pub fn fault_if_turned_off(&self) -> Option<Fault> {
+        let text = "Claude Code does not run Hankweave's hooks, so no rule would be applied to its \
+            tool calls. Managed settings do that with disableAllHooks or allowManagedHooksOnly. \
+            Have them lifted, or add --harness builtin --restart-codon";
+        (self.gate.is_some() && !self.has_been_called.load(Ordering::Relaxed))
+            .then(|| Fault::new(FaultKind::Setup, text))
     }
 
     pub fn socket(&self) -> PathBuf {
@@ -103,6 +117,7 @@ impl<'a> Hooks<'a> {
         let command = format!("{} {} {route}", shell_word(&self.program), relay::FLAG);
         let entry = |matcher: &str, command: &str| json!([{"matcher": matcher, "hooks": [{"type": "command", "command": command, "timeout": HOOK_SECONDS}]}]);
         if self.gate.is_some() {
+            hooks["UserPromptSubmit"] = entry("", &command);
             // Only the status 2 blocks the call, so every failure must become that.
             hooks["PreToolUse"] = entry("*", &format!("{command} || exit 2"));
             hooks["PostToolUse"] = entry("Grep|Glob", &command);
@@ -133,6 +148,7 @@ impl<'a> Hooks<'a> {
         if !is_owner(hook.peer_cred()?.uid()) {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
+        self.has_been_called.store(true, Ordering::Relaxed);
         let mut bytes = Vec::new();
         let mut limited = (&mut hook).take(MAX_LINE_BYTES as u64);
         clock::timeout(READ_TIME, limited.read_to_end(&mut bytes)).await??;
@@ -148,6 +164,9 @@ impl<'a> Hooks<'a> {
     }
 
     async fn answer(&self, event: &mut Event) -> Option<Value> {
+        if event.hook_event_name == Moment::UserPromptSubmit {
+            return None;
+        }
         if event.hook_event_name != Moment::PreToolUse {
             let was_changed = searches::withhold_hidden_files(event, self.job);
             let thrift = self.thrift.as_ref().map(|it| it.lock());

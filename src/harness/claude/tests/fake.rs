@@ -9,6 +9,7 @@ use super::assert_replays;
 use crate::catalog::{Api, Model};
 use crate::harness::translate::samples::*;
 use crate::harness::{Assignment, Claude, End, FaultKind, Report, Session};
+use crate::plan::Toolset;
 use crate::process::Supervisor;
 use crate::process::tests::{is_alive, pid_in};
 
@@ -262,4 +263,17 @@ async fn the_environment_names_the_provider_and_the_folder() {
         seen.contains("CLAUDE_CODE_USE_BEDROCK=1\n") && seen.contains("AWS_REGION=eu-west-1\n")
     );
     assert!(seen.contains(r#""awsAuthRefresh":"renew""#) && !seen.contains("outputStyle"));
+}
+
+#[tokio::test]
+async fn a_reply_that_no_hook_came_before_is_cut_where_rules_need_hooks() {
+    let site = Site::new();
+    let mut assignment = site.assignment("a");
+    assignment.toolset = Arc::new(Toolset { picked: Some(Vec::new()), ..Toolset::default() });
+    let claude = fake(&site, &(print([init(), message_start("m1")]) + WAIT));
+    let End::Failed(fault) = Run::of(&claude, assignment).await.outcome.end else {
+        panic!("it went on without its gate")
+    };
+    assert_eq!(fault.kind, FaultKind::Setup);
+    assert!(fault.text.contains("disableAllHooks"), "{}", fault.text);
 }

@@ -51,6 +51,31 @@ fn asking_for_claude_code_where_it_cannot_run_is_refused() {
 }
 
 #[test]
+fn claude_code_is_refused_where_managed_settings_turn_its_hooks_off() {
+    for key in ["disableAllHooks", "allowManagedHooksOnly"] {
+        let mut project = Project::new();
+        project.install("claude");
+        project.env.set("CLAUDE_CODE_MANAGED_SETTINGS_PATH", project.path("policy"));
+        for (file, is_on) in [
+            ("managed-settings.json", true),
+            ("managed-settings.d/10.json", false),
+            ("managed-settings.d/20.json", true),
+        ] {
+            let file = format!("policy/{file}");
+            project.write(&file, json!({ key: is_on }).to_string());
+            if is_on {
+                let cause = format!("{key} in {}", project.path(&file).display());
+                assert_has(&project.errors(&one(json!({}))), &cause);
+            } else {
+                assert_eq!(harnesses(&project, &[plain("a")]), [Claude]);
+            }
+        }
+        project.flags.harness = Some(HarnessChoice::Builtin);
+        assert_eq!(harnesses(&project, &[plain("a")]), [Builtin]);
+    }
+}
+
+#[test]
 fn a_key_counts_wherever_the_agent_would_get_it() {
     for on_claude in [false, true] {
         let mut project = Project::new();
