@@ -253,10 +253,11 @@ impl Invocation {
                 .into_iter()
                 .flat_map(|loaded| loaded.own_files.clone())
                 .chain(script)
-                .chain(self.kept.own_paths.clone())
+                .chain(self.kept.own_files.clone())
                 .chain([self.absolute(hank.argument())])
                 .collect(),
-            settings_record: self.first_record(&settings),
+            rig_sources: loaded.map(|loaded| loaded.rig_sources.clone()).unwrap_or_default(),
+            settings_record: self.first_record(),
             output_directory: settings.output_directory,
             scripted: args.script.is_some(),
             flags: store::Flags {

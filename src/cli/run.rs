@@ -85,7 +85,7 @@ pub fn run(invocation: &Invocation, rollback: Option<RollbackTarget>) -> anyhow:
         }
     };
     if does_work {
-        invocation.keep_settings(&execution, &loaded.settings)?;
+        invocation.keep_settings(&execution)?;
     }
     loaded.freeze_prices(&execution.layout().prices())?;
     if rollback.is_none() {
@@ -318,6 +318,7 @@ impl Start<'_> {
                 destination: self.invocation.destination(settings, &layout),
                 layout,
                 data_link: execution.data_link(),
+                data_watch: execution.data_watch(),
                 hank_dir: loaded.plan.hank_dir.clone(),
                 settings: settings.clone(),
                 supervisor,

@@ -45,6 +45,7 @@ impl Engine {
                 active.prompt_metadata = metadata;
                 self.record_launch(&active);
             }
+            AgentNews::WroteData(path) => self.record_step(active.id, Step::WroteData(path)),
             AgentNews::Prompts(digest) => {
                 let basis = self.history[active.id].basis.as_ref();
                 if basis.is_some_and(|basis| basis.codon.prompts != digest) {

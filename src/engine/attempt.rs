@@ -72,6 +72,8 @@ pub struct Progress {
     pub answer: Option<Answer>,
     /// One before each repair, and one after the last.
     pub verifications: Vec<Verification>,
+    /// A path in the data that the agent wrote to, and has not been told of.
+    pub undone_write: Option<String>,
     /// The latest.
     pub quota_wait: Option<QuotaWait>,
     /// The length of every wait, with all of the latest.

@@ -18,8 +18,7 @@ pub(super) enum Directory {
 impl Engine {
     /// Whether the codon's outputs are looked for with its checks.
     pub(super) fn checks_outputs(&self, codon: &crate::plan::Codon) -> bool {
-        (self.options.has_output_directory || self.options.replay)
-            && !codon.outputs_to_check().is_empty()
+        self.options.has_output_directory && !codon.outputs_to_check().is_empty()
     }
 
     pub(super) fn delivery_of(&self, attempts: &[&Attempt], is_whole_line: bool) -> Job {

@@ -159,6 +159,8 @@ pub enum Step {
     /// The agent has answered its prompt in full, so no resume needs to call it for that again.
     Answered(Answer),
     Extended,
+    /// What the agent wrote to this path in the data was undone, which fails its next check.
+    WroteData(String),
     Verified(Verification),
     /// Checks failed, and this report goes to the agent.
     RepairAsked(String),

@@ -334,6 +334,7 @@ impl History {
             Step::Totalled { cost, tokens } => (attempt.cost, attempt.tokens) = (*cost, *tokens),
             Step::SessionReplaced(session) => attempt.session = Some(session.clone()),
             Step::Answered(answer) => attempt.progress.answer = Some(*answer),
+            Step::WroteData(path) => attempt.progress.undone_write = Some(path.clone()),
             Step::Extended => {
                 attempt.progress.extensions += 1;
                 (attempt.progress.asked, attempt.progress.answer) = (Ask::Extension, None);
@@ -341,6 +342,7 @@ impl History {
             Step::RepairAsked(report) | Step::Reopened(report) => {
                 attempt.reopened = matches!(step, Step::Reopened(_));
                 attempt.progress.repairs += 1;
+                attempt.progress.undone_write = None;
                 (attempt.progress.asked, attempt.progress.answer) =
                     (Ask::Repair(report.clone()), None);
             }

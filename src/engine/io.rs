@@ -34,6 +34,8 @@ pub enum Input {
     },
     Request(Request),
     FileChanged(String),
+    /// One name in the data that is not as it was when this process started, if there is any.
+    DataChange(Option<PathBuf>),
     Agent(AgentNews),
     SpentBeside(SideSpend),
     /// This and the next count after [`Effect::Exit`] too.
@@ -51,6 +53,8 @@ pub enum AgentNews {
     Started(Session),
     Spent(Spend),
     Replied,
+    /// What it wrote to this path in the read-only data was undone.
+    WroteData(String),
     Notice(String),
 }
 

@@ -132,6 +132,8 @@ pub struct Engine {
     closing: Option<Closing>,
     outcome: Option<RunOutcome>,
     directory: Directory,
+    /// See [`Input::DataChange`].
+    data_change: Option<PathBuf>,
     /// What earlier processes left: how many runs, the id that this one starts at, and whether
     /// there was no step to take.
     earlier_runs: usize,
@@ -189,6 +191,7 @@ impl Engine {
             closing: None,
             outcome: None,
             directory: Directory::Unchecked,
+            data_change: None,
             clients: HashMap::new(),
             deferred: VecDeque::new(),
             log_names: HashSet::new(),
@@ -218,6 +221,7 @@ impl Engine {
             Input::FileChanged(path) => {
                 self.recent_file = Some(FileAccess { path, timestamp: now })
             }
+            Input::DataChange(name) => self.note_data_change(name),
             Input::Agent(news) => self.agent_news(news),
             Input::SpentBeside(spend) => self.spent_beside(spend),
             Input::Done(done) => self.job_done(done),

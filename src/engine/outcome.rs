@@ -1,6 +1,7 @@
 //! The one place that decides how a run ended.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use super::attempt::Attempt;
 use super::delivery::Directory;
@@ -72,7 +73,17 @@ impl Engine {
         // A client can bring back results that this start had rolled back for their age.
         let outdated = (self.outdated().into_iter().filter(|it| it.is_an_edit()))
             .map(|it| Shortfall { sentence: it.to_string(), remedy: Remedy::Resume });
-        reached_its_end(of_slots.chain(outdated).collect())
+        let data = (self.data_change.iter())
+            .map(|name| Shortfall { sentence: data_changed(name), remedy: Remedy::AcceptData });
+        reached_its_end(data.chain(of_slots).chain(outdated).collect())
+    }
+
+    /// The run goes on, since its user may well accept the results.
+    pub(super) fn note_data_change(&mut self, name: Option<PathBuf>) {
+        if let Some(name) = name.as_ref().filter(|_| self.data_change.is_none()) {
+            self.notice(data_changed(name));
+        }
+        self.data_change = name;
     }
 
     fn shortfall(&self, attempt: &Attempt, place: Place<'_>) -> Option<Shortfall> {
@@ -155,6 +166,10 @@ pub(super) fn cut_its_loop(attempt: &Attempt, place: Place<'_>) -> bool {
         Termination::CommandSucceeds { .. } => true,
     };
     attempt.ended_loop && (attempt.reached_a_limit() || attempt.bounds.is_some()) && !was_at_its_end
+}
+
+fn data_changed(name: &Path) -> String {
+    format!("The data changed during the run (see {name:?}), so the results may be out of date.")
 }
 
 fn reached_its_end(shortfalls: Vec<Shortfall>) -> RunOutcome {

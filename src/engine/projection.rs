@@ -170,6 +170,7 @@ fn change(attempt: &Attempt, step: &Step, run: &RunId) -> Option<Change> {
         | Step::Answered(_)
         | Step::Verified(_)
         | Step::RepairAsked(_)
+        | Step::WroteData(_)
         | Step::AwaitingQuota(_)
         | Step::SideSpent(_)
         | Step::Delivered

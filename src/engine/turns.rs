@@ -146,7 +146,8 @@ impl Engine {
         active: Box<Active>,
         result: Result<Vec<String>, Halt<String>>,
     ) {
-        match result.map(Verification::Ran) {
+        let undone = self.history[active.id].progress.undone_write.as_deref().map(undone_write);
+        match result.map(|found| Verification::Ran(undone.into_iter().chain(found).collect())) {
             Ok(ran) if active.interrupt.is_none() => self.judge_work(active, ran),
             Err(Halt::Failed(error)) if active.interrupt.is_none() => {
                 self.judge_work(active, Verification::Broken(error))
@@ -222,13 +223,16 @@ impl Engine {
             });
             self.record_step(active.id, Step::Extended);
             self.start_turn(active, Turn::New);
-        } else if codon.checks.is_empty() && !self.checks_outputs(codon) {
-            self.work_accepted(active);
         } else if self.options.replay {
             match self.recorded_verification(&self.history[active.id]) {
                 Some(verification) => self.judge_work(active, verification),
                 None => self.work_accepted(active),
             }
+        } else if codon.checks.is_empty()
+            && !self.checks_outputs(codon)
+            && progress.undone_write.is_none()
+        {
+            self.work_accepted(active);
         } else {
             self.start_job(Job::Verify(active.task.clone()));
             self.wait_in(active, Stage::Verifying);
@@ -301,4 +305,12 @@ impl Engine {
         self.emit(EventBody::ModelSwitched { codon_id, from, to, reason, conversation_kept });
         self.start_turn(active, if conversation_kept { turn } else { Turn::TakenOver });
     }
+}
+
+/// The words of the failed check.
+fn undone_write(path: &str) -> String {
+    format!(
+        "`{path}` was changed, but the data is read-only, so every change to it has been undone. \
+         Write to another place in the working directory, on a copy if need be."
+    )
 }

@@ -43,6 +43,8 @@ pub struct Loaded {
     pub hank_hash: String,
     /// The hank file, `hankweave.json`, and every file or tree that the hank refers to. Absolute.
     pub own_files: Vec<PathBuf>,
+    /// Those of them that rigs copy.
+    pub rig_sources: Vec<PathBuf>,
     /// Set whenever a codon runs on Claude Code.
     pub claude_program: Option<PathBuf>,
     /// The runtime's environment, less the `stripped` variables.

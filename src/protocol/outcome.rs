@@ -74,6 +74,8 @@ pub enum Remedy {
     Approve(CodonId),
     RunFrom(CodonId),
     RerunOrKeep,
+    /// The data changed during the run.
+    AcceptData,
 }
 
 impl fmt::Display for RunState {
@@ -99,6 +101,7 @@ impl RunOutcome {
         let flags = match remedy {
             // `-y` agrees to the edited hank.
             Remedy::RaiseLimit => " -y".to_owned(),
+            Remedy::AcceptData => " -f".to_owned(),
             Remedy::Approve(codon) => format!(" --approve {}", shell_word(&**codon)),
             Remedy::RunFrom(codon) => format!(" --from {}", shell_word(&**codon)),
             _ => String::new(),
@@ -111,6 +114,9 @@ impl RunOutcome {
             Remedy::RaiseCeiling(_) => Some("Add a higher --max-cost."),
             Remedy::RaiseLimit => Some("Raise that limit in the hank first."),
             Remedy::RerunOrKeep => Some("Add --rerun-changed or --keep-completed."),
+            Remedy::AcceptData => {
+                Some("That runs the codons again. To accept their results, add --keep-completed.")
+            }
             Remedy::Resume | Remedy::Approve(_) | Remedy::RunFrom(_) => None,
         };
         Self { command: Some(format!("{resume}{flags}")), advice: advice.map(Into::into), ..self }

@@ -98,7 +98,7 @@ impl Worker {
         let codon = &task.codon;
         let layout = &self.site.layout;
         let (model, kind, env) = agent_for(&job)?;
-        self.mend_data().await?;
+        self.mend_data_before_agent(*resumes).await?;
         let (prompt, opening) = prompt::of(&job, &layout.workspace())?;
         let system_prompt = codon
             .system_prompt
@@ -172,7 +172,9 @@ impl Worker {
             let _finished = finished.drop_guard_ref();
             harness.run(assignment, reporter, self.stop.clone()).await
         };
-        Ok(tokio::join!(work, relay.run(reports, &finished)).0)
+        let (outcome, ()) = tokio::join!(work, relay.run(reports, &finished));
+        self.mend_data_after_agent().await?;
+        Ok(outcome)
     }
 }
 

@@ -1,16 +1,78 @@
-//! Gives each step the data as it was when the run started.
+//! Gives each step the data as it was when the run started, and tells the engine of what was done
+//! to it: by a command to its copy, or by somebody else to the original.
+
+use std::path::Path;
 
 use anyhow::Context;
 
 use super::Message;
 use super::jobs::Worker;
+use crate::engine::{AgentNews, Input, Job, Owed, Task};
+use crate::plan::{RigAction, RigStep};
+use crate::store::{Layout, Mishap};
+use crate::workspace::RigFault;
 
 impl Worker {
-    pub(super) async fn mend_data(&self) -> anyhow::Result<()> {
+    /// Returns the path in the workspace of one write that was undone.
+    pub(super) async fn mend_data(&self) -> anyhow::Result<Option<String>> {
         let mended = self.blocking(|worker| worker.site.data_link.mend()).await;
-        if let Some(mishap) = mended.context("Cannot put the data back as it was")? {
-            self.send(Message::Tell(mishap.to_string())).await;
+        let Some(mishap) = mended.context("Cannot make the data ready for the next step")? else {
+            return Ok(None);
+        };
+        self.send(Message::Tell(mishap.to_string())).await;
+        Ok(if let Mishap::Undone(name) = mishap { Some(in_workspace(&name)) } else { None })
+    }
+
+    /// The agent that `resumes` must hear of what it wrote before a kill.
+    pub(super) async fn mend_data_before_agent(&self, resumes: bool) -> anyhow::Result<()> {
+        if let Some(name) = self.site.data_link.take_undone_at_start().filter(|_| resumes) {
+            self.report_write(in_workspace(&name)).await;
+        }
+        self.mend_data().await.map(drop)
+    }
+
+    /// A write to a copy succeeds, so the agent believes in it until it is told.
+    pub(super) async fn mend_data_after_agent(&self) -> anyhow::Result<()> {
+        if let Some(path) = self.mend_data().await? {
+            self.report_write(path).await;
         }
         Ok(())
     }
+
+    async fn report_write(&self, path: String) {
+        self.send(Message::Input(Input::Agent(AgentNews::WroteData(path)))).await;
+    }
+
+    /// Fails the rig that wrote to a copy, as the write itself does on a mount.
+    pub(super) async fn mend_data_after_rig(&self, task: &Task) -> Result<(), RigFault> {
+        let must_succeed =
+            |step: &RigStep| matches!(step.action, RigAction::Command(_)) && !step.allow_failure;
+        if self.site.settings.ignore_rig_failures || !task.codon.rig.iter().any(must_succeed) {
+            return Ok(());
+        }
+        // The agent's job reports an error.
+        let Ok(Some(path)) = self.mend_data().await else { return Ok(()) };
+        let cause = format!("It changed {path}, and the data is read-only without --writable-data");
+        Err(RigFault { operation: "command", cause })
+    }
+
+    pub(super) async fn watch_data(&self) {
+        let Some(watch) = self.site.data_watch.clone() else { return };
+        let change = self.blocking(move |_| watch.change()).await;
+        self.send(Message::Input(Input::DataChange(change))).await;
+    }
+}
+
+/// Whether it can be the run's last job that reads the data.
+pub(super) fn may_read_last(job: &Job) -> bool {
+    let runs_commands = |it: &Owed| !it.was_delivered && it.task.codon.has_output_commands();
+    match job {
+        Job::Agent(_) | Job::Verify(_) | Job::CheckLoop(..) => true,
+        Job::Deliver(job) => job.attempts.iter().any(runs_commands),
+        _ => false,
+    }
+}
+
+fn in_workspace(name: &Path) -> String {
+    format!("{}/{}", Layout::DATA_LINK, name.display())
 }

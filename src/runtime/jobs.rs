@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::recap::Recaps;
 use super::services::Background;
-use super::{Desk, Harnesses, Memory, Message};
+use super::{Desk, Harnesses, Memory, Message, data};
 use crate::checkpoint::{Checkpoints, Save};
 use crate::clock;
 use crate::config::Settings;
@@ -27,7 +27,7 @@ use crate::process::{Environment, Supervisor};
 use crate::protocol::{CodonId, EventBody, SentinelState, Sha, Time};
 use crate::sandbox::Sandboxes;
 use crate::sentinel::{self, Sentinels};
-use crate::store::{DataLink, Layout};
+use crate::store::{DataLink, DataWatch, Layout};
 use crate::workspace::{
     self, Archive, Checked, Destination, Follows, Owner, Rig, RigFault, RigOutcome,
 };
@@ -38,6 +38,7 @@ const HURRIED_DRAIN: Duration = Duration::from_secs(3);
 pub struct Site {
     pub layout: Layout,
     pub data_link: Arc<DataLink>,
+    pub data_watch: Option<Arc<DataWatch>>,
     pub hank_dir: PathBuf,
     pub settings: Settings,
     /// `None` with no output directory.
@@ -90,7 +91,11 @@ impl Worker {
         }
         tokio::spawn(async move {
             worker.prepare(preparation).await;
+            let reads_data = data::may_read_last(&job);
             let done = worker.run(job).await;
+            if reads_data {
+                worker.watch_data().await;
+            }
             worker.send(Message::Input(Input::Done(done))).await;
         })
     }
@@ -218,7 +223,7 @@ impl Worker {
             self.stop_for_full_disk("rig", task).await;
         }
         match outcome {
-            RigOutcome::Done => Ok(()),
+            RigOutcome::Done => self.mend_data_after_rig(task).await.map_err(Halt::Failed),
             RigOutcome::Cancelled => Err(Halt::Stopped),
             RigOutcome::Failed(failure) => Err(Halt::Failed(failure)),
         }

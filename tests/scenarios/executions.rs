@@ -42,7 +42,7 @@ fn a_named_execution_needs_force_for_new_data_and_is_backed_up_by_a_new_start() 
     world.execute(&["-n"]).exits(1).reports("Directory already contains execution state");
     world.write("data/notes.txt", "changed");
     world.execute(&[]).exits(1).reports("Data source has changed");
-    world.execute(&["-f"]).exits(0).prints("nothing to do");
+    world.execute(&["-f", "--keep-completed"]).exits(0).prints("nothing to do");
 
     world.execute(&["-n", "-f"]).exits(0).reports("Run completed");
     assert!(!world.exists("exec/agentRoot/work.txt"));
@@ -68,7 +68,7 @@ fn a_file_text_or_stdin_serves_as_data_and_a_copy_protects_the_original() {
     assert_eq!(run(&["--input", "- from a flag"]), "- from a flag");
     assert_eq!(run(&["--data", "-"]), "from a pipe");
 
-    server.push([shell("echo spoiled > read_only_data_source/notes.txt"), done()]);
+    server.push([shell("echo spoiled > read_only_data_source/notes.txt"), done(), done()]);
     world.execute(&["--copy"]).exits(0);
     assert_eq!(world.read("data/notes.txt"), "alpha\nbeta\n");
 }
@@ -155,7 +155,7 @@ fn the_runs_own_log_is_no_part_of_its_data() {
     let world = one_codon(&server);
     for _ in 0..2 {
         let mut command = world.command("sh");
-        let line = r#""$0" --headless >> run.log 2>&1 && echo . >> nohup.out"#;
+        let line = r#""$0" --headless >> run.log 2>> nohup.out && echo . >> nohup.out"#;
         assert!(
             command.args(["-c", line, env!("CARGO_BIN_EXE_hankweave")]).status().unwrap().success()
         );

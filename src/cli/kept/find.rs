@@ -15,7 +15,7 @@ impl Invocation {
     pub(super) fn find_managed(&self, data: &Data, hank: &Hank) -> anyhow::Result<Option<PathBuf>> {
         // Its faults are reported when the execution is opened.
         let Ok(wanted) = self.wanted(data.clone(), hank, None) else { return Ok(None) };
-        let (all, given) = (wanted.managed_of_hank(), self.record(&self.sound_settings()));
+        let (all, given) = (wanted.managed_of_hank(), self.record());
         let adds_something = |(path, _): &(PathBuf, _)| {
             let record = Record::read(&Layout::new(path));
             record.map_or(true, |record| record.is_some_and(|it| it.adds_to(&given)))
@@ -30,7 +30,7 @@ impl Invocation {
                 && (meta.scripted == wanted.scripted
                     || meta.scripted && !self.forgets(SCRIPT) && !is_finished(path))
         });
-        let likely = likely.map(|(path, _)| self.with_settings_of(path)).transpose()?;
+        let likely = likely.map(|(path, _)| self.with_settings_of(path, data, hank)).transpose()?;
         Ok(likely.iter().chain([self]).find_map(|invocation| {
             // No key is needed yet.
             let loaded = invocation.load(&hank.file, Access::Packing).ok();

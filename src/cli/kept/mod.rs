@@ -8,6 +8,7 @@
 mod find;
 mod names;
 mod record;
+mod relocation;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -20,11 +21,12 @@ use super::obtain::Hank;
 use super::{Invocation, print};
 use crate::config::{Layer, SETTINGS_FILE, Settings, Source, directory};
 use crate::protocol::Time;
-use crate::store::{Data, Execution, Layout, Observed, replace_file, resolve};
+use crate::store::{Data, Execution, Layout, Meta, Observed, replace_file, resolve};
 use crate::text::shell_word;
 pub use names::forgettable;
-use names::{ALL, OUTPUT, SCRIPT, bare};
+use names::{ALL, OUTPUT, SCRIPT, WRITABLE_DATA, bare};
 use record::Record;
+use relocation::{Found, Relocation};
 
 /// What an invocation has from the execution that it resumes.
 #[derive(Debug, Clone, Default)]
@@ -35,7 +37,7 @@ pub struct Kept {
     values: Vec<(String, String)>,
     /// Where `hankweave.json` is read, if not in the working folder.
     pub settings_folder: Option<PathBuf>,
-    pub own_paths: Vec<PathBuf>,
+    pub own_files: Vec<PathBuf>,
     /// What the execution had and cannot be given back, each with the remedy.
     lacking: Vec<String>,
 }
@@ -48,18 +50,18 @@ impl Invocation {
             None => self.find_managed(data, hank)?,
             named => named,
         };
-        let resumed =
-            directory.map_or_else(|| Ok(self.clone()), |at| self.with_settings_of(&at))?;
+        let resumed = directory
+            .map_or_else(|| Ok(self.clone()), |at| self.with_settings_of(&at, data, hank))?;
         if !resumed.kept.lacking.is_empty() {
             bail!(resumed.kept.lacking.join("\n"));
         }
         Ok(resumed)
     }
 
-    fn with_settings_of(&self, execution: &Path) -> anyhow::Result<Self> {
+    fn with_settings_of(&self, execution: &Path, data: &Data, hank: &Hank) -> anyhow::Result<Self> {
         let layout = Layout::new(resolve(execution));
         let mut resumed = self.clone();
-        let record = match Record::read(&layout) {
+        let mut record = match Record::read(&layout) {
             Ok(None) => return Ok(resumed),
             Ok(Some(record)) => record,
             Err(_) if self.forgets(ALL) => Record::default(),
@@ -67,14 +69,34 @@ impl Invocation {
                 "{error:#}. It holds the execution's guards and limits. Give them again, with --forget {ALL}."
             ),
         };
+        // Its faults are reported when the execution is opened.
+        let meta = Meta::read(layout.root()).ok().flatten().unwrap_or_default();
+        let now = Found {
+            hank: hank.argument(),
+            data: data.path(),
+            execution: layout.root(),
+            cwd: &self.cwd,
+        };
+        let relocation = Relocation::of(&meta, &record, &now);
+        relocation.iter().for_each(|it| it.apply(&mut record));
+        let is_in_place =
+            relocation.is_none() && meta.resolved_data_path == Some(resolve(data.path()));
         let (kept, given) = (&mut resumed.kept, self.given());
         kept.from = Some(layout.root().to_owned());
-        kept.own_paths = record.own_paths().collect();
+        kept.own_files = record.own_files().collect();
         let mut flags = Vec::new();
         for (name, value) in &record.values {
             // Whoever leaves `--script` off a finished execution wants real results.
             let is_over = name == SCRIPT && is_finished(execution);
             if self.forgets(name) || given.iter().any(|(it, _)| it == name) || is_over {
+                continue;
+            }
+            if name == WRITABLE_DATA && !is_in_place {
+                kept.lacking.push(format!(
+                    "This execution was started with {name} in another place. Give it again to let commands edit {}, or add --forget {}.",
+                    data.path().display(),
+                    bare(name)
+                ));
                 continue;
             }
             let Some(value) = value else {
@@ -129,7 +151,7 @@ impl Invocation {
         flags.chain(variables).collect()
     }
 
-    fn record(&self, settings: &Settings) -> Record {
+    fn record(&self) -> Record {
         let stored = |(name, value): (&str, &OsStr)| {
             let value = match name {
                 SCRIPT => self.absolute(value.as_ref()),
@@ -141,8 +163,7 @@ impl Invocation {
         };
         let folder = self.kept.settings_folder.as_ref().unwrap_or(&self.cwd);
         let file_hash = file_hash(folder);
-        let own_paths = (self.kept.own_paths.iter().cloned())
-            .chain(settings.output_directory.clone())
+        let own_files = (self.kept.own_files.iter().cloned())
             .chain(self.args.script.as_deref().map(|script| self.absolute(script)))
             .chain(file_hash.is_some().then(|| folder.join(SETTINGS_FILE)))
             .filter_map(|path| path.into_os_string().into_string().ok())
@@ -150,23 +171,19 @@ impl Invocation {
         Record {
             values: self.given().into_iter().map(stored).collect(),
             folder: folder.to_string_lossy().into_owned(),
-            own_paths: own_paths.collect(),
+            own_files: own_files.collect(),
             file_hash,
         }
     }
 
     /// What a new execution starts its record with.
-    pub(super) fn first_record(&self, settings: &Settings) -> Vec<u8> {
-        self.record(settings).bytes()
+    pub(super) fn first_record(&self) -> Vec<u8> {
+        self.record().bytes()
     }
 
     /// Brings the record of a resumed execution up to date.
-    pub(super) fn keep_settings(
-        &self,
-        execution: &Execution,
-        settings: &Settings,
-    ) -> anyhow::Result<()> {
-        let (layout, record) = (execution.layout(), self.record(settings));
+    pub(super) fn keep_settings(&self, execution: &Execution) -> anyhow::Result<()> {
+        let (layout, record) = (execution.layout(), self.record());
         if execution.is_new() {
             return Ok(());
         }

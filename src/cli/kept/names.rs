@@ -8,6 +8,7 @@ use crate::text::is_listed;
 
 pub const ALL: &str = "all";
 pub const SCRIPT: &str = "--script";
+pub const WRITABLE_DATA: &str = "--writable-data";
 pub const OUTPUT: [&str; 2] = ["--output", "HANKWEAVE_RUNTIME_OUTPUT_DIRECTORY"];
 
 const FLAGS: &str = "sandbox max-cost max-time shim-idle-timeout model harness economy \

@@ -24,8 +24,9 @@ pub struct Record {
     pub folder: String,
     /// The SHA-256 of that file, if it was there.
     pub file_hash: Option<String>,
-    /// Output directories and the like, earlier ones too. They are no data, even among it.
-    pub own_paths: BTreeSet<String>,
+    /// Scripts and settings files, earlier ones too. They are no data, even among it.
+    #[serde(default)]
+    pub own_files: BTreeSet<String>,
 }
 
 #[derive(Deserialize)]
@@ -60,8 +61,8 @@ impl Record {
         format!("{:#}\n", json!({"format": FORMAT, "settings": settings, "sha256": hash})).into()
     }
 
-    pub fn own_paths(&self) -> impl Iterator<Item = PathBuf> {
-        self.own_paths.iter().map(PathBuf::from)
+    pub fn own_files(&self) -> impl Iterator<Item = PathBuf> {
+        self.own_files.iter().map(PathBuf::from)
     }
 
     /// Whether it holds anything that `given` neither repeats nor replaces.
@@ -69,6 +70,6 @@ impl Record {
         self.values.keys().any(|name| !given.values.contains_key(name))
             || self.folder != given.folder
             || self.file_hash.is_some() && given.file_hash.is_none()
-            || !self.own_paths.is_subset(&given.own_paths)
+            || !self.own_files.is_subset(&given.own_files)
     }
 }

@@ -143,7 +143,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     let secrets = loader.secrets(&outline);
     let variables = loader.variable_digests(&hank.requirements, &secrets);
 
-    let Loader { dir, claude_program, summary, .. } = loader;
+    let Loader { dir, claude_program, summary, source_hashes, .. } = loader;
     let mut own_files = dir.referenced;
     own_files.extend(layers.path.clone());
     own_files.insert(hank_path.clone());
@@ -154,6 +154,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
         hank_path,
         hank_hash,
         own_files: own_files.into_iter().collect(),
+        rig_sources: source_hashes.into_keys().collect(),
         claude_program,
         env: environments.runtime,
         stripped: environments.stripped,

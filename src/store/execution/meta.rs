@@ -174,8 +174,13 @@ impl Meta {
             }
             Origin::Remote { url } => self.hank_url.as_ref() == Some(url),
         };
+        // While the hank is still where it was, an equal one is a copy with a life of its own.
+        let has_moved = || {
+            let place = self.bundle_path.as_ref().or(self.hank_path.as_ref());
+            self.hank_url.is_none() && place.is_none_or(|place| !place.exists())
+        };
         has_its_origin
-            || self.hank_hash.as_ref() == Some(&wanted.hank_hash)
+            || (self.hank_hash.as_ref() == Some(&wanted.hank_hash) && has_moved())
             || self.hank_path.as_deref().map(resolve) == Some(resolve(&wanted.hank_path))
     }
 

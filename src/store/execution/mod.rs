@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-pub use data::{Data, DataLink, TextOrigin, note_delivery, separate_mounts};
+pub use data::{Data, DataLink, DataWatch, Mishap, TextOrigin, note_delivery, separate_mounts};
 pub use meta::{Meta, executions_of};
 pub use observed::{Observed, Owner};
 
@@ -43,6 +43,8 @@ pub struct Wanted {
     pub origin: Origin,
     /// The files and folders that the hank names. They are not data, even if they lie among it.
     pub hank_files: Vec<PathBuf>,
+    /// Those of them that rigs copy, which are data all the same.
+    pub rig_sources: Vec<PathBuf>,
     pub output_directory: Option<PathBuf>,
     /// What `Layout::settings` holds in a new execution.
     pub settings_record: Vec<u8>,
@@ -210,6 +212,10 @@ impl Execution {
     pub fn data_link(&self) -> Arc<DataLink> {
         let unguarded = || Arc::new(DataLink::unguarded(&self.layout));
         self.data.as_ref().map_or_else(unguarded, |data| data.link.clone())
+    }
+
+    pub fn data_watch(&self) -> Option<Arc<DataWatch>> {
+        self.data.as_ref()?.watch.clone()
     }
 
     /// How many processes that a killed run had left were ended before this one wrote anything.

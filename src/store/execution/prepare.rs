@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::data::{Contents, InUse, Provided, Provider};
+use super::data::{Contents, DataWatch, InUse, Provided, Provider};
 use super::lock::Lock;
-use super::meta::LinkType;
+use super::meta::{LinkType, Protection};
 use super::{BACKUP_PREFIX, Dialog, Meta, Wanted, git_ignore};
 use crate::digest::sha256;
 use crate::fault_point::fault_point;
@@ -88,11 +88,16 @@ pub fn resume(
     let recorded =
         contents.record(layout, &meta.data_hash, is_edited_in_place).with_context(failed);
     fault_point("setup.meta");
-    recorded.and_then(|()| meta.write(layout)).inspect_err(|_| drop(link.close()))?;
+    let manifest = (recorded.and_then(|manifest| meta.write(layout).map(|()| manifest)))
+        .inspect_err(|_| drop(link.close()))?;
+    let is_live = matches!(protection, Some(Protection::Mount | Protection::Permissions));
+    let watch = (!is_edited_in_place && wanted.data.text().is_none())
+        .then(|| DataWatch::new(layout, wanted, manifest, is_live).into());
     Ok(InUse {
         layout: layout.clone(),
         wanted: wanted.clone(),
         link: link.into(),
+        watch,
         signature: meta.data_hash,
         has_changed: earlier == Earlier::Changed,
         is_edited_in_place,

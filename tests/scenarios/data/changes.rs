@@ -48,7 +48,8 @@ impl Project {
 fn any_change_that_an_agent_could_read_is_noticed() {
     let project = Project::new();
     project.runs(&format!("mkdir far; echo 1 > far/x; ln -s ../far data/linked; {ON_DATA}"));
-    for file in ["data/build/plan.txt", "data/.github/x", "data/node_modules/x", "far/x"] {
+    let files = ["data/build/plan.txt", "data/.github/x", "data/node_modules/x", "data/nohup.out"];
+    for file in files.into_iter().chain(["far/x"]) {
         project.world.write(file, "2");
         project.runs(ON_DATA);
     }
@@ -102,6 +103,40 @@ fn our_outputs_and_executions_are_no_data_but_the_users_files_beside_them_are() 
         project.rests(ON_DATA);
         project.runs(&format!("echo edited > data/docs/mine.md; {command}"));
         project.rests(&command);
+    }
+}
+
+#[test]
+fn in_an_output_directory_only_what_was_delivered_and_is_unchanged_is_no_data() {
+    for was_there in [true, false] {
+        let (project, command) = (Project::new(), format!("{ON_DATA} -o data/docs"));
+        if was_there {
+            project.world.write("data/docs/mine.md", "mine");
+        }
+        project.runs(&command);
+        project.runs(&format!("echo edited > data/docs/mine.md; {command}"));
+        project.rests(&format!("rm data/docs/result.md; {command}"));
+        project.runs(&format!("echo again > data/docs/mine.md; {command}"));
+        project.runs(&format!("echo remark >> data/docs/result.md; {command}"));
+        project.rests(&command);
+
+        let named = format!("{command} -e exec");
+        project.runs(&named);
+        project.world.write("data/docs/mine.md", "once more");
+        let refused = project.world.run(&["hank.json", "data", "--headless", "-e", "exec"]);
+        refused.exits(1).reports(r#"(see "docs/mine.md")"#);
+    }
+}
+
+#[test]
+fn data_that_a_rig_copies_is_data_for_the_codons_before_it() {
+    let server = Server::answering(|_| done());
+    let rig = json!({"rigSetup": [{"type": "copy", "copy": {"from": "data/kit", "to": "kit"}}]});
+    let world = World::serving(&server, [codon("a", json!({})), codon("b", rig)]);
+    for (text, requests) in [("one", 2), ("one", 2), ("two", 4)] {
+        world.write("data/kit/spec.md", text);
+        sh(&world, ON_DATA);
+        assert_eq!(server.requests().len(), requests, "{text}");
     }
 }
 

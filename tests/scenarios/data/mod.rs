@@ -1,6 +1,7 @@
 //! The user's files are not the agent's: the data, its changes, and a repository around it all.
 
 mod changes;
+mod copied_project;
 #[cfg(target_os = "linux")]
 mod read_only;
 mod repository;

@@ -16,6 +16,7 @@ use crate::trial::{Trial, bash};
 use crate::world::{Running, World, codon, done, shell, step, wait_until};
 
 const NOBODY: u32 = 65534;
+const UNDONE: &str = "notes.txt` was changed, but the data is read-only";
 const PROGRAMS: &str = "bash cat chmod cp git id ln ls mkdir mv rm sed sleep stat touch";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -121,9 +122,14 @@ const SPOIL: &str = "(cd read_only_data_source; sed -i s/alpha/spoiled/ notes.tx
 fn no_step_changes_the_data_and_each_finds_it_as_it_was() {
     for way in ways() {
         let both = |file: &str| format!("{LOOK} > {file}; {SPOIL}");
-        let server = Server::start([shell(&both("agent")), done(), shell(&both("next")), done()]);
+        // Only a write to a copy succeeds, and needs a repair.
+        let repair = (way.protection() == "copy").then(done);
+        let work = |file| [shell(&both(file)), done()].into_iter().chain(repair.clone());
+        let server = Server::start(work("agent").chain(work("next")));
+        let mut rig = step(&both("rig"));
+        rig["allowFailure"] = true.into();
         let first = json!({
-            "rigSetup": [step(&both("rig"))],
+            "rigSetup": [rig],
             "verify": [{"run": both("check")}],
             "outputFiles": [{"copy": ["rig"], "beforeCopy": [step(&both("before"))]}],
         });
@@ -158,12 +164,65 @@ fn data_that_is_one_file_or_whose_link_was_replaced_is_there_again_for_the_next_
     for way in ways() {
         for (data, command) in [("data/notes.txt", spoil_file), ("data", replace)] {
             let look = shell("ls read_only_data_source/; cat read_only_data_source/*");
-            let server = Server::start([shell(command), done(), look, done()]);
+            let server = Server::start([shell(command), done(), done(), look, done()]);
             let world = World::serving(&server, [codon("a", json!({})), codon("b", json!({}))]);
             way.prepare(&world);
             way.start(&world, data, &[]).wait().exits(0).reports("that was undone");
-            assert_eq!(server.requests()[3].results()[0].0, "notes.txt\nalpha\nbeta\n", "{way:?}");
+            assert_eq!(server.requests()[4].results()[0].0, "notes.txt\nalpha\nbeta\n", "{way:?}");
             assert_eq!(world.read("data/notes.txt"), "alpha\nbeta\n");
+        }
+    }
+}
+
+#[test]
+fn a_write_that_a_copy_lets_through_fails_the_rig_or_is_a_failed_check() {
+    let write = "sed -i s/alpha/gamma/ read_only_data_source/notes.txt";
+    for way in ways().into_iter().filter(|way| way.protection() == "copy") {
+        let run = |keys: Value, commands: &[&str], code| {
+            let server = Server::start(commands.iter().flat_map(|it| [shell(it), done()]));
+            let world = World::serving(&server, [codon("a", keys)]);
+            way.prepare(&world);
+            let output = way.start(&world, "data", &[]).wait().exits(code);
+            assert_eq!(server.requests().len(), commands.len() * 2, "{way:?}");
+            (output, server, world)
+        };
+        let (_, server, world) = run(json!({}), &[write, "touch repaired"], 0);
+        assert!(server.requests()[2].last_user_text().contains(UNDONE), "{way:?}");
+        world.run(&["--replay", "exec", "--headless"]).exits(0).reports("asking for a repair");
+        run(json!({"maxRepairs": 1}), &[write, write], 1).0.reports(UNDONE);
+        run(json!({"rigSetup": [step(write)]}), &[], 1).0.reports("Rig setup failed");
+        run(json!({}), &["mkdir read_only_data_source/__pycache__"], 0);
+    }
+}
+
+#[test]
+fn data_that_changes_during_a_run_leaves_it_incomplete() {
+    for way in ways() {
+        for is_taken_back in [false, true] {
+            let wait = "touch started; until [ -e go ]; do sleep 0.01; done";
+            let server = Server::start([shell(wait), done().forever()]);
+            let world = World::serving(&server, [codon("a", json!({}))]);
+            way.prepare(&world);
+            let running = way.start(&world, "data", &[]);
+            wait_until("the tool", || world.exists("exec/agentRoot/started").then_some(()));
+            world.write("data/notes.txt", "changed");
+            if is_taken_back {
+                world.write("data/notes.txt", "alpha\nbeta\n");
+            }
+            world.write("exec/agentRoot/go", "");
+            // No command could see it.
+            if is_taken_back && way.protection() == "copy" {
+                running.wait().exits(0);
+                continue;
+            }
+            let ended = running.wait().exits(75);
+            ended
+                .reports(r#"The data changed during the run (see "notes.txt")"#)
+                .reports("exec -f\n");
+            way.start(&world, "data", &[]).wait().exits(1).reports("Data source has changed");
+            way.start(&world, "data", &["-f"]).wait().exits(0);
+            way.start(&world, "data", &[]).wait().exits(0).prints("nothing to do");
+            assert_eq!(server.requests().len(), 3, "{way:?}");
         }
     }
 }
@@ -172,7 +231,8 @@ fn data_that_is_one_file_or_whose_link_was_replaced_is_there_again_for_the_next_
 fn a_kill_leaves_nothing_changed_for_the_resume_and_loses_nothing() {
     for way in ways() {
         let spoil = shell("echo x >> read_only_data_source/notes.txt; touch started; sleep 600");
-        let server = Server::start([spoil, shell("cat read_only_data_source/notes.txt"), done()]);
+        let look = shell("cat read_only_data_source/notes.txt");
+        let server = Server::start([spoil, look, done().forever()]);
         let world = World::serving(&server, [codon("a", json!({}))]);
         way.prepare(&world);
         let running = way.start(&world, "data", &[]);
@@ -183,6 +243,7 @@ fn a_kill_leaves_nothing_changed_for_the_resume_and_loses_nothing() {
         assert_eq!(server.requests()[2].results().last().unwrap().0, "alpha\nbeta\n", "{way:?}");
         if way.protection() == "copy" {
             assert_eq!(world.read("exec/.hankweave/replaced/data/notes.txt"), "alpha\nbeta\nx\n");
+            assert!(server.requests()[3].last_user_text().contains(UNDONE), "{way:?}");
         }
     }
 }
@@ -231,9 +292,9 @@ fn a_copy_that_would_not_fit_is_refused_with_the_choices() {
     let world = World::serving(&server, [codon("a", json!({}))]);
     let disk = rustix::fs::statvfs(world.path("")).unwrap();
     // It takes no room itself, and under this name it is never read for the signature.
-    let huge = File::create(world.path("data/nohup.out")).unwrap();
+    let huge = File::create(world.path("data/.DS_Store")).unwrap();
     huge.set_len(disk.f_blocks * disk.f_frsize).unwrap();
-    let source = File::open(world.path("data/nohup.out")).unwrap();
+    let source = File::open(world.path("data/.DS_Store")).unwrap();
     let can_clone = rustix::fs::ioctl_ficlone(File::create(world.path("clone")).unwrap(), source);
     if can_clone.is_err() {
         let refused = world.execute(&["--copy"]).exits(1).reports("there is no room for it");
@@ -268,6 +329,28 @@ fn writable_data_is_edited_in_place_and_only_the_users_edits_are_changes() {
     world.run(&arguments).exits(0).prints("nothing to do");
     world.write("data/notes.txt", "alpha\nbeta\n");
     world.run(&arguments).exits(0).prints("New execution");
+}
+
+#[test]
+fn one_writable_file_gets_the_edits_that_replace_its_link_even_after_a_kill() {
+    let edit = |change| format!("sed -i s/{change}/ read_only_data_source/notes.txt");
+    let hang = shell(&format!("{}; touch started; sleep 600", edit("beta/delta")));
+    let server = Server::start([shell(&edit("alpha/gamma")), done(), hang]);
+    server.push([shell(&edit("delta/omega")), done()]);
+    let world = World::serving(&server, [codon("a", json!({})), codon("b", json!({}))]);
+    sh(&world, "chmod 640 data/notes.txt");
+    let arguments = ["hank.json", "data/notes.txt", "--headless", "-e", "exec", "--writable-data"];
+    let running = world.spawn(&arguments);
+    wait_until("the tool", || world.exists("exec/agentRoot/started").then_some(()));
+    running.signal(Signal::KILL);
+    running.wait();
+    assert_eq!(world.read("data/notes.txt"), "gamma\nbeta\n");
+    world.run(&arguments).exits(0);
+    assert_eq!(
+        sh(&world, "ls -A data; stat -c %a data/*; cat data/*"),
+        "notes.txt\n640\ngamma\nomega\n"
+    );
+    world.run(&arguments).exits(0).prints("nothing to do");
 }
 
 #[test]
@@ -319,7 +402,9 @@ fn a_repository_or_a_worktree_can_be_read_but_not_committed_to() {
         for data in ["data", "tree"] {
             let read = "cd read_only_data_source; git log --format=%s; git status -s; git diff";
             let commit = "cd read_only_data_source; git commit -qm spoiled --allow-empty; true";
-            let server = Server::start([shell(commit), done(), shell(read), done()]);
+            let repair = (way.protection() == "copy").then(done);
+            let replies = [shell(commit), done()].into_iter().chain(repair);
+            let server = Server::start(replies.chain([shell(read), done()]));
             let world = World::serving(&server, [codon("a", json!({})), codon("b", json!({}))]);
             with_git_identity(&world);
             sh(
@@ -328,7 +413,11 @@ fn a_repository_or_a_worktree_can_be_read_but_not_committed_to() {
             );
             way.prepare(&world);
             way.start(&world, data, &[]).wait().exits(0);
-            assert_eq!(server.requests()[3].results()[0].0, "first\n", "{way:?} {data}");
+            assert_eq!(
+                server.requests().pop().unwrap().results()[0].0,
+                "first\n",
+                "{way:?} {data}"
+            );
             assert_eq!(
                 sh(&world, "git -c safe.directory='*' -C data log --all --format=%s"),
                 "first\n"
@@ -346,18 +435,19 @@ fn claude_code_cannot_change_the_data_and_finds_it_with_its_tools() {
         trial.world.write(".git/HEAD", "ref: refs/heads/main\n");
         let data = trial.world.path("exec/agentRoot/read_only_data_source");
         let notes = data.join("notes.txt");
-        let [read, found, _, own, ..] = trial.calls(
-            flags,
-            [
-                ("Read", json!({ "file_path": notes })),
-                ("Grep", json!({"pattern": "alpha", "path": data})),
-                bash("echo needle > own.txt"),
-                ("Grep", json!({"pattern": "needle"})),
-                ("Write", json!({"file_path": notes, "content": "spoiled"})),
-                ("Write", json!({"file_path": data.join("new.txt"), "content": "spoiled"})),
-                bash("sed -i s/alpha/spoiled/ read_only_data_source/notes.txt"),
-            ],
-        );
+        let calls = [
+            ("Read", json!({ "file_path": notes })),
+            ("Grep", json!({"pattern": "alpha", "path": data})),
+            bash("echo needle > own.txt"),
+            ("Grep", json!({"pattern": "needle"})),
+            ("Write", json!({"file_path": notes, "content": "spoiled"})),
+            ("Write", json!({"file_path": data.join("new.txt"), "content": "spoiled"})),
+            bash("sed -i s/alpha/spoiled/ read_only_data_source/notes.txt"),
+        ];
+        let replies = calls.map(|(name, input)| reply().tool(name, input));
+        trial.server.push(replies.into_iter().chain([done().forever()]));
+        trial.world.execute(flags).exits(0);
+        let [read, found, _, own, ..] = trial.answers::<7>();
         read.gives("alpha");
         found.gives("notes.txt");
         own.gives("own.txt");

@@ -2,13 +2,12 @@
 
 use std::cell::OnceCell;
 use std::collections::HashSet;
-use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::manifest::{Manifest, Record};
+use super::manifest::{Manifest, Record, Status};
 use super::own_output::OwnOutput;
 use super::survey::{Entry, Role, Survey};
 use super::{amount, is_slow, logs, signature_1};
@@ -46,6 +45,16 @@ impl<'a> Contents<'a> {
     pub fn read(
         wanted: &'a Wanted,
         earlier: Option<&Layout>,
+        notice: impl FnMut(&str),
+    ) -> Result<Self> {
+        let known = earlier.and_then(Manifest::read).unwrap_or_default();
+        Self::read_knowing(wanted, earlier, &known, notice)
+    }
+
+    pub(super) fn read_knowing(
+        wanted: &'a Wanted,
+        earlier: Option<&Layout>,
+        known: &Manifest,
         mut notice: impl FnMut(&str),
     ) -> Result<Self> {
         let mut contents = Self {
@@ -62,8 +71,7 @@ impl<'a> Contents<'a> {
         } else {
             contents.survey = Survey::of(wanted)?;
             contents.find_own_output(earlier);
-            contents
-                .read_files(&earlier.and_then(Manifest::read).unwrap_or_default(), &mut notice)?;
+            contents.read_files(known, &mut notice)?;
         }
         contents.manifest.signature = contents.manifest.digest();
         Ok(contents)
@@ -75,13 +83,10 @@ impl<'a> Contents<'a> {
         // After the survey, by when a `tee` has opened any file that the survey found.
         let mut logs = logs::of_this_process();
         logs.retain(|log| self.is_inside(log));
-        self.own.paths.extend(logs);
+        self.own.logs.extend(logs);
         self.outputs = self.wanted.output_directory.as_deref().map(resolve).filter(|outputs| {
             self.survey.holds(outputs) || roots.iter().any(|root| root.starts_with(outputs))
         });
-        // One that holds files already may hold the user's, so there only what we deliver is ours.
-        let is_unused = |it: &PathBuf| !fs::read_dir(it).is_ok_and(|mut all| all.next().is_some());
-        self.own.paths.extend(self.output_folder().filter(is_unused));
     }
 
     fn is_inside(&self, path: &Path) -> bool {
@@ -94,11 +99,15 @@ impl<'a> Contents<'a> {
 
     fn read_files(&mut self, known: &Manifest, notice: &mut dyn FnMut(&str)) -> io::Result<()> {
         let hank_files = self.wanted.hank_paths().filter(|path| self.is_inside(path));
-        let hank_files: HashSet<_> = hank_files.collect();
+        let mut hank_files: HashSet<_> = hank_files.collect();
+        // An edit of these reruns only the codon that copies them, and the others can read them too.
+        for source in self.wanted.rig_sources.iter().flat_map(|it| resolve_both_ways(it)) {
+            hank_files.remove(&source);
+        }
         let counts = |entry: &&Entry| {
             entry.role == Role::Data
                 && !entry.name.as_os_str().is_empty()
-                && !self.own.covers(&entry.path)
+                && !self.own.logs.contains(&entry.path)
         };
         let (mut records, mut unread) = (Vec::new(), Vec::new());
         for entry in self.survey.entries.iter().filter(counts) {
@@ -112,8 +121,10 @@ impl<'a> Contents<'a> {
         }
         records.extend(parallel_map(&unread, || (), |(), it| Ok((*it, Record::read(it))))?);
         let records = records.into_iter().map(|(entry, mut record)| {
-            record.is_hanks =
+            let is_hanks =
                 !hank_files.is_empty() && entry.path.ancestors().any(|it| hank_files.contains(it));
+            record.is_exempt = is_hanks || self.own.was_delivered(&entry.path, &record.content);
+            record.status = Status::of(&entry.found);
             (entry.name.clone().into(), record)
         });
         self.manifest.records = records.collect();
@@ -131,9 +142,14 @@ impl<'a> Contents<'a> {
             (Some(it), _) if it.is_being_edited && recorded.is_for_data_at(&self.wanted.data) => {
                 return Comparison::Edited;
             }
-            (Some(manifest), _) => return self.compare_entries(layout, &manifest),
+            // Data elsewhere lacks the edits that were made so far.
+            (Some(it), _) if it.is_being_edited => false,
+            (Some(manifest), _) => {
+                let change = self.first_change(layout, &manifest, false);
+                return change.map_or(Comparison::Same, |name| Comparison::Changed(Some(name)));
+            }
             (None, Some(SIGNATURE_VERSION)) => recorded.data_hash == self.signature(),
-            (None, Some(signature_1::VERSION)) => self.has_signature_1(&recorded.data_hash),
+            (None, Some(signature_1::VERSION)) => self.signature_1() == Some(&recorded.data_hash),
             (None, _) => return Comparison::Unknown,
         };
         if is_same { Comparison::Same } else { Comparison::Changed(None) }
@@ -146,26 +162,27 @@ impl<'a> Contents<'a> {
     }
 
     fn signature_1(&self) -> Option<&str> {
-        self.signature_1.get_or_init(|| signature_1::of(self.wanted, &self.own.paths)).as_deref()
+        self.signature_1.get_or_init(|| signature_1::of(self.wanted, &self.own.logs)).as_deref()
     }
 
-    fn has_signature_1(&mut self, recorded: &str) -> bool {
-        let is_same = self.signature_1() == Some(recorded);
-        // Those rules left it out, so what it holds is the execution's own.
-        self.own.paths.extend(self.output_folder().filter(|_| is_same));
-        is_same
-    }
-
-    fn compare_entries(&mut self, layout: &Layout, older: &Manifest) -> Comparison {
+    /// One name that differs from `older`. With `counts_writes`, so does a file that was written to
+    /// and holds what it held before.
+    pub(super) fn first_change(
+        &mut self,
+        layout: &Layout,
+        older: &Manifest,
+        counts_writes: bool,
+    ) -> Option<PathBuf> {
         let mut theirs = OwnOutput::read(layout, &self.survey.root);
-        for (name, record) in self.manifest.changes(older) {
+        let writes = counts_writes.then(|| self.manifest.writes(older)).into_iter().flatten();
+        for (name, record) in self.manifest.changes(older).chain(writes) {
             let [_, path] = resolve_both_ways(&self.survey.root.join(name));
             let is_ours = |own: &OwnOutput| {
-                own.covers(&path)
+                own.logs.contains(&path)
                     || own.was_delivered(&path, &record.content)
-                    || (record.is_folder() && own.paths.iter().any(|it| it.starts_with(&path)))
+                    || (record.is_folder() && own.has_used(&path))
             };
-            if record.is_hanks
+            if record.is_exempt
                 || is_ours(&self.own)
                 || is_ours(&theirs)
                 || (record.is_folder() && self.is_folder_of_ours(&path))
@@ -173,12 +190,12 @@ impl<'a> Contents<'a> {
                 continue;
             }
             if !logs::is_about(&path, layout) {
-                return Comparison::Changed(Some(name.into()));
+                return Some(name.into());
             }
-            theirs.paths.insert(path);
+            theirs.logs.insert(path);
         }
         self.own.extend(theirs);
-        Comparison::Same
+        None
     }
 
     /// Whether it is on the way to an execution or to the outputs, or was delivered itself.
@@ -198,20 +215,24 @@ impl<'a> Contents<'a> {
         }
     }
 
+    pub(super) fn into_manifest(self) -> Manifest {
+        self.manifest
+    }
+
     /// From now on the execution knows these contents by `signature`.
     pub fn record(
         mut self,
         layout: &Layout,
         signature: &str,
         is_being_edited: bool,
-    ) -> io::Result<()> {
-        let outputs = self.outputs.as_ref();
-        self.own.paths.retain(|path| is_present(path) || Some(path) == outputs);
+    ) -> io::Result<Manifest> {
+        self.own.logs.retain(|log| is_present(log));
         self.own.delivered.retain(|(folder, _)| self.survey.holds(folder));
-        if outputs.is_some() || !self.own.paths.is_empty() || !self.own.delivered.is_empty() {
+        if self.outputs.is_some() || !self.own.logs.is_empty() || !self.own.delivered.is_empty() {
             self.own.write(layout, &self.survey.root)?;
         }
-        Manifest { signature: signature.into(), is_being_edited, ..self.manifest }.write(layout)
+        let manifest = Manifest { signature: signature.into(), is_being_edited, ..self.manifest };
+        manifest.write(layout).map(|()| manifest)
     }
 }
 
@@ -219,10 +240,10 @@ impl<'a> Contents<'a> {
 pub fn record_late_logs(layout: &Layout, data: &Path) -> io::Result<()> {
     let mut own = OwnOutput::read(layout, data);
     let mut logs = logs::of_this_process();
-    logs.retain(|log| log.starts_with(data) && log != data && !own.covers(log));
+    logs.retain(|log| log.starts_with(data) && log != data && !own.logs.contains(log));
     if logs.is_empty() {
         return Ok(());
     }
-    own.paths.extend(logs);
+    own.logs.extend(logs);
     own.write(layout, data)
 }

@@ -14,7 +14,7 @@ use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, statvfs, utimensat};
 
 use super::survey::{Entry, Kind, Role, Survey};
 use super::view::View;
-use super::{amount, bytes_of, set_aside};
+use super::{amount, bytes_of, is_by_product, set_aside};
 use crate::store::tree::{make_private, remove_tree};
 use crate::store::{Layout, parallel_map};
 
@@ -114,7 +114,7 @@ impl Copy {
         }
         let states = parallel_map(&self.items, || (), |(), item| Ok(State::of(&item.place)))?;
         self.items.iter_mut().zip(states).for_each(|(item, state)| item.made = state);
-        Ok(changed.into_iter().next())
+        Ok(changed.into_iter().find(|name| !is_by_product(name)))
     }
 
     /// Leaves a folder that we can write to and that holds nothing new.
@@ -135,7 +135,7 @@ impl Copy {
                 if !known.contains(child.path().as_os_str()) {
                     let name = entry.name.join(child.file_name());
                     set_aside(self.view.layout(), &child.path(), &name)?;
-                    changed = Some(name);
+                    changed = changed.or(Some(name).filter(|name| !is_by_product(name)));
                 }
             }
         }

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::contents::{Contents, record_late_logs};
 use super::link::DataLink;
+use super::watch::DataWatch;
 use crate::store::tree::resolve;
 use crate::store::{Layout, Wanted};
 
@@ -13,6 +14,8 @@ pub struct InUse {
     pub layout: Layout,
     pub wanted: Wanted,
     pub link: Arc<DataLink>,
+    /// `None` for text, and for data that the hank edits in place.
+    pub watch: Option<Arc<DataWatch>>,
     pub signature: String,
     /// This start accepted data that had changed.
     pub has_changed: bool,
@@ -28,8 +31,10 @@ impl InUse {
 
     /// The hank's own edits are no change of its data, so the signature passes to what they left.
     fn record_edits(&self) -> Result<()> {
+        self.link.mend()?;
         let contents = Contents::read(&self.wanted, Some(&self.layout), |_| {})?;
-        Ok(contents.record(&self.layout, &self.signature, false)?)
+        contents.record(&self.layout, &self.signature, false)?;
+        Ok(())
     }
 }
 

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use super::copy::Copy;
 use super::mount::Mount;
 use super::set_aside;
+use super::write_back::write_back;
 use crate::store::Layout;
 use crate::store::tree::{is_present, remove_tree};
 
@@ -22,6 +23,8 @@ pub struct DataLink {
     pub(super) target: Option<PathBuf>,
     /// `None` if commands may change what they find there.
     pub(super) guard: Mutex<Option<Guard>>,
+    /// One thing that a run which was killed had written to its copy.
+    pub(super) undone_at_start: Mutex<Option<PathBuf>>,
 }
 
 pub(super) enum Guard {
@@ -43,6 +46,8 @@ pub(super) enum Guard {
 pub enum Mishap {
     /// With the name of one thing that it changed.
     Undone(PathBuf),
+    /// With the name of a file that replaced the link to the one file that is edited in place.
+    Superseded(PathBuf),
     Removed,
 }
 
@@ -57,6 +62,12 @@ impl fmt::Display for Mishap {
                  --writable-data.",
                 link.join(name).display()
             ),
+            Self::Superseded(name) => write!(
+                f,
+                "A command replaced {}, and the original was written after that. The original \
+                 stays, and the command's version is in .hankweave/replaced/data.",
+                link.join(name).display()
+            ),
             Self::Removed => write!(f, "An earlier step removed {}.", link.display()),
         }
     }
@@ -65,15 +76,22 @@ impl fmt::Display for Mishap {
 impl DataLink {
     /// Whatever is there stays as it is.
     pub fn unguarded(layout: &Layout) -> Self {
-        Self { layout: layout.clone(), file: None, target: None, guard: Mutex::default() }
+        let (guard, undone_at_start) = Default::default();
+        Self { layout: layout.clone(), file: None, target: None, guard, undone_at_start }
     }
 
-    /// Makes the data what it was when the run started, so that each step gets the same input.
+    /// Only the first call can give one.
+    pub fn take_undone_at_start(&self) -> Option<PathBuf> {
+        self.undone_at_start.lock().take()
+    }
+
+    /// Makes the data what it was when the run started, so that each step gets the same input. Data
+    /// that is edited in place gets the edits that have not reached it.
     pub fn mend(&self) -> io::Result<Option<Mishap>> {
         let mut guard = self.guard.lock();
         fs::create_dir_all(self.layout.workspace())?;
         if guard.is_none() && is_present(&self.layout.data_link()) {
-            return Ok(None);
+            return self.pass_on_edit();
         }
         if guard.is_none() && self.target.is_none() {
             return Ok(Some(Mishap::Removed));
@@ -84,6 +102,19 @@ impl DataLink {
             _ => None,
         };
         Ok(changed.or(replaced).map(Mishap::Undone))
+    }
+
+    fn pass_on_edit(&self) -> io::Result<Option<Mishap>> {
+        let (Some(link), Some(original)) = (&self.file, &self.target) else { return Ok(None) };
+        let folder = self.layout.data_link();
+        if folder.is_symlink() || !folder.is_dir() || link.is_symlink() {
+            return Ok(None);
+        }
+        write_back(link, original)?;
+        let name = link.strip_prefix(&folder).unwrap_or(link);
+        let is_superseded = set_aside(&self.layout, link, name)?;
+        symlink(original, link)?;
+        Ok(is_superseded.then(|| Mishap::Superseded(name.into())))
     }
 
     /// Returns the name of something that was in the way.

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -16,6 +17,7 @@ use crate::store::{Layout, Stamp, replace_file};
 const FORMAT: &[u8] = b"hankweave data manifest 1";
 const FOLDER: &str = "folder";
 const EMPTY_FOLDER: &str = "empty folder";
+const SPECIAL: &str = "special";
 
 #[derive(Default, PartialEq)]
 pub struct Manifest {
@@ -33,13 +35,43 @@ pub struct Record {
     pub content: String,
     /// While a file's stamp is this one, it need not be read again.
     stamp: String,
-    /// The hank names it, so a change to it is an edit of the hank.
-    pub is_hanks: bool,
+    /// It is one of the hank's own files, or a delivered output.
+    pub is_exempt: bool,
+    /// Not stored. `None` for a folder.
+    pub status: Option<Status>,
+}
+
+/// What tells of a write even if the content is as it was.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Status {
+    modified: (i64, i64),
+    changed: (i64, i64),
+    /// A new mode or hard link moves `changed` too.
+    mode_and_links: (u32, u64),
+}
+
+impl Status {
+    pub fn of(found: &Metadata) -> Option<Self> {
+        (!found.is_dir()).then(|| Self {
+            modified: (found.mtime(), found.mtime_nsec()),
+            changed: (found.ctime(), found.ctime_nsec()),
+            mode_and_links: (found.mode(), found.nlink()),
+        })
+    }
+
+    fn was_written_since(self, older: Self) -> bool {
+        self.modified != older.modified
+            || (self.changed != older.changed && self.mode_and_links == older.mode_and_links)
+    }
+}
+
+pub fn describe_link(text: &Path) -> String {
+    format!("link {text:?}")
 }
 
 impl Record {
     pub fn new(content: String) -> Self {
-        Self { content, stamp: String::new(), is_hanks: false }
+        Self { content, stamp: String::new(), is_exempt: false, status: None }
     }
 
     pub fn read(entry: &Entry) -> Self {
@@ -48,8 +80,8 @@ impl Record {
             Kind::Folder => FOLDER.into(),
             Kind::EmptyFolder => EMPTY_FOLDER.into(),
             Kind::Repository => format!("repository {}", repository::state(&entry.path)),
-            Kind::Link(text) => format!("link {text:?}"),
-            Kind::Special => "special".into(),
+            Kind::Link(text) => describe_link(text),
+            Kind::Special => SPECIAL.into(),
         })
     }
 
@@ -83,7 +115,7 @@ impl Manifest {
     /// Twelve hex digits.
     pub fn digest(&self) -> String {
         let mut hash = Sha256::default();
-        for (name, record) in self.records.iter().filter(|(_, it)| it.counts() && !it.is_hanks) {
+        for (name, record) in self.records.iter().filter(|(_, it)| it.counts() && !it.is_exempt) {
             for part in [name.as_bytes(), record.content.as_bytes()] {
                 hash.update(part);
                 hash.update([0]);
@@ -103,15 +135,24 @@ impl Manifest {
         here.chain(gone).map(|(name, record)| (Path::new(name), record))
     }
 
+    /// The names that were written to since `older`, which this process made, whatever they hold.
+    pub fn writes<'a>(&'a self, older: &'a Self) -> impl Iterator<Item = (&'a Path, &'a Record)> {
+        let written = self.records.iter().filter(|(name, new)| {
+            let statuses = new.status.zip(older.records.get(*name).and_then(|old| old.status));
+            new.content != SPECIAL && statuses.is_some_and(|(new, old)| new.was_written_since(old))
+        });
+        written.map(|(name, record)| (Path::new(name), record))
+    }
+
     /// `None` if there is none, or it fails its checksum. The signature alone then decides.
     pub fn read(layout: &Layout) -> Option<Self> {
         let bytes = zstd::decode_all(&fs::read(layout.data_manifest()).ok()?[..]).ok()?;
         let fields: Vec<_> = bytes.split(|byte| *byte == 0).collect();
         let [FORMAT, signature, is_being_edited, rest @ ..] = &fields[..] else { return None };
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        let records = rest.as_chunks().0.iter().map(|[name, content, stamp, is_hanks]| {
-            let (content, stamp, is_hanks) = (text(content), text(stamp), is_hanks == b"1");
-            (OsStr::from_bytes(name).to_owned(), Record { content, stamp, is_hanks })
+        let records = rest.as_chunks().0.iter().map(|[name, content, stamp, is_exempt]| {
+            let (content, stamp, is_exempt) = (text(content), text(stamp), is_exempt == b"1");
+            (OsStr::from_bytes(name).to_owned(), Record { content, stamp, is_exempt, status: None })
         });
         Some(Self {
             signature: text(signature),
@@ -125,7 +166,7 @@ impl Manifest {
         let flag = |is_set| if is_set { &b"1"[..] } else { b"0" };
         let head = [FORMAT, self.signature.as_bytes(), flag(self.is_being_edited)];
         let records = self.records.iter().flat_map(|(name, it)| {
-            [name.as_bytes(), it.content.as_bytes(), it.stamp.as_bytes(), flag(it.is_hanks)]
+            [name.as_bytes(), it.content.as_bytes(), it.stamp.as_bytes(), flag(it.is_exempt)]
         });
         let mut plain = Vec::new();
         for field in head.into_iter().chain(records) {

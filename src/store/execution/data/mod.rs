@@ -14,6 +14,8 @@ mod repository;
 mod signature_1;
 mod survey;
 mod view;
+mod watch;
+mod write_back;
 
 use std::fs;
 use std::io::{self, Read};
@@ -23,10 +25,11 @@ use anyhow::{Context, Result, ensure};
 
 pub use contents::{Comparison, Contents, SIGNATURE_VERSION};
 pub use in_use::InUse;
-pub use link::DataLink;
+pub use link::{DataLink, Mishap};
 pub use mount::separate_mounts;
 pub use own_output::note_delivery;
 pub use provide::{Provided, Provider, for_replay};
+pub use watch::DataWatch;
 
 use crate::digest::sha256;
 use crate::store::{Layout, replace_file, tree};
@@ -98,6 +101,11 @@ fn is_slow(entries: &[&Entry]) -> bool {
 fn amount(entries: &[&Entry]) -> String {
     let files = entries.iter().filter(|entry| entry.found.is_file()).count();
     format!("{} MB in {files} file(s)", bytes_of(entries).div_ceil(1_000_000))
+}
+
+/// Whether a program writes it when it only reads, and does as well without it.
+fn is_by_product(name: &Path) -> bool {
+    name.ends_with(".git/index") || name.iter().any(|part| part == "__pycache__")
 }
 
 /// Moves what a command left in the data to `replaced/data/<name>`, where it takes the place of

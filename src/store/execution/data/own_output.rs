@@ -7,6 +7,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::manifest::describe_link;
 use crate::digest::sha256_of;
 use crate::store::tree::resolve;
 use crate::store::{Layout, Meta, replace_file};
@@ -14,23 +15,25 @@ use crate::store::{Layout, Meta, replace_file};
 /// No path here holds a symlink.
 #[derive(Default)]
 pub struct OwnOutput {
-    /// Logs, and output directories that hold nothing else.
-    pub paths: BTreeSet<PathBuf>,
-    /// A folder, and the hash of a file that was delivered to it under whatever name.
+    pub logs: BTreeSet<PathBuf>,
+    /// A folder, and the manifest's words for what was delivered to it under whatever name.
     pub delivered: BTreeSet<(PathBuf, String)>,
 }
 
 impl OwnOutput {
-    pub fn covers(&self, path: &Path) -> bool {
-        !self.paths.is_empty() && path.ancestors().any(|path| self.paths.contains(path))
+    pub fn was_delivered(&self, file: &Path, content: &str) -> bool {
+        let folder = file.parent().filter(|_| !self.delivered.is_empty());
+        folder.is_some_and(|folder| self.delivered.contains(&(folder.into(), content.into())))
     }
 
-    pub fn was_delivered(&self, file: &Path, hash: &str) -> bool {
-        file.parent().is_some_and(|folder| self.delivered.contains(&(folder.into(), hash.into())))
+    /// Whether logs or outputs have gone into `folder`, or below it.
+    pub fn has_used(&self, folder: &Path) -> bool {
+        let folders = self.delivered.iter().map(|(folder, _)| folder);
+        self.logs.iter().chain(folders).any(|ours| ours.starts_with(folder))
     }
 
     pub fn extend(&mut self, other: Self) {
-        self.paths.extend(other.paths);
+        self.logs.extend(other.logs);
         self.delivered.extend(other.delivered);
     }
 
@@ -47,8 +50,7 @@ impl OwnOutput {
             };
             let path = data.join(OsStr::from_bytes(path));
             match hash {
-                [] if data.starts_with(&path) => false,
-                [] => own.paths.insert(path),
+                [] => own.logs.insert(path),
                 _ => own.delivered.insert((path, String::from_utf8_lossy(hash).into())),
             };
         }
@@ -56,9 +58,9 @@ impl OwnOutput {
     }
 
     pub fn write(&self, layout: &Layout, data: &Path) -> io::Result<()> {
-        let paths = self.paths.iter().map(|path| encode("", path, data));
+        let logs = self.logs.iter().map(|path| encode("", path, data));
         let delivered = self.delivered.iter().map(|(folder, hash)| encode(hash, folder, data));
-        replace_file(&layout.own_output(), &paths.chain(delivered).flatten().collect::<Vec<_>>())
+        replace_file(&layout.own_output(), &logs.chain(delivered).flatten().collect::<Vec<_>>())
     }
 }
 
@@ -76,8 +78,12 @@ pub fn note_delivery(layout: &Layout, file: &Path, folder: &Path) -> io::Result<
         record => record?,
     };
     let meta = Meta::read(layout.root()).map_err(io::Error::other)?.unwrap_or_default();
-    let Some(data) = meta.resolved_data_path.filter(|_| file.is_file()) else { return Ok(()) };
-    let (hash, _) = sha256_of(File::open(file)?)?;
-    record.write_all(&encode(&hash, &resolve(folder), &data))?;
+    let Some(data) = meta.resolved_data_path else { return Ok(()) };
+    // A link counts by its text, or by the file outside the data that it leads to.
+    let link = fs::read_link(file).ok().map(|text| describe_link(&text));
+    let hash = file.is_file().then(|| File::open(file).and_then(sha256_of)).transpose()?;
+    for content in link.into_iter().chain(hash.map(|(hash, _)| hash)) {
+        record.write_all(&encode(&content, &resolve(folder), &data))?;
+    }
     record.sync_data()
 }

@@ -13,7 +13,8 @@ use super::link::{DataLink, Guard, link_view_to};
 use super::mount::Mount;
 use super::survey::Survey;
 use super::view::View;
-use super::{Data, amount, is_slow, set_aside};
+use super::write_back::write_back;
+use super::{Data, amount, is_by_product, is_slow, set_aside};
 use crate::fault_point::fault_point;
 use crate::protocol::Time;
 use crate::store::execution::meta::{LinkType, Protection};
@@ -41,13 +42,25 @@ impl Provider<'_> {
     pub fn provide(mut self, survey: Survey) -> Result<Provided> {
         let Self { layout, wanted, recorded, .. } = self;
         let unfinished = layout.data_unfinished();
-        let holds_work =
-            recorded.data_protection.is_none() && self.has_copy() && !is_present(&unfinished);
+        let was_in_place = recorded.writable_data && recorded.link_type == LinkType::Symlink;
+        let is_same_file = recorded.resolved_data_path.as_ref() == Some(&survey.root)
+            && survey.root.is_file()
+            && !layout.data_link().is_symlink();
+        // A kill may have kept an edit from the original. Whatever else is there is backed up.
+        if was_in_place && is_same_file && wanted.flags.writable_data {
+            write_back(&inside(&layout.data_link(), wanted.data.path()), &survey.root)?;
+            // It goes only if that has emptied it.
+            let _ = fs::remove_dir(layout.data_link());
+        }
+        let holds_work = recorded.data_protection.is_none()
+            && !was_in_place
+            && self.has_copy()
+            && !is_present(&unfinished);
         if holds_work && self.is_same {
             let link = DataLink::unguarded(layout);
             return Ok(Provided { link, link_type: LinkType::Copy, protection: None });
         }
-        self.clear(is_present(&unfinished))?;
+        let undone = self.clear(is_present(&unfinished))?;
         remove_tree(&unfinished)?;
         // Some file systems have no symlinks.
         let has_links = symlink(".", &unfinished).is_ok();
@@ -59,6 +72,7 @@ impl Provider<'_> {
         let provided = self.place(survey, has_links).inspect_err(|_| _ = self.clear(true))?;
         fault_point("setup.data");
         provided.link.relink()?;
+        *provided.link.undone_at_start.lock() = undone;
         fs::remove_file(unfinished)?;
         Ok(provided)
     }
@@ -95,7 +109,7 @@ impl Provider<'_> {
             Guard::Copy(_) | Guard::PassingCopy { .. } => Protection::Copy,
         });
         Ok(Provided {
-            link: DataLink { layout: layout.clone(), file, target, guard: guard.into() },
+            link: DataLink { file, target, guard: guard.into(), ..DataLink::unguarded(layout) },
             link_type: if is_copy { LinkType::Copy } else { LinkType::Symlink },
             protection,
         })
@@ -120,7 +134,8 @@ impl Provider<'_> {
     }
 
     /// Takes away what the last start provided. No checkpoint holds what commands wrote there.
-    fn clear(&self, is_unfinished: bool) -> io::Result<()> {
+    /// Returns the name of one such file in a copy that was to be read-only.
+    fn clear(&self, is_unfinished: bool) -> io::Result<Option<PathBuf>> {
         let Self { layout, recorded, .. } = self;
         let back_up = |path: PathBuf| {
             // A folder can move only if it can be written to.
@@ -130,18 +145,20 @@ impl Provider<'_> {
         if layout.format_1_data_copy().is_dir() {
             back_up(layout.format_1_data_copy())?;
         }
+        let mut undone = None;
         if !is_unfinished && recorded.data_protection == Some(Protection::Copy) {
-            self.save_written(&layout.data_link())?;
-            self.save_written(&layout.data_view())?;
+            undone =
+                self.save_written(&layout.data_link())?.or(self.save_written(&layout.data_view())?);
         } else if !is_unfinished && self.has_copy() {
             back_up(layout.data_link())?;
         }
         remove_tree(&layout.data_link())?;
-        remove_tree(&layout.data_view())
+        remove_tree(&layout.data_view()).map(|()| undone)
     }
 
     /// A run that was killed has not looked at its copy since its last step began.
-    fn save_written(&self, copy: &Path) -> io::Result<()> {
+    fn save_written(&self, copy: &Path) -> io::Result<Option<PathBuf>> {
+        let mut saved = None;
         let is_written = |file: &walkdir::DirEntry| {
             let modified = file.metadata().ok().and_then(|found| found.modified().ok());
             file.file_type().is_file()
@@ -153,10 +170,12 @@ impl Provider<'_> {
         {
             let bases = data.as_deref().into_iter().chain([copy]);
             let name = bases.flat_map(|base| file.path().strip_prefix(base)).next();
+            let name = name.unwrap_or("".as_ref());
             file.path().parent().map(make_private).transpose()?;
-            set_aside(self.layout, file.path(), name.unwrap_or("".as_ref()))?;
+            set_aside(self.layout, file.path(), name)?;
+            saved = saved.or((!is_by_product(name)).then(|| name.to_owned()));
         }
-        Ok(())
+        Ok(saved)
     }
 }
 

@@ -198,7 +198,6 @@ impl Walk {
                 continue;
             }
             let is_incidental = (name.as_bytes().starts_with(b".hankweave") && !is_studied)
-                || name == "nohup.out"
                 || name == ".DS_Store"
                 || (folder.kind == Kind::Repository && !repository::counts_as_it_is(name));
             let role = match folder.role {

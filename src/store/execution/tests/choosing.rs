@@ -32,7 +32,7 @@ fn a_managed_execution_is_private_and_resumed() {
 }
 
 #[test]
-fn a_managed_resume_needs_the_same_hank_by_path_or_hash() {
+fn a_managed_resume_needs_the_same_hank_by_path_or_once_it_has_moved_by_hash() {
     let mut world = World::managed();
     let first = world.creates();
     world.wanted.hank_hash = "edited".into();
@@ -40,6 +40,9 @@ fn a_managed_resume_needs_the_same_hank_by_path_or_hash() {
     world.heard("hank.json has changed");
     world.wanted.hank_path = world.at("moved.json");
     assert_eq!(world.resumes(), first);
+    write(world.at("moved.json"), "{}");
+    world.wanted.hank_path = world.at("copy.json");
+    world.creates();
     (world.wanted.hank_path, world.wanted.hank_hash) = (world.at("other.json"), "other".into());
     world.creates();
 }

@@ -31,14 +31,14 @@ fn the_signature_follows_content_at_any_depth() {
     changes(&|| symlink(world.at("elsewhere"), world.at("data/linked")).unwrap());
     changes(&|| write(world.at("elsewhere/a"), "one"));
     changes(&|| write(world.at("elsewhere/a"), "two"));
-    for name in [".env", "a/node_modules/x", "dist/x", "build", "__pycache__/x"] {
+    for name in [".env", "a/node_modules/x", "dist/x", "build", "__pycache__/x", "a/nohup.out"] {
         changes(&|| write(world.at("data").join(name), "counted"));
     }
     changes(&|| symlink("..", world.at("data/around")).unwrap());
 
     let before = world.signature();
     backdate(world.at("data/notes.txt"));
-    for skipped in ["../beside", ".DS_Store", "a/nohup.out", ".hankweave-cache/x"] {
+    for skipped in ["../beside", ".DS_Store", ".hankweave-cache/x"] {
         write(world.at("data").join(skipped), "skipped");
     }
     assert_eq!(world.signature(), before);
@@ -149,10 +149,15 @@ fn the_hank_outputs_and_executions_may_lie_among_the_data() {
         for ours in ["hank.json", "prompts/a.md", "results/today/x.md", "old/run/agentRoot/x"] {
             write(world.at("data").join(ours), "changed");
         }
+        let outputs = world.at("data/results/today");
+        symlink("x.md", outputs.join("link")).unwrap();
+        for name in ["x.md", "link"] {
+            note_delivery(&layout, &outputs.join(name), &outputs).unwrap();
+        }
         write(Layout::new(world.at("data/old/run")).meta(), "{}");
         world.wanted.flags = Flags::default();
         world.resumes();
-        write(world.at("data/results/yesterday"), "this is data");
+        write(world.at("data/results/today/mine"), "this is data");
         world.refuses("Data source has changed");
     }
 }
@@ -216,4 +221,43 @@ fn equal_text_resumes_the_same_execution() {
     let too_much = std::io::repeat(b'y').take(TEXT_LIMIT * 2);
     let error = Data::from_text(TextOrigin::Stdin, too_much, &home).unwrap_err();
     assert!(error.to_string().contains("larger than 64 MiB"));
+}
+
+#[test]
+fn a_write_during_a_run_counts_for_good_only_where_commands_could_see_it() {
+    for is_live in [true, false] {
+        let mut world = World::named("exec");
+        let (layout, notes) = (world.creates(), world.at("data/notes.txt"));
+        let contents = Contents::read(&world.wanted, Some(&layout), |_| {}).unwrap();
+        let signature = contents.signature().to_owned();
+        let at_start = contents.record(&layout, &signature, false).unwrap();
+        let watch = DataWatch::new(&layout, &world.wanted, at_start, is_live);
+        fs::hard_link(&notes, world.at("backup")).unwrap();
+        assert_eq!(watch.change(), None);
+
+        // As a change that was taken back leaves it.
+        backdate(notes.clone());
+        assert_eq!(watch.change().is_some(), is_live);
+        write(&notes, "other");
+        assert_eq!(watch.change(), Some("notes.txt".into()));
+        write(&notes, "notes");
+        assert_eq!(watch.change().is_some(), is_live);
+        assert_eq!(world.try_open().is_err(), is_live);
+    }
+}
+
+#[test]
+fn a_file_that_replaced_the_link_never_overwrites_a_later_edit_of_the_original() {
+    let mut world = World::named("exec");
+    let original = world.at("data/notes.txt");
+    (world.wanted.data, world.wanted.flags.writable_data) = (Data::at(&original), true);
+    let execution = world.open();
+    let link = execution.layout().data_link().join("notes.txt");
+    fs::remove_file(&link).unwrap();
+    write(&link, "the agent's");
+    let later = SystemTime::now() + std::time::Duration::from_secs(60);
+    File::open(&original).unwrap().set_modified(later).unwrap();
+    assert_eq!(execution.data_link().mend().unwrap(), Some(Mishap::Superseded("notes.txt".into())));
+    assert_eq!([read(original), read(link)], ["notes", "notes"]);
+    assert_eq!(read(execution.layout().replaced().join("data/notes.txt")), "the agent's");
 }

@@ -54,6 +54,7 @@ impl World {
             hank_path: root.join("hank.json"),
             hank_hash: "a".repeat(64),
             hank_files: Vec::new(),
+            rig_sources: Vec::new(),
             output_directory: None,
             settings_record: Vec::new(),
             scripted: false,

@@ -1,0 +1,58 @@
+//! Notices that somebody else changes the data while a run works on it.
+
+use std::path::PathBuf;
+
+use parking_lot::Mutex;
+
+use super::contents::Contents;
+use super::manifest::{Manifest, Record};
+use crate::store::{Layout, Wanted};
+
+/// No entry is ever described so, so the data never again passes for what the run began with.
+const UNKNOWN: &str = "changed during a run";
+
+pub struct DataWatch {
+    layout: Layout,
+    wanted: Wanted,
+    /// Commands see the original, so they may have read a change that has been taken back since.
+    is_live: bool,
+    seen: Mutex<Seen>,
+}
+
+struct Seen {
+    at_start: Manifest,
+    /// It has the hashes of what was added since, such as outputs.
+    latest: Option<Manifest>,
+    /// A change that commands may have read.
+    lasting: Option<PathBuf>,
+}
+
+impl DataWatch {
+    pub fn new(layout: &Layout, wanted: &Wanted, at_start: Manifest, is_live: bool) -> Self {
+        let seen = Mutex::new(Seen { at_start, latest: None, lasting: None });
+        Self { layout: layout.clone(), wanted: wanted.clone(), is_live, seen }
+    }
+
+    /// The name of one change that leaves the run's results out of date. It blocks.
+    pub fn change(&self) -> Option<PathBuf> {
+        let Seen { at_start, latest, lasting } = &mut *self.seen.lock();
+        if lasting.is_some() {
+            return lasting.clone();
+        }
+        let known = latest.as_ref().unwrap_or(at_start);
+        let Ok(mut now) = Contents::read_knowing(&self.wanted, Some(&self.layout), known, |_| {})
+        else {
+            return Some(self.wanted.data.path().into());
+        };
+        let change = now.first_change(&self.layout, at_start, self.is_live);
+        *latest = Some(now.into_manifest());
+        if let Some(name) = change.as_ref().filter(|_| self.is_live) {
+            at_start.records.insert(name.into(), Record::new(UNKNOWN.into()));
+            if let Err(error) = at_start.write(&self.layout) {
+                tracing::warn!("Cannot record that the data has changed: {error}");
+            }
+            lasting.clone_from(&change);
+        }
+        change
+    }
+}
