@@ -95,7 +95,7 @@ async fn every_tool_call_is_allowed_and_no_settings_are_read() {
 #[tokio::test]
 #[ignore = "needs Claude Code"]
 async fn prompts_of_any_size_and_text_reach_the_model() {
-    let world = World::new(Server::answering(|_| done()));
+    let world = World::new(Server::answering(|_| done()).with_window(1_000_000));
     let long = "é word\n".repeat(30_000) + "end";
     for prompt in ["/clear the table", "--help", &long] {
         let (prompt, system_prompt) = (prompt.to_owned(), Some(format!("{long} of the system")));
