@@ -52,6 +52,8 @@ mod provider;
 #[path = "../tests/support/pty.rs"]
 mod pty;
 
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
 /// Runs the command line of this process and returns its exit code.
 pub fn main() -> std::process::ExitCode {
     sandbox::launcher()

@@ -16,7 +16,7 @@ use super::findings::{Findings, Severity};
 use super::lock::{Lock, Mode};
 use super::{LOCK_FILE, inputs, lint, names};
 use crate::config::hank::Meta;
-use crate::config::{self, Flags, Problems, Stage};
+use crate::config::{self, Flags, Machine, Problems, SettingsFiles, Stage};
 use crate::plan::{self, Access, Inputs};
 use crate::process::Environment;
 
@@ -46,7 +46,8 @@ impl Source {
         let codon_inputs = inputs::codon_inputs(&json, &mut contents);
         let flags = &Flags::default();
         let mut meta = None;
-        match plan::load(Inputs { hank, cwd, env, flags, access: Access::Packing }) {
+        let machine = Machine { cwd, env, settings_files: &SettingsFiles::default() };
+        match plan::load(Inputs { hank, machine, flags, access: Access::Packing }) {
             Ok(loaded) => {
                 // Whatever else a run would read is packed too, so no key can be forgotten above.
                 let settings = cwd.join("hankweave.json");

@@ -188,7 +188,7 @@ pub struct Args {
     models: Option<String>,
     /// With -e, roll back to last-success, CODON[:TYPE], a checkpoint, or undo
     #[arg(long, value_name = "TARGET", help_heading = MODES)]
-    rollback: Option<RollbackTarget>,
+    pub rollback: Option<RollbackTarget>,
     /// With -e, serve the web page of an execution that has ended, read-only
     #[arg(long, help_heading = MODES)]
     view: bool,
@@ -270,7 +270,7 @@ pub enum Mode {
     Validate,
     Cleanup,
     /// `Args::execution` is set.
-    Rollback(RollbackTarget),
+    Rollback,
     Run,
 }
 
@@ -419,7 +419,7 @@ impl Args {
             ),
             ("--completions", self.completions.map(Mode::Completions)),
             ("--cleanup", self.cleanup.then_some(Mode::Cleanup)),
-            ("--rollback", self.rollback.clone().map(Mode::Rollback)),
+            ("--rollback", self.rollback.is_some().then_some(Mode::Rollback)),
         ]
         .into_iter()
         .filter_map(|(flag, mode)| Some((flag, mode?)))

@@ -25,10 +25,6 @@ impl User {
         let at_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
         Self { is_present: !headless && at_terminal && !is_automated(environment) }
     }
-
-    pub fn is_present(&self) -> bool {
-        self.is_present
-    }
 }
 
 impl Dialog for User {
@@ -38,6 +34,10 @@ impl Dialog for User {
 
     fn warn(&mut self, text: &str) {
         print::err(format!("WARNING: {text}"));
+    }
+
+    fn is_attended(&self) -> bool {
+        self.is_present
     }
 
     fn ask(&mut self, question: &str) -> Answer {

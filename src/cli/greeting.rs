@@ -4,9 +4,11 @@ use std::path::Path;
 
 use super::{Invocation, print, report};
 use crate::plan::Loaded;
-use crate::store::{Data, Execution};
+use crate::runtime::RunSpec;
+use crate::store::Execution;
 
-pub fn introduce(invocation: &Invocation, loaded: &Loaded, execution: &Execution, data: &Data) {
+pub fn introduce(invocation: &Invocation, spec: &RunSpec, loaded: &Loaded, execution: &Execution) {
+    let data = &spec.data;
     let root = execution.layout().root();
     let under_home = invocation.env.get("HOME").and_then(|home| root.strip_prefix(home).ok());
     let shown = under_home.map_or_else(|| root.to_owned(), |rest| Path::new("~").join(rest));
@@ -19,7 +21,7 @@ pub fn introduce(invocation: &Invocation, loaded: &Loaded, execution: &Execution
         shown.display(),
     ));
     invocation.describe_kept(&loaded.settings).into_iter().for_each(print::out);
-    print::out(report::startup(loaded, invocation.access(), print::width()));
+    print::out(report::startup(loaded, spec.access(), print::width()));
     if let Some(script) = &invocation.args.script {
         print::out(format!(
             "\n!  The model is scripted: its replies come from {}. Tools run for real, costs are pretended, and sentinels are off.",

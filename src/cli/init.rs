@@ -53,7 +53,7 @@ fn write_files(folder: &Path) -> anyhow::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::Flags;
+    use crate::config::{Flags, Machine};
     use crate::harness::check_script;
     use crate::plan::{self, Access, Inputs};
 
@@ -69,8 +69,11 @@ mod tests {
 
         let inputs = Inputs {
             hank: Path::new("hank.json"),
-            cwd: folder.path(),
-            env: &[("ANTHROPIC_API_KEY", "made-up")].into_iter().collect(),
+            machine: Machine {
+                cwd: folder.path(),
+                env: &[("ANTHROPIC_API_KEY", "made-up")].into_iter().collect(),
+                settings_files: &Default::default(),
+            },
             flags: &Flags::default(),
             access: Access::Live,
         };

@@ -1,9 +1,8 @@
-//! Arguments, modes, wiring and exit codes. All printing happens here.
+//! Arguments, modes and exit codes. All printing happens here.
 
 mod args;
 mod ask;
 mod cleanup;
-mod edits;
 mod greeting;
 mod init;
 mod inspect;
@@ -18,29 +17,27 @@ mod page;
 mod print;
 mod report;
 mod run;
-mod sandbox;
-mod server_log;
+mod signals;
 mod sources;
 mod terminal;
-mod traces;
 mod view;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 
+use crate::VERSION;
 use crate::catalog::Catalog;
-use crate::config::{Flags, Problems, Settings, Source};
+use crate::config::{Flags, Machine, Settings, SettingsFiles};
 use crate::engine::OnEdit;
-use crate::plan::{self, Access, Inputs, Loaded};
+use crate::plan;
 use crate::process::Environment;
+use crate::runtime::{self, Goal, NotStarted, RunSpec};
 use crate::secrets::{self, Secret};
 use crate::store::{self, Answer, Data, Dialog, Wanted};
 use args::{Args, Mode};
 use obtain::Hank;
-
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// One use of the command: its arguments, and all that it takes from the process around it.
 #[derive(Clone)]
@@ -48,6 +45,7 @@ struct Invocation {
     args: Args,
     cwd: PathBuf,
     env: Environment,
+    settings_files: SettingsFiles,
     kept: kept::Kept,
 }
 
@@ -62,7 +60,14 @@ pub fn main() -> ExitCode {
             let cwd = std::env::current_dir()
                 .map_err(|error| format!("Error: Cannot read the current directory: {error}"))?;
             crate::fault_point::arm(&env);
-            Invocation { args, cwd, env, kept: Default::default() }.dispatch()
+            Invocation {
+                args,
+                cwd,
+                env,
+                settings_files: Default::default(),
+                kept: Default::default(),
+            }
+            .dispatch()
         });
     let code = result.unwrap_or_else(|message| {
         print::err(message);
@@ -75,7 +80,7 @@ pub fn main() -> ExitCode {
 impl Invocation {
     fn dispatch(&self) -> Result<ExitCode, String> {
         let mode = self.args.mode(&self.cwd);
-        if matches!(mode, Mode::Run | Mode::Rollback(_) | Mode::Offer) {
+        if matches!(mode, Mode::Run | Mode::Rollback | Mode::Offer) {
             print::never_wait();
         }
         if self.args.json {
@@ -89,18 +94,16 @@ impl Invocation {
             Mode::Init => "Init failed:",
             _ => "Error:",
         };
-        self.carry_out(mode).map_err(|error| match format!("{error:#}") {
-            report if error.is::<Problems>() && report.contains('\n') => {
-                format!("{prefix}\n\n{report}")
-            }
+        let refusal = |error: anyhow::Error| error.downcast().unwrap_or_else(NotStarted::from);
+        self.carry_out(mode).map_err(|error| match refusal(error) {
+            NotStarted::Invalid(report) if report.contains('\n') => format!("{prefix}\n\n{report}"),
             cause => format!("{prefix} {cause}"),
         })
     }
 
     fn carry_out(&self, mode: Mode) -> anyhow::Result<ExitCode> {
         match mode {
-            Mode::Run => return run::run(self, None),
-            Mode::Rollback(target) => return run::run(self, Some(target)),
+            Mode::Run | Mode::Rollback => return run::run(self),
             Mode::Cleanup => return self.cleanup(),
             Mode::Version => print::out(VERSION),
             Mode::Help => print::out(Args::help()),
@@ -137,7 +140,7 @@ impl Invocation {
     fn offer(&self) -> anyhow::Result<ExitCode> {
         let question = "Run ./hank.json on the current directory?";
         if self.args.yes || ask::User::new(false, &self.env).ask(question) == Answer::Yes {
-            return run::run(self, None);
+            return run::run(self);
         }
         print::out(report::NOT_STARTED);
         Ok(ExitCode::SUCCESS)
@@ -155,26 +158,26 @@ impl Invocation {
 
     fn validate_hank(&self, hank: &Hank, data: &Data) -> anyhow::Result<Vec<String>> {
         print::out("Calculating data signature for validation...\n");
-        let loaded = self.load(&hank.file, self.access());
+        let (spec, machine) = (self.spec(data, hank), self.machine());
+        let loaded = spec.load(machine, spec.access());
         // An invalid hank is shown under the same heading, so its signature leaves out less.
-        let wanted = self.wanted(data.clone(), hank, loaded.as_ref().ok());
+        let wanted = spec.wanted(machine, loaded.as_ref().ok());
         let signature =
             wanted.as_ref().map_err(|error| anyhow!("{error:#}")).and_then(Wanted::signature);
         if let (Ok(wanted), Ok(signature)) = (&wanted, &signature) {
             let managed = || wanted.managed_root.join(format!("validation-{signature:.6}"));
             let execution = wanted.directory.clone().unwrap_or_else(managed);
-            print::out(report::validating(&hank.file, wanted.data.path(), &execution));
+            print::out(report::validating(&spec.hank.file, wanted.data.path(), &execution));
         }
         let loaded = loaded?;
         signature?;
-        self.check_script(&loaded)?;
-        self.check_sandbox(&loaded, data)?;
+        spec.check(machine, &loaded)?;
         obtain::describe_remote(hank, &loaded);
         self.describe_kept(&loaded.settings).into_iter().for_each(print::out);
         print::out(report::valid(
             &loaded,
-            self.access(),
-            hank.argument(),
+            spec.access(),
+            spec.hank.argument(),
             &self.cwd,
             print::width(),
         ));
@@ -182,85 +185,30 @@ impl Invocation {
     }
 
     fn cleanup(&self) -> anyhow::Result<ExitCode> {
+        let directory = self.execution_directory();
         cleanup::run(&cleanup::Cleanup {
-            directory: self.execution_directory().as_deref(),
+            directory: directory.as_deref(),
             data: &self.data()?,
-            managed_root: &self.managed_root(&self.settings()?)?,
+            managed_root: &runtime::managed_root(&self.settings()?, directory.as_deref())?,
             yes: self.args.yes,
             headless: self.args.headless,
         })
     }
 
-    fn access(&self) -> Access {
-        if self.args.script.is_some() || self.args.replay.is_some() {
-            Access::Offline
-        } else {
-            Access::Live
-        }
-    }
-
-    fn load(&self, hank: &Path, access: Access) -> anyhow::Result<Loaded> {
-        let loaded = plan::load(Inputs {
-            hank,
-            cwd: &self.cwd,
-            env: &self.env,
-            flags: &self.flags(),
-            access,
-        })?;
-        secrets::remember(loaded.secrets.clone());
-        Ok(loaded)
-    }
-
-    fn catalog(&self) -> anyhow::Result<Catalog> {
-        Ok(plan::load_catalog(&self.cwd, &self.env, &self.flags())?)
-    }
-
-    fn settings(&self) -> anyhow::Result<Settings> {
-        Ok(Settings::load(&self.cwd, &self.env, &self.flags())?)
-    }
-
-    /// For a hank that is not loaded, or cannot be. Loading it reports the faults.
-    fn sound_settings(&self) -> Settings {
-        Settings::without_faults(&self.cwd, &self.env, &self.flags())
-    }
-
-    fn flags(&self) -> Flags {
-        Flags { settings_folder: self.kept.settings_folder.clone(), ..self.args.flags() }
-    }
-
-    fn check_script(&self, loaded: &Loaded) -> anyhow::Result<()> {
-        let Some(folder) = &self.args.script else { return Ok(()) };
-        let ids = loaded.plan.items.iter().flat_map(|item| {
-            let suffix = if matches!(item, plan::Item::Loop(_)) { "#0" } else { "" };
-            item.codons().iter().map(move |codon| format!("{}{suffix}", codon.id))
-        });
-        crate::harness::check_script(&self.absolute(folder), ids)
-    }
-
-    fn wanted(&self, data: Data, hank: &Hank, loaded: Option<&Loaded>) -> anyhow::Result<Wanted> {
+    fn spec(&self, data: &Data, hank: &Hank) -> RunSpec {
         let args = &self.args;
-        let settings = loaded.map_or_else(|| self.sound_settings(), |it| it.settings.clone());
-        let hash_on_disk = || Source::read(&hank.file).map(|file| file.hash).unwrap_or_default();
-        let script = args.script.as_deref().map(|folder| self.absolute(folder));
-        Ok(Wanted {
-            directory: self.execution_directory(),
-            managed_root: self.managed_root(&settings)?,
-            data,
-            hank_path: loaded.map_or(&hank.file, |loaded| &loaded.hank_path).to_owned(),
-            hank_hash: loaded.map_or_else(hash_on_disk, |loaded| loaded.hank_hash.clone()),
-            origin: hank.origin.clone(),
-            hank_files: loaded
-                .into_iter()
-                .flat_map(|loaded| loaded.own_files.clone())
-                .chain(script)
-                .chain(self.kept.own_files.clone())
-                .chain([self.absolute(hank.argument())])
-                .collect(),
-            rig_sources: loaded.map(|loaded| loaded.rig_sources.clone()).unwrap_or_default(),
-            settings_record: self.first_record(),
-            output_directory: settings.output_directory,
-            scripted: args.script.is_some(),
-            flags: store::Flags {
+        RunSpec {
+            goal: match (&args.rollback, &args.replay) {
+                (Some(target), _) => Goal::RollBack(target.clone()),
+                (None, Some(directory)) => Goal::Replay(self.absolute(directory)),
+                (None, None) => Goal::Run,
+            },
+            hank: hank.location.clone(),
+            data: data.clone(),
+            execution: self.execution_directory(),
+            script: args.script.as_deref().map(|folder| self.absolute(folder)),
+            settings: self.flags(),
+            opening: store::Flags {
                 start_new: args.start_new,
                 force: args.force,
                 no_wipe: args.no_wipe,
@@ -269,27 +217,44 @@ impl Invocation {
                 ignore_data_mismatch: args.ignore_data_mismatch,
                 copy: args.copy,
                 writable_data: args.writable_data,
-                sandbox: loaded.is_some_and(|loaded| !sandbox::uses(loaded).is_empty()),
+                sandbox: false,
             },
-        })
+            own_files: self.kept.own_files.clone(),
+            overwrite_output: args.overwrite_output,
+            from: args.from.clone(),
+            on_edit: args.on_edit(),
+            restart_codon: args.restart_codon,
+            approved: args.approve.clone(),
+            headless: args.headless,
+        }
     }
 
-    fn managed_root(&self, settings: &Settings) -> anyhow::Result<PathBuf> {
-        // With `-e` it is only compared with, so a machine with no home needs none.
-        let unused = self.args.execution.as_ref().map(|_| PathBuf::from("/.hankweave-executions"));
-        settings
-            .managed_root
-            .clone()
-            .or(unused)
-            .context("HOME is not set. Set it, or name an execution directory with -e")
+    fn machine(&self) -> Machine<'_> {
+        Machine { cwd: &self.cwd, env: &self.env, settings_files: &self.settings_files }
+    }
+
+    fn catalog(&self) -> anyhow::Result<Catalog> {
+        Ok(plan::load_catalog(self.machine(), &self.flags())?)
+    }
+
+    fn settings(&self) -> anyhow::Result<Settings> {
+        Ok(Settings::load(self.machine(), &self.flags())?)
+    }
+
+    /// For a hank that is not loaded, or cannot be. Loading it reports the faults.
+    fn sound_settings(&self) -> Settings {
+        Settings::without_faults(self.machine(), &self.flags())
+    }
+
+    fn flags(&self) -> Flags {
+        Flags { settings_folder: self.kept.settings_folder.clone(), ..self.args.flags() }
     }
 
     fn execution_directory(&self) -> Option<PathBuf> {
         self.args.execution.as_deref().map(|directory| self.absolute(directory))
     }
 
-    /// Without `.` components or a final slash.
     fn absolute(&self, path: &Path) -> PathBuf {
-        self.cwd.join(path).components().collect()
+        self.machine().absolute(path)
     }
 }

@@ -11,21 +11,14 @@ use crate::bundle::{self, Extraction};
 use crate::cache::Cache;
 use crate::plan::{Check, Item, Loaded, RigAction, Termination, Transport};
 use crate::remote::{self, Address, Fetched, Freshness};
+use crate::runtime::HankLocation;
 use crate::store::{Answer, Data, Dialog, Origin};
 
 const NAMES_SHOWN: usize = 5;
 
 pub struct Hank {
-    pub file: PathBuf,
-    pub origin: Origin,
+    pub location: HankLocation,
     remote: Option<Fetched>,
-}
-
-impl Hank {
-    /// What to give the command to run it again.
-    pub fn argument(&self) -> &Path {
-        self.origin.argument().unwrap_or(&self.file)
-    }
 }
 
 impl Invocation {
@@ -38,7 +31,7 @@ impl Invocation {
         if bundle::is_bundle(&file) {
             return self.unpack(file);
         }
-        Ok(Hank { file, origin: Origin::File, remote: None })
+        Ok(Hank { location: HankLocation { file, origin: Origin::File }, remote: None })
     }
 
     fn unpack(&self, path: PathBuf) -> anyhow::Result<Hank> {
@@ -56,7 +49,10 @@ impl Invocation {
             opened.directory.display()
         ));
         let origin = Origin::Bundle { path, hash: opened.hash };
-        Ok(Hank { file: opened.directory.join("hank.json"), origin, remote: None })
+        Ok(Hank {
+            location: HankLocation { file: opened.directory.join("hank.json"), origin },
+            remote: None,
+        })
     }
 
     fn fetch(&self, url: &str) -> anyhow::Result<Hank> {
@@ -75,7 +71,10 @@ impl Invocation {
             }
         });
         let origin = Origin::Remote { url: address.to_string() };
-        Ok(Hank { file: fetched.hank.clone(), origin, remote: Some(fetched) })
+        Ok(Hank {
+            location: HankLocation { file: fetched.hank.clone(), origin },
+            remote: Some(fetched),
+        })
     }
 
     /// Shows what a remote hank would run, until the user has agreed to this commit of it.
@@ -110,7 +109,7 @@ pub fn describe_remote(hank: &Hank, loaded: &Loaded) {
     let rows = [
         ("Name", meta.map(|meta| meta.name.clone())),
         ("Description", meta.and_then(|meta| meta.description.clone())),
-        ("Source", Some(hank.argument().display().to_string())),
+        ("Source", Some(hank.location.argument().display().to_string())),
         ("Ref", Some(format!("{reference} ({commit:.12})"))),
         ("Codons", Some(names.len().to_string())),
         ("Sequence", Some(sequence)),

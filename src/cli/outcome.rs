@@ -1,24 +1,15 @@
 //! The closing summary of a run.
 
-use std::path::Path;
-
 use super::print::one_line;
 use crate::engine::Exit;
 use crate::protocol::{CodonState, RunOutcome, RunState};
 use crate::runtime::Ended;
-use crate::text::shell_word;
 
 /// A long run lists only the codons that did not simply complete, and only this many.
 const MOST_ROWS: usize = 20;
 
-/// The execution remembers its flags, so this is all that a resume needs.
-pub fn resume_command(hank: Option<&Path>, execution: &Path) -> String {
-    let hank = hank.map(|hank| format!(" --config {}", shell_word(hank))).unwrap_or_default();
-    format!("hankweave{hank} -e {}", shell_word(execution))
-}
-
-/// `execution` is `None` for a replay, whose directory is about to go.
-pub fn summary(ended: &Ended, execution: Option<&Path>, output: Option<&Path>) -> String {
+pub fn summary(ended: &Ended) -> String {
+    let (execution, output) = (ended.execution.as_ref(), ended.output_directory.as_ref());
     let RunOutcome { state, reason, command, advice, .. } = &ended.outcome;
     let reason = reason.as_deref().unwrap_or_default();
     let headline = match (&ended.exit, state) {

@@ -16,7 +16,6 @@ use ratatui::crossterm::style::Stylize;
 
 pub use crate::printable::one_line;
 use crate::printable::{is_command, plain};
-use crate::runtime::Signals;
 use crate::secrets;
 use outlet::Outlet;
 
@@ -53,7 +52,7 @@ pub fn never_wait() {
 pub fn finish() {
     let Some(Some([out, err])) = OUTLETS.get() else { return };
     if out.is_behind() || err.is_behind() {
-        Signals::release();
+        super::signals::release();
         std::thread::scope(|scope| {
             scope.spawn(|| out.drain(READER_PATIENCE));
             err.drain(READER_PATIENCE);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
-use super::{Invocation, Mode, print};
+use super::{Invocation, print};
 use crate::store::{Data, Meta, TextOrigin};
 
 impl Invocation {
@@ -49,7 +49,7 @@ impl Invocation {
         };
         let here = self.cwd.join("hank.json");
         let among_data = data.path().join("hank.json");
-        let is_rollback = matches!(self.args.mode(&self.cwd), Mode::Rollback(_));
+        let is_rollback = self.args.rollback.is_some();
         if among_data != here && among_data.is_file() && !is_rollback {
             return found(among_data, "Found hank.json in data directory");
         }

@@ -8,7 +8,7 @@ use tokio::task::JoinHandle;
 use super::ask::User;
 use super::{Invocation, inspect, print};
 use crate::config::Settings;
-use crate::store::Observed;
+use crate::store::{Dialog, Observed};
 use crate::text::shell_word;
 use crate::tui::{Options, Parting, Role, Session};
 
@@ -20,7 +20,7 @@ impl Invocation {
     pub(super) fn has_screen(&self) -> bool {
         // The system stops a background job that changes the terminal's modes.
         let is_in_front = rustix::termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp());
-        User::new(self.args.headless, &self.env).is_present()
+        User::new(self.args.headless, &self.env).is_attended()
             && is_in_front
             && self.env.get("TERM") != Some("dumb")
     }

@@ -7,16 +7,15 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 use tokio::sync::mpsc;
 
-use super::{Invocation, VERSION, page, print, run};
-use crate::protocol::{ErrorCode, ErrorData, Event, EventBody, Request, Severity};
-use crate::runtime::Signals;
-use crate::server::{FromClient, Listener};
+use super::{Invocation, VERSION, page, print, run, signals};
+use crate::protocol::{ErrorCode, ErrorData, Event, EventBody, FromClient, Request, Severity};
+use crate::server::Listener;
 use crate::store::{self, Layout, Observed};
 
 pub fn view(invocation: &Invocation, directory: &Path) -> Result<()> {
     let layout = Observed::at(directory)?.layout;
     let listener = run::listen(&invocation.settings()?)?;
-    let scratch = Path::new(invocation.env.get("TMPDIR").unwrap_or("/tmp"));
+    let scratch = &invocation.machine().temp_folder();
     let tokio =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     tokio.block_on(serve(&layout, listener, scratch))
@@ -24,7 +23,7 @@ pub fn view(invocation: &Invocation, directory: &Path) -> Result<()> {
 
 async fn serve(layout: &Layout, listener: Listener, scratch: &Path) -> Result<()> {
     // Caught first, so that no signal leaves the copy behind.
-    let mut signals = Signals::catch()?;
+    let mut signals = signals::catch()?;
     let copy = TempDir::with_prefix_in("hankweave-view-", scratch)
         .context("Cannot make a temporary folder for the journal")?;
     let history = store::copy_journal(layout, copy.path())?;

@@ -27,8 +27,8 @@ pub use permissions::{AutoModeKeys, DefaultMode, PermissionKeys};
 pub use problem::{Problems, Report, Stage, nearest};
 pub use sandbox::SandboxKeys;
 pub use settings::{
-    Ceiling, Collector, Flags, HarnessChoice, Layer, Layers, SETTINGS_FILE, SentinelSettings,
-    Settings, SettingsFile, TraceExport, UnpricedModels, switch,
+    Ceiling, Collector, Flags, HarnessChoice, Layer, Layers, Machine, SETTINGS_FILE,
+    SentinelSettings, Settings, SettingsFile, SettingsFiles, TraceExport, UnpricedModels, switch,
 };
 pub use shape::{List, dotted};
 pub use source::{Place, ReadFault, Source};

@@ -35,7 +35,7 @@ impl From<io::Error> for ReadFault {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Source {
     pub path: PathBuf,
     /// With no byte order mark, and `\n` for every line end.

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Fact, Pause, Predecessor, Rewinding, SideSpend, Tracking, WorkspaceFact};
 use crate::checkpoint::Rewind;
 use crate::harness::{End, Outcome, Session, Spend};
@@ -82,7 +84,7 @@ pub enum Effect {
 }
 
 /// Why the process ends. [`Engine::outcome`](super::Engine::outcome) says what that means.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Exit {
     /// No step is left.
     Completed,

@@ -46,6 +46,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 pub use edits::Repeat;
 pub use fact::{Fact, Pause, SideSpend, Tracking};
 pub use history::History;
@@ -114,7 +116,7 @@ pub struct Options {
 }
 
 /// What becomes of completed codons that are no longer current.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub enum OnEdit {
     /// They run again, with all that follows them.
     #[default]

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::Engine;
 use super::fact::AttemptId;
 use crate::protocol::{
@@ -10,7 +12,7 @@ use crate::protocol::{
     EventBody, LoopContext,
 };
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     /// In the order of the plan.
     pub standings: Vec<Standing>,
@@ -23,7 +25,7 @@ pub struct Summary {
     pub run_is_closed: bool,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Standing {
     pub codon: CodonId,
     pub state: CodonState,

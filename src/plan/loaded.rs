@@ -7,18 +7,16 @@ use std::sync::Arc;
 use super::{HarnessKind, Plan};
 use crate::catalog::{Model, Provenance};
 use crate::config::hank::Meta;
-use crate::config::{Flags, Settings};
+use crate::config::{Flags, Machine, Settings};
 use crate::process::Environment;
 use crate::protocol::ItemId;
 use crate::secrets::Secret;
 
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
-    /// The hank file: absolute, or relative to `cwd`.
+    /// The hank file: absolute, or relative to the working folder.
     pub hank: &'a Path,
-    /// Absolute. `hankweave.json` is read from here.
-    pub cwd: &'a Path,
-    pub env: &'a Environment,
+    pub machine: Machine<'a>,
     pub flags: &'a Flags,
     pub access: Access,
 }

@@ -1,13 +1,12 @@
 //! The operator's rules, which follow `hankweave.json` while a run goes on.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 
 use super::Rules;
-use crate::config::{Layers, Report, SettingsFile, Stage};
+use crate::config::{Layers, ReadFault, Report, SettingsFile, Source, Stage};
 
 #[derive(Debug, Default)]
 pub struct LiveRules {
@@ -20,8 +19,8 @@ pub struct LiveRules {
 
 #[derive(Debug, Default)]
 struct State {
-    /// `None` while there is no file to read.
-    seen: Option<Vec<u8>>,
+    /// The hash of the file as it was last read, or why it could not be. `None` while there is none.
+    seen: Option<String>,
     rules: Arc<Rules>,
 }
 
@@ -35,7 +34,7 @@ impl LiveRules {
         let mut variables = read(variables);
         variables.is_judged = is_judged;
         let state =
-            State { seen: fs::read(&file).ok(), rules: Arc::new(variables.over(&read(written))) };
+            State { seen: layers.hash.clone(), rules: Arc::new(variables.over(&read(written))) };
         Self { file: Some(file), home, variables, state: Mutex::new(state) }
     }
 
@@ -50,13 +49,18 @@ impl LiveRules {
     /// Takes up an edit of the file, and returns what to tell the operator of it.
     pub fn refresh(&self) -> Option<String> {
         let (file, mut state) = (self.file.as_ref()?, self.state());
-        let bytes = fs::read(file).ok();
-        if bytes == state.seen {
+        let read = Source::read(file);
+        let seen = match &read {
+            Ok(source) => Some(source.hash.clone()),
+            Err(ReadFault::Missing) => None,
+            Err(fault) => Some(fault.to_string()),
+        };
+        if seen == state.seen {
             return None;
         }
-        state.seen = bytes;
+        state.seen = seen;
         let mut report = Report::default();
-        let rules = SettingsFile::read(file, &mut report).map(|(written, document)| {
+        let rules = SettingsFile::parse(file, &read, &mut report).map(|(written, document)| {
             let at = document.root().key("permissions");
             Rules::read(
                 &written.permissions,

@@ -16,6 +16,21 @@ pub struct Request {
 /// The commands that reach the engine. The server itself answers `ping`, `ping.broadcast` and
 /// `history.sync`.
 #[derive(Debug, Clone, PartialEq)]
+pub enum FromClient {
+    /// Sent for each handshake, once its response and `server.ready` are on their way.
+    Joined {
+        client: ClientId,
+        can_write: bool,
+        can_answer: bool,
+    },
+    Left {
+        client: ClientId,
+    },
+    /// A well-formed command that its sender has the right to give.
+    Request(Request),
+}
+
+#[derive(Debug, Clone, PartialEq)]
 pub enum Command {
     Start { codon: CodonId, skip_rig: bool },
     Next,
@@ -51,7 +66,7 @@ impl Command {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum RollbackTarget {
     /// A commit id or a prefix of one.
     Checkpoint(String),

@@ -7,15 +7,15 @@ use anyhow::{Context, bail, ensure};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::{Dispatcher, Signals};
+use super::dispatcher::Dispatcher;
+use super::{RunSpec, StopRequests};
 use crate::clock;
-use crate::config::{DreamPace, MemoryPace};
+use crate::config::{DreamPace, Machine, MemoryPace};
 use crate::engine::{Input, SideSpend, Unlearnt};
 use crate::llm::{Answer, Client, Message, Request, Retries, StopReason};
 use crate::memory::{self, Note, Notebook, Question, Work};
-use crate::plan::Codon;
-use crate::protocol::{Command, Event, EventBody, Purpose, Time};
-use crate::server::FromClient;
+use crate::plan::{Access, Codon, Item, Loaded};
+use crate::protocol::{Command, Event, EventBody, FromClient, Purpose, Time};
 
 const MAX_REPLY_TOKENS: u64 = 8000;
 
@@ -29,11 +29,34 @@ pub struct Memory {
     pub pace: Option<MemoryPace>,
 }
 
+impl Memory {
+    /// `None` where no codon has a `context`. The notes are read once, so no agent can instruct the next.
+    pub fn open(
+        spec: &RunSpec,
+        machine: Machine<'_>,
+        loaded: &Loaded,
+    ) -> anyhow::Result<Option<Self>> {
+        let pace = loaded.settings.context.resolve(None).and_then(|context| context.memory);
+        let has_context =
+            loaded.plan.items.iter().flat_map(Item::codons).any(|it| it.context.is_some());
+        if pace.is_none() && !(has_context && machine.env.get("HOME").is_some()) {
+            return Ok(None);
+        }
+        let notebook = spec.hank.notebook(machine)?;
+        Ok(Some(Self {
+            approved: notebook.approved()?.into_iter().map(|Note(text)| text).collect(),
+            recollection: if pace.is_some() { notebook.recollection()? } else { None },
+            pace: pace.filter(|_| spec.access() == Access::Live),
+            notebook,
+        }))
+    }
+}
+
 impl Dispatcher<'_> {
     /// What a request to end cuts short or forestalls is learnt at the next start.
     pub(super) async fn remember(
         &mut self,
-        signals: &mut Signals,
+        stops: &mut StopRequests,
         clients: &mut mpsc::Receiver<FromClient>,
     ) -> anyhow::Result<()> {
         let site = self.worker.site.clone();
@@ -55,7 +78,7 @@ impl Dispatcher<'_> {
         };
         let interruption = async {
             tokio::select! {
-                _ = signals.next() => {}
+                _ = stops.next() => {}
                 () = shutdown_from(clients) => {}
             }
             stop.cancel();

@@ -8,8 +8,9 @@ use anyhow::Context;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use super::dispatcher::Message;
 use super::jobs::{Worker, with_position};
-use super::{Message, prompt};
+use super::prompt;
 use crate::catalog::Model;
 use crate::clock::{Instant, sleep_until};
 use crate::economy;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Context;
 
-use super::Message;
+use super::dispatcher::Message;
 use super::jobs::Worker;
 use crate::engine::{AgentNews, Input, Job, Owed, Task};
 use crate::plan::{RigAction, RigStep};

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use super::agent::Harnesses;
+use super::dispatcher::Message;
 use super::jobs::Worker;
-use super::{Harnesses, Message};
 use crate::engine::{DeliveryJob, Halt, Owed};
 use crate::protocol::{EventBody, Renamed};
 use crate::workspace::{Delivered, Demand, Outputs, Results, Undelivered};

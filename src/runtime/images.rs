@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 
+use super::StopRequests;
+use super::dispatcher::{Dispatcher, Message};
 use super::jobs::Worker;
-use super::{Dispatcher, Message, Signals};
 use crate::checkpoint::PutBack;
 use crate::engine::{Input, Occasion, Preparation, Rewinding, WorkspaceFact};
 use crate::protocol::{EventBody, Sha};
@@ -154,7 +155,7 @@ impl Dispatcher<'_> {
     }
 
     /// When the run has ended. Without this image, a later start takes it for killed.
-    pub(super) async fn leave_workspace(&mut self, signals: &mut Signals) -> anyhow::Result<()> {
+    pub(super) async fn leave_workspace(&mut self, stops: &mut StopRequests) -> anyhow::Result<()> {
         let Some(occasion) = self.engine.image_at_rest() else { return Ok(()) };
         let worker = self.worker.clone();
         // A first image of nothing would hide that the workspace may have been emptied.
@@ -166,7 +167,7 @@ impl Dispatcher<'_> {
             worker.site.supervisor.end_all().await;
             worker.take_image().await
         };
-        match tokio::select! { image = leave => image, _ = signals.next() => return Ok(()) } {
+        match tokio::select! { image = leave => image, _ = stops.next() => return Ok(()) } {
             Ok(image) => self.note_rest(image, occasion)?,
             Err(error) => self.tell(&format!("{error:#}")),
         }

@@ -11,9 +11,13 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
+use super::afterwork::Memory;
+use super::agent::Harnesses;
+use super::desk::Desk;
+use super::dispatcher::Message;
 use super::recap::Recaps;
 use super::services::Background;
-use super::{Desk, Harnesses, Memory, Message, data};
+use super::data;
 use crate::checkpoint::{Checkpoints, Save};
 use crate::clock;
 use crate::config::Settings;

@@ -9,7 +9,7 @@ use std::{fs, slice};
 
 use anyhow::{Context, bail};
 
-use super::Message;
+use super::dispatcher::Message;
 use super::images::remarks;
 use super::jobs::Worker;
 use crate::engine::{Needed, Occasion, Service, Task, WorkspaceFact};

@@ -20,26 +20,11 @@ pub use listener::{Listener, Options};
 pub use page::PageSource;
 
 use crate::clock;
-use crate::protocol::{ClientId, Event, Request};
+use crate::protocol::{ClientId, Event, FromClient};
 use hub::Hub;
 
 /// How long [`Server::close`] lets slow clients read what they are owed.
 const CLOSE_GRACE: Duration = Duration::from_secs(2);
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum FromClient {
-    /// Sent for each handshake, once its response and `server.ready` are on their way.
-    Joined {
-        client: ClientId,
-        can_write: bool,
-        can_answer: bool,
-    },
-    Left {
-        client: ClientId,
-    },
-    /// A well-formed command that its sender has the right to give.
-    Request(Request),
-}
 
 /// Only [`Server::close`] ever waits. Dropping the server cuts every connection.
 pub struct Server {

@@ -117,7 +117,7 @@ impl Exporter {
         let (client, collector) = match &self.sink {
             Sink::Collector(client, collector) => (client, collector),
             Sink::Print(print) => {
-                print(body);
+                print(&format!("[telemetry] {body}"));
                 return Ok(());
             }
         };

@@ -98,7 +98,8 @@ fn modes_follow_the_flags() {
         ("a:b#1:rig-setup", RollbackTarget::Codon("a:b#1".into(), CheckpointChoice::RigSetup)),
         ("a:b", RollbackTarget::Name("a:b".into())),
     ] {
-        assert_eq!(mode(&format!("-e d --rollback {target}")), Mode::Rollback(expected));
+        let line = format!("-e d --rollback {target}");
+        assert_eq!((mode(&line), parse(&line).unwrap().rollback), (Mode::Rollback, Some(expected)));
     }
 }
 

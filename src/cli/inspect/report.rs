@@ -7,10 +7,9 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
-use crate::cli::outcome::resume_command;
 use crate::engine::{CodonOverview, Fact, History};
 use crate::protocol::{Choices, CodonState, RunState, RunStatus, Time};
-use crate::runtime::{Heartbeat, read_history};
+use crate::runtime::{Heartbeat, read_history, resume_command};
 use crate::store::{Observed, Owner};
 use crate::text::shell_word;
 

@@ -14,7 +14,9 @@ impl Invocation {
     /// `None` also where no execution of this hank has a setting to add.
     pub(super) fn find_managed(&self, data: &Data, hank: &Hank) -> anyhow::Result<Option<PathBuf>> {
         // Its faults are reported when the execution is opened.
-        let Ok(wanted) = self.wanted(data.clone(), hank, None) else { return Ok(None) };
+        let Ok(wanted) = self.spec(data, hank).wanted(self.machine(), None) else {
+            return Ok(None);
+        };
         let (all, given) = (wanted.managed_of_hank(), self.record());
         let adds_something = |(path, _): &(PathBuf, _)| {
             let record = Record::read(&Layout::new(path));
@@ -33,8 +35,9 @@ impl Invocation {
         let likely = likely.map(|(path, _)| self.with_settings_of(path, data, hank)).transpose()?;
         Ok(likely.iter().chain([self]).find_map(|invocation| {
             // No key is needed yet.
-            let loaded = invocation.load(&hank.file, Access::Packing).ok();
-            invocation.wanted(data.clone(), hank, loaded.as_ref()).ok()?.managed_to_resume()
+            let (spec, machine) = (invocation.spec(data, hank), invocation.machine());
+            let loaded = spec.load(machine, Access::Packing).ok();
+            spec.wanted(machine, loaded.as_ref()).ok()?.managed_to_resume()
         }))
     }
 }

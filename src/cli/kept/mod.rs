@@ -19,7 +19,7 @@ use anyhow::{Context, anyhow, bail};
 use super::inspect::Report;
 use super::obtain::Hank;
 use super::{Invocation, print};
-use crate::config::{Layer, SETTINGS_FILE, Settings, Source, directory};
+use crate::config::{Layer, SETTINGS_FILE, Settings, directory};
 use crate::protocol::Time;
 use crate::store::{Data, Execution, Layout, Meta, Observed, replace_file, resolve};
 use crate::text::shell_word;
@@ -122,7 +122,7 @@ impl Invocation {
 
     fn find_settings_file(&self, record: &Record, kept: &mut Kept) {
         let folder = Path::new(&record.folder);
-        let here = file_hash(&self.cwd);
+        let here = self.settings_files.hash_in(&self.cwd);
         let is_in_place = folder.join(SETTINGS_FILE).symlink_metadata().is_ok();
         // The same file in the working folder is the sign of a project that has moved.
         if !is_in_place && record.file_hash.is_some() && record.file_hash != here {
@@ -162,7 +162,7 @@ impl Invocation {
             (name.to_owned(), text.map(String::from))
         };
         let folder = self.kept.settings_folder.as_ref().unwrap_or(&self.cwd);
-        let file_hash = file_hash(folder);
+        let file_hash = self.settings_files.hash_in(folder);
         let own_files = (self.kept.own_files.iter().cloned())
             .chain(self.args.script.as_deref().map(|script| self.absolute(script)))
             .chain(file_hash.is_some().then(|| folder.join(SETTINGS_FILE)))
@@ -261,10 +261,6 @@ fn written(name: &str, value: &str) -> String {
         true => format!("{name} {}", shell_word(value)),
         false => format!("{name}={}", shell_word(value)),
     }
-}
-
-fn file_hash(folder: &Path) -> Option<String> {
-    Source::read(&folder.join(SETTINGS_FILE)).ok().map(|source| source.hash)
 }
 
 /// Whether `--status` would give no command to go on.

@@ -3,7 +3,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::config::{Flags, HarnessChoice};
+use crate::config::{Flags, HarnessChoice, Machine};
 use crate::plan::{self, Access, Inputs};
 
 struct Project {
@@ -28,8 +28,11 @@ impl Project {
         let env = [("ANTHROPIC_API_KEY", "made-up"), ("HANKWEAVE_TELEMETRY", "0")];
         let inputs = Inputs {
             hank: Path::new("hank.json"),
-            cwd: self.folder.path(),
-            env: &env.into_iter().collect(),
+            machine: Machine {
+                cwd: self.folder.path(),
+                env: &env.into_iter().collect(),
+                settings_files: &Default::default(),
+            },
             flags: &self.flags,
             access: Access::Live,
         };

@@ -139,11 +139,15 @@ pub struct TelemetryKeys {
 
 impl SettingsFile {
     /// `None` if there is no such file, or after an error that leaves nothing of it.
-    pub fn read(path: &Path, report: &mut Report) -> Option<(Self, Document)> {
+    pub fn parse(
+        path: &Path,
+        read: &Result<Source, ReadFault>,
+        report: &mut Report,
+    ) -> Option<(Self, Document)> {
         let stage = Stage::SettingsFile;
         let lead = format!("Failed to load runtime config from {}", path.display());
-        let mut document = match Source::read(path) {
-            Ok(source) => Document::parse(source, stage, &lead, report)?,
+        let mut document = match read {
+            Ok(source) => Document::parse(source.clone(), stage, &lead, report)?,
             Err(ReadFault::Missing) => return None,
             Err(fault) => {
                 report

@@ -4,7 +4,9 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Ceiling, Flags, Layer, SentinelSettings, Settings, SettingsFile, traces, variables};
+use super::{
+    Ceiling, Flags, Layer, Machine, SentinelSettings, Settings, SettingsFile, traces, variables,
+};
 use crate::catalog::{self, Catalog, ModelDeclaration};
 use crate::config::hank::Overrides;
 use crate::config::{At, ContextLayers, Document, Place, Report, Stage, directory, dotted};
@@ -25,16 +27,20 @@ pub struct Layers<'a> {
     document: Document,
     /// `hankweave.json`, if there is one.
     pub path: Option<PathBuf>,
+    /// The SHA-256 of that file.
+    pub hash: Option<String>,
 }
 
 impl<'a> Layers<'a> {
-    pub fn read(cwd: &'a Path, env: &'a Environment, flags: &Flags, report: &mut Report) -> Self {
+    pub fn read(machine: Machine<'a>, flags: &Flags, report: &mut Report) -> Self {
+        let Machine { cwd, env, settings_files } = machine;
         let folder = flags.settings_folder.clone().unwrap_or_else(|| cwd.to_owned());
         let path = folder.join(SETTINGS_FILE);
-        let read = SettingsFile::read(&path, report);
+        let read = SettingsFile::parse(&path, &settings_files.in_folder(&folder), report);
         let (path, (file, document)) = (read.is_some().then_some(path), read.unwrap_or_default());
         Self {
             cwd,
+            hash: settings_files.hash_in(&folder),
             folder,
             env,
             flags: SettingsFile::of_flags(flags),

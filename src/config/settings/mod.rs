@@ -2,26 +2,29 @@
 
 mod file;
 mod layers;
+mod machine;
 mod traces;
 mod variables;
 
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::hank::Overrides;
 use super::{ContextLayers, Problems, Report};
-use crate::process::Environment;
 pub use file::{SentinelKeys, SettingsFile};
 pub use layers::{Layers, SETTINGS_FILE};
+pub use machine::{Machine, SettingsFiles};
 pub use traces::{Collector, TraceExport, switch};
 
-/// The settings that the command line can give. They outrank every other layer.
-#[derive(Debug, Clone, Default)]
+/// The settings that the command line can give. They outrank every other layer. Those that
+/// open a port belong to one process, and are not serialised.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Flags {
+    #[serde(skip)]
     pub port: Option<u16>,
     pub autostart: Option<bool>,
     pub without_proxy: Option<bool>,
@@ -40,14 +43,18 @@ pub struct Flags {
     pub max_time: Option<f64>,
     pub sandbox: Option<bool>,
     pub harness: Option<HarnessChoice>,
+    #[serde(skip)]
     pub host: Option<String>,
+    #[serde(skip)]
     pub token: Option<String>,
     /// Where `hankweave.json` is, if not in the working folder. Absolute.
     pub settings_folder: Option<PathBuf>,
 }
 
 /// Which agent runs a codon.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum HarnessChoice {
     #[default]
@@ -134,16 +141,16 @@ pub enum Layer {
 
 impl Settings {
     /// The settings of a mode that has no hank.
-    pub fn load(cwd: &Path, env: &Environment, flags: &Flags) -> Result<Self, Problems> {
+    pub fn load(machine: Machine<'_>, flags: &Flags) -> Result<Self, Problems> {
         let mut report = Report::default();
-        let layers = Layers::read(cwd, env, flags, &mut report);
+        let layers = Layers::read(machine, flags, &mut report);
         let settings = layers.resolve(&Overrides::default(), &mut report);
         report.finish().map(|_| settings)
     }
 
     /// The same, passing over whatever is at fault.
-    pub fn without_faults(cwd: &Path, env: &Environment, flags: &Flags) -> Self {
+    pub fn without_faults(machine: Machine<'_>, flags: &Flags) -> Self {
         let report = &mut Report::default();
-        Layers::read(cwd, env, flags, report).resolve(&Overrides::default(), report)
+        Layers::read(machine, flags, report).resolve(&Overrides::default(), report)
     }
 }

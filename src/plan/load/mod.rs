@@ -34,10 +34,9 @@ use super::{Access, Inputs, Item, Loaded, Loop, Plan, Summary};
 use crate::catalog::Catalog;
 use crate::config::hank::{Hank, Overrides};
 use crate::config::{
-    At, Document, Flags, Layers, Place, Problems, ReadFault, Report, Settings, Source, Stage,
-    absolute, hank_subject,
+    At, Document, Flags, Layers, Machine, Place, Problems, ReadFault, Report, Settings, Source,
+    Stage, absolute, hank_subject,
 };
-use crate::process::Environment;
 use environments::Environments;
 pub use files::{BadRef, HankDir, RefFault};
 use outline::{Outline, WrittenItem};
@@ -75,15 +74,16 @@ struct Loader<'a> {
 /// Reads and checks a hank. It changes no file and calls no model, but it blocks.
 pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     let mut report = Report::default();
-    let hank_path = absolute(inputs.cwd, inputs.hank);
-    let layers = Layers::read(inputs.cwd, inputs.env, inputs.flags, &mut report);
+    let Machine { cwd, env, .. } = inputs.machine;
+    let hank_path = absolute(cwd, inputs.hank);
+    let layers = Layers::read(inputs.machine, inputs.flags, &mut report);
     let Some((document, hank, hank_hash)) = read_hank(&hank_path, &mut report) else {
         return Err(report.into_problems());
     };
     let root = document.root();
     let settings = layers.resolve(&hank.overrides, &mut report);
     let outline = Outline::of(&hank, &root, &mut report);
-    let mut environments = Environments::new(inputs.env);
+    let mut environments = Environments::new(env);
     requirements::check(&hank.requirements, &root, &outline, &mut environments, &mut report);
     if inputs.access == Access::Packing {
         report.forgive(Stage::Requirements);
@@ -94,7 +94,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
 
     let mut loader = Loader {
         catalog: layers.catalog(models, &settings, &environments.for_agents(), &mut report),
-        sandbox: sandbox::Shared::read(&layers, &hank.overrides, &root, inputs.env, &mut report),
+        sandbox: sandbox::Shared::read(&layers, &hank.overrides, &root, env, &mut report),
         permissions: permissions::Shared::read(
             &layers,
             &hank.overrides,
@@ -135,7 +135,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     loader.read_global_prompt(&hank, &root);
     loader.check_variables(&root, "");
     sequence::check(&outline, loader.report);
-    let agents = loader.choose_agents(&outline, &hank.overrides, inputs.cwd);
+    let agents = loader.choose_agents(&outline, &hank.overrides, cwd);
     let items: Vec<_> =
         outline.items.iter().filter_map(|item| loader.item(item, &hank, &agents)).collect();
     context::check(&items, loader.report);
@@ -164,11 +164,11 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
 }
 
 /// The catalog of a mode that has no hank, with the `models` and `providers` of `hankweave.json`.
-pub fn load_catalog(cwd: &Path, env: &Environment, flags: &Flags) -> Result<Catalog, Problems> {
+pub fn load_catalog(machine: Machine<'_>, flags: &Flags) -> Result<Catalog, Problems> {
     let mut report = Report::default();
-    let layers = Layers::read(cwd, env, flags, &mut report);
+    let layers = Layers::read(machine, flags, &mut report);
     let settings = layers.resolve(&Overrides::default(), &mut report);
-    let agent_env = Environments::new(env).for_agents();
+    let agent_env = Environments::new(machine.env).for_agents();
     let catalog = layers.catalog(Vec::new(), &settings, &agent_env, &mut report);
     report.finish().map(|_| catalog)
 }

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::config::{Flags, Problems};
+use crate::config::{Flags, Machine, Problems};
 use crate::plan::{Access, Codon, Inputs, Loaded, load};
 use crate::process::Environment;
 
@@ -54,7 +54,12 @@ impl Project {
     fn load_text(&self, hank: impl AsRef<[u8]>) -> Result<Loaded, Problems> {
         self.write("hank.json", hank);
         let Self { dir, env, flags, access } = self;
-        load(Inputs { hank: "hank.json".as_ref(), cwd: dir.path(), env, flags, access: *access })
+        load(Inputs {
+            hank: "hank.json".as_ref(),
+            machine: Machine { cwd: dir.path(), env, settings_files: &Default::default() },
+            flags,
+            access: *access,
+        })
     }
 
     #[track_caller]

@@ -18,6 +18,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
+use serde::{Deserialize, Serialize};
+
 pub use data::{Data, DataLink, DataWatch, Mishap, TextOrigin, note_delivery, separate_mounts};
 pub use meta::{Meta, executions_of};
 pub use observed::{Observed, Owner};
@@ -87,7 +89,7 @@ impl Wanted {
 }
 
 /// Where the hank came from. Its file is in a cache unless the user named that file.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Origin {
     File,
     Bundle { path: PathBuf, hash: String },
@@ -106,7 +108,7 @@ impl Origin {
 }
 
 /// The command-line flags of the same names.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Flags {
     pub start_new: bool,
     pub force: bool,
@@ -124,6 +126,11 @@ pub trait Dialog {
     fn notice(&mut self, text: &str);
     fn warn(&mut self, text: &str);
     fn ask(&mut self, question: &str) -> Answer;
+
+    /// False where every question would be [`Answer::Unattended`].
+    fn is_attended(&self) -> bool {
+        true
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

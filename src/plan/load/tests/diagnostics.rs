@@ -68,7 +68,12 @@ fn bad_json_gets_its_cause() {
 fn a_missing_hank_and_a_directory_are_told_apart() {
     let Project { dir, env, flags, access } = &Project::new();
     for (hank, expected) in [("x.json", "Hank file not found: /"), (".", "not a regular file")] {
-        let inputs = Inputs { hank: hank.as_ref(), cwd: dir.path(), env, flags, access: *access };
+        let inputs = Inputs {
+            hank: hank.as_ref(),
+            machine: Machine { cwd: dir.path(), env, settings_files: &Default::default() },
+            flags,
+            access: *access,
+        };
         assert_has(&load(inputs).unwrap_err().to_string(), expected);
     }
 }

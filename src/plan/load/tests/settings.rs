@@ -6,7 +6,9 @@ use super::*;
 use crate::config::{Ceiling, Layer, Settings};
 
 fn settings(project: &Project) -> Result<Settings, String> {
-    Settings::load(project.dir.path(), &project.env, &project.flags).map_err(|e| e.to_string())
+    let (cwd, env) = (project.dir.path(), &project.env);
+    Settings::load(Machine { cwd, env, settings_files: &Default::default() }, &project.flags)
+        .map_err(|e| e.to_string())
 }
 
 #[test]

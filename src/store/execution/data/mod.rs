@@ -23,6 +23,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use serde::{Deserialize, Serialize};
+
 pub use contents::{Comparison, Contents, SIGNATURE_VERSION};
 pub use in_use::InUse;
 pub use link::{DataLink, Mishap};
@@ -37,7 +39,7 @@ use survey::Entry;
 
 pub const TEXT_LIMIT: u64 = 64 << 20;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Data {
     path: PathBuf,
     /// Text that `path` receives when an execution is opened, so that `--validate` writes nothing.

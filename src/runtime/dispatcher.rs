@@ -1,0 +1,420 @@
+//! The dispatcher: feeds the engine and carries out its effects. One task owns the engine and orders
+//! all events; jobs, sentinels, clients and timers send it messages.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
+
+use super::jobs::{Site, Worker};
+use super::records::Records;
+use super::room::require_room;
+use super::state_file::StateWriter;
+use super::traces::Traces;
+use super::{Ended, EventSink, Heartbeat, StopRequests, afterwork};
+use crate::engine::{Effect, Engine, Exit, Fact, Input, SideSpend};
+use crate::harness::Stop;
+use crate::printable::one_line;
+use crate::protocol::{
+    Change, Command, Denial, Event, EventBody, FromClient, Purpose, Request, RunId, Time,
+};
+use crate::sentinel::{self, Sentinels};
+use crate::store::Execution;
+use crate::{clock, secrets};
+
+/// Everyone who hears of the run.
+pub struct Audience<'a> {
+    pub events: Box<dyn EventSink>,
+    pub tell: fn(&str),
+    pub traces: &'a mut Traces,
+    /// Its files tell clients these ports.
+    pub execution: &'a mut Execution,
+    pub port: Option<u16>,
+    pub proxy_port: Option<u16>,
+}
+
+impl Audience<'_> {
+    fn run_started(&mut self, run: &RunId) {
+        if let Some(port) = self.port
+            && let Err(error) = self.execution.set_port(port, self.proxy_port, run)
+        {
+            (self.tell)(&format!(
+                "Clients will not find the port in the execution directory: {error:#}"
+            ));
+        }
+        self.events.run_started();
+    }
+}
+
+pub struct Runtime {
+    pub engine: Engine,
+    pub records: Records,
+    pub site: Site,
+}
+
+/// What a job sends the dispatcher.
+pub enum Message {
+    Input(Input),
+    Emit(EventBody),
+    /// A line for the person who started the run.
+    Tell(String),
+    /// Answered once all that came before it is on disk.
+    Barrier(oneshot::Sender<()>),
+    Delivered(Vec<PathBuf>),
+    SentinelsLoaded(Sentinels),
+    /// The run cannot go on, through no fault of the hank.
+    Broken(anyhow::Error),
+}
+
+pub struct Dispatcher<'a> {
+    pub engine: Engine,
+    pub records: Records,
+    audience: Audience<'a>,
+    state: StateWriter,
+    pub worker: Worker,
+    job: Option<JoinHandle<()>>,
+    sentinel_reports: mpsc::Receiver<sentinel::Report>,
+    /// A reply's cost is announced after its content, though it is recorded before.
+    trailing: Vec<Event>,
+    delivered: BTreeSet<PathBuf>,
+    pub was_asked_to_end: bool,
+    exit: Option<Exit>,
+    heartbeat: Heartbeat,
+    /// How much of the time in which the process did not run the engine knows of.
+    frozen: Duration,
+    /// False while facts that the engine holds are not in the log, so that no others may follow.
+    log_is_current: bool,
+}
+
+impl Runtime {
+    /// Returns with no child process left and every record on disk.
+    pub async fn run(
+        self,
+        audience: Audience<'_>,
+        clients: mpsc::Receiver<FromClient>,
+        stops: &mut StopRequests,
+    ) -> Ended {
+        let Self { engine, records, site } = self;
+        let (outbox, inbox) = mpsc::channel(256);
+        let (sentinel_outbox, sentinel_reports) = mpsc::channel(256);
+        let site = Arc::new(site);
+        let mut dispatcher = Dispatcher {
+            engine,
+            records,
+            audience,
+            state: StateWriter::new(&site.layout),
+            worker: Worker::new(site.clone(), outbox, sentinel_outbox),
+            job: None,
+            sentinel_reports,
+            trailing: Vec::new(),
+            delivered: BTreeSet::new(),
+            was_asked_to_end: false,
+            exit: None,
+            heartbeat: Heartbeat::new(&site.layout),
+            frozen: clock::frozen(),
+            log_is_current: true,
+        };
+        let ran = dispatcher.run(inbox, clients, stops).await;
+        let mut exit = ran.unwrap_or_else(|error| dispatcher.give_up(&error));
+
+        let Dispatcher { mut engine, records, mut audience, job, worker, delivered, .. } =
+            dispatcher;
+        worker.stop.now.cancel();
+        job.inspect(JoinHandle::abort);
+        tokio::join!(site.supervisor.end_all(), audience.events.close());
+        if let Err(error) = records.close() {
+            let cause = format!("Cannot close the event journal: {error}");
+            engine.handle(Input::Broke(cause.clone()), Time::now());
+            exit = Exit::Failed(cause);
+        }
+        let outcome = engine.outcome().expect("the engine has exited").clone();
+        Ended {
+            exit,
+            outcome,
+            summary: engine.summary(),
+            execution: Some(site.layout.root().to_owned()),
+            output_directory: site.settings.output_directory.clone(),
+            delivered,
+        }
+    }
+}
+
+impl Dispatcher<'_> {
+    async fn run(
+        &mut self,
+        mut inbox: mpsc::Receiver<Message>,
+        mut clients: mpsc::Receiver<FromClient>,
+        stops: &mut StopRequests,
+    ) -> anyhow::Result<Exit> {
+        for notice in std::mem::take(&mut self.records.notices) {
+            self.tell(&notice);
+            self.publish(Event::now(EventBody::info(notice)))?;
+        }
+        self.check_workspace()?;
+        self.feed(Input::Start)?;
+        loop {
+            if let Some(exit) = self.exit.take() {
+                self.leave_workspace(stops).await?;
+                if matches!(exit, Exit::Completed | Exit::NothingToDo | Exit::Failed(_)) {
+                    self.remember(stops, &mut clients).await?;
+                }
+                return Ok(exit);
+            }
+            tokio::select! {
+                signal = stops.next() => self.feed(Input::Signal(signal))?,
+                () = sleep_until(self.engine.next_wake()) => self.feed(Input::Tick)?,
+                () = sleep_until(Some(self.heartbeat.due())) => {
+                    // A freeze must be in the log before the heartbeat passes it.
+                    self.feed(Input::Tick)?;
+                    self.heartbeat.beat(Time::now());
+                }
+                () = sleep_until(self.state.due()) => {
+                    self.publish_trailing()?;
+                    self.state.write(&self.engine)?;
+                }
+                Some(message) = inbox.recv() => self.receive(message)?,
+                Some(report) = self.sentinel_reports.recv() => self.sentinel_reported(report)?,
+                Some(message) = clients.recv(), if self.engine.accepts_clients() => self.hear(message)?,
+                // A job reports through the inbox, so this only keeps a panic from becoming a hang.
+                Some(ended) = async { Some(self.job.as_mut()?.await) } => {
+                    self.job = None;
+                    ended.context("Internal error")?;
+                }
+            }
+        }
+    }
+
+    /// Records why the run cannot go on, if the log can still take that.
+    fn give_up(&mut self, error: &anyhow::Error) -> Exit {
+        let (cause, now) = (format!("{error:#}"), Time::now());
+        for effect in self.engine.handle(Input::Broke(cause.clone()), now) {
+            if let Effect::Record(fact, transition) = effect
+                && self.log_is_current
+            {
+                let _ =
+                    self.records.append(now, fact, transition).and_then(|_| self.records.sync());
+            }
+        }
+        Exit::Failed(cause)
+    }
+
+    fn hear(&mut self, message: FromClient) -> anyhow::Result<()> {
+        let desk = &self.worker.site.desk;
+        match message {
+            FromClient::Joined { client, can_write, can_answer } => {
+                if can_answer {
+                    for missed in desk.join(&client) {
+                        self.audience
+                            .events
+                            .reply(&client, &Event::now(EventBody::PermissionRequested(missed)));
+                    }
+                } else {
+                    desk.leave(&client);
+                }
+                self.feed(Input::Joined { client, can_write })
+            }
+            FromClient::Left { client } => {
+                desk.leave(&client);
+                self.feed(Input::Left { client })
+            }
+            FromClient::Request(Request {
+                command: Command::Answer { request, allows }, ..
+            }) if desk.answer(&request, allows) => Ok(()),
+            FromClient::Request(request) => self.feed(Input::Request(request)),
+        }
+    }
+
+    fn receive(&mut self, message: Message) -> anyhow::Result<()> {
+        // What sentinels reported before a job ended must not land after it.
+        while let Ok(report) = self.sentinel_reports.try_recv() {
+            self.sentinel_reported(report)?;
+        }
+        self.watch_workspace(&message)?;
+        match message {
+            Message::Broken(error) => return Err(error),
+            Message::Input(input) => {
+                // What a full disk spoilt is not recorded, so it fails no codon and is done again.
+                if matches!(&input, Input::Done(done) if done.may_be_spoilt_by_a_full_disk()) {
+                    require_room(&self.worker.site.layout)?;
+                }
+                self.feed(input)?
+            }
+            Message::Emit(event) => self.pass_on(event)?,
+            Message::Tell(line) => self.tell(&line),
+            Message::Barrier(answer) => {
+                self.records.sync()?;
+                require_room(&self.worker.site.layout)?;
+                let _ = answer.send(());
+            }
+            Message::Delivered(paths) => self.delivered.extend(paths),
+            Message::SentinelsLoaded(sentinels) => self.worker.sentinels = Some(sentinels),
+        }
+        Ok(())
+    }
+
+    fn sentinel_reported(&mut self, report: sentinel::Report) -> anyhow::Result<()> {
+        match report {
+            sentinel::Report::Event(event) => self.pass_on(*event),
+            sentinel::Report::Tell(line) => {
+                self.tell(&line);
+                Ok(())
+            }
+            sentinel::Report::Spend { sentinel_id, model, tokens, dollars: cost } => {
+                self.feed(Input::SpentBeside(SideSpend {
+                    purpose: Purpose::Sentinel(sentinel_id),
+                    model,
+                    cost,
+                    tokens,
+                }))
+            }
+        }
+    }
+
+    /// An event that the engine has no use for.
+    fn pass_on(&mut self, event: EventBody) -> anyhow::Result<()> {
+        match &event {
+            EventBody::Error(error) => self.tell(&error.message),
+            EventBody::PermissionDenied(Denial { codon_id, tool_name, reason, .. }) => {
+                self.tell(&format!("Codon {codon_id}: refused {tool_name}, because {reason}"));
+            }
+            _ => {}
+        }
+        self.publish(Event::now(event))
+    }
+
+    pub fn feed(&mut self, input: Input) -> anyhow::Result<()> {
+        self.was_asked_to_end |= afterwork::asks_to_end(&input);
+        let now = Time::now();
+        let newly_frozen = clock::frozen().saturating_sub(self.frozen);
+        if !newly_frozen.is_zero() {
+            self.frozen += newly_frozen;
+            self.decide(Input::Frozen(newly_frozen), now)?;
+        }
+        self.decide(input, now)
+    }
+
+    fn decide(&mut self, input: Input, now: Time) -> anyhow::Result<()> {
+        self.log_is_current = false;
+        // Every fact reaches the log before anyone hears of it or acts on it.
+        let mut effects = Vec::new();
+        let (mut milestone, mut opened) = (false, None);
+        for effect in self.engine.handle(input, now) {
+            effects.push(match effect {
+                Effect::Record(fact, transition) => {
+                    milestone |= fact.is_milestone();
+                    if let Fact::RunStarted { run, .. } = &fact {
+                        opened = Some(run.clone());
+                    }
+                    self.state.changed(now);
+                    let Some(event) = self.records.append(now, fact, transition)? else { continue };
+                    Pending::Announce(event)
+                }
+                other => Pending::Other(other),
+            });
+        }
+        self.log_is_current = true;
+        self.rest_workspace()?;
+        let at_rest = self.engine.is_at_rest();
+        if at_rest {
+            self.records.sync()?;
+        }
+        // Clients read the file when they hear of a milestone. A long history would make that slow.
+        if at_rest || (milestone && self.audience.events.has_clients() && self.state.is_small()) {
+            self.state.write(&self.engine)?;
+        }
+        effects.into_iter().try_for_each(|effect| match effect {
+            Pending::Announce(event) => self.announce(event),
+            Pending::Other(effect) => self.carry_out(effect),
+        })?;
+        opened.inspect(|run| self.audience.run_started(run));
+        Ok(())
+    }
+
+    fn announce(&mut self, event: Event) -> anyhow::Result<()> {
+        if let EventBody::StateTransition(announced) = &event.body
+            && matches!(announced.transition.data.change, Change::CostsIncremented { .. })
+        {
+            self.trailing.push(event);
+            return Ok(());
+        }
+        self.publish(event)
+    }
+
+    fn carry_out(&mut self, effect: Effect) -> anyhow::Result<()> {
+        match effect {
+            Effect::Record(..) => unreachable!("facts are recorded first"),
+            Effect::Emit(event) => self.publish(Event::now(event))?,
+            Effect::EmitSnapshot { recent, whole } => {
+                let event = Event::now(EventBody::StateSnapshot(recent));
+                let whole = whole
+                    .map(|whole| Event { body: EventBody::StateSnapshot(whole), ..event.clone() });
+                self.broadcast(&event, whole.as_ref())?;
+            }
+            Effect::Reply(client, event) => self.audience.events.reply(&client, &Event::now(event)),
+            Effect::Tell(line) => self.tell(&line),
+            Effect::Start(job) => {
+                self.records.sync()?;
+                self.worker.stop = Stop::default();
+                let preparation = self.engine.preparation(&job);
+                self.job = Some(self.worker.start(job, preparation));
+            }
+            Effect::StopJob => self.worker.stop.now.cancel(),
+            Effect::StopSpending => self.worker.stop.spending.cancel(),
+            Effect::SilenceSentinels => self.worker.ceiling_reached.cancel(),
+            Effect::Exit(exit) => {
+                self.publish_trailing()?;
+                self.exit = Some(exit);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn publish(&mut self, event: Event) -> anyhow::Result<()> {
+        if !matches!(event.body, EventBody::AssistantAction { .. } | EventBody::TokenUsage { .. }) {
+            self.publish_trailing()?;
+        }
+        self.broadcast(&event, None)
+    }
+
+    fn publish_trailing(&mut self) -> anyhow::Result<()> {
+        std::mem::take(&mut self.trailing).iter().try_for_each(|event| self.broadcast(event, None))
+    }
+
+    fn broadcast(&mut self, event: &Event, fuller: Option<&Event>) -> anyhow::Result<()> {
+        let masked = |event: &Event| serde_json::to_string(event).map(secrets::mask_json);
+        let line = masked(event)?;
+        self.records.journal(&line)?;
+        self.audience.events.publish(&line, fuller.map(masked).transpose()?.as_deref());
+        self.audience.traces.observe(event);
+        if let Some(sentinels) = &self.worker.sentinels {
+            sentinels.offer(event);
+        }
+        match &event.body {
+            EventBody::Info { message, .. } => tracing::info!("{message}"),
+            EventBody::Error(error) => tracing::error!("{}", error.message),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn tell(&mut self, line: &str) {
+        tracing::debug!("{line}");
+        (self.audience.tell)(&one_line(line));
+    }
+}
+
+enum Pending {
+    Announce(Event),
+    Other(Effect),
+}
+
+async fn sleep_until(time: Option<Time>) {
+    match time {
+        Some(time) => clock::sleep(time.since(Time::now())).await,
+        None => std::future::pending().await,
+    }
+}

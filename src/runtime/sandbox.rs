@@ -1,0 +1,47 @@
+//! The sandbox of a run: whether this machine can enforce it, and where things lie for it.
+
+use std::path::Path;
+
+use super::{RunSpec, managed_root};
+use crate::config::Machine;
+use crate::plan::{HarnessKind, Loaded};
+use crate::sandbox::{self, Places, Use};
+use crate::store::Meta;
+
+pub(super) fn uses(loaded: &Loaded) -> Vec<Use<'_>> {
+    let codons = loaded.plan.items.iter().flat_map(|item| item.codons());
+    codons
+        .filter_map(|codon| {
+            let confines_agent = codon.harness == HarnessKind::Claude;
+            Some(Use { codon: &codon.id, policy: codon.sandbox.as_ref()?, confines_agent })
+        })
+        .collect()
+}
+
+/// It is done before an execution is made, so a managed one has no name yet.
+pub(super) fn check(spec: &RunSpec, machine: Machine<'_>, loaded: &Loaded) -> anyhow::Result<()> {
+    let uses = uses(loaded);
+    if uses.is_empty() {
+        return Ok(());
+    }
+    let execution = match &spec.execution {
+        Some(directory) => directory.clone(),
+        None => managed_root(&loaded.settings, None)?.join("new"),
+    };
+    let places = places(spec, machine, loaded, &execution);
+    let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    tokio.block_on(sandbox::check(&uses, &places, machine.env))
+}
+
+pub(super) fn places(
+    spec: &RunSpec,
+    machine: Machine<'_>,
+    loaded: &Loaded,
+    execution: &Path,
+) -> Places {
+    let mut hank_files = loaded.own_files.clone();
+    hank_files.extend(spec.script.clone());
+    let has_copy = spec.opening.copy || spec.data.text().is_some() || Meta::has_copy(execution);
+    Places::new(execution, spec.data.path(), &hank_files, &machine.temp_folder())
+        .editing_data(spec.opening.writable_data && !has_copy)
+}

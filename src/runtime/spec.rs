@@ -1,0 +1,165 @@
+//! What to run, and all that can be checked of it before an execution is made.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::sandbox;
+use crate::config::{Flags, Machine, Settings, Source};
+use crate::engine::OnEdit;
+use crate::memory::Notebook;
+use crate::plan::{self, Access, Inputs, Item, Loaded};
+use crate::protocol::{CodonId, RollbackTarget};
+use crate::secrets;
+use crate::store::{self, Data, Origin, Wanted};
+
+/// It holds no key, so it can be handed to another process. Its own paths are absolute.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RunSpec {
+    pub goal: Goal,
+    pub hank: HankLocation,
+    pub data: Data,
+    /// Without it the execution is a managed one.
+    pub execution: Option<PathBuf>,
+    /// The folder of scripted replies, which stand in for every model.
+    pub script: Option<PathBuf>,
+    /// The top layer of settings.
+    pub settings: Flags,
+    /// How the execution is chosen, and how it gets its data.
+    pub opening: store::Flags,
+    /// Scripts and settings files of earlier starts. They are no data, even among it.
+    pub own_files: Vec<PathBuf>,
+    pub overwrite_output: bool,
+    /// Roll back to just before this codon or loop, and run on.
+    pub from: Option<String>,
+    pub on_edit: OnEdit,
+    pub restart_codon: bool,
+    /// The codons with `requireApproval` that may start.
+    pub approved: Vec<String>,
+    pub headless: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Goal {
+    Run,
+    /// Roll back to this, and run nothing.
+    RollBack(RollbackTarget),
+    /// Play this execution's logs in a temporary copy.
+    Replay(PathBuf),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct HankLocation {
+    pub file: PathBuf,
+    pub origin: Origin,
+}
+
+impl HankLocation {
+    /// What to give the command to run it again.
+    pub fn argument(&self) -> &Path {
+        self.origin.argument().unwrap_or(&self.file)
+    }
+
+    /// By what the user names, since a bundle or a branch is in a new folder after each change.
+    pub fn notebook(&self, machine: Machine<'_>) -> anyhow::Result<Notebook> {
+        let home = machine
+            .env
+            .get("HOME")
+            .context("HOME is not set, and a hank's notes are kept there")?;
+        Ok(Notebook::of_hank(&machine.cwd.join(home), self.argument()))
+    }
+}
+
+impl RunSpec {
+    pub fn access(&self) -> Access {
+        if self.goal == Goal::Run && self.script.is_none() { Access::Live } else { Access::Offline }
+    }
+
+    pub fn rollback(&self) -> Option<&RollbackTarget> {
+        match &self.goal {
+            Goal::RollBack(target) => Some(target),
+            Goal::Run | Goal::Replay(_) => None,
+        }
+    }
+
+    pub fn load(&self, machine: Machine<'_>, access: Access) -> anyhow::Result<Loaded> {
+        let inputs = Inputs { hank: &self.hank.file, machine, flags: &self.settings, access };
+        let loaded = plan::load(inputs)?;
+        secrets::remember(loaded.secrets.clone());
+        Ok(loaded)
+    }
+
+    /// Refuses what this machine could not run. It changes no file.
+    pub fn check(&self, machine: Machine<'_>, loaded: &Loaded) -> anyhow::Result<()> {
+        self.check_script(loaded)?;
+        if self.rollback().is_none() {
+            sandbox::check(self, machine, loaded)?;
+        }
+        Ok(())
+    }
+
+    fn check_script(&self, loaded: &Loaded) -> anyhow::Result<()> {
+        let Some(folder) = &self.script else { return Ok(()) };
+        let ids = loaded.plan.items.iter().flat_map(|item| {
+            let suffix = if matches!(item, Item::Loop(_)) { "#0" } else { "" };
+            item.codons().iter().map(move |codon| format!("{}{suffix}", codon.id))
+        });
+        crate::harness::check_script(folder, ids)
+    }
+
+    pub(super) fn check_approvals(&self, loaded: &Loaded) -> anyhow::Result<()> {
+        let codons = loaded.plan.items.iter().flat_map(Item::codons);
+        let ids: Vec<_> =
+            codons.filter(|codon| codon.requires_approval).map(|codon| &*codon.id).collect();
+        for name in &self.approved {
+            ensure!(
+                ids.contains(&CodonId::without_iteration(name)) || ids.contains(&&**name),
+                "--approve {name}: no codon of that id has requireApproval. Those that have it: {}",
+                if ids.is_empty() { "none".into() } else { ids.join(", ") }
+            );
+        }
+        Ok(())
+    }
+
+    /// Which execution this is for. `loaded` is `None` for a hank that is not loaded, or cannot be.
+    pub fn wanted(&self, machine: Machine<'_>, loaded: Option<&Loaded>) -> anyhow::Result<Wanted> {
+        let settings = loaded.map_or_else(
+            || Settings::without_faults(machine, &self.settings),
+            |loaded| loaded.settings.clone(),
+        );
+        let hank = &self.hank;
+        let hash_on_disk = || Source::read(&hank.file).map(|file| file.hash).unwrap_or_default();
+        Ok(Wanted {
+            directory: self.execution.clone(),
+            managed_root: managed_root(&settings, self.execution.as_deref())?,
+            data: self.data.clone(),
+            hank_path: loaded.map_or(&hank.file, |loaded| &loaded.hank_path).to_owned(),
+            hank_hash: loaded.map_or_else(hash_on_disk, |loaded| loaded.hank_hash.clone()),
+            origin: hank.origin.clone(),
+            hank_files: loaded
+                .into_iter()
+                .flat_map(|loaded| loaded.own_files.clone())
+                .chain(self.script.clone())
+                .chain(self.own_files.clone())
+                .chain([machine.absolute(hank.argument())])
+                .collect(),
+            rig_sources: loaded.map(|loaded| loaded.rig_sources.clone()).unwrap_or_default(),
+            settings_record: Vec::new(),
+            output_directory: settings.output_directory,
+            scripted: self.script.is_some(),
+            flags: store::Flags {
+                sandbox: loaded.is_some_and(|loaded| !sandbox::uses(loaded).is_empty()),
+                ..self.opening
+            },
+        })
+    }
+}
+
+/// Where managed executions live.
+pub fn managed_root(settings: &Settings, named: Option<&Path>) -> anyhow::Result<PathBuf> {
+    // Beside a named execution it is only compared with, so a machine with no home needs none.
+    let unused = named.map(|_| PathBuf::from("/.hankweave-executions"));
+    (settings.managed_root.clone().or(unused))
+        .context("HOME is not set. Set it, or name an execution directory with -e")
+}

@@ -1,0 +1,296 @@
+//! From a [`RunSpec`] to a running engine. Everything that can be refused is tried before an
+//! execution is made.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use parking_lot::Mutex;
+
+use super::afterwork::Memory;
+use super::agent::{Harnesses, Reroute};
+use super::desk::Desk;
+use super::dispatcher::{Audience, Runtime};
+use super::jobs::Site;
+use super::recording::Recording;
+use super::records::Records;
+use super::rerun_question::agree_to_rerun;
+use super::traces::Traces;
+use super::{
+    Admission, Ended, Goal, Heartbeat, Ports, Ready, RunResult, RunSpec, StopRequests,
+    resume_command, sandbox, server_log,
+};
+use crate::cache::Cache;
+use crate::catalog::{refresh, refresh_if_outdated};
+use crate::checkpoint::Checkpoints;
+use crate::config::{Machine, Settings};
+use crate::engine::{self, Engine, Exit};
+use crate::harness::{Builtin, Claude, Replay};
+use crate::plan::{self, Access, Loaded};
+use crate::printable::one_line;
+use crate::process::Supervisor;
+use crate::protocol::{EventBody, Time};
+use crate::proxy::Proxy;
+use crate::sandbox::Sandboxes;
+use crate::store::{self, Execution, Layout, Meta, Wanted};
+use crate::workspace::Destination;
+use crate::{VERSION, secrets};
+
+/// Blocks until the run has ended, with no child process left and every record on disk. A process
+/// runs one execution: its mounts, its log and the secrets that it masks are the process's own.
+pub fn run_execution(spec: RunSpec, mut ports: Ports<'_>) -> RunResult {
+    if !spec.opening.copy && !spec.opening.writable_data {
+        store::separate_mounts();
+    }
+    let (start, mut execution) = Start::prepare(&spec, &mut ports)?;
+    let settings = start.loaded.settings.clone();
+    let ended = start.run_on_threads(&mut execution, &mut ports)?;
+    tidy_up(&spec, &execution, &settings, &ended, &mut ports);
+    Ok(ended)
+}
+
+/// A run that nothing has refused, and that has not begun.
+struct Start<'a> {
+    spec: &'a RunSpec,
+    loaded: Loaded,
+    recording: Option<Recording>,
+    memory: Option<Memory>,
+    port: Option<u16>,
+    options: engine::Options,
+}
+
+impl<'a> Start<'a> {
+    fn prepare(spec: &'a RunSpec, ports: &mut Ports<'_>) -> anyhow::Result<(Self, Execution)> {
+        let machine = ports.machine;
+        if spec.access() == Access::Live
+            && !Settings::without_faults(machine, &spec.settings).no_online_model_checks
+        {
+            refresh_if_outdated(machine.env);
+        }
+        let mut loaded = spec.load(machine, spec.access())?;
+        secrets::remember(secrets::in_dotenv_files(spec.data.path()));
+        spec.check_approvals(&loaded)?;
+        spec.check(machine, &loaded)?;
+        let recording = match &spec.goal {
+            Goal::Replay(directory) => Some(Recording::read(directory)?),
+            Goal::Run | Goal::RollBack(_) => None,
+        };
+        let memory = Memory::open(spec, machine, &loaded)?;
+        let Admission { port, settings_record } = ports.frontend.admit(&loaded)?;
+
+        let execution = match (&spec.goal, &spec.execution) {
+            (Goal::Replay(original), _) => {
+                let copy = Execution::replay_of(original, &spec.data, &machine.temp_folder())?;
+                let root = copy.layout().root().display();
+                ports.dialog.notice(&format!("[REPLAY] Copied execution dir to {root}"));
+                copy
+            }
+            (Goal::RollBack(_), Some(directory)) => Execution::existing(directory)?,
+            _ => {
+                let wanted = Wanted { settings_record, ..spec.wanted(machine, Some(&loaded))? };
+                Execution::open(&wanted, ports.dialog)?
+            }
+        };
+        ports.frontend.opened(&execution, &loaded)?;
+        loaded.freeze_prices(&execution.layout().prices())?;
+        ports.frontend.priced(&execution, &loaded);
+
+        let mut options = engine_options(spec, &loaded.settings, &execution, recording.as_ref());
+        options.on_edit =
+            agree_to_rerun(spec, &loaded.plan, execution.layout(), &options, ports.dialog)?;
+        Ok((Self { spec, loaded, recording, memory, port, options }, execution))
+    }
+
+    fn run_on_threads(
+        self,
+        execution: &mut Execution,
+        ports: &mut Ports<'_>,
+    ) -> anyhow::Result<Ended> {
+        let tokio =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+        let ended = tokio.block_on(async {
+            let mut traces = match self.spec.goal {
+                Goal::Run => Traces::start(&self.loaded, ports).await,
+                Goal::RollBack(_) | Goal::Replay(_) => Traces::default(),
+            };
+            let mut stops = ports.frontend.stop_requests()?;
+            let ended = self.run(execution, ports, &mut traces, &mut stops).await;
+            traces.finish(execution.layout().root(), ports, &mut stops).await;
+            ended
+        });
+        // A step that would not stop must not keep the process alive.
+        tokio.shutdown_background();
+        ended
+    }
+
+    async fn run(
+        self,
+        execution: &mut Execution,
+        ports: &mut Ports<'_>,
+        traces: &mut Traces,
+        stops: &mut StopRequests,
+    ) -> anyhow::Result<Ended> {
+        let Self { spec, loaded, recording, memory, port, options } = self;
+        let (layout, settings, machine) =
+            (execution.layout().clone(), &loaded.settings, ports.machine);
+        let leftovers = execution.leftovers();
+        if leftovers > 0 {
+            (ports.tell)(&format!("Ended {leftovers} process(es) that the last run left behind."));
+        }
+        server_log::start(&layout).context("Cannot open server.log")?;
+        let (hank, own_port) = (loaded.hank_path.display(), port.unwrap_or(0));
+        tracing::info!("Hankweave {VERSION} runs {hank} on port {own_port}");
+        let (mut records, history) = Records::open(&layout)?;
+        let checkpoints = Checkpoints::open(&layout)
+            .context("Recovery stopped: cannot open the checkpoint store")?;
+
+        let is_live = spec.access() == Access::Live;
+        let proxy = if is_live && !settings.without_proxy {
+            let catalog = plan::load_catalog(machine, &spec.settings)?;
+            let upstream = catalog.resolve("haiku")?.model.provider.base_url.clone();
+            let next_port = port.map_or(0, |port| port.wrapping_add(1));
+            Some((Proxy::start(next_port, &upstream, &loaded.env).await?, upstream))
+        } else {
+            None
+        };
+        let proxy_port = proxy.as_ref().map(|(proxy, _)| proxy.port());
+        if is_live && !settings.no_online_model_checks {
+            tokio::spawn(refresh(loaded.env.clone()));
+        }
+
+        let supervisor = Supervisor::new(&layout.tag()?);
+        let uses = if spec.rollback().is_none() { sandbox::uses(&loaded) } else { vec![] };
+        let places = sandbox::places(spec, machine, &loaded, layout.root());
+        let sandboxes = Sandboxes::open(&uses, places, &loaded.env, &supervisor, own_port).await?;
+        let harnesses = match (recording, &spec.script) {
+            (Some(Recording { logs, .. }), _) => Harnesses::Replay(Replay::new(logs, &loaded.env)),
+            (None, Some(folder)) => {
+                Harnesses::Scripted(Builtin::scripted(supervisor.clone(), folder.clone()))
+            }
+            (None, None) => Harnesses::Live {
+                builtin: Builtin::live(supervisor.clone()),
+                claude: loaded
+                    .claude_program
+                    .as_ref()
+                    .map(|program| Claude::new(program, supervisor.clone())),
+                proxy: proxy.as_ref().map(|(proxy, upstream)| Reroute {
+                    from: upstream.clone(),
+                    to: format!("http://127.0.0.1:{}", proxy.port()),
+                }),
+            },
+        };
+
+        let clients = ports.frontend.connect(Ready {
+            loaded: &loaded,
+            layout: &layout,
+            event: EventBody::ServerReady {
+                server_version: VERSION.into(),
+                execution_path: layout.root().to_owned(),
+                agent_root_path: layout.workspace(),
+                data_path: layout.data_link(),
+                port: own_port,
+                proxy_port,
+                output_directory: settings.output_directory.clone(),
+            },
+            history: records.journal.history()?,
+        });
+        let runtime = Runtime {
+            engine: Engine::new(Arc::new(loaded.plan.clone()), history, options, Time::now()),
+            site: Site {
+                destination: destination(spec, machine, settings, &layout),
+                layout,
+                data_link: execution.data_link(),
+                data_watch: execution.data_watch(),
+                hank_dir: loaded.plan.hank_dir.clone(),
+                settings: settings.clone(),
+                supervisor,
+                sandboxes: sandboxes.clone(),
+                harnesses,
+                checkpoints: Mutex::new(checkpoints),
+                memory,
+                desk: Desk::new(clients.expects_answerer),
+            },
+            records,
+        };
+        let (events, tell) = (clients.events, ports.tell);
+        let audience = Audience { events, tell, traces, execution, port, proxy_port };
+        let mut ended = runtime.run(audience, clients.commands, stops).await;
+        sandboxes.close();
+        if matches!(spec.goal, Goal::Replay(_)) {
+            ended.execution = None;
+        }
+        Ok(ended)
+    }
+}
+
+fn engine_options(
+    spec: &RunSpec,
+    settings: &Settings,
+    execution: &Execution,
+    recording: Option<&Recording>,
+) -> engine::Options {
+    let layout = execution.layout();
+    engine::Options {
+        execution: layout.root().to_owned(),
+        pid: std::process::id(),
+        seed: fastrand::u64(..),
+        autostart: settings.autostart,
+        headless: spec.headless,
+        replay: recording.is_some(),
+        scripted: spec.script.is_some(),
+        recorded_checks: recording.map(|it| it.checks.clone()).unwrap_or_default(),
+        sentinels: spec.access() == Access::Live,
+        has_output_directory: settings.output_directory.is_some(),
+        rollback: spec.rollback().cloned(),
+        from: spec.from.clone(),
+        on_edit: spec.on_edit,
+        data_signature: execution.data_signature().map(Into::into),
+        data_has_changed: execution.accepted_changed_data(),
+        last_alive: Heartbeat::last(layout),
+        resume_command: recording.is_none().then(|| {
+            let recorded = Meta::read(layout.root()).ok().flatten().unwrap_or_default();
+            resume_command(recorded.hank_argument().as_deref(), layout.root())
+        }),
+        restart_codon: spec.restart_codon,
+        approved: spec.approved.clone(),
+    }
+}
+
+fn destination(
+    spec: &RunSpec,
+    machine: Machine<'_>,
+    settings: &Settings,
+    layout: &Layout,
+) -> Option<Destination> {
+    let directory = settings.output_directory.clone()?;
+    // With no home to share them in, an execution still knows its own outputs.
+    let shared = Cache::open("receipts", machine.cwd, machine.env).map(|cache| cache.path(""));
+    let receipts = shared.unwrap_or_else(|_| layout.private().join("receipts"));
+    Some(Destination { directory, receipts, overwrite: spec.overwrite_output })
+}
+
+/// Nothing here changes how the run ended.
+fn tidy_up(
+    spec: &RunSpec,
+    execution: &Execution,
+    settings: &Settings,
+    ended: &Ended,
+    ports: &mut Ports<'_>,
+) {
+    let layout = execution.layout();
+    let threshold = settings.journal_diet_threshold_bytes.try_into().unwrap_or(usize::MAX);
+    if spec.goal == Goal::Run
+        && let Ok(Some(mishap)) = execution.data_link().mend()
+    {
+        (ports.tell)(&one_line(&mishap.to_string()));
+    }
+    if ended.summary.run_is_closed
+        && ended.execution.is_some()
+        && settings.diet_on_finalize
+        && let Err(error) = store::diet(layout, threshold)
+    {
+        (ports.tell)(&format!("The journal was left uncompressed: {error:#}"));
+    }
+    if ended.exit == Exit::NothingToDo {
+        ports.dialog.notice(&engine::nothing_to_do(layout.root()));
+    }
+}
