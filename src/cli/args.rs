@@ -14,6 +14,7 @@ use clap::error::ContextKind;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use clap_complete::Shell;
 
+pub use self::values::BadValue;
 use super::kept::forgettable;
 use super::notes::NotesAction;
 use crate::engine::OnEdit;
@@ -326,7 +327,7 @@ impl Args {
         }
         args.place(words.positionals)?;
         if !(args.version || args.help) {
-            args.check_combination().map_err(UsageError)?;
+            args.check_combination()?;
         }
         Ok(args)
     }
@@ -440,8 +441,9 @@ impl Args {
         Ok(())
     }
 
-    fn check_combination(&self) -> Result<(), String> {
-        let clash = |one, other| Err(format!("{one} and {other} cannot be used together."));
+    fn check_combination(&self) -> Result<(), UsageError> {
+        let clash =
+            |one, other| Err(UsageError(format!("{one} and {other} cannot be used together.")));
         let modes: Vec<_> = self.modes().map(|(flag, _)| flag).collect();
         let rerun = self.from.as_ref().map(|_| "--from");
         let rerun = rerun.or(self.rerun_changed.then_some("--rerun-changed"));
@@ -454,7 +456,7 @@ impl Args {
         } else if self.rerun_changed && self.keep_completed {
             clash("--rerun-changed", "--keep-completed")
         } else if self.json && !(self.list || self.status || self.report || self.validate) {
-            Err("--json goes with --list, --status, --report or --validate.".into())
+            Err(UsageError("--json goes with --list, --status, --report or --validate.".into()))
         } else if let [one, other, ..] = modes[..] {
             clash(one, other)
         } else if self.replay.is_some() && self.execution.is_some() {
@@ -462,11 +464,11 @@ impl Args {
         } else if self.replay.is_some() && self.script.is_some() {
             clash("--replay", "--script")
         } else if self.view && self.execution.is_none() {
-            Err("--view needs the execution directory. Name it with -e DIR.".into())
+            Err(UsageError("--view needs the execution directory. Name it with -e DIR.".into()))
         } else if self.rollback.is_some() && self.start_new {
             clash("--rollback", "--start-new")
         } else if self.rollback.is_some() && self.execution.is_none() {
-            Err("--rollback needs the execution directory. Name it with -e DIR.".into())
+            Err(UsageError("--rollback needs the execution directory. Name it with -e DIR.".into()))
         } else {
             Ok(())
         }

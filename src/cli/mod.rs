@@ -36,7 +36,7 @@ use crate::process::Environment;
 use crate::runtime::{self, Goal, NotStarted, RunSpec};
 use crate::secrets::{self, Secret};
 use crate::store::{self, Answer, Data, Dialog, Wanted};
-use args::{Args, Mode};
+use args::{Args, Mode, UsageError};
 use obtain::Hank;
 
 /// One use of the command: its arguments, and all that it takes from the process around it.
@@ -55,30 +55,37 @@ pub fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == "pack") {
         return pack::main(std::env::args_os().skip(2), &env);
     }
-    let result =
-        Args::parse_from(std::env::args_os()).map_err(|usage| usage.to_string()).and_then(|args| {
-            let cwd = std::env::current_dir()
-                .map_err(|error| format!("Error: Cannot read the current directory: {error}"))?;
-            crate::fault_point::arm(&env);
-            Invocation {
-                args,
-                cwd,
-                env,
-                settings_files: Default::default(),
-                kept: Default::default(),
-            }
-            .dispatch()
-        });
-    let code = result.unwrap_or_else(|message| {
-        print::err(message);
+    let code = run_command(env).unwrap_or_else(|failure| {
+        print::err(failure.to_string());
         ExitCode::FAILURE
     });
     print::finish();
     code
 }
 
+/// Displays as all that is said on stderr.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Usage(#[from] UsageError),
+    #[error("Error: Cannot read the current directory: {0}")]
+    NoCurrentDirectory(std::io::Error),
+    #[error("{heading}\n\n{report}")]
+    Report { heading: &'static str, report: String },
+    #[error("{heading} {cause}")]
+    Cause { heading: &'static str, cause: NotStarted },
+}
+
+fn run_command(env: Environment) -> Result<ExitCode, Failure> {
+    let args = Args::parse_from(std::env::args_os())?;
+    let cwd = std::env::current_dir().map_err(Failure::NoCurrentDirectory)?;
+    crate::fault_point::arm(&env);
+    let (settings_files, kept) = Default::default();
+    Invocation { args, cwd, env, settings_files, kept }.dispatch()
+}
+
 impl Invocation {
-    fn dispatch(&self) -> Result<ExitCode, String> {
+    fn dispatch(&self) -> Result<ExitCode, Failure> {
         let mode = self.args.mode(&self.cwd);
         if matches!(mode, Mode::Run | Mode::Rollback | Mode::Offer) {
             print::never_wait();
@@ -89,15 +96,17 @@ impl Invocation {
             print::out(report::banner(print::width()));
         }
         self.args.warnings.iter().for_each(print::err);
-        let prefix = match mode {
+        let heading = match mode {
             Mode::Validate => "Validation failed:",
             Mode::Init => "Init failed:",
             _ => "Error:",
         };
         let refusal = |error: anyhow::Error| error.downcast().unwrap_or_else(NotStarted::from);
         self.carry_out(mode).map_err(|error| match refusal(error) {
-            NotStarted::Invalid(report) if report.contains('\n') => format!("{prefix}\n\n{report}"),
-            cause => format!("{prefix} {cause}"),
+            NotStarted::Invalid(report) if report.contains('\n') => {
+                Failure::Report { heading, report }
+            }
+            cause => Failure::Cause { heading, cause },
         })
     }
 
@@ -122,7 +131,7 @@ impl Invocation {
             Mode::Models(filter) => {
                 let catalog = self.catalog()?;
                 catalog.warnings().iter().for_each(|warning| print::err(print::one_line(warning)));
-                print::out(models::list(&catalog, &filter).map_err(|message| anyhow!(message))?);
+                print::out(models::list(&catalog, &filter)?);
             }
             Mode::View(directory) => view::view(self, &self.absolute(&directory))?,
             Mode::RestoreJournal(directory) => journal::restore(&self.absolute(&directory))?,

@@ -4,12 +4,11 @@ use super::print::one_line;
 use super::report::{rate, table};
 use crate::catalog::{Catalog, Listing};
 
-/// The table to print, or the message that nothing matches.
-pub fn list(catalog: &Catalog, filter: &str) -> Result<String, String> {
+pub fn list(catalog: &Catalog, filter: &str) -> anyhow::Result<String> {
     let models = catalog.list(filter);
     if models.is_empty() {
         let filter = one_line(filter);
-        return Err(format!("No model matches '{filter}'. Run --models alone to list them all."));
+        anyhow::bail!("No model matches '{filter}'. Run --models alone to list them all.");
     }
     let heading = ["Model", "Input", "Output", "Cached", "Context", "Max output", "Shortcut"];
     let rows: Vec<_> =
@@ -44,6 +43,11 @@ mod tests {
                 "",
             ]
         );
-        assert!(list(&catalog, "haiku nonesuch").unwrap_err().starts_with("No model matches"));
+        assert!(
+            list(&catalog, "haiku nonesuch")
+                .unwrap_err()
+                .to_string()
+                .starts_with("No model matches")
+        );
     }
 }

@@ -231,7 +231,7 @@ impl<'a> At<'a> {
             match entry {
                 Ok(entry) => entries.push((index, self.index(index), entry)),
                 // Nearly always the schema has said it better, and this is dropped as a repeat.
-                Err(cause) => _ = report.error(Stage::Shape, &self.index(index), cause),
+                Err(cause) => _ = report.error(Stage::Shape, &self.index(index), cause.to_string()),
             }
         }
         entries

@@ -2,6 +2,9 @@
 
 mod context;
 mod document;
+#[cfg(test)]
+pub mod generated;
+mod guardrails;
 pub mod hank;
 mod mcp;
 mod permissions;
@@ -22,10 +25,12 @@ pub use context::{
     IndexLimits, MemoryPace, ReviewPace,
 };
 pub use document::{At, Document};
+pub use guardrails::GuardrailKeys;
 pub use mcp::{McpServerKeys, McpTransport};
 pub use permissions::{AutoModeKeys, DefaultMode, PermissionKeys};
 pub use problem::{Problems, Report, Stage, nearest};
 pub use sandbox::SandboxKeys;
+pub use schema::keys_outside_digest;
 pub use settings::{
     Ceiling, Collector, Flags, HarnessChoice, Layer, Layers, Machine, SETTINGS_FILE,
     SentinelSettings, Settings, SettingsFile, SettingsFiles, TraceExport, UnpricedModels, switch,

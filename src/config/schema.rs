@@ -2,8 +2,8 @@
 
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
-use schemars::{JsonSchema, Schema};
-use serde_json::{Value, json};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde_json::{Map, Value, json};
 
 /// Marks an object whose unknown keys are warnings: any whose type does not deny them. The
 /// reference drops such keys silently, so working hanks have them.
@@ -18,10 +18,34 @@ pub(super) fn schema_of<T: JsonSchema>() -> Value {
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
+const OUTSIDE_DIGEST: &str = "x-edit-keeps-result";
+
+/// Marks a key that labels a codon, limits it, or says what happens around its work. Editing it is
+/// no reason to run a completed codon again.
+pub(super) fn outside_digest(key: &mut Schema) {
+    key.insert(OUTSIDE_DIGEST.into(), true.into());
+}
+
+/// The keys of `T` that are marked with [`outside_digest`].
+pub fn keys_outside_digest<T: JsonSchema>() -> Vec<String> {
+    let marked = keys_of::<T>().into_iter().filter(|(_, key)| key[OUTSIDE_DIGEST] == true);
+    marked.map(|(name, _)| name).collect()
+}
+
+/// The schema of each key of `T`, by name.
+pub(super) fn keys_of<T: JsonSchema>() -> Map<String, Value> {
+    match T::json_schema(&mut SchemaGenerator::default()).remove("properties") {
+        Some(Value::Object(keys)) => keys,
+        _ => Map::new(),
+    }
+}
+
 /// An optional key may be left out, but not set to `null`.
-fn forbid_null(schema: &mut Schema) {
+pub(super) fn forbid_null(schema: &mut Schema) {
+    let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
     let Some(Value::Object(properties)) = schema.get_mut("properties") else { return };
-    for property in properties.values_mut().filter_map(Value::as_object_mut) {
+    let optional = properties.iter_mut().filter(|(key, _)| !required.iter().any(|it| it == *key));
+    for property in optional.filter_map(|(_, property)| property.as_object_mut()) {
         if property.get("default") == Some(&Value::Null) {
             property.shift_remove("default");
         }
@@ -79,7 +103,7 @@ fn close_object(schema: &mut Schema) {
 }
 
 /// Turns Rust's number formats into bounds, and joins the wrapped lines of doc comments.
-fn tidy(schema: &mut Schema) {
+pub(super) fn tidy(schema: &mut Schema) {
     let largest = match schema.remove("format").as_ref().and_then(Value::as_str) {
         Some("uint32") => Some(u64::from(u32::MAX)),
         Some("uint64" | "uint") => Some((1 << 53) - 1),

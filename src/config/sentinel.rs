@@ -63,7 +63,7 @@ pub enum Trigger {
     /// Each event of a listed type that meets all conditions.
     Event {
         /// Event types, or `*` for all.
-        #[schemars(length(min = 1))]
+        #[schemars(with = "Vec<events::EventType>", length(min = 1))]
         on: Vec<String>,
         #[serde(default)]
         conditions: Vec<Condition>,
@@ -84,7 +84,7 @@ pub enum Trigger {
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 pub struct InterestFilter {
     /// Event types, or `*` for all.
-    #[schemars(length(min = 1))]
+    #[schemars(with = "Vec<events::EventType>", length(min = 1))]
     pub on: Vec<String>,
 }
 
@@ -93,6 +93,7 @@ pub struct InterestFilter {
 pub struct Step {
     /// An event type, or `*` for any.
     #[serde(rename = "type")]
+    #[schemars(with = "events::EventType")]
     pub event_type: String,
     #[serde(default)]
     pub conditions: Vec<Condition>,

@@ -16,7 +16,7 @@ use super::{At, Document, Report, Stage, nearest, spellings};
 /// An array in which an unreadable entry keeps its place, so that the others can still be checked.
 /// [`At::entries`] reads it.
 #[derive(Debug)]
-pub struct List<T>(pub(super) Vec<Result<T, String>>);
+pub struct List<T>(pub(super) Vec<serde_json::Result<T>>);
 
 impl<T> Default for List<T> {
     fn default() -> Self {
@@ -26,8 +26,12 @@ impl<T> Default for List<T> {
 
 impl<'de, T: DeserializeOwned> Deserialize<'de> for List<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let read = |entry| serde_json::from_value(entry).map_err(|error| error.to_string());
-        Ok(Self(Vec::<Value>::deserialize(deserializer)?.into_iter().map(read).collect()))
+        Ok(Self(
+            Vec::<Value>::deserialize(deserializer)?
+                .into_iter()
+                .map(serde_json::from_value)
+                .collect(),
+        ))
     }
 }
 

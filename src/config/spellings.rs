@@ -2,8 +2,9 @@
 
 use jsonschema::error::ValidationErrorKind as Kind;
 
+use super::schema::keys_of;
 use super::shape::dotted;
-use super::{At, nearest};
+use super::{At, GuardrailKeys, nearest};
 use crate::text::is_listed;
 
 /// What to write instead, and the keys of a codon or a loop that it replaces.
@@ -25,8 +26,6 @@ const OLD_SPELLINGS: &[(&str, &str)] = &[
     ("budget.maxOutputTokens", "maxTokens maxOutputTokens tokenLimit"),
 ];
 
-/// Keys that a codon and `overrides` have, and the hank's root does not.
-const OF_CODONS: &str = "permissions sandbox autoMode mcpServers context";
 const OF_CONTEXT: &str = "language sessionSummary autoMemory autoDream";
 
 /// The message and the suggestion for `key` in a strict object whose keys are `known`.
@@ -37,7 +36,9 @@ pub(super) fn unknown_key(key: &str, known: &[&str]) -> (String, String) {
         return (message, format!("write {hint} instead"));
     }
     let help = match (key, nearest(key, known.iter().copied())) {
-        _ if is_listed(OF_CODONS, key) => "move it into \"overrides\" or a codon".into(),
+        _ if key == "context" || keys_of::<GuardrailKeys>().contains_key(key) => {
+            "move it into \"overrides\" or a codon".into()
+        }
         _ if is_listed(OF_CONTEXT, key) => "move it into \"context\"".into(),
         ("requireApproval" | "tools", _) => "move it into a codon".into(),
         ("recommendations", _) if is_root => "it is now called \"overrides\"".into(),

@@ -3,34 +3,20 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::generated::{assert_schema_current, events_schema};
 use super::hank::Hank;
 use super::schema::schema_of;
-use super::sentinel::SentinelConfig;
 use super::settings::SettingsFile;
 
 fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-/// `UPDATE_SCHEMAS=1 cargo test --lib schemas` rewrites them.
 #[test]
 fn the_published_schemas_are_current() {
-    let schemas = [
-        ("hank", schema_of::<Hank>()),
-        ("hankweave", schema_of::<SettingsFile>()),
-        ("sentinel", schema_of::<SentinelConfig>()),
-    ];
-    for (name, schema) in schemas {
-        let path = repository().join(format!("schemas/{name}.schema.json"));
-        let text = format!("{schema:#}\n");
-        if std::env::var_os("UPDATE_SCHEMAS").is_some() {
-            fs::write(&path, &text).unwrap();
-        }
-        assert!(
-            fs::read_to_string(&path).unwrap() == text,
-            "{name} is stale; set UPDATE_SCHEMAS=1"
-        );
-    }
+    assert_schema_current("hank", &schema_of::<Hank>());
+    assert_schema_current("hankweave", &schema_of::<SettingsFile>());
+    assert_schema_current("events", &events_schema());
 }
 
 #[test]

@@ -136,7 +136,7 @@ impl Engine {
         self.emit(EventBody::CodonStarted {
             codon_id: task.id.clone(),
             codon_name: task.codon.name.clone(),
-            codon_description: task.codon.description.clone(),
+            codon_description: task.codon.keys.description.clone(),
             session_id,
             previous_session_id: attempt.previous_session.clone(),
             start_time: attempt.started,

@@ -12,10 +12,11 @@ impl Engine {
         let is_new = matches!(entry, Entry::Plain | Entry::WithoutRig);
         let is_approved =
             self.options.approved.iter().any(|id| *id == *codon.id || *id == *slot.id());
-        if !codon.requires_approval || !is_new || is_approved || self.options.replay {
+        if !codon.keys.require_approval || !is_new || is_approved || self.options.replay {
             return self.open_attempt(slot, entry);
         }
-        let about = codon.description.as_ref().map(|text| format!(" {text}")).unwrap_or_default();
+        let about =
+            codon.keys.description.as_ref().map(|text| format!(" {text}")).unwrap_or_default();
         let reason = format!("\"{}\" starts only with a person's approval.{about}", codon.name);
         self.start_job(Job::Approve(Question::new(slot.id(), reason)));
         self.activity = Activity::AwaitingApproval { slot, entry };

@@ -90,7 +90,7 @@ impl Engine {
     /// codon is then taken up again, as for any failed check.
     pub(super) fn repair_outputs(&mut self, id: AttemptId, report: &str) -> bool {
         let attempt = &self.history[id];
-        let (repairs, max) = (attempt.progress.repairs, self.task(id).codon.max_repairs);
+        let (repairs, max) = (attempt.progress.repairs, self.task(id).codon.keys.max_repairs());
         if repairs >= max || attempt.reached_a_limit() || attempt.is_imported() {
             return false;
         }

@@ -69,6 +69,17 @@ impl fmt::Display for Outdated {
     }
 }
 
+/// What is wrong with the value of `--from`.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum BadStartPoint {
+    #[error("--from: the hank has no codon or loop {name}. Give an id, such as {some_ids}")]
+    Unknown { name: String, some_ids: String },
+    #[error(
+        "--from: this execution has not reached codon {0}. Name an earlier one, or leave --from out"
+    )]
+    NotReached(CodonId),
+}
+
 impl Engine {
     /// In the order of the plan.
     pub(super) fn outdated(&self) -> Vec<Outdated> {
@@ -178,7 +189,7 @@ impl Engine {
     }
 
     /// Where edits and `--from` roll back to, if there is anything to undo.
-    pub(super) fn rerun_point(&self) -> Result<Option<Cursor>, String> {
+    pub(super) fn rerun_point(&self) -> Result<Option<Cursor>, BadStartPoint> {
         let named = self.options.from.as_deref().map(|name| self.order_of(name)).transpose()?;
         let edited = self.to_run_again().first().map(|it| it.order);
         let Some(earliest) = edited.into_iter().chain(named).min() else { return Ok(None) };
@@ -199,21 +210,18 @@ impl Engine {
         if self.options.on_edit == OnEdit::Keep { Vec::new() } else { self.outdated() }
     }
 
-    fn order_of(&self, name: &str) -> Result<Order, String> {
+    fn order_of(&self, name: &str) -> Result<Order, BadStartPoint> {
         let Some(slot) = self.route.named(name) else {
             let ids: Vec<_> = self.route.plan.items.iter().map(|item| &**item.id()).collect();
-            return Err(format!(
-                "--from: the hank has no codon or loop {name}. Give an id, such as {}",
-                ids[..ids.len().min(10)].join(", ")
-            ));
+            return Err(BadStartPoint::Unknown {
+                name: name.into(),
+                some_ids: ids[..ids.len().min(10)].join(", "),
+            });
         };
         let order = self.route.place(&slot).order();
         match self.route.next_from(self.before(order), &self.history) {
             Some(next) if next.is(&slot) => Ok(order),
-            _ => Err(format!(
-                "--from: this execution has not reached codon {}. Name an earlier one, or leave --from out",
-                slot.id()
-            )),
+            _ => Err(BadStartPoint::NotReached(slot.id())),
         }
     }
 

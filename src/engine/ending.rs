@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::fact::{Answer, AttemptId, Ending, Step, Verdict};
 use super::starting::{Active, Entry, Interrupt, Stage};
-use super::{Activity, Effect, Engine, Exit, SentinelsRefused, projection};
+use super::{Activity, Effect, Engine, Exit, JobError, SentinelsRefused, projection};
 use crate::harness::{Fault, FaultKind};
 use crate::plan::{OnExceeded, OnFailure};
 use crate::protocol::{
@@ -152,7 +152,7 @@ impl Engine {
         &mut self,
         active: Box<Active>,
         sealing: Sealing,
-        checkpoint: Result<Sha, String>,
+        checkpoint: Result<Sha, JobError>,
     ) {
         match (checkpoint, &sealing.ending.verdict) {
             // The exit checkpoint is announced, but is no target for a rollback.

@@ -1,5 +1,6 @@
 //! What goes into the engine and what comes out.
 
+use std::fmt;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -133,20 +134,20 @@ pub enum Job {
 #[derive(Debug)]
 pub enum Done {
     Approval(Resolution),
-    Checkpoint(Result<Sha, String>),
+    Checkpoint(Result<Sha, JobError>),
     Rig(Result<(), Halt<RigFault>>),
     /// Answers each sentinel job.
     Sentinels(Result<Vec<SentinelState>, SentinelsRefused>),
     /// The error is one that kept the harness from starting.
-    Agent(Result<Outcome, String>),
+    Agent(Result<Outcome, JobError>),
     Wait,
     /// What each failed check found. The error is a check that could not be run at all.
-    Checks(Result<Vec<String>, Halt<String>>),
+    Checks(Result<Vec<String>, Halt<JobError>>),
     Deliver(Result<(), Halt<Undelivered>>),
     /// The error is a full disk, which a later try can get past.
-    Archive(Result<(), String>),
-    SaveRecovery(Result<Recovery, String>),
-    Restore(Result<(), String>),
+    Archive(Result<(), JobError>),
+    SaveRecovery(Result<Recovery, JobError>),
+    Restore(Result<(), JobError>),
 }
 
 impl Done {
@@ -158,6 +159,22 @@ impl Done {
             Self::Rig(_) | Self::Checks(_) | Self::Sentinels(Err(_)) | Self::Restore(_) => true,
             _ => false,
         }
+    }
+}
+
+/// Why a job could not be done. The engine only reports it.
+#[derive(Debug)]
+pub struct JobError(anyhow::Error);
+
+impl<E: Into<anyhow::Error>> From<E> for JobError {
+    fn from(error: E) -> Self {
+        Self(error.into())
+    }
+}
+
+impl fmt::Display for JobError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#}", self.0)
     }
 }
 

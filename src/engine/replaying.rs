@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::attempt::Attempt;
 use super::fact::{Slot, Verification};
 use super::history::History;
-use super::{Engine, Halt};
+use super::{Engine, Halt, JobError};
 use crate::protocol::CodonId;
 
 /// The results of the checks on the current line of an execution.
@@ -48,11 +48,13 @@ impl Engine {
         results.get(attempt.progress.repairs as usize).cloned()
     }
 
-    pub(super) fn recorded_loop_check(&self, slot: &Slot) -> Result<Vec<String>, Halt<String>> {
+    pub(super) fn recorded_loop_check(&self, slot: &Slot) -> Result<Vec<String>, Halt<JobError>> {
         match self.options.recorded_checks.loops.get(&slot.id()) {
             Some(true) => Ok(Vec::new()),
             Some(false) => Ok(vec!["[REPLAY] It failed in the recording.".into()]),
-            None => Err(Halt::Failed("[REPLAY] the recorded run did not get past it".into())),
+            None => Err(Halt::Failed(
+                anyhow::anyhow!("[REPLAY] the recorded run did not get past it").into(),
+            )),
         }
     }
 }

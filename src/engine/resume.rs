@@ -17,6 +17,13 @@ pub fn nothing_to_do(execution: &Path) -> String {
     )
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "Codon {0} was interrupted on Claude Code, which this run does not use. Put `claude` on PATH to \
+     go on inside it, or add --restart-codon to start it again"
+)]
+struct ClaudeCodeMissing(crate::protocol::CodonId);
+
 impl Engine {
     /// Closes the run of a process that was killed.
     pub(super) fn note_crash(&mut self) {
@@ -46,7 +53,7 @@ impl Engine {
                 return self.roll_back(Destination::Checkpoint(cursor), Asker::Startup);
             }
             Ok(None) => {}
-            Err(message) => return self.refuse_start(message),
+            Err(error) => return self.refuse_start(error.to_string()),
         }
         if let Some(owed) = self.history.owed_rollback.clone() {
             return self.roll_back(owed, Asker::Startup);
@@ -62,7 +69,7 @@ impl Engine {
         if self.resumable().is_none()
             && let Err(message) = self.explain_restart()
         {
-            return self.refuse_start(message);
+            return self.refuse_start(message.to_string());
         }
 
         let head = self.history.position.head;
@@ -131,7 +138,7 @@ impl Engine {
     }
 
     /// Says why a conversation is about to be given up. The error is a cause that is likely a slip.
-    fn explain_restart(&mut self) -> Result<(), String> {
+    fn explain_restart(&mut self) -> Result<(), ClaudeCodeMissing> {
         let with_conversation =
             |(head, _): &(&Attempt, _)| self.history.conversation(head.id).is_some();
         let Some((head, place)) = self.cut_short_head().filter(with_conversation) else {
@@ -144,10 +151,7 @@ impl Engine {
         } else if head.is_imported() {
             "another implementation of Hankweave began it".into()
         } else if model.runs_on_claude_code() && !model.wants_builtin {
-            return Err(format!(
-                "Codon {id} was interrupted on Claude Code, which this run does not use. Put `claude` \
-                 on PATH to go on inside it, or add --restart-codon to start it again"
-            ));
+            return Err(ClaudeCodeMissing(id.clone()));
         } else {
             "its conversation is Claude Code's, which cannot run its new model".into()
         };

@@ -61,10 +61,12 @@ impl Engine {
     pub(super) fn rollback_job_done(&mut self, rollback: Rollback, done: Done) {
         match done {
             Done::SaveRecovery(Ok(recovery)) => self.restore(rollback, recovery),
-            Done::SaveRecovery(Err(error)) => self.rollback_refused(rollback.asker, &error),
+            Done::SaveRecovery(Err(error)) => {
+                self.rollback_refused(rollback.asker, &error.to_string())
+            }
             Done::Restore(Ok(())) => self.restored(rollback),
             // The files are now in between. The rollback stays owed, and the next start finishes it.
-            Done::Restore(Err(error)) => self.stop_recovery(&error),
+            Done::Restore(Err(error)) => self.stop_recovery(&error.to_string()),
             done => unreachable!("{done:?} does not answer a rollback's job"),
         }
     }

@@ -205,7 +205,7 @@ impl Engine {
             (Stage::Sealing(sealing), Done::Checkpoint(result)) => {
                 self.sealed(active, sealing, result)
             }
-            (_, Done::Checkpoint(Err(error))) => self.checkpoint_failed(active, &error),
+            (_, Done::Checkpoint(Err(error))) => self.checkpoint_failed(active, &error.to_string()),
             (Stage::Baseline(patterns), Done::Checkpoint(Ok(sha))) => {
                 self.record_step(
                     active.id,

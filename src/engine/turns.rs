@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::fact::{Answer, QuotaWait, Step, Verification};
 use super::starting::{Active, Stage};
-use super::{AgentJob, Ask, Engine, Halt, Job};
+use super::{AgentJob, Ask, Engine, Halt, Job, JobError};
 use crate::harness::{End, Fault, FaultKind, Outcome};
 use crate::plan::{HarnessKind, OnExceeded};
 use crate::protocol::{CodonStatus, EventBody, Time};
@@ -106,10 +106,14 @@ impl Engine {
         }
     }
 
-    pub(super) fn agent_done(&mut self, mut active: Box<Active>, result: Result<Outcome, String>) {
+    pub(super) fn agent_done(
+        &mut self,
+        mut active: Box<Active>,
+        result: Result<Outcome, JobError>,
+    ) {
         let Outcome { end, totals, compacted, exit_code } = match result {
             Ok(outcome) => outcome,
-            Err(error) => return self.launch_failed(active, error),
+            Err(error) => return self.launch_failed(active, error.to_string()),
         };
         active.exit_code = exit_code;
         if let Some(totals) = totals {
@@ -144,13 +148,13 @@ impl Engine {
     pub(super) fn verified(
         &mut self,
         active: Box<Active>,
-        result: Result<Vec<String>, Halt<String>>,
+        result: Result<Vec<String>, Halt<JobError>>,
     ) {
         let undone = self.history[active.id].progress.undone_write.as_deref().map(undone_write);
         match result.map(|found| Verification::Ran(undone.into_iter().chain(found).collect())) {
             Ok(ran) if active.interrupt.is_none() => self.judge_work(active, ran),
             Err(Halt::Failed(error)) if active.interrupt.is_none() => {
-                self.judge_work(active, Verification::Broken(error))
+                self.judge_work(active, Verification::Broken(error.to_string()))
             }
             _ => self.end_with_agent(active),
         }
@@ -181,7 +185,7 @@ impl Engine {
             return self.work_accepted(active);
         }
         active.trip = active.trip.or_else(|| self.trip(&active.limits, used, 0));
-        let max = active.task.codon.max_repairs;
+        let max = active.task.codon.keys.max_repairs();
         let repairable = repairs < max && answer != Some(Answer::Overflowed);
         // The run goes on past a codon's own limit, and its outcome tells of the missing outputs.
         let goes_on = !has_own_checks && active.on_exceeded() == Some(OnExceeded::Complete);

@@ -29,8 +29,13 @@ pub struct Sentinel {
     /// Whether the codon fails if it does not load.
     pub required: bool,
     /// What it does, or why it cannot load.
-    pub watch: Result<Arc<Watch>, String>,
+    pub watch: Result<Arc<Watch>, CannotLoad>,
 }
+
+/// Every reason why a sentinel cannot run here.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{}", .0.join("; "))]
+pub struct CannotLoad(pub Vec<String>);
 
 #[derive(Debug, Clone)]
 pub struct Watch {

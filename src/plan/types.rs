@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Globs, Prompt, Sentinel, Toolset};
 use crate::catalog::Model;
-use crate::config::Context;
 pub use crate::config::hank::OnExceeded;
+use crate::config::{Context, hank};
 use crate::process::Environment;
 use crate::protocol::{Allocation, ItemId};
 
@@ -82,7 +82,9 @@ impl Termination {
 pub struct Codon {
     pub id: ItemId,
     pub name: String,
-    pub description: Option<String>,
+    /// The codon as written, for the keys that need no resolving. Where a key has a field below,
+    /// only that field takes the settings and the hank's `overrides` into account.
+    pub keys: Arc<hank::Codon>,
     pub model: Arc<Model>,
     pub harness: HarnessKind,
     pub continues_previous: bool,
@@ -99,17 +101,13 @@ pub struct Codon {
     pub command_env: Environment,
     pub toolset: Arc<Toolset>,
     pub sandbox: Option<Arc<crate::sandbox::Policy>>,
-    pub requires_approval: bool,
     pub outputs: Vec<OutputGroup>,
     pub archive: Globs,
     pub on_failure: OnFailure,
     pub extension: Option<Extension>,
-    pub auto_compact: bool,
     /// `None` with the context economy off.
     pub context: Option<Arc<Context>>,
     pub checks: Vec<Check>,
-    /// How often failed checks go back to the agent.
-    pub max_repairs: u32,
     /// In the order in which they take over.
     pub fallbacks: Vec<Fallback>,
     /// How long one attempt may wait in all for a provider's limits to reset.

@@ -29,7 +29,13 @@ impl LiveRules {
         let ([_, variables, written], root) = layers.operator();
         let (file, home, at) = (layers.file_path(), layers.home(), root.key("permissions"));
         let mut read = |layer: &SettingsFile| {
-            Rules::read(&layer.permissions, &at, home.as_deref(), Stage::Settings, report)
+            Rules::read(
+                &layer.guardrails.permissions,
+                &at,
+                home.as_deref(),
+                Stage::Settings,
+                report,
+            )
         };
         let mut variables = read(variables);
         variables.is_judged = is_judged;
@@ -63,7 +69,7 @@ impl LiveRules {
         let rules = SettingsFile::parse(file, &read, &mut report).map(|(written, document)| {
             let at = document.root().key("permissions");
             Rules::read(
-                &written.permissions,
+                &written.guardrails.permissions,
                 &at,
                 self.home.as_deref(),
                 Stage::Settings,

@@ -1,8 +1,12 @@
 //! What clients are told.
+//!
+//! The events schema, the fields that sentinels can test and the page's types are generated from
+//! these types, doc comments included. `UPDATE_SCHEMAS=1 cargo test --lib schema` rewrites them.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
@@ -15,7 +19,8 @@ use super::{
     Tokens,
 };
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+/// What the server sends to clients, and what a line of the journal holds.
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub struct Event {
     pub id: EventId,
     pub timestamp: Time,
@@ -30,10 +35,8 @@ impl Event {
     }
 }
 
-/// `history.batch` is missing because the server builds it from journal lines without parsing them
-/// into these types.
 #[skip_serializing_none]
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "type", content = "data", rename_all_fields = "camelCase")]
 pub enum EventBody {
     #[serde(rename = "server.ready")]
@@ -70,6 +73,9 @@ pub enum EventBody {
         checkpoints: Vec<ListedCheckpoint>,
         command_id: String,
     },
+    #[expect(dead_code, reason = "the server splices journal lines into this shape unparsed")]
+    #[serde(rename = "history.batch")]
+    HistoryBatch { events: Vec<Event>, has_more: bool, command_id: String },
     #[serde(rename = "plan.status")]
     PlanStatus(super::PlanStatus),
     #[serde(rename = "budget.summary")]
@@ -279,7 +285,7 @@ impl EventBody {
 }
 
 #[skip_serializing_none]
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ErrorData {
     pub message: String,
@@ -303,7 +309,7 @@ impl ErrorData {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Fatal,
@@ -312,7 +318,7 @@ pub enum Severity {
     Warning,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum IdleReason {
     Startup,
@@ -321,14 +327,14 @@ pub enum IdleReason {
 }
 
 /// An output file that was given another name because its own was taken.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Renamed {
     pub original: String,
     pub resolved: String,
 }
 
 #[skip_serializing_none]
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Snapshot {
     pub current_codon: Option<CodonRecord>,
@@ -341,13 +347,13 @@ pub struct Snapshot {
     pub is_rolling_back: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub struct FileAccess {
     pub path: String,
     pub timestamp: Time,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ListedCheckpoint {
     pub codon_id: CodonId,
@@ -359,7 +365,7 @@ pub struct ListedCheckpoint {
 }
 
 #[skip_serializing_none]
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BudgetLimits {
     pub max_dollars: Option<f64>,
@@ -368,7 +374,7 @@ pub struct BudgetLimits {
 }
 
 #[skip_serializing_none]
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BudgetRow {
     pub codon_id: CodonId,
@@ -378,7 +384,7 @@ pub struct BudgetRow {
     pub actual: BudgetActual,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum BudgetStatus {
     Completed,
@@ -387,7 +393,7 @@ pub enum BudgetStatus {
     Exceeded,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BudgetActual {
     pub dollars: f64,
@@ -396,7 +402,7 @@ pub struct BudgetActual {
 }
 
 #[skip_serializing_none]
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BudgetTotals {
     pub budget_dollars: Option<f64>,
@@ -404,14 +410,14 @@ pub struct BudgetTotals {
     pub actual_time_seconds: f64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum ExitStatus {
     Success,
     Error { code: i32 },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AssistantAction {
     Thinking,
@@ -419,7 +425,7 @@ pub enum AssistantAction {
     ToolUse,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum FileAction {
     Created,
@@ -427,7 +433,7 @@ pub enum FileAction {
     Deleted,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(tag = "kind", rename_all_fields = "camelCase")]
 pub enum FileSource {
     #[serde(rename = "codon-start")]
@@ -437,7 +443,7 @@ pub enum FileSource {
     ToolUse { tool_use_id: String },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TerminationReason {
     IterationLimit,
@@ -445,14 +451,14 @@ pub enum TerminationReason {
     CommandSucceeded,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OutputStream {
     Stdout,
     Stderr,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RigFailureType {
     CommandFailed,
@@ -460,14 +466,14 @@ pub enum RigFailureType {
     Other,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum RigType {
     Command,
     Commands,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Progress {
     Started,
@@ -486,7 +492,7 @@ impl Progress {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct FailedCleanup {
     pub directory: String,
     pub error: String,

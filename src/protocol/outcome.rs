@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -11,9 +12,9 @@ use crate::text::shell_word;
 /// `EX_TEMPFAIL`: the work can be finished later.
 const WORK_IS_LEFT: u8 = 75;
 
-/// The log stores it too, so it only ever gains defaulted fields and variants.
+// The log stores it too, so it only ever gains defaulted fields and variants.
 #[skip_serializing_none]
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RunOutcome {
     pub state: RunState,
@@ -30,7 +31,7 @@ pub struct RunOutcome {
     pub advice: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum RunState {
     /// Every codon is done, by its own work or by a person's choice.
@@ -47,7 +48,7 @@ pub enum RunState {
 }
 
 /// The codons that count as done because a person said so.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Choices {
     /// By a client.
@@ -62,7 +63,7 @@ pub struct Choices {
 }
 
 /// What takes an execution further.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", content = "of", rename_all = "kebab-case")]
 pub enum Remedy {
     Resume,

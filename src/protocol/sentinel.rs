@@ -1,5 +1,6 @@
 //! What clients are told about sentinels.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
@@ -7,8 +8,9 @@ use serde_with::skip_serializing_none;
 use super::{CodonId, Time};
 
 /// The payload of a `sentinel.*` event.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(inline)]
 pub struct SentinelEvent<T> {
     pub sentinel_id: String,
     pub codon_id: CodonId,
@@ -17,7 +19,7 @@ pub struct SentinelEvent<T> {
 }
 
 #[skip_serializing_none]
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SentinelLoaded {
     pub model: String,
@@ -28,7 +30,7 @@ pub struct SentinelLoaded {
     pub source_path: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SentinelTriggered {
     pub trigger_number: u64,
@@ -38,7 +40,7 @@ pub struct SentinelTriggered {
     pub queue_size: usize,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SentinelOutput {
     pub trigger_number: u64,
@@ -49,7 +51,7 @@ pub struct SentinelOutput {
     pub event_count: usize,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "outputType", content = "content", rename_all = "lowercase")]
 pub enum SentinelAnswer {
     Text(String),
@@ -57,13 +59,13 @@ pub enum SentinelAnswer {
 }
 
 /// `input` includes cached tokens.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct SentinelTokens {
     pub input: u64,
     pub output: u64,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SentinelError {
     pub error_type: SentinelErrorType,
@@ -73,7 +75,7 @@ pub struct SentinelError {
 }
 
 #[skip_serializing_none]
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SentinelUnloaded {
     pub reason: UnloadReason,
@@ -82,14 +84,14 @@ pub struct SentinelUnloaded {
     pub llm_call_count: u64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum TriggerType {
     Event,
     Sequence,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum StrategyName {
     Immediate,
@@ -98,14 +100,14 @@ pub enum StrategyName {
     TimeWindow,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SentinelSource {
     File,
     Inline,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 pub enum SentinelErrorType {
     #[serde(rename = "llm-call-failed")]
     ModelCall,
@@ -115,7 +117,7 @@ pub enum SentinelErrorType {
     FileWrite,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum UnloadReason {
     CodonComplete,
@@ -124,7 +126,7 @@ pub enum UnloadReason {
     Shutdown,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum FatalErrorType {
     /// The model cannot give structured output.
@@ -135,7 +137,7 @@ pub enum FatalErrorType {
 
 /// One sentinel of one attempt, in `state.json`.
 #[skip_serializing_none]
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SentinelState {
     pub id: String,
@@ -150,11 +152,11 @@ pub struct SentinelState {
     pub total_triggers: u64,
     pub total_cost: f64,
     pub status: SentinelStatus,
-    /// Never `Shutdown`, which readers of `state.json` do not know.
+    /// Never `shutdown`, which readers of `state.json` do not know.
     pub unload_reason: Option<UnloadReason>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SentinelStatus {
     Active,

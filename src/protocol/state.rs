@@ -1,8 +1,11 @@
 //! `state.json`, and the transitions that announce its changes.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use serde_with::skip_serializing_none;
 
 use super::{
@@ -45,14 +48,14 @@ pub enum RunStatus {
 }
 
 #[skip_serializing_none]
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum StartingConditions {
     Fresh,
     Continuation { source: RunSource, reason: Option<ContinuationReason> },
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RunSource {
     pub run_id: RunId,
@@ -61,7 +64,7 @@ pub struct RunSource {
     pub checkpoint_sha: Sha,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ContinuationReason {
     Continue,
@@ -71,7 +74,7 @@ pub enum ContinuationReason {
 
 /// One attempt. Which of the optional fields are present depends on `status`.
 #[skip_serializing_none]
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CodonRecord {
     pub codon_id: CodonId,
@@ -106,7 +109,7 @@ pub struct CodonRecord {
 
 /// `loaded` becomes `executed` when the attempt ends.
 #[skip_serializing_none]
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SentinelsRecord {
     pub loaded: Option<Vec<SentinelState>>,
@@ -134,7 +137,7 @@ pub struct PlanLoopContext {
 }
 
 #[skip_serializing_none]
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct StateTransition {
     pub transition_type: &'static str,
@@ -144,7 +147,7 @@ pub struct StateTransition {
     pub resulting_state: ResultingState,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ResultingState {
     pub current_run_id: Option<RunId>,
@@ -160,19 +163,39 @@ pub struct Transition {
     pub data: TransitionData,
 }
 
+/// One case for each kind of change, so that a client can tell the `data` from the `type`.
+impl JsonSchema for Transition {
+    fn schema_name() -> Cow<'static, str> {
+        "Transition".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let shared = generator.subschema_for::<TransitionData>();
+        let mut schema = Change::json_schema(generator);
+        let cases = schema.get_mut("oneOf").and_then(|cases| cases.as_array_mut());
+        for case in cases.into_iter().flatten() {
+            let data = &mut case["properties"]["data"];
+            *data = json!({ "allOf": [shared, data] });
+        }
+        schema
+    }
+}
+
 #[skip_serializing_none]
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TransitionData {
     pub run_id: RunId,
     pub codon_id: Option<CodonId>,
     #[serde(flatten)]
+    #[schemars(skip)]
     pub change: Change,
 }
 
 #[skip_serializing_none]
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged, rename_all_fields = "camelCase")]
+#[schemars(!untagged, tag = "type", content = "data")]
 pub enum Change {
     RunStarted {
         run_folder: PathBuf,
@@ -242,7 +265,7 @@ impl Change {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum LastStatus {
     Unknown,
@@ -251,7 +274,7 @@ pub enum LastStatus {
 }
 
 #[skip_serializing_none]
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct MoveMetadata {
     pub claude_pid: Option<u32>,

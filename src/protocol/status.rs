@@ -1,14 +1,15 @@
 //! The answer to `plan.status`: the plan as it stands, for a client that draws it.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 #[skip_serializing_none]
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PlanStatus {
     pub phase: Phase,
-    /// Once the phase is `Finished`.
+    /// Once the phase is `finished`.
     pub outcome: Option<Box<super::RunOutcome>>,
     /// Of every run of the execution, sentinels included.
     pub usage: Consumption,
@@ -16,7 +17,7 @@ pub struct PlanStatus {
     pub command_id: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Phase {
     Working,
@@ -32,7 +33,7 @@ pub enum Phase {
 
 /// A codon or a loop.
 #[skip_serializing_none]
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PlanRow {
     pub id: String,
@@ -47,7 +48,7 @@ pub struct PlanRow {
     pub codons: Vec<PlanRow>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum CodonState {
     Pending,
@@ -80,7 +81,7 @@ impl CodonState {
 }
 
 #[skip_serializing_none]
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Consumption {
     pub dollars: f64,

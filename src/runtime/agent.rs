@@ -138,7 +138,7 @@ impl Worker {
             toolset: codon.toolset.clone(),
             sandbox: self.site.sandboxes.of(codon.sandbox.as_ref()),
             idle_timeout: codon.idle_timeout,
-            auto_compact: codon.auto_compact,
+            auto_compact: codon.keys.auto_compact,
         };
         let harness = self.site.harnesses.choose(kind, &mut assignment)?;
         if *resumes || job.takes_over || (*turn > 0 && !assignment.log.exists()) {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::anyhow;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
@@ -22,7 +23,7 @@ use crate::checkpoint::{Checkpoints, Save};
 use crate::clock;
 use crate::config::Settings;
 use crate::engine::{
-    ArchiveJob, ArchiveOwner, CheckpointJob, Done, Drain, Halt, Input, Job, Preparation,
+    ArchiveJob, ArchiveOwner, CheckpointJob, Done, Drain, Halt, Input, Job, JobError, Preparation,
     SentinelsRefused, Task,
 };
 use crate::harness::Stop;
@@ -142,9 +143,7 @@ impl Worker {
             }
             Job::Rig(task) => Done::Rig(self.noting_services(&task, self.rig(&task)).await),
             Job::LoadSentinels(task) => Done::Sentinels(self.load_sentinels(&task).await),
-            Job::Agent(job) => {
-                Done::Agent(self.agent(*job).await.map_err(|error| format!("{error:#}")))
-            }
+            Job::Agent(job) => Done::Agent(self.agent(*job).await.map_err(JobError::from)),
             Job::Wait(until) => {
                 self.stop.now.run_until_cancelled(wait_until(until)).await;
                 Done::Wait
@@ -170,10 +169,8 @@ impl Worker {
                 .await,
             ),
             Job::Restore(restoration) => Done::Restore(
-                self.blocking(move |worker| {
-                    worker.restore(&restoration).map_err(|error| error.to_string())
-                })
-                .await,
+                self.blocking(move |worker| worker.restore(&restoration).map_err(JobError::from))
+                    .await,
             ),
         }
     }
@@ -191,8 +188,8 @@ impl Worker {
         self.site.checkpoints.lock()
     }
 
-    fn checkpoint(&self, job: &CheckpointJob) -> Result<Sha, String> {
-        let globs = Globs::new(&job.patterns).map_err(|error| error.to_string())?;
+    fn checkpoint(&self, job: &CheckpointJob) -> Result<Sha, JobError> {
+        let globs = Globs::new(&job.patterns)?;
         let mut store = self.checkpoints();
         // A store that had to be rebuilt has lost the parent.
         let parent = job
@@ -206,7 +203,7 @@ impl Worker {
             globs: &globs,
             message: &job.message,
         };
-        store.save(save).map_err(|error| error.to_string())
+        Ok(store.save(save)?)
     }
 
     async fn rig(&self, task: &Task) -> Result<(), Halt<RigFault>> {
@@ -236,7 +233,7 @@ impl Worker {
     /// Never returns. The step's result is not recorded, so it fails no codon and is done again.
     async fn stop_for_full_disk(&self, step: &str, task: &Task) {
         let cause = format!("No space left on device during the {step} of codon {}", task.id);
-        self.send(Message::Broken(anyhow::anyhow!(cause))).await;
+        self.send(Message::Broken(anyhow!(cause))).await;
         std::future::pending().await
     }
 
@@ -245,8 +242,8 @@ impl Worker {
         task: &Task,
         checks: &[Check],
         follows: Follows,
-    ) -> Result<Vec<String>, Halt<String>> {
-        self.mend_data().await.map_err(|error| Halt::Failed(format!("{error:#}")))?;
+    ) -> Result<Vec<String>, Halt<JobError>> {
+        self.mend_data().await.map_err(|error| Halt::Failed(error.into()))?;
         let (site, events) = self.command_site(task, "checks");
         let disk = site.full_disk.clone();
         let work = async move { workspace::run_checks(checks, follows, &site).await };
@@ -257,19 +254,19 @@ impl Worker {
         }
         match checked {
             Checked::Ran(failures) => Ok(failures),
-            Checked::Broken(error) => Err(Halt::Failed(error)),
+            Checked::Broken(error) => Err(Halt::Failed(anyhow!(error).into())),
             Checked::Cancelled => Err(Halt::Stopped),
         }
     }
 
     /// The outputs are looked for last, since a check may be what makes them.
-    async fn verify(&self, task: &Task) -> Result<Vec<String>, Halt<String>> {
+    async fn verify(&self, task: &Task) -> Result<Vec<String>, Halt<JobError>> {
         let mut failures = self.check(task, &task.codon.checks, Follows::Repair).await?;
         if self.site.destination.is_some() {
             let (codon, site) = (task.codon.clone(), self.command_site(task, "checks").0);
             let missing = self
                 .blocking(move |_| workspace::missing_outputs(&codon.outputs_to_check(), &site));
-            failures.extend(missing.await.map_err(|error| Halt::Failed(error.to_string()))?);
+            failures.extend(missing.await.map_err(|error| Halt::Failed(error.into()))?);
         }
         Ok(failures)
     }
@@ -310,7 +307,7 @@ impl Worker {
         tokio::join!(work, relay).0
     }
 
-    fn archive(&self, ArchiveJob { owner, globs, checkpoint }: ArchiveJob) -> Result<(), String> {
+    fn archive(&self, ArchiveJob { owner, globs, checkpoint }: ArchiveJob) -> Result<(), JobError> {
         let (codon_id, owner) = match owner {
             ArchiveOwner::Codon { id, within } => {
                 (id.clone(), Owner::Codon { id, in_loop: within })
@@ -329,14 +326,14 @@ impl Worker {
         } else if !archived_paths.is_empty() {
             self.emit_blocking(EventBody::ArchiveCompleted { codon_id, archived_paths });
         }
-        moved.no_room.map_or(Ok(()), Err)
+        moved.no_room.map_or(Ok(()), |cause| Err(anyhow!(cause).into()))
     }
 
     async fn load_sentinels(&self, task: &Task) -> Result<Vec<SentinelState>, SentinelsRefused> {
         let context = sentinel::Context {
             codon_id: task.id.clone(),
             codon_name: task.codon.name.clone(),
-            codon_description: task.codon.description.clone(),
+            codon_description: task.codon.keys.description.clone(),
             layout: self.site.layout.clone(),
             settings: self.site.settings.sentinel,
             ceiling_reached: self.ceiling_reached.clone(),

@@ -2,11 +2,14 @@
 
 use std::io;
 
+use anyhow::Context;
+
 use super::images::was_in_the_way;
 use super::jobs::Worker;
 use crate::checkpoint::{Rewind, Scope, Snapshot};
 use crate::engine::{
-    Recovery, Restoration, RestoreScope, RestoreTarget, Rewinding, Tracking, Undone, WorkspaceFact,
+    JobError, Recovery, Restoration, RestoreScope, RestoreTarget, Rewinding, Tracking, Undone,
+    WorkspaceFact,
 };
 use crate::fault_point::fault_point;
 use crate::plan::Globs;
@@ -22,14 +25,13 @@ impl Worker {
         rewind: Option<&Rewind>,
         recorded: &[Sha],
         reason: &str,
-    ) -> Result<Recovery, String> {
+    ) -> Result<Recovery, JobError> {
         let mut store = self.checkpoints();
         let Snapshot { branch, sha } = store
             .snapshot(Time::now(), recorded, &format!("Recovery snapshot before {reason}"))
-            .map_err(|error| format!("the workspace could not be saved first: {error}"))?;
+            .context("the workspace could not be saved first")?;
         let rewound = rewind.map(|rewind| store.prove_rewind(rewind)).transpose();
-        (rewound.and_then(|_| needed.iter().try_for_each(|commit| store.prove(commit))))
-            .map_err(|error| error.to_string())?;
+        rewound.and_then(|_| needed.iter().try_for_each(|commit| store.prove(commit)))?;
         Ok(Recovery { branch, sha, initial: store.initial() })
     }
 

@@ -229,7 +229,7 @@ impl Worker {
             if idle == IDLE_POLLS || self.stop.now.is_cancelled() {
                 break;
             }
-            tokio::time::sleep(POLL).await;
+            crate::clock::sleep(POLL).await;
         }
         jobs
     }
@@ -252,7 +252,7 @@ impl Worker {
                 let (ended, listening) = news.into_iter().partition(|it| it.1 == News::Ended);
                 worker.record_service_news(listening).await;
                 // A machine that shuts down ends services a moment before it ends the run.
-                tokio::time::sleep(WATCH_INTERVAL).await;
+                crate::clock::sleep(WATCH_INTERVAL).await;
                 worker.record_service_news(ended).await;
             }
         });

@@ -111,7 +111,7 @@ impl RunSpec {
     pub(super) fn check_approvals(&self, loaded: &Loaded) -> anyhow::Result<()> {
         let codons = loaded.plan.items.iter().flat_map(Item::codons);
         let ids: Vec<_> =
-            codons.filter(|codon| codon.requires_approval).map(|codon| &*codon.id).collect();
+            codons.filter(|codon| codon.keys.require_approval).map(|codon| &*codon.id).collect();
         for name in &self.approved {
             ensure!(
                 ids.contains(&CodonId::without_iteration(name)) || ids.contains(&&**name),

@@ -22,21 +22,28 @@ enum Checker {
     Json(Arc<Validator>),
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum BadSchema {
+    #[error("Invalid JSON Schema: {0}")]
+    Json(String),
+    #[error("Invalid Zod schema code: {0}")]
+    Zod(ScriptError),
+}
+
 impl Schema {
     /// A JSON object is JSON Schema, and anything else is Zod.
-    pub fn compile(source: &str) -> Result<Self, String> {
+    pub fn compile(source: &str) -> Result<Self, BadSchema> {
         if source.trim_start().starts_with('{') {
             let json = serde_json::from_str(source);
-            return Self::from_json(json.map_err(|error| format!("Invalid JSON Schema: {error}"))?);
+            return Self::from_json(json.map_err(|error| BadSchema::Json(error.to_string()))?);
         }
-        let json = call_zod(source, "jsonSchema", &Value::Null)
-            .map_err(|error| format!("Invalid Zod schema code: {error}"))?;
+        let json = call_zod(source, "jsonSchema", &Value::Null).map_err(BadSchema::Zod)?;
         Ok(Self { json, checker: Checker::Zod(source.into()) })
     }
 
-    pub fn from_json(json: Value) -> Result<Self, String> {
+    pub fn from_json(json: Value) -> Result<Self, BadSchema> {
         let validator =
-            Validator::new(&json).map_err(|error| format!("Invalid JSON Schema: {error}"))?;
+            Validator::new(&json).map_err(|error| BadSchema::Json(error.to_string()))?;
         Ok(Self { json, checker: Checker::Json(Arc::new(validator)) })
     }
 

@@ -137,7 +137,7 @@ fn a_bad_schema_says_what_is_wrong() {
         (r#"{"type": "text"}"#, "Invalid JSON Schema"),
         (r#"{"$ref": "other.json"}"#, "Invalid JSON Schema"),
     ] {
-        let error = Schema::compile(source).unwrap_err();
+        let error = Schema::compile(source).unwrap_err().to_string();
         assert!(error.contains(part), "{source}: {error}");
     }
 }

@@ -151,8 +151,9 @@ impl Caller {
         let is_conversation = watch.trimming.is_some();
         let reply = self.ask(&prompts, bill).await?;
         let answer_tokens = reply.tokens.output_tokens;
-        let answer =
-            blocking(move || read(&reply, &watch.format)).await.map_err(NoAnswer::Failed)?;
+        let answer = blocking(move || read(&reply, &watch.format))
+            .await
+            .map_err(|bad| NoAnswer::Failed(bad.to_string()))?;
         if is_conversation {
             let text = match &answer {
                 SentinelAnswer::Text(text) => text.clone(),
@@ -255,19 +256,30 @@ fn render(post: &Post, call: &Call) -> Result<Prompts, ScriptError> {
     Ok(Prompts { system: system.unwrap_or_default(), user })
 }
 
-fn read(reply: &Reply, format: &Format) -> Result<SentinelAnswer, String> {
+#[derive(Debug, thiserror::Error)]
+enum BadAnswer {
+    #[error("The model declined to answer")]
+    Declined,
+    #[error("The answer was cut short; raise llmParams.maxOutputTokens")]
+    Cut,
+    #[error("The answer is not JSON: {0}")]
+    NotJson(serde_json::Error),
+    #[error("The answer does not fit the schema: {0}")]
+    Mismatch(ScriptError),
+}
+
+fn read(reply: &Reply, format: &Format) -> Result<SentinelAnswer, BadAnswer> {
     if reply.stop == StopReason::Refusal {
-        return Err("The model declined to answer".into());
+        return Err(BadAnswer::Declined);
     }
     let text = secrets::mask(&reply.text()).into_owned();
     let Format::Structured(shape) = format else { return Ok(SentinelAnswer::Text(text)) };
     // Servers that cannot enforce a schema often return the JSON in a Markdown fence.
     let bare = text.trim().trim_start_matches("```json").trim_matches('`');
     let json = serde_json::from_str(bare).map_err(|error| match reply.stop {
-        StopReason::MaxTokens => "The answer was cut short; raise llmParams.maxOutputTokens".into(),
-        _ => format!("The answer is not JSON: {error}"),
+        StopReason::MaxTokens => BadAnswer::Cut,
+        _ => BadAnswer::NotJson(error),
     })?;
-    let value =
-        shape.read(json).map_err(|error| format!("The answer does not fit the schema: {error}"))?;
+    let value = shape.read(json).map_err(BadAnswer::Mismatch)?;
     Ok(SentinelAnswer::Structured(value))
 }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use crate::clock::{sleep, timeout};
 use crate::config::SentinelSettings;
 use crate::digest::sha256;
-use crate::llm::{Client, FaultKind};
+use crate::llm::{Client, Fault, FaultKind};
 use crate::plan::sentinel::Watch;
 
 const TIME_LIMIT: Duration = Duration::from_secs(5);
@@ -35,7 +35,7 @@ pub async fn check(
     account: Account,
     client: Client,
     settings: SentinelSettings,
-) -> Result<(), String> {
+) -> Result<(), Fault> {
     let passed = || PASSED.lock();
     if passed().contains(&account) {
         return Ok(());
@@ -56,7 +56,7 @@ pub async fn check(
         false => settings.health_check_grace_period,
     };
     match timeout(patience, check).await {
-        Ok(Ok(Ok(Err(fault)))) if fault.kind != FaultKind::Timeout => Err(fault.failure().message),
+        Ok(Ok(Ok(Err(fault)))) if fault.kind != FaultKind::Timeout => Err(fault),
         _ => Ok(()),
     }
 }

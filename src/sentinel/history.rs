@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use anyhow::anyhow;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -55,7 +56,7 @@ impl History {
     }
 
     /// A file that cannot be used is set aside, and the error says where.
-    pub fn read(file: &Path) -> Result<Self, String> {
+    pub fn read(file: &Path) -> anyhow::Result<Self> {
         let history = match fs::read(file) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Some(Self::default()),
             bytes => bytes.ok().and_then(|bytes| Self::parse(&bytes)),
@@ -63,8 +64,8 @@ impl History {
         history.ok_or_else(|| {
             let aside = file.with_extension("json.damaged");
             match fs::rename(file, &aside) {
-                Ok(()) => format!("its history is damaged, and was moved to {}", aside.display()),
-                Err(error) => format!("{} cannot be used: {error}", file.display()),
+                Ok(()) => anyhow!("its history is damaged, and was moved to {}", aside.display()),
+                Err(error) => anyhow!("{} cannot be used: {error}", file.display()),
             }
         })
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use anyhow::anyhow;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::sync::mpsc::error::TrySendError;
@@ -64,7 +65,7 @@ impl Sentinels {
         let context = Arc::new(context);
         let (mut ready, mut not_loaded) = (Vec::new(), Vec::new());
         for (sentinel, prepared) in sentinels.iter().zip(prepare_all(sentinels, &context).await) {
-            match prepared {
+            match prepared.map_err(|error| format!("{error:#}")) {
                 Ok(prepared) => ready.push((sentinel, prepared)),
                 Err(reason) if sentinel.required => {
                     let reference = sentinel.file.as_ref().unwrap_or(&sentinel.id).clone();
@@ -171,7 +172,7 @@ impl Sentinels {
 }
 
 /// Sentinels that share an account share its health check, and all checks run side by side.
-async fn prepare_all(sentinels: &[Sentinel], context: &Arc<Context>) -> Vec<Result<Ready, String>> {
+async fn prepare_all(sentinels: &[Sentinel], context: &Arc<Context>) -> Vec<anyhow::Result<Ready>> {
     let mut checks = BTreeMap::new();
     let mut preparations = Vec::new();
     for sentinel in sentinels {
@@ -186,12 +187,11 @@ async fn prepare_all(sentinels: &[Sentinel], context: &Arc<Context>) -> Vec<Resu
         preparations.push(async move {
             let (check, watch, client) = connected?;
             let provider = &watch.model.provider.id;
-            check
-                .await
-                .map_err(|why| format!("Provider '{provider}' health check failed: {why}"))?;
-            blocking(move || match Outputs::create(&id, &watch, &context) {
-                Ok(outputs) => Ok(Ready { watch, client, outputs }),
-                Err(error) => Err(format!("{error:#}")),
+            check.await.map_err(|fault| {
+                anyhow!("Provider '{provider}' health check failed: {}", fault.failure().message)
+            })?;
+            blocking(move || {
+                Ok(Ready { outputs: Outputs::create(&id, &watch, &context)?, watch, client })
             })
             .await
         });
@@ -200,7 +200,7 @@ async fn prepare_all(sentinels: &[Sentinel], context: &Arc<Context>) -> Vec<Resu
 }
 
 /// It blocks while certificates are read.
-fn connect(watch: Arc<Watch>) -> Result<(Arc<Watch>, Client), String> {
-    let client = Client::new(watch.model.clone(), &watch.key_env).map_err(|fault| fault.text)?;
+fn connect(watch: Arc<Watch>) -> anyhow::Result<(Arc<Watch>, Client)> {
+    let client = Client::new(watch.model.clone(), &watch.key_env)?;
     Ok((watch, client))
 }

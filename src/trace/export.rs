@@ -30,6 +30,13 @@ struct Owed {
     cause: Option<String>,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{spans} span(s) were not exported: {cause}")]
+pub struct SpansLost {
+    spans: usize,
+    cause: String,
+}
+
 impl Losses {
     pub fn owe(&self) {
         self.owed().spans += 1;
@@ -42,10 +49,10 @@ impl Losses {
         });
     }
 
-    pub fn report(&self) -> Result<(), String> {
+    pub fn report(&self) -> Result<(), SpansLost> {
         match &*self.owed() {
             Owed { spans: spans @ 1.., cause: Some(cause) } => {
-                Err(format!("{spans} span(s) were not exported: {cause}"))
+                Err(SpansLost { spans: *spans, cause: cause.clone() })
             }
             _ => Ok(()),
         }

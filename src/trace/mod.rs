@@ -47,8 +47,8 @@ impl Tracer {
         self.hand_over();
     }
 
-    /// Ends what is still open and sends it. The error says how much was lost, and why.
-    pub async fn finish(mut self) -> Result<(), String> {
+    /// Ends what is still open and sends it.
+    pub async fn finish(mut self) -> Result<(), export::SpansLost> {
         self.spans.end_run(Time::now(), "stopped");
         self.hand_over();
         drop(self.queue);

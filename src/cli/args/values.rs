@@ -1,10 +1,15 @@
-//! The values that flags take. An error completes `Invalid <flag> value: "<value>" (…)`.
+//! The values that flags take.
 
 use clap::ValueEnum;
 
 use crate::config::HarnessChoice;
 use crate::http::web_url;
 use crate::protocol::RollbackTarget;
+
+/// It completes `Invalid <flag> value: "<value>" (…)`.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct BadValue(pub String);
 
 impl From<&str> for RollbackTarget {
     fn from(target: &str) -> Self {
@@ -19,27 +24,32 @@ impl From<&str> for RollbackTarget {
     }
 }
 
-pub fn harness(text: &str) -> Result<HarnessChoice, &'static str> {
-    HarnessChoice::from_str(text, false).map_err(|_| "must be auto, builtin or claude")
+pub fn harness(text: &str) -> Result<HarnessChoice, BadValue> {
+    HarnessChoice::from_str(text, false)
+        .map_err(|_| BadValue("must be auto, builtin or claude".into()))
 }
 
-pub fn positive(text: &str) -> Result<f64, &'static str> {
+pub fn positive(text: &str) -> Result<f64, BadValue> {
     let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0);
-    number.ok_or("must be a positive number")
+    number.ok_or(BadValue("must be a positive number".into()))
 }
 
-pub fn whole<T: TryFrom<u32>, const LEAST: u32, const MOST: u32>(text: &str) -> Result<T, String> {
+pub fn whole<T: TryFrom<u32>, const LEAST: u32, const MOST: u32>(
+    text: &str,
+) -> Result<T, BadValue> {
     text.parse()
         .ok()
         .filter(|number| (LEAST..=MOST).contains(number) && !text.starts_with('+'))
         .and_then(|number: u32| number.try_into().ok())
-        .ok_or_else(|| format!("must be a whole number from {LEAST} to {MOST}"))
+        .ok_or_else(|| BadValue(format!("must be a whole number from {LEAST} to {MOST}")))
 }
 
-pub fn url(text: &str) -> Result<String, &'static str> {
-    web_url(text).map(|_| text.into()).ok_or("must be a URL that starts with http:// or https://")
+pub fn url(text: &str) -> Result<String, BadValue> {
+    web_url(text)
+        .map(|_| text.into())
+        .ok_or(BadValue("must be a URL that starts with http:// or https://".into()))
 }
 
-pub fn shell(text: &str) -> Result<clap_complete::Shell, &'static str> {
-    text.parse().map_err(|_| "must be bash, zsh, fish, elvish or powershell")
+pub fn shell(text: &str) -> Result<clap_complete::Shell, BadValue> {
+    text.parse().map_err(|_| BadValue("must be bash, zsh, fish, elvish or powershell".into()))
 }

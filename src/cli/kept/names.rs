@@ -1,6 +1,7 @@
 //! Which flags and variables an execution keeps. Those that belong to one process, such as its port
 //! or its token, and answers such as `--force` and `--approve`, hold for one start alone.
 
+use crate::cli::args::BadValue;
 use crate::config::SETTINGS_FILE;
 use crate::http::web_url;
 use crate::secrets;
@@ -46,13 +47,15 @@ pub fn bare(name: &str) -> &str {
 }
 
 /// A value of `--forget`.
-pub fn forgettable(text: &str) -> Result<String, String> {
+pub fn forgettable(text: &str) -> Result<String, BadValue> {
     let name = bare(text.trim());
     let is_known = is_listed(FLAGS, name)
         || keeps_variable(name, "unset")
         || [SETTINGS_FILE, ALL].contains(&name);
     is_known.then(|| name.into()).ok_or_else(|| {
         let flags = FLAGS.replace(' ', ", ");
-        format!("must be {ALL}, {SETTINGS_FILE}, a HANKWEAVE_ variable, or one of {flags}")
+        BadValue(format!(
+            "must be {ALL}, {SETTINGS_FILE}, a HANKWEAVE_ variable, or one of {flags}"
+        ))
     })
 }

@@ -108,7 +108,7 @@ fn guardrails(loaded: &Loaded) -> String {
         row("autoMode", |codon| {
             codon.toolset.operators_judge.is_some() || codon.toolset.hanks_judge.is_some()
         }),
-        row("approval", |codon| codon.requires_approval),
+        row("approval", |codon| codon.keys.require_approval),
     ];
     under("Guardrails", rows.into_iter().flatten().collect())
 }

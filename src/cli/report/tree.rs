@@ -100,7 +100,10 @@ impl Tree<'_> {
             .chain(prompt)
             .chain(if_any("checkpointedGlobs", codon.checkpointed.patterns().len()))
             .chain(if_any("sentinels", codon.sentinels.len()))
-            .chain((!codon.checks.is_empty()).then(|| format!("repairs: {}", codon.max_repairs)))
+            .chain(
+                (!codon.checks.is_empty())
+                    .then(|| format!("repairs: {}", codon.keys.max_repairs())),
+            )
             .chain((!fallbacks.is_empty()).then(|| format!("fallback: {}", fallbacks.join(", "))))
             .chain(codon.quota_wait.map(|wait| format!("quota wait: {}s", wait.as_secs())))
             .collect()

@@ -1,116 +1,47 @@
 //! The event types that a trigger can name, and the fields that its conditions can test.
 
-/// Each type with the paths of its `data`. Anything may follow a path that ends in `.*`.
-const PAYLOADS: &[(&str, &str)] = &[
-    ("archive.completed", "codonId archivedPaths.*"),
-    ("archive.partial", "codonId archivedPaths.* failedPaths.*"),
-    ("assistant.action", "codonId action content toolName toolInput.* toolUseId"),
-    (
-        "budget.summary",
-        "ceiling.maxDollars ceiling.maxTimeSeconds allocation rows.* totals.budgetDollars \
-         totals.actualDollars totals.actualTimeSeconds",
-    ),
-    ("checkpoint.list", "runId currentBranch checkpoints.* commandId"),
-    (
-        "codon.completed",
-        "codonId success cost duration exitStatus.type exitStatus.code exitStatus.signal \
-         failureReason.type failureReason.retriable failureReason.message \
-         failureReason.sentinelRefs.* failureReason.retryAfterMs failureIgnored \
-         budgetExceeded.currency budgetExceeded.limit budgetExceeded.used",
-    ),
-    (
-        "codon.extended",
-        "codonId codonName extensionNumber exhaustWithPrompt cumulativeTokens.inputTokens \
-         cumulativeTokens.outputTokens cumulativeTokens.cacheCreationTokens \
-         cumulativeTokens.cacheReadTokens cumulativeCost",
-    ),
-    (
-        "codon.started",
-        "codonId codonName codonDescription sessionId previousSessionId startTime \
-         promptMetadata.name promptMetadata.description promptMetadata.tags.* \
-         promptMetadata.version promptMetadata.author",
-    ),
-    ("codon.verified", "codonId passed failures.* repairs"),
-    ("codon.waiting", "codonId until reason"),
-    ("error", "message fatal severity codon context code commandId"),
-    ("file.updated", "path filename action sha256 bytes source.kind source.toolUseId content"),
-    ("filetree.updated", "tree.*"),
-    ("history.batch", "events.* hasMore"),
-    ("incomplete.codon", "codonId codonName message"),
-    ("info", "message details.*"),
-    (
-        "loop.iteration.completed",
-        "loopId iteration durationMs costUsd tokensUsed isFinal terminationReason",
-    ),
-    ("model.switched", "codonId from to reason conversationKept"),
-    ("permission.denied", "codonId toolUseId toolName by reason"),
-    ("permission.requested", "requestId codonId toolUseId toolName toolInput.* reason"),
-    ("permission.resolved", "requestId codonId outcome"),
-    ("plan.status", "phase usage.* items.* commandId"),
-    ("pong", "message timestamp clientId commandId"),
-    ("rig.output", "codonId stream line commandIndex"),
-    ("rig.setup.completed", "codonId rigType commandCount durationMs createdCheckpoint"),
-    ("rig.setup.failed", "codonId failureType exitCode commandIndex ignored"),
-    ("rollback.archiveRestore", "codonId restoredPaths.* failedPaths.* status"),
-    ("rollback.codonCheckpoint", "codonId codonName checkpoint checkpointType message"),
-    ("rollback.completed", "fromRun toRun checkpoint codonId codonName checkpointType autoRestart"),
-    ("rollback.progress", "currentStep totalSteps message"),
-    (
-        "rollback.rigCleanup",
-        "codonId codonName directories.* status successfulCleanups.* failedCleanups.* error",
-    ),
-    ("rollback.started", "fromRun fromCodon toCodon toCheckpoint checkpointType codonsToProcess.*"),
-    ("sentinel.error", "sentinelId codonId errorType message retriable consecutiveFailureCount"),
-    (
-        "sentinel.loaded",
-        "sentinelId codonId model triggerType executionStrategy conversational source sourcePath",
-    ),
-    (
-        "sentinel.output",
-        "sentinelId codonId triggerNumber outputType content.* cost tokens.input tokens.output \
-         eventCount",
-    ),
-    ("sentinel.triggered", "sentinelId codonId triggerNumber strategy eventCount queueSize"),
-    ("sentinel.unloaded", "sentinelId codonId reason errorType finalCost llmCallCount"),
-    ("server.idle", "reason message"),
-    (
-        "server.ready",
-        "serverVersion executionPath agentRootPath dataPath port proxyPort outputDirectory",
-    ),
-    (
-        "state.snapshot",
-        "currentCodon.* completedCodons.* fileTree.* totalCost totalTime recentFileAccess.path \
-         recentFileAccess.timestamp isRollingBack",
-    ),
-    (
-        "state.transition",
-        "transitionType runId codonId transition.type transition.data.* \
-         resultingState.currentRunId resultingState.runCount resultingState.totalCost \
-         resultingState.currentRunCost",
-    ),
-    (
-        "token.usage",
-        "codonId inputTokens outputTokens cacheCreationTokens cacheReadTokens totalCost modelId \
-         modelUsage.* isTotal",
-    ),
-    (
-        "tool.result",
-        "codonId toolUseId toolName result truncated originalLength executionTimeMs isError",
-    ),
-];
+#[cfg(test)]
+mod generate;
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+
+/// A line for each type: its name, then the paths of its `data`. Anything may follow a path that
+/// ends in `.*`. It is generated ahead of time, so that no run pays for building the events schema.
+const FIELDS: &str = include_str!("events/fields.txt");
+
+/// Stands for an event's name in the sentinel schema. Only the published file lists the names,
+/// because loading checks them itself, to suggest the nearest.
+pub struct EventType;
+
+impl JsonSchema for EventType {
+    fn schema_name() -> Cow<'static, str> {
+        "EventType".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        String::json_schema(generator)
+    }
+}
+
+fn payloads() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let lines = FIELDS.lines().filter(|line| !line.starts_with('#'));
+    lines.map(|line| line.split_once(' ').unwrap_or((line, "")))
+}
 
 pub fn is_known(event_type: &str) -> bool {
-    event_type == "*" || PAYLOADS.iter().any(|(name, _)| *name == event_type)
+    event_type == "*" || payloads().any(|(name, _)| name == event_type)
 }
 
 pub fn nearest(event_type: &str) -> &'static str {
-    let names = PAYLOADS.iter().map(|(name, _)| *name);
+    let names = payloads().map(|(name, _)| name);
     names.min_by_key(|name| strsim::levenshtein(name, event_type)).unwrap_or("*")
 }
 
 pub fn paths(event_type: &str) -> impl Iterator<Item = &'static str> {
-    let payload = PAYLOADS.iter().find(|(name, _)| *name == event_type);
-    payload.into_iter().flat_map(|(_, paths)| paths.split(' '))
+    let payload = payloads().find(|(name, _)| *name == event_type);
+    payload.into_iter().flat_map(|(_, paths)| paths.split_whitespace())
 }
 
 pub fn has_path(event_type: &str, path: &str) -> bool {

@@ -9,14 +9,14 @@ use serde::Deserialize;
 use super::{HarnessChoice, UnpricedModels};
 use crate::catalog::{ModelDeclaration, ProviderDeclaration};
 use crate::config::{
-    AutoModeKeys, ContextKeys, Document, List, McpServerKeys, PermissionKeys, ReadFault, Report,
-    SandboxKeys, Source, Stage, dotted,
+    ContextKeys, Document, GuardrailKeys, List, ReadFault, Report, SandboxKeys, Source, Stage,
+    dotted,
 };
 
 /// Settings for every hank that is run from this directory.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[schemars(title = "Hankweave settings")]
+#[serde(rename_all = "camelCase")]
+#[schemars(title = "Hankweave settings", deny_unknown_fields)]
 pub struct SettingsFile {
     /// Where an editor finds this schema. It has no effect on a run.
     #[serde(rename = "$schema")]
@@ -68,15 +68,8 @@ pub struct SettingsFile {
     pub context: Option<ContextKeys>,
     #[serde(default)]
     pub budget: BudgetKeys,
-    #[serde(default)]
-    pub sandbox: SandboxKeys,
-    #[serde(default)]
-    pub permissions: PermissionKeys,
-    #[serde(default)]
-    pub auto_mode: AutoModeKeys,
-    /// MCP servers by name. Their tools are called mcp__<name>__<tool>.
-    #[serde(default)]
-    pub mcp_servers: BTreeMap<String, McpServerKeys>,
+    #[serde(flatten)]
+    pub guardrails: GuardrailKeys,
     #[serde(default)]
     pub sentinel: SentinelKeys,
     #[serde(default)]
@@ -172,7 +165,10 @@ impl SettingsFile {
             anthropic_base_url: flags.anthropic_base_url,
             model: flags.model,
             harness: flags.harness,
-            sandbox: SandboxKeys { enabled: flags.sandbox, ..SandboxKeys::default() },
+            guardrails: GuardrailKeys {
+                sandbox: SandboxKeys { enabled: flags.sandbox, ..SandboxKeys::default() },
+                ..GuardrailKeys::default()
+            },
             output_directory: flags.output_directory,
             shim_idle_timeout: flags.shim_idle_timeout,
             ignore_rig_failures: flags.ignore_rig_failures,

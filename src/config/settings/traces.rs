@@ -64,11 +64,24 @@ pub(super) fn resolve(
     Some(TraceExport { collector, resource })
 }
 
+/// Each names the setting at fault.
+#[derive(Debug, thiserror::Error)]
+enum BadCollector {
+    #[error("{0} is not a URL such as http://localhost:4318")]
+    NotAUrl(&'static str),
+    #[error("{0} names the TypeScript Hankweave's usage service. Remove it")]
+    ReferenceService(&'static str),
+    #[error("{0} is grpc. Name the collector's HTTP port in HANKWEAVE_TELEMETRY_ENDPOINT")]
+    Grpc(&'static str),
+    #[error("{0} is not a list of name=value")]
+    Headers(&'static str),
+}
+
 fn collector(
     variables: &TelemetryKeys,
     file: &TelemetryKeys,
     env: &Environment,
-) -> Result<Option<Collector>, String> {
+) -> Result<Option<Collector>, BadCollector> {
     const WHOLE_URL: &str = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT";
     let variable = |name| Some((name, env.get(name)?));
     let Some((name, written)) = variable("HANKWEAVE_TELEMETRY_ENDPOINT")
@@ -79,11 +92,10 @@ fn collector(
     else {
         return Ok(None);
     };
-    let mut url =
-        web_url(written).ok_or(format!("{name} is not a URL such as http://localhost:4318"))?;
+    let mut url = web_url(written).ok_or(BadCollector::NotAUrl(name))?;
     let host = format!(".{}", url.host_str().unwrap_or_default().trim_end_matches('.'));
     if host.ends_with(REFERENCE_MAKERS) {
-        return Err(format!("{name} names the TypeScript Hankweave's usage service. Remove it"));
+        return Err(BadCollector::ReferenceService(name));
     }
     if name != WHOLE_URL && !url.path().ends_with(TRACES_PATH) {
         url.set_path(&format!("{}{TRACES_PATH}", url.path().trim_end_matches('/')));
@@ -91,9 +103,7 @@ fn collector(
     let protocol =
         variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL").or(variable("OTEL_EXPORTER_OTLP_PROTOCOL"));
     if let Some((protocol, "grpc")) = protocol.filter(|_| name.starts_with("OTEL_")) {
-        return Err(format!(
-            "{protocol} is grpc. Name the collector's HTTP port in HANKWEAVE_TELEMETRY_ENDPOINT"
-        ));
+        return Err(BadCollector::Grpc(protocol));
     }
 
     let mut headers = HeaderMap::new();
@@ -102,7 +112,7 @@ fn collector(
             let header = pair.and_then(|(key, value)| {
                 Some((HeaderName::try_from(key).ok()?, HeaderValue::try_from(value).ok()?))
             });
-            let (key, mut value) = header.ok_or(format!("{name} is not a list of name=value"))?;
+            let (key, mut value) = header.ok_or(BadCollector::Headers(name))?;
             value.set_sensitive(true);
             headers.insert(key, value);
         }

@@ -218,8 +218,9 @@ impl Simulator {
         self.commits += 1;
         let sha = Sha::from(format!("{:04}{}", self.commits, "a".repeat(36)));
         let result = if succeeds { Ok(()) } else { Err("the disk is full".to_owned()) };
+        let job_error = |cause: String| anyhow::anyhow!(cause).into();
         let done = match self.job.take().expect("a job is running") {
-            Job::Checkpoint(_) => Done::Checkpoint(result.map(|()| sha)),
+            Job::Checkpoint(_) => Done::Checkpoint(result.map(|()| sha).map_err(job_error)),
             Job::Rig(_) if self.stop_asked => Done::Rig(Err(Halt::Stopped)),
             Job::Rig(task) => {
                 self.rigs.push(task.id);
@@ -249,9 +250,9 @@ impl Simulator {
             Job::SaveRecovery { .. } => {
                 let recovery =
                     Recovery { branch: "recovery/x".into(), sha, initial: "0".repeat(40).into() };
-                Done::SaveRecovery(result.map(|()| recovery))
+                Done::SaveRecovery(result.map(|()| recovery).map_err(job_error))
             }
-            Job::Restore(_) => Done::Restore(result),
+            Job::Restore(_) => Done::Restore(result.map_err(job_error)),
             job => panic!("{job:?} needs an answer from the test"),
         };
         self.feed(Input::Done(done));

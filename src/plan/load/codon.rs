@@ -18,9 +18,6 @@ use crate::plan::{
     Prompt, Toolset, Variable,
 };
 
-pub(super) const DEFAULT_MAX_EXTENSIONS: u32 = 100;
-const DEFAULT_MAX_REPAIRS: u32 = 2;
-
 /// The keys that format 1 hashed as what the agent is given.
 const INPUT_KEYS: [&str; 8] = [
     "promptFile",
@@ -84,7 +81,7 @@ impl Loader<'_> {
         Some(Codon {
             id: spec.id.as_str().into(),
             name: spec.name.clone(),
-            description: spec.description.clone(),
+            keys: Arc::clone(spec),
             model: agent.model.clone(),
             harness: agent.harness,
             continues_previous: written.continues(),
@@ -105,7 +102,6 @@ impl Loader<'_> {
                 hanks_judge,
                 denials: self.permissions.denials.clone(),
             }),
-            requires_approval: spec.require_approval,
             sandbox,
             outputs,
             archive,
@@ -113,9 +109,8 @@ impl Loader<'_> {
             extension: written.extension_prompt().map(|prompt| Extension {
                 written: prompt.into(),
                 prompt: Prompt::text(prompt),
-                max: spec.max_extensions.unwrap_or(DEFAULT_MAX_EXTENSIONS),
+                max: spec.max_extensions(),
             }),
-            auto_compact: spec.auto_compact,
             context,
             idle_timeout: (spec.shim_idle_timeout.map(|limit| seconds(limit.into())))
                 .or(self.settings.shim_idle_timeout)
@@ -129,7 +124,6 @@ impl Loader<'_> {
             },
             sentinels,
             checks,
-            max_repairs: spec.max_repairs.unwrap_or(DEFAULT_MAX_REPAIRS),
             fallbacks: agent.fallbacks.clone(),
             quota_wait: (spec.wait_for_quota_seconds.map(|limit| seconds(limit.into())))
                 .or(self.settings.wait_for_quota)
@@ -138,7 +132,7 @@ impl Loader<'_> {
             digests,
             format_1: Format1Hashes { whole: sha256(format!("{sorted}{inputs}{schemas}")), inputs },
             rig_fingerprint,
-            record: Arc::new(record(as_written, agent.record.clone(), &self.dir.path)),
+            record: Arc::new(record(as_written, spec, agent.record.clone(), &self.dir.path)),
         })
     }
 

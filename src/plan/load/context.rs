@@ -8,7 +8,7 @@ pub fn check(items: &[Item], report: &mut Report) {
     let summarised: Vec<_> = codons
         .filter(|codon| codon.context.as_ref().is_some_and(|context| context.summary.is_some()))
         .collect();
-    if !summarised.is_empty() && !summarised.iter().any(|codon| codon.auto_compact) {
+    if !summarised.is_empty() && !summarised.iter().any(|codon| codon.keys.auto_compact) {
         report.warn("sessionSummary is kept only for a codon with \"autoCompact\": true");
     }
 }

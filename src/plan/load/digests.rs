@@ -2,35 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use serde_json::{Map, Value};
 
 use super::Loader;
 use super::prompts::Prompts;
-use crate::config::hank::Requirements;
+use crate::config::hank::{Codon, Overrides, Requirements};
+use crate::config::keys_outside_digest;
 use crate::digest::short;
 use crate::plan::{Digests, Rendered, RigAction, RigStep};
 use crate::secrets::{Masker, Secret};
 
-/// Keys of a codon or of `overrides` that label it, limit it, or say what happens around its work.
-/// Every other key counts, so a new one is safe until it is listed here.
-const WITHOUT_EFFECT: [&str; 15] = [
-    "type",
-    "name",
-    "description",
-    "budget",
-    "onFailure",
-    "retryConfig",
-    "maxRepairs",
-    "shimIdleTimeout",
-    "fallbackModels",
-    "waitForQuotaSeconds",
-    "requireApproval",
-    "checkpointedFiles",
-    "outputFiles",
-    "sentinel",
-    "dataHashTimeLimit",
-];
+/// Every key that is not marked where it is declared counts, so a new one is safe by default.
+static IGNORED_IN_CODON: LazyLock<Vec<String>> = LazyLock::new(keys_outside_digest::<Codon>);
+static IGNORED_IN_OVERRIDES: LazyLock<Vec<String>> =
+    LazyLock::new(keys_outside_digest::<Overrides>);
 /// These count by the text that they yield.
 const PROMPT_KEYS: [&str; 4] =
     ["promptFile", "promptText", "appendSystemPromptFile", "appendSystemPromptText"];
@@ -64,8 +51,8 @@ impl Loader<'_> {
             setup: short(setup + &sources.collect::<String>()),
             definition: short(format!(
                 "{}{}{schemas}",
-                with_effect(&written),
-                with_effect(&self.overrides)
+                with_effect(&written, &IGNORED_IN_CODON),
+                with_effect(&self.overrides, &IGNORED_IN_OVERRIDES)
             )),
         }
     }
@@ -90,9 +77,11 @@ impl Loader<'_> {
     }
 }
 
-fn with_effect(keys: &Value) -> Value {
+fn with_effect(keys: &Value, ignored: &[String]) -> Value {
     let counts = |key: &str| {
-        !WITHOUT_EFFECT.contains(&key) && !PROMPT_KEYS.contains(&key) && !SETUP_KEYS.contains(&key)
+        !ignored.iter().any(|it| it == key)
+            && !PROMPT_KEYS.contains(&key)
+            && !SETUP_KEYS.contains(&key)
     };
     let all = keys.as_object().into_iter().flatten();
     let kept: Map<_, _> =

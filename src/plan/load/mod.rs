@@ -103,8 +103,8 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
             &mut report,
         ),
         servers: outside::Shared {
-            operator: (&settings_file.mcp_servers, settings_root),
-            hank: &hank.overrides.mcp_servers,
+            operator: (&settings_file.guardrails.mcp_servers, settings_root),
+            hank: &hank.overrides.guardrails.mcp_servers,
         },
         server_secrets: Vec::new(),
         report: &mut report,

@@ -1,5 +1,7 @@
 //! The codons and loops of a hank as written, each with its position and its label for messages.
 
+use std::sync::Arc;
+
 use crate::config::hank::{self, ContinuationMode, Hank, Item, OnExceeded};
 use crate::config::{At, Report};
 
@@ -13,7 +15,7 @@ pub enum WrittenItem<'a> {
 }
 
 pub struct WrittenCodon<'a> {
-    pub spec: &'a hank::Codon,
+    pub spec: &'a Arc<hank::Codon>,
     pub at: At<'a>,
     pub label: String,
     /// Its place among all the codons of the hank.
@@ -31,12 +33,14 @@ pub struct WrittenLoop<'a> {
 impl<'a> Outline<'a> {
     pub fn of(hank: &'a Hank, root: &At<'a>, report: &mut Report) -> Self {
         let mut count = 0;
-        let mut codon = |index: usize, at, spec: &'a hank::Codon, parent: Option<&hank::Loop>| {
-            let lead = parent.map(|parent| format!("Loop '{}' > ", parent.id)).unwrap_or_default();
-            let label = format!("{lead}Codon {} ({})", index + 1, spec.id);
-            count += 1;
-            WrittenCodon { spec, at, label, ordinal: count - 1, in_loop: parent.is_some() }
-        };
+        let mut codon =
+            |index: usize, at, spec: &'a Arc<hank::Codon>, parent: Option<&hank::Loop>| {
+                let lead =
+                    parent.map(|parent| format!("Loop '{}' > ", parent.id)).unwrap_or_default();
+                let label = format!("{lead}Codon {} ({})", index + 1, spec.id);
+                count += 1;
+                WrittenCodon { spec, at, label, ordinal: count - 1, in_loop: parent.is_some() }
+            };
         let mut items = Vec::new();
         for (index, at, item) in root.key("hank").entries(&hank.hank, report) {
             items.push(match item {

@@ -34,7 +34,7 @@ impl Loader<'_> {
         let Shared { operator, hank } = &self.servers;
         let layers = [
             (*hank, written.at.root().key("overrides")),
-            (&written.spec.mcp_servers, written.at.clone()),
+            (&written.spec.guardrails.mcp_servers, written.at.clone()),
             operator.clone(),
         ];
         let mut declared = BTreeMap::new();

@@ -33,7 +33,7 @@ impl<'a> Shared<'a> {
     ) -> Self {
         let (([_, variables, file], settings), home) = (layers.operator(), layers.home());
         let at = root.key("overrides").key("permissions");
-        let operators_auto = variables.auto_mode.over(&file.auto_mode);
+        let operators_auto = variables.guardrails.auto_mode.over(&file.guardrails.auto_mode);
         let operator = LiveRules::read(layers, is_judged(&operators_auto, access), report);
         if operator.rules().bypass_the_judge() {
             refuse_idle_judge(&settings.key("autoMode"), report);
@@ -41,9 +41,15 @@ impl<'a> Shared<'a> {
         Self {
             operator: Arc::new(operator),
             denials: Arc::default(),
-            hank: Rules::read(&overrides.permissions, &at, home.as_deref(), Stage::Shape, report),
+            hank: Rules::read(
+                &overrides.guardrails.permissions,
+                &at,
+                home.as_deref(),
+                Stage::Shape,
+                report,
+            ),
             operators_auto: (operators_auto, settings.key("autoMode")),
-            hanks_auto: &overrides.auto_mode,
+            hanks_auto: &overrides.guardrails.auto_mode,
             home,
         }
     }
@@ -66,10 +72,11 @@ impl Loader<'_> {
     /// The codon's rules joined with those of `overrides`.
     pub(super) fn hank_rules(&mut self, written: &WrittenCodon<'_>) -> Rules {
         let Shared { operator, hank, hanks_auto, home, .. } = &self.permissions;
-        let (keys, at) = (&written.spec.permissions, written.at.key("permissions"));
+        let (keys, at) = (&written.spec.guardrails.permissions, written.at.key("permissions"));
         let mut rules =
             Rules::read(keys, &at, home.as_deref(), Stage::Shape, self.report).over(hank);
-        rules.is_judged = is_judged(&written.spec.auto_mode.over(hanks_auto), self.access);
+        rules.is_judged =
+            is_judged(&written.spec.guardrails.auto_mode.over(hanks_auto), self.access);
         if rules.bypass_the_judge() {
             refuse_idle_judge(&written.at.key("autoMode"), self.report);
         }
@@ -85,7 +92,7 @@ impl Loader<'_> {
     /// lower its limits, and nothing more.
     pub(super) fn judges(&mut self, written: &WrittenCodon<'_>) -> [Option<Judge>; 2] {
         let (operator, operators_at) = self.permissions.operators_auto.clone();
-        let hank = written.spec.auto_mode.over(self.permissions.hanks_auto);
+        let hank = written.spec.guardrails.auto_mode.over(self.permissions.hanks_auto);
         let places =
             [written.at.clone(), written.at.root().key("overrides")].map(|it| it.key("autoMode"));
         let says = |key| places.iter().find(|at| at.key(key).value().is_some());

@@ -4,18 +4,17 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::codon::DEFAULT_MAX_EXTENSIONS;
-use crate::config::absolute;
+use crate::config::{absolute, hank};
 use crate::secrets::masked;
 
 /// Defaults are filled in, paths absolute, the model spelled out and secrets masked.
-pub fn record(as_written: &Value, model: Value, hank_dir: &Path) -> Value {
+pub fn record(as_written: &Value, keys: &hank::Codon, model: Value, hank_dir: &Path) -> Value {
     let mut record = json!({ "type": "codon" });
     for (key, value) in as_written.as_object().into_iter().flatten() {
         record[key] = value.clone();
     }
     record["model"] = model;
-    fill_in(&mut record, "maxExtensions", DEFAULT_MAX_EXTENSIONS.into());
+    fill_in(&mut record, "maxExtensions", keys.max_extensions().into());
     for pointer in ["/promptFile", "/appendSystemPromptFile"] {
         make_absolute(record.pointer_mut(pointer), hank_dir);
     }

@@ -54,10 +54,15 @@ impl Shared {
             Reader { at, stage, home: home.as_deref(), report }.read(keys)
         };
         let (operators, settings) = layers.operator();
-        let said =
-            operators.map(|layer| read(&layer.sandbox, &settings.key("sandbox"), Stage::Settings));
+        let said = operators.map(|layer| {
+            read(&layer.guardrails.sandbox, &settings.key("sandbox"), Stage::Settings)
+        });
         let operator = said.iter().fold(Said::default(), |higher, lower| higher.over(lower));
-        let hank = read(&overrides.sandbox, &root.key("overrides").key("sandbox"), Stage::Shape);
+        let hank = read(
+            &overrides.guardrails.sandbox,
+            &root.key("overrides").key("sandbox"),
+            Stage::Shape,
+        );
         Self { operator, hank, home }
     }
 }
@@ -74,7 +79,7 @@ impl Loader<'_> {
         let at = written.at.key("sandbox");
         let mut reader =
             Reader { at: &at, stage: Stage::Shape, home: home.as_deref(), report: self.report };
-        let hank = reader.read(&written.spec.sandbox).over(hank);
+        let hank = reader.read(&written.spec.guardrails.sandbox).over(hank);
         let has_keys = hank.over(operator).policy() != Said::default().policy();
         let live = self.permissions.operator.clone();
         let (hank, operator) = (hank.with(&rules), &operator.clone().with(&live.rules()));

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use anyhow::anyhow;
+
 use super::Loader;
 use super::outline::WrittenCodon;
 use crate::config::hank::SentinelEntry;
@@ -38,8 +40,8 @@ impl Loader<'_> {
         let config: SentinelConfig = document.decode(Stage::Files, &subject, self.report)?;
 
         let mut read = |written: &str| {
-            let path = self.dir.resolve_from(&base, written).map_err(|bad| bad.message)?;
-            let source = Source::read(&path).map_err(|e| format!("\"{}\" {e}", path.display()))?;
+            let path = self.dir.resolve_from(&base, written).map_err(|bad| anyhow!(bad.message))?;
+            let source = Source::read(&path).map_err(|e| anyhow!("\"{}\" {e}", path.display()))?;
             Ok(source.text)
         };
         let (catalog, env) = (&self.catalog, &self.environments.runtime);

@@ -1,12 +1,13 @@
 //! From a sentinel as written to one that can run.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use serde_json::json;
 
 use super::{
-    Condition, Destination, Execution, Format, Order, Reports, Sentinel, Shape, Step, Test,
-    Trigger, Watch,
+    CannotLoad, Condition, Destination, Execution, Format, Order, Reports, Sentinel, Shape, Step,
+    Test, Trigger, Watch,
 };
 use crate::catalog::{Catalog, Model, Provenance, check_credentials};
 use crate::config::sentinel::{
@@ -23,7 +24,7 @@ pub struct Sources<'a> {
     /// The ref of the sentinel's file, or `None` for an inline one.
     pub file: Option<&'a str>,
     /// The text of a file that the sentinel names, or what is wrong with that ref.
-    pub read: &'a mut dyn FnMut(&str) -> Result<String, String>,
+    pub read: &'a mut dyn FnMut(&str) -> anyhow::Result<String>,
     pub catalog: &'a Catalog,
     /// The runtime's environment.
     pub env: &'a Environment,
@@ -58,7 +59,7 @@ pub fn compile(
         id: config.id.clone(),
         file,
         required: settings.fail_codon_if_not_loaded,
-        watch: watch.map(Arc::new).ok_or_else(|| compiler.reasons.join("; ")),
+        watch: watch.map(Arc::new).ok_or(CannotLoad(compiler.reasons)),
     };
     (sentinel, compiler.findings)
 }
@@ -94,16 +95,16 @@ impl Compiler<'_, '_> {
     }
 
     /// A fault of the author's. Hanks run without an optional sentinel that has one.
-    fn or_broken<T>(&mut self, path: &str, result: Result<T, String>) -> Option<T> {
+    fn or_broken<T>(&mut self, path: &str, result: Result<T, impl Display>) -> Option<T> {
         let report = match self.settings.fail_codon_if_not_loaded {
             true => Self::refuse,
             false => Self::unavailable,
         };
-        result.map_err(|reason| report(self, path, reason)).ok()
+        result.map_err(|reason| report(self, path, reason.to_string())).ok()
     }
 
     fn read(&mut self, path: &str, file: &str) -> Option<String> {
-        (self.sources.read)(file).map_err(|reason| self.refuse(path, reason)).ok()
+        (self.sources.read)(file).map_err(|reason| self.refuse(path, reason.to_string())).ok()
     }
 
     fn watch(&mut self) -> Option<Watch> {

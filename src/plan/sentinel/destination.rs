@@ -12,10 +12,20 @@ pub enum Destination {
     Workspace(PathBuf),
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum BadDestination {
+    #[error("Output path escapes allowed directories: \"{path}\" {why}")]
+    Escapes { path: String, why: &'static str },
+    #[error("Output path \"{0}\" must end in a file name")]
+    NoFileName(String),
+    #[error("Output path \"{path}\" must end in {endings} for structured output")]
+    WrongEnding { path: String, endings: String },
+}
+
 impl Destination {
     /// `endings` are those that the name may have, or none for any.
-    pub(super) fn parse(written: &str, endings: &[&str]) -> Result<Self, String> {
-        let escapes = |why| format!("Output path escapes allowed directories: \"{written}\" {why}");
+    pub(super) fn parse(written: &str, endings: &[&str]) -> Result<Self, BadDestination> {
+        let escapes = |why| BadDestination::Escapes { path: written.into(), why };
         let mut path = PathBuf::new();
         for part in written.split('/') {
             match part {
@@ -26,13 +36,11 @@ impl Destination {
             }
         }
         if matches!(written.rsplit('/').next(), Some("" | "." | "..")) {
-            return Err(format!("Output path \"{written}\" must end in a file name"));
+            return Err(BadDestination::NoFileName(written.into()));
         }
         if !endings.is_empty() && !endings.iter().any(|ending| written.ends_with(ending)) {
             let endings = endings.join(" or ");
-            return Err(format!(
-                "Output path \"{written}\" must end in {endings} for structured output"
-            ));
+            return Err(BadDestination::WrongEnding { path: written.into(), endings });
         }
         if !written.contains('/') {
             Ok(Self::Managed(written.into()))

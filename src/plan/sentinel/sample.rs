@@ -26,7 +26,7 @@ pub fn compiled(mut changes: Value, env: &[(&str, &str)]) -> (Sentinel, Vec<Find
     let sources = Sources {
         file: None,
         read: &mut |name| match name {
-            "missing.md" => Err("\"missing.md\" does not exist".into()),
+            "missing.md" => Err(anyhow::anyhow!("\"missing.md\" does not exist")),
             name => Ok(name.into()),
         },
         catalog: &Catalog::new(&env, None, &BTreeMap::new(), &[]).0,

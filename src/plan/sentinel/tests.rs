@@ -33,7 +33,7 @@ fn assert_finds(changes: &Value, is_error: bool, path: &str, part: &str) {
     let [finding] = &findings[..] else { panic!("{changes}: {findings:?}") };
     assert_eq!((finding.is_error, finding.path.as_str()), (is_error, path), "{changes}");
     assert!(finding.message.contains(part), "{finding:?}");
-    assert!(sentinel.watch.unwrap_err().contains(part), "{changes}");
+    assert!(sentinel.watch.unwrap_err().to_string().contains(part), "{changes}");
 }
 
 #[test]

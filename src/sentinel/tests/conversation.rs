@@ -49,7 +49,7 @@ fn a_damaged_history_is_set_aside() {
     let file = folder.path().join("history.json");
     for damaged in ["[{\"role\":", r#"[1, {"role": "user", "content": "q"}]"#] {
         fs::write(&file, damaged).unwrap();
-        assert!(History::read(&file).unwrap_err().contains("history.json.damaged"));
+        assert!(History::read(&file).unwrap_err().to_string().contains("history.json.damaged"));
         assert_eq!(fs::read_to_string(file.with_extension("json.damaged")).unwrap(), damaged);
         assert_eq!(History::read(&file).unwrap().messages("m"), []);
     }

@@ -2,6 +2,8 @@
 
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod typescript;
 
 use std::io;
 use std::sync::Arc;

@@ -1,5 +1,5 @@
 use super::*;
-use crate::protocol::{CheckpointChoice, Command, RollbackTarget};
+use crate::protocol::{CheckpointChoice, Command, Request, RollbackTarget};
 use crate::server::http::MESSAGE_LIMIT;
 
 fn engine_commands() -> Vec<(&'static str, Value, Command)> {

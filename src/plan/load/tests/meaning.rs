@@ -101,6 +101,29 @@ fn the_digests_follow_the_codon_its_prompts_and_its_rig_sources() {
     assert_eq!(seen.iter().collect::<std::collections::BTreeSet<_>>().len(), 5);
 }
 
+/// Executions store the digest, so a key that moved in or out of it would outdate finished work.
+#[test]
+fn the_definition_digest_keeps_its_stored_form() {
+    let around_the_work = json!({
+        "type": "codon", "description": "d", "budget": { "maxDollars": 1 }, "onFailure": "retry",
+        "retryConfig": {}, "verify": [{ "run": "true" }], "maxRepairs": 1, "shimIdleTimeout": 9,
+        "fallbackModels": [], "waitForQuotaSeconds": 1, "requireApproval": true,
+        "checkpointedFiles": ["a"], "outputFiles": [{ "copy": ["a"] }],
+        "autoCompact": true, "permissions": { "deny": ["Bash"] }
+    });
+    let mut hank = one(around_the_work);
+    hank["overrides"] = json!({
+        "budget": { "maxDollars": 2 }, "shimIdleTimeout": 9, "fallbackModels": [],
+        "waitForQuotaSeconds": 1, "sentinel": {}, "dataHashTimeLimit": 1, "sandbox": {}
+    });
+    let counted = concat!(
+        r#"{"autoCompact":true,"id":"a","model":"haiku","permissions":{"deny":["Bash"]},"#,
+        r#""verify":[{"run":"true"}]}{"sandbox":{}}"#,
+    );
+    let loaded = Project::new().load(&hank);
+    assert_eq!(nth(&loaded, 0).digests.definition, crate::digest::short(counted));
+}
+
 #[test]
 fn the_record_has_defaults_absolute_paths_and_no_secrets() {
     let project = Project::new();

@@ -25,7 +25,7 @@ fn every_command_that_checks_has_a_time_limit() {
     let Item::Loop(repeated) = &loaded.plan.items[0] else { panic!() };
     let Termination::CommandSucceeds { command: c, limit: 4 } = &repeated.until else { panic!() };
     assert_eq!([a, b, c].map(|command| command.timeout.unwrap().as_secs()), [600, 2, 600]);
-    assert_eq!(nth(&loaded, 0).max_repairs, 2);
+    assert_eq!(nth(&loaded, 0).keys.max_repairs(), 2);
 }
 
 #[test]

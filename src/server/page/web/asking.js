@@ -4,7 +4,7 @@ import { button, html } from "./dom.js";
 
 /** @import { App, Part } from "./main.js" */
 /** @import { Session } from "./session.js" */
-/** @import { Payloads } from "./wire.js" */
+/** @import { Payloads } from "./events.js" */
 
 /**
  * @param {Session} session

@@ -2,7 +2,7 @@
 
 import { count, dollars, duration, moment, shortSha } from "./format.js";
 
-/** @import { Payloads, RunEvent } from "./wire.js" */
+/** @import { Event as RunEvent, Payloads } from "./events.js" */
 
 /**
  * @typedef {object} Reading

@@ -3,13 +3,14 @@
 import { read } from "./entries.js";
 
 /** @import { Reading } from "./entries.js" */
-/** @import { Budget, Lineage, Loop, Outcome, Overview, RunEvent, Tokens, Transition } from "./wire.js" */
+/** @import { BudgetLimits, Event as RunEvent, LoopContext, Tokens, Transition } from "./events.js" */
+/** @import { Lineage, Outcome, Overview } from "./wire.js" */
 
 /**
  * @typedef {object} Attempt
  * @property {string} key Its run and its place in that run.
  * @property {string} codonId
- * @property {Loop | undefined} loop
+ * @property {LoopContext | undefined} loop
  * @property {string} status
  * @property {number} started
  * @property {number} [ended]
@@ -66,7 +67,7 @@ export class Execution {
   overview;
   lastEventTime = 0;
 
-  /** @type {Budget} */
+  /** @type {BudgetLimits} */
   #journaledBudget = {};
   /** @type {Map<string, Attempt>} */
   #byKey = new Map();
@@ -188,7 +189,7 @@ export class Execution {
   /**
    * @param {string} key
    * @param {string} codonId
-   * @param {Loop | undefined} loop
+   * @param {LoopContext | undefined} loop
    * @param {number} started
    */
   #open(key, codonId, loop, started) {

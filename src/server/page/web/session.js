@@ -4,7 +4,8 @@ import { notify } from "./dialog.js";
 import { Execution } from "./execution.js";
 import { askForToken, token } from "./token.js";
 
-/** @import { Audit, Checkpoint, Diff, Message, Overview, Payloads, Phase, RunEvent } from "./wire.js" */
+/** @import { Event as RunEvent, Payloads, Phase } from "./events.js" */
+/** @import { Audit, Checkpoint, Diff, Message, Overview } from "./wire.js" */
 
 const RETRY_DELAYS_MS = [500, 1000, 2000, 4000, 8000];
 const REQUEST_TIME_MS = 60_000;
@@ -215,7 +216,7 @@ export class Session {
   /** @param {RunEvent} event */
   #applyLive(event) {
     // This one is the connection's, and its time is not the run's.
-    if (/** @type {string} */ (event.type) === "server.ready") return;
+    if (event.type === "server.ready") return;
     if (event.type === "permission.requested") this.questions.set(event.data.requestId, event.data);
     if (event.type === "permission.resolved") this.questions.delete(event.data.requestId);
     this.#apply(event);

@@ -8,7 +8,7 @@ import { List } from "./list.js";
 /** @import { Attempt } from "./execution.js" */
 /** @import { App, Part } from "./main.js" */
 /** @import { Session } from "./session.js" */
-/** @import { Loop } from "./wire.js" */
+/** @import { LoopContext } from "./events.js" */
 
 /**
  * @typedef {object} Row
@@ -17,7 +17,7 @@ import { List } from "./list.js";
  * @property {string} name
  * @property {string} remark
  * @property {string} [cost]
- * @property {Loop | null} [loop]
+ * @property {LoopContext | null} [loop]
  * @property {boolean} [undone]
  */
 
