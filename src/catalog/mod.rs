@@ -27,6 +27,7 @@ pub use listing::Listing;
 #[cfg(test)]
 pub use model::Rates;
 pub use model::{Api, Effort, Model, Price, Provider};
+pub use providers::moves_a_provider;
 pub use record::Cost;
 pub use refresh::{refresh, refresh_if_outdated};
 pub use resolved::{Confidence, Provenance, Resolved};

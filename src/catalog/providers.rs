@@ -92,3 +92,8 @@ pub const KNOWN: &[Known] = &[
 pub fn known(id: &str) -> Option<&'static Known> {
     KNOWN.iter().find(|provider| provider.id == id)
 }
+
+/// Whether the variable gives a built-in provider another address.
+pub fn moves_a_provider(variable: &str) -> bool {
+    KNOWN.iter().any(|provider| provider.url_variable == Some(variable))
+}

@@ -250,11 +250,6 @@ impl Invocation {
         Ok(Settings::load(self.machine(), &self.flags())?)
     }
 
-    /// For a hank that is not loaded, or cannot be. Loading it reports the faults.
-    fn sound_settings(&self) -> Settings {
-        Settings::without_faults(self.machine(), &self.flags())
-    }
-
     fn flags(&self) -> Flags {
         Flags { settings_folder: self.kept.settings_folder.clone(), ..self.args.flags() }
     }

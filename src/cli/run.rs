@@ -71,7 +71,7 @@ impl Frontend for CommandLine<'_> {
         Ok(Admission { port: Some(port), settings_record })
     }
 
-    fn opened(&mut self, execution: &Execution, loaded: &Loaded) -> anyhow::Result<()> {
+    fn opened(&mut self, execution: &Execution) -> anyhow::Result<()> {
         match self.spec.goal {
             Goal::Run => self.invocation.keep_settings(execution),
             Goal::RollBack(_) | Goal::Replay(_) => Ok(()),

@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::basis::Basis;
 use super::budget::Bounds;
 use super::fact::{
-    Answer, AttemptId, Ending, Opening, QuotaWait, Slot, Tracking, Verdict, Verification,
+    Answer, AttemptId, Ending, Opening, PlanChange, QuotaWait, Slot, Tracking, Verdict,
+    Verification,
 };
 use super::{Ask, Spending};
 use crate::harness::Session;
@@ -24,7 +25,11 @@ pub struct Attempt {
     pub opening: Opening,
     /// What its result rests on, or was accepted for.
     pub basis: Option<Basis>,
+    /// Whether `--keep-completed` accepted it, and despite which changes of the plan.
     pub kept: bool,
+    pub kept_despite: Vec<PlanChange>,
+    /// For how long it ran its loop's clock, up to the start of the next attempt.
+    pub(super) loop_time: Duration,
     pub bounds: Option<Bounds>,
     pub reopened: bool,
     pub started: Time,

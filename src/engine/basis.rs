@@ -5,19 +5,27 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Engine;
 use super::attempt::Attempt;
-use crate::plan::{Codon, Digests};
+use super::fact::Cursor;
+use super::route::Place;
+use super::{Engine, OnEdit};
+use crate::plan::{Codon, Digests, VariableDigests};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Basis {
     #[serde(flatten)]
     pub codon: Digests,
-    /// A digest of each variable that `requirements.env` names.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub variables: BTreeMap<String, String>,
+    #[serde(flatten)]
+    pub variables: VariableDigests,
     /// The data's signature.
     pub data: String,
+    pub model: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub global_model: Option<String>,
+    /// A digest of its loop's `terminateOn`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loop_end: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -32,12 +40,19 @@ pub enum Difference {
     Definition,
     /// Format 1 had one hash for the whole codon, its name and limits included.
     Unclear,
+    /// A flag or a setting names another one.
+    Model,
+    LoopEnd,
+    /// A variable that may be an input, or may be of no account.
+    PossibleInput(String),
+    /// The same, in the codon's `env`.
+    PossibleSetup,
 }
 
 impl Difference {
-    /// Whether a conversation that began before it was given something else to work on.
-    pub fn ends_conversation(&self) -> bool {
-        !matches!(self, Self::Definition | Self::Unclear)
+    /// Whether only a person can tell if it changes a result.
+    pub fn is_doubtful(&self) -> bool {
+        matches!(self, Self::Unclear | Self::PossibleInput(_) | Self::PossibleSetup)
     }
 }
 
@@ -50,16 +65,24 @@ impl fmt::Display for Difference {
             Self::Setup => write!(f, "its rig, env or continuationMode has changed"),
             Self::Inputs => write!(f, "its prompts, rig or variables have changed"),
             Self::Definition | Self::Unclear => write!(f, "its definition has changed"),
+            Self::Model => write!(f, "it ran on another model"),
+            Self::LoopEnd => write!(f, "its loop's terminateOn has changed"),
+            Self::PossibleInput(name) => write!(f, "the variable {name} has changed"),
+            Self::PossibleSetup => write!(f, "a value in its env has changed"),
         }
     }
 }
 
 impl Engine {
-    pub(super) fn basis_of(&self, codon: &Codon) -> Basis {
+    pub(super) fn basis_of(&self, place: Place<'_>) -> Basis {
+        let plan = &self.route.plan;
         Basis {
-            codon: codon.digests.clone(),
-            variables: self.route.plan.variables.clone(),
+            codon: place.codon.digests.clone(),
+            variables: plan.variables.clone(),
             data: self.options.data_signature.clone().unwrap_or_default(),
+            model: place.codon.model.full_id(),
+            global_model: plan.global_model.clone(),
+            loop_end: place.within.map(|(repeated, _)| repeated.until.digest()),
         }
     }
 
@@ -73,22 +96,79 @@ impl Engine {
                 .or(differs(&opening.fingerprint, &hashes.whole).then_some(Difference::Unclear));
         };
         // A variable that the hank did not name before reached the codon all the same.
-        let variable = (self.route.plan.variables.iter())
-            .find(|(name, now)| then.variables.get(*name).is_some_and(|then| then != *now));
+        let variables = &self.route.plan.variables;
+        let variable = changed(&then.variables.inputs, &variables.inputs);
+        let possible = changed(&then.variables.possible_inputs, &variables.possible_inputs);
         let has_other_data =
             self.options.data_signature.as_ref().is_some_and(|now| *now != then.data);
         let (now, was) = (&codon.digests, &then.codon);
         has_other_data
             .then_some(Difference::Data)
-            .or(variable.map(|(name, _)| Difference::Variable(name.clone())))
+            .or(variable.map(Difference::Variable))
             .or((was.prompts != now.prompts).then_some(Difference::Prompts))
             .or((was.setup != now.setup).then_some(Difference::Setup))
             .or((was.definition != now.definition).then_some(Difference::Definition))
+            .or(possible.map(Difference::PossibleInput))
+            .or((was.doubtful != now.doubtful).then_some(Difference::PossibleSetup))
+    }
+
+    /// Whether the attempt left its loop by a rule that the hank no longer has.
+    pub(super) fn loop_difference(
+        &self,
+        attempt: &Attempt,
+        place: Place<'_>,
+    ) -> Option<Difference> {
+        let (then, (repeated, _)) = (attempt.basis.as_ref()?.loop_end.as_ref()?, place.within?);
+        let stays_in_loop = || {
+            let next = self.route.next_from(Cursor::After(attempt.id), &self.history);
+            next.is_some_and(|slot| *slot.item() == repeated.id)
+        };
+        (*then != repeated.until.digest() && !stays_in_loop()).then_some(Difference::LoopEnd)
+    }
+
+    /// While work is left, a new `--model` or a further variable is for that work, as when one
+    /// mends a failure. Given to a finished execution, it asks for new results.
+    pub(super) fn new_request(&self, attempt: &Attempt, codon: &Codon) -> Option<Difference> {
+        let head = self.history.head().filter(|head| head.is_done())?;
+        let (last, then, plan) = (head.basis.as_ref()?, attempt.basis.as_ref()?, &self.route.plan);
+        let has_other_model =
+            last.global_model != plan.global_model && then.model != codon.model.full_id();
+        let is_new = |name: &&String| {
+            [last, then].iter().all(|it| !it.variables.possible_inputs.contains_key(*name))
+                && !plan.variables.inputs.contains_key(*name)
+        };
+        let added = plan.variables.possible_inputs.keys().find(is_new).cloned();
+        (has_other_model.then_some(Difference::Model).or(added.map(Difference::PossibleInput)))
+            .filter(|_| self.next_slot().is_none())
+    }
+
+    /// Whether a conversation that began before `difference` was given something else to work on.
+    pub(super) fn ends_conversation(&self, difference: &Difference) -> bool {
+        match difference {
+            Difference::Data
+            | Difference::Variable(_)
+            | Difference::Prompts
+            | Difference::Setup
+            | Difference::Inputs => true,
+            Difference::PossibleInput(_) | Difference::PossibleSetup => {
+                self.options.on_edit == OnEdit::RerunInDoubt
+            }
+            Difference::Definition
+            | Difference::Unclear
+            | Difference::Model
+            | Difference::LoopEnd => false,
+        }
     }
 
     /// Whether the attempt's conversation and files fit the codon as it is now.
     pub(super) fn has_same_inputs(&self, attempt: &Attempt, codon: &Codon) -> bool {
         !attempt.is_imported()
-            && self.difference(attempt, codon).is_none_or(|it| !it.ends_conversation())
+            && self.difference(attempt, codon).is_none_or(|it| !self.ends_conversation(&it))
     }
+}
+
+/// The first name that both have, with different digests.
+fn changed(then: &BTreeMap<String, String>, now: &BTreeMap<String, String>) -> Option<String> {
+    let differs = |(name, now): &(&String, &String)| then.get(*name).is_some_and(|it| it != *now);
+    now.iter().find(differs).map(|(name, _)| name.clone())
 }

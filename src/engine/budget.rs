@@ -95,10 +95,15 @@ impl Bounds {
         }
     }
 
+    /// What `plan` allows in the same currency.
+    pub fn renewed(&self, plan: &Plan, place: Place<'_>) -> Self {
+        Self::of(plan, place, self.currency)
+    }
+
     /// Whether `plan` raises or lifts any of them.
     pub fn are_raised(&self, plan: &Plan, place: Place<'_>) -> bool {
         let all = |it: &Self| [it.of_codon, it.of_loop, it.share_of_run, it.share_of_loop];
-        let mut pairs = all(self).into_iter().zip(all(&Self::of(plan, place, self.currency)));
+        let mut pairs = all(self).into_iter().zip(all(&self.renewed(plan, place)));
         pairs.any(|(then, now)| then.is_some_and(|then| now.is_none_or(|now| now > then + DUST)))
     }
 }
@@ -260,7 +265,7 @@ pub fn loop_is_out_of(
     let time = repeated.budget.as_ref().and_then(|pool| pool.time);
     let is_out_of_time = time.is_some_and(|limit| history.loop_time(&repeated.id, now) >= limit);
     let is_out_of_dollars = loop_pool(plan, repeated, history)
-        .is_some_and(|pool| history.ledger.of_item(&repeated.id) + DUST >= pool);
+        .is_some_and(|pool| history.line_spend.of_item(&repeated.id) + DUST >= pool);
     is_out_of_dollars.then_some(Currency::Cost).or(is_out_of_time.then_some(Currency::Duration))
 }
 
@@ -305,7 +310,7 @@ fn dollars(plan: &Plan, place: Place<'_>, history: &History, own: f64) -> Option
             Division {
                 pool: &pool,
                 total,
-                spent: ledger.of_item(&repeated.id) - own,
+                spent: history.line_spend.of_item(&repeated.id) - own,
                 later_takers: repeated.codons[place.codon_index + 1..]
                     .iter()
                     .filter(|later| is_taker(&pool, later))
@@ -313,8 +318,9 @@ fn dollars(plan: &Plan, place: Place<'_>, history: &History, own: f64) -> Option
             }
             .grant(
                 codon,
-                earlier_slots
-                    .map(|(id, round)| (id, ledger.of_codon(&CodonId::in_loop(id, round)))),
+                earlier_slots.map(|(id, round)| {
+                    (id, history.line_spend.of_codon(&CodonId::in_loop(id, round)))
+                }),
             )
         });
         let of_run = plan
@@ -338,8 +344,9 @@ fn dollars(plan: &Plan, place: Place<'_>, history: &History, own: f64) -> Option
             .map(|(offset, item)| takers(item, if offset == 0 { place.codon_index + 1 } else { 0 }))
             .sum(),
     };
-    let earlier =
-        plan.items[..place.item_index].iter().map(|item| (item.id(), ledger.of_item(item.id())));
+    let earlier = plan.items[..place.item_index]
+        .iter()
+        .map(|item| (item.id(), history.line_spend.of_item(item.id())));
     Some(Division { pool, total, spent: ledger.total() - own, later_takers }.grant(codon, earlier))
 }
 
@@ -364,7 +371,7 @@ fn loop_pool(plan: &Plan, repeated: &Loop, history: &History) -> Option<f64> {
             Some(share) => share * total,
             // Less what others spent, so that the grant is the same at each launch and after a resume.
             None if run.allocation == Allocation::Shared => {
-                total - (history.ledger.total() - history.ledger.of_item(&repeated.id))
+                total - (history.ledger.total() - history.line_spend.of_item(&repeated.id))
             }
             None => {
                 let takers = plan.items.iter().filter(|item| match item {

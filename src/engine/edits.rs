@@ -6,7 +6,7 @@ use std::fmt;
 use super::attempt::Attempt;
 use super::basis::Difference;
 use super::budget::Bounds;
-use super::fact::{AttemptId, Cursor, Pause, Step, Verdict};
+use super::fact::{AttemptId, Cursor, Pause, PlanChange, Step, Verdict};
 use super::outcome::{cut_its_loop, was_cut};
 use super::route::Place;
 use super::{Engine, OnEdit};
@@ -20,7 +20,7 @@ const END: Order = (usize::MAX, 0, 0);
 /// A codon behind the point reached that has not run as the hank now asks.
 pub(super) struct Outdated {
     order: Order,
-    codon: CodonId,
+    pub codon: CodonId,
     attempt: Option<AttemptId>,
     cause: Cause,
 }
@@ -28,9 +28,7 @@ pub(super) struct Outdated {
 #[derive(PartialEq)]
 enum Cause {
     Edited(Difference),
-    Removed,
-    LimitRaised,
-    NoLongerIgnored,
+    Plan(PlanChange),
     /// It was added later, or a client passed over it.
     NeverRan,
     /// A client went on past its failure.
@@ -58,9 +56,16 @@ impl fmt::Display for Outdated {
         write!(f, "Codon {} ", self.codon)?;
         match &self.cause {
             Cause::Edited(difference) => write!(f, "is out of date: {difference}."),
-            Cause::Removed => write!(f, "has been removed or moved since it completed."),
-            Cause::LimitRaised => write!(f, "reached a limit that has since been raised."),
-            Cause::NoLongerIgnored => write!(f, "failed, and its failure is no longer ignored."),
+            Cause::Plan(PlanChange::Removed) => {
+                write!(f, "has been removed or moved since it completed.")
+            }
+            Cause::Plan(PlanChange::Moved) => write!(f, "now comes after a codon that ran later."),
+            Cause::Plan(PlanChange::LimitRaised) => {
+                write!(f, "reached a limit that has since been raised.")
+            }
+            Cause::Plan(PlanChange::NoLongerIgnored) => {
+                write!(f, "failed, and its failure is no longer ignored.")
+            }
             Cause::NeverRan => {
                 write!(f, "lies before the point that this execution has reached, and has not run.")
             }
@@ -89,21 +94,33 @@ impl Engine {
         let mut following = reached;
         // A resume comes back to whatever follows the newest attempt that is done.
         let mut is_passed = false;
+        // The earliest place in today's plan of a result that is newer than the one looked at.
+        let mut earliest_newer = END;
         for attempt in newest.iter().rev() {
             let place = self.route.find(attempt.slot());
             following = place.map_or(following, |place| place.order());
             is_passed |= attempt.is_done();
-            let cause = match place {
-                None => (attempt.succeeded() && !attempt.kept).then_some(Cause::Removed),
-                Some(place) if is_passed && following < reached => self.cause(attempt, place),
-                Some(_) => None,
+            let is_moved = attempt.is_done()
+                && earliest_newer < following
+                && attempt.id < self.first_own_attempt;
+            let (order, cause) = match place {
+                None => (
+                    following,
+                    unaccepted(attempt, PlanChange::Removed).filter(|_| attempt.succeeded()),
+                ),
+                Some(_) if is_moved && let Some(moved) = unaccepted(attempt, PlanChange::Moved) => {
+                    (earliest_newer, Some(moved))
+                }
+                Some(place) if is_passed && following < reached => {
+                    (following, self.cause(attempt, place))
+                }
+                Some(_) => (following, None),
             };
-            outdated.extend(cause.map(|cause| Outdated {
-                order: following,
-                codon: attempt.codon_id(),
-                attempt: Some(attempt.id),
-                cause,
-            }));
+            if place.is_some() && attempt.is_done() {
+                earliest_newer = earliest_newer.min(following);
+            }
+            let (codon, attempt) = (attempt.codon_id(), Some(attempt.id));
+            outdated.extend(cause.map(|cause| Outdated { order, codon, attempt, cause }));
         }
 
         // These hold the further iterations of a loop whose count was raised.
@@ -134,17 +151,18 @@ impl Engine {
             attempt.was_not_run() || was_cut(attempt, place) || cut_its_loop(attempt, place);
         let is_raised = |then: &Bounds| then.are_raised(&self.route.plan, place);
         let was_ignored = matches!(attempt.verdict(), Some(Verdict::Ignored(_)));
-        if let Some(difference) = self.difference(attempt, place.codon) {
+        let difference = (self.difference(attempt, place.codon))
+            .or_else(|| self.loop_difference(attempt, place))
+            .or_else(|| self.new_request(attempt, place.codon));
+        if let Some(difference) = difference {
             Some(Cause::Edited(difference))
         } else if place.within.is_some_and(|(repeated, at)| repeated.until.is_past_limit(at)) {
-            (!attempt.kept).then_some(Cause::Removed)
-        } else if attempt.kept {
-            None
+            unaccepted(attempt, PlanChange::Removed)
         } else if (is_short || was_ignored) && attempt.bounds.as_ref().is_some_and(is_raised) {
-            Some(Cause::LimitRaised)
+            Some(Cause::Plan(PlanChange::LimitRaised))
         } else {
-            (was_ignored && place.codon.on_failure != OnFailure::Ignore)
-                .then_some(Cause::NoLongerIgnored)
+            unaccepted(attempt, PlanChange::NoLongerIgnored)
+                .filter(|_| was_ignored && place.codon.on_failure != OnFailure::Ignore)
         }
     }
 
@@ -167,25 +185,68 @@ impl Engine {
                 && attempt.is_done()
                 && self.difference(attempt, place.codon).is_none()
             {
-                steps.push((attempt.id, Step::BasisFound(Box::new(self.basis_of(place.codon)))));
-            }
-        }
-        if self.options.on_edit == OnEdit::Keep {
-            for id in self.outdated().iter().filter(|it| it.is_an_edit()).flat_map(|it| it.attempt)
-            {
-                let place = self.route.find(self.history[id].slot());
-                steps.push((id, Step::Kept(place.map(|it| Box::new(self.basis_of(it.codon))))));
+                steps.push((attempt.id, Step::BasisFound(Box::new(self.basis_of(place)))));
             }
         }
         steps.into_iter().for_each(|(attempt, step)| self.record_step(attempt, step));
+        // One result can be out of date for several causes, and each round accepts the first.
+        while self.options.on_edit == OnEdit::Keep {
+            let steps: Vec<_> = self.outdated().iter().flat_map(|it| self.acceptance(it)).collect();
+            if steps.is_empty() {
+                break;
+            }
+            steps.into_iter().for_each(|(attempt, step)| self.record_step(attempt, step));
+        }
     }
 
-    /// An edit that may or may not change a result is neither paid for nor passed over unasked.
-    pub(super) fn unclear_edit(&self) -> Option<Pause> {
-        let first = self.outdated().into_iter().next()?;
-        let is_undecided = self.options.on_edit == OnEdit::Rerun && self.options.from.is_none();
-        (is_undecided && first.cause == Cause::Edited(Difference::Unclear))
-            .then_some(Pause::UnclearEdit(first.codon))
+    /// The steps after which `outdated` no longer holds.
+    fn acceptance(&self, outdated: &Outdated) -> Vec<(AttemptId, Step)> {
+        let Some(attempt) = outdated.attempt.map(|id| &self.history[id]) else { return Vec::new() };
+        let place = || self.route.place(attempt.slot());
+        let steps = match &outdated.cause {
+            Cause::Edited(_) => vec![Step::Kept(Box::new(self.basis_of(place())))],
+            Cause::Plan(change @ PlanChange::LimitRaised) => {
+                let bounds = attempt.bounds.iter().map(|it| it.renewed(&self.route.plan, place()));
+                bounds.map(Step::LimitedBy).chain([Step::KeptDespite(*change)]).collect()
+            }
+            Cause::Plan(change) => vec![Step::KeptDespite(*change)],
+            Cause::NeverRan | Cause::Unfinished => Vec::new(),
+        };
+        steps.into_iter().map(|step| (attempt.id, step)).collect()
+    }
+
+    /// A rerun that may be needless, or harmful, is neither made nor passed over unasked.
+    pub(super) fn doubt(&self) -> Option<Pause> {
+        if self.options.on_edit != OnEdit::Rerun || self.options.from.is_some() {
+            return None;
+        }
+        let first = self.outdated().into_iter().next().or_else(|| self.interrupted_in_doubt())?;
+        let codon = &first.codon;
+        let why = match &first.cause {
+            Cause::Edited(Difference::Unclear) => format!(
+                "Codon {codon} was edited after an older Hankweave completed it, whose record does not tell whether the edit can change its result."
+            ),
+            Cause::Edited(difference) if difference.is_doubtful() => {
+                format!("Codon {codon} may be out of date: {difference}.")
+            }
+            // New data was forced on the execution, which asks for just that.
+            Cause::Edited(Difference::Data) => return None,
+            _ if self.options.edits_data => format!(
+                "{first} It would run on the data as earlier codons left it, since --writable-data keeps no copy."
+            ),
+            _ => return None,
+        };
+        Some(Pause::RerunInDoubt(why))
+    }
+
+    /// The codon that a resume would go on inside, if one of its variables may be a new input.
+    fn interrupted_in_doubt(&self) -> Option<Outdated> {
+        let (slot, id) = self.resumable()?;
+        let place = self.route.place(&slot);
+        let is_variable = |it: &Difference| it.is_doubtful() && *it != Difference::Unclear;
+        let cause =
+            Cause::Edited(self.difference(&self.history[id], place.codon).filter(is_variable)?);
+        Some(Outdated { order: place.order(), codon: slot.id(), attempt: Some(id), cause })
     }
 
     /// Where edits and `--from` roll back to, if there is anything to undo.
@@ -232,6 +293,10 @@ impl Engine {
         });
         before.map_or(Cursor::Beginning, |attempt| Cursor::After(attempt.id))
     }
+}
+
+fn unaccepted(attempt: &Attempt, change: PlanChange) -> Option<Cause> {
+    (!attempt.kept_despite.contains(&change)).then_some(Cause::Plan(change))
 }
 
 /// A loop's codon is named once, at its first iteration that is not current.

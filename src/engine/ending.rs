@@ -215,7 +215,14 @@ impl Engine {
                     OnExceeded::Complete => ("completed", Sealing::completed()),
                     OnExceeded::Fail => {
                         let failure = permanent(&format!("Budget exceeded: {}", trip.message));
-                        let mut sealing = self.apply_failure_policy(active, failure, Mendable::No);
+                        // Nothing can run after the ceiling, so there is no ignoring it.
+                        let mut sealing = match trip.is_ceiling {
+                            true => Sealing {
+                                ending: Ending::of(Verdict::Failed(failure)),
+                                next: Next::FailRun,
+                            },
+                            false => self.apply_failure_policy(active, failure, Mendable::No),
+                        };
                         sealing.ending.keeps_work = true;
                         ("failed", sealing)
                     }

@@ -63,9 +63,10 @@ pub enum Pause {
         ceiling: Option<Currency>,
     },
     Unapproved(CodonId),
-    UnclearEdit(CodonId),
     /// A dollar limit cannot be kept, for this reason.
     Unpriced(CodonId, String),
+    /// Only a person can tell whether to run codons again. This says why.
+    RerunInDoubt(String),
 }
 
 impl std::fmt::Display for Pause {
@@ -75,10 +76,7 @@ impl std::fmt::Display for Pause {
                 write!(f, "Codon {codon} is paused: {message}")
             }
             Self::Unapproved(codon) => write!(f, "Codon {codon} is paused: it needs approval."),
-            Self::UnclearEdit(codon) => write!(
-                f,
-                "Codon {codon} was edited after an older Hankweave completed it, whose record does not tell whether the edit can change its result."
-            ),
+            Self::RerunInDoubt(why) => f.write_str(why),
         }
     }
 }
@@ -191,8 +189,21 @@ pub enum Step {
     Reopened(String),
     /// It recorded no basis, and nothing shows that it had another than this.
     BasisFound(Box<Basis>),
-    /// `--keep-completed` accepted its result for this basis, or for a hank without its codon.
-    Kept(Option<Box<Basis>>),
+    /// `--keep-completed` accepted its result for this basis.
+    Kept(Box<Basis>),
+    /// `--keep-completed` accepted its result despite this.
+    KeptDespite(PlanChange),
+}
+
+/// An edit that outdates a result without changing what its codon was given.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum PlanChange {
+    Removed,
+    /// It now comes after a codon that ran later.
+    Moved,
+    LimitRaised,
+    NoLongerIgnored,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

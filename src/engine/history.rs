@@ -1,4 +1,5 @@
-//! All that is known of an execution: the fold of its facts. Applying one takes constant time.
+//! All that is known of an execution: the fold of its facts. Applying one takes constant time,
+//! but for the one that follows a rollback.
 
 use std::collections::HashMap;
 use std::ops::Index;
@@ -27,9 +28,12 @@ pub struct History {
     pub(super) images: Images,
     /// The working time of the runs that have ended. Downtime is not in it.
     earlier_time: Duration,
+    /// What the current line has spent. Loops' budgets and shares count only this, so that work
+    /// which runs again after a rollback has the budget that it had the first time.
+    pub(super) line_spend: Spend,
     loop_time: HashMap<ItemId, Duration>,
-    /// The loop whose clock is running, and since when.
-    timed_loop: Option<(ItemId, Time)>,
+    /// The attempt whose loop's clock is running, and since when.
+    timed_loop: Option<(AttemptId, Time)>,
     pub(super) last_fact: Time,
 }
 
@@ -61,7 +65,6 @@ pub struct Ledger {
     pub agents: f64,
     /// What was spent beside them, as by sentinels.
     pub side: f64,
-    by_item: HashMap<ItemId, f64>,
     by_codon: HashMap<CodonId, f64>,
 }
 
@@ -70,12 +73,30 @@ impl Ledger {
         self.agents + self.side
     }
 
+    pub fn of_codon(&self, codon: &CodonId) -> f64 {
+        self.by_codon.get(codon).copied().unwrap_or_default()
+    }
+}
+
+/// Dollars, by top-level item and by codon.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Spend {
+    by_item: HashMap<ItemId, f64>,
+    by_codon: HashMap<CodonId, f64>,
+}
+
+impl Spend {
     pub fn of_item(&self, item: &ItemId) -> f64 {
         self.by_item.get(item).copied().unwrap_or_default()
     }
 
     pub fn of_codon(&self, codon: &CodonId) -> f64 {
         self.by_codon.get(codon).copied().unwrap_or_default()
+    }
+
+    fn add(&mut self, attempt: &Attempt, dollars: f64) {
+        *self.by_item.entry(attempt.slot().item().clone()).or_default() += dollars;
+        *self.by_codon.entry(attempt.codon_id()).or_default() += dollars;
     }
 }
 
@@ -196,7 +217,8 @@ impl History {
     }
 
     pub(super) fn loop_time(&self, id: &ItemId, now: Time) -> Duration {
-        let running = self.timed_loop.as_ref().filter(|(timed, _)| timed == id);
+        let running =
+            self.timed_loop.as_ref().filter(|(timed, _)| self[*timed].slot().item() == id);
         self.loop_time.get(id).copied().unwrap_or_default()
             + running.map_or(Duration::ZERO, |(_, since)| now.since(*since))
     }
@@ -209,8 +231,21 @@ impl History {
         for id in position.head.into_iter().chain(position.cursor.attempt()) {
             self.attempt_mut(id)?.accepted |= position.cursor == Cursor::Accepted(id);
         }
+        let has_moved = self.position.head != position.head;
         self.position = position.clone();
+        if has_moved {
+            self.recount_line();
+        }
         Ok(())
+    }
+
+    fn recount_line(&mut self) {
+        let (mut spend, mut times) = (Spend::default(), HashMap::<_, Duration>::new());
+        for attempt in self.line() {
+            spend.add(attempt, attempt.cost);
+            *times.entry(attempt.slot().item().clone()).or_default() += attempt.loop_time;
+        }
+        (self.line_spend, self.loop_time) = (spend, times);
     }
 
     fn end_run(&mut self, status: RunStatus, at: Time) -> Result<(), Misfit> {
@@ -242,7 +277,9 @@ impl History {
 
     fn stop_loop_clock(&mut self, at: Time) {
         if let Some((id, since)) = self.timed_loop.take() {
-            *self.loop_time.entry(id).or_default() += at.since(since);
+            let attempt = &mut self.attempts[id.0];
+            attempt.loop_time = at.since(since);
+            *self.loop_time.entry(attempt.slot().item().clone()).or_default() += attempt.loop_time;
         }
     }
 
@@ -267,6 +304,8 @@ impl History {
             opening: opening.clone(),
             basis: opening.basis.clone(),
             kept: false,
+            kept_despite: Vec::new(),
+            loop_time: Duration::ZERO,
             bounds: None,
             reopened: false,
             started: at,
@@ -300,7 +339,7 @@ impl History {
         self.attempts.push(attempt);
         self.position = Position { head: Some(id), cursor: Cursor::After(id) };
         self.stop_loop_clock(at);
-        self.timed_loop = opening.slot.within.as_ref().map(|context| (context.loop_id.clone(), at));
+        self.timed_loop = opening.slot.within.as_ref().map(|_| (id, at));
         Ok(())
     }
 
@@ -361,9 +400,10 @@ impl History {
             }
             Step::LimitedBy(bounds) => attempt.bounds = Some(bounds.clone()),
             Step::BasisFound(basis) => attempt.basis = Some((**basis).clone()),
-            Step::Kept(basis) => {
+            Step::Kept(basis) => (attempt.kept, attempt.basis) = (true, Some((**basis).clone())),
+            Step::KeptDespite(change) => {
                 attempt.kept = true;
-                attempt.basis = basis.as_deref().cloned().or(attempt.basis.take());
+                attempt.kept_despite.push(*change);
             }
             Step::Delivered => attempt.delivered = true,
             Step::LoopChecked { passed } => attempt.loop_check_passed = Some(*passed),
@@ -399,7 +439,7 @@ impl History {
         let attempt = &self.attempts[id.0];
         self.runs[attempt.run].cost += dollars;
         self.ledger.agents += dollars;
-        *self.ledger.by_item.entry(attempt.slot().item().clone()).or_default() += dollars;
+        self.line_spend.add(attempt, dollars);
         *self.ledger.by_codon.entry(attempt.codon_id()).or_default() += dollars;
     }
 }

@@ -105,6 +105,8 @@ pub struct Options {
     pub data_signature: Option<String>,
     /// Since the last start.
     pub data_has_changed: bool,
+    /// Codons may write to the data, which no rollback restores.
+    pub edits_data: bool,
     /// When the process before this one was last known to run.
     pub last_alive: Option<Time>,
     /// `None` where the execution will not outlive the process.

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::attempt::Attempt;
 use super::delivery::Directory;
-use super::fact::{Answer, Pause, Verdict, Verification};
+use super::edits::Outdated;
+use super::fact::{Answer, Pause, PlanChange, Verdict, Verification};
 use super::history::History;
 use super::route::Place;
 use super::{Engine, Exit};
@@ -71,7 +72,10 @@ impl Engine {
             }),
         });
         // A client can bring back results that this start had rolled back for their age.
-        let outdated = (self.outdated().into_iter().filter(|it| it.is_an_edit()))
+        // `slots` lacks the further iterations of a loop whose count was raised.
+        let is_unlisted =
+            |it: &Outdated| it.is_an_edit() || slots.iter().all(|slot| slot.id() != it.codon);
+        let outdated = (self.outdated().into_iter().filter(is_unlisted))
             .map(|it| Shortfall { sentence: it.to_string(), remedy: Remedy::Resume });
         let data = (self.data_change.iter())
             .map(|name| Shortfall { sentence: data_changed(name), remedy: Remedy::AcceptData });
@@ -88,8 +92,8 @@ impl Engine {
 
     fn shortfall(&self, attempt: &Attempt, place: Place<'_>) -> Option<Shortfall> {
         let id = attempt.codon_id();
-        let accepts_limits =
-            attempt.kept || place.codon.caps.on_exceeded == Some(OnExceeded::Complete);
+        let accepts_limits = attempt.kept_despite.contains(&PlanChange::LimitRaised)
+            || place.codon.caps.on_exceeded == Some(OnExceeded::Complete);
         let passed_checks = attempt.progress.verifications.last().map(Verification::is_pass);
         let is_vouched_for = passed_checks == Some(true) && !place.codon.checks.is_empty();
         let cut_loop = place.within.filter(|_| cut_its_loop(attempt, place));
@@ -186,7 +190,7 @@ fn paused(pause: &Pause) -> RunOutcome {
         Pause::Limit { .. } => Remedy::RaiseLimit,
         Pause::Unapproved(codon) => Remedy::Approve(codon.clone()),
         Pause::Unpriced(..) => Remedy::Resume,
-        Pause::UnclearEdit(_) => Remedy::RerunOrKeep,
+        Pause::RerunInDoubt(_) => Remedy::RerunOrKeep,
     };
     RunOutcome::new(RunState::Paused, Some(pause.to_string()), Some(remedy))
 }

@@ -179,6 +179,7 @@ fn change(attempt: &Attempt, step: &Step, run: &RunId) -> Option<Change> {
         | Step::Reopened(_)
         | Step::BasisFound(_)
         | Step::Kept(_)
+        | Step::KeptDespite(_)
         | Step::LoopChecked { .. }
         | Step::Settled { .. } => return None,
         // Clients take a record with a final status to be closed.

@@ -44,7 +44,7 @@ impl Engine {
             };
         }
         self.settle_bases();
-        if let Some(pause) = self.unclear_edit() {
+        if let Some(pause) = self.doubt() {
             return self.exit(Exit::Paused(pause));
         }
         match self.rerun_point() {
@@ -145,7 +145,7 @@ impl Engine {
             return Ok(());
         };
         let (id, model) = (head.codon_id(), &place.codon.model);
-        let difference = self.difference(head, place.codon).filter(|it| it.ends_conversation());
+        let difference = self.difference(head, place.codon).filter(|it| self.ends_conversation(it));
         let cause = if let Some(difference) = difference {
             difference.to_string()
         } else if head.is_imported() {

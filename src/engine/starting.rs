@@ -130,7 +130,7 @@ impl Engine {
                 RigAction::Copy { to, .. } => Some(to.clone()),
                 RigAction::Command(_) => None,
             });
-        let mut basis = self.basis_of(&codon);
+        let mut basis = self.basis_of(self.route.place(&slot));
         // A conversation that goes on rests on the prompts that it was sent.
         if let Some(sent) = resumes.and_then(|id| self.history[id].basis.as_ref()) {
             basis.codon.prompts = sent.codon.prompts.clone();

@@ -95,7 +95,7 @@ impl Engine {
             (Some(_), _) => CodonState::Running,
             (None, _) => CodonState::Pending,
         };
-        let dollars = self.history.ledger.of_item(&repeated.id);
+        let dollars = self.history.line_spend.of_item(&repeated.id);
         let time = self.history.loop_time(&repeated.id, self.now);
         PlanRow {
             id: repeated.id.to_string(),

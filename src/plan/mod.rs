@@ -14,7 +14,7 @@ mod types;
 
 pub use copy_source::{CopyFault, CopySource, Tree, parse_gitignore};
 pub use globs::Globs;
-pub use load::{BadRef, HankDir, RefFault, load, load_catalog};
+pub use load::{BadRef, HankDir, RefFault, load, load_catalog, passed_name};
 pub use loaded::*;
 pub use prompt::{Prompt, Rendered};
 pub use sentinel::Sentinel;

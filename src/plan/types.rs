@@ -22,8 +22,22 @@ pub struct Plan {
     pub items: Vec<Item>,
     /// The run's budget, with the ceilings of all five layers settled.
     pub budget: Pool,
-    /// A digest of each variable that `requirements.env` names, less any secret in it.
-    pub variables: BTreeMap<String, String>,
+    pub variables: VariableDigests,
+    /// The model that a flag or a setting gives every codon, as written.
+    pub global_model: Option<String>,
+}
+
+/// By name. The log stores them, so no password or key goes into one.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct VariableDigests {
+    /// What `requirements.env` names.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub inputs: BTreeMap<String, String>,
+    /// What may or may not be an input: a `HANKWEAVE_` variable that the hank does not name, or
+    /// one such as `S3_KEY`, which may be a file's name or a secret.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub possible_inputs: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone)]
@@ -72,6 +86,15 @@ pub enum Termination {
 }
 
 impl Termination {
+    /// Of what ends the loop, leaving aside how many iterations it may have.
+    pub fn digest(&self) -> String {
+        match self {
+            Self::Iterations(_) => "iterationLimit".into(),
+            Self::ContextExceeded => "contextExceeded".into(),
+            Self::CommandSucceeds { command, .. } => crate::digest::short(&command.run),
+        }
+    }
+
     /// Whether a count that was lowered leaves this iteration out.
     pub fn is_past_limit(&self, iteration: u32) -> bool {
         matches!(self, Self::Iterations(limit) if iteration >= *limit)
@@ -137,7 +160,7 @@ impl Codon {
     }
 }
 
-/// All that can change a codon's result, in three parts. The log stores them.
+/// All that can change a codon's result, in parts. The log stores them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Digests {
     /// The text that is sent.
@@ -146,6 +169,9 @@ pub struct Digests {
     pub setup: String,
     /// The other keys, such as the model and the checks, and the hank's `overrides`.
     pub definition: String,
+    /// The values in `env` that may be inputs or secrets. `setup` leaves them out.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub doubtful: String,
 }
 
 /// What executions of format 1 recorded of a codon.

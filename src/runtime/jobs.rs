@@ -14,11 +14,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::afterwork::Memory;
 use super::agent::Harnesses;
+use super::data;
 use super::desk::Desk;
 use super::dispatcher::Message;
 use super::recap::Recaps;
 use super::services::Background;
-use super::data;
 use crate::checkpoint::{Checkpoints, Save};
 use crate::clock;
 use crate::config::Settings;

@@ -26,7 +26,7 @@ pub trait Frontend {
     fn admit(&mut self, loaded: &Loaded) -> anyhow::Result<Admission>;
 
     /// The execution is locked, and this start has not changed it yet.
-    fn opened(&mut self, execution: &Execution, loaded: &Loaded) -> anyhow::Result<()>;
+    fn opened(&mut self, execution: &Execution) -> anyhow::Result<()>;
 
     /// The plan now has the prices that the execution keeps.
     fn priced(&mut self, execution: &Execution, loaded: &Loaded);

@@ -90,7 +90,7 @@ impl<'a> Start<'a> {
                 Execution::open(&wanted, ports.dialog)?
             }
         };
-        ports.frontend.opened(&execution, &loaded)?;
+        ports.frontend.opened(&execution)?;
         loaded.freeze_prices(&execution.layout().prices())?;
         ports.frontend.priced(&execution, &loaded);
 
@@ -245,6 +245,7 @@ fn engine_options(
         on_edit: spec.on_edit,
         data_signature: execution.data_signature().map(Into::into),
         data_has_changed: execution.accepted_changed_data(),
+        edits_data: spec.opening.writable_data,
         last_alive: Heartbeat::last(layout),
         resume_command: recording.is_none().then(|| {
             let recorded = Meta::read(layout.root()).ok().flatten().unwrap_or_default();

@@ -36,7 +36,7 @@ impl Frontend for Parent {
     fn admit(&mut self, _: &Loaded) -> anyhow::Result<Admission> {
         Ok(Admission::default())
     }
-    fn opened(&mut self, _: &Execution, _: &Loaded) -> anyhow::Result<()> {
+    fn opened(&mut self, _: &Execution) -> anyhow::Result<()> {
         Ok(())
     }
     fn priced(&mut self, _: &Execution, _: &Loaded) {}

@@ -23,6 +23,7 @@ use serde_json::Value;
 pub use display::{blot_out, looks_secret, masked};
 pub use dotenv::in_dotenv_files;
 pub use masker::{Masker, Stream};
+pub use names::{Named, named};
 pub use recognise::Secret;
 
 /// A mask is this, the secret's name and `]`.

@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 use crate::provider::Server;
 use crate::world::{World, codon, done, obedient, repeated, shell, step, wait_until};
 
-fn plain(id: &str) -> Value {
+pub fn plain(id: &str) -> Value {
     codon(id, json!({}))
 }
 
-fn saying(id: &str, prompt: &str) -> Value {
+pub fn saying(id: &str, prompt: &str) -> Value {
     codon(id, json!({"promptText": prompt}))
 }
 
@@ -22,7 +22,7 @@ fn from_file(id: &str, extra: Value) -> Value {
 
 /// The codons that one more run of `exec` completes.
 #[track_caller]
-fn completed_by(world: &World, flags: &[&str]) -> String {
+pub fn completed_by(world: &World, flags: &[&str]) -> String {
     let before = world.attempts().len();
     world.execute(flags).exits(0);
     world.attempts()[before..].join(" ").replace(" completed", "")

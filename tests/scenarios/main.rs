@@ -30,6 +30,7 @@ mod damage;
 mod data;
 mod economy;
 mod edits;
+mod edits_around;
 mod executions;
 mod failures;
 mod first_run;

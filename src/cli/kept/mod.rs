@@ -72,7 +72,7 @@ impl Invocation {
         // Its faults are reported when the execution is opened.
         let meta = Meta::read(layout.root()).ok().flatten().unwrap_or_default();
         let now = Found {
-            hank: hank.argument(),
+            hank: hank.location.argument(),
             data: data.path(),
             execution: layout.root(),
             cwd: &self.cwd,
@@ -158,7 +158,9 @@ impl Invocation {
                 _ if OUTPUT.contains(&name) => directory(&self.cwd, &self.env, value.as_ref()),
                 _ => value.into(),
             };
-            let text = value.to_str().filter(|text| !names::may_be_secret(text));
+            let text = value
+                .to_str()
+                .filter(|text| !names::may_be_secret(text) && !names::names_a_secret(name, text));
             (name.to_owned(), text.map(String::from))
         };
         let folder = self.kept.settings_folder.as_ref().unwrap_or(&self.cwd);

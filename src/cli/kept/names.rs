@@ -1,9 +1,11 @@
 //! Which flags and variables an execution keeps. Those that belong to one process, such as its port
 //! or its token, and answers such as `--force` and `--approve`, hold for one start alone.
 
+use crate::catalog::moves_a_provider;
 use crate::cli::args::BadValue;
 use crate::config::SETTINGS_FILE;
 use crate::http::web_url;
+use crate::plan::passed_name;
 use crate::secrets;
 use crate::text::is_listed;
 
@@ -28,8 +30,19 @@ pub fn keeps_flag(name: &str) -> bool {
 pub fn keeps_variable(name: &str, value: &str) -> bool {
     match name.strip_prefix("HANKWEAVE_RUNTIME_") {
         Some(key) => !is_listed(OF_ONE_PROCESS, key),
-        None => is_listed(OPT_OUTS, name) || name.starts_with("HANKWEAVE_") && value == "unset",
+        None => {
+            is_listed(OPT_OUTS, name)
+                || passed_name(name).is_some()
+                || name.starts_with("HANKWEAVE_") && value == "unset"
+                // Without it the key would go to the provider's own address.
+                || moves_a_provider(name)
+        }
     }
+}
+
+/// Whether the name alone says that its value must not be stored.
+pub fn names_a_secret(name: &str, value: &str) -> bool {
+    value != "unset" && passed_name(name).is_some_and(secrets::looks_secret)
 }
 
 pub fn may_be_secret(value: &str) -> bool {
@@ -55,7 +68,7 @@ pub fn forgettable(text: &str) -> Result<String, BadValue> {
     is_known.then(|| name.into()).ok_or_else(|| {
         let flags = FLAGS.replace(' ', ", ");
         BadValue(format!(
-            "must be {ALL}, {SETTINGS_FILE}, a HANKWEAVE_ variable, or one of {flags}"
+            "must be {ALL}, {SETTINGS_FILE}, a variable that is kept, or one of {flags}"
         ))
     })
 }

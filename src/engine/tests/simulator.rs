@@ -31,7 +31,13 @@ pub struct Simulator {
 }
 
 pub fn plan(items: Vec<Item>, budget: Pool) -> Plan {
-    Plan { hank_dir: "/hank".into(), items, budget, variables: Default::default() }
+    Plan {
+        hank_dir: "/hank".into(),
+        items,
+        budget,
+        variables: Default::default(),
+        global_model: None,
+    }
 }
 
 pub fn codon(id: &str, vary: impl FnOnce(&mut Codon)) -> Arc<Codon> {

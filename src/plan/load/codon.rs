@@ -66,13 +66,14 @@ impl Loader<'_> {
         let on_failure = self.on_failure(written);
         let mut schemas = String::new();
         let checks = self.checks(written, &mut schemas);
-        let sentinels = self.sentinels(written);
+        let mut files = schemas.clone();
+        let sentinels = self.sentinels(written, &mut files);
         let rules = self.hank_rules(written);
         let (sandbox, permissions) = self.sandbox(written, agent, rules);
         let [operators_judge, hanks_judge] = self.judges(written);
         let (picked, servers) = self.outside_tools(written);
         let context = self.context(written);
-        let digests = self.digests(&sorted, &prompts, &rig, &schemas);
+        let digests = self.digests(&sorted, &prompts, &rig, &files);
         let summary = CodonSummary { env: self.variables(written), ..prompts.summary };
         self.summary.codons.insert(spec.id.as_str().into(), summary);
 

@@ -1,6 +1,5 @@
 //! What can change a codon's result. An edit of anything else is no reason to pay for it again.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -11,8 +10,8 @@ use super::prompts::Prompts;
 use crate::config::hank::{Codon, Overrides, Requirements};
 use crate::config::keys_outside_digest;
 use crate::digest::short;
-use crate::plan::{Digests, Rendered, RigAction, RigStep};
-use crate::secrets::{Masker, Secret};
+use crate::plan::{Digests, Rendered, RigAction, RigStep, VariableDigests};
+use crate::secrets::{Masker, Named, Secret, named};
 
 /// Every key that is not marked where it is declared counts, so a new one is safe by default.
 static IGNORED_IN_CODON: LazyLock<Vec<String>> = LazyLock::new(keys_outside_digest::<Codon>);
@@ -24,16 +23,21 @@ const PROMPT_KEYS: [&str; 4] =
 const SETUP_KEYS: [&str; 4] = ["rigSetup", "env", "continuationMode", "exhaustWithPrompt"];
 
 impl Loader<'_> {
-    /// `written` is the codon with its keys sorted.
+    /// `written` is the codon with its keys sorted, and `files` the text of the schemas and
+    /// sentinels that it refers to.
     pub(super) fn digests(
         &self,
         written: &Value,
         prompts: &Prompts,
         rig: &[RigStep],
-        schemas: &str,
+        files: &str,
     ) -> Digests {
         let mut written = written.clone();
+        let mut doubtful = String::new();
         for (name, value) in written["env"].as_object_mut().into_iter().flatten() {
+            if named(name) == Some(Named::Suspect) {
+                doubtful += &short(value.to_string());
+            }
             let secret = Secret::guess(name, value.as_str().unwrap_or_default());
             Masker::default().with(secret).value(value);
         }
@@ -47,10 +51,11 @@ impl Loader<'_> {
         let system = prompts.system.as_ref().and_then(render);
         let prompts = render(&prompts.user).map(|user| Rendered::digest(&user, system.as_ref()));
         Digests {
+            doubtful,
             prompts: prompts.unwrap_or_default(),
             setup: short(setup + &sources.collect::<String>()),
             definition: short(format!(
-                "{}{}{schemas}",
+                "{}{}{files}",
                 with_effect(&written, &IGNORED_IN_CODON),
                 with_effect(&self.overrides, &IGNORED_IN_OVERRIDES)
             )),
@@ -62,18 +67,29 @@ impl Loader<'_> {
         &self,
         requirements: &Requirements,
         secrets: &[Secret],
-    ) -> BTreeMap<String, String> {
-        if requirements.env.is_empty() {
-            return BTreeMap::new();
+    ) -> VariableDigests {
+        let required: Vec<_> = requirements.env.iter().map(|name| name.trim()).collect();
+        let names: Vec<_> = required.iter().copied().chain(self.environments.passed_in()).collect();
+        let mut digests = VariableDigests::default();
+        if names.is_empty() {
+            return digests;
         }
         let masker = Masker::default().with(secrets.iter().cloned());
         let readers =
-            [self.environments.for_agents(), self.environments.for_commands(&BTreeMap::new())];
-        let digest = |name: &str| {
-            let values = readers.each_ref().map(|env| env.get(name).unwrap_or_default());
-            short(masker.text(&values.join("\0")).as_bytes())
-        };
-        requirements.env.iter().map(|name| (name.trim().into(), digest(name.trim()))).collect()
+            [self.environments.for_agents(), self.environments.for_commands(&Default::default())];
+        for name in names {
+            let values = readers.each_ref().map(|env| env.get(name).unwrap_or_default()).join("\0");
+            let masked = short(masker.text(&values).as_bytes());
+            let is_required = required.contains(&name);
+            let possible = match named(name) {
+                Some(Named::Suspect) => Some(short(&values)),
+                None if !is_required => Some(masked.clone()),
+                _ => None,
+            };
+            digests.inputs.extend(is_required.then(|| (name.into(), masked)));
+            digests.possible_inputs.extend(possible.map(|digest| (name.into(), digest)));
+        }
+        digests
     }
 }
 

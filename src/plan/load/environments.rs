@@ -24,6 +24,19 @@ const FOR_BEDROCK: &str = "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_T
     AWS_CONTAINER_AUTHORIZATION_TOKEN AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE AWS_CA_BUNDLE \
     AWS_EC2_METADATA_DISABLED";
 
+/// After `HANKWEAVE_`, these begin the names that Hankweave itself reads or sets.
+const OWN_NAMES: &str = "RUNTIME_ SENTINEL_ TELEMETRY TRACE_ REPLAY_ MODEL_CATALOG_ FAULT_ CACHE_DIR \
+    RUN_ID CODON_ID ITERATION";
+
+/// `NAME`, if `variable` is a `HANKWEAVE_NAME` by which a user passes something to a hank's agents.
+pub fn passed_name(variable: &str) -> Option<&str> {
+    variable.strip_prefix("HANKWEAVE_").filter(|name| !name.is_empty() && !is_own(name))
+}
+
+fn is_own(name: &str) -> bool {
+    OWN_NAMES.split(' ').any(|own| name.starts_with(own))
+}
+
 pub struct Environments {
     /// The runtime's own, less the stripped variables.
     pub runtime: Environment,
@@ -62,6 +75,11 @@ impl Environments {
 
     fn overlay(&self) -> impl Iterator<Item = (&String, &OsString)> {
         self.written_overlay.iter().filter(|(_, value)| *value != "unset")
+    }
+
+    /// The names that the user passes to the agents.
+    pub fn passed_in(&self) -> impl Iterator<Item = &str> {
+        self.overlay().map(|(name, _)| name.as_str()).filter(|name| !is_own(name))
     }
 
     pub fn shown_overlay(&self) -> Vec<Variable> {

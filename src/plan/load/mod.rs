@@ -38,6 +38,7 @@ use crate::config::{
     Stage, absolute, hank_subject,
 };
 use environments::Environments;
+pub use environments::passed_name;
 pub use files::{BadRef, HankDir, RefFault};
 use outline::{Outline, WrittenItem};
 
@@ -149,7 +150,13 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     own_files.insert(hank_path.clone());
     Ok(Loaded {
         warnings: report.finish()?,
-        plan: Plan { hank_dir: dir.path, items, budget, variables },
+        plan: Plan {
+            hank_dir: dir.path,
+            items,
+            budget,
+            variables,
+            global_model: settings.model.clone(),
+        },
         settings,
         hank_path,
         hank_hash,

@@ -13,12 +13,17 @@ use crate::plan::Sentinel;
 use crate::plan::sentinel::{Finding, Sources, compile};
 
 impl Loader<'_> {
-    pub(super) fn sentinels(&mut self, codon: &WrittenCodon<'_>) -> Vec<Sentinel> {
+    /// Adds the text of the files that it reads to `files`.
+    pub(super) fn sentinels(
+        &mut self,
+        codon: &WrittenCodon<'_>,
+        files: &mut String,
+    ) -> Vec<Sentinel> {
         let mut sentinels: Vec<Sentinel> = Vec::new();
         let entries = codon.at.key("sentinels").entries(&codon.spec.sentinels, self.report);
         for (index, at, entry) in entries {
             let lead = format!("{}, sentinel {}: ", codon.label, index + 1);
-            let Some(sentinel) = self.sentinel(entry, &at, &lead) else { continue };
+            let Some(sentinel) = self.sentinel(entry, &at, &lead, files) else { continue };
             if sentinels.iter().any(|earlier| earlier.id == sentinel.id) {
                 let (id, codon) = (&sentinel.id, &codon.spec.id);
                 let message = format!("{lead}Duplicate sentinel ID '{id}' in codon {codon}");
@@ -30,18 +35,28 @@ impl Loader<'_> {
         sentinels
     }
 
-    fn sentinel(&mut self, entry: &SentinelEntry, at: &At<'_>, lead: &str) -> Option<Sentinel> {
+    fn sentinel(
+        &mut self,
+        entry: &SentinelEntry,
+        at: &At<'_>,
+        lead: &str,
+        files: &mut String,
+    ) -> Option<Sentinel> {
         let (file, config_at) = (entry.sentinel_config.as_str(), at.key("sentinelConfig"));
         let (mut document, base) = match file {
             Some(written) => self.sentinel_file(written, &config_at, lead)?,
             None => (config_at.detach(), self.dir.path.clone()),
         };
+        if let (Some(_), Some(keys)) = (file, document.root().value()) {
+            *files += &keys.to_string();
+        }
         let subject = |at: &At<'_>| format!("{lead}Invalid sentinel config: {}", dotted(at));
         let config: SentinelConfig = document.decode(Stage::Files, &subject, self.report)?;
 
         let mut read = |written: &str| {
             let path = self.dir.resolve_from(&base, written).map_err(|bad| anyhow!(bad.message))?;
             let source = Source::read(&path).map_err(|e| anyhow!("\"{}\" {e}", path.display()))?;
+            *files += &source.text;
             Ok(source.text)
         };
         let (catalog, env) = (&self.catalog, &self.environments.runtime);
