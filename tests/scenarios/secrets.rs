@@ -227,7 +227,7 @@ fn short_passwords_and_connection_strings_are_masked_and_ordinary_words_are_not(
 
 #[test]
 fn secrets_in_the_env_files_of_the_data_are_masked() {
-    let server = Server::start([shell("cd read_only_data_source; cat app/.env .env.*"), done()]);
+    let server = Server::start([shell("(cd read_only_data_source; cat app/.env .env.*)"), done()]);
     let world = World::serving(&server, [codon("a", json!({}))]);
     let [first, second] = HALVES;
     world.write("data/app/.env", format!("PORT=8080\nexport DB_PASSWORD=\"{first}\"\n"));

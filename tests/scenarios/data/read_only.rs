@@ -159,7 +159,7 @@ fn no_step_changes_the_data_and_each_finds_it_as_it_was() {
 #[test]
 fn data_that_is_one_file_or_whose_link_was_replaced_is_there_again_for_the_next_codon() {
     let spoil_file =
-        "cd read_only_data_source; echo x >> notes.txt; sed -i s/a/b/ notes.txt; touch new";
+        "(cd read_only_data_source; echo x >> notes.txt; sed -i s/a/b/ notes.txt; touch new)";
     let replace = "rm -rf read_only_data_source; mkdir read_only_data_source; touch read_only_data_source/new";
     for way in ways() {
         for (data, command) in [("data/notes.txt", spoil_file), ("data", replace)] {
@@ -400,8 +400,8 @@ fn an_mcp_server_cannot_change_the_data() {
 fn a_repository_or_a_worktree_can_be_read_but_not_committed_to() {
     for way in ways() {
         for data in ["data", "tree"] {
-            let read = "cd read_only_data_source; git log --format=%s; git status -s; git diff";
-            let commit = "cd read_only_data_source; git commit -qm spoiled --allow-empty; true";
+            let read = "(cd read_only_data_source; git log --format=%s; git status -s; git diff)";
+            let commit = "(cd read_only_data_source; git commit -qm spoiled --allow-empty; true)";
             let repair = (way.protection() == "copy").then(done);
             let replies = [shell(commit), done()].into_iter().chain(repair);
             let server = Server::start(replies.chain([shell(read), done()]));
