@@ -15,6 +15,7 @@ pub struct Draft {
     pub stop: Option<StopReason>,
     /// The provider's latest running total.
     pub tokens: Option<Tokens>,
+    pub searches: super::Searches,
     pub progress: Progress,
     /// A failure that is held back until the usage after it has been read.
     pub pending_fault: Option<Fault>,
@@ -101,7 +102,7 @@ impl Draft {
             Tokens::default()
         });
         let id = self.id.filter(|id| !id.is_empty()).unwrap_or_else(|| fresh_id("msg"));
-        Reply { id, model, blocks, stop, tokens }
+        Reply { id, model, blocks, stop, tokens, searches: self.searches }
     }
 }
 

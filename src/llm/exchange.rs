@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Block, Fault, Message, ToolCall};
+use super::{Block, Fault, Message, Search, Searches, ToolCall};
+use crate::catalog::Model;
 use crate::protocol::Tokens;
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -11,6 +12,8 @@ pub struct Request<'a> {
     pub system: &'a str,
     pub messages: &'a [Message],
     pub tools: &'a [Tool],
+    /// Offers the provider's web search, in place of `tools`. It must have passed [`Search::check`].
+    pub search: Option<&'a Search>,
     /// Never more than the model's own limit, which is also the default.
     pub max_output: Option<u64>,
     /// Left out for a model that refuses it.
@@ -47,6 +50,16 @@ pub enum Answer {
 }
 
 impl Answer {
+    /// The dollars that its web searches add to the price of its tokens. A biller's own figure
+    /// includes them.
+    pub fn search_fee(&self, model: &Model) -> f64 {
+        let is_billed = self.tokens().billed.is_some_and(|billed| billed.dollars() > 0.0);
+        match self {
+            Self::Reply(reply) if !is_billed => reply.searches.fee(model),
+            _ => 0.0,
+        }
+    }
+
     pub fn tokens(&self) -> Tokens {
         match self {
             Self::Reply(Reply { tokens, .. })
@@ -66,6 +79,7 @@ pub struct Reply {
     pub blocks: Vec<Block>,
     pub stop: StopReason,
     pub tokens: Tokens,
+    pub searches: Searches,
 }
 
 impl Reply {

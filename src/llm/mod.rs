@@ -21,6 +21,7 @@ mod reset;
 mod retry;
 mod room;
 mod schema;
+mod search;
 mod tally;
 mod transcript;
 mod vertex;
@@ -32,6 +33,7 @@ pub use exchange::{Answer, Reply, Request, StopReason, Tool};
 pub use fault::{Fault, FaultKind};
 pub use quirks::{input_limit, takes_documents};
 pub use retry::{Patience, Retries};
+pub use search::{Search, Searches};
 pub use tally::Tally;
 pub use transcript::{
     Arguments, Block, Document, Image, Message, Opaque, Part, ToolCall, ToolResult,

@@ -14,7 +14,7 @@ pub const TOOLS: &[KnownTool] = &[
     row("Index",        Touches::Folder(Globs::None),  Implied),
     row("WebFetch",     Touches::Host,                 OptIn),
     row("Agent",        Touches::Subagent,             OptIn),
-    row("WebSearch",    Touches::Other,                ClaudeCodeOnly),
+    row("WebSearch",    Touches::Other,                OptIn),
     row("Monitor",      Touches::Command,              ClaudeCodeOnly),
     row("MultiEdit",    Touches::FileToEdit,           ClaudeCodeOnly),
     row("NotebookEdit", Touches::FileToEdit,           ClaudeCodeOnly),

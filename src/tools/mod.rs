@@ -27,6 +27,7 @@ mod task_stop;
 mod tests;
 mod tool;
 mod toolbox;
+mod web_search;
 mod write;
 
 use std::io;
@@ -46,6 +47,7 @@ pub use self::subtask::Subtask;
 pub use self::tool::Tool;
 use self::tool::{Registered, register};
 pub use self::toolbox::{Resolved, Toolbox};
+pub use self::web_search::WebSearch;
 use crate::config::Context;
 use crate::economy::Index;
 use crate::llm::Document;
@@ -67,6 +69,7 @@ static BUILT_IN: &[Registered] = &[
     register::<index::Index>(),
     register::<fetch::WebFetch>(),
     register::<subtask::Subtask>(),
+    register::<web_search::WebSearch>(),
 ];
 
 /// Where the tools work, and what the model can take in.

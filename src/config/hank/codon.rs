@@ -92,7 +92,7 @@ pub struct Codon {
     pub budget: Option<CodonBudget>,
     #[serde(flatten)]
     pub guardrails: GuardrailKeys,
-    /// The outside tools that the agent gets: WebFetch, Agent, mcp__<server> or mcp__<server>__<tool>.
+    /// The outside tools that the agent gets: WebFetch, WebSearch, Agent, mcp__<server> or mcp__<server>__<tool>.
     /// Naming one of Bash, Read, Write, Edit, Grep and Glob leaves out the others.
     pub tools: Option<Vec<String>>,
     /// Whether a person must approve before the codon starts.

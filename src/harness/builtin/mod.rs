@@ -14,6 +14,7 @@ mod thrift;
 mod tool_use;
 mod transcript;
 mod unusable;
+mod web_search;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -93,11 +93,13 @@ impl Recorder {
         self.tally().waited += time;
     }
 
-    pub async fn spent(&self, tokens: Tokens) {
-        if tokens.total() == 0 {
+    /// `fee` is in dollars, on top of the tokens.
+    pub async fn spent(&self, tokens: Tokens, fee: f64) {
+        if fee == 0.0 && tokens.total() == 0 {
             return;
         }
-        let spend = Spend::of(&self.model, tokens);
+        let mut spend = Spend::of(&self.model, tokens);
+        spend.cost += fee;
         {
             let totals = &mut self.tally().totals;
             totals.cost += spend.cost;

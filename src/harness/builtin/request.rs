@@ -26,7 +26,7 @@ impl Agent<'_> {
             };
             match script.next()? {
                 Step::Reply(reply) => {
-                    self.recorder.spent(reply.tokens).await;
+                    self.recorder.spent(reply.tokens, 0.0).await;
                     return Ok(reply);
                 }
                 Step::Compacted => self.recorder.compacted(None, None)?,
@@ -118,7 +118,7 @@ impl Agent<'_> {
             let started = Instant::now();
             let answer = client.stream(request, self.job.idle_timeout, &self.stop.now).await;
             self.recorder.waited(started.elapsed());
-            self.recorder.spent(answer.tokens()).await;
+            self.recorder.spent(answer.tokens(), answer.search_fee(&self.job.model)).await;
             let fault = match answer {
                 Answer::Reply(reply) => return Ok(reply),
                 Answer::Cancelled { .. } => return Err(End::Stopped),

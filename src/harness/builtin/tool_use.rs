@@ -1,4 +1,4 @@
-//! One tool call: through the gate, and then to the toolbox or to a subagent.
+//! One tool call: through the gate, and then to the toolbox, a subagent or the provider's search.
 
 use serde_json::Value;
 
@@ -12,7 +12,7 @@ use crate::harness::gate::ToolUse;
 use crate::harness::{Assignment, End, Fault, FaultKind};
 use crate::llm::Client;
 use crate::policy::Touches;
-use crate::tools::{Output, Resolved, Subtask, Tool as _, arguments};
+use crate::tools::{Output, Resolved, Subtask, Tool as _, WebSearch, arguments};
 
 const SUBTASK: &str = "You work on a sub-task for another agent, which sees nothing but your last \
     reply. Put all that it needs there.";
@@ -53,6 +53,9 @@ impl Agent<'_> {
         match (&*name, &self.source) {
             (Subtask::NAME, Source::Model(client)) => {
                 self.delegate(id, &input, client.clone()).await
+            }
+            (WebSearch::NAME, Source::Model(client)) => {
+                Ok(self.search_web(&input, client.clone()).await)
             }
             _ => Ok(self.toolbox.run(&name, &input, state, &self.stop.now).await),
         }

@@ -214,7 +214,14 @@ impl Transcript {
             return None;
         };
         let tokens = Tokens::default();
-        let reply = Reply { id: String::new(), model, blocks: content, stop, tokens };
+        let reply = Reply {
+            id: String::new(),
+            model,
+            blocks: content,
+            stop,
+            tokens,
+            searches: Default::default(),
+        };
         Some(reply).filter(|reply| reply.calls().next().is_none())
     }
 

@@ -11,6 +11,7 @@ use crate::llm::draft::{Draft, Kind, Progress};
 use crate::llm::events::Event;
 use crate::llm::prompt::Prompt;
 use crate::llm::repair::{Answered, Turn};
+use crate::llm::search::MOST_SEARCHES;
 use crate::llm::{Block, Document, Fault, FaultKind, Opaque, Part, StopReason, rejection};
 
 pub struct Messages;
@@ -47,6 +48,15 @@ impl Adapter for Messages {
                 "eager_input_streaming": prompt.streams_arguments().then_some(true),
             }))
         });
+        let search = prompt.request.search.map(|search| {
+            present(json!({
+                "type": "web_search_20250305",
+                "name": "web_search",
+                "max_uses": MOST_SEARCHES,
+                "allowed_domains": non_empty(search.allowed_domains.iter()),
+                "blocked_domains": non_empty(search.blocked_domains.iter()),
+            }))
+        });
         let format = options.schema.map(|schema| json!({"type": "json_schema", "schema": schema}));
         let output_config = (format.is_some() || options.effort.is_some())
             .then(|| present(json!({"effort": options.effort, "format": format})));
@@ -57,7 +67,7 @@ impl Adapter for Messages {
             "temperature": options.temperature,
             "thinking": options.thinking,
             "output_config": output_config,
-            "tools": non_empty(tools),
+            "tools": non_empty(tools.chain(search)),
             "system": system,
             "messages": messages.collect::<Value>(),
         }))
@@ -141,6 +151,17 @@ fn open(index: u64, start: BlockStart, draft: &mut Draft) -> Result<(), Fault> {
         "text" => Kind::Text,
         "thinking" | "redacted_thinking" => Kind::Thinking,
         "tool_use" => Kind::Call,
+        "web_search_tool_result" => {
+            let searches = &mut draft.searches;
+            for result in start.content.as_array().into_iter().flatten() {
+                searches.add_source(result["title"].as_str(), result["url"].as_str());
+            }
+            match start.content["error_code"].as_str() {
+                Some(code) => searches.error = Some(code.into()),
+                None => searches.count += 1,
+            }
+            return Ok(());
+        }
         _ => return Ok(()),
     };
     let piece = draft.open(kind, Some(index))?;
@@ -174,6 +195,9 @@ pub(super) fn stop(reason: &str, draft: &mut Draft) {
 /// Each count is a running total. A later event may leave one out, or give it as 0.
 fn count(usage: Option<Usage>, draft: &mut Draft) {
     let Some(usage) = usage else { return };
+    if let Some(searches) = usage.server_tool_use["web_search_requests"].as_u64() {
+        draft.searches.count = searches.max(draft.searches.count);
+    }
     let tokens = draft.tokens.get_or_insert_default();
     tokens.billed = usage.bill.total().or(tokens.billed);
     for (total, reported) in [
@@ -226,6 +250,9 @@ struct BlockStart {
     id: Option<String>,
     name: Option<String>,
     input: Option<Map<String, Value>>,
+    /// Of a search: a list of results, or an error.
+    #[serde(default)]
+    content: Value,
 }
 
 #[derive(Deserialize)]
@@ -247,6 +274,8 @@ struct Usage {
     output_tokens: Option<u64>,
     cache_read_input_tokens: Option<u64>,
     cache_creation_input_tokens: Option<u64>,
+    #[serde(default)]
+    server_tool_use: Value,
     #[serde(flatten)]
     bill: crate::llm::bill::Bill,
 }

@@ -1,5 +1,7 @@
 //! Gemini `streamGenerateContent`.
 
+use std::collections::HashSet;
+
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,7 +13,9 @@ use crate::llm::events::Event;
 use crate::llm::prompt::Prompt;
 use crate::llm::quirks::Thinking;
 use crate::llm::repair::{Answered, Turn};
-use crate::llm::{Block, Document, Fault, FaultKind, Part, StopReason, rejection, schema};
+use crate::llm::{
+    Block, Document, Fault, FaultKind, Part, Searches, StopReason, rejection, schema,
+};
 use crate::protocol::Tokens;
 
 /// Google's stand-in for the signature of a call that another model made.
@@ -52,6 +56,8 @@ impl Adapter for Gemini {
                 "parametersJsonSchema": schema::for_gemini(&tool.parameters),
             })
         });
+        let tools = non_empty(tools).map(|tools| json!({"functionDeclarations": tools}));
+        let search = request.search.map(|_| json!({"googleSearch": {}}));
         let thinking = prompt.thinking.map(|level| {
             let budget = level.budget().min(prompt.max_output / 2).max(512);
             present(json!({
@@ -62,7 +68,7 @@ impl Adapter for Gemini {
         });
         present(json!({
             "systemInstruction": prompt.system(true).map(|text| json!({"parts": [{"text": text}]})),
-            "tools": non_empty(tools).map(|tools| json!([{"functionDeclarations": tools}])),
+            "tools": non_empty(tools.into_iter().chain(search)),
             "generationConfig": present(json!({
                 "maxOutputTokens": prompt.max_output,
                 "temperature": prompt.temperature,
@@ -83,6 +89,7 @@ impl Adapter for Gemini {
         draft.tokens = chunk.usage_metadata.and_then(Usage::tokens).or(draft.tokens);
         let candidate = chunk.candidates.into_iter().next().unwrap_or_default();
         candidate.content.parts.into_iter().try_for_each(|part| add(part, draft))?;
+        add_searches(&candidate.grounding_metadata, &mut draft.searches);
 
         draft.stop = Some(match candidate.finish_reason.as_deref() {
             _ if chunk.prompt_feedback["blockReason"].is_string() => StopReason::Refusal,
@@ -158,6 +165,17 @@ fn model_parts(blocks: &[Block], signs: bool) -> Vec<Value> {
     blocks.iter().filter_map(part).collect()
 }
 
+/// Several chunks may repeat the queries, and an empty one has no fee.
+fn add_searches(grounding: &Value, searches: &mut Searches) {
+    let list = |key: &str| grounding[key].as_array().into_iter().flatten();
+    let queries = list("webSearchQueries").filter_map(Value::as_str).filter(|it| !it.is_empty());
+    for chunk in list("groundingChunks") {
+        searches.add_source(chunk["web"]["title"].as_str(), chunk["web"]["uri"].as_str());
+    }
+    let count = queries.collect::<HashSet<_>>().len() as u64;
+    searches.count = searches.count.max(count).max(u64::from(!searches.sources.is_empty()));
+}
+
 fn add(part: ReplyPart, draft: &mut Draft) -> Result<(), Fault> {
     let piece = if let Some(call) = part.function_call {
         let piece = draft.open(Kind::Call, None)?;
@@ -194,6 +212,7 @@ struct Chunk {
 struct Candidate {
     content: Content,
     finish_reason: Option<String>,
+    grounding_metadata: Value,
 }
 
 #[derive(Deserialize, Default)]

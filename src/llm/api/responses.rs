@@ -11,6 +11,7 @@ use crate::llm::draft::{Draft, Kind, Progress};
 use crate::llm::events::Event;
 use crate::llm::prompt::Prompt;
 use crate::llm::repair::{Answered, Turn};
+use crate::llm::search::MOST_SEARCHES;
 use crate::llm::{Block, Fault, Part, StopReason, rejection, schema};
 
 /// The API refuses a lower limit.
@@ -46,6 +47,11 @@ impl Adapter for Responses {
                 "strict": false,
             })
         });
+        let search = request.search.map(|search| {
+            let domains = non_empty(search.allowed_domains.iter());
+            let filters = domains.map(|domains| json!({"allowed_domains": domains}));
+            present(json!({"type": "web_search", "filters": filters}))
+        });
         let text = prompt.object_schema().map(|schema| {
             let schema = schema::plain(schema);
             json!({"format": {"type": "json_schema", "name": "output", "schema": schema, "strict": false}})
@@ -62,7 +68,8 @@ impl Adapter for Responses {
             "prompt_cache_key": cache_key,
             "instructions": prompt.system(text.is_some()),
             "text": text,
-            "tools": non_empty(tools),
+            "max_tool_calls": request.search.map(|_| MOST_SEARCHES),
+            "tools": non_empty(tools.chain(search)),
             "input": input,
         }))
     }
@@ -156,6 +163,10 @@ fn add(item: Item, draft: &mut Draft) -> Result<(), Fault> {
     if item.content.iter().flatten().any(|part| part.refusal.is_some()) {
         draft.stop = Some(StopReason::Refusal);
     }
+    let notes = item.content.iter().flatten().filter_map(|part| part.annotations.as_array());
+    for note in notes.flatten().filter(|note| note["type"] == "url_citation") {
+        draft.searches.add_source(note["title"].as_str(), note["url"].as_str());
+    }
     let (kind, text) = match item.r#type.as_str() {
         "message" => (Kind::Text, join(item.content, "")),
         // Open models show their reasoning itself, and no summary.
@@ -164,6 +175,15 @@ fn add(item: Item, draft: &mut Draft) -> Result<(), Fault> {
             (Kind::Thinking, join(shown, "\n\n"))
         }
         "function_call" => (Kind::Call, arguments_text(item.arguments)),
+        "web_search_call" => {
+            if item.status == "failed" {
+                draft.searches.error = Some("failed".into());
+            // To open a page, or to look within one, has no fee.
+            } else if item.action["type"].as_str().is_none_or(|action| action == "search") {
+                draft.searches.count += 1;
+            }
+            return Ok(());
+        }
         _ => return Ok(()),
     };
     let piece = draft.open(kind, None)?;
@@ -185,7 +205,7 @@ fn end(response: Response, draft: &mut Draft) -> Result<(), Fault> {
     }
     // Only this copy is sure to hold an item that was cut, and the encrypted reasoning.
     if let Some(output) = response.output.filter(|output| !output.is_empty()) {
-        draft.pieces.clear();
+        (draft.pieces, draft.searches) = Default::default();
         output.into_iter().try_for_each(|item| add(item, draft))?;
     }
     if response.status.as_deref() == Some("incomplete") {
@@ -235,10 +255,16 @@ struct Item {
     /// A string on a function call.
     #[serde(default)]
     arguments: Value,
+    #[serde(default)]
+    status: Value,
+    #[serde(default)]
+    action: Value,
 }
 
 #[derive(Deserialize)]
 struct ItemPart {
     text: Option<String>,
     refusal: Option<String>,
+    #[serde(default)]
+    annotations: Value,
 }

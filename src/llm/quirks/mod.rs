@@ -11,6 +11,7 @@ use regex::Regex;
 
 pub use self::optional::{OPTIONAL_FIELDS, OptionalField};
 use super::prompt::Level;
+use super::search::Service;
 use crate::catalog::{Api, Model};
 
 #[derive(Debug, Clone)]
@@ -30,6 +31,8 @@ pub struct Quirks {
     pub images_in_results: ImagesInResults,
     /// A model that reads PDFs can be sent one.
     pub documents: bool,
+    /// `None` if it has no web search, or none whose price is known.
+    pub search: Option<Service>,
     /// The user may speak after a tool's result only once the model has.
     pub reply_after_results: bool,
     /// Another model's call ids are refused unless they are nine letters and digits.

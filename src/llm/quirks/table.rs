@@ -5,6 +5,8 @@ use super::Condition::{self, *};
 use super::{ImagesInResults, Quirks, Schemas, Thinking};
 use crate::catalog::Api::{Anthropic, Bedrock, Gemini, OpenaiChat, OpenaiResponses};
 use crate::llm::prompt::Level::{ExtraHigh, High, Low, Medium};
+use crate::llm::search::Fee::{self, PerRequest, PerSearch};
+use crate::llm::search::Service;
 
 pub const USUAL: Quirks = Quirks {
     thinking: Thinking::Level,
@@ -16,6 +18,7 @@ pub const USUAL: Quirks = Quirks {
     plain_argument_names: false,
     images_in_results: ImagesInResults::None,
     documents: false,
+    search: None,
     reply_after_results: false,
     short_call_ids: false,
     signed_calls: true,
@@ -35,6 +38,10 @@ type Row = (&'static [Condition], fn(&mut Quirks));
 const CLAUDES: Condition = On(&[Anthropic, Bedrock]);
 const MISTRALS: Condition =
     IdHas(&["mistral", "mixtral", "ministral", "magistral", "codestral", "devstral", "pixtral"]);
+
+const fn search(fee: Fee, allows_domains: bool, blocks_domains: bool) -> Option<Service> {
+    Some(Service { fee, allows_domains, blocks_domains })
+}
 
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
@@ -96,6 +103,14 @@ pub const ROWS: &[Row] = &[
     (&[On(&[OpenaiResponses, OpenaiChat]), OpenAis], |q| q.documents = true),
     (&[On(&[Gemini])], |q| q.documents = true),
     (&[Provider(&["openrouter"])], |q| q.documents = true),
+
+    // Web search: its fee, and whether it can keep to domains and keep out of them.
+    (&[On(&[Anthropic]), Provider(&["anthropic", "google-vertex"])], |q| q.search = search(PerSearch(0.01), true, true)),
+    (&[On(&[OpenaiResponses]), Provider(&["openai"]), IdStarts(&["gpt-4o", "gpt-4.1"])], |q| q.search = search(PerSearch(0.025), true, false)),
+    (&[On(&[OpenaiResponses]), Provider(&["openai"]), Reasons], |q| q.search = search(PerSearch(0.01), true, false)),
+    (&[On(&[OpenaiResponses]), Provider(&["azure-openai-responses"]), OpenAis], |q| q.search = search(PerSearch(0.014), true, false)),
+    (&[On(&[Gemini]), Provider(&["google", "google-vertex"]), IdStarts(&["gemini"])], |q| q.search = search(PerSearch(0.014), false, false)),
+    (&[On(&[Gemini]), Provider(&["google", "google-vertex"]), IdStarts(&["gemini-2"])], |q| q.search = search(PerRequest(0.035), false, false)),
 
     // Gateways
     (&[On(&[OpenaiChat]), Provider(&["openrouter"])], |q| (q.thinking, q.usual_level, q.levels) = (Thinking::NestedLevel, Some(Medium), Low..=ExtraHigh)),

@@ -78,6 +78,7 @@ impl Loader<'_> {
         self.summary.codons.insert(spec.id.as_str().into(), summary);
 
         let (agent, budget) = (agent?, written.budget());
+        self.check_web_search(written, agent);
         let default_idle = if agent.harness == HarnessKind::Claude { 180 } else { 120 };
         Some(Codon {
             id: spec.id.as_str().into(),

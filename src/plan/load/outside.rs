@@ -7,9 +7,11 @@ use regex::{Captures, Regex};
 use reqwest::header::{HeaderName, HeaderValue};
 
 use super::Loader;
+use super::agents::Agent;
 use super::outline::WrittenCodon;
 use crate::config::{At, McpServerKeys, McpTransport, Stage, nearest};
 use crate::http::web_url;
+use crate::llm::Search;
 use crate::plan::{McpServer, Transport};
 use crate::policy::{NamePattern, listable_tools, server_of};
 use crate::process::Environment;
@@ -82,6 +84,21 @@ impl Loader<'_> {
             }
         }
         (picked, servers)
+    }
+
+    /// Every model that may run the codon must be able to search, if its `tools` ask for that.
+    pub(super) fn check_web_search(&mut self, written: &WrittenCodon<'_>, agent: &Agent) {
+        let mut tools = written.spec.tools.iter().flatten();
+        let Some(index) = tools.position(|tool| tool == "WebSearch") else { return };
+        let mut models =
+            [&agent.model].into_iter().chain(agent.fallbacks.iter().map(|it| &it.model));
+        if let Some(why) = models.find_map(|model| Search::default().check(model).err()) {
+            self.refuse_key(
+                &written.at.key("tools").index(index),
+                &format!("\"WebSearch\" cannot run: {why}"),
+                "use a model of Anthropic, OpenAI or Google, or an MCP server that searches",
+            );
+        }
     }
 
     fn pick(&mut self, tools: &[String], list: &At<'_>, servers: &[String]) -> Vec<NamePattern> {

@@ -2,6 +2,7 @@
 
 mod commands;
 mod pdfs;
+mod web_search;
 
 use serde_json::json;
 

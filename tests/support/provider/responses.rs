@@ -9,7 +9,9 @@ use super::wire::{Failure, Frame, Stream, halves, named};
 
 pub fn read(body: &Value, seen: &mut Seen) {
     seen.system = string(&body["instructions"]);
-    seen.tools = list(&body["tools"]).iter().map(|tool| string(&tool["name"])).collect();
+    // The provider's own search has no name.
+    let tools = list(&body["tools"]).iter().filter(|tool| tool["type"] != "web_search");
+    seen.tools = tools.map(|tool| string(&tool["name"])).collect();
     seen.schema = body.pointer("/text/format/schema").cloned();
     let input = list(&body["input"]);
     let mut images = Vec::new();

@@ -120,6 +120,7 @@ impl Part {
         let id = message.id.clone().unwrap_or_default();
         if self.reply_with(&id).is_none() {
             self.steps.push_back(Step::Reply(Reply {
+                searches: Default::default(),
                 id,
                 model: String::new(),
                 blocks: Vec::new(),
