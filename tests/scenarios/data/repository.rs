@@ -67,7 +67,7 @@ fn git_does_not_reach_from_the_execution_to_the_users_repository_or_back() {
         [
             bash(&format!("touch work.txt; {undo}")),
             bash(&format!("cd ..; {undo}")),
-            bash(&format!("cd read_only_data_source; {undo}")),
+            bash(&format!("(cd read_only_data_source; {undo})")),
             bash("git init -q; git add work.txt; git commit -qm own; git commit --amend -q; git log --format=%s"),
         ],
     );
