@@ -12,6 +12,7 @@ mod objects;
 mod pack;
 mod restore;
 mod store;
+mod unpack;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -34,6 +35,7 @@ use store::Store;
 pub use crate::workspace::Scope;
 pub use diff::{Diff, FileChange, diff};
 pub use image::{PutBack, Rewind};
+pub use unpack::Saved;
 
 /// Starts the lines of a snapshot's message that name the commits which it protects.
 const RECORDED: &str = "Recorded: ";

@@ -68,7 +68,7 @@ pub struct Args {
     /// Copy each codon's outputFiles here
     #[arg(short, long, value_name = "DIR", help_heading = INPUT)]
     pub output: Option<PathBuf>,
-    /// Let outputs replace files that you wrote or changed
+    /// Let outputs replace files that you wrote or changed, for this start only
     #[arg(long, help_heading = INPUT)]
     pub overwrite_output: bool,
     /// Take model replies from DIR/<codon id>.jsonl; tools run for real

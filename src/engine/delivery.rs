@@ -1,18 +1,35 @@
 //! Keeps the output directory in step with the execution's results, without calling a model.
 
+use std::collections::BTreeSet;
+
 use super::attempt::Attempt;
-use super::fact::{AttemptId, Step};
-use super::{Activity, DeliveryJob, Done, Engine, Exit, Halt, Job, Owed, Undelivered};
-use crate::protocol::{CodonId, ErrorData, EventBody, IdleReason, Severity};
+use super::fact::{AttemptId, Cursor, Destination, Step};
+use super::{Activity, DeliveryJob, Done, Engine, Exit, Halt, Job, Obstacle, Owed, Undelivered};
+use crate::checkpoint::Saved;
+use crate::protocol::{CodonId, ErrorData, EventBody, IdleReason, RunState, Severity};
 
 /// How far the output directory can be trusted.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Directory {
     /// It may be new, or have lost files since the last process.
     Unchecked,
-    /// It may hold files of attempts that were rolled back. They stay until their successors exist.
+    /// It may hold files of work that was rolled back, or of an earlier execution. They stay until
+    /// the run is complete.
     Mixed,
+    /// It was brought up to date at the run's end.
     Current,
+}
+
+/// What follows the delivery of earlier attempts' outputs.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Then {
+    Advance,
+    AwaitFirstCommand,
+    AwaitNextCommand,
+    /// A client's rollback has left no step to take.
+    AwaitAfterRollback,
+    /// `--rollback` has done its work.
+    Exit,
 }
 
 impl Engine {
@@ -21,68 +38,136 @@ impl Engine {
         self.options.has_output_directory && !codon.outputs_to_check().is_empty()
     }
 
-    pub(super) fn delivery_of(&self, attempts: &[&Attempt], is_whole_line: bool) -> Job {
-        let owed = |attempt: &&Attempt| Owed {
+    pub(super) fn delivery_of(
+        &self,
+        attempts: &[&Attempt],
+        standing: Option<BTreeSet<usize>>,
+    ) -> Job {
+        Job::Deliver(DeliveryJob {
+            execution: self.history.runs[0].id.clone(),
+            attempts: attempts.iter().map(|attempt| self.owed(attempt)).collect(),
+            standing,
+        })
+    }
+
+    fn owed(&self, attempt: &Attempt) -> Owed {
+        let (place, after) = (self.route.place(attempt.slot()), Cursor::After(attempt.id));
+        let ended_loop = attempt.ended_loop || place.ends_iteration() && place.in_last_iteration();
+        let of_loop = place.within.filter(|_| ended_loop).map(|(it, _)| it.id.to_string());
+        let archivers = [attempt.codon_id().to_string()].into_iter().chain(of_loop);
+        // `--rollback` has neither the data nor the sandbox, so it only delivers what is collected.
+        let collects = self.options.rollback.is_none();
+        Owed {
             number: attempt.id.0,
             task: self.task(attempt.id),
             was_delivered: attempt.delivered || attempt.is_imported(),
             was_cut: attempt.reached_a_limit() && attempt.has_failed_checks(),
-        };
-        Job::Deliver(DeliveryJob {
-            execution: self.history.runs[0].id.clone(),
-            attempts: attempts.iter().map(owed).collect(),
-            is_whole_line,
-        })
+            is_in_workspace: collects
+                && (!attempt.settled || self.history.position.cursor == after),
+            archivers: archivers.filter(|_| attempt.settled).collect(),
+            checkpoint: attempt.final_checkpoint.clone(),
+            saved: self.saved_after(attempt).filter(|_| collects),
+        }
     }
 
-    /// Starts the delivery of all results so far, if the output directory may lack any. With
-    /// `then_start`, the run goes on afterwards.
-    pub(super) fn catch_up_outputs(&mut self, then_start: bool) -> bool {
-        let is_at_end = !self.has_next_step();
-        let is_due = match self.directory {
-            Directory::Unchecked => true,
-            Directory::Mixed => is_at_end,
-            Directory::Current => false,
+    fn saved_after(&self, attempt: &Attempt) -> Option<Saved> {
+        let point = Destination::Checkpoint(Cursor::After(attempt.id));
+        if let Some(image) = self.images().image_of(&point) {
+            return Some(Saved::Image(image.clone()));
+        }
+        // A checkpoint comes before the commands, and lacks what they made.
+        let has_commands = self.route.place(attempt.slot()).codon.has_output_commands();
+        let commit = attempt.final_checkpoint.clone().filter(|_| !has_commands)?;
+        Some(Saved::Checkpoint { commit, patterns: attempt.patterns.to_vec() })
+    }
+
+    /// After new work or a rollback.
+    pub(super) fn distrust_outputs(&mut self) {
+        if self.directory == Directory::Current {
+            self.directory = Directory::Mixed;
+        }
+    }
+
+    /// Whether the output directory may lack a result, or at the end hold an outdated one.
+    pub(super) fn owes_delivery(&self) -> bool {
+        let has_outputs = || {
+            let mut codons = self.route.plan.items.iter().flat_map(|item| item.codons());
+            codons.any(|codon| !codon.outputs.is_empty())
+                || self.history.attempts.iter().any(|attempt| attempt.delivered)
         };
-        if !is_due || !self.options.has_output_directory {
+        self.options.has_output_directory
+            && match self.directory {
+                Directory::Unchecked => true,
+                Directory::Mixed => !self.has_next_step(),
+                Directory::Current => false,
+            }
+            && has_outputs()
+    }
+
+    /// Starts the delivery of all results so far, if one is owed. Returns whether it did.
+    pub(super) fn catch_up_outputs(&mut self, then: Then) -> bool {
+        if !self.owes_delivery() {
             return false;
         }
-        let has_undone_work = !self.history.recoveries.is_empty()
-            && self.history.attempts.iter().any(|attempt| attempt.delivered);
-        let after =
-            if has_undone_work && !is_at_end { Directory::Mixed } else { Directory::Current };
+        let is_at_end = !self.has_next_step();
+        let after = if is_at_end { Directory::Current } else { Directory::Mixed };
         let mut results = self.history.standing_attempts();
+        // A replay runs no command, so it may lack outputs that are current.
+        let standing = (is_at_end && self.is_complete() && !self.options.replay)
+            .then(|| results.iter().map(|attempt| attempt.id.0).collect());
         results.retain(|attempt| {
             let place = self.route.find(attempt.slot());
             attempt.succeeded()
                 && attempt.settled
                 && place.is_some_and(|place| !place.codon.outputs.is_empty())
         });
-        if results.is_empty() && !(has_undone_work && is_at_end) {
+        if results.is_empty() && standing.is_none() {
             self.directory = after;
             return false;
         }
-        self.start_job(self.delivery_of(&results, is_at_end));
-        self.activity = Activity::CatchingUp { after, then_start };
+        self.start_job(self.delivery_of(&results, standing));
+        self.activity = Activity::CatchingUp { after, then };
         true
     }
 
-    pub(super) fn caught_up(&mut self, after: Directory, then_start: bool, done: Done) {
+    /// Goes on at once, or after a delivery that is owed.
+    pub(super) fn after_outputs(&mut self, then: Then) {
+        if !self.catch_up_outputs(then) {
+            self.go_on(then);
+        }
+    }
+
+    pub(super) fn caught_up(&mut self, after: Directory, then: Then, done: Done) {
         let Done::Deliver(result) = done else { unreachable!("{done:?} is no delivery") };
+        if result.is_ok() {
+            self.directory = after;
+        }
         match result {
-            Err(Halt::Failed(fault)) if self.closing.is_none() => self.delivery_failed(fault),
-            Err(_) if self.closing.is_none() => self.info("The delivery of outputs was stopped"),
-            Err(_) => self.finish_closing(),
-            Ok(()) => {
-                self.directory = after;
-                if self.closing.is_some() {
-                    self.finish_closing();
-                } else if then_start {
-                    self.advance();
-                } else if !self.clients.is_empty() {
-                    self.announce_idle(IdleReason::Startup, super::WAITING_FOR_COMMANDS);
-                }
+            _ if self.closing.is_some() => self.finish_closing(),
+            Ok(()) => self.go_on(then),
+            // The rollback itself is done, and its outcome says that a resume has work left.
+            Err(Halt::Failed(fault)) if then == Then::Exit => {
+                self.notice(format!("The next start delivers the outputs. {}", fault.message));
+                self.go_on(then)
             }
+            Err(Halt::Failed(fault)) => self.delivery_failed(fault),
+            Err(_) => self.info("The delivery of outputs was stopped"),
+        }
+    }
+
+    fn go_on(&mut self, then: Then) {
+        match then {
+            Then::Advance => self.advance(),
+            Then::AwaitFirstCommand if self.clients.is_empty() => {}
+            Then::AwaitFirstCommand => {
+                self.announce_idle(IdleReason::Startup, super::WAITING_FOR_COMMANDS)
+            }
+            Then::AwaitNextCommand => self.announce_waiting(),
+            Then::AwaitAfterRollback => self.announce_idle(
+                IdleReason::RollbackCompleted,
+                "Rollback completed. No next codon to run.",
+            ),
+            Then::Exit => self.shut_down(Exit::RolledBack),
         }
     }
 
@@ -102,7 +187,7 @@ impl Engine {
 
     pub(super) fn delivery_failed(
         &mut self,
-        Undelivered { codon, message, is_missing }: Undelivered,
+        Undelivered { codon, message, obstacle }: Undelivered,
     ) {
         let whose = codon.as_ref().map(|id| format!(" of codon {id}")).unwrap_or_default();
         let cause = format!("The outputs{whose} were not delivered: {message}");
@@ -112,9 +197,11 @@ impl Engine {
             codon: codon.clone(),
             ..ErrorData::default()
         }));
-        self.fail_run(match codon.filter(|_| is_missing) {
-            Some(codon) => Exit::OutputsLost { codon, cause },
-            None => Exit::Failed(cause),
+        let lost = |codon, state| Exit::OutputsLost { state, codon, cause: cause.clone() };
+        self.fail_run(match (codon, obstacle) {
+            (Some(codon), Obstacle::NoMatch) => lost(codon, RunState::Failed),
+            (Some(codon), Obstacle::MovedOn) => lost(codon, RunState::Incomplete),
+            _ => Exit::Failed(cause),
         });
     }
 

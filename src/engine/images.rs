@@ -185,12 +185,20 @@ impl Images {
         Some((ran, self.rigs.get(&ran)?))
     }
 
+    fn number_of(&self, destination: &Destination) -> Option<usize> {
+        match destination {
+            Destination::Checkpoint(cursor) => self.points.get(&self.point(*cursor)).copied(),
+            Destination::Recovery(sha) => self.recoveries.get(sha).copied(),
+        }
+    }
+
+    pub(super) fn image_of(&self, destination: &Destination) -> Option<&Sha> {
+        Some(&self.taken[self.number_of(destination)?].id)
+    }
+
     /// `None` for a point that was passed before images were taken.
     pub(super) fn rewinding(&self, destination: &Destination) -> Option<Rewinding> {
-        let number = *match destination {
-            Destination::Checkpoint(cursor) => self.points.get(&self.point(*cursor)),
-            Destination::Recovery(sha) => self.recoveries.get(sha),
-        }?;
+        let number = self.number_of(destination)?;
         let id = |number: usize| self.taken[number].id.clone();
         let since = self.edited.iter().filter(|&&edited| edited > number);
         let edits = since.map(|&edited| (id(edited - 1), id(edited))).collect();

@@ -1,5 +1,6 @@
 //! What goes into the engine and what comes out.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -9,15 +10,15 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Fact, Pause, Predecessor, Rewinding, SideSpend, Tracking, WorkspaceFact};
-use crate::checkpoint::Rewind;
+use crate::checkpoint::{Rewind, Saved};
 use crate::harness::{End, Outcome, Session, Spend};
 use crate::plan::{Codon, Globs, ShellCommand};
 use crate::protocol::{
     CheckpointType, ClientId, CodonId, EventBody, LoopContext, PromptMetadata, Question, Request,
-    Resolution, RunId, SentinelState, Sha, Snapshot, StateTransition, Time, UnloadReason,
+    Resolution, RunId, RunState, SentinelState, Sha, Snapshot, StateTransition, Time, UnloadReason,
 };
 use crate::workspace::RigFault;
-pub use crate::workspace::Undelivered;
+pub use crate::workspace::{Obstacle, Undelivered};
 
 #[derive(Debug)]
 pub enum Input {
@@ -99,6 +100,8 @@ pub enum Exit {
     Failed(String),
     /// A completed codon lacks outputs that only running it again can make.
     OutputsLost {
+        /// `Failed` if it never left them, and otherwise `Incomplete`.
+        state: RunState,
         codon: CodonId,
         cause: String,
     },
@@ -255,8 +258,8 @@ pub struct DeliveryJob {
     pub execution: RunId,
     /// Oldest first.
     pub attempts: Vec<Owed>,
-    /// They are all the results of a finished execution, so what others delivered is out of date.
-    pub is_whole_line: bool,
+    /// Given once the execution is complete: the attempts whose outputs are not out of date.
+    pub standing: Option<BTreeSet<usize>>,
 }
 
 /// An attempt whose outputs belong in the output directory.
@@ -267,6 +270,13 @@ pub struct Owed {
     pub was_delivered: bool,
     /// A limit kept it from writing all of its outputs.
     pub was_cut: bool,
+    /// No other codon has worked since.
+    pub is_in_workspace: bool,
+    /// The codon and loop whose archiving followed it, and the checkpoint before that.
+    pub archivers: Vec<String>,
+    pub checkpoint: Option<Sha>,
+    /// The workspace as it left it, less what it archived.
+    pub saved: Option<Saved>,
 }
 
 #[derive(Debug)]

@@ -68,7 +68,7 @@ use crate::protocol::{
     StartingConditions, StateFile, Time, timed_id,
 };
 use closing::Closing;
-use delivery::Directory;
+use delivery::{Directory, Then};
 use fact::{AttemptId, Position, Slot, Step};
 use rollback::Rollback;
 use route::Route;
@@ -171,7 +171,7 @@ enum Activity {
     /// Delivering the outputs of earlier attempts.
     CatchingUp {
         after: Directory,
-        then_start: bool,
+        then: Then,
     },
     RetryWait {
         failed: AttemptId,
@@ -302,7 +302,7 @@ impl Engine {
                 self.approval_resolved(slot, entry, resolution)
             }
             Activity::Settling(settling) => self.settling_job_done(settling, done),
-            Activity::CatchingUp { after, then_start } => self.caught_up(after, then_start, done),
+            Activity::CatchingUp { after, then } => self.caught_up(after, then, done),
             Activity::RollingBack(rollback) => self.rollback_job_done(rollback, done),
             _ => unreachable!("{done:?} arrived with no job running"),
         }
@@ -341,9 +341,7 @@ impl Engine {
         let run = RunId::from(timed_id(self.now, 5, &mut self.rng));
         self.log_names.clear();
         // A further run in one process follows a rollback or a redo.
-        if self.directory == Directory::Current {
-            self.directory = Directory::Mixed;
-        }
+        self.distrust_outputs();
         self.record(Fact::RunStarted { run, pid: self.options.pid, conditions, position });
     }
 

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::attempt::Attempt;
-use super::delivery::Directory;
 use super::edits::Outdated;
 use super::fact::{Answer, Pause, PlanChange, Verdict, Verification};
 use super::history::History;
@@ -27,15 +26,14 @@ impl Engine {
     pub(super) fn judge(&self, exit: &Exit) -> RunOutcome {
         let resumable =
             |state, reason: &str| RunOutcome::new(state, Some(reason.into()), Some(Remedy::Resume));
-        let has_all_outputs =
-            self.directory != Directory::Unchecked || !self.options.has_output_directory;
-        let at_end = || (self.is_finished() && has_all_outputs).then(|| self.judge_whole_plan());
+        let at_end =
+            || (self.is_finished() && !self.owes_delivery()).then(|| self.judge_whole_plan());
         let outcome = match exit {
             Exit::Completed | Exit::NothingToDo => self.judge_whole_plan(),
             Exit::StoppedByClient => at_end()
                 .unwrap_or_else(|| resumable(RunState::Stopped, "A client stopped the run.")),
             // The rollback did what was asked, whatever the place that it went to lacks.
-            Exit::RolledBack => (self.is_finished().then(|| self.judge_whole_plan()))
+            Exit::RolledBack => at_end()
                 .filter(|end| end.state == RunState::Completed)
                 .unwrap_or_else(|| resumable(RunState::Stopped, "The execution was rolled back.")),
             Exit::Interrupted { signal } => at_end().unwrap_or_else(|| RunOutcome {
@@ -46,11 +44,9 @@ impl Engine {
             Exit::Failed(cause) => {
                 RunOutcome::new(RunState::Failed, Some(cause.clone()), Some(self.failure_remedy()))
             }
-            Exit::OutputsLost { codon, cause } => RunOutcome::new(
-                RunState::Failed,
-                Some(cause.clone()),
-                Some(Remedy::RunFrom(codon.clone())),
-            ),
+            Exit::OutputsLost { state, codon, cause } => {
+                RunOutcome::new(*state, Some(cause.clone()), Some(Remedy::RunFrom(codon.clone())))
+            }
         };
         let choices = self.history.choices();
         let reason = outcome.reason.clone().or_else(|| in_words(&choices));
@@ -59,6 +55,10 @@ impl Engine {
             Some(command) => outcome.going_on_with(command),
             None => outcome,
         }
+    }
+
+    pub(super) fn is_complete(&self) -> bool {
+        self.judge_whole_plan().state == RunState::Completed
     }
 
     fn judge_whole_plan(&self) -> RunOutcome {

@@ -50,7 +50,8 @@ impl Engine {
             Job::Agent(job) => Some(&job.task),
             Job::Rig(task) | Job::Verify(task) | Job::CheckLoop(task, _) => Some(task),
             Job::Deliver(job) if self.options.has_output_directory => {
-                let undelivered = job.attempts.iter().filter(|owed| !owed.was_delivered);
+                let undelivered =
+                    job.attempts.iter().filter(|owed| owed.is_in_workspace && !owed.was_delivered);
                 undelivered.map(|owed| &owed.task).rfind(|task| task.codon.has_output_commands())
             }
             _ => None,

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::attempt::Attempt;
+use super::delivery::Then;
 use super::fact::{AttemptId, Cursor, Destination, Position, Slot, Verdict};
 use super::rollback::Asker;
 use super::route::Place;
@@ -169,7 +170,7 @@ impl Engine {
         if self.options.autostart {
             self.advance();
         } else {
-            self.catch_up_outputs(false);
+            self.catch_up_outputs(Then::AwaitFirstCommand);
         }
     }
 }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use super::attempt::Attempt;
 use super::commands::Refusal;
+use super::delivery::Then;
 use super::fact::{AttemptId, Cursor, Destination, Position};
 use super::{
     Activity, Done, Engine, Exit, Fact, Job, Recovery, Restoration, RestoreScope, RestoreTarget,
@@ -286,13 +287,9 @@ impl Engine {
         match asker {
             _ if self.closing.is_some() => self.finish_closing(),
             Asker::Startup => self.begin(),
-            Asker::CommandLine => self.shut_down(Exit::RolledBack),
-            _ if !self.has_next_step() => {
-                self.announce_idle(
-                    IdleReason::RollbackCompleted,
-                    "Rollback completed. No next codon to run.",
-                );
-            }
+            Asker::CommandLine if self.has_next_step() => self.shut_down(Exit::RolledBack),
+            Asker::CommandLine => self.after_outputs(Then::Exit),
+            _ if !self.has_next_step() => self.after_outputs(Then::AwaitAfterRollback),
             _ if restart => self.advance(),
             _ => self.announce_idle(
                 IdleReason::RollbackCompleted,

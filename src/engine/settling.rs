@@ -3,9 +3,12 @@
 
 use super::attempt::Attempt;
 use super::budget::Bounds;
+use super::delivery::Then;
 use super::fact::{AttemptId, Step, Verdict};
 use super::starting::Entry;
-use super::{Activity, ArchiveJob, ArchiveOwner, Done, Effect, Engine, Exit, Halt, Job, budget};
+use super::{
+    Activity, ArchiveJob, ArchiveOwner, Done, Effect, Engine, Exit, Halt, Job, Obstacle, budget,
+};
 use crate::plan::{OnExceeded, Termination};
 use crate::protocol::{Currency, ErrorData, EventBody, IdleReason, Severity, TerminationReason};
 
@@ -36,7 +39,7 @@ enum LoopEnd {
 impl Engine {
     /// Takes the next step of the run, whatever `autostart` says.
     pub(super) fn advance(&mut self) {
-        if self.catch_up_outputs(true) {
+        if self.catch_up_outputs(Then::Advance) {
             return;
         }
         match (self.unsettled(), self.next_slot()) {
@@ -71,7 +74,8 @@ impl Engine {
         }
         match (&settling.stage, done) {
             (_, Done::Deliver(Err(Halt::Failed(fault)))) if self.closing.is_none() => {
-                if !(fault.is_missing && self.repair_outputs(settling.attempt, &fault.message)) {
+                let is_missing = fault.obstacle == Obstacle::NoMatch;
+                if !(is_missing && self.repair_outputs(settling.attempt, &fault.message)) {
                     self.delivery_failed(fault);
                 }
             }
@@ -105,7 +109,7 @@ impl Engine {
         if !attempt.succeeded() || task.codon.outputs.is_empty() {
             return self.check_loop(settling);
         }
-        let job = self.delivery_of(&[attempt], false);
+        let job = self.delivery_of(&[attempt], None);
         if task.codon.has_output_commands() && !self.options.has_output_directory {
             let id = &task.id;
             self.notice(format!(
@@ -264,10 +268,11 @@ impl Engine {
         let ended_loop = end.is_some_and(|end| end != LoopEnd::IterationLimit);
         self.record_step(settling.attempt, Step::Settled { ended_loop });
         self.announce_iteration(settling.attempt, end);
+        self.distrust_outputs();
         if self.options.autostart || settling.then_start {
             self.advance()
         } else {
-            self.announce_waiting()
+            self.after_outputs(Then::AwaitNextCommand)
         }
     }
 
@@ -314,7 +319,7 @@ impl Engine {
         self.emit(event);
     }
 
-    fn announce_waiting(&mut self) {
+    pub(super) fn announce_waiting(&mut self) {
         let Some(head) = self.history.head() else { return };
         let outcome = match head.verdict() {
             Some(Verdict::Completed) => "completed",

@@ -1,13 +1,17 @@
 //! The job that collects outputs and delivers them.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::agent::Harnesses;
 use super::dispatcher::Message;
 use super::jobs::Worker;
+use crate::checkpoint::Saved;
 use crate::engine::{DeliveryJob, Halt, Owed};
 use crate::protocol::{EventBody, Renamed};
-use crate::workspace::{Delivered, Demand, Outputs, Results, Undelivered};
+use crate::store::Meta;
+use crate::workspace::{
+    Author, Delivered, Demand, Left, Obstacle, Outputs, Results, Undelivered, Unpack,
+};
 
 impl Worker {
     /// What was collected before a failure is delivered all the same.
@@ -19,49 +23,61 @@ impl Worker {
             return collected;
         }
         let only = (job.attempts.len() == 1).then(|| job.attempts[0].task.id.clone());
-        let is_whole = job.is_whole_line && collected.is_ok();
+        let standing = job.standing.filter(|_| collected.is_ok());
         let delivered = self.blocking(move |worker| {
-            results.deliver(&destination, &worker.site.layout, &job.execution, is_whole)
+            let layout = &worker.site.layout;
+            let author =
+                Author::new(job.execution, &Meta::read(layout.root())?.unwrap_or_default());
+            anyhow::Ok(results.deliver(&destination, layout, &author, standing.as_ref())?)
         });
         let delivered = delivered.await.map_err(|error| {
-            Halt::Failed(Undelivered { codon: only, message: error.to_string(), is_missing: false })
+            let message = format!("{error:#}");
+            Halt::Failed(Undelivered { codon: only, message, obstacle: Obstacle::Failure })
         })?;
         self.report_delivery(delivered).await;
         collected
     }
 
     async fn collect(&self, owed: &[Owed], results: &mut Results) -> Result<(), Halt<Undelivered>> {
-        self.mend_data().await.map_err(|error| {
-            Halt::Failed(Undelivered {
-                codon: None,
-                message: format!("{error:#}"),
-                is_missing: false,
-            })
-        })?;
+        if owed.iter().any(|it| it.is_in_workspace || it.saved.is_some()) {
+            self.mend_data().await.map_err(|error| {
+                let message = format!("{error:#}");
+                Halt::Failed(Undelivered { codon: None, message, obstacle: Obstacle::Failure })
+            })?;
+        }
         let directory = self.site.destination.as_ref().map(|to| &*to.directory);
-        let newest: HashMap<_, _> = owed.iter().map(|it| (&it.task.codon.id, it.number)).collect();
-        for Owed { number, task, was_delivered, was_cut } in owed {
-            let demand = if newest[&task.codon.id] != *number {
-                Demand::Nothing
-            } else if directory.is_none() {
+        for owed in owed {
+            let demand = if directory.is_none() {
                 Demand::ForLater
             } else if matches!(self.site.harnesses, Harnesses::Replay(_)) {
                 Demand::WithoutCommands
-            } else if *was_cut {
+            } else if owed.was_cut {
                 Demand::WhatThereIs
-            } else if *was_delivered {
+            } else if owed.was_delivered {
                 Demand::DeliveredBefore
             } else {
                 Demand::Whole
             };
-            let outputs = Outputs { attempt: *number, groups: &task.codon.outputs, demand };
-            let (site, events) = self.command_site(task, "outputs");
+            let left = Left {
+                is_in_workspace: owed.is_in_workspace,
+                archivers: owed.archivers.clone(),
+                checkpoint: owed.checkpoint.clone(),
+                saved: owed.saved.clone().map(|saved| self.unpacking(saved)),
+            };
+            let groups = &owed.task.codon.outputs;
+            let outputs = Outputs { attempt: owed.number, groups, demand, left };
+            let (site, events) = self.command_site(&owed.task, "outputs");
             let results = &mut *results;
             let work = async move { results.collect(outputs, directory, &site).await };
             let collected = self.relaying(events, work).await;
             collected.map_err(|fault| fault.map_or(Halt::Stopped, Halt::Failed))?;
         }
-        Ok(())
+        results.gap().map_or(Ok(()), |gap| Err(Halt::Failed(gap)))
+    }
+
+    fn unpacking(&self, saved: Saved) -> Unpack {
+        let site = self.site.clone();
+        Arc::new(move |to, wanted| site.checkpoints.lock().unpack(&saved, to, wanted))
     }
 
     async fn report_delivery(&self, Delivered { paths, renamed, taken_back }: Delivered) {
@@ -79,7 +95,8 @@ impl Worker {
         }
         if let Some(first) = taken_back.first() {
             self.send(Message::Tell(format!(
-                "Removed {} output(s) of work that was rolled back, such as {}.",
+                "Removed {} earlier output(s) that this run did not produce, such as {}. The \
+                 execution keeps copies.",
                 taken_back.len(),
                 first.display()
             )))

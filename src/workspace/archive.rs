@@ -81,6 +81,20 @@ impl Archive {
         entries.filter(|it| it.checkpoint_sha == *checkpoint).map(|it| it.source_path).collect()
     }
 
+    /// What the codons or loops named `owners` archived just after `checkpoint`: each file's path
+    /// in the workspace, and where it is now.
+    pub fn moved_by(
+        &self,
+        owners: &[String],
+        checkpoint: Option<&Sha>,
+    ) -> io::Result<Vec<(PathBuf, PathBuf)>> {
+        let checkpoint = checkpoint.map_or(ORPHAN, |sha| &**sha);
+        (Manifest::read(&self.layout.archive_manifest())?.entries.iter())
+            .filter(|it| &*it.checkpoint_sha == checkpoint && owners.contains(&it.codon_id))
+            .map(|it| Ok((it.source_path.clone(), self.archive.join(place(it)?))))
+            .collect()
+    }
+
     /// The result includes what an interrupted call for this owner and checkpoint had moved.
     pub fn store(&self, owner: &Owner, globs: &Globs, checkpoint: &Sha, now: Time) -> Moved {
         if globs.is_empty() {

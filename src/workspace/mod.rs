@@ -21,7 +21,10 @@ pub use archive::{Archive, Owner};
 pub use aside::Aside;
 pub use checks::{Checked, Follows, run_checks};
 pub use holding::Holding;
-pub use outputs::{Delivered, Demand, Destination, Outputs, Results, Undelivered, missing_outputs};
+pub use outputs::{
+    Author, Delivered, Demand, Destination, Left, Obstacle, Outputs, Results, Undelivered, Unpack,
+    Wanted, missing_outputs,
+};
 pub use rig::{Rig, RigFault, RigOutcome, run_rig};
 pub use root::Root;
 pub use select::{Found, Scope, Selection, is_reserved};

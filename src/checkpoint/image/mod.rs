@@ -20,7 +20,7 @@ use super::{Checkpoints, sha};
 use crate::protocol::Sha;
 use crate::workspace::parallel_map;
 use apply::Change;
-use contents::{Contents, Node};
+pub(super) use contents::{Contents, Node};
 
 /// Its commits only keep the images from `git gc`.
 const REFERENCE: &str = "refs/hankweave/images";

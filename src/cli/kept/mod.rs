@@ -87,7 +87,8 @@ impl Invocation {
         let mut flags = Vec::new();
         for (name, value) in &record.values {
             // Whoever leaves `--script` off a finished execution wants real results.
-            let is_over = name == SCRIPT && is_finished(execution);
+            let is_over = name == SCRIPT && is_finished(execution)
+                || name.starts_with("--") && !names::keeps_flag(name);
             if self.forgets(name) || given.iter().any(|(it, _)| it == name) || is_over {
                 continue;
             }

@@ -1,5 +1,5 @@
 //! Which flags and variables an execution keeps. Those that belong to one process, such as its port
-//! or its token, and answers such as `--force` and `--approve`, hold for one start alone.
+//! or its token, and answers such as `--force` and `--overwrite-output`, hold for one start alone.
 
 use crate::catalog::moves_a_provider;
 use crate::cli::args::BadValue;
@@ -15,7 +15,7 @@ pub const WRITABLE_DATA: &str = "--writable-data";
 pub const OUTPUT: [&str; 2] = ["--output", "HANKWEAVE_RUNTIME_OUTPUT_DIRECTORY"];
 
 const FLAGS: &str = "sandbox max-cost max-time shim-idle-timeout model harness economy \
-    anthropic-base-url script output overwrite-output copy writable-data ignore-rig-failures";
+    anthropic-base-url script output copy writable-data ignore-rig-failures";
 /// Without `HANKWEAVE_RUNTIME_`.
 const OF_ONE_PROCESS: &str = "PORT HOST TOKEN ALLOWED_ORIGINS IDLE_TIMEOUT AUTOSTART WITHOUT_PROXY \
     SHOW_COSTS EXECUTION_BASE_DIR TELEMETRY_ENDPOINT TELEMETRY_DEBUG";

@@ -238,7 +238,11 @@ impl Simulator {
             Job::Deliver(job) => {
                 let new = job.attempts.into_iter().filter(|owed| succeeds && !owed.was_delivered);
                 self.deliveries.extend(new.map(|owed| owed.task.id));
-                let undelivered = |message| Undelivered { codon: None, message, is_missing: false };
+                let undelivered = |message| Undelivered {
+                    codon: None,
+                    message,
+                    obstacle: crate::workspace::Obstacle::Failure,
+                };
                 Done::Deliver(result.map_err(undelivered).map_err(Halt::Failed))
             }
             Job::Archive(_) => Done::Archive(Ok(())),

@@ -11,7 +11,7 @@ use super::codon::leaves_workspace;
 use super::outline::{WrittenCodon, WrittenLoop};
 use crate::config::hank::{self, TerminateOn};
 use crate::config::{At, Document, Source, Stage};
-use crate::plan::{Check, Globs, Termination};
+use crate::plan::{Check, Globs, OutputGroup, Termination};
 use crate::schema::Validator;
 
 /// Unlike a rig, a check runs code that the agent wrote, which may never end.
@@ -24,12 +24,18 @@ impl Loader<'_> {
     pub(super) fn checks(
         &mut self,
         codon: &WrittenCodon<'_>,
+        outputs: &[OutputGroup],
         fingerprint: &mut String,
     ) -> Vec<Check> {
         let WrittenCodon { spec, at, label, .. } = codon;
         let list = at.key("verify");
-        if spec.max_repairs.is_some() && list.value().is_none() {
-            self.report.warn(format!("{label}: maxRepairs has no effect without verify"));
+        if spec.max_repairs.is_some()
+            && list.value().is_none()
+            && outputs.iter().all(|group| group.optional)
+        {
+            self.report.warn(format!(
+                "{label}: maxRepairs has no effect without verify or a required output"
+            ));
         }
         let entries = list.entries(&spec.verify, self.report).into_iter();
         let check = |(index, at, check): (usize, _, _)| {

@@ -65,7 +65,7 @@ impl Loader<'_> {
         let archive = self.archive_globs(&spec.archive_on_success, &at.key("archiveOnSuccess"));
         let on_failure = self.on_failure(written);
         let mut schemas = String::new();
-        let checks = self.checks(written, &mut schemas);
+        let checks = self.checks(written, &outputs, &mut schemas);
         let mut files = schemas.clone();
         let sentinels = self.sentinels(written, &mut files);
         let rules = self.hank_rules(written);

@@ -28,6 +28,9 @@ pub struct Collection {
 pub struct Collected {
     pub files: BTreeMap<Name, Content>,
     pub folders: Vec<Name>,
+    /// Names the `beforeCopy` commands that ran first, so that new globs do not run them again.
+    #[serde(default)]
+    pub commands: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -82,6 +85,11 @@ impl Collection {
         Self { folder: layout.private().join("outputs") }
     }
 
+    /// Where an attempt's saved files are laid out, to be collected.
+    pub fn scratch(&self) -> PathBuf {
+        self.folder.join("unpacked")
+    }
+
     fn list_path(&self, attempt: usize) -> PathBuf {
         self.folder.join(format!("attempt-{attempt}.json"))
     }
@@ -93,7 +101,7 @@ impl Collection {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(BTreeMap::new()),
             bytes => serde_json::from_slice(&bytes.map_err(at(&path))?).map_err(|error| {
                 io::Error::other(format!(
-                    "{} is damaged ({error}). Move it aside to collect these outputs from the workspace again",
+                    "{} is damaged ({error}). Move it aside to collect these outputs again",
                     path.display()
                 ))
             }),
@@ -105,7 +113,7 @@ impl Collection {
         replace_file(&path, &serde_json::to_vec(list)?).map_err(at(&path))
     }
 
-    pub fn save(&self, matches: Matches, site: &Site) -> Result<Collected, Halt> {
+    pub fn save(&self, matches: Matches, commands: String, site: &Site) -> Result<Collected, Halt> {
         fs::create_dir_all(&self.folder).map_err(at(&self.folder))?;
         let folders = matches.folders.into_iter().map(Name).collect();
         let mut files = BTreeMap::new();
@@ -117,7 +125,7 @@ impl Collection {
             };
             files.insert(Name(name), content);
         }
-        Ok(Collected { files, folders })
+        Ok(Collected { files, folders, commands })
     }
 
     /// It is not synced: the workspace still has the file, and a delivery checks the hash.
@@ -132,8 +140,10 @@ impl Collection {
         Ok(Content::File { sha256, mode })
     }
 
+    /// Whether it has an undamaged copy.
     pub fn holds(&self, content: &Content) -> bool {
-        matches!(content, Content::File { sha256, .. } if self.folder.join(sha256).exists())
+        let Content::File { sha256, .. } = content else { return false };
+        Content::at(&self.folder.join(sha256)).ok().flatten().is_some_and(|it| it.is_like(content))
     }
 
     /// Makes `content` at the free path `to`, durably. `spare` may still have the same bytes.

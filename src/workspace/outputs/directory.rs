@@ -1,25 +1,22 @@
-//! The output directory. A result replaces what Hankweave put there before, and never a file that a
-//! person wrote or changed.
+//! The output directory. A result replaces what Hankweave wrote there before, and never a file that
+//! a person wrote or changed.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::collections::{BTreeSet, HashMap};
+use std::fs::{self, Metadata};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use super::Results;
+use super::beside::{self, Listings};
 use super::collection::{Collection, Content, Name};
+use super::receipts::{Author, Receipt, Receipts};
 use crate::digest;
 use crate::fault_point::fault_point;
-use crate::protocol::{Renamed, RunId, Time};
-use crate::store::{Layout, note_delivery, replace_file};
-use crate::workspace::Root;
+use crate::protocol::Renamed;
+use crate::store::{Layout, note_delivery};
 use crate::workspace::files::{self, at};
-
-const MAX_CONFLICTS: u32 = 100;
+use crate::workspace::{Root, Scope, Selection};
 
 #[derive(Debug, Clone)]
 pub struct Destination {
@@ -37,30 +34,23 @@ pub struct Delivered {
     pub paths: Vec<PathBuf>,
     /// Those that were just put beside a person's file.
     pub renamed: Vec<Renamed>,
-    /// Results of attempts that were rolled back, which nothing has replaced.
+    /// Earlier outputs that are no longer results, and that nothing has replaced.
     pub taken_back: Vec<PathBuf>,
 }
 
-/// What was last delivered for one path.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-struct Receipt {
-    /// The path itself, or the one beside it.
-    place: Name,
-    content: Content,
-    execution: RunId,
-    attempt: usize,
-}
-
-/// Paths are relative.
+/// A `path` is an output's in the workspace, and a `place` is in the directory. Both are relative.
 struct Delivery<'a> {
     output: Root,
     layout: &'a Layout,
     collection: Collection,
-    execution: &'a RunId,
+    author: &'a Author,
     overwrite: bool,
-    receipts: BTreeMap<Name, Receipt>,
-    /// The names in each output folder, read once.
-    listed: HashMap<PathBuf, BTreeSet<OsString>>,
+    /// Whether a link to a folder, which no receipt names, serves as that folder.
+    follows_links: bool,
+    receipts: Receipts,
+    listings: Listings,
+    /// By the place that each would have had.
+    folders_beside: HashMap<PathBuf, PathBuf>,
     written: BTreeSet<PathBuf>,
     delivered: Delivered,
 }
@@ -69,8 +59,8 @@ pub fn deliver(
     results: &Results,
     Destination { directory, receipts, overwrite }: &Destination,
     layout: &Layout,
-    execution: &RunId,
-    is_whole: bool,
+    author: &Author,
+    standing: Option<&BTreeSet<usize>>,
 ) -> io::Result<Delivered> {
     fs::create_dir_all(directory).map_err(at(directory))?;
     let output = Root::new(directory.canonicalize()?);
@@ -78,132 +68,296 @@ pub fn deliver(
         let paths = results.files.keys().map(|path| directory.join(path)).collect();
         return Ok(Delivered { paths, ..Delivered::default() });
     }
-    fs::create_dir_all(receipts).map_err(at(receipts))?;
-    let record = receipts.join(digest::short(output.path().as_os_str().as_bytes()) + ".json");
-    // Other executions may be delivering to the same directory. Some file systems have no locks.
-    let lock = File::create(record.with_extension("lock")).map_err(at(receipts))?;
-    let _ = lock.lock();
-    // Without its receipt a file is taken for a person's, so losing them loses nothing.
-    let before: BTreeMap<Name, Receipt> =
-        fs::read(&record).ok().and_then(|it| serde_json::from_slice(&it).ok()).unwrap_or_default();
-
     let mut delivery = Delivery {
+        receipts: Receipts::open(receipts, output.path())?,
         output,
         layout,
         collection: Collection::of(layout),
-        execution,
+        author,
         overwrite: *overwrite,
-        receipts: before.clone(),
-        listed: HashMap::new(),
+        // The link may be an agent's whose receipt was lost, and lead out of its sandbox.
+        follows_links: !results.is_from_a_sandbox,
+        listings: Listings::default(),
+        folders_beside: HashMap::new(),
         written: BTreeSet::new(),
         delivered: Delivered::default(),
     };
-    let outcome = delivery.run(results, is_whole);
-    if delivery.receipts != before {
-        replace_file(&record, &serde_json::to_vec(&delivery.receipts)?).map_err(at(&record))?;
-    }
+    let outcome = delivery.run(results, standing);
+    outcome.and(delivery.receipts.save())?;
     let paths = delivery.delivered.paths.iter().map(|path| directory.join(path)).collect();
-    outcome.map(|()| Delivered { paths, ..delivery.delivered })
+    Ok(Delivered { paths, ..delivery.delivered })
 }
 
 impl Delivery<'_> {
-    fn run(&mut self, results: &Results, is_whole: bool) -> io::Result<()> {
-        if is_whole {
-            self.take_back_all_but(results)?;
+    fn run(&mut self, results: &Results, standing: Option<&BTreeSet<usize>>) -> io::Result<()> {
+        for (path, (content, attempt)) in &results.files {
+            let place = self.put(path, content, *attempt)?;
+            self.delivered.paths.push(place);
+        }
+        if let Some(standing) = standing {
+            self.take_back_all_but(results, standing)?;
         }
         for folder in &results.folders {
-            self.output.make_free_folders(&folder.join("file"))?;
-        }
-        for (path, (content, attempt)) in &results.files {
-            let place = self.put(path, content)?;
-            self.delivered.paths.push(place.clone());
-            let (content, execution) = (content.clone(), self.execution.clone());
-            let receipt = Receipt { place: Name(place), content, execution, attempt: *attempt };
-            self.receipts.insert(Name(path.clone()), receipt);
+            let mut place = PathBuf::new();
+            for name in folder {
+                place.push(name);
+                if !self.make_folder(&place, &place)? {
+                    break;
+                }
+            }
         }
         fault_point("output.copied");
         files::sync_names(&self.written)
     }
 
-    fn take_back_all_but(&mut self, results: &Results) -> io::Result<()> {
-        for (path, receipt) in std::mem::take(&mut self.receipts) {
-            let Name(place) = &receipt.place;
-            let is_undone = receipt.execution == *self.execution
-                && !results.attempts.contains(&receipt.attempt)
-                && !results.files.contains_key(&path.0);
-            if self.output.stat(place)?.is_none() {
-                continue;
-            } else if !is_undone {
-                self.receipts.insert(path, receipt);
-            } else if self.found(place)?.is_some_and(|found| found.is_like(&receipt.content)) {
-                self.keep_a_copy(place, &receipt.content)?;
-                files::remove(&self.output.join(place))?;
-                self.output.remove_empty_folders(place);
-                self.delivered.taken_back.push(place.clone());
+    fn take_back_all_but(
+        &mut self,
+        results: &Results,
+        standing: &BTreeSet<usize>,
+    ) -> io::Result<()> {
+        let is_outdated = |Receipt { author, attempt, .. }: &Receipt| {
+            if author.execution == self.author.execution {
+                !standing.contains(attempt)
+            } else {
+                author.has_inputs_of(self.author)
             }
+        };
+        let outdated: Vec<_> = (self.receipts.iter())
+            .filter(|(path, receipt)| is_outdated(receipt) && !results.files.contains_key(*path))
+            .map(|(path, _)| path.to_owned())
+            .collect();
+        for path in outdated {
+            if let Some(Receipt { place: Name(place), content, .. }) = self.unchanged(&path)? {
+                self.remove(&place, &content)?;
+                self.output.remove_empty_folders(&place);
+                self.delivered.taken_back.push(place);
+            }
+            self.receipts.remove(&path);
         }
         Ok(())
     }
 
     /// Returns where the result is.
-    fn put(&mut self, path: &Path, content: &Content) -> io::Result<PathBuf> {
-        let folder = self.output.make_free_folders(path)?;
-        let last = self.receipts.get(&Name(path.to_owned())).cloned();
-        let last_place = last.as_ref().map(|last| last.place.0.clone());
+    fn put(&mut self, path: &Path, content: &Content, attempt: usize) -> io::Result<PathBuf> {
+        let author = self.author;
+        let receipt = |place: &Path| Receipt {
+            place: Name(place.to_owned()),
+            content: content.clone(),
+            author: author.clone(),
+            attempt,
+        };
         // Whatever a person has done to this very result since, it was delivered.
-        if let Some(Receipt { place: Name(place), content: was, execution, .. }) = &last
-            && (was, execution) == (content, self.execution)
-            && self.output.stat(place)?.is_some()
+        if let Some(last) = self.receipts.get(path).cloned()
+            && (&last.content, &last.author.execution) == (content, &author.execution)
+            && self.stat(&last.place.0)?.is_some()
             && !self.overwrite
         {
-            return Ok(place.clone());
+            self.receipts.insert(path, receipt(&last.place.0));
+            return Ok(last.place.0);
         }
 
-        for place in [path.to_owned()].into_iter().chain(last_place) {
-            let Some(found) = self.found(&place)? else {
-                if self.output.stat(&place)?.is_none() {
-                    return self.write_new(path, content, &folder);
-                }
-                continue;
-            };
-            if found.is_like(content) {
+        let folder = self.folder_for(path)?;
+        let wanted = folder.join(path.file_name().unwrap_or_default());
+        self.clear_folder(&wanted)?;
+        let ours = self.unchanged(path)?;
+        let place = self.choose(&wanted, content, ours.as_ref().map(|it| &*it.place.0))?;
+        let (replaced, elsewhere) = match ours {
+            Some(ours) if ours.place.0 == place && ours.content == *content => {
+                self.receipts.insert(path, receipt(&place));
                 return Ok(place);
             }
-            let is_ours = self.collection.holds(&found)
-                || last
-                    .as_ref()
-                    .is_some_and(|it| it.place.0 == place && it.content.is_like(&found));
-            if is_ours || self.overwrite {
-                self.keep_a_copy(&place, &found)?;
-                let full = self.output.join(&place);
-                let staged = self.stage(path, content, &folder)?;
-                staged.persist(&full).map_err(|failure| at(&full)(failure.error))?;
-                return Ok(self.wrote(place));
-            }
+            Some(ours) if ours.place.0 == place => (Some(ours.content), None),
+            elsewhere => match self.found(&place)? {
+                // It will do, but having the result's bytes does not make a file ours.
+                Some(theirs) if theirs.is_like(content) => {
+                    self.withdraw(path, elsewhere)?;
+                    return Ok(place);
+                }
+                theirs => (theirs, elsewhere),
+            },
+        };
+
+        let (staged, full) = (self.stage(path, content, &folder)?, self.output.join(&place));
+        if let Some(replaced) = &replaced {
+            self.keep_a_copy(&place, replaced)?;
         }
-        // A delivery that was killed has no receipt.
-        for place in self.places_beside(path, &folder)? {
+        if elsewhere.is_some() {
+            self.withdraw(path, elsewhere)?;
+        }
+        self.receipts.intend(path, &receipt(&place), staged.path())?;
+        fault_point("output.rename");
+        let renamed = if replaced.is_some() {
+            staged.persist(&full)
+        } else {
+            staged.persist_noclobber(&full)
+        };
+        renamed.map_err(|failure| at(&full)(failure.error))?;
+        self.receipts.insert(path, receipt(&place));
+        self.written.extend(place.ancestors().map(|path| self.output.join(path)));
+        if place != wanted && replaced.is_none() {
+            self.note_renamed(&wanted, &place);
+        }
+        Ok(place)
+    }
+
+    /// `wanted` or a place beside it. `ours` is where the output's last version lies unchanged.
+    fn choose(
+        &mut self,
+        wanted: &Path,
+        content: &Content,
+        ours: Option<&Path>,
+    ) -> io::Result<PathBuf> {
+        let is_open = ours == Some(wanted)
+            || self.stat(wanted)?.is_none()
+            || self.found(wanted)?.is_some_and(|found| self.overwrite || found.is_like(content));
+        if is_open {
+            return Ok(wanted.to_owned());
+        }
+        if let Some(ours) = ours.filter(|ours| ours.parent() == wanted.parent()) {
+            return Ok(ours.to_owned());
+        }
+        // Without receipts, each start would otherwise add a copy.
+        for place in self.listings.beside(&self.output, wanted)? {
             if self.found(&place)?.is_some_and(|found| found.is_like(content)) {
                 return Ok(place);
             }
         }
-        self.write_new(path, content, &folder)
+        beside::free_place(&self.output, wanted)
+    }
+
+    /// Makes the folder that the output `path` goes into, and returns its place.
+    fn folder_for(&mut self, path: &Path) -> io::Result<PathBuf> {
+        let (mut folder, mut place) = (PathBuf::new(), PathBuf::new());
+        for name in path.parent().into_iter().flatten() {
+            folder.push(name);
+            place.push(name);
+            if !self.make_folder(&folder, &place)? {
+                place = self.folder_beside(&folder, &place)?;
+            }
+        }
+        Ok(place)
+    }
+
+    /// Returns false if something of a person's is in the way.
+    fn make_folder(&mut self, path: &Path, place: &Path) -> io::Result<bool> {
+        let full = self.output.join(place);
+        match files::stat(&full)? {
+            None => {}
+            Some(found) if found.is_dir() => return Ok(true),
+            Some(_) => {
+                let ours = self.unchanged(path)?.filter(|ours| ours.place.0 == place);
+                if ours.is_none() && self.follows_links && full.is_dir() {
+                    return Ok(true);
+                }
+                let found = self.found(place)?.filter(|_| ours.is_some() || self.overwrite);
+                let Some(found) = found else { return Ok(false) };
+                self.remove(place, &found)?;
+                if ours.is_some() {
+                    self.receipts.remove(path);
+                }
+            }
+        }
+        fs::create_dir(&full).map_err(at(&full))?;
+        Ok(true)
+    }
+
+    /// The folder that stands in for `path`, whose place is `taken`: the same one as last time.
+    fn folder_beside(&mut self, path: &Path, taken: &Path) -> io::Result<PathBuf> {
+        if !self.folders_beside.contains_key(taken) {
+            let depth = path.iter().count();
+            let is_folder = |place: &PathBuf| {
+                self.stat(place).is_ok_and(|found| found.is_some_and(|found| found.is_dir()))
+            };
+            let last = (self.receipts.iter().filter(|(inside, _)| inside.starts_with(path)))
+                .map(|(_, receipt)| receipt.place.0.iter().take(depth).collect::<PathBuf>())
+                .find(is_folder);
+            let place = match last {
+                Some(place) => place,
+                None => {
+                    let place = beside::free_place(&self.output, taken)?;
+                    self.note_renamed(taken, &place);
+                    place
+                }
+            };
+            self.folders_beside.insert(taken.to_owned(), place);
+        }
+        let full = self.output.join(&self.folders_beside[taken]);
+        fs::create_dir_all(&full).map_err(at(&full))?;
+        Ok(self.folders_beside[taken].clone())
+    }
+
+    /// Removes a folder at `place`, unless it holds anything but our unchanged files.
+    fn clear_folder(&mut self, place: &Path) -> io::Result<()> {
+        if !self.stat(place)?.is_some_and(|found| found.is_dir()) {
+            return Ok(());
+        }
+        let mut ours = Vec::new();
+        for (path, _) in self.receipts.iter().filter(|(_, it)| it.place.0.starts_with(place)) {
+            ours.extend(self.unchanged(path)?.map(|receipt| (path.to_owned(), receipt)));
+        }
+        let (root, mut folders) = (Root::new(self.output.join(place)), Vec::new());
+        let all = Selection::unfiltered(&root, Scope::Everything)
+            .walk(|folder| folders.push(root.join(folder)));
+        let places: BTreeSet<_> = ours.iter().map(|(_, it)| &it.place.0).collect();
+        if all.is_ok_and(|all| all.iter().all(|file| places.contains(&place.join(&file.path)))) {
+            for (path, receipt) in ours {
+                self.remove(&receipt.place.0, &receipt.content)?;
+                self.receipts.remove(&path);
+            }
+            // One that holds a pipe or the like stays, and the result goes beside it.
+            folders.iter().rev().for_each(|folder| drop(fs::remove_dir(folder)));
+        }
+        Ok(())
+    }
+
+    /// The receipt of `path`, if its file is still as it was written.
+    fn unchanged(&self, path: &Path) -> io::Result<Option<Receipt>> {
+        let Some(receipt) = self.receipts.get(path) else { return Ok(None) };
+        let found = self.found(&receipt.place.0)?;
+        Ok(found.filter(|found| found.is_like(&receipt.content)).map(|_| receipt.clone()))
+    }
+
+    fn stat(&self, place: &Path) -> io::Result<Option<Metadata>> {
+        if self.follows_links {
+            files::stat(&self.output.join(place))
+        } else {
+            self.output.stat(place)
+        }
     }
 
     fn found(&self, place: &Path) -> io::Result<Option<Content>> {
-        match Content::at(&self.output.join(place)) {
+        let read = |_| Content::at(&self.output.join(place));
+        match self.stat(place).and_then(|found| found.map_or(Ok(None), read)) {
             Err(error) if files::is_out_of_reach(&error) => Ok(None),
             found => found,
         }
     }
 
-    /// Of a file that is about to go, unless the collection has it.
-    fn keep_a_copy(&self, place: &Path, content: &Content) -> io::Result<()> {
-        let Content::File { sha256, .. } = content else { return Ok(()) };
-        if self.collection.holds(content) {
-            return Ok(());
+    /// Drops the receipt of `path`, and its file if that is `unchanged`.
+    fn withdraw(&mut self, path: &Path, unchanged: Option<Receipt>) -> io::Result<()> {
+        if let Some(Receipt { place: Name(place), content, .. }) = unchanged {
+            self.remove(&place, &content)?;
+            self.output.remove_empty_folders(&place);
         }
-        let root = Root::new(self.layout.replaced().join(format!("output-{sha256:.12}")));
+        self.receipts.remove(path);
+        Ok(())
+    }
+
+    fn remove(&self, place: &Path, content: &Content) -> io::Result<()> {
+        self.keep_a_copy(place, content)?;
+        files::remove(&self.output.join(place))
+    }
+
+    /// Of a file or link that is about to go, unless the collection has it.
+    fn keep_a_copy(&self, place: &Path, content: &Content) -> io::Result<()> {
+        let hash = match content {
+            _ if self.collection.holds(content) => return Ok(()),
+            Content::File { sha256, .. } => sha256.clone(),
+            Content::Link(Name(target)) => digest::sha256(target.as_os_str().as_bytes()),
+        };
+        // With the place in the lot's name, no file of one lot is where another needs a folder.
+        let lot = digest::short([hash.as_bytes(), place.as_os_str().as_bytes()].concat());
+        let root = Root::new(self.layout.replaced().join(format!("output-{lot}")));
         let folder = root.make_free_folders(place)?;
         files::stage_copy(&self.output.join(place), &folder, "output")?
             .persist(root.join(place))?;
@@ -218,74 +372,16 @@ impl Delivery<'_> {
     ) -> io::Result<tempfile::NamedTempFile<()>> {
         fault_point("output.copy");
         let writer = digest::short(self.layout.root().as_os_str().as_bytes());
-        let spare = self.layout.workspace().join(path);
+        let (spare, folder) = (self.layout.workspace().join(path), self.output.join(folder));
         let staged =
-            files::stage(folder, &writer, |to| self.collection.copy_out(content, &spare, to));
-        let staged = staged?;
-        note_delivery(self.layout, staged.path(), folder)?;
-        fault_point("output.rename");
+            files::stage(&folder, &writer, |to| self.collection.copy_out(content, &spare, to))?;
+        note_delivery(self.layout, staged.path(), &folder)?;
         Ok(staged)
     }
 
-    /// Under its own name if that is free, and otherwise beside it.
-    fn write_new(&mut self, path: &Path, content: &Content, folder: &Path) -> io::Result<PathBuf> {
-        let mut staged = self.stage(path, content, folder)?;
-        let original = path.file_name().unwrap_or_default();
-        let (stem, extension) = split_name(path);
-        let seconds = Time::now().timestamp().as_second();
-        let conflict_names = (1..=MAX_CONFLICTS).map(|number| {
-            [stem, OsStr::new(&format!("_{number}_{seconds}")), &extension].join(OsStr::new(""))
-        });
-        for name in [original.to_owned()].into_iter().chain(conflict_names) {
-            match staged.persist_noclobber(folder.join(&name)) {
-                Ok(()) => {
-                    if name != original {
-                        let [original, resolved] =
-                            [original, &name].map(|it| it.to_string_lossy().into());
-                        self.delivered.renamed.push(Renamed { original, resolved });
-                    }
-                    return Ok(self.wrote(path.with_file_name(name)));
-                }
-                Err(failure) if failure.error.kind() == ErrorKind::AlreadyExists => {
-                    staged = failure.file
-                }
-                Err(failure) => return Err(at(&folder.join(name))(failure.error)),
-            }
-        }
-        let cause = format!("this name and {MAX_CONFLICTS} others are taken");
-        Err(at(&self.output.join(path))(io::Error::other(cause)))
+    fn note_renamed(&mut self, wanted: &Path, place: &Path) {
+        let [original, resolved] =
+            [wanted, place].map(|it| it.file_name().unwrap_or_default().to_string_lossy().into());
+        self.delivered.renamed.push(Renamed { original, resolved });
     }
-
-    fn wrote(&mut self, place: PathBuf) -> PathBuf {
-        self.written.extend(place.ancestors().map(|path| self.output.join(path)));
-        place
-    }
-
-    /// The files in `folder` that have one of the conflict names of `path`.
-    fn places_beside(&mut self, path: &Path, folder: &Path) -> io::Result<Vec<PathBuf>> {
-        if !self.listed.contains_key(folder) {
-            let names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name()));
-            self.listed.insert(folder.to_owned(), names.collect::<io::Result<_>>()?);
-        }
-        let (stem, extension) = split_name(path);
-        let prefix = [stem, OsStr::new("_")].join(OsStr::new(""));
-        let is_number = |part: &[u8]| !part.is_empty() && part.iter().all(u8::is_ascii_digit);
-        let is_conflict_name = |name: &&OsString| {
-            name.as_bytes()[prefix.len()..].strip_suffix(extension.as_bytes()).is_some_and(
-                |middle| middle.split(|byte| *byte == b'_').map(is_number).eq([true, true]),
-            )
-        };
-        let conflicts = self.listed[folder]
-            .range(prefix.clone()..)
-            .take_while(|name| name.as_bytes().starts_with(prefix.as_bytes()))
-            .filter(is_conflict_name);
-        Ok(conflicts.map(|name| path.with_file_name(name)).collect())
-    }
-}
-
-/// The stem, and the extension with its dot.
-fn split_name(path: &Path) -> (&OsStr, OsString) {
-    let dotted =
-        path.extension().map(|extension| [OsStr::new(""), extension].join(OsStr::new(".")));
-    (path.file_stem().unwrap_or_default(), dotted.unwrap_or_default())
 }

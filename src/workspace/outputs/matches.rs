@@ -31,9 +31,16 @@ pub enum Source {
 }
 
 impl Matches {
-    pub fn find(globs: &Globs, site: &Site, left_out: Option<&Path>) -> io::Result<Self> {
+    /// In the workspace, or in a `stand_in` for it.
+    pub fn find(
+        globs: &Globs,
+        site: &Site,
+        stand_in: Option<&Root>,
+        left_out: Option<&Path>,
+    ) -> io::Result<Self> {
         let layout = Layout::new(site.layout.root().canonicalize()?);
         let workspace = Root::new(layout.workspace());
+        let root = stand_in.unwrap_or(&workspace);
         let left_out = left_out.and_then(|directory| directory.canonicalize().ok());
         let left_out = left_out.as_ref().and_then(|it| it.strip_prefix(workspace.path()).ok());
         let wanted = |path: &Path| {
@@ -43,7 +50,7 @@ impl Matches {
                 && !name.starts_with(Layout::PARTIAL.as_bytes())
         };
         let mut folders = BTreeSet::new();
-        let selection = Selection::unfiltered(&workspace, Scope::Matching(globs)).only(&wanted);
+        let selection = Selection::unfiltered(root, Scope::Matching(globs)).only(&wanted);
         let found = selection.walk(|folder| {
             if !folder.as_os_str().is_empty() && globs.is_match(folder) {
                 folders.insert(folder.to_owned());
@@ -55,11 +62,13 @@ impl Matches {
         let mut resolver = Resolver {
             matches: Self { files: BTreeMap::new(), folders },
             names: &names,
-            homes: homes(&layout),
+            homes: homes(&layout, root),
+            root,
+            workspace: &workspace,
             files: site.sandbox.files(),
         };
         for name in &names {
-            resolver.add(name.clone(), &workspace.join(name), 0)?;
+            resolver.add(name.clone(), &root.join(name), 0)?;
         }
         Ok(resolver.matches)
     }
@@ -73,6 +82,9 @@ struct Resolver<'a> {
     matches: Matches,
     names: &'a BTreeSet<PathBuf>,
     homes: Vec<PathBuf>,
+    /// Where the matches are: the workspace, or a stand-in for it.
+    root: &'a Root,
+    workspace: &'a Root,
     files: crate::sandbox::Files,
 }
 
@@ -80,29 +92,39 @@ impl Resolver<'_> {
     /// `depth` is how many links to folders led to `path`.
     fn add(&mut self, name: PathBuf, path: &Path, depth: usize) -> io::Result<()> {
         let is_behind_a_link = depth > 0 || name.starts_with(Layout::DATA_LINK);
-        // An agent can point a link at what the sandbox hides.
-        let is_hidden = || self.files.check_read(path).is_err();
         let source = match (fs::read_link(path), path.canonicalize()) {
-            (Err(_), _) if is_behind_a_link && is_hidden() => return Ok(()),
+            (Err(_), Ok(real)) if is_behind_a_link && self.is_hidden(&real) => return Ok(()),
             (Err(_), Ok(real)) => Source::File(real),
             (Err(_), Err(_)) => return Ok(()),
             (Ok(target), Err(_)) => Source::Link { target, is_dangling: true },
             (Ok(target), Ok(real)) => {
-                let is_ours = self.homes.iter().any(|home| real.starts_with(home)) && !is_hidden();
+                let is_ours =
+                    self.homes.iter().any(|home| real.starts_with(home)) && !self.is_hidden(&real);
                 let link = |target| Source::Link { target, is_dangling: false };
-                if depth == 0 && self.is_delivered(&name, &target) {
+                if depth == 0 && self.is_delivered(&name, &target, &real) {
                     link(target)
                 } else if is_ours && real.is_file() {
                     Source::File(real)
-                } else if is_ours && real.is_dir() && !path.starts_with(&real) {
+                } else if is_ours && real.is_dir() && !lies_in(path, &real) {
                     return self.add_folder(name, Root::new(real), depth + 1);
                 } else {
-                    link(real)
+                    // The data's view is gone once the run has ended.
+                    link(Layout::original_of(&real).unwrap_or_else(|| self.in_workspace(&real)))
                 }
             }
         };
         self.matches.files.insert(name, source);
         Ok(())
+    }
+
+    /// An agent can point a link at what the sandbox hides.
+    fn is_hidden(&self, real: &Path) -> bool {
+        self.files.check_read(&self.in_workspace(real)).is_err()
+    }
+
+    /// What `real` stands for, if it is in a stand-in.
+    fn in_workspace(&self, real: &Path) -> PathBuf {
+        real.strip_prefix(self.root.path()).map_or(real.into(), |path| self.workspace.join(path))
     }
 
     fn add_folder(&mut self, name: PathBuf, folder: Root, depth: usize) -> io::Result<()> {
@@ -118,7 +140,7 @@ impl Resolver<'_> {
     }
 
     /// Whether the link `name` leads to another match, and so works in the output directory too.
-    fn is_delivered(&self, name: &Path, target: &Path) -> bool {
+    fn is_delivered(&self, name: &Path, target: &Path, real: &Path) -> bool {
         let mut place = name.parent().unwrap_or(name).to_owned();
         for part in target.components() {
             match part {
@@ -128,18 +150,24 @@ impl Resolver<'_> {
                 _ => return false,
             }
         }
-        self.names.contains(&place) || self.matches.folders.contains(&place)
+        // From inside the data, `..` does not lead to the workspace.
+        (self.names.contains(&place) || self.matches.folders.contains(&place))
+            && self.root.join(&place).canonicalize().is_ok_and(|found| found == real)
     }
+}
+
+fn lies_in(link: &Path, folder: &Path) -> bool {
+    link.parent().and_then(|it| it.canonicalize().ok()).is_some_and(|it| it.starts_with(folder))
 }
 
 /// Where a link is replaced by what it leads to, since that place goes with the execution or may
 /// change. Data that is one file is a link in a folder.
-fn homes(layout: &Layout) -> Vec<PathBuf> {
+fn homes(layout: &Layout, root: &Root) -> Vec<PathBuf> {
     let data = layout.data_link();
     let single = fs::read_dir(&data).into_iter().flatten().flatten().filter(|_| !data.is_symlink());
-    let places = [layout.workspace(), layout.archive(), data.clone()];
+    let places = [root.path().to_owned(), layout.workspace(), layout.archive(), data.clone()];
     let places = places.into_iter().chain(single.take(1).map(|entry| entry.path()));
-    places.filter_map(|place| place.canonicalize().ok()).collect()
+    places.filter_map(|place| place.canonicalize().ok()).chain([layout.data_view()]).collect()
 }
 
 /// `**` does not mean the input data, but a pattern that names it does.

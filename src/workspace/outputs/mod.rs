@@ -1,32 +1,50 @@
-//! `outputFiles`. They are collected from the workspace when their codon completes, and delivered
-//! from that collection, at once or whenever a later start names an output directory.
+//! `outputFiles`. They are collected as their codon left them, and delivered from that collection,
+//! at once or whenever a later start names an output directory.
 
+mod beside;
 mod collection;
 mod directory;
 mod matches;
+mod past;
+mod receipts;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
-use super::Site;
 use super::shell::Halt;
+use super::{Archive, Root, Scope, Selection, Site};
 use crate::digest;
-use crate::plan::OutputGroup;
-use crate::protocol::{CodonId, RunId};
+use crate::plan::{Globs, OutputGroup};
+use crate::protocol::{CodonId, Sha};
 use crate::store::Layout;
 use collection::{Collected, Collection, Content};
 pub use directory::{Delivered, Destination};
 use matches::Matches;
+use past::Past;
+pub use past::{Unpack, Wanted};
+pub use receipts::Author;
 
 /// The outputs of one attempt.
-#[derive(Debug, Clone, Copy)]
 pub struct Outputs<'a> {
     pub attempt: usize,
     pub groups: &'a [OutputGroup],
     pub demand: Demand,
+    pub left: Left,
+}
+
+/// Where the files that an attempt left are now.
+#[derive(Clone, Default)]
+pub struct Left {
+    /// No other codon has worked since.
+    pub is_in_workspace: bool,
+    /// The codon and loop whose archiving may have followed it, and the checkpoint before that.
+    pub archivers: Vec<String>,
+    pub checkpoint: Option<Sha>,
+    pub saved: Option<Unpack>,
 }
 
 /// What is done about a group that has not been collected.
@@ -42,16 +60,23 @@ pub enum Demand {
     ForLater,
     /// As `WithoutCommands` if nothing at all was collected, as in format 1. Otherwise `Whole`.
     DeliveredBefore,
-    /// The workspace now holds a later iteration's files.
-    Nothing,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Undelivered {
     pub codon: Option<CodonId>,
     pub message: String,
-    /// The files are not there, so trying again cannot help.
-    pub is_missing: bool,
+    pub obstacle: Obstacle,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Obstacle {
+    /// A command or a copy failed, and may succeed at another try.
+    Failure,
+    /// The codon left no such file.
+    NoMatch,
+    /// The files that the codon left are no longer at hand.
+    MovedOn,
 }
 
 /// The files that belong in the output directory. A later attempt's outrank an earlier one's.
@@ -59,14 +84,28 @@ pub struct Undelivered {
 pub struct Results {
     files: BTreeMap<PathBuf, (Content, usize)>,
     folders: BTreeSet<PathBuf>,
-    attempts: BTreeSet<usize>,
+    gaps: Vec<Gap>,
+    is_from_a_sandbox: bool,
+}
+
+/// A group that only running its codon again could provide.
+struct Gap {
+    attempt: usize,
+    globs: Globs,
+    fault: Undelivered,
+}
+
+/// The files to collect a group from.
+enum Origin {
+    Workspace,
+    Past(Past),
 }
 
 /// The words of a failed check for each of `groups` that matches no file. It blocks.
 pub fn missing_outputs(groups: &[&OutputGroup], site: &Site) -> io::Result<Vec<String>> {
     let mut missing = Vec::new();
     for group in groups {
-        if !Matches::find(&group.copy, site, None)?.has_a_file() {
+        if !Matches::find(&group.copy, site, None, None)?.has_a_file() {
             missing.push(none_matches(group));
         }
     }
@@ -74,58 +113,93 @@ pub fn missing_outputs(groups: &[&OutputGroup], site: &Site) -> io::Result<Vec<S
 }
 
 fn none_matches(group: &OutputGroup) -> String {
-    let globs: Vec<_> = group.copy.patterns().iter().map(|glob| format!("`{glob}`")).collect();
-    format!("No file matches the outputs {}.", globs.join(", "))
+    format!("No file matches the outputs {}.", quoted(&group.copy))
+}
+
+fn quoted(globs: &Globs) -> String {
+    globs.patterns().iter().map(|glob| format!("`{glob}`")).collect::<Vec<_>>().join(", ")
+}
+
+fn out_of_reach(group: &OutputGroup, needs_commands: bool) -> String {
+    let globs = quoted(&group.copy);
+    if needs_commands {
+        format!(
+            "The beforeCopy commands for {globs} have not run, and the workspace is no longer as \
+             the codon left it."
+        )
+    } else {
+        format!("The workspace has changed since, and no saved copy has all that {globs} matched.")
+    }
 }
 
 impl Results {
-    /// Adds the attempt's groups in order, up to one that fails. The error is `None` after a stop.
-    /// `directory` is left out of them, if it lies in the workspace.
+    /// Adds the attempt's groups in order, up to one that fails or leaves a [gap](Self::gap). The
+    /// error is `None` after a stop. `directory` is left out of them, if it lies in the workspace.
     pub async fn collect(
         &mut self,
         outputs: Outputs<'_>,
         directory: Option<&Path>,
         site: &Site,
     ) -> Result<(), Option<Undelivered>> {
-        let Outputs { attempt, groups, demand } = outputs;
-        let failed = |message, is_missing| {
-            Some(Undelivered { codon: Some(site.codon.clone()), message, is_missing })
-        };
+        let Outputs { attempt, groups, demand, left } = outputs;
+        let fault =
+            |message, obstacle| Undelivered { codon: Some(site.codon.clone()), message, obstacle };
         let halted = |index: usize, halt| match halt {
             Halt::Cancelled => None,
             Halt::Failed { message, .. } => {
-                failed(format!("Copy group {index} failed with: {message}"), false)
+                Some(fault(format!("Copy group {index} failed with: {message}"), Obstacle::Failure))
             }
         };
         let read = site.blocking(move |site| Ok(Collection::of(&site.layout).list(attempt)?));
         let mut collected = read.await.map_err(|halt| halted(0, halt))?;
+        let is_of_format_1 = demand == Demand::DeliveredBefore && collected.is_empty();
         let demand = match demand {
-            Demand::DeliveredBefore if collected.is_empty() => Demand::WithoutCommands,
+            _ if is_of_format_1 => Demand::WithoutCommands,
             Demand::DeliveredBefore => Demand::Whole,
             other => other,
         };
-        self.attempts.insert(attempt);
+        self.is_from_a_sandbox |= site.sandbox.files().is_confined();
 
         for (index, group) in groups.iter().enumerate() {
-            let key = key_of(group);
+            let (key, commands) = (key_of(group), commands_key(groups, index));
             if !collected.contains_key(&key) {
-                let waits = demand == Demand::ForLater && !group.before_copy.is_empty();
-                if waits || demand == Demand::Nothing {
+                let needs_commands = !group.before_copy.is_empty()
+                    && demand != Demand::WithoutCommands
+                    && !collected.values().any(|earlier| earlier.commands == commands);
+                if needs_commands && demand == Demand::ForLater {
                     break;
                 }
-                let matches = find(group, demand, directory, site).await;
-                let matches = matches.map_err(|halt| halted(index, halt))?;
-                match demand {
-                    _ if matches.has_a_file() || group.optional => {}
-                    Demand::Whole => return Err(failed(none_matches(group), true)),
-                    Demand::ForLater => continue,
-                    _ => {}
-                }
+                let found = find(group, needs_commands, &left, directory, site).await;
+                let found = found.map_err(|halt| halted(index, halt))?;
+                let is_enough = |matches: &Matches| {
+                    matches.has_a_file()
+                        || group.optional
+                        || matches!(demand, Demand::WhatThereIs | Demand::WithoutCommands)
+                };
+                let (matches, origin) = match found {
+                    Some(found) if is_enough(&found.0) => found,
+                    _ if demand == Demand::ForLater => continue,
+                    None if is_of_format_1 && has_a_match(directory, group, site).await => continue,
+                    found => {
+                        let fault = match found {
+                            Some(_) => fault(none_matches(group), Obstacle::NoMatch),
+                            None => fault(out_of_reach(group, needs_commands), Obstacle::MovedOn),
+                        };
+                        self.gaps.push(Gap { attempt, globs: group.copy.clone(), fault });
+                        // Later commands must not run on files that are about to be repaired.
+                        if left.is_in_workspace { break } else { continue }
+                    }
+                };
+                // With half a list, the next start would not know the attempt as format 1's.
+                let is_listed = !is_of_format_1 || collected.len() + 1 == groups.len();
                 let key = key.clone();
                 let saved = site.blocking(move |site| {
                     let collection = Collection::of(&site.layout);
-                    collected.insert(key, collection.save(matches, site)?);
-                    collection.write_list(attempt, &collected)?;
+                    collected.insert(key, collection.save(matches, commands, site)?);
+                    drop(origin);
+                    if is_listed {
+                        collection.write_list(attempt, &collected)?;
+                    }
                     Ok(collected)
                 });
                 collected = saved.await.map_err(|halt| halted(index, halt))?;
@@ -135,43 +209,121 @@ impl Results {
         Ok(())
     }
 
-    fn add(&mut self, attempt: usize, Collected { files, folders }: &Collected) {
-        let files =
-            files.iter().map(|(name, content)| (name.0.clone(), (content.clone(), attempt)));
-        self.files.extend(files);
+    /// The first group that is lacking, unless later attempts replace each file that it names.
+    pub fn gap(&self) -> Option<Undelivered> {
+        let is_replaced = |gap: &Gap| {
+            gap.globs.patterns().iter().all(|name| {
+                self.files.get(Path::new(name)).is_some_and(|(_, attempt)| *attempt > gap.attempt)
+            })
+        };
+        self.gaps.iter().find(|gap| !is_replaced(gap)).map(|gap| gap.fault.clone())
+    }
+
+    /// A file replaces an earlier folder of its name, and a folder an earlier file.
+    fn add(&mut self, attempt: usize, Collected { files, folders, .. }: &Collected) {
+        let parents = files.keys().filter_map(|name| name.0.parent());
+        for folder in folders.iter().map(|name| &*name.0).chain(parents).flat_map(Path::ancestors) {
+            self.files.remove(folder);
+        }
+        for (name, content) in files {
+            let from = (Bound::Included(&*name.0), Bound::Unbounded);
+            let is_below = |path: &&PathBuf| path.starts_with(&name.0);
+            let files = self.files.range::<Path, _>(from).map(|(path, _)| path);
+            let folders = self.folders.range::<Path, _>(from);
+            let below = files.take_while(is_below).chain(folders.take_while(is_below));
+            for path in below.cloned().collect::<Vec<_>>() {
+                self.files.remove(&path);
+                self.folders.remove(&path);
+            }
+            self.files.insert(name.0.clone(), (content.clone(), attempt));
+        }
         self.folders.extend(folders.iter().map(|name| name.0.clone()));
     }
 
-    /// With `is_whole`, these are all that the execution has, and what its other attempts delivered
-    /// is taken back. It blocks.
+    /// With the `standing` attempts of a completed execution, the outputs of its other attempts
+    /// and of other executions with the same hank and data path are taken back. It blocks.
     pub fn deliver(
         &self,
         destination: &Destination,
         layout: &Layout,
-        execution: &RunId,
-        is_whole: bool,
+        author: &Author,
+        standing: Option<&BTreeSet<usize>>,
     ) -> io::Result<Delivered> {
-        directory::deliver(self, destination, layout, execution, is_whole)
+        directory::deliver(self, destination, layout, author, standing)
     }
 }
 
+/// `None` if the files that it would need are no longer at hand. The matches can be read for as
+/// long as their origin lives.
 async fn find(
     group: &OutputGroup,
-    demand: Demand,
+    needs_commands: bool,
+    left: &Left,
     directory: Option<&Path>,
     site: &Site,
-) -> Result<Matches, Halt> {
-    if demand != Demand::WithoutCommands {
-        for (index, command) in group.before_copy.iter().enumerate() {
-            site.run(command, index).await?;
-        }
+) -> Result<Option<(Matches, Origin)>, Halt> {
+    let (globs, left) = (group.copy.clone(), left.clone());
+    let origin =
+        site.blocking(move |site| Ok(left.origin(&globs, needs_commands, &site.layout)?));
+    let Some(origin) = origin.await? else { return Ok(None) };
+    for (index, command) in group.before_copy.iter().enumerate().filter(|_| needs_commands) {
+        site.run(command, index).await?;
     }
     let (globs, directory) = (group.copy.clone(), directory.map(Path::to_owned));
-    site.blocking(move |site| Ok(Matches::find(&globs, site, directory.as_deref())?)).await
+    site.blocking(move |site| {
+        let stand_in = match &origin {
+            Origin::Workspace => None,
+            Origin::Past(past) => Some(past.root()),
+        };
+        Ok(Some((Matches::find(&globs, site, stand_in, directory.as_deref())?, origin)))
+    })
+    .await
+}
+
+impl Left {
+    /// Commands run only in the workspace, which alone has its path, its caches and its services.
+    fn origin(
+        &self,
+        globs: &Globs,
+        needs_commands: bool,
+        layout: &Layout,
+    ) -> io::Result<Option<Origin>> {
+        let archived = match self.archivers.as_slice() {
+            [] => Vec::new(),
+            owners => Archive::new(layout).moved_by(owners, self.checkpoint.as_ref())?,
+        };
+        Ok(match &self.saved {
+            _ if self.is_in_workspace && archived.is_empty() => Some(Origin::Workspace),
+            Some(unpack) if !needs_commands => {
+                Past::lay_out(globs, unpack, &archived, layout)?.map(Origin::Past)
+            }
+            _ => None,
+        })
+    }
+}
+
+/// Format 1 kept no record of what it delivered, so the directory itself has to tell.
+async fn has_a_match(directory: Option<&Path>, group: &OutputGroup, site: &Site) -> bool {
+    let (directory, globs) = (directory.unwrap_or(Path::new("")).to_owned(), group.copy.clone());
+    let found = site.blocking(move |_| {
+        let root = Root::new(directory.canonicalize()?);
+        Ok(Selection::unfiltered(&root, Scope::Matching(&globs)).files()?)
+    });
+    found.await.is_ok_and(|files| !files.is_empty())
+}
+
+fn commands_of(group: &OutputGroup) -> Vec<&String> {
+    group.before_copy.iter().map(|command| &command.run).collect()
 }
 
 /// An edit of a group's globs or commands makes it one that has not been collected.
 fn key_of(group: &OutputGroup) -> String {
-    let commands: Vec<_> = group.before_copy.iter().map(|command| &command.run).collect();
-    digest::short(serde_json::json!([commands, group.copy.patterns()]).to_string())
+    digest::short(serde_json::json!([commands_of(group), group.copy.patterns()]).to_string())
+}
+
+/// Groups with the same commands each run them.
+fn commands_key(groups: &[OutputGroup], index: usize) -> String {
+    let commands = commands_of(&groups[index]);
+    let earlier = groups[..index].iter().filter(|group| commands_of(group) == commands).count();
+    digest::short(serde_json::json!([commands, earlier]).to_string())
 }

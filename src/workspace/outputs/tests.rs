@@ -23,11 +23,14 @@ async fn deliver(
     destination: &Destination,
 ) -> Result<Delivered, String> {
     let (site, _events) = world.site();
+    let left = Left { is_in_workspace: true, ..Left::default() };
     let (mut results, outputs) =
-        (Results::default(), Outputs { attempt, groups, demand: Demand::Whole });
+        (Results::default(), Outputs { attempt, groups, demand: Demand::Whole, left });
     let collected = results.collect(outputs, Some(&destination.directory), &site).await;
-    let delivered = results.deliver(destination, &site.layout, &"run".into(), false);
+    let author = Author::new("run".into(), &Default::default());
+    let delivered = results.deliver(destination, &site.layout, &author, None);
     collected.map_err(|fault| fault.unwrap().message)?;
+    results.gap().map_or(Ok(()), |gap| Err(gap.message))?;
     delivered.map_err(|error| error.to_string())
 }
 
@@ -62,9 +65,8 @@ async fn a_persons_file_is_kept_and_one_result_lies_beside_it() {
     assert!(regex::Regex::new(r"^a\.tar_1_\d{10}\.gz$").unwrap().is_match(resolved));
     assert_eq!(files_in(&out), ["a.tar.gz=theirs", &format!("{resolved}=new"), "b=free"]);
 
-    // As after a kill before the receipts were written.
-    fs::remove_dir_all(&destination.receipts).unwrap();
-    let again = deliver(&world, 0, &groups, &destination).await.unwrap();
+    let forgetful = Destination { receipts: world.outside("no receipts"), ..destination.clone() };
+    let again = deliver(&world, 0, &groups, &forgetful).await.unwrap();
     assert_eq!(again, Delivered { paths: first.paths.clone(), ..Delivered::default() });
 
     world.write("a.tar.gz", "newer");
@@ -73,7 +75,7 @@ async fn a_persons_file_is_kept_and_one_result_lies_beside_it() {
     assert_eq!(files_in(&out), ["a.tar.gz=theirs", &format!("{resolved}=newer"), "b=later"]);
 
     deliver(&world, 1, &groups, &Destination { overwrite: true, ..destination }).await.unwrap();
-    assert_eq!(files_in(&out)[0], "a.tar.gz=newer");
+    assert_eq!(files_in(&out), ["a.tar.gz=newer", "b=later"]);
     let saved = files_in(&world.site().0.layout.replaced());
     assert!(matches!(&saved[..], [only] if only.ends_with("/a.tar.gz=theirs")), "{saved:?}");
 }
@@ -135,18 +137,96 @@ async fn any_name_survives_the_list_and_a_damaged_copy_is_never_delivered() {
     assert!(failure.unwrap_err().contains("is damaged or gone"));
 }
 
+/// With `_<n>_<time>` as `_N`.
+fn timeless(folder: &Path) -> Vec<String> {
+    let time = regex::Regex::new(r"_\d+_\d{10}").unwrap();
+    files_in(folder).iter().map(|file| time.replace(file, "_N").into()).collect()
+}
+
+/// Delivers all that `script` leaves in an empty workspace.
+async fn remake(world: &World, attempt: usize, script: &str, destination: &Destination) {
+    world.sh(&format!("rm -rf ./*; {script}"));
+    deliver(world, attempt, &[group(&[], &["**"])], destination).await.unwrap();
+}
+
 #[tokio::test]
-async fn nothing_is_written_through_a_link_in_the_output_directory() {
+async fn a_persons_file_with_a_results_bytes_stays_theirs() {
+    let world = World::new();
+    let out = world.outside("out");
+    let destination = to(&world, &out);
+    write(&out.join("same"), "1\n");
+    remake(&world, 0, "echo 1 > same", &destination).await;
+    assert_eq!(timeless(&out), ["same=1"]);
+    // The collection has these bytes too.
+    write(&out.join("copy"), "1\n");
+    remake(&world, 1, "echo 2 | tee same > copy", &destination).await;
+    assert_eq!(timeless(&out), ["copy=1", "copy_N=2", "same=1", "same_N=2"]);
+    remake(&world, 2, "echo 1 > same; echo 3 > copy", &destination).await;
+    assert_eq!(timeless(&out), ["copy=1", "copy_N=3", "same=1"]);
+}
+
+#[tokio::test]
+async fn an_output_changes_between_file_folder_and_link() {
     let world = World::new();
     let (out, other) = (world.outside("out"), world.outside("other"));
-    write(&other.join("a"), "theirs");
-    world.sh("mkdir d; echo 1 > a; echo 2 > d/a; ln -s ../other/a ../../out/a; ln -s ../other ../../out/d");
-    let groups = [group(&[], &["a"]), group(&[], &["d/a"])];
-    let destination = Destination { overwrite: true, ..to(&world, &out) };
-    let failure = deliver(&world, 0, &groups, &destination).await.unwrap_err();
-    assert!(failure.contains("where a folder is needed"));
-    assert_eq!(files_in(&out), ["a=1", "d->../other"]);
-    assert_eq!(files_in(&other), ["a=theirs"]);
+    let destination = to(&world, &out);
+    remake(&world, 0, "echo 0 > x", &destination).await;
+    remake(&world, 1, "mkdir -p x/d x/empty; echo 1 > x/d/a", &destination).await;
+    assert_eq!(timeless(&out), ["x/d/a=1"]);
+    remake(&world, 2, "ln -s ../../other x", &destination).await;
+    assert!(out.join("x").is_symlink());
+    remake(&world, 3, "mkdir x; echo 3 > x/a", &destination).await;
+    assert_eq!((timeless(&out), files_in(&other)), (vec!["x/a=3".to_owned()], vec![]));
+    write(&out.join("x/mine"), "mine");
+    remake(&world, 4, "echo 4 > x", &destination).await;
+    assert_eq!(timeless(&out), ["x/a=3", "x/mine=mine", "x_N=4"]);
+}
+
+#[tokio::test]
+async fn a_folder_lies_beside_a_persons_file_of_its_name() {
+    let world = World::new();
+    let out = world.outside("out");
+    let destination = to(&world, &out);
+    write(&out.join("x"), "mine");
+    for attempt in 0..2 {
+        let script = format!("mkdir -p x/d; echo {attempt} | tee x/a > x/d/b");
+        remake(&world, attempt, &script, &destination).await;
+        assert_eq!(
+            timeless(&out),
+            ["x=mine", &format!("x_N/a={attempt}"), &format!("x_N/d/b={attempt}")]
+        );
+    }
+    let overwriting = Destination { overwrite: true, ..destination };
+    deliver(&world, 1, &[group(&[], &["**"])], &overwriting).await.unwrap();
+    assert_eq!(
+        (timeless(&out), out.read_dir().unwrap().count()),
+        (vec!["x/a=1".to_owned(), "x/d/b=1".into()], 1)
+    );
+    assert_eq!(world.replaced(), ["x=mine"]);
+}
+
+#[tokio::test]
+async fn a_persons_link_serves_as_a_folder_and_never_as_a_file() {
+    let world = World::new();
+    let (out, other) = (world.outside("out"), world.outside("other"));
+    let destination = to(&world, &out);
+    remake(&world, 0, "mkdir d; echo 0 > d/a", &destination).await;
+    write(&other.join("b"), "theirs");
+    world.sh("cd ../../out; mv d/a ../other; rmdir d; ln -s ../other d; ln -s ../other/b b");
+    remake(&world, 1, "mkdir d; echo 1 | tee b d/a > d/b", &destination).await;
+    assert_eq!(timeless(&out), ["b->../other/b", "b_N=1", "d->../other"]);
+    assert_eq!(timeless(&other), ["a=1", "b=theirs", "b_N=1"]);
+
+    let (site, _events) = world.site();
+    let left = Left { is_in_workspace: true, ..Left::default() };
+    let groups = [group(&["echo 2 > d/c"], &["d/c"])];
+    let mut confined = Results { is_from_a_sandbox: true, ..Results::default() };
+    let outputs = Outputs { attempt: 2, groups: &groups, demand: Demand::Whole, left };
+    confined.collect(outputs, None, &site).await.unwrap();
+    let author = Author::new("run".into(), &Default::default());
+    confined.deliver(&destination, &site.layout, &author, None).unwrap();
+    assert_eq!(timeless(&out).last().unwrap(), "d_N/c=2");
+    assert!(!other.join("c").exists());
 }
 
 #[tokio::test]

@@ -124,3 +124,13 @@ fn a_codons_quota_wait_outranks_every_layer() {
     project.env.set("HANKWEAVE_RUNTIME_WAIT_FOR_QUOTA_SECONDS", "30");
     assert_eq!(waits(&project, &items), [Some(30), Some(5), None]);
 }
+
+#[test]
+fn max_repairs_is_idle_only_with_nothing_to_check() {
+    let is_idle = |outputs: Value| {
+        let loaded = Project::new().load(&one(json!({"maxRepairs": 1, "outputFiles": outputs})));
+        loaded.warnings.iter().any(|warning| warning.contains("maxRepairs has no effect"))
+    };
+    assert!(!is_idle(json!([{"copy": ["a"]}])));
+    assert!(is_idle(json!([{"copy": ["a"], "optional": true}])) && is_idle(json!([])));
+}

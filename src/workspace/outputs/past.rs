@@ -1,0 +1,133 @@
+//! The files that an attempt left, laid out again after the workspace has moved on from them.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::symlink;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use super::collection::Collection;
+use crate::plan::Globs;
+use crate::store::Layout;
+use crate::workspace::files::{self, at};
+use crate::workspace::{Kind, Root, Scope, Selection};
+
+pub type Wanted<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
+
+/// Writes the wanted files of a saved workspace into an empty folder. Returns the paths that were
+/// never saved, such as caches. It blocks.
+pub type Unpack = Arc<dyn Fn(&Root, Wanted) -> io::Result<Vec<PathBuf>> + Send + Sync>;
+
+/// A stand-in for the workspace, which is removed when this is dropped.
+pub struct Past(Root);
+
+/// Files that went to the archive: each one's path in the workspace, and where it is now.
+pub type Archived = [(PathBuf, PathBuf)];
+
+impl Past {
+    /// `None` if `globs` may match a file that is saved nowhere.
+    pub fn lay_out(
+        globs: &Globs,
+        unpack: &Unpack,
+        archived: &Archived,
+        layout: &Layout,
+    ) -> io::Result<Option<Self>> {
+        let layout = Layout::new(layout.root().canonicalize()?);
+        let (past, workspace) =
+            (Self(Root::new(Collection::of(&layout).scratch())), Root::new(layout.workspace()));
+        let Some(mut unsaved) = past.fill(unpack, archived, &|path| globs.is_match(path))? else {
+            return Ok(None);
+        };
+        for path in &unsaved {
+            if may_hold_a_match(globs, &workspace, path)? {
+                return Ok(None);
+            }
+        }
+        let matched = past.links()?;
+        if !matched.is_empty() {
+            // A link may lead to any other file.
+            let Some(all) = past.fill(unpack, archived, &|_| true)? else { return Ok(None) };
+            unsaved = all;
+            for link in past.links()? {
+                let end = past.redirect(&link, &workspace)?;
+                if matched.contains(&link) && unsaved.iter().any(|path| end.starts_with(path)) {
+                    return Ok(None);
+                }
+            }
+        }
+        let data = past.0.join(Layout::DATA_LINK);
+        symlink(layout.data_link(), &data).map_err(at(&data))?;
+        Ok(Some(past))
+    }
+
+    pub fn root(&self) -> &Root {
+        &self.0
+    }
+
+    /// Returns the unsaved paths, or `None` if a wanted file has left the archive.
+    fn fill(
+        &self,
+        unpack: &Unpack,
+        archived: &Archived,
+        wanted: Wanted,
+    ) -> io::Result<Option<Vec<PathBuf>>> {
+        match fs::remove_dir_all(self.0.path()) {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+            _ => fs::create_dir_all(self.0.path()),
+        }
+        .map_err(at(self.0.path()))?;
+        let unsaved = unpack(&self.0, wanted)?;
+        for (path, now) in archived.iter().filter(|(path, _)| wanted(path)) {
+            if files::stat(now)?.is_none() {
+                return Ok(None);
+            }
+            self.0.make_free_folders(path)?;
+            files::remove(&self.0.join(path))?;
+            files::copy(now, &self.0.join(path))?;
+        }
+        Ok(Some(unsaved))
+    }
+
+    fn links(&self) -> io::Result<Vec<PathBuf>> {
+        let all = Selection::unfiltered(&self.0, Scope::Everything).files()?;
+        Ok(all.into_iter().filter(|it| it.stamp.kind == Kind::Symlink).map(|it| it.path).collect())
+    }
+
+    /// Makes `link` lead where it led in the workspace, but to the files that are here. Returns
+    /// that path, relative to the workspace if it is inside.
+    fn redirect(&self, link: &Path, workspace: &Root) -> io::Result<PathBuf> {
+        let full = self.0.join(link);
+        let target = fs::read_link(&full).map_err(at(&full))?;
+        let (mut end, mut stays_inside) = (workspace.join(link), true);
+        end.pop();
+        for part in target.components() {
+            match part {
+                Component::ParentDir => drop(end.pop()),
+                part => end.push(part),
+            }
+            stays_inside &= end.starts_with(workspace.path());
+        }
+        let inside = end.strip_prefix(workspace.path()).ok();
+        if !stays_inside {
+            files::remove(&full)?;
+            symlink(inside.map_or(end.clone(), |it| self.0.join(it)), &full).map_err(at(&full))?;
+        }
+        Ok(inside.unwrap_or(&end).to_owned())
+    }
+}
+
+impl Drop for Past {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(self.0.path());
+    }
+}
+
+/// All that is known of what was at the unsaved `path` is what the workspace has there today.
+fn may_hold_a_match(globs: &Globs, workspace: &Root, path: &Path) -> io::Result<bool> {
+    if !globs.is_match(path) && !globs.may_match_under(path) {
+        return Ok(false);
+    }
+    let is_on_the_way = |other: &Path| other.starts_with(path) || path.starts_with(other);
+    let today = Selection::unfiltered(workspace, Scope::Matching(globs)).only(&is_on_the_way);
+    Ok(workspace.stat(path)?.is_none() || !today.files()?.is_empty())
+}
