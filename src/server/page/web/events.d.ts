@@ -453,6 +453,8 @@ export type Remedy = {
   of: CodonId;
 } | {
   type: "rerun-or-keep";
+} | {
+  type: "accept-data";
 };
 
 export type Currency = "cost" | "duration" | "outputTokens" | "contextTokens";
