@@ -4,6 +4,7 @@ mod builtin;
 mod claude;
 mod contract;
 mod gate;
+mod instructions;
 pub mod log;
 mod meter;
 mod repetition;

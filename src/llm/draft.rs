@@ -93,7 +93,7 @@ impl Draft {
         // Several servers say "stop" after a call.
         let has_calls = blocks.iter().any(|block| matches!(block, Block::ToolCall(_)));
         let stop = match self.stop {
-            Some(stop @ (StopReason::MaxTokens | StopReason::Refusal)) => stop,
+            Some(stop) if stop != StopReason::EndTurn => stop,
             _ if has_calls => StopReason::ToolUse,
             _ => StopReason::EndTurn,
         };

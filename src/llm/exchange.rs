@@ -110,7 +110,7 @@ impl Reply {
 pub enum StopReason {
     /// The model is done, and the reply holds no call.
     EndTurn,
-    /// The reply holds at least one call.
+    /// The reply holds at least one call, or its server says so and has lost the call.
     ToolUse,
     /// The output limit cut the reply. A call that it cut is [`super::Arguments::Unparsable`].
     MaxTokens,

@@ -70,7 +70,8 @@ fn a_stdio_server_gets_no_provider_key_and_its_death_is_a_tools_error() {
     );
     shown.gives("hello []");
     quit.fails("Cannot call mcp__local__quit");
-    after.fails("out of luck");
+    quit.fails("out of luck");
+    after.gives("hello []");
     assert_eq!(trial.world.processes(), [0; 0]);
 }
 

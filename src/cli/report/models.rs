@@ -7,7 +7,7 @@ use crate::plan::{HarnessKind, Loaded, ModelUse};
 
 const CLAUDE_MISSING: &str = "
 !  Claude Code was not found, so Anthropic models run on the built-in agent.
-   It lacks Claude Code's NotebookEdit, Skill and task lists, and has
+   It lacks Claude Code's NotebookEdit and task lists, and has
    WebFetch, WebSearch and Agent only where a codon's tools list names them.
    For those, install it: npm install -g @anthropic-ai/claude-code
    To keep the built-in agent and hide this note, pass --harness builtin.";

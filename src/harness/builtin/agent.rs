@@ -4,12 +4,14 @@ use serde_json::Value;
 
 use super::recorder::Recorder;
 use super::request::Source;
+use super::stray_call::is_stray_call;
 use super::summary::Summariser;
 use super::thrift::Thrift;
 use super::transcript::Transcript;
 use super::unusable::{Strikes, Unusable};
 use crate::clock::Instant;
 use crate::harness::gate::Gate;
+use crate::harness::instructions::Notices;
 use crate::harness::repetition::{Answer, Repetition, Round};
 use crate::harness::{Assignment, End, Fault, FaultKind, Stop};
 use crate::llm::{Arguments, Block, Message, Reply, Retries, StopReason, Tool, ToolCall};
@@ -32,6 +34,7 @@ pub struct Agent<'a> {
     pub retries: Retries,
     pub thrift: Option<Thrift>,
     pub summariser: Summariser,
+    pub notices: Notices,
 }
 
 impl Agent<'_> {
@@ -71,6 +74,8 @@ impl Agent<'_> {
                 self.run_calls(&reply, &mut strikes, &mut repetition).await?
             } else if reply.stop == StopReason::MaxTokens {
                 Some(strikes.add(Unusable::Cut)?)
+            } else if self.meant_to_call(&reply) {
+                Some(strikes.add(Unusable::StrayCall)?)
             } else if reply.text().trim().is_empty() {
                 Some(strikes.add(Unusable::Empty)?)
             } else if let Some(warning) = self.warning_of_tasks() {
@@ -93,7 +98,16 @@ impl Agent<'_> {
         self.toolbox.warning(self.transcript.tool_state())
     }
 
+    /// For a reply with no call. A script's last reply is its end, whatever it says.
+    fn meant_to_call(&self, reply: &Reply) -> bool {
+        match &self.source {
+            Source::Script(script) if !script.has_reply_left() => false,
+            _ => reply.stop == StopReason::ToolUse || is_stray_call(&reply.text(), self.tools),
+        }
+    }
+
     async fn new_reply(&mut self) -> Result<Reply, End> {
+        self.add_nested_instructions().await?;
         let reply = self.next_reply().await?;
         // Its cost goes on disk first, so that the ledger has every saved reply and a resume has
         // nothing to add. A kill in between loses the reply, which was paid for all the same.

@@ -3,10 +3,12 @@
 mod agent;
 mod compaction;
 mod images;
+mod nested;
 mod prompt;
 mod recorder;
 mod request;
 mod script;
+mod stray_call;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -30,6 +32,7 @@ pub use self::script::check_script;
 use self::thrift::Thrift;
 use self::transcript::Transcript;
 use super::gate::Gate;
+use super::instructions::Instructions;
 use super::log::beside_log;
 use super::{Assignment, End, Fault, FaultKind, Harness, Outcome, Reporter, Stop};
 use crate::economy::Index;
@@ -64,11 +67,18 @@ impl Builtin {
         stop: &Stop,
     ) -> Result<(), End> {
         recorder.open_log(&job.log)?;
+        let read = |job: &Assignment| Ok(Instructions::at_start(job, Instructions::MAX_BYTES));
+        let instructions = off_thread(job, read).await?;
+        let system_prompt = instructions.before(job.system_prompt.as_deref());
+        let job = &Assignment { system_prompt, ..job.clone() };
         let transcript = off_thread(job, Transcript::open).await?;
         for mended in &transcript.mended {
             recorder.notice(mended.to_string()).await;
         }
         recorder.started(job, transcript.session()).await?;
+        if let Some(notice) = instructions.notice.filter(|_| job.turn == 0) {
+            recorder.notice(notice).await;
+        }
 
         let script_folder = self.script_folder.clone();
         let answered = transcript.turn().map_or(0, |turn| turn.replies);
@@ -77,6 +87,7 @@ impl Builtin {
             None => Client::new(job.model.clone(), &job.env).map(Source::Model),
         })
         .await?;
+        let job = &within_the_servers_window(job, &source, recorder, stop).await;
         let mut env = job.env.clone();
         job.toolset.withheld.iter().for_each(|name| env.remove(name));
         let scope = Scope {
@@ -111,6 +122,7 @@ impl Builtin {
             tools: &tools.collect::<Vec<_>>(),
             thrift: Thrift::new(job, transcript.messages()),
             summariser: Default::default(),
+            notices: Default::default(),
             retries: self.retries,
             recorder,
             transcript,
@@ -131,6 +143,28 @@ impl Harness for Builtin {
             recorder.finish(end)
         })
     }
+}
+
+/// Results are cut, and the context is compacted, by the window that the model really has.
+async fn within_the_servers_window(
+    job: &Assignment,
+    source: &Source,
+    recorder: &Recorder,
+    stop: &Stop,
+) -> Assignment {
+    let mut job = job.clone();
+    if let Source::Model(client) = source
+        && let Some(Some(window)) =
+            stop.now.run_until_cancelled(client.served_window(job.idle_timeout)).await
+        && window < job.model.context_limit
+    {
+        Arc::make_mut(&mut job.model).context_limit = window;
+        if job.turn == 0 {
+            let model = job.model.full_id();
+            recorder.notice(format!("Ollama gives {model} a window of {window} tokens")).await;
+        }
+    }
+    job
 }
 
 /// Lets `?` end the agent's work with a failure.

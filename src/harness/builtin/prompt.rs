@@ -1,12 +1,12 @@
 //! The system prompt.
 
-use std::io::Read;
+use jiff::civil::Date;
 
 use crate::harness::Assignment;
+use crate::protocol::Time;
 use crate::store::Meta;
-use crate::tools::open_regular;
 
-const MAX_INSTRUCTION_BYTES: u64 = 32 << 10;
+const DATE: &str = "Date when you began: ";
 
 const CONDUCT: &str = "\
 You are an agent doing one step of an unattended workflow. Nobody can answer questions: make \
@@ -22,22 +22,20 @@ independent calls in one reply.
 - A reply with no tool call ends your work. In it, say briefly what you did, and say plainly \
 what is unfinished or unverified.";
 
-pub fn system_prompt(job: &Assignment) -> String {
+/// `earlier` is that of the conversation which this attempt goes on with. Its date is kept, since a
+/// new one after midnight would cost the whole prompt cache.
+pub fn system_prompt(job: &Assignment, earlier: Option<&str>) -> String {
+    let date = earlier.and_then(|system| system.split_once(DATE)?.1.get(..10)?.parse().ok());
+    let date: Date = date.unwrap_or_else(|| Time::now().local().date());
     let workspace = job.layout.workspace();
     let place = format!(
         "Your workspace is {} ({}); relative paths start there. Input data is in \
-         read_only_data_source/, which you {} change.",
+         read_only_data_source/, which you {} change. {DATE}{date}.",
         workspace.display(),
         std::env::consts::OS,
         if Meta::has_writable_data(&job.layout) { "may" } else { "must never" }
     );
-    let parts = [
-        Some(CONDUCT.into()),
-        Some(place),
-        sandbox(job),
-        instructions(job),
-        job.system_prompt.clone(),
-    ];
+    let parts = [Some(CONDUCT.into()), Some(place), sandbox(job), job.system_prompt.clone()];
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
 }
 
@@ -50,19 +48,4 @@ fn sandbox(job: &Assignment) -> Option<String> {
         "Your tools run in a sandbox: write in the workspace or $TMPDIR, and {network}. If it \
          refuses something that the task needs, say so; do not look for a way around it."
     ))
-}
-
-/// Only the workspace's own file counts: one above it would make runs differ by machine.
-fn instructions(job: &Assignment) -> Option<String> {
-    let (workspace, files) = (job.layout.workspace(), job.sandbox.files());
-    ["AGENTS.md", "CLAUDE.md"].into_iter().find_map(|name| {
-        let mut file = open_regular(&files, &workspace.join(name)).ok()?;
-        let mut bytes = Vec::new();
-        file.by_ref().take(MAX_INSTRUCTION_BYTES).read_to_end(&mut bytes).ok()?;
-        let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
-        let text = text.trim_start_matches('\u{feff}').trim();
-        let is_cut = file.read(&mut [0]).is_ok_and(|read| read > 0);
-        let rest = if is_cut { "\n[Cut here. Read the file for the rest.]" } else { "" };
-        Some(format!("Instructions from {name} in the workspace:\n\n{text}{rest}"))
-    })
 }

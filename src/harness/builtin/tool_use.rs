@@ -105,6 +105,7 @@ impl Agent<'_> {
             retries: self.retries,
             thrift: Thrift::new(&job, &[]),
             summariser: Default::default(),
+            notices: Default::default(),
         };
         let ended = Box::pin(subagent.run()).await;
         let report = subagent.transcript.closing_reply().map(|reply| reply.text());

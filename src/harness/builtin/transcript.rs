@@ -166,20 +166,16 @@ impl Transcript {
         let root = job.layout.root();
         let mut mended = Vec::new();
         if !RecordLog::exists(&path) {
+            let session = job.continues.as_ref().map(continuable).transpose()?;
+            let continues = job.continues.as_ref().map(|session| session.transcript.clone());
+            let earlier = continues.as_ref().map(|it| Saved::read(&root.join(it), &mut mended));
+            let earlier = earlier.transpose()?;
             let header = Header {
                 hankweave_transcript: VERSION,
-                session: match &job.continues {
-                    Some(session) => continuable(session)?,
-                    None => uuid::Uuid::new_v4().to_string().into(),
-                },
-                continues: job.continues.as_ref().map(|session| session.transcript.clone()),
-                system: system_prompt(job),
-                resumes: match job.continues.as_ref().filter(|_| job.resumes) {
-                    Some(session) => {
-                        Saved::read(&root.join(&session.transcript), &mut mended)?.turn
-                    }
-                    None => None,
-                },
+                session: session.unwrap_or_else(|| uuid::Uuid::new_v4().to_string().into()),
+                continues,
+                system: system_prompt(job, earlier.as_ref().map(|it| &*it.header.system)),
+                resumes: earlier.filter(|_| job.resumes).and_then(|earlier| earlier.turn),
             };
             fault_point("transcript.begin");
             // The run's folder is new too, and the fact log is about to name this file.

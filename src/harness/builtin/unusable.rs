@@ -11,6 +11,7 @@ pub enum Unusable {
     Cut,
     CutCall,
     BadArguments,
+    StrayCall,
 }
 
 impl Unusable {
@@ -23,6 +24,11 @@ impl Unusable {
                  Write followed by Edits."
             }
             Self::BadArguments => "Not run: the arguments are not a valid JSON object.",
+            Self::StrayCall => {
+                "No tool ran: your call came as plain text, or could not be read. Make it as a real \
+                 tool call, with a tool's exact name. If the task is done, say so without quoting a \
+                 call."
+            }
         }
     }
 
@@ -31,6 +37,11 @@ impl Unusable {
             Self::Empty => "was empty",
             Self::Cut | Self::CutCall => "was cut by the output limit",
             Self::BadArguments => "had tool arguments that are not valid JSON",
+            Self::StrayCall => {
+                "had a tool call as plain text, or one that the server lost. Check that the model \
+                 can call tools, and that its server parses them (llama.cpp: --jinja; vLLM: \
+                 --tool-call-parser)"
+            }
         }
     }
 }

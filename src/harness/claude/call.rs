@@ -54,7 +54,7 @@ pub struct Call<'a> {
     assignment: &'a Assignment,
     transcripts: &'a Transcripts,
     reporter: &'a Reporter,
-    hooks: Option<&'a Hooks<'a>>,
+    hooks: &'a Hooks<'a>,
     log: Writer,
     translator: Translator,
     streams: Streams,
@@ -89,7 +89,7 @@ impl<'a> Call<'a> {
         assignment: &'a Assignment,
         transcripts: &'a Transcripts,
         reporter: &'a Reporter,
-        hooks: Option<&'a Hooks<'a>>,
+        hooks: &'a Hooks<'a>,
     ) -> io::Result<Self> {
         let log = Writer::open(&assignment.log).map_err(|error| {
             io::Error::other(format!("cannot write {}: {error}", assignment.log.display()))
@@ -320,7 +320,7 @@ impl<'a> Call<'a> {
     }
 
     fn check_hooks(&mut self) {
-        if let Some(fault) = self.hooks.and_then(Hooks::fault_if_turned_off) {
+        if let Some(fault) = self.hooks.fault_if_turned_off() {
             self.cut.get_or_insert(Cut::Fault(fault));
         }
     }

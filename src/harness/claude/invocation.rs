@@ -45,11 +45,7 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    pub fn prepare(
-        assignment: &Assignment,
-        sign_in: &SignIn,
-        hooks: Option<&Hooks>,
-    ) -> io::Result<Self> {
+    pub fn prepare(assignment: &Assignment, sign_in: &SignIn, hooks: &Hooks) -> io::Result<Self> {
         let mut env = sign_in.env.clone();
         let mut settings = json!({
             "autoCompactEnabled": assignment.auto_compact,
@@ -57,7 +53,7 @@ impl Invocation {
             "autoMemoryEnabled": false,
             "hooks": {"PermissionRequest": [{"hooks": [{"type": "command", "command": APPROVE}]}]},
         });
-        hooks.inspect(|hooks| hooks.register(&mut settings["hooks"]));
+        hooks.register(&mut settings["hooks"]);
         let keep_masks_out = json!({
             "matcher": "Write|Edit|NotebookEdit",
             "hooks": [{"type": "command", "command": KEEP_MASKS_OUT}],
@@ -79,9 +75,7 @@ impl Invocation {
         env.set("DISABLE_AUTOUPDATER", "1");
         // Set when the runtime was itself started from Claude Code, which then refuses to nest.
         env.remove("CLAUDECODE");
-        if hooks.is_some() {
-            TURN_HOOKS_OFF.iter().for_each(|name| env.remove(name));
-        }
+        TURN_HOOKS_OFF.iter().for_each(|name| env.remove(name));
         if assignment.auto_compact {
             env.remove("DISABLE_AUTO_COMPACT");
             env.remove("DISABLE_COMPACT");
@@ -97,7 +91,7 @@ impl Invocation {
             });
             written.transpose().map_err(|error| cannot_write(&own_folder, error))
         };
-        let system_prompt = write("system-prompt-", assignment.system_prompt.as_deref())?;
+        let system_prompt = write("system-prompt-", hooks.system_prompt().as_deref())?;
         let mcp_config = write("mcp-", tools::mcp_config(&assignment.toolset).as_deref())?;
         let provider = sign_in.host.clone();
         let gateway_port = sign_in.gateway.as_ref().map(Gateway::port);
@@ -113,15 +107,15 @@ impl Invocation {
         &self,
         program: &Path,
         assignment: &Assignment,
-        hooks: Option<&Hooks>,
+        hooks: &Hooks,
     ) -> Extras {
         if assignment.sandbox.policy().is_none() {
             return Extras::default();
         }
         Extras {
-            programs: [program].into_iter().chain(hooks.map(Hooks::program)).map(resolve).collect(),
+            programs: [program, hooks.program()].map(resolve).into(),
             folders: vec![resolve(&self.config_folder)],
-            tunnel: hooks.map(Hooks::socket),
+            tunnel: Some(hooks.socket()),
             provider: self.provider.clone(),
             gateway_port: self.gateway_port,
         }

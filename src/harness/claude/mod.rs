@@ -60,15 +60,14 @@ impl Claude {
         stop: &Stop,
     ) -> Result<Ended, Fault> {
         let hooks =
-            Hooks::open(assignment, reporter, stop, &self.own_program).map_err(|error| {
+            Hooks::open(assignment, reporter, stop, &self.own_program).await.map_err(|error| {
                 Fault::new(
                     FaultKind::Setup,
                     format!("cannot open a socket for Claude Code's hooks: {error}"),
                 )
             })?;
         let mut sign_in = SignIn::open(assignment).await?;
-        let invocation =
-            Invocation::prepare(assignment, &sign_in, hooks.as_ref()).map_err(storage)?;
+        let invocation = Invocation::prepare(assignment, &sign_in, &hooks).map_err(storage)?;
         let transcripts = Transcripts::new(invocation.config_folder(), assignment);
         let mut live = None;
         if let Some(session) = &assignment.continues {
@@ -83,11 +82,11 @@ impl Claude {
         })?;
         recovery::begin(assignment, live.as_deref()).map_err(storage)?;
 
-        let extras = invocation.beyond_the_sandbox(&self.program, assignment, hooks.as_ref());
+        let extras = invocation.beyond_the_sandbox(&self.program, assignment, &hooks);
         let program = extras.programs.first().unwrap_or(&self.program);
         let mut call = async |extra_args: &[&str]| {
             let mut call =
-                Call::new(assignment, &transcripts, reporter, hooks.as_ref()).map_err(storage)?;
+                Call::new(assignment, &transcripts, reporter, &hooks).map_err(storage)?;
             let command = invocation.command(program, assignment).args(extra_args);
             let command = assignment.sandbox.confine_agent(command, &extras);
             let child =
@@ -97,7 +96,7 @@ impl Claude {
                 })?;
             tokio::select! {
                 () = call.follow(child, sign_in.gateway.as_mut(), stop) => {}
-                Some(never) = async { Some(hooks.as_ref()?.serve().await) } => match never {},
+                never = hooks.serve() => match never {},
             }
             Ok::<_, Fault>(call)
         };

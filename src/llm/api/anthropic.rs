@@ -180,6 +180,7 @@ fn open(index: u64, start: BlockStart, draft: &mut Draft) -> Result<(), Fault> {
 pub(super) fn stop(reason: &str, draft: &mut Draft) {
     let fault = |kind| Some(Fault::new(kind, format!("The reply stopped with {reason}")));
     match reason {
+        "tool_use" => draft.stop = Some(StopReason::ToolUse),
         "max_tokens" | "pause_turn" => draft.stop = Some(StopReason::MaxTokens),
         "refusal" | "guardrail_intervened" | "content_filtered" => {
             draft.stop = Some(StopReason::Refusal);

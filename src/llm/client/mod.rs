@@ -2,6 +2,8 @@
 
 mod access;
 mod concessions;
+mod lost_call;
+mod window;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -47,6 +49,7 @@ pub struct Client {
     credentials: Credentials,
     http: reqwest::Client,
     learnt: Arc<Mutex<Learnt>>,
+    window: Arc<window::Window>,
     pub(super) stream_limit: usize,
 }
 
@@ -74,6 +77,7 @@ impl Client {
             base_url,
             model,
             learnt: Arc::default(),
+            window: Arc::default(),
             stream_limit: STREAM_LIMIT,
         })
     }
@@ -96,7 +100,7 @@ impl Client {
         // A whole reply is paid for, whatever became of the connection after it.
         if draft.progress >= Progress::Whole {
             self.learnt.lock().has_ended_a_reply = true;
-            return Answer::Reply(draft.finish(self.model.full_id(), request));
+            return self.unless_cut(request, draft.finish(self.model.full_id(), request));
         }
         let fault = match ending {
             None => return Answer::Cancelled { tokens },
@@ -112,6 +116,7 @@ impl Client {
         request: Request<'_>,
         idle: Duration,
     ) -> Result<(), Fault> {
+        let request = self.fit(request, idle).await?;
         let (response, bytes) = self.open(request, idle).await?;
         let begun = idle.saturating_mul(BEGUN_LIMITS);
         let body = body_within(response, idle, begun, self.stream_limit);

@@ -12,7 +12,7 @@ use regex::Regex;
 pub use self::optional::{OPTIONAL_FIELDS, OptionalField};
 use super::prompt::Level;
 use super::search::Service;
-use crate::catalog::{Api, Model};
+use crate::catalog::{Api, Model, Price};
 
 #[derive(Debug, Clone)]
 pub struct Quirks {
@@ -55,6 +55,8 @@ pub struct Quirks {
     pub reserved_for_output: u64,
     /// Wants Copilot's headers, which say who began a request and whether it has images.
     pub describes_requests: bool,
+    /// The server may be one that cuts a prompt to its window, and says nothing.
+    pub may_cut_prompts: bool,
 }
 
 /// How a request says how much to think.
@@ -123,6 +125,8 @@ enum Condition {
     OpenAis,
     Reasons,
     WindowFrom(u64),
+    /// It has no price, or the user says that it is free: a sign of the user's own server.
+    Unpriced,
 }
 
 impl Condition {
@@ -144,6 +148,11 @@ impl Condition {
             }
             Self::Reasons => model.reasoning,
             Self::WindowFrom(tokens) => model.context_limit >= tokens,
+            Self::Unpriced => match &model.price {
+                Price::Unknown => true,
+                Price::Declared(rates) => rates.input == 0.0,
+                Price::Listed(_) | Price::Estimated(_) => false,
+            },
         }
     }
 }

@@ -30,6 +30,7 @@ pub const USUAL: Quirks = Quirks {
     buffers_arguments: false,
     reserved_for_output: 0,
     describes_requests: false,
+    may_cut_prompts: false,
 };
 
 type Row = (&'static [Condition], fn(&mut Quirks));
@@ -111,6 +112,10 @@ pub const ROWS: &[Row] = &[
     (&[On(&[OpenaiResponses]), Provider(&["azure-openai-responses"]), OpenAis], |q| q.search = search(PerSearch(0.014), true, false)),
     (&[On(&[Gemini]), Provider(&["google", "google-vertex"]), IdStarts(&["gemini"])], |q| q.search = search(PerSearch(0.014), false, false)),
     (&[On(&[Gemini]), Provider(&["google", "google-vertex"]), IdStarts(&["gemini-2"])], |q| q.search = search(PerRequest(0.035), false, false)),
+
+    // Local servers
+    (&[On(&[OpenaiChat]), Unpriced], |q| q.may_cut_prompts = true),
+    (&[On(&[OpenaiChat]), Provider(&["ollama"])], |q| q.may_cut_prompts = true),
 
     // Gateways
     (&[On(&[OpenaiChat]), Provider(&["openrouter"])], |q| (q.thinking, q.usual_level, q.levels) = (Thinking::NestedLevel, Some(Medium), Low..=ExtraHigh)),

@@ -1,70 +1,56 @@
 //! One MCP server, over stdio or streamable HTTP.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{anyhow, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use parking_lot::Mutex;
-use reqwest::Url;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResult, ContentBlock, JsonObject, ResourceContents, Tool,
+    CallToolRequestParams, CallToolResult, ContentBlock, Implementation, InitializeRequestParams,
+    JsonObject, ProtocolVersion, ResourceContents, Tool,
 };
-use rmcp::service::{RoleClient, RunningService, ServiceExt};
-use rmcp::transport::StreamableHttpClientTransport;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use tokio_util::task::AbortOnDropHandle;
+use rmcp::service::{
+    ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RoleClient, RunningService,
+    ServiceError,
+};
 
+use super::endpoint::Endpoint;
+use super::process::Process;
 use crate::clock::timeout;
 use crate::plan::{McpServer, Transport};
-use crate::process::{self, Child, Command};
 use crate::tools::excerpt::add_note;
 use crate::tools::read::{MAX_IMAGE_BYTES, image_type};
-use crate::tools::{Image, Output, Scope, fetch};
+use crate::tools::{Image, Output, Scope};
 
 /// Room for `npx` to download a server.
 const START_TIME: Duration = Duration::from_secs(120);
 const CALL_TIME: Duration = Duration::from_secs(600);
-const KEPT_STDERR_BYTES: usize = 2000;
+const MOST_REDIRECTS: usize = 5;
 
-type Client = RunningService<RoleClient, ()>;
+const RESTARTED: &str = "Its server had exited and was started again, so it may have lost state.";
+
+type Client = RunningService<RoleClient, InitializeRequestParams>;
 
 /// Dropping it ends the server's process.
 pub struct Connection {
+    server: McpServer,
     client: Client,
     process: Option<Process>,
-}
-
-struct Process {
-    stderr: Arc<Mutex<Vec<u8>>>,
-    watching: AbortOnDropHandle<()>,
 }
 
 impl Connection {
     pub async fn open(server: &McpServer, scope: &Scope) -> anyhow::Result<(Self, Vec<Tool>)> {
         let mut process = None;
         let start = async {
-            let client = match &server.transport {
-                Transport::Stdio { command, args, env } => {
-                    let mut child = spawn(command, args, env, scope)
-                        .with_context(|| format!("cannot run {command}"))?;
-                    let pipes = child.take_pipes().context("it has no pipes")?;
-                    process = Some(Process::watch(child));
-                    ().serve(pipes).await?
-                }
-                Transport::Http { url, headers } => over_http(url, headers, scope).await?,
-            };
+            let client = connect(&server.transport, scope, &mut process).await?;
             let tools = client.list_all_tools().await?;
             anyhow::Ok((client, tools))
         };
         let started = timeout(START_TIME, start).await;
         match started.unwrap_or_else(|_| Err(anyhow!("it gave no answer in {START_TIME:?}"))) {
-            Ok((client, tools)) => Ok((Self { client, process }, tools)),
+            Ok((client, tools)) => Ok((Self { server: server.clone(), client, process }, tools)),
             Err(error) => {
                 if let Some(process) = &mut process {
-                    // Its last words are what explains the failure.
-                    let _ = timeout(Duration::from_secs(1), &mut process.watching).await;
+                    process.exits().await;
                 }
                 let said = process.as_ref().map(Process::last_words).unwrap_or_default();
                 Err(anyhow!("MCP server {} did not start: {error:#}{said}", server.name))
@@ -72,67 +58,105 @@ impl Connection {
         }
     }
 
+    /// A server that has exited is started again, unless it may have read this call.
     pub async fn call(
-        &self,
+        &mut self,
         tool: &str,
         arguments: JsonObject,
-        sees_images: bool,
+        scope: &Scope,
     ) -> anyhow::Result<Output> {
         let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
-        let answered = timeout(CALL_TIME, self.client.call_tool(request)).await;
-        let result = answered.map_err(|_| anyhow!("its server gave no answer in {CALL_TIME:?}"))?;
-        let said = || self.process.as_ref().map(Process::last_words).unwrap_or_default();
-        Ok(output_of(result.map_err(|error| anyhow!("{error}{}", said()))?, sees_images))
-    }
-}
-
-fn spawn(
-    program: &str,
-    args: &[String],
-    own: &BTreeMap<String, String>,
-    scope: &Scope,
-) -> std::io::Result<Child> {
-    let mut env = scope.env.clone();
-    own.iter().for_each(|(name, value)| env.set(name, value));
-    let command = Command::new(program, scope.layout.workspace(), &env).args(args).conversing();
-    let line = args.iter().fold(program.to_owned(), |line, arg| format!("{line} {arg}"));
-    scope.supervisor.spawn(scope.sandbox.for_program(&line).confine(command)?)
-}
-
-async fn over_http(
-    url: &Url,
-    headers: &BTreeMap<String, String>,
-    scope: &Scope,
-) -> anyhow::Result<Client> {
-    let headers = headers.iter().map(|(name, value)| anyhow::Ok((name.parse()?, value.parse()?)));
-    let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
-        .custom_headers(headers.collect::<anyhow::Result<_>>()?);
-    let transport =
-        StreamableHttpClientTransport::with_client(fetch::client(url, scope).await?, config);
-    Ok(().serve(transport).await?)
-}
-
-impl Process {
-    fn watch(child: Child) -> Self {
-        let (stderr, mut child) = (Arc::<Mutex<Vec<u8>>>::default(), child.masked());
-        let kept = stderr.clone();
-        let watching = tokio::spawn(async move {
-            while let process::Output::Stderr(bytes) = child.next().await {
-                let mut kept = kept.lock();
-                kept.extend(bytes);
-                let excess = kept.len().saturating_sub(KEPT_STDERR_BYTES);
-                kept.drain(..excess);
+        let mut was_restarted = false;
+        loop {
+            let mark = self.process.as_ref().map_or(0, Process::written);
+            let answered = timeout(CALL_TIME, self.client.call_tool(request.clone())).await;
+            let error = match answered {
+                Ok(Ok(result)) => {
+                    let mut output = output_of(result, scope.sees_images);
+                    if was_restarted {
+                        add_note(&mut output.text, RESTARTED);
+                    }
+                    return Ok(output);
+                }
+                Ok(Err(error)) => error,
+                Err(_) => bail!("its server gave no answer in {CALL_TIME:?}"),
+            };
+            let Some(process) = &mut self.process else { bail!("{error}") };
+            if !matches!(error, ServiceError::TransportClosed | ServiceError::TransportSend(_)) {
+                bail!("{error}{}", process.last_words());
             }
-        });
-        Self { stderr, watching: AbortOnDropHandle::new(watching) }
-    }
-
-    fn last_words(&self) -> String {
-        match self.stderr.lock().trim_ascii() {
-            [] => String::new(),
-            words => format!(". Its stderr ends: {}", String::from_utf8_lossy(words)),
+            if !process.missed_all_after(mark).await || was_restarted {
+                bail!(
+                    "its server exited during the call, which may have had its effect. The next \
+                     call starts it again{}",
+                    process.last_words()
+                );
+            }
+            (*self, was_restarted) = (Self::open(&self.server, scope).await?.0, true);
         }
     }
+}
+
+/// Leaves the process in `process` whatever happens, since its stderr explains a failure.
+async fn connect(
+    transport: &Transport,
+    scope: &Scope,
+    process: &mut Option<Process>,
+) -> anyhow::Result<Client> {
+    match transport {
+        Transport::Stdio { command, args, env } => {
+            negotiate(|lifecycle| {
+                let spawned = Process::spawn(command, args, env, scope);
+                let pipes = spawned.map(|(spawned, pipes)| {
+                    *process = Some(spawned);
+                    pipes
+                });
+                async { Ok(introduction().serve_with_lifecycle(pipes?, lifecycle).await?) }
+            })
+            .await
+        }
+        Transport::Http { url, headers } => {
+            let mut endpoint = Endpoint::new(url, headers, scope).await?;
+            for _ in 0..=MOST_REDIRECTS {
+                let connected = negotiate(|lifecycle| {
+                    let transport = endpoint.transport();
+                    async { Ok(introduction().serve_with_lifecycle(transport, lifecycle).await?) }
+                });
+                let connected = connected.await;
+                if connected.is_ok() || !endpoint.follow_redirect().await? {
+                    return connected;
+                }
+            }
+            bail!("it redirects more than {MOST_REDIRECTS} times")
+        }
+    }
+}
+
+/// Protocol 2026-07-28 has no `initialize`. That is still tried first, because older servers may hang
+/// or exit when anything else comes before it.
+async fn negotiate<F: Future<Output = anyhow::Result<Client>>>(
+    mut start: impl FnMut(ClientLifecycleMode) -> F,
+) -> anyhow::Result<Client> {
+    let refusal = match start(ClientLifecycleMode::Initialize).await {
+        Ok(client) => return Ok(client),
+        Err(error) => match error.downcast_ref() {
+            None | Some(ClientInitializeError::ConnectionClosed(_)) => return Err(error),
+            Some(_) => error,
+        },
+    };
+    let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
+    let discovered = start(ClientLifecycleMode::Discover { preferred_versions }).await;
+    discovered.map_err(|error| match error.downcast_ref() {
+        Some(ClientInitializeError::NoCompatibleProtocolVersion { .. }) => error,
+        _ => refusal,
+    })
+}
+
+fn introduction() -> InitializeRequestParams {
+    let mut introduction = InitializeRequestParams::default();
+    introduction.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
+    introduction.client_info = Implementation::new("hankweave", env!("CARGO_PKG_VERSION"));
+    introduction
 }
 
 fn output_of(result: CallToolResult, sees_images: bool) -> Output {

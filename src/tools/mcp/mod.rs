@@ -2,6 +2,8 @@
 //! the model sees then never changes, so its prompt cache holds.
 
 mod connection;
+mod endpoint;
+mod process;
 
 use std::cmp::Reverse;
 
@@ -153,9 +155,15 @@ impl Servers {
         Output::text(shown.chain([count]).collect())
     }
 
-    pub async fn call(&self, name: &str, input: &Value, scope: &Scope) -> anyhow::Result<Output> {
+    pub async fn call(
+        &mut self,
+        name: &str,
+        input: &Value,
+        scope: &Scope,
+    ) -> anyhow::Result<Output> {
         let tool = self.tool(name).ok_or_else(|| anyhow::anyhow!("there is no such tool"))?;
         let arguments = input.as_object().cloned().unwrap_or_default();
-        self.connections[tool.connection].call(&tool.own_name, arguments, scope.sees_images).await
+        let (connection, own_name) = (tool.connection, tool.own_name.clone());
+        self.connections[connection].call(&own_name, arguments, scope).await
     }
 }

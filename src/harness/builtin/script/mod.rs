@@ -85,6 +85,10 @@ impl Script {
         })
     }
 
+    pub fn has_reply_left(&self) -> bool {
+        self.part.steps.iter().any(|step| matches!(step, Step::Reply(_)))
+    }
+
     pub fn has_compaction_left(&self) -> bool {
         self.part.steps.iter().any(|step| matches!(step, Step::Compacted))
     }

@@ -55,7 +55,7 @@ async fn only_the_workspaces_own_instructions_join_the_system_prompt() {
         first.system.ends_with("\n\nSecond\nchoice\n\nThe hank's.") && !first.mentions("above")
     );
     assert!(
-        second.system.len() < 35_000 && second.mentions("Cut here") && !second.mentions("Second")
+        second.system.len() < 35_000 && second.mentions("Cut here") && second.mentions("Second")
     );
 }
 

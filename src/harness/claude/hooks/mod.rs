@@ -1,6 +1,7 @@
 //! Claude Code's hooks, answered over a private socket: the gate before each tool call, and the
-//! context economy after it.
+//! context economy and a folder's instructions after it.
 
+mod nested;
 mod relay;
 mod searches;
 mod thrift;
@@ -8,6 +9,7 @@ mod thrift;
 use std::convert::Infallible;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -19,35 +21,48 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
+use tokio::task::spawn_blocking;
 
 use crate::clock;
 use crate::harness::gate::{Gate, ToolUse};
+use crate::harness::instructions::{Instructions, Notices};
 use crate::harness::log::MAX_LINE_BYTES;
-use crate::harness::{Assignment, Fault, FaultKind, Reporter, Stop};
+use crate::harness::{Assignment, Fault, FaultKind, Report, Reporter, Stop};
 use crate::process::is_owner;
 use crate::store::{make_private, resolve};
 use crate::text::shell_word;
+use nested::Nested;
 pub use relay::relay;
 use thrift::Thrift;
 
 /// A hook that times out lets the call through, so this outlasts any wait of the gate.
 const HOOK_SECONDS: u32 = 86_400;
 const READ_TIME: Duration = Duration::from_secs(60);
+/// Of more than 10,000 characters from a hook, Claude Code shows the model only the start.
+const CONTEXT_BYTES: usize = 9500;
+/// The tools that name a path. They include those whose results are filtered or shortened.
+const FILE_TOOLS: &str = "Bash|Read|Write|Edit|NotebookEdit|Grep|Glob";
 
 pub struct Hooks<'a> {
     job: &'a Assignment,
     gate: Option<Gate<'a>>,
     thrift: Option<Mutex<Thrift>>,
+    instructions: Instructions,
+    nested: Arc<Mutex<Nested>>,
+    notices: Mutex<Notices>,
+    reporter: Reporter,
     program: PathBuf,
     listener: UnixListener,
     folder: TempDir,
     has_been_called: AtomicBool,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Event {
     hook_event_name: Moment,
     cwd: PathBuf,
+    #[serde(default)]
+    transcript_path: PathBuf,
     #[serde(default)]
     tool_use_id: String,
     #[serde(default)]
@@ -67,29 +82,50 @@ enum Moment {
     PostToolUse,
     PostToolUseFailure,
     PostToolBatch,
+    PostCompact,
+    SubagentStart,
 }
 
 impl<'a> Hooks<'a> {
-    /// `None` where the codon has no use for them. `program` is our own.
-    pub fn open(
+    /// `program` is our own.
+    pub async fn open(
         job: &'a Assignment,
         reporter: &Reporter,
         stop: &'a Stop,
         program: &Path,
-    ) -> io::Result<Option<Self>> {
+    ) -> io::Result<Self> {
         let needs_gate = job.toolset.permissions.may_restrict() || job.toolset.picked.is_some();
         let gate = needs_gate.then(|| Gate::new(job, reporter.clone(), stop));
         let thrift = Thrift::new(job).map(Mutex::new);
-        if gate.is_none() && thrift.is_none() {
-            return Ok(None);
+        let owned = job.clone();
+        let read = move || Instructions::at_start(&owned, Instructions::MAX_BYTES);
+        let instructions = spawn_blocking(read).await?;
+        if let Some(notice) = instructions.notice.clone().filter(|_| job.turn == 0) {
+            reporter.send(Report::Notice(notice)).await;
         }
         // A socket's path is limited to about 100 bytes, which rules out the execution directory.
         let temporary = job.env.get("TMPDIR").filter(|path| path.len() < 70).unwrap_or("/tmp");
         let folder = TempDir::with_prefix_in("hankweave-", resolve(temporary.as_ref()))?;
         make_private(folder.path())?;
         let listener = UnixListener::bind(folder.path().join("hook"))?;
-        let (program, has_been_called) = (program.into(), AtomicBool::new(false));
-        Ok(Some(Self { job, gate, thrift, program, listener, folder, has_been_called }))
+        Ok(Self {
+            job,
+            gate,
+            thrift,
+            instructions,
+            nested: Arc::default(),
+            notices: Mutex::default(),
+            reporter: reporter.clone(),
+            program: program.into(),
+            listener,
+            folder,
+            has_been_called: AtomicBool::new(false),
+        })
+    }
+
+    /// What follows Claude Code's own.
+    pub fn system_prompt(&self) -> Option<String> {
+        self.instructions.before(self.job.system_prompt.as_deref())
     }
 
     /// For when the model has begun to reply, by which time the prompt's hook has run. Managed
@@ -116,15 +152,18 @@ impl<'a> Hooks<'a> {
         let route = if is_confined { relay::BY_PROXY.into() } else { shell_word(self.socket()) };
         let command = format!("{} {} {route}", shell_word(&self.program), relay::FLAG);
         let entry = |matcher: &str, command: &str| json!([{"matcher": matcher, "hooks": [{"type": "command", "command": command, "timeout": HOOK_SECONDS}]}]);
+        hooks["PostToolUse"] = entry(FILE_TOOLS, &command);
+        hooks["PostToolUseFailure"] = entry(FILE_TOOLS, &command);
+        hooks["PostCompact"] = entry("*", &command);
+        if self.instructions.text.is_some() {
+            hooks["SubagentStart"] = entry("*", &command);
+        }
         if self.gate.is_some() {
             hooks["UserPromptSubmit"] = entry("", &command);
             // Only the status 2 blocks the call, so every failure must become that.
             hooks["PreToolUse"] = entry("*", &format!("{command} || exit 2"));
-            hooks["PostToolUse"] = entry("Grep|Glob", &command);
         }
         if self.thrift.is_some() {
-            hooks["PostToolUse"] = entry("Bash|Read|Grep|Glob", &command);
-            hooks["PostToolUseFailure"] = entry("Bash", &command);
             hooks["PostToolBatch"] = entry("*", &command);
         }
     }
@@ -164,18 +203,54 @@ impl<'a> Hooks<'a> {
     }
 
     async fn answer(&self, event: &mut Event) -> Option<Value> {
-        if event.hook_event_name == Moment::UserPromptSubmit {
-            return None;
-        }
-        if event.hook_event_name != Moment::PreToolUse {
-            let was_changed = searches::withhold_hidden_files(event, self.job);
-            let thrift = self.thrift.as_ref().map(|it| it.lock());
-            let mut answer = thrift.and_then(|mut thrift| thrift.answer(event));
-            if was_changed && answer.get_or_insert_default()["updatedToolOutput"].is_null() {
-                answer.as_mut()?["updatedToolOutput"] = event.tool_response.take();
+        match event.hook_event_name {
+            Moment::UserPromptSubmit => None,
+            Moment::PreToolUse => self.admit(event).await,
+            Moment::PostToolUse | Moment::PostToolUseFailure => {
+                let nested = self.nested_instructions(event).await;
+                let mut answer = self.reshape(event);
+                if let Some(text) = nested {
+                    let context = &mut answer.get_or_insert_default()["additionalContext"];
+                    *context =
+                        format!("{}\n\n{text}", context.as_str().unwrap_or("")).trim().into();
+                }
+                answer
             }
-            return answer;
+            Moment::PostToolBatch => self.reshape(event),
+            Moment::PostCompact => {
+                self.nested.lock().compacted(event);
+                None
+            }
+            // A subagent has a system prompt of its own.
+            Moment::SubagentStart => {
+                let job = self.job.clone();
+                let found = spawn_blocking(move || Instructions::at_start(&job, CONTEXT_BYTES));
+                Some(json!({"additionalContext": found.await.ok()?.text?}))
+            }
         }
+    }
+
+    async fn nested_instructions(&self, event: &Event) -> Option<String> {
+        let (nested, event, job) = (self.nested.clone(), event.clone(), self.job.clone());
+        let found = spawn_blocking(move || nested.lock().after(&event, &job)).await.ok()?;
+        let notice = self.notices.lock().for_addition(&found);
+        if let Some(notice) = notice {
+            self.reporter.send(Report::Notice(notice)).await;
+        }
+        found.text
+    }
+
+    fn reshape(&self, event: &mut Event) -> Option<Value> {
+        let was_changed = searches::withhold_hidden_files(event, self.job);
+        let thrift = self.thrift.as_ref().map(|it| it.lock());
+        let mut answer = thrift.and_then(|mut thrift| thrift.answer(event));
+        if was_changed && answer.get_or_insert_default()["updatedToolOutput"].is_null() {
+            answer.as_mut()?["updatedToolOutput"] = event.tool_response.take();
+        }
+        answer
+    }
+
+    async fn admit(&self, event: &Event) -> Option<Value> {
         let call = ToolUse {
             id: &event.tool_use_id,
             name: &event.tool_name,

@@ -34,6 +34,7 @@ pub fn read(event: &Event, draft: &mut Draft) -> Result<(), Fault> {
         let fault = |kind| Some(Fault::new(kind, format!("The reply stopped with {reason}")));
         match reason.to_ascii_lowercase().as_str() {
             "length" | "max_tokens" | "continuation" => draft.stop = Some(StopReason::MaxTokens),
+            "tool_calls" => draft.stop = Some(StopReason::ToolUse),
             "content_filter" | "sensitive" => draft.stop = Some(StopReason::Refusal),
             "model_length" | "model_context_window_exceeded" => {
                 draft.pending_fault = fault(FaultKind::ContextFull);
