@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Writes the bundled model table to stdout. docs/models.md says where the inputs come from.
 
-usage: model_table.py MODELS_DEV_JSON PI_AI_DATA_DIR LITELLM_JSON > src/catalog/models.tsv
+usage: model_table.py MODELS_DEV_JSON PI_AI_DATA_DIR LITELLM_JSON > src/model/catalog/models.tsv
 
 It needs `pip install genai-prices`. The prices that it corrects, and those on which LiteLLM still
 differs, are listed on stderr.
@@ -40,7 +40,7 @@ PROVIDERS: dict[str, list[str]] = {
     "zai": [],
 }
 FIELDS = "name family attachment reasoning tool_call temperature modalities knowledge release_date last_updated"
-# What src/catalog/record.rs assumes for a missing field.
+# What src/model/catalog/record.rs assumes for a missing field.
 DEFAULTS: Record = {
     "attachment": False,
     "reasoning": False,

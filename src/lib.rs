@@ -3,43 +3,16 @@
 
 #![cfg_attr(not(test), warn(clippy::disallowed_methods))]
 
-mod audit;
-mod bundle;
-mod cache;
-mod catalog;
-mod checkpoint;
+mod agent;
 mod cli;
-mod clock;
-mod config;
-mod digest;
-mod economy;
 mod engine;
-mod fault_point;
-mod gateway;
-mod harness;
-mod http;
-mod llm;
-mod memory;
-mod plan;
-mod policy;
-mod printable;
-mod process;
+mod hank;
+mod model;
 mod protocol;
-mod proxy;
-mod remote;
 mod runtime;
-mod sandbox;
-mod schema;
-mod script;
-mod secrets;
-mod sentinel;
-mod server;
-mod shell;
 mod store;
-mod text;
-mod tools;
-mod trace;
-mod tui;
+mod support;
+mod ui;
 mod workspace;
 
 #[cfg(test)]
@@ -56,8 +29,8 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Runs the command line of this process and returns its exit code.
 pub fn main() -> std::process::ExitCode {
-    sandbox::launcher()
-        .or_else(harness::hook_relay)
+    workspace::sandbox::launcher()
+        .or_else(agent::harness::hook_relay)
         .or_else(tools::pdf_parser)
         .unwrap_or_else(cli::main)
 }

@@ -18,10 +18,10 @@ pub use self::values::BadValue;
 use super::kept::forgettable;
 use super::notes::NotesAction;
 use crate::engine::OnEdit;
+use crate::hank::{bundle, remote};
 use crate::protocol::RollbackTarget;
-use crate::{bundle, remote};
 
-use crate::config::{Flags, HarnessChoice};
+use crate::hank::config::{Flags, HarnessChoice};
 
 const INPUT: &str = "What to run";
 const EXECUTION: &str = "Execution directory";

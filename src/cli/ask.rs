@@ -6,9 +6,9 @@ use std::thread;
 use std::time::Duration;
 
 use super::print;
-use crate::clock::Instant;
-use crate::process::Environment;
 use crate::store::{Answer, Dialog};
+use crate::support::clock::Instant;
+use crate::support::process::Environment;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const LONGEST_ANSWER: u64 = 1024;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Invocation, print, report};
-use crate::plan::Loaded;
+use crate::hank::plan::Loaded;
 use crate::runtime::RunSpec;
 use crate::store::Execution;
 

@@ -53,9 +53,9 @@ fn write_files(folder: &Path) -> anyhow::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::{Flags, Machine};
-    use crate::harness::check_script;
-    use crate::plan::{self, Access, Inputs};
+    use crate::agent::harness::check_script;
+    use crate::hank::config::{Flags, Machine};
+    use crate::hank::plan::{self, Access, Inputs};
 
     #[test]
     fn the_hank_fits_its_schema_and_validates_with_one_key() {

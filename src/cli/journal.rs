@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::print;
 use crate::store::{self, Dieted, Execution, Restored};
-use crate::text::shell_word;
+use crate::support::text::shell_word;
 
 /// `threshold` is the setting `journalDietThresholdBytes`.
 pub fn diet(directory: &Path, threshold: usize) -> Result<()> {

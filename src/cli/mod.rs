@@ -28,14 +28,14 @@ use std::process::ExitCode;
 use anyhow::anyhow;
 
 use crate::VERSION;
-use crate::catalog::Catalog;
-use crate::config::{Flags, Machine, Settings, SettingsFiles};
 use crate::engine::OnEdit;
-use crate::plan;
-use crate::process::Environment;
+use crate::hank::config::{Flags, Machine, Settings, SettingsFiles};
+use crate::hank::plan;
+use crate::model::catalog::Catalog;
 use crate::runtime::{self, Goal, NotStarted, RunSpec};
-use crate::secrets::{self, Secret};
 use crate::store::{self, Answer, Data, Dialog, Wanted};
+use crate::support::process::Environment;
+use crate::support::secrets::{self, Secret};
 use args::{Args, Mode, UsageError};
 use obtain::Hank;
 
@@ -79,7 +79,7 @@ enum Failure {
 fn run_command(env: Environment) -> Result<ExitCode, Failure> {
     let args = Args::parse_from(std::env::args_os())?;
     let cwd = std::env::current_dir().map_err(Failure::NoCurrentDirectory)?;
-    crate::fault_point::arm(&env);
+    crate::support::fault_point::arm(&env);
     let (settings_files, kept) = Default::default();
     Invocation { args, cwd, env, settings_files, kept }.dispatch()
 }

@@ -2,7 +2,7 @@
 
 use super::print::one_line;
 use super::report::{rate, table};
-use crate::catalog::{Catalog, Listing};
+use crate::model::catalog::{Catalog, Listing};
 
 pub fn list(catalog: &Catalog, filter: &str) -> anyhow::Result<String> {
     let models = catalog.list(filter);

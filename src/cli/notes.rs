@@ -3,8 +3,8 @@
 use anyhow::ensure;
 
 use super::{Invocation, print};
-use crate::memory::{Note, Notebook};
-use crate::printable::one_line;
+use crate::agent::memory::{Note, Notebook};
+use crate::support::printable::one_line;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum NotesAction {

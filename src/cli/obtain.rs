@@ -7,12 +7,12 @@ use anyhow::{Context, bail};
 use super::Invocation;
 use super::ask::User;
 use super::print::{self, one_line};
-use crate::bundle::{self, Extraction};
-use crate::cache::Cache;
-use crate::plan::{Check, Item, Loaded, RigAction, Termination, Transport};
-use crate::remote::{self, Address, Fetched, Freshness};
+use crate::hank::bundle::{self, Extraction};
+use crate::hank::plan::{Check, Item, Loaded, RigAction, Termination, Transport};
+use crate::hank::remote::{self, Address, Fetched, Freshness};
 use crate::runtime::HankLocation;
 use crate::store::{Answer, Data, Dialog, Origin};
+use crate::support::cache::Cache;
 
 const NAMES_SHOWN: usize = 5;
 

@@ -9,9 +9,9 @@ use semver::Version;
 
 use super::print::{self, one_line};
 use super::report::count;
-use crate::bundle::{self, Findings, Packed, Severity, Source};
-use crate::config::absolute;
-use crate::process::Environment;
+use crate::hank::bundle::{self, Findings, Packed, Severity, Source};
+use crate::hank::config::absolute;
+use crate::support::process::Environment;
 
 const USAGE_ERROR: u8 = 2;
 /// Beyond this, `tar -tf` is the better listing.

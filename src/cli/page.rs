@@ -7,12 +7,13 @@ use serde_json::{Value, json};
 
 use super::inspect::Report;
 use crate::engine::History;
-use crate::plan::Loaded;
+use crate::hank::plan::Loaded;
 use crate::protocol::{BudgetLimits, Sha, Time};
-use crate::server::PageSource;
+use crate::runtime::{self, audit};
 use crate::store::{Layout, Observed};
-use crate::text::shell_word;
-use crate::{audit, checkpoint, runtime};
+use crate::support::text::shell_word;
+use crate::ui::server::PageSource;
+use crate::workspace::checkpoint;
 
 pub struct Files {
     layout: Layout,

@@ -14,9 +14,9 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 use ratatui::crossterm::style::Stylize;
 
-pub use crate::printable::one_line;
-use crate::printable::{is_command, plain};
-use crate::secrets;
+pub use crate::support::printable::one_line;
+use crate::support::printable::{is_command, plain};
+use crate::support::secrets;
 use outlet::Outlet;
 
 /// The newest lines that are printed once the terminal UI has gone.

@@ -12,17 +12,17 @@ use super::ask::User;
 use super::greeting::{address, introduce};
 use super::obtain::Hank;
 use super::{Invocation, outcome, page, print, signals, terminal};
-use crate::clock;
-use crate::config::Settings;
-use crate::plan::Loaded;
+use crate::hank::config::Settings;
+use crate::hank::plan::Loaded;
 use crate::protocol::{ClientId, Event};
 use crate::runtime::{
     Admission, Clients, EventSink, Frontend, Goal, Ports, Ready, RunSpec, StopRequests,
     run_execution,
 };
-use crate::server::{self, Listener, Server};
 use crate::store::Execution;
-use crate::tui::{self, Role};
+use crate::support::clock;
+use crate::ui::server::{self, Listener, Server};
+use crate::ui::tui::{self, Role};
 
 /// A terminal that takes no more output must not keep the process.
 const SCREEN_CLOSE: Duration = Duration::from_secs(10);

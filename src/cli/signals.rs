@@ -8,8 +8,8 @@ use futures_util::stream::{poll_fn, select_all};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-use crate::clock::Instant;
 use crate::runtime::StopRequests;
+use crate::support::clock::Instant;
 
 /// A wrapper such as `npm` or `timeout` forwards a signal that its process group has had already,
 /// and the copy must not pass for a demand to quit without saving.

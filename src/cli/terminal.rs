@@ -7,10 +7,10 @@ use tokio::task::JoinHandle;
 
 use super::ask::User;
 use super::{Invocation, inspect, print};
-use crate::config::Settings;
+use crate::hank::config::Settings;
 use crate::store::{Dialog, Observed};
-use crate::text::shell_word;
-use crate::tui::{Options, Parting, Role, Session};
+use crate::support::text::shell_word;
+use crate::ui::tui::{Options, Parting, Role, Session};
 
 /// Where the reference listens unless told otherwise.
 const USUAL_PORT: u16 = 7777;

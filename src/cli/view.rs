@@ -9,8 +9,8 @@ use tokio::sync::mpsc;
 
 use super::{Invocation, VERSION, page, print, run, signals};
 use crate::protocol::{ErrorCode, ErrorData, Event, EventBody, FromClient, Request, Severity};
-use crate::server::Listener;
 use crate::store::{self, Layout, Observed};
+use crate::ui::server::Listener;
 
 pub fn view(invocation: &Invocation, directory: &Path) -> Result<()> {
     let layout = Observed::at(directory)?.layout;

@@ -5,8 +5,8 @@ use super::fact::{Slot, Step, Verdict};
 use super::starting::{Active, Stage};
 use super::turns::Turn;
 use super::{Activity, AgentNews, Effect, Engine};
-use crate::harness::{Session, Spend, Totals};
-use crate::plan::HarnessKind;
+use crate::agent::harness::{Session, Spend, Totals};
+use crate::hank::plan::HarnessKind;
 use crate::protocol::{CodonStatus, EventBody};
 
 impl Engine {

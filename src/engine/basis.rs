@@ -9,7 +9,7 @@ use super::attempt::Attempt;
 use super::fact::Cursor;
 use super::route::Place;
 use super::{Engine, OnEdit};
-use crate::plan::{Codon, Digests, VariableDigests};
+use crate::hank::plan::{Codon, Digests, VariableDigests};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -8,8 +8,8 @@ use super::Engine;
 use super::attempt::Used;
 use super::history::History;
 use super::route::Place;
-use crate::harness::Headroom;
-use crate::plan::{Codon, Item, Loop, OnExceeded, Plan, Pool};
+use crate::agent::harness::Headroom;
+use crate::hank::plan::{Codon, Item, Loop, OnExceeded, Plan, Pool};
 use crate::protocol::{Allocation, BudgetLimits, CodonId, Currency, Exceeded, ItemId, Time};
 
 /// Sums of prices drift by rounding; less than this is nothing.

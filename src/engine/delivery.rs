@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::attempt::Attempt;
 use super::fact::{AttemptId, Cursor, Destination, Step};
 use super::{Activity, DeliveryJob, Done, Engine, Exit, Halt, Job, Obstacle, Owed, Undelivered};
-use crate::checkpoint::Saved;
 use crate::protocol::{CodonId, ErrorData, EventBody, IdleReason, RunState, Severity};
+use crate::workspace::checkpoint::Saved;
 
 /// How far the output directory can be trusted.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -34,7 +34,7 @@ pub(super) enum Then {
 
 impl Engine {
     /// Whether the codon's outputs are looked for with its checks.
-    pub(super) fn checks_outputs(&self, codon: &crate::plan::Codon) -> bool {
+    pub(super) fn checks_outputs(&self, codon: &crate::hank::plan::Codon) -> bool {
         self.options.has_output_directory && !codon.outputs_to_check().is_empty()
     }
 

@@ -10,7 +10,7 @@ use super::fact::{AttemptId, Cursor, Pause, PlanChange, Step, Verdict};
 use super::outcome::{cut_its_loop, was_cut};
 use super::route::Place;
 use super::{Engine, OnEdit};
-use crate::plan::OnFailure;
+use crate::hank::plan::OnFailure;
 use crate::protocol::CodonId;
 
 /// A position in the plan, as `Place::order` gives it.

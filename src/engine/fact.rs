@@ -10,7 +10,7 @@ use serde_with::skip_serializing_none;
 
 use super::basis::Basis;
 use super::budget::Bounds;
-use crate::harness::Session;
+use crate::agent::harness::Session;
 use crate::protocol::{
     BudgetLimits, CheckpointType, CodonId, Currency, Exceeded, Failure, ItemId, LoopContext,
     Purpose, RunId, RunOutcome, SentinelState, SessionId, Sha, StartingConditions, Time, Tokens,
@@ -89,8 +89,8 @@ impl Fact {
                 step: Step::Tracking(_) | Step::SessionOpened(_) | Step::SessionReplaced(_),
                 ..
             } => Ok(()),
-            Self::Attempt { step, .. } => crate::secrets::mask_fields(step),
-            Self::Concluded(outcome) => crate::secrets::mask_fields(&mut outcome.reason),
+            Self::Attempt { step, .. } => crate::support::secrets::mask_fields(step),
+            Self::Concluded(outcome) => crate::support::secrets::mask_fields(&mut outcome.reason),
             _ => Ok(()),
         }
     }

@@ -10,14 +10,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Fact, Pause, Predecessor, Rewinding, SideSpend, Tracking, WorkspaceFact};
-use crate::checkpoint::{Rewind, Saved};
-use crate::harness::{End, Outcome, Session, Spend};
-use crate::plan::{Codon, Globs, ShellCommand};
+use crate::agent::harness::{End, Outcome, Session, Spend};
+use crate::hank::plan::{Codon, Globs, ShellCommand};
 use crate::protocol::{
     CheckpointType, ClientId, CodonId, EventBody, LoopContext, PromptMetadata, Question, Request,
     Resolution, RunId, RunState, SentinelState, Sha, Snapshot, StateTransition, Time, UnloadReason,
 };
 use crate::workspace::RigFault;
+use crate::workspace::checkpoint::{Rewind, Saved};
 pub use crate::workspace::{Obstacle, Undelivered};
 
 #[derive(Debug)]
@@ -234,7 +234,7 @@ pub struct AgentJob {
     pub outage_wait: Duration,
     /// Under the codon's time limits.
     pub time_left: Option<Duration>,
-    pub headroom: crate::harness::Headroom,
+    pub headroom: crate::agent::harness::Headroom,
     /// The attempt's first call, which announces the watched files.
     pub is_first: bool,
     /// What a digest tells of, newest first. Empty where none is due.

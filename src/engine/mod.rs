@@ -62,7 +62,7 @@ pub use resume::nothing_to_do;
 pub use spending::Spending;
 pub use summary::Summary;
 
-use crate::plan::Plan;
+use crate::hank::plan::Plan;
 use crate::protocol::{
     ClientId, EventBody, FileAccess, IdleReason, Request, RollbackTarget, RunId, RunOutcome,
     StartingConditions, StateFile, Time, timed_id,

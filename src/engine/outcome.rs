@@ -9,7 +9,7 @@ use super::fact::{Answer, Pause, PlanChange, Verdict, Verification};
 use super::history::History;
 use super::route::Place;
 use super::{Engine, Exit};
-use crate::plan::{OnExceeded, Termination};
+use crate::hank::plan::{OnExceeded, Termination};
 use crate::protocol::{Choices, CodonId, Remedy, RunOutcome, RunState, RunStatus};
 
 /// A reason names no more codons than this in a row.

@@ -7,7 +7,7 @@ use super::Engine;
 use super::attempt::Attempt;
 use super::fact::{AttemptId, Verdict};
 use super::summary::Standing;
-use crate::plan::Codon;
+use crate::hank::plan::Codon;
 use crate::protocol::{CodonId, Purpose, Sha};
 
 /// No digest has room for more, and the work for a codon must not grow with the run.

@@ -9,7 +9,7 @@ use super::attempt::Attempt;
 use super::fact::{Fact, Slot, Step, Verdict};
 use super::history::History;
 use super::route::Route;
-use crate::plan::Pool;
+use crate::hank::plan::Pool;
 use crate::protocol::{
     Change, CheckpointType, CodonRecord, CodonStatus, FileAccess, LastStatus, ListedCheckpoint,
     MoveMetadata, PlanEntry, PlanLoopContext, ResultingState, RunId, RunRecord, SentinelsRecord,

@@ -12,9 +12,9 @@ use super::history::Run;
 use super::images::{Images, Occasion, Rewinding, Service, WorkspaceFact};
 use super::starting::{Entry, Stage};
 use super::{Activity, Engine, Job, Task};
-use crate::plan::RigAction;
+use crate::hank::plan::RigAction;
 use crate::protocol::Sha;
-use crate::shell::launches_only;
+use crate::support::shell::launches_only;
 
 /// What the runtime does before a job, in this order. If that fails, the run stops.
 #[derive(Debug, Default)]

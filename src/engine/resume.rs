@@ -8,7 +8,7 @@ use super::fact::{AttemptId, Cursor, Destination, Position, Slot, Verdict};
 use super::rollback::Asker;
 use super::route::Place;
 use super::{Effect, Engine, Exit, Fact};
-use crate::plan::HarnessKind;
+use crate::hank::plan::HarnessKind;
 use crate::protocol::{ContinuationReason, RunStatus};
 
 pub fn nothing_to_do(execution: &Path) -> String {

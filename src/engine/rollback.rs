@@ -13,7 +13,7 @@ use super::{
     Activity, Done, Engine, Exit, Fact, Job, Recovery, Restoration, RestoreScope, RestoreTarget,
     Undone,
 };
-use crate::plan::RigStep;
+use crate::hank::plan::RigStep;
 use crate::protocol::{
     CheckpointType, CodonId, ContinuationReason, ErrorCode, ErrorData, EventBody, IdleReason,
     Request, RunId, RunSource, Severity, Sha, StartingConditions, Time,

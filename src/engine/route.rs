@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::attempt::Attempt;
 use super::fact::{Cursor, Slot};
 use super::history::History;
-use crate::plan::{Codon, Item, Loop, Plan, Termination};
+use crate::hank::plan::{Codon, Item, Loop, Plan, Termination};
 use crate::protocol::{CodonId, ItemId, LoopContext};
 
 pub struct Route {

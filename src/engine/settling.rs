@@ -9,7 +9,7 @@ use super::starting::Entry;
 use super::{
     Activity, ArchiveJob, ArchiveOwner, Done, Effect, Engine, Exit, Halt, Job, Obstacle, budget,
 };
-use crate::plan::{OnExceeded, Termination};
+use crate::hank::plan::{OnExceeded, Termination};
 use crate::protocol::{Currency, ErrorData, EventBody, IdleReason, Severity, TerminationReason};
 
 pub struct Settling {

@@ -9,9 +9,9 @@ use super::budget::{Limits, Trip};
 use super::ending::Sealing;
 use super::fact::{AttemptId, Cursor, Opening, Slot, Step, Tracking};
 use super::{Activity, CheckpointJob, Done, Engine, Fact, Halt, Job, Task};
-use crate::catalog::Model;
-use crate::harness::Session;
-use crate::plan::{OnExceeded, RigAction};
+use crate::agent::harness::Session;
+use crate::hank::plan::{OnExceeded, RigAction};
+use crate::model::catalog::Model;
 use crate::protocol::{
     CheckpointType, EventBody, PromptMetadata, RigType, Sha, Time, Tokens, file_name,
 };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::attempt::Attempt;
 use super::{Activity, Effect, Engine};
-use crate::plan::{Codon, Item, Loop, Pool, Termination};
+use crate::hank::plan::{Codon, Item, Loop, Pool, Termination};
 use crate::protocol::{
     CodonState, Consumption, EventBody, ItemId, Phase, PlanRow, PlanStatus, Request,
 };

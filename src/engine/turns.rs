@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::fact::{Answer, QuotaWait, Step, Verification};
 use super::starting::{Active, Stage};
 use super::{AgentJob, Ask, Engine, Halt, Job, JobError};
-use crate::harness::{End, Fault, FaultKind, Outcome};
-use crate::plan::{HarnessKind, OnExceeded};
+use crate::agent::harness::{End, Fault, FaultKind, Outcome};
+use crate::hank::plan::{HarnessKind, OnExceeded};
 use crate::protocol::{CodonStatus, EventBody, Time};
 
 /// A reset that is already past waits within these bounds, longer each time, so that a wrong clock

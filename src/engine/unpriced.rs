@@ -6,7 +6,7 @@ use super::Engine;
 use super::budget::Trip;
 use super::fact::SideSpend;
 use super::starting::Active;
-use crate::catalog::Model;
+use crate::model::catalog::Model;
 use crate::protocol::{Currency, Exceeded, Tokens};
 
 #[derive(Default)]

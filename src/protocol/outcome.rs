@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::{CodonId, Currency};
-use crate::text::shell_word;
+use crate::support::text::shell_word;
 
 /// `EX_TEMPFAIL`: the work can be finished later.
 const WORK_IS_LEFT: u8 = 75;

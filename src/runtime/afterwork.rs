@@ -9,13 +9,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::dispatcher::Dispatcher;
 use super::{RunSpec, StopRequests};
-use crate::clock;
-use crate::config::{DreamPace, Machine, MemoryPace};
+use crate::agent::memory::{self, Note, Notebook, Question, Work};
 use crate::engine::{Input, SideSpend, Unlearnt};
-use crate::llm::{Answer, Client, Message, Request, Retries, StopReason};
-use crate::memory::{self, Note, Notebook, Question, Work};
-use crate::plan::{Access, Codon, Item, Loaded};
+use crate::hank::config::{DreamPace, Machine, MemoryPace};
+use crate::hank::plan::{Access, Codon, Item, Loaded};
+use crate::model::llm::{Answer, Client, Message, Request, Retries, StopReason};
 use crate::protocol::{Command, Event, EventBody, FromClient, Purpose, Time};
+use crate::support::clock;
 
 const MAX_REPLY_TOKENS: u64 = 8000;
 

@@ -11,19 +11,18 @@ use tokio_util::sync::CancellationToken;
 use super::dispatcher::Message;
 use super::jobs::{Worker, with_position};
 use super::prompt;
-use crate::catalog::Model;
-use crate::clock::{Instant, sleep_until};
-use crate::economy;
-use crate::engine::{AgentJob, AgentNews, Input, SideSpend};
-use crate::harness::log;
-use crate::harness::{
-    Assignment, Builtin, Claude, Harness, Outcome, Replay, Report, Reporter, Spend,
+use crate::agent::economy;
+use crate::agent::harness::{
+    Assignment, Builtin, Claude, Harness, Outcome, Replay, Report, Reporter, Spend, log,
 };
-use crate::llm::Patience;
-use crate::plan::HarnessKind;
-use crate::process::Environment;
+use crate::engine::{AgentJob, AgentNews, Input, SideSpend};
+use crate::hank::plan::HarnessKind;
+use crate::model::catalog::Model;
+use crate::model::llm::Patience;
 use crate::protocol::{AssistantAction, CodonId, EventBody, FileSource};
-use crate::secrets;
+use crate::support::clock::{Instant, sleep_until};
+use crate::support::process::Environment;
+use crate::support::secrets;
 use crate::workspace::{Change, Watcher};
 
 /// The longest `tool.result`, in the UTF-16 units that clients count.

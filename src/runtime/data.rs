@@ -8,7 +8,7 @@ use anyhow::Context;
 use super::dispatcher::Message;
 use super::jobs::Worker;
 use crate::engine::{AgentNews, Input, Job, Owed, Task};
-use crate::plan::{RigAction, RigStep};
+use crate::hank::plan::{RigAction, RigStep};
 use crate::store::{Layout, Mishap};
 use crate::workspace::RigFault;
 

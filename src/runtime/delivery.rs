@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::agent::Harnesses;
 use super::dispatcher::Message;
 use super::jobs::Worker;
-use crate::checkpoint::Saved;
 use crate::engine::{DeliveryJob, Halt, Owed};
 use crate::protocol::{EventBody, Renamed};
 use crate::store::Meta;
+use crate::workspace::checkpoint::Saved;
 use crate::workspace::{
     Author, Delivered, Demand, Left, Obstacle, Outputs, Results, Undelivered, Unpack,
 };

@@ -7,8 +7,8 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{oneshot, watch};
 
 use super::jobs::Worker;
-use crate::clock::{Instant, sleep, timeout_at};
 use crate::protocol::{ClientId, EventBody, Question, Resolution};
+use crate::support::clock::{Instant, sleep, timeout_at};
 
 /// The terminal UI connects just after the run has begun, and a first question may come sooner.
 const SCREEN_START: Duration = Duration::from_secs(10);

@@ -16,15 +16,15 @@ use super::room::require_room;
 use super::state_file::StateWriter;
 use super::traces::Traces;
 use super::{Ended, EventSink, Heartbeat, StopRequests, afterwork};
+use crate::agent::harness::Stop;
+use crate::agent::sentinel::{self, Sentinels};
 use crate::engine::{Effect, Engine, Exit, Fact, Input, SideSpend};
-use crate::harness::Stop;
-use crate::printable::one_line;
 use crate::protocol::{
     Change, Command, Denial, Event, EventBody, FromClient, Purpose, Request, RunId, Time,
 };
-use crate::sentinel::{self, Sentinels};
 use crate::store::Execution;
-use crate::{clock, secrets};
+use crate::support::printable::one_line;
+use crate::support::{clock, secrets};
 
 /// Everyone who hears of the run.
 pub struct Audience<'a> {

@@ -9,9 +9,9 @@ use anyhow::{Context, bail};
 use super::StopRequests;
 use super::dispatcher::{Dispatcher, Message};
 use super::jobs::Worker;
-use crate::checkpoint::PutBack;
 use crate::engine::{Input, Occasion, Preparation, Rewinding, WorkspaceFact};
 use crate::protocol::{EventBody, Sha};
+use crate::workspace::checkpoint::PutBack;
 use crate::workspace::{Archive, Holding};
 
 impl Worker {

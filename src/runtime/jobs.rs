@@ -19,20 +19,20 @@ use super::desk::Desk;
 use super::dispatcher::Message;
 use super::recap::Recaps;
 use super::services::Background;
-use crate::checkpoint::{Checkpoints, Save};
-use crate::clock;
-use crate::config::Settings;
+use crate::agent::harness::Stop;
+use crate::agent::sentinel::{self, Sentinels};
 use crate::engine::{
     ArchiveJob, ArchiveOwner, CheckpointJob, Done, Drain, Halt, Input, Job, JobError, Preparation,
     SentinelsRefused, Task,
 };
-use crate::harness::Stop;
-use crate::plan::{Check, Globs};
-use crate::process::{Environment, Supervisor};
+use crate::hank::config::Settings;
+use crate::hank::plan::{Check, Globs};
 use crate::protocol::{CodonId, EventBody, SentinelState, Sha, Time};
-use crate::sandbox::Sandboxes;
-use crate::sentinel::{self, Sentinels};
 use crate::store::{DataLink, DataWatch, Layout};
+use crate::support::clock;
+use crate::support::process::{Environment, Supervisor};
+use crate::workspace::checkpoint::{Checkpoints, Save};
+use crate::workspace::sandbox::Sandboxes;
 use crate::workspace::{
     self, Archive, Checked, Destination, Follows, Owner, Rig, RigFault, RigOutcome,
 };

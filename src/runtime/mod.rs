@@ -5,6 +5,7 @@
 
 mod afterwork;
 mod agent;
+pub mod audit;
 mod data;
 mod delivery;
 mod desk;
@@ -29,6 +30,7 @@ mod start;
 mod state_file;
 #[cfg(test)]
 mod tests;
+pub mod trace;
 mod traces;
 
 pub use heartbeat::Heartbeat;

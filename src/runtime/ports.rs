@@ -5,8 +5,8 @@ use std::io;
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 
-use crate::config::Machine;
-use crate::plan::Loaded;
+use crate::hank::config::Machine;
+use crate::hank::plan::Loaded;
 use crate::protocol::{ClientId, Event, EventBody, FromClient};
 use crate::store::{Dialog, Execution, History, Layout};
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::engine::{AgentJob, Ask};
-use crate::plan::Rendered;
+use crate::hank::plan::Rendered;
 
 const TAKING_OVER: &str = "Another agent began this task and was cut off. Its work so far is in the \
     working directory: look at it first, and do not redo what is done.";

@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::jobs::Worker;
-use crate::checkpoint::{self, FileChange};
-use crate::config::Context;
-use crate::economy::{bounded, estimate};
+use crate::agent::economy::{bounded, estimate};
+use crate::agent::harness::log::{self, Block, Line};
 use crate::engine::{AgentJob, Predecessor};
-use crate::harness::log::{self, Block, Line};
-use crate::plan::{Codon, HarnessKind};
-use crate::policy::Touches;
+use crate::hank::config::Context;
+use crate::hank::plan::{Codon, HarnessKind};
+use crate::hank::policy::Touches;
 use crate::store::Layout;
-use crate::text::single_spaced;
+use crate::support::text::single_spaced;
+use crate::workspace::checkpoint::{self, FileChange};
 
 const NAMED_FILES: usize = 15;
 const SAID_BYTES: usize = 600;

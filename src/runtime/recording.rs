@@ -30,7 +30,7 @@ impl Recording {
         for (resumes, log) in logs.values_mut().flatten().flat_map(|one| one.iter_mut().enumerate())
         {
             *log = directory.join(&log);
-            crate::harness::log::check(log)?;
+            crate::agent::harness::log::check(log)?;
             // A resume that had only checks left to run wrote no log.
             ensure!(
                 log.is_file() || resumes > 0,

@@ -6,10 +6,10 @@ use anyhow::ensure;
 
 use super::{RunSpec, read_history};
 use crate::engine::{Engine, OnEdit, Options, Repeat};
-use crate::plan::Plan;
-use crate::printable::one_line;
+use crate::hank::plan::Plan;
 use crate::protocol::Time;
 use crate::store::{Answer, Dialog, Layout};
+use crate::support::printable::one_line;
 
 /// Returns what was agreed. With nobody to ask, or a flag that answers, that is what was asked for.
 pub fn agree_to_rerun(

@@ -6,14 +6,14 @@ use anyhow::Context;
 
 use super::images::was_in_the_way;
 use super::jobs::Worker;
-use crate::checkpoint::{Rewind, Scope, Snapshot};
 use crate::engine::{
     JobError, Recovery, Restoration, RestoreScope, RestoreTarget, Rewinding, Tracking, Undone,
     WorkspaceFact,
 };
-use crate::fault_point::fault_point;
-use crate::plan::Globs;
+use crate::hank::plan::Globs;
 use crate::protocol::{EventBody, FailedCleanup, Progress, Sha, Time};
+use crate::support::fault_point::fault_point;
+use crate::workspace::checkpoint::{Rewind, Scope, Snapshot};
 use crate::workspace::{Archive, clones, files};
 
 impl Worker {

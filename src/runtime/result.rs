@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Problems;
 use crate::engine::{Exit, Summary};
+use crate::hank::config::Problems;
 use crate::protocol::RunOutcome;
-use crate::text::shell_word;
+use crate::support::text::shell_word;
 
 pub type RunResult = Result<Ended, NotStarted>;
 

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::{RunSpec, managed_root};
-use crate::config::Machine;
-use crate::plan::{HarnessKind, Loaded};
-use crate::sandbox::{self, Places, Use};
+use crate::hank::config::Machine;
+use crate::hank::plan::{HarnessKind, Loaded};
 use crate::store::Meta;
+use crate::workspace::sandbox::{self, Places, Use};
 
 pub(super) fn uses(loaded: &Loaded) -> Vec<Use<'_>> {
     let codons = loaded.plan.items.iter().flat_map(|item| item.codons());

@@ -13,8 +13,8 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
 use crate::protocol::Time;
-use crate::secrets;
 use crate::store::Layout;
+use crate::support::secrets;
 
 pub fn start(layout: &Layout) -> io::Result<()> {
     fs::create_dir_all(layout.logs())?;

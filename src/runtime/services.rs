@@ -13,9 +13,9 @@ use super::dispatcher::Message;
 use super::images::remarks;
 use super::jobs::Worker;
 use crate::engine::{Needed, Occasion, Service, Task, WorkspaceFact};
-use crate::plan::{RigAction, RigStep, ShellCommand};
-use crate::process::{Supervisor, Survivors};
-use crate::shell;
+use crate::hank::plan::{RigAction, RigStep, ShellCommand};
+use crate::support::process::{Supervisor, Survivors};
+use crate::support::shell;
 use crate::workspace::{self, Rig, RigOutcome};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
@@ -138,7 +138,7 @@ impl Worker {
                 bail!(
                     "The service of {step} did not start again: {error}. Mend the cause and resume, \
                      or run the whole rig anew with --from {}",
-                    crate::text::shell_word(&**codon)
+                    crate::support::text::shell_word(&**codon)
                 );
             }
         }
@@ -229,7 +229,7 @@ impl Worker {
             if idle == IDLE_POLLS || self.stop.now.is_cancelled() {
                 break;
             }
-            crate::clock::sleep(POLL).await;
+            crate::support::clock::sleep(POLL).await;
         }
         jobs
     }
@@ -252,7 +252,7 @@ impl Worker {
                 let (ended, listening) = news.into_iter().partition(|it| it.1 == News::Ended);
                 worker.record_service_news(listening).await;
                 // A machine that shuts down ends services a moment before it ends the run.
-                crate::clock::sleep(WATCH_INTERVAL).await;
+                crate::support::clock::sleep(WATCH_INTERVAL).await;
                 worker.record_service_news(ended).await;
             }
         });

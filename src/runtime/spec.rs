@@ -6,13 +6,13 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::sandbox;
-use crate::config::{Flags, Machine, Settings, Source};
+use crate::agent::memory::Notebook;
 use crate::engine::OnEdit;
-use crate::memory::Notebook;
-use crate::plan::{self, Access, Inputs, Item, Loaded};
+use crate::hank::config::{Flags, Machine, Settings, Source};
+use crate::hank::plan::{self, Access, Inputs, Item, Loaded};
 use crate::protocol::{CodonId, RollbackTarget};
-use crate::secrets;
 use crate::store::{self, Data, Origin, Wanted};
+use crate::support::secrets;
 
 /// It holds no key, so it can be handed to another process. Its own paths are absolute.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -105,7 +105,7 @@ impl RunSpec {
             let suffix = if matches!(item, Item::Loop(_)) { "#0" } else { "" };
             item.codons().iter().map(move |codon| format!("{}{suffix}", codon.id))
         });
-        crate::harness::check_script(folder, ids)
+        crate::agent::harness::check_script(folder, ids)
     }
 
     pub(super) fn check_approvals(&self, loaded: &Loaded) -> anyhow::Result<()> {

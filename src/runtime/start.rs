@@ -19,21 +19,22 @@ use super::{
     Admission, Ended, Goal, Heartbeat, Ports, Ready, RunResult, RunSpec, StopRequests,
     resume_command, sandbox, server_log,
 };
-use crate::cache::Cache;
-use crate::catalog::{refresh, refresh_if_outdated};
-use crate::checkpoint::Checkpoints;
-use crate::config::{Machine, Settings};
+use crate::VERSION;
+use crate::agent::harness::{Builtin, Claude, Replay};
 use crate::engine::{self, Engine, Exit};
-use crate::harness::{Builtin, Claude, Replay};
-use crate::plan::{self, Access, Loaded};
-use crate::printable::one_line;
-use crate::process::Supervisor;
+use crate::hank::config::{Machine, Settings};
+use crate::hank::plan::{self, Access, Loaded};
+use crate::model::catalog::{refresh, refresh_if_outdated};
+use crate::model::proxy::Proxy;
 use crate::protocol::{EventBody, Time};
-use crate::proxy::Proxy;
-use crate::sandbox::Sandboxes;
 use crate::store::{self, Execution, Layout, Meta, Wanted};
+use crate::support::cache::Cache;
+use crate::support::printable::one_line;
+use crate::support::process::Supervisor;
+use crate::support::secrets;
 use crate::workspace::Destination;
-use crate::{VERSION, secrets};
+use crate::workspace::checkpoint::Checkpoints;
+use crate::workspace::sandbox::Sandboxes;
 
 /// Blocks until the run has ended, with no child process left and every record on disk. A process
 /// runs one execution: its mounts, its log and the secrets that it masks are the process's own.

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use anyhow::Context;
 
-use crate::clock::Instant;
 use crate::engine::Engine;
-use crate::fault_point::fault_point;
 use crate::protocol::Time;
-use crate::secrets;
 use crate::store::{Layout, replace_file};
+use crate::support::clock::Instant;
+use crate::support::fault_point::fault_point;
+use crate::support::secrets;
 
 const SHORTEST_DELAY: Duration = Duration::from_millis(100);
 /// Writing takes at most one part in this many of the dispatcher's time.

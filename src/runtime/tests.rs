@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::*;
-use crate::config::{Flags, Machine, SettingsFiles};
 use crate::engine::OnEdit;
-use crate::plan::Loaded;
-use crate::process::Environment;
+use crate::hank::config::{Flags, Machine, SettingsFiles};
+use crate::hank::plan::Loaded;
 use crate::protocol::{ClientId, Event, RunState};
 use crate::store::{self, Answer, Data, Dialog, Execution, Origin};
+use crate::support::process::Environment;
 
 #[derive(Clone, Default)]
 struct Parent(Arc<Mutex<Vec<Value>>>);

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::{Ports, StopRequests};
-use crate::plan::Loaded;
+use crate::hank::plan::Loaded;
 use crate::protocol::Event;
-use crate::trace::{Tracer, Upload};
+use crate::runtime::trace::{Tracer, Upload};
 
 /// With the default, nothing is traced.
 #[derive(Default)]

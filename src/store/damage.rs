@@ -7,8 +7,8 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::{FactLog, Layout, Meta, sync_folder};
-use crate::digest::sha256_of;
-use crate::text::shell_word;
+use crate::support::digest::sha256_of;
+use crate::support::text::shell_word;
 
 /// Damage that no other record makes good. Its advice never leads to paying for work again.
 #[derive(Debug, thiserror::Error)]

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Mended;
 use super::record_log::{Draft, ReadError, RecordLog, Survey};
-use crate::fault_point::{fault_point, tearing_fault_point};
 use crate::protocol::{EventId, Time};
+use crate::support::fault_point::{fault_point, tearing_fault_point};
 
 /// Format 1 has the same entries, with no checksums and no mirror.
 const FORMAT: u32 = 2;

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::fault_point::fault_point;
 use crate::protocol::RunId;
+use crate::support::fault_point::fault_point;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Layout {

@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 
 use super::damage::{companion, folder_of, open_if_present, remove_if_present};
 use super::{Damaged, Layout, Mended, Repair, keep_copy, replace_file, sync_folder};
-use crate::digest::sha256_of;
+use crate::support::digest::sha256_of;
 
 const COMPRESSION_LEVEL: i32 = 1;
 

@@ -12,10 +12,10 @@ use std::path::{Path, PathBuf};
 
 use super::files::{self, at};
 use super::{Aside, Kind, Root, Scope, Selection};
-use crate::fault_point::fault_point;
-use crate::plan::Globs;
+use crate::hank::plan::Globs;
 use crate::protocol::{CodonId, ItemId, LoopContext, PathError, Sha, Time, file_name};
 use crate::store::Layout;
+use crate::support::fault_point::fault_point;
 use manifest::{Entry, InLoop, Manifest};
 
 /// The reference's checkpoint for files archived without one.

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use super::shell::{Halt, Site};
 use super::{Root, Scope, Selection};
-use crate::plan::{Check, Globs, ShellCommand};
+use crate::hank::plan::{Check, Globs, ShellCommand};
+use crate::hank::schema::{Document, Mismatch, Mismatches, Validator};
 use crate::protocol::RigFailureType;
-use crate::schema::{Document, Mismatch, Mismatches, Validator};
 use crate::store::Layout;
 
 const MAX_JSON_BYTES: u64 = 64 << 20;

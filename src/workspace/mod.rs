@@ -2,6 +2,7 @@
 
 mod archive;
 mod aside;
+pub mod checkpoint;
 mod checks;
 pub mod clones;
 mod disk_space;
@@ -10,6 +11,7 @@ mod holding;
 mod outputs;
 mod rig;
 mod root;
+pub mod sandbox;
 mod select;
 mod shell;
 #[cfg(test)]

@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 use super::files::{self, at};
 use super::shell::Halt;
 use super::{Aside, Root, Site};
-use crate::clock::Instant;
-use crate::fault_point::fault_point;
-use crate::plan::{CopySource, RigAction, RigStep};
+use crate::hank::plan::{CopySource, RigAction, RigStep};
 use crate::protocol::{ErrorData, EventBody, Severity};
 use crate::store::Layout;
+use crate::support::clock::Instant;
+use crate::support::fault_point::fault_point;
 use replaced::Copied;
 
 #[derive(Debug, Clone, Copy)]

@@ -12,7 +12,7 @@ use ignore::gitignore::Gitignore;
 
 use super::files::{self, at};
 use super::{Root, Stamp, parallel_map};
-use crate::plan::{Globs, parse_gitignore};
+use crate::hank::plan::{Globs, parse_gitignore};
 use crate::store::Layout;
 
 pub const GITIGNORE: &str = ".gitignore";

@@ -12,13 +12,13 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::disk_space::{self, FullDisk};
-use crate::clock::{Instant, sleep, sleep_until};
-use crate::plan::ShellCommand;
-use crate::process::{Command, Environment, Exit, Output, Supervisor};
+use crate::hank::plan::ShellCommand;
 use crate::protocol::{CodonId, EventBody, OutputStream, RigFailureType};
-use crate::sandbox::Sandbox;
-use crate::secrets;
 use crate::store::Layout;
+use crate::support::clock::{Instant, sleep, sleep_until};
+use crate::support::process::{Command, Environment, Exit, Output, Supervisor};
+use crate::support::secrets;
+use crate::workspace::sandbox::Sandbox;
 
 pub(super) const MAX_LOG_BYTES: u64 = 64 << 20;
 const TAIL_BYTES: usize = 4000;

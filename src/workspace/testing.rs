@@ -11,11 +11,11 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::{Kind, Root, Scope, Selection, Site};
-use crate::plan::{Globs, ShellCommand};
-use crate::process::Supervisor;
-use crate::process::tests::plain_env;
+use crate::hank::plan::{Globs, ShellCommand};
 use crate::protocol::EventBody;
 use crate::store::Layout;
+use crate::support::process::Supervisor;
+use crate::support::process::tests::plain_env;
 
 pub struct World {
     folder: TempDir,

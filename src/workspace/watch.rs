@@ -12,10 +12,10 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use crate::clock::{Instant, sleep_until};
-use crate::plan::Globs;
+use crate::hank::plan::Globs;
 use crate::protocol::{EventBody, FileAction, FileNode, FileSource, Time};
 use crate::store::Layout;
+use crate::support::clock::{Instant, sleep_until};
 use scan::{Scan, Scanner};
 use signals::Signals;
 

@@ -2,9 +2,9 @@
 
 use clap::ValueEnum;
 
-use crate::config::HarnessChoice;
-use crate::http::web_url;
+use crate::hank::config::HarnessChoice;
 use crate::protocol::RollbackTarget;
+use crate::support::http::web_url;
 
 /// It completes `Invalid <flag> value: "<value>" (…)`.
 #[derive(Debug, thiserror::Error)]

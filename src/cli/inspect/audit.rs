@@ -1,17 +1,17 @@
 //! `--report`: where an execution's tokens went.
 
 use super::print_json;
-use crate::audit::{Counted, Estimates, Row, audit};
 use crate::cli::{Invocation, print, report};
-use crate::printable::one_line;
+use crate::runtime::audit::{Counted, Estimates, Row, audit};
 use crate::runtime::read_history;
+use crate::support::printable::one_line;
 
 impl Invocation {
     pub(in crate::cli) fn audit(&self) -> anyhow::Result<()> {
         let layout = self.observed()?.layout;
         let history = read_history(&layout)?;
         for (_, log) in history.logs() {
-            if let Err(damaged) = crate::harness::log::check(&layout.root().join(log)) {
+            if let Err(damaged) = crate::agent::harness::log::check(&layout.root().join(log)) {
                 print::err(format!("The estimates leave out damaged lines. {damaged}"));
             }
         }

@@ -2,11 +2,11 @@
 
 use anyhow::{Context, anyhow};
 
-use crate::checkpoint::{self, Diff, FileChange};
 use crate::cli::{Invocation, print};
 use crate::engine::History;
-use crate::printable::one_line;
 use crate::runtime::read_history;
+use crate::support::printable::one_line;
+use crate::workspace::checkpoint::{self, Diff, FileChange};
 
 const MOST_NAMED: usize = 20;
 

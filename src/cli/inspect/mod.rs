@@ -12,11 +12,11 @@ use serde_json::json;
 
 use super::report::table;
 use super::{Invocation, print};
-use crate::config::Problems;
-use crate::printable::one_line;
+use crate::hank::config::Problems;
 use crate::protocol::{CodonState, Time};
 use crate::store::Observed;
-use crate::text::elapsed;
+use crate::support::printable::one_line;
+use crate::support::text::elapsed;
 pub use report::Report;
 use report::State;
 

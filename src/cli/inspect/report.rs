@@ -11,7 +11,7 @@ use crate::engine::{CodonOverview, Fact, History};
 use crate::protocol::{Choices, CodonState, RunState, RunStatus, Time};
 use crate::runtime::{Heartbeat, read_history, resume_command};
 use crate::store::{Observed, Owner};
-use crate::text::shell_word;
+use crate::support::text::shell_word;
 
 #[skip_serializing_none]
 #[derive(Serialize)]

@@ -7,7 +7,7 @@ use super::names::SCRIPT;
 use super::record::Record;
 use crate::cli::Invocation;
 use crate::cli::obtain::Hank;
-use crate::plan::Access;
+use crate::hank::plan::Access;
 use crate::store::{Data, Layout};
 
 impl Invocation {

@@ -1,13 +1,13 @@
 //! Which flags and variables an execution keeps. Those that belong to one process, such as its port
 //! or its token, and answers such as `--force` and `--overwrite-output`, hold for one start alone.
 
-use crate::catalog::moves_a_provider;
 use crate::cli::args::BadValue;
-use crate::config::SETTINGS_FILE;
-use crate::http::web_url;
-use crate::plan::passed_name;
-use crate::secrets;
-use crate::text::is_listed;
+use crate::hank::config::SETTINGS_FILE;
+use crate::hank::plan::passed_name;
+use crate::model::catalog::moves_a_provider;
+use crate::support::http::web_url;
+use crate::support::secrets;
+use crate::support::text::is_listed;
 
 pub const ALL: &str = "all";
 pub const SCRIPT: &str = "--script";

@@ -9,8 +9,8 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::digest::sha256;
 use crate::store::Layout;
+use crate::support::digest::sha256;
 
 const FORMAT: u32 = 1;
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::clock::Instant;
+use crate::support::clock::Instant;
 
 /// Beyond it the oldest text is left out, since the newest says how the run ended.
 const BACKLOG_BYTES: usize = 16 << 20;

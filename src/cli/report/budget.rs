@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::layout::{aligned, columns, cut, rule};
 use crate::cli::print::one_line;
-use crate::config::{Ceiling, Layer};
-use crate::plan::{Caps, Codon, Item, Loaded, Loop, OnExceeded, Pool};
+use crate::hank::config::{Ceiling, Layer};
+use crate::hank::plan::{Caps, Codon, Item, Loaded, Loop, OnExceeded, Pool};
 use crate::protocol::{Allocation, ItemId};
-use crate::text;
+use crate::support::text;
 
 const SHARED_POOL: &str = "
   Shared pool: codons run in order. Each uses what it needs;

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use super::codons;
 use super::layout::table;
-use crate::catalog::Model;
 use crate::cli::print::one_line;
-use crate::http::web_url;
-use crate::plan::{Access, Codon, HarnessKind, Loaded, Transport};
-use crate::process::Environment;
-use crate::trace::Upload;
+use crate::hank::plan::{Access, Codon, HarnessKind, Loaded, Transport};
+use crate::model::catalog::Model;
+use crate::runtime::trace::Upload;
+use crate::support::http::web_url;
+use crate::support::process::Environment;
 
 /// Where, and what goes there.
 type Row = [String; 2];

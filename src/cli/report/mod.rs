@@ -17,8 +17,8 @@ pub use models::rate;
 
 use self::layout::{boxed, columns};
 use super::print::one_line;
-use crate::plan::{Access, Codon, Loaded, Variable};
-use crate::text::shell_word;
+use crate::hank::plan::{Access, Codon, Loaded, Variable};
+use crate::support::text::shell_word;
 
 pub const WELCOME: &str = "\
 Hankweave runs long, unattended agent workflows. There is no hank.json here.

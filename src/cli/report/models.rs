@@ -1,9 +1,9 @@
 //! The Models block: what each name means, what runs it and what it costs.
 
 use super::layout::table;
-use crate::catalog::{Confidence, Model, Price, Provenance};
 use crate::cli::print::one_line;
-use crate::plan::{HarnessKind, Loaded, ModelUse};
+use crate::hank::plan::{HarnessKind, Loaded, ModelUse};
+use crate::model::catalog::{Confidence, Model, Price, Provenance};
 
 const CLAUDE_MISSING: &str = "
 !  Claude Code was not found, so Anthropic models run on the built-in agent.

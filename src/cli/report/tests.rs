@@ -3,8 +3,8 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::config::{Flags, HarnessChoice, Machine};
-use crate::plan::{self, Access, Inputs};
+use crate::hank::config::{Flags, HarnessChoice, Machine};
+use crate::hank::plan::{self, Access, Inputs};
 
 struct Project {
     folder: tempfile::TempDir,

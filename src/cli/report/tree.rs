@@ -2,9 +2,9 @@
 
 use super::codons;
 use super::layout::{boxed, columns, count, cut, rule};
-use crate::catalog::Model;
 use crate::cli::print::one_line;
-use crate::plan::{Check, Codon, Item, Loaded, Loop, RigAction, RigStep, Termination};
+use crate::hank::plan::{Check, Codon, Item, Loaded, Loop, RigAction, RigStep, Termination};
+use crate::model::catalog::Model;
 
 const SEPARATOR: &str = " │ ";
 

@@ -1,9 +1,9 @@
 use std::time::Duration;
 
 use super::simulator::*;
+use crate::agent::harness::{End, FaultKind};
 use crate::engine::{Exit, Input};
-use crate::harness::{End, FaultKind};
-use crate::plan::{Codon, OnExceeded, OnFailure, Pool, Termination};
+use crate::hank::plan::{Codon, OnExceeded, OnFailure, Pool, Termination};
 use crate::protocol::{Allocation, CodonState, Currency, RunState};
 
 fn dollars(total: f64) -> Pool {

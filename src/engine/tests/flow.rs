@@ -1,9 +1,9 @@
 use std::time::Duration;
 
 use super::simulator::*;
+use crate::agent::harness::{End, Fault, FaultKind};
 use crate::engine::{Exit, Input, Job};
-use crate::harness::{End, Fault, FaultKind};
-use crate::plan::{
+use crate::hank::plan::{
     Codon, Extension, Globs, OnFailure, OutputGroup, Pool, Prompt, RigAction, RigStep, Termination,
 };
 use crate::protocol::{CheckpointChoice, CodonState, Command, EventBody, RollbackTarget};

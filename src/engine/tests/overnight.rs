@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::flow::with_rig;
 use super::simulator::*;
+use crate::agent::harness::{End, Fault, FaultKind};
 use crate::engine::{Ask, Exit, Input, Job};
-use crate::harness::{End, Fault, FaultKind};
-use crate::plan::{
+use crate::hank::plan::{
     Check, Codon, Fallback, HarnessKind, OnExceeded, Pool, ShellCommand, Termination,
 };
 use crate::protocol::CodonState;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::agent::harness::{End, Fault, FaultKind, Outcome, Session, Spend};
 use crate::engine::*;
-use crate::harness::{End, Fault, FaultKind, Outcome, Session, Spend};
-use crate::plan::{Codon, Globs, HarnessKind, Item, Loop, Plan, Pool, Termination};
+use crate::hank::plan::{Codon, Globs, HarnessKind, Item, Loop, Plan, Pool, Termination};
 use crate::protocol::{
     ClientId, CodonId, CodonState, Command, EventBody, Request, RunState, Sha, Time, Tokens,
 };

@@ -9,11 +9,11 @@ use anyhow::Context;
 
 use crate::engine::{Fact, History};
 use crate::protocol::{Event, EventBody, EventId, StateTransition, Time};
-use crate::secrets;
 use crate::store::record_log::ReadError;
 use crate::store::{
     Damaged, Entry, FactLog, Journal, Layout, StoredFacts, Transitions, keep_copy, mirror,
 };
+use crate::support::secrets;
 use import::imported_facts;
 use witness::Witness;
 

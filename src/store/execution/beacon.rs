@@ -10,10 +10,10 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::meta::{Meta, Ports};
-use crate::fault_point::fault_point;
 use crate::protocol::{RunId, Time};
 use crate::store::Layout;
 use crate::store::tree::remove_tree;
+use crate::support::fault_point::fault_point;
 
 const HEARTBEAT: Duration = Duration::from_secs(30);
 

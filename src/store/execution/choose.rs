@@ -15,7 +15,7 @@ use super::{Answer, Dialog, Execution, Wanted, prepare};
 use crate::protocol::{RunStatus, Time, timed_id};
 use crate::store::Layout;
 use crate::store::tree::{self, is_present, resolve};
-use crate::text::shell_word;
+use crate::support::text::shell_word;
 
 const DEFAULT_ROOT_NAME: &str = ".hankweave-executions";
 

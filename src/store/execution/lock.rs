@@ -13,12 +13,12 @@ use rustix::process::{Pid, test_kill_process};
 use serde_json::Value;
 
 use super::beacon;
-use crate::clock::Instant;
-use crate::digest::sha256;
-use crate::process::Supervisor;
 use crate::protocol::Time;
 use crate::store::Layout;
 use crate::store::tree::remove_tree;
+use crate::support::clock::Instant;
+use crate::support::digest::sha256;
+use crate::support::process::Supervisor;
 
 const LEASE_NAME: &str = ".hankweave-runtime.lock";
 const LEASE_LIFE: Duration = Duration::from_secs(60);

@@ -10,11 +10,11 @@ use super::data::{Contents, DataWatch, InUse, Provided, Provider};
 use super::lock::Lock;
 use super::meta::{LinkType, Protection};
 use super::{BACKUP_PREFIX, Dialog, Meta, Wanted, git_ignore};
-use crate::digest::sha256;
-use crate::fault_point::fault_point;
 use crate::protocol::Time;
 use crate::store::tree::{self, is_present, remove_tree, resolve};
 use crate::store::{Layout, replace_file};
+use crate::support::digest::sha256;
+use crate::support::fault_point::fault_point;
 
 /// What is known of the data that the execution last had.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -12,13 +12,12 @@ use serde_with::skip_serializing_none;
 
 use super::repair::FROM_THE_LOG;
 use super::{Count, Files, event_text, lines, pointer};
-use crate::digest::{Sha256, sha256_of};
-use crate::fault_point::fault_point;
 use crate::protocol::Time;
 use crate::store::line_sums::sums_path;
-use crate::store::sync_folder;
 use crate::store::tree::{remove_tree, size};
-use crate::store::{Layout, Mended, Repair, keep_copy, replace_file};
+use crate::store::{Layout, Mended, Repair, keep_copy, replace_file, sync_folder};
+use crate::support::digest::{Sha256, sha256_of};
+use crate::support::fault_point::fault_point;
 
 const COMPRESSION_LEVEL: i32 = 3;
 pub(super) const NEXT_RUN_MENDS: &str = "The next run of the execution mends it";

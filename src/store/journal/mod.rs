@@ -22,8 +22,8 @@ pub use transitions::{Announced, announced};
 
 use super::line_sums::{SumReader, SumWriter};
 use super::{Layout, Mended};
-use crate::fault_point::{fault_point, tearing_fault_point};
 use crate::protocol::EventId;
+use crate::support::fault_point::{fault_point, tearing_fault_point};
 use lines::Backwards;
 use repair::Found;
 

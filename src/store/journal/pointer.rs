@@ -12,9 +12,8 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use crate::digest::sha256;
-use crate::store::replace_file;
-use crate::store::sync_folder;
+use crate::store::{replace_file, sync_folder};
+use crate::support::digest::sha256;
 
 const BODY_KEY: &str = r#""content":"#;
 const POINTER_KEY: &str = r#""contentRef":"#;

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::*;
-use crate::digest::sha256;
 use crate::store::Repair;
+use crate::support::digest::sha256;
 
 const THRESHOLD: usize = 4096;
 

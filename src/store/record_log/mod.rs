@@ -20,7 +20,7 @@ use tempfile::NamedTempFile;
 
 use super::damage::{companion, folder_of};
 use super::sync_folder;
-use crate::fault_point::fault_point;
+use crate::support::fault_point::fault_point;
 
 pub struct RecordLog {
     path: PathBuf,

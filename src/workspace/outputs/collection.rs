@@ -13,8 +13,8 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use serde::{Deserialize, Serialize};
 
 use super::matches::{Matches, Source};
-use crate::digest::{copy_hashing, sha256_of};
 use crate::store::{Layout, replace_file};
+use crate::support::digest::{copy_hashing, sha256_of};
 use crate::workspace::Site;
 use crate::workspace::files::{self, at};
 use crate::workspace::shell::Halt;

@@ -11,10 +11,10 @@ use super::Results;
 use super::beside::{self, Listings};
 use super::collection::{Collection, Content, Name};
 use super::receipts::{Author, Receipt, Receipts};
-use crate::digest;
-use crate::fault_point::fault_point;
 use crate::protocol::Renamed;
 use crate::store::{Layout, note_delivery};
+use crate::support::digest;
+use crate::support::fault_point::fault_point;
 use crate::workspace::files::{self, at};
 use crate::workspace::{Root, Scope, Selection};
 

@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use crate::plan::Globs;
+use crate::hank::plan::Globs;
 use crate::store::Layout;
 use crate::workspace::{Root, Scope, Selection, Site};
 
@@ -85,7 +85,7 @@ struct Resolver<'a> {
     /// Where the matches are: the workspace, or a stand-in for it.
     root: &'a Root,
     workspace: &'a Root,
-    files: crate::sandbox::Files,
+    files: crate::workspace::sandbox::Files,
 }
 
 impl Resolver<'_> {

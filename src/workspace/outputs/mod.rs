@@ -17,10 +17,10 @@ use std::path::{Path, PathBuf};
 
 use super::shell::Halt;
 use super::{Archive, Root, Scope, Selection, Site};
-use crate::digest;
-use crate::plan::{Globs, OutputGroup};
+use crate::hank::plan::{Globs, OutputGroup};
 use crate::protocol::{CodonId, Sha};
 use crate::store::Layout;
+use crate::support::digest;
 use collection::{Collected, Collection, Content};
 pub use directory::{Delivered, Destination};
 use matches::Matches;

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::collection::Collection;
-use crate::plan::Globs;
+use crate::hank::plan::Globs;
 use crate::store::Layout;
 use crate::workspace::files::{self, at};
 use crate::workspace::{Kind, Root, Scope, Selection};

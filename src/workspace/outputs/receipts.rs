@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::collection::{Content, Name};
-use crate::digest;
 use crate::protocol::RunId;
 use crate::store::{Meta, replace_file, resolve};
+use crate::support::digest;
 use crate::workspace::files::{self, at};
 
 /// What was last written for one output.

@@ -13,8 +13,8 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use crate::digest::sha256;
 use crate::store::{Layout, replace_file};
+use crate::support::digest::sha256;
 use crate::workspace::{Root, Stamp, files};
 
 /// Longer than a tick of the file clock, so that any later write changes a file's stamp.

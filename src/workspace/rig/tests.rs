@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use super::*;
-use crate::process::tests::{eventually, is_alive, pid_in};
 use crate::protocol::{OutputStream, RigFailureType};
+use crate::support::process::tests::{eventually, is_alive, pid_in};
 use crate::workspace::shell::MAX_LOG_BYTES;
 use crate::workspace::testing::{World, command, drain, files_in, write};
 

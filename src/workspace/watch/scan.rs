@@ -11,11 +11,11 @@ use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
 use super::Change;
 use super::signals::{INOTIFY, Signals};
-use crate::clock::Instant;
-use crate::digest;
-use crate::plan::Globs;
+use crate::hank::plan::Globs;
 use crate::protocol::{FileAction, Time};
 use crate::store::Layout;
+use crate::support::clock::Instant;
+use crate::support::digest;
 use crate::workspace::select::GITIGNORE;
 use crate::workspace::{Found, Kind, Root, Scope, Selection, Stamp, files, parallel_map};
 

@@ -8,8 +8,8 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
 
-use crate::clock;
 use crate::store::Layout;
+use crate::support::clock;
 
 /// Past this, looking everywhere is cheaper than keeping the list.
 const MAX_TOUCHED: usize = 4096;

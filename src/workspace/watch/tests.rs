@@ -1,5 +1,5 @@
 use super::*;
-use crate::digest::sha256;
+use crate::support::digest::sha256;
 use crate::workspace::testing::{World, globs};
 
 fn told(changes: Vec<Change>) -> Vec<String> {

@@ -11,9 +11,9 @@ use super::manifest::{Manifest, Record, Status};
 use super::own_output::OwnOutput;
 use super::survey::{Entry, Role, Survey};
 use super::{amount, is_slow, logs, signature_1};
-use crate::digest::sha256;
 use crate::store::tree::{is_present, resolve, resolve_both_ways};
 use crate::store::{Layout, Meta, Wanted, parallel_map};
+use crate::support::digest::sha256;
 
 /// Stored beside each signature, to say by which rules it was made.
 pub const SIGNATURE_VERSION: u32 = 2;

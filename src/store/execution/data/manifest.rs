@@ -11,8 +11,8 @@ use std::time::SystemTime;
 
 use super::repository;
 use super::survey::{Entry, Kind};
-use crate::digest::{Sha256, sha256_of};
 use crate::store::{Layout, Stamp, replace_file};
+use crate::support::digest::{Sha256, sha256_of};
 
 const FORMAT: &[u8] = b"hankweave data manifest 1";
 const FOLDER: &str = "folder";

@@ -33,8 +33,8 @@ pub use own_output::note_delivery;
 pub use provide::{Provided, Provider, for_replay};
 pub use watch::DataWatch;
 
-use crate::digest::sha256;
 use crate::store::{Layout, replace_file, tree};
+use crate::support::digest::sha256;
 use survey::Entry;
 
 pub const TEXT_LIMIT: u64 = 64 << 20;

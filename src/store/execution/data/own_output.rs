@@ -8,9 +8,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::manifest::describe_link;
-use crate::digest::sha256_of;
 use crate::store::tree::resolve;
 use crate::store::{Layout, Meta, replace_file};
+use crate::support::digest::sha256_of;
 
 /// No path here holds a symlink.
 #[derive(Default)]

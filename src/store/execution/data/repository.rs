@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::digest::Sha256;
 use crate::store::tree::resolve;
-use crate::text::is_listed;
+use crate::support::digest::Sha256;
+use crate::support::text::is_listed;
 
 const COUNTED_AS_THEY_ARE: &str = "HEAD MERGE_HEAD config hooks modules reftable shallow worktrees";
 const LONGEST_PATH: u64 = 4096;

@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-use crate::digest::{Sha256, sha256, sha256_of};
 use crate::store::tree::{resolve, resolve_both_ways};
 use crate::store::{Layout, Wanted};
+use crate::support::digest::{Sha256, sha256, sha256_of};
 
 pub const VERSION: u32 = 1;
 const CONTENT_LIMIT: u64 = 64 << 20;

@@ -209,7 +209,7 @@ fn equal_text_resumes_the_same_execution() {
     assert_eq!(names(&home), ["data"]);
 
     let layout = world.creates();
-    let name = format!("stdin-{:.16}.txt", crate::digest::sha256("héllo"));
+    let name = format!("stdin-{:.16}.txt", crate::support::digest::sha256("héllo"));
     assert_eq!(read(layout.data_link().join(&name)), "héllo");
     assert_eq!(world.resumes(), layout);
     world.wanted.data = Data::at(Meta::read(layout.root()).unwrap().unwrap().data_path.unwrap());

@@ -1,0 +1,128 @@
+//! Decides what becomes of one command's output.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::family::Family;
+use super::shorten::{diff_by_file, hits_by_file, window};
+use super::{annotate, estimate};
+use crate::hank::config::{Governor, GovernorMode};
+use crate::support::digest::sha256;
+
+/// A larger output is shortened from the excerpt that was made of it, to keep memory flat.
+const LARGEST_REREAD: u64 = 8 << 20;
+const LEAST_SAVING: f64 = 0.3;
+const LOGGING_ADVICE: &str = "To keep such output short, run `COMMAND > run.log 2>&1; echo $?; tail \
+    -n 30 run.log`, and search the log for more.";
+
+pub struct OutputGovernor {
+    settings: Governor,
+    /// Where the whole of a shortened output is kept.
+    originals: PathBuf,
+    /// The first two words of the commands that have had their advice.
+    advised: HashSet<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Printed<'a> {
+    /// What the model would get, without the exit status.
+    pub shown: &'a str,
+    /// The file that has all of it, if `shown` is an excerpt.
+    pub saved: Option<&'a Path>,
+    /// The part that came on stderr, if `shown` holds both streams.
+    pub errors: &'a str,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Ruling {
+    Keep,
+    Advise(String),
+    Replace(String),
+}
+
+impl OutputGovernor {
+    pub fn new(settings: Governor, originals: PathBuf) -> Self {
+        Self { settings, originals, advised: HashSet::new() }
+    }
+
+    pub fn may_replace(settings: &Governor, command: &str) -> bool {
+        Family::of(command).mode(settings) == GovernorMode::Replace
+    }
+
+    /// It blocks.
+    pub fn rule_on_command(&mut self, command: &str, printed: Printed) -> Ruling {
+        let family = Family::of(command);
+        match self.rule(family, printed) {
+            Ruling::Keep if self.wants_logging(family, command) => {
+                Ruling::Advise(LOGGING_ADVICE.into())
+            }
+            ruling => ruling,
+        }
+    }
+
+    /// For the results of a search tool. It blocks.
+    pub fn rule_on_hits(&self, shown: &str) -> Ruling {
+        self.rule(Family::GrepFlood, Printed { shown, ..Printed::default() })
+    }
+
+    fn wants_logging(&mut self, family: Family, command: &str) -> bool {
+        let is_capped = command.replace("2>&1", "").contains(['|', '>']);
+        self.settings.advises_logging
+            && matches!(family, Family::Test | Family::Build)
+            && !is_capped
+            && self.advised.insert(command.split_whitespace().take(2).collect())
+    }
+
+    fn rule(&self, family: Family, printed: Printed) -> Ruling {
+        let mode = family.mode(&self.settings);
+        let threshold = self.settings.threshold_tokens as usize;
+        let reread = printed.saved.filter(|_| mode == GovernorMode::Replace).and_then(reread);
+        let whole = reread.as_ref().map_or(printed.shown, |(_, whole)| whole);
+        let tokens = estimate::tokens(whole.len());
+        if mode == GovernorMode::Off || tokens < threshold {
+            return Ruling::Keep;
+        }
+        if mode == GovernorMode::Suggest {
+            return Ruling::Advise(format!(
+                "That took about {tokens} tokens. Next time filter it, or send it to a file and \
+                 search that."
+            ));
+        }
+
+        let room = estimate::bytes(threshold);
+        let mut short = match family {
+            Family::GrepFlood => hits_by_file(whole, room),
+            Family::GitShow => diff_by_file(whole, room),
+            _ => None,
+        }
+        .unwrap_or_else(|| window(whole, room));
+        if !printed.errors.lines().all(|line| short.contains(line)) {
+            short += &format!("[stderr:]\n{}", window(printed.errors, room));
+        }
+        // An excerpt has lost its middle already, so any gain will do.
+        let least_saving = if reread.is_some() { 0.0 } else { LEAST_SAVING };
+        if short.len() as f64 > printed.shown.len().max(room) as f64 * (1.0 - least_saving) {
+            return Ruling::Keep;
+        }
+        // Output that cannot be kept is not shortened.
+        let path = reread.as_ref().map_or_else(|| self.keep(whole), |(path, _)| Ok(path.into()));
+        let Ok(path) = path else { return Ruling::Keep };
+        let (lines, bytes) = (whole.lines().count(), whole.len());
+        let note = format!("Shortened from {lines} line(s), {bytes} bytes. All of it is in");
+        annotate(&mut short, &format!("{note} {}", path.display()));
+        Ruling::Replace(short)
+    }
+
+    fn keep(&self, whole: &str) -> io::Result<PathBuf> {
+        let path = self.originals.join(format!("{}.txt", &sha256(whole)[..12]));
+        fs::create_dir_all(&self.originals)?;
+        fs::write(&path, whole).map(|()| path)
+    }
+}
+
+fn reread(path: &Path) -> Option<(&Path, String)> {
+    path.metadata().ok().filter(|file| file.is_file() && file.len() <= LARGEST_REREAD)?;
+    Some((path, String::from_utf8_lossy(&fs::read(path).ok()?).into_owned()))
+}

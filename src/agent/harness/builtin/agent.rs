@@ -1,0 +1,179 @@
+//! The loop: ask, save, run the tools, repeat.
+
+use serde_json::Value;
+
+use super::recorder::Recorder;
+use super::request::Source;
+use super::stray_call::is_stray_call;
+use super::summary::Summariser;
+use super::thrift::Thrift;
+use super::transcript::Transcript;
+use super::unusable::{Strikes, Unusable};
+use crate::agent::harness::gate::Gate;
+use crate::agent::harness::instructions::Notices;
+use crate::agent::harness::repetition::{Answer, Repetition, Round};
+use crate::agent::harness::{Assignment, End, Fault, FaultKind, Stop};
+use crate::agent::tools::{Output, Toolbox};
+use crate::model::llm::{Arguments, Block, Message, Reply, Retries, StopReason, Tool, ToolCall};
+use crate::support::clock::Instant;
+use crate::support::text::start_of;
+
+pub const NOT_RUN: &str = "Not run: the run was stopped.";
+
+/// Its steps return `Err` with the way in which the work ends early.
+pub struct Agent<'a> {
+    pub job: &'a Assignment,
+    pub stop: &'a Stop,
+    pub recorder: &'a mut Recorder,
+    pub transcript: Transcript,
+    pub source: Source,
+    pub gate: &'a Gate<'a>,
+    pub toolbox: &'a mut Toolbox,
+    /// Fixed for the whole call, so that the prompt cache holds.
+    pub tools: &'a [Tool],
+    pub retries: Retries,
+    pub thrift: Option<Thrift>,
+    pub summariser: Summariser,
+    pub notices: Notices,
+}
+
+impl Agent<'_> {
+    pub async fn run(&mut self) -> Result<(), End> {
+        let ended = self.converse().await;
+        let settled = self.settle_summary().await;
+        ended.and(settled)
+    }
+
+    async fn converse(&mut self) -> Result<(), End> {
+        let mut strikes = Strikes::default();
+        let mut repetition = Repetition::new(self.job.layout.workspace());
+        self.transcript.close_unanswered_calls().await?;
+        if self.transcript.closing_reply().is_none() {
+            let is_new_codon = self.transcript.turn().is_none() && self.job.turn == 0;
+            let notice = self.transcript.tool_state().after_break(is_new_codon);
+            self.transcript.add_notice(notice).await?;
+        }
+        if self.transcript.turn().is_none() {
+            self.transcript.add_prompt(self.job).await?;
+        }
+        if self.transcript.turn().is_some_and(|turn| turn.compacted) {
+            self.recorder.was_compacted();
+        }
+        let mut saved = self.transcript.closing_reply();
+        loop {
+            let reply = match saved.take() {
+                Some(reply) => {
+                    self.recorder.recalled(&reply);
+                    reply
+                }
+                None => self.new_reply().await?,
+            };
+            let advice = if reply.stop == StopReason::Refusal {
+                return Err(refusal(&reply).into());
+            } else if reply.calls().next().is_some() {
+                self.run_calls(&reply, &mut strikes, &mut repetition).await?
+            } else if reply.stop == StopReason::MaxTokens {
+                Some(strikes.add(Unusable::Cut)?)
+            } else if self.meant_to_call(&reply) {
+                Some(strikes.add(Unusable::StrayCall)?)
+            } else if reply.text().trim().is_empty() {
+                Some(strikes.add(Unusable::Empty)?)
+            } else if let Some(warning) = self.warning_of_tasks() {
+                self.transcript.add(Message::user(warning)).await?;
+                None
+            } else {
+                return self.conclude();
+            };
+            let news = self.toolbox.news(self.transcript.tool_state()).await;
+            self.transcript.add_notice(news).await?;
+            if let Some(advice) = advice {
+                self.transcript.add(Message::user(advice)).await?;
+            }
+        }
+    }
+
+    /// A script has no reply to spare for it.
+    fn warning_of_tasks(&mut self) -> Option<String> {
+        let Source::Model(_) = self.source else { return None };
+        self.toolbox.warning(self.transcript.tool_state())
+    }
+
+    /// For a reply with no call. A script's last reply is its end, whatever it says.
+    fn meant_to_call(&self, reply: &Reply) -> bool {
+        match &self.source {
+            Source::Script(script) if !script.has_reply_left() => false,
+            _ => reply.stop == StopReason::ToolUse || is_stray_call(&reply.text(), self.tools),
+        }
+    }
+
+    async fn new_reply(&mut self) -> Result<Reply, End> {
+        self.add_nested_instructions().await?;
+        let reply = self.next_reply().await?;
+        // Its cost goes on disk first, so that the ledger has every saved reply and a resume has
+        // nothing to add. A kill in between loses the reply, which was paid for all the same.
+        self.recorder.settle().await;
+        self.transcript.add_reply(&reply).await?;
+        self.recorder.replied(&reply).await?;
+        Ok(reply)
+    }
+
+    /// Answers every call in order, and returns what else the model should be told.
+    async fn run_calls(
+        &mut self,
+        reply: &Reply,
+        strikes: &mut Strikes,
+        repetition: &mut Repetition,
+    ) -> Result<Option<&'static str>, End> {
+        self.recorder.settle().await;
+        let started = Instant::now();
+        let (mut round, mut refused) = (None::<Round>, Unusable::Empty);
+        let mut calls = reply.calls().peekable();
+        while let Some(call) = calls.next() {
+            let output = match arguments(reply, call) {
+                _ if self.stop.now.is_cancelled() => Output::error(NOT_RUN),
+                Ok(input) => {
+                    let output = self.use_tool(&call.id, &call.name, input.clone()).await?;
+                    round.get_or_insert_default().add(&call.name, &input, &answer(&output));
+                    output
+                }
+                Err(why) => {
+                    refused = why;
+                    Output::error(why.advice())
+                }
+            };
+            let output = self.economise(call, output, calls.peek().is_none()).await?;
+            self.transcript.add_result(&call.id, &output).await?;
+            self.recorder.tool_result(&call.id, output).await?;
+        }
+        if self.stop.now.is_cancelled() {
+            return Err(End::Stopped);
+        }
+        let Some(round) = round else {
+            // The results have given the advice already.
+            return Ok(strikes.add(refused).map(|_| None)?);
+        };
+        *strikes = Strikes::default();
+        Ok(repetition.after(round, started.elapsed()).await?)
+    }
+}
+
+fn answer(output: &Output) -> Answer<'_> {
+    let document = output.document.iter().map(|document| document.base64.as_bytes());
+    let images = output.image.iter().map(|image| &image.bytes[..]).chain(document).collect();
+    Answer { text: &output.text, is_error: output.is_error, images }
+}
+
+fn arguments(reply: &Reply, call: &ToolCall) -> Result<Value, Unusable> {
+    // Some servers mend the JSON of a call that they cut, so parsing proves nothing about the last.
+    let is_last = matches!(reply.blocks.last(), Some(Block::ToolCall(last)) if last.id == call.id);
+    match &call.arguments {
+        _ if is_last && reply.stop == StopReason::MaxTokens => Err(Unusable::CutCall),
+        Arguments::Parsed(object) => Ok(Value::Object(object.clone())),
+        Arguments::Unparsable(_) => Err(Unusable::BadArguments),
+    }
+}
+
+fn refusal(reply: &Reply) -> Fault {
+    let text = format!("The model refused to go on. {}", start_of(&reply.text(), 500));
+    Fault::new(FaultKind::Unusable, text.trim_end())
+}

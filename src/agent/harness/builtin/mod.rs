@@ -1,0 +1,188 @@
+//! The built-in agent: our own loop over `llm` and `tools`.
+
+mod agent;
+mod compaction;
+mod images;
+mod nested;
+mod prompt;
+mod recorder;
+mod request;
+mod script;
+mod stray_call;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod thrift;
+mod tool_use;
+mod transcript;
+mod unusable;
+mod web_search;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+
+use self::agent::Agent;
+use self::recorder::Recorder;
+use self::request::Source;
+use self::script::Script;
+pub use self::script::check_script;
+use self::thrift::Thrift;
+use self::transcript::Transcript;
+use super::gate::Gate;
+use super::instructions::Instructions;
+use super::log::beside_log;
+use super::{Assignment, End, Fault, FaultKind, Harness, Outcome, Reporter, Stop};
+use crate::agent::economy::Index;
+use crate::agent::tools::{Scope, Toolbox};
+use crate::model::llm::{Client, Document, Retries, Tool, takes_documents};
+use crate::support::process::Supervisor;
+
+/// The most text in one tool result, where the context window is large.
+const MAX_RESULT_BYTES: u64 = 50_000;
+
+pub struct Builtin {
+    supervisor: Supervisor,
+    script_folder: Option<PathBuf>,
+    retries: Retries,
+    index: Arc<Mutex<Index>>,
+}
+
+impl Builtin {
+    pub fn live(supervisor: Supervisor) -> Self {
+        Self { supervisor, script_folder: None, retries: Retries::default(), index: Arc::default() }
+    }
+
+    /// Takes the model's replies from files in `folder`, and runs the tools for real.
+    pub fn scripted(supervisor: Supervisor, folder: impl Into<PathBuf>) -> Self {
+        Self { script_folder: Some(folder.into()), ..Self::live(supervisor) }
+    }
+
+    async fn work(
+        &self,
+        job: &Assignment,
+        recorder: &mut Recorder,
+        stop: &Stop,
+    ) -> Result<(), End> {
+        recorder.open_log(&job.log)?;
+        let read = |job: &Assignment| Ok(Instructions::at_start(job, Instructions::MAX_BYTES));
+        let instructions = off_thread(job, read).await?;
+        let system_prompt = instructions.before(job.system_prompt.as_deref());
+        let job = &Assignment { system_prompt, ..job.clone() };
+        let transcript = off_thread(job, Transcript::open).await?;
+        for mended in &transcript.mended {
+            recorder.notice(mended.to_string()).await;
+        }
+        recorder.started(job, transcript.session()).await?;
+        if let Some(notice) = instructions.notice.filter(|_| job.turn == 0) {
+            recorder.notice(notice).await;
+        }
+
+        let script_folder = self.script_folder.clone();
+        let answered = transcript.turn().map_or(0, |turn| turn.replies);
+        let source = off_thread(job, move |job| match script_folder {
+            Some(folder) => Script::for_assignment(&folder, job, answered).map(Source::Script),
+            None => Client::new(job.model.clone(), &job.env).map(Source::Model),
+        })
+        .await?;
+        let job = &within_the_servers_window(job, &source, recorder, stop).await;
+        let mut env = job.env.clone();
+        job.toolset.withheld.iter().for_each(|name| env.remove(name));
+        let scope = Scope {
+            layout: job.layout.clone(),
+            env,
+            supervisor: self.supervisor.clone(),
+            sandbox: job.sandbox.clone(),
+            // At about four bytes a token, no result takes over a quarter of a small window.
+            max_bytes: job.model.context_limit.clamp(2_000, MAX_RESULT_BYTES) as usize,
+            sees_images: job.model.attachment,
+            max_document_pages: match takes_documents(&job.model) {
+                true => (job.model.context_limit / 3 / Document::TOKENS_PER_PAGE) as u32,
+                false => 0,
+            },
+            context: job.context.clone(),
+            toolset: job.toolset.clone(),
+            index: self.index.clone(),
+        };
+        let toolbox = &mut Toolbox::new(scope, beside_log(&job.log, "output"));
+        let connected =
+            stop.now.run_until_cancelled(toolbox.connect()).await.ok_or(End::Stopped)?;
+        connected.map_err(|error| Fault::new(FaultKind::Setup, format!("{error:#}")))?;
+        let tools = toolbox.definitions().into_iter().map(|tool| Tool {
+            name: tool.name.into(),
+            description: tool.description.into(),
+            parameters: tool.parameters,
+        });
+        let mut agent = Agent {
+            job,
+            stop,
+            gate: &Gate::new(job, recorder.reporter(), stop),
+            tools: &tools.collect::<Vec<_>>(),
+            thrift: Thrift::new(job, transcript.messages()),
+            summariser: Default::default(),
+            notices: Default::default(),
+            retries: self.retries,
+            recorder,
+            transcript,
+            source,
+            toolbox,
+        };
+        let ended = agent.run().await;
+        agent.toolbox.close().await;
+        ended
+    }
+}
+
+impl Harness for Builtin {
+    fn run(&self, job: Assignment, reporter: Reporter, stop: Stop) -> BoxFuture<'_, Outcome> {
+        Box::pin(async move {
+            let mut recorder = Recorder::new(job.model.clone(), reporter);
+            let end = self.work(&job, &mut recorder, &stop).await.err().unwrap_or(End::Success);
+            recorder.finish(end)
+        })
+    }
+}
+
+/// Results are cut, and the context is compacted, by the window that the model really has.
+async fn within_the_servers_window(
+    job: &Assignment,
+    source: &Source,
+    recorder: &Recorder,
+    stop: &Stop,
+) -> Assignment {
+    let mut job = job.clone();
+    if let Source::Model(client) = source
+        && let Some(Some(window)) =
+            stop.now.run_until_cancelled(client.served_window(job.idle_timeout)).await
+        && window < job.model.context_limit
+    {
+        Arc::make_mut(&mut job.model).context_limit = window;
+        if job.turn == 0 {
+            let model = job.model.full_id();
+            recorder.notice(format!("Ollama gives {model} a window of {window} tokens")).await;
+        }
+    }
+    job
+}
+
+/// Lets `?` end the agent's work with a failure.
+impl From<Fault> for End {
+    fn from(fault: Fault) -> Self {
+        Self::Failed(fault)
+    }
+}
+
+fn cannot_write(path: &Path, error: std::io::Error) -> Fault {
+    Fault::new(FaultKind::Storage, format!("Cannot write {}: {error}", path.display()))
+}
+
+async fn off_thread<T: Send + 'static>(
+    job: &Assignment,
+    step: impl FnOnce(&Assignment) -> Result<T, Fault> + Send + 'static,
+) -> Result<T, Fault> {
+    let job = job.clone();
+    let done = tokio::task::spawn_blocking(move || step(&job)).await;
+    done.map_err(|error| Fault::new(FaultKind::Setup, error.to_string()))?
+}

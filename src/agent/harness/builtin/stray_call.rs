@@ -1,0 +1,92 @@
+//! Recognises a reply that meant to call a tool and only wrote text. That happens when a model leaves
+//! its format, or its server does not know the format. The text is never run: it may be a quotation
+//! of something that the agent read.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
+use regex::Regex;
+
+use crate::model::llm::Tool;
+
+/// How the chat templates of open models begin a call, each with the first sign of one following.
+const OPENINGS: &str = r#"(?x)
+      < (?:\w+:)? (?:tool_calls?|tool_use|tool_code|function_calls?|tools) > \s* (?:[\[{<] | \w+\s*[\n<({] | $)
+    | < function (?:=|\s+name=) "? \w
+    | < (?:\w+:)? invoke \s+ name=
+    | < [|｜] (?:tool[_▁]call|python_tag|DSML) | <start_function_call>
+    | \[ TOOL_(?:CALLS|REQUEST) \] \s* [\[{\w]
+    | (?:<\|\w+\|>\w*\s*)* to=functions\.\w"#;
+
+/// Forms with no mark of their own, which count only with a tool's name in place of `TOOL`.
+const PLAIN_FORMS: &str = r#"(?x)
+      \[? \s* \{ [^{}]{0,200}? (?:\{\s*)? ["'](?:name|tool|tool_name|function|action)["'] \s*:\s* ["'](?:functions\.)?TOOL["'] \s*,\s*
+        ["'](?:arguments|parameters|args|input|tool_input|action_input|file_path|command|pattern)["']
+    | \[? (?:print\()? (?:functions\.|default_api\.)? TOOL \s* \( \s* (?:\w+\s*= | \{)
+    | <TOOL> \s* [<{]
+    | Action: \s* TOOL \s+ Action\ Input:"#;
+
+static ANNOUNCEMENT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(
+        r"(?i)\b(I['’]ll|I will|I['’]m going to|I am going to|I need to|let['’]s|let me) (\w+)",
+    )
+    .expect("it is valid")
+});
+
+pub fn is_stray_call(text: &str, tools: &[Tool]) -> bool {
+    if tools.is_empty() {
+        return false;
+    }
+    let text = text.trim();
+    let (blocks, quotations) = code_and_quotations(text);
+    let is_in = |ranges: &[Range<usize>], at| ranges.iter().any(|range| range.contains(&at));
+    let prose: String =
+        text.char_indices().filter(|(at, _)| !is_in(&blocks, *at)).map(|it| it.1).collect();
+    // It announces a step and stops, as when the server dropped a call that it could not parse.
+    if text.ends_with(':') && text.lines().next_back().is_some_and(announces) {
+        return true;
+    }
+    call_starts(text, tools).into_iter().any(|at| match is_in(&blocks, at) {
+        true => prose.trim().is_empty() || announces(&prose),
+        false if is_in(&quotations, at) => false,
+        // Within a sentence, it is being talked about.
+        false => {
+            let line_so_far = text[..at].rsplit('\n').next().unwrap_or_default();
+            line_so_far.trim().is_empty() || text.ends_with(['>', '}', ']'])
+        }
+    })
+}
+
+fn announces(prose: &str) -> bool {
+    let is_a_step = |verb: &str| !matches!(verb, "know" | "show" | "explain" | "summarize");
+    ANNOUNCEMENT.captures_iter(prose).any(|found| is_a_step(&found[2]))
+}
+
+fn call_starts(text: &str, tools: &[Tool]) -> Vec<usize> {
+    // Most replies have none of these, and are spared building the patterns.
+    if !text.contains(['<', '{', '[', '=']) {
+        return Vec::new();
+    }
+    let names: Vec<_> = tools.iter().map(|tool| regex::escape(&tool.name)).collect();
+    let plain = PLAIN_FORMS.replace("TOOL", &format!("(?i:{})", names.join("|")));
+    // ASCII classes keep the patterns small.
+    let patterns = [OPENINGS, &plain].map(|it| Regex::new(&it.replace(r"\w", "[[:word:]]")));
+    patterns.iter().flatten().flat_map(|it| it.find_iter(text).map(|it| it.start())).collect()
+}
+
+/// Fenced blocks, which may be either; and inline code and block quotes, which only quote.
+fn code_and_quotations(text: &str) -> (Vec<Range<usize>>, Vec<Range<usize>>) {
+    let (mut blocks, mut quotations) = (Vec::new(), Vec::new());
+    for (event, range) in Parser::new(text).into_offset_iter() {
+        match event {
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) => blocks.push(range),
+            Event::Code(_) if range.len() == text.len() => blocks.push(range),
+            Event::Code(_) | Event::Start(Tag::BlockQuote(_) | Tag::CodeBlock(_)) => {
+                quotations.push(range);
+            }
+            _ => {}
+        }
+    }
+    (blocks, quotations)
+}

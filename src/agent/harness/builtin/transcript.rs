@@ -1,0 +1,469 @@
+//! The conversation, and its file.
+//!
+//! An attempt writes one file of JSON lines: a header, then entries. The header may name the file of
+//! the attempt that this one continues, so nothing is copied and no earlier file changes
+//! unless it needs mending.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::prompt::system_prompt;
+use super::{beside_log, cannot_write};
+use crate::agent::harness::{Assignment, Fault, FaultKind, Session, log};
+use crate::agent::tools::{self, Change, Notice, Output};
+use crate::hank::plan::HarnessKind;
+use crate::model::llm::{Block, Image, Message, Part, Reply, StopReason, ToolResult};
+use crate::protocol::{SessionId, Tokens};
+use crate::store::record_log::{Draft, ReadError, RecordLog, Survey};
+use crate::store::{Damaged, Mended};
+use crate::support::fault_point::{fault_point, tearing_fault_point};
+use crate::support::secrets;
+use crate::workspace::files::sync_names;
+
+/// Version 1 has the same entries, with no checksums and no mirror.
+const VERSION: u32 = 2;
+pub const BYTES_PER_TOKEN: u64 = 4;
+const TOKENS_PER_IMAGE: u64 = 1600;
+
+const INTERRUPTED: &str = "Interrupted: the run ended before this call's result was saved. It may \
+    have run in full, in part or not at all, so check before you repeat it. Background \
+    processes have ended.";
+const NOT_BEGUN: &str =
+    "Not run: the run was interrupted before this call began. Make it again if you still need it.";
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    hankweave_transcript: u32,
+    session: SessionId,
+    /// Relative to the execution directory.
+    continues: Option<PathBuf>,
+    /// Fixed for the attempt, so that an agent that edits `AGENTS.md` keeps its prompt cache.
+    system: String,
+    /// How far the interrupted attempt that this one resumes had come.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    resumes: Option<Turn>,
+}
+
+/// How far the codon's newest prompt has been answered. The messages cannot tell, since compaction
+/// replaces them and a loop or an extension sends the same words again.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Turn {
+    number: u32,
+    pub replies: usize,
+    /// Why the newest reply stopped, if nothing came after it.
+    last_stop: Option<StopReason>,
+    pub compacted: bool,
+}
+
+impl Turn {
+    fn after(turn: Option<Self>, entry: &Entry) -> Option<Self> {
+        match *entry {
+            Entry::Prompt { turn, .. } => Some(Self { number: turn, ..Self::default() }),
+            Entry::Message { stop, .. } => turn.map(|turn| Self {
+                replies: turn.replies + usize::from(stop.is_some()),
+                last_stop: stop,
+                ..turn
+            }),
+            Entry::Restart { compacted, .. } => {
+                turn.map(|turn| Self { compacted: turn.compacted || compacted, ..turn })
+            }
+            Entry::Summary(_) => turn,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "entry", rename_all = "snake_case")]
+enum Entry {
+    Prompt {
+        turn: u32,
+        message: Message,
+    },
+    Message {
+        message: Message,
+        /// The provider's count for the conversation up to and including this reply.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        context_tokens: Option<u64>,
+        /// Set for a reply.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        stop: Option<StopReason>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        changes: Vec<Change>,
+    },
+    /// Replaces all that came before, in this file and in those that it continues.
+    Restart {
+        messages: Vec<Message>,
+        compacted: bool,
+        #[serde(default, skip_serializing_if = "tools::State::is_empty")]
+        tool_state: tools::State,
+    },
+    /// No request carries it until a compaction does.
+    Summary(Summary),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Summary {
+    /// How many of the messages, from the first.
+    pub covers: usize,
+    pub text: String,
+}
+
+#[derive(Default)]
+struct Conversation {
+    messages: Vec<Message>,
+    /// The provider's last count, plus an estimate for what came after it.
+    tokens: u64,
+    summary: Option<Summary>,
+    tool_state: tools::State,
+}
+
+impl Conversation {
+    fn apply(&mut self, entry: Entry) {
+        match entry {
+            Entry::Prompt { message, .. } => self.push(message, None),
+            Entry::Message { message, context_tokens, changes, .. } => {
+                self.push(message, context_tokens);
+                changes.into_iter().for_each(|change| self.tool_state.apply(change));
+            }
+            Entry::Restart { messages, tool_state, .. } => {
+                self.tool_state = tool_state;
+                self.tokens = messages.iter().map(estimate_tokens).sum();
+                (self.messages, self.summary) = (messages, None);
+            }
+            Entry::Summary(summary) => {
+                self.summary = Some(summary).filter(|it| it.covers <= self.messages.len());
+            }
+        }
+    }
+
+    fn push(&mut self, message: Message, context_tokens: Option<u64>) {
+        let estimated = || self.tokens.saturating_add(estimate_tokens(&message));
+        self.tokens = context_tokens.unwrap_or_else(estimated);
+        self.messages.push(message);
+    }
+}
+
+pub struct Transcript {
+    session: Session,
+    system: String,
+    conversation: Conversation,
+    turn: Option<Turn>,
+    path: PathBuf,
+    log: Arc<Mutex<RecordLog>>,
+    /// What was found damaged while it was opened.
+    pub mended: Vec<Mended>,
+}
+
+impl Transcript {
+    /// Begins the attempt's file, or goes on with it for an extension. It blocks.
+    pub fn open(job: &Assignment) -> Result<Self, Fault> {
+        let path = beside_log(&job.log, "transcript.jsonl");
+        let root = job.layout.root();
+        let mut mended = Vec::new();
+        if !RecordLog::exists(&path) {
+            let session = job.continues.as_ref().map(continuable).transpose()?;
+            let continues = job.continues.as_ref().map(|session| session.transcript.clone());
+            let earlier = continues.as_ref().map(|it| Saved::read(&root.join(it), &mut mended));
+            let earlier = earlier.transpose()?;
+            let header = Header {
+                hankweave_transcript: VERSION,
+                session: session.unwrap_or_else(|| uuid::Uuid::new_v4().to_string().into()),
+                continues,
+                system: system_prompt(job, earlier.as_ref().map(|it| &*it.header.system)),
+                resumes: earlier.filter(|_| job.resumes).and_then(|earlier| earlier.turn),
+            };
+            fault_point("transcript.begin");
+            // The run's folder is new too, and the fact log is about to name this file.
+            let names = [job.log.parent().unwrap_or(root).to_owned()];
+            let begun = Draft::new(&path).and_then(|mut draft| {
+                draft.push(&masked_json(&header)?)?;
+                draft.publish()?;
+                sync_names(&names)
+            });
+            begun.map_err(|error| cannot_write(&path, error))?;
+        }
+
+        let mut own = Saved::read(&path, &mut mended)?;
+        let (id, system) = (own.header.session.clone(), own.header.system.clone());
+        let log = own.log.take().ok_or_else(|| unreadable(Damaged::at_line(&path, 1).into()))?;
+        let transcript = path.strip_prefix(root).unwrap_or(&path).to_owned();
+        let session = Session { id, harness: HarnessKind::Builtin, transcript };
+        let turn = own.turn.filter(|turn| job.resumes && turn.number == job.turn);
+        let conversation = own.with_ancestors(root, &mut mended)?;
+        Ok(Self { session, system, conversation, turn, path, log: Arc::new(log.into()), mended })
+    }
+
+    /// `None` until the assignment's prompt is saved.
+    pub fn turn(&self) -> Option<Turn> {
+        self.turn
+    }
+
+    /// The turn's newest reply, if it calls no tool and nothing came after it.
+    pub fn closing_reply(&self) -> Option<Reply> {
+        let stop = self.turn?.last_stop?;
+        let Message::Assistant { model, content } = self.messages().last()?.clone() else {
+            return None;
+        };
+        let tokens = Tokens::default();
+        let reply = Reply {
+            id: String::new(),
+            model,
+            blocks: content,
+            stop,
+            tokens,
+            searches: Default::default(),
+        };
+        Some(reply).filter(|reply| reply.calls().next().is_none())
+    }
+
+    pub async fn add_prompt(&mut self, job: &Assignment) -> Result<(), Fault> {
+        self.save(Entry::Prompt { turn: job.turn, message: Message::user(&job.prompt) }).await
+    }
+
+    pub fn session(&self) -> Session {
+        self.session.clone()
+    }
+
+    pub fn system(&self) -> &str {
+        &self.system
+    }
+
+    pub fn messages(&self) -> &[Message] {
+        &self.conversation.messages
+    }
+
+    /// About how much of the context window the next request fills.
+    pub fn tokens(&self) -> u64 {
+        self.conversation.tokens
+    }
+
+    pub fn summary(&self) -> Option<&Summary> {
+        self.conversation.summary.as_ref()
+    }
+
+    pub async fn add_summary(&mut self, summary: Summary) -> Result<(), Fault> {
+        self.save(Entry::Summary(summary)).await
+    }
+
+    pub async fn add(&mut self, message: Message) -> Result<(), Fault> {
+        self.add_with(message, Vec::new()).await
+    }
+
+    pub fn tool_state(&self) -> &tools::State {
+        &self.conversation.tool_state
+    }
+
+    pub async fn add_notice(&mut self, Notice { text, changes }: Notice) -> Result<(), Fault> {
+        if text.is_empty() { Ok(()) } else { self.add_with(Message::user(text), changes).await }
+    }
+
+    /// One record holds both, so that the tools never differ from what the model was told.
+    async fn add_with(&mut self, message: Message, changes: Vec<Change>) -> Result<(), Fault> {
+        self.save(Entry::Message { message, context_tokens: None, stop: None, changes }).await
+    }
+
+    pub async fn add_reply(&mut self, reply: &Reply) -> Result<(), Fault> {
+        let counted = reply.tokens.total();
+        let context_tokens = (counted > reply.tokens.output_tokens).then_some(counted);
+        self.save(Entry::Message {
+            message: reply.message(),
+            context_tokens,
+            stop: Some(reply.stop),
+            changes: Vec::new(),
+        })
+        .await
+    }
+
+    pub async fn add_result(&mut self, call_id: &str, output: &Output) -> Result<(), Fault> {
+        let image = output.image.iter().map(|image| Image::new(image.media_type, &image.bytes));
+        let attached = image.map(Part::Image).chain(output.document.clone().map(Part::Document));
+        let content = [Part::text(&output.text)].into_iter().chain(attached).collect();
+        let result = ToolResult { call_id: call_id.into(), content, is_error: output.is_error };
+        self.add_with(Message::Tool(result), output.changes.clone()).await
+    }
+
+    pub async fn restart(&mut self, messages: Vec<Message>) -> Result<(), Fault> {
+        let tool_state = self.tool_state().clone();
+        self.save(Entry::Restart { messages, compacted: false, tool_state }).await
+    }
+
+    pub async fn compact_to(&mut self, messages: Vec<Message>) -> Result<(), Fault> {
+        let tool_state = self.tool_state().clone();
+        self.save(Entry::Restart { messages, compacted: true, tool_state }).await
+    }
+
+    /// A call that a killed process left may have had its effect, so it is never run again. Each
+    /// result is saved before the next call begins, so only the first open call can have begun.
+    pub async fn close_unanswered_calls(&mut self) -> Result<(), Fault> {
+        let mut answered = HashSet::new();
+        let mut open = Vec::new();
+        for message in self.messages().iter().rev() {
+            match message {
+                Message::Tool(result) => _ = answered.insert(&result.call_id),
+                Message::User { .. } => break,
+                Message::Assistant { content, .. } => {
+                    open.extend(content.iter().filter_map(|block| match block {
+                        Block::ToolCall(call) if !answered.contains(&call.id) => {
+                            Some(call.id.clone())
+                        }
+                        _ => None,
+                    }));
+                    break;
+                }
+            }
+        }
+        for (place, id) in open.iter().enumerate() {
+            let text = if place == 0 { INTERRUPTED } else { NOT_BEGUN };
+            self.add_result(id, &Output::error(text)).await?;
+        }
+        Ok(())
+    }
+
+    async fn save(&mut self, entry: Entry) -> Result<(), Fault> {
+        fault_point("transcript.append");
+        let (log, record) = (self.log.clone(), masked_json(&entry));
+        let written = tokio::task::spawn_blocking(move || {
+            let mut log = log.lock();
+            log.append(&record?, |path| tearing_fault_point("transcript.torn", path))?;
+            log.sync()
+        });
+        let written = written.await.unwrap_or_else(|error| Err(error.into()));
+        written.map_err(|error| cannot_write(&self.path, error))?;
+        fault_point("transcript.saved");
+        self.turn = Turn::after(self.turn, &entry);
+        self.conversation.apply(entry);
+        Ok(())
+    }
+}
+
+fn continuable(session: &Session) -> Result<SessionId, Fault> {
+    let writer = match session.harness {
+        HarnessKind::Claude => "Claude Code",
+        _ if session.transcript.iter().any(|part| part == "pi-sessions") => {
+            "the Pi harness of the TypeScript Hankweave"
+        }
+        HarnessKind::Builtin => return Ok(session.id.clone()),
+    };
+    let text = format!(
+        "Session {} was written by {writer}, and the built-in agent cannot continue it. Roll back \
+         to the codon that began it, or set this codon's continuationMode to \"fresh\".",
+        session.id
+    );
+    Err(Fault::new(FaultKind::Setup, text))
+}
+
+/// One file, from its last restart on.
+struct Saved {
+    header: Header,
+    entries: Vec<Entry>,
+    turn: Option<Turn>,
+    /// How many tool calls its replies make, from its first line on.
+    calls: usize,
+    /// `None` for version 1, which is only read.
+    log: Option<RecordLog>,
+}
+
+impl Saved {
+    fn read(path: &Path, mended: &mut Vec<Mended>) -> Result<Self, Fault> {
+        let survey = Survey::of(path).map_err(unreadable)?;
+        let mut saved = Self::parse(&survey).map_err(unreadable)?;
+        if !survey.is_counted() && saved.calls < logged_calls(path) {
+            return Err(unreadable(
+                Damaged::new(path, "lacks replies that the agent log has").into(),
+            ));
+        }
+        if survey.is_sealed() {
+            let (log, found) = survey.mend(None).map_err(|error| cannot_write(path, error))?;
+            saved.log = Some(log);
+            mended.extend(found);
+        }
+        Ok(saved)
+    }
+
+    fn parse(survey: &Survey) -> Result<Self, ReadError> {
+        let mut records = (1..).zip(survey.records());
+        let first = records.next().map(|(_, record)| record).transpose()?.unwrap_or_default();
+        survey.check_format(&first, "hankweave_transcript", VERSION)?;
+        let header: Header = survey.parse(1, &first)?;
+        let (mut entries, mut turn, mut calls) = (Vec::new(), header.resumes, 0);
+        for (line, record) in records {
+            let entry = survey.parse(line, &record?)?;
+            if matches!(entry, Entry::Restart { .. }) {
+                entries.clear();
+            }
+            if let Entry::Message { message: Message::Assistant { content, .. }, .. } = &entry {
+                calls += content.iter().filter(|it| matches!(it, Block::ToolCall(_))).count();
+            }
+            turn = Turn::after(turn, &entry);
+            entries.push(entry);
+        }
+        Ok(Self { header, entries, turn, calls, log: None })
+    }
+
+    /// Reads back no further than the last restart, so the work is bounded by the context window.
+    fn with_ancestors(self, root: &Path, mended: &mut Vec<Mended>) -> Result<Conversation, Fault> {
+        let mut later = Vec::new();
+        let mut seen = HashSet::new();
+        let mut file = self;
+        loop {
+            let is_whole = matches!(file.entries.first(), Some(Entry::Restart { .. }));
+            later.push(file.entries);
+            let Some(earlier) = file.header.continues.filter(|_| !is_whole) else { break };
+            let path = root.join(&earlier);
+            if !seen.insert(earlier) {
+                return Err(unreadable(Damaged::new(&path, "continues itself").into()));
+            }
+            file = Self::read(&path, mended)?;
+        }
+        let mut conversation = Conversation::default();
+        later.into_iter().rev().flatten().for_each(|entry| conversation.apply(entry));
+        Ok(conversation)
+    }
+}
+
+/// The tool calls of the attempt's last prompt, by its agent log. A reply is saved before it is logged.
+fn logged_calls(transcript: &Path) -> usize {
+    let name = transcript.file_name().unwrap_or_default().to_string_lossy();
+    let Some(name) = name.strip_suffix("-transcript.jsonl") else { return 0 };
+    let lines = log::lines(&transcript.with_file_name(format!("{name}-claude.log")));
+    lines.fold(0, |calls, line| match line {
+        log::Line::System(log::System::Init(_)) => 0,
+        log::Line::Assistant(turn) if turn.parent_tool_use_id.is_none() => {
+            let blocks = turn.message.content.0.iter();
+            calls + blocks.filter(|it| matches!(it, log::Block::ToolUse { .. })).count()
+        }
+        _ => calls,
+    })
+}
+
+/// Not the codon's own failure, which would have the next run start it again.
+fn unreadable(error: ReadError) -> Fault {
+    let text = format!("Cannot continue the conversation: {}", error.keeping_a_copy());
+    Fault::new(FaultKind::Storage, text)
+}
+
+fn masked_json(value: &impl Serialize) -> io::Result<Vec<u8>> {
+    Ok(secrets::mask_json(serde_json::to_string(value)?).into_bytes())
+}
+
+pub fn estimate_tokens(message: &Message) -> u64 {
+    let of_bytes = |bytes: usize| (bytes as u64).div_ceil(BYTES_PER_TOKEN);
+    let of_part = |part: &Part| match part {
+        Part::Text { text } => of_bytes(text.len()),
+        Part::Image(_) => TOKENS_PER_IMAGE,
+        Part::Document(document) => document.tokens(),
+    };
+    match message {
+        Message::User { content } | Message::Tool(ToolResult { content, .. }) => {
+            content.iter().map(of_part).sum()
+        }
+        Message::Assistant { content, .. } => {
+            of_bytes(serde_json::to_vec(content).map_or(0, |json| json.len()))
+        }
+    }
+}

@@ -1,0 +1,473 @@
+//! One Claude Code process, from its first line to its exit.
+
+mod metering;
+
+use std::collections::HashMap;
+use std::io;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::hooks::Hooks;
+use super::lines::{Lines, TooLong};
+use super::outage::Ended;
+use super::results::Results;
+use super::rounds::Rounds;
+use super::stream::Streams;
+use super::subagents::Subagents;
+use super::transcripts::Transcripts;
+use super::{limits, tools};
+use crate::agent::harness::log::{
+    Block, Closing, Entry, Line, MAX_LINE_BYTES, System, Turn, Writer,
+};
+use crate::agent::harness::meter::Meter;
+use crate::agent::harness::translate::Translator;
+use crate::agent::harness::{Assignment, End, Fault, FaultKind, Report, Reporter, Stop, Totals};
+use crate::model::gateway::Gateway;
+use crate::support::clock::{Instant, sleep_until};
+use crate::support::process::{Child, Exit, Output, Signal};
+use crate::support::secrets;
+
+/// How long Claude Code gets to exit, after its result and again after an interrupt.
+const EXIT_GRACE: Duration = Duration::from_secs(3);
+const TERM_GRACE: Duration = Duration::from_secs(1);
+/// Silence allowed to a tool, subagent or compaction: three times Claude Code's own limit on a
+/// shell command.
+const QUIET_WORK: Duration = Duration::from_secs(30 * 60);
+/// Keeps deadlines far from overflow.
+const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
+const DIAGNOSTIC_BYTES: usize = 4000;
+
+/// Why we ended the process.
+#[derive(Debug, Clone, PartialEq)]
+enum Cut {
+    Stopped,
+    /// It gave its result and did not exit.
+    Lingered,
+    Idle(Duration),
+    /// It would go on for minutes with a key that is refused with this status.
+    Refused(u16),
+    /// It would wait for the provider, which is the engine's job, lacks an MCP server, or is stuck.
+    Fault(Fault),
+    LogFailed(String),
+}
+
+pub struct Call<'a> {
+    assignment: &'a Assignment,
+    transcripts: &'a Transcripts,
+    reporter: &'a Reporter,
+    hooks: &'a Hooks<'a>,
+    log: Writer,
+    translator: Translator,
+    streams: Streams,
+    subagents: Subagents,
+    results: Results,
+    rounds: Rounds,
+    /// The end of stderr, and of stdout that was not JSON.
+    diagnostics: Vec<u8>,
+    /// From the first request that comes to our gateway.
+    meter: Option<Meter>,
+    /// The gateway's lines, which wait for the `init` line.
+    unlogged: Vec<Line>,
+    /// Their names, by id.
+    running_tools: HashMap<String, String>,
+    has_background_tasks: bool,
+    compacting: bool,
+    /// A wait before a retry, which is not idleness.
+    announced_wait: Duration,
+    /// Of the usage limit that refused its latest request.
+    resets_in: Option<Duration>,
+    /// A result has come, and no new work since.
+    concluded: bool,
+    got_further: bool,
+    hung_in_tool: bool,
+    cut: Option<Cut>,
+    interrupted: bool,
+    exit: Option<Exit>,
+}
+
+impl<'a> Call<'a> {
+    pub fn new(
+        assignment: &'a Assignment,
+        transcripts: &'a Transcripts,
+        reporter: &'a Reporter,
+        hooks: &'a Hooks<'a>,
+    ) -> io::Result<Self> {
+        let log = Writer::open(&assignment.log).map_err(|error| {
+            io::Error::other(format!("cannot write {}: {error}", assignment.log.display()))
+        })?;
+        let id = assignment.continues.as_ref().map(|session| session.id.clone());
+        let mut subagents = Subagents::default();
+        if let Some(folder) = id.as_ref().and_then(|id| transcripts.subagents(id)) {
+            subagents.skip_existing(&folder);
+        }
+        let session =
+            transcripts.session(id.unwrap_or_else(|| uuid::Uuid::new_v4().to_string().into()));
+        Ok(Self {
+            assignment,
+            transcripts,
+            reporter,
+            hooks,
+            log,
+            translator: Translator::new(assignment.model.clone(), session),
+            streams: Streams::default(),
+            subagents,
+            results: Results::default(),
+            rounds: Rounds::new(assignment.layout.workspace()),
+            diagnostics: Vec::new(),
+            meter: None,
+            unlogged: Vec::new(),
+            running_tools: HashMap::new(),
+            has_background_tasks: false,
+            compacting: false,
+            announced_wait: Duration::ZERO,
+            resets_in: None,
+            concluded: false,
+            got_further: false,
+            hung_in_tool: false,
+            cut: None,
+            interrupted: false,
+            exit: None,
+        })
+    }
+
+    /// Returns once the process has exited.
+    pub async fn follow(
+        &mut self,
+        mut child: Child,
+        mut gateway: Option<&mut Gateway>,
+        stop: &Stop,
+    ) {
+        let mut lines = Lines::default();
+        let mut deadline = Instant::now() + self.patience();
+        let mut killed = false;
+        let mut may_spend = true;
+        let exit = loop {
+            if !may_spend && self.cut.is_none() {
+                self.stop_once_paid_work_is_done();
+            }
+            if self.cut.is_some() && !self.interrupted {
+                // Of all signals, only this one makes it print what it has spent.
+                child.signal(Signal::INT);
+                self.interrupted = true;
+                deadline = Instant::now() + EXIT_GRACE;
+            }
+            tokio::select! {
+                biased;
+                () = stop.now.cancelled(), if self.cut.is_none() => self.cut = Some(Cut::Stopped),
+                () = stop.spending.cancelled(), if may_spend => may_spend = false,
+                () = sleep_until(deadline), if !killed => match self.cut {
+                    None if self.concluded => self.cut = Some(Cut::Lingered),
+                    None if !may_spend && self.is_held_back() => self.cut = Some(Cut::Stopped),
+                    None => {
+                        self.hung_in_tool = !self.running_tools.is_empty() && !self.streams.is_open();
+                        self.cut = Some(Cut::Idle(self.patience()));
+                    }
+                    Some(_) => {
+                        child.end(TERM_GRACE).await;
+                        killed = true;
+                    }
+                },
+                output = child.next() => match output {
+                    Output::Stdout(chunk) => {
+                        let was_concluded = self.concluded;
+                        let had_tasks = self.has_background_tasks;
+                        let is_alive = self.read_lines(lines.push(&chunk)).await;
+                        let only_chatter = was_concluded && self.concluded && !had_tasks;
+                        if is_alive && !only_chatter && !self.interrupted {
+                            deadline = Instant::now() + self.patience();
+                        }
+                    }
+                    Output::Stderr(chunk) => self.keep_diagnostics(&chunk),
+                    Output::Exited(exit) => break exit,
+                },
+                Some(query) = async { gateway.as_mut()?.next().await } => {
+                    self.answer(query).await;
+                    self.release_requests(stop);
+                    if (!self.concluded || self.has_background_tasks) && !self.interrupted {
+                        deadline = Instant::now() + self.patience();
+                    }
+                }
+            }
+        };
+        self.read_lines(lines.push(b"\n")).await;
+        // What a healthy call leaves in the background may serve later steps. A hung one's may not.
+        let hung = match self.cut {
+            Some(Cut::Idle(_)) => true,
+            Some(Cut::Lingered) => !self.has_background_tasks,
+            _ => false,
+        };
+        if hung && !killed {
+            child.end(TERM_GRACE).await;
+        }
+        self.exit = Some(exit);
+    }
+
+    /// How long silence may last from now on.
+    fn patience(&self) -> Duration {
+        let idle = self.assignment.idle_timeout;
+        let is_working =
+            !self.running_tools.is_empty() || self.has_background_tasks || self.compacting;
+        let patience = match (self.concluded, self.has_background_tasks) {
+            // A build may yet wake the agent; a server never will.
+            (true, true) => idle,
+            (true, false) => EXIT_GRACE,
+            // The tool that runs may be the one whose request is held back for good.
+            _ if self.is_held_back() => idle,
+            _ if is_working && !self.streams.is_open() => {
+                let raised = self.assignment.env.get("BASH_MAX_TIMEOUT_MS");
+                let raised =
+                    Duration::from_millis(raised.and_then(|ms| ms.parse().ok()).unwrap_or(0));
+                QUIET_WORK.max(idle.saturating_add(raised))
+            }
+            _ => idle.saturating_add(self.announced_wait),
+        };
+        patience.min(LONGEST_WAIT)
+    }
+
+    /// Returns whether any of them was a line of Claude Code's stream.
+    async fn read_lines(&mut self, lines: Vec<Result<Vec<u8>, TooLong>>) -> bool {
+        let mut is_alive = false;
+        for line in lines {
+            match line.map(|bytes| Entry::parse(&bytes).map_err(|_| bytes)) {
+                Ok(Ok(entry)) => self.read(entry).await,
+                Ok(Err(bytes)) => {
+                    self.keep_diagnostics(&bytes);
+                    continue;
+                }
+                Err(TooLong) if self.translator.session().is_some() => {
+                    let limit = MAX_LINE_BYTES >> 20;
+                    let text = format!("Skipped a line of over {limit} MiB from Claude Code");
+                    self.reporter.send(Report::Notice(text)).await;
+                }
+                Err(TooLong) => {}
+            }
+            is_alive = true;
+        }
+        is_alive
+    }
+
+    async fn read(&mut self, Entry { json, line }: Entry) {
+        self.announced_wait = Duration::ZERO;
+        if let Line::Assistant(turn) | Line::User(turn) = &line
+            && let Err(stuck) = self.rounds.read(turn, &json).await
+        {
+            self.cut.get_or_insert(Cut::Fault(stuck));
+        }
+        match line {
+            Line::Result(closing) => {
+                self.read_missing_usage().await;
+                self.results.add(json, closing, !self.interrupted);
+                self.concluded |= !self.interrupted;
+                self.running_tools.clear();
+                return;
+            }
+            Line::System(System::Init(_)) => {
+                self.concluded &= self.interrupted;
+                if let Some(fault) = tools::missing_server(&json, self.assignment) {
+                    self.cut.get_or_insert(Cut::Fault(fault));
+                }
+            }
+            Line::System(System::ApiRetry(ref retry)) => {
+                let wait = Duration::try_from_secs_f64(retry.retry_delay_ms / 1000.0);
+                self.announced_wait = wait.unwrap_or_default();
+                // One retry is allowed, in which an expired token is renewed.
+                if let (Some(status @ (401 | 403)), 2..) = (retry.error_status, retry.attempt) {
+                    self.cut.get_or_insert(Cut::Refused(status));
+                }
+                let abandoned = self.streams.abandon();
+                self.record_usage(abandoned).await;
+                if let Some(fault) = limits::instead_of(retry, &json, self.assignment) {
+                    self.resets_in = fault.resets_in.or(self.resets_in);
+                    self.cut.get_or_insert(Cut::Fault(fault));
+                    return;
+                }
+            }
+            Line::Assistant(ref turn) => {
+                self.concluded &= self.interrupted || turn.parent_tool_use_id.is_some();
+                self.track_tools(turn);
+            }
+            Line::User(ref turn) => self.track_tools(turn),
+            Line::System(System::Other) | Line::Other => return self.read_progress(json).await,
+            Line::System(_) => {}
+        }
+        self.record(&json, line).await;
+        if self.translator.session().is_some() {
+            self.record_unlogged().await;
+        }
+    }
+
+    /// Lines that the log leaves out.
+    async fn read_progress(&mut self, json: Value) {
+        match (json["type"].as_str(), json["subtype"].as_str()) {
+            (Some("stream_event"), _) => {
+                // The agent asks again only once every tool has answered.
+                if json["event"]["type"] == "message_start" && json["parent_tool_use_id"].is_null()
+                {
+                    self.running_tools.clear();
+                    self.check_hooks();
+                }
+                let ended = self.streams.read(&json);
+                self.record_usage(ended).await;
+            }
+            (Some("rate_limit_event"), _) => self.resets_in = limits::reset_in(&json),
+            (_, Some("status")) => self.compacting = json["status"] == "compacting",
+            (_, Some("background_tasks_changed")) => {
+                self.has_background_tasks = json["tasks"].get(0).is_some();
+            }
+            (_, Some("task_progress" | "task_notification")) => self.read_subagents().await,
+            (_, Some("hook_response")) => self.record(&json, Line::Other).await,
+            _ => {}
+        }
+    }
+
+    fn check_hooks(&mut self) {
+        if let Some(fault) = self.hooks.fault_if_turned_off() {
+            self.cut.get_or_insert(Cut::Fault(fault));
+        }
+    }
+
+    fn track_tools(&mut self, turn: &Turn) {
+        for block in &turn.message.content.0 {
+            match block {
+                Block::ToolUse { id, name, .. } => {
+                    // A reply need not have been streamed.
+                    self.check_hooks();
+                    self.running_tools.insert(id.clone(), name.clone())
+                }
+                Block::ToolResult { tool_use_id, is_error, .. } => {
+                    self.got_further |= !is_error;
+                    self.running_tools.remove(tool_use_id)
+                }
+                _ => continue,
+            };
+        }
+    }
+
+    async fn read_missing_usage(&mut self) {
+        let abandoned = self.streams.abandon();
+        self.record_usage(abandoned).await;
+        self.read_subagents().await;
+    }
+
+    async fn read_subagents(&mut self) {
+        let session = self.translator.session();
+        if let Some(folder) = session.and_then(|session| self.transcripts.subagents(&session.id)) {
+            let ended = self.subagents.new_usage(&folder);
+            self.record_usage(ended).await;
+        }
+    }
+
+    async fn record_usage(&mut self, turns: impl IntoIterator<Item = Turn>) {
+        // Without an id it could not be told from the reply's other lines.
+        for turn in turns.into_iter().filter(|turn| turn.message.id.is_some()).collect::<Vec<_>>() {
+            let line = Line::System(System::Usage(turn));
+            self.record(&json!(line), line).await;
+        }
+    }
+
+    async fn record(&mut self, json: &Value, line: Line) {
+        if let Err(error) = self.log.append(json) {
+            let text = format!("cannot write {}: {error}", self.assignment.log.display());
+            self.cut.get_or_insert(Cut::LogFailed(text));
+        }
+        for report in self.translator.read(line) {
+            self.reporter.send(report).await;
+        }
+    }
+
+    fn keep_diagnostics(&mut self, bytes: &[u8]) {
+        self.diagnostics.extend(bytes);
+        self.diagnostics = secrets::mask_bytes(&self.diagnostics).into_owned();
+        self.diagnostics.drain(..self.diagnostics.len().saturating_sub(DIAGNOSTIC_BYTES));
+    }
+
+    fn diagnostics(&self) -> String {
+        String::from_utf8_lossy(&self.diagnostics).trim().into()
+    }
+
+    pub fn refused_option(&self, option: &str) -> bool {
+        self.translator.session().is_none()
+            && self.diagnostics().contains(&format!("unknown option '{option}'"))
+    }
+
+    /// Writes the closing line, from which a replay reaches the same outcome.
+    pub async fn finish(mut self, gateway: Option<Gateway>) -> Ended {
+        if let Some(gateway) = gateway {
+            self.book_the_rest(gateway).await;
+        }
+        self.read_missing_usage().await;
+        let resumed = self.assignment.continues.is_some();
+        let merged = std::mem::take(&mut self.results).merged(resumed, self.translator.tokens());
+        let closing = match self.cut.as_ref().filter(|_| !self.concluded) {
+            Some(cut) => Some(cut.closing(merged)),
+            None => merged.filter(|_| self.concluded),
+        };
+        if let Some(Entry { json, line }) = closing.map(Entry::new) {
+            self.record(&json, line).await;
+        }
+        for report in self.translator.flush() {
+            self.reporter.send(report).await;
+        }
+
+        let diagnostics = self.diagnostics();
+        let mut detail = String::new();
+        if !diagnostics.is_empty() {
+            tracing::warn!("Claude Code said, in {}: {diagnostics}", self.assignment.codon);
+            detail = format!(": {diagnostics}");
+        }
+        let session = self.translator.session().cloned();
+        let (cost, tokens) = (self.translator.cost(), self.translator.tokens());
+        let mut outcome = self.translator.outcome(self.exit.map_or(-1, Exit::code), &detail);
+        if let End::Failed(fault) = &mut outcome.end {
+            fault.resets_in = self.resets_in.or(fault.resets_in);
+        }
+        match (&outcome.end, self.cut) {
+            // The exit code would only tell of our own signal.
+            (End::Success, Some(_)) => outcome.exit_code = 0,
+            (_, Some(Cut::Stopped)) if !self.concluded => outcome.end = End::Stopped,
+            _ => {}
+        }
+        Ended {
+            outcome,
+            session,
+            counted: Totals { cost, tokens, by_model: None },
+            got_further: self.got_further,
+            hung_in_tool: self.hung_in_tool,
+        }
+    }
+}
+
+impl Cut {
+    /// A result with our reason, and the figures of the one that the interrupt drew, if any.
+    fn closing(&self, printed: Option<Value>) -> Value {
+        let (result, reason, api_error_status) = match self {
+            Self::Stopped | Self::Lingered => ("The agent was stopped".into(), "stopped", None),
+            Self::Idle(limit) => {
+                let text = format!("Idle timeout: no events received for {}ms", limit.as_millis());
+                (text, "idle", None)
+            }
+            Self::Refused(status) => {
+                let text = format!("The provider refused the API key or login (HTTP {status})");
+                (text, "api_error", Some(*status))
+            }
+            Self::Fault(fault) => (fault.text.clone(), "api_error", None),
+            Self::LogFailed(text) => (text.clone(), "log_failed", None),
+        };
+        let figures = printed.and_then(|json| serde_json::from_value(json).ok());
+        json!(Line::Result(Closing {
+            subtype: "error".into(),
+            is_error: true,
+            result,
+            errors: None,
+            terminal_reason: Some(reason.into()),
+            api_error_status,
+            fault_kind: match self {
+                Self::Fault(fault) => Some(fault.kind),
+                Self::LogFailed(_) => Some(FaultKind::Storage),
+                _ => None,
+            },
+            ..figures.unwrap_or_default()
+        }))
+    }
+}

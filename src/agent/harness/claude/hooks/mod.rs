@@ -1,0 +1,264 @@
+//! Claude Code's hooks, answered over a private socket: the gate before each tool call, and the
+//! context economy and a folder's instructions after it.
+
+mod nested;
+mod relay;
+mod searches;
+mod thrift;
+
+use std::convert::Infallible;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::task::spawn_blocking;
+
+use crate::agent::harness::gate::{Gate, ToolUse};
+use crate::agent::harness::instructions::{Instructions, Notices};
+use crate::agent::harness::log::MAX_LINE_BYTES;
+use crate::agent::harness::{Assignment, Fault, FaultKind, Report, Reporter, Stop};
+use crate::store::{make_private, resolve};
+use crate::support::clock;
+use crate::support::process::is_owner;
+use crate::support::text::shell_word;
+use nested::Nested;
+pub use relay::relay;
+use thrift::Thrift;
+
+/// A hook that times out lets the call through, so this outlasts any wait of the gate.
+const HOOK_SECONDS: u32 = 86_400;
+const READ_TIME: Duration = Duration::from_secs(60);
+/// Of more than 10,000 characters from a hook, Claude Code shows the model only the start.
+const CONTEXT_BYTES: usize = 9500;
+/// The tools that name a path. They include those whose results are filtered or shortened.
+const FILE_TOOLS: &str = "Bash|Read|Write|Edit|NotebookEdit|Grep|Glob";
+
+pub struct Hooks<'a> {
+    job: &'a Assignment,
+    gate: Option<Gate<'a>>,
+    thrift: Option<Mutex<Thrift>>,
+    instructions: Instructions,
+    nested: Arc<Mutex<Nested>>,
+    notices: Mutex<Notices>,
+    reporter: Reporter,
+    program: PathBuf,
+    listener: UnixListener,
+    folder: TempDir,
+    has_been_called: AtomicBool,
+}
+
+#[derive(Clone, Deserialize)]
+struct Event {
+    hook_event_name: Moment,
+    cwd: PathBuf,
+    #[serde(default)]
+    transcript_path: PathBuf,
+    #[serde(default)]
+    tool_use_id: String,
+    #[serde(default)]
+    tool_name: String,
+    #[serde(default)]
+    tool_input: Value,
+    #[serde(default)]
+    tool_response: Value,
+    /// Set within a subagent.
+    agent_id: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+enum Moment {
+    UserPromptSubmit,
+    PreToolUse,
+    PostToolUse,
+    PostToolUseFailure,
+    PostToolBatch,
+    PostCompact,
+    SubagentStart,
+}
+
+impl<'a> Hooks<'a> {
+    /// `program` is our own.
+    pub async fn open(
+        job: &'a Assignment,
+        reporter: &Reporter,
+        stop: &'a Stop,
+        program: &Path,
+    ) -> io::Result<Self> {
+        let needs_gate = job.toolset.permissions.may_restrict() || job.toolset.picked.is_some();
+        let gate = needs_gate.then(|| Gate::new(job, reporter.clone(), stop));
+        let thrift = Thrift::new(job).map(Mutex::new);
+        let owned = job.clone();
+        let read = move || Instructions::at_start(&owned, Instructions::MAX_BYTES);
+        let instructions = spawn_blocking(read).await?;
+        if let Some(notice) = instructions.notice.clone().filter(|_| job.turn == 0) {
+            reporter.send(Report::Notice(notice)).await;
+        }
+        // A socket's path is limited to about 100 bytes, which rules out the execution directory.
+        let temporary = job.env.get("TMPDIR").filter(|path| path.len() < 70).unwrap_or("/tmp");
+        let folder = TempDir::with_prefix_in("hankweave-", resolve(temporary.as_ref()))?;
+        make_private(folder.path())?;
+        let listener = UnixListener::bind(folder.path().join("hook"))?;
+        Ok(Self {
+            job,
+            gate,
+            thrift,
+            instructions,
+            nested: Arc::default(),
+            notices: Mutex::default(),
+            reporter: reporter.clone(),
+            program: program.into(),
+            listener,
+            folder,
+            has_been_called: AtomicBool::new(false),
+        })
+    }
+
+    /// What follows Claude Code's own.
+    pub fn system_prompt(&self) -> Option<String> {
+        self.instructions.before(self.job.system_prompt.as_deref())
+    }
+
+    /// For when the model has begun to reply, by which time the prompt's hook has run. Managed
+    /// settings can come from a server or a device's profile, where loading does not see them.
+    pub fn fault_if_turned_off(&self) -> Option<Fault> {
+        let text = "Claude Code does not run Hankweave's hooks, so no rule would be applied to its \
+            tool calls. Managed settings do that with disableAllHooks or allowManagedHooksOnly. \
+            Have them lifted, or add --harness builtin --restart-codon";
+        (self.gate.is_some() && !self.has_been_called.load(Ordering::Relaxed))
+            .then(|| Fault::new(FaultKind::Setup, text))
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.folder.path().join("hook")
+    }
+
+    pub fn program(&self) -> &Path {
+        &self.program
+    }
+
+    /// Adds them to the `hooks` of Claude Code's settings.
+    pub fn register(&self, hooks: &mut Value) {
+        let is_confined = self.job.sandbox.policy().is_some();
+        let route = if is_confined { relay::BY_PROXY.into() } else { shell_word(self.socket()) };
+        let command = format!("{} {} {route}", shell_word(&self.program), relay::FLAG);
+        let entry = |matcher: &str, command: &str| json!([{"matcher": matcher, "hooks": [{"type": "command", "command": command, "timeout": HOOK_SECONDS}]}]);
+        hooks["PostToolUse"] = entry(FILE_TOOLS, &command);
+        hooks["PostToolUseFailure"] = entry(FILE_TOOLS, &command);
+        hooks["PostCompact"] = entry("*", &command);
+        if self.instructions.text.is_some() {
+            hooks["SubagentStart"] = entry("*", &command);
+        }
+        if self.gate.is_some() {
+            hooks["UserPromptSubmit"] = entry("", &command);
+            // Only the status 2 blocks the call, so every failure must become that.
+            hooks["PreToolUse"] = entry("*", &format!("{command} || exit 2"));
+        }
+        if self.thrift.is_some() {
+            hooks["PostToolBatch"] = entry("*", &command);
+        }
+    }
+
+    pub async fn serve(&self) -> Infallible {
+        let mut exchanges = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                accepted = self.listener.accept() => match accepted {
+                    Ok((hook, _)) => exchanges.push(self.exchange(hook)),
+                    Err(_) => clock::sleep(Duration::from_millis(100)).await,
+                },
+                Some(exchanged) = exchanges.next() => if let Err(error) = exchanged {
+                    tracing::warn!("a hook of Claude Code failed: {error}");
+                },
+            }
+        }
+    }
+
+    async fn exchange(&self, mut hook: UnixStream) -> io::Result<()> {
+        if !is_owner(hook.peer_cred()?.uid()) {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        self.has_been_called.store(true, Ordering::Relaxed);
+        let mut bytes = Vec::new();
+        let mut limited = (&mut hook).take(MAX_LINE_BYTES as u64);
+        clock::timeout(READ_TIME, limited.read_to_end(&mut bytes)).await??;
+        let mut event: Event = serde_json::from_slice(&bytes)?;
+        let answer = match self.answer(&mut event).await {
+            Some(mut specific) => {
+                specific["hookEventName"] = format!("{:?}", event.hook_event_name).into();
+                json!({"hookSpecificOutput": specific})
+            }
+            None => json!({}),
+        };
+        hook.write_all(answer.to_string().as_bytes()).await
+    }
+
+    async fn answer(&self, event: &mut Event) -> Option<Value> {
+        match event.hook_event_name {
+            Moment::UserPromptSubmit => None,
+            Moment::PreToolUse => self.admit(event).await,
+            Moment::PostToolUse | Moment::PostToolUseFailure => {
+                let nested = self.nested_instructions(event).await;
+                let mut answer = self.reshape(event);
+                if let Some(text) = nested {
+                    let context = &mut answer.get_or_insert_default()["additionalContext"];
+                    *context =
+                        format!("{}\n\n{text}", context.as_str().unwrap_or("")).trim().into();
+                }
+                answer
+            }
+            Moment::PostToolBatch => self.reshape(event),
+            Moment::PostCompact => {
+                self.nested.lock().compacted(event);
+                None
+            }
+            // A subagent has a system prompt of its own.
+            Moment::SubagentStart => {
+                let job = self.job.clone();
+                let found = spawn_blocking(move || Instructions::at_start(&job, CONTEXT_BYTES));
+                Some(json!({"additionalContext": found.await.ok()?.text?}))
+            }
+        }
+    }
+
+    async fn nested_instructions(&self, event: &Event) -> Option<String> {
+        let (nested, event, job) = (self.nested.clone(), event.clone(), self.job.clone());
+        let found = spawn_blocking(move || nested.lock().after(&event, &job)).await.ok()?;
+        let notice = self.notices.lock().for_addition(&found);
+        if let Some(notice) = notice {
+            self.reporter.send(Report::Notice(notice)).await;
+        }
+        found.text
+    }
+
+    fn reshape(&self, event: &mut Event) -> Option<Value> {
+        let was_changed = searches::withhold_hidden_files(event, self.job);
+        let thrift = self.thrift.as_ref().map(|it| it.lock());
+        let mut answer = thrift.and_then(|mut thrift| thrift.answer(event));
+        if was_changed && answer.get_or_insert_default()["updatedToolOutput"].is_null() {
+            answer.as_mut()?["updatedToolOutput"] = event.tool_response.take();
+        }
+        answer
+    }
+
+    async fn admit(&self, event: &Event) -> Option<Value> {
+        let call = ToolUse {
+            id: &event.tool_use_id,
+            name: &event.tool_name,
+            input: &event.tool_input,
+            cwd: &event.cwd,
+            is_confined: event.tool_name == "Bash" && self.job.sandbox.policy().is_some(),
+        };
+        let refusal = self.gate.as_ref()?.admit(&call).await.err()?;
+        Some(json!({"permissionDecision": "deny", "permissionDecisionReason": refusal}))
+    }
+}

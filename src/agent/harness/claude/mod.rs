@@ -1,0 +1,134 @@
+//! Runs the Claude Code program, one process per prompt. `docs/claude-code.md` lists the habits of
+//! that program which this module answers.
+
+mod call;
+mod hooks;
+mod invocation;
+mod limits;
+mod lines;
+mod outage;
+mod recovery;
+mod results;
+mod resume;
+mod rounds;
+mod sign_in;
+mod stream;
+mod subagents;
+#[cfg(test)]
+mod tests;
+mod tools;
+mod transcripts;
+
+use std::io;
+use std::path::PathBuf;
+
+use futures_util::future::BoxFuture;
+
+use super::{Assignment, Fault, FaultKind, Harness, Outcome, Reporter, Stop};
+use crate::support::process::Supervisor;
+use call::Call;
+use hooks::Hooks;
+pub use hooks::relay as hook_relay;
+use invocation::{FRESH_SYSTEM_PROMPT, Invocation};
+use outage::Ended;
+use sign_in::SignIn;
+use transcripts::Transcripts;
+
+#[derive(Debug)]
+pub struct Claude {
+    program: PathBuf,
+    supervisor: Supervisor,
+    /// Looked up at the start, before an upgrade can replace the file.
+    own_program: PathBuf,
+}
+
+impl Claude {
+    /// `program` is absolute, since the child starts in the workspace.
+    pub fn new(program: impl Into<PathBuf>, supervisor: Supervisor) -> Self {
+        Self {
+            program: program.into(),
+            supervisor,
+            own_program: std::env::current_exe().unwrap_or_default(),
+        }
+    }
+
+    /// An error means that Claude Code never started.
+    async fn try_run(
+        &self,
+        assignment: &Assignment,
+        reporter: &Reporter,
+        stop: &Stop,
+    ) -> Result<Ended, Fault> {
+        let hooks =
+            Hooks::open(assignment, reporter, stop, &self.own_program).await.map_err(|error| {
+                Fault::new(
+                    FaultKind::Setup,
+                    format!("cannot open a socket for Claude Code's hooks: {error}"),
+                )
+            })?;
+        let mut sign_in = SignIn::open(assignment).await?;
+        let invocation = Invocation::prepare(assignment, &sign_in, &hooks).map_err(storage)?;
+        let transcripts = Transcripts::new(invocation.config_folder(), assignment);
+        let mut live = None;
+        if let Some(session) = &assignment.continues {
+            for mended in recovery::mend(session, assignment, &transcripts).map_err(storage)? {
+                reporter.send(super::Report::Notice(mended.to_string())).await;
+            }
+            transcripts.restore(session, assignment.resumes).map_err(storage)?;
+            live = transcripts.live(&session.id);
+        }
+        let assignment = &resume::prepare(assignment, live.as_deref()).map_err(|error| {
+            storage(io::Error::other(format!("cannot mark the start of the prompt: {error}")))
+        })?;
+        recovery::begin(assignment, live.as_deref()).map_err(storage)?;
+
+        let extras = invocation.beyond_the_sandbox(&self.program, assignment, &hooks);
+        let program = extras.programs.first().unwrap_or(&self.program);
+        let mut call = async |extra_args: &[&str]| {
+            let mut call =
+                Call::new(assignment, &transcripts, reporter, &hooks).map_err(storage)?;
+            let command = invocation.command(program, assignment).args(extra_args);
+            let command = assignment.sandbox.confine_agent(command, &extras);
+            let child =
+                command.and_then(|command| self.supervisor.spawn(command)).map_err(|error| {
+                    let text = format!("cannot start {}: {error}", self.program.display());
+                    Fault::new(FaultKind::Setup, text)
+                })?;
+            tokio::select! {
+                () = call.follow(child, sign_in.gateway.as_mut(), stop) => {}
+                never = hooks.serve() => match never {},
+            }
+            Ok::<_, Fault>(call)
+        };
+        let resumes = assignment.continues.is_some();
+        let mut ended = call(if resumes { &FRESH_SYSTEM_PROMPT } else { &[] }).await?;
+        // Releases without this flag already behave as it asks.
+        if resumes && ended.refused_option(FRESH_SYSTEM_PROMPT[0]) {
+            ended = call(&[]).await?;
+        }
+
+        let ended = ended.finish(sign_in.gateway).await;
+        if let Some(session) = ended.session.as_ref().or(assignment.continues.as_ref())
+            && let Err(error) =
+                transcripts.save(&session.id).and_then(|()| recovery::end(assignment))
+        {
+            tracing::warn!("the conversation of {} was not saved: {error}", assignment.codon);
+        }
+        Ok(ended)
+    }
+}
+
+impl Harness for Claude {
+    fn run(
+        &self,
+        assignment: Assignment,
+        reporter: Reporter,
+        stop: Stop,
+    ) -> BoxFuture<'_, Outcome> {
+        Box::pin(async move { self.outlast(assignment, &reporter, &stop).await })
+    }
+}
+
+fn storage(error: io::Error) -> Fault {
+    Fault::new(FaultKind::Storage, error.to_string())
+}

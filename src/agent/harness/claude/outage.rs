@@ -1,0 +1,99 @@
+//! Starts Claude Code again on its conversation when it has given up on a provider, or hung on a
+//! request.
+
+use std::time::Duration;
+
+use super::{Claude, storage};
+use crate::agent::harness::log::{Line, Resumed, System, Writer};
+use crate::agent::harness::{
+    Assignment, End, Fault, Outcome, Report, Reporter, Session, Stop, Totals,
+};
+use crate::model::llm::Retries;
+use crate::support::clock;
+
+const FIRST_WAIT: Duration = Duration::from_secs(2);
+
+/// What one process left.
+pub struct Ended {
+    pub outcome: Outcome,
+    pub session: Option<Session>,
+    /// The sum of its `Spent` reports.
+    pub counted: Totals,
+    /// A reply came whole and a tool answered it, so a failure after that is a new outage.
+    pub got_further: bool,
+    /// The silence that ended it was a tool's, and not the provider's.
+    pub hung_in_tool: bool,
+}
+
+impl Claude {
+    pub(super) async fn outlast(
+        &self,
+        mut assignment: Assignment,
+        reporter: &Reporter,
+        stop: &Stop,
+    ) -> Outcome {
+        // Claude Code makes the quick retries itself.
+        let afresh = Retries::new(0, FIRST_WAIT).with(assignment.patience);
+        let mut retries = afresh;
+        let mut earlier: Option<Outcome> = None;
+        let end = loop {
+            if stop.spending.is_cancelled() {
+                break End::Stopped;
+            }
+            if earlier.is_some()
+                && let Err(fault) = log_resume(&assignment)
+            {
+                break End::Failed(fault);
+            }
+            let Ended { outcome, session, counted, got_further, hung_in_tool } =
+                match self.try_run(&assignment, reporter, stop).await {
+                    Ok(ended) => ended,
+                    Err(fault) => break End::Failed(fault),
+                };
+            let spent = outcome.totals.clone().unwrap_or(counted);
+            let outcome = match earlier {
+                Some(earlier) => joined(earlier, outcome, &spent),
+                None => outcome,
+            };
+
+            if got_further {
+                retries = afresh;
+            }
+            let End::Failed(fault) = &outcome.end else { return outcome };
+            let is_ours = !hung_in_tool && !assignment.waits_out(fault);
+            let Some(wait) = retries.wait_after(fault).filter(|_| is_ours) else { return outcome };
+            reporter.send(Report::Notice(retries.notice(wait, fault))).await;
+            stop.spending.run_until_cancelled(clock::sleep(wait)).await;
+
+            go_on_from(&mut assignment, session, &spent);
+            earlier = Some(Outcome { totals: outcome.totals.or(Some(spent)), ..outcome });
+        };
+        match earlier {
+            Some(earlier) => Outcome { end, ..earlier },
+            None => Outcome { end, totals: None, compacted: false, exit_code: -1 },
+        }
+    }
+}
+
+/// `later`, which `spent` that much, with the figures of the processes before it.
+fn joined(earlier: Outcome, later: Outcome, spent: &Totals) -> Outcome {
+    let Totals { cost, mut tokens, .. } = earlier.totals.unwrap_or_default();
+    tokens += spent.tokens;
+    let totals = Some(Totals { cost: cost + spent.cost, tokens, by_model: None });
+    Outcome { totals, compacted: earlier.compacted || later.compacted, ..later }
+}
+
+fn go_on_from(assignment: &mut Assignment, session: Option<Session>, spent: &Totals) {
+    if session.is_some() {
+        (assignment.continues, assignment.resumes) = (session, true);
+    }
+    let left = &mut assignment.headroom;
+    left.dollars = left.dollars.map(|dollars| dollars - spent.cost);
+    left.output_tokens = left.output_tokens.map(|it| it.saturating_sub(spent.tokens.output_tokens));
+}
+
+/// Tells a replay that the failure before this line was not the end.
+fn log_resume(assignment: &Assignment) -> Result<(), Fault> {
+    let line = Line::System(System::Resumed(Resumed { turn: assignment.turn }));
+    Writer::open(&assignment.log).and_then(|mut log| log.append(&line)).map_err(storage)
+}

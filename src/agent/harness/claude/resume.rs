@@ -1,0 +1,111 @@
+//! What to tell a Claude Code conversation that was cut short.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::agent::harness::log::{Block, Entry, Line, Reader, System};
+use crate::agent::harness::{Assignment, Session};
+use crate::store::replace_file;
+use crate::support::text::start_of;
+
+const GO_ON: &str = "Your work was interrupted. Go on from where it stopped, without redoing what \
+    is done. Background processes may have ended. If the task is finished, say so.";
+const CUT_CALLS: &str = "You had made these calls, whose results were lost. Nobody rejected them. Each may have run in \
+    full, in part or not at all, so check before you repeat it:";
+const QUOTED_BYTES: usize = 500;
+
+/// Where a turn begins in the transcript. Its words cannot tell, since a loop or an extension sends
+/// the same prompt again and again.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Mark {
+    turn: u32,
+    pub offset: u64,
+}
+
+/// The assignment as Claude Code is to get it. `live` is the transcript that it will go on from.
+pub fn prepare(assignment: &Assignment, live: Option<&Path>) -> io::Result<Assignment> {
+    let length = live.map(fs::metadata).transpose()?.map_or(0, |file| file.len());
+    let mut mark = Mark { turn: assignment.turn, offset: length };
+    let mut prepared = assignment.clone();
+    if let Some(session) = assignment.continues.as_ref().filter(|_| assignment.resumes) {
+        let log = log_of(session, assignment);
+        let earlier = fs::read(mark_path(&log)).ok();
+        let earlier = earlier.and_then(|bytes| serde_json::from_slice::<Mark>(&bytes).ok());
+        if let Some(earlier) = earlier.filter(|earlier| earlier.turn == assignment.turn) {
+            let saved = live.map(|live| Saved::read(live, earlier.offset)).transpose()?;
+            match saved.filter(|saved| saved.has_prompt) {
+                Some(saved) => (prepared.prompt, mark) = (go_on(&log, &saved.answered), earlier),
+                // Claude Code refuses to resume a conversation that holds no message.
+                None if earlier.offset == 0 => (prepared.continues, mark) = (None, earlier),
+                None => {}
+            }
+        }
+    }
+    replace_file(&mark_path(&assignment.log), &serde_json::to_vec(&mark)?)?;
+    Ok(prepared)
+}
+
+pub(super) fn log_of(session: &Session, assignment: &Assignment) -> PathBuf {
+    assignment.layout.root().join(&session.transcript).with_extension("").with_extension("log")
+}
+
+pub(super) fn mark_path(log: &Path) -> PathBuf {
+    log.with_extension("turn.json")
+}
+
+/// What the transcript holds of the turn.
+#[derive(Default)]
+struct Saved {
+    has_prompt: bool,
+    answered: HashSet<String>,
+}
+
+impl Saved {
+    fn read(transcript: &Path, offset: u64) -> io::Result<Self> {
+        let mut file = File::open(transcript)?;
+        file.seek(SeekFrom::Start(offset))?;
+        let mut saved = Self::default();
+        for line in BufReader::new(file).split(b'\n') {
+            let Ok(Entry { json, line: Line::User(turn) }) = Entry::parse(&line?) else { continue };
+            for block in turn.message.content.0 {
+                match block {
+                    // Its words for a call that a signal cut short say that the call did not run.
+                    Block::ToolResult { .. }
+                        if json["toolUseResult"] == "User rejected tool use" => {}
+                    Block::ToolResult { tool_use_id, .. } => _ = saved.answered.insert(tool_use_id),
+                    _ => saved.has_prompt |= json["isMeta"] != true,
+                }
+            }
+        }
+        Ok(saved)
+    }
+}
+
+/// Claude Code saves its transcript a moment late and hides calls that have no result, so the agent
+/// log says which calls the model must be told of.
+fn go_on(log: &Path, answered: &HashSet<String>) -> String {
+    let mut cut = Vec::new();
+    for entry in Reader::verifying(log).into_iter().flatten().flatten() {
+        match entry.line {
+            Line::System(System::Init(_)) => cut.clear(),
+            Line::Assistant(turn) if turn.parent_tool_use_id.is_none() => {
+                cut.extend(turn.message.content.0.into_iter().filter_map(|block| match block {
+                    Block::ToolUse { id, name, input } if !answered.contains(&id) => {
+                        Some(format!("- {name} {}", start_of(&input.to_string(), QUOTED_BYTES)))
+                    }
+                    _ => None,
+                }));
+            }
+            _ => {}
+        }
+    }
+    if cut.is_empty() {
+        GO_ON.into()
+    } else {
+        format!("{GO_ON}\n\n{CUT_CALLS}\n{}", cut.join("\n"))
+    }
+}

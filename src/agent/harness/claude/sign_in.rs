@@ -1,0 +1,193 @@
+//! How Claude Code reaches its model: through our gateway, or by means that only it has.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+
+use crate::agent::harness::{Assignment, Fault};
+use crate::model::catalog::{Api, Provider};
+use crate::model::gateway::Gateway;
+use crate::support::http::web_url;
+use crate::support::process::Environment;
+use crate::workspace::sandbox::{GATEWAY_HOST, HostPattern};
+
+const API_KEY: &str = "ANTHROPIC_API_KEY";
+const AUTH_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
+const LOGIN_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
+const BEDROCK_TOKEN: &str = "AWS_BEARER_TOKEN_BEDROCK";
+const BEDROCK_URL: &str = "ANTHROPIC_BEDROCK_BASE_URL";
+const CUSTOM_HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
+
+/// Each sends its requests to another service than the model's provider.
+const OTHER_SERVICES: &str = "BEDROCK VERTEX FOUNDRY MANTLE ANTHROPIC_AWS ANTHROPIC_GOOGLE_CLOUD";
+
+/// The only settings taken from the user's own, since they say how to sign in.
+const SIGN_IN_SETTINGS: [&str; 3] = ["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport"];
+
+/// The call's own limit on silence comes first, and names itself.
+const BEYOND_IDLE: Duration = Duration::from_secs(15 * 60);
+
+pub struct SignIn {
+    /// Claude Code's whole environment.
+    pub env: Environment,
+    pub settings: Map<String, Value>,
+    /// Where this machine's login lies, if it is to be used.
+    pub login_folder: Option<PathBuf>,
+    /// The provider, where Claude Code connects to it itself.
+    pub host: Option<HostPattern>,
+    pub gateway: Option<Gateway>,
+}
+
+impl SignIn {
+    pub async fn open(assignment: &Assignment) -> Result<Self, Fault> {
+        let (mut env, provider) = (assignment.env.clone(), provider_of(assignment));
+        let on_bedrock = provider.api == Api::Bedrock;
+        let usual = || Some(Path::new(env.get("HOME")?).join(".claude"));
+        let users_folder = env.get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(usual);
+        let uses_login = env.get("HW_INTERNAL_CLAUDE_LEGACY_AUTH") == Some("1");
+        let settings = users_folder.as_deref().filter(|_| uses_login || on_bedrock);
+        let settings = settings.map(sign_in_settings).unwrap_or_default();
+        let login_folder = users_folder.filter(|_| uses_login);
+
+        let has_login = uses_login || env.get(LOGIN_TOKEN).is_some();
+        let has_own_route = needs_its_own_route(&provider, &env);
+        let is_direct = has_own_route
+            || match on_bedrock {
+                true => env.get(BEDROCK_TOKEN).is_none() && fetches_aws_keys(&settings),
+                false => provider.id == "anthropic" && has_login && !has_key(&provider),
+            };
+        // Its commands inherit whatever it is given.
+        let is_needed = |name: &str| {
+            has_own_route || if on_bedrock { name.starts_with("AWS_") } else { name == LOGIN_TOKEN }
+        };
+        let withheld = assignment.toolset.withheld.iter();
+        withheld.filter(|name| !(is_direct && is_needed(name))).for_each(|name| env.remove(name));
+
+        if is_direct {
+            point_at(&provider.base_url, &provider, &mut env);
+            pass_headers(&provider, &mut env);
+            let host = HostPattern::of_url(&provider.base_url);
+            return Ok(Self { env, settings, login_folder, host, gateway: None });
+        }
+        let patience = assignment.idle_timeout.saturating_add(BEYOND_IDLE);
+        let gateway = Gateway::open(&provider, &assignment.env, patience).await?;
+        let url = match assignment.sandbox.policy() {
+            Some(_) => format!("http://{GATEWAY_HOST}"),
+            None => format!("http://127.0.0.1:{}", gateway.port()),
+        };
+        point_at(&url, &provider, &mut env);
+        env.remove(CUSTOM_HEADERS);
+        if on_bedrock {
+            // So far these hold the keys that pay for the model, which may not be the codon's.
+            let asked_for = assignment.toolset.asked_for.iter();
+            let for_aws = asked_for.filter(|(name, _)| name.to_string_lossy().starts_with("AWS_"));
+            for_aws.for_each(|(name, value)| env.set(name, value));
+            env.set(BEDROCK_TOKEN, gateway.stand_in());
+        } else if provider.is_vertex() {
+            env.set("CLAUDE_CODE_SKIP_VERTEX_AUTH", "1");
+            env.set(CUSTOM_HEADERS, format!("x-api-key: {}", gateway.stand_in()));
+        } else {
+            env.remove(AUTH_TOKEN);
+            env.set(API_KEY, gateway.stand_in());
+        }
+        Ok(Self { env, settings: Map::new(), login_folder, host: None, gateway: Some(gateway) })
+    }
+}
+
+/// The model's provider, with what Claude Code's own variables say of it.
+fn provider_of(Assignment { model, env, .. }: &Assignment) -> Provider {
+    let mut provider = model.provider.clone();
+    let is_set = |name: &String| env.get(name).is_some();
+    if provider.api == Api::Bedrock {
+        let url = env.get(BEDROCK_URL).filter(|_| is_bedrocks_usual(&provider.base_url, &provider));
+        provider.base_url = url.map_or(provider.base_url, String::from);
+    } else if provider.id == "anthropic" {
+        // The key of an `apiKeyEnv` comes under the usual name.
+        let usual = [API_KEY, AUTH_TOKEN].map(String::from).iter().any(is_set);
+        let named = provider.key_variable.filter(is_set);
+        provider.key_variable = named.or(usual.then(|| API_KEY.into()));
+    }
+    let lines = env.get(CUSTOM_HEADERS).unwrap_or_default().lines();
+    for (name, value) in lines.filter_map(|line| line.split_once(':')) {
+        provider.headers.entry(name.trim().to_lowercase()).or_insert(Some(value.trim().into()));
+    }
+    provider
+}
+
+fn has_key(provider: &Provider) -> bool {
+    let has_header = |name| provider.headers.get(name).is_some_and(Option::is_some);
+    provider.key_variable.is_some() || has_header("x-api-key") || has_header("authorization")
+}
+
+/// The gateway knows no other service, and has no client certificate.
+fn needs_its_own_route(provider: &Provider, env: &Environment) -> bool {
+    let on_bedrock = provider.api == Api::Bedrock;
+    let is_the_providers =
+        |name: &str| on_bedrock && name == "BEDROCK" || provider.is_vertex() && name == "VERTEX";
+    let mut others = OTHER_SERVICES.split(' ').filter(|name| !is_the_providers(name));
+    others.any(|name| is_on(env, &format!("CLAUDE_CODE_USE_{name}")))
+        || on_bedrock && is_on(env, "CLAUDE_CODE_SKIP_BEDROCK_AUTH")
+        || env.get("CLAUDE_CODE_CLIENT_CERT").is_some()
+}
+
+fn fetches_aws_keys(settings: &Map<String, Value>) -> bool {
+    !cfg!(feature = "aws") || settings.keys().any(|key| key.starts_with("aws"))
+}
+
+fn is_on(env: &Environment, name: &str) -> bool {
+    env.get(name).is_some_and(|it| matches!(&*it.to_lowercase(), "1" | "true" | "yes" | "on"))
+}
+
+fn sign_in_settings(users_folder: &Path) -> Map<String, Value> {
+    let text = fs::read_to_string(users_folder.join("settings.json")).unwrap_or_default();
+    let mut settings: Map<_, _> =
+        serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
+    settings.retain(|key, _| SIGN_IN_SETTINGS.contains(&key.as_str()));
+    settings
+}
+
+fn region(provider: &Provider) -> &str {
+    provider.region.as_deref().unwrap_or("us-east-1")
+}
+
+fn is_bedrocks_usual(url: &str, provider: &Provider) -> bool {
+    url == format!("https://bedrock-runtime.{}.amazonaws.com", region(provider))
+}
+
+fn point_at(url: &str, provider: &Provider, env: &mut Environment) {
+    if provider.api == Api::Bedrock {
+        env.set("CLAUDE_CODE_USE_BEDROCK", "1");
+        env.set("AWS_REGION", region(provider));
+        if !is_bedrocks_usual(url, provider) {
+            env.set(BEDROCK_URL, url);
+        }
+    } else if provider.is_vertex() {
+        let project = provider.base_url.rsplit('/').nth(2).unwrap_or_default();
+        env.set("CLAUDE_CODE_USE_VERTEX", "1");
+        env.set("ANTHROPIC_VERTEX_PROJECT_ID", project);
+        env.set("CLOUD_ML_REGION", region(provider));
+        env.set("ANTHROPIC_VERTEX_BASE_URL", url.rsplit_once("/projects/").map_or(url, |it| it.0));
+    } else {
+        env.set("ANTHROPIC_BASE_URL", url);
+    }
+    // Claude Code would ask a company's proxy for an address on this machine.
+    let direct = env.get("no_proxy").or(env.get("NO_PROXY")).map(str::trim);
+    if direct != Some("*") && web_url(url).is_some_and(|url| url.host_str() == Some("127.0.0.1")) {
+        let direct = direct.map_or("127.0.0.1".into(), |hosts| format!("{hosts},127.0.0.1"));
+        env.set("no_proxy", &direct);
+        env.set("NO_PROXY", direct);
+    }
+}
+
+fn pass_headers(provider: &Provider, env: &mut Environment) {
+    if let Some(Some(key)) = provider.headers.get("x-api-key") {
+        env.set(API_KEY, key);
+    }
+    let headers = provider.headers.iter();
+    let headers = headers.filter_map(|(name, value)| Some(format!("{name}: {}", value.as_ref()?)));
+    if let Some(lines) = headers.reduce(|lines, line| format!("{lines}\n{line}")) {
+        env.set(CUSTOM_HEADERS, lines);
+    }
+}

@@ -1,0 +1,173 @@
+//! What the workspace tells an agent: `AGENTS.md` and its kin, what they import, and skills. They are
+//! read here for both harnesses, so that the same rules, sandbox and bounds apply.
+
+mod markdown;
+mod reader;
+mod touched;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use globset::GlobBuilder;
+use walkdir::WalkDir;
+
+use self::markdown::FrontMatter;
+use self::reader::Reader;
+pub use self::touched::touched;
+use super::Assignment;
+use crate::store::Layout;
+use crate::support::text::{single_spaced, start_of};
+
+const FILE_NAMES: [&str; 4] = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
+const RULES_FOLDER: &str = ".claude/rules";
+const SKILL_FOLDERS: [&str; 2] = [".agents/skills", ".claude/skills"];
+/// Of the rules, and of one folder's skills.
+const MAX_LISTED: usize = 200;
+const DESCRIPTION_BYTES: usize = 1024;
+
+const SKILLS: &str = "Skills. When one fits your task, first Read its file and follow it. Paths in \
+    it start at its folder.";
+
+#[derive(Debug, Default)]
+pub struct Instructions {
+    /// For the model. `None` where there is nothing to say.
+    pub text: Option<String>,
+    /// For people: what was read, and what was left out.
+    pub notice: Option<String>,
+}
+
+impl Instructions {
+    /// Of one text, unless the way to the agent takes less.
+    pub const MAX_BYTES: usize = 128 << 10;
+
+    /// Those that hold from the start. Nothing above the workspace counts, or runs would differ by
+    /// machine. It blocks.
+    pub fn at_start(job: &Assignment, max_bytes: usize) -> Self {
+        let mut reader = Reader::new(job, max_bytes, &|_| false);
+        add_opening(&mut reader);
+        reader.finish()
+    }
+
+    /// Those that hold for `paths` alone, less the files that the agent `has` by name. It blocks.
+    pub fn for_paths(
+        job: &Assignment,
+        paths: &[PathBuf],
+        max_bytes: usize,
+        has: &dyn Fn(&str) -> bool,
+    ) -> Self {
+        let workspace = job.layout.workspace();
+        // The data is what the agent works on, and has no say in how.
+        let paths = || paths.iter().filter(|path| !path.starts_with(Layout::DATA_LINK));
+        let mut folders: Vec<_> = paths().flat_map(|path| path.ancestors()).collect();
+        folders.retain(|folder| !folder.as_os_str().is_empty() && workspace.join(folder).is_dir());
+        folders.sort();
+        folders.dedup();
+
+        let mut reader = Reader::new(job, max_bytes, has);
+        let applies = |rule: &FrontMatter| {
+            let globs = rule.list("paths").into_iter();
+            let mut globs = globs
+                .filter_map(|glob| GlobBuilder::new(&glob).literal_separator(true).build().ok())
+                .map(|glob| glob.compile_matcher());
+            globs.any(|glob| paths().any(|path| glob.is_match(path)))
+        };
+        let mut files: Vec<_> = folders.iter().flat_map(|it| files_of(&workspace, it)).collect();
+        files.extend(rules(&mut reader, applies));
+        let skills: Vec<_> = folders.iter().flat_map(|it| skills_of(&workspace, it)).collect();
+        if !files.is_empty() || !skills.is_empty() {
+            // The system prompt has these, and a nested file may well import one of them.
+            add_opening(&mut reader);
+            reader.start_over();
+            files.iter().for_each(|file| reader.add(file));
+            add_skills(&mut reader, &skills);
+        }
+        reader.finish()
+    }
+
+    /// Whether `text`, which the agent was given, holds the file with this name.
+    pub fn holds(text: &str, name: &str) -> bool {
+        text.contains(&reader::heading(name)) || text.contains(&skill_place(name))
+    }
+
+    /// The hank's system prompt comes last, and so has the last word.
+    pub fn before(&self, system_prompt: Option<&str>) -> Option<String> {
+        let parts: Vec<_> = self.text.as_deref().into_iter().chain(system_prompt).collect();
+        (!parts.is_empty()).then(|| parts.join("\n\n"))
+    }
+}
+
+/// A file that is left out is found again at every touch of its folder, and is reported once.
+#[derive(Default)]
+pub struct Notices(HashSet<String>);
+
+impl Notices {
+    pub fn for_addition(&mut self, found: &Instructions) -> Option<String> {
+        found.notice.clone().filter(|notice| self.0.insert(notice.clone()) || found.text.is_some())
+    }
+}
+
+fn add_opening(reader: &mut Reader) {
+    let (workspace, top) = (reader.workspace().to_owned(), Path::new(""));
+    let mut files = files_of(&workspace, top);
+    files.extend(rules(reader, |rule| rule.list("paths").is_empty()));
+    files.iter().for_each(|file| reader.add(file));
+    add_skills(reader, &skills_of(&workspace, top));
+}
+
+fn files_of(workspace: &Path, folder: &Path) -> Vec<PathBuf> {
+    let files = FILE_NAMES.iter().map(|name| folder.join(name));
+    files.filter(|file| workspace.join(file).exists()).collect()
+}
+
+/// One that cannot be read has no `paths`, and so is reported at the start.
+fn rules(reader: &mut Reader, wanted: impl Fn(&FrontMatter) -> bool) -> Vec<PathBuf> {
+    let mut files = files_below(reader.workspace(), Path::new(RULES_FOLDER), 4, |path| {
+        path.extension().is_some_and(|extension| extension == "md")
+    });
+    files.retain(|file| wanted(&FrontMatter::of(&reader.read(file).unwrap_or_default().text)));
+    files
+}
+
+fn skills_of(workspace: &Path, folder: &Path) -> Vec<PathBuf> {
+    let below = |name| files_below(workspace, &folder.join(name), 2, |it| it.ends_with("SKILL.md"));
+    SKILL_FOLDERS.into_iter().flat_map(below).collect()
+}
+
+fn files_below(
+    workspace: &Path,
+    folder: &Path,
+    depth: usize,
+    wanted: fn(&Path) -> bool,
+) -> Vec<PathBuf> {
+    let walk = WalkDir::new(workspace.join(folder)).follow_links(true).max_depth(depth);
+    let entries = walk.sort_by_file_name().into_iter().take(MAX_LISTED * 50).flatten();
+    let files = entries.filter_map(|it| Some(it.path().strip_prefix(workspace).ok()?.to_owned()));
+    files.filter(|file| wanted(file)).take(MAX_LISTED).collect()
+}
+
+/// Only what each is for. The agent reads the rest when it has a use for it.
+fn add_skills(reader: &mut Reader, files: &[PathBuf]) {
+    let mut introduction = Some(SKILLS);
+    for file in files {
+        let Some(text) = reader.read_new(file).map(|it| it.text) else { continue };
+        let front = FrontMatter::of(&text);
+        let folder = file.parent().and_then(Path::file_name).unwrap_or_default();
+        let name = front.text("name").unwrap_or_else(|| folder.to_string_lossy().into());
+        let purpose = match front.text("disable-model-invocation").as_deref() {
+            Some("true") => "Use it only if your task names it.".into(),
+            _ => front.text("description").unwrap_or_else(|| front.first_line().into()),
+        };
+        let purpose = start_of(&single_spaced(&purpose), DESCRIPTION_BYTES);
+        let place = skill_place(&file.to_string_lossy());
+        let entry = format!("- {} {place} {purpose}", start_of(&name, 100));
+        let entry = match introduction.take() {
+            Some(introduction) => format!("\n\n{introduction}\n{entry}"),
+            None => format!("\n{entry}"),
+        };
+        reader.push(file, &entry);
+    }
+}
+
+fn skill_place(name: &str) -> String {
+    format!("({name} in the workspace):")
+}

@@ -1,0 +1,87 @@
+//! What a log's tokens cost, and when its own dollar figures are overruled.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use crate::agent::harness::Totals;
+use crate::agent::harness::log::{Closing, Usage};
+use crate::model::catalog::{Api, Catalog, Model, Price};
+use crate::protocol::Tokens;
+use crate::support::process::Environment;
+
+pub struct Prices {
+    assigned: Arc<Model>,
+    others: HashMap<String, Option<Model>>,
+}
+
+impl Prices {
+    pub fn new(assigned: Arc<Model>) -> Self {
+        Self { assigned, others: HashMap::new() }
+    }
+
+    /// The codon's model stands in for one that is not named or not in the catalog.
+    pub fn model(&mut self, name: Option<&str>) -> &Model {
+        let Some(name) = name.filter(|name| !self.is_assigned(name)) else { return &self.assigned };
+        let look_up = || {
+            let nothing = Environment::default();
+            let (catalog, _) = Catalog::new(&nothing, None, &BTreeMap::new(), &[]);
+            let full_name = format!("{}/{name}", self.assigned.provider.id);
+            Some(catalog.resolve_in(&full_name, &nothing).ok()?.model)
+        };
+        self.others.entry(name.into()).or_insert_with(look_up).as_ref().unwrap_or(&self.assigned)
+    }
+
+    /// Claude Code may add a date or a context size, as in `claude-haiku-4-5-20251001` or `…[1m]`.
+    fn is_assigned(&self, name: &str) -> bool {
+        let is_date = |text: &str| text.len() == 8 && text.bytes().all(|b| b.is_ascii_digit());
+        name.strip_prefix(&self.assigned.id).is_some_and(|rest| {
+            rest.is_empty()
+                || rest.starts_with('[')
+                || rest.strip_prefix(['-', '@']).is_some_and(is_date)
+        })
+    }
+
+    /// Claude Code counts Bedrock at Anthropic's rates, and regional models cost more. A total
+    /// cannot be priced where the rate depends on the size of each prompt.
+    fn knows_better(&self) -> bool {
+        let Model { price, provider, tiers, .. } = &*self.assigned;
+        match price {
+            Price::Declared(_) => true,
+            Price::Listed(_) => provider.api == Api::Bedrock && tiers.is_empty(),
+            Price::Estimated(_) | Price::Unknown => false,
+        }
+    }
+
+    /// `None` where the result says nothing that the running sum `spent` does not.
+    pub fn totals(&mut self, closing: Closing, spent: &Totals) -> Option<Totals> {
+        let Closing { usage, total_cost_usd, model_usage, .. } = closing;
+        if usage.is_none() && total_cost_usd.is_none() {
+            return None;
+        }
+        let tokens = usage.map_or(spent.tokens, Tokens::from);
+        let is_overruled = self.knows_better();
+        let Some(mut by_model) = model_usage.filter(|models| !models.is_empty()) else {
+            let stated = total_cost_usd.filter(|_| !is_overruled);
+            let cost = stated.unwrap_or_else(|| least_cost(&self.assigned, tokens));
+            return Some(Totals { cost: cost.max(0.0), tokens, by_model: None });
+        };
+
+        let mut cost = total_cost_usd.unwrap_or(by_model.values().map(|u| u.cost_usd).sum());
+        let is_alone = by_model.len() == 1;
+        for (name, usage) in &mut by_model {
+            let name = Some(name.as_str()).filter(|name| !is_alone && !self.is_assigned(name));
+            let is_guess = usage.passed_through.get("costBasis").is_some_and(|b| b == "unknown");
+            if is_guess || is_overruled && name.is_none() {
+                let ours = least_cost(self.model(name), Usage::from(&*usage).into());
+                cost = cost - usage.cost_usd + ours;
+                usage.cost_usd = ours;
+            }
+        }
+        Some(Totals { cost: cost.max(0.0), tokens, by_model: Some(by_model) })
+    }
+}
+
+/// A sum of replies does not show which had a dearer rate. The running sum does, and wins if higher.
+fn least_cost(model: &Model, sum: Tokens) -> f64 {
+    model.price.rates().map_or(0.0, |rates| rates.cost(sum))
+}

@@ -1,0 +1,126 @@
+//! The earlier turns of a conversational sentinel. Reading and saving block.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::anyhow;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::post::Context;
+use crate::hank::plan::sentinel::Trimming;
+use crate::model::llm::{Block, Message};
+use crate::protocol::file_name;
+use crate::store::replace_file;
+
+#[derive(Debug, Clone, Default)]
+pub struct History {
+    /// Questions with their answers, oldest first.
+    turns: Vec<[Entry; 2]>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Entry {
+    message: Said,
+    tokens: Option<u64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "role", content = "content", rename_all = "lowercase")]
+enum Said {
+    User(String),
+    Assistant(String),
+}
+
+impl Entry {
+    /// A provider's count for a question covers all that went before it, so a question is always
+    /// estimated.
+    fn weight(&self) -> u64 {
+        match (&self.message, self.tokens) {
+            (Said::Assistant(_), Some(tokens @ 1..)) => tokens,
+            (Said::User(text) | Said::Assistant(text), _) => estimate(text),
+        }
+    }
+}
+
+fn estimate(text: &str) -> u64 {
+    text.chars().count().div_ceil(4) as u64
+}
+
+impl History {
+    /// Where it is kept, if it is.
+    pub fn file(sentinel_id: &str, context: &Context) -> Option<PathBuf> {
+        let codon: Vec<_> = context.codon_id.split('#').map(file_name).collect();
+        let name = format!("sentinels/history/{sentinel_id}-codon-{}.json", codon.join("#"));
+        context.settings.enable_persistence.then(|| context.layout.private().join(name))
+    }
+
+    /// A file that cannot be used is set aside, and the error says where.
+    pub fn read(file: &Path) -> anyhow::Result<Self> {
+        let history = match fs::read(file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Some(Self::default()),
+            bytes => bytes.ok().and_then(|bytes| Self::parse(&bytes)),
+        };
+        history.ok_or_else(|| {
+            let aside = file.with_extension("json.damaged");
+            match fs::rename(file, &aside) {
+                Ok(()) => anyhow!("its history is damaged, and was moved to {}", aside.display()),
+                Err(error) => anyhow!("{} cannot be used: {error}", file.display()),
+            }
+        })
+    }
+
+    /// Bad entries are skipped, unless they are more than a fifth of all.
+    fn parse(bytes: &[u8]) -> Option<Self> {
+        let stored: Vec<Value> = serde_json::from_slice(bytes).ok()?;
+        let entry = |value| {
+            let bare = || Said::deserialize(value).map(|message| Entry { message, tokens: None });
+            Entry::deserialize(value).or_else(|_| bare()).ok()
+        };
+        let entries: Vec<_> = stored.iter().filter_map(entry).collect();
+        let turns = entries.array_windows().filter(|[question, answer]| {
+            matches!((&question.message, &answer.message), (Said::User(_), Said::Assistant(_)))
+        });
+        (entries.len() * 5 >= stored.len() * 4).then(|| Self { turns: turns.cloned().collect() })
+    }
+
+    pub fn save(&self, file: &Path) -> io::Result<()> {
+        fs::create_dir_all(file.parent().unwrap_or(file))?;
+        replace_file(file, &serde_json::to_vec_pretty(self.turns.as_flattened())?)
+    }
+
+    pub fn push(&mut self, question: String, answer: String, answer_tokens: u64) {
+        self.turns.push([
+            Entry { tokens: Some(estimate(&question)), message: Said::User(question) },
+            Entry { tokens: Some(answer_tokens), message: Said::Assistant(answer) },
+        ]);
+    }
+
+    /// Drops whole turns, so that a conversation never opens with an answer.
+    pub fn trim(&mut self, trimming: Trimming) {
+        let mut used = 0_u64;
+        let fits = |[question, answer]: &&[Entry; 2]| {
+            let (weight, limit) = match trimming {
+                Trimming::MaxTurns { max_turns } => (1, max_turns),
+                Trimming::MaxTokens { max_tokens } => {
+                    (question.weight().saturating_add(answer.weight()), max_tokens)
+                }
+            };
+            used = used.saturating_add(weight);
+            used <= limit
+        };
+        let kept = self.turns.iter().rev().take_while(fits).count();
+        self.turns.drain(..self.turns.len() - kept);
+    }
+
+    /// `model` is the one that is asked.
+    pub fn messages(&self, model: &str) -> Vec<Message> {
+        let message = |entry: &Entry| match &entry.message {
+            Said::User(text) => Message::user(text),
+            Said::Assistant(text) => {
+                Message::Assistant { model: model.into(), content: vec![Block::text(text)] }
+            }
+        };
+        self.turns.as_flattened().iter().map(message).collect()
+    }
+}

@@ -1,0 +1,123 @@
+//! The task that turns offered events into waiting calls, for all of a codon's sentinels.
+
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+
+use super::batch::{Batcher, EventJson};
+use super::post::{Post, blocking};
+use super::trigger::Matcher;
+use crate::hank::javascript::ScriptError;
+use crate::hank::plan::sentinel::Destination;
+use crate::protocol::{Event, EventBody, FatalErrorType};
+use crate::support::clock::{Instant, sleep_until};
+
+/// A larger file's event has no `content`.
+const MAX_CONTENT_BYTES: u64 = 16 << 20;
+
+pub enum Input {
+    Event(Box<Event>),
+    /// Makes a call of every partial batch, then answers.
+    Flush(oneshot::Sender<()>),
+}
+
+struct Lane {
+    post: Arc<Post>,
+    matcher: Matcher,
+    batcher: Batcher,
+    /// Whether a failed test has been reported. The report is an event, and might fail it again.
+    has_warned: bool,
+}
+
+pub async fn run(posts: Vec<Arc<Post>>, mut inbox: mpsc::Receiver<Input>) {
+    let start = Instant::now();
+    let lane = |post: Arc<Post>| Lane {
+        matcher: Matcher::new(post.watch.trigger.clone()),
+        batcher: Batcher::new(post.watch.execution),
+        has_warned: false,
+        post,
+    };
+    let mut lanes: Vec<_> = posts.into_iter().map(lane).collect();
+    loop {
+        lanes.retain(|lane| !lane.post.stop.is_cancelled());
+        for lane in &mut lanes {
+            lane.post.queue(lane.batcher.take_due(start.elapsed())).await;
+        }
+        let due = lanes.iter().filter_map(|lane| lane.batcher.due()).min();
+        let input = tokio::select! {
+            input = inbox.recv() => input,
+            () = sleep_until(start + due.unwrap_or_default()), if due.is_some() => continue,
+        };
+        match input {
+            None => return,
+            Some(Input::Flush(done)) => {
+                for lane in &mut lanes {
+                    lane.post.queue(lane.batcher.take()).await;
+                }
+                // Nobody listens if the drain was cancelled.
+                let _ = done.send(());
+            }
+            Some(Input::Event(event)) => {
+                let matches;
+                (matches, lanes) = blocking(move || (match_all(&event, &mut lanes), lanes)).await;
+                for (lane, matched) in lanes.iter_mut().zip(matches) {
+                    match matched {
+                        Ok(events) => {
+                            lane.post.queue(lane.batcher.add(events, start.elapsed())).await
+                        }
+                        Err(error) => lane.test_failed(&error).await,
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Lane {
+    async fn test_failed(&mut self, error: &ScriptError) {
+        if !std::mem::replace(&mut self.has_warned, true) {
+            let warning =
+                format!("could not test an event: {error}. Simplify its `matches` value.");
+            self.post.warn(&warning).await;
+        }
+        self.post.fatal(FatalErrorType::Resource).await;
+    }
+}
+
+/// For each lane, the match that `event` completes. Empty if no lane sees it.
+fn match_all(event: &Event, lanes: &mut [Lane]) -> Vec<Result<Vec<EventJson>, ScriptError>> {
+    if let EventBody::FileUpdated { path, .. } = &event.body {
+        // Or each answer would trigger the next call, without end.
+        let file = Some(Destination::Workspace(path.into()));
+        if lanes
+            .iter()
+            .any(|Lane { post, .. }| post.watch.log == file || post.watch.last_value == file)
+        {
+            return Vec::new();
+        }
+    }
+    let mut value = serde_json::to_value(event).unwrap_or_default();
+    let event_type = value["type"].as_str().unwrap_or_default().to_owned();
+    let Some(seer) = lanes.iter().find(|lane| lane.matcher.sees(&event_type)) else {
+        return Vec::new();
+    };
+    if let EventBody::FileUpdated { path, .. } = &event.body
+        && let Some(content) = content(&seer.post.context.layout.workspace().join(path))
+    {
+        value["data"]["content"] = content;
+    }
+    let json = value.to_string().into();
+    let push = |Lane { matcher, .. }: &mut Lane| match matcher.sees(&event_type) {
+        true => matcher.push(&value, &json),
+        false => Ok(Vec::new()),
+    };
+    lanes.iter_mut().map(push).collect()
+}
+
+fn content(file: &Path) -> Option<Value> {
+    fs::symlink_metadata(file).ok().filter(|it| it.is_file() && it.len() <= MAX_CONTENT_BYTES)?;
+    Some(String::from_utf8_lossy(&fs::read(file).ok()?).into())
+}

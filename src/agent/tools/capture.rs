@@ -1,0 +1,148 @@
+//! A command's output in flat memory: its two ends for the model, and a capped copy on disk.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tokio::fs::{self, File};
+use tokio::io::AsyncWriteExt;
+
+use super::excerpt::{MAX_LINES, add_note};
+use crate::support::digest::Sha256;
+
+pub const MAX_FILE_BYTES: usize = 32 << 20;
+const MAX_FOLDER_BYTES: usize = 1 << 30;
+
+/// The folder of outputs that were too long to show.
+pub struct Spills {
+    folder: PathBuf,
+    room: usize,
+}
+
+impl Spills {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, room: MAX_FOLDER_BYTES }
+    }
+
+    pub fn folder_with_room(&self) -> io::Result<&Path> {
+        match self.room {
+            0 => Err(io::Error::other("too much output is saved already")),
+            _ => Ok(&self.folder),
+        }
+    }
+
+    /// Counts a file that was written into the folder by other means.
+    pub async fn charge(&mut self, file: &Path) {
+        let size = fs::metadata(file).await.map_or(0, |file| file.len());
+        self.room = self.room.saturating_sub(size as usize);
+    }
+}
+
+pub struct Capture<'a> {
+    max_bytes: usize,
+    total: usize,
+    /// The first `max_bytes`.
+    head: Vec<u8>,
+    /// At least the last `max_bytes`.
+    tail: Vec<u8>,
+    spills: &'a mut Spills,
+    /// Begun once `head` cannot hold everything.
+    spill: Option<io::Result<Spill>>,
+}
+
+impl<'a> Capture<'a> {
+    pub fn new(max_bytes: usize, spills: &'a mut Spills) -> Self {
+        Self { max_bytes, total: 0, head: Vec::new(), tail: Vec::new(), spills, spill: None }
+    }
+
+    pub async fn push(&mut self, bytes: &[u8]) {
+        self.total += bytes.len();
+        let (fitting, rest) = bytes.split_at(bytes.len().min(self.max_bytes - self.head.len()));
+        self.head.extend(fitting);
+        self.tail.extend(bytes);
+        if self.tail.len() > 2 * self.max_bytes {
+            self.tail.drain(..self.tail.len() - self.max_bytes);
+        }
+        if rest.is_empty() {
+            return;
+        }
+        if self.spill.is_none() {
+            self.spill = Some(Spill::begin(self.spills, &self.head).await);
+        }
+        if let Some(Ok(spill)) = &mut self.spill
+            && let Err(error) = spill.write(rest).await
+        {
+            self.spill = Some(Err(error));
+        }
+    }
+
+    /// The text, and the file that has all of it if the text has not.
+    pub async fn finish(self) -> (String, Option<PathBuf>) {
+        let head = String::from_utf8_lossy(&self.head);
+        let spill = match self.spill {
+            Some(spill) => spill,
+            None if head.len() <= self.max_bytes && head.lines().count() <= MAX_LINES => {
+                return (head.into_owned(), None);
+            }
+            None => Spill::begin(self.spills, &self.head).await,
+        };
+        let mut whole = None;
+        let rest = match async { spill?.keep(self.spills).await }.await {
+            Ok((path, saved)) if saved == self.total => {
+                format!("All of it is in {}", whole.insert(path).display())
+            }
+            Ok((path, saved)) => format!("Only the first {saved} are in {}", path.display()),
+            Err(error) => format!("It could not be saved: {error}"),
+        };
+        // A command's verdict is at the end, so the end gets the most room.
+        let mut text = first(&head, MAX_LINES / 4, self.max_bytes / 4).to_owned();
+        add_note(&mut text, &format!("Cut here: the output has {} bytes. {rest}", self.total));
+        let tail = String::from_utf8_lossy(&self.tail);
+        (format!("{text}\n{}", last(&tail, MAX_LINES / 4 * 3, self.max_bytes / 4 * 3)), whole)
+    }
+}
+
+fn first(text: &str, lines: usize, bytes: usize) -> &str {
+    let length = text.split_inclusive('\n').take(lines).map(str::len).sum::<usize>();
+    &text[..text.floor_char_boundary(length.min(bytes))]
+}
+
+fn last(text: &str, lines: usize, bytes: usize) -> &str {
+    let length = text.split_inclusive('\n').rev().take(lines).map(str::len).sum::<usize>();
+    &text[text.ceil_char_boundary(text.len() - length.min(bytes))..]
+}
+
+struct Spill {
+    file: File,
+    draft: PathBuf,
+    hash: Sha256,
+    saved: usize,
+    limit: usize,
+}
+
+impl Spill {
+    async fn begin(spills: &Spills, head: &[u8]) -> io::Result<Self> {
+        fs::create_dir_all(spills.folder_with_room()?).await?;
+        let draft = spills.folder.join("running.txt");
+        let file = File::create(&draft).await?;
+        let limit = spills.room.min(MAX_FILE_BYTES);
+        let mut spill = Self { file, draft, hash: Sha256::default(), saved: 0, limit };
+        spill.write(head).await?;
+        Ok(spill)
+    }
+
+    async fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let bytes = &bytes[..bytes.len().min(self.limit - self.saved)];
+        self.hash.update(bytes);
+        self.saved += bytes.len();
+        self.file.write_all(bytes).await
+    }
+
+    /// Named after its content, so that equal outputs give equal results and share a file.
+    async fn keep(mut self, spills: &mut Spills) -> io::Result<(PathBuf, usize)> {
+        self.file.flush().await?;
+        let path = spills.folder.join(format!("{}.txt", &self.hash.hex()[..12]));
+        fs::rename(&self.draft, &path).await?;
+        spills.room -= self.saved;
+        Ok((path, self.saved))
+    }
+}

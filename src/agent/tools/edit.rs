@@ -1,0 +1,187 @@
+//! `Edit`. It works on bytes, so text in any encoding survives around a change.
+
+use std::io::{self, Read};
+use std::ops::Range;
+
+use memchr::memmem;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::call::flag;
+use super::files::{Writable, open_regular};
+use super::nearest::nearest_match;
+use super::read::{is_binary, is_utf16};
+use super::tool::{Context, Definition, Tool};
+use super::{Output, Scope};
+use crate::support::secrets::{self, MASK_START};
+
+const MAX_EDITED_BYTES: usize = 64 << 20;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Edit {
+    file_path: String,
+    old_string: String,
+    new_string: String,
+    #[serde(default, deserialize_with = "flag")]
+    replace_all: bool,
+}
+
+impl Tool for Edit {
+    const NAME: &'static str = "Edit";
+
+    fn definition(_: &Scope) -> Definition {
+        Definition::new(
+            Self::NAME,
+            "Replace old_string in a file. It must match exactly, and only once unless \
+             replace_all is set.",
+            &["file_path", "old_string", "new_string"],
+            json!({"file_path": "string", "old_string": "string", "new_string": "string", "replace_all": "boolean"}),
+        )
+    }
+
+    fn action(&self) -> String {
+        format!("edit {}", self.file_path)
+    }
+
+    async fn run(self, context: Context<'_>) -> io::Result<Output> {
+        context.blocking(move |scope| edit(scope, &self)).await
+    }
+}
+
+fn edit(scope: &Scope, call: &Edit) -> io::Result<Output> {
+    if call.old_string.is_empty() {
+        return Err(io::Error::other("old_string is empty; Write creates a file"));
+    }
+    if call.old_string == call.new_string {
+        return Err(io::Error::other("old_string and new_string are the same"));
+    }
+    let target = Writable::resolve(scope, &call.file_path)?;
+    let bytes = start_of_file(scope, &target)?;
+    within_limit(&bytes)?;
+    let (edited, count) = replace(&bytes, call)?.ok_or_else(|| not_found(scope, call, &bytes))?;
+    refuse_new_masks(&bytes, &edited)?;
+    target.replace(&edited)?;
+    Ok(Output::text(match count {
+        1 => "Replaced 1 match.".into(),
+        _ => format!("Replaced {count} matches."),
+    }))
+}
+
+/// One byte more than can be edited, at the most.
+pub fn start_of_file(scope: &Scope, target: &Writable) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open_regular(&scope.sandbox.files(), target.path())?
+        .take(MAX_EDITED_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn not_found(scope: &Scope, call: &Edit, bytes: &[u8]) -> io::Error {
+    let permissions = &scope.toolset.permissions;
+    let path = scope.layout.workspace().join(&call.file_path);
+    let may_be_shown = !scope.hides(&path) && !permissions.hides_tool("Read") && !is_binary(bytes);
+    let nearest =
+        || nearest_match(&secrets::mask(&String::from_utf8_lossy(bytes)), &call.old_string);
+    let advice = if call.old_string.contains(char::REPLACEMENT_CHARACTER) {
+        "\u{FFFD} stands for bytes that are not UTF-8, so leave it out of old_string".into()
+    } else if call.old_string.contains(MASK_START) {
+        "the file holds a secret where you are shown its mask, so leave that out of old_string"
+            .into()
+    } else if is_utf16(bytes) {
+        "the file is UTF-16, so convert it with iconv in Bash".into()
+    } else if let Some(nearest) = may_be_shown.then(nearest).flatten() {
+        format!("the nearest match is at {nearest}")
+    } else {
+        "read the file again and copy the text exactly".into()
+    };
+    io::Error::other(format!("old_string was not found; {advice}"))
+}
+
+/// A model that copies what it read would replace a real secret with its mask.
+pub fn refuse_new_masks(old: &[u8], new: &[u8]) -> io::Result<()> {
+    let masks = |bytes| memmem::find_iter(bytes, MASK_START).count();
+    if masks(new) > masks(old) {
+        return Err(io::Error::other(format!(
+            "{MASK_START}…] only stands for a value that you are not shown. Edit the text around \
+             it, or write the value from its variable in Bash"
+        )));
+    }
+    Ok(())
+}
+
+fn within_limit(bytes: &[u8]) -> io::Result<()> {
+    if bytes.len() > MAX_EDITED_BYTES {
+        return Err(io::Error::other("Edit handles files of up to 64 MiB; use Bash"));
+    }
+    Ok(())
+}
+
+/// The new bytes and the number of matches, if there is any.
+fn replace(original: &[u8], call: &Edit) -> io::Result<Option<(Vec<u8>, usize)>> {
+    let (old, new) = (call.old_string.as_bytes(), call.new_string.as_bytes());
+    // A model that writes a carriage return means exactly the bytes that it wrote.
+    let view = View::new(original, !old.contains(&b'\r') && !new.contains(&b'\r'));
+    let Some(first) = memmem::find(&view.text, old) else { return Ok(None) };
+    if !call.replace_all && memmem::find(&view.text[first + 1..], old).is_some() {
+        return Err(io::Error::other(
+            "old_string matches more than once; add lines around it, or set replace_all",
+        ));
+    }
+
+    // What the two strings share is only there to find the place, so its bytes are left alone.
+    let before = old.iter().zip(new).take_while(|(a, b)| a == b).count();
+    let ends = old[before..].iter().rev().zip(new[before..].iter().rev());
+    let after = ends.take_while(|(a, b)| a == b).count();
+    let inserted = &new[before..new.len() - after];
+
+    let (mut edited, mut copied, mut count) = (Vec::with_capacity(original.len()), 0, 0);
+    for start in memmem::find_iter(&view.text, old) {
+        let changed = view.in_original(start + before..start + old.len() - after);
+        edited.extend(&original[copied..changed.start]);
+        for &byte in inserted {
+            if byte == b'\n' && view.line_is_crlf(start + before) {
+                edited.push(b'\r');
+            }
+            edited.push(byte);
+        }
+        within_limit(&edited)?;
+        copied = changed.end;
+        count += 1;
+    }
+    edited.extend(&original[copied..]);
+    Ok(Some((edited, count)))
+}
+
+/// A file as `Read` shows it: with `\n` for each `\r\n`.
+struct View {
+    text: Vec<u8>,
+    /// Where in `text` a `\n` lost its `\r`, in order.
+    shortened: Vec<usize>,
+}
+
+impl View {
+    fn new(original: &[u8], hide_returns: bool) -> Self {
+        let (mut text, mut shortened, mut copied) = (Vec::new(), Vec::new(), 0);
+        for at in memmem::find_iter(original, b"\r\n").take_while(|_| hide_returns) {
+            text.extend(&original[copied..at]);
+            shortened.push(text.len());
+            copied = at + 1;
+        }
+        text.extend(&original[copied..]);
+        Self { text, shortened }
+    }
+
+    fn in_original(&self, range: Range<usize>) -> Range<usize> {
+        let place = |at| at + self.shortened.partition_point(|&end| end < at);
+        place(range.start)..place(range.end)
+    }
+
+    /// A last line with no ending goes by the line before it.
+    fn line_is_crlf(&self, at: usize) -> bool {
+        let own = || memchr::memchr(b'\n', &self.text[at..]).map(|ahead| at + ahead);
+        let earlier = || memchr::memrchr(b'\n', &self.text[..at]);
+        !self.shortened.is_empty()
+            && own().or_else(earlier).is_some_and(|end| self.shortened.binary_search(&end).is_ok())
+    }
+}

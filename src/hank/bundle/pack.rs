@@ -1,0 +1,214 @@
+//! From a hank directory to a bundle.
+
+use std::collections::BTreeMap;
+use std::fs::{File, Permissions, TryLockError};
+use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use semver::Version;
+use serde_json::Value;
+
+use super::archive::{self, Header, Tally};
+use super::contents::Contents;
+use super::findings::{Findings, Severity};
+use super::lock::{Lock, Mode};
+use super::{LOCK_FILE, inputs, lint, names};
+use crate::hank::config::hank::Meta;
+use crate::hank::config::{self, Flags, Machine, Problems, SettingsFiles, Stage};
+use crate::hank::plan::{self, Access, Inputs};
+use crate::support::process::Environment;
+
+const ZSTD_LEVEL: i32 = 19;
+const LONGEST_FILE_NAME: usize = 255;
+
+/// A hank that is fit to pack.
+pub struct Source {
+    contents: Contents,
+    codon_inputs: BTreeMap<String, String>,
+    meta: Option<Meta>,
+}
+
+pub struct Packed {
+    pub hash: String,
+    /// The name and size of each member, in the order of the archive.
+    pub members: Vec<(String, u64)>,
+    pub compressed_size: u64,
+    pub lock_path: Option<PathBuf>,
+}
+
+impl Source {
+    /// Reads and checks the hank file at the absolute path `hank`. The error has at least one.
+    pub fn inspect(hank: &Path, cwd: &Path, env: &Environment) -> Result<Self, Findings> {
+        let json = read_json(hank)?;
+        let mut contents = Contents::of(hank);
+        let codon_inputs = inputs::codon_inputs(&json, &mut contents);
+        let flags = &Flags::default();
+        let mut meta = None;
+        let machine = Machine { cwd, env, settings_files: &SettingsFiles::default() };
+        match plan::load(Inputs { hank, machine, flags, access: Access::Packing }) {
+            Ok(loaded) => {
+                // Whatever else a run would read is packed too, so no key can be forgotten above.
+                let settings = cwd.join("hankweave.json");
+                for path in &loaded.own_files {
+                    let is_known = contents.dir.referenced.contains(path);
+                    if !is_known && path != hank && *path != settings {
+                        contents.add_path(path, &contents.dir.relative(path).to_string());
+                    }
+                }
+                meta = loaded.summary.meta;
+            }
+            Err(problems) => add_problems(&problems, &mut contents),
+        }
+        contents.check_names();
+        lint::warn(&json, &mut contents);
+        match contents.findings.count(Severity::Error) {
+            0 => Ok(Self { contents, codon_inputs, meta }),
+            _ => Err(contents.findings),
+        }
+    }
+
+    pub fn findings(&self) -> &Findings {
+        &self.contents.findings
+    }
+
+    /// `<slug>-<version>.hank`.
+    pub fn default_name(&self) -> anyhow::Result<String> {
+        let folder = self.contents.dir.path.file_name().unwrap_or_default().to_string_lossy();
+        let (name, version) = self
+            .meta
+            .as_ref()
+            .map_or((&*folder, "unversioned"), |meta| (&meta.name, &meta.version));
+        let lower = name.to_lowercase();
+        let words = lower.split(|c| !matches!(c, 'a'..='z' | '0'..='9' | '.' | '_'));
+        let slug = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+        let file = format!("{slug}-{version}.hank");
+        let is_usable = !slug.is_empty()
+            && !version.contains('/')
+            && file.len() <= LONGEST_FILE_NAME
+            && names::unportable([&*file]).is_empty();
+        ensure!(is_usable, "{name:?} {version:?} makes no file name. Name the bundle with -o");
+        Ok(file)
+    }
+
+    /// Replaces the bundle at the absolute path `output`, and then the lock beside the hank.
+    pub fn pack(&self, output: &Path, min: Version, with_lock: bool) -> anyhow::Result<Packed> {
+        self.check_output(output)?;
+        let Contents { dir, members, .. } = &self.contents;
+        // Otherwise two packers could leave the bundle of one and the lock of the other.
+        let guard = File::open(&dir.path)?;
+        if let Err(TryLockError::WouldBlock) = guard.try_lock() {
+            bail!("Another `hankweave pack` is at work on {}. Wait for it", dir.path.display());
+        }
+        let seals = members.iter().map(|(name, member)| (name.clone(), member.seal.clone()));
+        let lock = Lock::new(self.meta.as_ref(), seals.collect(), self.codon_inputs.clone(), min);
+        let text = lock.text();
+        let mut headers =
+            vec![Header { path: LOCK_FILE.into(), mode: Mode::Plain, size: text.len() as u64 }];
+        headers.extend(members.iter().map(|(name, member)| Header {
+            path: name.clone(),
+            mode: member.seal.mode,
+            size: member.size,
+        }));
+        let mut tally = Tally::default();
+        headers.iter().try_for_each(|header| tally.add(header.size))?;
+
+        replace(output, |file| self.write_archive(file, &headers, &text))?;
+        let lock_path = with_lock.then(|| dir.path.join(LOCK_FILE));
+        if let Some(path) = &lock_path {
+            replace(path, |mut file| Ok(file.write_all(text.as_bytes())?))
+                .context("The bundle is written, but not its lock (--no-lock leaves it out)")?;
+        }
+        Ok(Packed {
+            hash: lock.bundle_hash,
+            members: headers.into_iter().map(|header| (header.path, header.size)).collect(),
+            compressed_size: output.metadata()?.len(),
+            lock_path,
+        })
+    }
+
+    fn check_output(&self, output: &Path) -> anyhow::Result<()> {
+        let (shown, Contents { members, trees, .. }) = (output.display(), &self.contents);
+        let folder = output.parent().and_then(|parent| parent.canonicalize().ok());
+        let folder = folder.with_context(|| format!("The folder of {shown} does not exist"))?;
+        let target = folder.join(output.file_name().unwrap_or_default());
+        let is_input = (members.values().map(|member| &member.source).chain(trees))
+            .any(|input| input.canonicalize().is_ok_and(|input| target.starts_with(input)));
+        ensure!(!is_input, "{shown} is among the files to pack. Name another place with -o");
+        Ok(())
+    }
+
+    fn write_archive(&self, file: &File, headers: &[Header], lock: &str) -> anyhow::Result<()> {
+        let length = |(index, header): (usize, &Header)| {
+            (header.encode(index).len() + archive::padding(header.size).len()) as u64 + header.size
+        };
+        let total = headers.iter().enumerate().map(length).sum::<u64>() + archive::END.len() as u64;
+        let mut tar = zstd::Encoder::new(file, ZSTD_LEVEL)?;
+        // It lets zstd fit its tables to the input, and readers that unpack at once allocate.
+        tar.set_pledged_src_size(Some(total))?;
+        for (index, header) in headers.iter().enumerate() {
+            tar.write_all(&header.encode(index))?;
+            if let Some(member) = self.contents.members.get(&header.path) {
+                let input = File::open(&member.source).with_context(|| header.path.clone())?;
+                let (sha256, size) = archive::copy_hashed(input.take(member.size), &mut tar)?;
+                let is_unchanged = sha256 == member.seal.sha256 && size == member.size;
+                ensure!(is_unchanged, "{} changed while it was packed. Try again", header.path);
+            } else {
+                tar.write_all(lock.as_bytes())?;
+            }
+            tar.write_all(archive::padding(header.size))?;
+        }
+        tar.write_all(&archive::END)?;
+        Ok(tar.finish().map(drop)?)
+    }
+}
+
+fn read_json(hank: &Path) -> Result<Value, Findings> {
+    let (category, detail) = match config::Source::read(hank) {
+        Err(fault) => ("not-a-hank", format!("it {fault}; name a hank file or its directory")),
+        Ok(source) => match serde_json::from_str::<Value>(&source.text) {
+            Ok(json) if json.get("hank").is_some() => return Ok(json),
+            Ok(_) => ("not-a-hank", "it has no \"hank\" key".into()),
+            Err(error) => ("invalid-json", error.to_string()),
+        },
+    };
+    let mut findings = Findings::default();
+    findings.error(category, &hank.display().to_string(), detail);
+    Err(findings)
+}
+
+fn add_problems(problems: &Problems, contents: &mut Contents) {
+    // The loader would report each bad reference a second time.
+    let has_bad_files = contents.findings.count(Severity::Error) > 0;
+    for (stage, problem) in problems.each() {
+        let category = match stage {
+            _ if problem.message.contains("Duplicate sentinel ID") => "duplicate-sentinel-id",
+            Stage::Rules if problem.message.contains("Duplicate") => "duplicate-codon-id",
+            Stage::Shape => "schema-error",
+            Stage::Files if has_bad_files => continue,
+            _ => "load-error",
+        };
+        let location = problem.place.as_ref().map_or_else(
+            || "hank.json".into(),
+            |place| format!("{}:{}", contents.dir.relative(&place.source.path), place.line()),
+        );
+        let help = problem.help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
+        contents.findings.error(category, &location, format!("{}{help}", problem.message));
+    }
+}
+
+/// Leaves either the old file or the whole new one.
+fn replace(path: &Path, write: impl FnOnce(&File) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    let replace = || {
+        let temporary = tempfile::Builder::new()
+            .prefix(".hankweave-pack-")
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(path.parent().unwrap_or(path))?;
+        write(temporary.as_file())?;
+        temporary.as_file().sync_all()?;
+        temporary.persist(path)?;
+        anyhow::Ok(())
+    };
+    replace().with_context(|| format!("Cannot write {}", path.display()))
+}

@@ -1,0 +1,232 @@
+//! `hank.json` as it is written. The doc comments are the descriptions that editors show.
+//!
+//! A required key with `serde(default)` and `schemars(!default)` is reported when it is missing,
+//! and the rest of its codon is still checked.
+
+mod budget;
+mod codon;
+mod steps;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::schema::outside_digest;
+use super::settings::SentinelKeys;
+use super::{At, ContextKeys, GuardrailKeys, HarnessChoice, List};
+use crate::model::catalog::ModelDeclaration;
+pub use budget::{CodonBudget, OnExceeded, PoolBudget};
+pub use codon::{Codon, ContinuationMode, OnFailure, SentinelEntry};
+pub use steps::{BeforeCopy, Check, Command, OutputGroup, RigStep, WorkingDirectory};
+
+/// A workflow: codons and loops that run in order.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(title = "Hank")]
+pub struct Hank {
+    /// Where an editor finds this schema. It has no effect on a run.
+    #[serde(rename = "$schema")]
+    _schema: Option<String>,
+    pub meta: Option<Meta>,
+    #[serde(default)]
+    pub overrides: Overrides,
+    #[serde(default)]
+    pub requirements: Requirements,
+    /// Files that are added to the system prompt of every codon.
+    pub global_system_prompt_file: Option<Refs>,
+    /// Text that is added to the system prompt of every codon.
+    pub global_system_prompt_text: Option<String>,
+    /// Models to add to the catalog, or corrections to it.
+    #[serde(default)]
+    pub models: List<ModelDeclaration>,
+    /// The codons and loops, in the order in which they run.
+    #[serde(default)]
+    #[schemars(!default, length(min = 1))]
+    pub hank: List<Item>,
+}
+
+/// What the hank is called, for display.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub struct Meta {
+    #[schemars(length(min = 1))]
+    pub name: String,
+    #[schemars(length(min = 1))]
+    pub version: String,
+    pub description: Option<String>,
+    #[serde(rename = "author")]
+    _author: Option<String>,
+}
+
+/// Settings that outrank hankweave.json, and yield to variables and flags.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
+pub struct Overrides {
+    /// Replaces the model of every codon.
+    #[schemars(length(min = 1))]
+    pub model: Option<String>,
+    /// The agent of every codon that names none.
+    pub harness: Option<HarnessChoice>,
+    /// Accepted for older hanks. It has no effect.
+    #[serde(rename = "dataHashTimeLimit")]
+    #[schemars(range(min = 1), transform = outside_digest)]
+    _data_hash_time_limit: Option<u64>,
+    /// Seconds that a model may stay silent, for codons that set no limit.
+    #[schemars(range(min = 1, max = 1800), transform = outside_digest)]
+    pub shim_idle_timeout: Option<u32>,
+    /// Models that take over from a failing provider, for codons that list none.
+    #[serde(default)]
+    #[schemars(transform = outside_digest)]
+    pub fallback_models: Vec<String>,
+    /// Seconds that a codon may wait in all for a provider's limits, for codons that do not say.
+    #[schemars(transform = outside_digest)]
+    pub wait_for_quota_seconds: Option<u32>,
+    #[serde(default)]
+    #[schemars(transform = outside_digest)]
+    pub sentinel: SentinelKeys,
+    #[serde(flatten)]
+    pub guardrails: GuardrailKeys,
+    pub context: Option<ContextKeys>,
+    /// The budget of the whole run.
+    #[schemars(transform = outside_digest)]
+    pub budget: Option<PoolBudget>,
+}
+
+/// What must be present before anything runs.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+pub struct Requirements {
+    /// Names of environment variables.
+    #[serde(default)]
+    pub env: Vec<String>,
+    /// Names of programs on PATH.
+    #[serde(default)]
+    pub tools: Vec<String>,
+}
+
+#[derive(Debug)]
+pub enum Item {
+    Codon(Arc<Codon>),
+    Loop(Box<Loop>),
+}
+
+impl<'de> Deserialize<'de> for Item {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = Value::deserialize(deserializer)?;
+        match value["type"] == "loop" {
+            true => serde_json::from_value(value).map(Self::Loop),
+            false => serde_json::from_value(value).map(Self::Codon),
+        }
+        .map_err(D::Error::custom)
+    }
+}
+
+impl JsonSchema for Item {
+    fn schema_name() -> Cow<'static, str> {
+        "Item".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "type": "object",
+            "if": { "required": ["type"], "properties": { "type": { "const": "loop" } } },
+            "then": generator.subschema_for::<Loop>(),
+            "else": generator.subschema_for::<Codon>(),
+        })
+    }
+}
+
+/// Codons that repeat. Loops do not nest.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Loop {
+    #[serde(rename = "type")]
+    #[schemars(extend("const" = "loop"))]
+    _type: String,
+    /// A short name that no other codon or loop of the hank has.
+    #[serde(default)]
+    #[schemars(!default, length(min = 1))]
+    pub id: String,
+    /// The name that people read.
+    #[serde(default)]
+    #[schemars(!default, length(min = 1))]
+    pub name: String,
+    /// A note for readers.
+    #[serde(rename = "description")]
+    _description: Option<String>,
+    /// What ends the loop, such as {"type": "iterationLimit", "limit": 3}.
+    #[serde(default)]
+    #[schemars(!default)]
+    pub terminate_on: TerminateOn,
+    /// The codons of one iteration.
+    #[serde(default)]
+    #[schemars(!default, length(min = 1))]
+    pub codons: List<Arc<Codon>>,
+    /// The budget of all iterations together.
+    pub budget: Option<PoolBudget>,
+    /// Globs of files to move to rigArchive/ when the loop ends.
+    #[serde(default)]
+    pub archive_on_success: Vec<String>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum TerminateOn {
+    /// Stop after a number of iterations.
+    IterationLimit {
+        /// The number of iterations.
+        #[schemars(range(min = 1))]
+        limit: u32,
+    },
+    /// Stop when the conversation fills the model's context.
+    ContextExceeded,
+    /// Stop when a command succeeds. It runs in the workspace after each iteration.
+    CommandSucceeds {
+        /// It goes to the system shell.
+        #[schemars(length(min = 1))]
+        run: String,
+        /// It is the most iterations. If the command still fails after them, the run fails.
+        #[schemars(range(min = 1))]
+        limit: u32,
+        /// Seconds after which the command is ended and has failed. The default is 600.
+        #[schemars(extend("exclusiveMinimum" = 0))]
+        timeout_seconds: Option<f64>,
+    },
+}
+
+impl Default for TerminateOn {
+    fn default() -> Self {
+        Self::IterationLimit { limit: 1 }
+    }
+}
+
+/// A path inside the hank directory, or a list of them.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(untagged)]
+pub enum Refs {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl Refs {
+    /// Each path with its position, given the position of the key.
+    pub fn located<'a>(&self, at: &At<'a>) -> Vec<(At<'a>, &str)> {
+        match self {
+            Self::One(path) => vec![(at.clone(), path)],
+            Self::Many(paths) => (0..).zip(paths).map(|(i, path)| (at.index(i), &**path)).collect(),
+        }
+    }
+}
+
+impl JsonSchema for Refs {
+    fn schema_name() -> Cow<'static, str> {
+        "Paths".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": ["string", "array"], "items": { "type": "string" } })
+    }
+}

@@ -1,0 +1,204 @@
+//! `hankweave.json` as it is written. The doc comments are the descriptions that editors show.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{HarnessChoice, UnpricedModels};
+use crate::hank::config::{
+    ContextKeys, Document, GuardrailKeys, List, ReadFault, Report, SandboxKeys, Source, Stage,
+    dotted,
+};
+use crate::model::catalog::{ModelDeclaration, ProviderDeclaration};
+
+/// Settings for every hank that is run from this directory.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(title = "Hankweave settings", deny_unknown_fields)]
+pub struct SettingsFile {
+    /// Where an editor finds this schema. It has no effect on a run.
+    #[serde(rename = "$schema")]
+    _schema: Option<String>,
+    /// The WebSocket port. The default, like 0, is any free one.
+    pub port: Option<u16>,
+    /// The IP address to listen on instead of loopback. It needs a token.
+    pub host: Option<String>,
+    /// The secret that clients must present.
+    #[schemars(length(min = 1))]
+    pub token: Option<String>,
+    /// Web origins that may connect, such as "https://dashboard.example.com".
+    pub allowed_origins: Option<Vec<String>>,
+    /// Seconds that a client's connection may stay silent. The default, 0, is no limit.
+    pub idle_timeout: Option<u8>,
+    /// Whether codons start without a client's command. The default is true.
+    pub autostart: Option<bool>,
+    /// False sends Claude Code's requests through a logging proxy. The default is true.
+    pub without_proxy: Option<bool>,
+    /// Where requests for Anthropic's models go.
+    pub anthropic_base_url: Option<String>,
+    /// Replaces the model of every codon.
+    #[schemars(length(min = 1))]
+    pub model: Option<String>,
+    /// The agent of every codon that names none.
+    pub harness: Option<HarnessChoice>,
+    /// Where outputFiles are copied, relative to this file.
+    pub output_directory: Option<PathBuf>,
+    /// Where executions are kept. The default is ~/.hankweave-executions.
+    pub execution_base_dir: Option<PathBuf>,
+    /// Seconds that a model may stay silent, for codons that set no limit.
+    #[schemars(range(min = 1, max = 1800))]
+    pub shim_idle_timeout: Option<u32>,
+    /// Seconds that a codon may wait in all for a provider's limits, for codons that do not say.
+    pub wait_for_quota_seconds: Option<u32>,
+    /// Seconds for which a provider that keeps failing is tried again. The default is 600.
+    pub wait_for_outage_seconds: Option<u32>,
+    /// Whether every rig step may fail, as with allowFailure.
+    pub ignore_rig_failures: Option<bool>,
+    /// Whether a finished run's journal is compressed. The default is true.
+    pub diet_on_finalize: Option<bool>,
+    /// The smallest body that is moved out of a compressed journal. The default is 4096.
+    #[schemars(range(min = 1))]
+    pub journal_diet_threshold_bytes: Option<u64>,
+    /// Whether the terminal UI shows dollar amounts. The default is true.
+    pub show_costs: Option<bool>,
+    /// Whether the model catalog is never refreshed online.
+    pub no_online_model_checks: Option<bool>,
+    pub context: Option<ContextKeys>,
+    #[serde(default)]
+    pub budget: BudgetKeys,
+    #[serde(flatten)]
+    pub guardrails: GuardrailKeys,
+    #[serde(default)]
+    pub sentinel: SentinelKeys,
+    #[serde(default)]
+    pub telemetry: TelemetryKeys,
+    /// Models to add to the catalog, or corrections to it. They outrank the hank's.
+    #[serde(default)]
+    pub models: List<ModelDeclaration>,
+    /// Model servers, by the id that precedes the slash in a model's name.
+    #[serde(default)]
+    pub providers: BTreeMap<String, ProviderDeclaration>,
+    /// Accepted for older files. It has no effect.
+    #[serde(rename = "logParsingInterval")]
+    #[schemars(range(min = 1))]
+    _log_parsing_interval: Option<u64>,
+    /// Accepted for older files. It has no effect.
+    #[serde(rename = "dataHashTimeLimit")]
+    #[schemars(range(min = 1))]
+    _data_hash_time_limit: Option<u64>,
+}
+
+/// Ceilings on a whole run. Where the hank has one too, the lower applies.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct BudgetKeys {
+    /// US dollars.
+    #[schemars(extend("exclusiveMinimum" = 0))]
+    pub max_dollars: Option<f64>,
+    /// Seconds.
+    #[schemars(extend("exclusiveMinimum" = 0))]
+    pub max_time_seconds: Option<f64>,
+    pub unpriced_models: Option<UnpricedModels>,
+}
+
+/// How sentinels are run.
+#[derive(Debug, Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SentinelKeys {
+    /// Whether a sentinel's conversation is saved to disk. The default is true.
+    pub enable_persistence: Option<bool>,
+    /// How long startup waits for the providers' health checks. The default is 2000.
+    #[schemars(range(min = 1))]
+    pub health_check_grace_period_ms: Option<u64>,
+    /// Whether startup waits for all of them.
+    pub wait_for_all_health_checks: Option<bool>,
+    /// How long a codon's end waits for its sentinels' last calls. The default is 60000.
+    #[schemars(range(min = 1, max = 3_600_000))]
+    pub drain_timeout_ms: Option<u64>,
+}
+
+/// OpenTelemetry traces. Nothing is sent unless an endpoint is named.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+pub struct TelemetryKeys {
+    /// With false, no traces are exported, whatever else asks for them.
+    pub enabled: Option<bool>,
+    /// An OTLP/HTTP collector, such as "http://localhost:4318".
+    pub endpoint: Option<String>,
+    /// Whether traces are printed to stderr instead of being sent.
+    pub debug: Option<bool>,
+}
+
+impl SettingsFile {
+    /// `None` if there is no such file, or after an error that leaves nothing of it.
+    pub fn parse(
+        path: &Path,
+        read: &Result<Source, ReadFault>,
+        report: &mut Report,
+    ) -> Option<(Self, Document)> {
+        let stage = Stage::SettingsFile;
+        let lead = format!("Failed to load runtime config from {}", path.display());
+        let mut document = match read {
+            Ok(source) => Document::parse(source.clone(), stage, &lead, report)?,
+            Err(ReadFault::Missing) => return None,
+            Err(fault) => {
+                report
+                    .error_in(stage, None, format!("{lead}: it {fault}"))
+                    .help("fix or remove it");
+                return None;
+            }
+        };
+        report.heading(stage, format!("Invalid runtime config file {}:", path.display()));
+        Some((document.decode(stage, &dotted, report).unwrap_or_default(), document))
+    }
+
+    pub(super) fn of_flags(flags: &super::Flags) -> Self {
+        let flags = flags.clone();
+        Self {
+            port: flags.port,
+            host: flags.host,
+            token: flags.token,
+            idle_timeout: flags.idle_timeout,
+            autostart: flags.autostart,
+            without_proxy: flags.without_proxy,
+            anthropic_base_url: flags.anthropic_base_url,
+            model: flags.model,
+            harness: flags.harness,
+            guardrails: GuardrailKeys {
+                sandbox: SandboxKeys { enabled: flags.sandbox, ..SandboxKeys::default() },
+                ..GuardrailKeys::default()
+            },
+            output_directory: flags.output_directory,
+            shim_idle_timeout: flags.shim_idle_timeout,
+            ignore_rig_failures: flags.ignore_rig_failures,
+            context: flags
+                .economy
+                .then(|| ContextKeys { enabled: Some(true), ..Default::default() }),
+            budget: BudgetKeys {
+                max_dollars: flags.max_cost,
+                max_time_seconds: flags.max_time,
+                unpriced_models: None,
+            },
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn of_overrides(overrides: &crate::hank::config::hank::Overrides) -> Self {
+        let budget = overrides.budget.as_ref();
+        Self {
+            model: overrides.model.clone(),
+            harness: overrides.harness,
+            shim_idle_timeout: overrides.shim_idle_timeout,
+            wait_for_quota_seconds: overrides.wait_for_quota_seconds,
+            sentinel: overrides.sentinel,
+            context: overrides.context.clone(),
+            budget: BudgetKeys {
+                max_dollars: budget.and_then(|budget| budget.max_dollars),
+                max_time_seconds: budget.and_then(|budget| budget.max_time_seconds),
+                unpriced_models: None,
+            },
+            ..Self::default()
+        }
+    }
+}

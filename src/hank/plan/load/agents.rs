@@ -1,0 +1,365 @@
+//! Each codon's model and harness, and the self-test of what they need.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::environments::is_executable;
+use super::outline::{Outline, WrittenCodon, WrittenItem};
+use super::{Loader, claude_policy};
+use crate::hank::config::hank::{Overrides, TerminateOn};
+use crate::hank::config::{At, HarnessChoice, Place, Stage, absolute, hank_subject};
+use crate::hank::plan::{Access, Fallback, HarnessEnvs, HarnessKind, ModelUse};
+use crate::model::catalog::{Api, Model, Resolved, check_credentials};
+use crate::support::process::Environment;
+
+const CLAUDE_PATH: &str = "CLAUDE_PATH_TO_CLAUDE_EXECUTABLE";
+
+pub struct Agent {
+    pub model: Arc<Model>,
+    /// The model as `state.json` shows it.
+    pub record: Value,
+    pub harness: HarnessKind,
+    pub env: Environment,
+    pub envs: HarnessEnvs,
+    pub fallbacks: Vec<Fallback>,
+}
+
+/// One for each codon, or `None` where its model is at fault.
+pub struct Agents(Vec<Option<Agent>>);
+
+impl Agents {
+    pub fn of(&self, codon: &WrittenCodon<'_>) -> Option<&Agent> {
+        self.0.get(codon.ordinal)?.as_ref()
+    }
+}
+
+enum ClaudeCode {
+    Found(PathBuf),
+    /// The variable names something that cannot be run.
+    Misnamed(PathBuf),
+    Absent,
+}
+
+impl Loader<'_> {
+    pub(super) fn choose_agents(
+        &mut self,
+        outline: &Outline<'_>,
+        overrides: &Overrides,
+        cwd: &Path,
+    ) -> Agents {
+        let claude = self.find_claude(cwd);
+        let mut agents = Agents(Vec::new());
+        for item in &outline.items {
+            for (index, codon) in item.codons().iter().enumerate() {
+                let previous =
+                    agents.0.last().and_then(Option::as_ref).filter(|_| codon.continues());
+                let agent = self.agent(codon, previous, overrides, &claude);
+                if let (Some(agent), Some(previous)) = (&agent, previous) {
+                    self.check_continuation(codon, agent, previous, codon.in_loop && index == 0);
+                }
+                agents.0.push(agent);
+            }
+            // From its second iteration on, a loop's first codon follows its last.
+            if let WrittenItem::Loop(repeated) = item
+                && !matches!(
+                    repeated.spec.terminate_on,
+                    TerminateOn::IterationLimit { limit: 1 }
+                        | TerminateOn::CommandSucceeds { limit: 1, .. }
+                )
+                && let [first, .., last] = item.codons()
+                && first.continues()
+                && let (Some(agent), Some(previous)) = (agents.of(first), agents.of(last))
+            {
+                self.check_continuation(first, agent, previous, true);
+            }
+        }
+        let heading = format!("Self-test failed for {} model(s):", self.failed_models.len());
+        self.report.heading(Stage::SelfTest, heading);
+        agents
+    }
+
+    fn find_claude(&self, cwd: &Path) -> ClaudeCode {
+        let Some(named) = self.environments.runtime.get(CLAUDE_PATH) else {
+            let found = self.environments.find_program("claude");
+            return found.map_or(ClaudeCode::Absent, ClaudeCode::Found);
+        };
+        match absolute(cwd, named.as_ref()) {
+            path if is_executable(&path) => ClaudeCode::Found(path),
+            path => (self.environments.find_program(named))
+                .map_or(ClaudeCode::Misnamed(path), ClaudeCode::Found),
+        }
+    }
+
+    /// `continued` is the agent whose conversation this codon goes on with.
+    fn agent(
+        &mut self,
+        codon: &WrittenCodon<'_>,
+        continued: Option<&Agent>,
+        overrides: &Overrides,
+        claude: &ClaudeCode,
+    ) -> Option<Agent> {
+        let env = self.environments.for_builtin(&codon.spec.env);
+        let resolved = self.resolve_model(codon, &env);
+        let stand_ins = self.resolve_fallbacks(codon, overrides, &env);
+        let resolved = resolved?;
+        let record = resolved.record();
+        let harness = self.harness(codon, &resolved.model, continued, claude);
+        let provider = &resolved.model.provider;
+        let envs = HarnessEnvs {
+            claude: (resolved.model.runs_on_claude_code())
+                .then(|| self.environments.for_claude(&codon.spec.env, provider)),
+            only_claude_signs_in: harness == HarnessKind::Claude
+                && check_credentials(provider, false, &env).is_err(),
+            builtin: env,
+        };
+        let (model, env) =
+            self.equip(&codon.spec.env, resolved, harness, claude, self.model_place(codon));
+
+        let mut fallbacks: Vec<Fallback> = Vec::new();
+        for (at, resolved) in stand_ins {
+            let next = &resolved.model;
+            let stays_on_claude = fallbacks.last().map_or(harness, |last| last.harness)
+                == HarnessKind::Claude
+                && next.runs_on_claude_code()
+                && !next.wants_builtin;
+            let next_harness =
+                if stays_on_claude { HarnessKind::Claude } else { HarnessKind::Builtin };
+            // A list for the whole hank, or `--model`, may well name the codon's own model.
+            let is_next = |earlier: &Model| earlier.full_id() == next.full_id();
+            if !is_next(&model) && !fallbacks.iter().any(|earlier| is_next(&earlier.model)) {
+                let (model, agent_env) =
+                    self.equip(&codon.spec.env, resolved, next_harness, claude, at.place());
+                fallbacks.push(Fallback { model, harness: next_harness, agent_env });
+            }
+        }
+        Some(Agent { model, record, harness, env, envs, fallbacks })
+    }
+
+    /// A model that the runtime calls for itself, with the environment that holds its key.
+    pub(super) fn side_model(
+        &mut self,
+        name: &str,
+        own_env: &BTreeMap<String, String>,
+        at: &At<'_>,
+    ) -> Option<(Arc<Model>, Environment)> {
+        let env = self.environments.for_builtin(own_env);
+        let resolved = self.resolve_name(name, &env, hank_subject(at), at.place())?;
+        Some(self.equip(own_env, resolved, HarnessKind::Builtin, &ClaudeCode::Absent, at.place()))
+    }
+
+    /// Tests and lists a model that a codon may run on, and returns it with its agent's environment.
+    fn equip(
+        &mut self,
+        own_env: &BTreeMap<String, String>,
+        Resolved { model, warnings, provenance, .. }: Resolved,
+        harness: HarnessKind,
+        claude: &ClaudeCode,
+        place: Option<Place>,
+    ) -> (Arc<Model>, Environment) {
+        warnings.iter().for_each(|warning| self.report.warn(warning));
+        let full_env = self.environments.for_builtin(own_env);
+        let env = match harness {
+            HarnessKind::Builtin => full_env.clone(),
+            HarnessKind::Claude => self.environments.for_claude(own_env, &model.provider),
+        };
+        if self.access == Access::Live {
+            // Claude Code's own list lacks the variables that only tell us where a key is.
+            let keys = if model.provider.api == Api::Bedrock { &env } else { &full_env };
+            self.self_test(place, &model, harness, claude, keys);
+        }
+
+        let (model, written) = (Arc::new(model), provenance.requested_as.clone());
+        let models = &mut self.summary.models;
+        if !models.iter().any(|known| known.written == written && known.harness == harness) {
+            models.push(ModelUse { written, model: model.clone(), provenance, harness });
+        }
+        (model, env)
+    }
+
+    fn resolve_model(&mut self, codon: &WrittenCodon<'_>, env: &Environment) -> Option<Resolved> {
+        let (global, at) = (self.settings.model.as_ref(), codon.at.key("model"));
+        let Some(written) = global.or(codon.spec.model.as_ref()) else {
+            self.refuse_key(&at, "Required", "add a \"model\", such as \"haiku\", or pass --model");
+            return None;
+        };
+        let subject = if global.is_some() { "Global model".into() } else { hank_subject(&at) };
+        self.resolve_name(written, env, subject, self.model_place(codon))
+    }
+
+    /// The codon's own list, even an empty one, replaces the hank's.
+    fn resolve_fallbacks<'a>(
+        &mut self,
+        codon: &WrittenCodon<'a>,
+        overrides: &Overrides,
+        env: &Environment,
+    ) -> Vec<(At<'a>, Resolved)> {
+        let (owner, names) = match &codon.spec.fallback_models {
+            Some(own) => (codon.at.clone(), own),
+            None => (codon.at.root().key("overrides"), &overrides.fallback_models),
+        };
+        let resolve = |(index, written): (usize, &String)| {
+            let at = owner.key("fallbackModels").index(index);
+            let resolved = self.resolve_name(written, env, hank_subject(&at), at.place())?;
+            Some((at, resolved))
+        };
+        names.iter().enumerate().filter_map(resolve).collect()
+    }
+
+    /// A name that several codons share has one `subject`, and is reported once.
+    fn resolve_name(
+        &mut self,
+        written: &str,
+        env: &Environment,
+        subject: String,
+        place: Option<Place>,
+    ) -> Option<Resolved> {
+        let unknown = match self.catalog.resolve_in(written, env) {
+            Ok(resolved) => return Some(resolved),
+            Err(unknown) => unknown,
+        };
+        let message = format!("{subject}: Invalid model '{written}': {}", unknown.message);
+        let help = match &unknown.suggestions[..] {
+            [] => "`hankweave --models` lists the names".into(),
+            names => format!("did you mean \"{}\"?", names.join("\" or \"")),
+        };
+        if self.unknown_models.insert(subject) {
+            self.report.error_in(Stage::Shape, place, message).help(help);
+        }
+        None
+    }
+
+    fn model_place(&self, codon: &WrittenCodon<'_>) -> Option<Place> {
+        match self.settings.model {
+            Some(_) => self.global_model_place.clone(),
+            None => codon.at.key("model").place(),
+        }
+    }
+
+    fn harness(
+        &mut self,
+        codon: &WrittenCodon<'_>,
+        model: &Model,
+        continued: Option<&Agent>,
+        claude: &ClaudeCode,
+    ) -> HarnessKind {
+        if self.access != Access::Live {
+            return HarnessKind::Builtin;
+        }
+        let named = self.settings.forced_harness.or(codon.spec.harness);
+        let choice = match (named, continued.map(|agent| agent.harness)) {
+            (None | Some(HarnessChoice::Auto), Some(HarnessKind::Builtin)) => {
+                HarnessChoice::Builtin
+            }
+            (None | Some(HarnessChoice::Auto), Some(HarnessKind::Claude)) => {
+                // Where Claude Code cannot go on, `check_continuation` says so.
+                if model.runs_on_claude_code() {
+                    HarnessChoice::Claude
+                } else {
+                    HarnessChoice::Builtin
+                }
+            }
+            _ => named.unwrap_or(self.settings.harness),
+        };
+        match choice {
+            HarnessChoice::Builtin => HarnessKind::Builtin,
+            HarnessChoice::Claude if model.runs_on_claude_code() => HarnessKind::Claude,
+            HarnessChoice::Claude => {
+                let message = format!(
+                    "{}: harness \"claude\" cannot run model '{}'",
+                    codon.label,
+                    model.full_id()
+                );
+                let help = "Claude Code runs Anthropic's models only; use the harness \"auto\"";
+                self.report.error(Stage::Rules, &codon.at.key("harness"), message).help(help);
+                HarnessKind::Builtin
+            }
+            HarnessChoice::Auto if model.wants_builtin || !model.runs_on_claude_code() => {
+                HarnessKind::Builtin
+            }
+            HarnessChoice::Auto if matches!(claude, ClaudeCode::Absent) => {
+                self.summary.claude_missing = true;
+                HarnessKind::Builtin
+            }
+            HarnessChoice::Auto => HarnessKind::Claude,
+        }
+    }
+
+    fn self_test(
+        &mut self,
+        place: Option<Place>,
+        model: &Model,
+        harness: HarnessKind,
+        claude: &ClaudeCode,
+        keys: &Environment,
+    ) {
+        let mut failures = Vec::new();
+        let on_claude = harness == HarnessKind::Claude;
+        match claude {
+            _ if !on_claude => {}
+            ClaudeCode::Found(program) => self.claude_program = Some(program.clone()),
+            ClaudeCode::Misnamed(path) => failures.push((
+                format!(
+                    "claude_cli_executable: Claude CLI not found at specified path: {}",
+                    path.display()
+                ),
+                "correct or unset CLAUDE_PATH_TO_CLAUDE_EXECUTABLE",
+            )),
+            ClaudeCode::Absent => failures.push((
+                "claude_cli_executable: Claude CLI not found on PATH".into(),
+                "run `npm install -g @anthropic-ai/claude-code`, or use the harness \"builtin\"",
+            )),
+        }
+        if on_claude && let Some((key, file)) = claude_policy::turning_hooks_off(keys) {
+            failures.push((
+                format!(
+                    "claude_hooks: {key} in {} turns off the hooks that guard Claude Code's tool calls",
+                    file.display()
+                ),
+                "add --harness builtin, or have that managed setting lifted",
+            ));
+        }
+        if let Err(message) = check_credentials(&model.provider, on_claude, keys) {
+            let help = "set the key in the environment, or try the hank without one with --script";
+            failures.push((format!("authentication: {message}"), help));
+        }
+        for (failure, help) in failures {
+            let (place, id) = (place.clone(), model.full_id());
+            let message = format!("{} ({id}): Some checks failed: {failure}", model.name);
+            self.failed_models.insert(id);
+            if self.model_faults.insert(message.clone()) {
+                self.report.error_in(Stage::SelfTest, place, message).help(help);
+            }
+        }
+    }
+
+    /// The reference does not check a loop's first codon, so a change of model there, and a change
+    /// of provider anywhere, are only warnings.
+    fn check_continuation(
+        &mut self,
+        codon: &WrittenCodon<'_>,
+        agent: &Agent,
+        previous: &Agent,
+        starts_loop: bool,
+    ) {
+        let (now, before) = (agent.model.full_id(), previous.model.full_id());
+        let lead = format!("{}: Cannot use continuationMode \"continue-previous\"", codon.label);
+        let at = codon.at.key("continuationMode");
+        if agent.model.id != previous.model.id && !starts_loop {
+            let message =
+                format!("{lead} when model differs from previous codon ({before}, then {now})");
+            self.report
+                .error(Stage::Rules, &at, message)
+                .help("use one model for both, or \"fresh\"");
+        } else if agent.harness != previous.harness {
+            let message = format!("{lead} when harness differs from previous codon");
+            let help = "set the same \"harness\" on both, or use \"fresh\"";
+            self.report.error(Stage::Rules, &at, message).help(help);
+        } else if now != before {
+            self.report
+                .warn(format!("{}: continues on {now} a conversation of {before}", codon.label));
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! What can change a codon's result. An edit of anything else is no reason to pay for it again.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use serde_json::{Map, Value};
+
+use super::Loader;
+use super::prompts::Prompts;
+use crate::hank::config::hank::{Codon, Overrides, Requirements};
+use crate::hank::config::keys_outside_digest;
+use crate::hank::plan::{Digests, Rendered, RigAction, RigStep, VariableDigests};
+use crate::support::digest::short;
+use crate::support::secrets::{Masker, Named, Secret, named};
+
+/// Every key that is not marked where it is declared counts, so a new one is safe by default.
+static IGNORED_IN_CODON: LazyLock<Vec<String>> = LazyLock::new(keys_outside_digest::<Codon>);
+static IGNORED_IN_OVERRIDES: LazyLock<Vec<String>> =
+    LazyLock::new(keys_outside_digest::<Overrides>);
+/// These count by the text that they yield.
+const PROMPT_KEYS: [&str; 4] =
+    ["promptFile", "promptText", "appendSystemPromptFile", "appendSystemPromptText"];
+const SETUP_KEYS: [&str; 4] = ["rigSetup", "env", "continuationMode", "exhaustWithPrompt"];
+
+impl Loader<'_> {
+    /// `written` is the codon with its keys sorted, and `files` the text of the schemas and
+    /// sentinels that it refers to.
+    pub(super) fn digests(
+        &self,
+        written: &Value,
+        prompts: &Prompts,
+        rig: &[RigStep],
+        files: &str,
+    ) -> Digests {
+        let mut written = written.clone();
+        let mut doubtful = String::new();
+        for (name, value) in written["env"].as_object_mut().into_iter().flatten() {
+            if named(name) == Some(Named::Suspect) {
+                doubtful += &short(value.to_string());
+            }
+            let secret = Secret::guess(name, value.as_str().unwrap_or_default());
+            Masker::default().with(secret).value(value);
+        }
+        let sources = rig.iter().filter_map(|step| match &step.action {
+            RigAction::Copy { from, .. } => self.source_hashes.get(from).map(String::as_str),
+            RigAction::Command(_) => None,
+        });
+        let setup = SETUP_KEYS.map(|key| written[key].to_string()).concat();
+        // A prompt that cannot be read has been reported.
+        let render = |prompt: &crate::hank::plan::Prompt| prompt.render(Path::new("")).ok();
+        let system = prompts.system.as_ref().and_then(render);
+        let prompts = render(&prompts.user).map(|user| Rendered::digest(&user, system.as_ref()));
+        Digests {
+            doubtful,
+            prompts: prompts.unwrap_or_default(),
+            setup: short(setup + &sources.collect::<String>()),
+            definition: short(format!(
+                "{}{}{files}",
+                with_effect(&written, &IGNORED_IN_CODON),
+                with_effect(&self.overrides, &IGNORED_IN_OVERRIDES)
+            )),
+        }
+    }
+
+    /// A new key or password is no new input, and a digest would help to guess a short one.
+    pub(super) fn variable_digests(
+        &self,
+        requirements: &Requirements,
+        secrets: &[Secret],
+    ) -> VariableDigests {
+        let required: Vec<_> = requirements.env.iter().map(|name| name.trim()).collect();
+        let names: Vec<_> = required.iter().copied().chain(self.environments.passed_in()).collect();
+        let mut digests = VariableDigests::default();
+        if names.is_empty() {
+            return digests;
+        }
+        let masker = Masker::default().with(secrets.iter().cloned());
+        let readers =
+            [self.environments.for_agents(), self.environments.for_commands(&Default::default())];
+        for name in names {
+            let values = readers.each_ref().map(|env| env.get(name).unwrap_or_default()).join("\0");
+            let masked = short(masker.text(&values).as_bytes());
+            let is_required = required.contains(&name);
+            let possible = match named(name) {
+                Some(Named::Suspect) => Some(short(&values)),
+                None if !is_required => Some(masked.clone()),
+                _ => None,
+            };
+            digests.inputs.extend(is_required.then(|| (name.into(), masked)));
+            digests.possible_inputs.extend(possible.map(|digest| (name.into(), digest)));
+        }
+        digests
+    }
+}
+
+fn with_effect(keys: &Value, ignored: &[String]) -> Value {
+    let counts = |key: &str| {
+        !ignored.iter().any(|it| it == key)
+            && !PROMPT_KEYS.contains(&key)
+            && !SETUP_KEYS.contains(&key)
+    };
+    let all = keys.as_object().into_iter().flatten();
+    let kept: Map<_, _> =
+        all.filter(|(key, _)| counts(key)).map(|(key, it)| (key.clone(), it.clone())).collect();
+    let mut kept = Value::Object(kept);
+    kept.sort_all_objects();
+    kept
+}

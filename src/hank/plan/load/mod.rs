@@ -1,0 +1,238 @@
+//! From the files to the plan. Each part reports what is wrong and carries on with what is left, so
+//! that one pass finds every problem. The plan is handed out only if there was none.
+
+mod agents;
+mod budgets;
+mod checks;
+mod claude_policy;
+mod codon;
+mod commands;
+mod context;
+mod digests;
+mod environments;
+mod files;
+mod outline;
+mod outside;
+mod permissions;
+mod prompts;
+mod record;
+mod requirements;
+mod sandbox;
+mod secrets;
+mod sentinels;
+mod sequence;
+#[cfg(test)]
+mod tests;
+mod variables;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::prompt::Part;
+use super::{Access, Inputs, Item, Loaded, Loop, Plan, Summary};
+use crate::hank::config::hank::{Hank, Overrides};
+use crate::hank::config::{
+    At, Document, Flags, Layers, Machine, Place, Problems, ReadFault, Report, Settings, Source,
+    Stage, absolute, hank_subject,
+};
+use crate::model::catalog::Catalog;
+use environments::Environments;
+pub use environments::passed_name;
+pub use files::{BadRef, HankDir, RefFault};
+use outline::{Outline, WrittenItem};
+
+/// What the parts of loading share.
+struct Loader<'a> {
+    report: &'a mut Report,
+    access: Access,
+    settings: &'a Settings,
+    catalog: Catalog,
+    environments: &'a Environments,
+    dir: HankDir,
+    sandbox: sandbox::Shared,
+    permissions: permissions::Shared<'a>,
+    servers: outside::Shared<'a>,
+    server_secrets: Vec<crate::support::secrets::Secret>,
+    /// Where the global model is set, if in a file.
+    global_model_place: Option<Place>,
+    global_prompt: Vec<Part>,
+    /// The hank's `overrides`, as written.
+    overrides: serde_json::Value,
+    claude_program: Option<PathBuf>,
+    /// The messages given so far, since many codons share one model.
+    model_faults: BTreeSet<String>,
+    /// The models that failed the self-test.
+    failed_models: BTreeSet<String>,
+    /// The keys whose model has been refused.
+    unknown_models: BTreeSet<String>,
+    /// The hash of each rig source that has been read.
+    source_hashes: BTreeMap<PathBuf, String>,
+    copy_targets: BTreeSet<PathBuf>,
+    summary: Summary,
+}
+
+/// Reads and checks a hank. It changes no file and calls no model, but it blocks.
+pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
+    let mut report = Report::default();
+    let Machine { cwd, env, .. } = inputs.machine;
+    let hank_path = absolute(cwd, inputs.hank);
+    let layers = Layers::read(inputs.machine, inputs.flags, &mut report);
+    let Some((document, hank, hank_hash)) = read_hank(&hank_path, &mut report) else {
+        return Err(report.into_problems());
+    };
+    let root = document.root();
+    let settings = layers.resolve(&hank.overrides, &mut report);
+    let outline = Outline::of(&hank, &root, &mut report);
+    let mut environments = Environments::new(env);
+    requirements::check(&hank.requirements, &root, &outline, &mut environments, &mut report);
+    if inputs.access == Access::Packing {
+        report.forgive(Stage::Requirements);
+    }
+    let models = root.key("models").entries(&hank.models, &mut report);
+
+    let ([.., settings_file], settings_root) = layers.operator();
+
+    let mut loader = Loader {
+        catalog: layers.catalog(models, &settings, &environments.for_agents(), &mut report),
+        sandbox: sandbox::Shared::read(&layers, &hank.overrides, &root, env, &mut report),
+        permissions: permissions::Shared::read(
+            &layers,
+            &hank.overrides,
+            &root,
+            inputs.access,
+            &mut report,
+        ),
+        servers: outside::Shared {
+            operator: (&settings_file.guardrails.mcp_servers, settings_root),
+            hank: &hank.overrides.guardrails.mcp_servers,
+        },
+        server_secrets: Vec::new(),
+        report: &mut report,
+        access: inputs.access,
+        settings: &settings,
+        environments: &environments,
+        dir: HankDir::of(&hank_path),
+        global_model_place: settings.model.as_ref().and_then(|model| {
+            match hank.overrides.model.as_ref() == Some(model) {
+                true => root.key("overrides").key("model").place(),
+                false => layers.place_of("model", model),
+            }
+        }),
+        global_prompt: Vec::new(),
+        overrides: root.key("overrides").value().cloned().unwrap_or_default(),
+        claude_program: None,
+        model_faults: BTreeSet::new(),
+        failed_models: BTreeSet::new(),
+        unknown_models: BTreeSet::new(),
+        source_hashes: BTreeMap::new(),
+        copy_targets: BTreeSet::new(),
+        summary: Summary {
+            meta: hank.meta.clone(),
+            overlay: environments.shown_overlay(),
+            ..Summary::default()
+        },
+    };
+    loader.read_global_prompt(&hank, &root);
+    loader.check_variables(&root, "");
+    sequence::check(&outline, loader.report);
+    let agents = loader.choose_agents(&outline, &hank.overrides, cwd);
+    let items: Vec<_> =
+        outline.items.iter().filter_map(|item| loader.item(item, &hank, &agents)).collect();
+    context::check(&items, loader.report);
+    let budget = loader.run_budget(&hank, &root, &outline, &agents);
+    let secrets = loader.secrets(&outline);
+    let variables = loader.variable_digests(&hank.requirements, &secrets);
+
+    let Loader { dir, claude_program, summary, source_hashes, .. } = loader;
+    let mut own_files = dir.referenced;
+    own_files.extend(layers.path.clone());
+    own_files.insert(hank_path.clone());
+    Ok(Loaded {
+        warnings: report.finish()?,
+        plan: Plan {
+            hank_dir: dir.path,
+            items,
+            budget,
+            variables,
+            global_model: settings.model.clone(),
+        },
+        settings,
+        hank_path,
+        hank_hash,
+        own_files: own_files.into_iter().collect(),
+        rig_sources: source_hashes.into_keys().collect(),
+        claude_program,
+        env: environments.runtime,
+        stripped: environments.stripped,
+        secrets,
+        summary,
+    })
+}
+
+/// The catalog of a mode that has no hank, with the `models` and `providers` of `hankweave.json`.
+pub fn load_catalog(machine: Machine<'_>, flags: &Flags) -> Result<Catalog, Problems> {
+    let mut report = Report::default();
+    let layers = Layers::read(machine, flags, &mut report);
+    let settings = layers.resolve(&Overrides::default(), &mut report);
+    let agent_env = Environments::new(machine.env).for_agents();
+    let catalog = layers.catalog(Vec::new(), &settings, &agent_env, &mut report);
+    report.finish().map(|_| catalog)
+}
+
+fn read_hank(path: &Path, report: &mut Report) -> Option<(Document, Hank, String)> {
+    let shown = path.display();
+    let source = Source::read(path).map_err(|fault| {
+        let (message, help) = match fault {
+            ReadFault::Missing => (
+                format!("Hank file not found: {shown}"),
+                "give the path of a hank, or make one with `hankweave --init`",
+            ),
+            ReadFault::TooLarge => {
+                (format!("Hank file {fault}: {shown}"), "move long prompts to files of their own")
+            }
+            _ => (format!("Hank file {fault}: {shown}"), "a hank is a JSON file that you can read"),
+        };
+        report.error_in(Stage::HankFile, None, message).help(help);
+    });
+    let source = source.ok()?;
+    let hash = source.hash.clone();
+    report.heading(Stage::Shape, "Invalid hank file:");
+    report.heading(
+        Stage::Files,
+        format!("Failed to load codon config from {shown}: Codon configuration validation failed:"),
+    );
+    let mut document = Document::parse(source, Stage::Shape, "Invalid JSON", report)?;
+    let hank = document.decode(Stage::Shape, &hank_subject, report)?;
+    Some((document, hank, hash))
+}
+
+impl Loader<'_> {
+    /// `None` only after an error.
+    fn item(
+        &mut self,
+        item: &WrittenItem<'_>,
+        hank: &Hank,
+        agents: &agents::Agents,
+    ) -> Option<Item> {
+        let on_exceeded = item.default_on_exceeded(hank);
+        let built =
+            item.codons().iter().map(|codon| self.codon(codon, agents.of(codon), on_exceeded));
+        let mut codons: Vec<_> = built.flatten().map(Arc::new).collect();
+        let WrittenItem::Loop(written) = item else { return codons.pop().map(Item::Codon) };
+        let archive_at = written.at.key("archiveOnSuccess");
+        Some(Item::Loop(Loop {
+            id: written.spec.id.as_str().into(),
+            name: written.spec.name.clone(),
+            until: self.termination(written),
+            codons,
+            budget: written.spec.budget.as_ref().map(budgets::pool),
+            archive: self.archive_globs(&written.spec.archive_on_success, &archive_at),
+        }))
+    }
+
+    /// Reports a fault of one key as the reference's first stage does, after the key's name.
+    fn refuse_key(&mut self, at: &At<'_>, message: &str, help: &str) {
+        self.report.error(Stage::Shape, at, format!("{}: {message}", hank_subject(at))).help(help);
+    }
+}

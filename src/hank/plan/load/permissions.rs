@@ -1,0 +1,153 @@
+//! From the `permissions` and `autoMode` keys of the operator, the hank and a codon to what holds
+//! for that codon.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::Loader;
+use super::outline::WrittenCodon;
+use crate::hank::config::hank::Overrides;
+use crate::hank::config::{At, AutoModeKeys, Layers, Report, Stage, dotted};
+use crate::hank::plan::{Access, Denials, Judge};
+use crate::hank::policy::{LiveRules, Rules};
+
+/// The keys that hold for every codon.
+pub struct Shared<'a> {
+    pub operator: Arc<LiveRules>,
+    pub denials: Arc<Mutex<Denials>>,
+    hank: Rules,
+    operators_auto: (AutoModeKeys, At<'a>),
+    hanks_auto: &'a AutoModeKeys,
+    home: Option<PathBuf>,
+}
+
+impl<'a> Shared<'a> {
+    pub fn read(
+        layers: &'a Layers<'_>,
+        overrides: &'a Overrides,
+        root: &At<'_>,
+        access: Access,
+        report: &mut Report,
+    ) -> Self {
+        let (([_, variables, file], settings), home) = (layers.operator(), layers.home());
+        let at = root.key("overrides").key("permissions");
+        let operators_auto = variables.guardrails.auto_mode.over(&file.guardrails.auto_mode);
+        let operator = LiveRules::read(layers, is_judged(&operators_auto, access), report);
+        if operator.rules().bypass_the_judge() {
+            refuse_idle_judge(&settings.key("autoMode"), report);
+        }
+        Self {
+            operator: Arc::new(operator),
+            denials: Arc::default(),
+            hank: Rules::read(
+                &overrides.guardrails.permissions,
+                &at,
+                home.as_deref(),
+                Stage::Shape,
+                report,
+            ),
+            operators_auto: (operators_auto, settings.key("autoMode")),
+            hanks_auto: &overrides.guardrails.auto_mode,
+            home,
+        }
+    }
+}
+
+/// A script's calls are its author's, and no model is there to judge them.
+fn is_judged(keys: &AutoModeKeys, access: Access) -> bool {
+    keys.enabled == Some(true) && access == Access::Live
+}
+
+fn refuse_idle_judge(at: &At<'_>, report: &mut Report) {
+    let message =
+        "autoMode is enabled, but with defaultMode \"allow\" and no ask rule it judges nothing";
+    report
+        .error_in(Stage::Rules, at.place(), message)
+        .help("remove permissions.defaultMode, or list the calls to judge in permissions.ask");
+}
+
+impl Loader<'_> {
+    /// The codon's rules joined with those of `overrides`.
+    pub(super) fn hank_rules(&mut self, written: &WrittenCodon<'_>) -> Rules {
+        let Shared { operator, hank, hanks_auto, home, .. } = &self.permissions;
+        let (keys, at) = (&written.spec.guardrails.permissions, written.at.key("permissions"));
+        let mut rules =
+            Rules::read(keys, &at, home.as_deref(), Stage::Shape, self.report).over(hank);
+        rules.is_judged =
+            is_judged(&written.spec.guardrails.auto_mode.over(hanks_auto), self.access);
+        if rules.bypass_the_judge() {
+            refuse_idle_judge(&written.at.key("autoMode"), self.report);
+        }
+        for rule in rules.beyond(&operator.rules()) {
+            let why = "a hank can only tighten the rules that the operator set";
+            self.report
+                .warn(format!("The hank's allow rule {rule} lifts only its own rules: {why}"));
+        }
+        rules
+    }
+
+    /// The judges of the operator's questions and of the hank's. The hank can turn the first off or
+    /// lower its limits, and nothing more.
+    pub(super) fn judges(&mut self, written: &WrittenCodon<'_>) -> [Option<Judge>; 2] {
+        let (operator, operators_at) = self.permissions.operators_auto.clone();
+        let hank = written.spec.guardrails.auto_mode.over(self.permissions.hanks_auto);
+        let places =
+            [written.at.clone(), written.at.root().key("overrides")].map(|it| it.key("autoMode"));
+        let says = |key| places.iter().find(|at| at.key(key).value().is_some());
+        let hanks_at = says("model").or(says("enabled")).unwrap_or(&operators_at);
+
+        let both = hank.over(&operator);
+        let is_undecided = both.enabled.is_none() && both.model.is_some();
+        if is_undecided && self.unknown_models.insert(dotted(hanks_at)) {
+            self.report
+                .error_in(
+                    Stage::Rules,
+                    hanks_at.place(),
+                    "autoMode names a model and is not enabled",
+                )
+                .help("add \"enabled\": true, or false to leave it off");
+        }
+        let mut operators = self.judge(&operator, &operators_at, None);
+        let hanks = self.judge(&both, hanks_at, Some(written));
+        operators.take_if(|_| hank.enabled == Some(false));
+        if let Some((Judge { limits, accepts_edits, .. }, bound)) =
+            operators.as_mut().zip(hanks.as_ref())
+        {
+            limits.in_a_row = limits.in_a_row.min(bound.limits.in_a_row);
+            limits.total = limits.total.min(bound.limits.total);
+            *accepts_edits &= bound.accepts_edits;
+        }
+        [operators, hanks]
+    }
+
+    /// The operator's judge gets no variable of the codon's, which could point it elsewhere.
+    fn judge(
+        &mut self,
+        keys: &AutoModeKeys,
+        at: &At<'_>,
+        codon: Option<&WrittenCodon<'_>>,
+    ) -> Option<Judge> {
+        if keys.enabled != Some(true) {
+            return None;
+        }
+        let Some(name) = &keys.model else {
+            if self.unknown_models.insert(dotted(at)) {
+                let message = "autoMode is enabled and names no model";
+                self.report
+                    .error_in(Stage::Rules, at.place(), message)
+                    .help("add \"model\", such as \"haiku\"");
+            }
+            return None;
+        };
+        let own = codon.map(|codon| codon.spec.env.clone()).unwrap_or_default();
+        let (model, env) = self.side_model(name, &own, &at.key("model"))?;
+        let limits = Denials {
+            in_a_row: keys.max_consecutive_denials.unwrap_or(3),
+            total: keys.max_total_denials.unwrap_or(20),
+        };
+        let accepts_edits = keys.accept_edits.unwrap_or(true);
+        (self.access == Access::Live).then_some(Judge { model, env, limits, accepts_edits })
+    }
+}

@@ -1,0 +1,63 @@
+//! The secrets that a run knows of, and those that its tools must not get.
+
+use std::collections::BTreeMap;
+
+use super::Loader;
+use super::outline::Outline;
+use crate::model::catalog::Api;
+use crate::support::process::Environment;
+use crate::support::secrets::Secret;
+
+/// Without Bedrock these pay for no model, and are there for the hank's own work.
+const BEDROCK_KEYS: [&str; 4] = [
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_CONTAINER_AUTHORIZATION_TOKEN",
+];
+
+/// Claude Code inherits these by their prefix.
+const OTHER_ANTHROPIC_KEYS: [&str; 4] = [
+    "ANTHROPIC_ADMIN_KEY",
+    "ANTHROPIC_AWS_API_KEY",
+    "ANTHROPIC_FOUNDRY_API_KEY",
+    "ANTHROPIC_FOUNDRY_AUTH_TOKEN",
+];
+
+impl Loader<'_> {
+    fn key_variables(&self) -> Vec<String> {
+        let mut names = self.catalog.key_variables();
+        names.extend(OTHER_ANTHROPIC_KEYS.map(String::from));
+        if self.summary.models.iter().any(|used| used.model.provider.api == Api::Bedrock) {
+            names.extend(BEDROCK_KEYS.map(String::from));
+        }
+        names
+    }
+
+    /// The key variables that nothing asks to pass to a codon whose `env` is `own`.
+    pub(super) fn withheld(&self, own: &BTreeMap<String, String>) -> Vec<String> {
+        let mut names = self.key_variables();
+        names.retain(|name| !own.contains_key(name) && !self.environments.is_asked_for(name));
+        names
+    }
+
+    /// The other key variables, as far as they are set.
+    pub(super) fn asked_for(&self, own: &BTreeMap<String, String>) -> Environment {
+        let (env, withheld) = (self.environments.for_builtin(own), self.withheld(own));
+        let names = self.key_variables().into_iter().filter(|name| !withheld.contains(name));
+        names.filter_map(|name| Some((name.clone(), env.get(&name)?))).collect()
+    }
+
+    pub(super) fn secrets(&self, outline: &Outline<'_>) -> Vec<Secret> {
+        let key_variables = self.key_variables();
+        let mut secrets = Secret::all_in(self.environments.runtime.iter(), &key_variables);
+        for codon in outline.codons() {
+            secrets.extend(Secret::all_in(&codon.spec.env, &key_variables));
+        }
+        secrets.extend(self.server_secrets.iter().cloned());
+        let written = self.catalog.written_keys().into_iter();
+        secrets.extend(written.filter_map(|(id, key)| Secret::key(&format!("{id}.key"), &key)));
+        secrets.extend(self.settings.token.iter().filter_map(|token| Secret::key("token", token)));
+        secrets
+    }
+}

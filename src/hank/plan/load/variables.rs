@@ -1,0 +1,84 @@
+//! Finds the `<%NAME%>` that nothing would replace.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::Loader;
+use crate::hank::config::{At, Place, Source, Stage, hank_subject, nearest};
+use crate::hank::plan::prompt::strip_comments;
+use crate::hank::plan::prompt::variables::{DATA_DIR, NAMES, Tag, tags};
+use crate::store::Layout;
+
+const INLINE_PROMPTS: [&str; 4] =
+    ["promptText", "appendSystemPromptText", "globalSystemPromptText", "exhaustWithPrompt"];
+/// Only people read these.
+const LABELS: [&str; 3] = ["name", "description", "meta"];
+
+impl Loader<'_> {
+    /// Goes through every string of the hank file at or under `at`, which stands under `key`.
+    pub(super) fn check_variables(&mut self, at: &At<'_>, key: &str) {
+        match at.value() {
+            Some(Value::Object(map)) => {
+                for key in map.keys().filter(|key| !LABELS.contains(&key.as_str())) {
+                    self.check_variables(&at.key(key), key);
+                }
+            }
+            Some(Value::Array(items)) => {
+                (0..items.len()).for_each(|index| self.check_variables(&at.index(index), key));
+            }
+            Some(Value::String(text)) if INLINE_PROMPTS.contains(&key) => {
+                for tag in unknown(&strip_comments(text)) {
+                    self.refuse_unknown(&tag, &hank_subject(at), at.place());
+                }
+            }
+            Some(Value::String(text)) => {
+                let is_command = key == "run";
+                if let Some(tag) = tags(text).find(|tag| is_command || tag.meant().is_some()) {
+                    self.refuse_misplaced(&tag, at, is_command);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// `body` is the part of the file that is sent.
+    pub(super) fn check_variables_in_file(&mut self, source: &Arc<Source>, body: &str, lead: &str) {
+        for tag in unknown(&strip_comments(body)) {
+            let start = source.text.find(tag.written).unwrap_or_default();
+            let span = start..start + tag.written.len();
+            self.refuse_unknown(&tag, lead, Some(Place { source: source.clone(), span }));
+        }
+    }
+
+    fn refuse_unknown(&mut self, tag: &Tag<'_>, subject: &str, place: Option<Place>) {
+        let remedy = match tag.meant().or_else(|| nearest(tag.name, NAMES)) {
+            Some(name) => format!("did you mean <%{name}%>?"),
+            None => format!("the variables are <%{}%>.", NAMES.join("%>, <%")),
+        };
+        let escaped = tag.written.replacen('%', "%%", 1);
+        self.report
+            .error_in(Stage::Files, place, format!("{subject}: Unknown variable {}", tag.written))
+            .help(format!("{remedy} To send it as it is, write {escaped}"));
+    }
+
+    fn refuse_misplaced(&mut self, tag: &Tag<'_>, at: &At<'_>, is_command: bool) {
+        let mut help = match tag.meant() {
+            Some(DATA_DIR) => format!("write {}, its path from the workspace", Layout::DATA_LINK),
+            Some(_) => "write a path from the workspace, which itself is \".\"".into(),
+            None => "write $NAME for a variable of the environment".into(),
+        };
+        if is_command {
+            help += &format!(". To pass the text itself, split it, as in '<%''{}%>'", tag.name);
+        }
+        let message = format!("{}: {} is replaced only in prompts", hank_subject(at), tag.written);
+        self.report.error(Stage::Rules, at, message).help(help);
+    }
+}
+
+/// Each spelling once.
+fn unknown(prompt: &str) -> Vec<Tag<'_>> {
+    let mut seen = BTreeSet::new();
+    tags(prompt).filter(|tag| !tag.is_known() && seen.insert(tag.written)).collect()
+}

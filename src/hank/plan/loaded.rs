@@ -1,0 +1,98 @@
+//! What goes into loading a hank, and what comes out.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{HarnessKind, Plan};
+use crate::hank::config::hank::Meta;
+use crate::hank::config::{Flags, Machine, Settings};
+use crate::model::catalog::{Model, Provenance};
+use crate::protocol::ItemId;
+use crate::support::process::Environment;
+use crate::support::secrets::Secret;
+
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    /// The hank file: absolute, or relative to the working folder.
+    pub hank: &'a Path,
+    pub machine: Machine<'a>,
+    pub flags: &'a Flags,
+    pub access: Access,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Live,
+    /// No model will be called, so no credentials are needed and the harness is the built-in one.
+    Offline,
+    /// As `Offline`, and the hank will run elsewhere, so its `requirements` need not be met here.
+    Packing,
+}
+
+#[derive(Debug, Clone)]
+pub struct Loaded {
+    pub plan: Plan,
+    pub settings: Settings,
+    pub warnings: Vec<String>,
+    /// Absolute.
+    pub hank_path: PathBuf,
+    /// The SHA-256 of the hank file.
+    pub hank_hash: String,
+    /// The hank file, `hankweave.json`, and every file or tree that the hank refers to. Absolute.
+    pub own_files: Vec<PathBuf>,
+    /// Those of them that rigs copy.
+    pub rig_sources: Vec<PathBuf>,
+    /// Set whenever a codon runs on Claude Code.
+    pub claude_program: Option<PathBuf>,
+    /// The runtime's environment, less the `stripped` variables.
+    pub env: Environment,
+    /// Each `NAME` that `HANKWEAVE_NAME=unset` removed.
+    pub stripped: Vec<String>,
+    pub secrets: Vec<Secret>,
+    pub summary: Summary,
+}
+
+/// What startup and `--validate` show beyond the plan. The origins of the run's ceilings are in
+/// [`Settings`].
+#[derive(Debug, Clone, Default)]
+pub struct Summary {
+    pub meta: Option<Meta>,
+    pub has_global_system_prompt: bool,
+    /// Whether the hank file has a `budget` anywhere.
+    pub has_budget: bool,
+    /// The `HANKWEAVE_` variables, without that prefix.
+    pub overlay: Vec<Variable>,
+    /// One for every codon, loop children included.
+    pub codons: BTreeMap<ItemId, CodonSummary>,
+    /// Each spelling on each harness, in order of first use.
+    pub models: Vec<ModelUse>,
+    /// Whether `auto` would have run a codon on Claude Code, but found no `claude`.
+    pub claude_missing: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct CodonSummary {
+    /// 0 for an inline prompt.
+    pub prompt_files: usize,
+    /// Line breaks plus one, summed over the files as they are on disk, or of the inline text.
+    pub prompt_lines: usize,
+    /// Only the codon's own `appendSystemPromptFile`.
+    pub system_prompt_files: usize,
+    pub env: Vec<Variable>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Variable {
+    pub name: String,
+    /// The value, masked if the name suggests a secret.
+    pub shown: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct ModelUse {
+    pub written: String,
+    pub model: Arc<Model>,
+    pub provenance: Provenance,
+    pub harness: HarnessKind,
+}

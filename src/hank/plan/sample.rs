@@ -1,0 +1,46 @@
+//! A plain codon for tests to vary.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Caps, Codon, Globs, HarnessKind, OnFailure, Prompt};
+use crate::model::catalog::Model;
+use crate::support::process::Environment;
+
+impl Codon {
+    pub fn sample(id: &str) -> Self {
+        Self {
+            id: id.into(),
+            name: id.to_uppercase(),
+            keys: Arc::default(),
+            model: Arc::new(Model::sample()),
+            harness: HarnessKind::Builtin,
+            continues_previous: false,
+            prompt: Prompt::text("Do the work."),
+            system_prompt: None,
+            rig: Vec::new(),
+            checkpointed: Globs::default(),
+            agent_env: Environment::default(),
+            envs: Default::default(),
+            command_env: Environment::default(),
+            toolset: Arc::default(),
+            sandbox: None,
+            outputs: Vec::new(),
+            archive: Globs::default(),
+            on_failure: OnFailure::Abort,
+            extension: None,
+            context: None,
+            checks: Vec::new(),
+            fallbacks: Vec::new(),
+            quota_wait: None,
+            outage_wait: Duration::ZERO,
+            digests: Default::default(),
+            rig_fingerprint: id.into(),
+            idle_timeout: Duration::from_secs(120),
+            caps: Caps::default(),
+            sentinels: Vec::new(),
+            format_1: Default::default(),
+            record: Arc::default(),
+        }
+    }
+}

@@ -1,0 +1,298 @@
+//! The plan. A run and `--validate` build the same one, and the engine sees nothing else of the
+//! configuration.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Globs, Prompt, Sentinel, Toolset};
+pub use crate::hank::config::hank::OnExceeded;
+use crate::hank::config::{Context, hank};
+use crate::model::catalog::Model;
+use crate::protocol::{Allocation, ItemId};
+use crate::support::process::Environment;
+
+#[derive(Debug, Clone)]
+pub struct Plan {
+    /// Absolute.
+    pub hank_dir: PathBuf,
+    pub items: Vec<Item>,
+    /// The run's budget, with the ceilings of all five layers settled.
+    pub budget: Pool,
+    pub variables: VariableDigests,
+    /// The model that a flag or a setting gives every codon, as written.
+    pub global_model: Option<String>,
+}
+
+/// By name. The log stores them, so no password or key goes into one.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct VariableDigests {
+    /// What `requirements.env` names.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub inputs: BTreeMap<String, String>,
+    /// What may or may not be an input: a `HANKWEAVE_` variable that the hank does not name, or
+    /// one such as `S3_KEY`, which may be a file's name or a secret.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub possible_inputs: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone)]
+#[expect(clippy::large_enum_variant, reason = "a plan has few items, built once")]
+pub enum Item {
+    Codon(Arc<Codon>),
+    Loop(Loop),
+}
+
+impl Item {
+    pub fn id(&self) -> &ItemId {
+        match self {
+            Self::Codon(codon) => &codon.id,
+            Self::Loop(repeated) => &repeated.id,
+        }
+    }
+
+    /// Never empty.
+    pub fn codons(&self) -> &[Arc<Codon>] {
+        match self {
+            Self::Codon(codon) => std::slice::from_ref(codon),
+            Self::Loop(repeated) => &repeated.codons,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Loop {
+    pub id: ItemId,
+    pub name: String,
+    pub until: Termination,
+    pub codons: Vec<Arc<Codon>>,
+    pub budget: Option<Pool>,
+    pub archive: Globs,
+}
+
+#[derive(Debug, Clone)]
+pub enum Termination {
+    Iterations(u32),
+    ContextExceeded,
+    /// The command runs after each iteration. Reaching `limit` before it succeeds fails the run.
+    CommandSucceeds {
+        command: ShellCommand,
+        limit: u32,
+    },
+}
+
+impl Termination {
+    /// Of what ends the loop, leaving aside how many iterations it may have.
+    pub fn digest(&self) -> String {
+        match self {
+            Self::Iterations(_) => "iterationLimit".into(),
+            Self::ContextExceeded => "contextExceeded".into(),
+            Self::CommandSucceeds { command, .. } => crate::support::digest::short(&command.run),
+        }
+    }
+
+    /// Whether a count that was lowered leaves this iteration out.
+    pub fn is_past_limit(&self, iteration: u32) -> bool {
+        matches!(self, Self::Iterations(limit) if iteration >= *limit)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Codon {
+    pub id: ItemId,
+    pub name: String,
+    /// The codon as written, for the keys that need no resolving. Where a key has a field below,
+    /// only that field takes the settings and the hank's `overrides` into account.
+    pub keys: Arc<hank::Codon>,
+    pub model: Arc<Model>,
+    pub harness: HarnessKind,
+    pub continues_previous: bool,
+    pub prompt: Prompt,
+    /// The hank's global system prompt, then the codon's own.
+    pub system_prompt: Option<Prompt>,
+    pub rig: Vec<RigStep>,
+    /// The codon's own `checkpointedFiles`, which are also the files that it watches.
+    pub checkpointed: Globs,
+    /// All that the agent gets on this codon's harness: the base, the overlay and the codon's `env`.
+    pub agent_env: Environment,
+    pub envs: HarnessEnvs,
+    /// All that rig and `beforeCopy` commands get.
+    pub command_env: Environment,
+    pub toolset: Arc<Toolset>,
+    pub sandbox: Option<Arc<crate::workspace::sandbox::Policy>>,
+    pub outputs: Vec<OutputGroup>,
+    pub archive: Globs,
+    pub on_failure: OnFailure,
+    pub extension: Option<Extension>,
+    /// `None` with the context economy off.
+    pub context: Option<Arc<Context>>,
+    pub checks: Vec<Check>,
+    /// In the order in which they take over.
+    pub fallbacks: Vec<Fallback>,
+    /// How long one attempt may wait in all for a provider's limits to reset.
+    pub quota_wait: Option<Duration>,
+    /// How long a provider may keep failing before the attempt does.
+    pub outage_wait: Duration,
+    pub idle_timeout: Duration,
+    pub caps: Caps,
+    pub sentinels: Vec<Sentinel>,
+    pub digests: Digests,
+    pub format_1: Format1Hashes,
+    /// A hash of only the rig, its sources and `env`. While it holds, the rig's result can be reused.
+    pub rig_fingerprint: String,
+    /// The codon as `executionPlan` in `state.json` shows it, with secrets masked.
+    pub record: Arc<serde_json::Value>,
+}
+
+impl Codon {
+    pub fn has_output_commands(&self) -> bool {
+        self.outputs.iter().any(|group| !group.before_copy.is_empty())
+    }
+
+    /// The groups that must match when the agent stops. A `beforeCopy` command may make the others.
+    pub fn outputs_to_check(&self) -> Vec<&OutputGroup> {
+        let plain = self.outputs.iter().take_while(|group| group.before_copy.is_empty());
+        plain.filter(|group| !group.optional).collect()
+    }
+}
+
+/// All that can change a codon's result, in parts. The log stores them.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Digests {
+    /// The text that is sent.
+    pub prompts: String,
+    /// The rest of what the agent is given: the rig, its sources, `env` and `continuationMode`.
+    pub setup: String,
+    /// The other keys, such as the model and the checks, and the hank's `overrides`.
+    pub definition: String,
+    /// The values in `env` that may be inputs or secrets. `setup` leaves them out.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub doubtful: String,
+}
+
+/// What executions of format 1 recorded of a codon.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Format1Hashes {
+    /// Of the prompts' files and the setup.
+    pub inputs: String,
+    /// Of every key and file.
+    pub whole: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HarnessKind {
+    Builtin,
+    Claude,
+}
+
+/// For a conversation that is on another harness than the one planned for its model.
+#[derive(Debug, Clone, Default)]
+pub struct HarnessEnvs {
+    pub builtin: Environment,
+    /// `None` if Claude Code cannot run the codon's model.
+    pub claude: Option<Environment>,
+    /// The codon's model has a login for Claude Code, and no key.
+    pub only_claude_signs_in: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Fallback {
+    pub model: Arc<Model>,
+    /// The built-in agent, unless the codon, this model and every fallback before it run on Claude
+    /// Code. A conversation never moves to Claude Code.
+    pub harness: HarnessKind,
+    pub agent_env: Environment,
+}
+
+/// One entry of `verify`.
+#[derive(Debug, Clone)]
+pub enum Check {
+    Run(ShellCommand),
+    /// Each of these must match a file.
+    Files(Vec<Globs>),
+    /// `path` is relative to the workspace.
+    Json {
+        path: PathBuf,
+        schema: Arc<crate::hank::schema::Validator>,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub struct RigStep {
+    pub action: RigAction,
+    pub allow_failure: bool,
+}
+
+#[derive(Debug, Clone)]
+pub enum RigAction {
+    /// `from` is absolute; `to` is relative to the workspace and stays inside it.
+    Copy {
+        from: PathBuf,
+        to: PathBuf,
+    },
+    Command(ShellCommand),
+}
+
+#[derive(Debug, Clone)]
+pub struct ShellCommand {
+    pub run: String,
+    /// Relative to the workspace, with `lastCopied` already resolved. Empty for the workspace itself.
+    pub directory: PathBuf,
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Debug, Clone)]
+pub struct OutputGroup {
+    pub before_copy: Vec<ShellCommand>,
+    pub copy: Globs,
+    /// Whether it may match nothing.
+    pub optional: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OnFailure {
+    Abort,
+    Retry { max_retries: u32, delay: Duration, max_delay: Duration },
+    Ignore,
+}
+
+#[derive(Debug, Clone)]
+pub struct Extension {
+    /// `exhaustWithPrompt` as the hank has it, for `codon.extended`.
+    pub written: String,
+    pub prompt: Prompt,
+    pub max: u32,
+}
+
+/// A codon's own limits, fresh for each attempt.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Caps {
+    pub dollars: Option<f64>,
+    pub time: Option<Duration>,
+    pub output_tokens: Option<u64>,
+    pub context_tokens: Option<u64>,
+    /// The codon's value, else its loop's, else the hank's.
+    pub on_exceeded: Option<OnExceeded>,
+}
+
+/// The budget of a run or a loop.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Pool {
+    pub dollars: Option<f64>,
+    pub time: Option<Duration>,
+    pub allocation: Allocation,
+    pub shares: BTreeMap<ItemId, f64>,
+    /// As written, for display. Codons carry the value that applies to them.
+    pub on_exceeded: Option<OnExceeded>,
+}
+
+impl RigStep {
+    pub fn is_command(&self) -> bool {
+        matches!(self.action, RigAction::Command(_))
+    }
+}

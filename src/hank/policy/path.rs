@@ -1,0 +1,143 @@
+//! The path in a `Read` or `Edit` rule, and the files that it is tried on.
+
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use super::rule::{Fault, Polarity};
+use crate::hank::config::absolute;
+use crate::store::Layout;
+use crate::workspace::sandbox::Route;
+
+pub const GLOB_MARKS: [char; 5] = ['*', '?', '[', '{', '\\'];
+
+#[derive(Debug, Clone)]
+pub struct PathPattern {
+    /// The folders before any wildcard: absolute, or relative to the workspace.
+    base: PathBuf,
+    /// `None` for everything under `base`.
+    rest: Option<GlobMatcher>,
+    /// The one path that it names, if it has no wildcard but a final `/**`.
+    pub literal: Option<PathBuf>,
+    /// It ends in `/**`.
+    pub names_contents: bool,
+    starts_with_one_slash: bool,
+}
+
+/// A file as a call names it and as it really lies.
+#[derive(Debug)]
+pub struct Target {
+    pub named: PathBuf,
+    pub real: PathBuf,
+    links: Vec<PathBuf>,
+    /// A variable decides where it is, so no path rule can vouch for it.
+    pub is_uncertain: bool,
+    /// The call removes or moves it, and so all that is in it.
+    pub takes_contents: bool,
+}
+
+impl Target {
+    /// `path` is absolute.
+    pub fn of(path: &Path) -> Self {
+        let named = absolute("/".as_ref(), path);
+        let Route { end, links } =
+            Route::of(path).unwrap_or_else(|_| Route { end: named.clone(), links: Vec::new() });
+        // A rule about the data holds for its mount or copy too.
+        let real = Layout::original_of(&end).unwrap_or(end);
+        Self { named, real, links, is_uncertain: false, takes_contents: false }
+    }
+
+    /// Whether the call changes `file`, by name or by taking its folder away.
+    pub fn changes(&self, file: &Target) -> bool {
+        self.real == file.real
+            || (self.takes_contents && file.real.starts_with(&self.real) && file.real.exists())
+    }
+
+    /// Its name in the workspace, if it is a file of the data that was reached by another way.
+    fn through_data_link(&self, workspace: &Path) -> Option<PathBuf> {
+        let link = workspace.join(Layout::DATA_LINK);
+        let is_outside = |_: &_| !self.named.starts_with(workspace);
+        Some(&link)
+            .filter(is_outside)
+            .and_then(|link| Some(link.join(self.real.strip_prefix(Self::of(link).real).ok()?)))
+    }
+}
+
+impl PathPattern {
+    pub fn new(written: &str, polarity: Polarity, home: Option<&Path>) -> Result<Self, Fault> {
+        let (anchor, text) = if let Some(rest) = written.strip_prefix("//") {
+            (Some(Path::new("/")), rest)
+        } else if let Some(rest) = written.strip_prefix("~/").or((written == "~").then_some("")) {
+            (
+                Some(home.ok_or(("needs HOME, which is not set", "write the path out, after //"))?),
+                rest,
+            )
+        } else if let Some(rest) = written.strip_prefix('/') {
+            (Some(Path::new("")), rest)
+        } else {
+            (None, written)
+        };
+        let is_glob = |name: &&str| name.contains(GLOB_MARKS);
+        let mut names: Vec<_> = text.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
+        // A folder covers what is in it anyway.
+        let names_contents = names.pop_if(|last| *last == "**").is_some();
+        let anchor_path = || anchor.unwrap_or("".as_ref()).to_owned();
+        let literal = (!names.iter().any(is_glob))
+            .then(|| names.iter().fold(anchor_path(), |path, name| path.join(name)));
+
+        let stays_on_top =
+            polarity == Polarity::Allows && (names_contents || text.starts_with("./"));
+        if anchor.is_none() && names.len() == 1 && names[0] != ".." && !stays_on_top {
+            names.insert(0, "**");
+        }
+        let (fixed, rest) = names.split_at(names.iter().position(is_glob).unwrap_or(names.len()));
+        let rest = (!rest.is_empty())
+            .then(|| GlobBuilder::new(&rest.join("/")).literal_separator(true).build())
+            .transpose()
+            .map_err(|_| {
+                ("is not a valid glob", "close each [ and {, or put a backslash before it")
+            })?;
+        Ok(Self {
+            base: fixed.iter().fold(anchor_path(), |path, name| path.join(name)),
+            rest: rest.map(|glob| glob.compile_matcher()),
+            literal,
+            names_contents,
+            starts_with_one_slash: anchor == Some("".as_ref()),
+        })
+    }
+
+    /// As `/etc/passwd` does, which means a file in the workspace.
+    pub fn looks_absolute(&self) -> bool {
+        let first = self.base.iter().next().filter(|_| self.starts_with_one_slash);
+        first.is_some_and(|name| Path::new("/").join(name).exists())
+    }
+
+    /// For deny and ask: the name, a link on the way or the real file is enough.
+    pub fn touches(&self, target: &Target, workspace: &Path) -> bool {
+        let base = Target::of(&workspace.join(&self.base));
+        let alias = target.through_data_link(workspace);
+        let mut paths =
+            [&target.named, &target.real].into_iter().chain(&target.links).chain(&alias);
+        let literal = self.literal.as_ref().filter(|_| target.takes_contents);
+        paths.any(|path| self.holds(&base.named, path) || self.holds(&base.real, path))
+            || literal.is_some_and(|path| target.changes(&Target::of(&workspace.join(path))))
+    }
+
+    /// For allow: both the name and the real file must match.
+    pub fn covers(&self, target: &Target, workspace: &Path) -> bool {
+        let base = Target::of(&workspace.join(&self.base));
+        // A link in the workspace may be the agent's own work, and so widens nothing.
+        let real_base = match self.base.is_absolute() {
+            true => base.real,
+            false => absolute(&Target::of(workspace).real, &self.base),
+        };
+        let holds = |path| self.holds(&base.named, path) || self.holds(&real_base, path);
+        !target.is_uncertain && holds(&target.named) && holds(&target.real)
+    }
+
+    fn holds(&self, base: &Path, path: &Path) -> bool {
+        let Ok(inside) = path.strip_prefix(base) else { return false };
+        let mut ancestors = inside.ancestors().filter(|it| !it.as_os_str().is_empty());
+        self.rest.as_ref().is_none_or(|glob| ancestors.any(|path| glob.is_match(path)))
+    }
+}

@@ -1,0 +1,257 @@
+//! One request, from the program to the provider and back.
+
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+use axum::Json;
+use axum::body::{Body, Bytes, to_bytes};
+use axum::extract::{Request, State};
+use axum::http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use futures_util::{TryStreamExt, stream};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::sync::{mpsc, oneshot};
+
+use super::route::{Route, route};
+use super::{Order, Query, Receipt, Shared};
+use crate::model::llm::{Fault, FaultKind, STREAM_LIMIT, Tally, bounded_body};
+use crate::support::clock::timeout;
+use crate::support::http::{FORWARDED_BODY_LIMIT, below, end_to_end};
+use crate::support::secrets;
+
+/// Where the clients of each API put their key.
+const KEY_HEADERS: [&str; 4] = ["x-api-key", "authorization", "x-goog-api-key", "api-key"];
+
+/// The gateway's own answer.
+pub struct Refusal(StatusCode, String);
+
+/// In a shape that the clients of every API can show.
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let Self(status, text) = self;
+        let error = json!({"type": "api_error", "message": text});
+        (status, Json(json!({"type": "error", "error": error, "message": text}))).into_response()
+    }
+}
+
+impl From<Fault> for Refusal {
+    fn from(Fault { kind, text, .. }: Fault) -> Self {
+        tracing::warn!("gateway: {text}");
+        let status = match kind {
+            FaultKind::Timeout => StatusCode::GATEWAY_TIMEOUT,
+            // Clients try a 401 or 403 again, and show their own words for it.
+            FaultKind::BedrockAccess | FaultKind::Auth | FaultKind::Setup => {
+                StatusCode::BAD_REQUEST
+            }
+            _ => StatusCode::BAD_GATEWAY,
+        };
+        Self(status, text)
+    }
+}
+
+pub async fn serve(
+    State(shared): State<Arc<Shared>>,
+    request: Request,
+) -> Result<Response, Refusal> {
+    // Taken before the gateway is seen to be open, so that closing it waits for this receipt.
+    let under_way = shared.exchanges.token();
+    let outgoing = shared.closed.run_until_cancelled(shared.outgoing(request)).await;
+    let (request, order) = outgoing.ok_or_else(closed)??;
+
+    let (head, answer) = oneshot::channel();
+    let (pieces, mut body) = mpsc::channel(16);
+    let tally = Tally::new(shared.api);
+    let exchange = Exchange { shared, order, tally, head: Some(head), pieces };
+    // This future is dropped when the program hangs up, and the reply is paid for all the same.
+    tokio::spawn(async move {
+        exchange.run(request).await;
+        drop(under_way);
+    });
+    let (status, headers) = answer.await.map_err(|_| closed())??;
+    let body = Body::from_stream(stream::poll_fn(move |cx| body.poll_recv(cx)));
+    Ok((status, headers, body).into_response())
+}
+
+fn closed() -> Refusal {
+    Refusal(StatusCode::UNAUTHORIZED, "The agent that this key was made for has ended".into())
+}
+
+impl Shared {
+    /// The request as the provider is to get it, but for the key, and its order if it costs money.
+    async fn outgoing(
+        &self,
+        request: Request,
+    ) -> Result<(reqwest::Request, Option<Order>), Refusal> {
+        let (parts, body) = request.into_parts();
+        let refusal = |status, text: &str| Refusal(status, format!("Hankweave's gateway {text}"));
+        if !self.has_stand_in(&parts.headers) {
+            return Err(refusal(StatusCode::UNAUTHORIZED, "does not know this key"));
+        }
+        let route = route(self.api, &parts.method, parts.uri.path()).ok_or_else(|| {
+            let text = format!("does not pass on {} {}", parts.method, parts.uri.path());
+            refusal(StatusCode::NOT_FOUND, &text)
+        })?;
+        let body = to_bytes(body, FORWARDED_BODY_LIMIT).await.map_err(|_| {
+            let text = format!("takes requests of up to {} MiB", FORWARDED_BODY_LIMIT >> 20);
+            refusal(StatusCode::PAYLOAD_TOO_LARGE, &text)
+        })?;
+        // No secret could be found in anything else.
+        let is_plain = parts.headers.get(CONTENT_ENCODING).is_none_or(|it| it == "identity");
+        let body = String::from_utf8(body.into()).ok().filter(|_| is_plain).ok_or_else(|| {
+            refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, "takes only uncompressed JSON")
+        })?;
+        let body = secrets::mask_request(body);
+        let order = match route {
+            Route::Paid(model) => Some(self.order(model, &body)),
+            Route::Free => None,
+        };
+
+        let mut headers = end_to_end(parts.headers);
+        KEY_HEADERS.iter().for_each(|name| _ = headers.remove(*name));
+        headers.remove(CONTENT_LENGTH);
+        // The reply is read on its way.
+        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        let mut request = reqwest::Request::new(parts.method, below(&self.base_url, &parts.uri));
+        *request.headers_mut() = headers;
+        *request.body_mut() = (!body.is_empty()).then(|| body.into());
+        Ok((request, order))
+    }
+
+    fn has_stand_in(&self, headers: &HeaderMap) -> bool {
+        KEY_HEADERS.iter().flat_map(|name| headers.get_all(*name)).any(|value| {
+            let key = value.as_bytes().strip_prefix(b"Bearer ").unwrap_or(value.as_bytes());
+            verify_slices_are_equal(key, self.stand_in.as_bytes()).is_ok()
+        })
+    }
+
+    fn order(&self, model: Option<String>, body: &str) -> Order {
+        #[derive(Deserialize, Default)]
+        struct Asked {
+            model: Option<String>,
+            #[serde(alias = "max_output_tokens", alias = "max_completion_tokens")]
+            max_tokens: Option<u64>,
+        }
+        let asked: Asked = serde_json::from_str(body).unwrap_or_default();
+        Order {
+            number: self.orders.fetch_add(1, Ordering::Relaxed),
+            model: model.or(asked.model).unwrap_or_default(),
+            bytes: body.len() as u64,
+            max_output: asked.max_tokens,
+        }
+    }
+}
+
+struct Exchange {
+    shared: Arc<Shared>,
+    order: Option<Order>,
+    tally: Tally,
+    /// Until the program has been sent a status.
+    head: Option<oneshot::Sender<Result<(StatusCode, HeaderMap), Refusal>>>,
+    pieces: mpsc::Sender<io::Result<Bytes>>,
+}
+
+/// What is kept from the program until the reply is booked.
+type Rest = Vec<u8>;
+
+impl Exchange {
+    async fn run(mut self, request: reqwest::Request) {
+        let (shared, program) = (self.shared.clone(), self.pieces.clone());
+        let (go, admitted) = oneshot::channel();
+        match self.order.clone() {
+            Some(order) => _ = shared.queries.send(Query::Admit { order, go }).await,
+            None => _ = go.send(()),
+        }
+        let carried = tokio::select! {
+            biased;
+            () = shared.closed.cancelled() => Err(closed()),
+            () = program.closed() => Err(closed()),
+            carried = async {
+                admitted.await.map_err(|_| closed())?;
+                Ok(self.carry(request).await?)
+            } => carried,
+        };
+
+        if let Some(order) = self.order.take() {
+            let (reply_id, tokens) = (self.tally.id().map(String::from), self.tally.tokens());
+            let receipt = Receipt { order, reply_id, tokens: tokens.unwrap_or_default() };
+            let (done, booked) = oneshot::channel();
+            _ = shared.queries.send(Query::Book { receipt, done }).await;
+            _ = booked.await;
+        }
+        let last = match (carried, self.head) {
+            (Ok(rest), _) => Ok(rest.into()),
+            (Err(refusal), Some(head)) => return drop(head.send(Err(refusal))),
+            // The program must see a broken stream as broken.
+            (Err(Refusal(_, text)), None) => Err(io::Error::other(text)),
+        };
+        // Nobody need wait for a program that has stopped reading.
+        tokio::spawn(async move { timeout(shared.patience, program.send(last)).await });
+    }
+
+    async fn carry(&mut self, request: reqwest::Request) -> Result<Rest, Fault> {
+        let response = self.send(request).await?;
+        let (status, mut headers) = (response.status(), end_to_end(response.headers().clone()));
+        headers.remove(CONTENT_LENGTH);
+        let label = headers.get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
+        let is_stream = status.is_success() && !label.starts_with(b"application/json");
+        if let Some(head) = self.head.take() {
+            _ = head.send(Ok((status, headers)));
+        }
+
+        let mut body = pin!(bounded_body(response, self.shared.patience, STREAM_LIMIT));
+        let mut rest = Vec::new();
+        while !self.tally.has_ended() {
+            let piece = match body.try_next().await {
+                Ok(Some(piece)) => piece,
+                Err(fault) if !self.tally.is_whole() => return Err(fault),
+                _ => break,
+            };
+            if is_stream {
+                self.tally.add_piece(piece.clone());
+            }
+            if is_stream && !self.tally.is_whole() {
+                _ = self.pieces.send(Ok(piece)).await;
+            } else {
+                rest.extend(piece);
+            }
+        }
+
+        if !status.is_success() {
+            // Some servers quote the key that they refuse.
+            return Ok(self.shared.credentials.mask(String::from_utf8_lossy(&rest).into()).into());
+        }
+        if !is_stream {
+            self.tally.add_document(&rest);
+        }
+        if let Some(Order { model, .. }) =
+            self.order.as_ref().filter(|_| self.tally.tokens().is_none())
+        {
+            tracing::warn!("{model} reported no usage, so its reply counts as 0 tokens");
+        }
+        Ok(rest)
+    }
+
+    async fn send(&mut self, mut request: reqwest::Request) -> Result<reqwest::Response, Fault> {
+        let Shared { credentials, http, base_url, patience, .. } = &*self.shared;
+        let server = base_url.origin().ascii_serialization();
+        let sending = async {
+            credentials.add_to(&mut request).await?;
+            http.execute(request).await.map_err(|error| Fault::of_connection(base_url, &error))
+        };
+        let response = timeout(*patience, sending).await.map_err(|_| {
+            let text = format!("{server} gave no answer in {} s", patience.as_secs());
+            Fault::new(FaultKind::Timeout, text)
+        })??;
+        // The program would follow it, with a body that is not masked.
+        if response.status().is_redirection() {
+            let text = format!("{server} redirects. Name its new address as the base URL");
+            return Err(Fault::new(FaultKind::Setup, text));
+        }
+        Ok(response)
+    }
+}

@@ -1,0 +1,144 @@
+//! Stands between an outside program and its model provider, on loopback.
+//!
+//! The program gets a stand-in key, which is good at this gateway alone and only while it is open.
+//! The gateway adds the real key and masks secrets in what is sent. Its owner decides when a request
+//! may go, and is told what each one used: see [`Query`].
+
+mod exchange;
+mod route;
+#[cfg(test)]
+mod tests;
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use axum::serve::ListenerExt;
+use reqwest::Url;
+use tokio::net::TcpListener;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::model::catalog::{Api, Provider};
+use crate::model::llm::{Credentials, Fault};
+use crate::protocol::Tokens;
+use crate::support::http::{Unusable, http_client, web_url};
+use crate::support::process::Environment;
+
+/// Serves until it is closed or dropped.
+pub struct Gateway {
+    port: u16,
+    shared: Arc<Shared>,
+    queries: mpsc::Receiver<Query>,
+}
+
+/// What the gateway waits for its owner to do. Each request that costs money brings one of each,
+/// in this order, however it ends.
+#[derive(Debug)]
+pub enum Query {
+    /// The request is held back until `go` is answered.
+    Admit { order: Order, go: oneshot::Sender<()> },
+    /// The program is not given the end of the reply until `done` is answered or dropped.
+    Book { receipt: Receipt, done: oneshot::Sender<()> },
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Order {
+    /// Unique at this gateway.
+    pub number: u64,
+    /// As the request names it.
+    pub model: String,
+    /// The size of the body, which its tokens do not exceed.
+    pub bytes: u64,
+    pub max_output: Option<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Receipt {
+    pub order: Order,
+    pub reply_id: Option<String>,
+    /// As far as the provider reported them, so none for a request that was refused or never sent.
+    pub tokens: Tokens,
+}
+
+struct Shared {
+    stand_in: String,
+    api: Api,
+    base_url: Url,
+    credentials: Credentials,
+    http: reqwest::Client,
+    patience: Duration,
+    orders: AtomicU64,
+    queries: mpsc::Sender<Query>,
+    exchanges: TaskTracker,
+    closed: CancellationToken,
+}
+
+impl Gateway {
+    /// `env` holds the provider's key, and names the proxy and the CAs. A provider that is silent for
+    /// `patience` is given up on.
+    pub async fn open(
+        provider: &Provider,
+        env: &Environment,
+        patience: Duration,
+    ) -> Result<Self, Fault> {
+        let base_url = web_url(&provider.base_url).ok_or_else(|| {
+            let id = &provider.id;
+            Unusable(format!("The base URL of provider '{id}' is not an http:// or https:// URL"))
+        })?;
+        let (sender, queries) = mpsc::channel(16);
+        let shared = Arc::new(Shared {
+            stand_in: format!("hankweave-stand-in-{}", uuid::Uuid::new_v4().simple()),
+            api: provider.api,
+            credentials: Credentials::new(provider, env)?,
+            http: http_client(&base_url, env)?,
+            base_url,
+            patience,
+            orders: AtomicU64::new(0),
+            queries: sender,
+            exchanges: TaskTracker::new(),
+            closed: CancellationToken::new(),
+        });
+
+        let cannot_listen = |error| Unusable(format!("Cannot listen on loopback: {error}"));
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(cannot_listen)?;
+        let port = listener.local_addr().map_err(cannot_listen)?.port();
+        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+        let app = axum::Router::new().fallback(exchange::serve).with_state(shared.clone());
+        let closed = shared.closed.clone().cancelled_owned();
+        tokio::spawn(axum::serve(listener, app).with_graceful_shutdown(closed).into_future());
+        Ok(Self { port, shared, queries })
+    }
+
+    /// On 127.0.0.1. It takes the paths that follow the provider's base URL.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    pub fn stand_in(&self) -> &str {
+        &self.shared.stand_in
+    }
+
+    /// `None` once it is closed and every request is booked. It is safe to cancel.
+    pub async fn next(&mut self) -> Option<Query> {
+        tokio::select! {
+            biased;
+            query = self.queries.recv() => query,
+            () = self.shared.exchanges.wait() => None,
+        }
+    }
+
+    /// Ends the stand-in and cuts the replies under way, whose receipts [`Self::next`] still gives.
+    pub fn close(&self) {
+        self.shared.closed.cancel();
+        self.shared.exchanges.close();
+    }
+}
+
+impl Drop for Gateway {
+    fn drop(&mut self) {
+        self.close();
+    }
+}

@@ -1,0 +1,46 @@
+//! Which requests pass. The real key can do much else, such as start a batch, whose cost the
+//! gateway would never see.
+
+use axum::http::Method;
+use percent_encoding::percent_decode_str;
+
+use crate::model::catalog::Api;
+
+#[derive(Debug, PartialEq)]
+pub enum Route {
+    /// It asks for a reply, of this model if the path names one.
+    Paid(Option<String>),
+    Free,
+}
+
+pub fn route(api: Api, method: &Method, path: &str) -> Option<Route> {
+    let segments: Vec<_> = path.split('/').skip(1).collect();
+    let of = |model| Route::Paid(Some(percent_decode_str(model).decode_utf8_lossy().into()));
+    Some(match (api, method.as_str(), &segments[..]) {
+        (Api::Anthropic, "POST", ["v1", "messages"])
+        | (Api::OpenaiResponses, "POST", ["responses"])
+        | (Api::OpenaiChat, "POST", ["chat", "completions"]) => Route::Paid(None),
+        (Api::Bedrock, "POST", ["model", model, "invoke" | "invoke-with-response-stream"]) => {
+            of(model)
+        }
+        (
+            Api::Anthropic,
+            "POST",
+            ["projects", _, "locations", _, "publishers", "anthropic", "models", call],
+        ) => match call.rsplit_once(':')? {
+            ("count-tokens", "rawPredict") => Route::Free,
+            (model, "rawPredict" | "streamRawPredict") => of(model),
+            _ => return None,
+        },
+        (Api::Gemini, "POST", ["v1beta", "models", call]) => match call.rsplit_once(':')? {
+            (model, "generateContent" | "streamGenerateContent") => of(model),
+            (_, "countTokens") => Route::Free,
+            _ => return None,
+        },
+        (Api::Anthropic, "POST", ["v1", "messages", "count_tokens"])
+        | (Api::Anthropic, "GET", ["v1", "models"] | ["v1", "models", _])
+        | (Api::OpenaiResponses | Api::OpenaiChat, "GET", ["models"])
+        | (Api::Bedrock, "POST", ["model", _, "count-tokens"]) => Route::Free,
+        _ => return None,
+    })
+}

@@ -1,0 +1,30 @@
+//! OpenAI Chat Completions, as the many servers that imitate it speak it.
+
+mod request;
+mod stream;
+
+use reqwest::Url;
+use serde_json::Value;
+
+use super::{Adapter, extend_path};
+use crate::model::catalog::Model;
+use crate::model::llm::Fault;
+use crate::model::llm::draft::Draft;
+use crate::model::llm::events::Event;
+use crate::model::llm::prompt::Prompt;
+
+pub struct ChatCompletions;
+
+impl Adapter for ChatCompletions {
+    fn route(&self, _: &Model, url: &mut Url) {
+        extend_path(url, &["chat", "completions"]);
+    }
+
+    fn body(&self, prompt: &Prompt) -> Value {
+        request::body(prompt)
+    }
+
+    fn read(&self, event: &Event, draft: &mut Draft) -> Result<(), Fault> {
+        stream::read(event, draft)
+    }
+}

@@ -1,0 +1,111 @@
+//! What a request gives up when the provider refuses it. A refusal costs nothing, and each
+//! concession can be made only a few times.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::Client;
+use crate::model::llm::quirks::{OPTIONAL_FIELDS, OptionalField};
+use crate::model::llm::repair::seals;
+use crate::model::llm::{Fault, FaultKind, Message, Request, room};
+
+type Fields = Vec<&'static OptionalField>;
+
+/// By base URL and model. Every codon and sentinel has a client of its own.
+static REFUSED_FIELDS: LazyLock<Mutex<HashMap<(String, String), Fields>>> =
+    LazyLock::new(Mutex::default);
+
+/// An error with one of these finds fault with the output limit, and not with the input alone.
+const OUTPUT_WORDS: [&str; 8] = [
+    "max_tokens",
+    "maxtokens",
+    "max_new_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "output tokens",
+    "the completion",
+    "in the output",
+];
+
+pub struct Concessions {
+    pub fields: Fields,
+    pub max_output: u64,
+}
+
+/// A request as it was sent.
+pub struct Sent {
+    pub body: Value,
+    pub size: u64,
+    pub max_output: u64,
+}
+
+impl Client {
+    pub(super) fn known_concessions(&self) -> Concessions {
+        let fields = REFUSED_FIELDS.lock().get(&self.key()).cloned().unwrap_or_default();
+        Concessions { fields, max_output: u64::MAX }
+    }
+
+    /// Only a request that was then accepted proves that the fields were at fault.
+    pub(super) fn remember(&self, Concessions { fields, .. }: Concessions) {
+        let mut all = REFUSED_FIELDS.lock();
+        let known = all.entry(self.key()).or_default();
+        for field in fields {
+            if !known.contains(&field) {
+                tracing::warn!("{} refuses {}: left out", self.model.full_id(), field.name);
+                known.push(field);
+            }
+        }
+    }
+
+    fn key(&self) -> (String, String) {
+        (self.base_url.to_string(), self.model.full_id())
+    }
+
+    /// Returns whether there was anything to give up.
+    pub(super) fn concede(
+        &self,
+        made: &mut Concessions,
+        request: Request,
+        sent: &mut Sent,
+        fault: &Fault,
+    ) -> bool {
+        let text = fault.text.to_lowercase();
+        let is_invalid = fault.kind == FaultKind::InvalidRequest;
+        let mut named = OPTIONAL_FIELDS.iter().filter(|it| is_invalid && it.is_named_in(&text));
+        if let Some(field) = named.find(|field| field.remove_from(&mut sent.body)) {
+            made.fields.push(field);
+            return true;
+        }
+        let least = room::least_output(&self.model);
+        if (is_invalid || fault.kind == FaultKind::ContextFull)
+            && OUTPUT_WORDS.iter().any(|word| text.contains(word))
+            && sent.max_output > least
+        {
+            made.max_output = (sent.max_output / 4).max(least);
+            return true;
+        }
+        is_invalid && self.gives_up_reasoning(request, &text)
+    }
+
+    /// Sealed reasoning may be tied to the account, the system prompt and the messages before it, so
+    /// a new key, a continued codon or a compaction can make a provider refuse it for good. The
+    /// conversation then goes on without the reasoning so far.
+    fn gives_up_reasoning(&self, request: Request, error: &str) -> bool {
+        if !["signature", "thinking", "encrypted", "reasoning"].iter().any(|it| error.contains(it))
+        {
+            return false;
+        }
+        let replies = request.messages.iter().map(Message::blocks);
+        let sent: HashSet<_> = replies.flat_map(seals).cloned().collect();
+        let refused = &mut self.learnt.lock().refused_seals;
+        if sent.is_subset(refused) {
+            return false;
+        }
+        tracing::warn!("{} refused its earlier reasoning, which is left out", self.model.full_id());
+        refused.extend(sent);
+        true
+    }
+}

@@ -1,0 +1,215 @@
+//! Sends a request and reads the stream of its reply.
+
+mod access;
+mod concessions;
+mod lost_call;
+mod window;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+use parking_lot::Mutex;
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
+use reqwest::{Method, Response, Url};
+use tokio_util::sync::CancellationToken;
+
+use self::concessions::{Concessions, Sent};
+use super::api::{self, Adapter};
+use super::credentials::Credentials;
+use super::draft::{Draft, Progress};
+use super::events::{body_within, silent};
+use super::prompt::Prompt;
+use super::repair::repair;
+use super::room::Counted;
+use super::{Answer, Fault, FaultKind, Opaque, Request, rejection};
+use crate::model::catalog::{Api, Model};
+use crate::support::clock::timeout;
+use crate::support::http::{Unusable, http_client, web_url};
+use crate::support::process::Environment;
+use crate::support::secrets;
+
+/// Each token comes in a few hundred bytes of JSON, so this holds the longest real reply.
+pub const STREAM_LIMIT: usize = 128 << 20;
+
+/// Once a reply has begun it is being paid for, and silence is more often thought or a call that is
+/// held back than a fault. It may then last this many idle limits.
+const BEGUN_LIMITS: u32 = 5;
+
+/// Keep-alives show that a provider is at work, but for no more than this many idle limits.
+const KEEP_ALIVE_LIMITS: u32 = 10;
+
+/// One model, with its credentials and a pool of connections.
+#[derive(Clone)]
+pub struct Client {
+    model: Arc<Model>,
+    adapter: &'static dyn Adapter,
+    base_url: Url,
+    credentials: Credentials,
+    http: reqwest::Client,
+    learnt: Arc<Mutex<Learnt>>,
+    window: Arc<window::Window>,
+    pub(super) stream_limit: usize,
+}
+
+/// What earlier requests have shown.
+#[derive(Default)]
+struct Learnt {
+    refused_seals: HashSet<Opaque>,
+    /// The newest count, and the conversation that it is of.
+    counted: Option<(String, Counted)>,
+    has_ended_a_reply: bool,
+}
+
+impl Client {
+    /// Sends nothing. Fails on a missing key, or on a URL, header, proxy or CA that cannot be used.
+    pub fn new(model: Arc<Model>, env: &Environment) -> Result<Self, Fault> {
+        let provider = &model.provider;
+        let base_url = web_url(&provider.base_url).ok_or_else(|| {
+            let id = &provider.id;
+            Unusable(format!("The base URL of provider '{id}' is not an http:// or https:// URL"))
+        })?;
+        Ok(Self {
+            adapter: api::adapter(provider.api),
+            credentials: Credentials::new(provider, env)?,
+            http: http_client(&base_url, env)?,
+            base_url,
+            model,
+            learnt: Arc::default(),
+            window: Arc::default(),
+            stream_limit: STREAM_LIMIT,
+        })
+    }
+
+    /// Makes one try; [`super::Retries`] says whether to make another. It fails with a timeout once
+    /// the provider has been silent for `idle`. Cancel through `cancel` and not by dropping the
+    /// future, which would lose the spend.
+    pub async fn stream(
+        &self,
+        request: Request<'_>,
+        idle: Duration,
+        cancel: &CancellationToken,
+    ) -> Answer {
+        let mut draft = Draft::default();
+        let ending = cancel.run_until_cancelled(self.fill(&mut draft, request, idle)).await;
+        let tokens = draft.tokens.unwrap_or_default();
+        if let Some(fault) = draft.pending_fault {
+            return Answer::Failed { fault, tokens };
+        }
+        // A whole reply is paid for, whatever became of the connection after it.
+        if draft.progress >= Progress::Whole {
+            self.learnt.lock().has_ended_a_reply = true;
+            return self.unless_cut(request, draft.finish(self.model.full_id(), request));
+        }
+        let fault = match ending {
+            None => return Answer::Cancelled { tokens },
+            Some(Err(fault)) => Fault { text: self.credentials.mask(fault.text), ..fault },
+            Some(Ok(())) => self.unfinished(&draft),
+        };
+        Answer::Failed { fault, tokens }
+    }
+
+    async fn fill(
+        &self,
+        draft: &mut Draft,
+        request: Request<'_>,
+        idle: Duration,
+    ) -> Result<(), Fault> {
+        let request = self.fit(request, idle).await?;
+        let (response, bytes) = self.open(request, idle).await?;
+        let begun = idle.saturating_mul(BEGUN_LIMITS);
+        let body = body_within(response, idle, begun, self.stream_limit);
+        let mut events = self.adapter.events(Box::pin(body));
+        let patience = idle.saturating_mul(KEEP_ALIVE_LIMITS);
+        while draft.progress < Progress::Ended && !draft.is_closed {
+            match timeout(patience, events.try_next()).await.map_err(|_| silent(patience))?? {
+                Some(event) => self.adapter.read(&event, draft)?,
+                None => break,
+            }
+        }
+        if !self.model.provider.sends_finish_reason && !draft.pieces.is_empty() {
+            draft.progress = Progress::Ended;
+        }
+        let tokens = draft.tokens.map_or(0, |it| it.total().saturating_sub(it.output_tokens));
+        if let Some(conversation) = request.conversation.filter(|_| tokens > 0) {
+            self.learnt.lock().counted = Some((conversation.into(), Counted { bytes, tokens }));
+        }
+        Ok(())
+    }
+
+    /// The fault of a stream that ended before its reply did.
+    fn unfinished(&self, draft: &Draft) -> Fault {
+        let text = match draft.is_closed {
+            true => "The stream ended with no finish reason",
+            false => "The connection closed before the reply ended",
+        };
+        let provider = &self.model.provider;
+        let may_be_its_habit = provider.api == Api::OpenaiChat
+            && !draft.pieces.is_empty()
+            && !self.learnt.lock().has_ended_a_reply;
+        if !may_be_its_habit {
+            return Fault::new(FaultKind::Transport, text);
+        }
+        let text = format!(
+            "{text}. If this server never sends a finish reason, set \"sendsFinishReason\": false \
+             for provider '{}' in hankweave.json",
+            provider.id
+        );
+        // An orderly end is no outage, and each further try would be paid for.
+        Fault::new(if draft.is_closed { FaultKind::Other } else { FaultKind::Transport }, text)
+    }
+
+    /// A response whose body is a stream of events, and the size of the request.
+    async fn open(&self, request: Request<'_>, idle: Duration) -> Result<(Response, u64), Fault> {
+        let mut concessions = self.known_concessions();
+        let (mut post, mut sent) = self.write(request, &concessions);
+        loop {
+            let response = timeout(idle, self.send(post)).await.map_err(|_| silent(idle))??;
+            if is_stream(&response) {
+                self.remember(concessions);
+                return Ok((response, sent.size));
+            }
+            let (fault, refused) =
+                (rejection::of_response(response, idle).await, sent.body.clone());
+            if !self.concede(&mut concessions, request, &mut sent, &fault) {
+                return Err(fault);
+            }
+            (post, sent) = self.write(request, &concessions);
+            if sent.body == refused {
+                return Err(fault);
+            }
+        }
+    }
+
+    fn write(&self, request: Request, concessions: &Concessions) -> (reqwest::Request, Sent) {
+        let learnt = self.learnt.lock();
+        let turns = repair(request.messages, &self.model, &learnt.refused_seals);
+        let counted = learnt.counted.as_ref().filter(|it| request.conversation == Some(&it.0));
+        let mut prompt = Prompt::new(&self.model, request, turns, counted.map(|it| it.1));
+        prompt.max_output = prompt.max_output.min(concessions.max_output);
+        let mut body = self.adapter.body(&prompt);
+        concessions.fields.iter().for_each(|field| _ = field.remove_from(&mut body));
+
+        let mut url = self.base_url.clone();
+        self.adapter.route(&self.model, &mut url);
+        let mut post = reqwest::Request::new(Method::POST, url);
+        for (name, value) in prompt.headers() {
+            post.headers_mut().insert(name, HeaderValue::from_static(value));
+        }
+        *post.body_mut() = Some(secrets::mask_request(body.to_string()).into());
+        (post, Sent { body, size: prompt.size, max_output: prompt.max_output })
+    }
+
+    async fn send(&self, mut request: reqwest::Request) -> Result<Response, Fault> {
+        self.credentials.add_to(&mut request).await?;
+        self.http.execute(request).await.map_err(|it| Fault::of_connection(&self.base_url, &it))
+    }
+}
+
+/// Small servers label a stream carelessly, so only a label that rules one out counts.
+fn is_stream(response: &Response) -> bool {
+    let label = response.headers().get(CONTENT_TYPE).map_or(&[][..], |label| label.as_bytes());
+    let is_document = label.starts_with(b"application/json") || label.starts_with(b"text/html");
+    response.status().is_success() && !is_document
+}

@@ -1,0 +1,89 @@
+//! Counts the tokens of a reply that is on its way to another program.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::Poll;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::{FutureExt, StreamExt, stream};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio_util::bytes::Bytes;
+
+use super::api::adapter;
+use super::draft::{Draft, Progress};
+use super::events::{Event, Events};
+use crate::model::catalog::Api;
+use crate::protocol::Tokens;
+
+/// On Bedrock it reads `InvokeModel`, which wraps Anthropic's own events.
+pub struct Tally {
+    api: Api,
+    unread: Arc<Mutex<VecDeque<Bytes>>>,
+    events: Events,
+    draft: Draft,
+}
+
+impl Tally {
+    pub fn new(api: Api) -> Self {
+        let unread = Arc::<Mutex<VecDeque<_>>>::default();
+        let source = unread.clone();
+        // It needs no waker, because it is polled again whenever a piece is added.
+        let pieces = stream::poll_fn(move |_| match source.lock().pop_front() {
+            Some(piece) => Poll::Ready(Some(Ok(piece))),
+            None => Poll::Pending,
+        });
+        let events = adapter(api).events(pieces.boxed()).fuse().boxed();
+        Self { api, unread, events, draft: Draft::default() }
+    }
+
+    /// The next piece of a stream. What cannot be read is left for the other program to judge.
+    pub fn add_piece(&mut self, piece: Bytes) {
+        self.unread.lock().push_back(piece);
+        while let Some(Some(Ok(event))) = self.events.next().now_or_never() {
+            match self.api {
+                Api::Bedrock => unwrapped(&event).into_iter().for_each(|data| self.read(data)),
+                api => _ = adapter(api).read(&event, &mut self.draft),
+            }
+        }
+    }
+
+    /// A reply that was not streamed.
+    pub fn add_document(&mut self, body: &[u8]) {
+        let Ok(reply) = serde_json::from_slice::<Value>(body) else { return };
+        let as_event = match self.api {
+            Api::Anthropic | Api::Bedrock => json!({"type": "message_start", "message": reply}),
+            Api::OpenaiResponses => json!({"type": "response.completed", "response": reply}),
+            Api::OpenaiChat | Api::Gemini => reply,
+        };
+        self.read(as_event.to_string());
+    }
+
+    fn read(&mut self, data: String) {
+        let api = if self.api == Api::Bedrock { Api::Anthropic } else { self.api };
+        _ = adapter(api).read(&Event { name: String::new(), data }, &mut self.draft);
+    }
+
+    /// Every block has come, and only usage may follow.
+    pub fn is_whole(&self) -> bool {
+        self.draft.progress >= Progress::Whole
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.draft.progress == Progress::Ended
+    }
+
+    pub fn id(&self) -> Option<&str> {
+        self.draft.id.as_deref()
+    }
+
+    /// The provider's latest running total.
+    pub fn tokens(&self) -> Option<Tokens> {
+        self.draft.tokens
+    }
+}
+
+fn unwrapped(chunk: &Event) -> Option<String> {
+    let bytes = BASE64_STANDARD.decode(chunk.parse::<Value>().ok()?["bytes"].as_str()?).ok()?;
+    String::from_utf8(bytes).ok()
+}

@@ -1,0 +1,51 @@
+//! Folders of fetched and unpacked hanks. Their commands get run, so no other user may write there.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use tempfile::TempDir;
+
+use crate::store::{create_private, make_private};
+use crate::support::process::Environment;
+
+pub struct Cache {
+    folder: PathBuf,
+}
+
+impl Cache {
+    /// The folder `name` under `HANKWEAVE_CACHE_DIR`, or else under `~/.hankweave`.
+    pub fn open(name: &str, cwd: &Path, env: &Environment) -> anyhow::Result<Self> {
+        let root = (env.get("HANKWEAVE_CACHE_DIR").map(|root| cwd.join(root)))
+            .or_else(|| Some(cwd.join(env.get("HOME")?).join(".hankweave")))
+            .context("There is nowhere to keep the hank. Set HOME or HANKWEAVE_CACHE_DIR")?;
+        let folder = root.join(name);
+        let claim = || {
+            create_private(&folder)?;
+            let is_ours = folder.metadata()?.uid() == rustix::process::geteuid().as_raw();
+            ensure!(is_ours, "it belongs to another user");
+            Ok(make_private(&folder)?)
+        };
+        claim().with_context(|| {
+            format!("Cannot use {} (HANKWEAVE_CACHE_DIR moves it)", folder.display())
+        })?;
+        Ok(Self { folder })
+    }
+
+    pub fn path(&self, entry: impl AsRef<Path>) -> PathBuf {
+        self.folder.join(entry)
+    }
+
+    /// A place to build an entry in. It goes, with all that is left in it, when it is dropped.
+    pub fn staging(&self) -> io::Result<TempDir> {
+        tempfile::Builder::new().prefix(".staging-").tempdir_in(&self.folder)
+    }
+}
+
+/// Makes a finished tree visible at once. Entries are named by their contents, so one that another
+/// process has just published is as good.
+pub fn publish(built: &Path, entry: &Path) -> io::Result<()> {
+    fs::rename(built, entry).or_else(|error| if entry.is_dir() { Ok(()) } else { Err(error) })
+}

@@ -1,0 +1,12 @@
+//! Processes, HTTP, clocks, secrets, shell syntax and text. It knows no hanks.
+
+pub mod cache;
+pub mod clock;
+pub mod digest;
+pub mod fault_point;
+pub mod http;
+pub mod printable;
+pub mod process;
+pub mod secrets;
+pub mod shell;
+pub mod text;

@@ -1,0 +1,30 @@
+//! Other people's text, made safe for a terminal.
+
+use std::borrow::Cow;
+
+use crate::support::secrets;
+
+/// Whether a terminal would obey it instead of showing it. Line breaks and tabs do not count.
+pub fn is_command(c: char) -> bool {
+    let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    reorders || (c.is_control() && c != '\n' && c != '\t')
+}
+
+/// `text` with each command written as an escape.
+/// Secrets are masked.
+pub fn plain(text: &str) -> Cow<'_, str> {
+    let text = secrets::mask(text);
+    if !text.contains(is_command) {
+        return text;
+    }
+    let mut shown = String::new();
+    for c in text.replace("\r\n", "\n").chars() {
+        if is_command(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown.into()
+}
+
+/// For a name inside a line of ours, so that it cannot pass for a line of its own.
+pub fn one_line(text: &str) -> String {
+    plain(text).replace(['\n', '\t'], " ")
+}

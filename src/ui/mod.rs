@@ -1,0 +1,5 @@
+//! The server, its web page and the terminal: events out, commands in. It knows neither the engine
+//! nor the runtime.
+
+pub mod server;
+pub mod tui;

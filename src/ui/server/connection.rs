@@ -1,0 +1,226 @@
+//! One client, from the upgrade to the closing of its socket.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::ws::{CloseFrame, Message, Utf8Bytes, WebSocket, close_code};
+use futures_util::stream::{SplitSink, SplitStream};
+use futures_util::{SinkExt, StreamExt};
+use tokio::sync::{Semaphore, mpsc};
+
+use super::hub::{Hub, Stranger};
+use super::message::{self, Action, Handshake, Incoming, Mode};
+use super::outbox::{Outbox, Queued};
+use super::{FromClient, history};
+use crate::protocol::{ClientId, Command, ErrorCode, Event, EventBody, Request, Time, timed_id};
+use crate::support::clock::{sleep, timeout};
+use crate::support::process::Ends;
+
+/// How far the reading of the journal may run ahead of the socket.
+const BATCHES_AHEAD: usize = 32;
+const WAITING_SYNCS: usize = 8;
+/// How long a client has to acknowledge the closing of its socket.
+const FAREWELL_TIME: Duration = Duration::from_millis(500);
+
+pub async fn run(socket: WebSocket, stranger: Arc<Stranger>, hub: Arc<Hub>) {
+    let (mut sink, mut stream) = socket.split();
+    let (outbox, queued) = Outbox::new();
+    let (syncs, sync_requests) = mpsc::channel(WAITING_SYNCS);
+    let (batch_sender, batches) = mpsc::channel(BATCHES_AHEAD);
+    let id = ClientId::from(timed_id(Time::now(), 9, &mut fastrand::Rng::new()));
+    let mut client = Client {
+        id: id.clone(),
+        hub: &hub,
+        outbox: &outbox,
+        syncs,
+        mode: None,
+        ends: stranger.ends,
+        can_answer: false,
+        handshake_turn: Arc::new(Semaphore::new(1)),
+    };
+    let deliver = async {
+        let sync = history::answer(&hub, sync_requests, batch_sender);
+        tokio::try_join!(write(&mut sink, queued, batches), async {
+            sync.await;
+            Ok(())
+        })
+    };
+    let farewell = tokio::select! {
+        farewell = client.read(&mut stream, stranger) => farewell,
+        _ = deliver => None,
+        () = outbox.overflowed() => {
+            tracing::warn!("Dropped client {id}, which did not keep up with the events");
+            close_frame(close_code::AGAIN, "Too far behind; reconnect and use history.sync")
+        }
+    };
+
+    let had_joined = hub.leave(&id);
+    let close = async move {
+        if sink.send(Message::Close(farewell)).await.is_ok() {
+            // Closing with unread input would reset the connection, and lose what is in flight.
+            while let Some(Ok(_)) = stream.next().await {}
+        }
+        let _ = sink.close().await;
+    };
+    let tell_engine = async {
+        if had_joined {
+            tracing::info!("Client {id} left");
+            let left = hub.inbox.send(FromClient::Left { client: id });
+            hub.closing.run_until_cancelled(left).await;
+        }
+    };
+    let _ = tokio::join!(timeout(FAREWELL_TIME, close), tell_engine);
+}
+
+/// Live messages go before history. Ends when the server is closing, which closes `batches`, and
+/// nothing is left to send.
+async fn write(
+    sink: &mut SplitSink<WebSocket, Message>,
+    mut live: mpsc::UnboundedReceiver<Queued>,
+    mut batches: mpsc::Receiver<Utf8Bytes>,
+) -> Result<(), axum::Error> {
+    loop {
+        let message = tokio::select! {
+            biased;
+            Some(queued) = live.recv() => queued.message,
+            batch = batches.recv() => match batch {
+                Some(text) => Message::Text(text),
+                None if live.is_empty() => return sink.flush().await,
+                None => continue,
+            },
+        };
+        sink.feed(message).await?;
+        // A burst shares one system call.
+        if live.is_empty() && batches.is_empty() {
+            sink.flush().await?;
+        }
+    }
+}
+
+fn close_frame(code: u16, reason: &'static str) -> Option<CloseFrame> {
+    Some(CloseFrame { code, reason: Utf8Bytes::from_static(reason) })
+}
+
+struct Client<'a> {
+    id: ClientId,
+    hub: &'a Hub,
+    outbox: &'a Outbox,
+    syncs: mpsc::Sender<String>,
+    /// `None` before the handshake.
+    mode: Option<Mode>,
+    ends: Ends,
+    can_answer: bool,
+    /// A response can be far larger than its handshake, so only one may wait to be written.
+    handshake_turn: Arc<Semaphore>,
+}
+
+impl Client<'_> {
+    /// Ends when the client is gone or must go, with what to tell it.
+    async fn read(
+        &mut self,
+        stream: &mut SplitStream<WebSocket>,
+        stranger: Arc<Stranger>,
+    ) -> Option<CloseFrame> {
+        let mut stranger = Some(stranger);
+        loop {
+            let frame = match &stranger {
+                None => tokio::select! {
+                    biased;
+                    frame = stream.next() => frame,
+                    () = self.stayed_silent() => return close_frame(close_code::POLICY, "Silent for too long"),
+                },
+                Some(stranger) => tokio::select! {
+                    frame = stream.next() => frame,
+                    () = stranger.overstayed() => return close_frame(close_code::POLICY, "No handshake"),
+                },
+            };
+            match frame? {
+                Ok(Message::Text(text)) => self.handle(text.as_bytes()).await,
+                Ok(Message::Binary(bytes)) => self.handle(&bytes).await,
+                Ok(Message::Ping(_) | Message::Pong(_)) => {}
+                Ok(Message::Close(_)) => return None,
+                Err(error) => {
+                    tracing::info!("Cannot read from client {}: {error}", self.id);
+                    return close_frame(
+                        close_code::POLICY,
+                        "Malformed frame, or a message over 1 MiB",
+                    );
+                }
+            }
+            stranger.take_if(|_| self.mode.is_some());
+        }
+    }
+
+    /// Half way it pings the client, so that one which only listens is not taken for dead.
+    async fn stayed_silent(&self) {
+        let Some(limit) = self.hub.idle_timeout else { return std::future::pending().await };
+        sleep(limit / 2).await;
+        self.outbox.probe();
+        sleep(limit / 2).await;
+    }
+
+    async fn handle(&mut self, frame: &[u8]) {
+        match message::read(frame, self.mode) {
+            Ok(Incoming::Handshake(handshake)) => self.shake_hands(handshake).await,
+            Ok(Incoming::Command { id, action }) => self.act(id, action).await,
+            Err(refusal) => {
+                self.outbox.send(message::text(&Event::now(EventBody::Error(*refusal))))
+            }
+        }
+    }
+
+    async fn shake_hands(&mut self, handshake: Handshake) {
+        let Ok(turn) = self.handshake_turn.clone().acquire_owned().await else { return };
+        self.mode = Some(handshake.mode);
+        self.hub.join(&self.id, handshake, self.outbox, turn);
+        let can_write = handshake.mode == Mode::ReadAndWrite;
+        tracing::info!(can_write, "Client {} joined", self.id);
+        let ends = self.ends;
+        let is_outsider = async || {
+            tokio::task::spawn_blocking(move || ends.comes_from_outside()).await.unwrap_or(false)
+        };
+        let can_answer = handshake.can_answer && can_write && is_outsider().await;
+        if handshake.can_answer && !can_answer {
+            self.forbid(
+                "canAnswer needs the mode readandwrite, and a client that no run has started",
+                None,
+            );
+        }
+        self.can_answer = can_answer;
+        self.tell_engine(FromClient::Joined { client: self.id.clone(), can_write, can_answer })
+            .await;
+    }
+
+    fn forbid(&self, text: &str, command: Option<&str>) {
+        let refusal = message::refusal(ErrorCode::InsufficientPermissions, text, command);
+        self.outbox.send(message::text(&Event::now(EventBody::Error(*refusal))));
+    }
+
+    async fn act(&self, id: String, action: Action) {
+        let pong = |client_id, id| {
+            let (message, timestamp) = ("pong".into(), Time::now());
+            Event::now(EventBody::Pong { message, timestamp, client_id, command_id: Some(id) })
+        };
+        match action {
+            Action::Ping => self.outbox.send(message::text(&pong(None, id))),
+            Action::PingAll => self.hub.broadcast(&pong(Some(self.id.clone()), id)),
+            Action::SyncHistory => drop(self.syncs.send(id).await),
+            Action::Engine(Command::Answer { .. }) if !self.can_answer => {
+                self.forbid(
+                    "Only a client whose handshake was granted canAnswer may answer",
+                    Some(&id),
+                );
+            }
+            Action::Engine(command) => {
+                let request = Request { client: self.id.clone(), id, command };
+                self.tell_engine(FromClient::Request(request)).await;
+            }
+        }
+    }
+
+    /// Waits while the engine is busy, which slows this client alone.
+    async fn tell_engine(&self, message: FromClient) {
+        // The engine stops listening only when the process is about to end.
+        let _ = self.hub.inbox.send(message).await;
+    }
+}

@@ -1,0 +1,174 @@
+//! What all connections share. One mutex covers the history and the list of clients, so an event is
+//! either in a client's handshake or broadcast to it afterwards, never both or neither.
+
+use std::collections::{HashMap, VecDeque};
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use axum::extract::ws::{Message, Utf8Bytes};
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, mpsc};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::FromClient;
+use super::message::{self, Handshake};
+use super::outbox::Outbox;
+use crate::protocol::{ClientId, Event, EventBody};
+use crate::store::History;
+use crate::support::clock::{Instant, timeout_at};
+use crate::support::process::Ends;
+
+/// One more connection without a handshake pushes out the oldest, so they cannot lock others out.
+pub const STRANGER_LIMIT: usize = 256;
+const HANDSHAKE_TIME: Duration = Duration::from_secs(120);
+
+pub struct Hub {
+    pub journal: PathBuf,
+    pub inbox: mpsc::Sender<FromClient>,
+    pub idle_timeout: Option<Duration>,
+    /// Connections are to deliver what is queued, and end.
+    pub closing: CancellationToken,
+    /// Every task ends at once.
+    pub stopped: CancellationToken,
+    pub tasks: TaskTracker,
+    ready: EventBody,
+    shared: Mutex<Shared>,
+}
+
+struct Shared {
+    total: u64,
+    /// Newest first.
+    recent: VecDeque<Utf8Bytes>,
+    clients: HashMap<ClientId, Outbox>,
+    /// Oldest first.
+    strangers: VecDeque<Weak<Stranger>>,
+}
+
+/// Held by a connection until its first handshake.
+pub struct Stranger {
+    pub ends: Ends,
+    is_the_owner: OnceCell<bool>,
+    deadline: Instant,
+    pushed_out: CancellationToken,
+}
+
+impl Stranger {
+    pub async fn is_the_owner(&self) -> bool {
+        *self.is_the_owner.get_or_init(|| self.ends.is_owners()).await
+    }
+
+    pub async fn overstayed(&self) {
+        let _ = timeout_at(self.deadline, self.pushed_out.cancelled()).await;
+    }
+}
+
+impl Hub {
+    pub fn new(
+        ready: EventBody,
+        history: History,
+        inbox: mpsc::Sender<FromClient>,
+        idle_timeout: Option<Duration>,
+    ) -> Self {
+        let shared = Shared {
+            total: history.total,
+            recent: history.newest.into_iter().map(Utf8Bytes::from).collect(),
+            clients: HashMap::new(),
+            strangers: VecDeque::new(),
+        };
+        Self {
+            journal: history.path,
+            inbox,
+            idle_timeout,
+            closing: CancellationToken::new(),
+            stopped: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            ready,
+            shared: Mutex::new(shared),
+        }
+    }
+
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(self.stopped.clone().run_until_cancelled_owned(task));
+    }
+
+    pub fn admit(&self, ends: Ends) -> Arc<Stranger> {
+        let deadline = Instant::now() + HANDSHAKE_TIME;
+        let stranger = Arc::new(Stranger {
+            ends,
+            is_the_owner: OnceCell::new(),
+            deadline,
+            pushed_out: CancellationToken::new(),
+        });
+        let strangers = &mut self.shared().strangers;
+        strangers.retain(|other| other.strong_count() > 0);
+        if strangers.len() >= STRANGER_LIMIT
+            && let Some(oldest) = strangers.pop_front().and_then(|oldest| oldest.upgrade())
+        {
+            oldest.pushed_out.cancel();
+        }
+        strangers.push_back(Arc::downgrade(&stranger));
+        stranger
+    }
+
+    /// Answers a handshake, and from then on includes the client in broadcasts.
+    pub fn join(
+        &self,
+        client: &ClientId,
+        asked: Handshake,
+        outbox: &Outbox,
+        turn: OwnedSemaphorePermit,
+    ) {
+        let ready = message::text(&Event::now(self.ready.clone()));
+        let mut shared = self.shared();
+        let wanted = if asked.send_previous_events { History::RECENT } else { 0 };
+        let history: Vec<_> = shared.recent.iter().take(wanted).map(Utf8Bytes::as_str).collect();
+        let response = message::handshake_response(client, asked.mode, &history, shared.total);
+        outbox.send_in_turn(Message::Text(response), turn);
+        outbox.send(ready);
+        shared.clients.insert(client.clone(), outbox.clone());
+    }
+
+    /// Returns whether the client had joined.
+    pub fn leave(&self, client: &ClientId) -> bool {
+        self.shared().clients.remove(client).is_some()
+    }
+
+    pub fn client_count(&self) -> usize {
+        self.shared().clients.len()
+    }
+
+    pub fn publish(&self, journaled: &str, live: Option<&str>) {
+        let journaled = Utf8Bytes::from(journaled);
+        let live = live.map_or_else(|| journaled.clone(), Utf8Bytes::from);
+        let mut shared = self.shared();
+        shared.total += 1;
+        shared.recent.truncate(History::RECENT - 1);
+        shared.recent.push_front(journaled);
+        shared.broadcast(&live);
+    }
+
+    /// Sends to every client an event that is not in the journal.
+    pub fn broadcast(&self, event: &Event) {
+        let text = message::text(event);
+        self.shared().broadcast(&text);
+    }
+
+    pub fn reply(&self, client: &ClientId, event: &Event) {
+        let text = message::text(event);
+        if let Some(outbox) = self.shared().clients.get(client) {
+            outbox.send(text);
+        }
+    }
+
+    fn shared(&self) -> MutexGuard<'_, Shared> {
+        self.shared.lock()
+    }
+}
+
+impl Shared {
+    fn broadcast(&self, text: &Utf8Bytes) {
+        self.clients.values().for_each(|outbox| outbox.send(text.clone()));
+    }
+}

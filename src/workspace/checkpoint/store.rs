@@ -1,0 +1,212 @@
+//! The git directory: making it, mending it after a crash, its refs, and reading from it.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Once;
+
+use git2::{ConfigLevel, Odb, Oid, Reference, Repository, RepositoryInitOptions};
+
+use super::batch::{self, Batch, Deflater, ObjectKind};
+use super::git_error;
+use super::objects::Objects;
+use crate::support::fault_point::fault_point;
+use crate::workspace::files::{self, at};
+use crate::workspace::{Root, Scope, Selection};
+
+const MAIN: &str = "refs/heads/main";
+
+/// Bytes are saved as they are, so `git fsck` is told not to judge names and `.gitmodules` files.
+const UNJUDGED: [&str; 6] = [
+    "hasDotgit",
+    "gitmodulesSymlink",
+    "gitmodulesBlob",
+    "gitmodulesName",
+    "gitmodulesUrl",
+    "gitmodulesPath",
+];
+
+pub struct Store {
+    path: PathBuf,
+    pub repository: Repository,
+    pub initial: Oid,
+    followed: String,
+}
+
+impl Store {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        Self::open_or_build(path).map_err(|error| {
+            let store = path.display();
+            io::Error::new(
+                error.kind(),
+                format!("Cannot open the checkpoint store {store}: {error}"),
+            )
+        })
+    }
+
+    fn open_or_build(path: &Path) -> io::Result<Self> {
+        configure_libgit2();
+        if files::stat(path)?.is_none() {
+            let aside = path.with_extension("new");
+            remove_folder(&aside)?;
+            seed(&aside)?;
+            fault_point("checkpoint.create");
+            fs::rename(&aside, path)?;
+            files::sync_names(&[path.to_owned(), path.parent().unwrap_or(path).to_owned()])?;
+        }
+        clear_leftovers(path)?;
+        let (repository, initial) = open_whole(path).or_else(|error| {
+            tracing::warn!("Rebuilding the checkpoint store: {error}");
+            // In place, so that the checkpoints which survive stay usable.
+            seed(path)?;
+            open_whole(path).map_err(git_error)
+        })?;
+        Ok(Self { path: path.to_owned(), repository, initial, followed: String::new() })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn odb(&self) -> io::Result<Odb<'_>> {
+        self.repository.odb().map_err(git_error)
+    }
+
+    pub fn objects<'a>(&'a self, odb: &'a Odb<'a>) -> Objects<'a> {
+        Objects { store: &self.path, odb }
+    }
+
+    /// The commit with this full id.
+    pub fn find(&self, commit: &str) -> io::Result<Oid> {
+        let is_whole = |id: &Oid| commit.len() == 40 && self.tree_of(*id).is_ok();
+        Oid::from_str(commit).ok().filter(is_whole).ok_or_else(|| {
+            let message =
+                format!("checkpoint {commit} is damaged or missing in the checkpoint store");
+            io::Error::new(ErrorKind::NotFound, message)
+        })
+    }
+
+    /// The commit that a ref names, and its tree.
+    pub fn tip(&self, name: &str) -> Option<(Oid, Oid)> {
+        let commit = self.repository.refname_to_id(name).ok()?;
+        Some((commit, self.tree_of(commit).ok()?))
+    }
+
+    fn tree_of(&self, commit: Oid) -> io::Result<Oid> {
+        let odb = self.odb()?;
+        let (tree, _) = self.objects(&odb).commit(commit)?;
+        self.objects(&odb).read(tree).map(|_| tree)
+    }
+
+    pub fn message(&self, commit: Oid) -> io::Result<String> {
+        Ok(self.objects(&self.odb()?).commit(commit)?.1)
+    }
+
+    pub fn copy_blob(&self, blob: Oid, to: &mut impl Write) -> io::Result<()> {
+        self.objects(&self.odb()?).copy(blob, to)
+    }
+
+    pub fn set_ref(&self, name: &str, commit: Oid) -> io::Result<()> {
+        if !name.starts_with("refs/") || name.contains('\0') || !Reference::is_valid_name(name) {
+            return Err(io::Error::other(format!("{name:?} is not a valid name for a git ref")));
+        }
+        publish(&self.path, name, &commit.to_string())
+    }
+
+    /// Points `HEAD` at a branch, so that a plain `git log` shows the newest run.
+    pub fn follow(&mut self, name: &str) -> io::Result<()> {
+        if name.starts_with("refs/heads/") && self.followed != name {
+            publish(&self.path, "HEAD", &format!("ref: {name}"))?;
+            self.followed = name.to_owned();
+        }
+        Ok(())
+    }
+}
+
+/// Neither builds nor mends the store, which a run may be using.
+pub fn open_to_read(path: &Path) -> io::Result<Repository> {
+    configure_libgit2();
+    Repository::open_bare(path).map_err(|error| {
+        let (store, cause) = (path.display(), error.message());
+        io::Error::other(format!("Cannot open the checkpoint store {store}: {cause}"))
+    })
+}
+
+fn configure_libgit2() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        for level in [ConfigLevel::System, ConfigLevel::XDG, ConfigLevel::Global] {
+            // SAFETY: all use of libgit2 follows this block, which runs once.
+            let _ = unsafe { git2::opts::set_search_path(level, "") };
+        }
+        // An execution on a mounted volume often belongs to another user, and the store runs no
+        // hook or filter.
+        // SAFETY: as above.
+        let _ = unsafe { git2::opts::set_verify_owner_validation(false) };
+        git2::opts::enable_caching(false);
+    });
+}
+
+fn open_whole(path: &Path) -> Result<(Repository, Oid), git2::Error> {
+    let repository = Repository::open_bare(path)?;
+    repository.head()?.peel_to_tree()?;
+    let initial = initial(&repository)?;
+    Ok((repository, initial))
+}
+
+fn initial(repository: &Repository) -> Result<Oid, git2::Error> {
+    let commit = repository.find_reference(MAIN)?.peel_to_commit()?;
+    commit.tree().map(|_| commit.id())
+}
+
+/// Adds whatever a store lacks, and points `HEAD` at `main`.
+fn seed(path: &Path) -> io::Result<()> {
+    fs::create_dir_all(path)?;
+    files::remove(&path.join("HEAD"))?;
+    let mut options = RepositoryInitOptions::new();
+    options.bare(true).external_template(false).initial_head("main");
+    let repository = Repository::init_opts(path, &options).map_err(git_error)?;
+    // In one write, since libgit2 would replace the file for each key.
+    let keys: String = UNJUDGED.iter().map(|check| format!("\t{check} = ignore\n")).collect();
+    let mut config = File::options().append(true).open(path.join("config"))?;
+    config.write_all(format!("[fsck]\n{keys}").as_bytes())?;
+    config.sync_all()?;
+    if initial(&repository).is_err() {
+        // An empty database, because a damaged object must be written again.
+        let nothing = Odb::new().map_err(git_error)?;
+        let batch = Batch::new(path, &nothing);
+        let tree = batch::object_id(ObjectKind::Tree, &[]);
+        batch.add(&mut Deflater::default(), ObjectKind::Tree, tree, &[])?;
+        let commit = batch.commit(tree, None, "Initial checkpoint setup")?;
+        publish(path, MAIN, &commit.to_string())?;
+    }
+    publish(path, "HEAD", &format!("ref: {MAIN}"))
+}
+
+/// No other process uses the store, so every lock and half-written file is from a crash.
+fn clear_leftovers(path: &Path) -> io::Result<()> {
+    remove_folder(&path.join(batch::INCOMING))?;
+    let root = Root::new(path.to_owned());
+    let wanted = |entry: &Path| !entry.starts_with("objects");
+    for file in Selection::unfiltered(&root, Scope::Everything).only(&wanted).files()? {
+        if file.path.extension().is_some_and(|extension| extension == "lock") {
+            tracing::warn!("Removing the stale git lock {}", file.path.display());
+            files::remove(&root.join(&file.path))?;
+        }
+    }
+    Ok(())
+}
+
+fn remove_folder(path: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(at(path)(error)),
+        _ => Ok(()),
+    }
+}
+
+/// Durably replaces a one-line file of the store.
+fn publish(store: &Path, name: &str, line: &str) -> io::Result<()> {
+    let mut file = batch::incoming(store)?;
+    file.write_all(format!("{line}\n").as_bytes())?;
+    batch::install(vec![(file, store.join(name))])
+}
