@@ -31,6 +31,6 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub fn main() -> std::process::ExitCode {
     workspace::sandbox::launcher()
         .or_else(agent::harness::hook_relay)
-        .or_else(tools::pdf_parser)
+        .or_else(agent::tools::pdf_parser)
         .unwrap_or_else(cli::main)
 }

@@ -21,7 +21,8 @@ use crate::engine::OnEdit;
 use crate::hank::{bundle, remote};
 use crate::protocol::RollbackTarget;
 
-use crate::hank::config::{Flags, HarnessChoice};
+use crate::hank::config::Flags;
+use crate::hank::harnesses::HarnessChoice;
 
 const INPUT: &str = "What to run";
 const EXECUTION: &str = "Execution directory";

@@ -5,9 +5,8 @@ use super::fact::{Slot, Step, Verdict};
 use super::starting::{Active, Stage};
 use super::turns::Turn;
 use super::{Activity, AgentNews, Effect, Engine};
-use crate::agent::harness::{Session, Spend, Totals};
-use crate::hank::plan::HarnessKind;
-use crate::protocol::{CodonStatus, EventBody};
+use crate::hank::harnesses::Session;
+use crate::protocol::{CodonStatus, EventBody, Spend, Totals};
 
 impl Engine {
     pub(super) fn launch(&mut self, mut active: Box<Active>) {
@@ -121,11 +120,8 @@ impl Engine {
         let task = &active.task;
         let session_id = session.id.clone();
         self.info(format!("Started codon {} with session ID: {session_id}", task.id));
-        let harness = match session.harness {
-            _ if self.options.replay => "its recorded log",
-            HarnessKind::Builtin => "the built-in agent",
-            HarnessKind::Claude => "Claude Code",
-        };
+        let harness =
+            if self.options.replay { "its recorded log" } else { session.harness.title() };
         self.effects.push(Effect::Tell(format!(
             "Codon {} started: {} on {harness}",
             task.id,

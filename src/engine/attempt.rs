@@ -10,7 +10,7 @@ use super::fact::{
     Verification,
 };
 use super::{Ask, Spending};
-use crate::agent::harness::Session;
+use crate::hank::harnesses::Session;
 use crate::protocol::{
     BudgetLimits, CheckpointType, CodonId, CodonStatus, SentinelState, SessionId, Sha, Time, Tokens,
 };

@@ -8,9 +8,10 @@ use super::Engine;
 use super::attempt::Used;
 use super::history::History;
 use super::route::Place;
-use crate::agent::harness::Headroom;
 use crate::hank::plan::{Codon, Item, Loop, OnExceeded, Plan, Pool};
-use crate::protocol::{Allocation, BudgetLimits, CodonId, Currency, Exceeded, ItemId, Time};
+use crate::protocol::{
+    Allocation, BudgetLimits, CodonId, Currency, Exceeded, Headroom, ItemId, Time,
+};
 
 /// Sums of prices drift by rounding; less than this is nothing.
 const DUST: f64 = 1e-9;

@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use super::attempt::Attempt;
 use super::fact::{AttemptId, Cursor, Destination, Step};
 use super::{Activity, DeliveryJob, Done, Engine, Exit, Halt, Job, Obstacle, Owed, Undelivered};
-use crate::protocol::{CodonId, ErrorData, EventBody, IdleReason, RunState, Severity};
-use crate::workspace::checkpoint::Saved;
+use crate::protocol::{CodonId, ErrorData, EventBody, IdleReason, RunState, Saved, Severity};
 
 /// How far the output directory can be trusted.
 #[derive(Debug, Clone, Copy, PartialEq)]

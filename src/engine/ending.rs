@@ -5,13 +5,11 @@ use std::time::Duration;
 use super::fact::{Answer, AttemptId, Ending, Step, Verdict};
 use super::starting::{Active, Entry, Interrupt, Stage};
 use super::{Activity, Effect, Engine, Exit, JobError, SentinelsRefused, projection};
-use crate::agent::harness::{Fault, FaultKind};
 use crate::hank::plan::{OnExceeded, OnFailure};
 use crate::protocol::{
     CheckpointType, CodonStatus, ErrorCode, ErrorData, EventBody, ExitStatus, Failure, FailureType,
-    Severity, Sha,
+    Fault, FaultKind, RigFault, Severity, Sha,
 };
-use crate::workspace::RigFault;
 
 /// A decided ending that waits for its checkpoint.
 pub struct Sealing {

@@ -10,7 +10,7 @@ use serde_with::skip_serializing_none;
 
 use super::basis::Basis;
 use super::budget::Bounds;
-use crate::agent::harness::Session;
+use crate::hank::harnesses::Session;
 use crate::protocol::{
     BudgetLimits, CheckpointType, CodonId, Currency, Exceeded, Failure, ItemId, LoopContext,
     Purpose, RunId, RunOutcome, SentinelState, SessionId, Sha, StartingConditions, Time, Tokens,

@@ -9,7 +9,7 @@ use super::Ask;
 use super::attempt::Attempt;
 use super::fact::{AttemptId, Cursor, Destination, Ending, Fact, Opening, Position, Step, Verdict};
 use super::images::Images;
-use crate::agent::harness::Session;
+use crate::hank::harnesses::Session;
 use crate::protocol::{
     CheckpointType, CodonId, CodonStatus, Failure, FailureType, ItemId, RunId, RunOutcome,
     RunStatus, Sha, StartingConditions, Time, Tokens,

@@ -9,10 +9,8 @@ use serde_with::skip_serializing_none;
 
 use super::attempt::Attempt;
 use super::fact::{AttemptId, Cursor, Destination, Fact, Opening, Step};
-use crate::protocol::{CheckpointType, CodonId, Sha};
+use crate::protocol::{CheckpointType, CodonId, Holding, Rewind, Sha};
 use crate::support::digest::sha256;
-use crate::workspace::Holding;
-use crate::workspace::checkpoint::Rewind;
 
 /// Part of the released format, as every fact is.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

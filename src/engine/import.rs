@@ -10,8 +10,7 @@ use super::fact::{
     AttemptId, Cursor, Ending, Fact, Opening, Position, Slot, Step, Tracking, Verdict,
 };
 use super::history::{History, Misfit};
-use crate::agent::harness::Session;
-use crate::hank::plan::HarnessKind;
+use crate::hank::harnesses::{HarnessKind, Session};
 use crate::protocol::{
     BudgetLimits, CheckpointType, CodonId, CodonRecord, CodonStatus, ContinuationReason, Failure,
     FailureType, RunRecord, RunStatus, StartingConditions, StateFile, Time,

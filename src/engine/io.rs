@@ -10,15 +10,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Fact, Pause, Predecessor, Rewinding, SideSpend, Tracking, WorkspaceFact};
-use crate::agent::harness::{End, Outcome, Session, Spend};
+use crate::hank::harnesses::Session;
 use crate::hank::plan::{Codon, Globs, ShellCommand};
 use crate::protocol::{
-    CheckpointType, ClientId, CodonId, EventBody, LoopContext, PromptMetadata, Question, Request,
-    Resolution, RunId, RunState, SentinelState, Sha, Snapshot, StateTransition, Time, UnloadReason,
+    CheckpointType, ClientId, CodonId, End, EventBody, LoopContext, Outcome, PromptMetadata,
+    Question, Request, Resolution, Rewind, RigFault, RunId, RunState, Saved, SentinelState, Sha,
+    Snapshot, Spend, StateTransition, Time, UnloadReason,
 };
-use crate::workspace::RigFault;
-use crate::workspace::checkpoint::{Rewind, Saved};
-pub use crate::workspace::{Obstacle, Undelivered};
+pub use crate::protocol::{Obstacle, Undelivered};
 
 #[derive(Debug)]
 pub enum Input {
@@ -234,7 +233,7 @@ pub struct AgentJob {
     pub outage_wait: Duration,
     /// Under the codon's time limits.
     pub time_left: Option<Duration>,
-    pub headroom: crate::agent::harness::Headroom,
+    pub headroom: crate::protocol::Headroom,
     /// The attempt's first call, which announces the watched files.
     pub is_first: bool,
     /// What a digest tells of, newest first. Empty where none is due.

@@ -8,7 +8,6 @@ use super::fact::{AttemptId, Cursor, Destination, Position, Slot, Verdict};
 use super::rollback::Asker;
 use super::route::Place;
 use super::{Effect, Engine, Exit, Fact};
-use crate::hank::plan::HarnessKind;
 use crate::protocol::{ContinuationReason, RunStatus};
 
 pub fn nothing_to_do(execution: &Path) -> String {
@@ -20,10 +19,14 @@ pub fn nothing_to_do(execution: &Path) -> String {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "Codon {0} was interrupted on Claude Code, which this run does not use. Put `claude` on PATH to \
-     go on inside it, or add --restart-codon to start it again"
+    "Codon {codon} was interrupted on {title}, which this run does not use. Put `{command}` on PATH \
+     to go on inside it, or add --restart-codon to start it again"
 )]
-struct ClaudeCodeMissing(crate::protocol::CodonId);
+struct AgentMissing {
+    codon: crate::protocol::CodonId,
+    title: &'static str,
+    command: &'static str,
+}
 
 impl Engine {
     /// Closes the run of a process that was killed.
@@ -107,11 +110,7 @@ impl Engine {
     pub(super) fn resumable(&self) -> Option<(Slot, AttemptId)> {
         let (head, place) = self.cut_short_head()?;
         let has_work_to_keep = match self.history.conversation(head.id) {
-            // Claude Code cannot go on with a model that now needs the built-in agent.
-            Some(session) => {
-                session.harness == HarnessKind::Builtin
-                    || place.codon.harness == HarnessKind::Claude
-            }
+            Some(session) => session.harness.can_go_on_under(place.codon.harness),
             // No agent has touched the files since the rig finished.
             None => head.rig_checkpoint.is_some() && head.opening.retries == 0,
         };
@@ -139,10 +138,9 @@ impl Engine {
     }
 
     /// Says why a conversation is about to be given up. The error is a cause that is likely a slip.
-    fn explain_restart(&mut self) -> Result<(), ClaudeCodeMissing> {
-        let with_conversation =
-            |(head, _): &(&Attempt, _)| self.history.conversation(head.id).is_some();
-        let Some((head, place)) = self.cut_short_head().filter(with_conversation) else {
+    fn explain_restart(&mut self) -> Result<(), AgentMissing> {
+        let Some((head, place)) = self.cut_short_head() else { return Ok(()) };
+        let Some(harness) = self.history.conversation(head.id).map(|it| it.harness) else {
             return Ok(());
         };
         let (id, model) = (head.codon_id(), &place.codon.model);
@@ -151,10 +149,10 @@ impl Engine {
             difference.to_string()
         } else if head.is_imported() {
             "another implementation of Hankweave began it".into()
-        } else if model.runs_on_claude_code() && !model.wants_builtin {
-            return Err(ClaudeCodeMissing(id.clone()));
+        } else if let Some(agent) = harness.outside().filter(|_| harness.suits(model)) {
+            return Err(AgentMissing { codon: id, title: agent.title, command: agent.command });
         } else {
-            "its conversation is Claude Code's, which cannot run its new model".into()
+            format!("its conversation is {}'s, which cannot run its new model", harness.title())
         };
         self.effects.push(Effect::Tell(format!("Codon {id} starts again, because {cause}.")));
         Ok(())

@@ -9,7 +9,7 @@ use super::budget::{Limits, Trip};
 use super::ending::Sealing;
 use super::fact::{AttemptId, Cursor, Opening, Slot, Step, Tracking};
 use super::{Activity, CheckpointJob, Done, Engine, Fact, Halt, Job, Task};
-use crate::agent::harness::Session;
+use crate::hank::harnesses::Session;
 use crate::hank::plan::{OnExceeded, RigAction};
 use crate::model::catalog::Model;
 use crate::protocol::{

@@ -6,9 +6,9 @@ use std::time::Duration;
 use super::fact::{Answer, QuotaWait, Step, Verification};
 use super::starting::{Active, Stage};
 use super::{AgentJob, Ask, Engine, Halt, Job, JobError};
-use crate::agent::harness::{End, Fault, FaultKind, Outcome};
-use crate::hank::plan::{HarnessKind, OnExceeded};
-use crate::protocol::{CodonStatus, EventBody, Time};
+use crate::hank::harnesses::HarnessKind;
+use crate::hank::plan::OnExceeded;
+use crate::protocol::{CodonStatus, End, EventBody, Fault, FaultKind, Outcome, Time};
 
 /// A reset that is already past waits within these bounds, longer each time, so that a wrong clock
 /// cannot make a spin.
@@ -30,12 +30,12 @@ impl Active {
         (next < self.task.codon.fallbacks.len()).then_some(next)
     }
 
-    /// The fallback that must stand in on the built-in agent, if only Claude Code can sign in for
+    /// The fallback that must stand in on the built-in agent, if only an outside agent can sign in for
     /// the present model.
     fn stand_in_on_builtin(&self) -> Option<usize> {
         let codon = &self.task.codon;
         let first = codon.fallbacks.iter().position(|it| it.harness == HarnessKind::Builtin);
-        first.filter(|&first| codon.envs.only_claude_signs_in && self.fallback < Some(first))
+        first.filter(|&first| codon.has_only_a_login && self.fallback < Some(first))
     }
 }
 
@@ -301,9 +301,8 @@ impl Engine {
         active.fallback = Some(fallback);
         let to = active.model().full_id();
         let session = self.history[active.id].session.as_ref().or(active.continues.as_ref());
-        let conversation_kept = active.task.codon.fallbacks[fallback].harness
-            == HarnessKind::Claude
-            || session.is_none_or(|session| session.harness == HarnessKind::Builtin);
+        let next = active.task.codon.fallbacks[fallback].harness;
+        let conversation_kept = session.is_none_or(|it| it.harness.can_go_on_under(next));
         let codon_id = active.task.id.clone();
         self.notice(format!("Codon {codon_id} switches from {from} to {to}: {reason}"));
         self.emit(EventBody::ModelSwitched { codon_id, from, to, reason, conversation_kept });

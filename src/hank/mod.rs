@@ -2,6 +2,7 @@
 
 pub mod bundle;
 pub mod config;
+pub mod harnesses;
 pub mod javascript;
 pub mod plan;
 pub mod policy;

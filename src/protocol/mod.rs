@@ -1,7 +1,10 @@
-//! Wire types: commands, events and `state.json`. Clients depend on every name here.
+//! Wire types: commands, events and `state.json`, whose serialised names clients depend on. `agent`,
+//! `fault` and `workspace` hold the results that the engine shares with the parts that do its jobs.
 
+mod agent;
 mod command;
 mod event;
+mod fault;
 mod ids;
 mod outcome;
 mod permission;
@@ -11,9 +14,12 @@ mod shapes;
 mod state;
 mod status;
 mod time;
+mod workspace;
 
+pub use agent::*;
 pub use command::*;
 pub use event::*;
+pub use fault::*;
 pub use ids::*;
 pub use outcome::*;
 pub use permission::*;
@@ -23,3 +29,4 @@ pub use shapes::*;
 pub use state::*;
 pub use status::*;
 pub use time::Time;
+pub use workspace::*;

@@ -1,6 +1,6 @@
 //! The agent job: starts a harness, and turns its reports and the files that it changes into events.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,14 +12,12 @@ use super::dispatcher::Message;
 use super::jobs::{Worker, with_position};
 use super::prompt;
 use crate::agent::economy;
-use crate::agent::harness::{
-    Assignment, Builtin, Claude, Harness, Outcome, Replay, Report, Reporter, Spend, log,
-};
+use crate::agent::harness::{Assignment, Builtin, Harness, Replay, Report, Reporter, log};
 use crate::engine::{AgentJob, AgentNews, Input, SideSpend};
-use crate::hank::plan::HarnessKind;
+use crate::hank::harnesses::HarnessKind;
 use crate::model::catalog::Model;
 use crate::model::llm::Patience;
-use crate::protocol::{AssistantAction, CodonId, EventBody, FileSource};
+use crate::protocol::{AssistantAction, CodonId, EventBody, FileSource, Outcome, Spend};
 use crate::support::clock::{Instant, sleep_until};
 use crate::support::process::Environment;
 use crate::support::secrets;
@@ -31,7 +29,7 @@ const RESULT_EXCERPT: usize = 2500;
 const TREE_INTERVAL: Duration = Duration::from_millis(500);
 
 pub enum Harnesses {
-    Live { builtin: Builtin, claude: Option<Claude>, proxy: Option<Reroute> },
+    Live { by_kind: BTreeMap<HarnessKind, Box<dyn Harness>>, proxy: Option<Reroute> },
     Scripted(Builtin),
     Replay(Replay),
 }
@@ -56,20 +54,19 @@ impl Harnesses {
         kind: HarnessKind,
         assignment: &mut Assignment,
     ) -> anyhow::Result<&dyn Harness> {
-        let (builtin, claude, proxy) = match self {
-            Self::Live { builtin, claude, proxy } => (builtin, claude, proxy),
+        let (by_kind, proxy) = match self {
+            Self::Live { by_kind, proxy } => (by_kind, proxy),
             Self::Scripted(scripted) => return Ok(scripted),
             Self::Replay(replay) => return Ok(replay),
         };
         proxy.iter().for_each(|proxy| proxy.apply(assignment));
-        match kind {
-            HarnessKind::Builtin => Ok(builtin),
-            HarnessKind::Claude => {
-                let missing = "The conversation to continue ran on Claude Code, which this run does not use. \
-                    Put `claude` on PATH, and leave `harness` at `auto` or `claude`";
-                Ok(claude.as_ref().context(missing)?)
-            }
-        }
+        by_kind.get(&kind).map(Box::as_ref).with_context(|| {
+            let (title, command) = (kind.title(), kind.outside().map_or("", |it| it.command));
+            format!(
+                "The conversation to continue ran on {title}, which this run does not use. Put \
+                 `{command}` on PATH, and leave `harness` at `auto` or `{kind}`"
+            )
+        })
     }
 }
 
@@ -81,14 +78,11 @@ fn agent_for(job: &AgentJob) -> anyhow::Result<(&Arc<Model>, HarnessKind, &Envir
         None => (&codon.model, codon.harness, &codon.agent_env),
     };
     let kind = job.continues.as_ref().map_or(planned, |session| session.harness);
-    let env = match kind {
-        _ if kind == planned => env,
-        HarnessKind::Builtin => &codon.envs.builtin,
-        HarnessKind::Claude => codon.envs.claude.as_ref().with_context(|| {
-            let model = model.full_id();
-            format!("The conversation to continue ran on Claude Code, which cannot run {model}")
-        })?,
-    };
+    let env = if kind == planned { Some(env) } else { codon.envs.get(&kind) };
+    let env = env.with_context(|| {
+        let (title, model) = (kind.title(), model.full_id());
+        format!("The conversation to continue ran on {title}, which cannot run {model}")
+    })?;
     Ok((model, kind, env))
 }
 

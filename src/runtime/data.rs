@@ -9,8 +9,8 @@ use super::dispatcher::Message;
 use super::jobs::Worker;
 use crate::engine::{AgentNews, Input, Job, Owed, Task};
 use crate::hank::plan::{RigAction, RigStep};
+use crate::protocol::RigFault;
 use crate::store::{Layout, Mishap};
-use crate::workspace::RigFault;
 
 impl Worker {
     /// Returns the path in the workspace of one write that was undone.

@@ -6,12 +6,9 @@ use super::agent::Harnesses;
 use super::dispatcher::Message;
 use super::jobs::Worker;
 use crate::engine::{DeliveryJob, Halt, Owed};
-use crate::protocol::{EventBody, Renamed};
+use crate::protocol::{EventBody, Obstacle, Renamed, Saved, Undelivered};
 use crate::store::Meta;
-use crate::workspace::checkpoint::Saved;
-use crate::workspace::{
-    Author, Delivered, Demand, Left, Obstacle, Outputs, Results, Undelivered, Unpack,
-};
+use crate::workspace::{Author, Delivered, Demand, Left, Outputs, Results, Unpack};
 
 impl Worker {
     /// What was collected before a failure is delivered all the same.

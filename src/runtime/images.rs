@@ -10,9 +10,9 @@ use super::StopRequests;
 use super::dispatcher::{Dispatcher, Message};
 use super::jobs::Worker;
 use crate::engine::{Input, Occasion, Preparation, Rewinding, WorkspaceFact};
-use crate::protocol::{EventBody, Sha};
+use crate::protocol::{EventBody, Holding, Sha};
+use crate::workspace::Archive;
 use crate::workspace::checkpoint::PutBack;
-use crate::workspace::{Archive, Holding};
 
 impl Worker {
     /// If it fails, the job must not run, and stays here until the process exits.
@@ -92,7 +92,7 @@ impl Dispatcher<'_> {
     /// told that it cannot.
     pub(super) fn check_workspace(&mut self) -> anyhow::Result<()> {
         let (site, images) = (self.worker.site.clone(), self.engine.images());
-        let holding = Holding::of(&site.layout);
+        let holding = crate::workspace::holding_of(&site.layout);
         if let Some(checkpoint) = self.engine.checkpoint_without_image()
             && holding == Holding::Nothing
         {
@@ -159,7 +159,8 @@ impl Dispatcher<'_> {
         let Some(occasion) = self.engine.image_at_rest() else { return Ok(()) };
         let worker = self.worker.clone();
         // A first image of nothing would hide that the workspace may have been emptied.
-        if self.engine.images().count() == 0 && Holding::of(&worker.site.layout) == Holding::Nothing
+        if self.engine.images().count() == 0
+            && crate::workspace::holding_of(&worker.site.layout) == Holding::Nothing
         {
             return Ok(());
         }
@@ -180,7 +181,7 @@ impl Dispatcher<'_> {
     }
 
     fn note_holding(&mut self) -> anyhow::Result<()> {
-        let holding = Holding::of(&self.worker.site.layout);
+        let holding = crate::workspace::holding_of(&self.worker.site.layout);
         if self.engine.images().holding.unwrap_or(Holding::Nothing) == holding {
             return Ok(());
         }

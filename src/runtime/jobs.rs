@@ -27,15 +27,13 @@ use crate::engine::{
 };
 use crate::hank::config::Settings;
 use crate::hank::plan::{Check, Globs};
-use crate::protocol::{CodonId, EventBody, SentinelState, Sha, Time};
+use crate::protocol::{CodonId, EventBody, RigFault, SentinelState, Sha, Time};
 use crate::store::{DataLink, DataWatch, Layout};
 use crate::support::clock;
 use crate::support::process::{Environment, Supervisor};
 use crate::workspace::checkpoint::{Checkpoints, Save};
 use crate::workspace::sandbox::Sandboxes;
-use crate::workspace::{
-    self, Archive, Checked, Destination, Follows, Owner, Rig, RigFault, RigOutcome,
-};
+use crate::workspace::{self, Archive, Checked, Destination, Follows, Owner, Rig, RigOutcome};
 
 const HURRIED_DRAIN: Duration = Duration::from_secs(3);
 

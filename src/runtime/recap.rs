@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::jobs::Worker;
-use crate::agent::economy::{bounded, estimate};
+use crate::agent::economy::bounded;
 use crate::agent::harness::log::{self, Block, Line};
 use crate::engine::{AgentJob, Predecessor};
 use crate::hank::config::Context;
-use crate::hank::plan::{Codon, HarnessKind};
+use crate::hank::harnesses::HarnessKind;
+use crate::hank::plan::Codon;
 use crate::hank::policy::Touches;
 use crate::store::Layout;
 use crate::support::text::single_spaced;
+use crate::support::tokens;
 use crate::workspace::checkpoint::{self, FileChange};
 
 const NAMED_FILES: usize = 15;
@@ -34,10 +36,7 @@ impl Worker {
         let codon = &job.task.codon;
         let opens = job.takes_over || (job.turn == 0 && !codon.continues_previous);
         let Some(context) = codon.context.as_ref().filter(|_| opens) else { return String::new() };
-        let budget = match harness {
-            HarnessKind::Builtin => context.digest_tokens.builtin,
-            HarnessKind::Claude => context.digest_tokens.claude,
-        };
+        let budget = context.digest_tokens[&harness];
         let earlier = job.earlier.clone();
         let digest = self.blocking(move |worker| {
             let mut recaps = worker.recaps.lock();
@@ -61,7 +60,7 @@ impl Recaps {
     /// `earlier` is newest first, and each is told whole or not at all. It blocks.
     fn digest(&mut self, layout: &Layout, earlier: &[Predecessor], budget: u32) -> Option<String> {
         let budget = budget as usize;
-        let room = estimate::bytes(budget.min(400 + budget / 4));
+        let room = tokens::code_bytes(budget.min(400 + budget / 4));
         self.0.retain(|log, _| earlier.iter().any(|codon| codon.logs.first() == Some(log)));
         let frame = |body: &str| {
             format!(

@@ -11,9 +11,9 @@ use crate::engine::{
     WorkspaceFact,
 };
 use crate::hank::plan::Globs;
-use crate::protocol::{EventBody, FailedCleanup, Progress, Sha, Time};
+use crate::protocol::{EventBody, FailedCleanup, Progress, Rewind, Sha, Time};
 use crate::support::fault_point::fault_point;
-use crate::workspace::checkpoint::{Rewind, Scope, Snapshot};
+use crate::workspace::checkpoint::{Scope, Snapshot};
 use crate::workspace::{Archive, clones, files};
 
 impl Worker {

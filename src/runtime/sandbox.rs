@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{RunSpec, managed_root};
 use crate::hank::config::Machine;
-use crate::hank::plan::{HarnessKind, Loaded};
+use crate::hank::plan::Loaded;
 use crate::store::Meta;
 use crate::workspace::sandbox::{self, Places, Use};
 
@@ -12,7 +12,7 @@ pub(super) fn uses(loaded: &Loaded) -> Vec<Use<'_>> {
     let codons = loaded.plan.items.iter().flat_map(|item| item.codons());
     codons
         .filter_map(|codon| {
-            let confines_agent = codon.harness == HarnessKind::Claude;
+            let confines_agent = codon.harness.outside().is_some();
             Some(Use { codon: &codon.id, policy: codon.sandbox.as_ref()?, confines_agent })
         })
         .collect()

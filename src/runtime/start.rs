@@ -20,7 +20,7 @@ use super::{
     resume_command, sandbox, server_log,
 };
 use crate::VERSION;
-use crate::agent::harness::{Builtin, Claude, Replay};
+use crate::agent::harness::{self, Builtin, Replay};
 use crate::engine::{self, Engine, Exit};
 use crate::hank::config::{Machine, Settings};
 use crate::hank::plan::{self, Access, Loaded};
@@ -168,11 +168,7 @@ impl<'a> Start<'a> {
                 Harnesses::Scripted(Builtin::scripted(supervisor.clone(), folder.clone()))
             }
             (None, None) => Harnesses::Live {
-                builtin: Builtin::live(supervisor.clone()),
-                claude: loaded
-                    .claude_program
-                    .as_ref()
-                    .map(|program| Claude::new(program, supervisor.clone())),
+                by_kind: harness::open_live(&loaded.programs, &supervisor),
                 proxy: proxy.as_ref().map(|(proxy, upstream)| Reroute {
                     from: upstream.clone(),
                     to: format!("http://127.0.0.1:{}", proxy.port()),

@@ -25,4 +25,4 @@ pub use journal::{
 pub use layout::{Layout, replace_file};
 pub use parallel::parallel_map;
 pub use stamp::{Kind, Stamp};
-pub use tree::{claim_private, create_private, make_private, remove_tree, resolve, sync_folder};
+pub use tree::{remove_tree, resolve, sync_folder};

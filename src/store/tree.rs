@@ -1,29 +1,14 @@
 //! Whole directory trees. Nothing here follows a symlink below the path that it is given.
 
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
+use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
+use crate::support::paths::make_private;
 use anyhow::Context;
 use rustix::fs::OFlags;
 use walkdir::{DirEntry, WalkDir};
-
-const OWNER_ONLY: u32 = 0o700;
-
-/// Creates `path`, and any missing parents, for this user alone.
-pub fn create_private(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(OWNER_ONLY).create(path)
-}
-
-/// Creates `path` for this user alone, and fails if it exists.
-pub fn claim_private(path: &Path) -> io::Result<()> {
-    DirBuilder::new().mode(OWNER_ONLY).create(path)
-}
-
-pub fn make_private(directory: &Path) -> io::Result<()> {
-    fs::set_permissions(directory, Permissions::from_mode(OWNER_ONLY))
-}
 
 /// Makes the names in `folder` durable. Some network and shared-folder mounts cannot, which is no error.
 pub fn sync_folder(folder: &Path) -> io::Result<()> {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use tempfile::TempDir;
 
-use crate::store::{create_private, make_private};
+use crate::support::paths::{create_private, make_private};
 use crate::support::process::Environment;
 
 pub struct Cache {

@@ -2,38 +2,27 @@
 
 use std::fs;
 
-use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
+use crate::protocol::Holding;
 use crate::store::Layout;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Holding {
-    Nothing,
-    /// What `rm -rf *` leaves.
-    HiddenFiles,
-    Files,
-}
-
-impl Holding {
-    /// It stops at the first file, and so is cheap enough to follow every tool call.
-    pub fn of(layout: &Layout) -> Self {
-        let mut holding = Self::Nothing;
-        for entry in fs::read_dir(layout.workspace()).into_iter().flatten().flatten() {
-            let name = entry.file_name();
-            let is_hidden = name.as_encoded_bytes().starts_with(b".");
-            if name == Layout::DATA_LINK || is_hidden && holding == Self::HiddenFiles {
-                continue;
-            }
-            let mut inside = WalkDir::new(entry.path()).follow_root_links(false).into_iter();
-            if inside.any(|found| !found.is_ok_and(|found| found.file_type().is_dir())) {
-                if !is_hidden {
-                    return Self::Files;
-                }
-                holding = Self::HiddenFiles;
-            }
+/// It stops at the first file, and so is cheap enough to follow every tool call.
+pub fn holding_of(layout: &Layout) -> Holding {
+    let mut holding = Holding::Nothing;
+    for entry in fs::read_dir(layout.workspace()).into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        let is_hidden = name.as_encoded_bytes().starts_with(b".");
+        if name == Layout::DATA_LINK || is_hidden && holding == Holding::HiddenFiles {
+            continue;
         }
-        holding
+        let mut inside = WalkDir::new(entry.path()).follow_root_links(false).into_iter();
+        if inside.any(|found| !found.is_ok_and(|found| found.file_type().is_dir())) {
+            if !is_hidden {
+                return Holding::Files;
+            }
+            holding = Holding::HiddenFiles;
+        }
     }
+    holding
 }

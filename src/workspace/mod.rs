@@ -22,12 +22,11 @@ pub use crate::store::{Kind, Stamp, parallel_map};
 pub use archive::{Archive, Owner};
 pub use aside::Aside;
 pub use checks::{Checked, Follows, run_checks};
-pub use holding::Holding;
+pub use holding::holding_of;
 pub use outputs::{
-    Author, Delivered, Demand, Destination, Left, Obstacle, Outputs, Results, Undelivered, Unpack,
-    Wanted, missing_outputs,
+    Author, Delivered, Demand, Destination, Left, Outputs, Results, Unpack, Wanted, missing_outputs,
 };
-pub use rig::{Rig, RigFault, RigOutcome, run_rig};
+pub use rig::{Rig, RigOutcome, run_rig};
 pub use root::Root;
 pub use select::{Found, Scope, Selection, is_reserved};
 pub use shell::Site;

@@ -10,6 +10,7 @@ use super::files::{self, at};
 use super::shell::Halt;
 use super::{Aside, Root, Site};
 use crate::hank::plan::{CopySource, RigAction, RigStep};
+use crate::protocol::RigFault;
 use crate::protocol::{ErrorData, EventBody, Severity};
 use crate::store::Layout;
 use crate::support::clock::Instant;
@@ -30,13 +31,6 @@ pub enum RigOutcome {
     Done,
     Cancelled,
     Failed(RigFault),
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct RigFault {
-    /// `copy` or `command`.
-    pub operation: &'static str,
-    pub cause: String,
 }
 
 pub async fn run_rig(rig: Rig<'_>, site: &Site) -> RigOutcome {

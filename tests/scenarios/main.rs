@@ -40,6 +40,7 @@ mod gateway;
 mod inspection;
 mod instructions;
 mod kept_settings;
+mod layering;
 mod lifecycle;
 mod local_models;
 mod mcp_connections;

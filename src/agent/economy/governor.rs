@@ -5,11 +5,12 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::annotate;
 use super::family::Family;
 use super::shorten::{diff_by_file, hits_by_file, window};
-use super::{annotate, estimate};
 use crate::hank::config::{Governor, GovernorMode};
 use crate::support::digest::sha256;
+use crate::support::tokens;
 
 /// A larger output is shortened from the excerpt that was made of it, to keep memory flat.
 const LARGEST_REREAD: u64 = 8 << 20;
@@ -80,7 +81,7 @@ impl OutputGovernor {
         let threshold = self.settings.threshold_tokens as usize;
         let reread = printed.saved.filter(|_| mode == GovernorMode::Replace).and_then(reread);
         let whole = reread.as_ref().map_or(printed.shown, |(_, whole)| whole);
-        let tokens = estimate::tokens(whole.len());
+        let tokens = tokens::of_code(whole.len());
         if mode == GovernorMode::Off || tokens < threshold {
             return Ruling::Keep;
         }
@@ -91,7 +92,7 @@ impl OutputGovernor {
             ));
         }
 
-        let room = estimate::bytes(threshold);
+        let room = tokens::code_bytes(threshold);
         let mut short = match family {
             Family::GrepFlood => hits_by_file(whole, room),
             Family::GitShow => diff_by_file(whole, room),

@@ -9,10 +9,10 @@ use std::time::SystemTime;
 
 use ignore::WalkBuilder;
 
-use super::estimate;
 use super::outline::{self, MOST_SHOWN, Symbol};
 use crate::hank::config::IndexLimits;
 use crate::store::Layout;
+use crate::support::tokens;
 use crate::workspace::Stamp;
 
 const LARGEST_FILE: u64 = 1 << 20;
@@ -97,7 +97,7 @@ impl Index {
         let mut entry = Entry {
             stamp: stamp.vouches_for(now).then_some(stamp),
             description: "(over 1 MiB; not read)".into(),
-            tokens: estimate::file_tokens(path, stamp.size as usize),
+            tokens: tokens::of_file(path, stamp.size as usize),
             symbols: Vec::new(),
         };
         if stamp.size <= LARGEST_FILE {

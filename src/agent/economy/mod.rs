@@ -3,7 +3,6 @@
 //! and says where the whole is.
 
 mod advice;
-pub mod estimate;
 mod family;
 mod governor;
 mod index;

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::{NOTE_START, estimate, outline};
+use super::{NOTE_START, outline};
+use crate::support::tokens;
 
 const OUTLINED_FROM_TOKENS: usize = 500;
 const SIGNATURES_FROM_TOKENS: usize = 2000;
@@ -36,7 +37,7 @@ impl Reads {
 }
 
 pub fn outline_note(path: &Path, source: &str) -> Option<String> {
-    let tokens = estimate::tokens(source.len());
+    let tokens = tokens::of_code(source.len());
     if tokens < OUTLINED_FROM_TOKENS {
         return None;
     }
@@ -49,7 +50,7 @@ pub fn outline_note(path: &Path, source: &str) -> Option<String> {
             let chosen = outline::largest(symbols.clone(), count);
             chosen.iter().map(|symbol| format!("\n{}", symbol.by_signature())).collect()
         };
-        let fits = |list: &String| estimate::tokens(list.len()) <= SIGNATURE_TOKENS;
+        let fits = |list: &String| tokens::of_code(list.len()) <= SIGNATURE_TOKENS;
         (1..=symbols.len()).rev().map(list).find(fits)?
     };
     (!listed.is_empty())

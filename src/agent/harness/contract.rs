@@ -1,22 +1,20 @@
 //! What the runtime and a harness owe each other.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::Fault;
 use crate::hank::config::Context;
-use crate::hank::plan::{HarnessKind, Toolset};
+use crate::hank::harnesses::Session;
+use crate::hank::plan::Toolset;
 use crate::model::catalog::Model;
 use crate::model::llm::Patience;
 use crate::protocol::{
-    CodonId, Denial, ModelUsage, Purpose, Question, Resolution, SessionId, Tokens,
+    CodonId, Denial, Fault, Headroom, Outcome, Purpose, Question, Resolution, Spend, Tokens,
 };
 use crate::store::Layout;
 use crate::support::process::Environment;
@@ -90,24 +88,6 @@ impl Assignment {
     }
 }
 
-/// What is left under the limits as the prompt starts, for a harness that asks for several replies
-/// at once. [`Stop`] says when a limit is reached.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Headroom {
-    pub dollars: Option<f64>,
-    pub output_tokens: Option<u64>,
-}
-
-/// A conversation as one attempt left it. Later attempts never change what this names, so a retry or
-/// a rollback continues from exactly this point.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Session {
-    pub id: SessionId,
-    pub harness: HarnessKind,
-    /// Relative to the execution directory, in the harness's own format.
-    pub transcript: PathBuf,
-}
-
 #[derive(Debug)]
 pub enum Report {
     Started(Session),
@@ -141,51 +121,6 @@ pub enum Report {
     Barrier(oneshot::Sender<()>),
 }
 
-/// Tokens that no earlier report has counted.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Spend {
-    /// Without a provider prefix.
-    pub model: String,
-    pub tokens: Tokens,
-    pub cost: f64,
-    /// Every token of the reply so far, cached input included.
-    pub context_tokens: u64,
-}
-
-impl Spend {
-    /// Of one whole reply.
-    pub fn of(model: &Model, tokens: Tokens) -> Self {
-        let (cost, context_tokens) = (model.cost(tokens), tokens.total());
-        Self { model: model.id.clone(), tokens, cost, context_tokens }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Outcome {
-    pub end: End,
-    /// The harness's own figures for this call alone. They replace the sum of its `Spent` reports,
-    /// and are never less.
-    pub totals: Option<Totals>,
-    /// The context filled up and was compacted along the way.
-    pub compacted: bool,
-    /// -1 where there was none.
-    pub exit_code: i32,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum End {
-    Success,
-    Failed(Fault),
-    Stopped,
-}
-
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Totals {
-    pub cost: f64,
-    pub tokens: Tokens,
-    pub by_model: Option<BTreeMap<String, ModelUsage>>,
-}
-
 #[derive(Debug, Clone)]
 pub struct Reporter(mpsc::Sender<Report>);
 
@@ -202,7 +137,7 @@ impl Reporter {
 
     pub async fn spent_beside(&self, purpose: Purpose, model: &Model, tokens: Tokens) {
         if tokens.total() > 0 {
-            self.send(Report::SpentBeside(purpose, Spend::of(model, tokens))).await;
+            self.send(Report::SpentBeside(purpose, model.spend(tokens))).await;
         }
     }
 

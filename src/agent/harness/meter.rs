@@ -5,10 +5,9 @@ use std::collections::{HashMap, VecDeque};
 
 use tokio::sync::oneshot;
 
-use super::Headroom;
 use crate::model::catalog::Model;
 use crate::model::gateway::Order;
-use crate::protocol::Tokens;
+use crate::protocol::{Headroom, Tokens};
 
 pub struct Meter {
     headroom: Headroom,

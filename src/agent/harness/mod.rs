@@ -11,8 +11,29 @@ mod repetition;
 mod replay;
 mod translate;
 
-pub use crate::model::llm::{Fault, FaultKind};
 pub use builtin::{Builtin, check_script};
-pub use claude::{Claude, hook_relay};
+pub use claude::hook_relay;
 pub use contract::*;
 pub use replay::Replay;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use crate::hank::harnesses::HarnessKind;
+use crate::support::process::Supervisor;
+
+/// The built-in agent, and each outside agent of `programs`.
+pub fn open_live(
+    programs: &BTreeMap<HarnessKind, PathBuf>,
+    supervisor: &Supervisor,
+) -> BTreeMap<HarnessKind, Box<dyn Harness>> {
+    let open = |kind| -> Box<dyn Harness> {
+        match kind {
+            HarnessKind::Builtin => Box::new(Builtin::live(supervisor.clone())),
+            HarnessKind::Claude => {
+                Box::new(claude::Claude::new(&programs[&kind], supervisor.clone()))
+            }
+        }
+    };
+    programs.keys().chain(&[HarnessKind::Builtin]).map(|&kind| (kind, open(kind))).collect()
+}

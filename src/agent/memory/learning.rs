@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::notebook::{Note, list};
-use crate::agent::economy::{bounded, estimate};
+use crate::agent::economy::bounded;
 use crate::agent::harness::log::{self, Block, Line};
 use crate::hank::config::{DreamPace, MemoryPace};
 use crate::support::text::single_spaced;
+use crate::support::tokens;
 
 const QUOTED_BYTES: usize = 600;
 const LARGEST_RECORD: usize = 200_000;
@@ -48,7 +49,7 @@ pub fn extraction(
     pace: MemoryPace,
     window: u64,
 ) -> Option<Question> {
-    let room = LARGEST_RECORD.min(estimate::bytes(window as usize / 2));
+    let room = LARGEST_RECORD.min(tokens::code_bytes(window as usize / 2));
     let work = &work[work.len().saturating_sub((room / SMALLEST_SHARE).max(1))..];
     let (mut record, mut bytes, mut replies) = (String::new(), 0, HashSet::new());
     for Work { heading, log } in work {
@@ -64,7 +65,7 @@ pub fn extraction(
         record += &format!("## {heading}\n{}\n", bounded(&told, room / work.len()));
     }
     let known = bounded(&list(known), room / 4);
-    (estimate::tokens(bytes) >= pace.min_tokens && replies.len() >= pace.min_replies.max(1)).then(
+    (tokens::of_code(bytes) >= pace.min_tokens && replies.len() >= pace.min_replies.max(1)).then(
         || Question {
             instructions: EXTRACT,
             text: format!("<notes>\n{known}</notes>\n\n<record>\n{record}</record>"),

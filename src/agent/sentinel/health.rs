@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 
 use crate::hank::config::SentinelSettings;
 use crate::hank::plan::sentinel::Watch;
-use crate::model::llm::{Client, Fault, FaultKind};
+use crate::model::llm::Client;
+use crate::protocol::{Fault, FaultKind};
 use crate::support::clock::{sleep, timeout};
 use crate::support::digest::sha256;
 

@@ -44,7 +44,7 @@ impl Entry {
 }
 
 fn estimate(text: &str) -> u64 {
-    text.chars().count().div_ceil(4) as u64
+    crate::support::tokens::of_prose(text.chars().count()) as u64
 }
 
 impl History {

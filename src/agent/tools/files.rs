@@ -13,7 +13,8 @@ use super::Scope;
 use crate::store::{Layout, Meta};
 use crate::support::digest::sha256;
 use crate::support::fault_point::fault_point;
-use crate::workspace::sandbox::{Files, Route, open_folder};
+use crate::support::paths::Route;
+use crate::workspace::sandbox::{Files, open_folder};
 
 /// Opens a regular file. A pipe or a device could keep a reader waiting forever.
 pub fn open_regular(files: &Files, path: &Path) -> io::Result<File> {

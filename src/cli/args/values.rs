@@ -1,8 +1,6 @@
 //! The values that flags take.
 
-use clap::ValueEnum;
-
-use crate::hank::config::HarnessChoice;
+use crate::hank::harnesses::HarnessChoice;
 use crate::protocol::RollbackTarget;
 use crate::support::http::web_url;
 
@@ -25,8 +23,11 @@ impl From<&str> for RollbackTarget {
 }
 
 pub fn harness(text: &str) -> Result<HarnessChoice, BadValue> {
-    HarnessChoice::from_str(text, false)
-        .map_err(|_| BadValue("must be auto, builtin or claude".into()))
+    serde_json::from_value(text.into()).map_err(|_| {
+        let mut names = HarnessChoice::names();
+        let last = names.pop().unwrap_or_default();
+        BadValue(format!("must be {} or {last}", names.join(", ")))
+    })
 }
 
 pub fn positive(text: &str) -> Result<f64, BadValue> {

@@ -5,7 +5,8 @@ use std::path::Path;
 use super::codons;
 use super::layout::table;
 use crate::cli::print::one_line;
-use crate::hank::plan::{Access, Codon, HarnessKind, Loaded, Transport};
+use crate::hank::harnesses::OutsideAgent;
+use crate::hank::plan::{Access, Codon, Loaded, Transport};
 use crate::model::catalog::Model;
 use crate::runtime::trace::Upload;
 use crate::support::http::web_url;
@@ -44,9 +45,12 @@ fn models(codon: &Codon) -> Vec<Row> {
         [(&codon.model, codon.harness, &codon.agent_env)].into_iter().chain(fallbacks)
     {
         rows.extend(of_model(model));
-        if harness == HarnessKind::Claude {
-            rows.extend(of_claude_code(env, &model.provider.base_url));
-        }
+        rows.extend(
+            harness
+                .outside()
+                .into_iter()
+                .flat_map(|agent| of_agent(agent, env, &model.provider.base_url)),
+        );
     }
     let judges = codon.toolset.operators_judge.iter().chain(&codon.toolset.hanks_judge);
     rows.extend(judges.filter_map(|judge| of_model(&judge.model)));
@@ -55,11 +59,15 @@ fn models(codon: &Codon) -> Vec<Row> {
     rows
 }
 
-/// Claude Code has variables of its own that can send it elsewhere.
-fn of_claude_code(env: &Environment, provider_url: &str) -> impl Iterator<Item = Row> {
+/// An outside agent has variables of its own that can send it elsewhere.
+fn of_agent(
+    agent: &OutsideAgent,
+    env: &Environment,
+    provider_url: &str,
+) -> impl Iterator<Item = Row> {
     env.iter().filter_map(move |(name, url)| {
         let (name, url) = (name.to_str()?, url.to_str()?);
-        let moves_it = name.starts_with("ANTHROPIC_") && name.ends_with("BASE_URL");
+        let moves_it = (agent.is_address_variable)(name);
         row(url, &format!("key and prompts ({name})"))
             .filter(|_| moves_it && url.trim_end_matches('/') != provider_url)
     })

@@ -2,24 +2,11 @@
 
 use super::layout::table;
 use crate::cli::print::one_line;
-use crate::hank::plan::{HarnessKind, Loaded, ModelUse};
+use crate::hank::plan::{Loaded, ModelUse};
 use crate::model::catalog::{Confidence, Model, Price, Provenance};
 
-const CLAUDE_MISSING: &str = "
-!  Claude Code was not found, so Anthropic models run on the built-in agent.
-   It lacks Claude Code's NotebookEdit and task lists, and has
-   WebFetch, WebSearch and Agent only where a codon's tools list names them.
-   For those, install it: npm install -g @anthropic-ai/claude-code
-   To keep the built-in agent and hide this note, pass --harness builtin.";
-
 pub fn block(loaded: &Loaded) -> String {
-    let of_agent = |used: &ModelUse| {
-        let harness = match used.harness {
-            HarnessKind::Builtin => "builtin",
-            HarnessKind::Claude => "claude",
-        };
-        row(&used.model, &used.provenance, harness)
-    };
+    let of_agent = |used: &ModelUse| row(&used.model, &used.provenance, &used.harness.to_string());
     let mut rows: Vec<_> = loaded.summary.models.iter().map(of_agent).collect();
     let sentinels = super::codons(loaded).flat_map(|codon| &codon.sentinels);
     for watch in sentinels.flat_map(|sentinel| &sentinel.watch) {
@@ -30,7 +17,8 @@ pub fn block(loaded: &Loaded) -> String {
     }
     let mut lines = vec!["Models".into()];
     lines.extend(table(&rows).iter().map(|line| format!("  {line}")));
-    lines.extend(loaded.summary.claude_missing.then(|| CLAUDE_MISSING.into()));
+    let missing = loaded.summary.missing_harnesses.iter().filter_map(|it| it.outside());
+    lines.extend(missing.map(|agent| agent.missing_note.into()));
     lines.join("\n")
 }
 

@@ -3,7 +3,8 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::hank::config::{Flags, HarnessChoice, Machine};
+use crate::hank::config::{Flags, Machine};
+use crate::hank::harnesses::{HarnessChoice, HarnessKind};
 use crate::hank::plan::{self, Access, Inputs};
 
 struct Project {
@@ -13,7 +14,8 @@ struct Project {
 
 impl Project {
     fn new(hank: Value) -> Self {
-        let flags = Flags { harness: Some(HarnessChoice::Builtin), ..Flags::default() };
+        let flags =
+            Flags { harness: Some(HarnessChoice::Named(HarnessKind::Builtin)), ..Flags::default() };
         let project = Self { folder: tempfile::tempdir().unwrap(), flags };
         project.write("hank.json", &hank.to_string());
         project.write("prompt.md", "One.\nTwo.");

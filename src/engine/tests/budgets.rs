@@ -1,10 +1,9 @@
 use std::time::Duration;
 
 use super::simulator::*;
-use crate::agent::harness::{End, FaultKind};
 use crate::engine::{Exit, Input};
 use crate::hank::plan::{Codon, OnExceeded, OnFailure, Pool, Termination};
-use crate::protocol::{Allocation, CodonState, Currency, RunState};
+use crate::protocol::{Allocation, CodonState, Currency, End, FaultKind, RunState};
 
 fn dollars(total: f64) -> Pool {
     Pool { dollars: Some(total), ..Pool::default() }

@@ -1,12 +1,13 @@
 use std::time::Duration;
 
 use super::simulator::*;
-use crate::agent::harness::{End, Fault, FaultKind};
 use crate::engine::{Exit, Input, Job};
 use crate::hank::plan::{
     Codon, Extension, Globs, OnFailure, OutputGroup, Pool, Prompt, RigAction, RigStep, Termination,
 };
-use crate::protocol::{CheckpointChoice, CodonState, Command, EventBody, RollbackTarget};
+use crate::protocol::{
+    CheckpointChoice, CodonState, Command, End, EventBody, Fault, FaultKind, RollbackTarget,
+};
 
 pub fn with_rig(codon: &mut Codon) {
     let action = RigAction::Copy { from: "/hank/kit".into(), to: "kit".into() };

@@ -4,12 +4,10 @@ use std::time::Duration;
 
 use super::flow::with_rig;
 use super::simulator::*;
-use crate::agent::harness::{End, Fault, FaultKind};
 use crate::engine::{Ask, Exit, Input, Job};
-use crate::hank::plan::{
-    Check, Codon, Fallback, HarnessKind, OnExceeded, Pool, ShellCommand, Termination,
-};
-use crate::protocol::CodonState;
+use crate::hank::harnesses::HarnessKind;
+use crate::hank::plan::{Check, Codon, Fallback, OnExceeded, Pool, ShellCommand, Termination};
+use crate::protocol::{CodonState, End, Fault, FaultKind};
 
 fn command() -> ShellCommand {
     ShellCommand { run: "make test".into(), directory: "".into(), timeout: None }

@@ -10,15 +10,14 @@ use proptest::test_runner::RngSeed;
 use super::flow::{with_outputs, with_rig};
 use super::overnight::{until_success, with_checks, with_fallback};
 use super::simulator::*;
-use crate::agent::harness::{End, FaultKind};
 use crate::engine::attempt::Attempt;
 use crate::engine::{Exit, Input, Job};
 use crate::hank::plan::{
     Codon, Extension, Globs, Item, OnExceeded, OnFailure, Plan, Pool, Prompt, Termination,
 };
 use crate::protocol::{
-    Change, CheckpointChoice, CodonId, CodonState, CodonStatus, Command, EventBody, RollbackTarget,
-    RunState,
+    Change, CheckpointChoice, CodonId, CodonState, CodonStatus, Command, End, EventBody, FaultKind,
+    RollbackTarget, RunState,
 };
 
 fn random_codon(codon: &mut Codon, rng: &mut Rng, budgets: bool) {

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::agent::harness::{End, Fault, FaultKind, Outcome, Session, Spend};
 use crate::engine::*;
-use crate::hank::plan::{Codon, Globs, HarnessKind, Item, Loop, Plan, Pool, Termination};
+use crate::hank::harnesses::{HarnessKind, Session};
+use crate::hank::plan::{Codon, Globs, Item, Loop, Plan, Pool, Termination};
 use crate::protocol::{
-    ClientId, CodonId, CodonState, Command, EventBody, Request, RunState, Sha, Time, Tokens,
+    ClientId, CodonId, CodonState, Command, End, EventBody, Fault, FaultKind, Outcome, Request,
+    RigFault, RunState, Sha, Spend, Time, Tokens,
 };
-use crate::workspace::RigFault;
 
 pub struct Simulator {
     pub plan: Arc<Plan>,
@@ -241,7 +241,7 @@ impl Simulator {
                 let undelivered = |message| Undelivered {
                     codon: None,
                     message,
-                    obstacle: crate::workspace::Obstacle::Failure,
+                    obstacle: crate::protocol::Obstacle::Failure,
                 };
                 Done::Deliver(result.map_err(undelivered).map_err(Halt::Failed))
             }

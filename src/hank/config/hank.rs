@@ -17,7 +17,8 @@ use serde_json::Value;
 
 use super::schema::outside_digest;
 use super::settings::SentinelKeys;
-use super::{At, ContextKeys, GuardrailKeys, HarnessChoice, List};
+use super::{At, ContextKeys, GuardrailKeys, List};
+use crate::hank::harnesses::HarnessChoice;
 use crate::model::catalog::ModelDeclaration;
 pub use budget::{CodonBudget, OnExceeded, PoolBudget};
 pub use codon::{Codon, ContinuationMode, OnFailure, SentinelEntry};

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{HarnessKind, Plan};
+use super::Plan;
 use crate::hank::config::hank::Meta;
 use crate::hank::config::{Flags, Machine, Settings};
+use crate::hank::harnesses::HarnessKind;
 use crate::model::catalog::{Model, Provenance};
 use crate::protocol::ItemId;
 use crate::support::process::Environment;
@@ -43,8 +44,8 @@ pub struct Loaded {
     pub own_files: Vec<PathBuf>,
     /// Those of them that rigs copy.
     pub rig_sources: Vec<PathBuf>,
-    /// Set whenever a codon runs on Claude Code.
-    pub claude_program: Option<PathBuf>,
+    /// The program of each outside agent that a codon runs on.
+    pub programs: BTreeMap<HarnessKind, PathBuf>,
     /// The runtime's environment, less the `stripped` variables.
     pub env: Environment,
     /// Each `NAME` that `HANKWEAVE_NAME=unset` removed.
@@ -67,8 +68,8 @@ pub struct Summary {
     pub codons: BTreeMap<ItemId, CodonSummary>,
     /// Each spelling on each harness, in order of first use.
     pub models: Vec<ModelUse>,
-    /// Whether `auto` would have run a codon on Claude Code, but found no `claude`.
-    pub claude_missing: bool,
+    /// The harnesses that `auto` would have chosen, had they been installed.
+    pub missing_harnesses: std::collections::BTreeSet<HarnessKind>,
 }
 
 #[derive(Debug, Clone, Default)]

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Caps, Codon, Globs, HarnessKind, OnFailure, Prompt};
+use super::{Caps, Codon, Globs, OnFailure, Prompt};
+use crate::hank::harnesses::HarnessKind;
 use crate::model::catalog::Model;
 use crate::support::process::Environment;
 
@@ -22,6 +23,7 @@ impl Codon {
             checkpointed: Globs::default(),
             agent_env: Environment::default(),
             envs: Default::default(),
+            has_only_a_login: false,
             command_env: Environment::default(),
             toolset: Arc::default(),
             sandbox: None,

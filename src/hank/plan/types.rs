@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Globs, Prompt, Sentinel, Toolset};
 pub use crate::hank::config::hank::OnExceeded;
 use crate::hank::config::{Context, hank};
+use crate::hank::harnesses::HarnessKind;
 use crate::model::catalog::Model;
 use crate::protocol::{Allocation, ItemId};
 use crate::support::process::Environment;
@@ -119,11 +120,14 @@ pub struct Codon {
     pub checkpointed: Globs,
     /// All that the agent gets on this codon's harness: the base, the overlay and the codon's `env`.
     pub agent_env: Environment,
-    pub envs: HarnessEnvs,
+    /// The same on each harness that can run its model, for a conversation that began elsewhere.
+    pub envs: BTreeMap<HarnessKind, Environment>,
+    /// Its outside agent has a login for its model, and there is no key for the built-in agent.
+    pub has_only_a_login: bool,
     /// All that rig and `beforeCopy` commands get.
     pub command_env: Environment,
     pub toolset: Arc<Toolset>,
-    pub sandbox: Option<Arc<crate::workspace::sandbox::Policy>>,
+    pub sandbox: Option<Arc<crate::hank::policy::sandbox::Policy>>,
     pub outputs: Vec<OutputGroup>,
     pub archive: Globs,
     pub on_failure: OnFailure,
@@ -181,23 +185,6 @@ pub struct Format1Hashes {
     pub inputs: String,
     /// Of every key and file.
     pub whole: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum HarnessKind {
-    Builtin,
-    Claude,
-}
-
-/// For a conversation that is on another harness than the one planned for its model.
-#[derive(Debug, Clone, Default)]
-pub struct HarnessEnvs {
-    pub builtin: Environment,
-    /// `None` if Claude Code cannot run the codon's model.
-    pub claude: Option<Environment>,
-    /// The codon's model has a login for Claude Code, and no key.
-    pub only_claude_signs_in: bool,
 }
 
 #[derive(Debug, Clone)]

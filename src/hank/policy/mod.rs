@@ -2,10 +2,12 @@
 
 mod call;
 mod commands;
+pub mod hosts;
 mod live;
 mod path;
 mod rule;
 mod rules;
+pub mod sandbox;
 #[cfg(test)]
 mod tests;
 mod tools;
@@ -16,7 +18,7 @@ use std::sync::Arc;
 pub use call::{Call, fixed_folder, globs_in};
 pub use live::LiveRules;
 pub use rule::{Grant, NamePattern, server_of};
-pub use rules::{Rules, UNCHECKABLE, Verdict};
+pub use rules::{Reason, Rules, Verdict};
 pub use tools::{Availability, Globs, Touches, listable_tools};
 
 /// The two sets of rules over one codon. A call needs the consent of both, which is why a hank can

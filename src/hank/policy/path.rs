@@ -7,7 +7,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use super::rule::{Fault, Polarity};
 use crate::hank::config::absolute;
 use crate::store::Layout;
-use crate::workspace::sandbox::Route;
+use crate::support::paths::Route;
 
 pub const GLOB_MARKS: [char; 5] = ['*', '?', '[', '{', '\\'];
 

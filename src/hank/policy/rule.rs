@@ -9,9 +9,9 @@ use super::call::{Action, Call};
 use super::path::{PathPattern, Target};
 use super::tools::{TOOLS, Touches};
 use crate::hank::config::nearest;
+use crate::hank::policy::sandbox::{Effect, Origin, PathRule};
 use crate::support::shell;
 use crate::support::text::{is_listed, stars_as_regex};
-use crate::workspace::sandbox::{Effect, Origin, PathRule};
 
 /// Each has a rule form of its own, which sees through other ways of writing the same thing.
 const MAIN_ARGUMENTS: &str = "command file_path notebook_path path url";

@@ -9,8 +9,6 @@ use super::rule::{Grant, Polarity, Rule};
 use super::tools::Touches;
 use crate::hank::config::{At, DefaultMode, PermissionKeys, Report, Stage, dotted};
 
-pub const UNCHECKABLE: &str = "the rules cannot be checked";
-
 #[derive(Debug, Clone, Default)]
 pub struct Rules {
     allow: Vec<Rule>,
@@ -24,14 +22,27 @@ pub struct Rules {
     pub(super) ask_timeout: Option<u32>,
 }
 
-/// Each with its reason, which reads on from "because".
+#[derive(Debug, Clone, PartialEq)]
+pub struct Reason {
+    /// It reads on from "because".
+    pub text: String,
+    /// The command is too intricate for the rules, so a simpler one may be allowed.
+    pub is_uncheckable: bool,
+}
+
+impl<T: Into<String>> From<T> for Reason {
+    fn from(text: T) -> Self {
+        Self { text: text.into(), is_uncheckable: false }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Verdict {
     Allow,
     /// No rule speaks of the call, and the default is to ask.
     Unmatched,
-    Ask(String),
-    Deny(String),
+    Ask(Reason),
+    Deny(Reason),
 }
 
 impl Verdict {
@@ -138,13 +149,16 @@ impl Rules {
         }
         let matching = |rule: &Rule, list| format!("it matches the {list} rule {}", rule.text);
         if let Some(rule) = self.deny.iter().find(|rule| rule.forbids(call)) {
-            return Verdict::Deny(matching(rule, "deny"));
+            return Verdict::Deny(matching(rule, "deny").into());
         }
         let mut asking = self.ask.iter().filter(|rule| !(is_trusted && rule.is_bare()));
         if let Some(rule) = asking.find(|rule| rule.touches(call)) {
-            return Verdict::Ask(matching(rule, "ask"));
+            return Verdict::Ask(matching(rule, "ask").into());
         }
-        let doubt = call.doubt().map(|why| format!("{UNCHECKABLE}, since {why}"));
+        let doubt = call.doubt().map(|why| Reason {
+            text: format!("the rules cannot be checked, since {why}"),
+            is_uncheckable: true,
+        });
         let could_hide_something = self.restricting().any(Rule::looks_into_commands);
         let is_allowed = self.allows(call);
         match (self.mode(), doubt) {

@@ -358,7 +358,7 @@ fn deny_comes_before_ask_and_ask_before_allow() {
         "defaultMode": "allow", "disableBypassPermissionsMode": "disable"});
     let bash = |command| site.verdict(keys.clone(), "Bash", json!({"command": command}));
     assert!(
-        matches!(bash("git status; git push"), Verdict::Deny(why) if why.contains("Bash(git push *)"))
+        matches!(bash("git status; git push"), Verdict::Deny(why) if why.text.contains("Bash(git push *)"))
     );
     assert!(matches!(bash("git status"), Verdict::Ask(_)));
     assert_eq!(bash("make"), Verdict::Allow);

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+use super::errors::BadDeclaration;
 use super::model::Api;
 use super::record::{Cost, Limit, Record};
 use crate::support::http::web_url;
@@ -59,10 +60,10 @@ pub struct DeclaredLimit {
 
 impl ModelDeclaration {
     /// Writes the declared fields over `record`.
-    pub(super) fn apply(&self, record: &mut Record) -> Result<(), String> {
+    pub(super) fn apply(&self, record: &mut Record) -> Result<(), BadDeclaration> {
         if let Some(name) = &self.name {
             if name.is_empty() {
-                return Err(format!("The name of '{}' cannot be empty.", self.id));
+                return Err(BadDeclaration::EmptyName(self.id.clone()));
             }
             record.name.clone_from(name);
         }
@@ -76,7 +77,7 @@ impl ModelDeclaration {
                 ..Cost::default()
             };
             if !cost.is_valid() {
-                return Err(format!("The cost of '{}' cannot be negative.", self.id));
+                return Err(BadDeclaration::NegativeCost(self.id.clone()));
             }
             record.cost = Some(cost);
         }
@@ -111,41 +112,29 @@ pub struct ProviderDeclaration {
 }
 
 impl ProviderDeclaration {
-    pub(super) fn check(&self, id: &str, is_new: bool) -> Result<(), String> {
+    pub(super) fn check(&self, id: &str, is_new: bool) -> Result<(), BadDeclaration> {
         let is_word = |text: &str, marks: &str| {
             !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
         };
         if !is_word(id, "-_.") || id.eq_ignore_ascii_case("pi") {
-            return Err(format!(
-                "'{id}' cannot name a provider. Use letters, digits, '-', '_' and '.', and not 'pi'."
-            ));
+            return Err(BadDeclaration::ProviderId(id.into()));
         }
         if is_new && (self.api.is_none() || self.base_url.is_none()) {
-            return Err(format!("The new provider '{id}' needs both \"api\" and \"baseUrl\"."));
+            return Err(BadDeclaration::Incomplete(id.into()));
         }
-        if let Some(url) = &self.base_url {
-            check_url(url, &format!("The baseUrl of provider '{id}'"))?;
+        if self.base_url.as_deref().is_some_and(|url| web_url(url).is_none()) {
+            return Err(BadDeclaration::BaseUrl(id.into()));
         }
-        // The value is not echoed: the usual mistake is to paste the key itself.
         if self.api_key_env.as_deref().is_some_and(|name| !is_word(name, "_")) {
-            return Err(format!(
-                "The apiKeyEnv of provider '{id}' must be the name of an environment variable, not the key."
-            ));
+            return Err(BadDeclaration::KeyVariable(id.into()));
         }
         for (name, value) in &self.headers {
             let bad_value = value.as_deref().is_some_and(|v| HeaderValue::from_str(v).is_err());
             if bad_value || HeaderName::try_from(name).is_err() {
-                return Err(format!("Header '{name}' of provider '{id}' is not valid in HTTP."));
+                return Err(BadDeclaration::Header { name: name.clone(), provider: id.into() });
             }
         }
         Ok(())
-    }
-}
-
-pub(super) fn check_url(url: &str, subject: &str) -> Result<(), String> {
-    match web_url(url) {
-        Some(_) => Ok(()),
-        None => Err(format!("{subject} must be a URL that starts with http:// or https://.")),
     }
 }
 

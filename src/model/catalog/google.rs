@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::errors::UnusableProvider;
 use crate::support::process::Environment;
 
 pub const GLOBAL: &str = "global";
@@ -47,13 +48,17 @@ pub(super) fn origin(location: &str) -> String {
 }
 
 /// The error completes "Provider 'x' cannot be used: ".
-pub(super) fn base_url(origin: &str, environment: &Environment) -> Result<String, String> {
-    let project = project(environment).ok_or("set GOOGLE_CLOUD_PROJECT")?;
+pub(super) fn base_url(
+    origin: &str,
+    environment: &Environment,
+) -> Result<String, UnusableProvider> {
+    let project =
+        project(environment).ok_or(UnusableProvider::NeedsVariable("GOOGLE_CLOUD_PROJECT"))?;
     let location = location(environment);
     // The location is part of the host that the token is sent to.
     for (name, marks) in [(&project, "-.:"), (&location, "-")] {
         if !name.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c)) {
-            return Err(format!("{name:?} is not the name of a project or a location"));
+            return Err(UnusableProvider::GoogleName(name.clone()));
         }
     }
     let origin = origin.trim().trim_end_matches('/').trim_end_matches("/v1");

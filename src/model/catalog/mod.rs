@@ -3,6 +3,7 @@
 mod aws;
 mod credentials;
 mod declarations;
+mod errors;
 pub mod google;
 mod keys;
 mod listing;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::period::Period;
 use super::providers::VERTEX;
+use crate::protocol::Spend;
 use crate::protocol::{Billed, Tokens};
 use crate::support::http::is_private;
 
@@ -36,6 +37,12 @@ pub struct Model {
 }
 
 impl Model {
+    /// Of one whole reply.
+    pub fn spend(&self, tokens: Tokens) -> Spend {
+        let (cost, context_tokens) = (self.cost(tokens), tokens.total());
+        Spend { model: self.id.clone(), tokens, cost, context_tokens }
+    }
+
     /// `<provider>/<id>`.
     pub fn full_id(&self) -> String {
         format!("{}/{}", self.provider.id, self.id)

@@ -10,6 +10,7 @@ use regex::{Captures, Regex};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::errors::UnusableProvider;
 use super::model::Api;
 use super::record::{Cost, Record};
 use crate::support::process::Environment;
@@ -146,13 +147,13 @@ impl PiModel {
     }
 }
 
-pub fn api(name: &str) -> Result<Api, String> {
+pub fn api(name: &str) -> Result<Api, UnusableProvider> {
     match name {
         "anthropic-messages" => Ok(Api::Anthropic),
         "openai-completions" => Ok(Api::OpenaiChat),
         "openai-responses" | "azure-openai-responses" => Ok(Api::OpenaiResponses),
         "google-generative-ai" => Ok(Api::Gemini),
-        _ => Err(format!("its api '{name}' in Pi's models.json is not supported")),
+        _ => Err(UnusableProvider::UnsupportedApi(name.into())),
     }
 }
 
@@ -168,11 +169,9 @@ static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// A key or header value with its variables filled in.
-pub fn expand(written: &str, environment: &Environment) -> Result<String, String> {
+pub fn expand(written: &str, environment: &Environment) -> Result<String, UnusableProvider> {
     if written.starts_with('!') {
-        return Err("Pi's files give it a \"!command\" value, and those are not run. \
-                    Put the value in a variable and write \"$NAME\""
-            .into());
+        return Err(UnusableProvider::CommandValue);
     }
     if let Some(value) = environment.get(written) {
         return Ok(value.into());
@@ -181,7 +180,7 @@ pub fn expand(written: &str, environment: &Environment) -> Result<String, String
     let expanded = REFERENCE.replace_all(written, |found: &Captures| {
         let name = found[0].trim_matches(['$', '{', '}']);
         environment.get(name).unwrap_or_else(|| {
-            unset = Some(format!("Pi's files use {name}, which is not set"));
+            unset = Some(UnusableProvider::UnsetVariable(name.into()));
             ""
         })
     });

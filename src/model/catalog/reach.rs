@@ -6,20 +6,20 @@ use std::collections::BTreeMap;
 use reqwest::Url;
 
 use super::credentials::has_key;
-use super::declarations::check_url;
+use super::errors::UnusableProvider;
 use super::model::{Api, Provider};
 use super::providers::{self, AZURE, Known, OLLAMA, VERTEX};
 use super::{Catalog, aws, google, pi};
+use crate::support::http::web_url;
 use crate::support::process::Environment;
 
 impl Catalog {
-    /// The error completes "Provider 'x' cannot be used: ".
     pub(super) fn provider(
         &self,
         id: &str,
         model: &str,
         environment: &Environment,
-    ) -> Result<Provider, String> {
+    ) -> Result<Provider, UnusableProvider> {
         let known = providers::known(id);
         let declared = self.providers.get(id);
         // A provider that the settings define owes nothing to Pi's files.
@@ -35,7 +35,7 @@ impl Catalog {
             (Some(api), _) => api,
             (None, Some(name)) => pi::api(name)?,
             (None, None) => (route.map(|route| route.api).or(known.map(|known| known.api)))
-                .ok_or("Pi's models.json gives it no \"api\"")?,
+                .ok_or(UnusableProvider::MissingInPi("api"))?,
         };
         let (region, regional_url) = if api == Api::Bedrock {
             let region = aws::region(environment);
@@ -60,16 +60,18 @@ impl Catalog {
             .or(route.map(|route| route.base_url.into()))
             .or(known.map(|known| known.base_url.to_string()).filter(|url| !url.is_empty()))
             .ok_or(match id {
-                AZURE => "set AZURE_OPENAI_BASE_URL or AZURE_OPENAI_RESOURCE_NAME",
-                _ => "Pi's models.json gives it no \"baseUrl\"",
+                AZURE => UnusableProvider::NeedsVariable(
+                    "AZURE_OPENAI_BASE_URL or AZURE_OPENAI_RESOURCE_NAME",
+                ),
+                _ => UnusableProvider::MissingInPi("baseUrl"),
             })?;
         let base_url =
             if id == VERTEX { google::base_url(&base_url, environment)? } else { base_url };
-        let subject = match known.and_then(|known| known.url_variable) {
-            Some(variable) => format!("its base URL ({variable})"),
-            None => "its base URL".into(),
-        };
-        check_url(&base_url, &subject).map_err(|why| why.trim_end_matches('.').to_string())?;
+        if web_url(&base_url).is_none() {
+            return Err(UnusableProvider::BaseUrl {
+                variable: known.and_then(|known| known.url_variable),
+            });
+        }
 
         let mut provider = Provider {
             id: id.into(),
@@ -99,7 +101,7 @@ impl Catalog {
         &self,
         provider: &mut Provider,
         environment: &Environment,
-    ) -> Result<(), String> {
+    ) -> Result<(), UnusableProvider> {
         let has_key = has_key(provider, environment);
         let written = self.pi.key(&provider.id).filter(|_| !has_key && provider.region.is_none());
         let Some(written) = written else { return Ok(()) };

@@ -240,7 +240,7 @@ impl Search<'_> {
     fn has_credentials(&self, provider: &str) -> bool {
         self.catalog
             .provider(provider, "", self.environment)
-            .is_ok_and(|provider| check_credentials(&provider, false, self.environment).is_ok())
+            .is_ok_and(|provider| check_credentials(&provider, self.environment).is_ok())
     }
 }
 

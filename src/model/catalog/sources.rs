@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use super::declarations::{DeclarationFault, ModelDeclaration, Place, ProviderDeclaration};
+use super::errors::BadDeclaration;
 use super::pi::Pi;
 use super::providers::{self, KNOWN};
 use super::record::{Limit, Record};
@@ -78,7 +79,8 @@ impl Catalog {
             let folded = id.to_lowercase();
             match provider.check(id, providers::known(&folded).is_none()) {
                 Ok(()) => drop(catalog.providers.insert(folded, provider.clone())),
-                Err(message) => {
+                Err(error) => {
+                    let message = error.to_string();
                     faults.push(DeclarationFault { place: Place::Provider(id.clone()), message });
                 }
             }
@@ -87,7 +89,8 @@ impl Catalog {
         for (index, model) in models.iter().enumerate() {
             match catalog.entry_for(model) {
                 Ok(entry) => catalog.add(entry),
-                Err(message) => {
+                Err(error) => {
+                    let message = error.to_string();
                     faults.push(DeclarationFault { place: Place::Model(index), message })
                 }
             }
@@ -112,12 +115,13 @@ impl Catalog {
         }
     }
 
-    fn entry_for(&self, model: &ModelDeclaration) -> Result<Entry, String> {
+    fn entry_for(&self, model: &ModelDeclaration) -> Result<Entry, BadDeclaration> {
         let (provider, id) = self.split_declared(&model.id)?;
         let base = model.based_on.as_deref().map(|base| {
             let (provider, id) = self.split_declared(base)?;
-            self.entry(&provider, id).ok_or_else(|| {
-                format!("basedOn '{base}' is not a known model.{}", self.did_you_mean(base))
+            self.entry(&provider, id).ok_or_else(|| BadDeclaration::UnknownBase {
+                base: base.into(),
+                suggestion: self.did_you_mean(base),
             })
         });
         let base = base.transpose()?;
@@ -132,11 +136,10 @@ impl Catalog {
                 Entry::new(&provider, id, Record::plain(id, Limit::LOCAL), Source::Declared)
             }
             (None, None) => {
-                return Err(format!(
-                    "'{}' is not in the catalog, so it needs \"basedOn\" or \"limit\".{}",
-                    model.id,
-                    self.did_you_mean(&model.id)
-                ));
+                return Err(BadDeclaration::NoLimits {
+                    model: model.id.clone(),
+                    suggestion: self.did_you_mean(&model.id),
+                });
             }
         };
         if let Some(base) = base {
@@ -148,15 +151,14 @@ impl Catalog {
         Ok(Entry { source: Source::Declared, ..entry })
     }
 
-    fn split_declared<'a>(&self, written: &'a str) -> Result<(String, &'a str), String> {
+    fn split_declared<'a>(&self, written: &'a str) -> Result<(String, &'a str), BadDeclaration> {
         let (provider, id) = written
             .split_once('/')
             .filter(|(_, id)| !id.is_empty() && !written.contains(char::is_whitespace))
-            .ok_or_else(|| {
-                format!("'{written}' must be written provider/model, with no spaces.")
-            })?;
-        let provider =
-            self.provider_named(provider).ok_or_else(|| self.unknown_provider(provider))?;
+            .ok_or_else(|| BadDeclaration::ModelId(written.into()))?;
+        let provider = self
+            .provider_named(provider)
+            .ok_or_else(|| BadDeclaration::UnknownProvider(self.unknown_provider(provider)))?;
         Ok((provider, id))
     }
 

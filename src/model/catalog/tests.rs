@@ -225,7 +225,7 @@ fn a_users_provider_needs_no_key_and_has_no_price() {
     assert_eq!((&*model.id, &model.price), ("Org/Tiny-high", &Price::Unknown));
     assert_eq!(model.provider.base_url, "http://127.0.0.1:9/v1");
     assert_eq!(json!(model.provider.headers), json!({"user-agent": null, "x-team": "a"}));
-    assert_eq!(check_credentials(&model.provider, false, &Environment::default()), Ok(()));
+    assert_eq!(check_credentials(&model.provider, &Environment::default()), Ok(()));
     assert!(warnings[0].contains("counts as $0"));
 }
 
@@ -284,23 +284,19 @@ fn bedrock_takes_its_region_from_variables_then_the_profile() {
 
 #[test]
 fn credentials_are_checked_for_every_provider() {
-    let check = |variables: &[(&str, &str)], written, on_claude_code| {
+    let check = |variables: &[(&str, &str)], written| {
         let provider = model(variables, written).provider;
-        check_credentials(&provider, on_claude_code, &environment(variables))
+        check_credentials(&provider, &environment(variables)).map_err(|error| error.to_string())
     };
-    for on_claude_code in [false, true] {
-        let missing = check(&[], "haiku", on_claude_code).unwrap_err();
-        assert_eq!(missing, "No authentication found (set ANTHROPIC_API_KEY)");
-        assert_eq!(check(&[("ANTHROPIC_AUTH_TOKEN", "k")], "haiku", on_claude_code), Ok(()));
-    }
-    let login = [("HW_INTERNAL_CLAUDE_LEGACY_AUTH", "1")];
-    assert!(check(&login, "haiku", true).is_ok() && check(&login, "haiku", false).is_err());
-    let missing = check(&[("GOOGLE_API_KEY", "k")], "gemini-pro", false).unwrap_err();
+    assert_eq!(check(&[], "haiku").unwrap_err(), "No authentication found (set ANTHROPIC_API_KEY)");
+    assert_eq!(check(&[("ANTHROPIC_AUTH_TOKEN", "k")], "haiku"), Ok(()));
+    assert!(check(&[("HW_INTERNAL_CLAUDE_LEGACY_AUTH", "1")], "haiku").is_err());
+    let missing = check(&[("GOOGLE_API_KEY", "k")], "gemini-pro").unwrap_err();
     assert_eq!(missing, "Missing API key for provider 'google'. Set GEMINI_API_KEY.");
-    assert!(check(&[], "deepseek/a", false).is_err());
-    assert!(check(&[("AWS_EC2_METADATA_DISABLED", "false")], "amazon-bedrock/a", true).is_ok());
-    assert!(check(&[("AWS_ACCESS_KEY_ID", "k")], "amazon-bedrock/a", false).is_err());
-    assert_eq!(check(&[("AWS_BEARER_TOKEN_BEDROCK", "k")], "amazon-bedrock/a", false), Ok(()));
+    assert!(check(&[], "deepseek/a").is_err());
+    assert!(check(&[("AWS_EC2_METADATA_DISABLED", "false")], "amazon-bedrock/a").is_ok());
+    assert!(check(&[("AWS_ACCESS_KEY_ID", "k")], "amazon-bedrock/a").is_err());
+    assert_eq!(check(&[("AWS_BEARER_TOKEN_BEDROCK", "k")], "amazon-bedrock/a"), Ok(()));
 }
 
 #[test]

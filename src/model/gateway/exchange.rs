@@ -19,7 +19,8 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::route::{Route, route};
 use super::{Order, Query, Receipt, Shared};
-use crate::model::llm::{Fault, FaultKind, STREAM_LIMIT, Tally, bounded_body};
+use crate::model::llm::{STREAM_LIMIT, Tally, bounded_body};
+use crate::protocol::{Fault, FaultKind};
 use crate::support::clock::timeout;
 use crate::support::http::{FORWARDED_BODY_LIMIT, below, end_to_end};
 use crate::support::secrets;

@@ -22,8 +22,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::model::catalog::{Api, Provider};
-use crate::model::llm::{Credentials, Fault};
-use crate::protocol::Tokens;
+use crate::model::llm::Credentials;
+use crate::protocol::{Fault, Tokens};
 use crate::support::http::{Unusable, http_client, web_url};
 use crate::support::process::Environment;
 

@@ -20,8 +20,8 @@ use aws_smithy_types::body::SdkBody;
 use reqwest::header::HeaderValue;
 use tokio::sync::Mutex;
 
-use super::{Fault, FaultKind};
 use crate::model::catalog::Provider;
+use crate::protocol::{Fault, FaultKind};
 use crate::support::clock;
 use crate::support::http::{causes, http_client};
 use crate::support::process::Environment;

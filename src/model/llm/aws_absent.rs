@@ -1,7 +1,7 @@
 //! Stands in for `aws.rs` in a build without the AWS credential chain.
 
-use super::{Fault, FaultKind};
 use crate::model::catalog::Provider;
+use crate::protocol::{Fault, FaultKind};
 use crate::support::process::Environment;
 
 pub enum Signer {}

@@ -2,7 +2,7 @@
 
 use reqwest::Url;
 
-use super::{Fault, FaultKind};
+use crate::protocol::{Fault, FaultKind};
 use crate::support::http::causes;
 
 impl Fault {

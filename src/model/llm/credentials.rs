@@ -8,8 +8,8 @@ use reqwest::header::{
 
 use super::aws::Signer;
 use super::vertex::{self, Account};
-use super::{Fault, FaultKind};
 use crate::model::catalog::{Api, Provider};
+use crate::protocol::{Fault, FaultKind};
 use crate::support::http::{OUR_AGENT, Unusable, web_url};
 use crate::support::process::Environment;
 

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::events::malformed;
-use super::{Arguments, Block, Fault, Message, Opaque, Reply, Request, StopReason, ToolCall};
-use crate::protocol::Tokens;
+use super::{Arguments, Block, Message, Opaque, Reply, Request, StopReason, ToolCall};
+use crate::protocol::{Fault, Tokens};
 
 const MOST_BLOCKS: usize = 10_000;
 

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use sse_stream::SseByteStream;
 use tokio_util::bytes::Bytes;
 
-use super::{Fault, FaultKind};
+use crate::protocol::{Fault, FaultKind};
 use crate::support::clock;
 use crate::support::http::causes;
 

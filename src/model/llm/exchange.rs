@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Block, Fault, Message, Search, Searches, ToolCall};
+use super::{Block, Message, Search, Searches, ToolCall};
 use crate::model::catalog::Model;
-use crate::protocol::Tokens;
+use crate::protocol::{Fault, Tokens};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Request<'a> {

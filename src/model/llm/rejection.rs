@@ -8,7 +8,8 @@ use reqwest::Response;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use super::{Fault, FaultKind, reset};
+use super::reset;
+use crate::protocol::{Fault, FaultKind};
 use crate::support::clock;
 
 const BODY_LIMIT: usize = 64 << 10;

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::{Fault, FaultKind};
+use crate::protocol::{Fault, FaultKind};
 use crate::support::clock::Instant;
 
 /// A provider that asks for more than this gets no quick retry.

@@ -4,6 +4,7 @@
 use super::repair::Turn;
 use super::{Block, Part, Request};
 use crate::model::catalog::Model;
+use crate::support::tokens;
 
 /// What the provider counted for an earlier request of the same conversation.
 #[derive(Debug, Clone, Copy)]
@@ -19,13 +20,14 @@ pub fn for_output(model: &Model, request: Request, bytes: u64, counted: Option<C
     let wanted = request.max_output.unwrap_or(window / 2).min(model.output_limit);
 
     let counted = counted.filter(|earlier| earlier.bytes <= bytes);
+    let likely_in = |bytes: u64| tokens::of_prose(bytes as usize) as u64;
     let (likely, most) = match counted {
         // Digits take a token each. A gateway's own count may be an eighth above the provider's.
         Some(Counted { bytes: earlier, tokens }) => {
             let (known, new) = (tokens.max(earlier / 8), bytes - earlier);
-            (known.saturating_add(new / 4), known.saturating_add(known / 8 + new))
+            (known.saturating_add(likely_in(new)), known.saturating_add(known / 8 + new))
         }
-        None => (bytes / 4, bytes / 3),
+        None => (likely_in(bytes), bytes / 3),
     };
     let safe = window.saturating_sub(most.saturating_add(1024));
     // Caution alone must not cut replies short while there is probably room.

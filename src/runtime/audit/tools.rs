@@ -7,10 +7,11 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::agent::economy::{bounded, estimate};
+use crate::agent::economy::bounded;
 use crate::agent::harness::log::{self, Block, Line, System};
 use crate::protocol::CodonId;
 use crate::store::Layout;
+use crate::support::tokens;
 
 const LISTED: usize = 10;
 
@@ -105,8 +106,8 @@ impl Tally {
                     continue;
                 }
                 Line::System(System::Economy(change)) => {
-                    let saved = estimate::tokens(change.bytes_before) as i64
-                        - estimate::tokens(change.bytes_after) as i64;
+                    let saved = tokens::of_code(change.bytes_before) as i64
+                        - tokens::of_code(change.bytes_after) as i64;
                     self.estimates.economy.shortened_results += usize::from(saved > 0);
                     self.estimates.economy.tokens_saved += saved;
                     spared += saved;
@@ -128,7 +129,7 @@ impl Tally {
                     }
                     Block::ToolResult { tool_use_id, content, is_error } => {
                         let Some(call) = calls.remove(&tool_use_id) else { continue };
-                        let tokens = estimate::tokens(content.len());
+                        let tokens = tokens::of_code(content.len());
                         *carried.entry(call.tool.clone()).or_default() +=
                             tokens * usize::from(is_own);
                         if call.is_whole_read && !is_error {

@@ -8,13 +8,14 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use super::data::{Comparison, Contents};
-use super::lock::{self, Claim, Lock};
+use super::lock::{Claim, Lock};
 use super::meta::{self, Meta};
 use super::prepare::Earlier;
 use super::{Answer, Dialog, Execution, Wanted, prepare};
 use crate::protocol::{RunStatus, Time, timed_id};
 use crate::store::Layout;
 use crate::store::tree::{self, is_present, resolve};
+use crate::support::paths;
 use crate::support::text::shell_word;
 
 const DEFAULT_ROOT_NAME: &str = ".hankweave-executions";
@@ -40,7 +41,7 @@ struct Choice<'a> {
 impl Choice<'_> {
     fn managed(mut self) -> Result<Execution> {
         let (wanted, root) = (self.wanted, resolve(&self.wanted.managed_root));
-        tree::create_private(&root)
+        paths::create_private(&root)
             .with_context(|| format!("Cannot create the execution directory {}", root.display()))?;
         prepare::remove_abandoned(&root);
         if wanted.flags.start_new {
@@ -120,7 +121,7 @@ impl Choice<'_> {
     fn create_managed(self, root: &Path, announcement: &str) -> Result<Execution> {
         let id = timed_id(Time::now(), 4, &mut fastrand::Rng::new());
         let path = root.join(format!("{id}-{:.6}", self.contents.signature()));
-        tree::claim_private(&path)
+        paths::claim_private(&path)
             .with_context(|| format!("Cannot create the execution directory {}", path.display()))?;
         let layout = Layout::new(&path);
         Lock::take(&layout)
@@ -136,7 +137,7 @@ impl Choice<'_> {
         let missing: Vec<_> = directory.ancestors().take_while(|path| !is_present(path)).collect();
         // Only the execution is private: its parents may be meant for more.
         fs::create_dir_all(directory.parent().unwrap_or(directory))
-            .and_then(|()| tree::create_private(directory))
+            .and_then(|()| paths::create_private(directory))
             .with_context(|| {
                 format!("Cannot create the execution directory {}", directory.display())
             })

@@ -27,6 +27,7 @@ pub use observed::{Observed, Owner};
 use super::Layout;
 use super::tree::{self, copy_tree, is_present, remove_tree};
 use crate::protocol::RunId;
+use crate::support::paths;
 use beacon::Beacon;
 use data::{Contents, InUse};
 use lock::Lock;
@@ -176,7 +177,7 @@ impl Execution {
             .context("Cannot create a directory for the replay")?
             .keep();
         let temporary = Temporary(root.clone());
-        tree::make_private(&root)?;
+        paths::make_private(&root)?;
         let layout = Layout::new(root);
         let lock = Lock::take(&layout)?;
         prepare::create_folders(&layout)?;

@@ -11,10 +11,11 @@ use super::lock::Lock;
 use super::meta::{LinkType, Protection};
 use super::{BACKUP_PREFIX, Dialog, Meta, Wanted, git_ignore};
 use crate::protocol::Time;
-use crate::store::tree::{self, is_present, remove_tree, resolve};
+use crate::store::tree::{is_present, remove_tree, resolve};
 use crate::store::{Layout, replace_file};
 use crate::support::digest::sha256;
 use crate::support::fault_point::fault_point;
+use crate::support::paths;
 
 /// What is known of the data that the execution last had.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -155,9 +156,9 @@ fn names_a_managed_execution(name: &str) -> bool {
 }
 
 pub fn create_folders(layout: &Layout) -> io::Result<()> {
-    tree::create_private(&layout.private())?;
+    paths::create_private(&layout.private())?;
     // The reference leaves it open to all. Some mounts refuse a change of mode, and still serve.
-    let _ = tree::make_private(&layout.private());
+    let _ = paths::make_private(&layout.private());
     [layout.logs(), layout.workspace(), layout.archive()].iter().try_for_each(fs::create_dir_all)
 }
 

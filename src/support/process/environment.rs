@@ -8,6 +8,18 @@ use std::fmt;
 pub struct Environment(BTreeMap<OsString, OsString>);
 
 impl Environment {
+    pub fn filtered(&self, keep: impl Fn(&str) -> bool) -> Self {
+        self.iter().filter(|(name, _)| keep(&name.to_string_lossy())).collect()
+    }
+
+    pub fn with(
+        mut self,
+        more: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Self {
+        more.into_iter().for_each(|(name, value)| self.set(name, value));
+        self
+    }
+
     pub fn of_this_process() -> Self {
         std::env::vars_os().collect()
     }

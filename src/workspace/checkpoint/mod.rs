@@ -34,8 +34,7 @@ use store::Store;
 
 pub use crate::workspace::Scope;
 pub use diff::{Diff, FileChange, diff};
-pub use image::{PutBack, Rewind};
-pub use unpack::Saved;
+pub use image::PutBack;
 
 /// Starts the lines of a snapshot's message that name the commits which it protects.
 const RECORDED: &str = "Recorded: ";

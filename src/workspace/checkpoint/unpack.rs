@@ -14,21 +14,10 @@ use super::image::{Contents, Node};
 use super::listing::{Listing, Recorded};
 use super::{Checkpoints, git_error};
 use crate::hank::plan::Globs;
-use crate::protocol::Sha;
+use crate::protocol::Saved;
 use crate::store::Layout;
 use crate::workspace::files::at;
 use crate::workspace::{Kind, Root, Scope, Selection, Wanted};
-
-/// The workspace at one point of a run.
-#[derive(Debug, Clone)]
-pub enum Saved {
-    Image(Sha),
-    /// All that there is of a point from before images were taken.
-    Checkpoint {
-        commit: Sha,
-        patterns: Vec<String>,
-    },
-}
 
 impl Checkpoints {
     /// `to` is empty. Returns the paths whose contents `saved` cannot hold.

@@ -18,7 +18,8 @@ use std::path::{Path, PathBuf};
 use super::shell::Halt;
 use super::{Archive, Root, Scope, Selection, Site};
 use crate::hank::plan::{Globs, OutputGroup};
-use crate::protocol::{CodonId, Sha};
+use crate::protocol::Sha;
+use crate::protocol::{Obstacle, Undelivered};
 use crate::store::Layout;
 use crate::support::digest;
 use collection::{Collected, Collection, Content};
@@ -60,23 +61,6 @@ pub enum Demand {
     ForLater,
     /// As `WithoutCommands` if nothing at all was collected, as in format 1. Otherwise `Whole`.
     DeliveredBefore,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Undelivered {
-    pub codon: Option<CodonId>,
-    pub message: String,
-    pub obstacle: Obstacle,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Obstacle {
-    /// A command or a copy failed, and may succeed at another try.
-    Failure,
-    /// The codon left no such file.
-    NoMatch,
-    /// The files that the codon left are no longer at hand.
-    MovedOn,
 }
 
 /// The files that belong in the output directory. A later attempt's outrank an earlier one's.

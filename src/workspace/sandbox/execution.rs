@@ -11,12 +11,14 @@ use anyhow::Context;
 use parking_lot::Mutex;
 use reqwest::Url;
 
+use super::Places;
 use super::files::{Access, AccessMap, Files, open_folder};
-use super::hosts::{Hosts, normal_host};
 use super::proxy::Proxy;
 use super::system::{Network, System};
-use super::{HostPattern, Origin, PathRule, Places, Policy};
-use crate::store::{claim_private, remove_tree};
+use crate::hank::policy::hosts::{HostPattern, Hosts, normal_host};
+use crate::hank::policy::sandbox::{Origin, PathRule, Policy};
+use crate::store::remove_tree;
+use crate::support::paths::claim_private;
 use crate::support::process::{Command, Environment, Supervisor};
 use crate::support::shell::{Script, joined};
 

@@ -1,15 +1,14 @@
 //! Access by real path, and how the runtime opens a file on an agent's behalf.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
+use crate::support::paths::Route;
 use rustix::fs::{CWD, Mode, OFlags, mkdirat, openat};
 use rustix::io::Errno;
-
-const MAX_LINKS: usize = 40;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Access {
@@ -34,40 +33,6 @@ impl AccessMap {
 
     pub fn with(&self, access: Access) -> impl Iterator<Item = &PathBuf> {
         self.0.iter().filter(move |(_, own)| **own == access).map(|(path, _)| path)
-    }
-}
-
-/// Where a path leads.
-pub struct Route {
-    /// It holds no symlink, and need not exist.
-    pub end: PathBuf,
-    /// The links on the way.
-    pub links: Vec<PathBuf>,
-}
-
-impl Route {
-    /// `path` is absolute.
-    pub fn of(path: &Path) -> io::Result<Self> {
-        let (mut end, mut links, mut rest) = (PathBuf::new(), Vec::new(), path.to_owned());
-        loop {
-            let mut components = rest.components();
-            let Some(component) = components.next() else { return Ok(Self { end, links }) };
-            let mut after = components.as_path().to_owned();
-            match component {
-                Component::CurDir => {}
-                Component::ParentDir => _ = end.pop(),
-                _ => end.push(component),
-            }
-            if let Ok(target) = fs::read_link(&end) {
-                links.push(end.clone());
-                if links.len() > MAX_LINKS {
-                    return Err(io::Error::other("its symbolic links form a loop"));
-                }
-                end.pop();
-                after = target.join(after);
-            }
-            rest = after;
-        }
     }
 }
 

@@ -3,27 +3,23 @@
 
 mod execution;
 mod files;
-mod hosts;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(any(test, not(target_os = "linux")))]
 #[cfg_attr(target_os = "linux", expect(dead_code, reason = "only the profile's text is tested"))]
 mod macos;
 mod places;
-mod policy;
 mod proxy;
 
 use std::path::PathBuf;
 
 pub use execution::{Extras, Sandbox, Sandboxes, Use, check};
-pub use files::{Files, Route, open_folder};
-pub use hosts::{GATEWAY_HOST, HostPattern, TUNNEL_HOST};
+pub use files::{Files, open_folder};
 #[cfg(target_os = "linux")]
 use linux as system;
 #[cfg(not(target_os = "linux"))]
 use macos as system;
 pub use places::Places;
-pub use policy::{Effect, Origin, PathRule, Policy};
 pub use system::launcher;
 
 /// A policy in real paths, as the operating system is asked to enforce it on one command.

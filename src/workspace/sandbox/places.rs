@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::files::{Access, AccessMap, Route};
-use super::{Confines, Effect, Extras, PathRule, Policy};
+use super::files::{Access, AccessMap};
+use super::{Confines, Extras};
+use crate::hank::policy::sandbox::{Effect, PathRule, Policy};
 use crate::store::{Layout, resolve};
 use crate::support::digest::sha256;
+use crate::support::paths::Route;
 
 /// Where the parts of one execution lie. No path here holds a symlink.
 #[derive(Debug, Clone)]

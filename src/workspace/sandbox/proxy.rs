@@ -20,7 +20,7 @@ use tokio::net::{TcpListener, TcpStream, UnixStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::hosts::{GATEWAY_HOST, Hosts, TUNNEL_HOST, is_local, normal_host};
+use crate::hank::policy::hosts::{GATEWAY_HOST, Hosts, TUNNEL_HOST, is_local, normal_host};
 use crate::support::clock;
 use crate::support::process::Environment;
 

@@ -12,9 +12,10 @@ use super::unusable::{Strikes, Unusable};
 use crate::agent::harness::gate::Gate;
 use crate::agent::harness::instructions::Notices;
 use crate::agent::harness::repetition::{Answer, Repetition, Round};
-use crate::agent::harness::{Assignment, End, Fault, FaultKind, Stop};
+use crate::agent::harness::{Assignment, Stop};
 use crate::agent::tools::{Output, Toolbox};
 use crate::model::llm::{Arguments, Block, Message, Reply, Retries, StopReason, Tool, ToolCall};
+use crate::protocol::{End, Fault, FaultKind};
 use crate::support::clock::Instant;
 use crate::support::text::start_of;
 

@@ -2,10 +2,11 @@
 
 use super::agent::Agent;
 use super::thrift::Thrift;
-use super::transcript::{BYTES_PER_TOKEN, Summary, estimate_tokens};
-use crate::agent::harness::{End, Fault, FaultKind};
+use super::transcript::{Summary, estimate_tokens};
 use crate::model::llm::{Block, Client, Message, Part, Request, StopReason, input_limit};
+use crate::protocol::{End, Fault, FaultKind};
 use crate::support::text::start_of;
+use crate::support::tokens;
 
 const MAX_RESERVED_TOKENS: u64 = 20_000;
 const MAX_KEPT_TOKENS: u64 = 20_000;
@@ -102,7 +103,7 @@ impl Agent<'_> {
 }
 
 pub fn summary_message(record: &str, window: u64, halvings: u32) -> Message {
-    let room = record.len().min((window / 2 * BYTES_PER_TOKEN) as usize) >> halvings;
+    let room = record.len().min(tokens::prose_bytes((window / 2) as usize)) >> halvings;
     Message::user(format!("<record>\n{}</record>\n\nWrite the summary.", both_ends(record, room)))
 }
 

@@ -2,8 +2,8 @@
 //! many of them, would otherwise fail every later request. A document leaves its text behind.
 
 use super::agent::Agent;
-use crate::agent::harness::{End, Fault, FaultKind};
 use crate::model::llm::{Message, Part, ToolResult};
+use crate::protocol::{End, Fault, FaultKind};
 
 const REFUSED: &str = "[Image removed: the provider refused an image. Try a smaller copy.]";
 const OLD: &str = "[Image removed to make room. Read it again if you still need it.]";

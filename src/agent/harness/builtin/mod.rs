@@ -34,10 +34,11 @@ use self::transcript::Transcript;
 use super::gate::Gate;
 use super::instructions::Instructions;
 use super::log::beside_log;
-use super::{Assignment, End, Fault, FaultKind, Harness, Outcome, Reporter, Stop};
+use super::{Assignment, Harness, Reporter, Stop};
 use crate::agent::economy::Index;
 use crate::agent::tools::{Scope, Toolbox};
 use crate::model::llm::{Client, Document, Retries, Tool, takes_documents};
+use crate::protocol::{End, Fault, FaultKind, Outcome};
 use crate::support::process::Supervisor;
 
 /// The most text in one tool result, where the context window is large.

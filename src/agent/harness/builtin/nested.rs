@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::agent::Agent;
 use super::off_thread;
-use crate::agent::harness::Fault;
 use crate::agent::harness::instructions::{Instructions, touched};
 use crate::model::llm::{Arguments, Block, Message, Part, ToolCall};
+use crate::protocol::Fault;
 
 impl Agent<'_> {
     /// For the calls of the newest reply. The conversation itself says what was given, so a resume

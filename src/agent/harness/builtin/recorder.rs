@@ -9,14 +9,13 @@ use serde_json::Value;
 
 use super::cannot_write;
 use crate::agent::harness::log::{self, Line, System};
-use crate::agent::harness::{
-    Assignment, End, Fault, Outcome, Report, Reporter, Session, Spend, Totals,
-};
+use crate::agent::harness::{Assignment, Report, Reporter};
 use crate::agent::tools::Output;
+use crate::hank::harnesses::Session;
 use crate::hank::policy::Availability;
 use crate::model::catalog::Model;
 use crate::model::llm::{Arguments, Block, Reply, StopReason};
-use crate::protocol::Tokens;
+use crate::protocol::{End, Fault, Outcome, Tokens, Totals};
 use crate::support::clock::Instant;
 use crate::support::digest::sha256;
 use crate::support::fault_point::{fault_point, tearing_fault_point};
@@ -100,7 +99,7 @@ impl Recorder {
         if fee == 0.0 && tokens.total() == 0 {
             return;
         }
-        let mut spend = Spend::of(&self.model, tokens);
+        let mut spend = self.model.spend(tokens);
         spend.cost += fee;
         {
             let totals = &mut self.tally().totals;

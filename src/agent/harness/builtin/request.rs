@@ -4,8 +4,8 @@ use super::agent::Agent;
 use super::compaction::Urgency;
 use super::images::may_be_a_crash_on_an_image;
 use super::script::{Script, Step};
-use crate::agent::harness::{End, Fault, FaultKind};
 use crate::model::llm::{Answer, Client, Message, Reply, Request};
+use crate::protocol::{End, Fault, FaultKind};
 use crate::support::clock::{self, Instant};
 
 pub enum Source {

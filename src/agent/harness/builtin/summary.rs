@@ -11,10 +11,10 @@ use super::beside_log;
 use super::compaction::{record_after, summary_message, summary_request};
 use super::request::Source;
 use super::transcript::{Summary, estimate_tokens};
-use crate::agent::harness::{End, Reporter};
+use crate::agent::harness::Reporter;
 use crate::model::catalog::Model;
 use crate::model::llm::{Answer, Client, Message, StopReason};
-use crate::protocol::Purpose;
+use crate::protocol::{End, Purpose};
 use crate::support::clock;
 
 /// How long finished work waits for a summary that is being paid for.

@@ -10,11 +10,12 @@ use serde_json::{Map, Value};
 use super::agent::Agent;
 use super::{beside_log, off_thread};
 use crate::agent::economy::{self, Adviser, OutputGovernor, Printed, Reads, Ruling, annotate};
+use crate::agent::harness::Assignment;
 use crate::agent::harness::log::Resized;
-use crate::agent::harness::{Assignment, Fault};
 use crate::agent::tools::{MORE_MATCHES, Output, open_regular};
 use crate::hank::config::{Context, DuplicateMode};
 use crate::model::llm::{Arguments, Block, Message, Part, ToolCall};
+use crate::protocol::Fault;
 use crate::support::clock::Instant;
 use crate::workspace::sandbox::{Files, Sandbox};
 

@@ -8,11 +8,12 @@ use super::request::Source;
 use super::thrift::Thrift;
 use super::transcript::Transcript;
 use super::{beside_log, off_thread};
+use crate::agent::harness::Assignment;
 use crate::agent::harness::gate::ToolUse;
-use crate::agent::harness::{Assignment, End, Fault, FaultKind};
 use crate::agent::tools::{Output, Resolved, Subtask, Tool as _, WebSearch, arguments};
 use crate::hank::policy::Touches;
 use crate::model::llm::Client;
+use crate::protocol::{End, Fault, FaultKind};
 
 const SUBTASK: &str = "You work on a sub-task for another agent, which sees nothing but your last \
     reply. Put all that it needs there.";
@@ -45,7 +46,7 @@ impl Agent<'_> {
             is_confined,
         };
         if let Err(refusal) = self.gate.admit(&call).await {
-            return Ok(Output::error(refusal));
+            return Ok(Output::error(refusal.to_string()));
         }
         if self.stop.now.is_cancelled() {
             return Ok(Output::error(NOT_RUN));

@@ -14,20 +14,19 @@ use serde::{Deserialize, Serialize};
 
 use super::prompt::system_prompt;
 use super::{beside_log, cannot_write};
-use crate::agent::harness::{Assignment, Fault, FaultKind, Session, log};
+use crate::agent::harness::{Assignment, log};
 use crate::agent::tools::{self, Change, Notice, Output};
-use crate::hank::plan::HarnessKind;
+use crate::hank::harnesses::{HarnessKind, Session};
 use crate::model::llm::{Block, Image, Message, Part, Reply, StopReason, ToolResult};
-use crate::protocol::{SessionId, Tokens};
+use crate::protocol::{Fault, FaultKind, SessionId, Tokens};
 use crate::store::record_log::{Draft, ReadError, RecordLog, Survey};
 use crate::store::{Damaged, Mended};
 use crate::support::fault_point::{fault_point, tearing_fault_point};
-use crate::support::secrets;
+use crate::support::{secrets, tokens};
 use crate::workspace::files::sync_names;
 
 /// Version 1 has the same entries, with no checksums and no mirror.
 const VERSION: u32 = 2;
-pub const BYTES_PER_TOKEN: u64 = 4;
 const TOKENS_PER_IMAGE: u64 = 1600;
 
 const INTERRUPTED: &str = "Interrupted: the run ended before this call's result was saved. It may \
@@ -343,11 +342,11 @@ impl Transcript {
 
 fn continuable(session: &Session) -> Result<SessionId, Fault> {
     let writer = match session.harness {
-        HarnessKind::Claude => "Claude Code",
-        _ if session.transcript.iter().any(|part| part == "pi-sessions") => {
+        HarnessKind::Builtin if session.transcript.iter().any(|part| part == "pi-sessions") => {
             "the Pi harness of the TypeScript Hankweave"
         }
         HarnessKind::Builtin => return Ok(session.id.clone()),
+        other => other.title(),
     };
     let text = format!(
         "Session {} was written by {writer}, and the built-in agent cannot continue it. Roll back \
@@ -452,7 +451,7 @@ fn masked_json(value: &impl Serialize) -> io::Result<Vec<u8>> {
 }
 
 pub fn estimate_tokens(message: &Message) -> u64 {
-    let of_bytes = |bytes: usize| (bytes as u64).div_ceil(BYTES_PER_TOKEN);
+    let of_bytes = |bytes: usize| tokens::of_prose(bytes) as u64;
     let of_part = |part: &Part| match part {
         Part::Text { text } => of_bytes(text.len()),
         Part::Image(_) => TOKENS_PER_IMAGE,

@@ -1,6 +1,6 @@
 //! Replies that give the agent nothing to do, and how many of them it takes.
 
-use crate::agent::harness::{Fault, FaultKind};
+use crate::protocol::{Fault, FaultKind};
 
 const MAX_UNUSABLE: u32 = 4;
 

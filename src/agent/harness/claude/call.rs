@@ -22,8 +22,9 @@ use crate::agent::harness::log::{
 };
 use crate::agent::harness::meter::Meter;
 use crate::agent::harness::translate::Translator;
-use crate::agent::harness::{Assignment, End, Fault, FaultKind, Report, Reporter, Stop, Totals};
+use crate::agent::harness::{Assignment, Report, Reporter, Stop};
 use crate::model::gateway::Gateway;
+use crate::protocol::{End, Fault, FaultKind, Totals};
 use crate::support::clock::{Instant, sleep_until};
 use crate::support::process::{Child, Exit, Output, Signal};
 use crate::support::secrets;

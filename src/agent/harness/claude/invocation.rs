@@ -13,10 +13,11 @@ use super::limits::ANNOUNCE_ALL_WAITS;
 use super::sign_in::SignIn;
 use super::tools;
 use crate::agent::harness::Assignment;
+use crate::hank::policy::hosts::HostPattern;
 use crate::model::gateway::Gateway;
 use crate::store::resolve;
 use crate::support::process::{Command, Environment};
-use crate::workspace::sandbox::{Extras, HostPattern};
+use crate::workspace::sandbox::Extras;
 
 /// Without these, a resumed session keeps the system prompt of its first codon.
 pub const FRESH_SYSTEM_PROMPT: [&str; 2] = ["--system-prompt-snapshot", "off"];

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::agent::harness::Assignment;
 use crate::agent::harness::log::Retry;
-use crate::agent::harness::{Assignment, Fault, FaultKind};
-use crate::protocol::Time;
+use crate::protocol::{Fault, FaultKind, Time};
 use crate::support::clock::Instant;
 
 pub const ANNOUNCE_ALL_WAITS: &str = "CLAUDE_CODE_RETRY_WATCHDOG";

@@ -24,7 +24,8 @@ use std::path::PathBuf;
 
 use futures_util::future::BoxFuture;
 
-use super::{Assignment, Fault, FaultKind, Harness, Outcome, Reporter, Stop};
+use super::{Assignment, Harness, Reporter, Stop};
+use crate::protocol::{Fault, FaultKind, Outcome};
 use crate::support::process::Supervisor;
 use call::Call;
 use hooks::Hooks;

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::{Claude, storage};
 use crate::agent::harness::log::{Line, Resumed, System, Writer};
-use crate::agent::harness::{
-    Assignment, End, Fault, Outcome, Report, Reporter, Session, Stop, Totals,
-};
+use crate::agent::harness::{Assignment, Report, Reporter, Stop};
+use crate::hank::harnesses::Session;
 use crate::model::llm::Retries;
+use crate::protocol::{End, Fault, Outcome, Totals};
 use crate::support::clock;
 
 const FIRST_WAIT: Duration = Duration::from_secs(2);

@@ -13,8 +13,9 @@ use serde_json::{Value, json};
 
 use super::resume::{Mark, log_of, mark_path};
 use super::transcripts::{Transcripts, mask_transcript};
+use crate::agent::harness::Assignment;
 use crate::agent::harness::log::{self, Entry, Line, Reader, System};
-use crate::agent::harness::{Assignment, Session};
+use crate::hank::harnesses::Session;
 use crate::store::mirror::{self, Checked};
 use crate::store::{Damaged, Mended, Repair, keep_copy_beside, replace_file};
 

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::agent::harness::Assignment;
 use crate::agent::harness::log::{Block, Entry, Line, Reader, System};
-use crate::agent::harness::{Assignment, Session};
+use crate::hank::harnesses::Session;
 use crate::store::replace_file;
 use crate::support::text::start_of;
 

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::agent::harness::Fault;
 use crate::agent::harness::log::{Block, Turn};
 use crate::agent::harness::repetition::{Answer, Repetition, Round};
+use crate::protocol::Fault;
 use crate::support::clock::Instant;
 
 pub struct Rounds {

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use crate::agent::harness::{Assignment, Fault};
+use crate::agent::harness::Assignment;
+use crate::hank::policy::hosts::{GATEWAY_HOST, HostPattern};
 use crate::model::catalog::{Api, Provider};
 use crate::model::gateway::Gateway;
+use crate::protocol::Fault;
 use crate::support::http::web_url;
 use crate::support::process::Environment;
-use crate::workspace::sandbox::{GATEWAY_HOST, HostPattern};
 
 const API_KEY: &str = "ANTHROPIC_API_KEY";
 const AUTH_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";

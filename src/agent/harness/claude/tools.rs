@@ -2,9 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::agent::harness::{Assignment, Fault, FaultKind};
+use crate::agent::harness::Assignment;
 use crate::hank::plan::{Toolset, Transport};
 use crate::hank::policy::listable_tools;
+use crate::protocol::{Fault, FaultKind};
 
 /// The gate would refuse every call of these, so the model should not see them.
 pub fn hidden(toolset: &Toolset) -> Vec<String> {

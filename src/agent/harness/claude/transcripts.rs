@@ -5,9 +5,9 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
+use crate::agent::harness::Assignment;
 use crate::agent::harness::log::Entry;
-use crate::agent::harness::{Assignment, Session};
-use crate::hank::plan::HarnessKind;
+use crate::hank::harnesses::{HarnessKind, Session};
 use crate::protocol::{SessionId, file_name};
 use crate::store::{Layout, resolve};
 use crate::support::secrets;

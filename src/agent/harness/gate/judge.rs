@@ -5,11 +5,11 @@ use anyhow::{bail, ensure};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Gate, ToolUse};
+use super::{Gate, Refusal, ToolUse};
 use crate::agent::harness::Report;
 use crate::hank::plan::Judge;
 use crate::model::llm::{Answer, Client, Message, Request, Retries, StopReason};
-use crate::protocol::Purpose;
+use crate::protocol::{Denier, Purpose};
 use crate::support::text::start_of;
 use crate::support::{clock, secrets};
 
@@ -49,15 +49,15 @@ enum Decision {
 }
 
 impl Gate<'_> {
-    /// The error is the reason for refusing.
-    pub(super) async fn consult(&self, judge: &Judge, case: Case<'_>) -> Result<(), String> {
-        match self.ruling(judge, case).await {
-            Ok(Ruling { decision: Decision::Allow, .. }) => Ok(()),
+    pub(super) async fn consult(&self, judge: &Judge, case: Case<'_>) -> Result<(), Refusal> {
+        let reason = match self.ruling(judge, case).await {
+            Ok(Ruling { decision: Decision::Allow, .. }) => return Ok(()),
             Ok(Ruling { reason, .. }) => {
-                Err(format!("autoMode refused it: {}", start_of(reason.trim_end_matches('.'), 500)))
+                format!("autoMode refused it: {}", start_of(reason.trim_end_matches('.'), 500))
             }
-            Err(error) => Err(format!("autoMode could not judge it: {error}")),
-        }
+            Err(error) => format!("autoMode could not judge it: {error}"),
+        };
+        Err(Refusal::new(Denier::AutoMode, reason))
     }
 
     async fn ruling(

@@ -10,7 +10,7 @@ use tokio::sync::{Mutex, oneshot};
 
 use super::{Assignment, Report, Reporter, Stop};
 use crate::hank::plan::Denials;
-use crate::hank::policy::{Call, Decision, UNCHECKABLE, Verdict};
+use crate::hank::policy::{Call, Decision, Reason, Verdict};
 use crate::protocol::{Denial, Denier, Question, Resolution};
 use crate::support::text::start_of;
 use judge::Case;
@@ -35,16 +35,34 @@ pub struct ToolUse<'a> {
     pub is_confined: bool,
 }
 
-/// Who refused, and why: the words read on from "because".
-type Refusal = (Denier, String);
+/// Its text is what the model is told.
+#[derive(Debug, thiserror::Error)]
+#[error("Permission denied: this call was not run, because {}. {}", .reason.text, self.advice())]
+pub struct Refusal {
+    by: Denier,
+    reason: Reason,
+}
+
+impl Refusal {
+    fn new(by: Denier, reason: impl Into<Reason>) -> Self {
+        Self { by, reason: reason.into() }
+    }
+
+    fn advice(&self) -> &'static str {
+        if self.reason.is_uncheckable {
+            "Write it more simply: save long text or a script with Write, and name programs outright."
+        } else {
+            "Do not work around this. Go on with what is allowed, and say what you had to leave undone."
+        }
+    }
+}
 
 impl<'a> Gate<'a> {
     pub fn new(job: &'a Assignment, reporter: Reporter, stop: &'a Stop) -> Self {
         Self { job, reporter, stop, earlier: Mutex::default() }
     }
 
-    /// The error is what the model is told.
-    pub async fn admit(&self, call: &ToolUse<'_>) -> Result<(), String> {
+    pub async fn admit(&self, call: &ToolUse<'_>) -> Result<(), Refusal> {
         let mut earlier = self.earlier.lock().await;
         let decided = self.decide(call, earlier.make_contiguous()).await;
         let toolset = &self.job.toolset;
@@ -57,28 +75,23 @@ impl<'a> Gate<'a> {
             ));
             earlier.truncate(REMEMBERED_CALLS);
         }
-        let Err((by, reason)) = decided else {
+        let Err(refusal) = decided else {
             self.denials().in_a_row = 0;
             return Ok(());
         };
-        let advice = if reason.contains(UNCHECKABLE) {
-            "Write it more simply: save long text or a script with Write, and name programs outright."
-        } else {
-            "Do not work around this. Go on with what is allowed, and say what you had to leave undone."
-        };
-        let told = format!("Permission denied: this call was not run, because {reason}. {advice}");
+        let (by, reason) = (refusal.by, refusal.reason.text.clone());
         let (codon_id, tool_use_id, tool_name) =
             (self.job.codon.clone(), call.id.into(), call.name.into());
         self.reporter
             .send(Report::Denied(Denial { codon_id, tool_use_id, tool_name, by, reason }))
             .await;
-        Err(told)
+        Err(refusal)
     }
 
     async fn decide(&self, used: &ToolUse<'_>, earlier: &[String]) -> Result<(), Refusal> {
         let toolset = &self.job.toolset;
         if toolset.leaves_out(used.name) {
-            return Err((Denier::Rule, "the codon's tools list leaves the tool out".into()));
+            return Err(Refusal::new(Denier::Rule, "the codon's tools list leaves the tool out"));
         }
         if let Some(notice) = toolset.permissions.operator.refresh() {
             self.reporter.send(Report::Notice(notice)).await;
@@ -96,47 +109,48 @@ impl<'a> Gate<'a> {
         let mut reason = match verdict {
             Verdict::Allow => return Ok(()),
             Verdict::Unmatched if accepts => return Ok(()),
-            Verdict::Deny(reason) => return Err((Denier::Rule, reason)),
+            Verdict::Deny(reason) => return Err(Refusal::new(Denier::Rule, reason)),
             Verdict::Unmatched => "no allow rule covers it".into(),
             Verdict::Ask(reason) => reason,
         };
         if used.cwd != self.job.layout.workspace() {
-            reason += &format!(", and it would run in {}", used.cwd.display());
+            reason.text += &format!(", and it would run in {}", used.cwd.display());
         }
         let Denials { in_a_row, total } = *self.denials();
         match judge {
             Some(judge) if in_a_row < judge.limits.in_a_row && total < judge.limits.total => {
                 let ruled =
-                    self.consult(judge, Case { call: used, reason: &reason, earlier }).await;
+                    self.consult(judge, Case { call: used, reason: &reason.text, earlier }).await;
                 if ruled.is_err() {
                     *self.denials() = Denials { in_a_row: in_a_row + 1, total: total + 1 };
                 }
-                return ruled.map_err(|why| (Denier::AutoMode, why));
+                return ruled;
             }
-            Some(_) => reason += ", and autoMode has reached a limit on its denials",
+            Some(_) => reason.text += ", and autoMode has reached a limit on its denials",
             None => {}
         }
         self.ask_a_person(used, reason).await
     }
 
-    async fn ask_a_person(&self, call: &ToolUse<'_>, reason: String) -> Result<(), Refusal> {
+    async fn ask_a_person(&self, call: &ToolUse<'_>, reason: Reason) -> Result<(), Refusal> {
         let question = Question {
             tool_use_id: Some(call.id.into()),
             tool_name: Some(call.name.into()),
             tool_input: Some(call.input.clone()),
-            ..Question::new(self.job.codon.clone(), reason.clone())
+            ..Question::new(self.job.codon.clone(), reason.text.clone())
         };
         let (limit, (answer, answered)) =
             (self.job.toolset.permissions.ask_timeout(), oneshot::channel());
         self.reporter.send(Report::Ask { question, limit, answer }).await;
         let outcome = match answered.await.unwrap_or(Resolution::Withdrawn) {
             Resolution::Allowed => return Ok(()),
-            Resolution::Refused => return Err((Denier::Person, "a person refused it".into())),
+            Resolution::Refused => return Err(Refusal::new(Denier::Person, "a person refused it")),
             Resolution::NobodyThere => "nobody is there to allow it".into(),
             Resolution::TimedOut => format!("nobody answered within {} s", limit.as_secs()),
             Resolution::Withdrawn => "the run was stopped before anybody answered".into(),
         };
-        Err((Denier::Nobody, format!("it needs a person's consent ({reason}), and {outcome}")))
+        let text = format!("it needs a person's consent ({}), and {outcome}", reason.text);
+        Err(Refusal::new(Denier::Nobody, Reason { text, ..reason }))
     }
 
     fn denials(&self) -> parking_lot::MutexGuard<'_, Denials> {

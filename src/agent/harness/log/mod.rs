@@ -17,8 +17,7 @@ use serde_with::{apply, skip_serializing_none};
 
 pub use file::{Entry, MAX_LINE_BYTES, ReadError, Reader, Writer, beside_log, check, lines};
 
-use super::FaultKind;
-use crate::protocol::{Billed, ModelUsage, Tokens};
+use crate::protocol::{Billed, FaultKind, ModelUsage, Tokens};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]

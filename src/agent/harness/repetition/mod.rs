@@ -12,10 +12,9 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use crate::protocol::{Fault, FaultKind};
 use regex::Regex;
 use serde_json::Value;
-
-use super::{Fault, FaultKind};
 
 /// A round repeats if it is among so many before it, or twice among `LONGEST_CYCLE * 2`.
 const RECENT: usize = 16;

@@ -15,11 +15,9 @@ use serde::Deserialize;
 use self::recording::Recording;
 use super::log::{Entry, Line, System, Writer};
 use super::translate::Translator;
-use super::{
-    Assignment, End, Fault, FaultKind, Harness, Outcome, Report, Reporter, Session, Stop, Totals,
-};
-use crate::hank::plan::HarnessKind;
-use crate::protocol::{CodonId, Time};
+use super::{Assignment, Harness, Report, Reporter, Stop};
+use crate::hank::harnesses::{HarnessKind, Session};
+use crate::protocol::{CodonId, End, Fault, FaultKind, Outcome, Time, Totals};
 use crate::support::clock;
 use crate::support::process::Environment;
 

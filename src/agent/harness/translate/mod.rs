@@ -10,10 +10,12 @@ mod tests;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::Report;
 use super::log::{Block, Closing, Line, Message, Retry, System, Turn};
-use super::{End, Fault, FaultKind, Outcome, Report, Session, Spend, Totals};
+use crate::hank::harnesses::Session;
 use crate::model::catalog::Model;
 use crate::protocol::Tokens;
+use crate::protocol::{End, Fault, FaultKind, Outcome, Spend, Totals};
 use prices::Prices;
 
 /// The model named in a message that Claude Code wrote itself.

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use crate::agent::harness::Totals;
 use crate::agent::harness::log::{Closing, Usage};
 use crate::model::catalog::{Api, Catalog, Model, Price};
-use crate::protocol::Tokens;
+use crate::protocol::{Tokens, Totals};
 use crate::support::process::Environment;
 
 pub struct Prices {

@@ -6,11 +6,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::agent::harness::{
-    Assignment, End, Fault, Harness, Outcome, Report, Reporter, Session, Spend, Stop,
-};
+use crate::agent::harness::{Assignment, Harness, Report, Reporter, Stop};
+use crate::hank::harnesses::Session;
 use crate::model::catalog::Model;
-use crate::protocol::Tokens;
+use crate::protocol::{End, Fault, Outcome, Spend, Tokens};
 use crate::store::Layout;
 use crate::support::process::tests::plain_env;
 

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::samples::*;
 use super::*;
 use crate::agent::harness::log::Entry;
-use crate::hank::plan::HarnessKind;
+use crate::hank::harnesses::HarnessKind;
 use crate::model::catalog::{Price, Rates};
 
 fn translate_for(model: Model, lines: impl IntoIterator<Item = Value>) -> Run {

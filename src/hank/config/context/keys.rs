@@ -1,8 +1,10 @@
 //! The `context` block as it is written. The doc comments are the descriptions that editors show.
 //! The names are those of OpenWolf and Hawa Code, which is why they mix two styles.
 
+use crate::hank::harnesses::HarnessKind;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use std::collections::BTreeMap;
 
 /// Spend fewer tokens on the same work. An empty block turns on every part that calls no model.
 /// Otherwise each key turns on only its own part.
@@ -21,8 +23,9 @@ pub struct ContextKeys {
     pub reinjection_interval: Option<u32>,
     /// For the note on earlier codons that a fresh codon gets. The default is 1500; 0 is no note.
     pub session_digest_budget_tokens: Option<u32>,
+    /// session_digest_budget_tokens for one harness.
     #[serde(default)]
-    pub budgets: DigestBudgets,
+    pub budgets: BTreeMap<HarnessKind, u32>,
     #[serde(default)]
     pub bash: BashKeys,
     #[serde(default)]
@@ -39,14 +42,6 @@ pub struct ContextKeys {
     pub auto_dream: DreamKeys,
     #[serde(default)]
     pub cerebrum: CerebrumKeys,
-}
-
-/// session_digest_budget_tokens for one harness.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct DigestBudgets {
-    pub builtin: Option<u32>,
-    pub claude: Option<u32>,
 }
 
 /// What happens to the output of shell commands.

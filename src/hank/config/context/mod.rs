@@ -5,8 +5,11 @@ mod keys;
 use std::time::Duration;
 
 use super::seconds;
+use crate::hank::harnesses::HarnessKind;
+use clap::ValueEnum;
 use keys::FilterMode;
 pub use keys::{ContextKeys, DuplicateMode, GovernorMode};
+use std::collections::BTreeMap;
 
 const USUAL_EXCLUDES: &str = "node_modules vendor target dist build out coverage venv .venv \
     __pycache__ .cache .next .tox .mypy_cache .pytest_cache .gradle";
@@ -26,7 +29,7 @@ pub struct Context {
     pub rules: Vec<String>,
     /// Rounds of tool calls; 0 for never.
     pub reminder_interval: u32,
-    pub digest_tokens: DigestTokens,
+    pub digest_tokens: BTreeMap<HarnessKind, u32>,
     pub governor: Governor,
     pub duplicate_reads: DuplicateMode,
     pub outlines: bool,
@@ -34,12 +37,6 @@ pub struct Context {
     pub review: Option<ReviewPace>,
     pub summary: Option<SummaryPace>,
     pub memory: Option<MemoryPace>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct DigestTokens {
-    pub builtin: u32,
-    pub claude: u32,
 }
 
 /// Each family's mode is no stronger than the governor's own.
@@ -130,10 +127,12 @@ impl ContextLayers {
             language: first!(language),
             rules: layers.iter().rev().flat_map(|layer| layer.rules.clone()).flatten().collect(),
             reminder_interval: first!(reinjection_interval).unwrap_or(25),
-            digest_tokens: DigestTokens {
-                builtin: first!(budgets.builtin).unwrap_or(digest),
-                claude: first!(budgets.claude).unwrap_or(digest),
-            },
+            digest_tokens: (HarnessKind::value_variants().iter())
+                .map(|kind| {
+                    let own = layers.iter().find_map(|layer| layer.budgets.get(kind));
+                    (*kind, own.copied().unwrap_or(digest))
+                })
+                .collect(),
             governor: Governor {
                 threshold_tokens: threshold.unwrap_or(2000),
                 grep_flood: mode(first!(bash.governor.families.grep_flood), replace),

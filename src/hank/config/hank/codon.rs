@@ -14,7 +14,8 @@ use serde_json::Value;
 use super::{Check, CodonBudget, OutputGroup, Refs, RigStep};
 use crate::hank::config::schema::outside_digest;
 use crate::hank::config::sentinel::EntrySettings;
-use crate::hank::config::{ContextKeys, GuardrailKeys, HarnessChoice, List};
+use crate::hank::config::{ContextKeys, GuardrailKeys, List};
+use crate::hank::harnesses::HarnessChoice;
 
 /// One task for one agent.
 #[derive(Default, Deserialize, JsonSchema)]

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{HarnessChoice, UnpricedModels};
+use super::UnpricedModels;
 use crate::hank::config::{
     ContextKeys, Document, GuardrailKeys, List, ReadFault, Report, SandboxKeys, Source, Stage,
     dotted,
 };
+use crate::hank::harnesses::HarnessChoice;
 use crate::model::catalog::{ModelDeclaration, ProviderDeclaration};
 
 /// Settings for every hank that is run from this directory.

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::hank::Overrides;
 use super::{ContextLayers, Problems, Report};
+use crate::hank::harnesses::HarnessChoice;
 pub use file::{SentinelKeys, SettingsFile};
 pub use layers::{Layers, SETTINGS_FILE};
 pub use machine::{Machine, SettingsFiles};
@@ -49,18 +50,6 @@ pub struct Flags {
     pub token: Option<String>,
     /// Where `hankweave.json` is, if not in the working folder. Absolute.
     pub settings_folder: Option<PathBuf>,
-}
-
-/// Which agent runs a codon.
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum HarnessChoice {
-    #[default]
-    Auto,
-    Builtin,
-    Claude,
 }
 
 /// What a dollar budget does about a model with no known price.

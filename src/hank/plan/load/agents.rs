@@ -1,21 +1,22 @@
 //! Each codon's model and harness, and the self-test of what they need.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use clap::ValueEnum;
 use serde_json::Value;
 
+use super::Loader;
 use super::environments::is_executable;
 use super::outline::{Outline, WrittenCodon, WrittenItem};
-use super::{Loader, claude_policy};
 use crate::hank::config::hank::{Overrides, TerminateOn};
-use crate::hank::config::{At, HarnessChoice, Place, Stage, absolute, hank_subject};
-use crate::hank::plan::{Access, Fallback, HarnessEnvs, HarnessKind, ModelUse};
+use crate::hank::config::{At, Place, Stage, absolute, hank_subject};
+use crate::hank::harnesses::OutsideAgent;
+use crate::hank::harnesses::{HarnessChoice, HarnessKind};
+use crate::hank::plan::{Access, Fallback, ModelUse};
 use crate::model::catalog::{Api, Model, Resolved, check_credentials};
 use crate::support::process::Environment;
-
-const CLAUDE_PATH: &str = "CLAUDE_PATH_TO_CLAUDE_EXECUTABLE";
 
 pub struct Agent {
     pub model: Arc<Model>,
@@ -23,7 +24,8 @@ pub struct Agent {
     pub record: Value,
     pub harness: HarnessKind,
     pub env: Environment,
-    pub envs: HarnessEnvs,
+    pub envs: BTreeMap<HarnessKind, Environment>,
+    pub has_only_a_login: bool,
     pub fallbacks: Vec<Fallback>,
 }
 
@@ -36,7 +38,8 @@ impl Agents {
     }
 }
 
-enum ClaudeCode {
+/// Where an outside agent's program is.
+enum Program {
     Found(PathBuf),
     /// The variable names something that cannot be run.
     Misnamed(PathBuf),
@@ -44,19 +47,13 @@ enum ClaudeCode {
 }
 
 impl Loader<'_> {
-    pub(super) fn choose_agents(
-        &mut self,
-        outline: &Outline<'_>,
-        overrides: &Overrides,
-        cwd: &Path,
-    ) -> Agents {
-        let claude = self.find_claude(cwd);
+    pub(super) fn choose_agents(&mut self, outline: &Outline<'_>, overrides: &Overrides) -> Agents {
         let mut agents = Agents(Vec::new());
         for item in &outline.items {
             for (index, codon) in item.codons().iter().enumerate() {
                 let previous =
                     agents.0.last().and_then(Option::as_ref).filter(|_| codon.continues());
-                let agent = self.agent(codon, previous, overrides, &claude);
+                let agent = self.agent(codon, previous, overrides);
                 if let (Some(agent), Some(previous)) = (&agent, previous) {
                     self.check_continuation(codon, agent, previous, codon.in_loop && index == 0);
                 }
@@ -81,15 +78,17 @@ impl Loader<'_> {
         agents
     }
 
-    fn find_claude(&self, cwd: &Path) -> ClaudeCode {
-        let Some(named) = self.environments.runtime.get(CLAUDE_PATH) else {
-            let found = self.environments.find_program("claude");
-            return found.map_or(ClaudeCode::Absent, ClaudeCode::Found);
+    fn find_program(&self, agent: &OutsideAgent) -> Program {
+        let Some(named) = self.environments.runtime.get(agent.path_variable) else {
+            return self
+                .environments
+                .find_program(agent.command)
+                .map_or(Program::Absent, Program::Found);
         };
-        match absolute(cwd, named.as_ref()) {
-            path if is_executable(&path) => ClaudeCode::Found(path),
+        match absolute(self.cwd, named.as_ref()) {
+            path if is_executable(&path) => Program::Found(path),
             path => (self.environments.find_program(named))
-                .map_or(ClaudeCode::Misnamed(path), ClaudeCode::Found),
+                .map_or(Program::Misnamed(path), Program::Found),
         }
     }
 
@@ -99,43 +98,37 @@ impl Loader<'_> {
         codon: &WrittenCodon<'_>,
         continued: Option<&Agent>,
         overrides: &Overrides,
-        claude: &ClaudeCode,
     ) -> Option<Agent> {
         let env = self.environments.for_builtin(&codon.spec.env);
         let resolved = self.resolve_model(codon, &env);
         let stand_ins = self.resolve_fallbacks(codon, overrides, &env);
         let resolved = resolved?;
         let record = resolved.record();
-        let harness = self.harness(codon, &resolved.model, continued, claude);
+        let harness = self.harness(codon, &resolved.model, continued);
         let provider = &resolved.model.provider;
-        let envs = HarnessEnvs {
-            claude: (resolved.model.runs_on_claude_code())
-                .then(|| self.environments.for_claude(&codon.spec.env, provider)),
-            only_claude_signs_in: harness == HarnessKind::Claude
-                && check_credentials(provider, false, &env).is_err(),
-            builtin: env,
-        };
-        let (model, env) =
-            self.equip(&codon.spec.env, resolved, harness, claude, self.model_place(codon));
+        let envs = (HarnessKind::value_variants()
+            .iter()
+            .filter(|kind| kind.can_run(&resolved.model)))
+        .map(|kind| (*kind, self.environments.for_harness(*kind, &codon.spec.env, provider)))
+        .collect();
+        let has_only_a_login =
+            harness.outside().is_some() && check_credentials(provider, &env).is_err();
+        let (model, env) = self.equip(&codon.spec.env, resolved, harness, self.model_place(codon));
 
         let mut fallbacks: Vec<Fallback> = Vec::new();
         for (at, resolved) in stand_ins {
             let next = &resolved.model;
-            let stays_on_claude = fallbacks.last().map_or(harness, |last| last.harness)
-                == HarnessKind::Claude
-                && next.runs_on_claude_code()
-                && !next.wants_builtin;
-            let next_harness =
-                if stays_on_claude { HarnessKind::Claude } else { HarnessKind::Builtin };
+            let previous = fallbacks.last().map_or(harness, |last| last.harness);
+            let next_harness = if previous.suits(next) { previous } else { HarnessKind::Builtin };
             // A list for the whole hank, or `--model`, may well name the codon's own model.
             let is_next = |earlier: &Model| earlier.full_id() == next.full_id();
             if !is_next(&model) && !fallbacks.iter().any(|earlier| is_next(&earlier.model)) {
                 let (model, agent_env) =
-                    self.equip(&codon.spec.env, resolved, next_harness, claude, at.place());
+                    self.equip(&codon.spec.env, resolved, next_harness, at.place());
                 fallbacks.push(Fallback { model, harness: next_harness, agent_env });
             }
         }
-        Some(Agent { model, record, harness, env, envs, fallbacks })
+        Some(Agent { model, record, harness, env, envs, has_only_a_login, fallbacks })
     }
 
     /// A model that the runtime calls for itself, with the environment that holds its key.
@@ -147,7 +140,7 @@ impl Loader<'_> {
     ) -> Option<(Arc<Model>, Environment)> {
         let env = self.environments.for_builtin(own_env);
         let resolved = self.resolve_name(name, &env, hank_subject(at), at.place())?;
-        Some(self.equip(own_env, resolved, HarnessKind::Builtin, &ClaudeCode::Absent, at.place()))
+        Some(self.equip(own_env, resolved, HarnessKind::Builtin, at.place()))
     }
 
     /// Tests and lists a model that a codon may run on, and returns it with its agent's environment.
@@ -156,19 +149,15 @@ impl Loader<'_> {
         own_env: &BTreeMap<String, String>,
         Resolved { model, warnings, provenance, .. }: Resolved,
         harness: HarnessKind,
-        claude: &ClaudeCode,
         place: Option<Place>,
     ) -> (Arc<Model>, Environment) {
         warnings.iter().for_each(|warning| self.report.warn(warning));
         let full_env = self.environments.for_builtin(own_env);
-        let env = match harness {
-            HarnessKind::Builtin => full_env.clone(),
-            HarnessKind::Claude => self.environments.for_claude(own_env, &model.provider),
-        };
+        let env = self.environments.for_harness(harness, own_env, &model.provider);
         if self.access == Access::Live {
-            // Claude Code's own list lacks the variables that only tell us where a key is.
+            // An outside agent's own list lacks the variables that only tell us where a key is.
             let keys = if model.provider.api == Api::Bedrock { &env } else { &full_env };
-            self.self_test(place, &model, harness, claude, keys);
+            self.self_test(place, &model, harness, keys);
         }
 
         let (model, written) = (Arc::new(model), provenance.requested_as.clone());
@@ -243,48 +232,41 @@ impl Loader<'_> {
         codon: &WrittenCodon<'_>,
         model: &Model,
         continued: Option<&Agent>,
-        claude: &ClaudeCode,
     ) -> HarnessKind {
         if self.access != Access::Live {
             return HarnessKind::Builtin;
         }
         let named = self.settings.forced_harness.or(codon.spec.harness);
         let choice = match (named, continued.map(|agent| agent.harness)) {
-            (None | Some(HarnessChoice::Auto), Some(HarnessKind::Builtin)) => {
-                HarnessChoice::Builtin
-            }
-            (None | Some(HarnessChoice::Auto), Some(HarnessKind::Claude)) => {
-                // Where Claude Code cannot go on, `check_continuation` says so.
-                if model.runs_on_claude_code() {
-                    HarnessChoice::Claude
-                } else {
-                    HarnessChoice::Builtin
-                }
+            // Where the conversation's harness cannot go on, `check_continuation` says so.
+            (None | Some(HarnessChoice::Auto), Some(earlier)) => {
+                return if earlier.can_run(model) { earlier } else { HarnessKind::Builtin };
             }
             _ => named.unwrap_or(self.settings.harness),
         };
-        match choice {
-            HarnessChoice::Builtin => HarnessKind::Builtin,
-            HarnessChoice::Claude if model.runs_on_claude_code() => HarnessKind::Claude,
-            HarnessChoice::Claude => {
-                let message = format!(
-                    "{}: harness \"claude\" cannot run model '{}'",
-                    codon.label,
-                    model.full_id()
-                );
-                let help = "Claude Code runs Anthropic's models only; use the harness \"auto\"";
-                self.report.error(Stage::Rules, &codon.at.key("harness"), message).help(help);
-                HarnessKind::Builtin
+        let HarnessChoice::Named(harness) = choice else { return self.best_harness(model) };
+        let Some(agent) = harness.outside().filter(|_| !harness.can_run(model)) else {
+            return harness;
+        };
+        let message = format!(
+            "{}: harness \"{harness}\" cannot run model '{}'",
+            codon.label,
+            model.full_id()
+        );
+        let help = format!("{} runs {} only; use the harness \"auto\"", agent.title, agent.models);
+        self.report.error(Stage::Rules, &codon.at.key("harness"), message).help(help);
+        HarnessKind::Builtin
+    }
+
+    /// The first outside agent that suits the model and is installed, or else the built-in one.
+    fn best_harness(&mut self, model: &Model) -> HarnessKind {
+        for (harness, agent) in HarnessKind::all_outside().filter(|(it, _)| it.suits(model)) {
+            if !matches!(self.find_program(agent), Program::Absent) {
+                return harness;
             }
-            HarnessChoice::Auto if model.wants_builtin || !model.runs_on_claude_code() => {
-                HarnessKind::Builtin
-            }
-            HarnessChoice::Auto if matches!(claude, ClaudeCode::Absent) => {
-                self.summary.claude_missing = true;
-                HarnessKind::Builtin
-            }
-            HarnessChoice::Auto => HarnessKind::Claude,
+            self.summary.missing_harnesses.insert(harness);
         }
+        HarnessKind::Builtin
     }
 
     fn self_test(
@@ -292,38 +274,28 @@ impl Loader<'_> {
         place: Option<Place>,
         model: &Model,
         harness: HarnessKind,
-        claude: &ClaudeCode,
         keys: &Environment,
     ) {
         let mut failures = Vec::new();
-        let on_claude = harness == HarnessKind::Claude;
-        match claude {
-            _ if !on_claude => {}
-            ClaudeCode::Found(program) => self.claude_program = Some(program.clone()),
-            ClaudeCode::Misnamed(path) => failures.push((
-                format!(
-                    "claude_cli_executable: Claude CLI not found at specified path: {}",
-                    path.display()
-                ),
-                "correct or unset CLAUDE_PATH_TO_CLAUDE_EXECUTABLE",
-            )),
-            ClaudeCode::Absent => failures.push((
-                "claude_cli_executable: Claude CLI not found on PATH".into(),
-                "run `npm install -g @anthropic-ai/claude-code`, or use the harness \"builtin\"",
-            )),
+        if let Some(agent) = harness.outside() {
+            let OutsideAgent { self_test_label: label, path_variable, install_command, .. } = agent;
+            match self.find_program(agent) {
+                Program::Found(program) => _ = self.programs.insert(harness, program),
+                Program::Misnamed(path) => failures.push((
+                    format!("{label} not found at specified path: {}", path.display()),
+                    format!("correct or unset {path_variable}"),
+                )),
+                Program::Absent => failures.push((
+                    format!("{label} not found on PATH"),
+                    format!("run `{install_command}`, or use the harness \"builtin\""),
+                )),
+            }
+            failures.extend((agent.setup_conflict)(keys).map(|it| (it.message, it.help.into())));
         }
-        if on_claude && let Some((key, file)) = claude_policy::turning_hooks_off(keys) {
-            failures.push((
-                format!(
-                    "claude_hooks: {key} in {} turns off the hooks that guard Claude Code's tool calls",
-                    file.display()
-                ),
-                "add --harness builtin, or have that managed setting lifted",
-            ));
-        }
-        if let Err(message) = check_credentials(&model.provider, on_claude, keys) {
+        let has_login = harness.outside().is_some_and(|it| (it.has_login)(&model.provider, keys));
+        if !has_login && let Err(message) = check_credentials(&model.provider, keys) {
             let help = "set the key in the environment, or try the hank without one with --script";
-            failures.push((format!("authentication: {message}"), help));
+            failures.push((format!("authentication: {message}"), help.into()));
         }
         for (failure, help) in failures {
             let (place, id) = (place.clone(), model.full_id());

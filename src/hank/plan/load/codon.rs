@@ -12,8 +12,8 @@ use super::outline::WrittenCodon;
 use super::record::record;
 use crate::hank::config::{At, Context, hank, hank_subject, seconds};
 use crate::hank::plan::{
-    Caps, Codon, CodonSummary, Extension, Format1Hashes, Globs, HarnessKind, OnExceeded, OnFailure,
-    Prompt, Toolset, Variable,
+    Caps, Codon, CodonSummary, Extension, Format1Hashes, Globs, OnExceeded, OnFailure, Prompt,
+    Toolset, Variable,
 };
 use crate::support::digest::{Sha256, sha256};
 
@@ -80,7 +80,6 @@ impl Loader<'_> {
 
         let (agent, budget) = (agent?, written.budget());
         self.check_web_search(written, agent);
-        let default_idle = if agent.harness == HarnessKind::Claude { 180 } else { 120 };
         Some(Codon {
             id: spec.id.as_str().into(),
             name: spec.name.clone(),
@@ -94,6 +93,7 @@ impl Loader<'_> {
             checkpointed,
             agent_env: agent.env.clone(),
             envs: agent.envs.clone(),
+            has_only_a_login: agent.has_only_a_login,
             command_env: self.environments.for_commands(&spec.env),
             toolset: Arc::new(Toolset {
                 withheld: self.withheld(&spec.env),
@@ -117,7 +117,7 @@ impl Loader<'_> {
             context,
             idle_timeout: (spec.shim_idle_timeout.map(|limit| seconds(limit.into())))
                 .or(self.settings.shim_idle_timeout)
-                .unwrap_or(Duration::from_secs(default_idle)),
+                .unwrap_or(agent.harness.idle_timeout()),
             caps: Caps {
                 dollars: budget.max_dollars,
                 time: budget.max_time_seconds.map(seconds),

@@ -4,7 +4,6 @@
 mod agents;
 mod budgets;
 mod checks;
-mod claude_policy;
 mod codon;
 mod commands;
 mod context;
@@ -36,6 +35,7 @@ use crate::hank::config::{
     At, Document, Flags, Layers, Machine, Place, Problems, ReadFault, Report, Settings, Source,
     Stage, absolute, hank_subject,
 };
+use crate::hank::harnesses::HarnessKind;
 use crate::model::catalog::Catalog;
 use environments::Environments;
 pub use environments::passed_name;
@@ -46,6 +46,7 @@ use outline::{Outline, WrittenItem};
 struct Loader<'a> {
     report: &'a mut Report,
     access: Access,
+    cwd: &'a Path,
     settings: &'a Settings,
     catalog: Catalog,
     environments: &'a Environments,
@@ -59,7 +60,7 @@ struct Loader<'a> {
     global_prompt: Vec<Part>,
     /// The hank's `overrides`, as written.
     overrides: serde_json::Value,
-    claude_program: Option<PathBuf>,
+    programs: BTreeMap<HarnessKind, PathBuf>,
     /// The messages given so far, since many codons share one model.
     model_faults: BTreeSet<String>,
     /// The models that failed the self-test.
@@ -110,6 +111,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
         server_secrets: Vec::new(),
         report: &mut report,
         access: inputs.access,
+        cwd,
         settings: &settings,
         environments: &environments,
         dir: HankDir::of(&hank_path),
@@ -121,7 +123,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
         }),
         global_prompt: Vec::new(),
         overrides: root.key("overrides").value().cloned().unwrap_or_default(),
-        claude_program: None,
+        programs: BTreeMap::new(),
         model_faults: BTreeSet::new(),
         failed_models: BTreeSet::new(),
         unknown_models: BTreeSet::new(),
@@ -136,7 +138,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     loader.read_global_prompt(&hank, &root);
     loader.check_variables(&root, "");
     sequence::check(&outline, loader.report);
-    let agents = loader.choose_agents(&outline, &hank.overrides, cwd);
+    let agents = loader.choose_agents(&outline, &hank.overrides);
     let items: Vec<_> =
         outline.items.iter().filter_map(|item| loader.item(item, &hank, &agents)).collect();
     context::check(&items, loader.report);
@@ -144,7 +146,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     let secrets = loader.secrets(&outline);
     let variables = loader.variable_digests(&hank.requirements, &secrets);
 
-    let Loader { dir, claude_program, summary, source_hashes, .. } = loader;
+    let Loader { dir, programs, summary, source_hashes, .. } = loader;
     let mut own_files = dir.referenced;
     own_files.extend(layers.path.clone());
     own_files.insert(hank_path.clone());
@@ -162,7 +164,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
         hank_hash,
         own_files: own_files.into_iter().collect(),
         rig_sources: source_hashes.into_keys().collect(),
-        claude_program,
+        programs,
         env: environments.runtime,
         stripped: environments.stripped,
         secrets,

@@ -8,11 +8,12 @@ use super::agents::Agent;
 use super::outline::WrittenCodon;
 use crate::hank::config::hank::Overrides;
 use crate::hank::config::{At, Layers, Report, SandboxKeys, Stage, dotted};
-use crate::hank::plan::HarnessKind;
+use crate::hank::harnesses::Conflict;
+use crate::hank::policy::hosts::HostPattern;
+use crate::hank::policy::sandbox::{Effect, Origin, PathRule, Policy};
 use crate::hank::policy::{Grant, Permissions, Rules};
 use crate::support::process::Environment;
 use crate::support::shell::Pattern;
-use crate::workspace::sandbox::{Effect, HostPattern, Origin, PathRule, Policy};
 
 /// What one source says, or several together. Each entry is kept with its key and its text.
 #[derive(Clone, Default)]
@@ -125,34 +126,32 @@ impl Loader<'_> {
             }
             return (None, permissions);
         };
-        let uses_login = |agent: &Agent| {
-            agent.harness == HarnessKind::Claude
-                && agent.env.get("HW_INTERNAL_CLAUDE_LEGACY_AUTH") == Some("1")
-        };
-        if agent.is_some_and(uses_login) {
-            let message = "The sandbox cannot hold Claude Code on this machine's login, which \
-                needs the user's own settings folder to be writable";
-            (self.report.error(Stage::Rules, &written.at, format!("{}: {message}", written.label)))
-                .help("set CLAUDE_CODE_OAUTH_TOKEN or a key, and unset HW_INTERNAL_CLAUDE_LEGACY_AUTH");
-        }
-        if agent.is_some_and(|agent| agent.harness == HarnessKind::Claude)
-            && (!policy.excluded.is_empty() || policy.allows_unconfined_calls)
+        if let Some(agent) = agent
+            && let Some(outside) = agent.harness.outside()
         {
-            let keys = "sandbox.excludedCommands and allowUnsandboxedCommands";
-            self.report.warn(format!(
-                "{keys} free no command of Claude Code, which is confined as a whole"
-            ));
+            if let Some(Conflict { message, help }) = (outside.sandbox_conflict)(&agent.env) {
+                self.report
+                    .error(Stage::Rules, &written.at, format!("{}: {message}", written.label))
+                    .help(help);
+            }
+            if !policy.excluded.is_empty() || policy.allows_unconfined_calls {
+                let keys = "sandbox.excludedCommands and allowUnsandboxedCommands";
+                self.report.warn(format!(
+                    "{keys} free no command of {}, which is confined as a whole",
+                    outside.title
+                ));
+            }
         }
         (Some(Arc::new(policy)), permissions)
     }
 }
 
-/// The provider's URL, where the codon chose it for Claude Code, whose commands can reach it too.
+/// The provider's URL, where the codon chose it for an outside agent, whose commands can reach it too.
 fn own_provider<'a>(written: &WrittenCodon<'_>, agent: &'a Agent) -> Option<&'a str> {
     let url = &*agent.model.provider.base_url;
     let is_its_own =
         written.spec.env.values().any(|it| HostPattern::of_url(it) == HostPattern::of_url(url));
-    (agent.harness == HarnessKind::Claude && is_its_own).then_some(url)
+    (agent.harness.outside().is_some() && is_its_own).then_some(url)
 }
 
 impl Said {

@@ -173,7 +173,7 @@ impl Compiler<'_, '_> {
             self.note("model", warning, false);
         }
         if self.sources.access == Access::Live
-            && let Err(cure) = check_credentials(&model.provider, false, key_env)
+            && let Err(cure) = check_credentials(&model.provider, key_env)
         {
             let provider = &model.provider.id;
             let reason =

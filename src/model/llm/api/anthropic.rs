@@ -12,7 +12,8 @@ use crate::model::llm::events::Event;
 use crate::model::llm::prompt::Prompt;
 use crate::model::llm::repair::{Answered, Turn};
 use crate::model::llm::search::MOST_SEARCHES;
-use crate::model::llm::{Block, Document, Fault, FaultKind, Opaque, Part, StopReason, rejection};
+use crate::model::llm::{Block, Document, Opaque, Part, StopReason, rejection};
+use crate::protocol::{Fault, FaultKind};
 
 pub struct Messages;
 

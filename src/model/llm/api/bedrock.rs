@@ -22,8 +22,8 @@ use crate::model::llm::events::{Event, Events, malformed};
 use crate::model::llm::prompt::{Level, Prompt};
 use crate::model::llm::quirks::Thinking;
 use crate::model::llm::repair::{Answered, Turn};
-use crate::model::llm::{Block, Document, Fault, Opaque, Part, rejection};
-use crate::protocol::Tokens;
+use crate::model::llm::{Block, Document, Opaque, Part, rejection};
+use crate::protocol::{Fault, Tokens};
 
 const STREAMED_ARGUMENTS: &str = "fine-grained-tool-streaming-2025-05-14";
 

@@ -13,10 +13,8 @@ use crate::model::llm::events::Event;
 use crate::model::llm::prompt::Prompt;
 use crate::model::llm::quirks::Thinking;
 use crate::model::llm::repair::{Answered, Turn};
-use crate::model::llm::{
-    Block, Document, Fault, FaultKind, Part, Searches, StopReason, rejection, schema,
-};
-use crate::protocol::Tokens;
+use crate::model::llm::{Block, Document, Part, Searches, StopReason, rejection, schema};
+use crate::protocol::{Fault, FaultKind, Tokens};
 
 /// Google's stand-in for the signature of a call that another model made.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";

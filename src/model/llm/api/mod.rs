@@ -13,11 +13,12 @@ use reqwest::Url;
 use serde_json::Value;
 use tokio_util::bytes::Bytes;
 
+use super::Part;
 use super::draft::Draft;
 use super::events::{Event, Events, server_sent};
 use super::prompt::Prompt;
-use super::{Fault, Part};
 use crate::model::catalog::{Api, Model};
+use crate::protocol::Fault;
 
 pub trait Adapter: Sync {
     /// Turns the provider's base URL into the one to post to.

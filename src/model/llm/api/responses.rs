@@ -12,7 +12,8 @@ use crate::model::llm::events::Event;
 use crate::model::llm::prompt::Prompt;
 use crate::model::llm::repair::{Answered, Turn};
 use crate::model::llm::search::MOST_SEARCHES;
-use crate::model::llm::{Block, Fault, Part, StopReason, rejection, schema};
+use crate::model::llm::{Block, Part, StopReason, rejection, schema};
+use crate::protocol::Fault;
 
 /// The API refuses a lower limit.
 const LEAST_OUTPUT: u64 = 16;

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use regex::{Regex, RegexBuilder};
 
-use super::{Fault, FaultKind, reset};
+use super::reset;
+use crate::protocol::{Fault, FaultKind};
 
 impl Fault {
     /// The last resort, for a failure known only by its message. The kind is

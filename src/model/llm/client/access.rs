@@ -6,7 +6,8 @@ use reqwest::{Method, StatusCode};
 
 use super::Client;
 use crate::model::catalog::Api;
-use crate::model::llm::{Fault, FaultKind, rejection};
+use crate::model::llm::rejection;
+use crate::protocol::{Fault, FaultKind};
 
 const BODY_WAIT: Duration = Duration::from_secs(1);
 

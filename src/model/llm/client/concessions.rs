@@ -10,7 +10,8 @@ use serde_json::Value;
 use super::Client;
 use crate::model::llm::quirks::{OPTIONAL_FIELDS, OptionalField};
 use crate::model::llm::repair::seals;
-use crate::model::llm::{Fault, FaultKind, Message, Request, room};
+use crate::model::llm::{Message, Request, room};
+use crate::protocol::{Fault, FaultKind};
 
 type Fields = Vec<&'static OptionalField>;
 

@@ -13,9 +13,9 @@ use super::Client;
 use super::lost_call::note_lost_call;
 use crate::model::llm::quirks::Quirks;
 use crate::model::llm::{
-    Answer, Arguments, Block, Fault, FaultKind, Message, Part, Reply, Request, ToolResult,
-    bounded_body,
+    Answer, Arguments, Block, Message, Part, Reply, Request, ToolResult, bounded_body,
 };
+use crate::protocol::{Fault, FaultKind};
 use crate::support::clock::timeout;
 
 const MAX_ANSWER_BYTES: usize = 1 << 20;

@@ -21,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 use super::*;
 use crate::model::catalog::{Api, Model};
 use crate::protocol::Tokens;
+use crate::protocol::{Fault, FaultKind};
 use crate::provider::{self, Item, Seen, Server, Usage, error, raw, reply};
 use crate::support::process::Environment;
 

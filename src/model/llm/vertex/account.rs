@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use crate::model::catalog::google::{self, Source};
-use crate::model::llm::{Fault, FaultKind};
+use crate::protocol::{Fault, FaultKind};
 use crate::support::http::{causes, without_tls};
 use crate::support::process::Environment;
 use crate::support::secrets::{self, Secret};

@@ -15,8 +15,9 @@ use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, statvfs, utimensat};
 use super::survey::{Entry, Kind, Role, Survey};
 use super::view::View;
 use super::{amount, bytes_of, is_by_product, set_aside};
-use crate::store::tree::{make_private, remove_tree};
+use crate::store::tree::remove_tree;
 use crate::store::{Layout, parallel_map};
+use crate::support::paths::make_private;
 
 const SET_ID_BITS: u32 = 0o6000;
 

@@ -35,6 +35,7 @@ pub use watch::DataWatch;
 
 use crate::store::{Layout, replace_file, tree};
 use crate::support::digest::sha256;
+use crate::support::paths;
 use survey::Entry;
 
 pub const TEXT_LIMIT: u64 = 64 << 20;
@@ -85,7 +86,7 @@ impl Data {
 
     fn save(&self) -> io::Result<()> {
         let (Some(text), Some(folder)) = (&self.text, self.path.parent()) else { return Ok(()) };
-        tree::create_private(folder)?;
+        paths::create_private(folder)?;
         replace_file(&self.path, text)
     }
 }
@@ -128,7 +129,7 @@ fn set_aside(layout: &Layout, path: &Path, name: &Path) -> io::Result<bool> {
     tree::remove_tree(&place)?;
     if path.is_dir() {
         // A folder can move only if it can be written to.
-        tree::make_private(path)?;
+        paths::make_private(path)?;
     }
     fs::rename(path, place).map(|()| true)
 }

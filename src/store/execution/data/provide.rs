@@ -18,9 +18,10 @@ use super::{Data, amount, is_by_product, is_slow, set_aside};
 use crate::protocol::Time;
 use crate::store::execution::meta::{LinkType, Protection};
 use crate::store::execution::prepare::stamped;
-use crate::store::tree::{is_present, make_private, remove_tree, resolve_both_ways};
+use crate::store::tree::{is_present, remove_tree, resolve_both_ways};
 use crate::store::{Dialog, Layout, Meta, Wanted};
 use crate::support::fault_point::fault_point;
+use crate::support::paths::make_private;
 
 pub struct Provided {
     pub link: DataLink,

@@ -17,6 +17,7 @@ use super::batch::{Batch, ObjectKind, object_id};
 use super::capture::capture;
 use super::objects::Objects;
 use super::{Checkpoints, sha};
+use crate::protocol::Rewind;
 use crate::protocol::Sha;
 use crate::workspace::parallel_map;
 use apply::Change;
@@ -24,17 +25,6 @@ pub(super) use contents::{Contents, Node};
 
 /// Its commits only keep the images from `git gc`.
 const REFERENCE: &str = "refs/hankweave/images";
-
-/// The files to go back to.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Rewind {
-    pub image: Sha,
-    /// Oldest first, the images before and after each time that a person changed the workspace.
-    /// Those changes stay.
-    pub edits: Vec<(Sha, Sha)>,
-    /// The newest image, if any change since is a person's too.
-    pub rested: Option<Sha>,
-}
 
 #[derive(Debug)]
 pub struct PutBack {

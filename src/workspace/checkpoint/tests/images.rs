@@ -2,6 +2,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use super::restoring::change_something;
 use super::*;
+use crate::protocol::Rewind;
 
 impl Run {
     fn rewind(&mut self, image: &Sha) -> PutBack {

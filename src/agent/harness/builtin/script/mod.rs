@@ -6,9 +6,9 @@ mod relocate;
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
-use crate::agent::harness::{Assignment, Fault, FaultKind};
+use crate::agent::harness::Assignment;
 use crate::model::llm::{Block, Reply};
-use crate::protocol::{CodonId, file_name};
+use crate::protocol::{CodonId, Fault, FaultKind, file_name};
 
 pub enum Step {
     Reply(Reply),
@@ -25,6 +25,16 @@ struct Part {
     last_line: usize,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum ScriptError {
+    #[error("No script for codon {codon}. Create {}.", path.display())]
+    Missing { codon: String, path: PathBuf },
+    #[error("Script {}: {cause}", path.display())]
+    InFile { path: PathBuf, cause: String },
+    #[error("Script {}:{line}: {cause}", path.display())]
+    AtLine { path: PathBuf, line: usize, cause: String },
+}
+
 pub struct Script {
     path: PathBuf,
     part: Part,
@@ -33,8 +43,8 @@ pub struct Script {
 impl Script {
     /// From after the `answered` replies that an interrupted turn has had. It blocks.
     pub fn for_assignment(folder: &Path, job: &Assignment, answered: usize) -> Result<Self, Fault> {
-        let mut script =
-            Self::load(folder, job).map_err(|text| Fault::new(FaultKind::Local, text))?;
+        let mut script = Self::load(folder, job)
+            .map_err(|error| Fault::new(FaultKind::Local, error.to_string()))?;
         // A compaction stays, because only a model's leaves a trace in the transcript.
         let mut replies = 0;
         script.part.steps.retain(|step| {
@@ -44,18 +54,18 @@ impl Script {
         Ok(script)
     }
 
-    fn load(folder: &Path, job: &Assignment) -> Result<Self, String> {
+    fn load(folder: &Path, job: &Assignment) -> Result<Self, ScriptError> {
         let path =
             find(folder, &job.codon, job.retries + 1).ok_or_else(|| missing(folder, &job.codon))?;
         let parse::Parsed { parts, workspace } = parse::parse(&path)?;
         let last_line = parts.last().map_or(0, |part| part.last_line);
         let Some(mut part) = parts.into_iter().nth(job.turn as usize) else {
-            return Err(format!(
-                "Script {}:{last_line}: it has no replies for extension or repair {}. Add them after a \
-                 \"result\" line, or lower maxExtensions.",
-                path.display(),
+            let cause = format!(
+                "it has no replies for extension or repair {}. Add them after a \"result\" line, or \
+                 lower maxExtensions.",
                 job.turn
-            ));
+            );
+            return Err(ScriptError::AtLine { path, line: last_line, cause });
         };
         let moved = workspace.and_then(|old| relocate::Move::new(&old, &job.layout));
         for step in &mut part.steps {
@@ -63,7 +73,10 @@ impl Script {
             reply.model = job.model.full_id();
             for block in &mut reply.blocks {
                 if let (Block::ToolCall(call), Some(moved)) = (block, &moved) {
-                    moved.apply(call).map_err(|why| format!("Script {}: {why}", path.display()))?;
+                    moved.apply(call).map_err(|error| ScriptError::InFile {
+                        path: path.clone(),
+                        cause: error.to_string(),
+                    })?;
                 }
             }
         }
@@ -111,7 +124,11 @@ pub fn check_script(
         Some(path) => parse::parse(&path).err(),
         None => Some(missing(folder, codon)),
     };
-    let problems: Vec<_> = codons.into_iter().filter_map(|codon| problem(codon.as_ref())).collect();
+    let problems: Vec<_> = codons
+        .into_iter()
+        .filter_map(|codon| problem(codon.as_ref()))
+        .map(|it| it.to_string())
+        .collect();
     anyhow::ensure!(problems.is_empty(), "{}", problems.join("\n"));
     Ok(())
 }
@@ -133,7 +150,7 @@ fn find(folder: &Path, codon: &str, attempt: u32) -> Option<PathBuf> {
     None
 }
 
-fn missing(folder: &Path, codon: &str) -> String {
+fn missing(folder: &Path, codon: &str) -> ScriptError {
     let path = folder.join(format!("{}.jsonl", file_name(CodonId::without_iteration(codon))));
-    format!("No script for codon {codon}. Create {}.", path.display())
+    ScriptError::Missing { codon: codon.into(), path }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::ScriptError;
 use super::{Part, Step};
 use crate::agent::harness::log::{self, Entry, Line, System, Turn};
 use crate::agent::harness::translate::{fault_of, has_failed, is_synthetic};
@@ -21,8 +22,11 @@ pub struct Parsed {
     pub workspace: Option<String>,
 }
 
-pub fn parse(path: &Path) -> Result<Parsed, String> {
-    let in_file = |why: &dyn std::fmt::Display| format!("Script {}: {why}", path.display());
+pub fn parse(path: &Path) -> Result<Parsed, ScriptError> {
+    let in_file = |why: &dyn std::fmt::Display| ScriptError::InFile {
+        path: path.into(),
+        cause: why.to_string(),
+    };
     if path.metadata().is_ok_and(|file| file.len() > MAX_BYTES) {
         return Err(in_file(&"it is larger than 1 GiB"));
     }
@@ -32,7 +36,8 @@ pub fn parse(path: &Path) -> Result<Parsed, String> {
     while let Some(entry) = reader.next() {
         let Entry { json, line } = entry.map_err(|error| in_file(&error))?;
         let number = reader.line_number();
-        let at_line = |why| format!("Script {}:{number}: {why}", path.display());
+        let at_line =
+            |why: &str| ScriptError::AtLine { path: path.into(), line: number, cause: why.into() };
         part.last_line = number;
         match line {
             Line::Assistant(turn) if is_own(&turn) => {

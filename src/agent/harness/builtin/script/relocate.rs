@@ -13,6 +13,13 @@ pub struct Move {
     to: String,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "a recorded command names its old execution by path, and a shell would misread the new path \
+     {0:?} in its place. Use -e with a path that has no spaces or punctuation."
+)]
+pub struct NeedsQuoting(String);
+
 impl Move {
     pub fn new(recorded_workspace: &str, layout: &Layout) -> Option<Self> {
         let (old, new) = (Path::new(recorded_workspace.trim_end_matches('/')), layout.workspace());
@@ -28,7 +35,7 @@ impl Move {
         Some(Self { from, to: to.display().to_string() })
     }
 
-    pub fn apply(&self, call: &mut ToolCall) -> Result<(), String> {
+    pub fn apply(&self, call: &mut ToolCall) -> Result<(), NeedsQuoting> {
         let Arguments::Parsed(arguments) = &mut call.arguments else { return Ok(()) };
         for (name, value) in arguments {
             let Value::String(text) = value else { continue };
@@ -38,12 +45,7 @@ impl Move {
                 && moved != *text
                 && !self.to.chars().all(|c| c == '/' || is_in_name(c))
             {
-                return Err(format!(
-                    "a recorded command names its old execution by path, and a shell would misread \
-                     the new path {:?} in its place. Use -e with a path that has no spaces or \
-                     punctuation.",
-                    self.to
-                ));
+                return Err(NeedsQuoting(self.to.clone()));
             }
             *text = moved;
         }

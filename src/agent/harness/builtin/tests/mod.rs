@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::*;
-use crate::agent::harness::{Report, Session};
+use crate::agent::harness::Report;
+use crate::hank::harnesses::Session;
 use crate::model::catalog::Model;
 use crate::protocol::Tokens;
 use crate::provider::{self, Server, error, reply, too_long};

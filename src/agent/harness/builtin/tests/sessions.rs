@@ -1,5 +1,5 @@
 use super::*;
-use crate::hank::plan::HarnessKind;
+use crate::hank::harnesses::HarnessKind;
 
 fn after(execution: &Execution, session: &Session, codon: &str) -> Assignment {
     Assignment { continues: Some(session.clone()), ..execution.job(codon) }

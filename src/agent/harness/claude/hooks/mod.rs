@@ -26,9 +26,11 @@ use tokio::task::spawn_blocking;
 use crate::agent::harness::gate::{Gate, ToolUse};
 use crate::agent::harness::instructions::{Instructions, Notices};
 use crate::agent::harness::log::MAX_LINE_BYTES;
-use crate::agent::harness::{Assignment, Fault, FaultKind, Report, Reporter, Stop};
-use crate::store::{make_private, resolve};
+use crate::agent::harness::{Assignment, Report, Reporter, Stop};
+use crate::protocol::{Fault, FaultKind};
+use crate::store::resolve;
 use crate::support::clock;
+use crate::support::paths::make_private;
 use crate::support::process::is_owner;
 use crate::support::text::shell_word;
 use nested::Nested;
@@ -258,7 +260,7 @@ impl<'a> Hooks<'a> {
             cwd: &event.cwd,
             is_confined: event.tool_name == "Bash" && self.job.sandbox.policy().is_some(),
         };
-        let refusal = self.gate.as_ref()?.admit(&call).await.err()?;
+        let refusal = self.gate.as_ref()?.admit(&call).await.err()?.to_string();
         Some(json!({"permissionDecision": "deny", "permissionDecisionReason": refusal}))
     }
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rustix::net::{Shutdown, shutdown};
 
-use crate::workspace::sandbox::TUNNEL_HOST;
+use crate::hank::policy::hosts::TUNNEL_HOST;
 
 pub const FLAG: &str = "--claude-hook";
 /// In place of the socket's path.

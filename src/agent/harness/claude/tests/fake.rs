@@ -6,10 +6,13 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::assert_replays;
+use crate::agent::harness::claude::Claude;
 use crate::agent::harness::translate::samples::*;
-use crate::agent::harness::{Assignment, Claude, End, FaultKind, Report, Session};
+use crate::agent::harness::{Assignment, Report};
+use crate::hank::harnesses::Session;
 use crate::hank::plan::Toolset;
 use crate::model::catalog::{Api, Model};
+use crate::protocol::{End, FaultKind};
 use crate::support::process::Supervisor;
 use crate::support::process::tests::{is_alive, pid_in};
 

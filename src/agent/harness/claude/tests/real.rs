@@ -6,9 +6,12 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::assert_replays;
+use crate::agent::harness::claude::Claude;
 use crate::agent::harness::translate::samples::{Run, Site, assert_dollars};
-use crate::agent::harness::{Assignment, Claude, End, FaultKind, Report, Session};
+use crate::agent::harness::{Assignment, Report};
+use crate::hank::harnesses::Session;
 use crate::model::catalog::{Api, Model};
+use crate::protocol::{End, FaultKind};
 use crate::provider::{Reply, Seen, Server, error, reply, too_long};
 use crate::support::process::tests::{eventually, is_alive, pid_in};
 use crate::support::process::{Environment, Supervisor};

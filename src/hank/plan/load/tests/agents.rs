@@ -1,8 +1,8 @@
 //! The choice of harness, the self-test, and who gets which variables.
 
 use super::*;
-use crate::hank::config::HarnessChoice;
-use crate::hank::plan::HarnessKind::{self, Builtin, Claude};
+use crate::hank::harnesses::HarnessChoice;
+use crate::hank::harnesses::HarnessKind::{self, Builtin, Claude};
 
 fn harnesses(project: &Project, items: &[Value]) -> Vec<HarnessKind> {
     let loaded = project.load(&hank(items));
@@ -15,11 +15,14 @@ fn auto_takes_claude_code_when_it_is_there_and_can_run_the_model() {
     let models = ["haiku", "pi/anthropic/claude-haiku-4-5", "ollama/x"];
     let items = models.map(|model| codon(model, json!({ "model": model })));
     assert_eq!(harnesses(&project, &items), [Builtin; 3]);
-    assert!(project.load(&hank(&items)).summary.claude_missing);
+    assert!(project.load(&hank(&items)).summary.missing_harnesses.contains(&HarnessKind::Claude));
 
     project.install("claude");
     assert_eq!(harnesses(&project, &items), [Claude, Builtin, Builtin]);
-    assert_eq!(project.load(&hank(&items)).claude_program, Some(project.path("bin/claude")));
+    assert_eq!(
+        project.load(&hank(&items)).programs[&HarnessKind::Claude],
+        project.path("bin/claude")
+    );
 
     project.access = Access::Offline;
     project.env.remove("ANTHROPIC_API_KEY");
@@ -36,7 +39,7 @@ fn a_codon_outranks_the_file_a_flag_outranks_both_and_a_conversation_keeps_its_h
     let switched = hank(&[plain("a"), continuing("b", json!({ "harness": "claude" }))]);
     assert_has(&project.errors(&switched), "when harness differs from previous codon");
 
-    project.flags.harness = Some(HarnessChoice::Builtin);
+    project.flags.harness = Some(HarnessChoice::Named(HarnessKind::Builtin));
     assert_eq!(harnesses(&project, &items), [Builtin; 3]);
 }
 
@@ -70,7 +73,7 @@ fn claude_code_is_refused_where_managed_settings_turn_its_hooks_off() {
                 assert_eq!(harnesses(&project, &[plain("a")]), [Claude]);
             }
         }
-        project.flags.harness = Some(HarnessChoice::Builtin);
+        project.flags.harness = Some(HarnessChoice::Named(HarnessKind::Builtin));
         assert_eq!(harnesses(&project, &[plain("a")]), [Builtin]);
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::*;
-use crate::hank::plan::HarnessKind::{Builtin, Claude};
+use crate::hank::harnesses::HarnessKind::{Builtin, Claude};
 use crate::hank::plan::{Check, Item, Termination};
 
 fn checking(check: Value) -> Value {

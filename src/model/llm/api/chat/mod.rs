@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::{Adapter, extend_path};
 use crate::model::catalog::Model;
-use crate::model::llm::Fault;
 use crate::model::llm::draft::Draft;
 use crate::model::llm::events::Event;
 use crate::model::llm::prompt::Prompt;
+use crate::protocol::Fault;
 
 pub struct ChatCompletions;
 

@@ -6,7 +6,8 @@ use serde_json::Value;
 use crate::model::llm::api::openai::{Usage, arguments_text};
 use crate::model::llm::draft::{Draft, Kind, Piece, Progress};
 use crate::model::llm::events::Event;
-use crate::model::llm::{Fault, FaultKind, StopReason, rejection};
+use crate::model::llm::{StopReason, rejection};
+use crate::protocol::{Fault, FaultKind};
 
 pub fn read(event: &Event, draft: &mut Draft) -> Result<(), Fault> {
     if event.data.trim() == "[DONE]" {

@@ -82,21 +82,21 @@ impl HostPattern {
         self.covers(&Self { names: Names::Exactly(host.into()), port: Some(port) })
     }
 
-    pub(super) fn names_exactly(&self, host: &str) -> bool {
+    pub fn names_exactly(&self, host: &str) -> bool {
         matches!(&self.names, Names::Exactly(name) if name == host)
     }
 }
 
 impl Hosts {
     /// `host` is in the form of [`normal_host`].
-    pub(super) fn admit(&self, host: &str, port: u16) -> bool {
+    pub fn admit(&self, host: &str, port: u16) -> bool {
         let matches = |pattern: &HostPattern| pattern.matches(host, port);
         self.allowed.iter().any(matches) && !self.denied.iter().any(matches)
     }
 
     /// Whether an admitted `host` may lead to `address`. A wildcard never leads to this machine or
     /// its link, where services trust whoever can reach them.
-    pub(super) fn admit_address(&self, host: &str, address: IpAddr, port: u16) -> bool {
+    pub fn admit_address(&self, host: &str, address: IpAddr, port: u16) -> bool {
         let literal = literal(address);
         let is_named = self.allowed.iter().any(|p| p.names_exactly(host) && p.matches(host, port));
         (is_named || !is_local(address))
@@ -104,7 +104,7 @@ impl Hosts {
     }
 }
 
-pub(super) fn is_local(address: IpAddr) -> bool {
+pub fn is_local(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(v4) => v4.is_loopback() || v4.is_link_local() || v4 == Ipv4Addr::UNSPECIFIED,
         IpAddr::V6(v6) => v6.is_loopback() || v6.is_unicast_link_local() || v6.is_unspecified(),
@@ -112,7 +112,7 @@ pub(super) fn is_local(address: IpAddr) -> bool {
 }
 
 /// One spelling for each host: lower case, ASCII, no final dot, and an address in its usual form.
-pub(super) fn normal_host(written: &str) -> Option<String> {
+pub fn normal_host(written: &str) -> Option<String> {
     let is_plain = |c: char| c.is_alphanumeric() || "-_.".contains(c);
     if let Some(address) = written.strip_prefix('[') {
         return address.strip_suffix(']')?.parse().ok().map(literal);

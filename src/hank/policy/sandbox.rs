@@ -39,7 +39,7 @@ pub enum Origin {
 }
 
 impl Policy {
-    pub(super) fn without(&self, is_dropped: impl Fn(&PathRule) -> bool) -> Self {
+    pub fn without(&self, is_dropped: impl Fn(&PathRule) -> bool) -> Self {
         let mut policy = self.clone();
         policy.layers.iter_mut().for_each(|rules| rules.retain(|rule| !is_dropped(rule)));
         policy

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::protocol::{Failure, FailureType};
+use super::{Failure, FailureType};
 use crate::support::http::Unusable;
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]

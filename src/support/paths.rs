@@ -1,0 +1,57 @@
+//! Where a path leads through its links, and folders that are one user's alone.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
+
+const MAX_LINKS: usize = 40;
+pub const OWNER_ONLY: u32 = 0o700;
+
+/// Where a path leads.
+pub struct Route {
+    /// It holds no symlink, and need not exist.
+    pub end: PathBuf,
+    /// The links on the way.
+    pub links: Vec<PathBuf>,
+}
+
+impl Route {
+    /// `path` is absolute.
+    pub fn of(path: &Path) -> io::Result<Self> {
+        let (mut end, mut links, mut rest) = (PathBuf::new(), Vec::new(), path.to_owned());
+        loop {
+            let mut components = rest.components();
+            let Some(component) = components.next() else { return Ok(Self { end, links }) };
+            let mut after = components.as_path().to_owned();
+            match component {
+                Component::CurDir => {}
+                Component::ParentDir => _ = end.pop(),
+                _ => end.push(component),
+            }
+            if let Ok(target) = fs::read_link(&end) {
+                links.push(end.clone());
+                if links.len() > MAX_LINKS {
+                    return Err(io::Error::other("its symbolic links form a loop"));
+                }
+                end.pop();
+                after = target.join(after);
+            }
+            rest = after;
+        }
+    }
+}
+
+/// Creates `path`, and any missing parents, for this user alone.
+pub fn create_private(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(OWNER_ONLY).create(path)
+}
+
+/// Creates `path` for this user alone, and fails if it exists.
+pub fn claim_private(path: &Path) -> io::Result<()> {
+    DirBuilder::new().mode(OWNER_ONLY).create(path)
+}
+
+pub fn make_private(directory: &Path) -> io::Result<()> {
+    fs::set_permissions(directory, Permissions::from_mode(OWNER_ONLY))
+}
