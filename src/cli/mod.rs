@@ -33,7 +33,7 @@ use crate::hank::config::{Flags, Machine, Settings, SettingsFiles};
 use crate::hank::plan;
 use crate::model::catalog::Catalog;
 use crate::runtime::{self, Goal, NotStarted, RunSpec};
-use crate::store::{self, Answer, Data, Dialog, Wanted};
+use crate::store::{self, Answer, Data, Dialog, ExecutionRequest};
 use crate::support::process::Environment;
 use crate::support::secrets::{self, Secret};
 use args::{Args, Mode, UsageError};
@@ -170,9 +170,11 @@ impl Invocation {
         let (spec, machine) = (self.spec(data, hank), self.machine());
         let loaded = spec.load(machine, spec.access());
         // An invalid hank is shown under the same heading, so its signature leaves out less.
-        let wanted = spec.wanted(machine, loaded.as_ref().ok());
-        let signature =
-            wanted.as_ref().map_err(|error| anyhow!("{error:#}")).and_then(Wanted::signature);
+        let wanted = spec.execution_request(machine, loaded.as_ref().ok());
+        let signature = wanted
+            .as_ref()
+            .map_err(|error| anyhow!("{error:#}"))
+            .and_then(ExecutionRequest::signature);
         if let (Ok(wanted), Ok(signature)) = (&wanted, &signature) {
             let managed = || wanted.managed_root.join(format!("validation-{signature:.6}"));
             let execution = wanted.directory.clone().unwrap_or_else(managed);

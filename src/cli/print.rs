@@ -1,6 +1,6 @@
 //! The way to the terminal. A closed pipe is not an error, and no text can drive the terminal.
 
-mod outlet;
+mod writer;
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -17,7 +17,7 @@ use ratatui::crossterm::style::Stylize;
 pub use crate::support::printable::one_line;
 use crate::support::printable::{is_command, plain};
 use crate::support::secrets;
-use outlet::Outlet;
+use writer::Writer;
 
 /// The newest lines that are printed once the terminal UI has gone.
 const MOST_HELD: usize = 200;
@@ -27,7 +27,7 @@ const READER_PATIENCE: Duration = Duration::from_secs(5);
 static HELD: Mutex<Option<VecDeque<String>>> = Mutex::new(None);
 static STDOUT_IS_RESERVED: AtomicBool = AtomicBool::new(false);
 /// By [`Stream`], once [`never_wait`] has been called.
-static OUTLETS: OnceLock<Option<[Arc<Outlet>; 2]>> = OnceLock::new();
+static OUTLETS: OnceLock<Option<[Arc<Writer>; 2]>> = OnceLock::new();
 
 #[derive(Clone, Copy)]
 enum Stream {
@@ -43,8 +43,8 @@ pub fn never_wait() {
         let identity = |file: &File| file.metadata().ok().map(|it| (it.dev(), it.ino()));
         // One queue keeps their order.
         let is_shared = identity(&out) == identity(&err);
-        let out = Outlet::open(out);
-        Some([out.clone(), if is_shared { out } else { Outlet::open(err) }])
+        let out = Writer::open(out);
+        Some([out.clone(), if is_shared { out } else { Writer::open(err) }])
     });
 }
 

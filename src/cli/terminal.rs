@@ -10,7 +10,7 @@ use super::{Invocation, inspect, print};
 use crate::hank::config::Settings;
 use crate::store::{Dialog, Observed};
 use crate::support::text::shell_word;
-use crate::ui::tui::{Options, Parting, Role, Session};
+use crate::ui::tui::{CloseReason, Options, Role, Session};
 
 /// Where the reference listens unless told otherwise.
 const USUAL_PORT: u16 = 7777;
@@ -55,9 +55,9 @@ impl Invocation {
                 false => session.follow(print::out_while_read).await,
             };
             print::out(match parting {
-                Parting::Detached => "Detached. The run goes on.".into(),
+                CloseReason::Detached => "Detached. The run goes on.".into(),
                 // Through a tunnel, the directory is on another machine.
-                Parting::ServerEnded => match inspect::status_of(&execution) {
+                CloseReason::ServerEnded => match inspect::status_of(&execution) {
                     Ok(status) => format!("\nThe server closed the connection.\n{status}"),
                     Err(_) => "\nThe server closed the connection.".into(),
                 },

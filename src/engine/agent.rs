@@ -1,10 +1,10 @@
 //! An attempt while its agent works: launch, spend and budget trips.
 
-use super::budget::{Limits, Trip};
-use super::fact::{Slot, Step, Verdict};
-use super::starting::{Active, Stage};
+use super::attempt_start::{Active, Stage};
+use super::budget::{LimitHit, Limits};
+use super::fact::{AttemptStep, Slot, Verdict};
 use super::turns::Turn;
-use super::{Activity, AgentNews, Effect, Engine};
+use super::{Activity, AgentEvent, Effect, Engine};
 use crate::hank::harnesses::Session;
 use crate::protocol::{CodonStatus, EventBody, Spend, Totals};
 
@@ -15,7 +15,7 @@ impl Engine {
         let used = attempt.used(self.now);
         active.limits =
             Limits::at(&self.route.plan, self.route.place(&slot), &self.history, used, self.now);
-        active.trip = active.trip.or_else(|| self.trip(&active.limits, used, 0));
+        active.limit_hit = active.limit_hit.or_else(|| self.limit_hit(&active.limits, used, 0));
         if let Some(session) = self.history.conversation(active.id).cloned() {
             // The session is announced here because what is left to do may need no harness.
             active.continues = Some(session.clone());
@@ -23,7 +23,7 @@ impl Engine {
             self.session_opened(&active, session);
             return self.take_up_turn(active);
         }
-        if active.interrupt.is_some() || active.trip.is_some() {
+        if active.interrupt.is_some() || active.limit_hit.is_some() {
             return self.end_before_launch(active);
         }
         if active.task.codon.continues_previous {
@@ -34,39 +34,41 @@ impl Engine {
         self.start_turn(active, Turn::New);
     }
 
-    pub(super) fn agent_news(&mut self, news: AgentNews) {
+    pub(super) fn agent_event(&mut self, news: AgentEvent) {
         let Activity::Attempt(mut active) = self.take_activity() else {
             unreachable!("{news:?} arrived with no agent running")
         };
         let status = self.history[active.id].status;
         match news {
-            AgentNews::Launching(metadata) if status == CodonStatus::Starting => {
+            AgentEvent::Launching(metadata) if status == CodonStatus::Starting => {
                 active.prompt_metadata = metadata;
                 self.record_launch(&active);
             }
-            AgentNews::WroteData(path) => self.record_step(active.id, Step::WroteData(path)),
-            AgentNews::Prompts(digest) => {
+            AgentEvent::WroteData(path) => {
+                self.record_step(active.id, AttemptStep::WroteData(path))
+            }
+            AgentEvent::Prompts(digest) => {
                 let basis = self.history[active.id].basis.as_ref();
                 if basis.is_some_and(|basis| basis.codon.prompts != digest) {
-                    self.record_step(active.id, Step::PromptsSent(digest));
+                    self.record_step(active.id, AttemptStep::PromptsSent(digest));
                 }
             }
-            AgentNews::Started(session) if status == CodonStatus::Initializing => {
+            AgentEvent::Started(session) if status == CodonStatus::Initializing => {
                 self.session_opened(&active, session)
             }
-            AgentNews::Started(session)
+            AgentEvent::Started(session)
                 if self.history[active.id].session.as_ref() != Some(&session) =>
             {
-                self.record_step(active.id, Step::SessionReplaced(session));
+                self.record_step(active.id, AttemptStep::SessionReplaced(session));
             }
             // Each turn announces itself again.
-            AgentNews::Launching(_) | AgentNews::Started(_) => {}
-            AgentNews::Spent(spend) => self.spent(&mut active, spend),
-            AgentNews::Replied => {
-                self.record_step(active.id, Step::Replied);
+            AgentEvent::Launching(_) | AgentEvent::Started(_) => {}
+            AgentEvent::Spent(spend) => self.spent(&mut active, spend),
+            AgentEvent::Replied => {
+                self.record_step(active.id, AttemptStep::Replied);
                 self.check_bill(&mut active);
             }
-            AgentNews::Notice(message) => {
+            AgentEvent::Notice(message) => {
                 self.notice(format!("Codon {}: {message}", active.task.id))
             }
         }
@@ -77,7 +79,7 @@ impl Engine {
         let previous_session = active.continues.as_ref().map(|session| session.id.clone());
         self.record_step(
             active.id,
-            Step::Launched { limits: active.limits.wire(), previous_session },
+            AttemptStep::Launched { limits: active.limits.wire(), previous_session },
         );
     }
 
@@ -86,12 +88,12 @@ impl Engine {
         let Activity::Attempt(mut active) = self.take_activity() else {
             unreachable!("only an attempt has a time limit")
         };
-        let trip = self.trip(&active.limits, Default::default(), 0);
+        let limit_hit = self.limit_hit(&active.limits, Default::default(), 0);
         self.effects.push(Effect::StopJob);
-        if trip.as_ref().is_some_and(|trip| trip.is_ceiling) {
+        if limit_hit.as_ref().is_some_and(|limit_hit| limit_hit.is_ceiling) {
             self.effects.push(Effect::SilenceSentinels);
         }
-        active.trip = active.trip.or(trip);
+        active.limit_hit = active.limit_hit.or(limit_hit);
         active.limits = active.limits.without_clock();
         self.activity = Activity::Attempt(active);
     }
@@ -127,7 +129,7 @@ impl Engine {
             task.id,
             active.model().id
         )));
-        self.record_step(active.id, Step::SessionOpened(session));
+        self.record_step(active.id, AttemptStep::SessionOpened(session));
         let attempt = &self.history[active.id];
         self.emit(EventBody::CodonStarted {
             codon_id: task.id.clone(),
@@ -154,20 +156,21 @@ impl Engine {
             model_usage: None,
             is_total: false,
         });
-        self.record_step(active.id, Step::Spent { model, cost, tokens });
+        self.record_step(active.id, AttemptStep::Spent { model, cost, tokens });
         let used = self.history[active.id].used(self.now);
-        let trip = self.trip(&active.limits, used, context_tokens);
-        self.stop_spending(active, trip);
+        let limit_hit = self.limit_hit(&active.limits, used, context_tokens);
+        self.stop_spending(active, limit_hit);
     }
 
     /// After any spend, with the limit that it reached if there is one.
-    pub(super) fn stop_spending(&mut self, active: &mut Active, trip: Option<Trip>) {
-        let is_at_ceiling = trip.as_ref().is_some_and(|trip| trip.is_ceiling);
+    pub(super) fn stop_spending(&mut self, active: &mut Active, limit_hit: Option<LimitHit>) {
+        let is_at_ceiling = limit_hit.as_ref().is_some_and(|limit_hit| limit_hit.is_ceiling);
         if is_at_ceiling && !self.history[active.id].sentinels.is_empty() {
             self.effects.push(Effect::SilenceSentinels);
         }
-        if active.trip.is_none() && trip.is_some() && matches!(active.stage, Stage::Agent) {
-            active.trip = trip;
+        if active.limit_hit.is_none() && limit_hit.is_some() && matches!(active.stage, Stage::Agent)
+        {
+            active.limit_hit = limit_hit;
             self.effects.push(Effect::StopSpending);
         }
     }
@@ -186,6 +189,6 @@ impl Engine {
             model_usage: totals.by_model,
             is_total: true,
         });
-        self.record_step(active.id, Step::Totalled { cost, tokens });
+        self.record_step(active.id, AttemptStep::Totalled { cost, tokens });
     }
 }

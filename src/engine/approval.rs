@@ -1,7 +1,7 @@
 //! `requireApproval`: a codon waits for a person before its attempt begins.
 
+use super::attempt_start::Entry;
 use super::fact::Slot;
-use super::starting::Entry;
 use super::{Activity, Engine, Job, Pause};
 use crate::protocol::{Question, Resolution};
 
@@ -23,8 +23,8 @@ impl Engine {
     }
 
     pub(super) fn approval_resolved(&mut self, slot: Slot, entry: Entry, resolution: Resolution) {
-        if self.closing.is_some() {
-            self.finish_closing();
+        if self.shutdown.is_some() {
+            self.finish_shutdown();
         } else if resolution == Resolution::Allowed {
             self.open_attempt(slot, entry);
         } else {

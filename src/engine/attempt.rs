@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::basis::Basis;
 use super::budget::Bounds;
 use super::fact::{
-    Answer, AttemptId, Ending, Opening, PlanChange, QuotaWait, Slot, Tracking, Verdict,
+    Answer, AttemptEnd, AttemptId, AttemptStart, PlanChange, QuotaWait, Slot, Tracking, Verdict,
     Verification,
 };
 use super::{Ask, Spending};
@@ -22,7 +22,7 @@ pub struct Attempt {
     pub run: usize,
     /// The attempt before it on its line of history.
     pub parent: Option<AttemptId>,
-    pub opening: Opening,
+    pub opening: AttemptStart,
     /// What its result rests on, or was accepted for.
     pub basis: Option<Basis>,
     /// Whether `--keep-completed` accepted it, and despite which changes of the plan.
@@ -59,10 +59,10 @@ pub struct Attempt {
     pub replies: u32,
     pub progress: Progress,
     pub sentinels: Vec<SentinelState>,
-    pub ending: Option<(Time, Ending)>,
+    pub ending: Option<(Time, AttemptEnd)>,
     pub delivered: bool,
     pub loop_check_passed: Option<bool>,
-    pub settled: bool,
+    pub finalized: bool,
     pub ended_loop: bool,
     pub accepted: bool,
 }
@@ -110,7 +110,7 @@ impl Attempt {
         self.slot().id()
     }
 
-    pub fn ending(&self) -> Option<&Ending> {
+    pub fn ending(&self) -> Option<&AttemptEnd> {
         self.ending.as_ref().map(|(_, ending)| ending)
     }
 
@@ -158,7 +158,7 @@ impl Attempt {
     }
 
     /// What an attempt that resumes this one starts with. After a failure it may wait afresh.
-    pub(super) fn bequest(&self, now: Time) -> Progress {
+    pub(super) fn progress_to_resume(&self, now: Time) -> Progress {
         let quota_booked =
             if self.has_failed() { Duration::ZERO } else { self.progress.quota_booked };
         Progress { used: self.used(now), quota_booked, ..self.progress.clone() }
@@ -169,8 +169,8 @@ impl Attempt {
         self.has_a_result() || self.accepted
     }
 
-    pub fn needs_settling(&self) -> bool {
-        !self.settled
+    pub fn needs_finalizing(&self) -> bool {
+        !self.finalized
             && !self.reopened
             && matches!(
                 self.verdict(),
@@ -207,7 +207,7 @@ impl Attempt {
         self.previous_status = std::mem::replace(&mut self.status, status);
     }
 
-    pub(super) fn end(&mut self, at: Time, ending: Ending) {
+    pub(super) fn end(&mut self, at: Time, ending: AttemptEnd) {
         self.move_to(match ending.verdict {
             Verdict::Completed => CodonStatus::Completed,
             Verdict::Skipped => CodonStatus::Skipped,

@@ -40,14 +40,14 @@ struct Allowance {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Trip {
+pub struct LimitHit {
     pub exceeded: Exceeded,
     pub message: String,
     /// The run's ceiling is reached, and not just a limit of the codon or its loop.
     pub is_ceiling: bool,
 }
 
-impl Trip {
+impl LimitHit {
     /// Nothing can run after the ceiling, so it never passes for the end of a codon's work.
     pub fn action(&self, codon: &Codon) -> OnExceeded {
         match codon.caps.on_exceeded {
@@ -111,22 +111,29 @@ impl Bounds {
 
 impl Engine {
     /// The limit that is reached, if any is. A ceiling outranks the codon's own `limits`.
-    pub(super) fn trip(&self, limits: &Limits, used: Used, context_tokens: u64) -> Option<Trip> {
-        self.ceiling_trip().or_else(|| limits.check(used, context_tokens, self.now))
+    pub(super) fn limit_hit(
+        &self,
+        limits: &Limits,
+        used: Used,
+        context_tokens: u64,
+    ) -> Option<LimitHit> {
+        self.ceiling_hit().or_else(|| limits.check(used, context_tokens, self.now))
     }
 
     /// A codon's own limits cannot tell, because sentinels spend beside it.
-    pub(super) fn ceiling_trip(&self) -> Option<Trip> {
+    pub(super) fn ceiling_hit(&self) -> Option<LimitHit> {
         let of_time = || {
             let (limit, used) = (self.route.plan.budget.time?, self.history.run_time(self.now));
-            time_trip("Duration", limit, used)
+            time_limit_hit("Duration", limit, used)
         };
-        self.dollar_ceiling_trip().or_else(of_time).map(|trip| Trip { is_ceiling: true, ..trip })
+        self.dollar_ceiling_hit()
+            .or_else(of_time)
+            .map(|limit_hit| LimitHit { is_ceiling: true, ..limit_hit })
     }
 
-    pub(super) fn dollar_ceiling_trip(&self) -> Option<Trip> {
+    pub(super) fn dollar_ceiling_hit(&self) -> Option<LimitHit> {
         let ceiling = self.route.plan.budget.dollars.map(|it| Grant::new(it, "run ceiling"));
-        self.unpriced.trip.clone().or_else(|| ceiling?.check(self.history.ledger.total()))
+        self.unpriced.limit_hit.clone().or_else(|| ceiling?.check(self.history.ledger.total()))
     }
 }
 
@@ -190,9 +197,9 @@ impl Limits {
         Used { cost, tokens, .. }: Used,
         context_tokens: u64,
         now: Time,
-    ) -> Option<Trip> {
+    ) -> Option<LimitHit> {
         let of_tokens = |currency, label: &str, used: u64, limit: Option<u64>| {
-            limit.filter(|&limit| used >= limit).map(|limit| Trip {
+            limit.filter(|&limit| used >= limit).map(|limit| LimitHit {
                 exceeded: Exceeded { currency, limit: limit as f64, used: used as f64 },
                 message: format!("{label} tokens {used} exceeded limit {limit}"),
                 is_ceiling: false,
@@ -223,9 +230,9 @@ impl Grant {
         if other.amount + DUST < self.amount { other } else { self }
     }
 
-    fn check(&self, used: f64) -> Option<Trip> {
+    fn check(&self, used: f64) -> Option<LimitHit> {
         let Self { amount: limit, source } = self;
-        (used + DUST >= *limit).then(|| Trip {
+        (used + DUST >= *limit).then(|| LimitHit {
             exceeded: Exceeded { currency: Currency::Cost, limit: *limit, used },
             message: format!("Cost ${used:.4} exceeded limit ${limit:.4} [{source}]"),
             is_ceiling: false,
@@ -234,7 +241,7 @@ impl Grant {
 }
 
 impl Allowance {
-    fn check(&self, now: Time) -> Option<Trip> {
+    fn check(&self, now: Time) -> Option<LimitHit> {
         let elapsed = now.since(self.from);
         let (label, limit, used) = match &self.of_loop {
             Some((id, limit)) => {
@@ -242,14 +249,14 @@ impl Allowance {
             }
             None => ("Duration".to_owned(), self.span, elapsed),
         };
-        time_trip(&label, limit, used)
+        time_limit_hit(&label, limit, used)
     }
 }
 
-fn time_trip(label: &str, limit: Duration, used: Duration) -> Option<Trip> {
+fn time_limit_hit(label: &str, limit: Duration, used: Duration) -> Option<LimitHit> {
     let is_reached = used >= limit;
     let (limit, used) = (limit.as_secs_f64(), used.as_secs_f64());
-    is_reached.then(|| Trip {
+    is_reached.then(|| LimitHit {
         exceeded: Exceeded { currency: Currency::Duration, limit, used },
         message: format!("{label} {used:.1}s exceeded limit {limit}s"),
         is_ceiling: false,

@@ -1,7 +1,7 @@
 //! Commands from clients.
 
-use super::rollback::Asker;
-use super::starting::{Entry, Interrupt};
+use super::attempt_start::{Entry, Interrupt};
+use super::rollback::Requester;
 use super::{Activity, Effect, Engine, Exit, Fact, projection};
 use crate::protocol::{
     CodonId, Command, ContinuationReason, ErrorCode, ErrorData, EventBody, Request, RunId,
@@ -77,10 +77,10 @@ impl Engine {
     }
 
     fn is_wrapping_up(&self) -> bool {
-        self.closing.is_none()
+        self.shutdown.is_none()
             && match &self.activity {
                 Activity::Attempt(active) => active.is_ending(),
-                Activity::Settling(_) | Activity::CatchingUp { .. } => true,
+                Activity::Finalization(_) | Activity::CatchingUp { .. } => true,
                 _ => false,
             }
     }
@@ -108,7 +108,7 @@ impl Engine {
                 ));
             }
             Command::PlanStatus => self.report_status(request),
-            _ if self.closing.is_some() => {
+            _ if self.shutdown.is_some() => {
                 let message =
                     "Cannot execute state-modifying commands while the server is shutting down";
                 return Err(Refusal::new(ErrorCode::ShuttingDown, message));
@@ -145,7 +145,7 @@ impl Engine {
                 let destination = self.destination_of(target)?;
                 self.roll_back(
                     destination,
-                    Asker::Client { request: request.clone(), restart: *auto_restart },
+                    Requester::Client { request: request.clone(), restart: *auto_restart },
                 );
             }
         }
@@ -176,7 +176,7 @@ impl Engine {
                 self.interrupt(Interrupt::ForceStop(reason.to_owned()));
             }
             // Only a `beforeCopy` command can be slow here.
-            Activity::Settling(_) | Activity::CatchingUp { .. } => {
+            Activity::Finalization(_) | Activity::CatchingUp { .. } => {
                 self.effects.push(Effect::StopJob)
             }
             &Activity::RetryWait { failed, .. } => {

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::attempt::Attempt;
-use super::fact::{AttemptId, Cursor, Destination, Step};
-use super::{Activity, DeliveryJob, Done, Engine, Exit, Halt, Job, Obstacle, Owed, Undelivered};
+use super::fact::{AttemptId, AttemptStep, Cursor, Destination};
+use super::{
+    Activity, AttemptOutputs, DeliveryJob, Done, Engine, Exit, Halt, Job, Obstacle, Undelivered,
+};
 use crate::protocol::{CodonId, ErrorData, EventBody, IdleReason, RunState, Saved, Severity};
 
 /// How far the output directory can be trusted.
@@ -49,21 +51,21 @@ impl Engine {
         })
     }
 
-    fn owed(&self, attempt: &Attempt) -> Owed {
+    fn owed(&self, attempt: &Attempt) -> AttemptOutputs {
         let (place, after) = (self.route.place(attempt.slot()), Cursor::After(attempt.id));
         let ended_loop = attempt.ended_loop || place.ends_iteration() && place.in_last_iteration();
         let of_loop = place.within.filter(|_| ended_loop).map(|(it, _)| it.id.to_string());
         let archivers = [attempt.codon_id().to_string()].into_iter().chain(of_loop);
         // `--rollback` has neither the data nor the sandbox, so it only delivers what is collected.
         let collects = self.options.rollback.is_none();
-        Owed {
+        AttemptOutputs {
             number: attempt.id.0,
             task: self.task(attempt.id),
             was_delivered: attempt.delivered || attempt.is_imported(),
             was_cut: attempt.reached_a_limit() && attempt.has_failed_checks(),
             is_in_workspace: collects
-                && (!attempt.settled || self.history.position.cursor == after),
-            archivers: archivers.filter(|_| attempt.settled).collect(),
+                && (!attempt.finalized || self.history.position.cursor == after),
+            archivers: archivers.filter(|_| attempt.finalized).collect(),
             checkpoint: attempt.final_checkpoint.clone(),
             saved: self.saved_after(attempt).filter(|_| collects),
         }
@@ -117,7 +119,7 @@ impl Engine {
         results.retain(|attempt| {
             let place = self.route.find(attempt.slot());
             attempt.succeeded()
-                && attempt.settled
+                && attempt.finalized
                 && place.is_some_and(|place| !place.codon.outputs.is_empty())
         });
         if results.is_empty() && standing.is_none() {
@@ -142,7 +144,7 @@ impl Engine {
             self.directory = after;
         }
         match result {
-            _ if self.closing.is_some() => self.finish_closing(),
+            _ if self.shutdown.is_some() => self.finish_shutdown(),
             Ok(()) => self.go_on(then),
             // The rollback itself is done, and its outcome says that a resume has work left.
             Err(Halt::Failed(fault)) if then == Then::Exit => {
@@ -179,7 +181,7 @@ impl Engine {
             return false;
         }
         self.announce_repair(&attempt.codon_id(), 1, repairs + 1, max);
-        self.record_step(id, Step::Reopened(report.into()));
+        self.record_step(id, AttemptStep::Reopened(report.into()));
         self.advance();
         true
     }

@@ -6,7 +6,7 @@ use std::fmt;
 use super::attempt::Attempt;
 use super::basis::Difference;
 use super::budget::Bounds;
-use super::fact::{AttemptId, Cursor, Pause, PlanChange, Step, Verdict};
+use super::fact::{AttemptId, AttemptStep, Cursor, Pause, PlanChange, Verdict};
 use super::outcome::{cut_its_loop, was_cut};
 use super::route::Place;
 use super::{Engine, OnEdit};
@@ -125,7 +125,7 @@ impl Engine {
 
         // These hold the further iterations of a loop whose count was raised.
         let successors = (newest.iter())
-            .filter(|attempt| attempt.settled && self.route.find(attempt.slot()).is_some())
+            .filter(|attempt| attempt.finalized && self.route.find(attempt.slot()).is_some())
             .filter_map(|attempt| self.route.next_from(Cursor::After(attempt.id), &self.history));
         let mut seen: HashSet<_> = newest.iter().map(|attempt| attempt.codon_id()).collect();
         for slot in self.route.slots(&self.history).into_iter().chain(successors) {
@@ -177,7 +177,7 @@ impl Engine {
     }
 
     /// Records the basis of results that have none, or that `--keep-completed` accepts.
-    pub(super) fn settle_bases(&mut self) {
+    pub(super) fn record_bases(&mut self) {
         let mut steps = Vec::new();
         for attempt in self.history.standing_attempts() {
             if let Some(place) = self.route.find(attempt.slot())
@@ -185,7 +185,7 @@ impl Engine {
                 && attempt.is_done()
                 && self.difference(attempt, place.codon).is_none()
             {
-                steps.push((attempt.id, Step::BasisFound(Box::new(self.basis_of(place)))));
+                steps.push((attempt.id, AttemptStep::BasisFound(Box::new(self.basis_of(place)))));
             }
         }
         steps.into_iter().for_each(|(attempt, step)| self.record_step(attempt, step));
@@ -200,16 +200,19 @@ impl Engine {
     }
 
     /// The steps after which `outdated` no longer holds.
-    fn acceptance(&self, outdated: &Outdated) -> Vec<(AttemptId, Step)> {
+    fn acceptance(&self, outdated: &Outdated) -> Vec<(AttemptId, AttemptStep)> {
         let Some(attempt) = outdated.attempt.map(|id| &self.history[id]) else { return Vec::new() };
         let place = || self.route.place(attempt.slot());
         let steps = match &outdated.cause {
-            Cause::Edited(_) => vec![Step::Kept(Box::new(self.basis_of(place())))],
+            Cause::Edited(_) => vec![AttemptStep::Kept(Box::new(self.basis_of(place())))],
             Cause::Plan(change @ PlanChange::LimitRaised) => {
                 let bounds = attempt.bounds.iter().map(|it| it.renewed(&self.route.plan, place()));
-                bounds.map(Step::LimitedBy).chain([Step::KeptDespite(*change)]).collect()
+                bounds
+                    .map(AttemptStep::LimitedBy)
+                    .chain([AttemptStep::KeptDespite(*change)])
+                    .collect()
             }
-            Cause::Plan(change) => vec![Step::KeptDespite(*change)],
+            Cause::Plan(change) => vec![AttemptStep::KeptDespite(*change)],
             Cause::NeverRan | Cause::Unfinished => Vec::new(),
         };
         steps.into_iter().map(|step| (attempt.id, step)).collect()

@@ -40,10 +40,10 @@ pub enum Fact {
     Frozen(Duration),
     /// The last sign of life of a process that was killed.
     AliveUntil(Time),
-    AttemptStarted(Box<Opening>),
+    AttemptStarted(Box<AttemptStart>),
     Attempt {
         attempt: AttemptId,
-        step: Step,
+        step: AttemptStep,
     },
     /// A rollback has saved the workspace. It is owed until the next run starts.
     RollbackBegan {
@@ -86,7 +86,10 @@ impl Fact {
     pub fn mask_secrets(&mut self) -> serde_json::Result<()> {
         match self {
             Self::Attempt {
-                step: Step::Tracking(_) | Step::SessionOpened(_) | Step::SessionReplaced(_),
+                step:
+                    AttemptStep::Tracking(_)
+                    | AttemptStep::SessionOpened(_)
+                    | AttemptStep::SessionReplaced(_),
                 ..
             } => Ok(()),
             Self::Attempt { step, .. } => crate::support::secrets::mask_fields(step),
@@ -100,7 +103,7 @@ impl Fact {
         matches!(
             self,
             Self::RunStarted { .. }
-                | Self::Attempt { step: Step::SessionOpened(_) | Step::Ended(_), .. }
+                | Self::Attempt { step: AttemptStep::SessionOpened(_) | AttemptStep::Ended(_), .. }
         )
     }
 }
@@ -108,7 +111,7 @@ impl Fact {
 #[skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Opening {
+pub struct AttemptStart {
     pub slot: Slot,
     pub name: String,
     /// `None` in format 1, and in an execution that the reference made.
@@ -131,7 +134,7 @@ pub struct Opening {
 #[skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum Step {
+pub enum AttemptStep {
     Tracking(Tracking),
     Starting,
     Launched {
@@ -172,7 +175,7 @@ pub enum Step {
     },
     /// The files as a shutdown found them.
     ExitSaved(Sha),
-    Ended(Box<Ending>),
+    Ended(Box<AttemptEnd>),
     /// Its outputs are copied. Archiving may now take away what `beforeCopy` looks for.
     Delivered,
     /// The command of a `commandSucceeds` loop gave this result, and the run moves on by it.
@@ -259,7 +262,7 @@ pub struct Tracking {
 #[skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Ending {
+pub struct AttemptEnd {
     pub verdict: Verdict,
     pub exit_code: i32,
     pub result_received: bool,
@@ -272,7 +275,7 @@ pub struct Ending {
     pub keeps_work: bool,
 }
 
-impl Ending {
+impl AttemptEnd {
     pub fn of(verdict: Verdict) -> Self {
         Self {
             exit_code: if verdict == Verdict::Completed { 0 } else { -1 },

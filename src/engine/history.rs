@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use super::Ask;
 use super::attempt::Attempt;
-use super::fact::{AttemptId, Cursor, Destination, Ending, Fact, Opening, Position, Step, Verdict};
+use super::fact::{
+    AttemptEnd, AttemptId, AttemptStart, AttemptStep, Cursor, Destination, Fact, Position, Verdict,
+};
 use super::images::Images;
 use crate::hank::harnesses::Session;
 use crate::protocol::{
@@ -102,7 +104,7 @@ impl Spend {
 
 #[derive(Debug, thiserror::Error)]
 #[error("it names a run or an attempt that does not exist")]
-pub struct Misfit;
+pub struct InconsistentFact;
 
 impl Index<AttemptId> for History {
     type Output = Attempt;
@@ -113,7 +115,7 @@ impl Index<AttemptId> for History {
 }
 
 impl History {
-    pub fn apply(&mut self, at: Time, fact: &Fact) -> Result<(), Misfit> {
+    pub fn apply(&mut self, at: Time, fact: &Fact) -> Result<(), InconsistentFact> {
         self.images.follow(fact, self.position.cursor, &self.attempts);
         match fact {
             // It may come between runs, and so is no sign that one was still working.
@@ -145,7 +147,7 @@ impl History {
                 }
             }
             Fact::Concluded(outcome) => {
-                self.runs.last_mut().ok_or(Misfit)?.outcome = Some((**outcome).clone())
+                self.runs.last_mut().ok_or(InconsistentFact)?.outcome = Some((**outcome).clone())
             }
             Fact::Frozen(span) => self.stop_clocks_for(*span)?,
             Fact::AliveUntil(time) => {
@@ -223,11 +225,11 @@ impl History {
             + running.map_or(Duration::ZERO, |(_, since)| now.since(*since))
     }
 
-    fn attempt_mut(&mut self, id: AttemptId) -> Result<&mut Attempt, Misfit> {
-        self.attempts.get_mut(id.0).ok_or(Misfit)
+    fn attempt_mut(&mut self, id: AttemptId) -> Result<&mut Attempt, InconsistentFact> {
+        self.attempts.get_mut(id.0).ok_or(InconsistentFact)
     }
 
-    fn move_to(&mut self, position: &Position) -> Result<(), Misfit> {
+    fn move_to(&mut self, position: &Position) -> Result<(), InconsistentFact> {
         for id in position.head.into_iter().chain(position.cursor.attempt()) {
             self.attempt_mut(id)?.accepted |= position.cursor == Cursor::Accepted(id);
         }
@@ -248,23 +250,23 @@ impl History {
         (self.line_spend, self.loop_time) = (spend, times);
     }
 
-    fn end_run(&mut self, status: RunStatus, at: Time) -> Result<(), Misfit> {
+    fn end_run(&mut self, status: RunStatus, at: Time) -> Result<(), InconsistentFact> {
         // A crash is noticed at the next start, but the work stopped at its last fact.
         let worked_until = if status == RunStatus::Crashed { self.last_fact } else { at };
-        let run = self.runs.last_mut().ok_or(Misfit)?;
+        let run = self.runs.last_mut().ok_or(InconsistentFact)?;
         run.status = status;
         run.ended = Some(at);
         self.earlier_time += run.worked(worked_until);
         self.stop_loop_clock(worked_until);
         if let Some(attempt) = self.attempts.last_mut().filter(|attempt| attempt.ending.is_none()) {
             let failure = Failure::new(FailureType::Unknown, false, "Server crashed");
-            attempt.end(worked_until, Ending::of(Verdict::Interrupted(failure)));
+            attempt.end(worked_until, AttemptEnd::of(Verdict::Interrupted(failure)));
         }
         Ok(())
     }
 
-    fn stop_clocks_for(&mut self, span: Duration) -> Result<(), Misfit> {
-        self.runs.last_mut().ok_or(Misfit)?.frozen += span;
+    fn stop_clocks_for(&mut self, span: Duration) -> Result<(), InconsistentFact> {
+        self.runs.last_mut().ok_or(InconsistentFact)?.frozen += span;
         if let Some((_, since)) = &mut self.timed_loop {
             *since = *since + span;
         }
@@ -283,12 +285,16 @@ impl History {
         }
     }
 
-    fn open_attempt(&mut self, at: Time, opening: &Opening) -> Result<(), Misfit> {
-        let run = self.runs.len().checked_sub(1).ok_or(Misfit)?;
-        let prepared =
-            opening.prepared_by.map(|id| self.attempts.get(id.0).ok_or(Misfit)).transpose()?;
-        let resumed =
-            opening.resumes.map(|id| self.attempts.get(id.0).ok_or(Misfit)).transpose()?;
+    fn open_attempt(&mut self, at: Time, opening: &AttemptStart) -> Result<(), InconsistentFact> {
+        let run = self.runs.len().checked_sub(1).ok_or(InconsistentFact)?;
+        let prepared = opening
+            .prepared_by
+            .map(|id| self.attempts.get(id.0).ok_or(InconsistentFact))
+            .transpose()?;
+        let resumed = opening
+            .resumes
+            .map(|id| self.attempts.get(id.0).ok_or(InconsistentFact))
+            .transpose()?;
         let parent = self.head();
         // After a rollback to a rig checkpoint, the files are that checkpoint's and not the parent's.
         let restored = prepared.filter(|prepared| Some(prepared.id) != self.position.head);
@@ -327,12 +333,12 @@ impl History {
             tokens: Tokens::default(),
             spendings: Vec::new(),
             replies: 0,
-            progress: resumed.map(|resumed| resumed.bequest(at)).unwrap_or_default(),
+            progress: resumed.map(|resumed| resumed.progress_to_resume(at)).unwrap_or_default(),
             sentinels: Vec::new(),
             ending: None,
             delivered: false,
             loop_check_passed: None,
-            settled: false,
+            finalized: false,
             ended_loop: false,
             accepted: false,
         };
@@ -343,78 +349,87 @@ impl History {
         Ok(())
     }
 
-    fn advance_attempt(&mut self, at: Time, id: AttemptId, step: &Step) -> Result<(), Misfit> {
+    fn advance_attempt(
+        &mut self,
+        at: Time,
+        id: AttemptId,
+        step: &AttemptStep,
+    ) -> Result<(), InconsistentFact> {
         let attempt = self.attempt_mut(id)?;
         let cost_before = attempt.cost;
         match step {
-            Step::Tracking(tracking) => {
+            AttemptStep::Tracking(tracking) => {
                 attempt.patterns = tracking.patterns.clone();
                 attempt.files = tracking.baseline.clone();
                 // An inherited baseline is older, and so the one that undoes more.
                 attempt.tracking.get_or_insert_with(|| tracking.clone());
             }
-            Step::Starting => attempt.move_to(CodonStatus::Starting),
-            Step::Launched { limits, previous_session } => {
+            AttemptStep::Starting => attempt.move_to(CodonStatus::Starting),
+            AttemptStep::Launched { limits, previous_session } => {
                 attempt.limits = Some(*limits);
                 attempt.launched = Some(at);
                 attempt.previous_session = previous_session.clone();
                 attempt.move_to(CodonStatus::Initializing);
             }
-            Step::SessionOpened(session) => {
+            AttemptStep::SessionOpened(session) => {
                 attempt.session = Some(session.clone());
                 attempt.move_to(CodonStatus::Running);
             }
-            Step::Spent { model, cost, tokens } => {
+            AttemptStep::Spent { model, cost, tokens } => {
                 attempt.book(None, model, *cost, *tokens);
                 attempt.cost += cost;
                 attempt.tokens += *tokens;
             }
-            Step::Replied => attempt.replies += 1,
-            Step::Totalled { cost, tokens } => (attempt.cost, attempt.tokens) = (*cost, *tokens),
-            Step::SessionReplaced(session) => attempt.session = Some(session.clone()),
-            Step::Answered(answer) => attempt.progress.answer = Some(*answer),
-            Step::WroteData(path) => attempt.progress.undone_write = Some(path.clone()),
-            Step::Extended => {
+            AttemptStep::Replied => attempt.replies += 1,
+            AttemptStep::Totalled { cost, tokens } => {
+                (attempt.cost, attempt.tokens) = (*cost, *tokens)
+            }
+            AttemptStep::SessionReplaced(session) => attempt.session = Some(session.clone()),
+            AttemptStep::Answered(answer) => attempt.progress.answer = Some(*answer),
+            AttemptStep::WroteData(path) => attempt.progress.undone_write = Some(path.clone()),
+            AttemptStep::Extended => {
                 attempt.progress.extensions += 1;
                 (attempt.progress.asked, attempt.progress.answer) = (Ask::Extension, None);
             }
-            Step::RepairAsked(report) | Step::Reopened(report) => {
-                attempt.reopened = matches!(step, Step::Reopened(_));
+            AttemptStep::RepairAsked(report) | AttemptStep::Reopened(report) => {
+                attempt.reopened = matches!(step, AttemptStep::Reopened(_));
                 attempt.progress.repairs += 1;
                 attempt.progress.undone_write = None;
                 (attempt.progress.asked, attempt.progress.answer) =
                     (Ask::Repair(report.clone()), None);
             }
-            Step::Verified(result) => {
+            AttemptStep::Verified(result) => {
                 // A resume checks the same work again.
                 attempt.progress.verifications.truncate(attempt.progress.repairs as usize);
                 attempt.progress.verifications.push(result.clone());
             }
-            Step::AwaitingQuota(wait) => {
+            AttemptStep::AwaitingQuota(wait) => {
                 let progress = &mut attempt.progress;
                 progress.quota_booked = progress.quota_waited(at) + wait.until.since(at);
                 progress.quota_wait = Some(wait.clone());
             }
-            Step::PromptsSent(digest) => {
+            AttemptStep::PromptsSent(digest) => {
                 attempt.basis.iter_mut().for_each(|basis| basis.codon.prompts = digest.clone())
             }
-            Step::LimitedBy(bounds) => attempt.bounds = Some(bounds.clone()),
-            Step::BasisFound(basis) => attempt.basis = Some((**basis).clone()),
-            Step::Kept(basis) => (attempt.kept, attempt.basis) = (true, Some((**basis).clone())),
-            Step::KeptDespite(change) => {
+            AttemptStep::LimitedBy(bounds) => attempt.bounds = Some(bounds.clone()),
+            AttemptStep::BasisFound(basis) => attempt.basis = Some((**basis).clone()),
+            AttemptStep::Kept(basis) => {
+                (attempt.kept, attempt.basis) = (true, Some((**basis).clone()))
+            }
+            AttemptStep::KeptDespite(change) => {
                 attempt.kept = true;
                 attempt.kept_despite.push(*change);
             }
-            Step::Delivered => attempt.delivered = true,
-            Step::LoopChecked { passed } => attempt.loop_check_passed = Some(*passed),
-            Step::SideSpent(spend) => {
+            AttemptStep::Delivered => attempt.delivered = true,
+            AttemptStep::LoopChecked { passed } => attempt.loop_check_passed = Some(*passed),
+            AttemptStep::SideSpent(spend) => {
                 attempt.book(Some(&spend.purpose), &spend.model, spend.cost, spend.tokens);
                 self.ledger.side += spend.cost;
                 return Ok(());
             }
-            Step::Sentinels(states) => attempt.sentinels = states.clone(),
-            Step::DrainingSentinels => attempt.move_to(CodonStatus::CompletingSentinels),
-            Step::Checkpointed { kind, sha } => {
+            AttemptStep::Sentinels(states) => attempt.sentinels = states.clone(),
+            AttemptStep::DrainingSentinels => attempt.move_to(CodonStatus::CompletingSentinels),
+            AttemptStep::Checkpointed { kind, sha } => {
                 attempt.tip = Some(sha.clone());
                 attempt.files = Some(sha.clone());
                 match kind {
@@ -422,10 +437,10 @@ impl History {
                     _ => attempt.final_checkpoint = Some(sha.clone()),
                 }
             }
-            Step::ExitSaved(sha) => attempt.tip = Some(sha.clone()),
-            Step::Ended(ending) => attempt.end(at, (**ending).clone()),
-            Step::Settled { ended_loop } => {
-                (attempt.settled, attempt.ended_loop) = (true, *ended_loop)
+            AttemptStep::ExitSaved(sha) => attempt.tip = Some(sha.clone()),
+            AttemptStep::Ended(ending) => attempt.end(at, (**ending).clone()),
+            AttemptStep::Settled { ended_loop } => {
+                (attempt.finalized, attempt.ended_loop) = (true, *ended_loop)
             }
         }
         let spent = attempt.cost - cost_before;

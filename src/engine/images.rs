@@ -8,19 +8,19 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::attempt::Attempt;
-use super::fact::{AttemptId, Cursor, Destination, Fact, Opening, Step};
-use crate::protocol::{CheckpointType, CodonId, Holding, Rewind, Sha};
+use super::fact::{AttemptId, AttemptStart, AttemptStep, Cursor, Destination, Fact};
+use crate::protocol::{CheckpointType, CodonId, Occupancy, Rewind, Sha};
 use crate::support::digest::sha256;
 
 /// Part of the released format, as every fact is.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum WorkspaceFact {
-    Imaged(Sha, Occasion),
+    Imaged(Sha, ImageCause),
     /// A later start that finds less than this knows that the workspace was emptied.
-    Holds(Holding),
+    Holds(Occupancy),
     /// The files of this image are to be put back, by the next start if need be.
-    Owed(Sha),
+    AttemptOutputs(Sha),
     Repaid,
     /// The workspace was emptied, with work in it that no image has.
     Lost,
@@ -35,7 +35,7 @@ pub enum WorkspaceFact {
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Occasion {
+pub struct ImageCause {
     /// The point whose files these are.
     pub(super) at: Option<Cursor>,
     /// The fingerprint of the rig that has just finished.
@@ -44,7 +44,7 @@ pub struct Occasion {
     pub rests: bool,
 }
 
-impl Occasion {
+impl ImageCause {
     /// For files that stand for no point of the run.
     pub fn resting() -> Self {
         Self { rests: true, ..Self::default() }
@@ -99,7 +99,7 @@ pub struct Images {
     pub(super) is_dirty: bool,
     pub(super) services: Arc<[Service]>,
     pub(super) listening: HashSet<Service>,
-    pub holding: Option<Holding>,
+    pub holding: Option<Occupancy>,
     pub owed: Option<Sha>,
     pub is_lost: bool,
 }
@@ -129,7 +129,7 @@ impl Images {
         match fact {
             WorkspaceFact::Imaged(id, occasion) => self.add(id, occasion),
             WorkspaceFact::Holds(holding) => self.holding = Some(*holding),
-            WorkspaceFact::Owed(image) => self.owed = Some(image.clone()),
+            WorkspaceFact::AttemptOutputs(image) => self.owed = Some(image.clone()),
             WorkspaceFact::Repaid => self.owed = None,
             WorkspaceFact::Lost => self.is_lost = true,
             WorkspaceFact::Rewound(services) => {
@@ -151,8 +151,10 @@ impl Images {
         match fact {
             Fact::AttemptStarted(opening) => self.open(opening, cursor, attempts),
             Fact::Attempt { attempt, step } => match step {
-                Step::Checkpointed { kind: CheckpointType::RigSetup, .. } => self.rigged(*attempt),
-                Step::Launched { .. } | Step::Ended(_) => self.is_dirty = false,
+                AttemptStep::Checkpointed { kind: CheckpointType::RigSetup, .. } => {
+                    self.rigged(*attempt)
+                }
+                AttemptStep::Launched { .. } | AttemptStep::Ended(_) => self.is_dirty = false,
                 _ => {}
             },
             Fact::RollbackBegan { recovery, .. } => {
@@ -212,7 +214,7 @@ impl Images {
         }
     }
 
-    fn add(&mut self, id: &Sha, Occasion { at, rig, rests }: &Occasion) {
+    fn add(&mut self, id: &Sha, ImageCause { at, rig, rests }: &ImageCause) {
         let number = self.count();
         self.edited.extend(self.rested().filter(|rested| *rested != id).map(|_| number));
         if let Some((attempt, rig)) = at.and_then(Cursor::attempt).zip(rig.clone()) {
@@ -230,7 +232,7 @@ impl Images {
         }
     }
 
-    fn open(&mut self, opening: &Opening, cursor: Cursor, attempts: &[Attempt]) {
+    fn open(&mut self, opening: &AttemptStart, cursor: Cursor, attempts: &[Attempt]) {
         let earlier_try = (cursor.attempt().and_then(|id| attempts.get(id.0)))
             .filter(|earlier| earlier.slot().is(&opening.slot));
         let inherited = earlier_try.and_then(|earlier| self.origins.get(earlier.id.0)).copied();

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::fact::{
-    AttemptId, Cursor, Ending, Fact, Opening, Position, Slot, Step, Tracking, Verdict,
+    AttemptEnd, AttemptId, AttemptStart, AttemptStep, Cursor, Fact, Position, Slot, Tracking,
+    Verdict,
 };
-use super::history::{History, Misfit};
+use super::history::{History, InconsistentFact};
 use crate::hank::harnesses::{HarnessKind, Session};
 use crate::protocol::{
     BudgetLimits, CheckpointType, CodonId, CodonRecord, CodonStatus, ContinuationReason, Failure,
@@ -42,7 +43,7 @@ struct Importer {
     facts: Vec<(Time, Fact)>,
 }
 
-pub fn import(state: &StateFile) -> Result<Vec<(Time, Fact)>, Misfit> {
+pub fn import(state: &StateFile) -> Result<Vec<(Time, Fact)>, InconsistentFact> {
     let codons = (state.execution_plan.iter()).map(|entry| {
         (entry.codon_id.clone(), Recorded::deserialize(&*entry.codon).unwrap_or_default())
     });
@@ -64,13 +65,13 @@ pub fn import(state: &StateFile) -> Result<Vec<(Time, Fact)>, Misfit> {
 }
 
 impl Importer {
-    fn record(&mut self, at: Time, fact: Fact) -> Result<(), Misfit> {
+    fn record(&mut self, at: Time, fact: Fact) -> Result<(), InconsistentFact> {
         self.history.apply(at, &fact)?;
         self.facts.push((at, fact));
         Ok(())
     }
 
-    fn run(&mut self, run: &RunRecord) -> Result<(), Misfit> {
+    fn run(&mut self, run: &RunRecord) -> Result<(), InconsistentFact> {
         let conditions = run.starting_conditions.clone();
         let position = self.position(&conditions);
         self.record(
@@ -110,7 +111,7 @@ impl Importer {
         }
     }
 
-    fn attempt(&mut self, record: &CodonRecord) -> Result<(), Misfit> {
+    fn attempt(&mut self, record: &CodonRecord) -> Result<(), InconsistentFact> {
         let id = &record.codon_id;
         let base = CodonId::split(id)
             .filter(|_| record.loop_context.is_some())
@@ -118,7 +119,7 @@ impl Importer {
         let slot = Slot { codon: base.into(), within: record.loop_context.clone() };
         let attempt = AttemptId(self.history.attempts.len());
         // The reference keeps one log for all tries of a codon, so each is imported as a first try.
-        let opening = Opening {
+        let opening = AttemptStart {
             slot,
             name: self.codons.get(id).map_or_else(|| id.to_string(), |codon| codon.name.clone()),
             basis: None,
@@ -132,7 +133,7 @@ impl Importer {
         };
         self.record(record.start_time, Fact::AttemptStarted(Box::new(opening)))?;
         for step in self.steps(attempt, record) {
-            let at = if matches!(step, Step::Ended(_) | Step::Settled { .. }) {
+            let at = if matches!(step, AttemptStep::Ended(_) | AttemptStep::Settled { .. }) {
                 record.end_time
             } else {
                 None
@@ -142,7 +143,7 @@ impl Importer {
         Ok(())
     }
 
-    fn steps(&self, id: AttemptId, record: &CodonRecord) -> Vec<Step> {
+    fn steps(&self, id: AttemptId, record: &CodonRecord) -> Vec<AttemptStep> {
         let unknown = Recorded::default();
         let codon = self.codons.get(&record.codon_id).unwrap_or(&unknown);
         let attempt = &self.history[id];
@@ -152,17 +153,17 @@ impl Importer {
             codon.checkpointed_files.iter().filter(|new| !attempt.patterns.contains(new)).collect();
         if !added.is_empty() {
             let patterns: Arc<[String]> = attempt.patterns.iter().chain(added).cloned().collect();
-            steps.push(Step::Tracking(Tracking { patterns, baseline: attempt.tip.clone() }));
+            steps.push(AttemptStep::Tracking(Tracking { patterns, baseline: attempt.tip.clone() }));
         }
         let reached = record.failed_during.or(record.skipped_during).unwrap_or(record.status);
-        steps.extend((reached != CodonStatus::Preparing).then_some(Step::Starting));
+        steps.extend((reached != CodonStatus::Preparing).then_some(AttemptStep::Starting));
         let checkpointed =
-            |kind| move |sha: &_| Step::Checkpointed { kind, sha: Clone::clone(sha) };
+            |kind| move |sha: &_| AttemptStep::Checkpointed { kind, sha: Clone::clone(sha) };
         steps
             .extend(record.rig_setup_checkpoint.iter().map(checkpointed(CheckpointType::RigSetup)));
         if record.claude_log_path.is_some() {
             let previous_session = record.previous_session_id.clone();
-            steps.push(Step::Launched { limits: BudgetLimits::default(), previous_session });
+            steps.push(AttemptStep::Launched { limits: BudgetLimits::default(), previous_session });
         }
         if let Some(id) = &record.claude_session_id {
             let model = &codon.model;
@@ -177,14 +178,15 @@ impl Importer {
                 ".hankweave/logs/{folder}/{}.jsonl",
                 crate::protocol::file_name(id)
             ));
-            steps.push(Step::SessionOpened(Session { id: id.clone(), harness, transcript }));
+            steps.push(AttemptStep::SessionOpened(Session { id: id.clone(), harness, transcript }));
         }
-        steps.extend((0..record.assistant_message_count.unwrap_or(0)).map(|_| Step::Replied));
-        steps.extend((0..record.extension_count.unwrap_or(0)).map(|_| Step::Extended));
+        steps
+            .extend((0..record.assistant_message_count.unwrap_or(0)).map(|_| AttemptStep::Replied));
+        steps.extend((0..record.extension_count.unwrap_or(0)).map(|_| AttemptStep::Extended));
         let sentinels =
             record.sentinels.iter().flat_map(|all| all.executed.iter().chain(&all.loaded));
-        steps.extend(sentinels.cloned().map(Step::Sentinels));
-        steps.push(Step::Totalled {
+        steps.extend(sentinels.cloned().map(AttemptStep::Sentinels));
+        steps.push(AttemptStep::Totalled {
             cost: record
                 .final_cost
                 .or(record.partial_cost)
@@ -217,17 +219,15 @@ impl Importer {
         };
         steps.extend(checkpoint.iter().map(checkpointed(verdict.checkpoint_type())));
         let moved_on = !matches!(verdict, Verdict::Failed(_));
-        steps.push(Step::Ended(Box::new(Ending {
+        steps.push(AttemptStep::Ended(Box::new(AttemptEnd {
             exit_code: record.exit_code.unwrap_or(-1),
             result_received: record.result_message_received.unwrap_or(false),
             budget_exceeded: record.budget_exceeded,
-            ..Ending::of(verdict)
+            ..AttemptEnd::of(verdict)
         })));
-        steps.extend(
-            moved_on.then(|| Step::Settled {
-                ended_loop: self.last_of_loops.contains(&record.codon_id),
-            }),
-        );
+        steps.extend(moved_on.then(|| AttemptStep::Settled {
+            ended_loop: self.last_of_loops.contains(&record.codon_id),
+        }));
         steps
     }
 }

@@ -39,7 +39,7 @@ pub enum Input {
     FileChanged(String),
     /// One name in the data that is not as it was when this process started, if there is any.
     DataChange(Option<PathBuf>),
-    Agent(AgentNews),
+    Agent(AgentEvent),
     SpentBeside(SideSpend),
     /// This and the next count after [`Effect::Exit`] too.
     SpentAfterRun(SideSpend),
@@ -48,7 +48,7 @@ pub enum Input {
 }
 
 #[derive(Debug)]
-pub enum AgentNews {
+pub enum AgentEvent {
     /// The prompts were read and the harness is about to start.
     Launching(Option<PromptMetadata>),
     /// The digest of the prompts that open the codon's conversation.
@@ -256,14 +256,14 @@ pub struct DeliveryJob {
     /// The execution's first run, which tells it from an earlier one in the same directory.
     pub execution: RunId,
     /// Oldest first.
-    pub attempts: Vec<Owed>,
+    pub attempts: Vec<AttemptOutputs>,
     /// Given once the execution is complete: the attempts whose outputs are not out of date.
     pub standing: Option<BTreeSet<usize>>,
 }
 
 /// An attempt whose outputs belong in the output directory.
 #[derive(Debug)]
-pub struct Owed {
+pub struct AttemptOutputs {
     pub number: usize,
     pub task: Task,
     pub was_delivered: bool,

@@ -7,33 +7,33 @@
 mod agent;
 mod approval;
 mod attempt;
+mod attempt_end;
+mod attempt_start;
 mod basis;
 mod budget;
-mod closing;
+mod checkpoint_ranges;
 mod commands;
 mod delivery;
-mod destination;
+mod earlier_work;
 mod edits;
-mod ending;
 mod fact;
+mod finalization;
 mod history;
 mod images;
 mod import;
 mod io;
-mod lineage;
 mod outcome;
 mod overview;
-mod past;
 mod projection;
 mod replaying;
 mod restart;
 mod resume;
 mod rollback;
+mod rollback_target;
 mod route;
 mod sentinels;
-mod settling;
+mod shutdown;
 mod spending;
-mod starting;
 mod status;
 mod summary;
 #[cfg(test)]
@@ -48,16 +48,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use earlier_work::{Predecessor, UnreviewedWork};
 pub use edits::Repeat;
 pub use fact::{Fact, Pause, SideSpend, Tracking};
 pub use history::History;
-pub use images::{Occasion, Rewinding, Service, WorkspaceFact};
+pub use images::{ImageCause, Rewinding, Service, WorkspaceFact};
 pub use import::import;
 pub use io::*;
 pub use overview::CodonOverview;
-pub use past::{Predecessor, Unlearnt};
 pub use replaying::RecordedChecks;
-pub use restart::{Needed, Preparation};
+pub use restart::{NeededService, Preparation};
 pub use resume::nothing_to_do;
 pub use spending::Spending;
 pub use summary::Summary;
@@ -67,13 +67,13 @@ use crate::protocol::{
     ClientId, EventBody, FileAccess, IdleReason, Request, RollbackTarget, RunId, RunOutcome,
     StartingConditions, StateFile, Time, timed_id,
 };
-use closing::Closing;
+use attempt_start::{Active, Entry};
 use delivery::{Directory, Then};
-use fact::{AttemptId, Position, Slot, Step};
+use fact::{AttemptId, AttemptStep, Position, Slot};
+use finalization::Finalization;
 use rollback::Rollback;
 use route::Route;
-use settling::Settling;
-use starting::{Active, Entry};
+use shutdown::Shutdown;
 
 /// How long a run that should need nobody waits for a client that could steer it.
 const UNATTENDED_GRACE: Duration = Duration::from_secs(10);
@@ -133,7 +133,7 @@ pub struct Engine {
     options: Options,
     history: History,
     activity: Activity,
-    closing: Option<Closing>,
+    shutdown: Option<Shutdown>,
     outcome: Option<RunOutcome>,
     directory: Directory,
     /// See [`Input::DataChange`].
@@ -167,7 +167,7 @@ enum Activity {
         entry: Entry,
     },
     Attempt(Box<Active>),
-    Settling(Settling),
+    Finalization(Finalization),
     /// Delivering the outputs of earlier attempts.
     CatchingUp {
         after: Directory,
@@ -192,7 +192,7 @@ impl Engine {
             began_finished: false,
             history,
             activity: Activity::Idle { since: now },
-            closing: None,
+            shutdown: None,
             outcome: None,
             directory: Directory::Unchecked,
             data_change: None,
@@ -217,7 +217,7 @@ impl Engine {
             _ if matches!(self.activity, Activity::Exited) => {}
             Input::Start => self.resume(),
             Input::Tick => self.tick(),
-            Input::Frozen(span) => self.thaw(span),
+            Input::Frozen(span) => self.discount_frozen_time(span),
             Input::Signal(number) => self.signalled(number),
             Input::Joined { client, can_write } => self.joined(client, can_write),
             Input::Left { client } => self.left(&client),
@@ -226,7 +226,7 @@ impl Engine {
                 self.recent_file = Some(FileAccess { path, timestamp: now })
             }
             Input::DataChange(name) => self.note_data_change(name),
-            Input::Agent(news) => self.agent_news(news),
+            Input::Agent(news) => self.agent_event(news),
             Input::SpentBeside(spend) => self.spent_beside(spend),
             Input::Done(done) => self.job_done(done),
         }
@@ -236,15 +236,15 @@ impl Engine {
 
     /// When the engine wants its next [`Input::Tick`].
     pub fn next_wake(&self) -> Option<Time> {
-        if let Some(closing) = &self.closing {
-            return Some(closing.deadline);
+        if let Some(shutdown) = &self.shutdown {
+            return Some(shutdown.deadline);
         }
         match &self.activity {
             Activity::Idle { since } => self.is_abandoned().then(|| *since + UNATTENDED_GRACE),
             Activity::Attempt(active) => active.deadline(),
             Activity::RetryWait { until, .. } => Some(*until),
             Activity::AwaitingApproval { .. }
-            | Activity::Settling(_)
+            | Activity::Finalization(_)
             | Activity::CatchingUp { .. }
             | Activity::RollingBack(_)
             | Activity::Exited => None,
@@ -275,7 +275,7 @@ impl Engine {
             return;
         }
         match self.activity {
-            _ if self.closing.is_some() => self.closing_deadline_passed(),
+            _ if self.shutdown.is_some() => self.shutdown_deadline_passed(),
             Activity::Idle { .. } => self.give_up_waiting(),
             Activity::RetryWait { failed, .. } => self.retry(failed),
             _ => self.time_ran_out(),
@@ -283,11 +283,11 @@ impl Engine {
     }
 
     /// Time in which the process did not run counts against no limit.
-    fn thaw(&mut self, span: Duration) {
+    fn discount_frozen_time(&mut self, span: Duration) {
         if self.history.runs.len() > self.earlier_runs && self.history.current_run().is_some() {
             self.record(Fact::Frozen(span));
         }
-        self.closing.iter_mut().for_each(|closing| closing.deadline = closing.deadline + span);
+        self.shutdown.iter_mut().for_each(|shutdown| shutdown.deadline = shutdown.deadline + span);
         match &mut self.activity {
             Activity::Idle { since } => *since = *since + span,
             Activity::Attempt(active) => active.limits.postpone(span),
@@ -301,7 +301,7 @@ impl Engine {
             Activity::AwaitingApproval { slot, entry } if let Done::Approval(resolution) = done => {
                 self.approval_resolved(slot, entry, resolution)
             }
-            Activity::Settling(settling) => self.settling_job_done(settling, done),
+            Activity::Finalization(finalization) => self.finalization_job_done(finalization, done),
             Activity::CatchingUp { after, then } => self.caught_up(after, then, done),
             Activity::RollingBack(rollback) => self.rollback_job_done(rollback, done),
             _ => unreachable!("{done:?} arrived with no job running"),
@@ -310,7 +310,7 @@ impl Engine {
 
     fn joined(&mut self, client: ClientId, can_write: bool) {
         self.clients.insert(client, can_write);
-        if !self.options.autostart && self.is_idle() && self.closing.is_none() {
+        if !self.options.autostart && self.is_idle() && self.shutdown.is_none() {
             self.announce_idle(IdleReason::Startup, WAITING_FOR_COMMANDS);
         }
     }
@@ -321,7 +321,7 @@ impl Engine {
         {
             *since = self.now;
         }
-        self.end_farewell_if_alone();
+        self.exit_if_no_client_is_left();
     }
 
     fn is_abandoned(&self) -> bool {
@@ -353,7 +353,7 @@ impl Engine {
         self.effects.push(Effect::Record(fact, transition));
     }
 
-    fn record_step(&mut self, attempt: AttemptId, step: Step) {
+    fn record_step(&mut self, attempt: AttemptId, step: AttemptStep) {
         self.record(Fact::Attempt { attempt, step });
     }
 

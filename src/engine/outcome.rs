@@ -138,7 +138,7 @@ impl Engine {
         let failed = self.history.head().filter(|head| head.has_failed());
         match failed.and_then(Attempt::ending) {
             Some(ending) if let Some(exceeded) = ending.budget_exceeded => {
-                match self.ceiling_trip() {
+                match self.ceiling_hit() {
                     Some(_) => Remedy::RaiseCeiling(exceeded.currency),
                     None => Remedy::RaiseLimit,
                 }
@@ -270,7 +270,7 @@ impl History {
             Some((last, id, Some(cause))) if last.has_failed() => {
                 (RunState::Failed, format!("Codon {id} failed: {cause}"))
             }
-            Some((last, id, _)) if last.needs_settling() => {
+            Some((last, id, _)) if last.needs_finalizing() => {
                 (RunState::Failed, format!("The steps after codon {id} did not finish."))
             }
             Some((_, id, Some(cause))) => (RunState::Stopped, format!("Codon {id}: {cause}")),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::attempt::Attempt;
-use super::fact::{Fact, Slot, Step, Verdict};
+use super::fact::{AttemptStep, Fact, Slot, Verdict};
 use super::history::History;
 use super::route::Route;
 use crate::hank::plan::Pool;
@@ -152,7 +152,7 @@ impl History {
     }
 }
 
-fn change(attempt: &Attempt, step: &Step, run: &RunId) -> Option<Change> {
+fn change(attempt: &Attempt, step: &AttemptStep, run: &RunId) -> Option<Change> {
     let moved = |metadata| Change::CodonTransitioned {
         from: attempt.previous_status,
         to: attempt.status,
@@ -165,61 +165,61 @@ fn change(attempt: &Attempt, step: &Step, run: &RunId) -> Option<Change> {
     };
     let nothing = MoveMetadata::default();
     Some(match step {
-        Step::Tracking(_)
-        | Step::SessionReplaced(_)
-        | Step::Answered(_)
-        | Step::Verified(_)
-        | Step::RepairAsked(_)
-        | Step::WroteData(_)
-        | Step::AwaitingQuota(_)
-        | Step::SideSpent(_)
-        | Step::Delivered
-        | Step::PromptsSent(_)
-        | Step::LimitedBy(_)
-        | Step::Reopened(_)
-        | Step::BasisFound(_)
-        | Step::Kept(_)
-        | Step::KeptDespite(_)
-        | Step::LoopChecked { .. }
-        | Step::Settled { .. } => return None,
+        AttemptStep::Tracking(_)
+        | AttemptStep::SessionReplaced(_)
+        | AttemptStep::Answered(_)
+        | AttemptStep::Verified(_)
+        | AttemptStep::RepairAsked(_)
+        | AttemptStep::WroteData(_)
+        | AttemptStep::AwaitingQuota(_)
+        | AttemptStep::SideSpent(_)
+        | AttemptStep::Delivered
+        | AttemptStep::PromptsSent(_)
+        | AttemptStep::LimitedBy(_)
+        | AttemptStep::Reopened(_)
+        | AttemptStep::BasisFound(_)
+        | AttemptStep::Kept(_)
+        | AttemptStep::KeptDespite(_)
+        | AttemptStep::LoopChecked { .. }
+        | AttemptStep::Settled { .. } => return None,
         // Clients take a record with a final status to be closed.
-        Step::Sentinels(_) if attempt.status.is_final() => return None,
-        Step::Sentinels(states) => Change::SentinelStatesUpdated {
+        AttemptStep::Sentinels(_) if attempt.status.is_final() => return None,
+        AttemptStep::Sentinels(states) => Change::SentinelStatesUpdated {
             sentinel_states: states.clone(),
             total_cost: sentinel_cost(attempt),
         },
-        Step::DrainingSentinels => moved(MoveMetadata {
+        AttemptStep::DrainingSentinels => moved(MoveMetadata {
             sentinel_count: Some(attempt.sentinels.len()),
             sentinel_ids: Some(
                 attempt.sentinels.iter().map(|sentinel| sentinel.id.clone()).collect(),
             ),
             ..nothing
         }),
-        Step::Starting => {
+        AttemptStep::Starting => {
             moved(MoveMetadata { checkpoint_sha: attempt.rig_checkpoint.clone(), ..nothing })
         }
-        Step::Launched { previous_session, .. } => moved(MoveMetadata {
+        AttemptStep::Launched { previous_session, .. } => moved(MoveMetadata {
             claude_pid: Some(NO_PID),
             claude_log_path: Some(attempt.opening.log.clone()),
             previous_session_id: previous_session.clone(),
             ..nothing
         }),
-        Step::SessionOpened(session) => {
+        AttemptStep::SessionOpened(session) => {
             moved(MoveMetadata { claude_session_id: Some(session.id.clone()), ..nothing })
         }
-        Step::Spent { cost, tokens, .. } => {
+        AttemptStep::Spent { cost, tokens, .. } => {
             Change::CostsIncremented { cost_delta: *cost, tokens_delta: *tokens }
         }
-        Step::Replied => Change::AssistantMessageCountUpdated { new_count: attempt.replies },
-        Step::Totalled { cost, tokens } => {
+        AttemptStep::Replied => Change::AssistantMessageCountUpdated { new_count: attempt.replies },
+        AttemptStep::Totalled { cost, tokens } => {
             Change::CodonFinalCostSet { final_cost: *cost, final_tokens: *tokens }
         }
-        Step::Extended => {
+        AttemptStep::Extended => {
             Change::ExtensionCountUpdated { extension_count: attempt.progress.extensions }
         }
-        Step::Checkpointed { kind, sha } => checkpoint(*kind, sha),
-        Step::ExitSaved(sha) => checkpoint(CheckpointType::Skipped, sha),
-        Step::Ended(ending) => {
+        AttemptStep::Checkpointed { kind, sha } => checkpoint(*kind, sha),
+        AttemptStep::ExitSaved(sha) => checkpoint(CheckpointType::Skipped, sha),
+        AttemptStep::Ended(ending) => {
             let during = |status| (attempt.status == status).then_some(attempt.previous_status);
             moved(MoveMetadata {
                 exit_code: Some(ending.exit_code),

@@ -6,11 +6,11 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::attempt::Attempt;
+use super::attempt_start::{Entry, Stage};
 use super::basis::Difference;
 use super::fact::{AttemptId, Cursor, Destination, Fact};
 use super::history::Run;
-use super::images::{Images, Occasion, Rewinding, Service, WorkspaceFact};
-use super::starting::{Entry, Stage};
+use super::images::{ImageCause, Images, Rewinding, Service, WorkspaceFact};
 use super::{Activity, Engine, Job, Task};
 use crate::hank::plan::RigAction;
 use crate::protocol::Sha;
@@ -20,16 +20,16 @@ use crate::support::shell::launches_only;
 #[derive(Debug, Default)]
 pub struct Preparation {
     /// With the number that the image will have.
-    pub image: Option<(usize, Occasion)>,
+    pub image: Option<(usize, ImageCause)>,
     pub rewinding: Option<Rewinding>,
     /// Oldest first. Those that do not run are started again.
-    pub services: Vec<Needed>,
+    pub services: Vec<NeededService>,
     /// The job may empty the workspace by design.
     pub archives: bool,
 }
 
 #[derive(Debug)]
-pub struct Needed {
+pub struct NeededService {
     pub service: Service,
     /// Of the codon whose rig started it. `None` if the hank no longer has that codon.
     pub task: Option<Task>,
@@ -68,18 +68,18 @@ impl Engine {
     }
 
     /// The image that is due because the engine waits for a command, or has ended its run in order.
-    pub fn image_at_rest(&self) -> Option<Occasion> {
+    pub fn image_at_rest(&self) -> Option<ImageCause> {
         // Until the start, the open run is that of a process which was killed.
         let is_ours = |run: &Run| run.pid == self.options.pid && run.started >= self.started;
         let rests = match self.activity {
             Activity::Idle { .. } => {
-                self.closing.is_none() && self.history.current_run().is_some_and(is_ours)
+                self.shutdown.is_none() && self.history.current_run().is_some_and(is_ours)
             }
             Activity::Exited => !self.accepts_clients(),
             _ => false,
         };
         (rests && !self.options.replay && self.images().rested().is_none())
-            .then(|| Occasion { at: self.point_of_files(), ..Occasion::resting() })
+            .then(|| ImageCause { at: self.point_of_files(), ..ImageCause::resting() })
     }
 
     /// The newest checkpoint of an execution that has no image, which is then all that can tell
@@ -206,12 +206,12 @@ impl Engine {
         })
     }
 
-    fn image_before(&self, job: &Job) -> Option<Occasion> {
+    fn image_before(&self, job: &Job) -> Option<ImageCause> {
         if let Activity::Attempt(active) = &self.activity
             && let Stage::RigCheckpoint { .. } = active.stage
         {
             let rig = Some(active.task.codon.rig_fingerprint.clone());
-            return Some(Occasion { at: Some(Cursor::Prepared(active.id)), rig, rests: false });
+            return Some(ImageCause { at: Some(Cursor::Prepared(active.id)), rig, rests: false });
         }
         // A person who is asked for approval may well mend a file first.
         let rests = matches!(job, Job::Approve(_));
@@ -219,7 +219,7 @@ impl Engine {
             || matches!(job, Job::SaveRecovery { .. })
             || self.images().unimaged.is_some()
             || self.images().rested().is_some();
-        is_due.then(|| Occasion { at: self.point_of_files(), rig: None, rests })
+        is_due.then(|| ImageCause { at: self.point_of_files(), rig: None, rests })
     }
 
     /// The point that the files in the workspace now stand for, between steps.
@@ -243,7 +243,7 @@ impl Engine {
         }))
     }
 
-    fn needed(&self, service: &Service, log: &Path) -> Needed {
+    fn needed(&self, service: &Service, log: &Path) -> NeededService {
         let slot = self.route.named(&service.codon);
         let task = slot.zip(self.history.current_run()).map(|(slot, run)| Task {
             id: slot.id(),
@@ -252,7 +252,7 @@ impl Engine {
             iteration: slot.iteration(),
             log: log.to_owned(),
         });
-        Needed {
+        NeededService {
             service: service.clone(),
             task,
             listens: self.images().listening.contains(service),

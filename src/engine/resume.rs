@@ -5,7 +5,7 @@ use std::path::Path;
 use super::attempt::Attempt;
 use super::delivery::Then;
 use super::fact::{AttemptId, Cursor, Destination, Position, Slot, Verdict};
-use super::rollback::Asker;
+use super::rollback::Requester;
 use super::route::Place;
 use super::{Effect, Engine, Exit, Fact};
 use crate::protocol::{ContinuationReason, RunStatus};
@@ -43,28 +43,28 @@ impl Engine {
         self.note_crash();
         if let Some(target) = self.options.rollback.clone() {
             return match self.destination_of(&target) {
-                Ok(destination) => self.roll_back(destination, Asker::CommandLine),
+                Ok(destination) => self.roll_back(destination, Requester::CommandLine),
                 Err(refusal) => self.refuse_start(refusal.message),
             };
         }
-        self.settle_bases();
+        self.record_bases();
         if let Some(pause) = self.doubt() {
             return self.exit(Exit::Paused(pause));
         }
         match self.rerun_point() {
             Ok(Some(cursor)) => {
                 self.explain_rerun();
-                return self.roll_back(Destination::Checkpoint(cursor), Asker::Startup);
+                return self.roll_back(Destination::Checkpoint(cursor), Requester::Startup);
             }
             Ok(None) => {}
             Err(error) => return self.refuse_start(error.to_string()),
         }
         if let Some(owed) = self.history.owed_rollback.clone() {
-            return self.roll_back(owed, Asker::Startup);
+            return self.roll_back(owed, Requester::Startup);
         }
         match self.forced_restart() {
             Ok(Some(cursor)) => {
-                return self.roll_back(Destination::Checkpoint(cursor), Asker::Startup);
+                return self.roll_back(Destination::Checkpoint(cursor), Requester::Startup);
             }
             Ok(None) => {}
             Err(message) => return self.exit(Exit::Failed(message.into())),
@@ -93,7 +93,7 @@ impl Engine {
                 .any(left_files_behind) =>
             {
                 let destination = Destination::Checkpoint(self.restart_point());
-                return self.roll_back(destination, Asker::Startup);
+                return self.roll_back(destination, Requester::Startup);
             }
             // Codons that had no budget get another chance.
             _ => after_done,

@@ -21,19 +21,19 @@ use crate::protocol::{
 
 pub struct Rollback {
     destination: Destination,
-    asker: Asker,
+    asker: Requester,
     /// Known once the workspace is saved.
     target: Option<RestoreTarget>,
 }
 
-pub enum Asker {
+pub enum Requester {
     Startup,
     CommandLine,
     Client { request: Request, restart: bool },
 }
 
 impl Engine {
-    pub(super) fn roll_back(&mut self, destination: Destination, asker: Asker) {
+    pub(super) fn roll_back(&mut self, destination: Destination, asker: Requester) {
         let target = self.commit_of(&destination);
         let baselines = self
             .undone(&destination)
@@ -41,13 +41,13 @@ impl Engine {
         let baselines: Vec<_> = baselines.collect();
         let rewinding = self.images().rewinding(&destination);
         let needed = match (&rewinding, &asker) {
-            (Some(_), Asker::Startup) => Vec::new(),
+            (Some(_), Requester::Startup) => Vec::new(),
             (Some(_), _) => target.iter().cloned().collect(),
             (None, _) => baselines.iter().chain(&target).cloned().collect(),
         };
         let tip = self.history.head().and_then(|head| head.tip.clone());
         let reason = match asker {
-            Asker::Startup => "startup recovery",
+            Requester::Startup => "startup recovery",
             _ => "rollback",
         };
         self.start_job(Job::SaveRecovery {
@@ -160,8 +160,11 @@ impl Engine {
 
     fn restore(&mut self, mut rollback: Rollback, recovery: Recovery) {
         let destination = &rollback.destination;
-        let reason =
-            if matches!(rollback.asker, Asker::Startup) { "startup recovery" } else { "rollback" };
+        let reason = if matches!(rollback.asker, Requester::Startup) {
+            "startup recovery"
+        } else {
+            "rollback"
+        };
         self.notice(format!(
             "Recovery snapshot: work tree saved to {} ({}) before {reason}",
             recovery.branch, recovery.sha
@@ -250,7 +253,7 @@ impl Engine {
             Destination::Recovery(_) => RestoreScope::Everything,
             Destination::Checkpoint(_) => RestoreScope::Tracked {
                 patterns: owner.map(|owner| owner.patterns.clone()).unwrap_or_default(),
-                rearchive: matches!(rollback.asker, Asker::Startup),
+                rearchive: matches!(rollback.asker, Requester::Startup),
             },
         };
         let named = owner.or_else(|| self.history.line().last());
@@ -268,9 +271,9 @@ impl Engine {
         let from_run = self.newest_run();
         self.continue_from(&destination);
         let restart = match asker {
-            Asker::Startup => self.options.autostart,
-            Asker::CommandLine => false,
-            Asker::Client { restart, .. } => restart,
+            Requester::Startup => self.options.autostart,
+            Requester::CommandLine => false,
+            Requester::Client { restart, .. } => restart,
         };
         self.effects
             .push(super::Effect::Tell(format!("Rolled back to {codon} ({kind}, {sha:.8})")));
@@ -285,10 +288,10 @@ impl Engine {
         });
         self.emit_snapshot();
         match asker {
-            _ if self.closing.is_some() => self.finish_closing(),
-            Asker::Startup => self.begin(),
-            Asker::CommandLine if self.has_next_step() => self.shut_down(Exit::RolledBack),
-            Asker::CommandLine => self.after_outputs(Then::Exit),
+            _ if self.shutdown.is_some() => self.finish_shutdown(),
+            Requester::Startup => self.begin(),
+            Requester::CommandLine if self.has_next_step() => self.shut_down(Exit::RolledBack),
+            Requester::CommandLine => self.after_outputs(Then::Exit),
             _ if !self.has_next_step() => self.after_outputs(Then::AwaitAfterRollback),
             _ if restart => self.advance(),
             _ => self.announce_idle(
@@ -307,17 +310,17 @@ impl Engine {
     }
 
     /// Nothing has changed yet.
-    fn rollback_refused(&mut self, asker: Asker, error: &str) {
+    fn rollback_refused(&mut self, asker: Requester, error: &str) {
         match asker {
-            _ if self.closing.is_some() => self.finish_closing(),
-            Asker::Client { request, .. } => {
+            _ if self.shutdown.is_some() => self.finish_shutdown(),
+            Requester::Client { request, .. } => {
                 self.refuse(
                     &request,
                     Refusal::new(ErrorCode::RollbackFailed, format!("Rollback failed: {error}")),
                 );
             }
-            Asker::CommandLine => self.refuse_start(format!("Rollback failed: {error}")),
-            Asker::Startup => self.stop_recovery(&format!(
+            Requester::CommandLine => self.refuse_start(format!("Rollback failed: {error}")),
+            Requester::Startup => self.stop_recovery(&format!(
                 "{error}. No file has changed. --from an earlier codon needs other saved files, \
                  and --start-new needs none"
             )),

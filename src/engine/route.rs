@@ -148,7 +148,7 @@ impl Route {
         // For each item: its last iteration, and the codon at which that one was cut short.
         let mut reached: HashMap<usize, (u32, Option<usize>)> = HashMap::new();
         let upcoming =
-            self.next(history).filter(|_| history.head().is_none_or(|head| head.settled));
+            self.next(history).filter(|_| history.head().is_none_or(|head| head.finalized));
         let known = upcoming.iter().map(|slot| (slot, false));
         for (slot, cut) in
             known.chain(history.line().map(|attempt| (attempt.slot(), attempt.ended_loop)))

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use super::ending::Sealing;
-use super::fact::Step;
-use super::starting::{Active, Interrupt, Stage};
+use super::attempt_end::PendingEnd;
+use super::attempt_start::{Active, Interrupt, Stage};
+use super::fact::AttemptStep;
 use super::{Drain, Engine, Job, SentinelsRefused};
 use crate::protocol::{CodonStatus, SentinelState, UnloadReason};
 
 impl Engine {
     pub(super) fn load_sentinels(&mut self, active: Box<Active>, rig_took: Option<Duration>) {
-        self.record_step(active.id, Step::Starting);
+        self.record_step(active.id, AttemptStep::Starting);
         if !self.options.sentinels || active.task.codon.sentinels.is_empty() {
             return self.seal_rig(active, rig_took);
         }
@@ -18,23 +18,23 @@ impl Engine {
         self.wait_in(active, Stage::LoadingSentinels { rig_took });
     }
 
-    pub(super) fn drain_sentinels(&mut self, active: Box<Active>, sealing: Sealing) {
+    pub(super) fn drain_sentinels(&mut self, active: Box<Active>, sealing: PendingEnd) {
         let attempt = &self.history[active.id];
         let count = attempt.sentinels.len();
         if count == 0 || attempt.status != CodonStatus::Running {
             return self.seal(active, sealing);
         }
-        self.record_step(active.id, Step::DrainingSentinels);
+        self.record_step(active.id, AttemptStep::DrainingSentinels);
         self.info(format!("Completing work for {count} sentinel(s)..."));
         self.start_job(Job::DrainSentinels(self.drain(&active)));
         self.wait_in(active, Stage::DrainingSentinels(sealing));
     }
 
-    pub(super) fn unload_sentinels(&mut self, active: Box<Active>, sealing: Sealing) {
+    pub(super) fn unload_sentinels(&mut self, active: Box<Active>, sealing: PendingEnd) {
         if self.history[active.id].sentinels.is_empty() {
             return self.move_on(&active, sealing);
         }
-        let reason = if self.closing.is_some() {
+        let reason = if self.shutdown.is_some() {
             UnloadReason::Shutdown
         } else {
             UnloadReason::CodonComplete
@@ -58,7 +58,7 @@ impl Engine {
             self.info(format!("Sentinel work completed ({} sentinel(s))", states.len()));
         }
         if !states.is_empty() {
-            self.record_step(active.id, Step::Sentinels(states));
+            self.record_step(active.id, AttemptStep::Sentinels(states));
         }
         match stage {
             Stage::LoadingSentinels { rig_took } => self.seal_rig(active, rig_took),
@@ -70,7 +70,7 @@ impl Engine {
 
     fn drain(&self, active: &Active) -> Drain {
         let hurried =
-            self.closing.is_some() || matches!(active.interrupt, Some(Interrupt::ForceStop(_)));
+            self.shutdown.is_some() || matches!(active.interrupt, Some(Interrupt::ForceStop(_)));
         if hurried { Drain::Hurried } else { Drain::Full }
     }
 }

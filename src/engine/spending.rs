@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::attempt::Attempt;
-use super::fact::{SideSpend, Step};
+use super::fact::{AttemptStep, SideSpend};
 use super::history::History;
 use super::{Activity, Engine};
 use crate::protocol::{CodonId, Purpose, Tokens};
@@ -70,7 +70,7 @@ impl History {
 
 impl Engine {
     pub fn has_money_left(&self) -> bool {
-        self.dollar_ceiling_trip().is_none()
+        self.dollar_ceiling_hit().is_none()
     }
 
     pub(super) fn spent_beside(&mut self, spend: SideSpend) {
@@ -78,14 +78,14 @@ impl Engine {
             unreachable!("what spends beside an agent ends before its attempt is left")
         };
         self.check_side_bill(&active, &spend);
-        self.record_step(active.id, Step::SideSpent(spend));
-        self.stop_spending(&mut active, self.ceiling_trip());
+        self.record_step(active.id, AttemptStep::SideSpent(spend));
+        self.stop_spending(&mut active, self.ceiling_hit());
         self.activity = Activity::Attempt(active);
     }
 
     pub(super) fn spent_after_run(&mut self, spend: SideSpend) {
         if let Some(newest) = self.history.attempts.last() {
-            self.record_step(newest.id, Step::SideSpent(spend));
+            self.record_step(newest.id, AttemptStep::SideSpent(spend));
         }
     }
 }

@@ -29,10 +29,11 @@ impl Engine {
             }
         });
         let (dollars, time) = (self.history.ledger.total(), self.history.run_time(self.now));
-        let farewell = self.closing.as_ref().filter(|closing| closing.farewell);
+        let only_clients_are_left =
+            self.shutdown.as_ref().filter(|shutdown| shutdown.only_clients_are_left);
         let status = PlanStatus {
             phase: self.phase(),
-            outcome: farewell.map(|closing| Box::new(self.judge(&closing.exit))),
+            outcome: only_clients_are_left.map(|shutdown| Box::new(self.judge(&shutdown.exit))),
             usage: against(Some(&self.route.plan.budget), dollars, time),
             items: items.collect(),
             command_id: request.id.clone(),
@@ -41,8 +42,8 @@ impl Engine {
     }
 
     fn phase(&self) -> Phase {
-        match (&self.closing, &self.activity) {
-            (Some(closing), _) if closing.farewell => Phase::Finished,
+        match (&self.shutdown, &self.activity) {
+            (Some(shutdown), _) if shutdown.only_clients_are_left => Phase::Finished,
             (Some(_), _) | (_, Activity::Exited) => Phase::Stopping,
             (_, Activity::Idle { .. }) => Phase::Idle,
             (_, Activity::AwaitingApproval { .. }) => Phase::AwaitingApproval,
@@ -88,7 +89,7 @@ impl Engine {
     fn loop_row(&self, repeated: &Loop, iteration: Option<u32>, newest: &Newest) -> PlanRow {
         let is_past = |last: &Attempt| {
             let next = || self.next_slot().is_none_or(|next| *next.item() != repeated.id);
-            *last.slot().item() != repeated.id || last.settled && next()
+            *last.slot().item() != repeated.id || last.finalized && next()
         };
         let state = match (iteration, self.history.head()) {
             (Some(_), Some(last)) if is_past(last) => CodonState::Completed,

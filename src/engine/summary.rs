@@ -15,7 +15,7 @@ use crate::protocol::{
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     /// In the order of the plan.
-    pub standings: Vec<Standing>,
+    pub standings: Vec<CodonResult>,
     /// Of every run of the execution.
     pub total_cost: f64,
     /// The part of it that was spent beside the agents, as by sentinels.
@@ -26,7 +26,7 @@ pub struct Summary {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Standing {
+pub struct CodonResult {
     pub codon: CodonId,
     pub state: CodonState,
     pub cost: f64,
@@ -38,13 +38,13 @@ pub struct Standing {
     output_tokens: u64,
 }
 
-impl Standing {
+impl CodonResult {
     pub fn was_not_run(&self) -> bool {
         self.state == CodonState::NotRun
     }
 }
 
-impl fmt::Display for Standing {
+impl fmt::Display for CodonResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Codon {} {}", self.codon, self.state.label())?;
         if !self.was_not_run() {
@@ -64,8 +64,8 @@ impl Engine {
             let codon = slot.id();
             let cost = self.history.ledger.of_codon(&codon);
             match newest.get(&codon) {
-                Some(attempt) => Standing { cost, ..self.standing(attempt.id) },
-                None => Standing {
+                Some(attempt) => CodonResult { cost, ..self.standing(attempt.id) },
+                None => CodonResult {
                     codon,
                     state: CodonState::Pending,
                     cost,
@@ -87,9 +87,9 @@ impl Engine {
         }
     }
 
-    pub(super) fn standing(&self, id: AttemptId) -> Standing {
+    pub(super) fn standing(&self, id: AttemptId) -> CodonResult {
         let attempt = &self.history[id];
-        Standing {
+        CodonResult {
             codon: attempt.codon_id(),
             state: attempt.state_at_rest(),
             failure: attempt.cause(),
@@ -129,7 +129,7 @@ impl Engine {
 }
 
 /// `None` for a codon that has not started, for which clients know no status.
-fn budget_row(standing: Standing) -> Option<BudgetRow> {
+fn budget_row(standing: CodonResult) -> Option<BudgetRow> {
     let status = match standing.state {
         CodonState::Pending => return None,
         CodonState::Completed if standing.reached_a_limit => BudgetStatus::Exceeded,

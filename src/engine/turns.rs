@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use super::fact::{Answer, QuotaWait, Step, Verification};
-use super::starting::{Active, Stage};
+use super::attempt_start::{Active, Stage};
+use super::fact::{Answer, AttemptStep, QuotaWait, Verification};
 use super::{AgentJob, Ask, Engine, Halt, Job, JobError};
 use crate::hank::harnesses::HarnessKind;
 use crate::hank::plan::OnExceeded;
@@ -89,7 +89,7 @@ impl Engine {
     /// Goes on from wherever the conversation stands.
     pub(super) fn take_up_turn(&mut self, active: Box<Active>) {
         let progress = &self.history[active.id].progress;
-        if active.interrupt.is_some() || active.trip.is_some() || progress.answer.is_some() {
+        if active.interrupt.is_some() || active.limit_hit.is_some() || progress.answer.is_some() {
             return self.turn_over(active);
         }
         // A resume may name another model, or allow less waiting.
@@ -122,7 +122,7 @@ impl Engine {
         let attempt = &self.history[active.id];
         let wants_full_context = active.task.codon.extension.is_some()
             || self.route.place(attempt.slot()).waits_for_full_context();
-        let was_stopped = active.interrupt.is_some() || active.trip.is_some();
+        let was_stopped = active.interrupt.is_some() || active.limit_hit.is_some();
         let answer = match end {
             End::Success if compacted => Answer::Compacted,
             End::Success => Answer::Whole,
@@ -130,7 +130,7 @@ impl Engine {
                 Answer::Overflowed
             }
             _ if was_stopped => return self.turn_over(active),
-            End::Failed(fault) => return self.outlast(active, fault),
+            End::Failed(fault) => return self.handle_agent_fault(active, fault),
             End::Stopped => {
                 return self.agent_failed(
                     active,
@@ -140,7 +140,7 @@ impl Engine {
         };
         // A harness that is being killed may say anything on its way out.
         if active.interrupt.is_none() {
-            self.record_step(active.id, Step::Answered(answer));
+            self.record_step(active.id, AttemptStep::Answered(answer));
         }
         self.turn_over(active);
     }
@@ -161,7 +161,7 @@ impl Engine {
     }
 
     fn judge_work(&mut self, mut active: Box<Active>, verification: Verification) {
-        self.record_step(active.id, Step::Verified(verification.clone()));
+        self.record_step(active.id, AttemptStep::Verified(verification.clone()));
         let failures = match verification {
             Verification::Ran(failures) => failures,
             Verification::Broken(error) => return self.checks_failed(active, &error, false),
@@ -184,19 +184,19 @@ impl Engine {
         if failures.is_empty() {
             return self.work_accepted(active);
         }
-        active.trip = active.trip.or_else(|| self.trip(&active.limits, used, 0));
+        active.limit_hit = active.limit_hit.or_else(|| self.limit_hit(&active.limits, used, 0));
         let max = active.task.codon.keys.max_repairs();
         let repairable = repairs < max && answer != Some(Answer::Overflowed);
         // The run goes on past a codon's own limit, and its outcome tells of the missing outputs.
         let goes_on = !has_own_checks && active.on_exceeded() == Some(OnExceeded::Complete);
         if goes_on || (repairable && active.must_pause()) {
             self.end_with_agent(active);
-        } else if repairable && active.trip.is_none() {
+        } else if repairable && active.limit_hit.is_none() {
             self.announce_repair(&id, failures.len(), repairs + 1, max);
-            self.record_step(active.id, Step::RepairAsked(report));
+            self.record_step(active.id, AttemptStep::RepairAsked(report));
             self.start_turn(active, Turn::New);
         } else {
-            let is_own_fault = active.trip.is_none();
+            let is_own_fault = active.limit_hit.is_none();
             self.checks_failed(active, &format!("Verification failed: {report}"), is_own_fault);
         }
     }
@@ -215,7 +215,7 @@ impl Engine {
         if active.interrupt.is_some() || fails_by_budget || (active.must_pause() && has_more_to_say)
         {
             self.end_with_agent(active);
-        } else if let Some(extension) = extension.filter(|_| active.trip.is_none()) {
+        } else if let Some(extension) = extension.filter(|_| active.limit_hit.is_none()) {
             let used = self.history[active.id].used(self.now);
             self.emit(EventBody::CodonExtended {
                 codon_id: active.task.id.clone(),
@@ -225,7 +225,7 @@ impl Engine {
                 cumulative_tokens: used.tokens,
                 cumulative_cost: used.cost,
             });
-            self.record_step(active.id, Step::Extended);
+            self.record_step(active.id, AttemptStep::Extended);
             self.start_turn(active, Turn::New);
         } else if self.options.replay {
             match self.recorded_verification(&self.history[active.id]) {
@@ -246,13 +246,13 @@ impl Engine {
     fn work_accepted(&mut self, mut active: Box<Active>) {
         // Finished work needs no pause. The next codon will find the budget spent.
         if active.must_pause() {
-            active.trip = None;
+            active.limit_hit = None;
         }
         self.end_with_agent(active);
     }
 
     /// Waits for the provider or leaves it, where the hank allows that and the fault calls for it.
-    fn outlast(&mut self, active: Box<Active>, fault: Fault) {
+    fn handle_agent_fault(&mut self, active: Box<Active>, fault: Fault) {
         let left = self.quota_wait_left(&active);
         let waited = self.history[active.id].progress.quota_waited(self.now);
         let reset = fault.limit_resets_in().filter(|&wait| wait <= left && !left.is_zero());
@@ -263,7 +263,7 @@ impl Engine {
             let wait = if reset.is_zero() { waited.min(LONGEST_BLIND_WAIT) } else { reset };
             let until = self.now + wait.max(SHORTEST_QUOTA_WAIT).min(left);
             let model = active.model().full_id();
-            self.record_step(active.id, Step::AwaitingQuota(QuotaWait { model, until }));
+            self.record_step(active.id, AttemptStep::AwaitingQuota(QuotaWait { model, until }));
             self.await_quota(active, until, &fault.text);
         } else if let Some(next) = active.next_fallback().filter(|_| fault.kind.is_the_providers())
         {

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use super::Engine;
-use super::budget::Trip;
+use super::attempt_start::Active;
+use super::budget::LimitHit;
 use super::fact::SideSpend;
-use super::starting::Active;
 use crate::model::catalog::Model;
 use crate::protocol::{Currency, Exceeded, Tokens};
 
@@ -14,7 +14,7 @@ pub struct Unpriced {
     /// The models whose replies have named their cost.
     billing: HashSet<String>,
     /// It stands for the run's ceiling from now on, so that no later codon spends either.
-    pub trip: Option<Trip>,
+    pub limit_hit: Option<LimitHit>,
 }
 
 impl Engine {
@@ -29,7 +29,7 @@ impl Engine {
         let used = self.history[active.id].used(self.now);
         let limit = active.limits.headroom(used).dollars.map(|left| left + used.cost);
         self.stop_if_unbilled(active.model(), limit, used.cost);
-        self.stop_spending(active, self.unpriced.trip.clone());
+        self.stop_spending(active, self.unpriced.limit_hit.clone());
     }
 
     /// Sentinels and judges count against the run's ceiling only.
@@ -54,7 +54,7 @@ impl Engine {
         if self.unpriced.billing.contains(&name) || self.options.scripted || self.options.replay {
             return;
         }
-        self.unpriced.trip.get_or_insert(Trip {
+        self.unpriced.limit_hit.get_or_insert(LimitHit {
             exceeded: Exceeded { currency: Currency::Cost, limit, used },
             message: format!(
                 "The dollar limit cannot be kept: '{name}' has no known price, and its replies name \

@@ -25,7 +25,7 @@ pub struct Rewind {
 /// How much a workspace holds, roughly: enough to notice that it was deleted or emptied.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Holding {
+pub enum Occupancy {
     Nothing,
     /// What `rm -rf *` leaves.
     HiddenFiles,

@@ -13,7 +13,7 @@ use super::jobs::{Worker, with_position};
 use super::prompt;
 use crate::agent::economy;
 use crate::agent::harness::{Assignment, Builtin, Harness, Replay, Report, Reporter, log};
-use crate::engine::{AgentJob, AgentNews, Input, SideSpend};
+use crate::engine::{AgentEvent, AgentJob, Input, SideSpend};
 use crate::hank::harnesses::HarnessKind;
 use crate::model::catalog::Model;
 use crate::model::llm::Patience;
@@ -90,7 +90,7 @@ impl Worker {
     pub(super) async fn agent(&self, job: AgentJob) -> anyhow::Result<Outcome> {
         let AgentJob { task, continues, turn, resumes, retries, .. } = &job;
         let codon = &task.codon;
-        let layout = &self.site.layout;
+        let layout = &self.context.layout;
         let (model, kind, env) = agent_for(&job)?;
         self.mend_data_before_agent(*resumes).await?;
         let (prompt, opening) = prompt::of(&job, &layout.workspace())?;
@@ -129,11 +129,11 @@ impl Worker {
             log: self.agent_log(task).context("Cannot make the run's folder")?,
             env: with_position(env, task, layout),
             toolset: codon.toolset.clone(),
-            sandbox: self.site.sandboxes.of(codon.sandbox.as_ref()),
+            sandbox: self.context.sandboxes.of(codon.sandbox.as_ref()),
             idle_timeout: codon.idle_timeout,
             auto_compact: codon.keys.auto_compact,
         };
-        let harness = self.site.harnesses.choose(kind, &mut assignment)?;
+        let harness = self.context.harnesses.choose(kind, &mut assignment)?;
         if *resumes || job.takes_over || (*turn > 0 && !assignment.log.exists()) {
             let line = log::Line::System(log::System::Resumed(log::Resumed { turn: *turn }));
             log::Writer::open(&assignment.log)
@@ -155,9 +155,9 @@ impl Worker {
             relay.files_changed(existing).await;
             relay.send_tree().await;
         }
-        relay.news(AgentNews::Launching(opening.and_then(|it| it.metadata))).await;
+        relay.news(AgentEvent::Launching(opening.and_then(|it| it.metadata))).await;
         if let Some(digest) = sent {
-            relay.news(AgentNews::Prompts(digest)).await;
+            relay.news(AgentEvent::Prompts(digest)).await;
         }
 
         let (reporter, reports) = Reporter::channel();
@@ -205,8 +205,8 @@ impl Relay<'_> {
 
     async fn report(&mut self, report: Report) {
         match report {
-            Report::Started(session) => self.news(AgentNews::Started(session)).await,
-            Report::Spent(spend) => self.news(AgentNews::Spent(spend)).await,
+            Report::Started(session) => self.news(AgentEvent::Started(session)).await,
+            Report::Spent(spend) => self.news(AgentEvent::Spent(spend)).await,
             Report::SpentBeside(purpose, Spend { model, cost, tokens, .. }) => {
                 let spend = SideSpend { purpose, model, cost, tokens };
                 self.worker.send(Message::Input(Input::SpentBeside(spend))).await;
@@ -220,8 +220,8 @@ impl Relay<'_> {
                     let _ = answer.send(resolution);
                 });
             }
-            Report::Replied => self.news(AgentNews::Replied).await,
-            Report::Notice(message) => self.news(AgentNews::Notice(message)).await,
+            Report::Replied => self.news(AgentEvent::Replied).await,
+            Report::Notice(message) => self.news(AgentEvent::Notice(message)).await,
             Report::Barrier(answer) => {
                 self.worker.barrier().await;
                 let _ = answer.send(());
@@ -235,7 +235,7 @@ impl Relay<'_> {
         }
     }
 
-    async fn news(&self, news: AgentNews) {
+    async fn news(&self, news: AgentEvent) {
         self.worker.send(Message::Input(Input::Agent(news))).await;
     }
 

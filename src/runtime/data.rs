@@ -7,25 +7,25 @@ use anyhow::Context;
 
 use super::dispatcher::Message;
 use super::jobs::Worker;
-use crate::engine::{AgentNews, Input, Job, Owed, Task};
+use crate::engine::{AgentEvent, AttemptOutputs, Input, Job, Task};
 use crate::hank::plan::{RigAction, RigStep};
 use crate::protocol::RigFault;
-use crate::store::{Layout, Mishap};
+use crate::store::{DataDamage, Layout};
 
 impl Worker {
     /// Returns the path in the workspace of one write that was undone.
     pub(super) async fn mend_data(&self) -> anyhow::Result<Option<String>> {
-        let mended = self.blocking(|worker| worker.site.data_link.mend()).await;
-        let Some(mishap) = mended.context("Cannot make the data ready for the next step")? else {
+        let mended = self.blocking(|worker| worker.context.data_link.mend()).await;
+        let Some(damage) = mended.context("Cannot make the data ready for the next step")? else {
             return Ok(None);
         };
-        self.send(Message::Tell(mishap.to_string())).await;
-        Ok(if let Mishap::Undone(name) = mishap { Some(in_workspace(&name)) } else { None })
+        self.send(Message::Tell(damage.to_string())).await;
+        Ok(if let DataDamage::Undone(name) = damage { Some(in_workspace(&name)) } else { None })
     }
 
     /// The agent that `resumes` must hear of what it wrote before a kill.
     pub(super) async fn mend_data_before_agent(&self, resumes: bool) -> anyhow::Result<()> {
-        if let Some(name) = self.site.data_link.take_undone_at_start().filter(|_| resumes) {
+        if let Some(name) = self.context.data_link.take_undone_at_start().filter(|_| resumes) {
             self.report_write(in_workspace(&name)).await;
         }
         self.mend_data().await.map(drop)
@@ -40,14 +40,14 @@ impl Worker {
     }
 
     async fn report_write(&self, path: String) {
-        self.send(Message::Input(Input::Agent(AgentNews::WroteData(path)))).await;
+        self.send(Message::Input(Input::Agent(AgentEvent::WroteData(path)))).await;
     }
 
     /// Fails the rig that wrote to a copy, as the write itself does on a mount.
     pub(super) async fn mend_data_after_rig(&self, task: &Task) -> Result<(), RigFault> {
         let must_succeed =
             |step: &RigStep| matches!(step.action, RigAction::Command(_)) && !step.allow_failure;
-        if self.site.settings.ignore_rig_failures || !task.codon.rig.iter().any(must_succeed) {
+        if self.context.settings.ignore_rig_failures || !task.codon.rig.iter().any(must_succeed) {
             return Ok(());
         }
         // The agent's job reports an error.
@@ -57,7 +57,7 @@ impl Worker {
     }
 
     pub(super) async fn watch_data(&self) {
-        let Some(watch) = self.site.data_watch.clone() else { return };
+        let Some(watch) = self.context.data_watch.clone() else { return };
         let change = self.blocking(move |_| watch.change()).await;
         self.send(Message::Input(Input::DataChange(change))).await;
     }
@@ -65,7 +65,8 @@ impl Worker {
 
 /// Whether it can be the run's last job that reads the data.
 pub(super) fn may_read_last(job: &Job) -> bool {
-    let runs_commands = |it: &Owed| !it.was_delivered && it.task.codon.has_output_commands();
+    let runs_commands =
+        |it: &AttemptOutputs| !it.was_delivered && it.task.codon.has_output_commands();
     match job {
         Job::Agent(_) | Job::Verify(_) | Job::CheckLoop(..) => true,
         Job::Deliver(job) => job.attempts.iter().any(runs_commands),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::agent::Harnesses;
 use super::dispatcher::Message;
 use super::jobs::Worker;
-use crate::engine::{DeliveryJob, Halt, Owed};
+use crate::engine::{AttemptOutputs, DeliveryJob, Halt};
 use crate::protocol::{EventBody, Obstacle, Renamed, Saved, Undelivered};
 use crate::store::Meta;
 use crate::workspace::{Author, Delivered, Demand, Left, Outputs, Results, Unpack};
@@ -15,14 +15,14 @@ impl Worker {
     pub(super) async fn deliver(&self, job: DeliveryJob) -> Result<(), Halt<Undelivered>> {
         let mut results = Results::default();
         let collected = self.collect(&job.attempts, &mut results).await;
-        let Some(destination) = self.site.destination.clone() else { return collected };
+        let Some(destination) = self.context.destination.clone() else { return collected };
         if let Err(Halt::Stopped) = collected {
             return collected;
         }
         let only = (job.attempts.len() == 1).then(|| job.attempts[0].task.id.clone());
         let standing = job.standing.filter(|_| collected.is_ok());
         let delivered = self.blocking(move |worker| {
-            let layout = &worker.site.layout;
+            let layout = &worker.context.layout;
             let author =
                 Author::new(job.execution, &Meta::read(layout.root())?.unwrap_or_default());
             anyhow::Ok(results.deliver(&destination, layout, &author, standing.as_ref())?)
@@ -35,18 +35,22 @@ impl Worker {
         collected
     }
 
-    async fn collect(&self, owed: &[Owed], results: &mut Results) -> Result<(), Halt<Undelivered>> {
+    async fn collect(
+        &self,
+        owed: &[AttemptOutputs],
+        results: &mut Results,
+    ) -> Result<(), Halt<Undelivered>> {
         if owed.iter().any(|it| it.is_in_workspace || it.saved.is_some()) {
             self.mend_data().await.map_err(|error| {
                 let message = format!("{error:#}");
                 Halt::Failed(Undelivered { codon: None, message, obstacle: Obstacle::Failure })
             })?;
         }
-        let directory = self.site.destination.as_ref().map(|to| &*to.directory);
+        let directory = self.context.destination.as_ref().map(|to| &*to.directory);
         for owed in owed {
             let demand = if directory.is_none() {
                 Demand::ForLater
-            } else if matches!(self.site.harnesses, Harnesses::Replay(_)) {
+            } else if matches!(self.context.harnesses, Harnesses::Replay(_)) {
                 Demand::WithoutCommands
             } else if owed.was_cut {
                 Demand::WhatThereIs
@@ -63,9 +67,9 @@ impl Worker {
             };
             let groups = &owed.task.codon.outputs;
             let outputs = Outputs { attempt: owed.number, groups, demand, left };
-            let (site, events) = self.command_site(&owed.task, "outputs");
+            let (context, events) = self.command_site(&owed.task, "outputs");
             let results = &mut *results;
-            let work = async move { results.collect(outputs, directory, &site).await };
+            let work = async move { results.collect(outputs, directory, &context).await };
             let collected = self.relaying(events, work).await;
             collected.map_err(|fault| fault.map_or(Halt::Stopped, Halt::Failed))?;
         }
@@ -73,8 +77,8 @@ impl Worker {
     }
 
     fn unpacking(&self, saved: Saved) -> Unpack {
-        let site = self.site.clone();
-        Arc::new(move |to, wanted| site.checkpoints.lock().unpack(&saved, to, wanted))
+        let context = self.context.clone();
+        Arc::new(move |to, request| context.checkpoints.lock().unpack(&saved, to, request))
     }
 
     async fn report_delivery(&self, Delivered { paths, renamed, taken_back }: Delivered) {

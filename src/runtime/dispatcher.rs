@@ -10,12 +10,12 @@ use anyhow::Context;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
-use super::jobs::{Site, Worker};
+use super::disk_space::require_room;
+use super::jobs::{JobContext, Worker};
 use super::records::Records;
-use super::room::require_room;
 use super::state_file::StateWriter;
 use super::traces::Traces;
-use super::{Ended, EventSink, Heartbeat, StopRequests, afterwork};
+use super::{Ended, EventSink, Heartbeat, StopRequests, memory_update};
 use crate::agent::harness::Stop;
 use crate::agent::sentinel::{self, Sentinels};
 use crate::engine::{Effect, Engine, Exit, Fact, Input, SideSpend};
@@ -53,7 +53,7 @@ impl Audience<'_> {
 pub struct Runtime {
     pub engine: Engine,
     pub records: Records,
-    pub site: Site,
+    pub context: JobContext,
 }
 
 /// What a job sends the dispatcher.
@@ -98,23 +98,23 @@ impl Runtime {
         clients: mpsc::Receiver<FromClient>,
         stops: &mut StopRequests,
     ) -> Ended {
-        let Self { engine, records, site } = self;
+        let Self { engine, records, context } = self;
         let (outbox, inbox) = mpsc::channel(256);
         let (sentinel_outbox, sentinel_reports) = mpsc::channel(256);
-        let site = Arc::new(site);
+        let context = Arc::new(context);
         let mut dispatcher = Dispatcher {
             engine,
             records,
             audience,
-            state: StateWriter::new(&site.layout),
-            worker: Worker::new(site.clone(), outbox, sentinel_outbox),
+            state: StateWriter::new(&context.layout),
+            worker: Worker::new(context.clone(), outbox, sentinel_outbox),
             job: None,
             sentinel_reports,
             trailing: Vec::new(),
             delivered: BTreeSet::new(),
             was_asked_to_end: false,
             exit: None,
-            heartbeat: Heartbeat::new(&site.layout),
+            heartbeat: Heartbeat::new(&context.layout),
             frozen: clock::frozen(),
             log_is_current: true,
         };
@@ -125,7 +125,7 @@ impl Runtime {
             dispatcher;
         worker.stop.now.cancel();
         job.inspect(JoinHandle::abort);
-        tokio::join!(site.supervisor.end_all(), audience.events.close());
+        tokio::join!(context.supervisor.end_all(), audience.events.close());
         if let Err(error) = records.close() {
             let cause = format!("Cannot close the event journal: {error}");
             engine.handle(Input::Broke(cause.clone()), Time::now());
@@ -136,8 +136,8 @@ impl Runtime {
             exit,
             outcome,
             summary: engine.summary(),
-            execution: Some(site.layout.root().to_owned()),
-            output_directory: site.settings.output_directory.clone(),
+            execution: Some(context.layout.root().to_owned()),
+            output_directory: context.settings.output_directory.clone(),
             delivered,
         }
     }
@@ -203,27 +203,27 @@ impl Dispatcher<'_> {
     }
 
     fn hear(&mut self, message: FromClient) -> anyhow::Result<()> {
-        let desk = &self.worker.site.desk;
+        let questions = &self.worker.context.questions;
         match message {
             FromClient::Joined { client, can_write, can_answer } => {
                 if can_answer {
-                    for missed in desk.join(&client) {
+                    for missed in questions.join(&client) {
                         self.audience
                             .events
                             .reply(&client, &Event::now(EventBody::PermissionRequested(missed)));
                     }
                 } else {
-                    desk.leave(&client);
+                    questions.leave(&client);
                 }
                 self.feed(Input::Joined { client, can_write })
             }
             FromClient::Left { client } => {
-                desk.leave(&client);
+                questions.leave(&client);
                 self.feed(Input::Left { client })
             }
             FromClient::Request(Request {
                 command: Command::Answer { request, allows }, ..
-            }) if desk.answer(&request, allows) => Ok(()),
+            }) if questions.answer(&request, allows) => Ok(()),
             FromClient::Request(request) => self.feed(Input::Request(request)),
         }
     }
@@ -239,7 +239,7 @@ impl Dispatcher<'_> {
             Message::Input(input) => {
                 // What a full disk spoilt is not recorded, so it fails no codon and is done again.
                 if matches!(&input, Input::Done(done) if done.may_be_spoilt_by_a_full_disk()) {
-                    require_room(&self.worker.site.layout)?;
+                    require_room(&self.worker.context.layout)?;
                 }
                 self.feed(input)?
             }
@@ -247,7 +247,7 @@ impl Dispatcher<'_> {
             Message::Tell(line) => self.tell(&line),
             Message::Barrier(answer) => {
                 self.records.sync()?;
-                require_room(&self.worker.site.layout)?;
+                require_room(&self.worker.context.layout)?;
                 let _ = answer.send(());
             }
             Message::Delivered(paths) => self.delivered.extend(paths),
@@ -287,7 +287,7 @@ impl Dispatcher<'_> {
     }
 
     pub fn feed(&mut self, input: Input) -> anyhow::Result<()> {
-        self.was_asked_to_end |= afterwork::asks_to_end(&input);
+        self.was_asked_to_end |= memory_update::asks_to_end(&input);
         let now = Time::now();
         let newly_frozen = clock::frozen().saturating_sub(self.frozen);
         if !newly_frozen.is_zero() {

@@ -9,8 +9,8 @@ use anyhow::{Context, bail};
 use super::StopRequests;
 use super::dispatcher::{Dispatcher, Message};
 use super::jobs::Worker;
-use crate::engine::{Input, Occasion, Preparation, Rewinding, WorkspaceFact};
-use crate::protocol::{EventBody, Holding, Sha};
+use crate::engine::{ImageCause, Input, Preparation, Rewinding, WorkspaceFact};
+use crate::protocol::{EventBody, Occupancy, Sha};
 use crate::workspace::Archive;
 use crate::workspace::checkpoint::PutBack;
 
@@ -27,7 +27,7 @@ impl Worker {
         let Preparation { image, rewinding, services, archives } = preparation;
         if let Some((number, occasion)) = image {
             self.review_services().await;
-            self.background.lock().note_image(number, &self.site.supervisor);
+            self.background.lock().note_image(number, &self.context.supervisor);
             self.record(WorkspaceFact::Imaged(self.take_image().await?, occasion)).await;
             // Otherwise a crash would pass the job's work off as part of this image.
             self.barrier().await;
@@ -38,7 +38,7 @@ impl Worker {
             self.barrier().await;
         }
         if archives {
-            self.record(WorkspaceFact::Holds(Holding::Nothing)).await;
+            self.record(WorkspaceFact::Holds(Occupancy::Nothing)).await;
             self.barrier().await;
         }
         self.revive(services).await
@@ -91,13 +91,13 @@ impl Dispatcher<'_> {
     /// Before the engine starts. A workspace that was emptied gets its files back, or the engine is
     /// told that it cannot.
     pub(super) fn check_workspace(&mut self) -> anyhow::Result<()> {
-        let (site, images) = (self.worker.site.clone(), self.engine.images());
-        let holding = crate::workspace::holding_of(&site.layout);
+        let (context, images) = (self.worker.context.clone(), self.engine.images());
+        let holding = crate::workspace::occupancy_of(&context.layout);
         if let Some(checkpoint) = self.engine.checkpoint_without_image()
-            && holding == Holding::Nothing
+            && holding == Occupancy::Nothing
         {
-            let archived = Archive::new(&site.layout).moved_after(checkpoint);
-            let saved = site.checkpoints.lock().paths(checkpoint).unwrap_or_default();
+            let archived = Archive::new(&context.layout).moved_after(checkpoint);
+            let saved = context.checkpoints.lock().paths(checkpoint).unwrap_or_default();
             if saved.iter().any(|path| !archived.contains(path)) {
                 bail!(
                     "The workspace (agentRoot) has been emptied, and no image holds its files. \
@@ -116,9 +116,11 @@ impl Dispatcher<'_> {
             }
             return Ok(());
         };
-        self.note(WorkspaceFact::Owed(image.clone()))?;
-        let put_back =
-            site.checkpoints.lock().put_back(&image, |_, saved| keeps_new_files && saved.is_none());
+        self.note(WorkspaceFact::AttemptOutputs(image.clone()))?;
+        let put_back = context
+            .checkpoints
+            .lock()
+            .put_back(&image, |_, saved| keeps_new_files && saved.is_none());
         let put_back = put_back.context(
             "The files of the workspace (agentRoot) are gone and cannot be restored; --start-new \
              begins again",
@@ -149,7 +151,7 @@ impl Dispatcher<'_> {
             return Ok(());
         };
         let number = self.engine.images().count();
-        self.worker.background.lock().note_image(number, &self.worker.site.supervisor);
+        self.worker.background.lock().note_image(number, &self.worker.context.supervisor);
         let image = self.worker.checkpoints().take_image().map_err(unsaved)?;
         self.note_rest(image, occasion)
     }
@@ -160,12 +162,12 @@ impl Dispatcher<'_> {
         let worker = self.worker.clone();
         // A first image of nothing would hide that the workspace may have been emptied.
         if self.engine.images().count() == 0
-            && crate::workspace::holding_of(&worker.site.layout) == Holding::Nothing
+            && crate::workspace::occupancy_of(&worker.context.layout) == Occupancy::Nothing
         {
             return Ok(());
         }
         let leave = async {
-            worker.site.supervisor.end_all().await;
+            worker.context.supervisor.end_all().await;
             worker.take_image().await
         };
         match tokio::select! { image = leave => image, _ = stops.next() => return Ok(()) } {
@@ -175,14 +177,14 @@ impl Dispatcher<'_> {
         Ok(())
     }
 
-    fn note_rest(&mut self, image: Sha, occasion: Occasion) -> anyhow::Result<()> {
+    fn note_rest(&mut self, image: Sha, occasion: ImageCause) -> anyhow::Result<()> {
         self.note(WorkspaceFact::Imaged(image, occasion))?;
         self.note_holding()
     }
 
     fn note_holding(&mut self) -> anyhow::Result<()> {
-        let holding = crate::workspace::holding_of(&self.worker.site.layout);
-        if self.engine.images().holding.unwrap_or(Holding::Nothing) == holding {
+        let holding = crate::workspace::occupancy_of(&self.worker.context.layout);
+        if self.engine.images().holding.unwrap_or(Occupancy::Nothing) == holding {
             return Ok(());
         }
         self.note(WorkspaceFact::Holds(holding))

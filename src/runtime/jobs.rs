@@ -12,12 +12,12 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::afterwork::Memory;
 use super::agent::Harnesses;
+use super::briefing::CodonDigests;
 use super::data;
-use super::desk::Desk;
 use super::dispatcher::Message;
-use super::recap::Recaps;
+use super::memory_update::Memory;
+use super::questions::Questions;
 use super::services::Background;
 use crate::agent::harness::Stop;
 use crate::agent::sentinel::{self, Sentinels};
@@ -33,12 +33,12 @@ use crate::support::clock;
 use crate::support::process::{Environment, Supervisor};
 use crate::workspace::checkpoint::{Checkpoints, Save};
 use crate::workspace::sandbox::Sandboxes;
-use crate::workspace::{self, Archive, Checked, Destination, Follows, Owner, Rig, RigOutcome};
+use crate::workspace::{self, AfterFailure, Archive, Checked, Destination, Owner, Rig, RigOutcome};
 
 const HURRIED_DRAIN: Duration = Duration::from_secs(3);
 
 /// What jobs work with.
-pub struct Site {
+pub struct JobContext {
     pub layout: Layout,
     pub data_link: Arc<DataLink>,
     pub data_watch: Option<Arc<DataWatch>>,
@@ -51,18 +51,18 @@ pub struct Site {
     pub harnesses: Harnesses,
     pub checkpoints: Mutex<Checkpoints>,
     pub memory: Option<Memory>,
-    pub desk: Desk,
+    pub questions: Questions,
 }
 
 #[derive(Clone)]
 pub(super) struct Worker {
-    pub site: Arc<Site>,
+    pub context: Arc<JobContext>,
     /// For the job that runs now.
     pub stop: Stop,
     pub ceiling_reached: CancellationToken,
     /// Those of the attempt that runs now.
     pub sentinels: Option<Sentinels>,
-    pub recaps: Arc<Mutex<Recaps>>,
+    pub codon_digests: Arc<Mutex<CodonDigests>>,
     pub background: Arc<Mutex<Background>>,
     outbox: mpsc::Sender<Message>,
     sentinel_outbox: mpsc::Sender<sentinel::Report>,
@@ -70,18 +70,18 @@ pub(super) struct Worker {
 
 impl Worker {
     pub fn new(
-        site: Arc<Site>,
+        context: Arc<JobContext>,
         outbox: mpsc::Sender<Message>,
         sentinel_outbox: mpsc::Sender<sentinel::Report>,
     ) -> Self {
         let ceiling_reached = CancellationToken::new();
         Self {
-            background: Arc::new(Mutex::new(Background::new(&site.supervisor))),
-            site,
+            background: Arc::new(Mutex::new(Background::new(&context.supervisor))),
+            context,
             stop: Stop::default(),
             ceiling_reached,
             sentinels: None,
-            recaps: Arc::default(),
+            codon_digests: Arc::default(),
             outbox,
             sentinel_outbox,
         }
@@ -147,9 +147,9 @@ impl Worker {
                 Done::Wait
             }
             Job::Verify(task) => Done::Checks(self.verify(&task).await),
-            Job::CheckLoop(task, command) => {
-                Done::Checks(self.check(&task, &[Check::Run(command)], Follows::Iteration).await)
-            }
+            Job::CheckLoop(task, command) => Done::Checks(
+                self.check(&task, &[Check::Run(command)], AfterFailure::Iteration).await,
+            ),
             Job::DrainSentinels(drain) => {
                 Done::Sentinels(Ok(self.drain_sentinels(drain, None).await))
             }
@@ -183,7 +183,7 @@ impl Worker {
     }
 
     pub fn checkpoints(&self) -> parking_lot::MutexGuard<'_, Checkpoints> {
-        self.site.checkpoints.lock()
+        self.context.checkpoints.lock()
     }
 
     fn checkpoint(&self, job: &CheckpointJob) -> Result<Sha, JobError> {
@@ -208,16 +208,16 @@ impl Worker {
         let rig = Rig {
             codon_name: &task.codon.name,
             steps: &task.codon.rig,
-            hank_dir: &self.site.hank_dir,
-            ignore_failures: self.site.settings.ignore_rig_failures,
+            hank_dir: &self.context.hank_dir,
+            ignore_failures: self.context.settings.ignore_rig_failures,
         };
         // The agent's job reports a failure.
         let _ = self.mend_data().await;
-        let (mut site, events) = self.command_site(task, "rig");
-        site.sandbox = site.sandbox.for_rig();
-        let disk = site.full_disk.clone();
+        let (mut context, events) = self.command_site(task, "rig");
+        context.sandbox = context.sandbox.for_rig();
+        let disk = context.full_disk.clone();
         let outcome =
-            self.relaying(events, async move { workspace::run_rig(rig, &site).await }).await;
+            self.relaying(events, async move { workspace::run_rig(rig, &context).await }).await;
         if disk.was_seen() || disk.was_reported() {
             self.stop_for_full_disk("rig", task).await;
         }
@@ -239,12 +239,12 @@ impl Worker {
         &self,
         task: &Task,
         checks: &[Check],
-        follows: Follows,
+        follows: AfterFailure,
     ) -> Result<Vec<String>, Halt<JobError>> {
         self.mend_data().await.map_err(|error| Halt::Failed(error.into()))?;
-        let (site, events) = self.command_site(task, "checks");
-        let disk = site.full_disk.clone();
-        let work = async move { workspace::run_checks(checks, follows, &site).await };
+        let (context, events) = self.command_site(task, "checks");
+        let disk = context.full_disk.clone();
+        let work = async move { workspace::run_checks(checks, follows, &context).await };
         let checked = self.relaying(events, work).await;
         // The words alone prove nothing here: the tests of a program may well print them.
         if disk.was_seen() {
@@ -259,11 +259,11 @@ impl Worker {
 
     /// The outputs are looked for last, since a check may be what makes them.
     async fn verify(&self, task: &Task) -> Result<Vec<String>, Halt<JobError>> {
-        let mut failures = self.check(task, &task.codon.checks, Follows::Repair).await?;
-        if self.site.destination.is_some() {
-            let (codon, site) = (task.codon.clone(), self.command_site(task, "checks").0);
+        let mut failures = self.check(task, &task.codon.checks, AfterFailure::Repair).await?;
+        if self.context.destination.is_some() {
+            let (codon, context) = (task.codon.clone(), self.command_site(task, "checks").0);
             let missing = self
-                .blocking(move |_| workspace::missing_outputs(&codon.outputs_to_check(), &site));
+                .blocking(move |_| workspace::missing_outputs(&codon.outputs_to_check(), &context));
             failures.extend(missing.await.map_err(|error| Halt::Failed(error.into()))?);
         }
         Ok(failures)
@@ -273,22 +273,22 @@ impl Worker {
         &self,
         task: &Task,
         log_name: &str,
-    ) -> (workspace::Site, mpsc::Receiver<EventBody>) {
+    ) -> (workspace::CommandContext, mpsc::Receiver<EventBody>) {
         let (events, received) = mpsc::channel(64);
         let agent_log = task.log.to_string_lossy();
         let log = format!("{}-{log_name}.log", agent_log.trim_end_matches("-claude.log"));
-        let site = workspace::Site {
-            layout: self.site.layout.clone(),
+        let context = workspace::CommandContext {
+            layout: self.context.layout.clone(),
             codon: task.id.clone(),
-            env: with_position(&task.codon.command_env, task, &self.site.layout),
-            supervisor: self.site.supervisor.clone(),
-            sandbox: self.site.sandboxes.of(task.codon.sandbox.as_ref()),
-            log: self.site.layout.root().join(log),
+            env: with_position(&task.codon.command_env, task, &self.context.layout),
+            supervisor: self.context.supervisor.clone(),
+            sandbox: self.context.sandboxes.of(task.codon.sandbox.as_ref()),
+            log: self.context.layout.root().join(log),
             events,
             cancel: self.stop.now.clone(),
             full_disk: Default::default(),
         };
-        (site, received)
+        (context, received)
     }
 
     /// `work` owns the sender, so the events end when it does.
@@ -313,7 +313,8 @@ impl Worker {
             ArchiveOwner::Loop(id) => (CodonId::from(&*id), Owner::Loop(id)),
         };
         let checkpoint = checkpoint.unwrap_or_else(|| "orphan".into());
-        let moved = Archive::new(&self.site.layout).store(&owner, &globs, &checkpoint, Time::now());
+        let moved =
+            Archive::new(&self.context.layout).store(&owner, &globs, &checkpoint, Time::now());
         let archived_paths = moved.paths;
         if !moved.failed.is_empty() {
             self.emit_blocking(EventBody::ArchivePartial {
@@ -332,8 +333,8 @@ impl Worker {
             codon_id: task.id.clone(),
             codon_name: task.codon.name.clone(),
             codon_description: task.codon.keys.description.clone(),
-            layout: self.site.layout.clone(),
-            settings: self.site.settings.sentinel,
+            layout: self.context.layout.clone(),
+            settings: self.context.settings.sentinel,
             ceiling_reached: self.ceiling_reached.clone(),
             reports: self.sentinel_outbox.clone(),
         };
@@ -365,7 +366,7 @@ impl Worker {
         unload: Option<crate::protocol::UnloadReason>,
     ) -> Vec<SentinelState> {
         let Some(sentinels) = &self.sentinels else { return Vec::new() };
-        let full = self.site.settings.sentinel.drain_timeout;
+        let full = self.context.settings.sentinel.drain_timeout;
         let limit = if drain == Drain::Hurried { full.min(HURRIED_DRAIN) } else { full };
         self.stop.now.run_until_cancelled(sentinels.drain(limit)).await;
         if let Some(reason) = unload {
@@ -376,8 +377,8 @@ impl Worker {
 
     /// The absolute path of the task's agent log, in a folder that exists.
     pub fn agent_log(&self, task: &Task) -> io::Result<PathBuf> {
-        fs::create_dir_all(self.site.layout.run_folder(&task.run))?;
-        Ok(self.site.layout.root().join(&task.log))
+        fs::create_dir_all(self.context.layout.run_folder(&task.run))?;
+        Ok(self.context.layout.root().join(&task.log))
     }
 }
 

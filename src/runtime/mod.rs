@@ -3,25 +3,25 @@
 //!
 //! `start` opens the execution, `dispatcher` feeds the engine, and `jobs` does what the engine asks.
 
-mod afterwork;
 mod agent;
 pub mod audit;
+mod briefing;
 mod data;
 mod delivery;
-mod desk;
+mod disk_space;
 mod dispatcher;
 mod heartbeat;
 mod images;
 mod jobs;
+mod memory_update;
 mod ports;
 mod prompt;
-mod recap;
+mod questions;
 mod recording;
 mod records;
 mod rerun_question;
 mod restore;
 mod result;
-mod room;
 mod sandbox;
 mod server_log;
 mod services;

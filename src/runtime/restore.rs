@@ -39,7 +39,7 @@ impl Worker {
         let Restoration { recovery, undo_key, rewinding, undone, abandoned, target, .. } =
             restoration;
         let saved = Snapshot { branch: recovery.branch.clone(), sha: recovery.sha.clone() };
-        let archive = Archive::new(&self.site.layout);
+        let archive = Archive::new(&self.context.layout);
         // If this rollback was cut short, the steps below would remove what it had brought back.
         archive.undo_bring_back(undo_key)?;
         if rewinding.is_none() {
@@ -71,7 +71,7 @@ impl Worker {
         // What the undone codons made themselves has left the archive, and does not belong here.
         if let Some(rewinding) = rewinding.as_ref().filter(|_| !moved.paths.is_empty()) {
             self.restore_image(rewinding, target, &saved)?;
-            let workspace = self.site.layout.workspace();
+            let workspace = self.context.layout.workspace();
             moved
                 .paths
                 .retain(|path| files::stat(&workspace.join(path)).is_ok_and(|it| it.is_some()));
@@ -124,7 +124,7 @@ impl Worker {
             self.record(WorkspaceFact::Rewound(Vec::new())).await;
         });
         let Restoration { rigs_undone, undo_key, .. } = restoration;
-        for path in clones::withdraw(&self.site.layout, rigs_undone, undo_key)? {
+        for path in clones::withdraw(&self.context.layout, rigs_undone, undo_key)? {
             self.tell_blocking(format!(
                 "A repository that an undone rig made is now at {}",
                 path.display()
@@ -135,13 +135,13 @@ impl Worker {
 
     fn restore_without_image(&self, restoration: &Restoration, saved: &Snapshot) -> io::Result<()> {
         let Restoration { rigs_kept, target, .. } = restoration;
-        clones::bring_back(&self.site.layout, rigs_kept)?;
+        clones::bring_back(&self.context.layout, rigs_kept)?;
         let RestoreScope::Tracked { patterns, rearchive } = &target.scope else {
             return self.restore_files(&target.sha, Scope::Everything, saved);
         };
         self.restore_files(&target.sha, Scope::Matching(&globs(patterns)?), saved)?;
         if *rearchive {
-            Archive::new(&self.site.layout).withdraw_again(&target.sha)?;
+            Archive::new(&self.context.layout).withdraw_again(&target.sha)?;
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use anyhow::{Context, bail};
 use super::dispatcher::Message;
 use super::images::remarks;
 use super::jobs::Worker;
-use crate::engine::{Needed, Occasion, Service, Task, WorkspaceFact};
+use crate::engine::{ImageCause, NeededService, Service, Task, WorkspaceFact};
 use crate::hank::plan::{RigAction, RigStep, ShellCommand};
 use crate::support::process::{Supervisor, Survivors};
 use crate::support::shell;
@@ -69,10 +69,10 @@ impl Background {
 impl Worker {
     /// Runs `rig`, and records which of its commands left something running.
     pub(super) async fn noting_services<T>(&self, task: &Task, rig: impl Future<Output = T>) -> T {
-        let first = self.site.supervisor.spawned();
+        let first = self.context.supervisor.spawned();
         let outcome = rig.await;
         // Each command is one child, and nothing else starts any while a rig runs.
-        let children = first..self.site.supervisor.spawned();
+        let children = first..self.context.supervisor.spawned();
         let mut left = self.survivors_of(children.clone()).await;
         for (child, (step, command)) in children.zip(commands(task)) {
             if let Some(survivors) = left.remove(&child) {
@@ -100,18 +100,18 @@ impl Worker {
             background.ended.clear();
             first
         };
-        self.site.supervisor.end(first..self.site.supervisor.spawned()).await;
+        self.context.supervisor.end(first..self.context.supervisor.spawned()).await;
     }
 
     pub(super) async fn end_services(&self) {
         let running = std::mem::take(&mut self.background.lock().running);
         for child in running.into_keys().rev() {
-            self.site.supervisor.end(child..child + 1).await;
+            self.context.supervisor.end(child..child + 1).await;
         }
     }
 
-    pub(super) async fn revive(&self, services: Vec<Needed>) -> anyhow::Result<()> {
-        for Needed { service, task, listens } in services {
+    pub(super) async fn revive(&self, services: Vec<NeededService>) -> anyhow::Result<()> {
+        for NeededService { service, task, listens } in services {
             if self.background.lock().knows(&service) || self.stop.now.is_cancelled() {
                 continue;
             }
@@ -133,7 +133,7 @@ impl Worker {
             if let Err(error) = self.keeping_files(self.start_again(&launch, &service)).await? {
                 // What a person now changes, to mend the cause, is theirs.
                 let image = self.take_image().await?;
-                self.record(WorkspaceFact::Imaged(image, Occasion::resting())).await;
+                self.record(WorkspaceFact::Imaged(image, ImageCause::resting())).await;
                 self.barrier().await;
                 bail!(
                     "The service of {step} did not start again: {error}. Mend the cause and resume, \
@@ -148,13 +148,13 @@ impl Worker {
     /// Undoes what `work` changes in the workspace, apart from the services' own files.
     async fn keeping_files<T>(&self, work: impl Future<Output = T>) -> anyhow::Result<T> {
         let (image, began) = (self.take_image().await?, SystemTime::now());
-        self.record(WorkspaceFact::Owed(image.clone())).await;
+        self.record(WorkspaceFact::AttemptOutputs(image.clone())).await;
         self.barrier().await;
         let outcome = work.await;
-        let children = self.background.lock().first..self.site.supervisor.spawned();
+        let children = self.background.lock().first..self.context.supervisor.spawned();
         let survivors = self.survivors_of(children).await;
         let put_back = self.blocking(move |worker| {
-            let workspace = worker.site.layout.workspace();
+            let workspace = worker.context.layout.workspace();
             let own = OwnFiles::of(survivors.values(), workspace.canonicalize()?, began);
             worker.checkpoints().put_back(&image, |path, size| own.includes(path, size))
         });
@@ -174,19 +174,19 @@ impl Worker {
         let whole = &launch.command.run;
         let part = shell::launches_only(whole).filter(|part| part != whole);
         for run in part.iter().chain([whole]) {
-            let child = self.site.supervisor.spawned();
+            let child = self.context.supervisor.spawned();
             let outcome = self.run_step(launch, run).await;
             let jobs = self.await_ready(child, launch.listens).await;
             match outcome {
                 _ if self.stop.now.is_cancelled() => {
-                    self.site.supervisor.end(child..child + 1).await;
+                    self.context.supervisor.end(child..child + 1).await;
                     break;
                 }
                 RigOutcome::Done if jobs >= service.jobs || run == whole && jobs > 0 => {
                     self.watch(child, service.clone());
                     break;
                 }
-                _ if run != whole => self.site.supervisor.end(child..child + 1).await,
+                _ if run != whole => self.context.supervisor.end(child..child + 1).await,
                 RigOutcome::Failed(fault) => bail!(fault.cause),
                 _ if launch.listens && !launch.step.allow_failure => {
                     bail!("it ended before it listened")
@@ -207,13 +207,13 @@ impl Worker {
         let rig = Rig {
             codon_name: &launch.task.codon.name,
             steps: slice::from_ref(&step),
-            hank_dir: &self.site.hank_dir,
-            ignore_failures: self.site.settings.ignore_rig_failures,
+            hank_dir: &self.context.hank_dir,
+            ignore_failures: self.context.settings.ignore_rig_failures,
         };
         // Clients hear nothing of it, since they would take it for the rig.
-        let (mut site, _) = self.command_site(launch.task, "services");
-        site.sandbox = site.sandbox.for_rig();
-        workspace::run_rig(rig, &site).await
+        let (mut context, _) = self.command_site(launch.task, "services");
+        context.sandbox = context.sandbox.for_rig();
+        workspace::run_rig(rig, &context).await
     }
 
     /// Returns how many jobs the child has left.
@@ -221,7 +221,7 @@ impl Worker {
         let (mut jobs, mut idle) = (0, 0);
         for _ in 0..if listens { POLLS_UNTIL_LISTENING } else { POLLS_UNTIL_IDLE } {
             let look = self.blocking(move |worker| {
-                let left = worker.site.supervisor.survivors(child..child + 1).remove(&child)?;
+                let left = worker.context.supervisor.survivors(child..child + 1).remove(&child)?;
                 Some((left.jobs(), left.is_busy() || listens && !left.listen()))
             });
             let Some((count, is_starting)) = look.await else { return 0 };
@@ -235,7 +235,7 @@ impl Worker {
     }
 
     async fn survivors_of(&self, children: Range<u64>) -> BTreeMap<u64, Survivors> {
-        self.blocking(|worker| worker.site.supervisor.survivors(children)).await
+        self.blocking(|worker| worker.context.supervisor.survivors(children)).await
     }
 
     fn watch(&self, child: u64, service: Service) {
@@ -263,7 +263,7 @@ impl Worker {
             self.background.lock().running.iter().map(|(child, it)| (*child, it.listens)).collect();
         let Some(&(first, _)) = known.first() else { return Vec::new() };
         self.blocking(move |worker| {
-            let supervisor = &worker.site.supervisor;
+            let supervisor = &worker.context.supervisor;
             let left = supervisor.survivors(first..supervisor.spawned());
             let news = |(child, listens): (u64, bool)| match left.get(&child) {
                 None => Some((child, News::Ended)),

@@ -11,7 +11,7 @@ use crate::engine::OnEdit;
 use crate::hank::config::{Flags, Machine, Settings, Source};
 use crate::hank::plan::{self, Access, Inputs, Item, Loaded};
 use crate::protocol::{CodonId, RollbackTarget};
-use crate::store::{self, Data, Origin, Wanted};
+use crate::store::{self, Data, ExecutionRequest, Origin};
 use crate::support::secrets;
 
 /// It holds no key, so it can be handed to another process. Its own paths are absolute.
@@ -123,14 +123,18 @@ impl RunSpec {
     }
 
     /// Which execution this is for. `loaded` is `None` for a hank that is not loaded, or cannot be.
-    pub fn wanted(&self, machine: Machine<'_>, loaded: Option<&Loaded>) -> anyhow::Result<Wanted> {
+    pub fn execution_request(
+        &self,
+        machine: Machine<'_>,
+        loaded: Option<&Loaded>,
+    ) -> anyhow::Result<ExecutionRequest> {
         let settings = loaded.map_or_else(
             || Settings::without_faults(machine, &self.settings),
             |loaded| loaded.settings.clone(),
         );
         let hank = &self.hank;
         let hash_on_disk = || Source::read(&hank.file).map(|file| file.hash).unwrap_or_default();
-        Ok(Wanted {
+        Ok(ExecutionRequest {
             directory: self.execution.clone(),
             managed_root: managed_root(&settings, self.execution.as_deref())?,
             data: self.data.clone(),

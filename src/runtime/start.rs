@@ -6,11 +6,11 @@ use std::sync::Arc;
 use anyhow::Context;
 use parking_lot::Mutex;
 
-use super::afterwork::Memory;
 use super::agent::{Harnesses, Reroute};
-use super::desk::Desk;
 use super::dispatcher::{Audience, Runtime};
-use super::jobs::Site;
+use super::jobs::JobContext;
+use super::memory_update::Memory;
+use super::questions::Questions;
 use super::recording::Recording;
 use super::records::Records;
 use super::rerun_question::agree_to_rerun;
@@ -27,7 +27,7 @@ use crate::hank::plan::{self, Access, Loaded};
 use crate::model::catalog::{refresh, refresh_if_outdated};
 use crate::model::proxy::Proxy;
 use crate::protocol::{EventBody, Time};
-use crate::store::{self, Execution, Layout, Meta, Wanted};
+use crate::store::{self, Execution, ExecutionRequest, Layout, Meta};
 use crate::support::cache::Cache;
 use crate::support::printable::one_line;
 use crate::support::process::Supervisor;
@@ -87,8 +87,11 @@ impl<'a> Start<'a> {
             }
             (Goal::RollBack(_), Some(directory)) => Execution::existing(directory)?,
             _ => {
-                let wanted = Wanted { settings_record, ..spec.wanted(machine, Some(&loaded))? };
-                Execution::open(&wanted, ports.dialog)?
+                let request = ExecutionRequest {
+                    settings_record,
+                    ..spec.execution_request(machine, Some(&loaded))?
+                };
+                Execution::open(&request, ports.dialog)?
             }
         };
         ports.frontend.opened(&execution)?;
@@ -192,7 +195,7 @@ impl<'a> Start<'a> {
         });
         let runtime = Runtime {
             engine: Engine::new(Arc::new(loaded.plan.clone()), history, options, Time::now()),
-            site: Site {
+            context: JobContext {
                 destination: destination(spec, machine, settings, &layout),
                 layout,
                 data_link: execution.data_link(),
@@ -204,7 +207,7 @@ impl<'a> Start<'a> {
                 harnesses,
                 checkpoints: Mutex::new(checkpoints),
                 memory,
-                desk: Desk::new(clients.expects_answerer),
+                questions: Questions::new(clients.expects_answerer),
             },
             records,
         };
@@ -277,9 +280,9 @@ fn tidy_up(
     let layout = execution.layout();
     let threshold = settings.journal_diet_threshold_bytes.try_into().unwrap_or(usize::MAX);
     if spec.goal == Goal::Run
-        && let Ok(Some(mishap)) = execution.data_link().mend()
+        && let Ok(Some(damage)) = execution.data_link().mend()
     {
-        (ports.tell)(&one_line(&mishap.to_string()));
+        (ports.tell)(&one_line(&damage.to_string()));
     }
     if ended.summary.run_is_closed
         && ended.execution.is_some()

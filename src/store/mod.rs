@@ -14,8 +14,8 @@ mod tree;
 
 pub use damage::{Damaged, Mended, Repair, keep_copy, keep_copy_beside, refuse_unreadable};
 pub use execution::{
-    Answer, Data, DataLink, DataWatch, Dialog, Execution, Flags, Meta, Mishap, Observed, Origin,
-    Owner, TextOrigin, Wanted, executions_of, note_delivery, separate_mounts,
+    Answer, Data, DataDamage, DataLink, DataWatch, Dialog, Execution, ExecutionRequest, Flags,
+    Meta, Observed, Origin, Owner, TextOrigin, executions_of, note_delivery, separate_mounts,
 };
 pub use facts::{Entry, FactLog, StoredFacts};
 pub use journal::{

@@ -11,7 +11,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::files::{self, at};
-use super::{Aside, Kind, Root, Scope, Selection};
+use super::{Kind, Root, Scope, Selection, SetAside};
 use crate::hank::plan::Globs;
 use crate::protocol::{CodonId, ItemId, LoopContext, PathError, Sha, Time, file_name};
 use crate::store::Layout;
@@ -102,7 +102,7 @@ impl Archive {
         }
         Moved::by(|moved| {
             let mut manifest = Manifest::read(&self.layout.archive_manifest())?;
-            let mut aside = Aside::new(&self.layout);
+            let mut aside = SetAside::new(&self.layout);
             let mut planned = Vec::new();
             for file in Selection::tracked(&self.workspace, Scope::Matching(globs)).files()? {
                 if file.stamp.kind != Kind::Symlink {
@@ -162,7 +162,7 @@ impl Archive {
     }
 
     /// Readies the entry's place for `incoming`. An older copy with other bytes is kept aside.
-    fn make_room(&self, entry: &Entry, incoming: &Path, aside: &mut Aside) -> io::Result<()> {
+    fn make_room(&self, entry: &Entry, incoming: &Path, aside: &mut SetAside) -> io::Result<()> {
         if entry.source_path.to_str().is_none() {
             return Err(io::Error::other("the name is not UTF-8, so the manifest cannot hold it"));
         }
@@ -247,7 +247,7 @@ impl Archive {
         let mut manifest = Manifest::read(&self.layout.archive_manifest())?;
         manifest.add(&returned);
         manifest.write(&self.layout.archive_manifest())?;
-        let mut aside = Aside::new(&self.layout);
+        let mut aside = SetAside::new(&self.layout);
         for entry in &returned {
             let place = place(entry)?;
             if waiting.stat(place)?.is_some() {

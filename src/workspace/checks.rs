@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::shell::{Halt, Site};
+use super::shell::{CommandContext, Halt};
 use super::{Root, Scope, Selection};
 use crate::hank::plan::{Check, Globs, ShellCommand};
 use crate::hank::schema::{Document, Mismatch, Mismatches, Validator};
@@ -26,23 +26,27 @@ pub enum Checked {
 
 /// What a failure leads to.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Follows {
+pub enum AfterFailure {
     Repair,
     /// No agent hears of the cause, so any missing program would spend every iteration.
     Iteration,
 }
 
 /// Every check runs, so that one repair can deal with all that is wrong.
-pub async fn run_checks(checks: &[Check], follows: Follows, site: &Site) -> Checked {
+pub async fn run_checks(
+    checks: &[Check],
+    follows: AfterFailure,
+    context: &CommandContext,
+) -> Checked {
     let mut failures = Vec::new();
     for (index, check) in checks.iter().enumerate() {
         let found = match check.clone() {
-            Check::Run(command) => run(&command, index, follows, site).await,
+            Check::Run(command) => run(&command, index, follows, context).await,
             Check::Files(patterns) => {
-                site.blocking(move |site| Ok(missing_files(&patterns, site)?)).await
+                context.blocking(move |context| Ok(missing_files(&patterns, context)?)).await
             }
             Check::Json { path, schema } => {
-                site.blocking(move |site| Ok(json_faults(&path, &schema, site))).await
+                context.blocking(move |context| Ok(json_faults(&path, &schema, context))).await
             }
         };
         match found {
@@ -57,16 +61,17 @@ pub async fn run_checks(checks: &[Check], follows: Follows, site: &Site) -> Chec
 async fn run(
     command: &ShellCommand,
     index: usize,
-    follows: Follows,
-    site: &Site,
+    follows: AfterFailure,
+    context: &CommandContext,
 ) -> Result<Option<String>, Halt> {
     let mut output = Vec::new();
-    let Err(halt) = site.run_keeping_tail(command, index, &mut output).await else {
+    let Err(halt) = context.run_keeping_tail(command, index, &mut output).await else {
         return Ok(None);
     };
     let Halt::Failed { message, kind, exit_code } = halt else { return Err(halt) };
     let timed_out = exit_code.is_none() && kind == RigFailureType::Timeout;
-    let is_agents_to_mend = follows == Follows::Repair && comes_from_the_workspace(&message, site);
+    let is_agents_to_mend =
+        follows == AfterFailure::Repair && comes_from_the_workspace(&message, context);
     if !timed_out && exit_code.is_none_or(|code| CANNOT_RUN.contains(&code) && !is_agents_to_mend) {
         let message = format!("The check `{}` could not be run. {message}", command.run);
         return Err(Halt::Failed { message, kind, exit_code });
@@ -85,14 +90,14 @@ async fn run(
 }
 
 /// A shell starts its complaint with the script that it was running.
-fn comes_from_the_workspace(message: &str, site: &Site) -> bool {
-    let workspace = site.layout.workspace();
+fn comes_from_the_workspace(message: &str, context: &CommandContext) -> bool {
+    let workspace = context.layout.workspace();
     let script = message.split(": ").nth(1).map(|name| workspace.join(name));
     script.is_some_and(|script| script.starts_with(&workspace) && script.is_file())
 }
 
-fn missing_files(patterns: &[Globs], site: &Site) -> io::Result<Option<String>> {
-    let workspace = Root::new(site.layout.workspace());
+fn missing_files(patterns: &[Globs], context: &CommandContext) -> io::Result<Option<String>> {
+    let workspace = Root::new(context.layout.workspace());
     let mut missing = Vec::new();
     for globs in patterns {
         let is_work = |path: &Path| path != Layout::DATA_LINK;
@@ -106,9 +111,9 @@ fn missing_files(patterns: &[Globs], site: &Site) -> io::Result<Option<String>> 
     Ok((!missing.is_empty()).then(|| format!("No file matches {}.", missing.join(", "))))
 }
 
-fn json_faults(path: &Path, schema: &Validator, site: &Site) -> Option<String> {
+fn json_faults(path: &Path, schema: &Validator, context: &CommandContext) -> Option<String> {
     let shown = path.display();
-    let document = match read_json(&site.layout.workspace().join(path), site) {
+    let document = match read_json(&context.layout.workspace().join(path), context) {
         Ok(document) => document,
         Err(error) => return Some(format!("`{shown}` cannot be read as JSON: {error}")),
     };
@@ -125,8 +130,8 @@ fn describe(Mismatch { place, words }: &Mismatch) -> String {
     }
 }
 
-fn read_json(path: &Path, site: &Site) -> anyhow::Result<Document> {
-    let file = site.sandbox.files().open(path)?;
+fn read_json(path: &Path, context: &CommandContext) -> anyhow::Result<Document> {
+    let file = context.sandbox.files().open(path)?;
     let metadata = file.metadata()?;
     anyhow::ensure!(metadata.is_file(), "it is not a regular file");
     anyhow::ensure!(

@@ -15,10 +15,10 @@ const COMPLAINTS: [&str; 2] = ["No space left on device", "Disk quota exceeded"]
 
 /// What the failed steps of one job showed.
 #[derive(Debug, Clone, Default)]
-pub struct FullDisk(Arc<Signs>);
+pub struct FullDisk(Arc<Evidence>);
 
 #[derive(Debug, Default)]
-struct Signs {
+struct Evidence {
     seen: AtomicBool,
     reported: AtomicBool,
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::files::{self, at};
 use super::shell::Halt;
-use super::{Aside, Root, Site};
+use super::{CommandContext, Root, SetAside};
 use crate::hank::plan::{CopySource, RigAction, RigStep};
 use crate::protocol::RigFault;
 use crate::protocol::{ErrorData, EventBody, Severity};
@@ -33,22 +33,22 @@ pub enum RigOutcome {
     Failed(RigFault),
 }
 
-pub async fn run_rig(rig: Rig<'_>, site: &Site) -> RigOutcome {
+pub async fn run_rig(rig: Rig<'_>, context: &CommandContext) -> RigOutcome {
     let mut copies = Vec::new();
-    let outcome = run_steps(rig, site, &mut copies).await;
+    let outcome = run_steps(rig, context, &mut copies).await;
     for copied in copies {
         if outcome == RigOutcome::Cancelled {
             break;
         }
-        thin_out(copied, site).await;
+        thin_out(copied, context).await;
     }
     outcome
 }
 
-async fn run_steps(rig: Rig<'_>, site: &Site, copies: &mut Vec<Copied>) -> RigOutcome {
+async fn run_steps(rig: Rig<'_>, context: &CommandContext, copies: &mut Vec<Copied>) -> RigOutcome {
     let Rig { codon_name, steps, hank_dir, ignore_failures } = rig;
     let (started, total) = (Instant::now(), steps.len());
-    let info = |message: String| site.emit(EventBody::info(message));
+    let info = |message: String| context.emit(EventBody::info(message));
     let plural = if total == 1 { "" } else { "s" };
     info(format!("Rig setup started for codon '{codon_name}': {total} operation{plural}")).await;
 
@@ -58,12 +58,12 @@ async fn run_steps(rig: Rig<'_>, site: &Site, copies: &mut Vec<Copied>) -> RigOu
         let (operation, result) = match &step.action {
             RigAction::Copy { from, to } => {
                 info(format!("{heading} copy {} → {}", from.display(), to.display())).await;
-                ("copy", copy(hank_dir, from, to, site).await.map(|copied| copies.push(copied)))
+                ("copy", copy(hank_dir, from, to, context).await.map(|copied| copies.push(copied)))
             }
             RigAction::Command(command) => {
                 info(format!("{heading} command '{}'", command.run)).await;
                 copies.iter_mut().for_each(|copied| copied.is_before_commands = true);
-                ("command", site.run(command, index).await)
+                ("command", context.run(command, index).await)
             }
         };
         let (message, failure_type, exit_code) = match result {
@@ -73,20 +73,22 @@ async fn run_steps(rig: Rig<'_>, site: &Site, copies: &mut Vec<Copied>) -> RigOu
         };
         let excuse = (step.allow_failure.then_some("allowFailure=true"))
             .or(ignore_failures.then_some("--ignore-rig-failures"));
-        site.emit(EventBody::RigSetupFailed {
-            codon_id: site.codon.clone(),
-            failure_type,
-            exit_code,
-            command_index: Some(index),
-            ignored: excuse.is_some(),
-        })
-        .await;
+        context
+            .emit(EventBody::RigSetupFailed {
+                codon_id: context.codon.clone(),
+                failure_type,
+                exit_code,
+                command_index: Some(index),
+                ignored: excuse.is_some(),
+            })
+            .await;
         let Some(excuse) = excuse else {
             return RigOutcome::Failed(RigFault { operation, cause: message });
         };
         failures += 1;
         let message = format!("Rig setup operation failed but continuing ({excuse}): {message}");
-        site.emit(EventBody::Error(ErrorData::about(&site.codon, Severity::Operation, message)))
+        context
+            .emit(EventBody::Error(ErrorData::about(&context.codon, Severity::Operation, message)))
             .await;
     }
 
@@ -97,21 +99,27 @@ async fn run_steps(rig: Rig<'_>, site: &Site, copies: &mut Vec<Copied>) -> RigOu
     RigOutcome::Done
 }
 
-async fn copy(hank_dir: &Path, from: &Path, to: &Path, site: &Site) -> Result<Copied, Halt> {
+async fn copy(
+    hank_dir: &Path,
+    from: &Path,
+    to: &Path,
+    context: &CommandContext,
+) -> Result<Copied, Halt> {
     let (hank_dir, from, to) = (hank_dir.to_owned(), from.to_owned(), to.to_owned());
-    let (copied, note) = site.blocking(move |site| copy_now(&hank_dir, &from, &to, site)).await?;
+    let (copied, note) =
+        context.blocking(move |context| copy_now(&hank_dir, &from, &to, context)).await?;
     if let Some(note) = note {
-        site.emit(EventBody::info(note)).await;
+        context.emit(EventBody::info(note)).await;
     }
     Ok(copied)
 }
 
 /// A failure only leaves more on the disk, so it does not fail the rig.
-async fn thin_out(copied: Copied, site: &Site) {
-    match site.blocking(move |site| Ok(copied.thin_out(&site.layout)?)).await {
+async fn thin_out(copied: Copied, context: &CommandContext) {
+    match context.blocking(move |context| Ok(copied.thin_out(&context.layout)?)).await {
         Ok(Some(kept)) => {
             let note = format!("What a copy replaced is kept in {}", kept.display());
-            site.emit(EventBody::info(note)).await;
+            context.emit(EventBody::info(note)).await;
         }
         Ok(None) => {}
         Err(halt) => tracing::warn!("What a copy replaced was not thinned out: {halt:?}"),
@@ -123,15 +131,15 @@ fn copy_now(
     hank_dir: &Path,
     from: &Path,
     to: &Path,
-    site: &Site,
+    context: &CommandContext,
 ) -> Result<(Copied, Option<String>), Halt> {
-    site.check_cancelled()?;
+    context.check_cancelled()?;
     let shown = from.strip_prefix(hank_dir).unwrap_or(from).display();
     let listed = CopySource::list(hank_dir, from)
         .map_err(|fault| io::Error::other(format!("Copy source \"{shown}\" {fault}")))?;
-    let place = locate(&site.layout, to)?;
+    let place = locate(&context.layout, to)?;
     let (source, target) =
-        (Root::new(from.to_owned()), Root::new(site.layout.workspace().join(&place)));
+        (Root::new(from.to_owned()), Root::new(context.layout.workspace().join(&place)));
     // The empty path stands for the source and the target themselves.
     let top = [PathBuf::new()];
     let mut note = None;
@@ -144,13 +152,13 @@ fn copy_now(
     };
 
     let replaced = files::stat(target.path())?
-        .map(|_| Aside::new(&site.layout).take(target.path(), &place).map(Root::new))
+        .map(|_| SetAside::new(&context.layout).take(target.path(), &place).map(Root::new))
         .transpose()?;
     for folder in &folders {
         fs::create_dir(target.join(folder)).map_err(at(&target.join(folder)))?;
     }
     for file in copied {
-        site.check_cancelled()?;
+        context.check_cancelled()?;
         fault_point("rig.copy");
         files::copy(&source.join(file), &target.join(file))?;
     }

@@ -32,7 +32,7 @@ static SPEAKS_OF_TIMEOUT: LazyLock<Regex> =
 
 /// What the steps before and after one codon's agent have in common.
 #[derive(Debug, Clone)]
-pub struct Site {
+pub struct CommandContext {
     pub layout: Layout,
     pub codon: CodonId,
     /// All that commands get.
@@ -59,7 +59,7 @@ impl From<io::Error> for Halt {
     }
 }
 
-impl Site {
+impl CommandContext {
     pub(super) async fn emit(&self, event: EventBody) {
         tokio::select! {
             biased;
@@ -75,10 +75,10 @@ impl Site {
     /// For file work, which calls `check_cancelled` between files.
     pub(super) async fn blocking<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Site) -> Result<T, Halt> + Send + 'static,
+        work: impl FnOnce(&CommandContext) -> Result<T, Halt> + Send + 'static,
     ) -> Result<T, Halt> {
-        let site = self.clone();
-        let result = tokio::task::spawn_blocking(move || work(&site)).await;
+        let context = self.clone();
+        let result = tokio::task::spawn_blocking(move || work(&context)).await;
         result.map_err(io::Error::other)?.inspect_err(|halt| {
             if let Halt::Failed { message, .. } = halt {
                 self.full_disk.note(false, disk_space::speaks_of_a_full_disk(message.as_bytes()));
@@ -241,10 +241,10 @@ impl LatestLine {
         (!self.is_sent).then_some(self.next_turn)
     }
 
-    fn take(&mut self, site: &Site, command_index: usize) -> Option<EventBody> {
+    fn take(&mut self, context: &CommandContext, command_index: usize) -> Option<EventBody> {
         self.due()?;
         (self.is_sent, self.next_turn) = (true, Instant::now() + LINE_INTERVAL);
-        let (codon_id, line) = (site.codon.clone(), self.line.clone());
+        let (codon_id, line) = (context.codon.clone(), self.line.clone());
         Some(EventBody::RigOutput { codon_id, stream: self.stream, line, command_index })
     }
 }
@@ -258,15 +258,15 @@ struct Log {
 }
 
 impl Log {
-    async fn open(site: &Site) -> Self {
+    async fn open(context: &CommandContext) -> Self {
         let opened = async {
-            tokio::fs::create_dir_all(site.log.parent().unwrap_or(&site.log)).await?;
-            let file = File::options().create(true).append(true).open(&site.log).await?;
+            tokio::fs::create_dir_all(context.log.parent().unwrap_or(&context.log)).await?;
+            let file = File::options().create(true).append(true).open(&context.log).await?;
             let room = MAX_LOG_BYTES.saturating_sub(file.metadata().await?.len());
             io::Result::Ok(Self { file: (room > 0).then_some(file), room, is_mid_line: false })
         };
         opened.await.unwrap_or_else(|error| {
-            tracing::warn!("Cannot write {}: {error}", site.log.display());
+            tracing::warn!("Cannot write {}: {error}", context.log.display());
             Self { file: None, room: 0, is_mid_line: false }
         })
     }

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::{Kind, Root, Scope, Selection, Site};
+use super::{CommandContext, Kind, Root, Scope, Selection};
 use crate::hank::plan::{Globs, ShellCommand};
 use crate::protocol::EventBody;
 use crate::store::Layout;
@@ -68,9 +68,9 @@ impl World {
         all.iter().map(|file| file.split_once('/').unwrap().1.to_owned()).collect()
     }
 
-    pub fn site(&self) -> (Site, mpsc::Receiver<EventBody>) {
+    pub fn context(&self) -> (CommandContext, mpsc::Receiver<EventBody>) {
         let (events, received) = mpsc::channel(1000);
-        let site = Site {
+        let context = CommandContext {
             layout: self.layout.clone(),
             codon: "work#1".into(),
             env: plain_env(),
@@ -81,7 +81,7 @@ impl World {
             cancel: CancellationToken::new(),
             full_disk: Default::default(),
         };
-        (site, received)
+        (context, received)
     }
 }
 

@@ -6,7 +6,7 @@ use std::collections::{HashMap, VecDeque};
 use tokio::sync::oneshot;
 
 use crate::model::catalog::Model;
-use crate::model::gateway::Order;
+use crate::model::gateway::PendingRequest;
 use crate::protocol::{Headroom, Tokens};
 
 pub struct Meter {
@@ -28,7 +28,7 @@ impl Meter {
         Self { headroom, held: VecDeque::new(), under_way: HashMap::new() }
     }
 
-    pub fn hold(&mut self, order: &Order, model: &Model, go: oneshot::Sender<()>) {
+    pub fn hold(&mut self, order: &PendingRequest, model: &Model, go: oneshot::Sender<()>) {
         let output_tokens = order.max_output.unwrap_or(model.output_limit);
         let (prompt, output) = (order.bytes, Tokens { output_tokens, ..Tokens::default() });
         let plain = model.cost(Tokens { input_tokens: prompt, ..output });
@@ -41,7 +41,7 @@ impl Meter {
     }
 
     /// The request has ended, whether or not it was sent.
-    pub fn forget(&mut self, order: &Order) {
+    pub fn forget(&mut self, order: &PendingRequest) {
         self.held.retain(|(number, ..)| *number != order.number);
         self.under_way.remove(&order.number);
     }

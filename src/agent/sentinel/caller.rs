@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::backlog::Call;
 use super::history::History;
+use super::instance::{Instance, blocking};
 use super::output::Outputs;
-use super::post::{Post, blocking};
 use crate::hank::javascript::ScriptError;
 use crate::hank::plan::sentinel::Format;
 use crate::model::llm::{Answer, Client, Message, Reply, Request, Retries, StopReason};
@@ -24,7 +24,7 @@ const IDLE_LIMIT: Duration = Duration::from_secs(120);
 const FIRST_RETRY_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Caller {
-    post: Arc<Post>,
+    instance: Arc<Instance>,
     client: Client,
     outputs: Outputs,
     /// Always empty without a conversation.
@@ -53,11 +53,14 @@ enum NoAnswer {
 }
 
 impl Caller {
-    pub fn new(post: Arc<Post>, client: Client, outputs: Outputs) -> Self {
+    pub fn new(instance: Arc<Instance>, client: Client, outputs: Outputs) -> Self {
         Self {
             history: History::default(),
-            history_file: post.watch.trimming.and_then(|_| History::file(&post.id, &post.context)),
-            post,
+            history_file: instance
+                .watch
+                .trimming
+                .and_then(|_| History::file(&instance.id, &instance.context)),
+            instance,
             client,
             outputs,
             consecutive_failures: 0,
@@ -69,43 +72,45 @@ impl Caller {
         if let Some(file) = self.history_file.clone() {
             match blocking(move || History::read(&file)).await {
                 Ok(history) => self.history = history,
-                Err(why) => self.post.warn(&format!("starts a new conversation: {why}.")).await,
+                Err(why) => self.instance.warn(&format!("starts a new conversation: {why}.")).await,
             }
         }
         while let Some(call) = self.next_call().await {
             self.make(call).await;
-            self.post.backlog.send_modify(|backlog| backlog.finish_call());
+            self.instance.backlog.send_modify(|backlog| backlog.finish_call());
         }
     }
 
     async fn next_call(&self) -> Option<Call> {
-        let mut changes = self.post.backlog.subscribe();
+        let mut changes = self.instance.backlog.subscribe();
         let mut call = None;
         while call.is_none() {
             let work = changes.wait_for(|backlog| backlog.waiting() > 0);
-            drop(self.post.stop.run_until_cancelled(work).await?);
-            self.post.backlog.send_modify(|backlog| call = backlog.start_call());
+            drop(self.instance.stop.run_until_cancelled(work).await?);
+            self.instance.backlog.send_modify(|backlog| call = backlog.start_call());
         }
         call
     }
 
     async fn make(&mut self, call: Call) {
-        let post = self.post.clone();
-        if post.context.ceiling_reached.is_cancelled() {
+        let instance = self.instance.clone();
+        if instance.context.ceiling_reached.is_cancelled() {
             if !std::mem::replace(&mut self.has_said_ceiling, true) {
-                post.warn("makes no more calls, because the run's budget is spent.").await;
+                instance.warn("makes no more calls, because the run's budget is spent.").await;
             }
             return;
         }
-        post.state.send_modify(|state| state.total_triggers += 1);
-        let (trigger_number, event_count) = (post.state.borrow().total_triggers, call.events.len());
-        let (strategy, queue_size) = (post.strategy(), post.backlog.borrow().waiting());
+        instance.state.send_modify(|state| state.total_triggers += 1);
+        let (trigger_number, event_count) =
+            (instance.state.borrow().total_triggers, call.events.len());
+        let (strategy, queue_size) = (instance.strategy(), instance.backlog.borrow().waiting());
         let triggered = SentinelTriggered { trigger_number, strategy, event_count, queue_size };
-        post.publish(EventBody::SentinelTriggered, triggered).await;
+        instance.publish(EventBody::SentinelTriggered, triggered).await;
 
-        let is_structured = matches!(post.watch.format, Format::Structured(_));
-        if is_structured && !post.watch.model.tool_call && post.watch.unload_on_fatal_error {
-            return post.fatal(FatalErrorType::Configuration).await;
+        let is_structured = matches!(instance.watch.format, Format::Structured(_));
+        if is_structured && !instance.watch.model.tool_call && instance.watch.unload_on_fatal_error
+        {
+            return instance.fatal(FatalErrorType::Configuration).await;
         }
         let Some(prompts) = self.render(call).await else { return };
         let mut bill = Bill::default();
@@ -116,23 +121,25 @@ impl Caller {
                 let tokens = SentinelTokens { input: bill.tokens.total() - output, output };
                 let cost = bill.dollars;
                 let output = SentinelOutput { trigger_number, answer, cost, tokens, event_count };
-                post.publish(EventBody::SentinelOutput, output).await;
+                instance.publish(EventBody::SentinelOutput, output).await;
             }
             Err(NoAnswer::Failed(message)) => self.failed(message).await,
-            Err(NoAnswer::Stopped) => post.warn("was unloaded before its model answered.").await,
+            Err(NoAnswer::Stopped) => {
+                instance.warn("was unloaded before its model answered.").await
+            }
         }
     }
 
     async fn render(&self, call: Call) -> Option<Prompts> {
-        let post = self.post.clone();
-        let error = match blocking(move || render(&post, &call)).await {
+        let instance = self.instance.clone();
+        let error = match blocking(move || render(&instance, &call)).await {
             Ok(prompts) => return Some(prompts),
             Err(error) => error,
         };
         let message = format!("Template rendering failed: {error}");
-        self.post.error(SentinelErrorType::Template, message, self.consecutive_failures).await;
+        self.instance.error(SentinelErrorType::Template, message, self.consecutive_failures).await;
         if error.is_limit() {
-            self.post.fatal(FatalErrorType::Resource).await;
+            self.instance.fatal(FatalErrorType::Resource).await;
         }
         None
     }
@@ -143,7 +150,7 @@ impl Caller {
         prompts: Prompts,
         bill: &mut Bill,
     ) -> Result<SentinelAnswer, NoAnswer> {
-        let watch = self.post.watch.clone();
+        let watch = self.instance.watch.clone();
         if let Some(trimming) = watch.trimming {
             self.history.trim(trimming);
         }
@@ -164,7 +171,7 @@ impl Caller {
     }
 
     async fn ask(&self, prompts: &Prompts, bill: &mut Bill) -> Result<Reply, NoAnswer> {
-        let Post { watch, stop, context, .. } = &*self.post;
+        let Instance { watch, stop, context, .. } = &*self.instance;
         let mut messages = self.history.messages(&watch.model.full_id());
         messages.push(Message::user(&prompts.user));
         let request = Request {
@@ -182,7 +189,7 @@ impl Caller {
         loop {
             let answer = self.client.stream(request, IDLE_LIMIT, stop).await;
             bill.tokens += answer.tokens();
-            bill.dollars += self.post.spend(answer.tokens()).await;
+            bill.dollars += self.instance.spend(answer.tokens()).await;
             let fault = match answer {
                 Answer::Reply(reply) => return Ok(reply),
                 Answer::Cancelled { .. } => return Err(NoAnswer::Stopped),
@@ -201,20 +208,20 @@ impl Caller {
 
     async fn succeeded(&mut self, answer: &SentinelAnswer) {
         self.consecutive_failures = 0;
-        self.post.state.send_modify(|state| {
+        self.instance.state.send_modify(|state| {
             state.llm_call_count += 1;
             state.last_llm_call_at = Some(Time::now());
         });
         let (outputs, watch, answer) =
-            (self.outputs.clone(), self.post.watch.clone(), answer.clone());
+            (self.outputs.clone(), self.instance.watch.clone(), answer.clone());
         if let Err(error) = blocking(move || outputs.write(&watch.format, &answer)).await {
-            self.post.error(SentinelErrorType::FileWrite, format!("{error:#}"), 0).await;
+            self.instance.error(SentinelErrorType::FileWrite, format!("{error:#}"), 0).await;
         }
         if let Some(file) = self.history_file.clone() {
             let (history, failure) =
                 (self.history.clone(), format!("Cannot write {}", file.display()));
             if let Err(error) = blocking(move || history.save(&file)).await {
-                self.post
+                self.instance
                     .error(SentinelErrorType::FileWrite, format!("{failure}: {error}"), 0)
                     .await;
             }
@@ -223,16 +230,17 @@ impl Caller {
 
     async fn failed(&mut self, message: String) {
         self.consecutive_failures += 1;
-        self.post.state.send_modify(|state| state.failed_llm_calls += 1);
-        self.post.error(SentinelErrorType::ModelCall, message, self.consecutive_failures).await;
-        if self.post.watch.failure_limit.is_some_and(|limit| self.consecutive_failures >= limit) {
-            self.post.unload(UnloadReason::ConsecutiveFailures, None).await;
+        self.instance.state.send_modify(|state| state.failed_llm_calls += 1);
+        self.instance.error(SentinelErrorType::ModelCall, message, self.consecutive_failures).await;
+        if self.instance.watch.failure_limit.is_some_and(|limit| self.consecutive_failures >= limit)
+        {
+            self.instance.unload(UnloadReason::ConsecutiveFailures, None).await;
         }
     }
 }
 
-fn render(post: &Post, call: &Call) -> Result<Prompts, ScriptError> {
-    let Post { watch, context, .. } = post;
+fn render(instance: &Instance, call: &Call) -> Result<Prompts, ScriptError> {
+    let Instance { watch, context, .. } = instance;
     // A template must see `undefined` for a missing description, not `null`.
     let described = |mut subject: Value, description: &Option<String>| {
         if let Some(description) = description {
@@ -240,13 +248,13 @@ fn render(post: &Post, call: &Call) -> Result<Prompts, ScriptError> {
         }
         subject
     };
-    let loaded_at = post.state.borrow().loaded_at;
+    let loaded_at = instance.state.borrow().loaded_at;
     let codon = json!({"id": context.codon_id, "name": context.codon_name, "startTime": loaded_at});
     let it = format!(
         r#"{{"events":[{}],"codon":{},"sentinel":{},"world":{}}}"#,
         call.events.join(","),
         described(codon, &context.codon_description),
-        described(json!({"id": post.id, "name": watch.name}), &watch.description),
+        described(json!({"id": instance.id, "name": watch.name}), &watch.description),
         json!({"currentTime": call.queued_at}),
     );
     let it = secrets::mask_json(it);

@@ -7,7 +7,7 @@ use anyhow::anyhow;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::post::Context;
+use super::instance::Context;
 use crate::hank::plan::sentinel::Trimming;
 use crate::model::llm::{Block, Message};
 use crate::protocol::file_name;
@@ -21,13 +21,13 @@ pub struct History {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Entry {
-    message: Said,
+    message: Content,
     tokens: Option<u64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "role", content = "content", rename_all = "lowercase")]
-enum Said {
+enum Content {
     User(String),
     Assistant(String),
 }
@@ -37,8 +37,8 @@ impl Entry {
     /// estimated.
     fn weight(&self) -> u64 {
         match (&self.message, self.tokens) {
-            (Said::Assistant(_), Some(tokens @ 1..)) => tokens,
-            (Said::User(text) | Said::Assistant(text), _) => estimate(text),
+            (Content::Assistant(_), Some(tokens @ 1..)) => tokens,
+            (Content::User(text) | Content::Assistant(text), _) => estimate(text),
         }
     }
 }
@@ -74,12 +74,16 @@ impl History {
     fn parse(bytes: &[u8]) -> Option<Self> {
         let stored: Vec<Value> = serde_json::from_slice(bytes).ok()?;
         let entry = |value| {
-            let bare = || Said::deserialize(value).map(|message| Entry { message, tokens: None });
+            let bare =
+                || Content::deserialize(value).map(|message| Entry { message, tokens: None });
             Entry::deserialize(value).or_else(|_| bare()).ok()
         };
         let entries: Vec<_> = stored.iter().filter_map(entry).collect();
         let turns = entries.array_windows().filter(|[question, answer]| {
-            matches!((&question.message, &answer.message), (Said::User(_), Said::Assistant(_)))
+            matches!(
+                (&question.message, &answer.message),
+                (Content::User(_), Content::Assistant(_))
+            )
         });
         (entries.len() * 5 >= stored.len() * 4).then(|| Self { turns: turns.cloned().collect() })
     }
@@ -91,8 +95,8 @@ impl History {
 
     pub fn push(&mut self, question: String, answer: String, answer_tokens: u64) {
         self.turns.push([
-            Entry { tokens: Some(estimate(&question)), message: Said::User(question) },
-            Entry { tokens: Some(answer_tokens), message: Said::Assistant(answer) },
+            Entry { tokens: Some(estimate(&question)), message: Content::User(question) },
+            Entry { tokens: Some(answer_tokens), message: Content::Assistant(answer) },
         ]);
     }
 
@@ -116,8 +120,8 @@ impl History {
     /// `model` is the one that is asked.
     pub fn messages(&self, model: &str) -> Vec<Message> {
         let message = |entry: &Entry| match &entry.message {
-            Said::User(text) => Message::user(text),
-            Said::Assistant(text) => {
+            Content::User(text) => Message::user(text),
+            Content::Assistant(text) => {
                 Message::Assistant { model: model.into(), content: vec![Block::text(text)] }
             }
         };

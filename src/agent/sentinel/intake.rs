@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
 use super::batch::{Batcher, EventJson};
-use super::post::{Post, blocking};
+use super::instance::{Instance, blocking};
 use super::trigger::Matcher;
 use crate::hank::javascript::ScriptError;
 use crate::hank::plan::sentinel::Destination;
@@ -24,27 +24,27 @@ pub enum Input {
     Flush(oneshot::Sender<()>),
 }
 
-struct Lane {
-    post: Arc<Post>,
+struct Subscription {
+    instance: Arc<Instance>,
     matcher: Matcher,
     batcher: Batcher,
     /// Whether a failed test has been reported. The report is an event, and might fail it again.
     has_warned: bool,
 }
 
-pub async fn run(posts: Vec<Arc<Post>>, mut inbox: mpsc::Receiver<Input>) {
+pub async fn run(posts: Vec<Arc<Instance>>, mut inbox: mpsc::Receiver<Input>) {
     let start = Instant::now();
-    let lane = |post: Arc<Post>| Lane {
-        matcher: Matcher::new(post.watch.trigger.clone()),
-        batcher: Batcher::new(post.watch.execution),
+    let lane = |instance: Arc<Instance>| Subscription {
+        matcher: Matcher::new(instance.watch.trigger.clone()),
+        batcher: Batcher::new(instance.watch.execution),
         has_warned: false,
-        post,
+        instance,
     };
     let mut lanes: Vec<_> = posts.into_iter().map(lane).collect();
     loop {
-        lanes.retain(|lane| !lane.post.stop.is_cancelled());
+        lanes.retain(|lane| !lane.instance.stop.is_cancelled());
         for lane in &mut lanes {
-            lane.post.queue(lane.batcher.take_due(start.elapsed())).await;
+            lane.instance.queue(lane.batcher.take_due(start.elapsed())).await;
         }
         let due = lanes.iter().filter_map(|lane| lane.batcher.due()).min();
         let input = tokio::select! {
@@ -55,7 +55,7 @@ pub async fn run(posts: Vec<Arc<Post>>, mut inbox: mpsc::Receiver<Input>) {
             None => return,
             Some(Input::Flush(done)) => {
                 for lane in &mut lanes {
-                    lane.post.queue(lane.batcher.take()).await;
+                    lane.instance.queue(lane.batcher.take()).await;
                 }
                 // Nobody listens if the drain was cancelled.
                 let _ = done.send(());
@@ -66,7 +66,7 @@ pub async fn run(posts: Vec<Arc<Post>>, mut inbox: mpsc::Receiver<Input>) {
                 for (lane, matched) in lanes.iter_mut().zip(matches) {
                     match matched {
                         Ok(events) => {
-                            lane.post.queue(lane.batcher.add(events, start.elapsed())).await
+                            lane.instance.queue(lane.batcher.add(events, start.elapsed())).await
                         }
                         Err(error) => lane.test_failed(&error).await,
                     }
@@ -76,26 +76,28 @@ pub async fn run(posts: Vec<Arc<Post>>, mut inbox: mpsc::Receiver<Input>) {
     }
 }
 
-impl Lane {
+impl Subscription {
     async fn test_failed(&mut self, error: &ScriptError) {
         if !std::mem::replace(&mut self.has_warned, true) {
             let warning =
                 format!("could not test an event: {error}. Simplify its `matches` value.");
-            self.post.warn(&warning).await;
+            self.instance.warn(&warning).await;
         }
-        self.post.fatal(FatalErrorType::Resource).await;
+        self.instance.fatal(FatalErrorType::Resource).await;
     }
 }
 
 /// For each lane, the match that `event` completes. Empty if no lane sees it.
-fn match_all(event: &Event, lanes: &mut [Lane]) -> Vec<Result<Vec<EventJson>, ScriptError>> {
+fn match_all(
+    event: &Event,
+    lanes: &mut [Subscription],
+) -> Vec<Result<Vec<EventJson>, ScriptError>> {
     if let EventBody::FileUpdated { path, .. } = &event.body {
         // Or each answer would trigger the next call, without end.
         let file = Some(Destination::Workspace(path.into()));
-        if lanes
-            .iter()
-            .any(|Lane { post, .. }| post.watch.log == file || post.watch.last_value == file)
-        {
+        if lanes.iter().any(|Subscription { instance, .. }| {
+            instance.watch.log == file || instance.watch.last_value == file
+        }) {
             return Vec::new();
         }
     }
@@ -105,12 +107,12 @@ fn match_all(event: &Event, lanes: &mut [Lane]) -> Vec<Result<Vec<EventJson>, Sc
         return Vec::new();
     };
     if let EventBody::FileUpdated { path, .. } = &event.body
-        && let Some(content) = content(&seer.post.context.layout.workspace().join(path))
+        && let Some(content) = content(&seer.instance.context.layout.workspace().join(path))
     {
         value["data"]["content"] = content;
     }
     let json = value.to_string().into();
-    let push = |Lane { matcher, .. }: &mut Lane| match matcher.sees(&event_type) {
+    let push = |Subscription { matcher, .. }: &mut Subscription| match matcher.sees(&event_type) {
         true => matcher.push(&value, &json),
         false => Ok(Vec::new()),
     };

@@ -10,13 +10,13 @@ mod batch;
 mod caller;
 mod health;
 mod history;
+mod instance;
 mod intake;
 mod output;
-mod post;
 mod set;
 #[cfg(test)]
 mod tests;
 mod trigger;
 
-pub use post::{Context, Report};
+pub use instance::{Context, Report};
 pub use set::Sentinels;

@@ -9,7 +9,7 @@ use anyhow::Context as _;
 use rustix::fs::OFlags;
 use serde_json::json;
 
-use super::post::Context;
+use super::instance::Context;
 use crate::hank::plan::sentinel::{Destination, Format, Watch};
 use crate::protocol::{SentinelAnswer, Time, file_name};
 use crate::store::replace_file;

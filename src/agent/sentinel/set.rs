@@ -15,9 +15,9 @@ use tokio_util::task::TaskTracker;
 
 use super::caller::Caller;
 use super::health::{self, Account};
+use super::instance::{Context, Instance, blocking};
 use super::intake::{self, Input};
 use super::output::Outputs;
-use super::post::{Context, Post, blocking};
 use crate::hank::plan::Sentinel;
 use crate::hank::plan::sentinel::Watch;
 use crate::model::llm::Client;
@@ -36,7 +36,7 @@ pub struct Sentinels(Arc<Set>);
 
 struct Set {
     context: Arc<Context>,
-    posts: Vec<Arc<Post>>,
+    posts: Vec<Arc<Instance>>,
     inbox: mpsc::Sender<Input>,
     /// Events that found the inbox full.
     missed: AtomicUsize,
@@ -83,11 +83,12 @@ impl Sentinels {
         let stop = CancellationToken::new().drop_guard();
         let (callers, mut posts) = (TaskTracker::new(), Vec::new());
         for (sentinel, Ready { watch, client, outputs }) in ready {
-            let post = Post::new(&sentinel.id, watch, context.clone(), stop.token().child_token());
-            let post = Arc::new(post);
-            post.announce(sentinel.file.clone()).await;
-            callers.spawn(Caller::new(post.clone(), client, outputs).run());
-            posts.push(post);
+            let instance =
+                Instance::new(&sentinel.id, watch, context.clone(), stop.token().child_token());
+            let instance = Arc::new(instance);
+            instance.announce(sentinel.file.clone()).await;
+            callers.spawn(Caller::new(instance.clone(), client, outputs).run());
+            posts.push(instance);
         }
         callers.close();
         let (inbox, offered) = mpsc::channel(INBOX_EVENTS);
@@ -109,7 +110,7 @@ impl Sentinels {
                 | SentinelError(_)
                 | SentinelUnloaded(_)
         );
-        if is_own || self.0.posts.iter().all(|post| post.stop.is_cancelled()) {
+        if is_own || self.0.posts.iter().all(|instance| instance.stop.is_cancelled()) {
             return;
         }
         match self.0.inbox.try_reserve() {
@@ -121,19 +122,21 @@ impl Sentinels {
 
     /// One for each sentinel that loaded, in the codon's order.
     pub fn states(&self) -> Vec<SentinelState> {
-        self.0.posts.iter().map(|post| post.state.borrow().clone()).collect()
+        self.0.posts.iter().map(|instance| instance.state.borrow().clone()).collect()
     }
 
     /// Makes a call of each partial batch and waits for all calls. At `limit`, those not yet begun
     /// are dropped, and one under way goes on until `unload`. It may be cancelled by dropping it.
     pub async fn drain(&self, limit: Duration) {
         if timeout(limit, self.finish_calls()).await.is_err() {
-            for post in self.0.posts.iter().filter(|post| post.backlog.borrow().unfinished() > 0) {
-                let (seconds, dropped) = (limit.as_secs_f64(), post.abandon());
+            for instance in
+                self.0.posts.iter().filter(|instance| instance.backlog.borrow().unfinished() > 0)
+            {
+                let (seconds, dropped) = (limit.as_secs_f64(), instance.abandon());
                 let warning = format!(
                     "did not finish within {seconds} s; {dropped} waiting call(s) were dropped."
                 );
-                post.warn(&warning).await;
+                instance.warn(&warning).await;
             }
         }
         self.say_missed().await;
@@ -144,8 +147,8 @@ impl Sentinels {
         let (done, flushed) = oneshot::channel();
         let _ = self.0.inbox.send(Input::Flush(done)).await;
         let _ = flushed.await;
-        for post in &self.0.posts {
-            let mut backlog = post.backlog.subscribe();
+        for instance in &self.0.posts {
+            let mut backlog = instance.backlog.subscribe();
             drop(backlog.wait_for(|backlog| backlog.unfinished() == 0).await);
         }
     }
@@ -165,8 +168,8 @@ impl Sentinels {
             tracing::warn!("A sentinel was still at work when it was unloaded");
         }
         self.say_missed().await;
-        for post in &self.0.posts {
-            post.unload(reason, None).await;
+        for instance in &self.0.posts {
+            instance.unload(reason, None).await;
         }
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::batch::{EventJson, bytes};
 use crate::hank::javascript::ScriptError;
-use crate::hank::plan::sentinel::{Condition, Order, Step, Test, Trigger};
+use crate::hank::plan::sentinel::{Condition, Order, SequenceStep, Test, Trigger};
 
 const MAX_HISTORY: usize = 1000;
 const MAX_HISTORY_BYTES: usize = 64 << 20;
@@ -72,7 +72,7 @@ fn names(name: &str, event_type: &str) -> bool {
     name == "*" || name == event_type
 }
 
-fn fits(step: &Step, event: &Value) -> Result<bool, ScriptError> {
+fn fits(step: &SequenceStep, event: &Value) -> Result<bool, ScriptError> {
     if !event["type"].as_str().is_some_and(|event_type| names(&step.event_type, event_type)) {
         return Ok(false);
     }

@@ -14,10 +14,10 @@ impl Invocation {
     /// `None` also where no execution of this hank has a setting to add.
     pub(super) fn find_managed(&self, data: &Data, hank: &Hank) -> anyhow::Result<Option<PathBuf>> {
         // Its faults are reported when the execution is opened.
-        let Ok(wanted) = self.spec(data, hank).wanted(self.machine(), None) else {
+        let Ok(request) = self.spec(data, hank).execution_request(self.machine(), None) else {
             return Ok(None);
         };
-        let (all, given) = (wanted.managed_of_hank(), self.record());
+        let (all, given) = (request.managed_of_hank(), self.record());
         let adds_something = |(path, _): &(PathBuf, _)| {
             let record = Record::read(&Layout::new(path));
             record.map_or(true, |record| record.is_some_and(|it| it.adds_to(&given)))
@@ -29,7 +29,7 @@ impl Invocation {
         // directory. So those of the newest execution on this data are tried first.
         let likely = all.iter().find(|(path, meta)| {
             meta.is_for_data_at(data)
-                && (meta.scripted == wanted.scripted
+                && (meta.scripted == request.scripted
                     || meta.scripted && !self.forgets(SCRIPT) && !is_finished(path))
         });
         let likely = likely.map(|(path, _)| self.with_settings_of(path, data, hank)).transpose()?;
@@ -37,7 +37,7 @@ impl Invocation {
             // No key is needed yet.
             let (spec, machine) = (invocation.spec(data, hank), invocation.machine());
             let loaded = spec.load(machine, Access::Packing).ok();
-            spec.wanted(machine, loaded.as_ref()).ok()?.managed_to_resume()
+            spec.execution_request(machine, loaded.as_ref()).ok()?.managed_to_resume()
         }))
     }
 }

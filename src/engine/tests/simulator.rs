@@ -186,8 +186,8 @@ impl Simulator {
             Session { id, harness: HarnessKind::Builtin, transcript: job.task.log.clone() };
         let launched = (job.turn == 0 && !job.resumes).then(|| job.task.id.clone());
         self.launches.extend(launched);
-        self.feed(Input::Agent(AgentNews::Launching(None)));
-        self.feed(Input::Agent(AgentNews::Started(session)));
+        self.feed(Input::Agent(AgentEvent::Launching(None)));
+        self.feed(Input::Agent(AgentEvent::Started(session)));
     }
 
     pub fn agent_job(&self) -> &AgentJob {
@@ -199,13 +199,13 @@ impl Simulator {
 
     pub fn spend(&mut self, cost: f64) {
         let tokens = Tokens { input_tokens: 10, output_tokens: 10, ..Tokens::default() };
-        self.feed(Input::Agent(AgentNews::Spent(Spend {
+        self.feed(Input::Agent(AgentEvent::Spent(Spend {
             model: "model".into(),
             tokens,
             cost,
             context_tokens: 20,
         })));
-        self.feed(Input::Agent(AgentNews::Replied));
+        self.feed(Input::Agent(AgentEvent::Replied));
     }
 
     pub fn end_agent(&mut self, end: End) {

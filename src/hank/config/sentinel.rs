@@ -74,7 +74,7 @@ pub enum Trigger {
         interest_filter: InterestFilter,
         /// The steps, oldest first.
         #[schemars(length(min = 1))]
-        pattern: Vec<Step>,
+        pattern: Vec<SequenceStep>,
         #[serde(default)]
         options: SequenceOptions,
     },
@@ -90,7 +90,7 @@ pub struct InterestFilter {
 
 /// One event of a sequence.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
-pub struct Step {
+pub struct SequenceStep {
     /// An event type, or `*` for any.
     #[serde(rename = "type")]
     #[schemars(with = "events::EventType")]

@@ -71,7 +71,7 @@ pub struct Watch {
 pub struct Trigger {
     /// The event types that it sees, where `*` is all.
     pub on: Vec<String>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<SequenceStep>,
     pub order: Order,
 }
 
@@ -84,7 +84,7 @@ pub enum Order {
 }
 
 #[derive(Debug, Clone)]
-pub struct Step {
+pub struct SequenceStep {
     /// `*` is any.
     pub event_type: String,
     pub conditions: Vec<Condition>,

@@ -61,9 +61,9 @@ struct Pin {
 }
 
 /// One repository's part of the cache.
-struct Shelf(PathBuf);
+struct RepositoryCache(PathBuf);
 
-impl Shelf {
+impl RepositoryCache {
     fn pin_file(&self, name: &str) -> PathBuf {
         self.0.join(format!("ref-v1-{:.32}.json", sha256(name)))
     }
@@ -96,12 +96,14 @@ impl Shelf {
 }
 
 pub async fn fetch(address: &Address, cache: &Cache, env: &Environment) -> anyhow::Result<Fetched> {
-    let shelf = Shelf(cache.path(&sha256(address.public_repository())[..16]));
+    let repository_cache = RepositoryCache(cache.path(&sha256(address.public_repository())[..16]));
     let readings = address.readings();
-    let known = match readings.iter().find_map(|(name, path)| Some((name, path, shelf.pin(name)?)))
+    let known = match readings
+        .iter()
+        .find_map(|(name, path)| Some((name, path, repository_cache.pin(name)?)))
     {
         Some((name, path, pin @ Pin { is_fixed: true, fetched_at: fetched, .. })) => {
-            return shelf.hank(name, path, pin, Freshness::Cached { fetched });
+            return repository_cache.hank(name, path, pin, Freshness::Cached { fetched });
         }
         known => known,
     };
@@ -117,7 +119,7 @@ pub async fn fetch(address: &Address, cache: &Cache, env: &Environment) -> anyho
             let Some((name, path, pin)) = known else { return Err(error) };
             let why = format!("{error:#}");
             let freshness = Freshness::Offline { fetched: pin.fetched_at, why };
-            return shelf.hank(name, path, pin, freshness);
+            return repository_cache.hank(name, path, pin, freshness);
         }
     };
     let listed = readings.iter().find_map(|(name, path)| {
@@ -126,7 +128,7 @@ pub async fn fetch(address: &Address, cache: &Cache, env: &Environment) -> anyho
     });
     let (name, path, commit, is_fixed) = match (listed, address.rest.split_first()) {
         (Some((name, path, full, tip)), _) => {
-            let is_cached = is_commit_id(tip) && shelf.0.join(tip).is_dir();
+            let is_cached = is_commit_id(tip) && repository_cache.0.join(tip).is_dir();
             let commit = if is_cached { tip.clone() } else { git.fetch_ref(full).await? };
             (name, path, commit, full.starts_with("refs/tags/") && is_version(name))
         }
@@ -137,7 +139,7 @@ pub async fn fetch(address: &Address, cache: &Cache, env: &Environment) -> anyho
         (None, None) => bail!("the repository has no default branch. Name a ref as <url>#<ref>"),
     };
 
-    let tree = shelf.0.join(&commit);
+    let tree = repository_cache.0.join(&commit);
     let freshness = match tree.metadata().and_then(|found| found.modified()) {
         Ok(fetched) => Freshness::Cached { fetched: fetched.into() },
         Err(_) => {
@@ -147,8 +149,8 @@ pub async fn fetch(address: &Address, cache: &Cache, env: &Environment) -> anyho
         }
     };
     let pin = Pin { commit, fetched_at: Time::now(), is_fixed };
-    replace_file(&shelf.pin_file(name), &serde_json::to_vec(&pin)?)?;
-    shelf.hank(name, path, pin, freshness)
+    replace_file(&repository_cache.pin_file(name), &serde_json::to_vec(&pin)?)?;
+    repository_cache.hank(name, path, pin, freshness)
 }
 
 fn keep(built: &Path, tree: &Path) -> std::io::Result<()> {

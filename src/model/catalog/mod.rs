@@ -3,6 +3,7 @@
 mod aws;
 mod credentials;
 mod declarations;
+mod endpoint;
 mod errors;
 pub mod google;
 mod keys;
@@ -12,7 +13,6 @@ mod names;
 mod period;
 mod pi;
 mod providers;
-mod reach;
 mod record;
 mod refresh;
 mod resolve;

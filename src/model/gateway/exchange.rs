@@ -18,8 +18,8 @@ use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
 use super::route::{Route, route};
-use super::{Order, Query, Receipt, Shared};
-use crate::model::llm::{STREAM_LIMIT, Tally, bounded_body};
+use super::{PendingRequest, Query, Receipt, Shared};
+use crate::model::llm::{STREAM_LIMIT, UsageCounter, bounded_body};
 use crate::protocol::{Fault, FaultKind};
 use crate::support::clock::timeout;
 use crate::support::http::{FORWARDED_BODY_LIMIT, below, end_to_end};
@@ -66,7 +66,7 @@ pub async fn serve(
 
     let (head, answer) = oneshot::channel();
     let (pieces, mut body) = mpsc::channel(16);
-    let tally = Tally::new(shared.api);
+    let tally = UsageCounter::new(shared.api);
     let exchange = Exchange { shared, order, tally, head: Some(head), pieces };
     // This future is dropped when the program hangs up, and the reply is paid for all the same.
     tokio::spawn(async move {
@@ -87,7 +87,7 @@ impl Shared {
     async fn outgoing(
         &self,
         request: Request,
-    ) -> Result<(reqwest::Request, Option<Order>), Refusal> {
+    ) -> Result<(reqwest::Request, Option<PendingRequest>), Refusal> {
         let (parts, body) = request.into_parts();
         let refusal = |status, text: &str| Refusal(status, format!("Hankweave's gateway {text}"));
         if !self.has_stand_in(&parts.headers) {
@@ -130,7 +130,7 @@ impl Shared {
         })
     }
 
-    fn order(&self, model: Option<String>, body: &str) -> Order {
+    fn order(&self, model: Option<String>, body: &str) -> PendingRequest {
         #[derive(Deserialize, Default)]
         struct Asked {
             model: Option<String>,
@@ -138,7 +138,7 @@ impl Shared {
             max_tokens: Option<u64>,
         }
         let asked: Asked = serde_json::from_str(body).unwrap_or_default();
-        Order {
+        PendingRequest {
             number: self.orders.fetch_add(1, Ordering::Relaxed),
             model: model.or(asked.model).unwrap_or_default(),
             bytes: body.len() as u64,
@@ -149,8 +149,8 @@ impl Shared {
 
 struct Exchange {
     shared: Arc<Shared>,
-    order: Option<Order>,
-    tally: Tally,
+    order: Option<PendingRequest>,
+    tally: UsageCounter,
     /// Until the program has been sent a status.
     head: Option<oneshot::Sender<Result<(StatusCode, HeaderMap), Refusal>>>,
     pieces: mpsc::Sender<io::Result<Bytes>>,
@@ -229,7 +229,7 @@ impl Exchange {
         if !is_stream {
             self.tally.add_document(&rest);
         }
-        if let Some(Order { model, .. }) =
+        if let Some(PendingRequest { model, .. }) =
             self.order.as_ref().filter(|_| self.tally.tokens().is_none())
         {
             tracing::warn!("{model} reported no usage, so its reply counts as 0 tokens");

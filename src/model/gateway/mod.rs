@@ -39,13 +39,13 @@ pub struct Gateway {
 #[derive(Debug)]
 pub enum Query {
     /// The request is held back until `go` is answered.
-    Admit { order: Order, go: oneshot::Sender<()> },
+    Admit { order: PendingRequest, go: oneshot::Sender<()> },
     /// The program is not given the end of the reply until `done` is answered or dropped.
     Book { receipt: Receipt, done: oneshot::Sender<()> },
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Order {
+pub struct PendingRequest {
     /// Unique at this gateway.
     pub number: u64,
     /// As the request names it.
@@ -57,7 +57,7 @@ pub struct Order {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Receipt {
-    pub order: Order,
+    pub order: PendingRequest,
     pub reply_id: Option<String>,
     /// As far as the provider reported them, so none for a request that was refused or never sent.
     pub tokens: Tokens,

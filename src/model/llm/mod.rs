@@ -12,17 +12,17 @@ mod credentials;
 mod draft;
 mod events;
 mod exchange;
+mod output_limit;
 mod prompt;
 mod quirks;
 mod rejection;
 mod repair;
 mod reset;
 mod retry;
-mod room;
 mod schema;
 mod search;
-mod tally;
 mod transcript;
+mod usage_counter;
 mod vertex;
 
 pub use client::{Client, STREAM_LIMIT};
@@ -32,10 +32,10 @@ pub use exchange::{Answer, Reply, Request, StopReason, Tool};
 pub use quirks::{input_limit, takes_documents};
 pub use retry::{Patience, Retries};
 pub use search::{Search, Searches};
-pub use tally::Tally;
 pub use transcript::{
     Arguments, Block, Document, Image, Message, Opaque, Part, ToolCall, ToolResult,
 };
+pub use usage_counter::UsageCounter;
 
 #[cfg(test)]
 mod tests;

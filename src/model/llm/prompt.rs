@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
+use super::output_limit::{self, Counted};
 use super::quirks::{Quirks, Thinking};
 use super::repair::Turn;
-use super::room::{self, Counted};
 use super::{Message, Part, Request, Tool, schema};
 use crate::model::catalog::{Effort, Model};
 
@@ -14,7 +14,7 @@ pub struct Prompt<'a> {
     pub request: Request<'a>,
     pub turns: Vec<Turn>,
     pub tools: Vec<Tool>,
-    /// In the bytes of [`room::size`].
+    /// In the bytes of [`output_limit::size`].
     pub size: u64,
     pub max_output: u64,
     pub thinking: Option<Level>,
@@ -65,14 +65,14 @@ impl<'a> Prompt<'a> {
             None => quirks.usual_level.filter(|_| request.think && model.reasoning),
         };
         let highest = quirks.highest_temperature.filter(|_| model.takes_temperature);
-        let size = room::size(request, &turns);
+        let size = output_limit::size(request, &turns);
         Self {
             model,
             request,
             turns,
             tools: request.tools.iter().map(|tool| schema::fitted(tool, &quirks)).collect(),
             size,
-            max_output: room::for_output(model, request, size, counted),
+            max_output: output_limit::for_output(model, request, size, counted),
             thinking: level.map(|level| match quirks.thinking {
                 Thinking::Budget => level,
                 _ => level.clamp(*quirks.levels.start(), *quirks.levels.end()),

@@ -1,7 +1,7 @@
 //! The fact log and the event journal, opened together so that the journal can be repaired from the log.
 
+mod cross_check;
 mod import;
-mod witness;
 
 use std::{fs, io};
 
@@ -14,8 +14,8 @@ use crate::store::{
     Damaged, Entry, FactLog, Journal, Layout, StoredFacts, Transitions, keep_copy, mirror,
 };
 use crate::support::secrets;
+use cross_check::CrossCheck;
 use import::imported_facts;
-use witness::Witness;
 
 pub struct Records {
     log: FactLog,
@@ -118,7 +118,7 @@ fn read(layout: &Layout) -> Result<Read, ReadError> {
     let path = layout.facts();
     let (mut facts, mut witness) = (StoredFacts::of(&path)?, None);
     if !facts.is_proven() {
-        witness = Some(Witness::of(layout));
+        witness = Some(CrossCheck::of(layout));
         facts = StoredFacts::of(&path)?;
     }
     let (mut history, mut newest_event) = (History::default(), None);
@@ -130,7 +130,7 @@ fn read(layout: &Layout) -> Result<Read, ReadError> {
         }
         newest_event = event.or(newest_event);
     }
-    witness.as_ref().map(Witness::conclude).transpose()?;
+    witness.as_ref().map(CrossCheck::conclude).transpose()?;
     Ok(Read { facts, history, newest_event })
 }
 

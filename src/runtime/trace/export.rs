@@ -22,10 +22,10 @@ const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(500), Duration::from_
 
 /// The spans that the collector has not taken, and the first reason why.
 #[derive(Clone, Default)]
-pub struct Losses(Arc<Mutex<Owed>>);
+pub struct Losses(Arc<Mutex<LostSpans>>);
 
 #[derive(Default)]
-struct Owed {
+struct LostSpans {
     spans: usize,
     cause: Option<String>,
 }
@@ -51,14 +51,14 @@ impl Losses {
 
     pub fn report(&self) -> Result<(), SpansLost> {
         match &*self.owed() {
-            Owed { spans: spans @ 1.., cause: Some(cause) } => {
+            LostSpans { spans: spans @ 1.., cause: Some(cause) } => {
                 Err(SpansLost { spans: *spans, cause: cause.clone() })
             }
             _ => Ok(()),
         }
     }
 
-    fn owed(&self) -> MutexGuard<'_, Owed> {
+    fn owed(&self) -> MutexGuard<'_, LostSpans> {
         self.0.lock()
     }
 }

@@ -29,8 +29,8 @@ pub struct Upload {
 impl Upload {
     /// `None` unless a service is switched on.
     pub fn of(env: &Environment, cwd: &Path) -> Option<Self> {
-        let wanted = SERVICES.into_iter().filter(|(name, _)| switch(env, name) == Some(true));
-        let flags: Vec<_> = wanted.map(|(_, flag)| flag).collect();
+        let request = SERVICES.into_iter().filter(|(name, _)| switch(env, name) == Some(true));
+        let flags: Vec<_> = request.map(|(_, flag)| flag).collect();
         if flags.is_empty() {
             return None;
         }

@@ -8,13 +8,13 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use super::data::{Comparison, Contents};
-use super::lock::{Claim, Lock};
+use super::lock::{self, Claim, Lock};
 use super::meta::{self, Meta};
 use super::prepare::Earlier;
-use super::{Answer, Dialog, Execution, Wanted, prepare};
+use super::{Answer, Dialog, Execution, ExecutionRequest, prepare};
 use crate::protocol::{RunStatus, Time, timed_id};
 use crate::store::Layout;
-use crate::store::tree::{self, is_present, resolve};
+use crate::store::tree::{is_present, resolve};
 use crate::support::paths;
 use crate::support::text::shell_word;
 
@@ -22,41 +22,41 @@ const DEFAULT_ROOT_NAME: &str = ".hankweave-executions";
 
 const EDITED: &str = "A run that could edit the data was killed, so the data cannot be checked for changes this once.";
 
-pub fn open(wanted: &Wanted, dialog: &mut dyn Dialog) -> Result<Execution> {
-    let earlier = wanted.earlier_execution();
-    let contents = Contents::read(wanted, earlier.as_ref(), |text| dialog.notice(text))?;
-    let choice = Choice { wanted, contents, dialog };
-    match &wanted.directory {
+pub fn open(request: &ExecutionRequest, dialog: &mut dyn Dialog) -> Result<Execution> {
+    let earlier = request.earlier_execution();
+    let contents = Contents::read(request, earlier.as_ref(), |text| dialog.notice(text))?;
+    let choice = Choice { request, contents, dialog };
+    match &request.directory {
         Some(directory) => choice.named(&resolve(directory)),
         None => choice.managed(),
     }
 }
 
 struct Choice<'a> {
-    wanted: &'a Wanted,
+    request: &'a ExecutionRequest,
     contents: Contents<'a>,
     dialog: &'a mut dyn Dialog,
 }
 
 impl Choice<'_> {
     fn managed(mut self) -> Result<Execution> {
-        let (wanted, root) = (self.wanted, resolve(&self.wanted.managed_root));
+        let (request, root) = (self.request, resolve(&self.request.managed_root));
         paths::create_private(&root)
             .with_context(|| format!("Cannot create the execution directory {}", root.display()))?;
         prepare::remove_abandoned(&root);
-        if wanted.flags.start_new {
+        if request.flags.start_new {
             return self.create_managed(&root, "Created new execution directory");
         }
         // By place as well as by signature, which two starts can see differently for their logs.
         let claim = |data: &str| {
-            Claim::take(&root, &format!("{} {} {data}", wanted.hank_hash, wanted.scripted))
+            Claim::take(&root, &format!("{} {} {data}", request.hank_hash, request.scripted))
         };
-        let place = resolve(wanted.data.path());
+        let place = resolve(request.data.path());
         let _claims = (claim(&place.to_string_lossy())?, claim(self.contents.signature())?);
 
         let mut with_other_data = None;
         for (path, recorded) in meta::managed(&root) {
-            if recorded.scripted != wanted.scripted || !recorded.is_for_hank(wanted) {
+            if recorded.scripted != request.scripted || !recorded.is_for_hank(request) {
                 continue;
             }
             let layout = Layout::new(path);
@@ -64,7 +64,7 @@ impl Choice<'_> {
                 found @ (Comparison::Same | Comparison::Edited) => {
                     return self.resume_managed(layout, &recorded, &found);
                 }
-                found if recorded.is_for_data_at(&wanted.data) => {
+                found if recorded.is_for_data_at(&request.data) => {
                     with_other_data.get_or_insert((layout, found));
                 }
                 _ => {}
@@ -96,7 +96,7 @@ impl Choice<'_> {
         if matches!(found, Comparison::Edited) {
             self.dialog.notice(EDITED);
         }
-        if recorded.other_hank_hash(self.wanted).is_some() {
+        if recorded.other_hank_hash(self.request).is_some() {
             self.dialog.notice("hank.json has changed since last execution.");
         }
         self.resume(layout, lock, recorded, Earlier::Same)
@@ -112,8 +112,8 @@ impl Choice<'_> {
         };
         self.dialog.warn(&format!(
             "This hank has an unfinished execution, but {why}, so a new one starts. To resume the old one instead: hankweave {} {} -e {}{flag}",
-            shell_word(self.wanted.origin.argument().unwrap_or(&self.wanted.hank_path)),
-            shell_word(self.wanted.data.path()),
+            shell_word(self.request.origin.argument().unwrap_or(&self.request.hank_path)),
+            shell_word(self.request.data.path()),
             shell_word(layout.root()),
         ));
     }
@@ -148,7 +148,7 @@ impl Choice<'_> {
     }
 
     fn check_place_for_new(&self, directory: &Path) -> Result<()> {
-        let root = resolve(&self.wanted.managed_root);
+        let root = resolve(&self.request.managed_root);
         if directory.starts_with(&root) {
             let shown = match root.ends_with(DEFAULT_ROOT_NAME) {
                 true => format!("~/{DEFAULT_ROOT_NAME}"),
@@ -171,14 +171,14 @@ impl Choice<'_> {
             directory.display()
         );
         ensure!(
-            self.wanted.flags.start_new || directory != resolve(self.wanted.data.path()),
+            self.request.flags.start_new || directory != resolve(self.request.data.path()),
             "Execution directory cannot be the same as data source. Give -e a directory of its own."
         );
         Ok(())
     }
 
     fn named_and_locked(mut self, layout: Layout, lock: Lock, existed: bool) -> Result<Execution> {
-        if self.wanted.flags.start_new {
+        if self.request.flags.start_new {
             self.clear_for_new(&layout)?;
             let verb = if existed { "Using" } else { "Created" };
             return self.create(layout, lock, &format!("{verb} directory for new execution"));
@@ -193,7 +193,7 @@ impl Choice<'_> {
                 );
             }
             Ok(None) => return self.create(layout, lock, "Created execution directory"),
-            Err(error) if self.wanted.flags.force => {
+            Err(error) if self.request.flags.force => {
                 self.dialog.warn(&format!("{error:#} (ignored via --force)"));
                 return self.resume(layout, lock, &Meta::default(), Earlier::Unchecked);
             }
@@ -208,14 +208,14 @@ impl Choice<'_> {
     }
 
     fn clear_for_new(&mut self, layout: &Layout) -> Result<()> {
-        let flags = self.wanted.flags;
+        let flags = self.request.flags;
         if is_present(&layout.private()) {
             ensure!(
                 flags.force,
                 "Directory already contains execution state: {}. Leave out --start-new to resume it, or add --force to back it up and start again.",
                 layout.private().display()
             );
-            let backup = prepare::set_aside(layout, self.wanted)?;
+            let backup = prepare::set_aside(layout, self.request)?;
             self.dialog.notice(&format!("Backed up the old execution to: {}", backup.display()));
             return Ok(());
         }
@@ -231,7 +231,7 @@ impl Choice<'_> {
 
     /// No flag passes this check: scripted results must never stand for real ones, nor undo them.
     fn check_scripted(&self, layout: &Layout, recorded: &Meta) -> Result<()> {
-        let (made, refused) = match (recorded.scripted, self.wanted.scripted) {
+        let (made, refused) = match (recorded.scripted, self.request.scripted) {
             (true, false) => ("with --script", "a live run"),
             (false, true) => ("by a live run", "a scripted run"),
             _ => return Ok(()),
@@ -243,7 +243,7 @@ impl Choice<'_> {
     }
 
     fn check_data(&mut self, layout: &Layout, recorded: &Meta) -> Result<Earlier> {
-        let flags = self.wanted.flags;
+        let flags = self.request.flags;
         let name = match self.contents.compare(layout, recorded) {
             Comparison::Same => return Ok(Earlier::Same),
             Comparison::Edited => {
@@ -254,7 +254,7 @@ impl Choice<'_> {
                 self.dialog.notice(
                     "Another implementation of Hankweave made this execution, so its data cannot be checked for changes this once.",
                 );
-                let same = recorded.is_for_data_at(&self.wanted.data);
+                let same = recorded.is_for_data_at(&self.request.data);
                 return Ok(if same { Earlier::Unchecked } else { Earlier::Unrelated });
             }
             Comparison::Changed(name) => name,
@@ -270,9 +270,9 @@ impl Choice<'_> {
     }
 
     fn check_hank(&mut self, recorded: &Meta) -> Result<()> {
-        let Some(recorded_hash) = recorded.other_hank_hash(self.wanted) else { return Ok(()) };
+        let Some(recorded_hash) = recorded.other_hank_hash(self.request) else { return Ok(()) };
         self.dialog.warn("hank.json has changed since last execution.");
-        if self.wanted.flags.yes || self.wanted.flags.force {
+        if self.request.flags.yes || self.request.flags.force {
             return Ok(());
         }
         match self.dialog.ask("Continue with modified config?") {
@@ -280,13 +280,13 @@ impl Choice<'_> {
             Answer::No => bail!("Operation cancelled by user."),
             Answer::Unattended => bail!(
                 "hank.json does not match the configuration recorded for this execution (recorded {recorded_hash:.12}..., current {:.12}...); refusing to resume in non-interactive mode. Add -y to resume with the changed hank.",
-                self.wanted.hank_hash
+                self.request.hank_hash
             ),
         }
     }
 
     fn create(self, layout: Layout, lock: Lock, announcement: &str) -> Result<Execution> {
-        let data = Some(prepare::create(&layout, self.wanted, self.contents, self.dialog)?);
+        let data = Some(prepare::create(&layout, self.request, self.contents, self.dialog)?);
         self.dialog.notice(&format!("{announcement}: {}", layout.root().display()));
         Ok(Execution { data, ..Execution::locked(layout, lock, true) })
     }
@@ -301,8 +301,8 @@ impl Choice<'_> {
         for mended in crate::store::mirror::mend_execution(&layout)? {
             self.dialog.warn(&mended.to_string());
         }
-        let Self { wanted, contents, dialog } = self;
-        let data = Some(prepare::resume(&layout, wanted, contents, meta, earlier, dialog)?);
+        let Self { request, contents, dialog } = self;
+        let data = Some(prepare::resume(&layout, request, contents, meta, earlier, dialog)?);
         dialog.notice(&format!("Resuming execution in: {}", layout.root().display()));
         Ok(Execution { data, ..Execution::locked(layout, lock, false) })
     }

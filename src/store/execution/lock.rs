@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 use serde_json::Value;
 
-use super::beacon;
+use super::server_files;
 use crate::protocol::Time;
 use crate::store::Layout;
 use crate::store::tree::remove_tree;
@@ -24,7 +24,7 @@ const LEASE_NAME: &str = ".hankweave-runtime.lock";
 const LEASE_LIFE: Duration = Duration::from_secs(60);
 pub const HEARTBEAT_LIFE: Duration = Duration::from_secs(120);
 /// A child that was just forked shares the lock until it starts its program, even if the owner dies.
-const HEIR_LIFE: Duration = Duration::from_secs(3);
+const FORKED_CHILD_GRACE: Duration = Duration::from_secs(3);
 
 /// Outside `.hankweave`, which `-n -f` renames while it holds the lock. It is a file, not the
 /// directory itself, because NFS shares only the locks on files between machines.
@@ -49,7 +49,7 @@ impl Lock {
                 break file;
             }
             let owner = fs::read_to_string(&path).ok().and_then(|text| text.trim().parse().ok());
-            if owner.is_none_or(is_alive) || started.elapsed() > HEIR_LIFE {
+            if owner.is_none_or(is_alive) || started.elapsed() > FORKED_CHILD_GRACE {
                 return Err(in_use(layout, owner));
             }
             std::thread::sleep(Duration::from_millis(10));
@@ -143,7 +143,7 @@ fn respect_lease(layout: &Layout) -> Result<()> {
 }
 
 fn respect_runtime_lock(layout: &Layout) -> Result<()> {
-    let path = beacon::path(layout);
+    let path = server_files::path(layout);
     let unreadable = || {
         format!(
             "Cannot read {}. If no Hankweave is using this execution, delete it",

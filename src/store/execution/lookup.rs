@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use super::data::{Comparison, Contents};
-use super::{Meta, Wanted, meta};
+use super::{ExecutionRequest, Meta, meta};
 use crate::store::Layout;
 
-impl Wanted {
+impl ExecutionRequest {
     /// Newest first, whatever their data.
     pub fn managed_of_hank(&self) -> Vec<(PathBuf, Meta)> {
         meta::managed(&self.managed_root).filter(|(_, meta)| meta.is_for_hank(self)).collect()

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Data, Origin, Wanted, data};
+use super::{Data, ExecutionRequest, Origin, data};
 use crate::protocol::Time;
 use crate::store::tree::resolve;
 use crate::store::{Layout, mirror};
@@ -108,9 +108,9 @@ impl Meta {
         read().with_context(|| format!("Cannot read {}", path.display()))
     }
 
-    pub(super) fn new(wanted: &Wanted, signature: &str) -> Self {
+    pub(super) fn new(request: &ExecutionRequest, signature: &str) -> Self {
         let now = Time::now();
-        let (bundle_path, bundle_hash, hank_url) = match wanted.origin.clone() {
+        let (bundle_path, bundle_hash, hank_url) = match request.origin.clone() {
             Origin::File => (None, None, None),
             Origin::Bundle { path, hash } => (Some(path), Some(hash), None),
             Origin::Remote { url } => (None, None, Some(url)),
@@ -120,14 +120,14 @@ impl Meta {
             bundle_hash,
             bundle_path,
             hank_url,
-            data_path: Some(wanted.data.path().into()),
-            resolved_data_path: Some(resolve(wanted.data.path())),
+            data_path: Some(request.data.path().into()),
+            resolved_data_path: Some(resolve(request.data.path())),
             data_hash: signature.into(),
             data_hash_version: Some(data::SIGNATURE_VERSION),
-            hank_hash: Some(wanted.hank_hash.clone()),
-            hank_path: Some(wanted.hank_path.clone()),
-            writable_data: wanted.flags.writable_data,
-            scripted: wanted.scripted,
+            hank_hash: Some(request.hank_hash.clone()),
+            hank_path: Some(request.hank_path.clone()),
+            writable_data: request.flags.writable_data,
+            scripted: request.scripted,
             created_at: now,
             last_used: now,
             hankweave_version: env!("CARGO_PKG_VERSION").into(),
@@ -166,8 +166,8 @@ impl Meta {
             || self.resolved_data_path == Some(resolve(data.path()))
     }
 
-    pub(super) fn is_for_hank(&self, wanted: &Wanted) -> bool {
-        let has_its_origin = match &wanted.origin {
+    pub(super) fn is_for_hank(&self, request: &ExecutionRequest) -> bool {
+        let has_its_origin = match &request.origin {
             Origin::File => false,
             Origin::Bundle { path, .. } => {
                 self.bundle_path.as_deref().map(resolve) == Some(resolve(path))
@@ -180,13 +180,13 @@ impl Meta {
             self.hank_url.is_none() && place.is_none_or(|place| !place.exists())
         };
         has_its_origin
-            || (self.hank_hash.as_ref() == Some(&wanted.hank_hash) && has_moved())
-            || self.hank_path.as_deref().map(resolve) == Some(resolve(&wanted.hank_path))
+            || (self.hank_hash.as_ref() == Some(&request.hank_hash) && has_moved())
+            || self.hank_path.as_deref().map(resolve) == Some(resolve(&request.hank_path))
     }
 
     /// The recorded hash of the hank, if the hank has changed since.
-    pub(super) fn other_hank_hash(&self, wanted: &Wanted) -> Option<&str> {
-        self.hank_hash.as_deref().filter(|hash| *hash != wanted.hank_hash)
+    pub(super) fn other_hank_hash(&self, request: &ExecutionRequest) -> Option<&str> {
+        self.hank_hash.as_deref().filter(|hash| *hash != request.hank_hash)
     }
 }
 

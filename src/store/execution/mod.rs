@@ -1,6 +1,5 @@
 //! An execution directory that this process owns.
 
-mod beacon;
 mod choose;
 mod data;
 mod git_ignore;
@@ -9,6 +8,7 @@ mod lookup;
 mod meta;
 mod observed;
 mod prepare;
+mod server_files;
 #[cfg(test)]
 mod tests;
 
@@ -20,7 +20,7 @@ use anyhow::{Context, Result, ensure};
 
 use serde::{Deserialize, Serialize};
 
-pub use data::{Data, DataLink, DataWatch, Mishap, TextOrigin, note_delivery, separate_mounts};
+pub use data::{Data, DataDamage, DataLink, DataWatch, TextOrigin, note_delivery, separate_mounts};
 pub use meta::{Meta, executions_of};
 pub use observed::{Observed, Owner};
 
@@ -28,15 +28,15 @@ use super::Layout;
 use super::tree::{self, copy_tree, is_present, remove_tree};
 use crate::protocol::RunId;
 use crate::support::paths;
-use beacon::Beacon;
 use data::{Contents, InUse};
 use lock::Lock;
+use server_files::ServerFiles;
 
 const BACKUP_PREFIX: &str = ".hankweave.backup-";
 
 /// The execution that a run asks for. Every path is absolute.
 #[derive(Debug, Clone)]
-pub struct Wanted {
+pub struct ExecutionRequest {
     /// `-e`. Without it the execution is a managed one, under `managed_root`.
     pub directory: Option<PathBuf>,
     pub managed_root: PathBuf,
@@ -56,7 +56,7 @@ pub struct Wanted {
     pub flags: Flags,
 }
 
-impl Wanted {
+impl ExecutionRequest {
     /// Twelve hex digits that change when the data does. Writes nothing.
     pub fn signature(&self) -> Result<String> {
         Ok(Contents::read(self, self.earlier_execution().as_ref(), |_| {})?.signature().into())
@@ -147,7 +147,7 @@ pub struct Execution {
     layout: Layout,
     is_new: bool,
     // Dropped in this order: nothing is written once the lock is gone.
-    beacon: Option<Beacon>,
+    server_files: Option<ServerFiles>,
     /// `None` if no command will run.
     data: Option<InUse>,
     lock: Lock,
@@ -156,8 +156,8 @@ pub struct Execution {
 
 impl Execution {
     /// Resumes or creates the execution that `wanted` describes. An error leaves no new one behind.
-    pub fn open(wanted: &Wanted, dialog: &mut dyn Dialog) -> Result<Self> {
-        choose::open(wanted, dialog)
+    pub fn open(request: &ExecutionRequest, dialog: &mut dyn Dialog) -> Result<Self> {
+        choose::open(request, dialog)
     }
 
     /// Locks an execution as it is, for a command that starts no run.
@@ -194,7 +194,7 @@ impl Execution {
     }
 
     fn locked(layout: Layout, lock: Lock, is_new: bool) -> Self {
-        Self { layout, is_new, beacon: None, data: None, lock, _temporary: None }
+        Self { layout, is_new, server_files: None, data: None, lock, _temporary: None }
     }
 
     pub fn layout(&self) -> &Layout {
@@ -239,9 +239,10 @@ impl Execution {
     pub fn set_port(&mut self, port: u16, proxy_port: Option<u16>, run: &RunId) -> Result<()> {
         self.data.iter().for_each(InUse::record_logs);
         let ports = meta::Ports { port, proxy_port };
-        match &mut self.beacon {
-            Some(beacon) => beacon.announce(ports, run),
-            None => Beacon::start(&self.layout, ports, run).map(|new| self.beacon = Some(new)),
+        match &mut self.server_files {
+            Some(server_files) => server_files.announce(ports, run),
+            None => ServerFiles::start(&self.layout, ports, run)
+                .map(|new| self.server_files = Some(new)),
         }
         .context("Cannot record the server's port")
     }

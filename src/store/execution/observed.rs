@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::lock::{HEARTBEAT_LIFE, is_alive};
-use super::{Meta, beacon, find, meta};
+use super::{Meta, find, meta, server_files};
 use crate::protocol::{CodonId, LoopContext, Time};
 use crate::store::Layout;
 
@@ -60,7 +60,7 @@ impl Observed {
     /// Judged by `runtime.lock`, since even trying the real lock could make a start fail.
     pub fn owner(&self) -> Option<Owner> {
         let owner: Owner =
-            serde_json::from_slice(&fs::read(beacon::path(&self.layout)).ok()?).ok()?;
+            serde_json::from_slice(&fs::read(server_files::path(&self.layout)).ok()?).ok()?;
         let is_fresh =
             owner.last_heartbeat.is_none_or(|at| Time::now().since(at) <= HEARTBEAT_LIFE);
         let port = owner.port.or(self.meta.runtime.map(|listening| listening.port));

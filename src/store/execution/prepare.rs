@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use super::data::{Contents, DataWatch, InUse, Provided, Provider};
 use super::lock::Lock;
 use super::meta::{LinkType, Protection};
-use super::{BACKUP_PREFIX, Dialog, Meta, Wanted, git_ignore};
+use super::{BACKUP_PREFIX, Dialog, ExecutionRequest, Meta, git_ignore};
 use crate::protocol::Time;
 use crate::store::tree::{is_present, remove_tree, resolve};
 use crate::store::{Layout, replace_file};
@@ -31,7 +31,7 @@ pub enum Earlier {
 /// Sets up a new execution. If that fails, what it created is removed.
 pub fn create(
     layout: &Layout,
-    wanted: &Wanted,
+    request: &ExecutionRequest,
     contents: Contents,
     dialog: &mut dyn Dialog,
 ) -> Result<InUse> {
@@ -43,8 +43,8 @@ pub fn create(
         (create_folders(layout).and_then(|()| git_ignore::write(layout))).with_context(|| {
             format!("Cannot set up the execution in {}", layout.root().display())
         })?;
-        replace_file(&layout.settings(), &wanted.settings_record)?;
-        resume(layout, wanted, contents, &Meta::default(), Earlier::Unrelated, dialog)
+        replace_file(&layout.settings(), &request.settings_record)?;
+        resume(layout, request, contents, &Meta::default(), Earlier::Unrelated, dialog)
     };
     set_up().inspect_err(|_| {
         created.extend(git_ignore::own_file(layout).filter(|_| ignore_file.is_none()));
@@ -66,7 +66,7 @@ fn check_git_can_be_kept_out(layout: &Layout) -> Result<()> {
 
 pub fn resume(
     layout: &Layout,
-    wanted: &Wanted,
+    request: &ExecutionRequest,
     mut contents: Contents,
     recorded: &Meta,
     earlier: Earlier,
@@ -77,14 +77,14 @@ pub fn resume(
     create_folders(layout).with_context(failed)?;
     let is_same = matches!(earlier, Earlier::Same | Earlier::Unchecked);
     let Provided { link, link_type, protection } =
-        (Provider { layout, wanted, recorded, is_same, dialog }.provide(contents.take_entries()))
+        (Provider { layout, request, recorded, is_same, dialog }.provide(contents.take_entries()))
             .with_context(|| {
-            format!("Cannot put {} into the workspace", wanted.data.path().display())
-        })?;
+                format!("Cannot put {} into the workspace", request.data.path().display())
+            })?;
 
-    let mut meta = updated(recorded, wanted, contents.signature(), earlier);
+    let mut meta = updated(recorded, request, contents.signature(), earlier);
     (meta.link_type, meta.data_protection) = (link_type, protection);
-    let is_edited_in_place = wanted.flags.writable_data && link_type == LinkType::Symlink;
+    let is_edited_in_place = request.flags.writable_data && link_type == LinkType::Symlink;
     // The metadata comes last because it is what makes the directory resumable.
     let recorded =
         contents.record(layout, &meta.data_hash, is_edited_in_place).with_context(failed);
@@ -92,11 +92,11 @@ pub fn resume(
     let manifest = (recorded.and_then(|manifest| meta.write(layout).map(|()| manifest)))
         .inspect_err(|_| drop(link.close()))?;
     let is_live = matches!(protection, Some(Protection::Mount | Protection::Permissions));
-    let watch = (!is_edited_in_place && wanted.data.text().is_none())
-        .then(|| DataWatch::new(layout, wanted, manifest, is_live).into());
+    let watch = (!is_edited_in_place && request.data.text().is_none())
+        .then(|| DataWatch::new(layout, request, manifest, is_live).into());
     Ok(InUse {
         layout: layout.clone(),
-        wanted: wanted.clone(),
+        request: request.clone(),
         link: link.into(),
         watch,
         signature: meta.data_hash,
@@ -105,8 +105,8 @@ pub fn resume(
     })
 }
 
-fn updated(recorded: &Meta, wanted: &Wanted, signature: &str, earlier: Earlier) -> Meta {
-    let mut meta = Meta::new(wanted, signature);
+fn updated(recorded: &Meta, request: &ExecutionRequest, signature: &str, earlier: Earlier) -> Meta {
+    let mut meta = Meta::new(request, signature);
     match earlier {
         Earlier::Same => {
             meta.data_hash.clone_from(&recorded.data_hash);
@@ -122,7 +122,7 @@ fn updated(recorded: &Meta, wanted: &Wanted, signature: &str, earlier: Earlier) 
         meta.created_at = recorded.created_at;
     }
     // With `-e` alone the hank is the cached file, which does not say where it came from.
-    if wanted.origin.argument().is_none() && meta.hank_path == recorded.hank_path {
+    if request.origin.argument().is_none() && meta.hank_path == recorded.hank_path {
         let Meta { bundle_path, bundle_hash, hank_url, .. } = recorded.clone();
         meta = Meta { bundle_path, bundle_hash, hank_url, ..meta };
     }
@@ -163,9 +163,9 @@ pub fn create_folders(layout: &Layout) -> io::Result<()> {
 }
 
 /// Moves an execution's state, and unless `--no-wipe` its workspace, into a backup beside it.
-pub fn set_aside(layout: &Layout, wanted: &Wanted) -> Result<PathBuf> {
-    let wipe = !wanted.flags.no_wipe && is_present(&layout.workspace());
-    for needed in [wanted.data.path(), &wanted.hank_path] {
+pub fn set_aside(layout: &Layout, request: &ExecutionRequest) -> Result<PathBuf> {
+    let wipe = !request.flags.no_wipe && is_present(&layout.workspace());
+    for needed in [request.data.path(), &request.hank_path] {
         ensure!(
             !(wipe && resolve(needed).starts_with(layout.workspace())),
             "{} is inside the workspace that --start-new --force would move away. Add --no-wipe, or copy it elsewhere.",

@@ -186,14 +186,14 @@ async fn end_all_finds_a_daemon_with_a_new_session_and_no_environment() {
 
 #[tokio::test]
 async fn the_next_start_ends_the_leftovers_of_its_own_execution_only() {
-    let (killed, stranger) = (World::new(), World::new());
-    for world in [&killed, &stranger] {
+    let (killed, pending) = (World::new(), World::new());
+    for world in [&killed, &pending] {
         finish(&mut world.spawn("sleep 600 >/dev/null 2>&1 & echo $! > pid")).await;
     }
     assert_eq!(Supervisor::end_leftovers(&killed.tag), 1);
     assert!(!is_alive(killed.pid("pid").await));
-    assert!(is_alive(stranger.pid("pid").await));
-    stranger.supervisor.end_all().await;
+    assert!(is_alive(pending.pid("pid").await));
+    pending.supervisor.end_all().await;
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use tokio::sync::{Semaphore, mpsc};
 
-use super::hub::{Hub, Stranger};
+use super::hub::{Hub, PendingConnection};
 use super::message::{self, Action, Handshake, Incoming, Mode};
 use super::outbox::{Outbox, Queued};
 use super::{FromClient, history};
@@ -22,7 +22,7 @@ const WAITING_SYNCS: usize = 8;
 /// How long a client has to acknowledge the closing of its socket.
 const FAREWELL_TIME: Duration = Duration::from_millis(500);
 
-pub async fn run(socket: WebSocket, stranger: Arc<Stranger>, hub: Arc<Hub>) {
+pub async fn run(socket: WebSocket, pending: Arc<PendingConnection>, hub: Arc<Hub>) {
     let (mut sink, mut stream) = socket.split();
     let (outbox, queued) = Outbox::new();
     let (syncs, sync_requests) = mpsc::channel(WAITING_SYNCS);
@@ -34,7 +34,7 @@ pub async fn run(socket: WebSocket, stranger: Arc<Stranger>, hub: Arc<Hub>) {
         outbox: &outbox,
         syncs,
         mode: None,
-        ends: stranger.ends,
+        ends: pending.ends,
         can_answer: false,
         handshake_turn: Arc::new(Semaphore::new(1)),
     };
@@ -46,7 +46,7 @@ pub async fn run(socket: WebSocket, stranger: Arc<Stranger>, hub: Arc<Hub>) {
         })
     };
     let farewell = tokio::select! {
-        farewell = client.read(&mut stream, stranger) => farewell,
+        farewell = client.read(&mut stream, pending) => farewell,
         _ = deliver => None,
         () = outbox.overflowed() => {
             tracing::warn!("Dropped client {id}, which did not keep up with the events");
@@ -119,19 +119,19 @@ impl Client<'_> {
     async fn read(
         &mut self,
         stream: &mut SplitStream<WebSocket>,
-        stranger: Arc<Stranger>,
+        pending: Arc<PendingConnection>,
     ) -> Option<CloseFrame> {
-        let mut stranger = Some(stranger);
+        let mut pending = Some(pending);
         loop {
-            let frame = match &stranger {
+            let frame = match &pending {
                 None => tokio::select! {
                     biased;
                     frame = stream.next() => frame,
                     () = self.stayed_silent() => return close_frame(close_code::POLICY, "Silent for too long"),
                 },
-                Some(stranger) => tokio::select! {
+                Some(pending) => tokio::select! {
                     frame = stream.next() => frame,
-                    () = stranger.overstayed() => return close_frame(close_code::POLICY, "No handshake"),
+                    () = pending.overstayed() => return close_frame(close_code::POLICY, "No handshake"),
                 },
             };
             match frame? {
@@ -147,7 +147,7 @@ impl Client<'_> {
                     );
                 }
             }
-            stranger.take_if(|_| self.mode.is_some());
+            pending.take_if(|_| self.mode.is_some());
         }
     }
 

@@ -18,7 +18,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use super::access::Access;
 use super::connection;
-use super::hub::{Hub, Stranger};
+use super::hub::{Hub, PendingConnection};
 use super::page::{Page, Route};
 use crate::support::clock;
 use crate::support::process::Ends;
@@ -60,11 +60,11 @@ pub async fn accept(socket: std::net::TcpListener, router: Router, hub: Arc<Hub>
     }
 }
 
-async fn serve(stream: TcpStream, router: Router, stranger: Arc<Stranger>, hub: Arc<Hub>) {
+async fn serve(stream: TcpStream, router: Router, pending: Arc<PendingConnection>, hub: Arc<Hub>) {
     // Otherwise an event can wait 40 ms for the acknowledgement of the one before it.
     let _ = stream.set_nodelay(true);
     let router = TowerToHyperService::new(router);
-    let ticket = stranger.clone();
+    let ticket = pending.clone();
     let service = service_fn(move |mut request: hyper::Request<_>| {
         request.extensions_mut().insert(ticket.clone());
         router.call(request)
@@ -72,20 +72,20 @@ async fn serve(stream: TcpStream, router: Router, stranger: Arc<Stranger>, hub: 
     let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
     tokio::select! {
         _ = connection.with_upgrades() => {}
-        () = stranger.overstayed() => {}
+        () = pending.overstayed() => {}
         () = hub.closing.cancelled() => {}
     }
 }
 
 async fn answer(
     State(served): State<Arc<Served>>,
-    Extension(stranger): Extension<Arc<Stranger>>,
+    Extension(pending): Extension<Arc<PendingConnection>>,
     uri: Uri,
     headers: HeaderMap,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Response {
     let (hub, access) = (served.hub.clone(), &served.access);
-    if !access.has_token() && !stranger.is_the_owner().await {
+    if !access.has_token() && !pending.is_the_owner().await {
         let message =
             "This port serves only the user who opened it. To let others in, set a token.";
         return refusal(StatusCode::FORBIDDEN, message);
@@ -124,7 +124,7 @@ async fn answer(
         .max_message_size(MESSAGE_LIMIT)
         .max_frame_size(MESSAGE_LIMIT)
         .on_upgrade(
-            |socket| async move { hub.spawn(connection::run(socket, stranger, hub.clone())) },
+            |socket| async move { hub.spawn(connection::run(socket, pending, hub.clone())) },
         )
 }
 

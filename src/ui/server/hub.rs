@@ -43,18 +43,18 @@ struct Shared {
     recent: VecDeque<Utf8Bytes>,
     clients: HashMap<ClientId, Outbox>,
     /// Oldest first.
-    strangers: VecDeque<Weak<Stranger>>,
+    strangers: VecDeque<Weak<PendingConnection>>,
 }
 
 /// Held by a connection until its first handshake.
-pub struct Stranger {
+pub struct PendingConnection {
     pub ends: Ends,
     is_the_owner: OnceCell<bool>,
     deadline: Instant,
     pushed_out: CancellationToken,
 }
 
-impl Stranger {
+impl PendingConnection {
     pub async fn is_the_owner(&self) -> bool {
         *self.is_the_owner.get_or_init(|| self.ends.is_owners()).await
     }
@@ -93,9 +93,9 @@ impl Hub {
         self.tasks.spawn(self.stopped.clone().run_until_cancelled_owned(task));
     }
 
-    pub fn admit(&self, ends: Ends) -> Arc<Stranger> {
+    pub fn admit(&self, ends: Ends) -> Arc<PendingConnection> {
         let deadline = Instant::now() + HANDSHAKE_TIME;
-        let stranger = Arc::new(Stranger {
+        let pending = Arc::new(PendingConnection {
             ends,
             is_the_owner: OnceCell::new(),
             deadline,
@@ -108,8 +108,8 @@ impl Hub {
         {
             oldest.pushed_out.cancel();
         }
-        strangers.push_back(Arc::downgrade(&stranger));
-        stranger
+        strangers.push_back(Arc::downgrade(&pending));
+        pending
     }
 
     /// Answers a handshake, and from then on includes the client in broadcasts.

@@ -2,10 +2,10 @@
 
 use serde::Deserialize;
 
+use super::connection::{Event, Update};
 use super::dialog::Dialog;
 use super::feed::Feed;
-use super::link::{Event, News};
-use super::permit::Permit;
+use super::permission::PermissionPrompt;
 use super::{Options, Role, entry};
 use crate::protocol::{CodonState, Phase, PlanRow, PlanStatus, Question, Time};
 use crate::support::clock::Instant;
@@ -48,20 +48,20 @@ impl App {
         }
     }
 
-    pub fn receive(&mut self, news: News) {
+    pub fn receive(&mut self, news: Update) {
         match news {
-            News::Event(event) => {
+            Update::Event(event) => {
                 if let Some(doing) = occupation(&event) {
                     self.doing = Some((doing, event.timestamp));
                 }
                 self.note_question(&event);
                 entry::of(&event, self.show_costs).into_iter().for_each(|it| self.feed.push(it));
             }
-            News::Status(status) => {
+            Update::Status(status) => {
                 (self.status, self.status_received) = (Some(status), Instant::now());
                 self.withdraw_stale_question();
             }
-            News::Checkpoints(listed) => {
+            Update::Checkpoints(listed) => {
                 // A list that changed under the cursor could make Enter pick another checkpoint.
                 if let Some(Dialog::Checkpoints(list)) = &mut self.dialog {
                     list.listed.get_or_insert(listed);
@@ -69,8 +69,10 @@ impl App {
             }
         }
         if self.dialog.is_none() {
-            self.dialog =
-                self.questions.first().map(|question| Dialog::Permit(Permit::new(question)));
+            self.dialog = self
+                .questions
+                .first()
+                .map(|question| Dialog::PermissionPrompt(PermissionPrompt::new(question)));
         }
     }
 
@@ -90,7 +92,9 @@ impl App {
 
     pub fn forget_questions(&mut self, is_over: impl Fn(&str) -> bool) {
         self.questions.retain(|open| !is_over(&open.request_id));
-        self.dialog.take_if(|dialog| matches!(dialog, Dialog::Permit(it) if is_over(&it.request)));
+        self.dialog.take_if(
+            |dialog| matches!(dialog, Dialog::PermissionPrompt(it) if is_over(&it.request)),
+        );
     }
 
     pub fn phase(&self) -> Option<Phase> {

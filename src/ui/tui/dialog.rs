@@ -7,9 +7,9 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::{Block, BorderType, Clear, Padding, Paragraph};
 
+use super::connection::Checkpoint;
 use super::entry::clock;
-use super::link::Checkpoint;
-use super::permit::Permit;
+use super::permission::PermissionPrompt;
 use super::text::{clean, fit, wrap};
 use crate::protocol::{Command, RollbackTarget};
 use crate::support::printable::one_line;
@@ -20,7 +20,7 @@ const FRAME: (u16, u16) = (6, 4);
 
 pub enum Dialog {
     Confirm(Confirm),
-    Permit(Permit),
+    PermissionPrompt(PermissionPrompt),
     /// Each key with what it does.
     Help(Vec<(&'static str, &'static str)>),
     RollbackMenu,
@@ -74,7 +74,7 @@ impl Dialog {
             (Self::Confirm(_), KeyCode::Char('n' | 'N') | KeyCode::Enter) | (Self::Help(_), _) => {
                 (None, None)
             }
-            (Self::Permit(permit), key) => permit.answer(key),
+            (Self::PermissionPrompt(permit), key) => permit.answer(key),
             _ if cancels => (None, None),
             (Self::RollbackMenu, KeyCode::Char('1')) => {
                 let to = "the last codon that completed";
@@ -98,7 +98,7 @@ impl Dialog {
                 let rows = wrap(text, width).into_iter().map(Line::from);
                 (&**title, rows.collect(), "Continue? (y/N)")
             }
-            Self::Permit(permit) => {
+            Self::PermissionPrompt(permit) => {
                 let (rows, keys) = permit.rows(width, height);
                 (&*permit.title, rows, keys)
             }
@@ -120,7 +120,7 @@ impl Dialog {
         };
         lines.truncate(height);
         lines.extend([Line::default(), Line::from(keys).bold()]);
-        let is_question = matches!(self, Self::Confirm(_) | Self::Permit(_));
+        let is_question = matches!(self, Self::Confirm(_) | Self::PermissionPrompt(_));
         let block = Block::bordered()
             .border_type(BorderType::Rounded)
             .border_style(if is_question { Style::new().yellow() } else { Style::new().cyan() })

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::link::Event;
+use super::connection::Event;
 use super::text::clean;
 use crate::protocol::{RunOutcome, RunState, Time};
 use crate::support::printable::one_line;
@@ -62,7 +62,7 @@ pub fn of(event: &Event, show_costs: bool) -> Option<Entry> {
     Some(Entry { time: event.timestamp, tone, label, text: clean(&text) })
 }
 
-type Said<'a> = Option<(Tone, &'a str, String)>;
+type Content<'a> = Option<(Tone, &'a str, String)>;
 
 #[derive(Clone, Copy)]
 struct Data<'a>(&'a Value);
@@ -89,7 +89,7 @@ impl<'a> Data<'a> {
     }
 }
 
-fn of_codon<'a>(kind: &str, data: Data<'a>, show_costs: bool) -> Said<'a> {
+fn of_codon<'a>(kind: &str, data: Data<'a>, show_costs: bool) -> Content<'a> {
     let id = data.text("codonId");
     let took = |time, cost| {
         let time = elapsed(data.number(time) / 1000.0);
@@ -141,7 +141,7 @@ fn of_codon<'a>(kind: &str, data: Data<'a>, show_costs: bool) -> Said<'a> {
     })
 }
 
-fn of_agent<'a>(kind: &str, data: Data<'a>) -> Said<'a> {
+fn of_agent<'a>(kind: &str, data: Data<'a>) -> Content<'a> {
     let content = || Some(data.text("content").to_owned()).filter(|text| !text.trim().is_empty());
     Some(match (kind, data.text("action")) {
         ("assistant.action", "message") => (Tone::Speech, "Agent", content()?),
@@ -180,7 +180,7 @@ fn as_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
-fn of_sentinel<'a>(kind: &str, data: Data<'a>) -> Said<'a> {
+fn of_sentinel<'a>(kind: &str, data: Data<'a>) -> Content<'a> {
     let (tone, text) = match kind {
         "sentinel.loaded" => (Tone::Note, format!("watching, on {}", data.text("model"))),
         "sentinel.output" => (Tone::Sentinel, as_text(&data.0["content"])),
@@ -193,7 +193,7 @@ fn of_sentinel<'a>(kind: &str, data: Data<'a>) -> Said<'a> {
     Some((tone, "Sentinel", format!("{}: {text}", data.text("sentinelId"))))
 }
 
-fn of_runtime<'a>(kind: &str, data: Data<'a>) -> Said<'a> {
+fn of_runtime<'a>(kind: &str, data: Data<'a>) -> Content<'a> {
     let message = || data.text("message").to_owned();
     Some(match kind {
         // `codon.started` follows at once, and says it better.

@@ -4,12 +4,12 @@
 //! that stalls never makes the server drop this client.
 
 mod app;
+mod connection;
 mod dialog;
 mod entry;
 mod feed;
 mod keys;
-mod link;
-mod permit;
+mod permission;
 mod screen;
 #[cfg(test)]
 mod tests;
@@ -25,7 +25,7 @@ use tokio::sync::mpsc;
 
 use crate::protocol::Phase;
 use app::App;
-use link::{Link, News};
+use connection::{Link, Update};
 
 /// Commands come from key presses, so more than a few are never waiting.
 const COMMAND_QUEUE: usize = 16;
@@ -49,7 +49,7 @@ pub enum Role {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Parting {
+pub enum CloseReason {
     /// The person left, and the run goes on.
     Detached,
     ServerEnded,
@@ -75,7 +75,7 @@ impl Session {
     }
 
     /// Takes over the terminal, and has given it back when this returns.
-    pub async fn show(self) -> anyhow::Result<Parting> {
+    pub async fn show(self) -> anyhow::Result<CloseReason> {
         let Self { mut link, app } = self;
         let role = app.role;
         let shared = Shared(Arc::new(Mutex::new(app)));
@@ -86,17 +86,17 @@ impl Session {
             tokio::select! {
                 news = link.next() => match news {
                     // The server lingers for its clients, and its own terminal needs no more.
-                    Some(News::Status(status))
+                    Some(Update::Status(status))
                         if status.phase == Phase::Finished && role == Role::Owner =>
                     {
-                        break Parting::ServerEnded;
+                        break CloseReason::ServerEnded;
                     }
                     Some(news) => shared.lock().receive(news),
-                    None => break Parting::ServerEnded,
+                    None => break CloseReason::ServerEnded,
                 },
                 command = commands.recv() => match command {
                     Some(command) => link.send(&command).await,
-                    None => break Parting::Detached,
+                    None => break CloseReason::Detached,
                 },
             }
         };
@@ -109,16 +109,16 @@ impl Session {
     }
 
     /// The activity as plain lines, until the server ends or `print` returns false.
-    pub async fn follow(mut self, mut print: impl FnMut(&str) -> bool) -> Parting {
+    pub async fn follow(mut self, mut print: impl FnMut(&str) -> bool) -> CloseReason {
         while let Some(news) = self.link.next().await {
-            if let News::Event(event) = news
+            if let Update::Event(event) = news
                 && let Some(entry) = entry::of(&event, self.app.show_costs)
                 && !print(&entry.to_string())
             {
-                return Parting::Detached;
+                return CloseReason::Detached;
             }
         }
-        Parting::ServerEnded
+        CloseReason::ServerEnded
     }
 }
 

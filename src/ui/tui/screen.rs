@@ -35,7 +35,7 @@ static ORIGINAL: OnceLock<Termios> = OnceLock::new();
 
 /// Returns when the person leaves or `commands` is closed.
 pub fn run(app: &Shared, commands: &mpsc::Sender<Command>) -> io::Result<()> {
-    let _taken = Taken::take()?;
+    let _taken = TerminalGuard::take()?;
     let mut terminal = Terminal::new(CrosstermBackend::new(io::stdout()))?;
     let mut next_frame = Instant::now();
     while !commands.is_closed() && IS_TAKEN.load(SeqCst) {
@@ -75,9 +75,9 @@ fn redraw(terminal: &mut Terminal<CrosstermBackend<Stdout>>) -> io::Result<()> {
 }
 
 /// Dropping it gives the terminal back, as do a panic on any thread and a fatal signal.
-pub struct Taken(());
+pub struct TerminalGuard(());
 
-impl Taken {
+impl TerminalGuard {
     pub fn take() -> io::Result<Self> {
         let mut raw = tcgetattr(STDIN)?;
         ORIGINAL.get_or_init(|| raw.clone());
@@ -91,7 +91,7 @@ impl Taken {
     }
 }
 
-impl Drop for Taken {
+impl Drop for TerminalGuard {
     fn drop(&mut self) {
         give_back();
     }

@@ -24,21 +24,21 @@ fn app() -> App {
     App::new("Tïtle 日本", &options)
 }
 
-fn event(kind: &str, data: Value) -> News {
-    News::Event(serde_json::from_value(json!({"type": kind, "data": data})).unwrap())
+fn event(kind: &str, data: Value) -> Update {
+    Update::Event(serde_json::from_value(json!({"type": kind, "data": data})).unwrap())
 }
 
-fn said(text: impl Into<String>) -> News {
+fn said(text: impl Into<String>) -> Update {
     event("assistant.action", json!({"action": "message", "content": text.into()}))
 }
 
 /// A plan of two codons in these states.
-fn status(phase: &str, states: [&str; 2]) -> News {
+fn status(phase: &str, states: [&str; 2]) -> Update {
     let usage = json!({"dollars": 0.5, "seconds": 1, "maxDollars": 2, "maxSeconds": 0});
     let row = |id, state| json!({"id": id, "name": id, "state": state, "usage": usage});
     let items = [row("first", states[0]), row("second", states[1])];
     let status = json!({"phase": phase, "usage": usage, "items": items, "commandId": ""});
-    News::Status(serde_json::from_value(status).unwrap())
+    Update::Status(serde_json::from_value(status).unwrap())
 }
 
 fn drawn(app: &mut App, width: u16, height: u16) -> String {
@@ -153,13 +153,13 @@ fn a_checkpoint_is_picked_by_its_number() {
     let mut app = app();
     app.receive(status("idle", ["completed", "failed"]));
     assert_eq!(type_in(&mut app, "r2"), [Action::Send(Command::ListCheckpoints { run: None })]);
-    let checkpoint = |number| link::Checkpoint {
+    let checkpoint = |number| connection::Checkpoint {
         codon_id: "first".into(),
         checkpoint_type: crate::protocol::CheckpointType::Completed,
         sha: format!("sha{number}"),
         timestamp: Default::default(),
     };
-    app.receive(News::Checkpoints((1..=30).map(checkpoint).collect()));
+    app.receive(Update::Checkpoints((1..=30).map(checkpoint).collect()));
     type_in(&mut app, "27");
     assert!(drawn(&mut app, 80, 24).contains("sha27"));
     let target = RollbackTarget::Checkpoint("sha27".into());

@@ -16,7 +16,7 @@ use super::store::Store;
 use crate::store::Layout;
 use crate::support::fault_point::fault_point;
 use crate::workspace::files::{self, at};
-use crate::workspace::{Aside, Kind, Root, Stamp, is_reserved, parallel_map};
+use crate::workspace::{Kind, Root, SetAside, Stamp, is_reserved, parallel_map};
 
 /// Every version of every file in some commits.
 #[derive(Default)]
@@ -76,7 +76,7 @@ pub struct Restore<'a> {
     store: &'a Store,
     cache: &'a mut StatCache,
     held: &'a mut Held,
-    aside: Aside,
+    aside: SetAside,
     set_aside: Vec<PathBuf>,
     written: Vec<PathBuf>,
     /// In full: all that was written or removed, and the folders above.
@@ -95,7 +95,7 @@ impl<'a> Restore<'a> {
             store,
             cache,
             held,
-            aside: Aside::new(layout),
+            aside: SetAside::new(layout),
             set_aside: Vec::new(),
             written: Vec::new(),
             renamed: HashSet::new(),

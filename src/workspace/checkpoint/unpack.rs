@@ -17,11 +17,16 @@ use crate::hank::plan::Globs;
 use crate::protocol::Saved;
 use crate::store::Layout;
 use crate::workspace::files::at;
-use crate::workspace::{Kind, Root, Scope, Selection, Wanted};
+use crate::workspace::{Kind, OutputRequest, Root, Scope, Selection};
 
 impl Checkpoints {
     /// `to` is empty. Returns the paths whose contents `saved` cannot hold.
-    pub fn unpack(&self, saved: &Saved, to: &Root, wanted: Wanted) -> io::Result<Vec<PathBuf>> {
+    pub fn unpack(
+        &self,
+        saved: &Saved,
+        to: &Root,
+        wanted: OutputRequest,
+    ) -> io::Result<Vec<PathBuf>> {
         let odb = self.store.odb()?;
         let objects = self.store.objects(&odb);
         let (nodes, mut unsaved): (Vec<_>, _) = match saved {
@@ -59,7 +64,7 @@ impl Checkpoints {
     }
 
     /// The wanted files of today's workspace that a checkpoint of `patterns` leaves out.
-    fn untracked(&self, patterns: &[String], wanted: Wanted) -> io::Result<Vec<PathBuf>> {
+    fn untracked(&self, patterns: &[String], wanted: OutputRequest) -> io::Result<Vec<PathBuf>> {
         let globs = Globs::new(patterns).map_err(io::Error::other)?;
         let tracked = Selection::tracked(&self.workspace, Scope::Matching(&globs)).files()?;
         let tracked: HashSet<_> = tracked.into_iter().map(|file| file.path).collect();

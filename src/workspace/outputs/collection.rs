@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::matches::{Matches, Source};
 use crate::store::{Layout, replace_file};
 use crate::support::digest::{copy_hashing, sha256_of};
-use crate::workspace::Site;
+use crate::workspace::CommandContext;
 use crate::workspace::files::{self, at};
 use crate::workspace::shell::Halt;
 
@@ -113,12 +113,17 @@ impl Collection {
         replace_file(&path, &serde_json::to_vec(list)?).map_err(at(&path))
     }
 
-    pub fn save(&self, matches: Matches, commands: String, site: &Site) -> Result<Collected, Halt> {
+    pub fn save(
+        &self,
+        matches: Matches,
+        commands: String,
+        context: &CommandContext,
+    ) -> Result<Collected, Halt> {
         fs::create_dir_all(&self.folder).map_err(at(&self.folder))?;
         let folders = matches.folders.into_iter().map(Name).collect();
         let mut files = BTreeMap::new();
         for (name, source) in matches.files {
-            site.check_cancelled()?;
+            context.check_cancelled()?;
             let content = match source {
                 Source::File(path) => self.save_file(&path)?,
                 Source::Link { target, .. } => Content::Link(Name(target)),

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::hank::plan::Globs;
 use crate::store::Layout;
-use crate::workspace::{Root, Scope, Selection, Site};
+use crate::workspace::{CommandContext, Root, Scope, Selection};
 
 /// Links to folders can multiply a tree without end.
 const MOST_NESTED_LINKS: usize = 8;
@@ -34,11 +34,11 @@ impl Matches {
     /// In the workspace, or in a `stand_in` for it.
     pub fn find(
         globs: &Globs,
-        site: &Site,
+        context: &CommandContext,
         stand_in: Option<&Root>,
         left_out: Option<&Path>,
     ) -> io::Result<Self> {
-        let layout = Layout::new(site.layout.root().canonicalize()?);
+        let layout = Layout::new(context.layout.root().canonicalize()?);
         let workspace = Root::new(layout.workspace());
         let root = stand_in.unwrap_or(&workspace);
         let left_out = left_out.and_then(|directory| directory.canonicalize().ok());
@@ -65,7 +65,7 @@ impl Matches {
             homes: homes(&layout, root),
             root,
             workspace: &workspace,
-            files: site.sandbox.files(),
+            files: context.sandbox.files(),
         };
         for name in &names {
             resolver.add(name.clone(), &root.join(name), 0)?;

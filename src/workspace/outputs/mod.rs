@@ -16,7 +16,7 @@ use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use super::shell::Halt;
-use super::{Archive, Root, Scope, Selection, Site};
+use super::{Archive, CommandContext, Root, Scope, Selection};
 use crate::hank::plan::{Globs, OutputGroup};
 use crate::protocol::Sha;
 use crate::protocol::{Obstacle, Undelivered};
@@ -26,7 +26,7 @@ use collection::{Collected, Collection, Content};
 pub use directory::{Delivered, Destination};
 use matches::Matches;
 use past::Past;
-pub use past::{Unpack, Wanted};
+pub use past::{OutputRequest, Unpack};
 pub use receipts::Author;
 
 /// The outputs of one attempt.
@@ -86,10 +86,13 @@ enum Origin {
 }
 
 /// The words of a failed check for each of `groups` that matches no file. It blocks.
-pub fn missing_outputs(groups: &[&OutputGroup], site: &Site) -> io::Result<Vec<String>> {
+pub fn missing_outputs(
+    groups: &[&OutputGroup],
+    context: &CommandContext,
+) -> io::Result<Vec<String>> {
     let mut missing = Vec::new();
     for group in groups {
-        if !Matches::find(&group.copy, site, None, None)?.has_a_file() {
+        if !Matches::find(&group.copy, context, None, None)?.has_a_file() {
             missing.push(none_matches(group));
         }
     }
@@ -123,18 +126,22 @@ impl Results {
         &mut self,
         outputs: Outputs<'_>,
         directory: Option<&Path>,
-        site: &Site,
+        context: &CommandContext,
     ) -> Result<(), Option<Undelivered>> {
         let Outputs { attempt, groups, demand, left } = outputs;
-        let fault =
-            |message, obstacle| Undelivered { codon: Some(site.codon.clone()), message, obstacle };
+        let fault = |message, obstacle| Undelivered {
+            codon: Some(context.codon.clone()),
+            message,
+            obstacle,
+        };
         let halted = |index: usize, halt| match halt {
             Halt::Cancelled => None,
             Halt::Failed { message, .. } => {
                 Some(fault(format!("Copy group {index} failed with: {message}"), Obstacle::Failure))
             }
         };
-        let read = site.blocking(move |site| Ok(Collection::of(&site.layout).list(attempt)?));
+        let read =
+            context.blocking(move |context| Ok(Collection::of(&context.layout).list(attempt)?));
         let mut collected = read.await.map_err(|halt| halted(0, halt))?;
         let is_of_format_1 = demand == Demand::DeliveredBefore && collected.is_empty();
         let demand = match demand {
@@ -142,7 +149,7 @@ impl Results {
             Demand::DeliveredBefore => Demand::Whole,
             other => other,
         };
-        self.is_from_a_sandbox |= site.sandbox.files().is_confined();
+        self.is_from_a_sandbox |= context.sandbox.files().is_confined();
 
         for (index, group) in groups.iter().enumerate() {
             let (key, commands) = (key_of(group), commands_key(groups, index));
@@ -153,7 +160,7 @@ impl Results {
                 if needs_commands && demand == Demand::ForLater {
                     break;
                 }
-                let found = find(group, needs_commands, &left, directory, site).await;
+                let found = find(group, needs_commands, &left, directory, context).await;
                 let found = found.map_err(|halt| halted(index, halt))?;
                 let is_enough = |matches: &Matches| {
                     matches.has_a_file()
@@ -163,7 +170,9 @@ impl Results {
                 let (matches, origin) = match found {
                     Some(found) if is_enough(&found.0) => found,
                     _ if demand == Demand::ForLater => continue,
-                    None if is_of_format_1 && has_a_match(directory, group, site).await => continue,
+                    None if is_of_format_1 && has_a_match(directory, group, context).await => {
+                        continue;
+                    }
                     found => {
                         let fault = match found {
                             Some(_) => fault(none_matches(group), Obstacle::NoMatch),
@@ -177,9 +186,9 @@ impl Results {
                 // With half a list, the next start would not know the attempt as format 1's.
                 let is_listed = !is_of_format_1 || collected.len() + 1 == groups.len();
                 let key = key.clone();
-                let saved = site.blocking(move |site| {
-                    let collection = Collection::of(&site.layout);
-                    collected.insert(key, collection.save(matches, commands, site)?);
+                let saved = context.blocking(move |context| {
+                    let collection = Collection::of(&context.layout);
+                    collected.insert(key, collection.save(matches, commands, context)?);
                     drop(origin);
                     if is_listed {
                         collection.write_list(attempt, &collected)?;
@@ -244,24 +253,25 @@ async fn find(
     needs_commands: bool,
     left: &Left,
     directory: Option<&Path>,
-    site: &Site,
+    context: &CommandContext,
 ) -> Result<Option<(Matches, Origin)>, Halt> {
     let (globs, left) = (group.copy.clone(), left.clone());
-    let origin =
-        site.blocking(move |site| Ok(left.origin(&globs, needs_commands, &site.layout)?));
+    let origin = context
+        .blocking(move |context| Ok(left.origin(&globs, needs_commands, &context.layout)?));
     let Some(origin) = origin.await? else { return Ok(None) };
     for (index, command) in group.before_copy.iter().enumerate().filter(|_| needs_commands) {
-        site.run(command, index).await?;
+        context.run(command, index).await?;
     }
     let (globs, directory) = (group.copy.clone(), directory.map(Path::to_owned));
-    site.blocking(move |site| {
-        let stand_in = match &origin {
-            Origin::Workspace => None,
-            Origin::Past(past) => Some(past.root()),
-        };
-        Ok(Some((Matches::find(&globs, site, stand_in, directory.as_deref())?, origin)))
-    })
-    .await
+    context
+        .blocking(move |context| {
+            let stand_in = match &origin {
+                Origin::Workspace => None,
+                Origin::Past(past) => Some(past.root()),
+            };
+            Ok(Some((Matches::find(&globs, context, stand_in, directory.as_deref())?, origin)))
+        })
+        .await
 }
 
 impl Left {
@@ -287,9 +297,13 @@ impl Left {
 }
 
 /// Format 1 kept no record of what it delivered, so the directory itself has to tell.
-async fn has_a_match(directory: Option<&Path>, group: &OutputGroup, site: &Site) -> bool {
+async fn has_a_match(
+    directory: Option<&Path>,
+    group: &OutputGroup,
+    context: &CommandContext,
+) -> bool {
     let (directory, globs) = (directory.unwrap_or(Path::new("")).to_owned(), group.copy.clone());
-    let found = site.blocking(move |_| {
+    let found = context.blocking(move |_| {
         let root = Root::new(directory.canonicalize()?);
         Ok(Selection::unfiltered(&root, Scope::Matching(&globs)).files()?)
     });

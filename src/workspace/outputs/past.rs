@@ -12,11 +12,11 @@ use crate::store::Layout;
 use crate::workspace::files::{self, at};
 use crate::workspace::{Kind, Root, Scope, Selection};
 
-pub type Wanted<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
+pub type OutputRequest<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
 
 /// Writes the wanted files of a saved workspace into an empty folder. Returns the paths that were
 /// never saved, such as caches. It blocks.
-pub type Unpack = Arc<dyn Fn(&Root, Wanted) -> io::Result<Vec<PathBuf>> + Send + Sync>;
+pub type Unpack = Arc<dyn Fn(&Root, OutputRequest) -> io::Result<Vec<PathBuf>> + Send + Sync>;
 
 /// A stand-in for the workspace, which is removed when this is dropped.
 pub struct Past(Root);
@@ -69,7 +69,7 @@ impl Past {
         &self,
         unpack: &Unpack,
         archived: &Archived,
-        wanted: Wanted,
+        wanted: OutputRequest,
     ) -> io::Result<Option<Vec<PathBuf>>> {
         match fs::remove_dir_all(self.0.path()) {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(error),

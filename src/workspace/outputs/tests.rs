@@ -22,13 +22,13 @@ async fn deliver(
     groups: &[OutputGroup],
     destination: &Destination,
 ) -> Result<Delivered, String> {
-    let (site, _events) = world.site();
+    let (context, _events) = world.context();
     let left = Left { is_in_workspace: true, ..Left::default() };
     let (mut results, outputs) =
         (Results::default(), Outputs { attempt, groups, demand: Demand::Whole, left });
-    let collected = results.collect(outputs, Some(&destination.directory), &site).await;
+    let collected = results.collect(outputs, Some(&destination.directory), &context).await;
     let author = Author::new("run".into(), &Default::default());
-    let delivered = results.deliver(destination, &site.layout, &author, None);
+    let delivered = results.deliver(destination, &context.layout, &author, None);
     collected.map_err(|fault| fault.unwrap().message)?;
     results.gap().map_or(Ok(()), |gap| Err(gap.message))?;
     delivered.map_err(|error| error.to_string())
@@ -76,7 +76,7 @@ async fn a_persons_file_is_kept_and_one_result_lies_beside_it() {
 
     deliver(&world, 1, &groups, &Destination { overwrite: true, ..destination }).await.unwrap();
     assert_eq!(files_in(&out), ["a.tar.gz=newer", "b=later"]);
-    let saved = files_in(&world.site().0.layout.replaced());
+    let saved = files_in(&world.context().0.layout.replaced());
     assert!(matches!(&saved[..], [only] if only.ends_with("/a.tar.gz=theirs")), "{saved:?}");
 }
 
@@ -126,7 +126,7 @@ async fn any_name_survives_the_list_and_a_damaged_copy_is_never_delivered() {
     let (groups, first) = ([group(&[], &["*"])], world.outside("first"));
     deliver(&world, 0, &groups, &to(&world, &first)).await.unwrap();
 
-    let stored = world.site().0.layout.private().join("outputs").join(digest::sha256("1\n"));
+    let stored = world.context().0.layout.private().join("outputs").join(digest::sha256("1\n"));
     fs::write(stored, "2\n").unwrap();
     let second = world.outside("second");
     deliver(&world, 0, &groups, &to(&world, &second)).await.unwrap();
@@ -217,14 +217,14 @@ async fn a_persons_link_serves_as_a_folder_and_never_as_a_file() {
     assert_eq!(timeless(&out), ["b->../other/b", "b_N=1", "d->../other"]);
     assert_eq!(timeless(&other), ["a=1", "b=theirs", "b_N=1"]);
 
-    let (site, _events) = world.site();
+    let (context, _events) = world.context();
     let left = Left { is_in_workspace: true, ..Left::default() };
     let groups = [group(&["echo 2 > d/c"], &["d/c"])];
     let mut confined = Results { is_from_a_sandbox: true, ..Results::default() };
     let outputs = Outputs { attempt: 2, groups: &groups, demand: Demand::Whole, left };
-    confined.collect(outputs, None, &site).await.unwrap();
+    confined.collect(outputs, None, &context).await.unwrap();
     let author = Author::new("run".into(), &Default::default());
-    confined.deliver(&destination, &site.layout, &author, None).unwrap();
+    confined.deliver(&destination, &context.layout, &author, None).unwrap();
     assert_eq!(timeless(&out).last().unwrap(), "d_N/c=2");
     assert!(!other.join("c").exists());
 }

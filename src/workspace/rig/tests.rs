@@ -18,14 +18,14 @@ fn copy_step(world: &World, from: &str, to: &str) -> RigStep {
     step(RigAction::Copy { from: world.outside("hank").join(from), to: to.into() })
 }
 
-async fn run_at(world: &World, site: &Site, steps: &[RigStep]) -> RigOutcome {
+async fn run_at(world: &World, context: &CommandContext, steps: &[RigStep]) -> RigOutcome {
     let hank_dir = &world.outside("hank");
-    run_rig(Rig { codon_name: "Work", steps, hank_dir, ignore_failures: false }, site).await
+    run_rig(Rig { codon_name: "Work", steps, hank_dir, ignore_failures: false }, context).await
 }
 
 async fn run(world: &World, steps: &[RigStep]) -> (RigOutcome, Vec<EventBody>) {
-    let (site, mut events) = world.site();
-    (run_at(world, &site, steps).await, drain(&mut events))
+    let (context, mut events) = world.context();
+    (run_at(world, &context, steps).await, drain(&mut events))
 }
 
 fn message(outcome: RigOutcome) -> String {
@@ -54,8 +54,8 @@ async fn runs_steps_in_order_and_keeps_every_line() {
     let mut in_copy = command("cp a b; seq 1000; printf 'é%.0s' $(seq 600) >&2", None);
     in_copy.directory = "app".into();
     let steps = [copy_step(&world, "kit", "app"), step(RigAction::Command(in_copy))];
-    let (site, mut events) = world.site();
-    assert_eq!(run_at(&world, &site, &steps).await, RigOutcome::Done);
+    let (context, mut events) = world.context();
+    assert_eq!(run_at(&world, &context, &steps).await, RigOutcome::Done);
     assert_eq!(world.files(), ["app/a=1", "app/b=1"]);
 
     let events = drain(&mut events);
@@ -72,7 +72,7 @@ async fn runs_steps_in_order_and_keeps_every_line() {
     for (stream, line) in
         [(OutputStream::Stdout, "1000".into()), (OutputStream::Stderr, "é".repeat(500))]
     {
-        let codon_id = site.codon.clone();
+        let codon_id = context.codon.clone();
         assert!(events.contains(&EventBody::RigOutput {
             codon_id,
             stream,
@@ -80,7 +80,7 @@ async fn runs_steps_in_order_and_keeps_every_line() {
             command_index: 1
         }));
     }
-    let log = String::from_utf8_lossy(&fs::read(&site.log).unwrap()).into_owned();
+    let log = String::from_utf8_lossy(&fs::read(&context.log).unwrap()).into_owned();
     assert!(log.contains("1\n2\n3\n4\n"), "{log}");
     assert!(log.ends_with("\n[exited with code 0]\n"));
 }
@@ -100,10 +100,10 @@ async fn a_failure_ends_the_rig_unless_it_is_excused() {
     assert!(events.contains(&EventBody::Error(excused)));
     assert_eq!(world.files(), [""; 0]);
 
-    let (site, mut events) = world.site();
+    let (context, mut events) = world.context();
     let rig =
         Rig { codon_name: "Work", steps: &steps, hank_dir: Path::new("/"), ignore_failures: true };
-    assert_eq!(run_rig(rig, &site).await, RigOutcome::Done);
+    assert_eq!(run_rig(rig, &context).await, RigOutcome::Done);
     assert!(infos(&drain(&mut events)).pop().unwrap().ends_with("1 succeeded, 2 failed)"));
     assert_eq!(world.files(), ["late="]);
 }
@@ -113,11 +113,11 @@ async fn a_timeout_ends_the_whole_tree_and_keeps_the_output() {
     let world = World::new();
     let script = "echo begun; sh -c 'echo $$ > pid; exec sleep 600' | cat";
     let slow = step(RigAction::Command(command(script, Some(Duration::from_secs(3)))));
-    let (site, mut events) = world.site();
-    let outcome = run_at(&world, &site, &[slow]).await;
+    let (context, mut events) = world.context();
+    let outcome = run_at(&world, &context, &[slow]).await;
     assert_eq!(message(outcome), "command operation: Command timed out after 3s");
     assert!(drain(&mut events).contains(&failed(RigFailureType::Timeout, None, 0, false)));
-    assert!(fs::read_to_string(&site.log).unwrap().contains("\nbegun\n"));
+    assert!(fs::read_to_string(&context.log).unwrap().contains("\nbegun\n"));
     let pid = pid_in(&world.path("pid")).await;
     eventually("the sleeper ends", || !is_alive(pid)).await;
 }
@@ -130,28 +130,33 @@ async fn a_background_process_serves_later_steps_and_cancelling_stops_the_rig() 
         run_step("echo $$ > waiter; sleep 600"),
         run_step("touch late"),
     ];
-    let (site, _events) = world.site();
+    let (context, _events) = world.context();
     let cancel = async {
         let pid = pid_in(&world.path("waiter")).await;
-        site.cancel.cancel();
+        context.cancel.cancel();
         pid
     };
-    let (outcome, waiter) = tokio::join!(run_at(&world, &site, &steps), cancel);
+    let (outcome, waiter) = tokio::join!(run_at(&world, &context, &steps), cancel);
     assert_eq!(outcome, RigOutcome::Cancelled);
     assert!(!is_alive(waiter) && !world.path("late").exists());
     assert!(is_alive(pid_in(&world.path("server")).await));
-    site.supervisor.end_all().await;
+    context.supervisor.end_all().await;
 }
 
 #[tokio::test]
 async fn the_log_stops_at_its_cap() {
     let world = World::new();
-    let (site, _events) = world.site();
-    write(&site.log, "");
-    fs::File::options().write(true).open(&site.log).unwrap().set_len(MAX_LOG_BYTES - 100).unwrap();
+    let (context, _events) = world.context();
+    write(&context.log, "");
+    fs::File::options()
+        .write(true)
+        .open(&context.log)
+        .unwrap()
+        .set_len(MAX_LOG_BYTES - 100)
+        .unwrap();
     let steps = [run_step("seq 100000"), run_step("seq 100000")];
-    assert_eq!(run_at(&world, &site, &steps).await, RigOutcome::Done);
-    let log = fs::read(&site.log).unwrap();
+    assert_eq!(run_at(&world, &context, &steps).await, RigOutcome::Done);
+    let log = fs::read(&context.log).unwrap();
     assert_eq!(&log[MAX_LOG_BYTES as usize..], b"\n[output past 64 MiB is not kept]\n");
 }
 

@@ -47,7 +47,7 @@ impl Use<'_> {
 
 /// What an agent program needs beyond its codon's policy. No path here holds a symlink.
 #[derive(Debug, Default)]
-pub struct Extras {
+pub struct AgentAccess {
     pub programs: Vec<PathBuf>,
     pub folders: Vec<PathBuf>,
     /// A socket of the runtime, reached through the proxy.
@@ -61,7 +61,7 @@ pub async fn check(uses: &[Use<'_>], places: &Places, env: &Environment) -> anyh
     let mut system = System::new(env)?;
     let supervisor = Supervisor::new("sandbox check");
     for used in uses {
-        let confines = places.confines(used.policy, &Extras::default());
+        let confines = places.confines(used.policy, &AgentAccess::default());
         system
             .check(used, &confines, &supervisor)
             .await
@@ -193,17 +193,17 @@ impl Sandbox {
 
     pub fn files(&self) -> Files {
         let paths = |(shared, policy): &(Arc<Shared>, Arc<Policy>)| {
-            shared.places.confines(policy, &Extras::default()).paths
+            shared.places.confines(policy, &AgentAccess::default()).paths
         };
         Files(self.0.as_ref().map(paths))
     }
 
     /// As a spawn would, it fails with `NotFound` if there is no such program.
     pub fn confine(&self, command: Command) -> io::Result<Command> {
-        self.confine_agent(command, &Extras::default())
+        self.confine_agent(command, &AgentAccess::default())
     }
 
-    pub fn confine_agent(&self, mut command: Command, extras: &Extras) -> io::Result<Command> {
+    pub fn confine_agent(&self, mut command: Command, extras: &AgentAccess) -> io::Result<Command> {
         let Some((shared, policy)) = &self.0 else { return Ok(command) };
         command.find_program()?;
         let present = policy

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 
 use super::files::Access;
-use super::{Confines, Use};
+use super::{Confinement, Use};
 use crate::support::process::{Command, Environment, Supervisor};
 
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
@@ -49,7 +49,7 @@ impl System {
     pub(super) async fn check(
         &mut self,
         _: &Use<'_>,
-        confines: &Confines,
+        confines: &Confinement,
         supervisor: &Supervisor,
     ) -> anyhow::Result<()> {
         ensure!(Path::new(PROGRAM).is_file(), "it needs {PROGRAM}, which this system lacks");
@@ -70,14 +70,14 @@ impl System {
     pub(super) fn confine(
         &self,
         command: Command,
-        confines: &Confines,
+        confines: &Confinement,
         network: Option<&Network>,
     ) -> io::Result<Command> {
         Ok(command.through(PROGRAM, ["-p", &profile(confines, network), "--"]))
     }
 }
 
-fn profile(confines: &Confines, network: Option<&Network>) -> String {
+fn profile(confines: &Confinement, network: Option<&Network>) -> String {
     let mut rules = vec![BASE.to_owned()];
     for (path, access) in &confines.paths.0 {
         let (read, write) = match access {
@@ -130,7 +130,7 @@ mod tests {
 
     fn rules(paths: &[(&str, Access)], local_binding: bool, network: Option<&Network>) -> String {
         let paths = AccessMap(paths.iter().map(|(path, access)| (path.into(), *access)).collect());
-        let confines = Confines { paths, sockets: vec!["/run/db".into()], local_binding };
+        let confines = Confinement { paths, sockets: vec!["/run/db".into()], local_binding };
         profile(&confines, network).strip_prefix(BASE).unwrap().into()
     }
 

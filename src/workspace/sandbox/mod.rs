@@ -13,7 +13,7 @@ mod proxy;
 
 use std::path::PathBuf;
 
-pub use execution::{Extras, Sandbox, Sandboxes, Use, check};
+pub use execution::{AgentAccess, Sandbox, Sandboxes, Use, check};
 pub use files::{Files, open_folder};
 #[cfg(target_os = "linux")]
 use linux as system;
@@ -23,7 +23,7 @@ pub use places::Places;
 pub use system::launcher;
 
 /// A policy in real paths, as the operating system is asked to enforce it on one command.
-struct Confines {
+struct Confinement {
     paths: files::AccessMap,
     /// Unix sockets, and folders of them, that may be connected to.
     sockets: Vec<PathBuf>,

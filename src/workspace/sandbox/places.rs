@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::files::{Access, AccessMap};
-use super::{Confines, Extras};
+use super::{AgentAccess, Confinement};
 use crate::hank::policy::sandbox::{Effect, PathRule, Policy};
 use crate::store::{Layout, resolve};
 use crate::support::digest::sha256;
@@ -46,7 +46,7 @@ impl Places {
     }
 
     /// Links are followed as they are now, so this is worked out afresh for each command.
-    pub(super) fn confines(&self, policy: &Policy, extras: &Extras) -> Confines {
+    pub(super) fn confines(&self, policy: &Policy, extras: &AgentAccess) -> Confinement {
         let own_folders = [self.layout.workspace(), self.temporary.clone()];
         let edited = self.data_is_edited.then_some(&self.data);
         let writable = || own_folders.iter().chain(&extras.folders).cloned();
@@ -87,7 +87,7 @@ impl Places {
             });
             defaults.iter().cloned().chain(rules).collect()
         };
-        Confines {
+        Confinement {
             paths: flatten(&policy.layers.iter().map(layer).collect::<Vec<_>>()),
             sockets: sockets.chain(writable()).collect(),
             local_binding: policy.local_binding,

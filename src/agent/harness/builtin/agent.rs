@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
+use super::economy_filter::EconomyFilter;
 use super::recorder::Recorder;
 use super::request::Source;
 use super::stray_call::is_stray_call;
 use super::summary::Summariser;
-use super::thrift::Thrift;
 use super::transcript::Transcript;
-use super::unusable::{Strikes, Unusable};
+use super::unusable::{Unusable, UnusableCount};
 use crate::agent::harness::gate::Gate;
 use crate::agent::harness::instructions::Notices;
 use crate::agent::harness::repetition::{Answer, Repetition, Round};
@@ -33,7 +33,7 @@ pub struct Agent<'a> {
     /// Fixed for the whole call, so that the prompt cache holds.
     pub tools: &'a [Tool],
     pub retries: Retries,
-    pub thrift: Option<Thrift>,
+    pub economy_filter: Option<EconomyFilter>,
     pub summariser: Summariser,
     pub notices: Notices,
 }
@@ -46,7 +46,7 @@ impl Agent<'_> {
     }
 
     async fn converse(&mut self) -> Result<(), End> {
-        let mut strikes = Strikes::default();
+        let mut strikes = UnusableCount::default();
         let mut repetition = Repetition::new(self.job.layout.workspace());
         self.transcript.close_unanswered_calls().await?;
         if self.transcript.closing_reply().is_none() {
@@ -122,7 +122,7 @@ impl Agent<'_> {
     async fn run_calls(
         &mut self,
         reply: &Reply,
-        strikes: &mut Strikes,
+        strikes: &mut UnusableCount,
         repetition: &mut Repetition,
     ) -> Result<Option<&'static str>, End> {
         self.recorder.settle().await;
@@ -153,7 +153,7 @@ impl Agent<'_> {
             // The results have given the advice already.
             return Ok(strikes.add(refused).map(|_| None)?);
         };
-        *strikes = Strikes::default();
+        *strikes = UnusableCount::default();
         Ok(repetition.after(round, started.elapsed()).await?)
     }
 }

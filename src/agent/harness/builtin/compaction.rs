@@ -1,7 +1,7 @@
 //! Making room in the context: a summary replaces the old part, and the recent part stays as it is.
 
 use super::agent::Agent;
-use super::thrift::Thrift;
+use super::economy_filter::EconomyFilter;
 use super::transcript::{Summary, estimate_tokens};
 use crate::model::llm::{Block, Client, Message, Part, Request, StopReason, input_limit};
 use crate::protocol::{End, Fault, FaultKind};
@@ -71,7 +71,7 @@ impl Agent<'_> {
         let shorter = [&[Message::user(opening)], recent].concat();
         let before = self.transcript.tokens();
         self.transcript.compact_to(shorter).await?;
-        self.thrift.iter_mut().for_each(Thrift::compacted);
+        self.economy_filter.iter_mut().for_each(EconomyFilter::compacted);
         let after = self.transcript.tokens();
         self.recorder.compacted(Some(before), Some(after))?;
         let notice = format!("Compacted the context from about {before} to {after} tokens");

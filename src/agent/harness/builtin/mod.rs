@@ -2,6 +2,7 @@
 
 mod agent;
 mod compaction;
+mod economy_filter;
 mod images;
 mod nested;
 mod prompt;
@@ -12,7 +13,6 @@ mod stray_call;
 mod summary;
 #[cfg(test)]
 mod tests;
-mod thrift;
 mod tool_use;
 mod transcript;
 mod unusable;
@@ -25,11 +25,11 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
 use self::agent::Agent;
+use self::economy_filter::EconomyFilter;
 use self::recorder::Recorder;
 use self::request::Source;
 use self::script::Script;
 pub use self::script::check_script;
-use self::thrift::Thrift;
 use self::transcript::Transcript;
 use super::gate::Gate;
 use super::instructions::Instructions;
@@ -121,7 +121,7 @@ impl Builtin {
             stop,
             gate: &Gate::new(job, recorder.reporter(), stop),
             tools: &tools.collect::<Vec<_>>(),
-            thrift: Thrift::new(job, transcript.messages()),
+            economy_filter: EconomyFilter::new(job, transcript.messages()),
             summariser: Default::default(),
             notices: Default::default(),
             retries: self.retries,

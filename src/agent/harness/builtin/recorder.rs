@@ -193,7 +193,7 @@ impl Recorder {
     pub fn finish(mut self, end: End) -> Outcome {
         let Tally { totals, waited } = std::mem::take(&mut *self.tally());
         let fault = if let End::Failed(fault) = &end { Some(fault) } else { None };
-        let closing = log::Closing {
+        let closing = log::ResultLine {
             subtype: if fault.is_some() { "error" } else { "success" }.into(),
             is_error: fault.is_some(),
             duration_ms: self.started.elapsed().as_millis() as u64,
@@ -204,7 +204,7 @@ impl Recorder {
             session_id: self.session_id.clone(),
             total_cost_usd: Some(totals.cost),
             usage: Some(totals.tokens.into()),
-            ..log::Closing::default()
+            ..log::ResultLine::default()
         };
         let exit_code = match end {
             End::Success => 0,

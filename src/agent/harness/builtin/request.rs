@@ -3,7 +3,7 @@
 use super::agent::Agent;
 use super::compaction::Urgency;
 use super::images::may_be_a_crash_on_an_image;
-use super::script::{Script, Step};
+use super::script::{Script, ScriptedStep};
 use crate::model::llm::{Answer, Client, Message, Reply, Request};
 use crate::protocol::{End, Fault, FaultKind};
 use crate::support::clock::{self, Instant};
@@ -25,11 +25,11 @@ impl Agent<'_> {
                 }
             };
             match script.next()? {
-                Step::Reply(reply) => {
+                ScriptedStep::Reply(reply) => {
                     self.recorder.spent(reply.tokens, 0.0).await;
                     return Ok(reply);
                 }
-                Step::Compacted => self.recorder.compacted(None, None)?,
+                ScriptedStep::Compacted => self.recorder.compacted(None, None)?,
             }
         }
     }

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::agent::{Agent, NOT_RUN};
+use super::economy_filter::EconomyFilter;
 use super::recorder::public_id;
 use super::request::Source;
-use super::thrift::Thrift;
 use super::transcript::Transcript;
 use super::{beside_log, off_thread};
 use crate::agent::harness::Assignment;
@@ -104,7 +104,7 @@ impl Agent<'_> {
             toolbox: self.toolbox,
             tools: &tools,
             retries: self.retries,
-            thrift: Thrift::new(&job, &[]),
+            economy_filter: EconomyFilter::new(&job, &[]),
             summariser: Default::default(),
             notices: Default::default(),
         };

@@ -48,9 +48,9 @@ impl Unusable {
 
 /// How many came in a row.
 #[derive(Default)]
-pub struct Strikes(u32);
+pub struct UnusableCount(u32);
 
-impl Strikes {
+impl UnusableCount {
     /// What to tell the model, unless it has had its chances.
     pub fn add(&mut self, why: Unusable) -> Result<&'static str, Fault> {
         self.0 += 1;

@@ -18,7 +18,7 @@ use super::subagents::Subagents;
 use super::transcripts::Transcripts;
 use super::{limits, tools};
 use crate::agent::harness::log::{
-    Block, Closing, Entry, Line, MAX_LINE_BYTES, System, Turn, Writer,
+    Block, Entry, Line, MAX_LINE_BYTES, ResultLine, System, Turn, Writer,
 };
 use crate::agent::harness::meter::Meter;
 use crate::agent::harness::translate::Translator;
@@ -41,7 +41,7 @@ const DIAGNOSTIC_BYTES: usize = 4000;
 
 /// Why we ended the process.
 #[derive(Debug, Clone, PartialEq)]
-enum Cut {
+enum KillReason {
     Stopped,
     /// It gave its result and did not exit.
     Lingered,
@@ -82,7 +82,7 @@ pub struct Call<'a> {
     concluded: bool,
     got_further: bool,
     hung_in_tool: bool,
-    cut: Option<Cut>,
+    cut: Option<KillReason>,
     interrupted: bool,
     exit: Option<Exit>,
 }
@@ -155,14 +155,14 @@ impl<'a> Call<'a> {
             }
             tokio::select! {
                 biased;
-                () = stop.now.cancelled(), if self.cut.is_none() => self.cut = Some(Cut::Stopped),
+                () = stop.now.cancelled(), if self.cut.is_none() => self.cut = Some(KillReason::Stopped),
                 () = stop.spending.cancelled(), if may_spend => may_spend = false,
                 () = sleep_until(deadline), if !killed => match self.cut {
-                    None if self.concluded => self.cut = Some(Cut::Lingered),
-                    None if !may_spend && self.is_held_back() => self.cut = Some(Cut::Stopped),
+                    None if self.concluded => self.cut = Some(KillReason::Lingered),
+                    None if !may_spend && self.is_held_back() => self.cut = Some(KillReason::Stopped),
                     None => {
                         self.hung_in_tool = !self.running_tools.is_empty() && !self.streams.is_open();
-                        self.cut = Some(Cut::Idle(self.patience()));
+                        self.cut = Some(KillReason::Idle(self.patience()));
                     }
                     Some(_) => {
                         child.end(TERM_GRACE).await;
@@ -194,8 +194,8 @@ impl<'a> Call<'a> {
         self.read_lines(lines.push(b"\n")).await;
         // What a healthy call leaves in the background may serve later steps. A hung one's may not.
         let hung = match self.cut {
-            Some(Cut::Idle(_)) => true,
-            Some(Cut::Lingered) => !self.has_background_tasks,
+            Some(KillReason::Idle(_)) => true,
+            Some(KillReason::Lingered) => !self.has_background_tasks,
             _ => false,
         };
         if hung && !killed {
@@ -253,7 +253,7 @@ impl<'a> Call<'a> {
         if let Line::Assistant(turn) | Line::User(turn) = &line
             && let Err(stuck) = self.rounds.read(turn, &json).await
         {
-            self.cut.get_or_insert(Cut::Fault(stuck));
+            self.cut.get_or_insert(KillReason::Fault(stuck));
         }
         match line {
             Line::Result(closing) => {
@@ -266,7 +266,7 @@ impl<'a> Call<'a> {
             Line::System(System::Init(_)) => {
                 self.concluded &= self.interrupted;
                 if let Some(fault) = tools::missing_server(&json, self.assignment) {
-                    self.cut.get_or_insert(Cut::Fault(fault));
+                    self.cut.get_or_insert(KillReason::Fault(fault));
                 }
             }
             Line::System(System::ApiRetry(ref retry)) => {
@@ -274,13 +274,13 @@ impl<'a> Call<'a> {
                 self.announced_wait = wait.unwrap_or_default();
                 // One retry is allowed, in which an expired token is renewed.
                 if let (Some(status @ (401 | 403)), 2..) = (retry.error_status, retry.attempt) {
-                    self.cut.get_or_insert(Cut::Refused(status));
+                    self.cut.get_or_insert(KillReason::Refused(status));
                 }
                 let abandoned = self.streams.abandon();
                 self.record_usage(abandoned).await;
                 if let Some(fault) = limits::instead_of(retry, &json, self.assignment) {
                     self.resets_in = fault.resets_in.or(self.resets_in);
-                    self.cut.get_or_insert(Cut::Fault(fault));
+                    self.cut.get_or_insert(KillReason::Fault(fault));
                     return;
                 }
             }
@@ -324,7 +324,7 @@ impl<'a> Call<'a> {
 
     fn check_hooks(&mut self) {
         if let Some(fault) = self.hooks.fault_if_turned_off() {
-            self.cut.get_or_insert(Cut::Fault(fault));
+            self.cut.get_or_insert(KillReason::Fault(fault));
         }
     }
 
@@ -370,7 +370,7 @@ impl<'a> Call<'a> {
     async fn record(&mut self, json: &Value, line: Line) {
         if let Err(error) = self.log.append(json) {
             let text = format!("cannot write {}: {error}", self.assignment.log.display());
-            self.cut.get_or_insert(Cut::LogFailed(text));
+            self.cut.get_or_insert(KillReason::LogFailed(text));
         }
         for report in self.translator.read(line) {
             self.reporter.send(report).await;
@@ -426,7 +426,7 @@ impl<'a> Call<'a> {
         match (&outcome.end, self.cut) {
             // The exit code would only tell of our own signal.
             (End::Success, Some(_)) => outcome.exit_code = 0,
-            (_, Some(Cut::Stopped)) if !self.concluded => outcome.end = End::Stopped,
+            (_, Some(KillReason::Stopped)) if !self.concluded => outcome.end = End::Stopped,
             _ => {}
         }
         Ended {
@@ -439,7 +439,7 @@ impl<'a> Call<'a> {
     }
 }
 
-impl Cut {
+impl KillReason {
     /// A result with our reason, and the figures of the one that the interrupt drew, if any.
     fn closing(&self, printed: Option<Value>) -> Value {
         let (result, reason, api_error_status) = match self {
@@ -456,7 +456,7 @@ impl Cut {
             Self::LogFailed(text) => (text.clone(), "log_failed", None),
         };
         let figures = printed.and_then(|json| serde_json::from_value(json).ok());
-        json!(Line::Result(Closing {
+        json!(Line::Result(ResultLine {
             subtype: "error".into(),
             is_error: true,
             result,

@@ -17,7 +17,7 @@ use crate::hank::policy::hosts::HostPattern;
 use crate::model::gateway::Gateway;
 use crate::store::resolve;
 use crate::support::process::{Command, Environment};
-use crate::workspace::sandbox::Extras;
+use crate::workspace::sandbox::AgentAccess;
 
 /// Without these, a resumed session keeps the system prompt of its first codon.
 pub const FRESH_SYSTEM_PROMPT: [&str; 2] = ["--system-prompt-snapshot", "off"];
@@ -109,11 +109,11 @@ impl Invocation {
         program: &Path,
         assignment: &Assignment,
         hooks: &Hooks,
-    ) -> Extras {
+    ) -> AgentAccess {
         if assignment.sandbox.policy().is_none() {
-            return Extras::default();
+            return AgentAccess::default();
         }
-        Extras {
+        AgentAccess {
             programs: [program, hooks.program()].map(resolve).into(),
             folders: vec![resolve(&self.config_folder)],
             tunnel: Some(hooks.socket()),

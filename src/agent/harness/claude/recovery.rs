@@ -215,10 +215,10 @@ impl Call {
     }
 
     /// The call's own rows begin at `start`.
-    fn sound_part(&self, transcript: &[u8], start: Option<usize>) -> Sound {
+    fn sound_part(&self, transcript: &[u8], start: Option<usize>) -> IntactPart {
         let places: HashMap<_, _> =
             self.messages.iter().zip(0..).map(|(it, n)| (&it["uuid"], n)).collect();
-        let (mut sound, mut ids) = (Sound::default(), HashSet::from([Value::Null]));
+        let (mut sound, mut ids) = (IntactPart::default(), HashSet::from([Value::Null]));
         let proven = self.before.as_ref().map_or(0, Vec::len);
         for line in transcript.split_inclusive(|byte| *byte == b'\n') {
             if !line.ends_with(b"\n") {
@@ -251,7 +251,7 @@ impl Call {
 
 /// A transcript up to its first fault.
 #[derive(Default)]
-struct Sound {
+struct IntactPart {
     length: usize,
     /// The fault is more than a torn last line.
     is_damaged: bool,

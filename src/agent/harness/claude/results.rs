@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::agent::harness::log::{Closing, Usage};
+use crate::agent::harness::log::{ResultLine, Usage};
 use crate::protocol::{ModelUsage, Tokens};
 
 const OWN_USAGE: &str = "model_usage_since_last_result";
@@ -16,7 +16,7 @@ const OWN_USAGE: &str = "model_usage_since_last_result";
 pub struct Results {
     /// The result that says how the call ended.
     verdict: Option<Value>,
-    last: Closing,
+    last: ResultLine,
     tokens: Tokens,
     turns: u64,
     /// The sum of [`OWN_USAGE`], which older releases lack.
@@ -25,7 +25,7 @@ pub struct Results {
 
 impl Results {
     /// Adds the figures of `json`, and with `decides` also takes its word on how the call ended.
-    pub fn add(&mut self, json: Value, closing: Closing, decides: bool) {
+    pub fn add(&mut self, json: Value, closing: ResultLine, decides: bool) {
         self.tokens += closing.usage.unwrap_or_default().into();
         self.turns = self.turns.saturating_add(closing.num_turns);
         self.last = closing;
@@ -48,7 +48,7 @@ impl Results {
             fields.shift_remove(key);
         }
 
-        let Closing { total_cost_usd, model_usage, usage, .. } = self.last;
+        let ResultLine { total_cost_usd, model_usage, usage, .. } = self.last;
         let own_tokens = self.tokens.combine(counted, u64::max);
         let (cost, by_model, tokens) = match self.by_model {
             Some(own) => {

@@ -25,7 +25,7 @@ pub enum Line {
     System(System),
     Assistant(Turn),
     User(Turn),
-    Result(Closing),
+    Result(ResultLine),
     #[serde(other)]
     Other,
 }
@@ -226,7 +226,7 @@ impl From<&ModelUsage> for Usage {
 #[apply(_ => #[serde(default, deserialize_with = "lenient")])]
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Closing {
+pub struct ResultLine {
     /// `success`, or a name that starts with `error`. `success` with `is_error` is a failure.
     pub subtype: String,
     pub is_error: bool,

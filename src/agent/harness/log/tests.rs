@@ -37,7 +37,7 @@ fn reading_goes_on_past_bad_lines_and_names_them() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let giant = "x".repeat(MAX_LINE_BYTES + 9);
     std::fs::write(&file, format!("\u{feff}{{}}\r\n\r\nnope\r\n{giant}\n{{\"torn")).unwrap();
-    Writer::open(file.path()).unwrap().append(&Line::Result(Closing::default())).unwrap();
+    Writer::open(file.path()).unwrap().append(&Line::Result(ResultLine::default())).unwrap();
 
     let items: Vec<_> = Reader::open(file.path()).unwrap().collect();
     let [
@@ -50,6 +50,6 @@ fn reading_goes_on_past_bad_lines_and_names_them() {
     else {
         panic!("{items:?}")
     };
-    assert_eq!(last.line, Line::Result(Closing::default()));
+    assert_eq!(last.line, Line::Result(ResultLine::default()));
     assert!(Time::deserialize(&last.json["timestamp"]).is_ok());
 }

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::agent::harness::translate::samples::*;
 
-fn replay(site: &Site, codon: &str, attempts: &[&[Value]]) -> Replay {
+fn replay(site: &TestExecution, codon: &str, attempts: &[&[Value]]) -> Replay {
     let write = |(number, lines): (usize, &&[Value])| {
         let path = site.path(format!("recorded-{number}.log"));
         let text: String = lines.iter().map(|line| format!("{line}\r\n")).collect();
@@ -16,7 +16,7 @@ fn replay(site: &Site, codon: &str, attempts: &[&[Value]]) -> Replay {
 
 #[tokio::test]
 async fn retries_pick_the_attempt_and_iterations_fall_back_to_the_base_id() {
-    let site = Site::new();
+    let site = TestExecution::new();
     let replay = replay(&site, "a", &[&[init(), result(1.0)], &[init(), result(2.0)]]);
     for (codon, retries, cost) in [("a", 0, 1.0), ("a", 1, 2.0), ("a#3", 5, 2.0)] {
         let run = Run::of(&replay, Assignment { retries, ..site.assignment(codon) }).await;
@@ -28,7 +28,7 @@ async fn retries_pick_the_attempt_and_iterations_fall_back_to_the_base_id() {
 
 #[tokio::test]
 async fn an_extension_plays_on_to_the_next_result_in_the_same_session() {
-    let site = Site::new();
+    let site = TestExecution::new();
     let (one, two) = (says("m1", "one", usage(1, 1)), says("m2", "two", usage(1, 1)));
     let replay = replay(&site, "a", &[&[init(), one, result(1.0), two, result(2.0)]]);
     let first = Run::of(&replay, site.assignment("a")).await.succeeded();
@@ -45,7 +45,7 @@ async fn an_extension_plays_on_to_the_next_result_in_the_same_session() {
 
 #[tokio::test]
 async fn a_budget_lets_the_paid_reply_finish_and_no_other_begin() {
-    let site = Site::new();
+    let site = TestExecution::new();
     let lines = [init(), calls("m1", "t1"), answers("t1"), calls("m2", "t2"), result(9.0)];
     let run = Run::watched(&replay(&site, "a", &[&lines]), site.assignment("a"), |report, stop| {
         if matches!(report, Report::Spent(_)) {
@@ -59,7 +59,7 @@ async fn a_budget_lets_the_paid_reply_finish_and_no_other_begin() {
 
 #[tokio::test]
 async fn gaps_are_capped_and_a_stop_ends_one() {
-    let site = Site::new();
+    let site = TestExecution::new();
     let at = |line, year| with(line, json!({"timestamp": format!("{year}-01-01T00:00:00.000Z")}));
     let logs = replay(&site, "a", &[&[at(init(), 2020), at(result(1.0), 2021)]]).logs;
     let capped = |ms| {

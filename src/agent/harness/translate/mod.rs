@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Report;
-use super::log::{Block, Closing, Line, Message, Retry, System, Turn};
+use super::log::{Block, Line, Message, ResultLine, Retry, System, Turn};
 use crate::hank::harnesses::Session;
 use crate::model::catalog::Model;
 use crate::protocol::Tokens;
@@ -37,7 +37,7 @@ pub struct Translator {
     compacted: bool,
     /// The last API failure that no later reply has overcome: its code and its text.
     api_error: Option<(Option<String>, String)>,
-    closing: Option<Closing>,
+    closing: Option<ResultLine>,
 }
 
 #[derive(Default)]
@@ -257,7 +257,7 @@ impl Translator {
 }
 
 pub fn fault_of(
-    closing: &Closing,
+    closing: &ResultLine,
     started: bool,
     code: Option<String>,
     error_text: String,
@@ -284,7 +284,7 @@ pub fn fault_of(
     Fault { kind: closing.fault_kind.unwrap_or(kind), ..coded }
 }
 
-pub fn has_failed(closing: &Closing) -> bool {
+pub fn has_failed(closing: &ResultLine) -> bool {
     closing.is_error || closing.subtype.starts_with("error")
 }
 

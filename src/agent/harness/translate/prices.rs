@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use crate::agent::harness::log::{Closing, Usage};
+use crate::agent::harness::log::{ResultLine, Usage};
 use crate::model::catalog::{Api, Catalog, Model, Price};
 use crate::protocol::{Tokens, Totals};
 use crate::support::process::Environment;
@@ -52,8 +52,8 @@ impl Prices {
     }
 
     /// `None` where the result says nothing that the running sum `spent` does not.
-    pub fn totals(&mut self, closing: Closing, spent: &Totals) -> Option<Totals> {
-        let Closing { usage, total_cost_usd, model_usage, .. } = closing;
+    pub fn totals(&mut self, closing: ResultLine, spent: &Totals) -> Option<Totals> {
+        let ResultLine { usage, total_cost_usd, model_usage, .. } = closing;
         if usage.is_none() && total_cost_usd.is_none() {
             return None;
         }

@@ -50,9 +50,9 @@ pub fn assert_dollars(actual: f64, expected: f64) {
 }
 
 /// An execution directory.
-pub struct Site(tempfile::TempDir);
+pub struct TestExecution(tempfile::TempDir);
 
-impl Site {
+impl TestExecution {
     pub fn new() -> Self {
         let site = Self(tempfile::Builder::new().prefix("a café ").tempdir().unwrap());
         for folder in ["agentRoot", ".hankweave/runs/1", "home"] {

@@ -88,11 +88,11 @@ impl Eq for Globs {}
 struct Rule {
     negated: bool,
     /// One for each expansion of the braces.
-    alternatives: Vec<Vec<Step>>,
+    alternatives: Vec<Vec<Segment>>,
 }
 
 #[derive(Debug)]
-enum Step {
+enum Segment {
     /// `**`: any number of directories. Never last.
     AnyDepth,
     /// `*` alone.
@@ -116,21 +116,21 @@ impl Rule {
     }
 }
 
-fn steps(pattern: &str) -> Result<Vec<Step>, &'static str> {
+fn steps(pattern: &str) -> Result<Vec<Segment>, &'static str> {
     // No relative path has a name that is a slash, so an absolute pattern selects nothing.
     let root = pattern.starts_with('/').then_some("/");
     let names = pattern.split('/').filter(|name| !matches!(*name, "" | "."));
     let mut steps = Vec::new();
     for name in root.into_iter().chain(names) {
         steps.push(match name {
-            "**" => Step::AnyDepth,
-            "*" => Step::AnyName,
-            _ => Step::Name(NamePattern::parse(name)?),
+            "**" => Segment::AnyDepth,
+            "*" => Segment::AnyName,
+            _ => Segment::Name(NamePattern::parse(name)?),
         });
     }
     // `dir/**`, `dir/` and `.` mean what is inside.
-    if pattern.ends_with('/') || matches!(steps.last(), None | Some(Step::AnyDepth)) {
-        steps.push(Step::AnyName);
+    if pattern.ends_with('/') || matches!(steps.last(), None | Some(Segment::AnyDepth)) {
+        steps.push(Segment::AnyName);
     }
     Ok(steps)
 }
@@ -147,11 +147,11 @@ struct Reach {
 }
 
 impl Reach {
-    fn of(steps: &[Step], names: &[impl AsRef<str>]) -> Self {
+    fn of(steps: &[Segment], names: &[impl AsRef<str>]) -> Self {
         // `live[i]`: the names so far can be matched by the first `i` steps.
         let skip_any_depth = |live: &mut [bool]| {
             for (i, step) in steps.iter().enumerate() {
-                live[i + 1] |= live[i] && matches!(step, Step::AnyDepth);
+                live[i + 1] |= live[i] && matches!(step, Segment::AnyDepth);
             }
         };
         let mut live = vec![false; steps.len() + 1];
@@ -161,9 +161,9 @@ impl Reach {
             for (i, step) in steps.iter().enumerate().rev() {
                 if live[i] {
                     match step {
-                        Step::AnyDepth => continue,
-                        Step::AnyName => live[i + 1] = true,
-                        Step::Name(pattern) => live[i + 1] |= pattern.is_match(name.as_ref()),
+                        Segment::AnyDepth => continue,
+                        Segment::AnyName => live[i + 1] = true,
+                        Segment::Name(pattern) => live[i + 1] |= pattern.is_match(name.as_ref()),
                     }
                     live[i] = false;
                 }
@@ -177,7 +177,7 @@ impl Reach {
         Self {
             matched: false,
             open: live.contains(&true),
-            covers_inside: live[last] && matches!(steps[last], Step::AnyName),
+            covers_inside: live[last] && matches!(steps[last], Segment::AnyName),
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::support::shell::Pattern;
 
 /// What one source says, or several together. Each entry is kept with its key and its text.
 #[derive(Clone, Default)]
-struct Said {
+struct Keys {
     enabled: Option<bool>,
     unconfined_calls: Option<bool>,
     local_binding: Option<bool>,
@@ -37,8 +37,8 @@ struct Entry<T> {
 
 /// The keys that hold for every codon.
 pub struct Shared {
-    operator: Said,
-    hank: Said,
+    operator: Keys,
+    hank: Keys,
     home: Option<PathBuf>,
 }
 
@@ -58,7 +58,7 @@ impl Shared {
         let said = operators.map(|layer| {
             read(&layer.guardrails.sandbox, &settings.key("sandbox"), Stage::Settings)
         });
-        let operator = said.iter().fold(Said::default(), |higher, lower| higher.over(lower));
+        let operator = said.iter().fold(Keys::default(), |higher, lower| higher.over(lower));
         let hank = read(
             &overrides.guardrails.sandbox,
             &root.key("overrides").key("sandbox"),
@@ -81,7 +81,7 @@ impl Loader<'_> {
         let mut reader =
             Reader { at: &at, stage: Stage::Shape, home: home.as_deref(), report: self.report };
         let hank = reader.read(&written.spec.guardrails.sandbox).over(hank);
-        let has_keys = hank.over(operator).policy() != Said::default().policy();
+        let has_keys = hank.over(operator).policy() != Keys::default().policy();
         let live = self.permissions.operator.clone();
         let (hank, operator) = (hank.with(&rules), &operator.clone().with(&live.rules()));
         let both = hank.over(operator);
@@ -154,7 +154,7 @@ fn own_provider<'a>(written: &WrittenCodon<'_>, agent: &'a Agent) -> Option<&'a 
     (agent.harness.outside().is_some() && is_its_own).then_some(url)
 }
 
-impl Said {
+impl Keys {
     /// With the paths and hosts of `rules`, as far as they hold no wildcard that it cannot enforce.
     fn with(mut self, rules: &Rules) -> Self {
         for (grant, rule) in rules.grants() {
@@ -257,7 +257,7 @@ struct Reader<'a, 'b> {
 type Fault = (&'static str, &'static str);
 
 impl Reader<'_, '_> {
-    fn read(&mut self, keys: &SandboxKeys) -> Said {
+    fn read(&mut self, keys: &SandboxKeys) -> Keys {
         let (SandboxKeys { filesystem, network, .. }, home) = (keys, self.home);
         let mut paths = Vec::new();
         for (key, list, effect) in [
@@ -278,7 +278,7 @@ impl Reader<'_, '_> {
                 "write example.com, *.example.com or example.com:8443, with no scheme or path";
             text.parse().map_err(|()| ("is not a host", help))
         };
-        Said {
+        Keys {
             enabled: keys.enabled,
             unconfined_calls: keys.allow_unsandboxed_commands,
             local_binding: network.allow_local_binding,

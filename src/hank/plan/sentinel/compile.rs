@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::{
-    CannotLoad, Condition, Destination, Execution, Format, Order, Reports, Sentinel, Shape, Step,
-    Test, Trigger, Watch,
+    CannotLoad, Condition, Destination, Execution, Format, Order, Reports, Sentinel, SequenceStep,
+    Shape, Test, Trigger, Watch,
 };
 use crate::hank::config::sentinel::{
     self as written, EntrySettings, Files, Operator, ReportToWebsocket, SentinelConfig,
@@ -217,12 +217,17 @@ impl Compiler<'_, '_> {
         }
     }
 
-    fn step(&mut self, owner: &str, event_type: &str, written: &[written::Condition]) -> Step {
+    fn step(
+        &mut self,
+        owner: &str,
+        event_type: &str,
+        written: &[written::Condition],
+    ) -> SequenceStep {
         let conditions = written.iter().enumerate().filter_map(|(index, condition)| {
             let test = self.test(&format!("{owner}.conditions.{index}.value"), condition)?;
             Some(Condition { path: condition.path.split('.').map(String::from).collect(), test })
         });
-        Step { event_type: event_type.into(), conditions: conditions.collect() }
+        SequenceStep { event_type: event_type.into(), conditions: conditions.collect() }
     }
 
     /// A value of the wrong type has been refused already.

@@ -1,7 +1,7 @@
 //! Sends a request and reads the stream of its reply.
 
 mod access;
-mod concessions;
+mod degrade;
 mod lost_call;
 mod window;
 
@@ -15,14 +15,14 @@ use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::{Method, Response, Url};
 use tokio_util::sync::CancellationToken;
 
-use self::concessions::{Concessions, Sent};
+use self::degrade::{Degradation, Sent};
 use super::api::{self, Adapter};
 use super::credentials::Credentials;
 use super::draft::{Draft, Progress};
 use super::events::{body_within, silent};
+use super::output_limit::Counted;
 use super::prompt::Prompt;
 use super::repair::repair;
-use super::room::Counted;
 use super::{Answer, Opaque, Request, rejection};
 use crate::model::catalog::{Api, Model};
 use crate::protocol::{Fault, FaultKind};
@@ -183,7 +183,7 @@ impl Client {
         }
     }
 
-    fn write(&self, request: Request, concessions: &Concessions) -> (reqwest::Request, Sent) {
+    fn write(&self, request: Request, concessions: &Degradation) -> (reqwest::Request, Sent) {
         let learnt = self.learnt.lock();
         let turns = repair(request.messages, &self.model, &learnt.refused_seals);
         let counted = learnt.counted.as_ref().filter(|it| request.conversation == Some(&it.0));

@@ -12,14 +12,14 @@ use super::own_output::OwnOutput;
 use super::survey::{Entry, Role, Survey};
 use super::{amount, is_slow, logs, signature_1};
 use crate::store::tree::{is_present, resolve, resolve_both_ways};
-use crate::store::{Layout, Meta, Wanted, parallel_map};
+use crate::store::{ExecutionRequest, Layout, Meta, parallel_map};
 use crate::support::digest::sha256;
 
 /// Stored beside each signature, to say by which rules it was made.
 pub const SIGNATURE_VERSION: u32 = 2;
 
 pub struct Contents<'a> {
-    wanted: &'a Wanted,
+    request: &'a ExecutionRequest,
     /// Empty for text, which is not on disk yet.
     survey: Survey,
     manifest: Manifest,
@@ -43,33 +43,33 @@ impl<'a> Contents<'a> {
     /// Writes nothing. `earlier` is an execution that may have seen this data: it knows most hashes
     /// already, and which files are logs and outputs.
     pub fn read(
-        wanted: &'a Wanted,
+        request: &'a ExecutionRequest,
         earlier: Option<&Layout>,
         notice: impl FnMut(&str),
     ) -> Result<Self> {
         let known = earlier.and_then(Manifest::read).unwrap_or_default();
-        Self::read_knowing(wanted, earlier, &known, notice)
+        Self::read_knowing(request, earlier, &known, notice)
     }
 
     pub(super) fn read_knowing(
-        wanted: &'a Wanted,
+        request: &'a ExecutionRequest,
         earlier: Option<&Layout>,
         known: &Manifest,
         mut notice: impl FnMut(&str),
     ) -> Result<Self> {
         let mut contents = Self {
-            wanted,
+            request,
             survey: Survey::default(),
             manifest: Manifest::default(),
             own: OwnOutput::default(),
             outputs: None,
             signature_1: OnceCell::new(),
         };
-        if let Some(text) = wanted.data.text() {
-            let name = wanted.data.path().file_name().unwrap_or_default();
+        if let Some(text) = request.data.text() {
+            let name = request.data.path().file_name().unwrap_or_default();
             contents.manifest.records.insert(name.into(), Record::new(sha256(text)));
         } else {
-            contents.survey = Survey::of(wanted)?;
+            contents.survey = Survey::of(request)?;
             contents.find_own_output(earlier);
             contents.read_files(known, &mut notice)?;
         }
@@ -84,7 +84,7 @@ impl<'a> Contents<'a> {
         let mut logs = logs::of_this_process();
         logs.retain(|log| self.is_inside(log));
         self.own.logs.extend(logs);
-        self.outputs = self.wanted.output_directory.as_deref().map(resolve).filter(|outputs| {
+        self.outputs = self.request.output_directory.as_deref().map(resolve).filter(|outputs| {
             self.survey.holds(outputs) || roots.iter().any(|root| root.starts_with(outputs))
         });
     }
@@ -98,10 +98,10 @@ impl<'a> Contents<'a> {
     }
 
     fn read_files(&mut self, known: &Manifest, notice: &mut dyn FnMut(&str)) -> io::Result<()> {
-        let hank_files = self.wanted.hank_paths().filter(|path| self.is_inside(path));
+        let hank_files = self.request.hank_paths().filter(|path| self.is_inside(path));
         let mut hank_files: HashSet<_> = hank_files.collect();
         // An edit of these reruns only the codon that copies them, and the others can read them too.
-        for source in self.wanted.rig_sources.iter().flat_map(|it| resolve_both_ways(it)) {
+        for source in self.request.rig_sources.iter().flat_map(|it| resolve_both_ways(it)) {
             hank_files.remove(&source);
         }
         let counts = |entry: &&Entry| {
@@ -139,7 +139,7 @@ impl<'a> Contents<'a> {
     pub fn compare(&mut self, layout: &Layout, recorded: &Meta) -> Comparison {
         let manifest = Manifest::read(layout).filter(|it| it.signature == recorded.data_hash);
         let is_same = match (manifest, recorded.data_hash_version) {
-            (Some(it), _) if it.is_being_edited && recorded.is_for_data_at(&self.wanted.data) => {
+            (Some(it), _) if it.is_being_edited && recorded.is_for_data_at(&self.request.data) => {
                 return Comparison::Edited;
             }
             // Data elsewhere lacks the edits that were made so far.
@@ -162,7 +162,7 @@ impl<'a> Contents<'a> {
     }
 
     fn signature_1(&self) -> Option<&str> {
-        self.signature_1.get_or_init(|| signature_1::of(self.wanted, &self.own.logs)).as_deref()
+        self.signature_1.get_or_init(|| signature_1::of(self.request, &self.own.logs)).as_deref()
     }
 
     /// One name that differs from `older`. With `counts_writes`, so does a file that was written to

@@ -8,11 +8,11 @@ use super::contents::{Contents, record_late_logs};
 use super::link::DataLink;
 use super::watch::DataWatch;
 use crate::store::tree::resolve;
-use crate::store::{Layout, Wanted};
+use crate::store::{ExecutionRequest, Layout};
 
 pub struct InUse {
     pub layout: Layout,
-    pub wanted: Wanted,
+    pub request: ExecutionRequest,
     pub link: Arc<DataLink>,
     /// `None` for text, and for data that the hank edits in place.
     pub watch: Option<Arc<DataWatch>>,
@@ -24,7 +24,7 @@ pub struct InUse {
 
 impl InUse {
     pub fn record_logs(&self) {
-        if let Err(error) = record_late_logs(&self.layout, &resolve(self.wanted.data.path())) {
+        if let Err(error) = record_late_logs(&self.layout, &resolve(self.request.data.path())) {
             tracing::warn!("Cannot record which files are this run's logs: {error}");
         }
     }
@@ -32,7 +32,7 @@ impl InUse {
     /// The hank's own edits are no change of its data, so the signature passes to what they left.
     fn record_edits(&self) -> Result<()> {
         self.link.mend()?;
-        let contents = Contents::read(&self.wanted, Some(&self.layout), |_| {})?;
+        let contents = Contents::read(&self.request, Some(&self.layout), |_| {})?;
         contents.record(&self.layout, &self.signature, false)?;
         Ok(())
     }

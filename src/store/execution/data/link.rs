@@ -43,7 +43,7 @@ pub(super) enum Guard {
 
 /// What a step did to the data that the user should hear of.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Mishap {
+pub enum DataDamage {
     /// With the name of one thing that it changed.
     Undone(PathBuf),
     /// With the name of a file that replaced the link to the one file that is edited in place.
@@ -51,7 +51,7 @@ pub enum Mishap {
     Removed,
 }
 
-impl fmt::Display for Mishap {
+impl fmt::Display for DataDamage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let link = Path::new(Layout::DATA_LINK);
         match self {
@@ -87,24 +87,24 @@ impl DataLink {
 
     /// Makes the data what it was when the run started, so that each step gets the same input. Data
     /// that is edited in place gets the edits that have not reached it.
-    pub fn mend(&self) -> io::Result<Option<Mishap>> {
+    pub fn mend(&self) -> io::Result<Option<DataDamage>> {
         let mut guard = self.guard.lock();
         fs::create_dir_all(self.layout.workspace())?;
         if guard.is_none() && is_present(&self.layout.data_link()) {
             return self.pass_on_edit();
         }
         if guard.is_none() && self.target.is_none() {
-            return Ok(Some(Mishap::Removed));
+            return Ok(Some(DataDamage::Removed));
         }
         let replaced = self.relink()?;
         let changed = match &mut *guard {
             Some(Guard::Copy(copy) | Guard::PassingCopy { copy, .. }) => copy.restore()?,
             _ => None,
         };
-        Ok(changed.or(replaced).map(Mishap::Undone))
+        Ok(changed.or(replaced).map(DataDamage::Undone))
     }
 
-    fn pass_on_edit(&self) -> io::Result<Option<Mishap>> {
+    fn pass_on_edit(&self) -> io::Result<Option<DataDamage>> {
         let (Some(link), Some(original)) = (&self.file, &self.target) else { return Ok(None) };
         let folder = self.layout.data_link();
         if folder.is_symlink() || !folder.is_dir() || link.is_symlink() {
@@ -114,7 +114,7 @@ impl DataLink {
         let name = link.strip_prefix(&folder).unwrap_or(link);
         let is_superseded = set_aside(&self.layout, link, name)?;
         symlink(original, link)?;
-        Ok(is_superseded.then(|| Mishap::Superseded(name.into())))
+        Ok(is_superseded.then(|| DataDamage::Superseded(name.into())))
     }
 
     /// Returns the name of something that was in the way.

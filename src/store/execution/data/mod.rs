@@ -27,7 +27,7 @@ use serde::{Deserialize, Serialize};
 
 pub use contents::{Comparison, Contents, SIGNATURE_VERSION};
 pub use in_use::InUse;
-pub use link::{DataLink, Mishap};
+pub use link::{DataDamage, DataLink};
 pub use mount::separate_mounts;
 pub use own_output::note_delivery;
 pub use provide::{Provided, Provider, for_replay};

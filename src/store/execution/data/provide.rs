@@ -19,7 +19,7 @@ use crate::protocol::Time;
 use crate::store::execution::meta::{LinkType, Protection};
 use crate::store::execution::prepare::stamped;
 use crate::store::tree::{is_present, remove_tree, resolve_both_ways};
-use crate::store::{Dialog, Layout, Meta, Wanted};
+use crate::store::{Dialog, ExecutionRequest, Layout, Meta};
 use crate::support::fault_point::fault_point;
 use crate::support::paths::make_private;
 
@@ -31,7 +31,7 @@ pub struct Provided {
 
 pub struct Provider<'a> {
     pub layout: &'a Layout,
-    pub wanted: &'a Wanted,
+    pub request: &'a ExecutionRequest,
     /// Empty for a new execution.
     pub recorded: &'a Meta,
     /// The workspace was last given this very data.
@@ -41,15 +41,15 @@ pub struct Provider<'a> {
 
 impl Provider<'_> {
     pub fn provide(mut self, survey: Survey) -> Result<Provided> {
-        let Self { layout, wanted, recorded, .. } = self;
+        let Self { layout, request, recorded, .. } = self;
         let unfinished = layout.data_unfinished();
         let was_in_place = recorded.writable_data && recorded.link_type == LinkType::Symlink;
         let is_same_file = recorded.resolved_data_path.as_ref() == Some(&survey.root)
             && survey.root.is_file()
             && !layout.data_link().is_symlink();
         // A kill may have kept an edit from the original. Whatever else is there is backed up.
-        if was_in_place && is_same_file && wanted.flags.writable_data {
-            write_back(&inside(&layout.data_link(), wanted.data.path()), &survey.root)?;
+        if was_in_place && is_same_file && request.flags.writable_data {
+            write_back(&inside(&layout.data_link(), request.data.path()), &survey.root)?;
             // It goes only if that has emptied it.
             let _ = fs::remove_dir(layout.data_link());
         }
@@ -68,8 +68,8 @@ impl Provider<'_> {
         if !has_links {
             File::create(&unfinished)?;
         }
-        wanted.data.save()?;
-        let survey = if wanted.data.text().is_some() { Survey::of(wanted)? } else { survey };
+        request.data.save()?;
+        let survey = if request.data.text().is_some() { Survey::of(request)? } else { survey };
         let provided = self.place(survey, has_links).inspect_err(|_| _ = self.clear(true))?;
         fault_point("setup.data");
         provided.link.relink()?;
@@ -79,13 +79,13 @@ impl Provider<'_> {
     }
 
     fn place(&mut self, survey: Survey, has_links: bool) -> Result<Provided> {
-        let Self { layout, wanted, recorded, .. } = *self;
-        let (flags, data) = (wanted.flags, survey.root.clone());
+        let Self { layout, request, recorded, .. } = *self;
+        let (flags, data) = (request.flags, survey.root.clone());
         let is_copy = flags.copy
-            || wanted.data.text().is_some()
+            || request.data.text().is_some()
             || recorded.link_type == LinkType::Copy
             || !has_links;
-        let file = data.is_file().then(|| inside(&layout.data_link(), wanted.data.path()));
+        let file = data.is_file().then(|| inside(&layout.data_link(), request.data.path()));
         let place = file.clone().unwrap_or_else(|| layout.data_link());
         let view = View::new(layout);
         let into_view = Some(view.way(&resolve_both_ways(&place)[1], &data));

@@ -10,22 +10,22 @@ use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::store::tree::{resolve, resolve_both_ways};
-use crate::store::{Layout, Wanted};
+use crate::store::{ExecutionRequest, Layout};
 use crate::support::digest::{Sha256, sha256, sha256_of};
 
 pub const VERSION: u32 = 1;
 const CONTENT_LIMIT: u64 = 64 << 20;
 const SKIPPED_NAMES: [&str; 5] = ["node_modules", "__pycache__", "dist", "build", "nohup.out"];
 
-pub fn of(wanted: &Wanted, logs: &BTreeSet<PathBuf>) -> Option<String> {
-    let path = wanted.data.path();
+pub fn of(request: &ExecutionRequest, logs: &BTreeSet<PathBuf>) -> Option<String> {
+    let path = request.data.path();
     let name = Path::new(path.file_name().unwrap_or_default());
     let mut signature = Signature::default();
-    if let Some(text) = wanted.data.text() {
+    if let Some(text) = request.data.text() {
         signature.add(name, &sha256(text));
     } else if path.is_dir() {
-        let not_data = (wanted.execution_paths().into_iter().chain(wanted.hank_paths()))
-            .chain(wanted.output_directory.iter().flat_map(|it| resolve_both_ways(it)))
+        let not_data = (request.execution_paths().into_iter().chain(request.hank_paths()))
+            .chain(request.output_directory.iter().flat_map(|it| resolve_both_ways(it)))
             .chain(logs.iter().cloned());
         signature.add_directory(&resolve(path), &not_data.collect());
     } else {

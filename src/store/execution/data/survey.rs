@@ -13,7 +13,7 @@ use rustix::fs::{Access, StatVfsMountFlags, access, statvfs};
 
 use super::repository;
 use crate::store::tree::resolve;
-use crate::store::{Layout, Wanted};
+use crate::store::{ExecutionRequest, Layout};
 
 /// They hold no files, and some of what they hold has no end.
 const SYSTEM_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
@@ -71,14 +71,14 @@ struct Pending {
 }
 
 impl Survey {
-    pub fn of(wanted: &Wanted) -> Result<Self> {
-        let path = wanted.data.path();
+    pub fn of(request: &ExecutionRequest) -> Result<Self> {
+        let path = request.data.path();
         let name = if check_source(path)?.is_dir() { None } else { path.file_name() };
         let root = resolve(path);
-        let mut hidden = wanted.execution_paths();
+        let mut hidden = request.execution_paths();
         hidden.retain(|ours| !root.starts_with(ours));
         let mut walk = Walk {
-            is_own_execution: wanted.directory.as_deref().is_some_and(|it| resolve(it) == root),
+            is_own_execution: request.directory.as_deref().is_some_and(|it| resolve(it) == root),
             tops: VecDeque::new(),
             survey: Self { root: root.clone(), hidden, ..Self::default() },
         };

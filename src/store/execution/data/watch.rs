@@ -6,14 +6,14 @@ use parking_lot::Mutex;
 
 use super::contents::Contents;
 use super::manifest::{Manifest, Record};
-use crate::store::{Layout, Wanted};
+use crate::store::{ExecutionRequest, Layout};
 
 /// No entry is ever described so, so the data never again passes for what the run began with.
 const UNKNOWN: &str = "changed during a run";
 
 pub struct DataWatch {
     layout: Layout,
-    wanted: Wanted,
+    request: ExecutionRequest,
     /// Commands see the original, so they may have read a change that has been taken back since.
     is_live: bool,
     seen: Mutex<Seen>,
@@ -28,9 +28,14 @@ struct Seen {
 }
 
 impl DataWatch {
-    pub fn new(layout: &Layout, wanted: &Wanted, at_start: Manifest, is_live: bool) -> Self {
+    pub fn new(
+        layout: &Layout,
+        request: &ExecutionRequest,
+        at_start: Manifest,
+        is_live: bool,
+    ) -> Self {
         let seen = Mutex::new(Seen { at_start, latest: None, lasting: None });
-        Self { layout: layout.clone(), wanted: wanted.clone(), is_live, seen }
+        Self { layout: layout.clone(), request: request.clone(), is_live, seen }
     }
 
     /// The name of one change that leaves the run's results out of date. It blocks.
@@ -40,9 +45,9 @@ impl DataWatch {
             return lasting.clone();
         }
         let known = latest.as_ref().unwrap_or(at_start);
-        let Ok(mut now) = Contents::read_knowing(&self.wanted, Some(&self.layout), known, |_| {})
+        let Ok(mut now) = Contents::read_knowing(&self.request, Some(&self.layout), known, |_| {})
         else {
-            return Some(self.wanted.data.path().into());
+            return Some(self.request.data.path().into());
         };
         let change = now.first_change(&self.layout, at_start, self.is_live);
         *latest = Some(now.into_manifest());

@@ -75,9 +75,9 @@ fn a_damaged_manifest_leaves_the_signature_to_decide() {
 #[test]
 fn the_signature_in_use_changes_only_when_changed_data_is_accepted() {
     let mut world = World::named("exec");
-    world.wanted.flags.writable_data = true;
+    world.request.flags.writable_data = true;
     let mut start = |force, edit: Option<&str>| {
-        world.wanted.flags.force = force;
+        world.request.flags.force = force;
         let execution = world.open();
         edit.inspect(|text| write(execution.layout().data_link().join("notes.txt"), text));
         (execution.data_signature().unwrap().to_owned(), execution.accepted_changed_data())
@@ -87,7 +87,7 @@ fn the_signature_in_use_changes_only_when_changed_data_is_accepted() {
     assert_eq!(start(true, None), first);
 
     write(world.at("data/notes.txt"), "notes");
-    world.wanted.flags.force = true;
+    world.request.flags.force = true;
     let execution = world.open();
     assert!(execution.accepted_changed_data());
     assert_ne!(execution.data_signature().unwrap(), first.0, "the hank's work is gone");
@@ -123,9 +123,9 @@ fn a_pipe_is_never_opened() {
     let mut world = World::named("exec");
     let pipe = world.at("data/pipe");
     assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
-    world.wanted.flags.copy = true;
+    world.request.flags.copy = true;
     assert_eq!(names(world.creates().data_link()), ["notes.txt"]);
-    world.wanted.data = Data::at(pipe);
+    world.request.data = Data::at(pipe);
     world.refuses("neither a file nor a directory");
 }
 
@@ -134,10 +134,10 @@ fn the_hank_outputs_and_executions_may_lie_among_the_data() {
     for (copy, place) in [(false, "data/runs/one"), (true, "data/runs/one"), (true, "data")] {
         let mut world = World::named(place);
         symlink(world.at("data"), world.at("alias")).unwrap();
-        world.wanted.flags = Flags { copy, start_new: true, yes: true, ..Flags::default() };
-        world.wanted.hank_path = world.at("alias/hank.json");
-        world.wanted.hank_files = vec![world.at("data/prompts/a.md")];
-        world.wanted.output_directory = Some(world.at("data/results/today"));
+        world.request.flags = Flags { copy, start_new: true, yes: true, ..Flags::default() };
+        world.request.hank_path = world.at("alias/hank.json");
+        world.request.hank_files = vec![world.at("data/prompts/a.md")];
+        world.request.output_directory = Some(world.at("data/results/today"));
         write(world.at("data/prompts/a.md"), "prompt");
         let layout = world.creates();
         assert_eq!(read(layout.data_link().join("notes.txt")), "notes");
@@ -155,7 +155,7 @@ fn the_hank_outputs_and_executions_may_lie_among_the_data() {
             note_delivery(&layout, &outputs.join(name), &outputs).unwrap();
         }
         write(Layout::new(world.at("data/old/run")).meta(), "{}");
-        world.wanted.flags = Flags::default();
+        world.request.flags = Flags::default();
         world.resumes();
         write(world.at("data/results/today/mine"), "this is data");
         world.refuses("Data source has changed");
@@ -165,12 +165,12 @@ fn the_hank_outputs_and_executions_may_lie_among_the_data() {
 #[test]
 fn a_file_appears_under_its_name_and_follows_a_move() {
     let mut world = World::managed();
-    world.wanted.data = Data::at(world.at("data/notes.txt"));
+    world.request.data = Data::at(world.at("data/notes.txt"));
     let layout = world.creates();
     assert!(!layout.data_link().is_symlink() && layout.data_link().join("notes.txt").is_symlink());
 
     fs::rename(world.at("data"), world.at("moved")).unwrap();
-    world.wanted.data = Data::at(world.at("moved/notes.txt"));
+    world.request.data = Data::at(world.at("moved/notes.txt"));
     assert_eq!(world.resumes(), layout);
     assert_eq!(read(layout.data_link().join("notes.txt")), "notes");
 }
@@ -178,19 +178,19 @@ fn a_file_appears_under_its_name_and_follows_a_move() {
 #[test]
 fn a_writable_copy_stays_as_it_was_left_and_is_saved_before_it_is_replaced() {
     let mut world = World::named("exec");
-    (world.wanted.flags.copy, world.wanted.flags.writable_data) = (true, true);
+    (world.request.flags.copy, world.request.flags.writable_data) = (true, true);
     let layout = world.creates();
     let copied = layout.data_link().join("notes.txt");
     write(&copied, "the agent's edit");
     assert_eq!(read(world.at("data/notes.txt")), "notes");
 
-    world.wanted.flags.copy = false;
+    world.request.flags.copy = false;
     world.resumes();
     assert_eq!(read(&copied), "the agent's edit");
     assert_eq!(json_in(layout.meta())["linkType"], "copy");
 
     write(world.at("data/notes.txt"), "new notes");
-    world.wanted.flags.force = true;
+    world.request.flags.force = true;
     world.resumes();
     assert_eq!(read(&copied), "new notes");
     assert!(!layout.data_link().is_symlink());
@@ -204,7 +204,7 @@ fn equal_text_resumes_the_same_execution() {
     let mut world = World::managed();
     let home = world.root.clone();
     let text = |text: &str| Data::from_text(TextOrigin::Stdin, text.as_bytes(), &home).unwrap();
-    world.wanted.data = text("héllo");
+    world.request.data = text("héllo");
     world.signature();
     assert_eq!(names(&home), ["data"]);
 
@@ -212,10 +212,10 @@ fn equal_text_resumes_the_same_execution() {
     let name = format!("stdin-{:.16}.txt", crate::support::digest::sha256("héllo"));
     assert_eq!(read(layout.data_link().join(&name)), "héllo");
     assert_eq!(world.resumes(), layout);
-    world.wanted.data = Data::at(Meta::read(layout.root()).unwrap().unwrap().data_path.unwrap());
-    assert_eq!(world.wanted.data.path(), home.join(".hankweave-cache/inputs").join(name));
+    world.request.data = Data::at(Meta::read(layout.root()).unwrap().unwrap().data_path.unwrap());
+    assert_eq!(world.request.data.path(), home.join(".hankweave-cache/inputs").join(name));
     assert_eq!(world.resumes(), layout);
-    world.wanted.data = text("other");
+    world.request.data = text("other");
     world.creates();
 
     let too_much = std::io::repeat(b'y').take(TEXT_LIMIT * 2);
@@ -228,10 +228,10 @@ fn a_write_during_a_run_counts_for_good_only_where_commands_could_see_it() {
     for is_live in [true, false] {
         let mut world = World::named("exec");
         let (layout, notes) = (world.creates(), world.at("data/notes.txt"));
-        let contents = Contents::read(&world.wanted, Some(&layout), |_| {}).unwrap();
+        let contents = Contents::read(&world.request, Some(&layout), |_| {}).unwrap();
         let signature = contents.signature().to_owned();
         let at_start = contents.record(&layout, &signature, false).unwrap();
-        let watch = DataWatch::new(&layout, &world.wanted, at_start, is_live);
+        let watch = DataWatch::new(&layout, &world.request, at_start, is_live);
         fs::hard_link(&notes, world.at("backup")).unwrap();
         assert_eq!(watch.change(), None);
 
@@ -250,14 +250,17 @@ fn a_write_during_a_run_counts_for_good_only_where_commands_could_see_it() {
 fn a_file_that_replaced_the_link_never_overwrites_a_later_edit_of_the_original() {
     let mut world = World::named("exec");
     let original = world.at("data/notes.txt");
-    (world.wanted.data, world.wanted.flags.writable_data) = (Data::at(&original), true);
+    (world.request.data, world.request.flags.writable_data) = (Data::at(&original), true);
     let execution = world.open();
     let link = execution.layout().data_link().join("notes.txt");
     fs::remove_file(&link).unwrap();
     write(&link, "the agent's");
     let later = SystemTime::now() + std::time::Duration::from_secs(60);
     File::open(&original).unwrap().set_modified(later).unwrap();
-    assert_eq!(execution.data_link().mend().unwrap(), Some(Mishap::Superseded("notes.txt".into())));
+    assert_eq!(
+        execution.data_link().mend().unwrap(),
+        Some(DataDamage::Superseded("notes.txt".into()))
+    );
     assert_eq!([read(original), read(link)], ["notes", "notes"]);
     assert_eq!(read(execution.layout().replaced().join("data/notes.txt")), "the agent's");
 }

@@ -11,7 +11,7 @@ use super::*;
 struct World {
     _home: TempDir,
     root: PathBuf,
-    wanted: Wanted,
+    request: ExecutionRequest,
     user: User,
 }
 
@@ -46,7 +46,7 @@ impl World {
         let home = TempDir::with_prefix("Zoë's home ").unwrap();
         let root = home.path().canonicalize().unwrap();
         write(root.join("data/notes.txt"), "notes");
-        let wanted = Wanted {
+        let request = ExecutionRequest {
             origin: super::Origin::File,
             directory: None,
             managed_root: root.join(".hankweave-executions"),
@@ -60,12 +60,12 @@ impl World {
             scripted: false,
             flags: Flags::default(),
         };
-        Self { _home: home, root, wanted, user: User::absent() }
+        Self { _home: home, root, request, user: User::absent() }
     }
 
     fn named(directory: &str) -> Self {
         let mut world = Self::managed();
-        world.wanted.directory = Some(world.at(directory));
+        world.request.directory = Some(world.at(directory));
         world
     }
 
@@ -75,7 +75,7 @@ impl World {
 
     fn try_open(&mut self) -> Result<Execution> {
         self.user.heard.clear();
-        Execution::open(&self.wanted, &mut self.user)
+        Execution::open(&self.request, &mut self.user)
     }
 
     fn open(&mut self) -> Execution {
@@ -108,7 +108,7 @@ impl World {
     }
 
     fn signature(&self) -> String {
-        self.wanted.signature().unwrap()
+        self.request.signature().unwrap()
     }
 }
 

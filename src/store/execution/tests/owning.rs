@@ -14,7 +14,7 @@ fn a_held_execution_is_refused_and_left_alone() {
     let mut world = World::named("exec");
     let held = world.open();
     let meta = read(held.layout().meta());
-    world.wanted.flags = Flags { start_new: true, force: true, ..Flags::default() };
+    world.request.flags = Flags { start_new: true, force: true, ..Flags::default() };
     world.refuses(&format!("Server already running (PID: {})", std::process::id()));
     let error = Execution::existing(&world.at("exec")).err().unwrap();
     assert!(error.to_string().contains("is in use by another command"));
@@ -29,7 +29,7 @@ fn of_simultaneous_starts_only_one_goes_on() {
         let barrier = Barrier::new(6);
         let start = || {
             barrier.wait();
-            Execution::open(&world.wanted, &mut User::absent())
+            Execution::open(&world.request, &mut User::absent())
         };
         let results =
             thread::scope(|s| [(); 6].map(|()| s.spawn(start)).map(|t| t.join().unwrap()));
@@ -54,7 +54,7 @@ fn the_port_is_published_until_exit_and_a_kill_blocks_nothing() {
     let mut world = World::named("exec");
     let mut execution = world.open();
     let layout = execution.layout().clone();
-    let runtime_lock = beacon::path(&layout);
+    let runtime_lock = server_files::path(&layout);
     execution.set_port(4100, Some(4101), &"first".into()).unwrap();
     execution.set_port(4100, Some(4101), &"second".into()).unwrap();
     let record = json_in(&runtime_lock);
@@ -79,7 +79,7 @@ fn the_references_locks_hold_while_they_are_fresh() {
     let layout = world.creates();
     let (alive, dead) = (std::process::id(), i32::MAX);
     let (fresh, old) = (Time::now(), Time::default());
-    let runtime_lock = beacon::path(&layout);
+    let runtime_lock = server_files::path(&layout);
     for live in [json!({"pid": alive, "lastHeartbeat": fresh}), json!({"pid": alive}), json!(alive)]
     {
         write(&runtime_lock, live.to_string());
@@ -108,7 +108,7 @@ fn deleting_takes_only_what_is_ours() {
     let error = Execution::existing(&world.at("data")).err().unwrap();
     assert!(error.to_string().starts_with("Not an execution directory"));
 
-    world.wanted.flags = Flags { start_new: true, force: true, ..Flags::default() };
+    world.request.flags = Flags { start_new: true, force: true, ..Flags::default() };
     world.creates();
     let layout = world.creates();
     write(world.at("exec/mine.txt"), "mine");
@@ -121,9 +121,9 @@ fn deleting_takes_only_what_is_ours() {
     assert_eq!(names(layout.root()), ["mine.txt"]);
     assert_eq!(names(world.at("data")), ["notes.txt"]);
 
-    world.wanted.directory = None;
+    world.request.directory = None;
     assert!(world.open().delete().unwrap());
-    assert!(names(&world.wanted.managed_root).is_empty());
+    assert!(names(&world.request.managed_root).is_empty());
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn a_replay_works_in_a_copy_that_is_deleted() {
     let (meta, temp) = (read(original.meta()), TempDir::new().unwrap());
 
     let mut replay =
-        Execution::replay_of(original.root(), &world.wanted.data, temp.path()).unwrap();
+        Execution::replay_of(original.root(), &world.request.data, temp.path()).unwrap();
     replay.set_port(4100, None, &"run".into()).unwrap();
     let copy = replay.layout();
     assert!(replay.is_new() && replay.name().starts_with("hankweave-replay-"));

@@ -106,14 +106,14 @@ async fn a_client_that_never_reads_is_dropped_and_others_lose_nothing() {
 async fn closing_delivers_what_is_queued_and_then_hangs_up() {
     let mut rig = Rig::new();
     let (mut client, _) = rig.join("readonly").await;
-    let mut stranger = Client::connect(rig.port).await;
+    let mut pending = Client::connect(rig.port).await;
     (0..200).for_each(|n| rig.server.publish(&event(n), None));
     soon(rig.server.close()).await;
     for expected in 0..200 {
         assert_eq!(number(&client.next().await), expected);
     }
     assert!(matches!(client.0.next().await, Some(Ok(Message::Close(None)))));
-    assert_eq!(stranger.next_if_open().await, None);
+    assert_eq!(pending.next_if_open().await, None);
     assert!(rig.server.hub.tasks.is_empty());
 }
 

@@ -17,11 +17,11 @@ use crate::store::Layout;
 use crate::support::fault_point::fault_point;
 use crate::workspace::checkpoint::objects::Objects;
 use crate::workspace::files::{self, at};
-use crate::workspace::{Aside, Root, parallel_map};
+use crate::workspace::{Root, SetAside, parallel_map};
 
 pub struct Change {
     /// Parents first.
-    steps: Vec<Step>,
+    steps: Vec<PathChange>,
     wanted: Contents,
     /// Files that a person changed. They are moved aside, where they are easier to find.
     contested: BTreeSet<PathBuf>,
@@ -29,7 +29,7 @@ pub struct Change {
     lost_caches: Vec<PathBuf>,
 }
 
-struct Step {
+struct PathChange {
     path: PathBuf,
     from: Option<Node>,
     to: Option<Node>,
@@ -56,8 +56,11 @@ impl Change {
         let differing = (now.iter().filter(|&(path, node)| wanted.get(path) != Some(node)))
             .chain(wanted.iter().filter(|(path, _)| now.get(path).is_none()));
         let paths: BTreeSet<&Path> = differing.map(|(path, _)| path).collect();
-        let step =
-            |path: &Path| Step { path: path.to_owned(), from: now.get(path), to: wanted.get(path) };
+        let step = |path: &Path| PathChange {
+            path: path.to_owned(),
+            from: now.get(path),
+            to: wanted.get(path),
+        };
         let steps = paths.into_iter().map(step).collect();
         Self { steps, wanted, contested, lost_caches }
     }
@@ -69,7 +72,7 @@ impl Change {
     /// The content of every file that is to be written or destroyed.
     pub fn blobs(&self) -> Vec<(&Path, Oid)> {
         let mut blobs = Vec::new();
-        for Step { path, from, to } in &self.steps {
+        for PathChange { path, from, to } in &self.steps {
             let nodes = [from, to].into_iter().flatten();
             blobs.extend(nodes.filter_map(|node| Some((path.as_path(), node.blob()?))));
         }
@@ -78,7 +81,7 @@ impl Change {
 
     pub fn carry_out(&self, layout: &Layout, objects: Objects) -> io::Result<PutBack> {
         let workspace = Root::new(layout.workspace());
-        let (mut aside, mut set_aside) = (Aside::new(layout), Vec::new());
+        let (mut aside, mut set_aside) = (SetAside::new(layout), Vec::new());
         let mut move_aside = |path: &Path| {
             let name = if path.as_os_str().is_empty() { Path::new("agentRoot") } else { path };
             aside.take(&workspace.join(path), name).map(|place| set_aside.push(place))
@@ -93,7 +96,7 @@ impl Change {
             }
         }
         let mut written = Vec::new();
-        for Step { path, to, .. } in &self.steps {
+        for PathChange { path, to, .. } in &self.steps {
             let (Some(node), full) = (to, workspace.join(path)) else { continue };
             workspace.make_folders(path, &mut move_aside)?;
             fault_point("rollback.put");
@@ -131,7 +134,7 @@ impl Change {
     }
 }
 
-impl Step {
+impl PathChange {
     /// Removes what is in the way. Returns false if that is something which no image holds.
     fn clear(&self, workspace: &Root) -> io::Result<bool> {
         let Some(from) = self.from else { return Ok(true) };

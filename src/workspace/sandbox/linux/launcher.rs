@@ -27,7 +27,7 @@ const CANNOT_RUN: u8 = 126;
 const HARMLESS_DEVICES: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/tty"];
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Step {
+pub(super) enum LaunchStage {
     /// Inside a new network: sends it to the runtime over this socket.
     HandOver(RawFd),
     /// Enters this network, and becomes bubblewrap.
@@ -45,7 +45,7 @@ pub(super) struct Restrictions {
     pub local_binding: bool,
 }
 
-impl Step {
+impl LaunchStage {
     pub fn arguments(&self) -> io::Result<[String; 2]> {
         Ok([FLAG.into(), serde_json::to_string(self)?])
     }
@@ -76,13 +76,13 @@ fn launch(mut arguments: impl Iterator<Item = OsString>) -> anyhow::Result<()> {
     let mut command = Command::new(arguments.next().unwrap_or_default());
     command.args(arguments);
     let on_interrupt = match step {
-        Step::HandOver(socket) => return network::hand_over(socket),
-        Step::Join(namespace) => {
+        LaunchStage::HandOver(socket) => return network::hand_over(socket),
+        LaunchStage::Join(namespace) => {
             network::join(namespace)?;
             // Bubblewrap must outlast a command that has more to say when it is interrupted.
             libc::SIG_IGN
         }
-        Step::Restrict(namespace, restrictions) => {
+        LaunchStage::Restrict(namespace, restrictions) => {
             namespace.map(network::join).transpose()?;
             restrictions.apply()?;
             command.env_clear().envs(restored_variables());

@@ -17,10 +17,10 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 
 pub use self::launcher::launcher;
-use self::launcher::{Restrictions, Step};
+use self::launcher::{LaunchStage, Restrictions};
 pub use self::network::Network;
 use super::files::{Access, AccessMap};
-use super::{Confines, Use};
+use super::{Confinement, Use};
 use crate::support::process::{Command, Environment, Supervisor};
 
 /// The first Landlock that can stop a file from being truncated (Linux 6.2).
@@ -62,7 +62,7 @@ impl System {
     pub(super) async fn check(
         &mut self,
         used: &Use<'_>,
-        confines: &Confines,
+        confines: &Confinement,
         supervisor: &Supervisor,
     ) -> anyhow::Result<()> {
         ensure!(
@@ -105,7 +105,7 @@ impl System {
             false => None,
         };
         let confines =
-            Confines { paths: AccessMap::default(), sockets: Vec::new(), local_binding: false };
+            Confinement { paths: AccessMap::default(), sockets: Vec::new(), local_binding: false };
         let trial = Command::shell(":", "/", &Environment::default());
         let trial = self.wrap(trial, &confines, mounts, network.as_ref())?;
         Ok(supervisor.spawn(trial)?.succeed().await?)
@@ -123,7 +123,7 @@ impl System {
     pub(super) fn confine(
         &self,
         command: Command,
-        confines: &Confines,
+        confines: &Confinement,
         network: Option<&Network>,
     ) -> io::Result<Command> {
         self.wrap(command, confines, self.reason_for_mounts(&confines.paths).is_some(), network)
@@ -143,7 +143,7 @@ impl System {
     fn wrap(
         &self,
         mut command: Command,
-        confines: &Confines,
+        confines: &Confinement,
         mounts: bool,
         network: Option<&Network>,
     ) -> io::Result<Command> {
@@ -157,22 +157,24 @@ impl System {
             has_network: network.is_some(),
             local_binding: confines.local_binding,
         };
-        command =
-            self.launched(command, &Step::Restrict(namespace.filter(|_| !mounts), restrictions))?;
+        command = self.launched(
+            command,
+            &LaunchStage::Restrict(namespace.filter(|_| !mounts), restrictions),
+        )?;
         if mounts {
             // In our own user namespace, only Landlock keeps root out of `/proc/<pid>/root`.
             let own_users = (self.landlock == 0).then(|| OsString::from("--unshare-user"));
             let options = own_users.into_iter().chain(mounts::options(&confines.paths));
             command = command.through(self.bubblewrap()?, options.chain(["--".into()]));
             if let Some(namespace) = namespace {
-                command = self.launched(command, &Step::Join(namespace))?;
+                command = self.launched(command, &LaunchStage::Join(namespace))?;
             }
         }
         let shared = network.map(|network| network.namespace.clone());
         Ok(shared.into_iter().chain([self.executable.clone()]).fold(command, Command::inheriting))
     }
 
-    fn launched(&self, command: Command, step: &Step) -> io::Result<Command> {
+    fn launched(&self, command: Command, step: &LaunchStage) -> io::Result<Command> {
         Ok(command.through(self.own_program(), step.arguments()?))
     }
 

@@ -18,7 +18,7 @@ use rustix::net::{
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use super::System;
-use super::launcher::Step;
+use super::launcher::LaunchStage;
 use crate::support::process::{Command, Environment, Supervisor};
 
 const TWO_DESCRIPTORS: usize = rustix::cmsg_space!(ScmRights(2));
@@ -38,7 +38,7 @@ impl Network {
         let command = Command::new(system.bubblewrap()?, "/", &Environment::default())
             .args(own_users)
             .args(["--unshare-net", "--ro-bind", "/", "/", &system.own_program()])
-            .args(Step::HandOver(theirs.as_raw_fd()).arguments()?)
+            .args(LaunchStage::HandOver(theirs.as_raw_fd()).arguments()?)
             .inheriting(Arc::new(theirs.into()))
             .inheriting(system.executable.clone());
         supervisor.spawn(command)?.succeed().await?;

@@ -10,7 +10,7 @@ use crate::agent::harness::Assignment;
 use crate::model::llm::{Block, Reply};
 use crate::protocol::{CodonId, Fault, FaultKind, file_name};
 
-pub enum Step {
+pub enum ScriptedStep {
     Reply(Reply),
     /// The recorded agent compacted its context here.
     Compacted,
@@ -19,7 +19,7 @@ pub enum Step {
 /// The part of a script that answers one prompt.
 #[derive(Default)]
 struct Part {
-    steps: VecDeque<Step>,
+    steps: VecDeque<ScriptedStep>,
     /// What its `result` line says, if that is an error.
     failure: Option<Fault>,
     last_line: usize,
@@ -48,8 +48,8 @@ impl Script {
         // A compaction stays, because only a model's leaves a trace in the transcript.
         let mut replies = 0;
         script.part.steps.retain(|step| {
-            replies += usize::from(matches!(step, Step::Reply(_)));
-            matches!(step, Step::Compacted) || replies > answered
+            replies += usize::from(matches!(step, ScriptedStep::Reply(_)));
+            matches!(step, ScriptedStep::Compacted) || replies > answered
         });
         Ok(script)
     }
@@ -69,7 +69,7 @@ impl Script {
         };
         let moved = workspace.and_then(|old| relocate::Move::new(&old, &job.layout));
         for step in &mut part.steps {
-            let Step::Reply(reply) = step else { continue };
+            let ScriptedStep::Reply(reply) = step else { continue };
             reply.model = job.model.full_id();
             for block in &mut reply.blocks {
                 if let (Block::ToolCall(call), Some(moved)) = (block, &moved) {
@@ -83,7 +83,7 @@ impl Script {
         Ok(Self { path, part })
     }
 
-    pub fn next(&mut self) -> Result<Step, Fault> {
+    pub fn next(&mut self) -> Result<ScriptedStep, Fault> {
         self.part.steps.pop_front().ok_or_else(|| {
             self.failure().unwrap_or_else(|| {
                 let text = format!(
@@ -98,11 +98,11 @@ impl Script {
     }
 
     pub fn has_reply_left(&self) -> bool {
-        self.part.steps.iter().any(|step| matches!(step, Step::Reply(_)))
+        self.part.steps.iter().any(|step| matches!(step, ScriptedStep::Reply(_)))
     }
 
     pub fn has_compaction_left(&self) -> bool {
-        self.part.steps.iter().any(|step| matches!(step, Step::Compacted))
+        self.part.steps.iter().any(|step| matches!(step, ScriptedStep::Compacted))
     }
 
     pub fn failure(&self) -> Option<Fault> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::ScriptError;
-use super::{Part, Step};
+use super::{Part, ScriptedStep};
 use crate::agent::harness::log::{self, Entry, Line, System, Turn};
 use crate::agent::harness::translate::{fault_of, has_failed, is_synthetic};
 use crate::model::llm::{Arguments, Block, Reply, StopReason, ToolCall};
@@ -62,7 +62,7 @@ pub fn parse(path: &Path) -> Result<Parsed, ScriptError> {
             Line::System(System::CompactBoundary(boundary))
                 if boundary.compact_metadata.as_ref().is_none_or(|it| it.trigger != "manual") =>
             {
-                part.steps.push_back(Step::Compacted);
+                part.steps.push_back(ScriptedStep::Compacted);
             }
             Line::Result(closing) => {
                 part.failure =
@@ -124,7 +124,7 @@ impl Part {
     fn add(&mut self, message: log::Message) {
         let id = message.id.clone().unwrap_or_default();
         if self.reply_with(&id).is_none() {
-            self.steps.push_back(Step::Reply(Reply {
+            self.steps.push_back(ScriptedStep::Reply(Reply {
                 searches: Default::default(),
                 id,
                 model: String::new(),
@@ -133,7 +133,7 @@ impl Part {
                 tokens: Tokens::default(),
             }));
         }
-        if let Some(Step::Reply(reply)) = self.steps.back_mut() {
+        if let Some(ScriptedStep::Reply(reply)) = self.steps.back_mut() {
             take_figures(reply, &message);
             reply.blocks.extend(message.content.0.into_iter().filter_map(block));
         }
@@ -147,7 +147,7 @@ impl Part {
 
     fn reply_with(&mut self, id: &str) -> Option<&mut Reply> {
         match self.steps.back_mut() {
-            Some(Step::Reply(reply)) if !id.is_empty() && reply.id == id => Some(reply),
+            Some(ScriptedStep::Reply(reply)) if !id.is_empty() && reply.id == id => Some(reply),
             _ => None,
         }
     }
@@ -157,7 +157,7 @@ impl Part {
         let mut later_reply: Option<&mut Reply> = None;
         let mut joined = Vec::new();
         for (index, step) in self.steps.iter_mut().enumerate().rev() {
-            let Step::Reply(reply) = step else { continue };
+            let ScriptedStep::Reply(reply) = step else { continue };
             if reply.stop == StopReason::EndTurn && reply.calls().next().is_some() {
                 reply.stop = StopReason::ToolUse;
             }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Call, Cut};
+use super::{Call, KillReason};
 use crate::agent::harness::Stop;
 use crate::agent::harness::log::{Line, Message, System, Turn};
 use crate::agent::harness::meter::Meter;
@@ -61,12 +61,12 @@ impl Call<'_> {
     pub(super) fn stop_once_paid_work_is_done(&mut self) {
         let has_work = self.running_tools.values().any(|tool| !is_listed(TOOLS_THAT_ASK, tool));
         if self.meter.is_none() {
-            self.cut = Some(Cut::Stopped);
+            self.cut = Some(KillReason::Stopped);
         } else if self.is_held_back() && !has_work && (!self.concluded || self.has_background_tasks)
         {
             // A result is not the end while a subagent in the background has more to ask.
             self.concluded = false;
-            self.cut = Some(Cut::Stopped);
+            self.cut = Some(KillReason::Stopped);
         }
     }
 

@@ -1,10 +1,10 @@
 //! Claude Code's hooks, answered over a private socket: the gate before each tool call, and the
 //! context economy and a folder's instructions after it.
 
+mod economy_filter;
 mod nested;
 mod relay;
 mod searches;
-mod thrift;
 
 use std::convert::Infallible;
 use std::io;
@@ -33,9 +33,9 @@ use crate::support::clock;
 use crate::support::paths::make_private;
 use crate::support::process::is_owner;
 use crate::support::text::shell_word;
+use economy_filter::EconomyFilter;
 use nested::Nested;
 pub use relay::relay;
-use thrift::Thrift;
 
 /// A hook that times out lets the call through, so this outlasts any wait of the gate.
 const HOOK_SECONDS: u32 = 86_400;
@@ -48,7 +48,7 @@ const FILE_TOOLS: &str = "Bash|Read|Write|Edit|NotebookEdit|Grep|Glob";
 pub struct Hooks<'a> {
     job: &'a Assignment,
     gate: Option<Gate<'a>>,
-    thrift: Option<Mutex<Thrift>>,
+    economy_filter: Option<Mutex<EconomyFilter>>,
     instructions: Instructions,
     nested: Arc<Mutex<Nested>>,
     notices: Mutex<Notices>,
@@ -61,7 +61,7 @@ pub struct Hooks<'a> {
 
 #[derive(Clone, Deserialize)]
 struct Event {
-    hook_event_name: Moment,
+    hook_event_name: HookPoint,
     cwd: PathBuf,
     #[serde(default)]
     transcript_path: PathBuf,
@@ -78,7 +78,7 @@ struct Event {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
-enum Moment {
+enum HookPoint {
     UserPromptSubmit,
     PreToolUse,
     PostToolUse,
@@ -98,7 +98,7 @@ impl<'a> Hooks<'a> {
     ) -> io::Result<Self> {
         let needs_gate = job.toolset.permissions.may_restrict() || job.toolset.picked.is_some();
         let gate = needs_gate.then(|| Gate::new(job, reporter.clone(), stop));
-        let thrift = Thrift::new(job).map(Mutex::new);
+        let economy_filter = EconomyFilter::new(job).map(Mutex::new);
         let owned = job.clone();
         let read = move || Instructions::at_start(&owned, Instructions::MAX_BYTES);
         let instructions = spawn_blocking(read).await?;
@@ -113,7 +113,7 @@ impl<'a> Hooks<'a> {
         Ok(Self {
             job,
             gate,
-            thrift,
+            economy_filter,
             instructions,
             nested: Arc::default(),
             notices: Mutex::default(),
@@ -165,7 +165,7 @@ impl<'a> Hooks<'a> {
             // Only the status 2 blocks the call, so every failure must become that.
             hooks["PreToolUse"] = entry("*", &format!("{command} || exit 2"));
         }
-        if self.thrift.is_some() {
+        if self.economy_filter.is_some() {
             hooks["PostToolBatch"] = entry("*", &command);
         }
     }
@@ -206,9 +206,9 @@ impl<'a> Hooks<'a> {
 
     async fn answer(&self, event: &mut Event) -> Option<Value> {
         match event.hook_event_name {
-            Moment::UserPromptSubmit => None,
-            Moment::PreToolUse => self.admit(event).await,
-            Moment::PostToolUse | Moment::PostToolUseFailure => {
+            HookPoint::UserPromptSubmit => None,
+            HookPoint::PreToolUse => self.admit(event).await,
+            HookPoint::PostToolUse | HookPoint::PostToolUseFailure => {
                 let nested = self.nested_instructions(event).await;
                 let mut answer = self.reshape(event);
                 if let Some(text) = nested {
@@ -218,13 +218,13 @@ impl<'a> Hooks<'a> {
                 }
                 answer
             }
-            Moment::PostToolBatch => self.reshape(event),
-            Moment::PostCompact => {
+            HookPoint::PostToolBatch => self.reshape(event),
+            HookPoint::PostCompact => {
                 self.nested.lock().compacted(event);
                 None
             }
             // A subagent has a system prompt of its own.
-            Moment::SubagentStart => {
+            HookPoint::SubagentStart => {
                 let job = self.job.clone();
                 let found = spawn_blocking(move || Instructions::at_start(&job, CONTEXT_BYTES));
                 Some(json!({"additionalContext": found.await.ok()?.text?}))
@@ -244,8 +244,8 @@ impl<'a> Hooks<'a> {
 
     fn reshape(&self, event: &mut Event) -> Option<Value> {
         let was_changed = searches::withhold_hidden_files(event, self.job);
-        let thrift = self.thrift.as_ref().map(|it| it.lock());
-        let mut answer = thrift.and_then(|mut thrift| thrift.answer(event));
+        let economy_filter = self.economy_filter.as_ref().map(|it| it.lock());
+        let mut answer = economy_filter.and_then(|mut economy_filter| economy_filter.answer(event));
         if was_changed && answer.get_or_insert_default()["updatedToolOutput"].is_null() {
             answer.as_mut()?["updatedToolOutput"] = event.tool_response.take();
         }

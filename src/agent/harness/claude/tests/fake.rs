@@ -16,7 +16,7 @@ use crate::protocol::{End, FaultKind};
 use crate::support::process::Supervisor;
 use crate::support::process::tests::{is_alive, pid_in};
 
-fn fake(site: &Site, script: &str) -> Claude {
+fn fake(site: &TestExecution, script: &str) -> Claude {
     // Written by another process: a fork in a parallel test could hold our handle to it open, and
     // running it would then fail as "text file busy".
     let install = r#"printf '#!/bin/sh\n%s\n' "$1" > "$0" && chmod +x "$0""#;
@@ -43,7 +43,7 @@ fn own_usage(cost: f64) -> Value {
     json!({"model_usage_since_last_result": {"claude-haiku-4-5": usage}})
 }
 
-fn continuing(site: &Site, codon: &str, session: &Session) -> Assignment {
+fn continuing(site: &TestExecution, codon: &str, session: &Session) -> Assignment {
     Assignment { continues: Some(session.clone()), ..site.assignment(codon) }
 }
 
@@ -51,7 +51,7 @@ const WAIT: &str = "while :; do sleep 0.05; done";
 
 #[tokio::test]
 async fn output_tokens_come_live_from_the_stream_and_count_once() {
-    let site = Site::new();
+    let site = TestExecution::new();
     let block = |text| says("m1", text, usage(100, 1));
     let delta = event(json!({"type": "message_delta", "usage": {"output_tokens": 20}}));
     let lines = [init(), message_start("m1"), block("a"), block("b"), delta, result(0.5)];
@@ -63,7 +63,7 @@ async fn output_tokens_come_live_from_the_stream_and_count_once() {
 
 #[tokio::test]
 async fn several_results_become_one_that_leaves_out_earlier_calls() {
-    let site = Site::new();
+    let site = TestExecution::new();
     let (first, second) = (with(result(9.25), own_usage(0.25)), with(result(9.75), own_usage(0.5)));
     let lines = [init(), first, init(), says("m2", "woken", usage(100, 20)), second];
     let run = Run::of(&fake(&site, &print(lines)), site.assignment("a")).await.succeeded();
@@ -74,7 +74,7 @@ async fn several_results_become_one_that_leaves_out_earlier_calls() {
 
 #[tokio::test]
 async fn an_older_release_resumes_without_the_new_flag_at_its_true_cost() {
-    let site = Site::new();
+    let site = TestExecution::new();
     let all_calls = json!({"modelUsage": {"claude-haiku-4-5": {"inputTokens": 900, "costUSD": 9}}});
     let script = format!(
         r#"case "$*" in *prompt-snapshot*)
@@ -91,7 +91,7 @@ async fn an_older_release_resumes_without_the_new_flag_at_its_true_cost() {
 
 #[tokio::test]
 async fn a_silent_stream_times_out_and_its_input_is_paid_for() {
-    let site = Site::new();
+    let site = TestExecution::new();
     let script = format!(
         "sleep 600 & echo $! > pid\n{}{WAIT}",
         print([init(), calls("m0", "t0"), message_start("m1")])
@@ -109,7 +109,7 @@ async fn a_silent_stream_times_out_and_its_input_is_paid_for() {
 async fn a_quiet_tool_and_an_announced_wait_are_not_idleness() {
     let retry = json!({"type": "system", "subtype": "api_retry", "retry_delay_ms": 60_000});
     let after = async |line| {
-        let site = Site::new();
+        let site = TestExecution::new();
         let script = format!("{}sleep 3\n{}", print([init(), line]), print([result(0.1)]));
         let idle_timeout = Duration::from_secs(2);
         Run::of(&fake(&site, &script), Assignment { idle_timeout, ..site.assignment("a") }).await
@@ -121,7 +121,7 @@ async fn a_quiet_tool_and_an_announced_wait_are_not_idleness() {
 
 #[tokio::test]
 async fn a_program_that_never_exits_is_ended_and_its_result_kept() {
-    let site = Site::new();
+    let site = TestExecution::new();
     let script = format!(
         "trap '' INT TERM; sleep 600 & echo $! > pid\n{}while :; do echo {{}}; sleep 0.05; done",
         print([init(), result(0.5)])
@@ -133,7 +133,7 @@ async fn a_program_that_never_exits_is_ended_and_its_result_kept() {
 
 #[tokio::test]
 async fn a_background_process_outlives_a_healthy_call_but_not_the_runtime() {
-    let site = Site::new();
+    let site = TestExecution::new();
     let claude = fake(&site, &format!("sleep 600 & echo $! > pid\n{}", print([result(0.5)])));
     Run::of(&claude, site.assignment("a")).await.succeeded();
     let server = pid_in(&site.path("agentRoot/pid")).await;
@@ -144,7 +144,7 @@ async fn a_background_process_outlives_a_healthy_call_but_not_the_runtime() {
 
 #[tokio::test]
 async fn a_stop_keeps_the_cost_and_is_never_a_success() {
-    let site = Site::new();
+    let site = TestExecution::new();
     let script = format!(
         "bye() {{ {} exit 0; }}; trap bye INT\n{}{WAIT}",
         print([result(0.5)]),
@@ -161,7 +161,7 @@ async fn a_stop_keeps_the_cost_and_is_never_a_success() {
 
 #[tokio::test]
 async fn a_refused_key_fails_at_its_second_retry() {
-    let site = Site::new();
+    let site = TestExecution::new();
     let retry =
         |n| json!({"type": "system", "subtype": "api_retry", "attempt": n, "error_status": 401});
     let script = format!("{}{WAIT}", print([init(), retry(1), retry(2)]));
@@ -172,7 +172,7 @@ async fn a_refused_key_fails_at_its_second_retry() {
 
 #[tokio::test]
 async fn a_crash_is_told_with_the_end_of_stderr() {
-    let site = Site::new();
+    let site = TestExecution::new();
     let crash = "seq 50000 >&2; echo out of luck >&2; exit 3";
     let early = Run::of(&fake(&site, crash), site.assignment("a")).await;
     let text = &early.fault().text;
@@ -189,7 +189,7 @@ async fn a_crash_is_told_with_the_end_of_stderr() {
 
 #[tokio::test]
 async fn noise_a_giant_line_and_a_missing_last_newline_lose_nothing_else() {
-    let site = Site::new();
+    let site = TestExecution::new();
     let giant = "head -c 70000000 /dev/zero; echo";
     let script = format!("echo hello\n{}{giant}\nprintf %s '{}'", print([init()]), result(0.5));
     let run = Run::of(&fake(&site, &script), site.assignment("a")).await.succeeded();
@@ -199,7 +199,7 @@ async fn noise_a_giant_line_and_a_missing_last_newline_lose_nothing_else() {
 
 #[tokio::test]
 async fn a_session_is_the_conversation_as_its_attempt_left_it() {
-    let site = Site::new();
+    let site = TestExecution::new();
     let script = format!(
         r#"live=$(ls "$CLAUDE_CONFIG_DIR"/projects/*/s-1.jsonl) || {{
              mkdir -p "$CLAUDE_CONFIG_DIR/projects/p"; live=$CLAUDE_CONFIG_DIR/projects/p/s-1.jsonl; }}
@@ -231,7 +231,7 @@ async fn a_session_is_the_conversation_as_its_attempt_left_it() {
 
 #[tokio::test]
 async fn the_environment_names_the_provider_and_the_folder() {
-    let site = Site::new();
+    let site = TestExecution::new();
     let claude = fake(&site, r#"env > env; echo "$*" > args"#);
     let start = async |assignment| {
         Run::of(&claude, assignment).await;
@@ -270,7 +270,7 @@ async fn the_environment_names_the_provider_and_the_folder() {
 
 #[tokio::test]
 async fn a_reply_that_no_hook_came_before_is_cut_where_rules_need_hooks() {
-    let site = Site::new();
+    let site = TestExecution::new();
     let mut assignment = site.assignment("a");
     assignment.toolset = Arc::new(Toolset { picked: Some(Vec::new()), ..Toolset::default() });
     let claude = fake(&site, &(print([init(), message_start("m1")]) + WAIT));

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::assert_replays;
 use crate::agent::harness::claude::Claude;
-use crate::agent::harness::translate::samples::{Run, Site, assert_dollars};
+use crate::agent::harness::translate::samples::{Run, TestExecution, assert_dollars};
 use crate::agent::harness::{Assignment, Report};
 use crate::hank::harnesses::Session;
 use crate::model::catalog::{Api, Model};
@@ -20,14 +20,14 @@ use crate::support::process::{Environment, Supervisor};
 const REPLY_COST: f64 = 0.0002;
 
 struct World {
-    site: Site,
+    site: TestExecution,
     server: Server,
     claude: Claude,
 }
 
 impl World {
     fn new(server: Server) -> Self {
-        let (site, env) = (Site::new(), Environment::of_this_process());
+        let (site, env) = (TestExecution::new(), Environment::of_this_process());
         let program = env.get("HANKWEAVE_TEST_CLAUDE").expect("HANKWEAVE_TEST_CLAUDE is not set");
         let claude = Claude::new(program, Supervisor::new(&site.path("").to_string_lossy()));
         Self { site, server, claude }

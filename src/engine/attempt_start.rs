@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::attempt::Used;
-use super::budget::{Limits, Trip};
-use super::ending::Sealing;
-use super::fact::{AttemptId, Cursor, Opening, Slot, Step, Tracking};
+use super::attempt_end::PendingEnd;
+use super::budget::{LimitHit, Limits};
+use super::fact::{AttemptId, AttemptStart, AttemptStep, Cursor, Slot, Tracking};
 use super::{Activity, CheckpointJob, Done, Engine, Fact, Halt, Job, Task};
 use crate::hank::harnesses::Session;
 use crate::hank::plan::{OnExceeded, RigAction};
@@ -23,7 +23,7 @@ pub struct Active {
     pub stage: Stage,
     pub run_rig: bool,
     pub limits: Limits,
-    pub trip: Option<Trip>,
+    pub limit_hit: Option<LimitHit>,
     pub interrupt: Option<Interrupt>,
     pub continues: Option<Session>,
     pub prompt_metadata: Option<PromptMetadata>,
@@ -43,9 +43,9 @@ pub enum Stage {
     Agent,
     AwaitingQuota,
     Verifying,
-    DrainingSentinels(Sealing),
-    Sealing(Sealing),
-    UnloadingSentinels(Sealing),
+    DrainingSentinels(PendingEnd),
+    Sealing(PendingEnd),
+    UnloadingSentinels(PendingEnd),
 }
 
 /// Why someone ended an attempt early. A later variant outranks an earlier one.
@@ -72,7 +72,7 @@ impl Active {
 
     /// What the limit that is reached asks for.
     pub fn on_exceeded(&self) -> Option<OnExceeded> {
-        self.trip.as_ref().map(|trip| trip.action(&self.task.codon))
+        self.limit_hit.as_ref().map(|limit_hit| limit_hit.action(&self.task.codon))
     }
 
     /// Whether a limit is reached that stops the run instead of ending the codon.
@@ -120,8 +120,8 @@ impl Engine {
         };
         let prepared_by = earlier.filter(|&id| self.history[id].rig_checkpoint.is_some());
         let resumes = earlier.filter(|&id| self.goes_on_inside(entry, id));
-        if let Some(trip) = self.pause_before(&slot, resumes) {
-            return self.pause(&slot.id(), &trip);
+        if let Some(limit_hit) = self.pause_before(&slot, resumes) {
+            return self.pause(&slot.id(), &limit_hit);
         }
         let skips_rig =
             self.options.replay || matches!(entry, Entry::WithoutRig | Entry::Resuming(_));
@@ -135,7 +135,7 @@ impl Engine {
         if let Some(sent) = resumes.and_then(|id| self.history[id].basis.as_ref()) {
             basis.codon.prompts = sent.codon.prompts.clone();
         }
-        let opening = Opening {
+        let opening = AttemptStart {
             name: codon.name.clone(),
             basis: Some(basis),
             fingerprint: None,
@@ -162,7 +162,7 @@ impl Engine {
             stage: Stage::Agent,
             run_rig: !codon.rig.is_empty() && !skips_rig && prepared_by.is_none(),
             // A resumed attempt has work to finish or to check, so its limits are judged at its launch.
-            trip: self.trip(&limits, Used::default(), 0).filter(|_| resumes.is_none()),
+            limit_hit: self.limit_hit(&limits, Used::default(), 0).filter(|_| resumes.is_none()),
             limits,
             interrupt: matches!(entry, Entry::Skipping(_)).then_some(Interrupt::Skip),
             continues: None,
@@ -209,7 +209,7 @@ impl Engine {
             (Stage::Baseline(patterns), Done::Checkpoint(Ok(sha))) => {
                 self.record_step(
                     active.id,
-                    Step::Tracking(Tracking { patterns, baseline: Some(sha) }),
+                    AttemptStep::Tracking(Tracking { patterns, baseline: Some(sha) }),
                 );
                 self.run_rig(active);
             }
@@ -257,7 +257,7 @@ impl Engine {
     }
 
     fn run_rig(&mut self, active: Box<Active>) {
-        if active.interrupt.is_some() || active.trip.is_some() {
+        if active.interrupt.is_some() || active.limit_hit.is_some() {
             self.end_before_launch(active);
         } else if active.run_rig {
             self.start_job(Job::Rig(active.task.clone()));
@@ -281,7 +281,10 @@ impl Engine {
     }
 
     fn rig_sealed(&mut self, active: Box<Active>, sha: Sha, took: Duration) {
-        self.record_step(active.id, Step::Checkpointed { kind: CheckpointType::RigSetup, sha });
+        self.record_step(
+            active.id,
+            AttemptStep::Checkpointed { kind: CheckpointType::RigSetup, sha },
+        );
         let command_count = active.task.codon.rig.len();
         self.emit(EventBody::RigSetupCompleted {
             codon_id: active.task.id.clone(),
@@ -294,7 +297,7 @@ impl Engine {
     }
 
     /// A pause needs no attempt, and recording none leaves the position as a resume needs it.
-    fn pause_before(&self, slot: &Slot, resumes: Option<AttemptId>) -> Option<Trip> {
+    fn pause_before(&self, slot: &Slot, resumes: Option<AttemptId>) -> Option<LimitHit> {
         let place = self.route.place(slot);
         let interrupted = resumes.map(|id| &self.history[id]);
         if interrupted.is_some_and(|attempt| attempt.progress.answer.is_some()) {
@@ -302,7 +305,8 @@ impl Engine {
         }
         let used = interrupted.map(|attempt| attempt.used(self.now)).unwrap_or_default();
         let limits = Limits::at(&self.route.plan, place, &self.history, used, self.now);
-        self.trip(&limits, used, 0).filter(|trip| trip.action(place.codon) == OnExceeded::Pause)
+        self.limit_hit(&limits, used, 0)
+            .filter(|limit_hit| limit_hit.action(place.codon) == OnExceeded::Pause)
     }
 
     fn unused_log_path(&mut self, slot: &Slot) -> PathBuf {

@@ -21,18 +21,18 @@ pub fn path(layout: &Layout) -> PathBuf {
     layout.private().join("runtime.lock")
 }
 
-pub struct Beacon {
+pub struct ServerFiles {
     layout: Layout,
     ports: Ports,
-    heart: Option<Heart>,
+    refresher: Option<LockRefresher>,
 }
 
-impl Beacon {
+impl ServerFiles {
     pub fn start(layout: &Layout, ports: Ports, run: &RunId) -> Result<Self> {
         record_ports(layout, Some(ports))?;
-        let mut beacon = Self { layout: layout.clone(), ports, heart: None };
-        beacon.announce(ports, run)?;
-        Ok(beacon)
+        let mut server_files = Self { layout: layout.clone(), ports, refresher: None };
+        server_files.announce(ports, run)?;
+        Ok(server_files)
     }
 
     pub fn announce(&mut self, ports: Ports, run: &RunId) -> Result<()> {
@@ -40,7 +40,7 @@ impl Beacon {
             record_ports(&self.layout, Some(ports))?;
             self.ports = ports;
         }
-        self.stop_heart();
+        self.stop_refresher();
         let now = Time::now();
         let record = Record {
             pid: std::process::id(),
@@ -52,21 +52,21 @@ impl Beacon {
             os_lock: true,
         };
         record.write(&self.layout)?;
-        self.heart = Some(Heart::start(self.layout.clone(), record)?);
+        self.refresher = Some(LockRefresher::start(self.layout.clone(), record)?);
         Ok(())
     }
 
-    fn stop_heart(&mut self) {
-        if let Some(Heart { running, thread }) = self.heart.take() {
+    fn stop_refresher(&mut self) {
+        if let Some(LockRefresher { running, thread }) = self.refresher.take() {
             drop(running);
             let _ = thread.join();
         }
     }
 }
 
-impl Drop for Beacon {
+impl Drop for ServerFiles {
     fn drop(&mut self) {
-        self.stop_heart();
+        self.stop_refresher();
         let removed = remove_tree(&path(&self.layout)).map_err(anyhow::Error::from);
         if let Err(error) = removed.and(record_ports(&self.layout, None)) {
             tracing::warn!("Cannot withdraw the server's port: {error:#}");
@@ -80,12 +80,12 @@ fn record_ports(layout: &Layout, runtime: Option<Ports>) -> Result<()> {
 }
 
 /// Keeps `runtime.lock` fresh, or the reference would take it for stale.
-struct Heart {
+struct LockRefresher {
     running: mpsc::Sender<()>,
     thread: JoinHandle<()>,
 }
 
-impl Heart {
+impl LockRefresher {
     fn start(layout: Layout, mut record: Record) -> io::Result<Self> {
         let (running, stopped) = mpsc::channel();
         let thread = thread::Builder::new().name("heartbeat".into()).spawn(move || {

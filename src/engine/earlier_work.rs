@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Engine;
 use super::attempt::Attempt;
 use super::fact::{AttemptId, Verdict};
-use super::summary::Standing;
+use super::summary::CodonResult;
 use crate::hank::plan::Codon;
 use crate::protocol::{CodonId, Purpose, Sha};
 
@@ -24,11 +24,11 @@ pub struct Predecessor {
     pub spans: Vec<(Option<Sha>, Sha)>,
 }
 
-pub struct Unlearnt {
+pub struct UnreviewedWork {
     /// The newest, whose model does the learning.
     pub codon: Arc<Codon>,
     /// Oldest first, each with its log.
-    pub attempts: Vec<(Standing, PathBuf)>,
+    pub attempts: Vec<(CodonResult, PathBuf)>,
 }
 
 impl Engine {
@@ -52,7 +52,7 @@ impl Engine {
     }
 
     /// The attempts since a model last wrote notes, those that failed or were rolled back included.
-    pub fn unlearnt(&self) -> Option<Unlearnt> {
+    pub fn unreviewed_work(&self) -> Option<UnreviewedWork> {
         let is_new = |attempt: &&Attempt| {
             attempt.spendings.iter().all(|spending| spending.purpose != Some(Purpose::Memory))
         };
@@ -61,6 +61,6 @@ impl Engine {
         let codon =
             worked.iter().find_map(|attempt| self.route.find(attempt.slot()))?.codon.clone();
         let attempts = worked.iter().rev().map(|it| (self.standing(it.id), it.opening.log.clone()));
-        Some(Unlearnt { codon, attempts: attempts.collect() })
+        Some(UnreviewedWork { codon, attempts: attempts.collect() })
     }
 }

@@ -25,7 +25,7 @@ impl Worker {
     /// With the notes that a person approved among its rules.
     pub(super) fn context_of(&self, codon: &Codon) -> Option<Arc<Context>> {
         let mut context = codon.context.clone()?;
-        if let Some(memory) = &self.site.memory {
+        if let Some(memory) = &self.context.memory {
             Arc::make_mut(&mut context).rules.extend(memory.approved.iter().cloned());
         }
         Some(context)
@@ -39,24 +39,24 @@ impl Worker {
         let budget = context.digest_tokens[&harness];
         let earlier = job.earlier.clone();
         let digest = self.blocking(move |worker| {
-            let mut recaps = worker.recaps.lock();
-            recaps.digest(&worker.site.layout, &earlier, budget)
+            let mut codon_digests = worker.codon_digests.lock();
+            codon_digests.digest(&worker.context.layout, &earlier, budget)
         });
-        let notes = self.site.memory.as_ref().and_then(|memory| memory.recollection.clone());
+        let notes = self.context.memory.as_ref().and_then(|memory| memory.recollection.clone());
         notes.into_iter().chain(digest.await).map(|part| part + "\n\n").collect()
     }
 }
 
 /// Each codon's paragraph by its newest log, so that no log is read twice.
 #[derive(Default)]
-pub struct Recaps(HashMap<PathBuf, Recap>);
+pub struct CodonDigests(HashMap<PathBuf, CodonDigest>);
 
-struct Recap {
+struct CodonDigest {
     changed: String,
     said: String,
 }
 
-impl Recaps {
+impl CodonDigests {
     /// `earlier` is newest first, and each is told whole or not at all. It blocks.
     fn digest(&mut self, layout: &Layout, earlier: &[Predecessor], budget: u32) -> Option<String> {
         let budget = budget as usize;
@@ -72,8 +72,8 @@ impl Recaps {
         let mut body = String::new();
         for codon in earlier {
             let Some(log) = codon.logs.first() else { continue };
-            let Recap { changed, said } =
-                self.0.entry(log.clone()).or_insert_with(|| Recap::of(layout, codon));
+            let CodonDigest { changed, said } =
+                self.0.entry(log.clone()).or_insert_with(|| CodonDigest::of(layout, codon));
             let entry = |said_bytes| {
                 let said = bounded(said, said_bytes);
                 format!("{} ({}). Changed: {changed}. Said: {said}\n", codon.id, codon.outcome)
@@ -88,7 +88,7 @@ impl Recaps {
     }
 }
 
-impl Recap {
+impl CodonDigest {
     fn of(layout: &Layout, codon: &Predecessor) -> Self {
         let workspace = layout.workspace();
         let mut files = BTreeMap::new();

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::fact::{Answer, AttemptId, Ending, Step, Verdict};
-use super::starting::{Active, Entry, Interrupt, Stage};
+use super::attempt_start::{Active, Entry, Interrupt, Stage};
+use super::fact::{Answer, AttemptEnd, AttemptId, AttemptStep, Verdict};
 use super::{Activity, Effect, Engine, Exit, JobError, SentinelsRefused, projection};
 use crate::hank::plan::{OnExceeded, OnFailure};
 use crate::protocol::{
@@ -12,8 +12,8 @@ use crate::protocol::{
 };
 
 /// A decided ending that waits for its checkpoint.
-pub struct Sealing {
-    ending: Ending,
+pub struct PendingEnd {
+    ending: AttemptEnd,
     next: Next,
 }
 
@@ -29,7 +29,7 @@ enum Next {
 
 /// Whether a failure is one that a person watching the run could deal with.
 #[derive(Clone, Copy, PartialEq)]
-enum Mendable {
+enum Fixable {
     Yes,
     No,
 }
@@ -41,7 +41,7 @@ impl Engine {
             if self.history[active.id].progress.answer == Some(Answer::Overflowed) {
                 self.notice("Codon completed successfully due to context exceeded (loop termination condition met)");
             }
-            Sealing::completed()
+            PendingEnd::completed()
         });
         self.leave_agent(active, sealing);
     }
@@ -53,8 +53,8 @@ impl Engine {
             &fault.text,
         )));
         let mut sealing = match fault.kind {
-            FaultKind::Storage => Sealing::fatal(&fault.text),
-            _ => self.apply_failure_policy(&active, fault.failure(), Mendable::Yes),
+            FaultKind::Storage => PendingEnd::fatal(&fault.text),
+            _ => self.apply_failure_policy(&active, fault.failure(), Fixable::Yes),
         };
         sealing.ending.result_received = true;
         sealing.ending.keeps_work = fault.kind.lies_outside_the_conversation();
@@ -67,13 +67,14 @@ impl Engine {
     pub(super) fn checks_failed(&mut self, active: Box<Active>, message: &str, is_own_fault: bool) {
         self.emit(EventBody::Error(ErrorData::about(&active.task.id, Severity::Codon, message)));
         let failure = Failure::new(FailureType::Unknown, is_own_fault, message);
-        let mut sealing = self.apply_failure_policy(&active, failure, Mendable::Yes);
+        let mut sealing = self.apply_failure_policy(&active, failure, Fixable::Yes);
         sealing.ending.keeps_work = !is_own_fault;
-        sealing.ending.budget_exceeded = active.trip.as_ref().map(|trip| trip.exceeded);
+        sealing.ending.budget_exceeded =
+            active.limit_hit.as_ref().map(|limit_hit| limit_hit.exceeded);
         self.leave_agent(active, sealing);
     }
 
-    fn leave_agent(&mut self, active: Box<Active>, mut sealing: Sealing) {
+    fn leave_agent(&mut self, active: Box<Active>, mut sealing: PendingEnd) {
         let answer = self.history[active.id].progress.answer;
         sealing.ending.result_received |= answer.is_some();
         sealing.ending.context_exceeded |= answer.is_some_and(|answer| answer != Answer::Whole);
@@ -91,7 +92,7 @@ impl Engine {
             sealing.ending.not_run = true;
             // Clients know no shorter way to `completed`.
             if self.history[active.id].status == CodonStatus::Preparing {
-                self.record_step(active.id, Step::Starting);
+                self.record_step(active.id, AttemptStep::Starting);
             }
             self.record_launch(&active);
         }
@@ -106,7 +107,7 @@ impl Engine {
         let in_full = format!("Rig setup failed at {operation} operation: {cause}");
         let failure = Failure::new(FailureType::Unknown, true, in_full);
         let message = format!("Rig setup failed: {cause}");
-        let sealing = self.apply_failure_policy(&active, failure, Mendable::No);
+        let sealing = self.apply_failure_policy(&active, failure, Fixable::No);
         self.fail_unsealed(active, sealing, Severity::Fatal, message);
     }
 
@@ -115,7 +116,7 @@ impl Engine {
         let message = format!(
             "Codon {id} requires continuation from previous codon but no valid session found."
         );
-        let sealing = self.apply_failure_policy(&active, permanent(&message), Mendable::No);
+        let sealing = self.apply_failure_policy(&active, permanent(&message), Fixable::No);
         self.fail_unsealed(active, sealing, Severity::Codon, message);
     }
 
@@ -132,39 +133,41 @@ impl Engine {
             sentinel_refs: Some(refs),
             ..Failure::new(FailureType::SentinelLoadFailure, false, &message)
         };
-        let sealing = self.apply_failure_policy(&active, failure, Mendable::No);
+        let sealing = self.apply_failure_policy(&active, failure, Fixable::No);
         self.fail_unsealed(active, sealing, Severity::Codon, message);
     }
 
     /// Trying again or going on would hide a broken set-up, so `onFailure` does not apply.
     pub(super) fn launch_failed(&mut self, active: Box<Active>, message: String) {
-        self.fail_unsealed(active, Sealing::fatal(&message), Severity::Fatal, message);
+        self.fail_unsealed(active, PendingEnd::fatal(&message), Severity::Fatal, message);
     }
 
     pub(super) fn checkpoint_failed(&mut self, active: Box<Active>, error: &str) {
         let message = format!("Checkpoint creation failed: {error}");
-        self.fail_unsealed(active, Sealing::fatal(&message), Severity::Fatal, message);
+        self.fail_unsealed(active, PendingEnd::fatal(&message), Severity::Fatal, message);
     }
 
     pub(super) fn sealed(
         &mut self,
         active: Box<Active>,
-        sealing: Sealing,
+        sealing: PendingEnd,
         checkpoint: Result<Sha, JobError>,
     ) {
         match (checkpoint, &sealing.ending.verdict) {
             // The exit checkpoint is announced, but is no target for a rollback.
-            (Ok(sha), Verdict::Interrupted(_)) => self.record_step(active.id, Step::ExitSaved(sha)),
+            (Ok(sha), Verdict::Interrupted(_)) => {
+                self.record_step(active.id, AttemptStep::ExitSaved(sha))
+            }
             (Ok(sha), verdict) => {
                 let kind: CheckpointType = verdict.checkpoint_type();
-                self.record_step(active.id, Step::Checkpointed { kind, sha });
+                self.record_step(active.id, AttemptStep::Checkpointed { kind, sha });
             }
             (Err(error), verdict) => {
                 let message = format!("Checkpoint creation failed: {error}");
                 if *verdict == Verdict::Completed {
                     return self.fail_unsealed(
                         active,
-                        Sealing::fatal(&message),
+                        PendingEnd::fatal(&message),
                         Severity::Fatal,
                         message,
                     );
@@ -197,9 +200,9 @@ impl Engine {
     }
 
     /// The ending of an attempt that a person or a budget stopped, whatever its agent says.
-    fn cut_short(&mut self, active: &Active) -> Option<Sealing> {
+    fn cut_short(&mut self, active: &Active) -> Option<PendingEnd> {
         let stopped = |message: String| Failure::new(FailureType::Unknown, true, message);
-        let (verdict, next) = match (&active.interrupt, &active.trip) {
+        let (verdict, next) = match (&active.interrupt, &active.limit_hit) {
             (Some(Interrupt::ForceStop(reason)), _) => {
                 (Verdict::Failed(stopped(format!("Force stopped: {reason}"))), Next::AwaitCommand)
             }
@@ -208,37 +211,37 @@ impl Engine {
                 Verdict::Interrupted(stopped("Interrupted by shutdown".into())),
                 Next::AwaitCommand,
             ),
-            (None, Some(trip)) => {
-                let (word, mut sealing) = match trip.action(&active.task.codon) {
-                    OnExceeded::Complete => ("completed", Sealing::completed()),
+            (None, Some(limit_hit)) => {
+                let (word, mut sealing) = match limit_hit.action(&active.task.codon) {
+                    OnExceeded::Complete => ("completed", PendingEnd::completed()),
                     OnExceeded::Fail => {
-                        let failure = permanent(&format!("Budget exceeded: {}", trip.message));
+                        let failure = permanent(&format!("Budget exceeded: {}", limit_hit.message));
                         // Nothing can run after the ceiling, so there is no ignoring it.
-                        let mut sealing = match trip.is_ceiling {
-                            true => Sealing {
-                                ending: Ending::of(Verdict::Failed(failure)),
+                        let mut sealing = match limit_hit.is_ceiling {
+                            true => PendingEnd {
+                                ending: AttemptEnd::of(Verdict::Failed(failure)),
                                 next: Next::FailRun,
                             },
-                            false => self.apply_failure_policy(active, failure, Mendable::No),
+                            false => self.apply_failure_policy(active, failure, Fixable::No),
                         };
                         sealing.ending.keeps_work = true;
                         ("failed", sealing)
                     }
                     OnExceeded::Pause => {
-                        let ending = Ending::of(Verdict::Interrupted(stopped(format!(
+                        let ending = AttemptEnd::of(Verdict::Interrupted(stopped(format!(
                             "Paused: {}",
-                            trip.message
+                            limit_hit.message
                         ))));
-                        ("paused", Sealing { ending, next: Next::Pause })
+                        ("paused", PendingEnd { ending, next: Next::Pause })
                     }
                 };
-                self.notice(format!("Codon {word} (budget limit reached: {})", trip.message));
-                sealing.ending.budget_exceeded = Some(trip.exceeded);
+                self.notice(format!("Codon {word} (budget limit reached: {})", limit_hit.message));
+                sealing.ending.budget_exceeded = Some(limit_hit.exceeded);
                 return Some(sealing);
             }
             (None, None) => return None,
         };
-        Some(Sealing { ending: Ending::of(verdict), next })
+        Some(PendingEnd { ending: AttemptEnd::of(verdict), next })
     }
 
     /// The one place where `onFailure` is applied.
@@ -246,13 +249,13 @@ impl Engine {
         &self,
         active: &Active,
         failure: Failure,
-        mendable: Mendable,
-    ) -> Sealing {
+        fixable: Fixable,
+    ) -> PendingEnd {
         let retries = self.history[active.id].opening.retries;
         let next = match active.task.codon.on_failure {
             OnFailure::Ignore => {
-                return Sealing {
-                    ending: Ending::of(Verdict::Ignored(failure)),
+                return PendingEnd {
+                    ending: AttemptEnd::of(Verdict::Ignored(failure)),
                     next: Next::Settle,
                 };
             }
@@ -265,16 +268,16 @@ impl Engine {
                 Next::Retry { max: max_retries, after }
             }
             OnFailure::Abort
-                if failure.retriable && mendable == Mendable::Yes && !self.options.headless =>
+                if failure.retriable && fixable == Fixable::Yes && !self.options.headless =>
             {
                 Next::AwaitCommand
             }
             OnFailure::Abort | OnFailure::Retry { .. } => Next::FailRun,
         };
-        Sealing { ending: Ending::of(Verdict::Failed(failure)), next }
+        PendingEnd { ending: AttemptEnd::of(Verdict::Failed(failure)), next }
     }
 
-    pub(super) fn seal(&mut self, active: Box<Active>, sealing: Sealing) {
+    pub(super) fn seal(&mut self, active: Box<Active>, sealing: PendingEnd) {
         let duration = Some(self.history[active.id].duration(self.now));
         match &sealing.ending.verdict {
             _ if matches!(active.interrupt, Some(Interrupt::ForceStop(_))) => {
@@ -291,7 +294,7 @@ impl Engine {
     fn fail_unsealed(
         &mut self,
         active: Box<Active>,
-        sealing: Sealing,
+        sealing: PendingEnd,
         severity: Severity,
         message: String,
     ) {
@@ -309,10 +312,10 @@ impl Engine {
         self.conclude(active, sealing);
     }
 
-    fn conclude(&mut self, active: Box<Active>, sealing: Sealing) {
+    fn conclude(&mut self, active: Box<Active>, sealing: PendingEnd) {
         let ending = &sealing.ending;
         let success = ending.verdict == Verdict::Completed;
-        self.record_step(active.id, Step::Ended(Box::new(ending.clone())));
+        self.record_step(active.id, AttemptStep::Ended(Box::new(ending.clone())));
         self.emit(EventBody::CodonCompleted {
             codon_id: active.task.id.clone(),
             success,
@@ -331,7 +334,7 @@ impl Engine {
         self.unload_sentinels(active, sealing);
     }
 
-    pub(super) fn move_on(&mut self, active: &Active, Sealing { ending, next }: Sealing) {
+    pub(super) fn move_on(&mut self, active: &Active, PendingEnd { ending, next }: PendingEnd) {
         let id = &active.task.id;
         self.emit_snapshot();
         if matches!(active.interrupt, Some(Interrupt::ForceStop(_))) {
@@ -341,15 +344,15 @@ impl Engine {
             self.notice(format!("Codon {id} failed, continuing (onFailure=ignore)"));
         }
         match next {
-            _ if self.closing.is_some() => self.finish_closing(),
-            Next::Settle => self.settle(active.id),
+            _ if self.shutdown.is_some() => self.finish_shutdown(),
+            Next::Settle => self.finalize(active.id),
             Next::Retry { max, after } => {
                 let number = self.history[active.id].opening.retries + 1;
                 self.notice(format!("Retrying codon {id} (attempt {number}/{max})"));
                 self.activity = Activity::RetryWait { failed: active.id, until: self.now + after };
             }
             Next::AwaitCommand => {}
-            Next::Pause => self.pause(id, active.trip.as_ref().expect("a limit is reached")),
+            Next::Pause => self.pause(id, active.limit_hit.as_ref().expect("a limit is reached")),
             Next::FailRun => {
                 let cause = ending.verdict.failure().map_or("", |failure| &failure.message);
                 self.fail_run(Exit::Failed(format!("Codon {id} failed: {cause}")));
@@ -358,14 +361,17 @@ impl Engine {
     }
 }
 
-impl Sealing {
+impl PendingEnd {
     fn completed() -> Self {
-        Self { ending: Ending::of(Verdict::Completed), next: Next::Settle }
+        Self { ending: AttemptEnd::of(Verdict::Completed), next: Next::Settle }
     }
 
     /// The fault is the machine's and not the agent's, so a resume keeps the agent's work.
     fn fatal(message: &str) -> Self {
-        Self { ending: Ending::of(Verdict::Interrupted(permanent(message))), next: Next::FailRun }
+        Self {
+            ending: AttemptEnd::of(Verdict::Interrupted(permanent(message))),
+            next: Next::FailRun,
+        }
     }
 }
 

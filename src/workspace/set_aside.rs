@@ -10,12 +10,12 @@ use crate::protocol::Time;
 use crate::store::Layout;
 
 /// One folder under `.hankweave/replaced/`, made when first needed.
-pub struct Aside {
+pub struct SetAside {
     replaced: PathBuf,
     folder: Option<PathBuf>,
 }
 
-impl Aside {
+impl SetAside {
     pub fn new(layout: &Layout) -> Self {
         Self { replaced: layout.replaced(), folder: None }
     }

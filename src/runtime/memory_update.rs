@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::dispatcher::Dispatcher;
 use super::{RunSpec, StopRequests};
 use crate::agent::memory::{self, Note, Notebook, Question, Work};
-use crate::engine::{Input, SideSpend, Unlearnt};
+use crate::engine::{Input, SideSpend, UnreviewedWork};
 use crate::hank::config::{DreamPace, Machine, MemoryPace};
 use crate::hank::plan::{Access, Codon, Item, Loaded};
 use crate::model::llm::{Answer, Client, Message, Request, Retries, StopReason};
@@ -59,9 +59,13 @@ impl Dispatcher<'_> {
         stops: &mut StopRequests,
         clients: &mut mpsc::Receiver<FromClient>,
     ) -> anyhow::Result<()> {
-        let site = self.worker.site.clone();
-        let Some(Memory { notebook, pace: Some(pace), .. }) = &site.memory else { return Ok(()) };
-        let Some(unlearnt) = self.engine.unlearnt().filter(|_| !self.was_asked_to_end) else {
+        let context = self.worker.context.clone();
+        let Some(Memory { notebook, pace: Some(pace), .. }) = &context.memory else {
+            return Ok(());
+        };
+        let Some(unreviewed_work) =
+            self.engine.unreviewed_work().filter(|_| !self.was_asked_to_end)
+        else {
             return Ok(());
         };
         // A step that would not stop has left its run open.
@@ -70,9 +74,9 @@ impl Dispatcher<'_> {
         }
         let stop = CancellationToken::new();
         let work = async {
-            self.learn(notebook, *pace, &unlearnt, &stop).await?;
+            self.learn(notebook, *pace, &unreviewed_work, &stop).await?;
             match pace.dream.filter(|pace| notebook.is_due(*pace, Time::now())) {
-                Some(pace) => self.consolidate(notebook, pace, &unlearnt.codon, &stop).await,
+                Some(pace) => self.consolidate(notebook, pace, &unreviewed_work.codon, &stop).await,
                 None => Ok(()),
             }
         };
@@ -95,10 +99,10 @@ impl Dispatcher<'_> {
         &mut self,
         notebook: &Notebook,
         pace: MemoryPace,
-        Unlearnt { codon, attempts }: &Unlearnt,
+        UnreviewedWork { codon, attempts }: &UnreviewedWork,
         stop: &CancellationToken,
     ) -> anyhow::Result<()> {
-        let root = self.worker.site.layout.root();
+        let root = self.worker.context.layout.root();
         let work = attempts
             .iter()
             .map(|(standing, log)| Work { heading: standing.to_string(), log: root.join(log) });

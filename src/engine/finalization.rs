@@ -2,17 +2,17 @@
 //! loop. Each step is safe to repeat, so a resume takes them up again without another model call.
 
 use super::attempt::Attempt;
+use super::attempt_start::Entry;
 use super::budget::Bounds;
 use super::delivery::Then;
-use super::fact::{AttemptId, Step, Verdict};
-use super::starting::Entry;
+use super::fact::{AttemptId, AttemptStep, Verdict};
 use super::{
     Activity, ArchiveJob, ArchiveOwner, Done, Effect, Engine, Exit, Halt, Job, Obstacle, budget,
 };
 use crate::hank::plan::{OnExceeded, Termination};
 use crate::protocol::{Currency, ErrorData, EventBody, IdleReason, Severity, TerminationReason};
 
-pub struct Settling {
+pub struct Finalization {
     attempt: AttemptId,
     stage: Stage,
     /// Start the next codon afterwards even with autostart off, because a client asked for it.
@@ -42,9 +42,9 @@ impl Engine {
         if self.catch_up_outputs(Then::Advance) {
             return;
         }
-        match (self.unsettled(), self.next_slot()) {
+        match (self.unfinalized(), self.next_slot()) {
             (Some(attempt), _) => {
-                self.deliver(Settling { attempt, stage: Stage::Outputs, then_start: true })
+                self.deliver(Finalization { attempt, stage: Stage::Outputs, then_start: true })
             }
             (None, _) if let Some((slot, interrupted)) = self.resumable() => {
                 self.start_attempt(slot, Entry::Resuming(interrupted))
@@ -56,58 +56,58 @@ impl Engine {
     }
 
     pub(super) fn has_next_step(&self) -> bool {
-        self.unsettled().is_some() || self.resumable().is_some() || self.next_slot().is_some()
+        self.unfinalized().is_some() || self.resumable().is_some() || self.next_slot().is_some()
     }
 
-    fn unsettled(&self) -> Option<AttemptId> {
+    fn unfinalized(&self) -> Option<AttemptId> {
         let head = self.history.head().filter(|head| self.route.find(head.slot()).is_some())?;
-        (head.needs_settling() && head.is_done()).then_some(head.id)
+        (head.needs_finalizing() && head.is_done()).then_some(head.id)
     }
 
-    pub(super) fn settle(&mut self, attempt: AttemptId) {
-        self.deliver(Settling { attempt, stage: Stage::Outputs, then_start: false });
+    pub(super) fn finalize(&mut self, attempt: AttemptId) {
+        self.deliver(Finalization { attempt, stage: Stage::Outputs, then_start: false });
     }
 
-    pub(super) fn settling_job_done(&mut self, settling: Settling, done: Done) {
+    pub(super) fn finalization_job_done(&mut self, finalization: Finalization, done: Done) {
         if matches!(done, Done::Deliver(Ok(()))) && self.options.has_output_directory {
-            self.record_step(settling.attempt, Step::Delivered);
+            self.record_step(finalization.attempt, AttemptStep::Delivered);
         }
-        match (&settling.stage, done) {
-            (_, Done::Deliver(Err(Halt::Failed(fault)))) if self.closing.is_none() => {
+        match (&finalization.stage, done) {
+            (_, Done::Deliver(Err(Halt::Failed(fault)))) if self.shutdown.is_none() => {
                 let is_missing = fault.obstacle == Obstacle::NoMatch;
-                if !(is_missing && self.repair_outputs(settling.attempt, &fault.message)) {
+                if !(is_missing && self.repair_outputs(finalization.attempt, &fault.message)) {
                     self.delivery_failed(fault);
                 }
             }
-            _ if self.closing.is_some() => self.finish_closing(),
+            _ if self.shutdown.is_some() => self.finish_shutdown(),
             (_, Done::Archive(Err(error))) => {
-                let codon = self.history[settling.attempt].codon_id();
+                let codon = self.history[finalization.attempt].codon_id();
                 self.fail_run(Exit::Failed(format!(
                     "The files of codon {codon} were not archived: {error}"
                 )));
             }
             (_, Done::Checks(Err(Halt::Failed(error)))) => {
-                self.fail_loop(&settling, &format!("could not run its check: {error}"))
+                self.fail_loop(&finalization, &format!("could not run its check: {error}"))
             }
-            (_, Done::Checks(Ok(failures))) => self.loop_checked(settling, &failures),
+            (_, Done::Checks(Ok(failures))) => self.loop_checked(finalization, &failures),
             (_, Done::Deliver(Err(_)) | Done::Checks(Err(_))) => {
                 self.info(format!(
                     "Codon {} force stopped",
-                    self.history[settling.attempt].codon_id()
+                    self.history[finalization.attempt].codon_id()
                 ));
             }
-            (Stage::Outputs | Stage::LoopCheck, _) => self.check_loop(settling),
-            (Stage::CodonArchive, _) => self.archive_loop(settling),
-            (&Stage::LoopArchive(end), _) => self.settled(&settling, Some(end)),
+            (Stage::Outputs | Stage::LoopCheck, _) => self.check_loop(finalization),
+            (Stage::CodonArchive, _) => self.archive_loop(finalization),
+            (&Stage::LoopArchive(end), _) => self.finalized(&finalization, Some(end)),
         }
     }
 
     /// Outputs are collected with no output directory too, so that a later start can deliver them.
-    fn deliver(&mut self, settling: Settling) {
-        let task = self.task(settling.attempt);
-        let attempt = &self.history[settling.attempt];
+    fn deliver(&mut self, finalization: Finalization) {
+        let task = self.task(finalization.attempt);
+        let attempt = &self.history[finalization.attempt];
         if !attempt.succeeded() || task.codon.outputs.is_empty() {
-            return self.check_loop(settling);
+            return self.check_loop(finalization);
         }
         let job = self.delivery_of(&[attempt], None);
         if task.codon.has_output_commands() && !self.options.has_output_directory {
@@ -117,37 +117,37 @@ impl Engine {
             ));
         }
         self.start_job(job);
-        self.activity = Activity::Settling(settling);
+        self.activity = Activity::Finalization(finalization);
     }
 
     /// Before any archiving, which may take away the files that the command reads.
-    fn check_loop(&mut self, settling: Settling) {
-        let attempt = &self.history[settling.attempt];
+    fn check_loop(&mut self, finalization: Finalization) {
+        let attempt = &self.history[finalization.attempt];
         let place = self.route.place(attempt.slot());
         match place.within.map(|(repeated, _)| &repeated.until) {
             Some(Termination::CommandSucceeds { command, .. })
                 if attempt.loop_check_passed.is_none()
                     && (place.ends_iteration() || self.loop_has_no_budget(attempt)) =>
             {
-                let settling = Settling { stage: Stage::LoopCheck, ..settling };
+                let finalization = Finalization { stage: Stage::LoopCheck, ..finalization };
                 if self.options.replay {
                     let recorded = self.recorded_loop_check(attempt.slot());
-                    return self.settling_job_done(settling, Done::Checks(recorded));
+                    return self.finalization_job_done(finalization, Done::Checks(recorded));
                 }
-                self.start_job(Job::CheckLoop(self.task(settling.attempt), command.clone()));
-                self.activity = Activity::Settling(settling);
+                self.start_job(Job::CheckLoop(self.task(finalization.attempt), command.clone()));
+                self.activity = Activity::Finalization(finalization);
             }
-            _ => self.archive_codon(settling),
+            _ => self.archive_codon(finalization),
         }
     }
 
     /// A result that fails the run is not recorded, so a resume checks again.
-    fn loop_checked(&mut self, settling: Settling, failures: &[String]) {
-        let attempt = &self.history[settling.attempt];
+    fn loop_checked(&mut self, finalization: Finalization, failures: &[String]) {
+        let attempt = &self.history[finalization.attempt];
         match failures.first() {
             Some(failure) if self.loop_has_no_budget(attempt) => {
                 self.fail_loop(
-                    &settling,
+                    &finalization,
                     &format!("ran out of budget before its command succeeded: {failure}"),
                 );
             }
@@ -156,19 +156,22 @@ impl Engine {
                     "A resume goes on with the loop once its limit is higher.".into(),
                 ));
                 self.fail_loop(
-                    &settling,
+                    &finalization,
                     &format!("reached its limit before its command succeeded: {failure}"),
                 );
             }
             failure => {
-                self.record_step(settling.attempt, Step::LoopChecked { passed: failure.is_none() });
-                self.archive_codon(settling);
+                self.record_step(
+                    finalization.attempt,
+                    AttemptStep::LoopChecked { passed: failure.is_none() },
+                );
+                self.archive_codon(finalization);
             }
         }
     }
 
-    fn fail_loop(&mut self, settling: &Settling, cause: &str) {
-        let attempt = &self.history[settling.attempt];
+    fn fail_loop(&mut self, finalization: &Finalization, cause: &str) {
+        let attempt = &self.history[finalization.attempt];
         let message = format!("Loop {} {cause}", attempt.slot().item());
         self.emit(EventBody::Error(ErrorData {
             fatal: true,
@@ -184,7 +187,7 @@ impl Engine {
     /// Where a limit pauses, the next codon does that instead, so that the loop can go on later.
     fn loop_is_out_of(&self, attempt: &Attempt) -> Option<Currency> {
         let place = self.route.place(attempt.slot());
-        let pauses = match self.ceiling_trip() {
+        let pauses = match self.ceiling_hit() {
             Some(ceiling) => ceiling.action(place.codon) == OnExceeded::Pause,
             None => place.codon.caps.on_exceeded == Some(OnExceeded::Pause),
         };
@@ -192,11 +195,11 @@ impl Engine {
         budget::loop_is_out_of(&self.route.plan, repeated, &self.history, self.now)
     }
 
-    fn archive_codon(&mut self, settling: Settling) {
-        let attempt = &self.history[settling.attempt];
+    fn archive_codon(&mut self, finalization: Finalization) {
+        let attempt = &self.history[finalization.attempt];
         let globs = &self.route.place(attempt.slot()).codon.archive;
         if !attempt.succeeded() || globs.is_empty() {
-            return self.archive_loop(settling);
+            return self.archive_loop(finalization);
         }
         self.start_job(Job::Archive(ArchiveJob {
             owner: ArchiveOwner::Codon {
@@ -206,11 +209,12 @@ impl Engine {
             globs: globs.clone(),
             checkpoint: attempt.final_checkpoint.clone(),
         }));
-        self.activity = Activity::Settling(Settling { stage: Stage::CodonArchive, ..settling });
+        self.activity =
+            Activity::Finalization(Finalization { stage: Stage::CodonArchive, ..finalization });
     }
 
-    fn archive_loop(&mut self, settling: Settling) {
-        let attempt = &self.history[settling.attempt];
+    fn archive_loop(&mut self, finalization: Finalization) {
+        let attempt = &self.history[finalization.attempt];
         let end = self.loop_end(attempt);
         let ended_well = attempt.succeeded() || attempt.verdict() == Some(&Verdict::Skipped);
         match (end, self.route.place(attempt.slot()).within) {
@@ -220,10 +224,12 @@ impl Engine {
                     globs: repeated.archive.clone(),
                     checkpoint: attempt.final_checkpoint.clone(),
                 }));
-                self.activity =
-                    Activity::Settling(Settling { stage: Stage::LoopArchive(end), ..settling });
+                self.activity = Activity::Finalization(Finalization {
+                    stage: Stage::LoopArchive(end),
+                    ..finalization
+                });
             }
-            _ => self.settled(&settling, end),
+            _ => self.finalized(&finalization, end),
         }
     }
 
@@ -256,20 +262,20 @@ impl Engine {
             .take_while(move |attempt| place(attempt) == place(last))
     }
 
-    fn settled(&mut self, settling: &Settling, end: Option<LoopEnd>) {
-        let attempt = &self.history[settling.attempt];
+    fn finalized(&mut self, finalization: &Finalization, end: Option<LoopEnd>) {
+        let attempt = &self.history[finalization.attempt];
         let exceeded = attempt.ending().and_then(|ending| ending.budget_exceeded);
         let of_loop = || self.loop_is_out_of(attempt).filter(|_| end == Some(LoopEnd::Budget));
         if let Some(currency) = exceeded.map(|it| it.currency).or_else(of_loop) {
             let bounds = Bounds::of(&self.route.plan, self.route.place(attempt.slot()), currency);
-            self.record_step(settling.attempt, Step::LimitedBy(bounds));
+            self.record_step(finalization.attempt, AttemptStep::LimitedBy(bounds));
         }
         // Reaching the limit is not recorded as an end, so that a raised limit runs further iterations.
         let ended_loop = end.is_some_and(|end| end != LoopEnd::IterationLimit);
-        self.record_step(settling.attempt, Step::Settled { ended_loop });
-        self.announce_iteration(settling.attempt, end);
+        self.record_step(finalization.attempt, AttemptStep::Settled { ended_loop });
+        self.announce_iteration(finalization.attempt, end);
         self.distrust_outputs();
-        if self.options.autostart || settling.then_start {
+        if self.options.autostart || finalization.then_start {
             self.advance()
         } else {
             self.after_outputs(Then::AwaitNextCommand)

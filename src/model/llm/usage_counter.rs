@@ -17,14 +17,14 @@ use crate::model::catalog::Api;
 use crate::protocol::Tokens;
 
 /// On Bedrock it reads `InvokeModel`, which wraps Anthropic's own events.
-pub struct Tally {
+pub struct UsageCounter {
     api: Api,
     unread: Arc<Mutex<VecDeque<Bytes>>>,
     events: Events,
     draft: Draft,
 }
 
-impl Tally {
+impl UsageCounter {
     pub fn new(api: Api) -> Self {
         let unread = Arc::<Mutex<VecDeque<_>>>::default();
         let source = unread.clone();

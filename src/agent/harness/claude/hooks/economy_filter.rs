@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Event, Moment};
+use super::{Event, HookPoint};
 use crate::agent::economy::{self, Adviser, OutputGovernor, Printed, Ruling, annotate};
 use crate::agent::harness::Assignment;
 use crate::agent::harness::log::{Line, Resized, System, Writer, beside_log};
@@ -13,14 +13,14 @@ use crate::hank::config::Context;
 use crate::support::clock::Instant;
 use crate::support::secrets;
 
-pub struct Thrift {
+pub struct EconomyFilter {
     context: Arc<Context>,
     log: PathBuf,
     governor: OutputGovernor,
     adviser: Adviser,
 }
 
-impl Thrift {
+impl EconomyFilter {
     pub fn new(job: &Assignment) -> Option<Self> {
         let context = job.context.clone()?;
         Some(Self {
@@ -35,25 +35,25 @@ impl Thrift {
         let Event { tool_input: input, tool_response: response, .. } = event;
         let is_main_agent = event.agent_id.is_none();
         if event.tool_name == "Bash" && is_main_agent {
-            self.adviser.command_ended(event.hook_event_name == Moment::PostToolUseFailure);
+            self.adviser.command_ended(event.hook_event_name == HookPoint::PostToolUseFailure);
         }
         match (event.hook_event_name, &*event.tool_name) {
-            (Moment::PostToolBatch, _) if is_main_agent => {
+            (HookPoint::PostToolBatch, _) if is_main_agent => {
                 advice(self.adviser.round_ended(Instant::now()))
             }
             // Claude Code itself moves a very long output to a file, and shows only its start.
-            (Moment::PostToolUse, "Bash") if response["persistedOutputPath"].is_null() => {
+            (HookPoint::PostToolUse, "Bash") if response["persistedOutputPath"].is_null() => {
                 let shown = secrets::mask(response["stdout"].as_str()?);
                 let printed = Printed { shown: &shown, ..Printed::default() };
                 let ruling = self.governor.rule_on_command(input["command"].as_str()?, printed);
                 self.carry_out(ruling, response, "stdout")
             }
-            (Moment::PostToolUse, "Grep") => {
+            (HookPoint::PostToolUse, "Grep") => {
                 let ruling =
                     self.governor.rule_on_hits(&secrets::mask(response["content"].as_str()?));
                 self.carry_out(ruling, response, "content")
             }
-            (Moment::PostToolUse, "Read") if self.context.outlines => {
+            (HookPoint::PostToolUse, "Read") if self.context.outlines => {
                 let source = response["file"]["content"].as_str();
                 let source =
                     source.filter(|_| input["offset"].is_null() && input["limit"].is_null())?;

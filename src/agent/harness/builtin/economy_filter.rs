@@ -21,7 +21,7 @@ use crate::workspace::sandbox::{Files, Sandbox};
 
 const LARGEST_OUTLINED: u64 = 1 << 20;
 
-pub struct Thrift {
+pub struct EconomyFilter {
     context: Arc<Context>,
     workspace: PathBuf,
     sandbox: Sandbox,
@@ -38,23 +38,23 @@ impl Agent<'_> {
         mut output: Output,
         ends_round: bool,
     ) -> Result<Output, Fault> {
-        let Some(mut thrift) = self.thrift.take() else { return Ok(output) };
+        let Some(mut economy_filter) = self.economy_filter.take() else { return Ok(output) };
         let (call, bytes_before) = (call.clone(), output.text.len());
         let shape = move |_: &_| {
-            thrift.shape(&call, &mut output, ends_round);
-            Ok((Some(thrift), output))
+            economy_filter.shape(&call, &mut output, ends_round);
+            Ok((Some(economy_filter), output))
         };
-        (self.thrift, output) = off_thread(self.job, shape).await?;
+        (self.economy_filter, output) = off_thread(self.job, shape).await?;
         self.recorder.resized(Resized { bytes_before, bytes_after: output.text.len() })?;
         Ok(output)
     }
 }
 
-impl Thrift {
+impl EconomyFilter {
     /// `conversation` is what the model has in its context already.
     pub fn new(job: &Assignment, conversation: &[Message]) -> Option<Self> {
         let context = job.context.clone()?;
-        let mut thrift = Self {
+        let mut economy_filter = Self {
             workspace: job.layout.workspace(),
             sandbox: job.sandbox.clone(),
             governor: OutputGovernor::new(context.governor, beside_log(&job.log, "output")),
@@ -67,7 +67,7 @@ impl Thrift {
             match message {
                 Message::Assistant { content, .. } => {
                     paths.extend(content.iter().filter_map(|block| match block {
-                        Block::ToolCall(call) => Some((&call.id, thrift.whole_read(call)?)),
+                        Block::ToolCall(call) => Some((&call.id, economy_filter.whole_read(call)?)),
                         _ => None,
                     }));
                 }
@@ -75,13 +75,13 @@ impl Thrift {
                     if let (Some(path), [Part::Text { text }]) =
                         (paths.get(&result.call_id), &result.content[..])
                     {
-                        thrift.reads.answered(path, text);
+                        economy_filter.reads.answered(path, text);
                     }
                 }
                 Message::User { .. } => {}
             }
         }
-        Some(thrift)
+        Some(economy_filter)
     }
 
     pub fn compacted(&mut self) {

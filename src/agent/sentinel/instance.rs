@@ -55,7 +55,7 @@ impl Context {
     }
 }
 
-pub struct Post {
+pub struct Instance {
     pub id: String,
     pub watch: Arc<Watch>,
     pub context: Arc<Context>,
@@ -66,7 +66,7 @@ pub struct Post {
     has_told_error: AtomicBool,
 }
 
-impl Post {
+impl Instance {
     pub fn new(
         id: &str,
         watch: Arc<Watch>,

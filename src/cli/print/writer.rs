@@ -18,7 +18,7 @@ const CHUNK_BYTES: usize = 4096;
 const USUAL_WAIT: Duration = Duration::from_millis(200);
 const POLL: Duration = Duration::from_millis(20);
 
-pub struct Outlet {
+pub struct Writer {
     file: File,
     backlog: Mutex<Backlog>,
     changed: Condvar,
@@ -57,7 +57,7 @@ impl Backlog {
     }
 }
 
-impl Outlet {
+impl Writer {
     pub fn open(file: File) -> Arc<Self> {
         let outlet = Arc::new(Self { file, backlog: Mutex::default(), changed: Condvar::new() });
         let writer = outlet.clone();
@@ -146,7 +146,7 @@ mod tests {
     #[test]
     fn a_stalled_reader_holds_nothing_up_and_later_gets_the_newest_text() {
         let (reader, writer) = std::io::pipe().unwrap();
-        let outlet = Outlet::open(OwnedFd::from(writer).into());
+        let outlet = Writer::open(OwnedFd::from(writer).into());
         let padding = "x".repeat(1 << 20);
         (0..40).for_each(|number| outlet.send(format!("{number:02}{padding}\n").into()));
         outlet.drain(Duration::from_millis(50));

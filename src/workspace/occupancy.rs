@@ -4,24 +4,24 @@ use std::fs;
 
 use walkdir::WalkDir;
 
-use crate::protocol::Holding;
+use crate::protocol::Occupancy;
 use crate::store::Layout;
 
 /// It stops at the first file, and so is cheap enough to follow every tool call.
-pub fn holding_of(layout: &Layout) -> Holding {
-    let mut holding = Holding::Nothing;
+pub fn occupancy_of(layout: &Layout) -> Occupancy {
+    let mut holding = Occupancy::Nothing;
     for entry in fs::read_dir(layout.workspace()).into_iter().flatten().flatten() {
         let name = entry.file_name();
         let is_hidden = name.as_encoded_bytes().starts_with(b".");
-        if name == Layout::DATA_LINK || is_hidden && holding == Holding::HiddenFiles {
+        if name == Layout::DATA_LINK || is_hidden && holding == Occupancy::HiddenFiles {
             continue;
         }
         let mut inside = WalkDir::new(entry.path()).follow_root_links(false).into_iter();
         if inside.any(|found| !found.is_ok_and(|found| found.file_type().is_dir())) {
             if !is_hidden {
-                return Holding::Files;
+                return Occupancy::Files;
             }
-            holding = Holding::HiddenFiles;
+            holding = Occupancy::HiddenFiles;
         }
     }
     holding

@@ -11,7 +11,7 @@ use super::text::wrap;
 use crate::protocol::{Command, Question};
 use crate::support::printable::{one_line, plain};
 
-pub struct Permit {
+pub struct PermissionPrompt {
     pub request: String,
     pub title: String,
     /// Uncut, since a person must be able to see all that they allow.
@@ -20,7 +20,7 @@ pub struct Permit {
     first_row: Cell<usize>,
 }
 
-impl Permit {
+impl PermissionPrompt {
     pub fn new(question: &Question) -> Self {
         let Question { request_id, codon_id, reason, .. } = question;
         let (title, text) = match question.tool_name.as_ref().zip(question.tool_input.as_ref()) {
@@ -47,7 +47,7 @@ impl Permit {
                     _ => 0,
                 };
                 self.first_row.update(|row| row.saturating_add_signed(rows));
-                return (Some(Dialog::Permit(self)), None);
+                return (Some(Dialog::PermissionPrompt(self)), None);
             }
         };
         (None, Some(Command::Answer { request: self.request, allows }))

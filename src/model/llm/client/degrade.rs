@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::Client;
 use crate::model::llm::quirks::{OPTIONAL_FIELDS, OptionalField};
 use crate::model::llm::repair::seals;
-use crate::model::llm::{Message, Request, room};
+use crate::model::llm::{Message, Request, output_limit};
 use crate::protocol::{Fault, FaultKind};
 
 type Fields = Vec<&'static OptionalField>;
@@ -31,7 +31,7 @@ const OUTPUT_WORDS: [&str; 8] = [
     "in the output",
 ];
 
-pub struct Concessions {
+pub struct Degradation {
     pub fields: Fields,
     pub max_output: u64,
 }
@@ -44,13 +44,13 @@ pub struct Sent {
 }
 
 impl Client {
-    pub(super) fn known_concessions(&self) -> Concessions {
+    pub(super) fn known_concessions(&self) -> Degradation {
         let fields = REFUSED_FIELDS.lock().get(&self.key()).cloned().unwrap_or_default();
-        Concessions { fields, max_output: u64::MAX }
+        Degradation { fields, max_output: u64::MAX }
     }
 
     /// Only a request that was then accepted proves that the fields were at fault.
-    pub(super) fn remember(&self, Concessions { fields, .. }: Concessions) {
+    pub(super) fn remember(&self, Degradation { fields, .. }: Degradation) {
         let mut all = REFUSED_FIELDS.lock();
         let known = all.entry(self.key()).or_default();
         for field in fields {
@@ -68,7 +68,7 @@ impl Client {
     /// Returns whether there was anything to give up.
     pub(super) fn concede(
         &self,
-        made: &mut Concessions,
+        made: &mut Degradation,
         request: Request,
         sent: &mut Sent,
         fault: &Fault,
@@ -80,7 +80,7 @@ impl Client {
             made.fields.push(field);
             return true;
         }
-        let least = room::least_output(&self.model);
+        let least = output_limit::least_output(&self.model);
         if (is_invalid || fault.kind == FaultKind::ContextFull)
             && OUTPUT_WORDS.iter().any(|word| text.contains(word))
             && sent.max_output > least

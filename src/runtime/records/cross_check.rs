@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use crate::protocol::{Change, EventId, StateTransition, Time};
 use crate::store::{self, Announced, Damaged, Layout};
 
-pub struct Witness<'a> {
+pub struct CrossCheck<'a> {
     layout: &'a Layout,
     announced: Vec<Announced>,
     places: HashMap<EventId, usize>,
@@ -16,7 +16,7 @@ pub struct Witness<'a> {
     has_facts: bool,
 }
 
-impl<'a> Witness<'a> {
+impl<'a> CrossCheck<'a> {
     /// Comes before the log is read, which a run may be adding to.
     pub fn of(layout: &'a Layout) -> Self {
         let announced = store::announced(layout);

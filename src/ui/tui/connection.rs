@@ -28,7 +28,7 @@ const STATUS_ID: &str = "status";
 /// The live events that wait for the history to end. Beyond this, the rest of it is given up.
 const MOST_HELD: usize = 2_000;
 
-pub enum News {
+pub enum Update {
     Event(Event),
     Status(PlanStatus),
     Checkpoints(Vec<Checkpoint>),
@@ -57,7 +57,7 @@ pub struct Checkpoint {
 pub struct Link {
     pub execution: PathBuf,
     socket: WebSocketStream<MaybeTlsStream<TcpStream>>,
-    ready: VecDeque<News>,
+    ready: VecDeque<Update>,
     /// How many of the events from before the handshake have yet to come.
     history_owed: u64,
     held: Vec<Event>,
@@ -119,7 +119,7 @@ impl Link {
     }
 
     /// `None` once the connection has ended. Cancelling it loses nothing.
-    pub async fn next(&mut self) -> Option<News> {
+    pub async fn next(&mut self) -> Option<Update> {
         loop {
             if let Some(news) = self.ready.pop_front() {
                 return Some(news);
@@ -157,18 +157,18 @@ impl Link {
         match &*event.kind {
             "plan.status" => {
                 self.status_due = Some(Instant::now() + STATUS_REFRESH);
-                self.ready.extend(PlanStatus::deserialize(event.data).map(News::Status));
+                self.ready.extend(PlanStatus::deserialize(event.data).map(Update::Status));
             }
             "checkpoint.list" => {
                 let listed = Vec::deserialize(&event.data["checkpoints"]);
-                self.ready.extend(listed.map(News::Checkpoints));
+                self.ready.extend(listed.map(Update::Checkpoints));
             }
             "history.batch" if self.history_owed > 0 => {
                 let events = event.data["events"].as_array_mut().map(std::mem::take);
                 // What the journal gained after the handshake also comes live.
                 for past in events.into_iter().flatten().take(self.history_owed as usize) {
                     self.history_owed -= 1;
-                    self.ready.extend(Event::deserialize(past).map(News::Event));
+                    self.ready.extend(Event::deserialize(past).map(Update::Event));
                 }
                 if self.history_owed == 0 || event.data["hasMore"] != true {
                     self.end_history();
@@ -194,7 +194,7 @@ impl Link {
 
     fn end_history(&mut self) {
         self.history_owed = 0;
-        self.ready.extend(self.held.drain(..).map(News::Event));
+        self.ready.extend(self.held.drain(..).map(Update::Event));
     }
 
     fn hasten_status(&mut self) {

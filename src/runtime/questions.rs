@@ -13,13 +13,13 @@ use crate::support::clock::{Instant, sleep, timeout_at};
 /// The terminal UI connects just after the run has begun, and a first question may come sooner.
 const SCREEN_START: Duration = Duration::from_secs(10);
 
-pub struct Desk {
+pub struct Questions {
     present: watch::Sender<HashSet<ClientId>>,
     open: Mutex<Vec<(Question, oneshot::Sender<bool>)>>,
     screen_due: Option<Instant>,
 }
 
-impl Desk {
+impl Questions {
     pub fn new(has_screen: bool) -> Self {
         let screen_due = has_screen.then(|| Instant::now() + SCREEN_START);
         Self { present: watch::Sender::default(), open: Mutex::default(), screen_due }
@@ -59,9 +59,9 @@ impl Worker {
         limit: Duration,
         moot: impl Future<Output = ()>,
     ) -> Resolution {
-        let desk = &self.site.desk;
-        let mut present = desk.present.subscribe();
-        if let Some(due) = desk.screen_due {
+        let questions = &self.context.questions;
+        let mut present = questions.present.subscribe();
+        if let Some(due) = questions.screen_due {
             let _ = timeout_at(due, present.wait_for(|present| !present.is_empty())).await;
         }
         if present.borrow().is_empty() {
@@ -69,7 +69,7 @@ impl Worker {
         }
         let (request_id, codon_id) = (question.request_id.clone(), question.codon_id.clone());
         let (answer, answered) = oneshot::channel();
-        desk.open().push((question.clone(), answer));
+        questions.open().push((question.clone(), answer));
         self.emit(EventBody::PermissionRequested(question)).await;
         let outcome = tokio::select! {
             biased;
@@ -79,7 +79,7 @@ impl Worker {
             _ = present.wait_for(HashSet::is_empty) => Resolution::NobodyThere,
             () = sleep(limit) => Resolution::TimedOut,
         };
-        desk.take(&request_id);
+        questions.take(&request_id);
         self.emit(EventBody::PermissionResolved { request_id, codon_id, outcome }).await;
         outcome
     }

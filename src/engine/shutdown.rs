@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::budget::Trip;
-use super::starting::Interrupt;
+use super::attempt_start::Interrupt;
+use super::budget::LimitHit;
 use super::{Activity, Effect, Engine, Exit, Fact, Pause, UNATTENDED_GRACE, nothing_to_do};
 use crate::protocol::{CodonId, RunOutcome, RunState, Time};
 
@@ -14,11 +14,11 @@ const WATCHDOG: Duration = Duration::from_secs(30);
 const SHUTTING_DOWN: &str =
     "Shutting down: waiting for agent process to exit. Send server.force_shutdown to force quit.";
 
-pub struct Closing {
+pub struct Shutdown {
     pub exit: Exit,
     pub deadline: Time,
     /// Everything is done, and only clients are being waited for.
-    pub farewell: bool,
+    pub only_clients_are_left: bool,
 }
 
 impl Engine {
@@ -31,34 +31,36 @@ impl Engine {
             self.info(format!("The run is incomplete. {reason} Server shutting down."));
         } else if did_nothing {
             self.info(nothing_to_do(&self.options.execution));
-            return self.bid_farewell(Exit::NothingToDo);
+            return self.wait_for_clients(Exit::NothingToDo);
         } else {
             self.info("All codons completed successfully. Server shutting down.");
         }
-        self.bid_farewell(Exit::Completed);
+        self.wait_for_clients(Exit::Completed);
     }
 
-    fn bid_farewell(&mut self, exit: Exit) {
-        self.closing = Some(Closing { exit, deadline: self.now + FAREWELL, farewell: true });
-        self.end_farewell_if_alone();
+    fn wait_for_clients(&mut self, exit: Exit) {
+        self.shutdown =
+            Some(Shutdown { exit, deadline: self.now + FAREWELL, only_clients_are_left: true });
+        self.exit_if_no_client_is_left();
     }
 
-    pub(super) fn end_farewell_if_alone(&mut self) {
-        if self.clients.is_empty() && self.closing.as_ref().is_some_and(|closing| closing.farewell)
+    pub(super) fn exit_if_no_client_is_left(&mut self) {
+        if self.clients.is_empty()
+            && self.shutdown.as_ref().is_some_and(|shutdown| shutdown.only_clients_are_left)
         {
-            self.closing_deadline_passed();
+            self.shutdown_deadline_passed();
         }
     }
 
-    pub(super) fn closing_deadline_passed(&mut self) {
-        match self.closing.take() {
-            Some(Closing { exit, farewell: true, .. }) => self.shut_down(exit),
-            Some(Closing { exit: Exit::StoppedByClient, .. }) => {
+    pub(super) fn shutdown_deadline_passed(&mut self) {
+        match self.shutdown.take() {
+            Some(Shutdown { exit, only_clients_are_left: true, .. }) => self.shut_down(exit),
+            Some(Shutdown { exit: Exit::StoppedByClient, .. }) => {
                 self.exit(Exit::Failed(format!(
                     "The running step did not stop within {WATCHDOG:?}"
                 )));
             }
-            Some(Closing { exit, .. }) => self.exit(exit),
+            Some(Shutdown { exit, .. }) => self.exit(exit),
             None => {}
         }
     }
@@ -71,14 +73,14 @@ impl Engine {
     }
 
     /// With no job running.
-    pub(super) fn pause(&mut self, codon: &CodonId, trip: &Trip) {
-        if self.unpriced.trip.as_ref() == Some(trip) {
-            return self.pause_for(Pause::Unpriced(codon.clone(), trip.message.clone()));
+    pub(super) fn pause(&mut self, codon: &CodonId, limit_hit: &LimitHit) {
+        if self.unpriced.limit_hit.as_ref() == Some(limit_hit) {
+            return self.pause_for(Pause::Unpriced(codon.clone(), limit_hit.message.clone()));
         }
         self.pause_for(Pause::Limit {
             codon: codon.clone(),
-            message: trip.message.clone(),
-            ceiling: trip.is_ceiling.then_some(trip.exceeded.currency),
+            message: limit_hit.message.clone(),
+            ceiling: limit_hit.is_ceiling.then_some(limit_hit.exceeded.currency),
         });
     }
 
@@ -108,8 +110,8 @@ impl Engine {
 
     /// A second request forces the exit, with `forced`.
     pub(super) fn request_shutdown(&mut self, graceful: Exit, forced: Exit) {
-        match &self.closing {
-            Some(Closing { farewell: true, .. }) => self.closing_deadline_passed(),
+        match &self.shutdown {
+            Some(Shutdown { only_clients_are_left: true, .. }) => self.shutdown_deadline_passed(),
             Some(_) => self.exit(forced),
             None => self.shut_down(graceful),
         }
@@ -117,21 +119,22 @@ impl Engine {
 
     pub(super) fn shut_down(&mut self, exit: Exit) {
         self.info(SHUTTING_DOWN);
-        self.closing = Some(Closing { exit, deadline: self.now + WATCHDOG, farewell: false });
+        self.shutdown =
+            Some(Shutdown { exit, deadline: self.now + WATCHDOG, only_clients_are_left: false });
         match self.activity {
             Activity::Attempt(_) => self.interrupt(Interrupt::Shutdown),
             Activity::AwaitingApproval { .. }
-            | Activity::Settling(_)
+            | Activity::Finalization(_)
             | Activity::CatchingUp { .. } => self.effects.push(Effect::StopJob),
             // Half a rollback helps nobody, and a whole one is quick.
             Activity::RollingBack(_) | Activity::Exited => {}
-            Activity::Idle { .. } | Activity::RetryWait { .. } => self.finish_closing(),
+            Activity::Idle { .. } | Activity::RetryWait { .. } => self.finish_shutdown(),
         }
     }
 
     /// With no job running.
-    pub(super) fn finish_closing(&mut self) {
-        let exit = self.closing.take().expect("a shutdown is under way").exit;
+    pub(super) fn finish_shutdown(&mut self) {
+        let exit = self.shutdown.take().expect("a shutdown is under way").exit;
         self.end_run(&exit);
         self.exit(exit);
     }
@@ -139,7 +142,7 @@ impl Engine {
     /// A run that is still open stays so, as after a crash.
     pub(super) fn exit(&mut self, exit: Exit) {
         self.conclude_run(&exit);
-        self.closing = None;
+        self.shutdown = None;
         self.activity = Activity::Exited;
         self.effects.push(Effect::Exit(exit));
     }
@@ -147,7 +150,7 @@ impl Engine {
     pub(super) fn is_finished(&self) -> bool {
         let head_is_settled = self.history.head().is_none_or(|head| {
             let removed = self.route.find(head.slot()).is_none();
-            head.settled || removed || (head.accepted && !head.needs_settling())
+            head.finalized || removed || (head.accepted && !head.needs_finalizing())
         });
         head_is_settled && self.next_slot().is_none()
     }
