@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Measures the figures of docs/performance.md, or those whose names are given: standard, tokens,
+# Measures the figures of docs/internals/performance.md, or those whose names are given: standard, tokens,
 # loop, checkpoint, latency, memory, sandbox, data. It needs Linux, Node.js 22, git, GNU time,
 # iproute2 and bubblewrap, and installs the peers under target/.
 set -euo pipefail

@@ -1,5 +1,5 @@
 //! Hankweave runs long, unattended agent workflows. The product is the `hankweave` binary;
-//! `docs/architecture.md` maps the modules below.
+//! `docs/internals/architecture.md` maps the modules below.
 
 #![cfg_attr(not(test), warn(clippy::disallowed_methods))]
 

@@ -1,4 +1,4 @@
-//! The figures of docs/performance.md. `benches/run.sh` installs the peers and runs this.
+//! The figures of docs/internals/performance.md. `benches/run.sh` installs the peers and runs this.
 
 mod agents;
 mod data;

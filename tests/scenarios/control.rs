@@ -28,7 +28,7 @@ fn the_manuals_client_starts_skips_rolls_back_and_shuts_down() {
     let mut running = world.start(&["--no-autostart"]);
     let python =
         std::env::var_os("HANKWEAVE_TEST_PYTHON").expect("HANKWEAVE_TEST_PYTHON names a Python");
-    let program = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/client.py");
+    let program = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/client.py");
     let output = world
         .command(python)
         .args([program, &running.port().to_string(), "a", "b"])

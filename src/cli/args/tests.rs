@@ -114,7 +114,7 @@ fn a_hank_in_the_current_directory_is_offered_instead_of_the_welcome() {
 
 #[test]
 fn the_help_and_the_manual_name_every_flag() {
-    let (help, manual) = (Args::help(), include_str!("../../../docs/command-line.md"));
+    let (help, manual) = (Args::help(), include_str!("../../../docs/reference/command-line.md"));
     for flag in Args::command().get_arguments() {
         let long = format!("--{}", flag.get_long().unwrap());
         assert!(flag.is_hide_set() || help.contains(&long), "{long}");

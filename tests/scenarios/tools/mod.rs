@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::trial::Trial;
 
-/// Pi's is 5,564 bytes; see docs/performance.md.
+/// Pi's is 5,564 bytes; see docs/internals/performance.md.
 #[test]
 fn the_first_request_of_the_standard_job_is_under_three_quarters_of_pis() {
     let prompt = "Read notes.txt and write a summary to summary.md.";

@@ -1,4 +1,4 @@
-//! Runs the Claude Code program, one process per prompt. `docs/claude-code.md` lists the habits of
+//! Runs the Claude Code program, one process per prompt. `docs/reference/claude-code.md` lists the habits of
 //! that program which this module answers.
 
 mod call;

@@ -1,4 +1,4 @@
-// What the server sends besides events, as far as the page reads it. See docs/protocol.md.
+// What the server sends besides events, as far as the page reads it. See docs/reference/protocol.md.
 
 import type { BudgetLimits, Event, LoopContext, Tokens } from "./events.js";
 
@@ -22,7 +22,7 @@ export interface Lineage {
   index: number;
   name: string;
   rolledBack: boolean;
-  /** A codon's state, as in docs/inspection.md. */
+  /** A codon's state, as in docs/guides/inspection.md. */
   state: string;
   checkpoints: Checkpoint[];
 }
