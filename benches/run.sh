@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Measures the figures of docs/internals/performance.md, or those whose names are given: standard, tokens,
-# loop, checkpoint, latency, memory, sandbox, data. It needs Linux, Node.js 22, git, GNU time,
-# iproute2 and bubblewrap, and installs the peers under target/.
+# Measures the figures of docs/internals/performance.md, or those whose names are given: standard,
+# tokens, loop, checkpoint, latency, memory, sandbox, data. It needs Linux, Node.js 22, git,
+# GNU time, iproute2 and bubblewrap, and installs the peers under target/.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

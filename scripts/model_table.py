@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes the bundled model table to stdout. docs/reference/models.md says where the inputs come from.
+"""Writes the bundled model table to stdout. docs/reference/models.md names its inputs.
 
 usage: model_table.py MODELS_DEV_JSON PI_AI_DATA_DIR LITELLM_JSON > src/model/catalog/models.tsv
 

@@ -1,6 +1,6 @@
 //! Kills the real binary all through a hank, and checks what the same command makes of the rest.
-//! `docs/internals/reliability.md` describes the method. `HANKWEAVE_TEST_KILLS` and `HANKWEAVE_TEST_SEED`
-//! scale and vary it.
+//! `docs/internals/reliability.md` describes the method. `HANKWEAVE_TEST_KILLS` and
+//! `HANKWEAVE_TEST_SEED` scale and vary it.
 
 mod full_disk;
 mod night;

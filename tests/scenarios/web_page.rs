@@ -306,7 +306,8 @@ fn the_page_shows_nothing_until_it_has_the_token() {
     assert_eq!(page.evaluate("location.search"), "", "the token leaves the address");
 }
 
-/// Prints the figures of docs/guides/web-page.md, and asserts only what does not depend on the machine.
+/// Prints the page's figures in docs/internals/performance.md, and asserts only what does not
+/// depend on the machine.
 #[test]
 #[ignore = "needs Chromium"]
 fn view_holds_100_000_events_in_a_few_rows_and_works_by_keyboard() {

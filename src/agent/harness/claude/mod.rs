@@ -1,5 +1,5 @@
-//! Runs the Claude Code program, one process per prompt. `docs/reference/claude-code.md` lists the habits of
-//! that program which this module answers.
+//! Runs the Claude Code program, one process per prompt. `docs/reference/claude-code.md` lists the
+//! habits of that program which this module answers.
 
 mod call;
 mod hooks;

@@ -1,4 +1,5 @@
-// What the server sends besides events, as far as the page reads it. See docs/reference/protocol.md.
+// What the server sends besides events, as far as the page reads it.
+// See docs/reference/protocol.md.
 
 import type { BudgetLimits, Event, LoopContext, Tokens } from "./events.js";
 
