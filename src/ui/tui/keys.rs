@@ -101,7 +101,7 @@ impl App {
         match letter {
             'a' => Some(Confirm::new(
                 &format!("Run {} again", self.current()?.name),
-                "It starts anew on the files as they are now, and is paid for again.",
+                "It starts anew on the files as it first found them, and is paid for again.",
                 Command::Redo,
             )),
             's' => about_work(

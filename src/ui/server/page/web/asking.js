@@ -10,10 +10,10 @@ import { button, html } from "./dom.js";
  * @param {Session} session
  * @param {Payloads["permission.requested"]} question
  */
-function card(session, { requestId, codonId, toolName, toolInput = {}, reason }) {
+function card(session, { requestId, codonId, toolName, toolInput, reason }) {
   const title = toolName ? `Allow this ${toolName} call in ${codonId}?` : `Start ${codonId}?`;
   const answer = (/** @type {boolean} */ allow) => () => session.send("permission.answer", { requestId, allow });
-  const lines = Object.entries(toolInput).map(
+  const lines = Object.entries(toolInput ?? {}).map(
     ([key, value]) => `${key}: ${typeof value === "string" ? value : JSON.stringify(value)}`,
   );
   return html(

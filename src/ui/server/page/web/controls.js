@@ -74,7 +74,7 @@ async function endCodon(session, verb, text, command) {
 /** @param {Session} session */
 async function runAgain(session) {
   const attempt = session.execution.line.at(-1);
-  const text = "It starts anew on the files as they are now, and is paid for again.";
+  const text = "It starts anew on the files as it first found them, and is paid for again.";
   if (attempt && (await ask({ title: `Run “${nameOf(attempt)}” again?`, text, confirm: "Run again" }))) session.send("codon.redo");
 }
 

@@ -29,9 +29,10 @@ const line = (tone, label, text) => ({ tone, label, text });
 
 /** @type {{[Type in keyof Payloads]?: (data: Payloads[Type]) => Reading | undefined}} */
 const READINGS = {
-  "assistant.action": ({ action, content, toolName = "Tool", toolInput = {} }) => {
+  "assistant.action": ({ action, content, toolName = "Tool", toolInput: input }) => {
     if (action === "message") return line("agent", "Agent", content);
     if (action === "thinking") return line("thought", "Thinking", content);
+    const toolInput = /** @type {Record<string, unknown>} */ (input ?? {});
     const telling = TELLING_INPUTS.map((key) => toolInput[key]).find(Boolean);
     const detail = Object.entries(toolInput).map(([key, value]) => `${key}:\n${show(value)}`);
     return { ...line("tool", toolName, show(telling ?? toolInput)), detail: detail.join("\n\n") };

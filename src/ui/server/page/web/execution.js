@@ -163,7 +163,7 @@ export class Execution {
         // It is noticed at the next start, but the work stopped at the last event.
         return this.#endRun("crashed", this.lastEventTime);
       case "CodonStarted":
-        return this.#open(`${data.runId}/${this.#run.attempts++}`, data.codonId, data.loopContext, time);
+        return this.#open(`${data.runId}/${this.#run.attempts++}`, data.codonId ?? "", data.loopContext, time);
     }
     const attempt = this.#current;
     if (!attempt) return;
