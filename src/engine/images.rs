@@ -20,8 +20,11 @@ pub enum WorkspaceFact {
     /// A later start that finds less than this knows that the workspace was emptied.
     Holds(Occupancy),
     /// The files of this image are to be put back, by the next start if need be.
-    AttemptOutputs(Sha),
-    Repaid,
+    #[serde(rename = "owed")]
+    RestorePending(Sha),
+    /// The pending restore has finished.
+    #[serde(rename = "repaid")]
+    RestoreDone,
     /// The workspace was emptied, with work in it that no image has.
     Lost,
     /// The files have gone back to an image, and these services belong to them.
@@ -129,8 +132,8 @@ impl Images {
         match fact {
             WorkspaceFact::Imaged(id, occasion) => self.add(id, occasion),
             WorkspaceFact::Holds(holding) => self.holding = Some(*holding),
-            WorkspaceFact::AttemptOutputs(image) => self.owed = Some(image.clone()),
-            WorkspaceFact::Repaid => self.owed = None,
+            WorkspaceFact::RestorePending(image) => self.owed = Some(image.clone()),
+            WorkspaceFact::RestoreDone => self.owed = None,
             WorkspaceFact::Lost => self.is_lost = true,
             WorkspaceFact::Rewound(services) => {
                 (self.services, self.is_dirty) = (services.as_slice().into(), false)

@@ -116,7 +116,7 @@ impl Dispatcher<'_> {
             }
             return Ok(());
         };
-        self.note(WorkspaceFact::AttemptOutputs(image.clone()))?;
+        self.note(WorkspaceFact::RestorePending(image.clone()))?;
         let put_back = context
             .checkpoints
             .lock()
@@ -129,7 +129,7 @@ impl Dispatcher<'_> {
         if was_emptied {
             self.tell("The workspace had been emptied, and its files are restored.");
         }
-        self.note(WorkspaceFact::Repaid)
+        self.note(WorkspaceFact::RestoreDone)
     }
 
     /// Follows each step that may have filled or emptied the workspace.

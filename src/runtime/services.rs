@@ -148,7 +148,7 @@ impl Worker {
     /// Undoes what `work` changes in the workspace, apart from the services' own files.
     async fn keeping_files<T>(&self, work: impl Future<Output = T>) -> anyhow::Result<T> {
         let (image, began) = (self.take_image().await?, SystemTime::now());
-        self.record(WorkspaceFact::AttemptOutputs(image.clone())).await;
+        self.record(WorkspaceFact::RestorePending(image.clone())).await;
         self.barrier().await;
         let outcome = work.await;
         let children = self.background.lock().first..self.context.supervisor.spawned();
@@ -163,7 +163,7 @@ impl Worker {
         for line in Vec::from_iter(remarks(&put_back)) {
             self.send(Message::Tell(line)).await;
         }
-        self.record(WorkspaceFact::Repaid).await;
+        self.record(WorkspaceFact::RestoreDone).await;
         self.barrier().await;
         Ok(outcome)
     }

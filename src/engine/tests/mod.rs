@@ -3,3 +3,4 @@ mod flow;
 mod overnight;
 mod properties;
 mod simulator;
+mod stored_names;
