@@ -245,7 +245,7 @@ pub struct Args {
     pub warnings: Vec<String>,
     /// The command line, sorted.
     #[arg(skip)]
-    words: words::Words,
+    words: words::SortedArguments,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -255,7 +255,7 @@ pub enum Mode {
     /// Nothing was asked for, and there is no `hank.json` here.
     Welcome,
     /// Nothing was asked for, and there is a `hank.json` here.
-    Offer,
+    OfferToRun,
     Attach,
     List,
     Status,
@@ -318,7 +318,7 @@ impl Args {
         })
     }
 
-    fn of_words(command: clap::Command, words: words::Words) -> Result<Self, UsageError> {
+    fn of_words(command: clap::Command, words: words::SortedArguments) -> Result<Self, UsageError> {
         let matches = command.try_get_matches_from(&words.flags).map_err(invalid_value)?;
         let mut args = Self::from_arg_matches(&matches).map_err(invalid_value)?;
         args.words = words.clone();
@@ -361,7 +361,7 @@ impl Args {
         } else if names_work || self.headless {
             Mode::Run
         } else if cwd.join("hank.json").exists() {
-            Mode::Offer
+            Mode::OfferToRun
         } else {
             Mode::Welcome
         }

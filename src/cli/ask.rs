@@ -10,7 +10,7 @@ use crate::store::{Answer, Dialog};
 use crate::support::clock::Instant;
 use crate::support::process::Environment;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_ANSWER: u64 = 1024;
 const CI_VARIABLES: [&str; 6] =
     ["CI", "GITHUB_ACTIONS", "GITLAB_CI", "JENKINS", "CIRCLECI", "TRAVIS"];
@@ -60,7 +60,7 @@ fn is_automated(environment: &Environment) -> bool {
 /// is still reading stdin, so the caller must take "no" as the end of the command.
 pub fn confirm(prompt: &str) -> bool {
     print::prompt(prompt);
-    let answer = answer_within(PATIENCE, || io::stdin().lock());
+    let answer = answer_within(ANSWER_TIMEOUT, || io::stdin().lock());
     if answer.is_none() || !io::stdin().is_terminal() {
         print::out("");
     }
@@ -68,7 +68,7 @@ pub fn confirm(prompt: &str) -> bool {
 }
 
 fn answer_within<R: BufRead>(
-    patience: Duration,
+    timeout: Duration,
     input: impl FnOnce() -> R + Send + 'static,
 ) -> Option<bool> {
     let (sender, answer) = mpsc::channel();
@@ -78,8 +78,8 @@ fn answer_within<R: BufRead>(
     });
     let asked = Instant::now();
     loop {
-        match answer.recv_timeout(patience.saturating_sub(asked.elapsed())) {
-            Err(mpsc::RecvTimeoutError::Timeout) if asked.elapsed() < patience => {}
+        match answer.recv_timeout(timeout.saturating_sub(asked.elapsed())) {
+            Err(mpsc::RecvTimeoutError::Timeout) if asked.elapsed() < timeout => {}
             answered => return answered.ok(),
         }
     }
@@ -91,7 +91,7 @@ mod tests {
 
     #[test]
     fn only_y_and_yes_agree() {
-        let answer = |typed: &'static str| answer_within(PATIENCE, || typed.as_bytes());
+        let answer = |typed: &'static str| answer_within(ANSWER_TIMEOUT, || typed.as_bytes());
         for typed in ["y\n", "YES\r\n", " Yes "] {
             assert_eq!(answer(typed), Some(true), "{typed:?}");
         }

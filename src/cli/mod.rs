@@ -3,14 +3,13 @@
 mod args;
 mod ask;
 mod cleanup;
-mod greeting;
+mod hank_source;
 mod init;
 mod inspect;
 mod journal;
 mod kept;
 mod models;
 mod notes;
-mod obtain;
 mod outcome;
 mod pack;
 mod page;
@@ -19,6 +18,7 @@ mod report;
 mod run;
 mod signals;
 mod sources;
+mod startup_message;
 mod terminal;
 mod view;
 
@@ -37,7 +37,7 @@ use crate::store::{self, Answer, Data, Dialog, ExecutionRequest};
 use crate::support::process::Environment;
 use crate::support::secrets::{self, Secret};
 use args::{Args, Mode, UsageError};
-use obtain::Hank;
+use hank_source::Hank;
 
 /// One use of the command: its arguments, and all that it takes from the process around it.
 #[derive(Clone)]
@@ -46,7 +46,7 @@ struct Invocation {
     cwd: PathBuf,
     env: Environment,
     settings_files: SettingsFiles,
-    kept: kept::Kept,
+    kept: kept::KeptSettings,
 }
 
 pub fn main() -> ExitCode {
@@ -87,8 +87,8 @@ fn run_command(env: Environment) -> Result<ExitCode, Failure> {
 impl Invocation {
     fn dispatch(&self) -> Result<ExitCode, Failure> {
         let mode = self.args.mode(&self.cwd);
-        if matches!(mode, Mode::Run | Mode::Rollback | Mode::Offer) {
-            print::never_wait();
+        if matches!(mode, Mode::Run | Mode::Rollback | Mode::OfferToRun) {
+            print::stop_blocking_on_readers();
         }
         if self.args.json {
             print::reserve_stdout();
@@ -118,7 +118,7 @@ impl Invocation {
             Mode::Help => print::out(Args::help()),
             Mode::Welcome => print::out(report::WELCOME),
             Mode::Init => print::out(init::init(&self.cwd)?),
-            Mode::Offer => return self.offer(),
+            Mode::OfferToRun => return self.offer(),
             Mode::Attach => self.attach()?,
             Mode::List => self.list()?,
             Mode::Status => self.status()?,
@@ -158,7 +158,7 @@ impl Invocation {
     /// Returns the hank's warnings.
     fn validate(&self) -> anyhow::Result<Vec<String>> {
         let data = self.data()?;
-        let hank = self.obtain(&data)?;
+        let hank = self.obtain_hank(&data)?;
         match self.args.execution {
             Some(_) => self.resumed(&data, &hank)?.validate_hank(&hank, &data),
             None => self.validate_hank(&hank, &data),
@@ -170,20 +170,20 @@ impl Invocation {
         let (spec, machine) = (self.spec(data, hank), self.machine());
         let loaded = spec.load(machine, spec.access());
         // An invalid hank is shown under the same heading, so its signature leaves out less.
-        let wanted = spec.execution_request(machine, loaded.as_ref().ok());
-        let signature = wanted
+        let request = spec.execution_request(machine, loaded.as_ref().ok());
+        let signature = request
             .as_ref()
             .map_err(|error| anyhow!("{error:#}"))
             .and_then(ExecutionRequest::signature);
-        if let (Ok(wanted), Ok(signature)) = (&wanted, &signature) {
-            let managed = || wanted.managed_root.join(format!("validation-{signature:.6}"));
-            let execution = wanted.directory.clone().unwrap_or_else(managed);
-            print::out(report::validating(&spec.hank.file, wanted.data.path(), &execution));
+        if let (Ok(request), Ok(signature)) = (&request, &signature) {
+            let managed = || request.managed_root.join(format!("validation-{signature:.6}"));
+            let execution = request.directory.clone().unwrap_or_else(managed);
+            print::out(report::validating(&spec.hank.file, request.data.path(), &execution));
         }
         let loaded = loaded?;
         signature?;
         spec.check(machine, &loaded)?;
-        obtain::describe_remote(hank, &loaded);
+        hank_source::describe_remote(hank, &loaded);
         self.describe_kept(&loaded.settings).into_iter().for_each(print::out);
         print::out(report::valid(
             &loaded,

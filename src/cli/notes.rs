@@ -15,7 +15,7 @@ pub enum NotesAction {
 
 impl Invocation {
     pub(super) fn notes(&self, action: NotesAction) -> anyhow::Result<()> {
-        let hank = self.obtain(&self.data()?)?.location;
+        let hank = self.obtain_hank(&self.data()?)?.location;
         ensure!(hank.file.is_file(), "Hank file not found: {}", hank.file.display());
         let notebook = hank.notebook(self.machine())?;
         match action {

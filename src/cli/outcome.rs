@@ -20,11 +20,11 @@ pub fn summary(ended: &Ended) -> String {
     };
 
     let mut lines = vec![String::new(), headline.trim_end().to_owned()];
-    let standings = &ended.summary.standings;
-    let is_long = standings.len() > MOST_ROWS;
-    let rows: Vec<_> = standings
+    let codon_results = &ended.summary.codon_results;
+    let is_long = codon_results.len() > MOST_ROWS;
+    let rows: Vec<_> = codon_results
         .iter()
-        .filter(|standing| !is_long || standing.state != CodonState::Completed)
+        .filter(|result| !is_long || result.state != CodonState::Completed)
         .collect();
     let width = rows.iter().map(|row| row.codon.chars().count()).max().unwrap_or_default();
     for row in rows.iter().take(MOST_ROWS) {
@@ -36,8 +36,8 @@ pub fn summary(ended: &Ended) -> String {
         ));
     }
     if is_long {
-        let completed = standings.len() - rows.len();
-        lines.push(format!("  {completed} of {} codons completed", standings.len()));
+        let completed = codon_results.len() - rows.len();
+        lines.push(format!("  {completed} of {} codons completed", codon_results.len()));
     }
     let side = ended.summary.side_cost;
     let beside =

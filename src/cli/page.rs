@@ -5,7 +5,7 @@ use std::io;
 
 use serde_json::{Value, json};
 
-use super::inspect::Report;
+use super::inspect::StatusReport;
 use crate::engine::History;
 use crate::hank::plan::Loaded;
 use crate::protocol::{BudgetLimits, Sha, Time};
@@ -15,17 +15,17 @@ use crate::support::text::shell_word;
 use crate::ui::server::PageSource;
 use crate::workspace::checkpoint;
 
-pub struct Files {
+pub struct PageData {
     layout: Layout,
     title: String,
     /// The run's ceilings. `None` when nothing runs, and the journal tells them.
     budget: Option<BudgetLimits>,
 }
 
-impl Files {
+impl PageData {
     pub fn of_run(layout: &Layout, loaded: &Loaded) -> Self {
         let pool = &loaded.plan.budget;
-        let mut files = Self::at_rest(layout);
+        let mut files = Self::of_stopped_execution(layout);
         files.budget = Some(BudgetLimits {
             max_dollars: pool.dollars,
             max_time_seconds: pool.time.map(|time| time.as_secs_f64()),
@@ -37,7 +37,7 @@ impl Files {
         files
     }
 
-    pub fn at_rest(layout: &Layout) -> Self {
+    pub fn of_stopped_execution(layout: &Layout) -> Self {
         let title = layout.root().file_name().unwrap_or_default().to_string_lossy().into_owned();
         Self { layout: layout.clone(), title, budget: None }
     }
@@ -47,11 +47,11 @@ impl Files {
     }
 }
 
-impl PageSource for Files {
+impl PageSource for PageData {
     fn overview(&self) -> io::Result<Value> {
         let unreadable = |error| io::Error::other(format!("{error:#}"));
         let execution = Observed::at(self.layout.root()).map_err(unreadable)?;
-        let (report, history) = Report::with_history(&execution).map_err(unreadable)?;
+        let (report, history) = StatusReport::with_history(&execution).map_err(unreadable)?;
         Ok(json!({
             "title": self.title,
             "now": Time::now(),

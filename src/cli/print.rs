@@ -22,12 +22,12 @@ use writer::Writer;
 /// The newest lines that are printed once the terminal UI has gone.
 const MOST_HELD: usize = 200;
 /// How long the end of a run waits for a reader who takes nothing.
-const READER_PATIENCE: Duration = Duration::from_secs(5);
+const READER_TIMEOUT: Duration = Duration::from_secs(5);
 
 static HELD: Mutex<Option<VecDeque<String>>> = Mutex::new(None);
 static STDOUT_IS_RESERVED: AtomicBool = AtomicBool::new(false);
-/// By [`Stream`], once [`never_wait`] has been called.
-static OUTLETS: OnceLock<Option<[Arc<Writer>; 2]>> = OnceLock::new();
+/// By [`Stream`], once [`stop_blocking_on_readers`] has been called.
+static WRITERS: OnceLock<Option<[Arc<Writer>; 2]>> = OnceLock::new();
 
 #[derive(Clone, Copy)]
 enum Stream {
@@ -36,8 +36,8 @@ enum Stream {
 }
 
 /// For a run: from here on, text that the reader does not take waits in memory, until [`finish`].
-pub fn never_wait() {
-    OUTLETS.get_or_init(|| {
+pub fn stop_blocking_on_readers() {
+    WRITERS.get_or_init(|| {
         let out = File::from(io::stdout().as_fd().try_clone_to_owned().ok()?);
         let err = File::from(io::stderr().as_fd().try_clone_to_owned().ok()?);
         let identity = |file: &File| file.metadata().ok().map(|it| (it.dev(), it.ino()));
@@ -50,12 +50,12 @@ pub fn never_wait() {
 
 /// Before the process exits: hands over what still waits, for as long as the reader takes any.
 pub fn finish() {
-    let Some(Some([out, err])) = OUTLETS.get() else { return };
+    let Some(Some([out, err])) = WRITERS.get() else { return };
     if out.is_behind() || err.is_behind() {
         super::signals::release();
         std::thread::scope(|scope| {
-            scope.spawn(|| out.drain(READER_PATIENCE));
-            err.drain(READER_PATIENCE);
+            scope.spawn(|| out.drain(READER_TIMEOUT));
+            err.drain(READER_TIMEOUT);
         });
     }
 }
@@ -156,8 +156,8 @@ fn line(stream: Stream, text: &str) {
 /// A closed pipe is no error, so a failure to write is dropped.
 fn write(stream: Stream, text: impl AsRef<[u8]>) {
     let text = text.as_ref();
-    let _ = match (OUTLETS.get(), stream) {
-        (Some(Some(outlets)), _) => return outlets[stream as usize].send(text.into()),
+    let _ = match (WRITERS.get(), stream) {
+        (Some(Some(writers)), _) => return writers[stream as usize].send(text.into()),
         (_, Stream::Out) => io::stdout().write_all(text).and_then(|()| io::stdout().flush()),
         (_, Stream::Err) => io::stderr().write_all(text),
     };

@@ -9,8 +9,8 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use super::ask::User;
-use super::greeting::{address, introduce};
-use super::obtain::Hank;
+use super::hank_source::Hank;
+use super::startup_message::{address, print_startup};
 use super::{Invocation, outcome, page, print, signals, terminal};
 use crate::hank::config::Settings;
 use crate::hank::plan::Loaded;
@@ -29,7 +29,7 @@ const SCREEN_CLOSE: Duration = Duration::from_secs(10);
 
 pub fn run(invocation: &Invocation) -> anyhow::Result<ExitCode> {
     let data = invocation.data()?;
-    let hank = &invocation.obtain(&data)?;
+    let hank = &invocation.obtain_hank(&data)?;
     let invocation = &invocation.resumed(&data, hank)?;
     let spec = &invocation.spec(&data, hank);
     let ports = Ports {
@@ -80,7 +80,7 @@ impl Frontend for CommandLine<'_> {
 
     fn priced(&mut self, execution: &Execution, loaded: &Loaded) {
         if self.spec.rollback().is_none() {
-            introduce(self.invocation, self.spec, loaded, execution);
+            print_startup(self.invocation, self.spec, loaded, execution);
         }
     }
 
@@ -93,7 +93,7 @@ impl Frontend for CommandLine<'_> {
         let (port, runs_codons) = (listener.port(), self.spec.rollback().is_none());
         let (inbox, commands) = mpsc::channel(256);
         let server =
-            listener.with_page(page::Files::of_run(layout, loaded)).serve(event, history, inbox);
+            listener.with_page(page::PageData::of_run(layout, loaded)).serve(event, history, inbox);
         let screen = (runs_codons && self.invocation.has_screen()).then(|| tui::Options {
             title: loaded.summary.meta.as_ref().map(|meta| meta.name.clone()),
             ..self.invocation.screen_options(&loaded.settings, port, Role::Owner)

@@ -13,7 +13,7 @@ use crate::support::clock::Instant;
 
 /// A wrapper such as `npm` or `timeout` forwards a signal that its process group has had already,
 /// and the copy must not pass for a demand to quit without saving.
-const ECHO: Duration = Duration::from_millis(250);
+const DUPLICATE_WINDOW: Duration = Duration::from_millis(250);
 
 /// From here on these signals no longer end the process by themselves.
 pub fn catch() -> io::Result<StopRequests> {
@@ -28,7 +28,7 @@ pub fn catch() -> io::Result<StopRequests> {
     tokio::spawn(async move {
         let (mut arrivals, mut counted) = (select_all(streams), None::<Instant>);
         while let Some(number) = arrivals.next().await {
-            if counted.is_none_or(|at| at.elapsed() > ECHO) {
+            if counted.is_none_or(|at| at.elapsed() > DUPLICATE_WINDOW) {
                 counted = Some(Instant::now());
                 let _ = sender.send(number as u8);
             }

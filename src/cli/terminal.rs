@@ -50,11 +50,11 @@ impl Invocation {
             let session =
                 Session::connect(self.screen_options(&settings, port, Role::Watcher)).await?;
             let execution = session.execution();
-            let parting = match self.has_screen() {
+            let close_reason = match self.has_screen() {
                 true => session.show().await?,
                 false => session.follow(print::out_while_read).await,
             };
-            print::out(match parting {
+            print::out(match close_reason {
                 CloseReason::Detached => "Detached. The run goes on.".into(),
                 // Through a tunnel, the directory is on another machine.
                 CloseReason::ServerEnded => match inspect::status_of(&execution) {

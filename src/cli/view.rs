@@ -39,7 +39,9 @@ async fn serve(layout: &Layout, listener: Listener, scratch: &Path) -> Result<()
         output_directory: None,
     };
     let (inbox, mut clients) = mpsc::channel(16);
-    let server = listener.with_page(page::Files::at_rest(layout)).serve(ready, history, inbox);
+    let server = listener
+        .with_page(page::PageData::of_stopped_execution(layout))
+        .serve(ready, history, inbox);
     print::out(format!(
         "Showing {}, read-only. Ctrl-C ends it.\n  Page:      http://localhost:{port}/\n  WebSocket: ws://localhost:{port}",
         layout.root().display()

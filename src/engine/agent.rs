@@ -1,6 +1,6 @@
 //! An attempt while its agent works: launch, spend and budget trips.
 
-use super::attempt_start::{Active, Stage};
+use super::attempt_start::{ActiveAttempt, Stage};
 use super::budget::{LimitHit, Limits};
 use super::fact::{AttemptStep, Slot, Verdict};
 use super::turns::Turn;
@@ -9,7 +9,7 @@ use crate::hank::harnesses::Session;
 use crate::protocol::{CodonStatus, EventBody, Spend, Totals};
 
 impl Engine {
-    pub(super) fn launch(&mut self, mut active: Box<Active>) {
+    pub(super) fn launch(&mut self, mut active: Box<ActiveAttempt>) {
         let attempt = &self.history[active.id];
         let slot = attempt.slot().clone();
         let used = attempt.used(self.now);
@@ -21,7 +21,7 @@ impl Engine {
             active.continues = Some(session.clone());
             self.record_launch(&active);
             self.session_opened(&active, session);
-            return self.take_up_turn(active);
+            return self.resume_turn(active);
         }
         if active.interrupt.is_some() || active.limit_hit.is_some() {
             return self.end_before_launch(active);
@@ -34,12 +34,12 @@ impl Engine {
         self.start_turn(active, Turn::New);
     }
 
-    pub(super) fn agent_event(&mut self, news: AgentEvent) {
+    pub(super) fn agent_event(&mut self, agent_event: AgentEvent) {
         let Activity::Attempt(mut active) = self.take_activity() else {
-            unreachable!("{news:?} arrived with no agent running")
+            unreachable!("{agent_event:?} arrived with no agent running")
         };
         let status = self.history[active.id].status;
-        match news {
+        match agent_event {
             AgentEvent::Launching(metadata) if status == CodonStatus::Starting => {
                 active.prompt_metadata = metadata;
                 self.record_launch(&active);
@@ -66,7 +66,7 @@ impl Engine {
             AgentEvent::Spent(spend) => self.spent(&mut active, spend),
             AgentEvent::Replied => {
                 self.record_step(active.id, AttemptStep::Replied);
-                self.check_bill(&mut active);
+                self.require_known_cost(&mut active);
             }
             AgentEvent::Notice(message) => {
                 self.notice(format!("Codon {}: {message}", active.task.id))
@@ -75,7 +75,7 @@ impl Engine {
         self.activity = Activity::Attempt(active);
     }
 
-    pub(super) fn record_launch(&mut self, active: &Active) {
+    pub(super) fn record_launch(&mut self, active: &ActiveAttempt) {
         let previous_session = active.continues.as_ref().map(|session| session.id.clone());
         self.record_step(
             active.id,
@@ -118,7 +118,7 @@ impl Engine {
         }
     }
 
-    fn session_opened(&mut self, active: &Active, session: Session) {
+    fn session_opened(&mut self, active: &ActiveAttempt, session: Session) {
         let task = &active.task;
         let session_id = session.id.clone();
         self.info(format!("Started codon {} with session ID: {session_id}", task.id));
@@ -145,9 +145,9 @@ impl Engine {
         }
     }
 
-    fn spent(&mut self, active: &mut Active, spend: Spend) {
+    fn spent(&mut self, active: &mut ActiveAttempt, spend: Spend) {
         let Spend { model, tokens, cost, context_tokens } = spend;
-        self.note_bill(active.model(), tokens);
+        self.note_reported_cost(active.model(), tokens);
         self.emit(EventBody::TokenUsage {
             codon_id: active.task.id.clone(),
             tokens,
@@ -163,7 +163,11 @@ impl Engine {
     }
 
     /// After any spend, with the limit that it reached if there is one.
-    pub(super) fn stop_spending(&mut self, active: &mut Active, limit_hit: Option<LimitHit>) {
+    pub(super) fn stop_spending(
+        &mut self,
+        active: &mut ActiveAttempt,
+        limit_hit: Option<LimitHit>,
+    ) {
         let is_at_ceiling = limit_hit.as_ref().is_some_and(|limit_hit| limit_hit.is_ceiling);
         if is_at_ceiling && !self.history[active.id].sentinels.is_empty() {
             self.effects.push(Effect::SilenceSentinels);
@@ -175,7 +179,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn reconcile(&mut self, active: &Active, totals: Totals) {
+    pub(super) fn reconcile(&mut self, active: &ActiveAttempt, totals: Totals) {
         let (cost, mut tokens) = active.before_turn;
         let cost = cost + totals.cost;
         tokens += totals.tokens;

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::basis::Basis;
-use super::budget::Bounds;
+use super::budget::ConfiguredLimits;
 use super::fact::{
     Answer, AttemptEnd, AttemptId, AttemptStart, PlanChange, QuotaWait, Slot, Tracking, Verdict,
     Verification,
 };
-use super::{Ask, Spending};
+use super::{PromptKind, Spending};
 use crate::hank::harnesses::Session;
 use crate::protocol::{
     BudgetLimits, CheckpointType, CodonId, CodonStatus, SentinelState, SessionId, Sha, Time, Tokens,
@@ -22,7 +22,7 @@ pub struct Attempt {
     pub run: usize,
     /// The attempt before it on its line of history.
     pub parent: Option<AttemptId>,
-    pub opening: AttemptStart,
+    pub start: AttemptStart,
     /// What its result rests on, or was accepted for.
     pub basis: Option<Basis>,
     /// Whether `--keep-completed` accepted it, and despite which changes of the plan.
@@ -30,7 +30,7 @@ pub struct Attempt {
     pub kept_despite: Vec<PlanChange>,
     /// For how long it ran its loop's clock, up to the start of the next attempt.
     pub(super) loop_time: Duration,
-    pub bounds: Option<Bounds>,
+    pub bounds: Option<ConfiguredLimits>,
     pub reopened: bool,
     pub started: Time,
     /// How long the process did not run while it was open, and how much of that after its launch.
@@ -72,7 +72,7 @@ pub struct Attempt {
 pub struct Progress {
     pub extensions: u32,
     pub repairs: u32,
-    pub asked: Ask,
+    pub asked: PromptKind,
     /// Of what was last asked.
     pub answer: Option<Answer>,
     /// One before each repair, and one after the last.
@@ -82,7 +82,7 @@ pub struct Progress {
     /// The latest.
     pub quota_wait: Option<QuotaWait>,
     /// The length of every wait, with all of the latest.
-    pub(super) quota_booked: Duration,
+    pub(super) quota_wait_total: Duration,
     /// What the interrupted attempts used of the codon's limits.
     pub used: Used,
 }
@@ -90,7 +90,7 @@ pub struct Progress {
 impl Progress {
     pub fn quota_waited(&self, now: Time) -> Duration {
         let to_come = self.quota_wait.as_ref().map(|wait| wait.until.since(now));
-        self.quota_booked.saturating_sub(to_come.unwrap_or_default())
+        self.quota_wait_total.saturating_sub(to_come.unwrap_or_default())
     }
 }
 
@@ -103,7 +103,7 @@ pub struct Used {
 
 impl Attempt {
     pub fn slot(&self) -> &Slot {
-        &self.opening.slot
+        &self.start.slot
     }
 
     pub fn codon_id(&self) -> CodonId {
@@ -150,7 +150,7 @@ impl Attempt {
 
     /// Whether the reference made it.
     pub fn is_imported(&self) -> bool {
-        self.opening.basis.is_none() && self.opening.inputs.is_none()
+        self.start.basis.is_none() && self.start.inputs.is_none()
     }
 
     pub fn has_failed(&self) -> bool {
@@ -159,9 +159,9 @@ impl Attempt {
 
     /// What an attempt that resumes this one starts with. After a failure it may wait afresh.
     pub(super) fn progress_to_resume(&self, now: Time) -> Progress {
-        let quota_booked =
-            if self.has_failed() { Duration::ZERO } else { self.progress.quota_booked };
-        Progress { used: self.used(now), quota_booked, ..self.progress.clone() }
+        let quota_wait_total =
+            if self.has_failed() { Duration::ZERO } else { self.progress.quota_wait_total };
+        Progress { used: self.used(now), quota_wait_total, ..self.progress.clone() }
     }
 
     /// Whether a resume goes on after it, rather than running its codon again.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::attempt_start::{Active, Entry, Interrupt, Stage};
+use super::attempt_start::{ActiveAttempt, Interrupt, Stage, StartMode};
 use super::fact::{Answer, AttemptEnd, AttemptId, AttemptStep, Verdict};
 use super::{Activity, Effect, Engine, Exit, JobError, SentinelsRefused, projection};
 use crate::hank::plan::{OnExceeded, OnFailure};
@@ -20,7 +20,7 @@ pub struct PendingEnd {
 /// What follows an attempt.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Next {
-    Settle,
+    Finalize,
     Retry { max: u32, after: Duration },
     AwaitCommand,
     Pause,
@@ -36,93 +36,98 @@ enum Fixable {
 
 impl Engine {
     /// Ends the attempt as completed, unless a person or a budget says otherwise.
-    pub(super) fn end_with_agent(&mut self, active: Box<Active>) {
-        let sealing = self.cut_short(&active).unwrap_or_else(|| {
+    pub(super) fn end_with_agent(&mut self, active: Box<ActiveAttempt>) {
+        let pending_end = self.early_ending(&active).unwrap_or_else(|| {
             if self.history[active.id].progress.answer == Some(Answer::Overflowed) {
                 self.notice("Codon completed successfully due to context exceeded (loop termination condition met)");
             }
             PendingEnd::completed()
         });
-        self.leave_agent(active, sealing);
+        self.end_agent_stage(active, pending_end);
     }
 
-    pub(super) fn agent_failed(&mut self, active: Box<Active>, fault: &Fault) {
+    pub(super) fn agent_failed(&mut self, active: Box<ActiveAttempt>, fault: &Fault) {
         self.emit(EventBody::Error(ErrorData::about(
             &active.task.id,
             Severity::Codon,
             &fault.text,
         )));
-        let mut sealing = match fault.kind {
+        let mut pending_end = match fault.kind {
             FaultKind::Storage => PendingEnd::fatal(&fault.text),
             _ => self.apply_failure_policy(&active, fault.failure(), Fixable::Yes),
         };
-        sealing.ending.result_received = true;
-        sealing.ending.keeps_work = fault.kind.lies_outside_the_conversation();
-        sealing.ending.context_exceeded = fault.kind == FaultKind::ContextFull;
-        self.leave_agent(active, sealing);
+        pending_end.ending.result_received = true;
+        pending_end.ending.keeps_work = fault.kind.lets_the_conversation_resume();
+        pending_end.ending.context_exceeded = fault.kind == FaultKind::ContextFull;
+        self.end_agent_stage(active, pending_end);
     }
 
     /// Without `is_own_fault`, a budget cut the work short or a check could not run. A retry mends
     /// neither.
-    pub(super) fn checks_failed(&mut self, active: Box<Active>, message: &str, is_own_fault: bool) {
+    pub(super) fn checks_failed(
+        &mut self,
+        active: Box<ActiveAttempt>,
+        message: &str,
+        is_own_fault: bool,
+    ) {
         self.emit(EventBody::Error(ErrorData::about(&active.task.id, Severity::Codon, message)));
         let failure = Failure::new(FailureType::Unknown, is_own_fault, message);
-        let mut sealing = self.apply_failure_policy(&active, failure, Fixable::Yes);
-        sealing.ending.keeps_work = !is_own_fault;
-        sealing.ending.budget_exceeded =
+        let mut pending_end = self.apply_failure_policy(&active, failure, Fixable::Yes);
+        pending_end.ending.keeps_work = !is_own_fault;
+        pending_end.ending.budget_exceeded =
             active.limit_hit.as_ref().map(|limit_hit| limit_hit.exceeded);
-        self.leave_agent(active, sealing);
+        self.end_agent_stage(active, pending_end);
     }
 
-    fn leave_agent(&mut self, active: Box<Active>, mut sealing: PendingEnd) {
+    fn end_agent_stage(&mut self, active: Box<ActiveAttempt>, mut pending_end: PendingEnd) {
         let answer = self.history[active.id].progress.answer;
-        sealing.ending.result_received |= answer.is_some();
-        sealing.ending.context_exceeded |= answer.is_some_and(|answer| answer != Answer::Whole);
-        if sealing.ending.verdict != Verdict::Completed {
-            sealing.ending.exit_code = active.exit_code;
+        pending_end.ending.result_received |= answer.is_some();
+        pending_end.ending.context_exceeded |= answer.is_some_and(|answer| answer != Answer::Whole);
+        if pending_end.ending.verdict != Verdict::Completed {
+            pending_end.ending.exit_code = active.exit_code;
         }
-        self.drain_sentinels(active, sealing);
+        self.drain_sentinels(active, pending_end);
     }
 
     /// Ends an attempt that was interrupted or ran out of budget before its agent started.
-    pub(super) fn end_before_launch(&mut self, active: Box<Active>) {
-        let mut sealing =
-            self.cut_short(&active).expect("only an interrupt or a trip stops an attempt");
+    pub(super) fn end_before_launch(&mut self, active: Box<ActiveAttempt>) {
+        let mut pending_end =
+            self.early_ending(&active).expect("only an interrupt or a limit stops an attempt");
         if active.interrupt.is_none() && !active.must_pause() {
-            sealing.ending.not_run = true;
+            pending_end.ending.not_run = true;
             // Clients know no shorter way to `completed`.
             if self.history[active.id].status == CodonStatus::Preparing {
                 self.record_step(active.id, AttemptStep::Starting);
             }
             self.record_launch(&active);
         }
-        self.seal(active, sealing);
+        self.save_final_checkpoint(active, pending_end);
     }
 
     pub(super) fn rig_failed(
         &mut self,
-        active: Box<Active>,
+        active: Box<ActiveAttempt>,
         RigFault { operation, cause }: RigFault,
     ) {
         let in_full = format!("Rig setup failed at {operation} operation: {cause}");
         let failure = Failure::new(FailureType::Unknown, true, in_full);
         let message = format!("Rig setup failed: {cause}");
-        let sealing = self.apply_failure_policy(&active, failure, Fixable::No);
-        self.fail_unsealed(active, sealing, Severity::Fatal, message);
+        let pending_end = self.apply_failure_policy(&active, failure, Fixable::No);
+        self.fail_without_checkpoint(active, pending_end, Severity::Fatal, message);
     }
 
-    pub(super) fn no_session(&mut self, active: Box<Active>) {
+    pub(super) fn no_session(&mut self, active: Box<ActiveAttempt>) {
         let id = &active.task.id;
         let message = format!(
             "Codon {id} requires continuation from previous codon but no valid session found."
         );
-        let sealing = self.apply_failure_policy(&active, permanent(&message), Fixable::No);
-        self.fail_unsealed(active, sealing, Severity::Codon, message);
+        let pending_end = self.apply_failure_policy(&active, permanent(&message), Fixable::No);
+        self.fail_without_checkpoint(active, pending_end, Severity::Codon, message);
     }
 
     pub(super) fn sentinels_refused(
         &mut self,
-        active: Box<Active>,
+        active: Box<ActiveAttempt>,
         SentinelsRefused { refs, reasons }: SentinelsRefused,
     ) {
         let message = format!(
@@ -133,27 +138,27 @@ impl Engine {
             sentinel_refs: Some(refs),
             ..Failure::new(FailureType::SentinelLoadFailure, false, &message)
         };
-        let sealing = self.apply_failure_policy(&active, failure, Fixable::No);
-        self.fail_unsealed(active, sealing, Severity::Codon, message);
+        let pending_end = self.apply_failure_policy(&active, failure, Fixable::No);
+        self.fail_without_checkpoint(active, pending_end, Severity::Codon, message);
     }
 
     /// Trying again or going on would hide a broken set-up, so `onFailure` does not apply.
-    pub(super) fn launch_failed(&mut self, active: Box<Active>, message: String) {
-        self.fail_unsealed(active, PendingEnd::fatal(&message), Severity::Fatal, message);
+    pub(super) fn launch_failed(&mut self, active: Box<ActiveAttempt>, message: String) {
+        self.fail_without_checkpoint(active, PendingEnd::fatal(&message), Severity::Fatal, message);
     }
 
-    pub(super) fn checkpoint_failed(&mut self, active: Box<Active>, error: &str) {
+    pub(super) fn checkpoint_failed(&mut self, active: Box<ActiveAttempt>, error: &str) {
         let message = format!("Checkpoint creation failed: {error}");
-        self.fail_unsealed(active, PendingEnd::fatal(&message), Severity::Fatal, message);
+        self.fail_without_checkpoint(active, PendingEnd::fatal(&message), Severity::Fatal, message);
     }
 
-    pub(super) fn sealed(
+    pub(super) fn final_checkpoint_done(
         &mut self,
-        active: Box<Active>,
-        sealing: PendingEnd,
+        active: Box<ActiveAttempt>,
+        pending_end: PendingEnd,
         checkpoint: Result<Sha, JobError>,
     ) {
-        match (checkpoint, &sealing.ending.verdict) {
+        match (checkpoint, &pending_end.ending.verdict) {
             // The exit checkpoint is announced, but is no target for a rollback.
             (Ok(sha), Verdict::Interrupted(_)) => {
                 self.record_step(active.id, AttemptStep::ExitSaved(sha))
@@ -165,7 +170,7 @@ impl Engine {
             (Err(error), verdict) => {
                 let message = format!("Checkpoint creation failed: {error}");
                 if *verdict == Verdict::Completed {
-                    return self.fail_unsealed(
+                    return self.fail_without_checkpoint(
                         active,
                         PendingEnd::fatal(&message),
                         Severity::Fatal,
@@ -179,12 +184,12 @@ impl Engine {
                 )));
             }
         }
-        self.conclude(active, sealing);
+        self.record_attempt_end(active, pending_end);
     }
 
     pub(super) fn retry(&mut self, failed: AttemptId) {
         self.take_activity();
-        self.start_attempt(self.history[failed].slot().clone(), Entry::RetryOf(failed));
+        self.start_attempt(self.history[failed].slot().clone(), StartMode::RetryOf(failed));
     }
 
     pub(super) fn emit_snapshot(&mut self) {
@@ -200,32 +205,32 @@ impl Engine {
     }
 
     /// The ending of an attempt that a person or a budget stopped, whatever its agent says.
-    fn cut_short(&mut self, active: &Active) -> Option<PendingEnd> {
+    fn early_ending(&mut self, active: &ActiveAttempt) -> Option<PendingEnd> {
         let stopped = |message: String| Failure::new(FailureType::Unknown, true, message);
         let (verdict, next) = match (&active.interrupt, &active.limit_hit) {
             (Some(Interrupt::ForceStop(reason)), _) => {
                 (Verdict::Failed(stopped(format!("Force stopped: {reason}"))), Next::AwaitCommand)
             }
-            (Some(Interrupt::Skip), _) => (Verdict::Skipped, Next::Settle),
+            (Some(Interrupt::Skip), _) => (Verdict::Skipped, Next::Finalize),
             (Some(Interrupt::Shutdown), _) => (
                 Verdict::Interrupted(stopped("Interrupted by shutdown".into())),
                 Next::AwaitCommand,
             ),
             (None, Some(limit_hit)) => {
-                let (word, mut sealing) = match limit_hit.action(&active.task.codon) {
+                let (word, mut pending_end) = match limit_hit.action(&active.task.codon) {
                     OnExceeded::Complete => ("completed", PendingEnd::completed()),
                     OnExceeded::Fail => {
                         let failure = permanent(&format!("Budget exceeded: {}", limit_hit.message));
                         // Nothing can run after the ceiling, so there is no ignoring it.
-                        let mut sealing = match limit_hit.is_ceiling {
+                        let mut pending_end = match limit_hit.is_ceiling {
                             true => PendingEnd {
                                 ending: AttemptEnd::of(Verdict::Failed(failure)),
                                 next: Next::FailRun,
                             },
                             false => self.apply_failure_policy(active, failure, Fixable::No),
                         };
-                        sealing.ending.keeps_work = true;
-                        ("failed", sealing)
+                        pending_end.ending.keeps_work = true;
+                        ("failed", pending_end)
                     }
                     OnExceeded::Pause => {
                         let ending = AttemptEnd::of(Verdict::Interrupted(stopped(format!(
@@ -236,8 +241,8 @@ impl Engine {
                     }
                 };
                 self.notice(format!("Codon {word} (budget limit reached: {})", limit_hit.message));
-                sealing.ending.budget_exceeded = Some(limit_hit.exceeded);
-                return Some(sealing);
+                pending_end.ending.budget_exceeded = Some(limit_hit.exceeded);
+                return Some(pending_end);
             }
             (None, None) => return None,
         };
@@ -247,16 +252,16 @@ impl Engine {
     /// The one place where `onFailure` is applied.
     fn apply_failure_policy(
         &self,
-        active: &Active,
+        active: &ActiveAttempt,
         failure: Failure,
         fixable: Fixable,
     ) -> PendingEnd {
-        let retries = self.history[active.id].opening.retries;
+        let retries = self.history[active.id].start.retries;
         let next = match active.task.codon.on_failure {
             OnFailure::Ignore => {
                 return PendingEnd {
                     ending: AttemptEnd::of(Verdict::Ignored(failure)),
-                    next: Next::Settle,
+                    next: Next::Finalize,
                 };
             }
             OnFailure::Retry { max_retries, delay, max_delay }
@@ -277,30 +282,34 @@ impl Engine {
         PendingEnd { ending: AttemptEnd::of(Verdict::Failed(failure)), next }
     }
 
-    pub(super) fn seal(&mut self, active: Box<Active>, sealing: PendingEnd) {
+    pub(super) fn save_final_checkpoint(
+        &mut self,
+        active: Box<ActiveAttempt>,
+        pending_end: PendingEnd,
+    ) {
         let duration = Some(self.history[active.id].duration(self.now));
-        match &sealing.ending.verdict {
+        match &pending_end.ending.verdict {
             _ if matches!(active.interrupt, Some(Interrupt::ForceStop(_))) => {
-                return self.conclude(active, sealing);
+                return self.record_attempt_end(active, pending_end);
             }
             Verdict::Interrupted(_) => self.start_checkpoint(&active, "exit", None),
             verdict => {
                 self.start_checkpoint(&active, &verdict.checkpoint_type().to_string(), duration)
             }
         }
-        self.wait_in(active, Stage::Sealing(sealing));
+        self.wait_in(active, Stage::FinalCheckpoint(pending_end));
     }
 
-    fn fail_unsealed(
+    fn fail_without_checkpoint(
         &mut self,
-        active: Box<Active>,
-        sealing: PendingEnd,
+        active: Box<ActiveAttempt>,
+        pending_end: PendingEnd,
         severity: Severity,
         message: String,
     ) {
-        let fatal = sealing.next == Next::FailRun;
+        let fatal = pending_end.next == Next::FailRun;
         let severity = if fatal { severity } else { Severity::Codon };
-        let code = (sealing.ending.verdict.failure()).and_then(|failure| {
+        let code = (pending_end.ending.verdict.failure()).and_then(|failure| {
             (failure.kind == FailureType::SentinelLoadFailure)
                 .then_some(ErrorCode::SentinelLoadFailure)
         });
@@ -309,11 +318,11 @@ impl Engine {
             code,
             ..ErrorData::about(&active.task.id, severity, message)
         }));
-        self.conclude(active, sealing);
+        self.record_attempt_end(active, pending_end);
     }
 
-    fn conclude(&mut self, active: Box<Active>, sealing: PendingEnd) {
-        let ending = &sealing.ending;
+    fn record_attempt_end(&mut self, active: Box<ActiveAttempt>, pending_end: PendingEnd) {
+        let ending = &pending_end.ending;
         let success = ending.verdict == Verdict::Completed;
         self.record_step(active.id, AttemptStep::Ended(Box::new(ending.clone())));
         self.emit(EventBody::CodonCompleted {
@@ -330,11 +339,15 @@ impl Engine {
             failure_ignored: matches!(ending.verdict, Verdict::Ignored(_)).then_some(true),
             budget_exceeded: ending.budget_exceeded,
         });
-        self.effects.push(Effect::Tell(self.standing(active.id).to_string()));
-        self.unload_sentinels(active, sealing);
+        self.effects.push(Effect::Tell(self.codon_result(active.id).to_string()));
+        self.unload_sentinels(active, pending_end);
     }
 
-    pub(super) fn move_on(&mut self, active: &Active, PendingEnd { ending, next }: PendingEnd) {
+    pub(super) fn after_attempt(
+        &mut self,
+        active: &ActiveAttempt,
+        PendingEnd { ending, next }: PendingEnd,
+    ) {
         let id = &active.task.id;
         self.emit_snapshot();
         if matches!(active.interrupt, Some(Interrupt::ForceStop(_))) {
@@ -345,9 +358,9 @@ impl Engine {
         }
         match next {
             _ if self.shutdown.is_some() => self.finish_shutdown(),
-            Next::Settle => self.finalize(active.id),
+            Next::Finalize => self.finalize(active.id),
             Next::Retry { max, after } => {
-                let number = self.history[active.id].opening.retries + 1;
+                let number = self.history[active.id].start.retries + 1;
                 self.notice(format!("Retrying codon {id} (attempt {number}/{max})"));
                 self.activity = Activity::RetryWait { failed: active.id, until: self.now + after };
             }
@@ -363,7 +376,7 @@ impl Engine {
 
 impl PendingEnd {
     fn completed() -> Self {
-        Self { ending: AttemptEnd::of(Verdict::Completed), next: Next::Settle }
+        Self { ending: AttemptEnd::of(Verdict::Completed), next: Next::Finalize }
     }
 
     /// The fault is the machine's and not the agent's, so a resume keeps the agent's work.

@@ -17,7 +17,7 @@ use crate::protocol::{
 };
 
 /// The attempt that is under way.
-pub struct Active {
+pub struct ActiveAttempt {
     pub id: AttemptId,
     pub task: Task,
     pub stage: Stage,
@@ -44,7 +44,7 @@ pub enum Stage {
     AwaitingQuota,
     Verifying,
     DrainingSentinels(PendingEnd),
-    Sealing(PendingEnd),
+    FinalCheckpoint(PendingEnd),
     UnloadingSentinels(PendingEnd),
 }
 
@@ -56,12 +56,12 @@ pub enum Interrupt {
     ForceStop(String),
 }
 
-impl Active {
+impl ActiveAttempt {
     /// Whether its ending is settled, so that an interrupt can only hurry it.
     pub fn is_decided(&self) -> bool {
         matches!(
             self.stage,
-            Stage::DrainingSentinels(_) | Stage::Sealing(_) | Stage::UnloadingSentinels(_)
+            Stage::DrainingSentinels(_) | Stage::FinalCheckpoint(_) | Stage::UnloadingSentinels(_)
         )
     }
 
@@ -93,7 +93,7 @@ impl Active {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub enum Entry {
+pub enum StartMode {
     /// The rig runs, unless a rollback has just restored its result.
     Plain,
     WithoutRig,
@@ -105,26 +105,28 @@ pub enum Entry {
 }
 
 impl Engine {
-    pub(super) fn open_attempt(&mut self, slot: Slot, entry: Entry) {
+    pub(super) fn open_attempt(&mut self, slot: Slot, start_mode: StartMode) {
         let codon = self.route.place(&slot).codon.clone();
-        let (earlier, retries) = match (entry, self.history.position.cursor) {
-            (Entry::RetryOf(failed) | Entry::Skipping(failed), _) => {
-                (Some(failed), self.history[failed].opening.retries + 1)
+        let (earlier, retries) = match (start_mode, self.history.position.cursor) {
+            (StartMode::RetryOf(failed) | StartMode::Skipping(failed), _) => {
+                (Some(failed), self.history[failed].start.retries + 1)
             }
-            (Entry::Resuming(failed), _) if self.history[failed].has_failed() => (Some(failed), 0),
-            (Entry::Resuming(interrupted), _) => {
-                (Some(interrupted), self.history[interrupted].opening.retries)
+            (StartMode::Resuming(failed), _) if self.history[failed].has_failed() => {
+                (Some(failed), 0)
+            }
+            (StartMode::Resuming(interrupted), _) => {
+                (Some(interrupted), self.history[interrupted].start.retries)
             }
             (_, Cursor::Prepared(id)) if self.history[id].slot().is(&slot) => (Some(id), 0),
             _ => (None, 0),
         };
         let prepared_by = earlier.filter(|&id| self.history[id].rig_checkpoint.is_some());
-        let resumes = earlier.filter(|&id| self.goes_on_inside(entry, id));
+        let resumes = earlier.filter(|&id| self.resumes_conversation(start_mode, id));
         if let Some(limit_hit) = self.pause_before(&slot, resumes) {
             return self.pause(&slot.id(), &limit_hit);
         }
-        let skips_rig =
-            self.options.replay || matches!(entry, Entry::WithoutRig | Entry::Resuming(_));
+        let skips_rig = self.options.replay
+            || matches!(start_mode, StartMode::WithoutRig | StartMode::Resuming(_));
         let copies =
             codon.rig.iter().filter(|_| !skips_rig).filter_map(|step| match &step.action {
                 RigAction::Copy { to, .. } => Some(to.clone()),
@@ -135,7 +137,7 @@ impl Engine {
         if let Some(sent) = resumes.and_then(|id| self.history[id].basis.as_ref()) {
             basis.codon.prompts = sent.codon.prompts.clone();
         }
-        let opening = AttemptStart {
+        let start = AttemptStart {
             name: codon.name.clone(),
             basis: Some(basis),
             fingerprint: None,
@@ -148,7 +150,7 @@ impl Engine {
             slot: slot.clone(),
         };
         let id = AttemptId(self.history.attempts.len());
-        self.record(Fact::AttemptStarted(Box::new(opening)));
+        self.record(Fact::AttemptStarted(Box::new(start)));
 
         let limits = Limits::before_launch(
             &self.route.plan,
@@ -156,7 +158,7 @@ impl Engine {
             &self.history,
             self.now,
         );
-        let active = Box::new(Active {
+        let active = Box::new(ActiveAttempt {
             id,
             task: self.task(id),
             stage: Stage::Agent,
@@ -164,7 +166,7 @@ impl Engine {
             // A resumed attempt has work to finish or to check, so its limits are judged at its launch.
             limit_hit: self.limit_hit(&limits, Used::default(), 0).filter(|_| resumes.is_none()),
             limits,
-            interrupt: matches!(entry, Entry::Skipping(_)).then_some(Interrupt::Skip),
+            interrupt: matches!(start_mode, StartMode::Skipping(_)).then_some(Interrupt::Skip),
             continues: None,
             prompt_metadata: None,
             fallback: None,
@@ -196,14 +198,14 @@ impl Engine {
             codon: self.route.place(attempt.slot()).codon.clone(),
             run: self.history.run_of(attempt).id.clone(),
             iteration: attempt.slot().iteration(),
-            log: attempt.opening.log.clone(),
+            log: attempt.start.log.clone(),
         }
     }
 
-    pub(super) fn attempt_job_done(&mut self, mut active: Box<Active>, done: Done) {
+    pub(super) fn attempt_job_done(&mut self, mut active: Box<ActiveAttempt>, done: Done) {
         match (std::mem::replace(&mut active.stage, Stage::Agent), done) {
-            (Stage::Sealing(sealing), Done::Checkpoint(result)) => {
-                self.sealed(active, sealing, result)
+            (Stage::FinalCheckpoint(pending_end), Done::Checkpoint(result)) => {
+                self.final_checkpoint_done(active, pending_end, result)
             }
             (_, Done::Checkpoint(Err(error))) => self.checkpoint_failed(active, &error.to_string()),
             (Stage::Baseline(patterns), Done::Checkpoint(Ok(sha))) => {
@@ -225,10 +227,10 @@ impl Engine {
             }
             (stage, Done::Sentinels(result)) => self.sentinel_job_done(active, stage, result),
             (Stage::RigCheckpoint { rig_took }, Done::Checkpoint(Ok(sha))) => {
-                self.rig_sealed(active, sha, rig_took)
+                self.rig_checkpoint_done(active, sha, rig_took)
             }
             (Stage::Agent, Done::Agent(result)) => self.agent_done(active, result),
-            (Stage::AwaitingQuota, Done::Wait) => self.take_up_turn(active),
+            (Stage::AwaitingQuota, Done::Wait) => self.resume_turn(active),
             (Stage::Verifying, Done::Checks(result)) => self.verified(active, result),
             (_, done) => unreachable!("{done:?} does not answer the attempt's job"),
         }
@@ -236,7 +238,7 @@ impl Engine {
 
     pub(super) fn start_checkpoint(
         &mut self,
-        active: &Active,
+        active: &ActiveAttempt,
         label: &str,
         duration: Option<Duration>,
     ) {
@@ -256,7 +258,7 @@ impl Engine {
         }));
     }
 
-    fn run_rig(&mut self, active: Box<Active>) {
+    fn run_rig(&mut self, active: Box<ActiveAttempt>) {
         if active.interrupt.is_some() || active.limit_hit.is_some() {
             self.end_before_launch(active);
         } else if active.run_rig {
@@ -268,19 +270,23 @@ impl Engine {
     }
 
     /// `rig_took` is set if this attempt ran its rig.
-    pub(super) fn seal_rig(&mut self, active: Box<Active>, rig_took: Option<Duration>) {
+    pub(super) fn save_rig_checkpoint(
+        &mut self,
+        active: Box<ActiveAttempt>,
+        rig_took: Option<Duration>,
+    ) {
         let Some(rig_took) = rig_took else { return self.launch(active) };
         self.start_checkpoint(&active, "rig-setup", None);
         self.wait_in(active, Stage::RigCheckpoint { rig_took });
     }
 
     /// The attempt waits in `stage` for the job that was just started.
-    pub(super) fn wait_in(&mut self, mut active: Box<Active>, stage: Stage) {
+    pub(super) fn wait_in(&mut self, mut active: Box<ActiveAttempt>, stage: Stage) {
         active.stage = stage;
         self.activity = Activity::Attempt(active);
     }
 
-    fn rig_sealed(&mut self, active: Box<Active>, sha: Sha, took: Duration) {
+    fn rig_checkpoint_done(&mut self, active: Box<ActiveAttempt>, sha: Sha, took: Duration) {
         self.record_step(
             active.id,
             AttemptStep::Checkpointed { kind: CheckpointType::RigSetup, sha },

@@ -90,10 +90,10 @@ impl Engine {
     pub(super) fn difference(&self, attempt: &Attempt, codon: &Codon) -> Option<Difference> {
         let Some(then) = &attempt.basis else {
             let differs = |then: &Option<String>, now| then.as_ref().is_some_and(|it| it != now);
-            let (opening, hashes) = (&attempt.opening, &codon.format_1);
+            let (start, hashes) = (&attempt.start, &codon.format_1);
             return (self.options.data_has_changed.then_some(Difference::Data))
-                .or(differs(&opening.inputs, &hashes.inputs).then_some(Difference::Inputs))
-                .or(differs(&opening.fingerprint, &hashes.whole).then_some(Difference::Unclear));
+                .or(differs(&start.inputs, &hashes.inputs).then_some(Difference::Inputs))
+                .or(differs(&start.fingerprint, &hashes.whole).then_some(Difference::Unclear));
         };
         // A variable that the hank did not name before reached the codon all the same.
         let variables = &self.route.plan.variables;
@@ -128,7 +128,11 @@ impl Engine {
 
     /// While work is left, a new `--model` or a further variable is for that work, as when one
     /// mends a failure. Given to a finished execution, it asks for new results.
-    pub(super) fn new_request(&self, attempt: &Attempt, codon: &Codon) -> Option<Difference> {
+    pub(super) fn difference_after_finish(
+        &self,
+        attempt: &Attempt,
+        codon: &Codon,
+    ) -> Option<Difference> {
         let head = self.history.head().filter(|head| head.is_done())?;
         let (last, then, plan) = (head.basis.as_ref()?, attempt.basis.as_ref()?, &self.route.plan);
         let has_other_model =

@@ -14,25 +14,25 @@ use crate::protocol::{
 };
 
 /// Sums of prices drift by rounding; less than this is nothing.
-const DUST: f64 = 1e-9;
+const DOLLAR_EPSILON: f64 = 1e-9;
 
 /// One attempt's limits.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Limits {
-    dollars: Option<Grant>,
-    time: Option<Allowance>,
+    dollars: Option<DollarLimit>,
+    time: Option<TimeLimit>,
     output_tokens: Option<u64>,
     context_tokens: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-struct Grant {
+struct DollarLimit {
     amount: f64,
     source: String,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-struct Allowance {
+struct TimeLimit {
     from: Time,
     span: Duration,
     /// Set where the loop's clock is the one that binds: its id and its whole limit.
@@ -61,7 +61,7 @@ impl LimitHit {
 /// What the hank allows a codon in one currency, leaving aside what has been spent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Bounds {
+pub struct ConfiguredLimits {
     currency: Currency,
     of_codon: Option<f64>,
     of_loop: Option<f64>,
@@ -71,7 +71,7 @@ pub struct Bounds {
     share_of_loop: Option<f64>,
 }
 
-impl Bounds {
+impl ConfiguredLimits {
     pub fn of(plan: &Plan, place: Place<'_>, currency: Currency) -> Self {
         let caps = place.codon.caps;
         let pool = place.within.and_then(|(repeated, _)| repeated.budget.as_ref());
@@ -105,7 +105,9 @@ impl Bounds {
     pub fn are_raised(&self, plan: &Plan, place: Place<'_>) -> bool {
         let all = |it: &Self| [it.of_codon, it.of_loop, it.share_of_run, it.share_of_loop];
         let mut pairs = all(self).into_iter().zip(all(&self.renewed(plan, place)));
-        pairs.any(|(then, now)| then.is_some_and(|then| now.is_none_or(|now| now > then + DUST)))
+        pairs.any(|(then, now)| {
+            then.is_some_and(|then| now.is_none_or(|now| now > then + DOLLAR_EPSILON))
+        })
     }
 }
 
@@ -132,7 +134,7 @@ impl Engine {
     }
 
     pub(super) fn dollar_ceiling_hit(&self) -> Option<LimitHit> {
-        let ceiling = self.route.plan.budget.dollars.map(|it| Grant::new(it, "run ceiling"));
+        let ceiling = self.route.plan.budget.dollars.map(|it| DollarLimit::new(it, "run ceiling"));
         self.unpriced.limit_hit.clone().or_else(|| ceiling?.check(self.history.ledger.total()))
     }
 }
@@ -221,18 +223,18 @@ impl Limits {
     }
 }
 
-impl Grant {
+impl DollarLimit {
     fn new(amount: f64, source: impl Into<String>) -> Self {
         Self { amount: amount.max(0.0), source: source.into() }
     }
 
-    fn lower(self, other: Grant) -> Grant {
-        if other.amount + DUST < self.amount { other } else { self }
+    fn lower(self, other: DollarLimit) -> DollarLimit {
+        if other.amount + DOLLAR_EPSILON < self.amount { other } else { self }
     }
 
     fn check(&self, used: f64) -> Option<LimitHit> {
         let Self { amount: limit, source } = self;
-        (used + DUST >= *limit).then(|| LimitHit {
+        (used + DOLLAR_EPSILON >= *limit).then(|| LimitHit {
             exceeded: Exceeded { currency: Currency::Cost, limit: *limit, used },
             message: format!("Cost ${used:.4} exceeded limit ${limit:.4} [{source}]"),
             is_ceiling: false,
@@ -240,7 +242,7 @@ impl Grant {
     }
 }
 
-impl Allowance {
+impl TimeLimit {
     fn check(&self, now: Time) -> Option<LimitHit> {
         let elapsed = now.since(self.from);
         let (label, limit, used) = match &self.of_loop {
@@ -273,7 +275,7 @@ pub fn loop_is_out_of(
     let time = repeated.budget.as_ref().and_then(|pool| pool.time);
     let is_out_of_time = time.is_some_and(|limit| history.loop_time(&repeated.id, now) >= limit);
     let is_out_of_dollars = loop_pool(plan, repeated, history)
-        .is_some_and(|pool| history.line_spend.of_item(&repeated.id) + DUST >= pool);
+        .is_some_and(|pool| history.line_spend.of_item(&repeated.id) + DOLLAR_EPSILON >= pool);
     is_out_of_dollars.then_some(Currency::Cost).or(is_out_of_time.then_some(Currency::Duration))
 }
 
@@ -283,7 +285,7 @@ fn time(
     history: &History,
     cap: Option<Duration>,
     now: Time,
-) -> Option<Allowance> {
+) -> Option<TimeLimit> {
     let of_run = plan.budget.time.map(|limit| limit.saturating_sub(history.run_time(now)));
     let of_loop = place.within.and_then(|(repeated, _)| {
         let limit = repeated.budget.as_ref()?.time?;
@@ -293,7 +295,7 @@ fn time(
         ))
     });
     let candidates = [cap, of_run].into_iter().flatten().map(|span| (span, None)).chain(of_loop);
-    candidates.min_by_key(|(span, _)| *span).map(|(span, of_loop)| Allowance {
+    candidates.min_by_key(|(span, _)| *span).map(|(span, of_loop)| TimeLimit {
         from: now,
         span,
         of_loop,
@@ -301,10 +303,10 @@ fn time(
 }
 
 /// `own` is in the ledger, but is this codon's to count against what it is granted.
-fn dollars(plan: &Plan, place: Place<'_>, history: &History, own: f64) -> Option<Grant> {
+fn dollars(plan: &Plan, place: Place<'_>, history: &History, own: f64) -> Option<DollarLimit> {
     let ledger = &history.ledger;
     let codon = place.codon;
-    let own_cap = || codon.caps.dollars.map(|cap| Grant::new(cap, "codon cap"));
+    let own_cap = || codon.caps.dollars.map(|cap| DollarLimit::new(cap, "codon cap"));
     if let Some((repeated, iteration)) =
         place.within.filter(|(repeated, _)| is_pool(plan, repeated))
     {
@@ -315,13 +317,13 @@ fn dollars(plan: &Plan, place: Place<'_>, history: &History, own: f64) -> Option
                     if round == iteration { place.codon_index } else { repeated.codons.len() };
                 repeated.codons[..count].iter().map(move |earlier| (&earlier.id, round))
             });
-            Division {
+            PoolState {
                 pool: &pool,
                 total,
                 spent: history.line_spend.of_item(&repeated.id) - own,
-                later_takers: repeated.codons[place.codon_index + 1..]
+                later_unshared_codons: repeated.codons[place.codon_index + 1..]
                     .iter()
-                    .filter(|later| is_taker(&pool, later))
+                    .filter(|later| uses_unshared_dollars(&pool, later))
                     .count(),
             }
             .grant(
@@ -334,8 +336,8 @@ fn dollars(plan: &Plan, place: Place<'_>, history: &History, own: f64) -> Option
         let of_run = plan
             .budget
             .dollars
-            .map(|total| Grant::new(total - ledger.total() + own, "global remaining"));
-        return in_loop.or_else(own_cap).into_iter().chain(of_run).reduce(Grant::lower);
+            .map(|total| DollarLimit::new(total - ledger.total() + own, "global remaining"));
+        return in_loop.or_else(own_cap).into_iter().chain(of_run).reduce(DollarLimit::lower);
     }
 
     let Some(total) = plan.budget.dollars else { return own_cap() };
@@ -344,9 +346,14 @@ fn dollars(plan: &Plan, place: Place<'_>, history: &History, own: f64) -> Option
         Item::Loop(repeated) if is_pool(plan, repeated) => {
             usize::from(!pool.shares.contains_key(&repeated.id))
         }
-        _ => item.codons().iter().skip(skip).filter(|later| is_taker(pool, later)).count(),
+        _ => item
+            .codons()
+            .iter()
+            .skip(skip)
+            .filter(|later| uses_unshared_dollars(pool, later))
+            .count(),
     };
-    let later_takers = match pool.allocation {
+    let later_unshared_codons = match pool.allocation {
         Allocation::Shared => 0,
         _ => (plan.items[place.item_index..].iter().enumerate())
             .map(|(offset, item)| takers(item, if offset == 0 { place.codon_index + 1 } else { 0 }))
@@ -355,7 +362,10 @@ fn dollars(plan: &Plan, place: Place<'_>, history: &History, own: f64) -> Option
     let earlier = plan.items[..place.item_index]
         .iter()
         .map(|item| (item.id(), history.line_spend.of_item(item.id())));
-    Some(Division { pool, total, spent: ledger.total() - own, later_takers }.grant(codon, earlier))
+    Some(
+        PoolState { pool, total, spent: ledger.total() - own, later_unshared_codons }
+            .grant(codon, earlier),
+    )
 }
 
 fn is_pool(plan: &Plan, repeated: &Loop) -> bool {
@@ -363,7 +373,7 @@ fn is_pool(plan: &Plan, repeated: &Loop) -> bool {
 }
 
 /// Whether it draws on the part of the pool that no share claims.
-fn is_taker(pool: &Pool, codon: &Codon) -> bool {
+fn uses_unshared_dollars(pool: &Pool, codon: &Codon) -> bool {
     !pool.shares.contains_key(&codon.id) && codon.caps.dollars.is_none()
 }
 
@@ -383,7 +393,7 @@ fn loop_pool(plan: &Plan, repeated: &Loop, history: &History) -> Option<f64> {
             }
             None => {
                 let takers = plan.items.iter().filter(|item| match item {
-                    Item::Codon(codon) => is_taker(run, codon),
+                    Item::Codon(codon) => uses_unshared_dollars(run, codon),
                     Item::Loop(other) => !run.shares.contains_key(&other.id),
                 });
                 unshared(run, total) / takers.count() as f64
@@ -397,17 +407,21 @@ fn loop_pool(plan: &Plan, repeated: &Loop, history: &History) -> Option<f64> {
 }
 
 /// A pool of dollars at the moment that one of its codons launches.
-struct Division<'a> {
+struct PoolState<'a> {
     pool: &'a Pool,
     total: f64,
     spent: f64,
-    later_takers: usize,
+    later_unshared_codons: usize,
 }
 
-impl Division<'_> {
+impl PoolState<'_> {
     /// `earlier` is each earlier child with its spend.
-    fn grant<'a>(&self, codon: &Codon, earlier: impl Iterator<Item = (&'a ItemId, f64)>) -> Grant {
-        let Self { pool, total, spent, later_takers } = *self;
+    fn grant<'a>(
+        &self,
+        codon: &Codon,
+        earlier: impl Iterator<Item = (&'a ItemId, f64)>,
+    ) -> DollarLimit {
+        let Self { pool, total, spent, later_unshared_codons } = *self;
         let remaining = total - spent;
         let strict = pool.allocation == Allocation::ProportionalStrict;
         let available = if strict {
@@ -421,20 +435,19 @@ impl Division<'_> {
             (Some(share), cap) => {
                 let kind = if strict { "strict" } else { "proportional" };
                 let source = format!("{kind} share ({:.0}% of ${total:.2})", share * 100.0);
-                let granted = Grant::new((share * total).min(available), source);
+                let granted = DollarLimit::new((share * total).min(available), source);
                 let capped = cap.map(|cap| {
-                    Grant::new(cap, format!("codon cap (share was ${:.2})", granted.amount))
+                    DollarLimit::new(cap, format!("codon cap (share was ${:.2})", granted.amount))
                 });
-                capped.into_iter().fold(granted, Grant::lower)
+                capped.into_iter().fold(granted, DollarLimit::lower)
             }
-            (None, Some(cap)) => {
-                Grant::new(cap, "codon cap").lower(Grant::new(remaining, "global remaining"))
-            }
+            (None, Some(cap)) => DollarLimit::new(cap, "codon cap")
+                .lower(DollarLimit::new(remaining, "global remaining")),
             (None, None) if pool.allocation == Allocation::Shared => {
-                Grant::new(remaining, "shared pool")
+                DollarLimit::new(remaining, "shared pool")
             }
-            (None, None) => Grant::new(
-                (unshared(pool, total) / (later_takers + 1) as f64).min(available),
+            (None, None) => DollarLimit::new(
+                (unshared(pool, total) / (later_unshared_codons + 1) as f64).min(available),
                 if strict { "uniform share (strict)" } else { "uniform share" },
             ),
         }

@@ -19,11 +19,11 @@ pub struct Lineage {
     rolled_back: bool,
     state: CodonState,
     /// Oldest first.
-    checkpoints: Vec<Link>,
+    checkpoints: Vec<CheckpointRange>,
 }
 
 #[derive(Debug, Serialize)]
-struct Link {
+struct CheckpointRange {
     r#type: CheckpointType,
     sha: Sha,
     /// The files as the step found them. `None` if nothing was tracked yet.
@@ -32,7 +32,7 @@ struct Link {
 
 /// The two commits between which a codon's changes lie, its rig's included.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Span {
+pub struct CommitRange {
     pub codon: CodonId,
     /// `None` if nothing was tracked before it.
     pub from: Option<Sha>,
@@ -51,7 +51,7 @@ impl History {
             .map(|(index, attempt)| Lineage {
                 run_id: self.run_of(attempt).id.clone(),
                 index,
-                name: attempt.opening.name.clone(),
+                name: attempt.start.name.clone(),
                 rolled_back: !line.contains(&attempt.id),
                 state: attempt.state(),
                 checkpoints: self.links(attempt),
@@ -61,7 +61,7 @@ impl History {
 
     /// Of the codon's newest attempt on the current line, together with the tries that led to it.
     /// A loop's codon without `#N` means its newest iteration.
-    pub fn span(&self, codon: &str) -> Option<Span> {
+    pub fn span(&self, codon: &str) -> Option<CommitRange> {
         let is_named = |it: &&Attempt| *it.codon_id() == *codon || *it.slot().codon == *codon;
         let newest = self.line().find(is_named)?;
         let tries = self.line_from(Some(newest.id)).take_while(|it| it.slot().is(newest.slot()));
@@ -69,7 +69,7 @@ impl History {
         let inherited = first.parent.and_then(|parent| self[parent].tip.as_ref());
         let to = newest.tip.clone().filter(|tip| Some(tip) != inherited);
         let is_final = newest.final_checkpoint.is_some();
-        Some(Span { codon: newest.codon_id(), from: self.files_before(first), to, is_final })
+        Some(CommitRange { codon: newest.codon_id(), from: self.files_before(first), to, is_final })
     }
 
     fn files_before(&self, attempt: &Attempt) -> Option<Sha> {
@@ -84,8 +84,8 @@ impl History {
         last.map(|link| (link.from, link.sha))
     }
 
-    fn links(&self, attempt: &Attempt) -> Vec<Link> {
-        let prepared_by = attempt.opening.prepared_by;
+    fn links(&self, attempt: &Attempt) -> Vec<CheckpointRange> {
+        let prepared_by = attempt.start.prepared_by;
         let mut from = if prepared_by.is_some() && prepared_by != attempt.parent {
             attempt.rig_checkpoint.clone()
         } else {
@@ -94,7 +94,7 @@ impl History {
         // A rig that was taken over is listed with the attempt that ran it.
         (attempt.checkpoints())
             .filter(|(kind, _)| prepared_by.is_none() || *kind != CheckpointType::RigSetup)
-            .map(|(kind, sha)| Link {
+            .map(|(kind, sha)| CheckpointRange {
                 r#type: kind,
                 sha: sha.clone(),
                 from: from.replace(sha.clone()),

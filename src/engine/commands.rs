@@ -1,6 +1,6 @@
 //! Commands from clients.
 
-use super::attempt_start::{Entry, Interrupt};
+use super::attempt_start::{Interrupt, StartMode};
 use super::rollback::Requester;
 use super::{Activity, Effect, Engine, Exit, Fact, projection};
 use crate::protocol::{
@@ -30,7 +30,7 @@ impl Engine {
         // A client that reacts to `codon.completed` or to its own stop is right to think the codon over.
         if starts_something && self.is_wrapping_up() && self.deferred.len() < MAX_DEFERRED {
             self.deferred.push_back(request);
-        } else if let Err(refusal) = self.obey(&request) {
+        } else if let Err(refusal) = self.execute_command(&request) {
             self.refuse(&request, refusal);
         }
     }
@@ -93,7 +93,7 @@ impl Engine {
         }
     }
 
-    fn obey(&mut self, request: &Request) -> Result<(), Refusal> {
+    fn execute_command(&mut self, request: &Request) -> Result<(), Refusal> {
         let forced = || Exit::Failed("A client forced the shutdown".into());
         let busy = |message: &str| Err(Refusal::new(ErrorCode::CodonRunning, message));
         match &request.command {
@@ -158,7 +158,10 @@ impl Engine {
             &Activity::RetryWait { failed, .. } => {
                 // A skipped attempt is how clients learn of a skip, so the retry starts and ends at once.
                 self.take_activity();
-                self.start_attempt(self.history[failed].slot().clone(), Entry::Skipping(failed));
+                self.start_attempt(
+                    self.history[failed].slot().clone(),
+                    StartMode::Skipping(failed),
+                );
             }
             _ => {
                 return Err(Refusal::new(
@@ -210,7 +213,7 @@ impl Engine {
             };
             self.open_run(conditions, self.history.position.clone());
         }
-        self.start_attempt(slot, if skip_rig { Entry::WithoutRig } else { Entry::Plain });
+        self.start_attempt(slot, if skip_rig { StartMode::WithoutRig } else { StartMode::Plain });
         Ok(())
     }
 

@@ -11,19 +11,19 @@ use crate::protocol::{CodonId, ErrorData, EventBody, IdleReason, RunState, Saved
 
 /// How far the output directory can be trusted.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Directory {
+pub(super) enum OutputDirectoryState {
     /// It may be new, or have lost files since the last process.
     Unchecked,
     /// It may hold files of work that was rolled back, or of an earlier execution. They stay until
     /// the run is complete.
-    Mixed,
+    MayBeStale,
     /// It was brought up to date at the run's end.
     Current,
 }
 
 /// What follows the delivery of earlier attempts' outputs.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Then {
+pub(super) enum AfterDelivery {
     Advance,
     AwaitFirstCommand,
     AwaitNextCommand,
@@ -42,16 +42,16 @@ impl Engine {
     pub(super) fn delivery_of(
         &self,
         attempts: &[&Attempt],
-        standing: Option<BTreeSet<usize>>,
+        current_attempts: Option<BTreeSet<usize>>,
     ) -> Job {
         Job::Deliver(DeliveryJob {
             execution: self.history.runs[0].id.clone(),
-            attempts: attempts.iter().map(|attempt| self.owed(attempt)).collect(),
-            standing,
+            attempts: attempts.iter().map(|attempt| self.outputs_of(attempt)).collect(),
+            current_attempts,
         })
     }
 
-    fn owed(&self, attempt: &Attempt) -> AttemptOutputs {
+    fn outputs_of(&self, attempt: &Attempt) -> AttemptOutputs {
         let (place, after) = (self.route.place(attempt.slot()), Cursor::After(attempt.id));
         let ended_loop = attempt.ended_loop || place.ends_iteration() && place.in_last_iteration();
         let of_loop = place.within.filter(|_| ended_loop).map(|(it, _)| it.id.to_string());
@@ -83,14 +83,14 @@ impl Engine {
     }
 
     /// After new work or a rollback.
-    pub(super) fn distrust_outputs(&mut self) {
-        if self.directory == Directory::Current {
-            self.directory = Directory::Mixed;
+    pub(super) fn mark_outputs_stale(&mut self) {
+        if self.directory == OutputDirectoryState::Current {
+            self.directory = OutputDirectoryState::MayBeStale;
         }
     }
 
     /// Whether the output directory may lack a result, or at the end hold an outdated one.
-    pub(super) fn owes_delivery(&self) -> bool {
+    pub(super) fn needs_delivery(&self) -> bool {
         let has_outputs = || {
             let mut codons = self.route.plan.items.iter().flat_map(|item| item.codons());
             codons.any(|codon| !codon.outputs.is_empty())
@@ -98,23 +98,27 @@ impl Engine {
         };
         self.options.has_output_directory
             && match self.directory {
-                Directory::Unchecked => true,
-                Directory::Mixed => !self.has_next_step(),
-                Directory::Current => false,
+                OutputDirectoryState::Unchecked => true,
+                OutputDirectoryState::MayBeStale => !self.has_next_step(),
+                OutputDirectoryState::Current => false,
             }
             && has_outputs()
     }
 
     /// Starts the delivery of all results so far, if one is owed. Returns whether it did.
-    pub(super) fn catch_up_outputs(&mut self, then: Then) -> bool {
-        if !self.owes_delivery() {
+    pub(super) fn catch_up_outputs(&mut self, then: AfterDelivery) -> bool {
+        if !self.needs_delivery() {
             return false;
         }
         let is_at_end = !self.has_next_step();
-        let after = if is_at_end { Directory::Current } else { Directory::Mixed };
-        let mut results = self.history.standing_attempts();
+        let after = if is_at_end {
+            OutputDirectoryState::Current
+        } else {
+            OutputDirectoryState::MayBeStale
+        };
+        let mut results = self.history.newest_attempts_in_order();
         // A replay runs no command, so it may lack outputs that are current.
-        let standing = (is_at_end && self.is_complete() && !self.options.replay)
+        let current_attempts = (is_at_end && self.is_complete() && !self.options.replay)
             .then(|| results.iter().map(|attempt| attempt.id.0).collect());
         results.retain(|attempt| {
             let place = self.route.find(attempt.slot());
@@ -122,53 +126,58 @@ impl Engine {
                 && attempt.finalized
                 && place.is_some_and(|place| !place.codon.outputs.is_empty())
         });
-        if results.is_empty() && standing.is_none() {
+        if results.is_empty() && current_attempts.is_none() {
             self.directory = after;
             return false;
         }
-        self.start_job(self.delivery_of(&results, standing));
+        self.start_job(self.delivery_of(&results, current_attempts));
         self.activity = Activity::CatchingUp { after, then };
         true
     }
 
     /// Goes on at once, or after a delivery that is owed.
-    pub(super) fn after_outputs(&mut self, then: Then) {
+    pub(super) fn after_outputs(&mut self, then: AfterDelivery) {
         if !self.catch_up_outputs(then) {
-            self.go_on(then);
+            self.after_delivery(then);
         }
     }
 
-    pub(super) fn caught_up(&mut self, after: Directory, then: Then, done: Done) {
+    pub(super) fn caught_up(
+        &mut self,
+        after: OutputDirectoryState,
+        then: AfterDelivery,
+        done: Done,
+    ) {
         let Done::Deliver(result) = done else { unreachable!("{done:?} is no delivery") };
         if result.is_ok() {
             self.directory = after;
         }
         match result {
             _ if self.shutdown.is_some() => self.finish_shutdown(),
-            Ok(()) => self.go_on(then),
+            Ok(()) => self.after_delivery(then),
             // The rollback itself is done, and its outcome says that a resume has work left.
-            Err(Halt::Failed(fault)) if then == Then::Exit => {
+            Err(Halt::Failed(fault)) if then == AfterDelivery::Exit => {
                 self.notice(format!("The next start delivers the outputs. {}", fault.message));
-                self.go_on(then)
+                self.after_delivery(then)
             }
             Err(Halt::Failed(fault)) => self.delivery_failed(fault),
             Err(_) => self.info("The delivery of outputs was stopped"),
         }
     }
 
-    fn go_on(&mut self, then: Then) {
+    fn after_delivery(&mut self, then: AfterDelivery) {
         match then {
-            Then::Advance => self.advance(),
-            Then::AwaitFirstCommand if self.clients.is_empty() => {}
-            Then::AwaitFirstCommand => {
+            AfterDelivery::Advance => self.advance(),
+            AfterDelivery::AwaitFirstCommand if self.clients.is_empty() => {}
+            AfterDelivery::AwaitFirstCommand => {
                 self.announce_idle(IdleReason::Startup, super::WAITING_FOR_COMMANDS)
             }
-            Then::AwaitNextCommand => self.announce_waiting(),
-            Then::AwaitAfterRollback => self.announce_idle(
+            AfterDelivery::AwaitNextCommand => self.announce_waiting(),
+            AfterDelivery::AwaitAfterRollback => self.announce_idle(
                 IdleReason::RollbackCompleted,
                 "Rollback completed. No next codon to run.",
             ),
-            Then::Exit => self.shut_down(Exit::RolledBack),
+            AfterDelivery::Exit => self.shut_down(Exit::RolledBack),
         }
     }
 

@@ -43,8 +43,8 @@ impl Engine {
             let tries = || self.history.tries(attempt.id);
             Predecessor {
                 id: attempt.codon_id(),
-                outcome: self.standing(attempt.id).state.label(),
-                logs: tries().map(|one| one.opening.log.clone()).collect(),
+                outcome: self.codon_result(attempt.id).state.label(),
+                logs: tries().map(|one| one.start.log.clone()).collect(),
                 spans: tries().filter_map(|one| self.history.agent_span(one)).collect(),
             }
         };
@@ -60,7 +60,8 @@ impl Engine {
         let worked: Vec<_> = new.filter(|attempt| attempt.session.is_some()).collect();
         let codon =
             worked.iter().find_map(|attempt| self.route.find(attempt.slot()))?.codon.clone();
-        let attempts = worked.iter().rev().map(|it| (self.standing(it.id), it.opening.log.clone()));
+        let attempts =
+            worked.iter().rev().map(|it| (self.codon_result(it.id), it.start.log.clone()));
         Some(UnreviewedWork { codon, attempts: attempts.collect() })
     }
 }

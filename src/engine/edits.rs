@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::attempt::Attempt;
 use super::basis::Difference;
-use super::budget::Bounds;
+use super::budget::ConfiguredLimits;
 use super::fact::{AttemptId, AttemptStep, Cursor, Pause, PlanChange, Verdict};
 use super::outcome::{cut_its_loop, was_cut};
 use super::route::Place;
@@ -36,7 +36,7 @@ enum Cause {
 }
 
 /// What a start is about to pay for again.
-pub struct Repeat {
+pub struct RerunEstimate {
     /// One sentence for each codon that is not current.
     pub causes: Vec<String>,
     pub codons: usize,
@@ -89,7 +89,7 @@ impl Engine {
     /// In the order of the plan.
     pub(super) fn outdated(&self) -> Vec<Outdated> {
         let reached = self.next_slot().map_or(END, |slot| self.route.place(&slot).order());
-        let newest = self.history.standing_attempts();
+        let newest = self.history.newest_attempts_in_order();
         let mut outdated = Vec::new();
         let mut following = reached;
         // A resume comes back to whatever follows the newest attempt that is done.
@@ -149,11 +149,11 @@ impl Engine {
         }
         let is_short =
             attempt.was_not_run() || was_cut(attempt, place) || cut_its_loop(attempt, place);
-        let is_raised = |then: &Bounds| then.are_raised(&self.route.plan, place);
+        let is_raised = |then: &ConfiguredLimits| then.are_raised(&self.route.plan, place);
         let was_ignored = matches!(attempt.verdict(), Some(Verdict::Ignored(_)));
         let difference = (self.difference(attempt, place.codon))
             .or_else(|| self.loop_difference(attempt, place))
-            .or_else(|| self.new_request(attempt, place.codon));
+            .or_else(|| self.difference_after_finish(attempt, place.codon));
         if let Some(difference) = difference {
             Some(Cause::Edited(difference))
         } else if place.within.is_some_and(|(repeated, at)| repeated.until.is_past_limit(at)) {
@@ -167,19 +167,19 @@ impl Engine {
     }
 
     /// What [`Input::Start`](super::Input::Start) would run again, for a person to agree to.
-    pub fn repeat(&self) -> Option<Repeat> {
+    pub fn rerun_estimate(&self) -> Option<RerunEstimate> {
         let outdated = self.outdated();
         let kept = self.before(outdated.first()?.order).attempt();
         let undone = self.history.line().take_while(|attempt| Some(attempt.id) != kept);
         let codons: HashSet<_> = undone.clone().map(Attempt::codon_id).collect();
         let cost = undone.map(|attempt| attempt.cost).sum();
-        Some(Repeat { causes: sentences(&outdated), codons: codons.len(), cost })
+        Some(RerunEstimate { causes: sentences(&outdated), codons: codons.len(), cost })
     }
 
     /// Records the basis of results that have none, or that `--keep-completed` accepts.
     pub(super) fn record_bases(&mut self) {
         let mut steps = Vec::new();
-        for attempt in self.history.standing_attempts() {
+        for attempt in self.history.newest_attempts_in_order() {
             if let Some(place) = self.route.find(attempt.slot())
                 && attempt.basis.is_none()
                 && attempt.is_done()
@@ -219,7 +219,7 @@ impl Engine {
     }
 
     /// A rerun that may be needless, or harmful, is neither made nor passed over unasked.
-    pub(super) fn doubt(&self) -> Option<Pause> {
+    pub(super) fn pause_for_doubtful_rerun(&self) -> Option<Pause> {
         if self.options.on_edit != OnEdit::Rerun || self.options.from.is_some() {
             return None;
         }
@@ -259,7 +259,7 @@ impl Engine {
         let Some(earliest) = edited.into_iter().chain(named).min() else { return Ok(None) };
         let cursor = self.before(earliest);
         // `--from` is the way to have a rig run again.
-        let point = if named == Some(earliest) { cursor } else { self.on_its_rig(cursor) };
+        let point = if named == Some(earliest) { cursor } else { self.after_reusable_rig(cursor) };
         Ok((cursor.attempt() != self.history.position.head).then_some(point))
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::basis::Basis;
-use super::budget::Bounds;
+use super::budget::ConfiguredLimits;
 use crate::hank::harnesses::Session;
 use crate::protocol::{
     BudgetLimits, CheckpointType, CodonId, Currency, Exceeded, Failure, ItemId, LoopContext,
@@ -183,11 +183,12 @@ pub enum AttemptStep {
         passed: bool,
     },
     /// Its outputs and archive are done, so a resume need not come back to it.
-    Settled {
+    #[serde(rename = "settled")]
+    Finalized {
         ended_loop: bool,
     },
     /// The limits under which it, or its loop, ran out.
-    LimitedBy(Bounds),
+    LimitedBy(ConfiguredLimits),
     /// Its outputs are missing. A further attempt takes this report to the agent.
     Reopened(String),
     /// It recorded no basis, and nothing shows that it had another than this.

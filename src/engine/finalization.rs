@@ -2,9 +2,9 @@
 //! loop. Each step is safe to repeat, so a resume takes them up again without another model call.
 
 use super::attempt::Attempt;
-use super::attempt_start::Entry;
-use super::budget::Bounds;
-use super::delivery::Then;
+use super::attempt_start::StartMode;
+use super::budget::ConfiguredLimits;
+use super::delivery::AfterDelivery;
 use super::fact::{AttemptId, AttemptStep, Verdict};
 use super::{
     Activity, ArchiveJob, ArchiveOwner, Done, Effect, Engine, Exit, Halt, Job, Obstacle, budget,
@@ -39,7 +39,7 @@ enum LoopEnd {
 impl Engine {
     /// Takes the next step of the run, whatever `autostart` says.
     pub(super) fn advance(&mut self) {
-        if self.catch_up_outputs(Then::Advance) {
+        if self.catch_up_outputs(AfterDelivery::Advance) {
             return;
         }
         match (self.unfinalized(), self.next_slot()) {
@@ -47,9 +47,9 @@ impl Engine {
                 self.deliver(Finalization { attempt, stage: Stage::Outputs, then_start: true })
             }
             (None, _) if let Some((slot, interrupted)) = self.resumable() => {
-                self.start_attempt(slot, Entry::Resuming(interrupted))
+                self.start_attempt(slot, StartMode::Resuming(interrupted))
             }
-            (None, Some(slot)) => self.start_attempt(slot, Entry::Plain),
+            (None, Some(slot)) => self.start_attempt(slot, StartMode::Plain),
             (None, None) if self.options.autostart => self.complete_run(),
             (None, None) => self.announce_waiting(),
         }
@@ -267,18 +267,19 @@ impl Engine {
         let exceeded = attempt.ending().and_then(|ending| ending.budget_exceeded);
         let of_loop = || self.loop_is_out_of(attempt).filter(|_| end == Some(LoopEnd::Budget));
         if let Some(currency) = exceeded.map(|it| it.currency).or_else(of_loop) {
-            let bounds = Bounds::of(&self.route.plan, self.route.place(attempt.slot()), currency);
+            let bounds =
+                ConfiguredLimits::of(&self.route.plan, self.route.place(attempt.slot()), currency);
             self.record_step(finalization.attempt, AttemptStep::LimitedBy(bounds));
         }
         // Reaching the limit is not recorded as an end, so that a raised limit runs further iterations.
         let ended_loop = end.is_some_and(|end| end != LoopEnd::IterationLimit);
-        self.record_step(finalization.attempt, AttemptStep::Settled { ended_loop });
+        self.record_step(finalization.attempt, AttemptStep::Finalized { ended_loop });
         self.announce_iteration(finalization.attempt, end);
-        self.distrust_outputs();
+        self.mark_outputs_stale();
         if self.options.autostart || finalization.then_start {
             self.advance()
         } else {
-            self.after_outputs(Then::AwaitNextCommand)
+            self.after_outputs(AfterDelivery::AwaitNextCommand)
         }
     }
 

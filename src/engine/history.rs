@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::ops::Index;
 use std::time::Duration;
 
-use super::Ask;
+use super::PromptKind;
 use super::attempt::Attempt;
 use super::fact::{
     AttemptEnd, AttemptId, AttemptStart, AttemptStep, Cursor, Destination, Fact, Position, Verdict,
@@ -26,7 +26,7 @@ pub struct History {
     pub(super) ledger: Ledger,
     /// Oldest first: each rollback's snapshot, and the position that it left.
     pub(super) recoveries: Vec<(Sha, Position)>,
-    pub(super) owed_rollback: Option<Destination>,
+    pub(super) pending_rollback: Option<Destination>,
     pub(super) images: Images,
     /// The working time of the runs that have ended. Downtime is not in it.
     earlier_time: Duration,
@@ -125,7 +125,7 @@ impl History {
             }
             Fact::RunStarted { run, pid, conditions, position } => {
                 self.move_to(position)?;
-                self.owed_rollback = None;
+                self.pending_rollback = None;
                 self.runs.push(Run {
                     pause: None,
                     outcome: None,
@@ -155,14 +155,14 @@ impl History {
                 return Ok(());
             }
             Fact::RunCrashed => self.end_run(RunStatus::Crashed, at)?,
-            Fact::AttemptStarted(opening) => self.open_attempt(at, opening)?,
+            Fact::AttemptStarted(start) => self.open_attempt(at, start)?,
             Fact::Attempt { attempt, step } => self.advance_attempt(at, *attempt, step)?,
             Fact::RollbackBegan { recovery, destination } => {
                 // A rollback taken up again after a crash saves half-restored files, not worth undoing to.
-                if self.owed_rollback.is_none() {
+                if self.pending_rollback.is_none() {
                     self.recoveries.push((recovery.clone(), self.position.clone()));
                 }
-                self.owed_rollback = Some(destination.clone());
+                self.pending_rollback = Some(destination.clone());
             }
         }
         self.last_fact = at;
@@ -198,14 +198,14 @@ impl History {
     /// The attempt and those before it that it retries or resumes, newest first.
     pub(super) fn tries(&self, id: AttemptId) -> impl Iterator<Item = &Attempt> {
         std::iter::successors(Some(&self[id]), |attempt| {
-            let follows = attempt.opening.retries > 0 || attempt.opening.resumes.is_some();
+            let follows = attempt.start.retries > 0 || attempt.start.resumes.is_some();
             attempt.parent.filter(|_| follows).map(|parent| &self[parent])
         })
     }
 
     /// The newest conversation of the attempt or of those that it resumes.
     pub(super) fn conversation(&self, id: AttemptId) -> Option<&Session> {
-        let resumed = |attempt: &&Attempt| attempt.opening.resumes.map(|id| &self[id]);
+        let resumed = |attempt: &&Attempt| attempt.start.resumes.map(|id| &self[id]);
         std::iter::successors(Some(&self[id]), resumed).find_map(|attempt| attempt.session.as_ref())
     }
 
@@ -285,16 +285,14 @@ impl History {
         }
     }
 
-    fn open_attempt(&mut self, at: Time, opening: &AttemptStart) -> Result<(), InconsistentFact> {
+    fn open_attempt(&mut self, at: Time, start: &AttemptStart) -> Result<(), InconsistentFact> {
         let run = self.runs.len().checked_sub(1).ok_or(InconsistentFact)?;
-        let prepared = opening
+        let prepared = start
             .prepared_by
             .map(|id| self.attempts.get(id.0).ok_or(InconsistentFact))
             .transpose()?;
-        let resumed = opening
-            .resumes
-            .map(|id| self.attempts.get(id.0).ok_or(InconsistentFact))
-            .transpose()?;
+        let resumed =
+            start.resumes.map(|id| self.attempts.get(id.0).ok_or(InconsistentFact)).transpose()?;
         let parent = self.head();
         // After a rollback to a rig checkpoint, the files are that checkpoint's and not the parent's.
         let restored = prepared.filter(|prepared| Some(prepared.id) != self.position.head);
@@ -307,8 +305,8 @@ impl History {
             id,
             run,
             parent: self.position.head,
-            opening: opening.clone(),
-            basis: opening.basis.clone(),
+            start: start.clone(),
+            basis: start.basis.clone(),
             kept: false,
             kept_despite: Vec::new(),
             loop_time: Duration::ZERO,
@@ -345,7 +343,7 @@ impl History {
         self.attempts.push(attempt);
         self.position = Position { head: Some(id), cursor: Cursor::After(id) };
         self.stop_loop_clock(at);
-        self.timed_loop = opening.slot.within.as_ref().map(|_| (id, at));
+        self.timed_loop = start.slot.within.as_ref().map(|_| (id, at));
         Ok(())
     }
 
@@ -376,7 +374,7 @@ impl History {
                 attempt.move_to(CodonStatus::Running);
             }
             AttemptStep::Spent { model, cost, tokens } => {
-                attempt.book(None, model, *cost, *tokens);
+                attempt.add_spending(None, model, *cost, *tokens);
                 attempt.cost += cost;
                 attempt.tokens += *tokens;
             }
@@ -389,14 +387,14 @@ impl History {
             AttemptStep::WroteData(path) => attempt.progress.undone_write = Some(path.clone()),
             AttemptStep::Extended => {
                 attempt.progress.extensions += 1;
-                (attempt.progress.asked, attempt.progress.answer) = (Ask::Extension, None);
+                (attempt.progress.asked, attempt.progress.answer) = (PromptKind::Extension, None);
             }
             AttemptStep::RepairAsked(report) | AttemptStep::Reopened(report) => {
                 attempt.reopened = matches!(step, AttemptStep::Reopened(_));
                 attempt.progress.repairs += 1;
                 attempt.progress.undone_write = None;
                 (attempt.progress.asked, attempt.progress.answer) =
-                    (Ask::Repair(report.clone()), None);
+                    (PromptKind::Repair(report.clone()), None);
             }
             AttemptStep::Verified(result) => {
                 // A resume checks the same work again.
@@ -405,7 +403,7 @@ impl History {
             }
             AttemptStep::AwaitingQuota(wait) => {
                 let progress = &mut attempt.progress;
-                progress.quota_booked = progress.quota_waited(at) + wait.until.since(at);
+                progress.quota_wait_total = progress.quota_waited(at) + wait.until.since(at);
                 progress.quota_wait = Some(wait.clone());
             }
             AttemptStep::PromptsSent(digest) => {
@@ -423,7 +421,7 @@ impl History {
             AttemptStep::Delivered => attempt.delivered = true,
             AttemptStep::LoopChecked { passed } => attempt.loop_check_passed = Some(*passed),
             AttemptStep::SideSpent(spend) => {
-                attempt.book(Some(&spend.purpose), &spend.model, spend.cost, spend.tokens);
+                attempt.add_spending(Some(&spend.purpose), &spend.model, spend.cost, spend.tokens);
                 self.ledger.side += spend.cost;
                 return Ok(());
             }
@@ -439,7 +437,7 @@ impl History {
             }
             AttemptStep::ExitSaved(sha) => attempt.tip = Some(sha.clone()),
             AttemptStep::Ended(ending) => attempt.end(at, (**ending).clone()),
-            AttemptStep::Settled { ended_loop } => {
+            AttemptStep::Finalized { ended_loop } => {
                 (attempt.finalized, attempt.ended_loop) = (true, *ended_loop)
             }
         }

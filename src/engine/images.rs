@@ -18,7 +18,8 @@ use crate::support::digest::sha256;
 pub enum WorkspaceFact {
     Imaged(Sha, ImageCause),
     /// A later start that finds less than this knows that the workspace was emptied.
-    Holds(Occupancy),
+    #[serde(rename = "holds")]
+    Occupancy(Occupancy),
     /// The files of this image are to be put back, by the next start if need be.
     #[serde(rename = "owed")]
     RestorePending(Sha),
@@ -44,13 +45,14 @@ pub struct ImageCause {
     /// The fingerprint of the rig that has just finished.
     pub(super) rig: Option<String>,
     /// No step follows, so what changes before the next image is a person's doing.
-    pub rests: bool,
+    #[serde(rename = "rests")]
+    pub while_idle: bool,
 }
 
 impl ImageCause {
     /// For files that stand for no point of the run.
-    pub fn resting() -> Self {
-        Self { rests: true, ..Self::default() }
+    pub fn idle() -> Self {
+        Self { while_idle: true, ..Self::default() }
     }
 }
 
@@ -77,7 +79,7 @@ impl Service {
 
 /// The way back to an image.
 #[derive(Debug, Clone)]
-pub struct Rewinding {
+pub struct RewindPlan {
     pub files: Rewind,
     /// Its place among the execution's images.
     pub number: usize,
@@ -102,15 +104,15 @@ pub struct Images {
     pub(super) is_dirty: bool,
     pub(super) services: Arc<[Service]>,
     pub(super) listening: HashSet<Service>,
-    pub holding: Option<Occupancy>,
-    pub owed: Option<Sha>,
+    pub occupancy: Option<Occupancy>,
+    pub pending_restore: Option<Sha>,
     pub is_lost: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 struct Image {
     id: Sha,
-    rests: bool,
+    while_idle: bool,
     services: Arc<[Service]>,
 }
 
@@ -130,10 +132,10 @@ pub(super) struct Origin {
 impl Images {
     pub(super) fn apply(&mut self, fact: &WorkspaceFact) {
         match fact {
-            WorkspaceFact::Imaged(id, occasion) => self.add(id, occasion),
-            WorkspaceFact::Holds(holding) => self.holding = Some(*holding),
-            WorkspaceFact::RestorePending(image) => self.owed = Some(image.clone()),
-            WorkspaceFact::RestoreDone => self.owed = None,
+            WorkspaceFact::Imaged(id, cause) => self.add(id, cause),
+            WorkspaceFact::Occupancy(occupancy) => self.occupancy = Some(*occupancy),
+            WorkspaceFact::RestorePending(image) => self.pending_restore = Some(image.clone()),
+            WorkspaceFact::RestoreDone => self.pending_restore = None,
             WorkspaceFact::Lost => self.is_lost = true,
             WorkspaceFact::Rewound(services) => {
                 (self.services, self.is_dirty) = (services.as_slice().into(), false)
@@ -152,7 +154,7 @@ impl Images {
     /// With the cursor and the attempts as they were before `fact`.
     pub(super) fn follow(&mut self, fact: &Fact, cursor: Cursor, attempts: &[Attempt]) {
         match fact {
-            Fact::AttemptStarted(opening) => self.open(opening, cursor, attempts),
+            Fact::AttemptStarted(start) => self.open(start, cursor, attempts),
             Fact::Attempt { attempt, step } => match step {
                 AttemptStep::Checkpointed { kind: CheckpointType::RigSetup, .. } => {
                     self.rigged(*attempt)
@@ -174,8 +176,8 @@ impl Images {
     }
 
     /// The newest image, if no step has run since.
-    pub fn rested(&self) -> Option<&Sha> {
-        self.taken.last().filter(|image| image.rests).map(|image| &image.id)
+    pub fn idle_image(&self) -> Option<&Sha> {
+        self.taken.last().filter(|image| image.while_idle).map(|image| &image.id)
     }
 
     pub(super) fn origin(&self, attempt: AttemptId) -> Origin {
@@ -200,13 +202,13 @@ impl Images {
     }
 
     /// `None` for a point that was passed before images were taken.
-    pub(super) fn rewinding(&self, destination: &Destination) -> Option<Rewinding> {
+    pub(super) fn rewind_plan(&self, destination: &Destination) -> Option<RewindPlan> {
         let number = self.number_of(destination)?;
         let id = |number: usize| self.taken[number].id.clone();
         let since = self.edited.iter().filter(|&&edited| edited > number);
         let edits = since.map(|&edited| (id(edited - 1), id(edited))).collect();
-        let files = Rewind { image: id(number), edits, rested: self.rested().cloned() };
-        Some(Rewinding { files, number, services: self.taken[number].services.to_vec() })
+        let files = Rewind { image: id(number), edits, rested: self.idle_image().cloned() };
+        Some(RewindPlan { files, number, services: self.taken[number].services.to_vec() })
     }
 
     fn point(&self, cursor: Cursor) -> Point {
@@ -217,15 +219,19 @@ impl Images {
         }
     }
 
-    fn add(&mut self, id: &Sha, ImageCause { at, rig, rests }: &ImageCause) {
+    fn add(&mut self, id: &Sha, ImageCause { at, rig, while_idle }: &ImageCause) {
         let number = self.count();
-        self.edited.extend(self.rested().filter(|rested| *rested != id).map(|_| number));
+        self.edited.extend(self.idle_image().filter(|rested| *rested != id).map(|_| number));
         if let Some((attempt, rig)) = at.and_then(Cursor::attempt).zip(rig.clone()) {
             self.rigs.insert(attempt, rig);
             self.rigged(attempt);
         }
         self.points.extend(at.map(|cursor| (self.point(cursor), number)));
-        self.taken.push(Image { id: id.clone(), rests: *rests, services: self.services.clone() });
+        self.taken.push(Image {
+            id: id.clone(),
+            while_idle: *while_idle,
+            services: self.services.clone(),
+        });
         self.unimaged = None;
     }
 
@@ -235,14 +241,14 @@ impl Images {
         }
     }
 
-    fn open(&mut self, opening: &AttemptStart, cursor: Cursor, attempts: &[Attempt]) {
+    fn open(&mut self, start: &AttemptStart, cursor: Cursor, attempts: &[Attempt]) {
         let earlier_try = (cursor.attempt().and_then(|id| attempts.get(id.0)))
-            .filter(|earlier| earlier.slot().is(&opening.slot));
+            .filter(|earlier| earlier.slot().is(&start.slot));
         let inherited = earlier_try.and_then(|earlier| self.origins.get(earlier.id.0)).copied();
         self.origins.push(inherited.unwrap_or(Origin { before_rig: cursor, before_agent: cursor }));
         self.unimaged = Some(cursor);
         self.is_dirty = inherited.is_some()
-            && opening.resumes.is_none()
+            && start.resumes.is_none()
             && !matches!(cursor, Cursor::Prepared(_));
     }
 }

@@ -119,7 +119,7 @@ impl Importer {
         let slot = Slot { codon: base.into(), within: record.loop_context.clone() };
         let attempt = AttemptId(self.history.attempts.len());
         // The reference keeps one log for all tries of a codon, so each is imported as a first try.
-        let opening = AttemptStart {
+        let start = AttemptStart {
             slot,
             name: self.codons.get(id).map_or_else(|| id.to_string(), |codon| codon.name.clone()),
             basis: None,
@@ -131,9 +131,9 @@ impl Importer {
             prepared_by: None,
             retries: 0,
         };
-        self.record(record.start_time, Fact::AttemptStarted(Box::new(opening)))?;
+        self.record(record.start_time, Fact::AttemptStarted(Box::new(start)))?;
         for step in self.steps(attempt, record) {
-            let at = if matches!(step, AttemptStep::Ended(_) | AttemptStep::Settled { .. }) {
+            let at = if matches!(step, AttemptStep::Ended(_) | AttemptStep::Finalized { .. }) {
                 record.end_time
             } else {
                 None
@@ -225,7 +225,7 @@ impl Importer {
             budget_exceeded: record.budget_exceeded,
             ..AttemptEnd::of(verdict)
         })));
-        steps.extend(moved_on.then(|| AttemptStep::Settled {
+        steps.extend(moved_on.then(|| AttemptStep::Finalized {
             ended_loop: self.last_of_loops.contains(&record.codon_id),
         }));
         steps

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fact, Pause, Predecessor, Rewinding, SideSpend, Tracking, WorkspaceFact};
+use super::{Fact, Pause, Predecessor, RewindPlan, SideSpend, Tracking, WorkspaceFact};
 use crate::hank::harnesses::Session;
 use crate::hank::plan::{Codon, Globs, ShellCommand};
 use crate::protocol::{
@@ -26,7 +26,7 @@ pub enum Input {
     /// The process has not run for this long. It comes before any input that follows that time.
     Frozen(Duration),
     /// The runtime cannot go on.
-    Broke(String),
+    RuntimeFailed(String),
     Signal(u8),
     Joined {
         client: ClientId,
@@ -130,7 +130,7 @@ pub enum Job {
         recorded: Vec<Sha>,
         reason: String,
     },
-    Restore(Box<Restoration>),
+    Restore(Box<RestoreJob>),
 }
 
 #[derive(Debug)]
@@ -155,7 +155,7 @@ pub enum Done {
 impl Done {
     /// Whether it would pass a full disk off as the work's own result. A rig may have been allowed
     /// to fail, and a rollback reports some failures without failing.
-    pub fn may_be_spoilt_by_a_full_disk(&self) -> bool {
+    pub fn may_hide_a_full_disk(&self) -> bool {
         match self {
             Self::Agent(Ok(outcome)) => matches!(outcome.end, End::Failed(_)),
             Self::Rig(_) | Self::Checks(_) | Self::Sentinels(Err(_)) | Self::Restore(_) => true,
@@ -218,7 +218,7 @@ pub struct CheckpointJob {
 pub struct AgentJob {
     pub task: Task,
     pub continues: Option<Session>,
-    pub ask: Ask,
+    pub ask: PromptKind,
     /// How many prompts the conversation had before this one.
     pub turn: u32,
     /// The conversation may have had this prompt already.
@@ -243,7 +243,7 @@ pub struct AgentJob {
 
 /// What the agent is asked.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub enum Ask {
+pub enum PromptKind {
     #[default]
     Prompt,
     Extension,
@@ -258,7 +258,7 @@ pub struct DeliveryJob {
     /// Oldest first.
     pub attempts: Vec<AttemptOutputs>,
     /// Given once the execution is complete: the attempts whose outputs are not out of date.
-    pub standing: Option<BTreeSet<usize>>,
+    pub current_attempts: Option<BTreeSet<usize>>,
 }
 
 /// An attempt whose outputs belong in the output directory.
@@ -301,14 +301,14 @@ pub struct Recovery {
 
 /// The file side of a rollback.
 #[derive(Debug)]
-pub struct Restoration {
+pub struct RestoreJob {
     pub recovery: Recovery,
     /// The snapshot that undoes this rollback: `recovery`, unless a crash cut a first try short.
     pub undo_key: Sha,
     /// `None` if the target has no image.
-    pub rewinding: Option<Rewinding>,
+    pub rewind_plan: Option<RewindPlan>,
     /// Newest first.
-    pub undone: Vec<Undone>,
+    pub undone: Vec<UndoneAttempt>,
     /// When the rigs ran whose commands are no part of the target, and those whose commands are.
     pub rigs_undone: Vec<Range<Time>>,
     pub rigs_kept: Vec<Range<Time>>,
@@ -318,7 +318,7 @@ pub struct Restoration {
 }
 
 #[derive(Debug)]
-pub struct Undone {
+pub struct UndoneAttempt {
     pub codon: CodonId,
     pub name: String,
     pub checkpoint: Option<(CheckpointType, Sha)>,

@@ -49,10 +49,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use earlier_work::{Predecessor, UnreviewedWork};
-pub use edits::Repeat;
+pub use edits::RerunEstimate;
 pub use fact::{Fact, Pause, SideSpend, Tracking};
 pub use history::History;
-pub use images::{ImageCause, Rewinding, Service, WorkspaceFact};
+pub use images::{ImageCause, RewindPlan, Service, WorkspaceFact};
 pub use import::import;
 pub use io::*;
 pub use overview::CodonOverview;
@@ -67,8 +67,8 @@ use crate::protocol::{
     ClientId, EventBody, FileAccess, IdleReason, Request, RollbackTarget, RunId, RunOutcome,
     StartingConditions, StateFile, Time, timed_id,
 };
-use attempt_start::{Active, Entry};
-use delivery::{Directory, Then};
+use attempt_start::{ActiveAttempt, StartMode};
+use delivery::{AfterDelivery, OutputDirectoryState};
 use fact::{AttemptId, AttemptStep, Position, Slot};
 use finalization::Finalization;
 use rollback::Rollback;
@@ -135,7 +135,7 @@ pub struct Engine {
     activity: Activity,
     shutdown: Option<Shutdown>,
     outcome: Option<RunOutcome>,
-    directory: Directory,
+    directory: OutputDirectoryState,
     /// See [`Input::DataChange`].
     data_change: Option<PathBuf>,
     /// What earlier processes left: how many runs, the id that this one starts at, and whether
@@ -164,14 +164,14 @@ enum Activity {
     },
     AwaitingApproval {
         slot: Slot,
-        entry: Entry,
+        start_mode: StartMode,
     },
-    Attempt(Box<Active>),
+    Attempt(Box<ActiveAttempt>),
     Finalization(Finalization),
     /// Delivering the outputs of earlier attempts.
     CatchingUp {
-        after: Directory,
-        then: Then,
+        after: OutputDirectoryState,
+        then: AfterDelivery,
     },
     RetryWait {
         failed: AttemptId,
@@ -194,7 +194,7 @@ impl Engine {
             activity: Activity::Idle { since: now },
             shutdown: None,
             outcome: None,
-            directory: Directory::Unchecked,
+            directory: OutputDirectoryState::Unchecked,
             data_change: None,
             clients: HashMap::new(),
             deferred: VecDeque::new(),
@@ -212,7 +212,7 @@ impl Engine {
         self.now = now;
         match input {
             Input::SpentAfterRun(spend) => self.spent_after_run(spend),
-            Input::Broke(error) => self.broke(error),
+            Input::RuntimeFailed(error) => self.runtime_failed(error),
             Input::Workspace(fact) => self.record(Fact::Workspace(fact)),
             _ if matches!(self.activity, Activity::Exited) => {}
             Input::Start => self.resume(),
@@ -226,7 +226,7 @@ impl Engine {
                 self.recent_file = Some(FileAccess { path, timestamp: now })
             }
             Input::DataChange(name) => self.note_data_change(name),
-            Input::Agent(news) => self.agent_event(news),
+            Input::Agent(agent_event) => self.agent_event(agent_event),
             Input::SpentBeside(spend) => self.spent_beside(spend),
             Input::Done(done) => self.job_done(done),
         }
@@ -240,7 +240,7 @@ impl Engine {
             return Some(shutdown.deadline);
         }
         match &self.activity {
-            Activity::Idle { since } => self.is_abandoned().then(|| *since + UNATTENDED_GRACE),
+            Activity::Idle { since } => self.has_no_controller().then(|| *since + UNATTENDED_GRACE),
             Activity::Attempt(active) => active.deadline(),
             Activity::RetryWait { until, .. } => Some(*until),
             Activity::AwaitingApproval { .. }
@@ -257,7 +257,7 @@ impl Engine {
     }
 
     /// Whether it is idle or has exited.
-    pub fn is_at_rest(&self) -> bool {
+    pub fn is_idle_or_exited(&self) -> bool {
         matches!(self.activity, Activity::Idle { .. } | Activity::Exited)
     }
 
@@ -298,8 +298,10 @@ impl Engine {
     fn job_done(&mut self, done: Done) {
         match self.take_activity() {
             Activity::Attempt(active) => self.attempt_job_done(active, done),
-            Activity::AwaitingApproval { slot, entry } if let Done::Approval(resolution) = done => {
-                self.approval_resolved(slot, entry, resolution)
+            Activity::AwaitingApproval { slot, start_mode }
+                if let Done::Approval(resolution) = done =>
+            {
+                self.approval_resolved(slot, start_mode, resolution)
             }
             Activity::Finalization(finalization) => self.finalization_job_done(finalization, done),
             Activity::CatchingUp { after, then } => self.caught_up(after, then, done),
@@ -324,7 +326,7 @@ impl Engine {
         self.exit_if_no_client_is_left();
     }
 
-    fn is_abandoned(&self) -> bool {
+    fn has_no_controller(&self) -> bool {
         self.options.autostart && !self.clients.values().any(|&can_write| can_write)
     }
 
@@ -341,7 +343,7 @@ impl Engine {
         let run = RunId::from(timed_id(self.now, 5, &mut self.rng));
         self.log_names.clear();
         // A further run in one process follows a rollback or a redo.
-        self.distrust_outputs();
+        self.mark_outputs_stale();
         self.record(Fact::RunStarted { run, pid: self.options.pid, conditions, position });
     }
 

@@ -23,13 +23,13 @@ struct Shortfall {
 
 impl Engine {
     /// How the run stands if the process ends for `exit`.
-    pub(super) fn judge(&self, exit: &Exit) -> RunOutcome {
+    pub(super) fn outcome_for(&self, exit: &Exit) -> RunOutcome {
         let resumable =
             |state, reason: &str| RunOutcome::new(state, Some(reason.into()), Some(Remedy::Resume));
         let at_end =
-            || (self.is_finished() && !self.owes_delivery()).then(|| self.judge_whole_plan());
+            || (self.is_finished() && !self.needs_delivery()).then(|| self.outcome_of_whole_plan());
         let outcome = match exit {
-            Exit::Completed | Exit::NothingToDo => self.judge_whole_plan(),
+            Exit::Completed | Exit::NothingToDo => self.outcome_of_whole_plan(),
             Exit::StoppedByClient => at_end()
                 .unwrap_or_else(|| resumable(RunState::Stopped, "A client stopped the run.")),
             // The rollback did what was asked, whatever the place that it went to lacks.
@@ -49,19 +49,19 @@ impl Engine {
             }
         };
         let choices = self.history.choices();
-        let reason = outcome.reason.clone().or_else(|| in_words(&choices));
+        let reason = outcome.reason.clone().or_else(|| describe_choices(&choices));
         let outcome = RunOutcome { choices, reason, ..outcome };
         match &self.options.resume_command {
-            Some(command) => outcome.going_on_with(command),
+            Some(command) => outcome.with_resume_command(command),
             None => outcome,
         }
     }
 
     pub(super) fn is_complete(&self) -> bool {
-        self.judge_whole_plan().state == RunState::Completed
+        self.outcome_of_whole_plan().state == RunState::Completed
     }
 
-    fn judge_whole_plan(&self) -> RunOutcome {
+    fn outcome_of_whole_plan(&self) -> RunOutcome {
         let newest = self.history.newest_attempts();
         let slots = self.route.slots(&self.history);
         let of_slots = slots.iter().filter_map(|slot| match newest.get(&slot.id()) {
@@ -79,7 +79,7 @@ impl Engine {
             .map(|it| Shortfall { sentence: it.to_string(), remedy: Remedy::Resume });
         let data = (self.data_change.iter())
             .map(|name| Shortfall { sentence: data_changed(name), remedy: Remedy::AcceptData });
-        reached_its_end(data.chain(of_slots).chain(outdated).collect())
+        outcome_at_end(data.chain(of_slots).chain(outdated).collect())
     }
 
     /// The run goes on, since its user may well accept the results.
@@ -95,7 +95,7 @@ impl Engine {
         let accepts_limits = attempt.kept_despite.contains(&PlanChange::LimitRaised)
             || place.codon.caps.on_exceeded == Some(OnExceeded::Complete);
         let passed_checks = attempt.progress.verifications.last().map(Verification::is_pass);
-        let is_vouched_for = passed_checks == Some(true) && !place.codon.checks.is_empty();
+        let passed_own_checks = passed_checks == Some(true) && !place.codon.checks.is_empty();
         let cut_loop = place.within.filter(|_| cut_its_loop(attempt, place));
         // In a later iteration every codon of the loop has had its turn.
         let is_first_turn = place.within.is_none_or(|(_, iteration)| iteration == 0);
@@ -112,7 +112,7 @@ impl Engine {
             });
         } else if was_cut(attempt, place) && passed_checks == Some(false) {
             format!("Codon {id} reached its limit before it had written its outputs.")
-        } else if was_cut(attempt, place) && !accepts_limits && !is_vouched_for {
+        } else if was_cut(attempt, place) && !accepts_limits && !passed_own_checks {
             format!("Codon {id} was cut short by its limit.")
         } else {
             let (repeated, iteration) = cut_loop?;
@@ -176,7 +176,7 @@ fn data_changed(name: &Path) -> String {
     format!("The data changed during the run (see {name:?}), so the results may be out of date.")
 }
 
-fn reached_its_end(shortfalls: Vec<Shortfall>) -> RunOutcome {
+fn outcome_at_end(shortfalls: Vec<Shortfall>) -> RunOutcome {
     let Some(first) = shortfalls.first() else {
         return RunOutcome::new(RunState::Completed, None, None);
     };
@@ -195,7 +195,7 @@ fn paused(pause: &Pause) -> RunOutcome {
     RunOutcome::new(RunState::Paused, Some(pause.to_string()), Some(remedy))
 }
 
-fn in_words(Choices { skipped, ignored, kept }: &Choices) -> Option<String> {
+fn describe_choices(Choices { skipped, ignored, kept }: &Choices) -> Option<String> {
     let kinds =
         [("Skipped", skipped), ("Failed and ignored", ignored), ("Kept despite edits", kept)];
     (kinds.into_iter().filter(|(_, codons)| !codons.is_empty()))
@@ -220,7 +220,7 @@ impl History {
     }
 
     /// The same attempts, oldest first.
-    pub(super) fn standing_attempts(&self) -> Vec<&Attempt> {
+    pub(super) fn newest_attempts_in_order(&self) -> Vec<&Attempt> {
         let mut attempts: Vec<_> = self.newest_attempts().into_values().collect();
         attempts.sort_by_key(|attempt| attempt.id);
         attempts
@@ -228,7 +228,7 @@ impl History {
 
     fn choices(&self) -> Choices {
         let mut choices = Choices::default();
-        for attempt in self.standing_attempts() {
+        for attempt in self.newest_attempts_in_order() {
             let list = match attempt.verdict() {
                 Some(Verdict::Skipped) => &mut choices.skipped,
                 Some(Verdict::Ignored(_)) if !attempt.was_not_run() => &mut choices.ignored,
@@ -246,13 +246,13 @@ impl History {
         // Format 1 and the reference recorded none, so theirs is read from what they did record.
         run.outcome.clone().or_else(|| match (run.status, &run.pause) {
             (RunStatus::Running | RunStatus::Crashed, _) => None,
-            (RunStatus::Completed, _) => Some(reached_its_end(self.plain_shortfalls())),
+            (RunStatus::Completed, _) => Some(outcome_at_end(self.shortfalls_without_plan())),
             (RunStatus::Failed, Some(pause)) => Some(paused(pause)),
             (RunStatus::Failed, None) => Some(self.early_end()),
         })
     }
 
-    fn plain_shortfalls(&self) -> Vec<Shortfall> {
+    fn shortfalls_without_plan(&self) -> Vec<Shortfall> {
         let is_short = |attempt: &&Attempt| {
             let was_cut = attempt.reached_a_limit() && !attempt.has_answered();
             was_cut || !attempt.has_a_result()
@@ -261,7 +261,7 @@ impl History {
             sentence: format!("Codon {}: {}.", attempt.codon_id(), attempt.state().label()),
             remedy: Remedy::RunFrom(attempt.codon_id()),
         };
-        self.standing_attempts().into_iter().filter(is_short).map(shortfall).collect()
+        self.newest_attempts_in_order().into_iter().filter(is_short).map(shortfall).collect()
     }
 
     fn early_end(&self) -> RunOutcome {

@@ -52,7 +52,7 @@ impl Attempt {
     }
 
     /// Where no process is at work on it, so that it cannot be running.
-    pub(super) fn state_at_rest(&self) -> CodonState {
+    pub(super) fn state_when_stopped(&self) -> CodonState {
         if self.ending.is_some() { self.state() } else { CodonState::Interrupted }
     }
 
@@ -66,11 +66,11 @@ impl History {
     /// `now` is `None` where no process is at work, so that an open run's clock has stopped.
     pub fn overview(&self, now: Option<Time>) -> Overview {
         let until = now.unwrap_or(self.last_fact);
-        let codons = (self.standing_attempts().into_iter())
+        let codons = (self.newest_attempts_in_order().into_iter())
             .map(|attempt| CodonOverview {
                 id: attempt.codon_id(),
-                name: attempt.opening.name.clone(),
-                state: if now.is_some() { attempt.state() } else { attempt.state_at_rest() },
+                name: attempt.start.name.clone(),
+                state: if now.is_some() { attempt.state() } else { attempt.state_when_stopped() },
                 cost: self.ledger.of_codon(&attempt.codon_id()),
                 seconds: (attempt.progress.used.time + attempt.duration(until)).as_secs_f64(),
                 failure: attempt.cause(),
@@ -79,7 +79,7 @@ impl History {
         let open = self
             .of_current_run()
             .next()
-            .filter(|last| last.state_at_rest() == CodonState::Interrupted);
+            .filter(|last| last.state_when_stopped() == CodonState::Interrupted);
         Overview {
             status: self.runs.last().map(|run| run.status),
             codons,

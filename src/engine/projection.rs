@@ -83,7 +83,7 @@ pub fn checkpoints(history: &History, run: Option<&RunId>) -> Vec<ListedCheckpoi
         .flat_map(|attempt| {
             attempt.checkpoints().rev().map(move |(kind, sha)| ListedCheckpoint {
                 codon_id: attempt.codon_id(),
-                codon_name: attempt.opening.name.clone(),
+                codon_name: attempt.start.name.clone(),
                 checkpoint_type: kind,
                 sha: sha.clone(),
                 status: attempt.status,
@@ -123,9 +123,9 @@ impl History {
                 let last_codon_status = status.map_or(LastStatus::Unknown, LastStatus::Known);
                 (None, Change::RunCrashed { detected_at: run.ended?, last_codon_status })
             }
-            Fact::AttemptStarted(opening) => (
+            Fact::AttemptStarted(start) => (
                 self.attempts.last(),
-                Change::CodonStarted { loop_context: opening.slot.within.clone() },
+                Change::CodonStarted { loop_context: start.slot.within.clone() },
             ),
             Fact::Attempt { attempt, step } => {
                 (Some(&self[*attempt]), change(&self[*attempt], step, &run.id)?)
@@ -181,7 +181,7 @@ fn change(attempt: &Attempt, step: &AttemptStep, run: &RunId) -> Option<Change> 
         | AttemptStep::Kept(_)
         | AttemptStep::KeptDespite(_)
         | AttemptStep::LoopChecked { .. }
-        | AttemptStep::Settled { .. } => return None,
+        | AttemptStep::Finalized { .. } => return None,
         // Clients take a record with a final status to be closed.
         AttemptStep::Sentinels(_) if attempt.status.is_final() => return None,
         AttemptStep::Sentinels(states) => Change::SentinelStatesUpdated {
@@ -200,7 +200,7 @@ fn change(attempt: &Attempt, step: &AttemptStep, run: &RunId) -> Option<Change> 
         }
         AttemptStep::Launched { previous_session, .. } => moved(MoveMetadata {
             claude_pid: Some(NO_PID),
-            claude_log_path: Some(attempt.opening.log.clone()),
+            claude_log_path: Some(attempt.start.log.clone()),
             previous_session_id: previous_session.clone(),
             ..nothing
         }),
@@ -245,7 +245,7 @@ fn record(attempt: &Attempt) -> CodonRecord {
     let in_session = attempt.session.is_some() || completed;
     let counting = in_session && !failed && !skipped;
     let ending = attempt.ending();
-    let checkpoint = |wanted: bool| attempt.final_checkpoint.clone().filter(|_| wanted);
+    let checkpoint = |requested: bool| attempt.final_checkpoint.clone().filter(|_| requested);
     CodonRecord {
         codon_id: attempt.codon_id(),
         start_time: attempt.started,
@@ -258,7 +258,7 @@ fn record(attempt: &Attempt) -> CodonRecord {
             total_cost: sentinel_cost(attempt),
         }),
         claude_pid: launched.then_some(NO_PID),
-        claude_log_path: launched.then(|| attempt.opening.log.clone()),
+        claude_log_path: launched.then(|| attempt.start.log.clone()),
         previous_session_id: attempt.previous_session.clone(),
         claude_session_id: attempt.session.as_ref().map(|session| session.id.clone()),
         current_cost: counting.then_some(attempt.cost),

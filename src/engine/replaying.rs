@@ -27,7 +27,7 @@ impl History {
         }
         for attempt in last_tries.into_values().flat_map(|last| self.tries(last)) {
             // A retry that went on inside the conversation is replayed as part of the same try.
-            let anew = |it: &&Attempt| it.opening.retries > 0 && it.opening.resumes.is_none();
+            let anew = |it: &&Attempt| it.start.retries > 0 && it.start.resumes.is_none();
             let key = (attempt.codon_id(), self.tries(attempt.id).filter(anew).count() as u32);
             recorded.codons.entry(key).or_insert_with(|| attempt.progress.verifications.clone());
         }
@@ -43,7 +43,7 @@ impl History {
 impl Engine {
     /// `None` if the recording was not checked at this point.
     pub(super) fn recorded_verification(&self, attempt: &Attempt) -> Option<Verification> {
-        let key = (attempt.codon_id(), attempt.opening.retries);
+        let key = (attempt.codon_id(), attempt.start.retries);
         let results = self.options.recorded_checks.codons.get(&key)?;
         results.get(attempt.progress.repairs as usize).cloned()
     }
@@ -70,8 +70,8 @@ impl History {
                 let mut attempts: Vec<_> =
                     self.tries(attempt.id).filter(|earlier| earlier.session.is_some()).collect();
                 attempts.reverse();
-                let tries = attempts.chunk_by(|_, later| later.opening.resumes.is_some());
-                tries.map(|one| one.iter().map(|part| part.opening.log.clone()).collect()).collect()
+                let tries = attempts.chunk_by(|_, later| later.start.resumes.is_some());
+                tries.map(|one| one.iter().map(|part| part.start.log.clone()).collect()).collect()
             });
         }
         logs

@@ -6,11 +6,11 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::attempt::Attempt;
-use super::attempt_start::{Entry, Stage};
+use super::attempt_start::{Stage, StartMode};
 use super::basis::Difference;
 use super::fact::{AttemptId, Cursor, Destination, Fact};
 use super::history::Run;
-use super::images::{ImageCause, Images, Rewinding, Service, WorkspaceFact};
+use super::images::{ImageCause, Images, RewindPlan, Service, WorkspaceFact};
 use super::{Activity, Engine, Job, Task};
 use crate::hank::plan::RigAction;
 use crate::protocol::Sha;
@@ -21,7 +21,7 @@ use crate::support::shell::launches_only;
 pub struct Preparation {
     /// With the number that the image will have.
     pub image: Option<(usize, ImageCause)>,
-    pub rewinding: Option<Rewinding>,
+    pub rewind_plan: Option<RewindPlan>,
     /// Oldest first. Those that do not run are started again.
     pub services: Vec<NeededService>,
     /// The job may empty the workspace by design.
@@ -50,43 +50,47 @@ impl Engine {
             Job::Agent(job) => Some(&job.task),
             Job::Rig(task) | Job::Verify(task) | Job::CheckLoop(task, _) => Some(task),
             Job::Deliver(job) if self.options.has_output_directory => {
-                let undelivered =
-                    job.attempts.iter().filter(|owed| owed.is_in_workspace && !owed.was_delivered);
-                undelivered.map(|owed| &owed.task).rfind(|task| task.codon.has_output_commands())
+                let undelivered = job
+                    .attempts
+                    .iter()
+                    .filter(|outputs| outputs.is_in_workspace && !outputs.was_delivered);
+                undelivered
+                    .map(|outputs| &outputs.task)
+                    .rfind(|task| task.codon.has_output_commands())
             }
             _ => None,
         };
-        let rewinding = self.reset_before(job);
-        let services = rewinding.as_ref().map_or(&*self.images().services, |it| &it.services);
+        let rewind_plan = self.reset_before(job);
+        let services = rewind_plan.as_ref().map_or(&*self.images().services, |it| &it.services);
         let needed = |task: &Task| services.iter().map(|it| self.needed(it, &task.log)).collect();
         Preparation {
-            image: self.image_before(job).map(|occasion| (self.images().count(), occasion)),
+            image: self.image_before(job).map(|cause| (self.images().count(), cause)),
             services: running.map(needed).unwrap_or_default(),
-            rewinding,
+            rewind_plan,
             archives: matches!(job, Job::Archive(_)),
         }
     }
 
     /// The image that is due because the engine waits for a command, or has ended its run in order.
-    pub fn image_at_rest(&self) -> Option<ImageCause> {
+    pub fn due_idle_image(&self) -> Option<ImageCause> {
         // Until the start, the open run is that of a process which was killed.
         let is_ours = |run: &Run| run.pid == self.options.pid && run.started >= self.started;
-        let rests = match self.activity {
+        let while_idle = match self.activity {
             Activity::Idle { .. } => {
                 self.shutdown.is_none() && self.history.current_run().is_some_and(is_ours)
             }
             Activity::Exited => !self.accepts_clients(),
             _ => false,
         };
-        (rests && !self.options.replay && self.images().rested().is_none())
-            .then(|| ImageCause { at: self.point_of_files(), ..ImageCause::resting() })
+        (while_idle && !self.options.replay && self.images().idle_image().is_none())
+            .then(|| ImageCause { at: self.point_of_files(), ..ImageCause::idle() })
     }
 
     /// The newest checkpoint of an execution that has no image, which is then all that can tell
     /// whether its workspace was emptied. `None` if a rollback is about to restore files anyway.
     pub fn checkpoint_without_image(&self) -> Option<&Sha> {
         let rolls_back = self.options.rollback.is_some()
-            || self.history.owed_rollback.is_some()
+            || self.history.pending_rollback.is_some()
             || matches!(self.rerun_point(), Ok(Some(_)));
         let newest = &self.history[self.files_head().filter(|_| !rolls_back)?];
         match self.history.position.cursor {
@@ -102,9 +106,9 @@ impl Engine {
         let (images, cursor) = (self.images(), self.history.position.cursor);
         let origin = self.files_head().map_or(cursor, |head| images.origin(head).before_rig);
         let has_stale_rig = matches!(cursor, Cursor::Prepared(id) if self.has_edited_rig(id));
-        let has_image = images.rewinding(&Destination::Checkpoint(origin)).is_some();
+        let has_image = images.rewind_plan(&Destination::Checkpoint(origin)).is_some();
         match (images.is_lost || has_stale_rig, has_image) {
-            (true, true) => Ok(Some(self.on_its_rig(origin))),
+            (true, true) => Ok(Some(self.after_reusable_rig(origin))),
             (_, false) if images.is_lost => {
                 Err("The workspace (agentRoot) has been emptied, and no image holds its files. \
                  --rollback last-success restores the checkpointed ones; --start-new begins again")
@@ -115,15 +119,15 @@ impl Engine {
 
     /// Just before the codon that follows the newest attempt that is done.
     pub(super) fn restart_point(&self) -> Cursor {
-        match self.last_sound_point(Attempt::is_done) {
-            after @ Cursor::After(_) => self.on_its_rig(after),
+        match self.point_after_last(Attempt::is_done) {
+            after @ Cursor::After(_) => self.after_reusable_rig(after),
             first => first,
         }
     }
 
     /// After the newest attempt that is `sound`. With none, the first codon again.
-    pub(super) fn last_sound_point(&self, sound: fn(&Attempt) -> bool) -> Cursor {
-        if let Some(attempt) = self.history.line().find(|attempt| sound(attempt)) {
+    pub(super) fn point_after_last(&self, is_wanted: fn(&Attempt) -> bool) -> Cursor {
+        if let Some(attempt) = self.history.line().find(|attempt| is_wanted(attempt)) {
             return Cursor::After(attempt.id);
         }
         // With no image, the rig has no fingerprint of its own.
@@ -135,12 +139,15 @@ impl Engine {
                 })
         };
         let first = self.history.line().last().filter(is_reusable);
-        first.map_or_else(|| self.on_its_rig(Cursor::Beginning), |it| Cursor::Prepared(it.id))
+        first.map_or_else(
+            || self.after_reusable_rig(Cursor::Beginning),
+            |it| Cursor::Prepared(it.id),
+        )
     }
 
     /// The point after the rig of the codon that follows `cursor`, if that rig finished there and
     /// has not been edited. Otherwise `cursor`.
-    pub(super) fn on_its_rig(&self, cursor: Cursor) -> Cursor {
+    pub(super) fn after_reusable_rig(&self, cursor: Cursor) -> Cursor {
         let Some(next) = self.route.next_from(cursor, &self.history) else { return cursor };
         let later = self.history.line_from(self.files_head());
         let rigged = (later.take_while(|attempt| Some(attempt.id) != cursor.attempt()))
@@ -154,12 +161,12 @@ impl Engine {
     }
 
     /// Whether the attempt that is about to open takes over the conversation and files of `earlier`.
-    pub(super) fn goes_on_inside(&self, entry: Entry, earlier: AttemptId) -> bool {
-        match entry {
-            Entry::Resuming(_) => true,
+    pub(super) fn resumes_conversation(&self, start_mode: StartMode, earlier: AttemptId) -> bool {
+        match start_mode {
+            StartMode::Resuming(_) => true,
             // A recording or a script has a part of its own for each try.
-            Entry::RetryOf(_) if self.options.replay || self.options.scripted => false,
-            Entry::RetryOf(_) => {
+            StartMode::RetryOf(_) if self.options.replay || self.options.scripted => false,
+            StartMode::RetryOf(_) => {
                 self.history[earlier].ending().is_some_and(|ending| ending.keeps_work)
                     && self.history.conversation(earlier).is_some()
             }
@@ -172,7 +179,7 @@ impl Engine {
     pub(super) fn assume_services(&mut self) {
         let images = self.images();
         let has_no_image = |head: &AttemptId| {
-            images.rewinding(&Destination::Checkpoint(images.origin(*head).before_rig)).is_none()
+            images.rewind_plan(&Destination::Checkpoint(images.origin(*head).before_rig)).is_none()
         };
         let line = self.history.line_from(self.files_head().filter(has_no_image));
         let (mut seen, mut services) = (HashSet::new(), Vec::new());
@@ -211,15 +218,19 @@ impl Engine {
             && let Stage::RigCheckpoint { .. } = active.stage
         {
             let rig = Some(active.task.codon.rig_fingerprint.clone());
-            return Some(ImageCause { at: Some(Cursor::Prepared(active.id)), rig, rests: false });
+            return Some(ImageCause {
+                at: Some(Cursor::Prepared(active.id)),
+                rig,
+                while_idle: false,
+            });
         }
         // A person who is asked for approval may well mend a file first.
-        let rests = matches!(job, Job::Approve(_));
-        let is_due = rests
+        let while_idle = matches!(job, Job::Approve(_));
+        let is_due = while_idle
             || matches!(job, Job::SaveRecovery { .. })
             || self.images().unimaged.is_some()
-            || self.images().rested().is_some();
-        is_due.then(|| ImageCause { at: self.point_of_files(), rig: None, rests })
+            || self.images().idle_image().is_some();
+        is_due.then(|| ImageCause { at: self.point_of_files(), rig: None, while_idle })
     }
 
     /// The point that the files in the workspace now stand for, between steps.
@@ -228,15 +239,15 @@ impl Engine {
         // Where images were not yet taken, an attempt that has none may have worked all the same.
         let is_unimaged_idle = images.count() > 0 || matches!(self.activity, Activity::Attempt(_));
         let unimaged = images.unimaged.filter(|_| is_unimaged_idle);
-        let is_in_between = images.is_lost || self.history.owed_rollback.is_some();
+        let is_in_between = images.is_lost || self.history.pending_rollback.is_some();
         (!is_in_between).then(|| unimaged.unwrap_or(self.history.position.cursor))
     }
 
     /// A retry or a redo goes back to the files that the first try found.
-    fn reset_before(&self, job: &Job) -> Option<Rewinding> {
+    fn reset_before(&self, job: &Job) -> Option<RewindPlan> {
         let head = self.history.position.head.filter(|_| self.images().is_dirty)?;
         let origin = self.images().origin(head);
-        self.images().rewinding(&Destination::Checkpoint(match job {
+        self.images().rewind_plan(&Destination::Checkpoint(match job {
             Job::Rig(_) => origin.before_rig,
             Job::Agent(_) => origin.before_agent,
             _ => return None,

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::attempt::Attempt;
-use super::delivery::Then;
+use super::delivery::AfterDelivery;
 use super::fact::{AttemptId, Cursor, Destination, Position, Slot, Verdict};
 use super::rollback::Requester;
 use super::route::Place;
@@ -48,7 +48,7 @@ impl Engine {
             };
         }
         self.record_bases();
-        if let Some(pause) = self.doubt() {
+        if let Some(pause) = self.pause_for_doubtful_rerun() {
             return self.exit(Exit::Paused(pause));
         }
         match self.rerun_point() {
@@ -59,8 +59,8 @@ impl Engine {
             Ok(None) => {}
             Err(error) => return self.refuse_start(error.to_string()),
         }
-        if let Some(owed) = self.history.owed_rollback.clone() {
-            return self.roll_back(owed, Requester::Startup);
+        if let Some(pending) = self.history.pending_rollback.clone() {
+            return self.roll_back(pending, Requester::Startup);
         }
         match self.forced_restart() {
             Ok(Some(cursor)) => {
@@ -112,7 +112,7 @@ impl Engine {
         let has_work_to_keep = match self.history.conversation(head.id) {
             Some(session) => session.harness.can_go_on_under(place.codon.harness),
             // No agent has touched the files since the rig finished.
-            None => head.rig_checkpoint.is_some() && head.opening.retries == 0,
+            None => head.rig_checkpoint.is_some() && head.start.retries == 0,
         };
         // The prompts that this process sent are no older than its plan.
         let is_own = head.id >= self.first_own_attempt;
@@ -168,7 +168,7 @@ impl Engine {
         if self.options.autostart {
             self.advance();
         } else {
-            self.catch_up_outputs(Then::AwaitFirstCommand);
+            self.catch_up_outputs(AfterDelivery::AwaitFirstCommand);
         }
     }
 }

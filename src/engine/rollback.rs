@@ -7,11 +7,11 @@ use std::path::PathBuf;
 
 use super::attempt::Attempt;
 use super::commands::Refusal;
-use super::delivery::Then;
+use super::delivery::AfterDelivery;
 use super::fact::{AttemptId, Cursor, Destination, Position};
 use super::{
-    Activity, Done, Engine, Exit, Fact, Job, Recovery, Restoration, RestoreScope, RestoreTarget,
-    Undone,
+    Activity, Done, Engine, Exit, Fact, Job, Recovery, RestoreJob, RestoreScope, RestoreTarget,
+    UndoneAttempt,
 };
 use crate::hank::plan::RigStep;
 use crate::protocol::{
@@ -21,7 +21,7 @@ use crate::protocol::{
 
 pub struct Rollback {
     destination: Destination,
-    asker: Requester,
+    requester: Requester,
     /// Known once the workspace is saved.
     target: Option<RestoreTarget>,
 }
@@ -33,37 +33,37 @@ pub enum Requester {
 }
 
 impl Engine {
-    pub(super) fn roll_back(&mut self, destination: Destination, asker: Requester) {
+    pub(super) fn roll_back(&mut self, destination: Destination, requester: Requester) {
         let target = self.commit_of(&destination);
         let baselines = self
             .undone(&destination)
             .filter_map(|attempt| attempt.tracking.as_ref()?.baseline.clone());
         let baselines: Vec<_> = baselines.collect();
-        let rewinding = self.images().rewinding(&destination);
-        let needed = match (&rewinding, &asker) {
+        let rewind_plan = self.images().rewind_plan(&destination);
+        let needed = match (&rewind_plan, &requester) {
             (Some(_), Requester::Startup) => Vec::new(),
             (Some(_), _) => target.iter().cloned().collect(),
             (None, _) => baselines.iter().chain(&target).cloned().collect(),
         };
         let tip = self.history.head().and_then(|head| head.tip.clone());
-        let reason = match asker {
+        let reason = match requester {
             Requester::Startup => "startup recovery",
             _ => "rollback",
         };
         self.start_job(Job::SaveRecovery {
             recorded: baselines.into_iter().chain(target).chain(tip).collect(),
             needed,
-            rewind: rewinding.map(|rewinding| rewinding.files),
+            rewind: rewind_plan.map(|rewind_plan| rewind_plan.files),
             reason: reason.into(),
         });
-        self.activity = Activity::RollingBack(Rollback { destination, asker, target: None });
+        self.activity = Activity::RollingBack(Rollback { destination, requester, target: None });
     }
 
     pub(super) fn rollback_job_done(&mut self, rollback: Rollback, done: Done) {
         match done {
             Done::SaveRecovery(Ok(recovery)) => self.restore(rollback, recovery),
             Done::SaveRecovery(Err(error)) => {
-                self.rollback_refused(rollback.asker, &error.to_string())
+                self.rollback_refused(rollback.requester, &error.to_string())
             }
             Done::Restore(Ok(())) => self.restored(rollback),
             // The files are now in between. The rollback stays owed, and the next start finishes it.
@@ -101,8 +101,8 @@ impl Engine {
 
     fn position_at(&self, destination: &Destination) -> Position {
         match *destination {
-            Destination::Recovery(ref wanted) => {
-                let recovery = self.history.recoveries.iter().rfind(|(sha, _)| sha == wanted);
+            Destination::Recovery(ref requested) => {
+                let recovery = self.history.recoveries.iter().rfind(|(sha, _)| sha == requested);
                 recovery.map(|(_, position)| position.clone()).unwrap_or_default()
             }
             Destination::Checkpoint(cursor @ Cursor::Prepared(id)) => {
@@ -141,9 +141,7 @@ impl Engine {
         let Position { head, cursor } = self.position_at(destination);
         let mut kept = HashSet::new();
         for id in self.history.line_from(head).map(|attempt| attempt.id).chain(cursor.attempt()) {
-            kept.extend(std::iter::successors(Some(id), |&id| {
-                self.history[id].opening.prepared_by
-            }));
+            kept.extend(std::iter::successors(Some(id), |&id| self.history[id].start.prepared_by));
         }
         let mut times = [Vec::new(), Vec::new()];
         for attempt in &self.history.attempts {
@@ -160,7 +158,7 @@ impl Engine {
 
     fn restore(&mut self, mut rollback: Rollback, recovery: Recovery) {
         let destination = &rollback.destination;
-        let reason = if matches!(rollback.asker, Requester::Startup) {
+        let reason = if matches!(rollback.requester, Requester::Startup) {
             "startup recovery"
         } else {
             "rollback"
@@ -172,20 +170,20 @@ impl Engine {
 
         let target = self.restore_target(&rollback, &recovery);
         let supplied: HashSet<&PathBuf> =
-            self.kept(destination).flat_map(|kept| &kept.opening.rig_targets).collect();
+            self.kept(destination).flat_map(|kept| &kept.start.rig_targets).collect();
         let is_shared = |path: &PathBuf| {
             supplied.iter().any(|kept| kept.starts_with(path) || path.starts_with(kept))
         };
         let undone: Vec<_> = (self.undone(destination))
-            .map(|attempt| Undone {
+            .map(|attempt| UndoneAttempt {
                 codon: attempt.codon_id(),
-                name: attempt.opening.name.clone(),
+                name: attempt.start.name.clone(),
                 checkpoint: attempt
                     .checkpoints()
                     .next_back()
                     .map(|(kind, sha)| (kind, sha.clone())),
                 rig_targets: attempt
-                    .opening
+                    .start
                     .rig_targets
                     .iter()
                     .filter(|path| !is_shared(path))
@@ -226,8 +224,8 @@ impl Engine {
             .last()
             .map_or_else(|| recovery.sha.clone(), |(sha, _)| sha.clone());
         rollback.target = Some(target.clone());
-        self.start_job(Job::Restore(Box::new(Restoration {
-            rewinding: self.images().rewinding(&rollback.destination),
+        self.start_job(Job::Restore(Box::new(RestoreJob {
+            rewind_plan: self.images().rewind_plan(&rollback.destination),
             recovery,
             undo_key,
             undone,
@@ -253,24 +251,24 @@ impl Engine {
             Destination::Recovery(_) => RestoreScope::Everything,
             Destination::Checkpoint(_) => RestoreScope::Tracked {
                 patterns: owner.map(|owner| owner.patterns.clone()).unwrap_or_default(),
-                rearchive: matches!(rollback.asker, Requester::Startup),
+                rearchive: matches!(rollback.requester, Requester::Startup),
             },
         };
         let named = owner.or_else(|| self.history.line().last());
         RestoreTarget {
             codon: named.map_or_else(|| CodonId::from(""), Attempt::codon_id),
-            name: named.map(|attempt| attempt.opening.name.clone()).unwrap_or_default(),
+            name: named.map(|attempt| attempt.start.name.clone()).unwrap_or_default(),
             sha: self.commit_of(destination).unwrap_or_else(|| recovery.initial.clone()),
             kind,
             scope,
         }
     }
 
-    fn restored(&mut self, Rollback { destination, asker, target }: Rollback) {
+    fn restored(&mut self, Rollback { destination, requester, target }: Rollback) {
         let RestoreTarget { codon, name, kind, sha, .. } = target.expect("a restore has a target");
         let from_run = self.newest_run();
         self.continue_from(&destination);
-        let restart = match asker {
+        let restart = match requester {
             Requester::Startup => self.options.autostart,
             Requester::CommandLine => false,
             Requester::Client { restart, .. } => restart,
@@ -287,12 +285,12 @@ impl Engine {
             auto_restart: restart,
         });
         self.emit_snapshot();
-        match asker {
+        match requester {
             _ if self.shutdown.is_some() => self.finish_shutdown(),
             Requester::Startup => self.begin(),
             Requester::CommandLine if self.has_next_step() => self.shut_down(Exit::RolledBack),
-            Requester::CommandLine => self.after_outputs(Then::Exit),
-            _ if !self.has_next_step() => self.after_outputs(Then::AwaitAfterRollback),
+            Requester::CommandLine => self.after_outputs(AfterDelivery::Exit),
+            _ if !self.has_next_step() => self.after_outputs(AfterDelivery::AwaitAfterRollback),
             _ if restart => self.advance(),
             _ => self.announce_idle(
                 IdleReason::RollbackCompleted,
@@ -310,8 +308,8 @@ impl Engine {
     }
 
     /// Nothing has changed yet.
-    fn rollback_refused(&mut self, asker: Requester, error: &str) {
-        match asker {
+    fn rollback_refused(&mut self, requester: Requester, error: &str) {
+        match requester {
             _ if self.shutdown.is_some() => self.finish_shutdown(),
             Requester::Client { request, .. } => {
                 self.refuse(

@@ -64,7 +64,7 @@ impl Engine {
                 Err(not_found("There is nothing to roll back, since no codon has run".into()))
             }
             RollbackTarget::LastSuccess => {
-                Ok(Destination::Checkpoint(self.last_sound_point(Attempt::succeeded)))
+                Ok(Destination::Checkpoint(self.point_after_last(Attempt::succeeded)))
             }
             RollbackTarget::Undo => {
                 (self.history.recoveries.last().map(|(sha, _)| Destination::Recovery(sha.clone())))
@@ -74,8 +74,8 @@ impl Engine {
     }
 
     fn destination_by_prefix(&self, prefix: &str) -> Result<Destination, Refusal> {
-        let wanted = prefix.to_ascii_lowercase();
-        let matches = |sha: &Sha| !wanted.is_empty() && sha.starts_with(&wanted);
+        let requested = prefix.to_ascii_lowercase();
+        let matches = |sha: &Sha| !requested.is_empty() && sha.starts_with(&requested);
         let among = |attempts: &mut dyn Iterator<Item = &Attempt>| {
             let mut found = Vec::new();
             for attempt in attempts {

@@ -3,36 +3,40 @@
 use std::time::Duration;
 
 use super::attempt_end::PendingEnd;
-use super::attempt_start::{Active, Interrupt, Stage};
+use super::attempt_start::{ActiveAttempt, Interrupt, Stage};
 use super::fact::AttemptStep;
 use super::{Drain, Engine, Job, SentinelsRefused};
 use crate::protocol::{CodonStatus, SentinelState, UnloadReason};
 
 impl Engine {
-    pub(super) fn load_sentinels(&mut self, active: Box<Active>, rig_took: Option<Duration>) {
+    pub(super) fn load_sentinels(
+        &mut self,
+        active: Box<ActiveAttempt>,
+        rig_took: Option<Duration>,
+    ) {
         self.record_step(active.id, AttemptStep::Starting);
         if !self.options.sentinels || active.task.codon.sentinels.is_empty() {
-            return self.seal_rig(active, rig_took);
+            return self.save_rig_checkpoint(active, rig_took);
         }
         self.start_job(Job::LoadSentinels(active.task.clone()));
         self.wait_in(active, Stage::LoadingSentinels { rig_took });
     }
 
-    pub(super) fn drain_sentinels(&mut self, active: Box<Active>, sealing: PendingEnd) {
+    pub(super) fn drain_sentinels(&mut self, active: Box<ActiveAttempt>, pending_end: PendingEnd) {
         let attempt = &self.history[active.id];
         let count = attempt.sentinels.len();
         if count == 0 || attempt.status != CodonStatus::Running {
-            return self.seal(active, sealing);
+            return self.save_final_checkpoint(active, pending_end);
         }
         self.record_step(active.id, AttemptStep::DrainingSentinels);
         self.info(format!("Completing work for {count} sentinel(s)..."));
         self.start_job(Job::DrainSentinels(self.drain(&active)));
-        self.wait_in(active, Stage::DrainingSentinels(sealing));
+        self.wait_in(active, Stage::DrainingSentinels(pending_end));
     }
 
-    pub(super) fn unload_sentinels(&mut self, active: Box<Active>, sealing: PendingEnd) {
+    pub(super) fn unload_sentinels(&mut self, active: Box<ActiveAttempt>, pending_end: PendingEnd) {
         if self.history[active.id].sentinels.is_empty() {
-            return self.move_on(&active, sealing);
+            return self.after_attempt(&active, pending_end);
         }
         let reason = if self.shutdown.is_some() {
             UnloadReason::Shutdown
@@ -40,12 +44,12 @@ impl Engine {
             UnloadReason::CodonComplete
         };
         self.start_job(Job::UnloadSentinels(self.drain(&active), reason));
-        self.wait_in(active, Stage::UnloadingSentinels(sealing));
+        self.wait_in(active, Stage::UnloadingSentinels(pending_end));
     }
 
     pub(super) fn sentinel_job_done(
         &mut self,
-        active: Box<Active>,
+        active: Box<ActiveAttempt>,
         stage: Stage,
         result: Result<Vec<SentinelState>, SentinelsRefused>,
     ) {
@@ -61,14 +65,16 @@ impl Engine {
             self.record_step(active.id, AttemptStep::Sentinels(states));
         }
         match stage {
-            Stage::LoadingSentinels { rig_took } => self.seal_rig(active, rig_took),
-            Stage::DrainingSentinels(sealing) => self.seal(active, sealing),
-            Stage::UnloadingSentinels(sealing) => self.move_on(&active, sealing),
+            Stage::LoadingSentinels { rig_took } => self.save_rig_checkpoint(active, rig_took),
+            Stage::DrainingSentinels(pending_end) => {
+                self.save_final_checkpoint(active, pending_end)
+            }
+            Stage::UnloadingSentinels(pending_end) => self.after_attempt(&active, pending_end),
             _ => unreachable!("no sentinel job was running"),
         }
     }
 
-    fn drain(&self, active: &Active) -> Drain {
+    fn drain(&self, active: &ActiveAttempt) -> Drain {
         let hurried =
             self.shutdown.is_some() || matches!(active.interrupt, Some(Interrupt::ForceStop(_)));
         if hurried { Drain::Hurried } else { Drain::Full }

@@ -8,9 +8,9 @@ use super::{Activity, Effect, Engine, Exit, Fact, Pause, UNATTENDED_GRACE, nothi
 use crate::protocol::{CodonId, RunOutcome, RunState, Time};
 
 /// Connected clients get this long to ask for history after the last codon.
-const FAREWELL: Duration = Duration::from_secs(2);
+const CLIENT_LINGER: Duration = Duration::from_secs(2);
 /// A job that has not stopped by then is abandoned, as in a crash.
-const WATCHDOG: Duration = Duration::from_secs(30);
+const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 const SHUTTING_DOWN: &str =
     "Shutting down: waiting for agent process to exit. Send server.force_shutdown to force quit.";
 
@@ -23,7 +23,7 @@ pub struct Shutdown {
 
 impl Engine {
     pub(super) fn complete_run(&mut self) {
-        let outcome = self.judge(&Exit::Completed);
+        let outcome = self.outcome_for(&Exit::Completed);
         let did_nothing =
             self.began_finished && self.history.attempts.len() == self.first_own_attempt.0;
         if outcome.state != RunState::Completed {
@@ -39,8 +39,11 @@ impl Engine {
     }
 
     fn wait_for_clients(&mut self, exit: Exit) {
-        self.shutdown =
-            Some(Shutdown { exit, deadline: self.now + FAREWELL, only_clients_are_left: true });
+        self.shutdown = Some(Shutdown {
+            exit,
+            deadline: self.now + CLIENT_LINGER,
+            only_clients_are_left: true,
+        });
         self.exit_if_no_client_is_left();
     }
 
@@ -57,7 +60,7 @@ impl Engine {
             Some(Shutdown { exit, only_clients_are_left: true, .. }) => self.shut_down(exit),
             Some(Shutdown { exit: Exit::StoppedByClient, .. }) => {
                 self.exit(Exit::Failed(format!(
-                    "The running step did not stop within {WATCHDOG:?}"
+                    "The running step did not stop within {STOP_TIMEOUT:?}"
                 )));
             }
             Some(Shutdown { exit, .. }) => self.exit(exit),
@@ -119,8 +122,11 @@ impl Engine {
 
     pub(super) fn shut_down(&mut self, exit: Exit) {
         self.info(SHUTTING_DOWN);
-        self.shutdown =
-            Some(Shutdown { exit, deadline: self.now + WATCHDOG, only_clients_are_left: false });
+        self.shutdown = Some(Shutdown {
+            exit,
+            deadline: self.now + STOP_TIMEOUT,
+            only_clients_are_left: false,
+        });
         match self.activity {
             Activity::Attempt(_) => self.interrupt(Interrupt::Shutdown),
             Activity::AwaitingApproval { .. }
@@ -141,18 +147,18 @@ impl Engine {
 
     /// A run that is still open stays so, as after a crash.
     pub(super) fn exit(&mut self, exit: Exit) {
-        self.conclude_run(&exit);
+        self.record_outcome(&exit);
         self.shutdown = None;
         self.activity = Activity::Exited;
         self.effects.push(Effect::Exit(exit));
     }
 
     pub(super) fn is_finished(&self) -> bool {
-        let head_is_settled = self.history.head().is_none_or(|head| {
+        let head_is_finalized = self.history.head().is_none_or(|head| {
             let removed = self.route.find(head.slot()).is_none();
             head.finalized || removed || (head.accepted && !head.needs_finalizing())
         });
-        head_is_settled && self.next_slot().is_none()
+        head_is_finalized && self.next_slot().is_none()
     }
 
     /// `None` until the process is about to exit.
@@ -161,7 +167,7 @@ impl Engine {
     }
 
     /// The runtime cannot go on, whatever the engine had decided.
-    pub(super) fn broke(&mut self, error: String) {
+    pub(super) fn runtime_failed(&mut self, error: String) {
         self.note_crash();
         self.outcome = None;
         self.exit(Exit::Failed(error));
@@ -173,9 +179,9 @@ impl Engine {
         self.exit(Exit::Failed(cause));
     }
 
-    fn conclude_run(&mut self, exit: &Exit) {
+    fn record_outcome(&mut self, exit: &Exit) {
         if self.outcome.is_none() {
-            let outcome = self.judge(exit);
+            let outcome = self.outcome_for(exit);
             if !self.history.runs.is_empty() {
                 self.record(Fact::Concluded(Box::new(outcome.clone())));
             }
@@ -184,7 +190,7 @@ impl Engine {
     }
 
     fn end_run(&mut self, exit: &Exit) {
-        self.conclude_run(exit);
+        self.record_outcome(exit);
         if self.history.current_run().is_some() {
             self.emit_budget_summary();
             self.record(match self.outcome().map(|outcome| outcome.state) {

@@ -19,7 +19,7 @@ pub struct Spending {
 }
 
 impl Attempt {
-    pub(super) fn book(
+    pub(super) fn add_spending(
         &mut self,
         purpose: Option<&Purpose>,
         model: &str,
@@ -64,7 +64,7 @@ impl History {
 
     /// Every attempt's agent log, relative to the execution directory.
     pub fn logs(&self) -> impl Iterator<Item = (CodonId, &Path)> {
-        self.attempts.iter().map(|attempt| (attempt.codon_id(), attempt.opening.log.as_path()))
+        self.attempts.iter().map(|attempt| (attempt.codon_id(), attempt.start.log.as_path()))
     }
 }
 
@@ -77,7 +77,7 @@ impl Engine {
         let Activity::Attempt(mut active) = self.take_activity() else {
             unreachable!("what spends beside an agent ends before its attempt is left")
         };
-        self.check_side_bill(&active, &spend);
+        self.require_known_side_cost(&active, &spend);
         self.record_step(active.id, AttemptStep::SideSpent(spend));
         self.stop_spending(&mut active, self.ceiling_hit());
         self.activity = Activity::Attempt(active);

@@ -33,7 +33,8 @@ impl Engine {
             self.shutdown.as_ref().filter(|shutdown| shutdown.only_clients_are_left);
         let status = PlanStatus {
             phase: self.phase(),
-            outcome: only_clients_are_left.map(|shutdown| Box::new(self.judge(&shutdown.exit))),
+            outcome: only_clients_are_left
+                .map(|shutdown| Box::new(self.outcome_for(&shutdown.exit))),
             usage: against(Some(&self.route.plan.budget), dollars, time),
             items: items.collect(),
             command_id: request.id.clone(),

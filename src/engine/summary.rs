@@ -15,7 +15,7 @@ use crate::protocol::{
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     /// In the order of the plan.
-    pub standings: Vec<CodonResult>,
+    pub codon_results: Vec<CodonResult>,
     /// Of every run of the execution.
     pub total_cost: f64,
     /// The part of it that was spent beside the agents, as by sentinels.
@@ -60,11 +60,11 @@ impl fmt::Display for CodonResult {
 impl Engine {
     pub fn summary(&self) -> Summary {
         let newest = self.history.newest_attempts();
-        let standings = self.route.slots(&self.history).into_iter().map(|slot| {
+        let codon_results = self.route.slots(&self.history).into_iter().map(|slot| {
             let codon = slot.id();
             let cost = self.history.ledger.of_codon(&codon);
             match newest.get(&codon) {
-                Some(attempt) => CodonResult { cost, ..self.standing(attempt.id) },
+                Some(attempt) => CodonResult { cost, ..self.codon_result(attempt.id) },
                 None => CodonResult {
                     codon,
                     state: CodonState::Pending,
@@ -79,7 +79,7 @@ impl Engine {
             }
         });
         Summary {
-            standings: standings.collect(),
+            codon_results: codon_results.collect(),
             total_cost: self.history.ledger.total(),
             side_cost: self.history.ledger.side,
             run_is_closed: self.history.current_run().is_none(),
@@ -87,11 +87,11 @@ impl Engine {
         }
     }
 
-    pub(super) fn standing(&self, id: AttemptId) -> CodonResult {
+    pub(super) fn codon_result(&self, id: AttemptId) -> CodonResult {
         let attempt = &self.history[id];
         CodonResult {
             codon: attempt.codon_id(),
-            state: attempt.state_at_rest(),
+            state: attempt.state_when_stopped(),
             failure: attempt.cause(),
             cost: attempt.cost,
             time: attempt.duration(self.now),
@@ -118,7 +118,7 @@ impl Engine {
         self.emit(EventBody::BudgetSummary {
             ceiling,
             allocation: pool.allocation,
-            rows: summary.standings.into_iter().filter_map(budget_row).collect(),
+            rows: summary.codon_results.into_iter().filter_map(budget_row).collect(),
             totals: BudgetTotals {
                 budget_dollars: pool.dollars,
                 actual_dollars: summary.total_cost,
@@ -129,10 +129,10 @@ impl Engine {
 }
 
 /// `None` for a codon that has not started, for which clients know no status.
-fn budget_row(standing: CodonResult) -> Option<BudgetRow> {
-    let status = match standing.state {
+fn budget_row(codon_result: CodonResult) -> Option<BudgetRow> {
+    let status = match codon_result.state {
         CodonState::Pending => return None,
-        CodonState::Completed if standing.reached_a_limit => BudgetStatus::Exceeded,
+        CodonState::Completed if codon_result.reached_a_limit => BudgetStatus::Exceeded,
         CodonState::Completed => BudgetStatus::Completed,
         CodonState::NotRun | CodonState::StoppedByBudget => BudgetStatus::Exceeded,
         CodonState::Skipped => BudgetStatus::Skipped,
@@ -142,14 +142,14 @@ fn budget_row(standing: CodonResult) -> Option<BudgetRow> {
         | CodonState::Ignored => BudgetStatus::Failed,
     };
     Some(BudgetRow {
-        codon_id: standing.codon,
-        loop_context: standing.within,
+        codon_id: codon_result.codon,
+        loop_context: codon_result.within,
         status,
-        budget: standing.limits,
+        budget: codon_result.limits,
         actual: BudgetActual {
-            dollars: standing.cost,
-            time_seconds: standing.time.as_secs_f64(),
-            output_tokens: standing.output_tokens,
+            dollars: codon_result.cost,
+            time_seconds: codon_result.time.as_secs_f64(),
+            output_tokens: codon_result.output_tokens,
         },
     })
 }

@@ -3,9 +3,9 @@
 
 use std::time::Duration;
 
-use super::attempt_start::{Active, Stage};
+use super::attempt_start::{ActiveAttempt, Stage};
 use super::fact::{Answer, AttemptStep, QuotaWait, Verification};
-use super::{AgentJob, Ask, Engine, Halt, Job, JobError};
+use super::{AgentJob, Engine, Halt, Job, JobError, PromptKind};
 use crate::hank::harnesses::HarnessKind;
 use crate::hank::plan::OnExceeded;
 use crate::protocol::{CodonStatus, End, EventBody, Fault, FaultKind, Outcome, Time};
@@ -13,7 +13,7 @@ use crate::protocol::{CodonStatus, End, EventBody, Fault, FaultKind, Outcome, Ti
 /// A reset that is already past waits within these bounds, longer each time, so that a wrong clock
 /// cannot make a spin.
 const SHORTEST_QUOTA_WAIT: Duration = Duration::from_secs(1);
-const LONGEST_BLIND_WAIT: Duration = Duration::from_secs(60);
+const LONGEST_WAIT_WITHOUT_RESET: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Turn {
@@ -24,7 +24,7 @@ pub enum Turn {
     TakenOver,
 }
 
-impl Active {
+impl ActiveAttempt {
     fn next_fallback(&self) -> Option<usize> {
         let next = self.fallback.map_or(0, |index| index + 1);
         (next < self.task.codon.fallbacks.len()).then_some(next)
@@ -41,7 +41,7 @@ impl Active {
 
 impl Engine {
     /// A conversation stays on its harness, which after a fallback may not be the model's.
-    pub(super) fn start_turn(&mut self, active: Box<Active>, turn: Turn) {
+    pub(super) fn start_turn(&mut self, active: Box<ActiveAttempt>, turn: Turn) {
         let session = self.history[active.id].session.as_ref().or(active.continues.as_ref());
         let is_on_builtin = session.is_some_and(|it| it.harness == HarnessKind::Builtin);
         match active.stand_in_on_builtin().filter(|_| is_on_builtin && !self.options.replay) {
@@ -54,7 +54,7 @@ impl Engine {
         }
     }
 
-    fn call_harness(&mut self, mut active: Box<Active>, turn: Turn) {
+    fn call_harness(&mut self, mut active: Box<ActiveAttempt>, turn: Turn) {
         let attempt = &self.history[active.id];
         let progress = &attempt.progress;
         active.before_turn = (attempt.cost, attempt.tokens);
@@ -80,17 +80,17 @@ impl Engine {
                 Some(_) if !active.task.codon.continues_previous => self.predecessors_of(active.id),
                 _ => Vec::new(),
             },
-            retries: attempt.opening.retries,
+            retries: attempt.start.retries,
         };
         self.start_job(Job::Agent(Box::new(job)));
         self.wait_in(active, Stage::Agent);
     }
 
     /// Goes on from wherever the conversation stands.
-    pub(super) fn take_up_turn(&mut self, active: Box<Active>) {
+    pub(super) fn resume_turn(&mut self, active: Box<ActiveAttempt>) {
         let progress = &self.history[active.id].progress;
         if active.interrupt.is_some() || active.limit_hit.is_some() || progress.answer.is_some() {
-            return self.turn_over(active);
+            return self.after_turn(active);
         }
         // A resume may name another model, or allow less waiting.
         let still_binds = |wait: &&QuotaWait| {
@@ -108,7 +108,7 @@ impl Engine {
 
     pub(super) fn agent_done(
         &mut self,
-        mut active: Box<Active>,
+        mut active: Box<ActiveAttempt>,
         result: Result<Outcome, JobError>,
     ) {
         let Outcome { end, totals, compacted, exit_code } = match result {
@@ -129,7 +129,7 @@ impl Engine {
             End::Failed(fault) if fault.kind == FaultKind::ContextFull && wants_full_context => {
                 Answer::Overflowed
             }
-            _ if was_stopped => return self.turn_over(active),
+            _ if was_stopped => return self.after_turn(active),
             End::Failed(fault) => return self.handle_agent_fault(active, fault),
             End::Stopped => {
                 return self.agent_failed(
@@ -142,25 +142,25 @@ impl Engine {
         if active.interrupt.is_none() {
             self.record_step(active.id, AttemptStep::Answered(answer));
         }
-        self.turn_over(active);
+        self.after_turn(active);
     }
 
     pub(super) fn verified(
         &mut self,
-        active: Box<Active>,
+        active: Box<ActiveAttempt>,
         result: Result<Vec<String>, Halt<JobError>>,
     ) {
         let undone = self.history[active.id].progress.undone_write.as_deref().map(undone_write);
         match result.map(|found| Verification::Ran(undone.into_iter().chain(found).collect())) {
-            Ok(ran) if active.interrupt.is_none() => self.judge_work(active, ran),
+            Ok(ran) if active.interrupt.is_none() => self.handle_verification(active, ran),
             Err(Halt::Failed(error)) if active.interrupt.is_none() => {
-                self.judge_work(active, Verification::Broken(error.to_string()))
+                self.handle_verification(active, Verification::Broken(error.to_string()))
             }
             _ => self.end_with_agent(active),
         }
     }
 
-    fn judge_work(&mut self, mut active: Box<Active>, verification: Verification) {
+    fn handle_verification(&mut self, mut active: Box<ActiveAttempt>, verification: Verification) {
         self.record_step(active.id, AttemptStep::Verified(verification.clone()));
         let failures = match verification {
             Verification::Ran(failures) => failures,
@@ -202,12 +202,12 @@ impl Engine {
     }
 
     /// With no harness running.
-    fn turn_over(&mut self, active: Box<Active>) {
+    fn after_turn(&mut self, active: Box<ActiveAttempt>) {
         let codon = &active.task.codon;
         let progress = &self.history[active.id].progress;
         let extension = codon.extension.as_ref().filter(|extension| {
             progress.answer == Some(Answer::Whole)
-                && !matches!(progress.asked, Ask::Repair(_))
+                && !matches!(progress.asked, PromptKind::Repair(_))
                 && progress.extensions < extension.max
         });
         let fails_by_budget = active.on_exceeded() == Some(OnExceeded::Fail);
@@ -229,7 +229,7 @@ impl Engine {
             self.start_turn(active, Turn::New);
         } else if self.options.replay {
             match self.recorded_verification(&self.history[active.id]) {
-                Some(verification) => self.judge_work(active, verification),
+                Some(verification) => self.handle_verification(active, verification),
                 None => self.work_accepted(active),
             }
         } else if codon.checks.is_empty()
@@ -243,7 +243,7 @@ impl Engine {
         }
     }
 
-    fn work_accepted(&mut self, mut active: Box<Active>) {
+    fn work_accepted(&mut self, mut active: Box<ActiveAttempt>) {
         // Finished work needs no pause. The next codon will find the budget spent.
         if active.must_pause() {
             active.limit_hit = None;
@@ -252,7 +252,7 @@ impl Engine {
     }
 
     /// Waits for the provider or leaves it, where the hank allows that and the fault calls for it.
-    fn handle_agent_fault(&mut self, active: Box<Active>, fault: Fault) {
+    fn handle_agent_fault(&mut self, active: Box<ActiveAttempt>, fault: Fault) {
         let left = self.quota_wait_left(&active);
         let waited = self.history[active.id].progress.quota_waited(self.now);
         let reset = fault.limit_resets_in().filter(|&wait| wait <= left && !left.is_zero());
@@ -260,12 +260,13 @@ impl Engine {
             // Its log has already played through every wait and switch.
             self.agent_failed(active, &fault);
         } else if let Some(reset) = reset {
-            let wait = if reset.is_zero() { waited.min(LONGEST_BLIND_WAIT) } else { reset };
+            let wait = if reset.is_zero() { waited.min(LONGEST_WAIT_WITHOUT_RESET) } else { reset };
             let until = self.now + wait.max(SHORTEST_QUOTA_WAIT).min(left);
             let model = active.model().full_id();
             self.record_step(active.id, AttemptStep::AwaitingQuota(QuotaWait { model, until }));
             self.await_quota(active, until, &fault.text);
-        } else if let Some(next) = active.next_fallback().filter(|_| fault.kind.is_the_providers())
+        } else if let Some(next) =
+            active.next_fallback().filter(|_| fault.kind.is_limit_or_outage())
         {
             self.switch_model(active, next, fault.text, Turn::Resumed);
         } else {
@@ -274,13 +275,13 @@ impl Engine {
     }
 
     /// A wait that outlasted a time limit would end the codon with its work not done.
-    fn quota_wait_left(&self, active: &Active) -> Duration {
+    fn quota_wait_left(&self, active: &ActiveAttempt) -> Duration {
         let waited = self.history[active.id].progress.quota_waited(self.now);
         let left = active.task.codon.quota_wait.unwrap_or_default().saturating_sub(waited);
         active.limits.deadline().map_or(left, |deadline| left.min(deadline.since(self.now)))
     }
 
-    fn await_quota(&mut self, active: Box<Active>, until: Time, reason: &str) {
+    fn await_quota(&mut self, active: Box<ActiveAttempt>, until: Time, reason: &str) {
         let codon_id = active.task.id.clone();
         self.notice(format!(
             "Codon {codon_id} waits until {until} for the provider's limit to reset: {reason}"
@@ -292,7 +293,7 @@ impl Engine {
 
     fn switch_model(
         &mut self,
-        mut active: Box<Active>,
+        mut active: Box<ActiveAttempt>,
         fallback: usize,
         reason: String,
         turn: Turn,

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::Engine;
-use super::attempt_start::Active;
+use super::attempt_start::ActiveAttempt;
 use super::budget::LimitHit;
 use super::fact::SideSpend;
 use crate::model::catalog::Model;
@@ -12,35 +12,35 @@ use crate::protocol::{Currency, Exceeded, Tokens};
 #[derive(Default)]
 pub struct Unpriced {
     /// The models whose replies have named their cost.
-    billing: HashSet<String>,
+    cost_reporting_models: HashSet<String>,
     /// It stands for the run's ceiling from now on, so that no later codon spends either.
     pub limit_hit: Option<LimitHit>,
 }
 
 impl Engine {
-    pub(super) fn note_bill(&mut self, model: &Model, tokens: Tokens) {
+    pub(super) fn note_reported_cost(&mut self, model: &Model, tokens: Tokens) {
         if tokens.billed.is_some() {
-            self.unpriced.billing.insert(model.full_id());
+            self.unpriced.cost_reporting_models.insert(model.full_id());
         }
     }
 
     /// After a whole reply, since a broken one ends before its cost is named.
-    pub(super) fn check_bill(&mut self, active: &mut Active) {
+    pub(super) fn require_known_cost(&mut self, active: &mut ActiveAttempt) {
         let used = self.history[active.id].used(self.now);
         let limit = active.limits.headroom(used).dollars.map(|left| left + used.cost);
-        self.stop_if_unbilled(active.model(), limit, used.cost);
+        self.stop_if_cost_unknown(active.model(), limit, used.cost);
         self.stop_spending(active, self.unpriced.limit_hit.clone());
     }
 
     /// Sentinels and judges count against the run's ceiling only.
-    pub(super) fn check_side_bill(&mut self, active: &Active, spend: &SideSpend) {
+    pub(super) fn require_known_side_cost(&mut self, active: &ActiveAttempt, spend: &SideSpend) {
         let codon = &active.task.codon;
         let watches = codon.sentinels.iter().flat_map(|sentinel| &sentinel.watch);
         let judges = codon.toolset.operators_judge.iter().chain(&codon.toolset.hanks_judge);
         let mut models = watches.map(|it| &it.model).chain(judges.map(|it| &it.model));
         if let Some(model) = models.find(|it| it.id == spend.model || it.full_id() == spend.model) {
-            self.note_bill(model, spend.tokens);
-            self.stop_if_unbilled(
+            self.note_reported_cost(model, spend.tokens);
+            self.stop_if_cost_unknown(
                 model,
                 self.route.plan.budget.dollars,
                 self.history.ledger.total(),
@@ -48,10 +48,13 @@ impl Engine {
         }
     }
 
-    fn stop_if_unbilled(&mut self, model: &Model, limit: Option<f64>, used: f64) {
+    fn stop_if_cost_unknown(&mut self, model: &Model, limit: Option<f64>, used: f64) {
         let Some(limit) = limit.filter(|_| model.is_hosted_and_unpriced()) else { return };
         let name = model.full_id();
-        if self.unpriced.billing.contains(&name) || self.options.scripted || self.options.replay {
+        if self.unpriced.cost_reporting_models.contains(&name)
+            || self.options.scripted
+            || self.options.replay
+        {
             return;
         }
         self.unpriced.limit_hit.get_or_insert(LimitHit {

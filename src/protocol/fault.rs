@@ -56,12 +56,12 @@ impl From<Unusable> for Fault {
 
 impl FaultKind {
     /// Whether the conversation can go on once a person has mended the cause.
-    pub fn lies_outside_the_conversation(self) -> bool {
+    pub fn lets_the_conversation_resume(self) -> bool {
         !matches!(self, Self::ContextFull | Self::Unusable)
     }
 
     /// A limit or an outage, which says nothing against the request.
-    pub fn is_the_providers(self) -> bool {
+    pub fn is_limit_or_outage(self) -> bool {
         matches!(
             self,
             Self::RateLimit | Self::Billing | Self::Server | Self::Transport | Self::Timeout

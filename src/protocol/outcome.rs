@@ -97,7 +97,7 @@ impl RunOutcome {
     }
 
     /// Puts the remedy into words. `resume` is the command that resumes the execution.
-    pub fn going_on_with(self, resume: &str) -> Self {
+    pub fn with_resume_command(self, resume: &str) -> Self {
         let Some(remedy) = &self.remedy else { return self };
         let flags = match remedy {
             // `-y` agrees to the edited hank.

@@ -92,7 +92,7 @@ impl Worker {
         let codon = &task.codon;
         let layout = &self.context.layout;
         let (model, kind, env) = agent_for(&job)?;
-        self.mend_data_before_agent(*resumes).await?;
+        self.repair_data_before_agent(*resumes).await?;
         let (prompt, opening) = prompt::of(&job, &layout.workspace())?;
         let system_prompt = codon
             .system_prompt
@@ -155,9 +155,9 @@ impl Worker {
             relay.files_changed(existing).await;
             relay.send_tree().await;
         }
-        relay.news(AgentEvent::Launching(opening.and_then(|it| it.metadata))).await;
+        relay.tell_engine(AgentEvent::Launching(opening.and_then(|it| it.metadata))).await;
         if let Some(digest) = sent {
-            relay.news(AgentEvent::Prompts(digest)).await;
+            relay.tell_engine(AgentEvent::Prompts(digest)).await;
         }
 
         let (reporter, reports) = Reporter::channel();
@@ -167,7 +167,7 @@ impl Worker {
             harness.run(assignment, reporter, self.stop.clone()).await
         };
         let (outcome, ()) = tokio::join!(work, relay.run(reports, &finished));
-        self.mend_data_after_agent().await?;
+        self.repair_data_after_agent().await?;
         Ok(outcome)
     }
 }
@@ -205,8 +205,8 @@ impl Relay<'_> {
 
     async fn report(&mut self, report: Report) {
         match report {
-            Report::Started(session) => self.news(AgentEvent::Started(session)).await,
-            Report::Spent(spend) => self.news(AgentEvent::Spent(spend)).await,
+            Report::Started(session) => self.tell_engine(AgentEvent::Started(session)).await,
+            Report::Spent(spend) => self.tell_engine(AgentEvent::Spent(spend)).await,
             Report::SpentBeside(purpose, Spend { model, cost, tokens, .. }) => {
                 let spend = SideSpend { purpose, model, cost, tokens };
                 self.worker.send(Message::Input(Input::SpentBeside(spend))).await;
@@ -220,8 +220,8 @@ impl Relay<'_> {
                     let _ = answer.send(resolution);
                 });
             }
-            Report::Replied => self.news(AgentEvent::Replied).await,
-            Report::Notice(message) => self.news(AgentEvent::Notice(message)).await,
+            Report::Replied => self.tell_engine(AgentEvent::Replied).await,
+            Report::Notice(message) => self.tell_engine(AgentEvent::Notice(message)).await,
             Report::Barrier(answer) => {
                 self.worker.barrier().await;
                 let _ = answer.send(());
@@ -235,8 +235,8 @@ impl Relay<'_> {
         }
     }
 
-    async fn news(&self, news: AgentEvent) {
-        self.worker.send(Message::Input(Input::Agent(news))).await;
+    async fn tell_engine(&self, event: AgentEvent) {
+        self.worker.send(Message::Input(Input::Agent(event))).await;
     }
 
     async fn said(&self, action: AssistantAction, content: String) {

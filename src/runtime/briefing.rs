@@ -42,7 +42,7 @@ impl Worker {
             let mut codon_digests = worker.codon_digests.lock();
             codon_digests.digest(&worker.context.layout, &earlier, budget)
         });
-        let notes = self.context.memory.as_ref().and_then(|memory| memory.recollection.clone());
+        let notes = self.context.memory.as_ref().and_then(|memory| memory.unapproved_hints.clone());
         notes.into_iter().chain(digest.await).map(|part| part + "\n\n").collect()
     }
 }
@@ -60,7 +60,7 @@ impl CodonDigests {
     /// `earlier` is newest first, and each is told whole or not at all. It blocks.
     fn digest(&mut self, layout: &Layout, earlier: &[Predecessor], budget: u32) -> Option<String> {
         let budget = budget as usize;
-        let room = tokens::code_bytes(budget.min(400 + budget / 4));
+        let max_bytes = tokens::code_bytes(budget.min(400 + budget / 4));
         self.0.retain(|log, _| earlier.iter().any(|codon| codon.logs.first() == Some(log)));
         let frame = |body: &str| {
             format!(
@@ -78,7 +78,7 @@ impl CodonDigests {
                 let said = bounded(said, said_bytes);
                 format!("{} ({}). Changed: {changed}. Said: {said}\n", codon.id, codon.outcome)
             };
-            let fits = |entry: &String| frame(&body).len() + entry.len() <= room;
+            let fits = |entry: &String| frame(&body).len() + entry.len() <= max_bytes;
             let Some(entry) = [SAID_BYTES, SAID_BYTES / 4].map(entry).into_iter().find(fits) else {
                 break;
             };

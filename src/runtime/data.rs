@@ -14,9 +14,9 @@ use crate::store::{DataDamage, Layout};
 
 impl Worker {
     /// Returns the path in the workspace of one write that was undone.
-    pub(super) async fn mend_data(&self) -> anyhow::Result<Option<String>> {
-        let mended = self.blocking(|worker| worker.context.data_link.mend()).await;
-        let Some(damage) = mended.context("Cannot make the data ready for the next step")? else {
+    pub(super) async fn repair_data(&self) -> anyhow::Result<Option<String>> {
+        let repaired = self.blocking(|worker| worker.context.data_link.mend()).await;
+        let Some(damage) = repaired.context("Cannot make the data ready for the next step")? else {
             return Ok(None);
         };
         self.send(Message::Tell(damage.to_string())).await;
@@ -24,16 +24,16 @@ impl Worker {
     }
 
     /// The agent that `resumes` must hear of what it wrote before a kill.
-    pub(super) async fn mend_data_before_agent(&self, resumes: bool) -> anyhow::Result<()> {
+    pub(super) async fn repair_data_before_agent(&self, resumes: bool) -> anyhow::Result<()> {
         if let Some(name) = self.context.data_link.take_undone_at_start().filter(|_| resumes) {
             self.report_write(in_workspace(&name)).await;
         }
-        self.mend_data().await.map(drop)
+        self.repair_data().await.map(drop)
     }
 
     /// A write to a copy succeeds, so the agent believes in it until it is told.
-    pub(super) async fn mend_data_after_agent(&self) -> anyhow::Result<()> {
-        if let Some(path) = self.mend_data().await? {
+    pub(super) async fn repair_data_after_agent(&self) -> anyhow::Result<()> {
+        if let Some(path) = self.repair_data().await? {
             self.report_write(path).await;
         }
         Ok(())
@@ -44,14 +44,14 @@ impl Worker {
     }
 
     /// Fails the rig that wrote to a copy, as the write itself does on a mount.
-    pub(super) async fn mend_data_after_rig(&self, task: &Task) -> Result<(), RigFault> {
+    pub(super) async fn repair_data_after_rig(&self, task: &Task) -> Result<(), RigFault> {
         let must_succeed =
             |step: &RigStep| matches!(step.action, RigAction::Command(_)) && !step.allow_failure;
         if self.context.settings.ignore_rig_failures || !task.codon.rig.iter().any(must_succeed) {
             return Ok(());
         }
         // The agent's job reports an error.
-        let Ok(Some(path)) = self.mend_data().await else { return Ok(()) };
+        let Ok(Some(path)) = self.repair_data().await else { return Ok(()) };
         let cause = format!("It changed {path}, and the data is read-only without --writable-data");
         Err(RigFault { operation: "command", cause })
     }
@@ -64,7 +64,7 @@ impl Worker {
 }
 
 /// Whether it can be the run's last job that reads the data.
-pub(super) fn may_read_last(job: &Job) -> bool {
+pub(super) fn may_be_last_to_read(job: &Job) -> bool {
     let runs_commands =
         |it: &AttemptOutputs| !it.was_delivered && it.task.codon.has_output_commands();
     match job {

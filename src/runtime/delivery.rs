@@ -20,12 +20,12 @@ impl Worker {
             return collected;
         }
         let only = (job.attempts.len() == 1).then(|| job.attempts[0].task.id.clone());
-        let standing = job.standing.filter(|_| collected.is_ok());
+        let current_attempts = job.current_attempts.filter(|_| collected.is_ok());
         let delivered = self.blocking(move |worker| {
             let layout = &worker.context.layout;
             let author =
                 Author::new(job.execution, &Meta::read(layout.root())?.unwrap_or_default());
-            anyhow::Ok(results.deliver(&destination, layout, &author, standing.as_ref())?)
+            anyhow::Ok(results.deliver(&destination, layout, &author, current_attempts.as_ref())?)
         });
         let delivered = delivered.await.map_err(|error| {
             let message = format!("{error:#}");
@@ -37,40 +37,40 @@ impl Worker {
 
     async fn collect(
         &self,
-        owed: &[AttemptOutputs],
+        attempts: &[AttemptOutputs],
         results: &mut Results,
     ) -> Result<(), Halt<Undelivered>> {
-        if owed.iter().any(|it| it.is_in_workspace || it.saved.is_some()) {
-            self.mend_data().await.map_err(|error| {
+        if attempts.iter().any(|it| it.is_in_workspace || it.saved.is_some()) {
+            self.repair_data().await.map_err(|error| {
                 let message = format!("{error:#}");
                 Halt::Failed(Undelivered { codon: None, message, obstacle: Obstacle::Failure })
             })?;
         }
         let directory = self.context.destination.as_ref().map(|to| &*to.directory);
-        for owed in owed {
+        for attempt in attempts {
             let demand = if directory.is_none() {
                 Demand::ForLater
             } else if matches!(self.context.harnesses, Harnesses::Replay(_)) {
                 Demand::WithoutCommands
-            } else if owed.was_cut {
+            } else if attempt.was_cut {
                 Demand::WhatThereIs
-            } else if owed.was_delivered {
+            } else if attempt.was_delivered {
                 Demand::DeliveredBefore
             } else {
                 Demand::Whole
             };
             let left = Left {
-                is_in_workspace: owed.is_in_workspace,
-                archivers: owed.archivers.clone(),
-                checkpoint: owed.checkpoint.clone(),
-                saved: owed.saved.clone().map(|saved| self.unpacking(saved)),
+                is_in_workspace: attempt.is_in_workspace,
+                archivers: attempt.archivers.clone(),
+                checkpoint: attempt.checkpoint.clone(),
+                saved: attempt.saved.clone().map(|saved| self.unpacking(saved)),
             };
-            let groups = &owed.task.codon.outputs;
-            let outputs = Outputs { attempt: owed.number, groups, demand, left };
-            let (context, events) = self.command_site(&owed.task, "outputs");
+            let groups = &attempt.task.codon.outputs;
+            let outputs = Outputs { attempt: attempt.number, groups, demand, left };
+            let (context, events) = self.command_context(&attempt.task, "outputs");
             let results = &mut *results;
             let work = async move { results.collect(outputs, directory, &context).await };
-            let collected = self.relaying(events, work).await;
+            let collected = self.forwarding_events(events, work).await;
             collected.map_err(|fault| fault.map_or(Halt::Stopped, Halt::Failed))?;
         }
         results.gap().map_or(Ok(()), |gap| Err(Halt::Failed(gap)))

@@ -10,7 +10,7 @@ use crate::store::Layout;
 static PROBE: [u8; 64 << 10] = [0; _];
 
 /// It writes, because the count of free blocks knows nothing of quotas and reserves.
-pub fn require_room(layout: &Layout) -> anyhow::Result<()> {
+pub fn require_free_space(layout: &Layout) -> anyhow::Result<()> {
     tempfile::tempfile_in(layout.private())
         .and_then(|mut file| file.write_all(&PROBE))
         .with_context(|| format!("Cannot write in {}", layout.root().display()))

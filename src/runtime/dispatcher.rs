@@ -10,7 +10,7 @@ use anyhow::Context;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
-use super::disk_space::require_room;
+use super::disk_space::require_free_space;
 use super::jobs::{JobContext, Worker};
 use super::records::Records;
 use super::state_file::StateWriter;
@@ -27,7 +27,7 @@ use crate::support::printable::one_line;
 use crate::support::{clock, secrets};
 
 /// Everyone who hears of the run.
-pub struct Audience<'a> {
+pub struct Observers<'a> {
     pub events: Box<dyn EventSink>,
     pub tell: fn(&str),
     pub traces: &'a mut Traces,
@@ -37,7 +37,7 @@ pub struct Audience<'a> {
     pub proxy_port: Option<u16>,
 }
 
-impl Audience<'_> {
+impl Observers<'_> {
     fn run_started(&mut self, run: &RunId) {
         if let Some(port) = self.port
             && let Err(error) = self.execution.set_port(port, self.proxy_port, run)
@@ -73,7 +73,7 @@ pub enum Message {
 pub struct Dispatcher<'a> {
     pub engine: Engine,
     pub records: Records,
-    audience: Audience<'a>,
+    observers: Observers<'a>,
     state: StateWriter,
     pub worker: Worker,
     job: Option<JoinHandle<()>>,
@@ -94,7 +94,7 @@ impl Runtime {
     /// Returns with no child process left and every record on disk.
     pub async fn run(
         self,
-        audience: Audience<'_>,
+        observers: Observers<'_>,
         clients: mpsc::Receiver<FromClient>,
         stops: &mut StopRequests,
     ) -> Ended {
@@ -105,7 +105,7 @@ impl Runtime {
         let mut dispatcher = Dispatcher {
             engine,
             records,
-            audience,
+            observers,
             state: StateWriter::new(&context.layout),
             worker: Worker::new(context.clone(), outbox, sentinel_outbox),
             job: None,
@@ -119,16 +119,16 @@ impl Runtime {
             log_is_current: true,
         };
         let ran = dispatcher.run(inbox, clients, stops).await;
-        let mut exit = ran.unwrap_or_else(|error| dispatcher.give_up(&error));
+        let mut exit = ran.unwrap_or_else(|error| dispatcher.record_fatal_error(&error));
 
-        let Dispatcher { mut engine, records, mut audience, job, worker, delivered, .. } =
+        let Dispatcher { mut engine, records, mut observers, job, worker, delivered, .. } =
             dispatcher;
         worker.stop.now.cancel();
         job.inspect(JoinHandle::abort);
-        tokio::join!(context.supervisor.end_all(), audience.events.close());
+        tokio::join!(context.supervisor.end_all(), observers.events.close());
         if let Err(error) = records.close() {
             let cause = format!("Cannot close the event journal: {error}");
-            engine.handle(Input::Broke(cause.clone()), Time::now());
+            engine.handle(Input::RuntimeFailed(cause.clone()), Time::now());
             exit = Exit::Failed(cause);
         }
         let outcome = engine.outcome().expect("the engine has exited").clone();
@@ -158,9 +158,9 @@ impl Dispatcher<'_> {
         self.feed(Input::Start)?;
         loop {
             if let Some(exit) = self.exit.take() {
-                self.leave_workspace(stops).await?;
+                self.take_final_image(stops).await?;
                 if matches!(exit, Exit::Completed | Exit::NothingToDo | Exit::Failed(_)) {
-                    self.remember(stops, &mut clients).await?;
+                    self.update_memory(stops, &mut clients).await?;
                 }
                 return Ok(exit);
             }
@@ -178,7 +178,7 @@ impl Dispatcher<'_> {
                 }
                 Some(message) = inbox.recv() => self.receive(message)?,
                 Some(report) = self.sentinel_reports.recv() => self.sentinel_reported(report)?,
-                Some(message) = clients.recv(), if self.engine.accepts_clients() => self.hear(message)?,
+                Some(message) = clients.recv(), if self.engine.accepts_clients() => self.handle_client_message(message)?,
                 // A job reports through the inbox, so this only keeps a panic from becoming a hang.
                 Some(ended) = async { Some(self.job.as_mut()?.await) } => {
                     self.job = None;
@@ -189,9 +189,9 @@ impl Dispatcher<'_> {
     }
 
     /// Records why the run cannot go on, if the log can still take that.
-    fn give_up(&mut self, error: &anyhow::Error) -> Exit {
+    fn record_fatal_error(&mut self, error: &anyhow::Error) -> Exit {
         let (cause, now) = (format!("{error:#}"), Time::now());
-        for effect in self.engine.handle(Input::Broke(cause.clone()), now) {
+        for effect in self.engine.handle(Input::RuntimeFailed(cause.clone()), now) {
             if let Effect::Record(fact, transition) = effect
                 && self.log_is_current
             {
@@ -202,13 +202,13 @@ impl Dispatcher<'_> {
         Exit::Failed(cause)
     }
 
-    fn hear(&mut self, message: FromClient) -> anyhow::Result<()> {
+    fn handle_client_message(&mut self, message: FromClient) -> anyhow::Result<()> {
         let questions = &self.worker.context.questions;
         match message {
             FromClient::Joined { client, can_write, can_answer } => {
                 if can_answer {
                     for missed in questions.join(&client) {
-                        self.audience
+                        self.observers
                             .events
                             .reply(&client, &Event::now(EventBody::PermissionRequested(missed)));
                     }
@@ -233,21 +233,21 @@ impl Dispatcher<'_> {
         while let Ok(report) = self.sentinel_reports.try_recv() {
             self.sentinel_reported(report)?;
         }
-        self.watch_workspace(&message)?;
+        self.track_occupancy(&message)?;
         match message {
             Message::Broken(error) => return Err(error),
             Message::Input(input) => {
                 // What a full disk spoilt is not recorded, so it fails no codon and is done again.
-                if matches!(&input, Input::Done(done) if done.may_be_spoilt_by_a_full_disk()) {
-                    require_room(&self.worker.context.layout)?;
+                if matches!(&input, Input::Done(done) if done.may_hide_a_full_disk()) {
+                    require_free_space(&self.worker.context.layout)?;
                 }
                 self.feed(input)?
             }
-            Message::Emit(event) => self.pass_on(event)?,
+            Message::Emit(event) => self.forward_event(event)?,
             Message::Tell(line) => self.tell(&line),
             Message::Barrier(answer) => {
                 self.records.sync()?;
-                require_room(&self.worker.context.layout)?;
+                require_free_space(&self.worker.context.layout)?;
                 let _ = answer.send(());
             }
             Message::Delivered(paths) => self.delivered.extend(paths),
@@ -258,7 +258,7 @@ impl Dispatcher<'_> {
 
     fn sentinel_reported(&mut self, report: sentinel::Report) -> anyhow::Result<()> {
         match report {
-            sentinel::Report::Event(event) => self.pass_on(*event),
+            sentinel::Report::Event(event) => self.forward_event(*event),
             sentinel::Report::Tell(line) => {
                 self.tell(&line);
                 Ok(())
@@ -275,7 +275,7 @@ impl Dispatcher<'_> {
     }
 
     /// An event that the engine has no use for.
-    fn pass_on(&mut self, event: EventBody) -> anyhow::Result<()> {
+    fn forward_event(&mut self, event: EventBody) -> anyhow::Result<()> {
         match &event {
             EventBody::Error(error) => self.tell(&error.message),
             EventBody::PermissionDenied(Denial { codon_id, tool_name, reason, .. }) => {
@@ -317,20 +317,20 @@ impl Dispatcher<'_> {
             });
         }
         self.log_is_current = true;
-        self.rest_workspace()?;
-        let at_rest = self.engine.is_at_rest();
-        if at_rest {
+        self.take_idle_image()?;
+        let is_idle = self.engine.is_idle_or_exited();
+        if is_idle {
             self.records.sync()?;
         }
         // Clients read the file when they hear of a milestone. A long history would make that slow.
-        if at_rest || (milestone && self.audience.events.has_clients() && self.state.is_small()) {
+        if is_idle || (milestone && self.observers.events.has_clients() && self.state.is_small()) {
             self.state.write(&self.engine)?;
         }
         effects.into_iter().try_for_each(|effect| match effect {
             Pending::Announce(event) => self.announce(event),
             Pending::Other(effect) => self.carry_out(effect),
         })?;
-        opened.inspect(|run| self.audience.run_started(run));
+        opened.inspect(|run| self.observers.run_started(run));
         Ok(())
     }
 
@@ -354,7 +354,9 @@ impl Dispatcher<'_> {
                     .map(|whole| Event { body: EventBody::StateSnapshot(whole), ..event.clone() });
                 self.broadcast(&event, whole.as_ref())?;
             }
-            Effect::Reply(client, event) => self.audience.events.reply(&client, &Event::now(event)),
+            Effect::Reply(client, event) => {
+                self.observers.events.reply(&client, &Event::now(event))
+            }
             Effect::Tell(line) => self.tell(&line),
             Effect::Start(job) => {
                 self.records.sync()?;
@@ -388,8 +390,8 @@ impl Dispatcher<'_> {
         let masked = |event: &Event| serde_json::to_string(event).map(secrets::mask_json);
         let line = masked(event)?;
         self.records.journal(&line)?;
-        self.audience.events.publish(&line, fuller.map(masked).transpose()?.as_deref());
-        self.audience.traces.observe(event);
+        self.observers.events.publish(&line, fuller.map(masked).transpose()?.as_deref());
+        self.observers.traces.observe(event);
         if let Some(sentinels) = &self.worker.sentinels {
             sentinels.offer(event);
         }
@@ -403,7 +405,7 @@ impl Dispatcher<'_> {
 
     pub fn tell(&mut self, line: &str) {
         tracing::debug!("{line}");
-        (self.audience.tell)(&one_line(line));
+        (self.observers.tell)(&one_line(line));
     }
 }
 

@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 use super::StopRequests;
 use super::dispatcher::{Dispatcher, Message};
 use super::jobs::Worker;
-use crate::engine::{ImageCause, Input, Preparation, Rewinding, WorkspaceFact};
+use crate::engine::{ImageCause, Input, Preparation, RewindPlan, WorkspaceFact};
 use crate::protocol::{EventBody, Occupancy, Sha};
 use crate::workspace::Archive;
 use crate::workspace::checkpoint::PutBack;
@@ -24,28 +24,28 @@ impl Worker {
     }
 
     async fn try_prepare(&self, preparation: Preparation) -> anyhow::Result<()> {
-        let Preparation { image, rewinding, services, archives } = preparation;
-        if let Some((number, occasion)) = image {
-            self.review_services().await;
+        let Preparation { image, rewind_plan, services, archives } = preparation;
+        if let Some((number, cause)) = image {
+            self.record_service_states().await;
             self.background.lock().note_image(number, &self.context.supervisor);
-            self.record(WorkspaceFact::Imaged(self.take_image().await?, occasion)).await;
+            self.record(WorkspaceFact::Imaged(self.take_image().await?, cause)).await;
             // Otherwise a crash would pass the job's work off as part of this image.
             self.barrier().await;
         }
-        if let Some(rewinding) = rewinding {
-            let rewound = self.blocking(move |worker| worker.rewind(&rewinding)).await;
+        if let Some(rewind_plan) = rewind_plan {
+            let rewound = self.blocking(move |worker| worker.rewind(&rewind_plan)).await;
             rewound.context("Cannot put the files back for another try")?;
             self.barrier().await;
         }
         if archives {
-            self.record(WorkspaceFact::Holds(Occupancy::Nothing)).await;
+            self.record(WorkspaceFact::Occupancy(Occupancy::Nothing)).await;
             self.barrier().await;
         }
-        self.revive(services).await
+        self.restart_services(services).await
     }
 
     pub(super) async fn take_image(&self) -> anyhow::Result<Sha> {
-        self.blocking(|worker| worker.checkpoints().take_image()).await.map_err(unsaved)
+        self.blocking(|worker| worker.checkpoints().take_image()).await.map_err(image_error)
     }
 
     pub(super) async fn record(&self, fact: WorkspaceFact) {
@@ -53,8 +53,8 @@ impl Worker {
     }
 
     /// It blocks. Returns the caches, which were left as they are.
-    pub(super) fn rewind(&self, rewinding: &Rewinding) -> io::Result<Vec<PathBuf>> {
-        let Rewinding { files, number, services } = rewinding;
+    pub(super) fn rewind(&self, rewind_plan: &RewindPlan) -> io::Result<Vec<PathBuf>> {
+        let RewindPlan { files, number, services } = rewind_plan;
         let runtime = tokio::runtime::Handle::current();
         runtime.block_on(self.end_background(Some(*number)));
         // An older service may remember what is about to be undone. It starts again when needed.
@@ -62,24 +62,24 @@ impl Worker {
             runtime.block_on(self.end_services());
         }
         let put_back = self.checkpoints().rewind(files)?;
-        remarks(&put_back).for_each(|line| self.tell_blocking(line));
+        restore_notices(&put_back).for_each(|line| self.tell_blocking(line));
         runtime.block_on(self.record(WorkspaceFact::Rewound(services.clone())));
         Ok(put_back.caches)
     }
 }
 
-pub(super) fn remarks(put_back: &PutBack) -> impl Iterator<Item = String> {
+pub(super) fn restore_notices(put_back: &PutBack) -> impl Iterator<Item = String> {
     let lost = put_back.lost_caches.iter().map(|path| {
         format!("The cache {} is gone. If a rig made it, --from runs that again.", path.display())
     });
-    put_back.set_aside.iter().map(|path| was_in_the_way(path)).chain(lost)
+    put_back.set_aside.iter().map(|path| set_aside_notice(path)).chain(lost)
 }
 
-pub(super) fn was_in_the_way(path: &Path) -> String {
+pub(super) fn set_aside_notice(path: &Path) -> String {
     format!("Something was in the way of the files to restore, and is now at {}", path.display())
 }
 
-fn unsaved(error: io::Error) -> anyhow::Error {
+fn image_error(error: io::Error) -> anyhow::Error {
     let hint = match error.kind() {
         io::ErrorKind::StorageFull => " (a file named CACHEDIR.TAG leaves its folder out)",
         _ => "",
@@ -92,9 +92,9 @@ impl Dispatcher<'_> {
     /// told that it cannot.
     pub(super) fn check_workspace(&mut self) -> anyhow::Result<()> {
         let (context, images) = (self.worker.context.clone(), self.engine.images());
-        let holding = crate::workspace::occupancy_of(&context.layout);
+        let occupancy = crate::workspace::occupancy_of(&context.layout);
         if let Some(checkpoint) = self.engine.checkpoint_without_image()
-            && holding == Occupancy::Nothing
+            && occupancy == Occupancy::Nothing
         {
             let archived = Archive::new(&context.layout).moved_after(checkpoint);
             let saved = context.checkpoints.lock().paths(checkpoint).unwrap_or_default();
@@ -105,18 +105,19 @@ impl Dispatcher<'_> {
                 );
             }
         }
-        let was_emptied = images.holding.is_some_and(|held| holding < held);
-        let (owed, rested) = (images.owed.clone(), images.rested().cloned());
+        let was_emptied = images.occupancy.is_some_and(|held| occupancy < held);
+        let (pending_restore, rested) =
+            (images.pending_restore.clone(), images.idle_image().cloned());
         // Otherwise a service's start was cut short, and what is new is that script's doing.
         let keeps_new_files = rested.is_some();
-        let Some(image) = owed.or(rested.filter(|_| was_emptied)) else {
+        let Some(image) = pending_restore.or(rested.filter(|_| was_emptied)) else {
             if was_emptied {
                 self.tell("The workspace has been emptied, so its newest work is done again.");
-                self.note(WorkspaceFact::Lost)?;
+                self.record(WorkspaceFact::Lost)?;
             }
             return Ok(());
         };
-        self.note(WorkspaceFact::RestorePending(image.clone()))?;
+        self.record(WorkspaceFact::RestorePending(image.clone()))?;
         let put_back = context
             .checkpoints
             .lock()
@@ -125,19 +126,19 @@ impl Dispatcher<'_> {
             "The files of the workspace (agentRoot) are gone and cannot be restored; --start-new \
              begins again",
         )?;
-        remarks(&put_back).for_each(|line| self.tell(&line));
+        restore_notices(&put_back).for_each(|line| self.tell(&line));
         if was_emptied {
             self.tell("The workspace had been emptied, and its files are restored.");
         }
-        self.note(WorkspaceFact::RestoreDone)
+        self.record(WorkspaceFact::RestoreDone)
     }
 
     /// Follows each step that may have filled or emptied the workspace.
-    pub(super) fn watch_workspace(&mut self, message: &Message) -> anyhow::Result<()> {
+    pub(super) fn track_occupancy(&mut self, message: &Message) -> anyhow::Result<()> {
         match message {
             Message::Emit(EventBody::ToolResult { .. })
             | Message::Input(Input::Done(_) | Input::Workspace(WorkspaceFact::Imaged(..))) => {
-                self.note_holding()
+                self.record_occupancy()
             }
             _ => Ok(()),
         }
@@ -145,20 +146,23 @@ impl Dispatcher<'_> {
 
     /// While the engine waits for a command. It is taken before clients hear of that, since they
     /// may answer by changing a file.
-    pub(super) fn rest_workspace(&mut self) -> anyhow::Result<()> {
-        let Some(occasion) = self.engine.image_at_rest().filter(|_| self.engine.accepts_clients())
+    pub(super) fn take_idle_image(&mut self) -> anyhow::Result<()> {
+        let Some(cause) = self.engine.due_idle_image().filter(|_| self.engine.accepts_clients())
         else {
             return Ok(());
         };
         let number = self.engine.images().count();
         self.worker.background.lock().note_image(number, &self.worker.context.supervisor);
-        let image = self.worker.checkpoints().take_image().map_err(unsaved)?;
-        self.note_rest(image, occasion)
+        let image = self.worker.checkpoints().take_image().map_err(image_error)?;
+        self.record_idle_image(image, cause)
     }
 
     /// When the run has ended. Without this image, a later start takes it for killed.
-    pub(super) async fn leave_workspace(&mut self, stops: &mut StopRequests) -> anyhow::Result<()> {
-        let Some(occasion) = self.engine.image_at_rest() else { return Ok(()) };
+    pub(super) async fn take_final_image(
+        &mut self,
+        stops: &mut StopRequests,
+    ) -> anyhow::Result<()> {
+        let Some(cause) = self.engine.due_idle_image() else { return Ok(()) };
         let worker = self.worker.clone();
         // A first image of nothing would hide that the workspace may have been emptied.
         if self.engine.images().count() == 0
@@ -171,26 +175,26 @@ impl Dispatcher<'_> {
             worker.take_image().await
         };
         match tokio::select! { image = leave => image, _ = stops.next() => return Ok(()) } {
-            Ok(image) => self.note_rest(image, occasion)?,
+            Ok(image) => self.record_idle_image(image, cause)?,
             Err(error) => self.tell(&format!("{error:#}")),
         }
         Ok(())
     }
 
-    fn note_rest(&mut self, image: Sha, occasion: ImageCause) -> anyhow::Result<()> {
-        self.note(WorkspaceFact::Imaged(image, occasion))?;
-        self.note_holding()
+    fn record_idle_image(&mut self, image: Sha, cause: ImageCause) -> anyhow::Result<()> {
+        self.record(WorkspaceFact::Imaged(image, cause))?;
+        self.record_occupancy()
     }
 
-    fn note_holding(&mut self) -> anyhow::Result<()> {
-        let holding = crate::workspace::occupancy_of(&self.worker.context.layout);
-        if self.engine.images().holding.unwrap_or(Occupancy::Nothing) == holding {
+    fn record_occupancy(&mut self) -> anyhow::Result<()> {
+        let occupancy = crate::workspace::occupancy_of(&self.worker.context.layout);
+        if self.engine.images().occupancy.unwrap_or(Occupancy::Nothing) == occupancy {
             return Ok(());
         }
-        self.note(WorkspaceFact::Holds(holding))
+        self.record(WorkspaceFact::Occupancy(occupancy))
     }
 
-    fn note(&mut self, fact: WorkspaceFact) -> anyhow::Result<()> {
+    fn record(&mut self, fact: WorkspaceFact) -> anyhow::Result<()> {
         self.feed(Input::Workspace(fact))
     }
 }

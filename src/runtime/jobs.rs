@@ -18,7 +18,7 @@ use super::data;
 use super::dispatcher::Message;
 use super::memory_update::Memory;
 use super::questions::Questions;
-use super::services::Background;
+use super::services::BackgroundProcesses;
 use crate::agent::harness::Stop;
 use crate::agent::sentinel::{self, Sentinels};
 use crate::engine::{
@@ -63,7 +63,7 @@ pub(super) struct Worker {
     /// Those of the attempt that runs now.
     pub sentinels: Option<Sentinels>,
     pub codon_digests: Arc<Mutex<CodonDigests>>,
-    pub background: Arc<Mutex<Background>>,
+    pub background: Arc<Mutex<BackgroundProcesses>>,
     outbox: mpsc::Sender<Message>,
     sentinel_outbox: mpsc::Sender<sentinel::Report>,
 }
@@ -76,7 +76,7 @@ impl Worker {
     ) -> Self {
         let ceiling_reached = CancellationToken::new();
         Self {
-            background: Arc::new(Mutex::new(Background::new(&context.supervisor))),
+            background: Arc::new(Mutex::new(BackgroundProcesses::new(&context.supervisor))),
             context,
             stop: Stop::default(),
             ceiling_reached,
@@ -94,7 +94,7 @@ impl Worker {
         }
         tokio::spawn(async move {
             worker.prepare(preparation).await;
-            let reads_data = data::may_read_last(&job);
+            let reads_data = data::may_be_last_to_read(&job);
             let done = worker.run(job).await;
             if reads_data {
                 worker.watch_data().await;
@@ -139,7 +139,7 @@ impl Worker {
             Job::Approve(question) => {
                 Done::Approval(self.ask(question, Duration::MAX, std::future::pending()).await)
             }
-            Job::Rig(task) => Done::Rig(self.noting_services(&task, self.rig(&task)).await),
+            Job::Rig(task) => Done::Rig(self.recording_services(&task, self.rig(&task)).await),
             Job::LoadSentinels(task) => Done::Sentinels(self.load_sentinels(&task).await),
             Job::Agent(job) => Done::Agent(self.agent(*job).await.map_err(JobError::from)),
             Job::Wait(until) => {
@@ -166,8 +166,8 @@ impl Worker {
                 })
                 .await,
             ),
-            Job::Restore(restoration) => Done::Restore(
-                self.blocking(move |worker| worker.restore(&restoration).map_err(JobError::from))
+            Job::Restore(restore_job) => Done::Restore(
+                self.blocking(move |worker| worker.restore(&restore_job).map_err(JobError::from))
                     .await,
             ),
         }
@@ -212,17 +212,18 @@ impl Worker {
             ignore_failures: self.context.settings.ignore_rig_failures,
         };
         // The agent's job reports a failure.
-        let _ = self.mend_data().await;
-        let (mut context, events) = self.command_site(task, "rig");
+        let _ = self.repair_data().await;
+        let (mut context, events) = self.command_context(task, "rig");
         context.sandbox = context.sandbox.for_rig();
         let disk = context.full_disk.clone();
-        let outcome =
-            self.relaying(events, async move { workspace::run_rig(rig, &context).await }).await;
+        let outcome = self
+            .forwarding_events(events, async move { workspace::run_rig(rig, &context).await })
+            .await;
         if disk.was_seen() || disk.was_reported() {
             self.stop_for_full_disk("rig", task).await;
         }
         match outcome {
-            RigOutcome::Done => self.mend_data_after_rig(task).await.map_err(Halt::Failed),
+            RigOutcome::Done => self.repair_data_after_rig(task).await.map_err(Halt::Failed),
             RigOutcome::Cancelled => Err(Halt::Stopped),
             RigOutcome::Failed(failure) => Err(Halt::Failed(failure)),
         }
@@ -241,11 +242,11 @@ impl Worker {
         checks: &[Check],
         follows: AfterFailure,
     ) -> Result<Vec<String>, Halt<JobError>> {
-        self.mend_data().await.map_err(|error| Halt::Failed(error.into()))?;
-        let (context, events) = self.command_site(task, "checks");
+        self.repair_data().await.map_err(|error| Halt::Failed(error.into()))?;
+        let (context, events) = self.command_context(task, "checks");
         let disk = context.full_disk.clone();
         let work = async move { workspace::run_checks(checks, follows, &context).await };
-        let checked = self.relaying(events, work).await;
+        let checked = self.forwarding_events(events, work).await;
         // The words alone prove nothing here: the tests of a program may well print them.
         if disk.was_seen() {
             self.stop_for_full_disk("checks", task).await;
@@ -261,7 +262,7 @@ impl Worker {
     async fn verify(&self, task: &Task) -> Result<Vec<String>, Halt<JobError>> {
         let mut failures = self.check(task, &task.codon.checks, AfterFailure::Repair).await?;
         if self.context.destination.is_some() {
-            let (codon, context) = (task.codon.clone(), self.command_site(task, "checks").0);
+            let (codon, context) = (task.codon.clone(), self.command_context(task, "checks").0);
             let missing = self
                 .blocking(move |_| workspace::missing_outputs(&codon.outputs_to_check(), &context));
             failures.extend(missing.await.map_err(|error| Halt::Failed(error.into()))?);
@@ -269,7 +270,7 @@ impl Worker {
         Ok(failures)
     }
 
-    pub(super) fn command_site(
+    pub(super) fn command_context(
         &self,
         task: &Task,
         log_name: &str,
@@ -292,7 +293,7 @@ impl Worker {
     }
 
     /// `work` owns the sender, so the events end when it does.
-    pub async fn relaying<T>(
+    pub async fn forwarding_events<T>(
         &self,
         mut events: mpsc::Receiver<EventBody>,
         work: impl Future<Output = T>,

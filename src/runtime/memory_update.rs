@@ -24,7 +24,7 @@ pub struct Memory {
     /// The approved notes as the run found them, which join the standing rules.
     pub approved: Vec<String>,
     /// The unapproved notes as the run found them, for the prompt of each fresh codon.
-    pub recollection: Option<String>,
+    pub unapproved_hints: Option<String>,
     /// `None` where no model may be called.
     pub pace: Option<MemoryPace>,
 }
@@ -45,7 +45,7 @@ impl Memory {
         let notebook = spec.hank.notebook(machine)?;
         Ok(Some(Self {
             approved: notebook.approved()?.into_iter().map(|Note(text)| text).collect(),
-            recollection: if pace.is_some() { notebook.recollection()? } else { None },
+            unapproved_hints: if pace.is_some() { notebook.recollection()? } else { None },
             pace: pace.filter(|_| spec.access() == Access::Live),
             notebook,
         }))
@@ -54,7 +54,7 @@ impl Memory {
 
 impl Dispatcher<'_> {
     /// What a request to end cuts short or forestalls is learnt at the next start.
-    pub(super) async fn remember(
+    pub(super) async fn update_memory(
         &mut self,
         stops: &mut StopRequests,
         clients: &mut mpsc::Receiver<FromClient>,
@@ -105,12 +105,13 @@ impl Dispatcher<'_> {
         let root = self.worker.context.layout.root();
         let work = attempts
             .iter()
-            .map(|(standing, log)| Work { heading: standing.to_string(), log: root.join(log) });
+            .map(|(result, log)| Work { heading: result.to_string(), log: root.join(log) });
         let (work, window) = (work.collect::<Vec<_>>(), codon.model.context_limit);
         let known = [notebook.approved()?, notebook.unapproved()?].concat();
         let prepare = move || memory::extraction(&work, &known, pace, window);
         let Some(question) = tokio::task::spawn_blocking(prepare).await? else { return Ok(()) };
-        let added = notebook.learn(&self.consult(codon, question, Purpose::Memory, stop).await?)?;
+        let added =
+            notebook.learn(&self.ask_model(codon, question, Purpose::Memory, stop).await?)?;
         self.notify(format!("Saved {added} new note(s) in {}", notebook.folder().display()))
     }
 
@@ -127,7 +128,7 @@ impl Dispatcher<'_> {
         }
         notebook.claim_consolidation(Time::now())?;
         let new =
-            self.consult(codon, memory::consolidation(&old, pace), Purpose::Dream, stop).await?;
+            self.ask_model(codon, memory::consolidation(&old, pace), Purpose::Dream, stop).await?;
         ensure!(!new.is_empty(), "the model's consolidation held no notes");
         let (before, after) = (old.len(), new.len());
         let archive = notebook.replace(&old, new, Time::now())?;
@@ -136,7 +137,7 @@ impl Dispatcher<'_> {
         ))
     }
 
-    async fn consult(
+    async fn ask_model(
         &mut self,
         codon: &Codon,
         Question { instructions, text }: Question,

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::engine::{AgentJob, Ask};
+use crate::engine::{AgentJob, PromptKind};
 use crate::hank::plan::Rendered;
 
 const TAKING_OVER: &str = "Another agent began this task and was cut off. Its work so far is in the \
@@ -12,8 +12,8 @@ const TAKING_OVER: &str = "Another agent began this task and was cut off. Its wo
 pub fn of(job: &AgentJob, workspace: &Path) -> anyhow::Result<(String, Option<Rendered>)> {
     let codon = &job.task.codon;
     let follow_up = match (&job.ask, &codon.extension) {
-        (Ask::Extension, Some(extension)) => Some(extension.prompt.render(workspace)?.text),
-        (Ask::Repair(report), _) => Some(format!(
+        (PromptKind::Extension, Some(extension)) => Some(extension.prompt.render(workspace)?.text),
+        (PromptKind::Repair(report), _) => Some(format!(
             "The checks of your work failed:\n\n{report}\n\nFix the causes. The checks run again when you stop."
         )),
         _ => None,

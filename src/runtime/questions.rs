@@ -57,7 +57,7 @@ impl Worker {
         &self,
         question: Question,
         limit: Duration,
-        moot: impl Future<Output = ()>,
+        withdrawn: impl Future<Output = ()>,
     ) -> Resolution {
         let questions = &self.context.questions;
         let mut present = questions.present.subscribe();
@@ -75,7 +75,7 @@ impl Worker {
             biased;
             Ok(allows) = answered => if allows { Resolution::Allowed } else { Resolution::Refused },
             () = self.stop.now.cancelled() => Resolution::Withdrawn,
-            () = moot => Resolution::Withdrawn,
+            () = withdrawn => Resolution::Withdrawn,
             _ = present.wait_for(HashSet::is_empty) => Resolution::NobodyThere,
             () = sleep(limit) => Resolution::TimedOut,
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::ensure;
 
 use super::{RunSpec, read_history};
-use crate::engine::{Engine, OnEdit, Options, Repeat};
+use crate::engine::{Engine, OnEdit, Options, RerunEstimate};
 use crate::hank::plan::Plan;
 use crate::protocol::Time;
 use crate::store::{Answer, Dialog, Layout};
@@ -24,7 +24,9 @@ pub fn agree_to_rerun(
     }
     let (plan, history) = (Arc::new(plan.clone()), read_history(layout)?);
     let engine = Engine::new(plan, history, options.clone(), Time::now());
-    let Some(Repeat { causes, codons, cost }) = engine.repeat() else { return Ok(spec.on_edit) };
+    let Some(RerunEstimate { causes, codons, cost }) = engine.rerun_estimate() else {
+        return Ok(spec.on_edit);
+    };
     causes.iter().for_each(|cause| dialog.notice(&one_line(cause)));
     let question = format!("Run {codons} codon(s) again? They cost ${cost:.4} the last time.");
     ensure!(

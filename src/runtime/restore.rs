@@ -4,11 +4,11 @@ use std::io;
 
 use anyhow::Context;
 
-use super::images::was_in_the_way;
+use super::images::set_aside_notice;
 use super::jobs::Worker;
 use crate::engine::{
-    JobError, Recovery, Restoration, RestoreScope, RestoreTarget, Rewinding, Tracking, Undone,
-    WorkspaceFact,
+    JobError, Recovery, RestoreJob, RestoreScope, RestoreTarget, RewindPlan, Tracking,
+    UndoneAttempt, WorkspaceFact,
 };
 use crate::hank::plan::Globs;
 use crate::protocol::{EventBody, FailedCleanup, Progress, Rewind, Sha, Time};
@@ -35,15 +35,15 @@ impl Worker {
         Ok(Recovery { branch, sha, initial: store.initial() })
     }
 
-    pub(super) fn restore(&self, restoration: &Restoration) -> io::Result<()> {
-        let Restoration { recovery, undo_key, rewinding, undone, abandoned, target, .. } =
-            restoration;
+    pub(super) fn restore(&self, restore_job: &RestoreJob) -> io::Result<()> {
+        let RestoreJob { recovery, undo_key, rewind_plan, undone, abandoned, target, .. } =
+            restore_job;
         let saved = Snapshot { branch: recovery.branch.clone(), sha: recovery.sha.clone() };
         let archive = Archive::new(&self.context.layout);
         // If this rollback was cut short, the steps below would remove what it had brought back.
         archive.undo_bring_back(undo_key)?;
-        if rewinding.is_none() {
-            self.begin_without_image(restoration)?;
+        if rewind_plan.is_none() {
+            self.begin_without_image(restore_job)?;
         }
         let total_steps = undone.len() + 1;
         let progress = |current_step, message| {
@@ -52,16 +52,16 @@ impl Worker {
         for (index, attempt) in undone.iter().enumerate() {
             progress(index + 1, format!("Rolling back through {}", attempt.codon));
             fault_point("rollback.attempt");
-            self.undo(attempt, rewinding.is_none().then_some(&saved))?;
+            self.undo(attempt, rewind_plan.is_none().then_some(&saved))?;
         }
 
         progress(total_steps, "Applying final checkpoint".into());
         if let RestoreScope::Everything = target.scope {
             archive.undo_bring_back(&target.sha)?;
         }
-        match rewinding {
-            Some(rewinding) => self.restore_image(rewinding, target, &saved)?,
-            None => self.restore_without_image(restoration, &saved)?,
+        match rewind_plan {
+            Some(rewind_plan) => self.restore_image(rewind_plan, target, &saved)?,
+            None => self.restore_without_image(restore_job, &saved)?,
         }
         fault_point("rollback.restored");
         let mut moved = archive.bring_back(abandoned, undo_key);
@@ -69,8 +69,8 @@ impl Worker {
             return Err(io::Error::other(error));
         }
         // What the undone codons made themselves has left the archive, and does not belong here.
-        if let Some(rewinding) = rewinding.as_ref().filter(|_| !moved.paths.is_empty()) {
-            self.restore_image(rewinding, target, &saved)?;
+        if let Some(rewind_plan) = rewind_plan.as_ref().filter(|_| !moved.paths.is_empty()) {
+            self.restore_image(rewind_plan, target, &saved)?;
             let workspace = self.context.layout.workspace();
             moved
                 .paths
@@ -98,11 +98,11 @@ impl Worker {
     /// that only a checkpoint can have files in a cache.
     fn restore_image(
         &self,
-        rewinding: &Rewinding,
+        rewind_plan: &RewindPlan,
         target: &RestoreTarget,
         saved: &Snapshot,
     ) -> io::Result<()> {
-        let caches = self.rewind(rewinding)?;
+        let caches = self.rewind(rewind_plan)?;
         let (globs, was_named) = match &target.scope {
             RestoreScope::Tracked { patterns, rearchive } => (Some(globs(patterns)?), !rearchive),
             RestoreScope::Everything => (None, false),
@@ -112,18 +112,18 @@ impl Worker {
             self.restore_files(&target.sha, scope, saved)?;
         } else if !caches.is_empty() && self.checkpoints().prove(&target.sha).is_ok() {
             let set_aside = self.checkpoints().restore_below(&caches, &target.sha, scope, saved)?;
-            set_aside.iter().for_each(|path| self.tell_blocking(was_in_the_way(path)));
+            set_aside.iter().for_each(|path| self.tell_blocking(set_aside_notice(path)));
         }
         Ok(())
     }
 
     /// For a point from before images were taken, of which only the checkpoints tell.
-    fn begin_without_image(&self, restoration: &Restoration) -> io::Result<()> {
+    fn begin_without_image(&self, restore_job: &RestoreJob) -> io::Result<()> {
         tokio::runtime::Handle::current().block_on(async {
             self.end_background(None).await;
             self.record(WorkspaceFact::Rewound(Vec::new())).await;
         });
-        let Restoration { rigs_undone, undo_key, .. } = restoration;
+        let RestoreJob { rigs_undone, undo_key, .. } = restore_job;
         for path in clones::withdraw(&self.context.layout, rigs_undone, undo_key)? {
             self.tell_blocking(format!(
                 "A repository that an undone rig made is now at {}",
@@ -133,8 +133,8 @@ impl Worker {
         Ok(())
     }
 
-    fn restore_without_image(&self, restoration: &Restoration, saved: &Snapshot) -> io::Result<()> {
-        let Restoration { rigs_kept, target, .. } = restoration;
+    fn restore_without_image(&self, restore_job: &RestoreJob, saved: &Snapshot) -> io::Result<()> {
+        let RestoreJob { rigs_kept, target, .. } = restore_job;
         clones::bring_back(&self.context.layout, rigs_kept)?;
         let RestoreScope::Tracked { patterns, rearchive } = &target.scope else {
             return self.restore_files(&target.sha, Scope::Everything, saved);
@@ -148,7 +148,7 @@ impl Worker {
 
     /// The attempt's own checkpoint is only announced: the target, restored last, covers its files.
     /// Without `saved` that goes for all of them, since the target is an image.
-    fn undo(&self, attempt: &Undone, saved: Option<&Snapshot>) -> io::Result<()> {
+    fn undo(&self, attempt: &UndoneAttempt, saved: Option<&Snapshot>) -> io::Result<()> {
         if let Some((kind, sha)) = &attempt.checkpoint {
             self.emit_blocking(EventBody::RollbackCodonCheckpoint {
                 codon_id: attempt.codon.clone(),
@@ -169,7 +169,7 @@ impl Worker {
         Ok(())
     }
 
-    fn remove_rig_copies(&self, attempt: &Undone, saved: Option<&Snapshot>) {
+    fn remove_rig_copies(&self, attempt: &UndoneAttempt, saved: Option<&Snapshot>) {
         let report = |status, successful_cleanups, failed_cleanups| {
             self.emit_blocking(EventBody::RollbackRigCleanup {
                 codon_id: attempt.codon.clone(),
@@ -198,7 +198,7 @@ impl Worker {
 
     fn restore_files(&self, commit: &Sha, scope: Scope, saved: &Snapshot) -> io::Result<()> {
         let set_aside = self.checkpoints().restore(commit, scope, saved)?;
-        set_aside.iter().for_each(|path| self.tell_blocking(was_in_the_way(path)));
+        set_aside.iter().for_each(|path| self.tell_blocking(set_aside_notice(path)));
         Ok(())
     }
 }

@@ -10,7 +10,7 @@ use std::{fs, slice};
 use anyhow::{Context, bail};
 
 use super::dispatcher::Message;
-use super::images::remarks;
+use super::images::restore_notices;
 use super::jobs::Worker;
 use crate::engine::{ImageCause, NeededService, Service, Task, WorkspaceFact};
 use crate::hank::plan::{RigAction, RigStep, ShellCommand};
@@ -26,7 +26,7 @@ const POLLS_UNTIL_IDLE: u32 = 200;
 const POLLS_UNTIL_LISTENING: u32 = 2400;
 
 /// What this process has started. Children go by their supervisor's numbers.
-pub struct Background {
+pub struct BackgroundProcesses {
     /// The first child that a job may have started.
     first: u64,
     /// For each image, the first child that was started after it.
@@ -42,7 +42,7 @@ struct Running {
     listens: bool,
 }
 
-impl Background {
+impl BackgroundProcesses {
     pub fn new(supervisor: &Supervisor) -> Self {
         Self {
             first: supervisor.spawned(),
@@ -68,7 +68,11 @@ impl Background {
 
 impl Worker {
     /// Runs `rig`, and records which of its commands left something running.
-    pub(super) async fn noting_services<T>(&self, task: &Task, rig: impl Future<Output = T>) -> T {
+    pub(super) async fn recording_services<T>(
+        &self,
+        task: &Task,
+        rig: impl Future<Output = T>,
+    ) -> T {
         let first = self.context.supervisor.spawned();
         let outcome = rig.await;
         // Each command is one child, and nothing else starts any while a rig runs.
@@ -85,9 +89,9 @@ impl Worker {
     }
 
     /// Records which services have begun to listen, and which have ended.
-    pub(super) async fn review_services(&self) {
-        let news = self.service_news().await;
-        self.record_service_news(news).await;
+    pub(super) async fn record_service_states(&self) {
+        let changes = self.service_changes().await;
+        self.record_service_changes(changes).await;
     }
 
     /// Ends whatever was started since that image, by rigs and by agents. With none, everything.
@@ -110,7 +114,10 @@ impl Worker {
         }
     }
 
-    pub(super) async fn revive(&self, services: Vec<NeededService>) -> anyhow::Result<()> {
+    pub(super) async fn restart_services(
+        &self,
+        services: Vec<NeededService>,
+    ) -> anyhow::Result<()> {
         for NeededService { service, task, listens } in services {
             if self.background.lock().knows(&service) || self.stop.now.is_cancelled() {
                 continue;
@@ -128,12 +135,14 @@ impl Worker {
             };
             let step = format!("step {} of the rig of {codon}", index + 1);
             self.send(Message::Tell(format!("Starting again what {step} left running."))).await;
-            self.mend_data().await?;
+            self.repair_data().await?;
             let launch = Launch { task, step: &task.codon.rig[index], command, listens };
-            if let Err(error) = self.keeping_files(self.start_again(&launch, &service)).await? {
+            if let Err(error) =
+                self.undoing_file_changes(self.start_again(&launch, &service)).await?
+            {
                 // What a person now changes, to mend the cause, is theirs.
                 let image = self.take_image().await?;
-                self.record(WorkspaceFact::Imaged(image, ImageCause::resting())).await;
+                self.record(WorkspaceFact::Imaged(image, ImageCause::idle())).await;
                 self.barrier().await;
                 bail!(
                     "The service of {step} did not start again: {error}. Mend the cause and resume, \
@@ -146,7 +155,7 @@ impl Worker {
     }
 
     /// Undoes what `work` changes in the workspace, apart from the services' own files.
-    async fn keeping_files<T>(&self, work: impl Future<Output = T>) -> anyhow::Result<T> {
+    async fn undoing_file_changes<T>(&self, work: impl Future<Output = T>) -> anyhow::Result<T> {
         let (image, began) = (self.take_image().await?, SystemTime::now());
         self.record(WorkspaceFact::RestorePending(image.clone())).await;
         self.barrier().await;
@@ -160,7 +169,7 @@ impl Worker {
         });
         let put_back =
             put_back.await.context("Cannot put the files back after a service's start")?;
-        for line in Vec::from_iter(remarks(&put_back)) {
+        for line in Vec::from_iter(restore_notices(&put_back)) {
             self.send(Message::Tell(line)).await;
         }
         self.record(WorkspaceFact::RestoreDone).await;
@@ -211,7 +220,7 @@ impl Worker {
             ignore_failures: self.context.settings.ignore_rig_failures,
         };
         // Clients hear nothing of it, since they would take it for the rig.
-        let (mut context, _) = self.command_site(launch.task, "services");
+        let (mut context, _) = self.command_context(launch.task, "services");
         context.sandbox = context.sandbox.for_rig();
         workspace::run_rig(rig, &context).await
     }
@@ -248,42 +257,43 @@ impl Worker {
         let worker = self.clone();
         tokio::spawn(async move {
             loop {
-                let news = worker.service_news().await;
-                let (ended, listening) = news.into_iter().partition(|it| it.1 == News::Ended);
-                worker.record_service_news(listening).await;
+                let changes = worker.service_changes().await;
+                let (ended, listening) =
+                    changes.into_iter().partition(|it| it.1 == ServiceChange::Ended);
+                worker.record_service_changes(listening).await;
                 // A machine that shuts down ends services a moment before it ends the run.
                 crate::support::clock::sleep(WATCH_INTERVAL).await;
-                worker.record_service_news(ended).await;
+                worker.record_service_changes(ended).await;
             }
         });
     }
 
-    async fn service_news(&self) -> Vec<(u64, News)> {
+    async fn service_changes(&self) -> Vec<(u64, ServiceChange)> {
         let known: Vec<_> =
             self.background.lock().running.iter().map(|(child, it)| (*child, it.listens)).collect();
         let Some(&(first, _)) = known.first() else { return Vec::new() };
         self.blocking(move |worker| {
             let supervisor = &worker.context.supervisor;
             let left = supervisor.survivors(first..supervisor.spawned());
-            let news = |(child, listens): (u64, bool)| match left.get(&child) {
-                None => Some((child, News::Ended)),
+            let change = |(child, listens): (u64, bool)| match left.get(&child) {
+                None => Some((child, ServiceChange::Ended)),
                 Some(survivors) => {
-                    (!listens && survivors.listen()).then_some((child, News::Listens))
+                    (!listens && survivors.listen()).then_some((child, ServiceChange::Listens))
                 }
             };
-            known.into_iter().filter_map(news).collect()
+            known.into_iter().filter_map(change).collect()
         })
         .await
     }
 
     /// Passes over a service that a rewind has ended meanwhile.
-    async fn record_service_news(&self, news: Vec<(u64, News)>) {
-        for (child, news) in news {
+    async fn record_service_changes(&self, changes: Vec<(u64, ServiceChange)>) {
+        for (child, change) in changes {
             let fact = {
                 let background = &mut *self.background.lock();
                 let Some(running) = background.running.get_mut(&child) else { continue };
                 let service = running.service.clone();
-                if news == News::Listens {
+                if change == ServiceChange::Listens {
                     running.listens = true;
                     WorkspaceFact::ServiceListens(service)
                 } else {
@@ -298,7 +308,7 @@ impl Worker {
 }
 
 #[derive(PartialEq)]
-enum News {
+enum ServiceChange {
     Listens,
     Ended,
 }

@@ -7,7 +7,7 @@ use anyhow::Context;
 use parking_lot::Mutex;
 
 use super::agent::{Harnesses, Reroute};
-use super::dispatcher::{Audience, Runtime};
+use super::dispatcher::{Observers, Runtime};
 use super::jobs::JobContext;
 use super::memory_update::Memory;
 use super::questions::Questions;
@@ -212,8 +212,8 @@ impl<'a> Start<'a> {
             records,
         };
         let (events, tell) = (clients.events, ports.tell);
-        let audience = Audience { events, tell, traces, execution, port, proxy_port };
-        let mut ended = runtime.run(audience, clients.commands, stops).await;
+        let observers = Observers { events, tell, traces, execution, port, proxy_port };
+        let mut ended = runtime.run(observers, clients.commands, stops).await;
         sandboxes.close();
         if matches!(spec.goal, Goal::Replay(_)) {
             ended.execution = None;

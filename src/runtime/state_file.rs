@@ -15,7 +15,7 @@ use crate::support::secrets;
 
 const SHORTEST_DELAY: Duration = Duration::from_millis(100);
 /// Writing takes at most one part in this many of the dispatcher's time.
-const REST_PER_WORK: u32 = 50;
+const DELAY_PER_WRITE_TIME: u32 = 50;
 const SMALL_BYTES: usize = 256 * 1024;
 
 pub struct StateWriter {
@@ -59,7 +59,7 @@ impl StateWriter {
             .with_context(|| format!("Cannot write {}", self.path.display()))?;
         self.bytes = text.len();
         if !self.is_small() {
-            self.delay = SHORTEST_DELAY.max(began.elapsed() * REST_PER_WORK);
+            self.delay = SHORTEST_DELAY.max(began.elapsed() * DELAY_PER_WRITE_TIME);
         }
         Ok(())
     }

@@ -109,7 +109,7 @@ fn a_hank_in_the_current_directory_is_offered_instead_of_the_welcome() {
     let args = parse("-n").unwrap();
     assert_eq!(args.mode(folder.path()), Mode::Welcome);
     std::fs::write(folder.path().join("hank.json"), "{}").unwrap();
-    assert_eq!(args.mode(folder.path()), Mode::Offer);
+    assert_eq!(args.mode(folder.path()), Mode::OfferToRun);
 }
 
 #[test]

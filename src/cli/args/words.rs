@@ -9,15 +9,15 @@ use clap::{Arg, Command};
 use super::UsageError;
 
 #[derive(Debug, Clone, Default)]
-pub struct Words {
+pub struct SortedArguments {
     /// Each flag once, as `--long` or `--long=value`.
     pub flags: Vec<OsString>,
     pub positionals: Vec<OsString>,
     pub warnings: Vec<String>,
 }
 
-pub fn sort(command: &Command, arguments: Vec<OsString>) -> Result<Words, UsageError> {
-    let mut words = Words::default();
+pub fn sort(command: &Command, arguments: Vec<OsString>) -> Result<SortedArguments, UsageError> {
+    let mut words = SortedArguments::default();
     let mut seen = Vec::new();
     let mut rest = arguments.into_iter().peekable();
     while let Some(word) = rest.next() {
@@ -34,9 +34,9 @@ pub fn sort(command: &Command, arguments: Vec<OsString>) -> Result<Words, UsageE
             )));
         };
 
-        let wanted = flag.get_num_args().unwrap_or_default();
+        let value_count = flag.get_num_args().unwrap_or_default();
         let value = match attached {
-            Some(_) if !wanted.takes_values() => {
+            Some(_) if !value_count.takes_values() => {
                 return Err(UsageError(format!("Flag '{name}' does not take a value.")));
             }
             Some(value) => {
@@ -48,10 +48,10 @@ pub fn sort(command: &Command, arguments: Vec<OsString>) -> Result<Words, UsageE
             None if long == "input" => {
                 rest.next_if(|next| find(command, &next.to_string_lossy()).is_none())
             }
-            None => rest.next_if(|next| wanted.takes_values() && !looks_like_a_flag(next)),
+            None => rest.next_if(|next| value_count.takes_values() && !looks_like_a_flag(next)),
         };
         let value = value.filter(|value| !value.is_empty());
-        if value.is_none() && wanted.min_values() > 0 {
+        if value.is_none() && value_count.min_values() > 0 {
             return Err(UsageError(format!("Flag '{name}' requires a value.")));
         }
 

@@ -17,8 +17,8 @@ use crate::protocol::{CodonState, Time};
 use crate::store::Observed;
 use crate::support::printable::one_line;
 use crate::support::text::elapsed;
-pub use report::Report;
 use report::State;
+pub use report::StatusReport;
 
 /// The version of every `--json` document. Fields are added without raising it.
 const FORMAT: u32 = 1;
@@ -31,7 +31,7 @@ impl Invocation {
             .settings()?
             .managed_root
             .context("HOME is not set, so there are no managed executions")?;
-        let reports: Vec<_> = Observed::managed(&root).iter().map(Report::in_brief).collect();
+        let reports: Vec<_> = Observed::managed(&root).iter().map(StatusReport::in_brief).collect();
         if self.args.json {
             return print_json(json!({"executions": reports}));
         }
@@ -56,7 +56,7 @@ impl Invocation {
     }
 
     pub(super) fn status(&self) -> anyhow::Result<()> {
-        let report = Report::of(&self.observed()?)?;
+        let report = StatusReport::of(&self.observed()?)?;
         if self.args.json {
             return print_json(report);
         }
@@ -95,7 +95,7 @@ impl Invocation {
 
 /// What `--status` says of `directory`.
 pub fn status_of(directory: &Path) -> anyhow::Result<String> {
-    Ok(describe(&Report::of(&Observed::at(directory)?)?))
+    Ok(describe(&StatusReport::of(&Observed::at(directory)?)?))
 }
 
 fn print_json(fields: impl Serialize) -> anyhow::Result<()> {
@@ -109,7 +109,7 @@ fn print_json(fields: impl Serialize) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn describe(report: &Report) -> String {
+fn describe(report: &StatusReport) -> String {
     let mut lines = Vec::new();
     let mut field = |name: &str, value: Option<String>| {
         let indented = |value: String| value.trim_end().replace('\n', &format!("\n{:12}", ""));

@@ -16,7 +16,7 @@ use crate::support::text::shell_word;
 #[skip_serializing_none]
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Report {
+pub struct StatusReport {
     pub execution: PathBuf,
     pub state: State,
     pub exit_code: Option<u8>,
@@ -60,7 +60,7 @@ impl fmt::Display for State {
     }
 }
 
-impl Report {
+impl StatusReport {
     pub fn of(execution: &Observed) -> anyhow::Result<Self> {
         Ok(Self::with_history(execution)?.0)
     }
@@ -78,7 +78,7 @@ impl Report {
         }
         let overview = history.overview(owner.map(|_| Time::now()));
         let resume = resume_command(execution.meta.hank_argument().as_deref(), layout.root());
-        let standing = match (outcome.map(|it| it.going_on_with(&resume)), overview.status) {
+        let base = match (outcome.map(|it| it.with_resume_command(&resume)), overview.status) {
             (Some(outcome), _) => Self {
                 exit_code: Some(outcome.exit_code),
                 reason: outcome.reason,
@@ -106,7 +106,7 @@ impl Report {
         };
 
         let (mut codons, planned) = (overview.codons, execution.plan());
-        let note = (planned.is_none() && standing.state != State::New).then(|| {
+        let note = (planned.is_none() && base.state != State::New).then(|| {
             "state.json cannot be read, so codons that have not started are not listed.".to_owned()
         });
         let started: HashSet<_> = codons.iter().map(|codon| codon.id.clone()).collect();
@@ -129,7 +129,7 @@ impl Report {
             completed_codons: codons.iter().filter(is_done).count(),
             known_codons: codons.len(),
             codons: Some(codons),
-            ..standing
+            ..base
         };
         Ok((report, history))
     }

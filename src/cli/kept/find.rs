@@ -6,7 +6,7 @@ use super::is_finished;
 use super::names::SCRIPT;
 use super::record::Record;
 use crate::cli::Invocation;
-use crate::cli::obtain::Hank;
+use crate::cli::hank_source::Hank;
 use crate::hank::plan::Access;
 use crate::store::{Data, Layout};
 

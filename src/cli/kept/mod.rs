@@ -16,21 +16,21 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail};
 
-use super::inspect::Report;
-use super::obtain::Hank;
+use super::hank_source::Hank;
+use super::inspect::StatusReport;
 use super::{Invocation, print};
 use crate::hank::config::{Layer, SETTINGS_FILE, Settings, directory};
 use crate::protocol::Time;
 use crate::store::{Data, Execution, Layout, Meta, Observed, replace_file, resolve};
 use crate::support::text::shell_word;
 pub use names::forgettable;
-use names::{ALL, OUTPUT, SCRIPT, WRITABLE_DATA, bare};
+use names::{ALL, OUTPUT, SCRIPT, WRITABLE_DATA, without_dashes};
 use record::Record;
-use relocation::{Found, Relocation};
+use relocation::{CurrentPaths, Relocation};
 
 /// What an invocation has from the execution that it resumes.
 #[derive(Debug, Clone, Default)]
-pub struct Kept {
+pub struct KeptSettings {
     /// The execution whose record was read.
     from: Option<PathBuf>,
     /// The flags and variables that were not given now, each with its value.
@@ -39,7 +39,7 @@ pub struct Kept {
     pub settings_folder: Option<PathBuf>,
     pub own_files: Vec<PathBuf>,
     /// What the execution had and cannot be given back, each with the remedy.
-    lacking: Vec<String>,
+    unrestorable: Vec<String>,
 }
 
 impl Invocation {
@@ -52,8 +52,8 @@ impl Invocation {
         };
         let resumed = directory
             .map_or_else(|| Ok(self.clone()), |at| self.with_settings_of(&at, data, hank))?;
-        if !resumed.kept.lacking.is_empty() {
-            bail!(resumed.kept.lacking.join("\n"));
+        if !resumed.kept.unrestorable.is_empty() {
+            bail!(resumed.kept.unrestorable.join("\n"));
         }
         Ok(resumed)
     }
@@ -71,7 +71,7 @@ impl Invocation {
         };
         // Its faults are reported when the execution is opened.
         let meta = Meta::read(layout.root()).ok().flatten().unwrap_or_default();
-        let now = Found {
+        let now = CurrentPaths {
             hank: hank.location.argument(),
             data: data.path(),
             execution: layout.root(),
@@ -87,23 +87,23 @@ impl Invocation {
         let mut flags = Vec::new();
         for (name, value) in &record.values {
             // Whoever leaves `--script` off a finished execution wants real results.
-            let is_over = name == SCRIPT && is_finished(execution)
+            let is_obsolete = name == SCRIPT && is_finished(execution)
                 || name.starts_with("--") && !names::keeps_flag(name);
-            if self.forgets(name) || given.iter().any(|(it, _)| it == name) || is_over {
+            if self.forgets(name) || given.iter().any(|(it, _)| it == name) || is_obsolete {
                 continue;
             }
             if name == WRITABLE_DATA && !is_in_place {
-                kept.lacking.push(format!(
+                kept.unrestorable.push(format!(
                     "This execution was started with {name} in another place. Give it again to let commands edit {}, or add --forget {}.",
                     data.path().display(),
-                    bare(name)
+                    without_dashes(name)
                 ));
                 continue;
             }
             let Some(value) = value else {
-                kept.lacking.push(format!(
+                kept.unrestorable.push(format!(
                     "This execution was started with {name}, whose value was not stored since it may hold a secret. Give it again, or add --forget {}.",
-                    bare(name)
+                    without_dashes(name)
                 ));
                 continue;
             };
@@ -121,13 +121,13 @@ impl Invocation {
         Ok(resumed)
     }
 
-    fn find_settings_file(&self, record: &Record, kept: &mut Kept) {
+    fn find_settings_file(&self, record: &Record, kept: &mut KeptSettings) {
         let folder = Path::new(&record.folder);
         let here = self.settings_files.hash_in(&self.cwd);
         let is_in_place = folder.join(SETTINGS_FILE).symlink_metadata().is_ok();
         // The same file in the working folder is the sign of a project that has moved.
         if !is_in_place && record.file_hash.is_some() && record.file_hash != here {
-            kept.lacking.push(format!(
+            kept.unrestorable.push(format!(
                 "This execution was started with the settings in {}, which is gone. Put it back, or add --forget {SETTINGS_FILE} to go on without it.",
                 folder.join(SETTINGS_FILE).display()
             ));
@@ -139,7 +139,7 @@ impl Invocation {
     }
 
     fn forgets(&self, name: &str) -> bool {
-        self.args.forget.iter().any(|it| it == ALL || it == bare(name))
+        self.args.forget.iter().any(|it| it == ALL || it == without_dashes(name))
     }
 
     /// The flags and variables of this invocation that an execution keeps.
@@ -234,7 +234,7 @@ impl Invocation {
     }
 }
 
-impl Kept {
+impl KeptSettings {
     /// A sentence for each kept ceiling that is in force, since no edit of a file can raise it.
     pub fn ceilings(&self, settings: &Settings) -> impl Iterator<Item = String> {
         let ceilings = [
@@ -251,7 +251,7 @@ impl Kept {
             Some(format!(
                 "{} still binds, whatever the hank or {SETTINGS_FILE} says. Give a new {flag}, or add --forget {}.",
                 written(name, value),
-                bare(name)
+                without_dashes(name)
             ))
         })
     }
@@ -268,6 +268,6 @@ fn written(name: &str, value: &str) -> String {
 
 /// Whether `--status` would give no command to go on.
 fn is_finished(execution: &Path) -> bool {
-    let report = Observed::at(execution).and_then(|observed| Report::of(&observed));
+    let report = Observed::at(execution).and_then(|observed| StatusReport::of(&observed));
     report.is_ok_and(|report| report.command.is_none())
 }

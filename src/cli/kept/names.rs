@@ -55,13 +55,13 @@ pub fn may_be_secret(value: &str) -> bool {
 }
 
 /// What `--forget` calls a flag or a variable.
-pub fn bare(name: &str) -> &str {
+pub fn without_dashes(name: &str) -> &str {
     name.trim_start_matches('-')
 }
 
 /// A value of `--forget`.
 pub fn forgettable(text: &str) -> Result<String, BadValue> {
-    let name = bare(text.trim());
+    let name = without_dashes(text.trim());
     let is_known = is_listed(FLAGS, name)
         || keeps_variable(name, "unset")
         || [SETTINGS_FILE, ALL].contains(&name);

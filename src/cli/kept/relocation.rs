@@ -13,7 +13,7 @@ pub struct Relocation {
 }
 
 /// Where a command finds things now.
-pub struct Found<'a> {
+pub struct CurrentPaths<'a> {
     pub hank: &'a Path,
     pub data: &'a Path,
     pub execution: &'a Path,
@@ -22,7 +22,7 @@ pub struct Found<'a> {
 
 impl Relocation {
     /// `None` if the hank is where it was, or went elsewhere by itself.
-    pub fn of(meta: &Meta, record: &Record, now: &Found) -> Option<Self> {
+    pub fn of(meta: &Meta, record: &Record, now: &CurrentPaths) -> Option<Self> {
         let (hank, data) = (meta.hank_argument()?, meta.data_path.as_deref()?);
         let (moved, folder) = (Self::between(&hank, now.hank), Path::new(&record.folder));
         let started_inside = hank.starts_with(folder) && folder.starts_with(&moved.from);

@@ -59,10 +59,10 @@ impl Backlog {
 
 impl Writer {
     pub fn open(file: File) -> Arc<Self> {
-        let outlet = Arc::new(Self { file, backlog: Mutex::default(), changed: Condvar::new() });
-        let writer = outlet.clone();
+        let shared = Arc::new(Self { file, backlog: Mutex::default(), changed: Condvar::new() });
+        let writer = shared.clone();
         std::thread::spawn(move || writer.write_for_ever());
-        outlet
+        shared
     }
 
     pub fn send(&self, text: Vec<u8>) {
@@ -80,7 +80,7 @@ impl Writer {
     }
 
     /// Returns when all is written, or the reader has taken nothing for `patience`.
-    pub fn drain(&self, patience: Duration) {
+    pub fn drain(&self, timeout: Duration) {
         if !self.is_behind() {
             return;
         }
@@ -92,7 +92,7 @@ impl Writer {
         }
         let mut backlog = self.backlog.lock();
         let (mut seen, mut since) = (None, Instant::now());
-        while !backlog.is_empty() && since.elapsed() < patience {
+        while !backlog.is_empty() && since.elapsed() < timeout {
             self.changed.wait_for(&mut backlog, POLL);
             let progress = Some((backlog.written, rustix::io::ioctl_fionread(&self.file).ok()));
             if progress != seen {
@@ -146,11 +146,11 @@ mod tests {
     #[test]
     fn a_stalled_reader_holds_nothing_up_and_later_gets_the_newest_text() {
         let (reader, writer) = std::io::pipe().unwrap();
-        let outlet = Writer::open(OwnedFd::from(writer).into());
+        let shared = Writer::open(OwnedFd::from(writer).into());
         let padding = "x".repeat(1 << 20);
-        (0..40).for_each(|number| outlet.send(format!("{number:02}{padding}\n").into()));
-        outlet.drain(Duration::from_millis(50));
-        assert!(outlet.is_behind() && outlet.backlog.lock().bytes <= BACKLOG_BYTES);
+        (0..40).for_each(|number| shared.send(format!("{number:02}{padding}\n").into()));
+        shared.drain(Duration::from_millis(50));
+        assert!(shared.is_behind() && shared.backlog.lock().bytes <= BACKLOG_BYTES);
 
         let lines = BufReader::new(reader).lines().map(Result::unwrap);
         let starts = lines.map(|line| line.replace('x', ""));

@@ -76,14 +76,14 @@ fn time(seconds: f64) -> String {
 }
 
 /// A pool's dollars, as they are offered to those who draw on it.
-struct Offer<'a> {
+struct PoolOffer<'a> {
     pool: &'a Pool,
     total: Option<f64>,
     /// How many have neither a share nor a cap, and so split what the shares leave.
     unshared: usize,
 }
 
-impl<'a> Offer<'a> {
+impl<'a> PoolOffer<'a> {
     fn new<'b>(
         pool: &'a Pool,
         total: Option<f64>,
@@ -154,10 +154,13 @@ fn rows(items: &[Item], pool: &Pool) -> Vec<Row> {
     let takers = items.iter().flat_map(|item| {
         if is_pool(item) { vec![item.id()] } else { uncapped(item.codons()).collect() }
     });
-    let to_codons = Offer::new(pool, pool.dollars, takers);
+    let to_codons = PoolOffer::new(pool, pool.dollars, takers);
     let is_capped = |item: &&Item| matches!(item, Item::Codon(c) if c.caps.dollars.is_some());
-    let to_loops =
-        Offer::new(pool, pool.dollars, items.iter().filter(|item| !is_capped(item)).map(Item::id));
+    let to_loops = PoolOffer::new(
+        pool,
+        pool.dollars,
+        items.iter().filter(|item| !is_capped(item)).map(Item::id),
+    );
     let plain = Pool::default();
 
     let mut rows = Vec::new();
@@ -175,7 +178,7 @@ fn rows(items: &[Item], pool: &Pool) -> Vec<Row> {
         let time = own.time.map(|limit| format!("{} (loop)", time(limit.as_secs_f64())));
         rows.push(Row { id: short_id(&repeated.id), dollars, time, ..Row::default() });
 
-        let inner = Offer::new(own, total, uncapped(&repeated.codons));
+        let inner = PoolOffer::new(own, total, uncapped(&repeated.codons));
         for (index, codon) in repeated.codons.iter().enumerate() {
             let mark = if index + 1 == repeated.codons.len() { "  └─ " } else { "  ├─ " };
             let mut row = codon_row(mark, codon, if is_pool { &inner } else { &to_codons });
@@ -190,7 +193,7 @@ fn short_id(id: &ItemId) -> String {
     cut(&one_line(id), 24, "…")
 }
 
-fn codon_row(mark: &str, codon: &Codon, offer: &Offer) -> Row {
+fn codon_row(mark: &str, codon: &Codon, offer: &PoolOffer) -> Row {
     let Caps { time: time_cap, output_tokens, context_tokens, on_exceeded, .. } = codon.caps;
     Row {
         id: format!("{mark}{}", short_id(&codon.id)),

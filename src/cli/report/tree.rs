@@ -76,10 +76,10 @@ impl Tree<'_> {
         let (mark, margin) = branch(is_last);
         self.lines.push(format!("{outer}{mark} [{number}] {}", heading(&codon.id, &codon.name)));
         let margin = format!("{outer}{margin}    ");
-        let room = self.width.saturating_sub(columns(&margin));
-        let mut lines = wrap(self.details(codon), room);
-        lines.extend(labelled("rigs:", codon.rig.iter().map(rig_step), room));
-        lines.extend(labelled("verify:", codon.checks.iter().map(check), room));
+        let max_width = self.width.saturating_sub(columns(&margin));
+        let mut lines = wrap(self.details(codon), max_width);
+        lines.extend(labelled("rigs:", codon.rig.iter().map(rig_step), max_width));
+        lines.extend(labelled("verify:", codon.checks.iter().map(check), max_width));
         lines.extend((!is_last).then(|| "↓".into()));
         self.lines.extend(lines.iter().map(|line| format!("{margin}{line}")));
     }
@@ -110,12 +110,12 @@ impl Tree<'_> {
     }
 }
 
-fn wrap(details: Vec<String>, room: usize) -> Vec<String> {
+fn wrap(details: Vec<String>, max_width: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for detail in details {
-        let room = if lines.len() == 1 { room.saturating_sub(3) } else { room };
+        let max_width = if lines.len() == 1 { max_width.saturating_sub(3) } else { max_width };
         match lines.last_mut() {
-            Some(line) if columns(line) + columns(SEPARATOR) + columns(&detail) <= room => {
+            Some(line) if columns(line) + columns(SEPARATOR) + columns(&detail) <= max_width => {
                 line.extend([SEPARATOR, &detail]);
             }
             _ => lines.push(detail),
@@ -128,11 +128,11 @@ fn wrap(details: Vec<String>, room: usize) -> Vec<String> {
 fn labelled(
     label: &str,
     entries: impl Iterator<Item = String>,
-    room: usize,
+    max_width: usize,
 ) -> impl Iterator<Item = String> {
     entries.enumerate().map(move |(index, entry)| {
         let (lead, width) = (if index == 0 { label } else { "" }, label.len());
-        cut(&format!("{lead:width$} {}", one_line(&entry)), room.max(30), "...")
+        cut(&format!("{lead:width$} {}", one_line(&entry)), max_width.max(30), "...")
     })
 }
 

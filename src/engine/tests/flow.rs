@@ -83,7 +83,7 @@ fn retries_back_off_up_to_the_cap_and_obey_the_provider() {
     assert_eq!(waits, [2, 4, 7, 1, 0]);
     assert!(matches!(run.exit, Some(Exit::Failed(_))));
     let logs: std::collections::HashSet<_> =
-        run.engine.history.attempts.iter().map(|a| &a.opening.log).collect();
+        run.engine.history.attempts.iter().map(|a| &a.start.log).collect();
     assert_eq!(logs.len(), 5);
 }
 

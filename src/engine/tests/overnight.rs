@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::flow::with_rig;
 use super::simulator::*;
-use crate::engine::{Ask, Exit, Input, Job};
+use crate::engine::{Exit, Input, Job, PromptKind};
 use crate::hank::harnesses::HarnessKind;
 use crate::hank::plan::{Check, Codon, Fallback, OnExceeded, Pool, ShellCommand, Termination};
 use crate::protocol::{CodonState, End, Fault, FaultKind};
@@ -92,7 +92,7 @@ fn failed_checks_go_back_to_the_agent_until_repairs_run_out() {
     for _ in 0..2 {
         answer(&mut run);
         run.finish_job(false);
-        assert_eq!(run.agent_job().ask, Ask::Repair("the disk is full".into()));
+        assert_eq!(run.agent_job().ask, PromptKind::Repair("the disk is full".into()));
     }
     answer(&mut run);
     run.finish_job(false);

@@ -131,8 +131,8 @@ impl Simulator {
                 Effect::Reply(_, event) => self.replies.push(event),
                 Effect::Start(job) => {
                     assert!(self.job.is_none(), "{job:?} started beside {:?}", self.job);
-                    if let Some((number, occasion)) = self.engine.preparation(&job).image {
-                        let imaged = WorkspaceFact::Imaged(number.to_string().into(), occasion);
+                    if let Some((number, cause)) = self.engine.preparation(&job).image {
+                        let imaged = WorkspaceFact::Imaged(number.to_string().into(), cause);
                         self.feed(Input::Workspace(imaged));
                     }
                     (self.job, self.stop_asked) = (Some(job), false);
@@ -236,8 +236,8 @@ impl Simulator {
             }
             Job::Deliver(_) if self.stop_asked => Done::Deliver(Err(Halt::Stopped)),
             Job::Deliver(job) => {
-                let new = job.attempts.into_iter().filter(|owed| succeeds && !owed.was_delivered);
-                self.deliveries.extend(new.map(|owed| owed.task.id));
+                let new = job.attempts.into_iter().filter(|outputs| succeeds && !outputs.was_delivered);
+                self.deliveries.extend(new.map(|outputs| outputs.task.id));
                 let undelivered = |message| Undelivered {
                     codon: None,
                     message,
@@ -282,7 +282,7 @@ impl Simulator {
     pub fn states(&self) -> Vec<(String, CodonState)> {
         self.engine
             .summary()
-            .standings
+            .codon_results
             .into_iter()
             .map(|row| (row.codon.to_string(), row.state))
             .collect()

@@ -40,7 +40,7 @@ pub async fn of_response(response: Response, idle: Duration) -> Fault {
     let aws_code = header(&headers, "x-amzn-errortype").and_then(|code| code.split(':').next());
     let mut fault = of_json(&body, (!status.is_success()).then_some(status.as_u16()), aws_code);
     match (header(&headers, "x-should-retry"), fault.kind) {
-        (Some("false"), _) => fault.is_final = fault.kind.is_the_providers(),
+        (Some("false"), _) => fault.is_final = fault.kind.is_limit_or_outage(),
         // A wrong key, spent credit and a full context stay so, whatever a gateway says.
         (Some("true"), FaultKind::InvalidRequest) => fault.kind = FaultKind::Server,
         _ => {}

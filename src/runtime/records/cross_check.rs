@@ -24,7 +24,7 @@ impl<'a> CrossCheck<'a> {
         Self { layout, announced, places, logged: HashSet::new(), since: None, has_facts: false }
     }
 
-    pub fn hear(
+    pub fn check_fact(
         &mut self,
         line: usize,
         at: Time,
@@ -49,7 +49,7 @@ impl<'a> CrossCheck<'a> {
 
     /// A power cut may take the log's last facts and spare their events, which does no harm unless
     /// they cost money or began a run.
-    pub fn conclude(&self) -> Result<(), Damaged> {
+    pub fn finish(&self) -> Result<(), Damaged> {
         let is_ours = |it: &&Announced| match self.since {
             Some(since) => it.at >= Some(since),
             None => !self.has_facts,

@@ -38,9 +38,9 @@ impl Records {
         }
         let Read { facts, history, newest_event } =
             read(layout).map_err(ReadError::keeping_a_copy)?;
-        let (log, mended) = facts.open().with_context(unwritable)?;
-        let (mut journal, also_mended) = Journal::open(layout, || transitions(layout, &facts))?;
-        notices.extend(mended.iter().chain(&also_mended).map(ToString::to_string));
+        let (log, repaired) = facts.open().with_context(unwritable)?;
+        let (mut journal, also_repaired) = Journal::open(layout, || transitions(layout, &facts))?;
+        notices.extend(repaired.iter().chain(&also_repaired).map(ToString::to_string));
 
         // Transitions after the journal's newest one never reached it.
         let announced = journal.newest_transition()?;
@@ -116,21 +116,25 @@ struct Read {
 
 fn read(layout: &Layout) -> Result<Read, ReadError> {
     let path = layout.facts();
-    let (mut facts, mut witness) = (StoredFacts::of(&path)?, None);
+    let (mut facts, mut cross_check) = (StoredFacts::of(&path)?, None);
     if !facts.is_proven() {
-        witness = Some(CrossCheck::of(layout));
+        cross_check = Some(CrossCheck::of(layout));
         facts = StoredFacts::of(&path)?;
     }
     let (mut history, mut newest_event) = (History::default(), None);
     for entry in facts.entries() {
         let (line, Entry { at, event, fact }) = entry?;
         history.apply(at, &fact).map_err(|_| Damaged::at_line(&path, line))?;
-        if let Some(witness) = &mut witness {
-            witness.hear(line, at, event.clone().zip(history.transition(&fact, layout.root())))?;
+        if let Some(cross_check) = &mut cross_check {
+            cross_check.check_fact(
+                line,
+                at,
+                event.clone().zip(history.transition(&fact, layout.root())),
+            )?;
         }
         newest_event = event.or(newest_event);
     }
-    witness.as_ref().map(CrossCheck::conclude).transpose()?;
+    cross_check.as_ref().map(CrossCheck::finish).transpose()?;
     Ok(Read { facts, history, newest_event })
 }
 

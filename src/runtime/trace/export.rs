@@ -16,13 +16,13 @@ use crate::support::process::Environment;
 
 const BATCH: usize = 512;
 /// How long a span waits for others to share its request.
-const GATHERING: Duration = Duration::from_secs(2);
+const BATCH_WAIT: Duration = Duration::from_secs(2);
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(5)];
 
 /// The spans that the collector has not taken, and the first reason why.
 #[derive(Clone, Default)]
-pub struct Losses(Arc<Mutex<LostSpans>>);
+pub struct LossCounter(Arc<Mutex<LostSpans>>);
 
 #[derive(Default)]
 struct LostSpans {
@@ -37,20 +37,20 @@ pub struct SpansLost {
     cause: String,
 }
 
-impl Losses {
-    pub fn owe(&self) {
-        self.owed().spans += 1;
+impl LossCounter {
+    pub fn add_pending(&self) {
+        self.lock().spans += 1;
     }
 
-    pub fn blame(&self, cause: String) {
-        self.owed().cause.get_or_insert_with(|| {
+    pub fn record_cause(&self, cause: String) {
+        self.lock().cause.get_or_insert_with(|| {
             tracing::warn!("Cannot export spans: {cause}");
             cause
         });
     }
 
     pub fn report(&self) -> Result<(), SpansLost> {
-        match &*self.owed() {
+        match &*self.lock() {
             LostSpans { spans: spans @ 1.., cause: Some(cause) } => {
                 Err(SpansLost { spans: *spans, cause: cause.clone() })
             }
@@ -58,7 +58,7 @@ impl Losses {
         }
     }
 
-    fn owed(&self) -> MutexGuard<'_, LostSpans> {
+    fn lock(&self) -> MutexGuard<'_, LostSpans> {
         self.0.lock()
     }
 }
@@ -66,7 +66,7 @@ impl Losses {
 pub struct Exporter {
     sink: Sink,
     resource: BTreeMap<String, String>,
-    losses: Losses,
+    losses: LossCounter,
 }
 
 enum Sink {
@@ -76,7 +76,7 @@ enum Sink {
 
 struct Refusal {
     cause: String,
-    is_passing: bool,
+    is_transient: bool,
 }
 
 impl Exporter {
@@ -84,7 +84,7 @@ impl Exporter {
         settings: &TraceExport,
         env: &Environment,
         print: fn(&str),
-        losses: Losses,
+        losses: LossCounter,
     ) -> anyhow::Result<Self> {
         let sink = match &settings.collector {
             Some(collector) => {
@@ -99,7 +99,7 @@ impl Exporter {
     /// Ends when `queue` is closed and empty.
     pub async fn run(self, mut queue: mpsc::Receiver<Span>) {
         while let Some(first) = queue.recv().await {
-            let (mut batch, due) = (vec![first], Instant::now() + GATHERING);
+            let (mut batch, due) = (vec![first], Instant::now() + BATCH_WAIT);
             while batch.len() < BATCH
                 && let Ok(Some(span)) = timeout_at(due, queue.recv()).await
             {
@@ -109,12 +109,14 @@ impl Exporter {
             let mut delays = RETRY_DELAYS.into_iter();
             loop {
                 match (self.send(&body).await, delays.next()) {
-                    (Ok(()), _) => break self.losses.owed().spans -= batch.len(),
+                    (Ok(()), _) => break self.losses.lock().spans -= batch.len(),
                     // A closed queue means that the process is waiting to exit.
-                    (Err(Refusal { is_passing: true, .. }), Some(delay)) if !queue.is_closed() => {
+                    (Err(Refusal { is_transient: true, .. }), Some(delay))
+                        if !queue.is_closed() =>
+                    {
                         sleep(delay).await;
                     }
-                    (Err(refusal), _) => break self.losses.blame(refusal.cause),
+                    (Err(refusal), _) => break self.losses.record_cause(refusal.cause),
                 }
             }
         }
@@ -132,18 +134,19 @@ impl Exporter {
             .headers(collector.headers.clone())
             .body(body.to_owned());
         let sent = timeout(REQUEST_TIME, request.send()).await;
-        let status =
-            match sent.map_err(|late| Refusal { cause: late.to_string(), is_passing: true })? {
-                Ok(response) => response.status(),
-                // The URL may hold a password.
-                Err(error) => {
-                    return Err(Refusal { cause: causes(&error.without_url()), is_passing: true });
-                }
-            };
+        let status = match sent
+            .map_err(|late| Refusal { cause: late.to_string(), is_transient: true })?
+        {
+            Ok(response) => response.status(),
+            // The URL may hold a password.
+            Err(error) => {
+                return Err(Refusal { cause: causes(&error.without_url()), is_transient: true });
+            }
+        };
         if status.is_success() {
             return Ok(());
         }
-        let is_passing = matches!(status.as_u16(), 429 | 502..=504);
-        Err(Refusal { cause: format!("the collector answered {status}"), is_passing })
+        let is_transient = matches!(status.as_u16(), 429 | 502..=504);
+        Err(Refusal { cause: format!("the collector answered {status}"), is_transient })
     }
 }

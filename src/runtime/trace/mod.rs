@@ -14,7 +14,7 @@ use crate::hank::config::TraceExport;
 use crate::hank::plan::Loaded;
 use crate::protocol::{Event, Time};
 use crate::support::clock;
-use export::{Exporter, Losses};
+use export::{Exporter, LossCounter};
 use otlp::Span;
 use spans::Spans;
 pub use upload::Upload;
@@ -27,7 +27,7 @@ const LAST_FLUSH: Duration = Duration::from_secs(2);
 pub struct Tracer {
     spans: Spans,
     queue: mpsc::Sender<Span>,
-    losses: Losses,
+    losses: LossCounter,
     exporter: JoinHandle<()>,
 }
 
@@ -35,7 +35,7 @@ impl Tracer {
     /// Must be called inside a tokio runtime. `print` gets what `telemetry.debug` shows.
     pub fn start(settings: &TraceExport, loaded: &Loaded, print: fn(&str)) -> anyhow::Result<Self> {
         let (queue, queued) = mpsc::channel(QUEUE);
-        let losses = Losses::default();
+        let losses = LossCounter::default();
         let exporter = Exporter::new(settings, &loaded.env, print, losses.clone())?;
         let exporter = tokio::spawn(exporter.run(queued));
         Ok(Self { spans: Spans::new(loaded), queue, losses, exporter })
@@ -44,26 +44,26 @@ impl Tracer {
     /// Never waits.
     pub fn observe(&mut self, event: &Event) {
         self.spans.observe(event);
-        self.hand_over();
+        self.queue_ended_spans();
     }
 
     /// Ends what is still open and sends it.
     pub async fn finish(mut self) -> Result<(), export::SpansLost> {
         self.spans.end_run(Time::now(), "stopped");
-        self.hand_over();
+        self.queue_ended_spans();
         drop(self.queue);
         if clock::timeout(LAST_FLUSH, &mut self.exporter).await.is_err() {
             self.exporter.abort();
-            self.losses.blame("the collector did not answer in time".into());
+            self.losses.record_cause("the collector did not answer in time".into());
         }
         self.losses.report()
     }
 
-    fn hand_over(&mut self) {
+    fn queue_ended_spans(&mut self) {
         for span in self.spans.ended.drain(..) {
-            self.losses.owe();
+            self.losses.add_pending();
             if self.queue.try_send(span).is_err() {
-                self.losses.blame("the collector did not keep up".into());
+                self.losses.record_cause("the collector did not keep up".into());
             }
         }
     }

@@ -20,7 +20,7 @@ use crate::support::process::Ends;
 const BATCHES_AHEAD: usize = 32;
 const WAITING_SYNCS: usize = 8;
 /// How long a client has to acknowledge the closing of its socket.
-const FAREWELL_TIME: Duration = Duration::from_millis(500);
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub async fn run(socket: WebSocket, pending: Arc<PendingConnection>, hub: Arc<Hub>) {
     let (mut sink, mut stream) = socket.split();
@@ -45,8 +45,8 @@ pub async fn run(socket: WebSocket, pending: Arc<PendingConnection>, hub: Arc<Hu
             Ok(())
         })
     };
-    let farewell = tokio::select! {
-        farewell = client.read(&mut stream, pending) => farewell,
+    let last_frame = tokio::select! {
+        last_frame = client.read(&mut stream, pending) => last_frame,
         _ = deliver => None,
         () = outbox.overflowed() => {
             tracing::warn!("Dropped client {id}, which did not keep up with the events");
@@ -56,7 +56,7 @@ pub async fn run(socket: WebSocket, pending: Arc<PendingConnection>, hub: Arc<Hu
 
     let had_joined = hub.leave(&id);
     let close = async move {
-        if sink.send(Message::Close(farewell)).await.is_ok() {
+        if sink.send(Message::Close(last_frame)).await.is_ok() {
             // Closing with unread input would reset the connection, and lose what is in flight.
             while let Some(Ok(_)) = stream.next().await {}
         }
@@ -69,7 +69,7 @@ pub async fn run(socket: WebSocket, pending: Arc<PendingConnection>, hub: Arc<Hu
             hub.closing.run_until_cancelled(left).await;
         }
     };
-    let _ = tokio::join!(timeout(FAREWELL_TIME, close), tell_engine);
+    let _ = tokio::join!(timeout(CLOSE_TIMEOUT, close), tell_engine);
 }
 
 /// Live messages go before history. Ends when the server is closing, which closes `batches`, and
@@ -127,11 +127,11 @@ impl Client<'_> {
                 None => tokio::select! {
                     biased;
                     frame = stream.next() => frame,
-                    () = self.stayed_silent() => return close_frame(close_code::POLICY, "Silent for too long"),
+                    () = self.idle_timeout_passed() => return close_frame(close_code::POLICY, "Silent for too long"),
                 },
                 Some(pending) => tokio::select! {
                     frame = stream.next() => frame,
-                    () = pending.overstayed() => return close_frame(close_code::POLICY, "No handshake"),
+                    () = pending.expired() => return close_frame(close_code::POLICY, "No handshake"),
                 },
             };
             match frame? {
@@ -152,10 +152,10 @@ impl Client<'_> {
     }
 
     /// Half way it pings the client, so that one which only listens is not taken for dead.
-    async fn stayed_silent(&self) {
+    async fn idle_timeout_passed(&self) {
         let Some(limit) = self.hub.idle_timeout else { return std::future::pending().await };
         sleep(limit / 2).await;
-        self.outbox.probe();
+        self.outbox.send_ping();
         sleep(limit / 2).await;
     }
 

@@ -72,7 +72,7 @@ async fn serve(stream: TcpStream, router: Router, pending: Arc<PendingConnection
     let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
     tokio::select! {
         _ = connection.with_upgrades() => {}
-        () = pending.overstayed() => {}
+        () = pending.expired() => {}
         () = hub.closing.cancelled() => {}
     }
 }

@@ -21,7 +21,7 @@ use crate::support::clock::{Instant, timeout_at};
 use crate::support::process::Ends;
 
 /// One more connection without a handshake pushes out the oldest, so they cannot lock others out.
-pub const STRANGER_LIMIT: usize = 256;
+pub const PENDING_CONNECTION_LIMIT: usize = 256;
 const HANDSHAKE_TIME: Duration = Duration::from_secs(120);
 
 pub struct Hub {
@@ -43,7 +43,7 @@ struct Shared {
     recent: VecDeque<Utf8Bytes>,
     clients: HashMap<ClientId, Outbox>,
     /// Oldest first.
-    strangers: VecDeque<Weak<PendingConnection>>,
+    pending_connections: VecDeque<Weak<PendingConnection>>,
 }
 
 /// Held by a connection until its first handshake.
@@ -51,7 +51,7 @@ pub struct PendingConnection {
     pub ends: Ends,
     is_the_owner: OnceCell<bool>,
     deadline: Instant,
-    pushed_out: CancellationToken,
+    evicted: CancellationToken,
 }
 
 impl PendingConnection {
@@ -59,8 +59,8 @@ impl PendingConnection {
         *self.is_the_owner.get_or_init(|| self.ends.is_owners()).await
     }
 
-    pub async fn overstayed(&self) {
-        let _ = timeout_at(self.deadline, self.pushed_out.cancelled()).await;
+    pub async fn expired(&self) {
+        let _ = timeout_at(self.deadline, self.evicted.cancelled()).await;
     }
 }
 
@@ -75,7 +75,7 @@ impl Hub {
             total: history.total,
             recent: history.newest.into_iter().map(Utf8Bytes::from).collect(),
             clients: HashMap::new(),
-            strangers: VecDeque::new(),
+            pending_connections: VecDeque::new(),
         };
         Self {
             journal: history.path,
@@ -99,16 +99,17 @@ impl Hub {
             ends,
             is_the_owner: OnceCell::new(),
             deadline,
-            pushed_out: CancellationToken::new(),
+            evicted: CancellationToken::new(),
         });
-        let strangers = &mut self.shared().strangers;
-        strangers.retain(|other| other.strong_count() > 0);
-        if strangers.len() >= STRANGER_LIMIT
-            && let Some(oldest) = strangers.pop_front().and_then(|oldest| oldest.upgrade())
+        let pending_connections = &mut self.shared().pending_connections;
+        pending_connections.retain(|other| other.strong_count() > 0);
+        if pending_connections.len() >= PENDING_CONNECTION_LIMIT
+            && let Some(oldest) =
+                pending_connections.pop_front().and_then(|oldest| oldest.upgrade())
         {
-            oldest.pushed_out.cancel();
+            oldest.evicted.cancel();
         }
-        strangers.push_back(Arc::downgrade(&pending));
+        pending_connections.push_back(Arc::downgrade(&pending));
         pending
     }
 
@@ -122,8 +123,8 @@ impl Hub {
     ) {
         let ready = message::text(&Event::now(self.ready.clone()));
         let mut shared = self.shared();
-        let wanted = if asked.send_previous_events { History::RECENT } else { 0 };
-        let history: Vec<_> = shared.recent.iter().take(wanted).map(Utf8Bytes::as_str).collect();
+        let count = if asked.send_previous_events { History::RECENT } else { 0 };
+        let history: Vec<_> = shared.recent.iter().take(count).map(Utf8Bytes::as_str).collect();
         let response = message::handshake_response(client, asked.mode, &history, shared.total);
         outbox.send_in_turn(Message::Text(response), turn);
         outbox.send(ready);

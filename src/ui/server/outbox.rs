@@ -15,7 +15,7 @@ const LARGEST_CHARGE: usize = QUEUE_LIMIT / 4;
 #[derive(Clone)]
 pub struct Outbox {
     queue: mpsc::UnboundedSender<Queued>,
-    room: Arc<Semaphore>,
+    free_bytes: Arc<Semaphore>,
     overflowed: CancellationToken,
 }
 
@@ -27,8 +27,8 @@ pub struct Queued {
 impl Outbox {
     pub fn new() -> (Self, mpsc::UnboundedReceiver<Queued>) {
         let (queue, queued) = mpsc::unbounded_channel();
-        let room = Arc::new(Semaphore::new(QUEUE_LIMIT));
-        (Self { queue, room, overflowed: CancellationToken::new() }, queued)
+        let free_bytes = Arc::new(Semaphore::new(QUEUE_LIMIT));
+        (Self { queue, free_bytes, overflowed: CancellationToken::new() }, queued)
     }
 
     pub fn send(&self, text: Utf8Bytes) {
@@ -36,17 +36,17 @@ impl Outbox {
     }
 
     /// A WebSocket ping, which client libraries answer by themselves.
-    pub fn probe(&self) {
+    pub fn send_ping(&self) {
         self.charge(0, Message::Ping(Default::default()));
     }
 
     fn charge(&self, bytes: usize, message: Message) {
         let charge = (bytes + size_of::<Queued>()).min(LARGEST_CHARGE);
-        match self.room.clone().try_acquire_many_owned(charge as u32) {
+        match self.free_bytes.clone().try_acquire_many_owned(charge as u32) {
             Ok(charge) => self.send_in_turn(message, charge),
             Err(_) => {
                 // Nothing may follow the message that was lost, or the client would see a gap.
-                self.room.close();
+                self.free_bytes.close();
                 self.overflowed.cancel();
             }
         }

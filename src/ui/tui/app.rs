@@ -22,7 +22,7 @@ pub struct App {
     pub status_received: Instant,
     pub feed: Feed,
     /// What the run is busy with, and since when.
-    pub doing: Option<(String, Time)>,
+    pub activity: Option<(String, Time)>,
     pub dialog: Option<Dialog>,
     /// What the run has asked and nobody has answered, oldest first.
     pub questions: Vec<Question>,
@@ -41,18 +41,18 @@ impl App {
             status: None,
             status_received: Instant::now(),
             feed: Feed::default(),
-            doing: None,
+            activity: None,
             dialog: None,
             questions: Vec::new(),
             refusal: None,
         }
     }
 
-    pub fn receive(&mut self, news: Update) {
-        match news {
+    pub fn receive(&mut self, update: Update) {
+        match update {
             Update::Event(event) => {
-                if let Some(doing) = occupation(&event) {
-                    self.doing = Some((doing, event.timestamp));
+                if let Some(activity) = activity_label(&event) {
+                    self.activity = Some((activity, event.timestamp));
                 }
                 self.note_question(&event);
                 entry::of(&event, self.show_costs).into_iter().for_each(|it| self.feed.push(it));
@@ -133,7 +133,7 @@ impl App {
 }
 
 /// What the run does from this event on, if the event says so.
-fn occupation(event: &Event) -> Option<String> {
+fn activity_label(event: &Event) -> Option<String> {
     let text = |key: &str| event.data[key].as_str().unwrap_or_default();
     let moved_to = event.data["transition"]["data"]["to"].as_str();
     Some(match (&*event.kind, moved_to) {

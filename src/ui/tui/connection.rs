@@ -19,7 +19,7 @@ use super::Role;
 use crate::protocol::{CheckpointType, Command, PlanStatus, RollbackTarget, Time};
 use crate::support::clock::{Instant, sleep_until, timeout};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The least time between two questions for the plan's status.
 const STATUS_PAUSE: Duration = Duration::from_millis(100);
 /// A question this often also keeps an idle timeout from ending the connection.
@@ -54,23 +54,23 @@ pub struct Checkpoint {
     pub timestamp: Time,
 }
 
-pub struct Link {
+pub struct Connection {
     pub execution: PathBuf,
     socket: WebSocketStream<MaybeTlsStream<TcpStream>>,
     ready: VecDeque<Update>,
     /// How many of the events from before the handshake have yet to come.
-    history_owed: u64,
+    history_remaining: u64,
     held: Vec<Event>,
     status_asked: Instant,
     /// `None` while an answer is awaited, and for good with a server that knows no `plan.status`.
     status_due: Option<Instant>,
 }
 
-impl Link {
+impl Connection {
     pub async fn open(port: u16, token: Option<&str>, role: Role) -> anyhow::Result<Self> {
-        timeout(PATIENCE, Self::shake_hands(port, token, role))
-            .await
-            .map_err(|_| anyhow!("The server on port {port} did not answer within {PATIENCE:?}"))?
+        timeout(CONNECT_TIMEOUT, Self::shake_hands(port, token, role)).await.map_err(|_| {
+            anyhow!("The server on port {port} did not answer within {CONNECT_TIMEOUT:?}")
+        })?
     }
 
     async fn shake_hands(port: u16, token: Option<&str>, role: Role) -> anyhow::Result<Self> {
@@ -88,32 +88,33 @@ impl Link {
             }
             Err(error) => bail!("No Hankweave server answers on port {port} ({error})"),
         };
-        let mut link = Self {
+        let mut connection = Self {
             execution: PathBuf::new(),
             socket,
             ready: VecDeque::new(),
-            history_owed: 0,
+            history_remaining: 0,
             held: Vec::new(),
             status_asked: Instant::now(),
             status_due: Some(Instant::now()),
         };
         let mode = if role == Role::Owner { "readandwrite" } else { "readonly" };
-        link.write(
+        connection.write(
             json!({"type": "handshake", "data": {"mode": mode, "canAnswer": role == Role::Owner}}),
         )
         .await;
         loop {
-            let event = link.read().await.context("The server closed the connection")?;
+            let event = connection.read().await.context("The server closed the connection")?;
             match &*event.kind {
                 "handshake.response" => {
-                    link.history_owed = event.data["totalEvents"].as_u64().unwrap_or(0);
-                    link.write(json!({"id": "history", "type": "history.sync"})).await;
+                    connection.history_remaining = event.data["totalEvents"].as_u64().unwrap_or(0);
+                    connection.write(json!({"id": "history", "type": "history.sync"})).await;
                 }
                 "server.ready" => {
-                    link.execution = event.data["executionPath"].as_str().unwrap_or("").into();
-                    return Ok(link);
+                    connection.execution =
+                        event.data["executionPath"].as_str().unwrap_or("").into();
+                    return Ok(connection);
                 }
-                _ => link.sort(event),
+                _ => connection.route_event(event),
             }
         }
     }
@@ -121,13 +122,13 @@ impl Link {
     /// `None` once the connection has ended. Cancelling it loses nothing.
     pub async fn next(&mut self) -> Option<Update> {
         loop {
-            if let Some(news) = self.ready.pop_front() {
-                return Some(news);
+            if let Some(update) = self.ready.pop_front() {
+                return Some(update);
             }
             let due = self.status_due;
             tokio::select! {
                 event = self.read() => match event {
-                    Some(event) => self.sort(event),
+                    Some(event) => self.route_event(event),
                     None if self.held.is_empty() => return None,
                     None => self.end_history(),
                 },
@@ -150,10 +151,10 @@ impl Link {
             _ => json!({}),
         };
         self.write(json!({"id": "key", "type": command.name(), "data": data})).await;
-        self.hasten_status();
+        self.request_status_soon();
     }
 
-    fn sort(&mut self, mut event: Event) {
+    fn route_event(&mut self, mut event: Event) {
         match &*event.kind {
             "plan.status" => {
                 self.status_due = Some(Instant::now() + STATUS_REFRESH);
@@ -163,14 +164,14 @@ impl Link {
                 let listed = Vec::deserialize(&event.data["checkpoints"]);
                 self.ready.extend(listed.map(Update::Checkpoints));
             }
-            "history.batch" if self.history_owed > 0 => {
+            "history.batch" if self.history_remaining > 0 => {
                 let events = event.data["events"].as_array_mut().map(std::mem::take);
                 // What the journal gained after the handshake also comes live.
-                for past in events.into_iter().flatten().take(self.history_owed as usize) {
-                    self.history_owed -= 1;
+                for past in events.into_iter().flatten().take(self.history_remaining as usize) {
+                    self.history_remaining -= 1;
                     self.ready.extend(Event::deserialize(past).map(Update::Event));
                 }
-                if self.history_owed == 0 || event.data["hasMore"] != true {
+                if self.history_remaining == 0 || event.data["hasMore"] != true {
                     self.end_history();
                 }
             }
@@ -181,11 +182,11 @@ impl Link {
             "error" if event.data["message"] == "Invalid command format" => {}
             kind => {
                 if kind == "error" && event.data["commandId"] == "history" {
-                    self.history_owed = 0;
+                    self.history_remaining = 0;
                 }
-                self.hasten_status();
+                self.request_status_soon();
                 self.held.push(event);
-                if self.history_owed == 0 || self.held.len() > MOST_HELD {
+                if self.history_remaining == 0 || self.held.len() > MOST_HELD {
                     self.end_history();
                 }
             }
@@ -193,11 +194,11 @@ impl Link {
     }
 
     fn end_history(&mut self) {
-        self.history_owed = 0;
+        self.history_remaining = 0;
         self.ready.extend(self.held.drain(..).map(Update::Event));
     }
 
-    fn hasten_status(&mut self) {
+    fn request_status_soon(&mut self) {
         self.status_due = self.status_due.map(|due| due.min(self.status_asked + STATUS_PAUSE));
     }
 

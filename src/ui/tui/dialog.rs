@@ -74,7 +74,7 @@ impl Dialog {
             (Self::Confirm(_), KeyCode::Char('n' | 'N') | KeyCode::Enter) | (Self::Help(_), _) => {
                 (None, None)
             }
-            (Self::PermissionPrompt(permit), key) => permit.answer(key),
+            (Self::PermissionPrompt(prompt), key) => prompt.answer(key),
             _ if cancels => (None, None),
             (Self::RollbackMenu, KeyCode::Char('1')) => {
                 let to = "the last codon that completed";
@@ -98,9 +98,9 @@ impl Dialog {
                 let rows = wrap(text, width).into_iter().map(Line::from);
                 (&**title, rows.collect(), "Continue? (y/N)")
             }
-            Self::PermissionPrompt(permit) => {
-                let (rows, keys) = permit.rows(width, height);
-                (&*permit.title, rows, keys)
+            Self::PermissionPrompt(prompt) => {
+                let (rows, keys) = prompt.rows(width, height);
+                (&*prompt.title, rows, keys)
             }
             Self::Help(keys) => {
                 let rows = keys.iter().map(|(key, what)| choice(key, what));

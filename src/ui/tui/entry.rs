@@ -167,10 +167,10 @@ fn of_agent<'a>(kind: &str, data: Data<'a>) -> Content<'a> {
 
 /// The argument that says most, then a line for each of the others.
 pub fn arguments(input: &Value) -> String {
-    const TELLING: [&str; 7] =
+    const MAIN_ARGUMENTS: [&str; 7] =
         ["command", "pattern", "file_path", "path", "url", "query", "description"];
     let Some(input) = input.as_object() else { return String::new() };
-    let first = TELLING.into_iter().find(|key| input.contains_key(*key));
+    let first = MAIN_ARGUMENTS.into_iter().find(|key| input.contains_key(*key));
     let others = input.iter().filter(|(key, _)| Some(key.as_str()) != first);
     let others = others.map(|(key, value)| format!("{key}: {}", as_text(value)));
     first.map(|key| as_text(&input[key])).into_iter().chain(others).collect::<Vec<_>>().join("\n")

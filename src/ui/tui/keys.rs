@@ -7,7 +7,7 @@ use super::app::App;
 use super::dialog::{Confirm, Dialog};
 use crate::protocol::{Command, Phase};
 
-const STEERING: [(&str, &str); 6] = [
+const CONTROL_KEYS: [(&str, &str); 6] = [
     ("n", "Start the next codon"),
     ("a", "Run the last codon again"),
     ("s", "Skip the running codon"),
@@ -15,7 +15,7 @@ const STEERING: [(&str, &str); 6] = [
     ("r", "Roll back"),
     ("q, Ctrl-C", "Stop the run; once more forces it"),
 ];
-const LOOKING: [(&str, &str); 5] = [
+const VIEW_KEYS: [(&str, &str); 5] = [
     ("l", "List the checkpoints"),
     ("d", "Show or hide the details of tool calls"),
     ("↑ ↓ PgUp PgDn", "Scroll the activity"),
@@ -66,11 +66,11 @@ impl App {
             ('d', _) => self.feed.detailed ^= true,
             ('l', _) => return self.show(Dialog::checkpoints(false)),
             ('?' | 'h', Role::Owner) => {
-                self.dialog = Some(Dialog::Help([&STEERING[..], &LOOKING].concat()))
+                self.dialog = Some(Dialog::Help([&CONTROL_KEYS[..], &VIEW_KEYS].concat()))
             }
             ('?' | 'h', Role::Watcher) => {
                 let leave = [("q, Ctrl-C", "Leave; the run goes on")];
-                self.dialog = Some(Dialog::Help([&leave[..], &LOOKING].concat()));
+                self.dialog = Some(Dialog::Help([&leave[..], &VIEW_KEYS].concat()));
             }
             ('q', Role::Watcher) => return Some(Action::Leave),
             ('n' | 'a' | 's' | 'f' | 'r', Role::Watcher) => {

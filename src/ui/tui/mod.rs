@@ -25,7 +25,7 @@ use tokio::sync::mpsc;
 
 use crate::protocol::Phase;
 use app::App;
-use connection::{Link, Update};
+use connection::{Connection, Update};
 
 /// Commands come from key presses, so more than a few are never waiting.
 const COMMAND_QUEUE: usize = 16;
@@ -56,62 +56,63 @@ pub enum CloseReason {
 }
 
 pub struct Session {
-    link: Link,
+    connection: Connection,
     app: App,
 }
 
 impl Session {
     pub async fn connect(options: Options) -> anyhow::Result<Self> {
-        let link = Link::open(options.port, options.token.as_deref(), options.role).await?;
+        let connection =
+            Connection::open(options.port, options.token.as_deref(), options.role).await?;
         let title = options.title.clone().unwrap_or_else(|| {
-            link.execution.file_name().unwrap_or_default().to_string_lossy().into_owned()
+            connection.execution.file_name().unwrap_or_default().to_string_lossy().into_owned()
         });
-        Ok(Self { app: App::new(&title, &options), link })
+        Ok(Self { app: App::new(&title, &options), connection })
     }
 
     /// As the server sees it.
     pub fn execution(&self) -> PathBuf {
-        self.link.execution.clone()
+        self.connection.execution.clone()
     }
 
     /// Takes over the terminal, and has given it back when this returns.
     pub async fn show(self) -> anyhow::Result<CloseReason> {
-        let Self { mut link, app } = self;
+        let Self { mut connection, app } = self;
         let role = app.role;
         let shared = Shared(Arc::new(Mutex::new(app)));
         let (sender, mut commands) = mpsc::channel(COMMAND_QUEUE);
         let drawn = shared.clone();
         let mut screen = tokio::task::spawn_blocking(move || screen::run(&drawn, &sender));
-        let parting = loop {
+        let close_reason = loop {
             tokio::select! {
-                news = link.next() => match news {
+                update = connection.next() => match update {
                     // The server lingers for its clients, and its own terminal needs no more.
                     Some(Update::Status(status))
                         if status.phase == Phase::Finished && role == Role::Owner =>
                     {
                         break CloseReason::ServerEnded;
                     }
-                    Some(news) => shared.lock().receive(news),
+                    Some(update) => shared.lock().receive(update),
                     None => break CloseReason::ServerEnded,
                 },
                 command = commands.recv() => match command {
-                    Some(command) => link.send(&command).await,
+                    Some(command) => connection.send(&command).await,
                     None => break CloseReason::Detached,
                 },
             }
         };
-        drop((link, commands));
+        drop((connection, commands));
         (&mut screen)
             .await
             .context("The terminal UI failed")?
             .context("Cannot use the terminal")?;
-        Ok(parting)
+        Ok(close_reason)
     }
 
     /// The activity as plain lines, until the server ends or `print` returns false.
     pub async fn follow(mut self, mut print: impl FnMut(&str) -> bool) -> CloseReason {
-        while let Some(news) = self.link.next().await {
-            if let Update::Event(event) = news
+        while let Some(update) = self.connection.next().await {
+            if let Update::Event(event) = update
                 && let Some(entry) = entry::of(&event, self.app.show_costs)
                 && !print(&entry.to_string())
             {

@@ -81,7 +81,7 @@ impl TerminalGuard {
     pub fn take() -> io::Result<Self> {
         let mut raw = tcgetattr(STDIN)?;
         ORIGINAL.get_or_init(|| raw.clone());
-        give_back_on_death();
+        restore_terminal_on_crash();
         raw.make_raw();
         IS_TAKEN.store(true, SeqCst);
         let taken = Self(());
@@ -93,21 +93,21 @@ impl TerminalGuard {
 
 impl Drop for TerminalGuard {
     fn drop(&mut self) {
-        give_back();
+        restore_terminal();
     }
 }
 
 /// Takes no lock and allocates nothing, because a signal handler calls it.
-fn give_back() {
+fn restore_terminal() {
     if let Some(original) = ORIGINAL.get().filter(|_| IS_TAKEN.swap(false, SeqCst)) {
         let _ = rustix::io::write(STDOUT, LEAVE);
         let _ = tcsetattr(STDIN, OptionalActions::Now, original);
     }
 }
 
-fn give_back_on_death() {
-    extern "C" fn die(signal: libc::c_int) {
-        give_back();
+fn restore_terminal_on_crash() {
+    extern "C" fn restore_and_raise(signal: libc::c_int) {
+        restore_terminal();
         // SAFETY: both calls are safe in a signal handler.
         unsafe {
             libc::signal(signal, libc::SIG_DFL);
@@ -119,7 +119,7 @@ fn give_back_on_death() {
     ONCE.call_once(|| {
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
-            give_back();
+            restore_terminal();
             report(panic);
         }));
         for signal in FATAL_SIGNALS {
@@ -129,7 +129,7 @@ fn give_back_on_death() {
                 libc::sigaction(signal, std::ptr::null(), &mut current);
                 // A signal that the run catches, or that `nohup` ignores, is not fatal.
                 if current.sa_sigaction == libc::SIG_DFL {
-                    libc::signal(signal, die as *const () as libc::sighandler_t);
+                    libc::signal(signal, restore_and_raise as *const () as libc::sighandler_t);
                 }
             }
         }

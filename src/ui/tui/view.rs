@@ -81,7 +81,7 @@ fn meters(app: &App, width: usize) -> Vec<Line<'static>> {
     let half = width.saturating_sub(7) / 2;
     let line = |label: &str, usage: Consumption| {
         let mut spans = vec![fit(&format!(" {label}"), 8).dim()];
-        spans.extend(meter(ticking(app, &usage), usage.max_seconds, elapsed, half));
+        spans.extend(meter(live_seconds(app, &usage), usage.max_seconds, elapsed, half));
         if app.show_costs {
             spans.extend(meter(usage.dollars, usage.max_dollars, dollars, half));
         }
@@ -119,7 +119,7 @@ fn meter(
 }
 
 /// The seconds of something that is still running.
-fn ticking(app: &App, usage: &Consumption) -> f64 {
+fn live_seconds(app: &App, usage: &Consumption) -> f64 {
     usage.seconds + app.status_received.elapsed().as_secs_f64()
 }
 
@@ -167,7 +167,7 @@ fn plan_line(app: &App, row: &PlanRow, indent: usize, width: usize) -> Line<'sta
         (None, None) => word.to_owned(),
     };
     let is_running = row.state == CodonState::Running;
-    let seconds = if is_running { ticking(app, &row.usage) } else { row.usage.seconds };
+    let seconds = if is_running { live_seconds(app, &row.usage) } else { row.usage.seconds };
     let figures = match row.state {
         CodonState::Pending | CodonState::NotRun => String::new(),
         _ if app.show_costs => {
@@ -175,8 +175,8 @@ fn plan_line(app: &App, row: &PlanRow, indent: usize, width: usize) -> Line<'sta
         }
         _ => format!(" {:>7}", elapsed(seconds)),
     };
-    let room = width.saturating_sub(indent + 2 + figures.len());
-    let name = fit(&one_line(&row.name), room.saturating_sub(tag.chars().count()));
+    let name_width = width.saturating_sub(indent + 2 + figures.len());
+    let name = fit(&one_line(&row.name), name_width.saturating_sub(tag.chars().count()));
     let style = match row.state {
         CodonState::Running if !is_loop => Style::new().bold(),
         CodonState::Pending => Style::new().dim(),
@@ -221,7 +221,7 @@ fn status_line(app: &App) -> Line<'static> {
         Line::from(vec![format!(" {turn} ").cyan(), text.to_owned().into()])
     };
     let failed = app.current().filter(|codon| codon.state == CodonState::Failed);
-    match (&app.refusal, app.phase(), &app.doing) {
+    match (&app.refusal, app.phase(), &app.activity) {
         (Some(refusal), ..) => format!(" {refusal}").yellow().into(),
         (_, Some(Phase::Idle), _) => {
             let advice = match (app.role, failed) {
@@ -236,8 +236,8 @@ fn status_line(app: &App) -> Line<'static> {
         (_, Some(Phase::RollingBack), _) => busy("Rolling back"),
         (_, Some(Phase::Stopping), _) => busy("Stopping, and saving the work so far"),
         (_, Some(Phase::Finished), _) | (_, _, None) => Line::default(),
-        (_, _, Some((doing, since))) => {
-            busy(&format!("{doing}… {}", elapsed(now.since(*since).as_secs_f64())))
+        (_, _, Some((activity, since))) => {
+            busy(&format!("{activity}… {}", elapsed(now.since(*since).as_secs_f64())))
         }
     }
 }

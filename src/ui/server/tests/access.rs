@@ -3,7 +3,7 @@ use tokio_tungstenite::tungstenite::Error;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 
 use super::*;
-use crate::ui::server::hub::STRANGER_LIMIT;
+use crate::ui::server::hub::PENDING_CONNECTION_LIMIT;
 
 const UPGRADED: u16 = 101;
 
@@ -106,7 +106,8 @@ async fn silent_connections_are_pushed_out_and_clients_are_not() {
     // Stand-ins for sockets, of which a test may not have this many.
     let nowhere = ([127, 0, 0, 1], 0).into();
     let ends = crate::support::process::Ends::new(nowhere, nowhere);
-    let _crowd: Vec<_> = (0..STRANGER_LIMIT).map(|_| rig.server.hub.admit(ends)).collect();
+    let _crowd: Vec<_> =
+        (0..PENDING_CONNECTION_LIMIT).map(|_| rig.server.hub.admit(ends)).collect();
     assert_eq!(upgraded.next_if_open().await, None);
     assert_eq!(soon(silent.read(&mut [0])).await.unwrap(), 0);
     client.answers_a_ping().await;

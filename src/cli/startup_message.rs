@@ -7,7 +7,12 @@ use crate::hank::plan::Loaded;
 use crate::runtime::RunSpec;
 use crate::store::Execution;
 
-pub fn introduce(invocation: &Invocation, spec: &RunSpec, loaded: &Loaded, execution: &Execution) {
+pub fn print_startup(
+    invocation: &Invocation,
+    spec: &RunSpec,
+    loaded: &Loaded,
+    execution: &Execution,
+) {
     let data = &spec.data;
     let root = execution.layout().root();
     let under_home = invocation.env.get("HOME").and_then(|home| root.strip_prefix(home).ok());

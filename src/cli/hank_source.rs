@@ -22,7 +22,7 @@ pub struct Hank {
 }
 
 impl Invocation {
-    pub(super) fn obtain(&self, data: &Data) -> anyhow::Result<Hank> {
+    pub(super) fn obtain_hank(&self, data: &Data) -> anyhow::Result<Hank> {
         let named = self.args.hank.as_deref().and_then(Path::to_str);
         if let Some(url) = named.filter(|named| remote::is_remote(named)) {
             return self.fetch(url).context("Failed to fetch remote hank");
