@@ -15,6 +15,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use clap_complete::Shell;
 
 pub use self::values::BadValue;
+pub use self::words::UsageError;
 use super::kept::forgettable;
 use super::notes::NotesAction;
 use crate::engine::OnEdit;
@@ -284,11 +285,6 @@ impl Mode {
         !(inspects || lists || matches!(self, Self::Version | Self::Welcome))
     }
 }
-
-/// Displays as the whole line for stderr. The exit code is 1.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("Error: {0}")]
-pub struct UsageError(pub String);
 
 impl Args {
     /// `arguments` starts with the program's name. Positionals end up in `hank` and `data`, where

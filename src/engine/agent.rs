@@ -1,6 +1,6 @@
 //! An attempt while its agent works: launch, spend and budget trips.
 
-use super::attempt_start::{ActiveAttempt, Stage};
+use super::active_attempt::{ActiveAttempt, Stage};
 use super::budget::{LimitHit, Limits};
 use super::fact::{AttemptStep, Slot, Verdict};
 use super::turns::Turn;

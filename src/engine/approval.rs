@@ -1,6 +1,6 @@
 //! `requireApproval`: a codon waits for a person before its attempt begins.
 
-use super::attempt_start::StartMode;
+use super::active_attempt::StartMode;
 use super::fact::Slot;
 use super::{Activity, Engine, Job, Pause};
 use crate::protocol::{Question, Resolution};

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::PromptKind;
 use super::basis::Basis;
 use super::budget::ConfiguredLimits;
 use super::fact::{
     Answer, AttemptEnd, AttemptId, AttemptStart, PlanChange, QuotaWait, Slot, Tracking, Verdict,
     Verification,
 };
-use super::{PromptKind, Spending};
 use crate::hank::harnesses::Session;
 use crate::protocol::{
-    BudgetLimits, CheckpointType, CodonId, CodonStatus, SentinelState, SessionId, Sha, Time, Tokens,
+    BudgetLimits, CheckpointType, CodonId, CodonStatus, Purpose, SentinelState, SessionId, Sha,
+    Time, Tokens,
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -99,6 +100,16 @@ pub struct Used {
     pub cost: f64,
     pub tokens: Tokens,
     pub time: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Spending {
+    pub codon: CodonId,
+    /// `None` for the codon's own agent.
+    pub purpose: Option<Purpose>,
+    pub model: String,
+    pub cost: f64,
+    pub tokens: Tokens,
 }
 
 impl Attempt {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::attempt_start::{ActiveAttempt, Interrupt, Stage, StartMode};
+use super::active_attempt::{ActiveAttempt, Interrupt, Next, PendingEnd, Stage, StartMode};
 use super::fact::{Answer, AttemptEnd, AttemptId, AttemptStep, Verdict};
 use super::{Activity, Effect, Engine, Exit, JobError, SentinelsRefused, projection};
 use crate::hank::plan::{OnExceeded, OnFailure};
@@ -10,22 +10,6 @@ use crate::protocol::{
     CheckpointType, CodonStatus, ErrorCode, ErrorData, EventBody, ExitStatus, Failure, FailureType,
     Fault, FaultKind, RigFault, Severity, Sha,
 };
-
-/// A decided ending that waits for its checkpoint.
-pub struct PendingEnd {
-    ending: AttemptEnd,
-    next: Next,
-}
-
-/// What follows an attempt.
-#[derive(Debug, Clone, Copy, PartialEq)]
-enum Next {
-    Finalize,
-    Retry { max: u32, after: Duration },
-    AwaitCommand,
-    Pause,
-    FailRun,
-}
 
 /// Whether a failure is one that a person watching the run could deal with.
 #[derive(Clone, Copy, PartialEq)]

@@ -4,105 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::active_attempt::{ActiveAttempt, Interrupt, Stage, StartMode};
 use super::attempt::Used;
-use super::attempt_end::PendingEnd;
 use super::budget::{LimitHit, Limits};
 use super::fact::{AttemptId, AttemptStart, AttemptStep, Cursor, Slot, Tracking};
 use super::{Activity, CheckpointJob, Done, Engine, Fact, Halt, Job, Task};
-use crate::hank::harnesses::Session;
 use crate::hank::plan::{OnExceeded, RigAction};
-use crate::model::catalog::Model;
-use crate::protocol::{
-    CheckpointType, EventBody, PromptMetadata, RigType, Sha, Time, Tokens, file_name,
-};
-
-/// The attempt that is under way.
-pub struct ActiveAttempt {
-    pub id: AttemptId,
-    pub task: Task,
-    pub stage: Stage,
-    pub run_rig: bool,
-    pub limits: Limits,
-    pub limit_hit: Option<LimitHit>,
-    pub interrupt: Option<Interrupt>,
-    pub continues: Option<Session>,
-    pub prompt_metadata: Option<PromptMetadata>,
-    /// Which of the codon's fallbacks has taken over.
-    pub fallback: Option<usize>,
-    /// Of the harness's last call.
-    pub exit_code: i32,
-    /// Cost and tokens when the current call of the harness began.
-    pub before_turn: (f64, Tokens),
-}
-
-pub enum Stage {
-    Baseline(Arc<[String]>),
-    Rig { started: Time },
-    LoadingSentinels { rig_took: Option<Duration> },
-    RigCheckpoint { rig_took: Duration },
-    Agent,
-    AwaitingQuota,
-    Verifying,
-    DrainingSentinels(PendingEnd),
-    FinalCheckpoint(PendingEnd),
-    UnloadingSentinels(PendingEnd),
-}
-
-/// Why someone ended an attempt early. A later variant outranks an earlier one.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Interrupt {
-    Shutdown,
-    Skip,
-    ForceStop(String),
-}
-
-impl ActiveAttempt {
-    /// Whether its ending is settled, so that an interrupt can only hurry it.
-    pub fn is_decided(&self) -> bool {
-        matches!(
-            self.stage,
-            Stage::DrainingSentinels(_) | Stage::FinalCheckpoint(_) | Stage::UnloadingSentinels(_)
-        )
-    }
-
-    pub fn model(&self) -> &Model {
-        let codon = &self.task.codon;
-        self.fallback.map_or(&codon.model, |index| &codon.fallbacks[index].model)
-    }
-
-    /// What the limit that is reached asks for.
-    pub fn on_exceeded(&self) -> Option<OnExceeded> {
-        self.limit_hit.as_ref().map(|limit_hit| limit_hit.action(&self.task.codon))
-    }
-
-    /// Whether a limit is reached that stops the run instead of ending the codon.
-    pub fn must_pause(&self) -> bool {
-        self.on_exceeded() == Some(OnExceeded::Pause)
-    }
-
-    pub fn is_ending(&self) -> bool {
-        self.interrupt.is_some() || self.is_decided()
-    }
-
-    pub fn deadline(&self) -> Option<Time> {
-        // Checks have limits of their own, and are owed after a budget stop too.
-        self.limits
-            .deadline()
-            .filter(|_| !self.is_ending() && !matches!(self.stage, Stage::Verifying))
-    }
-}
-
-#[derive(Debug, Clone, Copy)]
-pub enum StartMode {
-    /// The rig runs, unless a rollback has just restored its result.
-    Plain,
-    WithoutRig,
-    RetryOf(AttemptId),
-    /// A retry that a client skipped before it began.
-    Skipping(AttemptId),
-    /// Goes on inside this interrupted attempt.
-    Resuming(AttemptId),
-}
+use crate::protocol::{CheckpointType, EventBody, RigType, Sha, file_name};
 
 impl Engine {
     pub(super) fn open_attempt(&mut self, slot: Slot, start_mode: StartMode) {

@@ -1,6 +1,6 @@
 //! Commands from clients.
 
-use super::attempt_start::{Interrupt, StartMode};
+use super::active_attempt::{Interrupt, StartMode};
 use super::rollback::Requester;
 use super::{Activity, Effect, Engine, Exit, Fact, projection};
 use crate::protocol::{

@@ -1,8 +1,8 @@
 //! What an ended attempt still owes before the run moves on: outputs, archives and the end of its
 //! loop. Each step is safe to repeat, so a resume takes them up again without another model call.
 
+use super::active_attempt::StartMode;
 use super::attempt::Attempt;
-use super::attempt_start::StartMode;
 use super::budget::ConfiguredLimits;
 use super::delivery::AfterDelivery;
 use super::fact::{AttemptId, AttemptStep, Verdict};

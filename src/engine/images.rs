@@ -4,78 +4,12 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-use serde_with::skip_serializing_none;
-
 use super::attempt::Attempt;
-use super::fact::{AttemptId, AttemptStart, AttemptStep, Cursor, Destination, Fact};
-use crate::protocol::{CheckpointType, CodonId, Occupancy, Rewind, Sha};
-use crate::support::digest::sha256;
-
-/// Part of the released format, as every fact is.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum WorkspaceFact {
-    Imaged(Sha, ImageCause),
-    /// A later start that finds less than this knows that the workspace was emptied.
-    #[serde(rename = "holds")]
-    Occupancy(Occupancy),
-    /// The files of this image are to be put back, by the next start if need be.
-    #[serde(rename = "owed")]
-    RestorePending(Sha),
-    /// The pending restore has finished.
-    #[serde(rename = "repaid")]
-    RestoreDone,
-    /// The workspace was emptied, with work in it that no image has.
-    Lost,
-    /// The files have gone back to an image, and these services belong to them.
-    Rewound(Vec<Service>),
-    ServiceStarted(Service),
-    ServiceListens(Service),
-    ServiceEnded(Service),
-}
-
-/// Why an image is taken.
-#[skip_serializing_none]
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ImageCause {
-    /// The point whose files these are.
-    pub(super) at: Option<Cursor>,
-    /// The fingerprint of the rig that has just finished.
-    pub(super) rig: Option<String>,
-    /// No step follows, so what changes before the next image is a person's doing.
-    #[serde(rename = "rests")]
-    pub while_idle: bool,
-}
-
-impl ImageCause {
-    /// For files that stand for no point of the run.
-    pub fn idle() -> Self {
-        Self { while_idle: true, ..Self::default() }
-    }
-}
-
-/// A rig step that left processes running. Its command is read from the hank, and never stored.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Service {
-    pub codon: CodonId,
-    step: usize,
-    command_hash: String,
-    /// How many trees of processes it left.
-    pub jobs: usize,
-}
-
-impl Service {
-    pub fn new(codon: CodonId, step: usize, command: &str, jobs: usize) -> Self {
-        Self { codon, step, command_hash: sha256(command), jobs }
-    }
-
-    pub fn runs(&self, command: &str) -> bool {
-        self.command_hash == sha256(command)
-    }
-}
+use super::fact::{
+    AttemptId, AttemptStart, AttemptStep, Cursor, Destination, Fact, ImageCause, Service,
+    WorkspaceFact,
+};
+use crate::protocol::{CheckpointType, Occupancy, Rewind, Sha};
 
 /// The way back to an image.
 #[derive(Debug, Clone)]

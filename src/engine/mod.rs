@@ -4,6 +4,7 @@
 //! At most one [`Job`] runs at a time, and each ends in exactly one [`Input::Done`], even after it is
 //! told to stop. That is why no result can arrive for a step that the engine has left.
 
+mod active_attempt;
 mod agent;
 mod approval;
 mod attempt;
@@ -22,6 +23,7 @@ mod history;
 mod images;
 mod import;
 mod io;
+mod options;
 mod outcome;
 mod overview;
 mod projection;
@@ -46,28 +48,27 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
+pub use attempt::Spending;
 pub use earlier_work::{Predecessor, UnreviewedWork};
 pub use edits::RerunEstimate;
-pub use fact::{Fact, Pause, SideSpend, Tracking};
+pub use fact::{Fact, ImageCause, Pause, Service, SideSpend, Tracking, WorkspaceFact};
 pub use history::History;
-pub use images::{ImageCause, RewindPlan, Service, WorkspaceFact};
+pub use images::RewindPlan;
 pub use import::import;
 pub use io::*;
+pub use options::{OnEdit, Options};
 pub use overview::CodonOverview;
 pub use replaying::RecordedChecks;
 pub use restart::{NeededService, Preparation};
 pub use resume::nothing_to_do;
-pub use spending::Spending;
 pub use summary::Summary;
 
 use crate::hank::plan::Plan;
 use crate::protocol::{
-    ClientId, EventBody, FileAccess, IdleReason, Request, RollbackTarget, RunId, RunOutcome,
-    StartingConditions, StateFile, Time, timed_id,
+    ClientId, EventBody, FileAccess, IdleReason, Request, RunId, RunOutcome, StartingConditions,
+    StateFile, Time, timed_id,
 };
-use attempt_start::{ActiveAttempt, StartMode};
+use active_attempt::{ActiveAttempt, StartMode};
 use delivery::{AfterDelivery, OutputDirectoryState};
 use fact::{AttemptId, AttemptStep, Position, Slot};
 use finalization::Finalization;
@@ -78,55 +79,6 @@ use shutdown::Shutdown;
 /// How long a run that should need nobody waits for a client that could steer it.
 const UNATTENDED_GRACE: Duration = Duration::from_secs(10);
 const WAITING_FOR_COMMANDS: &str = "Server ready. Waiting for commands (autostart disabled).";
-
-#[derive(Debug, Clone, Default)]
-pub struct Options {
-    pub execution: PathBuf,
-    pub pid: u32,
-    /// For run ids.
-    pub seed: u64,
-    pub autostart: bool,
-    pub headless: bool,
-    /// Recorded logs are played, so no command runs.
-    pub replay: bool,
-    /// Replies come from `--script`.
-    pub scripted: bool,
-    /// What a replay's checks find.
-    pub recorded_checks: RecordedChecks,
-    /// False where no model may be called.
-    pub sentinels: bool,
-    pub has_output_directory: bool,
-    /// Roll back to this and exit, instead of running.
-    pub rollback: Option<RollbackTarget>,
-    /// Roll back to just before this codon or loop, and run on.
-    pub from: Option<String>,
-    pub on_edit: OnEdit,
-    /// `None` where the data is not looked at, as in a rollback.
-    pub data_signature: Option<String>,
-    /// Since the last start.
-    pub data_has_changed: bool,
-    /// Codons may write to the data, which no rollback restores.
-    pub edits_data: bool,
-    /// When the process before this one was last known to run.
-    pub last_alive: Option<Time>,
-    /// `None` where the execution will not outlive the process.
-    pub resume_command: Option<String>,
-    /// Run an interrupted codon from its checkpoint, instead of going on inside it.
-    pub restart_codon: bool,
-    /// The codons that `--approve` names.
-    pub approved: Vec<String>,
-}
-
-/// What becomes of completed codons that are no longer current.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub enum OnEdit {
-    /// They run again, with all that follows them.
-    #[default]
-    Rerun,
-    /// The same, even if the edit may have been one that changes no result.
-    RerunInDoubt,
-    Keep,
-}
 
 pub struct Engine {
     route: Route,

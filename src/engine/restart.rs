@@ -5,12 +5,12 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use super::active_attempt::{Stage, StartMode};
 use super::attempt::Attempt;
-use super::attempt_start::{Stage, StartMode};
 use super::basis::Difference;
-use super::fact::{AttemptId, Cursor, Destination, Fact};
+use super::fact::{AttemptId, Cursor, Destination, Fact, ImageCause, Service, WorkspaceFact};
 use super::history::Run;
-use super::images::{ImageCause, Images, RewindPlan, Service, WorkspaceFact};
+use super::images::{Images, RewindPlan};
 use super::{Activity, Engine, Job, Task};
 use crate::hank::plan::RigAction;
 use crate::protocol::Sha;

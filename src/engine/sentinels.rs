@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use super::attempt_end::PendingEnd;
-use super::attempt_start::{ActiveAttempt, Interrupt, Stage};
+use super::active_attempt::{ActiveAttempt, Interrupt, PendingEnd, Stage};
 use super::fact::AttemptStep;
 use super::{Drain, Engine, Job, SentinelsRefused};
 use crate::protocol::{CodonStatus, SentinelState, UnloadReason};

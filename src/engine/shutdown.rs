@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::attempt_start::Interrupt;
+use super::active_attempt::Interrupt;
 use super::budget::LimitHit;
 use super::{Activity, Effect, Engine, Exit, Fact, Pause, UNATTENDED_GRACE, nothing_to_do};
 use crate::protocol::{CodonId, RunOutcome, RunState, Time};

@@ -2,21 +2,11 @@
 
 use std::path::Path;
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, Spending};
 use super::fact::{AttemptStep, SideSpend};
 use super::history::History;
 use super::{Activity, Engine};
 use crate::protocol::{CodonId, Purpose, Tokens};
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Spending {
-    pub codon: CodonId,
-    /// `None` for the codon's own agent.
-    pub purpose: Option<Purpose>,
-    pub model: String,
-    pub cost: f64,
-    pub tokens: Tokens,
-}
 
 impl Attempt {
     pub(super) fn add_spending(

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::attempt_start::{ActiveAttempt, Stage};
+use super::active_attempt::{ActiveAttempt, Stage};
 use super::fact::{Answer, AttemptStep, QuotaWait, Verification};
 use super::{AgentJob, Engine, Halt, Job, JobError, PromptKind};
 use crate::hank::harnesses::HarnessKind;

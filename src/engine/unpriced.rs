@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::Engine;
-use super::attempt_start::ActiveAttempt;
+use super::active_attempt::ActiveAttempt;
 use super::budget::LimitHit;
 use super::fact::SideSpend;
 use crate::model::catalog::Model;

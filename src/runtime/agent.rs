@@ -1,6 +1,6 @@
 //! The agent job: starts a harness, and turns its reports and the files that it changes into events.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,11 +8,12 @@ use anyhow::Context;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::dispatcher::Message;
-use super::jobs::{Worker, with_position};
+use super::jobs::with_position;
+use super::message::Message;
 use super::prompt;
+use super::worker::Worker;
 use crate::agent::economy;
-use crate::agent::harness::{Assignment, Builtin, Harness, Replay, Report, Reporter, log};
+use crate::agent::harness::{Assignment, Report, Reporter, log};
 use crate::engine::{AgentEvent, AgentJob, Input, SideSpend};
 use crate::hank::harnesses::HarnessKind;
 use crate::model::catalog::Model;
@@ -27,48 +28,6 @@ use crate::workspace::{Change, Watcher};
 const RESULT_EXCERPT: usize = 2500;
 /// A tree lists every watched file, so a burst of changes shares one.
 const TREE_INTERVAL: Duration = Duration::from_millis(500);
-
-pub enum Harnesses {
-    Live { by_kind: BTreeMap<HarnessKind, Box<dyn Harness>>, proxy: Option<Reroute> },
-    Scripted(Builtin),
-    Replay(Replay),
-}
-
-/// Requests for `from` go to `to` instead.
-pub struct Reroute {
-    pub from: String,
-    pub to: String,
-}
-
-impl Reroute {
-    fn apply(&self, assignment: &mut Assignment) {
-        if assignment.model.provider.base_url == self.from {
-            Arc::make_mut(&mut assignment.model).provider.base_url = self.to.clone();
-        }
-    }
-}
-
-impl Harnesses {
-    fn choose(
-        &self,
-        kind: HarnessKind,
-        assignment: &mut Assignment,
-    ) -> anyhow::Result<&dyn Harness> {
-        let (by_kind, proxy) = match self {
-            Self::Live { by_kind, proxy } => (by_kind, proxy),
-            Self::Scripted(scripted) => return Ok(scripted),
-            Self::Replay(replay) => return Ok(replay),
-        };
-        proxy.iter().for_each(|proxy| proxy.apply(assignment));
-        by_kind.get(&kind).map(Box::as_ref).with_context(|| {
-            let (title, command) = (kind.title(), kind.outside().map_or("", |it| it.command));
-            format!(
-                "The conversation to continue ran on {title}, which this run does not use. Put \
-                 `{command}` on PATH, and leave `harness` at `auto` or `{kind}`"
-            )
-        })
-    }
-}
 
 /// A conversation stays on its harness, and the environment goes with the harness.
 fn agent_for(job: &AgentJob) -> anyhow::Result<(&Arc<Model>, HarnessKind, &Environment)> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::jobs::Worker;
+use super::worker::Worker;
 use crate::agent::economy::bounded;
 use crate::agent::harness::log::{self, Block, Line};
 use crate::engine::{AgentJob, Predecessor};

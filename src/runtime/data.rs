@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::Context;
 
-use super::dispatcher::Message;
-use super::jobs::Worker;
+use super::message::Message;
+use super::worker::Worker;
 use crate::engine::{AgentEvent, AttemptOutputs, Input, Job, Task};
 use crate::hank::plan::{RigAction, RigStep};
 use crate::protocol::RigFault;

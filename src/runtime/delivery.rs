@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::agent::Harnesses;
-use super::dispatcher::Message;
-use super::jobs::Worker;
+use super::harnesses::Harnesses;
+use super::message::Message;
+use super::worker::Worker;
 use crate::engine::{AttemptOutputs, DeliveryJob, Halt};
 use crate::protocol::{EventBody, Obstacle, Renamed, Saved, Undelivered};
 use crate::store::Meta;

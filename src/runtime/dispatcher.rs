@@ -7,17 +7,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use super::disk_space::require_free_space;
-use super::jobs::{JobContext, Worker};
+use super::message::Message;
 use super::records::Records;
 use super::state_file::StateWriter;
 use super::traces::Traces;
+use super::worker::{JobContext, Worker};
 use super::{Ended, EventSink, Heartbeat, StopRequests, memory_update};
 use crate::agent::harness::Stop;
-use crate::agent::sentinel::{self, Sentinels};
+use crate::agent::sentinel;
 use crate::engine::{Effect, Engine, Exit, Fact, Input, SideSpend};
 use crate::protocol::{
     Change, Command, Denial, Event, EventBody, FromClient, Purpose, Request, RunId, Time,
@@ -54,20 +55,6 @@ pub struct Runtime {
     pub engine: Engine,
     pub records: Records,
     pub context: JobContext,
-}
-
-/// What a job sends the dispatcher.
-pub enum Message {
-    Input(Input),
-    Emit(EventBody),
-    /// A line for the person who started the run.
-    Tell(String),
-    /// Answered once all that came before it is on disk.
-    Barrier(oneshot::Sender<()>),
-    Delivered(Vec<PathBuf>),
-    SentinelsLoaded(Sentinels),
-    /// The run cannot go on, through no fault of the hank.
-    Broken(anyhow::Error),
 }
 
 pub struct Dispatcher<'a> {

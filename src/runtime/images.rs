@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 
 use super::StopRequests;
-use super::dispatcher::{Dispatcher, Message};
-use super::jobs::Worker;
+use super::dispatcher::Dispatcher;
+use super::message::Message;
+use super::worker::Worker;
 use crate::engine::{ImageCause, Input, Preparation, RewindPlan, WorkspaceFact};
 use crate::protocol::{EventBody, Occupancy, Sha};
 use crate::workspace::Archive;

@@ -3,90 +3,31 @@
 use std::fs;
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use parking_lot::Mutex;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
-use tokio_util::sync::CancellationToken;
 
-use super::agent::Harnesses;
-use super::briefing::CodonDigests;
 use super::data;
-use super::dispatcher::Message;
-use super::memory_update::Memory;
-use super::questions::Questions;
-use super::services::BackgroundProcesses;
-use crate::agent::harness::Stop;
+use super::message::Message;
+use super::worker::Worker;
 use crate::agent::sentinel::{self, Sentinels};
 use crate::engine::{
     ArchiveJob, ArchiveOwner, CheckpointJob, Done, Drain, Halt, Input, Job, JobError, Preparation,
     SentinelsRefused, Task,
 };
-use crate::hank::config::Settings;
 use crate::hank::plan::{Check, Globs};
 use crate::protocol::{CodonId, EventBody, RigFault, SentinelState, Sha, Time};
-use crate::store::{DataLink, DataWatch, Layout};
+use crate::store::Layout;
 use crate::support::clock;
-use crate::support::process::{Environment, Supervisor};
-use crate::workspace::checkpoint::{Checkpoints, Save};
-use crate::workspace::sandbox::Sandboxes;
-use crate::workspace::{self, AfterFailure, Archive, Checked, Destination, Owner, Rig, RigOutcome};
+use crate::support::process::Environment;
+use crate::workspace::checkpoint::Save;
+use crate::workspace::{self, AfterFailure, Archive, Checked, Owner, Rig, RigOutcome};
 
 const HURRIED_DRAIN: Duration = Duration::from_secs(3);
 
-/// What jobs work with.
-pub struct JobContext {
-    pub layout: Layout,
-    pub data_link: Arc<DataLink>,
-    pub data_watch: Option<Arc<DataWatch>>,
-    pub hank_dir: PathBuf,
-    pub settings: Settings,
-    /// `None` with no output directory.
-    pub destination: Option<Destination>,
-    pub supervisor: Supervisor,
-    pub sandboxes: Sandboxes,
-    pub harnesses: Harnesses,
-    pub checkpoints: Mutex<Checkpoints>,
-    pub memory: Option<Memory>,
-    pub questions: Questions,
-}
-
-#[derive(Clone)]
-pub(super) struct Worker {
-    pub context: Arc<JobContext>,
-    /// For the job that runs now.
-    pub stop: Stop,
-    pub ceiling_reached: CancellationToken,
-    /// Those of the attempt that runs now.
-    pub sentinels: Option<Sentinels>,
-    pub codon_digests: Arc<Mutex<CodonDigests>>,
-    pub background: Arc<Mutex<BackgroundProcesses>>,
-    outbox: mpsc::Sender<Message>,
-    sentinel_outbox: mpsc::Sender<sentinel::Report>,
-}
-
 impl Worker {
-    pub fn new(
-        context: Arc<JobContext>,
-        outbox: mpsc::Sender<Message>,
-        sentinel_outbox: mpsc::Sender<sentinel::Report>,
-    ) -> Self {
-        let ceiling_reached = CancellationToken::new();
-        Self {
-            background: Arc::new(Mutex::new(BackgroundProcesses::new(&context.supervisor))),
-            context,
-            stop: Stop::default(),
-            ceiling_reached,
-            sentinels: None,
-            codon_digests: Arc::default(),
-            outbox,
-            sentinel_outbox,
-        }
-    }
-
     pub fn start(&mut self, job: Job, preparation: Preparation) -> JoinHandle<()> {
         let worker = self.clone();
         if let Job::UnloadSentinels(..) = job {
@@ -101,34 +42,6 @@ impl Worker {
             }
             worker.send(Message::Input(Input::Done(done))).await;
         })
-    }
-
-    pub async fn send(&self, message: Message) {
-        // With no dispatcher the process is exiting.
-        let _ = self.outbox.send(message).await;
-    }
-
-    /// Returns once all that was sent is on disk. If it could not be written, the job must spend
-    /// and change nothing more, and stays here until the process exits.
-    pub async fn barrier(&self) {
-        let (answer, answered) = oneshot::channel();
-        self.send(Message::Barrier(answer)).await;
-        if answered.await.is_err() {
-            std::future::pending().await
-        }
-    }
-
-    pub async fn emit(&self, event: EventBody) {
-        self.send(Message::Emit(event)).await;
-    }
-
-    /// From a blocking thread.
-    pub fn emit_blocking(&self, event: EventBody) {
-        let _ = self.outbox.blocking_send(Message::Emit(event));
-    }
-
-    pub fn tell_blocking(&self, line: String) {
-        let _ = self.outbox.blocking_send(Message::Tell(line));
     }
 
     async fn run(&self, job: Job) -> Done {
@@ -171,19 +84,6 @@ impl Worker {
                     .await,
             ),
         }
-    }
-
-    pub async fn blocking<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Worker) -> T + Send + 'static,
-    ) -> T {
-        let worker = self.clone();
-        let ended = tokio::task::spawn_blocking(move || work(&worker)).await;
-        ended.unwrap_or_else(|error| std::panic::resume_unwind(Box::new(error)))
-    }
-
-    pub fn checkpoints(&self) -> parking_lot::MutexGuard<'_, Checkpoints> {
-        self.context.checkpoints.lock()
     }
 
     fn checkpoint(&self, job: &CheckpointJob) -> Result<Sha, JobError> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{oneshot, watch};
 
-use super::jobs::Worker;
+use super::worker::Worker;
 use crate::protocol::{ClientId, EventBody, Question, Resolution};
 use crate::support::clock::{Instant, sleep, timeout_at};
 

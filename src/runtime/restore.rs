@@ -5,7 +5,7 @@ use std::io;
 use anyhow::Context;
 
 use super::images::set_aside_notice;
-use super::jobs::Worker;
+use super::worker::Worker;
 use crate::engine::{
     JobError, Recovery, RestoreJob, RestoreScope, RestoreTarget, RewindPlan, Tracking,
     UndoneAttempt, WorkspaceFact,

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use anyhow::Context;
 use parking_lot::Mutex;
 
-use super::agent::{Harnesses, Reroute};
 use super::dispatcher::{Observers, Runtime};
-use super::jobs::JobContext;
+use super::harnesses::{Harnesses, Reroute};
 use super::memory_update::Memory;
 use super::questions::Questions;
 use super::recording::Recording;
 use super::records::Records;
 use super::rerun_question::agree_to_rerun;
 use super::traces::Traces;
+use super::worker::JobContext;
 use super::{
     Admission, Ended, Goal, Heartbeat, Ports, Ready, RunResult, RunSpec, StopRequests,
     resume_command, sandbox, server_log,

@@ -6,7 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 
 use clap::{Arg, Command};
 
-use super::UsageError;
+/// Displays as the whole line for stderr. The exit code is 1.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("Error: {0}")]
+pub struct UsageError(pub String);
 
 #[derive(Debug, Clone, Default)]
 pub struct SortedArguments {

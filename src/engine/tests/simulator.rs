@@ -236,7 +236,8 @@ impl Simulator {
             }
             Job::Deliver(_) if self.stop_asked => Done::Deliver(Err(Halt::Stopped)),
             Job::Deliver(job) => {
-                let new = job.attempts.into_iter().filter(|outputs| succeeds && !outputs.was_delivered);
+                let new =
+                    job.attempts.into_iter().filter(|outputs| succeeds && !outputs.was_delivered);
                 self.deliveries.extend(new.map(|outputs| outputs.task.id));
                 let undelivered = |message| Undelivered {
                     codon: None,

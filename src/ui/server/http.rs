@@ -20,6 +20,7 @@ use super::access::Access;
 use super::connection;
 use super::hub::{Hub, PendingConnection};
 use super::page::{Page, Route};
+use super::refusal::refusal;
 use crate::support::clock;
 use crate::support::process::Ends;
 
@@ -138,11 +139,6 @@ fn token_needed() -> Response {
         "A valid token is required, as \"Authorization: Bearer <token>\" or ?token=<token>.";
     let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
     (challenge, refusal(StatusCode::UNAUTHORIZED, message)).into_response()
-}
-
-pub fn refusal(status: StatusCode, message: &str) -> Response {
-    tracing::info!("Refused a connection: {message}");
-    (status, Json(json!({"error": status.canonical_reason(), "message": message}))).into_response()
 }
 
 fn websocket_only(host: &str) -> Response {

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use super::access::Access;
 use super::hub::Hub;
 use super::page::{Page, PageSource};
-use super::{FromClient, Server, http};
+use super::{FromClient, Options, Server, http};
 use crate::protocol::EventBody;
 use crate::store::History;
 
@@ -19,18 +19,6 @@ use crate::store::History;
 const TRIES_FOR_A_FREE_PORT: usize = 20;
 const IPV4_LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 const IPV6_LOOPBACK: IpAddr = IpAddr::V6(Ipv6Addr::LOCALHOST);
-
-#[derive(Clone, Default)]
-pub struct Options {
-    /// 0 for any free port.
-    pub port: u16,
-    /// An address or name to listen on as well as loopback.
-    pub host: Option<String>,
-    pub token: Option<String>,
-    pub allowed_origins: Vec<String>,
-    /// The setting `idleTimeout`: how long a client may neither send nor answer a ping.
-    pub idle_timeout: Option<Duration>,
-}
 
 pub struct Listener {
     sockets: Vec<TcpListener>,

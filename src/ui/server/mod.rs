@@ -8,15 +8,18 @@ mod http;
 mod hub;
 mod listener;
 mod message;
+mod options;
 mod outbox;
 mod page;
+mod refusal;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use listener::{Listener, Options};
+pub use listener::Listener;
+pub use options::Options;
 pub use page::PageSource;
 
 use crate::protocol::{ClientId, Event, FromClient};

@@ -1,6 +1,8 @@
 //! All that the screen shows.
 
+use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
+use std::sync::Arc;
 
 use super::connection::{Event, Update};
 use super::dialog::Dialog;
@@ -28,6 +30,20 @@ pub struct App {
     pub questions: Vec<Question>,
     /// Why the last key did nothing.
     pub refusal: Option<String>,
+}
+
+/// Shared by the task that reads the socket and the thread that draws.
+#[derive(Clone)]
+pub struct SharedApp(Arc<Mutex<App>>);
+
+impl SharedApp {
+    pub fn new(app: App) -> Self {
+        Self(Arc::new(Mutex::new(app)))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, App> {
+        self.0.lock()
+    }
 }
 
 impl App {

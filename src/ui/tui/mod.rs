@@ -9,6 +9,7 @@ mod dialog;
 mod entry;
 mod feed;
 mod keys;
+mod options;
 mod permission;
 mod screen;
 #[cfg(test)]
@@ -17,36 +18,18 @@ mod text;
 mod view;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::Context;
-use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::mpsc;
 
+pub use options::{Options, Role};
+
 use crate::protocol::Phase;
-use app::App;
+use app::{App, SharedApp};
 use connection::{Connection, Update};
 
 /// Commands come from key presses, so more than a few are never waiting.
 const COMMAND_QUEUE: usize = 16;
-
-pub struct Options {
-    pub port: u16,
-    pub token: Option<String>,
-    pub role: Role,
-    /// Without one, the execution's name is shown.
-    pub title: Option<String>,
-    pub show_costs: bool,
-    pub colour: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    /// The run is this process's.
-    Owner,
-    /// Attached, and read-only.
-    Watcher,
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CloseReason {
@@ -79,7 +62,7 @@ impl Session {
     pub async fn show(self) -> anyhow::Result<CloseReason> {
         let Self { mut connection, app } = self;
         let role = app.role;
-        let shared = Shared(Arc::new(Mutex::new(app)));
+        let shared = SharedApp::new(app);
         let (sender, mut commands) = mpsc::channel(COMMAND_QUEUE);
         let drawn = shared.clone();
         let mut screen = tokio::task::spawn_blocking(move || screen::run(&drawn, &sender));
@@ -120,14 +103,5 @@ impl Session {
             }
         }
         CloseReason::ServerEnded
-    }
-}
-
-#[derive(Clone)]
-struct Shared(Arc<Mutex<App>>);
-
-impl Shared {
-    fn lock(&self) -> MutexGuard<'_, App> {
-        self.0.lock()
     }
 }

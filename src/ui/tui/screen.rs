@@ -13,8 +13,9 @@ use rustix::process::{Signal, getpid, kill_process};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use tokio::sync::mpsc;
 
+use super::app::SharedApp;
 use super::keys::Action;
-use super::{Shared, view};
+use super::view;
 use crate::protocol::Command;
 use crate::support::clock::Instant;
 
@@ -34,7 +35,7 @@ static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 static ORIGINAL: OnceLock<Termios> = OnceLock::new();
 
 /// Returns when the person leaves or `commands` is closed.
-pub fn run(app: &Shared, commands: &mpsc::Sender<Command>) -> io::Result<()> {
+pub fn run(app: &SharedApp, commands: &mpsc::Sender<Command>) -> io::Result<()> {
     let _taken = TerminalGuard::take()?;
     let mut terminal = Terminal::new(CrosstermBackend::new(io::stdout()))?;
     let mut next_frame = Instant::now();

@@ -175,7 +175,7 @@ fn a_panic_on_any_thread_or_a_fatal_signal_gives_the_terminal_back() {
     const MARK: &str = "HANKWEAVE_TEST_TAKES_TERMINAL";
     if std::env::var_os(MARK).is_some() {
         let (commands, _open) = mpsc::channel(1);
-        let app = Shared(Arc::new(Mutex::new(app())));
+        let app = SharedApp::new(app());
         let drawn = app.clone();
         std::thread::spawn(move || screen::run(&drawn, &commands));
         while !app.lock().feed.detailed {

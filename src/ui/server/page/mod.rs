@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use super::http::refusal;
+use super::refusal::refusal;
 use crate::protocol::Sha;
 
 /// More would take the run's processor, since each reads a whole log or two trees.

@@ -1,0 +1,116 @@
+//! The attempt that is under way. Unlike `Attempt`, this state is not stored and ends with the process.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Task;
+use super::budget::{LimitHit, Limits};
+use super::fact::{AttemptEnd, AttemptId};
+use crate::hank::harnesses::Session;
+use crate::hank::plan::OnExceeded;
+use crate::model::catalog::Model;
+use crate::protocol::{PromptMetadata, Time, Tokens};
+
+/// The attempt that is under way.
+pub struct ActiveAttempt {
+    pub id: AttemptId,
+    pub task: Task,
+    pub stage: Stage,
+    pub run_rig: bool,
+    pub limits: Limits,
+    pub limit_hit: Option<LimitHit>,
+    pub interrupt: Option<Interrupt>,
+    pub continues: Option<Session>,
+    pub prompt_metadata: Option<PromptMetadata>,
+    /// Which of the codon's fallbacks has taken over.
+    pub fallback: Option<usize>,
+    /// Of the harness's last call.
+    pub exit_code: i32,
+    /// Cost and tokens when the current call of the harness began.
+    pub before_turn: (f64, Tokens),
+}
+
+impl ActiveAttempt {
+    /// Whether its ending is settled, so that an interrupt can only hurry it.
+    pub fn is_decided(&self) -> bool {
+        matches!(
+            self.stage,
+            Stage::DrainingSentinels(_) | Stage::FinalCheckpoint(_) | Stage::UnloadingSentinels(_)
+        )
+    }
+
+    pub fn model(&self) -> &Model {
+        let codon = &self.task.codon;
+        self.fallback.map_or(&codon.model, |index| &codon.fallbacks[index].model)
+    }
+
+    /// What the limit that is reached asks for.
+    pub fn on_exceeded(&self) -> Option<OnExceeded> {
+        self.limit_hit.as_ref().map(|limit_hit| limit_hit.action(&self.task.codon))
+    }
+
+    /// Whether a limit is reached that stops the run instead of ending the codon.
+    pub fn must_pause(&self) -> bool {
+        self.on_exceeded() == Some(OnExceeded::Pause)
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.interrupt.is_some() || self.is_decided()
+    }
+
+    pub fn deadline(&self) -> Option<Time> {
+        // Checks have limits of their own, and are owed after a budget stop too.
+        self.limits
+            .deadline()
+            .filter(|_| !self.is_ending() && !matches!(self.stage, Stage::Verifying))
+    }
+}
+
+pub enum Stage {
+    Baseline(Arc<[String]>),
+    Rig { started: Time },
+    LoadingSentinels { rig_took: Option<Duration> },
+    RigCheckpoint { rig_took: Duration },
+    Agent,
+    AwaitingQuota,
+    Verifying,
+    DrainingSentinels(PendingEnd),
+    FinalCheckpoint(PendingEnd),
+    UnloadingSentinels(PendingEnd),
+}
+
+/// Why someone ended an attempt early. A later variant outranks an earlier one.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Interrupt {
+    Shutdown,
+    Skip,
+    ForceStop(String),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum StartMode {
+    /// The rig runs, unless a rollback has just restored its result.
+    Plain,
+    WithoutRig,
+    RetryOf(AttemptId),
+    /// A retry that a client skipped before it began.
+    Skipping(AttemptId),
+    /// Goes on inside this interrupted attempt.
+    Resuming(AttemptId),
+}
+
+/// A decided ending that waits for its checkpoint.
+pub struct PendingEnd {
+    pub ending: AttemptEnd,
+    pub next: Next,
+}
+
+/// What follows an attempt.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Next {
+    Finalize,
+    Retry { max: u32, after: Duration },
+    AwaitCommand,
+    Pause,
+    FailRun,
+}

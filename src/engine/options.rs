@@ -1,0 +1,57 @@
+//! What one process tells the engine at its start, besides the plan and the history.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::RecordedChecks;
+use crate::protocol::{RollbackTarget, Time};
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    pub execution: PathBuf,
+    pub pid: u32,
+    /// For run ids.
+    pub seed: u64,
+    pub autostart: bool,
+    pub headless: bool,
+    /// Recorded logs are played, so no command runs.
+    pub replay: bool,
+    /// Replies come from `--script`.
+    pub scripted: bool,
+    /// What a replay's checks find.
+    pub recorded_checks: RecordedChecks,
+    /// False where no model may be called.
+    pub sentinels: bool,
+    pub has_output_directory: bool,
+    /// Roll back to this and exit, instead of running.
+    pub rollback: Option<RollbackTarget>,
+    /// Roll back to just before this codon or loop, and run on.
+    pub from: Option<String>,
+    pub on_edit: OnEdit,
+    /// `None` where the data is not looked at, as in a rollback.
+    pub data_signature: Option<String>,
+    /// Since the last start.
+    pub data_has_changed: bool,
+    /// Codons may write to the data, which no rollback restores.
+    pub edits_data: bool,
+    /// When the process before this one was last known to run.
+    pub last_alive: Option<Time>,
+    /// `None` where the execution will not outlive the process.
+    pub resume_command: Option<String>,
+    /// Run an interrupted codon from its checkpoint, instead of going on inside it.
+    pub restart_codon: bool,
+    /// The codons that `--approve` names.
+    pub approved: Vec<String>,
+}
+
+/// What becomes of completed codons that are no longer current.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub enum OnEdit {
+    /// They run again, with all that follows them.
+    #[default]
+    Rerun,
+    /// The same, even if the edit may have been one that changes no result.
+    RerunInDoubt,
+    Keep,
+}

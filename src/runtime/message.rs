@@ -1,0 +1,22 @@
+//! What jobs send to the dispatcher.
+
+use std::path::PathBuf;
+
+use tokio::sync::oneshot;
+
+use crate::agent::sentinel::Sentinels;
+use crate::engine::Input;
+use crate::protocol::EventBody;
+
+pub enum Message {
+    Input(Input),
+    Emit(EventBody),
+    /// A line for the person who started the run.
+    Tell(String),
+    /// Answered once all that came before it is on disk.
+    Barrier(oneshot::Sender<()>),
+    Delivered(Vec<PathBuf>),
+    SentinelsLoaded(Sentinels),
+    /// The run cannot go on, through no fault of the hank.
+    Broken(anyhow::Error),
+}

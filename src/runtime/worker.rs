@@ -1,0 +1,116 @@
+//! What every job works with: the run's shared resources, and its line to the dispatcher.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::briefing::CodonDigests;
+use super::harnesses::Harnesses;
+use super::memory_update::Memory;
+use super::message::Message;
+use super::questions::Questions;
+use super::services::BackgroundProcesses;
+use crate::agent::harness::Stop;
+use crate::agent::sentinel::{self, Sentinels};
+use crate::hank::config::Settings;
+use crate::protocol::EventBody;
+use crate::store::{DataLink, DataWatch, Layout};
+use crate::support::process::Supervisor;
+use crate::workspace::Destination;
+use crate::workspace::checkpoint::Checkpoints;
+use crate::workspace::sandbox::Sandboxes;
+
+/// What jobs work with.
+pub struct JobContext {
+    pub layout: Layout,
+    pub data_link: Arc<DataLink>,
+    pub data_watch: Option<Arc<DataWatch>>,
+    pub hank_dir: PathBuf,
+    pub settings: Settings,
+    /// `None` with no output directory.
+    pub destination: Option<Destination>,
+    pub supervisor: Supervisor,
+    pub sandboxes: Sandboxes,
+    pub harnesses: Harnesses,
+    pub checkpoints: Mutex<Checkpoints>,
+    pub memory: Option<Memory>,
+    pub questions: Questions,
+}
+
+#[derive(Clone)]
+pub(super) struct Worker {
+    pub context: Arc<JobContext>,
+    /// For the job that runs now.
+    pub stop: Stop,
+    pub ceiling_reached: CancellationToken,
+    /// Those of the attempt that runs now.
+    pub sentinels: Option<Sentinels>,
+    pub codon_digests: Arc<Mutex<CodonDigests>>,
+    pub background: Arc<Mutex<BackgroundProcesses>>,
+    outbox: mpsc::Sender<Message>,
+    pub sentinel_outbox: mpsc::Sender<sentinel::Report>,
+}
+
+impl Worker {
+    pub fn new(
+        context: Arc<JobContext>,
+        outbox: mpsc::Sender<Message>,
+        sentinel_outbox: mpsc::Sender<sentinel::Report>,
+    ) -> Self {
+        let ceiling_reached = CancellationToken::new();
+        Self {
+            background: Arc::new(Mutex::new(BackgroundProcesses::new(&context.supervisor))),
+            context,
+            stop: Stop::default(),
+            ceiling_reached,
+            sentinels: None,
+            codon_digests: Arc::default(),
+            outbox,
+            sentinel_outbox,
+        }
+    }
+
+    pub async fn send(&self, message: Message) {
+        // With no dispatcher the process is exiting.
+        let _ = self.outbox.send(message).await;
+    }
+
+    /// Returns once all that was sent is on disk. If it could not be written, the job must spend
+    /// and change nothing more, and stays here until the process exits.
+    pub async fn barrier(&self) {
+        let (answer, answered) = oneshot::channel();
+        self.send(Message::Barrier(answer)).await;
+        if answered.await.is_err() {
+            std::future::pending().await
+        }
+    }
+
+    pub async fn emit(&self, event: EventBody) {
+        self.send(Message::Emit(event)).await;
+    }
+
+    /// From a blocking thread.
+    pub fn emit_blocking(&self, event: EventBody) {
+        let _ = self.outbox.blocking_send(Message::Emit(event));
+    }
+
+    pub fn tell_blocking(&self, line: String) {
+        let _ = self.outbox.blocking_send(Message::Tell(line));
+    }
+
+    pub async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Worker) -> T + Send + 'static,
+    ) -> T {
+        let worker = self.clone();
+        let ended = tokio::task::spawn_blocking(move || work(&worker)).await;
+        ended.unwrap_or_else(|error| std::panic::resume_unwind(Box::new(error)))
+    }
+
+    pub fn checkpoints(&self) -> parking_lot::MutexGuard<'_, Checkpoints> {
+        self.context.checkpoints.lock()
+    }
+}
