@@ -56,8 +56,8 @@ fn is_automated(environment: &Environment) -> bool {
         || CI_VARIABLES.iter().any(|name| environment.get(name).is_some())
 }
 
-/// Shows `prompt` and reads a line from stdin, be that a terminal or a pipe. After silence a thread
-/// is still reading stdin, so the caller must take "no" as the end of the command.
+/// Shows `prompt` and reads a line from stdin, a terminal or a pipe. After a timeout a thread is
+/// still reading stdin, so on "no" the caller must end the command.
 pub fn confirm(prompt: &str) -> bool {
     print::prompt(prompt);
     let answer = answer_within(ANSWER_TIMEOUT, || io::stdin().lock());

@@ -169,7 +169,8 @@ impl Invocation {
         print::out("Calculating data signature for validation...\n");
         let (spec, machine) = (self.spec(data, hank), self.machine());
         let loaded = spec.load(machine, spec.access());
-        // An invalid hank is shown under the same heading, so its signature leaves out less.
+        // An invalid hank gets the same heading. Its own files are then unknown, so the signature
+        // may include them.
         let request = spec.execution_request(machine, loaded.as_ref().ok());
         let signature = request
             .as_ref()

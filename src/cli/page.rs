@@ -18,7 +18,7 @@ use crate::workspace::checkpoint;
 pub struct PageData {
     layout: Layout,
     title: String,
-    /// The run's ceilings. `None` when nothing runs, and the journal tells them.
+    /// The run's ceilings. `None` under `--view`, where the page reads them from the journal.
     budget: Option<BudgetLimits>,
 }
 

@@ -1,4 +1,5 @@
-//! The way to the terminal. A closed pipe is not an error, and no text can drive the terminal.
+//! All output to the terminal. A closed pipe is not an error, and control sequences in text are
+//! made harmless.
 
 mod writer;
 
@@ -19,14 +20,14 @@ use crate::support::printable::{is_command, plain};
 use crate::support::secrets;
 use writer::Writer;
 
-/// The newest lines that are printed once the terminal UI has gone.
+/// The most lines that are held while the terminal UI is up. Older ones are dropped.
 const MOST_HELD: usize = 200;
 /// How long the end of a run waits for a reader who takes nothing.
 const READER_TIMEOUT: Duration = Duration::from_secs(5);
 
 static HELD: Mutex<Option<VecDeque<String>>> = Mutex::new(None);
 static STDOUT_IS_RESERVED: AtomicBool = AtomicBool::new(false);
-/// By [`Stream`], once [`stop_blocking_on_readers`] has been called.
+/// A writer for each [`Stream`], once [`stop_blocking_on_readers`] has been called.
 static WRITERS: OnceLock<Option<[Arc<Writer>; 2]>> = OnceLock::new();
 
 #[derive(Clone, Copy)]
@@ -41,7 +42,7 @@ pub fn stop_blocking_on_readers() {
         let out = File::from(io::stdout().as_fd().try_clone_to_owned().ok()?);
         let err = File::from(io::stderr().as_fd().try_clone_to_owned().ok()?);
         let identity = |file: &File| file.metadata().ok().map(|it| (it.dev(), it.ino()));
-        // One queue keeps their order.
+        // If both go to the same file, one writer keeps their lines in order.
         let is_shared = identity(&out) == identity(&err);
         let out = Writer::open(out);
         Some([out.clone(), if is_shared { out } else { Writer::open(err) }])
@@ -76,7 +77,7 @@ pub fn err(text: impl AsRef<str>) {
     }
 }
 
-/// As [`out`], for output without an end. Returns false once nobody reads it.
+/// As [`out`], for an endless stream. Returns false once the reader has gone.
 pub fn out_while_read(text: &str) -> bool {
     writeln!(io::stdout(), "{}", plain(text)).is_ok()
 }

@@ -114,7 +114,7 @@ struct ServedRun {
     server: Server,
     /// Printed once the first run is open, so that whoever reads it finds the lock file and a history.
     address: Option<String>,
-    /// The terminal UI, which starts just after that.
+    /// The terminal UI's options. It starts just after the address is printed.
     screen: Option<tui::Options>,
     shown: Option<JoinHandle<()>>,
 }

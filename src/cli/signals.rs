@@ -11,8 +11,8 @@ use tokio::sync::mpsc;
 use crate::runtime::StopRequests;
 use crate::support::clock::Instant;
 
-/// A wrapper such as `npm` or `timeout` forwards a signal that its process group has had already,
-/// and the copy must not pass for a demand to quit without saving.
+/// A second signal within this time is ignored. A wrapper such as `npm` or `timeout` forwards a
+/// signal that its process group has had already, and that copy must not force the exit.
 const DUPLICATE_WINDOW: Duration = Duration::from_millis(250);
 
 /// From here on these signals no longer end the process by themselves.
@@ -24,7 +24,7 @@ pub fn catch() -> io::Result<StopRequests> {
         streams.push(poll_fn(move |context| caught.poll_recv(context)).map(move |()| number));
     }
     let (sender, receiver) = mpsc::unbounded_channel();
-    // A task of its own times them as they come, however long the reader is busy.
+    // A separate task times the signals as they arrive, however busy the dispatcher is.
     tokio::spawn(async move {
         let (mut arrivals, mut counted) = (select_all(streams), None::<Instant>);
         while let Some(number) = arrivals.next().await {
@@ -37,7 +37,7 @@ pub fn catch() -> io::Result<StopRequests> {
     Ok(StopRequests(receiver))
 }
 
-/// For when nothing is left to save: from here on they end the process again.
+/// Restores the default handlers, once nothing is left to save.
 pub fn release() {
     for number in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
         if !is_ignored(number) {
@@ -47,7 +47,7 @@ pub fn release() {
     }
 }
 
-/// As `nohup` leaves SIGHUP.
+/// Whether the signal is ignored, as SIGHUP is under `nohup`.
 fn is_ignored(number: libc::c_int) -> bool {
     // SAFETY: zeros are a valid `sigaction`, and with no new action the call only reads.
     unsafe {

@@ -1,4 +1,4 @@
-//! The attempt that is under way. Unlike `Attempt`, this state is not stored and ends with the process.
+//! The attempt that is under way. Unlike `Attempt`, none of this is stored.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::hank::plan::OnExceeded;
 use crate::model::catalog::Model;
 use crate::protocol::{PromptMetadata, Time, Tokens};
 
-/// The attempt that is under way.
+/// The state that the engine needs only until the attempt has ended.
 pub struct ActiveAttempt {
     pub id: AttemptId,
     pub task: Task,
@@ -24,14 +24,14 @@ pub struct ActiveAttempt {
     pub prompt_metadata: Option<PromptMetadata>,
     /// Which of the codon's fallbacks has taken over.
     pub fallback: Option<usize>,
-    /// Of the harness's last call.
+    /// The exit code of the harness's last call, or -1.
     pub exit_code: i32,
     /// Cost and tokens when the current call of the harness began.
     pub before_turn: (f64, Tokens),
 }
 
 impl ActiveAttempt {
-    /// Whether its ending is settled, so that an interrupt can only hurry it.
+    /// Whether its verdict is decided, so that an interrupt can only speed up its end.
     pub fn is_decided(&self) -> bool {
         matches!(
             self.stage,
@@ -44,7 +44,7 @@ impl ActiveAttempt {
         self.fallback.map_or(&codon.model, |index| &codon.fallbacks[index].model)
     }
 
-    /// What the limit that is reached asks for.
+    /// What to do about `limit_hit`, if a limit is reached.
     pub fn on_exceeded(&self) -> Option<OnExceeded> {
         self.limit_hit.as_ref().map(|limit_hit| limit_hit.action(&self.task.codon))
     }
@@ -59,13 +59,14 @@ impl ActiveAttempt {
     }
 
     pub fn deadline(&self) -> Option<Time> {
-        // Checks have limits of their own, and are owed after a budget stop too.
+        // Checks have their own timeouts, and still run after a budget has stopped the agent.
         self.limits
             .deadline()
             .filter(|_| !self.is_ending() && !matches!(self.stage, Stage::Verifying))
     }
 }
 
+/// The job that the attempt is waiting for.
 pub enum Stage {
     Baseline(Arc<[String]>),
     Rig { started: Time },
@@ -87,6 +88,7 @@ pub enum Interrupt {
     ForceStop(String),
 }
 
+/// Why an attempt starts, which decides whether its rig runs and what it inherits.
 #[derive(Debug, Clone, Copy)]
 pub enum StartMode {
     /// The rig runs, unless a rollback has just restored its result.
@@ -95,7 +97,7 @@ pub enum StartMode {
     RetryOf(AttemptId),
     /// A retry that a client skipped before it began.
     Skipping(AttemptId),
-    /// Goes on inside this interrupted attempt.
+    /// Continues this interrupted attempt, with its files and its conversation.
     Resuming(AttemptId),
 }
 

@@ -1,4 +1,4 @@
-//! An attempt while its agent works: launch, spend and budget trips.
+//! An attempt while its agent works: the launch, what the agent spends, and the limits it reaches.
 
 use super::active_attempt::{ActiveAttempt, Stage};
 use super::budget::{LimitHit, Limits};
@@ -17,7 +17,8 @@ impl Engine {
             Limits::at(&self.route.plan, self.route.place(&slot), &self.history, used, self.now);
         active.limit_hit = active.limit_hit.or_else(|| self.limit_hit(&active.limits, used, 0));
         if let Some(session) = self.history.conversation(active.id).cloned() {
-            // The session is announced here because what is left to do may need no harness.
+            // A resumed attempt may have only checks left, so no harness would announce its
+            // session.
             active.continues = Some(session.clone());
             self.record_launch(&active);
             self.session_opened(&active, session);
@@ -61,7 +62,7 @@ impl Engine {
             {
                 self.record_step(active.id, AttemptStep::SessionReplaced(session));
             }
-            // Each turn announces itself again.
+            // The harness reports these again on every turn.
             AgentEvent::Launching(_) | AgentEvent::Started(_) => {}
             AgentEvent::Spent(spend) => self.spent(&mut active, spend),
             AgentEvent::Replied => {
@@ -162,7 +163,8 @@ impl Engine {
         self.stop_spending(active, limit_hit);
     }
 
-    /// After any spend, with the limit that it reached if there is one.
+    /// Called after any spend. Stops the agent, and at the run's ceiling the sentinels too, if
+    /// `limit_hit` is set.
     pub(super) fn stop_spending(
         &mut self,
         active: &mut ActiveAttempt,

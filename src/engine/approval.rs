@@ -8,7 +8,7 @@ use crate::protocol::{Question, Resolution};
 impl Engine {
     pub(super) fn start_attempt(&mut self, slot: Slot, start_mode: StartMode) {
         let codon = &self.route.place(&slot).codon;
-        // A retry or a resume goes on with what was approved.
+        // A retry or a resume was approved when the codon first started.
         let is_new = matches!(start_mode, StartMode::Plain | StartMode::WithoutRig);
         let is_approved =
             self.options.approved.iter().any(|id| *id == *codon.id || *id == *slot.id());

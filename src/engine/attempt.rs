@@ -24,17 +24,18 @@ pub struct Attempt {
     /// The attempt before it on its line of history.
     pub parent: Option<AttemptId>,
     pub start: AttemptStart,
-    /// What its result rests on, or was accepted for.
+    /// The inputs that its result depends on, or those for which `--keep-completed` accepted it.
     pub basis: Option<Basis>,
     /// Whether `--keep-completed` accepted it, and despite which changes of the plan.
     pub kept: bool,
     pub kept_despite: Vec<PlanChange>,
-    /// For how long it ran its loop's clock, up to the start of the next attempt.
+    /// The time charged to its loop: from its start to the start of the next attempt.
     pub(super) loop_time: Duration,
     pub bounds: Option<ConfiguredLimits>,
     pub reopened: bool,
     pub started: Time,
-    /// How long the process did not run while it was open, and how much of that after its launch.
+    /// How long the process was suspended during the attempt, and how much of that was after the
+    /// agent's launch.
     pub(super) frozen: Duration,
     pub(super) frozen_at_work: Duration,
     pub status: CodonStatus,
@@ -55,7 +56,7 @@ pub struct Attempt {
     pub session: Option<Session>,
     pub cost: f64,
     pub tokens: Tokens,
-    /// By purpose and model, before any closing totals.
+    /// Spend by purpose and model, as the replies reported it. The harness's totals may differ.
     pub spendings: Vec<Spending>,
     pub replies: u32,
     pub progress: Progress,
@@ -74,15 +75,15 @@ pub struct Progress {
     pub extensions: u32,
     pub repairs: u32,
     pub asked: PromptKind,
-    /// Of what was last asked.
+    /// The agent's answer to `asked`, once it is complete.
     pub answer: Option<Answer>,
     /// One before each repair, and one after the last.
     pub verifications: Vec<Verification>,
     /// A path in the data that the agent wrote to, and has not been told of.
     pub undone_write: Option<String>,
-    /// The latest.
+    /// The latest wait for a provider's limit to reset.
     pub quota_wait: Option<QuotaWait>,
-    /// The length of every wait, with all of the latest.
+    /// The sum of all such waits, with the latest counted in full even if it is not over.
     pub(super) quota_wait_total: Duration,
     /// What the interrupted attempts used of the codon's limits.
     pub used: Used,
@@ -137,7 +138,7 @@ impl Attempt {
         self.verdict() == Some(&Verdict::Completed) && !self.was_not_run() && !self.reopened
     }
 
-    /// Whether it succeeded, or a person chose to do without that.
+    /// Whether it succeeded, was skipped, or failed under `onFailure: "ignore"`.
     pub fn has_a_result(&self) -> bool {
         match self.verdict() {
             Some(Verdict::Skipped) => true,
@@ -150,7 +151,7 @@ impl Attempt {
         self.ending().is_some_and(|ending| ending.budget_exceeded.is_some())
     }
 
-    /// Whether the agent said all that it had to, and no check found that wanting.
+    /// Whether the agent finished its answer, and no check has failed it.
     pub fn has_answered(&self) -> bool {
         self.progress.answer.is_some() && !self.has_failed_checks()
     }
@@ -159,7 +160,7 @@ impl Attempt {
         self.progress.verifications.last().is_some_and(|last| !last.is_pass())
     }
 
-    /// Whether the reference made it.
+    /// Whether it was imported from an execution of the reference.
     pub fn is_imported(&self) -> bool {
         self.start.basis.is_none() && self.start.inputs.is_none()
     }
@@ -168,7 +169,8 @@ impl Attempt {
         matches!(self.verdict(), Some(Verdict::Failed(_)))
     }
 
-    /// What an attempt that resumes this one starts with. After a failure it may wait afresh.
+    /// The progress that a resuming attempt starts with. A failure resets the time waited for
+    /// quotas.
     pub(super) fn progress_to_resume(&self, now: Time) -> Progress {
         let quota_wait_total =
             if self.has_failed() { Duration::ZERO } else { self.progress.quota_wait_total };
@@ -194,7 +196,8 @@ impl Attempt {
         until.since(self.started).saturating_sub(self.frozen)
     }
 
-    /// Of the codon's limits, with the interrupted attempts that it resumes.
+    /// How much of the codon's limits it has used, together with the interrupted attempts that it
+    /// resumes.
     pub fn used(&self, now: Time) -> Used {
         let Used { cost, mut tokens, time } = self.progress.used;
         tokens += self.tokens;

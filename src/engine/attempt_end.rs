@@ -46,8 +46,8 @@ impl Engine {
         self.end_agent_stage(active, pending_end);
     }
 
-    /// Without `is_own_fault`, a budget cut the work short or a check could not run. A retry mends
-    /// neither.
+    /// `is_own_fault` is false if a budget cut the work short or a check could not run. A retry
+    /// helps in neither case.
     pub(super) fn checks_failed(
         &mut self,
         active: Box<ActiveAttempt>,
@@ -79,7 +79,8 @@ impl Engine {
             self.early_ending(&active).expect("only an interrupt or a limit stops an attempt");
         if active.interrupt.is_none() && !active.must_pause() {
             pending_end.ending.not_run = true;
-            // Clients know no shorter way to `completed`.
+            // Clients expect a codon to pass through `starting` and `initializing` before
+            // `completed`.
             if self.history[active.id].status == CodonStatus::Preparing {
                 self.record_step(active.id, AttemptStep::Starting);
             }

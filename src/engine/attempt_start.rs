@@ -41,7 +41,7 @@ impl Engine {
                 RigAction::Command(_) => None,
             });
         let mut basis = self.basis_of(self.route.place(&slot));
-        // A conversation that goes on rests on the prompts that it was sent.
+        // A resumed conversation keeps the digest of the prompts that it was actually sent.
         if let Some(sent) = resumes.and_then(|id| self.history[id].basis.as_ref()) {
             basis.codon.prompts = sent.codon.prompts.clone();
         }
@@ -98,7 +98,7 @@ impl Engine {
         self.wait_in(active, Stage::Baseline(patterns));
     }
 
-    /// For an attempt whose codon is in the plan.
+    /// Panics if the attempt's codon is no longer in the plan.
     pub(super) fn task(&self, id: AttemptId) -> Task {
         let attempt = &self.history[id];
         Task {
@@ -210,7 +210,8 @@ impl Engine {
         self.launch(active);
     }
 
-    /// A pause needs no attempt, and recording none leaves the position as a resume needs it.
+    /// The limit that pauses the run before `slot` starts, if any. No attempt is recorded for such
+    /// a pause, so a resume starts at the same place.
     fn pause_before(&self, slot: &Slot, resumes: Option<AttemptId>) -> Option<LimitHit> {
         let place = self.route.place(slot);
         let interrupted = resumes.map(|id| &self.history[id]);

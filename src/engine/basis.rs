@@ -1,4 +1,5 @@
-//! What a codon's result rests on. A result is current while its basis is today's.
+//! The basis of a result: the data, prompts, settings and model that produced it. A result is out
+//! of date once its recorded basis differs from the current one.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -40,12 +41,12 @@ pub enum Difference {
     Definition,
     /// Format 1 had one hash for the whole codon, its name and limits included.
     Unclear,
-    /// A flag or a setting names another one.
+    /// A flag or a setting now names another model.
     Model,
     LoopEnd,
-    /// A variable that may be an input, or may be of no account.
+    /// A variable has changed that may or may not affect the result.
     PossibleInput(String),
-    /// The same, in the codon's `env`.
+    /// A value in the codon's `env` has changed that may or may not affect the result.
     PossibleSetup,
 }
 
@@ -126,8 +127,9 @@ impl Engine {
         (*then != repeated.until.digest() && !stays_in_loop()).then_some(Difference::LoopEnd)
     }
 
-    /// While work is left, a new `--model` or a further variable is for that work, as when one
-    /// mends a failure. Given to a finished execution, it asks for new results.
+    /// Whether a new `--model` or an added variable outdates the attempt. It does only in a
+    /// finished execution. With work left, the change is taken to be for that work, as when a user
+    /// fixes a failure.
     pub(super) fn difference_after_finish(
         &self,
         attempt: &Attempt,
@@ -146,7 +148,8 @@ impl Engine {
             .filter(|_| self.next_slot().is_none())
     }
 
-    /// Whether a conversation that began before `difference` was given something else to work on.
+    /// Whether `difference` changes the agent's inputs, so that an interrupted conversation cannot
+    /// be resumed.
     pub(super) fn ends_conversation(&self, difference: &Difference) -> bool {
         match difference {
             Difference::Data

@@ -13,7 +13,7 @@ use crate::protocol::{
     Allocation, BudgetLimits, CodonId, Currency, Exceeded, Headroom, ItemId, Time,
 };
 
-/// Sums of prices drift by rounding; less than this is nothing.
+/// Sums of prices have rounding errors, so smaller differences are ignored.
 const DOLLAR_EPSILON: f64 = 1e-9;
 
 /// One attempt's limits.
@@ -35,7 +35,7 @@ struct DollarLimit {
 struct TimeLimit {
     from: Time,
     span: Duration,
-    /// Set where the loop's clock is the one that binds: its id and its whole limit.
+    /// The loop's id and its whole time limit, if the loop's limit is the tightest one.
     of_loop: Option<(ItemId, Duration)>,
 }
 
@@ -48,7 +48,8 @@ pub struct LimitHit {
 }
 
 impl LimitHit {
-    /// Nothing can run after the ceiling, so it never passes for the end of a codon's work.
+    /// What to do about the limit. Reaching the run's ceiling never completes a codon: it pauses or
+    /// fails the run.
     pub fn action(&self, codon: &Codon) -> OnExceeded {
         match codon.caps.on_exceeded {
             Some(OnExceeded::Fail) => OnExceeded::Fail,
@@ -101,7 +102,7 @@ impl ConfiguredLimits {
         Self::of(plan, place, self.currency)
     }
 
-    /// Whether `plan` raises or lifts any of them.
+    /// Whether `plan` raises or removes any of these limits.
     pub fn are_raised(&self, plan: &Plan, place: Place<'_>) -> bool {
         let all = |it: &Self| [it.of_codon, it.of_loop, it.share_of_run, it.share_of_loop];
         let mut pairs = all(self).into_iter().zip(all(&self.renewed(plan, place)));
@@ -122,7 +123,8 @@ impl Engine {
         self.ceiling_hit().or_else(|| limits.check(used, context_tokens, self.now))
     }
 
-    /// A codon's own limits cannot tell, because sentinels spend beside it.
+    /// The run's ceiling, if it is reached. It is checked apart from the codon's limits, since
+    /// those leave out what sentinels spend.
     pub(super) fn ceiling_hit(&self) -> Option<LimitHit> {
         let of_time = || {
             let (limit, used) = (self.route.plan.budget.time?, self.history.run_time(self.now));
@@ -302,7 +304,8 @@ fn time(
     })
 }
 
-/// `own` is in the ledger, but is this codon's to count against what it is granted.
+/// The codon's dollar limit. `own` is what its interrupted attempts spent. That is added back to
+/// the pools, because it is counted against the returned limit.
 fn dollars(plan: &Plan, place: Place<'_>, history: &History, own: f64) -> Option<DollarLimit> {
     let ledger = &history.ledger;
     let codon = place.codon;
@@ -372,7 +375,7 @@ fn is_pool(plan: &Plan, repeated: &Loop) -> bool {
     repeated.budget.is_some() || plan.budget.shares.contains_key(&repeated.id)
 }
 
-/// Whether it draws on the part of the pool that no share claims.
+/// Whether the codon draws on the part of the pool that no share claims.
 fn uses_unshared_dollars(pool: &Pool, codon: &Codon) -> bool {
     !pool.shares.contains_key(&codon.id) && codon.caps.dollars.is_none()
 }
@@ -387,7 +390,8 @@ fn loop_pool(plan: &Plan, repeated: &Loop, history: &History) -> Option<f64> {
     let granted = run.dollars.filter(|_| is_pool(plan, repeated)).map(|total| {
         match run.shares.get(&repeated.id) {
             Some(share) => share * total,
-            // Less what others spent, so that the grant is the same at each launch and after a resume.
+            // The total less what other items spent, which stays the same at each launch and after
+            // a resume.
             None if run.allocation == Allocation::Shared => {
                 total - (history.ledger.total() - history.line_spend.of_item(&repeated.id))
             }

@@ -1,5 +1,5 @@
-//! What events do not say of each attempt: whether a rollback undid it, and between which commits its
-//! changes lie.
+//! The commits between which each attempt's changes lie, and whether a rollback undid it. `--diff`
+//! and the web page need these, and no event has them.
 
 use std::collections::HashSet;
 
@@ -59,7 +59,7 @@ impl History {
             .collect()
     }
 
-    /// Of the codon's newest attempt on the current line, together with the tries that led to it.
+    /// The range of the codon's newest attempt on the current line, with the tries that led to it.
     /// A loop's codon without `#N` means its newest iteration.
     pub fn span(&self, codon: &str) -> Option<CommitRange> {
         let is_named = |it: &&Attempt| *it.codon_id() == *codon || *it.slot().codon == *codon;
@@ -91,7 +91,7 @@ impl History {
         } else {
             self.files_before(attempt)
         };
-        // A rig that was taken over is listed with the attempt that ran it.
+        // A reused rig checkpoint is listed only with the attempt that ran the rig.
         (attempt.checkpoints())
             .filter(|(kind, _)| prepared_by.is_none() || *kind != CheckpointType::RigSetup)
             .map(|(kind, sha)| CheckpointRange {

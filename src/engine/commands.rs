@@ -27,7 +27,8 @@ impl Engine {
             request.command,
             Command::Start { .. } | Command::Next | Command::Redo | Command::Rollback { .. }
         );
-        // A client that reacts to `codon.completed` or to its own stop is right to think the codon over.
+        // A client that has seen `codon.completed`, or has stopped the codon, expects the engine to
+        // be idle. So its command waits instead of being refused.
         if starts_something && self.is_wrapping_up() && self.deferred.len() < MAX_DEFERRED {
             self.deferred.push_back(request);
         } else if let Err(refusal) = self.execute_command(&request) {
@@ -100,7 +101,7 @@ impl Engine {
             Command::Shutdown { .. } => self.request_shutdown(Exit::StoppedByClient, forced()),
             Command::ForceShutdown { .. } => self.exit(forced()),
             Command::ListCheckpoints { run } => self.list_checkpoints(request, run.as_ref())?,
-            // The runtime takes the answers to its open questions.
+            // The runtime handles answers to open questions, so this one matches none.
             Command::Answer { request, .. } => {
                 return Err(Refusal::new(
                     ErrorCode::RequestNotFound,

@@ -9,10 +9,10 @@ use super::{
 };
 use crate::protocol::{CodonId, ErrorData, EventBody, IdleReason, RunState, Saved, Severity};
 
-/// How far the output directory can be trusted.
+/// Whether the output directory matches the execution's results.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum OutputDirectoryState {
-    /// It may be new, or have lost files since the last process.
+    /// This process has not looked at it. It may be new, or have lost files.
     Unchecked,
     /// It may hold files of work that was rolled back, or of an earlier execution. They stay until
     /// the run is complete.
@@ -82,7 +82,7 @@ impl Engine {
         Some(Saved::Checkpoint { commit, patterns: attempt.patterns.to_vec() })
     }
 
-    /// After new work or a rollback.
+    /// Called after new work or a rollback.
     pub(super) fn mark_outputs_stale(&mut self) {
         if self.directory == OutputDirectoryState::Current {
             self.directory = OutputDirectoryState::MayBeStale;
@@ -105,7 +105,7 @@ impl Engine {
             && has_outputs()
     }
 
-    /// Starts the delivery of all results so far, if one is owed. Returns whether it did.
+    /// Starts the delivery of all results so far, if one is needed. Returns whether it did.
     pub(super) fn catch_up_outputs(&mut self, then: AfterDelivery) -> bool {
         if !self.needs_delivery() {
             return false;
@@ -135,7 +135,7 @@ impl Engine {
         true
     }
 
-    /// Goes on at once, or after a delivery that is owed.
+    /// Carries out `then`, after a delivery if one is needed.
     pub(super) fn after_outputs(&mut self, then: AfterDelivery) {
         if !self.catch_up_outputs(then) {
             self.after_delivery(then);

@@ -1,4 +1,4 @@
-//! Earlier work, as the digest and the memory need it.
+//! What earlier codons did, for the digest in a codon's prompt and for `autoMemory`.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use super::summary::CodonResult;
 use crate::hank::plan::Codon;
 use crate::protocol::{CodonId, Purpose, Sha};
 
-/// No digest has room for more, and the work for a codon must not grow with the run.
+/// More would not fit in a digest, and the cost of starting a codon must not grow with the run.
 const ATTEMPTS_LOOKED_AT: usize = 24;
 
 /// A codon that ran before, with all its tries. The lists are newest first.
@@ -25,7 +25,7 @@ pub struct Predecessor {
 }
 
 pub struct UnreviewedWork {
-    /// The newest, whose model does the learning.
+    /// The codon that ran last. Its model writes the notes.
     pub codon: Arc<Codon>,
     /// Oldest first, each with its log.
     pub attempts: Vec<(CodonResult, PathBuf)>,

@@ -1,4 +1,5 @@
-//! Results that an execution has left behind and that are no longer current, and the way back to them.
+//! Finds the completed codons that edits have put out of date, and the point to roll back to in
+//! order to run them again.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -17,7 +18,7 @@ use crate::protocol::CodonId;
 type Order = (usize, u32, usize);
 const END: Order = (usize::MAX, 0, 0);
 
-/// A codon behind the point reached that has not run as the hank now asks.
+/// A codon that the run has already passed, but that has not run as the hank now defines it.
 pub(super) struct Outdated {
     order: Order,
     pub codon: CodonId,
@@ -35,7 +36,7 @@ enum Cause {
     Unfinished,
 }
 
-/// What a start is about to pay for again.
+/// The completed work that a start would run, and pay for, again.
 pub struct RerunEstimate {
     /// One sentence for each codon that is not current.
     pub causes: Vec<String>,
@@ -123,7 +124,7 @@ impl Engine {
             outdated.extend(cause.map(|cause| Outdated { order, codon, attempt, cause }));
         }
 
-        // These hold the further iterations of a loop whose count was raised.
+        // If a loop's count was raised, its added iterations are among these.
         let successors = (newest.iter())
             .filter(|attempt| attempt.finalized && self.route.find(attempt.slot()).is_some())
             .filter_map(|attempt| self.route.next_from(Cursor::After(attempt.id), &self.history));
@@ -199,7 +200,7 @@ impl Engine {
         }
     }
 
-    /// The steps after which `outdated` no longer holds.
+    /// The steps that record `--keep-completed`'s acceptance of `outdated`.
     fn acceptance(&self, outdated: &Outdated) -> Vec<(AttemptId, AttemptStep)> {
         let Some(attempt) = outdated.attempt.map(|id| &self.history[id]) else { return Vec::new() };
         let place = || self.route.place(attempt.slot());
@@ -218,7 +219,7 @@ impl Engine {
         steps.into_iter().map(|step| (attempt.id, step)).collect()
     }
 
-    /// A rerun that may be needless, or harmful, is neither made nor passed over unasked.
+    /// Pauses for a person's decision where a rerun may be needless or harmful.
     pub(super) fn pause_for_doubtful_rerun(&self) -> Option<Pause> {
         if self.options.on_edit != OnEdit::Rerun || self.options.from.is_some() {
             return None;
@@ -232,7 +233,7 @@ impl Engine {
             Cause::Edited(difference) if difference.is_doubtful() => {
                 format!("Codon {codon} may be out of date: {difference}.")
             }
-            // New data was forced on the execution, which asks for just that.
+            // The user forced new data on the execution, which is a request to rerun.
             Cause::Edited(Difference::Data) => return None,
             _ if self.options.edits_data => format!(
                 "{first} It would run on the data as earlier codons left it, since --writable-data keeps no copy."

@@ -34,11 +34,11 @@ pub enum Fact {
     RunCompleted,
     RunFailed,
     RunCrashed,
-    /// How the run ends. Unless the exit is forced, one of the two facts above follows.
+    /// How the run ends. Unless the exit is forced, `RunCompleted` or `RunFailed` follows.
     Concluded(Box<RunOutcome>),
-    /// Format 1 recorded this much of an outcome.
+    /// Format 1 recorded only pauses, in place of `Concluded`.
     Paused(Pause),
-    /// The process has just come back from this long without running.
+    /// The process was suspended for this long, as when the machine sleeps.
     Frozen(Duration),
     /// The last sign of life of a process that was killed.
     AliveUntil(Time),
@@ -47,7 +47,7 @@ pub enum Fact {
         attempt: AttemptId,
         step: AttemptStep,
     },
-    /// A rollback has saved the workspace. It is owed until the next run starts.
+    /// A rollback has saved the workspace. It is pending until the next run starts.
     RollbackBegan {
         recovery: Sha,
         destination: Destination,
@@ -84,7 +84,7 @@ impl std::fmt::Display for Pause {
 }
 
 impl Fact {
-    /// The names and paths by which a resume finds its place stay as they are.
+    /// Leaves the names and paths unmasked that a resume needs.
     pub fn mask_secrets(&mut self) -> serde_json::Result<()> {
         match self {
             Self::Attempt {
@@ -118,7 +118,7 @@ pub struct AttemptStart {
     pub name: String,
     /// `None` in format 1, and in an execution that the reference made.
     pub basis: Option<Basis>,
-    /// These two are what format 1 has in its place.
+    /// Format 1 has `fingerprint` and `inputs` in place of `basis`.
     pub fingerprint: Option<String>,
     pub inputs: Option<String>,
     /// The interrupted attempt whose files and conversation it goes on with.
@@ -189,11 +189,11 @@ pub enum AttemptStep {
     Finalized {
         ended_loop: bool,
     },
-    /// The limits under which it, or its loop, ran out.
+    /// The limits that were in force when the attempt, or its loop, reached one.
     LimitedBy(ConfiguredLimits),
     /// Its outputs are missing. A further attempt takes this report to the agent.
     Reopened(String),
-    /// It recorded no basis, and nothing shows that it had another than this.
+    /// The attempt recorded no basis, and is assumed to have had this one.
     BasisFound(Box<Basis>),
     /// `--keep-completed` accepted its result for this basis.
     Kept(Box<Basis>),
@@ -226,9 +226,9 @@ pub enum Answer {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Verification {
-    /// The words of each check that failed.
+    /// The message of each check that failed.
     Ran(Vec<String>),
-    /// One could not be run at all.
+    /// A check could not be run at all.
     Broken(String),
 }
 
@@ -398,10 +398,10 @@ pub enum Destination {
 #[serde(rename_all = "camelCase")]
 pub enum WorkspaceFact {
     Imaged(Sha, ImageCause),
-    /// A later start that finds less than this knows that the workspace was emptied.
+    /// How full the workspace is. A later start that finds less knows that it was emptied.
     #[serde(rename = "holds")]
     Occupancy(Occupancy),
-    /// The files of this image are to be put back, by the next start if need be.
+    /// This image is about to be restored. After a crash, the next start restores it.
     #[serde(rename = "owed")]
     RestorePending(Sha),
     /// The pending restore has finished.
@@ -421,17 +421,17 @@ pub enum WorkspaceFact {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ImageCause {
-    /// The point whose files these are.
+    /// The point of the run that the image belongs to.
     pub(super) at: Option<Cursor>,
     /// The fingerprint of the rig that has just finished.
     pub(super) rig: Option<String>,
-    /// No step follows, so what changes before the next image is a person's doing.
+    /// The engine is idle, so any change before the next image is a person's edit.
     #[serde(rename = "rests")]
     pub while_idle: bool,
 }
 
 impl ImageCause {
-    /// For files that stand for no point of the run.
+    /// An image that is taken while idle, and belongs to no point of the run.
     pub fn idle() -> Self {
         Self { while_idle: true, ..Self::default() }
     }

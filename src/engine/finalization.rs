@@ -1,5 +1,5 @@
-//! What an ended attempt still owes before the run moves on: outputs, archives and the end of its
-//! loop. Each step is safe to repeat, so a resume takes them up again without another model call.
+//! What follows an ended attempt before the run moves on: its outputs, its archive and the end of
+//! its loop. Each step is safe to repeat, so a resume runs them again without a model call.
 
 use super::active_attempt::StartMode;
 use super::attempt::Attempt;
@@ -184,7 +184,8 @@ impl Engine {
         attempt.was_not_run() || self.loop_is_out_of(attempt).is_some()
     }
 
-    /// Where a limit pauses, the next codon does that instead, so that the loop can go on later.
+    /// The budget that the attempt's loop has used up. `None` if the limit should pause the run:
+    /// the next codon then pauses it, so that the loop can go on later.
     fn loop_is_out_of(&self, attempt: &Attempt) -> Option<Currency> {
         let place = self.route.place(attempt.slot());
         let pauses = match self.ceiling_hit() {

@@ -1,5 +1,5 @@
-//! All that is known of an execution: the fold of its facts. Applying one takes constant time,
-//! but for the one that follows a rollback.
+//! All that is known of an execution, built by applying its facts in order. Each takes constant
+//! time, except the first after a rollback.
 
 use std::collections::HashMap;
 use std::ops::Index;
@@ -50,7 +50,7 @@ pub struct Run {
     pub cost: f64,
     pub pause: Option<super::Pause>,
     pub outcome: Option<RunOutcome>,
-    /// How long its process did not run.
+    /// How long its process was suspended.
     frozen: Duration,
 }
 
@@ -65,7 +65,7 @@ impl Run {
 pub struct Ledger {
     /// What the codons' agents spent.
     pub agents: f64,
-    /// What was spent beside them, as by sentinels.
+    /// What sentinels and other side calls spent.
     pub side: f64,
     by_codon: HashMap<CodonId, f64>,
 }
@@ -118,7 +118,7 @@ impl History {
     pub fn apply(&mut self, at: Time, fact: &Fact) -> Result<(), InconsistentFact> {
         self.images.follow(fact, self.position.cursor, &self.attempts);
         match fact {
-            // It may come between runs, and so is no sign that one was still working.
+            // A workspace fact may come between runs, so it must not advance `last_fact`.
             Fact::Workspace(fact) => {
                 self.images.apply(fact);
                 return Ok(());
@@ -158,7 +158,8 @@ impl History {
             Fact::AttemptStarted(start) => self.open_attempt(at, start)?,
             Fact::Attempt { attempt, step } => self.advance_attempt(at, *attempt, step)?,
             Fact::RollbackBegan { recovery, destination } => {
-                // A rollback taken up again after a crash saves half-restored files, not worth undoing to.
+                // A rollback that is retried after a crash saves half-restored files, which are no
+                // target for an undo.
                 if self.pending_rollback.is_none() {
                     self.recoveries.push((recovery.clone(), self.position.clone()));
                 }
@@ -359,7 +360,7 @@ impl History {
             AttemptStep::Tracking(tracking) => {
                 attempt.patterns = tracking.patterns.clone();
                 attempt.files = tracking.baseline.clone();
-                // An inherited baseline is older, and so the one that undoes more.
+                // An inherited baseline is kept, since it is older and so undoes more.
                 attempt.tracking.get_or_insert_with(|| tracking.clone());
             }
             AttemptStep::Starting => attempt.move_to(CodonStatus::Starting),

@@ -1,5 +1,6 @@
-//! What is known of the workspace: its images, the points that they stand for, and the services
-//! that ran beside them. Like the rest of the history, it is a fold of the facts.
+//! The workspace's images (snapshots of all its files), the point of the run that each belongs to,
+//! and the services that were running then. Like the rest of the history, this is built from the
+//! facts.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -11,11 +12,11 @@ use super::fact::{
 };
 use crate::protocol::{CheckpointType, Occupancy, Rewind, Sha};
 
-/// The way back to an image.
+/// What is needed to return the workspace to an image.
 #[derive(Debug, Clone)]
 pub struct RewindPlan {
     pub files: Rewind,
-    /// Its place among the execution's images.
+    /// The image's index among the execution's images.
     pub number: usize,
     pub services: Vec<Service>,
 }
@@ -24,7 +25,7 @@ pub struct RewindPlan {
 pub struct Images {
     /// Oldest first.
     taken: Vec<Image>,
-    /// The images that differ from a resting one just before them.
+    /// The images that hold a person's edits: each differs from the idle image just before it.
     edited: Vec<usize>,
     /// The newest image of each point.
     points: HashMap<Point, usize>,
@@ -85,7 +86,7 @@ impl Images {
         }
     }
 
-    /// With the cursor and the attempts as they were before `fact`.
+    /// Tracks a fact about the run. `cursor` and `attempts` are as they were before it.
     pub(super) fn follow(&mut self, fact: &Fact, cursor: Cursor, attempts: &[Attempt]) {
         match fact {
             Fact::AttemptStarted(start) => self.open(start, cursor, attempts),
@@ -135,7 +136,7 @@ impl Images {
         Some(&self.taken[self.number_of(destination)?].id)
     }
 
-    /// `None` for a point that was passed before images were taken.
+    /// `None` if the point has no image, as in an execution of format 1.
     pub(super) fn rewind_plan(&self, destination: &Destination) -> Option<RewindPlan> {
         let number = self.number_of(destination)?;
         let id = |number: usize| self.taken[number].id.clone();

@@ -23,7 +23,7 @@ pub use crate::protocol::{Obstacle, Undelivered};
 pub enum Input {
     Start,
     Tick,
-    /// The process has not run for this long. It comes before any input that follows that time.
+    /// The process was suspended for this long. This comes before any input from after that time.
     Frozen(Duration),
     /// The runtime cannot go on.
     RuntimeFailed(String),
@@ -37,11 +37,11 @@ pub enum Input {
     },
     Request(Request),
     FileChanged(String),
-    /// One name in the data that is not as it was when this process started, if there is any.
+    /// A file in the data that has changed since this process started, or `None` if none has.
     DataChange(Option<PathBuf>),
     Agent(AgentEvent),
     SpentBeside(SideSpend),
-    /// This and the next count after [`Effect::Exit`] too.
+    /// This and `Workspace` are recorded even after [`Effect::Exit`].
     SpentAfterRun(SideSpend),
     Workspace(WorkspaceFact),
     Done(Done),
@@ -56,7 +56,7 @@ pub enum AgentEvent {
     Started(Session),
     Spent(Spend),
     Replied,
-    /// What it wrote to this path in the read-only data was undone.
+    /// The agent wrote to this path in the read-only data, and the write was undone.
     WroteData(String),
     Notice(String),
 }
@@ -77,7 +77,7 @@ pub enum Effect {
     /// Sync the log, then start the job.
     Start(Job),
     StopJob,
-    /// Let the agent finish what is paid for, and nothing more.
+    /// Let the agent finish the reply that is paid for, and make no further request.
     StopSpending,
     /// The run's ceiling is reached, so sentinels make no further call.
     SilenceSentinels,
@@ -153,8 +153,8 @@ pub enum Done {
 }
 
 impl Done {
-    /// Whether it would pass a full disk off as the work's own result. A rig may have been allowed
-    /// to fail, and a rollback reports some failures without failing.
+    /// Whether a full disk could be the real cause of this result. That includes a successful rig
+    /// or restore, since both can tolerate a failed step.
     pub fn may_hide_a_full_disk(&self) -> bool {
         match self {
             Self::Agent(Ok(outcome)) => matches!(outcome.end, End::Failed(_)),
@@ -187,6 +187,7 @@ pub struct SentinelsRefused {
     pub reasons: String,
 }
 
+/// Why a job did not finish.
 #[derive(Debug)]
 pub enum Halt<E> {
     Stopped,
@@ -231,12 +232,12 @@ pub struct AgentJob {
     pub quota_wait: Duration,
     /// How long the provider may keep failing.
     pub outage_wait: Duration,
-    /// Under the codon's time limits.
+    /// What is left of the codon's time limits.
     pub time_left: Option<Duration>,
     pub headroom: crate::protocol::Headroom,
     /// The attempt's first call, which announces the watched files.
     pub is_first: bool,
-    /// What a digest tells of, newest first. Empty where none is due.
+    /// The earlier codons for the digest, newest first. Empty if the prompt gets no digest.
     pub earlier: Vec<Predecessor>,
     pub retries: u32,
 }
@@ -257,7 +258,7 @@ pub struct DeliveryJob {
     pub execution: RunId,
     /// Oldest first.
     pub attempts: Vec<AttemptOutputs>,
-    /// Given once the execution is complete: the attempts whose outputs are not out of date.
+    /// Set once the execution is complete: the attempts whose outputs are current.
     pub current_attempts: Option<BTreeSet<usize>>,
 }
 
@@ -274,7 +275,7 @@ pub struct AttemptOutputs {
     /// The codon and loop whose archiving followed it, and the checkpoint before that.
     pub archivers: Vec<String>,
     pub checkpoint: Option<Sha>,
-    /// The workspace as it left it, less what it archived.
+    /// The workspace as the attempt left it, without what it archived.
     pub saved: Option<Saved>,
 }
 
@@ -312,7 +313,7 @@ pub struct RestoreJob {
     /// When the rigs ran whose commands are no part of the target, and those whose commands are.
     pub rigs_undone: Vec<Range<Time>>,
     pub rigs_kept: Vec<Range<Time>>,
-    /// The checkpoints whose archived files come back.
+    /// The undone checkpoints. The files that were archived at them return to the workspace.
     pub abandoned: Vec<Sha>,
     pub target: RestoreTarget,
 }

@@ -90,10 +90,11 @@ pub struct Engine {
     directory: OutputDirectoryState,
     /// See [`Input::DataChange`].
     data_change: Option<PathBuf>,
-    /// What earlier processes left: how many runs, the id that this one starts at, and whether
-    /// there was no step to take.
+    /// How many runs earlier processes made.
     earlier_runs: usize,
+    /// The id of the first attempt that this process starts.
     first_own_attempt: AttemptId,
+    /// Whether the execution had no step left when this process started.
     began_finished: bool,
     /// Whether each connected client may send commands that change the run.
     clients: HashMap<ClientId, bool>,
@@ -208,7 +209,6 @@ impl Engine {
         matches!(self.activity, Activity::Idle { .. })
     }
 
-    /// Whether it is idle or has exited.
     pub fn is_idle_or_exited(&self) -> bool {
         matches!(self.activity, Activity::Idle { .. } | Activity::Exited)
     }

@@ -11,7 +11,7 @@ use crate::protocol::{RollbackTarget, Time};
 pub struct Options {
     pub execution: PathBuf,
     pub pid: u32,
-    /// For run ids.
+    /// Seeds the random part of run ids.
     pub seed: u64,
     pub autostart: bool,
     pub headless: bool,
@@ -19,7 +19,7 @@ pub struct Options {
     pub replay: bool,
     /// Replies come from `--script`.
     pub scripted: bool,
-    /// What a replay's checks find.
+    /// The results that a replay uses in place of running checks.
     pub recorded_checks: RecordedChecks,
     /// False where no model may be called.
     pub sentinels: bool,
@@ -31,7 +31,7 @@ pub struct Options {
     pub on_edit: OnEdit,
     /// `None` where the data is not looked at, as in a rollback.
     pub data_signature: Option<String>,
-    /// Since the last start.
+    /// Whether the data has changed since the last start.
     pub data_has_changed: bool,
     /// Codons may write to the data, which no rollback restores.
     pub edits_data: bool,
@@ -51,7 +51,7 @@ pub enum OnEdit {
     /// They run again, with all that follows them.
     #[default]
     Rerun,
-    /// The same, even if the edit may have been one that changes no result.
+    /// They run again even if the edit may not affect their results.
     RerunInDoubt,
     Keep,
 }

@@ -12,7 +12,7 @@ use super::{Engine, Exit};
 use crate::hank::plan::{OnExceeded, Termination};
 use crate::protocol::{Choices, CodonId, Remedy, RunOutcome, RunState, RunStatus};
 
-/// A reason names no more codons than this in a row.
+/// The most codons that a list in the outcome's reason names.
 const MOST_NAMED: usize = 5;
 
 /// Work that the run has passed and not done.
@@ -22,7 +22,7 @@ struct Shortfall {
 }
 
 impl Engine {
-    /// How the run stands if the process ends for `exit`.
+    /// The run's outcome if the process ends now, for this reason.
     pub(super) fn outcome_for(&self, exit: &Exit) -> RunOutcome {
         let resumable =
             |state, reason: &str| RunOutcome::new(state, Some(reason.into()), Some(Remedy::Resume));
@@ -32,7 +32,7 @@ impl Engine {
             Exit::Completed | Exit::NothingToDo => self.outcome_of_whole_plan(),
             Exit::StoppedByClient => at_end()
                 .unwrap_or_else(|| resumable(RunState::Stopped, "A client stopped the run.")),
-            // The rollback did what was asked, whatever the place that it went to lacks.
+            // A rollback is never reported as incomplete or failed, whatever its target lacks.
             Exit::RolledBack => at_end()
                 .filter(|end| end.state == RunState::Completed)
                 .unwrap_or_else(|| resumable(RunState::Stopped, "The execution was rolled back.")),
@@ -71,8 +71,8 @@ impl Engine {
                 remedy: Remedy::Resume,
             }),
         });
-        // A client can bring back results that this start had rolled back for their age.
-        // `slots` lacks the further iterations of a loop whose count was raised.
+        // A client's undo can restore results that this start rolled back as out of date.
+        // Iterations that were added to a loop are checked here too, since `slots` lacks them.
         let is_unlisted =
             |it: &Outdated| it.is_an_edit() || slots.iter().all(|slot| slot.id() != it.codon);
         let outdated = (self.outdated().into_iter().filter(is_unlisted))
@@ -82,7 +82,7 @@ impl Engine {
         outcome_at_end(data.chain(of_slots).chain(outdated).collect())
     }
 
-    /// The run goes on, since its user may well accept the results.
+    /// Only warns, since the user may well accept the results.
     pub(super) fn note_data_change(&mut self, name: Option<PathBuf>) {
         if let Some(name) = name.as_ref().filter(|_| self.data_change.is_none()) {
             self.notice(data_changed(name));
@@ -128,7 +128,7 @@ impl Engine {
                 ),
             }
         };
-        // Format 1 did not record the limit, so no rise of it can be noticed.
+        // Format 1 did not record the limit, so a resume could not tell that it was raised.
         let remedy =
             if attempt.bounds.is_some() { Remedy::RaiseLimit } else { Remedy::RunFrom(id) };
         Some(Shortfall { sentence, remedy })
@@ -219,7 +219,7 @@ impl History {
         newest
     }
 
-    /// The same attempts, oldest first.
+    /// As [`Self::newest_attempts`], oldest first.
     pub(super) fn newest_attempts_in_order(&self) -> Vec<&Attempt> {
         let mut attempts: Vec<_> = self.newest_attempts().into_values().collect();
         attempts.sort_by_key(|attempt| attempt.id);
@@ -240,7 +240,7 @@ impl History {
         choices
     }
 
-    /// Of the newest run. `None` while it goes on, and after a crash.
+    /// The newest run's outcome. `None` while it goes on, and after a crash.
     pub fn outcome(&self) -> Option<RunOutcome> {
         let run = self.runs.last()?;
         // Format 1 and the reference recorded none, so theirs is read from what they did record.

@@ -1,4 +1,5 @@
-//! An execution as its history alone tells it, for those who look on and have no plan.
+//! An overview of an execution from its history alone, for `--status` and the web page, which load
+//! no plan.
 
 use std::time::Duration;
 
@@ -51,7 +52,7 @@ impl Attempt {
         }
     }
 
-    /// Where no process is at work on it, so that it cannot be running.
+    /// The state when no process runs the execution: an open attempt counts as interrupted.
     pub(super) fn state_when_stopped(&self) -> CodonState {
         if self.ending.is_some() { self.state() } else { CodonState::Interrupted }
     }
@@ -63,7 +64,8 @@ impl Attempt {
 }
 
 impl History {
-    /// `now` is `None` where no process is at work, so that an open run's clock has stopped.
+    /// `now` is `None` if no process runs the execution. An open run's clock then stops at its last
+    /// fact.
     pub fn overview(&self, now: Option<Time>) -> Overview {
         let until = now.unwrap_or(self.last_fact);
         let codons = (self.newest_attempts_in_order().into_iter())

@@ -16,8 +16,8 @@ use crate::protocol::{
     Snapshot, StateFile, StateTransition, Transition, TransitionData,
 };
 
-/// Clients expect a `claudePid`. It is above any pid that a system hands out, so that it can never
-/// be used to signal a stranger.
+/// Clients expect a `claudePid`. This is above any real pid, so it can never be used to signal an
+/// unrelated process.
 const NO_PID: u32 = 9_999_999;
 
 pub fn state_file(history: &History, route: &Route, execution: &Path) -> StateFile {

@@ -1,4 +1,4 @@
-//! Starting a codon again: on which files, and what the workspace needs before each job.
+//! Decides which files a restarted codon begins with, and what the workspace needs before each job.
 //!
 //! A conversation and its files belong together. Either both go on, or both start anew.
 
@@ -19,7 +19,7 @@ use crate::support::shell::launches_only;
 /// What the runtime does before a job, in this order. If that fails, the run stops.
 #[derive(Debug, Default)]
 pub struct Preparation {
-    /// With the number that the image will have.
+    /// An image to take, with the index that it will have.
     pub image: Option<(usize, ImageCause)>,
     pub rewind_plan: Option<RewindPlan>,
     /// Oldest first. Those that do not run are started again.
@@ -41,7 +41,7 @@ impl Engine {
         &self.history.images
     }
 
-    /// For the job that has just been asked for.
+    /// What the workspace needs before `job`, which the engine has just started.
     pub fn preparation(&self, job: &Job) -> Preparation {
         if self.options.replay {
             return Preparation::default();
@@ -86,8 +86,8 @@ impl Engine {
             .then(|| ImageCause { at: self.point_of_files(), ..ImageCause::idle() })
     }
 
-    /// The newest checkpoint of an execution that has no image, which is then all that can tell
-    /// whether its workspace was emptied. `None` if a rollback is about to restore files anyway.
+    /// The newest checkpoint, if the execution has no image. Only that can then tell whether the
+    /// workspace was emptied. `None` if a rollback is about to restore files anyway.
     pub fn checkpoint_without_image(&self) -> Option<&Sha> {
         let rolls_back = self.options.rollback.is_some()
             || self.history.pending_rollback.is_some()
@@ -100,8 +100,8 @@ impl Engine {
         }
     }
 
-    /// Where a start must roll back to, whatever became of the newest attempt: its files are gone,
-    /// or they are those of a rig that has been edited since.
+    /// Where a start must roll back to, however the newest attempt ended: its files are gone, or
+    /// its rig has been edited since it ran.
     pub(super) fn forced_restart(&self) -> Result<Option<Cursor>, &'static str> {
         let (images, cursor) = (self.images(), self.history.position.cursor);
         let origin = self.files_head().map_or(cursor, |head| images.origin(head).before_rig);
@@ -125,7 +125,8 @@ impl Engine {
         }
     }
 
-    /// After the newest attempt that is `sound`. With none, the first codon again.
+    /// The point after the newest attempt for which `is_wanted` holds. With none, the first codon
+    /// again.
     pub(super) fn point_after_last(&self, is_wanted: fn(&Attempt) -> bool) -> Cursor {
         if let Some(attempt) = self.history.line().find(|attempt| is_wanted(attempt)) {
             return Cursor::After(attempt.id);
@@ -174,8 +175,8 @@ impl Engine {
         }
     }
 
-    /// Rigs that ran before services were recorded are taken to have left one with each `&`
-    /// that they do not `wait` for.
+    /// Format 1 recorded no services. Its rigs are assumed to have left one for each command that
+    /// has a `&` and no `wait`.
     pub(super) fn assume_services(&mut self) {
         let images = self.images();
         let has_no_image = |head: &AttemptId| {
@@ -201,7 +202,7 @@ impl Engine {
         }
     }
 
-    /// A rig reads the data and the variables too.
+    /// A change to the data or to a variable counts as an edit, since a rig reads both.
     fn has_edited_rig(&self, attempt: AttemptId) -> bool {
         let place = self.route.find(self.history[attempt].slot());
         self.images().rig_of(attempt).is_some_and(|(ran, fingerprint)| {
@@ -224,7 +225,7 @@ impl Engine {
                 while_idle: false,
             });
         }
-        // A person who is asked for approval may well mend a file first.
+        // A person who is asked for approval may edit a file first.
         let while_idle = matches!(job, Job::Approve(_));
         let is_due = while_idle
             || matches!(job, Job::SaveRecovery { .. })
@@ -236,7 +237,7 @@ impl Engine {
     /// The point that the files in the workspace now stand for, between steps.
     fn point_of_files(&self) -> Option<Cursor> {
         let images = self.images();
-        // Where images were not yet taken, an attempt that has none may have worked all the same.
+        // Format 1 took no images, so there an attempt without one may still have changed files.
         let is_unimaged_idle = images.count() > 0 || matches!(self.activity, Activity::Attempt(_));
         let unimaged = images.unimaged.filter(|_| is_unimaged_idle);
         let is_in_between = images.is_lost || self.history.pending_rollback.is_some();

@@ -1,4 +1,5 @@
-//! Where a process takes up its execution.
+//! Decides where a process starts in its execution: a rollback, a rerun, inside an interrupted
+//! codon, or at the next one.
 
 use std::path::Path;
 
@@ -137,7 +138,8 @@ impl Engine {
         Some((head, self.route.find(head.slot())?)).filter(|_| was_cut_short)
     }
 
-    /// Says why a conversation is about to be given up. The error is a cause that is likely a slip.
+    /// Tells the user why an interrupted conversation is not resumed. Fails instead if the cause is
+    /// a missing agent program, which is probably a mistake.
     fn explain_restart(&mut self) -> Result<(), AgentMissing> {
         let Some((head, place)) = self.cut_short_head() else { return Ok(()) };
         let Some(harness) = self.history.conversation(head.id).map(|it| it.harness) else {
@@ -158,7 +160,7 @@ impl Engine {
         Ok(())
     }
 
-    /// With the first run of this process open.
+    /// Takes the first step, once this process has opened its first run.
     pub(super) fn begin(&mut self) {
         self.assume_services();
         if let Some((slot, _)) = self.resumable() {

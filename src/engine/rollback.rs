@@ -1,5 +1,5 @@
-//! Going back to a checkpoint: planning the files' way there, and opening the run that continues
-//! from it.
+//! Rolls back to a checkpoint: plans how the files are restored, and opens the run that continues
+//! from there.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -66,7 +66,8 @@ impl Engine {
                 self.rollback_refused(rollback.requester, &error.to_string())
             }
             Done::Restore(Ok(())) => self.restored(rollback),
-            // The files are now in between. The rollback stays owed, and the next start finishes it.
+            // The files are half restored. The rollback stays pending, and the next start finishes
+            // it.
             Done::Restore(Err(error)) => self.stop_recovery(&error.to_string()),
             done => unreachable!("{done:?} does not answer a rollback's job"),
         }
@@ -307,7 +308,7 @@ impl Engine {
         self.open_run(self.conditions_at(position.cursor, ContinuationReason::Rollback), position);
     }
 
-    /// Nothing has changed yet.
+    /// Reports a rollback that failed before it changed any file.
     fn rollback_refused(&mut self, requester: Requester, error: &str) {
         match requester {
             _ if self.shutdown.is_some() => self.finish_shutdown(),

@@ -83,7 +83,7 @@ impl Route {
         })
     }
 
-    /// For a slot that this route gave out.
+    /// Panics if the slot is not in this plan.
     pub fn place(&self, slot: &Slot) -> Place<'_> {
         self.find(slot).expect("the slot came from this plan")
     }

@@ -132,7 +132,7 @@ impl Engine {
             Activity::AwaitingApproval { .. }
             | Activity::Finalization(_)
             | Activity::CatchingUp { .. } => self.effects.push(Effect::StopJob),
-            // Half a rollback helps nobody, and a whole one is quick.
+            // A rollback is quick, and stopping it would leave the files half restored.
             Activity::RollingBack(_) | Activity::Exited => {}
             Activity::Idle { .. } | Activity::RetryWait { .. } => self.finish_shutdown(),
         }
@@ -145,7 +145,7 @@ impl Engine {
         self.exit(exit);
     }
 
-    /// A run that is still open stays so, as after a crash.
+    /// Exits at once. A run that is still open stays open, as after a crash.
     pub(super) fn exit(&mut self, exit: Exit) {
         self.record_outcome(&exit);
         self.shutdown = None;
@@ -173,7 +173,7 @@ impl Engine {
         self.exit(Exit::Failed(error));
     }
 
-    /// The execution stays as it was, and so does its outcome.
+    /// Exits with an error, and leaves the execution's recorded outcome as it was.
     pub(super) fn refuse_start(&mut self, cause: String) {
         self.outcome = Some(RunOutcome::new(RunState::Failed, Some(cause.clone()), None));
         self.exit(Exit::Failed(cause));

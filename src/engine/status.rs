@@ -67,7 +67,8 @@ impl Engine {
         }
     }
 
-    /// While its agent works, what counts against its limits. Otherwise all that it took.
+    /// While the agent works, what counts against its limits. Otherwise the codon's total cost and
+    /// time.
     fn consumption(&self, attempt: &Attempt) -> Consumption {
         let earlier = attempt.progress.used.time;
         match attempt.limits.filter(|_| attempt.ending.is_none()) {

@@ -16,9 +16,9 @@ use crate::protocol::{
 pub struct Summary {
     /// In the order of the plan.
     pub codon_results: Vec<CodonResult>,
-    /// Of every run of the execution.
+    /// The cost of all runs of the execution.
     pub total_cost: f64,
-    /// The part of it that was spent beside the agents, as by sentinels.
+    /// The part of `total_cost` that sentinels and other side calls spent.
     pub side_cost: f64,
     pub total_time: Duration,
     /// False after a forced exit, which leaves the run as a crash would.

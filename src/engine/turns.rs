@@ -10,15 +10,15 @@ use crate::hank::harnesses::HarnessKind;
 use crate::hank::plan::OnExceeded;
 use crate::protocol::{CodonStatus, End, EventBody, Fault, FaultKind, Outcome, Time};
 
-/// A reset that is already past waits within these bounds, longer each time, so that a wrong clock
-/// cannot make a spin.
+/// If the provider's reset time is already past, the wait grows from the shortest to the longest.
+/// So a wrong clock cannot cause a busy loop.
 const SHORTEST_QUOTA_WAIT: Duration = Duration::from_secs(1);
 const LONGEST_WAIT_WITHOUT_RESET: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Turn {
     New,
-    /// The prompt was begun before.
+    /// The conversation may have had this prompt already.
     Resumed,
     /// In a new conversation, because the old one is on another harness.
     TakenOver,
@@ -201,7 +201,7 @@ impl Engine {
         }
     }
 
-    /// With no harness running.
+    /// Chooses what follows a turn: an extension, the checks, or the end of the attempt.
     fn after_turn(&mut self, active: Box<ActiveAttempt>) {
         let codon = &active.task.codon;
         let progress = &self.history[active.id].progress;
@@ -251,7 +251,8 @@ impl Engine {
         self.end_with_agent(active);
     }
 
-    /// Waits for the provider or leaves it, where the hank allows that and the fault calls for it.
+    /// Waits for the provider's limit to reset or switches to a fallback, if the hank and the fault
+    /// allow either. Otherwise the attempt fails.
     fn handle_agent_fault(&mut self, active: Box<ActiveAttempt>, fault: Fault) {
         let left = self.quota_wait_left(&active);
         let waited = self.history[active.id].progress.quota_waited(self.now);
@@ -274,7 +275,8 @@ impl Engine {
         }
     }
 
-    /// A wait that outlasted a time limit would end the codon with its work not done.
+    /// How much longer the codon may wait for a quota. It never passes a time limit, which would
+    /// end the codon with its work undone.
     fn quota_wait_left(&self, active: &ActiveAttempt) -> Duration {
         let waited = self.history[active.id].progress.quota_waited(self.now);
         let left = active.task.codon.quota_wait.unwrap_or_default().saturating_sub(waited);
@@ -311,7 +313,7 @@ impl Engine {
     }
 }
 
-/// The words of the failed check.
+/// The message of the check that fails when the agent has written to the data.
 fn undone_write(path: &str) -> String {
     format!(
         "`{path}` was changed, but the data is read-only, so every change to it has been undone. \

@@ -13,7 +13,7 @@ use crate::protocol::{Currency, Exceeded, Tokens};
 pub struct Unpriced {
     /// The models whose replies have named their cost.
     cost_reporting_models: HashSet<String>,
-    /// It stands for the run's ceiling from now on, so that no later codon spends either.
+    /// Once set, it counts as the run's ceiling, so that no later codon spends either.
     pub limit_hit: Option<LimitHit>,
 }
 
@@ -24,7 +24,7 @@ impl Engine {
         }
     }
 
-    /// After a whole reply, since a broken one ends before its cost is named.
+    /// Called only after a whole reply, since a broken one ends before it reports its cost.
     pub(super) fn require_known_cost(&mut self, active: &mut ActiveAttempt) {
         let used = self.history[active.id].used(self.now);
         let limit = active.limits.headroom(used).dollars.map(|left| left + used.cost);

@@ -31,7 +31,7 @@ pub struct Outcome {
     pub totals: Option<Totals>,
     /// The context filled up and was compacted along the way.
     pub compacted: bool,
-    /// -1 where there was none.
+    /// -1 if no process exited.
     pub exit_code: i32,
 }
 

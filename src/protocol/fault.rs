@@ -55,12 +55,12 @@ impl From<Unusable> for Fault {
 }
 
 impl FaultKind {
-    /// Whether the conversation can go on once a person has mended the cause.
+    /// Whether the conversation can go on once a person has fixed the cause.
     pub fn lets_the_conversation_resume(self) -> bool {
         !matches!(self, Self::ContextFull | Self::Unusable)
     }
 
-    /// A limit or an outage, which says nothing against the request.
+    /// Whether the provider is at fault and not the request, so that another model may succeed.
     pub fn is_limit_or_outage(self) -> bool {
         matches!(
             self,

@@ -15,7 +15,7 @@ pub enum Purpose {
     AutoMode,
 }
 
-/// By the setting that turns it on.
+/// Named after the setting that turns it on.
 impl fmt::Display for Purpose {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

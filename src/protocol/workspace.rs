@@ -18,7 +18,8 @@ pub struct Rewind {
     /// Oldest first, the images before and after each time that a person changed the workspace.
     /// Those changes stay.
     pub edits: Vec<(Sha, Sha)>,
-    /// The newest image, if any change since is a person's too.
+    /// The newest image, if it was taken while the engine was idle. Changes since then are a
+    /// person's too.
     pub rested: Option<Sha>,
 }
 
@@ -45,7 +46,7 @@ pub enum Obstacle {
     Failure,
     /// The codon left no such file.
     NoMatch,
-    /// The files that the codon left are no longer at hand.
+    /// Later codons have changed the workspace, and the codon's files were not saved.
     MovedOn,
 }
 
@@ -53,7 +54,7 @@ pub enum Obstacle {
 #[derive(Debug, Clone)]
 pub enum Saved {
     Image(Sha),
-    /// All that there is of a point from before images were taken.
+    /// For a point that has no image, as in format 1.
     Checkpoint {
         commit: Sha,
         patterns: Vec<String>,

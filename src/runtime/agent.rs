@@ -26,7 +26,8 @@ use crate::workspace::{Change, Watcher};
 
 /// The longest `tool.result`, in the UTF-16 units that clients count.
 const RESULT_EXCERPT: usize = 2500;
-/// A tree lists every watched file, so a burst of changes shares one.
+/// The least time between `filetree.updated` events. Each lists every watched file, so a burst of
+/// changes shares one.
 const TREE_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A conversation stays on its harness, and the environment goes with the harness.
@@ -137,7 +138,7 @@ struct Relay<'a> {
     watcher: Watcher,
     /// The tool calls that have no result yet: their names, and when they were made.
     calls: HashMap<String, (String, Instant)>,
-    /// What a change that is seen now is put down to.
+    /// The cause that is reported for a file change seen now.
     source: FileSource,
     tree_is_stale: bool,
     next_tree: Instant,

@@ -22,7 +22,7 @@ const NAMED_FILES: usize = 15;
 const SAID_BYTES: usize = 600;
 
 impl Worker {
-    /// With the notes that a person approved among its rules.
+    /// The codon's `context`, with the approved notes added to its rules.
     pub(super) fn context_of(&self, codon: &Codon) -> Option<Arc<Context>> {
         let mut context = codon.context.clone()?;
         if let Some(memory) = &self.context.memory {
@@ -31,7 +31,7 @@ impl Worker {
         Some(context)
     }
 
-    /// Empty, or ending in a blank line.
+    /// The text that goes before the prompt. It is empty, or ends in a blank line.
     pub(super) async fn briefing(&self, job: &AgentJob, harness: HarnessKind) -> String {
         let codon = &job.task.codon;
         let opens = job.takes_over || (job.turn == 0 && !codon.continues_previous);
@@ -57,7 +57,7 @@ struct CodonDigest {
 }
 
 impl CodonDigests {
-    /// `earlier` is newest first, and each is told whole or not at all. It blocks.
+    /// `earlier` is newest first. A codon whose paragraph does not fit ends the digest. It blocks.
     fn digest(&mut self, layout: &Layout, earlier: &[Predecessor], budget: u32) -> Option<String> {
         let budget = budget as usize;
         let max_bytes = tokens::code_bytes(budget.min(400 + budget / 4));

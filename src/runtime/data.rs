@@ -1,5 +1,5 @@
-//! Gives each step the data as it was when the run started, and tells the engine of what was done
-//! to it: by a command to its copy, or by somebody else to the original.
+//! Undoes writes to the workspace's copy of the data, so that each step sees it as the run started.
+//! Tells the engine of those writes, and of changes to the original.
 
 use std::path::Path;
 
@@ -23,7 +23,7 @@ impl Worker {
         Ok(if let DataDamage::Undone(name) = damage { Some(in_workspace(&name)) } else { None })
     }
 
-    /// The agent that `resumes` must hear of what it wrote before a kill.
+    /// A resumed agent is told if a write that it made before a kill has been undone.
     pub(super) async fn repair_data_before_agent(&self, resumes: bool) -> anyhow::Result<()> {
         if let Some(name) = self.context.data_link.take_undone_at_start().filter(|_| resumes) {
             self.report_write(in_workspace(&name)).await;
@@ -31,7 +31,7 @@ impl Worker {
         self.repair_data().await.map(drop)
     }
 
-    /// A write to a copy succeeds, so the agent believes in it until it is told.
+    /// A write to a copy of the data succeeds, so the agent must be told that it was undone.
     pub(super) async fn repair_data_after_agent(&self) -> anyhow::Result<()> {
         if let Some(path) = self.repair_data().await? {
             self.report_write(path).await;
@@ -43,14 +43,14 @@ impl Worker {
         self.send(Message::Input(Input::Agent(AgentEvent::WroteData(path)))).await;
     }
 
-    /// Fails the rig that wrote to a copy, as the write itself does on a mount.
+    /// Fails a rig that wrote to the copy, as the write would have failed on a read-only mount.
     pub(super) async fn repair_data_after_rig(&self, task: &Task) -> Result<(), RigFault> {
         let must_succeed =
             |step: &RigStep| matches!(step.action, RigAction::Command(_)) && !step.allow_failure;
         if self.context.settings.ignore_rig_failures || !task.codon.rig.iter().any(must_succeed) {
             return Ok(());
         }
-        // The agent's job reports an error.
+        // If the repair fails, the agent's job tries again and reports the error.
         let Ok(Some(path)) = self.repair_data().await else { return Ok(()) };
         let cause = format!("It changed {path}, and the data is read-only without --writable-data");
         Err(RigFault { operation: "command", cause })

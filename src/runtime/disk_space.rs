@@ -9,7 +9,7 @@ use crate::store::Layout;
 /// Enough for a usual reply and its records.
 static PROBE: [u8; 64 << 10] = [0; _];
 
-/// It writes, because the count of free blocks knows nothing of quotas and reserves.
+/// Tests with a real write, because the count of free blocks ignores quotas and reserves.
 pub fn require_free_space(layout: &Layout) -> anyhow::Result<()> {
     tempfile::tempfile_in(layout.private())
         .and_then(|mut file| file.write_all(&PROBE))

@@ -27,12 +27,12 @@ use crate::store::Execution;
 use crate::support::printable::one_line;
 use crate::support::{clock, secrets};
 
-/// Everyone who hears of the run.
+/// Everything that is told of the run's progress.
 pub struct Observers<'a> {
     pub events: Box<dyn EventSink>,
     pub tell: fn(&str),
     pub traces: &'a mut Traces,
-    /// Its files tell clients these ports.
+    /// The ports are written to the execution's files, where clients look for them.
     pub execution: &'a mut Execution,
     pub port: Option<u16>,
     pub proxy_port: Option<u16>,
@@ -65,15 +65,16 @@ pub struct Dispatcher<'a> {
     pub worker: Worker,
     job: Option<JoinHandle<()>>,
     sentinel_reports: mpsc::Receiver<sentinel::Report>,
-    /// A reply's cost is announced after its content, though it is recorded before.
+    /// Cost transitions that are held back, so that clients see a reply's content before its cost.
     trailing: Vec<Event>,
     delivered: BTreeSet<PathBuf>,
     pub was_asked_to_end: bool,
     exit: Option<Exit>,
     heartbeat: Heartbeat,
-    /// How much of the time in which the process did not run the engine knows of.
+    /// The suspended time that the engine has been told of so far.
     frozen: Duration,
-    /// False while facts that the engine holds are not in the log, so that no others may follow.
+    /// False while the engine holds facts that are not in the log. No later fact may be written
+    /// then.
     log_is_current: bool,
 }
 
@@ -155,7 +156,8 @@ impl Dispatcher<'_> {
                 signal = stops.next() => self.feed(Input::Signal(signal))?,
                 () = sleep_until(self.engine.next_wake()) => self.feed(Input::Tick)?,
                 () = sleep_until(Some(self.heartbeat.due())) => {
-                    // A freeze must be in the log before the heartbeat passes it.
+                    // A suspension must be logged before the heartbeat moves on, or after a kill it
+                    // would count as working time.
                     self.feed(Input::Tick)?;
                     self.heartbeat.beat(Time::now());
                 }
@@ -224,7 +226,8 @@ impl Dispatcher<'_> {
         match message {
             Message::Broken(error) => return Err(error),
             Message::Input(input) => {
-                // What a full disk spoilt is not recorded, so it fails no codon and is done again.
+                // A result that a full disk may have caused is not recorded, so it fails no codon
+                // and a resume repeats the step.
                 if matches!(&input, Input::Done(done) if done.may_hide_a_full_disk()) {
                     require_free_space(&self.worker.context.layout)?;
                 }
@@ -261,7 +264,7 @@ impl Dispatcher<'_> {
         }
     }
 
-    /// An event that the engine has no use for.
+    /// Publishes an event from a job or a sentinel, which the engine need not see.
     fn forward_event(&mut self, event: EventBody) -> anyhow::Result<()> {
         match &event {
             EventBody::Error(error) => self.tell(&error.message),
@@ -309,7 +312,8 @@ impl Dispatcher<'_> {
         if is_idle {
             self.records.sync()?;
         }
-        // Clients read the file when they hear of a milestone. A long history would make that slow.
+        // Clients read `state.json` when they hear of a milestone, so it is written first, unless
+        // it is too large to write that often.
         if is_idle || (milestone && self.observers.events.has_clients() && self.state.is_small()) {
             self.state.write(&self.engine)?;
         }

@@ -16,7 +16,7 @@ use crate::workspace::Archive;
 use crate::workspace::checkpoint::PutBack;
 
 impl Worker {
-    /// If it fails, the job must not run, and stays here until the process exits.
+    /// Prepares the workspace for a job. On failure it never returns, so the job does not run.
     pub(super) async fn prepare(&self, preparation: Preparation) {
         if let Err(error) = self.try_prepare(preparation).await {
             self.send(Message::Broken(error)).await;
@@ -53,7 +53,8 @@ impl Worker {
         self.send(Message::Input(Input::Workspace(fact))).await;
     }
 
-    /// It blocks. Returns the caches, which were left as they are.
+    /// Returns the workspace to an image. It blocks. Returns the cache folders, which were left as
+    /// they are.
     pub(super) fn rewind(&self, rewind_plan: &RewindPlan) -> io::Result<Vec<PathBuf>> {
         let RewindPlan { files, number, services } = rewind_plan;
         let runtime = tokio::runtime::Handle::current();
@@ -89,8 +90,8 @@ fn image_error(error: io::Error) -> anyhow::Error {
 }
 
 impl Dispatcher<'_> {
-    /// Before the engine starts. A workspace that was emptied gets its files back, or the engine is
-    /// told that it cannot.
+    /// Called before the engine starts. Restores a workspace that was emptied, or tells the engine
+    /// that its files are lost.
     pub(super) fn check_workspace(&mut self) -> anyhow::Result<()> {
         let (context, images) = (self.worker.context.clone(), self.engine.images());
         let occupancy = crate::workspace::occupancy_of(&context.layout);
@@ -109,7 +110,8 @@ impl Dispatcher<'_> {
         let was_emptied = images.occupancy.is_some_and(|held| occupancy < held);
         let (pending_restore, rested) =
             (images.pending_restore.clone(), images.idle_image().cloned());
-        // Otherwise a service's start was cut short, and what is new is that script's doing.
+        // After an idle image, new files are a person's and stay. Otherwise they are from a
+        // service's start script that was cut short.
         let keeps_new_files = rested.is_some();
         let Some(image) = pending_restore.or(rested.filter(|_| was_emptied)) else {
             if was_emptied {
@@ -134,7 +136,7 @@ impl Dispatcher<'_> {
         self.record(WorkspaceFact::RestoreDone)
     }
 
-    /// Follows each step that may have filled or emptied the workspace.
+    /// Records how full the workspace is, after each step that may have filled or emptied it.
     pub(super) fn track_occupancy(&mut self, message: &Message) -> anyhow::Result<()> {
         match message {
             Message::Emit(EventBody::ToolResult { .. })
@@ -145,8 +147,8 @@ impl Dispatcher<'_> {
         }
     }
 
-    /// While the engine waits for a command. It is taken before clients hear of that, since they
-    /// may answer by changing a file.
+    /// Takes an image when the engine becomes idle. That comes before clients are told, since they
+    /// may react by changing a file.
     pub(super) fn take_idle_image(&mut self) -> anyhow::Result<()> {
         let Some(cause) = self.engine.due_idle_image().filter(|_| self.engine.accepts_clients())
         else {
@@ -158,14 +160,15 @@ impl Dispatcher<'_> {
         self.record_idle_image(image, cause)
     }
 
-    /// When the run has ended. Without this image, a later start takes it for killed.
+    /// Takes an image when the run has ended. Without it, a later start assumes that the run was
+    /// killed.
     pub(super) async fn take_final_image(
         &mut self,
         stops: &mut StopRequests,
     ) -> anyhow::Result<()> {
         let Some(cause) = self.engine.due_idle_image() else { return Ok(()) };
         let worker = self.worker.clone();
-        // A first image of nothing would hide that the workspace may have been emptied.
+        // An empty first image would hide that the workspace may have been emptied.
         if self.engine.images().count() == 0
             && crate::workspace::occupancy_of(&worker.context.layout) == Occupancy::Nothing
         {

@@ -111,7 +111,7 @@ impl Worker {
             hank_dir: &self.context.hank_dir,
             ignore_failures: self.context.settings.ignore_rig_failures,
         };
-        // The agent's job reports a failure.
+        // If the repair fails, the agent's job tries again and reports the error.
         let _ = self.repair_data().await;
         let (mut context, events) = self.command_context(task, "rig");
         context.sandbox = context.sandbox.for_rig();
@@ -147,7 +147,7 @@ impl Worker {
         let disk = context.full_disk.clone();
         let work = async move { workspace::run_checks(checks, follows, &context).await };
         let checked = self.forwarding_events(events, work).await;
-        // The words alone prove nothing here: the tests of a program may well print them.
+        // A "no space" message alone proves nothing here, since a program's tests may print one.
         if disk.was_seen() {
             self.stop_for_full_disk("checks", task).await;
         }
@@ -192,7 +192,7 @@ impl Worker {
         (context, received)
     }
 
-    /// `work` owns the sender, so the events end when it does.
+    /// Runs `work` and emits its events. `work` owns the sender, so the events end when it does.
     pub async fn forwarding_events<T>(
         &self,
         mut events: mpsc::Receiver<EventBody>,
@@ -296,7 +296,8 @@ pub(super) fn with_position(env: &Environment, task: &Task, layout: &Layout) -> 
     env
 }
 
-/// A timer stands still while the machine sleeps, and a provider's clock does not.
+/// Polls the wall clock, since a timer stops while the machine sleeps and the provider's clock does
+/// not.
 async fn wait_until(until: Time) {
     while Time::now() < until {
         clock::sleep(until.since(Time::now()).min(Duration::from_secs(10))).await;

@@ -53,7 +53,8 @@ impl Memory {
 }
 
 impl Dispatcher<'_> {
-    /// What a request to end cuts short or forestalls is learnt at the next start.
+    /// Writes notes from the run's work. If a shutdown prevents that, the next start reviews the
+    /// same work.
     pub(super) async fn update_memory(
         &mut self,
         stops: &mut StopRequests,

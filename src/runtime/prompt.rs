@@ -1,4 +1,4 @@
-//! The words that an agent is sent for each thing that the engine asks of it.
+//! The prompts that an agent is sent: the codon's own, an extension or a request for a repair.
 
 use std::path::Path;
 

@@ -25,7 +25,7 @@ impl Questions {
         Self { present: watch::Sender::default(), open: Mutex::default(), screen_due }
     }
 
-    /// Returns the questions that it has missed.
+    /// Adds a client that can answer. Returns the open questions, which it has missed.
     pub(super) fn join(&self, client: &ClientId) -> Vec<Question> {
         self.present.send_modify(|present| _ = present.insert(client.clone()));
         self.open().iter().map(|(question, _)| question.clone()).collect()
@@ -52,7 +52,7 @@ impl Questions {
 }
 
 impl Worker {
-    /// Waits for as long as somebody could answer, up to `limit`, or until the question is `moot`.
+    /// Waits for an answer until no client can give one, `limit` passes, or `withdrawn` completes.
     pub(super) async fn ask(
         &self,
         question: Question,

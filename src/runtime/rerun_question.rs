@@ -11,7 +11,8 @@ use crate::protocol::Time;
 use crate::store::{Answer, Dialog, Layout};
 use crate::support::printable::one_line;
 
-/// Returns what was agreed. With nobody to ask, or a flag that answers, that is what was asked for.
+/// Returns what to do about edited codons. That is `spec.on_edit` if nobody can be asked, or a flag
+/// has answered.
 pub fn agree_to_rerun(
     spec: &RunSpec,
     plan: &Plan,

@@ -17,8 +17,8 @@ use crate::workspace::checkpoint::{Scope, Snapshot};
 use crate::workspace::{Archive, clones, files};
 
 impl Worker {
-    /// Saves the workspace, and proves that all which the rollback will read can be read. Saving
-    /// comes first, because it mends the objects whose files are still there.
+    /// Saves the workspace, and checks that everything the rollback needs can be read. Saving comes
+    /// first, because it repairs damaged objects whose files still exist.
     pub(super) fn save_recovery(
         &self,
         needed: &[Sha],
@@ -94,8 +94,8 @@ impl Worker {
         Ok(())
     }
 
-    /// The image decides, except that a person who names a checkpoint gets exactly its files, and
-    /// that only a checkpoint can have files in a cache.
+    /// Restores the image. The checkpoint's files are then restored on top: all of them if a person
+    /// named the checkpoint, and otherwise those in cache folders, which images leave out.
     fn restore_image(
         &self,
         rewind_plan: &RewindPlan,
@@ -117,7 +117,7 @@ impl Worker {
         Ok(())
     }
 
-    /// For a point from before images were taken, of which only the checkpoints tell.
+    /// The first step of a rollback to a point that has only checkpoints, as in format 1.
     fn begin_without_image(&self, restore_job: &RestoreJob) -> io::Result<()> {
         tokio::runtime::Handle::current().block_on(async {
             self.end_background(None).await;
@@ -146,8 +146,9 @@ impl Worker {
         Ok(())
     }
 
-    /// The attempt's own checkpoint is only announced: the target, restored last, covers its files.
-    /// Without `saved` that goes for all of them, since the target is an image.
+    /// Undoes one attempt. Its checkpoint is only announced, since the target is restored last and
+    /// covers its files. `saved` is `None` if the target is an image, and then no file is changed
+    /// here.
     fn undo(&self, attempt: &UndoneAttempt, saved: Option<&Snapshot>) -> io::Result<()> {
         if let Some((kind, sha)) = &attempt.checkpoint {
             self.emit_blocking(EventBody::RollbackCodonCheckpoint {

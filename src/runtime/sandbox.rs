@@ -1,4 +1,4 @@
-//! The sandbox of a run: whether this machine can enforce it, and where things lie for it.
+//! The sandbox of a run: whether this machine can enforce it, and the paths that it needs.
 
 use std::path::Path;
 
@@ -18,7 +18,7 @@ pub(super) fn uses(loaded: &Loaded) -> Vec<Use<'_>> {
         .collect()
 }
 
-/// It is done before an execution is made, so a managed one has no name yet.
+/// Runs before an execution is made, so a managed one gets a placeholder name.
 pub(super) fn check(spec: &RunSpec, machine: Machine<'_>, loaded: &Loaded) -> anyhow::Result<()> {
     let uses = uses(loaded);
     if uses.is_empty() {

@@ -13,9 +13,9 @@ pub struct OwnFiles {
     workspace: PathBuf,
     began: SystemTime,
     pids: HashSet<i32>,
-    /// With whether it is a standard stream, and so a log.
+    /// The files that services have open. The flag is true for a standard stream, which is a log.
     open: Vec<(PathBuf, bool)>,
-    /// Where a database works and keeps its pid file.
+    /// Folders that belong wholly to a service, such as a database's data folder with its pid file.
     folders: Vec<PathBuf>,
 }
 

@@ -1,5 +1,5 @@
-//! The processes that rigs leave running. They end with the runtime and when the files go back, and
-//! are started again before the next step that may need them.
+//! Services: the processes that rigs leave running. They end with the runtime and when the
+//! workspace is rewound, and are restarted before the next step that may need them.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
@@ -25,7 +25,8 @@ const IDLE_POLLS: u32 = 6;
 const POLLS_UNTIL_IDLE: u32 = 200;
 const POLLS_UNTIL_LISTENING: u32 = 2400;
 
-/// What this process has started. Children go by their supervisor's numbers.
+/// The background processes that this process has started. A child is known by the supervisor's
+/// number for it.
 pub struct BackgroundProcesses {
     /// The first child that a job may have started.
     first: u64,
@@ -94,7 +95,8 @@ impl Worker {
         self.record_service_changes(changes).await;
     }
 
-    /// Ends whatever was started since that image, by rigs and by agents. With none, everything.
+    /// Ends whatever rigs and agents have started since that image was taken. With `None`, ends
+    /// everything.
     pub(super) async fn end_background(&self, image: Option<usize>) {
         let first = {
             let mut background = self.background.lock();
@@ -140,7 +142,7 @@ impl Worker {
             if let Err(error) =
                 self.undoing_file_changes(self.start_again(&launch, &service)).await?
             {
-                // What a person now changes, to mend the cause, is theirs.
+                // After an idle image, a person's fixes count as edits and survive a rewind.
                 let image = self.take_image().await?;
                 self.record(WorkspaceFact::Imaged(image, ImageCause::idle())).await;
                 self.barrier().await;
@@ -177,8 +179,9 @@ impl Worker {
         Ok(outcome)
     }
 
-    /// First only the part of the command that starts background jobs, so that its other effects
-    /// are not repeated. All of it runs if it has no such part, or that does not bring them back.
+    /// Tries only the part of the command that starts background jobs, so that its other effects
+    /// are not repeated. Runs the whole command if it has no such part, or if that part is not
+    /// enough.
     async fn start_again(&self, launch: &Launch<'_>, service: &Service) -> anyhow::Result<()> {
         let whole = &launch.command.run;
         let part = shell::launches_only(whole).filter(|part| part != whole);
@@ -261,7 +264,8 @@ impl Worker {
                 let (ended, listening) =
                     changes.into_iter().partition(|it| it.1 == ServiceChange::Ended);
                 worker.record_service_changes(listening).await;
-                // A machine that shuts down ends services a moment before it ends the run.
+                // A machine that shuts down ends services just before the run. The delay keeps
+                // those from being recorded as ended.
                 crate::support::clock::sleep(WATCH_INTERVAL).await;
                 worker.record_service_changes(ended).await;
             }
@@ -320,7 +324,7 @@ struct Launch<'a> {
     listens: bool,
 }
 
-/// Each with its place in the rig.
+/// The rig's commands, each with its index in the rig.
 fn commands(task: &Task) -> impl Iterator<Item = (usize, &ShellCommand)> {
     task.codon.rig.iter().enumerate().filter_map(|(index, step)| match &step.action {
         RigAction::Command(command) => Some((index, command)),

@@ -28,7 +28,8 @@ pub struct RunSpec {
     pub settings: Flags,
     /// How the execution is chosen, and how it gets its data.
     pub opening: store::Flags,
-    /// Scripts and settings files of earlier starts. They are no data, even among it.
+    /// The scripts and settings files of earlier starts. They do not count as data, even inside the
+    /// data folder.
     pub own_files: Vec<PathBuf>,
     pub overwrite_output: bool,
     /// Roll back to just before this codon or loop, and run on.
@@ -56,12 +57,13 @@ pub struct HankLocation {
 }
 
 impl HankLocation {
-    /// What to give the command to run it again.
+    /// The command-line argument that names this hank.
     pub fn argument(&self) -> &Path {
         self.origin.argument().unwrap_or(&self.file)
     }
 
-    /// By what the user names, since a bundle or a branch is in a new folder after each change.
+    /// The hank's notes. They are keyed by the name that the user gave, since a bundle or a branch
+    /// is in a new folder after each change.
     pub fn notebook(&self, machine: Machine<'_>) -> anyhow::Result<Notebook> {
         let home = machine
             .env
@@ -162,7 +164,8 @@ impl RunSpec {
 
 /// Where managed executions live.
 pub fn managed_root(settings: &Settings, named: Option<&Path>) -> anyhow::Result<PathBuf> {
-    // Beside a named execution it is only compared with, so a machine with no home needs none.
+    // With `-e` the root is only used in comparisons, so a placeholder does on a machine with no
+    // home.
     let unused = named.map(|_| PathBuf::from("/.hankweave-executions"));
     (settings.managed_root.clone().or(unused))
         .context("HOME is not set. Set it, or name an execution directory with -e")

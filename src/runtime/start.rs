@@ -263,7 +263,7 @@ fn destination(
     layout: &Layout,
 ) -> Option<Destination> {
     let directory = settings.output_directory.clone()?;
-    // With no home to share them in, an execution still knows its own outputs.
+    // Receipts are shared between executions. With no home directory, each keeps its own.
     let shared = Cache::open("receipts", machine.cwd, machine.env).map(|cache| cache.path(""));
     let receipts = shared.unwrap_or_else(|_| layout.private().join("receipts"));
     Some(Destination { directory, receipts, overwrite: spec.overwrite_output })

@@ -14,7 +14,7 @@ use crate::support::fault_point::fault_point;
 use crate::support::secrets;
 
 const SHORTEST_DELAY: Duration = Duration::from_millis(100);
-/// Writing takes at most one part in this many of the dispatcher's time.
+/// After a write of a large file, the next waits this many times as long as that write took.
 const DELAY_PER_WRITE_TIME: u32 = 50;
 const SMALL_BYTES: usize = 256 * 1024;
 

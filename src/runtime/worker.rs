@@ -43,10 +43,10 @@ pub struct JobContext {
 #[derive(Clone)]
 pub(super) struct Worker {
     pub context: Arc<JobContext>,
-    /// For the job that runs now.
+    /// Stops the current job.
     pub stop: Stop,
     pub ceiling_reached: CancellationToken,
-    /// Those of the attempt that runs now.
+    /// The sentinels of the current attempt.
     pub sentinels: Option<Sentinels>,
     pub codon_digests: Arc<Mutex<CodonDigests>>,
     pub background: Arc<Mutex<BackgroundProcesses>>,
@@ -92,7 +92,7 @@ impl Worker {
         self.send(Message::Emit(event)).await;
     }
 
-    /// From a blocking thread.
+    /// As `emit`, for a blocking thread.
     pub fn emit_blocking(&self, event: EventBody) {
         let _ = self.outbox.blocking_send(Message::Emit(event));
     }

@@ -25,7 +25,7 @@ pub struct StatusReport {
     pub choices: Choices,
     /// Resumes the execution, or watches it while it runs.
     pub command: Option<String>,
-    /// What `command` needs besides.
+    /// What the user must do besides running `command`.
     pub advice: Option<String>,
     /// What could not be read.
     pub note: Option<String>,
@@ -68,7 +68,8 @@ impl StatusReport {
     /// Also returns the history that it was made from.
     pub fn with_history(execution: &Observed) -> anyhow::Result<(Self, History)> {
         let layout = &execution.layout;
-        // An owner that ends or starts while the history is read must not look like a crash.
+        // The owner is read before and after, so that one which starts or ends in between does not
+        // look like a crash.
         let before = execution.owner();
         let mut history = read_history(layout)?;
         let owner = execution.owner().or(before);
@@ -134,7 +135,8 @@ impl StatusReport {
         Ok((report, history))
     }
 
-    /// For `--list`, which one damaged execution must not stop.
+    /// The report without its codons, for `--list`. A damaged execution gives a report too, and no
+    /// error.
     pub fn in_brief(execution: &Observed) -> Self {
         match Self::of(execution) {
             Ok(report) => Self { codons: None, ..report },

@@ -11,9 +11,9 @@ use crate::hank::plan::Access;
 use crate::store::{Data, Layout};
 
 impl Invocation {
-    /// `None` also where no execution of this hank has a setting to add.
+    /// `None` if there is none, or if no execution of this hank has a setting to add.
     pub(super) fn find_managed(&self, data: &Data, hank: &Hank) -> anyhow::Result<Option<PathBuf>> {
-        // Its faults are reported when the execution is opened.
+        // Errors are reported later, when the execution is opened.
         let Ok(request) = self.spec(data, hank).execution_request(self.machine(), None) else {
             return Ok(None);
         };
@@ -25,8 +25,9 @@ impl Invocation {
         if !all.iter().any(adds_something) {
             return Ok(None);
         }
-        // The data decides, but what counts as data depends on settings such as the output
-        // directory. So those of the newest execution on this data are tried first.
+        // The execution is chosen by its data, but what counts as data depends on settings such as
+        // the output directory. So the settings of the newest execution on this data are tried
+        // first.
         let likely = all.iter().find(|(path, meta)| {
             meta.is_for_data_at(data)
                 && (meta.scripted == request.scripted
@@ -34,7 +35,7 @@ impl Invocation {
         });
         let likely = likely.map(|(path, _)| self.with_settings_of(path, data, hank)).transpose()?;
         Ok(likely.iter().chain([self]).find_map(|invocation| {
-            // No key is needed yet.
+            // `Access::Packing` loads the hank without asking for API keys.
             let (spec, machine) = (invocation.spec(data, hank), invocation.machine());
             let loaded = spec.load(machine, Access::Packing).ok();
             spec.execution_request(machine, loaded.as_ref()).ok()?.managed_to_resume()

@@ -28,7 +28,7 @@ use names::{ALL, OUTPUT, SCRIPT, WRITABLE_DATA, without_dashes};
 use record::Record;
 use relocation::{CurrentPaths, Relocation};
 
-/// What an invocation has from the execution that it resumes.
+/// The settings that an invocation inherits from the execution that it resumes.
 #[derive(Debug, Clone, Default)]
 pub struct KeptSettings {
     /// The execution whose record was read.
@@ -38,7 +38,7 @@ pub struct KeptSettings {
     /// Where `hankweave.json` is read, if not in the working folder.
     pub settings_folder: Option<PathBuf>,
     pub own_files: Vec<PathBuf>,
-    /// What the execution had and cannot be given back, each with the remedy.
+    /// A message, with its remedy, for each kept setting that cannot be restored.
     unrestorable: Vec<String>,
 }
 
@@ -69,7 +69,7 @@ impl Invocation {
                 "{error:#}. It holds the execution's guards and limits. Give them again, with --forget {ALL}."
             ),
         };
-        // Its faults are reported when the execution is opened.
+        // Errors are reported later, when the execution is opened.
         let meta = Meta::read(layout.root()).ok().flatten().unwrap_or_default();
         let now = CurrentPaths {
             hank: hank.location.argument(),
@@ -86,7 +86,7 @@ impl Invocation {
         kept.own_files = record.own_files().collect();
         let mut flags = Vec::new();
         for (name, value) in &record.values {
-            // Whoever leaves `--script` off a finished execution wants real results.
+            // A user who leaves `--script` off a finished execution wants real results.
             let is_obsolete = name == SCRIPT && is_finished(execution)
                 || name.starts_with("--") && !names::keeps_flag(name);
             if self.forgets(name) || given.iter().any(|(it, _)| it == name) || is_obsolete {
@@ -212,7 +212,7 @@ impl Invocation {
             .with_context(|| format!("Cannot write {}", path.display()))
     }
 
-    /// What a start says of the kept settings. It ends in a line break.
+    /// The lines that a start prints about the kept settings. They end in a line break.
     pub(super) fn describe_kept(&self, settings: &Settings) -> Option<String> {
         let file = self.kept.settings_folder.as_ref().map(|folder| folder.join(SETTINGS_FILE));
         let file = file.filter(|file| file.exists());
@@ -257,7 +257,7 @@ impl KeptSettings {
     }
 }
 
-/// As one would type it.
+/// A flag or a variable as it is typed in a shell.
 fn written(name: &str, value: &str) -> String {
     match name.starts_with("--") {
         true if value.is_empty() => name.into(),

@@ -16,7 +16,7 @@ pub const OUTPUT: [&str; 2] = ["--output", "HANKWEAVE_RUNTIME_OUTPUT_DIRECTORY"]
 
 const FLAGS: &str = "sandbox max-cost max-time shim-idle-timeout model harness economy \
     anthropic-base-url script output copy writable-data ignore-rig-failures";
-/// Without `HANKWEAVE_RUNTIME_`.
+/// The variables that are never kept, without their prefix `HANKWEAVE_RUNTIME_`.
 const OF_ONE_PROCESS: &str = "PORT HOST TOKEN ALLOWED_ORIGINS IDLE_TIMEOUT AUTOSTART WITHOUT_PROXY \
     SHOW_COSTS EXECUTION_BASE_DIR TELEMETRY_ENDPOINT TELEMETRY_DEBUG";
 const OPT_OUTS: &str = "DO_NOT_TRACK HANKWEAVE_TELEMETRY";
@@ -34,7 +34,8 @@ pub fn keeps_variable(name: &str, value: &str) -> bool {
             is_listed(OPT_OUTS, name)
                 || passed_name(name).is_some()
                 || name.starts_with("HANKWEAVE_") && value == "unset"
-                // Without it the key would go to the provider's own address.
+                // If a provider's changed address were dropped, its key would go to the default
+                // address.
                 || moves_a_provider(name)
         }
     }

@@ -24,7 +24,8 @@ pub struct Record {
     pub folder: String,
     /// The SHA-256 of that file, if it was there.
     pub file_hash: Option<String>,
-    /// Scripts and settings files, earlier ones too. They are no data, even among it.
+    /// The scripts and settings files of this and earlier starts. They do not count as data, even
+    /// inside the data folder.
     #[serde(default)]
     pub own_files: BTreeSet<String>,
 }
@@ -33,7 +34,8 @@ pub struct Record {
 struct Stored {
     format: u32,
     settings: Value,
-    /// Of `settings` as compact JSON, since one wrong digit would be another limit.
+    /// The hash of `settings` as compact JSON. Without it, a damaged digit would silently change a
+    /// limit.
     sha256: String,
 }
 

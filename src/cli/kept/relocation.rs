@@ -1,5 +1,5 @@
-//! A project that was moved or copied with its execution. What the execution kept of paths inside
-//! the project follows it, so that a copy never delivers into the original.
+//! Detects a project that was moved or copied with its execution. Kept paths inside the project are
+//! moved along, so that a copy never delivers into the original.
 
 use std::path::{Path, PathBuf};
 
@@ -21,7 +21,7 @@ pub struct CurrentPaths<'a> {
 }
 
 impl Relocation {
-    /// `None` if the hank is where it was, or went elsewhere by itself.
+    /// `None` if the hank has not moved, or has moved without its project.
     pub fn of(meta: &Meta, record: &Record, now: &CurrentPaths) -> Option<Self> {
         let (hank, data) = (meta.hank_argument()?, meta.data_path.as_deref()?);
         let (moved, folder) = (Self::between(&hank, now.hank), Path::new(&record.folder));
@@ -42,7 +42,7 @@ impl Relocation {
         Some(Self { from: project.into(), to: moved.follow(project) })
     }
 
-    /// Without the names in which both end.
+    /// The move from one path to the other, without their common suffix.
     fn between(from: &Path, to: &Path) -> Self {
         let (mut from, mut to) = (from.to_owned(), to.to_owned());
         while from.file_name().is_some() && from.file_name() == to.file_name() {

@@ -10,11 +10,11 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::support::clock::Instant;
 
-/// Beyond it the oldest text is left out, since the newest says how the run ended.
+/// Beyond this size the oldest text is dropped, since the newest says how the run ended.
 const BACKLOG_BYTES: usize = 16 << 20;
 /// A pipe takes this much at a time, so each write that returns shows that the reader is alive.
 const CHUNK_BYTES: usize = 4096;
-/// A reader who keeps up has each line before the run goes on, and so before any crash.
+/// How long `send` waits for the write. A reader who keeps up thus has each line before any crash.
 const USUAL_WAIT: Duration = Duration::from_millis(200);
 const POLL: Duration = Duration::from_millis(20);
 
@@ -84,7 +84,7 @@ impl Writer {
         if !self.is_behind() {
             return;
         }
-        // What fits into the pipe waits there for the reader, however late.
+        // A larger pipe holds more text for a reader who comes back after the exit.
         #[cfg(target_os = "linux")]
         // SAFETY: the descriptor is open, and the call takes no pointer.
         unsafe {

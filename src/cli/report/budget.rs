@@ -75,7 +75,7 @@ fn time(seconds: f64) -> String {
     format!("{seconds}s")
 }
 
-/// A pool's dollars, as they are offered to those who draw on it.
+/// How a pool's dollars are divided among its codons and loops.
 struct PoolOffer<'a> {
     pool: &'a Pool,
     total: Option<f64>,
@@ -105,7 +105,7 @@ impl<'a> PoolOffer<'a> {
                 format!("{}% of {}", (share * 1e3).round() / 10.0, text::dollars(total)),
             ),
             None => {
-                // Rounded, or shares that sum to 1 could leave a speck.
+                // Rounded, or shares that sum to 1 could leave a tiny remainder.
                 let left = ((1.0 - self.pool.shares.values().sum::<f64>()) * 1e9).round() / 1e9;
                 (left.abs() * total / self.unshared.max(1) as f64, "uniform".into())
             }

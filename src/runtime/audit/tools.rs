@@ -18,7 +18,7 @@ const LISTED: usize = 10;
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Estimates {
-    /// The dearest first.
+    /// The costliest first.
     pub by_tool: Vec<ToolRow>,
     pub largest_outputs: Vec<Output>,
     pub repeated_reads: Vec<RepeatedRead>,
@@ -30,7 +30,7 @@ pub struct Estimates {
 pub struct ToolRow {
     pub name: String,
     pub calls: usize,
-    /// Of its results, each counted once.
+    /// The tokens of its results, each counted once.
     pub tokens: usize,
     /// Each result counted for every request of its attempt that carried it.
     pub tokens_sent: usize,
@@ -53,11 +53,11 @@ pub struct RepeatedRead {
     pub codon: CodonId,
     pub path: String,
     pub reads: usize,
-    /// Of all but the first.
+    /// The tokens of all reads but the first.
     pub tokens: usize,
 }
 
-/// The notes that the economy added to results are set against what it took out.
+/// Net savings: the notes that the context economy added to results are subtracted.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Savings {

@@ -1,5 +1,5 @@
-//! Checks a fact log that cannot prove itself, as one of format 1 cannot, against the journal. Each
-//! fact reaches the log before its event reaches the journal.
+//! Checks a fact log that has no checksums, as in format 1, against the journal. Each fact reaches
+//! the log before its event reaches the journal.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,13 +11,14 @@ pub struct CrossCheck<'a> {
     announced: Vec<Announced>,
     places: HashMap<EventId, usize>,
     logged: HashSet<EventId>,
-    /// Of the first fact that has an event. Those before it were imported.
+    /// The time of the first fact that has an event. Earlier facts were imported.
     since: Option<Time>,
     has_facts: bool,
 }
 
 impl<'a> CrossCheck<'a> {
-    /// Comes before the log is read, which a run may be adding to.
+    /// Call it before reading the log. A live run may be appending, and the log must not seem to
+    /// lag behind the journal.
     pub fn of(layout: &'a Layout) -> Self {
         let announced = store::announced(layout);
         let places = announced.iter().enumerate().map(|(n, it)| (it.id.clone(), n)).collect();

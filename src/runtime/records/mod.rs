@@ -20,7 +20,7 @@ use import::imported_facts;
 pub struct Records {
     log: FactLog,
     pub journal: Journal,
-    /// What was found amiss while opening, and mended.
+    /// The damage that was found and repaired while opening.
     pub(super) notices: Vec<String>,
 }
 
@@ -96,7 +96,7 @@ impl Records {
     }
 }
 
-/// The history of an execution that is not ours to change, such as one to replay.
+/// Reads an execution's history without changing or repairing any file.
 pub fn read_history(layout: &Layout) -> anyhow::Result<History> {
     if FactLog::exists(&layout.facts()) {
         return Ok(read(layout)?.history);
@@ -152,7 +152,7 @@ fn transitions(layout: &Layout, facts: &StoredFacts) -> anyhow::Result<Transitio
     Ok(all)
 }
 
-/// The run is about to write `state.json` anew.
+/// Keeps a copy of a damaged `state.json`, which the run is about to overwrite. Returns a notice.
 fn keep_damaged_state(layout: &Layout) -> io::Result<Option<String>> {
     let path = layout.state();
     let is_damaged = fs::read(&path).is_ok_and(|bytes| !mirror::is_json(&bytes));

@@ -20,7 +20,7 @@ const BATCH_WAIT: Duration = Duration::from_secs(2);
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(5)];
 
-/// The spans that the collector has not taken, and the first reason why.
+/// Counts the spans that the collector has not accepted, and keeps the first error.
 #[derive(Clone, Default)]
 pub struct LossCounter(Arc<Mutex<LostSpans>>);
 

@@ -27,7 +27,7 @@ impl Access {
         Self { port, token_hash: options.token.as_ref().map(sha256), origins, names }
     }
 
-    /// Without one, only the user who runs this process is let in.
+    /// Without a token, only the user who runs this process is let in.
     pub fn has_token(&self) -> bool {
         self.token_hash.is_some()
     }

@@ -115,7 +115,7 @@ struct Client<'a> {
 }
 
 impl Client<'_> {
-    /// Ends when the client is gone or must go, with what to tell it.
+    /// Ends when the client has gone or must go. Returns the close frame to send it.
     async fn read(
         &mut self,
         stream: &mut SplitStream<WebSocket>,
@@ -151,7 +151,7 @@ impl Client<'_> {
         }
     }
 
-    /// Half way it pings the client, so that one which only listens is not taken for dead.
+    /// Pings the client half way, so that one which only listens is not taken for dead.
     async fn idle_timeout_passed(&self) {
         let Some(limit) = self.hub.idle_timeout else { return std::future::pending().await };
         sleep(limit / 2).await;

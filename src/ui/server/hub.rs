@@ -20,7 +20,8 @@ use crate::store::History;
 use crate::support::clock::{Instant, timeout_at};
 use crate::support::process::Ends;
 
-/// One more connection without a handshake pushes out the oldest, so they cannot lock others out.
+/// The most connections that may be without a handshake. One more evicts the oldest, so that they
+/// cannot lock out real clients.
 pub const PENDING_CONNECTION_LIMIT: usize = 256;
 const HANDSHAKE_TIME: Duration = Duration::from_secs(120);
 
@@ -28,9 +29,9 @@ pub struct Hub {
     pub journal: PathBuf,
     pub inbox: mpsc::Sender<FromClient>,
     pub idle_timeout: Option<Duration>,
-    /// Connections are to deliver what is queued, and end.
+    /// Once cancelled, connections deliver what is queued and end.
     pub closing: CancellationToken,
-    /// Every task ends at once.
+    /// Once cancelled, every task ends immediately.
     pub stopped: CancellationToken,
     pub tasks: TaskTracker,
     ready: EventBody,

@@ -21,7 +21,7 @@ pub enum Mode {
 pub struct Handshake {
     pub mode: Mode,
     pub send_previous_events: bool,
-    /// A person is behind it, who answers `permission.requested`.
+    /// The client has a person who answers `permission.requested`.
     pub can_answer: bool,
 }
 

@@ -26,7 +26,7 @@ use crate::protocol::{ClientId, Event, FromClient};
 use crate::support::clock;
 use hub::Hub;
 
-/// How long [`Server::close`] lets slow clients read what they are owed.
+/// How long [`Server::close`] lets slow clients read what is queued for them.
 const CLOSE_GRACE: Duration = Duration::from_secs(2);
 
 /// Only [`Server::close`] ever waits. Dropping the server cuts every connection.

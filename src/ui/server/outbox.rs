@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 /// Broadcasts share their bytes, so this also bounds what all slow clients together hold on to.
 pub const QUEUE_LIMIT: usize = 16 << 20;
-/// No single event, however large, overflows the queue of a client that keeps up.
+/// The most that one message counts against the queue, so that no single event overflows it.
 const LARGEST_CHARGE: usize = QUEUE_LIMIT / 4;
 
 #[derive(Clone)]
@@ -52,7 +52,8 @@ impl Outbox {
         }
     }
 
-    /// Queues a message that is limited by `turn`, which is released when it has been written.
+    /// Queues a message outside the byte limit. `turn` is released when the message has been
+    /// written.
     pub fn send_in_turn(&self, message: Message, turn: OwnedSemaphorePermit) {
         // This fails only when the connection has ended.
         let _ = self.queue.send(Queued { message, _charge: turn });

@@ -22,10 +22,12 @@ use crate::support::clock::{Instant, sleep_until, timeout};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The least time between two questions for the plan's status.
 const STATUS_PAUSE: Duration = Duration::from_millis(100);
-/// A question this often also keeps an idle timeout from ending the connection.
+/// How often the status is asked for anyway. That also keeps an idle timeout from ending the
+/// connection.
 const STATUS_REFRESH: Duration = Duration::from_secs(1);
 const STATUS_ID: &str = "status";
-/// The live events that wait for the history to end. Beyond this, the rest of it is given up.
+/// The most live events that wait for the history to end. Beyond this, the rest of the history is
+/// skipped.
 const MOST_HELD: usize = 2_000;
 
 pub enum Update {
@@ -178,7 +180,7 @@ impl Connection {
             "history.batch" => {}
             // `--view` has no plan to report.
             "error" if event.data["commandId"] == STATUS_ID => {}
-            // The reference refuses `plan.status` so, without saying which command it means.
+            // This is how the reference refuses `plan.status`, with no command id.
             "error" if event.data["message"] == "Invalid command format" => {}
             kind => {
                 if kind == "error" && event.data["commandId"] == "history" {

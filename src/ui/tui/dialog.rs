@@ -89,7 +89,7 @@ impl Dialog {
     pub fn draw(&self, frame: &mut Frame) {
         let area = frame.area();
         let width = usize::from(WIDTH.min(area.width).saturating_sub(FRAME.0));
-        // Less the blank row and the keys beneath it.
+        // Leaves out the blank row and the row of keys.
         let height = usize::from(area.height.saturating_sub(FRAME.1 + 2));
         let choice =
             |key: &str, what: &str| Line::from(vec![fit(key, 16).bold(), what.to_owned().into()]);

@@ -21,7 +21,7 @@ pub struct Feed {
     top: Option<Place>,
     /// Whether tool calls, their output and thoughts are shown in full.
     pub detailed: bool,
-    /// As it was last drawn.
+    /// The size at which the feed was last drawn.
     width: usize,
     height: usize,
 }
@@ -135,7 +135,7 @@ impl Feed {
     }
 }
 
-/// Of the label and of the text.
+/// The styles of the label and of the text.
 fn styles(tone: Tone) -> (Style, Style) {
     let plain = Style::new();
     match tone {

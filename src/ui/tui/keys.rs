@@ -26,7 +26,7 @@ const VIEW_KEYS: [(&str, &str); 5] = [
 #[derive(Debug, PartialEq)]
 pub enum Action {
     Send(Command),
-    /// What Ctrl-C does where no program has taken over the keyboard.
+    /// Send SIGINT, as Ctrl-C does outside raw mode.
     Interrupt,
     Leave,
     Redraw,
@@ -91,7 +91,7 @@ impl App {
         None
     }
 
-    /// `None` if there is no codon for it to be about.
+    /// The confirmation for a key. `None` if the key acts on a codon and there is none.
     fn question(&self, letter: char) -> Option<Confirm> {
         let about_work = |verb: &str, text, command| {
             let codon = self.at_work()?;

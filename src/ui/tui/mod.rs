@@ -53,7 +53,7 @@ impl Session {
         Ok(Self { app: App::new(&title, &options), connection })
     }
 
-    /// As the server sees it.
+    /// The execution directory, as a path on the server's machine.
     pub fn execution(&self) -> PathBuf {
         self.connection.execution.clone()
     }
@@ -69,7 +69,8 @@ impl Session {
         let close_reason = loop {
             tokio::select! {
                 update = connection.next() => match update {
-                    // The server lingers for its clients, and its own terminal needs no more.
+                    // The server waits for its clients at the end, so its own terminal UI leaves at
+                    // once.
                     Some(Update::Status(status))
                         if status.phase == Phase::Finished && role == Role::Owner =>
                     {

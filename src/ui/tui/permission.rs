@@ -16,7 +16,7 @@ pub struct PermissionPrompt {
     pub title: String,
     /// Uncut, since a person must be able to see all that they allow.
     text: String,
-    /// Drawing knows how far down it can go.
+    /// The scroll position. It is a `Cell` because drawing clamps it.
     first_row: Cell<usize>,
 }
 
@@ -53,7 +53,7 @@ impl PermissionPrompt {
         (None, Some(Command::Answer { request: self.request, allows }))
     }
 
-    /// With the line that names the keys.
+    /// Returns the rows in view, and the line that names the keys.
     pub fn rows(&self, width: usize, height: usize) -> (Vec<Line<'_>>, &'static str) {
         let rows = wrap(&self.text, width);
         self.first_row.update(|row| row.min(rows.len().saturating_sub(height)));

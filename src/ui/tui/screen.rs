@@ -42,7 +42,7 @@ pub fn run(app: &SharedApp, commands: &mpsc::Sender<Command>) -> io::Result<()> 
     while !commands.is_closed() && IS_TAKEN.load(SeqCst) {
         // crossterm spins for ever on a terminal that has hung up, so it is never left waiting.
         if !io::stdin().is_terminal() {
-            // Dropping it would complain on that same terminal, and panic.
+            // Dropping `terminal` would print an error to the dead terminal, and panic.
             std::mem::forget(terminal);
             return Err(io::Error::other("it has hung up"));
         }

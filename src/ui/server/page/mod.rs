@@ -19,7 +19,7 @@ use tokio::sync::Semaphore;
 use super::refusal::refusal;
 use crate::protocol::Sha;
 
-/// More would take the run's processor, since each reads a whole log or two trees.
+/// Each read goes through a whole log or two trees, so more at once would slow the run.
 const READS_AT_ONCE: usize = 2;
 
 const HEADERS: [(HeaderName, &str); 5] = [
@@ -119,7 +119,7 @@ impl Page {
         ask: impl FnOnce(&dyn PageSource) -> io::Result<Value> + Send + 'static,
     ) -> Response {
         let (source, turn) = (self.source.clone(), self.reads.clone().acquire_owned().await);
-        // The turn goes with the work, which outlives a request that is abandoned.
+        // The permit moves into the work, which goes on even if the request is dropped.
         let work = tokio::task::spawn_blocking(move || {
             let _turn = turn;
             let mut value = ask(&*source)?;
