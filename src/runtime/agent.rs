@@ -233,7 +233,7 @@ impl Relay<'_> {
         let Some((tool_name, called)) = self.calls.remove(&id) else { return };
         let execution_time_ms = called.elapsed().as_millis();
         self.source = FileSource::ToolUse { tool_use_id: id.clone() };
-        let changes = self.watcher.settle().await;
+        let changes = self.watcher.flush().await;
         self.files_changed(changes).await;
         if let Some((next, _)) = self.calls.iter().min_by_key(|(_, (_, called))| called) {
             self.source = FileSource::ToolUse { tool_use_id: next.clone() };

@@ -15,7 +15,7 @@ use crate::store::{DataDamage, Layout};
 impl Worker {
     /// Returns the path in the workspace of one write that was undone.
     pub(super) async fn repair_data(&self) -> anyhow::Result<Option<String>> {
-        let repaired = self.blocking(|worker| worker.context.data_link.mend()).await;
+        let repaired = self.blocking(|worker| worker.context.data_link.restore()).await;
         let Some(damage) = repaired.context("Cannot make the data ready for the next step")? else {
             return Ok(None);
         };

@@ -8,7 +8,7 @@ use super::worker::Worker;
 use crate::engine::{AttemptOutputs, DeliveryJob, Halt};
 use crate::protocol::{EventBody, Obstacle, Renamed, Saved, Undelivered};
 use crate::store::Meta;
-use crate::workspace::{Author, Delivered, Demand, Left, Outputs, Results, Unpack};
+use crate::workspace::{AttemptFiles, Author, CollectMode, Delivered, Outputs, Results, Unpack};
 
 impl Worker {
     /// What was collected before a failure is delivered all the same.
@@ -48,32 +48,32 @@ impl Worker {
         }
         let directory = self.context.destination.as_ref().map(|to| &*to.directory);
         for attempt in attempts {
-            let demand = if directory.is_none() {
-                Demand::ForLater
+            let mode = if directory.is_none() {
+                CollectMode::Deferred
             } else if matches!(self.context.harnesses, Harnesses::Replay(_)) {
-                Demand::WithoutCommands
+                CollectMode::SkipCommands
             } else if attempt.was_cut {
-                Demand::WhatThereIs
+                CollectMode::AllowEmpty
             } else if attempt.was_delivered {
-                Demand::DeliveredBefore
+                CollectMode::AlreadyDelivered
             } else {
-                Demand::Whole
+                CollectMode::Required
             };
-            let left = Left {
+            let attempt_files = AttemptFiles {
                 is_in_workspace: attempt.is_in_workspace,
                 archivers: attempt.archivers.clone(),
                 checkpoint: attempt.checkpoint.clone(),
                 saved: attempt.saved.clone().map(|saved| self.unpacking(saved)),
             };
             let groups = &attempt.task.codon.outputs;
-            let outputs = Outputs { attempt: attempt.number, groups, demand, left };
+            let outputs = Outputs { attempt: attempt.number, groups, mode, attempt_files };
             let (context, events) = self.command_context(&attempt.task, "outputs");
             let results = &mut *results;
             let work = async move { results.collect(outputs, directory, &context).await };
             let collected = self.forwarding_events(events, work).await;
             collected.map_err(|fault| fault.map_or(Halt::Stopped, Halt::Failed))?;
         }
-        results.gap().map_or(Ok(()), |gap| Err(Halt::Failed(gap)))
+        results.first_missing().map_or(Ok(()), |gap| Err(Halt::Failed(gap)))
     }
 
     fn unpacking(&self, saved: Saved) -> Unpack {
@@ -81,7 +81,7 @@ impl Worker {
         Arc::new(move |to, request| context.checkpoints.lock().unpack(&saved, to, request))
     }
 
-    async fn report_delivery(&self, Delivered { paths, renamed, taken_back }: Delivered) {
+    async fn report_delivery(&self, Delivered { paths, renamed, removed }: Delivered) {
         if let Some(Renamed { original, resolved }) = renamed.first() {
             let count = renamed.len();
             self.send(Message::Tell(format!(
@@ -94,11 +94,11 @@ impl Worker {
             );
             self.emit(EventBody::Info { message, details: Some(renamed) }).await;
         }
-        if let Some(first) = taken_back.first() {
+        if let Some(first) = removed.first() {
             self.send(Message::Tell(format!(
                 "Removed {} earlier output(s) that this run did not produce, such as {}. The \
                  execution keeps copies.",
-                taken_back.len(),
+                removed.len(),
                 first.display()
             )))
             .await;

@@ -13,7 +13,7 @@ use super::worker::Worker;
 use crate::engine::{ImageCause, Input, Preparation, RewindPlan, WorkspaceFact};
 use crate::protocol::{EventBody, Occupancy, Sha};
 use crate::workspace::Archive;
-use crate::workspace::checkpoint::PutBack;
+use crate::workspace::checkpoint::RestoreReport;
 
 impl Worker {
     /// Prepares the workspace for a job. On failure it never returns, so the job does not run.
@@ -60,7 +60,7 @@ impl Worker {
         let runtime = tokio::runtime::Handle::current();
         runtime.block_on(self.end_background(Some(*number)));
         // An older service may remember what is about to be undone. It starts again when needed.
-        if self.background.lock().has_services() && self.checkpoints().prove_rewind(files)? {
+        if self.background.lock().has_services() && self.checkpoints().verify_rewind(files)? {
             runtime.block_on(self.end_services());
         }
         let put_back = self.checkpoints().rewind(files)?;
@@ -70,7 +70,7 @@ impl Worker {
     }
 }
 
-pub(super) fn restore_notices(put_back: &PutBack) -> impl Iterator<Item = String> {
+pub(super) fn restore_notices(put_back: &RestoreReport) -> impl Iterator<Item = String> {
     let lost = put_back.lost_caches.iter().map(|path| {
         format!("The cache {} is gone. If a rig made it, --from runs that again.", path.display())
     });
@@ -124,7 +124,7 @@ impl Dispatcher<'_> {
         let put_back = context
             .checkpoints
             .lock()
-            .put_back(&image, |_, saved| keeps_new_files && saved.is_none());
+            .restore_image(&image, |_, saved| keeps_new_files && saved.is_none());
         let put_back = put_back.context(
             "The files of the workspace (agentRoot) are gone and cannot be restored; --start-new \
              begins again",

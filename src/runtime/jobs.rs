@@ -226,7 +226,7 @@ impl Worker {
         } else if !archived_paths.is_empty() {
             self.emit_blocking(EventBody::ArchiveCompleted { codon_id, archived_paths });
         }
-        moved.no_room.map_or(Ok(()), |cause| Err(anyhow!(cause).into()))
+        moved.disk_full_error.map_or(Ok(()), |cause| Err(anyhow!(cause).into()))
     }
 
     async fn load_sentinels(&self, task: &Task) -> Result<Vec<SentinelState>, SentinelsRefused> {

@@ -30,8 +30,8 @@ impl Worker {
         let Snapshot { branch, sha } = store
             .snapshot(Time::now(), recorded, &format!("Recovery snapshot before {reason}"))
             .context("the workspace could not be saved first")?;
-        let rewound = rewind.map(|rewind| store.prove_rewind(rewind)).transpose();
-        rewound.and_then(|_| needed.iter().try_for_each(|commit| store.prove(commit)))?;
+        let rewound = rewind.map(|rewind| store.verify_rewind(rewind)).transpose();
+        rewound.and_then(|_| needed.iter().try_for_each(|commit| store.verify(commit)))?;
         Ok(Recovery { branch, sha, initial: store.initial() })
     }
 
@@ -41,7 +41,7 @@ impl Worker {
         let saved = Snapshot { branch: recovery.branch.clone(), sha: recovery.sha.clone() };
         let archive = Archive::new(&self.context.layout);
         // If this rollback was cut short, the steps below would remove what it had brought back.
-        archive.undo_bring_back(undo_key)?;
+        archive.undo_unarchive(undo_key)?;
         if rewind_plan.is_none() {
             self.begin_without_image(restore_job)?;
         }
@@ -57,15 +57,15 @@ impl Worker {
 
         progress(total_steps, "Applying final checkpoint".into());
         if let RestoreScope::Everything = target.scope {
-            archive.undo_bring_back(&target.sha)?;
+            archive.undo_unarchive(&target.sha)?;
         }
         match rewind_plan {
             Some(rewind_plan) => self.restore_image(rewind_plan, target, &saved)?,
             None => self.restore_without_image(restore_job, &saved)?,
         }
         fault_point("rollback.restored");
-        let mut moved = archive.bring_back(abandoned, undo_key);
-        if let Some(error) = moved.no_room {
+        let mut moved = archive.unarchive(abandoned, undo_key);
+        if let Some(error) = moved.disk_full_error {
             return Err(io::Error::other(error));
         }
         // What the undone codons made themselves has left the archive, and does not belong here.
@@ -110,7 +110,7 @@ impl Worker {
         let scope = globs.as_ref().map_or(Scope::Everything, Scope::Matching);
         if was_named {
             self.restore_files(&target.sha, scope, saved)?;
-        } else if !caches.is_empty() && self.checkpoints().prove(&target.sha).is_ok() {
+        } else if !caches.is_empty() && self.checkpoints().verify(&target.sha).is_ok() {
             let set_aside = self.checkpoints().restore_below(&caches, &target.sha, scope, saved)?;
             set_aside.iter().for_each(|path| self.tell_blocking(set_aside_notice(path)));
         }
@@ -124,7 +124,7 @@ impl Worker {
             self.record(WorkspaceFact::Rewound(Vec::new())).await;
         });
         let RestoreJob { rigs_undone, undo_key, .. } = restore_job;
-        for path in clones::withdraw(&self.context.layout, rigs_undone, undo_key)? {
+        for path in clones::set_aside(&self.context.layout, rigs_undone, undo_key)? {
             self.tell_blocking(format!(
                 "A repository that an undone rig made is now at {}",
                 path.display()
@@ -135,13 +135,13 @@ impl Worker {
 
     fn restore_without_image(&self, restore_job: &RestoreJob, saved: &Snapshot) -> io::Result<()> {
         let RestoreJob { rigs_kept, target, .. } = restore_job;
-        clones::bring_back(&self.context.layout, rigs_kept)?;
+        clones::restore(&self.context.layout, rigs_kept)?;
         let RestoreScope::Tracked { patterns, rearchive } = &target.scope else {
             return self.restore_files(&target.sha, Scope::Everything, saved);
         };
         self.restore_files(&target.sha, Scope::Matching(&globs(patterns)?), saved)?;
         if *rearchive {
-            Archive::new(&self.context.layout).withdraw_again(&target.sha)?;
+            Archive::new(&self.context.layout).remove_archived_originals(&target.sha)?;
         }
         Ok(())
     }

@@ -6,14 +6,14 @@ use super::{RunSpec, managed_root};
 use crate::hank::config::Machine;
 use crate::hank::plan::Loaded;
 use crate::store::Meta;
-use crate::workspace::sandbox::{self, Places, Use};
+use crate::workspace::sandbox::{self, ExecutionPaths, SandboxUse};
 
-pub(super) fn uses(loaded: &Loaded) -> Vec<Use<'_>> {
+pub(super) fn uses(loaded: &Loaded) -> Vec<SandboxUse<'_>> {
     let codons = loaded.plan.items.iter().flat_map(|item| item.codons());
     codons
         .filter_map(|codon| {
             let confines_agent = codon.harness.outside().is_some();
-            Some(Use { codon: &codon.id, policy: codon.sandbox.as_ref()?, confines_agent })
+            Some(SandboxUse { codon: &codon.id, policy: codon.sandbox.as_ref()?, confines_agent })
         })
         .collect()
 }
@@ -38,10 +38,10 @@ pub(super) fn places(
     machine: Machine<'_>,
     loaded: &Loaded,
     execution: &Path,
-) -> Places {
+) -> ExecutionPaths {
     let mut hank_files = loaded.own_files.clone();
     hank_files.extend(spec.script.clone());
     let has_copy = spec.opening.copy || spec.data.text().is_some() || Meta::has_copy(execution);
-    Places::new(execution, spec.data.path(), &hank_files, &machine.temp_folder())
+    ExecutionPaths::new(execution, spec.data.path(), &hank_files, &machine.temp_folder())
         .editing_data(spec.opening.writable_data && !has_copy)
 }

@@ -167,7 +167,7 @@ impl Worker {
         let put_back = self.blocking(move |worker| {
             let workspace = worker.context.layout.workspace();
             let own = OwnFiles::of(survivors.values(), workspace.canonicalize()?, began);
-            worker.checkpoints().put_back(&image, |path, size| own.includes(path, size))
+            worker.checkpoints().restore_image(&image, |path, size| own.includes(path, size))
         });
         let put_back =
             put_back.await.context("Cannot put the files back after a service's start")?;

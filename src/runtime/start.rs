@@ -280,7 +280,7 @@ fn tidy_up(
     let layout = execution.layout();
     let threshold = settings.journal_diet_threshold_bytes.try_into().unwrap_or(usize::MAX);
     if spec.goal == Goal::Run
-        && let Ok(Some(damage)) = execution.data_link().mend()
+        && let Ok(Some(damage)) = execution.data_link().restore()
     {
         (ports.tell)(&one_line(&damage.to_string()));
     }

@@ -48,7 +48,7 @@ impl From<Damaged> for io::Error {
 
 /// A file that was made whole again.
 #[derive(Debug)]
-pub struct Mended {
+pub struct RepairedFile {
     pub path: PathBuf,
     pub how: Repair,
     /// The file as it was found. `None` if it was missing.
@@ -62,7 +62,7 @@ pub enum Repair {
     From(&'static str),
 }
 
-impl fmt::Display for Mended {
+impl fmt::Display for RepairedFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (path, found) =
             (self.path.display(), if self.copy.is_some() { "damaged" } else { "missing" });
@@ -119,7 +119,7 @@ pub fn refuse_unreadable(
 }
 
 /// `.<name>.<kind>` beside `path`. It is hidden, so that a `*` which hits the one spares the other.
-pub(super) fn companion(path: &Path, kind: &str) -> PathBuf {
+pub(super) fn sidecar_path(path: &Path, kind: &str) -> PathBuf {
     let mut name = OsString::from(".");
     name.push(path.file_name().unwrap_or_default());
     path.with_file_name(name).with_added_extension(kind)

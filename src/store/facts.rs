@@ -7,8 +7,8 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Mended;
-use super::record_log::{Draft, ReadError, RecordLog, Survey};
+use super::RepairedFile;
+use super::record_log::{Draft, LogContents, ReadError, RecordLog};
 use crate::protocol::{EventId, Time};
 use crate::support::fault_point::{fault_point, tearing_fault_point};
 
@@ -30,19 +30,19 @@ pub struct Entry<F> {
 }
 
 /// A log as it was found. Reading it changes nothing.
-pub struct StoredFacts(Survey);
+pub struct StoredFacts(LogContents);
 
 impl StoredFacts {
     pub fn of(path: &Path) -> Result<Self, ReadError> {
-        let survey = Survey::of(path)?;
-        let header = survey.records().next().transpose()?.unwrap_or_default();
-        survey.check_format(&header, "format", FORMAT)?;
-        Ok(Self(survey))
+        let contents = LogContents::of(path)?;
+        let header = contents.records().next().transpose()?.unwrap_or_default();
+        contents.check_format(&header, "format", FORMAT)?;
+        Ok(Self(contents))
     }
 
     /// Whether the log itself proves that it is all there, and as it was written.
     pub fn is_proven(&self) -> bool {
-        self.0.is_counted()
+        self.0.has_synced_count()
     }
 
     /// Each entry, with the number of its line.
@@ -54,9 +54,9 @@ impl StoredFacts {
     }
 
     /// Mends the log, and brings it to the present format. The caller holds the execution's lock.
-    pub fn open(&self) -> io::Result<(FactLog, Vec<Mended>)> {
-        let (log, mended) = self.0.mend(Some(&header()?))?;
-        Ok((FactLog(log), mended))
+    pub fn open(&self) -> io::Result<(FactLog, Vec<RepairedFile>)> {
+        let (log, repaired) = self.0.repair(Some(&header()?))?;
+        Ok((FactLog(log), repaired))
     }
 }
 
@@ -114,9 +114,9 @@ mod tests {
         let entry = |fact| Entry { at: Time::default(), event: None, fact };
         let one = serde_json::to_string(&entry("one")).unwrap();
         fs::write(&path, format!("{{\"format\":1}}\n{one}\n")).unwrap();
-        let (mut log, mended) = StoredFacts::of(&path).unwrap().open().unwrap();
+        let (mut log, repaired) = StoredFacts::of(&path).unwrap().open().unwrap();
         log.append(&entry("two")).unwrap();
-        assert!(mended.is_empty() && StoredFacts::of(&path).unwrap().is_proven());
+        assert!(repaired.is_empty() && StoredFacts::of(&path).unwrap().is_proven());
         assert_eq!(read(&path).unwrap(), ["one", "two"]);
     }
 

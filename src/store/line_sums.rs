@@ -7,12 +7,12 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use super::damage::{checksum, companion, open_if_present};
+use super::damage::{checksum, open_if_present, sidecar_path};
 
 const SUM_BYTES: usize = 4;
 
 pub fn sums_path(lines: &Path) -> PathBuf {
-    companion(lines, "sums")
+    sidecar_path(lines, "sums")
 }
 
 fn sum(line: &[u8]) -> u32 {

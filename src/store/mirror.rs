@@ -9,14 +9,14 @@ use std::path::{Path, PathBuf};
 
 use serde::de::IgnoredAny;
 
-use super::damage::{companion, folder_of, open_if_present, remove_if_present};
-use super::{Damaged, Layout, Mended, Repair, keep_copy, replace_file, sync_folder};
+use super::damage::{folder_of, open_if_present, remove_if_present, sidecar_path};
+use super::{Damaged, Layout, Repair, RepairedFile, keep_copy, replace_file, sync_folder};
 use crate::support::digest::sha256_of;
 
 const COMPRESSION_LEVEL: i32 = 1;
 
 fn mirror_of(path: &Path) -> PathBuf {
-    companion(path, "mirror")
+    sidecar_path(path, "mirror")
 }
 
 /// What was last written to the small file `path`, or `None` if nothing was. Changes nothing.
@@ -56,22 +56,22 @@ pub fn discard(path: &Path) -> io::Result<()> {
 #[derive(Debug)]
 pub enum Checked {
     Sound,
-    Mended(Mended),
+    Repaired(RepairedFile),
     /// It has no mirror that can be read.
     Unknown,
 }
 
 impl Checked {
-    pub fn mended(self) -> Option<Mended> {
+    pub fn repaired(self) -> Option<RepairedFile> {
         match self {
-            Self::Mended(mended) => Some(mended),
+            Self::Repaired(repaired) => Some(repaired),
             Self::Sound | Self::Unknown => None,
         }
     }
 }
 
 /// Makes `path` what its mirror says.
-pub fn mend(path: &Path) -> io::Result<Checked> {
+pub fn repair(path: &Path) -> io::Result<Checked> {
     let mirror = || zstd::Decoder::new(File::open(mirror_of(path))?);
     let Ok(written) = mirror().and_then(sha256_of) else { return Ok(Checked::Unknown) };
     if open_if_present(path)?.map(sha256_of).transpose()? == Some(written) {
@@ -83,16 +83,20 @@ pub fn mend(path: &Path) -> io::Result<Checked> {
     draft.as_file().sync_data()?;
     draft.persist(path)?;
     sync_folder(folder_of(path))?;
-    Ok(Checked::Mended(Mended { path: path.to_owned(), how: Repair::From("its mirror"), copy }))
+    Ok(Checked::Repaired(RepairedFile {
+        path: path.to_owned(),
+        how: Repair::From("its mirror"),
+        copy,
+    }))
 }
 
 /// Mends the JSON files that a run reads, before it reads them. The caller holds the lock.
-pub fn mend_execution(layout: &Layout) -> io::Result<Vec<Mended>> {
+pub fn repair_execution(layout: &Layout) -> io::Result<Vec<RepairedFile>> {
     let mut all = Vec::new();
     for path in [layout.meta(), layout.prices(), layout.archive_manifest()] {
-        match mend(&path)? {
+        match repair(&path)? {
             Checked::Sound => {}
-            Checked::Mended(mended) => all.push(mended),
+            Checked::Repaired(repaired) => all.push(repaired),
             // A start writes the metadata anew, and `--force` lets it do without the old.
             Checked::Unknown if path == layout.meta() || !path.exists() => {}
             Checked::Unknown if is_json(&fs::read(&path)?) => make(&path)?,
@@ -142,7 +146,7 @@ mod tests {
             for damaged in flipped.chain([sound[..place].to_vec()]) {
                 fs::write(mirror_of(&path), damaged).unwrap();
                 assert_eq!(read(&path).unwrap().unwrap(), text);
-                assert!(!matches!(mend(&path).unwrap(), Checked::Mended(_)));
+                assert!(!matches!(repair(&path).unwrap(), Checked::Repaired(_)));
             }
         }
     }

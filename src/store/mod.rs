@@ -12,15 +12,15 @@ pub mod record_log;
 mod stamp;
 mod tree;
 
-pub use damage::{Damaged, Mended, Repair, keep_copy, keep_copy_beside, refuse_unreadable};
+pub use damage::{Damaged, Repair, RepairedFile, keep_copy, keep_copy_beside, refuse_unreadable};
 pub use execution::{
     Answer, Data, DataDamage, DataLink, DataWatch, Dialog, Execution, ExecutionRequest, Flags,
     Meta, Observed, Origin, Owner, TextOrigin, executions_of, note_delivery, separate_mounts,
 };
 pub use facts::{Entry, FactLog, StoredFacts};
 pub use journal::{
-    Announced, Dieted, History, Journal, Restored, Transitions, announced, copy_journal, diet,
-    event_text, restore,
+    Dieted, History, Journal, JournalTransition, Restored, Transitions, copy_journal, diet,
+    event_text, journal_transitions, restore,
 };
 pub use layout::{Layout, replace_file};
 pub use parallel::parallel_map;

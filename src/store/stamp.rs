@@ -48,7 +48,7 @@ impl Stamp {
 
     /// Whether every write after `read_at` is bound to give another stamp. File clocks tick
     /// coarsely, so a file read in the tick of its last write can change again unnoticed.
-    pub fn vouches_for(&self, read_at: SystemTime) -> bool {
+    pub fn is_reliable_at(&self, read_at: SystemTime) -> bool {
         let tick = match self.changed % SECOND {
             0 => Duration::from_secs(3),
             _ => Duration::from_millis(30),

@@ -22,17 +22,17 @@ const SHORTEST_FREEZE: Duration = Duration::from_millis(500);
 const LONGEST_SLEEP: Duration = Duration::from_secs(365 * 24 * 3600);
 
 static ORIGIN: LazyLock<std::time::Instant> = LazyLock::new(std::time::Instant::now);
-static ACCOUNT: LazyLock<Mutex<Account>> = LazyLock::new(|| {
+static TRACKER: LazyLock<Mutex<FreezeTracker>> = LazyLock::new(|| {
     std::thread::spawn(watch);
-    Mutex::new(Account::new(Reading::take(None)))
+    Mutex::new(FreezeTracker::new(Reading::take(None)))
 });
 static TICKED: Condvar = Condvar::new();
 
 /// The wall-clock time in which this process did not run, since it first used this module. A step
 /// forward of the system's clock is included, so wall-clock time less this never jumps ahead.
 pub fn frozen() -> Duration {
-    let account = account();
-    account.stopped + account.asleep
+    let tracker = tracker();
+    tracker.stopped + tracker.asleep
 }
 
 /// A point in running time. Sums and differences saturate.
@@ -41,7 +41,7 @@ pub struct Instant(Duration);
 
 impl Instant {
     pub fn now() -> Self {
-        account().running()
+        tracker().running()
     }
 
     pub fn elapsed(self) -> Duration {
@@ -50,8 +50,8 @@ impl Instant {
 
     /// When it comes on the system's clock, if there is no freeze before.
     fn expected(self) -> tokio::time::Instant {
-        let account = account();
-        (*ORIGIN + self.min(account.running() + LONGEST_SLEEP).0 + account.stopped).into()
+        let tracker = tracker();
+        (*ORIGIN + self.min(tracker.running() + LONGEST_SLEEP).0 + tracker.stopped).into()
     }
 }
 
@@ -146,7 +146,7 @@ fn queued(scheduler: &File) -> Option<Duration> {
 }
 
 #[derive(Debug, Clone, Copy)]
-struct Account {
+struct FreezeTracker {
     /// The latest by any thread.
     seen: Reading,
     /// Frozen time that the monotonic clock counted.
@@ -155,7 +155,7 @@ struct Account {
     asleep: Duration,
 }
 
-impl Account {
+impl FreezeTracker {
     fn new(seen: Reading) -> Self {
         Self { seen, stopped: Duration::ZERO, asleep: Duration::ZERO }
     }
@@ -183,25 +183,25 @@ impl Account {
 }
 
 /// Brought up to the present.
-fn account() -> Account {
-    let mut account = ACCOUNT.lock();
+fn tracker() -> FreezeTracker {
+    let mut tracker = TRACKER.lock();
     loop {
-        let now = Reading { queued: account.seen.queued, ..Reading::take(None) };
-        if !account.is_overdue(&now) {
-            account.advance(now);
-            return *account;
+        let now = Reading { queued: tracker.seen.queued, ..Reading::take(None) };
+        if !tracker.is_overdue(&now) {
+            tracker.advance(now);
+            return *tracker;
         }
         // Only the watching thread can tell a freeze from load, and it is due to run at once.
-        TICKED.wait(&mut account);
+        TICKED.wait(&mut tracker);
     }
 }
 
 fn watch() {
     let scheduler = File::open("/proc/thread-self/schedstat").ok();
     loop {
-        let mut account = ACCOUNT.lock();
-        account.advance(Reading::take(scheduler.as_ref()));
-        drop(account);
+        let mut tracker = TRACKER.lock();
+        tracker.advance(Reading::take(scheduler.as_ref()));
+        drop(tracker);
         TICKED.notify_all();
         std::thread::sleep(TICK);
     }
@@ -218,9 +218,9 @@ mod tests {
             let [monotonic, wall, queued] = millis.map(Duration::from_millis);
             Reading { monotonic, wall: SystemTime::UNIX_EPOCH + wall, queued }
         };
-        let mut account = Account::new(reading([0; 3]));
-        readings.iter().for_each(|&millis| account.advance(reading(millis)));
-        ((account.stopped + account.asleep).as_millis(), account.running().0.as_millis())
+        let mut tracker = FreezeTracker::new(reading([0; 3]));
+        readings.iter().for_each(|&millis| tracker.advance(reading(millis)));
+        ((tracker.stopped + tracker.asleep).as_millis(), tracker.running().0.as_millis())
     }
 
     #[test]

@@ -34,7 +34,7 @@ pub struct Moved {
     pub paths: Vec<String>,
     pub failed: Vec<PathError>,
     /// Why, if a failure was for want of space. Unlike the others, that is worth another try.
-    pub no_room: Option<String>,
+    pub disk_full_error: Option<String>,
 }
 
 impl Moved {
@@ -44,7 +44,7 @@ impl Moved {
             Ok(()) => self.paths.push(path),
             Err(error) => {
                 if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) {
-                    self.no_room = Some(error.to_string());
+                    self.disk_full_error = Some(error.to_string());
                 }
                 self.failed.push(PathError { path, error: error.to_string() });
             }
@@ -52,7 +52,7 @@ impl Moved {
     }
 
     /// A failure that concerns no single file is reported for `.`.
-    fn by(work: impl FnOnce(&mut Self) -> io::Result<()>) -> Self {
+    fn collect(work: impl FnOnce(&mut Self) -> io::Result<()>) -> Self {
         let mut moved = Self::default();
         if let Err(error) = work(&mut moved) {
             moved.note(Path::new("."), Err(error));
@@ -91,7 +91,7 @@ impl Archive {
         let checkpoint = checkpoint.map_or(ORPHAN, |sha| &**sha);
         (Manifest::read(&self.layout.archive_manifest())?.entries.iter())
             .filter(|it| &*it.checkpoint_sha == checkpoint && owners.contains(&it.codon_id))
-            .map(|it| Ok((it.source_path.clone(), self.archive.join(place(it)?))))
+            .map(|it| Ok((it.source_path.clone(), self.archive.join(path_in_archive(it)?))))
             .collect()
     }
 
@@ -100,14 +100,14 @@ impl Archive {
         if globs.is_empty() {
             return Moved::default();
         }
-        Moved::by(|moved| {
+        Moved::collect(|moved| {
             let mut manifest = Manifest::read(&self.layout.archive_manifest())?;
             let mut aside = SetAside::new(&self.layout);
             let mut planned = Vec::new();
             for file in Selection::tracked(&self.workspace, Scope::Matching(globs)).files()? {
                 if file.stamp.kind != Kind::Symlink {
                     let entry = owner.entry(file.path, checkpoint, now);
-                    match self.make_room(
+                    match self.prepare_destination(
                         &entry,
                         &self.workspace.join(&entry.source_path),
                         &mut aside,
@@ -121,7 +121,7 @@ impl Archive {
             for earlier in &manifest.entries {
                 if *earlier
                     == owner.entry(earlier.source_path.clone(), checkpoint, earlier.timestamp)
-                    && self.archive.stat(place(earlier)?)?.is_some()
+                    && self.archive.stat(path_in_archive(earlier)?)?.is_some()
                 {
                     moved.note(&earlier.source_path, Ok(()));
                 }
@@ -143,18 +143,18 @@ impl Archive {
         fault_point("archive.manifest");
         manifest.add(&planned);
         manifest.write(&self.layout.archive_manifest())?;
-        let (mut renamed, mut stuck) = (Vec::new(), Vec::new());
+        let (mut renamed, mut unmoved) = (Vec::new(), Vec::new());
         for entry in planned {
             let from = self.workspace.join(&entry.source_path);
-            let to = self.archive.join(place(&entry)?);
+            let to = self.archive.join(path_in_archive(&entry)?);
             fault_point("archive.move");
             let result = fs::rename(&from, &to);
-            let is_stuck = result.is_err();
+            let has_failed = result.is_err();
             moved.note(&entry.source_path, result);
-            if is_stuck { stuck.push(entry) } else { renamed.extend([from, to]) }
+            if has_failed { unmoved.push(entry) } else { renamed.extend([from, to]) }
         }
-        if !stuck.is_empty() {
-            manifest.remove(&stuck);
+        if !unmoved.is_empty() {
+            manifest.remove(&unmoved);
             manifest.write(&self.layout.archive_manifest())?;
         }
         fault_point("archive.moved");
@@ -162,19 +162,24 @@ impl Archive {
     }
 
     /// Readies the entry's place for `incoming`. An older copy with other bytes is kept aside.
-    fn make_room(&self, entry: &Entry, incoming: &Path, aside: &mut SetAside) -> io::Result<()> {
+    fn prepare_destination(
+        &self,
+        entry: &Entry,
+        incoming: &Path,
+        aside: &mut SetAside,
+    ) -> io::Result<()> {
         if entry.source_path.to_str().is_none() {
             return Err(io::Error::other("the name is not UTF-8, so the manifest cannot hold it"));
         }
-        let place = place(entry)?;
+        let path_in_archive = path_in_archive(entry)?;
         let mut set_aside = |path: &Path| {
             let name: PathBuf = Path::new(Layout::ARCHIVE).iter().chain(path).collect();
             aside.take(&self.archive.join(path), &name).map(drop)
         };
-        self.archive.make_folders(place, &mut set_aside)?;
-        let older = self.archive.join(place);
+        self.archive.make_folders(path_in_archive, &mut set_aside)?;
+        let older = self.archive.join(path_in_archive);
         if files::stat(&older)?.is_some() && !files::same_content(&older, incoming)? {
-            set_aside(place)?;
+            set_aside(path_in_archive)?;
         }
         Ok(())
     }
@@ -182,8 +187,8 @@ impl Archive {
     /// Returns to the workspace what was archived at the `abandoned` checkpoints, never over
     /// another file. The archived copies wait under `recovery`, the rollback's snapshot, in case
     /// it is undone.
-    pub fn bring_back(&self, abandoned: &[Sha], recovery: &Sha) -> Moved {
-        Moved::by(|moved| {
+    pub fn unarchive(&self, abandoned: &[Sha], recovery: &Sha) -> Moved {
+        Moved::collect(|moved| {
             let mut manifest = Manifest::read(&self.layout.archive_manifest())?;
             let (due, kept) = manifest.entries.into_iter().partition(|entry: &Entry| {
                 &*entry.checkpoint_sha == ORPHAN || abandoned.contains(&entry.checkpoint_sha)
@@ -193,14 +198,14 @@ impl Archive {
             if due.is_empty() {
                 return Ok(());
             }
-            let (waiting, record) = self.returns(recovery);
+            let (undo_folder, record) = self.undo_paths(recovery);
             let mut returned = Manifest::read(&record)?;
             returned.add(&due);
             returned.write(&record)?;
 
             let mut written = Vec::new();
             for entry in due {
-                let result = self.return_file(&entry, &waiting);
+                let result = self.unarchive_file(&entry, &undo_folder);
                 match result {
                     Ok(()) => written.push(self.workspace.join(&entry.source_path)),
                     Err(_) => manifest.entries.push(entry.clone()),
@@ -213,16 +218,17 @@ impl Archive {
         })
     }
 
-    fn return_file(&self, entry: &Entry, waiting: &Root) -> io::Result<()> {
-        let place = place(entry)?;
-        if self.archive.stat(place)?.is_none() {
+    fn unarchive_file(&self, entry: &Entry, undo_folder: &Root) -> io::Result<()> {
+        let path_in_archive = path_in_archive(entry)?;
+        if self.archive.stat(path_in_archive)?.is_none() {
             // A crash came after this file's return, or before its move into the archive.
-            let is_back = waiting.stat(place)?.is_some()
+            let is_back = undo_folder.stat(path_in_archive)?.is_some()
                 || self.workspace.stat(&entry.source_path)?.is_some();
             let lost = || io::Error::new(ErrorKind::NotFound, "the archived copy is missing");
             return is_back.then_some(()).ok_or_else(lost);
         }
-        let (from, to) = (self.archive.join(place), self.workspace.join(&entry.source_path));
+        let (from, to) =
+            (self.archive.join(path_in_archive), self.workspace.join(&entry.source_path));
         let folder = self.workspace.make_free_folders(&entry.source_path)?;
         if files::stat(&to)?.is_none() {
             files::stage_copy(&from, &folder, "archive")?.persist_noclobber(&to)?;
@@ -230,16 +236,16 @@ impl Archive {
             return Err(io::Error::new(ErrorKind::AlreadyExists, "the destination already exists"));
         }
         fault_point("rollback.unarchive");
-        waiting.make_free_folders(place)?;
-        fs::rename(&from, waiting.join(place)).map_err(at(&from))?;
-        self.archive.remove_empty_folders(place);
+        undo_folder.make_free_folders(path_in_archive)?;
+        fs::rename(&from, undo_folder.join(path_in_archive)).map_err(at(&from))?;
+        self.archive.remove_empty_folders(path_in_archive);
         Ok(())
     }
 
-    /// Archives again what `bring_back` returned under `recovery`. A returned file that has been
+    /// Archives again what `unarchive` returned under `recovery`. A returned file that has been
     /// changed since also stays in the workspace.
-    pub fn undo_bring_back(&self, recovery: &Sha) -> io::Result<()> {
-        let (waiting, record) = self.returns(recovery);
+    pub fn undo_unarchive(&self, recovery: &Sha) -> io::Result<()> {
+        let (undo_folder, record) = self.undo_paths(recovery);
         let returned = Manifest::read(&record)?.entries;
         if returned.is_empty() {
             return Ok(());
@@ -249,14 +255,14 @@ impl Archive {
         manifest.write(&self.layout.archive_manifest())?;
         let mut aside = SetAside::new(&self.layout);
         for entry in &returned {
-            let place = place(entry)?;
-            if waiting.stat(place)?.is_some() {
-                let from = waiting.join(place);
-                self.withdraw(entry, &from)?;
+            let path_in_archive = path_in_archive(entry)?;
+            if undo_folder.stat(path_in_archive)?.is_some() {
+                let from = undo_folder.join(path_in_archive);
+                self.remove_original(entry, &from)?;
                 fault_point("rollback.rearchive");
-                self.make_room(entry, &from, &mut aside)?;
-                fs::rename(&from, self.archive.join(place)).map_err(at(&from))?;
-                waiting.remove_empty_folders(place);
+                self.prepare_destination(entry, &from, &mut aside)?;
+                fs::rename(&from, self.archive.join(path_in_archive)).map_err(at(&from))?;
+                undo_folder.remove_empty_folders(path_in_archive);
             }
         }
         files::remove(&record)
@@ -264,18 +270,18 @@ impl Archive {
 
     /// A checkpoint is taken before its codon's files are archived, so restoring it brings them
     /// back. This removes those again.
-    pub fn withdraw_again(&self, checkpoint: &Sha) -> io::Result<()> {
+    pub fn remove_archived_originals(&self, checkpoint: &Sha) -> io::Result<()> {
         let mut entries = Manifest::read(&self.layout.archive_manifest())?.entries;
         entries.retain(|entry| entry.checkpoint_sha == *checkpoint);
         for entry in self.single_files(entries)? {
-            if self.archive.stat(place(&entry)?)?.is_some() {
-                self.withdraw(&entry, &self.archive.join(place(&entry)?))?;
+            if self.archive.stat(path_in_archive(&entry)?)?.is_some() {
+                self.remove_original(&entry, &self.archive.join(path_in_archive(&entry)?))?;
             }
         }
         Ok(())
     }
 
-    fn withdraw(&self, entry: &Entry, copy: &Path) -> io::Result<()> {
+    fn remove_original(&self, entry: &Entry, copy: &Path) -> io::Result<()> {
         let original = self.workspace.join(&entry.source_path);
         if self.workspace.stat(&entry.source_path)?.is_some()
             && files::same_content(&original, copy)?
@@ -289,14 +295,16 @@ impl Archive {
     fn single_files(&self, entries: Vec<Entry>) -> io::Result<Vec<Entry>> {
         let mut single = Vec::new();
         for entry in entries {
-            let is_folder = |place: &&Path| {
-                self.archive.stat(place).is_ok_and(|found| found.is_some_and(|it| it.is_dir()))
+            let is_folder = |path_in_archive: &&Path| {
+                self.archive
+                    .stat(path_in_archive)
+                    .is_ok_and(|found| found.is_some_and(|it| it.is_dir()))
             };
-            let Some(place) = place(&entry).ok().filter(is_folder) else {
+            let Some(path_in_archive) = path_in_archive(&entry).ok().filter(is_folder) else {
                 single.push(entry);
                 continue;
             };
-            let folder = Root::new(self.archive.join(place));
+            let folder = Root::new(self.archive.join(path_in_archive));
             for file in Selection::unfiltered(&folder, Scope::Everything).files()? {
                 single.push(Entry {
                     source_path: entry.source_path.join(&file.path),
@@ -309,14 +317,14 @@ impl Archive {
     }
 
     /// The folder and the list of the archived copies that one rollback returned.
-    fn returns(&self, recovery: &Sha) -> (Root, PathBuf) {
+    fn undo_paths(&self, recovery: &Sha) -> (Root, PathBuf) {
         let folder = self.layout.private().join("archive-returns").join(file_name(recovery));
         (Root::new(folder.join(Layout::ARCHIVE)), folder.join("manifest.json"))
     }
 }
 
 /// The entry's path within the archive.
-fn place(entry: &Entry) -> io::Result<&Path> {
+fn path_in_archive(entry: &Entry) -> io::Result<&Path> {
     let outside = |_| at(&entry.archive_path)(io::Error::other("not a path in the archive"));
     entry.archive_path.strip_prefix(Layout::ARCHIVE).map_err(outside)
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::shell::{CommandContext, Halt};
+use super::shell::{CommandContext, StepError};
 use super::{Root, Scope, Selection};
 use crate::hank::plan::{Check, Globs, ShellCommand};
 use crate::hank::schema::{Document, Mismatch, Mismatches, Validator};
@@ -35,13 +35,13 @@ pub enum AfterFailure {
 /// Every check runs, so that one repair can deal with all that is wrong.
 pub async fn run_checks(
     checks: &[Check],
-    follows: AfterFailure,
+    after_failure: AfterFailure,
     context: &CommandContext,
 ) -> Checked {
     let mut failures = Vec::new();
     for (index, check) in checks.iter().enumerate() {
         let found = match check.clone() {
-            Check::Run(command) => run(&command, index, follows, context).await,
+            Check::Run(command) => run(&command, index, after_failure, context).await,
             Check::Files(patterns) => {
                 context.blocking(move |context| Ok(missing_files(&patterns, context)?)).await
             }
@@ -51,8 +51,8 @@ pub async fn run_checks(
         };
         match found {
             Ok(failure) => failures.extend(failure),
-            Err(Halt::Cancelled) => return Checked::Cancelled,
-            Err(Halt::Failed { message, .. }) => return Checked::Broken(message),
+            Err(StepError::Cancelled) => return Checked::Cancelled,
+            Err(StepError::Failed { message, .. }) => return Checked::Broken(message),
         }
     }
     Checked::Ran(failures)
@@ -61,20 +61,20 @@ pub async fn run_checks(
 async fn run(
     command: &ShellCommand,
     index: usize,
-    follows: AfterFailure,
+    after_failure: AfterFailure,
     context: &CommandContext,
-) -> Result<Option<String>, Halt> {
+) -> Result<Option<String>, StepError> {
     let mut output = Vec::new();
-    let Err(halt) = context.run_keeping_tail(command, index, &mut output).await else {
+    let Err(error) = context.run_keeping_tail(command, index, &mut output).await else {
         return Ok(None);
     };
-    let Halt::Failed { message, kind, exit_code } = halt else { return Err(halt) };
+    let StepError::Failed { message, kind, exit_code } = error else { return Err(error) };
     let timed_out = exit_code.is_none() && kind == RigFailureType::Timeout;
-    let is_agents_to_mend =
-        follows == AfterFailure::Repair && comes_from_the_workspace(&message, context);
-    if !timed_out && exit_code.is_none_or(|code| CANNOT_RUN.contains(&code) && !is_agents_to_mend) {
+    let agent_can_fix =
+        after_failure == AfterFailure::Repair && comes_from_the_workspace(&message, context);
+    if !timed_out && exit_code.is_none_or(|code| CANNOT_RUN.contains(&code) && !agent_can_fix) {
         let message = format!("The check `{}` could not be run. {message}", command.run);
-        return Err(Halt::Failed { message, kind, exit_code });
+        return Err(StepError::Failed { message, kind, exit_code });
     }
     let how = match exit_code {
         None => message,

@@ -20,31 +20,36 @@ const PREFIX: &str = "clones-";
 
 /// Moves out the repositories that were made at one of `times`, and says where to. `undo_key` is the
 /// snapshot before the rollback.
-pub fn withdraw(
+pub fn set_aside(
     layout: &Layout,
     times: &[Range<Time>],
     undo_key: &Sha,
 ) -> io::Result<Vec<PathBuf>> {
     let workspace = Root::new(layout.workspace());
     // In a copy of an execution, every folder is as new as the workspace.
-    let is_later =
-        |time: &&Range<Time>| made(workspace.path()).is_some_and(|made| made <= time.start + TICK);
+    let is_later = |time: &&Range<Time>| {
+        created_at(workspace.path()).is_some_and(|created_at| created_at <= time.start + TICK)
+    };
     let times: Vec<_> = times.iter().filter(is_later).cloned().collect();
-    carry(&times, &workspace, &Root::new(layout.replaced().join(format!("{PREFIX}{undo_key:.12}"))))
+    move_repositories(
+        &times,
+        &workspace,
+        &Root::new(layout.replaced().join(format!("{PREFIX}{undo_key:.12}"))),
+    )
 }
 
 /// Returns those that were made at one of `times`, whichever rollback took them.
-pub fn bring_back(layout: &Layout, times: &[Range<Time>]) -> io::Result<()> {
+pub fn restore(layout: &Layout, times: &[Range<Time>]) -> io::Result<()> {
     for kept in fs::read_dir(layout.replaced()).into_iter().flatten().flatten() {
         if kept.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes()) {
-            carry(times, &Root::new(kept.path()), &Root::new(layout.workspace()))?;
+            move_repositories(times, &Root::new(kept.path()), &Root::new(layout.workspace()))?;
         }
     }
     Ok(())
 }
 
 /// At the latest. A move does not change it.
-fn made(folder: &Path) -> Option<Time> {
+fn created_at(folder: &Path) -> Option<Time> {
     Some((fs::symlink_metadata(folder).ok()?.created().ok()? + TICK).into())
 }
 
@@ -60,21 +65,21 @@ fn repositories(root: &Root) -> io::Result<Vec<PathBuf>> {
 }
 
 /// Passes over a folder that went with its parent, or whose place is taken.
-fn carry(times: &[Range<Time>], from: &Root, to: &Root) -> io::Result<Vec<PathBuf>> {
-    let mut carried = Vec::new();
+fn move_repositories(times: &[Range<Time>], from: &Root, to: &Root) -> io::Result<Vec<PathBuf>> {
+    let mut moved = Vec::new();
     let folders = if times.is_empty() { Vec::new() } else { repositories(from)? };
     for folder in &folders {
         let (source, target) = (from.join(folder), to.join(folder));
-        let is_due = made(&source).is_some_and(|made| {
-            times.iter().any(|time| time.start <= made && made < time.end + TICK)
+        let is_due = created_at(&source).is_some_and(|created_at| {
+            times.iter().any(|time| time.start <= created_at && created_at < time.end + TICK)
         });
         if is_due && files::stat(&target)?.is_none() {
             to.make_free_folders(folder)?;
             fs::rename(&source, &target).map_err(at(&source))?;
-            carried.push(target);
+            moved.push(target);
         }
     }
-    Ok(carried)
+    Ok(moved)
 }
 
 #[cfg(test)]
@@ -88,13 +93,13 @@ mod tests {
         world.sh("mkdir -p old/.git; touch old/f; sleep 0.05");
         let began = Time::now();
         world.sh("sleep 0.05; mkdir -p new/.git; touch new/.git/HEAD");
-        if made(&world.path("new")).is_none() {
+        if created_at(&world.path("new")).is_none() {
             return;
         }
         let rig = began..Time::now();
-        withdraw(&world.layout, std::slice::from_ref(&rig), &"key".into()).unwrap();
+        set_aside(&world.layout, std::slice::from_ref(&rig), &"key".into()).unwrap();
         assert_eq!(world.files(), ["old/f="]);
-        bring_back(&world.layout, &[rig]).unwrap();
+        restore(&world.layout, &[rig]).unwrap();
         assert_eq!(world.files(), ["new/.git/HEAD=", "old/f="]);
     }
 }

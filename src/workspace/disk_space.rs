@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use memchr::memmem;
 
-pub(super) const LOOK_INTERVAL: Duration = Duration::from_millis(50);
+pub(super) const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 /// A file system refuses writes a little before its last block.
-const NEARLY_NOTHING: u64 = 256 << 10;
-const COMPLAINTS: [&str; 2] = ["No space left on device", "Disk quota exceeded"];
+const MIN_FREE_BYTES: u64 = 256 << 10;
+const FULL_DISK_MESSAGES: [&str; 2] = ["No space left on device", "Disk quota exceeded"];
 
 /// What the failed steps of one job showed.
 #[derive(Debug, Clone, Default)]
@@ -45,10 +45,10 @@ pub(super) fn is_full(folder: &Path) -> bool {
         let is_out_of_files = disk.f_files > 0 && disk.f_ffree == 0;
         // The blocks that are kept for root are no room for anyone else.
         let free = if rustix::process::geteuid().is_root() { disk.f_bfree } else { disk.f_bavail };
-        is_out_of_files || disk.f_blocks > 0 && free.saturating_mul(disk.f_frsize) < NEARLY_NOTHING
+        is_out_of_files || disk.f_blocks > 0 && free.saturating_mul(disk.f_frsize) < MIN_FREE_BYTES
     })
 }
 
-pub(super) fn speaks_of_a_full_disk(output: &[u8]) -> bool {
-    COMPLAINTS.iter().any(|words| memmem::find(output, words.as_bytes()).is_some())
+pub(super) fn mentions_full_disk(output: &[u8]) -> bool {
+    FULL_DISK_MESSAGES.iter().any(|words| memmem::find(output, words.as_bytes()).is_some())
 }

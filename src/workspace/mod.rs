@@ -23,8 +23,8 @@ pub use archive::{Archive, Owner};
 pub use checks::{AfterFailure, Checked, run_checks};
 pub use occupancy::occupancy_of;
 pub use outputs::{
-    Author, Delivered, Demand, Destination, Left, OutputRequest, Outputs, Results, Unpack,
-    missing_outputs,
+    AttemptFiles, Author, CollectMode, Delivered, Destination, Outputs, PathFilter, Results,
+    Unpack, missing_outputs,
 };
 pub use rig::{Rig, RigOutcome, run_rig};
 pub use root::Root;

@@ -9,11 +9,11 @@ use crate::store::Layout;
 
 /// It stops at the first file, and so is cheap enough to follow every tool call.
 pub fn occupancy_of(layout: &Layout) -> Occupancy {
-    let mut holding = Occupancy::Nothing;
+    let mut occupancy = Occupancy::Nothing;
     for entry in fs::read_dir(layout.workspace()).into_iter().flatten().flatten() {
         let name = entry.file_name();
         let is_hidden = name.as_encoded_bytes().starts_with(b".");
-        if name == Layout::DATA_LINK || is_hidden && holding == Occupancy::HiddenFiles {
+        if name == Layout::DATA_LINK || is_hidden && occupancy == Occupancy::HiddenFiles {
             continue;
         }
         let mut inside = WalkDir::new(entry.path()).follow_root_links(false).into_iter();
@@ -21,8 +21,8 @@ pub fn occupancy_of(layout: &Layout) -> Occupancy {
             if !is_hidden {
                 return Occupancy::Files;
             }
-            holding = Occupancy::HiddenFiles;
+            occupancy = Occupancy::HiddenFiles;
         }
     }
-    holding
+    occupancy
 }

@@ -7,7 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::files::{self, at};
-use super::shell::Halt;
+use super::shell::StepError;
 use super::{CommandContext, Root, SetAside};
 use crate::hank::plan::{CopySource, RigAction, RigStep};
 use crate::protocol::RigFault;
@@ -40,7 +40,7 @@ pub async fn run_rig(rig: Rig<'_>, context: &CommandContext) -> RigOutcome {
         if outcome == RigOutcome::Cancelled {
             break;
         }
-        thin_out(copied, context).await;
+        prune_replaced(copied, context).await;
     }
     outcome
 }
@@ -68,10 +68,10 @@ async fn run_steps(rig: Rig<'_>, context: &CommandContext, copies: &mut Vec<Copi
         };
         let (message, failure_type, exit_code) = match result {
             Ok(()) => continue,
-            Err(Halt::Cancelled) => return RigOutcome::Cancelled,
-            Err(Halt::Failed { message, kind, exit_code }) => (message, kind, exit_code),
+            Err(StepError::Cancelled) => return RigOutcome::Cancelled,
+            Err(StepError::Failed { message, kind, exit_code }) => (message, kind, exit_code),
         };
-        let excuse = (step.allow_failure.then_some("allowFailure=true"))
+        let ignored_by = (step.allow_failure.then_some("allowFailure=true"))
             .or(ignore_failures.then_some("--ignore-rig-failures"));
         context
             .emit(EventBody::RigSetupFailed {
@@ -79,14 +79,15 @@ async fn run_steps(rig: Rig<'_>, context: &CommandContext, copies: &mut Vec<Copi
                 failure_type,
                 exit_code,
                 command_index: Some(index),
-                ignored: excuse.is_some(),
+                ignored: ignored_by.is_some(),
             })
             .await;
-        let Some(excuse) = excuse else {
+        let Some(ignored_by) = ignored_by else {
             return RigOutcome::Failed(RigFault { operation, cause: message });
         };
         failures += 1;
-        let message = format!("Rig setup operation failed but continuing ({excuse}): {message}");
+        let message =
+            format!("Rig setup operation failed but continuing ({ignored_by}): {message}");
         context
             .emit(EventBody::Error(ErrorData::about(&context.codon, Severity::Operation, message)))
             .await;
@@ -104,7 +105,7 @@ async fn copy(
     from: &Path,
     to: &Path,
     context: &CommandContext,
-) -> Result<Copied, Halt> {
+) -> Result<Copied, StepError> {
     let (hank_dir, from, to) = (hank_dir.to_owned(), from.to_owned(), to.to_owned());
     let (copied, note) =
         context.blocking(move |context| copy_now(&hank_dir, &from, &to, context)).await?;
@@ -115,14 +116,16 @@ async fn copy(
 }
 
 /// A failure only leaves more on the disk, so it does not fail the rig.
-async fn thin_out(copied: Copied, context: &CommandContext) {
-    match context.blocking(move |context| Ok(copied.thin_out(&context.layout)?)).await {
+async fn prune_replaced(copied: Copied, context: &CommandContext) {
+    match context.blocking(move |context| Ok(copied.prune_replaced(&context.layout)?)).await {
         Ok(Some(kept)) => {
             let note = format!("What a copy replaced is kept in {}", kept.display());
             context.emit(EventBody::info(note)).await;
         }
         Ok(None) => {}
-        Err(halt) => tracing::warn!("What a copy replaced was not thinned out: {halt:?}"),
+        Err(error) => {
+            tracing::warn!("What a copy replaced was not thinned out: {error:?}")
+        }
     }
 }
 
@@ -132,7 +135,7 @@ fn copy_now(
     from: &Path,
     to: &Path,
     context: &CommandContext,
-) -> Result<(Copied, Option<String>), Halt> {
+) -> Result<(Copied, Option<String>), StepError> {
     context.check_cancelled()?;
     let shown = from.strip_prefix(hank_dir).unwrap_or(from).display();
     let listed = CopySource::list(hank_dir, from)
@@ -163,7 +166,7 @@ fn copy_now(
         files::copy(&source.join(file), &target.join(file))?;
     }
 
-    let made = replaced::birth(&fs::symlink_metadata(target.path())?)?;
+    let made = replaced::creation_time(&fs::symlink_metadata(target.path())?)?;
     Ok((Copied { source, target, made, replaced, is_before_commands: false }, note))
 }
 

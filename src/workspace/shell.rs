@@ -27,7 +27,7 @@ const LINE_INTERVAL: Duration = Duration::from_secs(1);
 /// Between TERM and KILL.
 const GRACE: Duration = Duration::from_secs(2);
 
-static SPEAKS_OF_TIMEOUT: LazyLock<Regex> =
+static TIMEOUT_MESSAGE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("(?i-u)timeout|timed out|etimedout").expect("a valid pattern"));
 
 /// What the steps before and after one codon's agent have in common.
@@ -48,12 +48,12 @@ pub struct CommandContext {
 
 /// Why a step did not succeed.
 #[derive(Debug)]
-pub(super) enum Halt {
+pub(super) enum StepError {
     Cancelled,
     Failed { message: String, kind: RigFailureType, exit_code: Option<i32> },
 }
 
-impl From<io::Error> for Halt {
+impl From<io::Error> for StepError {
     fn from(error: io::Error) -> Self {
         Self::Failed { message: error.to_string(), kind: RigFailureType::Other, exit_code: None }
     }
@@ -68,27 +68,27 @@ impl CommandContext {
         }
     }
 
-    pub(super) fn check_cancelled(&self) -> Result<(), Halt> {
-        if self.cancel.is_cancelled() { Err(Halt::Cancelled) } else { Ok(()) }
+    pub(super) fn check_cancelled(&self) -> Result<(), StepError> {
+        if self.cancel.is_cancelled() { Err(StepError::Cancelled) } else { Ok(()) }
     }
 
     /// For file work, which calls `check_cancelled` between files.
     pub(super) async fn blocking<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&CommandContext) -> Result<T, Halt> + Send + 'static,
-    ) -> Result<T, Halt> {
+        work: impl FnOnce(&CommandContext) -> Result<T, StepError> + Send + 'static,
+    ) -> Result<T, StepError> {
         let context = self.clone();
         let result = tokio::task::spawn_blocking(move || work(&context)).await;
-        result.map_err(io::Error::other)?.inspect_err(|halt| {
-            if let Halt::Failed { message, .. } = halt {
-                self.full_disk.note(false, disk_space::speaks_of_a_full_disk(message.as_bytes()));
+        result.map_err(io::Error::other)?.inspect_err(|error| {
+            if let StepError::Failed { message, .. } = error {
+                self.full_disk.note(false, disk_space::mentions_full_disk(message.as_bytes()));
             }
         })
     }
 
     /// A timeout or cancellation ends all that the command started. Otherwise its background
     /// processes live on, to serve later steps.
-    pub(super) async fn run(&self, command: &ShellCommand, index: usize) -> Result<(), Halt> {
+    pub(super) async fn run(&self, command: &ShellCommand, index: usize) -> Result<(), StepError> {
         self.run_keeping_tail(command, index, &mut Vec::new()).await
     }
 
@@ -98,13 +98,13 @@ impl CommandContext {
         command: &ShellCommand,
         index: usize,
         tail: &mut Vec<u8>,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), StepError> {
         let mut keep = |bytes: &[u8]| {
             tail.extend_from_slice(bytes);
             tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
         };
         self.check_cancelled()?;
-        let failed = |message, kind, exit_code| Halt::Failed { message, kind, exit_code };
+        let failed = |message, kind, exit_code| StepError::Failed { message, kind, exit_code };
         let mut log = Log::open(self).await;
         log.write(format!("$ {}\n", secrets::mask(&command.run)).as_bytes()).await;
         let directory = self.layout.workspace().join(&command.directory);
@@ -129,8 +129,8 @@ impl CommandContext {
         let mut deadline = std::pin::pin!(sleep(limit));
         let mut kind = RigFailureType::CommandFailed;
         let mut stopped = None;
-        let (mut next_look, mut saw_full_disk, mut heard_of_full_disk) =
-            (Instant::now() + disk_space::LOOK_INTERVAL, false, false);
+        let (mut next_disk_check, mut saw_full_disk, mut printed_full_disk) =
+            (Instant::now() + disk_space::CHECK_INTERVAL, false, false);
         let exit = loop {
             let due = streams.iter().filter_map(LatestLine::due).min();
             tokio::select! {
@@ -140,14 +140,14 @@ impl CommandContext {
                         log.write(&bytes).await;
                         keep(&bytes);
                         streams[0].feed(&bytes);
-                        heard_of_full_disk |= disk_space::speaks_of_a_full_disk(&bytes);
+                        printed_full_disk |= disk_space::mentions_full_disk(&bytes);
                     }
                     Output::Stderr(bytes) => {
                         log.write(&bytes).await;
                         keep(&bytes);
                         streams[1].feed(&bytes);
-                        heard_of_full_disk |= disk_space::speaks_of_a_full_disk(&bytes);
-                        if SPEAKS_OF_TIMEOUT.is_match(&bytes) {
+                        printed_full_disk |= disk_space::mentions_full_disk(&bytes);
+                        if TIMEOUT_MESSAGE.is_match(&bytes) {
                             kind = RigFailureType::Timeout;
                         }
                     }
@@ -160,9 +160,9 @@ impl CommandContext {
                         }
                     }
                 }
-                () = sleep_until(next_look) => {
+                () = sleep_until(next_disk_check) => {
                     saw_full_disk |= disk_space::is_full(self.layout.root());
-                    next_look = Instant::now() + disk_space::LOOK_INTERVAL;
+                    next_disk_check = Instant::now() + disk_space::CHECK_INTERVAL;
                 }
                 () = &mut deadline, if stopped.is_none() => {
                     let message = format!("Command timed out after {}s", limit.as_secs_f64());
@@ -170,7 +170,7 @@ impl CommandContext {
                     child.end(GRACE).await;
                 }
                 () = self.cancel.cancelled(), if stopped.is_none() => {
-                    stopped = Some(Halt::Cancelled);
+                    stopped = Some(StepError::Cancelled);
                     child.end(GRACE).await;
                 }
             }
@@ -184,10 +184,10 @@ impl CommandContext {
         }
 
         if exit != Exit::Code(0) {
-            self.full_disk.note(saw_full_disk, heard_of_full_disk);
+            self.full_disk.note(saw_full_disk, printed_full_disk);
         }
         let code = match (stopped, exit) {
-            (Some(halt), _) => return Err(halt),
+            (Some(error), _) => return Err(error),
             (None, Exit::Code(0)) => return Ok(()),
             (None, Exit::Code(code)) => code,
             (None, Exit::Signal(_)) => -1,
@@ -207,7 +207,7 @@ struct LatestLine {
     open: Vec<u8>,
     line: String,
     is_sent: bool,
-    next_turn: Instant,
+    next_send: Instant,
 }
 
 impl LatestLine {
@@ -217,7 +217,7 @@ impl LatestLine {
             open: Vec::new(),
             line: String::new(),
             is_sent: true,
-            next_turn: Instant::now(),
+            next_send: Instant::now(),
         }
     }
 
@@ -238,12 +238,12 @@ impl LatestLine {
     }
 
     fn due(&self) -> Option<Instant> {
-        (!self.is_sent).then_some(self.next_turn)
+        (!self.is_sent).then_some(self.next_send)
     }
 
     fn take(&mut self, context: &CommandContext, command_index: usize) -> Option<EventBody> {
         self.due()?;
-        (self.is_sent, self.next_turn) = (true, Instant::now() + LINE_INTERVAL);
+        (self.is_sent, self.next_send) = (true, Instant::now() + LINE_INTERVAL);
         let (codon_id, line) = (context.codon.clone(), self.line.clone());
         Some(EventBody::RigOutput { codon_id, stream: self.stream, line, command_index })
     }
@@ -253,7 +253,7 @@ impl LatestLine {
 struct Log {
     /// `None` once full or broken.
     file: Option<File>,
-    room: u64,
+    bytes_left: u64,
     is_mid_line: bool,
 }
 
@@ -262,23 +262,27 @@ impl Log {
         let opened = async {
             tokio::fs::create_dir_all(context.log.parent().unwrap_or(&context.log)).await?;
             let file = File::options().create(true).append(true).open(&context.log).await?;
-            let room = MAX_LOG_BYTES.saturating_sub(file.metadata().await?.len());
-            io::Result::Ok(Self { file: (room > 0).then_some(file), room, is_mid_line: false })
+            let bytes_left = MAX_LOG_BYTES.saturating_sub(file.metadata().await?.len());
+            io::Result::Ok(Self {
+                file: (bytes_left > 0).then_some(file),
+                bytes_left,
+                is_mid_line: false,
+            })
         };
         opened.await.unwrap_or_else(|error| {
             tracing::warn!("Cannot write {}: {error}", context.log.display());
-            Self { file: None, room: 0, is_mid_line: false }
+            Self { file: None, bytes_left: 0, is_mid_line: false }
         })
     }
 
     async fn write(&mut self, bytes: &[u8]) {
         let Some(file) = &mut self.file else { return };
-        let kept = &bytes[..bytes.len().min(self.room as usize)];
-        self.room -= kept.len() as u64;
+        let kept = &bytes[..bytes.len().min(self.bytes_left as usize)];
+        self.bytes_left -= kept.len() as u64;
         self.is_mid_line = !kept.ends_with(b"\n");
         let written = async {
             file.write_all(kept).await?;
-            if self.room == 0 {
+            if self.bytes_left == 0 {
                 let note = format!("\n[output past {} MiB is not kept]\n", MAX_LOG_BYTES >> 20);
                 file.write_all(note.as_bytes()).await?;
             }
@@ -288,7 +292,7 @@ impl Log {
         if let Err(error) = &written {
             tracing::warn!("Cannot write a command's log: {error}");
         }
-        if written.is_err() || self.room == 0 {
+        if written.is_err() || self.bytes_left == 0 {
             self.file = None;
         }
     }

@@ -59,7 +59,7 @@ pub struct Watcher {
     due: Option<Instant>,
     pause: Duration,
     /// Some folder has no watch, so only looking everywhere finds every change.
-    blind: bool,
+    needs_polling: bool,
     modified: BTreeMap<PathBuf, Time>,
 }
 
@@ -76,7 +76,7 @@ impl Watcher {
             unreported: Vec::new(),
             due: None,
             pause: BURST,
-            blind: false,
+            needs_polling: false,
             modified: BTreeMap::new(),
         };
         let existing = watcher.rescan().await;
@@ -90,19 +90,19 @@ impl Watcher {
             if !self.unreported.is_empty() {
                 return self.report();
             }
-            if self.due.is_none() && !self.blind {
+            if self.due.is_none() && !self.needs_polling {
                 self.signals.until_touched().await;
             }
-            let pause = if self.blind { self.pause.max(POLL) } else { self.pause };
+            let pause = if self.needs_polling { self.pause.max(POLL) } else { self.pause };
             sleep_until(*self.due.get_or_insert(Instant::now() + pause)).await;
-            self.begin_scan(self.blind);
+            self.begin_scan(self.needs_polling);
         }
     }
 
     /// Every change made before this call and not yet returned.
-    pub async fn settle(&mut self) -> Vec<Change> {
+    pub async fn flush(&mut self) -> Vec<Change> {
         self.finish_scan().await;
-        if self.scanner.is_none() || self.blind || !self.signals.catch_up().await {
+        if self.scanner.is_none() || self.needs_polling || !self.signals.catch_up().await {
             return self.rescan().await;
         }
         if self.signals.is_touched() {
@@ -162,7 +162,7 @@ impl Watcher {
         self.running = None;
         // It fails only when the runtime is ending.
         let Ok(scan) = finished else { return };
-        self.blind = scan.blind;
+        self.needs_polling = scan.needs_polling;
         // A huge file that keeps growing must not keep a core busy with hashing.
         self.pause = BURST.max(scan.took * 4);
         for path in &scan.dropped {

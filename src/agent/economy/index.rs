@@ -95,7 +95,7 @@ impl Index {
             return Some(());
         }
         let mut entry = Entry {
-            stamp: stamp.vouches_for(now).then_some(stamp),
+            stamp: stamp.is_reliable_at(now).then_some(stamp),
             description: "(over 1 MiB; not read)".into(),
             tokens: tokens::of_file(path, stamp.size as usize),
             symbols: Vec::new(),

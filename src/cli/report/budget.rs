@@ -61,7 +61,7 @@ fn has_loop_budget(item: &Item) -> bool {
 }
 
 fn ceiling(ceiling: Ceiling, flag: &str, show: fn(f64) -> String) -> String {
-    let source = match (ceiling.layer, ceiling.hank_wanted.map(show)) {
+    let source = match (ceiling.layer, ceiling.hank_value.map(show)) {
         (Layer::Hank, _) => "hank".into(),
         (_, None) => "runtime/cli".into(),
         (Layer::Flag, Some(wanted)) => format!("{flag}, hank wanted {wanted}"),

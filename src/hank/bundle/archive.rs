@@ -30,12 +30,12 @@ pub struct Header {
 
 /// Counts members against the limits of the format.
 #[derive(Debug, Default)]
-pub struct Tally {
+pub struct LimitCounter {
     members: usize,
     bytes: u64,
 }
 
-impl Tally {
+impl LimitCounter {
     pub fn add(&mut self, size: u64) -> anyhow::Result<()> {
         self.members += 1;
         self.bytes = self.bytes.saturating_add(size);
@@ -115,12 +115,12 @@ pub struct Reader<R> {
     offset: u64,
     index: usize,
     header_length: u64,
-    tally: Tally,
+    limits: LimitCounter,
 }
 
 impl<R: Read> Reader<R> {
     pub fn new(input: R) -> Self {
-        Self { input, offset: 0, index: 0, header_length: 0, tally: Tally::default() }
+        Self { input, offset: 0, index: 0, header_length: 0, limits: LimitCounter::default() }
     }
 
     /// The next member, whose [`Reader::data`] must be taken before the one after it.
@@ -148,7 +148,7 @@ impl<R: Read> Reader<R> {
     }
 
     fn parse_header(&mut self) -> anyhow::Result<Option<Header>> {
-        const FOREIGN: &str = "the header is not one that `hankweave pack` writes";
+        const UNKNOWN_HEADER: &str = "the header is not one that `hankweave pack` writes";
         let mut raw = self.bytes(BLOCK)?;
         if raw == END[..BLOCK] {
             let is_end = self.bytes(BLOCK)? == END[..BLOCK] && self.input.read(&mut [0])? == 0;
@@ -157,7 +157,7 @@ impl<R: Read> Reader<R> {
         }
         let mut path = field(&raw[..NAME_FIELD]).map(str::to_owned);
         if raw[TYPE_OFFSET] == EXTENSION {
-            let size = octal(&raw[124..136]).context(FOREIGN)?;
+            let size = octal(&raw[124..136]).context(UNKNOWN_HEADER)?;
             ensure!(size <= LONGEST_PATH as u64 + 16, "the path is too long");
             let rest = self.bytes(size as usize + padding(size).len() + BLOCK)?;
             path = field(&rest[..size as usize])
@@ -169,11 +169,11 @@ impl<R: Read> Reader<R> {
         let (Some(path), Some(mode), Some(size)) =
             (path, octal(&last[100..108]), octal(&last[124..136]))
         else {
-            bail!(FOREIGN)
+            bail!(UNKNOWN_HEADER)
         };
-        self.tally.add(size)?;
+        self.limits.add(size)?;
         let header = Header { path, mode: Mode::of(mode as u32), size };
-        ensure!(header.encode(self.index) == raw, FOREIGN);
+        ensure!(header.encode(self.index) == raw, UNKNOWN_HEADER);
         self.header_length = raw.len() as u64;
         Ok(Some(header))
     }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::archive::Tally;
+use super::archive::LimitCounter;
 use super::findings::Findings;
-use super::lock::Seal;
+use super::lock::LockedFile;
 use super::{HANK_FILE, LOCK_FILE, names};
 use crate::hank::plan::{BadRef, CopyFault, CopySource, HankDir, RefFault, Tree};
 use crate::support::digest::Sha256;
@@ -14,7 +14,7 @@ use crate::support::digest::Sha256;
 #[derive(Debug, Clone)]
 pub struct Member {
     pub source: PathBuf,
-    pub seal: Seal,
+    pub locked_file: LockedFile,
     pub size: u64,
 }
 
@@ -32,7 +32,7 @@ pub struct Contents {
     pub trees: BTreeSet<PathBuf>,
     pub findings: Findings,
     /// `None` once a limit is passed, after which nothing more is read.
-    tally: Option<Tally>,
+    limits: Option<LimitCounter>,
 }
 
 impl Contents {
@@ -43,7 +43,7 @@ impl Contents {
             members: BTreeMap::new(),
             trees: BTreeSet::new(),
             findings: Findings::default(),
-            tally: Some(Tally::default()),
+            limits: Some(LimitCounter::default()),
         };
         // The lock is a member too.
         contents.count(0, LOCK_FILE);
@@ -66,7 +66,7 @@ impl Contents {
     pub fn add_path(&mut self, path: &Path, at: &str) -> Option<Added> {
         let name = self.name(path, at)?;
         let member = self.insert(&name, path, at)?;
-        Some(Added { name, sha256: member.seal.sha256.clone(), member: Some(member) })
+        Some(Added { name, sha256: member.locked_file.sha256.clone(), member: Some(member) })
     }
 
     /// The file or tree of a rig's `copy.from`.
@@ -110,24 +110,25 @@ impl Contents {
             return None;
         }
         if !tree.excluded.is_empty() {
-            let detail = format!("the ignore rules leave out {}", some_of(&name, &tree.excluded));
+            let detail =
+                format!("the ignore rules leave out {}", abbreviated_list(&name, &tree.excluded));
             self.findings.warn("ignored-paths", at, detail);
         }
         let occupied: BTreeSet<_> = tree.files.iter().flat_map(|file| file.ancestors()).collect();
         let mut empty = tree.directories.clone();
         empty.retain(|directory| !occupied.contains(directory.as_path()));
         if !empty.is_empty() {
-            let lost = some_of(&name, &empty);
+            let lost = abbreviated_list(&name, &empty);
             let detail = format!("a bundle keeps no empty directory; put a file into {lost}");
             self.findings.warn("empty-dir", at, detail);
         }
 
-        let seals: BTreeMap<_, _> = (tree.files.iter())
+        let locked_files: BTreeMap<_, _> = (tree.files.iter())
             .filter_map(|file| self.add_path(&from.join(file), at))
-            .filter_map(|added| Some((added.name, added.member?.seal)))
+            .filter_map(|added| Some((added.name, added.member?.locked_file)))
             .collect();
         let mut hash = Sha256::default();
-        for (path, Seal { mode, sha256 }) in &seals {
+        for (path, LockedFile { mode, sha256 }) in &locked_files {
             hash.update(format!("{}\0{:o}\0{sha256}\n", &path[name.len() + 1..], mode.bits()));
         }
         self.trees.insert(from);
@@ -169,9 +170,10 @@ impl Contents {
         let (category, why) = match source.metadata() {
             Ok(found) if found.is_file() => {
                 self.count(found.len(), name)?;
-                match Seal::of_file(source) {
-                    Ok(seal) => {
-                        let member = Member { source: source.into(), seal, size: found.len() };
+                match LockedFile::of_file(source) {
+                    Ok(locked_file) => {
+                        let member =
+                            Member { source: source.into(), locked_file, size: found.len() };
                         self.members.insert(name.into(), member.clone());
                         return Some(member);
                     }
@@ -189,16 +191,16 @@ impl Contents {
     }
 
     fn count(&mut self, size: u64, name: &str) -> Option<()> {
-        if let Err(error) = self.tally.as_mut()?.add(size) {
+        if let Err(error) = self.limits.as_mut()?.add(size) {
             self.findings.error("closure-too-large", name, format!("{error}; pass it as data"));
-            self.tally = None;
+            self.limits = None;
             return None;
         }
         Some(())
     }
 }
 
-fn some_of(root: &str, paths: &[PathBuf]) -> String {
+fn abbreviated_list(root: &str, paths: &[PathBuf]) -> String {
     const SHOWN: usize = 5;
     let first: Vec<_> =
         paths.iter().take(SHOWN).map(|p| format!("{root}/{}", p.display())).collect();

@@ -97,7 +97,7 @@ impl Walk<'_> {
             {
                 *from = pinned(&added);
                 if let Some(member) = added.member {
-                    from["mode"] = json!(member.seal.mode);
+                    from["mode"] = json!(member.locked_file.mode);
                 }
             }
         }

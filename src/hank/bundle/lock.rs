@@ -31,7 +31,7 @@ pub struct Lock {
     v: u32,
     name: String,
     version: String,
-    pub files: BTreeMap<String, Seal>,
+    pub files: BTreeMap<String, LockedFile>,
     pub runtime: Runtime,
     pub bundle_hash: String,
     codon_inputs: BTreeMap<String, String>,
@@ -47,7 +47,7 @@ pub struct Runtime {
 /// What the lock says of one file.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Seal {
+pub struct LockedFile {
     pub mode: Mode,
     pub sha256: String,
 }
@@ -73,7 +73,7 @@ impl Mode {
     }
 }
 
-impl Seal {
+impl LockedFile {
     pub fn of_file(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
         let mode = Mode::of(file.metadata()?.permissions().mode());
@@ -84,7 +84,7 @@ impl Seal {
 impl Lock {
     pub fn new(
         meta: Option<&Meta>,
-        files: BTreeMap<String, Seal>,
+        files: BTreeMap<String, LockedFile>,
         codon_inputs: BTreeMap<String, String>,
         min: Version,
     ) -> Self {
@@ -110,7 +110,7 @@ impl Lock {
         let Versioned { v } = serde_json::from_slice(bytes).context("hank.lock")?;
         ensure!(v == FORMAT, "hank.lock: format {v} is not known here. Upgrade Hankweave");
         let lock: Self = serde_json::from_slice(bytes).context("hank.lock")?;
-        let hashes = (lock.files.values().map(|seal| &seal.sha256))
+        let hashes = (lock.files.values().map(|locked_file| &locked_file.sha256))
             .chain(lock.codon_inputs.values())
             .chain([&lock.bundle_hash, &lock.ignore_defaults]);
         ensure!(
@@ -139,7 +139,7 @@ impl Lock {
     }
 }
 
-fn bundle_hash(files: &BTreeMap<String, Seal>, runtime: &Runtime) -> String {
+fn bundle_hash(files: &BTreeMap<String, LockedFile>, runtime: &Runtime) -> String {
     let sealed = json!({ "files": files, "runtime": runtime, "v": FORMAT });
     canonical::hash("hankweave-bundle-v1", &sealed)
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, bail, ensure};
 use walkdir::WalkDir;
 
 use super::archive::Reader;
-use super::lock::{Lock, Seal};
+use super::lock::{Lock, LockedFile};
 use super::{HANK_FILE, LOCK_FILE, names};
 use crate::support::cache::{self, Cache};
 
@@ -36,7 +36,7 @@ pub enum Extraction {
     Replaced,
 }
 
-type Members = BTreeMap<String, Seal>;
+type Members = BTreeMap<String, LockedFile>;
 
 /// Errors start with `path`.
 pub fn open(path: &Path, cache: &Cache) -> anyhow::Result<Opened> {
@@ -89,7 +89,7 @@ fn verify(mut file: &File) -> anyhow::Result<(Lock, Members)> {
         } else {
             reader.data(&header, io::sink())?
         };
-        members.insert(header.path, Seal { mode: header.mode, sha256 });
+        members.insert(header.path, LockedFile { mode: header.mode, sha256 });
     }
     let lock = Lock::parse(&lock_bytes.context("hank.lock: must be the first bundle member")?)?;
     check_names(&lock)?;
@@ -114,9 +114,9 @@ fn check_members(lock: &Lock, members: &Members) -> anyhow::Result<()> {
     for path in lock.files.keys() {
         ensure!(members.contains_key(path), "missing member {path}");
     }
-    for (path, seal) in members.iter().filter(|(path, _)| *path != LOCK_FILE) {
+    for (path, locked_file) in members.iter().filter(|(path, _)| *path != LOCK_FILE) {
         let locked = lock.files.get(path).with_context(|| format!("extra member {path}"))?;
-        ensure!(locked == seal, "{path}: does not match hank.lock");
+        ensure!(locked == locked_file, "{path}: does not match hank.lock");
     }
     Ok(())
 }
@@ -127,12 +127,12 @@ fn extract(file: &File, members: &Members, into: &Path) -> anyhow::Result<()> {
     let mut reader = reader(file)?;
     let mut written = 0;
     while let Some(header) = reader.header()? {
-        let seal = members.get(&header.path).context(CHANGED)?;
+        let locked_file = members.get(&header.path).context(CHANGED)?;
         let target = into.join(&header.path);
         fs::create_dir_all(target.parent().unwrap_or(into))?;
         let output = File::create_new(&target).with_context(|| header.path.clone())?;
-        output.set_permissions(Permissions::from_mode(seal.mode.bits()))?;
-        ensure!(reader.data(&header, output)? == seal.sha256, CHANGED);
+        output.set_permissions(Permissions::from_mode(locked_file.mode.bits()))?;
+        ensure!(reader.data(&header, output)? == locked_file.sha256, CHANGED);
         written += 1;
     }
     ensure!(written == members.len(), CHANGED);
@@ -151,7 +151,8 @@ fn is_intact(directory: &Path, lock: &Lock) -> bool {
         found += 1;
         let locked = name.and_then(|name| lock.files.get(name));
         entry.file_type().is_file()
-            && locked.is_some_and(|locked| Seal::of_file(entry.path()).is_ok_and(|s| s == *locked))
+            && locked
+                .is_some_and(|locked| LockedFile::of_file(entry.path()).is_ok_and(|s| s == *locked))
     };
     WalkDir::new(directory).follow_root_links(false).into_iter().all(is_expected)
         && found == lock.files.len()

@@ -10,7 +10,7 @@ use anyhow::{Context, bail, ensure};
 use semver::Version;
 use serde_json::Value;
 
-use super::archive::{self, Header, Tally};
+use super::archive::{self, Header, LimitCounter};
 use super::contents::Contents;
 use super::findings::{Findings, Severity};
 use super::lock::{Lock, Mode};
@@ -101,18 +101,20 @@ impl Source {
         if let Err(TryLockError::WouldBlock) = guard.try_lock() {
             bail!("Another `hankweave pack` is at work on {}. Wait for it", dir.path.display());
         }
-        let seals = members.iter().map(|(name, member)| (name.clone(), member.seal.clone()));
-        let lock = Lock::new(self.meta.as_ref(), seals.collect(), self.codon_inputs.clone(), min);
+        let locked_files =
+            members.iter().map(|(name, member)| (name.clone(), member.locked_file.clone()));
+        let lock =
+            Lock::new(self.meta.as_ref(), locked_files.collect(), self.codon_inputs.clone(), min);
         let text = lock.text();
         let mut headers =
             vec![Header { path: LOCK_FILE.into(), mode: Mode::Plain, size: text.len() as u64 }];
         headers.extend(members.iter().map(|(name, member)| Header {
             path: name.clone(),
-            mode: member.seal.mode,
+            mode: member.locked_file.mode,
             size: member.size,
         }));
-        let mut tally = Tally::default();
-        headers.iter().try_for_each(|header| tally.add(header.size))?;
+        let mut limits = LimitCounter::default();
+        headers.iter().try_for_each(|header| limits.add(header.size))?;
 
         replace(output, |file| self.write_archive(file, &headers, &text))?;
         let lock_path = with_lock.then(|| dir.path.join(LOCK_FILE));
@@ -152,7 +154,7 @@ impl Source {
             if let Some(member) = self.contents.members.get(&header.path) {
                 let input = File::open(&member.source).with_context(|| header.path.clone())?;
                 let (sha256, size) = archive::copy_hashed(input.take(member.size), &mut tar)?;
-                let is_unchanged = sha256 == member.seal.sha256 && size == member.size;
+                let is_unchanged = sha256 == member.locked_file.sha256 && size == member.size;
                 ensure!(is_unchanged, "{} changed while it was packed. Try again", header.path);
             } else {
                 tar.write_all(lock.as_bytes())?;

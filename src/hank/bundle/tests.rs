@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use super::archive::{END, Header, padding};
 use super::canonical::canonical;
-use super::lock::{Lock, Mode, Seal};
+use super::lock::{Lock, LockedFile, Mode};
 use super::*;
 use crate::support::cache::Cache;
 use crate::support::digest::sha256;
@@ -17,9 +17,10 @@ type Files<'a> = &'a [(&'a str, &'a str)];
 const HANK: (&str, &str) = ("hank.json", "{}");
 
 fn lock_of(files: Files) -> String {
-    let seal = |text: &str| Seal { mode: Mode::Plain, sha256: sha256(text) };
-    let seals = files.iter().map(|(name, text)| (name.to_string(), seal(text))).collect();
-    Lock::new(None, seals, BTreeMap::new(), DEFAULT_MIN_RUNTIME).text()
+    let locked_file = |text: &str| LockedFile { mode: Mode::Plain, sha256: sha256(text) };
+    let locked_files =
+        files.iter().map(|(name, text)| (name.to_string(), locked_file(text))).collect();
+    Lock::new(None, locked_files, BTreeMap::new(), DEFAULT_MIN_RUNTIME).text()
 }
 
 fn tar_of(lock: &str, files: Files) -> Vec<u8> {

@@ -189,13 +189,14 @@ impl<'a> At<'a> {
     pub fn is_faulty(&self) -> bool {
         let faults = &self.document.faults;
         let inside = format!("{}/", self.pointer);
-        self.outward().any(|pointer| faults.contains(pointer))
+        self.self_and_ancestors().any(|pointer| faults.contains(pointer))
             || faults.range(inside.clone()..).next().is_some_and(|next| next.starts_with(&inside))
     }
 
     /// The place of the value, or else of the nearest one around it.
     pub fn place(&self) -> Option<Place> {
-        let spans = self.outward().find_map(|pointer| self.document.spans.get(pointer))?;
+        let spans =
+            self.self_and_ancestors().find_map(|pointer| self.document.spans.get(pointer))?;
         self.document.place(spans.value.clone())
     }
 
@@ -213,10 +214,10 @@ impl<'a> At<'a> {
     }
 
     pub(super) fn parent(&self) -> Option<Self> {
-        Some(self.document.at(self.outward().nth(1)?.to_owned()))
+        Some(self.document.at(self.self_and_ancestors().nth(1)?.to_owned()))
     }
 
-    fn outward(&self) -> impl Iterator<Item = &str> {
+    fn self_and_ancestors(&self) -> impl Iterator<Item = &str> {
         std::iter::successors(Some(self.pointer.as_str()), |p| Some(p.rsplit_once('/')?.0))
     }
 

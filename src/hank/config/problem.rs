@@ -70,7 +70,7 @@ impl Report {
     }
 
     /// Drops the errors that `stage` has so far.
-    pub fn forgive(&mut self, stage: Stage) {
+    pub fn drop_errors(&mut self, stage: Stage) {
         self.errors.by_stage.remove(&stage);
     }
 
@@ -158,13 +158,13 @@ impl std::error::Error for Problems {}
 impl fmt::Display for Problems {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut blocks = Vec::new();
-        let mut room = MAX_SHOWN;
+        let mut slots_left = MAX_SHOWN;
         for (stage, problems) in &self.by_stage {
-            let mut shown: Vec<_> = problems.iter().take(room).collect();
+            let mut shown: Vec<_> = problems.iter().take(slots_left).collect();
             if shown.is_empty() {
                 break;
             }
-            room -= shown.len();
+            slots_left -= shown.len();
             shown.sort_by_key(|p| p.place.as_ref().map(|at| (&at.source.path, at.span.start)));
             blocks.extend(self.headings.get(stage).cloned());
             blocks.extend(shown.into_iter().map(Problem::render));
@@ -185,7 +185,7 @@ impl Problem {
             // Only the first line of the span, so that a whole codon is not quoted.
             let start = source.text[..span.start].rfind('\n').map_or(0, |at| at + 1);
             let line = source.text[start..].lines().next().unwrap_or_default();
-            let line = secrets::blot_out(line);
+            let line = secrets::redact_json_line(line);
             let within = |offset: usize| line.floor_char_boundary(offset - start);
             let marked = within(span.start)..within(span.end);
             group = group.element(

@@ -79,9 +79,9 @@ impl Document {
         // Dropping a key can leave its object without a required one, so this goes round again.
         let mut sound = self.value.clone();
         loop {
-            let doomed: Vec<_> =
-                validator.iter_errors(&sound).flat_map(|e| self.blamed(&e)).collect();
-            if doomed.iter().filter_map(|at| remove_key(&mut sound, at)).count() == 0 {
+            let invalid: Vec<_> =
+                validator.iter_errors(&sound).flat_map(|e| self.faulty_positions(&e)).collect();
+            if invalid.iter().filter_map(|at| remove_key(&mut sound, at)).count() == 0 {
                 break;
             }
         }
@@ -89,7 +89,7 @@ impl Document {
         decoded.map_err(|error| report.error(stage, &self.root(), error.to_string())).ok()
     }
 
-    fn blamed(&self, error: &ValidationError<'_>) -> Vec<At<'_>> {
+    fn faulty_positions(&self, error: &ValidationError<'_>) -> Vec<At<'_>> {
         let at = self.at(error.instance_path().to_string());
         match error.kind() {
             Kind::AdditionalProperties { unexpected } => {

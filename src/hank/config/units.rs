@@ -21,12 +21,12 @@ pub fn directory(base: &Path, env: &Environment, written: &Path) -> PathBuf {
 
 /// `path` from the absolute `base`, with `.` and `..` settled and links left alone.
 pub fn absolute(base: &Path, path: &Path) -> PathBuf {
-    let mut settled = PathBuf::new();
+    let mut normalized = PathBuf::new();
     for component in base.join(path).components() {
         match component {
-            Component::ParentDir => _ = settled.pop(),
-            other => settled.push(other),
+            Component::ParentDir => _ = normalized.pop(),
+            other => normalized.push(other),
         }
     }
-    settled
+    normalized
 }

@@ -102,7 +102,7 @@ impl<'a> Call<'a> {
     }
 
     /// In the execution, which holds the workspace and saved outputs, or in the data.
-    pub(super) fn is_at_hand(&self, target: &Target) -> bool {
+    pub(super) fn is_in_execution_or_data(&self, target: &Target) -> bool {
         let holds = |folder: &Path| target.real.starts_with(Target::of(folder).real);
         let data = self.layout.data_link();
         holds(self.layout.root()) || holds(&data) || target.named.parent() == Some(&data)

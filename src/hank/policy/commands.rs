@@ -42,18 +42,21 @@ pub struct Line {
 impl Line {
     pub fn read(source: &str, cwd: &Path, home: Option<&Path>) -> Self {
         let Script { commands, redirects, doubt } = Script::parse_deeply(source);
-        let mut places = Places { folders: vec![cwd.into()], is_uncertain: false, home };
+        let mut directories =
+            WorkingDirectories { folders: vec![cwd.into()], is_uncertain: false, home };
         let mut edited = Vec::new();
         for command in &commands {
             // Only where it most likely runs, or `cd a && rm -r b` would count against `b/`.
-            let likely =
-                Places { folders: places.folders.last().cloned().into_iter().collect(), ..places };
+            let likely = WorkingDirectories {
+                folders: directories.folders.last().cloned().into_iter().collect(),
+                ..directories
+            };
             let removed = likely.targets(command.starts().flat_map(files_removed));
             edited.extend(removed.into_iter().map(|mut target| {
                 target.takes_contents = true;
                 target
             }));
-            places.follow(command.unwrapped());
+            directories.follow(command.unwrapped());
         }
 
         let redirects = redirects.iter().filter(|it| !is_listed(STREAMS, &it.target.text));
@@ -61,18 +64,20 @@ impl Line {
             |writes| redirects.clone().filter(move |it| it.writes == writes).map(|it| &it.target);
         let starts = || commands.iter().flat_map(Command::starts);
         let whole = source.trim().replace(['"', '\''], "");
-        edited.extend(places.targets(starts().flat_map(files_removed)));
-        edited.extend(places.targets(starts().flat_map(files_edited).chain(redirected(true))));
+        edited.extend(directories.targets(starts().flat_map(files_removed)));
+        edited.extend(directories.targets(starts().flat_map(files_edited).chain(redirected(true))));
         edited.extend(
-            starts().filter_map(transfer).flat_map(|(from, to)| places.arrivals(&from, to)),
+            starts()
+                .filter_map(transfer)
+                .flat_map(|(from, to)| directories.transfer_targets(&from, to)),
         );
         Self {
             source: source.into(),
             doubt,
             spellings: commands.iter().flat_map(Command::spellings).chain([whole]).collect(),
-            read: places.targets(starts().flat_map(files_read).chain(redirected(false))),
+            read: directories.targets(starts().flat_map(files_read).chain(redirected(false))),
             edited,
-            redirected: places.targets(redirected(true)),
+            redirected: directories.targets(redirected(true)),
             commands,
         }
     }
@@ -194,13 +199,13 @@ fn files_removed(words: &[Word]) -> Vec<&Word> {
 }
 
 /// Every folder that the line may be in at some point, since a `cd` may fail or be undone.
-struct Places<'a> {
+struct WorkingDirectories<'a> {
     folders: Vec<PathBuf>,
     is_uncertain: bool,
     home: Option<&'a Path>,
 }
 
-impl Places<'_> {
+impl WorkingDirectories<'_> {
     fn follow(&mut self, words: &[Word]) {
         if !words.first().is_some_and(|first| is_listed("cd pushd", &first.text)) {
             return;
@@ -225,7 +230,7 @@ impl Places<'_> {
     }
 
     /// Where `sources` land if `to` is a folder.
-    fn arrivals(&self, sources: &[&Word], to: &Word) -> Vec<Target> {
+    fn transfer_targets(&self, sources: &[&Word], to: &Word) -> Vec<Target> {
         let mut folders = self.targets([to].into_iter());
         folders.retain(|folder| to.text.ends_with('/') || folder.real.is_dir());
         let spelt_out = |&word: &&Word| match word.text.strip_suffix("/.") {

@@ -114,7 +114,7 @@ impl Rules {
     }
 
     /// Whether `autoMode` is on and every call would run unjudged.
-    pub fn bypass_the_judge(&self) -> bool {
+    pub fn leave_judge_unused(&self) -> bool {
         self.is_judged && self.mode() == DefaultMode::Allow && self.ask.is_empty()
     }
 
@@ -127,7 +127,7 @@ impl Rules {
     }
 
     /// The allow rules that `bound` leaves without effect. It goes by spelling, and serves to warn.
-    pub fn beyond<'a>(&'a self, bound: &'a Self) -> impl Iterator<Item = &'a str> {
+    pub fn exceeding<'a>(&'a self, bound: &'a Self) -> impl Iterator<Item = &'a str> {
         let has = |list: &[Rule], rule: &Rule| list.iter().any(|it| it.text == rule.text);
         let is_beyond = move |rule: &&Rule| {
             has(&bound.deny, rule)
@@ -176,7 +176,7 @@ impl Rules {
         let may_edit = |target: &Target| rules().any(|rule| rule.allows_edit(target, call));
         rules().any(|rule| rule.allows(call))
             || match &call.action {
-                Action::Read(target) => call.is_at_hand(target),
+                Action::Read(target) => call.is_in_execution_or_data(target),
                 Action::Shell(line) => {
                     let patterns: Vec<_> = rules().filter_map(Rule::command_pattern).collect();
                     commands::allow(line, &patterns) && line.redirected.iter().all(may_edit)

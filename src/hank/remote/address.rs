@@ -77,7 +77,7 @@ impl Address {
     }
 
     /// Each reading of `rest` as a ref and a path, the likeliest first.
-    pub(super) fn readings(&self) -> Vec<(String, &[String])> {
+    pub(super) fn ref_candidates(&self) -> Vec<(String, &[String])> {
         if self.rest.is_empty() {
             return ["main", "master", "HEAD"].map(|name| (name.into(), &[][..])).into();
         }

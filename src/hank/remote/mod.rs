@@ -97,8 +97,8 @@ impl RepositoryCache {
 
 pub async fn fetch(address: &Address, cache: &Cache, env: &Environment) -> anyhow::Result<Fetched> {
     let repository_cache = RepositoryCache(cache.path(&sha256(address.public_repository())[..16]));
-    let readings = address.readings();
-    let known = match readings
+    let ref_candidates = address.ref_candidates();
+    let known = match ref_candidates
         .iter()
         .find_map(|(name, path)| Some((name, path, repository_cache.pin(name)?)))
     {
@@ -112,7 +112,7 @@ pub async fn fetch(address: &Address, cache: &Cache, env: &Environment) -> anyho
     let built = staging.path().join("tree");
     fs::create_dir(&built)?;
     let git = Git::init(address, &built, env).await?;
-    let names: Vec<_> = readings.iter().map(|(name, _)| name.as_str()).collect();
+    let names: Vec<_> = ref_candidates.iter().map(|(name, _)| name.as_str()).collect();
     let tips = match git.list(&names).await {
         Ok(tips) => tips,
         Err(error) => {
@@ -122,7 +122,7 @@ pub async fn fetch(address: &Address, cache: &Cache, env: &Environment) -> anyho
             return repository_cache.hank(name, path, pin, freshness);
         }
     };
-    let listed = readings.iter().find_map(|(name, path)| {
+    let listed = ref_candidates.iter().find_map(|(name, path)| {
         let (full, tip) = full_names(name).iter().find_map(|full| tips.get_key_value(full))?;
         Some((name, *path, full, tip))
     });

@@ -10,9 +10,9 @@ use jsonschema::error::ValidationErrorKind;
 use serde_json::Value;
 
 pub use document::Document;
-use node::{Allowance, Flat, Node};
+use node::{ErrorBudget, Flat, Node};
 
-const MAX_WORDS: usize = 300;
+const MAX_MESSAGE_LENGTH: usize = 300;
 
 #[derive(Debug)]
 pub struct Validator(jsonschema::Validator<Flat>);
@@ -38,18 +38,18 @@ impl Validator {
     }
 
     pub fn mismatches(&self, document: &Document, most: usize) -> Mismatches {
-        if self.0.is_valid(Node::root(document, &Allowance::default())) {
+        if self.0.is_valid(Node::root(document, &ErrorBudget::default())) {
             return Mismatches::default();
         }
-        let allowance = Allowance::default();
-        let mut errors = self.0.iter_errors(Node::root(document, &allowance));
+        let error_budget = ErrorBudget::default();
+        let mut errors = self.0.iter_errors(Node::root(document, &error_budget));
         // The first error was decided on the whole document; later ones may not have been.
-        let most = if allowance.is_used_up() { 1 } else { most };
+        let most = if error_budget.is_used_up() { 1 } else { most };
         let mut first: Vec<_> = errors.by_ref().take(most).map(|it| Mismatch::of(&it)).collect();
         if first.is_empty() {
             first.push(Mismatch { place: String::new(), words: "it does not fit".into() });
         }
-        Mismatches { first, has_more: allowance.is_used_up() || errors.next().is_some() }
+        Mismatches { first, has_more: error_budget.is_used_up() || errors.next().is_some() }
     }
 }
 
@@ -63,10 +63,10 @@ impl Mismatch {
             _ => error.to_string(),
         };
         // They begin with the value, which would crowd out the reason.
-        if words.len() > MAX_WORDS {
+        if words.len() > MAX_MESSAGE_LENGTH {
             words = error.masked().to_string();
         }
-        let place = format!("{:.MAX_WORDS$}", error.instance_path().as_str());
-        Self { place, words: format!("{words:.MAX_WORDS$}") }
+        let place = format!("{:.MAX_MESSAGE_LENGTH$}", error.instance_path().as_str());
+        Self { place, words: format!("{words:.MAX_MESSAGE_LENGTH$}") }
     }
 }

@@ -9,16 +9,16 @@ use jsonschema::JsonType;
 use jsonschema::json::{self, Node as _, NodeIdentity, Object as _, cmp};
 use serde_json::{Number, Value, json};
 
-use super::MAX_WORDS;
+use super::MAX_MESSAGE_LENGTH;
 use super::document::{Document, Item};
 
 /// The library collects every error before it yields one, those in each branch of an `anyOf` too.
 /// It asks for a value once for each error, so those requests are counted. When they have used up
 /// the allowance, every array and object seems to end, and with them the search.
 #[derive(Default)]
-pub struct Allowance(Cell<usize>);
+pub struct ErrorBudget(Cell<usize>);
 
-impl Allowance {
+impl ErrorBudget {
     const WHOLE: usize = 10_000;
 
     pub fn is_used_up(&self) -> bool {
@@ -40,7 +40,7 @@ impl json::Json for Flat {
     }
 
     fn with_string_node<T>((): &mut (), string: &str, read: impl FnOnce(Node<'_>) -> T) -> T {
-        read(Node::root(&Document::of_string(string), &Allowance::default()))
+        read(Node::root(&Document::of_string(string), &ErrorBudget::default()))
     }
 }
 
@@ -48,12 +48,12 @@ impl json::Json for Flat {
 pub struct Node<'a> {
     document: &'a Document,
     index: u32,
-    allowance: &'a Allowance,
+    error_budget: &'a ErrorBudget,
 }
 
 impl<'a> Node<'a> {
-    pub fn root(document: &'a Document, allowance: &'a Allowance) -> Self {
-        Self { document, index: 0, allowance }
+    pub fn root(document: &'a Document, error_budget: &'a ErrorBudget) -> Self {
+        Self { document, index: 0, error_budget }
     }
 
     fn item(&self) -> &'a Item {
@@ -70,18 +70,20 @@ impl<'a> Node<'a> {
     }
 
     /// `None` if its text would be longer than `room`.
-    fn copy(self, room: &mut usize) -> Option<Value> {
-        *room = room.checked_sub(1 + self.as_string().map_or(0, |text| text.len()))?;
+    fn copy(self, bytes_left: &mut usize) -> Option<Value> {
+        *bytes_left = bytes_left.checked_sub(1 + self.as_string().map_or(0, |text| text.len()))?;
         Some(match self.item() {
             Item::Null | Item::Replaced => Value::Null,
             Item::Bool(value) => (*value).into(),
             Item::Number(number) => number.clone().into(),
             Item::String { .. } => self.as_string()?.into(),
-            Item::Array { .. } => self.children().map(|it| it.copy(room)).collect::<Option<_>>()?,
+            Item::Array { .. } => {
+                self.children().map(|it| it.copy(bytes_left)).collect::<Option<_>>()?
+            }
             Item::Object { .. } => {
                 let copy = |(name, value): (&str, Self)| {
-                    *room = room.checked_sub(name.len())?;
-                    Some((name.to_owned(), value.copy(room)?))
+                    *bytes_left = bytes_left.checked_sub(name.len())?;
+                    Some((name.to_owned(), value.copy(bytes_left)?))
                 };
                 Value::Object(self.children().members().map(copy).collect::<Option<_>>()?)
             }
@@ -185,11 +187,11 @@ impl<'a> json::Node<'a, Flat> for Node<'a> {
 
     /// Only errors ask for it. One that is too long to show gets a stand-in that is too long as well.
     fn to_value(&self) -> Cow<'a, Value> {
-        let copy = self.copy(&mut { MAX_WORDS });
+        let copy = self.copy(&mut { MAX_MESSAGE_LENGTH });
         // An error about an object may list all its names.
         let names = self.as_object().map_or(0, |object| object.length);
-        self.allowance.0.update(|used| used + 1 + names / 16);
-        Cow::Owned(copy.unwrap_or_else(|| json!(".".repeat(MAX_WORDS))))
+        self.error_budget.0.update(|used| used + 1 + names / 16);
+        Cow::Owned(copy.unwrap_or_else(|| json!(".".repeat(MAX_MESSAGE_LENGTH))))
     }
 
     fn identity(&self) -> Option<NodeIdentity> {
@@ -210,7 +212,7 @@ impl<'a> Iterator for Children<'a> {
 
     fn next(&mut self) -> Option<Node<'a>> {
         let child = self.next;
-        if child.index == self.end || child.allowance.is_used_up() {
+        if child.index == self.end || child.error_budget.is_used_up() {
             return None;
         }
         self.next.index = child.document.after(child.index);

@@ -4,11 +4,11 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::protocol::{Change, EventId, StateTransition, Time};
-use crate::store::{self, Announced, Damaged, Layout};
+use crate::store::{self, Damaged, JournalTransition, Layout};
 
 pub struct CrossCheck<'a> {
     layout: &'a Layout,
-    announced: Vec<Announced>,
+    announced: Vec<JournalTransition>,
     places: HashMap<EventId, usize>,
     logged: HashSet<EventId>,
     /// The time of the first fact that has an event. Earlier facts were imported.
@@ -20,7 +20,7 @@ impl<'a> CrossCheck<'a> {
     /// Call it before reading the log. A live run may be appending, and the log must not seem to
     /// lag behind the journal.
     pub fn of(layout: &'a Layout) -> Self {
-        let announced = store::announced(layout);
+        let announced = store::journal_transitions(layout);
         let places = announced.iter().enumerate().map(|(n, it)| (it.id.clone(), n)).collect();
         Self { layout, announced, places, logged: HashSet::new(), since: None, has_facts: false }
     }
@@ -51,11 +51,11 @@ impl<'a> CrossCheck<'a> {
     /// A power cut may take the log's last facts and spare their events, which does no harm unless
     /// they cost money or began a run.
     pub fn finish(&self) -> Result<(), Damaged> {
-        let is_ours = |it: &&Announced| match self.since {
+        let is_ours = |it: &&JournalTransition| match self.since {
             Some(since) => it.at >= Some(since),
             None => !self.has_facts,
         };
-        let is_logged = |it: &Announced| self.logged.contains(&it.id);
+        let is_logged = |it: &JournalTransition| self.logged.contains(&it.id);
         let mut from_first_lost =
             self.announced.iter().filter(is_ours).skip_while(|it| is_logged(it));
         match from_first_lost.any(|it| is_logged(it) || it.starts_run || it.cost.is_some()) {

@@ -8,9 +8,9 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use super::data::{Comparison, Contents};
-use super::lock::{self, Claim, Lock};
+use super::lock::{self, Lock, StartLock};
 use super::meta::{self, Meta};
-use super::prepare::Earlier;
+use super::prepare::PreviousData;
 use super::{Answer, Dialog, Execution, ExecutionRequest, prepare};
 use crate::protocol::{RunStatus, Time, timed_id};
 use crate::store::Layout;
@@ -20,14 +20,14 @@ use crate::support::text::shell_word;
 
 const DEFAULT_ROOT_NAME: &str = ".hankweave-executions";
 
-const EDITED: &str = "A run that could edit the data was killed, so the data cannot be checked for changes this once.";
+const INTERRUPTED_EDIT_NOTICE: &str = "A run that could edit the data was killed, so the data cannot be checked for changes this once.";
 
 pub fn open(request: &ExecutionRequest, dialog: &mut dyn Dialog) -> Result<Execution> {
     let earlier = request.earlier_execution();
     let contents = Contents::read(request, earlier.as_ref(), |text| dialog.notice(text))?;
     let choice = Choice { request, contents, dialog };
     match &request.directory {
-        Some(directory) => choice.named(&resolve(directory)),
+        Some(directory) => choice.open_named(&resolve(directory)),
         None => choice.managed(),
     }
 }
@@ -49,7 +49,7 @@ impl Choice<'_> {
         }
         // By place as well as by signature, which two starts can see differently for their logs.
         let claim = |data: &str| {
-            Claim::take(&root, &format!("{} {} {data}", request.hank_hash, request.scripted))
+            StartLock::take(&root, &format!("{} {} {data}", request.hank_hash, request.scripted))
         };
         let place = resolve(request.data.path());
         let _claims = (claim(&place.to_string_lossy())?, claim(self.contents.signature())?);
@@ -75,11 +75,11 @@ impl Choice<'_> {
         })?;
         match with_other_data {
             Some((layout, found)) if is_unfinished(&layout) => {
-                self.point_to_unfinished(&layout, &found)
+                self.warn_of_unfinished(&layout, &found)
             }
             Some((_, Comparison::Changed(Some(name)))) => self.dialog.notice(&format!(
                 "The data has changed since this hank last ran{}.",
-                at(Some(&name))
+                change_hint(Some(&name))
             )),
             _ => {}
         }
@@ -94,18 +94,18 @@ impl Choice<'_> {
     ) -> Result<Execution> {
         let lock = Lock::take(&layout)?;
         if matches!(found, Comparison::Edited) {
-            self.dialog.notice(EDITED);
+            self.dialog.notice(INTERRUPTED_EDIT_NOTICE);
         }
         if recorded.other_hank_hash(self.request).is_some() {
             self.dialog.notice("hank.json has changed since last execution.");
         }
-        self.resume(layout, lock, recorded, Earlier::Same)
+        self.resume(layout, lock, recorded, PreviousData::Same)
     }
 
-    fn point_to_unfinished(&mut self, layout: &Layout, found: &Comparison) {
+    fn warn_of_unfinished(&mut self, layout: &Layout, found: &Comparison) {
         let (why, flag) = match found {
             Comparison::Changed(name) => (
-                format!("its data has changed since{}", at(name.as_deref())),
+                format!("its data has changed since{}", change_hint(name.as_deref())),
                 " -f --keep-completed",
             ),
             _ => ("another implementation of Hankweave made it".into(), ""),
@@ -129,7 +129,7 @@ impl Choice<'_> {
             .inspect_err(|_| drop(fs::remove_dir(&path)))
     }
 
-    fn named(self, directory: &Path) -> Result<Execution> {
+    fn open_named(self, directory: &Path) -> Result<Execution> {
         let layout = Layout::new(directory);
         if !layout.meta().exists() && !layout.facts().exists() {
             self.check_place_for_new(directory)?;
@@ -142,7 +142,7 @@ impl Choice<'_> {
                 format!("Cannot create the execution directory {}", directory.display())
             })
             .and_then(|()| Lock::take(&layout))
-            .and_then(|lock| self.named_and_locked(layout, lock, missing.is_empty()))
+            .and_then(|lock| self.open_locked(layout, lock, missing.is_empty()))
             // Only empty directories go, so one that a simultaneous start has taken stays.
             .inspect_err(|_| missing.iter().for_each(|path| drop(fs::remove_dir(path))))
     }
@@ -177,7 +177,7 @@ impl Choice<'_> {
         Ok(())
     }
 
-    fn named_and_locked(mut self, layout: Layout, lock: Lock, existed: bool) -> Result<Execution> {
+    fn open_locked(mut self, layout: Layout, lock: Lock, existed: bool) -> Result<Execution> {
         if self.request.flags.start_new {
             self.clear_for_new(&layout)?;
             let verb = if existed { "Using" } else { "Created" };
@@ -195,7 +195,7 @@ impl Choice<'_> {
             Ok(None) => return self.create(layout, lock, "Created execution directory"),
             Err(error) if self.request.flags.force => {
                 self.dialog.warn(&format!("{error:#} (ignored via --force)"));
-                return self.resume(layout, lock, &Meta::default(), Earlier::Unchecked);
+                return self.resume(layout, lock, &Meta::default(), PreviousData::Unchecked);
             }
             Err(error) => {
                 bail!("{error:#}. Add --force to resume without checking the data and hank.")
@@ -242,31 +242,31 @@ impl Choice<'_> {
         )
     }
 
-    fn check_data(&mut self, layout: &Layout, recorded: &Meta) -> Result<Earlier> {
+    fn check_data(&mut self, layout: &Layout, recorded: &Meta) -> Result<PreviousData> {
         let flags = self.request.flags;
         let name = match self.contents.compare(layout, recorded) {
-            Comparison::Same => return Ok(Earlier::Same),
+            Comparison::Same => return Ok(PreviousData::Same),
             Comparison::Edited => {
-                self.dialog.notice(EDITED);
-                return Ok(Earlier::Same);
+                self.dialog.notice(INTERRUPTED_EDIT_NOTICE);
+                return Ok(PreviousData::Same);
             }
             Comparison::Unknown => {
                 self.dialog.notice(
                     "Another implementation of Hankweave made this execution, so its data cannot be checked for changes this once.",
                 );
                 let same = recorded.is_for_data_at(&self.request.data);
-                return Ok(if same { Earlier::Unchecked } else { Earlier::Unrelated });
+                return Ok(if same { PreviousData::Unchecked } else { PreviousData::Unrelated });
             }
             Comparison::Changed(name) => name,
         };
         ensure!(
             flags.force || flags.ignore_data_mismatch,
             "Data source has changed since this execution was created{}. Add --force to resume with the data as it is now, or -n -f to back the execution up and start again.",
-            at(name.as_deref())
+            change_hint(name.as_deref())
         );
         let flag = if flags.force { "--force" } else { "--ignore-data-mismatch" };
         self.dialog.warn(&format!("Data source mismatch (ignored via {flag})"));
-        Ok(Earlier::Changed)
+        Ok(PreviousData::Changed)
     }
 
     fn check_hank(&mut self, recorded: &Meta) -> Result<()> {
@@ -296,10 +296,10 @@ impl Choice<'_> {
         layout: Layout,
         lock: Lock,
         meta: &Meta,
-        earlier: Earlier,
+        earlier: PreviousData,
     ) -> Result<Execution> {
-        for mended in crate::store::mirror::mend_execution(&layout)? {
-            self.dialog.warn(&mended.to_string());
+        for repaired in crate::store::mirror::repair_execution(&layout)? {
+            self.dialog.warn(&repaired.to_string());
         }
         let Self { request, contents, dialog } = self;
         let data = Some(prepare::resume(&layout, request, contents, meta, earlier, dialog)?);
@@ -309,7 +309,7 @@ impl Choice<'_> {
 }
 
 /// Points to one of the data's changes, if any is known.
-fn at(name: Option<&Path>) -> String {
+fn change_hint(name: Option<&Path>) -> String {
     name.map(|name| format!(" (see {name:?})")).unwrap_or_default()
 }
 

@@ -72,12 +72,12 @@ impl Drop for Lock {
 }
 
 /// Keeps a second start of the same work out while the first has no execution to lock yet.
-pub struct Claim {
+pub struct StartLock {
     path: PathBuf,
     _file: File,
 }
 
-impl Claim {
+impl StartLock {
     /// `work` is any text that is the same for starts that would share an execution.
     pub fn take(managed_root: &Path, work: &str) -> Result<Self> {
         let path = managed_root.join(format!(".starting-{:.16}.lock", sha256(work)));
@@ -90,7 +90,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for StartLock {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }

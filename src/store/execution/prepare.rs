@@ -19,7 +19,7 @@ use crate::support::paths;
 
 /// What is known of the data that the execution last had.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Earlier {
+pub enum PreviousData {
     /// The execution is new, or another implementation made it for data elsewhere.
     Unrelated,
     Same,
@@ -35,7 +35,7 @@ pub fn create(
     contents: Contents,
     dialog: &mut dyn Dialog,
 ) -> Result<InUse> {
-    check_git_can_be_kept_out(layout)?;
+    check_git_ceiling_is_possible(layout)?;
     let mut created = vec![layout.private(), layout.workspace(), layout.archive()];
     created.retain(|path| !is_present(path));
     let ignore_file = git_ignore::own_file(layout);
@@ -44,7 +44,7 @@ pub fn create(
             format!("Cannot set up the execution in {}", layout.root().display())
         })?;
         replace_file(&layout.settings(), &request.settings_record)?;
-        resume(layout, request, contents, &Meta::default(), Earlier::Unrelated, dialog)
+        resume(layout, request, contents, &Meta::default(), PreviousData::Unrelated, dialog)
     };
     set_up().inspect_err(|_| {
         created.extend(git_ignore::own_file(layout).filter(|_| ignore_file.is_none()));
@@ -53,7 +53,7 @@ pub fn create(
 }
 
 /// Git takes the folders where its search ends as a list with colons in between.
-fn check_git_can_be_kept_out(layout: &Layout) -> Result<()> {
+fn check_git_ceiling_is_possible(layout: &Layout) -> Result<()> {
     let mut unlistable = layout.root().ancestors().filter(|it| it.to_string_lossy().contains(':'));
     let repository = unlistable.find(|folder| is_present(&folder.join(".git")));
     ensure!(
@@ -69,13 +69,13 @@ pub fn resume(
     request: &ExecutionRequest,
     mut contents: Contents,
     recorded: &Meta,
-    earlier: Earlier,
+    earlier: PreviousData,
     dialog: &mut dyn Dialog,
 ) -> Result<InUse> {
     let failed = || format!("Cannot set up the execution in {}", layout.root().display());
     fault_point("setup.folders");
     create_folders(layout).with_context(failed)?;
-    let is_same = matches!(earlier, Earlier::Same | Earlier::Unchecked);
+    let is_same = matches!(earlier, PreviousData::Same | PreviousData::Unchecked);
     let Provided { link, link_type, protection } =
         (Provider { layout, request, recorded, is_same, dialog }.provide(contents.take_entries()))
             .with_context(|| {
@@ -91,29 +91,35 @@ pub fn resume(
     fault_point("setup.meta");
     let manifest = (recorded.and_then(|manifest| meta.write(layout).map(|()| manifest)))
         .inspect_err(|_| drop(link.close()))?;
-    let is_live = matches!(protection, Some(Protection::Mount | Protection::Permissions));
+    let commands_see_original =
+        matches!(protection, Some(Protection::Mount | Protection::Permissions));
     let watch = (!is_edited_in_place && request.data.text().is_none())
-        .then(|| DataWatch::new(layout, request, manifest, is_live).into());
+        .then(|| DataWatch::new(layout, request, manifest, commands_see_original).into());
     Ok(InUse {
         layout: layout.clone(),
         request: request.clone(),
         link: link.into(),
         watch,
         signature: meta.data_hash,
-        has_changed: earlier == Earlier::Changed,
+        has_changed: earlier == PreviousData::Changed,
         is_edited_in_place,
     })
 }
 
-fn updated(recorded: &Meta, request: &ExecutionRequest, signature: &str, earlier: Earlier) -> Meta {
+fn updated(
+    recorded: &Meta,
+    request: &ExecutionRequest,
+    signature: &str,
+    earlier: PreviousData,
+) -> Meta {
     let mut meta = Meta::new(request, signature);
     match earlier {
-        Earlier::Same => {
+        PreviousData::Same => {
             meta.data_hash.clone_from(&recorded.data_hash);
             meta.data_hash_version = recorded.data_hash_version;
         }
         // The user has undone the hank's edits, and with them the work of its codons.
-        Earlier::Changed if signature == recorded.data_hash => {
+        PreviousData::Changed if signature == recorded.data_hash => {
             meta.data_hash = sha256(signature)[..signature.len()].into();
         }
         _ => {}
@@ -172,7 +178,7 @@ pub fn set_aside(layout: &Layout, request: &ExecutionRequest) -> Result<PathBuf>
             needed.display()
         );
     }
-    let backup = stamped(layout.root(), BACKUP_PREFIX);
+    let backup = timestamped_path(layout.root(), BACKUP_PREFIX);
     let failed = || format!("Cannot move the old execution to {}", backup.display());
     fs::rename(layout.private(), &backup).with_context(failed)?;
     if wipe && let Err(error) = fs::rename(layout.workspace(), Layout::new(&backup).workspace()) {
@@ -183,7 +189,7 @@ pub fn set_aside(layout: &Layout, request: &ExecutionRequest) -> Result<PathBuf>
 }
 
 /// An unused path in `folder`, named by `prefix` and the time.
-pub fn stamped(folder: &Path, prefix: &str) -> PathBuf {
+pub fn timestamped_path(folder: &Path, prefix: &str) -> PathBuf {
     let name = format!("{prefix}{}", Time::now().timestamp().strftime("%Y-%m-%dT%H-%M-%S"));
     let mut path = folder.join(&name);
     let mut number = 1;

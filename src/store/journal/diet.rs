@@ -11,20 +11,20 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::repair::FROM_THE_LOG;
-use super::{Count, Files, event_text, lines, pointer};
+use super::{EventCount, JournalFiles, event_text, lines, pointer};
 use crate::protocol::Time;
 use crate::store::line_sums::sums_path;
 use crate::store::tree::{remove_tree, size};
-use crate::store::{Layout, Mended, Repair, keep_copy, replace_file, sync_folder};
+use crate::store::{Layout, Repair, RepairedFile, keep_copy, replace_file, sync_folder};
 use crate::support::digest::{Sha256, sha256_of};
 use crate::support::fault_point::fault_point;
 
 const COMPRESSION_LEVEL: i32 = 3;
-pub(super) const NEXT_RUN_MENDS: &str = "The next run of the execution mends it";
+pub(super) const NEXT_RUN_REPAIRS: &str = "The next run of the execution mends it";
 
 #[derive(Debug, thiserror::Error)]
 #[error("it was written by a newer version of Hankweave")]
-struct Newer;
+struct NewerFormat;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Dieted {
@@ -60,7 +60,7 @@ struct Segment {
     events: u64,
 }
 
-enum Form {
+enum StoredForm {
     Absent,
     Plain,
     Dieted(Manifest),
@@ -71,23 +71,23 @@ enum Form {
 /// Replaces the journal with its compressed form, once that has been read back and verified. File
 /// bodies of `threshold` bytes or more are stored apart.
 pub fn diet(layout: &Layout, threshold: usize) -> Result<Dieted> {
-    let files = Files::of(layout);
+    let files = JournalFiles::of(layout);
     match form(&files)? {
-        Form::Absent => bail!("No journal found in {}", files.folder.display()),
-        Form::Dieted(manifest) => Ok(Dieted::Already { events: manifest.total_events }),
-        Form::Plain | Form::Both(_) => compress(&files, threshold)
+        StoredForm::Absent => bail!("No journal found in {}", files.folder.display()),
+        StoredForm::Dieted(manifest) => Ok(Dieted::Already { events: manifest.total_events }),
+        StoredForm::Plain | StoredForm::Both(_) => compress(&files, threshold)
             .with_context(|| format!("Cannot compress {}", files.journal.display())),
     }
 }
 
 /// Rebuilds `events.jsonl` and keeps the compressed form beside it.
 pub fn restore(layout: &Layout) -> Result<Restored> {
-    let files = Files::of(layout);
+    let files = JournalFiles::of(layout);
     match form(&files)? {
-        Form::Absent => bail!("No journal found in {}", files.folder.display()),
-        Form::Plain => Ok(Restored::NeverDieted),
-        Form::Both(manifest) => Ok(Restored::Already { sha256: manifest.original_sha256 }),
-        Form::Dieted(manifest) => {
+        StoredForm::Absent => bail!("No journal found in {}", files.folder.display()),
+        StoredForm::Plain => Ok(Restored::NeverDieted),
+        StoredForm::Both(manifest) => Ok(Restored::Already { sha256: manifest.original_sha256 }),
+        StoredForm::Dieted(manifest) => {
             rebuild(&files, &manifest)?;
             Ok(Restored::Now { bytes: manifest.original_bytes, sha256: manifest.original_sha256 })
         }
@@ -95,14 +95,14 @@ pub fn restore(layout: &Layout) -> Result<Restored> {
 }
 
 /// Writes the plain journal to `to`, whichever form it is in, and changes nothing. Needs no lock.
-pub(super) fn export(files: &Files, mut to: &File) -> Result<()> {
+pub(super) fn export(files: &JournalFiles, mut to: &File) -> Result<()> {
     match form(files)? {
-        Form::Absent => bail!("No journal found in {}", files.folder.display()),
-        Form::Dieted(manifest) => {
+        StoredForm::Absent => bail!("No journal found in {}", files.folder.display()),
+        StoredForm::Dieted(manifest) => {
             decompress(&files.compressed, files, &manifest, BufWriter::new(to))
                 .with_context(|| damaged(&files.compressed))
         }
-        Form::Plain | Form::Both(_) => File::open(&files.journal)
+        StoredForm::Plain | StoredForm::Both(_) => File::open(&files.journal)
             .and_then(|mut journal| io::copy(&mut journal, &mut to))
             .map(drop)
             .with_context(|| format!("Cannot copy {}", files.journal.display())),
@@ -110,27 +110,27 @@ pub(super) fn export(files: &Files, mut to: &File) -> Result<()> {
 }
 
 /// Leaves only the plain journal, ready to be appended to.
-pub(super) fn undo(files: &Files) -> Result<Option<Mended>> {
-    let salvaged = match form(files) {
-        Ok(Form::Absent | Form::Plain | Form::Both(_)) => None,
-        Ok(Form::Dieted(manifest)) => match rebuild(files, &manifest) {
+pub(super) fn undo(files: &JournalFiles) -> Result<Option<RepairedFile>> {
+    let recovered = match form(files) {
+        Ok(StoredForm::Absent | StoredForm::Plain | StoredForm::Both(_)) => None,
+        Ok(StoredForm::Dieted(manifest)) => match rebuild(files, &manifest) {
             Ok(()) => None,
             // As when the disk is full.
             Err(error) if is_sound(files) => return Err(error),
-            Err(_) => Some(salvage(files)?),
+            Err(_) => Some(recover_damaged(files)?),
         },
-        Err(error) if error.is::<Newer>() => return Err(error),
-        Err(_) => Some(salvage(files)?),
+        Err(error) if error.is::<NewerFormat>() => return Err(error),
+        Err(_) => Some(recover_damaged(files)?),
     };
     if files.manifest.exists() {
         forget_manifest(files)?;
     }
     remove_tree(&files.compressed)?;
-    Ok(salvaged)
+    Ok(recovered)
 }
 
 /// Whether the compressed journal gives back what its manifest says.
-pub(super) fn is_sound(files: &Files) -> bool {
+pub(super) fn is_sound(files: &JournalFiles) -> bool {
     read_manifest(files)
         .and_then(|manifest| decompress(&files.compressed, files, &manifest, io::sink()))
         .is_ok()
@@ -138,12 +138,12 @@ pub(super) fn is_sound(files: &Files) -> bool {
 
 /// Makes the best plain journal that a damaged diet allows. Its lines are judged afterwards, by
 /// their checksums.
-fn salvage(files: &Files) -> Result<Mended> {
+fn recover_damaged(files: &JournalFiles) -> Result<RepairedFile> {
     if is_sound(files) {
         let copy = keep_copy(&files.journal)?;
         rebuild(files, &read_manifest(files)?)?;
         let how = Repair::From("its compressed form");
-        return Ok(Mended { path: files.journal.clone(), how, copy });
+        return Ok(RepairedFile { path: files.journal.clone(), how, copy });
     }
     keep_copy(&files.manifest)?;
     let copy = keep_copy(&files.compressed)?;
@@ -161,55 +161,55 @@ fn salvage(files: &Files) -> Result<Mended> {
         draft.publish(&files.journal)?;
         sync_folder(&files.folder)?;
     }
-    Ok(Mended { path: files.compressed.clone(), how: FROM_THE_LOG, copy })
+    Ok(RepairedFile { path: files.compressed.clone(), how: FROM_THE_LOG, copy })
 }
 
 /// Synced, because a manifest that came back after a power cut would contradict a longer journal.
-fn forget_manifest(files: &Files) -> io::Result<()> {
+fn forget_manifest(files: &JournalFiles) -> io::Result<()> {
     fault_point("diet.forget");
     fs::remove_file(&files.manifest)?;
     sync_folder(&files.folder)
 }
 
-fn form(files: &Files) -> Result<Form> {
+fn form(files: &JournalFiles) -> Result<StoredForm> {
     let incomplete = |missing: &Path| {
         let missing = missing.display();
-        format!("The compressed journal is incomplete: {missing} is missing. {NEXT_RUN_MENDS}")
+        format!("The compressed journal is incomplete: {missing} is missing. {NEXT_RUN_REPAIRS}")
     };
     match (files.journal.exists(), files.compressed.exists(), files.manifest.exists()) {
-        (false, false, false) => Ok(Form::Absent),
+        (false, false, false) => Ok(StoredForm::Absent),
         (false, true, false) => bail!(incomplete(&files.manifest)),
         (false, false, true) => bail!(incomplete(&files.compressed)),
-        (false, true, true) => Ok(Form::Dieted(read_manifest(files)?)),
-        (true, _, false) => Ok(Form::Plain),
+        (false, true, true) => Ok(StoredForm::Dieted(read_manifest(files)?)),
+        (true, _, false) => Ok(StoredForm::Plain),
         (true, _, true) => {
             let manifest = read_manifest(files)?;
             ensure!(
                 sha256_of(File::open(&files.journal)?)?.0 == manifest.original_sha256,
-                "{} differs from the compressed journal beside it. {NEXT_RUN_MENDS}",
+                "{} differs from the compressed journal beside it. {NEXT_RUN_REPAIRS}",
                 files.journal.display()
             );
-            Ok(Form::Both(manifest))
+            Ok(StoredForm::Both(manifest))
         }
     }
 }
 
-fn read_manifest(files: &Files) -> Result<Manifest> {
+fn read_manifest(files: &JournalFiles) -> Result<Manifest> {
     let unreadable = || format!("Cannot read {}", files.manifest.display());
     let bytes = fs::read(&files.manifest).with_context(unreadable)?;
     let manifest: Manifest =
         serde_json::from_slice(&bytes).with_context(|| damaged(&files.manifest))?;
     if (manifest.schema_version, manifest.diet_version) > (1, 1) {
-        return Err(Newer).with_context(unreadable);
+        return Err(NewerFormat).with_context(unreadable);
     }
     Ok(manifest)
 }
 
 fn damaged(path: &Path) -> String {
-    format!("{} is damaged. {NEXT_RUN_MENDS}", path.display())
+    format!("{} is damaged. {NEXT_RUN_REPAIRS}", path.display())
 }
 
-fn compress(files: &Files, threshold: usize) -> Result<Dieted> {
+fn compress(files: &JournalFiles, threshold: usize) -> Result<Dieted> {
     let draft = Draft::beside(&files.compressed)?;
     let mut encoder = zstd::Encoder::new(draft.as_file(), COMPRESSION_LEVEL)?;
     let mut hash = Sha256::default();
@@ -232,7 +232,7 @@ fn compress(files: &Files, threshold: usize) -> Result<Dieted> {
     let manifest = Manifest {
         schema_version: 1,
         diet_version: 1,
-        event_schema_version: Count::read(files).and_then(|count| count.event_schema_version),
+        event_schema_version: EventCount::read(files).and_then(|count| count.event_schema_version),
         total_events: events,
         original_sha256: hash.hex(),
         original_bytes: bytes,
@@ -254,20 +254,25 @@ fn compress(files: &Files, threshold: usize) -> Result<Dieted> {
     Ok(Dieted::Now { bytes_before: bytes, bytes_after, bodies: bodies.len() })
 }
 
-fn rebuild(files: &Files, manifest: &Manifest) -> Result<()> {
+fn rebuild(files: &JournalFiles, manifest: &Manifest) -> Result<()> {
     let write = || {
         let draft = Draft::beside(&files.journal)?;
         decompress(&files.compressed, files, manifest, BufWriter::new(draft.as_file()))?;
         fault_point("diet.rebuild");
         draft.publish(&files.journal)?;
         sync_folder(&files.folder)?;
-        anyhow::Ok(Count::new(manifest.total_events, manifest.original_bytes).write(files)?)
+        anyhow::Ok(EventCount::new(manifest.total_events, manifest.original_bytes).write(files)?)
     };
     write()
         .with_context(|| format!("Cannot restore the journal from {}", files.compressed.display()))
 }
 
-fn decompress(from: &Path, files: &Files, manifest: &Manifest, mut to: impl Write) -> Result<()> {
+fn decompress(
+    from: &Path,
+    files: &JournalFiles,
+    manifest: &Manifest,
+    mut to: impl Write,
+) -> Result<()> {
     let mut hash = Sha256::default();
     lines::each(BufReader::new(zstd::Decoder::new(File::open(from)?)?), |line| {
         let line = pointer::expand(line, &files.bodies)?;

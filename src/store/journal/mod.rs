@@ -18,21 +18,21 @@ use serde::{Deserialize, Serialize};
 pub use diet::{Dieted, Restored, diet, restore};
 pub use lines::event_text;
 pub use repair::Transitions;
-pub use transitions::{Announced, announced};
+pub use transitions::{JournalTransition, journal_transitions};
 
 use super::line_sums::{SumReader, SumWriter};
-use super::{Layout, Mended};
+use super::{Layout, RepairedFile};
 use crate::protocol::EventId;
 use crate::support::fault_point::{fault_point, tearing_fault_point};
 use lines::Backwards;
-use repair::Found;
+use repair::Inspection;
 
 const EVENT_SCHEMA_VERSION: u32 = 2;
 /// At most this many events have no checksum after a crash.
 const EVENTS_BETWEEN_COUNTS: u64 = 1000;
 
 pub struct Journal {
-    files: Files,
+    files: JournalFiles,
     writer: BufWriter<File>,
     total: u64,
     length: u64,
@@ -55,7 +55,7 @@ impl History {
 /// Copies an execution's journal into the folder `scratch`, so that it can be served while the
 /// execution is resumed, compressed or deleted.
 pub fn copy_journal(layout: &Layout, scratch: &Path) -> anyhow::Result<History> {
-    let (files, copy) = (Files::of(layout), Files::of(&Layout::new(scratch)));
+    let (files, copy) = (JournalFiles::of(layout), JournalFiles::of(&Layout::new(scratch)));
     fs::create_dir_all(&copy.folder)?;
     let mut known = SumReader::open(&files.journal)?;
     diet::export(&files, &File::create(&copy.journal)?)?;
@@ -64,7 +64,7 @@ pub fn copy_journal(layout: &Layout, scratch: &Path) -> anyhow::Result<History> 
         io::Result::Ok(())
     })?;
     if let Some(line) = known.first_fault() {
-        bail!("{} is damaged at line {line}. {}", files.journal.display(), diet::NEXT_RUN_MENDS);
+        bail!("{} is damaged at line {line}. {}", files.journal.display(), diet::NEXT_RUN_REPAIRS);
     }
     Ok(Journal::open_plain(copy, || Ok(Vec::new()))?.0.history()?)
 }
@@ -75,32 +75,32 @@ impl Journal {
     pub fn open(
         layout: &Layout,
         transitions: impl Fn() -> anyhow::Result<Transitions>,
-    ) -> anyhow::Result<(Self, Vec<Mended>)> {
-        let files = Files::of(layout);
-        let (salvaged, path) = (diet::undo(&files)?, files.journal.clone());
-        let (journal, mended) = Self::open_plain(files, transitions)
+    ) -> anyhow::Result<(Self, Vec<RepairedFile>)> {
+        let files = JournalFiles::of(layout);
+        let (recovered, path) = (diet::undo(&files)?, files.journal.clone());
+        let (journal, repaired) = Self::open_plain(files, transitions)
             .with_context(|| format!("Cannot open {}", path.display()))?;
-        Ok((journal, salvaged.into_iter().chain(mended).collect()))
+        Ok((journal, recovered.into_iter().chain(repaired).collect()))
     }
 
     fn open_plain(
-        files: Files,
+        files: JournalFiles,
         transitions: impl Fn() -> anyhow::Result<Transitions>,
-    ) -> anyhow::Result<(Self, Option<Mended>)> {
+    ) -> anyhow::Result<(Self, Option<RepairedFile>)> {
         fs::create_dir_all(&files.folder)?;
         let open = || File::options().read(true).append(true).create(true).open(&files.journal);
-        end_last_event(&open()?)?;
-        let (mut found, mut mended) = (repair::inspect(&files)?, None);
-        if let Found::Faulty(how) = found {
-            mended = Some(repair::rewrite(&files, how, &transitions()?)?);
+        add_missing_newline(&open()?)?;
+        let (mut found, mut repaired) = (repair::inspect(&files)?, None);
+        if let Inspection::Faulty(how) = found {
+            repaired = Some(repair::rewrite(&files, how, &transitions()?)?);
             found = repair::inspect(&files)?;
         }
-        let Found::Sound { events: total, sums } = found else { bail!("it keeps changing") };
+        let Inspection::Sound { events: total, sums } = found else { bail!("it keeps changing") };
         let file = open()?;
         let length = file.metadata()?.len();
         let mut journal = Self { files, writer: BufWriter::new(file), total, length, sums };
         journal.save_count()?;
-        Ok((journal, mended))
+        Ok((journal, repaired))
     }
 
     /// Buffers one event, given as compact JSON without a newline.
@@ -178,12 +178,12 @@ impl Journal {
         self.save_sums()?;
         let last_event_id = self.newest_id(|_| true)?;
         fault_point("journal.count");
-        Count { last_event_id, ..Count::new(self.total, self.length) }.write(&self.files)
+        EventCount { last_event_id, ..EventCount::new(self.total, self.length) }.write(&self.files)
     }
 }
 
 /// Gives a whole last event the newline that it lacks, so that the next cannot fuse with it.
-fn end_last_event(mut file: &File) -> io::Result<()> {
+fn add_missing_newline(mut file: &File) -> io::Result<()> {
     let tail = Backwards::new(file, file.metadata()?.len()).next().transpose()?;
     match tail.as_deref().and_then(event_text) {
         Some(_) => file.write_all(b"\n"),
@@ -192,7 +192,7 @@ fn end_last_event(mut file: &File) -> io::Result<()> {
 }
 
 /// The contents of `.hankweave/events`.
-struct Files {
+struct JournalFiles {
     folder: PathBuf,
     journal: PathBuf,
     count: PathBuf,
@@ -201,7 +201,7 @@ struct Files {
     bodies: PathBuf,
 }
 
-impl Files {
+impl JournalFiles {
     fn of(layout: &Layout) -> Self {
         let folder = layout.events();
         Self {
@@ -227,7 +227,7 @@ impl Files {
 /// programs, so it is not synced, and each start writes it anew.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Count {
+struct EventCount {
     schema_version: u32,
     event_schema_version: Option<u32>,
     total_events: u64,
@@ -235,7 +235,7 @@ struct Count {
     last_event_id: Option<EventId>,
 }
 
-impl Count {
+impl EventCount {
     fn new(total_events: u64, byte_length: u64) -> Self {
         Self {
             schema_version: 1,
@@ -246,12 +246,12 @@ impl Count {
         }
     }
 
-    fn read(files: &Files) -> Option<Self> {
+    fn read(files: &JournalFiles) -> Option<Self> {
         let count: Self = serde_json::from_slice(&fs::read(&files.count).ok()?).ok()?;
         (count.schema_version == 1 && count.total_events <= count.byte_length).then_some(count)
     }
 
-    fn write(&self, files: &Files) -> io::Result<()> {
+    fn write(&self, files: &JournalFiles) -> io::Result<()> {
         fs::write(&files.count, serde_json::to_vec(self)?)
     }
 }

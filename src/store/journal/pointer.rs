@@ -24,18 +24,18 @@ struct Envelope<'a> {
     #[serde(borrow)]
     r#type: Cow<'a, str>,
     #[serde(borrow)]
-    data: Holder<'a>,
+    data: BodyFields<'a>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Holder<'a> {
+struct BodyFields<'a> {
     #[serde(borrow)]
     content: Option<&'a RawValue>,
     #[serde(borrow)]
     content_ref: Option<&'a RawValue>,
     #[serde(borrow)]
-    recent_file_access: Option<Box<Holder<'a>>>,
+    recent_file_access: Option<Box<BodyFields<'a>>>,
 }
 
 #[derive(Deserialize)]
@@ -56,8 +56,8 @@ pub fn extract(line: &[u8], threshold: usize) -> Option<Extracted> {
     if line.len() < threshold {
         return None;
     }
-    let holder = holder(line).filter(|holder| holder.content_ref.is_none())?;
-    let written = holder.content?;
+    let body_fields = body_fields(line).filter(|body_fields| body_fields.content_ref.is_none())?;
+    let written = body_fields.content?;
     let body: String = serde_json::from_str(written.get()).ok()?;
     if body.len() < threshold || serde_json::to_string(&body).ok()? != written.get() {
         return None;
@@ -96,18 +96,18 @@ fn find_pointer(line: &[u8]) -> Option<(Range<usize>, String)> {
     if !str::from_utf8(line).ok()?.contains(POINTER_KEY) {
         return None;
     }
-    let written = holder(line)?.content_ref?;
+    let written = body_fields(line)?.content_ref?;
     let pointer: Pointer = serde_json::from_str(written.get()).ok()?;
     let is_hash = hex::decode(&pointer.sha256).is_ok_and(|bytes| bytes.len() == 32);
     let place = member(line, POINTER_KEY, written)?;
     (pointer.r#ref == "cas" && is_hash).then_some((place, pointer.sha256))
 }
 
-fn holder(line: &[u8]) -> Option<Holder<'_>> {
+fn body_fields(line: &[u8]) -> Option<BodyFields<'_>> {
     let event: Envelope = serde_json::from_slice(line).ok()?;
     match &*event.r#type {
         "file.updated" => Some(event.data),
-        "state.snapshot" => event.data.recent_file_access.map(|holder| *holder),
+        "state.snapshot" => event.data.recent_file_access.map(|body_fields| *body_fields),
         _ => None,
     }
 }

@@ -7,10 +7,10 @@ use std::io::{self, BufReader, BufWriter, Write};
 
 use super::diet::Draft;
 use super::transitions::transition_on;
-use super::{Files, event_text, lines};
+use super::{JournalFiles, event_text, lines};
 use crate::protocol::EventId;
 use crate::store::line_sums::{SumReader, SumWriter, Verdict, sums_path};
-use crate::store::{Mended, Repair, keep_copy, sync_folder};
+use crate::store::{Repair, RepairedFile, keep_copy, sync_folder};
 
 pub const FROM_THE_LOG: Repair =
     Repair::From("facts.jsonl, less any damaged event that is no state transition");
@@ -18,13 +18,13 @@ pub const FROM_THE_LOG: Repair =
 /// Each state transition of the fact log, oldest first, as a line without its newline.
 pub type Transitions = Vec<(EventId, String)>;
 
-pub enum Found {
+pub enum Inspection {
     Sound { events: u64, sums: SumWriter },
     Faulty(Repair),
 }
 
 /// A sound journal gets the sums that its last lines lack.
-pub fn inspect(files: &Files) -> io::Result<Found> {
+pub fn inspect(files: &JournalFiles) -> io::Result<Inspection> {
     let (mut known, mut sums) =
         (SumReader::open(&files.journal)?, SumWriter::open(&files.journal)?);
     let (mut events, mut is_torn, mut is_damaged) = (0, false, false);
@@ -39,17 +39,21 @@ pub fn inspect(files: &Files) -> io::Result<Found> {
         io::Result::Ok(())
     })?;
     Ok(if is_damaged || known.first_fault().is_some() {
-        Found::Faulty(FROM_THE_LOG)
+        Inspection::Faulty(FROM_THE_LOG)
     } else if is_torn {
-        Found::Faulty(Repair::TornRecordDropped)
+        Inspection::Faulty(Repair::TornRecordDropped)
     } else {
         sums.flush()?;
-        Found::Sound { events, sums }
+        Inspection::Sound { events, sums }
     })
 }
 
 /// Writes the journal anew from its sound lines, with each lost transition before the next one.
-pub fn rewrite(files: &Files, how: Repair, transitions: &Transitions) -> io::Result<Mended> {
+pub fn rewrite(
+    files: &JournalFiles,
+    how: Repair,
+    transitions: &Transitions,
+) -> io::Result<RepairedFile> {
     let copy = keep_copy(&files.journal)?;
     let places: HashMap<_, _> =
         transitions.iter().enumerate().map(|(n, (id, _))| (id, n)).collect();
@@ -71,5 +75,5 @@ pub fn rewrite(files: &Files, how: Repair, transitions: &Transitions) -> io::Res
     draft.publish(&files.journal)?;
     fs::remove_file(sums_path(&files.journal))?;
     sync_folder(&files.folder)?;
-    Ok(Mended { path: files.journal.clone(), how, copy })
+    Ok(RepairedFile { path: files.journal.clone(), how, copy })
 }

@@ -12,14 +12,14 @@ const THRESHOLD: usize = 4096;
 struct Fixture {
     _home: TempDir,
     layout: Layout,
-    files: Files,
+    files: JournalFiles,
 }
 
 impl Fixture {
     fn with(journal: impl AsRef<[u8]>) -> Self {
         let home = TempDir::new().unwrap();
         let layout = Layout::new(home.path());
-        let files = Files::of(&layout);
+        let files = JournalFiles::of(&layout);
         fs::create_dir_all(&files.folder).unwrap();
         fs::write(&files.journal, journal).unwrap();
         Self { _home: home, layout, files }
@@ -36,7 +36,7 @@ impl Fixture {
     }
 
     /// With a fact log that has the transitions `ids`.
-    fn open_with(&self, ids: &[usize]) -> (Journal, Vec<Mended>) {
+    fn open_with(&self, ids: &[usize]) -> (Journal, Vec<RepairedFile>) {
         let all = || Ok(ids.iter().map(|id| (id.to_string().into(), transition(*id))).collect());
         Journal::open(&self.layout, all).unwrap()
     }
@@ -101,7 +101,7 @@ fn an_altered_lost_or_doubled_line_is_found_and_transitions_return_to_their_plac
     let lines = [transition(0), info(1), transition(2), info(3), transition(4), info(5)];
     let text = |picked: &[usize]| picked.iter().map(|n| format!("{}\n", lines[*n])).collect();
     let whole: String = text(&[0, 1, 2, 3, 4, 5]);
-    for (damaged, mended) in [
+    for (damaged, repaired) in [
         (whole.replace("\"3\"", "\"8\""), text(&[0, 1, 2, 4, 5])),
         (whole.replace("\"2\"", "\"8\""), text(&[0, 1, 3, 2, 4, 5])),
         (text(&[1, 2, 3, 4, 5]), text(&[1, 0, 2, 3, 4, 5])),
@@ -111,7 +111,7 @@ fn an_altered_lost_or_doubled_line_is_found_and_transitions_return_to_their_plac
         fixture.open().close().unwrap();
         fs::write(&fixture.files.journal, &damaged).unwrap();
         let copy = fixture.open_with(&[0, 2, 4]).1.remove(0).copy.unwrap();
-        assert_eq!((fixture.text(), fs::read_to_string(copy).unwrap()), (mended, damaged));
+        assert_eq!((fixture.text(), fs::read_to_string(copy).unwrap()), (repaired, damaged));
         assert!(fixture.open_with(&[0, 2, 4]).1.is_empty());
     }
 }
@@ -122,22 +122,22 @@ fn a_record_torn_inside_a_character_is_dropped_once() {
     let cut = whole.rfind('é').unwrap() + 1;
     let fixture = Fixture::with(&whole.as_bytes()[..cut]);
 
-    let (mut journal, mended) = fixture.open_with(&[]);
-    assert_eq!(mended[0].how, Repair::TornRecordDropped);
-    assert_eq!(fs::read(mended[0].copy.as_ref().unwrap()).unwrap(), whole.as_bytes()[..cut]);
+    let (mut journal, repaired) = fixture.open_with(&[]);
+    assert_eq!(repaired[0].how, Repair::TornRecordDropped);
+    assert_eq!(fs::read(repaired[0].copy.as_ref().unwrap()).unwrap(), whole.as_bytes()[..cut]);
     journal.append(&info(2)).unwrap();
     journal.close().unwrap();
 
-    let (journal, mended) = fixture.open_with(&[]);
-    assert_eq!((mended.len(), journal.total), (0, 3));
+    let (journal, repaired) = fixture.open_with(&[]);
+    assert_eq!((repaired.len(), journal.total), (0, 3));
     assert_eq!(fixture.text(), whole);
 }
 
 #[test]
 fn a_whole_event_without_its_newline_is_kept() {
     let fixture = Fixture::with(infos(2).trim_end());
-    let (journal, mended) = fixture.open_with(&[]);
-    assert_eq!((mended.len(), journal.total), (0, 2));
+    let (journal, repaired) = fixture.open_with(&[]);
+    assert_eq!((repaired.len(), journal.total), (0, 2));
     assert_eq!(fixture.text(), infos(2));
 }
 
@@ -221,11 +221,11 @@ fn a_diet_that_could_not_be_undone_leaves_the_journal_alone() {
 
 #[test]
 fn a_damaged_diet_gives_back_what_can_be_verified() {
-    let other = |files: &Files| {
+    let other = |files: &JournalFiles| {
         let text = infos(2) + &info(9) + "\n";
         fs::write(&files.compressed, zstd::encode_all(text.as_bytes(), 1).unwrap()).unwrap();
     };
-    type Damage = fn(&Files);
+    type Damage = fn(&JournalFiles);
     let cases: [(Damage, _, _); 4] = [
         (other, "does not match the original's hash", 2),
         (|files| fs::write(&files.journal, infos(1)).unwrap(), "differs from the compressed", 3),

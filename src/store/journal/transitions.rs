@@ -6,11 +6,11 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 use serde_json::Value;
 
-use super::{Files, diet, lines};
+use super::{JournalFiles, diet, lines};
 use crate::protocol::{EventId, Time};
 use crate::store::Layout;
 
-pub struct Announced {
+pub struct JournalTransition {
     pub id: EventId,
     pub at: Option<Time>,
     pub starts_run: bool,
@@ -18,12 +18,12 @@ pub struct Announced {
     pub cost: Option<f64>,
 }
 
-pub(super) fn transition_on(line: &[u8]) -> Option<Announced> {
+pub(super) fn transition_on(line: &[u8]) -> Option<JournalTransition> {
     static TYPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""state.transition""#));
     TYPE.find(line)?;
     let event: Value = serde_json::from_slice(line).ok()?;
     let change = &event["data"]["transition"]["data"];
-    (event["type"] == "state.transition").then_some(Announced {
+    (event["type"] == "state.transition").then_some(JournalTransition {
         id: event["id"].as_str()?.into(),
         at: serde_json::from_value(event["timestamp"].clone()).ok(),
         starts_run: event["data"]["transitionType"] == "RunStarted",
@@ -32,8 +32,8 @@ pub(super) fn transition_on(line: &[u8]) -> Option<Announced> {
 }
 
 /// Oldest first, and as far as they can be read. Changes nothing.
-pub fn announced(layout: &Layout) -> Vec<Announced> {
-    let (files, mut all) = (Files::of(layout), Vec::new());
+pub fn journal_transitions(layout: &Layout) -> Vec<JournalTransition> {
+    let (files, mut all) = (JournalFiles::of(layout), Vec::new());
     if (files.journal.exists() || diet::is_sound(&files))
         && let Ok(journal) = files.read()
     {

@@ -5,8 +5,8 @@
 //! mirror's first line counts the records that were, which tells damage from what a power cut may
 //! leave of the others.
 
-mod seal;
-mod survey;
+mod contents;
+mod framing;
 #[cfg(test)]
 mod tests;
 
@@ -15,10 +15,10 @@ use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-pub use survey::{ReadError, Survey};
+pub use contents::{LogContents, ReadError};
 use tempfile::NamedTempFile;
 
-use super::damage::{companion, folder_of};
+use super::damage::{folder_of, sidecar_path};
 use super::sync_folder;
 use crate::support::fault_point::fault_point;
 
@@ -34,7 +34,7 @@ pub struct RecordLog {
 }
 
 fn mirror_of(path: &Path) -> PathBuf {
-    companion(path, "mirror")
+    sidecar_path(path, "mirror")
 }
 
 impl RecordLog {
@@ -66,7 +66,7 @@ impl RecordLog {
         if std::mem::replace(&mut self.is_mid_write, true) {
             return Err(io::Error::other("an earlier write failed"));
         }
-        let line = seal::line(object, self.records);
+        let line = framing::line(object, self.records);
         self.file.write_all(&line)?;
         midway(&self.path);
         self.mirror.write_all_at(&line, self.mirror_length)?;
@@ -82,7 +82,7 @@ impl RecordLog {
 
     pub fn sync(&mut self) -> io::Result<()> {
         self.file.sync_data()?;
-        self.mirror.write_all_at(&seal::count_line(self.records), 0)?;
+        self.mirror.write_all_at(&framing::count_line(self.records), 0)?;
         self.synced = self.records;
         Ok(())
     }
@@ -100,12 +100,12 @@ impl Draft {
     pub fn new(path: &Path) -> io::Result<Self> {
         let begin = || NamedTempFile::new_in(folder_of(path)).map(BufWriter::new);
         let (file, mut mirror) = (begin()?, begin()?);
-        mirror.write_all(&seal::count_line(0))?;
+        mirror.write_all(&framing::count_line(0))?;
         Ok(Self { path: path.to_owned(), file, mirror, records: 0 })
     }
 
     pub fn push(&mut self, object: &[u8]) -> io::Result<()> {
-        let line = seal::line(object, self.records);
+        let line = framing::line(object, self.records);
         self.records += 1;
         self.file.write_all(&line)?;
         self.mirror.write_all(&line)
@@ -113,7 +113,7 @@ impl Draft {
 
     pub fn publish(self) -> io::Result<RecordLog> {
         let (file, mirror) = (self.file.into_inner()?, self.mirror.into_inner()?);
-        mirror.as_file().write_all_at(&seal::count_line(self.records), 0)?;
+        mirror.as_file().write_all_at(&framing::count_line(self.records), 0)?;
         for (draft, path) in [(file, self.path.clone()), (mirror, mirror_of(&self.path))] {
             draft.as_file().sync_data()?;
             fault_point("replace.rename");

@@ -41,13 +41,13 @@ impl Stored {
 
     /// Where the record starts in each file.
     fn offsets(&self, number: usize) -> [usize; 2] {
-        let in_log: usize = (0..number).map(|n| seal::line(&record(n), n as u64).len()).sum();
-        [in_log, in_log + seal::count_line(0).len()]
+        let in_log: usize = (0..number).map(|n| framing::line(&record(n), n as u64).len()).sum();
+        [in_log, in_log + framing::count_line(0).len()]
     }
 
     fn read(&self, files: [&[u8]; 2]) -> Result<Vec<Vec<u8>>, ReadError> {
         self.paths.iter().zip(files).for_each(|(path, bytes)| fs::write(path, bytes).unwrap());
-        Survey::of(&self.paths[0])?.records().collect()
+        LogContents::of(&self.paths[0])?.records().collect()
     }
 
     /// With the same change to both files at the record `number`.
@@ -118,13 +118,13 @@ fn mending_keeps_what_it_found_and_leaves_a_log_to_append_to() {
     let stored = Stored::new();
     let cut = &stored.sound[0][..stored.offsets(2)[0] + 3];
     stored.read([cut, &stored.sound[1]]).unwrap();
-    let (mut log, mended) = Survey::of(&stored.paths[0]).unwrap().mend(None).unwrap();
-    assert_eq!(fs::read(mended[0].copy.as_ref().unwrap()).unwrap(), cut);
+    let (mut log, repaired) = LogContents::of(&stored.paths[0]).unwrap().repair(None).unwrap();
+    assert_eq!(fs::read(repaired[0].copy.as_ref().unwrap()).unwrap(), cut);
     log.append(&record(RECORDS), |_| ()).unwrap();
 
-    let survey = Survey::of(&stored.paths[0]).unwrap();
-    assert_eq!(survey.records().flatten().collect::<Vec<_>>(), first(RECORDS + 1));
-    assert!(survey.mend(None).unwrap().1.is_empty());
+    let contents = LogContents::of(&stored.paths[0]).unwrap();
+    assert_eq!(contents.records().flatten().collect::<Vec<_>>(), first(RECORDS + 1));
+    assert!(contents.repair(None).unwrap().1.is_empty());
     assert_eq!(fs::read_dir(&stored.folder).unwrap().count(), 3);
 }
 

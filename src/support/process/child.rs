@@ -15,8 +15,8 @@ use crate::support::secrets;
 
 const CHUNK_BYTES: usize = 64 * 1024;
 /// How long after the exit we wait for pipes that a background process still holds.
-const LINGER: Duration = Duration::from_millis(250);
-const HELPER_PATIENCE: Duration = Duration::from_secs(60);
+const PIPE_WAIT_AFTER_EXIT: Duration = Duration::from_millis(250);
+const HELPER_TIMEOUT: Duration = Duration::from_secs(60);
 /// The most that two pipes can hold, and so the most that a child can leave unread at its exit.
 const PIPES_CAPACITY: usize = 2 << 20;
 
@@ -102,8 +102,8 @@ impl Child {
             let (bytes, stream): (_, fn(_) -> _) = match output {
                 Output::Stdout(bytes) => (stdout.push(bytes), Output::Stdout),
                 Output::Stderr(bytes) => (stderr.push(bytes), Output::Stderr),
-                Output::Exited(_) if stdout.is_holding() => (stdout.finish(), Output::Stdout),
-                Output::Exited(_) if stderr.is_holding() => (stderr.finish(), Output::Stderr),
+                Output::Exited(_) if stdout.has_pending() => (stdout.finish(), Output::Stdout),
+                Output::Exited(_) if stderr.has_pending() => (stderr.finish(), Output::Stderr),
                 Output::Exited(_) => return output,
             };
             if !bytes.is_empty() {
@@ -131,7 +131,7 @@ impl Child {
                 Some((exit, _)) if self.stdout.0.is_none() && self.stderr.0.is_none() => {
                     Some(Output::Exited(exit))
                 }
-                Some((_, at)) => self.read_after_exit(at + LINGER).await,
+                Some((_, at)) => self.read_after_exit(at + PIPE_WAIT_AFTER_EXIT).await,
             };
             if let Some(output) = output {
                 return output;
@@ -141,15 +141,15 @@ impl Child {
 
     /// Waits for a short helper program. The error of one that fails holds its stderr.
     pub async fn succeed(&mut self) -> std::io::Result<()> {
-        let mut complaint = Vec::new();
+        let mut stderr = Vec::new();
         loop {
-            match clock::timeout(HELPER_PATIENCE, self.next()).await? {
+            match clock::timeout(HELPER_TIMEOUT, self.next()).await? {
                 Output::Stdout(_) => {}
-                Output::Stderr(bytes) => complaint.extend(bytes),
+                Output::Stderr(bytes) => stderr.extend(bytes),
                 Output::Exited(Exit::Code(0)) => return Ok(()),
                 Output::Exited(exit) => {
-                    let complaint = String::from_utf8_lossy(complaint.trim_ascii());
-                    return Err(std::io::Error::other(format!("it {exit}: {complaint}")));
+                    let stderr = String::from_utf8_lossy(stderr.trim_ascii());
+                    return Err(std::io::Error::other(format!("it {exit}: {stderr}")));
                 }
             }
         }
@@ -189,7 +189,7 @@ impl Child {
     /// Ends the child and all its descendants: TERM, then KILL for what outlasts `grace`.
     /// [`Child::next`] then yields the rest of the output, and the exit.
     pub async fn end(&mut self, grace: Duration) {
-        tree::end(self.recogniser(), grace).await;
+        tree::end(self.tree_filter(), grace).await;
         self.signal(Signal::KILL);
         if self.exited.is_none()
             && clock::timeout(Duration::from_secs(2), self.process.wait()).await.is_err()
@@ -204,7 +204,7 @@ impl Child {
         self.process.id()?.try_into().ok()
     }
 
-    fn recogniser(&self) -> impl Fn(&Process) -> bool + use<> {
+    fn tree_filter(&self) -> impl Fn(&Process) -> bool + use<> {
         let (mark, group) = (self.mark, self.unreaped_pid());
         move |process| process.marks.contains(&mark) || Some(process.group) == group
     }
@@ -213,7 +213,7 @@ impl Child {
 impl Drop for Child {
     fn drop(&mut self) {
         if self.unreaped_pid().is_some() {
-            tree::kill(self.recogniser());
+            tree::kill(self.tree_filter());
             self.signal(Signal::KILL);
         }
         self.stdout.discard();

@@ -19,7 +19,7 @@ pub struct Command {
     directory: PathBuf,
     env: Environment,
     pub(super) stdin: Option<Vec<u8>>,
-    converses: bool,
+    keeps_stdin_open: bool,
     inherited: Vec<Arc<OwnedFd>>,
 }
 
@@ -36,7 +36,7 @@ impl Command {
             directory: directory.into(),
             env: env.clone(),
             stdin: None,
-            converses: false,
+            keeps_stdin_open: false,
             inherited: Vec::new(),
         }
     }
@@ -58,8 +58,8 @@ impl Command {
     }
 
     /// Keeps its stdin open, for [`super::Child::take_pipes`].
-    pub fn conversing(self) -> Self {
-        Self { converses: true, ..self }
+    pub fn with_open_stdin(self) -> Self {
+        Self { keeps_stdin_open: true, ..self }
     }
 
     /// The same command, as the last arguments of `launcher`.
@@ -103,8 +103,8 @@ impl Command {
             .current_dir(&self.directory)
             .env_clear()
             .envs(self.env.iter())
-            .env(Mark::VARIABLE, mark.after_our_own())
-            .stdin(if self.stdin.is_some() || self.converses {
+            .env(Mark::VARIABLE, mark.variable_value())
+            .stdin(if self.stdin.is_some() || self.keeps_stdin_open {
                 Stdio::piped()
             } else {
                 Stdio::null()
@@ -121,7 +121,7 @@ impl Command {
         };
         // SAFETY: `prepare` only makes system calls; it neither allocates nor locks.
         unsafe { command.pre_exec(prepare) };
-        spawn_on_lasting_thread(command)
+        spawn_on_permanent_thread(command)
     }
 }
 
@@ -129,7 +129,7 @@ impl Command {
 /// a password prompt fails instead of waiting for ever.
 fn detach(mark: Mark, parent: Pid) -> io::Result<()> {
     rustix::process::setsid()?;
-    mark.stamp_this_process();
+    mark.apply_to_this_process();
     // `hankweave &` in a script starts with SIGINT ignored, and children would inherit that.
     // SAFETY: it installs no handler.
     unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
@@ -140,7 +140,7 @@ fn detach(mark: Mark, parent: Pid) -> io::Result<()> {
 }
 
 /// Linux sends the parent-death signal when the spawning *thread* ends, as pool threads do.
-fn spawn_on_lasting_thread(
+fn spawn_on_permanent_thread(
     mut command: tokio::process::Command,
 ) -> io::Result<tokio::process::Child> {
     type Job = Box<dyn FnOnce() + Send>;

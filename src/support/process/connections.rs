@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 use super::tree;
 
 /// The system lists its sockets in pieces, and can skip one while others come and go.
-const LOOKS: usize = 3;
+const LISTING_ATTEMPTS: usize = 3;
 
 /// Whether a user may do what this process's own user may. Root could anyway, and it runs the port
 /// forwarders of containers and virtual machines.
@@ -20,12 +20,12 @@ pub fn is_owner(user: u32) -> bool {
 
 /// A connection that this process has accepted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Ends {
+pub struct ConnectionEndpoints {
     peer: SocketAddr,
     own: SocketAddr,
 }
 
-impl Ends {
+impl ConnectionEndpoints {
     /// An IPv6 socket can hold an IPv4 connection, and shows its addresses mapped.
     pub fn new(peer: SocketAddr, own: SocketAddr) -> Self {
         let plain = |end: SocketAddr| SocketAddr::new(end.ip().to_canonical(), end.port());
@@ -37,12 +37,12 @@ impl Ends {
     }
 
     /// Whether the peer is a program of the [owner](is_owner). False if the system does not tell.
-    pub async fn is_owners(self) -> bool {
+    pub async fn peer_is_owner(self) -> bool {
         // A flood of connections must not take the threads that the run needs.
-        static TURNS: Semaphore = Semaphore::const_new(2);
-        let turn = TURNS.acquire().await;
+        static LOOKUP_PERMITS: Semaphore = Semaphore::const_new(2);
+        let permit = LOOKUP_PERMITS.acquire().await;
         let look = move || {
-            let _turn = turn;
+            let _permit = permit;
             match cfg!(target_os = "linux") {
                 true => self.peer_socket().is_some_and(|socket| is_owner(socket.user)),
                 false => self.ask_lsof().is_ok_and(|listing| self.is_in_lsof(&listing)),
@@ -53,7 +53,7 @@ impl Ends {
 
     /// Whether no run started the peer. The children of every runtime count, since an agent can
     /// start one. Only Linux shows it. Blocks.
-    pub fn comes_from_outside(self) -> bool {
+    pub fn peer_is_outside_runs(self) -> bool {
         if !cfg!(target_os = "linux") {
             return true;
         }
@@ -73,7 +73,7 @@ impl Ends {
     }
 
     fn peer_socket(self) -> Option<Socket> {
-        let tables = ["/proc/net/tcp", "/proc/net/tcp6"].repeat(LOOKS);
+        let tables = ["/proc/net/tcp", "/proc/net/tcp6"].repeat(LISTING_ATTEMPTS);
         tables.into_iter().flat_map(fs::read_to_string).find_map(|table| self.peer_in(&table))
     }
 
@@ -104,7 +104,7 @@ impl Ends {
 #[derive(Debug, PartialEq)]
 struct Socket {
     /// As the socket at the other end has them.
-    ends: Ends,
+    ends: ConnectionEndpoints,
     user: u32,
     inode: u64,
 }
@@ -112,7 +112,7 @@ struct Socket {
 impl Socket {
     fn from_row(row: &str) -> Option<Self> {
         let fields: Vec<_> = row.split_whitespace().collect();
-        let ends = Ends::new(address(fields.get(1)?)?, address(fields.get(2)?)?);
+        let ends = ConnectionEndpoints::new(address(fields.get(1)?)?, address(fields.get(2)?)?);
         Some(Self { ends, user: fields.get(7)?.parse().ok()?, inode: fields.get(9)?.parse().ok()? })
     }
 }
@@ -140,8 +140,8 @@ impl axum::serve::Listener for OwnersOnly {
     async fn accept(&mut self) -> (TcpStream, SocketAddr) {
         loop {
             let (stream, peer) = axum::serve::Listener::accept(&mut self.0).await;
-            if let Ok(ends) = Ends::of(&stream)
-                && ends.is_owners().await
+            if let Ok(ends) = ConnectionEndpoints::of(&stream)
+                && ends.peer_is_owner().await
             {
                 return (stream, peer);
             }
@@ -157,8 +157,8 @@ impl axum::serve::Listener for OwnersOnly {
 mod tests {
     use super::*;
 
-    fn ends(peer: &str, own: &str) -> Ends {
-        Ends::new(peer.parse().unwrap(), own.parse().unwrap())
+    fn ends(peer: &str, own: &str) -> ConnectionEndpoints {
+        ConnectionEndpoints::new(peer.parse().unwrap(), own.parse().unwrap())
     }
 
     #[test]
@@ -202,11 +202,11 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
         let (accepted, _) = listener.accept().await.unwrap();
-        let ends = Ends::of(&accepted).unwrap();
-        assert!(ends.is_owners().await);
+        let ends = ConnectionEndpoints::of(&accepted).unwrap();
+        assert!(ends.peer_is_owner().await);
         drop(client);
         // A child that another test is just starting holds a copy for a moment.
-        let closed = async { while ends.is_owners().await {} };
+        let closed = async { while ends.peer_is_owner().await {} };
         crate::support::clock::timeout(std::time::Duration::from_secs(60), closed).await.unwrap();
     }
 }

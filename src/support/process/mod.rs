@@ -15,7 +15,7 @@ mod unattended;
 
 pub use child::{Child, Exit, Output};
 pub use command::Command;
-pub use connections::{Ends, OwnersOnly, is_owner};
+pub use connections::{ConnectionEndpoints, OwnersOnly, is_owner};
 pub use environment::Environment;
 pub use rustix::process::Signal;
 pub use supervisor::Supervisor;

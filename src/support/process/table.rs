@@ -25,14 +25,14 @@ impl Mark {
     pub const SIGN: u64 = 1 << 62;
 
     /// The value of [`Mark::VARIABLE`] for a child: the marks of this process, then this one.
-    pub fn after_our_own(self) -> String {
+    pub fn variable_value(self) -> String {
         match std::env::var(Self::VARIABLE) {
             Ok(outer) => format!("{outer},{}", self.0),
             Err(_) => self.0.to_string(),
         }
     }
 
-    pub fn stamp_this_process(self) {
+    pub fn apply_to_this_process(self) {
         #[cfg(target_os = "linux")]
         if let Some((free, _)) = SLOTS.iter().find(|(slot, _)| getrlimit(*slot).current.is_none()) {
             let _ = setrlimit(*free, Rlimit { current: Some(self.0), maximum: None });

@@ -9,36 +9,36 @@ use super::table::{Process, live_processes};
 use crate::support::clock::{self, Instant};
 
 /// A process stuck in the kernel outlasts KILL, and must not hold us up.
-const KILL_PATIENCE: Duration = Duration::from_secs(2);
+const KILL_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// TERM, then KILL for what outlasts `grace`.
 pub async fn end(is_root: impl Fn(&Process) -> bool, grace: Duration) {
-    let mut ending = Ending::begin(is_root, grace);
-    while let Some(pause) = ending.next_pause() {
+    let mut termination = Termination::begin(is_root, grace);
+    while let Some(pause) = termination.next_pause() {
         clock::sleep(pause).await;
-        ending.look_again();
+        termination.rescan();
     }
 }
 
 /// As [`end`]. Returns how many processes were found at first.
 pub fn end_blocking(is_root: impl Fn(&Process) -> bool, grace: Duration) -> usize {
-    let mut ending = Ending::begin(is_root, grace);
-    let found = ending.members.len();
-    while let Some(pause) = ending.next_pause() {
+    let mut termination = Termination::begin(is_root, grace);
+    let found = termination.members.len();
+    while let Some(pause) = termination.next_pause() {
         std::thread::sleep(pause);
-        ending.look_again();
+        termination.rescan();
     }
     found
 }
 
-struct Ending<F> {
+struct Termination<F> {
     is_root: F,
     members: Vec<Process>,
     started: Instant,
     grace: Duration,
 }
 
-impl<F: Fn(&Process) -> bool> Ending<F> {
+impl<F: Fn(&Process) -> bool> Termination<F> {
     fn begin(is_root: F, grace: Duration) -> Self {
         let members = find(&is_root, &[]);
         signal(&members, Signal::TERM);
@@ -52,7 +52,7 @@ impl<F: Fn(&Process) -> bool> Ending<F> {
         if self.members.is_empty() {
             return None;
         }
-        if waited > self.grace + KILL_PATIENCE {
+        if waited > self.grace + KILL_TIMEOUT {
             let pids: Vec<_> = self.members.iter().map(|process| process.pid).collect();
             tracing::warn!("processes {pids:?} could not be ended");
             return None;
@@ -61,7 +61,7 @@ impl<F: Fn(&Process) -> bool> Ending<F> {
     }
 
     /// Signals only follow a fresh look, since an id may have passed to a stranger meanwhile.
-    fn look_again(&mut self) {
+    fn rescan(&mut self) {
         self.members = find(&self.is_root, &self.members);
         if self.started.elapsed() >= self.grace {
             signal(&self.members, Signal::KILL);

@@ -34,7 +34,7 @@ pub fn masked(name: &str, value: &str) -> String {
 }
 
 /// A line of JSON, valid or not, with stars for its secrets and every byte offset unchanged.
-pub fn blot_out(line: &str) -> String {
+pub fn redact_json_line(line: &str) -> String {
     static PAIR: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"("([^"]*)"\s*:\s*")((?:[^"\\]|\\.)*)"#).expect("the pattern is valid")
     });

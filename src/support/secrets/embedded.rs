@@ -54,13 +54,13 @@ fn fields(text: &str) -> impl Iterator<Item = Embedded<'_>> {
         }
 
         let rest = text[at + 1..].trim_start_matches(' ');
-        let closing = match rest.chars().next()? {
+        let end_mark = match rest.chars().next()? {
             '{' if sign == "=" => Some('}'),
             quote @ ('"' | '\'') => Some(quote),
             _ => None,
         };
-        let (rest, length) = match closing {
-            Some(closing) => (&rest[1..], quoted_length(&rest[1..], closing)),
+        let (rest, length) = match end_mark {
+            Some(end_mark) => (&rest[1..], quoted_length(&rest[1..], end_mark)),
             None if is_header => {
                 let schemes = ["Bearer ", "Basic "];
                 let rest = schemes.iter().find_map(|it| rest.strip_prefix(it)).unwrap_or(rest);
@@ -77,12 +77,12 @@ fn fields(text: &str) -> impl Iterator<Item = Embedded<'_>> {
 }
 
 /// A closing mark that is doubled or follows a backslash belongs to the value.
-fn quoted_length(text: &str, closing: char) -> Option<usize> {
+fn quoted_length(text: &str, end_mark: char) -> Option<usize> {
     let mut characters = text.char_indices();
     while let Some((at, character)) = characters.next() {
-        if character == '\\' || character == closing && text[at + 1..].starts_with(closing) {
+        if character == '\\' || character == end_mark && text[at + 1..].starts_with(end_mark) {
             characters.next();
-        } else if character == closing {
+        } else if character == end_mark {
             return Some(at);
         }
     }

@@ -71,16 +71,16 @@ impl Masker {
     }
 
     pub fn request(&self, json: String) -> String {
-        self.json_except(json, is_sealed)
+        self.json_except(json, is_signed_or_encoded)
     }
 
     /// Replacing bytes could cut an escape or a number in two, so a text with a match is parsed.
-    fn json_except(&self, json: String, is_spared: fn(&Value) -> bool) -> String {
+    fn json_except(&self, json: String, is_skipped: fn(&Value) -> bool) -> String {
         if !self.is_in(json.as_bytes()) {
             return json;
         }
         let Ok(mut value) = serde_json::from_str(&json) else { return self.text(&json).into() };
-        self.value_except(&mut value, is_spared);
+        self.value_except(&mut value, is_skipped);
         if json.trim_end().contains('\n') { format!("{value:#}") } else { value.to_string() }
     }
 
@@ -88,17 +88,19 @@ impl Masker {
         self.value_except(value, |_| false);
     }
 
-    fn value_except(&self, value: &mut Value, is_spared: fn(&Value) -> bool) {
+    fn value_except(&self, value: &mut Value, is_skipped: fn(&Value) -> bool) {
         match value {
-            _ if is_spared(value) => {}
+            _ if is_skipped(value) => {}
             Value::String(text) => {
                 if let Cow::Owned(masked) = self.text(text) {
                     *text = masked;
                 }
             }
-            Value::Array(items) => items.iter_mut().for_each(|it| self.value_except(it, is_spared)),
+            Value::Array(items) => {
+                items.iter_mut().for_each(|it| self.value_except(it, is_skipped))
+            }
             Value::Object(fields) => {
-                fields.values_mut().for_each(|field| self.value_except(field, is_spared));
+                fields.values_mut().for_each(|field| self.value_except(field, is_skipped));
                 if fields.keys().any(|key| self.is_in(key.as_bytes())) {
                     let taken = std::mem::take(fields).into_iter();
                     *fields = taken.map(|(key, field)| (self.text(&key).into(), field)).collect();
@@ -119,7 +121,7 @@ impl Masker {
     }
 
     /// The first place at or after `from` at which a secret may begin that later bytes complete.
-    fn first_open(&self, bytes: &[u8], from: usize) -> usize {
+    fn first_partial_match(&self, bytes: &[u8], from: usize) -> usize {
         let is_open = |&start: &usize| {
             let begun = &bytes[start..];
             let mut later = self.masks.range::<[u8], _>((Bound::Excluded(begun), Bound::Unbounded));
@@ -131,7 +133,7 @@ impl Masker {
 }
 
 /// Signed or encrypted reasoning, and encoded files, in which a match is chance.
-fn is_sealed(block: &Value) -> bool {
+fn is_signed_or_encoded(block: &Value) -> bool {
     let has = |key: &str| block[key].as_str().is_some_and(|text| !text.is_empty());
     match block["type"].as_str() {
         Some("thinking") => has("signature"),
@@ -197,7 +199,7 @@ impl Stream {
 
     pub fn push(&mut self, piece: Vec<u8>) -> Vec<u8> {
         let bytes = if self.held.is_empty() { piece } else { [&self.held[..], &piece].concat() };
-        let mut open = self.masker.first_open(&bytes, 0);
+        let mut open = self.masker.first_partial_match(&bytes, 0);
         let (mut masked, mut copied) = (Vec::new(), 0);
         for found in self.masker.find(&bytes) {
             if found.start() >= open {
@@ -206,7 +208,7 @@ impl Stream {
             self.masker.replace(&bytes, copied, found, &mut masked);
             copied = found.end();
             if copied > open {
-                open = self.masker.first_open(&bytes, copied);
+                open = self.masker.first_partial_match(&bytes, copied);
             }
         }
         self.held = bytes[open..].to_vec();
@@ -217,7 +219,7 @@ impl Stream {
         masked
     }
 
-    pub fn is_holding(&self) -> bool {
+    pub fn has_pending(&self) -> bool {
         !self.held.is_empty()
     }
 

@@ -20,7 +20,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use display::{blot_out, looks_secret, masked};
+pub use display::{looks_secret, masked, redact_json_line};
 pub use dotenv::in_dotenv_files;
 pub use masker::{Masker, Stream};
 pub use names::{Named, named};

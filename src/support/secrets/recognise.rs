@@ -76,24 +76,25 @@ impl Secret {
         // A working directory may be gone by now.
         let is_path = value.starts_with('/') && value[1..].contains('/');
         let is_folder = name == "PWD" || name.ends_with("PWD") && is_path;
-        match named(name).filter(|_| !is_folder).map(|named| reach(named, value, identities)) {
-            Some(Reach::Anywhere) => forms.push(Form::anywhere(value)),
-            Some(Reach::WhereNamed) => {
+        match named(name).filter(|_| !is_folder).map(|named| mask_scope(named, value, identities)) {
+            Some(MaskScope::Anywhere) => forms.push(Form::anywhere(value)),
+            Some(MaskScope::WhereNamed) => {
                 forms.extend(AFTER_NAME.map(|sign| Form::new(&format!("{name}{sign}"), value, "")));
             }
-            Some(Reach::Nowhere) | None => {}
+            Some(MaskScope::Nowhere) | None => {}
         }
         for Embedded { named, before, value: inner, after } in embedded(value) {
             // It may repeat the user's or the database's name.
             let parts = value.split(|c: char| ":/@?=;&, ".contains(c));
             let repeated = parts.filter(|part| *part == inner).skip(1);
-            match reach(named, inner, &repeated.chain(identities.to_vec()).collect::<Vec<_>>()) {
-                Reach::Anywhere => forms.push(Form::anywhere(inner)),
-                Reach::WhereNamed => forms.push(Form::new(before, inner, after)),
-                Reach::Nowhere => {}
+            match mask_scope(named, inner, &repeated.chain(identities.to_vec()).collect::<Vec<_>>())
+            {
+                MaskScope::Anywhere => forms.push(Form::anywhere(inner)),
+                MaskScope::WhereNamed => forms.push(Form::new(before, inner, after)),
+                MaskScope::Nowhere => {}
             }
             let decoded = percent_decode_str(inner).decode_utf8().unwrap_or_default();
-            if decoded != inner && reach(named, &decoded, identities) == Reach::Anywhere {
+            if decoded != inner && mask_scope(named, &decoded, identities) == MaskScope::Anywhere {
                 forms.push(Form::anywhere(&decoded));
             }
         }
@@ -139,35 +140,35 @@ impl Form {
 
 /// Where a value can be masked without garbling other text.
 #[derive(PartialEq)]
-enum Reach {
+enum MaskScope {
     Anywhere,
     WhereNamed,
     Nowhere,
 }
 
-fn reach(named: Named, value: &str, identities: &[&str]) -> Reach {
+fn mask_scope(named: Named, value: &str, identities: &[&str]) -> MaskScope {
     let length = value.chars().count();
     let is_number = value.chars().all(|c| c.is_ascii_digit() || ".-+".contains(c));
     let is_mixed = !is_number && value.contains(|c: char| c.is_ascii_digit());
     let fits_a_hash = length < SHORTEST_HEX && value.chars().all(|c| c.is_ascii_hexdigit());
     match named {
-        _ if value.starts_with('/') && Path::new(value).exists() => Reach::Nowhere,
+        _ if value.starts_with('/') && Path::new(value).exists() => MaskScope::Nowhere,
         Named::Password => {
             if length < SHORTEST_PASSWORD || is_listed(NO_PASSWORDS, &value.to_lowercase()) {
-                Reach::Nowhere
+                MaskScope::Nowhere
             } else if length < SHORTEST_DISTINCT
                 || fits_a_hash
                 || length < SHORTEST_RARE_WORD && (is_number || is_words(value))
                 || identities.contains(&value)
             {
-                Reach::WhereNamed
+                MaskScope::WhereNamed
             } else {
-                Reach::Anywhere
+                MaskScope::Anywhere
             }
         }
-        Named::Key if length >= SHORTEST_KEY && is_mixed && !fits_a_hash => Reach::Anywhere,
-        _ if length >= SHORTEST_GUESS && !is_number => Reach::Anywhere,
-        _ => Reach::Nowhere,
+        Named::Key if length >= SHORTEST_KEY && is_mixed && !fits_a_hash => MaskScope::Anywhere,
+        _ if length >= SHORTEST_GUESS && !is_number => MaskScope::Anywhere,
+        _ => MaskScope::Nowhere,
     }
 }
 

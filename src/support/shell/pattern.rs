@@ -118,7 +118,7 @@ impl Script {
         for _ in 0..DEEPEST_NESTING {
             let commands = &whole.commands[read..];
             let mut inner: Vec<_> =
-                commands.iter().flat_map(Command::starts).flat_map(handed).collect();
+                commands.iter().flat_map(Command::starts).flat_map(inner_script).collect();
             inner.dedup();
             read = whole.commands.len();
             for Self { commands, redirects, doubt } in inner.iter().map(|it| Self::parse(it)) {
@@ -146,7 +146,7 @@ impl Script {
     }
 }
 
-fn handed(words: &[Word]) -> Option<String> {
+fn inner_script(words: &[Word]) -> Option<String> {
     let (program, arguments) = words.split_first()?;
     match program.program() {
         "eval" => Some(joined(arguments)),

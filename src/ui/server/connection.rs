@@ -14,7 +14,7 @@ use super::outbox::{Outbox, Queued};
 use super::{FromClient, history};
 use crate::protocol::{ClientId, Command, ErrorCode, Event, EventBody, Request, Time, timed_id};
 use crate::support::clock::{sleep, timeout};
-use crate::support::process::Ends;
+use crate::support::process::ConnectionEndpoints;
 
 /// How far the reading of the journal may run ahead of the socket.
 const BATCHES_AHEAD: usize = 32;
@@ -108,7 +108,7 @@ struct Client<'a> {
     syncs: mpsc::Sender<String>,
     /// `None` before the handshake.
     mode: Option<Mode>,
-    ends: Ends,
+    ends: ConnectionEndpoints,
     can_answer: bool,
     /// A response can be far larger than its handshake, so only one may wait to be written.
     handshake_turn: Arc<Semaphore>,
@@ -177,7 +177,7 @@ impl Client<'_> {
         tracing::info!(can_write, "Client {} joined", self.id);
         let ends = self.ends;
         let is_outsider = async || {
-            tokio::task::spawn_blocking(move || ends.comes_from_outside()).await.unwrap_or(false)
+            tokio::task::spawn_blocking(move || ends.peer_is_outside_runs()).await.unwrap_or(false)
         };
         let can_answer = handshake.can_answer && can_write && is_outsider().await;
         if handshake.can_answer && !can_answer {

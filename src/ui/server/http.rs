@@ -22,7 +22,7 @@ use super::hub::{Hub, PendingConnection};
 use super::page::{Page, Route};
 use super::refusal::refusal;
 use crate::support::clock;
-use crate::support::process::Ends;
+use crate::support::process::ConnectionEndpoints;
 
 /// The largest message that a client may send.
 pub const MESSAGE_LIMIT: usize = 1 << 20;
@@ -50,7 +50,7 @@ pub async fn accept(socket: std::net::TcpListener, router: Router, hub: Arc<Hub>
     while let Some(accepted) = hub.closing.run_until_cancelled(socket.accept()).await {
         match accepted {
             Ok((stream, _)) => {
-                let Ok(ends) = Ends::of(&stream) else { continue };
+                let Ok(ends) = ConnectionEndpoints::of(&stream) else { continue };
                 hub.spawn(serve(stream, router.clone(), hub.admit(ends), hub.clone()));
             }
             Err(error) => {

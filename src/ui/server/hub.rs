@@ -18,7 +18,7 @@ use super::outbox::Outbox;
 use crate::protocol::{ClientId, Event, EventBody};
 use crate::store::History;
 use crate::support::clock::{Instant, timeout_at};
-use crate::support::process::Ends;
+use crate::support::process::ConnectionEndpoints;
 
 /// The most connections that may be without a handshake. One more evicts the oldest, so that they
 /// cannot lock out real clients.
@@ -49,7 +49,7 @@ struct Shared {
 
 /// Held by a connection until its first handshake.
 pub struct PendingConnection {
-    pub ends: Ends,
+    pub ends: ConnectionEndpoints,
     is_the_owner: OnceCell<bool>,
     deadline: Instant,
     evicted: CancellationToken,
@@ -57,7 +57,7 @@ pub struct PendingConnection {
 
 impl PendingConnection {
     pub async fn is_the_owner(&self) -> bool {
-        *self.is_the_owner.get_or_init(|| self.ends.is_owners()).await
+        *self.is_the_owner.get_or_init(|| self.ends.peer_is_owner()).await
     }
 
     pub async fn expired(&self) {
@@ -94,7 +94,7 @@ impl Hub {
         self.tasks.spawn(self.stopped.clone().run_until_cancelled_owned(task));
     }
 
-    pub fn admit(&self, ends: Ends) -> Arc<PendingConnection> {
+    pub fn admit(&self, ends: ConnectionEndpoints) -> Arc<PendingConnection> {
         let deadline = Instant::now() + HANDSHAKE_TIME;
         let pending = Arc::new(PendingConnection {
             ends,

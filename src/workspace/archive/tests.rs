@@ -92,17 +92,17 @@ fn a_rollback_brings_files_back_and_can_be_undone() {
     let before = (archived(&world), manifest(&world)["entries"].as_array().unwrap().len());
     world.write("out/taken", "mine");
 
-    let moved = archive.bring_back(&["c2".into()], &recovery);
+    let moved = archive.unarchive(&["c2".into()], &recovery);
     assert_eq!(moved.paths, ["out/edited", "out/free"]);
     assert_eq!(moved.failed[0].path, "out/taken");
-    archive.bring_back(&["c2".into()], &recovery);
+    archive.unarchive(&["c2".into()], &recovery);
     assert_eq!(world.files(), ["out/edited=3", "out/free=1", "out/taken=mine"]);
     assert_eq!(archived(&world), ["a/out/early=0", "b/out/taken=2"]);
     assert_eq!(manifest(&world)["entries"].as_array().unwrap().len(), 2);
 
     world.write("out/edited", "later");
     for _ in 0..2 {
-        archive.undo_bring_back(&recovery).unwrap();
+        archive.undo_unarchive(&recovery).unwrap();
         assert_eq!(world.files(), ["out/edited=later", "out/taken=mine"]);
         assert_eq!(
             (archived(&world), manifest(&world)["entries"].as_array().unwrap().len()),
@@ -114,8 +114,8 @@ fn a_rollback_brings_files_back_and_can_be_undone() {
 #[test]
 fn the_references_folder_entries_return_and_no_path_leads_outside() {
     let world = World::new();
-    let entry = |source: &str, place: &str| {
-        json!({"sourcePath": source, "archivePath": place, "codonId": "a",
+    let entry = |source: &str, path_in_archive: &str| {
+        json!({"sourcePath": source, "archivePath": path_in_archive, "codonId": "a",
             "checkpointSha": "orphan", "timestamp": "2026-01-01T00:00:00.000Z"})
     };
     let entries = [
@@ -132,7 +132,7 @@ fn the_references_folder_entries_return_and_no_path_leads_outside() {
         write(&world.layout.archive().join(path), "1");
     }
     world.link("link", world.outside("other"));
-    let moved = Archive::new(&world.layout).bring_back(&[], &"r1".into());
+    let moved = Archive::new(&world.layout).unarchive(&[], &"r1".into());
     assert_eq!((moved.paths, moved.failed.len()), (vec!["out/deep/f".to_owned()], 3));
     assert_eq!(archived(&world), ["a/x=1", "a/y=1"]);
     assert_eq!(files_in(&world.outside("other")), [""; 0]);
@@ -144,7 +144,7 @@ fn files_that_a_restore_rewrote_are_withdrawn_unless_they_differ() {
     world.sh("mkdir out; echo 1 > out/a; echo 2 > out/b");
     store(&world, &codon("a"), "c1");
     world.sh("echo 1 > out/a; echo other > out/b");
-    Archive::new(&world.layout).withdraw_again(&"c1".into()).unwrap();
+    Archive::new(&world.layout).remove_archived_originals(&"c1".into()).unwrap();
     assert_eq!(world.files(), ["out/b=other"]);
     assert_eq!(archived(&world), ["a/out/a=1", "a/out/b=2"]);
 }

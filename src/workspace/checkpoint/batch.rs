@@ -61,7 +61,11 @@ impl Sha1 {
     }
 
     /// Hashes all of `content` while copying it to `copy`, and returns its length.
-    pub fn absorb(&mut self, mut content: impl Read, mut copy: impl Write) -> io::Result<u64> {
+    pub fn update_and_copy(
+        &mut self,
+        mut content: impl Read,
+        mut copy: impl Write,
+    ) -> io::Result<u64> {
         let mut buffer = vec![0; 1 << 17];
         let mut total = 0;
         loop {
@@ -88,7 +92,9 @@ pub fn object_id(kind: ObjectKind, content: &[u8]) -> Oid {
 pub fn stream_blob(file: &File, size: u64, copy: impl Write) -> io::Result<Oid> {
     let header = ObjectKind::Blob.header(size);
     let mut hash = Sha1::default();
-    if hash.absorb(header.as_bytes().chain(file.take(size)), copy)? != header.len() as u64 + size {
+    if hash.update_and_copy(header.as_bytes().chain(file.take(size)), copy)?
+        != header.len() as u64 + size
+    {
         return Err(io::Error::new(ErrorKind::UnexpectedEof, "the file shrank while it was read"));
     }
     Ok(hash.id())
@@ -146,7 +152,9 @@ impl<'a> Batch<'a> {
         match self.health(id)? {
             Health::Sound => return Ok(()),
             // A second pack might be searched after the damaged one.
-            Health::Shadowed => return install(vec![self.loose(deflater, kind, id, content)?]),
+            Health::DamagedInPack => {
+                return install(vec![self.loose(deflater, kind, id, content)?]);
+            }
             Health::Missing => {}
         }
         let mut state = self.state();

@@ -26,7 +26,7 @@ pub struct Reading {
     pub stamp: Stamp,
     pub blob: Oid,
     /// The same stamp will mean the same content.
-    lasts: bool,
+    is_cacheable: bool,
 }
 
 /// The files whose content is known to be stored.
@@ -40,7 +40,7 @@ impl StatCache {
 
     /// The blob of `reading` is in the store.
     pub fn remember(&mut self, path: OsString, reading: Reading) {
-        if reading.lasts {
+        if reading.is_cacheable {
             self.0.insert(path, reading);
         }
     }
@@ -153,7 +153,8 @@ fn store(
 
 fn read(path: &Path, listed: Stamp) -> io::Result<(Reading, Content)> {
     let read_at = SystemTime::now();
-    let reading = |stamp: Stamp, blob| Reading { stamp, blob, lasts: stamp.vouches_for(read_at) };
+    let reading =
+        |stamp: Stamp, blob| Reading { stamp, blob, is_cacheable: stamp.is_reliable_at(read_at) };
     let small = |stamp, bytes: Vec<u8>| {
         (reading(stamp, object_id(ObjectKind::Blob, &bytes)), Content::Small(bytes))
     };

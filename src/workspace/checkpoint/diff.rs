@@ -75,7 +75,7 @@ fn compare(
     let odb = repository.odb()?;
     let size = |id: Oid| if id.is_zero() { Ok(0) } else { odb.read_header(id).map(|it| it.0) };
     let mut diff = Diff::default();
-    let mut room = LARGEST_PATCHES;
+    let mut bytes_left = LARGEST_PATCHES;
     for (index, delta) in changes.deltas().enumerate() {
         let (path, change) = describe(&delta);
         if change == FileChange::Deleted && was_archived(&path) {
@@ -88,13 +88,13 @@ fn compare(
         let path = path.to_string_lossy().into_owned();
         let mut file = FileDiff { path, change, added: 0, removed: 0, patch: None };
         let largest = size(delta.old_file().id())?.max(size(delta.new_file().id())?);
-        if room > 0
+        if bytes_left > 0
             && largest <= LARGEST_FILE
             && let Some(mut patch) = Patch::from_diff(&changes, index)?
         {
             (_, file.added, file.removed) = patch.line_stats()?;
             let bytes = patch.to_buf()?.to_vec();
-            room = room.saturating_sub(bytes.len());
+            bytes_left = bytes_left.saturating_sub(bytes.len());
             file.patch = Some(bytes);
         }
         diff.files.push(file);

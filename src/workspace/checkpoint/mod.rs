@@ -29,12 +29,12 @@ use crate::workspace::{Found, Root, Selection, Stamp, files, parallel_map};
 use batch::Batch;
 use capture::{StatCache, capture};
 use listing::{Listing, Recorded};
-use restore::{Held, Restore};
+use restore::{Restore, SavedVersions};
 use store::Store;
 
 pub use crate::workspace::Scope;
 pub use diff::{Diff, FileChange, diff};
-pub use image::PutBack;
+pub use image::RestoreReport;
 
 /// Starts the lines of a snapshot's message that name the commits which it protects.
 const RECORDED: &str = "Recorded: ";
@@ -63,8 +63,8 @@ pub struct Checkpoints {
     /// The newest checkpoint, which is nearly always the next one's parent.
     last: Option<(Oid, Listing)>,
     /// What may be removed under the snapshot that was used last.
-    held: Option<(Oid, Held)>,
-    image: Option<image::Newest>,
+    saved_versions: Option<(Oid, SavedVersions)>,
+    image: Option<image::NewestImage>,
 }
 
 impl Checkpoints {
@@ -75,7 +75,7 @@ impl Checkpoints {
             store: Store::open(&layout.checkpoints())?,
             cache: StatCache::default(),
             last: None,
-            held: None,
+            saved_versions: None,
             image: None,
         })
     }
@@ -92,7 +92,7 @@ impl Checkpoints {
     /// Commits the parent's files plus the current matches, less what has been deleted. The commit
     /// and its ref are on disk when this returns.
     pub fn save(&mut self, save: Save) -> io::Result<Sha> {
-        self.held = None;
+        self.saved_versions = None;
         let parent = self.store.find(save.parent)?;
         let before = match self.last.take() {
             Some((commit, listing)) if commit == parent => listing,
@@ -122,9 +122,9 @@ impl Checkpoints {
     /// `recorded` names every commit that the rollback will restore or abandon. Each file of the
     /// snapshot has been read back when this returns.
     pub fn snapshot(&mut self, now: Time, recorded: &[Sha], message: &str) -> io::Result<Snapshot> {
-        let commit = self.mending(|checkpoints| {
+        let commit = self.retry_after_damage(|checkpoints| {
             let commit = checkpoints.commit_snapshot(recorded, message)?;
-            checkpoints.prove_commit(commit).map(|()| commit)
+            checkpoints.verify_commit(commit).map(|()| commit)
         })?;
         let time = now.to_string().replace([':', '.'], "-");
         let branch = format!("recovery/{time}-{}", uuid::Uuid::new_v4());
@@ -134,8 +134,8 @@ impl Checkpoints {
     }
 
     /// Fails unless every file of `commit` can be read.
-    pub fn prove(&self, commit: &Sha) -> io::Result<()> {
-        self.prove_commit(self.store.find(commit)?)
+    pub fn verify(&self, commit: &Sha) -> io::Result<()> {
+        self.verify_commit(self.store.find(commit)?)
     }
 
     /// The paths of a commit's files.
@@ -144,15 +144,18 @@ impl Checkpoints {
         Ok(listing.files.into_iter().map(|file| file.path).collect())
     }
 
-    fn prove_commit(&self, commit: Oid) -> io::Result<()> {
+    fn verify_commit(&self, commit: Oid) -> io::Result<()> {
         let (files, odb) = (Listing::read(&self.store, commit)?.files, self.store.odb()?);
         let objects = self.store.objects(&odb);
-        parallel_map(&files, || (), |(), file| objects.prove(file.blob, &file.path)).map(drop)
+        parallel_map(&files, || (), |(), file| objects.verify(file.blob, &file.path)).map(drop)
     }
 
     /// For `work` that saves the workspace and then reads from the store. If it meets damage, it
     /// runs once more with nothing taken for stored, which writes every good file's object anew.
-    fn mending<T>(&mut self, work: impl Fn(&mut Self) -> io::Result<T>) -> io::Result<T> {
+    fn retry_after_damage<T>(
+        &mut self,
+        work: impl Fn(&mut Self) -> io::Result<T>,
+    ) -> io::Result<T> {
         match work(self) {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                 tracing::warn!("Saving every file again, because {error}");
@@ -167,10 +170,10 @@ impl Checkpoints {
         let recorded = recorded.iter().filter_map(|commit| self.store.find(commit).ok());
         let recorded = recorded.filter(|commit| Listing::read(&self.store, *commit).is_ok());
         let recorded: BTreeSet<Oid> = recorded.chain([self.store.initial]).collect();
-        let held = Held::of(&self.store, recorded.iter().copied())?;
+        let saved_versions = SavedVersions::of(&self.store, recorded.iter().copied())?;
         let mut found = Selection::tracked(&self.workspace, Scope::Everything).files()?;
         let mut ignored = Vec::new();
-        for path in held.paths() {
+        for path in saved_versions.paths() {
             if !includes(&found, path)
                 && let Probe::There(file) = self.probe(path)?
             {
@@ -200,18 +203,18 @@ impl Checkpoints {
         let listing = Listing::read(&self.store, target)?;
         let recorded = self.recorded_by(target)?;
         if recorded.is_empty() {
-            return self.under(saved)?.restore(target, &listing, |path| scope.contains(path));
+            return self.restorer(saved)?.restore(target, &listing, |path| scope.contains(path));
         }
 
         // This undoes a rollback. A snapshot lacks the files that were ignored when it was taken,
         // which does not mean that they were absent. Its own `.gitignore` files tell which.
-        let mut set_aside = self.under(saved)?.restore(target, &listing, |_| false)?;
+        let mut set_aside = self.restorer(saved)?.restore(target, &listing, |_| false)?;
         let visible = Selection::tracked(&self.workspace, scope).files()?;
-        let recorded = Held::of(&self.store, recorded)?;
+        let recorded = SavedVersions::of(&self.store, recorded)?;
         let was_absent = |path: &Path| {
             includes(&visible, path) || scope.contains(path) && recorded.has_path(path)
         };
-        set_aside.extend(self.under(saved)?.restore(target, &listing, was_absent)?);
+        set_aside.extend(self.restorer(saved)?.restore(target, &listing, was_absent)?);
         Ok(set_aside)
     }
 
@@ -227,23 +230,27 @@ impl Checkpoints {
         let is_below = |path: &Path| folders.iter().any(|folder| path.starts_with(folder));
         let mut listing = Listing::read(&self.store, target)?;
         listing.files.retain(|file| is_below(&file.path));
-        self.under(saved)?.restore(target, &listing, |path| is_below(path) && scope.contains(path))
+        self.restorer(saved)?
+            .restore(target, &listing, |path| is_below(path) && scope.contains(path))
     }
 
     /// Removes the saved files at or under `path`, and the folders there that are left empty.
     /// Those above it stay, since the rig that is run again needs its target's parent.
     pub fn remove_saved(&mut self, path: &Path, saved: &Snapshot) -> io::Result<()> {
-        self.under(saved)?.remove_saved(path)
+        self.restorer(saved)?.remove_saved(path)
     }
 
-    fn under(&mut self, saved: &Snapshot) -> io::Result<Restore<'_>> {
+    fn restorer(&mut self, saved: &Snapshot) -> io::Result<Restore<'_>> {
         let snapshot = self.store.find(&saved.sha)?;
-        let held = match self.held.take() {
-            Some((of, held)) if of == snapshot => held,
-            _ => Held::of(&self.store, self.recorded_by(snapshot)?.into_iter().chain([snapshot]))?,
+        let saved_versions = match self.saved_versions.take() {
+            Some((of, saved_versions)) if of == snapshot => saved_versions,
+            _ => SavedVersions::of(
+                &self.store,
+                self.recorded_by(snapshot)?.into_iter().chain([snapshot]),
+            )?,
         };
-        let (_, held) = self.held.insert((snapshot, held));
-        Ok(Restore::new(&self.layout, &self.store, &mut self.cache, held))
+        let (_, saved_versions) = self.saved_versions.insert((snapshot, saved_versions));
+        Ok(Restore::new(&self.layout, &self.store, &mut self.cache, saved_versions))
     }
 
     /// Empty unless `commit` is a snapshot.

@@ -19,7 +19,7 @@ pub enum Health {
     Sound,
     Missing,
     /// A pack lists it, and cannot give it.
-    Shadowed,
+    DamagedInPack,
 }
 
 #[derive(Clone, Copy)]
@@ -45,12 +45,12 @@ impl Objects<'_> {
         } else if self.odb.read(id).is_ok() {
             Health::Sound
         } else {
-            Health::Shadowed
+            Health::DamagedInPack
         })
     }
 
     /// Fails unless the saved copy of `path` can be read to its end.
-    pub fn prove(self, blob: Oid, path: &Path) -> io::Result<()> {
+    pub fn verify(self, blob: Oid, path: &Path) -> io::Result<()> {
         match self.health(blob)? {
             Health::Sound => Ok(()),
             _ => Err(damaged(format!("the saved copy of {}", path.display()))),
@@ -104,7 +104,7 @@ impl Objects<'_> {
             file => file.map_err(at(&path))?,
         };
         let mut hash = Sha1::default();
-        if hash.absorb(ZlibDecoder::new(file), copy).is_ok() && hash.id() == id {
+        if hash.update_and_copy(ZlibDecoder::new(file), copy).is_ok() && hash.id() == id {
             return Ok(true);
         }
         let kept = self.store.join(DAMAGED).join(format!("{id}-{}", uuid::Uuid::new_v4()));

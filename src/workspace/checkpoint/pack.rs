@@ -67,7 +67,7 @@ impl Pack {
         pack.as_file().write_all_at(&(self.entries.len() as u32).to_be_bytes(), 8)?;
         pack.rewind()?;
         let mut hash = Sha1::default();
-        hash.absorb(&mut pack, io::sink())?;
+        hash.update_and_copy(&mut pack, io::sink())?;
         let checksum = hash.id();
         pack.write_all(checksum.as_bytes())?;
 

@@ -20,17 +20,17 @@ use crate::workspace::{Kind, Root, SetAside, Stamp, is_reserved, parallel_map};
 
 /// Every version of every file in some commits.
 #[derive(Default)]
-pub struct Held {
+pub struct SavedVersions {
     versions: BTreeMap<OsString, Vec<Oid>>,
     /// Commits in a row share nearly all of their trees.
     visited: HashSet<(PathBuf, Oid)>,
 }
 
-impl Held {
+impl SavedVersions {
     pub fn of(store: &Store, commits: impl IntoIterator<Item = Oid>) -> io::Result<Self> {
-        let mut held = Self::default();
-        commits.into_iter().try_for_each(|commit| held.add(store, commit))?;
-        Ok(held)
+        let mut saved_versions = Self::default();
+        commits.into_iter().try_for_each(|commit| saved_versions.add(store, commit))?;
+        Ok(saved_versions)
     }
 
     fn add(&mut self, store: &Store, commit: Oid) -> io::Result<()> {
@@ -75,7 +75,7 @@ pub struct Restore<'a> {
     workspace: Root,
     store: &'a Store,
     cache: &'a mut StatCache,
-    held: &'a mut Held,
+    saved_versions: &'a mut SavedVersions,
     aside: SetAside,
     set_aside: Vec<PathBuf>,
     written: Vec<PathBuf>,
@@ -88,13 +88,13 @@ impl<'a> Restore<'a> {
         layout: &Layout,
         store: &'a Store,
         cache: &'a mut StatCache,
-        held: &'a mut Held,
+        saved_versions: &'a mut SavedVersions,
     ) -> Self {
         Self {
             workspace: Root::new(layout.workspace()),
             store,
             cache,
-            held,
+            saved_versions,
             aside: SetAside::new(layout),
             set_aside: Vec::new(),
             written: Vec::new(),
@@ -108,10 +108,10 @@ impl<'a> Restore<'a> {
         listing: &Listing,
         may_remove: impl Fn(&Path) -> bool,
     ) -> io::Result<Vec<PathBuf>> {
-        self.held.add(self.store, target)?;
+        self.saved_versions.add(self.store, target)?;
         let is_surplus = |path: &&Path| listing.get(path).is_none() && may_remove(path);
         let surplus: Vec<PathBuf> =
-            self.held.paths().filter(is_surplus).map(Path::to_owned).collect();
+            self.saved_versions.paths().filter(is_surplus).map(Path::to_owned).collect();
         for path in surplus {
             if self.remove_if_saved(&path)? {
                 self.workspace.remove_empty_folders(&path);
@@ -132,11 +132,11 @@ impl<'a> Restore<'a> {
     }
 
     fn remove_all_saved(&mut self, top: &Path) -> io::Result<()> {
-        for path in self.held.paths_under(top) {
+        for path in self.saved_versions.paths_under(top) {
             self.remove_if_saved(&path)?;
         }
         if self.workspace.stat(top)?.is_some_and(|found| found.is_dir()) {
-            remove_hollow(&self.workspace.join(top));
+            remove_empty_tree(&self.workspace.join(top));
         }
         Ok(())
     }
@@ -147,7 +147,7 @@ impl<'a> Restore<'a> {
             fault_point("rollback.remove");
             self.workspace.unlock_folders(path)?;
             files::remove(&self.workspace.join(path))?;
-            self.note_renamed(path);
+            self.note_changed_name(path);
         }
         Ok(is_saved)
     }
@@ -169,7 +169,7 @@ impl<'a> Restore<'a> {
         }
         fault_point("rollback.put");
         staged.persist(&full).map_err(|failure| at(&full)(failure.error))?;
-        self.note_renamed(&file.path);
+        self.note_changed_name(&file.path);
         if file.kind != Kind::Symlink {
             self.written.push(full);
         }
@@ -232,14 +232,14 @@ impl<'a> Restore<'a> {
             Some(known) => known,
             None => capture::identify(&self.workspace.join(path), stamp)?,
         };
-        if !self.held.has(path, reading.blob) {
+        if !self.saved_versions.has(path, reading.blob) {
             return Ok(Present::Unsaved);
         }
         self.cache.remember(path.into(), reading);
         Ok(Present::Saved(reading.stamp.kind, reading.blob))
     }
 
-    fn note_renamed(&mut self, path: &Path) {
+    fn note_changed_name(&mut self, path: &Path) {
         self.renamed.extend(path.ancestors().map(|path| self.workspace.join(path)));
     }
 
@@ -251,13 +251,13 @@ impl<'a> Restore<'a> {
 }
 
 /// Removes the folders at and under `folder` that hold no file, leaving any `.git` alone.
-fn remove_hollow(folder: &Path) {
+fn remove_empty_tree(folder: &Path) {
     if folder.file_name().is_none_or(|name| is_reserved(name, false)) {
         return;
     }
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
     let inner: Vec<PathBuf> = inner.map(|entry| entry.path()).collect();
-    inner.iter().for_each(|folder| remove_hollow(folder));
+    inner.iter().for_each(|folder| remove_empty_tree(folder));
     let _ = fs::remove_dir(folder);
 }

@@ -17,7 +17,7 @@ use crate::workspace::{Root, Scope, Selection};
 const MAIN: &str = "refs/heads/main";
 
 /// Bytes are saved as they are, so `git fsck` is told not to judge names and `.gitmodules` files.
-const UNJUDGED: [&str; 6] = [
+const DISABLED_FSCK_CHECKS: [&str; 6] = [
     "hasDotgit",
     "gitmodulesSymlink",
     "gitmodulesBlob",
@@ -167,7 +167,8 @@ fn seed(path: &Path) -> io::Result<()> {
     options.bare(true).external_template(false).initial_head("main");
     let repository = Repository::init_opts(path, &options).map_err(git_error)?;
     // In one write, since libgit2 would replace the file for each key.
-    let keys: String = UNJUDGED.iter().map(|check| format!("\t{check} = ignore\n")).collect();
+    let keys: String =
+        DISABLED_FSCK_CHECKS.iter().map(|check| format!("\t{check} = ignore\n")).collect();
     let mut config = File::options().append(true).open(path.join("config"))?;
     config.write_all(format!("[fsck]\n{keys}").as_bytes())?;
     config.sync_all()?;

@@ -17,16 +17,11 @@ use crate::hank::plan::Globs;
 use crate::protocol::Saved;
 use crate::store::Layout;
 use crate::workspace::files::at;
-use crate::workspace::{Kind, OutputRequest, Root, Scope, Selection};
+use crate::workspace::{Kind, PathFilter, Root, Scope, Selection};
 
 impl Checkpoints {
     /// `to` is empty. Returns the paths whose contents `saved` cannot hold.
-    pub fn unpack(
-        &self,
-        saved: &Saved,
-        to: &Root,
-        wanted: OutputRequest,
-    ) -> io::Result<Vec<PathBuf>> {
+    pub fn unpack(&self, saved: &Saved, to: &Root, wanted: PathFilter) -> io::Result<Vec<PathBuf>> {
         let odb = self.store.odb()?;
         let objects = self.store.objects(&odb);
         let (nodes, mut unsaved): (Vec<_>, _) = match saved {
@@ -52,7 +47,7 @@ impl Checkpoints {
                 }
                 Node::File { mode, blob } => {
                     to.make_free_folders(&path)?;
-                    objects.prove(blob, &path)?;
+                    objects.verify(blob, &path)?;
                     let mut file = File::create_new(&full).map_err(at(&full))?;
                     objects.copy(blob, &mut file).map_err(at(&full))?;
                     // Some mounts have no modes to set, and the bytes matter more.
@@ -64,7 +59,7 @@ impl Checkpoints {
     }
 
     /// The wanted files of today's workspace that a checkpoint of `patterns` leaves out.
-    fn untracked(&self, patterns: &[String], wanted: OutputRequest) -> io::Result<Vec<PathBuf>> {
+    fn untracked(&self, patterns: &[String], wanted: PathFilter) -> io::Result<Vec<PathBuf>> {
         let globs = Globs::new(patterns).map_err(io::Error::other)?;
         let tracked = Selection::tracked(&self.workspace, Scope::Matching(&globs)).files()?;
         let tracked: HashSet<_> = tracked.into_iter().map(|file| file.path).collect();

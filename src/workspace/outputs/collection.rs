@@ -17,7 +17,7 @@ use crate::store::{Layout, replace_file};
 use crate::support::digest::{copy_hashing, sha256_of};
 use crate::workspace::CommandContext;
 use crate::workspace::files::{self, at};
-use crate::workspace::shell::Halt;
+use crate::workspace::shell::StepError;
 
 pub struct Collection {
     folder: PathBuf,
@@ -72,7 +72,7 @@ impl Content {
     }
 
     /// Modes aside, which some mounts do not keep.
-    pub fn is_like(&self, other: &Self) -> bool {
+    pub fn has_same_bytes(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::File { sha256: one, .. }, Self::File { sha256: other, .. }) => one == other,
             _ => self == other,
@@ -118,7 +118,7 @@ impl Collection {
         matches: Matches,
         commands: String,
         context: &CommandContext,
-    ) -> Result<Collected, Halt> {
+    ) -> Result<Collected, StepError> {
         fs::create_dir_all(&self.folder).map_err(at(&self.folder))?;
         let folders = matches.folders.into_iter().map(Name).collect();
         let mut files = BTreeMap::new();
@@ -148,17 +148,20 @@ impl Collection {
     /// Whether it has an undamaged copy.
     pub fn holds(&self, content: &Content) -> bool {
         let Content::File { sha256, .. } = content else { return false };
-        Content::at(&self.folder.join(sha256)).ok().flatten().is_some_and(|it| it.is_like(content))
+        Content::at(&self.folder.join(sha256))
+            .ok()
+            .flatten()
+            .is_some_and(|it| it.has_same_bytes(content))
     }
 
     /// Makes `content` at the free path `to`, durably. `spare` may still have the same bytes.
-    pub fn copy_out(&self, content: &Content, spare: &Path, to: &Path) -> io::Result<()> {
+    pub fn copy_out(&self, content: &Content, fallback_source: &Path, to: &Path) -> io::Result<()> {
         let (sha256, mode) = match content {
             Content::Link(Name(target)) => return symlink(target, to).map_err(at(to)),
             Content::File { sha256, mode } => (sha256, *mode),
         };
         let stored = self.folder.join(sha256);
-        for (source, _) in [&*stored, spare].into_iter().flat_map(files::open) {
+        for (source, _) in [&*stored, fallback_source].into_iter().flat_map(files::open) {
             let mut copy = File::create_new(to).map_err(at(to))?;
             // Some mounts have no permissions to set, and the bytes matter more.
             let _ = copy.set_permissions(Permissions::from_mode(mode));
@@ -175,7 +178,7 @@ impl Collection {
         Err(io::Error::other(format!(
             "{}, the saved copy of {}, is damaged or gone. --from runs its codon again",
             stored.display(),
-            spare.display()
+            fallback_source.display()
         )))
     }
 }

@@ -8,8 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::Results;
-use super::beside::{self, Listings};
 use super::collection::{Collection, Content, Name};
+use super::conflict_names::{self, Listings};
 use super::receipts::{Author, Receipt, Receipts};
 use crate::protocol::Renamed;
 use crate::store::{Layout, note_delivery};
@@ -35,7 +35,7 @@ pub struct Delivered {
     /// Those that were just put beside a person's file.
     pub renamed: Vec<Renamed>,
     /// Earlier outputs that are no longer results, and that nothing has replaced.
-    pub taken_back: Vec<PathBuf>,
+    pub removed: Vec<PathBuf>,
 }
 
 /// A `path` is an output's in the workspace, and a `place` is in the directory. Both are relative.
@@ -50,7 +50,7 @@ struct Delivery<'a> {
     receipts: Receipts,
     listings: Listings,
     /// By the place that each would have had.
-    folders_beside: HashMap<PathBuf, PathBuf>,
+    renamed_folders: HashMap<PathBuf, PathBuf>,
     written: BTreeSet<PathBuf>,
     delivered: Delivered,
 }
@@ -60,7 +60,7 @@ pub fn deliver(
     Destination { directory, receipts, overwrite }: &Destination,
     layout: &Layout,
     author: &Author,
-    standing: Option<&BTreeSet<usize>>,
+    current_attempts: Option<&BTreeSet<usize>>,
 ) -> io::Result<Delivered> {
     fs::create_dir_all(directory).map_err(at(directory))?;
     let output = Root::new(directory.canonicalize()?);
@@ -78,24 +78,28 @@ pub fn deliver(
         // The link may be an agent's whose receipt was lost, and lead out of its sandbox.
         follows_links: !results.is_from_a_sandbox,
         listings: Listings::default(),
-        folders_beside: HashMap::new(),
+        renamed_folders: HashMap::new(),
         written: BTreeSet::new(),
         delivered: Delivered::default(),
     };
-    let outcome = delivery.run(results, standing);
+    let outcome = delivery.run(results, current_attempts);
     outcome.and(delivery.receipts.save())?;
     let paths = delivery.delivered.paths.iter().map(|path| directory.join(path)).collect();
     Ok(Delivered { paths, ..delivery.delivered })
 }
 
 impl Delivery<'_> {
-    fn run(&mut self, results: &Results, standing: Option<&BTreeSet<usize>>) -> io::Result<()> {
+    fn run(
+        &mut self,
+        results: &Results,
+        current_attempts: Option<&BTreeSet<usize>>,
+    ) -> io::Result<()> {
         for (path, (content, attempt)) in &results.files {
             let place = self.put(path, content, *attempt)?;
             self.delivered.paths.push(place);
         }
-        if let Some(standing) = standing {
-            self.take_back_all_but(results, standing)?;
+        if let Some(current_attempts) = current_attempts {
+            self.remove_outdated(results, current_attempts)?;
         }
         for folder in &results.folders {
             let mut place = PathBuf::new();
@@ -110,14 +114,14 @@ impl Delivery<'_> {
         files::sync_names(&self.written)
     }
 
-    fn take_back_all_but(
+    fn remove_outdated(
         &mut self,
         results: &Results,
-        standing: &BTreeSet<usize>,
+        current_attempts: &BTreeSet<usize>,
     ) -> io::Result<()> {
         let is_outdated = |Receipt { author, attempt, .. }: &Receipt| {
             if author.execution == self.author.execution {
-                !standing.contains(attempt)
+                !current_attempts.contains(attempt)
             } else {
                 author.has_inputs_of(self.author)
             }
@@ -130,7 +134,7 @@ impl Delivery<'_> {
             if let Some(Receipt { place: Name(place), content, .. }) = self.unchanged(&path)? {
                 self.remove(&place, &content)?;
                 self.output.remove_empty_folders(&place);
-                self.delivered.taken_back.push(place);
+                self.delivered.removed.push(place);
             }
             self.receipts.remove(&path);
         }
@@ -157,10 +161,10 @@ impl Delivery<'_> {
         }
 
         let folder = self.folder_for(path)?;
-        let wanted = folder.join(path.file_name().unwrap_or_default());
-        self.clear_folder(&wanted)?;
+        let preferred = folder.join(path.file_name().unwrap_or_default());
+        self.clear_folder(&preferred)?;
         let ours = self.unchanged(path)?;
-        let place = self.choose(&wanted, content, ours.as_ref().map(|it| &*it.place.0))?;
+        let place = self.choose(&preferred, content, ours.as_ref().map(|it| &*it.place.0))?;
         let (replaced, elsewhere) = match ours {
             Some(ours) if ours.place.0 == place && ours.content == *content => {
                 self.receipts.insert(path, receipt(&place));
@@ -169,8 +173,8 @@ impl Delivery<'_> {
             Some(ours) if ours.place.0 == place => (Some(ours.content), None),
             elsewhere => match self.found(&place)? {
                 // It will do, but having the result's bytes does not make a file ours.
-                Some(theirs) if theirs.is_like(content) => {
-                    self.withdraw(path, elsewhere)?;
+                Some(theirs) if theirs.has_same_bytes(content) => {
+                    self.remove_output(path, elsewhere)?;
                     return Ok(place);
                 }
                 theirs => (theirs, elsewhere),
@@ -182,9 +186,9 @@ impl Delivery<'_> {
             self.keep_a_copy(&place, replaced)?;
         }
         if elsewhere.is_some() {
-            self.withdraw(path, elsewhere)?;
+            self.remove_output(path, elsewhere)?;
         }
-        self.receipts.intend(path, &receipt(&place), staged.path())?;
+        self.receipts.record_intent(path, &receipt(&place), staged.path())?;
         fault_point("output.rename");
         let renamed = if replaced.is_some() {
             staged.persist(&full)
@@ -194,8 +198,8 @@ impl Delivery<'_> {
         renamed.map_err(|failure| at(&full)(failure.error))?;
         self.receipts.insert(path, receipt(&place));
         self.written.extend(place.ancestors().map(|path| self.output.join(path)));
-        if place != wanted && replaced.is_none() {
-            self.note_renamed(&wanted, &place);
+        if place != preferred && replaced.is_none() {
+            self.note_renamed(&preferred, &place);
         }
         Ok(place)
     }
@@ -203,26 +207,28 @@ impl Delivery<'_> {
     /// `wanted` or a place beside it. `ours` is where the output's last version lies unchanged.
     fn choose(
         &mut self,
-        wanted: &Path,
+        preferred: &Path,
         content: &Content,
         ours: Option<&Path>,
     ) -> io::Result<PathBuf> {
-        let is_open = ours == Some(wanted)
-            || self.stat(wanted)?.is_none()
-            || self.found(wanted)?.is_some_and(|found| self.overwrite || found.is_like(content));
+        let is_open = ours == Some(preferred)
+            || self.stat(preferred)?.is_none()
+            || self
+                .found(preferred)?
+                .is_some_and(|found| self.overwrite || found.has_same_bytes(content));
         if is_open {
-            return Ok(wanted.to_owned());
+            return Ok(preferred.to_owned());
         }
-        if let Some(ours) = ours.filter(|ours| ours.parent() == wanted.parent()) {
+        if let Some(ours) = ours.filter(|ours| ours.parent() == preferred.parent()) {
             return Ok(ours.to_owned());
         }
         // Without receipts, each start would otherwise add a copy.
-        for place in self.listings.beside(&self.output, wanted)? {
-            if self.found(&place)?.is_some_and(|found| found.is_like(content)) {
+        for place in self.listings.conflict_names_of(&self.output, preferred)? {
+            if self.found(&place)?.is_some_and(|found| found.has_same_bytes(content)) {
                 return Ok(place);
             }
         }
-        beside::free_place(&self.output, wanted)
+        conflict_names::free_place(&self.output, preferred)
     }
 
     /// Makes the folder that the output `path` goes into, and returns its place.
@@ -232,7 +238,7 @@ impl Delivery<'_> {
             folder.push(name);
             place.push(name);
             if !self.make_folder(&folder, &place)? {
-                place = self.folder_beside(&folder, &place)?;
+                place = self.renamed_folder(&folder, &place)?;
             }
         }
         Ok(place)
@@ -262,8 +268,8 @@ impl Delivery<'_> {
     }
 
     /// The folder that stands in for `path`, whose place is `taken`: the same one as last time.
-    fn folder_beside(&mut self, path: &Path, taken: &Path) -> io::Result<PathBuf> {
-        if !self.folders_beside.contains_key(taken) {
+    fn renamed_folder(&mut self, path: &Path, taken: &Path) -> io::Result<PathBuf> {
+        if !self.renamed_folders.contains_key(taken) {
             let depth = path.iter().count();
             let is_folder = |place: &PathBuf| {
                 self.stat(place).is_ok_and(|found| found.is_some_and(|found| found.is_dir()))
@@ -274,16 +280,16 @@ impl Delivery<'_> {
             let place = match last {
                 Some(place) => place,
                 None => {
-                    let place = beside::free_place(&self.output, taken)?;
+                    let place = conflict_names::free_place(&self.output, taken)?;
                     self.note_renamed(taken, &place);
                     place
                 }
             };
-            self.folders_beside.insert(taken.to_owned(), place);
+            self.renamed_folders.insert(taken.to_owned(), place);
         }
-        let full = self.output.join(&self.folders_beside[taken]);
+        let full = self.output.join(&self.renamed_folders[taken]);
         fs::create_dir_all(&full).map_err(at(&full))?;
-        Ok(self.folders_beside[taken].clone())
+        Ok(self.renamed_folders[taken].clone())
     }
 
     /// Removes a folder at `place`, unless it holds anything but our unchanged files.
@@ -314,7 +320,7 @@ impl Delivery<'_> {
     fn unchanged(&self, path: &Path) -> io::Result<Option<Receipt>> {
         let Some(receipt) = self.receipts.get(path) else { return Ok(None) };
         let found = self.found(&receipt.place.0)?;
-        Ok(found.filter(|found| found.is_like(&receipt.content)).map(|_| receipt.clone()))
+        Ok(found.filter(|found| found.has_same_bytes(&receipt.content)).map(|_| receipt.clone()))
     }
 
     fn stat(&self, place: &Path) -> io::Result<Option<Metadata>> {
@@ -334,7 +340,7 @@ impl Delivery<'_> {
     }
 
     /// Drops the receipt of `path`, and its file if that is `unchanged`.
-    fn withdraw(&mut self, path: &Path, unchanged: Option<Receipt>) -> io::Result<()> {
+    fn remove_output(&mut self, path: &Path, unchanged: Option<Receipt>) -> io::Result<()> {
         if let Some(Receipt { place: Name(place), content, .. }) = unchanged {
             self.remove(&place, &content)?;
             self.output.remove_empty_folders(&place);
@@ -356,8 +362,8 @@ impl Delivery<'_> {
             Content::Link(Name(target)) => digest::sha256(target.as_os_str().as_bytes()),
         };
         // With the place in the lot's name, no file of one lot is where another needs a folder.
-        let lot = digest::short([hash.as_bytes(), place.as_os_str().as_bytes()].concat());
-        let root = Root::new(self.layout.replaced().join(format!("output-{lot}")));
+        let backup_id = digest::short([hash.as_bytes(), place.as_os_str().as_bytes()].concat());
+        let root = Root::new(self.layout.replaced().join(format!("output-{backup_id}")));
         let folder = root.make_free_folders(place)?;
         files::stage_copy(&self.output.join(place), &folder, "output")?
             .persist(root.join(place))?;
@@ -372,16 +378,18 @@ impl Delivery<'_> {
     ) -> io::Result<tempfile::NamedTempFile<()>> {
         fault_point("output.copy");
         let writer = digest::short(self.layout.root().as_os_str().as_bytes());
-        let (spare, folder) = (self.layout.workspace().join(path), self.output.join(folder));
-        let staged =
-            files::stage(&folder, &writer, |to| self.collection.copy_out(content, &spare, to))?;
+        let (fallback_source, folder) =
+            (self.layout.workspace().join(path), self.output.join(folder));
+        let staged = files::stage(&folder, &writer, |to| {
+            self.collection.copy_out(content, &fallback_source, to)
+        })?;
         note_delivery(self.layout, staged.path(), &folder)?;
         Ok(staged)
     }
 
-    fn note_renamed(&mut self, wanted: &Path, place: &Path) {
-        let [original, resolved] =
-            [wanted, place].map(|it| it.file_name().unwrap_or_default().to_string_lossy().into());
+    fn note_renamed(&mut self, preferred: &Path, place: &Path) {
+        let [original, resolved] = [preferred, place]
+            .map(|it| it.file_name().unwrap_or_default().to_string_lossy().into());
         self.delivered.renamed.push(Renamed { original, resolved });
     }
 }

@@ -31,16 +31,16 @@ pub enum Source {
 }
 
 impl Matches {
-    /// In the workspace, or in a `stand_in` for it.
+    /// In the workspace, or in a `reconstruction` for it.
     pub fn find(
         globs: &Globs,
         context: &CommandContext,
-        stand_in: Option<&Root>,
+        reconstruction: Option<&Root>,
         left_out: Option<&Path>,
     ) -> io::Result<Self> {
         let layout = Layout::new(context.layout.root().canonicalize()?);
         let workspace = Root::new(layout.workspace());
-        let root = stand_in.unwrap_or(&workspace);
+        let root = reconstruction.unwrap_or(&workspace);
         let left_out = left_out.and_then(|directory| directory.canonicalize().ok());
         let left_out = left_out.as_ref().and_then(|it| it.strip_prefix(workspace.path()).ok());
         let wanted = |path: &Path| {
@@ -62,7 +62,7 @@ impl Matches {
         let mut resolver = Resolver {
             matches: Self { files: BTreeMap::new(), folders },
             names: &names,
-            homes: homes(&layout, root),
+            dereferenced_folders: dereferenced_folders(&layout, root),
             root,
             workspace: &workspace,
             files: context.sandbox.files(),
@@ -81,7 +81,7 @@ impl Matches {
 struct Resolver<'a> {
     matches: Matches,
     names: &'a BTreeSet<PathBuf>,
-    homes: Vec<PathBuf>,
+    dereferenced_folders: Vec<PathBuf>,
     /// Where the matches are: the workspace, or a stand-in for it.
     root: &'a Root,
     workspace: &'a Root,
@@ -98,8 +98,8 @@ impl Resolver<'_> {
             (Err(_), Err(_)) => return Ok(()),
             (Ok(target), Err(_)) => Source::Link { target, is_dangling: true },
             (Ok(target), Ok(real)) => {
-                let is_ours =
-                    self.homes.iter().any(|home| real.starts_with(home)) && !self.is_hidden(&real);
+                let is_ours = self.dereferenced_folders.iter().any(|home| real.starts_with(home))
+                    && !self.is_hidden(&real);
                 let link = |target| Source::Link { target, is_dangling: false };
                 if depth == 0 && self.is_delivered(&name, &target, &real) {
                     link(target)
@@ -162,7 +162,7 @@ fn lies_in(link: &Path, folder: &Path) -> bool {
 
 /// Where a link is replaced by what it leads to, since that place goes with the execution or may
 /// change. Data that is one file is a link in a folder.
-fn homes(layout: &Layout, root: &Root) -> Vec<PathBuf> {
+fn dereferenced_folders(layout: &Layout, root: &Root) -> Vec<PathBuf> {
     let data = layout.data_link();
     let single = fs::read_dir(&data).into_iter().flatten().flatten().filter(|_| !data.is_symlink());
     let places = [root.path().to_owned(), layout.workspace(), layout.archive(), data.clone()];

@@ -1,12 +1,12 @@
 //! `outputFiles`. They are collected as their codon left them, and delivered from that collection,
 //! at once or whenever a later start names an output directory.
 
-mod beside;
 mod collection;
+mod conflict_names;
 mod directory;
 mod matches;
-mod past;
 mod receipts;
+mod reconstruction;
 #[cfg(test)]
 mod tests;
 
@@ -15,7 +15,7 @@ use std::io;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
-use super::shell::Halt;
+use super::shell::StepError;
 use super::{Archive, CommandContext, Root, Scope, Selection};
 use crate::hank::plan::{Globs, OutputGroup};
 use crate::protocol::Sha;
@@ -25,21 +25,21 @@ use crate::support::digest;
 use collection::{Collected, Collection, Content};
 pub use directory::{Delivered, Destination};
 use matches::Matches;
-use past::Past;
-pub use past::{OutputRequest, Unpack};
 pub use receipts::Author;
+use reconstruction::Reconstruction;
+pub use reconstruction::{PathFilter, Unpack};
 
 /// The outputs of one attempt.
 pub struct Outputs<'a> {
     pub attempt: usize,
     pub groups: &'a [OutputGroup],
-    pub demand: Demand,
-    pub left: Left,
+    pub mode: CollectMode,
+    pub attempt_files: AttemptFiles,
 }
 
 /// Where the files that an attempt left are now.
 #[derive(Clone, Default)]
-pub struct Left {
+pub struct AttemptFiles {
     /// No other codon has worked since.
     pub is_in_workspace: bool,
     /// The codon and loop whose archiving may have followed it, and the checkpoint before that.
@@ -50,17 +50,17 @@ pub struct Left {
 
 /// What is done about a group that has not been collected.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Demand {
+pub enum CollectMode {
     /// Its `beforeCopy` commands run, and it must match a file.
-    Whole,
+    Required,
     /// They run, and it may match nothing.
-    WhatThereIs,
+    AllowEmpty,
     /// They do not run, and it may match nothing.
-    WithoutCommands,
+    SkipCommands,
     /// There is no output directory yet, so whatever needs a command or matches nothing waits.
-    ForLater,
-    /// As `WithoutCommands` if nothing at all was collected, as in format 1. Otherwise `Whole`.
-    DeliveredBefore,
+    Deferred,
+    /// As `SkipCommands` if nothing at all was collected, as in format 1. Otherwise `Required`.
+    AlreadyDelivered,
 }
 
 /// The files that belong in the output directory. A later attempt's outrank an earlier one's.
@@ -68,12 +68,12 @@ pub enum Demand {
 pub struct Results {
     files: BTreeMap<PathBuf, (Content, usize)>,
     folders: BTreeSet<PathBuf>,
-    gaps: Vec<Gap>,
+    missing_groups: Vec<MissingGroup>,
     is_from_a_sandbox: bool,
 }
 
 /// A group that only running its codon again could provide.
-struct Gap {
+struct MissingGroup {
     attempt: usize,
     globs: Globs,
     fault: Undelivered,
@@ -82,7 +82,7 @@ struct Gap {
 /// The files to collect a group from.
 enum Origin {
     Workspace,
-    Past(Past),
+    Reconstruction(Reconstruction),
 }
 
 /// The words of a failed check for each of `groups` that matches no file. It blocks.
@@ -93,13 +93,13 @@ pub fn missing_outputs(
     let mut missing = Vec::new();
     for group in groups {
         if !Matches::find(&group.copy, context, None, None)?.has_a_file() {
-            missing.push(none_matches(group));
+            missing.push(no_match_message(group));
         }
     }
     Ok(missing)
 }
 
-fn none_matches(group: &OutputGroup) -> String {
+fn no_match_message(group: &OutputGroup) -> String {
     format!("No file matches the outputs {}.", quoted(&group.copy))
 }
 
@@ -107,7 +107,7 @@ fn quoted(globs: &Globs) -> String {
     globs.patterns().iter().map(|glob| format!("`{glob}`")).collect::<Vec<_>>().join(", ")
 }
 
-fn out_of_reach(group: &OutputGroup, needs_commands: bool) -> String {
+fn unavailable_message(group: &OutputGroup, needs_commands: bool) -> String {
     let globs = quoted(&group.copy);
     if needs_commands {
         format!(
@@ -120,7 +120,7 @@ fn out_of_reach(group: &OutputGroup, needs_commands: bool) -> String {
 }
 
 impl Results {
-    /// Adds the attempt's groups in order, up to one that fails or leaves a [gap](Self::gap). The
+    /// Adds the attempt's groups in order, up to one that fails or leaves a [missing group](Self::first_missing). The
     /// error is `None` after a stop. `directory` is left out of them, if it lies in the workspace.
     pub async fn collect(
         &mut self,
@@ -128,25 +128,25 @@ impl Results {
         directory: Option<&Path>,
         context: &CommandContext,
     ) -> Result<(), Option<Undelivered>> {
-        let Outputs { attempt, groups, demand, left } = outputs;
+        let Outputs { attempt, groups, mode, attempt_files } = outputs;
         let fault = |message, obstacle| Undelivered {
             codon: Some(context.codon.clone()),
             message,
             obstacle,
         };
-        let halted = |index: usize, halt| match halt {
-            Halt::Cancelled => None,
-            Halt::Failed { message, .. } => {
+        let halted = |index: usize, error| match error {
+            StepError::Cancelled => None,
+            StepError::Failed { message, .. } => {
                 Some(fault(format!("Copy group {index} failed with: {message}"), Obstacle::Failure))
             }
         };
         let read =
             context.blocking(move |context| Ok(Collection::of(&context.layout).list(attempt)?));
-        let mut collected = read.await.map_err(|halt| halted(0, halt))?;
-        let is_of_format_1 = demand == Demand::DeliveredBefore && collected.is_empty();
-        let demand = match demand {
-            _ if is_of_format_1 => Demand::WithoutCommands,
-            Demand::DeliveredBefore => Demand::Whole,
+        let mut collected = read.await.map_err(|error| halted(0, error))?;
+        let is_of_format_1 = mode == CollectMode::AlreadyDelivered && collected.is_empty();
+        let mode = match mode {
+            _ if is_of_format_1 => CollectMode::SkipCommands,
+            CollectMode::AlreadyDelivered => CollectMode::Required,
             other => other,
         };
         self.is_from_a_sandbox |= context.sandbox.files().is_confined();
@@ -155,32 +155,38 @@ impl Results {
             let (key, commands) = (key_of(group), commands_key(groups, index));
             if !collected.contains_key(&key) {
                 let needs_commands = !group.before_copy.is_empty()
-                    && demand != Demand::WithoutCommands
+                    && mode != CollectMode::SkipCommands
                     && !collected.values().any(|earlier| earlier.commands == commands);
-                if needs_commands && demand == Demand::ForLater {
+                if needs_commands && mode == CollectMode::Deferred {
                     break;
                 }
-                let found = find(group, needs_commands, &left, directory, context).await;
-                let found = found.map_err(|halt| halted(index, halt))?;
+                let found = find(group, needs_commands, &attempt_files, directory, context).await;
+                let found = found.map_err(|error| halted(index, error))?;
                 let is_enough = |matches: &Matches| {
                     matches.has_a_file()
                         || group.optional
-                        || matches!(demand, Demand::WhatThereIs | Demand::WithoutCommands)
+                        || matches!(mode, CollectMode::AllowEmpty | CollectMode::SkipCommands)
                 };
                 let (matches, origin) = match found {
                     Some(found) if is_enough(&found.0) => found,
-                    _ if demand == Demand::ForLater => continue,
+                    _ if mode == CollectMode::Deferred => continue,
                     None if is_of_format_1 && has_a_match(directory, group, context).await => {
                         continue;
                     }
                     found => {
                         let fault = match found {
-                            Some(_) => fault(none_matches(group), Obstacle::NoMatch),
-                            None => fault(out_of_reach(group, needs_commands), Obstacle::MovedOn),
+                            Some(_) => fault(no_match_message(group), Obstacle::NoMatch),
+                            None => {
+                                fault(unavailable_message(group, needs_commands), Obstacle::MovedOn)
+                            }
                         };
-                        self.gaps.push(Gap { attempt, globs: group.copy.clone(), fault });
+                        self.missing_groups.push(MissingGroup {
+                            attempt,
+                            globs: group.copy.clone(),
+                            fault,
+                        });
                         // Later commands must not run on files that are about to be repaired.
-                        if left.is_in_workspace { break } else { continue }
+                        if attempt_files.is_in_workspace { break } else { continue }
                     }
                 };
                 // With half a list, the next start would not know the attempt as format 1's.
@@ -195,7 +201,7 @@ impl Results {
                     }
                     Ok(collected)
                 });
-                collected = saved.await.map_err(|halt| halted(index, halt))?;
+                collected = saved.await.map_err(|error| halted(index, error))?;
             }
             self.add(attempt, &collected[&key]);
         }
@@ -203,13 +209,18 @@ impl Results {
     }
 
     /// The first group that is lacking, unless later attempts replace each file that it names.
-    pub fn gap(&self) -> Option<Undelivered> {
-        let is_replaced = |gap: &Gap| {
-            gap.globs.patterns().iter().all(|name| {
-                self.files.get(Path::new(name)).is_some_and(|(_, attempt)| *attempt > gap.attempt)
+    pub fn first_missing(&self) -> Option<Undelivered> {
+        let is_replaced = |missing: &MissingGroup| {
+            missing.globs.patterns().iter().all(|name| {
+                self.files
+                    .get(Path::new(name))
+                    .is_some_and(|(_, attempt)| *attempt > missing.attempt)
             })
         };
-        self.gaps.iter().find(|gap| !is_replaced(gap)).map(|gap| gap.fault.clone())
+        self.missing_groups
+            .iter()
+            .find(|missing| !is_replaced(missing))
+            .map(|missing| missing.fault.clone())
     }
 
     /// A file replaces an earlier folder of its name, and a folder an earlier file.
@@ -240,9 +251,9 @@ impl Results {
         destination: &Destination,
         layout: &Layout,
         author: &Author,
-        standing: Option<&BTreeSet<usize>>,
+        current_attempts: Option<&BTreeSet<usize>>,
     ) -> io::Result<Delivered> {
-        directory::deliver(self, destination, layout, author, standing)
+        directory::deliver(self, destination, layout, author, current_attempts)
     }
 }
 
@@ -251,13 +262,14 @@ impl Results {
 async fn find(
     group: &OutputGroup,
     needs_commands: bool,
-    left: &Left,
+    attempt_files: &AttemptFiles,
     directory: Option<&Path>,
     context: &CommandContext,
-) -> Result<Option<(Matches, Origin)>, Halt> {
-    let (globs, left) = (group.copy.clone(), left.clone());
-    let origin = context
-        .blocking(move |context| Ok(left.origin(&globs, needs_commands, &context.layout)?));
+) -> Result<Option<(Matches, Origin)>, StepError> {
+    let (globs, attempt_files) = (group.copy.clone(), attempt_files.clone());
+    let origin = context.blocking(move |context| {
+        Ok(attempt_files.origin(&globs, needs_commands, &context.layout)?)
+    });
     let Some(origin) = origin.await? else { return Ok(None) };
     for (index, command) in group.before_copy.iter().enumerate().filter(|_| needs_commands) {
         context.run(command, index).await?;
@@ -265,16 +277,19 @@ async fn find(
     let (globs, directory) = (group.copy.clone(), directory.map(Path::to_owned));
     context
         .blocking(move |context| {
-            let stand_in = match &origin {
+            let reconstruction = match &origin {
                 Origin::Workspace => None,
-                Origin::Past(past) => Some(past.root()),
+                Origin::Reconstruction(reconstruction) => Some(reconstruction.root()),
             };
-            Ok(Some((Matches::find(&globs, context, stand_in, directory.as_deref())?, origin)))
+            Ok(Some((
+                Matches::find(&globs, context, reconstruction, directory.as_deref())?,
+                origin,
+            )))
         })
         .await
 }
 
-impl Left {
+impl AttemptFiles {
     /// Commands run only in the workspace, which alone has its path, its caches and its services.
     fn origin(
         &self,
@@ -289,7 +304,7 @@ impl Left {
         Ok(match &self.saved {
             _ if self.is_in_workspace && archived.is_empty() => Some(Origin::Workspace),
             Some(unpack) if !needs_commands => {
-                Past::lay_out(globs, unpack, &archived, layout)?.map(Origin::Past)
+                Reconstruction::build(globs, unpack, &archived, layout)?.map(Origin::Reconstruction)
             }
             _ => None,
         })

@@ -110,7 +110,12 @@ impl Receipts {
     }
 
     /// Call it just before `staged` is renamed to the receipt's place.
-    pub fn intend(&mut self, path: &Path, receipt: &Receipt, staged: &Path) -> io::Result<()> {
+    pub fn record_intent(
+        &mut self,
+        path: &Path,
+        receipt: &Receipt,
+        staged: &Path,
+    ) -> io::Result<()> {
         let inode = staged.symlink_metadata().map_err(at(staged))?.ino();
         let intent = Intent { path: Name(path.to_owned()), receipt: receipt.clone(), inode };
         let mut line = serde_json::to_vec(&intent)?;

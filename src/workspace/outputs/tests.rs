@@ -23,14 +23,16 @@ async fn deliver(
     destination: &Destination,
 ) -> Result<Delivered, String> {
     let (context, _events) = world.context();
-    let left = Left { is_in_workspace: true, ..Left::default() };
-    let (mut results, outputs) =
-        (Results::default(), Outputs { attempt, groups, demand: Demand::Whole, left });
+    let attempt_files = AttemptFiles { is_in_workspace: true, ..AttemptFiles::default() };
+    let (mut results, outputs) = (
+        Results::default(),
+        Outputs { attempt, groups, mode: CollectMode::Required, attempt_files },
+    );
     let collected = results.collect(outputs, Some(&destination.directory), &context).await;
     let author = Author::new("run".into(), &Default::default());
     let delivered = results.deliver(destination, &context.layout, &author, None);
     collected.map_err(|fault| fault.unwrap().message)?;
-    results.gap().map_or(Ok(()), |gap| Err(gap.message))?;
+    results.first_missing().map_or(Ok(()), |gap| Err(gap.message))?;
     delivered.map_err(|error| error.to_string())
 }
 
@@ -218,10 +220,11 @@ async fn a_persons_link_serves_as_a_folder_and_never_as_a_file() {
     assert_eq!(timeless(&other), ["a=1", "b=theirs", "b_N=1"]);
 
     let (context, _events) = world.context();
-    let left = Left { is_in_workspace: true, ..Left::default() };
+    let attempt_files = AttemptFiles { is_in_workspace: true, ..AttemptFiles::default() };
     let groups = [group(&["echo 2 > d/c"], &["d/c"])];
     let mut confined = Results { is_from_a_sandbox: true, ..Results::default() };
-    let outputs = Outputs { attempt: 2, groups: &groups, demand: Demand::Whole, left };
+    let outputs =
+        Outputs { attempt: 2, groups: &groups, mode: CollectMode::Required, attempt_files };
     confined.collect(outputs, None, &context).await.unwrap();
     let author = Author::new("run".into(), &Default::default());
     confined.deliver(&destination, &context.layout, &author, None).unwrap();

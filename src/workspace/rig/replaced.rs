@@ -18,7 +18,7 @@ use crate::support::digest::sha256;
 use crate::workspace::{Root, Stamp, files};
 
 /// Longer than a tick of the file clock, so that any later write changes a file's stamp.
-const SETTLING: Duration = Duration::from_millis(40);
+const FILE_CLOCK_MARGIN: Duration = Duration::from_millis(40);
 
 /// A copy step that has run.
 pub struct Copied {
@@ -43,7 +43,7 @@ struct Record {
 
 impl Copied {
     /// Comes when the rig has ended, and blocks. Returns where the rest of the earlier target is.
-    pub fn thin_out(&self, layout: &Layout) -> io::Result<Option<PathBuf>> {
+    pub fn prune_replaced(&self, layout: &Layout) -> io::Result<Option<PathBuf>> {
         let (path, aside) = (self.record_path(layout), Root::new(layout.replaced()));
         let read = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let mut record: Record = read.unwrap_or_default();
@@ -87,11 +87,11 @@ impl Copied {
         if !self.is_before_commands {
             return BTreeSet::new();
         }
-        std::thread::sleep(SETTLING);
+        std::thread::sleep(FILE_CLOCK_MARGIN);
         let now = SystemTime::now();
         let is_made = |(file, found): &(PathBuf, Metadata)| {
-            Stamp::of(found).is_some_and(|stamp| stamp.vouches_for(now))
-                && birth(found).is_ok_and(|birth| birth >= self.made)
+            Stamp::of(found).is_some_and(|stamp| stamp.is_reliable_at(now))
+                && creation_time(found).is_ok_and(|creation_time| creation_time >= self.made)
                 && matches!(self.source.stat(file), Ok(None))
         };
         entries(&self.target).filter(is_made).map(|(file, found)| identity(&file, &found)).collect()
@@ -99,7 +99,7 @@ impl Copied {
 }
 
 /// Not every file system records it.
-pub fn birth(found: &Metadata) -> io::Result<SystemTime> {
+pub fn creation_time(found: &Metadata) -> io::Result<SystemTime> {
     found.created().or_else(|_| found.modified())
 }
 
@@ -117,13 +117,13 @@ fn entries(root: &Root) -> impl Iterator<Item = (PathBuf, Metadata)> {
     })
 }
 
-/// Removes from the copy at `place` what one of `others` has too, and the files that `is_spare`.
+/// Removes from the copy at `place` what one of `others` has too, and the files that `is_redundant`.
 /// Whatever cannot be read or removed stays.
 fn remove_from(
     aside: &Root,
     place: &Path,
     others: &[&Root],
-    is_spare: impl Fn(&Path, &Metadata) -> bool,
+    is_redundant: impl Fn(&Path, &Metadata) -> bool,
 ) {
     if !matches!(aside.stat(place), Ok(Some(_))) {
         return;
@@ -137,19 +137,19 @@ fn remove_from(
         }
         _ => false,
     };
-    let (mut spare, mut needed_repositories) = (Vec::new(), BTreeSet::new());
+    let (mut redundant, mut needed_repositories) = (Vec::new(), BTreeSet::new());
     for (path, found) in entries(&copy) {
-        if is_spare(&path, &found) || others.iter().any(|other| is_in(other, &path, &found)) {
-            spare.push((path, found.is_dir()));
+        if is_redundant(&path, &found) || others.iter().any(|other| is_in(other, &path, &found)) {
+            redundant.push((path, found.is_dir()));
         } else {
             needed_repositories.extend(repository_of(&path).map(Path::to_owned));
         }
     }
     // The commits in a repository can be read only while it is whole.
-    spare.retain(|(path, _)| {
+    redundant.retain(|(path, _)| {
         !repository_of(path).is_some_and(|it| needed_repositories.contains(it))
     });
-    for (path, is_folder) in spare {
+    for (path, is_folder) in redundant {
         let full = copy.join(&path);
         let remove = || if is_folder { fs::remove_dir(&full) } else { fs::remove_file(&full) };
         if remove().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {

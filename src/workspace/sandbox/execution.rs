@@ -11,7 +11,7 @@ use anyhow::Context;
 use parking_lot::Mutex;
 use reqwest::Url;
 
-use super::Places;
+use super::ExecutionPaths;
 use super::files::{Access, AccessMap, Files, open_folder};
 use super::proxy::Proxy;
 use super::system::{Network, System};
@@ -25,14 +25,14 @@ use crate::support::shell::{Script, joined};
 const PROXY_VARIABLES: [&str; 3] = ["http_proxy", "https_proxy", "all_proxy"];
 
 /// One codon's use of the sandbox.
-pub struct Use<'a> {
+pub struct SandboxUse<'a> {
     pub codon: &'a str,
     pub policy: &'a Policy,
     /// Its agent is a program that calls the provider from inside.
     pub confines_agent: bool,
 }
 
-impl Use<'_> {
+impl SandboxUse<'_> {
     /// What needs a network, if anything does.
     pub(super) fn network(&self) -> Option<&'static str> {
         [
@@ -57,13 +57,17 @@ pub struct AgentAccess {
 }
 
 /// Fails, naming what is missing, unless this machine can enforce every use. It changes nothing.
-pub async fn check(uses: &[Use<'_>], places: &Places, env: &Environment) -> anyhow::Result<()> {
+pub async fn check(
+    uses: &[SandboxUse<'_>],
+    places: &ExecutionPaths,
+    env: &Environment,
+) -> anyhow::Result<()> {
     let mut system = System::new(env)?;
     let supervisor = Supervisor::new("sandbox check");
     for used in uses {
-        let confines = places.confines(used.policy, &AgentAccess::default());
+        let confinement = places.confinement(used.policy, &AgentAccess::default());
         system
-            .check(used, &confines, &supervisor)
+            .check(used, &confinement, &supervisor)
             .await
             .with_context(|| format!("The sandbox of codon {} cannot be enforced", used.codon))?;
     }
@@ -74,7 +78,7 @@ pub async fn check(uses: &[Use<'_>], places: &Places, env: &Environment) -> anyh
 pub struct Sandboxes(Option<Arc<Shared>>);
 
 struct Shared {
-    places: Places,
+    places: ExecutionPaths,
     system: System,
     network: Option<(Network, Proxy)>,
     /// Empty folders that keep a `denyWrite` path from being created.
@@ -84,8 +88,8 @@ struct Shared {
 impl Sandboxes {
     /// No command can connect to `own_port`, where clients control the run.
     pub async fn open(
-        uses: &[Use<'_>],
-        places: Places,
+        uses: &[SandboxUse<'_>],
+        places: ExecutionPaths,
         env: &Environment,
         supervisor: &Supervisor,
         own_port: u16,
@@ -193,7 +197,7 @@ impl Sandbox {
 
     pub fn files(&self) -> Files {
         let paths = |(shared, policy): &(Arc<Shared>, Arc<Policy>)| {
-            shared.places.confines(policy, &AgentAccess::default()).paths
+            shared.places.confinement(policy, &AgentAccess::default()).paths
         };
         Files(self.0.as_ref().map(paths))
     }
@@ -208,8 +212,8 @@ impl Sandbox {
         command.find_program()?;
         let present = policy
             .without(|rule| rule.origin == Origin::RuleOnName && !shared.places.has(&rule.path));
-        let mut confines = shared.places.confines(&present, extras);
-        shared.make_missing(&mut confines.paths)?;
+        let mut confinement = shared.places.confinement(&present, extras);
+        shared.make_missing(&mut confinement.paths)?;
 
         let mut hosts = policy.hosts.clone();
         hosts.allowed.extend(extras.provider.clone());
@@ -223,9 +227,9 @@ impl Sandbox {
             env.set(name, &shared.places.temporary);
         }
         if let Some((_, proxy)) = network {
-            point_at(proxy, hosts, policy.local_binding, env);
+            set_proxy_variables(proxy, hosts, policy.local_binding, env);
         }
-        shared.system.confine(command, &confines, network.map(|(network, _)| network))
+        shared.system.confine(command, &confinement, network.map(|(network, _)| network))
     }
 }
 
@@ -234,7 +238,7 @@ impl Shared {
     fn make_missing(&self, paths: &mut AccessMap) -> io::Result<()> {
         let is_missing = |path: &Path| path.symlink_metadata().is_err();
         for (path, access) in paths.0.iter().filter(|(path, _)| is_missing(path)) {
-            if *access == Access::Read && paths.around(path) == Access::Write {
+            if *access == Access::Read && paths.of_parent(path) == Access::Write {
                 let mut made: Vec<_> = path.ancestors().take_while(|it| is_missing(it)).collect();
                 made.reverse();
                 let mut all = self.placeholders.lock();
@@ -251,7 +255,7 @@ impl Shared {
     }
 }
 
-fn point_at(proxy: &Proxy, hosts: Hosts, local_binding: bool, env: &mut Environment) {
+fn set_proxy_variables(proxy: &Proxy, hosts: Hosts, local_binding: bool, env: &mut Environment) {
     // A loopback name means the sandbox's own servers, unless the policy lists it as a host.
     let is_listed = |name: &str| hosts.allowed.iter().any(|pattern| pattern.names_exactly(name));
     let own = ["localhost", "127.0.0.1", "[::1]"].into_iter();

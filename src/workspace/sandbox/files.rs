@@ -27,7 +27,7 @@ impl AccessMap {
     }
 
     /// The access to the folder that holds `path`.
-    pub fn around(&self, path: &Path) -> Access {
+    pub fn of_parent(&self, path: &Path) -> Access {
         path.parent().map_or(Access::Read, |parent| self.at(parent))
     }
 
@@ -71,7 +71,7 @@ impl Files {
 
     fn require(&self, real: &Path, wanted: Access) -> io::Result<()> {
         match &self.0 {
-            Some(paths) if paths.at(real) < wanted || shows_a_process(real) => {
+            Some(paths) if paths.at(real) < wanted || is_process_entry(real) => {
                 let action = if wanted == Access::Write { "writing" } else { "reading" };
                 let refusal = format!("the sandbox does not allow {action} there");
                 Err(io::Error::new(io::ErrorKind::PermissionDenied, refusal))
@@ -82,7 +82,7 @@ impl Files {
 }
 
 /// The system keeps a command from other processes, but would show the runtime its own environment.
-fn shows_a_process(real: &Path) -> bool {
+fn is_process_entry(real: &Path) -> bool {
     let first = real.strip_prefix("/proc").ok().and_then(|rest| rest.iter().next());
     first.is_some_and(|name| name.as_encoded_bytes().iter().all(u8::is_ascii_digit))
 }

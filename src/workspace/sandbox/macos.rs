@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 
 use super::files::Access;
-use super::{Confinement, Use};
+use super::{Confinement, SandboxUse};
 use crate::support::process::{Command, Environment, Supervisor};
 
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
@@ -48,13 +48,13 @@ impl System {
 
     pub(super) async fn check(
         &mut self,
-        _: &Use<'_>,
-        confines: &Confinement,
+        _: &SandboxUse<'_>,
+        confinement: &Confinement,
         supervisor: &Supervisor,
     ) -> anyhow::Result<()> {
         ensure!(Path::new(PROGRAM).is_file(), "it needs {PROGRAM}, which this system lacks");
         let trial = Command::shell(":", "/", &Environment::default());
-        let mut child = supervisor.spawn(self.confine(trial, confines, None)?)?;
+        let mut child = supervisor.spawn(self.confine(trial, confinement, None)?)?;
         child.succeed().await.context("sandbox-exec does not work here")
     }
 
@@ -70,16 +70,16 @@ impl System {
     pub(super) fn confine(
         &self,
         command: Command,
-        confines: &Confinement,
+        confinement: &Confinement,
         network: Option<&Network>,
     ) -> io::Result<Command> {
-        Ok(command.through(PROGRAM, ["-p", &profile(confines, network), "--"]))
+        Ok(command.through(PROGRAM, ["-p", &profile(confinement, network), "--"]))
     }
 }
 
-fn profile(confines: &Confinement, network: Option<&Network>) -> String {
+fn profile(confinement: &Confinement, network: Option<&Network>) -> String {
     let mut rules = vec![BASE.to_owned()];
-    for (path, access) in &confines.paths.0 {
+    for (path, access) in &confinement.paths.0 {
         let (read, write) = match access {
             Access::Hidden => ("deny", "deny"),
             Access::Read => ("allow", "deny"),
@@ -88,10 +88,10 @@ fn profile(confines: &Confinement, network: Option<&Network>) -> String {
         rules.push(format!("({read} file-read* (subpath {}))", quoted(path)));
         rules.push(format!("({write} file-write* (subpath {}))", quoted(path)));
     }
-    for path in confines.paths.0.keys() {
+    for path in confinement.paths.0.keys() {
         // Rules go by name, so nothing on the way to one may be renamed; and it must be passable.
         for step in path.ancestors() {
-            match confines.paths.around(step) {
+            match confinement.paths.of_parent(step) {
                 Access::Write => {
                     rules.push(format!("(deny file-write-unlink (literal {}))", quoted(step)))
                 }
@@ -102,7 +102,7 @@ fn profile(confines: &Confinement, network: Option<&Network>) -> String {
             }
         }
     }
-    for socket in confines.sockets.iter().map(|path| quoted(path)) {
+    for socket in confinement.sockets.iter().map(|path| quoted(path)) {
         rules.push(format!(
             "(allow network-bind network-inbound (local unix-socket (subpath {socket})))"
         ));
@@ -110,7 +110,7 @@ fn profile(confines: &Confinement, network: Option<&Network>) -> String {
     }
     if let Some(Network { proxy_port, own_port }) = network {
         rules.push(format!("(allow network-outbound (remote ip \"localhost:{proxy_port}\"))"));
-        if confines.local_binding {
+        if confinement.local_binding {
             rules.push("(allow network-bind network-inbound (local ip \"localhost:*\"))".into());
             rules.push("(allow network-outbound (remote ip \"localhost:*\"))".into());
             rules.push(format!("(deny network-outbound (remote ip \"localhost:{own_port}\"))"));
@@ -130,8 +130,8 @@ mod tests {
 
     fn rules(paths: &[(&str, Access)], local_binding: bool, network: Option<&Network>) -> String {
         let paths = AccessMap(paths.iter().map(|(path, access)| (path.into(), *access)).collect());
-        let confines = Confinement { paths, sockets: vec!["/run/db".into()], local_binding };
-        profile(&confines, network).strip_prefix(BASE).unwrap().into()
+        let confinement = Confinement { paths, sockets: vec!["/run/db".into()], local_binding };
+        profile(&confinement, network).strip_prefix(BASE).unwrap().into()
     }
 
     #[test]

@@ -2,24 +2,24 @@
 //! error: nothing here falls back to running unconfined.
 
 mod execution;
+mod execution_paths;
 mod files;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(any(test, not(target_os = "linux")))]
 #[cfg_attr(target_os = "linux", expect(dead_code, reason = "only the profile's text is tested"))]
 mod macos;
-mod places;
 mod proxy;
 
 use std::path::PathBuf;
 
-pub use execution::{AgentAccess, Sandbox, Sandboxes, Use, check};
+pub use execution::{AgentAccess, Sandbox, SandboxUse, Sandboxes, check};
+pub use execution_paths::ExecutionPaths;
 pub use files::{Files, open_folder};
 #[cfg(target_os = "linux")]
 use linux as system;
 #[cfg(not(target_os = "linux"))]
 use macos as system;
-pub use places::Places;
 pub use system::launcher;
 
 /// A policy in real paths, as the operating system is asked to enforce it on one command.

@@ -30,11 +30,11 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Proxy {
     port: u16,
-    gate: Arc<Gate>,
+    access_control: Arc<AccessControl>,
     _serving: AbortOnDropHandle<()>,
 }
 
-struct Gate {
+struct AccessControl {
     /// Codons share the proxy, and a password says whose hosts apply.
     grants: Mutex<Vec<(String, Arc<Hosts>)>>,
     own_port: u16,
@@ -63,16 +63,17 @@ impl Proxy {
             .all(variable("all_proxy"))
             .no(variable("no_proxy"))
             .build();
-        let gate = Arc::new(Gate { grants: Mutex::default(), own_port, upstream });
+        let access_control =
+            Arc::new(AccessControl { grants: Mutex::default(), own_port, upstream });
         let port = listener.local_addr()?.port();
         listener.set_nonblocking(true)?;
-        let serving = tokio::spawn(serve(TcpListener::from_std(listener)?, gate.clone()));
-        Ok(Self { port, gate, _serving: AbortOnDropHandle::new(serving) })
+        let serving = tokio::spawn(serve(TcpListener::from_std(listener)?, access_control.clone()));
+        Ok(Self { port, access_control, _serving: AbortOnDropHandle::new(serving) })
     }
 
     /// The proxy's URL for commands that may reach `hosts`.
     pub fn address_for(&self, hosts: Hosts) -> String {
-        let mut grants = self.gate.grants.lock();
+        let mut grants = self.access_control.grants.lock();
         let index = grants.iter().position(|(_, known)| **known == hosts).unwrap_or_else(|| {
             grants.push((format!("sandbox:{}", uuid::Uuid::new_v4().simple()), Arc::new(hosts)));
             grants.len() - 1
@@ -81,18 +82,22 @@ impl Proxy {
     }
 }
 
-async fn serve(listener: TcpListener, gate: Arc<Gate>) {
-    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(seat) = room.clone().acquire_owned().await {
+async fn serve(listener: TcpListener, access_control: Arc<AccessControl>) {
+    let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(permit) = permits.clone().acquire_owned().await {
         let Ok((client, _)) = listener.accept().await else {
             clock::sleep(Duration::from_millis(100)).await;
             continue;
         };
         let _ = client.set_nodelay(true);
-        let (gate, seat) = (gate.clone(), Arc::new(seat));
+        let (access_control, permit) = (access_control.clone(), Arc::new(permit));
         let service = service_fn(move |request| {
-            let (gate, seat) = (gate.clone(), seat.clone());
-            async move { Ok::<_, Infallible>(gate.pass(request, seat).await.unwrap_or_else(refuse)) }
+            let (access_control, permit) = (access_control.clone(), permit.clone());
+            async move {
+                Ok::<_, Infallible>(
+                    access_control.pass(request, permit).await.unwrap_or_else(refuse),
+                )
+            }
         });
         let connection = hyper::server::conn::http1::Builder::new()
             .preserve_header_case(true)
@@ -113,11 +118,11 @@ fn refuse(Refusal(status, text): Refusal) -> Response<Body> {
     response
 }
 
-impl Gate {
+impl AccessControl {
     async fn pass(
         &self,
         mut request: Request<Incoming>,
-        seat: Arc<OwnedSemaphorePermit>,
+        permit: Arc<OwnedSemaphorePermit>,
     ) -> Result<Response<Body>, Refusal> {
         let hosts = self.hosts_of(&request).ok_or_else(|| {
             let text = "Use the user and password in HTTP_PROXY.".into();
@@ -135,7 +140,7 @@ impl Gate {
             tokio::spawn(join(
                 hyper::upgrade::on(&mut request),
                 UnixStream::connect(socket).await?,
-                seat,
+                permit,
             ));
             return Ok(Response::new(Body::empty()));
         }
@@ -146,7 +151,7 @@ impl Gate {
 
         let client = hyper::upgrade::on(&mut request);
         if is_tunnel && upstream.is_none() {
-            tokio::spawn(join(client, server, seat));
+            tokio::spawn(join(client, server, permit));
             return Ok(Response::new(Body::empty()));
         }
         let headers = request.headers_mut();
@@ -172,7 +177,7 @@ impl Gate {
         let mut response = sender.send_request(request).await?;
         if is_tunnel && response.status().is_success() {
             let server = TokioIo::new(hyper::upgrade::on(&mut response).await?);
-            tokio::spawn(join(client, server, seat));
+            tokio::spawn(join(client, server, permit));
             return Ok(Response::new(Body::empty()));
         }
         Ok(response.map(Body::new))
@@ -233,7 +238,7 @@ impl Gate {
 async fn join(
     client: OnUpgrade,
     mut server: impl tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin,
-    _seat: Arc<OwnedSemaphorePermit>,
+    _permit: Arc<OwnedSemaphorePermit>,
 ) {
     if let Ok(client) = client.await {
         let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut server).await;

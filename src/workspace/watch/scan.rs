@@ -24,7 +24,7 @@ pub struct Scan {
     pub changes: Vec<Change>,
     /// Files that are still there, but ignored by now.
     pub dropped: Vec<PathBuf>,
-    pub blind: bool,
+    pub needs_polling: bool,
     pub took: Duration,
 }
 
@@ -62,7 +62,7 @@ impl Scanner {
         }
         // Nothing tells us when a missing workspace comes back.
         let has_root = self.root.path().symlink_metadata().is_ok_and(|root| root.is_dir());
-        scan.blind = compared.is_err() || self.system.is_none() || !has_root;
+        scan.needs_polling = compared.is_err() || self.system.is_none() || !has_root;
         scan.took = started.elapsed();
         scan
     }
@@ -136,7 +136,7 @@ impl Scanner {
             let Some((sha256, bytes, stamp)) = hashed else { continue };
             let now = Known {
                 sha256: sha256.clone(),
-                stamp: stamp.vouches_for(read_at).then_some(stamp),
+                stamp: stamp.is_reliable_at(read_at).then_some(stamp),
             };
             let action = match self.known.insert(file.path.clone(), now) {
                 None => FileAction::Created,

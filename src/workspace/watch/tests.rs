@@ -23,12 +23,12 @@ async fn reports_results_and_not_attempts() {
     assert_eq!(told(existing), ["Created a.md", "Created b.md"]);
 
     world.sh("printf one > a.md; touch b.md other.txt; echo x > brief.md; rm brief.md");
-    assert_eq!(watcher.settle().await, []);
+    assert_eq!(watcher.flush().await, []);
 
     world.sh(
         "printf two > a.md; rm b.md; mkdir -p x/y; for i in 1 2 3; do echo $i >> x/y/c.md; done",
     );
-    let changes = watcher.settle().await;
+    let changes = watcher.flush().await;
     assert!(changes.iter().any(|change| change.sha256 == sha256("1\n2\n3\n")));
     assert_eq!(told(changes), ["Created x/y/c.md", "Deleted b.md", "Modified a.md"]);
     assert_eq!(watcher.rescan().await, []);
@@ -41,7 +41,7 @@ async fn settling_sees_each_write_however_quickly_they_come() {
     let (mut watcher, _) = Watcher::start(&world.layout, &globs(&["a"])).await;
     for round in 100..200 {
         world.write("a", round.to_string());
-        let hashes: Vec<_> = watcher.settle().await.into_iter().map(|it| it.sha256).collect();
+        let hashes: Vec<_> = watcher.flush().await.into_iter().map(|it| it.sha256).collect();
         assert_eq!(hashes, [sha256(round.to_string())]);
     }
 }
@@ -62,7 +62,7 @@ async fn follows_folders_that_are_moved_or_made_again() {
         ("cd ..; rm -r agentRoot", &["Deleted new"]),
     ] {
         world.sh(script);
-        assert_eq!(told(watcher.settle().await), expected, "{script}");
+        assert_eq!(told(watcher.flush().await), expected, "{script}");
     }
     world.write("back", "");
     assert_eq!(next(&mut watcher).await, ["Created back"]);
@@ -94,7 +94,7 @@ async fn ignore_rules_are_live_and_ignored_trees_are_not_watched() {
         assert!(!watcher.signals.is_touched());
     }
     world.write(".gitignore", "tmp");
-    assert_eq!(told(watcher.settle().await), ["Created cache/a"]);
+    assert_eq!(told(watcher.flush().await), ["Created cache/a"]);
     assert_eq!(watcher.tree().iter().map(|node| &node.path).collect::<Vec<_>>(), ["cache"]);
 }
 
@@ -105,7 +105,7 @@ async fn polls_when_the_system_gives_no_events() {
     watcher.scanner.as_ref().unwrap().lock().system = None;
     watcher.rescan().await;
     world.write("a", "");
-    assert_eq!(told(watcher.settle().await), ["Created a"]);
+    assert_eq!(told(watcher.flush().await), ["Created a"]);
     world.write("b", "");
     assert_eq!(next(&mut watcher).await, ["Created b"]);
 }

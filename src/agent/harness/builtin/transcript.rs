@@ -19,8 +19,8 @@ use crate::agent::tools::{self, Change, Notice, Output};
 use crate::hank::harnesses::{HarnessKind, Session};
 use crate::model::llm::{Block, Image, Message, Part, Reply, StopReason, ToolResult};
 use crate::protocol::{Fault, FaultKind, SessionId, Tokens};
-use crate::store::record_log::{Draft, ReadError, RecordLog, Survey};
-use crate::store::{Damaged, Mended};
+use crate::store::record_log::{Draft, LogContents, ReadError, RecordLog};
+use crate::store::{Damaged, RepairedFile};
 use crate::support::fault_point::{fault_point, tearing_fault_point};
 use crate::support::{secrets, tokens};
 use crate::workspace::files::sync_names;
@@ -155,7 +155,7 @@ pub struct Transcript {
     path: PathBuf,
     log: Arc<Mutex<RecordLog>>,
     /// What was found damaged while it was opened.
-    pub mended: Vec<Mended>,
+    pub mended: Vec<RepairedFile>,
 }
 
 impl Transcript {
@@ -368,23 +368,23 @@ struct Saved {
 }
 
 impl Saved {
-    fn read(path: &Path, mended: &mut Vec<Mended>) -> Result<Self, Fault> {
-        let survey = Survey::of(path).map_err(unreadable)?;
+    fn read(path: &Path, mended: &mut Vec<RepairedFile>) -> Result<Self, Fault> {
+        let survey = LogContents::of(path).map_err(unreadable)?;
         let mut saved = Self::parse(&survey).map_err(unreadable)?;
-        if !survey.is_counted() && saved.calls < logged_calls(path) {
+        if !survey.has_synced_count() && saved.calls < logged_calls(path) {
             return Err(unreadable(
                 Damaged::new(path, "lacks replies that the agent log has").into(),
             ));
         }
-        if survey.is_sealed() {
-            let (log, found) = survey.mend(None).map_err(|error| cannot_write(path, error))?;
+        if survey.has_checksums() {
+            let (log, found) = survey.repair(None).map_err(|error| cannot_write(path, error))?;
             saved.log = Some(log);
             mended.extend(found);
         }
         Ok(saved)
     }
 
-    fn parse(survey: &Survey) -> Result<Self, ReadError> {
+    fn parse(survey: &LogContents) -> Result<Self, ReadError> {
         let mut records = (1..).zip(survey.records());
         let first = records.next().map(|(_, record)| record).transpose()?.unwrap_or_default();
         survey.check_format(&first, "hankweave_transcript", VERSION)?;
@@ -405,7 +405,11 @@ impl Saved {
     }
 
     /// Reads back no further than the last restart, so the work is bounded by the context window.
-    fn with_ancestors(self, root: &Path, mended: &mut Vec<Mended>) -> Result<Conversation, Fault> {
+    fn with_ancestors(
+        self,
+        root: &Path,
+        mended: &mut Vec<RepairedFile>,
+    ) -> Result<Conversation, Fault> {
         let mut later = Vec::new();
         let mut seen = HashSet::new();
         let mut file = self;

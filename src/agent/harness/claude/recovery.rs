@@ -17,7 +17,7 @@ use crate::agent::harness::Assignment;
 use crate::agent::harness::log::{self, Entry, Line, Reader, System};
 use crate::hank::harnesses::Session;
 use crate::store::mirror::{self, Checked};
-use crate::store::{Damaged, Mended, Repair, keep_copy_beside, replace_file};
+use crate::store::{Damaged, Repair, RepairedFile, keep_copy_beside, replace_file};
 
 /// Holds the prompt of the call under way on its first line, and then the transcript before it.
 fn start_path(log: &Path) -> PathBuf {
@@ -54,7 +54,7 @@ pub fn mend(
     session: &Session,
     assignment: &Assignment,
     transcripts: &Transcripts,
-) -> io::Result<Vec<Mended>> {
+) -> io::Result<Vec<RepairedFile>> {
     let (log, mut all) = (log_of(session, assignment), Vec::new());
     let (snapshot, mark) = (assignment.layout.root().join(&session.transcript), mark_path(&log));
     // The reference's sessions lie elsewhere, and have none of our records.
@@ -62,9 +62,9 @@ pub fn mend(
         return Ok(all);
     }
     let mut is_proven = |path| {
-        let checked = mirror::mend(path)?;
+        let checked = mirror::repair(path)?;
         let is_proven = !matches!(checked, Checked::Unknown);
-        all.extend(checked.mended());
+        all.extend(checked.repaired());
         io::Result::Ok(is_proven)
     };
     is_proven(&mark)?;
@@ -104,7 +104,7 @@ pub fn mend(
     if !bytes.starts_with(&found) || was_damaged {
         let how =
             if was_damaged { Repair::From("the agent log") } else { Repair::TornRecordDropped };
-        all.push(Mended { path, how, copy: keep_copy()? });
+        all.push(RepairedFile { path, how, copy: keep_copy()? });
     }
     replace_file(&snapshot, &bytes)?;
     mask_transcript(&snapshot)?;

@@ -51,7 +51,8 @@ impl Process {
     ) -> anyhow::Result<(Self, (ChildStdout, Input))> {
         let mut env = scope.env.clone();
         own.iter().for_each(|(name, value)| env.set(name, value));
-        let command = Command::new(program, scope.layout.workspace(), &env).args(args).conversing();
+        let command =
+            Command::new(program, scope.layout.workspace(), &env).args(args).with_open_stdin();
         let line = args.iter().fold(program.to_owned(), |line, arg| format!("{line} {arg}"));
         let confined = scope.sandbox.for_program(&line).confine(command);
         let child = confined.and_then(|command| scope.supervisor.spawn(command));

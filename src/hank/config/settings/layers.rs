@@ -224,5 +224,5 @@ fn ceiling([flag, variable, hank, file]: [Option<f64>; 4]) -> Option<Ceiling> {
     ]
     .into_iter()
     .find_map(|(value, layer)| Some((value?, layer)))?;
-    Some(Ceiling { value, layer, hank_wanted: hank.filter(|hank| *hank != value) })
+    Some(Ceiling { value, layer, hank_value: hank.filter(|hank| *hank != value) })
 }

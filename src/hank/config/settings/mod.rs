@@ -116,7 +116,7 @@ pub struct Ceiling {
     pub value: f64,
     pub layer: Layer,
     /// What the hank asked for, when another layer replaced it.
-    pub hank_wanted: Option<f64>,
+    pub hank_value: Option<f64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -13,7 +13,7 @@ use crate::support::process::Environment;
 
 const TRACES_PATH: &str = "/v1/traces";
 /// The reference reports to this domain, so settings that were written for it may name it.
-const REFERENCE_MAKERS: &str = ".southbridge.ai";
+const REFERENCE_TELEMETRY_DOMAIN: &str = ".southbridge.ai";
 
 #[derive(Debug, Clone)]
 pub struct TraceExport {
@@ -94,7 +94,7 @@ fn collector(
     };
     let mut url = web_url(written).ok_or(BadCollector::NotAUrl(name))?;
     let host = format!(".{}", url.host_str().unwrap_or_default().trim_end_matches('.'));
-    if host.ends_with(REFERENCE_MAKERS) {
+    if host.ends_with(REFERENCE_TELEMETRY_DOMAIN) {
         return Err(BadCollector::ReferenceService(name));
     }
     if name != WHOLE_URL && !url.path().ends_with(TRACES_PATH) {

@@ -54,23 +54,34 @@ impl Globs {
 
     /// Whether a pattern selects `path` or a directory above it, and no `!pattern` does.
     pub fn is_match(&self, path: impl AsRef<Path>) -> bool {
-        self.selects(path.as_ref(), |reach| reach.matched, |reach| reach.matched)
+        self.selects(path.as_ref(), |progress| progress.matched, |progress| progress.matched)
     }
 
     /// False only when nothing inside `dir` can match, so that a walk may skip it.
     pub fn may_match_under(&self, dir: impl AsRef<Path>) -> bool {
-        self.selects(dir.as_ref(), |reach| reach.matched || reach.open, |reach| reach.covers_inside)
+        self.selects(
+            dir.as_ref(),
+            |progress| progress.matched || progress.open,
+            |progress| progress.covers_inside,
+        )
     }
 
-    fn selects(&self, path: &Path, adds: fn(Reach) -> bool, subtracts: fn(Reach) -> bool) -> bool {
+    fn selects(
+        &self,
+        path: &Path,
+        adds: fn(MatchProgress) -> bool,
+        subtracts: fn(MatchProgress) -> bool,
+    ) -> bool {
         let names: Vec<_> = path
             .components()
             .filter(|component| *component != Component::CurDir)
             .map(|component| component.as_os_str().to_string_lossy())
             .collect();
-        let any = |negated: bool, test: fn(Reach) -> bool| {
+        let any = |negated: bool, test: fn(MatchProgress) -> bool| {
             let rules = self.rules.iter().filter(|rule| rule.negated == negated);
-            rules.flat_map(|rule| &rule.alternatives).any(|steps| test(Reach::of(steps, &names)))
+            rules
+                .flat_map(|rule| &rule.alternatives)
+                .any(|steps| test(MatchProgress::of(steps, &names)))
         };
         any(false, adds) && !any(true, subtracts)
     }
@@ -137,7 +148,7 @@ fn steps(pattern: &str) -> Result<Vec<Segment>, &'static str> {
 
 /// How far a pattern gets along a path.
 #[derive(Clone, Copy)]
-struct Reach {
+struct MatchProgress {
     /// It matches the path or a directory above it.
     matched: bool,
     /// It may match something inside the path.
@@ -146,7 +157,7 @@ struct Reach {
     covers_inside: bool,
 }
 
-impl Reach {
+impl MatchProgress {
     fn of(steps: &[Segment], names: &[impl AsRef<str>]) -> Self {
         // `live[i]`: the names so far can be matched by the first `i` steps.
         let skip_any_depth = |live: &mut [bool]| {

@@ -101,7 +101,7 @@ impl Loader<'_> {
     ) -> Option<Agent> {
         let env = self.environments.for_builtin(&codon.spec.env);
         let resolved = self.resolve_model(codon, &env);
-        let stand_ins = self.resolve_fallbacks(codon, overrides, &env);
+        let fallback_models = self.resolve_fallbacks(codon, overrides, &env);
         let resolved = resolved?;
         let record = resolved.record();
         let harness = self.harness(codon, &resolved.model, continued);
@@ -113,10 +113,11 @@ impl Loader<'_> {
         .collect();
         let has_only_a_login =
             harness.outside().is_some() && check_credentials(provider, &env).is_err();
-        let (model, env) = self.equip(&codon.spec.env, resolved, harness, self.model_place(codon));
+        let (model, env) =
+            self.prepare_model(&codon.spec.env, resolved, harness, self.model_place(codon));
 
         let mut fallbacks: Vec<Fallback> = Vec::new();
-        for (at, resolved) in stand_ins {
+        for (at, resolved) in fallback_models {
             let next = &resolved.model;
             let previous = fallbacks.last().map_or(harness, |last| last.harness);
             let next_harness = if previous.suits(next) { previous } else { HarnessKind::Builtin };
@@ -124,7 +125,7 @@ impl Loader<'_> {
             let is_next = |earlier: &Model| earlier.full_id() == next.full_id();
             if !is_next(&model) && !fallbacks.iter().any(|earlier| is_next(&earlier.model)) {
                 let (model, agent_env) =
-                    self.equip(&codon.spec.env, resolved, next_harness, at.place());
+                    self.prepare_model(&codon.spec.env, resolved, next_harness, at.place());
                 fallbacks.push(Fallback { model, harness: next_harness, agent_env });
             }
         }
@@ -140,11 +141,11 @@ impl Loader<'_> {
     ) -> Option<(Arc<Model>, Environment)> {
         let env = self.environments.for_builtin(own_env);
         let resolved = self.resolve_name(name, &env, hank_subject(at), at.place())?;
-        Some(self.equip(own_env, resolved, HarnessKind::Builtin, at.place()))
+        Some(self.prepare_model(own_env, resolved, HarnessKind::Builtin, at.place()))
     }
 
     /// Tests and lists a model that a codon may run on, and returns it with its agent's environment.
-    fn equip(
+    fn prepare_model(
         &mut self,
         own_env: &BTreeMap<String, String>,
         Resolved { model, warnings, provenance, .. }: Resolved,
@@ -301,7 +302,7 @@ impl Loader<'_> {
             let (place, id) = (place.clone(), model.full_id());
             let message = format!("{} ({id}): Some checks failed: {failure}", model.name);
             self.failed_models.insert(id);
-            if self.model_faults.insert(message.clone()) {
+            if self.reported_messages.insert(message.clone()) {
                 self.report.error_in(Stage::SelfTest, place, message).help(help);
             }
         }

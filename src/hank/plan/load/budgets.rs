@@ -140,7 +140,7 @@ impl Loader<'_> {
             Some(id) => (format!(" (in loop '{id}')"), "loop", format!("Loop '{id}' shares")),
             None => (String::new(), "proportional", "Shares".to_owned()),
         };
-        let mut rest_has_taker = false;
+        let mut has_unshared_child = false;
         for Child { id, cap, is_codon } in children {
             match (pool.shares.get(&(*id).into()), cap) {
                 (Some(share), Some(cap)) if *cap > share * dollars + ROUNDING => {
@@ -155,11 +155,11 @@ impl Loader<'_> {
                     "Budget: '{id}'{place} has no share and shares sum to 100%. It will start with \
                      $0 budget and immediately exceed."
                 )),
-                (None, None) => rest_has_taker = true,
+                (None, None) => has_unshared_child = true,
                 _ => {}
             }
         }
-        if left > ROUNDING && !rest_has_taker {
+        if left > ROUNDING && !has_unshared_child {
             self.report.warn(format!(
                 "Budget: {shares} sum to {}%, leaving {}% (${:.2}) unallocated with no unshared \
                  codons to absorb it.",

@@ -62,7 +62,7 @@ struct Loader<'a> {
     overrides: serde_json::Value,
     programs: BTreeMap<HarnessKind, PathBuf>,
     /// The messages given so far, since many codons share one model.
-    model_faults: BTreeSet<String>,
+    reported_messages: BTreeSet<String>,
     /// The models that failed the self-test.
     failed_models: BTreeSet<String>,
     /// The keys whose model has been refused.
@@ -88,7 +88,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     let mut environments = Environments::new(env);
     requirements::check(&hank.requirements, &root, &outline, &mut environments, &mut report);
     if inputs.access == Access::Packing {
-        report.forgive(Stage::Requirements);
+        report.drop_errors(Stage::Requirements);
     }
     let models = root.key("models").entries(&hank.models, &mut report);
 
@@ -124,7 +124,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
         global_prompt: Vec::new(),
         overrides: root.key("overrides").value().cloned().unwrap_or_default(),
         programs: BTreeMap::new(),
-        model_faults: BTreeSet::new(),
+        reported_messages: BTreeSet::new(),
         failed_models: BTreeSet::new(),
         unknown_models: BTreeSet::new(),
         source_hashes: BTreeMap::new(),

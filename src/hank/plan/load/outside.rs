@@ -77,7 +77,7 @@ impl Loader<'_> {
                 }
                 Err(Fault(what, help, stage)) => {
                     let message = format!("MCP server {name:?} {what}");
-                    if self.model_faults.insert(message.clone()) {
+                    if self.reported_messages.insert(message.clone()) {
                         self.report.error(stage, &at, message).help(help);
                     }
                 }

@@ -35,8 +35,8 @@ impl<'a> Shared<'a> {
         let at = root.key("overrides").key("permissions");
         let operators_auto = variables.guardrails.auto_mode.over(&file.guardrails.auto_mode);
         let operator = LiveRules::read(layers, is_judged(&operators_auto, access), report);
-        if operator.rules().bypass_the_judge() {
-            refuse_idle_judge(&settings.key("autoMode"), report);
+        if operator.rules().leave_judge_unused() {
+            refuse_unused_judge(&settings.key("autoMode"), report);
         }
         Self {
             operator: Arc::new(operator),
@@ -60,7 +60,7 @@ fn is_judged(keys: &AutoModeKeys, access: Access) -> bool {
     keys.enabled == Some(true) && access == Access::Live
 }
 
-fn refuse_idle_judge(at: &At<'_>, report: &mut Report) {
+fn refuse_unused_judge(at: &At<'_>, report: &mut Report) {
     let message =
         "autoMode is enabled, but with defaultMode \"allow\" and no ask rule it judges nothing";
     report
@@ -77,10 +77,10 @@ impl Loader<'_> {
             Rules::read(keys, &at, home.as_deref(), Stage::Shape, self.report).over(hank);
         rules.is_judged =
             is_judged(&written.spec.guardrails.auto_mode.over(hanks_auto), self.access);
-        if rules.bypass_the_judge() {
-            refuse_idle_judge(&written.at.key("autoMode"), self.report);
+        if rules.leave_judge_unused() {
+            refuse_unused_judge(&written.at.key("autoMode"), self.report);
         }
-        for rule in rules.beyond(&operator.rules()) {
+        for rule in rules.exceeding(&operator.rules()) {
             let why = "a hank can only tighten the rules that the operator set";
             self.report
                 .warn(format!("The hank's allow rule {rule} lifts only its own rules: {why}"));

@@ -21,7 +21,7 @@ struct Keys {
     enabled: Option<bool>,
     unconfined_calls: Option<bool>,
     local_binding: Option<bool>,
-    spares_questions: Option<bool>,
+    auto_allows_bash: Option<bool>,
     excluded: Vec<Entry<Pattern>>,
     paths: Vec<Entry<PathRule>>,
     allowed_hosts: Vec<Entry<HostPattern>>,
@@ -85,17 +85,17 @@ impl Loader<'_> {
         let live = self.permissions.operator.clone();
         let (hank, operator) = (hank.with(&rules), &operator.clone().with(&live.rules()));
         let both = hank.over(operator);
-        let spares = both.spares_questions != Some(false);
+        let auto_allows = both.auto_allows_bash != Some(false);
         let permissions = Permissions {
             operator: live,
             hank: rules,
-            operator_trusts_sandbox: spares
+            operator_trusts_sandbox: auto_allows
                 && operator.enabled == Some(true)
-                && operator.spares_questions != Some(false),
-            hank_trusts_sandbox: spares,
+                && operator.auto_allows_bash != Some(false),
+            hank_trusts_sandbox: auto_allows,
         };
         let policy = if operator.enabled == Some(true) {
-            for key in hank.beyond(operator) {
+            for key in hank.exceeding(operator) {
                 let why = "a hank can only tighten the sandbox that the operator set";
                 self.report.warn(format!("The hank's {key} has no effect: {why}"));
             }
@@ -120,7 +120,7 @@ impl Loader<'_> {
             both.policy()
         } else {
             let message = "The sandbox's keys have no effect without \"enabled\": true";
-            if both.enabled.is_none() && has_keys && self.model_faults.insert(message.into()) {
+            if both.enabled.is_none() && has_keys && self.reported_messages.insert(message.into()) {
                 (self.report.error_in(Stage::Rules, None, message))
                     .help("add it, or write \"enabled\": false to leave the choice to --sandbox");
             }
@@ -177,7 +177,7 @@ impl Keys {
             enabled: self.enabled.or(lower.enabled),
             unconfined_calls: self.unconfined_calls.or(lower.unconfined_calls),
             local_binding: self.local_binding.or(lower.local_binding),
-            spares_questions: self.spares_questions.or(lower.spares_questions),
+            auto_allows_bash: self.auto_allows_bash.or(lower.auto_allows_bash),
             excluded: [&self.excluded[..], &lower.excluded].concat(),
             paths: [&self.paths[..], &lower.paths].concat(),
             allowed_hosts: [&self.allowed_hosts[..], &lower.allowed_hosts].concat(),
@@ -201,7 +201,7 @@ impl Keys {
     }
 
     /// What this asks for and `bound` does not give. It goes by spelling, and serves only to warn.
-    fn beyond(&self, bound: &Self) -> Vec<String> {
+    fn exceeding(&self, bound: &Self) -> Vec<String> {
         let bound = bound.policy();
         let switches = [
             ("enabled: false", self.enabled == Some(false)),
@@ -232,7 +232,7 @@ impl Keys {
         let sockets = self.sockets.iter().filter(|entry| !bound.sockets.contains(&entry.value));
         (switches
             .into_iter()
-            .filter(|(_, is_beyond)| *is_beyond)
+            .filter(|(_, exceeds)| *exceeds)
             .map(|(key, _)| format!("sandbox.{key}")))
         .chain(paths.map(|entry| entry.shown.clone()))
         .chain(hosts.map(|entry| entry.shown.clone()))
@@ -282,7 +282,7 @@ impl Reader<'_, '_> {
             enabled: keys.enabled,
             unconfined_calls: keys.allow_unsandboxed_commands,
             local_binding: network.allow_local_binding,
-            spares_questions: keys.auto_allow_bash_if_sandboxed,
+            auto_allows_bash: keys.auto_allow_bash_if_sandboxed,
             excluded: self.list("excludedCommands", &keys.excluded_commands, |text| {
                 let pattern = Pattern::new(text)
                     .ok()

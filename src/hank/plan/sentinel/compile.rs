@@ -95,7 +95,7 @@ impl Compiler<'_, '_> {
     }
 
     /// A fault of the author's. Hanks run without an optional sentinel that has one.
-    fn or_broken<T>(&mut self, path: &str, result: Result<T, impl Display>) -> Option<T> {
+    fn report_if_invalid<T>(&mut self, path: &str, result: Result<T, impl Display>) -> Option<T> {
         let report = match self.settings.fail_codon_if_not_loaded {
             true => Self::refuse,
             false => Self::unavailable,
@@ -244,7 +244,7 @@ impl Compiler<'_, '_> {
             Operator::Matches => {
                 let pattern = Pattern::compile(value.as_str()?)
                     .map_err(|error| format!("Invalid regular expression {value}: {error}"));
-                Test::Matches(self.or_broken(path, pattern)?)
+                Test::Matches(self.report_if_invalid(path, pattern)?)
             }
         })
     }
@@ -266,7 +266,7 @@ impl Compiler<'_, '_> {
         }
         let template = Template::compile(&parts.join("\n\n"))
             .map_err(|error| format!("Invalid template: {error}"));
-        self.or_broken(if names.is_empty() { &text_key } else { &file_key }, template)
+        self.report_if_invalid(if names.is_empty() { &text_key } else { &file_key }, template)
     }
 
     fn format(&mut self) -> Option<Format> {
@@ -282,13 +282,13 @@ impl Compiler<'_, '_> {
     fn schema(&mut self, structured: &StructuredOutput) -> Option<Schema> {
         if let Some(values) = &structured.enum_values {
             let schema = Schema::from_json(json!({"type": "string", "enum": values}));
-            self.or_broken("structuredOutput.enumValues", schema)
+            self.report_if_invalid("structuredOutput.enumValues", schema)
         } else if let Some(file) = &structured.schema_file {
             let source = self.read("structuredOutput.schemaFile", file)?;
-            self.or_broken("structuredOutput.schemaFile", Schema::compile(&source))
+            self.report_if_invalid("structuredOutput.schemaFile", Schema::compile(&source))
         } else {
             let schema = Schema::compile(structured.schema_str.as_ref()?);
-            self.or_broken("structuredOutput.schemaStr", schema)
+            self.report_if_invalid("structuredOutput.schemaStr", schema)
         }
     }
 
@@ -302,7 +302,7 @@ impl Compiler<'_, '_> {
             Some((path, name.as_ref().filter(|name| !name.is_empty())?))
         })?;
         let endings = if self.config.structured_output.is_some() { endings } else { &[] };
-        self.or_broken(path, Destination::parse(name, endings))
+        self.report_if_invalid(path, Destination::parse(name, endings))
     }
 }
 

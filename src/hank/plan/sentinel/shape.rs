@@ -40,8 +40,8 @@ impl Shape {
         }
         let mut request = match wrapping {
             Wrapping::None => inner,
-            Wrapping::Value => holding("result", inner),
-            Wrapping::List => holding("elements", json!({"type": "array", "items": inner})),
+            Wrapping::Value => wrapped_in("result", inner),
+            Wrapping::List => wrapped_in("elements", json!({"type": "array", "items": inner})),
         };
         for (key, value) in definitions {
             request[key] = value;
@@ -66,7 +66,7 @@ impl Shape {
     }
 }
 
-fn holding(key: &str, schema: Value) -> Value {
+fn wrapped_in(key: &str, schema: Value) -> Value {
     json!({
         "type": "object",
         "properties": {key: schema},

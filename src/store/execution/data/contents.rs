@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::inventory::{Entry, Inventory, Role};
 use super::manifest::{Manifest, Record, Status};
 use super::own_output::OwnOutput;
-use super::survey::{Entry, Role, Survey};
-use super::{amount, is_slow, logs, signature_1};
+use super::{is_slow_to_read, logs, signature_1, size_in_words};
 use crate::store::tree::{is_present, resolve, resolve_both_ways};
 use crate::store::{ExecutionRequest, Layout, Meta, parallel_map};
 use crate::support::digest::sha256;
@@ -21,7 +21,7 @@ pub const SIGNATURE_VERSION: u32 = 2;
 pub struct Contents<'a> {
     request: &'a ExecutionRequest,
     /// Empty for text, which is not on disk yet.
-    survey: Survey,
+    inventory: Inventory,
     manifest: Manifest,
     own: OwnOutput,
     /// The output directory, if outputs can land among the data.
@@ -48,10 +48,10 @@ impl<'a> Contents<'a> {
         notice: impl FnMut(&str),
     ) -> Result<Self> {
         let known = earlier.and_then(Manifest::read).unwrap_or_default();
-        Self::read_knowing(request, earlier, &known, notice)
+        Self::read_with_known_hashes(request, earlier, &known, notice)
     }
 
-    pub(super) fn read_knowing(
+    pub(super) fn read_with_known_hashes(
         request: &'a ExecutionRequest,
         earlier: Option<&Layout>,
         known: &Manifest,
@@ -59,7 +59,7 @@ impl<'a> Contents<'a> {
     ) -> Result<Self> {
         let mut contents = Self {
             request,
-            survey: Survey::default(),
+            inventory: Inventory::default(),
             manifest: Manifest::default(),
             own: OwnOutput::default(),
             outputs: None,
@@ -69,7 +69,7 @@ impl<'a> Contents<'a> {
             let name = request.data.path().file_name().unwrap_or_default();
             contents.manifest.records.insert(name.into(), Record::new(sha256(text)));
         } else {
-            contents.survey = Survey::of(request)?;
+            contents.inventory = Inventory::of(request)?;
             contents.find_own_output(earlier);
             contents.read_files(known, &mut notice)?;
         }
@@ -78,19 +78,19 @@ impl<'a> Contents<'a> {
     }
 
     fn find_own_output(&mut self, earlier: Option<&Layout>) {
-        let Survey { root, roots, .. } = &self.survey;
+        let Inventory { root, roots, .. } = &self.inventory;
         self.own = earlier.map(|layout| OwnOutput::read(layout, root)).unwrap_or_default();
         // After the survey, by when a `tee` has opened any file that the survey found.
         let mut logs = logs::of_this_process();
         logs.retain(|log| self.is_inside(log));
         self.own.logs.extend(logs);
         self.outputs = self.request.output_directory.as_deref().map(resolve).filter(|outputs| {
-            self.survey.holds(outputs) || roots.iter().any(|root| root.starts_with(outputs))
+            self.inventory.holds(outputs) || roots.iter().any(|root| root.starts_with(outputs))
         });
     }
 
     fn is_inside(&self, path: &Path) -> bool {
-        self.survey.holds(path) && !self.survey.root.starts_with(path)
+        self.inventory.holds(path) && !self.inventory.root.starts_with(path)
     }
 
     fn output_folder(&self) -> Option<PathBuf> {
@@ -110,14 +110,14 @@ impl<'a> Contents<'a> {
                 && !self.own.logs.contains(&entry.path)
         };
         let (mut records, mut unread) = (Vec::new(), Vec::new());
-        for entry in self.survey.entries.iter().filter(counts) {
-            match known.recall(entry) {
+        for entry in self.inventory.entries.iter().filter(counts) {
+            match known.unchanged_record(entry) {
                 Some(record) => records.push((entry, record)),
                 None => unread.push(entry),
             }
         }
-        if is_slow(&unread) {
-            notice(&format!("Reading the data ({})...", amount(&unread)));
+        if is_slow_to_read(&unread) {
+            notice(&format!("Reading the data ({})...", size_in_words(&unread)));
         }
         records.extend(parallel_map(&unread, || (), |(), it| Ok((*it, Record::read(it))))?);
         let records = records.into_iter().map(|(entry, mut record)| {
@@ -173,10 +173,10 @@ impl<'a> Contents<'a> {
         older: &Manifest,
         counts_writes: bool,
     ) -> Option<PathBuf> {
-        let mut theirs = OwnOutput::read(layout, &self.survey.root);
+        let mut theirs = OwnOutput::read(layout, &self.inventory.root);
         let writes = counts_writes.then(|| self.manifest.writes(older)).into_iter().flatten();
         for (name, record) in self.manifest.changes(older).chain(writes) {
-            let [_, path] = resolve_both_ways(&self.survey.root.join(name));
+            let [_, path] = resolve_both_ways(&self.inventory.root.join(name));
             let is_ours = |own: &OwnOutput| {
                 own.logs.contains(&path)
                     || own.was_delivered(&path, &record.content)
@@ -200,14 +200,14 @@ impl<'a> Contents<'a> {
 
     /// Whether it is on the way to an execution or to the outputs, or was delivered itself.
     fn is_folder_of_ours(&self, folder: &Path) -> bool {
-        self.survey.hidden.iter().chain(&self.outputs).any(|ours| ours.starts_with(folder))
+        self.inventory.hidden.iter().chain(&self.outputs).any(|ours| ours.starts_with(folder))
             || self.output_folder().is_some_and(|outputs| folder.starts_with(outputs))
     }
 
     /// Only once, for providing the data.
-    pub fn take_entries(&mut self) -> Survey {
-        let Survey { root, roots, hidden, entries } = &mut self.survey;
-        Survey {
+    pub fn take_entries(&mut self) -> Inventory {
+        let Inventory { root, roots, hidden, entries } = &mut self.inventory;
+        Inventory {
             root: root.clone(),
             roots: roots.clone(),
             hidden: hidden.clone(),
@@ -227,9 +227,9 @@ impl<'a> Contents<'a> {
         is_being_edited: bool,
     ) -> io::Result<Manifest> {
         self.own.logs.retain(|log| is_present(log));
-        self.own.delivered.retain(|(folder, _)| self.survey.holds(folder));
+        self.own.delivered.retain(|(folder, _)| self.inventory.holds(folder));
         if self.outputs.is_some() || !self.own.logs.is_empty() || !self.own.delivered.is_empty() {
-            self.own.write(layout, &self.survey.root)?;
+            self.own.write(layout, &self.inventory.root)?;
         }
         let manifest = Manifest { signature: signature.into(), is_being_edited, ..self.manifest };
         manifest.write(layout).map(|()| manifest)

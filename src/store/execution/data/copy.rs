@@ -12,16 +12,16 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, statvfs, utimensat};
 
-use super::survey::{Entry, Kind, Role, Survey};
+use super::inventory::{Entry, Inventory, Kind, Role};
 use super::view::View;
-use super::{amount, bytes_of, is_by_product, set_aside};
+use super::{bytes_of, is_regenerable, set_aside, size_in_words};
 use crate::store::tree::remove_tree;
 use crate::store::{Layout, parallel_map};
 use crate::support::paths::make_private;
 
 const SET_ID_BITS: u32 = 0o6000;
 
-pub struct Copy {
+pub struct PrivateCopy {
     view: View,
     items: Vec<Item>,
 }
@@ -57,33 +57,33 @@ impl State {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "Commands get a private copy of the data, and there is no room for it ({amount}). Free some \
+    "Commands get a private copy of the data, and there is no room for it ({size}). Free some \
      space; or put the execution on another disk with -e; or give the data on a read-only mount, \
      which on Linux `unshare -r hankweave ...` lets Hankweave make by itself; or add \
      --writable-data, with which commands can change the original"
 )]
-pub struct NoRoom {
-    amount: String,
+pub struct NoSpaceForCopy {
+    size: String,
 }
 
-impl Copy {
-    pub fn make(survey: Survey, view: View) -> anyhow::Result<Self> {
+impl PrivateCopy {
+    pub fn make(inventory: Inventory, view: View) -> anyhow::Result<Self> {
         // A copy that lasts would otherwise hold all earlier copies.
         let is_wanted = |entry: &Entry| {
             entry.kind != Kind::Special
                 && !(view.is_in_workspace() && entry.role == Role::Execution)
         };
-        let entries: Vec<_> = survey.entries.into_iter().filter(is_wanted).collect();
+        let entries: Vec<_> = inventory.entries.into_iter().filter(is_wanted).collect();
         let all: Vec<_> = entries.iter().collect();
-        let no_room = NoRoom { amount: amount(&all) };
+        let no_space = NoSpaceForCopy { size: size_in_words(&all) };
         if !fits(&all, view.layout()) {
-            return Err(no_room.into());
+            return Err(no_space.into());
         }
         let item = |entry: Entry| Item { place: view.place(&entry.path), entry, made: None };
         let mut copy = Self { items: entries.into_iter().map(item).collect(), view };
-        match copy.renew() {
+        match copy.sync_with_original() {
             Err(e) if matches!(e.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
-                Err(no_room.into())
+                Err(no_space.into())
             }
             made => Ok(made.map(|_| copy)?),
         }
@@ -93,14 +93,14 @@ impl Copy {
     pub fn restore(&mut self) -> io::Result<Option<PathBuf>> {
         let is_intact = |(): &mut (), item: &Item| Ok(State::of(&item.place) == item.made);
         if parallel_map(&self.items, || (), is_intact)?.contains(&false) {
-            return self.renew();
+            return self.sync_with_original();
         }
         Ok(None)
     }
 
     /// Folders come first and from the top, so nothing is written through a link that a command
     /// left in the place of one.
-    fn renew(&mut self) -> io::Result<Option<PathBuf>> {
+    fn sync_with_original(&mut self) -> io::Result<Option<PathBuf>> {
         let (folders, others): (Vec<_>, Vec<_>) =
             self.items.iter().partition(|item| item.entry.found.is_dir());
         let known: HashSet<_> = self.items.iter().map(|item| item.place.as_os_str()).collect();
@@ -115,7 +115,7 @@ impl Copy {
         }
         let states = parallel_map(&self.items, || (), |(), item| Ok(State::of(&item.place)))?;
         self.items.iter_mut().zip(states).for_each(|(item, state)| item.made = state);
-        Ok(changed.into_iter().find(|name| !is_by_product(name)))
+        Ok(changed.into_iter().find(|name| !is_regenerable(name)))
     }
 
     /// Leaves a folder that we can write to and that holds nothing new.
@@ -136,7 +136,7 @@ impl Copy {
                 if !known.contains(child.path().as_os_str()) {
                     let name = entry.name.join(child.file_name());
                     set_aside(self.view.layout(), &child.path(), &name)?;
-                    changed = changed.or(Some(name).filter(|name| !is_by_product(name)));
+                    changed = changed.or(Some(name).filter(|name| !is_regenerable(name)));
                 }
             }
         }
@@ -172,8 +172,9 @@ impl Copy {
             written?;
         }
         // Git refreshes its index when it only reads.
-        let is_news = is_changed && !(entry.role != Role::Data && entry.path.ends_with("index"));
-        Ok(is_news.then(|| entry.name.clone()))
+        let is_worth_reporting =
+            is_changed && !(entry.role != Role::Data && entry.path.ends_with("index"));
+        Ok(is_worth_reporting.then(|| entry.name.clone()))
     }
 }
 

@@ -31,7 +31,7 @@ impl InUse {
 
     /// The hank's own edits are no change of its data, so the signature passes to what they left.
     fn record_edits(&self) -> Result<()> {
-        self.link.mend()?;
+        self.link.restore()?;
         let contents = Contents::read(&self.request, Some(&self.layout), |_| {})?;
         contents.record(&self.layout, &self.signature, false)?;
         Ok(())

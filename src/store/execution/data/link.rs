@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
-use super::copy::Copy;
+use super::copy::PrivateCopy;
 use super::mount::Mount;
 use super::set_aside;
 use super::write_back::write_back;
@@ -33,10 +33,10 @@ pub(super) enum Guard {
     Mount {
         _mount: Mount,
     },
-    Copy(Copy),
+    Copy(PrivateCopy),
     /// A copy that lasts for one run. Between runs a link to `data` takes its place.
-    PassingCopy {
-        copy: Copy,
+    TemporaryCopy {
+        copy: PrivateCopy,
         data: PathBuf,
     },
 }
@@ -87,24 +87,24 @@ impl DataLink {
 
     /// Makes the data what it was when the run started, so that each step gets the same input. Data
     /// that is edited in place gets the edits that have not reached it.
-    pub fn mend(&self) -> io::Result<Option<DataDamage>> {
+    pub fn restore(&self) -> io::Result<Option<DataDamage>> {
         let mut guard = self.guard.lock();
         fs::create_dir_all(self.layout.workspace())?;
         if guard.is_none() && is_present(&self.layout.data_link()) {
-            return self.pass_on_edit();
+            return self.write_back_edit();
         }
         if guard.is_none() && self.target.is_none() {
             return Ok(Some(DataDamage::Removed));
         }
         let replaced = self.relink()?;
         let changed = match &mut *guard {
-            Some(Guard::Copy(copy) | Guard::PassingCopy { copy, .. }) => copy.restore()?,
+            Some(Guard::Copy(copy) | Guard::TemporaryCopy { copy, .. }) => copy.restore()?,
             _ => None,
         };
         Ok(changed.or(replaced).map(DataDamage::Undone))
     }
 
-    fn pass_on_edit(&self) -> io::Result<Option<DataDamage>> {
+    fn write_back_edit(&self) -> io::Result<Option<DataDamage>> {
         let (Some(link), Some(original)) = (&self.file, &self.target) else { return Ok(None) };
         let folder = self.layout.data_link();
         if folder.is_symlink() || !folder.is_dir() || link.is_symlink() {
@@ -147,7 +147,7 @@ impl DataLink {
 
     /// Call it once every command has ended.
     pub fn close(&self) -> io::Result<()> {
-        if let Some(Guard::PassingCopy { data, .. }) = self.guard.lock().take() {
+        if let Some(Guard::TemporaryCopy { data, .. }) = self.guard.lock().take() {
             link_view_to(&self.layout, &data)?;
         }
         Ok(())

@@ -9,8 +9,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::SystemTime;
 
+use super::inventory::{Entry, Kind};
 use super::repository;
-use super::survey::{Entry, Kind};
 use crate::store::{Layout, Stamp, replace_file};
 use crate::support::digest::{Sha256, sha256_of};
 
@@ -90,7 +90,7 @@ impl Record {
         let Ok((content, _)) = File::open(&entry.path).and_then(sha256_of) else {
             return Self::new("unreadable".into());
         };
-        let stamp = Stamp::of(&entry.found).filter(|stamp| stamp.vouches_for(read_at));
+        let stamp = Stamp::of(&entry.found).filter(|stamp| stamp.is_reliable_at(read_at));
         Self { stamp: stamp.map(|stamp| stamp.key()).unwrap_or_default(), ..Self::new(content) }
     }
 
@@ -107,7 +107,7 @@ impl Record {
 
 impl Manifest {
     /// The record of `entry`, if it is sure to be right still.
-    pub fn recall(&self, entry: &Entry) -> Option<Record> {
+    pub fn unchanged_record(&self, entry: &Entry) -> Option<Record> {
         let record = self.records.get(entry.name.as_os_str())?;
         (Stamp::of(&entry.found)?.key() == record.stamp).then(|| record.clone())
     }

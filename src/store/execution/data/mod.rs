@@ -3,6 +3,7 @@
 mod contents;
 mod copy;
 mod in_use;
+mod inventory;
 mod link;
 mod logs;
 mod manifest;
@@ -12,7 +13,6 @@ mod own_output;
 mod provide;
 mod repository;
 mod signature_1;
-mod survey;
 mod view;
 mod watch;
 mod write_back;
@@ -36,7 +36,7 @@ pub use watch::DataWatch;
 use crate::store::{Layout, replace_file, tree};
 use crate::support::digest::sha256;
 use crate::support::paths;
-use survey::Entry;
+use inventory::Entry;
 
 pub const TEXT_LIMIT: u64 = 64 << 20;
 
@@ -97,17 +97,17 @@ fn bytes_of(entries: &[&Entry]) -> u64 {
 }
 
 /// Whether reading them takes long enough for the user to wonder.
-fn is_slow(entries: &[&Entry]) -> bool {
+fn is_slow_to_read(entries: &[&Entry]) -> bool {
     entries.len() > 50_000 || bytes_of(entries) > 500_000_000
 }
 
-fn amount(entries: &[&Entry]) -> String {
+fn size_in_words(entries: &[&Entry]) -> String {
     let files = entries.iter().filter(|entry| entry.found.is_file()).count();
     format!("{} MB in {files} file(s)", bytes_of(entries).div_ceil(1_000_000))
 }
 
 /// Whether a program writes it when it only reads, and does as well without it.
-fn is_by_product(name: &Path) -> bool {
+fn is_regenerable(name: &Path) -> bool {
     name.ends_with(".git/index") || name.iter().any(|part| part == "__pycache__")
 }
 

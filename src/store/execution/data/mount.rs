@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_RECURSIVE, AT_SYMLINK_NOFOLLOW, c_long, syscall};
 
-use super::survey::Survey;
+use super::inventory::Inventory;
 use super::view::View;
 
 /// Each link that leaves the data takes up to two mounts, and the sandbox repeats them all for each
@@ -39,8 +39,8 @@ pub fn separate_mounts() {
 pub struct Mount(CString);
 
 impl Mount {
-    pub fn make(survey: &Survey, view: &View) -> io::Result<Self> {
-        let links: Vec<_> = survey.entries.iter().filter(|it| it.leads_to.is_some()).collect();
+    pub fn make(inventory: &Inventory, view: &View) -> io::Result<Self> {
+        let links: Vec<_> = inventory.entries.iter().filter(|it| it.leads_to.is_some()).collect();
         if !HAS_OWN_MOUNTS.load(Ordering::Relaxed) || links.len() > MAX_LINKS {
             return Err(io::ErrorKind::Unsupported.into());
         }
@@ -52,8 +52,8 @@ impl Mount {
         let mount = Self(path);
 
         let is_outermost =
-            |root: &&PathBuf| !root.parent().is_some_and(|folder| survey.holds(folder));
-        for root in survey.roots.iter().filter(is_outermost) {
+            |root: &&PathBuf| !root.parent().is_some_and(|folder| inventory.holds(folder));
+        for root in inventory.roots.iter().filter(is_outermost) {
             let place = view.place(root);
             fs::create_dir_all(if root.is_dir() {
                 &place
@@ -72,7 +72,9 @@ impl Mount {
         }
         let empty = folder.join("empty");
         fs::create_dir(&empty)?;
-        for hidden in survey.hidden.iter().filter(|it| survey.holds(it)).map(|it| view.place(it)) {
+        for hidden in
+            inventory.hidden.iter().filter(|it| inventory.holds(it)).map(|it| view.place(it))
+        {
             if hidden.is_dir() {
                 bind_read_only(&empty, &hidden)?;
             }

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::survey::Survey;
+use super::inventory::Inventory;
 use super::view::View;
 
 pub fn separate_mounts() {}
@@ -10,7 +10,7 @@ pub fn separate_mounts() {}
 pub enum Mount {}
 
 impl Mount {
-    pub fn make(_: &Survey, _: &View) -> io::Result<Self> {
+    pub fn make(_: &Inventory, _: &View) -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
     }
 }

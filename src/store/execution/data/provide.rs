@@ -8,16 +8,16 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use walkdir::WalkDir;
 
-use super::copy::Copy;
+use super::copy::PrivateCopy;
+use super::inventory::Inventory;
 use super::link::{DataLink, Guard, link_view_to};
 use super::mount::Mount;
-use super::survey::Survey;
 use super::view::View;
 use super::write_back::write_back;
-use super::{Data, amount, is_by_product, is_slow, set_aside};
+use super::{Data, is_regenerable, is_slow_to_read, set_aside, size_in_words};
 use crate::protocol::Time;
 use crate::store::execution::meta::{LinkType, Protection};
-use crate::store::execution::prepare::stamped;
+use crate::store::execution::prepare::timestamped_path;
 use crate::store::tree::{is_present, remove_tree, resolve_both_ways};
 use crate::store::{Dialog, ExecutionRequest, Layout, Meta};
 use crate::support::fault_point::fault_point;
@@ -40,24 +40,24 @@ pub struct Provider<'a> {
 }
 
 impl Provider<'_> {
-    pub fn provide(mut self, survey: Survey) -> Result<Provided> {
+    pub fn provide(mut self, inventory: Inventory) -> Result<Provided> {
         let Self { layout, request, recorded, .. } = self;
         let unfinished = layout.data_unfinished();
         let was_in_place = recorded.writable_data && recorded.link_type == LinkType::Symlink;
-        let is_same_file = recorded.resolved_data_path.as_ref() == Some(&survey.root)
-            && survey.root.is_file()
+        let is_same_file = recorded.resolved_data_path.as_ref() == Some(&inventory.root)
+            && inventory.root.is_file()
             && !layout.data_link().is_symlink();
         // A kill may have kept an edit from the original. Whatever else is there is backed up.
         if was_in_place && is_same_file && request.flags.writable_data {
-            write_back(&inside(&layout.data_link(), request.data.path()), &survey.root)?;
+            write_back(&inside(&layout.data_link(), request.data.path()), &inventory.root)?;
             // It goes only if that has emptied it.
             let _ = fs::remove_dir(layout.data_link());
         }
-        let holds_work = recorded.data_protection.is_none()
+        let may_hold_edits = recorded.data_protection.is_none()
             && !was_in_place
             && self.has_copy()
             && !is_present(&unfinished);
-        if holds_work && self.is_same {
+        if may_hold_edits && self.is_same {
             let link = DataLink::unguarded(layout);
             return Ok(Provided { link, link_type: LinkType::Copy, protection: None });
         }
@@ -69,8 +69,9 @@ impl Provider<'_> {
             File::create(&unfinished)?;
         }
         request.data.save()?;
-        let survey = if request.data.text().is_some() { Survey::of(request)? } else { survey };
-        let provided = self.place(survey, has_links).inspect_err(|_| _ = self.clear(true))?;
+        let inventory =
+            if request.data.text().is_some() { Inventory::of(request)? } else { inventory };
+        let provided = self.place(inventory, has_links).inspect_err(|_| _ = self.clear(true))?;
         fault_point("setup.data");
         provided.link.relink()?;
         *provided.link.undone_at_start.lock() = undone;
@@ -78,9 +79,9 @@ impl Provider<'_> {
         Ok(provided)
     }
 
-    fn place(&mut self, survey: Survey, has_links: bool) -> Result<Provided> {
+    fn place(&mut self, inventory: Inventory, has_links: bool) -> Result<Provided> {
         let Self { layout, request, recorded, .. } = *self;
-        let (flags, data) = (request.flags, survey.root.clone());
+        let (flags, data) = (request.flags, inventory.root.clone());
         let is_copy = flags.copy
             || request.data.text().is_some()
             || recorded.link_type == LinkType::Copy
@@ -88,26 +89,26 @@ impl Provider<'_> {
         let file = data.is_file().then(|| inside(&layout.data_link(), request.data.path()));
         let place = file.clone().unwrap_or_else(|| layout.data_link());
         let view = View::new(layout);
-        let into_view = Some(view.way(&resolve_both_ways(&place)[1], &data));
+        let into_view = Some(view.link_text(&resolve_both_ways(&place)[1], &data));
 
         // The sandbox can refuse writes only outside the workspace.
         let (target, guard) = if is_copy && (flags.writable_data || !flags.sandbox || !has_links) {
-            let copy = self.copy(survey, View::in_workspace(layout, &data, place))?;
+            let copy = self.copy(inventory, View::in_workspace(layout, &data, place))?;
             (None, (!flags.writable_data).then_some(Guard::Copy(copy)))
         } else if flags.writable_data {
             (Some(data), None)
-        } else if !is_copy && survey.is_read_only() {
+        } else if !is_copy && inventory.is_read_only() {
             (Some(data), Some(Guard::Permissions))
-        } else if !is_copy && let Some(_mount) = mount(&survey, &view)? {
+        } else if !is_copy && let Some(_mount) = mount(&inventory, &view)? {
             (into_view, Some(Guard::Mount { _mount }))
         } else {
             remove_tree(&layout.data_view())?;
-            (into_view, Some(Guard::PassingCopy { copy: self.copy(survey, view)?, data }))
+            (into_view, Some(Guard::TemporaryCopy { copy: self.copy(inventory, view)?, data }))
         };
         let protection = guard.as_ref().map(|guard| match guard {
             Guard::Permissions => Protection::Permissions,
             Guard::Mount { .. } => Protection::Mount,
-            Guard::Copy(_) | Guard::PassingCopy { .. } => Protection::Copy,
+            Guard::Copy(_) | Guard::TemporaryCopy { .. } => Protection::Copy,
         });
         Ok(Provided {
             link: DataLink { file, target, guard: guard.into(), ..DataLink::unguarded(layout) },
@@ -116,12 +117,12 @@ impl Provider<'_> {
         })
     }
 
-    fn copy(&mut self, survey: Survey, view: View) -> Result<Copy> {
-        let entries: Vec<_> = survey.entries.iter().collect();
-        if is_slow(&entries) {
-            self.dialog.notice(&format!("Copying the data ({})...", amount(&entries)));
+    fn copy(&mut self, inventory: Inventory, view: View) -> Result<PrivateCopy> {
+        let entries: Vec<_> = inventory.entries.iter().collect();
+        if is_slow_to_read(&entries) {
+            self.dialog.notice(&format!("Copying the data ({})...", size_in_words(&entries)));
         }
-        Copy::make(survey, view)
+        PrivateCopy::make(inventory, view)
     }
 
     /// Whether `read_only_data_source` is more than a link, or than a folder with just one.
@@ -141,7 +142,7 @@ impl Provider<'_> {
         let back_up = |path: PathBuf| {
             // A folder can move only if it can be written to.
             make_private(&path)?;
-            fs::rename(path, stamped(&layout.private(), "data.backup-"))
+            fs::rename(path, timestamped_path(&layout.private(), "data.backup-"))
         };
         if layout.format_1_data_copy().is_dir() {
             back_up(layout.format_1_data_copy())?;
@@ -174,17 +175,17 @@ impl Provider<'_> {
             let name = name.unwrap_or("".as_ref());
             file.path().parent().map(make_private).transpose()?;
             set_aside(self.layout, file.path(), name)?;
-            saved = saved.or((!is_by_product(name)).then(|| name.to_owned()));
+            saved = saved.or((!is_regenerable(name)).then(|| name.to_owned()));
         }
         Ok(saved)
     }
 }
 
 /// `None` where the system does not allow it.
-fn mount(survey: &Survey, view: &View) -> io::Result<Option<Mount>> {
+fn mount(inventory: &Inventory, view: &View) -> io::Result<Option<Mount>> {
     // Other processes do not see the mount, but what lies beneath it.
-    link_view_to(view.layout(), &survey.root)?;
-    Ok(Mount::make(survey, view).ok())
+    link_view_to(view.layout(), &inventory.root)?;
+    Ok(Mount::make(inventory, view).ok())
 }
 
 /// A replay runs no command, so a link will do.

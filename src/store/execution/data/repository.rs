@@ -13,7 +13,7 @@ use crate::store::tree::resolve;
 use crate::support::digest::Sha256;
 use crate::support::text::is_listed;
 
-const COUNTED_AS_THEY_ARE: &str = "HEAD MERGE_HEAD config hooks modules reftable shallow worktrees";
+const HASHED_AS_FILES: &str = "HEAD MERGE_HEAD config hooks modules reftable shallow worktrees";
 const LONGEST_PATH: u64 = 4096;
 
 pub fn is_git_folder(has: impl Fn(&str) -> bool) -> bool {
@@ -21,8 +21,8 @@ pub fn is_git_folder(has: impl Fn(&str) -> bool) -> bool {
 }
 
 /// For a name in git's folder. [`state`] stands for the others.
-pub fn counts_as_it_is(name: &OsStr) -> bool {
-    is_listed(COUNTED_AS_THEY_ARE, &name.to_string_lossy())
+pub fn is_hashed_as_file(name: &OsStr) -> bool {
+    is_listed(HASHED_AS_FILES, &name.to_string_lossy())
 }
 
 /// The repository that `file` points to, if it is a `.git` file.

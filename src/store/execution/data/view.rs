@@ -9,7 +9,7 @@ use std::iter::repeat_n;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use super::survey::{Entry, Kind};
+use super::inventory::{Entry, Kind};
 use crate::store::Layout;
 
 #[derive(Clone)]
@@ -45,20 +45,25 @@ impl View {
 
     /// The text of a link at `link` that leads to the place of `original`. It is relative, so that
     /// the execution can be moved.
-    pub fn way(&self, link: &Path, original: &Path) -> PathBuf {
+    pub fn link_text(&self, link: &Path, original: &Path) -> PathBuf {
         let (from, to) = (link.parent().unwrap_or(link), self.place(original));
         let shared = from.iter().zip(&to).take_while(|(a, b)| a == b).count();
         let up = repeat_n("..".as_ref(), from.iter().count() - shared);
-        let way: PathBuf = up.chain(to.iter().skip(shared)).collect();
-        if way.as_os_str().is_empty() { ".".into() } else { way }
+        let link_text: PathBuf = up.chain(to.iter().skip(shared)).collect();
+        if link_text.as_os_str().is_empty() { ".".into() } else { link_text }
     }
 
     /// Writes at `path` what stands for `entry`, unless that is a plain copy of it.
     pub fn write_link(&self, entry: &Entry, path: &Path) -> Option<io::Result<()>> {
-        let way = entry.leads_to.as_ref().map(|end| self.way(&self.place(&entry.path), end));
-        match (&entry.kind, way) {
-            (Kind::Link(text), way) => Some(symlink(way.as_ref().unwrap_or(text), path)),
-            (_, Some(way)) => Some(fs::write(path, format!("gitdir: {}\n", way.display()))),
+        let link_text =
+            entry.leads_to.as_ref().map(|end| self.link_text(&self.place(&entry.path), end));
+        match (&entry.kind, link_text) {
+            (Kind::Link(text), link_text) => {
+                Some(symlink(link_text.as_ref().unwrap_or(text), path))
+            }
+            (_, Some(link_text)) => {
+                Some(fs::write(path, format!("gitdir: {}\n", link_text.display())))
+            }
             (_, None) => None,
         }
     }

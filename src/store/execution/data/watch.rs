@@ -15,7 +15,7 @@ pub struct DataWatch {
     layout: Layout,
     request: ExecutionRequest,
     /// Commands see the original, so they may have read a change that has been taken back since.
-    is_live: bool,
+    commands_see_original: bool,
     seen: Mutex<Seen>,
 }
 
@@ -24,7 +24,7 @@ struct Seen {
     /// It has the hashes of what was added since, such as outputs.
     latest: Option<Manifest>,
     /// A change that commands may have read.
-    lasting: Option<PathBuf>,
+    observed_change: Option<PathBuf>,
 }
 
 impl DataWatch {
@@ -32,31 +32,32 @@ impl DataWatch {
         layout: &Layout,
         request: &ExecutionRequest,
         at_start: Manifest,
-        is_live: bool,
+        commands_see_original: bool,
     ) -> Self {
-        let seen = Mutex::new(Seen { at_start, latest: None, lasting: None });
-        Self { layout: layout.clone(), request: request.clone(), is_live, seen }
+        let seen = Mutex::new(Seen { at_start, latest: None, observed_change: None });
+        Self { layout: layout.clone(), request: request.clone(), commands_see_original, seen }
     }
 
     /// The name of one change that leaves the run's results out of date. It blocks.
     pub fn change(&self) -> Option<PathBuf> {
-        let Seen { at_start, latest, lasting } = &mut *self.seen.lock();
-        if lasting.is_some() {
-            return lasting.clone();
+        let Seen { at_start, latest, observed_change } = &mut *self.seen.lock();
+        if observed_change.is_some() {
+            return observed_change.clone();
         }
         let known = latest.as_ref().unwrap_or(at_start);
-        let Ok(mut now) = Contents::read_knowing(&self.request, Some(&self.layout), known, |_| {})
+        let Ok(mut now) =
+            Contents::read_with_known_hashes(&self.request, Some(&self.layout), known, |_| {})
         else {
             return Some(self.request.data.path().into());
         };
-        let change = now.first_change(&self.layout, at_start, self.is_live);
+        let change = now.first_change(&self.layout, at_start, self.commands_see_original);
         *latest = Some(now.into_manifest());
-        if let Some(name) = change.as_ref().filter(|_| self.is_live) {
+        if let Some(name) = change.as_ref().filter(|_| self.commands_see_original) {
             at_start.records.insert(name.into(), Record::new(UNKNOWN.into()));
             if let Err(error) = at_start.write(&self.layout) {
                 tracing::warn!("Cannot record that the data has changed: {error}");
             }
-            lasting.clone_from(&change);
+            observed_change.clone_from(&change);
         }
         change
     }

@@ -258,7 +258,7 @@ fn a_file_that_replaced_the_link_never_overwrites_a_later_edit_of_the_original()
     let later = SystemTime::now() + std::time::Duration::from_secs(60);
     File::open(&original).unwrap().set_modified(later).unwrap();
     assert_eq!(
-        execution.data_link().mend().unwrap(),
+        execution.data_link().restore().unwrap(),
         Some(DataDamage::Superseded("notes.txt".into()))
     );
     assert_eq!([read(original), read(link)], ["notes", "notes"]);

@@ -105,7 +105,7 @@ async fn silent_connections_are_pushed_out_and_clients_are_not() {
 
     // Stand-ins for sockets, of which a test may not have this many.
     let nowhere = ([127, 0, 0, 1], 0).into();
-    let ends = crate::support::process::Ends::new(nowhere, nowhere);
+    let ends = crate::support::process::ConnectionEndpoints::new(nowhere, nowhere);
     let _crowd: Vec<_> =
         (0..PENDING_CONNECTION_LIMIT).map(|_| rig.server.hub.admit(ends)).collect();
     assert_eq!(upgraded.next_if_open().await, None);

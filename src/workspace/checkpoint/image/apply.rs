@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use git2::Oid;
 use rustix::fs::OFlags;
 
-use super::PutBack;
+use super::RestoreReport;
 use super::contents::{Contents, Node};
 use crate::store::Layout;
 use crate::support::fault_point::fault_point;
@@ -22,9 +22,9 @@ use crate::workspace::{Root, SetAside, parallel_map};
 pub struct Change {
     /// Parents first.
     steps: Vec<PathChange>,
-    wanted: Contents,
+    target: Contents,
     /// Files that a person changed. They are moved aside, where they are easier to find.
-    contested: BTreeSet<PathBuf>,
+    conflicting_edits: BTreeSet<PathBuf>,
     /// Caches that the workspace had and now lacks.
     lost_caches: Vec<PathBuf>,
 }
@@ -36,33 +36,37 @@ struct PathChange {
 }
 
 impl Change {
-    pub fn between(now: &Contents, mut wanted: Contents, contested: BTreeSet<PathBuf>) -> Self {
+    pub fn between(
+        now: &Contents,
+        mut target: Contents,
+        conflicting_edits: BTreeSet<PathBuf>,
+    ) -> Self {
         // What was never saved cannot be put back, so whatever is in its place stays.
-        let unsaved = wanted.iter().filter(|(_, node)| !node.is_saved());
+        let unsaved = target.iter().filter(|(_, node)| !node.is_saved());
         let unsaved: Vec<_> = unsaved.map(|(path, node)| (path.to_owned(), node)).collect();
         let mut lost_caches = Vec::new();
         for (top, node) in unsaved {
-            wanted.remove(&top);
+            target.remove(&top);
             for (path, node) in now.under(&top) {
-                wanted.put(path, node, now);
+                target.put(path, node, now);
             }
             lost_caches.extend((node == Node::Cache && now.get(&top).is_none()).then_some(top));
         }
         for (path, node) in now.iter() {
-            if node == Node::Cache && wanted.get(path).is_none() && wanted.has_place_for(path) {
-                wanted.put(path, node, now);
+            if node == Node::Cache && target.get(path).is_none() && target.has_place_for(path) {
+                target.put(path, node, now);
             }
         }
-        let differing = (now.iter().filter(|&(path, node)| wanted.get(path) != Some(node)))
-            .chain(wanted.iter().filter(|(path, _)| now.get(path).is_none()));
+        let differing = (now.iter().filter(|&(path, node)| target.get(path) != Some(node)))
+            .chain(target.iter().filter(|(path, _)| now.get(path).is_none()));
         let paths: BTreeSet<&Path> = differing.map(|(path, _)| path).collect();
         let step = |path: &Path| PathChange {
             path: path.to_owned(),
             from: now.get(path),
-            to: wanted.get(path),
+            to: target.get(path),
         };
         let steps = paths.into_iter().map(step).collect();
-        Self { steps, wanted, contested, lost_caches }
+        Self { steps, target, conflicting_edits, lost_caches }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -79,7 +83,7 @@ impl Change {
         blobs
     }
 
-    pub fn carry_out(&self, layout: &Layout, objects: Objects) -> io::Result<PutBack> {
+    pub fn execute(&self, layout: &Layout, objects: Objects) -> io::Result<RestoreReport> {
         let workspace = Root::new(layout.workspace());
         let (mut aside, mut set_aside) = (SetAside::new(layout), Vec::new());
         let mut move_aside = |path: &Path| {
@@ -89,7 +93,7 @@ impl Change {
         for step in self.steps.iter().rev() {
             fault_point("rollback.remove");
             workspace.unlock_folders(&step.path)?;
-            if self.contested.contains(&step.path) || !step.clear(&workspace)? {
+            if self.conflicting_edits.contains(&step.path) || !step.clear(&workspace)? {
                 // Moving a folder needs the right to write in it.
                 workspace.unlock_folders(&step.path.join("any file"))?;
                 move_aside(&step.path)?;
@@ -114,7 +118,7 @@ impl Change {
         }
         // Python makes its own again unasked.
         let is_lost =
-            |cache: &&PathBuf| !bring_back(layout, cache) && !cache.ends_with("__pycache__");
+            |cache: &&PathBuf| !restore_cache(layout, cache) && !cache.ends_with("__pycache__");
         let lost_caches = self.lost_caches.iter().filter(is_lost).cloned().collect();
 
         // The run goes on from these files, so a power cut must not bring the abandoned ones back.
@@ -123,14 +127,14 @@ impl Change {
             self.steps.iter().flat_map(|it| it.path.ancestors()).collect();
         let named = touched.iter().filter(|path| path.file_name().is_some());
         files::sync_names(&named.map(|path| workspace.join(path)).collect::<Vec<_>>())?;
-        for (path, node) in self.wanted.iter().rev().filter(|(path, _)| touched.contains(path)) {
+        for (path, node) in self.target.iter().rev().filter(|(path, _)| touched.contains(path)) {
             if let Node::Folder { mode } = node {
                 set_mode(&workspace.join(path), mode);
             }
         }
-        let caches = self.wanted.iter().filter(|(_, node)| *node == Node::Cache);
+        let caches = self.target.iter().filter(|(_, node)| *node == Node::Cache);
         let caches = caches.map(|(path, _)| path.to_owned()).chain(self.lost_caches.clone());
-        Ok(PutBack { set_aside, caches: caches.collect(), lost_caches })
+        Ok(RestoreReport { set_aside, caches: caches.collect(), lost_caches })
     }
 }
 
@@ -174,11 +178,13 @@ fn set_mode(path: &Path, mode: u32) {
 }
 
 /// Whether a cache that was moved aside with its folder was still kept, and is now back.
-fn bring_back(layout: &Layout, cache: &Path) -> bool {
-    let lots = fs::read_dir(layout.replaced()).into_iter().flatten().flatten();
-    let has_it = |lot: &PathBuf| {
-        Root::new(lot.clone()).stat(cache).is_ok_and(|found| found.is_some_and(|it| it.is_dir()))
+fn restore_cache(layout: &Layout, cache: &Path) -> bool {
+    let backups = fs::read_dir(layout.replaced()).into_iter().flatten().flatten();
+    let has_it = |backup: &PathBuf| {
+        Root::new(backup.clone()).stat(cache).is_ok_and(|found| found.is_some_and(|it| it.is_dir()))
     };
-    let newest = lots.map(|lot| lot.path()).filter(has_it).max();
-    newest.is_some_and(|lot| fs::rename(lot.join(cache), layout.workspace().join(cache)).is_ok())
+    let newest = backups.map(|backup| backup.path()).filter(has_it).max();
+    newest.is_some_and(|backup| {
+        fs::rename(backup.join(cache), layout.workspace().join(cache)).is_ok()
+    })
 }

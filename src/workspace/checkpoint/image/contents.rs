@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use git2::Oid;
 
-use super::scan::{Folder, Holds, Listed};
+use super::scan::{Folder, FolderContents, Listed};
 use crate::workspace::checkpoint::batch::{Batch, Deflater, ObjectKind, object_id};
 use crate::workspace::checkpoint::objects::{Entry, Objects};
 
@@ -123,7 +123,7 @@ impl Contents {
                 self.remove(path);
             }
         }
-        let mut misfits = Vec::new();
+        let mut conflicts = Vec::new();
         for (path, node) in after.iter().filter(|&(path, node)| before.get(path) != Some(node)) {
             // Part of a repository is of no use without the rest, and is in the way of a new one.
             let is_stray =
@@ -132,10 +132,10 @@ impl Contents {
                 continue;
             }
             if self.get(path) != before.get(path) || !self.put(path, node, after) {
-                misfits.push(path.to_owned());
+                conflicts.push(path.to_owned());
             }
         }
-        misfits
+        conflicts
     }
 }
 
@@ -177,9 +177,9 @@ pub fn write(
         io::Result::Ok(id)
     };
     let empty = add(&[])?;
-    let mut written: HashMap<&Path, (&Holds, Oid)> = HashMap::new();
+    let mut written: HashMap<&Path, (&FolderContents, Oid)> = HashMap::new();
     for Folder { path, holds } in folders.iter().rev() {
-        let Holds::Entries(entries) = holds else {
+        let FolderContents::Entries(entries) = holds else {
             written.insert(path, (holds, empty));
             continue;
         };
@@ -190,9 +190,9 @@ pub fn write(
                 (Listed::File { mode }, Some(&blob)) => (format!("{mode:o}"), BLOB, blob),
                 (Listed::Link, Some(&blob)) => ("link".into(), BLOB, blob),
                 (Listed::Folder { mode }, _) => match written[path.as_path()] {
-                    (Holds::Entries(_), tree) => (format!("{mode:o}"), TREE, tree),
-                    (Holds::Cache, _) => ("cache".into(), TREE, empty),
-                    (Holds::Unreadable, _) => ("unsaved".into(), TREE, empty),
+                    (FolderContents::Entries(_), tree) => (format!("{mode:o}"), TREE, tree),
+                    (FolderContents::Cache, _) => ("cache".into(), TREE, empty),
+                    (FolderContents::Unreadable, _) => ("unsaved".into(), TREE, empty),
                 },
                 _ => ("unsaved".into(), TREE, empty),
             };

@@ -27,7 +27,7 @@ pub(super) use contents::{Contents, Node};
 const REFERENCE: &str = "refs/hankweave/images";
 
 #[derive(Debug)]
-pub struct PutBack {
+pub struct RestoreReport {
     /// Where the things now are that were in the way, and that no image holds or a person changed.
     pub set_aside: Vec<PathBuf>,
     /// The image's caches, which are left as they are.
@@ -37,7 +37,7 @@ pub struct PutBack {
 }
 
 /// The newest image of this process.
-pub struct Newest {
+pub struct NewestImage {
     tree: Oid,
     /// Known to be stored.
     trees: HashSet<Oid>,
@@ -50,64 +50,64 @@ impl Checkpoints {
     }
 
     /// Fails unless `rewind` can be carried out, and says whether it would change anything.
-    pub fn prove_rewind(&mut self, rewind: &Rewind) -> io::Result<bool> {
-        Ok(!self.plan(|objects, now| rewound(objects, rewind, now))?.is_empty())
+    pub fn verify_rewind(&mut self, rewind: &Rewind) -> io::Result<bool> {
+        Ok(!self.plan(|objects, now| rewind_target(objects, rewind, now))?.is_empty())
     }
 
-    pub fn rewind(&mut self, rewind: &Rewind) -> io::Result<PutBack> {
-        let change = self.plan(|objects, now| rewound(objects, rewind, now))?;
-        self.carry_out(&change)
+    pub fn rewind(&mut self, rewind: &Rewind) -> io::Result<RestoreReport> {
+        let change = self.plan(|objects, now| rewind_target(objects, rewind, now))?;
+        self.execute(&change)
     }
 
     /// Puts `image` back, except for the paths that are `spared`. That is told the size which the
     /// image has for the path.
-    pub fn put_back(
+    pub fn restore_image(
         &mut self,
         image: &Sha,
         spared: impl Fn(&Path, Option<u64>) -> bool,
-    ) -> io::Result<PutBack> {
+    ) -> io::Result<RestoreReport> {
         let change = self.plan(|objects, now| {
             let saved = Contents::read(objects, parse(image)?)?;
-            let mut wanted = saved.clone();
+            let mut target = saved.clone();
             let size = |node: Node| {
                 let header = node.blob().and_then(|blob| objects.odb.read_header(blob).ok());
                 header.map_or(0, |(size, _)| size as u64)
             };
             for (path, node) in saved.iter().rev() {
                 if now.get(path).is_none() && spared(path, Some(size(node))) {
-                    wanted.remove(path);
+                    target.remove(path);
                 }
             }
             for (path, node) in now.iter().filter(|&(path, node)| saved.get(path) != Some(node)) {
                 if spared(path, saved.get(path).map(size)) {
-                    wanted.put(path, node, now);
+                    target.put(path, node, now);
                 }
             }
-            Ok((wanted, BTreeSet::new()))
+            Ok((target, BTreeSet::new()))
         })?;
-        self.carry_out(&change)
+        self.execute(&change)
     }
 
     /// Saves the workspace, and proves all that the change would read or destroy.
     fn plan(
         &mut self,
-        wanted: impl Fn(Objects, &Contents) -> io::Result<(Contents, BTreeSet<PathBuf>)>,
+        target: impl Fn(Objects, &Contents) -> io::Result<(Contents, BTreeSet<PathBuf>)>,
     ) -> io::Result<Change> {
-        self.mending(|checkpoints| {
+        self.retry_after_damage(|checkpoints| {
             let tree = checkpoints.save_image()?;
             let odb = checkpoints.store.odb()?;
             let objects = checkpoints.store.objects(&odb);
             let now = Contents::read(objects, tree)?;
-            let (wanted, contested) = wanted(objects, &now)?;
-            let change = Change::between(&now, wanted, contested);
-            parallel_map(&change.blobs(), || (), |(), &(path, blob)| objects.prove(blob, path))?;
+            let (target, conflicting_edits) = target(objects, &now)?;
+            let change = Change::between(&now, target, conflicting_edits);
+            parallel_map(&change.blobs(), || (), |(), &(path, blob)| objects.verify(blob, path))?;
             Ok(change)
         })
     }
 
-    fn carry_out(&mut self, change: &Change) -> io::Result<PutBack> {
+    fn execute(&mut self, change: &Change) -> io::Result<RestoreReport> {
         let odb = self.store.odb()?;
-        change.carry_out(&self.layout, self.store.objects(&odb))
+        change.execute(&self.layout, self.store.objects(&odb))
     }
 
     fn save_image(&mut self) -> io::Result<Oid> {
@@ -133,23 +133,23 @@ impl Checkpoints {
         self.cache.prune(blobs.len() + tracked.map_or(0, |listing| listing.files.len()), |path| {
             blobs.contains_key(path.as_os_str()) || tracked.is_some_and(|it| it.get(path).is_some())
         });
-        self.image = Some(Newest { tree, trees });
+        self.image = Some(NewestImage { tree, trees });
         Ok(tree)
     }
 }
 
 /// The image with people's edits applied, and the files whose edits no longer fit it.
-fn rewound(
+fn rewind_target(
     objects: Objects,
     rewind: &Rewind,
     now: &Contents,
 ) -> io::Result<(Contents, BTreeSet<PathBuf>)> {
     let read = |image: &Sha| Contents::read(objects, parse(image)?);
-    let (mut wanted, mut contested) = (read(&rewind.image)?, BTreeSet::new());
+    let (mut target, mut conflicting_edits) = (read(&rewind.image)?, BTreeSet::new());
     let mut apply = |before: &Contents, after: &Contents| {
-        let misfits = wanted.apply_edit(before, after);
+        let conflicts = target.apply_edit(before, after);
         let is_still_there = |path: &PathBuf| matches!(now.get(path), Some(node @ Node::File { .. }) if after.get(path) == Some(node));
-        contested.extend(misfits.into_iter().filter(is_still_there));
+        conflicting_edits.extend(conflicts.into_iter().filter(is_still_there));
     };
     for (before, after) in &rewind.edits {
         apply(&read(before)?, &read(after)?);
@@ -157,7 +157,7 @@ fn rewound(
     if let Some(rested) = &rewind.rested {
         apply(&read(rested)?, now);
     }
-    Ok((wanted, contested))
+    Ok((target, conflicting_edits))
 }
 
 fn parse(image: &Sha) -> io::Result<Oid> {

@@ -23,10 +23,10 @@ const VENV_NAMES: &str =
 
 pub struct Folder {
     pub path: PathBuf,
-    pub holds: Holds,
+    pub holds: FolderContents,
 }
 
-pub enum Holds {
+pub enum FolderContents {
     Entries(Vec<(OsString, Listed)>),
     Cache,
     Unreadable,
@@ -53,7 +53,7 @@ pub fn walk(root: &Root) -> io::Result<(Vec<Folder>, Vec<Found>)> {
     while !level.is_empty() {
         let listings = parallel_map(&level, || (), |(), path| list(root, path))?;
         for (path, (holds, files)) in std::mem::take(&mut level).into_iter().zip(listings) {
-            if let Holds::Entries(entries) = &holds {
+            if let FolderContents::Entries(entries) = &holds {
                 let inner = entries.iter().filter(|(_, it)| matches!(it, Listed::Folder { .. }));
                 level.extend(inner.map(|(name, _)| path.join(name)));
             }
@@ -82,16 +82,16 @@ fn is_cache_by_place(root: &Root, folder: &Path) -> bool {
     }
 }
 
-fn list(root: &Root, folder: &Path) -> io::Result<(Holds, Vec<Found>)> {
+fn list(root: &Root, folder: &Path) -> io::Result<(FolderContents, Vec<Found>)> {
     let is_top = folder.as_os_str().is_empty();
     if is_cache_by_place(root, folder) {
-        return Ok((Holds::Cache, Vec::new()));
+        return Ok((FolderContents::Cache, Vec::new()));
     }
     let read = || {
         let all = fs::read_dir(root.join(folder))?.collect::<io::Result<Vec<_>>>()?;
         let has = |name: &str| all.iter().any(|entry| entry.file_name() == name);
         if !is_top && has(CACHE_MARK) && !has(VENV_MARK) {
-            return Ok((Holds::Cache, Vec::new()));
+            return Ok((FolderContents::Cache, Vec::new()));
         }
         let (mut entries, mut found) = (Vec::new(), Vec::new());
         for entry in all {
@@ -113,11 +113,13 @@ fn list(root: &Root, folder: &Path) -> io::Result<(Holds, Vec<Found>)> {
             };
             entries.push((name, listed));
         }
-        io::Result::Ok((Holds::Entries(entries), found))
+        io::Result::Ok((FolderContents::Entries(entries), found))
     };
     read().or_else(|error| match error {
-        _ if files::is_gone(&error) => Ok((Holds::Entries(Vec::new()), Vec::new())),
-        _ if files::is_out_of_reach(&error) && !is_top => Ok((Holds::Unreadable, Vec::new())),
+        _ if files::is_gone(&error) => Ok((FolderContents::Entries(Vec::new()), Vec::new())),
+        _ if files::is_out_of_reach(&error) && !is_top => {
+            Ok((FolderContents::Unreadable, Vec::new()))
+        }
         _ => Err(at(&root.join(folder))(error)),
     })
 }

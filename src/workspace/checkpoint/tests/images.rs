@@ -5,7 +5,7 @@ use super::*;
 use crate::protocol::Rewind;
 
 impl Run {
-    fn rewind(&mut self, image: &Sha) -> PutBack {
+    fn rewind(&mut self, image: &Sha) -> RestoreReport {
         let rewind = Rewind { image: image.clone(), edits: Vec::new(), rested: None };
         self.checkpoints.rewind(&rewind).unwrap()
     }

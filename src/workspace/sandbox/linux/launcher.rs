@@ -21,7 +21,7 @@ use super::{LANDLOCK_FOR_SOCKETS, network, syscalls};
 use crate::support::process::Environment;
 
 const FLAG: &str = "--sandbox-launcher";
-const SHELTERED: &str = "HW_SANDBOXED_";
+const VARIABLE_PREFIX: &str = "HW_SANDBOXED_";
 /// How a shell says that a command cannot be executed.
 const CANNOT_RUN: u8 = 126;
 const HARMLESS_DEVICES: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/tty"];
@@ -53,8 +53,8 @@ impl LaunchStage {
 
 /// Renames every variable until the restrictions hold, or a hank's `LD_PRELOAD` would run its code
 /// in the launcher.
-pub(super) fn shelter(env: &mut Environment) {
-    let renamed = |name: &OsStr| [SHELTERED.as_ref(), name].join(OsStr::new(""));
+pub(super) fn prefix_variables(env: &mut Environment) {
+    let renamed = |name: &OsStr| [VARIABLE_PREFIX.as_ref(), name].join(OsStr::new(""));
     *env = env.iter().map(|(name, value)| (renamed(name), value)).collect();
 }
 
@@ -98,15 +98,15 @@ fn launch(mut arguments: impl Iterator<Item = OsString>) -> anyhow::Result<()> {
 }
 
 fn restored_variables() -> Vec<(OsString, OsString)> {
-    let (mut sheltered, mut own) = (Vec::new(), Vec::new());
+    let (mut prefixed, mut own) = (Vec::new(), Vec::new());
     for (name, value) in std::env::vars_os() {
-        match name.as_bytes().strip_prefix(SHELTERED.as_bytes()) {
-            Some(original) => sheltered.push((OsStr::from_bytes(original).to_owned(), value)),
+        match name.as_bytes().strip_prefix(VARIABLE_PREFIX.as_bytes()) {
+            Some(original) => prefixed.push((OsStr::from_bytes(original).to_owned(), value)),
             None => own.push((name, value)),
         }
     }
-    sheltered.extend(own);
-    sheltered
+    prefixed.extend(own);
+    prefixed
 }
 
 impl Restrictions {

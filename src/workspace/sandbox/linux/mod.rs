@@ -20,7 +20,7 @@ pub use self::launcher::launcher;
 use self::launcher::{LaunchStage, Restrictions};
 pub use self::network::Network;
 use super::files::{Access, AccessMap};
-use super::{Confinement, Use};
+use super::{Confinement, SandboxUse};
 use crate::support::process::{Command, Environment, Supervisor};
 
 /// The first Landlock that can stop a file from being truncated (Linux 6.2).
@@ -61,8 +61,8 @@ impl System {
 
     pub(super) async fn check(
         &mut self,
-        used: &Use<'_>,
-        confines: &Confinement,
+        used: &SandboxUse<'_>,
+        confinement: &Confinement,
         supervisor: &Supervisor,
     ) -> anyhow::Result<()> {
         ensure!(
@@ -70,7 +70,7 @@ impl System {
             "network.allowUnixSockets needs Landlock {LANDLOCK_FOR_SOCKETS} (Linux 7.1), which this \
              kernel lacks. Remove the key"
         );
-        let (mounts, network) = (self.reason_for_mounts(&confines.paths), used.network());
+        let (mounts, network) = (self.reason_for_mounts(&confinement.paths), used.network());
         let kind = (mounts.is_some(), network.is_some());
         if self.proven.contains(&kind) {
             return Ok(());
@@ -83,7 +83,7 @@ impl System {
                  package bubblewrap"
             );
         }
-        let tried = self.try_out(kind, supervisor).await;
+        let tried = self.run_trial(kind, supervisor).await;
         tried.with_context(|| match need {
             Some(need) => format!(
                 "it needs bubblewrap for {need}, and bwrap does not work here. It must be allowed \
@@ -95,7 +95,7 @@ impl System {
         Ok(())
     }
 
-    async fn try_out(
+    async fn run_trial(
         &self,
         (mounts, network): (bool, bool),
         supervisor: &Supervisor,
@@ -104,10 +104,10 @@ impl System {
             true => Some(self.open_network(supervisor, 0).await?.0),
             false => None,
         };
-        let confines =
+        let confinement =
             Confinement { paths: AccessMap::default(), sockets: Vec::new(), local_binding: false };
         let trial = Command::shell(":", "/", &Environment::default());
-        let trial = self.wrap(trial, &confines, mounts, network.as_ref())?;
+        let trial = self.wrap(trial, &confinement, mounts, network.as_ref())?;
         Ok(supervisor.spawn(trial)?.succeed().await?)
     }
 
@@ -123,10 +123,15 @@ impl System {
     pub(super) fn confine(
         &self,
         command: Command,
-        confines: &Confinement,
+        confinement: &Confinement,
         network: Option<&Network>,
     ) -> io::Result<Command> {
-        self.wrap(command, confines, self.reason_for_mounts(&confines.paths).is_some(), network)
+        self.wrap(
+            command,
+            confinement,
+            self.reason_for_mounts(&confinement.paths).is_some(),
+            network,
+        )
     }
 
     fn reason_for_mounts(&self, paths: &AccessMap) -> Option<String> {
@@ -134,7 +139,7 @@ impl System {
             return Some("want of Landlock (Linux 6.2 or later, with Landlock enabled)".into());
         }
         let hidden = paths.with(Access::Hidden).next();
-        let nested = paths.with(Access::Read).find(|path| paths.around(path) == Access::Write);
+        let nested = paths.with(Access::Read).find(|path| paths.of_parent(path) == Access::Write);
         let hiding = hidden.map(|path| format!("hiding {}", path.display()));
         hiding.or(nested
             .map(|path| format!("keeping {} read-only inside a writable folder", path.display())))
@@ -143,19 +148,19 @@ impl System {
     fn wrap(
         &self,
         mut command: Command,
-        confines: &Confinement,
+        confinement: &Confinement,
         mounts: bool,
         network: Option<&Network>,
     ) -> io::Result<Command> {
-        launcher::shelter(command.env_mut());
+        launcher::prefix_variables(command.env_mut());
         let namespace = network.map(|network| network.namespace.as_raw_fd());
         let own_devices = mounts::OWN_DEVICES.iter().filter(|_| mounts).map(PathBuf::from);
         let restrictions = Restrictions {
             landlock: self.landlock,
-            writable: confines.paths.with(Access::Write).cloned().chain(own_devices).collect(),
-            sockets: confines.sockets.clone(),
+            writable: confinement.paths.with(Access::Write).cloned().chain(own_devices).collect(),
+            sockets: confinement.sockets.clone(),
             has_network: network.is_some(),
-            local_binding: confines.local_binding,
+            local_binding: confinement.local_binding,
         };
         command = self.launched(
             command,
@@ -164,7 +169,7 @@ impl System {
         if mounts {
             // In our own user namespace, only Landlock keeps root out of `/proc/<pid>/root`.
             let own_users = (self.landlock == 0).then(|| OsString::from("--unshare-user"));
-            let options = own_users.into_iter().chain(mounts::options(&confines.paths));
+            let options = own_users.into_iter().chain(mounts::options(&confinement.paths));
             command = command.through(self.bubblewrap()?, options.chain(["--".into()]));
             if let Some(namespace) = namespace {
                 command = self.launched(command, &LaunchStage::Join(namespace))?;

@@ -36,7 +36,7 @@ fn a_ceiling_is_the_lower_of_file_and_hank_until_a_flag_replaces_it() {
     project.write("hankweave.json", r#"{"budget": {"maxDollars": 2, "maxTimeSeconds": 90}}"#);
     let hank =
         with_root(json!({ "overrides": { "budget": { "maxDollars": 5, "maxTimeSeconds": 60 } } }));
-    let ceiling = |value, layer, hank_wanted| Some(Ceiling { value, layer, hank_wanted });
+    let ceiling = |value, layer, hank_value| Some(Ceiling { value, layer, hank_value });
     let loaded = project.load(&hank);
     assert_eq!(loaded.settings.max_dollars, ceiling(2.0, Layer::File, Some(5.0)));
     assert_eq!(loaded.settings.max_seconds, ceiling(60.0, Layer::Hank, None));

@@ -20,7 +20,7 @@ const SYSTEM_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
 
 /// No path here holds a symlink, except as the last name of a link's entry.
 #[derive(Default)]
-pub struct Survey {
+pub struct Inventory {
     /// The data's own file or folder.
     pub root: PathBuf,
     /// `root`, and what links lead to outside it.
@@ -70,7 +70,7 @@ struct Pending {
     role: Role,
 }
 
-impl Survey {
+impl Inventory {
     pub fn of(request: &ExecutionRequest) -> Result<Self> {
         let path = request.data.path();
         let name = if check_source(path)?.is_dir() { None } else { path.file_name() };
@@ -79,22 +79,22 @@ impl Survey {
         hidden.retain(|ours| !root.starts_with(ours));
         let mut walk = Walk {
             is_own_execution: request.directory.as_deref().is_some_and(|it| resolve(it) == root),
-            tops: VecDeque::new(),
-            survey: Self { root: root.clone(), hidden, ..Self::default() },
+            pending_roots: VecDeque::new(),
+            inventory: Self { root: root.clone(), hidden, ..Self::default() },
         };
         walk.add_root(Pending {
             path: root,
             name: name.unwrap_or_default().into(),
             role: Role::Data,
         });
-        while let Some(top) = walk.tops.pop_front() {
+        while let Some(top) = walk.pending_roots.pop_front() {
             walk.tree(top);
         }
-        let mut survey = walk.survey;
-        if survey.roots.len() > 1 {
-            survey.entries.sort_by(|a, b| a.path.cmp(&b.path));
+        let mut inventory = walk.inventory;
+        if inventory.roots.len() > 1 {
+            inventory.entries.sort_by(|a, b| a.path.cmp(&b.path));
         }
-        Ok(survey)
+        Ok(inventory)
     }
 
     pub fn holds(&self, path: &Path) -> bool {
@@ -135,16 +135,16 @@ fn check_source(path: &Path) -> Result<Metadata> {
 }
 
 struct Walk {
-    survey: Survey,
-    tops: VecDeque<Pending>,
+    inventory: Inventory,
+    pending_roots: VecDeque<Pending>,
     /// The data directory is the execution directory too.
     is_own_execution: bool,
 }
 
 impl Walk {
     fn add_root(&mut self, top: Pending) {
-        self.survey.roots.insert(top.path.clone());
-        self.tops.push_back(top);
+        self.inventory.roots.insert(top.path.clone());
+        self.pending_roots.push_back(top);
     }
 
     fn tree(&mut self, top: Pending) {
@@ -164,7 +164,7 @@ impl Walk {
                 entry.kind = Kind::File;
                 self.git_file(&mut entry, &top_path);
             }
-            self.survey.entries.push(entry);
+            self.inventory.entries.push(entry);
         }
     }
 
@@ -183,23 +183,23 @@ impl Walk {
             folder.role = Role::Execution;
         }
         // Whoever names an execution as the data means its records too.
-        let is_studied = is_execution && is_top && !self.is_own_execution;
+        let counts_records = is_execution && is_top && !self.is_own_execution;
         let mut children = Vec::new();
         for name in &names {
             let path = folder.path.join(name);
             if path.ends_with(Layout::DATA_VIEW) {
-                self.survey.hidden.push(path);
+                self.inventory.hidden.push(path);
                 continue;
             }
-            if self.survey.hidden.contains(&path)
-                || self.survey.roots.contains(&path)
+            if self.inventory.hidden.contains(&path)
+                || self.inventory.roots.contains(&path)
                 || SYSTEM_FOLDERS.iter().any(|system| path.as_os_str() == *system)
             {
                 continue;
             }
-            let is_incidental = (name.as_bytes().starts_with(b".hankweave") && !is_studied)
+            let is_incidental = (name.as_bytes().starts_with(b".hankweave") && !counts_records)
                 || name == ".DS_Store"
-                || (folder.kind == Kind::Repository && !repository::counts_as_it_is(name));
+                || (folder.kind == Kind::Repository && !repository::is_hashed_as_file(name));
             let role = match folder.role {
                 Role::Data if is_incidental => Role::Incidental,
                 role => role,
@@ -211,7 +211,7 @@ impl Walk {
 
     fn link(&mut self, link: &mut Entry, top: &Path) {
         let text = fs::read_link(&link.path).unwrap_or_default();
-        link.leads_to = way_out(&link.path, &text, top);
+        link.leads_to = target_outside(&link.path, &text, top);
         link.kind = Kind::Link(text);
         if let Some(end) = link.leads_to.clone()
             && self.follow(end, link)
@@ -224,7 +224,7 @@ impl Walk {
     /// A worktree or a submodule has its repository elsewhere.
     fn git_file(&mut self, file: &mut Entry, top: &Path) {
         let Some(text) = repository::named_by(&file.path) else { return };
-        file.leads_to = way_out(&file.path, &text, top);
+        file.leads_to = target_outside(&file.path, &text, top);
         if let Some(end) = file.leads_to.clone() {
             let followed = self.follow(repository::common_folder(&end), file);
             if self.follow(end, file) || followed {
@@ -237,9 +237,9 @@ impl Walk {
     fn follow(&mut self, end: PathBuf, from: &Entry) -> bool {
         // A folder around the data, such as the user's home, is not data.
         let joins = from.role != Role::Execution
-            && !self.survey.root.starts_with(&end)
-            && !self.survey.holds(&end)
-            && !self.survey.hidden.iter().any(|ours| end.starts_with(ours) && is_own(ours))
+            && !self.inventory.root.starts_with(&end)
+            && !self.inventory.holds(&end)
+            && !self.inventory.hidden.iter().any(|ours| end.starts_with(ours) && is_own(ours))
             && end.exists();
         if joins {
             self.add_root(Pending { path: end, name: from.name.clone(), role: from.role });
@@ -254,7 +254,7 @@ fn is_own(hidden: &Path) -> bool {
 }
 
 /// Where `text`, read at `link`, ends, unless it would mean the same in any copy of `top`.
-fn way_out(link: &Path, text: &Path, top: &Path) -> Option<PathBuf> {
+fn target_outside(link: &Path, text: &Path, top: &Path) -> Option<PathBuf> {
     let folder = link.parent()?;
     let depth = folder.strip_prefix(top).ok().map(|inside| inside.iter().count());
     let stays_inside = text.components().fold(depth, |depth, part| match part {

@@ -33,7 +33,7 @@ pub struct Listings(HashMap<PathBuf, BTreeSet<OsString>>);
 
 impl Listings {
     /// The places that are in use beside `taken`.
-    pub fn beside(&mut self, output: &Root, taken: &Path) -> io::Result<Vec<PathBuf>> {
+    pub fn conflict_names_of(&mut self, output: &Root, taken: &Path) -> io::Result<Vec<PathBuf>> {
         let folder = taken.parent().unwrap_or(taken);
         if !self.0.contains_key(folder) {
             let names = fs::read_dir(output.join(folder))?.map(|entry| Ok(entry?.file_name()));

@@ -12,30 +12,32 @@ use crate::store::Layout;
 use crate::workspace::files::{self, at};
 use crate::workspace::{Kind, Root, Scope, Selection};
 
-pub type OutputRequest<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
+pub type PathFilter<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
 
 /// Writes the wanted files of a saved workspace into an empty folder. Returns the paths that were
 /// never saved, such as caches. It blocks.
-pub type Unpack = Arc<dyn Fn(&Root, OutputRequest) -> io::Result<Vec<PathBuf>> + Send + Sync>;
+pub type Unpack = Arc<dyn Fn(&Root, PathFilter) -> io::Result<Vec<PathBuf>> + Send + Sync>;
 
 /// A stand-in for the workspace, which is removed when this is dropped.
-pub struct Past(Root);
+pub struct Reconstruction(Root);
 
 /// Files that went to the archive: each one's path in the workspace, and where it is now.
 pub type Archived = [(PathBuf, PathBuf)];
 
-impl Past {
+impl Reconstruction {
     /// `None` if `globs` may match a file that is saved nowhere.
-    pub fn lay_out(
+    pub fn build(
         globs: &Globs,
         unpack: &Unpack,
         archived: &Archived,
         layout: &Layout,
     ) -> io::Result<Option<Self>> {
         let layout = Layout::new(layout.root().canonicalize()?);
-        let (past, workspace) =
+        let (reconstruction, workspace) =
             (Self(Root::new(Collection::of(&layout).scratch())), Root::new(layout.workspace()));
-        let Some(mut unsaved) = past.fill(unpack, archived, &|path| globs.is_match(path))? else {
+        let Some(mut unsaved) =
+            reconstruction.fill(unpack, archived, &|path| globs.is_match(path))?
+        else {
             return Ok(None);
         };
         for path in &unsaved {
@@ -43,21 +45,23 @@ impl Past {
                 return Ok(None);
             }
         }
-        let matched = past.links()?;
+        let matched = reconstruction.links()?;
         if !matched.is_empty() {
             // A link may lead to any other file.
-            let Some(all) = past.fill(unpack, archived, &|_| true)? else { return Ok(None) };
+            let Some(all) = reconstruction.fill(unpack, archived, &|_| true)? else {
+                return Ok(None);
+            };
             unsaved = all;
-            for link in past.links()? {
-                let end = past.redirect(&link, &workspace)?;
+            for link in reconstruction.links()? {
+                let end = reconstruction.redirect(&link, &workspace)?;
                 if matched.contains(&link) && unsaved.iter().any(|path| end.starts_with(path)) {
                     return Ok(None);
                 }
             }
         }
-        let data = past.0.join(Layout::DATA_LINK);
+        let data = reconstruction.0.join(Layout::DATA_LINK);
         symlink(layout.data_link(), &data).map_err(at(&data))?;
-        Ok(Some(past))
+        Ok(Some(reconstruction))
     }
 
     pub fn root(&self) -> &Root {
@@ -69,7 +73,7 @@ impl Past {
         &self,
         unpack: &Unpack,
         archived: &Archived,
-        wanted: OutputRequest,
+        wanted: PathFilter,
     ) -> io::Result<Option<Vec<PathBuf>>> {
         match fs::remove_dir_all(self.0.path()) {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
@@ -116,7 +120,7 @@ impl Past {
     }
 }
 
-impl Drop for Past {
+impl Drop for Reconstruction {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(self.0.path());
     }

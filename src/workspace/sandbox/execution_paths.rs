@@ -12,7 +12,7 @@ use crate::support::paths::Route;
 
 /// Where the parts of one execution lie. No path here holds a symlink.
 #[derive(Debug, Clone)]
-pub struct Places {
+pub struct ExecutionPaths {
     layout: Layout,
     pub(super) temporary: PathBuf,
     data: PathBuf,
@@ -23,7 +23,7 @@ pub struct Places {
     hank_files: Vec<PathBuf>,
 }
 
-impl Places {
+impl ExecutionPaths {
     /// The execution need not exist yet.
     pub fn new(execution: &Path, data: &Path, hank_files: &[PathBuf], temp_root: &Path) -> Self {
         let root = resolve(execution);
@@ -46,20 +46,20 @@ impl Places {
     }
 
     /// Links are followed as they are now, so this is worked out afresh for each command.
-    pub(super) fn confines(&self, policy: &Policy, extras: &AgentAccess) -> Confinement {
+    pub(super) fn confinement(&self, policy: &Policy, extras: &AgentAccess) -> Confinement {
         let own_folders = [self.layout.workspace(), self.temporary.clone()];
         let edited = self.data_is_edited.then_some(&self.data);
         let writable = || own_folders.iter().chain(&extras.folders).cloned();
         let written = policy.layers.iter().flatten();
         let opened = written.filter(|rule| rule.effect == Effect::AllowWrite);
-        let agents_reach: Vec<_> = writable()
+        let agent_writable: Vec<_> = writable()
             .chain(edited.cloned())
             .chain(opened.filter_map(|rule| Some(self.route(&rule.path)?.end)))
             .collect();
         // A link that an agent could have made must not open up its target.
         let granted = |path: &Path| {
             let Route { end, links } = self.route(path)?;
-            let is_suspect = |link: &PathBuf| agents_reach.iter().any(|at| link.starts_with(at));
+            let is_suspect = |link: &PathBuf| agent_writable.iter().any(|at| link.starts_with(at));
             (!links.iter().any(is_suspect)).then_some(end)
         };
         let real = |rule: &PathRule| match rule.effect.allows() {
@@ -73,7 +73,7 @@ impl Places {
         let kept = kept.chain(self.hank_files.clone()).filter(|path| path.exists());
         let needed = [self.layout.root().to_owned(), self.data.clone()];
         let needed =
-            needed.into_iter().chain(self.shown(&self.data)).chain(extras.programs.clone());
+            needed.into_iter().chain(self.in_data_view(&self.data)).chain(extras.programs.clone());
         let defaults: Vec<_> =
             (writable().chain(edited.cloned()).map(|path| (path, Effect::AllowWrite)))
                 .chain(kept.map(|path| (path, Effect::DenyWrite)))
@@ -83,7 +83,10 @@ impl Places {
             let rules = rules.iter().filter_map(real).flat_map(|(path, effect)| {
                 // No rule makes the data's view writable.
                 let there = if effect.allows() { Effect::AllowRead } else { effect };
-                self.shown(&path).map(|shown| (shown, there)).into_iter().chain([(path, effect)])
+                self.in_data_view(&path)
+                    .map(|in_data_view| (in_data_view, there))
+                    .into_iter()
+                    .chain([(path, effect)])
             });
             defaults.iter().cloned().chain(rules).collect()
         };
@@ -99,14 +102,14 @@ impl Places {
     }
 
     /// Where the data's mount or copy has `original`, so that a rule about it holds there too.
-    fn shown(&self, original: &Path) -> Option<PathBuf> {
-        let shown = match original.strip_prefix(&self.data) {
+    fn in_data_view(&self, original: &Path) -> Option<PathBuf> {
+        let in_data_view = match original.strip_prefix(&self.data) {
             Ok(rest) if self.data_is_in_workspace => {
                 self.layout.data_link().iter().chain(rest).collect()
             }
             _ => self.layout.in_data_view(original),
         };
-        shown.canonicalize().ok().filter(|real| *real == shown)
+        in_data_view.canonicalize().ok().filter(|real| *real == in_data_view)
     }
 
     /// The data's link is not followed, since an agent can replace it.
@@ -124,7 +127,7 @@ fn flatten(layers: &[Vec<(PathBuf, Effect)>]) -> AccessMap {
     let mut map = AccessMap::default();
     for path in layers.iter().flatten().map(|(path, _)| path).collect::<BTreeSet<_>>() {
         let access = layers.iter().map(|rules| access(rules, path)).min().unwrap_or(Access::Read);
-        if access != map.around(path) {
+        if access != map.of_parent(path) {
             map.0.insert(path.clone(), access);
         }
     }

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
-use super::{Draft, RecordLog, mirror_of, seal};
+use super::{Draft, RecordLog, framing, mirror_of};
 use crate::store::damage::open_if_present;
 use crate::store::mirror::is_json;
-use crate::store::{Damaged, Mended, Repair, keep_copy};
+use crate::store::{Damaged, Repair, RepairedFile, keep_copy};
 
 /// A power cut loses whole sectors, or the end of one.
 const SECTOR_BYTES: u64 = 512;
@@ -35,61 +35,61 @@ impl ReadError {
 }
 
 /// Taking one changes nothing and needs no lock.
-pub struct Survey {
+pub struct LogContents {
     path: PathBuf,
-    log: Scan,
-    mirror: Scan,
+    log: FileScan,
+    mirror: FileScan,
     /// How many records there are, with none missing in between.
-    whole: u64,
-    is_sealed: bool,
+    record_count: u64,
+    has_checksums: bool,
 }
 
 #[derive(Clone, Copy)]
-struct Place {
+struct RecordPosition {
     offset: u64,
     checksum: u32,
 }
 
 /// What one of the two files holds.
 #[derive(Default)]
-struct Scan {
+struct FileScan {
     file: Option<File>,
     synced: Option<u64>,
     /// The records before the first fault.
-    leading: Vec<Place>,
+    leading: Vec<RecordPosition>,
     /// Those after it, by number.
-    later: HashMap<u64, Place>,
+    later: HashMap<u64, RecordPosition>,
     /// Something follows the leading records.
-    has_rest: bool,
+    has_trailing_data: bool,
     has_zeros: bool,
     /// The record that was due at the last line which no crash explains.
     garbled: Option<u64>,
 }
 
-impl Scan {
+impl FileScan {
     fn of(path: &Path) -> io::Result<Self> {
         let Some(file) = open_if_present(path)? else { return Ok(Self::default()) };
-        let (mut scan, mut due) = (Self::default(), 0);
+        let (mut scan, mut expected) = (Self::default(), 0);
         each_line(&file, |offset, line| {
             if offset == 0
-                && let Some(synced) = seal::count_in(line)
+                && let Some(synced) = framing::count_in(line)
             {
                 scan.synced = Some(synced);
                 return;
             }
-            let Some(record) = seal::open(line) else {
-                scan.has_rest = true;
+            let Some(record) = framing::open(line) else {
+                scan.has_trailing_data = true;
                 if line.contains(&0) {
                     scan.has_zeros = true;
                 } else if line.ends_with(b"\n") {
-                    scan.garbled = Some(due);
+                    scan.garbled = Some(expected);
                 }
                 return;
             };
-            let place = Place { offset, checksum: record.checksum };
-            scan.has_rest |= record.number != due;
-            due = record.number.saturating_add(1);
-            if scan.has_rest {
+            let place = RecordPosition { offset, checksum: record.checksum };
+            scan.has_trailing_data |= record.number != expected;
+            expected = record.number.saturating_add(1);
+            if scan.has_trailing_data {
                 scan.later.insert(record.number, place);
             } else {
                 scan.leading.push(place);
@@ -99,17 +99,17 @@ impl Scan {
     }
 
     /// Of a log from before there were checksums, in which any JSON passes for a record.
-    fn unsealed(file: File) -> io::Result<Self> {
+    fn without_checksums(file: File) -> io::Result<Self> {
         let (mut scan, length) = (Self::default(), file.metadata()?.len());
         each_line(&file, |offset, line| {
-            if scan.has_rest {
+            if scan.has_trailing_data {
                 return;
             }
             let is_ended = line.ends_with(b"\n");
             if is_ended && is_json(line) {
-                return scan.leading.push(Place { offset, checksum: 0 });
+                return scan.leading.push(RecordPosition { offset, checksum: 0 });
             }
-            scan.has_rest = true;
+            scan.has_trailing_data = true;
             let is_lost_write = line.iter().rposition(|byte| *byte == 0).is_some_and(|zero| {
                 let is_run = line[..=zero].ends_with(&[0, 0]);
                 let ends_sector = (offset + zero as u64 + 1).is_multiple_of(SECTOR_BYTES);
@@ -120,12 +120,12 @@ impl Scan {
         Ok(Self { file: Some(file), ..scan })
     }
 
-    fn place(&self, number: u64) -> Option<Place> {
+    fn place(&self, number: u64) -> Option<RecordPosition> {
         self.leading.get(number as usize).or_else(|| self.later.get(&number)).copied()
     }
 
     fn holds_exactly(&self, records: u64) -> bool {
-        !self.has_rest && self.leading.len() as u64 == records
+        !self.has_trailing_data && self.leading.len() as u64 == records
     }
 
     fn is_garbled_from(&self, number: u64) -> bool {
@@ -148,59 +148,65 @@ fn each_line(mut file: &File, mut visit: impl FnMut(u64, &[u8])) -> io::Result<(
     Ok(())
 }
 
-impl Survey {
+impl LogContents {
     /// Fails unless all that is missing is what a crash may take: the records since the last sync.
     pub fn of(path: &Path) -> Result<Self, ReadError> {
         let unreadable = |error| ReadError::Io(path.to_owned(), error);
         // The count is read first, so that a run which goes on meanwhile cannot outgrow it.
-        let mirror =
-            Scan::of(&mirror_of(path)).map_err(|error| ReadError::Io(mirror_of(path), error))?;
-        let mut log = Scan::of(path).map_err(unreadable)?;
-        let is_sealed = mirror.synced.is_some()
+        let mirror = FileScan::of(&mirror_of(path))
+            .map_err(|error| ReadError::Io(mirror_of(path), error))?;
+        let mut log = FileScan::of(path).map_err(unreadable)?;
+        let has_checksums = mirror.synced.is_some()
             || [&log, &mirror].iter().any(|it| !it.leading.is_empty() || !it.later.is_empty());
-        if !is_sealed && let Some(file) = log.file.take() {
-            log = Scan::unsealed(file).map_err(unreadable)?;
+        if !has_checksums && let Some(file) = log.file.take() {
+            log = FileScan::without_checksums(file).map_err(unreadable)?;
         }
 
-        let mut whole = 0;
+        let mut record_count = 0;
         loop {
-            match (log.place(whole), mirror.place(whole)) {
+            match (log.place(record_count), mirror.place(record_count)) {
                 (None, None) => break,
                 (Some(one), Some(other)) if one.checksum != other.checksum => {
-                    let fault = format!("differs from its mirror at line {}", whole + 1);
+                    let fault = format!("differs from its mirror at line {}", record_count + 1);
                     return Err(Damaged::new(path, fault).into());
                 }
-                _ => whole += 1,
+                _ => record_count += 1,
             }
         }
-        let survey = Self { path: path.to_owned(), log, mirror, whole, is_sealed };
-        match survey.log.file {
-            _ if !survey.lacks_records() => Ok(survey),
-            Some(_) => Err(Damaged::at_line(path, whole as usize + 1).into()),
+        let contents = Self { path: path.to_owned(), log, mirror, record_count, has_checksums };
+        match contents.log.file {
+            _ if !contents.lacks_records() => Ok(contents),
+            Some(_) => Err(Damaged::at_line(path, record_count as usize + 1).into()),
             None => Err(Damaged::new(path, "is missing").into()),
         }
     }
 
     fn lacks_records(&self) -> bool {
-        let Self { log, mirror, whole, .. } = self;
-        let goes_on = |scan: &Scan| scan.later.keys().any(|number| number > whole);
+        let Self { log, mirror, record_count, .. } = self;
+        let has_later_records =
+            |scan: &FileScan| scan.later.keys().any(|number| number > record_count);
         match mirror.synced {
             Some(synced) => {
-                *whole < synced.max(1)
-                    || [log, mirror].iter().any(|scan| goes_on(scan) && !scan.has_zeros)
-                    || log.is_garbled_from(*whole) && mirror.is_garbled_from(*whole)
+                *record_count < synced.max(1)
+                    || [log, mirror].iter().any(|scan| has_later_records(scan) && !scan.has_zeros)
+                    || log.is_garbled_from(*record_count) && mirror.is_garbled_from(*record_count)
             }
-            None => *whole == 0 || goes_on(log) || goes_on(mirror) || log.is_garbled_from(*whole),
+            None => {
+                *record_count == 0
+                    || has_later_records(log)
+                    || has_later_records(mirror)
+                    || log.is_garbled_from(*record_count)
+            }
         }
     }
 
     /// Whether its records have checksums, which those of format 1 do not.
-    pub fn is_sealed(&self) -> bool {
-        self.is_sealed
+    pub fn has_checksums(&self) -> bool {
+        self.has_checksums
     }
 
     /// Whether it is known that no synced record is missing from its end.
-    pub fn is_counted(&self) -> bool {
+    pub fn has_synced_count(&self) -> bool {
         self.mirror.synced.is_some()
     }
 
@@ -208,7 +214,7 @@ impl Survey {
     pub fn records(&self) -> impl Iterator<Item = Result<Vec<u8>, ReadError>> {
         let mut readers = [&self.log, &self.mirror]
             .map(|scan| (scan, scan.file.as_ref().map(BufReader::new), None::<u64>));
-        (0..self.whole).map(move |number| {
+        (0..self.record_count).map(move |number| {
             let found = readers.iter_mut().find_map(|(scan, reader, position)| {
                 Some((scan.place(number)?.offset, reader.as_mut()?, position))
             });
@@ -222,12 +228,12 @@ impl Survey {
                 Ok(())
             };
             read().map_err(|error| ReadError::Io(self.path.clone(), error))?;
-            if !self.is_sealed {
+            if !self.has_checksums {
                 line.pop();
                 return Ok(line);
             }
             let changed = || Damaged::at_line(&self.path, number as usize + 1);
-            Ok([seal::open(&line).ok_or_else(changed)?.content, b"}"].concat())
+            Ok([framing::open(&line).ok_or_else(changed)?.content, b"}"].concat())
         })
     }
 
@@ -235,13 +241,13 @@ impl Survey {
     pub fn check_format(&self, header: &[u8], key: &str, newest: u32) -> Result<(), ReadError> {
         match self.parse::<serde_json::Value>(1, header)?[key].as_u64() {
             Some(format) if format > newest.into() => Err(ReadError::Newer(self.path.clone())),
-            Some(format @ 1..) if self.is_sealed == (format > 1) => Ok(()),
+            Some(format @ 1..) if self.has_checksums == (format > 1) => Ok(()),
             _ => Err(Damaged::at_line(&self.path, 1).into()),
         }
     }
 
     pub fn parse<T: DeserializeOwned>(&self, line: usize, record: &[u8]) -> Result<T, ReadError> {
-        serde_json::from_slice(record).map_err(|_| match self.is_sealed {
+        serde_json::from_slice(record).map_err(|_| match self.has_checksums {
             // Its checksum holds, so it is of a kind that we do not know.
             true => ReadError::Newer(self.path.clone()),
             false => Damaged::at_line(&self.path, line).into(),
@@ -250,34 +256,43 @@ impl Survey {
 
     /// Whether both files are as they should be.
     fn is_sound(&self) -> bool {
-        self.is_counted() && [&self.log, &self.mirror].iter().all(|it| it.holds_exactly(self.whole))
+        self.has_synced_count()
+            && [&self.log, &self.mirror].iter().all(|it| it.holds_exactly(self.record_count))
     }
 
     /// Opens the log for appending, first writing both files anew unless they are sound. `header`
     /// then replaces the first record. The caller holds the execution's lock.
-    pub fn mend(&self, header: Option<&[u8]>) -> io::Result<(RecordLog, Vec<Mended>)> {
+    pub fn repair(&self, header: Option<&[u8]>) -> io::Result<(RecordLog, Vec<RepairedFile>)> {
         if let Some(synced) = self.mirror.synced.filter(|_| self.is_sound()) {
-            return Ok((RecordLog::open(&self.path, self.whole, synced)?, Vec::new()));
+            return Ok((RecordLog::open(&self.path, self.record_count, synced)?, Vec::new()));
         }
-        let mut mended = Vec::new();
-        if !self.log.holds_exactly(self.whole) {
-            let is_all_there = self.log.leading.len() as u64 == self.whole;
+        let mut repaired = Vec::new();
+        if !self.log.holds_exactly(self.record_count) {
+            let is_all_there = self.log.leading.len() as u64 == self.record_count;
             let how = match is_all_there && self.log.garbled.is_none() {
                 true => Repair::TornRecordDropped,
                 false => Repair::From("its mirror"),
             };
-            mended.push(Mended { path: self.path.clone(), how, copy: keep_copy(&self.path)? });
+            repaired.push(RepairedFile {
+                path: self.path.clone(),
+                how,
+                copy: keep_copy(&self.path)?,
+            });
         }
         // A mirror that is merely behind has lost nothing.
-        if self.mirror.has_rest {
+        if self.mirror.has_trailing_data {
             let path = mirror_of(&self.path);
-            mended.push(Mended { how: Repair::From("its log"), copy: keep_copy(&path)?, path });
+            repaired.push(RepairedFile {
+                how: Repair::From("its log"),
+                copy: keep_copy(&path)?,
+                path,
+            });
         }
         let mut draft = Draft::new(&self.path)?;
         for (number, record) in self.records().enumerate() {
             let record = record.map_err(io::Error::other)?;
             draft.push(header.filter(|_| number == 0).unwrap_or(&record))?;
         }
-        Ok((draft.publish()?, mended))
+        Ok((draft.publish()?, repaired))
     }
 }

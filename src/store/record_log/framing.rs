@@ -8,7 +8,7 @@ use crate::store::damage::checksum;
 const NUMBER: &[u8] = br#","n":"#;
 const ENDING_BYTES: usize = r#","crc":"0a1b2c3d"}"#.len() + 1;
 
-pub struct Sealed<'a> {
+pub struct FramedRecord<'a> {
     pub number: u64,
     pub checksum: u32,
     /// The object as it was given, less its closing brace.
@@ -24,12 +24,12 @@ pub fn line(object: &[u8], number: u64) -> Vec<u8> {
 }
 
 /// `None` unless `line` is whole, with its newline.
-pub fn open(line: &[u8]) -> Option<Sealed<'_>> {
+pub fn open(line: &[u8]) -> Option<FramedRecord<'_>> {
     let (summed, end) = line.split_at(line.len().checked_sub(ENDING_BYTES)?);
     let checksum = Some(checksum(summed)).filter(|sum| ending(*sum).as_bytes() == end)?;
     let (content, number) = summed.split_at(memmem::rfind(summed, NUMBER)?);
     let number = str::from_utf8(&number[NUMBER.len()..]).ok()?.parse().ok()?;
-    Some(Sealed { number, checksum, content })
+    Some(FramedRecord { number, checksum, content })
 }
 
 fn ending(checksum: u32) -> String {
