@@ -1,4 +1,4 @@
-//! What every stored file shares when it is damaged: a copy is kept, and the user is told.
+//! Reporting damage to a stored file, and keeping a copy of the damaged bytes.
 
 use std::ffi::OsString;
 use std::fmt;
@@ -10,7 +10,8 @@ use super::{FactLog, Layout, Meta, sync_folder};
 use crate::support::digest::sha256_of;
 use crate::support::text::shell_word;
 
-/// Damage that no other record makes good. Its advice never leads to paying for work again.
+/// Damage that cannot be repaired from any other record. The message never advises running work
+/// again, which would cost money.
 #[derive(Debug, thiserror::Error)]
 #[error(
     "{} {fault}, and no other record can mend it. Nothing was cut from it. Put it back from a backup, and run the same command again",
@@ -31,7 +32,8 @@ impl Damaged {
         Self::new(path, format!("is damaged at line {number}"))
     }
 
-    /// For the execution's owner, since a backup will be put over the file.
+    /// Keeps a copy of the damaged file, since the user is told to put a backup over it. The caller
+    /// holds the execution's lock.
     pub fn keeping_a_copy(self) -> Self {
         if let Err(error) = keep_copy(&self.path) {
             tracing::warn!("No copy of {} was kept: {error}", self.path.display());
@@ -46,7 +48,7 @@ impl From<Damaged> for io::Error {
     }
 }
 
-/// A file that was made whole again.
+/// A file that was repaired, for the notice to the user.
 #[derive(Debug)]
 pub struct RepairedFile {
     pub path: PathBuf,
@@ -58,7 +60,7 @@ pub struct RepairedFile {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Repair {
     TornRecordDropped,
-    /// From the record that this names.
+    /// Rebuilt from another record, which the text names.
     From(&'static str),
 }
 
@@ -95,8 +97,9 @@ pub fn keep_copy_beside(path: &Path, place: &Path) -> io::Result<Option<PathBuf>
     Ok(Some(copy))
 }
 
-/// Fails if a managed execution that is named for this data has lost the record of what it is for.
-/// To pass it over would be to pay for its work again. Its name ends in the start of a signature.
+/// Fails if a managed execution for this data has unreadable metadata. Skipping it would start a
+/// new one, and pay for its work again. A directory's name ends in the first characters of its
+/// data's signature.
 pub fn refuse_unreadable(
     managed_root: &Path,
     starts_signature: impl Fn(&str) -> bool,
@@ -118,7 +121,7 @@ pub fn refuse_unreadable(
     Ok(())
 }
 
-/// `.<name>.<kind>` beside `path`. It is hidden, so that a `*` which hits the one spares the other.
+/// `.<name>.<kind>` beside `path`. It is hidden, so that `rm *` does not remove both files.
 pub(super) fn sidecar_path(path: &Path, kind: &str) -> PathBuf {
     let mut name = OsString::from(".");
     name.push(path.file_name().unwrap_or_default());

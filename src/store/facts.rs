@@ -29,7 +29,7 @@ pub struct Entry<F> {
     pub fact: F,
 }
 
-/// A log as it was found. Reading it changes nothing.
+/// The fact log as found on disk. Reading it changes nothing.
 pub struct StoredFacts(LogContents);
 
 impl StoredFacts {
@@ -40,7 +40,7 @@ impl StoredFacts {
         Ok(Self(contents))
     }
 
-    /// Whether the log itself proves that it is all there, and as it was written.
+    /// Whether the log's checksums and count prove it complete and unaltered.
     pub fn is_proven(&self) -> bool {
         self.0.has_synced_count()
     }
@@ -53,7 +53,7 @@ impl StoredFacts {
         records.map(|(line, record)| Ok((line, self.0.parse(line, &record?)?)))
     }
 
-    /// Mends the log, and brings it to the present format. The caller holds the execution's lock.
+    /// Repairs the log, and brings it to the present format. The caller holds the execution's lock.
     pub fn open(&self) -> io::Result<(FactLog, Vec<RepairedFile>)> {
         let (log, repaired) = self.0.repair(Some(&header()?))?;
         Ok((FactLog(log), repaired))

@@ -1,4 +1,4 @@
-//! Checksums for a file of lines whose format is public, and so has no room for them: four bytes a
+//! Checksums for a file of lines whose format is public and has no field for them: four bytes a
 //! line, in a file beside it. A line is written before its sum, so the last lines may have none.
 
 use std::collections::HashMap;
@@ -26,7 +26,7 @@ pub struct SumWriter {
 }
 
 impl SumWriter {
-    /// Goes on after the sums that there are.
+    /// Opens the sums for appending, dropping a partly written last one.
     pub fn open(lines: &Path) -> io::Result<Self> {
         let file = File::options().append(true).create(true).mode(0o600).open(sums_path(lines))?;
         let length = file.metadata()?.len();
@@ -38,7 +38,7 @@ impl SumWriter {
         self.pending.extend(sum(line).to_le_bytes());
     }
 
-    /// Comes after the lines have been written.
+    /// Call it after the lines themselves have been written.
     pub fn flush(&mut self) -> io::Result<()> {
         self.file.write_all(&std::mem::take(&mut self.pending))
     }
@@ -47,9 +47,9 @@ impl SumWriter {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
     Written,
-    /// It was never written so, or not so often.
+    /// No remaining sum matches the line, so it was changed or duplicated.
     Altered,
-    /// It comes after the last sum.
+    /// The line comes after the last sum.
     Unknown,
 }
 
@@ -59,12 +59,12 @@ pub struct SumReader {
     sums: Vec<u32>,
     /// How many lines from the start were as written.
     matched: usize,
-    /// From the first line that was not: how often each sum is still expected.
+    /// Set at the first mismatch: how many times each remaining sum is still expected.
     awaited: Option<HashMap<u32, usize>>,
 }
 
 impl SumReader {
-    /// Comes before the lines are read, if they may be growing.
+    /// If the file may be growing, call this before reading its lines.
     pub fn open(lines: &Path) -> io::Result<Self> {
         let path = sums_path(lines);
         let bytes = open_if_present(&path)?.map(|_| fs::read(&path)).transpose()?;

@@ -1,4 +1,5 @@
-//! A second copy of a file that is replaced whole, from which damage to the file is seen and mended.
+//! A second copy of a file that is replaced whole, from which damage to the file is seen and
+//! repaired.
 //!
 //! The mirror is compressed with a checksum, so it is either what was written or unreadable. It is
 //! removed before its file changes and written afterwards, so a crash leaves no stale one.
@@ -42,13 +43,13 @@ pub fn write_json(path: &Path, bytes: &[u8]) -> io::Result<()> {
     compress(bytes, bytes.len() as u64, &mirror_of(path))
 }
 
-/// Takes `path` as it is now to be right.
+/// Writes the mirror from the current contents of `path`.
 pub fn make(path: &Path) -> io::Result<()> {
     let file = File::open(path)?;
     compress(&file, file.metadata()?.len(), &mirror_of(path))
 }
 
-/// Comes before any other change to `path`.
+/// Removes the mirror. Call it before changing `path` in any other way.
 pub fn discard(path: &Path) -> io::Result<()> {
     remove_if_present(&mirror_of(path))
 }
@@ -90,7 +91,7 @@ pub fn repair(path: &Path) -> io::Result<Checked> {
     }))
 }
 
-/// Mends the JSON files that a run reads, before it reads them. The caller holds the lock.
+/// Repairs the JSON files that a run reads, before it reads them. The caller holds the lock.
 pub fn repair_execution(layout: &Layout) -> io::Result<Vec<RepairedFile>> {
     let mut all = Vec::new();
     for path in [layout.meta(), layout.prices(), layout.archive_manifest()] {
@@ -110,7 +111,7 @@ pub fn is_json(bytes: &[u8]) -> bool {
     str::from_utf8(bytes).is_ok_and(|text| serde_json::from_str::<IgnoredAny>(text).is_ok())
 }
 
-/// It is not synced, since [`decompress`] knows a file that a crash cut short.
+/// Not synced, since [`decompress`] detects a file that a crash cut short.
 pub fn compress(mut content: impl Read, length: u64, to: &Path) -> io::Result<()> {
     // Like the files that it copies, a temporary file is for its owner alone.
     let mut encoder =

@@ -56,7 +56,7 @@ impl Stamp {
         moment(self.changed) + tick < read_at
     }
 
-    /// Equal for equal stamps only, and fit to be stored.
+    /// A storable form that is equal only for equal stamps.
     pub fn key(&self) -> String {
         format!("{:x} {:x} {:x} {:x}", self.size, self.inode, self.modified, self.changed)
     }

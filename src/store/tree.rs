@@ -83,7 +83,7 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Each folder is made ours before it is listed, since it may have no permissions at all.
+/// Makes each folder accessible before listing it, since it may have no permissions at all.
 fn open_folders(top: &Path) -> io::Result<()> {
     let mut folders = vec![top.to_owned()];
     while let Some(folder) = folders.pop() {

@@ -48,7 +48,7 @@ impl Instant {
         Self::now() - self
     }
 
-    /// When it comes on the system's clock, if there is no freeze before.
+    /// This instant on the system's clock, assuming no freeze before then.
     fn expected(self) -> tokio::time::Instant {
         let tracker = tracker();
         (*ORIGIN + self.min(tracker.running() + LONGEST_SLEEP).0 + tracker.stopped).into()
@@ -137,7 +137,8 @@ impl Reading {
     }
 }
 
-/// The second number of Linux's `schedstat`. Elsewhere only its length tells a freeze from load.
+/// The time spent waiting for a processor, from Linux's `schedstat`. Other systems lack it, so
+/// there every long gap counts as a freeze.
 fn queued(scheduler: &File) -> Option<Duration> {
     let mut bytes = [0; 64];
     let length = scheduler.read_at(&mut bytes, 0).ok()?;
@@ -147,7 +148,7 @@ fn queued(scheduler: &File) -> Option<Duration> {
 
 #[derive(Debug, Clone, Copy)]
 struct FreezeTracker {
-    /// The latest by any thread.
+    /// The latest reading by any thread.
     seen: Reading,
     /// Frozen time that the monotonic clock counted.
     stopped: Duration,
@@ -182,7 +183,7 @@ impl FreezeTracker {
     }
 }
 
-/// Brought up to the present.
+/// The tracker, updated to the present.
 fn tracker() -> FreezeTracker {
     let mut tracker = TRACKER.lock();
     loop {

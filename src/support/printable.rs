@@ -4,14 +4,13 @@ use std::borrow::Cow;
 
 use crate::support::secrets;
 
-/// Whether a terminal would obey it instead of showing it. Line breaks and tabs do not count.
+/// Whether `c` controls a terminal instead of being shown. Line breaks and tabs do not count.
 pub fn is_command(c: char) -> bool {
     let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     reorders || (c.is_control() && c != '\n' && c != '\t')
 }
 
-/// `text` with each command written as an escape.
-/// Secrets are masked.
+/// `text` with control characters escaped and secrets masked.
 pub fn plain(text: &str) -> Cow<'_, str> {
     let text = secrets::mask(text);
     if !text.contains(is_command) {
@@ -24,7 +23,7 @@ pub fn plain(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
-/// For a name inside a line of ours, so that it cannot pass for a line of its own.
+/// As [`plain`], on one line, so that a name cannot forge a line of our output.
 pub fn one_line(text: &str) -> String {
     plain(text).replace(['\n', '\t'], " ")
 }

@@ -33,7 +33,7 @@ pub enum Owner {
 pub struct Moved {
     pub paths: Vec<String>,
     pub failed: Vec<PathError>,
-    /// Why, if a failure was for want of space. Unlike the others, that is worth another try.
+    /// The error, if a move failed because the disk was full. Only that failure is worth retrying.
     pub disk_full_error: Option<String>,
 }
 

@@ -28,7 +28,8 @@ pub enum Checked {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum AfterFailure {
     Repair,
-    /// No agent hears of the cause, so any missing program would spend every iteration.
+    /// Another iteration. The agent is not told the cause, so a missing program would use up all of
+    /// them.
     Iteration,
 }
 
@@ -89,7 +90,8 @@ async fn run(
     Ok(Some(format!("`{}` failed. {how}.{printed}", command.run)))
 }
 
-/// A shell starts its complaint with the script that it was running.
+/// Whether the error comes from a script in the workspace. A shell's message starts with the
+/// script's name.
 fn comes_from_the_workspace(message: &str, context: &CommandContext) -> bool {
     let workspace = context.layout.workspace();
     let script = message.split(": ").nth(1).map(|name| workspace.join(name));

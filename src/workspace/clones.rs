@@ -38,7 +38,7 @@ pub fn set_aside(
     )
 }
 
-/// Returns those that were made at one of `times`, whichever rollback took them.
+/// Moves back the repositories that were made at one of `times`, whichever rollback set them aside.
 pub fn restore(layout: &Layout, times: &[Range<Time>]) -> io::Result<()> {
     for kept in fs::read_dir(layout.replaced()).into_iter().flatten().flatten() {
         if kept.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes()) {
@@ -48,7 +48,7 @@ pub fn restore(layout: &Layout, times: &[Range<Time>]) -> io::Result<()> {
     Ok(())
 }
 
-/// At the latest. A move does not change it.
+/// The latest time at which `folder` can have been created. Moving it does not change that.
 fn created_at(folder: &Path) -> Option<Time> {
     Some((fs::symlink_metadata(folder).ok()?.created().ok()? + TICK).into())
 }
@@ -64,7 +64,7 @@ fn repositories(root: &Root) -> io::Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-/// Passes over a folder that went with its parent, or whose place is taken.
+/// Skips a repository that has moved with its parent, or whose destination exists.
 fn move_repositories(times: &[Range<Time>], from: &Root, to: &Root) -> io::Result<Vec<PathBuf>> {
     let mut moved = Vec::new();
     let folders = if times.is_empty() { Vec::new() } else { repositories(from)? };

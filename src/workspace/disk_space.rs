@@ -13,7 +13,7 @@ pub(super) const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 const MIN_FREE_BYTES: u64 = 256 << 10;
 const FULL_DISK_MESSAGES: [&str; 2] = ["No space left on device", "Disk quota exceeded"];
 
-/// What the failed steps of one job showed.
+/// The evidence of a full disk from one job's failed steps.
 #[derive(Debug, Clone, Default)]
 pub struct FullDisk(Arc<Evidence>);
 
@@ -33,7 +33,7 @@ impl FullDisk {
         self.0.seen.load(Relaxed)
     }
 
-    /// By a command or a copy, in the system's words.
+    /// Whether a command or a copy gave the system's message for a full disk.
     pub fn was_reported(&self) -> bool {
         self.0.reported.load(Relaxed)
     }
@@ -43,7 +43,7 @@ impl FullDisk {
 pub(super) fn is_full(folder: &Path) -> bool {
     rustix::fs::statvfs(folder).is_ok_and(|disk| {
         let is_out_of_files = disk.f_files > 0 && disk.f_ffree == 0;
-        // The blocks that are kept for root are no room for anyone else.
+        // Only root can use the reserved blocks.
         let free = if rustix::process::geteuid().is_root() { disk.f_bfree } else { disk.f_bavail };
         is_out_of_files || disk.f_blocks > 0 && free.saturating_mul(disk.f_frsize) < MIN_FREE_BYTES
     })

@@ -66,7 +66,7 @@ impl Root {
         })
     }
 
-    /// Gives the folders above `path` back to their owner, who may have made them read-only.
+    /// Makes the folders above `path` writable again, since an agent may have made them read-only.
     pub fn unlock_folders(&self, path: &Path) -> io::Result<()> {
         for folder in folders_above(path)? {
             let full = self.join(folder);

@@ -35,7 +35,7 @@ static TIMEOUT_MESSAGE: LazyLock<Regex> =
 pub struct CommandContext {
     pub layout: Layout,
     pub codon: CodonId,
-    /// All that commands get.
+    /// The whole environment of each command.
     pub env: Environment,
     pub supervisor: Supervisor,
     pub sandbox: Sandbox,

@@ -1,5 +1,5 @@
-//! Reports what really happened to a codon's files. The system's events only say where to look;
-//! a change is a difference from the last look.
+//! Reports changes to a codon's files. The system's events only say where to scan; a change is a
+//! difference from the previous scan.
 
 mod scan;
 mod signals;
@@ -112,7 +112,7 @@ impl Watcher {
         self.report()
     }
 
-    /// Like `settle`, but trusts no event, so it also finds writes through `mmap` or a hard link.
+    /// Like `flush`, but scans everything, so it also finds writes through `mmap` or a hard link.
     pub async fn rescan(&mut self) -> Vec<Change> {
         self.finish_scan().await;
         self.begin_scan(true);

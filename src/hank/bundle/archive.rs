@@ -111,7 +111,7 @@ pub fn copy_hashed(mut from: impl Read, mut to: impl Write) -> io::Result<(Strin
 
 pub struct Reader<R> {
     input: R,
-    /// Of the current member's first header.
+    /// The offset of the current member's first header.
     offset: u64,
     index: usize,
     header_length: u64,

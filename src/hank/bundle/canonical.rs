@@ -1,4 +1,4 @@
-//! The one spelling of a JSON value that hashes are taken of.
+//! Canonical JSON, from which a bundle's hashes are computed.
 
 use serde_json::Value;
 

@@ -18,7 +18,7 @@ pub struct Member {
     pub size: u64,
 }
 
-/// A file, or with no `member` a tree.
+/// A file or tree that was added. A tree has no `member`.
 pub struct Added {
     pub name: String,
     pub sha256: String,

@@ -1,4 +1,4 @@
-//! What `pack` has to say about a hank.
+//! The errors and warnings that `pack` reports about a hank.
 
 use std::collections::BTreeMap;
 

@@ -117,7 +117,8 @@ fn prompts(codon: &WrittenCodon<'_>, contents: &mut Contents) {
     }
 }
 
-/// Only a reference brings a file along, and naming it in a command or a prompt is none.
+/// Warns of files that `text` names but that are not packed. Only a key that refers to a file packs
+/// it.
 fn mentions(text: &str, at: &str, contents: &mut Contents) {
     let words = text.split(|c: char| !c.is_alphanumeric() && !"._-/".contains(c));
     let paths: BTreeSet<_> = words

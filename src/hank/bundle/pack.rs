@@ -39,7 +39,8 @@ pub struct Packed {
 }
 
 impl Source {
-    /// Reads and checks the hank file at the absolute path `hank`. The error has at least one.
+    /// Reads and checks the hank file at the absolute path `hank`. On failure, at least one finding
+    /// is an error.
     pub fn inspect(hank: &Path, cwd: &Path, env: &Environment) -> Result<Self, Findings> {
         let json = read_json(hank)?;
         let mut contents = Contents::of(hank);
@@ -147,7 +148,7 @@ impl Source {
         };
         let total = headers.iter().enumerate().map(length).sum::<u64>() + archive::END.len() as u64;
         let mut tar = zstd::Encoder::new(file, ZSTD_LEVEL)?;
-        // It lets zstd fit its tables to the input, and readers that unpack at once allocate.
+        // A known size lets zstd size its tables, and lets readers allocate their buffer at once.
         tar.set_pledged_src_size(Some(total))?;
         for (index, header) in headers.iter().enumerate() {
             tar.write_all(&header.encode(index))?;

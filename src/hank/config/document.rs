@@ -231,7 +231,8 @@ impl<'a> At<'a> {
         for (index, entry) in list.0.iter().enumerate() {
             match entry {
                 Ok(entry) => entries.push((index, self.index(index), entry)),
-                // Nearly always the schema has said it better, and this is dropped as a repeat.
+                // Usually the schema check has reported this entry already, and `error` drops the
+                // repeat.
                 Err(cause) => _ = report.error(Stage::Shape, &self.index(index), cause.to_string()),
             }
         }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 /// The largest hank, settings, sentinel or prompt file.
 pub const MAX_FILE_BYTES: u64 = 8 << 20;
 
-/// Each message reads on from the name of the file.
+/// Each message continues a sentence that starts with the file's name.
 #[derive(Debug, thiserror::Error)]
 pub enum ReadFault {
     #[error("does not exist")]

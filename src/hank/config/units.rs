@@ -19,7 +19,7 @@ pub fn directory(base: &Path, env: &Environment, written: &Path) -> PathBuf {
     }
 }
 
-/// `path` from the absolute `base`, with `.` and `..` settled and links left alone.
+/// `path` from the absolute `base`, with `.` and `..` resolved as text and links left alone.
 pub fn absolute(base: &Path, path: &Path) -> PathBuf {
     let mut normalized = PathBuf::new();
     for component in base.join(path).components() {

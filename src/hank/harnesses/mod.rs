@@ -63,7 +63,8 @@ impl HarnessKind {
         self.can_run(model) && (self == Self::Builtin || !model.wants_builtin)
     }
 
-    /// Whether its conversation can go on in a codon that is planned for `planned`.
+    /// Whether a conversation that this harness began can continue in a codon planned for
+    /// `planned`.
     pub fn can_go_on_under(self, planned: Self) -> bool {
         self == Self::Builtin || self == planned
     }

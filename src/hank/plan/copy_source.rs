@@ -34,7 +34,7 @@ pub struct Tree {
     pub by_gitignore: bool,
 }
 
-/// Each message reads on from the name of the source.
+/// Each message continues a sentence that starts with the source's name.
 #[derive(Debug, thiserror::Error)]
 pub enum CopyFault {
     #[error("does not exist")]

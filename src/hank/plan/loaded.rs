@@ -42,7 +42,7 @@ pub struct Loaded {
     pub hank_hash: String,
     /// The hank file, `hankweave.json`, and every file or tree that the hank refers to. Absolute.
     pub own_files: Vec<PathBuf>,
-    /// Those of them that rigs copy.
+    /// The `own_files` that rigs copy.
     pub rig_sources: Vec<PathBuf>,
     /// The program of each outside agent that a codon runs on.
     pub programs: BTreeMap<HarnessKind, PathBuf>,

@@ -16,7 +16,7 @@ use crate::store::{Damaged, mirror};
 struct Frozen(BTreeMap<String, Cost>);
 
 impl Loaded {
-    /// Takes the prices that `file` holds, and adds those that it lacks.
+    /// Applies the prices stored in `file` to the plan, and stores those of new models.
     pub fn freeze_prices(&mut self, file: &Path) -> anyhow::Result<()> {
         let bytes =
             mirror::read(file).with_context(|| format!("Cannot read {}", file.display()))?;

@@ -1,4 +1,4 @@
-//! What a sentinel means: prompts read, scripts compiled, model resolved and defaults settled.
+//! A compiled sentinel: prompts read, scripts compiled, model resolved and defaults filled in.
 
 mod compile;
 mod destination;

@@ -44,7 +44,7 @@ pub enum Transport {
 #[derive(Debug, Clone)]
 pub struct Judge {
     pub model: Arc<Model>,
-    /// Where its key is.
+    /// The environment that holds the model's key.
     pub env: Environment,
     pub limits: Denials,
     pub accepts_edits: bool,
@@ -61,7 +61,8 @@ impl Toolset {
         self.picked.iter().flatten().any(|pattern| pattern.matches(tool))
     }
 
-    /// Whether the codon has a `tools` list that speaks of this kind of tool and omits this one.
+    /// Whether the codon's `tools` list excludes `tool`. Basic tools are excluded only if the list
+    /// names another basic one.
     pub fn leaves_out(&self, tool: &str) -> bool {
         let is_in_question = match Availability::of(tool) {
             Some(Availability::Basic) => Availability::Basic.tools().any(|basic| self.picks(basic)),

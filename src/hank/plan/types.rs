@@ -21,14 +21,14 @@ pub struct Plan {
     /// Absolute.
     pub hank_dir: PathBuf,
     pub items: Vec<Item>,
-    /// The run's budget, with the ceilings of all five layers settled.
+    /// The run's budget, after the ceilings of all five layers are applied.
     pub budget: Pool,
     pub variables: VariableDigests,
     /// The model that a flag or a setting gives every codon, as written.
     pub global_model: Option<String>,
 }
 
-/// By name. The log stores them, so no password or key goes into one.
+/// Digests of environment variables, by name. The log stores them, so secrets are left out.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct VariableDigests {
@@ -87,7 +87,7 @@ pub enum Termination {
 }
 
 impl Termination {
-    /// Of what ends the loop, leaving aside how many iterations it may have.
+    /// A digest of the loop's end condition, without its iteration limit.
     pub fn digest(&self) -> String {
         match self {
             Self::Iterations(_) => "iterationLimit".into(),
@@ -96,7 +96,7 @@ impl Termination {
         }
     }
 
-    /// Whether a count that was lowered leaves this iteration out.
+    /// Whether `iteration` is beyond the iteration limit, which may have been lowered since it ran.
     pub fn is_past_limit(&self, iteration: u32) -> bool {
         matches!(self, Self::Iterations(limit) if iteration >= *limit)
     }
@@ -118,13 +118,14 @@ pub struct Codon {
     pub rig: Vec<RigStep>,
     /// The codon's own `checkpointedFiles`, which are also the files that it watches.
     pub checkpointed: Globs,
-    /// All that the agent gets on this codon's harness: the base, the overlay and the codon's `env`.
+    /// The agent's whole environment on this codon's harness: the inherited variables, the
+    /// `HANKWEAVE_` ones and the codon's `env`.
     pub agent_env: Environment,
     /// The same on each harness that can run its model, for a conversation that began elsewhere.
     pub envs: BTreeMap<HarnessKind, Environment>,
     /// Its outside agent has a login for its model, and there is no key for the built-in agent.
     pub has_only_a_login: bool,
-    /// All that rig and `beforeCopy` commands get.
+    /// The whole environment of rig and `beforeCopy` commands.
     pub command_env: Environment,
     pub toolset: Arc<Toolset>,
     pub sandbox: Option<Arc<crate::hank::policy::sandbox::Policy>>,

@@ -101,7 +101,8 @@ impl<'a> Call<'a> {
         if let Action::Shell(line) = &self.action { line.doubt } else { None }
     }
 
-    /// In the execution, which holds the workspace and saved outputs, or in the data.
+    /// Whether `target` is in the data, or in the execution, which holds the workspace and saved
+    /// outputs.
     pub(super) fn is_in_execution_or_data(&self, target: &Target) -> bool {
         let holds = |folder: &Path| target.real.starts_with(Target::of(folder).real);
         let data = self.layout.data_link();

@@ -46,7 +46,8 @@ impl Line {
             WorkingDirectories { folders: vec![cwd.into()], is_uncertain: false, home };
         let mut edited = Vec::new();
         for command in &commands {
-            // Only where it most likely runs, or `cd a && rm -r b` would count against `b/`.
+            // Resolve removals only in the likeliest directory, or `cd a && rm -r b` would also
+            // count as removing `./b`.
             let likely = WorkingDirectories {
                 folders: directories.folders.last().cloned().into_iter().collect(),
                 ..directories
@@ -189,7 +190,7 @@ fn transfer(words: &[Word]) -> Option<(Vec<&Word>, &Word)> {
     Some((sources, to))
 }
 
-/// Each goes with all that is in it.
+/// The paths that a command removes, each with all its contents.
 fn files_removed(words: &[Word]) -> Vec<&Word> {
     match words[0].program() {
         "rm" => operands(words),
@@ -213,7 +214,7 @@ impl WorkingDirectories<'_> {
         let folder = operands(words).first().copied();
         self.is_uncertain |= !folder.is_some_and(Word::is_plain);
         let path = self.expand_home(folder.map_or("~", |folder| &folder.text));
-        // Past the bound, only the way on which every `cd` succeeds is followed.
+        // Past the limit, follow only the path on which every `cd` succeeds.
         let skipped = if self.folders.len() < MOST_FOLDERS { 0 } else { self.folders.len() - 1 };
         self.is_uncertain |= skipped > 0;
         let further: Vec<_> = self.folders[skipped..].iter().map(|from| from.join(&path)).collect();

@@ -17,7 +17,8 @@ pub struct Hosts {
     pub gateway_port: Option<u16>,
 }
 
-/// It has a name of its own because, inside, 127.0.0.1 may mean the sandbox's own servers.
+/// The name by which a sandboxed agent reaches the gateway. Inside the sandbox, 127.0.0.1 may mean
+/// its own servers.
 pub const GATEWAY_HOST: &str = "gateway.hankweave.invalid";
 
 /// Most kernels cannot let a command reach one Unix socket and no other, so the proxy carries it.

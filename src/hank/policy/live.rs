@@ -52,7 +52,7 @@ impl LiveRules {
         self.file.as_deref()
     }
 
-    /// Takes up an edit of the file, and returns what to tell the operator of it.
+    /// Reloads the rules if the file has changed, and returns the notice for the operator.
     pub fn refresh(&self) -> Option<String> {
         let (file, mut state) = (self.file.as_ref()?, self.state());
         let read = Source::read(file);
@@ -76,7 +76,8 @@ impl LiveRules {
                 &mut report,
             )
         });
-        // An editor may take the file away for a moment, so its absence lifts nothing.
+        // A missing file keeps the old rules, since an editor may remove it for a moment while
+        // saving.
         let fault = match (report.finish(), rules) {
             (Ok(warnings), Some(rules)) => {
                 state.rules = Arc::new(self.variables.over(&rules));

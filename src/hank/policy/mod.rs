@@ -27,7 +27,7 @@ pub use tools::{Availability, Globs, Touches, listable_tools};
 pub struct Permissions {
     pub operator: Arc<LiveRules>,
     pub hank: Rules,
-    /// Whose `autoAllowBashIfSandboxed` holds.
+    /// Whether `autoAllowBashIfSandboxed` applies to the operator's rules, and to the hank's.
     pub operator_trusts_sandbox: bool,
     pub hank_trusts_sandbox: bool,
 }
@@ -36,7 +36,7 @@ pub struct Permissions {
 #[derive(Debug, PartialEq)]
 pub struct Decision {
     pub verdict: Verdict,
-    /// The operator's rules do not allow it, so nothing that the hank names may.
+    /// The operator's rules did not allow the call, so the hank's judge may not allow it either.
     pub is_operators: bool,
 }
 

@@ -24,7 +24,7 @@ pub struct PathPattern {
     starts_with_one_slash: bool,
 }
 
-/// A file as a call names it and as it really lies.
+/// A file's path as a call gives it, and with its links resolved.
 #[derive(Debug)]
 pub struct Target {
     pub named: PathBuf,
@@ -106,7 +106,8 @@ impl PathPattern {
         })
     }
 
-    /// As `/etc/passwd` does, which means a file in the workspace.
+    /// Whether the pattern looks like a system path, such as `/etc/passwd`, though one slash means
+    /// the workspace.
     pub fn looks_absolute(&self) -> bool {
         let first = self.base.iter().next().filter(|_| self.starts_with_one_slash);
         first.is_some_and(|name| Path::new("/").join(name).exists())

@@ -13,7 +13,8 @@ use crate::hank::policy::sandbox::{Effect, Origin, PathRule};
 use crate::support::shell;
 use crate::support::text::{is_listed, stars_as_regex};
 
-/// Each has a rule form of its own, which sees through other ways of writing the same thing.
+/// Arguments that `Tool(argument:value)` may not name. Each has its own rule form, which also
+/// catches other spellings of the same value.
 const MAIN_ARGUMENTS: &str = "command file_path notebook_path path url";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -151,7 +152,7 @@ impl Rule {
                 ));
             }
         };
-        // A path is guarded in vain if another tool can write to it.
+        // `Write(path)` is read as `Edit(path)`, so that it covers every tool that edits files.
         let tool = match (&specifier, &argument) {
             (Specifier::Path(_), None) if name == "Write" => {
                 NamePattern::new("Edit").ok_or(MALFORMED)?
@@ -165,7 +166,7 @@ impl Rule {
         Ok(Self { text: text.into(), polarity, tool, specifier, argument })
     }
 
-    /// Why it may not do what its author thinks.
+    /// A warning if the rule may not do what its author intends.
     pub fn caveat(&self) -> Option<String> {
         let name = &*self.tool.written;
         match &self.specifier {
@@ -290,7 +291,7 @@ impl Rule {
 }
 
 fn domain_specifier(written: &str) -> Result<Specifier, Fault> {
-    // As a URL's host it gets the spelling that a fetched one has.
+    // Parse it as a URL's host, so that it is normalised like the host of a fetch.
     let url = reqwest::Url::parse(&format!("http://{written}/")).ok();
     let is_only_a_host =
         !written.contains(['/', '@']) && (!written.contains(':') || written.ends_with(']'));

@@ -1,4 +1,4 @@
-//! One party's rules, and their verdict on a call.
+//! The operator's or the hank's rules, and their verdict on a call.
 
 use std::path::Path;
 
@@ -24,7 +24,7 @@ pub struct Rules {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Reason {
-    /// It reads on from "because".
+    /// Continues a sentence after "because".
     pub text: String,
     /// The command is too intricate for the rules, so a simpler one may be allowed.
     pub is_uncheckable: bool,
@@ -126,7 +126,8 @@ impl Rules {
         self.deny.iter().chain(&self.ask)
     }
 
-    /// The allow rules that `bound` leaves without effect. It goes by spelling, and serves to warn.
+    /// The allow rules that `bound` cancels. It compares spellings only, and is used only for
+    /// warnings.
     pub fn exceeding<'a>(&'a self, bound: &'a Self) -> impl Iterator<Item = &'a str> {
         let has = |list: &[Rule], rule: &Rule| list.iter().any(|it| it.text == rule.text);
         let is_beyond = move |rule: &&Rule| {

@@ -1,4 +1,4 @@
-//! What one codon may do, before it is known where its execution lies.
+//! One codon's sandbox policy, with paths that are not yet resolved against an execution.
 
 use std::path::PathBuf;
 
@@ -19,7 +19,7 @@ pub struct Policy {
     pub excluded: Vec<Pattern>,
 }
 
-/// It covers everything under `path`, short of a narrower rule.
+/// Applies to everything under `path`, unless a narrower rule does.
 #[derive(Debug, Clone, PartialEq)]
 pub struct PathRule {
     /// Absolute, or relative to the workspace.

@@ -14,7 +14,7 @@ pub fn is_remote(argument: &str) -> bool {
     STARTS.iter().any(|start| argument.starts_with(start))
 }
 
-/// It displays without credentials.
+/// A parsed URL. `Display` leaves out credentials.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Address {
     /// As git gets it, credentials included.

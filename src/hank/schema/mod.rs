@@ -62,7 +62,7 @@ impl Mismatch {
             }
             _ => error.to_string(),
         };
-        // They begin with the value, which would crowd out the reason.
+        // The library's messages begin with the value, and a long one would crowd out the reason.
         if words.len() > MAX_MESSAGE_LENGTH {
             words = error.masked().to_string();
         }

@@ -12,9 +12,9 @@ use serde_json::{Number, Value, json};
 use super::MAX_MESSAGE_LENGTH;
 use super::document::{Document, Item};
 
-/// The library collects every error before it yields one, those in each branch of an `anyOf` too.
-/// It asks for a value once for each error, so those requests are counted. When they have used up
-/// the allowance, every array and object seems to end, and with them the search.
+/// Limits the errors that the library builds. It collects all of them before it yields one, even in
+/// each branch of an `anyOf`, and asks for a value once for each. Once those requests use up the
+/// budget, every array and object reads as ended, which stops the search.
 #[derive(Default)]
 pub struct ErrorBudget(Cell<usize>);
 
@@ -69,7 +69,7 @@ impl<'a> Node<'a> {
         Children { next, end: self.document.after(self.index), length }
     }
 
-    /// `None` if its text would be longer than `room`.
+    /// A copy of the value, or `None` if its text would be longer than `bytes_left`.
     fn copy(self, bytes_left: &mut usize) -> Option<Value> {
         *bytes_left = bytes_left.checked_sub(1 + self.as_string().map_or(0, |text| text.len()))?;
         Some(match self.item() {
@@ -185,7 +185,8 @@ impl<'a> json::Node<'a, Flat> for Node<'a> {
         }
     }
 
-    /// Only errors ask for it. One that is too long to show gets a stand-in that is too long as well.
+    /// Called only to build errors. A value that is too long to show is replaced by a placeholder
+    /// that is also too long, so that the message omits it.
     fn to_value(&self) -> Cow<'a, Value> {
         let copy = self.copy(&mut { MAX_MESSAGE_LENGTH });
         // An error about an object may list all its names.

@@ -47,7 +47,8 @@ impl Choice<'_> {
         if request.flags.start_new {
             return self.create_managed(&root, "Created new execution directory");
         }
-        // By place as well as by signature, which two starts can see differently for their logs.
+        // Lock on the data's path as well as its signature: two starts that write logs into the
+        // data can compute different signatures.
         let claim = |data: &str| {
             StartLock::take(&root, &format!("{} {} {data}", request.hank_hash, request.scripted))
         };
@@ -308,7 +309,7 @@ impl Choice<'_> {
     }
 }
 
-/// Points to one of the data's changes, if any is known.
+/// Names one changed file for a message, if any is known.
 fn change_hint(name: Option<&Path>) -> String {
     name.map(|name| format!(" (see {name:?})")).unwrap_or_default()
 }

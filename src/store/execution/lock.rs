@@ -71,7 +71,7 @@ impl Drop for Lock {
     }
 }
 
-/// Keeps a second start of the same work out while the first has no execution to lock yet.
+/// Blocks a second start of the same hank and data while the first has no execution to lock yet.
 pub struct StartLock {
     path: PathBuf,
     _file: File,
@@ -164,7 +164,7 @@ fn respect_runtime_lock(layout: &Layout) -> Result<()> {
         let pid: i32 = pid.with_context(unreadable)?;
         let heartbeat = serde_json::from_value::<Time>(record["lastHeartbeat"].clone());
         let is_fresh = heartbeat.map_or(true, |at| Time::now().since(at) <= HEARTBEAT_LIFE);
-        // One of ours is stale, whoever has its pid now, since we hold the lock that its writer held.
+        // A record with `osLock` is stale whatever its pid, since we now hold its writer's lock.
         if record["osLock"] != true && is_fresh && is_alive(pid) {
             return Err(in_use(layout, Some(pid)));
         }

@@ -7,12 +7,12 @@ use super::{ExecutionRequest, Meta, meta};
 use crate::store::Layout;
 
 impl ExecutionRequest {
-    /// Newest first, whatever their data.
+    /// This hank's managed executions, on any data, newest first.
     pub fn managed_of_hank(&self) -> Vec<(PathBuf, Meta)> {
         meta::managed(&self.managed_root).filter(|(_, meta)| meta.is_for_hank(self)).collect()
     }
 
-    /// The one that `Execution::open` would resume.
+    /// The managed execution that `Execution::open` would resume.
     pub fn managed_to_resume(&self) -> Option<PathBuf> {
         let mut contents = Contents::read(self, self.earlier_execution().as_ref(), |_| ()).ok()?;
         let mut fits = |(path, meta): &(PathBuf, Meta)| {

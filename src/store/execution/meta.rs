@@ -84,7 +84,7 @@ pub(super) struct Machine {
 }
 
 impl Machine {
-    /// In Node's words, which readers of this file expect.
+    /// Uses Node's names for platforms and architectures, which readers of this file expect.
     fn this_one() -> Self {
         use std::env::consts::{ARCH, OS};
         Self {
@@ -142,7 +142,7 @@ impl Meta {
         write().with_context(|| format!("Cannot write {}", layout.meta().display()))
     }
 
-    /// What the command line called the hank, which is not its file in a cache.
+    /// The hank as the command line named it: its URL or bundle rather than the cached file.
     pub fn hank_argument(&self) -> Option<PathBuf> {
         self.hank_url
             .as_ref()
@@ -174,7 +174,8 @@ impl Meta {
             }
             Origin::Remote { url } => self.hank_url.as_ref() == Some(url),
         };
-        // While the hank is still where it was, an equal one is a copy with a life of its own.
+        // An equal hank elsewhere counts as the same one only if the original is gone. Otherwise it
+        // is a copy, with executions of its own.
         let has_moved = || {
             let place = self.bundle_path.as_ref().or(self.hank_path.as_ref());
             self.hank_url.is_none() && place.is_none_or(|place| !place.exists())

@@ -46,7 +46,7 @@ pub struct ExecutionRequest {
     pub origin: Origin,
     /// The files and folders that the hank names. They are not data, even if they lie among it.
     pub hank_files: Vec<PathBuf>,
-    /// Those of them that rigs copy, which are data all the same.
+    /// The `hank_files` that rigs copy. These do count as data.
     pub rig_sources: Vec<PathBuf>,
     pub output_directory: Option<PathBuf>,
     /// What `Layout::settings` holds in a new execution.
@@ -62,7 +62,7 @@ impl ExecutionRequest {
         Ok(Contents::read(self, self.earlier_execution().as_ref(), |_| {})?.signature().into())
     }
 
-    /// The newest one that ran this hank on data in this place.
+    /// The execution that `-e` names, or else the newest managed one for this hank and data path.
     fn earlier_execution(&self) -> Option<Layout> {
         let named = self.directory.as_deref().map(tree::resolve);
         let managed = || {
@@ -77,7 +77,7 @@ impl ExecutionRequest {
         let mut paths = vec![tree::resolve(&self.managed_root)];
         if let Some(directory) = &self.directory {
             let layout = Layout::new(tree::resolve(directory));
-            // Its parts too, for an execution that is the data directory itself.
+            // Its parts are listed too, for when the execution directory is the data directory.
             paths.extend([layout.root().into(), layout.workspace(), layout.archive()]);
             paths.extend([layout.private(), lock::path(&layout)]);
         }
@@ -138,7 +138,7 @@ pub trait Dialog {
 pub enum Answer {
     Yes,
     No,
-    /// Nobody is there, so the question was not put.
+    /// No user is present, so the question was not asked.
     Unattended,
 }
 
@@ -155,7 +155,8 @@ pub struct Execution {
 }
 
 impl Execution {
-    /// Resumes or creates the execution that `wanted` describes. An error leaves no new one behind.
+    /// Resumes or creates the execution that `request` describes. An error leaves no new one
+    /// behind.
     pub fn open(request: &ExecutionRequest, dialog: &mut dyn Dialog) -> Result<Self> {
         choose::open(request, dialog)
     }

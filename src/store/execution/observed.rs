@@ -1,4 +1,4 @@
-//! An execution as an onlooker sees it. Nothing here locks or writes.
+//! A read-only view of an execution that may be running. Nothing here locks or writes.
 
 use std::fs;
 use std::path::Path;
@@ -28,7 +28,7 @@ pub struct Owner {
     last_heartbeat: Option<Time>,
 }
 
-/// A codon of the plan. A loop's are there for the iterations that it has reached.
+/// A codon of the plan. A loop's codons are listed once for each iteration reached.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Planned {

@@ -52,7 +52,7 @@ pub fn create(
     })
 }
 
-/// Git takes the folders where its search ends as a list with colons in between.
+/// `GIT_CEILING_DIRECTORIES` is separated by colons, so it cannot name a path that has one.
 fn check_git_ceiling_is_possible(layout: &Layout) -> Result<()> {
     let mut unlistable = layout.root().ancestors().filter(|it| it.to_string_lossy().contains(':'));
     let repository = unlistable.find(|folder| is_present(&folder.join(".git")));
@@ -118,7 +118,8 @@ fn updated(
             meta.data_hash.clone_from(&recorded.data_hash);
             meta.data_hash_version = recorded.data_hash_version;
         }
-        // The user has undone the hank's edits, and with them the work of its codons.
+        // The data is as before the hank edited it, so the codons' work is gone. A new signature
+        // makes them run again.
         PreviousData::Changed if signature == recorded.data_hash => {
             meta.data_hash = sha256(signature)[..signature.len()].into();
         }
@@ -163,7 +164,8 @@ fn names_a_managed_execution(name: &str) -> bool {
 
 pub fn create_folders(layout: &Layout) -> io::Result<()> {
     paths::create_private(&layout.private())?;
-    // The reference leaves it open to all. Some mounts refuse a change of mode, and still serve.
+    // The reference creates it readable by all. Some mounts refuse a change of mode, which is not
+    // fatal.
     let _ = paths::make_private(&layout.private());
     [layout.logs(), layout.workspace(), layout.archive()].iter().try_for_each(fs::create_dir_all)
 }

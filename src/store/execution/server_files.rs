@@ -115,7 +115,7 @@ struct Record {
 }
 
 impl Record {
-    /// Atomic for readers, but not synced: after a power cut it has nothing true to say.
+    /// Atomic for readers, but not synced: after a power cut the record is stale anyway.
     fn write(&self, layout: &Layout) -> io::Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(layout.private())?;
         file.write_all(&serde_json::to_vec(self)?)?;

@@ -115,7 +115,7 @@ pub(super) fn undo(files: &JournalFiles) -> Result<Option<RepairedFile>> {
         Ok(StoredForm::Absent | StoredForm::Plain | StoredForm::Both(_)) => None,
         Ok(StoredForm::Dieted(manifest)) => match rebuild(files, &manifest) {
             Ok(()) => None,
-            // As when the disk is full.
+            // The compressed form is sound, so the cause lies elsewhere, such as a full disk.
             Err(error) if is_sound(files) => return Err(error),
             Err(_) => Some(recover_damaged(files)?),
         },
@@ -136,8 +136,8 @@ pub(super) fn is_sound(files: &JournalFiles) -> bool {
         .is_ok()
 }
 
-/// Makes the best plain journal that a damaged diet allows. Its lines are judged afterwards, by
-/// their checksums.
+/// Recovers as much of the plain journal as a damaged compressed form allows. Opening it then
+/// checks each line against its checksum.
 fn recover_damaged(files: &JournalFiles) -> Result<RepairedFile> {
     if is_sound(files) {
         let copy = keep_copy(&files.journal)?;

@@ -70,8 +70,8 @@ pub fn copy_journal(layout: &Layout, scratch: &Path) -> anyhow::Result<History> 
 }
 
 impl Journal {
-    /// Opens the journal for appending, first restoring it if it was dieted and mending it if it is
-    /// damaged. Only then are `transitions` asked for. The caller holds the execution's lock.
+    /// Opens the journal for appending, first restoring it if it was dieted and repairing it if it
+    /// is damaged. Only then are `transitions` asked for. The caller holds the execution's lock.
     pub fn open(
         layout: &Layout,
         transitions: impl Fn() -> anyhow::Result<Transitions>,
@@ -182,7 +182,7 @@ impl Journal {
     }
 }
 
-/// Gives a whole last event the newline that it lacks, so that the next cannot fuse with it.
+/// Ends a complete last event with a newline if it lacks one, so that the next starts its own line.
 fn add_missing_newline(mut file: &File) -> io::Result<()> {
     let tail = Backwards::new(file, file.metadata()?.len()).next().transpose()?;
     match tail.as_deref().and_then(event_text) {

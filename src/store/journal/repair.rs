@@ -1,4 +1,4 @@
-//! Finds damage in the plain journal, and mends it. The state transitions come back from the fact
+//! Finds damage in the plain journal, and repairs it. The state transitions come back from the fact
 //! log. Any other event that was hit is left out, since the journal is its only record.
 
 use std::collections::HashMap;
@@ -23,7 +23,7 @@ pub enum Inspection {
     Faulty(Repair),
 }
 
-/// A sound journal gets the sums that its last lines lack.
+/// Checks every line. If the journal is sound, adds the checksums that its last lines lack.
 pub fn inspect(files: &JournalFiles) -> io::Result<Inspection> {
     let (mut known, mut sums) =
         (SumReader::open(&files.journal)?, SumWriter::open(&files.journal)?);

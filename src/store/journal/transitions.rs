@@ -1,4 +1,4 @@
-//! The state transitions that the journal announced, against which a fact log can be checked.
+//! Reads the journal's state transitions, against which a fact log can be checked.
 
 use std::io;
 use std::sync::LazyLock;
@@ -14,7 +14,7 @@ pub struct JournalTransition {
     pub id: EventId,
     pub at: Option<Time>,
     pub starts_run: bool,
-    /// Of a reply, or an attempt's closing figure.
+    /// The cost of one reply, or an attempt's final cost.
     pub cost: Option<f64>,
 }
 

@@ -34,7 +34,7 @@ impl ReadError {
     }
 }
 
-/// Taking one changes nothing and needs no lock.
+/// The records of a log and its mirror. Reading them changes nothing and needs no lock.
 pub struct LogContents {
     path: PathBuf,
     log: FileScan,
@@ -62,7 +62,7 @@ struct FileScan {
     /// Something follows the leading records.
     has_trailing_data: bool,
     has_zeros: bool,
-    /// The record that was due at the last line which no crash explains.
+    /// The expected record number at the last bad line that a crash cannot explain.
     garbled: Option<u64>,
 }
 
@@ -98,7 +98,7 @@ impl FileScan {
         Ok(Self { file: Some(file), ..scan })
     }
 
-    /// Of a log from before there were checksums, in which any JSON passes for a record.
+    /// Scans a format 1 log, which has no checksums, so any JSON line counts as a record.
     fn without_checksums(file: File) -> io::Result<Self> {
         let (mut scan, length) = (Self::default(), file.metadata()?.len());
         each_line(&file, |offset, line| {
@@ -152,7 +152,8 @@ impl LogContents {
     /// Fails unless all that is missing is what a crash may take: the records since the last sync.
     pub fn of(path: &Path) -> Result<Self, ReadError> {
         let unreadable = |error| ReadError::Io(path.to_owned(), error);
-        // The count is read first, so that a run which goes on meanwhile cannot outgrow it.
+        // Read the mirror's count first, so that with a run still writing, the log has at least
+        // that many records.
         let mirror = FileScan::of(&mirror_of(path))
             .map_err(|error| ReadError::Io(mirror_of(path), error))?;
         let mut log = FileScan::of(path).map_err(unreadable)?;
@@ -205,7 +206,7 @@ impl LogContents {
         self.has_checksums
     }
 
-    /// Whether it is known that no synced record is missing from its end.
+    /// Whether the mirror counts the synced records, so that a truncated log would be noticed.
     pub fn has_synced_count(&self) -> bool {
         self.mirror.synced.is_some()
     }
@@ -248,7 +249,7 @@ impl LogContents {
 
     pub fn parse<T: DeserializeOwned>(&self, line: usize, record: &[u8]) -> Result<T, ReadError> {
         serde_json::from_slice(record).map_err(|_| match self.has_checksums {
-            // Its checksum holds, so it is of a kind that we do not know.
+            // The checksum is right, so a newer version wrote a kind of record that we do not know.
             true => ReadError::Newer(self.path.clone()),
             false => Damaged::at_line(&self.path, line).into(),
         })

@@ -1,9 +1,9 @@
-//! An append-only file of JSON objects, one a line, that outlasts damage to any one place.
+//! An append-only file of JSON objects, one a line, that survives damage to any one place.
 //!
-//! Each record ends with its number and a checksum, so an altered, lost or doubled line shows. Each is
-//! also appended to a mirror, from which such a line is mended. Only the log itself is synced. The
-//! mirror's first line counts the records that were, which tells damage from what a power cut may
-//! leave of the others.
+//! Each record ends with its number and a checksum, so an altered, lost or doubled line is
+//! detected. Each is also appended to a mirror, from which such a line is repaired. Only the log
+//! itself is synced. The mirror's first line counts the synced records: losing one of those is
+//! damage, while losing a later one is what a power cut may do.
 
 mod contents;
 mod framing;
@@ -28,7 +28,7 @@ pub struct RecordLog {
     mirror: File,
     mirror_length: u64,
     records: u64,
-    /// As the mirror counts them.
+    /// The number of synced records, as in the mirror's first line.
     synced: u64,
     is_mid_write: bool,
 }

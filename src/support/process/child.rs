@@ -83,7 +83,8 @@ impl Child {
         Self { process, mark, stdout, stderr, exited: None, bytes_after_exit: 0, masks: None }
     }
 
-    /// Of a command that converses. [`Child::next`] then yields only stderr and the exit.
+    /// Takes stdout and stdin of a command made `with_open_stdin`. [`Child::next`] then yields only
+    /// stderr and the exit.
     pub fn take_pipes(&mut self) -> Option<(ChildStdout, ChildStdin)> {
         self.stdout.0.take().zip(self.process.stdin.take())
     }

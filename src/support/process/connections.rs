@@ -51,8 +51,8 @@ impl ConnectionEndpoints {
         tokio::task::spawn_blocking(look).await.unwrap_or(false)
     }
 
-    /// Whether no run started the peer. The children of every runtime count, since an agent can
-    /// start one. Only Linux shows it. Blocks.
+    /// Whether the peer is not a descendant of any run. Every runtime's children count, since an
+    /// agent can start a runtime. Only Linux can tell. Blocks.
     pub fn peer_is_outside_runs(self) -> bool {
         if !cfg!(target_os = "linux") {
             return true;
@@ -103,7 +103,7 @@ impl ConnectionEndpoints {
 /// A row of Linux's `/proc/net/tcp` or `tcp6`.
 #[derive(Debug, PartialEq)]
 struct Socket {
-    /// As the socket at the other end has them.
+    /// The addresses as the accepting side sees them.
     ends: ConnectionEndpoints,
     user: u32,
     inode: u64,

@@ -61,7 +61,7 @@ impl Supervisor {
         }
     }
 
-    /// For each of these children that has any. It blocks.
+    /// The processes that each of `children` left running, by child. It blocks.
     pub fn survivors(&self, children: Range<u64>) -> BTreeMap<u64, Survivors> {
         let mut found = BTreeMap::<_, Survivors>::new();
         for process in if children.is_empty() { Vec::new() } else { live_processes() } {

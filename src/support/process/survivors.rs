@@ -1,4 +1,4 @@
-//! What a child has left running. Only Linux tells more of them than their ids.
+//! The processes that a child left running. Other systems than Linux give only their ids.
 
 use std::collections::HashSet;
 use std::fs;
@@ -49,7 +49,7 @@ impl Survivors {
         })
     }
 
-    /// Each with whether it is open as stdout or stderr.
+    /// Their open files, each with whether it is a stdout or stderr.
     pub fn open_files(&self) -> impl Iterator<Item = (PathBuf, bool)> {
         self.pids().flat_map(descriptors)
     }

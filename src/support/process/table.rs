@@ -8,9 +8,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Mark(pub u64);
 
-/// Limits that Linux inherits and shows, and that mean nothing at the size of a mark, with their
-/// names in `/proc`. Unlike a variable, they survive `env -i` and servers that overwrite their
-/// environment to set a title. Each holds one mark, so a runtime within a run hides no outer one.
+/// Resource limits that store marks, with their names in `/proc`. Children inherit them, and a
+/// value as large as a mark limits nothing. Unlike a variable, they survive `env -i` and servers
+/// that overwrite their environment to set a title. There are several, so that a nested runtime
+/// keeps the outer marks.
 #[cfg(target_os = "linux")]
 const SLOTS: [(Resource, &str); 3] = [
     (Resource::Locks, "Max file locks"),
@@ -21,7 +22,8 @@ const SLOTS: [(Resource, &str); 3] = [
 impl Mark {
     /// Lists a process's marks, for where no slot is free or the system does not show them.
     pub const VARIABLE: &str = "HW_PROCESS_MARK";
-    /// Set in every mark, and bit 63 is not, so none is a limit that someone chose, or "unlimited".
+    /// Every mark has this bit set and bit 63 clear, which tells it from a real limit and from
+    /// "unlimited".
     pub const SIGN: u64 = 1 << 62;
 
     /// The value of [`Mark::VARIABLE`] for a child: the marks of this process, then this one.
@@ -54,7 +56,7 @@ pub struct Process {
     pub pid: i32,
     pub parent: i32,
     pub group: i32,
-    /// When it started, in the system's own words. It tells apart two holders of one id.
+    /// The start time, in the system's format. It tells apart two processes that had the same id.
     pub started: String,
     /// One for each runtime that it descends from.
     pub marks: Vec<Mark>,

@@ -60,7 +60,7 @@ impl<F: Fn(&Process) -> bool> Termination<F> {
         Some(waited.clamp(Duration::from_millis(1), Duration::from_millis(50)))
     }
 
-    /// Signals only follow a fresh look, since an id may have passed to a stranger meanwhile.
+    /// Lists the processes again before signalling, since an id may have been reused meanwhile.
     fn rescan(&mut self) {
         self.members = find(&self.is_root, &self.members);
         if self.started.elapsed() >= self.grace {

@@ -1,4 +1,5 @@
-//! The variables of a command that nobody watches, and that must keep out of the user's repository.
+//! The environment for commands that run with no user present: no prompts, pagers or editors, and
+//! no access to the user's git repository.
 
 use std::ffi::OsString;
 use std::path::Path;

@@ -26,7 +26,7 @@ fn logins(text: &str) -> impl Iterator<Item = Embedded<'_>> {
             (r"(://)([\w-]*[0-9][\w-]*)(@)", Named::Suspect),
             // MySQL's driver for Go.
             (r"^([^:@/\s]+:)([^/\s]\S*)(@(?:tcp[46]?\(|unix\(|/))", Named::Password),
-            // Oracle's two.
+            // Oracle's JDBC and Easy Connect forms.
             (r"(jdbc:oracle:\w+:\w+/)([^@\s]+)(@)", Named::Password),
             (r"^(\w+/)([^@/\s]+)(@(?://|[\w.-]+:[0-9]+/))", Named::Password),
         ]
@@ -89,7 +89,7 @@ fn quoted_length(text: &str, end_mark: char) -> Option<usize> {
     None
 }
 
-/// What parts one field from the next, going by what led up to this one.
+/// Guesses the separator between fields from the text before this one.
 fn separator(lead: &str, rest: &str) -> char {
     match lead.trim_end().chars().last() {
         Some('?' | '&') => '&',

@@ -25,7 +25,7 @@ pub enum Named {
     Password,
     /// Made by a program.
     Key,
-    /// It has to do with secrets, as `CACHE_KEY` or `TOKEN_TYPE` may not.
+    /// The name mentions secrets, but the value may be none, as with `CACHE_KEY` or `TOKEN_TYPE`.
     Suspect,
 }
 

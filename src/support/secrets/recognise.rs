@@ -37,8 +37,8 @@ pub struct Secret {
     pub(super) forms: Vec<Form>,
 }
 
-/// `value` is masked where it stands between the other two, which are empty unless it could be
-/// taken for ordinary text.
+/// One way that a secret appears. `value` is masked only between `before` and `after`, which are
+/// empty unless the value could be ordinary text.
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Form {
     pub before: String,
@@ -48,7 +48,8 @@ pub(super) struct Form {
 
 impl Secret {
     fn new(name: &str, mut forms: Vec<Form>) -> Option<Self> {
-        // Its own mask would be masked again.
+        // The mask shows the name, so a value that occurs in the name would be masked again and
+        // again.
         forms.retain(|form| !name.contains(&form.value));
         // A name comes from the user, and goes into JSON and terminals.
         let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "_");

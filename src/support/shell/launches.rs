@@ -6,7 +6,7 @@ use tree_sitter::{Node, Parser};
 
 use crate::support::text::is_listed;
 
-/// They change the shell, and so how a job starts, or they only wait.
+/// Commands that are kept, because they affect how a job starts or only wait.
 const KEPT: &str = ". alias cd eval exec exit popd pushd read set shift sleep source timeout trap \
     ulimit umask unset wait";
 /// Deeper scripts are left whole, since this walk is recursive.

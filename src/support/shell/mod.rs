@@ -48,7 +48,7 @@ impl Script {
 }
 
 impl Command {
-    /// Its words from the program that does the work on, past wrappers such as `timeout 5`.
+    /// The words of the command proper, after wrappers such as `timeout 5`.
     pub fn unwrapped(&self) -> &[Word] {
         let mut words = &self.words[..];
         while let Some(rest) = wrapped(words).filter(|rest| !rest.is_empty()) {

@@ -62,7 +62,7 @@ impl Command {
         let mut starts = vec![&self.words[..], words];
         let mut read = 1;
         while let Some(words) = starts.get(read) {
-            // Each is an end of the words, so a length tells it from the others.
+            // Each is a suffix of the words, so its length identifies it.
             let further: Vec<_> = started_by(words)
                 .into_iter()
                 .filter(|new| starts.iter().all(|known| known.len() != new.len()))
@@ -111,7 +111,7 @@ fn started_by(words: &[Word]) -> Vec<&[Word]> {
 }
 
 impl Script {
-    /// With what it hands to `sh -c`, `eval` and `trap` read as well.
+    /// Like `parse`, and also parses the scripts that are passed to `sh -c`, `eval` and `trap`.
     pub fn parse_deeply(source: &str) -> Self {
         let mut whole = Self::parse(source);
         let mut read = 0;

@@ -133,7 +133,7 @@ impl<'a> Batch<'a> {
         Self { store, odb, state: Mutex::default() }
     }
 
-    /// An object counts as stored only if it can be read, so saving mends what was damaged.
+    /// An object counts as stored only if it can be read, so saving repairs what was damaged.
     pub fn health(&self, id: Oid) -> io::Result<Health> {
         Objects { store: self.store, odb: self.odb }.health(id)
     }

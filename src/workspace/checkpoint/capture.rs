@@ -25,7 +25,7 @@ const READ_ATTEMPTS: usize = 3;
 pub struct Reading {
     pub stamp: Stamp,
     pub blob: Oid,
-    /// The same stamp will mean the same content.
+    /// Whether any later write is sure to change the stamp.
     is_cacheable: bool,
 }
 

@@ -150,8 +150,8 @@ impl Checkpoints {
         parallel_map(&files, || (), |(), file| objects.verify(file.blob, &file.path)).map(drop)
     }
 
-    /// For `work` that saves the workspace and then reads from the store. If it meets damage, it
-    /// runs once more with nothing taken for stored, which writes every good file's object anew.
+    /// Runs `work`, which saves the workspace and then reads from the store. If it meets a damaged
+    /// object, it runs once more with the caches cleared, which rewrites that object from its file.
     fn retry_after_damage<T>(
         &mut self,
         work: impl Fn(&mut Self) -> io::Result<T>,

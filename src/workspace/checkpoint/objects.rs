@@ -18,7 +18,7 @@ const DAMAGED: &str = "damaged";
 pub enum Health {
     Sound,
     Missing,
-    /// A pack lists it, and cannot give it.
+    /// A pack lists the object, but its data cannot be read.
     DamagedInPack,
 }
 
@@ -68,7 +68,7 @@ impl Objects<'_> {
         Ok(packed.data().to_vec())
     }
 
-    /// For a blob that has been proven. Large ones are always loose, and are read as a stream.
+    /// Copies a blob that has been verified. Large ones are always loose, and are read as a stream.
     pub fn copy(self, blob: Oid, to: &mut impl Write) -> io::Result<()> {
         let Ok(loose) = File::open(loose_path(self.store, blob)) else {
             return to.write_all(&self.read(blob)?);
@@ -111,7 +111,7 @@ impl Objects<'_> {
         tracing::warn!("A damaged object of the checkpoint store is now at {}", kept.display());
         fs::create_dir_all(self.store.join(DAMAGED))?;
         match fs::rename(&path, kept) {
-            // Two files with the same content are looked at side by side.
+            // `NotFound`: another thread with the same blob has moved it already.
             Err(error) if error.kind() != ErrorKind::NotFound => Err(at(&path)(error)),
             _ => Ok(false),
         }

@@ -1,4 +1,4 @@
-//! Puts a commit's files back, destroying only what can be had again.
+//! Restores a commit's files, overwriting or removing only content that a checkpoint has.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::{OsStr, OsString};
@@ -79,7 +79,7 @@ pub struct Restore<'a> {
     aside: SetAside,
     set_aside: Vec<PathBuf>,
     written: Vec<PathBuf>,
-    /// In full: all that was written or removed, and the folders above.
+    /// Absolute paths of all that was written or removed, and of the folders above.
     renamed: HashSet<PathBuf>,
 }
 

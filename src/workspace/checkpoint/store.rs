@@ -1,4 +1,4 @@
-//! The git directory: making it, mending it after a crash, its refs, and reading from it.
+//! The git directory: making it, repairing it after a crash, its refs, and reading from it.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
@@ -123,7 +123,7 @@ impl Store {
     }
 }
 
-/// Neither builds nor mends the store, which a run may be using.
+/// Neither builds nor repairs the store, which a run may be using.
 pub fn open_to_read(path: &Path) -> io::Result<Repository> {
     configure_libgit2();
     Repository::open_bare(path).map_err(|error| {

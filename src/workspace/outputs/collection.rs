@@ -71,7 +71,7 @@ impl Content {
         })
     }
 
-    /// Modes aside, which some mounts do not keep.
+    /// Ignores modes, which some mounts do not keep.
     pub fn has_same_bytes(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::File { sha256: one, .. }, Self::File { sha256: other, .. }) => one == other,
@@ -154,7 +154,8 @@ impl Collection {
             .is_some_and(|it| it.has_same_bytes(content))
     }
 
-    /// Makes `content` at the free path `to`, durably. `spare` may still have the same bytes.
+    /// Writes `content` durably at the free path `to`. `fallback_source` is tried if the stored
+    /// copy is damaged.
     pub fn copy_out(&self, content: &Content, fallback_source: &Path, to: &Path) -> io::Result<()> {
         let (sha256, mode) = match content {
             Content::Link(Name(target)) => return symlink(target, to).map_err(at(to)),

@@ -1,4 +1,4 @@
-//! The names that a result gets when its own is a person's: `<stem>_<n>_<time>.<extension>`.
+//! The name that an output gets when a person's file has its own: `<stem>_<n>_<time>.<extension>`.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
@@ -32,7 +32,7 @@ pub fn free_place(output: &Root, taken: &Path) -> io::Result<PathBuf> {
 pub struct Listings(HashMap<PathBuf, BTreeSet<OsString>>);
 
 impl Listings {
-    /// The places that are in use beside `taken`.
+    /// The existing files whose names are conflict names of `taken`.
     pub fn conflict_names_of(&mut self, output: &Root, taken: &Path) -> io::Result<Vec<PathBuf>> {
         let folder = taken.parent().unwrap_or(taken);
         if !self.0.contains_key(folder) {

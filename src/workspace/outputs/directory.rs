@@ -49,7 +49,7 @@ struct Delivery<'a> {
     follows_links: bool,
     receipts: Receipts,
     listings: Listings,
-    /// By the place that each would have had.
+    /// Folders that got a conflict name, by the place that each would have had.
     renamed_folders: HashMap<PathBuf, PathBuf>,
     written: BTreeSet<PathBuf>,
     delivered: Delivered,
@@ -75,7 +75,8 @@ pub fn deliver(
         collection: Collection::of(layout),
         author,
         overwrite: *overwrite,
-        // The link may be an agent's whose receipt was lost, and lead out of its sandbox.
+        // A link there may be a sandboxed agent's output whose receipt was lost, and could lead
+        // anywhere.
         follows_links: !results.is_from_a_sandbox,
         listings: Listings::default(),
         renamed_folders: HashMap::new(),
@@ -150,7 +151,7 @@ impl Delivery<'_> {
             author: author.clone(),
             attempt,
         };
-        // Whatever a person has done to this very result since, it was delivered.
+        // This exact result was delivered before, so leave it even if a person has edited it since.
         if let Some(last) = self.receipts.get(path).cloned()
             && (&last.content, &last.author.execution) == (content, &author.execution)
             && self.stat(&last.place.0)?.is_some()
@@ -172,7 +173,7 @@ impl Delivery<'_> {
             }
             Some(ours) if ours.place.0 == place => (Some(ours.content), None),
             elsewhere => match self.found(&place)? {
-                // It will do, but having the result's bytes does not make a file ours.
+                // A person's file with the same bytes serves as the result, but gets no receipt.
                 Some(theirs) if theirs.has_same_bytes(content) => {
                     self.remove_output(path, elsewhere)?;
                     return Ok(place);
@@ -204,7 +205,8 @@ impl Delivery<'_> {
         Ok(place)
     }
 
-    /// `wanted` or a place beside it. `ours` is where the output's last version lies unchanged.
+    /// `preferred`, or a conflict name for it. `ours` is where the output's last version lies
+    /// unchanged.
     fn choose(
         &mut self,
         preferred: &Path,
@@ -354,14 +356,14 @@ impl Delivery<'_> {
         files::remove(&self.output.join(place))
     }
 
-    /// Of a file or link that is about to go, unless the collection has it.
+    /// Backs up a file or link that is about to be removed, unless the collection has it.
     fn keep_a_copy(&self, place: &Path, content: &Content) -> io::Result<()> {
         let hash = match content {
             _ if self.collection.holds(content) => return Ok(()),
             Content::File { sha256, .. } => sha256.clone(),
             Content::Link(Name(target)) => digest::sha256(target.as_os_str().as_bytes()),
         };
-        // With the place in the lot's name, no file of one lot is where another needs a folder.
+        // The folder's name includes the place, so one backup's file never blocks another's folder.
         let backup_id = digest::short([hash.as_bytes(), place.as_os_str().as_bytes()].concat());
         let root = Root::new(self.layout.replaced().join(format!("output-{backup_id}")));
         let folder = root.make_free_folders(place)?;

@@ -17,7 +17,7 @@ const MOST_NESTED_LINKS: usize = 8;
 #[derive(Default)]
 pub struct Matches {
     pub files: BTreeMap<PathBuf, Source>,
-    /// They may be empty.
+    /// Matched folders, including empty ones.
     pub folders: BTreeSet<PathBuf>,
 }
 
@@ -31,7 +31,7 @@ pub enum Source {
 }
 
 impl Matches {
-    /// In the workspace, or in a `reconstruction` for it.
+    /// Looks in the workspace, or in a `reconstruction` of it.
     pub fn find(
         globs: &Globs,
         context: &CommandContext,
@@ -82,7 +82,7 @@ struct Resolver<'a> {
     matches: Matches,
     names: &'a BTreeSet<PathBuf>,
     dereferenced_folders: Vec<PathBuf>,
-    /// Where the matches are: the workspace, or a stand-in for it.
+    /// Where the matches are: the workspace, or a reconstruction of it.
     root: &'a Root,
     workspace: &'a Root,
     files: crate::workspace::sandbox::Files,
@@ -122,7 +122,7 @@ impl Resolver<'_> {
         self.files.check_read(&self.in_workspace(real)).is_err()
     }
 
-    /// What `real` stands for, if it is in a stand-in.
+    /// The workspace path of `real`, if that is in a reconstruction.
     fn in_workspace(&self, real: &Path) -> PathBuf {
         real.strip_prefix(self.root.path()).map_or(real.into(), |path| self.workspace.join(path))
     }
@@ -160,8 +160,8 @@ fn lies_in(link: &Path, folder: &Path) -> bool {
     link.parent().and_then(|it| it.canonicalize().ok()).is_some_and(|it| it.starts_with(folder))
 }
 
-/// Where a link is replaced by what it leads to, since that place goes with the execution or may
-/// change. Data that is one file is a link in a folder.
+/// A link into one of these folders is delivered as a copy of its target, since they may change or
+/// be deleted with the execution. Data that is one file is a link in a folder.
 fn dereferenced_folders(layout: &Layout, root: &Root) -> Vec<PathBuf> {
     let data = layout.data_link();
     let single = fs::read_dir(&data).into_iter().flatten().flatten().filter(|_| !data.is_symlink());

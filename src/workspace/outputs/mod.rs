@@ -51,13 +51,14 @@ pub struct AttemptFiles {
 /// What is done about a group that has not been collected.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum CollectMode {
-    /// Its `beforeCopy` commands run, and it must match a file.
+    /// The group's `beforeCopy` commands run, and it must match a file.
     Required,
-    /// They run, and it may match nothing.
+    /// The commands run, and the group may match nothing.
     AllowEmpty,
-    /// They do not run, and it may match nothing.
+    /// The commands do not run, and the group may match nothing.
     SkipCommands,
-    /// There is no output directory yet, so whatever needs a command or matches nothing waits.
+    /// There is no output directory yet, so a group that needs a command or matches nothing is left
+    /// for later.
     Deferred,
     /// As `SkipCommands` if nothing at all was collected, as in format 1. Otherwise `Required`.
     AlreadyDelivered,
@@ -189,7 +190,8 @@ impl Results {
                         if attempt_files.is_in_workspace { break } else { continue }
                     }
                 };
-                // With half a list, the next start would not know the attempt as format 1's.
+                // A format 1 attempt is recognised by having no list, so write its list only when
+                // complete.
                 let is_listed = !is_of_format_1 || collected.len() + 1 == groups.len();
                 let key = key.clone();
                 let saved = context.blocking(move |context| {
@@ -244,8 +246,9 @@ impl Results {
         self.folders.extend(folders.iter().map(|name| name.0.clone()));
     }
 
-    /// With the `standing` attempts of a completed execution, the outputs of its other attempts
-    /// and of other executions with the same hank and data path are taken back. It blocks.
+    /// Copies the results to the output directory. `current_attempts` is given for a completed
+    /// execution: the outputs of its other attempts, and of other executions with the same hank and
+    /// data path, are then removed. It blocks.
     pub fn deliver(
         &self,
         destination: &Destination,
@@ -334,7 +337,7 @@ fn key_of(group: &OutputGroup) -> String {
     digest::short(serde_json::json!([commands_of(group), group.copy.patterns()]).to_string())
 }
 
-/// Groups with the same commands each run them.
+/// Identifies a group's commands. Groups with equal commands get different keys, so each runs them.
 fn commands_key(groups: &[OutputGroup], index: usize) -> String {
     let commands = commands_of(&groups[index]);
     let earlier = groups[..index].iter().filter(|group| commands_of(group) == commands).count();

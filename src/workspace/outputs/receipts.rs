@@ -1,5 +1,6 @@
 //! What Hankweave wrote in one output directory, shared by all of a user's executions. A file with
-//! no receipt is taken for a person's, so losing receipts loses nothing, and none is synced ahead.
+//! no receipt counts as a person's and is never replaced. A lost receipt therefore loses no data,
+//! and none is synced before its file.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -59,7 +60,7 @@ impl Author {
 struct Intent {
     path: Name,
     receipt: Receipt,
-    /// After a kill, it tells the file that was renamed from any other with the same bytes.
+    /// After a kill, the inode tells the renamed file from any other with the same bytes.
     inode: u64,
 }
 

@@ -1,4 +1,4 @@
-//! The files that an attempt left, laid out again after the workspace has moved on from them.
+//! Rebuilds the files that an attempt left in a scratch folder, once the workspace has changed.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -18,7 +18,7 @@ pub type PathFilter<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
 /// never saved, such as caches. It blocks.
 pub type Unpack = Arc<dyn Fn(&Root, PathFilter) -> io::Result<Vec<PathBuf>> + Send + Sync>;
 
-/// A stand-in for the workspace, which is removed when this is dropped.
+/// The scratch folder, which is removed when this is dropped.
 pub struct Reconstruction(Root);
 
 /// Files that went to the archive: each one's path in the workspace, and where it is now.
@@ -126,7 +126,7 @@ impl Drop for Reconstruction {
     }
 }
 
-/// All that is known of what was at the unsaved `path` is what the workspace has there today.
+/// Whether the unsaved `path` may have held a match. Only today's workspace can tell.
 fn may_hold_a_match(globs: &Globs, workspace: &Root, path: &Path) -> io::Result<bool> {
     if !globs.is_match(path) && !globs.may_match_under(path) {
         return Ok(false);

@@ -1,5 +1,5 @@
-//! Thins out what a rig's copy replaced, so that a loop does not keep an installation for each of
-//! its iterations. A file goes only if its bytes are kept elsewhere, or if the rig's commands made
+//! Prunes what a rig's copy replaced, so that a loop does not keep an installation for each
+//! iteration. A file is removed only if its bytes are kept elsewhere, or if the rig's commands made
 //! it, nobody has touched it since, and they have now made it again.
 
 use std::collections::BTreeSet;
@@ -31,7 +31,7 @@ pub struct Copied {
     pub is_before_commands: bool,
 }
 
-/// What one run of a copy step leaves for the next. Without it, more is kept.
+/// What one run of a copy step records for the next. Losing it only means that less is pruned.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Record {
@@ -42,7 +42,7 @@ struct Record {
 }
 
 impl Copied {
-    /// Comes when the rig has ended, and blocks. Returns where the rest of the earlier target is.
+    /// Call it once the rig has ended. Returns where the rest of the earlier target is. It blocks.
     pub fn prune_replaced(&self, layout: &Layout) -> io::Result<Option<PathBuf>> {
         let (path, aside) = (self.record_path(layout), Root::new(layout.replaced()));
         let read = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
@@ -98,12 +98,12 @@ impl Copied {
     }
 }
 
-/// Not every file system records it.
+/// The modification time where the file system records no creation time.
 pub fn creation_time(found: &Metadata) -> io::Result<SystemTime> {
     found.created().or_else(|_| found.modified())
 }
 
-/// Moving the folder above a file leaves this as it is. Any change to the file itself does not.
+/// A fingerprint that changes with the file, but not when a folder above it is moved.
 fn identity(file: &Path, found: &Metadata) -> String {
     let (inode, size, changed) = (found.ino(), found.len(), (found.ctime(), found.ctime_nsec()));
     format!("{:.16}", sha256(format!("{} {inode} {size} {changed:?}", file.display())))

@@ -28,7 +28,7 @@ const PROXY_VARIABLES: [&str; 3] = ["http_proxy", "https_proxy", "all_proxy"];
 pub struct SandboxUse<'a> {
     pub codon: &'a str,
     pub policy: &'a Policy,
-    /// Its agent is a program that calls the provider from inside.
+    /// The codon's agent is an outside program, which calls its provider from inside the sandbox.
     pub confines_agent: bool,
 }
 
@@ -234,7 +234,7 @@ impl Sandbox {
 }
 
 impl Shared {
-    /// A rule can only be put on something that exists.
+    /// Creates the paths that rules need, since the system can only put a rule on one that exists.
     fn make_missing(&self, paths: &mut AccessMap) -> io::Result<()> {
         let is_missing = |path: &Path| path.symlink_metadata().is_err();
         for (path, access) in paths.0.iter().filter(|(path, _)| is_missing(path)) {

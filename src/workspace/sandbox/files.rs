@@ -81,7 +81,8 @@ impl Files {
     }
 }
 
-/// The system keeps a command from other processes, but would show the runtime its own environment.
+/// Whether `real` is under `/proc/<pid>`. The sandbox hides other processes from commands, but the
+/// runtime could read its own environment there for an agent.
 fn is_process_entry(real: &Path) -> bool {
     let first = real.strip_prefix("/proc").ok().and_then(|rest| rest.iter().next());
     first.is_some_and(|name| name.as_encoded_bytes().iter().all(u8::is_ascii_digit))

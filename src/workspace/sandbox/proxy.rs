@@ -158,7 +158,7 @@ impl AccessControl {
         headers.remove(PROXY_AUTHORIZATION);
         headers.remove("proxy-connection");
         headers.remove(CONNECTION);
-        // Another name here would reach another site at the same address.
+        // Overwrite `Host`, or a command could reach another site at the same address.
         let shown_port = uri.port().map(|port| format!(":{port}")).unwrap_or_default();
         headers.insert(HOST, format!("{host}{shown_port}").parse()?);
         match upstream {

@@ -107,7 +107,8 @@ impl ContextLayers {
         if layers.is_empty() || first!(enabled) == Some(false) {
             return None;
         }
-        // The economy as a whole is asked for outright. Any other key turns on only its own part.
+        // Only `enabled: true` or an empty block turns on every part. Any other key turns on just
+        // its own.
         let is_whole = first!(enabled) == Some(true) || layers.contains(&&ContextKeys::default());
         let (replace, suggest) = (GovernorMode::Replace, GovernorMode::Suggest);
         let strongest = first!(bash.governor.mode);

@@ -159,7 +159,7 @@ impl<'a> Layers<'a> {
         ([&self.flags, &self.variables, &self.file], self.document.root())
     }
 
-    /// There need not be a file at it.
+    /// Where `hankweave.json` is looked for, whether or not it exists.
     pub fn file_path(&self) -> PathBuf {
         self.folder.join(SETTINGS_FILE)
     }
@@ -203,7 +203,7 @@ impl<'a> Layers<'a> {
         self.env.get("HOME").map(|home| self.cwd.join(home))
     }
 
-    /// One that the file names starts at the file's folder.
+    /// A directory setting. One from `hankweave.json` is relative to that file's folder.
     fn directory(&self, key: fn(&SettingsFile) -> &Option<PathBuf>) -> Option<PathBuf> {
         let layers =
             [(&self.flags, self.cwd), (&self.variables, self.cwd), (&self.file, &self.folder)];

@@ -85,7 +85,7 @@ pub struct Settings {
     /// Where managed executions live. `None` when neither `executionBaseDir` nor `HOME` is set.
     pub managed_root: Option<PathBuf>,
     pub shim_idle_timeout: Option<Duration>,
-    /// For codons that do not say.
+    /// The default for codons without `waitForQuotaSeconds`.
     pub wait_for_quota: Option<Duration>,
     pub wait_for_outage: Duration,
     pub ignore_rig_failures: bool,
@@ -137,7 +137,7 @@ impl Settings {
         report.finish().map(|_| settings)
     }
 
-    /// The same, passing over whatever is at fault.
+    /// As `load`, but ignores invalid settings instead of failing.
     pub fn without_faults(machine: Machine<'_>, flags: &Flags) -> Self {
         let report = &mut Report::default();
         Layers::read(machine, flags, report).resolve(&Overrides::default(), report)

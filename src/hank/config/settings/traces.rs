@@ -28,7 +28,7 @@ pub struct Collector {
     pub headers: HeaderMap,
 }
 
-/// A variable that is on unless it spells off, or `None` if it is not set.
+/// Reads a boolean variable: true unless it is 0, false, no or off. `None` if it is not set.
 pub fn switch(env: &Environment, name: &str) -> Option<bool> {
     Some(!matches!(&*env.get(name)?.trim().to_lowercase(), "0" | "false" | "no" | "off"))
 }

@@ -144,7 +144,7 @@ impl Loader<'_> {
         Some(self.prepare_model(own_env, resolved, HarnessKind::Builtin, at.place()))
     }
 
-    /// Tests and lists a model that a codon may run on, and returns it with its agent's environment.
+    /// Self-tests a model and adds it to the summary. Returns it with its agent's environment.
     fn prepare_model(
         &mut self,
         own_env: &BTreeMap<String, String>,
@@ -156,7 +156,8 @@ impl Loader<'_> {
         let full_env = self.environments.for_builtin(own_env);
         let env = self.environments.for_harness(harness, own_env, &model.provider);
         if self.access == Access::Live {
-            // An outside agent's own list lacks the variables that only tell us where a key is.
+            // Check credentials in the full environment, since an outside agent's lacks the
+            // variables that only say where a key is.
             let keys = if model.provider.api == Api::Bedrock { &env } else { &full_env };
             self.self_test(place, &model, harness, keys);
         }

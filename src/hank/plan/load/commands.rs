@@ -26,7 +26,7 @@ static DANGEROUS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&patterns.join("|")).expect("the patterns are valid")
 });
 
-/// In a run with a time limit.
+/// The default timeout of a `beforeCopy` command in a run with a time limit.
 const BEFORE_COPY_SECONDS: f64 = 600.0;
 
 impl Loader<'_> {
@@ -82,7 +82,8 @@ impl Loader<'_> {
                     let help = "remove the key, and use `cd` in the command";
                     self.refuse_key(&at, "beforeCopy commands can only run in 'project'", help);
                 }
-                // No clock stops it, since outputs are owed after a budget stop too.
+                // The run's time limit does not stop these commands, since outputs are delivered
+                // after a budget stop too. So they get a timeout of their own.
                 let bound = self.settings.max_seconds.map(|_| BEFORE_COPY_SECONDS);
                 before_copy.push(self.command(command, timeout_seconds.or(bound), &at, &lead));
             }

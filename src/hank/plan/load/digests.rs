@@ -1,4 +1,4 @@
-//! What can change a codon's result. An edit of anything else is no reason to pay for it again.
+//! Digests of what can change a codon's result. Any other edit does not make it run again.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -17,7 +17,7 @@ use crate::support::secrets::{Masker, Named, Secret, named};
 static IGNORED_IN_CODON: LazyLock<Vec<String>> = LazyLock::new(keys_outside_digest::<Codon>);
 static IGNORED_IN_OVERRIDES: LazyLock<Vec<String>> =
     LazyLock::new(keys_outside_digest::<Overrides>);
-/// These count by the text that they yield.
+/// These keys count by the prompt text that they yield, not by their values.
 const PROMPT_KEYS: [&str; 4] =
     ["promptFile", "promptText", "appendSystemPromptFile", "appendSystemPromptText"];
 const SETUP_KEYS: [&str; 4] = ["rigSetup", "env", "continuationMode", "exhaustWithPrompt"];
@@ -62,7 +62,8 @@ impl Loader<'_> {
         }
     }
 
-    /// A new key or password is no new input, and a digest would help to guess a short one.
+    /// Secrets are masked before hashing: a new key is no new input, and a digest would help to
+    /// guess a short password.
     pub(super) fn variable_digests(
         &self,
         requirements: &Requirements,

@@ -21,7 +21,7 @@ pub enum RefFault {
 
 pub struct BadRef {
     pub fault: RefFault,
-    /// It reads on from the name of the key.
+    /// Continues a sentence that starts with the key's name.
     pub message: String,
     pub help: &'static str,
 }

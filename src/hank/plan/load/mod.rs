@@ -42,7 +42,7 @@ pub use environments::passed_name;
 pub use files::{BadRef, HankDir, RefFault};
 use outline::{Outline, WrittenItem};
 
-/// What the parts of loading share.
+/// The state that all steps of loading share.
 struct Loader<'a> {
     report: &'a mut Report,
     access: Access,

@@ -42,7 +42,7 @@ impl Loader<'_> {
         let mut declared = BTreeMap::new();
         for (is_operators, (servers, at)) in [false, false, true].into_iter().zip(&layers) {
             for (name, keys) in *servers {
-                // The operator's rules go by a server's name.
+                // The operator's server wins, since the operator's rules refer to it by name.
                 if declared.insert(name, (keys, at.key("mcpServers").key(name))).is_some()
                     && is_operators
                 {

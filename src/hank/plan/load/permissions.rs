@@ -55,7 +55,7 @@ impl<'a> Shared<'a> {
     }
 }
 
-/// A script's calls are its author's, and no model is there to judge them.
+/// `autoMode` needs a live run: under `--script`, no model is there to judge calls.
 fn is_judged(keys: &AutoModeKeys, access: Access) -> bool {
     keys.enabled == Some(true) && access == Access::Live
 }

@@ -15,7 +15,8 @@ use crate::hank::policy::{Grant, Permissions, Rules};
 use crate::support::process::Environment;
 use crate::support::shell::Pattern;
 
-/// What one source says, or several together. Each entry is kept with its key and its text.
+/// The sandbox keys of one layer, or of several merged. Each entry keeps its key and text for
+/// messages.
 #[derive(Clone, Default)]
 struct Keys {
     enabled: Option<bool>,
@@ -155,7 +156,8 @@ fn own_provider<'a>(written: &WrittenCodon<'_>, agent: &'a Agent) -> Option<&'a 
 }
 
 impl Keys {
-    /// With the paths and hosts of `rules`, as far as they hold no wildcard that it cannot enforce.
+    /// Adds the paths and hosts of `rules`, except those with a wildcard that the sandbox cannot
+    /// enforce.
     fn with(mut self, rules: &Rules) -> Self {
         for (grant, rule) in rules.grants() {
             let shown = format!("rule {rule}, as a key of the sandbox,");
@@ -200,7 +202,8 @@ impl Keys {
         policy
     }
 
-    /// What this asks for and `bound` does not give. It goes by spelling, and serves only to warn.
+    /// The keys that ask for more than `bound` allows. It compares spellings only, and is used only
+    /// for warnings.
     fn exceeding(&self, bound: &Self) -> Vec<String> {
         let bound = bound.policy();
         let switches = [

@@ -41,7 +41,7 @@ impl Loader<'_> {
         names
     }
 
-    /// The other key variables, as far as they are set.
+    /// The key variables that are passed to the codon, with their values.
     pub(super) fn asked_for(&self, own: &BTreeMap<String, String>) -> Environment {
         let (env, withheld) = (self.environments.for_builtin(own), self.withheld(own));
         let names = self.key_variables().into_iter().filter(|name| !withheld.contains(name));

@@ -32,12 +32,12 @@ pub(super) enum Part {
 pub struct Rendered {
     pub text: String,
     pub metadata: Option<PromptMetadata>,
-    /// Before its variables were filled in, so the same wherever the execution lies.
+    /// The text before variables are filled in, which does not depend on the execution's path.
     template: String,
 }
 
 impl Rendered {
-    /// Of a codon's prompt together with its `system` prompt.
+    /// The digest of this prompt together with the codon's `system` prompt.
     pub fn digest(&self, system: Option<&Self>) -> String {
         let system = system.map_or("", |system| system.template.trim());
         crate::support::digest::short([self.template.trim(), system].join("\0"))
@@ -72,7 +72,7 @@ impl Prompt {
             });
         }
         let template = strip_comments(&texts.join("\n\n"));
-        // It was not when the hank was loaded.
+        // The file was emptied after the hank was loaded.
         if let Some(Part::UserFile(path)) = self.0.first().filter(|_| template.trim().is_empty()) {
             bail!("Prompt file \"{}\" is empty", path.display());
         }

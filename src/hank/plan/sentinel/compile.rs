@@ -94,7 +94,8 @@ impl Compiler<'_, '_> {
         self.reasons.push(reason);
     }
 
-    /// A fault of the author's. Hanks run without an optional sentinel that has one.
+    /// Reports an author's mistake: an error for a required sentinel, and otherwise a warning that
+    /// it is skipped.
     fn report_if_invalid<T>(&mut self, path: &str, result: Result<T, impl Display>) -> Option<T> {
         let report = match self.settings.fail_codon_if_not_loaded {
             true => Self::refuse,

@@ -35,7 +35,7 @@ pub enum Comparison {
     Changed(Option<PathBuf>),
     /// A run that edited the data in place was killed, so nobody knows what it left.
     Edited,
-    /// Another implementation made the execution.
+    /// The signature's rules are unknown, because another implementation made the execution.
     Unknown,
 }
 
@@ -80,7 +80,8 @@ impl<'a> Contents<'a> {
     fn find_own_output(&mut self, earlier: Option<&Layout>) {
         let Inventory { root, roots, .. } = &self.inventory;
         self.own = earlier.map(|layout| OwnOutput::read(layout, root)).unwrap_or_default();
-        // After the survey, by when a `tee` has opened any file that the survey found.
+        // Look for logs after the walk, so that a `tee` has already opened any log that the walk
+        // found.
         let mut logs = logs::of_this_process();
         logs.retain(|log| self.is_inside(log));
         self.own.logs.extend(logs);
@@ -100,7 +101,8 @@ impl<'a> Contents<'a> {
     fn read_files(&mut self, known: &Manifest, notice: &mut dyn FnMut(&str)) -> io::Result<()> {
         let hank_files = self.request.hank_paths().filter(|path| self.is_inside(path));
         let mut hank_files: HashSet<_> = hank_files.collect();
-        // An edit of these reruns only the codon that copies them, and the others can read them too.
+        // Rig sources count as data. As hank files, an edit would rerun only the codon that copies
+        // them, though any codon can read them.
         for source in self.request.rig_sources.iter().flat_map(|it| resolve_both_ways(it)) {
             hank_files.remove(&source);
         }
@@ -155,7 +157,7 @@ impl<'a> Contents<'a> {
         if is_same { Comparison::Same } else { Comparison::Changed(None) }
     }
 
-    /// By today's rules or by the first.
+    /// Whether the signature starts so, under the current rules or those of version 1.
     pub fn has_signature_starting(&self, start: &str) -> bool {
         self.signature().starts_with(start)
             || self.signature_1().is_some_and(|it| it.starts_with(start))
@@ -198,13 +200,14 @@ impl<'a> Contents<'a> {
         None
     }
 
-    /// Whether it is on the way to an execution or to the outputs, or was delivered itself.
+    /// Whether `folder` contains an execution or the output directory, or lies in the output
+    /// directory.
     fn is_folder_of_ours(&self, folder: &Path) -> bool {
         self.inventory.hidden.iter().chain(&self.outputs).any(|ours| ours.starts_with(folder))
             || self.output_folder().is_some_and(|outputs| folder.starts_with(outputs))
     }
 
-    /// Only once, for providing the data.
+    /// Moves the entries out, for providing the data. A second call finds none.
     pub fn take_entries(&mut self) -> Inventory {
         let Inventory { root, roots, hidden, entries } = &mut self.inventory;
         Inventory {
@@ -219,7 +222,7 @@ impl<'a> Contents<'a> {
         self.manifest
     }
 
-    /// From now on the execution knows these contents by `signature`.
+    /// Writes the manifest, so that the execution knows these contents by `signature`.
     pub fn record(
         mut self,
         layout: &Layout,
@@ -236,7 +239,7 @@ impl<'a> Contents<'a> {
     }
 }
 
-/// A `tee` may open its file later than the data was read.
+/// Records logs that a `tee` opened only after the data was read.
 pub fn record_late_logs(layout: &Layout, data: &Path) -> io::Result<()> {
     let mut own = OwnOutput::read(layout, data);
     let mut logs = logs::of_this_process();

@@ -1,4 +1,5 @@
-//! A private copy of the data. Where the file system can, its files are clones and take no room.
+//! A private copy of the data. Where the file system supports it, the files are clones and take no
+//! extra space.
 //!
 //! It keeps the data's modes, so that what a command copies out of it can be edited. Commands can
 //! therefore write to it, and what they changed is put back between steps.
@@ -29,7 +30,7 @@ pub struct PrivateCopy {
 struct Item {
     entry: Entry,
     place: PathBuf,
-    /// As we left it. `None` if the original could not be read.
+    /// The copy's state just after we wrote it. `None` if the original could not be read.
     made: Option<State>,
 }
 
@@ -37,7 +38,7 @@ struct Item {
 struct State {
     /// What a command can see: the mode, the owner, the size and the time of the last write.
     seen: (u32, u32, u64, i64, i64),
-    /// These also tell of a write that hides its time, and of a new hard link.
+    /// Inode and ctime, which reveal a new hard link, or a write that reset the modification time.
     identity: (u64, i64, i64),
 }
 
@@ -68,7 +69,8 @@ pub struct NoSpaceForCopy {
 
 impl PrivateCopy {
     pub fn make(inventory: Inventory, view: View) -> anyhow::Result<Self> {
-        // A copy that lasts would otherwise hold all earlier copies.
+        // A copy in the workspace is kept, so copying other executions would nest all earlier
+        // copies.
         let is_wanted = |entry: &Entry| {
             entry.kind != Kind::Special
                 && !(view.is_in_workspace() && entry.role == Role::Execution)
@@ -89,7 +91,7 @@ impl PrivateCopy {
         }
     }
 
-    /// Undoes what commands did to it. Returns the name of one thing that they had changed.
+    /// Undoes the commands' changes to the copy. Returns the name of one changed entry.
     pub fn restore(&mut self) -> io::Result<Option<PathBuf>> {
         let is_intact = |(): &mut (), item: &Item| Ok(State::of(&item.place) == item.made);
         if parallel_map(&self.items, || (), is_intact)?.contains(&false) {
@@ -118,7 +120,7 @@ impl PrivateCopy {
         Ok(changed.into_iter().find(|name| !is_regenerable(name)))
     }
 
-    /// Leaves a folder that we can write to and that holds nothing new.
+    /// Makes `folder` exist and be writable, and moves aside what commands added to it.
     fn open(&self, folder: &Item, known: &HashSet<&OsStr>) -> io::Result<Option<PathBuf>> {
         let Item { entry, place, made } = folder;
         let now = State::of(place);
@@ -143,7 +145,7 @@ impl PrivateCopy {
         Ok(changed)
     }
 
-    /// For a file or a link.
+    /// Copies a file or link again unless it is intact. Returns its name if a command changed it.
     fn put(&self, Item { entry, place, made }: &Item) -> io::Result<Option<PathBuf>> {
         let now = State::of(place);
         if now.is_some() && now == *made {
@@ -197,7 +199,7 @@ fn copy_attributes(original: &Metadata, place: &Path) -> io::Result<()> {
     fs::set_permissions(place, Permissions::from_mode(mode))
 }
 
-/// It may take nine tenths of the free space, since the run needs some too.
+/// Whether the copy fits in nine tenths of the free space. The run needs the rest.
 fn fits(entries: &[&Entry], layout: &Layout) -> bool {
     let Ok(disk) = statvfs(layout.private()) else { return true };
     let count = entries.len() as u64;

@@ -29,7 +29,8 @@ impl InUse {
         }
     }
 
-    /// The hank's own edits are no change of its data, so the signature passes to what they left.
+    /// Records the edited contents under the old signature, since the hank's own edits must not
+    /// count as changed data.
     fn record_edits(&self) -> Result<()> {
         self.link.restore()?;
         let contents = Contents::read(&self.request, Some(&self.layout), |_| {})?;

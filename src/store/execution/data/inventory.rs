@@ -15,7 +15,7 @@ use super::repository;
 use crate::store::tree::resolve;
 use crate::store::{ExecutionRequest, Layout};
 
-/// They hold no files, and some of what they hold has no end.
+/// Virtual file systems, in which a walk or a read may never end.
 const SYSTEM_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
 
 /// No path here holds a symlink, except as the last name of a link's entry.
@@ -27,7 +27,7 @@ pub struct Inventory {
     pub roots: BTreeSet<PathBuf>,
     /// Each folder comes before what it holds.
     pub entries: Vec<Entry>,
-    /// What this run works in. Commands do not see it among the data.
+    /// The execution's own folders. Commands do not see them inside the data.
     pub hidden: Vec<PathBuf>,
 }
 
@@ -168,7 +168,7 @@ impl Walk {
         }
     }
 
-    /// Returns what it holds, by name.
+    /// Classifies `folder`, and returns its children sorted by name.
     fn folder(&mut self, folder: &mut Entry, is_top: bool) -> Vec<Pending> {
         let listed = fs::read_dir(&folder.path).into_iter().flatten().flatten();
         let names: BTreeSet<OsString> = listed.map(|child| child.file_name()).collect();
@@ -182,7 +182,7 @@ impl Walk {
         if is_execution && !is_top {
             folder.role = Role::Execution;
         }
-        // Whoever names an execution as the data means its records too.
+        // When the data is another execution, its `.hankweave` folder counts as data too.
         let counts_records = is_execution && is_top && !self.is_own_execution;
         let mut children = Vec::new();
         for name in &names {
@@ -216,7 +216,7 @@ impl Walk {
         if let Some(end) = link.leads_to.clone()
             && self.follow(end, link)
         {
-            // What it leads to counts in its place.
+            // The link's target is hashed instead of the link.
             link.role = Role::Incidental;
         }
     }
@@ -233,7 +233,7 @@ impl Walk {
         }
     }
 
-    /// Returns whether `end` is new to the survey and has joined it.
+    /// Adds `end` as a root unless it is covered or excluded. Returns whether it was added.
     fn follow(&mut self, end: PathBuf, from: &Entry) -> bool {
         // A folder around the data, such as the user's home, is not data.
         let joins = from.role != Role::Execution
@@ -248,12 +248,14 @@ impl Walk {
     }
 }
 
-/// A link may well lead to the results of another managed execution.
+/// Whether `hidden` is an execution or part of one. The managed root is not, since a link may lead
+/// to another execution's results.
 fn is_own(hidden: &Path) -> bool {
     [Some(hidden), hidden.parent()].into_iter().flatten().any(|it| Layout::new(it).meta().exists())
 }
 
-/// Where `text`, read at `link`, ends, unless it would mean the same in any copy of `top`.
+/// The resolved target of `link`, unless it is a relative path that stays inside `top`, and so
+/// works in any copy.
 fn target_outside(link: &Path, text: &Path, top: &Path) -> Option<PathBuf> {
     let folder = link.parent()?;
     let depth = folder.strip_prefix(top).ok().map(|inside| inside.iter().count());

@@ -23,7 +23,7 @@ pub struct DataLink {
     pub(super) target: Option<PathBuf>,
     /// `None` if commands may change what they find there.
     pub(super) guard: Mutex<Option<Guard>>,
-    /// One thing that a run which was killed had written to its copy.
+    /// One file that a killed run had written in its copy, and that this start undid.
     pub(super) undone_at_start: Mutex<Option<PathBuf>>,
 }
 
@@ -41,12 +41,12 @@ pub(super) enum Guard {
     },
 }
 
-/// What a step did to the data that the user should hear of.
+/// A change to the data that the user should be told about.
 #[derive(Debug, PartialEq, Eq)]
 pub enum DataDamage {
-    /// With the name of one thing that it changed.
+    /// A command's changes were undone. It holds the name of one changed entry.
     Undone(PathBuf),
-    /// With the name of a file that replaced the link to the one file that is edited in place.
+    /// A command replaced the link to a single data file, but the original is newer and was kept.
     Superseded(PathBuf),
     Removed,
 }
@@ -74,13 +74,13 @@ impl fmt::Display for DataDamage {
 }
 
 impl DataLink {
-    /// Whatever is there stays as it is.
+    /// A link that never restores anything.
     pub fn unguarded(layout: &Layout) -> Self {
         let (guard, undone_at_start) = Default::default();
         Self { layout: layout.clone(), file: None, target: None, guard, undone_at_start }
     }
 
-    /// Only the first call can give one.
+    /// Returns `None` on every call after the first.
     pub fn take_undone_at_start(&self) -> Option<PathBuf> {
         self.undone_at_start.lock().take()
     }
@@ -117,7 +117,7 @@ impl DataLink {
         Ok(is_superseded.then(|| DataDamage::Superseded(name.into())))
     }
 
-    /// Returns the name of something that was in the way.
+    /// Recreates the link. Returns the name of an entry that had to be moved aside for it.
     pub(super) fn relink(&self) -> io::Result<Option<PathBuf>> {
         let (folder, mut in_the_way) = (self.layout.data_link(), None);
         let mut clear = |path: &Path| {
@@ -154,7 +154,7 @@ impl DataLink {
     }
 }
 
-/// What the user finds when they look into the execution: a way to the original.
+/// Replaces the view with a symlink to the original, for a user who looks into the execution.
 pub(super) fn link_view_to(layout: &Layout, data: &Path) -> io::Result<()> {
     let place = layout.in_data_view(data);
     remove_tree(&layout.data_view())?;

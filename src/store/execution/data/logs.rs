@@ -1,4 +1,4 @@
-//! The files in which what this process prints ends up.
+//! Finds the log files that this process's output is written to, so that they do not count as data.
 
 use std::fs::File;
 use std::io::Read;
@@ -11,8 +11,8 @@ use crate::store::Layout;
 /// The banner and a few warnings come before the execution is named.
 const HEAD_BYTES: u64 = 8192;
 
-/// Those that stdout and stderr are redirected to, and those that the rest of a pipeline writes, as
-/// in `hankweave | ts | tee run.log`.
+/// The files that stdout and stderr are redirected to, and those that the rest of a pipeline
+/// writes, as in `hankweave | ts | tee run.log`.
 #[cfg(target_os = "linux")]
 pub fn of_this_process() -> Vec<PathBuf> {
     use std::fs;
@@ -44,7 +44,7 @@ pub fn of_this_process() -> Vec<PathBuf> {
     ends
 }
 
-/// Those that stdout and stderr are redirected to.
+/// The files that stdout and stderr are redirected to.
 #[cfg(not(target_os = "linux"))]
 pub fn of_this_process() -> Vec<PathBuf> {
     use std::os::unix::ffi::OsStringExt;
@@ -55,8 +55,8 @@ pub fn of_this_process() -> Vec<PathBuf> {
     paths.filter(|path| path.is_file()).collect()
 }
 
-/// Whether `file` starts as the output of a command on this execution does. That finds a log whose
-/// writer could not be seen, and that of a start which was refused.
+/// Whether `file` begins with Hankweave's output about this execution. This finds a log whose
+/// writer could not be seen, and the log of a start that was refused.
 pub fn is_about(file: &Path, layout: &Layout) -> bool {
     let mut head = Vec::new();
     let read = |file: File| file.take(HEAD_BYTES).read_to_end(&mut head);

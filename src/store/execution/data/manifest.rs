@@ -21,7 +21,7 @@ const SPECIAL: &str = "special";
 
 #[derive(Default, PartialEq)]
 pub struct Manifest {
-    /// The signature that these contents go by. It outlasts changes that do not count.
+    /// The signature of these contents. Changes to exempt files leave it the same.
     pub signature: String,
     /// A run is editing the data in place, or was killed while it did.
     pub is_being_edited: bool,
@@ -41,7 +41,7 @@ pub struct Record {
     pub status: Option<Status>,
 }
 
-/// What tells of a write even if the content is as it was.
+/// The metadata that reveals a write even if the content is unchanged.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Status {
     modified: (i64, i64),
@@ -98,15 +98,15 @@ impl Record {
         self.content == FOLDER || self.content == EMPTY_FOLDER
     }
 
-    /// A folder that holds something counts only through that, so those that we make on the way to
-    /// an execution or to the outputs change nothing.
+    /// A folder that is not empty counts only through its entries. Creating the parents of an
+    /// execution or of the outputs then changes nothing.
     fn counts(&self) -> bool {
         self.content != FOLDER
     }
 }
 
 impl Manifest {
-    /// The record of `entry`, if it is sure to be right still.
+    /// The stored record of `entry`, if its stamp proves that the file is unchanged.
     pub fn unchanged_record(&self, entry: &Entry) -> Option<Record> {
         let record = self.records.get(entry.name.as_os_str())?;
         (Stamp::of(&entry.found)?.key() == record.stamp).then(|| record.clone())
@@ -135,7 +135,8 @@ impl Manifest {
         here.chain(gone).map(|(name, record)| (Path::new(name), record))
     }
 
-    /// The names that were written to since `older`, which this process made, whatever they hold.
+    /// The names that were written to since `older`, even with the same content. `older` must come
+    /// from this process, since statuses are not stored.
     pub fn writes<'a>(&'a self, older: &'a Self) -> impl Iterator<Item = (&'a Path, &'a Record)> {
         let written = self.records.iter().filter(|(name, new)| {
             let statuses = new.status.zip(older.records.get(*name).and_then(|old| old.status));

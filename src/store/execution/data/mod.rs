@@ -96,7 +96,7 @@ fn bytes_of(entries: &[&Entry]) -> u64 {
     files.fold(0, |sum, file| sum.saturating_add(file.found.len()))
 }
 
-/// Whether reading them takes long enough for the user to wonder.
+/// Whether reading these entries is slow enough to deserve a progress notice.
 fn is_slow_to_read(entries: &[&Entry]) -> bool {
     entries.len() > 50_000 || bytes_of(entries) > 500_000_000
 }
@@ -106,7 +106,7 @@ fn size_in_words(entries: &[&Entry]) -> String {
     format!("{} MB in {files} file(s)", bytes_of(entries).div_ceil(1_000_000))
 }
 
-/// Whether a program writes it when it only reads, and does as well without it.
+/// Whether this is a cache that programs write while only reading, and can do without.
 fn is_regenerable(name: &Path) -> bool {
     name.ends_with(".git/index") || name.iter().any(|part| part == "__pycache__")
 }

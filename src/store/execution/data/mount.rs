@@ -35,7 +35,7 @@ pub fn separate_mounts() {
     HAS_OWN_MOUNTS.store(is_separate, Ordering::Relaxed);
 }
 
-/// It covers the view's folder until it is dropped.
+/// The mount on the view's folder. Dropping it unmounts.
 pub struct Mount(CString);
 
 impl Mount {
@@ -111,7 +111,8 @@ fn bind_read_only(source: &Path, target: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// With all mounts below it (Linux 5.12). As a private mount it gains no writable one later.
+/// Makes `mount` and all mounts below it read-only (Linux 5.12). It is made private too, so that no
+/// writable mount can appear in it later.
 fn make_read_only(mount: &OwnedFd) -> io::Result<()> {
     let change = libc::mount_attr {
         attr_set: libc::MOUNT_ATTR_RDONLY,

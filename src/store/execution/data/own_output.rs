@@ -16,7 +16,8 @@ use crate::support::digest::sha256_of;
 #[derive(Default)]
 pub struct OwnOutput {
     pub logs: BTreeSet<PathBuf>,
-    /// A folder, and the manifest's words for what was delivered to it under whatever name.
+    /// Each folder, with the `Record::content` of a file that was delivered there. Names do not
+    /// count.
     pub delivered: BTreeSet<(PathBuf, String)>,
 }
 

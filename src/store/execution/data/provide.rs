@@ -47,10 +47,11 @@ impl Provider<'_> {
         let is_same_file = recorded.resolved_data_path.as_ref() == Some(&inventory.root)
             && inventory.root.is_file()
             && !layout.data_link().is_symlink();
-        // A kill may have kept an edit from the original. Whatever else is there is backed up.
+        // A killed run may not have written its edit back to the original. Anything else there is
+        // backed up below.
         if was_in_place && is_same_file && request.flags.writable_data {
             write_back(&inside(&layout.data_link(), request.data.path()), &inventory.root)?;
-            // It goes only if that has emptied it.
+            // This removes the folder only if it is now empty.
             let _ = fs::remove_dir(layout.data_link());
         }
         let may_hold_edits = recorded.data_protection.is_none()
@@ -135,8 +136,8 @@ impl Provider<'_> {
         is_present(&place) && !place.is_symlink() && !holds_one_link
     }
 
-    /// Takes away what the last start provided. No checkpoint holds what commands wrote there.
-    /// Returns the name of one such file in a copy that was to be read-only.
+    /// Removes what the last start provided, saving what commands wrote there, since no checkpoint
+    /// has it. Returns the name of one file that was written in a read-only copy.
     fn clear(&self, is_unfinished: bool) -> io::Result<Option<PathBuf>> {
         let Self { layout, recorded, .. } = self;
         let back_up = |path: PathBuf| {
@@ -158,7 +159,7 @@ impl Provider<'_> {
         remove_tree(&layout.data_view()).map(|()| undone)
     }
 
-    /// A run that was killed has not looked at its copy since its last step began.
+    /// Moves aside the files that were written in `copy`. A killed run never checked its last step.
     fn save_written(&self, copy: &Path) -> io::Result<Option<PathBuf>> {
         let mut saved = None;
         let is_written = |file: &walkdir::DirEntry| {
@@ -183,7 +184,7 @@ impl Provider<'_> {
 
 /// `None` where the system does not allow it.
 fn mount(inventory: &Inventory, view: &View) -> io::Result<Option<Mount>> {
-    // Other processes do not see the mount, but what lies beneath it.
+    // Other processes do not see the mount, so they get a link beneath it.
     link_view_to(view.layout(), &inventory.root)?;
     Ok(Mount::make(inventory, view).ok())
 }

@@ -1,5 +1,5 @@
-//! A git repository among the data. It counts by what it says, not by how git happens to store
-//! that, so `git status` and `git gc` change nothing.
+//! A git repository inside the data. It is hashed by its refs and staged files, not by git's
+//! storage, so `git status` and `git gc` do not change the data.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -20,7 +20,7 @@ pub fn is_git_folder(has: impl Fn(&str) -> bool) -> bool {
     has("HEAD") && (has("commondir") || (has("objects") && has("refs")))
 }
 
-/// For a name in git's folder. [`state`] stands for the others.
+/// Whether this entry of a git folder is hashed like any other file. [`state`] covers the rest.
 pub fn is_hashed_as_file(name: &OsStr) -> bool {
     is_listed(HASHED_AS_FILES, &name.to_string_lossy())
 }

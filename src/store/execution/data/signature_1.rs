@@ -1,5 +1,5 @@
-//! The first rules for the data signature, by which the executions that they made are still found.
-//! They left out hidden names and a few others, and went by times above 64 MiB.
+//! Version 1 of the data signature, kept so that executions which used it are still found. It left
+//! out hidden names and a few others, and used file times for data above 64 MiB.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File, Metadata};

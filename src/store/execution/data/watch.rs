@@ -8,7 +8,7 @@ use super::contents::Contents;
 use super::manifest::{Manifest, Record};
 use crate::store::{ExecutionRequest, Layout};
 
-/// No entry is ever described so, so the data never again passes for what the run began with.
+/// A content that no real entry has. Recording it makes every later comparison find a change.
 const UNKNOWN: &str = "changed during a run";
 
 pub struct DataWatch {
@@ -21,7 +21,7 @@ pub struct DataWatch {
 
 struct Seen {
     at_start: Manifest,
-    /// It has the hashes of what was added since, such as outputs.
+    /// The newest reading, which saves hashing new files, such as outputs, again.
     latest: Option<Manifest>,
     /// A change that commands may have read.
     observed_change: Option<PathBuf>,

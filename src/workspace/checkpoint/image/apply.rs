@@ -116,7 +116,7 @@ impl Change {
                 Node::Cache | Node::Unsaved => {}
             }
         }
-        // Python makes its own again unasked.
+        // Python rebuilds `__pycache__` by itself, so its loss is not reported.
         let is_lost =
             |cache: &&PathBuf| !restore_cache(layout, cache) && !cache.ends_with("__pycache__");
         let lost_caches = self.lost_caches.iter().filter(is_lost).cloned().collect();
@@ -177,7 +177,7 @@ fn set_mode(path: &Path, mode: u32) {
     }
 }
 
-/// Whether a cache that was moved aside with its folder was still kept, and is now back.
+/// Moves a cache back from the newest set-aside folder that has it. Returns whether that worked.
 fn restore_cache(layout: &Layout, cache: &Path) -> bool {
     let backups = fs::read_dir(layout.replaced()).into_iter().flatten().flatten();
     let has_it = |backup: &PathBuf| {

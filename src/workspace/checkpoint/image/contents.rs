@@ -115,8 +115,8 @@ impl Contents {
         }
     }
 
-    /// Makes the changes from `before` to `after`, at the paths where this is as `before` was.
-    /// Returns those that were put or changed elsewhere.
+    /// Applies the changes from `before` to `after`, wherever this image still matches `before`.
+    /// Returns the paths at which they conflict.
     pub fn apply_edit(&mut self, before: &Self, after: &Self) -> Vec<PathBuf> {
         for (path, node) in before.iter().rev() {
             if after.get(path).is_none() && self.get(path) == Some(node) {

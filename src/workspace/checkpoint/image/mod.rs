@@ -23,16 +23,17 @@ use crate::workspace::parallel_map;
 use apply::Change;
 pub(super) use contents::{Contents, Node};
 
-/// Its commits only keep the images from `git gc`.
+/// The commits on this ref exist only to protect the images from `git gc`.
 const REFERENCE: &str = "refs/hankweave/images";
 
 #[derive(Debug)]
 pub struct RestoreReport {
-    /// Where the things now are that were in the way, and that no image holds or a person changed.
+    /// The new locations of files that were in the way, and that no image holds or a person
+    /// changed.
     pub set_aside: Vec<PathBuf>,
     /// The image's caches, which are left as they are.
     pub caches: Vec<PathBuf>,
-    /// Those of them that are not there.
+    /// The caches that are missing from the workspace.
     pub lost_caches: Vec<PathBuf>,
 }
 
@@ -59,8 +60,8 @@ impl Checkpoints {
         self.execute(&change)
     }
 
-    /// Puts `image` back, except for the paths that are `spared`. That is told the size which the
-    /// image has for the path.
+    /// Restores `image`, except for the paths that `spared` accepts. `spared` also gets the path's
+    /// size in the image, if it is there.
     pub fn restore_image(
         &mut self,
         image: &Sha,
@@ -88,7 +89,7 @@ impl Checkpoints {
         self.execute(&change)
     }
 
-    /// Saves the workspace, and proves all that the change would read or destroy.
+    /// Saves the workspace, and verifies every object that the change would read or replace.
     fn plan(
         &mut self,
         target: impl Fn(Objects, &Contents) -> io::Result<(Contents, BTreeSet<PathBuf>)>,

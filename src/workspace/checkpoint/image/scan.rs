@@ -1,4 +1,4 @@
-//! Lists the whole workspace, down to its caches.
+//! Lists the whole workspace, without entering caches.
 
 use std::ffi::OsString;
 use std::fs;
@@ -13,7 +13,7 @@ use crate::workspace::{Found, Kind, Root, Stamp, parallel_map};
 
 /// Folders that a tool can make again, and that are too large and busy to copy at every codon.
 const CACHE_NAMES: [&str; 2] = ["node_modules", "__pycache__"];
-/// The same, by a file in them: <https://bford.info/cachedir/>.
+/// The file that marks other such folders: <https://bford.info/cachedir/>.
 const CACHE_MARK: &str = "CACHEDIR.TAG";
 /// Marks a Python environment. `python -m venv .` makes one of a folder that holds other work, so
 /// only its parts can be caches.
@@ -76,7 +76,7 @@ fn is_cache_by_place(root: &Root, folder: &Path) -> bool {
     match folder.file_name().and_then(|name| name.to_str()) {
         // As in `lib/python3.13/site-packages`.
         Some("site-packages") => venv(3).is_some(),
-        // The packages' programs stay with them, unless somebody's own may be among them.
+        // The packages' scripts are a cache too, unless the folder may also hold the user's own.
         Some("bin") => venv(1).is_some_and(holds_nothing_else),
         name => name.is_some_and(|name| CACHE_NAMES.contains(&name)),
     }

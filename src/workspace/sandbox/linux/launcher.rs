@@ -79,7 +79,8 @@ fn launch(mut arguments: impl Iterator<Item = OsString>) -> anyhow::Result<()> {
         LaunchStage::HandOver(socket) => return network::hand_over(socket),
         LaunchStage::Join(namespace) => {
             network::join(namespace)?;
-            // Bubblewrap must outlast a command that has more to say when it is interrupted.
+            // Bubblewrap ignores SIGINT, so that an interrupted command can still write its last
+            // output.
             libc::SIG_IGN
         }
         LaunchStage::Restrict(namespace, restrictions) => {
@@ -111,7 +112,7 @@ fn restored_variables() -> Vec<(OsString, OsString)> {
 
 impl Restrictions {
     fn apply(&self) -> anyhow::Result<()> {
-        // Also one that the runtime was started with, which could be open for writing anywhere.
+        // Close every inherited descriptor at exec, since one could be open for writing anywhere.
         let open = std::fs::read_dir("/proc/self/fd").context("cannot list the open files")?;
         let numbers = open.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
         for descriptor in numbers.filter(|number: &RawFd| *number > libc::STDERR_FILENO) {

@@ -31,7 +31,7 @@ pub fn options(paths: &AccessMap) -> Vec<OsString> {
             Access::Read => options.extend(["--ro-bind".into(), path.clone(), path]),
             Access::Hidden if is_folder => {
                 options.extend(["--tmpfs".into(), path.clone()]);
-                // Only once the mount points inside it have been made.
+                // Made read-only last, after the mount points inside it exist.
                 sealing.extend(["--remount-ro".into(), path]);
             }
             Access::Hidden => options.extend(["--ro-bind".into(), "/dev/null".into(), path]),

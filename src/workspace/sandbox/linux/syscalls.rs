@@ -17,7 +17,7 @@ const X32: i64 = 0x4000_0000;
 
 pub fn restrict(restrictions: &Restrictions) -> anyhow::Result<()> {
     let mut families = vec![libc::AF_NETLINK];
-    // A ring can make sockets without a system call.
+    // io_uring can create sockets without calling `socket`.
     let mut refused = BTreeMap::from([(libc::SYS_io_uring_setup, Vec::new())]);
     if restrictions.has_network {
         families.extend([libc::AF_INET, libc::AF_INET6]);
