@@ -6,9 +6,8 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use super::{FactLog, Layout, Meta, sync_folder};
+use super::sync_folder;
 use crate::support::digest::sha256_of;
-use crate::support::text::shell_word;
 
 /// Damage that cannot be repaired from any other record. The message never advises running work
 /// again, which would cost money.
@@ -95,30 +94,6 @@ pub fn keep_copy_beside(path: &Path, place: &Path) -> io::Result<Option<PathBuf>
     draft.persist(&copy)?;
     sync_folder(folder_of(place))?;
     Ok(Some(copy))
-}
-
-/// Fails if a managed execution for this data has unreadable metadata. Skipping it would start a
-/// new one, and pay for its work again. A directory's name ends in the first characters of its
-/// data's signature.
-pub fn refuse_unreadable(
-    managed_root: &Path,
-    starts_signature: impl Fn(&str) -> bool,
-) -> anyhow::Result<()> {
-    for entry in fs::read_dir(managed_root).into_iter().flatten().flatten() {
-        let layout = Layout::new(entry.path());
-        let name = entry.file_name().to_string_lossy().into_owned();
-        if FactLog::exists(&layout.facts())
-            && !matches!(Meta::read(layout.root()), Ok(Some(_)))
-            && name.rsplit_once('-').is_some_and(|(_, end)| end.len() == 6 && starts_signature(end))
-        {
-            anyhow::bail!(
-                "{} is damaged or missing, so it is not known whether that execution is this hank's. Put it back from a backup, or add -e {} --force to go on with it.",
-                layout.meta().display(),
-                shell_word(layout.root())
-            );
-        }
-    }
-    Ok(())
 }
 
 /// `.<name>.<kind>` beside `path`. It is hidden, so that `rm *` does not remove both files.

@@ -12,7 +12,7 @@ pub mod record_log;
 mod stamp;
 mod tree;
 
-pub use damage::{Damaged, Repair, RepairedFile, keep_copy, keep_copy_beside, refuse_unreadable};
+pub use damage::{Damaged, Repair, RepairedFile, keep_copy, keep_copy_beside};
 pub use execution::{
     Answer, Data, DataDamage, DataLink, DataWatch, Dialog, Execution, ExecutionRequest, Flags,
     Meta, Observed, Origin, Owner, TextOrigin, executions_of, note_delivery, separate_mounts,

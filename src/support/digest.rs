@@ -51,10 +51,10 @@ pub fn sha256_of(mut reader: impl Read) -> io::Result<(String, u64)> {
     Ok((hash.hex(), length))
 }
 
-/// Copies all that `reader` yields, and returns its hash.
-pub fn copy_hashing(reader: impl Read, writer: &mut impl Write) -> io::Result<String> {
-    struct Both<'a, W>(Sha256, &'a mut W);
-    impl<W: Write> Write for Both<'_, W> {
+/// Copies all that `reader` yields, and returns its hash and length.
+pub fn copy_hashing(reader: impl Read, writer: impl Write) -> io::Result<(String, u64)> {
+    struct Both<W>(Sha256, W);
+    impl<W: Write> Write for Both<W> {
         fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
             self.1.write(bytes).inspect(|&written| self.0.update(&bytes[..written]))
         }
@@ -64,6 +64,6 @@ pub fn copy_hashing(reader: impl Read, writer: &mut impl Write) -> io::Result<St
         }
     }
     let mut both = Both(Sha256::default(), writer);
-    io::copy(&mut io::BufReader::with_capacity(64 << 10, reader), &mut both)?;
-    Ok(both.0.hex())
+    let length = io::copy(&mut io::BufReader::with_capacity(64 << 10, reader), &mut both)?;
+    Ok((both.0.hex(), length))
 }

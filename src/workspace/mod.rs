@@ -4,6 +4,7 @@ mod archive;
 pub mod checkpoint;
 mod checks;
 pub mod clones;
+mod command_output;
 mod disk_space;
 pub mod files;
 mod occupancy;

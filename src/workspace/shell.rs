@@ -6,11 +6,10 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use regex::bytes::Regex;
-use tokio::fs::File;
-use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use super::command_output::{LatestLine, Log};
 use super::disk_space::{self, FullDisk};
 use crate::hank::plan::ShellCommand;
 use crate::protocol::{CodonId, EventBody, OutputStream, RigFailureType};
@@ -20,10 +19,7 @@ use crate::support::process::{Command, Environment, Exit, Output, Supervisor};
 use crate::support::secrets;
 use crate::workspace::sandbox::Sandbox;
 
-pub(super) const MAX_LOG_BYTES: u64 = 64 << 20;
 const TAIL_BYTES: usize = 4000;
-const MAX_LINE_CHARS: usize = 500;
-const LINE_INTERVAL: Duration = Duration::from_secs(1);
 /// Between TERM and KILL.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -105,7 +101,7 @@ impl CommandContext {
         };
         self.check_cancelled()?;
         let failed = |message, kind, exit_code| StepError::Failed { message, kind, exit_code };
-        let mut log = Log::open(self).await;
+        let mut log = Log::open(&self.log).await;
         log.write(format!("$ {}\n", secrets::mask(&command.run)).as_bytes()).await;
         let directory = self.layout.workspace().join(&command.directory);
         let shell = self.sandbox.for_script(&command.run, false).confine(Command::shell(
@@ -155,7 +151,7 @@ impl CommandContext {
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
                     for stream in streams.iter_mut().filter(|stream| stream.due() == due) {
                         // A full queue must not hold up the deadline; the log has the line.
-                        if let Some(event) = stream.take(self, index) {
+                        if let Some(event) = stream.take(&self.codon, index) {
                             let _ = self.events.try_send(event);
                         }
                     }
@@ -178,7 +174,7 @@ impl CommandContext {
         log.close(exit).await;
         for stream in &mut streams {
             stream.feed(b"\n");
-            if let Some(event) = stream.take(self, index) {
+            if let Some(event) = stream.take(&self.codon, index) {
                 self.emit(event).await;
             }
         }
@@ -197,108 +193,5 @@ impl CommandContext {
             cause => format!("Command failed with exit code {code}: {cause}"),
         };
         Err(failed(message, kind, Some(code)))
-    }
-}
-
-/// The newest whole line of one stream, which clients get once a second and at the end.
-struct LatestLine {
-    stream: OutputStream,
-    /// The start of a line that has not ended yet.
-    open: Vec<u8>,
-    line: String,
-    is_sent: bool,
-    next_send: Instant,
-}
-
-impl LatestLine {
-    fn new(stream: OutputStream) -> Self {
-        Self {
-            stream,
-            open: Vec::new(),
-            line: String::new(),
-            is_sent: true,
-            next_send: Instant::now(),
-        }
-    }
-
-    fn feed(&mut self, bytes: &[u8]) {
-        let is_break = |byte: &u8| matches!(byte, b'\n' | b'\r');
-        self.open.extend_from_slice(bytes);
-        if let Some(end) = self.open.iter().rposition(is_break) {
-            if let Some(line) =
-                self.open[..end].rsplit(is_break).find(|it| !it.trim_ascii().is_empty())
-            {
-                let line = String::from_utf8_lossy(line.trim_ascii_end());
-                self.line = line.chars().take(MAX_LINE_CHARS).collect();
-                self.is_sent = false;
-            }
-            self.open.drain(..=end);
-        }
-        self.open.truncate(MAX_LINE_CHARS * 4);
-    }
-
-    fn due(&self) -> Option<Instant> {
-        (!self.is_sent).then_some(self.next_send)
-    }
-
-    fn take(&mut self, context: &CommandContext, command_index: usize) -> Option<EventBody> {
-        self.due()?;
-        (self.is_sent, self.next_send) = (true, Instant::now() + LINE_INTERVAL);
-        let (codon_id, line) = (context.codon.clone(), self.line.clone());
-        Some(EventBody::RigOutput { codon_id, stream: self.stream, line, command_index })
-    }
-}
-
-/// Trouble with the log never fails a command.
-struct Log {
-    /// `None` once full or broken.
-    file: Option<File>,
-    bytes_left: u64,
-    is_mid_line: bool,
-}
-
-impl Log {
-    async fn open(context: &CommandContext) -> Self {
-        let opened = async {
-            tokio::fs::create_dir_all(context.log.parent().unwrap_or(&context.log)).await?;
-            let file = File::options().create(true).append(true).open(&context.log).await?;
-            let bytes_left = MAX_LOG_BYTES.saturating_sub(file.metadata().await?.len());
-            io::Result::Ok(Self {
-                file: (bytes_left > 0).then_some(file),
-                bytes_left,
-                is_mid_line: false,
-            })
-        };
-        opened.await.unwrap_or_else(|error| {
-            tracing::warn!("Cannot write {}: {error}", context.log.display());
-            Self { file: None, bytes_left: 0, is_mid_line: false }
-        })
-    }
-
-    async fn write(&mut self, bytes: &[u8]) {
-        let Some(file) = &mut self.file else { return };
-        let kept = &bytes[..bytes.len().min(self.bytes_left as usize)];
-        self.bytes_left -= kept.len() as u64;
-        self.is_mid_line = !kept.ends_with(b"\n");
-        let written = async {
-            file.write_all(kept).await?;
-            if self.bytes_left == 0 {
-                let note = format!("\n[output past {} MiB is not kept]\n", MAX_LOG_BYTES >> 20);
-                file.write_all(note.as_bytes()).await?;
-            }
-            file.flush().await
-        };
-        let written = written.await;
-        if let Err(error) = &written {
-            tracing::warn!("Cannot write a command's log: {error}");
-        }
-        if written.is_err() || self.bytes_left == 0 {
-            self.file = None;
-        }
-    }
-
-    async fn close(mut self, exit: Exit) {
-        let line_break = if self.is_mid_line { "\n" } else { "" };
-        self.write(format!("{line_break}[{exit}]\n").as_bytes()).await;
     }
 }

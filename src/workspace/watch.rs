@@ -1,6 +1,7 @@
 //! Reports changes to a codon's files. The system's events only say where to scan; a change is a
 //! difference from the previous scan.
 
+mod change;
 mod scan;
 mod signals;
 
@@ -9,11 +10,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use change::Change;
 use parking_lot::Mutex;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::hank::plan::Globs;
-use crate::protocol::{EventBody, FileAction, FileNode, FileSource, Time};
+use crate::protocol::{FileAction, FileNode, Time};
 use crate::store::Layout;
 use crate::support::clock::{Instant, sleep_until};
 use scan::{Scan, Scanner};
@@ -23,30 +25,6 @@ use signals::Signals;
 const BURST: Duration = Duration::from_millis(50);
 /// The time between looks when the system gives no events.
 const POLL: Duration = Duration::from_secs(1);
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Change {
-    /// Relative to the workspace.
-    pub path: PathBuf,
-    pub action: FileAction,
-    /// For a deletion, the hash of no bytes.
-    pub sha256: String,
-    pub bytes: u64,
-    modified: Time,
-}
-
-impl Change {
-    pub fn event(self, source: FileSource) -> EventBody {
-        EventBody::FileUpdated {
-            path: self.path.to_string_lossy().into(),
-            filename: self.path.file_name().unwrap_or_default().to_string_lossy().into(),
-            action: self.action,
-            sha256: self.sha256,
-            bytes: self.bytes,
-            source,
-        }
-    }
-}
 
 /// Every method is cancel-safe: a change that one call did not return comes from the next.
 pub struct Watcher {

@@ -7,7 +7,7 @@ use anyhow::{Context, bail, ensure};
 
 use super::lock::Mode;
 use super::names::LONGEST_PATH;
-use crate::support::digest::Sha256;
+use crate::support::digest::copy_hashing;
 
 const BLOCK: usize = 512;
 const NAME_FIELD: usize = 100;
@@ -94,21 +94,6 @@ fn path_record(path: &str) -> String {
     format!("{}{rest}", with_digits_of(with_digits_of(rest.len())))
 }
 
-/// Copies `from` to its end, and returns the hash and length of what passed.
-pub fn copy_hashed(mut from: impl Read, mut to: impl Write) -> io::Result<(String, u64)> {
-    let (mut hash, mut length) = (Sha256::default(), 0);
-    let mut buffer = [0; 64 * BLOCK];
-    loop {
-        let count = from.read(&mut buffer)?;
-        if count == 0 {
-            return Ok((hash.hex(), length));
-        }
-        hash.update(&buffer[..count]);
-        to.write_all(&buffer[..count])?;
-        length += count as u64;
-    }
-}
-
 pub struct Reader<R> {
     input: R,
     /// The offset of the current member's first header.
@@ -132,7 +117,7 @@ impl<R: Read> Reader<R> {
     pub fn data(&mut self, header: &Header, to: impl Write) -> anyhow::Result<String> {
         let padding = padding(header.size);
         let copy = || {
-            let (hash, length) = copy_hashed(self.input.by_ref().take(header.size), to)?;
+            let (hash, length) = copy_hashing(self.input.by_ref().take(header.size), to)?;
             ensure!(length == header.size, "the archive is cut short");
             ensure!(self.bytes(padding.len())? == padding, "the padding is not zero");
             Ok(hash)

@@ -18,6 +18,7 @@ use super::{LOCK_FILE, inputs, lint, names};
 use crate::hank::config::hank::Meta;
 use crate::hank::config::{self, Flags, Machine, Problems, SettingsFiles, Stage};
 use crate::hank::plan::{self, Access, Inputs};
+use crate::support::digest::copy_hashing;
 use crate::support::process::Environment;
 
 const ZSTD_LEVEL: i32 = 19;
@@ -154,7 +155,7 @@ impl Source {
             tar.write_all(&header.encode(index))?;
             if let Some(member) = self.contents.members.get(&header.path) {
                 let input = File::open(&member.source).with_context(|| header.path.clone())?;
-                let (sha256, size) = archive::copy_hashed(input.take(member.size), &mut tar)?;
+                let (sha256, size) = copy_hashing(input.take(member.size), &mut tar)?;
                 let is_unchanged = sha256 == member.locked_file.sha256 && size == member.size;
                 ensure!(is_unchanged, "{} changed while it was packed. Try again", header.path);
             } else {

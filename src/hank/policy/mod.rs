@@ -8,6 +8,7 @@ mod path;
 mod rule;
 mod rules;
 pub mod sandbox;
+mod syntax;
 #[cfg(test)]
 mod tests;
 mod tools;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::rule::{Fault, Polarity};
+use super::syntax::{Fault, Polarity};
 use crate::hank::config::absolute;
 use crate::store::Layout;
 use crate::support::paths::Route;

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::call::{Action, Call};
 use super::path::{PathPattern, Target};
+use super::syntax::{Fault, Polarity};
 use super::tools::{TOOLS, Touches};
 use crate::hank::config::nearest;
 use crate::hank::policy::sandbox::{Effect, Origin, PathRule};
@@ -16,12 +17,6 @@ use crate::support::text::{is_listed, stars_as_regex};
 /// Arguments that `Tool(argument:value)` may not name. Each has its own rule form, which also
 /// catches other spellings of the same value.
 const MAIN_ARGUMENTS: &str = "command file_path notebook_path path url";
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Polarity {
-    Allows,
-    Restricts,
-}
 
 #[derive(Debug, Clone)]
 pub struct Rule {
@@ -55,9 +50,6 @@ pub enum Grant {
     Path(PathRule),
     Host { pattern: String, is_allowed: bool },
 }
-
-/// What is wrong with a rule, and its cure.
-pub type Fault = (&'static str, &'static str);
 
 const MALFORMED: Fault = ("is not a rule", "write Tool or Tool(specifier), such as Bash(npm test)");
 

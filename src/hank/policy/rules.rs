@@ -5,7 +5,8 @@ use std::path::Path;
 use super::call::{Action, Call};
 use super::commands;
 use super::path::Target;
-use super::rule::{Grant, Polarity, Rule};
+use super::rule::{Grant, Rule};
+use super::syntax::Polarity;
 use super::tools::Touches;
 use crate::hank::config::{At, DefaultMode, PermissionKeys, Report, Stage, dotted};
 

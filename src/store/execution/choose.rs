@@ -71,7 +71,7 @@ impl Choice<'_> {
                 _ => {}
             }
         }
-        crate::store::refuse_unreadable(&root, |start| {
+        super::lookup::refuse_unreadable(&root, |start| {
             self.contents.has_signature_starting(start)
         })?;
         match with_other_data {

@@ -1,6 +1,7 @@
 //! The event journal: one JSON event a line, appended across all runs of an execution.
 
 mod diet;
+mod files;
 mod lines;
 mod pointer;
 mod repair;
@@ -9,11 +10,11 @@ mod tests;
 mod transitions;
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 pub use diet::{Dieted, Restored, diet, restore};
 pub use lines::event_text;
@@ -24,10 +25,10 @@ use super::line_sums::{SumReader, SumWriter};
 use super::{Layout, RepairedFile};
 use crate::protocol::EventId;
 use crate::support::fault_point::{fault_point, tearing_fault_point};
+use files::{EventCount, JournalFiles};
 use lines::Backwards;
 use repair::Inspection;
 
-const EVENT_SCHEMA_VERSION: u32 = 2;
 /// At most this many events have no checksum after a crash.
 const EVENTS_BETWEEN_COUNTS: u64 = 1000;
 
@@ -188,70 +189,5 @@ fn add_missing_newline(mut file: &File) -> io::Result<()> {
     match tail.as_deref().and_then(event_text) {
         Some(_) => file.write_all(b"\n"),
         None => Ok(()),
-    }
-}
-
-/// The contents of `.hankweave/events`.
-struct JournalFiles {
-    folder: PathBuf,
-    journal: PathBuf,
-    count: PathBuf,
-    compressed: PathBuf,
-    manifest: PathBuf,
-    bodies: PathBuf,
-}
-
-impl JournalFiles {
-    fn of(layout: &Layout) -> Self {
-        let folder = layout.events();
-        Self {
-            journal: folder.join("events.jsonl"),
-            count: folder.join("events.meta.json"),
-            compressed: folder.join("events.jsonl.zst"),
-            manifest: folder.join("journal.meta.json"),
-            bodies: folder.join("cas"),
-            folder,
-        }
-    }
-
-    /// The lines of the journal in either form, with nothing verified.
-    fn read(&self) -> io::Result<Box<dyn BufRead>> {
-        Ok(match File::open(&self.journal) {
-            Ok(plain) => Box::new(BufReader::new(plain)),
-            Err(_) => Box::new(BufReader::new(zstd::Decoder::new(File::open(&self.compressed)?)?)),
-        })
-    }
-}
-
-/// `events.meta.json`: how many events the first `byte_length` bytes hold. It is for other
-/// programs, so it is not synced, and each start writes it anew.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct EventCount {
-    schema_version: u32,
-    event_schema_version: Option<u32>,
-    total_events: u64,
-    byte_length: u64,
-    last_event_id: Option<EventId>,
-}
-
-impl EventCount {
-    fn new(total_events: u64, byte_length: u64) -> Self {
-        Self {
-            schema_version: 1,
-            event_schema_version: Some(EVENT_SCHEMA_VERSION),
-            total_events,
-            byte_length,
-            last_event_id: None,
-        }
-    }
-
-    fn read(files: &JournalFiles) -> Option<Self> {
-        let count: Self = serde_json::from_slice(&fs::read(&files.count).ok()?).ok()?;
-        (count.schema_version == 1 && count.total_events <= count.byte_length).then_some(count)
-    }
-
-    fn write(&self, files: &JournalFiles) -> io::Result<()> {
-        fs::write(&files.count, serde_json::to_vec(self)?)
     }
 }

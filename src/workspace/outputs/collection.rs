@@ -139,7 +139,7 @@ impl Collection {
         let mode = source.metadata()?.permissions().mode() & 0o777;
         let mut staged = files::stage(&self.folder, "output", |path| File::create_new(path))?;
         // Bounded, because a background process may still be appending.
-        let sha256 =
+        let (sha256, _) =
             copy_hashing(source.take(stamp.size), &mut staged).map_err(at(&self.folder))?;
         staged.persist(self.folder.join(&sha256))?;
         Ok(Content::File { sha256, mode })
@@ -166,7 +166,7 @@ impl Collection {
             let mut copy = File::create_new(to).map_err(at(to))?;
             // Some mounts have no permissions to set, and the bytes matter more.
             let _ = copy.set_permissions(Permissions::from_mode(mode));
-            let copied = copy_hashing(source, &mut copy).and_then(|found| {
+            let copied = copy_hashing(source, &mut copy).and_then(|(found, _)| {
                 copy.sync_all()?;
                 Ok(found == *sha256)
             });

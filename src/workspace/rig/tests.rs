@@ -3,7 +3,7 @@ use std::time::Duration;
 use super::*;
 use crate::protocol::{OutputStream, RigFailureType};
 use crate::support::process::tests::{eventually, is_alive, pid_in};
-use crate::workspace::shell::MAX_LOG_BYTES;
+use crate::workspace::command_output::MAX_LOG_BYTES;
 use crate::workspace::testing::{World, command, drain, files_in, write};
 
 fn step(action: RigAction) -> RigStep {

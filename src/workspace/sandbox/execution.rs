@@ -13,9 +13,10 @@ use reqwest::Url;
 
 use super::ExecutionPaths;
 use super::files::{Access, AccessMap, Files, open_folder};
+use super::needs::{AgentAccess, SandboxUse};
 use super::proxy::Proxy;
 use super::system::{Network, System};
-use crate::hank::policy::hosts::{HostPattern, Hosts, normal_host};
+use crate::hank::policy::hosts::{Hosts, normal_host};
 use crate::hank::policy::sandbox::{Origin, PathRule, Policy};
 use crate::store::remove_tree;
 use crate::support::paths::claim_private;
@@ -23,38 +24,6 @@ use crate::support::process::{Command, Environment, Supervisor};
 use crate::support::shell::{Script, joined};
 
 const PROXY_VARIABLES: [&str; 3] = ["http_proxy", "https_proxy", "all_proxy"];
-
-/// One codon's use of the sandbox.
-pub struct SandboxUse<'a> {
-    pub codon: &'a str,
-    pub policy: &'a Policy,
-    /// The codon's agent is an outside program, which calls its provider from inside the sandbox.
-    pub confines_agent: bool,
-}
-
-impl SandboxUse<'_> {
-    /// What needs a network, if anything does.
-    pub(super) fn network(&self) -> Option<&'static str> {
-        [
-            (!self.policy.hosts.allowed.is_empty(), "network.allowedDomains"),
-            (self.policy.local_binding, "network.allowLocalBinding"),
-            (self.confines_agent, "Claude Code, which may reach its provider alone"),
-        ]
-        .into_iter()
-        .find_map(|(needs, what)| needs.then_some(what))
-    }
-}
-
-/// What an agent program needs beyond its codon's policy. No path here holds a symlink.
-#[derive(Debug, Default)]
-pub struct AgentAccess {
-    pub programs: Vec<PathBuf>,
-    pub folders: Vec<PathBuf>,
-    /// A socket of the runtime, reached through the proxy.
-    pub tunnel: Option<PathBuf>,
-    pub provider: Option<HostPattern>,
-    pub gateway_port: Option<u16>,
-}
 
 /// Fails, naming what is missing, unless this machine can enforce every use. It changes nothing.
 pub async fn check(

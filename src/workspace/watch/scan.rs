@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
-use super::Change;
+use super::change::Change;
 use super::signals::{INOTIFY, Signals};
 use crate::hank::plan::Globs;
 use crate::protocol::{FileAction, Time};

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::inventory::{Entry, Inventory, Role};
+use super::inventory::{Entry, Inventory, Role, is_slow_to_read, size_in_words};
 use super::manifest::{Manifest, Record, Status};
 use super::own_output::OwnOutput;
-use super::{is_slow_to_read, logs, signature_1, size_in_words};
+use super::{logs, signature_1};
 use crate::store::tree::{is_present, resolve, resolve_both_ways};
 use crate::store::{ExecutionRequest, Layout, Meta, parallel_map};
 use crate::support::digest::sha256;

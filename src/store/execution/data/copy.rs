@@ -13,9 +13,9 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, statvfs, utimensat};
 
-use super::inventory::{Entry, Inventory, Kind, Role};
+use super::inventory::{Entry, Inventory, Kind, Role, bytes_of, size_in_words};
+use super::replaced::{is_regenerable, set_aside};
 use super::view::View;
-use super::{bytes_of, is_regenerable, set_aside, size_in_words};
 use crate::store::tree::remove_tree;
 use crate::store::{Layout, parallel_map};
 use crate::support::paths::make_private;

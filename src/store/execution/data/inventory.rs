@@ -273,3 +273,18 @@ fn target_outside(link: &Path, text: &Path, top: &Path) -> Option<PathBuf> {
     let is_system = ["/proc", "/sys"].iter().any(|system| end.starts_with(system));
     (!is_special && !is_system && end != Path::new("/dev")).then_some(end)
 }
+
+pub fn bytes_of(entries: &[&Entry]) -> u64 {
+    let files = entries.iter().filter(|entry| entry.found.is_file());
+    files.fold(0, |sum, file| sum.saturating_add(file.found.len()))
+}
+
+/// Whether reading these entries is slow enough to deserve a progress notice.
+pub fn is_slow_to_read(entries: &[&Entry]) -> bool {
+    entries.len() > 50_000 || bytes_of(entries) > 500_000_000
+}
+
+pub fn size_in_words(entries: &[&Entry]) -> String {
+    let files = entries.iter().filter(|entry| entry.found.is_file()).count();
+    format!("{} MB in {files} file(s)", bytes_of(entries).div_ceil(1_000_000))
+}

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::copy::PrivateCopy;
 use super::mount::Mount;
-use super::set_aside;
+use super::replaced::set_aside;
 use super::write_back::write_back;
 use crate::store::Layout;
 use crate::store::tree::{is_present, remove_tree};

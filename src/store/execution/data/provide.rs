@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use walkdir::WalkDir;
 
+use super::Data;
 use super::copy::PrivateCopy;
-use super::inventory::Inventory;
+use super::inventory::{Inventory, is_slow_to_read, size_in_words};
 use super::link::{DataLink, Guard, link_view_to};
 use super::mount::Mount;
+use super::replaced::{is_regenerable, set_aside};
 use super::view::View;
 use super::write_back::write_back;
-use super::{Data, is_regenerable, is_slow_to_read, set_aside, size_in_words};
 use crate::protocol::Time;
 use crate::store::execution::meta::{LinkType, Protection};
 use crate::store::execution::prepare::timestamped_path;

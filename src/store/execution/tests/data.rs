@@ -4,6 +4,7 @@ use std::os::unix::fs::symlink;
 use std::time::SystemTime;
 
 use super::*;
+use crate::store::execution::data::Contents;
 use crate::store::execution::data::TEXT_LIMIT;
 
 fn backdate(path: PathBuf) {

@@ -11,7 +11,6 @@ use std::path::{Path, PathBuf};
 use git2::Oid;
 use rustix::fs::OFlags;
 
-use super::RestoreReport;
 use super::contents::{Contents, Node};
 use crate::store::Layout;
 use crate::support::fault_point::fault_point;
@@ -187,4 +186,15 @@ fn restore_cache(layout: &Layout, cache: &Path) -> bool {
     newest.is_some_and(|backup| {
         fs::rename(backup.join(cache), layout.workspace().join(cache)).is_ok()
     })
+}
+
+#[derive(Debug)]
+pub struct RestoreReport {
+    /// The new locations of files that were in the way, and that no image holds or a person
+    /// changed.
+    pub set_aside: Vec<PathBuf>,
+    /// The image's caches, which are left as they are.
+    pub caches: Vec<PathBuf>,
+    /// The caches that are missing from the workspace.
+    pub lost_caches: Vec<PathBuf>,
 }

@@ -21,21 +21,11 @@ use crate::protocol::Rewind;
 use crate::protocol::Sha;
 use crate::workspace::parallel_map;
 use apply::Change;
+pub use apply::RestoreReport;
 pub(super) use contents::{Contents, Node};
 
 /// The commits on this ref exist only to protect the images from `git gc`.
 const REFERENCE: &str = "refs/hankweave/images";
-
-#[derive(Debug)]
-pub struct RestoreReport {
-    /// The new locations of files that were in the way, and that no image holds or a person
-    /// changed.
-    pub set_aside: Vec<PathBuf>,
-    /// The image's caches, which are left as they are.
-    pub caches: Vec<PathBuf>,
-    /// The caches that are missing from the workspace.
-    pub lost_caches: Vec<PathBuf>,
-}
 
 /// The newest image of this process.
 pub struct NewestImage {
