@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use regex::bytes::Regex;
 use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::command_output::{LatestLine, Log};
@@ -15,7 +16,7 @@ use crate::hank::plan::ShellCommand;
 use crate::protocol::{CodonId, EventBody, OutputStream, RigFailureType};
 use crate::store::Layout;
 use crate::support::clock::{Instant, sleep, sleep_until};
-use crate::support::process::{Command, Environment, Exit, Output, Supervisor};
+use crate::support::process::{Child, Command, Environment, Exit, Output, Supervisor};
 use crate::support::secrets;
 use crate::workspace::sandbox::Sandbox;
 
@@ -74,7 +75,7 @@ impl CommandContext {
         work: impl FnOnce(&CommandContext) -> Result<T, StepError> + Send + 'static,
     ) -> Result<T, StepError> {
         let context = self.clone();
-        let result = tokio::task::spawn_blocking(move || work(&context)).await;
+        let result = spawn_blocking(move || work(&context)).await;
         result.map_err(io::Error::other)?.inspect_err(|error| {
             if let StepError::Failed { message, .. } = error {
                 self.full_disk.note(false, disk_space::mentions_full_disk(message.as_bytes()));
@@ -86,6 +87,16 @@ impl CommandContext {
     /// processes live on, to serve later steps.
     pub(super) async fn run(&self, command: &ShellCommand, index: usize) -> Result<(), StepError> {
         self.run_keeping_tail(command, index, &mut Vec::new()).await
+    }
+
+    /// Confining a command resolves the policy's paths, and starting one waits for the fork.
+    async fn spawn(&self, command: &ShellCommand) -> io::Result<Child> {
+        let directory = self.layout.workspace().join(&command.directory);
+        let shell = Command::shell(&command.run, directory, &self.env);
+        let (sandbox, supervisor) = (self.sandbox.clone(), self.supervisor.clone());
+        let script = command.run.clone();
+        spawn_blocking(move || supervisor.spawn(sandbox.for_script(&script, false).confine(shell)?))
+            .await?
     }
 
     /// `tail` receives the end of both streams.
@@ -103,14 +114,7 @@ impl CommandContext {
         let failed = |message, kind, exit_code| StepError::Failed { message, kind, exit_code };
         let mut log = Log::open(&self.log).await;
         log.write(format!("$ {}\n", secrets::mask(&command.run)).as_bytes()).await;
-        let directory = self.layout.workspace().join(&command.directory);
-        let shell = self.sandbox.for_script(&command.run, false).confine(Command::shell(
-            &command.run,
-            directory,
-            &self.env,
-        ));
-        let mut child = shell
-            .and_then(|shell| self.supervisor.spawn(shell))
+        let mut child = (self.spawn(command).await)
             .map_err(|error| {
                 failed(
                     format!("Command could not start: {error}"),
@@ -157,7 +161,9 @@ impl CommandContext {
                     }
                 }
                 () = sleep_until(next_disk_check) => {
-                    saw_full_disk |= disk_space::is_full(self.layout.root());
+                    let root = self.layout.root().to_owned();
+                    let is_full = spawn_blocking(move || disk_space::is_full(&root));
+                    saw_full_disk |= is_full.await.unwrap_or(false);
                     next_disk_check = Instant::now() + disk_space::CHECK_INTERVAL;
                 }
                 () = &mut deadline, if stopped.is_none() => {

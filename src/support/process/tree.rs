@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, getpid, kill_process};
+use tokio::task::spawn_blocking;
 
 use super::table::{Process, live_processes};
 use crate::support::clock::{self, Instant};
@@ -13,20 +14,22 @@ const KILL_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// TERM, then KILL for what outlasts `grace`.
 pub async fn end(is_root: impl Fn(&Process) -> bool, grace: Duration) {
-    let mut termination = Termination::begin(is_root, grace);
+    // Listing reads a few files for every process of the machine.
+    let list = async || spawn_blocking(live_processes).await.unwrap_or_else(|_| live_processes());
+    let mut termination = Termination::begin(is_root, grace, list().await);
     while let Some(pause) = termination.next_pause() {
         clock::sleep(pause).await;
-        termination.rescan();
+        termination.update(list().await);
     }
 }
 
 /// As [`end`]. Returns how many processes were found at first.
 pub fn end_blocking(is_root: impl Fn(&Process) -> bool, grace: Duration) -> usize {
-    let mut termination = Termination::begin(is_root, grace);
+    let mut termination = Termination::begin(is_root, grace, live_processes());
     let found = termination.members.len();
     while let Some(pause) = termination.next_pause() {
         std::thread::sleep(pause);
-        termination.rescan();
+        termination.update(live_processes());
     }
     found
 }
@@ -39,8 +42,8 @@ struct Termination<F> {
 }
 
 impl<F: Fn(&Process) -> bool> Termination<F> {
-    fn begin(is_root: F, grace: Duration) -> Self {
-        let members = find(&is_root, &[]);
+    fn begin(is_root: F, grace: Duration, live: Vec<Process>) -> Self {
+        let members = find_among(live, &is_root, &[]);
         signal(&members, Signal::TERM);
         signal(&members, Signal::CONT);
         Self { is_root, members, started: Instant::now(), grace }
@@ -60,9 +63,9 @@ impl<F: Fn(&Process) -> bool> Termination<F> {
         Some(waited.clamp(Duration::from_millis(1), Duration::from_millis(50)))
     }
 
-    /// Lists the processes again before signalling, since an id may have been reused meanwhile.
-    fn rescan(&mut self) {
-        self.members = find(&self.is_root, &self.members);
+    /// `live` must be a fresh listing, since an id from an older one may have been reused.
+    fn update(&mut self, live: Vec<Process>) {
+        self.members = find_among(live, &self.is_root, &self.members);
         if self.started.elapsed() >= self.grace {
             signal(&self.members, Signal::KILL);
         }
@@ -84,8 +87,16 @@ pub fn kill(is_root: impl Fn(&Process) -> bool) {
 }
 
 pub fn find(is_root: &impl Fn(&Process) -> bool, known: &[Process]) -> Vec<Process> {
+    find_among(live_processes(), is_root, known)
+}
+
+fn find_among(
+    live: Vec<Process>,
+    is_root: &impl Fn(&Process) -> bool,
+    known: &[Process],
+) -> Vec<Process> {
     let is_root = |new: &Process| is_root(new) || known.iter().any(|old| is_same(old, new));
-    members(live_processes(), is_root, getpid().as_raw_pid())
+    members(live, is_root, getpid().as_raw_pid())
 }
 
 /// The roots, with their descendants and process groups. A runtime that an agent's shell started

@@ -150,7 +150,7 @@ impl Results {
             CollectMode::AlreadyDelivered => CollectMode::Required,
             other => other,
         };
-        self.is_from_a_sandbox |= context.sandbox.files().is_confined();
+        self.is_from_a_sandbox |= context.sandbox.policy().is_some();
 
         for (index, group) in groups.iter().enumerate() {
             let (key, commands) = (key_of(group), commands_key(groups, index));
@@ -170,16 +170,21 @@ impl Results {
                 };
                 let (matches, origin) = match found {
                     Some(found) if is_enough(&found.0) => found,
-                    _ if mode == CollectMode::Deferred => continue,
-                    None if is_of_format_1 && has_a_match(directory, group, context).await => {
-                        continue;
-                    }
-                    found => {
-                        let fault = match found {
-                            Some(_) => fault(no_match_message(group), Obstacle::NoMatch),
-                            None => {
-                                fault(unavailable_message(group, needs_commands), Obstacle::MovedOn)
-                            }
+                    lacking => {
+                        let was_searched = lacking.is_some();
+                        // Dropping a reconstruction removes its folder.
+                        let _ = tokio::task::spawn_blocking(move || drop(lacking)).await;
+                        if mode == CollectMode::Deferred
+                            || !was_searched
+                                && is_of_format_1
+                                && has_a_match(directory, group, context).await
+                        {
+                            continue;
+                        }
+                        let fault = if was_searched {
+                            fault(no_match_message(group), Obstacle::NoMatch)
+                        } else {
+                            fault(unavailable_message(group, needs_commands), Obstacle::MovedOn)
                         };
                         self.missing_groups.push(MissingGroup {
                             attempt,

@@ -41,10 +41,6 @@ impl AccessMap {
 pub struct Files(pub(super) Option<AccessMap>);
 
 impl Files {
-    pub fn is_confined(&self) -> bool {
-        self.0.is_some()
-    }
-
     /// Opens for reading, without waiting for a pipe's writer.
     pub fn open(&self, path: &Path) -> io::Result<File> {
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;

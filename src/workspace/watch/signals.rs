@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
+use tokio::task::spawn_blocking;
 
 use crate::store::Layout;
 use crate::support::clock;
@@ -68,7 +69,9 @@ impl Signals {
     /// that could not be had.
     pub async fn catch_up(&self) -> bool {
         let cookie = self.cookies.join(format!("{:016x}", fastrand::u64(..)));
-        if !INOTIFY || File::create_new(&cookie).and_then(|_| fs::remove_file(&cookie)).is_err() {
+        let path = cookie.clone();
+        let touch = move || File::create_new(&path).and_then(|_| fs::remove_file(&path));
+        if !INOTIFY || !matches!(spawn_blocking(touch).await, Ok(Ok(()))) {
             return false;
         }
         let mut seen = self.last_cookie.subscribe();
