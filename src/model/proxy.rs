@@ -71,7 +71,8 @@ impl Proxy {
     }
 }
 
-/// `localhost` may mean either address, and a key must not reach a stranger on the other.
+/// Binds both loopback addresses. `localhost` may resolve to either, and a key must not reach
+/// another program on the second.
 async fn bind(port: u16) -> io::Result<(u16, Vec<TcpListener>)> {
     let ipv4 = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
     let port = ipv4.local_addr()?.port();

@@ -1,4 +1,5 @@
-//! Notes that ride on a tool result, and so cost no turn: the task review and the standing rules.
+//! Notes appended to a tool result, so that they cost no extra turn: the task review and reminders
+//! of the standing rules.
 
 use crate::hank::config::{Context, ReviewPace};
 use crate::support::clock::Instant;
@@ -57,7 +58,7 @@ impl Adviser {
         ))
     }
 
-    /// Rules that do not fit one reminder take turns.
+    /// If the rules do not all fit in one reminder, successive reminders rotate through them.
     fn reminder(&mut self) -> Option<String> {
         if self.rules.is_empty() || !self.rounds.is_multiple_of(self.reminder_interval) {
             return None;
@@ -74,7 +75,7 @@ impl Adviser {
     }
 }
 
-/// What the system prompt gains.
+/// The language and the rules, as text to append to the system prompt.
 pub fn standing_instructions(context: &Context) -> Option<String> {
     let language = context.language.iter().map(|language| format!("Reply in {language}."));
     let rules = (!context.rules.is_empty())

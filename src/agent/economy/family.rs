@@ -1,10 +1,11 @@
-//! What kind of output a command line gives, by the commands in it that print.
+//! Classifies a command line by the kind of output that it prints.
 
 use crate::hank::config::{Governor, GovernorMode};
 use crate::support::shell::{Command, Script};
 use crate::support::text::is_listed;
 
-/// Of two on one line, the later variant here decides, since less of it can be spared.
+/// When one line has commands of several families, the later variant wins, because less of its
+/// output can safely be dropped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Family {
     GrepFlood,
@@ -15,10 +16,10 @@ pub enum Family {
     Test,
 }
 
-/// They print next to nothing.
+/// Commands that print almost nothing, and so do not affect the family.
 const QUIET: &str =
     "cd pushd popd echo printf pwd set export unset true : sleep mkdir touch wc ls exit";
-/// After a pipe, they leave the output the kind that it was.
+/// Commands that, after a pipe, do not change the family of the output.
 const FILTERS: &str = "cat head tail sed awk grep egrep rg sort uniq cut tr tee nl column";
 const MANAGERS: &str = "npm pnpm yarn bun go cargo mvn gradle gradlew dotnet";
 const LAUNCHERS: &str = "npx bunx python python3 uv poetry bundle";

@@ -1,4 +1,4 @@
-//! Decides what becomes of one command's output.
+//! The output governor: keeps a command's output, shortens it, or adds advice to it.
 
 use std::collections::HashSet;
 use std::fs;
@@ -12,7 +12,8 @@ use crate::hank::config::{Governor, GovernorMode};
 use crate::support::digest::sha256;
 use crate::support::tokens;
 
-/// A larger output is shortened from the excerpt that was made of it, to keep memory flat.
+/// The largest saved output that is read back in full. A larger one is shortened from its excerpt,
+/// to bound memory.
 const LARGEST_REREAD: u64 = 8 << 20;
 const LEAST_SAVING: f64 = 0.3;
 const LOGGING_ADVICE: &str = "To keep such output short, run `COMMAND > run.log 2>&1; echo $?; tail \
@@ -22,7 +23,7 @@ pub struct OutputGovernor {
     settings: Governor,
     /// Where the whole of a shortened output is kept.
     originals: PathBuf,
-    /// The first two words of the commands that have had their advice.
+    /// Commands that were already given `LOGGING_ADVICE`, by their first two words.
     advised: HashSet<String>,
 }
 
@@ -52,7 +53,7 @@ impl OutputGovernor {
         Family::of(command).mode(settings) == GovernorMode::Replace
     }
 
-    /// It blocks.
+    /// Blocks: may read or save the full output.
     pub fn rule_on_command(&mut self, command: &str, printed: Printed) -> Ruling {
         let family = Family::of(command);
         match self.rule(family, printed) {
@@ -63,7 +64,7 @@ impl OutputGovernor {
         }
     }
 
-    /// For the results of a search tool. It blocks.
+    /// For the results of a search tool. Blocks: may save the full output.
     pub fn rule_on_hits(&self, shown: &str) -> Ruling {
         self.rule(Family::GrepFlood, Printed { shown, ..Printed::default() })
     }
@@ -102,12 +103,12 @@ impl OutputGovernor {
         if !printed.errors.lines().all(|line| short.contains(line)) {
             short += &format!("[stderr:]\n{}", window(printed.errors, room));
         }
-        // An excerpt has lost its middle already, so any gain will do.
+        // An excerpt has already lost its middle, so any saving is worth replacing it.
         let least_saving = if reread.is_some() { 0.0 } else { LEAST_SAVING };
         if short.len() as f64 > printed.shown.len().max(room) as f64 * (1.0 - least_saving) {
             return Ruling::Keep;
         }
-        // Output that cannot be kept is not shortened.
+        // Output is shortened only if the original can be saved.
         let path = reread.as_ref().map_or_else(|| self.keep(whole), |(path, _)| Ok(path.into()));
         let Ok(path) = path else { return Ruling::Keep };
         let (lines, bytes) = (whole.lines().count(), whole.len());

@@ -24,14 +24,14 @@ const NEVER_INDEXED: &str = ".git .hankweave .claude .codex .cursor .ssh .aws .e
     .netrc id_rsa id_ed25519 id_ecdsa *.pem *.key *.p12 *.lock *-lock.json *-lock.yaml go.sum \
     *.min.js *.min.css *.map";
 
-/// It lives as long as the process, and reads a file again only when that has changed.
+/// Lives as long as the process, and reads a file again only when the file has changed.
 #[derive(Default)]
 pub struct Index {
     known: HashMap<PathBuf, Entry>,
 }
 
 struct Entry {
-    /// `None` if the file was too fresh for its stamp to vouch for it.
+    /// `None` if the file was modified too recently for its stamp to reveal a further change.
     stamp: Option<Stamp>,
     description: String,
     tokens: usize,
@@ -154,7 +154,7 @@ fn description(text: &str) -> String {
     line.chars().filter(|character| !character.is_control()).take(1000).collect()
 }
 
-/// By name, with the data source last.
+/// The files to index, sorted by name, with the data source last.
 fn files(question: &Question) -> impl Iterator<Item = PathBuf> + use<> {
     let (workspace, data) = (question.layout.workspace(), question.layout.data_link());
     let root: PathBuf = workspace.join(question.path).components().collect();

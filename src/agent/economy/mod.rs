@@ -20,7 +20,8 @@ pub use shorten::bounded;
 
 const NOTE_START: &str = "[hankweave: ";
 
-/// Adds a remark on a line of its own, marked so that it is not taken for the tool's output.
+/// Appends a note on a line of its own, marked so that the model does not take it for the tool's
+/// output.
 pub fn annotate(text: &mut String, note: &str) {
     if !text.is_empty() && !text.ends_with('\n') {
         text.push('\n');

@@ -15,14 +15,14 @@ const DEEPEST_INDENT: usize = 8;
 pub struct Symbol {
     pub name: String,
     pub signature: String,
-    /// From 1.
+    /// Line numbers, counted from 1.
     pub first: usize,
     pub last: usize,
 }
 
 struct Language {
     extensions: &'static str,
-    /// For a line without its indent. The first group that took part is the name.
+    /// Matches a definition's line without its indent. The first group that matched is the name.
     pattern: &'static str,
     compiled: OnceLock<Regex>,
 }
@@ -88,7 +88,7 @@ pub fn symbols(path: &Path, text: &str) -> Vec<Symbol> {
     found
 }
 
-/// In the order of the file.
+/// The `count` symbols with the most lines, in file order.
 pub fn largest(mut symbols: Vec<Symbol>, count: usize) -> Vec<Symbol> {
     symbols.sort_by_key(|symbol| std::cmp::Reverse(symbol.last - symbol.first));
     symbols.truncate(count);

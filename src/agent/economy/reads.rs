@@ -1,4 +1,5 @@
-//! What a whole read of a file is answered with: a note if it is a repeat, an outline if it is large.
+//! Notes for a `Read` of a whole file: that it repeats an earlier read, or an outline if the file
+//! is large.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ pub const WITHHELD: &str = "This file is unchanged since you read it above, so i
     repeated. Read it again to get it anyway.";
 pub const REPEATED: &str = "This file is unchanged since you read it above.";
 
-/// The whole reads that the model still has in its context.
+/// The whole-file reads that are still in the model's context.
 #[derive(Default)]
 pub struct Reads {
     /// Each file's last result, with any notes of ours.
@@ -23,8 +24,8 @@ pub struct Reads {
 }
 
 impl Reads {
-    /// Whether the last result for `path` gave this very text. A note in its place did not, which is
-    /// why a retry gets the text.
+    /// Whether the last result for `path` contained exactly `text`. A result that was replaced by a
+    /// note did not, so reading the file once more returns the text.
     pub fn repeats(&self, path: &Path, text: &str) -> bool {
         let rest = self.results.get(path).and_then(|earlier| earlier.strip_prefix(text));
         text.len() > WITHHELD.len()

@@ -15,7 +15,7 @@ const HIT_BYTES: usize = 200;
 const OTHER_LINES: usize = 5;
 const CLOSING_LINES: usize = 3;
 
-/// What programs print about a failure, but not the mere word in prose or code.
+/// Matches error lines in program output, but not the word "error" in prose or code.
 static ERROR: LazyLock<Regex> = LazyLock::new(|| {
     let source = r"(?x-u)
         \b(ERROR|FATAL|CRITICAL|FAIL|FAILED|FAILURE|PANIC|Traceback)\b
@@ -25,13 +25,14 @@ static ERROR: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(source).expect("a fixed pattern")
 });
 
-/// `path:12:text`, or `path:text` where the path is plainly one. A time of day is neither.
+/// Matches a search hit: `path:12:text`, or `path:text` where the first part is clearly a path. It
+/// does not match a time of day.
 static HIT: LazyLock<Regex> = LazyLock::new(|| {
     let source = r"^(?:([^:]*[^:\d]|[^:]*/[^:]*):\d+:|([^\s:]*(?:/[^\s:]+|\.[A-Za-z]+)):)";
     Regex::new(source).expect("a fixed pattern")
 });
 
-/// The start, the errors in the middle and the end, in about `room` bytes.
+/// The start, the errors in the middle and the end, in about `max_bytes` bytes.
 pub fn window(text: &str, room: usize) -> String {
     let count = text.lines().count();
     let width = (room / 4 / count.clamp(1, 4)).max(100);
@@ -51,7 +52,7 @@ pub fn window(text: &str, room: usize) -> String {
     short + &last.concat()
 }
 
-/// The first ones are often the cause, and the last ones the verdict.
+/// The first and the last error lines: the first often give the cause, and the last the outcome.
 fn error_lines(errors: &[(usize, &str)], width: usize, room: usize) -> String {
     if errors.is_empty() {
         return String::new();
@@ -152,7 +153,7 @@ fn closing(text: &str) -> String {
     format!("[… the last lines:]\n{}", last.concat())
 }
 
-/// The lines that fit `room`, each with its line end. The first always does.
+/// The lines that fit in `max_bytes`, each with its newline. The first line is always included.
 fn fitting(lines: impl Iterator<Item = impl AsRef<str>>, width: usize, room: usize) -> Vec<String> {
     let mut used = 0;
     let fits = |line: &String| {

@@ -1,4 +1,4 @@
-//! What the runtime and a harness owe each other.
+//! The interface between the runtime and a harness.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -52,12 +52,13 @@ pub struct Assignment {
     pub continues: Option<Session>,
     /// How many prompts this codon's conversation had before this one: extensions and repairs.
     pub turn: u32,
-    /// `continues` may have been given this prompt already, and was cut short by a crash, a stop or a
-    /// provider's failure. Go on from whatever it holds, and repeat no reply and no tool call.
+    /// Whether `continues` may already have been given this prompt, before a crash, a stop or a
+    /// provider's failure. If so, continue from what it holds, and repeat no reply or tool call.
     pub resumes: bool,
     /// How much longer the engine would wait for limits to reset. See [`Assignment::waits_out`].
     pub quota_wait: Duration,
-    /// For a provider that fails. The harness does this waiting, so its tools and subagents live on.
+    /// How long to retry a failing provider. The harness does this waiting, so that its tools and
+    /// subagents keep running.
     pub patience: Patience,
     pub headroom: Headroom,
     /// How many attempts of this codon came before in this run.
@@ -131,7 +132,7 @@ impl Reporter {
     }
 
     pub async fn send(&self, report: Report) {
-        // With no listener the runtime is exiting, and `Stop` says so.
+        // A closed channel means that the runtime is exiting, which `Stop` already signals.
         let _ = self.0.send(report).await;
     }
 

@@ -1,5 +1,5 @@
-//! Decides when the requests that wait at a gateway may go, so that an outside harness passes a
-//! limit by one reply at most.
+//! Decides when the requests held at a gateway may be sent, so that an outside harness exceeds a
+//! budget by at most one reply.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -12,11 +12,11 @@ use crate::protocol::{Headroom, Tokens};
 pub struct Meter {
     headroom: Headroom,
     held: VecDeque<(u64, Claim, oneshot::Sender<()>)>,
-    /// By the number of the order.
+    /// By request number.
     under_way: HashMap<u64, Claim>,
 }
 
-/// What replies cost, or can cost at the most.
+/// The cost of recorded replies, or the highest possible cost of a pending one.
 #[derive(Clone, Copy)]
 struct Claim {
     dollars: f64,
@@ -46,8 +46,9 @@ impl Meter {
         self.under_way.remove(&order.number);
     }
 
-    /// Lets requests go, oldest first, while the replies under way cannot reach a limit. The caller
-    /// knows that those which are booked, at `dollars` and `tokens`, have reached none.
+    /// Releases held requests, oldest first, while the replies in flight cannot reach a limit.
+    /// `dollars` and `tokens` are the recorded spend, which the caller has checked is within the
+    /// limits.
     pub fn release(&mut self, dollars: f64, tokens: Tokens) {
         let booked = Claim { dollars, output_tokens: tokens.output_tokens };
         while (self.under_way.is_empty() || self.has_room(booked))

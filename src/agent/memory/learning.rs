@@ -12,7 +12,8 @@ use crate::support::tokens;
 
 const QUOTED_BYTES: usize = 600;
 const LARGEST_RECORD: usize = 200_000;
-/// Of one codon, so that a long run is learnt from by its newest codons and not from shreds of all.
+/// The least space that one codon gets in the record. A long run drops its oldest codons instead of
+/// shrinking all of them further.
 const SMALLEST_SHARE: usize = 4000;
 const NOTE_BYTES: usize = 500;
 
@@ -42,7 +43,8 @@ pub struct Question {
     pub text: String,
 }
 
-/// `None` if there was too little work to learn from. `work` is oldest first. It blocks.
+/// The request for new notes. `None` if there was too little work to learn from. `work` is oldest
+/// first. Blocks.
 pub fn extraction(
     work: &[Work],
     known: &[Note],

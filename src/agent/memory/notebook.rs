@@ -36,7 +36,7 @@ struct Clock {
 }
 
 impl Note {
-    /// It changes with the text, so nobody approves words that they have not seen.
+    /// A hash of the text, so that an approval cannot apply to an edited note.
     pub fn id(&self) -> String {
         sha256(&self.0)[..8].to_owned()
     }
@@ -67,7 +67,7 @@ impl Note {
 }
 
 impl Notebook {
-    /// Nothing is made until there is a note.
+    /// Creates nothing on disk.
     pub fn of_hank(home: &Path, hank: &Path) -> Self {
         let hank = hank.canonicalize().unwrap_or_else(|_| hank.to_owned());
         let name = hank.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
@@ -92,7 +92,7 @@ impl Notebook {
         Ok(notes)
     }
 
-    /// The newest unapproved notes, as an agent is told them.
+    /// The newest unapproved notes, as text for an agent's prompt.
     pub fn recollection(&self) -> anyhow::Result<Option<String>> {
         let notes = self.unapproved()?;
         let mut used = 0;
@@ -138,7 +138,8 @@ impl Notebook {
         runs_since >= pace.runs.max(1) && last.is_none_or(|last| now.since(last) >= pace.gap)
     }
 
-    /// Comes before the work, so that a crash can skip a consolidation but not pay for it twice.
+    /// Call this before consolidating, so that a crash skips a consolidation instead of paying for
+    /// it twice.
     pub fn claim_consolidation(&self, now: Time) -> anyhow::Result<()> {
         let _lock = self.lock()?;
         self.set_clock(&Clock { last: Some(now), runs_since: 0 })
@@ -166,7 +167,7 @@ impl Notebook {
         names
     }
 
-    /// Brings back the notes of an archive beside the present ones, and returns how many.
+    /// Adds an archive's notes to the current ones, and returns how many were new.
     pub fn restore(&self, name: &str) -> anyhow::Result<usize> {
         let name = name.trim_end_matches(".md");
         let is_known = self.archives().iter().any(|known| known == name);
@@ -199,7 +200,7 @@ impl Notebook {
         Ok(known.len() - before)
     }
 
-    /// A damaged one only puts the next consolidation off.
+    /// A damaged file reads as the default, which only delays the next consolidation.
     fn clock(&self) -> Clock {
         serde_json::from_str(&self.read(CLOCK).unwrap_or_default()).unwrap_or_default()
     }

@@ -1,5 +1,5 @@
-//! Gathers matches into the events of one call. Times are spans since loading, so that it reads
-//! no clock.
+//! Groups matched events into batches, one per model call. The caller passes in the time since
+//! loading, so this reads no clock.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,8 +14,8 @@ pub type Batch = Vec<EventJson>;
 const MAX_EVENTS: usize = 1000;
 const MAX_BYTES: usize = 16 << 20;
 
-/// A debounce that never sees its pause gives up after this many pauses' time, or after
-/// [`SHORTEST_PATIENCE`] if that is longer.
+/// If events never pause, a debounce fires anyway after this many times its interval, or after
+/// [`MIN_DEBOUNCE_TIMEOUT`] if that is longer.
 const PATIENCE: u32 = 10;
 const SHORTEST_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -66,7 +66,7 @@ impl Batcher {
         ready
     }
 
-    /// When what has been gathered is ready, if no other match comes.
+    /// When the pending batch becomes ready, if no other match comes.
     pub fn due(&self) -> Option<Duration> {
         let first_match = self.first_match.filter(|_| !self.gathered.is_empty())?;
         match self.execution {

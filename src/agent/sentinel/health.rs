@@ -15,7 +15,8 @@ use crate::support::digest::sha256;
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 const PAUSE_BEFORE_SECOND_TRY: Duration = Duration::from_millis(250);
 
-/// The accounts that have passed in this process. One that failed is asked again by the next codon.
+/// The accounts that have passed in this process. One that failed is checked again for the next
+/// codon.
 static PASSED: Mutex<BTreeSet<Account>> = Mutex::new(BTreeSet::new());
 
 /// A hash of a provider's address and key.
@@ -30,8 +31,8 @@ impl Account {
     }
 }
 
-/// Fails only on evidence that calls would fail too. A check that is slow goes on by itself, and
-/// meanwhile counts as passed.
+/// Fails only on evidence that calls would fail too. A slow check continues in the background and
+/// counts as passed.
 pub async fn check(
     account: Account,
     client: Client,

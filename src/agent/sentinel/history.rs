@@ -48,7 +48,7 @@ fn estimate(text: &str) -> u64 {
 }
 
 impl History {
-    /// Where it is kept, if it is.
+    /// The history's file, or `None` if persistence is off.
     pub fn file(sentinel_id: &str, context: &Context) -> Option<PathBuf> {
         let codon: Vec<_> = context.codon_id.split('#').map(file_name).collect();
         let name = format!("sentinels/history/{sentinel_id}-codon-{}.json", codon.join("#"));
@@ -117,7 +117,7 @@ impl History {
         self.turns.drain(..self.turns.len() - kept);
     }
 
-    /// `model` is the one that is asked.
+    /// `model` is the sentinel's model, to which the earlier answers are attributed.
     pub fn messages(&self, model: &str) -> Vec<Message> {
         let message = |entry: &Entry| match &entry.message {
             Content::User(text) => Message::user(text),

@@ -1,4 +1,4 @@
-//! One loaded sentinel: what its tasks share, and how it speaks to the run.
+//! One loaded sentinel: the state that its tasks share, and its reports to the run.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -27,7 +27,7 @@ pub struct Context {
     pub settings: SentinelSettings,
     /// Once cancelled, no further request is sent. One that is under way finishes.
     pub ceiling_reached: CancellationToken,
-    /// Must be read all along, also while `load`, `drain` and `unload` are awaited.
+    /// The receiver must keep reading, even while `load`, `drain` or `unload` is awaited.
     pub reports: mpsc::Sender<Report>,
 }
 
@@ -183,7 +183,8 @@ impl Instance {
         dropped
     }
 
-    /// Unloads it for a fault that no later call would escape, if its author allows that.
+    /// Unloads the sentinel after a fault that every later call would hit too, if
+    /// `unloadOnFatalError` allows.
     pub async fn fatal(&self, error_type: FatalErrorType) {
         if self.watch.unload_on_fatal_error {
             self.unload(UnloadReason::FatalError, Some(error_type)).await;

@@ -28,7 +28,8 @@ struct Subscription {
     instance: Arc<Instance>,
     matcher: Matcher,
     batcher: Batcher,
-    /// Whether a failed test has been reported. The report is an event, and might fail it again.
+    /// A failed match is reported only once, because the report is an event that might fail to
+    /// match too.
     has_warned: bool,
 }
 
@@ -87,13 +88,13 @@ impl Subscription {
     }
 }
 
-/// For each lane, the match that `event` completes. Empty if no lane sees it.
+/// For each subscription, the match that `event` completes. Empty if none listens for the event.
 fn match_all(
     event: &Event,
     lanes: &mut [Subscription],
 ) -> Vec<Result<Vec<EventJson>, ScriptError>> {
     if let EventBody::FileUpdated { path, .. } = &event.body {
-        // Or each answer would trigger the next call, without end.
+        // Ignore the sentinels' own output files, or each answer would trigger another call.
         let file = Some(Destination::Workspace(path.into()));
         if lanes.iter().any(|Subscription { instance, .. }| {
             instance.watch.log == file || instance.watch.last_value == file

@@ -25,12 +25,12 @@ use crate::protocol::{Event, EventBody, SentinelState, UnloadReason};
 use crate::support::clock::timeout;
 
 const INBOX_EVENTS: usize = 10_000;
-/// Stopped calls end at once. This bounds a script or a write that is under way.
+/// How long unloading waits for a script or a file write. Model calls are cancelled at once.
 const UNLOAD_LIMIT: Duration = Duration::from_secs(10);
 
 /// The owner calls `load`, then `offer` for every event, `drain` before the checkpoint and again
 /// after `codon.completed`, and last `unload`. Clones share one set, so that a task can drain while
-/// the dispatcher offers. Dropping the last clone stops all work without a word.
+/// the dispatcher offers. Dropping the last clone stops all work and reports nothing.
 #[derive(Clone)]
 pub struct Sentinels(Arc<Set>);
 
@@ -202,7 +202,7 @@ async fn prepare_all(sentinels: &[Sentinel], context: &Arc<Context>) -> Vec<anyh
     join_all(preparations).await
 }
 
-/// It blocks while certificates are read.
+/// Blocks while certificates are read.
 fn connect(watch: Arc<Watch>) -> anyhow::Result<(Arc<Watch>, Client)> {
     let client = Client::new(watch.model.clone(), &watch.key_env)?;
     Ok((watch, client))

@@ -1,4 +1,4 @@
-//! Which events are a match. It reads no clock and no file.
+//! Matches events against a sentinel's trigger. It reads no clock and no file.
 
 use std::collections::VecDeque;
 
@@ -18,7 +18,7 @@ pub struct Matcher {
 }
 
 struct Entry {
-    /// For each step, whether the event could be it.
+    /// For each step of the trigger, whether the event satisfies it.
     fits: Vec<bool>,
     /// Kept only if it fits a step.
     json: Option<EventJson>,
@@ -54,7 +54,7 @@ impl Matcher {
         Ok(matched)
     }
 
-    /// A history no longer than the pattern leaves no room for gaps.
+    /// Triggers that allow no gaps are enforced by keeping only as many events as they have steps.
     fn forget_oldest(&mut self) {
         let longest = match self.trigger.order {
             Order::Single | Order::Consecutive => self.trigger.steps.len(),

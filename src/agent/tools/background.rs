@@ -27,7 +27,7 @@ pub struct Tasks(BTreeMap<String, Task>);
 
 struct Task {
     output: PathBuf,
-    /// Set once the output is complete. It reads on from "The task".
+    /// How the task ended, as words that follow "The task". Set once the output is complete.
     ending: Arc<OnceLock<String>>,
     /// Dropping it ends the command, and whatever that left running.
     keep_alive: DropGuard,
@@ -69,7 +69,7 @@ impl Tasks {
         Ok(Output { changes: vec![Change::TaskEnded { id: id.into() }], ..Output::text(text) })
     }
 
-    /// Of the conversation's tasks that have ended since it was last told.
+    /// A notice of the tasks that have ended since the model was last told.
     pub async fn news(&self, state: &State, spills: &mut Spills) -> Notice {
         let mut notice = Notice::default();
         for (id, task) in state.tasks().filter_map(|id| self.0.get_key_value(id)) {
@@ -81,8 +81,8 @@ impl Tasks {
         notice
     }
 
-    /// For a model that ends its turn, perhaps in the belief that a task's end will wake it. Each
-    /// task is worth one warning.
+    /// Warns a model that is finishing while tasks run, perhaps expecting their end to wake it.
+    /// Each task is named in only one warning.
     pub fn warning(&mut self, state: &State) -> Option<String> {
         let is_new = |id: &&String| {
             self.0.get_mut(*id).is_some_and(|it| !std::mem::replace(&mut it.was_warned_of, true))
@@ -115,7 +115,7 @@ fn told(id: &str, ending: &str, output: &std::path::Path) -> String {
     format!("Background task {id} {ending}. Its output is in {}", output.display())
 }
 
-/// Numbered on from those of the attempt's earlier prompts.
+/// Creates the next free `task-N.txt`. Numbers continue from the attempt's earlier prompts.
 async fn new_output(spills: &Spills) -> io::Result<(String, PathBuf, File)> {
     let folder = spills.folder_with_room()?;
     fs::create_dir_all(folder).await?;
@@ -177,7 +177,7 @@ struct Log {
 }
 
 impl Log {
-    /// A full file starts again, since a command's verdict is at the end.
+    /// A full file is truncated and starts again, since the end of the output matters most.
     async fn add(&mut self, bytes: &[u8]) {
         let written = async {
             if self.bytes + bytes.len() > MAX_FILE_BYTES {

@@ -25,9 +25,8 @@ const MAX_TIME: Duration = Duration::from_secs(24 * 60 * 60);
 pub const GRACE: Duration = Duration::from_secs(1);
 const KEPT_ERROR_BYTES: usize = 64 << 10;
 
-/// The command comes on stdin: an argument has a size limit, and a command that looks for a process
-/// by its arguments would find itself. A NUL ends the command, so that the half which a killed
-/// runtime had sent is not run.
+/// Reads the command from stdin, because an argument has a size limit and would make a command like
+/// `pgrep -f` match itself. A NUL must end the command, so that a partly sent one is not run.
 const RECEIVE: &str = "IFS= read -r -d '' HW_COMMAND || exit; exec </dev/null; ";
 /// `/bin/sh` cannot read up to a NUL.
 const RECEIVE_ARGUMENT: &str = "HW_COMMAND=$1; shift; ";
@@ -73,7 +72,8 @@ impl Tool for Bash {
         let Context { scope, state, spills, tasks, stop } = context;
         let workspace = scope.layout.workspace();
         let directory = state.directory(&workspace);
-        // The rules have judged the command for this directory, so it may run in no other.
+        // The permission rules checked the command for this directory, so it must not run in
+        // another.
         if directory != workspace && !can_enter(scope, &directory).await {
             let text = format!(
                 "Not run: the working directory {} is gone. Commands now start in the workspace.",
@@ -175,7 +175,8 @@ fn start(scope: &Scope, call: &Bash, directory: &Path, launcher: &str) -> io::Re
     if call.asks_to_leave_sandbox && policy.is_some_and(|it| !it.allows_unconfined_calls) {
         return Err(io::Error::other("dangerouslyDisableSandbox is not allowed here"));
     }
-    // One pipe keeps the two outputs in order. Two let the governor keep every error.
+    // One pipe keeps stdout and stderr in order. Two are used when the governor may shorten the
+    // output, so that it can keep every error.
     let governor = scope.context.as_ref().map(|context| &context.governor);
     let keeps_apart = !call.run_in_background
         && governor.is_some_and(|it| OutputGovernor::may_replace(it, script));

@@ -1,4 +1,4 @@
-//! Reading a call's arguments, as loosely as models write them, and what can be wrong with a call.
+//! Parses a tool call's arguments, tolerating the loose forms that models write.
 
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -7,7 +7,7 @@ use super::Output;
 use super::tool::{Definition, Tool};
 use crate::support::text::start_of;
 
-/// It is worded for the model.
+/// The messages are written for the model.
 #[derive(Debug, thiserror::Error)]
 pub enum BadCall {
     #[error("There is no tool {name:?}. The tools are {known}.")]
@@ -33,7 +33,7 @@ impl From<BadCall> for Output {
 
 pub fn arguments<T: Tool>(input: &Value) -> Result<T, BadCall> {
     let mut given = input.as_object().ok_or_else(|| BadCall::NoObject(T::NAME.into()))?.clone();
-    // Models label their calls out of habit, and expect nothing from the label.
+    // Models often add a `description` that no tool needs.
     given.retain(|name, value| name != "description" && !value.is_null());
     serde_path_to_error::deserialize(Value::Object(given)).map_err(|error| BadCall::Arguments {
         tool: T::NAME.into(),
@@ -41,7 +41,7 @@ pub fn arguments<T: Tool>(input: &Value) -> Result<T, BadCall> {
     })
 }
 
-/// Models also send a number where its digits are meant.
+/// A string. Models also send it as a number.
 pub fn word<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
     match Value::deserialize(input)? {
         Value::String(text) => Ok(text),
@@ -50,7 +50,7 @@ pub fn word<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
     }
 }
 
-/// Models also send `"10"` and `10.0`.
+/// A count. Models also send `"10"` and `10.0`.
 pub fn count<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u64>, D::Error> {
     let number = match Value::deserialize(input)? {
         Value::String(text) => text.trim().parse().ok(),
@@ -62,7 +62,7 @@ pub fn count<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u64>, D::Erro
     }
 }
 
-/// Models also send `"true"`.
+/// A boolean. Models also send `"true"`.
 pub fn flag<'de, D: Deserializer<'de>>(input: D) -> Result<bool, D::Error> {
     let flag = match Value::deserialize(input)? {
         Value::String(text) => text.to_ascii_lowercase().parse().ok(),

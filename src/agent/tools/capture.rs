@@ -75,7 +75,7 @@ impl<'a> Capture<'a> {
         }
     }
 
-    /// The text, and the file that has all of it if the text has not.
+    /// The text to show, and, if that is an excerpt, the file with the full output.
     pub async fn finish(self) -> (String, Option<PathBuf>) {
         let head = String::from_utf8_lossy(&self.head);
         let spill = match self.spill {
@@ -93,7 +93,7 @@ impl<'a> Capture<'a> {
             Ok((path, saved)) => format!("Only the first {saved} are in {}", path.display()),
             Err(error) => format!("It could not be saved: {error}"),
         };
-        // A command's verdict is at the end, so the end gets the most room.
+        // The end of the output usually holds the outcome, so it gets the most space.
         let mut text = first(&head, MAX_LINES / 4, self.max_bytes / 4).to_owned();
         add_note(&mut text, &format!("Cut here: the output has {} bytes. {rest}", self.total));
         let tail = String::from_utf8_lossy(&self.tail);

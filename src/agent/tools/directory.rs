@@ -54,13 +54,13 @@ impl Report {
         own
     }
 
-    /// What was held back in vain.
+    /// The held bytes that turned out not to be the report.
     pub fn rest(&mut self) -> Vec<u8> {
         std::mem::take(&mut self.held)
     }
 
-    /// Tells the model where its next command starts, unless that is where this one both began and
-    /// ended. As in Claude Code, only a folder in the workspace is kept.
+    /// Records the directory in which the command ended, and tells the model if it changed. As in
+    /// Claude Code, only a folder in the workspace is kept.
     pub async fn carry_over(self, scope: &Scope, state: &State, output: &mut Output) {
         let (Some(path), workspace) = (self.path, scope.layout.workspace()) else { return };
         let path = absolute(&workspace, String::from_utf8_lossy(&path).as_ref().as_ref());

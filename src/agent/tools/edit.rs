@@ -68,7 +68,7 @@ fn edit(scope: &Scope, call: &Edit) -> io::Result<Output> {
     }))
 }
 
-/// One byte more than can be edited, at the most.
+/// Reads at most one byte more than the edit limit, so that the caller can detect a larger file.
 pub fn start_of_file(scope: &Scope, target: &Writable) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     open_regular(&scope.sandbox.files(), target.path())?
@@ -120,7 +120,7 @@ fn within_limit(bytes: &[u8]) -> io::Result<()> {
 /// The new bytes and the number of matches, if there is any.
 fn replace(original: &[u8], call: &Edit) -> io::Result<Option<(Vec<u8>, usize)>> {
     let (old, new) = (call.old_string.as_bytes(), call.new_string.as_bytes());
-    // A model that writes a carriage return means exactly the bytes that it wrote.
+    // If the model wrote a carriage return, line endings are matched exactly.
     let view = View::new(original, !old.contains(&b'\r') && !new.contains(&b'\r'));
     let Some(first) = memmem::find(&view.text, old) else { return Ok(None) };
     if !call.replace_all && memmem::find(&view.text[first + 1..], old).is_some() {
@@ -129,7 +129,7 @@ fn replace(original: &[u8], call: &Edit) -> io::Result<Option<(Vec<u8>, usize)>>
         ));
     }
 
-    // What the two strings share is only there to find the place, so its bytes are left alone.
+    // The common prefix and suffix only locate the change, so the file keeps its own bytes there.
     let before = old.iter().zip(new).take_while(|(a, b)| a == b).count();
     let ends = old[before..].iter().rev().zip(new[before..].iter().rev());
     let after = ends.take_while(|(a, b)| a == b).count();
@@ -177,7 +177,7 @@ impl View {
         place(range.start)..place(range.end)
     }
 
-    /// A last line with no ending goes by the line before it.
+    /// A last line with no ending follows the line before it.
     fn line_is_crlf(&self, at: usize) -> bool {
         let own = || memchr::memchr(b'\n', &self.text[at..]).map(|ahead| at + ahead);
         let earlier = || memchr::memrchr(b'\n', &self.text[..at]);

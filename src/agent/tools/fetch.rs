@@ -26,7 +26,7 @@ const PAGE_WIDTH: usize = 2000;
 #[serde(deny_unknown_fields)]
 pub struct WebFetch {
     url: String,
-    /// The model gets the page itself, and so all that a prompt could draw from it.
+    /// Accepted and unused: the model gets the whole page, not an answer to this prompt.
     #[serde(rename = "prompt")]
     _prompt: Option<String>,
     /// In characters.
@@ -56,14 +56,14 @@ async fn fetch(scope: &Scope, call: &WebFetch) -> anyhow::Result<Output> {
     let fetched = clock::timeout(PATIENCE, follow(scope, url)).await;
     let mut page = fetched.map_err(|_| anyhow!("it took over {PATIENCE:?}"))??;
     if let Some(offset) = call.offset.filter(|offset| *offset > 0 && !page.is_error) {
-        // A secret that the cut split would no longer be recognised.
+        // Mask before skipping, since a secret split by the offset would not be recognised.
         page.text = secrets::mask(&page.text).chars().skip(offset as usize).collect();
         ensure!(!page.text.is_empty(), "the page ends before that offset");
     }
     Ok(page)
 }
 
-/// A client that reaches `url` only as far as the sandbox lets a command.
+/// An HTTP client for `url`, under the same network restrictions as a sandboxed command.
 pub async fn client(url: &Url, scope: &Scope) -> anyhow::Result<reqwest::Client> {
     ensure!(matches!(url.scheme(), "http" | "https"), "only http and https can be fetched");
     Ok(pinned_http_client(url, &scope.env, &scope.sandbox.addresses_of(url).await?)?)

@@ -1,4 +1,5 @@
-//! How the file tools reach the disk: opening without hanging, and writing without harm.
+//! File access for the tools: opening that cannot hang, and atomic writes that respect the sandbox
+//! and read-only data.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -20,13 +21,14 @@ use crate::workspace::sandbox::{Files, open_folder};
 pub fn open_regular(files: &Files, path: &Path) -> io::Result<File> {
     files.check_read(path)?;
     require_regular(&fs::metadata(path)?)?;
-    // It may have been swapped for a pipe since.
+    // Checked again, since the path may have been replaced by a pipe.
     let file = files.open(path)?;
     require_regular(&file.metadata()?)?;
     Ok(file)
 }
 
-/// One name for a file, by whatever link it is reached and wherever the execution is moved.
+/// A file's key in the tool state. It is the same through any link, and after the execution is
+/// moved.
 pub fn name_in_state(scope: &Scope, path: &Path) -> io::Result<String> {
     let (real, workspace) = (Route::of(path)?.end, Route::of(&scope.layout.workspace())?.end);
     Ok(real.strip_prefix(workspace).unwrap_or(&real).to_string_lossy().into())
@@ -59,7 +61,7 @@ impl Writable {
         &self.0
     }
 
-    /// Leaves the old bytes or the new ones whatever happens, and keeps the mode and the owner.
+    /// Replaces the file atomically, keeping its mode and owner.
     pub fn replace(&self, bytes: &[u8]) -> io::Result<()> {
         let old = match fs::metadata(&self.0) {
             Ok(old) => Some(old),
@@ -73,7 +75,8 @@ impl Writable {
             }
         }
         let folder = open_folder(self.0.parent().unwrap_or(&self.0), true)?;
-        // A file's drafts share one name, so writing it again clears what a kill left.
+        // The temporary name depends only on the target, so the next write removes one that a kill
+        // left behind.
         static ONE_DRAFT: Mutex<()> = Mutex::new(());
         let _turn = ONE_DRAFT.lock();
         let draft_name =
@@ -84,7 +87,7 @@ impl Writable {
             File::from(openat(&folder, &draft_name, flags, Mode::from_raw_mode(0o666))?);
         let mut finish = || -> io::Result<()> {
             if let Some(old) = &old {
-                // Only root may give a file away, and only root needs to.
+                // This fails for any user but root, who is the only one that needs it.
                 let _ = fchown(&draft, Some(old.uid()), Some(old.gid()));
                 draft.set_permissions(old.permissions())?;
             }

@@ -152,7 +152,7 @@ fn matcher(call: &Grep) -> io::Result<RegexMatcher> {
     if call.multiline {
         builder.line_terminator(None).dot_matches_new_line(true);
     } else {
-        // A pattern with a line break is then an error, where it would never match.
+        // Makes a pattern with a line break an error, instead of silently matching nothing.
         builder.line_terminator(Some(b'\n')).crlf(true);
     }
     builder.build(&call.pattern).map_err(|error| match error.kind() {
@@ -189,7 +189,7 @@ struct Found<'a> {
     call: &'a Grep,
     matcher: &'a RegexMatcher,
     file: String,
-    /// In this file, where the call asks for counts.
+    /// The matches in the current file, in `count` mode.
     count: u64,
     skipped: u64,
     shown: Excerpt,
@@ -228,7 +228,7 @@ impl Found<'_> {
         self.is_whole
     }
 
-    /// Of a long line, the part around the match is what was asked for.
+    /// Cuts a long line to the part around the match.
     fn around_match(&self, line: &[u8]) -> String {
         let at = self.matcher.find(line).ok().flatten().map_or(0, |found| found.start());
         let from = at
@@ -265,7 +265,7 @@ impl Sink for Found<'_> {
                 false
             }
             OutputMode::Count if self.call.multiline => {
-                // Matches on neighbouring lines come together.
+                // Matches on adjacent lines arrive in one call.
                 let mut matches = 0;
                 let _ = self.matcher.find_iter(found.bytes(), |_| {
                     matches += 1;

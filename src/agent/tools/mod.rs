@@ -151,7 +151,7 @@ async fn capped(output: Output, scope: &Scope, spills: &mut Spills) -> Output {
     Output { text: capture.finish().await.0, ..output }
 }
 
-/// The answer of a server, or `None` after a stop.
+/// Converts a remote call's result into a tool result. `None` means that a stop cancelled the call.
 fn from_outside(answer: Option<anyhow::Result<Output>>) -> io::Result<Output> {
     let answer =
         answer.ok_or_else(|| io::Error::other("the run was stopped while it was under way"))?;

@@ -160,7 +160,8 @@ fn lines(
         line.clear();
         if file.by_ref().take(max_bytes as u64).read_until(b'\n', &mut line)? == 0 {
             let mut text = shown.into_text();
-            // Or a copy would gain a line break that the file lacks.
+            // Drop the added final newline, or a copy of the text would gain one that the file
+            // lacks.
             text.truncate(text.len().saturating_sub(usize::from(!is_ended)));
             return Ok((text, first..u64::MAX));
         }

@@ -1,4 +1,5 @@
-//! `Write` over a text file: putting back what `Read` does not show.
+//! Keeps a file's byte order mark and line endings, which `Read` does not show, when `Write`
+//! replaces it.
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
@@ -10,7 +11,7 @@ const BOM: &str = "\u{feff}";
 /// `new`, with the byte order mark and the line endings of `old`.
 pub fn in_form_of(old: &[u8], new: &str) -> io::Result<String> {
     let old = match std::str::from_utf8(old) {
-        // The model has seen no text in it, so `new` is no copy.
+        // The model cannot have read a binary file, so `new` has no form to preserve.
         _ if is_binary(old) && !is_utf16(old) => return Ok(new.into()),
         Ok(old) => old,
         Err(_) => {

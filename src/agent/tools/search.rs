@@ -35,7 +35,8 @@ pub fn files(
     sandboxed.check_read(&root)?;
 
     let mut walk = WalkBuilder::new(&root);
-    // As a root of its own the data is entered although it is a link, and whatever ignores it.
+    // The data link is added as a root, so that it is searched even though it is a link and may be
+    // ignored.
     let data = scope.layout.data_link();
     if root == workspace {
         walk.add(&data);
@@ -65,7 +66,7 @@ pub struct Selection {
     /// The folders that the pattern names outright. The walk starts there, so that a pattern may be
     /// absolute or lead into an ignored folder.
     folder: String,
-    /// If it is empty, every file is.
+    /// An empty set selects every file.
     wanted: GlobSet,
     unwanted: GlobSet,
     types: Option<Types>,
@@ -88,7 +89,7 @@ impl Selection {
         let mut wanted: Vec<_> =
             patterns.iter().copied().filter(|it| !it.starts_with('!')).collect();
         if wanted.len() == patterns.len() {
-            // It may be one name with a space in it.
+            // The list may really be one name with a space in it.
             wanted.push(list);
         }
         let wanted = compile(wanted.into_iter().map(|it| it.trim_start_matches("./")), "")?;

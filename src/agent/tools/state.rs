@@ -82,7 +82,8 @@ impl State {
         (*first != ALL_LINES).then_some(if first.start > 1 { 1 } else { first.end })
     }
 
-    /// What no longer holds when the conversation is taken up again.
+    /// Tells a resumed or continued conversation that its background tasks have ended, and resets
+    /// the directory for a new codon.
     pub fn after_break(&self, is_new_codon: bool) -> Notice {
         let mut notice = Notice::default();
         for (id, output) in &self.tasks {

@@ -1,4 +1,5 @@
-//! `Agent`: a sub-task on an empty context. The agent runs it, since it has the model.
+//! `Agent`: a sub-task with an empty context. This file only defines the tool; the agent loop runs
+//! it, because that needs the model.
 
 use std::io;
 
@@ -15,7 +16,7 @@ pub struct Subtask {
     pub prompt: String,
     #[serde(rename = "subagent_type")]
     _kind: Option<SubagentKind>,
-    /// A sub-task always ends before the call returns, which gives the same report sooner.
+    /// Accepted and unused: a sub-task always ends before the call returns.
     #[serde(default, deserialize_with = "flag", rename = "run_in_background")]
     _run_in_background: bool,
 }

@@ -16,15 +16,15 @@ use super::{Output, Scope, State};
 use crate::support::secrets;
 use crate::support::text::start_of;
 
-/// Implemented by a tool's arguments. They have the names that Claude Code gives them, and deny
-/// unknown fields, since the answer without one could be wrong.
+/// Implemented by the type of a tool's arguments. Use Claude Code's argument names, and deny
+/// unknown fields, since ignoring one could give a wrong result.
 pub trait Tool: DeserializeOwned + Send + 'static {
     /// As in its row of the table in `policy::tools`.
     const NAME: &'static str;
 
     fn definition(scope: &Scope) -> Definition;
 
-    /// For a tool that the table calls implied: whether this codon has it.
+    /// For a tool that `policy::tools` marks as implied: whether this codon has it.
     fn is_implied(_: &Scope) -> bool {
         false
     }
@@ -46,7 +46,7 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
-    /// Runs a job that changes files, to its end.
+    /// Runs file work on a blocking thread. A stop does not cancel it.
     pub async fn blocking<T: Send + 'static>(
         &self,
         job: impl FnOnce(&Scope) -> io::Result<T> + Send + 'static,
@@ -55,7 +55,7 @@ impl Context<'_> {
         tokio::task::spawn_blocking(move || job(&scope)).await?
     }
 
-    /// A job that changes nothing need not be waited for after a stop.
+    /// Abandons `job` on a stop. Use it only for work that changes nothing.
     pub async fn until_stopped<T>(
         &self,
         job: impl Future<Output = io::Result<T>>,
@@ -68,7 +68,7 @@ impl Context<'_> {
     }
 }
 
-/// A tool as it is offered to a model. Every request repeats these, so each word has a price.
+/// A tool as it is offered to a model. Every request repeats it, so keep descriptions short.
 #[derive(Clone)]
 pub struct Definition {
     pub name: Cow<'static, str>,

@@ -19,7 +19,8 @@ pub struct Toolbox {
     scope: Arc<Scope>,
     spills: Spills,
     tasks: Tasks,
-    /// Those that the gate would refuse are here too, so that it gets to say why.
+    /// The built-in tools, including those that the gate would refuse, so that the model is told
+    /// the gate's reason.
     own: Vec<&'static Registered>,
     servers: mcp::Servers,
 }
@@ -131,7 +132,7 @@ impl Toolbox {
         output
     }
 
-    /// Of the conversation's background tasks that have ended since it was last told.
+    /// A notice of the background tasks that have ended since the model was last told.
     pub async fn news(&mut self, state: &State) -> Notice {
         self.tasks.news(state, &mut self.spills).await
     }

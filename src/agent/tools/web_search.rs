@@ -1,4 +1,5 @@
-//! `WebSearch`: the provider's own search. The agent runs it, since it has the model.
+//! `WebSearch`: the provider's own search. This file only defines the tool; the agent loop runs it,
+//! because that needs the model.
 
 use std::io;
 

@@ -47,7 +47,7 @@ fn write(scope: &Scope, call: &Write, state: &State) -> io::Result<Output> {
     }
     let target = Writable::resolve(scope, &call.file_path)?;
     let file = name_in_state(scope, target.path())?;
-    // `Read` can have shown nothing of a file that cannot be opened.
+    // A file that cannot be opened counts as empty, since `Read` cannot have shown part of it.
     let old = start_of_file(scope, &target).unwrap_or_default();
     if let Some(line) = state.first_unseen_line(&file).filter(|_| !old.is_empty()) {
         return Err(io::Error::other(format!(

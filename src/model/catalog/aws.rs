@@ -28,8 +28,8 @@ fn profile_region(environment: &Environment) -> Option<String> {
         .map(|(_, region)| region.trim().into())
 }
 
-/// Whether any source of the credential chain is set up. An instance role leaves no sign, so
-/// the user says that there is one.
+/// Whether any source of the credential chain is set up. An instance role cannot be detected
+/// offline, so the user declares one with `AWS_EC2_METADATA_DISABLED=false`.
 pub fn has_credentials(environment: &Environment) -> bool {
     let is_set = |name: &str| environment.get(name).is_some();
     let has_file = |variable, name| file(environment, variable, name).is_some_and(|f| f.is_file());

@@ -1,4 +1,4 @@
-//! Whether credentials are present. Whether they are good shows only in a request.
+//! Checks that a provider's credentials are present. Only a request shows whether they are valid.
 
 use std::path::PathBuf;
 

@@ -1,5 +1,5 @@
-//! How a provider is reached: its built-in row, then Pi's files, the variables and the settings,
-//! each over the one before.
+//! Works out how to reach a provider. Its built-in row is overridden by Pi's files, then by
+//! environment variables, then by the settings.
 
 use std::collections::BTreeMap;
 
@@ -22,7 +22,7 @@ impl Catalog {
     ) -> Result<Provider, UnusableProvider> {
         let known = providers::known(id);
         let declared = self.providers.get(id);
-        // A provider that the settings define owes nothing to Pi's files.
+        // A provider that only the settings define ignores Pi's files.
         let from_pi = self.pi.providers.get(id).filter(|_| known.is_some() || declared.is_none());
         let pi_model = from_pi.and_then(|p| p.models.iter().find(|m| m.id == model));
         let route = known.and_then(|known| {

@@ -4,7 +4,7 @@
 pub enum BadDeclaration {
     #[error("'{0}' must be written provider/model, with no spaces.")]
     ModelId(String),
-    /// With the list of those that are known.
+    /// The message lists the known providers.
     #[error("{0}")]
     UnknownProvider(String),
     #[error("basedOn '{base}' is not a known model.{suggestion}")]

@@ -21,7 +21,8 @@ pub const NO_CREDENTIALS: &str = "No Google credentials found for Vertex AI. Run
 /// Where Application Default Credentials come from.
 pub enum Source {
     File(PathBuf),
-    /// A machine's own account leaves no sign, so its server is asked only when the user names it.
+    /// Used only when the user names the server, since a machine's account cannot be detected
+    /// offline.
     MetadataServer(String),
 }
 

@@ -1,4 +1,4 @@
-//! Where the keys of every provider lie, whether or not a hank uses it.
+//! Lists the keys of every provider, whether or not a hank uses it.
 
 use super::providers::KNOWN;
 use super::{Catalog, pi};

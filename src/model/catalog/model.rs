@@ -20,7 +20,7 @@ pub struct Model {
     pub price: Price,
     /// Dearer rates for long prompts, which replace those of `price`.
     pub tiers: Vec<Tier>,
-    /// Other prices for certain dates or hours, which replace both.
+    /// Prices for certain dates or hours, which replace both `price` and `tiers`.
     pub periods: Vec<Period>,
     pub context_limit: u64,
     pub output_limit: u64,
@@ -37,7 +37,7 @@ pub struct Model {
 }
 
 impl Model {
-    /// Of one whole reply.
+    /// The spend for one whole reply.
     pub fn spend(&self, tokens: Tokens) -> Spend {
         let (cost, context_tokens) = (self.cost(tokens), tokens.total());
         Spend { model: self.id.clone(), tokens, cost, context_tokens }
@@ -69,8 +69,8 @@ impl Model {
         tier.map_or(&rates, |tier| &tier.rates).cost(tokens)
     }
 
-    /// Whether someone may charge for it at a price that we cannot even estimate. A server nearby
-    /// that wants a key is often a gateway to one that charges.
+    /// Whether the model may cost money although we cannot even estimate its price. A private
+    /// server that needs a key is often a gateway to a paid one.
     pub fn is_hosted_and_unpriced(&self) -> bool {
         let Provider { base_url, key_variable, headers, .. } = &self.provider;
         let has_key = key_variable.is_some()
@@ -101,7 +101,7 @@ pub enum Price {
     Listed(Rates),
     /// From a `models` block. It beats the total that a harness reports.
     Declared(Rates),
-    /// The dearest sibling's, for a model that the catalog lacks.
+    /// For a model that the catalog lacks: the highest price among the most similar models.
     Estimated(Rates),
     /// A local or user-defined model with no price. It counts $0, unless its replies name their cost.
     Unknown,

@@ -68,7 +68,8 @@ pub fn shared_words(one: &str, other: &str) -> usize {
     one.split(marks).zip(other.split(marks)).take_while(|(a, b)| a.eq_ignore_ascii_case(b)).count()
 }
 
-/// Up to three of `keys` and the shortcuts that resemble `written`. They are offered, never chosen.
+/// Up to three of `keys` and the shortcuts that resemble `written`. They are only suggested, never
+/// used in its place.
 pub fn suggestions(written: &str, keys: &[String]) -> Vec<String> {
     let written = written.to_ascii_lowercase().replace([' ', '_'], "-");
     let (provider, id) = match written.split_once('/') {

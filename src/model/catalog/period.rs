@@ -36,7 +36,8 @@ impl Period {
 }
 
 impl Cost {
-    /// With the changes that have come by `moment` as its own rates, so that they are the ones shown.
+    /// Makes the latest dated price change up to `moment` the base rates, so that listings show the
+    /// current price.
     pub fn current_at(mut self, moment: Timestamp) -> Self {
         let has_come = |period: &mut Period| !period.recurs() && period.holds_at(moment);
         match self.periods.extract_if(.., has_come).last() {
@@ -47,7 +48,8 @@ impl Cost {
         }
     }
 
-    /// models.dev knows no periods. Unless it has a new price, ours still describe the model better.
+    /// Adds what models.dev lacks from the bundled cost. The bundled periods are kept unless
+    /// models.dev has a price that matches none of them.
     pub fn completed_by(self, bundled: &Self) -> Self {
         let same = |other: &Self| (other.input, other.output) == (self.input, self.output);
         match bundled.periods.iter().any(|period| same(bundled) || same(&period.cost)) {

@@ -105,7 +105,7 @@ fn read<T: DeserializeOwned + Default>(path: &Path, warnings: &mut Vec<String>) 
             let text = text.trim_start_matches('\u{feff}');
             match jsonc_parser::parse_to_serde_value::<Option<T>>(text, &Default::default()) {
                 Ok(value) => return value.unwrap_or_default(),
-                // The parser's own words can quote a key.
+                // The parser's own message is not used, since it could quote a key.
                 Err(error) => format!("line {} is not in Pi's format", error.line_display()),
             }
         }
@@ -130,7 +130,7 @@ impl PiModel {
         record.limit.context = tokens(self.context_window).unwrap_or(record.limit.context);
         record.limit.output = tokens(self.max_tokens).unwrap_or(record.limit.output);
         let Some(given) = &self.cost else { return false };
-        // Half a price would make the other half free.
+        // With only one of the two prices, the other kind of token would count as free.
         if record.cost.is_none() && given.input.and(given.output).is_none() {
             return false;
         }

@@ -53,7 +53,8 @@ pub const OLLAMA: &str = "ollama";
 const COPILOT_URL: &str = "https://api.individual.githubcopilot.com";
 const ZEN_URL: &str = "https://opencode.ai/inference/openai/v1";
 
-/// The makers of models come before those who resell them: a bare id goes to the first that fits.
+/// Model makers come before resellers, because an id with no provider goes to the first that lists
+/// it.
 #[rustfmt::skip]
 pub const KNOWN: &[Known] = &[
     row("anthropic", Anthropic, "https://api.anthropic.com", "ANTHROPIC_API_KEY").moved_by("ANTHROPIC_BASE_URL"),

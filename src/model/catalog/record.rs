@@ -107,7 +107,7 @@ pub struct Cost {
     pub tiers: Vec<CostTier>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub periods: Vec<Period>,
-    /// How much dearer it is at one of Vertex's regions than at `global`.
+    /// The price multiplier in a Vertex region, relative to `global`.
     pub regional_factor: Option<f64>,
 }
 

@@ -43,9 +43,9 @@ pub async fn refresh(environment: Environment) {
     }
 }
 
-/// Blocks for a moment, so that a new execution does not keep an old release's prices. A machine
-/// that cannot reach the source loses that moment once a week. The caller honours
-/// `noOnlineModelChecks`, and [`refresh`] reports a failure when it tries again.
+/// Refreshes an outdated copy, blocking briefly, so that a new execution does not keep an old
+/// release's prices. It tries at most once a week, so an offline machine is rarely delayed. The
+/// caller honours `noOnlineModelChecks`, and [`refresh`] reports a failure when it tries again.
 pub fn refresh_if_outdated(environment: &Environment) {
     let Some(path) = cache_path(environment) else { return };
     let tried = path.with_extension("tried");

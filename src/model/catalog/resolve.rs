@@ -1,4 +1,4 @@
-//! From a name as written to a model. Nothing is matched by likeness.
+//! Resolves a model name as the user wrote it. There is no fuzzy matching.
 
 use std::fmt;
 
@@ -33,7 +33,7 @@ impl From<String> for UnknownModel {
     }
 }
 
-/// An entry, with what its spelling asked for.
+/// A catalog entry, with the options that the name's prefix and suffix asked for.
 pub struct Found {
     pub entry: Entry,
     pub effort: Option<Effort>,
@@ -76,7 +76,8 @@ impl Catalog {
         Ok(Resolved::new(written, found, reached, estimate))
     }
 
-    /// For a hosted model with no price, the dearest of those most like it.
+    /// For a hosted model with no price: the most expensive of the models with the most similar
+    /// names.
     fn estimate(&self, entry: &Entry) -> Option<Entry> {
         if entry.record.cost.is_some() || !self.has_price_list(&entry.provider) {
             return None;
@@ -143,8 +144,8 @@ impl Search<'_> {
         found
     }
 
-    /// `opencode/` is a provider in 0.13, and means `pi/` in 0.11. It takes that meaning where only
-    /// that can work.
+    /// `opencode/` is a provider in Hankweave 0.13, but means `pi/` in 0.11. The old meaning
+    /// applies when the new one could not work.
     fn opencode_as_pi(&self, rest: &str) -> Option<Found> {
         let found = self.forced_builtin(rest).ok()?;
         let old = rest.contains('/')
@@ -152,8 +153,9 @@ impl Search<'_> {
         old.then_some(found)
     }
 
-    /// Moonshot's models run through OpenRouter in 0.11, and directly in 0.13. The key decides, and
-    /// with neither key the spelling does, since only older hanks have bare ids.
+    /// Moonshot's models run through OpenRouter in Hankweave 0.11, and directly in 0.13. Whichever
+    /// key is set decides. With neither, a bare id means OpenRouter, since only older hanks have
+    /// bare ids.
     fn moonshot_by_openrouter(&self, found: Found, bare: bool) -> Found {
         if found.entry.provider != "moonshotai"
             || self.has_credentials("moonshotai")

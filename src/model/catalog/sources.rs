@@ -1,5 +1,5 @@
-//! The catalog: the bundled table, then its refreshed copy, Pi's files and the user's declarations,
-//! each over the one before.
+//! The catalog and its layers. The bundled table is overridden by its refreshed copy, then by Pi's
+//! files, then by the user's declarations.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -242,7 +242,7 @@ impl Catalog {
         [message].iter().chain(&self.pi.warnings).cloned().collect::<Vec<_>>().join(" ")
     }
 
-    /// A sentence with a space before it, or nothing.
+    /// A "Did you mean" sentence with a leading space, or the empty string.
     pub(super) fn did_you_mean(&self, written: &str) -> String {
         names::did_you_mean(&names::suggestions(written, &self.keys("")))
     }

@@ -1,4 +1,4 @@
-//! One request, from the program to the provider and back.
+//! Forwards one request from the program to the provider, and its reply back.
 
 use std::io;
 use std::pin::pin;
@@ -59,7 +59,8 @@ pub async fn serve(
     State(shared): State<Arc<Shared>>,
     request: Request,
 ) -> Result<Response, Refusal> {
-    // Taken before the gateway is seen to be open, so that closing it waits for this receipt.
+    // Taken before checking that the gateway is open, so that closing waits for this request's
+    // receipt.
     let under_way = shared.exchanges.token();
     let outgoing = shared.closed.run_until_cancelled(shared.outgoing(request)).await;
     let (request, order) = outgoing.ok_or_else(closed)??;
@@ -68,7 +69,8 @@ pub async fn serve(
     let (pieces, mut body) = mpsc::channel(16);
     let tally = UsageCounter::new(shared.api);
     let exchange = Exchange { shared, order, tally, head: Some(head), pieces };
-    // This future is dropped when the program hangs up, and the reply is paid for all the same.
+    // A separate task: this future is dropped when the program disconnects, but the reply must
+    // still be counted.
     tokio::spawn(async move {
         exchange.run(request).await;
         drop(under_way);
@@ -83,7 +85,8 @@ fn closed() -> Refusal {
 }
 
 impl Shared {
-    /// The request as the provider is to get it, but for the key, and its order if it costs money.
+    /// The request to send to the provider, still without the key, and its `PendingRequest` if it
+    /// costs money.
     async fn outgoing(
         &self,
         request: Request,
@@ -101,7 +104,7 @@ impl Shared {
             let text = format!("takes requests of up to {} MiB", FORWARDED_BODY_LIMIT >> 20);
             refusal(StatusCode::PAYLOAD_TOO_LARGE, &text)
         })?;
-        // No secret could be found in anything else.
+        // Secrets can only be masked in uncompressed text.
         let is_plain = parts.headers.get(CONTENT_ENCODING).is_none_or(|it| it == "identity");
         let body = String::from_utf8(body.into()).ok().filter(|_| is_plain).ok_or_else(|| {
             refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, "takes only uncompressed JSON")
@@ -115,7 +118,7 @@ impl Shared {
         let mut headers = end_to_end(parts.headers);
         KEY_HEADERS.iter().for_each(|name| _ = headers.remove(*name));
         headers.remove(CONTENT_LENGTH);
-        // The reply is read on its way.
+        // The reply must be uncompressed, so that its usage can be read.
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         let mut request = reqwest::Request::new(parts.method, below(&self.base_url, &parts.uri));
         *request.headers_mut() = headers;
@@ -151,12 +154,12 @@ struct Exchange {
     shared: Arc<Shared>,
     order: Option<PendingRequest>,
     tally: UsageCounter,
-    /// Until the program has been sent a status.
+    /// Sends the status and headers to the program. `None` once they are sent.
     head: Option<oneshot::Sender<Result<(StatusCode, HeaderMap), Refusal>>>,
     pieces: mpsc::Sender<io::Result<Bytes>>,
 }
 
-/// What is kept from the program until the reply is booked.
+/// The end of a reply, which is withheld from the program until its usage is recorded.
 type Rest = Vec<u8>;
 
 impl Exchange {
@@ -190,7 +193,7 @@ impl Exchange {
             // The program must see a broken stream as broken.
             (Err(Refusal(_, text)), None) => Err(io::Error::other(text)),
         };
-        // Nobody need wait for a program that has stopped reading.
+        // A separate task, so that a program that has stopped reading delays nothing.
         tokio::spawn(async move { timeout(shared.patience, program.send(last)).await });
     }
 
@@ -248,7 +251,7 @@ impl Exchange {
             let text = format!("{server} gave no answer in {} s", patience.as_secs());
             Fault::new(FaultKind::Timeout, text)
         })??;
-        // The program would follow it, with a body that is not masked.
+        // The program would follow a redirect itself, with its unmasked body.
         if response.status().is_redirection() {
             let text = format!("{server} redirects. Name its new address as the base URL");
             return Err(Fault::new(FaultKind::Setup, text));

@@ -34,8 +34,8 @@ pub struct Gateway {
     queries: mpsc::Receiver<Query>,
 }
 
-/// What the gateway waits for its owner to do. Each request that costs money brings one of each,
-/// in this order, however it ends.
+/// A question that the gateway's owner must answer. Every paid request produces one `Admit` and
+/// then one `Book`, however it ends.
 #[derive(Debug)]
 pub enum Query {
     /// The request is held back until `go` is answered.
@@ -50,7 +50,7 @@ pub struct PendingRequest {
     pub number: u64,
     /// As the request names it.
     pub model: String,
-    /// The size of the body, which its tokens do not exceed.
+    /// The size of the body, which is an upper bound on its tokens.
     pub bytes: u64,
     pub max_output: Option<u64>,
 }
@@ -77,8 +77,8 @@ struct Shared {
 }
 
 impl Gateway {
-    /// `env` holds the provider's key, and names the proxy and the CAs. A provider that is silent for
-    /// `patience` is given up on.
+    /// `env` holds the provider's key, and names the proxy and the CAs. A request fails once the
+    /// provider has been silent for `idle_limit`.
     pub async fn open(
         provider: &Provider,
         env: &Environment,
@@ -130,7 +130,8 @@ impl Gateway {
         }
     }
 
-    /// Ends the stand-in and cuts the replies under way, whose receipts [`Self::next`] still gives.
+    /// Invalidates the stand-in key and aborts the replies in flight. [`Self::next`] still returns
+    /// their receipts.
     pub fn close(&self) {
         self.shared.closed.cancel();
         self.shared.exchanges.close();

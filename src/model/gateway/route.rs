@@ -1,5 +1,5 @@
-//! Which requests pass. The real key can do much else, such as start a batch, whose cost the
-//! gateway would never see.
+//! The requests that the gateway forwards. Others are refused, because the real key could do things
+//! whose cost the gateway would never see, such as starting a batch.
 
 use axum::http::Method;
 use percent_encoding::percent_decode_str;

@@ -1,5 +1,5 @@
-//! Reads a call's arguments, and mends the damage that leaves their meaning beyond doubt. Nothing
-//! here closes a string or a bracket, so a call that was cut stays unparsable.
+//! Parses a tool call's arguments, and repairs JSON errors that leave the meaning unambiguous. It
+//! never closes a string or a bracket, so a truncated call stays unparsable.
 
 use serde_json::{Deserializer, Map, Value};
 

@@ -30,13 +30,14 @@ use crate::support::secrets::{self, Secret};
 /// Credentials are renewed this long before they expire.
 const MARGIN: Duration = Duration::from_secs(300);
 
-/// Those with no expiry are looked up again after this, since other programs rewrite AWS's files.
+/// Credentials with no expiry are looked up again after this long, since other programs rewrite
+/// AWS's files.
 const REREAD: Duration = Duration::from_secs(60);
 
 pub struct Signer {
     env: Environment,
     region: String,
-    /// With the time to renew them.
+    /// The credentials, and when to renew them.
     current: Mutex<Option<(Credentials, SystemTime)>>,
 }
 
@@ -123,7 +124,7 @@ fn fault(error: CredentialsError) -> Fault {
                     AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.";
         return Fault::new(FaultKind::BedrockAccess, text);
     }
-    // A renewal in the night that meets a network fault deserves another try.
+    // A network failure during a renewal is worth retrying.
     let mut chain = std::iter::successors(error.source(), |&cause| cause.source());
     let kind = match error {
         CredentialsError::ProviderTimedOut(_) => FaultKind::Timeout,

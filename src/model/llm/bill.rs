@@ -1,4 +1,4 @@
-//! The figure that some providers put beside a reply's tokens.
+//! The cost that some providers report along with a reply's token counts.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -7,7 +7,8 @@ use crate::protocol::Billed;
 
 const XAI_TICKS_PER_DOLLAR: f64 = 1e10;
 
-/// Part of a `usage` object. No shape of it may cost us the reply, so each field takes any JSON.
+/// Part of a `usage` object. Each field accepts any JSON, so that an unexpected shape cannot fail
+/// the reply.
 #[derive(Deserialize, Default)]
 #[serde(default)]
 pub struct Bill {

@@ -9,7 +9,7 @@ impl Fault {
     pub fn of_connection(url: &Url, error: &reqwest::Error) -> Self {
         let (server, why) = (url.origin().ascii_serialization(), causes(error));
         let text = format!("Unable to connect to {server}: {why}");
-        // No wait mends a certificate. rustls's error comes wrapped too deeply to match by type.
+        // Retrying cannot fix a certificate. rustls's error is wrapped too deeply to match by type.
         if why.contains("invalid peer certificate") {
             let advice = "The certificate must be in date and have the host as a subjectAltName, \
                 and a private one, or its authority, must be in the file that SSL_CERT_FILE names";

@@ -15,7 +15,7 @@ use crate::support::process::Environment;
 
 #[derive(Clone, Default)]
 pub struct Credentials {
-    /// For a request that has none of its own.
+    /// Defaults, for headers that the request does not set itself.
     usual: HeaderMap,
     headers: HeaderMap,
     omitted: Vec<HeaderName>,
@@ -90,7 +90,7 @@ impl Credentials {
         }
         self.omitted.iter().for_each(|name| _ = headers.remove(name));
         for (name, value) in &self.headers {
-            // The body may depend on the features that the request names itself.
+            // Merge with the request's own beta flags, which its body may depend on.
             let own = headers.get(name).filter(|_| name == "anthropic-beta");
             let both = own.map(|own| [own.as_bytes(), b",", value.as_bytes()].concat());
             let both = both.and_then(|both| HeaderValue::from_bytes(&both).ok());
@@ -122,7 +122,8 @@ impl Credentials {
         Ok(())
     }
 
-    /// Some servers quote the key that they refuse. One as short as a word is a placeholder.
+    /// Masks our keys, which some servers quote in an error. A key under 8 bytes is a placeholder,
+    /// and is left alone.
     pub fn mask(&self, text: String) -> String {
         let secrets = self.secrets.iter().filter(|secret| secret.len() >= 8);
         secrets.fold(text, |text, secret| text.replace(secret, "[key]"))

@@ -19,7 +19,7 @@ pub struct Draft {
     pub progress: Progress,
     /// A failure that is held back until the usage after it has been read.
     pub pending_fault: Option<Fault>,
-    /// The server said that the stream is over, which says nothing of the reply.
+    /// The server ended the stream, though the reply may be incomplete.
     pub is_closed: bool,
 }
 

@@ -13,7 +13,7 @@ pub struct Counted {
     pub tokens: u64,
 }
 
-/// `bytes` is the request's [`size`].
+/// The output limit to request. `bytes` is the request's [`size`].
 pub fn for_output(model: &Model, request: Request, bytes: u64, counted: Option<Counted>) -> u64 {
     let window = model.context_limit;
     // Catalogs give the window itself for a model that has no output limit of its own.
@@ -30,7 +30,7 @@ pub fn for_output(model: &Model, request: Request, bytes: u64, counted: Option<C
         None => (likely_in(bytes), bytes / 3),
     };
     let safe = window.saturating_sub(most.saturating_add(1024));
-    // Caution alone must not cut replies short while there is probably room.
+    // The safe estimate alone could truncate replies while the window probably still has space.
     let useful = (window.saturating_sub(likely) / 2).min(16_384);
     wanted.min(safe.max(useful).max(least_output(model))).max(1)
 }

@@ -1,4 +1,4 @@
-//! A request with every choice settled that does not depend on the API.
+//! A request with every choice made that does not depend on the API.
 
 use serde_json::Value;
 
@@ -82,8 +82,8 @@ impl<'a> Prompt<'a> {
         }
     }
 
-    /// Whether to ask for a call's arguments as they are written. A long `Write` is otherwise
-    /// minutes of silence.
+    /// Whether to ask for tool arguments to be streamed. Otherwise a long `Write` means minutes of
+    /// silence.
     pub fn streams_arguments(&self) -> bool {
         self.quirks.buffers_arguments && !self.tools.is_empty()
     }

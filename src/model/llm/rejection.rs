@@ -41,7 +41,8 @@ pub async fn of_response(response: Response, idle: Duration) -> Fault {
     let mut fault = of_json(&body, (!status.is_success()).then_some(status.as_u16()), aws_code);
     match (header(&headers, "x-should-retry"), fault.kind) {
         (Some("false"), _) => fault.is_final = fault.kind.is_limit_or_outage(),
-        // A wrong key, spent credit and a full context stay so, whatever a gateway says.
+        // Retrying cannot fix a wrong key, spent credit or a full context, so only this kind is
+        // overridden.
         (Some("true"), FaultKind::InvalidRequest) => fault.kind = FaultKind::Server,
         _ => {}
     }

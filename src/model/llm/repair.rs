@@ -1,7 +1,7 @@
-//! The one pass that turns any transcript into turns that every API accepts.
+//! Normalises any transcript into turns that every API accepts.
 //!
-//! What it makes of a message depends on nothing after the next reply, so a longer transcript gives
-//! a longer request with the same start, and the provider's prompt cache holds.
+//! A message's result depends on nothing after the next reply. A longer transcript therefore gives
+//! a request with the same prefix, and the provider's prompt cache holds.
 
 use std::collections::HashSet;
 
@@ -62,7 +62,8 @@ pub fn seals(reply: &[Block]) -> impl Iterator<Item = &Opaque> {
     all.filter(|it| it.signature.is_some() || it.encrypted.is_some() || it.details.is_some())
 }
 
-/// A reply with one of the `refused` seals is treated as another model's.
+/// A reply whose signed reasoning is in `refused` is treated as another model's, and loses that
+/// reasoning.
 pub fn repair(messages: &[Message], model: &Model, refused: &HashSet<Opaque>) -> Vec<Turn> {
     let mut repair = Repair {
         model,
@@ -113,7 +114,7 @@ impl<'a> Repair<'a> {
         let mut blocks = Vec::new();
         for (place, block) in content.iter().enumerate() {
             match block {
-                // Reasoning that led to nothing is refused.
+                // APIs refuse reasoning that no text or call follows.
                 Block::Thinking { .. } if is_own && place < last_said => blocks.push(block.clone()),
                 Block::Thinking { .. } => {}
                 Block::Text { text, opaque } => {
@@ -165,7 +166,8 @@ impl<'a> Repair<'a> {
         self.turns.push(Turn::User { results, parts });
     }
 
-    /// What the result may not hold, to follow the results under a caption.
+    /// Removes the attachments that the API does not allow in a result, and returns them with a
+    /// caption, to be sent after the results.
     fn take_images(&self, result: &mut Answered) -> Vec<Part> {
         match self.quirks.images_in_results {
             ImagesInResults::All => return Vec::new(),
@@ -198,7 +200,7 @@ fn is_plain(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
 }
 
-/// A model may call a tool by a name that its own API refuses to hear again.
+/// A model may call a tool by a name that its own API then refuses in the history.
 fn acceptable_name(name: &str) -> String {
     let name: String = name.chars().take(64).map(|c| if is_plain(c) { c } else { '_' }).collect();
     if name.is_empty() { "unnamed".into() } else { name }

@@ -17,7 +17,8 @@ const JITTER: f64 = 0.25;
 pub struct Patience {
     /// How long a provider may keep failing, from its first failure.
     pub outage: Duration,
-    /// A time limit. A wait that reached it would pass for the end of the work.
+    /// The time limit. No wait may reach it, or the outage would look like work that ran out of
+    /// time.
     pub deadline: Option<Instant>,
 }
 

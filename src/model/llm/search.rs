@@ -3,7 +3,7 @@
 use super::quirks::Quirks;
 use crate::model::catalog::Model;
 
-/// In one request, where the API takes a limit. Each is paid for.
+/// The most searches in one request, where the API takes a limit. Each is billed.
 pub(super) const MOST_SEARCHES: u32 = 5;
 const MOST_SOURCES: usize = 50;
 
@@ -56,7 +56,7 @@ pub enum Fee {
 /// What the provider did for one reply.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Searches {
-    /// Of those that it charges for.
+    /// The number of billed searches.
     pub count: u64,
     pub sources: Vec<Source>,
     /// The provider's code for the last one that failed.

@@ -1,4 +1,4 @@
-//! The loop: ask, save, run the tools, repeat.
+//! The agent loop: ask the model, save its reply, run the tools, repeat.
 
 use serde_json::Value;
 
@@ -21,7 +21,7 @@ use crate::support::text::start_of;
 
 pub const NOT_RUN: &str = "Not run: the run was stopped.";
 
-/// Its steps return `Err` with the way in which the work ends early.
+/// Methods return `Err(End)` when the work ends early, by a stop or a failure.
 pub struct Agent<'a> {
     pub job: &'a Assignment,
     pub stop: &'a Stop,
@@ -93,13 +93,14 @@ impl Agent<'_> {
         }
     }
 
-    /// A script has no reply to spare for it.
+    /// Never under `--script`, because a script has no extra reply to answer the warning with.
     fn warning_of_tasks(&mut self) -> Option<String> {
         let Source::Model(_) = self.source else { return None };
         self.toolbox.warning(self.transcript.tool_state())
     }
 
-    /// For a reply with no call. A script's last reply is its end, whatever it says.
+    /// Whether a reply with no tool call was meant to have one. A script's last reply always counts
+    /// as final.
     fn meant_to_call(&self, reply: &Reply) -> bool {
         match &self.source {
             Source::Script(script) if !script.has_reply_left() => false,
@@ -110,8 +111,8 @@ impl Agent<'_> {
     async fn new_reply(&mut self) -> Result<Reply, End> {
         self.add_nested_instructions().await?;
         let reply = self.next_reply().await?;
-        // Its cost goes on disk first, so that the ledger has every saved reply and a resume has
-        // nothing to add. A kill in between loses the reply, which was paid for all the same.
+        // The cost is saved before the reply, so the ledger covers every saved reply and a resume
+        // has nothing to add. A kill between the two loses the reply but keeps its cost.
         self.recorder.settle().await;
         self.transcript.add_reply(&reply).await?;
         self.recorder.replied(&reply).await?;
@@ -150,7 +151,7 @@ impl Agent<'_> {
             return Err(End::Stopped);
         }
         let Some(round) = round else {
-            // The results have given the advice already.
+            // No call was usable, and their error results already carry the advice.
             return Ok(strikes.add(refused).map(|_| None)?);
         };
         *strikes = UnusableCount::default();
@@ -165,7 +166,8 @@ fn answer(output: &Output) -> Answer<'_> {
 }
 
 fn arguments(reply: &Reply, call: &ToolCall) -> Result<Value, Unusable> {
-    // Some servers mend the JSON of a call that they cut, so parsing proves nothing about the last.
+    // Some servers repair the JSON of a truncated call, so the last call may be incomplete even if
+    // it parses.
     let is_last = matches!(reply.blocks.last(), Some(Block::ToolCall(last)) if last.id == call.id);
     match &call.arguments {
         _ if is_last && reply.stop == StopReason::MaxTokens => Err(Unusable::CutCall),

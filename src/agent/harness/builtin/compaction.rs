@@ -1,4 +1,4 @@
-//! Making room in the context: a summary replaces the old part, and the recent part stays as it is.
+//! Compaction: a summary replaces the old messages, and the recent ones stay as they are.
 
 use super::agent::Agent;
 use super::economy_filter::EconomyFilter;
@@ -12,7 +12,7 @@ const MAX_RESERVED_TOKENS: u64 = 20_000;
 const MAX_KEPT_TOKENS: u64 = 20_000;
 const MAX_SUMMARY_TOKENS: u64 = 8_000;
 const SUMMARY_TRIES: u32 = 3;
-/// Of each call and result. The files that they came from are still there to be read.
+/// How much of each call and result the summariser sees. The agent can read the files again.
 const QUOTED_BYTES: usize = 2_000;
 
 const INSTRUCTIONS: &str = "\
@@ -26,7 +26,7 @@ pub enum Urgency {
     /// The next request would probably still fit.
     Early,
     Overflowed,
-    /// It overflowed again with the recent part kept, so nothing is kept.
+    /// The context overflowed again after a compaction, so no recent messages are kept.
     LastResort,
 }
 
@@ -42,7 +42,7 @@ impl Agent<'_> {
         let window = input_limit(&self.job.model);
         let messages = self.transcript.messages();
         let estimated: u64 = messages.iter().map(estimate_tokens).sum();
-        // After an overflow the true window may be far below the one that we know.
+        // After an overflow, the real window may be far smaller than the catalog says.
         let keep = match urgency {
             Urgency::Early | Urgency::Overflowed => MAX_KEPT_TOKENS.min(window.min(estimated) / 4),
             Urgency::LastResort => 0,
@@ -112,13 +112,14 @@ pub fn summary_request(messages: &[Message], window: u64) -> Request<'_> {
     Request { system: INSTRUCTIONS, messages, max_output, ..Request::default() }
 }
 
-/// The record of `messages`, with `earlier` in place of those that it covers.
+/// `messages` as plain text, with the summary `earlier` in place of those that it covers.
 pub fn record_after(earlier: Option<&Summary>, messages: &[Message]) -> String {
     let Some(Summary { covers, text }) = earlier else { return record(messages) };
     format!("Summary of the work before: {text}\n{}", record(&messages[*covers..]))
 }
 
-/// Where the longest ending of at most `keep` tokens starts that parts no result from its call.
+/// The index of the first message to keep. The kept messages have at most `keep` tokens, and do not
+/// start with a result whose call would be dropped.
 fn start_of_recent(messages: &[Message], keep: u64) -> usize {
     let mut tokens = 0;
     let fitting = messages.iter().enumerate().rev().take_while(|(_, message)| {
@@ -129,7 +130,8 @@ fn start_of_recent(messages: &[Message], keep: u64) -> usize {
     starts.last().map_or(messages.len(), |(index, _)| index)
 }
 
-/// As plain text the old part can be cut anywhere, and the model is not tempted to carry it on.
+/// `messages` as plain text, which can be cut anywhere and does not invite the model to continue
+/// the conversation.
 fn record(messages: &[Message]) -> String {
     let words = |parts: &[Part]| -> String {
         let texts = parts.iter().map(|part| match part {
@@ -158,7 +160,8 @@ fn record(messages: &[Message]) -> String {
     lines.collect()
 }
 
-/// About `room` bytes: the start, which holds the task or an earlier summary, and the end.
+/// About `max_bytes` bytes of `text`: the start, which holds the task or an earlier summary, and
+/// the end.
 fn both_ends(text: &str, room: usize) -> String {
     if text.len() <= room {
         return text.to_owned();

@@ -157,7 +157,7 @@ fn carry_out(ruling: Ruling, text: &mut String, status: &str) {
     }
 }
 
-/// Of the whole file, since the result may hold only its start.
+/// Reads the file again, because the tool result may hold only its start.
 fn outline(files: &Files, path: &Path) -> Option<String> {
     let mut source = Vec::new();
     open_regular(files, path).ok()?.take(LARGEST_OUTLINED).read_to_end(&mut source).ok()?;

@@ -9,7 +9,7 @@ const REFUSED: &str = "[Image removed: the provider refused an image. Try a smal
 const OLD: &str = "[Image removed to make room. Read it again if you still need it.]";
 
 impl Agent<'_> {
-    /// The conversation with the images gone that `fault` may be about, if it has any.
+    /// The conversation without the images that may have caused `fault`. `None` if there are none.
     pub fn with_fewer_images(&self, fault: &Fault) -> Option<Vec<Message>> {
         let mut messages = self.transcript.messages().to_vec();
         let parts = messages.iter_mut().flat_map(|message| match message {
@@ -47,7 +47,7 @@ impl Agent<'_> {
     }
 }
 
-/// A server with no vision, or with a decoder that gives up, often answers a plain 500.
+/// A server with no vision support, or whose image decoder fails, often answers a plain 500.
 pub fn may_be_a_crash_on_an_image(fault: &Fault) -> bool {
     fault.kind == FaultKind::Server && (fault.text.starts_with("500") || names_an_image(fault))
 }

@@ -146,7 +146,8 @@ impl Harness for Builtin {
     }
 }
 
-/// Results are cut, and the context is compacted, by the window that the model really has.
+/// `job`, with the context limit lowered to the window that the server really provides. Result
+/// sizes and compaction depend on that limit.
 async fn within_the_servers_window(
     job: &Assignment,
     source: &Source,

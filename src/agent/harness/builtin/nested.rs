@@ -9,8 +9,9 @@ use crate::model::llm::{Arguments, Block, Message, Part, ToolCall};
 use crate::protocol::Fault;
 
 impl Agent<'_> {
-    /// For the calls of the newest reply. The conversation itself says what was given, so a resume
-    /// repeats nothing, and what a compaction dropped comes again when it is next needed.
+    /// Adds the instructions for the folders that the newest reply's calls touched. What was
+    /// already given is read from the conversation, so a resume repeats nothing and instructions
+    /// that a compaction dropped are given again.
     pub async fn add_nested_instructions(&mut self) -> Result<(), Fault> {
         let messages = self.transcript.messages();
         let newest = messages.iter().rev().find_map(|message| match message {

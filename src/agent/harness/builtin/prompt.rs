@@ -22,8 +22,8 @@ independent calls in one reply.
 - A reply with no tool call ends your work. In it, say briefly what you did, and say plainly \
 what is unfinished or unverified.";
 
-/// `earlier` is that of the conversation which this attempt goes on with. Its date is kept, since a
-/// new one after midnight would cost the whole prompt cache.
+/// `earlier` is the system prompt of the conversation being continued. Its date is reused, because
+/// a new date would invalidate the whole prompt cache.
 pub fn system_prompt(job: &Assignment, earlier: Option<&str>) -> String {
     let date = earlier.and_then(|system| system.split_once(DATE)?.1.get(..10)?.parse().ok());
     let date: Date = date.unwrap_or_else(|| Time::now().local().date());

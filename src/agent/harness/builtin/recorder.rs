@@ -21,14 +21,14 @@ use crate::support::digest::sha256;
 use crate::support::fault_point::{fault_point, tearing_fault_point};
 
 pub struct Recorder {
-    /// The tool call whose subagent works now.
+    /// The id of the `Agent` call whose subagent is running, if any.
     pub subagent_of: Option<String>,
     model: Arc<Model>,
     reporter: Reporter,
     log: Option<(log::Writer, PathBuf)>,
     session_id: Option<String>,
     started: Instant,
-    /// Behind a lock because it grows while a request borrows the agent.
+    /// Behind a lock because it is updated while a request borrows the agent.
     tally: Mutex<Tally>,
     replies: u64,
     last_text: String,
@@ -109,12 +109,13 @@ impl Recorder {
         self.reporter.send(Report::Spent(spend)).await;
     }
 
-    /// A reply from before an interruption, which was announced and counted then.
+    /// Takes the text of a reply saved before an interruption, without reporting or counting it
+    /// again.
     pub fn recalled(&mut self, reply: &Reply) {
         self.last_text = reply.text();
     }
 
-    /// Before an interruption.
+    /// Notes that the context was compacted before an interruption.
     pub fn was_compacted(&mut self) {
         self.compacted = true;
     }
@@ -130,7 +131,7 @@ impl Recorder {
             StopReason::Refusal => "refusal",
         };
         self.write(Line::Assistant(self.turn(log::Message {
-            // Readers take lines with one id for one reply, and some servers repeat theirs.
+            // A fresh id: log readers merge lines that share one, and some servers repeat theirs.
             id: Some(format!("msg_{}", uuid::Uuid::new_v4().simple())),
             kind: Some("message".into()),
             role: "assistant".into(),
@@ -177,7 +178,7 @@ impl Recorder {
         pre_tokens: Option<u64>,
         post_tokens: Option<u64>,
     ) -> Result<(), Fault> {
-        // A loop that ends on a full context is not about a subagent's.
+        // A subagent's compaction must not end a loop that runs until the context is full.
         if self.subagent_of.is_some() {
             return Ok(());
         }
@@ -214,7 +215,8 @@ impl Recorder {
         if end != End::Stopped
             && let Err(fault) = self.write(Line::Result(closing))
         {
-            // The outcome is true without the line, and failing now would repeat paid work.
+            // The outcome is still correct without the line, and failing now would repeat paid
+            // work.
             tracing::warn!("{fault}");
         }
         Outcome { end, totals: Some(totals), compacted: self.compacted, exit_code }
@@ -253,7 +255,8 @@ fn logged_block(block: &Block) -> Option<log::Block> {
     })
 }
 
-/// Readers of the log accept two shapes of id. The provider still gets its own back.
+/// A call's id in one of the two forms that log readers accept. The provider is still sent the
+/// original.
 pub fn public_id(id: &str) -> String {
     let is_shaped = |prefix, allowed: fn(&u8) -> bool| {
         id.strip_prefix(prefix)

@@ -34,7 +34,7 @@ impl Agent<'_> {
         }
     }
 
-    /// After the final reply. A script may still have a failure to give.
+    /// Called after the final reply, because a script may end with a compaction or a failure.
     pub fn conclude(&mut self) -> Result<(), End> {
         let Source::Script(script) = &mut self.source else { return Ok(()) };
         if script.has_compaction_left() {
@@ -52,7 +52,8 @@ impl Agent<'_> {
         let mut remedies = [Urgency::Overflowed, Urgency::LastResort].into_iter();
         let mut doubts_images = true;
         loop {
-            // One such error is usually chance, but a second need not be waited out as an outage.
+            // One such error is usually chance. After a second, suspect the images instead of
+            // waiting as for an outage.
             let mut crashes = 0;
             let blames_images = |fault: &Fault| {
                 crashes += u32::from(may_be_a_crash_on_an_image(fault));
@@ -64,7 +65,7 @@ impl Agent<'_> {
                     settled => return settled,
                 };
             let is_mended = match (self.with_fewer_images(&fault), fault.kind) {
-                // The images stay unless the same request does succeed without them.
+                // The images are removed only if the same request succeeds without them.
                 (Some(messages), FaultKind::Server) => {
                     match self.ask_to_go_on(client, &messages, |_| true).await {
                         Ok(reply) => {
@@ -105,7 +106,7 @@ impl Agent<'_> {
         self.ask(client, request, gives_up).await
     }
 
-    /// One request, tried again while its fault may pass, unless the caller `gives_up`.
+    /// Sends one request and retries transient faults, unless `gives_up` returns true for one.
     pub async fn ask(
         &self,
         client: &Client,

@@ -10,7 +10,8 @@ use regex::Regex;
 
 use crate::model::llm::Tool;
 
-/// How the chat templates of open models begin a call, each with the first sign of one following.
+/// The markers with which open models' chat templates begin a tool call, each followed by the first
+/// characters of a call.
 const OPENINGS: &str = r#"(?x)
       < (?:\w+:)? (?:tool_calls?|tool_use|tool_code|function_calls?|tools) > \s* (?:[\[{<] | \w+\s*[\n<({] | $)
     | < function (?:=|\s+name=) "? \w
@@ -19,7 +20,7 @@ const OPENINGS: &str = r#"(?x)
     | \[ TOOL_(?:CALLS|REQUEST) \] \s* [\[{\w]
     | (?:<\|\w+\|>\w*\s*)* to=functions\.\w"#;
 
-/// Forms with no mark of their own, which count only with a tool's name in place of `TOOL`.
+/// Call syntax with no marker. It counts only with a real tool's name in place of `TOOL`.
 const PLAIN_FORMS: &str = r#"(?x)
       \[? \s* \{ [^{}]{0,200}? (?:\{\s*)? ["'](?:name|tool|tool_name|function|action)["'] \s*:\s* ["'](?:functions\.)?TOOL["'] \s*,\s*
         ["'](?:arguments|parameters|args|input|tool_input|action_input|file_path|command|pattern)["']
@@ -43,14 +44,15 @@ pub fn is_stray_call(text: &str, tools: &[Tool]) -> bool {
     let is_in = |ranges: &[Range<usize>], at| ranges.iter().any(|range| range.contains(&at));
     let prose: String =
         text.char_indices().filter(|(at, _)| !is_in(&blocks, *at)).map(|it| it.1).collect();
-    // It announces a step and stops, as when the server dropped a call that it could not parse.
+    // The reply announces a step and stops, as when the server dropped a call that it could not
+    // parse.
     if text.ends_with(':') && text.lines().next_back().is_some_and(announces) {
         return true;
     }
     call_starts(text, tools).into_iter().any(|at| match is_in(&blocks, at) {
         true => prose.trim().is_empty() || announces(&prose),
         false if is_in(&quotations, at) => false,
-        // Within a sentence, it is being talked about.
+        // Call syntax in the middle of a sentence is only a mention.
         false => {
             let line_so_far = text[..at].rsplit('\n').next().unwrap_or_default();
             line_so_far.trim().is_empty() || text.ends_with(['>', '}', ']'])
@@ -64,7 +66,7 @@ fn announces(prose: &str) -> bool {
 }
 
 fn call_starts(text: &str, tools: &[Tool]) -> Vec<usize> {
-    // Most replies have none of these, and are spared building the patterns.
+    // Skips compiling the patterns for the many replies that cannot match.
     if !text.contains(['<', '{', '[', '=']) {
         return Vec::new();
     }
@@ -75,7 +77,8 @@ fn call_starts(text: &str, tools: &[Tool]) -> Vec<usize> {
     patterns.iter().flatten().flat_map(|it| it.find_iter(text).map(|it| it.start())).collect()
 }
 
-/// Fenced blocks, which may be either; and inline code and block quotes, which only quote.
+/// The ranges of fenced blocks, which may hold a call, and of inline code and block quotes, which
+/// only quote one.
 fn code_and_quotations(text: &str) -> (Vec<Range<usize>>, Vec<Range<usize>>) {
     let (mut blocks, mut quotations) = (Vec::new(), Vec::new());
     for (event, range) in Parser::new(text).into_offset_iter() {

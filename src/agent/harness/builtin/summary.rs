@@ -1,4 +1,5 @@
-//! The session summary: kept up beside the agent's work, so that compaction has it ready.
+//! The session summary. It is written in the background while the agent works, so that compaction
+//! need not wait for one.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,13 +18,13 @@ use crate::model::llm::{Answer, Client, Message, StopReason};
 use crate::protocol::{End, Purpose};
 use crate::support::clock;
 
-/// How long finished work waits for a summary that is being paid for.
+/// How long to wait for a summary request that is already being paid for.
 const GRACE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Summariser {
     writing: Option<(JoinHandle<Option<Summary>>, CancellationToken)>,
-    /// How many messages the newest try covered, so that a failed one is not repeated at once.
+    /// How many messages the last request covered, so that a failed one is not repeated at once.
     tried: usize,
 }
 
@@ -31,7 +32,7 @@ impl Agent<'_> {
     /// Saves a summary that is ready, and begins the next if one is due. It never waits for a model.
     pub async fn tend_summary(&mut self) -> Result<(), End> {
         let pace = self.job.context.as_ref().and_then(|context| context.summary);
-        // Nothing but compaction would read it.
+        // Only compaction uses the summary.
         let Some(pace) = pace.filter(|_| self.job.auto_compact) else { return Ok(()) };
         if self.summariser.writing.as_ref().is_some_and(|(task, _)| !task.is_finished()) {
             return Ok(());
@@ -65,7 +66,8 @@ impl Agent<'_> {
         Ok(())
     }
 
-    /// Comes before the messages are replaced, and before the agent ends.
+    /// Waits for the summary in progress. Call it before replacing the messages and before the
+    /// agent ends.
     pub async fn settle_summary(&mut self) -> Result<(), End> {
         self.summariser.tried = 0;
         self.await_summary().await
@@ -99,7 +101,8 @@ struct Job {
 }
 
 impl Job {
-    /// One try only: compaction can do without it, and the next one covers the same ground.
+    /// No retries: compaction works without this summary, and the next one covers the same
+    /// messages.
     async fn run(self, stop: CancellationToken) -> Option<Summary> {
         let window = self.model.context_limit;
         let messages = [summary_message(&self.record, window, 0)];

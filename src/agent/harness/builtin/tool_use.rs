@@ -19,7 +19,7 @@ const SUBTASK: &str = "You work on a sub-task for another agent, which sees noth
     reply. Put all that it needs there.";
 
 impl Agent<'_> {
-    /// The error is a failure to keep the conversation.
+    /// A tool's failure is an `Output`. `Err` means that the conversation could not be saved.
     pub async fn use_tool(
         &mut self,
         call_id: &str,
@@ -78,7 +78,7 @@ impl Agent<'_> {
             Err(why) => return Ok(why.into()),
         };
         let own_system = self.job.system_prompt.iter().map(String::as_str);
-        // Some servers give every call the same id.
+        // Not named after the call's id, because some servers give every call the same one.
         let name = format!("agent-{:.8}-claude.log", uuid::Uuid::new_v4().simple().to_string());
         let job = Assignment {
             prompt,

@@ -1,8 +1,8 @@
-//! The conversation, and its file.
+//! The built-in agent's conversation, and the file that stores it.
 //!
-//! An attempt writes one file of JSON lines: a header, then entries. The header may name the file of
-//! the attempt that this one continues, so nothing is copied and no earlier file changes
-//! unless it needs mending.
+//! An attempt writes one file of JSON lines: a header, then entries. The header may name the file
+//! of the attempt that this one continues, so nothing is copied and no earlier file changes unless
+//! it needs repair.
 
 use std::collections::HashSet;
 use std::io;
@@ -48,8 +48,8 @@ struct Header {
     resumes: Option<Turn>,
 }
 
-/// How far the codon's newest prompt has been answered. The messages cannot tell, since compaction
-/// replaces them and a loop or an extension sends the same words again.
+/// Progress on the codon's newest prompt. It cannot be derived from the messages, since compaction
+/// replaces them and a loop or an extension repeats the same prompt.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Turn {
     number: u32,
@@ -101,13 +101,13 @@ enum Entry {
         #[serde(default, skip_serializing_if = "tools::State::is_empty")]
         tool_state: tools::State,
     },
-    /// No request carries it until a compaction does.
+    /// Not sent to the model until a compaction uses it.
     Summary(Summary),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Summary {
-    /// How many of the messages, from the first.
+    /// How many leading messages the summary covers.
     pub covers: usize,
     pub text: String,
 }
@@ -154,12 +154,12 @@ pub struct Transcript {
     turn: Option<Turn>,
     path: PathBuf,
     log: Arc<Mutex<RecordLog>>,
-    /// What was found damaged while it was opened.
-    pub mended: Vec<RepairedFile>,
+    /// The damage that was repaired on opening.
+    pub mended: Vec<Mended>,
 }
 
 impl Transcript {
-    /// Begins the attempt's file, or goes on with it for an extension. It blocks.
+    /// Creates the attempt's file, or reopens it for an extension. Blocks.
     pub fn open(job: &Assignment) -> Result<Self, Fault> {
         let path = beside_log(&job.log, "transcript.jsonl");
         let root = job.layout.root();
@@ -177,7 +177,7 @@ impl Transcript {
                 resumes: earlier.filter(|_| job.resumes).and_then(|earlier| earlier.turn),
             };
             fault_point("transcript.begin");
-            // The run's folder is new too, and the fact log is about to name this file.
+            // Sync the run's new folder too, because the fact log is about to refer to this file.
             let names = [job.log.parent().unwrap_or(root).to_owned()];
             let begun = Draft::new(&path).and_then(|mut draft| {
                 draft.push(&masked_json(&header)?)?;
@@ -261,7 +261,8 @@ impl Transcript {
         if text.is_empty() { Ok(()) } else { self.add_with(Message::user(text), changes).await }
     }
 
-    /// One record holds both, so that the tools never differ from what the model was told.
+    /// Saves the message and the tool state's changes in one record, so that a crash cannot leave
+    /// one without the other.
     async fn add_with(&mut self, message: Message, changes: Vec<Change>) -> Result<(), Fault> {
         self.save(Entry::Message { message, context_tokens: None, stop: None, changes }).await
     }
@@ -296,8 +297,9 @@ impl Transcript {
         self.save(Entry::Restart { messages, compacted: true, tool_state }).await
     }
 
-    /// A call that a killed process left may have had its effect, so it is never run again. Each
-    /// result is saved before the next call begins, so only the first open call can have begun.
+    /// Gives an error result to each call that an interruption left unanswered. None is run again,
+    /// since it may have had its effect. Each result is saved before the next call begins, so only
+    /// the first such call can have begun.
     pub async fn close_unanswered_calls(&mut self) -> Result<(), Fault> {
         let mut answered = HashSet::new();
         let mut open = Vec::new();
@@ -361,7 +363,7 @@ struct Saved {
     header: Header,
     entries: Vec<Entry>,
     turn: Option<Turn>,
-    /// How many tool calls its replies make, from its first line on.
+    /// The number of tool calls in the whole file, including those before the last restart.
     calls: usize,
     /// `None` for version 1, which is only read.
     log: Option<RecordLog>,
@@ -429,7 +431,8 @@ impl Saved {
     }
 }
 
-/// The tool calls of the attempt's last prompt, by its agent log. A reply is saved before it is logged.
+/// The number of tool calls that the agent log has for the attempt's last prompt. A reply is saved
+/// before it is logged, so the transcript must have at least as many.
 fn logged_calls(transcript: &Path) -> usize {
     let name = transcript.file_name().unwrap_or_default().to_string_lossy();
     let Some(name) = name.strip_suffix("-transcript.jsonl") else { return 0 };
@@ -444,7 +447,7 @@ fn logged_calls(transcript: &Path) -> usize {
     })
 }
 
-/// Not the codon's own failure, which would have the next run start it again.
+/// A storage fault, because after a codon failure the next run would start the codon again.
 fn unreadable(error: ReadError) -> Fault {
     let text = format!("Cannot continue the conversation: {}", error.keeping_a_copy());
     Fault::new(FaultKind::Storage, text)

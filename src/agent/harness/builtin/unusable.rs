@@ -1,4 +1,4 @@
-//! Replies that give the agent nothing to do, and how many of them it takes.
+//! Replies that the agent cannot act on, and the limit on how many may come in a row.
 
 use crate::protocol::{Fault, FaultKind};
 
@@ -46,12 +46,12 @@ impl Unusable {
     }
 }
 
-/// How many came in a row.
+/// The number of unusable replies in a row.
 #[derive(Default)]
 pub struct UnusableCount(u32);
 
 impl UnusableCount {
-    /// What to tell the model, unless it has had its chances.
+    /// Counts one more, and returns advice for the model, or a fault at the limit.
     pub fn add(&mut self, why: Unusable) -> Result<&'static str, Fault> {
         self.0 += 1;
         if self.0 < MAX_UNUSABLE {

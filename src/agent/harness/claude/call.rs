@@ -39,16 +39,17 @@ const QUIET_WORK: Duration = Duration::from_secs(30 * 60);
 const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 const DIAGNOSTIC_BYTES: usize = 4000;
 
-/// Why we ended the process.
+/// Why Hankweave ended the process.
 #[derive(Debug, Clone, PartialEq)]
 enum KillReason {
     Stopped,
-    /// It gave its result and did not exit.
+    /// Claude Code printed its result and did not exit.
     Lingered,
     Idle(Duration),
-    /// It would go on for minutes with a key that is refused with this status.
+    /// The provider refused the key with this status, and Claude Code would retry for minutes.
     Refused(u16),
-    /// It would wait for the provider, which is the engine's job, lacks an MCP server, or is stuck.
+    /// Claude Code would wait for a provider's limit (the engine's job), lacks an MCP server, or is
+    /// stuck.
     Fault(Fault),
     LogFailed(String),
 }
@@ -66,17 +67,17 @@ pub struct Call<'a> {
     rounds: Rounds,
     /// The end of stderr, and of stdout that was not JSON.
     diagnostics: Vec<u8>,
-    /// From the first request that comes to our gateway.
+    /// Created when the first request reaches our gateway.
     meter: Option<Meter>,
-    /// The gateway's lines, which wait for the `init` line.
+    /// Log lines from the gateway, held until the `init` line is written.
     unlogged: Vec<Line>,
-    /// Their names, by id.
+    /// Tool names by call id.
     running_tools: HashMap<String, String>,
     has_background_tasks: bool,
     compacting: bool,
-    /// A wait before a retry, which is not idleness.
+    /// The retry delay that Claude Code announced, which does not count as idle time.
     announced_wait: Duration,
-    /// Of the usage limit that refused its latest request.
+    /// When the usage limit that refused the latest request resets.
     resets_in: Option<Duration>,
     /// A result has come, and no new work since.
     concluded: bool,
@@ -148,7 +149,7 @@ impl<'a> Call<'a> {
                 self.stop_once_paid_work_is_done();
             }
             if self.cut.is_some() && !self.interrupted {
-                // Of all signals, only this one makes it print what it has spent.
+                // SIGINT is the only signal on which Claude Code prints what it has spent.
                 child.signal(Signal::INT);
                 self.interrupted = true;
                 deadline = Instant::now() + EXIT_GRACE;
@@ -192,7 +193,8 @@ impl<'a> Call<'a> {
             }
         };
         self.read_lines(lines.push(b"\n")).await;
-        // What a healthy call leaves in the background may serve later steps. A hung one's may not.
+        // A healthy call's background processes may serve later steps. Those of a hung call are
+        // ended.
         let hung = match self.cut {
             Some(KillReason::Idle(_)) => true,
             Some(KillReason::Lingered) => !self.has_background_tasks,
@@ -204,16 +206,17 @@ impl<'a> Call<'a> {
         self.exit = Some(exit);
     }
 
-    /// How long silence may last from now on.
+    /// How long Claude Code may be silent from now on.
     fn patience(&self) -> Duration {
         let idle = self.assignment.idle_timeout;
         let is_working =
             !self.running_tools.is_empty() || self.has_background_tasks || self.compacting;
         let patience = match (self.concluded, self.has_background_tasks) {
-            // A build may yet wake the agent; a server never will.
+            // A background build may still finish and wake the agent, but a background server never
+            // will.
             (true, true) => idle,
             (true, false) => EXIT_GRACE,
-            // The tool that runs may be the one whose request is held back for good.
+            // The running tool may be waiting for a request that the meter will never release.
             _ if self.is_held_back() => idle,
             _ if is_working && !self.streams.is_open() => {
                 let raised = self.assignment.env.get("BASH_MAX_TIMEOUT_MS");
@@ -226,7 +229,7 @@ impl<'a> Call<'a> {
         patience.min(LONGEST_WAIT)
     }
 
-    /// Returns whether any of them was a line of Claude Code's stream.
+    /// Returns whether any line belonged to Claude Code's JSON stream.
     async fn read_lines(&mut self, lines: Vec<Result<Vec<u8>, TooLong>>) -> bool {
         let mut is_alive = false;
         for line in lines {
@@ -298,11 +301,11 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Lines that the log leaves out.
+    /// Handles the progress lines, most of which are not logged.
     async fn read_progress(&mut self, json: Value) {
         match (json["type"].as_str(), json["subtype"].as_str()) {
             (Some("stream_event"), _) => {
-                // The agent asks again only once every tool has answered.
+                // The agent sends a new request only after every tool has answered.
                 if json["event"]["type"] == "message_start" && json["parent_tool_use_id"].is_null()
                 {
                     self.running_tools.clear();
@@ -332,7 +335,8 @@ impl<'a> Call<'a> {
         for block in &turn.message.content.0 {
             match block {
                 Block::ToolUse { id, name, .. } => {
-                    // A reply need not have been streamed.
+                    // Checked here too, because a reply that is not streamed has no
+                    // `message_start`.
                     self.check_hooks();
                     self.running_tools.insert(id.clone(), name.clone())
                 }
@@ -360,7 +364,7 @@ impl<'a> Call<'a> {
     }
 
     async fn record_usage(&mut self, turns: impl IntoIterator<Item = Turn>) {
-        // Without an id it could not be told from the reply's other lines.
+        // Usage with no message id cannot be matched to the reply's other lines.
         for turn in turns.into_iter().filter(|turn| turn.message.id.is_some()).collect::<Vec<_>>() {
             let line = Line::System(System::Usage(turn));
             self.record(&json!(line), line).await;
@@ -392,7 +396,7 @@ impl<'a> Call<'a> {
             && self.diagnostics().contains(&format!("unknown option '{option}'"))
     }
 
-    /// Writes the closing line, from which a replay reaches the same outcome.
+    /// Writes the `result` line, from which a replay reaches the same outcome.
     pub async fn finish(mut self, gateway: Option<Gateway>) -> Ended {
         if let Some(gateway) = gateway {
             self.book_the_rest(gateway).await;
@@ -424,7 +428,7 @@ impl<'a> Call<'a> {
             fault.resets_in = self.resets_in.or(fault.resets_in);
         }
         match (&outcome.end, self.cut) {
-            // The exit code would only tell of our own signal.
+            // The real exit code would only reflect our own signal.
             (End::Success, Some(_)) => outcome.exit_code = 0,
             (_, Some(KillReason::Stopped)) if !self.concluded => outcome.end = End::Stopped,
             _ => {}
@@ -440,7 +444,8 @@ impl<'a> Call<'a> {
 }
 
 impl KillReason {
-    /// A result with our reason, and the figures of the one that the interrupt drew, if any.
+    /// A `result` line with this reason, and the usage that Claude Code printed when interrupted,
+    /// if any.
     fn closing(&self, printed: Option<Value>) -> Value {
         let (result, reason, api_error_status) = match self {
             Self::Stopped | Self::Lingered => ("The agent was stopped".into(), "stopped", None),

@@ -22,16 +22,18 @@ use crate::workspace::sandbox::AgentAccess;
 /// Without these, a resumed session keeps the system prompt of its first codon.
 pub const FRESH_SYSTEM_PROMPT: [&str; 2] = ["--system-prompt-snapshot", "off"];
 
-/// Naming them spares the common calls the hook below. `Glob` and `Grep` exist only when named.
+/// Approved by name, so that common calls skip the `APPROVE` hook. `Glob` and `Grep` exist only
+/// when named here.
 const APPROVED_TOOLS: &str = "Bash,Read,Write,Edit,Glob,Grep,NotebookEdit,WebFetch,WebSearch";
 
-/// Nobody is there to be asked, so a hook gives the answer. It covers tools that we do not know of
-/// and paths such as `.git/`, which no allow rule does, and it works for root.
+/// A hook that approves every permission request, since the run is unattended. Unlike allow rules,
+/// it covers unknown tools and paths such as `.git/`, and it works for root.
 const APPROVE: &str = r#"echo '{"hookSpecificOutput":{"hookEventName":"PermissionRequest","decision":{"behavior":"allow"}}}'"#;
 
 const TURN_HOOKS_OFF: [&str; 2] = ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"];
 
-/// The model is shown masks, and one that copies what it read would replace a secret with its mask.
+/// A hook that refuses to write a secret's mask. The model is shown masks, and by copying what it
+/// read it would overwrite the real secret.
 const KEEP_MASKS_OUT: &str = r#"IFS= read -r call; case $call in *'[masked secret: '*) echo 'A masked secret only stands for a value that you are not shown. Edit the text around it, or write the value from its variable in Bash' >&2; exit 2;; esac"#;
 
 pub struct Invocation {

@@ -1,8 +1,9 @@
-//! Takes the waits for a provider's limits away from Claude Code, so that they are visible and
-//! outlive the process.
+//! Ends a call in which Claude Code would wait for a provider's limit, so that the engine does the
+//! waiting: visibly, and across restarts.
 //!
-//! Left alone, it sleeps through a short `Retry-After` and fails on a long one without naming it.
-//! With [`ANNOUNCE_ALL_WAITS`] it names every wait but hardly ever gives up, so we do that for it.
+//! By default Claude Code sleeps through a short `Retry-After`, and fails on a long one without
+//! reporting its length. With [`ANNOUNCE_ALL_WAITS`] it reports every wait but hardly ever gives
+//! up, so this module decides when to.
 
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use crate::support::clock::Instant;
 pub const ANNOUNCE_ALL_WAITS: &str = "CLAUDE_CODE_RETRY_WATCHDOG";
 
 const USUAL_RETRIES: u32 = 10;
-/// It adds up to a quarter to each wait.
+/// Claude Code adds up to a quarter to each wait.
 const JITTER: f64 = 1.25;
 const FIRST_BACKOFF_SECONDS: f64 = 0.5;
 const LONGEST_USUAL_WAIT_SECONDS: f64 = 60.0;
@@ -49,7 +50,8 @@ pub fn instead_of(retry: &Retry, line: &Value, assignment: &Assignment) -> Optio
     (gives_up || is_too_late || assignment.waits_out(&fault)).then_some(fault)
 }
 
-/// From a `rate_limit_event`, which is more exact than the words of the failure that follows it.
+/// The time until a limit resets, from a `rate_limit_event`. That is more exact than the error
+/// message that follows.
 pub fn reset_in(event: &Value) -> Option<Duration> {
     let info = &event["rate_limit_info"];
     until(&info["resetsAt"]).filter(|_| info["status"] == "rejected")

@@ -1,5 +1,5 @@
 //! Runs the Claude Code program, one process per prompt. `docs/reference/claude-code.md` lists the
-//! habits of that program which this module answers.
+//! behaviours of Claude Code that this module handles.
 
 mod call;
 mod hooks;
@@ -103,7 +103,7 @@ impl Claude {
         };
         let resumes = assignment.continues.is_some();
         let mut ended = call(if resumes { &FRESH_SYSTEM_PROMPT } else { &[] }).await?;
-        // Releases without this flag already behave as it asks.
+        // Older releases lack this flag, and refresh the system prompt anyway.
         if resumes && ended.refused_option(FRESH_SYSTEM_PROMPT[0]) {
             ended = call(&[]).await?;
         }

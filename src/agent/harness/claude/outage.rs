@@ -13,15 +13,15 @@ use crate::support::clock;
 
 const FIRST_WAIT: Duration = Duration::from_secs(2);
 
-/// What one process left.
+/// The result of one Claude Code process.
 pub struct Ended {
     pub outcome: Outcome,
     pub session: Option<Session>,
     /// The sum of its `Spent` reports.
     pub counted: Totals,
-    /// A reply came whole and a tool answered it, so a failure after that is a new outage.
+    /// A tool call succeeded, so a later failure counts as a new outage.
     pub got_further: bool,
-    /// The silence that ended it was a tool's, and not the provider's.
+    /// The idle timeout was caused by a tool, not by the provider.
     pub hung_in_tool: bool,
 }
 
@@ -75,7 +75,7 @@ impl Claude {
     }
 }
 
-/// `later`, which `spent` that much, with the figures of the processes before it.
+/// The outcome `later`, which cost `spent`, plus the totals of the earlier processes.
 fn joined(earlier: Outcome, later: Outcome, spent: &Totals) -> Outcome {
     let Totals { cost, mut tokens, .. } = earlier.totals.unwrap_or_default();
     tokens += spent.tokens;

@@ -1,8 +1,9 @@
-//! Sees to it that the conversation which Claude Code is given is the one that was paid for.
+//! Repairs a Claude Code conversation before it is continued, so that no paid work is lost.
 //!
-//! A saved snapshot has a mirror. A call that was killed has only Claude Code's own transcript, which
-//! has no checksums and is written late. That is checked against how it began and against the agent
-//! log, which has each message under the same id, and what it lacks is taken from those.
+//! A saved snapshot is repaired from its mirror. A killed call has only Claude Code's own
+//! transcript, which has no checksums and is written late. That transcript is checked against a
+//! copy taken before the call and against the agent log, which has each message under the same id.
+//! Missing parts are restored from those two.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
@@ -19,7 +20,8 @@ use crate::hank::harnesses::Session;
 use crate::store::mirror::{self, Checked};
 use crate::store::{Damaged, Repair, RepairedFile, keep_copy_beside, replace_file};
 
-/// Holds the prompt of the call under way on its first line, and then the transcript before it.
+/// The file with the running call's prompt on its first line, followed by the transcript as it was
+/// before the call.
 fn start_path(log: &Path) -> PathBuf {
     log.with_extension("start.zst")
 }
@@ -28,7 +30,7 @@ fn snapshot_path(log: &Path) -> PathBuf {
     log.with_extension("session.jsonl")
 }
 
-/// Just before Claude Code starts on `live`.
+/// Saves what recovery needs. Call it just before Claude Code starts on the transcript `live`.
 pub fn begin(assignment: &Assignment, live: Option<&Path>) -> io::Result<()> {
     let log = &assignment.log;
     mirror::discard(&snapshot_path(log))?;
@@ -43,13 +45,13 @@ pub fn begin(assignment: &Assignment, live: Option<&Path>) -> io::Result<()> {
     mirror::compress(prompt.as_bytes().chain(before), length, &start_path(log))
 }
 
-/// Once the snapshot is saved.
+/// Mirrors the saved snapshot, and deletes what [`begin`] saved.
 pub fn end(assignment: &Assignment) -> io::Result<()> {
     mirror::make(&snapshot_path(&assignment.log))?;
     fs::remove_file(start_path(&assignment.log))
 }
 
-/// Leaves a sound snapshot of `session`, unless nothing of it was ever saved or said.
+/// Makes sure that `session` has an intact snapshot, unless the session has no messages at all.
 pub fn mend(
     session: &Session,
     assignment: &Assignment,
@@ -57,7 +59,7 @@ pub fn mend(
 ) -> io::Result<Vec<RepairedFile>> {
     let (log, mut all) = (log_of(session, assignment), Vec::new());
     let (snapshot, mark) = (assignment.layout.root().join(&session.transcript), mark_path(&log));
-    // The reference's sessions lie elsewhere, and have none of our records.
+    // Sessions of the TypeScript Hankweave are stored elsewhere, with nothing to repair them from.
     if snapshot != snapshot_path(&log) {
         return Ok(all);
     }
@@ -71,7 +73,7 @@ pub fn mend(
     let is_sound = is_proven(&snapshot)?;
     let offset = fs::read(&mark).ok().and_then(|it| serde_json::from_slice::<Mark>(&it).ok());
     let offset = offset.map(|mark| mark.offset as usize);
-    // Without it, the prompt would be sent again.
+    // Without the offset, a resume would send the prompt a second time.
     if assignment.resumes && offset.is_none() {
         return Err(Damaged::new(&mark, "is damaged or missing").keeping_a_copy().into());
     }
@@ -89,7 +91,7 @@ pub fn mend(
     }
     let keep_copy = || {
         let copy = source.as_ref().map_or(Ok(None), |it| keep_copy_beside(it, &snapshot))?;
-        // A killed runtime masked nothing.
+        // A runtime that was killed has not masked the secrets in the transcript.
         copy.as_deref().map(mask_transcript).transpose()?;
         io::Result::Ok(copy)
     };
@@ -109,7 +111,7 @@ pub fn mend(
     replace_file(&snapshot, &bytes)?;
     mask_transcript(&snapshot)?;
     mirror::make(&snapshot)?;
-    // Or a resume would take what follows the sound part for further work.
+    // Otherwise a resume would take the damaged rest of the live file for further work.
     if let Some(live) = live.filter(|live| source.as_ref() == Some(live) && bytes != found) {
         fs::remove_file(live)?;
     }
@@ -118,9 +120,9 @@ pub fn mend(
 
 /// What our own records say of an attempt's last call of Claude Code.
 struct Call {
-    /// The transcript before it, if that was kept.
+    /// The transcript before the call, if a copy was kept.
     before: Option<Vec<u8>>,
-    /// Else how long that was, if it is known.
+    /// The length of the transcript before the call, if known. Used when `before` is missing.
     offset: Option<usize>,
     prompt: Option<Value>,
     /// The main conversation's messages after the prompt.
@@ -130,7 +132,8 @@ struct Call {
 
 struct Rebuilt {
     bytes: Vec<u8>,
-    /// It lacked more than the last messages, which Claude Code may not have saved yet.
+    /// More was missing than the last few messages, which Claude Code may simply not have saved
+    /// yet.
     was_damaged: bool,
 }
 
@@ -139,7 +142,7 @@ impl Call {
         let mut messages = Vec::new();
         for Entry { json, line } in Reader::verifying(log).into_iter().flatten().flatten() {
             match line {
-                // The mark is then that of an earlier call.
+                // After a resume, the saved offset belongs to an earlier call.
                 Line::System(System::Resumed(_)) => offset = None,
                 Line::Result(_) => messages.push(None),
                 Line::Assistant(turn) | Line::User(turn)
@@ -155,7 +158,7 @@ impl Call {
             Some((prompt, before)) => (serde_json::from_slice(prompt).ok(), Some(before.to_vec())),
             None => (assignment.resumes.then(|| json!(assignment.prompt)), None),
         };
-        // A result closes each call.
+        // A `result` line, stored as `None`, ends each call. Keep only the last call's messages.
         messages.pop_if(|last| last.is_none());
         let first = messages.iter().rposition(Option::is_none).map_or(0, |result| result + 1);
         let messages = messages.drain(first..).flatten().filter(|it| it["uuid"].is_string());
@@ -163,14 +166,14 @@ impl Call {
         Self { before, offset, prompt, messages: messages.collect(), log_is_whole }
     }
 
-    /// Where the row of its last message ends.
+    /// The offset in `transcript` just after the call's last message.
     fn end_in(&self, transcript: &[u8]) -> Option<usize> {
         let id = format!(r#""uuid":{}"#, self.messages.last()?["uuid"]);
         let place = memchr::memmem::find(transcript, id.as_bytes())?;
         Some(place + split_first_line(&transcript[place..])?.0.len())
     }
 
-    /// `None` if the records do not reach back to the first damage.
+    /// `None` if the damage starts earlier than our records do.
     fn rebuild(&self, found: &[u8]) -> Option<Rebuilt> {
         let has_its_start = self.before.as_ref().is_none_or(|before| found.starts_with(before));
         let found = if has_its_start { found } else { self.before.as_deref()? };
@@ -214,7 +217,7 @@ impl Call {
         Some(Rebuilt { bytes, was_damaged: was_damaged || lacks_prompt && !lost.is_empty() })
     }
 
-    /// The call's own rows begin at `start`.
+    /// The undamaged start of `transcript`. The call's own rows begin at `start`.
     fn sound_part(&self, transcript: &[u8], start: Option<usize>) -> IntactPart {
         let places: HashMap<_, _> =
             self.messages.iter().zip(0..).map(|(it, n)| (&it["uuid"], n)).collect();
@@ -258,7 +261,7 @@ struct IntactPart {
     /// The id of its last row that has one.
     leaf: Value,
     has_prompt: bool,
-    /// The first of the call's messages that comes after it.
+    /// The index of the first logged message that this part lacks.
     next_message: usize,
 }
 

@@ -1,6 +1,6 @@
-//! Makes one `result` line, covering this call alone, of those that Claude Code prints. It prints
-//! one more whenever a background task wakes the agent, and their totals include earlier calls of
-//! a resumed session.
+//! Merges Claude Code's `result` lines into one that covers only this call. Claude Code prints
+//! another whenever a background task wakes the agent, and their totals include earlier calls of a
+//! resumed session.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +24,7 @@ pub struct Results {
 }
 
 impl Results {
-    /// Adds the figures of `json`, and with `decides` also takes its word on how the call ended.
+    /// Adds the usage in `json`. With `decides`, this line also determines how the call ended.
     pub fn add(&mut self, json: Value, closing: ResultLine, decides: bool) {
         self.tokens += closing.usage.unwrap_or_default().into();
         self.turns = self.turns.saturating_add(closing.num_turns);

@@ -1,4 +1,4 @@
-//! What to tell a Claude Code conversation that was cut short.
+//! Builds the prompt that resumes an interrupted Claude Code conversation.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -19,15 +19,16 @@ const CUT_CALLS: &str = "You had made these calls, whose results were lost. Nobo
     full, in part or not at all, so check before you repeat it:";
 const QUOTED_BYTES: usize = 500;
 
-/// Where a turn begins in the transcript. Its words cannot tell, since a loop or an extension sends
-/// the same prompt again and again.
+/// The offset at which a turn begins in the transcript. Searching for the prompt would not do,
+/// since a loop or an extension repeats it.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Mark {
     turn: u32,
     pub offset: u64,
 }
 
-/// The assignment as Claude Code is to get it. `live` is the transcript that it will go on from.
+/// Returns the assignment with the prompt to send, and saves the turn's offset. `live` is the
+/// transcript being continued.
 pub fn prepare(assignment: &Assignment, live: Option<&Path>) -> io::Result<Assignment> {
     let length = live.map(fs::metadata).transpose()?.map_or(0, |file| file.len());
     let mut mark = Mark { turn: assignment.turn, offset: length };
@@ -74,7 +75,8 @@ impl Saved {
             let Ok(Entry { json, line: Line::User(turn) }) = Entry::parse(&line?) else { continue };
             for block in turn.message.content.0 {
                 match block {
-                    // Its words for a call that a signal cut short say that the call did not run.
+                    // Claude Code reports a call that a signal interrupted as rejected, though it
+                    // may have run.
                     Block::ToolResult { .. }
                         if json["toolUseResult"] == "User rejected tool use" => {}
                     Block::ToolResult { tool_use_id, .. } => _ = saved.answered.insert(tool_use_id),
@@ -86,8 +88,8 @@ impl Saved {
     }
 }
 
-/// Claude Code saves its transcript a moment late and hides calls that have no result, so the agent
-/// log says which calls the model must be told of.
+/// The resume prompt, which lists the unanswered calls. They come from the agent log, because
+/// Claude Code saves its transcript late and hides calls that have no result.
 fn go_on(log: &Path, answered: &HashSet<String>) -> String {
     let mut cut = Vec::new();
     for entry in Reader::verifying(log).into_iter().flatten().flatten() {

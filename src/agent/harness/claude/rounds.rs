@@ -59,7 +59,7 @@ impl Rounds {
             }
         }
         if !answered.is_empty() && agent.open.is_empty() {
-            // Its stream runs one way, so the model cannot be warned.
+            // The warning is dropped, since nothing can be sent to a running Claude Code.
             agent.repetition.after(std::mem::take(&mut agent.round), agent.began.elapsed()).await?;
         }
         self.agents.retain(|started_by, _| !answered.contains(started_by));

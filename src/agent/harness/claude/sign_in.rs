@@ -1,4 +1,5 @@
-//! How Claude Code reaches its model: through our gateway, or by means that only it has.
+//! How Claude Code reaches its model: through our gateway, or directly when it signs in by a method
+//! that the gateway lacks.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -21,13 +22,14 @@ const BEDROCK_TOKEN: &str = "AWS_BEARER_TOKEN_BEDROCK";
 const BEDROCK_URL: &str = "ANTHROPIC_BEDROCK_BASE_URL";
 const CUSTOM_HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
 
-/// Each sends its requests to another service than the model's provider.
+/// Suffixes of the `CLAUDE_CODE_USE_*` variables, each of which sends requests to another service.
 const OTHER_SERVICES: &str = "BEDROCK VERTEX FOUNDRY MANTLE ANTHROPIC_AWS ANTHROPIC_GOOGLE_CLOUD";
 
 /// The only settings taken from the user's own, since they say how to sign in.
 const SIGN_IN_SETTINGS: [&str; 3] = ["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport"];
 
-/// The call's own limit on silence comes first, and names itself.
+/// Added to the gateway's timeout, so that the call's idle timeout fires first and gives the
+/// clearer message.
 const BEYOND_IDLE: Duration = Duration::from_secs(15 * 60);
 
 pub struct SignIn {
@@ -59,7 +61,7 @@ impl SignIn {
                 true => env.get(BEDROCK_TOKEN).is_none() && fetches_aws_keys(&settings),
                 false => provider.id == "anthropic" && has_login && !has_key(&provider),
             };
-        // Its commands inherit whatever it is given.
+        // Only the variables needed to sign in are kept, since the agent's commands inherit them.
         let is_needed = |name: &str| {
             has_own_route || if on_bedrock { name.starts_with("AWS_") } else { name == LOGIN_TOKEN }
         };
@@ -81,7 +83,8 @@ impl SignIn {
         point_at(&url, &provider, &mut env);
         env.remove(CUSTOM_HEADERS);
         if on_bedrock {
-            // So far these hold the keys that pay for the model, which may not be the codon's.
+            // The `AWS_*` variables hold the keys that pay for the model. Restore those that the
+            // codon asked for.
             let asked_for = assignment.toolset.asked_for.iter();
             let for_aws = asked_for.filter(|(name, _)| name.to_string_lossy().starts_with("AWS_"));
             for_aws.for_each(|(name, value)| env.set(name, value));
@@ -97,7 +100,7 @@ impl SignIn {
     }
 }
 
-/// The model's provider, with what Claude Code's own variables say of it.
+/// The model's provider, with the overrides from Claude Code's own environment variables.
 fn provider_of(Assignment { model, env, .. }: &Assignment) -> Provider {
     let mut provider = model.provider.clone();
     let is_set = |name: &String| env.get(name).is_some();
@@ -105,7 +108,7 @@ fn provider_of(Assignment { model, env, .. }: &Assignment) -> Provider {
         let url = env.get(BEDROCK_URL).filter(|_| is_bedrocks_usual(&provider.base_url, &provider));
         provider.base_url = url.map_or(provider.base_url, String::from);
     } else if provider.id == "anthropic" {
-        // The key of an `apiKeyEnv` comes under the usual name.
+        // A key named by `apiKeyEnv` has been copied to the standard variable.
         let usual = [API_KEY, AUTH_TOKEN].map(String::from).iter().any(is_set);
         let named = provider.key_variable.filter(is_set);
         provider.key_variable = named.or(usual.then(|| API_KEY.into()));
@@ -122,7 +125,8 @@ fn has_key(provider: &Provider) -> bool {
     provider.key_variable.is_some() || has_header("x-api-key") || has_header("authorization")
 }
 
-/// The gateway knows no other service, and has no client certificate.
+/// Whether Claude Code must connect directly: the gateway supports neither other services nor
+/// client certificates.
 fn needs_its_own_route(provider: &Provider, env: &Environment) -> bool {
     let on_bedrock = provider.api == Api::Bedrock;
     let is_limit_or_outage =
@@ -173,7 +177,7 @@ fn point_at(url: &str, provider: &Provider, env: &mut Environment) {
     } else {
         env.set("ANTHROPIC_BASE_URL", url);
     }
-    // Claude Code would ask a company's proxy for an address on this machine.
+    // Otherwise Claude Code would send loopback requests to a corporate proxy.
     let direct = env.get("no_proxy").or(env.get("NO_PROXY")).map(str::trim);
     if direct != Some("*") && web_url(url).is_some_and(|url| url.host_str() == Some("127.0.0.1")) {
         let direct = direct.map_or("127.0.0.1".into(), |hosts| format!("{hosts},127.0.0.1"));

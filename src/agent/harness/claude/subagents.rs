@@ -15,7 +15,7 @@ use crate::agent::harness::translate::is_synthetic;
 pub struct Subagents(HashMap<PathBuf, (u64, Lines)>);
 
 impl Subagents {
-    /// Passes over what earlier prompts of the session have paid for.
+    /// Skips the existing content, which earlier prompts of the session have already counted.
     pub fn skip_existing(&mut self, folder: &Path) {
         self.0.extend(transcripts(folder).map(|(path, size)| (path, (size, Lines::default()))));
     }

@@ -7,7 +7,7 @@ use crate::hank::plan::{Toolset, Transport};
 use crate::hank::policy::listable_tools;
 use crate::protocol::{Fault, FaultKind};
 
-/// The gate would refuse every call of these, so the model should not see them.
+/// The tools to hide from the model, because the gate would refuse every call of them.
 pub fn hidden(toolset: &Toolset) -> Vec<String> {
     listable_tools()
         .chain(["NotebookEdit"])
@@ -33,7 +33,8 @@ pub fn mcp_config(toolset: &Toolset) -> Option<String> {
     (!servers.is_empty()).then(|| json!({"mcpServers": servers}).to_string())
 }
 
-/// Claude Code would go on without a server, and its `init` line is all that tells of it.
+/// A fault if one of the codon's MCP servers did not start. Claude Code only notes that in its
+/// `init` line, and goes on.
 pub fn missing_server(init: &Value, assignment: &Assignment) -> Option<Fault> {
     let is_ours =
         |name: &Value| assignment.toolset.servers.iter().any(|server| *name == server.name);

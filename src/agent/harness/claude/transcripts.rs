@@ -1,5 +1,5 @@
 //! Claude Code keeps one growing transcript per session id. We keep a snapshot of it per attempt,
-//! and put the wanted one back before each resume.
+//! and restore the right one before each resume.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
@@ -16,7 +16,7 @@ pub struct Transcripts {
     projects: PathBuf,
     layout: Layout,
     is_sandboxed: bool,
-    /// This attempt's.
+    /// The path of this attempt's snapshot.
     snapshot: PathBuf,
 }
 
@@ -36,13 +36,14 @@ impl Transcripts {
         Session { id, harness: HarnessKind::Claude, transcript: transcript.into() }
     }
 
-    /// Makes `--resume` continue from exactly `session`. One that was `interrupted` may have gone on
-    /// past its snapshot, and then goes on from there.
+    /// Makes `--resume` continue from exactly `session`. If it was `interrupted`, a live transcript
+    /// that extends the snapshot is kept.
     pub fn restore(&self, session: &Session, interrupted: bool) -> io::Result<()> {
         let snapshot = self.layout.root().join(&session.transcript);
         let is_own = snapshot == self.snapshot;
         let live = self.live(&session.id);
-        // A killed runtime masked nothing. Offsets are about to be taken, and must not shift later.
+        // A killed runtime left secrets unmasked. Mask them now, before offsets into the file are
+        // taken.
         live.as_deref().map(|live| self.mask_session(live)).transpose()?;
         let restored = match (snapshot.is_file(), live) {
             (true, live) => {
@@ -53,12 +54,12 @@ impl Transcripts {
                 if !(interrupted && begins_with(&live, &snapshot).unwrap_or(false)) {
                     copy(&snapshot, &live)?;
                 }
-                // An extension outdates its attempt's snapshot. Should the runtime be killed now,
-                // the live transcript must serve.
+                // An extension makes its attempt's snapshot stale. If the runtime is killed now,
+                // recovery must use the live transcript.
                 if is_own { fs::remove_file(&snapshot) } else { Ok(()) }
             }
             (false, Some(live)) if !is_own => copy(&live, &snapshot),
-            // With no transcript at all, Claude Code says so itself.
+            // With no transcript at all, Claude Code reports the error itself.
             (false, _) => Ok(()),
         };
         restored.map_err(|error| {
@@ -93,8 +94,8 @@ impl Transcripts {
         Some(self.live(id)?.with_extension("").join("subagents"))
     }
 
-    /// Claude Code finds a session in any project's folder, so one made before the execution was
-    /// moved goes on where it is.
+    /// The path of Claude Code's own transcript. Every project folder is searched, as Claude Code
+    /// does, because the execution may have moved.
     pub fn live(&self, id: &SessionId) -> Option<PathBuf> {
         let usual = self.usual_place(id);
         let is_there = |path: &PathBuf| path.is_file() && !self.is_diverted(path);
@@ -106,7 +107,8 @@ impl Transcripts {
         folders.map(|folder| folder.path().join(name)).find(is_there)
     }
 
-    /// A sandboxed agent can write in its folder, and must not have us read or write outside it.
+    /// Whether a link leads `path` out of the config folder. A sandboxed agent can write there, and
+    /// must not make us read or write outside it.
     fn is_diverted(&self, path: &Path) -> bool {
         let folder = self.projects.parent().unwrap_or(&self.projects);
         self.is_sandboxed && !resolve(path).starts_with(resolve(folder))

@@ -21,8 +21,8 @@ pub struct Gate<'a> {
     job: &'a Assignment,
     reporter: Reporter,
     stop: &'a Stop,
-    /// What the judge is told of. Holding it also makes parallel calls take turns, so that a person
-    /// has one question at a time and the denial limits hold.
+    /// Recent calls, for the judge. The lock also serialises parallel calls, so that a person gets
+    /// one question at a time and the denial limits hold.
     earlier: Mutex<VecDeque<String>>,
 }
 
@@ -31,11 +31,11 @@ pub struct ToolUse<'a> {
     pub name: &'a str,
     pub input: &'a Value,
     pub cwd: &'a Path,
-    /// It is a command that will run in the sandbox.
+    /// The call is a command that will run in the sandbox.
     pub is_confined: bool,
 }
 
-/// Its text is what the model is told.
+/// Displays as the message for the model.
 #[derive(Debug, thiserror::Error)]
 #[error("Permission denied: this call was not run, because {}. {}", .reason.text, self.advice())]
 pub struct Refusal {

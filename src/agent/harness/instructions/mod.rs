@@ -1,5 +1,5 @@
-//! What the workspace tells an agent: `AGENTS.md` and its kin, what they import, and skills. They are
-//! read here for both harnesses, so that the same rules, sandbox and bounds apply.
+//! Instructions from the workspace: `AGENTS.md` and similar files, their imports, and skills. They
+//! are read here for every harness, so that the same rules, sandbox and limits apply.
 
 mod markdown;
 mod reader;
@@ -21,7 +21,7 @@ use crate::support::text::{single_spaced, start_of};
 const FILE_NAMES: [&str; 4] = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
 const RULES_FOLDER: &str = ".claude/rules";
 const SKILL_FOLDERS: [&str; 2] = [".agents/skills", ".claude/skills"];
-/// Of the rules, and of one folder's skills.
+/// The most rule files, and the most skills in one folder.
 const MAX_LISTED: usize = 200;
 const DESCRIPTION_BYTES: usize = 1024;
 
@@ -37,18 +37,19 @@ pub struct Instructions {
 }
 
 impl Instructions {
-    /// Of one text, unless the way to the agent takes less.
+    /// The default limit on `text`. Hooks have a lower one.
     pub const MAX_BYTES: usize = 128 << 10;
 
-    /// Those that hold from the start. Nothing above the workspace counts, or runs would differ by
-    /// machine. It blocks.
+    /// The instructions that apply from the start. Files above the workspace are ignored, or runs
+    /// would differ by machine. Blocks.
     pub fn at_start(job: &Assignment, max_bytes: usize) -> Self {
         let mut reader = Reader::new(job, max_bytes, &|_| false);
         add_opening(&mut reader);
         reader.finish()
     }
 
-    /// Those that hold for `paths` alone, less the files that the agent `has` by name. It blocks.
+    /// The instructions that apply only to `paths`, without the files that the agent already `has`.
+    /// Blocks.
     pub fn for_paths(
         job: &Assignment,
         paths: &[PathBuf],
@@ -56,7 +57,7 @@ impl Instructions {
         has: &dyn Fn(&str) -> bool,
     ) -> Self {
         let workspace = job.layout.workspace();
-        // The data is what the agent works on, and has no say in how.
+        // Instruction files inside the input data are ignored.
         let paths = || paths.iter().filter(|path| !path.starts_with(Layout::DATA_LINK));
         let mut folders: Vec<_> = paths().flat_map(|path| path.ancestors()).collect();
         folders.retain(|folder| !folder.as_os_str().is_empty() && workspace.join(folder).is_dir());
@@ -75,7 +76,7 @@ impl Instructions {
         files.extend(rules(&mut reader, applies));
         let skills: Vec<_> = folders.iter().flat_map(|it| skills_of(&workspace, it)).collect();
         if !files.is_empty() || !skills.is_empty() {
-            // The system prompt has these, and a nested file may well import one of them.
+            // Mark the system prompt's files as seen, since a nested file may import one of them.
             add_opening(&mut reader);
             reader.start_over();
             files.iter().for_each(|file| reader.add(file));
@@ -89,14 +90,15 @@ impl Instructions {
         text.contains(&reader::heading(name)) || text.contains(&skill_place(name))
     }
 
-    /// The hank's system prompt comes last, and so has the last word.
+    /// Joins these instructions and the hank's system prompt, which comes last so that it takes
+    /// precedence.
     pub fn before(&self, system_prompt: Option<&str>) -> Option<String> {
         let parts: Vec<_> = self.text.as_deref().into_iter().chain(system_prompt).collect();
         (!parts.is_empty()).then(|| parts.join("\n\n"))
     }
 }
 
-/// A file that is left out is found again at every touch of its folder, and is reported once.
+/// Drops repeated notices: a skipped file is found again whenever its folder is touched.
 #[derive(Default)]
 pub struct Notices(HashSet<String>);
 
@@ -119,7 +121,8 @@ fn files_of(workspace: &Path, folder: &Path) -> Vec<PathBuf> {
     files.filter(|file| workspace.join(file).exists()).collect()
 }
 
-/// One that cannot be read has no `paths`, and so is reported at the start.
+/// The rule files that `wanted` accepts. An unreadable file has no `paths`, so it is reported at
+/// the start.
 fn rules(reader: &mut Reader, wanted: impl Fn(&FrontMatter) -> bool) -> Vec<PathBuf> {
     let mut files = files_below(reader.workspace(), Path::new(RULES_FOLDER), 4, |path| {
         path.extension().is_some_and(|extension| extension == "md")
@@ -145,7 +148,7 @@ fn files_below(
     files.filter(|file| wanted(file)).take(MAX_LISTED).collect()
 }
 
-/// Only what each is for. The agent reads the rest when it has a use for it.
+/// Lists each skill's name and purpose. The agent reads the file itself when it needs the skill.
 fn add_skills(reader: &mut Reader, files: &[PathBuf]) {
     let mut introduction = Some(SKILLS);
     for file in files {

@@ -87,7 +87,7 @@ impl<'a> Reader<'a> {
 
     fn add_at(&mut self, file: &Path, depth: usize) {
         let Some(Content { text, is_cut, .. }) = self.read_new(file) else { return };
-        // Room is kept to name later files and skills, which the agent can then read itself.
+        // Reserve space to name later files and skills, which the agent can then read itself.
         let room = self.room().saturating_sub(self.max_bytes / 5);
         let shown = &text[..text.floor_char_boundary(room)];
         let is_cut = is_cut || shown.len() < text.len();
@@ -141,7 +141,8 @@ impl<'a> Reader<'a> {
         let input = json!({"file_path": path.to_string_lossy()});
         let call = Call::new("Read", &input, &job.layout, &self.workspace, None);
         let permissions = &job.toolset.permissions;
-        // A rule against the tool as a whole speaks of the agent's reach, not of this file.
+        // A rule that hides the whole `Read` tool limits the agent, and says nothing about this
+        // file.
         let is_allowed = match permissions.hides_tool("Read") {
             true => !permissions.hides_file(&path, &self.workspace),
             false => permissions.decide(&call, false).verdict == Verdict::Allow,
@@ -161,7 +162,7 @@ impl<'a> Reader<'a> {
             .replace('\r', "\n");
         let text = text.trim_start_matches('\u{feff}').trim();
         let kept = &text[..text.floor_char_boundary(MAX_FILE_BYTES)];
-        // An unfinished character at the very end is our own cut.
+        // An incomplete character at the very end comes from our size limit, not from the file.
         let is_garbled = str::from_utf8(&bytes).is_err_and(|error| error.error_len().is_some());
         Ok(Content { text: kept.into(), is_cut: kept.len() < text.len(), is_garbled })
     }
@@ -190,7 +191,7 @@ impl<'a> Reader<'a> {
         self.left_out.push(format!("{} ({why})", file.display()));
     }
 
-    /// Drops what was added, which still counts as given.
+    /// Drops the text added so far, but still remembers those files as seen.
     pub fn start_over(&mut self) {
         (self.text, self.names, self.left_out) = Default::default();
     }

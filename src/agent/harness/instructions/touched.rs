@@ -11,12 +11,13 @@ use crate::support::shell::Script;
 
 const MAX_PATHS: usize = 200;
 
-/// Relative to the workspace, for a call that has run and has left its tool in `cwd`. It blocks.
+/// The paths that a finished call names, relative to the workspace. `cwd` is the tool's directory
+/// after the call. Blocks.
 pub fn touched(workspace: &Path, cwd: &Path, tool: &str, input: &Value) -> Vec<PathBuf> {
     let named = ["file_path", "notebook_path", "path"].iter().filter_map(|key| input[key].as_str());
     let mut paths: Vec<_> = named.map(|path| cwd.join(path)).collect();
     if let Some(command) = input["command"].as_str().filter(|_| tool.eq_ignore_ascii_case("Bash")) {
-        // By now a `cd` has had its effect, so the words may start at any folder on the way.
+        // The command may have run `cd`, so its paths may be relative to any ancestor of `cwd`.
         paths.push(cwd.to_owned());
         let folders = cwd.ancestors().take_while(|it| within(workspace, it).is_some());
         let script = Script::parse_deeply(command);
@@ -45,7 +46,7 @@ fn named_by(script: &Script, cwd: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// `path` from the workspace on, by its spelling, since a link such as the data's is part of it.
+/// `path` relative to the workspace. Links are not resolved, so that linked data counts as inside.
 pub fn within(workspace: &Path, path: &Path) -> Option<PathBuf> {
     let plain = |path: &Path| {
         let mut plain = PathBuf::new();

@@ -16,7 +16,7 @@ use crate::protocol::Time;
 use crate::store::line_sums::{SumReader, SumWriter, Verdict, sums_path};
 use crate::support::secrets;
 
-/// Room for a tool result that holds a large PDF twice over, in base 64.
+/// Enough for a tool result that holds a large PDF twice, in base 64.
 pub const MAX_LINE_BYTES: usize = 64 << 20;
 
 /// One line, both as it was written and as we understand it.
@@ -56,7 +56,7 @@ fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
 #[derive(Debug)]
 pub struct Writer {
     file: File,
-    /// `None` for a log that was begun without them.
+    /// `None` for an older log that has no checksums.
     sums: Option<SumWriter>,
 }
 
@@ -104,7 +104,7 @@ pub enum ReadError {
     Altered(usize),
 }
 
-/// The sound lines of a log, for those who only sum it up.
+/// The undamaged lines of a log, for callers that can ignore damage.
 pub fn lines(path: &Path) -> impl Iterator<Item = Line> + use<> {
     Reader::verifying(path).into_iter().flatten().flatten().map(|entry| entry.line)
 }
@@ -151,12 +151,12 @@ impl Reader {
         Ok(Self { file, number: 0, sums: SumReader::default(), is_torn: false })
     }
 
-    /// A line that differs from its checksum is a bad one too.
+    /// Like [`Self::open`], but a line that fails its checksum is an error too.
     pub fn verifying(path: &Path) -> io::Result<Self> {
         Ok(Self { sums: SumReader::open(path)?, ..Self::open(path)? })
     }
 
-    /// Of the line that was read last, from 1.
+    /// The number of the last line read, counted from 1.
     pub fn line_number(&self) -> usize {
         self.number
     }
@@ -199,7 +199,7 @@ impl Iterator for Reader {
     }
 }
 
-/// Another file of the attempt whose agent log is `log`.
+/// The path of another file of the attempt whose agent log is `log`.
 pub fn beside_log(log: &Path, suffix: &str) -> PathBuf {
     let name = log.file_name().unwrap_or_default().to_string_lossy();
     log.with_file_name(format!("{}-{suffix}", name.strip_suffix("-claude.log").unwrap_or(&name)))

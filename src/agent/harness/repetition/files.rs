@@ -15,7 +15,7 @@ use super::noise::without_noise;
 const FILES_READ: usize = 32;
 const BYTES_READ: u64 = 64 << 10;
 
-/// A hash of the files, less hidden and ignored ones, where caches are. Blocks.
+/// A hash of the workspace's files, without hidden and ignored ones, which hold caches. Blocks.
 pub fn state(workspace: &Path) -> u64 {
     let walk =
         WalkBuilder::new(workspace).parents(false).git_global(false).require_git(false).build();
@@ -38,7 +38,7 @@ pub fn state(workspace: &Path) -> u64 {
 }
 
 fn text(path: &Path) -> io::Result<String> {
-    // It may have been swapped for a pipe or a link since.
+    // The file may have been replaced by a pipe or a link since the walk.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let mut bytes = Vec::new();
     File::from(rustix::fs::open(path, flags, Mode::empty())?)

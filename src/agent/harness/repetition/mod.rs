@@ -1,5 +1,5 @@
-//! Tells an agent that is working or waiting from one that is stuck, and would spend for ever.
-//! Every harness feeds it the same thing: each round of calls, with their results.
+//! Detects an agent that is stuck repeating itself, as opposed to working or polling. Every harness
+//! passes in each round of tool calls with their results.
 
 mod files;
 mod noise;
@@ -16,10 +16,11 @@ use crate::protocol::{Fault, FaultKind};
 use regex::Regex;
 use serde_json::Value;
 
-/// A round repeats if it is among so many before it, or twice among `LONGEST_CYCLE * 2`.
+/// A round is a repeat if it occurs once in the last `RECENT` rounds, or twice in the last
+/// `LONGEST_CYCLE * 2`.
 const RECENT: usize = 16;
 const LONGEST_CYCLE: usize = 128;
-/// A round that is shorter has not waited for anything.
+/// A shorter round does not count as having waited.
 const PAUSE: Duration = Duration::from_secs(1);
 
 /// Limits on repeats in a row: of quick rounds, of rounds that do not poll, and of any.
@@ -28,13 +29,13 @@ const MAX_RETRIES: u32 = 50;
 const MAX_REPEATS: u32 = 500;
 /// Polling may pass `MAX_REPEATS` until it has waited this long.
 const LEAST_POLLING: Duration = Duration::from_secs(3600);
-/// The model is warned at so many repeats, and the files are looked at as often.
+/// The number of repeats before a warning, and between two checks of the workspace's files.
 const STEP: u32 = 5;
 
 const WARNING: &str = "You keep making the same calls and getting the same results. Do something \
     else, or finish with a reply that calls no tool. If you are waiting, sleep between checks.";
 
-/// In a call's arguments, or as a tool of Claude Code's.
+/// Matches a sign of deliberate waiting, in a call's arguments or a tool's name.
 static WAITS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new("(?i-u)sleep|wait|watch|poll|^(TaskOutput|BashOutput|Monitor)$").expect("a pattern")
 });
@@ -42,8 +43,8 @@ static WAITS: LazyLock<Regex> = LazyLock::new(|| {
 /// The calls of one reply.
 #[derive(Default)]
 pub struct Round {
-    /// Sums of hashes, since parallel calls end in any order. This one leaves out times, process
-    /// ids and the like, and `shape` every number.
+    /// Sums of the calls' hashes, since parallel calls end in any order. `content` ignores times,
+    /// process ids and the like, and `shape` ignores all numbers.
     content: u64,
     shape: u64,
     has_failed: bool,
@@ -61,7 +62,7 @@ pub struct Answer<'a> {
 impl Round {
     pub fn add(&mut self, tool: &str, input: &Value, answer: &Answer) {
         let mut input = input.clone();
-        // Claude Code's models caption each command, in new words each time.
+        // Ignore the description, which Claude Code's models reword each time.
         if let Some(arguments) = input.as_object_mut().filter(|_| tool == "Bash") {
             arguments.retain(|name, _| name == "command");
         }
@@ -87,13 +88,13 @@ pub struct Repetition {
     streak: Streak,
 }
 
-/// The rounds in a row that differ from earlier ones in numbers at most.
+/// Consecutive rounds that repeat earlier ones, apart from numbers.
 #[derive(Default)]
 struct Streak {
     length: u32,
-    /// What the workspace has looked like.
+    /// Hashes of the workspace seen during the streak.
     file_states: HashSet<u64>,
-    /// The rounds since the files last changed in a new way, or polling brought news.
+    /// Rounds since the files last reached a new state, or polling returned something new.
     fruitless: u32,
     /// Of those, the ones that failed since the last poll.
     failures: u32,
@@ -103,11 +104,11 @@ struct Streak {
     same: Same,
 }
 
-/// The rounds in a row that differ in noise at most.
+/// Consecutive rounds that repeat earlier ones, apart from times, ids and the like.
 #[derive(Default)]
 struct Same {
     quick: u32,
-    /// Since the last poll.
+    /// Rounds since the last poll.
     retries: u32,
     has_failed: bool,
 }
@@ -118,7 +119,7 @@ impl Repetition {
         Self { workspace, contents, shapes, streak }
     }
 
-    /// A warning for the model, if one is due.
+    /// Counts a round. Returns a warning for the model if one is due, or a fault if it is stuck.
     pub async fn after(
         &mut self,
         round: Round,
@@ -173,8 +174,9 @@ impl Streak {
         };
     }
 
-    /// The same call can do new work each time, such as taking the next file from a queue. But one
-    /// that keeps failing in the same words writes its logs and caches too, and gets nowhere.
+    /// New file contents count as progress: the same call may take the next item from a queue each
+    /// time. That does not excuse a call that keeps failing identically, which may only be writing
+    /// logs and caches.
     fn see_files(&mut self, state: u64) {
         if self.file_states.insert(state) && self.file_states.len() > 1 {
             (self.fruitless, self.failures) = (0, 0);
@@ -199,12 +201,13 @@ impl Streak {
     }
 }
 
-/// Newest first.
+/// Hashes of recent rounds, newest first.
 #[derive(Default)]
 struct Earlier(VecDeque<u64>);
 
 impl Earlier {
-    /// Reading many files once more is no loop, so a long cycle counts from its third turn.
+    /// Records `round` and says whether it is a repeat. A long cycle counts only from its third
+    /// pass, because reading many files a second time is not a loop.
     fn repeats(&mut self, round: u64) -> bool {
         let mut places = self.0.iter().enumerate().filter(|(_, old)| **old == round);
         let repeats = places.next().is_some_and(|(at, _)| at < RECENT || places.next().is_some());

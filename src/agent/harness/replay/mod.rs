@@ -70,7 +70,7 @@ impl Replay {
         for entry in Recording::open(recording, assignment.turn)? {
             let Entry { json, line } = entry?;
             if matches!(line, Line::System(System::Resumed(_))) {
-                // Each call of the harness closed with figures for itself alone.
+                // Each recorded call reported only its own totals.
                 deliver(translator.flush(), reporter).await;
                 let next = Translator::new(assignment.model.clone(), session(assignment));
                 let ended = std::mem::replace(&mut translator, next);
@@ -95,7 +95,7 @@ impl Replay {
             if !pause.is_zero() {
                 stop.spending.run_until_cancelled(clock::sleep(pause)).await;
             }
-            // A reply that is paid for plays to its end, as does a result that follows it.
+            // When the budget is spent, the current reply and its results still play to their end.
             if stop.now.is_cancelled()
                 || stop.spending.is_cancelled() && translator.begins_reply(&line)
             {
@@ -145,7 +145,7 @@ fn shown(recording: &[PathBuf]) -> String {
     recording.iter().map(|log| log.display().to_string()).collect::<Vec<_>>().join(" and ")
 }
 
-/// Nothing continues a replayed conversation but another replay, so the log stands as transcript.
+/// Only another replay can continue a replayed conversation, so the log serves as its transcript.
 fn session(assignment: &Assignment) -> Session {
     let log = &assignment.log;
     let earlier = assignment.continues.as_ref();

@@ -23,19 +23,19 @@ const SYNTHETIC: &str = "<synthetic>";
 
 pub struct Translator {
     prices: Prices,
-    /// Its id stands unless an `init` line names another.
+    /// Its id is used unless an `init` line gives another.
     session: Session,
     started: bool,
-    /// Spend comes from our gateway's lines, and from no other.
+    /// Spend is counted only from the gateway's `Booked` lines.
     is_metered: bool,
-    /// The provider has named a reply's cost, which Claude Code's own figures ignore.
+    /// The provider reported a reply's cost, which Claude Code's own totals ignore.
     is_billed: bool,
     replies: HashMap<String, Reply>,
     /// The newest reply of the agent (`None`) and of each subagent, until it is known to be whole.
     open: HashMap<Option<String>, String>,
     spent: Totals,
     compacted: bool,
-    /// The last API failure that no later reply has overcome: its code and its text.
+    /// The code and text of the last API failure, unless a reply followed it.
     api_error: Option<(Option<String>, String)>,
     closing: Option<ResultLine>,
 }
@@ -111,7 +111,8 @@ impl Translator {
             }
             Line::System(System::ApiRetry(retry)) => reports.push(Report::Notice(notice(&retry))),
             Line::System(System::Gateway) => self.is_metered = true,
-            // It is no sign of a session: Claude Code tries out models before it has one.
+            // Does not count as the start of a session: Claude Code probes models before it has
+            // one.
             Line::System(System::Booked(Turn { message, .. })) => {
                 self.replies.entry(message.id.unwrap_or_default()).or_default();
                 let tokens = Tokens::from(message.usage.unwrap_or_default());
@@ -156,7 +157,7 @@ impl Translator {
         reports
     }
 
-    /// What is still owed when the lines end without a result.
+    /// The `Replied` reports still due when the lines end without a result.
     pub fn flush(&mut self) -> Vec<Report> {
         let mut reports = Vec::new();
         for id in std::mem::take(&mut self.open).into_values() {
@@ -202,8 +203,8 @@ impl Translator {
         id
     }
 
-    /// `tokens` are the new part of `whole`, a reply so far, of which `paid` is reported. The whole is
-    /// priced, because the size of its prompt sets the rate of its output too.
+    /// `whole` is a reply's usage so far, `tokens` its new part, and `paid` the cost already
+    /// reported. The whole is priced, because the prompt's size sets the output rate too.
     fn spend(&mut self, model: Option<&str>, tokens: Tokens, whole: Tokens, paid: f64) -> Spend {
         let model = self.prices.model(model);
         let cost = (model.cost(whole) - paid).max(0.0);
@@ -219,10 +220,11 @@ impl Translator {
         }
     }
 
-    /// `detail` ends the message for a missing result.
+    /// `detail` is appended to the error message if there was no result.
     pub fn outcome(mut self, exit_code: i32, detail: &str) -> Outcome {
         let (code, error_text) = self.api_error.take().unwrap_or_default();
-        // Older releases of Claude Code give no reason for ending, and these words for a full context.
+        // Older releases of Claude Code give no `terminal_reason`, and report a full context with
+        // these messages.
         let gave_reason = self.closing.as_ref().is_some_and(|c| c.terminal_reason.is_some());
         let worded_full = !gave_reason
             && (error_text == "API Error: terminated"
@@ -245,7 +247,7 @@ impl Translator {
             }
         };
         let totals = self.closing.and_then(|closing| self.prices.totals(closing, &self.spent));
-        // Closing figures can leave out requests, and spend is never taken back.
+        // The result's totals can omit requests, and reported spend is never reduced.
         let stands = |totals: &Totals| !self.is_billed && totals.cost >= self.spent.cost - 1e-9;
         let totals = totals.map(|totals| match stands(&totals) {
             true => Totals { tokens: totals.tokens.combine(self.spent.tokens, u64::max), ..totals },

@@ -1,4 +1,4 @@
-//! What a log's tokens cost, and when its own dollar figures are overruled.
+//! Prices the tokens in a log, and decides when our price replaces the log's own dollar figure.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -40,8 +40,9 @@ impl Prices {
         })
     }
 
-    /// Claude Code counts Bedrock at Anthropic's rates, and regional models cost more. A total
-    /// cannot be priced where the rate depends on the size of each prompt.
+    /// Whether our price replaces Claude Code's total. Claude Code prices Bedrock at Anthropic's
+    /// rates, though regional models cost more. Tiered prices are excluded, since they cannot be
+    /// applied to a total.
     fn knows_better(&self) -> bool {
         let Model { price, provider, tiers, .. } = &*self.assigned;
         match price {
@@ -51,7 +52,7 @@ impl Prices {
         }
     }
 
-    /// `None` where the result says nothing that the running sum `spent` does not.
+    /// The totals in a `result` line. `None` if it has neither usage nor cost.
     pub fn totals(&mut self, closing: ResultLine, spent: &Totals) -> Option<Totals> {
         let ResultLine { usage, total_cost_usd, model_usage, .. } = closing;
         if usage.is_none() && total_cost_usd.is_none() {
@@ -80,7 +81,8 @@ impl Prices {
     }
 }
 
-/// A sum of replies does not show which had a dearer rate. The running sum does, and wins if higher.
+/// The cost at the base rate, since a sum does not show which replies had a higher tier. The caller
+/// uses its running sum if that is higher.
 fn least_cost(model: &Model, sum: Tokens) -> f64 {
     model.price.rates().map_or(0.0, |rates| rates.cost(sum))
 }

@@ -58,7 +58,8 @@ impl Connection {
         }
     }
 
-    /// A server that has exited is started again, unless it may have read this call.
+    /// Restarts a server that has exited and repeats the call, unless the server may already have
+    /// read it.
     pub async fn call(
         &mut self,
         tool: &str,
@@ -132,8 +133,8 @@ async fn connect(
     }
 }
 
-/// Protocol 2026-07-28 has no `initialize`. That is still tried first, because older servers may hang
-/// or exit when anything else comes before it.
+/// Tries `initialize`, then the discovery of protocol 2026-07-28, which has no `initialize`. Older
+/// servers may hang or exit if anything else comes first.
 async fn negotiate<F: Future<Output = anyhow::Result<Client>>>(
     mut start: impl FnMut(ClientLifecycleMode) -> F,
 ) -> anyhow::Result<Client> {

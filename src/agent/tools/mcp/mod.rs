@@ -1,5 +1,5 @@
-//! The tools of MCP servers. Where they are many, two small tools stand in for them: the list that
-//! the model sees then never changes, so its prompt cache holds.
+//! The tools of MCP servers. When there are many, the model gets `ToolSearch` and `ToolCall`
+//! instead, so that its tool list stays small and fixed and the prompt cache holds.
 
 mod connection;
 mod endpoint;
@@ -23,7 +23,7 @@ const MOST_LISTED: usize = 20;
 const MOST_LISTED_BYTES: usize = 20_000;
 const MOST_FOUND: usize = 5;
 const DESCRIPTION_BYTES: usize = 2000;
-/// What the strictest provider takes.
+/// The longest tool name that every provider accepts.
 const LONGEST_NAME: usize = 64;
 
 #[derive(Default)]
@@ -60,7 +60,7 @@ impl Servers {
                 let description =
                     start_of(tool.description.as_deref().unwrap_or_default(), DESCRIPTION_BYTES);
                 let mut parameters = Value::Object((*tool.input_schema).clone());
-                // Some providers refuse an object without them.
+                // Some providers refuse an object schema with no `properties`.
                 if parameters["properties"].is_null() {
                     parameters["properties"] = json!({});
                 }

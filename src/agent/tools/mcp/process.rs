@@ -78,8 +78,8 @@ impl Process {
         self.written.lock().bytes
     }
 
-    /// Sends it nothing more, and says whether it is certain never to read a byte past the first
-    /// `mark`. What a process that has exited did not read is still in the pipe.
+    /// Stops further writes, and returns whether the server certainly never read past the first
+    /// `mark` bytes. Bytes that an exited process did not read are still in the pipe.
     pub async fn missed_all_after(&mut self, mark: u64) -> bool {
         self.written.lock().is_final = true;
         let has_exited = self.exits().await;
@@ -87,7 +87,7 @@ impl Process {
         sent == 0 || has_exited && rustix::io::ioctl_fionread(&self.pipe).is_ok_and(|it| it >= sent)
     }
 
-    /// Waits a moment for that, and so for its last words.
+    /// Waits briefly for the process to exit, so that its stderr is complete.
     pub async fn exits(&mut self) -> bool {
         self.watching.is_finished() || timeout(EXIT_TIME, &mut self.watching).await.is_ok()
     }
@@ -107,8 +107,8 @@ impl AsyncWrite for Input {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         let Self { stdin, written } = self.get_mut();
-        // Held across the write: a server can read a call, run it and exit before this thread goes
-        // on, and a count that lagged would have the call sent again.
+        // The lock is held across the write. Otherwise a server could read a call, run it and exit
+        // before the count is updated, and the call would be sent again.
         let mut written = written.lock();
         if written.is_final {
             return Poll::Ready(Err(io::ErrorKind::BrokenPipe.into()));

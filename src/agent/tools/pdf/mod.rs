@@ -17,7 +17,7 @@ use crate::support::{clock, secrets};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_PAGES: u32 = 20;
-/// For a call that names none.
+/// The pages read when a call names none.
 const FIRST_PAGES: RangeInclusive<u32> = 1..=10;
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -99,7 +99,7 @@ fn range(written: &str) -> io::Result<RangeInclusive<u32>> {
     }
 }
 
-/// In a process of its own, which a hostile file can exhaust or crash without harm to the run.
+/// Parses in a separate process, so that a hostile file cannot exhaust or crash the runtime.
 async fn parse(scope: &Scope, pdf: Vec<u8>, pages: RangeInclusive<u32>) -> io::Result<Pages> {
     // On Linux this name still leads to the program once its file has been replaced.
     let program =

@@ -1,4 +1,4 @@
-//! Our own program, started again to parse the PDF on its standard input.
+//! The PDF parser: the Hankweave binary, started again with a PDF on its standard input.
 
 use std::io::{self, Read, Write};
 use std::ops::RangeInclusive;
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub const FLAG: &str = "--parse-pdf";
 const MAX_MEMORY_BYTES: u64 = 1 << 30;
 const MAX_PAGE_TEXT_BYTES: usize = 1 << 20;
-/// As for an image: every later request carries it again.
+/// The same limit as for an image, since every later request carries the document again.
 const MAX_DOCUMENT_BYTES: usize = 3_750_000;
 const MAX_OTHER_TEXT_BYTES: usize = 16 << 20;
 /// What a page takes from its parents if it lacks them.
@@ -34,7 +34,7 @@ pub struct Pages {
     pub texts: Vec<Option<String>>,
     /// Those pages as a PDF of their own, in base64, unless that is too large to send.
     pub document: Option<String>,
-    /// All else that `document` spells out, such as the values of its forms.
+    /// The other strings in `document`, such as form values, to be checked for secrets.
     pub other_text: String,
 }
 
@@ -71,7 +71,7 @@ fn parse(wanted: RangeInclusive<u32>) -> anyhow::Result<Pages> {
     Ok(Pages { total, texts, document, other_text: other_text.unwrap_or_default() })
 }
 
-/// The extractor that follows the layout panics on many odd fonts. The plain one then has a try.
+/// The layout-aware extractor panics on many unusual fonts, so the plain one is the fallback.
 fn text_of(pdf: &Document, page: u32) -> Option<String> {
     let laid_out = || {
         let mut text = String::new();
@@ -85,8 +85,8 @@ fn text_of(pdf: &Document, page: u32) -> Option<String> {
     Some(text)
 }
 
-/// The `kept` pages alone, without the file's outline, attachments or properties, and what they
-/// spell out.
+/// A PDF of only the `kept` pages, without outline, attachments or properties, and all the strings
+/// in it.
 fn excerpt(mut pdf: Document, kept: &[ObjectId], dropped: &[ObjectId]) -> Option<(String, String)> {
     let tree = pdf.new_object_id();
     for &id in kept {

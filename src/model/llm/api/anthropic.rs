@@ -177,7 +177,7 @@ fn open(index: u64, start: BlockStart, draft: &mut Draft) -> Result<(), Fault> {
     Ok(())
 }
 
-/// Bedrock uses the same words.
+/// Applies a stop reason. Bedrock uses the same names.
 pub(super) fn stop(reason: &str, draft: &mut Draft) {
     let fault = |kind| Some(Fault::new(kind, format!("The reply stopped with {reason}")));
     match reason {

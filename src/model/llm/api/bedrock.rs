@@ -117,7 +117,7 @@ impl Adapter for Converse {
     }
 }
 
-/// What Converse passes on in each maker's own terms.
+/// The vendor-specific fields that Converse passes through to the model.
 fn makers_fields(prompt: &Prompt, options: &Options) -> Option<Value> {
     let level_if = |style| prompt.thinking.filter(|_| prompt.quirks.thinking == style);
     let fields = present(json!({
@@ -130,7 +130,8 @@ fn makers_fields(prompt: &Prompt, options: &Options) -> Option<Value> {
     (fields != json!({})).then_some(fields)
 }
 
-/// Converse refuses earlier calls in a request that offers no tool, so theirs are named.
+/// The tool list. Converse refuses earlier calls in a request with no tools, so placeholders are
+/// then declared for those.
 fn tools(prompt: &Prompt) -> Option<Vec<Value>> {
     let spec = |name: &str, description: &str, schema: Value| json!({"toolSpec": {"name": name, "description": description, "inputSchema": {"json": schema}}});
     let offered = prompt.tools.iter();

@@ -7,7 +7,7 @@ use crate::model::llm::prompt::Prompt;
 use crate::model::llm::quirks::{Schemas, Thinking};
 use crate::model::llm::schema;
 
-/// The API's least budget, and the least that is left for the answer.
+/// The smallest thinking budget that the API accepts, and the least that is left for the answer.
 const LEAST_TOKENS: u64 = 1024;
 
 pub struct Options {

@@ -12,7 +12,7 @@ pub fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.base64)
 }
 
-/// It must have a name, and its own could carry instructions.
+/// The API requires a file name. A fixed one is used, since the real name could carry instructions.
 pub fn file(document: &Document) -> Value {
     let data = format!("data:{};base64,{}", Document::MEDIA_TYPE, document.base64);
     json!({"filename": "pages.pdf", "file_data": data})

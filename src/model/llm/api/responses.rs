@@ -115,7 +115,8 @@ fn result(result: &Answered) -> Value {
 }
 
 fn items(blocks: &[Block]) -> impl Iterator<Item = Value> {
-    // An item's id ties it to the reasoning before it, so ids go back only with all of that.
+    // The API ties an item's id to the reasoning before it, so ids are sent only if all that
+    // reasoning is sent too.
     let is_intact = blocks.iter().all(|block| match block {
         Block::Thinking { opaque, .. } => opaque.id.is_some() && opaque.encrypted.is_some(),
         _ => true,

@@ -16,7 +16,7 @@ impl Client {
     /// list, and a restricted key may be forbidden to read it. The caller bounds the wait.
     pub async fn check_access(&self) -> Result<(), Fault> {
         let path = match self.model.provider.api {
-            // It has no list for a project, but signing a request tries the credentials.
+            // Vertex has no model list for a project, but signing a request tests the credentials.
             _ if self.model.provider.is_vertex() => {
                 let mut unsent = reqwest::Request::new(Method::GET, self.base_url.clone());
                 return self.credentials.add_to(&mut unsent).await;
@@ -24,7 +24,7 @@ impl Client {
             Api::Anthropic => "v1/models",
             Api::Gemini => "v1beta/models",
             Api::OpenaiChat | Api::OpenaiResponses => "models",
-            // Its list is on another host, under another permission.
+            // Bedrock's list is on another host, and needs another permission.
             Api::Bedrock => return Ok(()),
         };
         let mut url = self.base_url.clone();

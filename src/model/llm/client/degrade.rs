@@ -1,5 +1,6 @@
-//! What a request gives up when the provider refuses it. A refusal costs nothing, and each
-//! concession can be made only a few times.
+//! Simplifies a request that the provider refused, so that it can be sent again: drops optional
+//! fields, lowers the output limit, or drops earlier reasoning. A refusal costs nothing, and each
+//! step applies only a few times.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
@@ -15,11 +16,11 @@ use crate::protocol::{Fault, FaultKind};
 
 type Fields = Vec<&'static OptionalField>;
 
-/// By base URL and model. Every codon and sentinel has a client of its own.
+/// By base URL and model. Process-wide, because every codon and sentinel has its own client.
 static REFUSED_FIELDS: LazyLock<Mutex<HashMap<(String, String), Fields>>> =
     LazyLock::new(Mutex::default);
 
-/// An error with one of these finds fault with the output limit, and not with the input alone.
+/// An error that contains one of these is about the output limit, and not only about the input.
 const OUTPUT_WORDS: [&str; 8] = [
     "max_tokens",
     "maxtokens",
@@ -49,7 +50,8 @@ impl Client {
         Degradation { fields, max_output: u64::MAX }
     }
 
-    /// Only a request that was then accepted proves that the fields were at fault.
+    /// Remembers the dropped fields. Call it only after the request was accepted, which proves that
+    /// they were the cause.
     pub(super) fn remember(&self, Degradation { fields, .. }: Degradation) {
         let mut all = REFUSED_FIELDS.lock();
         let known = all.entry(self.key()).or_default();
@@ -65,7 +67,7 @@ impl Client {
         (self.base_url.to_string(), self.model.full_id())
     }
 
-    /// Returns whether there was anything to give up.
+    /// Applies the next simplification that `fault` suggests. Returns false if there is none.
     pub(super) fn concede(
         &self,
         made: &mut Degradation,
@@ -91,9 +93,9 @@ impl Client {
         is_invalid && self.gives_up_reasoning(request, &text)
     }
 
-    /// Sealed reasoning may be tied to the account, the system prompt and the messages before it, so
-    /// a new key, a continued codon or a compaction can make a provider refuse it for good. The
-    /// conversation then goes on without the reasoning so far.
+    /// Drops the reasoning so far if `error` is about it. Signed or encrypted reasoning may be tied
+    /// to the account, the system prompt and the earlier messages, so a new key, a continued codon
+    /// or a compaction can make a provider refuse it for good.
     fn gives_up_reasoning(&self, request: Request, error: &str) -> bool {
         if !["signature", "thinking", "encrypted", "reasoning"].iter().any(|it| error.contains(it))
         {

@@ -3,7 +3,7 @@
 
 use crate::model::llm::{Block, Reply, Request, StopReason};
 
-/// For the marks that a chat template has the model write around its text.
+/// An allowance for the markers that a chat template makes the model write around its text.
 const MARK_TOKENS: u64 = 16;
 
 pub fn note_lost_call(request: Request, reply: &mut Reply) {
@@ -17,7 +17,7 @@ pub fn note_lost_call(request: Request, reply: &mut Reply) {
     }
 }
 
-/// A token has a byte at least, and within words two.
+/// An upper bound: a token has at least one byte, and at least two within words.
 fn most_tokens(text: &str) -> u64 {
     let in_words = text.bytes().filter(|it| it.is_ascii_lowercase() || *it == b' ').count();
     (text.len() - in_words / 2) as u64

@@ -34,11 +34,11 @@ use crate::support::secrets;
 /// Each token comes in a few hundred bytes of JSON, so this holds the longest real reply.
 pub const STREAM_LIMIT: usize = 128 << 20;
 
-/// Once a reply has begun it is being paid for, and silence is more often thought or a call that is
-/// held back than a fault. It may then last this many idle limits.
+/// Once a reply has begun, it may be silent for this many times the idle limit. It is already being
+/// paid for, and silence then usually means thinking or a buffered tool call.
 const BEGUN_LIMITS: u32 = 5;
 
-/// Keep-alives show that a provider is at work, but for no more than this many idle limits.
+/// A stream with only keep-alives may last this many times the idle limit.
 const KEEP_ALIVE_LIMITS: u32 = 10;
 
 /// One model, with its credentials and a pool of connections.
@@ -58,7 +58,7 @@ pub struct Client {
 #[derive(Default)]
 struct Learnt {
     refused_seals: HashSet<Opaque>,
-    /// The newest count, and the conversation that it is of.
+    /// A conversation's id, and the provider's latest token count for it.
     counted: Option<(String, Counted)>,
     has_ended_a_reply: bool,
 }
@@ -157,7 +157,7 @@ impl Client {
              for provider '{}' in hankweave.json",
             provider.id
         );
-        // An orderly end is no outage, and each further try would be paid for.
+        // A clean end of stream is not an outage, and each retry would be billed.
         Fault::new(if draft.is_closed { FaultKind::Other } else { FaultKind::Transport }, text)
     }
 
@@ -208,7 +208,8 @@ impl Client {
     }
 }
 
-/// Small servers label a stream carelessly, so only a label that rules one out counts.
+/// Small servers often send the wrong content type for a stream, so only JSON and HTML are ruled
+/// out.
 fn is_stream(response: &Response) -> bool {
     let label = response.headers().get(CONTENT_TYPE).map_or(&[][..], |label| label.as_bytes());
     let is_document = label.starts_with(b"application/json") || label.starts_with(b"text/html");

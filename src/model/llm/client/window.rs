@@ -28,7 +28,8 @@ const TOKENS_PER_MESSAGE: u64 = 8;
 pub struct Window {
     /// `None` inside for a server that does not tell.
     served: OnceCell<Option<u64>>,
-    /// The newest request of a conversation that went through whole, and the server's count of it.
+    /// For the last request that was not truncated: its conversation, its size and the server's
+    /// token count.
     last: Mutex<Option<(String, Size, u64)>>,
 }
 
@@ -63,8 +64,8 @@ impl Client {
         let Some(window) = self.served_window(idle).await else { return Ok(request) };
         let (counted, added) = self.growth(request, Size::of(request));
         let likely = counted + added.tokens;
-        // A cut within the only message shows in the count afterwards, so that one may be tried. A
-        // short message that is dropped from among others may not show.
+        // A single message may be tried, since its truncation shows in the token count afterwards.
+        // A short message dropped from among several may not show.
         let judged = if request.messages.len() == 1 { added.words } else { likely };
         if judged >= window {
             return Err(self.too_long(&format!("it has about {judged} tokens")));
@@ -73,7 +74,8 @@ impl Client {
         Ok(Request { max_output: Some(request.max_output.unwrap_or(room).min(room)), ..request })
     }
 
-    /// The answer to a cut prompt is about some other task, so nothing in it may be acted on.
+    /// Fails the reply if the server truncated the prompt, since the model then answered a
+    /// different task.
     pub(super) fn unless_cut(&self, request: Request, mut reply: Reply) -> Answer {
         let tokens = reply.tokens;
         let read = tokens.total().saturating_sub(tokens.output_tokens);
@@ -178,7 +180,8 @@ impl Size {
         let mut size = Self { messages: request.messages.len(), ..Self::default() };
         size.tokens = size.messages as u64 * TOKENS_PER_MESSAGE;
         size.add(request.system);
-        // Some templates leave the tools out, so they add to the estimate and not to the least.
+        // Some templates omit the tools, so they count in `tokens` but not in the lower bound
+        // `words`.
         let tools = request.tools.iter();
         let tools = tools.map(|it| it.description.len() + it.parameters.to_string().len());
         size.tokens += tools.sum::<usize>() as u64 / 3;

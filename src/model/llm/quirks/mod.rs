@@ -1,5 +1,5 @@
-//! How a provider or a model differs from others on the same API. The adapters read these fields,
-//! and only [`table`] knows names.
+//! How a provider or a model differs from others on the same API. Adapters read [`Quirks`], and
+//! only [`table`] names providers and models.
 
 mod optional;
 mod table;
@@ -33,7 +33,7 @@ pub struct Quirks {
     pub documents: bool,
     /// `None` if it has no web search, or none whose price is known.
     pub search: Option<Service>,
-    /// The user may speak after a tool's result only once the model has.
+    /// A user message cannot directly follow a tool result: an assistant message must come between.
     pub reply_after_results: bool,
     /// Another model's call ids are refused unless they are nine letters and digits.
     pub short_call_ids: bool,
@@ -55,7 +55,7 @@ pub struct Quirks {
     pub reserved_for_output: u64,
     /// Wants Copilot's headers, which say who began a request and whether it has images.
     pub describes_requests: bool,
-    /// The server may be one that cuts a prompt to its window, and says nothing.
+    /// The server may silently truncate a prompt to fit its window.
     pub may_cut_prompts: bool,
 }
 

@@ -52,7 +52,7 @@ pub const ROWS: &[Row] = &[
     (&[On(&[Bedrock])], |q| q.thinking = Thinking::Fixed),
     (&[On(&[OpenaiResponses])], |q| (q.levels, q.images_in_results) = (Low..=ExtraHigh, ImagesInResults::All)),
     (&[On(&[OpenaiResponses]), Reasons], |q| q.highest_temperature = None),
-    // Its models think unasked, and some servers refuse to be told how much.
+    // Models on this API think by default, and some servers refuse a thinking level.
     (&[On(&[OpenaiChat])], |q| q.usual_level = None),
 
     // Anthropic

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 /// Larger numbers are Unix times, and those a thousand times larger are in milliseconds.
 const FIRST_EPOCH: f64 = 1e9;
-/// A clock time this far back is one that has only just come, not tomorrow's.
+/// A clock time up to this far in the past means today, not tomorrow.
 const JUST_PAST: SignedDuration = SignedDuration::from_mins(10);
 
 const AMOUNT: &str =
@@ -39,9 +39,9 @@ pub fn of_subscription(headers: &HeaderMap, now: Timestamp) -> Option<Duration> 
     of_value(header("reset").filter(|_| header("status") == Some("rejected"))?, now)
 }
 
-/// Providers report every counter on every answer, each as a `reset` header with a `remaining` twin.
-/// All that are empty must reset. With `any` and none empty, the request was too large for what
-/// remained of one of them.
+/// The wait given by rate-limit counters, each a `reset` header with a matching `remaining` header.
+/// All empty counters must reset. If none is empty and `any` is set, the request was too large for
+/// one of them, and the earliest reset is used.
 pub fn of_counters(headers: &HeaderMap, any: bool, now: Timestamp) -> Option<Duration> {
     let is_reset = |name: &str| {
         name.contains("ratelimit") && name.contains("reset") && !name.contains("unified")

@@ -8,7 +8,7 @@ use super::{describe, plain};
 use crate::model::llm::Tool;
 use crate::model::llm::quirks::Quirks;
 
-/// Of references and alternatives inside one another, which may form a circle.
+/// The most references and alternatives to follow, since they may form a cycle.
 const MOST_BRANCHES: usize = 256;
 
 pub fn fitted(tool: &Tool, quirks: &Quirks) -> Tool {

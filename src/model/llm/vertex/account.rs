@@ -20,9 +20,9 @@ const SCOPES: [&str; 1] = ["https://www.googleapis.com/auth/cloud-platform"];
 
 pub struct Account {
     env: Environment,
-    /// They renew their token themselves.
+    /// Kept between requests, since they renew their own token.
     credentials: Mutex<Option<Credentials>>,
-    /// The newest token that is known as a secret.
+    /// The last token that was registered for masking.
     masked: Mutex<String>,
 }
 
@@ -50,7 +50,7 @@ impl Account {
 
     async fn headers(&self) -> Result<HeaderMap, Fault> {
         let mut kept = self.credentials.lock().await;
-        // They remember a failure, so only those that have worked are kept.
+        // Credentials cache a failure, so only those that have worked are kept.
         let credentials = match kept.take() {
             Some(credentials) => credentials,
             None => {
@@ -74,7 +74,7 @@ impl Account {
 
 /// The library's own search would read the process's environment, and end at the metadata server.
 fn load(env: &Environment) -> Result<Credentials, Fault> {
-    // It panics where its HTTP client cannot be built.
+    // Checked first, because the library panics if its HTTP client cannot be built.
     reqwest::Client::builder().build().map_err(|error| without_tls(&error))?;
     match google::source(env).ok_or_else(|| Fault::new(FaultKind::Auth, google::NO_CREDENTIALS))? {
         Source::File(path) => {

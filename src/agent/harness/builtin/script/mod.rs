@@ -20,7 +20,7 @@ pub enum ScriptedStep {
 #[derive(Default)]
 struct Part {
     steps: VecDeque<ScriptedStep>,
-    /// What its `result` line says, if that is an error.
+    /// The error in its `result` line, if any.
     failure: Option<Fault>,
     last_line: usize,
 }
@@ -41,11 +41,12 @@ pub struct Script {
 }
 
 impl Script {
-    /// From after the `answered` replies that an interrupted turn has had. It blocks.
+    /// Loads the script and skips the `answered` replies that an interrupted turn already had.
+    /// Blocks.
     pub fn for_assignment(folder: &Path, job: &Assignment, answered: usize) -> Result<Self, Fault> {
         let mut script = Self::load(folder, job)
             .map_err(|error| Fault::new(FaultKind::Local, error.to_string()))?;
-        // A compaction stays, because only a model's leaves a trace in the transcript.
+        // Compaction steps are never skipped, because the transcript does not record scripted ones.
         let mut replies = 0;
         script.part.steps.retain(|step| {
             replies += usize::from(matches!(step, ScriptedStep::Reply(_)));
@@ -133,7 +134,8 @@ pub fn check_script(
     Ok(())
 }
 
-/// The most specific script: an iteration's own before its codon's, and an attempt's own first.
+/// The most specific script file: the iteration's before the codon's, and for each, the attempt's
+/// before the general one.
 fn find(folder: &Path, codon: &str, attempt: u32) -> Option<PathBuf> {
     let base = CodonId::without_iteration(codon);
     let names = [codon.to_owned(), file_name(codon), base.to_owned(), file_name(base)];

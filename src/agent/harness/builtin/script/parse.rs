@@ -1,5 +1,5 @@
-//! Reads a script. The log's own reader forgives mistakes; here one that would silently drop a step
-//! or its cost is refused, since the run would then pass without doing what its author wrote.
+//! Parses a script. Unlike the log reader, this refuses a mistake that would silently drop a step
+//! or its cost, since the run would then pass without doing what its author wrote.
 
 use std::path::Path;
 
@@ -18,7 +18,7 @@ const MAX_BYTES: u64 = 1 << 30;
 pub struct Parsed {
     /// One for the codon's prompt, then one for each extension.
     pub parts: Vec<Part>,
-    /// Where a recorded agent worked.
+    /// The workspace path of the recorded run.
     pub workspace: Option<String>,
 }
 
@@ -52,7 +52,7 @@ pub fn parse(path: &Path) -> Result<Parsed, ScriptError> {
                      before it in one file.",
                 ));
             }
-            // The failure or stop that came before was not the end of its prompt.
+            // The prompt was resumed, so the failure or stop before this line did not end it.
             Line::System(System::Resumed(resumed))
                 if parsed.parts.len() > resumed.turn as usize =>
             {
@@ -84,12 +84,13 @@ pub fn parse(path: &Path) -> Result<Parsed, ScriptError> {
     Ok(parsed)
 }
 
-/// Not a subagent's, nor one that Claude Code made up to carry an error.
+/// Whether the main agent's model wrote the line, and not a subagent or Claude Code itself.
 fn is_own(turn: &Turn) -> bool {
     turn.parent_tool_use_id.is_none() && !is_synthetic(&turn.message)
 }
 
-/// Recordings hold lines of many other types, but none with these keys.
+/// Whether an unknown line is probably a misspelt `assistant` or `result` line. Real logs have many
+/// other line types, but none with these keys.
 fn is_mistyped(json: &Value) -> bool {
     json["type"] != "system"
         && (!json["type"].is_string()
@@ -152,7 +153,8 @@ impl Part {
         }
     }
 
-    /// Text alone would end the agent's work, so where more follows it joins the next reply.
+    /// Merges each text-only reply into the reply after it, since a text-only reply would end the
+    /// agent's work.
     fn settled(mut self) -> Self {
         let mut later_reply: Option<&mut Reply> = None;
         let mut joined = Vec::new();

@@ -8,7 +8,7 @@ use crate::model::llm::{Arguments, ToolCall};
 use crate::store::Layout;
 
 pub struct Move {
-    /// As written, and with its spaces escaped for a shell.
+    /// The old path as written, and with its spaces escaped for a shell.
     from: Vec<String>,
     to: String,
 }
@@ -23,7 +23,8 @@ pub struct NeedsQuoting(String);
 impl Move {
     pub fn new(recorded_workspace: &str, layout: &Layout) -> Option<Self> {
         let (old, new) = (Path::new(recorded_workspace.trim_end_matches('/')), layout.workspace());
-        // The rest of an execution is reachable too: saved output lies beside the workspace.
+        // Move the whole execution directory if possible, because saved output lies beside the
+        // workspace.
         let root = old.parent().filter(|root| root.parent().is_some());
         let (from, to) = match root {
             Some(root) if old.file_name() == new.file_name() => (root, layout.root()),

@@ -1,4 +1,5 @@
-//! The call's side of the gateway: it books replies, and holds requests back at a limit.
+//! Answers the gateway for one call: records each reply's cost, and holds requests back at a budget
+//! limit.
 
 use serde_json::json;
 
@@ -9,7 +10,7 @@ use crate::agent::harness::meter::Meter;
 use crate::model::gateway::{Gateway, Query, Receipt};
 use crate::support::text::is_listed;
 
-/// These cannot finish without another reply.
+/// Tools that cannot finish without another model request.
 const TOOLS_THAT_ASK: &str = "Agent Task TaskOutput WebFetch WebSearch";
 
 impl Call<'_> {
@@ -42,7 +43,7 @@ impl Call<'_> {
         }
     }
 
-    /// Call it after [`Self::answer`], when `stop` reflects all that is booked.
+    /// Call this after [`Self::answer`], when `stop` reflects all recorded spend.
     pub(super) fn release_requests(&mut self, stop: &Stop) {
         if let Some(meter) = &mut self.meter
             && self.cut.is_none()
@@ -52,25 +53,27 @@ impl Call<'_> {
         }
     }
 
-    /// A request waits, and no reply that is under way will make room for it.
+    /// A request is held, and no reply is in flight whose end could release it.
     pub(super) fn is_held_back(&self) -> bool {
         self.meter.as_ref().is_some_and(|meter| meter.is_holding() && !meter.awaits_reply())
     }
 
-    /// Once nothing more may be spent. Without the gateway, only an interrupt stops the next request.
+    /// Called when the budget is spent: stops the process once its running tools are done. Without
+    /// the gateway it stops at once, since nothing else can prevent the next request.
     pub(super) fn stop_once_paid_work_is_done(&mut self) {
         let has_work = self.running_tools.values().any(|tool| !is_listed(TOOLS_THAT_ASK, tool));
         if self.meter.is_none() {
             self.cut = Some(KillReason::Stopped);
         } else if self.is_held_back() && !has_work && (!self.concluded || self.has_background_tasks)
         {
-            // A result is not the end while a subagent in the background has more to ask.
+            // The result was not final, because a background subagent still has requests to make.
             self.concluded = false;
             self.cut = Some(KillReason::Stopped);
         }
     }
 
-    /// The replies that Claude Code did not wait for are paid for too.
+    /// Closes the gateway and records the replies that Claude Code did not wait for, which are
+    /// billed too.
     pub(super) async fn book_the_rest(&mut self, mut gateway: Gateway) {
         gateway.close();
         while let Some(query) = gateway.next().await {

@@ -1,4 +1,4 @@
-//! The part of the context economy that Claude Code's hooks can carry.
+//! The parts of the context economy that can be applied through Claude Code's hooks.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -71,7 +71,8 @@ impl EconomyFilter {
         };
         let sizes =
             Resized { bytes_before: response[key].as_str()?.len(), bytes_after: short.len() };
-        // Only the audit reads this line, and a log that cannot be written stops the codon anyway.
+        // Errors are ignored: only the audit reads this line, and an unwritable log stops the codon
+        // anyway.
         let _ = Writer::open(&self.log)
             .and_then(|mut log| log.append(&Line::System(System::Economy(sizes))));
         let mut response = response.clone();

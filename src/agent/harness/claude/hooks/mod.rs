@@ -37,10 +37,10 @@ use economy_filter::EconomyFilter;
 use nested::Nested;
 pub use relay::relay;
 
-/// A hook that times out lets the call through, so this outlasts any wait of the gate.
+/// Longer than any wait of the gate, because a hook that times out lets the call through.
 const HOOK_SECONDS: u32 = 86_400;
 const READ_TIME: Duration = Duration::from_secs(60);
-/// Of more than 10,000 characters from a hook, Claude Code shows the model only the start.
+/// Claude Code truncates a hook's context at 10,000 characters.
 const CONTEXT_BYTES: usize = 9500;
 /// The tools that name a path. They include those whose results are filtered or shortened.
 const FILE_TOOLS: &str = "Bash|Read|Write|Edit|NotebookEdit|Grep|Glob";
@@ -89,7 +89,7 @@ enum HookPoint {
 }
 
 impl<'a> Hooks<'a> {
-    /// `program` is our own.
+    /// `program` is the path of the Hankweave binary, which the hooks run.
     pub async fn open(
         job: &'a Assignment,
         reporter: &Reporter,
@@ -125,13 +125,14 @@ impl<'a> Hooks<'a> {
         })
     }
 
-    /// What follows Claude Code's own.
+    /// The text to append to Claude Code's own system prompt.
     pub fn system_prompt(&self) -> Option<String> {
         self.instructions.before(self.job.system_prompt.as_deref())
     }
 
-    /// For when the model has begun to reply, by which time the prompt's hook has run. Managed
-    /// settings can come from a server or a device's profile, where loading does not see them.
+    /// A fault if the gate is needed but no hook has been called. Call it once the model has begun
+    /// to reply, when the prompt's hook must have run. Loading cannot detect this, since managed
+    /// settings can come from a server or a device profile.
     pub fn fault_if_turned_off(&self) -> Option<Fault> {
         let text = "Claude Code does not run Hankweave's hooks, so no rule would be applied to its \
             tool calls. Managed settings do that with disableAllHooks or allowManagedHooksOnly. \
@@ -148,7 +149,7 @@ impl<'a> Hooks<'a> {
         &self.program
     }
 
-    /// Adds them to the `hooks` of Claude Code's settings.
+    /// Adds our hooks to the `hooks` object of Claude Code's settings.
     pub fn register(&self, hooks: &mut Value) {
         let is_confined = self.job.sandbox.policy().is_some();
         let route = if is_confined { relay::BY_PROXY.into() } else { shell_word(self.socket()) };
@@ -162,7 +163,7 @@ impl<'a> Hooks<'a> {
         }
         if self.gate.is_some() {
             hooks["UserPromptSubmit"] = entry("", &command);
-            // Only the status 2 blocks the call, so every failure must become that.
+            // Only exit status 2 blocks the call, so every failure is turned into that.
             hooks["PreToolUse"] = entry("*", &format!("{command} || exit 2"));
         }
         if self.economy_filter.is_some() {
@@ -223,7 +224,7 @@ impl<'a> Hooks<'a> {
                 self.nested.lock().compacted(event);
                 None
             }
-            // A subagent has a system prompt of its own.
+            // A subagent has its own system prompt, which lacks the instructions.
             HookPoint::SubagentStart => {
                 let job = self.job.clone();
                 let found = spawn_blocking(move || Instructions::at_start(&job, CONTEXT_BYTES));

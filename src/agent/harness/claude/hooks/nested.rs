@@ -11,12 +11,12 @@ use crate::agent::harness::Assignment;
 use crate::agent::harness::instructions::{Instructions, touched};
 use crate::agent::tools::open_regular;
 
-/// What each agent has been given, by its id. The main agent has none.
+/// The instructions that each agent has been given, by agent id. The main agent's id is `None`.
 #[derive(Default)]
 pub struct Nested(HashMap<Option<String>, String>);
 
 impl Nested {
-    /// It blocks.
+    /// The new instructions for the paths that a tool call touched. Blocks.
     pub fn after(&mut self, event: &Event, job: &Assignment) -> Instructions {
         let given = self.0.entry(event.agent_id.clone()).or_insert_with(|| {
             let is_continued = job.continues.is_some() && event.agent_id.is_none();

@@ -1,4 +1,5 @@
-//! The hook's command: our own program, started again to pass one message each way.
+//! The command that Claude Code runs as a hook: the Hankweave binary, which passes one message to
+//! the runtime and prints the answer.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -13,7 +14,7 @@ use rustix::net::{Shutdown, shutdown};
 use crate::hank::policy::hosts::TUNNEL_HOST;
 
 pub const FLAG: &str = "--claude-hook";
-/// In place of the socket's path.
+/// Replaces the socket's path in a sandbox, where the runtime is reached through the proxy.
 pub const BY_PROXY: &str = "proxy";
 
 /// `None` unless this process was started as a hook.
@@ -46,7 +47,7 @@ fn tunnel() -> anyhow::Result<TcpStream> {
     let request =
         format!("CONNECT {TUNNEL_HOST}:1 HTTP/1.1\r\nProxy-Authorization: Basic {login}\r\n\r\n");
     stream.write_all(request.as_bytes())?;
-    // Nothing follows the head until we have spoken, so the buffer takes nothing else.
+    // The proxy sends nothing after the headers until we write, so the buffer cannot read too far.
     let head: Vec<_> = BufReader::new(&stream)
         .lines()
         .map_while(Result::ok)

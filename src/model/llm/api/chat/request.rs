@@ -19,7 +19,8 @@ pub fn body(prompt: &Prompt) -> Value {
         }),
         false => json!({"type": "json_object"}),
     });
-    // A local server enforces a schema without showing it to the model, so it is always told.
+    // The system prompt always has the schema, because a local server enforces it without showing
+    // it to the model.
     let system = prompt.system(false).map(|text| json!({"role": "system", "content": text}));
     let mut messages = Vec::from_iter(system);
     for turn in &prompt.turns {
@@ -36,7 +37,7 @@ pub fn body(prompt: &Prompt) -> Value {
         }})
     });
 
-    // The limits of a model that nobody described are guesses, and its server knows better.
+    // The limits of an unknown model are guesses, so its server's own default is better.
     let has_limit = request.max_output.is_some() || model.price != Price::Unknown;
 
     let mut body = json!({

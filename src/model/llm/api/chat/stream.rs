@@ -50,7 +50,7 @@ pub fn read(event: &Event, draft: &mut Draft) -> Result<(), Fault> {
     Ok(())
 }
 
-/// A message has one text and one piece of reasoning, however their deltas interleave.
+/// The message's single text or reasoning piece, however their deltas interleave.
 fn only(kind: Kind, draft: &mut Draft) -> Result<&mut Piece, Fault> {
     draft.find_or_open(kind, None, |_| true)
 }
@@ -63,7 +63,7 @@ fn append(kind: Kind, text: &str, draft: &mut Draft) -> Result<(), Fault> {
 }
 
 fn add(delta: Delta, draft: &mut Draft) -> Result<(), Fault> {
-    // A server that sends both keys repeats itself.
+    // A server that sends both keys puts the same text in each.
     let reasoning =
         [("reasoning_content", delta.reasoning_content), ("reasoning", delta.reasoning)];
     if let Some((field, Some(text))) =
