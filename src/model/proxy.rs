@@ -23,7 +23,7 @@ use crate::support::http::{FORWARDED_BODY_LIMIT, below, causes, end_to_end, http
 use crate::support::process::{Environment, OwnersOnly};
 
 /// The longest wait for a status line. The stream after it lasts as long as the caller listens.
-const PATIENCE: Duration = Duration::from_secs(900);
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(900);
 
 /// Listens on loopback until it is dropped.
 pub struct Proxy {
@@ -103,14 +103,14 @@ async fn forward(
 
     let url = below(&upstream.base, &uri);
     let request = upstream.http.request(method, url).headers(end_to_end(headers)).body(body);
-    let cause = match clock::timeout(PATIENCE, request.send()).await {
+    let cause = match clock::timeout(RESPONSE_TIMEOUT, request.send()).await {
         Ok(Ok(response)) => {
             let (status, headers) = (response.status(), end_to_end(response.headers().clone()));
             tracing::info!("[LOGGING-MIDDLEWARE] Response status {}", status.as_u16());
             return (status, headers, Body::from_stream(response.bytes_stream())).into_response();
         }
         Ok(Err(error)) => causes(&error.without_url()),
-        Err(_) => format!("no answer in {} s", PATIENCE.as_secs()),
+        Err(_) => format!("no answer in {} s", RESPONSE_TIMEOUT.as_secs()),
     };
     tracing::warn!("[LOGGING-MIDDLEWARE] The target cannot be reached: {cause}");
     (StatusCode::INTERNAL_SERVER_ERROR, "Proxy Error").into_response()

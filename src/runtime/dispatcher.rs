@@ -249,7 +249,7 @@ impl Dispatcher<'_> {
     fn sentinel_reported(&mut self, report: sentinel::Report) -> anyhow::Result<()> {
         match report {
             sentinel::Report::Event(event) => self.forward_event(*event),
-            sentinel::Report::Tell(line) => {
+            sentinel::Report::Notice(line) => {
                 self.tell(&line);
                 Ok(())
             }

@@ -45,7 +45,7 @@ impl Memory {
         let notebook = spec.hank.notebook(machine)?;
         Ok(Some(Self {
             approved: notebook.approved()?.into_iter().map(|Note(text)| text).collect(),
-            unapproved_hints: if pace.is_some() { notebook.recollection()? } else { None },
+            unapproved_hints: if pace.is_some() { notebook.notes_for_prompt()? } else { None },
             pace: pace.filter(|_| spec.access() == Access::Live),
             notebook,
         }))

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::annotate;
 use super::family::Family;
-use super::shorten::{diff_by_file, hits_by_file, window};
+use super::shorten::{diff_by_file, head_errors_tail, hits_by_file};
 use crate::hank::config::{Governor, GovernorMode};
 use crate::support::digest::sha256;
 use crate::support::tokens;
@@ -28,7 +28,7 @@ pub struct OutputGovernor {
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Printed<'a> {
+pub struct CommandOutput<'a> {
     /// What the model would get, without the exit status.
     pub shown: &'a str,
     /// The file that has all of it, if `shown` is an excerpt.
@@ -38,7 +38,7 @@ pub struct Printed<'a> {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Ruling {
+pub enum OutputDecision {
     Keep,
     Advise(String),
     Replace(String),
@@ -54,19 +54,19 @@ impl OutputGovernor {
     }
 
     /// Blocks: may read or save the full output.
-    pub fn rule_on_command(&mut self, command: &str, printed: Printed) -> Ruling {
+    pub fn decide_for_command(&mut self, command: &str, printed: CommandOutput) -> OutputDecision {
         let family = Family::of(command);
-        match self.rule(family, printed) {
-            Ruling::Keep if self.wants_logging(family, command) => {
-                Ruling::Advise(LOGGING_ADVICE.into())
+        match self.decide(family, printed) {
+            OutputDecision::Keep if self.wants_logging(family, command) => {
+                OutputDecision::Advise(LOGGING_ADVICE.into())
             }
-            ruling => ruling,
+            decision => decision,
         }
     }
 
     /// For the results of a search tool. Blocks: may save the full output.
-    pub fn rule_on_hits(&self, shown: &str) -> Ruling {
-        self.rule(Family::GrepFlood, Printed { shown, ..Printed::default() })
+    pub fn decide_for_hits(&self, shown: &str) -> OutputDecision {
+        self.decide(Family::GrepFlood, CommandOutput { shown, ..CommandOutput::default() })
     }
 
     fn wants_logging(&mut self, family: Family, command: &str) -> bool {
@@ -77,47 +77,48 @@ impl OutputGovernor {
             && self.advised.insert(command.split_whitespace().take(2).collect())
     }
 
-    fn rule(&self, family: Family, printed: Printed) -> Ruling {
+    fn decide(&self, family: Family, printed: CommandOutput) -> OutputDecision {
         let mode = family.mode(&self.settings);
         let threshold = self.settings.threshold_tokens as usize;
         let reread = printed.saved.filter(|_| mode == GovernorMode::Replace).and_then(reread);
         let whole = reread.as_ref().map_or(printed.shown, |(_, whole)| whole);
         let tokens = tokens::of_code(whole.len());
         if mode == GovernorMode::Off || tokens < threshold {
-            return Ruling::Keep;
+            return OutputDecision::Keep;
         }
         if mode == GovernorMode::Suggest {
-            return Ruling::Advise(format!(
+            return OutputDecision::Advise(format!(
                 "That took about {tokens} tokens. Next time filter it, or send it to a file and \
                  search that."
             ));
         }
 
-        let room = tokens::code_bytes(threshold);
+        let max_bytes = tokens::code_bytes(threshold);
         let mut short = match family {
-            Family::GrepFlood => hits_by_file(whole, room),
-            Family::GitShow => diff_by_file(whole, room),
+            Family::GrepFlood => hits_by_file(whole, max_bytes),
+            Family::GitShow => diff_by_file(whole, max_bytes),
             _ => None,
         }
-        .unwrap_or_else(|| window(whole, room));
+        .unwrap_or_else(|| head_errors_tail(whole, max_bytes));
         if !printed.errors.lines().all(|line| short.contains(line)) {
-            short += &format!("[stderr:]\n{}", window(printed.errors, room));
+            short += &format!("[stderr:]\n{}", head_errors_tail(printed.errors, max_bytes));
         }
         // An excerpt has already lost its middle, so any saving is worth replacing it.
         let least_saving = if reread.is_some() { 0.0 } else { LEAST_SAVING };
-        if short.len() as f64 > printed.shown.len().max(room) as f64 * (1.0 - least_saving) {
-            return Ruling::Keep;
+        if short.len() as f64 > printed.shown.len().max(max_bytes) as f64 * (1.0 - least_saving) {
+            return OutputDecision::Keep;
         }
         // Output is shortened only if the original can be saved.
-        let path = reread.as_ref().map_or_else(|| self.keep(whole), |(path, _)| Ok(path.into()));
-        let Ok(path) = path else { return Ruling::Keep };
+        let path =
+            reread.as_ref().map_or_else(|| self.save_original(whole), |(path, _)| Ok(path.into()));
+        let Ok(path) = path else { return OutputDecision::Keep };
         let (lines, bytes) = (whole.lines().count(), whole.len());
         let note = format!("Shortened from {lines} line(s), {bytes} bytes. All of it is in");
         annotate(&mut short, &format!("{note} {}", path.display()));
-        Ruling::Replace(short)
+        OutputDecision::Replace(short)
     }
 
-    fn keep(&self, whole: &str) -> io::Result<PathBuf> {
+    fn save_original(&self, whole: &str) -> io::Result<PathBuf> {
         let path = self.originals.join(format!("{}.txt", &sha256(whole)[..12]));
         fs::create_dir_all(&self.originals)?;
         fs::write(&path, whole).map(|()| path)

@@ -38,7 +38,7 @@ struct Entry {
     symbols: Vec<Symbol>,
 }
 
-pub struct Question<'a> {
+pub struct IndexQuery<'a> {
     pub layout: &'a Layout,
     pub limits: &'a IndexLimits,
     /// Relative to the workspace; empty for all of it.
@@ -50,15 +50,15 @@ pub struct Question<'a> {
 }
 
 impl Index {
-    pub fn answer(&mut self, question: &Question) -> String {
-        let workspace = question.layout.workspace();
-        let limit = question.limits.max_files;
-        let mut paths: Vec<_> = files(question).take(limit + 1).collect();
+    pub fn answer(&mut self, query: &IndexQuery) -> String {
+        let workspace = query.layout.workspace();
+        let limit = query.limits.max_files;
+        let mut paths: Vec<_> = files(query).take(limit + 1).collect();
         let is_complete = paths.len() <= limit;
         paths.truncate(limit);
-        paths.retain(|path| self.refresh(path, question).is_some());
+        paths.retain(|path| self.refresh(path, query).is_some());
 
-        let words: Vec<_> = question.words.split_whitespace().map(str::to_lowercase).collect();
+        let words: Vec<_> = query.words.split_whitespace().map(str::to_lowercase).collect();
         let named = paths.iter().map(|path| {
             (path.strip_prefix(&workspace).unwrap_or(path).to_string_lossy(), &self.known[path])
         });
@@ -66,7 +66,7 @@ impl Index {
         let mut answer = String::new();
         let mut shown = 0;
         for (name, entry) in &found {
-            let line = entry.line(name, &words, found.len() <= DETAILED_FILES, question.limits);
+            let line = entry.line(name, &words, found.len() <= DETAILED_FILES, query.limits);
             if shown > 0 && answer.len() + line.len() > ANSWER_BYTES {
                 break;
             }
@@ -87,9 +87,9 @@ impl Index {
         answer + ". Ignored, generated and secret files are never indexed.]"
     }
 
-    fn refresh(&mut self, path: &Path, question: &Question) -> Option<()> {
+    fn refresh(&mut self, path: &Path, query: &IndexQuery) -> Option<()> {
         // Opened every time, because what may be read differs between codons.
-        let mut file = (question.open)(path)?;
+        let mut file = (query.open)(path)?;
         let (now, stamp) = (SystemTime::now(), Stamp::of(&file.metadata().ok()?)?);
         if self.known.get(path).is_some_and(|entry| entry.stamp == Some(stamp)) {
             return Some(());
@@ -155,10 +155,10 @@ fn description(text: &str) -> String {
 }
 
 /// The files to index, sorted by name, with the data source last.
-fn files(question: &Question) -> impl Iterator<Item = PathBuf> + use<> {
-    let (workspace, data) = (question.layout.workspace(), question.layout.data_link());
-    let root: PathBuf = workspace.join(question.path).components().collect();
-    let mut excludes = question.limits.excludes.clone();
+fn files(query: &IndexQuery) -> impl Iterator<Item = PathBuf> + use<> {
+    let (workspace, data) = (query.layout.workspace(), query.layout.data_link());
+    let root: PathBuf = workspace.join(query.path).components().collect();
+    let mut excludes = query.limits.excludes.clone();
     excludes.extend(NEVER_INDEXED.split(' ').map(String::from));
 
     let mut walk = WalkBuilder::new(&root);
@@ -167,8 +167,8 @@ fn files(question: &Question) -> impl Iterator<Item = PathBuf> + use<> {
     }
     let never: Vec<_> = NEVER_INDEXED.split(' ').collect();
     walk.standard_filters(false)
-        .git_ignore(question.limits.respects_gitignore)
-        .ignore(question.limits.respects_gitignore)
+        .git_ignore(query.limits.respects_gitignore)
+        .ignore(query.limits.respects_gitignore)
         .require_git(false)
         .sort_by_file_name(Ord::cmp)
         .filter_entry(move |entry| {

@@ -13,8 +13,8 @@ mod shorten;
 mod tests;
 
 pub use advice::{Adviser, standing_instructions};
-pub use governor::{OutputGovernor, Printed, Ruling};
-pub use index::{Index, Question};
+pub use governor::{CommandOutput, OutputDecision, OutputGovernor};
+pub use index::{Index, IndexQuery};
 pub use reads::{REPEATED, Reads, WITHHELD, outline_note};
 pub use shorten::bounded;
 

@@ -13,7 +13,7 @@ const ERROR_LINES: usize = 20;
 const HITS_PER_FILE: usize = 3;
 const HIT_BYTES: usize = 200;
 const OTHER_LINES: usize = 5;
-const CLOSING_LINES: usize = 3;
+const TRAILING_LINES: usize = 3;
 
 /// Matches error lines in program output, but not the word "error" in prose or code.
 static ERROR: LazyLock<Regex> = LazyLock::new(|| {
@@ -33,13 +33,14 @@ static HIT: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// The start, the errors in the middle and the end, in about `max_bytes` bytes.
-pub fn window(text: &str, room: usize) -> String {
+pub fn head_errors_tail(text: &str, max_bytes: usize) -> String {
     let count = text.lines().count();
-    let width = (room / 4 / count.clamp(1, 4)).max(100);
-    let mut last = fitting(text.lines().rev().take(LAST_LINES), width, room / 4);
+    let width = (max_bytes / 4 / count.clamp(1, 4)).max(100);
+    let mut last = lines_that_fit(text.lines().rev().take(LAST_LINES), width, max_bytes / 4);
     last.reverse();
     let before_last = count - last.len();
-    let first = fitting(text.lines().take(FIRST_LINES.min(before_last)), width, room / 2);
+    let first =
+        lines_that_fit(text.lines().take(FIRST_LINES.min(before_last)), width, max_bytes / 2);
 
     let mut short = first.concat();
     if first.len() < before_last {
@@ -47,27 +48,28 @@ pub fn window(text: &str, room: usize) -> String {
         let middle = (1..).zip(text.lines()).take(to).skip(from - 1);
         let errors: Vec<_> = middle.filter(|(_, line)| ERROR.is_match(line)).collect();
         let _ = writeln!(short, "[… lines {from}-{to} left out …]");
-        short += &error_lines(&errors, width, room / 4);
+        short += &error_lines(&errors, width, max_bytes / 4);
     }
     short + &last.concat()
 }
 
 /// The first and the last error lines: the first often give the cause, and the last the outcome.
-fn error_lines(errors: &[(usize, &str)], width: usize, room: usize) -> String {
+fn error_lines(errors: &[(usize, &str)], width: usize, max_bytes: usize) -> String {
     if errors.is_empty() {
         return String::new();
     }
     let numbered = |(number, line): &(usize, &str)| format!("{number}: {}", bounded(line, width));
     let half = ERROR_LINES / 2;
-    let mut shown = fitting(errors.iter().take(half).map(numbered), usize::MAX, room / 2);
+    let mut shown =
+        lines_that_fit(errors.iter().take(half).map(numbered), usize::MAX, max_bytes / 2);
     let later = errors[shown.len()..].iter().rev().take(half);
-    shown.extend(fitting(later.map(numbered), usize::MAX, room / 2).into_iter().rev());
+    shown.extend(lines_that_fit(later.map(numbered), usize::MAX, max_bytes / 2).into_iter().rev());
     let heading = format!("[{} of the {} that look like errors:]", shown.len(), errors.len());
     format!("{heading}\n{}[… the last lines:]\n", shown.concat())
 }
 
 /// The first hits of each file, and how many it has. `None` if `text` is no list of hits.
-pub fn hits_by_file(text: &str, room: usize) -> Option<String> {
+pub fn hits_by_file(text: &str, max_bytes: usize) -> Option<String> {
     let mut files: Vec<(&str, usize, Vec<&str>)> = Vec::new();
     let mut places = HashMap::new();
     let (mut hits, mut others, mut errors) = (0, Vec::new(), Vec::new());
@@ -98,10 +100,11 @@ pub fn hits_by_file(text: &str, room: usize) -> Option<String> {
             format!("{} ({count}){}", bounded(path, HIT_BYTES), lines.collect::<String>())
         })
     };
-    let room = room * 3 / 4;
-    let fits = |shown: &usize| fitting(entries(*shown), usize::MAX, room).len() == files.len();
+    let max_bytes = max_bytes * 3 / 4;
+    let fits =
+        |shown: &usize| lines_that_fit(entries(*shown), usize::MAX, max_bytes).len() == files.len();
     let shown = (1..=HITS_PER_FILE).rev().find(fits).unwrap_or(0);
-    let listed = fitting(entries(shown), usize::MAX, room);
+    let listed = lines_that_fit(entries(shown), usize::MAX, max_bytes);
 
     let mut short =
         format!("[{hits} hits in {} files, by file:]\n{}", files.len(), listed.concat());
@@ -109,14 +112,18 @@ pub fn hits_by_file(text: &str, room: usize) -> Option<String> {
         let _ = writeln!(short, "[… and {} more files …]", files.len() - listed.len());
     }
     if other_count > 0 {
-        let kept = fitting(errors.into_iter().chain(others).take(OTHER_LINES), HIT_BYTES, room);
+        let kept = lines_that_fit(
+            errors.into_iter().chain(others).take(OTHER_LINES),
+            HIT_BYTES,
+            max_bytes,
+        );
         let _ = write!(short, "[{} of {other_count} other lines:]\n{}", kept.len(), kept.concat());
     }
-    Some(short + &closing(text))
+    Some(short + &last_lines(text))
 }
 
 /// The commit messages, and a count for each file in place of its diff. `None` if there is no diff.
-pub fn diff_by_file(text: &str, room: usize) -> Option<String> {
+pub fn diff_by_file(text: &str, max_bytes: usize) -> Option<String> {
     let mut summary = String::new();
     let mut open: Option<(&str, usize, usize)> = None;
     let mut has_diff = false;
@@ -141,25 +148,33 @@ pub fn diff_by_file(text: &str, room: usize) -> Option<String> {
     }
     has_diff.then(|| {
         let summary = summary.trim_end();
-        let fits = summary.len() <= room * 3 / 4;
-        let summary = if fits { format!("{summary}\n") } else { window(summary, room * 3 / 4) };
-        summary + &closing(text)
+        let fits = summary.len() <= max_bytes * 3 / 4;
+        let summary = if fits {
+            format!("{summary}\n")
+        } else {
+            head_errors_tail(summary, max_bytes * 3 / 4)
+        };
+        summary + &last_lines(text)
     })
 }
 
-fn closing(text: &str) -> String {
-    let mut last = fitting(text.lines().rev().take(CLOSING_LINES), HIT_BYTES, usize::MAX);
+fn last_lines(text: &str) -> String {
+    let mut last = lines_that_fit(text.lines().rev().take(TRAILING_LINES), HIT_BYTES, usize::MAX);
     last.reverse();
     format!("[… the last lines:]\n{}", last.concat())
 }
 
 /// The lines that fit in `max_bytes`, each with its newline. The first line is always included.
-fn fitting(lines: impl Iterator<Item = impl AsRef<str>>, width: usize, room: usize) -> Vec<String> {
+fn lines_that_fit(
+    lines: impl Iterator<Item = impl AsRef<str>>,
+    width: usize,
+    max_bytes: usize,
+) -> Vec<String> {
     let mut used = 0;
     let fits = |line: &String| {
         let is_first = used == 0;
         used += line.len();
-        is_first || used <= room
+        is_first || used <= max_bytes
     };
     lines.map(|line| bounded(line.as_ref(), width) + "\n").take_while(fits).collect()
 }

@@ -5,7 +5,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::family::Family;
 use super::outline::{Symbol, symbols};
-use super::shorten::{diff_by_file, hits_by_file, window};
+use super::shorten::{diff_by_file, head_errors_tail, hits_by_file};
 use super::*;
 use crate::hank::config::{Context, ContextKeys, ContextLayers};
 use crate::support::clock::Instant;
@@ -44,7 +44,7 @@ fn the_family_is_that_of_the_commands_that_print() {
 #[test]
 fn a_window_of_short_lines_has_the_first_80_and_the_last_30() {
     let text: String = (1..=5000).map(|number| format!("{number}\n")).collect();
-    let short = window(&text, 7000);
+    let short = head_errors_tail(&text, 7000);
     assert!(short.contains("\n80\n[… lines 81-4970 left out …]\n4971\n"), "{short}");
 }
 
@@ -132,12 +132,13 @@ fn rules_that_do_not_fit_one_reminder_take_turns() {
 fn output_that_cannot_be_saved_is_not_shortened_and_advice_to_log_comes_once() {
     let mut governor = OutputGovernor::new(defaults().governor, "/dev/null/folder".into());
     let long = "a line\n".repeat(3000);
-    let mut rule =
-        |command, shown| governor.rule_on_command(command, Printed { shown, ..Printed::default() });
-    assert_eq!(rule("cat a", &long), Ruling::Keep);
-    assert_eq!(rule("cargo test | tail", "ok"), Ruling::Keep);
-    assert!(matches!(rule("cargo test", "ok"), Ruling::Advise(_)));
-    assert_eq!(rule("cargo test --lib", "ok"), Ruling::Keep);
+    let mut rule = |command, shown| {
+        governor.decide_for_command(command, CommandOutput { shown, ..CommandOutput::default() })
+    };
+    assert_eq!(rule("cat a", &long), OutputDecision::Keep);
+    assert_eq!(rule("cargo test | tail", "ok"), OutputDecision::Keep);
+    assert!(matches!(rule("cargo test", "ok"), OutputDecision::Advise(_)));
+    assert_eq!(rule("cargo test --lib", "ok"), OutputDecision::Keep);
 }
 
 proptest! {
@@ -148,7 +149,7 @@ proptest! {
         parts in prop::collection::vec(("(\n|\r\n|é🙂|a/b.c:1:|diff --git a/x b/|ERROR |@@|\\+|x){1,4}", 1..400usize), 0..12),
     ) {
         let text = parts.iter().map(|(part, times)| part.repeat(*times)).collect::<String>() + "the end\n";
-        for short in [Some(window(&text, 3500)), hits_by_file(&text, 3500), diff_by_file(&text, 3500)].into_iter().flatten() {
+        for short in [Some(head_errors_tail(&text, 3500)), hits_by_file(&text, 3500), diff_by_file(&text, 3500)].into_iter().flatten() {
             prop_assert!(short.len() < 5000 && short.ends_with("the end\n"), "{}", short);
         }
     }

@@ -144,7 +144,7 @@ impl Reporter {
 
     /// Returns once every earlier report is on disk and [`Stop`] reflects it. Wait for this before
     /// spending more.
-    pub async fn settle(&self) {
+    pub async fn flush(&self) {
         let (sender, answer) = oneshot::channel();
         self.send(Report::Barrier(sender)).await;
         let _ = answer.await;

@@ -11,58 +11,58 @@ use crate::protocol::{Headroom, Tokens};
 
 pub struct Meter {
     headroom: Headroom,
-    held: VecDeque<(u64, Claim, oneshot::Sender<()>)>,
+    held: VecDeque<(u64, Cost, oneshot::Sender<()>)>,
     /// By request number.
-    under_way: HashMap<u64, Claim>,
+    in_flight: HashMap<u64, Cost>,
 }
 
 /// The cost of recorded replies, or the highest possible cost of a pending one.
 #[derive(Clone, Copy)]
-struct Claim {
+struct Cost {
     dollars: f64,
     output_tokens: u64,
 }
 
 impl Meter {
     pub fn new(headroom: Headroom) -> Self {
-        Self { headroom, held: VecDeque::new(), under_way: HashMap::new() }
+        Self { headroom, held: VecDeque::new(), in_flight: HashMap::new() }
     }
 
-    pub fn hold(&mut self, order: &PendingRequest, model: &Model, go: oneshot::Sender<()>) {
-        let output_tokens = order.max_output.unwrap_or(model.output_limit);
-        let (prompt, output) = (order.bytes, Tokens { output_tokens, ..Tokens::default() });
+    pub fn hold(&mut self, pending: &PendingRequest, model: &Model, go: oneshot::Sender<()>) {
+        let output_tokens = pending.max_output.unwrap_or(model.output_limit);
+        let (prompt, output) = (pending.bytes, Tokens { output_tokens, ..Tokens::default() });
         let plain = model.cost(Tokens { input_tokens: prompt, ..output });
         let cached = model.cost(Tokens { cache_creation_tokens: prompt, ..output });
         self.held.push_back((
-            order.number,
-            Claim { dollars: plain.max(cached), output_tokens },
+            pending.number,
+            Cost { dollars: plain.max(cached), output_tokens },
             go,
         ));
     }
 
     /// The request has ended, whether or not it was sent.
-    pub fn forget(&mut self, order: &PendingRequest) {
-        self.held.retain(|(number, ..)| *number != order.number);
-        self.under_way.remove(&order.number);
+    pub fn forget(&mut self, pending: &PendingRequest) {
+        self.held.retain(|(number, ..)| *number != pending.number);
+        self.in_flight.remove(&pending.number);
     }
 
     /// Releases held requests, oldest first, while the replies in flight cannot reach a limit.
     /// `dollars` and `tokens` are the recorded spend, which the caller has checked is within the
     /// limits.
     pub fn release(&mut self, dollars: f64, tokens: Tokens) {
-        let booked = Claim { dollars, output_tokens: tokens.output_tokens };
-        while (self.under_way.is_empty() || self.has_room(booked))
-            && let Some((number, claim, go)) = self.held.pop_front()
+        let booked = Cost { dollars, output_tokens: tokens.output_tokens };
+        while (self.in_flight.is_empty() || self.is_below_limits(booked))
+            && let Some((number, cost, go)) = self.held.pop_front()
         {
             _ = go.send(());
-            self.under_way.insert(number, claim);
+            self.in_flight.insert(number, cost);
         }
     }
 
-    fn has_room(&self, booked: Claim) -> bool {
-        let claims = || self.under_way.values().chain([&booked]);
-        let dollars: f64 = claims().map(|claim| claim.dollars).sum();
-        let output_tokens = claims().map(|claim| claim.output_tokens).fold(0, u64::saturating_add);
+    fn is_below_limits(&self, booked: Cost) -> bool {
+        let costs = || self.in_flight.values().chain([&booked]);
+        let dollars: f64 = costs().map(|cost| cost.dollars).sum();
+        let output_tokens = costs().map(|cost| cost.output_tokens).fold(0, u64::saturating_add);
         self.headroom.dollars.is_none_or(|left| dollars < left)
             && self.headroom.output_tokens.is_none_or(|left| output_tokens < left)
     }
@@ -72,6 +72,6 @@ impl Meter {
     }
 
     pub fn awaits_reply(&self) -> bool {
-        !self.under_way.is_empty()
+        !self.in_flight.is_empty()
     }
 }

@@ -14,7 +14,7 @@ const QUOTED_BYTES: usize = 600;
 const LARGEST_RECORD: usize = 200_000;
 /// The least space that one codon gets in the record. A long run drops its oldest codons instead of
 /// shrinking all of them further.
-const SMALLEST_SHARE: usize = 4000;
+const MIN_BYTES_PER_CODON: usize = 4000;
 const NOTE_BYTES: usize = 500;
 
 const EXTRACT: &str = "\
@@ -51,22 +51,22 @@ pub fn extraction(
     pace: MemoryPace,
     window: u64,
 ) -> Option<Question> {
-    let room = LARGEST_RECORD.min(tokens::code_bytes(window as usize / 2));
-    let work = &work[work.len().saturating_sub((room / SMALLEST_SHARE).max(1))..];
+    let max_bytes = LARGEST_RECORD.min(tokens::code_bytes(window as usize / 2));
+    let work = &work[work.len().saturating_sub((max_bytes / MIN_BYTES_PER_CODON).max(1))..];
     let (mut record, mut bytes, mut replies) = (String::new(), 0, HashSet::new());
     for Work { heading, log } in work {
-        let mut told = String::new();
+        let mut steps = String::new();
         for line in log::lines(log) {
             let (Line::Assistant(turn) | Line::User(turn)) = line else { continue };
             replies.extend(turn.message.id);
-            for (speaker, text) in turn.message.content.0.into_iter().filter_map(spoken) {
+            for (speaker, text) in turn.message.content.0.into_iter().filter_map(labelled_text) {
                 bytes += text.len();
-                told += &format!("{speaker}: {}\n", bounded(&text, QUOTED_BYTES));
+                steps += &format!("{speaker}: {}\n", bounded(&text, QUOTED_BYTES));
             }
         }
-        record += &format!("## {heading}\n{}\n", bounded(&told, room / work.len()));
+        record += &format!("## {heading}\n{}\n", bounded(&steps, max_bytes / work.len()));
     }
-    let known = bounded(&list(known), room / 4);
+    let known = bounded(&list(known), max_bytes / 4);
     (tokens::of_code(bytes) >= pace.min_tokens && replies.len() >= pace.min_replies.max(1)).then(
         || Question {
             instructions: EXTRACT,
@@ -75,7 +75,7 @@ pub fn extraction(
     )
 }
 
-fn spoken(block: Block) -> Option<(&'static str, String)> {
+fn labelled_text(block: Block) -> Option<(&'static str, String)> {
     match block {
         Block::Text { text } => Some(("Agent", text)),
         Block::ToolUse { name, input, .. } => Some(("Call", format!("{name} {input}"))),

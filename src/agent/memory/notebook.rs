@@ -15,7 +15,7 @@ use crate::support::digest::sha256;
 const NOTES: &str = "notes.md";
 const APPROVED: &str = "approved.md";
 const ARCHIVE: &str = "archive";
-const CLOCK: &str = "consolidation.json";
+const CONSOLIDATION_STATE: &str = "consolidation.json";
 const MOST_RECALLED: usize = 200;
 const MOST_RECALLED_BYTES: usize = 25_000;
 
@@ -30,7 +30,7 @@ pub struct Note(pub String);
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Clock {
+struct ConsolidationState {
     last: Option<Time>,
     runs_since: u32,
 }
@@ -93,7 +93,7 @@ impl Notebook {
     }
 
     /// The newest unapproved notes, as text for an agent's prompt.
-    pub fn recollection(&self) -> anyhow::Result<Option<String>> {
+    pub fn notes_for_prompt(&self) -> anyhow::Result<Option<String>> {
         let notes = self.unapproved()?;
         let mut used = 0;
         let fits = |note: &&Note| {
@@ -119,8 +119,11 @@ impl Notebook {
     pub fn learn(&self, lessons: &[Note]) -> anyhow::Result<usize> {
         let _lock = self.lock()?;
         let added = self.append(NOTES, lessons)?;
-        let clock = self.clock();
-        self.set_clock(&Clock { runs_since: clock.runs_since.saturating_add(1), ..clock })?;
+        let consolidation_state = self.consolidation_state();
+        self.save_consolidation_state(&ConsolidationState {
+            runs_since: consolidation_state.runs_since.saturating_add(1),
+            ..consolidation_state
+        })?;
         Ok(added)
     }
 
@@ -134,7 +137,7 @@ impl Notebook {
     }
 
     pub fn is_due(&self, pace: DreamPace, now: Time) -> bool {
-        let Clock { last, runs_since } = self.clock();
+        let ConsolidationState { last, runs_since } = self.consolidation_state();
         runs_since >= pace.runs.max(1) && last.is_none_or(|last| now.since(last) >= pace.gap)
     }
 
@@ -142,7 +145,7 @@ impl Notebook {
     /// it twice.
     pub fn claim_consolidation(&self, now: Time) -> anyhow::Result<()> {
         let _lock = self.lock()?;
-        self.set_clock(&Clock { last: Some(now), runs_since: 0 })
+        self.save_consolidation_state(&ConsolidationState { last: Some(now), runs_since: 0 })
     }
 
     /// Replaces `old` by `new`, keeping what was added meanwhile. Returns the archive's name.
@@ -201,16 +204,22 @@ impl Notebook {
     }
 
     /// A damaged file reads as the default, which only delays the next consolidation.
-    fn clock(&self) -> Clock {
-        serde_json::from_str(&self.read(CLOCK).unwrap_or_default()).unwrap_or_default()
+    fn consolidation_state(&self) -> ConsolidationState {
+        serde_json::from_str(&self.read(CONSOLIDATION_STATE).unwrap_or_default())
+            .unwrap_or_default()
     }
 
-    fn set_clock(&self, clock: &Clock) -> anyhow::Result<()> {
-        let path = self.folder.join(CLOCK);
-        if fs::read(&path).is_ok_and(|bytes| serde_json::from_slice::<Clock>(&bytes).is_err()) {
+    fn save_consolidation_state(
+        &self,
+        consolidation_state: &ConsolidationState,
+    ) -> anyhow::Result<()> {
+        let path = self.folder.join(CONSOLIDATION_STATE);
+        if fs::read(&path)
+            .is_ok_and(|bytes| serde_json::from_slice::<ConsolidationState>(&bytes).is_err())
+        {
             keep_copy(&path)?;
         }
-        self.write(CLOCK, serde_json::to_string(clock)?)
+        self.write(CONSOLIDATION_STATE, serde_json::to_string(consolidation_state)?)
     }
 
     fn read(&self, file: &str) -> anyhow::Result<String> {

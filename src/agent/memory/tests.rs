@@ -59,9 +59,9 @@ fn an_agent_is_told_the_newest_notes_and_where_the_rest_are() {
     let (_home, notebook) = notebook();
     let many: Vec<_> = (1..=203).map(|number| Note(format!("lesson {number}."))).collect();
     notebook.learn(&many).unwrap();
-    let told = notebook.recollection().unwrap().unwrap();
-    assert!(told.contains("lesson 4.") && !told.contains("lesson 3."), "{told}");
-    assert!(told.contains("[3 older notes are in "), "{told}");
+    let steps = notebook.notes_for_prompt().unwrap().unwrap();
+    assert!(steps.contains("lesson 4.") && !steps.contains("lesson 3."), "{steps}");
+    assert!(steps.contains("[3 older notes are in "), "{steps}");
 }
 
 #[test]

@@ -16,8 +16,8 @@ const MAX_BYTES: usize = 16 << 20;
 
 /// If events never pause, a debounce fires anyway after this many times its interval, or after
 /// [`MIN_DEBOUNCE_TIMEOUT`] if that is longer.
-const PATIENCE: u32 = 10;
-const SHORTEST_PATIENCE: Duration = Duration::from_secs(60);
+const DEBOUNCE_TIMEOUT_FACTOR: u32 = 10;
+const MIN_DEBOUNCE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn bytes<'a>(events: impl IntoIterator<Item = &'a EventJson>) -> usize {
     events.into_iter().map(|event| event.len()).sum()
@@ -73,8 +73,8 @@ impl Batcher {
             Execution::Immediate | Execution::Count { .. } => None,
             Execution::Debounce { milliseconds } => {
                 let pause = Duration::from_millis(milliseconds);
-                let patience = (pause * PATIENCE).max(SHORTEST_PATIENCE);
-                Some((self.last_gathered + pause).min(self.first_gathered + patience))
+                let max_wait = (pause * DEBOUNCE_TIMEOUT_FACTOR).max(MIN_DEBOUNCE_TIMEOUT);
+                Some((self.last_gathered + pause).min(self.first_gathered + max_wait))
             }
             Execution::TimeWindow { milliseconds } => {
                 let past_windows =

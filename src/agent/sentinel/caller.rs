@@ -31,7 +31,7 @@ pub struct Caller {
     history: History,
     history_file: Option<PathBuf>,
     consecutive_failures: u32,
-    has_said_ceiling: bool,
+    has_reported_ceiling: bool,
 }
 
 struct Prompts {
@@ -64,7 +64,7 @@ impl Caller {
             client,
             outputs,
             consecutive_failures: 0,
-            has_said_ceiling: false,
+            has_reported_ceiling: false,
         }
     }
 
@@ -95,7 +95,7 @@ impl Caller {
     async fn make(&mut self, call: Call) {
         let instance = self.instance.clone();
         if instance.context.ceiling_reached.is_cancelled() {
-            if !std::mem::replace(&mut self.has_said_ceiling, true) {
+            if !std::mem::replace(&mut self.has_reported_ceiling, true) {
                 instance.warn("makes no more calls, because the run's budget is spent.").await;
             }
             return;

@@ -53,11 +53,11 @@ pub async fn check(
         }
         outcome
     }));
-    let patience = match settings.wait_for_all_health_checks {
+    let max_wait = match settings.wait_for_all_health_checks {
         true => TIME_LIMIT,
         false => settings.health_check_grace_period,
     };
-    match timeout(patience, check).await {
+    match timeout(max_wait, check).await {
         Ok(Ok(Ok(Err(fault)))) if fault.kind != FaultKind::Timeout => Err(fault),
         _ => Ok(()),
     }

@@ -36,7 +36,7 @@ pub enum Report {
     /// To be published.
     Event(Box<EventBody>),
     /// A line for the person who started the run, who sees no `sentinel.*` events.
-    Tell(String),
+    Notice(String),
     /// One model reply, a failed one included. `model` is `<provider>/<id>`.
     Spend { sentinel_id: String, model: String, tokens: Tokens, dollars: f64 },
 }
@@ -63,7 +63,7 @@ pub struct Instance {
     pub backlog: watch::Sender<Backlog>,
     /// Cancelled when the sentinel is to do no more.
     pub stop: CancellationToken,
-    has_told_error: AtomicBool,
+    has_reported_error: AtomicBool,
 }
 
 impl Instance {
@@ -87,7 +87,15 @@ impl Instance {
             unload_reason: None,
         };
         let (state, backlog) = (watch::Sender::new(state), watch::Sender::default());
-        Self { id: id.into(), watch, context, state, backlog, stop, has_told_error: false.into() }
+        Self {
+            id: id.into(),
+            watch,
+            context,
+            state,
+            backlog,
+            stop,
+            has_reported_error: false.into(),
+        }
     }
 
     pub fn strategy(&self) -> StrategyName {
@@ -103,13 +111,13 @@ impl Instance {
     pub async fn publish<T>(&self, kind: fn(SentinelEvent<T>) -> EventBody, detail: T) {
         let codon_id = self.context.codon_id.clone();
         let event = kind(SentinelEvent { sentinel_id: self.id.clone(), codon_id, detail });
-        let wanted = match event {
+        let is_enabled = match event {
             EventBody::SentinelTriggered(_) => self.watch.reports.triggers,
             EventBody::SentinelOutput(_) => self.watch.reports.outputs,
             EventBody::SentinelError(_) => self.watch.reports.errors,
             _ => self.watch.reports.lifecycle,
         };
-        if wanted {
+        if is_enabled {
             self.context.report(Report::Event(Box::new(event))).await;
         }
     }
@@ -131,8 +139,8 @@ impl Instance {
 
     pub async fn error(&self, error_type: SentinelErrorType, message: String, failures: u32) {
         tracing::warn!("Sentinel {}: {message}", self.id);
-        if !self.has_told_error.swap(true, Ordering::Relaxed) {
-            self.tell(&format!("failed (any further errors are in server.log): {message}")).await;
+        if !self.has_reported_error.swap(true, Ordering::Relaxed) {
+            self.notify(&format!("failed (any further errors are in server.log): {message}")).await;
         }
         let retriable = error_type == SentinelErrorType::ModelCall;
         let error =
@@ -140,8 +148,8 @@ impl Instance {
         self.publish(EventBody::SentinelError, error).await;
     }
 
-    async fn tell(&self, predicate: &str) {
-        self.context.report(Report::Tell(format!("Sentinel {} {predicate}", self.id))).await;
+    async fn notify(&self, predicate: &str) {
+        self.context.report(Report::Notice(format!("Sentinel {} {predicate}", self.id))).await;
     }
 
     pub async fn warn(&self, predicate: &str) {
@@ -207,7 +215,7 @@ impl Instance {
             return;
         }
         if matches!(reason, UnloadReason::ConsecutiveFailures | UnloadReason::FatalError) {
-            self.tell("cannot work, and is unloaded for the rest of this codon.").await;
+            self.notify("cannot work, and is unloaded for the rest of this codon.").await;
         }
         let overflowed = self.backlog.borrow().overflowed;
         let lost = overflowed + self.abandon();

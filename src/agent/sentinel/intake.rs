@@ -33,21 +33,21 @@ struct Subscription {
     has_warned: bool,
 }
 
-pub async fn run(posts: Vec<Arc<Instance>>, mut inbox: mpsc::Receiver<Input>) {
+pub async fn run(instances: Vec<Arc<Instance>>, mut inbox: mpsc::Receiver<Input>) {
     let start = Instant::now();
-    let lane = |instance: Arc<Instance>| Subscription {
+    let subscription = |instance: Arc<Instance>| Subscription {
         matcher: Matcher::new(instance.watch.trigger.clone()),
         batcher: Batcher::new(instance.watch.execution),
         has_warned: false,
         instance,
     };
-    let mut lanes: Vec<_> = posts.into_iter().map(lane).collect();
+    let mut subscriptions: Vec<_> = instances.into_iter().map(subscription).collect();
     loop {
-        lanes.retain(|lane| !lane.instance.stop.is_cancelled());
-        for lane in &mut lanes {
-            lane.instance.queue(lane.batcher.take_due(start.elapsed())).await;
+        subscriptions.retain(|subscription| !subscription.instance.stop.is_cancelled());
+        for subscription in &mut subscriptions {
+            subscription.instance.queue(subscription.batcher.take_due(start.elapsed())).await;
         }
-        let due = lanes.iter().filter_map(|lane| lane.batcher.due()).min();
+        let due = subscriptions.iter().filter_map(|subscription| subscription.batcher.due()).min();
         let input = tokio::select! {
             input = inbox.recv() => input,
             () = sleep_until(start + due.unwrap_or_default()), if due.is_some() => continue,
@@ -55,21 +55,25 @@ pub async fn run(posts: Vec<Arc<Instance>>, mut inbox: mpsc::Receiver<Input>) {
         match input {
             None => return,
             Some(Input::Flush(done)) => {
-                for lane in &mut lanes {
-                    lane.instance.queue(lane.batcher.take()).await;
+                for subscription in &mut subscriptions {
+                    subscription.instance.queue(subscription.batcher.take()).await;
                 }
                 // Nobody listens if the drain was cancelled.
                 let _ = done.send(());
             }
             Some(Input::Event(event)) => {
                 let matches;
-                (matches, lanes) = blocking(move || (match_all(&event, &mut lanes), lanes)).await;
-                for (lane, matched) in lanes.iter_mut().zip(matches) {
+                (matches, subscriptions) =
+                    blocking(move || (match_all(&event, &mut subscriptions), subscriptions)).await;
+                for (subscription, matched) in subscriptions.iter_mut().zip(matches) {
                     match matched {
                         Ok(events) => {
-                            lane.instance.queue(lane.batcher.add(events, start.elapsed())).await
+                            subscription
+                                .instance
+                                .queue(subscription.batcher.add(events, start.elapsed()))
+                                .await
                         }
-                        Err(error) => lane.test_failed(&error).await,
+                        Err(error) => subscription.test_failed(&error).await,
                     }
                 }
             }
@@ -91,12 +95,12 @@ impl Subscription {
 /// For each subscription, the match that `event` completes. Empty if none listens for the event.
 fn match_all(
     event: &Event,
-    lanes: &mut [Subscription],
+    subscriptions: &mut [Subscription],
 ) -> Vec<Result<Vec<EventJson>, ScriptError>> {
     if let EventBody::FileUpdated { path, .. } = &event.body {
         // Ignore the sentinels' own output files, or each answer would trigger another call.
         let file = Some(Destination::Workspace(path.into()));
-        if lanes.iter().any(|Subscription { instance, .. }| {
+        if subscriptions.iter().any(|Subscription { instance, .. }| {
             instance.watch.log == file || instance.watch.last_value == file
         }) {
             return Vec::new();
@@ -104,11 +108,13 @@ fn match_all(
     }
     let mut value = serde_json::to_value(event).unwrap_or_default();
     let event_type = value["type"].as_str().unwrap_or_default().to_owned();
-    let Some(seer) = lanes.iter().find(|lane| lane.matcher.sees(&event_type)) else {
+    let Some(listener) =
+        subscriptions.iter().find(|subscription| subscription.matcher.sees(&event_type))
+    else {
         return Vec::new();
     };
     if let EventBody::FileUpdated { path, .. } = &event.body
-        && let Some(content) = content(&seer.instance.context.layout.workspace().join(path))
+        && let Some(content) = content(&listener.instance.context.layout.workspace().join(path))
     {
         value["data"]["content"] = content;
     }
@@ -117,7 +123,7 @@ fn match_all(
         true => matcher.push(&value, &json),
         false => Ok(Vec::new()),
     };
-    lanes.iter_mut().map(push).collect()
+    subscriptions.iter_mut().map(push).collect()
 }
 
 fn content(file: &Path) -> Option<Value> {

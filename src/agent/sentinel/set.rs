@@ -36,7 +36,7 @@ pub struct Sentinels(Arc<Set>);
 
 struct Set {
     context: Arc<Context>,
-    posts: Vec<Arc<Instance>>,
+    instances: Vec<Arc<Instance>>,
     inbox: mpsc::Sender<Input>,
     /// Events that found the inbox full.
     missed: AtomicUsize,
@@ -81,20 +81,20 @@ impl Sentinels {
         }
 
         let stop = CancellationToken::new().drop_guard();
-        let (callers, mut posts) = (TaskTracker::new(), Vec::new());
+        let (callers, mut instances) = (TaskTracker::new(), Vec::new());
         for (sentinel, Ready { watch, client, outputs }) in ready {
             let instance =
                 Instance::new(&sentinel.id, watch, context.clone(), stop.token().child_token());
             let instance = Arc::new(instance);
             instance.announce(sentinel.file.clone()).await;
             callers.spawn(Caller::new(instance.clone(), client, outputs).run());
-            posts.push(instance);
+            instances.push(instance);
         }
         callers.close();
         let (inbox, offered) = mpsc::channel(INBOX_EVENTS);
-        let intake = intake::run(posts.clone(), offered);
+        let intake = intake::run(instances.clone(), offered);
         tokio::spawn(stop.token().clone().run_until_cancelled_owned(intake));
-        Ok(Self(Arc::new(Set { context, posts, inbox, missed: 0.into(), callers, stop })))
+        Ok(Self(Arc::new(Set { context, instances, inbox, missed: 0.into(), callers, stop })))
     }
 
     /// Never waits. An event that finds the inbox full is missed, and the next drain says so.
@@ -110,7 +110,7 @@ impl Sentinels {
                 | SentinelError(_)
                 | SentinelUnloaded(_)
         );
-        if is_own || self.0.posts.iter().all(|instance| instance.stop.is_cancelled()) {
+        if is_own || self.0.instances.iter().all(|instance| instance.stop.is_cancelled()) {
             return;
         }
         match self.0.inbox.try_reserve() {
@@ -122,15 +122,18 @@ impl Sentinels {
 
     /// One for each sentinel that loaded, in the codon's order.
     pub fn states(&self) -> Vec<SentinelState> {
-        self.0.posts.iter().map(|instance| instance.state.borrow().clone()).collect()
+        self.0.instances.iter().map(|instance| instance.state.borrow().clone()).collect()
     }
 
     /// Makes a call of each partial batch and waits for all calls. At `limit`, those not yet begun
     /// are dropped, and one under way goes on until `unload`. It may be cancelled by dropping it.
     pub async fn drain(&self, limit: Duration) {
         if timeout(limit, self.finish_calls()).await.is_err() {
-            for instance in
-                self.0.posts.iter().filter(|instance| instance.backlog.borrow().unfinished() > 0)
+            for instance in self
+                .0
+                .instances
+                .iter()
+                .filter(|instance| instance.backlog.borrow().unfinished() > 0)
             {
                 let (seconds, dropped) = (limit.as_secs_f64(), instance.abandon());
                 let warning = format!(
@@ -139,7 +142,7 @@ impl Sentinels {
                 instance.warn(&warning).await;
             }
         }
-        self.say_missed().await;
+        self.report_missed().await;
     }
 
     async fn finish_calls(&self) {
@@ -147,13 +150,13 @@ impl Sentinels {
         let (done, flushed) = oneshot::channel();
         let _ = self.0.inbox.send(Input::Flush(done)).await;
         let _ = flushed.await;
-        for instance in &self.0.posts {
+        for instance in &self.0.instances {
             let mut backlog = instance.backlog.subscribe();
             drop(backlog.wait_for(|backlog| backlog.unfinished() == 0).await);
         }
     }
 
-    async fn say_missed(&self) {
+    async fn report_missed(&self) {
         let missed = self.0.missed.swap(0, Ordering::Relaxed);
         if missed > 0 {
             let warning = format!("Sentinels missed {missed} event(s) that came too fast to test.");
@@ -167,8 +170,8 @@ impl Sentinels {
         if timeout(UNLOAD_LIMIT, self.0.callers.wait()).await.is_err() {
             tracing::warn!("A sentinel was still at work when it was unloaded");
         }
-        self.say_missed().await;
-        for instance in &self.0.posts {
+        self.report_missed().await;
+        for instance in &self.0.instances {
             instance.unload(reason, None).await;
         }
     }

@@ -65,17 +65,20 @@ impl Tasks {
         let (output, ending) = (task.output.clone(), task.ending.clone());
         task.end().await;
         spills.charge(&output).await;
-        let text = told(id, ending.get().map_or("was stopped", |it| it), &output);
+        let text = ended_message(id, ending.get().map_or("was stopped", |it| it), &output);
         Ok(Output { changes: vec![Change::TaskEnded { id: id.into() }], ..Output::text(text) })
     }
 
     /// A notice of the tasks that have ended since the model was last told.
-    pub async fn news(&self, state: &State, spills: &mut Spills) -> Notice {
+    pub async fn ended_tasks_notice(&self, state: &State, spills: &mut Spills) -> Notice {
         let mut notice = Notice::default();
         for (id, task) in state.tasks().filter_map(|id| self.0.get_key_value(id)) {
             if let Some(ending) = task.ending.get() {
                 spills.charge(&task.output).await;
-                notice.add(&told(id, ending, &task.output), Change::TaskEnded { id: id.clone() });
+                notice.add(
+                    &ended_message(id, ending, &task.output),
+                    Change::TaskEnded { id: id.clone() },
+                );
             }
         }
         notice
@@ -111,13 +114,13 @@ impl Task {
     }
 }
 
-fn told(id: &str, ending: &str, output: &std::path::Path) -> String {
+fn ended_message(id: &str, ending: &str, output: &std::path::Path) -> String {
     format!("Background task {id} {ending}. Its output is in {}", output.display())
 }
 
 /// Creates the next free `task-N.txt`. Numbers continue from the attempt's earlier prompts.
 async fn new_output(spills: &Spills) -> io::Result<(String, PathBuf, File)> {
-    let folder = spills.folder_with_room()?;
+    let folder = spills.folder_unless_full()?;
     fs::create_dir_all(folder).await?;
     let mut number = 0;
     loop {

@@ -14,7 +14,7 @@ use super::directory::{Report, can_enter};
 use super::excerpt::add_note;
 use super::state::Change;
 use super::tool::{Context, Definition, Tool};
-use super::{Output, Ran, Scope};
+use super::{CommandRun, Output, Scope};
 use crate::agent::economy::OutputGovernor;
 use crate::support::clock;
 use crate::support::process::{self, Child, Command, Exit};
@@ -155,14 +155,14 @@ async fn wait(
     capture.push(&report.rest()).await;
     let (mut text, saved) = capture.finish().await;
     let errors = String::from_utf8_lossy(&errors).into_owned();
-    let command = Some(Ran { printed_bytes: text.len(), saved, errors });
-    let trouble = cut_short.or((exit != Exit::Code(0)).then(|| format!("The command {exit}.")));
-    match &trouble {
-        Some(trouble) => add_note(&mut text, trouble),
+    let command = Some(CommandRun { printed_bytes: text.len(), saved, errors });
+    let failure = cut_short.or((exit != Exit::Code(0)).then(|| format!("The command {exit}.")));
+    match &failure {
+        Some(failure) => add_note(&mut text, failure),
         None if text.trim().is_empty() => add_note(&mut text, "No output."),
         None => {}
     }
-    Output { is_error: trouble.is_some(), command, ..Output::text(text) }
+    Output { is_error: failure.is_some(), command, ..Output::text(text) }
 }
 
 /// `launcher` is the script that evaluates the command.

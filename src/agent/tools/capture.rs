@@ -15,16 +15,16 @@ const MAX_FOLDER_BYTES: usize = 1 << 30;
 /// The folder of outputs that were too long to show.
 pub struct Spills {
     folder: PathBuf,
-    room: usize,
+    bytes_left: usize,
 }
 
 impl Spills {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, room: MAX_FOLDER_BYTES }
+        Self { folder, bytes_left: MAX_FOLDER_BYTES }
     }
 
-    pub fn folder_with_room(&self) -> io::Result<&Path> {
-        match self.room {
+    pub fn folder_unless_full(&self) -> io::Result<&Path> {
+        match self.bytes_left {
             0 => Err(io::Error::other("too much output is saved already")),
             _ => Ok(&self.folder),
         }
@@ -33,7 +33,7 @@ impl Spills {
     /// Counts a file that was written into the folder by other means.
     pub async fn charge(&mut self, file: &Path) {
         let size = fs::metadata(file).await.map_or(0, |file| file.len());
-        self.room = self.room.saturating_sub(size as usize);
+        self.bytes_left = self.bytes_left.saturating_sub(size as usize);
     }
 }
 
@@ -121,10 +121,10 @@ struct Spill {
 
 impl Spill {
     async fn begin(spills: &Spills, head: &[u8]) -> io::Result<Self> {
-        fs::create_dir_all(spills.folder_with_room()?).await?;
+        fs::create_dir_all(spills.folder_unless_full()?).await?;
         let draft = spills.folder.join("running.txt");
         let file = File::create(&draft).await?;
-        let limit = spills.room.min(MAX_FILE_BYTES);
+        let limit = spills.bytes_left.min(MAX_FILE_BYTES);
         let mut spill = Self { file, draft, hash: Sha256::default(), saved: 0, limit };
         spill.write(head).await?;
         Ok(spill)
@@ -142,7 +142,7 @@ impl Spill {
         self.file.flush().await?;
         let path = spills.folder.join(format!("{}.txt", &self.hash.hex()[..12]));
         fs::rename(&self.draft, &path).await?;
-        spills.room -= self.saved;
+        spills.bytes_left -= self.saved;
         Ok((path, self.saved))
     }
 }

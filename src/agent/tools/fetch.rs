@@ -12,11 +12,11 @@ use serde_json::json;
 use super::call::count;
 use super::excerpt::add_note;
 use super::tool::{Context, Definition, Tool};
-use super::{Output, Scope, capped, from_outside};
+use super::{Output, Scope, capped, remote_result};
 use crate::support::http::{OUR_AGENT, causes, pinned_http_client};
 use crate::support::{clock, secrets};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const MOST_REDIRECTS: usize = 5;
 const LARGEST_BODY: usize = 5 << 20;
 /// Wide enough that paragraphs stay whole lines, for searching.
@@ -47,14 +47,14 @@ impl Tool for WebFetch {
 
     async fn run(self, context: Context<'_>) -> io::Result<Output> {
         let page = context.stop.run_until_cancelled(fetch(context.scope, &self)).await;
-        Ok(capped(from_outside(page)?, context.scope, context.spills).await)
+        Ok(capped(remote_result(page)?, context.scope, context.spills).await)
     }
 }
 
 async fn fetch(scope: &Scope, call: &WebFetch) -> anyhow::Result<Output> {
     let url = Url::parse(&call.url).context("it is not a whole URL")?;
-    let fetched = clock::timeout(PATIENCE, follow(scope, url)).await;
-    let mut page = fetched.map_err(|_| anyhow!("it took over {PATIENCE:?}"))??;
+    let fetched = clock::timeout(TIMEOUT, follow(scope, url)).await;
+    let mut page = fetched.map_err(|_| anyhow!("it took over {TIMEOUT:?}"))??;
     if let Some(offset) = call.offset.filter(|offset| *offset > 0 && !page.is_error) {
         // Mask before skipping, since a secret split by the offset would not be recognised.
         page.text = secrets::mask(&page.text).chars().skip(offset as usize).collect();

@@ -29,14 +29,14 @@ fn expand(path: &str, env: &Environment) -> Option<String> {
 fn home_of(user: &str) -> Option<String> {
     let name = CString::new(user).ok()?;
     let (mut strings, mut found) = (vec![0; 16 << 10], std::ptr::null_mut());
-    let (room, buffer) = (strings.len(), strings.as_mut_ptr());
+    let (capacity, buffer) = (strings.len(), strings.as_mut_ptr());
     // SAFETY: a `passwd` is plain data, the calls write only to what they are given, and `pw_dir`
     // then points into `strings`.
     unsafe {
         let mut entry: libc::passwd = std::mem::zeroed();
         match user {
-            "" => libc::getpwuid_r(libc::getuid(), &mut entry, buffer, room, &mut found),
-            _ => libc::getpwnam_r(name.as_ptr(), &mut entry, buffer, room, &mut found),
+            "" => libc::getpwuid_r(libc::getuid(), &mut entry, buffer, capacity, &mut found),
+            _ => libc::getpwnam_r(name.as_ptr(), &mut entry, buffer, capacity, &mut found),
         };
         let is_known = !found.is_null() && !entry.pw_dir.is_null();
         is_known.then(|| CStr::from_ptr(entry.pw_dir).to_str().ok().map(String::from))?

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::files::open_regular;
 use super::tool::{Context, Definition, Tool};
 use super::{Output, Scope};
-use crate::agent::economy::Question;
+use crate::agent::economy::IndexQuery;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -47,7 +47,7 @@ fn index(scope: &Scope, call: &Index) -> io::Result<Output> {
     let limits = scope.context.as_ref().and_then(|context| context.index.as_ref());
     let (path, files) = (call.path.as_deref().unwrap_or_default(), scope.sandbox.files());
     files.check_read(&scope.layout.workspace().join(path))?;
-    let question = Question {
+    let query = IndexQuery {
         layout: &scope.layout,
         limits: limits.ok_or(io::ErrorKind::Unsupported)?,
         path,
@@ -55,5 +55,5 @@ fn index(scope: &Scope, call: &Index) -> io::Result<Output> {
         open: &|path| open_regular(&files, path).ok().filter(|_| !scope.hides(path)),
     };
     let mut index = scope.index.lock();
-    Ok(Output::text(index.answer(&question)))
+    Ok(Output::text(index.answer(&query)))
 }

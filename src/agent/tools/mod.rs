@@ -101,14 +101,14 @@ pub struct Output {
     pub image: Option<Image>,
     pub document: Option<Document>,
     pub is_error: bool,
-    pub command: Option<Ran>,
+    pub command: Option<CommandRun>,
     /// To be saved with the result.
     pub changes: Vec<Change>,
 }
 
 /// What the output governor needs to know of a shell command.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Ran {
+pub struct CommandRun {
     /// How much of the text the command printed. Its status follows.
     pub printed_bytes: usize,
     /// The file that has all of it, if the text is an excerpt.
@@ -152,7 +152,7 @@ async fn capped(output: Output, scope: &Scope, spills: &mut Spills) -> Output {
 }
 
 /// Converts a remote call's result into a tool result. `None` means that a stop cancelled the call.
-fn from_outside(answer: Option<anyhow::Result<Output>>) -> io::Result<Output> {
+fn remote_result(answer: Option<anyhow::Result<Output>>) -> io::Result<Output> {
     let answer =
         answer.ok_or_else(|| io::Error::other("the run was stopped while it was under way"))?;
     answer.map_err(|error| io::Error::other(format!("{error:#}")))

@@ -9,7 +9,7 @@ use super::read::{is_binary, is_utf16};
 const BOM: &str = "\u{feff}";
 
 /// `new`, with the byte order mark and the line endings of `old`.
-pub fn in_form_of(old: &[u8], new: &str) -> io::Result<String> {
+pub fn with_format_of(old: &[u8], new: &str) -> io::Result<String> {
     let old = match std::str::from_utf8(old) {
         // The model cannot have read a binary file, so `new` has no form to preserve.
         _ if is_binary(old) && !is_utf16(old) => return Ok(new.into()),

@@ -67,16 +67,16 @@ pub struct Selection {
     /// absolute or lead into an ignored folder.
     folder: String,
     /// An empty set selects every file.
-    wanted: GlobSet,
-    unwanted: GlobSet,
+    included: GlobSet,
+    excluded: GlobSet,
     types: Option<Types>,
 }
 
 impl Selection {
     pub fn of(pattern: &str) -> io::Result<Self> {
         let folder = fixed_folder(pattern);
-        let wanted = compile(Some(pattern).filter(|it| !it.is_empty()), folder)?;
-        Ok(Self { folder: folder.into(), wanted, unwanted: GlobSet::empty(), types: None })
+        let included = compile(Some(pattern).filter(|it| !it.is_empty()), folder)?;
+        Ok(Self { folder: folder.into(), included, excluded: GlobSet::empty(), types: None })
     }
 
     /// Of several patterns, where `!` before one leaves its files and folders out.
@@ -85,24 +85,24 @@ impl Selection {
         if patterns.iter().any(|it| it.starts_with(['/', '~']) || it.starts_with("../")) {
             return Err(io::Error::other("a list in glob cannot lead out of path"));
         }
-        let unwanted = patterns.iter().filter_map(|it| it.strip_prefix('!'));
-        let mut wanted: Vec<_> =
+        let excluded = patterns.iter().filter_map(|it| it.strip_prefix('!'));
+        let mut included: Vec<_> =
             patterns.iter().copied().filter(|it| !it.starts_with('!')).collect();
-        if wanted.len() == patterns.len() {
+        if included.len() == patterns.len() {
             // The list may really be one name with a space in it.
-            wanted.push(list);
+            included.push(list);
         }
-        let wanted = compile(wanted.into_iter().map(|it| it.trim_start_matches("./")), "")?;
-        let unwanted =
-            compile(unwanted.map(|it| it.trim_matches('/').trim_start_matches("./")), "")?;
-        Ok(Self { folder: String::new(), wanted, unwanted, types })
+        let included = compile(included.into_iter().map(|it| it.trim_start_matches("./")), "")?;
+        let excluded =
+            compile(excluded.map(|it| it.trim_matches('/').trim_start_matches("./")), "")?;
+        Ok(Self { folder: String::new(), included, excluded, types })
     }
 
     /// `path` is relative to `folder`.
     fn takes(&self, path: &Path) -> bool {
         let mut with_folders = path.ancestors().filter(|it| !it.as_os_str().is_empty());
-        (self.wanted.is_empty() || self.wanted.is_match(path))
-            && !with_folders.any(|it| self.unwanted.is_match(it))
+        (self.included.is_empty() || self.included.is_match(path))
+            && !with_folders.any(|it| self.excluded.is_match(it))
             && self.types.as_ref().is_none_or(|types| !types.matched(path, false).is_ignore())
     }
 }

@@ -84,7 +84,7 @@ impl State {
 
     /// Tells a resumed or continued conversation that its background tasks have ended, and resets
     /// the directory for a new codon.
-    pub fn after_break(&self, is_new_codon: bool) -> Notice {
+    pub fn resume_notice(&self, is_new_codon: bool) -> Notice {
         let mut notice = Notice::default();
         for (id, output) in &self.tasks {
             let note = format!(

@@ -11,7 +11,7 @@ use super::bash::Bash;
 use super::call::{BadCall, arguments};
 use super::capture::Spills;
 use super::tool::{Context, Definition, Registered, Tool, failure};
-use super::{BUILT_IN, Notice, Output, Scope, State, capped, from_outside, home, mcp};
+use super::{BUILT_IN, Notice, Output, Scope, State, capped, home, mcp, remote_result};
 use crate::hank::policy::Availability;
 use crate::support::secrets;
 
@@ -118,7 +118,7 @@ impl Toolbox {
         let Some(tool) = self.own.iter().copied().find(|tool| tool.name == name) else {
             let answer =
                 stop.run_until_cancelled(self.servers.call(name, input, &self.scope)).await;
-            return match from_outside(answer) {
+            return match remote_result(answer) {
                 Ok(output) => self.capped(output).await,
                 Err(error) => failure(&format!("call {name}"), &error),
             };
@@ -133,8 +133,8 @@ impl Toolbox {
     }
 
     /// A notice of the background tasks that have ended since the model was last told.
-    pub async fn news(&mut self, state: &State) -> Notice {
-        self.tasks.news(state, &mut self.spills).await
+    pub async fn ended_tasks_notice(&mut self, state: &State) -> Notice {
+        self.tasks.ended_tasks_notice(state, &mut self.spills).await
     }
 
     /// What to tell a model that means to finish, if it has not seen the end of a background task.

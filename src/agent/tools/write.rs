@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::edit::{refuse_new_masks, start_of_file};
 use super::files::{Writable, name_in_state};
-use super::rewrite::in_form_of;
+use super::rewrite::with_format_of;
 use super::state::{ALL_LINES, Change, State};
 use super::tool::{Context, Definition, Tool};
 use super::{Output, Scope};
@@ -56,7 +56,7 @@ fn write(scope: &Scope, call: &Write, state: &State) -> io::Result<Output> {
         )));
     }
     refuse_new_masks(&old, call.content.as_bytes())?;
-    let new = in_form_of(&old, &call.content)?;
+    let new = with_format_of(&old, &call.content)?;
     target.replace(new.as_bytes())?;
     let kept =
         if new == call.content { "" } else { ", keeping the file's CRLF line endings or BOM" };

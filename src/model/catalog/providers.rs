@@ -34,7 +34,7 @@ const fn row(id: &'static str, api: Api, base_url: &'static str, key: &'static s
 }
 
 impl Known {
-    const fn moved_by(self, variable: &'static str) -> Self {
+    const fn url_from(self, variable: &'static str) -> Self {
         Self { url_variable: Some(variable), ..self }
     }
 
@@ -57,17 +57,17 @@ const ZEN_URL: &str = "https://opencode.ai/inference/openai/v1";
 /// it.
 #[rustfmt::skip]
 pub const KNOWN: &[Known] = &[
-    row("anthropic", Anthropic, "https://api.anthropic.com", "ANTHROPIC_API_KEY").moved_by("ANTHROPIC_BASE_URL"),
-    row("openai", OpenaiResponses, "https://api.openai.com/v1", "OPENAI_API_KEY").moved_by("OPENAI_BASE_URL"),
-    row("google", Gemini, "https://generativelanguage.googleapis.com", "GEMINI_API_KEY").moved_by("GOOGLE_GEMINI_BASE_URL"),
-    row("deepseek", OpenaiChat, "https://api.deepseek.com", "DEEPSEEK_API_KEY").moved_by("DEEPSEEK_BASE_URL"),
+    row("anthropic", Anthropic, "https://api.anthropic.com", "ANTHROPIC_API_KEY").url_from("ANTHROPIC_BASE_URL"),
+    row("openai", OpenaiResponses, "https://api.openai.com/v1", "OPENAI_API_KEY").url_from("OPENAI_BASE_URL"),
+    row("google", Gemini, "https://generativelanguage.googleapis.com", "GEMINI_API_KEY").url_from("GOOGLE_GEMINI_BASE_URL"),
+    row("deepseek", OpenaiChat, "https://api.deepseek.com", "DEEPSEEK_API_KEY").url_from("DEEPSEEK_BASE_URL"),
     row("zai", OpenaiChat, "https://api.z.ai/api/coding/paas/v4", "ZAI_API_KEY"),
     row("moonshotai", OpenaiChat, "https://api.moonshot.ai/v1", "MOONSHOT_API_KEY"),
     row("xai", OpenaiResponses, "https://api.x.ai/v1", "XAI_API_KEY"),
     row("mistral", OpenaiChat, "https://api.mistral.ai/v1", "MISTRAL_API_KEY"),
     row("minimax", Anthropic, "https://api.minimax.io/anthropic", "MINIMAX_API_KEY"),
-    row("amazon-bedrock", Bedrock, "", "AWS_BEARER_TOKEN_BEDROCK").moved_by("AWS_ENDPOINT_URL_BEDROCK_RUNTIME"),
-    Known { key_variable: None, ..row(VERTEX, Gemini, "", "").moved_by("GOOGLE_VERTEX_BASE_URL").routes(&[
+    row("amazon-bedrock", Bedrock, "", "AWS_BEARER_TOKEN_BEDROCK").url_from("AWS_ENDPOINT_URL_BEDROCK_RUNTIME"),
+    Known { key_variable: None, ..row(VERTEX, Gemini, "", "").url_from("GOOGLE_VERTEX_BASE_URL").routes(&[
         Route { prefixes: &["claude-"], api: Anthropic, base_url: "" },
     ]) },
     row("openrouter", OpenaiChat, "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
@@ -78,7 +78,7 @@ pub const KNOWN: &[Known] = &[
     row("nvidia", OpenaiChat, "https://integrate.api.nvidia.com/v1", "NVIDIA_API_KEY"),
     row("huggingface", OpenaiChat, "https://router.huggingface.co/v1", "HF_TOKEN"),
     row("vercel-ai-gateway", Anthropic, "https://ai-gateway.vercel.sh", "AI_GATEWAY_API_KEY").listed_as("vercel"),
-    row(AZURE, OpenaiResponses, "", "AZURE_OPENAI_API_KEY").moved_by("AZURE_OPENAI_BASE_URL").listed_as("azure"),
+    row(AZURE, OpenaiResponses, "", "AZURE_OPENAI_API_KEY").url_from("AZURE_OPENAI_BASE_URL").listed_as("azure"),
     row("opencode", OpenaiChat, ZEN_URL, "OPENCODE_API_KEY").routes(&[
         Route { prefixes: &["claude-", "qwen3.5-plus", "qwen3.6-plus", "qwen3.8-flash"], api: Anthropic, base_url: "https://opencode.ai/inference/anthropic" },
         Route { prefixes: &["gemini-"], api: Gemini, base_url: "https://opencode.ai/inference/google" },
@@ -87,7 +87,7 @@ pub const KNOWN: &[Known] = &[
     row("github-copilot", OpenaiChat, COPILOT_URL, "COPILOT_GITHUB_TOKEN").routes(&[
         Route { prefixes: &["gpt-5", "gpt-6", "grok-", "mai-"], api: OpenaiResponses, base_url: COPILOT_URL },
     ]),
-    Known { key_variable: None, listed_as: None, ..row(OLLAMA, OpenaiChat, "http://localhost:11434/v1", "").moved_by("OLLAMA_HOST") },
+    Known { key_variable: None, listed_as: None, ..row(OLLAMA, OpenaiChat, "http://localhost:11434/v1", "").url_from("OLLAMA_HOST") },
 ];
 
 pub fn known(id: &str) -> Option<&'static Known> {

@@ -23,8 +23,8 @@ use crate::support::process::Environment;
 const SOURCE: &str = "https://models.dev/api.json";
 const FRESH_FOR: Duration = Duration::from_secs(6 * 60 * 60);
 const OUTDATED_AFTER: Duration = Duration::from_secs(7 * 24 * 60 * 60);
-const PATIENCE_OF_A_START: Duration = Duration::from_secs(3);
-const PATIENCE: Duration = Duration::from_secs(30);
+const STARTUP_TIMEOUT: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const LARGEST_REPLY: usize = 32 << 20;
 
 /// Updates the copy if it is over six hours old. Spawn it and forget it: a failure is only logged,
@@ -34,7 +34,7 @@ pub async fn refresh(environment: Environment) {
     if is_younger(&path, FRESH_FOR) {
         return;
     }
-    match clock::timeout(PATIENCE, update(environment, path))
+    match clock::timeout(TIMEOUT, update(environment, path))
         .await
         .unwrap_or_else(|late| Err(late.into()))
     {
@@ -56,7 +56,7 @@ pub fn refresh_if_outdated(environment: &Environment) {
     let runtime = noted.and_then(|()| Builder::new_current_thread().enable_all().build());
     let Ok(runtime) = runtime else { return };
     let update = update(environment.clone(), path);
-    _ = runtime.block_on(async { clock::timeout(PATIENCE_OF_A_START, update).await });
+    _ = runtime.block_on(async { clock::timeout(STARTUP_TIMEOUT, update).await });
     // A name lookup that hangs cannot be cancelled.
     runtime.shutdown_background();
 }

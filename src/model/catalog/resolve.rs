@@ -82,12 +82,11 @@ impl Catalog {
         if entry.record.cost.is_some() || !self.has_price_list(&entry.provider) {
             return None;
         }
-        let dearness =
-            |other: &Entry| other.record.cost.as_ref().map_or(0.0, |c| c.input + c.output);
-        let kinship = |other: &Entry| names::shared_words(&entry.id, &other.id);
+        let price = |other: &Entry| other.record.cost.as_ref().map_or(0.0, |c| c.input + c.output);
+        let similarity = |other: &Entry| names::shared_words(&entry.id, &other.id);
         self.entries(&format!("{}/", entry.provider))
-            .filter(|other| dearness(other) > 0.0)
-            .max_by(|a, b| kinship(a).cmp(&kinship(b)).then(dearness(a).total_cmp(&dearness(b))))
+            .filter(|other| price(other) > 0.0)
+            .max_by(|a, b| similarity(a).cmp(&similarity(b)).then(price(a).total_cmp(&price(b))))
     }
 }
 
@@ -219,10 +218,10 @@ impl Search<'_> {
         }
         let split = names::split_effort(written);
         let id = split.map_or(written, |(base, _)| base);
-        let kinship = |other: &Entry| names::shared_words(id, &other.id);
+        let similarity = |other: &Entry| names::shared_words(id, &other.id);
         let sibling = (self.catalog.entries(&format!("{provider}/")))
-            .filter(|other| other.record.tool_call && kinship(other) > 0)
-            .max_by_key(|other| (kinship(other), other.record.release_date.clone()));
+            .filter(|other| other.record.tool_call && similarity(other) > 0)
+            .max_by_key(|other| (similarity(other), other.record.release_date.clone()));
         let mut entry = Entry::new(provider, id, Record::plain(id, Limit::HOSTED), Source::Assumed);
         if let Some(sibling) = sibling {
             entry.based_on = Some(sibling.key());

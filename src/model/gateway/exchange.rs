@@ -61,19 +61,19 @@ pub async fn serve(
 ) -> Result<Response, Refusal> {
     // Taken before checking that the gateway is open, so that closing waits for this request's
     // receipt.
-    let under_way = shared.exchanges.token();
+    let in_flight = shared.exchanges.token();
     let outgoing = shared.closed.run_until_cancelled(shared.outgoing(request)).await;
-    let (request, order) = outgoing.ok_or_else(closed)??;
+    let (request, pending) = outgoing.ok_or_else(closed)??;
 
     let (head, answer) = oneshot::channel();
     let (pieces, mut body) = mpsc::channel(16);
-    let tally = UsageCounter::new(shared.api);
-    let exchange = Exchange { shared, order, tally, head: Some(head), pieces };
+    let usage = UsageCounter::new(shared.api);
+    let exchange = Exchange { shared, pending, usage, head: Some(head), pieces };
     // A separate task: this future is dropped when the program disconnects, but the reply must
     // still be counted.
     tokio::spawn(async move {
         exchange.run(request).await;
-        drop(under_way);
+        drop(in_flight);
     });
     let (status, headers) = answer.await.map_err(|_| closed())??;
     let body = Body::from_stream(stream::poll_fn(move |cx| body.poll_recv(cx)));
@@ -110,8 +110,8 @@ impl Shared {
             refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, "takes only uncompressed JSON")
         })?;
         let body = secrets::mask_request(body);
-        let order = match route {
-            Route::Paid(model) => Some(self.order(model, &body)),
+        let pending = match route {
+            Route::Paid(model) => Some(self.pending(model, &body)),
             Route::Free => None,
         };
 
@@ -123,7 +123,7 @@ impl Shared {
         let mut request = reqwest::Request::new(parts.method, below(&self.base_url, &parts.uri));
         *request.headers_mut() = headers;
         *request.body_mut() = (!body.is_empty()).then(|| body.into());
-        Ok((request, order))
+        Ok((request, pending))
     }
 
     fn has_stand_in(&self, headers: &HeaderMap) -> bool {
@@ -133,7 +133,7 @@ impl Shared {
         })
     }
 
-    fn order(&self, model: Option<String>, body: &str) -> PendingRequest {
+    fn pending(&self, model: Option<String>, body: &str) -> PendingRequest {
         #[derive(Deserialize, Default)]
         struct Asked {
             model: Option<String>,
@@ -142,7 +142,7 @@ impl Shared {
         }
         let asked: Asked = serde_json::from_str(body).unwrap_or_default();
         PendingRequest {
-            number: self.orders.fetch_add(1, Ordering::Relaxed),
+            number: self.next_number.fetch_add(1, Ordering::Relaxed),
             model: model.or(asked.model).unwrap_or_default(),
             bytes: body.len() as u64,
             max_output: asked.max_tokens,
@@ -152,52 +152,52 @@ impl Shared {
 
 struct Exchange {
     shared: Arc<Shared>,
-    order: Option<PendingRequest>,
-    tally: UsageCounter,
+    pending: Option<PendingRequest>,
+    usage: UsageCounter,
     /// Sends the status and headers to the program. `None` once they are sent.
     head: Option<oneshot::Sender<Result<(StatusCode, HeaderMap), Refusal>>>,
     pieces: mpsc::Sender<io::Result<Bytes>>,
 }
 
 /// The end of a reply, which is withheld from the program until its usage is recorded.
-type Rest = Vec<u8>;
+type WithheldTail = Vec<u8>;
 
 impl Exchange {
     async fn run(mut self, request: reqwest::Request) {
         let (shared, program) = (self.shared.clone(), self.pieces.clone());
         let (go, admitted) = oneshot::channel();
-        match self.order.clone() {
-            Some(order) => _ = shared.queries.send(Query::Admit { order, go }).await,
+        match self.pending.clone() {
+            Some(pending) => _ = shared.queries.send(Query::Admit { pending, go }).await,
             None => _ = go.send(()),
         }
-        let carried = tokio::select! {
+        let forwarded = tokio::select! {
             biased;
             () = shared.closed.cancelled() => Err(closed()),
             () = program.closed() => Err(closed()),
-            carried = async {
+            forwarded = async {
                 admitted.await.map_err(|_| closed())?;
-                Ok(self.carry(request).await?)
-            } => carried,
+                Ok(self.forward(request).await?)
+            } => forwarded,
         };
 
-        if let Some(order) = self.order.take() {
-            let (reply_id, tokens) = (self.tally.id().map(String::from), self.tally.tokens());
-            let receipt = Receipt { order, reply_id, tokens: tokens.unwrap_or_default() };
+        if let Some(pending) = self.pending.take() {
+            let (reply_id, tokens) = (self.usage.id().map(String::from), self.usage.tokens());
+            let receipt = Receipt { pending, reply_id, tokens: tokens.unwrap_or_default() };
             let (done, booked) = oneshot::channel();
             _ = shared.queries.send(Query::Book { receipt, done }).await;
             _ = booked.await;
         }
-        let last = match (carried, self.head) {
+        let last = match (forwarded, self.head) {
             (Ok(rest), _) => Ok(rest.into()),
             (Err(refusal), Some(head)) => return drop(head.send(Err(refusal))),
             // The program must see a broken stream as broken.
             (Err(Refusal(_, text)), None) => Err(io::Error::other(text)),
         };
         // A separate task, so that a program that has stopped reading delays nothing.
-        tokio::spawn(async move { timeout(shared.patience, program.send(last)).await });
+        tokio::spawn(async move { timeout(shared.idle_limit, program.send(last)).await });
     }
 
-    async fn carry(&mut self, request: reqwest::Request) -> Result<Rest, Fault> {
+    async fn forward(&mut self, request: reqwest::Request) -> Result<WithheldTail, Fault> {
         let response = self.send(request).await?;
         let (status, mut headers) = (response.status(), end_to_end(response.headers().clone()));
         headers.remove(CONTENT_LENGTH);
@@ -207,18 +207,18 @@ impl Exchange {
             _ = head.send(Ok((status, headers)));
         }
 
-        let mut body = pin!(bounded_body(response, self.shared.patience, STREAM_LIMIT));
+        let mut body = pin!(bounded_body(response, self.shared.idle_limit, STREAM_LIMIT));
         let mut rest = Vec::new();
-        while !self.tally.has_ended() {
+        while !self.usage.has_ended() {
             let piece = match body.try_next().await {
                 Ok(Some(piece)) => piece,
-                Err(fault) if !self.tally.is_whole() => return Err(fault),
+                Err(fault) if !self.usage.is_whole() => return Err(fault),
                 _ => break,
             };
             if is_stream {
-                self.tally.add_piece(piece.clone());
+                self.usage.add_piece(piece.clone());
             }
-            if is_stream && !self.tally.is_whole() {
+            if is_stream && !self.usage.is_whole() {
                 _ = self.pieces.send(Ok(piece)).await;
             } else {
                 rest.extend(piece);
@@ -230,10 +230,10 @@ impl Exchange {
             return Ok(self.shared.credentials.mask(String::from_utf8_lossy(&rest).into()).into());
         }
         if !is_stream {
-            self.tally.add_document(&rest);
+            self.usage.add_document(&rest);
         }
         if let Some(PendingRequest { model, .. }) =
-            self.order.as_ref().filter(|_| self.tally.tokens().is_none())
+            self.pending.as_ref().filter(|_| self.usage.tokens().is_none())
         {
             tracing::warn!("{model} reported no usage, so its reply counts as 0 tokens");
         }
@@ -241,14 +241,14 @@ impl Exchange {
     }
 
     async fn send(&mut self, mut request: reqwest::Request) -> Result<reqwest::Response, Fault> {
-        let Shared { credentials, http, base_url, patience, .. } = &*self.shared;
+        let Shared { credentials, http, base_url, idle_limit, .. } = &*self.shared;
         let server = base_url.origin().ascii_serialization();
         let sending = async {
             credentials.add_to(&mut request).await?;
             http.execute(request).await.map_err(|error| Fault::of_connection(base_url, &error))
         };
-        let response = timeout(*patience, sending).await.map_err(|_| {
-            let text = format!("{server} gave no answer in {} s", patience.as_secs());
+        let response = timeout(*idle_limit, sending).await.map_err(|_| {
+            let text = format!("{server} gave no answer in {} s", idle_limit.as_secs());
             Fault::new(FaultKind::Timeout, text)
         })??;
         // The program would follow a redirect itself, with its unmasked body.

@@ -39,7 +39,7 @@ pub struct Gateway {
 #[derive(Debug)]
 pub enum Query {
     /// The request is held back until `go` is answered.
-    Admit { order: PendingRequest, go: oneshot::Sender<()> },
+    Admit { pending: PendingRequest, go: oneshot::Sender<()> },
     /// The program is not given the end of the reply until `done` is answered or dropped.
     Book { receipt: Receipt, done: oneshot::Sender<()> },
 }
@@ -57,7 +57,7 @@ pub struct PendingRequest {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Receipt {
-    pub order: PendingRequest,
+    pub pending: PendingRequest,
     pub reply_id: Option<String>,
     /// As far as the provider reported them, so none for a request that was refused or never sent.
     pub tokens: Tokens,
@@ -69,8 +69,8 @@ struct Shared {
     base_url: Url,
     credentials: Credentials,
     http: reqwest::Client,
-    patience: Duration,
-    orders: AtomicU64,
+    idle_limit: Duration,
+    next_number: AtomicU64,
     queries: mpsc::Sender<Query>,
     exchanges: TaskTracker,
     closed: CancellationToken,
@@ -82,7 +82,7 @@ impl Gateway {
     pub async fn open(
         provider: &Provider,
         env: &Environment,
-        patience: Duration,
+        idle_limit: Duration,
     ) -> Result<Self, Fault> {
         let base_url = web_url(&provider.base_url).ok_or_else(|| {
             let id = &provider.id;
@@ -95,8 +95,8 @@ impl Gateway {
             credentials: Credentials::new(provider, env)?,
             http: http_client(&base_url, env)?,
             base_url,
-            patience,
-            orders: AtomicU64::new(0),
+            idle_limit,
+            next_number: AtomicU64::new(0),
             queries: sender,
             exchanges: TaskTracker::new(),
             closed: CancellationToken::new(),

@@ -16,8 +16,8 @@ fn provider(api: Api, base_url: String) -> Provider {
     Provider { api, base_url, key_variable: Some("KEY".into()), ..Model::sample().provider }
 }
 
-async fn open(provider: Provider, patience: Duration) -> Gateway {
-    Gateway::open(&provider, &[("KEY", KEY)].into_iter().collect(), patience).await.unwrap()
+async fn open(provider: Provider, idle_limit: Duration) -> Gateway {
+    Gateway::open(&provider, &[("KEY", KEY)].into_iter().collect(), idle_limit).await.unwrap()
 }
 
 async fn before(server: &Server) -> Gateway {
@@ -99,13 +99,13 @@ async fn a_request_waits_to_be_admitted_and_the_end_of_its_reply_to_be_booked() 
     let server = Server::start([reply().text("hello").pace(Duration::from_millis(5))]);
     let mut gateway = before(&server).await;
     let sent = tokio::spawn(gateway.post(MESSAGES, &question(true)).send());
-    let Some(Query::Admit { order, go }) = gateway.next().await else { panic!() };
-    assert_eq!((&*order.model, order.max_output, server.requests().len()), ("m", Some(9), 0));
+    let Some(Query::Admit { pending, go }) = gateway.next().await else { panic!() };
+    assert_eq!((&*pending.model, pending.max_output, server.requests().len()), ("m", Some(9), 0));
     go.send(()).unwrap();
 
     let mut response = sent.await.unwrap().unwrap();
     let (receipt, done) = gateway.receipt().await;
-    assert_eq!((receipt.order, receipt.tokens.output_tokens), (order, 20));
+    assert_eq!((receipt.pending, receipt.tokens.output_tokens), (pending, 20));
     let mut received = String::new();
     while let Ok(piece) = tokio::time::timeout(Duration::from_millis(200), response.chunk()).await {
         received += &String::from_utf8_lossy(&piece.unwrap().unwrap());
@@ -119,8 +119,8 @@ async fn a_request_waits_to_be_admitted_and_the_end_of_its_reply_to_be_booked() 
 async fn a_reply_that_never_ends_streams_and_is_booked_once_whoever_gives_up() {
     for who in ["program", "owner", "patience"] {
         let server = Server::start([reply().text("never ends").stall()]);
-        let patience = if who == "patience" { Duration::from_secs(2) } else { PATIENT };
-        let mut gateway = open(provider(Api::Anthropic, server.url()), patience).await;
+        let idle_limit = if who == "patience" { Duration::from_secs(2) } else { PATIENT };
+        let mut gateway = open(provider(Api::Anthropic, server.url()), idle_limit).await;
         let (response, ()) =
             tokio::join!(gateway.post(MESSAGES, &question(true)).send(), gateway.admit());
         let (mut response, mut received) = (response.unwrap(), String::new());

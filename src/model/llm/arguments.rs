@@ -8,7 +8,7 @@ use super::draft::unfenced;
 
 impl Arguments {
     pub fn parse(raw: &str) -> Self {
-        let read = serde_json::from_str(raw).ok().or_else(|| only_object(&mended(unfenced(raw))));
+        let read = serde_json::from_str(raw).ok().or_else(|| only_object(&repaired(unfenced(raw))));
         read.map_or_else(|| Self::Unparsable(raw.into()), Self::Parsed)
     }
 }
@@ -34,13 +34,13 @@ fn only_object(text: &str) -> Option<Map<String, Value>> {
 }
 
 /// With control characters in strings escaped, and no comma before a closing bracket.
-fn mended(text: &str) -> String {
+fn repaired(text: &str) -> String {
     // In `\d+` the backslash can only stand for itself. Beside a `\n`, a `\\` or a `\'`, it is not
     // clear which backslashes the writer meant as escapes.
     let is_escape = |rest: &str| rest.is_empty() || rest.starts_with(|c| "bfnrtu/'".contains(c));
     let has_plain_backslashes = !text.split('\\').skip(1).any(is_escape);
 
-    let mut mended = String::with_capacity(text.len());
+    let mut repaired = String::with_capacity(text.len());
     let (mut in_string, mut is_escaped) = (false, false);
     for (place, character) in text.char_indices() {
         let rest = &text[place + character.len_utf8()..];
@@ -48,19 +48,19 @@ fn mended(text: &str) -> String {
             _ if is_escaped => is_escaped = false,
             '"' => in_string = !in_string,
             '\\' if in_string && has_plain_backslashes && !rest.starts_with('"') => {
-                mended.push('\\');
+                repaired.push('\\');
             }
             '\\' if in_string => is_escaped = true,
             '\0'..' ' if in_string => {
-                mended += &format!("\\u{:04x}", u32::from(character));
+                repaired += &format!("\\u{:04x}", u32::from(character));
                 continue;
             }
             ',' if !in_string && rest.trim_start().starts_with(['}', ']']) => continue,
             _ => {}
         }
-        mended.push(character);
+        repaired.push(character);
     }
-    mended
+    repaired
 }
 
 #[cfg(test)]

@@ -110,8 +110,9 @@ impl<'a> Prompt<'a> {
         let Some(schema) = self.request.schema.filter(|_| !api_has_schema) else {
             return own.map(String::from);
         };
-        let demand = format!("Answer with nothing but JSON that follows this schema:\n{schema}");
-        Some(own.map_or_else(|| demand.clone(), |own| format!("{own}\n\n{demand}")))
+        let instruction =
+            format!("Answer with nothing but JSON that follows this schema:\n{schema}");
+        Some(own.map_or_else(|| instruction.clone(), |own| format!("{own}\n\n{instruction}")))
     }
 
     /// The schema, if it describes an object. OpenAI's APIs take no other.

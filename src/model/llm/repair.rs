@@ -18,14 +18,14 @@ const NO_RESULT: &str = "This call was interrupted and has no result.";
 pub enum Turn {
     User {
         /// One for each call of the turn before, in the order of the calls.
-        results: Vec<Answered>,
+        results: Vec<AnsweredCall>,
         parts: Vec<Part>,
     },
     Assistant(Vec<Block>),
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Answered {
+pub struct AnsweredCall {
     pub call: ToolCall,
     /// Never empty.
     pub content: Vec<Part>,
@@ -54,7 +54,7 @@ impl ToolCall {
 }
 
 /// The signed or encrypted reasoning of a reply.
-pub fn seals(reply: &[Block]) -> impl Iterator<Item = &Opaque> {
+pub fn signed_reasoning(reply: &[Block]) -> impl Iterator<Item = &Opaque> {
     let all = reply.iter().map(|block| match block {
         Block::Text { opaque, .. } | Block::Thinking { opaque, .. } => opaque,
         Block::ToolCall(call) => &call.opaque,
@@ -80,7 +80,7 @@ pub fn repair(messages: &[Message], model: &Model, refused: &HashSet<Opaque>) ->
             Message::User { content } => repair.parts.extend(readable(content, model)),
             Message::Tool(result) => repair.results.push(result),
             Message::Assistant { model, content } => {
-                let is_refused = seals(content).any(|seal| refused.contains(seal));
+                let is_refused = signed_reasoning(content).any(|signed| refused.contains(signed));
                 repair.add_reply(content, *model == reader && !is_refused);
             }
         }
@@ -124,14 +124,14 @@ impl<'a> Repair<'a> {
                     }
                 }
                 Block::ToolCall(call) => {
-                    let mended = ToolCall {
+                    let repaired = ToolCall {
                         id: self.acceptable_id(&call.id, is_own),
                         name: acceptable_name(&call.name),
                         arguments: call.arguments.clone(),
                         opaque: keep(&call.opaque),
                     };
-                    self.open_calls.push((&call.id, mended.clone()));
-                    blocks.push(Block::ToolCall(mended));
+                    self.open_calls.push((&call.id, repaired.clone()));
+                    blocks.push(Block::ToolCall(repaired));
                 }
             }
         }
@@ -143,14 +143,14 @@ impl<'a> Repair<'a> {
         let mut unused = std::mem::take(&mut self.results);
         let answer = |(id, call): (&str, ToolCall)| {
             let Some(place) = unused.iter().position(|result| result.call_id == id) else {
-                return Answered { call, content: vec![Part::text(NO_RESULT)], is_error: true };
+                return AnsweredCall { call, content: vec![Part::text(NO_RESULT)], is_error: true };
             };
             let result = unused.remove(place);
             let mut content: Vec<_> = readable(&result.content, self.model).collect();
             if content.is_empty() {
                 content.push(Part::text("(no output)"));
             }
-            Answered { call, content, is_error: result.is_error }
+            AnsweredCall { call, content, is_error: result.is_error }
         };
         let mut results: Vec<_> = self.open_calls.drain(..).map(answer).collect();
         let mut parts: Vec<_> = results.iter_mut().flat_map(|it| self.take_images(it)).collect();
@@ -168,7 +168,7 @@ impl<'a> Repair<'a> {
 
     /// Removes the attachments that the API does not allow in a result, and returns them with a
     /// caption, to be sent after the results.
-    fn take_images(&self, result: &mut Answered) -> Vec<Part> {
+    fn take_images(&self, result: &mut AnsweredCall) -> Vec<Part> {
         match self.quirks.images_in_results {
             ImagesInResults::All => return Vec::new(),
             ImagesInResults::Successes if !result.is_error => return Vec::new(),

@@ -41,17 +41,17 @@ pub struct Agent<'a> {
 impl Agent<'_> {
     pub async fn run(&mut self) -> Result<(), End> {
         let ended = self.converse().await;
-        let settled = self.settle_summary().await;
-        ended.and(settled)
+        let summary_saved = self.finish_summary().await;
+        ended.and(summary_saved)
     }
 
     async fn converse(&mut self) -> Result<(), End> {
-        let mut strikes = UnusableCount::default();
+        let mut unusable_count = UnusableCount::default();
         let mut repetition = Repetition::new(self.job.layout.workspace());
         self.transcript.close_unanswered_calls().await?;
-        if self.transcript.closing_reply().is_none() {
+        if self.transcript.final_reply().is_none() {
             let is_new_codon = self.transcript.turn().is_none() && self.job.turn == 0;
-            let notice = self.transcript.tool_state().after_break(is_new_codon);
+            let notice = self.transcript.tool_state().resume_notice(is_new_codon);
             self.transcript.add_notice(notice).await?;
         }
         if self.transcript.turn().is_none() {
@@ -60,11 +60,11 @@ impl Agent<'_> {
         if self.transcript.turn().is_some_and(|turn| turn.compacted) {
             self.recorder.was_compacted();
         }
-        let mut saved = self.transcript.closing_reply();
+        let mut saved = self.transcript.final_reply();
         loop {
             let reply = match saved.take() {
                 Some(reply) => {
-                    self.recorder.recalled(&reply);
+                    self.recorder.restore_last_text(&reply);
                     reply
                 }
                 None => self.new_reply().await?,
@@ -72,21 +72,22 @@ impl Agent<'_> {
             let advice = if reply.stop == StopReason::Refusal {
                 return Err(refusal(&reply).into());
             } else if reply.calls().next().is_some() {
-                self.run_calls(&reply, &mut strikes, &mut repetition).await?
+                self.run_calls(&reply, &mut unusable_count, &mut repetition).await?
             } else if reply.stop == StopReason::MaxTokens {
-                Some(strikes.add(Unusable::Cut)?)
+                Some(unusable_count.add(Unusable::Cut)?)
             } else if self.meant_to_call(&reply) {
-                Some(strikes.add(Unusable::StrayCall)?)
+                Some(unusable_count.add(Unusable::StrayCall)?)
             } else if reply.text().trim().is_empty() {
-                Some(strikes.add(Unusable::Empty)?)
-            } else if let Some(warning) = self.warning_of_tasks() {
+                Some(unusable_count.add(Unusable::Empty)?)
+            } else if let Some(warning) = self.running_tasks_warning() {
                 self.transcript.add(Message::user(warning)).await?;
                 None
             } else {
                 return self.conclude();
             };
-            let news = self.toolbox.news(self.transcript.tool_state()).await;
-            self.transcript.add_notice(news).await?;
+            let ended_tasks_notice =
+                self.toolbox.ended_tasks_notice(self.transcript.tool_state()).await;
+            self.transcript.add_notice(ended_tasks_notice).await?;
             if let Some(advice) = advice {
                 self.transcript.add(Message::user(advice)).await?;
             }
@@ -94,7 +95,7 @@ impl Agent<'_> {
     }
 
     /// Never under `--script`, because a script has no extra reply to answer the warning with.
-    fn warning_of_tasks(&mut self) -> Option<String> {
+    fn running_tasks_warning(&mut self) -> Option<String> {
         let Source::Model(_) = self.source else { return None };
         self.toolbox.warning(self.transcript.tool_state())
     }
@@ -113,7 +114,7 @@ impl Agent<'_> {
         let reply = self.next_reply().await?;
         // The cost is saved before the reply, so the ledger covers every saved reply and a resume
         // has nothing to add. A kill between the two loses the reply but keeps its cost.
-        self.recorder.settle().await;
+        self.recorder.flush().await;
         self.transcript.add_reply(&reply).await?;
         self.recorder.replied(&reply).await?;
         Ok(reply)
@@ -123,10 +124,10 @@ impl Agent<'_> {
     async fn run_calls(
         &mut self,
         reply: &Reply,
-        strikes: &mut UnusableCount,
+        unusable_count: &mut UnusableCount,
         repetition: &mut Repetition,
     ) -> Result<Option<&'static str>, End> {
-        self.recorder.settle().await;
+        self.recorder.flush().await;
         let started = Instant::now();
         let (mut round, mut refused) = (None::<Round>, Unusable::Empty);
         let mut calls = reply.calls().peekable();
@@ -143,7 +144,7 @@ impl Agent<'_> {
                     Output::error(why.advice())
                 }
             };
-            let output = self.economise(call, output, calls.peek().is_none()).await?;
+            let output = self.apply_economy(call, output, calls.peek().is_none()).await?;
             self.transcript.add_result(&call.id, &output).await?;
             self.recorder.tool_result(&call.id, output).await?;
         }
@@ -152,9 +153,9 @@ impl Agent<'_> {
         }
         let Some(round) = round else {
             // No call was usable, and their error results already carry the advice.
-            return Ok(strikes.add(refused).map(|_| None)?);
+            return Ok(unusable_count.add(refused).map(|_| None)?);
         };
-        *strikes = UnusableCount::default();
+        *unusable_count = UnusableCount::default();
         Ok(repetition.after(round, started.elapsed()).await?)
     }
 }

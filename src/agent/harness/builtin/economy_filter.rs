@@ -9,7 +9,9 @@ use serde_json::{Map, Value};
 
 use super::agent::Agent;
 use super::{beside_log, off_thread};
-use crate::agent::economy::{self, Adviser, OutputGovernor, Printed, Reads, Ruling, annotate};
+use crate::agent::economy::{
+    self, Adviser, CommandOutput, OutputDecision, OutputGovernor, Reads, annotate,
+};
 use crate::agent::harness::Assignment;
 use crate::agent::harness::log::Resized;
 use crate::agent::tools::{MORE_MATCHES, Output, open_regular};
@@ -32,7 +34,7 @@ pub struct EconomyFilter {
 
 impl Agent<'_> {
     /// `ends_round` is set for the last call of a reply.
-    pub async fn economise(
+    pub async fn apply_economy(
         &mut self,
         call: &ToolCall,
         mut output: Output,
@@ -93,10 +95,10 @@ impl EconomyFilter {
         if let (Some(command), Some(ran)) = (command, output.command.take()) {
             self.adviser.command_ended(output.is_error);
             let (shown, status) = output.text.split_at(ran.printed_bytes);
-            let printed = Printed { shown, saved: ran.saved.as_deref(), errors: &ran.errors };
+            let printed = CommandOutput { shown, saved: ran.saved.as_deref(), errors: &ran.errors };
             let status = status.trim_start().to_owned();
-            let ruling = self.governor.rule_on_command(command, printed);
-            carry_out(ruling, &mut output.text, &status);
+            let decision = self.governor.decide_for_command(command, printed);
+            apply_decision(decision, &mut output.text, &status);
         } else if output.is_error || output.image.is_some() || output.document.is_some() {
         } else if arguments(call, "Grep").is_some() {
             let (hits, status) = match output.text.rfind(&format!("\n[{MORE_MATCHES} ")) {
@@ -106,7 +108,7 @@ impl EconomyFilter {
                 ),
                 None => (&*output.text, ""),
             };
-            carry_out(self.governor.rule_on_hits(hits), &mut output.text, status);
+            apply_decision(self.governor.decide_for_hits(hits), &mut output.text, status);
         } else if let Some(path) = self.whole_read(call) {
             self.shape_read(&path, &mut output.text);
         }
@@ -149,11 +151,13 @@ fn arguments<'a>(call: &'a ToolCall, tool: &str) -> Option<&'a Map<String, Value
     }
 }
 
-fn carry_out(ruling: Ruling, text: &mut String, status: &str) {
-    match ruling {
-        Ruling::Keep => {}
-        Ruling::Advise(advice) => annotate(text, &advice),
-        Ruling::Replace(short) => *text = format!("{short}\n{status}").trim_end().to_owned(),
+fn apply_decision(decision: OutputDecision, text: &mut String, status: &str) {
+    match decision {
+        OutputDecision::Keep => {}
+        OutputDecision::Advise(advice) => annotate(text, &advice),
+        OutputDecision::Replace(short) => {
+            *text = format!("{short}\n{status}").trim_end().to_owned()
+        }
     }
 }
 

@@ -29,7 +29,7 @@ impl Agent<'_> {
                 (images.len(), REFUSED)
             }
             FaultKind::InvalidRequest if names_an_image(fault) => (images.len(), REFUSED),
-            _ if may_be_a_crash_on_an_image(fault) => (images.len(), REFUSED),
+            _ if may_be_image_error(fault) => (images.len(), REFUSED),
             _ => return None,
         };
         for part in images.into_iter().take(count) {
@@ -38,17 +38,21 @@ impl Agent<'_> {
         (count > 0).then_some(messages)
     }
 
-    pub async fn go_on_with(&mut self, messages: Vec<Message>, fault: &Fault) -> Result<(), End> {
+    pub async fn continue_without_images(
+        &mut self,
+        messages: Vec<Message>,
+        fault: &Fault,
+    ) -> Result<(), End> {
         self.recorder
             .notice(format!("Going on without earlier images or documents: {fault}"))
             .await;
-        self.settle_summary().await?;
+        self.finish_summary().await?;
         Ok(self.transcript.restart(messages).await?)
     }
 }
 
 /// A server with no vision support, or whose image decoder fails, often answers a plain 500.
-pub fn may_be_a_crash_on_an_image(fault: &Fault) -> bool {
+pub fn may_be_image_error(fault: &Fault) -> bool {
     fault.kind == FaultKind::Server && (fault.text.starts_with("500") || names_an_image(fault))
 }
 

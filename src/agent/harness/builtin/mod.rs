@@ -88,7 +88,7 @@ impl Builtin {
             None => Client::new(job.model.clone(), &job.env).map(Source::Model),
         })
         .await?;
-        let job = &within_the_servers_window(job, &source, recorder, stop).await;
+        let job = &with_served_window(job, &source, recorder, stop).await;
         let mut env = job.env.clone();
         job.toolset.withheld.iter().for_each(|name| env.remove(name));
         let scope = Scope {
@@ -148,7 +148,7 @@ impl Harness for Builtin {
 
 /// `job`, with the context limit lowered to the window that the server really provides. Result
 /// sizes and compaction depend on that limit.
-async fn within_the_servers_window(
+async fn with_served_window(
     job: &Assignment,
     source: &Source,
     recorder: &Recorder,

@@ -82,8 +82,8 @@ impl Recorder {
         self.reporter.clone()
     }
 
-    pub async fn settle(&self) {
-        self.reporter.settle().await;
+    pub async fn flush(&self) {
+        self.reporter.flush().await;
     }
 
     pub async fn notice(&self, text: String) {
@@ -111,7 +111,7 @@ impl Recorder {
 
     /// Takes the text of a reply saved before an interruption, without reporting or counting it
     /// again.
-    pub fn recalled(&mut self, reply: &Reply) {
+    pub fn restore_last_text(&mut self, reply: &Reply) {
         self.last_text = reply.text();
     }
 
@@ -194,7 +194,7 @@ impl Recorder {
     pub fn finish(mut self, end: End) -> Outcome {
         let Tally { totals, waited } = std::mem::take(&mut *self.tally());
         let fault = if let End::Failed(fault) = &end { Some(fault) } else { None };
-        let closing = log::ResultLine {
+        let result_line = log::ResultLine {
             subtype: if fault.is_some() { "error" } else { "success" }.into(),
             is_error: fault.is_some(),
             duration_ms: self.started.elapsed().as_millis() as u64,
@@ -213,7 +213,7 @@ impl Recorder {
             End::Stopped => -1,
         };
         if end != End::Stopped
-            && let Err(fault) = self.write(Line::Result(closing))
+            && let Err(fault) = self.write(Line::Result(result_line))
         {
             // The outcome is still correct without the line, and failing now would repeat paid
             // work.

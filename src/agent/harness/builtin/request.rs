@@ -1,8 +1,8 @@
 //! Getting the next reply: from a script, or from a model, with retries and a context that fits.
 
 use super::agent::Agent;
-use super::compaction::Urgency;
-use super::images::may_be_a_crash_on_an_image;
+use super::compaction::CompactionReason;
+use super::images::may_be_image_error;
 use super::script::{Script, ScriptedStep};
 use crate::model::llm::{Answer, Client, Message, Reply, Request};
 use crate::protocol::{End, Fault, FaultKind};
@@ -45,50 +45,59 @@ impl Agent<'_> {
 
     async fn model_reply(&mut self, client: &Client) -> Result<Reply, End> {
         if self.job.auto_compact && self.is_nearly_full() {
-            self.compact(client, Urgency::Early).await?;
+            self.compact(client, CompactionReason::Early).await?;
         }
         self.may_spend().await?;
-        self.tend_summary().await?;
-        let mut remedies = [Urgency::Overflowed, Urgency::LastResort].into_iter();
-        let mut doubts_images = true;
+        self.update_summary().await?;
+        let mut compactions =
+            [CompactionReason::Overflowed, CompactionReason::LastResort].into_iter();
+        let mut suspects_images = true;
         loop {
             // One such error is usually chance. After a second, suspect the images instead of
             // waiting as for an outage.
             let mut crashes = 0;
             let blames_images = |fault: &Fault| {
-                crashes += u32::from(may_be_a_crash_on_an_image(fault));
-                doubts_images && crashes == 2 && self.with_fewer_images(fault).is_some()
+                crashes += u32::from(may_be_image_error(fault));
+                suspects_images && crashes == 2 && self.with_fewer_images(fault).is_some()
             };
-            let fault =
-                match self.ask_to_go_on(client, self.transcript.messages(), blames_images).await {
-                    Err(End::Failed(fault)) => fault,
-                    settled => return settled,
-                };
-            let is_mended = match (self.with_fewer_images(&fault), fault.kind) {
+            let fault = match self
+                .ask_with_conversation(client, self.transcript.messages(), blames_images)
+                .await
+            {
+                Err(End::Failed(fault)) => fault,
+                result => return result,
+            };
+            let can_retry = match (self.with_fewer_images(&fault), fault.kind) {
                 // The images are removed only if the same request succeeds without them.
                 (Some(messages), FaultKind::Server) => {
-                    match self.ask_to_go_on(client, &messages, |_| true).await {
+                    match self.ask_with_conversation(client, &messages, |_| true).await {
                         Ok(reply) => {
-                            return self.go_on_with(messages, &fault).await.map(|()| reply);
+                            return self
+                                .continue_without_images(messages, &fault)
+                                .await
+                                .map(|()| reply);
                         }
-                        Err(End::Failed(_)) => std::mem::take(&mut doubts_images),
+                        Err(End::Failed(_)) => std::mem::take(&mut suspects_images),
                         Err(end) => return Err(end),
                     }
                 }
-                (Some(messages), _) => self.go_on_with(messages, &fault).await.map(|()| true)?,
-                (None, FaultKind::ContextFull) if self.job.auto_compact => match remedies.next() {
+                (Some(messages), _) => {
+                    self.continue_without_images(messages, &fault).await.map(|()| true)?
+                }
+                (None, FaultKind::ContextFull) if self.job.auto_compact => match compactions.next()
+                {
                     Some(urgency) => self.compact(client, urgency).await?,
                     None => false,
                 },
                 (None, _) => false,
             };
-            if !is_mended {
+            if !can_retry {
                 return Err(fault.into());
             }
         }
     }
 
-    async fn ask_to_go_on(
+    async fn ask_with_conversation(
         &self,
         client: &Client,
         messages: &[Message],
@@ -134,7 +143,7 @@ impl Agent<'_> {
     }
 
     async fn may_spend(&self) -> Result<(), End> {
-        self.recorder.settle().await;
+        self.recorder.flush().await;
         if self.stop.spending.is_cancelled() { Err(End::Stopped) } else { Ok(()) }
     }
 }

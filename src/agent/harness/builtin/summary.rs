@@ -30,7 +30,7 @@ pub struct Summariser {
 
 impl Agent<'_> {
     /// Saves a summary that is ready, and begins the next if one is due. It never waits for a model.
-    pub async fn tend_summary(&mut self) -> Result<(), End> {
+    pub async fn update_summary(&mut self) -> Result<(), End> {
         let pace = self.job.context.as_ref().and_then(|context| context.summary);
         // Only compaction uses the summary.
         let Some(pace) = pace.filter(|_| self.job.auto_compact) else { return Ok(()) };
@@ -68,7 +68,7 @@ impl Agent<'_> {
 
     /// Waits for the summary in progress. Call it before replacing the messages and before the
     /// agent ends.
-    pub async fn settle_summary(&mut self) -> Result<(), End> {
+    pub async fn finish_summary(&mut self) -> Result<(), End> {
         self.summariser.tried = 0;
         self.await_summary().await
     }

@@ -109,7 +109,7 @@ impl Agent<'_> {
             notices: Default::default(),
         };
         let ended = Box::pin(subagent.run()).await;
-        let report = subagent.transcript.closing_reply().map(|reply| reply.text());
+        let report = subagent.transcript.final_reply().map(|reply| reply.text());
         self.recorder.subagent_of = None;
         Ok(match ended {
             Ok(()) | Err(End::Success) => {

@@ -203,7 +203,7 @@ impl Transcript {
     }
 
     /// The turn's newest reply, if it calls no tool and nothing came after it.
-    pub fn closing_reply(&self) -> Option<Reply> {
+    pub fn final_reply(&self) -> Option<Reply> {
         let stop = self.turn?.last_stop?;
         let Message::Assistant { model, content } = self.messages().last()?.clone() else {
             return None;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::hooks::Hooks;
 use super::lines::{Lines, TooLong};
-use super::outage::Ended;
+use super::outage::CallResult;
 use super::results::Results;
 use super::rounds::Rounds;
 use super::stream::Streams;
@@ -34,7 +34,7 @@ const EXIT_GRACE: Duration = Duration::from_secs(3);
 const TERM_GRACE: Duration = Duration::from_secs(1);
 /// Silence allowed to a tool, subagent or compaction: three times Claude Code's own limit on a
 /// shell command.
-const QUIET_WORK: Duration = Duration::from_secs(30 * 60);
+const TOOL_IDLE_LIMIT: Duration = Duration::from_secs(30 * 60);
 /// Keeps deadlines far from overflow.
 const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 const DIAGNOSTIC_BYTES: usize = 4000;
@@ -81,9 +81,9 @@ pub struct Call<'a> {
     resets_in: Option<Duration>,
     /// A result has come, and no new work since.
     concluded: bool,
-    got_further: bool,
+    made_progress: bool,
     hung_in_tool: bool,
-    cut: Option<KillReason>,
+    kill_reason: Option<KillReason>,
     interrupted: bool,
     exit: Option<Exit>,
 }
@@ -125,9 +125,9 @@ impl<'a> Call<'a> {
             announced_wait: Duration::ZERO,
             resets_in: None,
             concluded: false,
-            got_further: false,
+            made_progress: false,
             hung_in_tool: false,
-            cut: None,
+            kill_reason: None,
             interrupted: false,
             exit: None,
         })
@@ -141,14 +141,14 @@ impl<'a> Call<'a> {
         stop: &Stop,
     ) {
         let mut lines = Lines::default();
-        let mut deadline = Instant::now() + self.patience();
+        let mut deadline = Instant::now() + self.idle_limit();
         let mut killed = false;
         let mut may_spend = true;
         let exit = loop {
-            if !may_spend && self.cut.is_none() {
+            if !may_spend && self.kill_reason.is_none() {
                 self.stop_once_paid_work_is_done();
             }
-            if self.cut.is_some() && !self.interrupted {
+            if self.kill_reason.is_some() && !self.interrupted {
                 // SIGINT is the only signal on which Claude Code prints what it has spent.
                 child.signal(Signal::INT);
                 self.interrupted = true;
@@ -156,14 +156,14 @@ impl<'a> Call<'a> {
             }
             tokio::select! {
                 biased;
-                () = stop.now.cancelled(), if self.cut.is_none() => self.cut = Some(KillReason::Stopped),
+                () = stop.now.cancelled(), if self.kill_reason.is_none() => self.kill_reason = Some(KillReason::Stopped),
                 () = stop.spending.cancelled(), if may_spend => may_spend = false,
-                () = sleep_until(deadline), if !killed => match self.cut {
-                    None if self.concluded => self.cut = Some(KillReason::Lingered),
-                    None if !may_spend && self.is_held_back() => self.cut = Some(KillReason::Stopped),
+                () = sleep_until(deadline), if !killed => match self.kill_reason {
+                    None if self.concluded => self.kill_reason = Some(KillReason::Lingered),
+                    None if !may_spend && self.is_held_back() => self.kill_reason = Some(KillReason::Stopped),
                     None => {
                         self.hung_in_tool = !self.running_tools.is_empty() && !self.streams.is_open();
-                        self.cut = Some(KillReason::Idle(self.patience()));
+                        self.kill_reason = Some(KillReason::Idle(self.idle_limit()));
                     }
                     Some(_) => {
                         child.end(TERM_GRACE).await;
@@ -175,9 +175,9 @@ impl<'a> Call<'a> {
                         let was_concluded = self.concluded;
                         let had_tasks = self.has_background_tasks;
                         let is_alive = self.read_lines(lines.push(&chunk)).await;
-                        let only_chatter = was_concluded && self.concluded && !had_tasks;
-                        if is_alive && !only_chatter && !self.interrupted {
-                            deadline = Instant::now() + self.patience();
+                        let is_after_result = was_concluded && self.concluded && !had_tasks;
+                        if is_alive && !is_after_result && !self.interrupted {
+                            deadline = Instant::now() + self.idle_limit();
                         }
                     }
                     Output::Stderr(chunk) => self.keep_diagnostics(&chunk),
@@ -187,7 +187,7 @@ impl<'a> Call<'a> {
                     self.answer(query).await;
                     self.release_requests(stop);
                     if (!self.concluded || self.has_background_tasks) && !self.interrupted {
-                        deadline = Instant::now() + self.patience();
+                        deadline = Instant::now() + self.idle_limit();
                     }
                 }
             }
@@ -195,7 +195,7 @@ impl<'a> Call<'a> {
         self.read_lines(lines.push(b"\n")).await;
         // A healthy call's background processes may serve later steps. Those of a hung call are
         // ended.
-        let hung = match self.cut {
+        let hung = match self.kill_reason {
             Some(KillReason::Idle(_)) => true,
             Some(KillReason::Lingered) => !self.has_background_tasks,
             _ => false,
@@ -207,11 +207,11 @@ impl<'a> Call<'a> {
     }
 
     /// How long Claude Code may be silent from now on.
-    fn patience(&self) -> Duration {
+    fn idle_limit(&self) -> Duration {
         let idle = self.assignment.idle_timeout;
         let is_working =
             !self.running_tools.is_empty() || self.has_background_tasks || self.compacting;
-        let patience = match (self.concluded, self.has_background_tasks) {
+        let idle_limit = match (self.concluded, self.has_background_tasks) {
             // A background build may still finish and wake the agent, but a background server never
             // will.
             (true, true) => idle,
@@ -222,11 +222,11 @@ impl<'a> Call<'a> {
                 let raised = self.assignment.env.get("BASH_MAX_TIMEOUT_MS");
                 let raised =
                     Duration::from_millis(raised.and_then(|ms| ms.parse().ok()).unwrap_or(0));
-                QUIET_WORK.max(idle.saturating_add(raised))
+                TOOL_IDLE_LIMIT.max(idle.saturating_add(raised))
             }
             _ => idle.saturating_add(self.announced_wait),
         };
-        patience.min(LONGEST_WAIT)
+        idle_limit.min(LONGEST_WAIT)
     }
 
     /// Returns whether any line belonged to Claude Code's JSON stream.
@@ -256,12 +256,12 @@ impl<'a> Call<'a> {
         if let Line::Assistant(turn) | Line::User(turn) = &line
             && let Err(stuck) = self.rounds.read(turn, &json).await
         {
-            self.cut.get_or_insert(KillReason::Fault(stuck));
+            self.kill_reason.get_or_insert(KillReason::Fault(stuck));
         }
         match line {
-            Line::Result(closing) => {
+            Line::Result(result_line) => {
                 self.read_missing_usage().await;
-                self.results.add(json, closing, !self.interrupted);
+                self.results.add(json, result_line, !self.interrupted);
                 self.concluded |= !self.interrupted;
                 self.running_tools.clear();
                 return;
@@ -269,7 +269,7 @@ impl<'a> Call<'a> {
             Line::System(System::Init(_)) => {
                 self.concluded &= self.interrupted;
                 if let Some(fault) = tools::missing_server(&json, self.assignment) {
-                    self.cut.get_or_insert(KillReason::Fault(fault));
+                    self.kill_reason.get_or_insert(KillReason::Fault(fault));
                 }
             }
             Line::System(System::ApiRetry(ref retry)) => {
@@ -277,13 +277,13 @@ impl<'a> Call<'a> {
                 self.announced_wait = wait.unwrap_or_default();
                 // One retry is allowed, in which an expired token is renewed.
                 if let (Some(status @ (401 | 403)), 2..) = (retry.error_status, retry.attempt) {
-                    self.cut.get_or_insert(KillReason::Refused(status));
+                    self.kill_reason.get_or_insert(KillReason::Refused(status));
                 }
                 let abandoned = self.streams.abandon();
                 self.record_usage(abandoned).await;
-                if let Some(fault) = limits::instead_of(retry, &json, self.assignment) {
+                if let Some(fault) = limits::fault_instead_of_retry(retry, &json, self.assignment) {
                     self.resets_in = fault.resets_in.or(self.resets_in);
-                    self.cut.get_or_insert(KillReason::Fault(fault));
+                    self.kill_reason.get_or_insert(KillReason::Fault(fault));
                     return;
                 }
             }
@@ -327,7 +327,7 @@ impl<'a> Call<'a> {
 
     fn check_hooks(&mut self) {
         if let Some(fault) = self.hooks.fault_if_turned_off() {
-            self.cut.get_or_insert(KillReason::Fault(fault));
+            self.kill_reason.get_or_insert(KillReason::Fault(fault));
         }
     }
 
@@ -341,7 +341,7 @@ impl<'a> Call<'a> {
                     self.running_tools.insert(id.clone(), name.clone())
                 }
                 Block::ToolResult { tool_use_id, is_error, .. } => {
-                    self.got_further |= !is_error;
+                    self.made_progress |= !is_error;
                     self.running_tools.remove(tool_use_id)
                 }
                 _ => continue,
@@ -374,7 +374,7 @@ impl<'a> Call<'a> {
     async fn record(&mut self, json: &Value, line: Line) {
         if let Err(error) = self.log.append(json) {
             let text = format!("cannot write {}: {error}", self.assignment.log.display());
-            self.cut.get_or_insert(KillReason::LogFailed(text));
+            self.kill_reason.get_or_insert(KillReason::LogFailed(text));
         }
         for report in self.translator.read(line) {
             self.reporter.send(report).await;
@@ -397,18 +397,18 @@ impl<'a> Call<'a> {
     }
 
     /// Writes the `result` line, from which a replay reaches the same outcome.
-    pub async fn finish(mut self, gateway: Option<Gateway>) -> Ended {
+    pub async fn finish(mut self, gateway: Option<Gateway>) -> CallResult {
         if let Some(gateway) = gateway {
-            self.book_the_rest(gateway).await;
+            self.book_remaining_replies(gateway).await;
         }
         self.read_missing_usage().await;
         let resumed = self.assignment.continues.is_some();
         let merged = std::mem::take(&mut self.results).merged(resumed, self.translator.tokens());
-        let closing = match self.cut.as_ref().filter(|_| !self.concluded) {
-            Some(cut) => Some(cut.closing(merged)),
+        let result_line = match self.kill_reason.as_ref().filter(|_| !self.concluded) {
+            Some(kill_reason) => Some(kill_reason.result_line(merged)),
             None => merged.filter(|_| self.concluded),
         };
-        if let Some(Entry { json, line }) = closing.map(Entry::new) {
+        if let Some(Entry { json, line }) = result_line.map(Entry::new) {
             self.record(&json, line).await;
         }
         for report in self.translator.flush() {
@@ -427,17 +427,17 @@ impl<'a> Call<'a> {
         if let End::Failed(fault) = &mut outcome.end {
             fault.resets_in = self.resets_in.or(fault.resets_in);
         }
-        match (&outcome.end, self.cut) {
+        match (&outcome.end, self.kill_reason) {
             // The real exit code would only reflect our own signal.
             (End::Success, Some(_)) => outcome.exit_code = 0,
             (_, Some(KillReason::Stopped)) if !self.concluded => outcome.end = End::Stopped,
             _ => {}
         }
-        Ended {
+        CallResult {
             outcome,
             session,
             counted: Totals { cost, tokens, by_model: None },
-            got_further: self.got_further,
+            made_progress: self.made_progress,
             hung_in_tool: self.hung_in_tool,
         }
     }
@@ -446,7 +446,7 @@ impl<'a> Call<'a> {
 impl KillReason {
     /// A `result` line with this reason, and the usage that Claude Code printed when interrupted,
     /// if any.
-    fn closing(&self, printed: Option<Value>) -> Value {
+    fn result_line(&self, printed: Option<Value>) -> Value {
         let (result, reason, api_error_status) = match self {
             Self::Stopped | Self::Lingered => ("The agent was stopped".into(), "stopped", None),
             Self::Idle(limit) => {

@@ -106,7 +106,7 @@ impl Invocation {
     }
 
     /// What Claude Code needs and its codon's sandbox may not give.
-    pub fn beyond_the_sandbox(
+    pub fn sandbox_access(
         &self,
         program: &Path,
         assignment: &Assignment,

@@ -23,7 +23,11 @@ const FIRST_BACKOFF_SECONDS: f64 = 0.5;
 const LONGEST_USUAL_WAIT_SECONDS: f64 = 60.0;
 
 /// The fault to end the call with, instead of letting this retry happen. `line` is the whole line.
-pub fn instead_of(retry: &Retry, line: &Value, assignment: &Assignment) -> Option<Fault> {
+pub fn fault_instead_of_retry(
+    retry: &Retry,
+    line: &Value,
+    assignment: &Assignment,
+) -> Option<Fault> {
     let seconds = retry.retry_delay_ms / 1000.0;
     let wait = Duration::try_from_secs_f64(seconds).unwrap_or_default();
     let is_too_late = !assignment.patience.has_time_until(Instant::now() + wait);

@@ -31,7 +31,7 @@ use call::Call;
 use hooks::Hooks;
 pub use hooks::relay as hook_relay;
 use invocation::{FRESH_SYSTEM_PROMPT, Invocation};
-use outage::Ended;
+use outage::CallResult;
 use sign_in::SignIn;
 use transcripts::Transcripts;
 
@@ -59,7 +59,7 @@ impl Claude {
         assignment: &Assignment,
         reporter: &Reporter,
         stop: &Stop,
-    ) -> Result<Ended, Fault> {
+    ) -> Result<CallResult, Fault> {
         let hooks =
             Hooks::open(assignment, reporter, stop, &self.own_program).await.map_err(|error| {
                 Fault::new(
@@ -72,7 +72,9 @@ impl Claude {
         let transcripts = Transcripts::new(invocation.config_folder(), assignment);
         let mut live = None;
         if let Some(session) = &assignment.continues {
-            for mended in recovery::mend(session, assignment, &transcripts).map_err(storage)? {
+            for mended in
+                recovery::repair_snapshot(session, assignment, &transcripts).map_err(storage)?
+            {
                 reporter.send(super::Report::Notice(mended.to_string())).await;
             }
             transcripts.restore(session, assignment.resumes).map_err(storage)?;
@@ -83,7 +85,7 @@ impl Claude {
         })?;
         recovery::begin(assignment, live.as_deref()).map_err(storage)?;
 
-        let extras = invocation.beyond_the_sandbox(&self.program, assignment, &hooks);
+        let extras = invocation.sandbox_access(&self.program, assignment, &hooks);
         let program = extras.programs.first().unwrap_or(&self.program);
         let mut call = async |extra_args: &[&str]| {
             let mut call =
@@ -126,7 +128,7 @@ impl Harness for Claude {
         reporter: Reporter,
         stop: Stop,
     ) -> BoxFuture<'_, Outcome> {
-        Box::pin(async move { self.outlast(assignment, &reporter, &stop).await })
+        Box::pin(async move { self.run_with_retries(assignment, &reporter, &stop).await })
     }
 }
 

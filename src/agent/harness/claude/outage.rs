@@ -14,27 +14,27 @@ use crate::support::clock;
 const FIRST_WAIT: Duration = Duration::from_secs(2);
 
 /// The result of one Claude Code process.
-pub struct Ended {
+pub struct CallResult {
     pub outcome: Outcome,
     pub session: Option<Session>,
     /// The sum of its `Spent` reports.
     pub counted: Totals,
     /// A tool call succeeded, so a later failure counts as a new outage.
-    pub got_further: bool,
+    pub made_progress: bool,
     /// The idle timeout was caused by a tool, not by the provider.
     pub hung_in_tool: bool,
 }
 
 impl Claude {
-    pub(super) async fn outlast(
+    pub(super) async fn run_with_retries(
         &self,
         mut assignment: Assignment,
         reporter: &Reporter,
         stop: &Stop,
     ) -> Outcome {
         // Claude Code makes the quick retries itself.
-        let afresh = Retries::new(0, FIRST_WAIT).with(assignment.patience);
-        let mut retries = afresh;
+        let fresh_retries = Retries::new(0, FIRST_WAIT).with(assignment.patience);
+        let mut retries = fresh_retries;
         let mut earlier: Option<Outcome> = None;
         let end = loop {
             if stop.spending.is_cancelled() {
@@ -45,7 +45,7 @@ impl Claude {
             {
                 break End::Failed(fault);
             }
-            let Ended { outcome, session, counted, got_further, hung_in_tool } =
+            let CallResult { outcome, session, counted, made_progress, hung_in_tool } =
                 match self.try_run(&assignment, reporter, stop).await {
                     Ok(ended) => ended,
                     Err(fault) => break End::Failed(fault),
@@ -56,8 +56,8 @@ impl Claude {
                 None => outcome,
             };
 
-            if got_further {
-                retries = afresh;
+            if made_progress {
+                retries = fresh_retries;
             }
             let End::Failed(fault) = &outcome.end else { return outcome };
             let is_ours = !hung_in_tool && !assignment.waits_out(fault);
@@ -65,7 +65,7 @@ impl Claude {
             reporter.send(Report::Notice(retries.notice(wait, fault))).await;
             stop.spending.run_until_cancelled(clock::sleep(wait)).await;
 
-            go_on_from(&mut assignment, session, &spent);
+            prepare_retry(&mut assignment, session, &spent);
             earlier = Some(Outcome { totals: outcome.totals.or(Some(spent)), ..outcome });
         };
         match earlier {
@@ -83,13 +83,14 @@ fn joined(earlier: Outcome, later: Outcome, spent: &Totals) -> Outcome {
     Outcome { totals, compacted: earlier.compacted || later.compacted, ..later }
 }
 
-fn go_on_from(assignment: &mut Assignment, session: Option<Session>, spent: &Totals) {
+fn prepare_retry(assignment: &mut Assignment, session: Option<Session>, spent: &Totals) {
     if session.is_some() {
         (assignment.continues, assignment.resumes) = (session, true);
     }
-    let left = &mut assignment.headroom;
-    left.dollars = left.dollars.map(|dollars| dollars - spent.cost);
-    left.output_tokens = left.output_tokens.map(|it| it.saturating_sub(spent.tokens.output_tokens));
+    let headroom = &mut assignment.headroom;
+    headroom.dollars = headroom.dollars.map(|dollars| dollars - spent.cost);
+    headroom.output_tokens =
+        headroom.output_tokens.map(|it| it.saturating_sub(spent.tokens.output_tokens));
 }
 
 /// Tells a replay that the failure before this line was not the end.

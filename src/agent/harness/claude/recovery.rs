@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::resume::{Mark, log_of, mark_path};
+use super::resume::{TurnOffset, log_of, turn_offset_path};
 use super::transcripts::{Transcripts, mask_transcript};
 use crate::agent::harness::Assignment;
 use crate::agent::harness::log::{self, Entry, Line, Reader, System};
@@ -34,7 +34,7 @@ fn snapshot_path(log: &Path) -> PathBuf {
 pub fn begin(assignment: &Assignment, live: Option<&Path>) -> io::Result<()> {
     let log = &assignment.log;
     mirror::discard(&snapshot_path(log))?;
-    mirror::make(&mark_path(log))?;
+    mirror::make(&turn_offset_path(log))?;
     let prompt = format!("{}\n", json!(assignment.prompt));
     let (before, length): (Box<dyn Read>, _) = match live.filter(|_| assignment.continues.is_some())
     {
@@ -52,39 +52,40 @@ pub fn end(assignment: &Assignment) -> io::Result<()> {
 }
 
 /// Makes sure that `session` has an intact snapshot, unless the session has no messages at all.
-pub fn mend(
+pub fn repair_snapshot(
     session: &Session,
     assignment: &Assignment,
     transcripts: &Transcripts,
 ) -> io::Result<Vec<RepairedFile>> {
     let (log, mut all) = (log_of(session, assignment), Vec::new());
-    let (snapshot, mark) = (assignment.layout.root().join(&session.transcript), mark_path(&log));
+    let (snapshot, mark) =
+        (assignment.layout.root().join(&session.transcript), turn_offset_path(&log));
     // Sessions of the TypeScript Hankweave are stored elsewhere, with nothing to repair them from.
     if snapshot != snapshot_path(&log) {
         return Ok(all);
     }
-    let mut is_proven = |path| {
-        let checked = mirror::repair(path)?;
-        let is_proven = !matches!(checked, Checked::Unknown);
-        all.extend(checked.repaired());
-        io::Result::Ok(is_proven)
+    let mut is_verified = |path| {
+        let checked = mirror::mend(path)?;
+        let is_verified = !matches!(checked, Checked::Unknown);
+        all.extend(checked.mended());
+        io::Result::Ok(is_verified)
     };
-    is_proven(&mark)?;
-    let is_sound = is_proven(&snapshot)?;
-    let offset = fs::read(&mark).ok().and_then(|it| serde_json::from_slice::<Mark>(&it).ok());
+    is_verified(&mark)?;
+    let is_intact = is_verified(&snapshot)?;
+    let offset = fs::read(&mark).ok().and_then(|it| serde_json::from_slice::<TurnOffset>(&it).ok());
     let offset = offset.map(|mark| mark.offset as usize);
     // Without the offset, a resume would send the prompt a second time.
     if assignment.resumes && offset.is_none() {
         return Err(Damaged::new(&mark, "is damaged or missing").keeping_a_copy().into());
     }
-    if is_sound {
+    if is_intact {
         return Ok(all);
     }
 
     let live = transcripts.live(&session.id);
     let source = Some(snapshot.clone()).filter(|path| path.is_file()).or(live.clone());
     let mut found = source.as_ref().map(fs::read).transpose()?.unwrap_or_default();
-    let call = Call::read(&log, offset, assignment);
+    let call = CallRecord::read(&log, offset, assignment);
     // Later codons may have added to Claude Code's own file.
     if source == live && !assignment.resumes {
         found.truncate(call.end_in(&found).unwrap_or(found.len()));
@@ -119,7 +120,7 @@ pub fn mend(
 }
 
 /// What our own records say of an attempt's last call of Claude Code.
-struct Call {
+struct CallRecord {
     /// The transcript before the call, if a copy was kept.
     before: Option<Vec<u8>>,
     /// The length of the transcript before the call, if known. Used when `before` is missing.
@@ -137,7 +138,7 @@ struct Rebuilt {
     was_damaged: bool,
 }
 
-impl Call {
+impl CallRecord {
     fn read(log: &Path, mut offset: Option<usize>, assignment: &Assignment) -> Self {
         let mut messages = Vec::new();
         for Entry { json, line } in Reader::verifying(log).into_iter().flatten().flatten() {
@@ -178,17 +179,17 @@ impl Call {
         let has_its_start = self.before.as_ref().is_none_or(|before| found.starts_with(before));
         let found = if has_its_start { found } else { self.before.as_deref()? };
         let start = self.before.as_ref().map(Vec::len).or(self.offset);
-        let sound = self.sound_part(found, start);
-        let was_damaged = !has_its_start || sound.is_damaged;
+        let intact = self.intact_part(found, start);
+        let was_damaged = !has_its_start || intact.is_damaged;
         let reaches_call =
-            sound.next_message > 0 || start.is_some_and(|start| sound.length >= start);
-        let lost = &self.messages[sound.next_message..];
-        let is_lacking = was_damaged || !lost.is_empty() || start > Some(sound.length);
+            intact.next_message > 0 || start.is_some_and(|start| intact.length >= start);
+        let lost = &self.messages[intact.next_message..];
+        let is_lacking = was_damaged || !lost.is_empty() || start > Some(intact.length);
         if is_lacking && !(reaches_call && (self.log_is_whole || !was_damaged)) {
             return None;
         }
 
-        let (mut bytes, mut parent) = (found[..sound.length].to_vec(), sound.leaf);
+        let (mut bytes, mut parent) = (found[..intact.length].to_vec(), intact.leaf);
         let mut add = |like: &Value, mut row: Value| {
             row["parentUuid"] = std::mem::replace(&mut parent, row["uuid"].clone());
             (row["sessionId"], row["timestamp"]) =
@@ -196,7 +197,7 @@ impl Call {
             row["isSidechain"] = false.into();
             bytes.extend(format!("{row}\n").bytes());
         };
-        let lacks_prompt = !sound.has_prompt && sound.next_message == 0;
+        let lacks_prompt = !intact.has_prompt && intact.next_message == 0;
         if let Some(first) = lost.first().filter(|_| lacks_prompt) {
             let message = json!({"role": "user", "content": self.prompt.as_ref()?});
             add(
@@ -218,10 +219,10 @@ impl Call {
     }
 
     /// The undamaged start of `transcript`. The call's own rows begin at `start`.
-    fn sound_part(&self, transcript: &[u8], start: Option<usize>) -> IntactPart {
+    fn intact_part(&self, transcript: &[u8], start: Option<usize>) -> IntactPart {
         let places: HashMap<_, _> =
             self.messages.iter().zip(0..).map(|(it, n)| (&it["uuid"], n)).collect();
-        let (mut sound, mut ids) = (IntactPart::default(), HashSet::from([Value::Null]));
+        let (mut intact, mut ids) = (IntactPart::default(), HashSet::from([Value::Null]));
         let proven = self.before.as_ref().map_or(0, Vec::len);
         for line in transcript.split_inclusive(|byte| *byte == b'\n') {
             if !line.ends_with(b"\n") {
@@ -230,25 +231,25 @@ impl Call {
             let row = str::from_utf8(line).ok().and_then(|_| Entry::parse(line).ok());
             let is_readable = row.is_some();
             let row = row.map(|entry| entry.json).unwrap_or_default();
-            let is_own = start.is_some_and(|start| sound.length >= start);
+            let is_own = start.is_some_and(|start| intact.length >= start);
             let place = places.get(&row["uuid"]).copied();
             let is_as_logged = place.is_none_or(|place: usize| {
                 self.messages[place]["message"]["content"] == row["message"]["content"]
             });
             let is_linked = ids.contains(&row["parentUuid"]) || !is_own && place.is_none();
-            if sound.length >= proven && !(is_readable && is_as_logged && is_linked) {
-                sound.is_damaged = true;
+            if intact.length >= proven && !(is_readable && is_as_logged && is_linked) {
+                intact.is_damaged = true;
                 break;
             }
             if row["uuid"].is_string() && row["isSidechain"] != true {
-                sound.leaf = row["uuid"].clone();
+                intact.leaf = row["uuid"].clone();
             }
             ids.insert(row["uuid"].clone());
-            sound.has_prompt |= is_own && row["type"] == "user" && row["isMeta"] != true;
-            sound.next_message = sound.next_message.max(place.map_or(0, |place| place + 1));
-            sound.length += line.len();
+            intact.has_prompt |= is_own && row["type"] == "user" && row["isMeta"] != true;
+            intact.next_message = intact.next_message.max(place.map_or(0, |place| place + 1));
+            intact.length += line.len();
         }
-        sound
+        intact
     }
 }
 

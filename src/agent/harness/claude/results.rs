@@ -25,10 +25,10 @@ pub struct Results {
 
 impl Results {
     /// Adds the usage in `json`. With `decides`, this line also determines how the call ended.
-    pub fn add(&mut self, json: Value, closing: ResultLine, decides: bool) {
-        self.tokens += closing.usage.unwrap_or_default().into();
-        self.turns = self.turns.saturating_add(closing.num_turns);
-        self.last = closing;
+    pub fn add(&mut self, json: Value, result_line: ResultLine, decides: bool) {
+        self.tokens += result_line.usage.unwrap_or_default().into();
+        self.turns = self.turns.saturating_add(result_line.num_turns);
+        self.last = result_line;
         if let Ok(own) = BTreeMap::<String, ModelUsage>::deserialize(&json[OWN_USAGE]) {
             let sums = self.by_model.get_or_insert_default();
             for (model, usage) in own {

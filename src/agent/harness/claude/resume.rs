@@ -13,16 +13,16 @@ use crate::hank::harnesses::Session;
 use crate::store::replace_file;
 use crate::support::text::start_of;
 
-const GO_ON: &str = "Your work was interrupted. Go on from where it stopped, without redoing what \
+const RESUME_PROMPT: &str = "Your work was interrupted. Go on from where it stopped, without redoing what \
     is done. Background processes may have ended. If the task is finished, say so.";
-const CUT_CALLS: &str = "You had made these calls, whose results were lost. Nobody rejected them. Each may have run in \
+const UNANSWERED_CALLS: &str = "You had made these calls, whose results were lost. Nobody rejected them. Each may have run in \
     full, in part or not at all, so check before you repeat it:";
 const QUOTED_BYTES: usize = 500;
 
 /// The offset at which a turn begins in the transcript. Searching for the prompt would not do,
 /// since a loop or an extension repeats it.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Mark {
+pub(super) struct TurnOffset {
     turn: u32,
     pub offset: u64,
 }
@@ -31,23 +31,25 @@ pub(super) struct Mark {
 /// transcript being continued.
 pub fn prepare(assignment: &Assignment, live: Option<&Path>) -> io::Result<Assignment> {
     let length = live.map(fs::metadata).transpose()?.map_or(0, |file| file.len());
-    let mut mark = Mark { turn: assignment.turn, offset: length };
+    let mut mark = TurnOffset { turn: assignment.turn, offset: length };
     let mut prepared = assignment.clone();
     if let Some(session) = assignment.continues.as_ref().filter(|_| assignment.resumes) {
         let log = log_of(session, assignment);
-        let earlier = fs::read(mark_path(&log)).ok();
-        let earlier = earlier.and_then(|bytes| serde_json::from_slice::<Mark>(&bytes).ok());
+        let earlier = fs::read(turn_offset_path(&log)).ok();
+        let earlier = earlier.and_then(|bytes| serde_json::from_slice::<TurnOffset>(&bytes).ok());
         if let Some(earlier) = earlier.filter(|earlier| earlier.turn == assignment.turn) {
             let saved = live.map(|live| Saved::read(live, earlier.offset)).transpose()?;
             match saved.filter(|saved| saved.has_prompt) {
-                Some(saved) => (prepared.prompt, mark) = (go_on(&log, &saved.answered), earlier),
+                Some(saved) => {
+                    (prepared.prompt, mark) = (resume_prompt(&log, &saved.answered), earlier)
+                }
                 // Claude Code refuses to resume a conversation that holds no message.
                 None if earlier.offset == 0 => (prepared.continues, mark) = (None, earlier),
                 None => {}
             }
         }
     }
-    replace_file(&mark_path(&assignment.log), &serde_json::to_vec(&mark)?)?;
+    replace_file(&turn_offset_path(&assignment.log), &serde_json::to_vec(&mark)?)?;
     Ok(prepared)
 }
 
@@ -55,7 +57,7 @@ pub(super) fn log_of(session: &Session, assignment: &Assignment) -> PathBuf {
     assignment.layout.root().join(&session.transcript).with_extension("").with_extension("log")
 }
 
-pub(super) fn mark_path(log: &Path) -> PathBuf {
+pub(super) fn turn_offset_path(log: &Path) -> PathBuf {
     log.with_extension("turn.json")
 }
 
@@ -90,25 +92,27 @@ impl Saved {
 
 /// The resume prompt, which lists the unanswered calls. They come from the agent log, because
 /// Claude Code saves its transcript late and hides calls that have no result.
-fn go_on(log: &Path, answered: &HashSet<String>) -> String {
-    let mut cut = Vec::new();
+fn resume_prompt(log: &Path, answered: &HashSet<String>) -> String {
+    let mut unanswered = Vec::new();
     for entry in Reader::verifying(log).into_iter().flatten().flatten() {
         match entry.line {
-            Line::System(System::Init(_)) => cut.clear(),
+            Line::System(System::Init(_)) => unanswered.clear(),
             Line::Assistant(turn) if turn.parent_tool_use_id.is_none() => {
-                cut.extend(turn.message.content.0.into_iter().filter_map(|block| match block {
-                    Block::ToolUse { id, name, input } if !answered.contains(&id) => {
-                        Some(format!("- {name} {}", start_of(&input.to_string(), QUOTED_BYTES)))
-                    }
-                    _ => None,
-                }));
+                unanswered.extend(turn.message.content.0.into_iter().filter_map(
+                    |block| match block {
+                        Block::ToolUse { id, name, input } if !answered.contains(&id) => {
+                            Some(format!("- {name} {}", start_of(&input.to_string(), QUOTED_BYTES)))
+                        }
+                        _ => None,
+                    },
+                ));
             }
             _ => {}
         }
     }
-    if cut.is_empty() {
-        GO_ON.into()
+    if unanswered.is_empty() {
+        RESUME_PROMPT.into()
     } else {
-        format!("{GO_ON}\n\n{CUT_CALLS}\n{}", cut.join("\n"))
+        format!("{RESUME_PROMPT}\n\n{UNANSWERED_CALLS}\n{}", unanswered.join("\n"))
     }
 }

@@ -30,7 +30,7 @@ const SIGN_IN_SETTINGS: [&str; 3] = ["apiKeyHelper", "awsAuthRefresh", "awsCrede
 
 /// Added to the gateway's timeout, so that the call's idle timeout fires first and gives the
 /// clearer message.
-const BEYOND_IDLE: Duration = Duration::from_secs(15 * 60);
+const GATEWAY_TIMEOUT_MARGIN: Duration = Duration::from_secs(15 * 60);
 
 pub struct SignIn {
     /// Claude Code's whole environment.
@@ -74,8 +74,8 @@ impl SignIn {
             let host = HostPattern::of_url(&provider.base_url);
             return Ok(Self { env, settings, login_folder, host, gateway: None });
         }
-        let patience = assignment.idle_timeout.saturating_add(BEYOND_IDLE);
-        let gateway = Gateway::open(&provider, &assignment.env, patience).await?;
+        let idle_limit = assignment.idle_timeout.saturating_add(GATEWAY_TIMEOUT_MARGIN);
+        let gateway = Gateway::open(&provider, &assignment.env, idle_limit).await?;
         let url = match assignment.sandbox.policy() {
             Some(_) => format!("http://{GATEWAY_HOST}"),
             None => format!("http://127.0.0.1:{}", gateway.port()),
@@ -105,7 +105,8 @@ fn provider_of(Assignment { model, env, .. }: &Assignment) -> Provider {
     let mut provider = model.provider.clone();
     let is_set = |name: &String| env.get(name).is_some();
     if provider.api == Api::Bedrock {
-        let url = env.get(BEDROCK_URL).filter(|_| is_bedrocks_usual(&provider.base_url, &provider));
+        let url =
+            env.get(BEDROCK_URL).filter(|_| is_default_bedrock_url(&provider.base_url, &provider));
         provider.base_url = url.map_or(provider.base_url, String::from);
     } else if provider.id == "anthropic" {
         // A key named by `apiKeyEnv` has been copied to the standard variable.
@@ -157,7 +158,7 @@ fn region(provider: &Provider) -> &str {
     provider.region.as_deref().unwrap_or("us-east-1")
 }
 
-fn is_bedrocks_usual(url: &str, provider: &Provider) -> bool {
+fn is_default_bedrock_url(url: &str, provider: &Provider) -> bool {
     url == format!("https://bedrock-runtime.{}.amazonaws.com", region(provider))
 }
 
@@ -165,7 +166,7 @@ fn point_at(url: &str, provider: &Provider, env: &mut Environment) {
     if provider.api == Api::Bedrock {
         env.set("CLAUDE_CODE_USE_BEDROCK", "1");
         env.set("AWS_REGION", region(provider));
-        if !is_bedrocks_usual(url, provider) {
+        if !is_default_bedrock_url(url, provider) {
             env.set(BEDROCK_URL, url);
         }
     } else if provider.is_vertex() {

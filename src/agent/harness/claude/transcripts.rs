@@ -47,8 +47,8 @@ impl Transcripts {
         live.as_deref().map(|live| self.mask_session(live)).transpose()?;
         let restored = match (snapshot.is_file(), live) {
             (true, live) => {
-                let live = live.unwrap_or_else(|| self.usual_place(&session.id));
-                if self.is_diverted(&live) {
+                let live = live.unwrap_or_else(|| self.default_path(&session.id));
+                if self.escapes_config_folder(&live) {
                     return Err(io::Error::other(format!("a link diverts {}", live.display())));
                 }
                 if !(interrupted && begins_with(&live, &snapshot).unwrap_or(false)) {
@@ -97,8 +97,8 @@ impl Transcripts {
     /// The path of Claude Code's own transcript. Every project folder is searched, as Claude Code
     /// does, because the execution may have moved.
     pub fn live(&self, id: &SessionId) -> Option<PathBuf> {
-        let usual = self.usual_place(id);
-        let is_there = |path: &PathBuf| path.is_file() && !self.is_diverted(path);
+        let usual = self.default_path(id);
+        let is_there = |path: &PathBuf| path.is_file() && !self.escapes_config_folder(path);
         if is_there(&usual) {
             return Some(usual);
         }
@@ -109,12 +109,12 @@ impl Transcripts {
 
     /// Whether a link leads `path` out of the config folder. A sandboxed agent can write there, and
     /// must not make us read or write outside it.
-    fn is_diverted(&self, path: &Path) -> bool {
+    fn escapes_config_folder(&self, path: &Path) -> bool {
         let folder = self.projects.parent().unwrap_or(&self.projects);
         self.is_sandboxed && !resolve(path).starts_with(resolve(folder))
     }
 
-    fn usual_place(&self, id: &SessionId) -> PathBuf {
+    fn default_path(&self, id: &SessionId) -> PathBuf {
         let workspace = self.layout.workspace();
         let workspace = workspace.canonicalize().unwrap_or(workspace);
         let mut project =
@@ -126,8 +126,8 @@ impl Transcripts {
 
 fn begins_with(path: &Path, start: &Path) -> io::Result<bool> {
     let mut bytes = BufReader::new(File::open(path)?).bytes();
-    for wanted in BufReader::new(File::open(start)?).bytes() {
-        if bytes.next().transpose()? != Some(wanted?) {
+    for expected in BufReader::new(File::open(start)?).bytes() {
+        if bytes.next().transpose()? != Some(expected?) {
             return Ok(false);
         }
     }

@@ -13,7 +13,7 @@ use crate::hank::plan::Denials;
 use crate::hank::policy::{Call, Decision, Reason, Verdict};
 use crate::protocol::{Denial, Denier, Question, Resolution};
 use crate::support::text::start_of;
-use judge::Case;
+use judge::JudgeRequest;
 
 const REMEMBERED_CALLS: usize = 12;
 
@@ -119,8 +119,9 @@ impl<'a> Gate<'a> {
         let Denials { in_a_row, total } = *self.denials();
         match judge {
             Some(judge) if in_a_row < judge.limits.in_a_row && total < judge.limits.total => {
-                let ruled =
-                    self.consult(judge, Case { call: used, reason: &reason.text, earlier }).await;
+                let ruled = self
+                    .consult(judge, JudgeRequest { call: used, reason: &reason.text, earlier })
+                    .await;
                 if ruled.is_err() {
                     *self.denials() = Denials { in_a_row: in_a_row + 1, total: total + 1 };
                 }

@@ -44,7 +44,7 @@ impl Instructions {
     /// would differ by machine. Blocks.
     pub fn at_start(job: &Assignment, max_bytes: usize) -> Self {
         let mut reader = Reader::new(job, max_bytes, &|_| false);
-        add_opening(&mut reader);
+        add_top_level(&mut reader);
         reader.finish()
     }
 
@@ -77,8 +77,8 @@ impl Instructions {
         let skills: Vec<_> = folders.iter().flat_map(|it| skills_of(&workspace, it)).collect();
         if !files.is_empty() || !skills.is_empty() {
             // Mark the system prompt's files as seen, since a nested file may import one of them.
-            add_opening(&mut reader);
-            reader.start_over();
+            add_top_level(&mut reader);
+            reader.discard_text();
             files.iter().for_each(|file| reader.add(file));
             add_skills(&mut reader, &skills);
         }
@@ -108,7 +108,7 @@ impl Notices {
     }
 }
 
-fn add_opening(reader: &mut Reader) {
+fn add_top_level(reader: &mut Reader) {
     let (workspace, top) = (reader.workspace().to_owned(), Path::new(""));
     let mut files = files_of(&workspace, top);
     files.extend(rules(reader, |rule| rule.list("paths").is_empty()));

@@ -42,7 +42,7 @@ pub struct Content {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Unread {
+pub enum SkipReason {
     #[error("the permission rules do not allow reading it")]
     Rules,
     #[error("it is outside the workspace")]
@@ -88,8 +88,8 @@ impl<'a> Reader<'a> {
     fn add_at(&mut self, file: &Path, depth: usize) {
         let Some(Content { text, is_cut, .. }) = self.read_new(file) else { return };
         // Reserve space to name later files and skills, which the agent can then read itself.
-        let room = self.room().saturating_sub(self.max_bytes / 5);
-        let shown = &text[..text.floor_char_boundary(room)];
+        let bytes_left = self.bytes_left().saturating_sub(self.max_bytes / 5);
+        let shown = &text[..text.floor_char_boundary(bytes_left)];
         let is_cut = is_cut || shown.len() < text.len();
         let rest = if is_cut { "\n[Cut here. Read the file for the rest.]" } else { "" };
         self.push(file, &format!("\n\n{}\n\n{shown}{rest}", heading(&file.to_string_lossy())));
@@ -112,9 +112,9 @@ impl<'a> Reader<'a> {
             return;
         }
         match within(&self.workspace, &path) {
-            None => self.leave_out(Path::new(written), &Unread::Outside),
+            None => self.leave_out(Path::new(written), &SkipReason::Outside),
             Some(file) if depth > MAX_DEPTH || self.imported.len() > MAX_IMPORTS => {
-                self.leave_out(&file, &Unread::Imports);
+                self.leave_out(&file, &SkipReason::Imports);
             }
             Some(file) => self.add_at(&file, depth),
         }
@@ -133,10 +133,10 @@ impl<'a> Reader<'a> {
         Some(content)
     }
 
-    pub fn read(&self, file: &Path) -> Result<Content, Unread> {
+    pub fn read(&self, file: &Path) -> Result<Content, SkipReason> {
         let (job, path) = (self.job, self.workspace.join(file));
         if !self.stays_inside(file) {
-            return Err(Unread::Outside);
+            return Err(SkipReason::Outside);
         }
         let input = json!({"file_path": path.to_string_lossy()});
         let call = Call::new("Read", &input, &job.layout, &self.workspace, None);
@@ -148,14 +148,14 @@ impl<'a> Reader<'a> {
             false => permissions.decide(&call, false).verdict == Verdict::Allow,
         };
         if !is_allowed {
-            return Err(Unread::Rules);
+            return Err(SkipReason::Rules);
         }
         let mut bytes = Vec::new();
         // More than is kept, so that a secret that lies across the cut is still masked.
         let limit = 2 * MAX_FILE_BYTES as u64;
         open_regular(&job.sandbox.files(), &path)?.take(limit).read_to_end(&mut bytes)?;
         if bytes.contains(&0) {
-            return Err(Unread::Binary);
+            return Err(SkipReason::Binary);
         }
         let text = secrets::mask(&String::from_utf8_lossy(&bytes))
             .replace("\r\n", "\n")
@@ -176,23 +176,23 @@ impl<'a> Reader<'a> {
     }
 
     pub fn push(&mut self, file: &Path, entry: &str) {
-        if entry.len() > self.room() {
-            return self.leave_out(file, &Unread::Full);
+        if entry.len() > self.bytes_left() {
+            return self.leave_out(file, &SkipReason::Full);
         }
         self.text.push_str(entry);
         self.names.push(file.to_string_lossy().into());
     }
 
-    fn room(&self) -> usize {
+    fn bytes_left(&self) -> usize {
         self.max_bytes.saturating_sub(self.text.len())
     }
 
-    fn leave_out(&mut self, file: &Path, why: &Unread) {
+    fn leave_out(&mut self, file: &Path, why: &SkipReason) {
         self.left_out.push(format!("{} ({why})", file.display()));
     }
 
     /// Drops the text added so far, but still remembers those files as seen.
-    pub fn start_over(&mut self) {
+    pub fn discard_text(&mut self) {
         (self.text, self.names, self.left_out) = Default::default();
     }
 

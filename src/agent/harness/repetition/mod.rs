@@ -28,9 +28,9 @@ const MAX_QUICK: u32 = 15;
 const MAX_RETRIES: u32 = 50;
 const MAX_REPEATS: u32 = 500;
 /// Polling may pass `MAX_REPEATS` until it has waited this long.
-const LEAST_POLLING: Duration = Duration::from_secs(3600);
+const MIN_POLLING_TIME: Duration = Duration::from_secs(3600);
 /// The number of repeats before a warning, and between two checks of the workspace's files.
-const STEP: u32 = 5;
+const CHECK_INTERVAL: u32 = 5;
 
 const WARNING: &str = "You keep making the same calls and getting the same results. Do something \
     else, or finish with a reply that calls no tool. If you are waiting, sleep between checks.";
@@ -83,8 +83,8 @@ impl Round {
 /// One agent's rounds.
 pub struct Repetition {
     workspace: PathBuf,
-    contents: Earlier,
-    shapes: Earlier,
+    contents: RecentRounds,
+    shapes: RecentRounds,
     streak: Streak,
 }
 
@@ -95,18 +95,18 @@ struct Streak {
     /// Hashes of the workspace seen during the streak.
     file_states: HashSet<u64>,
     /// Rounds since the files last reached a new state, or polling returned something new.
-    fruitless: u32,
+    without_progress: u32,
     /// Of those, the ones that failed since the last poll.
     failures: u32,
     /// The rounds that failed since the last poll, whatever became of the files.
     all_failures: u32,
     waited: Duration,
-    same: Same,
+    same: IdenticalRounds,
 }
 
 /// Consecutive rounds that repeat earlier ones, apart from times, ids and the like.
 #[derive(Default)]
-struct Same {
+struct IdenticalRounds {
     quick: u32,
     /// Rounds since the last poll.
     retries: u32,
@@ -132,7 +132,7 @@ impl Repetition {
         }
         let streak = &mut self.streak;
         streak.count(&round, is_same, took);
-        if streak.length.is_multiple_of(STEP) {
+        if streak.length.is_multiple_of(CHECK_INTERVAL) {
             let workspace = self.workspace.clone();
             let state = tokio::task::spawn_blocking(move || files::state(&workspace)).await;
             streak.see_files(state.unwrap_or_default());
@@ -153,7 +153,7 @@ impl Streak {
         let is_slow = took >= PAUSE;
         let is_poll = is_slow && round.means_to_wait;
         self.length += 1;
-        self.fruitless += 1;
+        self.without_progress += 1;
         if is_poll {
             self.waited += took;
             (self.failures, self.all_failures) = (0, 0);
@@ -162,11 +162,11 @@ impl Streak {
             self.all_failures += 1;
         }
         if !is_same && !self.waited.is_zero() && !round.has_failed {
-            self.fruitless = 0;
+            self.without_progress = 0;
         }
         self.same = match &self.same {
-            _ if is_poll || !is_same => Same::default(),
-            same => Same {
+            _ if is_poll || !is_same => IdenticalRounds::default(),
+            same => IdenticalRounds {
                 quick: if is_slow || round.means_to_wait { 0 } else { same.quick + 1 },
                 retries: same.retries + 1,
                 has_failed: same.has_failed || round.has_failed,
@@ -179,33 +179,33 @@ impl Streak {
     /// logs and caches.
     fn see_files(&mut self, state: u64) {
         if self.file_states.insert(state) && self.file_states.len() > 1 {
-            (self.fruitless, self.failures) = (0, 0);
+            (self.without_progress, self.failures) = (0, 0);
             if !self.same.has_failed {
-                self.same = Same::default();
+                self.same = IdenticalRounds::default();
             }
         }
     }
 
     fn is_stuck(&self) -> bool {
-        let may_poll_on = !self.waited.is_zero() && self.waited < LEAST_POLLING;
+        let may_poll_on = !self.waited.is_zero() && self.waited < MIN_POLLING_TIME;
         self.same.quick >= MAX_QUICK
             || self.same.retries.max(self.failures) >= MAX_RETRIES
             || self.all_failures >= MAX_REPEATS
-            || (self.fruitless >= MAX_REPEATS && !may_poll_on)
+            || (self.without_progress >= MAX_REPEATS && !may_poll_on)
     }
 
     fn deserves_warning(&self) -> bool {
-        self.same.quick == STEP
+        self.same.quick == CHECK_INTERVAL
             || self.same.retries.max(self.failures) == MAX_RETRIES / 2
-            || self.fruitless == MAX_REPEATS / 2
+            || self.without_progress == MAX_REPEATS / 2
     }
 }
 
 /// Hashes of recent rounds, newest first.
 #[derive(Default)]
-struct Earlier(VecDeque<u64>);
+struct RecentRounds(VecDeque<u64>);
 
-impl Earlier {
+impl RecentRounds {
     /// Records `round` and says whether it is a repeat. A long cycle counts only from its third
     /// pass, because reading many files a second time is not a loop.
     fn repeats(&mut self, round: u64) -> bool {

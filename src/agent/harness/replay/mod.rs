@@ -163,7 +163,7 @@ async fn deliver(reports: Vec<Report>, reporter: &Reporter) {
         reporter.send(report).await;
     }
     if has_spend {
-        reporter.settle().await;
+        reporter.flush().await;
     }
 }
 

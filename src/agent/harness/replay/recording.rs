@@ -9,18 +9,18 @@ use crate::agent::harness::log::{Entry, Line, ReadError, Reader, System};
 /// A `result` line ends a prompt, unless a `resumed` line takes that prompt up again.
 pub struct Recording {
     logs: VecDeque<(PathBuf, Reader)>,
-    wanted: u32,
+    target_turn: u32,
     turn: u32,
     /// The last line was a result.
     closed: bool,
 }
 
 impl Recording {
-    pub fn open(logs: &[PathBuf], wanted: u32) -> io::Result<Self> {
+    pub fn open(logs: &[PathBuf], target_turn: u32) -> io::Result<Self> {
         // An attempt that resumed with only checks left to run has no log.
         let written = logs.iter().enumerate().filter(|(place, log)| *place == 0 || log.exists());
         let opened = written.map(|(_, log)| Ok((log.clone(), Reader::open(log)?)));
-        Ok(Self { logs: opened.collect::<io::Result<_>>()?, wanted, turn: 0, closed: false })
+        Ok(Self { logs: opened.collect::<io::Result<_>>()?, target_turn, turn: 0, closed: false })
     }
 }
 
@@ -28,7 +28,7 @@ impl Iterator for Recording {
     type Item = io::Result<Entry>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        while self.turn <= self.wanted {
+        while self.turn <= self.target_turn {
             let (path, reader) = self.logs.front_mut()?;
             match reader.next() {
                 None => drop(self.logs.pop_front()),
@@ -40,7 +40,7 @@ impl Iterator for Recording {
                         _ => self.turn + u32::from(self.closed),
                     };
                     self.closed = matches!(entry.line, Line::Result(_));
-                    if self.turn == self.wanted {
+                    if self.turn == self.target_turn {
                         return Some(Ok(entry));
                     }
                 }

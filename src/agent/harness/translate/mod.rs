@@ -37,7 +37,7 @@ pub struct Translator {
     compacted: bool,
     /// The code and text of the last API failure, unless a reply followed it.
     api_error: Option<(Option<String>, String)>,
-    closing: Option<ResultLine>,
+    result_line: Option<ResultLine>,
 }
 
 #[derive(Default)]
@@ -61,7 +61,7 @@ impl Translator {
             spent: Totals::default(),
             compacted: false,
             api_error: None,
-            closing: None,
+            result_line: None,
         }
     }
 
@@ -142,10 +142,10 @@ impl Translator {
                 let results = blocks.filter(|block| matches!(block, Block::ToolResult { .. }));
                 reports.extend(results.filter_map(report_of));
             }
-            Line::Result(closing) => {
+            Line::Result(result_line) => {
                 reports = self.flush();
-                starts = !has_failed(&closing);
-                self.closing = Some(closing);
+                starts = !has_failed(&result_line);
+                self.result_line = Some(result_line);
             }
             Line::System(System::Resumed(_) | System::Economy(_) | System::Other) | Line::Other => {
             }
@@ -225,15 +225,15 @@ impl Translator {
         let (code, error_text) = self.api_error.take().unwrap_or_default();
         // Older releases of Claude Code give no `terminal_reason`, and report a full context with
         // these messages.
-        let gave_reason = self.closing.as_ref().is_some_and(|c| c.terminal_reason.is_some());
-        let worded_full = !gave_reason
+        let gave_reason = self.result_line.as_ref().is_some_and(|c| c.terminal_reason.is_some());
+        let says_context_full = !gave_reason
             && (error_text == "API Error: terminated"
                 || error_text.contains("exceeded the")
                     && error_text.contains("output token maximum"));
-        let end = match &self.closing {
-            Some(closing) if !has_failed(closing) => End::Success,
-            _ if worded_full => End::Failed(Fault::new(FaultKind::ContextFull, error_text)),
-            Some(closing) => End::Failed(fault_of(closing, self.started, code, error_text)),
+        let end = match &self.result_line {
+            Some(result_line) if !has_failed(result_line) => End::Success,
+            _ if says_context_full => End::Failed(Fault::new(FaultKind::ContextFull, error_text)),
+            Some(result_line) => End::Failed(fault_of(result_line, self.started, code, error_text)),
             None if error_text == "API Error: Request timed out." => {
                 End::Failed(Fault::new(FaultKind::Timeout, error_text))
             }
@@ -246,48 +246,49 @@ impl Translator {
                 End::Failed(Fault::new(kind, text))
             }
         };
-        let totals = self.closing.and_then(|closing| self.prices.totals(closing, &self.spent));
+        let totals =
+            self.result_line.and_then(|result_line| self.prices.totals(result_line, &self.spent));
         // The result's totals can omit requests, and reported spend is never reduced.
         let stands = |totals: &Totals| !self.is_billed && totals.cost >= self.spent.cost - 1e-9;
         let totals = totals.map(|totals| match stands(&totals) {
             true => Totals { tokens: totals.tokens.combine(self.spent.tokens, u64::max), ..totals },
             false => self.spent.clone(),
         });
-        let compacted = self.compacted || worded_full && end == End::Success;
+        let compacted = self.compacted || says_context_full && end == End::Success;
         Outcome { end, totals, compacted, exit_code }
     }
 }
 
 pub fn fault_of(
-    closing: &ResultLine,
+    result_line: &ResultLine,
     started: bool,
     code: Option<String>,
     error_text: String,
 ) -> Fault {
-    let errors = closing.errors.as_deref().unwrap_or_default().join("; ");
-    let text = [closing.result.clone(), errors, error_text, closing.subtype.clone()]
+    let errors = result_line.errors.as_deref().unwrap_or_default().join("; ");
+    let text = [result_line.result.clone(), errors, error_text, result_line.subtype.clone()]
         .into_iter()
         .find(|text| !text.is_empty())
         .unwrap_or_default();
-    let coded = Fault::from_status(closing.api_error_status, code.as_deref().as_slice(), &text);
+    let coded = Fault::from_status(result_line.api_error_status, code.as_deref().as_slice(), &text);
     let worded = Fault::from_text(text).kind;
-    let kind = match (closing.terminal_reason.as_deref(), coded.kind, worded) {
+    let kind = match (result_line.terminal_reason.as_deref(), coded.kind, worded) {
         (Some("prompt_too_long" | "blocking_limit"), ..) => FaultKind::ContextFull,
         (_, _, FaultKind::BedrockAccess) => worded,
         // Claude Code also says `server_error` when no server answered.
         (_, FaultKind::Server, FaultKind::Timeout | FaultKind::Transport)
-            if closing.api_error_status.is_none() =>
+            if result_line.api_error_status.is_none() =>
         {
             worded
         }
         (_, FaultKind::Other, _) if !started => FaultKind::Setup,
         (_, kind, _) => kind,
     };
-    Fault { kind: closing.fault_kind.unwrap_or(kind), ..coded }
+    Fault { kind: result_line.fault_kind.unwrap_or(kind), ..coded }
 }
 
-pub fn has_failed(closing: &ResultLine) -> bool {
-    closing.is_error || closing.subtype.starts_with("error")
+pub fn has_failed(result_line: &ResultLine) -> bool {
+    result_line.is_error || result_line.subtype.starts_with("error")
 }
 
 pub fn is_synthetic(message: &Message) -> bool {

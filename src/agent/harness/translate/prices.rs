@@ -43,7 +43,7 @@ impl Prices {
     /// Whether our price replaces Claude Code's total. Claude Code prices Bedrock at Anthropic's
     /// rates, though regional models cost more. Tiered prices are excluded, since they cannot be
     /// applied to a total.
-    fn knows_better(&self) -> bool {
+    fn overrides_reported_cost(&self) -> bool {
         let Model { price, provider, tiers, .. } = &*self.assigned;
         match price {
             Price::Declared(_) => true,
@@ -53,16 +53,16 @@ impl Prices {
     }
 
     /// The totals in a `result` line. `None` if it has neither usage nor cost.
-    pub fn totals(&mut self, closing: ResultLine, spent: &Totals) -> Option<Totals> {
-        let ResultLine { usage, total_cost_usd, model_usage, .. } = closing;
+    pub fn totals(&mut self, result_line: ResultLine, spent: &Totals) -> Option<Totals> {
+        let ResultLine { usage, total_cost_usd, model_usage, .. } = result_line;
         if usage.is_none() && total_cost_usd.is_none() {
             return None;
         }
         let tokens = usage.map_or(spent.tokens, Tokens::from);
-        let is_overruled = self.knows_better();
+        let is_overruled = self.overrides_reported_cost();
         let Some(mut by_model) = model_usage.filter(|models| !models.is_empty()) else {
             let stated = total_cost_usd.filter(|_| !is_overruled);
-            let cost = stated.unwrap_or_else(|| least_cost(&self.assigned, tokens));
+            let cost = stated.unwrap_or_else(|| base_rate_cost(&self.assigned, tokens));
             return Some(Totals { cost: cost.max(0.0), tokens, by_model: None });
         };
 
@@ -72,7 +72,7 @@ impl Prices {
             let name = Some(name.as_str()).filter(|name| !is_alone && !self.is_assigned(name));
             let is_guess = usage.passed_through.get("costBasis").is_some_and(|b| b == "unknown");
             if is_guess || is_overruled && name.is_none() {
-                let ours = least_cost(self.model(name), Usage::from(&*usage).into());
+                let ours = base_rate_cost(self.model(name), Usage::from(&*usage).into());
                 cost = cost - usage.cost_usd + ours;
                 usage.cost_usd = ours;
             }
@@ -83,6 +83,6 @@ impl Prices {
 
 /// The cost at the base rate, since a sum does not show which replies had a higher tier. The caller
 /// uses its running sum if that is higher.
-fn least_cost(model: &Model, sum: Tokens) -> f64 {
+fn base_rate_cost(model: &Model, sum: Tokens) -> f64 {
     model.price.rates().map_or(0.0, |rates| rates.cost(sum))
 }

@@ -54,11 +54,11 @@ pub struct TestExecution(tempfile::TempDir);
 
 impl TestExecution {
     pub fn new() -> Self {
-        let site = Self(tempfile::Builder::new().prefix("a café ").tempdir().unwrap());
+        let fixture = Self(tempfile::Builder::new().prefix("a café ").tempdir().unwrap());
         for folder in ["agentRoot", ".hankweave/runs/1", "home"] {
-            std::fs::create_dir_all(site.path(folder)).unwrap();
+            std::fs::create_dir_all(fixture.path(folder)).unwrap();
         }
-        site
+        fixture
     }
 
     pub fn path(&self, relative: impl AsRef<std::path::Path>) -> PathBuf {

@@ -56,15 +56,15 @@ fn a_subagent_is_priced_at_its_own_model() {
 #[test]
 fn declared_prices_and_unknown_bases_overrule_the_total() {
     let entry = |basis| json!({"inputTokens": 1_000_000, "costUSD": 7.0, "costBasis": basis});
-    let closing = |basis| {
+    let result_line = |basis| {
         let models = json!({"claude-haiku-4-5-20251001": entry(basis), "other": entry("list")});
         with(result(14.0), json!({"modelUsage": models}))
     };
     let price = Price::Declared(Rates { input: 2.0, ..Rates::default() });
     let declared = Model { price, ..Model::sample() };
-    assert_dollars(translate([closing("list")]).cost(), 14.0);
-    assert_dollars(translate([closing("unknown")]).cost(), 8.0);
-    assert_dollars(translate_for(declared.clone(), [closing("list")]).cost(), 9.0);
+    assert_dollars(translate([result_line("list")]).cost(), 14.0);
+    assert_dollars(translate([result_line("unknown")]).cost(), 8.0);
+    assert_dollars(translate_for(declared.clone(), [result_line("list")]).cost(), 9.0);
     assert_dollars(translate_for(declared, [result(14.0)]).cost(), 0.0002);
 }
 

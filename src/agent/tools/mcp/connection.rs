@@ -52,7 +52,7 @@ impl Connection {
                 if let Some(process) = &mut process {
                     process.exits().await;
                 }
-                let said = process.as_ref().map(Process::last_words).unwrap_or_default();
+                let said = process.as_ref().map(Process::stderr_tail).unwrap_or_default();
                 Err(anyhow!("MCP server {} did not start: {error:#}{said}", server.name))
             }
         }
@@ -84,13 +84,13 @@ impl Connection {
             };
             let Some(process) = &mut self.process else { bail!("{error}") };
             if !matches!(error, ServiceError::TransportClosed | ServiceError::TransportSend(_)) {
-                bail!("{error}{}", process.last_words());
+                bail!("{error}{}", process.stderr_tail());
             }
             if !process.missed_all_after(mark).await || was_restarted {
                 bail!(
                     "its server exited during the call, which may have had its effect. The next \
                      call starts it again{}",
-                    process.last_words()
+                    process.stderr_tail()
                 );
             }
             (*self, was_restarted) = (Self::open(&self.server, scope).await?.0, true);

@@ -92,7 +92,7 @@ impl Process {
         self.watching.is_finished() || timeout(EXIT_TIME, &mut self.watching).await.is_ok()
     }
 
-    pub fn last_words(&self) -> String {
+    pub fn stderr_tail(&self) -> String {
         match self.stderr.lock().trim_ascii() {
             [] => String::new(),
             words => format!(". Its stderr ends: {}", String::from_utf8_lossy(words)),

@@ -19,7 +19,7 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_PAGES: u32 = 20;
 /// The pages read when a call names none.
 const FIRST_PAGES: RangeInclusive<u32> = 1..=10;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn load(file: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -31,10 +31,10 @@ pub fn load(file: impl Read) -> io::Result<Vec<u8>> {
 
 /// `pages` is empty where the call names none.
 pub async fn read(scope: &Scope, pdf: Vec<u8>, pages: &str) -> io::Result<Output> {
-    let wanted = if pages.is_empty() { FIRST_PAGES } else { range(pages)? };
-    let first = *wanted.start();
-    let parsed = clock::timeout(PATIENCE, parse(scope, pdf, wanted)).await;
-    let too_slow = |_| io::Error::other(format!("reading the PDF took over {PATIENCE:?}"));
+    let requested = if pages.is_empty() { FIRST_PAGES } else { range(pages)? };
+    let first = *requested.start();
+    let parsed = clock::timeout(TIMEOUT, parse(scope, pdf, requested)).await;
+    let too_slow = |_| io::Error::other(format!("reading the PDF took over {TIMEOUT:?}"));
     let Pages { total, texts, document, other_text } = parsed.map_err(too_slow)??;
 
     let (text, pages) = (as_text(&texts, first, total, scope.max_bytes), texts.len() as u32);

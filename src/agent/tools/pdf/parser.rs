@@ -43,18 +43,18 @@ pub fn parse_if_asked() -> Option<ExitCode> {
     let mut arguments = std::env::args_os().skip(1);
     arguments.next().filter(|first| first == FLAG)?;
     let mut number = || arguments.next()?.to_str()?.parse().ok();
-    let wanted = number()?..=number()?;
+    let requested = number()?..=number()?;
     for (resource, limit) in [(Resource::As, MAX_MEMORY_BYTES), (Resource::Core, 0)] {
         // macOS has no limit on memory, so there only the caller's deadline holds.
         let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
     }
-    let answer =
-        parse(wanted).map_or_else(|error| Answer::Unreadable(format!("{error:#}")), Answer::Pages);
+    let answer = parse(requested)
+        .map_or_else(|error| Answer::Unreadable(format!("{error:#}")), Answer::Pages);
     let sent = serde_json::to_vec(&answer).is_ok_and(|json| io::stdout().write_all(&json).is_ok());
     Some(if sent { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn parse(wanted: RangeInclusive<u32>) -> anyhow::Result<Pages> {
+fn parse(requested: RangeInclusive<u32>) -> anyhow::Result<Pages> {
     let mut bytes = Vec::new();
     io::stdin().read_to_end(&mut bytes)?;
     let mut pdf = Document::load_mem(&bytes).context("the PDF is damaged")?;
@@ -62,10 +62,11 @@ fn parse(wanted: RangeInclusive<u32>) -> anyhow::Result<Pages> {
     let all = pdf.get_pages();
     let total = all.len() as u32;
     ensure!(total > 0, "the PDF is damaged, or has no pages");
-    ensure!(*wanted.start() <= total, "the PDF ends at page {total}");
+    ensure!(*requested.start() <= total, "the PDF ends at page {total}");
 
-    let texts = all.range(wanted.clone()).map(|(number, _)| text_of(&pdf, *number)).collect();
-    let (kept, dropped): (Vec<_>, _) = all.iter().partition(|(number, _)| wanted.contains(number));
+    let texts = all.range(requested.clone()).map(|(number, _)| text_of(&pdf, *number)).collect();
+    let (kept, dropped): (Vec<_>, _) =
+        all.iter().partition(|(number, _)| requested.contains(number));
     let ids = |pages: Vec<(_, &ObjectId)>| pages.into_iter().map(|(_, id)| *id).collect::<Vec<_>>();
     let (document, other_text) = excerpt(pdf, &ids(kept), &ids(dropped)).unzip();
     Ok(Pages { total, texts, document, other_text: other_text.unwrap_or_default() })
@@ -109,15 +110,15 @@ fn excerpt(mut pdf: Document, kept: &[ObjectId], dropped: &[ObjectId]) -> Option
     excerpt.trailer.set("Root", catalog);
     excerpt.prune_objects();
     excerpt.renumber_objects();
-    let (mut bytes, mut spelt) = (Vec::new(), String::new());
+    let (mut bytes, mut strings) = (Vec::new(), String::new());
     excerpt.save_to(&mut bytes).ok().filter(|()| bytes.len() <= MAX_DOCUMENT_BYTES)?;
     for object in excerpt.objects.values() {
-        spell_out(object, &mut spelt);
-        if spelt.len() > MAX_OTHER_TEXT_BYTES {
+        collect_strings(object, &mut strings);
+        if strings.len() > MAX_OTHER_TEXT_BYTES {
             return None;
         }
     }
-    Some((BASE64_STANDARD.encode(bytes), spelt))
+    Some((BASE64_STANDARD.encode(bytes), strings))
 }
 
 fn inherited<'a>(pdf: &'a Document, page: ObjectId, key: &str) -> Option<&'a Object> {
@@ -127,14 +128,14 @@ fn inherited<'a>(pdf: &'a Document, page: ObjectId, key: &str) -> Option<&'a Obj
     line.take(100).find_map(|node| node.get(key.as_bytes()).ok())
 }
 
-fn spell_out(object: &Object, text: &mut String) {
+fn collect_strings(object: &Object, text: &mut String) {
     match object {
         Object::String(bytes, _) => {
             let decoded = pdf_extract::decode_text_string(object);
             text.extend([&*String::from_utf8_lossy(bytes), &decoded.unwrap_or_default(), "\n"]);
         }
-        Object::Array(items) => items.iter().for_each(|item| spell_out(item, text)),
-        Object::Dictionary(keys) => keys.iter().for_each(|(_, value)| spell_out(value, text)),
+        Object::Array(items) => items.iter().for_each(|item| collect_strings(item, text)),
+        Object::Dictionary(keys) => keys.iter().for_each(|(_, value)| collect_strings(value, text)),
         Object::Stream(stream) => {
             let kind = stream.dict.get(b"Subtype").and_then(Object::as_name);
             if !matches!(kind, Ok(b"Image")) {

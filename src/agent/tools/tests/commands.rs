@@ -13,7 +13,7 @@ async fn in_background(bench: &Bench, command: &str) -> String {
 async fn next_news(bench: &Bench) -> String {
     loop {
         let (toolbox, state) = &mut *bench.toolbox.lock().await;
-        let Notice { text, changes } = toolbox.news(state).await;
+        let Notice { text, changes } = toolbox.ended_tasks_notice(state).await;
         changes.into_iter().for_each(|change| state.apply(change));
         if !text.is_empty() {
             return text;

@@ -5,12 +5,12 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::claude::Options;
-use super::{Adapter, extend_path, non_empty, present};
+use super::{Adapter, extend_path, non_empty, without_nulls};
 use crate::model::catalog::Model;
 use crate::model::llm::draft::{Draft, Kind, Progress};
 use crate::model::llm::events::Event;
 use crate::model::llm::prompt::Prompt;
-use crate::model::llm::repair::{Answered, Turn};
+use crate::model::llm::repair::{AnsweredCall, Turn};
 use crate::model::llm::search::MOST_SEARCHES;
 use crate::model::llm::{Block, Document, Opaque, Part, StopReason, rejection};
 use crate::protocol::{Fault, FaultKind};
@@ -27,7 +27,7 @@ impl Adapter for Messages {
         let cache = json!({"type": "ephemeral"});
         let system = prompt.system(options.schema.is_some()).map(|text| {
             let cache = prompt.request.conversation.map(|_| &cache);
-            [present(json!({"type": "text", "text": text, "cache_control": cache}))]
+            [without_nulls(json!({"type": "text", "text": text, "cache_control": cache}))]
         });
         let messages = prompt.turns.iter().enumerate().map(|(place, turn)| {
             let (role, mut content): (_, Vec<_>) = match turn {
@@ -42,7 +42,7 @@ impl Adapter for Messages {
             json!({"role": role, "content": content})
         });
         let tools = prompt.tools.iter().map(|tool| {
-            present(json!({
+            without_nulls(json!({
                 "name": tool.name,
                 "description": tool.description,
                 "input_schema": tool.parameters,
@@ -50,7 +50,7 @@ impl Adapter for Messages {
             }))
         });
         let search = prompt.request.search.map(|search| {
-            present(json!({
+            without_nulls(json!({
                 "type": "web_search_20250305",
                 "name": "web_search",
                 "max_uses": MOST_SEARCHES,
@@ -60,8 +60,8 @@ impl Adapter for Messages {
         });
         let format = options.schema.map(|schema| json!({"type": "json_schema", "schema": schema}));
         let output_config = (format.is_some() || options.effort.is_some())
-            .then(|| present(json!({"effort": options.effort, "format": format})));
-        present(json!({
+            .then(|| without_nulls(json!({"effort": options.effort, "format": format})));
+        without_nulls(json!({
             "model": prompt.model.id,
             "max_tokens": prompt.max_output,
             "stream": true,
@@ -123,7 +123,7 @@ fn part(part: &Part) -> Value {
     }
 }
 
-fn result(result: &Answered) -> Value {
+fn result(result: &AnsweredCall) -> Value {
     json!({
         "type": "tool_result",
         "tool_use_id": result.call.id,

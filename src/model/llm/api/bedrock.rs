@@ -15,13 +15,13 @@ use tokio_util::bytes::{Bytes, BytesMut};
 
 use super::anthropic::stop;
 use super::claude::Options;
-use super::{Adapter, extend_path, non_empty, present};
+use super::{Adapter, extend_path, non_empty, without_nulls};
 use crate::model::catalog::Model;
 use crate::model::llm::draft::{Draft, Kind, Piece, Progress};
 use crate::model::llm::events::{Event, Events, malformed};
 use crate::model::llm::prompt::{Level, Prompt};
 use crate::model::llm::quirks::Thinking;
-use crate::model::llm::repair::{Answered, Turn};
+use crate::model::llm::repair::{AnsweredCall, Turn};
 use crate::model::llm::{Block, Document, Opaque, Part, rejection};
 use crate::protocol::{Fault, Tokens};
 
@@ -63,9 +63,9 @@ impl Adapter for Converse {
             let structure = json!({"jsonSchema": {"name": "output", "schema": schema.to_string()}});
             json!({"textFormat": {"type": "json_schema", "structure": structure}})
         });
-        present(json!({
-            "inferenceConfig": present(json!({"maxTokens": prompt.max_output, "temperature": options.temperature})),
-            "additionalModelRequestFields": makers_fields(prompt, &options),
+        without_nulls(json!({
+            "inferenceConfig": without_nulls(json!({"maxTokens": prompt.max_output, "temperature": options.temperature})),
+            "additionalModelRequestFields": vendor_fields(prompt, &options),
             "outputConfig": output_config,
             "toolConfig": tools(prompt).map(|tools| json!({"tools": tools})),
             "system": system,
@@ -118,9 +118,9 @@ impl Adapter for Converse {
 }
 
 /// The vendor-specific fields that Converse passes through to the model.
-fn makers_fields(prompt: &Prompt, options: &Options) -> Option<Value> {
+fn vendor_fields(prompt: &Prompt, options: &Options) -> Option<Value> {
     let level_if = |style| prompt.thinking.filter(|_| prompt.quirks.thinking == style);
-    let fields = present(json!({
+    let fields = without_nulls(json!({
         "thinking": options.thinking,
         "output_config": options.effort.map(|effort| json!({"effort": effort})),
         "anthropic_beta": prompt.streams_arguments().then_some([STREAMED_ARGUMENTS]),
@@ -159,9 +159,9 @@ fn part(part: &Part) -> Value {
     }
 }
 
-fn result(result: &Answered, takes_status: bool) -> Value {
+fn result(result: &AnsweredCall, takes_status: bool) -> Value {
     let heading = (result.is_error && !takes_status).then(|| Part::text("Error:"));
-    json!({"toolResult": present(json!({
+    json!({"toolResult": without_nulls(json!({
         "toolUseId": result.call.id,
         "content": heading.iter().chain(&result.content).map(part).collect::<Value>(),
         "status": (result.is_error && takes_status).then_some("error"),

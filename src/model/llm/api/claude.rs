@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::present;
+use super::without_nulls;
 use crate::model::llm::prompt::Prompt;
 use crate::model::llm::quirks::{Schemas, Thinking};
 use crate::model::llm::schema;
@@ -23,7 +23,10 @@ impl Options {
         let (thinking, effort) = match (prompt.thinking, quirks.thinking) {
             (Some(level), Thinking::Adaptive) => {
                 let display = quirks.displays_thinking.then_some("summarized");
-                (Some(present(json!({"type": "adaptive", "display": display}))), Some(level.name()))
+                (
+                    Some(without_nulls(json!({"type": "adaptive", "display": display}))),
+                    Some(level.name()),
+                )
             }
             (Some(level), Thinking::Budget) => {
                 let budget = level.budget().min(prompt.max_output.saturating_sub(LEAST_TOKENS));

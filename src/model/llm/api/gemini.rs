@@ -6,13 +6,13 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Adapter, extend_path, non_empty, present, text_of};
+use super::{Adapter, extend_path, non_empty, text_of, without_nulls};
 use crate::model::catalog::Model;
 use crate::model::llm::draft::{Draft, Kind, Piece, Progress};
 use crate::model::llm::events::Event;
 use crate::model::llm::prompt::Prompt;
 use crate::model::llm::quirks::Thinking;
-use crate::model::llm::repair::{Answered, Turn};
+use crate::model::llm::repair::{AnsweredCall, Turn};
 use crate::model::llm::{Block, Document, Part, Searches, StopReason, rejection, schema};
 use crate::protocol::{Fault, FaultKind, Tokens};
 
@@ -58,16 +58,16 @@ impl Adapter for Gemini {
         let search = request.search.map(|_| json!({"googleSearch": {}}));
         let thinking = prompt.thinking.map(|level| {
             let budget = level.budget().min(prompt.max_output / 2).max(512);
-            present(json!({
+            without_nulls(json!({
                 "includeThoughts": true,
                 "thinkingLevel": (quirks.thinking == Thinking::Level).then(|| level.name().to_uppercase()),
                 "thinkingBudget": (quirks.thinking == Thinking::Budget).then_some(budget),
             }))
         });
-        present(json!({
+        without_nulls(json!({
             "systemInstruction": prompt.system(true).map(|text| json!({"parts": [{"text": text}]})),
             "tools": non_empty(tools.into_iter().chain(search)),
-            "generationConfig": present(json!({
+            "generationConfig": without_nulls(json!({
                 "maxOutputTokens": prompt.max_output,
                 "temperature": prompt.temperature,
                 "thinkingConfig": thinking,
@@ -131,9 +131,9 @@ fn part(part: &Part) -> Value {
     }
 }
 
-fn result(result: &Answered, with_id: bool) -> Value {
+fn result(result: &AnsweredCall, with_id: bool) -> Value {
     let key = if result.is_error { "error" } else { "output" };
-    json!({"functionResponse": present(json!({
+    json!({"functionResponse": without_nulls(json!({
         "id": with_id.then_some(&result.call.id),
         "name": result.call.name,
         "response": {key: text_of(&result.content)},
@@ -144,7 +144,7 @@ fn model_parts(blocks: &[Block], signs: bool) -> Vec<Value> {
     // Only the first call of a reply is checked for a signature.
     let mut stand_in = signs.then_some(NO_SIGNATURE);
     let part = |block: &Block| {
-        Some(present(match block {
+        Some(without_nulls(match block {
             Block::Text { text, opaque } => {
                 json!({"text": text, "thoughtSignature": opaque.signature})
             }
@@ -154,7 +154,7 @@ fn model_parts(blocks: &[Block], signs: bool) -> Vec<Value> {
             Block::ToolCall(call) => {
                 let id = signs.then_some(&call.id);
                 json!({
-                    "functionCall": present(json!({"id": id, "name": call.name, "args": call.input()})),
+                    "functionCall": without_nulls(json!({"id": id, "name": call.name, "args": call.input()})),
                     "thoughtSignature": call.opaque.signature.as_deref().or(stand_in.take()),
                 })
             }

@@ -50,7 +50,7 @@ fn extend_path(url: &mut Url, segments: &[&str]) {
 }
 
 /// The object without its null members, so that `json!` can take optional ones.
-fn present(mut object: Value) -> Value {
+fn without_nulls(mut object: Value) -> Value {
     if let Some(members) = object.as_object_mut() {
         members.retain(|_, member| !member.is_null());
     }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::text_of;
-use crate::model::llm::repair::Answered;
+use crate::model::llm::repair::AnsweredCall;
 use crate::model::llm::{Document, Image};
 use crate::protocol::Tokens;
 
@@ -28,7 +28,7 @@ pub fn arguments_text(arguments: Value) -> String {
 }
 
 /// Neither API has a flag for a failed call.
-pub fn result_text(result: &Answered) -> String {
+pub fn result_text(result: &AnsweredCall) -> String {
     match text_of(&result.content) {
         text if result.is_error => format!("Error: {text}"),
         text if text.is_empty() => "(an image)".into(),

@@ -5,12 +5,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::openai::{Usage, arguments_text, data_url, file, result_text};
-use super::{Adapter, extend_path, is_attachment, non_empty, present};
+use super::{Adapter, extend_path, is_attachment, non_empty, without_nulls};
 use crate::model::catalog::Model;
 use crate::model::llm::draft::{Draft, Kind, Progress};
 use crate::model::llm::events::Event;
 use crate::model::llm::prompt::Prompt;
-use crate::model::llm::repair::{Answered, Turn};
+use crate::model::llm::repair::{AnsweredCall, Turn};
 use crate::model::llm::search::MOST_SEARCHES;
 use crate::model::llm::{Block, Part, StopReason, rejection, schema};
 use crate::protocol::Fault;
@@ -51,14 +51,14 @@ impl Adapter for Responses {
         let search = request.search.map(|search| {
             let domains = non_empty(search.allowed_domains.iter());
             let filters = domains.map(|domains| json!({"allowed_domains": domains}));
-            present(json!({"type": "web_search", "filters": filters}))
+            without_nulls(json!({"type": "web_search", "filters": filters}))
         });
         let text = prompt.object_schema().map(|schema| {
             let schema = schema::plain(schema);
             json!({"format": {"type": "json_schema", "name": "output", "schema": schema, "strict": false}})
         });
         let cache_key = request.conversation.map(|key| &key[..key.floor_char_boundary(64)]);
-        present(json!({
+        without_nulls(json!({
             "model": model.id,
             "stream": true,
             "store": false,
@@ -105,7 +105,7 @@ fn part(part: &Part) -> Value {
     }
 }
 
-fn result(result: &Answered) -> Value {
+fn result(result: &AnsweredCall) -> Value {
     let text = result_text(result);
     let output = match non_empty(result.content.iter().filter(|it| is_attachment(it)).map(part)) {
         Some(images) => [part(&Part::text(text))].into_iter().chain(images).collect(),
@@ -122,7 +122,7 @@ fn items(blocks: &[Block]) -> impl Iterator<Item = Value> {
         _ => true,
     });
     let item = move |block: &Block| {
-        Some(present(match block {
+        Some(without_nulls(match block {
             Block::Thinking { .. } if !is_intact => return None,
             Block::Thinking { text, opaque } => {
                 let summary =

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::Client;
 use crate::model::llm::quirks::{OPTIONAL_FIELDS, OptionalField};
-use crate::model::llm::repair::seals;
+use crate::model::llm::repair::signed_reasoning;
 use crate::model::llm::{Message, Request, output_limit};
 use crate::protocol::{Fault, FaultKind};
 
@@ -45,7 +45,7 @@ pub struct Sent {
 }
 
 impl Client {
-    pub(super) fn known_concessions(&self) -> Degradation {
+    pub(super) fn known_degradation(&self) -> Degradation {
         let fields = REFUSED_FIELDS.lock().get(&self.key()).cloned().unwrap_or_default();
         Degradation { fields, max_output: u64::MAX }
     }
@@ -68,7 +68,7 @@ impl Client {
     }
 
     /// Applies the next simplification that `fault` suggests. Returns false if there is none.
-    pub(super) fn concede(
+    pub(super) fn degrade(
         &self,
         made: &mut Degradation,
         request: Request,
@@ -90,20 +90,20 @@ impl Client {
             made.max_output = (sent.max_output / 4).max(least);
             return true;
         }
-        is_invalid && self.gives_up_reasoning(request, &text)
+        is_invalid && self.drop_reasoning(request, &text)
     }
 
     /// Drops the reasoning so far if `error` is about it. Signed or encrypted reasoning may be tied
     /// to the account, the system prompt and the earlier messages, so a new key, a continued codon
     /// or a compaction can make a provider refuse it for good.
-    fn gives_up_reasoning(&self, request: Request, error: &str) -> bool {
+    fn drop_reasoning(&self, request: Request, error: &str) -> bool {
         if !["signature", "thinking", "encrypted", "reasoning"].iter().any(|it| error.contains(it))
         {
             return false;
         }
         let replies = request.messages.iter().map(Message::blocks);
-        let sent: HashSet<_> = replies.flat_map(seals).cloned().collect();
-        let refused = &mut self.learnt.lock().refused_seals;
+        let sent: HashSet<_> = replies.flat_map(signed_reasoning).cloned().collect();
+        let refused = &mut self.learnt.lock().refused_reasoning;
         if sent.is_subset(refused) {
             return false;
         }

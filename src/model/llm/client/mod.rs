@@ -36,10 +36,10 @@ pub const STREAM_LIMIT: usize = 128 << 20;
 
 /// Once a reply has begun, it may be silent for this many times the idle limit. It is already being
 /// paid for, and silence then usually means thinking or a buffered tool call.
-const BEGUN_LIMITS: u32 = 5;
+const STARTED_IDLE_FACTOR: u32 = 5;
 
 /// A stream with only keep-alives may last this many times the idle limit.
-const KEEP_ALIVE_LIMITS: u32 = 10;
+const KEEP_ALIVE_IDLE_FACTOR: u32 = 10;
 
 /// One model, with its credentials and a pool of connections.
 #[derive(Clone)]
@@ -57,7 +57,7 @@ pub struct Client {
 /// What earlier requests have shown.
 #[derive(Default)]
 struct Learnt {
-    refused_seals: HashSet<Opaque>,
+    refused_reasoning: HashSet<Opaque>,
     /// A conversation's id, and the provider's latest token count for it.
     counted: Option<(String, Counted)>,
     has_ended_a_reply: bool,
@@ -101,7 +101,7 @@ impl Client {
         // A whole reply is paid for, whatever became of the connection after it.
         if draft.progress >= Progress::Whole {
             self.learnt.lock().has_ended_a_reply = true;
-            return self.unless_cut(request, draft.finish(self.model.full_id(), request));
+            return self.fail_if_truncated(request, draft.finish(self.model.full_id(), request));
         }
         let fault = match ending {
             None => return Answer::Cancelled { tokens },
@@ -119,12 +119,15 @@ impl Client {
     ) -> Result<(), Fault> {
         let request = self.fit(request, idle).await?;
         let (response, bytes) = self.open(request, idle).await?;
-        let begun = idle.saturating_mul(BEGUN_LIMITS);
+        let begun = idle.saturating_mul(STARTED_IDLE_FACTOR);
         let body = body_within(response, idle, begun, self.stream_limit);
         let mut events = self.adapter.events(Box::pin(body));
-        let patience = idle.saturating_mul(KEEP_ALIVE_LIMITS);
+        let event_timeout = idle.saturating_mul(KEEP_ALIVE_IDLE_FACTOR);
         while draft.progress < Progress::Ended && !draft.is_closed {
-            match timeout(patience, events.try_next()).await.map_err(|_| silent(patience))?? {
+            match timeout(event_timeout, events.try_next())
+                .await
+                .map_err(|_| silent(event_timeout))??
+            {
                 Some(event) => self.adapter.read(&event, draft)?,
                 None => break,
             }
@@ -146,10 +149,10 @@ impl Client {
             false => "The connection closed before the reply ended",
         };
         let provider = &self.model.provider;
-        let may_be_its_habit = provider.api == Api::OpenaiChat
+        let may_never_send_reason = provider.api == Api::OpenaiChat
             && !draft.pieces.is_empty()
             && !self.learnt.lock().has_ended_a_reply;
-        if !may_be_its_habit {
+        if !may_never_send_reason {
             return Fault::new(FaultKind::Transport, text);
         }
         let text = format!(
@@ -163,43 +166,44 @@ impl Client {
 
     /// A response whose body is a stream of events, and the size of the request.
     async fn open(&self, request: Request<'_>, idle: Duration) -> Result<(Response, u64), Fault> {
-        let mut concessions = self.known_concessions();
-        let (mut post, mut sent) = self.write(request, &concessions);
+        let mut degradation = self.known_degradation();
+        let (mut http_request, mut sent) = self.write(request, &degradation);
         loop {
-            let response = timeout(idle, self.send(post)).await.map_err(|_| silent(idle))??;
+            let response =
+                timeout(idle, self.send(http_request)).await.map_err(|_| silent(idle))??;
             if is_stream(&response) {
-                self.remember(concessions);
+                self.remember(degradation);
                 return Ok((response, sent.size));
             }
             let (fault, refused) =
                 (rejection::of_response(response, idle).await, sent.body.clone());
-            if !self.concede(&mut concessions, request, &mut sent, &fault) {
+            if !self.degrade(&mut degradation, request, &mut sent, &fault) {
                 return Err(fault);
             }
-            (post, sent) = self.write(request, &concessions);
+            (http_request, sent) = self.write(request, &degradation);
             if sent.body == refused {
                 return Err(fault);
             }
         }
     }
 
-    fn write(&self, request: Request, concessions: &Degradation) -> (reqwest::Request, Sent) {
+    fn write(&self, request: Request, degradation: &Degradation) -> (reqwest::Request, Sent) {
         let learnt = self.learnt.lock();
-        let turns = repair(request.messages, &self.model, &learnt.refused_seals);
+        let turns = repair(request.messages, &self.model, &learnt.refused_reasoning);
         let counted = learnt.counted.as_ref().filter(|it| request.conversation == Some(&it.0));
         let mut prompt = Prompt::new(&self.model, request, turns, counted.map(|it| it.1));
-        prompt.max_output = prompt.max_output.min(concessions.max_output);
+        prompt.max_output = prompt.max_output.min(degradation.max_output);
         let mut body = self.adapter.body(&prompt);
-        concessions.fields.iter().for_each(|field| _ = field.remove_from(&mut body));
+        degradation.fields.iter().for_each(|field| _ = field.remove_from(&mut body));
 
         let mut url = self.base_url.clone();
         self.adapter.route(&self.model, &mut url);
-        let mut post = reqwest::Request::new(Method::POST, url);
+        let mut http_request = reqwest::Request::new(Method::POST, url);
         for (name, value) in prompt.headers() {
-            post.headers_mut().insert(name, HeaderValue::from_static(value));
+            http_request.headers_mut().insert(name, HeaderValue::from_static(value));
         }
-        *post.body_mut() = Some(secrets::mask_request(body.to_string()).into());
-        (post, Sent { body, size: prompt.size, max_output: prompt.max_output })
+        *http_request.body_mut() = Some(secrets::mask_request(body.to_string()).into());
+        (http_request, Sent { body, size: prompt.size, max_output: prompt.max_output })
     }
 
     async fn send(&self, mut request: reqwest::Request) -> Result<Response, Fault> {

@@ -70,13 +70,16 @@ impl Client {
         if judged >= window {
             return Err(self.too_long(&format!("it has about {judged} tokens")));
         }
-        let room = window.saturating_sub(likely).max(window / 8);
-        Ok(Request { max_output: Some(request.max_output.unwrap_or(room).min(room)), ..request })
+        let output_limit = window.saturating_sub(likely).max(window / 8);
+        Ok(Request {
+            max_output: Some(request.max_output.unwrap_or(output_limit).min(output_limit)),
+            ..request
+        })
     }
 
     /// Fails the reply if the server truncated the prompt, since the model then answered a
     /// different task.
-    pub(super) fn unless_cut(&self, request: Request, mut reply: Reply) -> Answer {
+    pub(super) fn fail_if_truncated(&self, request: Request, mut reply: Reply) -> Answer {
         let tokens = reply.tokens;
         let read = tokens.total().saturating_sub(tokens.output_tokens);
         let window = self.window.served.get().copied().flatten();

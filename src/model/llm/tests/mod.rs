@@ -1,5 +1,6 @@
 //! The client against the scripted server, over real HTTP.
 
+mod argument_repair;
 #[cfg(feature = "aws")]
 mod aws;
 mod contract;
@@ -8,7 +9,6 @@ mod failures;
 mod fuzzed;
 #[cfg(feature = "live-tests")]
 mod live;
-mod mending;
 mod network;
 mod refused;
 

@@ -18,7 +18,7 @@ pub enum ScriptedStep {
 
 /// The part of a script that answers one prompt.
 #[derive(Default)]
-struct Part {
+struct PromptScript {
     steps: VecDeque<ScriptedStep>,
     /// The error in its `result` line, if any.
     failure: Option<Fault>,
@@ -37,7 +37,7 @@ pub enum ScriptError {
 
 pub struct Script {
     path: PathBuf,
-    part: Part,
+    part: PromptScript,
 }
 
 impl Script {
@@ -68,7 +68,7 @@ impl Script {
             );
             return Err(ScriptError::AtLine { path, line: last_line, cause });
         };
-        let moved = workspace.and_then(|old| relocate::Move::new(&old, &job.layout));
+        let moved = workspace.and_then(|old| relocate::Relocation::new(&old, &job.layout));
         for step in &mut part.steps {
             let ScriptedStep::Reply(reply) = step else { continue };
             reply.model = job.model.full_id();

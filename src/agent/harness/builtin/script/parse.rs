@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::ScriptError;
-use super::{Part, ScriptedStep};
+use super::{PromptScript, ScriptedStep};
 use crate::agent::harness::log::{self, Entry, Line, System, Turn};
 use crate::agent::harness::translate::{fault_of, has_failed, is_synthetic};
 use crate::model::llm::{Arguments, Block, Reply, StopReason, ToolCall};
@@ -17,7 +17,7 @@ const MAX_BYTES: u64 = 1 << 30;
 #[derive(Default)]
 pub struct Parsed {
     /// One for the codon's prompt, then one for each extension.
-    pub parts: Vec<Part>,
+    pub parts: Vec<PromptScript>,
     /// The workspace path of the recorded run.
     pub workspace: Option<String>,
 }
@@ -32,7 +32,7 @@ pub fn parse(path: &Path) -> Result<Parsed, ScriptError> {
     }
     let mut reader = log::Reader::open(path).map_err(|error| in_file(&error))?;
     let mut parsed = Parsed::default();
-    let mut part = Part::default();
+    let mut part = PromptScript::default();
     while let Some(entry) = reader.next() {
         let Entry { json, line } = entry.map_err(|error| in_file(&error))?;
         let number = reader.line_number();
@@ -56,7 +56,7 @@ pub fn parse(path: &Path) -> Result<Parsed, ScriptError> {
             Line::System(System::Resumed(resumed))
                 if parsed.parts.len() > resumed.turn as usize =>
             {
-                part = Part { failure: None, ..parsed.parts.pop().unwrap_or_default() };
+                part = PromptScript { failure: None, ..parsed.parts.pop().unwrap_or_default() };
             }
             Line::System(System::Init(init)) => _ = parsed.workspace.get_or_insert(init.cwd),
             Line::System(System::CompactBoundary(boundary))
@@ -64,10 +64,10 @@ pub fn parse(path: &Path) -> Result<Parsed, ScriptError> {
             {
                 part.steps.push_back(ScriptedStep::Compacted);
             }
-            Line::Result(closing) => {
-                part.failure =
-                    has_failed(&closing).then(|| fault_of(&closing, true, None, String::new()));
-                parsed.parts.push(std::mem::take(&mut part).settled());
+            Line::Result(result_line) => {
+                part.failure = has_failed(&result_line)
+                    .then(|| fault_of(&result_line, true, None, String::new()));
+                parsed.parts.push(std::mem::take(&mut part).with_text_replies_merged());
             }
             Line::Other if is_mistyped(&json) => {
                 return Err(at_line(r#""type" must be "assistant" or "result"."#));
@@ -76,7 +76,7 @@ pub fn parse(path: &Path) -> Result<Parsed, ScriptError> {
         }
     }
     if !part.steps.is_empty() {
-        parsed.parts.push(part.settled());
+        parsed.parts.push(part.with_text_replies_merged());
     }
     if parsed.parts.is_empty() {
         return Err(in_file(&r#"it has no "assistant" line."#));
@@ -121,7 +121,7 @@ fn check_reply(json: &Value, turn: &Turn) -> Result<(), &'static str> {
     Ok(())
 }
 
-impl Part {
+impl PromptScript {
     fn add(&mut self, message: log::Message) {
         let id = message.id.clone().unwrap_or_default();
         if self.reply_with(&id).is_none() {
@@ -135,14 +135,14 @@ impl Part {
             }));
         }
         if let Some(ScriptedStep::Reply(reply)) = self.steps.back_mut() {
-            take_figures(reply, &message);
+            update_usage(reply, &message);
             reply.blocks.extend(message.content.0.into_iter().filter_map(block));
         }
     }
 
     fn add_usage(&mut self, message: &log::Message) {
         if let Some(reply) = self.reply_with(message.id.as_deref().unwrap_or_default()) {
-            take_figures(reply, message);
+            update_usage(reply, message);
         }
     }
 
@@ -155,7 +155,7 @@ impl Part {
 
     /// Merges each text-only reply into the reply after it, since a text-only reply would end the
     /// agent's work.
-    fn settled(mut self) -> Self {
+    fn with_text_replies_merged(mut self) -> Self {
         let mut later_reply: Option<&mut Reply> = None;
         let mut joined = Vec::new();
         for (index, step) in self.steps.iter_mut().enumerate().rev() {
@@ -181,7 +181,7 @@ impl Part {
 }
 
 /// Each line of a reply repeats its usage so far.
-fn take_figures(reply: &mut Reply, message: &log::Message) {
+fn update_usage(reply: &mut Reply, message: &log::Message) {
     reply.tokens = reply.tokens.combine(message.usage.unwrap_or_default().into(), u64::max);
     match message.stop_reason.as_deref() {
         Some("max_tokens") => reply.stop = StopReason::MaxTokens,

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::model::llm::{Arguments, ToolCall};
 use crate::store::Layout;
 
-pub struct Move {
+pub struct Relocation {
     /// The old path as written, and with its spaces escaped for a shell.
     from: Vec<String>,
     to: String,
@@ -20,7 +20,7 @@ pub struct Move {
 )]
 pub struct NeedsQuoting(String);
 
-impl Move {
+impl Relocation {
     pub fn new(recorded_workspace: &str, layout: &Layout) -> Option<Self> {
         let (old, new) = (Path::new(recorded_workspace.trim_end_matches('/')), layout.workspace());
         // Move the whole execution directory if possible, because saved output lies beside the

@@ -11,7 +11,7 @@ use crate::model::gateway::{Gateway, Query, Receipt};
 use crate::support::text::is_listed;
 
 /// Tools that cannot finish without another model request.
-const TOOLS_THAT_ASK: &str = "Agent Task TaskOutput WebFetch WebSearch";
+const TOOLS_THAT_CALL_A_MODEL: &str = "Agent Task TaskOutput WebFetch WebSearch";
 
 impl Call<'_> {
     pub(super) async fn answer(&mut self, query: Query) {
@@ -21,11 +21,11 @@ impl Call<'_> {
         });
         let mut done = None;
         match query {
-            Query::Admit { order, go } => {
-                meter.hold(&order, self.translator.model(&order.model), go)
+            Query::Admit { pending, go } => {
+                meter.hold(&pending, self.translator.model(&pending.model), go)
             }
             Query::Book { receipt, done: booked } => {
-                meter.forget(&receipt.order);
+                meter.forget(&receipt.pending);
                 self.unlogged.extend(line_of(receipt));
                 done = Some(booked);
             }
@@ -33,7 +33,7 @@ impl Call<'_> {
         if self.translator.session().is_some() {
             self.record_unlogged().await;
         }
-        self.reporter.settle().await;
+        self.reporter.flush().await;
         drop(done);
     }
 
@@ -46,7 +46,7 @@ impl Call<'_> {
     /// Call this after [`Self::answer`], when `stop` reflects all recorded spend.
     pub(super) fn release_requests(&mut self, stop: &Stop) {
         if let Some(meter) = &mut self.meter
-            && self.cut.is_none()
+            && self.kill_reason.is_none()
             && !stop.spending.is_cancelled()
         {
             meter.release(self.translator.cost(), self.translator.tokens());
@@ -61,20 +61,21 @@ impl Call<'_> {
     /// Called when the budget is spent: stops the process once its running tools are done. Without
     /// the gateway it stops at once, since nothing else can prevent the next request.
     pub(super) fn stop_once_paid_work_is_done(&mut self) {
-        let has_work = self.running_tools.values().any(|tool| !is_listed(TOOLS_THAT_ASK, tool));
+        let has_work =
+            self.running_tools.values().any(|tool| !is_listed(TOOLS_THAT_CALL_A_MODEL, tool));
         if self.meter.is_none() {
-            self.cut = Some(KillReason::Stopped);
+            self.kill_reason = Some(KillReason::Stopped);
         } else if self.is_held_back() && !has_work && (!self.concluded || self.has_background_tasks)
         {
             // The result was not final, because a background subagent still has requests to make.
             self.concluded = false;
-            self.cut = Some(KillReason::Stopped);
+            self.kill_reason = Some(KillReason::Stopped);
         }
     }
 
     /// Closes the gateway and records the replies that Claude Code did not wait for, which are
     /// billed too.
-    pub(super) async fn book_the_rest(&mut self, mut gateway: Gateway) {
+    pub(super) async fn book_remaining_replies(&mut self, mut gateway: Gateway) {
         gateway.close();
         while let Some(query) = gateway.next().await {
             self.answer(query).await;
@@ -83,11 +84,11 @@ impl Call<'_> {
     }
 }
 
-fn line_of(Receipt { order, reply_id, tokens }: Receipt) -> Option<Line> {
+fn line_of(Receipt { pending, reply_id, tokens }: Receipt) -> Option<Line> {
     let message = Message {
         id: reply_id,
         role: "assistant".into(),
-        model: Some(order.model),
+        model: Some(pending.model),
         usage: Some(tokens.into()),
         ..Message::default()
     };

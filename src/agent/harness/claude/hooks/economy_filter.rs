@@ -6,7 +6,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{Event, HookPoint};
-use crate::agent::economy::{self, Adviser, OutputGovernor, Printed, Ruling, annotate};
+use crate::agent::economy::{
+    self, Adviser, CommandOutput, OutputDecision, OutputGovernor, annotate,
+};
 use crate::agent::harness::Assignment;
 use crate::agent::harness::log::{Line, Resized, System, Writer, beside_log};
 use crate::hank::config::Context;
@@ -44,14 +46,15 @@ impl EconomyFilter {
             // Claude Code itself moves a very long output to a file, and shows only its start.
             (HookPoint::PostToolUse, "Bash") if response["persistedOutputPath"].is_null() => {
                 let shown = secrets::mask(response["stdout"].as_str()?);
-                let printed = Printed { shown: &shown, ..Printed::default() };
-                let ruling = self.governor.rule_on_command(input["command"].as_str()?, printed);
-                self.carry_out(ruling, response, "stdout")
+                let printed = CommandOutput { shown: &shown, ..CommandOutput::default() };
+                let decision =
+                    self.governor.decide_for_command(input["command"].as_str()?, printed);
+                self.apply_decision(decision, response, "stdout")
             }
             (HookPoint::PostToolUse, "Grep") => {
-                let ruling =
-                    self.governor.rule_on_hits(&secrets::mask(response["content"].as_str()?));
-                self.carry_out(ruling, response, "content")
+                let decision =
+                    self.governor.decide_for_hits(&secrets::mask(response["content"].as_str()?));
+                self.apply_decision(decision, response, "content")
             }
             (HookPoint::PostToolUse, "Read") if self.context.outlines => {
                 let source = response["file"]["content"].as_str();
@@ -63,11 +66,16 @@ impl EconomyFilter {
         }
     }
 
-    fn carry_out(&self, ruling: Ruling, response: &Value, key: &str) -> Option<Value> {
-        let short = match ruling {
-            Ruling::Keep => return None,
-            Ruling::Advise(note) => return advice([note]),
-            Ruling::Replace(short) => short,
+    fn apply_decision(
+        &self,
+        decision: OutputDecision,
+        response: &Value,
+        key: &str,
+    ) -> Option<Value> {
+        let short = match decision {
+            OutputDecision::Keep => return None,
+            OutputDecision::Advise(note) => return advice([note]),
+            OutputDecision::Replace(short) => short,
         };
         let sizes =
             Resized { bytes_before: response[key].as_str()?.len(), bytes_after: short.len() };

@@ -20,24 +20,24 @@ use crate::support::process::{Environment, Supervisor};
 const REPLY_COST: f64 = 0.0002;
 
 struct World {
-    site: TestExecution,
+    fixture: TestExecution,
     server: Server,
     claude: Claude,
 }
 
 impl World {
     fn new(server: Server) -> Self {
-        let (site, env) = (TestExecution::new(), Environment::of_this_process());
+        let (fixture, env) = (TestExecution::new(), Environment::of_this_process());
         let program = env.get("HANKWEAVE_TEST_CLAUDE").expect("HANKWEAVE_TEST_CLAUDE is not set");
-        let claude = Claude::new(program, Supervisor::new(&site.path("").to_string_lossy()));
-        Self { site, server, claude }
+        let claude = Claude::new(program, Supervisor::new(&fixture.path("").to_string_lossy()));
+        Self { fixture, server, claude }
     }
 
     fn assignment(&self, codon: &str) -> Assignment {
-        let (mut assignment, mut model) = (self.site.assignment(codon), Model::sample());
+        let (mut assignment, mut model) = (self.fixture.assignment(codon), Model::sample());
         model.provider.base_url = self.server.url();
         assignment.model = Arc::new(model);
-        assignment.env.set("TMPDIR", self.site.path("home"));
+        assignment.env.set("TMPDIR", self.fixture.path("home"));
         assignment.env.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
         assignment
     }
@@ -63,8 +63,8 @@ fn done() -> Reply {
 #[ignore = "needs Claude Code"]
 async fn every_tool_call_is_allowed_and_no_settings_are_read() {
     let world = World::new(Server::start([]));
-    let site = &world.site;
-    let write = |path| json!({"file_path": site.path(path), "content": "x"});
+    let fixture = &world.fixture;
+    let write = |path| json!({"file_path": fixture.path(path), "content": "x"});
     world.server.push([
         reply().thinking("hm").tool("Write", write("agentRoot/.git/note")),
         reply().tool("Write", write("outside")),
@@ -73,12 +73,12 @@ async fn every_tool_call_is_allowed_and_no_settings_are_read() {
     ]);
     for folder in ["home/.claude", "agentRoot/.claude"] {
         let deny = json!({"permissions": {"deny": ["Bash"]}}).to_string();
-        std::fs::create_dir(site.path(folder)).unwrap();
-        std::fs::write(site.path(folder).join("settings.json"), deny).unwrap();
+        std::fs::create_dir(fixture.path(folder)).unwrap();
+        std::fs::write(fixture.path(folder).join("settings.json"), deny).unwrap();
     }
 
     let run = world.run(world.assignment("a")).await.succeeded();
-    assert_eq!(site.read("agentRoot/.git/note") + &site.read("outside"), "xx");
+    assert_eq!(fixture.read("agentRoot/.git/note") + &fixture.read("outside"), "xx");
     let story = run.story().replace(" spent", "");
     assert!(story.starts_with("started thinking:hm use:Write"), "{story}");
     assert_eq!(run.spends().count(), 4);
@@ -86,10 +86,10 @@ async fn every_tool_call_is_allowed_and_no_settings_are_read() {
     assert_dollars(run.cost(), 4.0 * REPLY_COST);
     let request = world.last_request();
     assert!(request.system.len() > 2000 && request.tools.iter().any(|tool| tool == "Grep"));
-    assert_eq!(std::fs::read_dir(site.path("home/.claude")).unwrap().count(), 1);
+    assert_eq!(std::fs::read_dir(fixture.path("home/.claude")).unwrap().count(), 1);
     assert_replays(&run, world.assignment("a")).await;
 
-    let server = pid_in(&site.path("agentRoot/pid")).await;
+    let server = pid_in(&fixture.path("agentRoot/pid")).await;
     assert!(is_alive(server));
     world.claude.supervisor.end_all().await;
     assert!(!is_alive(server));
@@ -131,9 +131,9 @@ async fn a_session_continues_from_its_snapshot_with_a_new_system_prompt_at_its_o
 
     // An execution of the reference has only this copy.
     let transcript = format!(".hankweave/logs/claude-sessions/{}.jsonl", b.id);
-    std::fs::create_dir_all(world.site.path(&transcript).parent().unwrap()).unwrap();
-    std::fs::rename(world.site.path(&b.transcript), world.site.path(&transcript)).unwrap();
-    std::fs::remove_dir_all(world.site.path(".hankweave/claude")).unwrap();
+    std::fs::create_dir_all(world.fixture.path(&transcript).parent().unwrap()).unwrap();
+    std::fs::rename(world.fixture.path(&b.transcript), world.fixture.path(&transcript)).unwrap();
+    std::fs::remove_dir_all(world.fixture.path(".hankweave/claude")).unwrap();
     run("d", Some(&Session { transcript: transcript.into(), ..b })).await;
     assert!(world.last_request().mentions("prompt of b"));
 
@@ -220,7 +220,7 @@ async fn an_overflow_is_compacted_only_when_asked() {
 #[ignore = "needs Claude Code"]
 async fn a_stop_ends_the_tool_keeps_the_cost_and_can_be_continued() {
     let world = World::new(Server::start([shell("echo $$ > pid; sleep 600"), done()]));
-    let pid_file = world.site.path("agentRoot/pid");
+    let pid_file = world.fixture.path("agentRoot/pid");
     let run = Run::watched(&world.claude, world.assignment("a"), |report, stop| {
         if matches!(report, Report::ToolUse { .. }) {
             let (pid_file, stop) = (pid_file.clone(), stop.clone());

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use crate::model::catalog::Price;
 use crate::model::llm::api::openai::{data_url, file, result_text};
-use crate::model::llm::api::{is_attachment, non_empty, present, text_of};
+use crate::model::llm::api::{is_attachment, non_empty, text_of, without_nulls};
 use crate::model::llm::prompt::{Level, Prompt};
 use crate::model::llm::quirks::{Schemas, Thinking};
-use crate::model::llm::repair::{Answered, Turn};
+use crate::model::llm::repair::{AnsweredCall, Turn};
 use crate::model::llm::{Block, Part, schema};
 
 pub fn body(prompt: &Prompt) -> Value {
@@ -65,11 +65,11 @@ pub fn body(prompt: &Prompt) -> Value {
     if quirks.cache_on_request && request.conversation.is_some() {
         body["cache_control"] = json!({"type": "ephemeral"});
     }
-    present(body)
+    without_nulls(body)
 }
 
-fn user_messages(results: &[Answered], said: &[Part]) -> Vec<Value> {
-    let of_result = |it: &Answered| json!({"role": "tool", "tool_call_id": it.call.id, "content": result_text(it)});
+fn user_messages(results: &[AnsweredCall], said: &[Part]) -> Vec<Value> {
+    let of_result = |it: &AnsweredCall| json!({"role": "tool", "tool_call_id": it.call.id, "content": result_text(it)});
     let mut messages: Vec<_> = results.iter().map(of_result).collect();
     if said.iter().any(is_attachment) {
         let content = said.iter().map(|part| match part {
@@ -103,7 +103,7 @@ fn assistant_message(blocks: &[Block], prompt: &Prompt) -> Value {
             },
             Block::ToolCall(call) => {
                 let signature = call.opaque.signature.as_ref();
-                calls.push(present(json!({
+                calls.push(without_nulls(json!({
                     "id": call.id,
                     "type": "function",
                     "function": {"name": call.name, "arguments": call.input().to_string()},
