@@ -12,9 +12,9 @@ use tokio::io::{AsyncSeekExt, AsyncWriteExt};
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::Output;
 use super::bash::GRACE;
 use super::capture::{MAX_FILE_BYTES, Spills};
+use super::output::Output;
 use super::state::{Change, Notice, State};
 use crate::support::clock;
 use crate::support::process::{self, Child};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::Output;
+use super::output::Output;
 use super::tool::{Definition, Tool};
 use crate::support::text::start_of;
 

@@ -7,7 +7,10 @@ use tokio::fs::{self, File};
 use tokio::io::AsyncWriteExt;
 
 use super::excerpt::{MAX_LINES, add_note};
+use super::output::Output;
+use super::scope::Scope;
 use crate::support::digest::Sha256;
+use crate::support::secrets;
 
 pub const MAX_FILE_BYTES: usize = 32 << 20;
 const MAX_FOLDER_BYTES: usize = 1 << 30;
@@ -145,4 +148,11 @@ impl Spill {
         spills.bytes_left -= self.saved;
         Ok((path, self.saved))
     }
+}
+
+/// Cuts a long text as a command's output is cut, and keeps the whole.
+pub async fn capped(output: Output, scope: &Scope, spills: &mut Spills) -> Output {
+    let mut capture = Capture::new(scope.max_bytes, spills);
+    capture.push(secrets::mask(&output.text).as_bytes()).await;
+    Output { text: capture.finish().await.0, ..output }
 }

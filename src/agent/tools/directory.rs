@@ -7,8 +7,9 @@ use std::path::Path;
 
 use memchr::{memchr, memmem, memrchr};
 
+use super::output::Output;
+use super::scope::Scope;
 use super::state::{Change, State};
-use super::{Output, Scope};
 use crate::hank::config::absolute;
 
 const MAX_PATH_BYTES: usize = 4096;

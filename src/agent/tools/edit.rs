@@ -10,9 +10,10 @@ use serde_json::json;
 use super::call::flag;
 use super::files::{Writable, open_regular};
 use super::nearest::nearest_match;
+use super::output::Output;
 use super::read::{is_binary, is_utf16};
+use super::scope::Scope;
 use super::tool::{Context, Definition, Tool};
-use super::{Output, Scope};
 use crate::support::secrets::{self, MASK_START};
 
 const MAX_EDITED_BYTES: usize = 64 << 20;

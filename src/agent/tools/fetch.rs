@@ -10,9 +10,11 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::call::count;
+use super::capture::capped;
 use super::excerpt::add_note;
+use super::output::{Output, remote_result};
+use super::scope::Scope;
 use super::tool::{Context, Definition, Tool};
-use super::{Output, Scope, capped, remote_result};
 use crate::support::http::{OUR_AGENT, causes, pinned_http_client};
 use crate::support::{clock, secrets};
 

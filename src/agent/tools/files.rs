@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use rustix::fs::{AtFlags, Mode, OFlags, openat, renameat, unlinkat};
 
-use super::Scope;
+use super::scope::Scope;
 use crate::store::{Layout, Meta};
 use crate::support::digest::sha256;
 use crate::support::fault_point::fault_point;

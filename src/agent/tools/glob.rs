@@ -7,9 +7,10 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::excerpt::{Excerpt, add_note};
+use super::output::Output;
+use super::scope::Scope;
 use super::search::{MAX_PATHS, MORE_MATCHES, NO_MATCHES, Selection, display, files};
 use super::tool::{Context, Definition, Tool};
-use super::{Output, Scope};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

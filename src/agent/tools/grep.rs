@@ -13,9 +13,10 @@ use tokio_util::sync::CancellationToken;
 use super::call::{count, flag};
 use super::excerpt::{Excerpt, add_note, without_line_end};
 use super::files::open_regular;
+use super::output::Output;
+use super::scope::Scope;
 use super::search::{MAX_PATHS, MORE_MATCHES, NO_MATCHES, Selection, display, files};
 use super::tool::{Context, Definition, Tool};
-use super::{Output, Scope};
 use crate::support::secrets;
 use crate::support::text::start_of;
 

@@ -6,8 +6,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::files::open_regular;
+use super::output::Output;
+use super::scope::Scope;
 use super::tool::{Context, Definition, Tool};
-use super::{Output, Scope};
 use crate::agent::economy::IndexQuery;
 
 #[derive(Debug, Deserialize)]

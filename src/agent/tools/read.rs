@@ -10,9 +10,11 @@ use serde_json::json;
 use super::call::{count, word};
 use super::excerpt::{Excerpt, MAX_LINES, add_note, without_line_end};
 use super::files::{name_in_state, open_regular};
+use super::output::{Image, Output};
+use super::pdf;
+use super::scope::Scope;
 use super::state::Change;
 use super::tool::{Context, Definition, Tool};
-use super::{Image, Output, Scope, pdf};
 use crate::support::secrets;
 use crate::support::text::start_of;
 

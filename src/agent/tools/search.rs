@@ -8,7 +8,7 @@ use ignore::WalkBuilder;
 use ignore::types::Types;
 use tokio_util::sync::CancellationToken;
 
-use super::Scope;
+use super::scope::Scope;
 use crate::hank::policy::{fixed_folder, globs_in};
 
 /// The start of the note that ends a result which is not whole.

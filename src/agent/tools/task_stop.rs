@@ -6,8 +6,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::call::word;
+use super::output::Output;
+use super::scope::Scope;
 use super::tool::{Context, Definition, Tool};
-use super::{Output, Scope};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -9,10 +9,12 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::State;
 use super::background::Tasks;
 use super::call::arguments;
 use super::capture::Spills;
-use super::{Output, Scope, State};
+use super::output::Output;
+use super::scope::Scope;
 use crate::support::secrets;
 use crate::support::text::start_of;
 

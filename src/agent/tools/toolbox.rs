@@ -10,8 +10,11 @@ use super::background::Tasks;
 use super::bash::Bash;
 use super::call::{BadCall, arguments};
 use super::capture::Spills;
+use super::capture::capped;
+use super::output::{Output, remote_result};
+use super::scope::Scope;
 use super::tool::{Context, Definition, Registered, Tool, failure};
-use super::{BUILT_IN, Notice, Output, Scope, State, capped, home, mcp, remote_result};
+use super::{BUILT_IN, Notice, State, home, mcp};
 use crate::hank::policy::Availability;
 use crate::support::secrets;
 

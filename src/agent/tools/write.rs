@@ -7,10 +7,11 @@ use serde_json::json;
 
 use super::edit::{refuse_new_masks, start_of_file};
 use super::files::{Writable, name_in_state};
+use super::output::Output;
 use super::rewrite::with_format_of;
+use super::scope::Scope;
 use super::state::{ALL_LINES, Change, State};
 use super::tool::{Context, Definition, Tool};
-use super::{Output, Scope};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -3,9 +3,8 @@
 use std::fmt;
 
 use super::credentials::check_credentials;
-use super::model::Effort;
 use super::record::{Limit, Record};
-use super::resolved::Resolved;
+use super::resolved::{Found, Resolved};
 use super::sources::{Entry, Source};
 use super::{Catalog, names};
 use crate::support::process::Environment;
@@ -30,25 +29,6 @@ impl fmt::Display for UnknownModel {
 impl From<String> for UnknownModel {
     fn from(message: String) -> Self {
         Self { message, suggestions: Vec::new() }
-    }
-}
-
-/// A catalog entry, with the options that the name's prefix and suffix asked for.
-pub struct Found {
-    pub entry: Entry,
-    pub effort: Option<Effort>,
-    pub wants_builtin: bool,
-    pub warnings: Vec<String>,
-}
-
-impl Found {
-    fn new(entry: Entry) -> Self {
-        Self { entry, effort: None, wants_builtin: false, warnings: Vec::new() }
-    }
-
-    fn warn(mut self, warning: String) -> Self {
-        self.warnings.push(warning);
-        self
     }
 }
 

@@ -5,9 +5,8 @@ use serde_json::{Value, json};
 use serde_with::skip_serializing_none;
 
 use super::google;
-use super::model::{Model, Price, Provider};
+use super::model::{Effort, Model, Price, Provider};
 use super::record::{Cost, Record};
-use super::resolve::Found;
 use super::sources::{Entry, Source};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -147,4 +146,23 @@ struct Stored<'a> {
     record: &'a Record,
     harness_override: Option<&'a str>,
     provenance: &'a Provenance,
+}
+
+/// A catalog entry, with the options that the name's prefix and suffix asked for.
+pub struct Found {
+    pub entry: Entry,
+    pub effort: Option<Effort>,
+    pub wants_builtin: bool,
+    pub warnings: Vec<String>,
+}
+
+impl Found {
+    pub(super) fn new(entry: Entry) -> Self {
+        Self { entry, effort: None, wants_builtin: false, warnings: Vec::new() }
+    }
+
+    pub(super) fn warn(mut self, warning: String) -> Self {
+        self.warnings.push(warning);
+        self
+    }
 }

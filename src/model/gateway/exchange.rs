@@ -3,7 +3,8 @@
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use axum::Json;
@@ -13,17 +14,35 @@ use axum::http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONT
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::{TryStreamExt, stream};
+use reqwest::Url;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
+use super::query::{PendingRequest, Query, Receipt};
 use super::route::{Route, route};
-use super::{PendingRequest, Query, Receipt, Shared};
-use crate::model::llm::{STREAM_LIMIT, UsageCounter, bounded_body};
+use crate::model::catalog::Api;
+use crate::model::llm::{Credentials, STREAM_LIMIT, UsageCounter, bounded_body};
 use crate::protocol::{Fault, FaultKind};
 use crate::support::clock::timeout;
 use crate::support::http::{FORWARDED_BODY_LIMIT, below, end_to_end};
 use crate::support::secrets;
+
+/// The gateway's state, shared by all its requests.
+pub struct Shared {
+    pub stand_in: String,
+    pub api: Api,
+    pub base_url: Url,
+    pub credentials: Credentials,
+    pub http: reqwest::Client,
+    pub idle_limit: Duration,
+    pub next_number: AtomicU64,
+    pub queries: mpsc::Sender<Query>,
+    pub exchanges: TaskTracker,
+    pub closed: CancellationToken,
+}
 
 /// Where the clients of each API put their key.
 const KEY_HEADERS: [&str; 4] = ["x-api-key", "authorization", "x-goog-api-key", "api-key"];

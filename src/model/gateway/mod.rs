@@ -5,6 +5,7 @@
 //! may go, and is told what each one used: see [`Query`].
 
 mod exchange;
+mod query;
 mod route;
 #[cfg(test)]
 mod tests;
@@ -15,16 +16,17 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use axum::serve::ListenerExt;
-use reqwest::Url;
 use tokio::net::TcpListener;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::model::catalog::{Api, Provider};
-use crate::model::llm::Credentials;
-use crate::protocol::{Fault, Tokens};
-use crate::support::http::{Unusable, http_client, web_url};
+use self::exchange::Shared;
+pub use self::query::{PendingRequest, Query, Receipt};
+use crate::model::catalog::Provider;
+use crate::model::llm::{Credentials, base_url};
+use crate::protocol::Fault;
+use crate::support::http::{Unusable, http_client};
 use crate::support::process::Environment;
 
 /// Serves until it is closed or dropped.
@@ -32,48 +34,6 @@ pub struct Gateway {
     port: u16,
     shared: Arc<Shared>,
     queries: mpsc::Receiver<Query>,
-}
-
-/// A question that the gateway's owner must answer. Every paid request produces one `Admit` and
-/// then one `Book`, however it ends.
-#[derive(Debug)]
-pub enum Query {
-    /// The request is held back until `go` is answered.
-    Admit { pending: PendingRequest, go: oneshot::Sender<()> },
-    /// The program is not given the end of the reply until `done` is answered or dropped.
-    Book { receipt: Receipt, done: oneshot::Sender<()> },
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct PendingRequest {
-    /// Unique at this gateway.
-    pub number: u64,
-    /// As the request names it.
-    pub model: String,
-    /// The size of the body, which is an upper bound on its tokens.
-    pub bytes: u64,
-    pub max_output: Option<u64>,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Receipt {
-    pub pending: PendingRequest,
-    pub reply_id: Option<String>,
-    /// As far as the provider reported them, so none for a request that was refused or never sent.
-    pub tokens: Tokens,
-}
-
-struct Shared {
-    stand_in: String,
-    api: Api,
-    base_url: Url,
-    credentials: Credentials,
-    http: reqwest::Client,
-    idle_limit: Duration,
-    next_number: AtomicU64,
-    queries: mpsc::Sender<Query>,
-    exchanges: TaskTracker,
-    closed: CancellationToken,
 }
 
 impl Gateway {
@@ -84,10 +44,7 @@ impl Gateway {
         env: &Environment,
         idle_limit: Duration,
     ) -> Result<Self, Fault> {
-        let base_url = web_url(&provider.base_url).ok_or_else(|| {
-            let id = &provider.id;
-            Unusable(format!("The base URL of provider '{id}' is not an http:// or https:// URL"))
-        })?;
+        let base_url = base_url(provider)?;
         let (sender, queries) = mpsc::channel(16);
         let shared = Arc::new(Shared {
             stand_in: format!("hankweave-stand-in-{}", uuid::Uuid::new_v4().simple()),

@@ -2,9 +2,10 @@
 
 use futures_util::FutureExt;
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
 
 use super::*;
-use crate::model::catalog::Model;
+use crate::model::catalog::{Api, Model};
 use crate::provider::{Server, error, raw, reply, silence};
 use crate::support::secrets::{self, Secret};
 

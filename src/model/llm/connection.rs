@@ -1,9 +1,16 @@
-//! The fault of a request that reached no server.
+//! A provider's address, and the fault of a request that did not reach it.
 
 use reqwest::Url;
 
+use crate::model::catalog::Provider;
 use crate::protocol::{Fault, FaultKind};
-use crate::support::http::causes;
+use crate::support::http::{Unusable, causes, web_url};
+
+pub fn base_url(Provider { id, base_url, .. }: &Provider) -> Result<Url, Unusable> {
+    web_url(base_url).ok_or_else(|| {
+        Unusable(format!("The base URL of provider '{id}' is not an http:// or https:// URL"))
+    })
+}
 
 impl Fault {
     pub fn of_connection(url: &Url, error: &reqwest::Error) -> Self {

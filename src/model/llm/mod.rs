@@ -26,6 +26,7 @@ mod usage_counter;
 mod vertex;
 
 pub use client::{Client, STREAM_LIMIT};
+pub use connection::base_url;
 pub use credentials::Credentials;
 pub use events::bounded_body;
 pub use exchange::{Answer, Reply, Request, StopReason, Tool};

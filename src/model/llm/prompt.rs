@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::output_limit::{self, Counted};
-use super::quirks::{Quirks, Thinking};
+use super::quirks::{Level, Quirks, Thinking};
 use super::repair::Turn;
 use super::{Message, Part, Request, Tool, schema};
 use crate::model::catalog::{Effort, Model};
@@ -19,35 +19,6 @@ pub struct Prompt<'a> {
     pub max_output: u64,
     pub thinking: Option<Level>,
     pub temperature: Option<f64>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Level {
-    Low,
-    Medium,
-    High,
-    ExtraHigh,
-}
-
-impl Level {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Low => "low",
-            Self::Medium => "medium",
-            Self::High => "high",
-            Self::ExtraHigh => "xhigh",
-        }
-    }
-
-    /// For models that take a number of tokens.
-    pub fn budget(self) -> u64 {
-        match self {
-            Self::Low => 2048,
-            Self::Medium => 8192,
-            Self::High => 16_384,
-            Self::ExtraHigh => 24_576,
-        }
-    }
 }
 
 impl<'a> Prompt<'a> {

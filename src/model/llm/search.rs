@@ -1,6 +1,6 @@
 //! A request in which the provider searches the web for the model.
 
-use super::quirks::Quirks;
+use super::quirks::{Fee, Quirks};
 use crate::model::catalog::Model;
 
 /// The most searches in one request, where the API takes a limit. Each is billed.
@@ -35,22 +35,6 @@ impl Search {
             _ => Ok(()),
         }
     }
-}
-
-/// A provider's search.
-#[derive(Debug, Clone, Copy)]
-pub struct Service {
-    pub fee: Fee,
-    pub allows_domains: bool,
-    pub blocks_domains: bool,
-}
-
-/// In dollars, on top of the tokens.
-#[derive(Debug, Clone, Copy)]
-pub enum Fee {
-    PerSearch(f64),
-    /// For a request with any number of searches.
-    PerRequest(f64),
 }
 
 /// What the provider did for one reply.

@@ -1,5 +1,6 @@
 //! One Claude Code process, from its first line to its exit.
 
+mod kill_reason;
 mod metering;
 
 use std::collections::HashMap;
@@ -8,26 +9,37 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use self::kill_reason::KillReason;
 use super::hooks::Hooks;
 use super::lines::{Lines, TooLong};
-use super::outage::CallResult;
 use super::results::Results;
 use super::rounds::Rounds;
 use super::stream::Streams;
 use super::subagents::Subagents;
 use super::transcripts::Transcripts;
 use super::{limits, tools};
-use crate::agent::harness::log::{
-    Block, Entry, Line, MAX_LINE_BYTES, ResultLine, System, Turn, Writer,
-};
+use crate::agent::harness::log::{Block, Entry, Line, MAX_LINE_BYTES, System, Turn, Writer};
 use crate::agent::harness::meter::Meter;
 use crate::agent::harness::translate::Translator;
 use crate::agent::harness::{Assignment, Report, Reporter, Stop};
+use crate::hank::harnesses::Session;
 use crate::model::gateway::Gateway;
-use crate::protocol::{End, Fault, FaultKind, Totals};
+use crate::protocol::{End, Outcome, Totals};
 use crate::support::clock::{Instant, sleep_until};
 use crate::support::process::{Child, Exit, Output, Signal};
 use crate::support::secrets;
+
+/// The result of one Claude Code process.
+pub struct CallResult {
+    pub outcome: Outcome,
+    pub session: Option<Session>,
+    /// The sum of its `Spent` reports.
+    pub counted: Totals,
+    /// A tool call succeeded, so a later failure counts as a new outage.
+    pub made_progress: bool,
+    /// The idle timeout was caused by a tool, not by the provider.
+    pub hung_in_tool: bool,
+}
 
 /// How long Claude Code gets to exit, after its result and again after an interrupt.
 const EXIT_GRACE: Duration = Duration::from_secs(3);
@@ -38,21 +50,6 @@ const TOOL_IDLE_LIMIT: Duration = Duration::from_secs(30 * 60);
 /// Keeps deadlines far from overflow.
 const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 const DIAGNOSTIC_BYTES: usize = 4000;
-
-/// Why Hankweave ended the process.
-#[derive(Debug, Clone, PartialEq)]
-enum KillReason {
-    Stopped,
-    /// Claude Code printed its result and did not exit.
-    Lingered,
-    Idle(Duration),
-    /// The provider refused the key with this status, and Claude Code would retry for minutes.
-    Refused(u16),
-    /// Claude Code would wait for a provider's limit (the engine's job), lacks an MCP server, or is
-    /// stuck.
-    Fault(Fault),
-    LogFailed(String),
-}
 
 pub struct Call<'a> {
     assignment: &'a Assignment,
@@ -440,40 +437,5 @@ impl<'a> Call<'a> {
             made_progress: self.made_progress,
             hung_in_tool: self.hung_in_tool,
         }
-    }
-}
-
-impl KillReason {
-    /// A `result` line with this reason, and the usage that Claude Code printed when interrupted,
-    /// if any.
-    fn result_line(&self, printed: Option<Value>) -> Value {
-        let (result, reason, api_error_status) = match self {
-            Self::Stopped | Self::Lingered => ("The agent was stopped".into(), "stopped", None),
-            Self::Idle(limit) => {
-                let text = format!("Idle timeout: no events received for {}ms", limit.as_millis());
-                (text, "idle", None)
-            }
-            Self::Refused(status) => {
-                let text = format!("The provider refused the API key or login (HTTP {status})");
-                (text, "api_error", Some(*status))
-            }
-            Self::Fault(fault) => (fault.text.clone(), "api_error", None),
-            Self::LogFailed(text) => (text.clone(), "log_failed", None),
-        };
-        let figures = printed.and_then(|json| serde_json::from_value(json).ok());
-        json!(Line::Result(ResultLine {
-            subtype: "error".into(),
-            is_error: true,
-            result,
-            errors: None,
-            terminal_reason: Some(reason.into()),
-            api_error_status,
-            fault_kind: match self {
-                Self::Fault(fault) => Some(fault.kind),
-                Self::LogFailed(_) => Some(FaultKind::Storage),
-                _ => None,
-            },
-            ..figures.unwrap_or_default()
-        }))
     }
 }

@@ -27,11 +27,10 @@ use futures_util::future::BoxFuture;
 use super::{Assignment, Harness, Reporter, Stop};
 use crate::protocol::{Fault, FaultKind, Outcome};
 use crate::support::process::Supervisor;
-use call::Call;
+use call::{Call, CallResult};
 use hooks::Hooks;
 pub use hooks::relay as hook_relay;
 use invocation::{FRESH_SYSTEM_PROMPT, Invocation};
-use outage::CallResult;
 use sign_in::SignIn;
 use transcripts::Transcripts;
 

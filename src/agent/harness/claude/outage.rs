@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use super::call::CallResult;
 use super::{Claude, storage};
 use crate::agent::harness::log::{Line, Resumed, System, Writer};
 use crate::agent::harness::{Assignment, Report, Reporter, Stop};
@@ -12,18 +13,6 @@ use crate::protocol::{End, Fault, Outcome, Totals};
 use crate::support::clock;
 
 const FIRST_WAIT: Duration = Duration::from_secs(2);
-
-/// The result of one Claude Code process.
-pub struct CallResult {
-    pub outcome: Outcome,
-    pub session: Option<Session>,
-    /// The sum of its `Spent` reports.
-    pub counted: Totals,
-    /// A tool call succeeded, so a later failure counts as a new outage.
-    pub made_progress: bool,
-    /// The idle timeout was caused by a tool, not by the provider.
-    pub hung_in_tool: bool,
-}
 
 impl Claude {
     pub(super) async fn run_with_retries(

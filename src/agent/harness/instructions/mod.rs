@@ -12,6 +12,7 @@ use globset::GlobBuilder;
 use walkdir::WalkDir;
 
 use self::markdown::FrontMatter;
+pub use self::reader::Instructions;
 use self::reader::Reader;
 pub use self::touched::touched;
 use super::Assignment;
@@ -27,14 +28,6 @@ const DESCRIPTION_BYTES: usize = 1024;
 
 const SKILLS: &str = "Skills. When one fits your task, first Read its file and follow it. Paths in \
     it start at its folder.";
-
-#[derive(Debug, Default)]
-pub struct Instructions {
-    /// For the model. `None` where there is nothing to say.
-    pub text: Option<String>,
-    /// For people: what was read, and what was left out.
-    pub notice: Option<String>,
-}
 
 impl Instructions {
     /// The default limit on `text`. Hooks have a lower one.

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+use super::markdown;
 use super::touched::within;
-use super::{Instructions, markdown};
 use crate::agent::harness::Assignment;
 use crate::agent::tools::open_regular;
 use crate::hank::policy::{Call, Verdict};
@@ -20,6 +20,14 @@ const MAX_FILE_BYTES: usize = 32 << 10;
 const MAX_DEPTH: usize = 5;
 const MAX_IMPORTS: usize = 100;
 const NOTICE_BYTES: usize = 2000;
+
+#[derive(Debug, Default)]
+pub struct Instructions {
+    /// For the model. `None` where there is nothing to say.
+    pub text: Option<String>,
+    /// For people: what was read, and what was left out.
+    pub notice: Option<String>,
+}
 
 pub struct Reader<'a> {
     job: &'a Assignment,

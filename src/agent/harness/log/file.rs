@@ -11,7 +11,7 @@ use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Line;
+use super::line::Line;
 use crate::protocol::Time;
 use crate::store::line_sums::{SumReader, SumWriter, Verdict, sums_path};
 use crate::support::secrets;

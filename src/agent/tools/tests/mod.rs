@@ -4,7 +4,7 @@ mod searching;
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use proptest::prelude::*;
@@ -14,7 +14,10 @@ use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
 use super::*;
+use crate::store::Layout;
+use crate::support::process::Supervisor;
 use crate::support::process::tests::{eventually, is_alive, pid_in, plain_env};
+use crate::workspace::sandbox::Sandbox;
 
 /// An execution whose data source is a link to `data/`, which holds `notes.txt`.
 struct Bench {

@@ -4,8 +4,8 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::adapter::{Adapter, extend_path, non_empty, without_nulls};
 use super::claude::Options;
-use super::{Adapter, extend_path, non_empty, without_nulls};
 use crate::model::catalog::Model;
 use crate::model::llm::draft::{Draft, Kind, Progress};
 use crate::model::llm::events::Event;

@@ -13,14 +13,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::bytes::{Bytes, BytesMut};
 
+use super::adapter::{Adapter, extend_path, non_empty, without_nulls};
 use super::anthropic::stop;
 use super::claude::Options;
-use super::{Adapter, extend_path, non_empty, without_nulls};
 use crate::model::catalog::Model;
 use crate::model::llm::draft::{Draft, Kind, Piece, Progress};
 use crate::model::llm::events::{Event, Events, malformed};
-use crate::model::llm::prompt::{Level, Prompt};
-use crate::model::llm::quirks::Thinking;
+use crate::model::llm::prompt::Prompt;
+use crate::model::llm::quirks::{Level, Thinking};
 use crate::model::llm::repair::{AnsweredCall, Turn};
 use crate::model::llm::{Block, Document, Opaque, Part, rejection};
 use crate::protocol::{Fault, Tokens};

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::without_nulls;
+use super::adapter::without_nulls;
 use crate::model::llm::prompt::Prompt;
 use crate::model::llm::quirks::{Schemas, Thinking};
 use crate::model::llm::schema;

@@ -6,7 +6,7 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Adapter, extend_path, non_empty, text_of, without_nulls};
+use super::adapter::{Adapter, extend_path, non_empty, text_of, without_nulls};
 use crate::model::catalog::Model;
 use crate::model::llm::draft::{Draft, Kind, Piece, Progress};
 use crate::model::llm::events::Event;

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::text_of;
+use super::adapter::text_of;
 use crate::model::llm::repair::AnsweredCall;
 use crate::model::llm::{Document, Image};
 use crate::protocol::Tokens;

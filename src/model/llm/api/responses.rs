@@ -4,8 +4,8 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::adapter::{Adapter, extend_path, is_attachment, non_empty, without_nulls};
 use super::openai::{Usage, arguments_text, data_url, file, result_text};
-use super::{Adapter, extend_path, is_attachment, non_empty, without_nulls};
 use crate::model::catalog::Model;
 use crate::model::llm::draft::{Draft, Kind, Progress};
 use crate::model::llm::events::Event;

@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::degrade::{Degradation, Sent};
 use super::api::{self, Adapter};
+use super::connection::base_url;
 use super::credentials::Credentials;
 use super::draft::{Draft, Progress};
 use super::events::{body_within, silent};
@@ -27,7 +28,7 @@ use super::{Answer, Opaque, Request, rejection};
 use crate::model::catalog::{Api, Model};
 use crate::protocol::{Fault, FaultKind};
 use crate::support::clock::timeout;
-use crate::support::http::{Unusable, http_client, web_url};
+use crate::support::http::http_client;
 use crate::support::process::Environment;
 use crate::support::secrets;
 
@@ -67,10 +68,7 @@ impl Client {
     /// Sends nothing. Fails on a missing key, or on a URL, header, proxy or CA that cannot be used.
     pub fn new(model: Arc<Model>, env: &Environment) -> Result<Self, Fault> {
         let provider = &model.provider;
-        let base_url = web_url(&provider.base_url).ok_or_else(|| {
-            let id = &provider.id;
-            Unusable(format!("The base URL of provider '{id}' is not an http:// or https:// URL"))
-        })?;
+        let base_url = base_url(provider)?;
         Ok(Self {
             adapter: api::adapter(provider.api),
             credentials: Credentials::new(provider, env)?,

@@ -1,12 +1,11 @@
 //! The quirks of every provider and model. A row applies if all its conditions hold, and a later
 //! row overrules an earlier one.
 
-use super::Condition::{self, *};
-use super::{ImagesInResults, Quirks, Schemas, Thinking};
+use super::condition::Condition::{self, *};
+use super::types::Fee::{self, PerRequest, PerSearch};
+use super::types::Level::{ExtraHigh, High, Low, Medium};
+use super::types::{ImagesInResults, Quirks, Schemas, Service, Thinking};
 use crate::model::catalog::Api::{Anthropic, Bedrock, Gemini, OpenaiChat, OpenaiResponses};
-use crate::model::llm::prompt::Level::{ExtraHigh, High, Low, Medium};
-use crate::model::llm::search::Fee::{self, PerRequest, PerSearch};
-use crate::model::llm::search::Service;
 
 pub const USUAL: Quirks = Quirks {
     thinking: Thinking::Level,

@@ -3,37 +3,13 @@
 mod parse;
 mod relocate;
 
-use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
+pub use self::parse::ScriptedStep;
+use self::parse::{PromptScript, ScriptError};
 use crate::agent::harness::Assignment;
-use crate::model::llm::{Block, Reply};
+use crate::model::llm::Block;
 use crate::protocol::{CodonId, Fault, FaultKind, file_name};
-
-pub enum ScriptedStep {
-    Reply(Reply),
-    /// The recorded agent compacted its context here.
-    Compacted,
-}
-
-/// The part of a script that answers one prompt.
-#[derive(Default)]
-struct PromptScript {
-    steps: VecDeque<ScriptedStep>,
-    /// The error in its `result` line, if any.
-    failure: Option<Fault>,
-    last_line: usize,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum ScriptError {
-    #[error("No script for codon {codon}. Create {}.", path.display())]
-    Missing { codon: String, path: PathBuf },
-    #[error("Script {}: {cause}", path.display())]
-    InFile { path: PathBuf, cause: String },
-    #[error("Script {}:{line}: {cause}", path.display())]
-    AtLine { path: PathBuf, line: usize, cause: String },
-}
 
 pub struct Script {
     path: PathBuf,

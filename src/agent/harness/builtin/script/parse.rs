@@ -1,16 +1,40 @@
 //! Parses a script. Unlike the log reader, this refuses a mistake that would silently drop a step
 //! or its cost, since the run would then pass without doing what its author wrote.
 
-use std::path::Path;
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::ScriptError;
-use super::{PromptScript, ScriptedStep};
 use crate::agent::harness::log::{self, Entry, Line, System, Turn};
 use crate::agent::harness::translate::{fault_of, has_failed, is_synthetic};
 use crate::model::llm::{Arguments, Block, Reply, StopReason, ToolCall};
-use crate::protocol::Tokens;
+use crate::protocol::{Fault, Tokens};
+
+pub enum ScriptedStep {
+    Reply(Reply),
+    /// The recorded agent compacted its context here.
+    Compacted,
+}
+
+/// The part of a script that answers one prompt.
+#[derive(Default)]
+pub struct PromptScript {
+    pub steps: VecDeque<ScriptedStep>,
+    /// The error in its `result` line, if any.
+    pub failure: Option<Fault>,
+    pub last_line: usize,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ScriptError {
+    #[error("No script for codon {codon}. Create {}.", path.display())]
+    Missing { codon: String, path: PathBuf },
+    #[error("Script {}: {cause}", path.display())]
+    InFile { path: PathBuf, cause: String },
+    #[error("Script {}:{line}: {cause}", path.display())]
+    AtLine { path: PathBuf, line: usize, cause: String },
+}
 
 const MAX_BYTES: u64 = 1 << 30;
 

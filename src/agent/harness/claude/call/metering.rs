@@ -3,7 +3,8 @@
 
 use serde_json::json;
 
-use super::{Call, KillReason};
+use super::Call;
+use super::kill_reason::KillReason;
 use crate::agent::harness::Stop;
 use crate::agent::harness::log::{Line, Message, System, Turn};
 use crate::agent::harness::meter::Meter;

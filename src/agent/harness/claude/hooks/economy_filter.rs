@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Event, HookPoint};
+use super::event::{Event, HookPoint};
 use crate::agent::economy::{
     self, Adviser, CommandOutput, OutputDecision, OutputGovernor, annotate,
 };

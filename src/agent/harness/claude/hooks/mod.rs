@@ -2,6 +2,7 @@
 //! context economy and a folder's instructions after it.
 
 mod economy_filter;
+mod event;
 mod nested;
 mod relay;
 mod searches;
@@ -16,7 +17,6 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -34,6 +34,7 @@ use crate::support::paths::make_private;
 use crate::support::process::is_owner;
 use crate::support::text::shell_word;
 use economy_filter::EconomyFilter;
+use event::{Event, HookPoint};
 use nested::Nested;
 pub use relay::relay;
 
@@ -57,35 +58,6 @@ pub struct Hooks<'a> {
     listener: UnixListener,
     folder: TempDir,
     has_been_called: AtomicBool,
-}
-
-#[derive(Clone, Deserialize)]
-struct Event {
-    hook_event_name: HookPoint,
-    cwd: PathBuf,
-    #[serde(default)]
-    transcript_path: PathBuf,
-    #[serde(default)]
-    tool_use_id: String,
-    #[serde(default)]
-    tool_name: String,
-    #[serde(default)]
-    tool_input: Value,
-    #[serde(default)]
-    tool_response: Value,
-    /// Set within a subagent.
-    agent_id: Option<String>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
-enum HookPoint {
-    UserPromptSubmit,
-    PreToolUse,
-    PostToolUse,
-    PostToolUseFailure,
-    PostToolBatch,
-    PostCompact,
-    SubagentStart,
 }
 
 impl<'a> Hooks<'a> {

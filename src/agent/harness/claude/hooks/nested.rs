@@ -6,7 +6,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{CONTEXT_BYTES, Event};
+use super::CONTEXT_BYTES;
+use super::event::Event;
 use crate::agent::harness::Assignment;
 use crate::agent::harness::instructions::{Instructions, touched};
 use crate::agent::tools::open_regular;

@@ -1,6 +1,6 @@
 //! Keeps what a `Read` rule hides out of the results of Claude Code's `Grep` and `Glob`.
 
-use super::Event;
+use super::event::Event;
 use crate::agent::harness::Assignment;
 
 /// Returns whether it took anything out.

@@ -6,7 +6,7 @@ mod stream;
 use reqwest::Url;
 use serde_json::Value;
 
-use super::{Adapter, extend_path};
+use super::adapter::{Adapter, extend_path};
 use crate::model::catalog::Model;
 use crate::model::llm::draft::Draft;
 use crate::model::llm::events::Event;

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::model::catalog::Price;
+use crate::model::llm::api::adapter::{is_attachment, non_empty, text_of, without_nulls};
 use crate::model::llm::api::openai::{data_url, file, result_text};
-use crate::model::llm::api::{is_attachment, non_empty, text_of, without_nulls};
-use crate::model::llm::prompt::{Level, Prompt};
-use crate::model::llm::quirks::{Schemas, Thinking};
+use crate::model::llm::prompt::Prompt;
+use crate::model::llm::quirks::{Level, Schemas, Thinking};
 use crate::model::llm::repair::{AnsweredCall, Turn};
 use crate::model::llm::{Block, Part, schema};
 

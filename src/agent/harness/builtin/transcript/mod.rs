@@ -4,148 +4,38 @@
 //! of the attempt that this one continues, so nothing is copied and no earlier file changes unless
 //! it needs repair.
 
+mod entry;
+mod saved;
+
 use std::collections::HashSet;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
+use self::entry::{Conversation, Entry, Header, Turn, VERSION};
+pub use self::entry::{Summary, estimate_tokens};
+use self::saved::{Saved, unreadable};
 use super::prompt::system_prompt;
 use super::{beside_log, cannot_write};
-use crate::agent::harness::{Assignment, log};
+use crate::agent::harness::Assignment;
 use crate::agent::tools::{self, Change, Notice, Output};
 use crate::hank::harnesses::{HarnessKind, Session};
-use crate::model::llm::{Block, Image, Message, Part, Reply, StopReason, ToolResult};
+use crate::model::llm::{Block, Image, Message, Part, Reply, ToolResult};
 use crate::protocol::{Fault, FaultKind, SessionId, Tokens};
-use crate::store::record_log::{Draft, LogContents, ReadError, RecordLog};
-use crate::store::{Damaged, RepairedFile};
+use crate::store::record_log::{Draft, RecordLog};
+use crate::store::{Damaged, Mended};
 use crate::support::fault_point::{fault_point, tearing_fault_point};
-use crate::support::{secrets, tokens};
+use crate::support::secrets;
 use crate::workspace::files::sync_names;
-
-/// Version 1 has the same entries, with no checksums and no mirror.
-const VERSION: u32 = 2;
-const TOKENS_PER_IMAGE: u64 = 1600;
 
 const INTERRUPTED: &str = "Interrupted: the run ended before this call's result was saved. It may \
     have run in full, in part or not at all, so check before you repeat it. Background \
     processes have ended.";
 const NOT_BEGUN: &str =
     "Not run: the run was interrupted before this call began. Make it again if you still need it.";
-
-#[derive(Serialize, Deserialize)]
-struct Header {
-    hankweave_transcript: u32,
-    session: SessionId,
-    /// Relative to the execution directory.
-    continues: Option<PathBuf>,
-    /// Fixed for the attempt, so that an agent that edits `AGENTS.md` keeps its prompt cache.
-    system: String,
-    /// How far the interrupted attempt that this one resumes had come.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    resumes: Option<Turn>,
-}
-
-/// Progress on the codon's newest prompt. It cannot be derived from the messages, since compaction
-/// replaces them and a loop or an extension repeats the same prompt.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Turn {
-    number: u32,
-    pub replies: usize,
-    /// Why the newest reply stopped, if nothing came after it.
-    last_stop: Option<StopReason>,
-    pub compacted: bool,
-}
-
-impl Turn {
-    fn after(turn: Option<Self>, entry: &Entry) -> Option<Self> {
-        match *entry {
-            Entry::Prompt { turn, .. } => Some(Self { number: turn, ..Self::default() }),
-            Entry::Message { stop, .. } => turn.map(|turn| Self {
-                replies: turn.replies + usize::from(stop.is_some()),
-                last_stop: stop,
-                ..turn
-            }),
-            Entry::Restart { compacted, .. } => {
-                turn.map(|turn| Self { compacted: turn.compacted || compacted, ..turn })
-            }
-            Entry::Summary(_) => turn,
-        }
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(tag = "entry", rename_all = "snake_case")]
-enum Entry {
-    Prompt {
-        turn: u32,
-        message: Message,
-    },
-    Message {
-        message: Message,
-        /// The provider's count for the conversation up to and including this reply.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        context_tokens: Option<u64>,
-        /// Set for a reply.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        stop: Option<StopReason>,
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        changes: Vec<Change>,
-    },
-    /// Replaces all that came before, in this file and in those that it continues.
-    Restart {
-        messages: Vec<Message>,
-        compacted: bool,
-        #[serde(default, skip_serializing_if = "tools::State::is_empty")]
-        tool_state: tools::State,
-    },
-    /// Not sent to the model until a compaction uses it.
-    Summary(Summary),
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Summary {
-    /// How many leading messages the summary covers.
-    pub covers: usize,
-    pub text: String,
-}
-
-#[derive(Default)]
-struct Conversation {
-    messages: Vec<Message>,
-    /// The provider's last count, plus an estimate for what came after it.
-    tokens: u64,
-    summary: Option<Summary>,
-    tool_state: tools::State,
-}
-
-impl Conversation {
-    fn apply(&mut self, entry: Entry) {
-        match entry {
-            Entry::Prompt { message, .. } => self.push(message, None),
-            Entry::Message { message, context_tokens, changes, .. } => {
-                self.push(message, context_tokens);
-                changes.into_iter().for_each(|change| self.tool_state.apply(change));
-            }
-            Entry::Restart { messages, tool_state, .. } => {
-                self.tool_state = tool_state;
-                self.tokens = messages.iter().map(estimate_tokens).sum();
-                (self.messages, self.summary) = (messages, None);
-            }
-            Entry::Summary(summary) => {
-                self.summary = Some(summary).filter(|it| it.covers <= self.messages.len());
-            }
-        }
-    }
-
-    fn push(&mut self, message: Message, context_tokens: Option<u64>) {
-        let estimated = || self.tokens.saturating_add(estimate_tokens(&message));
-        self.tokens = context_tokens.unwrap_or_else(estimated);
-        self.messages.push(message);
-    }
-}
 
 pub struct Transcript {
     session: Session,
@@ -358,118 +248,6 @@ fn continuable(session: &Session) -> Result<SessionId, Fault> {
     Err(Fault::new(FaultKind::Setup, text))
 }
 
-/// One file, from its last restart on.
-struct Saved {
-    header: Header,
-    entries: Vec<Entry>,
-    turn: Option<Turn>,
-    /// The number of tool calls in the whole file, including those before the last restart.
-    calls: usize,
-    /// `None` for version 1, which is only read.
-    log: Option<RecordLog>,
-}
-
-impl Saved {
-    fn read(path: &Path, mended: &mut Vec<RepairedFile>) -> Result<Self, Fault> {
-        let survey = LogContents::of(path).map_err(unreadable)?;
-        let mut saved = Self::parse(&survey).map_err(unreadable)?;
-        if !survey.has_synced_count() && saved.calls < logged_calls(path) {
-            return Err(unreadable(
-                Damaged::new(path, "lacks replies that the agent log has").into(),
-            ));
-        }
-        if survey.has_checksums() {
-            let (log, found) = survey.repair(None).map_err(|error| cannot_write(path, error))?;
-            saved.log = Some(log);
-            mended.extend(found);
-        }
-        Ok(saved)
-    }
-
-    fn parse(survey: &LogContents) -> Result<Self, ReadError> {
-        let mut records = (1..).zip(survey.records());
-        let first = records.next().map(|(_, record)| record).transpose()?.unwrap_or_default();
-        survey.check_format(&first, "hankweave_transcript", VERSION)?;
-        let header: Header = survey.parse(1, &first)?;
-        let (mut entries, mut turn, mut calls) = (Vec::new(), header.resumes, 0);
-        for (line, record) in records {
-            let entry = survey.parse(line, &record?)?;
-            if matches!(entry, Entry::Restart { .. }) {
-                entries.clear();
-            }
-            if let Entry::Message { message: Message::Assistant { content, .. }, .. } = &entry {
-                calls += content.iter().filter(|it| matches!(it, Block::ToolCall(_))).count();
-            }
-            turn = Turn::after(turn, &entry);
-            entries.push(entry);
-        }
-        Ok(Self { header, entries, turn, calls, log: None })
-    }
-
-    /// Reads back no further than the last restart, so the work is bounded by the context window.
-    fn with_ancestors(
-        self,
-        root: &Path,
-        mended: &mut Vec<RepairedFile>,
-    ) -> Result<Conversation, Fault> {
-        let mut later = Vec::new();
-        let mut seen = HashSet::new();
-        let mut file = self;
-        loop {
-            let is_whole = matches!(file.entries.first(), Some(Entry::Restart { .. }));
-            later.push(file.entries);
-            let Some(earlier) = file.header.continues.filter(|_| !is_whole) else { break };
-            let path = root.join(&earlier);
-            if !seen.insert(earlier) {
-                return Err(unreadable(Damaged::new(&path, "continues itself").into()));
-            }
-            file = Self::read(&path, mended)?;
-        }
-        let mut conversation = Conversation::default();
-        later.into_iter().rev().flatten().for_each(|entry| conversation.apply(entry));
-        Ok(conversation)
-    }
-}
-
-/// The number of tool calls that the agent log has for the attempt's last prompt. A reply is saved
-/// before it is logged, so the transcript must have at least as many.
-fn logged_calls(transcript: &Path) -> usize {
-    let name = transcript.file_name().unwrap_or_default().to_string_lossy();
-    let Some(name) = name.strip_suffix("-transcript.jsonl") else { return 0 };
-    let lines = log::lines(&transcript.with_file_name(format!("{name}-claude.log")));
-    lines.fold(0, |calls, line| match line {
-        log::Line::System(log::System::Init(_)) => 0,
-        log::Line::Assistant(turn) if turn.parent_tool_use_id.is_none() => {
-            let blocks = turn.message.content.0.iter();
-            calls + blocks.filter(|it| matches!(it, log::Block::ToolUse { .. })).count()
-        }
-        _ => calls,
-    })
-}
-
-/// A storage fault, because after a codon failure the next run would start the codon again.
-fn unreadable(error: ReadError) -> Fault {
-    let text = format!("Cannot continue the conversation: {}", error.keeping_a_copy());
-    Fault::new(FaultKind::Storage, text)
-}
-
 fn masked_json(value: &impl Serialize) -> io::Result<Vec<u8>> {
     Ok(secrets::mask_json(serde_json::to_string(value)?).into_bytes())
-}
-
-pub fn estimate_tokens(message: &Message) -> u64 {
-    let of_bytes = |bytes: usize| tokens::of_prose(bytes) as u64;
-    let of_part = |part: &Part| match part {
-        Part::Text { text } => of_bytes(text.len()),
-        Part::Image(_) => TOKENS_PER_IMAGE,
-        Part::Document(document) => document.tokens(),
-    };
-    match message {
-        Message::User { content } | Message::Tool(ToolResult { content, .. }) => {
-            content.iter().map(of_part).sum()
-        }
-        Message::Assistant { content, .. } => {
-            of_bytes(serde_json::to_vec(content).map_or(0, |json| json.len()))
-        }
-    }
 }
