@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::backlog::Call;
 use super::history::History;
-use super::instance::{Instance, blocking};
+use super::instance::Instance;
 use super::output::Outputs;
 use crate::hank::javascript::ScriptError;
 use crate::hank::plan::sentinel::Format;
@@ -17,6 +17,7 @@ use crate::protocol::{
     EventBody, FatalErrorType, SentinelAnswer, SentinelErrorType, SentinelOutput, SentinelTokens,
     SentinelTriggered, Time, Tokens, UnloadReason,
 };
+use crate::support::blocking::blocking;
 use crate::support::{clock, secrets};
 
 /// How long a provider may be silent.

@@ -228,13 +228,3 @@ impl Instance {
         self.publish(EventBody::SentinelUnloaded, unloaded).await;
     }
 }
-
-/// Runs file or script work off the async threads.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(result) => result,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        // The runtime is shutting down, and is about to drop this task too.
-        Err(_) => std::future::pending().await,
-    }
-}

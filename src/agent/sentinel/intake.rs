@@ -8,11 +8,12 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
 use super::batch::{Batcher, EventJson};
-use super::instance::{Instance, blocking};
+use super::instance::Instance;
 use super::trigger::Matcher;
 use crate::hank::javascript::ScriptError;
 use crate::hank::plan::sentinel::Destination;
 use crate::protocol::{Event, EventBody, FatalErrorType};
+use crate::support::blocking::blocking;
 use crate::support::clock::{Instant, sleep_until};
 
 /// A larger file's event has no `content`.

@@ -15,13 +15,14 @@ use tokio_util::task::TaskTracker;
 
 use super::caller::Caller;
 use super::health::{self, Account};
-use super::instance::{Context, Instance, blocking};
+use super::instance::{Context, Instance};
 use super::intake::{self, Input};
 use super::output::Outputs;
 use crate::hank::plan::Sentinel;
 use crate::hank::plan::sentinel::Watch;
 use crate::model::llm::Client;
 use crate::protocol::{Event, EventBody, SentinelState, UnloadReason};
+use crate::support::blocking::blocking;
 use crate::support::clock::timeout;
 
 const INBOX_EVENTS: usize = 10_000;

@@ -15,6 +15,7 @@ use super::excerpt::add_note;
 use super::output::{Output, remote_result};
 use super::scope::Scope;
 use super::tool::{Context, Definition, Tool};
+use crate::support::blocking::blocking;
 use crate::support::http::{OUR_AGENT, causes, pinned_http_client};
 use crate::support::{clock, secrets};
 
@@ -68,7 +69,9 @@ async fn fetch(scope: &Scope, call: &WebFetch) -> anyhow::Result<Output> {
 /// An HTTP client for `url`, under the same network restrictions as a sandboxed command.
 pub async fn client(url: &Url, scope: &Scope) -> anyhow::Result<reqwest::Client> {
     ensure!(matches!(url.scheme(), "http" | "https"), "only http and https can be fetched");
-    Ok(pinned_http_client(url, &scope.env, &scope.sandbox.addresses_of(url).await?)?)
+    let addresses = scope.sandbox.addresses_of(url).await?;
+    let (url, env) = (url.clone(), scope.env.clone());
+    Ok(blocking(move || pinned_http_client(&url, &env, &addresses)).await?)
 }
 
 async fn follow(scope: &Scope, mut url: Url) -> anyhow::Result<Output> {

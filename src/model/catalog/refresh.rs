@@ -16,6 +16,7 @@ use tokio::runtime::Builder;
 use super::providers::KNOWN;
 use super::record::{Cost, Record};
 use super::table::Table;
+use crate::support::blocking::blocking;
 use crate::support::clock;
 use crate::support::http::http_client;
 use crate::support::process::Environment;
@@ -31,7 +32,8 @@ const LARGEST_REPLY: usize = 32 << 20;
 /// and it may be dropped at any point. The caller honours `noOnlineModelChecks`.
 pub async fn refresh(environment: Environment) {
     let Some(path) = cache_path(&environment) else { return };
-    if is_younger(&path, FRESH_FOR) {
+    let copy = path.clone();
+    if blocking(move || is_younger(&copy, FRESH_FOR)).await {
         return;
     }
     match clock::timeout(TIMEOUT, update(environment, path))

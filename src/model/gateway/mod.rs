@@ -26,6 +26,7 @@ pub use self::query::{PendingRequest, Query, Receipt};
 use crate::model::catalog::Provider;
 use crate::model::llm::{Credentials, base_url};
 use crate::protocol::Fault;
+use crate::support::blocking::blocking;
 use crate::support::http::{Unusable, http_client};
 use crate::support::process::Environment;
 
@@ -45,12 +46,15 @@ impl Gateway {
         idle_limit: Duration,
     ) -> Result<Self, Fault> {
         let base_url = base_url(provider)?;
+        let credentials = Credentials::new(provider, env)?;
+        let (url, env) = (base_url.clone(), env.clone());
+        let http = blocking(move || http_client(&url, &env)).await?;
         let (sender, queries) = mpsc::channel(16);
         let shared = Arc::new(Shared {
             stand_in: format!("hankweave-stand-in-{}", uuid::Uuid::new_v4().simple()),
             api: provider.api,
-            credentials: Credentials::new(provider, env)?,
-            http: http_client(&base_url, env)?,
+            credentials,
+            http,
             base_url,
             idle_limit,
             next_number: AtomicU64::new(0),

@@ -22,6 +22,7 @@ use tokio::sync::Mutex;
 
 use crate::model::catalog::Provider;
 use crate::protocol::{Fault, FaultKind};
+use crate::support::blocking::blocking;
 use crate::support::clock;
 use crate::support::http::{causes, http_client};
 use crate::support::process::Environment;
@@ -149,8 +150,10 @@ impl HttpConnector for Connector {
 
 impl Connector {
     async fn send(&self, request: HttpRequest) -> Result<HttpResponse, BoxError> {
-        let url = request.uri().parse()?;
-        let mut outgoing = http_client(&url, &self.0)?.request(request.method().parse()?, url);
+        let url: reqwest::Url = request.uri().parse()?;
+        let (server, env) = (url.clone(), self.0.clone());
+        let client = blocking(move || http_client(&server, &env)).await?;
+        let mut outgoing = client.request(request.method().parse()?, url);
         for (name, value) in request.headers() {
             outgoing = outgoing.header(name, value);
         }

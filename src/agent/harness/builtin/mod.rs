@@ -67,7 +67,7 @@ impl Builtin {
         recorder: &mut Recorder,
         stop: &Stop,
     ) -> Result<(), End> {
-        recorder.open_log(&job.log)?;
+        recorder.open_log(&job.log).await?;
         let read = |job: &Assignment| Ok(Instructions::at_start(job, Instructions::MAX_BYTES));
         let instructions = off_thread(job, read).await?;
         let system_prompt = instructions.before(job.system_prompt.as_deref());

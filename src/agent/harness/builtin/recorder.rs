@@ -57,8 +57,9 @@ impl Recorder {
         }
     }
 
-    pub fn open_log(&mut self, path: &Path) -> Result<(), Fault> {
-        let writer = log::Writer::open(path).map_err(|error| cannot_write(path, error))?;
+    pub async fn open_log(&mut self, path: &Path) -> Result<(), Fault> {
+        let writer =
+            log::Writer::open_async(path).await.map_err(|error| cannot_write(path, error))?;
         self.log = Some((writer, path.to_owned()));
         Ok(())
     }

@@ -25,6 +25,7 @@ use crate::agent::harness::{Assignment, Report, Reporter, Stop};
 use crate::hank::harnesses::Session;
 use crate::model::gateway::Gateway;
 use crate::protocol::{End, Outcome, Totals};
+use crate::support::blocking::blocking;
 use crate::support::clock::{Instant, sleep_until};
 use crate::support::process::{Child, Exit, Output, Signal};
 use crate::support::secrets;
@@ -86,19 +87,24 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    pub fn new(
+    pub async fn new(
         assignment: &'a Assignment,
         transcripts: &'a Transcripts,
         reporter: &'a Reporter,
         hooks: &'a Hooks<'a>,
     ) -> io::Result<Self> {
-        let log = Writer::open(&assignment.log).map_err(|error| {
+        let log = Writer::open_async(&assignment.log).await.map_err(|error| {
             io::Error::other(format!("cannot write {}: {error}", assignment.log.display()))
         })?;
         let id = assignment.continues.as_ref().map(|session| session.id.clone());
         let mut subagents = Subagents::default();
-        if let Some(folder) = id.as_ref().and_then(|id| transcripts.subagents(id)) {
-            subagents.skip_existing(&folder);
+        if let Some(id) = id.clone() {
+            let transcripts = transcripts.clone();
+            subagents = blocking(move || {
+                transcripts.subagents(&id).inspect(|folder| subagents.skip_existing(folder));
+                subagents
+            })
+            .await;
         }
         let session =
             transcripts.session(id.unwrap_or_else(|| uuid::Uuid::new_v4().to_string().into()));
@@ -353,11 +359,16 @@ impl<'a> Call<'a> {
     }
 
     async fn read_subagents(&mut self) {
-        let session = self.translator.session();
-        if let Some(folder) = session.and_then(|session| self.transcripts.subagents(&session.id)) {
-            let ended = self.subagents.new_usage(&folder);
-            self.record_usage(ended).await;
-        }
+        let Some(id) = self.translator.session().map(|session| session.id.clone()) else { return };
+        let (transcripts, mut subagents) =
+            (self.transcripts.clone(), std::mem::take(&mut self.subagents));
+        let read = move || {
+            let ended = transcripts.subagents(&id).map(|folder| subagents.new_usage(&folder));
+            (subagents, ended.unwrap_or_default())
+        };
+        let (subagents, ended) = blocking(read).await;
+        self.subagents = subagents;
+        self.record_usage(ended).await;
     }
 
     async fn record_usage(&mut self, turns: impl IntoIterator<Item = Turn>) {

@@ -16,6 +16,7 @@ use crate::agent::harness::Assignment;
 use crate::hank::policy::hosts::HostPattern;
 use crate::model::gateway::Gateway;
 use crate::store::resolve;
+use crate::support::blocking::blocking;
 use crate::support::process::{Command, Environment};
 use crate::workspace::sandbox::AgentAccess;
 
@@ -48,7 +49,11 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    pub fn prepare(assignment: &Assignment, sign_in: &SignIn, hooks: &Hooks) -> io::Result<Self> {
+    pub async fn prepare(
+        assignment: &Assignment,
+        sign_in: &SignIn,
+        hooks: &Hooks<'_>,
+    ) -> io::Result<Self> {
         let mut env = sign_in.env.clone();
         let mut settings = json!({
             "autoCompactEnabled": assignment.auto_compact,
@@ -68,7 +73,6 @@ impl Invocation {
         sign_in.settings.iter().for_each(|(key, value)| settings[key] = value.clone());
 
         let own_folder = assignment.layout.private().join("claude");
-        fs::create_dir_all(&own_folder).map_err(|error| cannot_write(&own_folder, error))?;
         // A login is tied to the folder that it was made in.
         let config_folder = sign_in.login_folder.clone().unwrap_or_else(|| {
             env.set("CLAUDE_CONFIG_DIR", &own_folder);
@@ -87,15 +91,22 @@ impl Invocation {
             env.set(ANNOUNCE_ALL_WAITS, "1");
         }
 
-        let write = |prefix: &str, text: Option<&str>| {
-            let written = text.map(|text| {
-                let mut file = NamedTempFile::with_prefix_in(prefix, &own_folder)?;
-                file.write_all(text.as_bytes()).map(|()| file)
-            });
-            written.transpose().map_err(|error| cannot_write(&own_folder, error))
-        };
-        let system_prompt = write("system-prompt-", hooks.system_prompt().as_deref())?;
-        let mcp_config = write("mcp-", tools::mcp_config(&assignment.toolset).as_deref())?;
+        let (system_prompt, mcp_config) =
+            (hooks.system_prompt(), tools::mcp_config(&assignment.toolset));
+        let folder = own_folder.clone();
+        let written = blocking(move || {
+            fs::create_dir_all(&folder)?;
+            let write = |prefix: &str, text: Option<String>| {
+                let written = text.map(|text| {
+                    let mut file = NamedTempFile::with_prefix_in(prefix, &folder)?;
+                    file.write_all(text.as_bytes()).map(|()| file)
+                });
+                written.transpose()
+            };
+            Ok((write("system-prompt-", system_prompt)?, write("mcp-", mcp_config)?))
+        });
+        let (system_prompt, mcp_config) =
+            written.await.map_err(|error| cannot_write(&own_folder, error))?;
         let provider = sign_in.host.clone();
         let gateway_port = sign_in.gateway.as_ref().map(Gateway::port);
         Ok(Self { config_folder, env, settings, provider, gateway_port, system_prompt, mcp_config })

@@ -26,6 +26,7 @@ use futures_util::future::BoxFuture;
 
 use super::{Assignment, Harness, Reporter, Stop};
 use crate::protocol::{Fault, FaultKind, Outcome};
+use crate::support::blocking::blocking;
 use crate::support::process::Supervisor;
 use call::{Call, CallResult};
 use hooks::Hooks;
@@ -67,28 +68,17 @@ impl Claude {
                 )
             })?;
         let mut sign_in = SignIn::open(assignment).await?;
-        let invocation = Invocation::prepare(assignment, &sign_in, &hooks).map_err(storage)?;
+        let invocation =
+            Invocation::prepare(assignment, &sign_in, &hooks).await.map_err(storage)?;
         let transcripts = Transcripts::new(invocation.config_folder(), assignment);
-        let mut live = None;
-        if let Some(session) = &assignment.continues {
-            for mended in
-                recovery::repair_snapshot(session, assignment, &transcripts).map_err(storage)?
-            {
-                reporter.send(super::Report::Notice(mended.to_string())).await;
-            }
-            transcripts.restore(session, assignment.resumes).map_err(storage)?;
-            live = transcripts.live(&session.id);
-        }
-        let assignment = &resume::prepare(assignment, live.as_deref()).map_err(|error| {
-            storage(io::Error::other(format!("cannot mark the start of the prompt: {error}")))
-        })?;
-        recovery::begin(assignment, live.as_deref()).map_err(storage)?;
+        let assignment =
+            &prepare_conversation(assignment, &transcripts, reporter).await.map_err(storage)?;
 
         let extras = invocation.sandbox_access(&self.program, assignment, &hooks);
         let program = extras.programs.first().unwrap_or(&self.program);
         let mut call = async |extra_args: &[&str]| {
             let mut call =
-                Call::new(assignment, &transcripts, reporter, &hooks).map_err(storage)?;
+                Call::new(assignment, &transcripts, reporter, &hooks).await.map_err(storage)?;
             let command = invocation.command(program, assignment).args(extra_args);
             let command = assignment.sandbox.confine_agent(command, &extras);
             let child =
@@ -110,11 +100,13 @@ impl Claude {
         }
 
         let ended = ended.finish(sign_in.gateway).await;
-        if let Some(session) = ended.session.as_ref().or(assignment.continues.as_ref())
-            && let Err(error) =
-                transcripts.save(&session.id).and_then(|()| recovery::end(assignment))
-        {
-            tracing::warn!("the conversation of {} was not saved: {error}", assignment.codon);
+        if let Some(session) = ended.session.as_ref().or(assignment.continues.as_ref()) {
+            let (id, job, transcripts) =
+                (session.id.clone(), assignment.clone(), transcripts.clone());
+            let save = move || transcripts.save(&id).and_then(|()| recovery::end(&job));
+            if let Err(error) = blocking(save).await {
+                tracing::warn!("the conversation of {} was not saved: {error}", assignment.codon);
+            }
         }
         Ok(ended)
     }
@@ -129,6 +121,36 @@ impl Harness for Claude {
     ) -> BoxFuture<'_, Outcome> {
         Box::pin(async move { self.run_with_retries(assignment, &reporter, &stop).await })
     }
+}
+
+/// Repairs and restores the conversation that `assignment` continues, if any, and saves what
+/// recovery will need. Returns the assignment as Claude Code is to get it.
+async fn prepare_conversation(
+    assignment: &Assignment,
+    transcripts: &Transcripts,
+    reporter: &Reporter,
+) -> io::Result<Assignment> {
+    if let Some(session) = assignment.continues.clone() {
+        let (job, transcripts) = (assignment.clone(), transcripts.clone());
+        let repair = move || recovery::repair_snapshot(&session, &job, &transcripts);
+        for repaired in blocking(repair).await? {
+            reporter.send(super::Report::Notice(repaired.to_string())).await;
+        }
+    }
+    let (job, transcripts) = (assignment.clone(), transcripts.clone());
+    blocking(move || {
+        let mut live = None;
+        if let Some(session) = &job.continues {
+            transcripts.restore(session, job.resumes)?;
+            live = transcripts.live(&session.id);
+        }
+        let prepared = resume::prepare(&job, live.as_deref()).map_err(|error| {
+            io::Error::other(format!("cannot mark the start of the prompt: {error}"))
+        })?;
+        recovery::begin(&prepared, live.as_deref())?;
+        Ok(prepared)
+    })
+    .await
 }
 
 fn storage(error: io::Error) -> Fault {

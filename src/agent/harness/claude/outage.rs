@@ -30,7 +30,7 @@ impl Claude {
                 break End::Stopped;
             }
             if earlier.is_some()
-                && let Err(fault) = log_resume(&assignment)
+                && let Err(fault) = log_resume(&assignment).await
             {
                 break End::Failed(fault);
             }
@@ -83,7 +83,7 @@ fn prepare_retry(assignment: &mut Assignment, session: Option<Session>, spent: &
 }
 
 /// Tells a replay that the failure before this line was not the end.
-fn log_resume(assignment: &Assignment) -> Result<(), Fault> {
+async fn log_resume(assignment: &Assignment) -> Result<(), Fault> {
     let line = Line::System(System::Resumed(Resumed { turn: assignment.turn }));
-    Writer::open(&assignment.log).and_then(|mut log| log.append(&line)).map_err(storage)
+    Writer::open_async(&assignment.log).await.and_then(|mut log| log.append(&line)).map_err(storage)
 }

@@ -12,6 +12,7 @@ use crate::hank::policy::hosts::{GATEWAY_HOST, HostPattern};
 use crate::model::catalog::{Api, Provider};
 use crate::model::gateway::Gateway;
 use crate::protocol::Fault;
+use crate::support::blocking::blocking;
 use crate::support::http::web_url;
 use crate::support::process::Environment;
 
@@ -50,8 +51,10 @@ impl SignIn {
         let usual = || Some(Path::new(env.get("HOME")?).join(".claude"));
         let users_folder = env.get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(usual);
         let uses_login = env.get("HW_INTERNAL_CLAUDE_LEGACY_AUTH") == Some("1");
-        let settings = users_folder.as_deref().filter(|_| uses_login || on_bedrock);
-        let settings = settings.map(sign_in_settings).unwrap_or_default();
+        let settings = match users_folder.clone().filter(|_| uses_login || on_bedrock) {
+            Some(folder) => blocking(move || sign_in_settings(&folder)).await,
+            None => Map::new(),
+        };
         let login_folder = users_folder.filter(|_| uses_login);
 
         let has_login = uses_login || env.get(LOGIN_TOKEN).is_some();

@@ -12,6 +12,7 @@ use crate::protocol::{SessionId, file_name};
 use crate::store::{Layout, resolve};
 use crate::support::secrets;
 
+#[derive(Clone)]
 pub struct Transcripts {
     projects: PathBuf,
     layout: Layout,

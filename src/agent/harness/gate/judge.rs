@@ -10,6 +10,7 @@ use crate::agent::harness::Report;
 use crate::hank::plan::Judge;
 use crate::model::llm::{Answer, Client, Message, Request, Retries, StopReason};
 use crate::protocol::{Denier, Purpose};
+use crate::support::blocking::blocking;
 use crate::support::text::start_of;
 use crate::support::{clock, secrets};
 
@@ -78,7 +79,8 @@ impl Gate<'_> {
             "askedBecause": reason,
             "call": {"tool": call.name, "input": call.input},
         });
-        let client = Client::new(judge.model.clone(), &judge.env)?;
+        let (model, env) = (judge.model.clone(), judge.env.clone());
+        let client = blocking(move || Client::new(model, &env)).await?;
         let request = Request {
             system: INSTRUCTIONS,
             messages: &[Message::user(secrets::mask_json(case.to_string()))],

@@ -12,6 +12,7 @@ use super::{Assignment, Report, Reporter, Stop};
 use crate::hank::plan::Denials;
 use crate::hank::policy::{Call, Decision, Reason, Verdict};
 use crate::protocol::{Denial, Denier, Question, Resolution};
+use crate::support::blocking::blocking;
 use crate::support::text::start_of;
 use judge::JudgeRequest;
 
@@ -93,19 +94,16 @@ impl<'a> Gate<'a> {
         if toolset.leaves_out(used.name) {
             return Err(Refusal::new(Denier::Rule, "the codon's tools list leaves the tool out"));
         }
-        if let Some(notice) = toolset.permissions.operator.refresh() {
+        let shared = toolset.clone();
+        if let Some(notice) = blocking(move || shared.permissions.operator.refresh()).await {
             self.reporter.send(Report::Notice(notice)).await;
         }
         if !toolset.permissions.restrict() {
             return Ok(());
         }
-        let home = self.job.env.get("HOME").map(Path::new);
-        let call = Call::new(used.name, used.input, &self.job.layout, used.cwd, home);
-        let Decision { verdict, is_operators } =
-            toolset.permissions.decide(&call, used.is_confined);
+        let (Decision { verdict, is_operators }, edits_workspace) = self.apply_rules(used).await;
         let judge = if is_operators { &toolset.operators_judge } else { &toolset.hanks_judge };
-        let accepts =
-            judge.as_ref().is_some_and(|it| it.accepts_edits) && call.edits_the_workspace();
+        let accepts = judge.as_ref().is_some_and(|it| it.accepts_edits) && edits_workspace;
         let mut reason = match verdict {
             Verdict::Allow => return Ok(()),
             Verdict::Unmatched if accepts => return Ok(()),
@@ -131,6 +129,19 @@ impl<'a> Gate<'a> {
             None => {}
         }
         self.ask_a_person(used, reason).await
+    }
+
+    /// The rules' decision, and whether the call edits the workspace. Both resolve paths on disk.
+    async fn apply_rules(&self, used: &ToolUse<'_>) -> (Decision, bool) {
+        let (toolset, layout) = (self.job.toolset.clone(), self.job.layout.clone());
+        let home = self.job.env.get("HOME").map(String::from);
+        let (name, input) = (used.name.to_owned(), used.input.clone());
+        let (cwd, is_confined) = (used.cwd.to_owned(), used.is_confined);
+        blocking(move || {
+            let call = Call::new(&name, &input, &layout, &cwd, home.as_deref().map(Path::new));
+            (toolset.permissions.decide(&call, is_confined), call.edits_the_workspace())
+        })
+        .await
     }
 
     async fn ask_a_person(&self, call: &ToolUse<'_>, reason: Reason) -> Result<(), Refusal> {

@@ -14,6 +14,7 @@ use serde_json::Value;
 use super::line::Line;
 use crate::protocol::Time;
 use crate::store::line_sums::{SumReader, SumWriter, Verdict, sums_path};
+use crate::support::blocking::blocking;
 use crate::support::secrets;
 
 /// Enough for a tool result that holds a large PDF twice, in base 64.
@@ -73,6 +74,12 @@ impl Writer {
         }
         let has_sums = file.metadata()?.len() == 0 || sums_path(path).exists();
         Ok(Self { file, sums: has_sums.then(|| SumWriter::open(path)).transpose()? })
+    }
+
+    /// [`Self::open`] for async callers.
+    pub async fn open_async(path: &Path) -> io::Result<Self> {
+        let path = path.to_owned();
+        blocking(move || Self::open(&path)).await
     }
 
     /// Writes a [`Line`], or any JSON object, with the present time as its `timestamp`.

@@ -63,7 +63,7 @@ impl Replay {
         reporter: &Reporter,
         stop: &Stop,
     ) -> io::Result<Outcome> {
-        let mut log = Writer::open(&assignment.log)?;
+        let mut log = Writer::open_async(&assignment.log).await?;
         let mut translator = Translator::new(assignment.model.clone(), session(assignment));
         let mut previous: Option<Option<Time>> = None;
         let mut before_resume = None;

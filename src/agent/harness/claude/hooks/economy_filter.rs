@@ -1,6 +1,6 @@
 //! The parts of the context economy that can be applied through Claude Code's hooks.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -10,30 +10,36 @@ use crate::agent::economy::{
     self, Adviser, CommandOutput, OutputDecision, OutputGovernor, annotate,
 };
 use crate::agent::harness::Assignment;
-use crate::agent::harness::log::{Line, Resized, System, Writer, beside_log};
+use crate::agent::harness::log::{Resized, beside_log};
 use crate::hank::config::Context;
 use crate::support::clock::Instant;
 use crate::support::secrets;
 
 pub struct EconomyFilter {
     context: Arc<Context>,
-    log: PathBuf,
     governor: OutputGovernor,
     adviser: Adviser,
+}
+
+pub struct Filtered {
+    /// For Claude Code.
+    pub answer: Value,
+    /// For the agent log, if the result was shortened.
+    pub resized: Option<Resized>,
 }
 
 impl EconomyFilter {
     pub fn new(job: &Assignment) -> Option<Self> {
         let context = job.context.clone()?;
         Some(Self {
-            log: job.log.clone(),
             governor: OutputGovernor::new(context.governor, beside_log(&job.log, "output")),
             adviser: Adviser::new(&context, Instant::now()),
             context,
         })
     }
 
-    pub fn answer(&mut self, event: &Event) -> Option<Value> {
+    /// Blocks: may save the full output.
+    pub fn answer(&mut self, event: &Event) -> Option<Filtered> {
         let Event { tool_input: input, tool_response: response, .. } = event;
         let is_main_agent = event.agent_id.is_none();
         if event.tool_name == "Bash" && is_main_agent {
@@ -49,12 +55,12 @@ impl EconomyFilter {
                 let printed = CommandOutput { shown: &shown, ..CommandOutput::default() };
                 let decision =
                     self.governor.decide_for_command(input["command"].as_str()?, printed);
-                self.apply_decision(decision, response, "stdout")
+                apply_decision(decision, response, "stdout")
             }
             (HookPoint::PostToolUse, "Grep") => {
                 let decision =
                     self.governor.decide_for_hits(&secrets::mask(response["content"].as_str()?));
-                self.apply_decision(decision, response, "content")
+                apply_decision(decision, response, "content")
             }
             (HookPoint::PostToolUse, "Read") if self.context.outlines => {
                 let source = response["file"]["content"].as_str();
@@ -65,32 +71,23 @@ impl EconomyFilter {
             _ => None,
         }
     }
-
-    fn apply_decision(
-        &self,
-        decision: OutputDecision,
-        response: &Value,
-        key: &str,
-    ) -> Option<Value> {
-        let short = match decision {
-            OutputDecision::Keep => return None,
-            OutputDecision::Advise(note) => return advice([note]),
-            OutputDecision::Replace(short) => short,
-        };
-        let sizes =
-            Resized { bytes_before: response[key].as_str()?.len(), bytes_after: short.len() };
-        // Errors are ignored: only the audit reads this line, and an unwritable log stops the codon
-        // anyway.
-        let _ = Writer::open(&self.log)
-            .and_then(|mut log| log.append(&Line::System(System::Economy(sizes))));
-        let mut response = response.clone();
-        response[key] = short.into();
-        Some(json!({"updatedToolOutput": response}))
-    }
 }
 
-fn advice(notes: impl IntoIterator<Item = String>) -> Option<Value> {
+fn apply_decision(decision: OutputDecision, response: &Value, key: &str) -> Option<Filtered> {
+    let short = match decision {
+        OutputDecision::Keep => return None,
+        OutputDecision::Advise(note) => return advice([note]),
+        OutputDecision::Replace(short) => short,
+    };
+    let sizes = Resized { bytes_before: response[key].as_str()?.len(), bytes_after: short.len() };
+    let mut response = response.clone();
+    response[key] = short.into();
+    Some(Filtered { answer: json!({"updatedToolOutput": response}), resized: Some(sizes) })
+}
+
+fn advice(notes: impl IntoIterator<Item = String>) -> Option<Filtered> {
     let mut text = String::new();
     notes.into_iter().for_each(|note| annotate(&mut text, &note));
-    (!text.is_empty()).then(|| json!({"additionalContext": text}))
+    (!text.is_empty())
+        .then(|| Filtered { answer: json!({"additionalContext": text}), resized: None })
 }

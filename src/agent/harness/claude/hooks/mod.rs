@@ -25,10 +25,11 @@ use tokio::task::spawn_blocking;
 
 use crate::agent::harness::gate::{Gate, ToolUse};
 use crate::agent::harness::instructions::{Instructions, Notices};
-use crate::agent::harness::log::MAX_LINE_BYTES;
+use crate::agent::harness::log::{Line, MAX_LINE_BYTES, System, Writer};
 use crate::agent::harness::{Assignment, Report, Reporter, Stop};
 use crate::protocol::{Fault, FaultKind};
 use crate::store::resolve;
+use crate::support::blocking::blocking;
 use crate::support::clock;
 use crate::support::paths::make_private;
 use crate::support::process::is_owner;
@@ -49,7 +50,7 @@ const FILE_TOOLS: &str = "Bash|Read|Write|Edit|NotebookEdit|Grep|Glob";
 pub struct Hooks<'a> {
     job: &'a Assignment,
     gate: Option<Gate<'a>>,
-    economy_filter: Option<Mutex<EconomyFilter>>,
+    economy_filter: Option<Arc<Mutex<EconomyFilter>>>,
     instructions: Instructions,
     nested: Arc<Mutex<Nested>>,
     notices: Mutex<Notices>,
@@ -70,7 +71,7 @@ impl<'a> Hooks<'a> {
     ) -> io::Result<Self> {
         let needs_gate = job.toolset.permissions.may_restrict() || job.toolset.picked.is_some();
         let gate = needs_gate.then(|| Gate::new(job, reporter.clone(), stop));
-        let economy_filter = EconomyFilter::new(job).map(Mutex::new);
+        let economy_filter = EconomyFilter::new(job).map(Mutex::new).map(Arc::new);
         let owned = job.clone();
         let read = move || Instructions::at_start(&owned, Instructions::MAX_BYTES);
         let instructions = spawn_blocking(read).await?;
@@ -166,8 +167,8 @@ impl<'a> Hooks<'a> {
         let mut bytes = Vec::new();
         let mut limited = (&mut hook).take(MAX_LINE_BYTES as u64);
         clock::timeout(READ_TIME, limited.read_to_end(&mut bytes)).await??;
-        let mut event: Event = serde_json::from_slice(&bytes)?;
-        let answer = match self.answer(&mut event).await {
+        let event: Event = serde_json::from_slice(&bytes)?;
+        let answer = match self.answer(&event).await {
             Some(mut specific) => {
                 specific["hookEventName"] = format!("{:?}", event.hook_event_name).into();
                 json!({"hookSpecificOutput": specific})
@@ -177,13 +178,13 @@ impl<'a> Hooks<'a> {
         hook.write_all(answer.to_string().as_bytes()).await
     }
 
-    async fn answer(&self, event: &mut Event) -> Option<Value> {
+    async fn answer(&self, event: &Event) -> Option<Value> {
         match event.hook_event_name {
             HookPoint::UserPromptSubmit => None,
             HookPoint::PreToolUse => self.admit(event).await,
             HookPoint::PostToolUse | HookPoint::PostToolUseFailure => {
                 let nested = self.nested_instructions(event).await;
-                let mut answer = self.reshape(event);
+                let mut answer = self.reshape(event).await;
                 if let Some(text) = nested {
                     let context = &mut answer.get_or_insert_default()["additionalContext"];
                     *context =
@@ -191,9 +192,10 @@ impl<'a> Hooks<'a> {
                 }
                 answer
             }
-            HookPoint::PostToolBatch => self.reshape(event),
+            HookPoint::PostToolBatch => self.reshape(event).await,
             HookPoint::PostCompact => {
-                self.nested.lock().compacted(event);
+                let (nested, event) = (self.nested.clone(), event.clone());
+                blocking(move || nested.lock().compacted(&event)).await;
                 None
             }
             // A subagent has its own system prompt, which lacks the instructions.
@@ -215,12 +217,27 @@ impl<'a> Hooks<'a> {
         found.text
     }
 
-    fn reshape(&self, event: &mut Event) -> Option<Value> {
-        let was_changed = searches::withhold_hidden_files(event, self.job);
-        let economy_filter = self.economy_filter.as_ref().map(|it| it.lock());
-        let mut answer = economy_filter.and_then(|mut economy_filter| economy_filter.answer(event));
-        if was_changed && answer.get_or_insert_default()["updatedToolOutput"].is_null() {
-            answer.as_mut()?["updatedToolOutput"] = event.tool_response.take();
+    async fn reshape(&self, event: &Event) -> Option<Value> {
+        let (mut event, job, filter) =
+            (event.clone(), self.job.clone(), self.economy_filter.clone());
+        let (filtered, changed_response) = blocking(move || {
+            let was_changed = searches::withhold_hidden_files(&mut event, &job);
+            let filtered = filter.and_then(|filter| filter.lock().answer(&event));
+            (filtered, was_changed.then_some(event.tool_response))
+        })
+        .await;
+        if let Some(sizes) = filtered.as_ref().and_then(|filtered| filtered.resized) {
+            // Written on the call's own task, so that it cannot come between another line and its
+            // checksum. Errors are ignored: only the audit reads this line, and an unwritable log
+            // stops the codon anyway.
+            let _ = Writer::open(&self.job.log)
+                .and_then(|mut log| log.append(&Line::System(System::Economy(sizes))));
+        }
+        let mut answer = filtered.map(|filtered| filtered.answer);
+        if let Some(response) = changed_response
+            && answer.get_or_insert_default()["updatedToolOutput"].is_null()
+        {
+            answer.as_mut()?["updatedToolOutput"] = response;
         }
         answer
     }
