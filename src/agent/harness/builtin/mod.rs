@@ -73,8 +73,8 @@ impl Builtin {
         let system_prompt = instructions.before(job.system_prompt.as_deref());
         let job = &Assignment { system_prompt, ..job.clone() };
         let transcript = off_thread(job, Transcript::open).await?;
-        for mended in &transcript.mended {
-            recorder.notice(mended.to_string()).await;
+        for repaired in &transcript.repaired {
+            recorder.notice(repaired.to_string()).await;
         }
         recorder.started(job, transcript.session()).await?;
         if let Some(notice) = instructions.notice.filter(|_| job.turn == 0) {

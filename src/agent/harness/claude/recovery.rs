@@ -65,9 +65,9 @@ pub fn repair_snapshot(
         return Ok(all);
     }
     let mut is_verified = |path| {
-        let checked = mirror::mend(path)?;
+        let checked = mirror::repair(path)?;
         let is_verified = !matches!(checked, Checked::Unknown);
-        all.extend(checked.mended());
+        all.extend(checked.repaired());
         io::Result::Ok(is_verified)
     };
     is_verified(&mark)?;

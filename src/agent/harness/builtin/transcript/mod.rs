@@ -26,7 +26,7 @@ use crate::hank::harnesses::{HarnessKind, Session};
 use crate::model::llm::{Block, Image, Message, Part, Reply, ToolResult};
 use crate::protocol::{Fault, FaultKind, SessionId, Tokens};
 use crate::store::record_log::{Draft, RecordLog};
-use crate::store::{Damaged, Mended};
+use crate::store::{Damaged, RepairedFile};
 use crate::support::fault_point::{fault_point, tearing_fault_point};
 use crate::support::secrets;
 use crate::workspace::files::sync_names;
@@ -45,7 +45,7 @@ pub struct Transcript {
     path: PathBuf,
     log: Arc<Mutex<RecordLog>>,
     /// The damage that was repaired on opening.
-    pub mended: Vec<Mended>,
+    pub repaired: Vec<RepairedFile>,
 }
 
 impl Transcript {
@@ -53,11 +53,11 @@ impl Transcript {
     pub fn open(job: &Assignment) -> Result<Self, Fault> {
         let path = beside_log(&job.log, "transcript.jsonl");
         let root = job.layout.root();
-        let mut mended = Vec::new();
+        let mut repaired = Vec::new();
         if !RecordLog::exists(&path) {
             let session = job.continues.as_ref().map(continuable).transpose()?;
             let continues = job.continues.as_ref().map(|session| session.transcript.clone());
-            let earlier = continues.as_ref().map(|it| Saved::read(&root.join(it), &mut mended));
+            let earlier = continues.as_ref().map(|it| Saved::read(&root.join(it), &mut repaired));
             let earlier = earlier.transpose()?;
             let header = Header {
                 hankweave_transcript: VERSION,
@@ -77,14 +77,14 @@ impl Transcript {
             begun.map_err(|error| cannot_write(&path, error))?;
         }
 
-        let mut own = Saved::read(&path, &mut mended)?;
+        let mut own = Saved::read(&path, &mut repaired)?;
         let (id, system) = (own.header.session.clone(), own.header.system.clone());
         let log = own.log.take().ok_or_else(|| unreadable(Damaged::at_line(&path, 1).into()))?;
         let transcript = path.strip_prefix(root).unwrap_or(&path).to_owned();
         let session = Session { id, harness: HarnessKind::Builtin, transcript };
         let turn = own.turn.filter(|turn| job.resumes && turn.number == job.turn);
-        let conversation = own.with_ancestors(root, &mut mended)?;
-        Ok(Self { session, system, conversation, turn, path, log: Arc::new(log.into()), mended })
+        let conversation = own.with_ancestors(root, &mut repaired)?;
+        Ok(Self { session, system, conversation, turn, path, log: Arc::new(log.into()), repaired })
     }
 
     /// `None` until the assignment's prompt is saved.

@@ -8,8 +8,8 @@ use crate::agent::harness::builtin::cannot_write;
 use crate::agent::harness::log;
 use crate::model::llm::{Block, Message};
 use crate::protocol::{Fault, FaultKind};
-use crate::store::record_log::{ReadError, RecordLog, Survey};
-use crate::store::{Damaged, Mended};
+use crate::store::record_log::{LogContents, ReadError, RecordLog};
+use crate::store::{Damaged, RepairedFile};
 
 /// One file, from its last restart on.
 pub struct Saved {
@@ -23,30 +23,30 @@ pub struct Saved {
 }
 
 impl Saved {
-    pub(super) fn read(path: &Path, mended: &mut Vec<Mended>) -> Result<Self, Fault> {
-        let survey = Survey::of(path).map_err(unreadable)?;
-        let mut saved = Self::parse(&survey).map_err(unreadable)?;
-        if !survey.is_counted() && saved.calls < logged_calls(path) {
+    pub(super) fn read(path: &Path, repaired: &mut Vec<RepairedFile>) -> Result<Self, Fault> {
+        let contents = LogContents::of(path).map_err(unreadable)?;
+        let mut saved = Self::parse(&contents).map_err(unreadable)?;
+        if !contents.has_synced_count() && saved.calls < logged_calls(path) {
             return Err(unreadable(
                 Damaged::new(path, "lacks replies that the agent log has").into(),
             ));
         }
-        if survey.is_sealed() {
-            let (log, found) = survey.mend(None).map_err(|error| cannot_write(path, error))?;
+        if contents.has_checksums() {
+            let (log, found) = contents.repair(None).map_err(|error| cannot_write(path, error))?;
             saved.log = Some(log);
-            mended.extend(found);
+            repaired.extend(found);
         }
         Ok(saved)
     }
 
-    fn parse(survey: &Survey) -> Result<Self, ReadError> {
-        let mut records = (1..).zip(survey.records());
+    fn parse(contents: &LogContents) -> Result<Self, ReadError> {
+        let mut records = (1..).zip(contents.records());
         let first = records.next().map(|(_, record)| record).transpose()?.unwrap_or_default();
-        survey.check_format(&first, "hankweave_transcript", VERSION)?;
-        let header: Header = survey.parse(1, &first)?;
+        contents.check_format(&first, "hankweave_transcript", VERSION)?;
+        let header: Header = contents.parse(1, &first)?;
         let (mut entries, mut turn, mut calls) = (Vec::new(), header.resumes, 0);
         for (line, record) in records {
-            let entry = survey.parse(line, &record?)?;
+            let entry = contents.parse(line, &record?)?;
             if matches!(entry, Entry::Restart { .. }) {
                 entries.clear();
             }
@@ -63,7 +63,7 @@ impl Saved {
     pub(super) fn with_ancestors(
         self,
         root: &Path,
-        mended: &mut Vec<Mended>,
+        repaired: &mut Vec<RepairedFile>,
     ) -> Result<Conversation, Fault> {
         let mut later = Vec::new();
         let mut seen = HashSet::new();
@@ -76,7 +76,7 @@ impl Saved {
             if !seen.insert(earlier) {
                 return Err(unreadable(Damaged::new(&path, "continues itself").into()));
             }
-            file = Self::read(&path, mended)?;
+            file = Self::read(&path, repaired)?;
         }
         let mut conversation = Conversation::default();
         later.into_iter().rev().flatten().for_each(|entry| conversation.apply(entry));
