@@ -75,3 +75,16 @@ fn an_upward_import_is_seen_however_it_is_written() {
     assert_eq!(in_engine("use super::agent; use crate::hank::plan::Plan;"), [""; 0]);
     assert_eq!(forbidden_imports(Path::new("ui/mod.rs"), "use crate::engine::Engine;"), ["engine"]);
 }
+
+#[test]
+fn the_code_map_names_files_that_exist() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let in_a_part = Regex::new(&format!(r"`((?:{})/[\w./]*)`", PARTS.join("|"))).unwrap();
+    for page in ["architecture", "extending"] {
+        let text = fs::read_to_string(root.join(format!("docs/internals/{page}.md"))).unwrap();
+        let mut paths: Vec<_> = in_a_part.captures_iter(&text).map(|it| it[1].to_owned()).collect();
+        assert!(paths.len() > 10, "{page}");
+        paths.retain(|path| !root.join("src").join(path).exists());
+        assert_eq!(paths, [""; 0], "{page}");
+    }
+}
