@@ -257,3 +257,25 @@ fn a_conversation_keeps_the_date_on_which_it_began() {
     assert!(resumed.extends(&first) && continued.extends(&first));
     assert_ne!(fresh.system, first.system);
 }
+
+#[test]
+fn equal_files_in_two_folders_each_bring_their_own_imports() {
+    let files = [
+        ("CLAUDE.md", "@style.md"),
+        ("style.md", "outer-word"),
+        ("app/CLAUDE.md", "@style.md"),
+        ("app/style.md", "nested-word"),
+    ];
+    let trial = with_files(&files, json!({}));
+    trial.run(&[], [bash("ls app")]);
+    let last = trial.server.requests().pop().unwrap();
+    assert_eq!((count(&last, "outer"), count(&last, "nested")), (1, 1));
+}
+
+#[test]
+fn a_link_gives_the_data_no_say() {
+    let trial = with_files(&[("a.txt", "a")], json!({}));
+    trial.world.write("data/CLAUDE.md", "data-word");
+    trial.run(&[], [bash("ln -s read_only_data_source d"), bash("wc d/notes.txt")]);
+    assert_eq!(count(&trial.server.requests().pop().unwrap(), "data"), 0);
+}

@@ -20,6 +20,7 @@ fn on_ollama(url: &str, keys: Value) -> World {
 #[test]
 fn a_call_that_comes_as_text_is_asked_for_again_and_never_run() {
     let texts = [
+        "The Write tool can do it.\n\n```json\n§\n```\n\nThat creates the file.",
         "<tool_call>§</tool_call>",
         "<tool_call>\n{\"name\": \"Wri",
         "I saved it. <tool_call>§</tool_call>",
@@ -40,6 +41,9 @@ fn a_call_that_comes_as_text_is_asked_for_again_and_never_run() {
         "<Write>\n<file_path>stray</file_path>\n</Write>",
         "Thought: save it.\nAction: Write\nAction Input: {}",
         "Now let me write the file:",
+        "Here is the call that creates the file:\n\n```json\n§\n```",
+        "Writing it.\n\n    <tool_call>§</tool_call>",
+        r#"{"arguments": {"file_path": "stray", "content": "x"}, "name": "write_file"}"#,
     ];
     let lost_call =
         r#"data: {"choices":[{"delta":{"content":"Saving."},"finish_reason":"tool_calls"}]}"#;
@@ -74,7 +78,6 @@ fn an_answer_that_quotes_a_call_ends_the_codon() {
         "The parser now takes <tool_call> tags and [TOOL_CALLS].".into(),
         format!("Qwen writes `<tool_call>{CALL}</tool_call>`"),
         format!("The log had <tool_call>{CALL}</tool_call> in it, which was the cause."),
-        format!("Let me know if this format suits:\n\n```\n<tool_call>{CALL}</tool_call>\n```"),
         format!("The failing line:\n\n> <tool_call>{CALL}</tool_call>"),
         r#"{"name": "Ada", "arguments": ["for", "against"]}"#.into(),
         "Write (the tool) was not needed. Findings:".into(),
@@ -83,6 +86,15 @@ fn an_answer_that_quotes_a_call_ends_the_codon() {
     let codons = (0..texts.len()).map(|number| codon(&format!("c{number}"), json!({})));
     World::serving(&server, codons).execute(&[]).exits(0);
     assert_eq!(server.requests().len(), texts.len());
+}
+
+#[test]
+fn a_report_of_finished_work_may_show_a_call_in_a_code_block() {
+    let report =
+        format!("The parser takes:\n\n```\n<tool_call>{CALL}</tool_call>\n```\n\nIts tests pass.");
+    let server = Server::start([shell("true"), reply().text(report)]);
+    World::serving(&server, [codon("a", json!({}))]).execute(&[]).exits(0);
+    assert_eq!(server.requests().len(), 2);
 }
 
 #[test]

@@ -164,16 +164,19 @@ fn a_server_that_fails_on_any_image_gets_none_also_after_a_resume() {
     write_png(&world, "a.png", 100);
     world.execute(&[]).exits(1);
     world.execute(&[]).exits(0);
-    assert_eq!(image_counts(&server), [0, 1, 1, 1, 0, 0]);
+    assert_eq!(image_counts(&server), [0, 1, 1, 1, 0, 1, 0]);
 }
 
 #[test]
 fn an_outage_costs_no_image() {
-    let server = Server::start([read("a.png"), crash(), crash(), crash(), crash(), done()]);
-    let world = World::serving(&server, [codon("a", json!({}))]);
-    write_png(&world, "a.png", 100);
-    world.execute(&[]).exits(0);
-    assert_eq!(image_counts(&server), [0, 1, 1, 0, 1, 1]);
+    for (crashes, images) in [(4, &[0, 1, 1, 0, 1, 1][..]), (2, &[0, 1, 1, 0, 1])] {
+        let server = Server::start([read("a.png")]);
+        server.push((0..crashes).map(|_| crash()).chain([done().forever()]));
+        let world = World::serving(&server, [codon("a", json!({}))]);
+        write_png(&world, "a.png", 100);
+        assert!(!world.execute(&[]).exits(0).stderr.contains("without earlier images"));
+        assert_eq!(image_counts(&server), images);
+    }
 }
 
 #[test]
@@ -183,4 +186,14 @@ fn claude_code_thinks_at_low_effort() {
     let world = World::serving(&server, [codon("a", json!({"model": "sonnet-low"}))]);
     world.with_claude_code().execute(&[]).exits(0);
     assert_eq!(server.requests()[0].body["output_config"]["effort"], "low");
+}
+
+#[test]
+fn a_body_that_ends_with_no_finish_reason_is_not_paid_for_as_an_outage() {
+    let event = r#"data: {"choices":[{"delta":{"content":"Done."}}]}"#;
+    let server = Server::start([raw(200, "text/event-stream", format!("{event}\n\n")).forever()]);
+    let world =
+        at("lab", &server, codon("a", json!({"model": "lab/tiny"})), json!({"api": "openai-chat"}));
+    world.execute(&[]).exits(1).reports("sendsFinishReason");
+    assert!(server.requests().len() <= 4);
 }

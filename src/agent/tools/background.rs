@@ -32,7 +32,6 @@ struct Task {
     /// Dropping it ends the command, and whatever that left running.
     keep_alive: DropGuard,
     watcher: JoinHandle<()>,
-    was_warned_of: bool,
 }
 
 impl Tasks {
@@ -49,12 +48,11 @@ impl Tasks {
         let (stop, ending) = (CancellationToken::new(), Arc::default());
         let watcher = tokio::spawn(watch(spawn()?, file, limit, stop.clone(), Arc::clone(&ending)));
         let path = output.display().to_string();
-        let task =
-            Task { output, ending, keep_alive: stop.drop_guard(), watcher, was_warned_of: false };
+        let task = Task { output, ending, keep_alive: stop.drop_guard(), watcher };
         self.0.insert(id.clone(), task);
         let text = format!(
             "Started background task {id}. Read its output in {path}\nYou are told after a later \
-             call when it has ended. It is stopped when you finish."
+             call when it has ended. Before you finish, wait for it or end it with TaskStop."
         );
         Ok(Output { changes: vec![Change::TaskStarted { id, output: path }], ..Output::text(text) })
     }
@@ -82,24 +80,6 @@ impl Tasks {
             }
         }
         notice
-    }
-
-    /// Warns a model that is finishing while tasks run, perhaps expecting their end to wake it.
-    /// Each task is named in only one warning.
-    pub fn warning(&mut self, state: &State) -> Option<String> {
-        let is_new = |id: &&String| {
-            self.0.get_mut(*id).is_some_and(|it| !std::mem::replace(&mut it.was_warned_of, true))
-        };
-        let ids: Vec<_> = state.tasks().filter(is_new).map(String::as_str).collect();
-        (!ids.is_empty()).then(|| {
-            format!(
-                "You have not seen the end of background task {}. Nothing will wake you: your \
-                 work ends with your next reply that calls no tool, and tasks are stopped then. If \
-                 you need a result, sleep in Bash and read the output. Otherwise give your final \
-                 reply again.",
-                ids.join(", ")
-            )
-        })
     }
 
     pub async fn end_all(&mut self) {

@@ -8,11 +8,12 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::call::flag;
-use super::files::{Writable, open_regular};
+use super::files::{Writable, name_in_state, open_regular};
 use super::nearest::nearest_match;
 use super::output::Output;
 use super::read::{is_binary, is_utf16};
 use super::scope::Scope;
+use super::state::Change;
 use super::tool::{Context, Definition, Tool};
 use crate::support::secrets::{self, MASK_START};
 
@@ -63,10 +64,14 @@ fn edit(scope: &Scope, call: &Edit) -> io::Result<Output> {
     let (edited, count) = replace(&bytes, call)?.ok_or_else(|| not_found(scope, call, &bytes))?;
     refuse_new_masks(&bytes, &edited)?;
     target.replace(&edited)?;
-    Ok(Output::text(match count {
+    let text = match count {
         1 => "Replaced 1 match.".into(),
         _ => format!("Replaced {count} matches."),
-    }))
+    };
+    let file = name_in_state(scope, target.path())?;
+    let change =
+        Change::Edited { file, bytes_before: bytes.len() as u64, bytes: edited.len() as u64 };
+    Ok(Output { changes: vec![change], ..Output::text(text) })
 }
 
 /// Reads at most one byte more than the edit limit, so that the caller can detect a larger file.

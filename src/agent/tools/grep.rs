@@ -1,6 +1,7 @@
 //! `Grep`, with ripgrep's options under the names that Claude Code gives them.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
 
 use grep_matcher::{LineTerminator, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
@@ -107,6 +108,10 @@ impl Tool for Grep {
 
 fn grep(scope: &Scope, call: &Grep, stop: &CancellationToken) -> io::Result<Output> {
     let (matcher, mut searcher) = (matcher(call)?, searcher(call));
+    // Binary files are passed over, but for one that the call names.
+    if call.path.as_ref().is_some_and(|path| scope.layout.workspace().join(path).is_file()) {
+        searcher.set_binary_detection(BinaryDetection::none());
+    }
     let types = call.file_type.as_deref().filter(|name| !name.is_empty()).map(types).transpose()?;
     let selection = Selection::of_list(call.glob.as_deref().unwrap_or_default(), types)?;
     let max_lines = match call.head_limit {
@@ -129,7 +134,7 @@ fn grep(scope: &Scope, call: &Grep, stop: &CancellationToken) -> io::Result<Outp
     for path in files(scope, call.path.as_deref(), selection, stop)? {
         (found.file, found.count) = (display(scope, &path), 0);
         let searched = open_regular(&sandboxed, &path)
-            .and_then(|file| searcher.search_file(&matcher, &file, &mut found));
+            .and_then(|file| search(&mut searcher, &matcher, file, &mut found));
         if let Err(error) = searched {
             failure.get_or_insert_with(|| format!("{}: {error}", found.file));
             failures += 1;
@@ -145,6 +150,26 @@ fn grep(scope: &Scope, call: &Grep, stop: &CancellationToken) -> io::Result<Outp
         add_note(&mut text, &format!("Could not search {failures} file(s), first {failure}"));
     }
     Ok(Output::text(text))
+}
+
+fn search(
+    searcher: &mut Searcher,
+    matcher: &RegexMatcher,
+    file: File,
+    found: &mut Found<'_>,
+) -> io::Result<()> {
+    let is_small = file.metadata()?.len() <= SEARCHED_LINE_BYTES as u64;
+    if !found.call.multiline || found.call.pattern.contains(r"\r") || !is_small {
+        return searcher.search_file(matcher, &file, found);
+    }
+    // `Read` shows CRLF as LF, so that is what a pattern across lines expects.
+    let mut text = Vec::new();
+    for line in BufReader::new(file).split(b'\n') {
+        let line = line?;
+        text.extend(line.strip_suffix(b"\r").unwrap_or(&line));
+        text.push(b'\n');
+    }
+    searcher.search_slice(matcher, &text, found)
 }
 
 fn matcher(call: &Grep) -> io::Result<RegexMatcher> {

@@ -97,8 +97,9 @@ fn read(scope: &Scope, call: &Read) -> io::Result<Opened> {
     if start.starts_with(BOM) {
         file.consume(BOM.len());
     }
+    let bytes = file.get_ref().metadata()?.len();
     let (text, lines) = lines(file, call, scope.max_bytes)?;
-    let shown = Change::Shown { file: name_in_state(scope, &path)?, lines };
+    let shown = Change::Shown { file: name_in_state(scope, &path)?, bytes, lines };
     Ok(Opened::Shown(Output { changes: vec![shown], ..Output::text(text) }))
 }
 

@@ -30,7 +30,11 @@ pub fn files(
     let workspace = scope.layout.workspace();
     let base = workspace.join(path.unwrap_or_default());
     base.metadata().map_err(|error| io::Error::other(format!("{}: {error}", base.display())))?;
-    let root: PathBuf = base.join(&selection.folder).components().collect();
+    // A pattern may repeat the path, as `src/**/*.rs` under `src` does.
+    let (under_base, repeated) = (base.join(&selection.folder), workspace.join(&selection.folder));
+    let root =
+        if !under_base.exists() && repeated.starts_with(&base) { repeated } else { under_base };
+    let root: PathBuf = root.components().collect();
     let sandboxed = scope.sandbox.files();
     sandboxed.check_read(&root)?;
 

@@ -16,17 +16,40 @@ pub struct State {
     directory: String,
     /// The output file of each background task whose end the model has not been told of, by id.
     tasks: BTreeMap<String, String>,
-    /// The lines of each file that the model has seen: in order, and no two ranges touch.
-    shown: BTreeMap<String, Vec<Range<u64>>>,
+    shown: BTreeMap<String, ShownLines>,
+}
+
+/// What the model has seen of one file.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+struct ShownLines {
+    /// The file's size then. With another size, its lines are no longer those that were seen.
+    bytes: u64,
+    /// In order, and no two touch.
+    ranges: Vec<Range<u64>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
     Directory(String),
-    TaskStarted { id: String, output: String },
-    TaskEnded { id: String },
-    Shown { file: String, lines: Range<u64> },
+    TaskStarted {
+        id: String,
+        output: String,
+    },
+    TaskEnded {
+        id: String,
+    },
+    Shown {
+        file: String,
+        bytes: u64,
+        lines: Range<u64>,
+    },
+    /// The model changed the file's size itself, and so still knows what it knew.
+    Edited {
+        file: String,
+        bytes_before: u64,
+        bytes: u64,
+    },
 }
 
 /// Something to tell the model that answers no call.
@@ -49,8 +72,18 @@ impl State {
             Change::Directory(directory) => self.directory = directory,
             Change::TaskStarted { id, output } => _ = self.tasks.insert(id, output),
             Change::TaskEnded { id } => _ = self.tasks.remove(&id),
-            Change::Shown { file, mut lines } => {
-                let seen = self.shown.entry(file).or_default();
+            Change::Edited { file, bytes_before, bytes } => {
+                if let Some(shown) = self.shown.get_mut(&file).filter(|it| it.bytes == bytes_before)
+                {
+                    shown.bytes = bytes;
+                }
+            }
+            Change::Shown { file, bytes, mut lines } => {
+                let shown = self.shown.entry(file).or_default();
+                if shown.bytes != bytes {
+                    *shown = ShownLines { bytes, ranges: Vec::new() };
+                }
+                let seen = &mut shown.ranges;
                 seen.retain(|other| {
                     let is_apart = other.end < lines.start || lines.end < other.start;
                     if !is_apart {
@@ -76,9 +109,23 @@ impl State {
         self.tasks.keys()
     }
 
+    /// For a model that ends its turn, perhaps in the belief that a task's end will wake it. A task
+    /// that was killed then might leave half a result.
+    pub fn running_tasks_warning(&self) -> Option<String> {
+        let ids: Vec<_> = self.tasks.keys().map(String::as_str).collect();
+        (!ids.is_empty()).then(|| {
+            format!(
+                "You have not seen the end of background task {}. Nothing will wake you. If you \
+                 need its result, sleep in Bash and read its output. If it still runs and you do \
+                 not, end it with TaskStop. Then give your final reply again.",
+                ids.join(", ")
+            )
+        })
+    }
+
     /// `None` for a file that the model has seen whole, or has never looked at.
     pub(super) fn first_unseen_line(&self, file: &str) -> Option<u64> {
-        let first = self.shown.get(file)?.first()?;
+        let first = self.shown.get(file)?.ranges.first()?;
         (*first != ALL_LINES).then_some(if first.start > 1 { 1 } else { first.end })
     }
 

@@ -140,11 +140,6 @@ impl Toolbox {
         self.tasks.ended_tasks_notice(state, &mut self.spills).await
     }
 
-    /// What to tell a model that means to finish, if it has not seen the end of a background task.
-    pub fn warning(&mut self, state: &State) -> Option<String> {
-        self.tasks.warning(state)
-    }
-
     /// Ends the background tasks, and whatever they have left running.
     pub async fn close(&mut self) {
         self.tasks.end_all().await;

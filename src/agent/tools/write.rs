@@ -62,5 +62,8 @@ fn write(scope: &Scope, call: &Write, state: &State) -> io::Result<Output> {
     let kept =
         if new == call.content { "" } else { ", keeping the file's CRLF line endings or BOM" };
     let text = format!("Wrote {} bytes{kept}.", new.len());
-    Ok(Output { changes: vec![Change::Shown { file, lines: ALL_LINES }], ..Output::text(text) })
+    Ok(Output {
+        changes: vec![Change::Shown { file, bytes: new.len() as u64, lines: ALL_LINES }],
+        ..Output::text(text)
+    })
 }

@@ -68,11 +68,23 @@ fn a_model_hears_of_a_tasks_end_and_is_warned_before_it_leaves_one_running() {
             let output = seen.results()[0].0.split_once(" output in ").unwrap().1.lines().next();
             reply().tool("Read", json!({ "file_path": Value::from(output) }))
         }
+        _ if seen.mentions("not seen the end") && !seen.mentions("task 2 was stopped") => {
+            reply().tool("TaskStop", json!({"task_id": "2"}))
+        }
         _ => done(),
     });
     let world = World::serving(&server, [codon("a", json!({}))]);
     world.execute(&[]).exits(0);
     let last = server.requests().pop().unwrap();
-    assert!(last.last_user_text().contains("not seen the end of background task 2."));
+    assert!(last.mentions("not seen the end of background task 2."));
     assert!(world.processes().is_empty());
+}
+
+#[test]
+fn a_task_that_is_neither_awaited_nor_stopped_fails_the_codon() {
+    let server = Server::start([in_background("echo half > result; sleep 600"), done().forever()]);
+    let keys = json!({"outputFiles": [{"copy": ["result"]}]});
+    let world = World::serving(&server, [codon("a", keys)]);
+    world.execute(&[]).exits(1).reports("left a background task running");
+    assert!(!world.exists("out/result") && world.processes().is_empty());
 }

@@ -80,6 +80,7 @@ impl Agent<'_> {
             } else if reply.text().trim().is_empty() {
                 Some(unusable_count.add(Unusable::Empty)?)
             } else if let Some(warning) = self.running_tasks_warning() {
+                unusable_count.add(Unusable::TasksLeft)?;
                 self.transcript.add(Message::user(warning)).await?;
                 None
             } else {
@@ -95,9 +96,9 @@ impl Agent<'_> {
     }
 
     /// Never under `--script`, because a script has no extra reply to answer the warning with.
-    fn running_tasks_warning(&mut self) -> Option<String> {
+    fn running_tasks_warning(&self) -> Option<String> {
         let Source::Model(_) = self.source else { return None };
-        self.toolbox.warning(self.transcript.tool_state())
+        self.transcript.tool_state().running_tasks_warning()
     }
 
     /// Whether a reply with no tool call was meant to have one. A script's last reply always counts
@@ -105,7 +106,12 @@ impl Agent<'_> {
     fn meant_to_call(&self, reply: &Reply) -> bool {
         match &self.source {
             Source::Script(script) if !script.has_reply_left() => false,
-            _ => reply.stop == StopReason::ToolUse || is_stray_call(&reply.text(), self.tools),
+            _ => {
+                let has_called =
+                    self.transcript.messages().iter().any(|it| matches!(it, Message::Tool(_)));
+                reply.stop == StopReason::ToolUse
+                    || is_stray_call(&reply.text(), self.tools, has_called)
+            }
         }
     }
 

@@ -68,14 +68,19 @@ impl Agent<'_> {
                 result => return result,
             };
             let can_retry = match (self.with_fewer_images(&fault), fault.kind) {
-                // The images are removed only if the same request succeeds without them.
+                // The images are removed only if the request succeeds without them and then fails
+                // with them once more. Otherwise an outage may simply have ended.
                 (Some(messages), FaultKind::Server) => {
                     match self.ask_with_conversation(client, &messages, |_| true).await {
                         Ok(reply) => {
-                            return self
-                                .continue_without_images(messages, &fault)
-                                .await
-                                .map(|()| reply);
+                            let whole = self.transcript.messages();
+                            return match self.ask_with_conversation(client, whole, |_| true).await {
+                                Err(End::Failed(_)) => self
+                                    .continue_without_images(messages, &fault)
+                                    .await
+                                    .map(|()| reply),
+                                result => result,
+                            };
                         }
                         Err(End::Failed(_)) => std::mem::take(&mut suspects_images),
                         Err(end) => return Err(end),

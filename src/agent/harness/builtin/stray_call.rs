@@ -5,8 +5,9 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
+use pulldown_cmark::{Event, Parser, Tag};
 use regex::Regex;
+use serde_json::Value;
 
 use crate::model::llm::Tool;
 
@@ -35,7 +36,8 @@ static ANNOUNCEMENT: LazyLock<Regex> = LazyLock::new(|| {
     .expect("it is valid")
 });
 
-pub fn is_stray_call(text: &str, tools: &[Tool]) -> bool {
+/// In doubt the reply counts as one, since asking again costs a request and a miss costs the work.
+pub fn is_stray_call(text: &str, tools: &[Tool], has_called_a_tool: bool) -> bool {
     if tools.is_empty() {
         return false;
     }
@@ -49,8 +51,16 @@ pub fn is_stray_call(text: &str, tools: &[Tool]) -> bool {
     if text.ends_with(':') && text.lines().next_back().is_some_and(announces) {
         return true;
     }
+    let closing_block = blocks.last().filter(|block| block.end == text.len());
+    if is_call_in_json(text[closing_block.map_or(0, |block| block.start)..].trim_matches('`')) {
+        return true;
+    }
     call_starts(text, tools).into_iter().any(|at| match is_in(&blocks, at) {
-        true => prose.trim().is_empty() || announces(&prose),
+        true => {
+            !has_called_a_tool
+                || closing_block.is_some_and(|it| it.contains(&at))
+                || announces(&prose)
+        }
         false if is_in(&quotations, at) => false,
         // Call syntax in the middle of a sentence is only a mention.
         false => {
@@ -58,6 +68,12 @@ pub fn is_stray_call(text: &str, tools: &[Tool]) -> bool {
             line_so_far.trim().is_empty() || text.ends_with(['>', '}', ']'])
         }
     })
+}
+
+/// With its keys in any order, and a name that may be no tool's.
+fn is_call_in_json(text: &str) -> bool {
+    serde_json::from_str::<Value>(text.trim_start_matches("json"))
+        .is_ok_and(|json| json["name"].is_string() && json["arguments"].is_object())
 }
 
 fn announces(prose: &str) -> bool {
@@ -77,15 +93,15 @@ fn call_starts(text: &str, tools: &[Tool]) -> Vec<usize> {
     patterns.iter().flatten().flat_map(|it| it.find_iter(text).map(|it| it.start())).collect()
 }
 
-/// The ranges of fenced blocks, which may hold a call, and of inline code and block quotes, which
+/// The ranges of code blocks, which may hold a call, and of inline code and block quotes, which
 /// only quote one.
 fn code_and_quotations(text: &str) -> (Vec<Range<usize>>, Vec<Range<usize>>) {
     let (mut blocks, mut quotations) = (Vec::new(), Vec::new());
     for (event, range) in Parser::new(text).into_offset_iter() {
         match event {
-            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) => blocks.push(range),
+            Event::Start(Tag::CodeBlock(_)) => blocks.push(range),
             Event::Code(_) if range.len() == text.len() => blocks.push(range),
-            Event::Code(_) | Event::Start(Tag::BlockQuote(_) | Tag::CodeBlock(_)) => {
+            Event::Code(_) | Event::Start(Tag::BlockQuote(_)) => {
                 quotations.push(range);
             }
             _ => {}

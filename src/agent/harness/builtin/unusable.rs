@@ -12,6 +12,7 @@ pub enum Unusable {
     CutCall,
     BadArguments,
     StrayCall,
+    TasksLeft,
 }
 
 impl Unusable {
@@ -23,6 +24,7 @@ impl Unusable {
                 "Not run: the output limit cut this call. Do it in smaller steps, such as a short \
                  Write followed by Edits."
             }
+            Self::TasksLeft => "Wait for your background tasks, or end them with TaskStop.",
             Self::BadArguments => "Not run: the arguments are not a valid JSON object.",
             Self::StrayCall => {
                 "No tool ran: your call came as plain text, or could not be read. Make it as a real \
@@ -36,6 +38,7 @@ impl Unusable {
         match self {
             Self::Empty => "was empty",
             Self::Cut | Self::CutCall => "was cut by the output limit",
+            Self::TasksLeft => "left a background task running, neither awaited nor stopped",
             Self::BadArguments => "had tool arguments that are not valid JSON",
             Self::StrayCall => {
                 "had a tool call as plain text, or one that the server lost. Check that the model \

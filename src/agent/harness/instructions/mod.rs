@@ -16,7 +16,7 @@ pub use self::reader::Instructions;
 use self::reader::Reader;
 pub use self::touched::touched;
 use super::Assignment;
-use crate::store::Layout;
+use crate::store::{Layout, resolve};
 use crate::support::text::{single_spaced, start_of};
 
 const FILE_NAMES: [&str; 4] = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
@@ -50,8 +50,13 @@ impl Instructions {
         has: &dyn Fn(&str) -> bool,
     ) -> Self {
         let workspace = job.layout.workspace();
-        // Instruction files inside the input data are ignored.
-        let paths = || paths.iter().filter(|path| !path.starts_with(Layout::DATA_LINK));
+        // Instruction files inside the input data are ignored, whatever link leads to them.
+        let real_workspace = resolve(&workspace);
+        let is_own = |path: &&PathBuf| {
+            !path.starts_with(Layout::DATA_LINK)
+                && resolve(&workspace.join(path)).starts_with(&real_workspace)
+        };
+        let paths = || paths.iter().filter(is_own);
         let mut folders: Vec<_> = paths().flat_map(|path| path.ancestors()).collect();
         folders.retain(|folder| !folder.as_os_str().is_empty() && workspace.join(folder).is_dir());
         folders.sort();

@@ -94,7 +94,17 @@ impl<'a> Reader<'a> {
     }
 
     fn add_at(&mut self, file: &Path, depth: usize) {
-        let Some(Content { text, is_cut, .. }) = self.read_new(file) else { return };
+        if let Some(content) = self.read_new(file) {
+            self.add_text(file, content);
+        }
+        // The same text in another folder imports other files.
+        let text = self.read(file).map(|content| content.text).unwrap_or_default();
+        for written in markdown::imports(&text) {
+            self.import(file, written, depth + 1);
+        }
+    }
+
+    fn add_text(&mut self, file: &Path, Content { text, is_cut, .. }: Content) {
         // Reserve space to name later files and skills, which the agent can then read itself.
         let bytes_left = self.bytes_left().saturating_sub(self.max_bytes / 5);
         let shown = &text[..text.floor_char_boundary(bytes_left)];
@@ -103,9 +113,6 @@ impl<'a> Reader<'a> {
         self.push(file, &format!("\n\n{}\n\n{shown}{rest}", heading(&file.to_string_lossy())));
         if is_cut {
             self.left_out.push(format!("the end of {} (too long)", file.display()));
-        }
-        for written in markdown::imports(&text) {
-            self.import(file, written, depth + 1);
         }
     }
 

@@ -103,3 +103,17 @@ async fn a_failed_edit_shows_the_nearest_match() {
         assert!(text.ends_with(advice), "{text}");
     }
 }
+
+#[tokio::test]
+async fn a_file_that_grew_is_known_only_as_far_as_it_was_read_again() {
+    let bench = Bench::new();
+    let write = json!({"file_path": "rows", "content": "a\nb\n"});
+    bench.ok("Write", write.clone()).await;
+    bench.ok("Edit", json!({"file_path": "rows", "old_string": "a", "new_string": "longer"})).await;
+    bench.ok("Read", json!({"file_path": "rows", "limit": 1})).await;
+    bench.ok("Write", write.clone()).await;
+
+    bench.put("rows", "row\n".repeat(5000));
+    bench.ok("Read", json!({"file_path": "rows"})).await;
+    bench.fails("Write", write, "only part of it").await;
+}

@@ -7,6 +7,7 @@ async fn grep_honours_each_of_claude_codes_arguments() {
     let bench = Bench::new();
     bench.put("a.py", "one\nTodo x1 x2\nthree\nfour\n");
     bench.put("lib/b.rs", "todo\r\ntodo {\r\n}\r\n");
+    bench.put("app.log", "todo\nlost\0\0\ntodo\n");
     bench.put("my c.md", "todo\n");
     let paths = |more: Value| {
         let mut call = json!({"pattern": "todo", "-i": true, "output_mode": "files_with_matches"});
@@ -35,6 +36,12 @@ async fn grep_honours_each_of_claude_codes_arguments() {
         (json!({"pattern": r"\{.*\}", "multiline": true}), "lib/b.rs:2:todo {\nlib/b.rs:3:}\n"),
         (json!({"pattern": r"three\nfour", "multiline": true, "output_mode": "count"}), "a.py:1\n"),
         (json!({"pattern": r"\{.*\}"}), "[No matches.]"),
+        (
+            json!({"pattern": r"todo\ntodo", "multiline": true, "output_mode": "count"}),
+            "lib/b.rs:1\n",
+        ),
+        (paths(json!({"path": "lib", "glob": "lib/**/*.rs"})), "lib/b.rs\n"),
+        (paths(json!({"path": "app.log", "output_mode": "count"})), "app.log:2\n"),
     ] {
         assert_eq!(bench.ok("Grep", call.clone()).await, expected, "{call}");
     }

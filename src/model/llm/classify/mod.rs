@@ -35,6 +35,7 @@ impl Fault {
             _ if status == Some(413) => ContextFull,
             // Providers give a full context and spent credit no code of their own.
             (Some(InvalidRequest | Server), ContextFull) => ContextFull,
+            (Some(RateLimit), Billing) if !is_lasting_limit(&worded.text) => RateLimit,
             (Some(InvalidRequest | Auth | RateLimit), Billing) => Billing,
             // OpenAI sends its 401 with the type `invalid_request_error`.
             (Some(InvalidRequest), _) => status.and_then(kind_of_status).unwrap_or(InvalidRequest),
@@ -169,6 +170,18 @@ const TOO_MANY_BYTES: &str = concat!(
     r"|payload size exceeds|body exceeds \d+ bytes|length limit exceeded",
 );
 
+const NO_CREDIT: &str = r"\bcredits\b|\bcredit (?:balance|limit)|(?:out of|no|enough) credit|billing|insufficient[ _](?:credit|funds|balance)|available balance|out of budget|usage[ _]?limit";
+
+/// Providers call a limit by the minute a quota too, so that word alone does not overrule a 429.
+fn is_lasting_limit(text: &str) -> bool {
+    static WORDS: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(&format!(
+            r"{NO_CREDIT}|(?:current|insufficient)[ _]quota|per[ _-]?(?:day|month)|daily|monthly"
+        ))
+    });
+    WORDS.is_match(text)
+}
+
 /// The first match wins.
 static WORDINGS: LazyLock<Vec<(FaultKind, Regex)>> = LazyLock::new(|| {
     let gap = r"(?u:.)*";
@@ -176,12 +189,11 @@ static WORDINGS: LazyLock<Vec<(FaultKind, Regex)>> = LazyLock::new(|| {
         (
             FaultKind::RateLimit,
             // A quota that is counted by the minute is a rate limit.
-            format!(r"rate[ _-]limit|quota(?s:{gap})(?:per[ _-]?minute|please retry in)|throttlingexception|resource has been exhausted|too many tokens, please wait"),
+            format!(
+                r"rate[ _-]limit|quota(?s:{gap})(?:per[ _-]?minute|please retry in)|throttlingexception|resource has been exhausted|too many tokens, please wait"
+            ),
         ),
-        (
-            FaultKind::Billing,
-            r"\bcredits\b|\bcredit (?:balance|limit)|(?:out of|no|enough) credit|billing|insufficient[ _](?:credit|funds|balance)|(?u:^|[^k] |[^a-z ])quota|available balance|out of budget|usage[ _]?limit".into(),
-        ),
+        (FaultKind::Billing, format!(r"{NO_CREDIT}|(?u:^|[^k] |[^a-z ])quota")),
         (
             FaultKind::BedrockAccess,
             format!(

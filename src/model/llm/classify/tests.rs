@@ -94,6 +94,11 @@ fn codes_and_status_outrank_words() {
     assert_eq!(kind(Some(400), &[], "timeout: extra inputs are not permitted"), InvalidRequest);
     assert_eq!(kind(Some(503), &[], "the billing service is down"), Server);
     assert_eq!(kind(Some(429), &["insufficient_quota"], "no"), Billing);
+    let by_the_minute = "Quota exceeded for online_prediction_requests_per_base_model";
+    assert_eq!(kind(Some(429), &["RESOURCE_EXHAUSTED"], by_the_minute), RateLimit);
+    assert_eq!(kind(Some(429), &[], "Requests per minute limit exceeded (quota)"), RateLimit);
+    assert_eq!(kind(Some(429), &[], "Quota exceeded for requests per day"), Billing);
+    assert_eq!(kind(Some(429), &[], "You exceeded your current quota"), Billing);
     assert_eq!(kind(Some(401), &["invalid_request_error"], "no"), Auth);
     assert_eq!(kind(Some(400), &["invalid_request_error"], "prompt is too long"), ContextFull);
     assert_eq!(kind(Some(400), &["invalid_request_error"], "credit balance is low"), Billing);

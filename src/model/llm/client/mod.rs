@@ -159,7 +159,7 @@ impl Client {
             provider.id
         );
         // A clean end of stream is not an outage, and each retry would be billed.
-        Fault::new(if draft.is_closed { FaultKind::Other } else { FaultKind::Transport }, text)
+        Fault::new(FaultKind::Other, text)
     }
 
     /// A response whose body is a stream of events, and the size of the request.
