@@ -182,6 +182,11 @@ impl Attempt {
         self.has_a_result() || self.accepted
     }
 
+    /// Whether its loop's `terminateOn` has been applied after it.
+    pub fn has_passed_loop_rule(&self) -> bool {
+        self.finalized || self.loop_check_passed.is_some()
+    }
+
     pub fn needs_finalizing(&self) -> bool {
         !self.finalized
             && !self.reopened

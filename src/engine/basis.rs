@@ -124,7 +124,8 @@ impl Engine {
             let next = self.route.next_from(Cursor::After(attempt.id), &self.history);
             next.is_some_and(|slot| *slot.item() == repeated.id)
         };
-        (*then != repeated.until.digest() && !stays_in_loop()).then_some(Difference::LoopEnd)
+        (*then != repeated.until.digest() && attempt.has_passed_loop_rule() && !stays_in_loop())
+            .then_some(Difference::LoopEnd)
     }
 
     /// Whether a new `--model` or an added variable outdates the attempt. It does only in a

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::fmt;
 
 use super::attempt::Attempt;
-use super::basis::Difference;
+use super::basis::{Basis, Difference};
 use super::budget::ConfiguredLimits;
 use super::fact::{AttemptId, AttemptStep, Cursor, Pause, PlanChange, Verdict};
 use super::outcome::{cut_its_loop, was_cut};
@@ -180,6 +180,16 @@ impl Engine {
     /// Records the basis of results that have none, or that `--keep-completed` accepts.
     pub(super) fn record_bases(&mut self) {
         let mut steps = Vec::new();
+        // Today's `terminateOn` is the one that is about to be applied.
+        if let Some(head) =
+            self.history.head().filter(|it| it.is_done() && !it.has_passed_loop_rule())
+            && let Some((basis, place)) = head.basis.as_ref().zip(self.route.find(head.slot()))
+        {
+            let updated = Basis { loop_end: self.basis_of(place).loop_end, ..basis.clone() };
+            steps.extend(
+                (updated != *basis).then(|| (head.id, AttemptStep::BasisFound(Box::new(updated)))),
+            );
+        }
         for attempt in self.history.newest_attempts_in_order() {
             if let Some(place) = self.route.find(attempt.slot())
                 && attempt.basis.is_none()

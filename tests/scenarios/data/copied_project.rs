@@ -25,7 +25,7 @@ const EDIT: &str = "sed s/ORIGINAL/COPY/ hank.json > edited; mv edited hank.json
 #[test]
 fn a_copy_gets_a_managed_execution_of_its_own_and_a_moved_project_keeps_its_own() {
     let (world, server) = project();
-    sh(&world, &format!("cd first; {RUN} -o out; cp -R . ../copy"));
+    sh(&world, &format!("cd first; {RUN} -o out; cp -R . ../copy; rm -r ../copy/out"));
     sh(&world, &format!("cd copy; {RUN} -o out; {EDIT}; {RUN}"));
     assert_eq!(world.managed_executions().len(), 2);
     assert_eq!(world.read("first/out/result.md"), "ORIGINAL\n");
@@ -43,7 +43,10 @@ fn an_execution_that_was_copied_with_its_project_delivers_into_the_copy() {
     for (flags, resume) in [("-o out", RUN), ("", RUN), ("-o out", r#""$0" --headless"#)] {
         let (world, _server) = project();
         world.write_json("first/hankweave.json", &json!({"outputDirectory": "out"}));
-        sh(&world, &format!("cd first; {RUN} -e exec {flags}; cp -RP . ../copy"));
+        sh(
+            &world,
+            &format!("cd first; {RUN} -e exec {flags}; cp -RP . ../copy; rm -r ../copy/out"),
+        );
         sh(&world, &format!("cd copy; {EDIT}; {resume} -e exec -y"));
         assert_eq!(world.read("first/out/result.md"), "ORIGINAL\n", "{flags} {resume}");
         assert_eq!(world.read("copy/out/result.md"), "COPY\n", "{flags} {resume}");
