@@ -138,8 +138,9 @@ fn old_images_are_dropped_when_a_request_has_too_many_bytes() {
 
 #[test]
 fn ten_large_screenshots_stay_within_the_providers_limit_on_bytes() {
-    const LIMIT: usize = 32_000_000;
-    const SCREENSHOT: usize = 3 << 20;
+    // A sixteenth of 32 MB and of 3 MB, since a debug build is slow to write so much JSON.
+    const LIMIT: usize = 2_000_000;
+    const SCREENSHOT: usize = 3 << 16;
     let server = Server::answering(|seen| match seen.results().len() {
         _ if images(seen) * SCREENSHOT * 4 / 3 > LIMIT => error(413, "Request too large"),
         read_so_far @ 0..10 => read(&format!("{read_so_far}.png")),

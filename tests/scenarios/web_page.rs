@@ -220,24 +220,27 @@ fn a_running_codon_is_skipped_stopped_and_rolled_back() {
 #[ignore = "needs Chromium"]
 fn a_failed_codon_runs_again_and_a_run_without_budget_is_not_called_completed() {
     let server = Server::start([silence()]);
-    let world = world_of(&server, &["a", "b"]);
-    let mut running = world.start(&["--max-cost", "1"]);
+    let world = World::serving(&server, []);
+    let budget = json!({"maxDollars": 1, "allocation": "proportional", "shares": {"a": 1}});
+    let hank = ["a", "b"].map(|id| codon(id, json!({})));
+    world.write_json("hank.json", &json!({"hank": hank, "overrides": {"budget": budget}}));
+    let mut running = world.start(&[]);
     let mut page = Browser::open(&world, running.port(), "/");
     server.wait_for_requests(1);
     page.click("button", "Stop");
     page.click("dialog button", "Stop");
     page.sees(".pill", "Idle");
 
-    server.push([shell("true").usage(2_000_000, 0), done()]);
+    server.push([done()]);
     page.click("button", "Again");
     page.click("dialog button", "Run again");
-    running.wait().exits(0);
+    running.wait().exits(75);
     assert_eq!(world.attempts()[..2], ["a failed", "a completed"]);
 
     let mut viewer = world.spawn(&VIEW);
     page.visit(viewer.port(), "/");
     page.sees(".heading", "Incomplete Read-only");
-    page.sees(".failure", "1 codon(s) did not run, because no budget was left");
+    page.sees(".failure", "Codon b did not run, because no budget was left");
     page.sees(".timeline .halted", "Not run");
     assert_eq!(page.faults, [] as [Value; 0]);
 }
