@@ -90,6 +90,7 @@ pub struct InterestFilter {
 
 /// One event of a sequence.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[schemars(rename = "Step")]
 pub struct SequenceStep {
     /// An event type, or `*` for any.
     #[serde(rename = "type")]
