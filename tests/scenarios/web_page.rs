@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::browser::Browser;
 use crate::provider::{Reply, Server, reply, silence};
-use crate::world::{PATIENCE, World, codon, done, of_type, shell, step, wait_until};
+use crate::world::{PATIENCE, World, codon, done, of_type, step, wait_until};
 
 const MARKUP: &str = "<img src=x onerror=\"window.injected=1\"><script>window.injected=1</script>";
 const VIEW: [&str; 3] = ["--view", "-e", "exec"];

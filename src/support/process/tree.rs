@@ -1,6 +1,6 @@
 //! Finding and ending whole trees of processes.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, getpid, kill_process};
@@ -132,7 +132,15 @@ fn is_same(a: &Process, b: &Process) -> bool {
     a.pid == b.pid && a.started == b.started
 }
 
+/// Parents go first. A shell that saw its children die could otherwise exit 0 before its own signal.
 fn signal(processes: &[Process], signal: Signal) {
+    let parents: HashMap<_, _> = processes.iter().map(|it| (it.pid, it.parent)).collect();
+    let ancestors = |process: &Process| {
+        let line = std::iter::successors(Some(process.pid), |pid| parents.get(pid).copied());
+        line.take(parents.len() + 1).count()
+    };
+    let mut processes: Vec<_> = processes.iter().collect();
+    processes.sort_by_cached_key(|process| ancestors(process));
     for pid in processes.iter().filter_map(|process| Pid::from_raw(process.pid)) {
         // It may have just ended, or belong to another user after `sudo`.
         let _ = kill_process(pid, signal);
