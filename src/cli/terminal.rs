@@ -101,9 +101,13 @@ pub fn show_run(options: Options) -> JoinHandle<()> {
         };
         let held = print::hold();
         let shown = session.show().await;
-        drop(held);
-        if let Err(error) = shown {
-            print::err(format!("{error:#}. The run goes on with plain output."));
-        }
+        // Printing waits for the terminal.
+        let print_held = tokio::task::spawn_blocking(move || {
+            drop(held);
+            if let Err(error) = shown {
+                print::err(format!("{error:#}. The run goes on with plain output."));
+            }
+        });
+        let _ = print_held.await;
     })
 }

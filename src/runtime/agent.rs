@@ -1,6 +1,8 @@
 //! The agent job: starts a harness, and turns its reports and the files that it changes into events.
 
 use std::collections::HashMap;
+use std::io;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::jobs::with_position;
 use super::message::Message;
-use super::prompt;
+use super::prompt::Prompts;
 use super::worker::Worker;
 use crate::agent::economy;
 use crate::agent::harness::{Assignment, Report, Reporter, log};
@@ -48,32 +50,25 @@ fn agent_for(job: &AgentJob) -> anyhow::Result<(&Arc<Model>, HarnessKind, &Envir
 
 impl Worker {
     pub(super) async fn agent(&self, job: AgentJob) -> anyhow::Result<Outcome> {
-        let AgentJob { task, continues, turn, resumes, retries, .. } = &job;
+        let job = Arc::new(job);
+        let AgentJob { task, continues, turn, resumes, retries, .. } = &*job;
         let codon = &task.codon;
         let layout = &self.context.layout;
         let (model, kind, env) = agent_for(&job)?;
         self.repair_data_before_agent(*resumes).await?;
-        let (prompt, opening) = prompt::of(&job, &layout.workspace())?;
-        let system_prompt = codon
-            .system_prompt
-            .as_ref()
-            .map(|prompt| prompt.render(&layout.workspace()))
-            .transpose()?;
-        let sent =
-            opening.as_ref().filter(|_| !resumes).map(|it| it.digest(system_prompt.as_ref()));
+        let (shared_job, workspace) = (job.clone(), layout.workspace());
+        let Prompts { user, system, metadata, digest } =
+            self.blocking(move |_| Prompts::read(&shared_job, &workspace)).await?;
         let context = self.context_of(codon);
         let standing = context.as_deref().and_then(economy::standing_instructions);
         let mut assignment = Assignment {
             codon: task.id.clone(),
             model: model.clone(),
             fallbacks: codon.fallbacks.iter().map(|next| next.model.clone()).collect(),
-            prompt: secrets::mask(&(self.briefing(&job, kind).await + &prompt)).into(),
-            system_prompt: (system_prompt
-                .map(|rendered| rendered.text)
-                .into_iter()
-                .chain(standing))
-            .reduce(|own, standing| format!("{own}\n\n{standing}"))
-            .map(|text| secrets::mask(&text).into()),
+            prompt: secrets::mask(&(self.briefing(&job, kind).await + &user)).into(),
+            system_prompt: (system.into_iter().chain(standing))
+                .reduce(|own, standing| format!("{own}\n\n{standing}"))
+                .map(|text| secrets::mask(&text).into()),
             context,
             continues: continues.clone(),
             turn: *turn,
@@ -86,7 +81,7 @@ impl Worker {
             headroom: job.headroom,
             retries: *retries,
             layout: layout.clone(),
-            log: self.agent_log(task).context("Cannot make the run's folder")?,
+            log: self.agent_log(task).await.context("Cannot make the run's folder")?,
             env: with_position(env, task, layout),
             toolset: codon.toolset.clone(),
             sandbox: self.context.sandboxes.of(codon.sandbox.as_ref()),
@@ -94,12 +89,10 @@ impl Worker {
             auto_compact: codon.keys.auto_compact,
         };
         let harness = self.context.harnesses.choose(kind, &mut assignment)?;
-        if *resumes || job.takes_over || (*turn > 0 && !assignment.log.exists()) {
-            let line = log::Line::System(log::System::Resumed(log::Resumed { turn: *turn }));
-            log::Writer::open(&assignment.log)
-                .and_then(|mut log| log.append(&line))
-                .with_context(|| format!("Cannot write {}", assignment.log.display()))?;
-        }
+        let (shared_job, log) = (job.clone(), assignment.log.clone());
+        self.blocking(move |_| mark_resume(&shared_job, &log))
+            .await
+            .with_context(|| format!("Cannot write {}", assignment.log.display()))?;
 
         let (watcher, existing) = Watcher::start(layout, &codon.checkpointed).await;
         let mut relay = Relay {
@@ -115,8 +108,8 @@ impl Worker {
             relay.files_changed(existing).await;
             relay.send_tree().await;
         }
-        relay.tell_engine(AgentEvent::Launching(opening.and_then(|it| it.metadata))).await;
-        if let Some(digest) = sent {
+        relay.tell_engine(AgentEvent::Launching(metadata)).await;
+        if let Some(digest) = digest {
             relay.tell_engine(AgentEvent::Prompts(digest)).await;
         }
 
@@ -132,6 +125,16 @@ impl Worker {
     }
 }
 
+/// Writes a `resumed` line to the agent log if the job continues earlier work. It blocks.
+fn mark_resume(job: &AgentJob, log: &Path) -> io::Result<()> {
+    if job.resumes || job.takes_over || (job.turn > 0 && !log.exists()) {
+        let line = log::Line::System(log::System::Resumed(log::Resumed { turn: job.turn }));
+        log::Writer::open(log)?.append(&line)?;
+    }
+    Ok(())
+}
+
+/// Turns a harness's reports and the workspace's changes into events.
 struct Relay<'a> {
     worker: &'a Worker,
     codon: CodonId,

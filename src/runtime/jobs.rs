@@ -277,8 +277,9 @@ impl Worker {
     }
 
     /// The absolute path of the task's agent log, in a folder that exists.
-    pub fn agent_log(&self, task: &Task) -> io::Result<PathBuf> {
-        fs::create_dir_all(self.context.layout.run_folder(&task.run))?;
+    pub async fn agent_log(&self, task: &Task) -> io::Result<PathBuf> {
+        let folder = self.context.layout.run_folder(&task.run);
+        self.blocking(move |_| fs::create_dir_all(folder)).await?;
         Ok(self.context.layout.root().join(&task.log))
     }
 }

@@ -4,12 +4,35 @@ use std::path::Path;
 
 use crate::engine::{AgentJob, PromptKind};
 use crate::hank::plan::Rendered;
+use crate::protocol::PromptMetadata;
 
 const TAKING_OVER: &str = "Another agent began this task and was cut off. Its work so far is in the \
     working directory: look at it first, and do not redo what is done.";
 
-/// Also returns the codon's own prompt, if the words include it.
-pub fn of(job: &AgentJob, workspace: &Path) -> anyhow::Result<(String, Option<Rendered>)> {
+pub struct Prompts {
+    pub user: String,
+    pub system: Option<String>,
+    /// The front matter of the codon's own prompt, if `user` includes that prompt.
+    pub metadata: Option<PromptMetadata>,
+    /// The digest of both prompts, if this job opens the conversation.
+    pub digest: Option<String>,
+}
+
+impl Prompts {
+    /// Reads the prompt files as they are now. It blocks.
+    pub fn read(job: &AgentJob, workspace: &Path) -> anyhow::Result<Self> {
+        let (user, codon_prompt) = user_prompt(job, workspace)?;
+        let system = job.task.codon.system_prompt.as_ref();
+        let system = system.map(|prompt| prompt.render(workspace)).transpose()?;
+        let opening = codon_prompt.as_ref().filter(|_| !job.resumes);
+        let digest = opening.map(|prompt| prompt.digest(system.as_ref()));
+        let metadata = codon_prompt.and_then(|prompt| prompt.metadata);
+        Ok(Self { user, system: system.map(|prompt| prompt.text), metadata, digest })
+    }
+}
+
+/// Also returns the codon's own prompt, if the text includes it.
+fn user_prompt(job: &AgentJob, workspace: &Path) -> anyhow::Result<(String, Option<Rendered>)> {
     let codon = &job.task.codon;
     let follow_up = match (&job.ask, &codon.extension) {
         (PromptKind::Extension, Some(extension)) => Some(extension.prompt.render(workspace)?.text),
