@@ -15,14 +15,14 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use clap_complete::Shell;
 
 pub use self::values::BadValue;
-pub use self::words::UsageError;
+pub use self::words::{UsageError, verb_as_flag};
 use super::kept::forgettable;
 use super::notes::NotesAction;
 use crate::engine::OnEdit;
 use crate::hank::{bundle, remote};
 use crate::protocol::RollbackTarget;
 
-use crate::hank::config::Flags;
+use crate::hank::config::{Flags, ParamSources};
 use crate::hank::harnesses::HarnessChoice;
 
 const INPUT: &str = "What to run";
@@ -67,6 +67,12 @@ pub struct Args {
     /// Use this text as the data
     #[arg(short, long, value_name = "TEXT", help_heading = INPUT)]
     pub input: Option<String>,
+    /// Give one of the hank's parameters a value; it can be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = values::pair, help_heading = INPUT)]
+    param: Vec<(String, String)>,
+    /// Take parameters from this JSON object
+    #[arg(long, value_name = "FILE", help_heading = INPUT)]
+    pub params: Option<PathBuf>,
     /// Copy each codon's outputFiles here
     #[arg(short, long, value_name = "DIR", help_heading = INPUT)]
     pub output: Option<PathBuf>,
@@ -346,8 +352,11 @@ impl Args {
     }
 
     pub fn mode(&self, cwd: &Path) -> Mode {
-        let paths = [&self.hank, &self.data, &self.execution, &self.replay, &self.script];
-        let names_work = paths.iter().any(|path| path.is_some()) || self.input.is_some();
+        let paths =
+            [&self.hank, &self.data, &self.execution, &self.replay, &self.script, &self.params];
+        let names_work = paths.iter().any(|path| path.is_some())
+            || self.input.is_some()
+            || !self.param.is_empty();
         if self.version {
             Mode::Version
         } else if self.help {
@@ -390,6 +399,12 @@ impl Args {
             host: self.host.clone(),
             token: self.token.clone(),
             settings_folder: None,
+            params: ParamSources {
+                are_needed: !self.validate,
+                file: self.params.clone(),
+                pairs: self.param.clone(),
+                ..ParamSources::default()
+            },
         }
     }
 

@@ -77,8 +77,12 @@ enum Failure {
 }
 
 fn run_command(env: Environment) -> Result<ExitCode, Failure> {
-    let args = Args::parse_from(std::env::args_os())?;
     let cwd = std::env::current_dir().map_err(Failure::NoCurrentDirectory)?;
+    let mut words: Vec<_> = std::env::args_os().collect();
+    if let Some(flag) = words.get(1).and_then(|first| args::verb_as_flag(first, &cwd)) {
+        words[1] = flag;
+    }
+    let args = Args::parse_from(words)?;
     crate::support::fault_point::arm(&env);
     let (settings_files, kept) = Default::default();
     Invocation { args, cwd, env, settings_files, kept }.dispatch()

@@ -22,6 +22,9 @@ pub struct Basis {
     /// The data's signature.
     pub data: String,
     pub model: String,
+    /// A digest of the parameters' values, if the hank has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub params: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub global_model: Option<String>,
     /// A digest of its loop's `terminateOn`.
@@ -32,6 +35,7 @@ pub struct Basis {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Difference {
     Data,
+    Params,
     Variable(String),
     Prompts,
     Setup,
@@ -61,6 +65,7 @@ impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Data => write!(f, "the data has changed"),
+            Self::Params => write!(f, "the parameters have changed"),
             Self::Variable(name) => write!(f, "the variable {name} has changed"),
             Self::Prompts => write!(f, "its prompts have changed"),
             Self::Setup => write!(f, "its rig, env or continuationMode has changed"),
@@ -75,6 +80,11 @@ impl fmt::Display for Difference {
 }
 
 impl Engine {
+    fn params_digest(&self) -> Option<String> {
+        let params = &self.route.plan.params;
+        (!params.is_empty()).then(|| crate::support::digest::short(params.canonical()))
+    }
+
     pub(super) fn basis_of(&self, place: Place<'_>) -> Basis {
         let plan = &self.route.plan;
         Basis {
@@ -82,6 +92,7 @@ impl Engine {
             variables: plan.variables.clone(),
             data: self.options.data_signature.clone().unwrap_or_default(),
             model: place.codon.model.full_id(),
+            params: self.params_digest(),
             global_model: plan.global_model.clone(),
             loop_end: place.within.map(|(repeated, _)| repeated.until.digest()),
         }
@@ -93,6 +104,7 @@ impl Engine {
             let differs = |then: &Option<String>, now| then.as_ref().is_some_and(|it| it != now);
             let (start, hashes) = (&attempt.start, &codon.format_1);
             return (self.options.data_has_changed.then_some(Difference::Data))
+                .or(self.params_digest().map(|_| Difference::Params))
                 .or(differs(&start.inputs, &hashes.inputs).then_some(Difference::Inputs))
                 .or(differs(&start.fingerprint, &hashes.whole).then_some(Difference::Unclear));
         };
@@ -105,6 +117,7 @@ impl Engine {
         let (now, was) = (&codon.digests, &then.codon);
         has_other_data
             .then_some(Difference::Data)
+            .or((then.params != self.params_digest()).then_some(Difference::Params))
             .or(variable.map(Difference::Variable))
             .or((was.prompts != now.prompts).then_some(Difference::Prompts))
             .or((was.setup != now.setup).then_some(Difference::Setup))
@@ -154,6 +167,7 @@ impl Engine {
     pub(super) fn ends_conversation(&self, difference: &Difference) -> bool {
         match difference {
             Difference::Data
+            | Difference::Params
             | Difference::Variable(_)
             | Difference::Prompts
             | Difference::Setup

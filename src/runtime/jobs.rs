@@ -18,7 +18,7 @@ use crate::engine::{
     SentinelsRefused, Task,
 };
 use crate::hank::plan::{Check, Globs};
-use crate::protocol::{CodonId, EventBody, RigFault, SentinelState, Sha, Time};
+use crate::protocol::{CodonId, EventBody, Params, RigFault, SentinelState, Sha, Time};
 use crate::store::Layout;
 use crate::support::clock;
 use crate::support::process::Environment;
@@ -286,7 +286,10 @@ impl Worker {
 
 /// Tells a child process where in the run it is.
 pub(super) fn with_position(env: &Environment, task: &Task, layout: &Layout) -> Environment {
-    let mut env = env.clone();
+    // Those of a run that started this one are not this hank's.
+    let own = env.filtered(|name| !name.starts_with(&Params::variable("")));
+    let mut env =
+        own.with(task.codon.params.variables().map(|(name, text)| (name, text.into_owned())));
     env.keep_git_below(layout.root());
     env.set("HANKWEAVE_CODON_ID", &*task.id);
     env.set("HANKWEAVE_RUN_ID", &*task.run);

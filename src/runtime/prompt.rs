@@ -23,7 +23,8 @@ impl Prompts {
     pub fn read(job: &AgentJob, workspace: &Path) -> anyhow::Result<Self> {
         let (user, codon_prompt) = user_prompt(job, workspace)?;
         let system = job.task.codon.system_prompt.as_ref();
-        let system = system.map(|prompt| prompt.render(workspace)).transpose()?;
+        let system =
+            system.map(|prompt| prompt.render(workspace, &job.task.codon.params)).transpose()?;
         let opening = codon_prompt.as_ref().filter(|_| !job.resumes);
         let digest = opening.map(|prompt| prompt.digest(system.as_ref()));
         let metadata = codon_prompt.and_then(|prompt| prompt.metadata);
@@ -35,7 +36,9 @@ impl Prompts {
 fn user_prompt(job: &AgentJob, workspace: &Path) -> anyhow::Result<(String, Option<Rendered>)> {
     let codon = &job.task.codon;
     let follow_up = match (&job.ask, &codon.extension) {
-        (PromptKind::Extension, Some(extension)) => Some(extension.prompt.render(workspace)?.text),
+        (PromptKind::Extension, Some(extension)) => {
+            Some(extension.prompt.render(workspace, &codon.params)?.text)
+        }
         (PromptKind::Repair(report), _) => Some(format!(
             "The checks of your work failed:\n\n{report}\n\nFix the causes. The checks run again when you stop."
         )),
@@ -44,7 +47,8 @@ fn user_prompt(job: &AgentJob, workspace: &Path) -> anyhow::Result<(String, Opti
     if let Some(text) = follow_up.as_ref().filter(|_| !job.takes_over) {
         return Ok((text.clone(), None));
     }
-    let task = codon.prompt.render(workspace)?;
+    let task = codon.prompt.render(workspace, &codon.params)?;
+    anyhow::ensure!(!task.text.trim().is_empty(), "The prompt is empty with these parameters");
     let parts =
         [Some(task.text.clone()), job.takes_over.then(|| TAKING_OVER.to_owned()), follow_up];
     Ok((parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"), Some(task)))

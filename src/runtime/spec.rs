@@ -10,8 +10,8 @@ use crate::agent::memory::Notebook;
 use crate::engine::OnEdit;
 use crate::hank::config::{Flags, Machine, Settings, Source};
 use crate::hank::plan::{self, Access, Inputs, Item, Loaded};
-use crate::protocol::{CodonId, RollbackTarget};
-use crate::store::{self, Data, ExecutionRequest, Origin};
+use crate::protocol::{CodonId, Params, RollbackTarget};
+use crate::store::{self, Data, ExecutionRequest, Meta, Origin};
 use crate::support::secrets;
 
 /// It holds no key, so it can be handed to another process. Its own paths are absolute.
@@ -86,10 +86,22 @@ impl RunSpec {
     }
 
     pub fn load(&self, machine: Machine<'_>, access: Access) -> anyhow::Result<Loaded> {
-        let inputs = Inputs { hank: &self.hank.file, machine, flags: &self.settings, access };
+        let mut flags = self.settings.clone();
+        flags.params.recorded = self.recorded_params();
+        flags.params.are_needed &= self.goal == Goal::Run;
+        let inputs = Inputs { hank: &self.hank.file, machine, flags: &flags, access };
         let loaded = plan::load(inputs)?;
         secrets::remember(loaded.secrets.clone());
         Ok(loaded)
+    }
+
+    /// Those of the execution that `-e` or `--replay` names. Damage is reported when it is opened.
+    fn recorded_params(&self) -> Params {
+        let directory = match &self.goal {
+            Goal::Replay(original) => Some(original),
+            _ => self.execution.as_ref().filter(|_| !self.opening.start_new),
+        };
+        directory.and_then(|it| Meta::read(it).ok()?).map(|meta| meta.params).unwrap_or_default()
     }
 
     /// Refuses what this machine could not run. It changes no file.
@@ -153,6 +165,7 @@ impl RunSpec {
             rig_sources: loaded.map(|loaded| loaded.rig_sources.clone()).unwrap_or_default(),
             settings_record: Vec::new(),
             output_directory: settings.output_directory,
+            params: loaded.map(|loaded| (*loaded.plan.params).clone()).unwrap_or_default(),
             scripted: self.script.is_some(),
             flags: store::Flags {
                 sandbox: loaded.is_some_and(|loaded| !sandbox::uses(loaded).is_empty()),

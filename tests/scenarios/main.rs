@@ -51,6 +51,7 @@ mod outages;
 mod outcomes;
 mod outputs;
 mod outside_tools;
+mod params;
 mod permissions;
 mod port_owner;
 mod prompts;

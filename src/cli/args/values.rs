@@ -54,3 +54,8 @@ pub fn url(text: &str) -> Result<String, BadValue> {
 pub fn shell(text: &str) -> Result<clap_complete::Shell, BadValue> {
     text.parse().map_err(|_| BadValue("must be bash, zsh, fish, elvish or powershell".into()))
 }
+
+pub fn pair(text: &str) -> Result<(String, String), BadValue> {
+    let (name, value) = text.split_once('=').ok_or(BadValue("must be NAME=VALUE".into()))?;
+    Ok((name.into(), value.into()))
+}

@@ -1,8 +1,9 @@
 //! Sorts arguments into flags and positionals by rules that differ from clap's: short flags do not
-//! combine, there is no `--`, and the first of a repeated flag wins.
+//! combine, there is no `--`, and the first of a repeated flag wins, but for `--param`.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use clap::{Arg, Command};
 
@@ -13,7 +14,7 @@ pub struct UsageError(pub String);
 
 #[derive(Debug, Clone, Default)]
 pub struct SortedArguments {
-    /// Each flag once, as `--long` or `--long=value`.
+    /// As `--long` or `--long=value`.
     pub flags: Vec<OsString>,
     pub positionals: Vec<OsString>,
     pub warnings: Vec<String>,
@@ -58,7 +59,7 @@ pub fn sort(command: &Command, arguments: Vec<OsString>) -> Result<SortedArgumen
             return Err(UsageError(format!("Flag '{name}' requires a value.")));
         }
 
-        if !seen.contains(&long) {
+        if !seen.contains(&long) || long == "param" {
             seen.push(long);
             let mut written = OsString::from(format!("--{long}"));
             written.extend(value.iter().flat_map(|value| [OsStr::new("="), value]));
@@ -91,4 +92,16 @@ fn find<'a>(command: &'a Command, name: &str) -> Option<(&'a Arg, &'a str)> {
     };
     let flag = command.get_arguments().find(is_spelled)?;
     Some((flag, flag.get_long()?))
+}
+
+/// The modes that can be typed as a first word, as in `hankweave status`.
+const VERBS: [&str; 12] = [
+    "attach", "cleanup", "diff", "help", "init", "list", "models", "notes", "report", "status",
+    "validate", "view",
+];
+
+/// `word` as the flag of a mode, unless it is no such verb or a file in `cwd` has that name.
+pub fn verb_as_flag(word: &OsStr, cwd: &Path) -> Option<OsString> {
+    let verb = VERBS.into_iter().find(|verb| word == *verb)?;
+    cwd.join(verb).symlink_metadata().is_err().then(|| format!("--{verb}").into())
 }

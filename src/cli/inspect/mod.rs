@@ -42,12 +42,13 @@ impl Invocation {
         let heading =
             ["STATE", "DONE", "COST", "LAST ACTIVE", "HANK", "EXECUTION"].map(String::from);
         let rows = reports.iter().map(|report| {
+            let hank = report.hank.as_deref().map(|hank| self.short(hank)).unwrap_or_default();
             [
                 report.state.to_string(),
                 format!("{}/{}", report.completed_codons, report.known_codons),
                 format!("${:.2}", report.cost),
                 local(report.last_active),
-                report.hank.as_deref().map(|hank| self.short(hank)).unwrap_or_default(),
+                one_line(format!("{hank} {}", report.params).trim_end()),
                 self.short(&report.execution),
             ]
         });
@@ -125,6 +126,7 @@ fn describe(report: &StatusReport) -> String {
     field("Execution", Some(path(&report.execution)));
     field("Hank", report.hank.as_deref().map(path));
     field("Data", report.data.as_deref().map(path));
+    field("Params", (!report.params.is_empty()).then(|| one_line(&report.params.to_string())));
     field("Active", Some(local(report.last_active)));
     field("Cost", Some(format!("${:.4}", report.cost)));
     field("Time", Some(elapsed(report.seconds)));

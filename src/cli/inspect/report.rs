@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_with::skip_serializing_none;
 
 use crate::engine::{CodonOverview, Fact, History};
-use crate::protocol::{Choices, CodonState, RunState, RunStatus, Time};
+use crate::protocol::{Choices, CodonState, Params, RunState, RunStatus, Time};
 use crate::runtime::{Heartbeat, read_history, resume_command};
 use crate::store::{Observed, Owner};
 use crate::support::text::shell_word;
@@ -32,6 +32,8 @@ pub struct StatusReport {
     pub process: Option<Owner>,
     pub hank: Option<PathBuf>,
     pub data: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Params::is_empty")]
+    pub params: Params,
     pub last_active: Time,
     pub cost: f64,
     pub seconds: f64,
@@ -160,6 +162,7 @@ impl StatusReport {
             process: None,
             hank: meta.hank_argument(),
             data: meta.data_path.clone(),
+            params: meta.params.clone(),
             last_active: meta.last_used,
             cost: 0.0,
             seconds: 0.0,

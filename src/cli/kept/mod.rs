@@ -167,7 +167,12 @@ impl Invocation {
         let folder = self.kept.settings_folder.as_ref().unwrap_or(&self.cwd);
         let file_hash = self.settings_files.hash_in(folder);
         let own_files = (self.kept.own_files.iter().cloned())
-            .chain(self.args.script.as_deref().map(|script| self.absolute(script)))
+            .chain(
+                [&self.args.script, &self.args.params]
+                    .into_iter()
+                    .flatten()
+                    .map(|it| self.absolute(it)),
+            )
             .chain(file_hash.is_some().then(|| folder.join(SETTINGS_FILE)))
             .filter_map(|path| path.into_os_string().into_string().ok())
             .filter(|path| !names::may_be_secret(path));

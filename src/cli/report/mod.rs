@@ -17,8 +17,8 @@ pub use models::rate;
 
 use self::layout::{boxed, columns};
 use super::print::one_line;
-use crate::hank::plan::{Access, Codon, Loaded, Variable};
-use crate::support::text::shell_word;
+use crate::hank::plan::{Access, Codon, Loaded, Parameter, Variable};
+use crate::support::text::{shell_word, start_of};
 
 pub const WELCOME: &str = "\
 Hankweave runs long, unattended agent workflows. There is no hank.json here.
@@ -83,6 +83,7 @@ fn plan(loaded: &Loaded, access: Access, width: usize) -> String {
     paragraphs([
         tree::title(loaded, width),
         tree::items(loaded, width),
+        params(loaded),
         models::block(loaded),
         destinations::block(loaded, access),
         guardrails(loaded),
@@ -92,6 +93,18 @@ fn plan(loaded: &Loaded, access: Access, width: usize) -> String {
 
 fn codons(loaded: &Loaded) -> impl Iterator<Item = &Codon> {
     loaded.plan.items.iter().flat_map(|item| item.codons()).map(|codon| &**codon)
+}
+
+fn params(loaded: &Loaded) -> String {
+    let row = |(name, declared): (&String, &Parameter)| {
+        let value = loaded.plan.params.text(name);
+        let value = value.map_or("(required)".into(), |it| format!("= {}", start_of(&it, 60)));
+        let [kind, about] =
+            [&declared.kind, &declared.description].map(|it| it.as_deref().unwrap_or(""));
+        [name, kind, &value, about].map(one_line)
+    };
+    let rows: Vec<_> = loaded.summary.params.iter().map(row).collect();
+    under("Parameters", layout::table(&rows).iter().map(|line| format!("\n  {line}")).collect())
 }
 
 /// Each guardrail in use, with the codons that it holds for.

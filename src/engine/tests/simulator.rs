@@ -36,6 +36,7 @@ pub fn plan(items: Vec<Item>, budget: Pool) -> Plan {
         items,
         budget,
         variables: Default::default(),
+        params: Default::default(),
         global_model: None,
     }
 }

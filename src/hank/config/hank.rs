@@ -8,12 +8,13 @@ mod codon;
 mod steps;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::schema::outside_digest;
 use super::settings::SentinelKeys;
@@ -37,6 +38,10 @@ pub struct Hank {
     pub overrides: Overrides,
     #[serde(default)]
     pub requirements: Requirements,
+    /// The values that a run is given with --param, each as a JSON Schema. One with no default is
+    /// required. A prompt reads <%params.NAME%>.
+    #[serde(default)]
+    pub params: BTreeMap<String, Map<String, Value>>,
     /// Files that are added to the system prompt of every codon.
     pub global_system_prompt_file: Option<Refs>,
     /// Text that is added to the system prompt of every codon.

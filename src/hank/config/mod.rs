@@ -32,8 +32,8 @@ pub use problem::{Problems, Report, Stage, nearest};
 pub use sandbox::SandboxKeys;
 pub use schema::keys_outside_digest;
 pub use settings::{
-    Ceiling, Collector, Flags, Layer, Layers, Machine, SETTINGS_FILE, SentinelSettings, Settings,
-    SettingsFile, SettingsFiles, TraceExport, UnpricedModels, switch,
+    Ceiling, Collector, Flags, Layer, Layers, Machine, ParamSources, SETTINGS_FILE,
+    SentinelSettings, Settings, SettingsFile, SettingsFiles, TraceExport, UnpricedModels, switch,
 };
 pub use shape::{List, dotted};
 pub use source::{Place, ReadFault, Source};

@@ -69,6 +69,10 @@ impl Report {
         Added(problems.last_mut())
     }
 
+    pub fn error_count(&self) -> usize {
+        self.errors.each().count()
+    }
+
     /// Drops the errors that `stage` has so far.
     pub fn drop_errors(&mut self, stage: Stage) {
         self.errors.by_stage.remove(&stage);

@@ -58,6 +58,8 @@ pub struct Loaded {
 /// [`Settings`].
 #[derive(Debug, Clone, Default)]
 pub struct Summary {
+    /// Every parameter that the hank declares, by name.
+    pub params: BTreeMap<String, Parameter>,
     pub meta: Option<Meta>,
     pub has_global_system_prompt: bool,
     /// Whether the hank file has a `budget` anywhere.
@@ -96,4 +98,18 @@ pub struct ModelUse {
     pub model: Arc<Model>,
     pub provenance: Provenance,
     pub harness: HarnessKind,
+}
+
+#[derive(Debug, Clone)]
+pub struct Parameter {
+    /// Its schema's `type`, if that is one word.
+    pub kind: Option<String>,
+    pub description: Option<String>,
+}
+
+impl Parameter {
+    pub(super) fn of(schema: &serde_json::Map<String, serde_json::Value>) -> Self {
+        let text = |key| Some(schema.get(key)?.as_str()?.to_owned());
+        Self { kind: text("type"), description: text("description") }
+    }
 }

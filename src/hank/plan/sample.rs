@@ -14,6 +14,7 @@ impl Codon {
             id: id.into(),
             name: id.to_uppercase(),
             keys: Arc::default(),
+            params: Arc::default(),
             model: Arc::new(Model::sample()),
             harness: HarnessKind::Builtin,
             continues_previous: false,

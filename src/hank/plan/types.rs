@@ -13,7 +13,7 @@ pub use crate::hank::config::hank::OnExceeded;
 use crate::hank::config::{Context, hank};
 use crate::hank::harnesses::HarnessKind;
 use crate::model::catalog::Model;
-use crate::protocol::{Allocation, ItemId};
+use crate::protocol::{Allocation, ItemId, Params};
 use crate::support::process::Environment;
 
 #[derive(Debug, Clone)]
@@ -24,6 +24,8 @@ pub struct Plan {
     /// The run's budget, after the ceilings of all five layers are applied.
     pub budget: Pool,
     pub variables: VariableDigests,
+    /// Under `--validate`, only those that have a value.
+    pub params: Arc<Params>,
     /// The model that a flag or a setting gives every codon, as written.
     pub global_model: Option<String>,
 }
@@ -109,6 +111,8 @@ pub struct Codon {
     /// The codon as written, for the keys that need no resolving. Where a key has a field below,
     /// only that field takes the settings and the hank's `overrides` into account.
     pub keys: Arc<hank::Codon>,
+    /// The plan's, for its prompts and its processes.
+    pub params: Arc<Params>,
     pub model: Arc<Model>,
     pub harness: HarnessKind,
     pub continues_previous: bool,

@@ -50,14 +50,15 @@ impl Choice<'_> {
         // Lock on the data's path as well as its signature: two starts that write logs into the
         // data can compute different signatures.
         let claim = |data: &str| {
-            StartLock::take(&root, &format!("{} {} {data}", request.hank_hash, request.scripted))
+            let (hank, params) = (&request.hank_hash, request.params.canonical());
+            StartLock::take(&root, &format!("{hank} {} {data}{params}", request.scripted))
         };
         let place = resolve(request.data.path());
         let _claims = (claim(&place.to_string_lossy())?, claim(self.contents.signature())?);
 
         let mut with_other_data = None;
         for (path, recorded) in meta::managed(&root) {
-            if recorded.scripted != request.scripted || !recorded.is_for_hank(request) {
+            if !recorded.has_inputs_of(request) || !recorded.is_for_hank(request) {
                 continue;
             }
             let layout = Layout::new(path);

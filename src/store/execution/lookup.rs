@@ -19,7 +19,7 @@ impl ExecutionRequest {
     pub fn managed_to_resume(&self) -> Option<PathBuf> {
         let mut contents = Contents::read(self, self.earlier_execution().as_ref(), |_| ()).ok()?;
         let mut fits = |(path, meta): &(PathBuf, Meta)| {
-            meta.scripted == self.scripted
+            meta.has_inputs_of(self)
                 && matches!(
                     contents.compare(&Layout::new(path), meta),
                     Comparison::Same | Comparison::Edited

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::{Data, ExecutionRequest, Origin, data};
-use crate::protocol::Time;
+use crate::protocol::{Params, Time};
 use crate::store::tree::resolve;
 use crate::store::{Layout, mirror};
 
@@ -35,6 +35,8 @@ pub struct Meta {
     pub(super) data_protection: Option<Protection>,
     pub writable_data: bool,
     pub scripted: bool,
+    #[serde(skip_serializing_if = "Params::is_empty")]
+    pub params: Params,
     pub created_at: Time,
     pub last_used: Time,
     pub(super) hankweave_version: String,
@@ -128,6 +130,7 @@ impl Meta {
             hank_path: Some(request.hank_path.clone()),
             writable_data: request.flags.writable_data,
             scripted: request.scripted,
+            params: request.params.clone(),
             created_at: now,
             last_used: now,
             hankweave_version: env!("CARGO_PKG_VERSION").into(),
@@ -164,6 +167,11 @@ impl Meta {
     pub fn is_for_data_at(&self, data: &Data) -> bool {
         self.data_path.as_deref() == Some(data.path())
             || self.resolved_data_path == Some(resolve(data.path()))
+    }
+
+    /// Whether its results would answer `request`, leaving aside the hank and the data.
+    pub(super) fn has_inputs_of(&self, request: &ExecutionRequest) -> bool {
+        self.scripted == request.scripted && self.params == request.params
     }
 
     pub(super) fn is_for_hank(&self, request: &ExecutionRequest) -> bool {

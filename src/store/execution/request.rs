@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::data::{Contents, Data};
 use super::{lock, meta};
+use crate::protocol::Params;
 use crate::store::{Layout, tree};
 
 /// The execution that a run asks for. Every path is absolute.
@@ -28,6 +29,7 @@ pub struct ExecutionRequest {
     pub settings_record: Vec<u8>,
     /// Whether model replies come from `--script`.
     pub scripted: bool,
+    pub params: Params,
     pub flags: Flags,
 }
 

@@ -44,7 +44,8 @@ impl Author {
         };
         let with_hank = |data: &PathBuf| {
             let [hank, data] = [&hank, data].map(|path| path.as_os_str().as_bytes());
-            digest::short([hank, data, &[u8::from(meta.scripted)]].join(&0))
+            let kind = [&[u8::from(meta.scripted)], meta.params.canonical().as_bytes()].concat();
+            digest::short([hank, data, &kind].join(&0))
         };
         let data = [&meta.data_path, &meta.resolved_data_path];
         Self { execution, inputs: data.into_iter().flatten().map(with_hank).collect() }

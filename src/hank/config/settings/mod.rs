@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::hank::Overrides;
 use super::{ContextLayers, Problems, Report};
 use crate::hank::harnesses::HarnessChoice;
+use crate::protocol::Params;
 pub use file::{SentinelKeys, SettingsFile};
 pub use layers::{Layers, SETTINGS_FILE};
 pub use machine::{Machine, SettingsFiles};
@@ -50,6 +51,20 @@ pub struct Flags {
     pub token: Option<String>,
     /// Where `hankweave.json` is, if not in the working folder. Absolute.
     pub settings_folder: Option<PathBuf>,
+    pub params: ParamSources,
+}
+
+/// Where the values of a hank's parameters come from. A later field outranks an earlier one.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct ParamSources {
+    /// Whether a parameter with no value and no default is an error. Only a run needs values.
+    pub are_needed: bool,
+    /// Those of the execution that is resumed.
+    pub recorded: Params,
+    /// `--params`.
+    pub file: Option<PathBuf>,
+    /// `--param`, as typed.
+    pub pairs: Vec<(String, String)>,
 }
 
 /// What a dollar budget does about a model with no known price.

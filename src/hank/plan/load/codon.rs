@@ -56,7 +56,8 @@ impl Loader<'_> {
             crate::hank::plan::RigAction::Command(_) => None,
         });
         let rig_fingerprint = sha256(format!(
-            "{}{}{}",
+            "{}{}{}{}",
+            self.params.canonical(),
             sorted["rigSetup"],
             sorted["env"],
             String::from_iter(sources)
@@ -84,6 +85,7 @@ impl Loader<'_> {
             id: spec.id.as_str().into(),
             name: spec.name.clone(),
             keys: Arc::clone(spec),
+            params: self.params.clone(),
             model: agent.model.clone(),
             harness: agent.harness,
             continues_previous: written.continues(),

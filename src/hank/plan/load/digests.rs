@@ -47,7 +47,9 @@ impl Loader<'_> {
         });
         let setup = SETUP_KEYS.map(|key| written[key].to_string()).concat();
         // A prompt that cannot be read has been reported.
-        let render = |prompt: &crate::hank::plan::Prompt| prompt.render(Path::new("")).ok();
+        let render = |prompt: &crate::hank::plan::Prompt| {
+            prompt.render(Path::new(""), &Default::default()).ok()
+        };
         let system = prompts.system.as_ref().and_then(render);
         let prompts = render(&prompts.user).map(|user| Rendered::digest(&user, system.as_ref()));
         Digests {

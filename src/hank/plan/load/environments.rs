@@ -13,7 +13,7 @@ use crate::support::secrets::masked;
 
 /// After `HANKWEAVE_`, these begin the names that Hankweave itself reads or sets.
 const OWN_NAMES: &str = "RUNTIME_ SENTINEL_ TELEMETRY TRACE_ REPLAY_ MODEL_CATALOG_ FAULT_ CACHE_DIR \
-    RUN_ID CODON_ID ITERATION";
+    RUN_ID CODON_ID ITERATION PARAM_";
 
 /// `NAME`, if `variable` is a `HANKWEAVE_NAME` by which a user passes something to a hank's agents.
 pub fn passed_name(variable: &str) -> Option<&str> {

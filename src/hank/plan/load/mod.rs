@@ -12,6 +12,7 @@ mod environments;
 mod files;
 mod outline;
 mod outside;
+mod params;
 mod permissions;
 mod prompts;
 mod record;
@@ -29,14 +30,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::prompt::Part;
-use super::{Access, Inputs, Item, Loaded, Loop, Plan, Summary};
+use super::{Access, Inputs, Item, Loaded, Loop, Parameter, Plan, Summary};
 use crate::hank::config::hank::{Hank, Overrides};
 use crate::hank::config::{
-    At, Document, Flags, Layers, Machine, Place, Problems, ReadFault, Report, Settings, Source,
-    Stage, absolute, hank_subject,
+    At, Document, Flags, Layers, Machine, ParamSources, Place, Problems, ReadFault, Report,
+    Settings, Source, Stage, absolute, hank_subject,
 };
 use crate::hank::harnesses::HarnessKind;
 use crate::model::catalog::Catalog;
+use crate::protocol::Params;
 use environments::Environments;
 pub use environments::passed_name;
 pub use files::{BadRef, HankDir, RefFault};
@@ -47,6 +49,7 @@ struct Loader<'a> {
     report: &'a mut Report,
     access: Access,
     cwd: &'a Path,
+    params: Arc<Params>,
     settings: &'a Settings,
     catalog: Catalog,
     environments: &'a Environments,
@@ -87,6 +90,10 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     let outline = Outline::of(&hank, &root, &mut report);
     let mut environments = Environments::new(env);
     requirements::check(&hank.requirements, &root, &outline, &mut environments, &mut report);
+    let params_file = inputs.flags.params.file.as_deref().map(|file| absolute(cwd, file));
+    let sources = ParamSources { file: params_file.clone(), ..inputs.flags.params.clone() };
+    let params =
+        Arc::new(params::resolve(&hank.params, &root.key("params"), &sources, &mut report));
     if inputs.access == Access::Packing {
         report.drop_errors(Stage::Requirements);
     }
@@ -112,6 +119,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
         report: &mut report,
         access: inputs.access,
         cwd,
+        params: params.clone(),
         settings: &settings,
         environments: &environments,
         dir: HankDir::of(&hank_path),
@@ -131,6 +139,11 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
         copy_targets: BTreeSet::new(),
         summary: Summary {
             meta: hank.meta.clone(),
+            params: hank
+                .params
+                .iter()
+                .map(|(name, schema)| (name.clone(), Parameter::of(schema)))
+                .collect(),
             overlay: environments.shown_overlay(),
             ..Summary::default()
         },
@@ -150,6 +163,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     let mut own_files = dir.referenced;
     own_files.extend(layers.path.clone());
     own_files.insert(hank_path.clone());
+    own_files.extend(params_file);
     Ok(Loaded {
         warnings: report.finish()?,
         plan: Plan {
@@ -157,6 +171,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
             items,
             budget,
             variables,
+            params,
             global_model: settings.model.clone(),
         },
         settings,

@@ -9,12 +9,13 @@ use super::Loader;
 use crate::hank::config::{At, Place, Source, Stage, hank_subject, nearest};
 use crate::hank::plan::prompt::strip_comments;
 use crate::hank::plan::prompt::variables::{DATA_DIR, NAMES, Tag, tags};
+use crate::protocol::Params;
 use crate::store::Layout;
 
 const INLINE_PROMPTS: [&str; 4] =
     ["promptText", "appendSystemPromptText", "globalSystemPromptText", "exhaustWithPrompt"];
-/// Only people read these.
-const LABELS: [&str; 3] = ["name", "description", "meta"];
+/// Nothing in these is read as a variable.
+const LABELS: [&str; 4] = ["name", "description", "meta", "params"];
 
 impl Loader<'_> {
     /// Goes through every string of the hank file at or under `at`, which stands under `key`.
@@ -29,13 +30,15 @@ impl Loader<'_> {
                 (0..items.len()).for_each(|index| self.check_variables(&at.index(index), key));
             }
             Some(Value::String(text)) if INLINE_PROMPTS.contains(&key) => {
-                for tag in unknown(&strip_comments(text)) {
+                for tag in self.unknown(&strip_comments(text)) {
                     self.refuse_unknown(&tag, &hank_subject(at), at.place());
                 }
             }
             Some(Value::String(text)) => {
                 let is_command = key == "run";
-                if let Some(tag) = tags(text).find(|tag| is_command || tag.meant().is_some()) {
+                if let Some(tag) = tags(text)
+                    .find(|tag| is_command || tag.meant().is_some() || tag.param().is_some())
+                {
                     self.refuse_misplaced(&tag, at, is_command);
                 }
             }
@@ -45,7 +48,7 @@ impl Loader<'_> {
 
     /// `body` is the part of the file that is sent.
     pub(super) fn check_variables_in_file(&mut self, source: &Arc<Source>, body: &str, lead: &str) {
-        for tag in unknown(&strip_comments(body)) {
+        for tag in self.unknown(&strip_comments(body)) {
             let start = source.text.find(tag.written).unwrap_or_default();
             let span = start..start + tag.written.len();
             self.refuse_unknown(&tag, lead, Some(Place { source: source.clone(), span }));
@@ -53,10 +56,14 @@ impl Loader<'_> {
     }
 
     fn refuse_unknown(&mut self, tag: &Tag<'_>, subject: &str, place: Option<Place>) {
-        let remedy = match tag.meant().or_else(|| nearest(tag.name, NAMES)) {
-            Some(name) => format!("did you mean <%{name}%>?"),
-            None => format!("the variables are <%{}%>.", NAMES.join("%>, <%")),
-        };
+        let params = self.summary.params.keys().map(|name| format!("params.{name}"));
+        let known: Vec<_> = NAMES.into_iter().map(String::from).chain(params).collect();
+        let remedy =
+            match tag.meant().or_else(|| nearest(tag.name, known.iter().map(String::as_str))) {
+                Some(name) => format!("did you mean <%{name}%>?"),
+                None if tag.param().is_some() => "declare it under \"params\".".into(),
+                None => format!("the variables are <%{}%>.", known.join("%>, <%")),
+            };
         let escaped = tag.written.replacen('%', "%%", 1);
         self.report
             .error_in(Stage::Files, place, format!("{subject}: Unknown variable {}", tag.written))
@@ -67,6 +74,9 @@ impl Loader<'_> {
         let mut help = match tag.meant() {
             Some(DATA_DIR) => format!("write {}, its path from the workspace", Layout::DATA_LINK),
             Some(_) => "write a path from the workspace, which itself is \".\"".into(),
+            None if let Some(name) = tag.param() => {
+                format!("a command reads \"${}\"", Params::variable(name))
+            }
             None => "write $NAME for a variable of the environment".into(),
         };
         if is_command {
@@ -75,10 +85,15 @@ impl Loader<'_> {
         let message = format!("{}: {} is replaced only in prompts", hank_subject(at), tag.written);
         self.report.error(Stage::Rules, at, message).help(help);
     }
-}
 
-/// Each spelling once.
-fn unknown(prompt: &str) -> Vec<Tag<'_>> {
-    let mut seen = BTreeSet::new();
-    tags(prompt).filter(|tag| !tag.is_known() && seen.insert(tag.written)).collect()
+    /// Each spelling once.
+    fn unknown<'t>(&self, prompt: &'t str) -> Vec<Tag<'t>> {
+        let is_declared = |tag: &Tag<'_>| {
+            tag.is_exact() && tag.param().is_some_and(|name| self.summary.params.contains_key(name))
+        };
+        let mut seen = BTreeSet::new();
+        tags(prompt)
+            .filter(|tag| !tag.is_built_in() && !is_declared(tag) && seen.insert(tag.written))
+            .collect()
+    }
 }

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{anyhow, bail};
 
 use crate::hank::config::Source;
-use crate::protocol::PromptMetadata;
+use crate::protocol::{Params, PromptMetadata};
 pub(super) use comments::strip_comments;
 
 /// The sources of a prompt. Files are read again at each launch, so that an author can edit one and
@@ -49,7 +49,7 @@ impl Prompt {
         Self(vec![Part::Text(text.into())])
     }
 
-    pub fn render(&self, workspace: &Path) -> anyhow::Result<Rendered> {
+    pub fn render(&self, workspace: &Path, params: &Params) -> anyhow::Result<Rendered> {
         let read = |path: &Path| match Source::read(path) {
             Ok(source) => Ok(source.text),
             Err(fault) => Err(anyhow!("Prompt file \"{}\" {fault}", path.display())),
@@ -76,7 +76,7 @@ impl Prompt {
         if let Some(Part::UserFile(path)) = self.0.first().filter(|_| template.trim().is_empty()) {
             bail!("Prompt file \"{}\" is empty", path.display());
         }
-        Ok(Rendered { text: variables::expand(&template, workspace), metadata, template })
+        Ok(Rendered { text: variables::expand(&template, workspace, params), metadata, template })
     }
 }
 

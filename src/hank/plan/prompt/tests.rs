@@ -3,7 +3,7 @@ use std::path::Path;
 use super::{Prompt, front_matter};
 
 fn rendered(text: &str) -> String {
-    Prompt::text(text).render(Path::new("/w $& $1")).unwrap().text
+    Prompt::text(text).render(Path::new("/w $& $1"), &Default::default()).unwrap().text
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use crate::protocol::Params;
 use crate::store::Layout;
 
 pub const DATA_DIR: &str = "DATA_DIR";
@@ -27,7 +28,8 @@ impl<'a> Tag<'a> {
         let tag = Self { written: found.get(0)?.as_str(), name: found.name("name")?.as_str() };
         let inside = &found["inside"];
         let is_capitals = inside.trim() == tag.name.to_uppercase();
-        (inside == tag.name || is_capitals || tag.meant().is_some()).then_some(tag)
+        (inside == tag.name || is_capitals || tag.meant().is_some() || tag.param().is_some())
+            .then_some(tag)
     }
 
     /// The variable that it spells, give or take case, spaces and separators.
@@ -36,8 +38,18 @@ impl<'a> Tag<'a> {
         NAMES.into_iter().find(|name| letters(name) == letters(self.name))
     }
 
-    pub fn is_known(&self) -> bool {
-        NAMES.contains(&self.written.trim_start_matches("<%").trim_end_matches("%>"))
+    /// The parameter that it names, whether or not the hank declares one.
+    pub fn param(&self) -> Option<&'a str> {
+        self.name.strip_prefix("params.")
+    }
+
+    /// Whether it has no spaces or marks around its name.
+    pub fn is_exact(&self) -> bool {
+        self.written.len() == self.name.len() + "<%%>".len()
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        self.is_exact() && NAMES.contains(&self.name)
     }
 }
 
@@ -47,13 +59,20 @@ pub fn tags(text: &str) -> impl Iterator<Item = Tag<'_>> {
     unescaped.filter_map(|found| Tag::of(&found))
 }
 
-pub fn expand(text: &str, workspace: &Path) -> String {
+/// In one pass, so that variables inside a value stay text.
+pub fn expand(text: &str, workspace: &Path, params: &Params) -> String {
     let value = |found: &Captures<'_>| match Tag::of(found) {
         Some(_) if !found["escape"].is_empty() => format!("<%{}%>", &found["inside"]),
-        Some(tag) if tag.is_known() && tag.name == DATA_DIR => {
+        Some(tag) if tag.is_built_in() && tag.name == DATA_DIR => {
             workspace.join(Layout::DATA_LINK).display().to_string()
         }
-        Some(tag) if tag.is_known() => workspace.display().to_string(),
+        Some(tag) if tag.is_built_in() => workspace.display().to_string(),
+        Some(tag)
+            if tag.is_exact()
+                && let Some(value) = tag.param().and_then(|it| params.text(it)) =>
+        {
+            value.into()
+        }
         _ => found[0].to_owned(),
     };
     TAG.replace_all(text, value).into_owned()

@@ -57,6 +57,7 @@ impl World {
             rig_sources: Vec::new(),
             output_directory: None,
             settings_record: Vec::new(),
+            params: Default::default(),
             scripted: false,
             flags: Flags::default(),
         };

@@ -20,9 +20,18 @@ fn files_saved_on_windows_mean_the_same() {
         project.write("b.md", save("---\nname: Other\n---\n<!-- note -->\nWrite.\n"));
         let loaded = project.load_text(save(&format!("{hank:#}"))).unwrap();
         let codon = nth(&loaded, 0);
-        let system = codon.system_prompt.as_ref().unwrap().render(Path::new("/w")).unwrap();
+        let system = codon
+            .system_prompt
+            .as_ref()
+            .unwrap()
+            .render(Path::new("/w"), &Default::default())
+            .unwrap();
         assert_eq!(loaded.summary.codons[&codon.id].prompt_lines, 12);
-        (codon.prompt.render(Path::new("/w")).unwrap(), system.text, codon.digests.clone())
+        (
+            codon.prompt.render(Path::new("/w"), &Default::default()).unwrap(),
+            system.text,
+            codon.digests.clone(),
+        )
     };
     let (user, system, _) = &read(str::to_owned);
     assert_eq!(user.text, "Read /w/read_only_data_source.\n\nWrite.");
@@ -36,7 +45,7 @@ fn files_saved_on_windows_mean_the_same() {
 fn a_prompt_file_is_read_again_at_each_launch() {
     let project = Project::new();
     let loaded = project.write("p.md", "Old").load(&one(json!({ "promptFile": "p.md" })));
-    let render = || nth(&loaded, 0).prompt.render(Path::new("/w"));
+    let render = || nth(&loaded, 0).prompt.render(Path::new("/w"), &Default::default());
     project.write("p.md", "New");
     assert_eq!(render().unwrap().text, "New");
     fs::remove_file(project.path("p.md")).unwrap();
