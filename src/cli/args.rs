@@ -89,7 +89,7 @@ pub struct Args {
     #[arg(long, help_heading = INPUT)]
     ignore_rig_failures: bool,
 
-    /// Use this directory instead of a managed one
+    /// Use this directory, or the managed execution that has this id
     #[arg(short, long, value_name = "DIR", help_heading = EXECUTION)]
     pub execution: Option<PathBuf>,
     /// Never resume (also --new)
@@ -188,6 +188,9 @@ pub struct Args {
     /// Check the hank and show its plan; calls no model
     #[arg(short, long, help_heading = MODES)]
     validate: bool,
+    /// With --validate, need no key and no agent program
+    #[arg(long, help_heading = MODES)]
+    skip_credentials: bool,
     /// Write a starter hank into the current directory
     #[arg(long, help_heading = MODES)]
     init: bool,
@@ -216,13 +219,13 @@ pub struct Args {
     /// List the managed executions
     #[arg(long, help_heading = MODES)]
     list: bool,
-    /// With -e, say where the execution stands and how to go on
+    /// Say where an execution stands and how to go on
     #[arg(long, help_heading = MODES)]
     status: bool,
-    /// With -e, show what a codon changed
+    /// Show what a codon changed
     #[arg(long, value_name = "CODON", help_heading = MODES)]
     diff: Option<String>,
-    /// With -e, show where the tokens went
+    /// Show where the tokens went
     #[arg(long, help_heading = MODES)]
     report: bool,
     /// List the notes that autoMemory keeps for the hank
@@ -234,7 +237,7 @@ pub struct Args {
     /// Bring back the notes from before a consolidation
     #[arg(long, value_name = "ARCHIVE", help_heading = MODES)]
     restore_notes: Option<String>,
-    /// With --list, --status, --report or --validate, print JSON
+    /// Print JSON: a run's final status, or --list, --status, --report or --validate
     #[arg(long, help_heading = MODES)]
     pub json: bool,
     /// Print a completion script for bash, zsh, fish, elvish or powershell
@@ -312,6 +315,16 @@ impl Args {
         Self::of_words(Self::command(), words)
     }
 
+    /// With `directory` as the value of `-e`.
+    pub fn with_execution(&self, directory: &Path) -> Result<Self, UsageError> {
+        let mut words = self.words.clone();
+        let mut flag = OsString::from("--execution=");
+        flag.push(directory);
+        words.flags.retain(|word| words::split(word).0 != "--execution");
+        words.flags.push(flag);
+        Self::of_words(Self::command(), words)
+    }
+
     /// Each flag's long name, with its dashes, and its value. That of a switch is empty.
     pub fn written_flags(&self) -> impl Iterator<Item = (&str, &OsStr)> {
         self.words.flags.iter().filter_map(|word| {
@@ -332,6 +345,8 @@ impl Args {
         if !(args.version || args.help) {
             args.check_combination()?;
         }
+        // The terminal UI would write to stdout.
+        args.headless |= args.json && args.is_plain_run();
         Ok(args)
     }
 
@@ -352,24 +367,35 @@ impl Args {
     }
 
     pub fn mode(&self, cwd: &Path) -> Mode {
-        let paths =
-            [&self.hank, &self.data, &self.execution, &self.replay, &self.script, &self.params];
-        let names_work = paths.iter().any(|path| path.is_some())
-            || self.input.is_some()
-            || !self.param.is_empty();
         if self.version {
             Mode::Version
         } else if self.help {
             Mode::Help
         } else if let Some((_, mode)) = self.modes().next() {
             mode
-        } else if names_work || self.headless {
+        } else if self.asks_for_a_run() {
             Mode::Run
         } else if cwd.join("hank.json").exists() {
             Mode::OfferToRun
         } else {
             Mode::Welcome
         }
+    }
+
+    fn asks_for_a_run(&self) -> bool {
+        let paths =
+            [&self.hank, &self.data, &self.execution, &self.replay, &self.script, &self.params];
+        let names_work = paths.iter().any(|path| path.is_some())
+            || self.input.is_some()
+            || !self.param.is_empty();
+        names_work || self.headless
+    }
+
+    /// Whether it runs an execution that will still be there afterwards.
+    pub fn is_plain_run(&self) -> bool {
+        self.modes().next().is_none()
+            && self.replay.is_none()
+            && (self.asks_for_a_run() || !self.json)
     }
 
     pub fn on_edit(&self) -> OnEdit {
@@ -399,6 +425,7 @@ impl Args {
             host: self.host.clone(),
             token: self.token.clone(),
             settings_folder: None,
+            skip_credentials: self.skip_credentials,
             params: ParamSources {
                 are_needed: !self.validate,
                 file: self.params.clone(),
@@ -467,8 +494,14 @@ impl Args {
             clash(one, other)
         } else if self.rerun_changed && self.keep_completed {
             clash("--rerun-changed", "--keep-completed")
-        } else if self.json && !(self.list || self.status || self.report || self.validate) {
-            Err(UsageError("--json goes with --list, --status, --report or --validate.".into()))
+        } else if self.json
+            && !(self.list || self.status || self.report || self.validate || self.is_plain_run())
+        {
+            Err(UsageError(
+                "--json goes with a run, --list, --status, --report or --validate.".into(),
+            ))
+        } else if self.skip_credentials && !self.validate {
+            Err(UsageError("--skip-credentials goes with --validate.".into()))
         } else if let [one, other, ..] = modes[..] {
             clash(one, other)
         } else if self.replay.is_some() && self.execution.is_some() {

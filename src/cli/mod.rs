@@ -3,6 +3,7 @@
 mod args;
 mod ask;
 mod cleanup;
+mod github;
 mod hank_source;
 mod init;
 mod inspect;
@@ -10,6 +11,7 @@ mod journal;
 mod kept;
 mod models;
 mod notes;
+mod on_end;
 mod outcome;
 mod pack;
 mod page;
@@ -85,7 +87,11 @@ fn run_command(env: Environment) -> Result<ExitCode, Failure> {
     let args = Args::parse_from(words)?;
     crate::support::fault_point::arm(&env);
     let (settings_files, kept) = Default::default();
-    Invocation { args, cwd, env, settings_files, kept }.dispatch()
+    let mut invocation = Invocation { args, cwd, env, settings_files, kept };
+    if let Some(directory) = invocation.managed_by_id() {
+        invocation.args = invocation.args.with_execution(&directory)?;
+    }
+    invocation.dispatch()
 }
 
 impl Invocation {
@@ -130,8 +136,11 @@ impl Invocation {
             Mode::Notes(action) => self.notes(action)?,
             Mode::Diff(codon) => self.diff(&codon)?,
             Mode::Completions(shell) => print::out(Args::completion_script(shell)),
-            Mode::Validate if self.args.json => self.print_verdict(self.validate())?,
-            Mode::Validate => drop(self.validate()?),
+            Mode::Validate => {
+                let checked = self.validate();
+                self.annotate(&checked);
+                if self.args.json { self.print_verdict(checked)? } else { drop(checked?) }
+            }
             Mode::Models(filter) => {
                 let catalog = self.catalog()?;
                 catalog.warnings().iter().for_each(|warning| print::err(print::one_line(warning)));

@@ -40,6 +40,9 @@ pub fn run(invocation: &Invocation) -> anyhow::Result<ExitCode> {
     };
     let ended = run_execution(spec.clone(), ports)?;
     print::err(outcome::summary(&ended));
+    if let Some(execution) = ended.execution.as_ref().filter(|_| spec.goal == Goal::Run) {
+        invocation.report_end(execution);
+    }
     Ok(ExitCode::from(ended.outcome.exit_code))
 }
 

@@ -26,6 +26,7 @@ mod claude_hooks;
 mod control;
 #[cfg(debug_assertions)]
 mod crashes;
+mod daily_use;
 mod damage;
 mod data;
 mod economy;

@@ -4,7 +4,7 @@ mod audit;
 mod diff;
 mod report;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use serde::Serialize;
@@ -14,7 +14,7 @@ use super::report::table;
 use super::{Invocation, print};
 use crate::hank::config::Problems;
 use crate::protocol::{CodonState, Time};
-use crate::store::Observed;
+use crate::store::{Observed, resolve};
 use crate::support::printable::one_line;
 use crate::support::text::elapsed;
 use report::State;
@@ -79,12 +79,32 @@ impl Invocation {
         checked.map(drop)
     }
 
-    /// The execution that `-e` names.
+    /// The managed execution whose id `-e` gives, unless that is the name of something here.
+    pub(super) fn managed_by_id(&self) -> Option<PathBuf> {
+        let id =
+            self.args.execution.as_ref().filter(|it| it.file_name() == Some(it.as_os_str()))?;
+        self.cwd.join(id).symlink_metadata().err()?;
+        Some(self.settings().ok()?.managed_root?.join(id)).filter(|directory| directory.is_dir())
+    }
+
+    /// The execution that `-e` names, or else this hank's managed one that was used last.
     pub(super) fn observed(&self) -> anyhow::Result<Observed> {
-        let Some(directory) = self.execution_directory() else {
-            bail!("Name the execution with -e DIR. `hankweave --list` shows the managed ones.");
+        if let Some(directory) = self.execution_directory() {
+            return Observed::at(&directory);
+        }
+        let named = self.absolute(self.args.hank.as_deref().unwrap_or(&self.cwd));
+        let hank = resolve(&if named.is_dir() { named.join("hank.json") } else { named });
+        let all = self.settings()?.managed_root.map(|root| Observed::managed(&root));
+        let is_of_hank =
+            |it: &Observed| it.meta.hank_argument().is_some_and(|path| resolve(&path) == hank);
+        let Some(newest) = all.into_iter().flatten().find(is_of_hank) else {
+            bail!(
+                "{} has no managed execution. Name the execution with -e DIR. `hankweave --list` shows the managed ones.",
+                self.short(&hank)
+            );
         };
-        Observed::at(&directory)
+        print::err(format!("> Using the newest execution: {}", self.short(newest.layout.root())));
+        Ok(newest)
     }
 
     fn short(&self, path: &Path) -> String {
@@ -100,14 +120,18 @@ pub fn status_of(directory: &Path) -> anyhow::Result<String> {
 }
 
 fn print_json(fields: impl Serialize) -> anyhow::Result<()> {
+    print::json(&json_document(fields)?);
+    Ok(())
+}
+
+pub fn json_document(fields: impl Serialize) -> serde_json::Result<String> {
     #[derive(Serialize)]
     struct Document<T> {
         format: u32,
         #[serde(flatten)]
         fields: T,
     }
-    print::json(&serde_json::to_string_pretty(&Document { format: FORMAT, fields })?);
-    Ok(())
+    serde_json::to_string_pretty(&Document { format: FORMAT, fields })
 }
 
 fn describe(report: &StatusReport) -> String {

@@ -48,11 +48,14 @@ pub fn names_a_secret(name: &str, value: &str) -> bool {
 
 pub fn may_be_secret(value: &str) -> bool {
     secrets::is_in(value.as_bytes())
-        || web_url(value).is_some_and(|url| {
-            url.authority().contains('@')
-                || url.query().is_some()
-                || url.path().split('/').any(|part| part.len() >= SHORTEST_TOKEN)
-        })
+        || value
+            .split(|c: char| c.is_whitespace() || c == '"' || c == '\'')
+            .filter_map(web_url)
+            .any(|url| {
+                url.authority().contains('@')
+                    || url.query().is_some()
+                    || url.path().split('/').any(|part| part.len() >= SHORTEST_TOKEN)
+            })
 }
 
 /// What `--forget` calls a flag or a variable.

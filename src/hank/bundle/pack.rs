@@ -43,7 +43,8 @@ impl Source {
     /// Reads and checks the hank file at the absolute path `hank`. On failure, at least one finding
     /// is an error.
     pub fn inspect(hank: &Path, cwd: &Path, env: &Environment) -> Result<Self, Findings> {
-        let json = read_json(hank)?;
+        let mut json = read_json(hank)?;
+        config::shorthand::write_out(&mut json);
         let mut contents = Contents::of(hank);
         let codon_inputs = inputs::codon_inputs(&json, &mut contents);
         let flags = &Flags::default();

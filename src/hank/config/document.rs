@@ -54,6 +54,11 @@ impl Document {
         Some(document)
     }
 
+    /// What `change` adds is located at the nearest value that was written.
+    pub fn rewrite(&mut self, change: fn(&mut Value)) {
+        change(&mut self.value);
+    }
+
     pub fn root(&self) -> At<'_> {
         self.at(String::new())
     }

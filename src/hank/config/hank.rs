@@ -156,9 +156,9 @@ pub struct Loop {
     #[serde(default)]
     #[schemars(!default, length(min = 1))]
     pub id: String,
-    /// The name that people read.
-    #[serde(default)]
-    #[schemars(!default, length(min = 1))]
+    /// The name that people read. The default is the id.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(min = 1))]
     pub name: String,
     /// A note for readers.
     #[serde(rename = "description")]

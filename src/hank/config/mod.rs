@@ -14,6 +14,7 @@ mod schema;
 pub mod sentinel;
 mod settings;
 mod shape;
+pub mod shorthand;
 mod source;
 mod spellings;
 #[cfg(test)]
@@ -28,11 +29,11 @@ pub use document::{At, Document};
 pub use guardrails::GuardrailKeys;
 pub use mcp::{McpServerKeys, McpTransport};
 pub use permissions::{AutoModeKeys, DefaultMode, PermissionKeys};
-pub use problem::{Problems, Report, Stage, nearest};
+pub use problem::{Located, Problems, Report, Stage, nearest};
 pub use sandbox::SandboxKeys;
 pub use schema::keys_outside_digest;
 pub use settings::{
-    Ceiling, Collector, Flags, Layer, Layers, Machine, ParamSources, SETTINGS_FILE,
+    Ceiling, Collector, Flags, Layer, Layers, Machine, OnEnd, ParamSources, SETTINGS_FILE,
     SentinelSettings, Settings, SettingsFile, SettingsFiles, TraceExport, UnpricedModels, switch,
 };
 pub use shape::{List, dotted};

@@ -127,11 +127,11 @@ pub struct Problems {
 #[serde_with::skip_serializing_none]
 #[derive(serde::Serialize)]
 pub struct Located<'a> {
-    message: &'a str,
-    file: Option<std::borrow::Cow<'a, str>>,
-    line: Option<usize>,
-    column: Option<usize>,
-    help: Option<&'a str>,
+    pub message: &'a str,
+    pub file: Option<std::borrow::Cow<'a, str>>,
+    pub line: Option<usize>,
+    pub column: Option<usize>,
+    pub help: Option<&'a str>,
 }
 
 impl Problems {

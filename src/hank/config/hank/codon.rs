@@ -14,6 +14,7 @@ use serde_json::Value;
 use super::{Check, CodonBudget, OutputGroup, Refs, RigStep};
 use crate::hank::config::schema::outside_digest;
 use crate::hank::config::sentinel::EntrySettings;
+use crate::hank::config::shorthand::or_strings;
 use crate::hank::config::{ContextKeys, GuardrailKeys, List};
 use crate::hank::harnesses::HarnessChoice;
 
@@ -29,9 +30,9 @@ pub struct Codon {
     #[serde(default)]
     #[schemars(!default, length(min = 1))]
     pub id: String,
-    /// The name that people read.
-    #[serde(default)]
-    #[schemars(!default, length(min = 1), transform = outside_digest)]
+    /// The name that people read. The default is the id.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(min = 1), transform = outside_digest)]
     pub name: String,
     /// A note for readers.
     #[schemars(transform = outside_digest)]
@@ -40,9 +41,8 @@ pub struct Codon {
     pub model: Option<String>,
     /// The agent that runs this codon.
     pub harness: Option<HarnessChoice>,
-    /// "fresh" starts a conversation, and "continue-previous" goes on with the last codon's.
+    /// "fresh", the default, starts a conversation, and "continue-previous" goes on with the last codon's.
     #[serde(default)]
-    #[schemars(!default)]
     pub continuation_mode: ContinuationMode,
     /// Files that make up the prompt. They win over promptText.
     pub prompt_file: Option<Refs>,
@@ -52,8 +52,9 @@ pub struct Codon {
     pub append_system_prompt_file: Option<Refs>,
     /// Text that is added to the system prompt.
     pub append_system_prompt_text: Option<String>,
-    /// Steps that prepare the workspace before the agent starts.
+    /// Steps that prepare the workspace before the agent starts. A string is a command.
     #[serde(default)]
+    #[schemars(transform = or_strings)]
     pub rig_setup: List<RigStep>,
     /// Globs of the files to watch and to save in checkpoints.
     #[serde(default)]
@@ -62,9 +63,9 @@ pub struct Codon {
     /// Variables for the agent and for this codon's commands.
     #[serde(default)]
     pub env: BTreeMap<String, String>,
-    /// What to copy to the output directory when the codon completes.
+    /// What to copy to the output directory when the codon completes. A string is a glob.
     #[serde(default)]
-    #[schemars(transform = outside_digest)]
+    #[schemars(transform = outside_digest, transform = or_strings)]
     pub output_files: List<OutputGroup>,
     /// Watchers of this codon's events.
     #[serde(default)]
@@ -100,8 +101,9 @@ pub struct Codon {
     #[serde(default)]
     #[schemars(transform = outside_digest)]
     pub require_approval: bool,
-    /// Checks that must pass before the codon counts as completed.
+    /// Checks that must pass before the codon counts as completed. A string is a command.
     #[serde(default)]
+    #[schemars(transform = or_strings)]
     pub verify: List<Check>,
     /// How often failed checks go back to the agent. The default is 2.
     #[schemars(range(max = 100), transform = outside_digest)]

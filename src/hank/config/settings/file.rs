@@ -55,6 +55,12 @@ pub struct SettingsFile {
     pub wait_for_quota_seconds: Option<u32>,
     /// Seconds for which a provider that keeps failing is tried again. The default is 600.
     pub wait_for_outage_seconds: Option<u32>,
+    /// A shell command that gets the status as JSON on stdin whenever a run ends.
+    #[schemars(length(min = 1))]
+    pub on_end: Option<String>,
+    /// Seconds after which that command is ended. The default is 60.
+    #[schemars(range(min = 1))]
+    pub on_end_timeout_seconds: Option<u32>,
     /// Whether every rig step may fail, as with allowFailure.
     pub ignore_rig_failures: Option<bool>,
     /// Whether a finished run's journal is compressed. The default is true.

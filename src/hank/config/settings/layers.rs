@@ -98,6 +98,11 @@ impl<'a> Layers<'a> {
             wait_for_quota: first!(wait_for_quota_seconds).map(seconds),
             wait_for_outage: seconds(first!(wait_for_outage_seconds).unwrap_or(600)),
             ignore_rig_failures: first!(ignore_rig_failures).unwrap_or(false),
+            on_end: first!(on_end).map(|run| super::OnEnd {
+                run,
+                directory: self.folder.clone(),
+                timeout: seconds(first!(on_end_timeout_seconds).unwrap_or(60)),
+            }),
             diet_on_finalize: first!(diet_on_finalize).unwrap_or(true),
             journal_diet_threshold_bytes: first!(journal_diet_threshold_bytes).unwrap_or(4096),
             max_dollars: ceiling(layers.map(|layer| layer.budget.max_dollars)),

@@ -52,6 +52,17 @@ pub struct Flags {
     /// Where `hankweave.json` is, if not in the working folder. Absolute.
     pub settings_folder: Option<PathBuf>,
     pub params: ParamSources,
+    /// Keys, and the programs of outside agents, need not be on this machine.
+    pub skip_credentials: bool,
+}
+
+/// The command that hears how a run ended.
+#[derive(Debug, Clone, PartialEq)]
+pub struct OnEnd {
+    pub run: String,
+    /// That of `hankweave.json`, so that a resume from another folder finds the same scripts.
+    pub directory: PathBuf,
+    pub timeout: Duration,
 }
 
 /// Where the values of a hank's parameters come from. A later field outranks an earlier one.
@@ -104,6 +115,7 @@ pub struct Settings {
     pub wait_for_quota: Option<Duration>,
     pub wait_for_outage: Duration,
     pub ignore_rig_failures: bool,
+    pub on_end: Option<OnEnd>,
     pub diet_on_finalize: bool,
     pub journal_diet_threshold_bytes: u64,
     pub max_dollars: Option<Ceiling>,

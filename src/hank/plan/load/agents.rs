@@ -155,7 +155,7 @@ impl Loader<'_> {
         warnings.iter().for_each(|warning| self.report.warn(warning));
         let full_env = self.environments.for_builtin(own_env);
         let env = self.environments.for_harness(harness, own_env, &model.provider);
-        if self.access == Access::Live {
+        if self.access == Access::Live && !self.skips_credentials {
             // Check credentials in the full environment, since an outside agent's lacks the
             // variables that only say where a key is.
             let keys = if model.provider.api == Api::Bedrock { &env } else { &full_env };
@@ -296,7 +296,7 @@ impl Loader<'_> {
         }
         let has_login = harness.outside().is_some_and(|it| (it.has_login)(&model.provider, keys));
         if !has_login && let Err(message) = check_credentials(&model.provider, keys) {
-            let help = "set the key in the environment, or try the hank without one with --script";
+            let help = "set the key in the environment. With none, try the hank with --script, or check it with --validate --skip-credentials";
             failures.push((format!("authentication: {message}"), help.into()));
         }
         for (failure, help) in failures {

@@ -32,6 +32,7 @@ use std::sync::Arc;
 use super::prompt::Part;
 use super::{Access, Inputs, Item, Loaded, Loop, Parameter, Plan, Summary};
 use crate::hank::config::hank::{Hank, Overrides};
+use crate::hank::config::shorthand;
 use crate::hank::config::{
     At, Document, Flags, Layers, Machine, ParamSources, Place, Problems, ReadFault, Report,
     Settings, Source, Stage, absolute, hank_subject,
@@ -48,6 +49,7 @@ use outline::{Outline, WrittenItem};
 struct Loader<'a> {
     report: &'a mut Report,
     access: Access,
+    skips_credentials: bool,
     cwd: &'a Path,
     params: Arc<Params>,
     settings: &'a Settings,
@@ -118,6 +120,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
         server_secrets: Vec::new(),
         report: &mut report,
         access: inputs.access,
+        skips_credentials: inputs.flags.skip_credentials,
         cwd,
         params: params.clone(),
         settings: &settings,
@@ -220,6 +223,7 @@ fn read_hank(path: &Path, report: &mut Report) -> Option<(Document, Hank, String
         format!("Failed to load codon config from {shown}: Codon configuration validation failed:"),
     );
     let mut document = Document::parse(source, Stage::Shape, "Invalid JSON", report)?;
+    document.rewrite(shorthand::write_out);
     let hank = document.decode(Stage::Shape, &hank_subject, report)?;
     Some((document, hank, hash))
 }

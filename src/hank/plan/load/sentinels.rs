@@ -9,8 +9,8 @@ use super::outline::WrittenCodon;
 use crate::hank::config::hank::SentinelEntry;
 use crate::hank::config::sentinel::SentinelConfig;
 use crate::hank::config::{At, Document, ReadFault, Source, Stage, UnpricedModels, dotted};
-use crate::hank::plan::Sentinel;
 use crate::hank::plan::sentinel::{Finding, Sources, compile};
+use crate::hank::plan::{Access, Sentinel};
 
 impl Loader<'_> {
     /// Adds the text of the files that it reads to `files`.
@@ -62,8 +62,8 @@ impl Loader<'_> {
         let (catalog, env) = (&self.catalog, &self.environments.runtime);
         let needs_price = self.settings.max_dollars.is_some()
             && self.settings.unpriced_models == UnpricedModels::Refuse;
-        let sources =
-            Sources { file, read: &mut read, catalog, env, access: self.access, needs_price };
+        let access = if self.skips_credentials { Access::Offline } else { self.access };
+        let sources = Sources { file, read: &mut read, catalog, env, access, needs_price };
         let (sentinel, findings) = compile(&config, &entry.settings, sources);
 
         for Finding { path, message, is_error } in findings {

@@ -34,7 +34,7 @@ fn a_check_that_could_never_work_is_refused() {
     for (check, expected) in [
         (json!({}), "verify.0: A check needs exactly one of"),
         (json!({ "run": "a", "files": ["b"] }), "A check needs exactly one of"),
-        (json!("npm test"), "Expected object, received string"),
+        (json!(5), "Expected object, received number"),
         (json!({ "file": ["a"] }), "did you mean \"files\"?"),
         (json!({ "run": " " }), "check 1: Empty command"),
         (json!({ "files": ["a"], "timeoutSeconds": 1 }), "can only be used with \"run\""),

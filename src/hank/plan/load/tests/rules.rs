@@ -46,7 +46,7 @@ fn faults_of_shape_are_named_once() {
         (with_root(json!({"meta": {"name": 5, "version": "1"}})), "meta.name: Expected string"),
         (with_root(json!({"requirements": {"tools": ["a b"]}})), "requirements.tools.0: \"a b\" is not a name"),
         (with_root(json!({"models": [{"id": "nowhere/x"}]})), "models.0: "),
-        (one(json!({"name": "-"})), "Codon \"unnamed\" (a) - name: Required"),
+        (one(json!({"name": ""})), "name: cannot be empty"),
         (one(json!({"model": "-"})), "Codon \"A\" (a) - model: Required"),
         (one(json!({"model": 4})), "model: Expected string, received number"),
         (one(json!({"model": "haikuu"})), "Invalid model 'haikuu': "),

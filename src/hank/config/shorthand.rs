@@ -1,0 +1,43 @@
+//! The short forms of a hank. They are written out before anything reads it, so a hank means the
+//! same, and has the same digests and `state.json`, in either form.
+
+use schemars::Schema;
+use serde_json::{Value, json};
+
+/// Anything of the wrong shape is left for the schema to report.
+pub fn write_out(hank: &mut Value) {
+    entries(hank, "hank").for_each(write_out_item);
+}
+
+fn write_out_item(item: &mut Value) {
+    let Some(keys) = item.as_object_mut() else { return };
+    if let Some(id) =
+        keys.get("id").filter(|id| id.as_str().is_some_and(|it| !it.is_empty())).cloned()
+    {
+        keys.entry("name").or_insert(id);
+    }
+    if keys.get("type").is_some_and(|kind| kind == "loop") {
+        return entries(item, "codons").for_each(write_out_item);
+    }
+    keys.entry("continuationMode").or_insert("fresh".into());
+    replace_strings(item, "rigSetup", |run| json!({"type": "command", "command": {"run": run}}));
+    replace_strings(item, "verify", |run| json!({"run": run}));
+    replace_strings(item, "outputFiles", |glob| json!({"copy": [glob]}));
+}
+
+fn replace_strings(codon: &mut Value, key: &str, long_form: fn(Value) -> Value) {
+    for entry in entries(codon, key).filter(|entry| entry.is_string()) {
+        *entry = long_form(entry.take());
+    }
+}
+
+fn entries<'a>(object: &'a mut Value, key: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+    object.get_mut(key).and_then(Value::as_array_mut).into_iter().flatten()
+}
+
+/// Lets editors accept a string in a list that [`write_out`] looks at.
+pub(super) fn or_strings(list: &mut Schema) {
+    if let Some(long_form) = list.remove("items") {
+        list.insert("items".into(), json!({"if": {"type": "string"}, "else": long_form}));
+    }
+}
