@@ -62,6 +62,7 @@ struct Learnt {
     /// A conversation's id, and the provider's latest token count for it.
     counted: Option<(String, Counted)>,
     has_ended_a_reply: bool,
+    has_left_a_reply_unended: bool,
 }
 
 impl Client {
@@ -158,8 +159,12 @@ impl Client {
              for provider '{}' in hankweave.json",
             provider.id
         );
-        // A clean end of stream is not an outage, and each retry would be billed.
-        Fault::new(FaultKind::Other, text)
+        // Once may be an outage. Twice is the server's habit, and each retry would be billed.
+        let is_repeat = std::mem::replace(&mut self.learnt.lock().has_left_a_reply_unended, true);
+        Fault::new(
+            if draft.is_closed || is_repeat { FaultKind::Other } else { FaultKind::Transport },
+            text,
+        )
     }
 
     /// A response whose body is a stream of events, and the size of the request.
