@@ -88,7 +88,7 @@ fn run_command(env: Environment) -> Result<ExitCode, Failure> {
     crate::support::fault_point::arm(&env);
     let (settings_files, kept) = Default::default();
     let mut invocation = Invocation { args, cwd, env, settings_files, kept };
-    if let Some(directory) = invocation.managed_by_id() {
+    if let Some(directory) = invocation.managed_by_id()? {
         invocation.args = invocation.args.with_execution(&directory)?;
     }
     invocation.dispatch()

@@ -1,12 +1,13 @@
 //! Hands a run's final status to whoever asked for it: `--json`, GitHub Actions and the `onEnd`
 //! command. Nothing here changes the outcome.
 
+use std::io;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
 
 use super::inspect::{StatusReport, json_document};
-use super::{Invocation, github, print};
+use super::{Invocation, github, print, signals};
 use crate::hank::config::OnEnd;
 use crate::store::Observed;
 use crate::support::printable::one_line;
@@ -50,7 +51,11 @@ impl Invocation {
         let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let done = tokio.block_on(async {
             let supervisor = Supervisor::new("onEnd");
-            let done = supervisor.finish(command, on_end.timeout).await;
+            let mut stops = signals::catch()?;
+            let done = tokio::select! {
+                done = supervisor.finish(command, on_end.timeout) => done,
+                signal = stops.next() => Err(io::Error::other(format!("signal {signal} ended it"))),
+            };
             supervisor.end_all().await;
             done
         })?;

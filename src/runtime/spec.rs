@@ -107,6 +107,7 @@ impl RunSpec {
     /// Refuses what this machine could not run. It changes no file.
     pub fn check(&self, machine: Machine<'_>, loaded: &Loaded) -> anyhow::Result<()> {
         self.check_script(loaded)?;
+        check_params(&loaded.plan.params)?;
         if self.rollback().is_none() {
             sandbox::check(self, machine, loaded)?;
         }
@@ -182,4 +183,15 @@ pub fn managed_root(settings: &Settings, named: Option<&Path>) -> anyhow::Result
     let unused = named.map(|_| PathBuf::from("/.hankweave-executions"));
     (settings.managed_root.clone().or(unused))
         .context("HOME is not set. Set it, or name an execution directory with -e")
+}
+
+/// Call it once every secret is known, since values are stored and shown unmasked.
+fn check_params(params: &Params) -> anyhow::Result<()> {
+    for name in params.0.keys() {
+        ensure!(
+            !params.text(name).is_some_and(|text| secrets::is_in(text.as_bytes())),
+            "Parameter {name} holds a secret, and parameters are stored and shown. Pass it in a variable that requirements.env names."
+        );
+    }
+    Ok(())
 }

@@ -101,6 +101,9 @@ impl<'a> Start<'a> {
         let mut options = engine_options(spec, &loaded.settings, &execution, recording.as_ref());
         options.on_edit =
             agree_to_rerun(spec, &loaded.plan, execution.layout(), &options, ports.dialog)?;
+        if spec.goal == Goal::Run {
+            execution.record_params(&loaded.plan.params)?;
+        }
         Ok((Self { spec, loaded, recording, memory, port, options }, execution))
     }
 

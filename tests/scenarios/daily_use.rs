@@ -38,6 +38,20 @@ fn a_short_hank_means_what_its_long_form_does() {
 }
 
 #[test]
+fn an_exclusion_among_plain_output_globs_subtracts_from_them() {
+    let server = obedient();
+    let outputs = |globs| {
+        json!([codon("a", json!({"promptText": "$touch a.md private.md", "outputFiles": globs}))])
+    };
+    let world = World::serving(&server, []);
+    world.write_hank(outputs(json!([{"copy": ["*.md"]}, "!private.md"])));
+    world.execute(&[]).exits(1).reports("outputFiles.1");
+    world.write_hank(outputs(json!(["!private.md", "*.md"])));
+    world.execute(&[]).exits(0);
+    assert!(world.exists("out/a.md") && !world.exists("out/private.md"));
+}
+
+#[test]
 fn an_execution_is_found_by_its_id_or_by_the_hank_of_this_folder() {
     let server = obedient();
     let world = World::serving(&server, [codon("a", json!({}))]);
@@ -56,6 +70,9 @@ fn an_execution_is_found_by_its_id_or_by_the_hank_of_this_folder() {
     assert_eq!(parsed(&other.stdout)["codons"][0]["id"], "b");
     world.run(&["-e", id, "--headless"]).exits(0).prints("nothing to do");
     assert!(!world.exists(id));
+    world.run(&["status", id]).exits(1).reports("Name the execution with -e");
+    let mistyped = format!("{id}x");
+    world.run(&["hank.json", "data", "-e", &mistyped]).exits(1).reports("No managed execution has");
 }
 
 #[test]
@@ -94,13 +111,19 @@ fn an_on_end_that_fails_or_hangs_changes_no_outcome() {
     world.execute(&[]).exits(0).reports("why").reports("onEnd failed: it exited with code 3");
     world.write_json("hankweave.json", &json!({"onEnd": "sleep 600", "onEndTimeoutSeconds": 1}));
     world.execute(&[]).exits(0).reports("onEnd failed: it did not finish within 1 s");
+
+    world.write_json("hankweave.json", &json!({"onEnd": "touch began; sleep 600"}));
+    let running = world.start(&[]);
+    crate::world::wait_until("onEnd to begin", || world.exists("began").then_some(()));
+    running.signal(Signal::TERM);
+    running.wait().exits(0).reports("onEnd failed: signal 15 ended it");
 }
 
 #[test]
-fn an_on_end_variable_with_a_webhook_is_not_stored() {
+fn the_command_in_an_on_end_variable_is_not_stored() {
     let server = obedient();
     let mut world = World::serving(&server, [codon("a", json!({}))]);
-    world.set("HANKWEAVE_RUNTIME_ON_END", "true 'https://hooks.example.com/made-up-webhook-token'");
+    world.set("HANKWEAVE_RUNTIME_ON_END", "true 'Bearer made-up-webhook-token'");
     world.execute(&[]).exits(0);
     assert!(!world.read("exec/.hankweave/settings.json").contains("webhook-token"));
 }

@@ -117,6 +117,7 @@ fn a_wrong_value_is_refused_by_name_before_an_execution_is_made() {
     let server = Server::start([]);
     let mut world = with_params(&server, declared(), json!({}));
     world.set("TRACKER_TOKEN", "made-up-token-number-1");
+    world.write("data/.env", "DB_PASSWORD=made-up-password-99");
     world.write("list.json", "[]");
     world.write("quoted.json", r#"{"ticket": "A", "depth": "3"}"#);
     let long = format!("ticket={}", "x".repeat(70_000));
@@ -131,6 +132,7 @@ fn a_wrong_value_is_refused_by_name_before_an_execution_is_made() {
         ),
         (&["--param", "ticket=A", "--param", "depth=deep"], r#"is not of type "integer""#),
         (&["--param", "ticket=made-up-token-number-1"], "holds a secret"),
+        (&["--param", "ticket=made-up-password-99"], "holds a secret"),
         (&["--param", &long], "over 64 KiB"),
         (&["--params", "none.json"], "none.json does not exist"),
         (&["--params", "list.json"], "must hold one JSON object"),

@@ -225,3 +225,18 @@ fn a_person_is_asked_before_an_edit_is_paid_for() {
         assert_eq!(server.requests().len(), requests);
     }
 }
+
+#[test]
+fn a_parameter_whose_rerun_is_declined_is_not_recorded() {
+    let server = Server::start([reply().text("Done.")]);
+    let world = World::serving(&server, []);
+    let hank = json!({"params": {"ticket": {}}, "hank": [codon("a", json!({}))]});
+    world.write_json("hank.json", &hank);
+    world.execute(&["--param", "ticket=A"]).exits(0);
+    let mut pty = at_terminal(&world, &[&RUN[..], &["--param", "ticket=B"]].concat());
+    pty.shows("the parameters have changed").shows("Run 1 codon(s) again?");
+    pty.press("n\n");
+    pty.exits(1);
+    assert_eq!(world.status()["params"], json!({"ticket": "A"}));
+    world.execute(&[]).exits(0).prints("nothing to do");
+}

@@ -5,14 +5,18 @@ mod diff;
 mod report;
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Context, bail};
+use regex::Regex;
 use serde::Serialize;
 use serde_json::json;
 
+use super::args::UsageError;
 use super::report::table;
 use super::{Invocation, print};
 use crate::hank::config::Problems;
+use crate::hank::config::Settings;
 use crate::protocol::{CodonState, Time};
 use crate::store::{Observed, resolve};
 use crate::support::printable::one_line;
@@ -24,6 +28,10 @@ pub use report::StatusReport;
 const FORMAT: u32 = 1;
 /// A longer run lists only the codons that did not simply complete.
 const MOST_ROWS: usize = 40;
+/// The name of a managed execution: its time in milliseconds, a random part and its data's signature.
+static ID: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new("^[0-9]{12,14}-[0-9a-z]+-[0-9a-z]*$").expect("the pattern is valid")
+});
 
 impl Invocation {
     pub(super) fn list(&self) -> anyhow::Result<()> {
@@ -80,17 +88,34 @@ impl Invocation {
     }
 
     /// The managed execution whose id `-e` gives, unless that is the name of something here.
-    pub(super) fn managed_by_id(&self) -> Option<PathBuf> {
-        let id =
-            self.args.execution.as_ref().filter(|it| it.file_name() == Some(it.as_os_str()))?;
-        self.cwd.join(id).symlink_metadata().err()?;
-        Some(self.settings().ok()?.managed_root?.join(id)).filter(|directory| directory.is_dir())
+    pub(super) fn managed_by_id(&self) -> Result<Option<PathBuf>, UsageError> {
+        let is_id =
+            |word: &&str| ID.is_match(word) && self.cwd.join(word).symlink_metadata().is_err();
+        let Some(id) = self.args.execution.as_deref().and_then(Path::to_str).filter(is_id) else {
+            return Ok(None);
+        };
+        // Faults of the settings are reported by the mode.
+        let root = Settings::without_faults(self.machine(), &self.flags()).managed_root;
+        // Otherwise a mistyped id would name a new directory, and all its work would be paid again.
+        let directory =
+            root.map(|root| root.join(id)).filter(|it| it.is_dir()).ok_or_else(|| {
+                UsageError(format!(
+                    "No managed execution has the id {id}. `hankweave --list` shows them."
+                ))
+            })?;
+        Ok(Some(directory))
     }
 
     /// The execution that `-e` names, or else this hank's managed one that was used last.
     pub(super) fn observed(&self) -> anyhow::Result<Observed> {
         if let Some(directory) = self.execution_directory() {
             return Observed::at(&directory);
+        }
+        let params = self.flags().params;
+        if self.args.data.is_some() || params.file.is_some() || !params.pairs.is_empty() {
+            bail!(
+                "Name the execution with -e DIR or -e ID. Data and parameters do not choose one here."
+            );
         }
         let named = self.absolute(self.args.hank.as_deref().unwrap_or(&self.cwd));
         let hank = resolve(&if named.is_dir() { named.join("hank.json") } else { named });

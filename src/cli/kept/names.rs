@@ -43,19 +43,18 @@ pub fn keeps_variable(name: &str, value: &str) -> bool {
 
 /// Whether the name alone says that its value must not be stored.
 pub fn names_a_secret(name: &str, value: &str) -> bool {
-    value != "unset" && passed_name(name).is_some_and(secrets::looks_secret)
+    // A command that notifies usually holds a token.
+    name == "HANKWEAVE_RUNTIME_ON_END"
+        || value != "unset" && passed_name(name).is_some_and(secrets::looks_secret)
 }
 
 pub fn may_be_secret(value: &str) -> bool {
     secrets::is_in(value.as_bytes())
-        || value
-            .split(|c: char| c.is_whitespace() || c == '"' || c == '\'')
-            .filter_map(web_url)
-            .any(|url| {
-                url.authority().contains('@')
-                    || url.query().is_some()
-                    || url.path().split('/').any(|part| part.len() >= SHORTEST_TOKEN)
-            })
+        || web_url(value).is_some_and(|url| {
+            url.authority().contains('@')
+                || url.query().is_some()
+                || url.path().split('/').any(|part| part.len() >= SHORTEST_TOKEN)
+        })
 }
 
 /// What `--forget` calls a flag or a variable.

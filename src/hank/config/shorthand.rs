@@ -22,10 +22,31 @@ fn write_out_item(item: &mut Value) {
     keys.entry("continuationMode").or_insert("fresh".into());
     replace_strings(item, "rigSetup", |run| json!({"type": "command", "command": {"run": run}}));
     replace_strings(item, "verify", |run| json!({"run": run}));
-    replace_strings(item, "outputFiles", |glob| json!({"copy": [glob]}));
+    let exclusions = take_exclusions(item);
+    replace_strings(
+        item,
+        "outputFiles",
+        |glob| json!({"copy": ([&[glob], &*exclusions].concat())}),
+    );
 }
 
-fn replace_strings(codon: &mut Value, key: &str, long_form: fn(Value) -> Value) {
+/// A glob that starts with `!` is no group of its own: it subtracts from the other plain globs.
+fn take_exclusions(codon: &mut Value) -> Vec<Value> {
+    let is_exclusion = |entry: &mut Value| {
+        entry.as_str().is_some_and(|it| it.starts_with('!') && !it.starts_with("!("))
+    };
+    let Some(groups) = codon.get_mut("outputFiles").and_then(Value::as_array_mut) else {
+        return Vec::new();
+    };
+    let exclusions: Vec<_> = groups.extract_if(.., is_exclusion).collect();
+    if !groups.iter().any(Value::is_string) {
+        // With nothing to subtract from, they stay as entries of a shape that the schema refuses.
+        groups.extend(exclusions.iter().map(|glob| json!([glob])));
+    }
+    exclusions
+}
+
+fn replace_strings(codon: &mut Value, key: &str, long_form: impl Fn(Value) -> Value) {
     for entry in entries(codon, key).filter(|entry| entry.is_string()) {
         *entry = long_form(entry.take());
     }

@@ -28,6 +28,7 @@ pub use request::{ExecutionRequest, Flags, Origin};
 
 use super::Layout;
 use super::tree::{self, copy_tree, is_present, remove_tree};
+use crate::protocol::Params;
 use crate::protocol::RunId;
 use crate::support::paths;
 use data::InUse;
@@ -94,6 +95,14 @@ impl Execution {
 
     pub fn layout(&self) -> &Layout {
         &self.layout
+    }
+
+    /// Makes these the values that a resume keeps, and by which the execution is found.
+    pub fn record_params(&self, params: &Params) -> Result<()> {
+        match Meta::read(self.layout.root())?.filter(|meta| meta.params != *params) {
+            Some(meta) => Meta { params: params.clone(), ..meta }.write(&self.layout),
+            None => Ok(()),
+        }
     }
 
     pub fn is_new(&self) -> bool {

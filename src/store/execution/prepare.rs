@@ -112,7 +112,8 @@ fn updated(
     signature: &str,
     earlier: PreviousData,
 ) -> Meta {
-    let mut meta = Meta::new(request, signature);
+    // New values are recorded only once their work is agreed to.
+    let mut meta = Meta { params: recorded.params.clone(), ..Meta::new(request, signature) };
     match earlier {
         PreviousData::Same => {
             meta.data_hash.clone_from(&recorded.data_hash);

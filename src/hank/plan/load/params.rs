@@ -8,7 +8,6 @@ use serde_json::{Map, Value};
 
 use crate::hank::config::{At, Document, ParamSources, Place, Report, Source, Stage, nearest};
 use crate::protocol::Params;
-use crate::support::secrets;
 
 /// A value goes into an environment variable, whose size systems limit.
 const MAX_VALUE_BYTES: usize = 64 << 10;
@@ -164,12 +163,7 @@ fn choose(name: &str, given: Given, validator: &Validator, report: &mut Report) 
     // So that the order of keys makes no other execution.
     value.sort_all_objects();
     let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let (fault, help) = if secrets::is_in(text.as_bytes()) {
-        (
-            "holds a secret".into(),
-            "parameters are stored and shown; name a variable in requirements.env instead",
-        )
-    } else if text.len() > MAX_VALUE_BYTES || text.contains('\0') {
+    let (fault, help) = if text.len() > MAX_VALUE_BYTES || text.contains('\0') {
         (
             "is over 64 KiB or holds NUL".into(),
             "put it in a file of the data, and pass the file's name",
