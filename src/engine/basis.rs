@@ -80,11 +80,6 @@ impl fmt::Display for Difference {
 }
 
 impl Engine {
-    fn params_digest(&self) -> Option<String> {
-        let params = &self.route.plan.params;
-        (!params.is_empty()).then(|| crate::support::digest::short(params.canonical()))
-    }
-
     pub(super) fn basis_of(&self, place: Place<'_>) -> Basis {
         let plan = &self.route.plan;
         Basis {
@@ -92,7 +87,7 @@ impl Engine {
             variables: plan.variables.clone(),
             data: self.options.data_signature.clone().unwrap_or_default(),
             model: place.codon.model.full_id(),
-            params: self.params_digest(),
+            params: self.params_digest.clone(),
             global_model: plan.global_model.clone(),
             loop_end: place.within.map(|(repeated, _)| repeated.until.digest()),
         }
@@ -104,7 +99,7 @@ impl Engine {
             let differs = |then: &Option<String>, now| then.as_ref().is_some_and(|it| it != now);
             let (start, hashes) = (&attempt.start, &codon.format_1);
             return (self.options.data_has_changed.then_some(Difference::Data))
-                .or(self.params_digest().map(|_| Difference::Params))
+                .or(self.params_digest.as_ref().map(|_| Difference::Params))
                 .or(differs(&start.inputs, &hashes.inputs).then_some(Difference::Inputs))
                 .or(differs(&start.fingerprint, &hashes.whole).then_some(Difference::Unclear));
         };
@@ -117,7 +112,7 @@ impl Engine {
         let (now, was) = (&codon.digests, &then.codon);
         has_other_data
             .then_some(Difference::Data)
-            .or((then.params != self.params_digest()).then_some(Difference::Params))
+            .or((then.params != self.params_digest).then_some(Difference::Params))
             .or(variable.map(Difference::Variable))
             .or((was.prompts != now.prompts).then_some(Difference::Prompts))
             .or((was.setup != now.setup).then_some(Difference::Setup))

@@ -82,6 +82,8 @@ const WAITING_FOR_COMMANDS: &str = "Server ready. Waiting for commands (autostar
 
 pub struct Engine {
     route: Route,
+    /// Of the plan's parameters, if it has any. Every attempt is compared with it.
+    params_digest: Option<String>,
     options: Options,
     history: History,
     activity: Activity,
@@ -137,6 +139,7 @@ enum Activity {
 impl Engine {
     pub fn new(plan: Arc<Plan>, history: History, options: Options, now: Time) -> Self {
         Self {
+            params_digest: plan.params.digest(),
             route: Route::new(plan),
             rng: fastrand::Rng::with_seed(options.seed),
             options,

@@ -94,21 +94,21 @@ impl<'a> Reader<'a> {
     }
 
     fn add_at(&mut self, file: &Path, depth: usize) {
-        if let Some(content) = self.read_new(file) {
-            self.add_text(file, content);
+        let Some(content) = self.read_or_leave_out(file) else { return };
+        if self.note_if_new(file, &content) {
+            self.add_text(file, &content);
         }
         // The same text in another folder imports other files.
-        let text = self.read(file).map(|content| content.text).unwrap_or_default();
-        for written in markdown::imports(&text) {
+        for written in markdown::imports(&content.text) {
             self.import(file, written, depth + 1);
         }
     }
 
-    fn add_text(&mut self, file: &Path, Content { text, is_cut, .. }: Content) {
+    fn add_text(&mut self, file: &Path, Content { text, is_cut, .. }: &Content) {
         // Reserve space to name later files and skills, which the agent can then read itself.
         let bytes_left = self.bytes_left().saturating_sub(self.max_bytes / 5);
         let shown = &text[..text.floor_char_boundary(bytes_left)];
-        let is_cut = is_cut || shown.len() < text.len();
+        let is_cut = *is_cut || shown.len() < text.len();
         let rest = if is_cut { "\n[Cut here. Read the file for the rest.]" } else { "" };
         self.push(file, &format!("\n\n{}\n\n{shown}{rest}", heading(&file.to_string_lossy())));
         if is_cut {
@@ -137,15 +137,23 @@ impl<'a> Reader<'a> {
 
     /// `None` if it is empty, was given before, or is left out.
     pub fn read_new(&mut self, file: &Path) -> Option<Content> {
-        let content = self.read(file).inspect_err(|why| self.leave_out(file, why)).ok()?;
+        self.read_or_leave_out(file).filter(|content| self.note_if_new(file, content))
+    }
+
+    fn read_or_leave_out(&mut self, file: &Path) -> Option<Content> {
+        self.read(file).inspect_err(|why| self.leave_out(file, why)).ok()
+    }
+
+    /// Whether the agent has yet to get this text, which from now on counts as seen.
+    fn note_if_new(&mut self, file: &Path, content: &Content) -> bool {
         let is_new = !content.text.is_empty() && self.seen.insert(content.text.clone());
         if !is_new || (self.has)(&file.to_string_lossy()) {
-            return None;
+            return false;
         }
         if content.is_garbled {
             self.left_out.push(format!("characters of {} (it is not UTF-8)", file.display()));
         }
-        Some(content)
+        true
     }
 
     pub fn read(&self, file: &Path) -> Result<Content, SkipReason> {

@@ -162,7 +162,7 @@ fn choose(name: &str, given: Given, validator: &Validator, report: &mut Report) 
         readings.iter().find(|it| validator.is_valid(it)).unwrap_or(&readings[0]).clone();
     // So that the order of keys makes no other execution.
     value.sort_all_objects();
-    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let text = Params::text_of(&value);
     let (fault, help) = if text.len() > MAX_VALUE_BYTES || text.contains('\0') {
         (
             "is over 64 KiB or holds NUL".into(),
