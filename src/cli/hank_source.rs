@@ -8,7 +8,7 @@ use super::Invocation;
 use super::ask::User;
 use super::print::{self, one_line};
 use crate::hank::bundle::{self, Extraction};
-use crate::hank::plan::{Check, Item, Loaded, RigAction, Termination, Transport};
+use crate::hank::plan::{Check, Conditions, Loaded, RigAction, Termination, Transport, Work};
 use crate::hank::remote::{self, Address, Fetched, Freshness};
 use crate::runtime::HankLocation;
 use crate::store::{Answer, Data, Dialog, Origin};
@@ -99,7 +99,7 @@ impl Invocation {
 
 pub fn describe_remote(hank: &Hank, loaded: &Loaded) {
     let Some(Fetched { reference, commit, .. }) = &hank.remote else { return };
-    let codons = loaded.plan.items.iter().flat_map(Item::codons);
+    let codons = loaded.plan.codons();
     let names: Vec<_> = codons.map(|codon| codon.name.as_str()).collect();
     let mut sequence = names[..names.len().min(NAMES_SHOWN)].join(" → ");
     if names.len() > NAMES_SHOWN {
@@ -127,38 +127,49 @@ fn commands(loaded: &Loaded) -> String {
         let text = text.trim_end().replace('\n', "\n      | ");
         lines.push(format!("  {} ({kind}): {text}", one_line(owner)));
     };
-    for item in &loaded.plan.items {
-        for codon in item.codons() {
-            for variable in loaded.summary.codons.get(&codon.id).into_iter().flat_map(|c| &c.env) {
-                show(&codon.id, "env", &format!("{}={}", variable.name, variable.shown));
-            }
-            for step in &codon.rig {
-                if let RigAction::Command(command) = &step.action {
-                    show(&codon.id, "rig", &command.run);
-                }
-            }
-            for server in &codon.toolset.servers {
-                match &server.transport {
-                    Transport::Stdio { command, args, .. } => {
-                        show(&codon.id, "MCP", &format!("{command} {}", args.join(" ")))
-                    }
-                    Transport::Http { url, .. } => show(&codon.id, "MCP", url.as_str()),
-                }
-            }
-            for check in &codon.checks {
-                if let Check::Run(command) = check {
-                    show(&codon.id, "verify", &command.run);
-                }
-            }
-            for command in codon.outputs.iter().flat_map(|group| &group.before_copy) {
-                show(&codon.id, "beforeCopy", &command.run);
+    for codon in loaded.plan.codons() {
+        for variable in loaded.summary.codons.get(&codon.id).into_iter().flat_map(|c| &c.env) {
+            show(&codon.id, "env", &format!("{}={}", variable.name, variable.shown));
+        }
+        for step in &codon.rig {
+            if let RigAction::Command(command) = &step.action {
+                show(&codon.id, "rig", &command.run);
             }
         }
-        if let Item::Loop(repeated) = item
-            && let Termination::CommandSucceeds { command, .. } = &repeated.until
-        {
+        for server in &codon.toolset.servers {
+            match &server.transport {
+                Transport::Stdio { command, args, .. } => {
+                    show(&codon.id, "MCP", &format!("{command} {}", args.join(" ")))
+                }
+                Transport::Http { url, .. } => show(&codon.id, "MCP", url.as_str()),
+            }
+        }
+        if let Work::Command(command) = &codon.work {
+            show(&codon.id, "command", &command.run);
+        }
+        checked(&codon.conditions).for_each(|(key, run)| show(&codon.id, key, run));
+        commands_of(&codon.checks).for_each(|run| show(&codon.id, "verify", run));
+        for command in codon.outputs.iter().flat_map(|group| &group.before_copy) {
+            show(&codon.id, "beforeCopy", &command.run);
+        }
+    }
+    for repeated in loaded.plan.loops() {
+        checked(&repeated.conditions).for_each(|(key, run)| show(&repeated.id, key, run));
+        if let Termination::CommandSucceeds { command, .. } = &repeated.until {
             show(&repeated.id, "terminateOn", &command.run);
         }
     }
     lines.join("\n") + "\n"
+}
+
+fn checked(conditions: &Conditions) -> impl Iterator<Item = (&'static str, &str)> {
+    let lists = [("when", &conditions.when), ("unless", &conditions.unless)];
+    lists.into_iter().flat_map(|(key, checks)| commands_of(checks).map(move |run| (key, run)))
+}
+
+fn commands_of(checks: &[Check]) -> impl Iterator<Item = &str> {
+    checks.iter().filter_map(|check| match check {
+        Check::Run(command) => Some(command.run.as_str()),
+        Check::Files(_) | Check::Json { .. } => None,
+    })
 }

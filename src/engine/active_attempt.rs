@@ -40,8 +40,8 @@ impl ActiveAttempt {
     }
 
     pub fn model(&self) -> &Model {
-        let codon = &self.task.codon;
-        self.fallback.map_or(&codon.model, |index| &codon.fallbacks[index].model)
+        let agent = self.task.codon.working_agent();
+        self.fallback.map_or(&agent.model, |index| &agent.fallbacks[index].model)
     }
 
     /// What to do about `limit_hit`, if a limit is reached.
@@ -73,6 +73,7 @@ pub enum Stage {
     LoadingSentinels { rig_took: Option<Duration> },
     RigCheckpoint { rig_took: Duration },
     Agent,
+    Command,
     AwaitingQuota,
     Verifying,
     DrainingSentinels(PendingEnd),
@@ -94,6 +95,8 @@ pub enum StartMode {
     /// The rig runs, unless a rollback has just restored its result.
     Plain,
     WithoutRig,
+    /// Its conditions say that it need not run.
+    PassingOver,
     RetryOf(AttemptId),
     /// A retry that a client skipped before it began.
     Skipping(AttemptId),

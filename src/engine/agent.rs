@@ -1,12 +1,14 @@
 //! An attempt while its agent works: the launch, what the agent spends, and the limits it reaches.
 
 use super::active_attempt::{ActiveAttempt, Stage};
+use super::attempt::Attempt;
 use super::budget::{LimitHit, Limits};
 use super::fact::{AttemptStep, Slot, Verdict};
 use super::turns::Turn;
 use super::{Activity, AgentEvent, Effect, Engine};
 use crate::hank::harnesses::Session;
-use crate::protocol::{CodonStatus, EventBody, Spend, Totals};
+use crate::hank::plan::Work;
+use crate::protocol::{CodonStatus, EventBody, SessionId, Spend, Totals};
 
 impl Engine {
     pub(super) fn launch(&mut self, mut active: Box<ActiveAttempt>) {
@@ -24,8 +26,13 @@ impl Engine {
             self.session_opened(&active, session);
             return self.resume_turn(active);
         }
-        if active.interrupt.is_some() || active.limit_hit.is_some() {
+        let has_only_checks_left = attempt.progress.answer.is_some();
+        if active.interrupt.is_some() || (active.limit_hit.is_some() && !has_only_checks_left) {
             return self.end_before_launch(active);
+        }
+        if let Work::Command(command) = &active.task.codon.work {
+            let command = command.clone();
+            return self.run_command(active, command);
         }
         if active.task.codon.continues_previous {
             let Some(session) = self.session_before(&slot) else { return self.no_session(active) };
@@ -105,18 +112,25 @@ impl Engine {
             let previous = self.route.predecessors(&slot, &self.history).find(|attempt| {
                 match attempt.verdict() {
                     Some(Verdict::Completed) => true,
-                    Some(Verdict::Skipped) => attempt.replies > 0,
-                    _ => false,
+                    Some(Verdict::Skipped) if attempt.replies > 0 => true,
+                    _ => self.has_no_conversation(attempt),
                 }
             })?;
             // A codon that had no budget passes on the conversation that it would have continued.
-            if !previous.was_not_run()
-                || !self.route.find(previous.slot())?.codon.continues_previous
-            {
+            let passes_on = previous.was_not_run()
+                && self.route.find(previous.slot())?.codon.continues_previous;
+            if !passes_on && !self.has_no_conversation(previous) {
                 return previous.session.clone();
             }
             slot = previous.slot().clone();
         }
+    }
+
+    /// Whether `continue-previous` looks past it.
+    fn has_no_conversation(&self, attempt: &Attempt) -> bool {
+        let has_no_agent =
+            self.route.find(attempt.slot()).is_some_and(|it| it.codon.agent().is_none());
+        has_no_agent || attempt.passed_over().is_some()
     }
 
     fn session_opened(&mut self, active: &ActiveAttempt, session: Session) {
@@ -131,7 +145,14 @@ impl Engine {
             active.model().id
         )));
         self.record_step(active.id, AttemptStep::SessionOpened(session));
-        let attempt = &self.history[active.id];
+        self.announce_start(active, session_id);
+        if let Some(doubt) = active.model().price.doubt() {
+            self.info(format!("Codon {} runs {} ({doubt})", task.id, active.model().full_id()));
+        }
+    }
+
+    pub(super) fn announce_start(&mut self, active: &ActiveAttempt, session_id: SessionId) {
+        let (task, attempt) = (&active.task, &self.history[active.id]);
         self.emit(EventBody::CodonStarted {
             codon_id: task.id.clone(),
             codon_name: task.codon.name.clone(),
@@ -141,9 +162,6 @@ impl Engine {
             start_time: attempt.started,
             prompt_metadata: active.prompt_metadata.clone(),
         });
-        if let Some(doubt) = active.model().price.doubt() {
-            self.info(format!("Codon {} runs {} ({doubt})", task.id, active.model().full_id()));
-        }
     }
 
     fn spent(&mut self, active: &mut ActiveAttempt, spend: Spend) {

@@ -1,5 +1,6 @@
 //! One try of one codon, as the facts so far describe it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,8 +8,8 @@ use super::PromptKind;
 use super::basis::Basis;
 use super::budget::ConfiguredLimits;
 use super::fact::{
-    Answer, AttemptEnd, AttemptId, AttemptStart, PlanChange, QuotaWait, Slot, Tracking, Verdict,
-    Verification,
+    Answer, AttemptEnd, AttemptId, AttemptStart, PassedOver, PlanChange, QuotaWait, Slot, Tracking,
+    Verdict, Verification,
 };
 use crate::hank::harnesses::Session;
 use crate::protocol::{
@@ -54,6 +55,8 @@ pub struct Attempt {
     pub(super) launched: Option<Time>,
     pub previous_session: Option<SessionId>,
     pub session: Option<Session>,
+    /// Stands in for a session's id once a step with no agent has begun its work.
+    pub work_id: Option<SessionId>,
     pub cost: f64,
     pub tokens: Tokens,
     /// Spend by purpose and model, as the replies reported it. The harness's totals may differ.
@@ -63,9 +66,11 @@ pub struct Attempt {
     pub sentinels: Vec<SentinelState>,
     pub ending: Option<(Time, AttemptEnd)>,
     pub delivered: bool,
-    pub loop_check_passed: Option<bool>,
+    /// Whether the command of each loop succeeded after it. 0 is the innermost loop.
+    pub loop_checks: BTreeMap<usize, bool>,
     pub finalized: bool,
-    pub ended_loop: bool,
+    /// How many of its loops it left early, from the innermost.
+    pub loops_left: usize,
     pub accepted: bool,
 }
 
@@ -81,6 +86,8 @@ pub struct Progress {
     pub verifications: Vec<Verification>,
     /// A path in the data that the agent wrote to, and has not been told of.
     pub undone_write: Option<String>,
+    /// The last line that its command printed.
+    pub printed: Option<String>,
     /// The latest wait for a provider's limit to reset.
     pub quota_wait: Option<QuotaWait>,
     /// The sum of all such waits, with the latest counted in full even if it is not over.
@@ -128,6 +135,15 @@ impl Attempt {
 
     pub fn verdict(&self) -> Option<&Verdict> {
         self.ending().map(|ending| &ending.verdict)
+    }
+
+    /// Set once its work has begun.
+    pub fn session_id(&self) -> Option<&SessionId> {
+        self.session.as_ref().map(|session| &session.id).or(self.work_id.as_ref())
+    }
+
+    pub fn passed_over(&self) -> Option<&PassedOver> {
+        self.start.passed_over.as_ref().filter(|_| self.verdict() == Some(&Verdict::Skipped))
     }
 
     pub fn was_not_run(&self) -> bool {
@@ -184,7 +200,7 @@ impl Attempt {
 
     /// Whether its loop's `terminateOn` has been applied after it.
     pub fn has_passed_loop_rule(&self) -> bool {
-        self.finalized || self.loop_check_passed.is_some()
+        self.finalized || !self.loop_checks.is_empty()
     }
 
     pub fn needs_finalizing(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::active_attempt::{ActiveAttempt, Interrupt, Next, PendingEnd, Stage, StartMode};
-use super::fact::{Answer, AttemptEnd, AttemptId, AttemptStep, Verdict};
+use super::fact::{Answer, AttemptEnd, AttemptId, AttemptStep, PassedOver, Verdict};
 use super::{Activity, Effect, Engine, Exit, JobError, SentinelsRefused, projection};
 use crate::hank::plan::{OnExceeded, OnFailure};
 use crate::protocol::{
@@ -46,9 +46,9 @@ impl Engine {
         self.end_agent_stage(active, pending_end);
     }
 
-    /// `is_own_fault` is false if a budget cut the work short or a check could not run. A retry
+    /// A command or the checks have failed. `is_own_fault` is false if a budget cut the work short or a check could not run. A retry
     /// helps in neither case.
-    pub(super) fn checks_failed(
+    pub(super) fn work_failed(
         &mut self,
         active: Box<ActiveAttempt>,
         message: &str,
@@ -310,6 +310,10 @@ impl Engine {
         let ending = &pending_end.ending;
         let success = ending.verdict == Verdict::Completed;
         self.record_step(active.id, AttemptStep::Ended(Box::new(ending.clone())));
+        if let Some(PassedOver { reason, .. }) = self.history[active.id].passed_over() {
+            self.notice(format!("Codon {} is passed over: {reason}", active.task.id));
+            return self.after_attempt(&active, pending_end);
+        }
         self.emit(EventBody::CodonCompleted {
             codon_id: active.task.id.clone(),
             success,

@@ -30,11 +30,18 @@ impl Engine {
         };
         let prepared_by = earlier.filter(|&id| self.history[id].rig_checkpoint.is_some());
         let resumes = earlier.filter(|&id| self.resumes_conversation(start_mode, id));
-        if let Some(limit_hit) = self.pause_before(&slot, resumes) {
+        let passed_over = matches!(start_mode, StartMode::PassingOver)
+            .then(|| self.reason_to_pass_over(&slot))
+            .flatten();
+        if let Some(limit_hit) = self.pause_before(&slot, resumes).filter(|_| passed_over.is_none())
+        {
             return self.pause(&slot.id(), &limit_hit);
         }
         let skips_rig = self.options.replay
-            || matches!(start_mode, StartMode::WithoutRig | StartMode::Resuming(_));
+            || matches!(
+                start_mode,
+                StartMode::WithoutRig | StartMode::PassingOver | StartMode::Resuming(_)
+            );
         let copies =
             codon.rig.iter().filter(|_| !skips_rig).filter_map(|step| match &step.action {
                 RigAction::Copy { to, .. } => Some(to.clone()),
@@ -55,6 +62,7 @@ impl Engine {
             rig_targets: copies.collect(),
             prepared_by,
             retries,
+            passed_over,
             slot: slot.clone(),
         };
         let id = AttemptId(self.history.attempts.len());
@@ -74,7 +82,8 @@ impl Engine {
             // A resumed attempt has work to finish or to check, so its limits are judged at its launch.
             limit_hit: self.limit_hit(&limits, Used::default(), 0).filter(|_| resumes.is_none()),
             limits,
-            interrupt: matches!(start_mode, StartMode::Skipping(_)).then_some(Interrupt::Skip),
+            interrupt: matches!(start_mode, StartMode::Skipping(_) | StartMode::PassingOver)
+                .then_some(Interrupt::Skip),
             continues: None,
             prompt_metadata: None,
             fallback: None,
@@ -101,12 +110,18 @@ impl Engine {
     /// Panics if the attempt's codon is no longer in the plan.
     pub(super) fn task(&self, id: AttemptId) -> Task {
         let attempt = &self.history[id];
+        let run = self.history.run_of(attempt).id.clone();
+        Task { run, ..self.task_at(attempt.slot(), attempt.start.log.clone()) }
+    }
+
+    /// For work of the newest run. Panics if the slot is not in the plan.
+    pub(super) fn task_at(&self, slot: &Slot, log: PathBuf) -> Task {
         Task {
-            id: attempt.codon_id(),
-            codon: self.route.place(attempt.slot()).codon.clone(),
-            run: self.history.run_of(attempt).id.clone(),
-            iteration: attempt.slot().iteration(),
-            log: attempt.start.log.clone(),
+            id: slot.id(),
+            codon: self.route.place(slot).codon.clone(),
+            run: self.history.runs[self.history.runs.len() - 1].id.clone(),
+            iteration: slot.iteration(),
+            log,
         }
     }
 
@@ -138,6 +153,7 @@ impl Engine {
                 self.rig_checkpoint_done(active, sha, rig_took)
             }
             (Stage::Agent, Done::Agent(result)) => self.agent_done(active, result),
+            (Stage::Command, Done::Command(result)) => self.command_done(active, result),
             (Stage::AwaitingQuota, Done::Wait) => self.resume_turn(active),
             (Stage::Verifying, Done::Checks(result)) => self.verified(active, result),
             (_, done) => unreachable!("{done:?} does not answer the attempt's job"),
@@ -233,7 +249,11 @@ impl Engine {
             }
             name = format!("{stem}.{number}");
         }
-        let run = self.history.current_run().expect("attempts start inside a run");
+        self.log_path(&name)
+    }
+
+    pub(super) fn log_path(&self, name: &str) -> PathBuf {
+        let run = self.history.current_run().expect("steps start inside a run");
         run.id.folder().join(format!("{name}-claude.log"))
     }
 }

@@ -27,7 +27,7 @@ pub struct Basis {
     pub params: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub global_model: Option<String>,
-    /// A digest of its loop's `terminateOn`.
+    /// A digest of the `terminateOn` of each of its loops, outermost first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub loop_end: Option<String>,
 }
@@ -37,6 +37,7 @@ pub enum Difference {
     Data,
     Params,
     Variable(String),
+    Conditions,
     Prompts,
     Setup,
     /// Format 1 had one hash for prompts and setup.
@@ -67,8 +68,9 @@ impl fmt::Display for Difference {
             Self::Data => write!(f, "the data has changed"),
             Self::Params => write!(f, "the parameters have changed"),
             Self::Variable(name) => write!(f, "the variable {name} has changed"),
+            Self::Conditions => write!(f, "its when or unless has changed"),
             Self::Prompts => write!(f, "its prompts have changed"),
-            Self::Setup => write!(f, "its rig, env or continuationMode has changed"),
+            Self::Setup => write!(f, "its rig, command, env or continuationMode has changed"),
             Self::Inputs => write!(f, "its prompts, rig or variables have changed"),
             Self::Definition | Self::Unclear => write!(f, "its definition has changed"),
             Self::Model => write!(f, "it ran on another model"),
@@ -86,10 +88,14 @@ impl Engine {
             codon: place.codon.digests.clone(),
             variables: plan.variables.clone(),
             data: self.options.data_signature.clone().unwrap_or_default(),
-            model: place.codon.model.full_id(),
+            model: place.codon.models(),
             params: self.params_digest.clone(),
             global_model: plan.global_model.clone(),
-            loop_end: place.within.map(|(repeated, _)| repeated.until.digest()),
+            loop_end: place
+                .loops()
+                .iter()
+                .map(|it| it.repeated.until.digest())
+                .reduce(|all, one| format!("{all} {one}")),
         }
     }
 
@@ -110,13 +116,15 @@ impl Engine {
         let has_other_data =
             self.options.data_signature.as_ref().is_some_and(|now| *now != then.data);
         let (now, was) = (&codon.digests, &then.codon);
+        let has_worked = attempt.passed_over().is_none();
         has_other_data
             .then_some(Difference::Data)
             .or((then.params != self.params_digest).then_some(Difference::Params))
             .or(variable.map(Difference::Variable))
-            .or((was.prompts != now.prompts).then_some(Difference::Prompts))
+            .or((was.conditions != now.conditions).then_some(Difference::Conditions))
+            .or((has_worked && was.prompts != now.prompts).then_some(Difference::Prompts))
             .or((was.setup != now.setup).then_some(Difference::Setup))
-            .or((was.definition != now.definition).then_some(Difference::Definition))
+            .or((has_worked && was.definition != now.definition).then_some(Difference::Definition))
             .or(possible.map(Difference::PossibleInput))
             .or((was.doubtful != now.doubtful).then_some(Difference::PossibleSetup))
     }
@@ -127,13 +135,16 @@ impl Engine {
         attempt: &Attempt,
         place: Place<'_>,
     ) -> Option<Difference> {
-        let (then, (repeated, _)) = (attempt.basis.as_ref()?.loop_end.as_ref()?, place.within?);
-        let stays_in_loop = || {
+        let (then, loops) = (attempt.basis.as_ref()?.loop_end.as_ref()?, place.loops());
+        let has_left = |depth| {
             let next = self.route.next_from(Cursor::After(attempt.id), &self.history);
-            next.is_some_and(|slot| *slot.item() == repeated.id)
+            next.is_none_or(|slot| !slot.loop_ids().contains(&place.loop_id(depth)))
         };
-        (*then != repeated.until.digest() && attempt.has_passed_loop_rule() && !stays_in_loop())
-            .then_some(Difference::LoopEnd)
+        let mut rules = then.split(' ').zip(loops).enumerate();
+        (attempt.has_passed_loop_rule()
+            && rules
+                .any(|(depth, (then, it))| then != it.repeated.until.digest() && has_left(depth)))
+        .then_some(Difference::LoopEnd)
     }
 
     /// Whether a new `--model` or an added variable outdates the attempt. It does only in a
@@ -146,8 +157,9 @@ impl Engine {
     ) -> Option<Difference> {
         let head = self.history.head().filter(|head| head.is_done())?;
         let (last, then, plan) = (head.basis.as_ref()?, attempt.basis.as_ref()?, &self.route.plan);
-        let has_other_model =
-            last.global_model != plan.global_model && then.model != codon.model.full_id();
+        let has_other_model = last.global_model != plan.global_model
+            && then.model != codon.models()
+            && attempt.passed_over().is_none();
         let is_new = |name: &&String| {
             [last, then].iter().all(|it| !it.variables.possible_inputs.contains_key(*name))
                 && !plan.variables.inputs.contains_key(*name)
@@ -164,6 +176,7 @@ impl Engine {
             Difference::Data
             | Difference::Params
             | Difference::Variable(_)
+            | Difference::Conditions
             | Difference::Prompts
             | Difference::Setup
             | Difference::Inputs => true,

@@ -8,10 +8,9 @@ use super::Engine;
 use super::attempt::Used;
 use super::history::History;
 use super::route::Place;
-use crate::hank::plan::{Codon, Item, Loop, OnExceeded, Plan, Pool};
-use crate::protocol::{
-    Allocation, BudgetLimits, CodonId, Currency, Exceeded, Headroom, ItemId, Time,
-};
+use super::shares::{dollars, pools, unshared};
+use crate::hank::plan::{Codon, OnExceeded, Plan, Pool};
+use crate::protocol::{Allocation, BudgetLimits, Currency, Exceeded, Headroom, ItemId, Time};
 
 /// Sums of prices have rounding errors, so smaller differences are ignored.
 const DOLLAR_EPSILON: f64 = 1e-9;
@@ -23,11 +22,13 @@ pub struct Limits {
     time: Option<TimeLimit>,
     output_tokens: Option<u64>,
     context_tokens: Option<u64>,
+    /// The step costs nothing, so no dollar limit holds it back.
+    is_free: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-struct DollarLimit {
-    amount: f64,
+pub struct DollarLimit {
+    pub amount: f64,
     source: String,
 }
 
@@ -70,30 +71,43 @@ pub struct ConfiguredLimits {
     share_of_run: Option<f64>,
     /// The fraction that a proportional loop gives the codon.
     share_of_loop: Option<f64>,
+    /// For each loop around its own: that loop's limit, and the fraction that it passes inward.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    of_outer_loops: Vec<Option<f64>>,
 }
 
 impl ConfiguredLimits {
     pub fn of(plan: &Plan, place: Place<'_>, currency: Currency) -> Self {
         let caps = place.codon.caps;
-        let pool = place.within.and_then(|(repeated, _)| repeated.budget.as_ref());
         let seconds = |time: Option<Duration>| time.map(|time| time.as_secs_f64());
-        let (of_codon, of_loop) = match currency {
-            Currency::Cost => (caps.dollars, pool.and_then(|pool| pool.dollars)),
-            Currency::Duration => (seconds(caps.time), seconds(pool.and_then(|pool| pool.time))),
-            Currency::OutputTokens => (caps.output_tokens.map(|count| count as f64), None),
-            Currency::ContextTokens => (caps.context_tokens.map(|count| count as f64), None),
+        let of_codon = match currency {
+            Currency::Cost => caps.dollars,
+            Currency::Duration => seconds(caps.time),
+            Currency::OutputTokens => caps.output_tokens.map(|count| count as f64),
+            Currency::ContextTokens => caps.context_tokens.map(|count| count as f64),
+        };
+        let limit = |pool: &Pool| match currency {
+            Currency::Cost => pool.dollars,
+            Currency::Duration => seconds(pool.time),
+            Currency::OutputTokens | Currency::ContextTokens => None,
         };
         let fraction = |pool: &Pool, id: &ItemId| {
             let is_divided = currency == Currency::Cost && pool.allocation != Allocation::Shared;
             is_divided.then(|| pool.shares.get(id).copied().unwrap_or(unshared(pool, 1.0)))
         };
         let of_run = fraction(&plan.budget, plan.items[place.item_index].id());
+        let mut of_loops = place.loops().into_iter().rev().map(|it| {
+            let (pool, child) = (it.repeated.budget.as_ref(), it.repeated.items[it.index].id());
+            [pool.and_then(limit), pool.and_then(|pool| fraction(pool, child))]
+        });
+        let [of_loop, share_of_loop] = of_loops.next().unwrap_or_default();
         Self {
             currency,
             of_codon,
             of_loop,
             share_of_run: of_run.zip(plan.budget.dollars).map(|(share, total)| share * total),
-            share_of_loop: pool.and_then(|pool| fraction(pool, &place.codon.id)),
+            share_of_loop,
+            of_outer_loops: of_loops.flatten().collect(),
         }
     }
 
@@ -104,7 +118,10 @@ impl ConfiguredLimits {
 
     /// Whether `plan` raises or removes any of these limits.
     pub fn are_raised(&self, plan: &Plan, place: Place<'_>) -> bool {
-        let all = |it: &Self| [it.of_codon, it.of_loop, it.share_of_run, it.share_of_loop];
+        let all = |it: &Self| {
+            [&[it.of_codon, it.of_loop, it.share_of_run, it.share_of_loop][..], &it.of_outer_loops]
+                .concat()
+        };
         let mut pairs = all(self).into_iter().zip(all(&self.renewed(plan, place)));
         pairs.any(|(then, now)| {
             then.is_some_and(|then| now.is_none_or(|now| now > then + DOLLAR_EPSILON))
@@ -120,19 +137,20 @@ impl Engine {
         used: Used,
         context_tokens: u64,
     ) -> Option<LimitHit> {
-        self.ceiling_hit().or_else(|| limits.check(used, context_tokens, self.now))
+        let ceiling = if limits.is_free { self.time_ceiling_hit() } else { self.ceiling_hit() };
+        ceiling.or_else(|| limits.check(used, context_tokens, self.now))
     }
 
     /// The run's ceiling, if it is reached. It is checked apart from the codon's limits, since
     /// those leave out what sentinels spend.
     pub(super) fn ceiling_hit(&self) -> Option<LimitHit> {
-        let of_time = || {
-            let (limit, used) = (self.route.plan.budget.time?, self.history.run_time(self.now));
-            time_limit_hit("Duration", limit, used)
-        };
-        self.dollar_ceiling_hit()
-            .or_else(of_time)
-            .map(|limit_hit| LimitHit { is_ceiling: true, ..limit_hit })
+        let of_dollars = self.dollar_ceiling_hit().map(|hit| LimitHit { is_ceiling: true, ..hit });
+        of_dollars.or_else(|| self.time_ceiling_hit())
+    }
+
+    fn time_ceiling_hit(&self) -> Option<LimitHit> {
+        let (limit, used) = (self.route.plan.budget.time?, self.history.run_time(self.now));
+        time_limit_hit("Duration", limit, used).map(|hit| LimitHit { is_ceiling: true, ..hit })
     }
 
     pub(super) fn dollar_ceiling_hit(&self) -> Option<LimitHit> {
@@ -147,7 +165,8 @@ impl Limits {
     pub fn at(plan: &Plan, place: Place<'_>, history: &History, used: Used, now: Time) -> Self {
         let caps = place.codon.caps;
         Self {
-            dollars: dollars(plan, place, history, used.cost),
+            is_free: !place.codon.spends(),
+            dollars: dollars(plan, place, history, used.cost).filter(|_| place.codon.spends()),
             time: time(
                 plan,
                 place,
@@ -226,11 +245,11 @@ impl Limits {
 }
 
 impl DollarLimit {
-    fn new(amount: f64, source: impl Into<String>) -> Self {
+    pub fn new(amount: f64, source: impl Into<String>) -> Self {
         Self { amount: amount.max(0.0), source: source.into() }
     }
 
-    fn lower(self, other: DollarLimit) -> DollarLimit {
+    pub fn lower(self, other: DollarLimit) -> DollarLimit {
         if other.amount + DOLLAR_EPSILON < self.amount { other } else { self }
     }
 
@@ -267,17 +286,21 @@ fn time_limit_hit(label: &str, limit: Duration, used: Duration) -> Option<LimitH
     })
 }
 
-/// Which of the loop's own dollars and time is used up, if either is.
+/// Which of its own dollars and time the loop at `depth` has used up, if either.
 pub fn loop_is_out_of(
     plan: &Plan,
-    repeated: &Loop,
+    place: Place<'_>,
+    depth: usize,
     history: &History,
     now: Time,
 ) -> Option<Currency> {
-    let time = repeated.budget.as_ref().and_then(|pool| pool.time);
-    let is_out_of_time = time.is_some_and(|limit| history.loop_time(&repeated.id, now) >= limit);
-    let is_out_of_dollars = loop_pool(plan, repeated, history)
-        .is_some_and(|pool| history.line_spend.of_item(&repeated.id) + DOLLAR_EPSILON >= pool);
+    let time = place.loops()[depth].repeated.budget.as_ref().and_then(|pool| pool.time);
+    let is_out_of_time =
+        time.is_some_and(|limit| history.loop_time(&place.loop_id(depth), now) >= limit);
+    let is_out_of_dollars = pools(plan, place, history).iter().any(|pool| {
+        pool.depth == Some(depth)
+            && pool.total.is_some_and(|total| pool.spent + DOLLAR_EPSILON >= total)
+    });
     is_out_of_dollars.then_some(Currency::Cost).or(is_out_of_time.then_some(Currency::Duration))
 }
 
@@ -289,171 +312,15 @@ fn time(
     now: Time,
 ) -> Option<TimeLimit> {
     let of_run = plan.budget.time.map(|limit| limit.saturating_sub(history.run_time(now)));
-    let of_loop = place.within.and_then(|(repeated, _)| {
-        let limit = repeated.budget.as_ref()?.time?;
-        Some((
-            limit.saturating_sub(history.loop_time(&repeated.id, now)),
-            Some((repeated.id.clone(), limit)),
-        ))
+    let of_loops = place.loops().into_iter().enumerate().filter_map(|(depth, it)| {
+        let limit = it.repeated.budget.as_ref()?.time?;
+        let left = limit.saturating_sub(history.loop_time(&place.loop_id(depth), now));
+        Some((left, Some((it.repeated.id.clone(), limit))))
     });
-    let candidates = [cap, of_run].into_iter().flatten().map(|span| (span, None)).chain(of_loop);
+    let candidates = [cap, of_run].into_iter().flatten().map(|span| (span, None)).chain(of_loops);
     candidates.min_by_key(|(span, _)| *span).map(|(span, of_loop)| TimeLimit {
         from: now,
         span,
         of_loop,
     })
-}
-
-/// The codon's dollar limit. `own` is what its interrupted attempts spent. That is added back to
-/// the pools, because it is counted against the returned limit.
-fn dollars(plan: &Plan, place: Place<'_>, history: &History, own: f64) -> Option<DollarLimit> {
-    let ledger = &history.ledger;
-    let codon = place.codon;
-    let own_cap = || codon.caps.dollars.map(|cap| DollarLimit::new(cap, "codon cap"));
-    if let Some((repeated, iteration)) =
-        place.within.filter(|(repeated, _)| is_pool(plan, repeated))
-    {
-        let pool = repeated.budget.clone().unwrap_or_default();
-        let in_loop = loop_pool(plan, repeated, history).map(|total| {
-            let earlier_slots = (0..=iteration).flat_map(|round| {
-                let count =
-                    if round == iteration { place.codon_index } else { repeated.codons.len() };
-                repeated.codons[..count].iter().map(move |earlier| (&earlier.id, round))
-            });
-            PoolState {
-                pool: &pool,
-                total,
-                spent: history.line_spend.of_item(&repeated.id) - own,
-                later_unshared_codons: repeated.codons[place.codon_index + 1..]
-                    .iter()
-                    .filter(|later| uses_unshared_dollars(&pool, later))
-                    .count(),
-            }
-            .grant(
-                codon,
-                earlier_slots.map(|(id, round)| {
-                    (id, history.line_spend.of_codon(&CodonId::in_loop(id, round)))
-                }),
-            )
-        });
-        let of_run = plan
-            .budget
-            .dollars
-            .map(|total| DollarLimit::new(total - ledger.total() + own, "global remaining"));
-        return in_loop.or_else(own_cap).into_iter().chain(of_run).reduce(DollarLimit::lower);
-    }
-
-    let Some(total) = plan.budget.dollars else { return own_cap() };
-    let pool = &plan.budget;
-    let takers = |item: &Item, skip: usize| match item {
-        Item::Loop(repeated) if is_pool(plan, repeated) => {
-            usize::from(!pool.shares.contains_key(&repeated.id))
-        }
-        _ => item
-            .codons()
-            .iter()
-            .skip(skip)
-            .filter(|later| uses_unshared_dollars(pool, later))
-            .count(),
-    };
-    let later_unshared_codons = match pool.allocation {
-        Allocation::Shared => 0,
-        _ => (plan.items[place.item_index..].iter().enumerate())
-            .map(|(offset, item)| takers(item, if offset == 0 { place.codon_index + 1 } else { 0 }))
-            .sum(),
-    };
-    let earlier = plan.items[..place.item_index]
-        .iter()
-        .map(|item| (item.id(), history.line_spend.of_item(item.id())));
-    Some(
-        PoolState { pool, total, spent: ledger.total() - own, later_unshared_codons }
-            .grant(codon, earlier),
-    )
-}
-
-fn is_pool(plan: &Plan, repeated: &Loop) -> bool {
-    repeated.budget.is_some() || plan.budget.shares.contains_key(&repeated.id)
-}
-
-/// Whether the codon draws on the part of the pool that no share claims.
-fn uses_unshared_dollars(pool: &Pool, codon: &Codon) -> bool {
-    !pool.shares.contains_key(&codon.id) && codon.caps.dollars.is_none()
-}
-
-fn unshared(pool: &Pool, total: f64) -> f64 {
-    (1.0 - pool.shares.values().sum::<f64>()) * total
-}
-
-/// All that a loop may spend over its iterations.
-fn loop_pool(plan: &Plan, repeated: &Loop, history: &History) -> Option<f64> {
-    let run = &plan.budget;
-    let granted = run.dollars.filter(|_| is_pool(plan, repeated)).map(|total| {
-        match run.shares.get(&repeated.id) {
-            Some(share) => share * total,
-            // The total less what other items spent, which stays the same at each launch and after
-            // a resume.
-            None if run.allocation == Allocation::Shared => {
-                total - (history.ledger.total() - history.line_spend.of_item(&repeated.id))
-            }
-            None => {
-                let takers = plan.items.iter().filter(|item| match item {
-                    Item::Codon(codon) => uses_unshared_dollars(run, codon),
-                    Item::Loop(other) => !run.shares.contains_key(&other.id),
-                });
-                unshared(run, total) / takers.count() as f64
-            }
-        }
-    });
-    granted
-        .into_iter()
-        .chain(repeated.budget.as_ref().and_then(|pool| pool.dollars))
-        .reduce(f64::min)
-}
-
-/// A pool of dollars at the moment that one of its codons launches.
-struct PoolState<'a> {
-    pool: &'a Pool,
-    total: f64,
-    spent: f64,
-    later_unshared_codons: usize,
-}
-
-impl PoolState<'_> {
-    /// `earlier` is each earlier child with its spend.
-    fn grant<'a>(
-        &self,
-        codon: &Codon,
-        earlier: impl Iterator<Item = (&'a ItemId, f64)>,
-    ) -> DollarLimit {
-        let Self { pool, total, spent, later_unshared_codons } = *self;
-        let remaining = total - spent;
-        let strict = pool.allocation == Allocation::ProportionalStrict;
-        let available = if strict {
-            let unused =
-                |(id, used): (&ItemId, f64)| Some((pool.shares.get(id)? * total - used).max(0.0));
-            remaining - earlier.filter_map(unused).sum::<f64>()
-        } else {
-            remaining
-        };
-        match (pool.shares.get(&codon.id), codon.caps.dollars) {
-            (Some(share), cap) => {
-                let kind = if strict { "strict" } else { "proportional" };
-                let source = format!("{kind} share ({:.0}% of ${total:.2})", share * 100.0);
-                let granted = DollarLimit::new((share * total).min(available), source);
-                let capped = cap.map(|cap| {
-                    DollarLimit::new(cap, format!("codon cap (share was ${:.2})", granted.amount))
-                });
-                capped.into_iter().fold(granted, DollarLimit::lower)
-            }
-            (None, Some(cap)) => DollarLimit::new(cap, "codon cap")
-                .lower(DollarLimit::new(remaining, "global remaining")),
-            (None, None) if pool.allocation == Allocation::Shared => {
-                DollarLimit::new(remaining, "shared pool")
-            }
-            (None, None) => DollarLimit::new(
-                (unshared(pool, total) / (later_unshared_codons + 1) as f64).min(available),
-                if strict { "uniform share (strict)" } else { "uniform share" },
-            ),
-        }
-    }
 }

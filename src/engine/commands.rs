@@ -179,8 +179,8 @@ impl Engine {
             Activity::Attempt(active) if !active.is_decided() => {
                 self.interrupt(Interrupt::ForceStop(reason.to_owned()));
             }
-            // Only a `beforeCopy` command can be slow here.
-            Activity::Finalization(_) | Activity::CatchingUp { .. } => {
+            // Only a command of the hank can be slow here.
+            Activity::Deciding { .. } | Activity::Finalization(_) | Activity::CatchingUp { .. } => {
                 self.effects.push(Effect::StopJob)
             }
             &Activity::RetryWait { failed, .. } => {

@@ -53,9 +53,10 @@ impl Engine {
 
     fn outputs_of(&self, attempt: &Attempt) -> AttemptOutputs {
         let (place, after) = (self.route.place(attempt.slot()), Cursor::After(attempt.id));
-        let ended_loop = attempt.ended_loop || place.ends_iteration() && place.in_last_iteration();
-        let of_loop = place.within.filter(|_| ended_loop).map(|(it, _)| it.id.to_string());
-        let archivers = [attempt.codon_id().to_string()].into_iter().chain(of_loop);
+        let going_on = place.loops_going_on(attempt.loops_left).len();
+        let of_loops =
+            attempt.slot().loop_ids().into_iter().skip(going_on).map(|id| id.to_string());
+        let archivers = [attempt.codon_id().to_string()].into_iter().chain(of_loops);
         // `--rollback` has neither the data nor the sandbox, so it only delivers what is collected.
         let collects = self.options.rollback.is_none();
         AttemptOutputs {
@@ -92,8 +93,7 @@ impl Engine {
     /// Whether the output directory may lack a result, or at the end hold an outdated one.
     pub(super) fn needs_delivery(&self) -> bool {
         let has_outputs = || {
-            let mut codons = self.route.plan.items.iter().flat_map(|item| item.codons());
-            codons.any(|codon| !codon.outputs.is_empty())
+            self.route.plan.codons().any(|codon| !codon.outputs.is_empty())
                 || self.history.attempts.iter().any(|attempt| attempt.delivered)
         };
         self.options.has_output_directory
@@ -185,7 +185,7 @@ impl Engine {
     /// codon is then taken up again, as for any failed check.
     pub(super) fn repair_outputs(&mut self, id: AttemptId, report: &str) -> bool {
         let attempt = &self.history[id];
-        let (repairs, max) = (attempt.progress.repairs, self.task(id).codon.keys.max_repairs());
+        let (repairs, max) = (attempt.progress.repairs, self.task(id).codon.max_repairs());
         if repairs >= max || attempt.reached_a_limit() || attempt.is_imported() {
             return false;
         }

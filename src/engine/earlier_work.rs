@@ -58,8 +58,12 @@ impl Engine {
         };
         let new = self.history.attempts.iter().rev().take_while(is_new);
         let worked: Vec<_> = new.filter(|attempt| attempt.session.is_some()).collect();
-        let codon =
-            worked.iter().find_map(|attempt| self.route.find(attempt.slot()))?.codon.clone();
+        let codon = worked
+            .iter()
+            .filter_map(|attempt| self.route.find(attempt.slot()))
+            .find(|it| it.codon.agent().is_some())?
+            .codon
+            .clone();
         let attempts =
             worked.iter().rev().map(|it| (self.codon_result(it.id), it.start.log.clone()));
         Some(UnreviewedWork { codon, attempts: attempts.collect() })

@@ -8,15 +8,11 @@ use super::attempt::Attempt;
 use super::basis::{Basis, Difference};
 use super::budget::ConfiguredLimits;
 use super::fact::{AttemptId, AttemptStep, Cursor, Pause, PlanChange, Verdict};
-use super::outcome::{cut_its_loop, was_cut};
-use super::route::Place;
+use super::outcome::{cut_loop, was_cut};
+use super::route::{Order, Place};
 use super::{Engine, OnEdit};
 use crate::hank::plan::OnFailure;
 use crate::protocol::CodonId;
-
-/// A position in the plan, as `Place::order` gives it.
-type Order = (usize, u32, usize);
-const END: Order = (usize::MAX, 0, 0);
 
 /// A codon that the run has already passed, but that has not run as the hank now defines it.
 pub(super) struct Outdated {
@@ -89,14 +85,14 @@ pub(super) enum BadStartPoint {
 impl Engine {
     /// In the order of the plan.
     pub(super) fn outdated(&self) -> Vec<Outdated> {
-        let reached = self.next_slot().map_or(END, |slot| self.route.place(&slot).order());
+        let reached = self.next_slot().map_or(Order::END, |slot| self.route.place(&slot).order());
         let newest = self.history.newest_attempts_in_order();
         let mut outdated = Vec::new();
         let mut following = reached;
         // A resume comes back to whatever follows the newest attempt that is done.
         let mut is_passed = false;
         // The earliest place in today's plan of a result that is newer than the one looked at.
-        let mut earliest_newer = END;
+        let mut earliest_newer = Order::END;
         for attempt in newest.iter().rev() {
             let place = self.route.find(attempt.slot());
             following = place.map_or(following, |place| place.order());
@@ -149,7 +145,7 @@ impl Engine {
             return None;
         }
         let is_short =
-            attempt.was_not_run() || was_cut(attempt, place) || cut_its_loop(attempt, place);
+            attempt.was_not_run() || was_cut(attempt, place) || cut_loop(attempt, place).is_some();
         let is_raised = |then: &ConfiguredLimits| then.are_raised(&self.route.plan, place);
         let was_ignored = matches!(attempt.verdict(), Some(Verdict::Ignored(_)));
         let difference = (self.difference(attempt, place.codon))
@@ -157,7 +153,7 @@ impl Engine {
             .or_else(|| self.difference_after_finish(attempt, place.codon));
         if let Some(difference) = difference {
             Some(Cause::Edited(difference))
-        } else if place.within.is_some_and(|(repeated, at)| repeated.until.is_past_limit(at)) {
+        } else if place.loops().iter().any(|it| it.repeated.until.is_past_limit(it.iteration)) {
             unaccepted(attempt, PlanChange::Removed)
         } else if (is_short || was_ignored) && attempt.bounds.as_ref().is_some_and(is_raised) {
             Some(Cause::Plan(PlanChange::LimitRaised))

@@ -51,7 +51,11 @@ pub enum Fact {
     RollbackBegan {
         recovery: Sha,
         destination: Destination,
+        /// A person asked for it, and so for what follows to be done afresh.
+        #[serde(default, skip_serializing_if = "is_default")]
+        requested: bool,
     },
+    Decided(Decision),
     Workspace(WorkspaceFact),
 }
 
@@ -83,6 +87,10 @@ impl std::fmt::Display for Pause {
     }
 }
 
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
 impl Fact {
     /// Leaves the names and paths unmasked that a resume needs.
     pub fn mask_secrets(&mut self) -> serde_json::Result<()> {
@@ -95,6 +103,9 @@ impl Fact {
                 ..
             } => Ok(()),
             Self::Attempt { step, .. } => crate::support::secrets::mask_fields(step),
+            Self::Decided(decision) => {
+                crate::support::secrets::mask_fields(&mut decision.objection)
+            }
             Self::Concluded(outcome) => crate::support::secrets::mask_fields(&mut outcome.reason),
             _ => Ok(()),
         }
@@ -105,7 +116,12 @@ impl Fact {
         matches!(
             self,
             Self::RunStarted { .. }
-                | Self::Attempt { step: AttemptStep::SessionOpened(_) | AttemptStep::Ended(_), .. }
+                | Self::Attempt {
+                    step: AttemptStep::SessionOpened(_)
+                        | AttemptStep::WorkBegan(_)
+                        | AttemptStep::Ended(_),
+                    ..
+                }
         )
     }
 }
@@ -131,6 +147,26 @@ pub struct AttemptStart {
     pub prepared_by: Option<AttemptId>,
     /// How many automatic tries came before it.
     pub retries: u32,
+    /// Set if it does no work, and only marks its step as passed over.
+    pub passed_over: Option<PassedOver>,
+}
+
+/// What the `when` and `unless` of a codon or a loop said.
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub step: CodonId,
+    /// A digest of what it depends on: the checks, the run's inputs and the work before it.
+    pub grounds: String,
+    /// Why the step need not run. `None` if it runs.
+    pub objection: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PassedOver {
+    /// The codon itself, or a loop around it.
+    pub step: CodonId,
+    pub reason: String,
 }
 
 #[skip_serializing_none]
@@ -146,6 +182,10 @@ pub enum AttemptStep {
     /// The digest of the prompts as they were sent, which were edited after the hank was loaded.
     PromptsSent(String),
     SessionOpened(Session),
+    /// Work that is no agent's has begun. Clients expect a session, so it gets an id for one.
+    WorkBegan(SessionId),
+    /// The last line that a command step printed.
+    Printed(String),
     /// The conversation moved to another transcript or harness.
     SessionReplaced(Session),
     Spent {
@@ -183,11 +223,18 @@ pub enum AttemptStep {
     /// The command of a `commandSucceeds` loop gave this result, and the run moves on by it.
     LoopChecked {
         passed: bool,
+        /// Which loop it is, counted outward from the innermost.
+        #[serde(default, skip_serializing_if = "is_default")]
+        outward: usize,
     },
     /// Its outputs and archive are done, so a resume need not come back to it.
     #[serde(rename = "settled")]
     Finalized {
+        /// It left its innermost loop before that loop's last iteration was over.
         ended_loop: bool,
+        /// How many of the loops around that one it left too.
+        #[serde(default, skip_serializing_if = "is_default")]
+        ended_outer_loops: usize,
     },
     /// The limits that were in force when the attempt, or its loop, reached one.
     LimitedBy(ConfiguredLimits),
@@ -328,29 +375,43 @@ impl Verdict {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Slot {
     pub codon: ItemId,
+    /// Its innermost loop.
     pub within: Option<LoopContext>,
+    /// The loops around that one, outermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outer: Vec<LoopContext>,
 }
 
 impl Slot {
     pub fn id(&self) -> CodonId {
-        match &self.within {
-            Some(context) => CodonId::in_loop(&self.codon, context.iteration),
-            None => CodonId::from(&*self.codon),
-        }
+        CodonId::in_loops(&self.codon, self.iterations())
     }
 
-    /// The top-level item that it belongs to.
-    pub fn item(&self) -> &ItemId {
-        self.within.as_ref().map_or(&self.codon, |context| &context.loop_id)
+    /// Outermost first.
+    pub fn loops(&self) -> impl Iterator<Item = &LoopContext> {
+        self.outer.iter().chain(&self.within)
     }
 
+    pub fn iterations(&self) -> impl Iterator<Item = u32> {
+        self.loops().map(|context| context.iteration)
+    }
+
+    /// The id of each of its loops, with the iterations of the loops around that one.
+    pub fn loop_ids(&self) -> Vec<CodonId> {
+        let id = |(depth, it): (usize, &LoopContext)| {
+            CodonId::in_loops(&it.loop_id, self.iterations().take(depth))
+        };
+        self.loops().enumerate().map(id).collect()
+    }
+
+    /// Of its innermost loop.
     pub fn iteration(&self) -> Option<u32> {
         self.within.as_ref().map(|context| context.iteration)
     }
 
     /// Equality that survives a reordering of the loop's codons.
     pub fn is(&self, other: &Slot) -> bool {
-        self.codon == other.codon && self.iteration() == other.iteration()
+        self.codon == other.codon && self.iterations().eq(other.iterations())
     }
 }
 

@@ -1,16 +1,13 @@
 //! What follows an ended attempt before the run moves on: its outputs, its archive and the end of
-//! its loop. Each step is safe to repeat, so a resume runs them again without a model call.
+//! its loops. Each step is safe to repeat, so a resume runs them again without a model call.
 
 use super::active_attempt::StartMode;
-use super::attempt::Attempt;
 use super::budget::ConfiguredLimits;
 use super::delivery::AfterDelivery;
 use super::fact::{AttemptId, AttemptStep, Verdict};
-use super::{
-    Activity, ArchiveJob, ArchiveOwner, Done, Effect, Engine, Exit, Halt, Job, Obstacle, budget,
-};
-use crate::hank::plan::{OnExceeded, Termination};
-use crate::protocol::{Currency, ErrorData, EventBody, IdleReason, Severity, TerminationReason};
+use super::loops::{AfterCodon, LoopEnd};
+use super::{Activity, ArchiveJob, ArchiveOwner, Done, Effect, Engine, Exit, Halt, Job, Obstacle};
+use crate::protocol::{ErrorData, EventBody, IdleReason, Severity};
 
 pub struct Finalization {
     attempt: AttemptId,
@@ -21,19 +18,11 @@ pub struct Finalization {
 
 enum Stage {
     Outputs,
-    LoopCheck,
+    /// Of the loop at this depth.
+    LoopCheck(usize),
     CodonArchive,
-    LoopArchive(LoopEnd),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum LoopEnd {
-    IterationLimit,
-    ContextExceeded,
-    CommandSucceeded,
-    Budget,
-    /// Every codon of an iteration failed, so the context can never fill.
-    Stalled,
+    /// The loops that end, innermost first, and how many of them are archived.
+    LoopArchive(Vec<LoopEnd>, usize),
 }
 
 impl Engine {
@@ -49,7 +38,7 @@ impl Engine {
             (None, _) if let Some((slot, interrupted)) = self.resumable() => {
                 self.start_attempt(slot, StartMode::Resuming(interrupted))
             }
-            (None, Some(slot)) => self.start_attempt(slot, StartMode::Plain),
+            (None, Some(slot)) => self.start_if_needed(slot),
             (None, None) if self.options.autostart => self.complete_run(),
             (None, None) => self.announce_waiting(),
         }
@@ -86,19 +75,24 @@ impl Engine {
                     "The files of codon {codon} were not archived: {error}"
                 )));
             }
-            (_, Done::Checks(Err(Halt::Failed(error)))) => {
-                self.fail_loop(&finalization, &format!("could not run its check: {error}"))
+            (&Stage::LoopCheck(depth), Done::Checks(Err(Halt::Failed(error)))) => {
+                self.fail_loop(&finalization, depth, &format!("could not run its check: {error}"))
             }
-            (_, Done::Checks(Ok(failures))) => self.loop_checked(finalization, &failures),
+            (&Stage::LoopCheck(depth), Done::Checks(Ok(failures))) => {
+                self.loop_checked(finalization, depth, &failures)
+            }
             (_, Done::Deliver(Err(_)) | Done::Checks(Err(_))) => {
                 self.info(format!(
                     "Codon {} force stopped",
                     self.history[finalization.attempt].codon_id()
                 ));
             }
-            (Stage::Outputs | Stage::LoopCheck, _) => self.check_loop(finalization),
-            (Stage::CodonArchive, _) => self.archive_loop(finalization),
-            (&Stage::LoopArchive(end), _) => self.finalized(&finalization, Some(end)),
+            (Stage::Outputs | Stage::LoopCheck(_), _) => self.check_loop(finalization),
+            (Stage::CodonArchive, _) => self.end_loops(finalization),
+            (Stage::LoopArchive(ends, archived), _) => {
+                let (ends, archived) = (ends.clone(), *archived);
+                self.archive_loops(finalization, ends, archived)
+            }
         }
     }
 
@@ -123,56 +117,50 @@ impl Engine {
     /// Before any archiving, which may take away the files that the command reads.
     fn check_loop(&mut self, finalization: Finalization) {
         let attempt = &self.history[finalization.attempt];
-        let place = self.route.place(attempt.slot());
-        match place.within.map(|(repeated, _)| &repeated.until) {
-            Some(Termination::CommandSucceeds { command, .. })
-                if attempt.loop_check_passed.is_none()
-                    && (place.ends_iteration() || self.loop_has_no_budget(attempt)) =>
-            {
-                let finalization = Finalization { stage: Stage::LoopCheck, ..finalization };
-                if self.options.replay {
-                    let recorded = self.recorded_loop_check(attempt.slot());
-                    return self.finalization_job_done(finalization, Done::Checks(recorded));
-                }
-                self.start_job(Job::CheckLoop(self.task(finalization.attempt), command.clone()));
-                self.activity = Activity::Finalization(finalization);
-            }
-            _ => self.archive_codon(finalization),
+        let AfterCodon::Check(depth, command) = self.loops_after(attempt) else {
+            return self.archive_codon(finalization);
+        };
+        let finalization = Finalization { stage: Stage::LoopCheck(depth), ..finalization };
+        if self.options.replay {
+            let recorded =
+                self.recorded_loop_check(attempt.slot(), attempt.slot().outer.len() - depth);
+            return self.finalization_job_done(finalization, Done::Checks(recorded));
         }
+        self.start_job(Job::CheckLoop(self.task(finalization.attempt), command));
+        self.activity = Activity::Finalization(finalization);
     }
 
     /// A result that fails the run is not recorded, so a resume checks again.
-    fn loop_checked(&mut self, finalization: Finalization, failures: &[String]) {
+    fn loop_checked(&mut self, finalization: Finalization, depth: usize, failures: &[String]) {
         let attempt = &self.history[finalization.attempt];
         match failures.first() {
-            Some(failure) if self.loop_has_no_budget(attempt) => {
-                self.fail_loop(
-                    &finalization,
-                    &format!("ran out of budget before its command succeeded: {failure}"),
-                );
+            Some(failure) if self.loop_has_no_budget(attempt, depth) => {
+                let cause = format!("ran out of budget before its command succeeded: {failure}");
+                self.fail_loop(&finalization, depth, &cause);
             }
-            Some(failure) if self.route.place(attempt.slot()).in_last_iteration() => {
+            Some(failure)
+                if self.route.place(attempt.slot()).loops()[depth].in_last_iteration() =>
+            {
                 self.effects.push(Effect::Tell(
                     "A resume goes on with the loop once its limit is higher.".into(),
                 ));
-                self.fail_loop(
-                    &finalization,
-                    &format!("reached its limit before its command succeeded: {failure}"),
-                );
+                let cause = format!("reached its limit before its command succeeded: {failure}");
+                self.fail_loop(&finalization, depth, &cause);
             }
             failure => {
+                let (passed, outward) = (failure.is_none(), attempt.slot().outer.len() - depth);
                 self.record_step(
                     finalization.attempt,
-                    AttemptStep::LoopChecked { passed: failure.is_none() },
+                    AttemptStep::LoopChecked { passed, outward },
                 );
-                self.archive_codon(finalization);
+                self.check_loop(finalization);
             }
         }
     }
 
-    fn fail_loop(&mut self, finalization: &Finalization, cause: &str) {
+    fn fail_loop(&mut self, finalization: &Finalization, depth: usize, cause: &str) {
         let attempt = &self.history[finalization.attempt];
-        let message = format!("Loop {} {cause}", attempt.slot().item());
+        let message = format!("Loop {} {cause}", attempt.slot().loop_ids()[depth]);
         self.emit(EventBody::Error(ErrorData {
             fatal: true,
             ..ErrorData::about(&attempt.codon_id(), Severity::Fatal, &message)
@@ -180,27 +168,11 @@ impl Engine {
         self.fail_run(Exit::Failed(message));
     }
 
-    fn loop_has_no_budget(&self, attempt: &Attempt) -> bool {
-        attempt.was_not_run() || self.loop_is_out_of(attempt).is_some()
-    }
-
-    /// The budget that the attempt's loop has used up. `None` if the limit should pause the run:
-    /// the next codon then pauses it, so that the loop can go on later.
-    fn loop_is_out_of(&self, attempt: &Attempt) -> Option<Currency> {
-        let place = self.route.place(attempt.slot());
-        let pauses = match self.ceiling_hit() {
-            Some(ceiling) => ceiling.action(place.codon) == OnExceeded::Pause,
-            None => place.codon.caps.on_exceeded == Some(OnExceeded::Pause),
-        };
-        let (repeated, _) = place.within.filter(|_| !pauses)?;
-        budget::loop_is_out_of(&self.route.plan, repeated, &self.history, self.now)
-    }
-
     fn archive_codon(&mut self, finalization: Finalization) {
         let attempt = &self.history[finalization.attempt];
         let globs = &self.route.place(attempt.slot()).codon.archive;
         if !attempt.succeeded() || globs.is_empty() {
-            return self.archive_loop(finalization);
+            return self.end_loops(finalization);
         }
         self.start_job(Job::Archive(ArchiveJob {
             owner: ArchiveOwner::Codon {
@@ -214,68 +186,54 @@ impl Engine {
             Activity::Finalization(Finalization { stage: Stage::CodonArchive, ..finalization });
     }
 
-    fn archive_loop(&mut self, finalization: Finalization) {
+    fn end_loops(&mut self, finalization: Finalization) {
+        match self.loops_after(&self.history[finalization.attempt]) {
+            AfterCodon::End(ends) => self.archive_loops(finalization, ends, 0),
+            // A loop's time ran out while the codon's files were archived.
+            AfterCodon::Check(..) => self.check_loop(finalization),
+        }
+    }
+
+    fn archive_loops(&mut self, finalization: Finalization, ends: Vec<LoopEnd>, archived: usize) {
         let attempt = &self.history[finalization.attempt];
-        let end = self.loop_end(attempt);
-        let ended_well = attempt.succeeded() || attempt.verdict() == Some(&Verdict::Skipped);
-        match (end, self.route.place(attempt.slot()).within) {
-            (Some(end), Some((repeated, _))) if ended_well && !repeated.archive.is_empty() => {
-                self.start_job(Job::Archive(ArchiveJob {
-                    owner: ArchiveOwner::Loop(repeated.id.clone()),
-                    globs: repeated.archive.clone(),
-                    checkpoint: attempt.final_checkpoint.clone(),
-                }));
-                self.activity = Activity::Finalization(Finalization {
-                    stage: Stage::LoopArchive(end),
-                    ..finalization
-                });
-            }
-            _ => self.finalized(&finalization, end),
-        }
-    }
-
-    fn loop_end(&self, attempt: &Attempt) -> Option<LoopEnd> {
         let place = self.route.place(attempt.slot());
-        let (repeated, _) = place.within?;
-        let ending = attempt.ending()?;
-        let failed = |attempt: &Attempt| attempt.verdict().and_then(Verdict::failure).is_some();
-        if let Termination::CommandSucceeds { .. } = repeated.until {
-            (attempt.loop_check_passed == Some(true)).then_some(LoopEnd::CommandSucceeded)
-        } else if ending.budget_exceeded.is_some() || self.loop_has_no_budget(attempt) {
-            Some(LoopEnd::Budget)
-        } else if place.waits_for_full_context() && ending.context_exceeded {
-            Some(LoopEnd::ContextExceeded)
-        } else if place.ends_iteration() && place.in_last_iteration() {
-            Some(LoopEnd::IterationLimit)
-        } else {
-            (place.ends_iteration()
-                && place.waits_for_full_context()
-                && self.iteration_of(attempt).all(failed))
-            .then_some(LoopEnd::Stalled)
-        }
+        let ended_well = attempt.succeeded() || attempt.verdict() == Some(&Verdict::Skipped);
+        let mut ending =
+            place.loops().into_iter().enumerate().rev().zip(&ends).enumerate().skip(archived);
+        let Some((outward, ((depth, it), _))) = ending.find(|(_, ((_, it), end))| {
+            ended_well && **end != LoopEnd::PassedOver && !it.repeated.archive.is_empty()
+        }) else {
+            return self.finalized(&finalization, &ends);
+        };
+        self.start_job(Job::Archive(ArchiveJob {
+            owner: ArchiveOwner::Loop((*place.loop_id(depth)).into()),
+            globs: it.repeated.archive.clone(),
+            checkpoint: attempt.final_checkpoint.clone(),
+        }));
+        let stage = Stage::LoopArchive(ends, outward + 1);
+        self.activity = Activity::Finalization(Finalization { stage, ..finalization });
     }
 
-    /// The attempts of the iteration that `last` ends, newest first.
-    fn iteration_of<'a>(&'a self, last: &'a Attempt) -> impl Iterator<Item = &'a Attempt> + Clone {
-        let place = |attempt: &'a Attempt| (attempt.slot().item(), attempt.slot().iteration());
-        self.history
-            .line_from(Some(last.id))
-            .take_while(move |attempt| place(attempt) == place(last))
-    }
-
-    fn finalized(&mut self, finalization: &Finalization, end: Option<LoopEnd>) {
+    fn finalized(&mut self, finalization: &Finalization, ends: &[LoopEnd]) {
         let attempt = &self.history[finalization.attempt];
         let exceeded = attempt.ending().and_then(|ending| ending.budget_exceeded);
-        let of_loop = || self.loop_is_out_of(attempt).filter(|_| end == Some(LoopEnd::Budget));
+        let of_loop = || {
+            let outward = ends.iter().position(|end| *end == LoopEnd::Budget)?;
+            self.loop_is_out_of(attempt, attempt.slot().outer.len() - outward)
+        };
         if let Some(currency) = exceeded.map(|it| it.currency).or_else(of_loop) {
             let bounds =
                 ConfiguredLimits::of(&self.route.plan, self.route.place(attempt.slot()), currency);
             self.record_step(finalization.attempt, AttemptStep::LimitedBy(bounds));
         }
         // Reaching the limit is not recorded as an end, so that a raised limit runs further iterations.
-        let ended_loop = end.is_some_and(|end| end != LoopEnd::IterationLimit);
-        self.record_step(finalization.attempt, AttemptStep::Finalized { ended_loop });
-        self.announce_iteration(finalization.attempt, end);
+        let outermost = ends.iter().rposition(|end| *end != LoopEnd::IterationLimit);
+        let (ended_loop, ended_outer_loops) = (outermost.is_some(), outermost.unwrap_or(0));
+        self.record_step(
+            finalization.attempt,
+            AttemptStep::Finalized { ended_loop, ended_outer_loops },
+        );
+        self.announce_iterations(finalization.attempt, ends);
         self.mark_outputs_stale();
         if self.options.autostart || finalization.then_start {
             self.advance()
@@ -284,54 +242,11 @@ impl Engine {
         }
     }
 
-    fn announce_iteration(&mut self, last: AttemptId, end: Option<LoopEnd>) {
-        let attempt = &self.history[last];
-        let place = self.route.place(attempt.slot());
-        let Some((repeated, iteration)) =
-            place.within.filter(|_| end.is_some() || place.ends_iteration())
-        else {
-            return;
-        };
-        let loop_id = repeated.id.clone();
-        let attempts = self.iteration_of(attempt);
-        let event = EventBody::LoopIterationCompleted {
-            loop_id: loop_id.clone(),
-            iteration,
-            duration_ms: attempts
-                .clone()
-                .map(|attempt| attempt.duration(self.now).as_millis())
-                .sum(),
-            cost_usd: attempts.clone().map(|attempt| attempt.cost).sum(),
-            tokens_used: attempts
-                .map(|attempt| {
-                    attempt.tokens.input_tokens.saturating_add(attempt.tokens.output_tokens)
-                })
-                .fold(0, u64::saturating_add),
-            is_final: end.is_some(),
-            termination_reason: match end {
-                Some(LoopEnd::IterationLimit) => Some(TerminationReason::IterationLimit),
-                Some(LoopEnd::ContextExceeded) => Some(TerminationReason::ContextExceeded),
-                Some(LoopEnd::CommandSucceeded) => Some(TerminationReason::CommandSucceeded),
-                _ => None,
-            },
-        };
-        match end {
-            Some(LoopEnd::Budget) => self.notice(format!(
-                "Loop {loop_id} ended in iteration {iteration}: budget limit reached"
-            )),
-            Some(LoopEnd::Stalled) => self.notice(format!(
-                "Loop {loop_id} ended: every codon of iteration {iteration} failed"
-            )),
-            _ => {}
-        }
-        self.emit(event);
-    }
-
     pub(super) fn announce_waiting(&mut self) {
         let Some(head) = self.history.head() else { return };
         let outcome = match head.verdict() {
             Some(Verdict::Completed) => "completed",
-            Some(Verdict::Skipped) => "skipped",
+            Some(Verdict::Skipped) => head.state().label(),
             Some(Verdict::Ignored(_)) => "failed (ignored)",
             _ => "failed",
         };

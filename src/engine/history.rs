@@ -8,13 +8,14 @@ use std::time::Duration;
 use super::PromptKind;
 use super::attempt::Attempt;
 use super::fact::{
-    AttemptEnd, AttemptId, AttemptStart, AttemptStep, Cursor, Destination, Fact, Position, Verdict,
+    AttemptEnd, AttemptId, AttemptStart, AttemptStep, Cursor, Decision, Destination, Fact,
+    Position, Verdict,
 };
 use super::images::Images;
 use crate::hank::harnesses::Session;
 use crate::protocol::{
-    CheckpointType, CodonId, CodonStatus, Failure, FailureType, ItemId, RunId, RunOutcome,
-    RunStatus, Sha, StartingConditions, Time, Tokens,
+    CheckpointType, CodonId, CodonStatus, Failure, FailureType, RunId, RunOutcome, RunStatus, Sha,
+    StartingConditions, Time, Tokens,
 };
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -28,12 +29,14 @@ pub struct History {
     pub(super) recoveries: Vec<(Sha, Position)>,
     pub(super) pending_rollback: Option<Destination>,
     pub(super) images: Images,
+    /// The newest answer of each step's `when` and `unless`.
+    pub(super) decisions: HashMap<CodonId, Decision>,
     /// The working time of the runs that have ended. Downtime is not in it.
     earlier_time: Duration,
     /// What the current line has spent. Loops' budgets and shares count only this, so that work
     /// which runs again after a rollback has the budget that it had the first time.
     pub(super) line_spend: Spend,
-    loop_time: HashMap<ItemId, Duration>,
+    loop_time: HashMap<CodonId, Duration>,
     /// The attempt whose loop's clock is running, and since when.
     timed_loop: Option<(AttemptId, Time)>,
     pub(super) last_fact: Time,
@@ -80,25 +83,19 @@ impl Ledger {
     }
 }
 
-/// Dollars, by top-level item and by codon.
+/// Dollars, by codon and by loop.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Spend {
-    by_item: HashMap<ItemId, f64>,
-    by_codon: HashMap<CodonId, f64>,
-}
+pub struct Spend(HashMap<CodonId, f64>);
 
 impl Spend {
-    pub fn of_item(&self, item: &ItemId) -> f64 {
-        self.by_item.get(item).copied().unwrap_or_default()
-    }
-
-    pub fn of_codon(&self, codon: &CodonId) -> f64 {
-        self.by_codon.get(codon).copied().unwrap_or_default()
+    pub fn of(&self, step: &CodonId) -> f64 {
+        self.0.get(step).copied().unwrap_or_default()
     }
 
     fn add(&mut self, attempt: &Attempt, dollars: f64) {
-        *self.by_item.entry(attempt.slot().item().clone()).or_default() += dollars;
-        *self.by_codon.entry(attempt.codon_id()).or_default() += dollars;
+        for step in attempt.slot().loop_ids().into_iter().chain([attempt.codon_id()]) {
+            *self.0.entry(step).or_default() += dollars;
+        }
     }
 }
 
@@ -157,7 +154,13 @@ impl History {
             Fact::RunCrashed => self.end_run(RunStatus::Crashed, at)?,
             Fact::AttemptStarted(start) => self.open_attempt(at, start)?,
             Fact::Attempt { attempt, step } => self.advance_attempt(at, *attempt, step)?,
-            Fact::RollbackBegan { recovery, destination } => {
+            Fact::Decided(decision) => {
+                _ = self.decisions.insert(decision.step.clone(), decision.clone())
+            }
+            Fact::RollbackBegan { recovery, destination, requested } => {
+                if *requested {
+                    self.decisions.clear();
+                }
                 // A rollback that is retried after a crash saves half-restored files, which are no
                 // target for an undo.
                 if self.pending_rollback.is_none() {
@@ -219,9 +222,11 @@ impl History {
         self.earlier_time + self.current_run().map_or(Duration::ZERO, |run| run.worked(now))
     }
 
-    pub(super) fn loop_time(&self, id: &ItemId, now: Time) -> Duration {
-        let running =
-            self.timed_loop.as_ref().filter(|(timed, _)| self[*timed].slot().item() == id);
+    pub(super) fn loop_time(&self, id: &CodonId, now: Time) -> Duration {
+        let running = self
+            .timed_loop
+            .as_ref()
+            .filter(|(timed, _)| self[*timed].slot().loop_ids().contains(id));
         self.loop_time.get(id).copied().unwrap_or_default()
             + running.map_or(Duration::ZERO, |(_, since)| now.since(*since))
     }
@@ -246,7 +251,7 @@ impl History {
         let (mut spend, mut times) = (Spend::default(), HashMap::<_, Duration>::new());
         for attempt in self.line() {
             spend.add(attempt, attempt.cost);
-            *times.entry(attempt.slot().item().clone()).or_default() += attempt.loop_time;
+            add_loop_time(&mut times, attempt);
         }
         (self.line_spend, self.loop_time) = (spend, times);
     }
@@ -282,7 +287,7 @@ impl History {
         if let Some((id, since)) = self.timed_loop.take() {
             let attempt = &mut self.attempts[id.0];
             attempt.loop_time = at.since(since);
-            *self.loop_time.entry(attempt.slot().item().clone()).or_default() += attempt.loop_time;
+            add_loop_time(&mut self.loop_time, attempt);
         }
     }
 
@@ -328,6 +333,7 @@ impl History {
             launched: None,
             previous_session: None,
             session: None,
+            work_id: None,
             cost: 0.0,
             tokens: Tokens::default(),
             spendings: Vec::new(),
@@ -336,9 +342,9 @@ impl History {
             sentinels: Vec::new(),
             ending: None,
             delivered: false,
-            loop_check_passed: None,
+            loop_checks: Default::default(),
             finalized: false,
-            ended_loop: false,
+            loops_left: 0,
             accepted: false,
         };
         self.attempts.push(attempt);
@@ -374,6 +380,11 @@ impl History {
                 attempt.session = Some(session.clone());
                 attempt.move_to(CodonStatus::Running);
             }
+            AttemptStep::WorkBegan(id) => {
+                attempt.work_id = Some(id.clone());
+                attempt.move_to(CodonStatus::Running);
+            }
+            AttemptStep::Printed(line) => attempt.progress.printed = Some(line.clone()),
             AttemptStep::Spent { model, cost, tokens } => {
                 attempt.add_spending(None, model, *cost, *tokens);
                 attempt.cost += cost;
@@ -420,7 +431,9 @@ impl History {
                 attempt.kept_despite.push(*change);
             }
             AttemptStep::Delivered => attempt.delivered = true,
-            AttemptStep::LoopChecked { passed } => attempt.loop_check_passed = Some(*passed),
+            AttemptStep::LoopChecked { passed, outward } => {
+                _ = attempt.loop_checks.insert(*outward, *passed)
+            }
             AttemptStep::SideSpent(spend) => {
                 attempt.add_spending(Some(&spend.purpose), &spend.model, spend.cost, spend.tokens);
                 self.ledger.side += spend.cost;
@@ -438,8 +451,9 @@ impl History {
             }
             AttemptStep::ExitSaved(sha) => attempt.tip = Some(sha.clone()),
             AttemptStep::Ended(ending) => attempt.end(at, (**ending).clone()),
-            AttemptStep::Finalized { ended_loop } => {
-                (attempt.finalized, attempt.ended_loop) = (true, *ended_loop)
+            AttemptStep::Finalized { ended_loop, ended_outer_loops } => {
+                attempt.finalized = true;
+                attempt.loops_left = usize::from(*ended_loop) + ended_outer_loops;
             }
         }
         let spent = attempt.cost - cost_before;
@@ -455,5 +469,11 @@ impl History {
         self.ledger.agents += dollars;
         self.line_spend.add(attempt, dollars);
         *self.ledger.by_codon.entry(attempt.codon_id()).or_default() += dollars;
+    }
+}
+
+fn add_loop_time(times: &mut HashMap<CodonId, Duration>, attempt: &Attempt) {
+    for id in attempt.slot().loop_ids() {
+        *times.entry(id).or_default() += attempt.loop_time;
     }
 }

@@ -94,7 +94,10 @@ impl Images {
                 AttemptStep::Checkpointed { kind: CheckpointType::RigSetup, .. } => {
                     self.rigged(*attempt)
                 }
-                AttemptStep::Launched { .. } | AttemptStep::Ended(_) => self.is_dirty = false,
+                // A step with no agent is launched before its job, which is what resets the files.
+                AttemptStep::SessionOpened(_)
+                | AttemptStep::Answered(_)
+                | AttemptStep::Ended(_) => self.is_dirty = false,
                 _ => {}
             },
             Fact::RollbackBegan { recovery, .. } => {

@@ -116,7 +116,8 @@ impl Importer {
         let base = CodonId::split(id)
             .filter(|_| record.loop_context.is_some())
             .map_or(&**id, |(base, _)| base);
-        let slot = Slot { codon: base.into(), within: record.loop_context.clone() };
+        let slot =
+            Slot { codon: base.into(), within: record.loop_context.clone(), outer: Vec::new() };
         let attempt = AttemptId(self.history.attempts.len());
         // The reference keeps one log for all tries of a codon, so each is imported as a first try.
         let start = AttemptStart {
@@ -130,6 +131,7 @@ impl Importer {
             rig_targets: Vec::new(),
             prepared_by: None,
             retries: 0,
+            passed_over: None,
         };
         self.record(record.start_time, Fact::AttemptStarted(Box::new(start)))?;
         for step in self.steps(attempt, record) {
@@ -227,6 +229,7 @@ impl Importer {
         })));
         steps.extend(moved_on.then(|| AttemptStep::Finalized {
             ended_loop: self.last_of_loops.contains(&record.codon_id),
+            ended_outer_loops: 0,
         }));
         steps
     }

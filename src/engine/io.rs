@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Fact, Pause, Predecessor, RewindPlan, SideSpend, Tracking, WorkspaceFact};
 use crate::hank::harnesses::Session;
-use crate::hank::plan::{Codon, Globs, ShellCommand};
+use crate::hank::plan::{Codon, Conditions, Globs, ShellCommand};
 use crate::protocol::{
     CheckpointType, ClientId, CodonId, End, EventBody, LoopContext, Outcome, PromptMetadata,
     Question, Request, Resolution, Rewind, RigFault, RunId, RunState, Saved, SentinelState, Sha,
@@ -108,11 +108,13 @@ pub enum Exit {
 
 #[derive(Debug)]
 pub enum Job {
+    Decide(Task, Conditions),
     Approve(Question),
     Checkpoint(CheckpointJob),
     Rig(Task),
     LoadSentinels(Task),
     Agent(Box<AgentJob>),
+    Command(Task, ShellCommand),
     Wait(Time),
     Verify(Task),
     /// The command of a `commandSucceeds` loop.
@@ -135,6 +137,8 @@ pub enum Job {
 
 #[derive(Debug)]
 pub enum Done {
+    /// Why the step need not run, if that is so.
+    Decision(Result<Option<String>, Halt<JobError>>),
     Approval(Resolution),
     Checkpoint(Result<Sha, JobError>),
     Rig(Result<(), Halt<RigFault>>),
@@ -142,6 +146,8 @@ pub enum Done {
     Sentinels(Result<Vec<SentinelState>, SentinelsRefused>),
     /// The error is one that kept the harness from starting.
     Agent(Result<Outcome, JobError>),
+    /// The last line that it printed.
+    Command(Result<String, Halt<JobError>>),
     Wait,
     /// What each failed check found. The error is a check that could not be run at all.
     Checks(Result<Vec<String>, Halt<JobError>>),
@@ -158,7 +164,12 @@ impl Done {
     pub fn may_hide_a_full_disk(&self) -> bool {
         match self {
             Self::Agent(Ok(outcome)) => matches!(outcome.end, End::Failed(_)),
-            Self::Rig(_) | Self::Checks(_) | Self::Sentinels(Err(_)) | Self::Restore(_) => true,
+            Self::Decision(_)
+            | Self::Command(Err(_))
+            | Self::Rig(_)
+            | Self::Checks(_)
+            | Self::Sentinels(Err(_))
+            | Self::Restore(_) => true,
             _ => false,
         }
     }

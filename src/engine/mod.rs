@@ -13,7 +13,9 @@ mod attempt_start;
 mod basis;
 mod budget;
 mod checkpoint_ranges;
+mod command_step;
 mod commands;
+mod conditions;
 mod delivery;
 mod earlier_work;
 mod edits;
@@ -23,9 +25,11 @@ mod history;
 mod images;
 mod import;
 mod io;
+mod loops;
 mod options;
 mod outcome;
 mod overview;
+mod place;
 mod projection;
 mod replaying;
 mod restart;
@@ -34,6 +38,7 @@ mod rollback;
 mod rollback_target;
 mod route;
 mod sentinels;
+mod shares;
 mod shutdown;
 mod spending;
 mod status;
@@ -65,8 +70,8 @@ pub use summary::Summary;
 
 use crate::hank::plan::Plan;
 use crate::protocol::{
-    ClientId, EventBody, FileAccess, IdleReason, Request, RunId, RunOutcome, StartingConditions,
-    StateFile, Time, timed_id,
+    ClientId, CodonId, EventBody, FileAccess, IdleReason, Request, RunId, RunOutcome,
+    StartingConditions, StateFile, Time, timed_id,
 };
 use active_attempt::{ActiveAttempt, StartMode};
 use delivery::{AfterDelivery, OutputDirectoryState};
@@ -116,6 +121,11 @@ enum Activity {
     /// Waiting for a command. `since` restarts whenever a client that could send one leaves.
     Idle {
         since: Time,
+    },
+    /// The conditions of `step` are being checked. It is the slot's codon, or a loop that it begins.
+    Deciding {
+        slot: Slot,
+        step: CodonId,
     },
     AwaitingApproval {
         slot: Slot,
@@ -199,7 +209,8 @@ impl Engine {
             Activity::Idle { since } => self.has_no_controller().then(|| *since + UNATTENDED_GRACE),
             Activity::Attempt(active) => active.deadline(),
             Activity::RetryWait { until, .. } => Some(*until),
-            Activity::AwaitingApproval { .. }
+            Activity::Deciding { .. }
+            | Activity::AwaitingApproval { .. }
             | Activity::Finalization(_)
             | Activity::CatchingUp { .. }
             | Activity::RollingBack(_)
@@ -257,6 +268,9 @@ impl Engine {
                 if let Done::Approval(resolution) = done =>
             {
                 self.approval_resolved(slot, start_mode, resolution)
+            }
+            Activity::Deciding { slot, step } if let Done::Decision(answer) = done => {
+                self.decided(slot, step, answer)
             }
             Activity::Finalization(finalization) => self.finalization_job_done(finalization, done),
             Activity::CatchingUp { after, then } => self.caught_up(after, then, done),

@@ -7,7 +7,7 @@ use super::attempt::Attempt;
 use super::edits::Outdated;
 use super::fact::{Answer, Pause, PlanChange, Verdict, Verification};
 use super::history::History;
-use super::route::Place;
+use super::route::{InLoop, Place};
 use super::{Engine, Exit};
 use crate::hank::plan::{OnExceeded, Termination};
 use crate::protocol::{Choices, CodonId, Remedy, RunOutcome, RunState, RunStatus};
@@ -92,13 +92,15 @@ impl Engine {
 
     fn shortfall(&self, attempt: &Attempt, place: Place<'_>) -> Option<Shortfall> {
         let id = attempt.codon_id();
+        // Half of a command's work is no result, whatever the hank says of its agents'.
+        let is_half_run = place.codon.agent().is_none() && was_cut(attempt, place);
         let accepts_limits = attempt.kept_despite.contains(&PlanChange::LimitRaised)
-            || place.codon.caps.on_exceeded == Some(OnExceeded::Complete);
+            || (place.codon.caps.on_exceeded == Some(OnExceeded::Complete) && !is_half_run);
         let passed_checks = attempt.progress.verifications.last().map(Verification::is_pass);
         let passed_own_checks = passed_checks == Some(true) && !place.codon.checks.is_empty();
-        let cut_loop = place.within.filter(|_| cut_its_loop(attempt, place));
+        let cut_loop = cut_loop(attempt, place);
         // In a later iteration every codon of the loop has had its turn.
-        let is_first_turn = place.within.is_none_or(|(_, iteration)| iteration == 0);
+        let is_first_turn = cut_loop.or(place.innermost()).is_none_or(|it| it.iteration == 0);
 
         let sentence = if attempt.was_not_run() && (is_first_turn || cut_loop.is_none()) {
             format!("Codon {id} did not run, because no budget was left for it.")
@@ -115,11 +117,12 @@ impl Engine {
         } else if was_cut(attempt, place) && !accepts_limits && !passed_own_checks {
             format!("Codon {id} was cut short by its limit.")
         } else {
-            let (repeated, iteration) = cut_loop?;
-            match repeated.codons.get(place.codon_index + 1).filter(|_| is_first_turn) {
+            let InLoop { repeated, iteration, index } = cut_loop?;
+            match repeated.items.get(index + 1).filter(|_| is_first_turn) {
                 Some(next) => format!(
                     "Codon {} never ran, because loop {} reached its limit.",
-                    next.id, repeated.id
+                    next.id(),
+                    repeated.id
                 ),
                 None if accepts_limits => return None,
                 None => format!(
@@ -158,18 +161,18 @@ pub(super) fn was_cut(attempt: &Attempt, place: Place<'_>) -> bool {
     attempt.succeeded() && attempt.reached_a_limit() && (!attempt.has_answered() || could_extend)
 }
 
-/// Whether a limit ended the attempt's loop while it had more to run.
-pub(super) fn cut_its_loop(attempt: &Attempt, place: Place<'_>) -> bool {
-    let Some((repeated, _)) = place.within else { return false };
-    let was_at_its_end = match repeated.until {
+/// The outermost of the attempt's loops that a limit ended while it had more to run.
+pub(super) fn cut_loop<'plan>(attempt: &Attempt, place: Place<'plan>) -> Option<InLoop<'plan>> {
+    let has_more = |it: &InLoop<'_>| match it.repeated.until {
         Termination::Iterations(_) => {
-            place.ends_iteration() && place.in_last_iteration() && !attempt.was_not_run()
+            !it.is_last_item() || !it.in_last_iteration() || attempt.was_not_run()
         }
-        Termination::ContextExceeded => attempt.ending().is_some_and(|it| it.context_exceeded),
+        Termination::ContextExceeded => !attempt.ending().is_some_and(|it| it.context_exceeded),
         // It ends only with its command's success.
-        Termination::CommandSucceeds { .. } => true,
+        Termination::CommandSucceeds { .. } => false,
     };
-    attempt.ended_loop && (attempt.reached_a_limit() || attempt.bounds.is_some()) && !was_at_its_end
+    let is_limited = attempt.reached_a_limit() || attempt.bounds.is_some();
+    place.loops().into_iter().rev().take(attempt.loops_left).rfind(|it| is_limited && has_more(it))
 }
 
 fn data_changed(name: &Path) -> String {
@@ -230,6 +233,7 @@ impl History {
         let mut choices = Choices::default();
         for attempt in self.newest_attempts_in_order() {
             let list = match attempt.verdict() {
+                _ if attempt.passed_over().is_some() => continue,
                 Some(Verdict::Skipped) => &mut choices.skipped,
                 Some(Verdict::Ignored(_)) if !attempt.was_not_run() => &mut choices.ignored,
                 _ if attempt.kept => &mut choices.kept,

@@ -45,6 +45,7 @@ impl Attempt {
                 CodonState::StoppedByBudget
             }
             Verdict::Completed => CodonState::Completed,
+            Verdict::Skipped if self.passed_over().is_some() => CodonState::PassedOver,
             Verdict::Skipped => CodonState::Skipped,
             Verdict::Failed(_) => CodonState::Failed,
             Verdict::Ignored(_) => CodonState::Ignored,

@@ -130,7 +130,7 @@ impl History {
             Fact::Attempt { attempt, step } => {
                 (Some(&self[*attempt]), change(&self[*attempt], step, &run.id)?)
             }
-            Fact::RollbackBegan { .. } | Fact::Workspace(_) => return None,
+            Fact::RollbackBegan { .. } | Fact::Decided(_) | Fact::Workspace(_) => return None,
         };
         let codon_id = attempt.map(Attempt::codon_id);
         let current = self.current_run();
@@ -167,6 +167,7 @@ fn change(attempt: &Attempt, step: &AttemptStep, run: &RunId) -> Option<Change> 
     Some(match step {
         AttemptStep::Tracking(_)
         | AttemptStep::SessionReplaced(_)
+        | AttemptStep::Printed(_)
         | AttemptStep::Answered(_)
         | AttemptStep::Verified(_)
         | AttemptStep::RepairAsked(_)
@@ -204,8 +205,8 @@ fn change(attempt: &Attempt, step: &AttemptStep, run: &RunId) -> Option<Change> 
             previous_session_id: previous_session.clone(),
             ..nothing
         }),
-        AttemptStep::SessionOpened(session) => {
-            moved(MoveMetadata { claude_session_id: Some(session.id.clone()), ..nothing })
+        AttemptStep::SessionOpened(_) | AttemptStep::WorkBegan(_) => {
+            moved(MoveMetadata { claude_session_id: attempt.session_id().cloned(), ..nothing })
         }
         AttemptStep::Spent { cost, tokens, .. } => {
             Change::CostsIncremented { cost_delta: *cost, tokens_delta: *tokens }
@@ -242,7 +243,7 @@ fn record(attempt: &Attempt) -> CodonRecord {
     let (completed, failed, skipped) =
         (is(CodonStatus::Completed), is(CodonStatus::Failed), is(CodonStatus::Skipped));
     let launched = attempt.limits.is_some();
-    let in_session = attempt.session.is_some() || completed;
+    let in_session = attempt.session_id().is_some() || completed;
     let counting = in_session && !failed && !skipped;
     let ending = attempt.ending();
     let checkpoint = |requested: bool| attempt.final_checkpoint.clone().filter(|_| requested);
@@ -260,7 +261,7 @@ fn record(attempt: &Attempt) -> CodonRecord {
         claude_pid: launched.then_some(NO_PID),
         claude_log_path: launched.then(|| attempt.start.log.clone()),
         previous_session_id: attempt.previous_session.clone(),
-        claude_session_id: attempt.session.as_ref().map(|session| session.id.clone()),
+        claude_session_id: attempt.session_id().cloned(),
         current_cost: counting.then_some(attempt.cost),
         current_tokens: counting.then_some(attempt.tokens),
         assistant_message_count: (in_session && !failed).then_some(attempt.replies),
@@ -288,8 +289,7 @@ fn sentinel_cost(attempt: &Attempt) -> f64 {
 
 fn plan_entry(route: &Route, slot: Slot) -> PlanEntry {
     let place = route.place(&slot);
-    let loop_budget =
-        place.within.and_then(|(repeated, _)| repeated.budget.as_ref()).map(pool_record);
+    let loop_budget = place.innermost().and_then(|it| it.repeated.budget.as_ref()).map(pool_record);
     PlanEntry {
         codon: place.codon.record.clone(),
         codon_id: slot.id(),

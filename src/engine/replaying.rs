@@ -1,6 +1,6 @@
 //! What a replay takes from its recording, since it runs no command.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use super::attempt::Attempt;
@@ -14,27 +14,48 @@ use crate::protocol::CodonId;
 pub struct RecordedChecks {
     /// For each try of a codon, by its number: one result after each prompt that was checked.
     codons: HashMap<(CodonId, u32), Vec<Verification>>,
-    /// Whether the loop's command succeeded after this codon.
-    loops: HashMap<CodonId, bool>,
+    /// Whether the command of each loop succeeded after this codon.
+    loops: HashMap<CodonId, BTreeMap<usize, bool>>,
+    /// For each try of a step with no agent: what it printed last, or why it failed.
+    steps: HashMap<(CodonId, u32), Result<String, String>>,
+    /// Why each codon or loop was passed over.
+    objections: HashMap<CodonId, String>,
+}
+
+impl RecordedChecks {
+    pub fn has_steps(&self) -> bool {
+        !self.steps.is_empty() || !self.objections.is_empty()
+    }
 }
 
 impl History {
     pub fn checks_to_replay(&self) -> RecordedChecks {
         let mut recorded = RecordedChecks::default();
         let mut last_tries = HashMap::new();
-        for attempt in self.line().filter(|attempt| attempt.session.is_some()) {
+        for attempt in self.line().filter(|attempt| attempt.session_id().is_some()) {
             last_tries.entry(attempt.codon_id()).or_insert(attempt.id);
         }
         for attempt in last_tries.into_values().flat_map(|last| self.tries(last)) {
             // A retry that went on inside the conversation is replayed as part of the same try.
             let anew = |it: &&Attempt| it.start.retries > 0 && it.start.resumes.is_none();
             let key = (attempt.codon_id(), self.tries(attempt.id).filter(anew).count() as u32);
+            if attempt.work_id.is_some() {
+                recorded.steps.entry(key.clone()).or_insert_with(|| {
+                    match attempt.progress.answer {
+                        Some(_) => Ok(attempt.progress.printed.clone().unwrap_or_default()),
+                        None => Err(attempt.cause().unwrap_or_default()),
+                    }
+                });
+            }
             recorded.codons.entry(key).or_insert_with(|| attempt.progress.verifications.clone());
         }
         for attempt in self.line() {
-            if let Some(passed) = attempt.loop_check_passed {
-                recorded.loops.entry(attempt.codon_id()).or_insert(passed);
+            if !attempt.loop_checks.is_empty() {
+                recorded.loops.entry(attempt.codon_id()).or_insert(attempt.loop_checks.clone());
             }
+            recorded
+                .objections
+                .extend(attempt.passed_over().map(|it| (it.step.clone(), it.reason.clone())));
         }
         recorded
     }
@@ -48,8 +69,23 @@ impl Engine {
         results.get(attempt.progress.repairs as usize).cloned()
     }
 
-    pub(super) fn recorded_loop_check(&self, slot: &Slot) -> Result<Vec<String>, Halt<JobError>> {
-        match self.options.recorded_checks.loops.get(&slot.id()) {
+    pub(super) fn recorded_objection(&self, step: &CodonId) -> Option<String> {
+        self.options.recorded_checks.objections.get(step).cloned()
+    }
+
+    pub(super) fn recorded_work(&self, attempt: &Attempt) -> Result<String, Halt<JobError>> {
+        let key = (attempt.codon_id(), attempt.start.retries);
+        let recorded = self.options.recorded_checks.steps.get(&key).cloned();
+        let result = recorded.unwrap_or_else(|| Err("the recorded run did not get here".into()));
+        result.map_err(|cause| Halt::Failed(anyhow::anyhow!("[REPLAY] {cause}").into()))
+    }
+
+    pub(super) fn recorded_loop_check(
+        &self,
+        slot: &Slot,
+        outward: usize,
+    ) -> Result<Vec<String>, Halt<JobError>> {
+        match self.options.recorded_checks.loops.get(&slot.id()).and_then(|it| it.get(&outward)) {
             Some(true) => Ok(Vec::new()),
             Some(false) => Ok(vec!["[REPLAY] It failed in the recording.".into()]),
             None => Err(Halt::Failed(

@@ -11,6 +11,7 @@ use super::basis::Difference;
 use super::fact::{AttemptId, Cursor, Destination, Fact, ImageCause, Service, WorkspaceFact};
 use super::history::Run;
 use super::images::{Images, RewindPlan};
+use super::route::Order;
 use super::{Activity, Engine, Job, Task};
 use crate::hank::plan::RigAction;
 use crate::protocol::Sha;
@@ -48,7 +49,11 @@ impl Engine {
         }
         let running = match job {
             Job::Agent(job) => Some(&job.task),
-            Job::Rig(task) | Job::Verify(task) | Job::CheckLoop(task, _) => Some(task),
+            Job::Decide(task, _)
+            | Job::Rig(task)
+            | Job::Command(task, _)
+            | Job::Verify(task)
+            | Job::CheckLoop(task, _) => Some(task),
             Job::Deliver(job) if self.options.has_output_directory => {
                 let undelivered = job
                     .attempts
@@ -136,7 +141,7 @@ impl Engine {
             first.rig_checkpoint.is_some()
                 && self.images().rig_of(first.id).is_none()
                 && self.route.find(first.slot()).is_some_and(|place| {
-                    place.order() == (0, 0, 0) && self.has_same_inputs(first, place.codon)
+                    place.order() == Order::FIRST && self.has_same_inputs(first, place.codon)
                 })
         };
         let first = self.history.line().last().filter(is_reusable);
@@ -209,7 +214,10 @@ impl Engine {
             place.is_none_or(|place| {
                 let difference = self.difference(&self.history[ran], place.codon);
                 place.codon.rig_fingerprint != fingerprint
-                    || matches!(difference, Some(Difference::Data | Difference::Variable(_)))
+                    || matches!(
+                        difference,
+                        Some(Difference::Data | Difference::Variable(_) | Difference::Conditions)
+                    )
             })
         })
     }
@@ -250,20 +258,13 @@ impl Engine {
         let origin = self.images().origin(head);
         self.images().rewind_plan(&Destination::Checkpoint(match job {
             Job::Rig(_) => origin.before_rig,
-            Job::Agent(_) => origin.before_agent,
+            Job::Agent(_) | Job::Command(..) => origin.before_agent,
             _ => return None,
         }))
     }
 
     fn needed(&self, service: &Service, log: &Path) -> NeededService {
-        let slot = self.route.named(&service.codon);
-        let task = slot.zip(self.history.current_run()).map(|(slot, run)| Task {
-            id: slot.id(),
-            codon: self.route.place(&slot).codon.clone(),
-            run: run.id.clone(),
-            iteration: slot.iteration(),
-            log: log.to_owned(),
-        });
+        let task = self.route.named(&service.codon).map(|slot| self.task_at(&slot, log.to_owned()));
         NeededService {
             service: service.clone(),
             task,

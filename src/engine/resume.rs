@@ -111,14 +111,18 @@ impl Engine {
     pub(super) fn resumable(&self) -> Option<(Slot, AttemptId)> {
         let (head, place) = self.cut_short_head()?;
         let has_work_to_keep = match self.history.conversation(head.id) {
-            Some(session) => session.harness.can_go_on_under(place.codon.harness),
+            Some(session) => {
+                place.codon.agent().is_some_and(|it| session.harness.can_go_on_under(it.harness))
+            }
+            // A command that has finished is not run again for its checks.
+            None if place.codon.agent().is_none() => head.progress.answer.is_some(),
             // No agent has touched the files since the rig finished.
             None => head.rig_checkpoint.is_some() && head.start.retries == 0,
         };
         // The prompts that this process sent are no older than its plan.
         let is_own = head.id >= self.first_own_attempt;
         (has_work_to_keep && (is_own || self.has_same_inputs(head, place.codon)))
-            .then(|| (self.route.slot_of(place), head.id))
+            .then(|| (place.slot(), head.id))
     }
 
     /// The newest attempt, if it ended early through no fault of its own.
@@ -145,7 +149,8 @@ impl Engine {
         let Some(harness) = self.history.conversation(head.id).map(|it| it.harness) else {
             return Ok(());
         };
-        let (id, model) = (head.codon_id(), &place.codon.model);
+        let Some(agent) = place.codon.agent() else { return Ok(()) };
+        let (id, model) = (head.codon_id(), &agent.model);
         let difference = self.difference(head, place.codon).filter(|it| self.ends_conversation(it));
         let cause = if let Some(difference) = difference {
             difference.to_string()

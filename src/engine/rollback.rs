@@ -210,6 +210,8 @@ impl Engine {
         self.record(Fact::RollbackBegan {
             recovery: recovery.sha.clone(),
             destination: destination.clone(),
+            requested: !matches!(rollback.requester, Requester::Startup)
+                || self.options.from.is_some(),
         });
         self.emit(EventBody::RollbackStarted {
             from_run: self.newest_run(),

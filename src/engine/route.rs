@@ -7,80 +7,60 @@ use std::sync::Arc;
 use super::attempt::Attempt;
 use super::fact::{Cursor, Slot};
 use super::history::History;
-use crate::hank::plan::{Codon, Item, Loop, Plan, Termination};
-use crate::protocol::{CodonId, ItemId, LoopContext};
+pub use super::place::{InLoop, Order, Place};
+use crate::hank::plan::{Item, Plan};
+use crate::protocol::{CodonId, ItemId};
 
 pub struct Route {
     pub plan: Arc<Plan>,
-    /// For each codon, the index of its item and its own index there.
-    places: HashMap<ItemId, (usize, usize)>,
+    /// For each codon and loop, the index of its top-level item, then its index in each loop.
+    addresses: HashMap<ItemId, Vec<usize>>,
 }
 
-/// A slot, found in the plan.
-#[derive(Clone, Copy)]
-pub struct Place<'plan> {
-    pub item_index: usize,
-    pub codon_index: usize,
-    pub codon: &'plan Arc<Codon>,
-    pub within: Option<(&'plan Loop, u32)>,
-}
-
-impl Place<'_> {
-    /// Sorts slots in the order in which they run.
-    pub fn order(&self) -> (usize, u32, usize) {
-        (self.item_index, self.within.map_or(0, |(_, iteration)| iteration), self.codon_index)
-    }
-
-    pub fn ends_iteration(&self) -> bool {
-        self.within.is_some_and(|(repeated, _)| self.codon_index + 1 == repeated.codons.len())
-    }
-
-    pub fn in_last_iteration(&self) -> bool {
-        self.within.is_some_and(
-            |(repeated, iteration)| matches!(repeated.until, Termination::Iterations(limit) | Termination::CommandSucceeds { limit, .. } if iteration + 1 >= limit),
-        )
-    }
-
-    pub fn waits_for_full_context(&self) -> bool {
-        self.within
-            .is_some_and(|(repeated, _)| matches!(repeated.until, Termination::ContextExceeded))
-    }
+/// How far one run of a loop has come.
+#[derive(Clone, Copy, Default)]
+struct Reached {
+    iteration: u32,
+    /// The item at which that iteration was cut short.
+    left_at: Option<usize>,
 }
 
 impl Route {
     pub fn new(plan: Arc<Plan>) -> Self {
-        let places = plan.items.iter().enumerate().flat_map(|(item_index, item)| {
-            item.codons()
-                .iter()
-                .enumerate()
-                .map(move |(index, codon)| (codon.id.clone(), (item_index, index)))
-        });
-        Self { places: places.collect(), plan }
+        fn add(items: &[Item], outer: &[usize], addresses: &mut HashMap<ItemId, Vec<usize>>) {
+            for (index, item) in items.iter().enumerate() {
+                let address = [outer, &[index]].concat();
+                if let Item::Loop(repeated) = item {
+                    add(&repeated.items, &address, addresses);
+                }
+                addresses.insert(item.id().clone(), address);
+            }
+        }
+        let mut addresses = HashMap::new();
+        add(&plan.items, &[], &mut addresses);
+        Self { addresses, plan }
     }
 
-    /// `None` if an edit has removed the codon, or moved it into or out of its loop.
+    /// `None` if an edit has removed the codon, or moved it into or out of a loop.
     pub fn find(&self, slot: &Slot) -> Option<Place<'_>> {
-        let &(item_index, codon_index) = self.places.get(&slot.codon)?;
-        let item = self.plan.items.get(item_index).filter(|item| item.id() == slot.item())?;
-        let within = match item {
-            Item::Loop(repeated) => Some((repeated, slot.iteration()?)),
-            Item::Codon(_) => None,
-        };
-        Some(Place { item_index, codon_index, codon: &item.codons()[codon_index], within })
+        let place = self.first_of(&slot.codon, &Vec::from_iter(slot.iterations()))?;
+        let loops = place.loops();
+        let has_its_loops =
+            loops.iter().map(|it| &it.repeated.id).eq(slot.loops().map(|it| &it.loop_id));
+        (place.codon.id == slot.codon && has_its_loops).then_some(place)
     }
 
-    /// The first slot of a codon or a loop, or the slot with this runtime id.
+    /// The first slot of a codon or a loop, whose id may be followed by iterations.
     pub fn named(&self, name: &str) -> Option<Slot> {
-        let of_codon = |id: &str, iteration| {
-            let &(item_index, codon_index) = self.places.get(&ItemId::from(id))?;
-            self.slot(item_index, codon_index, iteration)
-        };
-        let of_loop =
-            || self.slot(self.plan.items.iter().position(|item| **item.id() == *name)?, 0, 0);
-        of_codon(name, 0).or_else(of_loop).or_else(|| {
-            let (id, iteration) = CodonId::split(name)?;
-            of_codon(id, iteration).filter(|slot| slot.within.is_some())
-        })
+        let (mut id, mut iterations) = (name, Vec::new());
+        loop {
+            if let Some(place) = self.first_of(&id.into(), &iterations) {
+                return (iterations.len() <= place.loops().len()).then(|| place.slot());
+            }
+            let (rest, iteration) = CodonId::split(id)?;
+            iterations.insert(0, iteration);
+            id = rest;
+        }
     }
 
     /// Panics if the slot is not in this plan.
@@ -97,7 +77,7 @@ impl Route {
             Cursor::Beginning => None,
             Cursor::After(id) | Cursor::Accepted(id) => Some(id),
             Cursor::Prepared(id) => match self.find(history[id].slot()) {
-                Some(place) => return Some(self.slot_of(place)),
+                Some(place) => return Some(place.slot()),
                 None => history[id].parent,
             },
         };
@@ -105,108 +85,128 @@ impl Route {
             .line_from(last)
             .filter(|attempt| Some(attempt.id) == last || attempt.is_done())
             .find_map(|attempt| Some((attempt, self.find(attempt.slot())?)));
-        match still_planned {
-            Some((attempt, place)) => self.after(place, attempt.ended_loop),
-            None => self.slot(0, 0, 0),
-        }
+        let next = match still_planned {
+            Some((attempt, place)) => self.after(place, attempt.loops_left),
+            None => self.descend(0, |_| (0, 0)),
+        };
+        next.map(|place| place.slot())
     }
 
-    /// The newest attempts of whatever comes just before `slot`, newest first.
+    /// The attempts of whatever comes just before `slot`, newest first.
     pub fn predecessors<'a>(
         &self,
         slot: &Slot,
         history: &'a History,
     ) -> impl Iterator<Item = &'a Attempt> + use<'a> {
-        let place = self.place(slot);
-        let (previous_slot, previous_item) = match (place.within, place.codon_index) {
-            (Some((repeated, iteration @ 1..)), 0) => {
-                (self.slot(place.item_index, repeated.codons.len() - 1, iteration - 1), None)
-            }
-            (Some((_, iteration)), index @ 1..) => {
-                (self.slot(place.item_index, index - 1, iteration), None)
-            }
-            _ => (
-                None,
-                place.item_index.checked_sub(1).map(|index| self.plan.items[index].id().clone()),
-            ),
-        };
         // A loop may have ended on any of its codons, so the history says which slot was its last.
-        let previous = previous_slot.or_else(|| {
-            let item = previous_item?;
-            history
-                .line()
-                .find(|attempt| *attempt.slot().item() == item)
-                .map(|attempt| attempt.slot().clone())
+        let previous = self.item_before(self.place(slot)).and_then(|id| {
+            let mut slots = history.line().map(Attempt::slot);
+            slots.find(|slot| slot.id() == id || slot.loop_ids().contains(&id))
         });
-        history
-            .line()
-            .filter(move |attempt| previous.as_ref().is_some_and(|slot| attempt.slot().is(slot)))
+        history.line().filter(move |attempt| previous.is_some_and(|slot| attempt.slot().is(slot)))
     }
 
     /// The flat plan that clients see: each loop up to the iteration that it has reached.
     pub fn slots(&self, history: &History) -> Vec<Slot> {
-        // For each item: its last iteration, and the codon at which that one was cut short.
-        let mut reached: HashMap<usize, (u32, Option<usize>)> = HashMap::new();
+        let mut reached: HashMap<CodonId, Reached> = HashMap::new();
         let upcoming =
             self.next(history).filter(|_| history.head().is_none_or(|head| head.finalized));
-        let known = upcoming.iter().map(|slot| (slot, false));
-        for (slot, cut) in
-            known.chain(history.line().map(|attempt| (attempt.slot(), attempt.ended_loop)))
-        {
-            if let Some((place, iteration)) = self.find(slot).zip(slot.iteration()) {
-                let here = (iteration, cut.then_some(place.codon_index));
-                let furthest = reached.entry(place.item_index).or_insert(here);
-                if iteration > furthest.0 {
+        let past = history.line().map(|attempt| (attempt.slot(), attempt.loops_left));
+        for (slot, left) in upcoming.iter().map(|slot| (slot, 0)).chain(past) {
+            let Some(place) = self.find(slot) else { continue };
+            let loops = place.loops();
+            for (depth, &InLoop { iteration, index, .. }) in loops.iter().enumerate() {
+                let here =
+                    Reached { iteration, left_at: (depth + left >= loops.len()).then_some(index) };
+                let furthest = reached.entry(place.loop_id(depth)).or_insert(here);
+                if iteration > furthest.iteration {
                     *furthest = here;
                 }
             }
         }
         let mut slots = Vec::new();
         for (item_index, item) in self.plan.items.iter().enumerate() {
-            let (last, cut) = reached.get(&item_index).copied().unwrap_or_default();
-            for iteration in 0..=last {
-                let count = cut
-                    .filter(|_| iteration == last)
-                    .map_or(item.codons().len(), |index| index + 1);
-                slots
-                    .extend((0..count).filter_map(|index| self.slot(item_index, index, iteration)));
-            }
+            add_slots(item_index, item, &[], &reached, &mut slots);
         }
         slots
     }
 
-    pub fn slot_of(&self, place: Place<'_>) -> Slot {
-        let within = place.within.map(|(repeated, iteration)| LoopContext {
-            loop_id: repeated.id.clone(),
-            iteration,
-            codon_index_in_loop: place.codon_index,
-        });
-        Slot { codon: place.codon.id.clone(), within }
+    /// The id, with its iterations, of the codon or loop that runs just before `place`.
+    fn item_before(&self, place: Place<'_>) -> Option<CodonId> {
+        let mut loops = place.loops();
+        while let Some(InLoop { repeated, iteration, index }) = loops.pop() {
+            let (iteration, item) = match (iteration, index) {
+                (0, 0) => continue,
+                (_, 0) => (iteration - 1, repeated.items.last()?),
+                _ => (iteration, &repeated.items[index - 1]),
+            };
+            let iterations = loops.iter().map(|it| it.iteration).chain([iteration]);
+            return Some(CodonId::in_loops(item.id(), iterations));
+        }
+        Some(CodonId::from(&**self.plan.items[place.item_index.checked_sub(1)?].id()))
     }
 
-    fn after(&self, place: Place<'_>, ended_loop: bool) -> Option<Slot> {
-        match place.within.filter(|_| !ended_loop) {
-            Some((_, iteration)) if !place.ends_iteration() => {
-                self.slot(place.item_index, place.codon_index + 1, iteration)
-            }
-            Some((_, iteration)) if !place.in_last_iteration() => {
-                self.slot(place.item_index, 0, iteration + 1)
-            }
-            _ => self.slot(place.item_index + 1, 0, 0),
+    fn after(&self, place: Place<'_>, loops_left: usize) -> Option<Place<'_>> {
+        let mut loops = place.loops_going_on(loops_left);
+        match loops.last_mut() {
+            Some(it) if it.is_last_item() => (it.iteration, it.index) = (it.iteration + 1, 0),
+            Some(it) => it.index += 1,
+            None => return self.descend(place.item_index + 1, |_| (0, 0)),
+        }
+        self.descend(place.item_index, |depth| {
+            loops.get(depth).map_or((0, 0), |it| (it.iteration, it.index))
+        })
+    }
+
+    /// The codon with this id, or the first one of the loop with it. Iterations that are not given
+    /// are 0.
+    fn first_of(&self, id: &ItemId, iterations: &[u32]) -> Option<Place<'_>> {
+        let (&item_index, indexes) = self.addresses.get(id)?.split_first()?;
+        self.descend(item_index, |depth| {
+            (iterations.get(depth).copied().unwrap_or(0), indexes.get(depth).copied().unwrap_or(0))
+        })
+    }
+
+    /// Goes from a top-level item down to a codon. `choose` gives the iteration and the index for
+    /// the loop at each depth.
+    fn descend(
+        &self,
+        item_index: usize,
+        choose: impl Fn(usize) -> (u32, usize),
+    ) -> Option<Place<'_>> {
+        let (mut item, mut loops) = (self.plan.items.get(item_index)?, Vec::new());
+        loop {
+            let repeated = match item {
+                Item::Codon(codon) => return Some(Place::new(item_index, &loops, codon)),
+                Item::Loop(repeated) => repeated,
+            };
+            let (iteration, index) = choose(loops.len());
+            loops.push(InLoop { repeated, iteration, index });
+            item = repeated.items.get(index)?;
         }
     }
+}
 
-    fn slot(&self, item_index: usize, codon_index: usize, iteration: u32) -> Option<Slot> {
-        let item = self.plan.items.get(item_index)?;
-        let within = match item {
-            Item::Loop(repeated) => Some((repeated, iteration)),
-            Item::Codon(_) => None,
-        };
-        Some(self.slot_of(Place {
-            item_index,
-            codon_index,
-            codon: item.codons().get(codon_index)?,
-            within,
-        }))
+fn add_slots<'plan>(
+    item_index: usize,
+    item: &'plan Item,
+    around: &[InLoop<'plan>],
+    reached: &HashMap<CodonId, Reached>,
+    slots: &mut Vec<Slot>,
+) {
+    let repeated = match item {
+        Item::Codon(codon) => return slots.push(Place::new(item_index, around, codon).slot()),
+        Item::Loop(repeated) => repeated,
+    };
+    let id = CodonId::in_loops(&repeated.id, around.iter().map(|it| it.iteration));
+    let last = reached.get(&id).copied().unwrap_or_default();
+    for iteration in 0..=last.iteration {
+        let left_at = last.left_at.filter(|_| iteration == last.iteration);
+        for (index, inner) in
+            repeated.items.iter().enumerate().take(left_at.map_or(usize::MAX, |at| at + 1))
+        {
+            let loops = [around, &[InLoop { repeated, iteration, index }]].concat();
+            add_slots(item_index, inner, &loops, reached, slots);
+        }
     }
 }

@@ -129,7 +129,8 @@ impl Engine {
         });
         match self.activity {
             Activity::Attempt(_) => self.interrupt(Interrupt::Shutdown),
-            Activity::AwaitingApproval { .. }
+            Activity::Deciding { .. }
+            | Activity::AwaitingApproval { .. }
             | Activity::Finalization(_)
             | Activity::CatchingUp { .. } => self.effects.push(Effect::StopJob),
             // A rollback is quick, and stopping it would leave the files half restored.

@@ -7,27 +7,28 @@ use super::attempt::Attempt;
 use super::{Activity, Effect, Engine};
 use crate::hank::plan::{Codon, Item, Loop, Pool, Termination};
 use crate::protocol::{
-    CodonState, Consumption, EventBody, ItemId, Phase, PlanRow, PlanStatus, Request,
+    CodonId, CodonState, Consumption, EventBody, ItemId, Phase, PlanRow, PlanStatus, Request,
 };
 
 /// Each codon's newest attempt; in a loop, only those of the loop's newest iteration.
 type Newest<'a> = HashMap<&'a ItemId, &'a Attempt>;
+/// The newest iteration of each loop that has begun.
+type Iterations<'a> = HashMap<&'a ItemId, u32>;
 
 impl Engine {
     pub(super) fn report_status(&mut self, request: &Request) {
         let (mut newest, mut iterations) = (Newest::new(), HashMap::new());
         for attempt in self.history.line() {
             let slot = attempt.slot();
-            if *iterations.entry(slot.item()).or_insert(slot.iteration()) == slot.iteration() {
+            if slot
+                .loops()
+                .all(|it| *iterations.entry(&it.loop_id).or_insert(it.iteration) == it.iteration)
+            {
                 newest.entry(&slot.codon).or_insert(attempt);
             }
         }
-        let items = self.route.plan.items.iter().map(|item| match item {
-            Item::Codon(codon) => self.codon_row(codon, &newest),
-            Item::Loop(repeated) => {
-                self.loop_row(repeated, iterations.get(&repeated.id).copied().flatten(), &newest)
-            }
-        });
+        let items =
+            self.route.plan.items.iter().map(|item| self.row(item, &[], &iterations, &newest));
         let (dollars, time) = (self.history.ledger.total(), self.history.run_time(self.now));
         let only_clients_are_left =
             self.shutdown.as_ref().filter(|shutdown| shutdown.only_clients_are_left);
@@ -51,6 +52,20 @@ impl Engine {
             (_, Activity::RetryWait { .. }) => Phase::RetryWait,
             (_, Activity::RollingBack(_)) => Phase::RollingBack,
             _ => Phase::Working,
+        }
+    }
+
+    /// `around` are the iterations of the loops that the item is in.
+    fn row(
+        &self,
+        item: &Item,
+        around: &[u32],
+        iterations: &Iterations,
+        newest: &Newest,
+    ) -> PlanRow {
+        match item {
+            Item::Codon(codon) => self.codon_row(codon, newest),
+            Item::Loop(repeated) => self.loop_row(repeated, around, iterations, newest),
         }
     }
 
@@ -88,18 +103,33 @@ impl Engine {
         }
     }
 
-    fn loop_row(&self, repeated: &Loop, iteration: Option<u32>, newest: &Newest) -> PlanRow {
+    fn loop_row(
+        &self,
+        repeated: &Loop,
+        around: &[u32],
+        iterations: &Iterations,
+        newest: &Newest,
+    ) -> PlanRow {
+        let id = CodonId::in_loops(&repeated.id, around.iter().copied());
+        let iteration = iterations.get(&repeated.id).copied();
+        let inside = [around, &[iteration.unwrap_or(0)]].concat();
         let is_past = |last: &Attempt| {
-            let next = || self.next_slot().is_none_or(|next| *next.item() != repeated.id);
-            *last.slot().item() != repeated.id || last.finalized && next()
+            let next = || self.next_slot().is_none_or(|next| !next.loop_ids().contains(&id));
+            !last.slot().loop_ids().contains(&id) || last.finalized && next()
+        };
+        let is_passed_over = |attempt: &&Attempt| {
+            let loops = attempt.slot().loop_ids();
+            let mut around = loops.iter().rev().skip_while(|it| **it != id);
+            attempt.passed_over().is_some_and(|it| around.any(|id| *id == it.step))
         };
         let state = match (iteration, self.history.head()) {
+            _ if newest.values().any(is_passed_over) => CodonState::PassedOver,
             (Some(_), Some(last)) if is_past(last) => CodonState::Completed,
             (Some(_), _) => CodonState::Running,
             (None, _) => CodonState::Pending,
         };
-        let dollars = self.history.line_spend.of_item(&repeated.id);
-        let time = self.history.loop_time(&repeated.id, self.now);
+        let dollars = self.history.line_spend.of(&id);
+        let time = self.history.loop_time(&id, self.now);
         PlanRow {
             id: repeated.id.to_string(),
             name: repeated.name.clone(),
@@ -112,7 +142,11 @@ impl Engine {
                 }
                 Termination::ContextExceeded => None,
             },
-            codons: repeated.codons.iter().map(|codon| self.codon_row(codon, newest)).collect(),
+            codons: repeated
+                .items
+                .iter()
+                .map(|item| self.row(item, &inside, iterations, newest))
+                .collect(),
         }
     }
 }

@@ -135,7 +135,7 @@ fn budget_row(codon_result: CodonResult) -> Option<BudgetRow> {
         CodonState::Completed if codon_result.reached_a_limit => BudgetStatus::Exceeded,
         CodonState::Completed => BudgetStatus::Completed,
         CodonState::NotRun | CodonState::StoppedByBudget => BudgetStatus::Exceeded,
-        CodonState::Skipped => BudgetStatus::Skipped,
+        CodonState::Skipped | CodonState::PassedOver => BudgetStatus::Skipped,
         CodonState::Running
         | CodonState::Interrupted
         | CodonState::Failed

@@ -27,15 +27,15 @@ pub enum Turn {
 impl ActiveAttempt {
     fn next_fallback(&self) -> Option<usize> {
         let next = self.fallback.map_or(0, |index| index + 1);
-        (next < self.task.codon.fallbacks.len()).then_some(next)
+        (next < self.task.codon.working_agent().fallbacks.len()).then_some(next)
     }
 
     /// The fallback that must stand in on the built-in agent, if only an outside agent can sign in for
     /// the present model.
     fn stand_in_on_builtin(&self) -> Option<usize> {
-        let codon = &self.task.codon;
-        let first = codon.fallbacks.iter().position(|it| it.harness == HarnessKind::Builtin);
-        first.filter(|&first| codon.has_only_a_login && self.fallback < Some(first))
+        let agent = self.task.codon.working_agent();
+        let first = agent.fallbacks.iter().position(|it| it.harness == HarnessKind::Builtin);
+        first.filter(|&first| agent.has_only_a_login && self.fallback < Some(first))
     }
 }
 
@@ -164,7 +164,7 @@ impl Engine {
         self.record_step(active.id, AttemptStep::Verified(verification.clone()));
         let failures = match verification {
             Verification::Ran(failures) => failures,
-            Verification::Broken(error) => return self.checks_failed(active, &error, false),
+            Verification::Broken(error) => return self.work_failed(active, &error, false),
         };
         let attempt = &self.history[active.id];
         let (repairs, answer, used) =
@@ -185,7 +185,7 @@ impl Engine {
             return self.work_accepted(active);
         }
         active.limit_hit = active.limit_hit.or_else(|| self.limit_hit(&active.limits, used, 0));
-        let max = active.task.codon.keys.max_repairs();
+        let max = active.task.codon.max_repairs();
         let repairable = repairs < max && answer != Some(Answer::Overflowed);
         // The run goes on past a codon's own limit, and its outcome tells of the missing outputs.
         let goes_on = !has_own_checks && active.on_exceeded() == Some(OnExceeded::Complete);
@@ -197,12 +197,12 @@ impl Engine {
             self.start_turn(active, Turn::New);
         } else {
             let is_own_fault = active.limit_hit.is_none();
-            self.checks_failed(active, &format!("Verification failed: {report}"), is_own_fault);
+            self.work_failed(active, &format!("Verification failed: {report}"), is_own_fault);
         }
     }
 
     /// Chooses what follows a turn: an extension, the checks, or the end of the attempt.
-    fn after_turn(&mut self, active: Box<ActiveAttempt>) {
+    pub(super) fn after_turn(&mut self, active: Box<ActiveAttempt>) {
         let codon = &active.task.codon;
         let progress = &self.history[active.id].progress;
         let extension = codon.extension.as_ref().filter(|extension| {
@@ -304,7 +304,7 @@ impl Engine {
         active.fallback = Some(fallback);
         let to = active.model().full_id();
         let session = self.history[active.id].session.as_ref().or(active.continues.as_ref());
-        let next = active.task.codon.fallbacks[fallback].harness;
+        let next = active.task.codon.working_agent().fallbacks[fallback].harness;
         let conversation_kept = session.is_none_or(|it| it.harness.can_go_on_under(next));
         let codon_id = active.task.id.clone();
         self.notice(format!("Codon {codon_id} switches from {from} to {to}: {reason}"));

@@ -49,7 +49,7 @@ text_id! {
     ItemId
 }
 text_id! {
-    /// A codon as it runs: its id, followed in a loop by `#<iteration>`.
+    /// A codon as it runs: its id, followed by `#<iteration>` for each loop around it.
     CodonId
 }
 text_id! { RunId }
@@ -62,18 +62,32 @@ text_id! {
 }
 
 impl CodonId {
-    pub fn in_loop(codon: &str, iteration: u32) -> Self {
-        format!("{codon}#{iteration}").into()
+    /// `iterations` are those of the loops around it, outermost first.
+    pub fn in_loops(id: &str, iterations: impl IntoIterator<Item = u32>) -> Self {
+        iterations
+            .into_iter()
+            .fold(id.to_owned(), |id, iteration| format!("{id}#{iteration}"))
+            .into()
     }
 
-    /// The parts of an id that [`CodonId::in_loop`] could have made.
+    /// The id without its last `#<iteration>`, and that iteration.
     pub fn split(id: &str) -> Option<(&str, u32)> {
         let (codon, iteration) = id.rsplit_once('#')?;
         Some((codon, iteration.parse().ok()?))
     }
 
+    /// What [`CodonId::in_loops`] could have made the id from.
+    pub fn parts(mut id: &str) -> (&str, Vec<u32>) {
+        let mut iterations = Vec::new();
+        while let Some((rest, iteration)) = Self::split(id) {
+            iterations.insert(0, iteration);
+            id = rest;
+        }
+        (id, iterations)
+    }
+
     pub fn without_iteration(id: &str) -> &str {
-        Self::split(id).map_or(id, |(codon, _)| codon)
+        Self::parts(id).0
     }
 }
 

@@ -58,6 +58,8 @@ pub enum CodonState {
     /// No budget was left for it.
     NotRun,
     Skipped,
+    /// Its `when` or `unless` said that it need not run.
+    PassedOver,
     Interrupted,
     Failed,
     /// Failed under `onFailure: "ignore"`.
@@ -73,6 +75,7 @@ impl CodonState {
             Self::StoppedByBudget => "cut short by its budget",
             Self::NotRun => "not run (no budget left)",
             Self::Skipped => "skipped",
+            Self::PassedOver => "passed over",
             Self::Interrupted => "interrupted",
             Self::Failed => "failed",
             Self::Ignored => "failed (ignored)",

@@ -34,13 +34,13 @@ const TREE_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A conversation stays on its harness, and the environment goes with the harness.
 fn agent_for(job: &AgentJob) -> anyhow::Result<(&Arc<Model>, HarnessKind, &Environment)> {
-    let codon = &job.task.codon;
-    let (model, planned, env) = match job.fallback.map(|index| &codon.fallbacks[index]) {
+    let agent = job.task.codon.working_agent();
+    let (model, planned, env) = match job.fallback.map(|index| &agent.fallbacks[index]) {
         Some(fallback) => (&fallback.model, fallback.harness, &fallback.agent_env),
-        None => (&codon.model, codon.harness, &codon.agent_env),
+        None => (&agent.model, agent.harness, &agent.env),
     };
     let kind = job.continues.as_ref().map_or(planned, |session| session.harness);
-    let env = if kind == planned { Some(env) } else { codon.envs.get(&kind) };
+    let env = if kind == planned { Some(env) } else { agent.envs.get(&kind) };
     let env = env.with_context(|| {
         let (title, model) = (kind.title(), model.full_id());
         format!("The conversation to continue ran on {title}, which cannot run {model}")
@@ -64,7 +64,12 @@ impl Worker {
         let mut assignment = Assignment {
             codon: task.id.clone(),
             model: model.clone(),
-            fallbacks: codon.fallbacks.iter().map(|next| next.model.clone()).collect(),
+            fallbacks: codon
+                .working_agent()
+                .fallbacks
+                .iter()
+                .map(|next| next.model.clone())
+                .collect(),
             prompt: secrets::mask(&(self.briefing(&job, kind).await + &user)).into(),
             system_prompt: (system.into_iter().chain(standing))
                 .reduce(|own, standing| format!("{own}\n\n{standing}"))
@@ -85,7 +90,7 @@ impl Worker {
             env: with_position(env, task, layout),
             toolset: codon.toolset.clone(),
             sandbox: self.context.sandboxes.of(codon.sandbox.as_ref()),
-            idle_timeout: codon.idle_timeout,
+            idle_timeout: codon.working_agent().idle_timeout,
             auto_compact: codon.keys.auto_compact,
         };
         let harness = self.context.harnesses.choose(kind, &mut assignment)?;

@@ -68,7 +68,11 @@ pub(super) fn may_be_last_to_read(job: &Job) -> bool {
     let runs_commands =
         |it: &AttemptOutputs| !it.was_delivered && it.task.codon.has_output_commands();
     match job {
-        Job::Agent(_) | Job::Verify(_) | Job::CheckLoop(..) => true,
+        Job::Decide(..)
+        | Job::Agent(_)
+        | Job::Command(..)
+        | Job::Verify(_)
+        | Job::CheckLoop(..) => true,
         Job::Deliver(job) => job.attempts.iter().any(runs_commands),
         _ => false,
     }

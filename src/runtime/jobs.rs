@@ -49,6 +49,8 @@ impl Worker {
             Job::Checkpoint(job) => {
                 Done::Checkpoint(self.blocking(move |worker| worker.checkpoint(&job)).await)
             }
+            Job::Decide(task, conditions) => Done::Decision(self.decide(&task, &conditions).await),
+            Job::Command(task, command) => Done::Command(self.command(&task, &command).await),
             Job::Approve(question) => {
                 Done::Approval(self.ask(question, Duration::MAX, std::future::pending()).await)
             }
@@ -130,13 +132,13 @@ impl Worker {
     }
 
     /// Never returns. The step's result is not recorded, so it fails no codon and is done again.
-    async fn stop_for_full_disk(&self, step: &str, task: &Task) {
+    pub(super) async fn stop_for_full_disk(&self, step: &str, task: &Task) {
         let cause = format!("No space left on device during the {step} of codon {}", task.id);
         self.send(Message::Broken(anyhow!(cause))).await;
         std::future::pending().await
     }
 
-    async fn check(
+    pub(super) async fn check(
         &self,
         task: &Task,
         checks: &[Check],

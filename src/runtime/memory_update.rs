@@ -12,7 +12,7 @@ use super::{RunSpec, StopRequests};
 use crate::agent::memory::{self, Note, Notebook, Question, Work};
 use crate::engine::{Input, SideSpend, UnreviewedWork};
 use crate::hank::config::{DreamPace, Machine, MemoryPace};
-use crate::hank::plan::{Access, Codon, Item, Loaded};
+use crate::hank::plan::{Access, Codon, Loaded};
 use crate::model::llm::{Answer, Client, Message, Request, Retries, StopReason};
 use crate::protocol::{Command, Event, EventBody, FromClient, Purpose, Time};
 use crate::support::clock;
@@ -37,8 +37,7 @@ impl Memory {
         loaded: &Loaded,
     ) -> anyhow::Result<Option<Self>> {
         let pace = loaded.settings.context.resolve(None).and_then(|context| context.memory);
-        let has_context =
-            loaded.plan.items.iter().flat_map(Item::codons).any(|it| it.context.is_some());
+        let has_context = loaded.plan.codons().any(|it| it.context.is_some());
         if pace.is_none() && !(has_context && machine.env.get("HOME").is_some()) {
             return Ok(None);
         }
@@ -107,7 +106,7 @@ impl Dispatcher<'_> {
         let work = attempts
             .iter()
             .map(|(result, log)| Work { heading: result.to_string(), log: root.join(log) });
-        let (work, window) = (work.collect::<Vec<_>>(), codon.model.context_limit);
+        let (work, window) = (work.collect::<Vec<_>>(), codon.working_agent().model.context_limit);
         let known = [notebook.approved()?, notebook.unapproved()?].concat();
         let prepare = move || memory::extraction(&work, &known, pace, window);
         let Some(question) = tokio::task::spawn_blocking(prepare).await? else { return Ok(()) };
@@ -145,7 +144,8 @@ impl Dispatcher<'_> {
         purpose: Purpose,
         stop: &CancellationToken,
     ) -> anyhow::Result<Vec<Note>> {
-        let client = Client::new(codon.model.clone(), &codon.agent_env)?;
+        let agent = codon.working_agent();
+        let client = Client::new(agent.model.clone(), &agent.env)?;
         let request = Request {
             system: instructions,
             messages: &[Message::user(text)],
@@ -155,10 +155,10 @@ impl Dispatcher<'_> {
         let mut retries = Retries::default();
         loop {
             ensure!(self.engine.has_money_left(), "the run's budget is used up");
-            let answer = client.stream(request, codon.idle_timeout, stop).await;
-            let (model, tokens) = (codon.model.id.clone(), answer.tokens());
+            let answer = client.stream(request, agent.idle_timeout, stop).await;
+            let (model, tokens) = (agent.model.id.clone(), answer.tokens());
             if tokens.total() > 0 || matches!(answer, Answer::Reply(_)) {
-                let cost = codon.model.cost(tokens);
+                let cost = agent.model.cost(tokens);
                 let spend = SideSpend { purpose: purpose.clone(), model, cost, tokens };
                 self.feed(Input::SpentAfterRun(spend))?;
             }

@@ -31,6 +31,7 @@ mod services;
 mod spec;
 mod start;
 mod state_file;
+mod steps;
 #[cfg(test)]
 mod tests;
 pub mod trace;

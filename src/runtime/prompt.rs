@@ -22,7 +22,7 @@ impl Prompts {
     /// Reads the prompt files as they are now. It blocks.
     pub fn read(job: &AgentJob, workspace: &Path) -> anyhow::Result<Self> {
         let (user, codon_prompt) = user_prompt(job, workspace)?;
-        let system = job.task.codon.system_prompt.as_ref();
+        let system = job.task.codon.working_agent().system_prompt.as_ref();
         let system =
             system.map(|prompt| prompt.render(workspace, &job.task.codon.params)).transpose()?;
         let opening = codon_prompt.as_ref().filter(|_| !job.resumes);
@@ -47,7 +47,7 @@ fn user_prompt(job: &AgentJob, workspace: &Path) -> anyhow::Result<(String, Opti
     if let Some(text) = follow_up.as_ref().filter(|_| !job.takes_over) {
         return Ok((text.clone(), None));
     }
-    let task = codon.prompt.render(workspace, &codon.params)?;
+    let task = codon.working_agent().prompt.render(workspace, &codon.params)?;
     anyhow::ensure!(!task.text.trim().is_empty(), "The prompt is empty with these parameters");
     let parts =
         [Some(task.text.clone()), job.takes_over.then(|| TAKING_OVER.to_owned()), follow_up];

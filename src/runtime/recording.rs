@@ -21,9 +21,9 @@ impl Recording {
         let layout = Layout::new(directory);
         ensure!(layout.private().is_dir(), "Not an execution directory: {}", directory.display());
         let history = read_history(&layout)?;
-        let mut logs = history.logs_to_replay();
+        let (mut logs, checks) = (history.logs_to_replay(), history.checks_to_replay());
         ensure!(
-            !logs.is_empty(),
+            !logs.is_empty() || checks.has_steps(),
             "No valid codon log files found in replay directory {}",
             directory.display()
         );
@@ -38,6 +38,6 @@ impl Recording {
                 log.display()
             );
         }
-        Ok(Self { logs, checks: history.checks_to_replay() })
+        Ok(Self { logs, checks })
     }
 }

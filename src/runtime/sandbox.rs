@@ -9,10 +9,10 @@ use crate::store::Meta;
 use crate::workspace::sandbox::{self, ExecutionPaths, SandboxUse};
 
 pub(super) fn uses(loaded: &Loaded) -> Vec<SandboxUse<'_>> {
-    let codons = loaded.plan.items.iter().flat_map(|item| item.codons());
+    let codons = loaded.plan.codons();
     codons
         .filter_map(|codon| {
-            let confines_agent = codon.harness.outside().is_some();
+            let confines_agent = codon.agent().is_some_and(|it| it.harness.outside().is_some());
             Some(SandboxUse { codon: &codon.id, policy: codon.sandbox.as_ref()?, confines_agent })
         })
         .collect()

@@ -116,15 +116,12 @@ impl RunSpec {
 
     fn check_script(&self, loaded: &Loaded) -> anyhow::Result<()> {
         let Some(folder) = &self.script else { return Ok(()) };
-        let ids = loaded.plan.items.iter().flat_map(|item| {
-            let suffix = if matches!(item, Item::Loop(_)) { "#0" } else { "" };
-            item.codons().iter().map(move |codon| format!("{}{suffix}", codon.id))
-        });
+        let ids = first_ids(&loaded.plan.items, "");
         crate::agent::harness::check_script(folder, ids)
     }
 
     pub(super) fn check_approvals(&self, loaded: &Loaded) -> anyhow::Result<()> {
-        let codons = loaded.plan.items.iter().flat_map(Item::codons);
+        let codons = loaded.plan.codons();
         let ids: Vec<_> =
             codons.filter(|codon| codon.keys.require_approval).map(|codon| &*codon.id).collect();
         for name in &self.approved {
@@ -194,4 +191,15 @@ fn check_params(params: &Params) -> anyhow::Result<()> {
         );
     }
     Ok(())
+}
+
+/// The id that each codon with an agent has when it first runs.
+fn first_ids(items: &[Item], suffix: &str) -> Vec<String> {
+    let ids = |item: &Item| match item {
+        Item::Codon(codon) => {
+            Vec::from_iter(codon.agent().map(|_| format!("{}{suffix}", codon.id)))
+        }
+        Item::Loop(repeated) => first_ids(&repeated.items, &format!("{suffix}#0")),
+    };
+    items.iter().flat_map(ids).collect()
 }

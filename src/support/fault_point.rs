@@ -39,7 +39,7 @@ mod armed {
         }
     }
 
-    pub fn mask_scope(name: &str, written: Option<&Path>) {
+    pub fn reach(name: &str, written: Option<&Path>) {
         if let Some(mut trace) = TRACE.get() {
             _ = trace.write_all(format!("{name}\n").as_bytes());
         }
@@ -73,18 +73,18 @@ mod armed {
     pub fn arm(_: &Environment) {}
 
     #[inline(always)]
-    pub fn mask_scope(_: &str, _: Option<&Path>) {}
+    pub fn reach(_: &str, _: Option<&Path>) {}
 }
 
 pub use armed::arm;
 
 #[inline(always)]
 pub fn fault_point(name: &str) {
-    armed::mask_scope(name, None);
+    armed::reach(name, None);
 }
 
 /// Just after a line was appended to `path`. A kill here leaves only the start of that line.
 #[inline(always)]
 pub fn tearing_fault_point(name: &str, path: &Path) {
-    armed::mask_scope(name, Some(path));
+    armed::reach(name, Some(path));
 }

@@ -1,4 +1,4 @@
-//! A codon's `verify` list, and the command of a `commandSucceeds` loop.
+//! A step's `verify`, `when` and `unless`, and the command of a `commandSucceeds` loop.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -31,6 +31,8 @@ pub enum AfterFailure {
     /// Another iteration. The agent is not told the cause, so a missing program would use up all of
     /// them.
     Iteration,
+    /// A step runs or is passed over, so only a command that ended by itself has answered.
+    Decision,
 }
 
 /// Every check runs, so that one repair can deal with all that is wrong.
@@ -70,24 +72,52 @@ async fn run(
         return Ok(None);
     };
     let StepError::Failed { message, kind, exit_code } = error else { return Err(error) };
-    let timed_out = exit_code.is_none() && kind == RigFailureType::Timeout;
+    let decides = after_failure == AfterFailure::Decision;
+    let timed_out = exit_code.is_none() && kind == RigFailureType::Timeout && !decides;
     let agent_can_fix =
         after_failure == AfterFailure::Repair && comes_from_the_workspace(&message, context);
-    if !timed_out && exit_code.is_none_or(|code| CANNOT_RUN.contains(&code) && !agent_can_fix) {
+    if !timed_out
+        && exit_code.is_none_or(|code| {
+            (CANNOT_RUN.contains(&code) && !agent_can_fix) || (decides && code < 0)
+        })
+    {
         let message = format!("The check `{}` could not be run. {message}", command.run);
         return Err(StepError::Failed { message, kind, exit_code });
     }
+    Ok(Some(describe_failure(command, message, exit_code, &output)))
+}
+
+/// The `command` step. The error is `None` if it was cancelled, and otherwise says how it failed.
+pub async fn run_command(
+    command: &ShellCommand,
+    context: &CommandContext,
+) -> Result<String, Option<String>> {
+    let mut output = Vec::new();
+    context.run_keeping_tail(command, 0, &mut output).await.map_err(|error| match error {
+        StepError::Cancelled => None,
+        StepError::Failed { message, exit_code, .. } => {
+            Some(describe_failure(command, message, exit_code, &output))
+        }
+    })
+}
+
+fn describe_failure(
+    command: &ShellCommand,
+    message: String,
+    exit_code: Option<i32>,
+    output: &[u8],
+) -> String {
     let how = match exit_code {
         None => message,
         Some(..0) => "A signal killed it".to_owned(),
         Some(code) => format!("It exited with code {code}"),
     };
-    let output = String::from_utf8_lossy(&output);
+    let output = String::from_utf8_lossy(output);
     let printed = match output.trim() {
         "" => String::new(),
         text => format!(" Its output ended:\n{text}"),
     };
-    Ok(Some(format!("`{}` failed. {how}.{printed}", command.run)))
+    format!("`{}` failed. {how}.{printed}", command.run)
 }
 
 /// Whether the error comes from a script in the workspace. A shell's message starts with the

@@ -21,7 +21,7 @@ mod watch;
 
 pub use crate::store::{Kind, Stamp, parallel_map};
 pub use archive::{Archive, Owner};
-pub use checks::{AfterFailure, Checked, run_checks};
+pub use checks::{AfterFailure, Checked, run_checks, run_command};
 pub use occupancy::occupancy_of;
 pub use outputs::{
     AttemptFiles, Author, CollectMode, Delivered, Destination, Outputs, PathFilter, Results,

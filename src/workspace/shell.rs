@@ -1,4 +1,4 @@
-//! Runs the shell commands of rigs, checks and `beforeCopy`.
+//! Runs the shell commands of rigs, command steps, checks and `beforeCopy`.
 
 use std::io;
 use std::path::PathBuf;
@@ -86,7 +86,7 @@ impl CommandContext {
     /// A timeout or cancellation ends all that the command started. Otherwise its background
     /// processes live on, to serve later steps.
     pub(super) async fn run(&self, command: &ShellCommand, index: usize) -> Result<(), StepError> {
-        self.run_keeping_tail(command, index, &mut Vec::new()).await
+        self.run_keeping_tail(command, index, &mut Vec::new()).await.map(drop)
     }
 
     /// Confining a command resolves the policy's paths, and starting one waits for the fork.
@@ -99,13 +99,13 @@ impl CommandContext {
             .await?
     }
 
-    /// `tail` receives the end of both streams.
+    /// `tail` receives the end of both streams. Returns the last line of standard output.
     pub(super) async fn run_keeping_tail(
         &self,
         command: &ShellCommand,
         index: usize,
         tail: &mut Vec<u8>,
-    ) -> Result<(), StepError> {
+    ) -> Result<String, StepError> {
         let mut keep = |bytes: &[u8]| {
             tail.extend_from_slice(bytes);
             tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
@@ -190,7 +190,7 @@ impl CommandContext {
         }
         let code = match (stopped, exit) {
             (Some(error), _) => return Err(error),
-            (None, Exit::Code(0)) => return Ok(()),
+            (None, Exit::Code(0)) => return Ok(streams[0].line.clone()),
             (None, Exit::Code(code)) => code,
             (None, Exit::Signal(_)) => -1,
         };

@@ -75,6 +75,7 @@ mod sentinels;
 mod services;
 mod settings;
 mod signals;
+mod steps;
 mod terminal;
 mod tools;
 mod traces;

@@ -1,7 +1,5 @@
 //! The Budget block: the limits that each codon would get if nothing had been spent.
 
-use std::sync::Arc;
-
 use super::layout::{aligned, columns, cut, rule};
 use crate::cli::print::one_line;
 use crate::hank::config::{Ceiling, Layer};
@@ -37,7 +35,7 @@ pub fn block(loaded: &Loaded) -> Option<String> {
     );
     lines.extend(seconds.map(|c| format!("  Time limit:      {}", ceiling(c, "--max-time", time))));
     lines.push(match pool.allocation {
-        _ if !has_ceiling && items.iter().any(has_loop_budget) => {
+        _ if !has_ceiling && loaded.plan.loops().any(|it| it.budget.is_some()) => {
             "  No global budget. Loop and codon limits only.".into()
         }
         _ if !has_ceiling => "  No global budget. Per-codon limits only.".into(),
@@ -50,14 +48,10 @@ pub fn block(loaded: &Loaded) -> Option<String> {
         }
     });
     lines.push(String::new());
-    lines.extend(table(&rows(items, pool)));
+    lines.extend(table(&rows(items, &Offers::new(pool, pool.dollars, items), None)));
     let is_shared = dollars.is_some() && pool.allocation == Allocation::Shared;
     lines.extend(is_shared.then(|| SHARED_POOL.into()));
     Some(lines.join("\n"))
-}
-
-fn has_loop_budget(item: &Item) -> bool {
-    matches!(item, Item::Loop(repeated) if repeated.budget.is_some())
 }
 
 fn ceiling(ceiling: Ceiling, flag: &str, show: fn(f64) -> String) -> String {
@@ -141,52 +135,67 @@ impl<'a> PoolOffer<'a> {
     }
 }
 
-fn uncapped(codons: &[Arc<Codon>]) -> impl Iterator<Item = &ItemId> {
-    codons.iter().filter(|codon| codon.caps.dollars.is_none()).map(|codon| &codon.id)
+/// What a pool offers to a codon and to a loop. For a codon, a loop that is no pool counts as its
+/// codons; for a loop, every item counts once.
+struct Offers<'a> {
+    to_codons: PoolOffer<'a>,
+    to_loops: PoolOffer<'a>,
 }
 
-fn rows(items: &[Item], pool: &Pool) -> Vec<Row> {
-    let is_pool = |item: &Item| {
-        has_loop_budget(item)
-            || (matches!(item, Item::Loop(_)) && pool.shares.contains_key(item.id()))
-    };
-    // For a codon, a loop with no pool counts as its codons; for a loop, every item counts once.
-    let takers = items.iter().flat_map(|item| {
-        if is_pool(item) { vec![item.id()] } else { uncapped(item.codons()).collect() }
-    });
-    let to_codons = PoolOffer::new(pool, pool.dollars, takers);
-    let is_capped = |item: &&Item| matches!(item, Item::Codon(c) if c.caps.dollars.is_some());
-    let to_loops = PoolOffer::new(
-        pool,
-        pool.dollars,
-        items.iter().filter(|item| !is_capped(item)).map(Item::id),
-    );
-    let plain = Pool::default();
+impl<'a> Offers<'a> {
+    fn new(pool: &'a Pool, total: Option<f64>, items: &[Item]) -> Self {
+        let is_uncapped = |item: &&Item| !matches!(item, Item::Codon(codon) if is_capped(codon));
+        Self {
+            to_codons: PoolOffer::new(pool, total, takers(pool, items).into_iter()),
+            to_loops: PoolOffer::new(pool, total, items.iter().filter(is_uncapped).map(Item::id)),
+        }
+    }
+}
 
-    let mut rows = Vec::new();
-    for item in items {
+fn is_capped(codon: &Codon) -> bool {
+    codon.caps.dollars.is_some() || !codon.spends()
+}
+
+fn takers<'a>(pool: &Pool, items: &'a [Item]) -> Vec<&'a ItemId> {
+    let of_item = |item: &'a Item| match item {
+        Item::Codon(codon) if is_capped(codon) => Vec::new(),
+        Item::Loop(repeated) if !repeated.is_pool_in(pool) => takers(pool, &repeated.items),
+        _ => vec![item.id()],
+    };
+    items.iter().flat_map(of_item).collect()
+}
+
+/// `margin` is `None` outside any loop.
+fn rows(items: &[Item], offers: &Offers<'_>, margin: Option<&str>) -> Vec<Row> {
+    let (mut all, plain) = (Vec::new(), Pool::default());
+    for (index, item) in items.iter().enumerate() {
+        let corner = if index + 1 == items.len() { "└─" } else { "├─" };
+        let mark = margin.map(|margin| format!("{margin}{corner} ")).unwrap_or_default();
         let repeated = match item {
             Item::Codon(codon) => {
-                rows.push(codon_row("", codon, &to_codons));
+                all.push(codon_row(&mark, codon, &offers.to_codons));
                 continue;
             }
             Item::Loop(repeated) => repeated,
         };
         let own = repeated.budget.as_ref().unwrap_or(&plain);
-        let is_pool = is_pool(item);
-        let (total, dollars) = to_loops.to_loop(repeated).filter(|_| is_pool).unzip();
+        let is_pool = repeated.is_pool_in(offers.to_loops.pool);
+        let (total, dollars) = offers.to_loops.to_loop(repeated).filter(|_| is_pool).unzip();
         let time = own.time.map(|limit| format!("{} (loop)", time(limit.as_secs_f64())));
-        rows.push(Row { id: short_id(&repeated.id), dollars, time, ..Row::default() });
+        all.push(Row {
+            id: format!("{mark}{}", short_id(&repeated.id)),
+            dollars,
+            time,
+            ..Row::default()
+        });
 
-        let inner = PoolOffer::new(own, total, uncapped(&repeated.codons));
-        for (index, codon) in repeated.codons.iter().enumerate() {
-            let mark = if index + 1 == repeated.codons.len() { "  └─ " } else { "  ├─ " };
-            let mut row = codon_row(mark, codon, if is_pool { &inner } else { &to_codons });
-            row.time = row.time.or(own.time.map(|_| "≤ loop time".into()));
-            rows.push(row);
+        let inner = Offers::new(own, total, &repeated.items);
+        let margin = format!("{}  ", margin.unwrap_or_default());
+        for row in rows(&repeated.items, if is_pool { &inner } else { offers }, Some(&margin)) {
+            all.push(Row { time: row.time.or(own.time.map(|_| "≤ loop time".into())), ..row });
         }
     }
-    rows
+    all
 }
 
 fn short_id(id: &ItemId) -> String {
@@ -197,8 +206,8 @@ fn codon_row(mark: &str, codon: &Codon, offer: &PoolOffer) -> Row {
     let Caps { time: time_cap, output_tokens, context_tokens, on_exceeded, .. } = codon.caps;
     Row {
         id: format!("{mark}{}", short_id(&codon.id)),
-        model: cut(&one_line(&codon.model.name), 10, "…"),
-        dollars: offer.to_codon(codon),
+        model: cut(&one_line(codon.agent().map_or("", |it| &it.model.name)), 10, "…"),
+        dollars: offer.to_codon(codon).filter(|_| codon.spends()),
         time: time_cap.map(|limit| format!("{} (cap)", time(limit.as_secs_f64()))),
         tokens: match (output_tokens, context_tokens) {
             (Some(output), Some(context)) => Some(format!("out:{output} ctx:{context}")),

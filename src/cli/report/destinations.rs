@@ -39,10 +39,11 @@ fn models(codon: &Codon) -> Vec<Row> {
         let what = if has_key { "key and prompts" } else { "prompts" };
         row(&provider.base_url, &format!("{what} ({})", provider.id))
     };
-    let fallbacks = codon.fallbacks.iter().map(|it| (&it.model, it.harness, &it.agent_env));
+    let Some(agent) = codon.agent() else { return Vec::new() };
+    let fallbacks = agent.fallbacks.iter().map(|it| (&it.model, it.harness, &it.agent_env));
     let mut rows = Vec::new();
     for (model, harness, env) in
-        [(&codon.model, codon.harness, &codon.agent_env)].into_iter().chain(fallbacks)
+        [(&agent.model, agent.harness, &agent.env)].into_iter().chain(fallbacks)
     {
         rows.extend(of_model(model));
         rows.extend(

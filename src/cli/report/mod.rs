@@ -92,7 +92,7 @@ fn plan(loaded: &Loaded, access: Access, width: usize) -> String {
 }
 
 fn codons(loaded: &Loaded) -> impl Iterator<Item = &Codon> {
-    loaded.plan.items.iter().flat_map(|item| item.codons()).map(|codon| &**codon)
+    loaded.plan.codons().map(|codon| &**codon)
 }
 
 fn params(loaded: &Loaded) -> String {

@@ -3,7 +3,9 @@
 use super::codons;
 use super::layout::{boxed, columns, count, cut, rule};
 use crate::cli::print::one_line;
-use crate::hank::plan::{Check, Codon, Item, Loaded, Loop, RigAction, RigStep, Termination};
+use crate::hank::plan::{
+    Agent, Check, Codon, Conditions, Item, Loaded, Loop, RigAction, RigStep, Termination, Work,
+};
 use crate::model::catalog::Model;
 
 const SEPARATOR: &str = " │ ";
@@ -13,7 +15,7 @@ pub fn title(loaded: &Loaded, width: usize) -> String {
         Some(meta) => one_line(&format!("{} v{}", meta.name, meta.version)),
         None => "Hank".into(),
     };
-    let loops = loaded.plan.items.iter().filter(|item| matches!(item, Item::Loop(_))).count();
+    let loops = loaded.plan.loops().count();
     let mut facts =
         format!("{} • {}", count(codons(loaded).count(), "codon"), count(loops, "loop"));
     if loaded.summary.has_global_system_prompt {
@@ -24,14 +26,7 @@ pub fn title(loaded: &Loaded, width: usize) -> String {
 
 pub fn items(loaded: &Loaded, width: usize) -> String {
     let mut tree = Tree { loaded, width, lines: Vec::new() };
-    let items = &loaded.plan.items;
-    for (index, item) in items.iter().enumerate() {
-        let (number, is_last) = ((index + 1).to_string(), index + 1 == items.len());
-        match item {
-            Item::Codon(codon) => tree.codon("", &number, is_last, codon),
-            Item::Loop(repeated) => tree.repeated(&number, is_last, repeated),
-        }
-    }
+    tree.items("", "", &loaded.plan.items);
     tree.lines.join("\n")
 }
 
@@ -51,8 +46,20 @@ fn heading(id: &str, name: &str) -> String {
 }
 
 impl Tree<'_> {
-    fn repeated(&mut self, number: &str, is_last: bool, repeated: &Loop) {
+    /// `lead` begins each item's number.
+    fn items(&mut self, margin: &str, lead: &str, items: &[Item]) {
+        for (index, item) in items.iter().enumerate() {
+            let (number, is_last) = (format!("{lead}{}", index + 1), index + 1 == items.len());
+            match item {
+                Item::Codon(codon) => self.codon(margin, &number, is_last, codon),
+                Item::Loop(repeated) => self.repeated(margin, &number, is_last, repeated),
+            }
+        }
+    }
+
+    fn repeated(&mut self, outer: &str, number: &str, is_last: bool, repeated: &Loop) {
         let (mark, margin) = branch(is_last);
+        let margin = format!("{outer}{margin}");
         let until = match &repeated.until {
             Termination::CommandSucceeds { command, limit } => {
                 let run = cut(&one_line(&command.run), 30, "...");
@@ -62,12 +69,12 @@ impl Tree<'_> {
             Termination::ContextExceeded => "until context exceeded".into(),
         };
         let heading = heading(&repeated.id, &repeated.name);
-        self.lines.push(format!("{mark} [{number}] LOOP: {heading} {until}"));
+        self.lines.push(format!("{outer}{mark} [{number}] LOOP: {heading} {until}"));
+        let conditions =
+            conditions(&repeated.conditions, self.width.saturating_sub(columns(&margin) + 4));
+        self.lines.extend(conditions.map(|line| format!("{margin}    {line}")));
         self.lines.extend([format!("{margin}╭{}", rule(60)), format!("{margin}│")]);
-        for (index, codon) in repeated.codons.iter().enumerate() {
-            let number = format!("{number}.{}", index + 1);
-            self.codon(margin, &number, index + 1 == repeated.codons.len(), codon);
-        }
+        self.items(&margin, &format!("{number}."), &repeated.items);
         self.lines.extend([format!("{margin}│"), format!("{margin}╰{}", rule(60))]);
         self.lines.extend((!is_last).then(|| format!("{margin}    ↓")));
     }
@@ -77,14 +84,20 @@ impl Tree<'_> {
         self.lines.push(format!("{outer}{mark} [{number}] {}", heading(&codon.id, &codon.name)));
         let margin = format!("{outer}{margin}    ");
         let max_width = self.width.saturating_sub(columns(&margin));
-        let mut lines = wrap(self.details(codon), max_width);
+        let mut lines = match &codon.work {
+            Work::Agent(agent) => wrap(self.details(codon, agent), max_width),
+            Work::Command(command) => {
+                labelled("run:", [command.run.clone()].into_iter(), max_width).collect()
+            }
+        };
+        lines.extend(conditions(&codon.conditions, max_width));
         lines.extend(labelled("rigs:", codon.rig.iter().map(rig_step), max_width));
-        lines.extend(labelled("verify:", codon.checks.iter().map(check), max_width));
+        lines.extend(labelled("verify:", codon.checks.iter().map(Check::to_string), max_width));
         lines.extend((!is_last).then(|| "↓".into()));
         self.lines.extend(lines.iter().map(|line| format!("{margin}{line}")));
     }
 
-    fn details(&self, codon: &Codon) -> Vec<String> {
+    fn details(&self, codon: &Codon, agent: &Agent) -> Vec<String> {
         let mode = if codon.continues_previous { "continue" } else { "fresh" };
         let prompt = self.loaded.summary.codons.get(&codon.id).map(|summary| {
             match (summary.prompt_files, summary.prompt_lines) {
@@ -93,9 +106,9 @@ impl Tree<'_> {
             }
         });
         let fallbacks: Vec<_> =
-            codon.fallbacks.iter().map(|fallback| one_line(&fallback.model.id)).collect();
+            agent.fallbacks.iter().map(|fallback| one_line(&fallback.model.id)).collect();
         let if_any = |label, number: usize| (number > 0).then(|| format!("{label}: {number}"));
-        [format!("model: {}", one_line(&model_label(&codon.model))), format!("mode: {mode}")]
+        [format!("model: {}", one_line(&model_label(&agent.model))), format!("mode: {mode}")]
             .into_iter()
             .chain(prompt)
             .chain(if_any("checkpointedGlobs", codon.checkpointed.patterns().len()))
@@ -136,21 +149,17 @@ fn labelled(
     })
 }
 
+fn conditions(conditions: &Conditions, max_width: usize) -> impl Iterator<Item = String> {
+    let lists = [("when:", &conditions.when), ("unless:", &conditions.unless)].into_iter();
+    lists.flat_map(move |(label, checks)| {
+        labelled(label, checks.iter().map(Check::to_string), max_width)
+    })
+}
+
 fn rig_step(step: &RigStep) -> String {
     match &step.action {
         RigAction::Copy { from, to } => format!("copy: {} → {}", from.display(), to.display()),
         RigAction::Command(command) => format!("cmd: {}", command.run),
-    }
-}
-
-fn check(check: &Check) -> String {
-    match check {
-        Check::Run(command) => format!("cmd: {}", command.run),
-        Check::Files(globs) => {
-            let patterns: Vec<_> = globs.iter().map(|one| one.patterns().concat()).collect();
-            format!("files: {}", patterns.join(", "))
-        }
-        Check::Json { path, .. } => format!("json: {}", path.display()),
     }
 }
 

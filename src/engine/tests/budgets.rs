@@ -38,7 +38,7 @@ fn each_allocation_divides_the_ceiling_its_own_way() {
 
 #[test]
 fn a_loop_draws_on_its_own_pool_and_ends_when_it_trips() {
-    let capped = codon("work", |codon| codon.caps.dollars = Some(1.5));
+    let capped = item("work", |codon| codon.caps.dollars = Some(1.5));
     let items = vec![
         item("first", |_| {}),
         repeated("rounds", Termination::Iterations(9), Some(dollars(4.0)), vec![capped]),
@@ -94,7 +94,7 @@ fn a_codon_with_no_share_never_runs_until_it_gets_one() {
 fn a_freeze_counts_against_no_clock() {
     let minute = Duration::from_secs(60);
     let timed = || Pool { time: Some(minute), ..Pool::default() };
-    let work = codon("a", |codon| codon.caps.time = Some(minute));
+    let work = item("a", |codon| codon.caps.time = Some(minute));
     let rounds = repeated("rounds", Termination::Iterations(2), Some(timed()), vec![work]);
     let mut run = Simulator::headless(plan(vec![rounds], timed()));
     run.run_to_agent();

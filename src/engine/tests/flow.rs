@@ -39,7 +39,7 @@ fn a_failed_first_codon_is_run_again_and_never_skipped() {
 #[test]
 fn failed_outputs_are_delivered_on_resume_without_the_agent() {
     let rounds =
-        repeated("rounds", Termination::Iterations(2), None, vec![codon("a", with_outputs)]);
+        repeated("rounds", Termination::Iterations(2), None, vec![item("a", with_outputs)]);
     let mut run = Simulator::headless(plan(vec![rounds], Pool::default()));
     run.open_session();
     run.end_agent(End::Success);
@@ -101,7 +101,7 @@ fn an_ignored_last_failure_ends_the_run_and_is_not_run_again() {
 
 #[test]
 fn a_full_context_ends_its_loop_and_drops_the_rest_of_the_iteration() {
-    let continuing = |id| codon(id, |codon| codon.continues_previous = true);
+    let continuing = |id| item(id, |codon| codon.continues_previous = true);
     let rounds = repeated(
         "rounds",
         Termination::ContextExceeded,
@@ -129,7 +129,7 @@ fn a_full_context_ends_its_loop_and_drops_the_rest_of_the_iteration() {
 #[test]
 fn extensions_stop_at_their_cap_or_at_a_full_context() {
     let extension = Extension { written: "More.".into(), prompt: Prompt::text("More."), max: 2 };
-    let extended = codon("a", |codon| codon.extension = Some(extension));
+    let extended = item("a", |codon| codon.extension = Some(extension));
     let mut run = Simulator::headless(plan(
         vec![repeated("rounds", Termination::Iterations(2), None, vec![extended])],
         Pool::default(),
@@ -153,7 +153,7 @@ fn extensions_stop_at_their_cap_or_at_a_full_context() {
 
 #[test]
 fn a_rollback_into_a_loop_runs_its_later_iterations_again_and_can_be_undone() {
-    let rounds = repeated("rounds", Termination::Iterations(3), None, vec![codon("a", with_rig)]);
+    let rounds = repeated("rounds", Termination::Iterations(3), None, vec![item("a", with_rig)]);
     let mut run = Simulator::start(plan(vec![rounds], Pool::default()), false);
     for _ in 0..3 {
         run.command(Command::Next);

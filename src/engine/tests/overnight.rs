@@ -6,10 +6,12 @@ use super::flow::with_rig;
 use super::simulator::*;
 use crate::engine::{Exit, Input, Job, PromptKind};
 use crate::hank::harnesses::HarnessKind;
-use crate::hank::plan::{Check, Codon, Fallback, OnExceeded, Pool, ShellCommand, Termination};
+use crate::hank::plan::{
+    Check, Codon, Fallback, OnExceeded, Pool, ShellCommand, Termination, Work,
+};
 use crate::protocol::{CodonState, End, Fault, FaultKind};
 
-fn command() -> ShellCommand {
+pub fn command() -> ShellCommand {
     ShellCommand { run: "make test".into(), directory: "".into(), timeout: None }
 }
 
@@ -18,8 +20,9 @@ pub fn with_checks(codon: &mut Codon) {
 }
 
 pub fn with_fallback(codon: &mut Codon) {
-    codon.fallbacks = vec![Fallback {
-        model: codon.model.clone(),
+    let Work::Agent(agent) = &mut codon.work else { return };
+    agent.fallbacks = vec![Fallback {
+        model: agent.model.clone(),
         harness: HarnessKind::Builtin,
         agent_env: Default::default(),
     }];
@@ -121,7 +124,7 @@ fn a_budget_stop_is_checked_and_not_repaired() {
 fn a_loop_fails_at_its_limit_and_a_higher_one_goes_on() {
     let hank = |limit| {
         plan(
-            vec![repeated("rounds", until_success(limit), None, vec![codon("a", |_| {})])],
+            vec![repeated("rounds", until_success(limit), None, vec![item("a", |_| {})])],
             Pool::default(),
         )
     };
@@ -207,7 +210,7 @@ fn a_rerun_starts_from_the_edited_or_the_named_codon() {
             "rounds",
             Termination::Iterations(2),
             None,
-            vec![codon("b", |codon| codon.digests.definition = print.into())],
+            vec![item("b", |codon| codon.digests.definition = print.into())],
         );
         plan(vec![item("a", |_| {}), rounds], Pool::default())
     };

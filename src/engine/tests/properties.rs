@@ -8,12 +8,13 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::flow::{with_outputs, with_rig};
-use super::overnight::{until_success, with_checks, with_fallback};
+use super::overnight::{command, until_success, with_checks, with_fallback};
 use super::simulator::*;
 use crate::engine::attempt::Attempt;
 use crate::engine::{Exit, Input, Job};
 use crate::hank::plan::{
-    Codon, Extension, Globs, Item, OnExceeded, OnFailure, Plan, Pool, Prompt, Termination,
+    Check, Codon, Extension, Globs, Item, OnExceeded, OnFailure, Plan, Pool, Prompt, Termination,
+    Work,
 };
 use crate::protocol::{
     Change, CheckpointChoice, CodonId, CodonState, CodonStatus, Command, End, EventBody, FaultKind,
@@ -48,6 +49,13 @@ fn random_codon(codon: &mut Codon, rng: &mut Rng, budgets: bool) {
     if rng.u8(..4) == 0 {
         with_fallback(codon);
     }
+    if rng.u8(..5) == 0 {
+        codon.conditions.when.push(Check::Run(command()));
+    }
+    if rng.u8(..5) == 0 {
+        (codon.work, codon.rig) = (Work::Command(command()), Vec::new());
+        (codon.continues_previous, codon.extension) = (false, None);
+    }
     if budgets {
         codon.caps.dollars = (rng.u8(..4) == 0).then_some(0.5);
         codon.caps.time = (rng.u8(..4) == 0).then_some(Duration::from_secs(20));
@@ -57,47 +65,55 @@ fn random_codon(codon: &mut Codon, rng: &mut Rng, budgets: bool) {
     }
 }
 
-/// Without `early_ends`, every loop runs to its limit.
-fn random_plan(rng: &mut Rng, early_ends: bool) -> Plan {
-    let pool = |rng: &mut Rng| Pool {
+fn random_pool(rng: &mut Rng, early_ends: bool) -> Pool {
+    Pool {
         dollars: (early_ends && rng.bool()).then(|| rng.f64() * 6.0),
         time: (early_ends && rng.u8(..4) == 0).then(|| Duration::from_secs(rng.u64(1..200))),
         ..Pool::default()
-    };
-    let items = (0..rng.usize(1..5)).map(|index| {
-        if rng.bool() {
-            return item(&format!("c{index}"), |codon| random_codon(codon, rng, early_ends));
-        }
-        let codons = (0..rng.usize(1..4))
-            .map(|child| {
-                codon(&format!("c{index}-{child}"), |codon| random_codon(codon, rng, early_ends))
-            })
-            .collect();
-        let until = if early_ends && rng.u8(..4) == 0 {
-            Termination::ContextExceeded
-        } else if early_ends && rng.u8(..4) == 0 {
-            until_success(3)
-        } else {
-            Termination::Iterations(rng.u32(1..4))
-        };
-        repeated(&format!("loop{index}"), until, rng.bool().then(|| pool(rng)), codons)
-    });
-    plan(items.collect(), pool(rng))
+    }
 }
 
-fn every_slot(plan: &Plan) -> Vec<CodonId> {
+fn random_item(rng: &mut Rng, name: &str, depth: u8, early_ends: bool) -> Item {
+    if depth == 3 || rng.u8(..2 + 2 * depth) > 0 {
+        return item(&format!("c{name}"), |codon| random_codon(codon, rng, early_ends));
+    }
+    let items = (0..rng.usize(1..4))
+        .map(|child| random_item(rng, &format!("{name}-{child}"), depth + 1, early_ends))
+        .collect();
+    let until = if early_ends && rng.u8(..4) == 0 {
+        Termination::ContextExceeded
+    } else if early_ends && rng.u8(..4) == 0 {
+        until_success(3)
+    } else {
+        Termination::Iterations(rng.u32(1..4))
+    };
+    let budget = rng.bool().then(|| random_pool(rng, early_ends));
+    let mut item = repeated(&format!("loop{name}"), until, budget, items);
+    if let Item::Loop(repeated) = &mut item
+        && early_ends
+        && rng.u8(..4) == 0
+    {
+        repeated.conditions.unless.push(Check::Run(command()));
+    }
+    item
+}
+
+/// Without `early_ends`, every loop runs to its limit.
+fn random_plan(rng: &mut Rng, early_ends: bool) -> Plan {
+    let items =
+        (0..rng.usize(1..5)).map(|index| random_item(rng, &index.to_string(), 0, early_ends));
+    plan(items.collect(), random_pool(rng, early_ends))
+}
+
+fn every_slot(items: &[Item], suffix: &str) -> Vec<CodonId> {
     let of_item = |item: &Item| match item {
-        Item::Codon(codon) => vec![CodonId::from(&*codon.id)],
+        Item::Codon(codon) => vec![format!("{}{suffix}", codon.id).into()],
         Item::Loop(repeated) => {
             let Termination::Iterations(limit) = repeated.until else { unreachable!() };
-            (0..limit)
-                .flat_map(|n| {
-                    repeated.codons.iter().map(move |codon| format!("{}#{n}", codon.id).into())
-                })
-                .collect()
+            (0..limit).flat_map(|n| every_slot(&repeated.items, &format!("{suffix}#{n}"))).collect()
         }
     };
-    plan.items.iter().flat_map(of_item).collect()
+    items.iter().flat_map(of_item).collect()
 }
 
 /// Does the next thing that the world would do, and returns what that cost.
@@ -183,11 +199,7 @@ proptest! {
         let mut hank = random_plan(rng, false);
         // A codon that needs a session it cannot have would fail for ever.
         for item in &mut hank.items {
-            let codons = match item {
-                Item::Codon(codon) => std::slice::from_mut(codon),
-                Item::Loop(repeated) => &mut repeated.codons,
-            };
-            codons.iter_mut().for_each(|codon| std::sync::Arc::make_mut(codon).continues_previous = false);
+            item.change_codons(&mut |codon| codon.continues_previous = false);
         }
         let mut run = Simulator::headless(hank);
         for _ in 0..20_000 {
@@ -202,7 +214,7 @@ proptest! {
 
         let attempts = &run.engine.history.attempts;
         let done: Vec<_> = attempts.iter().filter(|attempt| attempt.is_done()).map(Attempt::codon_id).collect();
-        prop_assert_eq!(done, every_slot(&run.plan));
+        prop_assert_eq!(done, every_slot(&run.plan.items, ""));
         let delivered: HashSet<_> = run.deliveries.iter().collect();
         for attempt in attempts.iter().filter(|attempt| attempt.succeeded()) {
             let has_outputs = !run.engine.route.place(attempt.slot()).codon.outputs.is_empty();
@@ -238,9 +250,9 @@ proptest! {
         if run.outcome().0 == RunState::Completed {
             use CodonState::*;
             let excused = |(id, state): &(String, CodonState)| match state {
-                Completed | Skipped | Ignored | StoppedByBudget => true,
+                Completed | Skipped | PassedOver | Ignored | StoppedByBudget => true,
                 // The end of a loop whose limit is its way to end.
-                NotRun => id.contains('#') && !id.ends_with("#0"),
+                NotRun => CodonId::parts(id).1.iter().any(|iteration| *iteration > 0),
                 _ => false,
             };
             prop_assert!(run.states().iter().all(excused), "{:?}", run.states());

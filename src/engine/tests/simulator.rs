@@ -41,27 +41,19 @@ pub fn plan(items: Vec<Item>, budget: Pool) -> Plan {
     }
 }
 
-pub fn codon(id: &str, vary: impl FnOnce(&mut Codon)) -> Arc<Codon> {
+pub fn item(id: &str, vary: impl FnOnce(&mut Codon)) -> Item {
     let mut codon = Codon::sample(id);
     vary(&mut codon);
-    Arc::new(codon)
+    Item::Codon(Arc::new(codon))
 }
 
-pub fn item(id: &str, vary: impl FnOnce(&mut Codon)) -> Item {
-    Item::Codon(codon(id, vary))
-}
-
-pub fn repeated(
-    id: &str,
-    until: Termination,
-    budget: Option<Pool>,
-    codons: Vec<Arc<Codon>>,
-) -> Item {
+pub fn repeated(id: &str, until: Termination, budget: Option<Pool>, codons: Vec<Item>) -> Item {
     Item::Loop(Loop {
         id: id.into(),
         name: id.into(),
         until,
-        codons,
+        conditions: Default::default(),
+        items: codons,
         budget,
         archive: Globs::default(),
     })
@@ -247,6 +239,15 @@ impl Simulator {
                 };
                 Done::Deliver(result.map_err(undelivered).map_err(Halt::Failed))
             }
+            Job::Decide(..) if self.stop_asked => Done::Decision(Err(Halt::Stopped)),
+            Job::Decide(..) => Done::Decision(Ok(self
+                .commits
+                .is_multiple_of(2)
+                .then(|| "it is not needed".into()))),
+            Job::Command(..) if self.stop_asked => Done::Command(Err(Halt::Stopped)),
+            Job::Command(..) => Done::Command(
+                result.map(|()| "done".into()).map_err(|it| Halt::Failed(job_error(it))),
+            ),
             Job::Archive(_) => Done::Archive(Ok(())),
             Job::Approve(_) => Done::Approval(crate::protocol::Resolution::Allowed),
             Job::Wait(until) => {

@@ -25,22 +25,27 @@ pub fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// In order, with the children of a loop once.
-pub fn codons(hank: &Value) -> Vec<WrittenCodon<'_>> {
-    let id = |item: &Value| item["id"].as_str().unwrap_or("?").to_owned();
-    let mut codons = Vec::new();
-    for item in list(&hank["hank"]) {
-        if item["type"] == "loop" {
-            codons.extend(list(&item["codons"]).iter().map(|json| WrittenCodon {
-                key: format!("{}/{}", id(item), id(json)),
+/// Every step in order, loops too, with the children of a loop once.
+pub fn steps(hank: &Value) -> Vec<WrittenCodon<'_>> {
+    fn add<'a>(
+        items: &'a Value,
+        container: Option<(&'a Value, &str)>,
+        steps: &mut Vec<WrittenCodon<'a>>,
+    ) {
+        for json in list(items) {
+            let id = json["id"].as_str().unwrap_or("?");
+            let key = container.map_or(id.into(), |(_, key)| format!("{key}/{id}"));
+            steps.push(WrittenCodon {
+                key: key.clone(),
                 json,
-                container: Some(item),
-            }));
-        } else {
-            codons.push(WrittenCodon { key: id(item), json: item, container: None });
+                container: container.map(|it| it.0),
+            });
+            add(&json["codons"], Some((json, &key)), steps);
         }
     }
-    codons
+    let mut steps = Vec::new();
+    add(&hank["hank"], None, &mut steps);
+    steps
 }
 
 /// Adds the hank's files to `contents`. A value of the wrong shape is left for the loader to report.
@@ -48,6 +53,10 @@ pub fn codon_inputs(hank: &Value, contents: &mut Contents) -> BTreeMap<String, S
     let root = contents.dir.path.clone();
     let mut walk = Walk { contents, root: &root };
     let global = walk.global(hank);
+    let (loops, codons): (Vec<_>, Vec<_>) =
+        steps(hank).into_iter().partition(|it| it.json["type"] == "loop");
+    // Their conditions may name schemas.
+    loops.iter().for_each(|it| _ = walk.codon(it.json.clone(), &it.key));
     let hash = |(position, written): (usize, WrittenCodon<'_>)| {
         let container = written.container.map(|of| {
             json!({
@@ -60,7 +69,7 @@ pub fn codon_inputs(hank: &Value, contents: &mut Contents) -> BTreeMap<String, S
         let inputs = json!({ "codon": codon, "container": container, "global": global, "position": position });
         (written.key, canonical::hash("hankweave-codon-inputs-v1", &inputs))
     };
-    codons(hank).into_iter().enumerate().map(hash).collect()
+    codons.into_iter().enumerate().map(hash).collect()
 }
 
 struct Walk<'a> {
@@ -106,12 +115,14 @@ impl Walk<'_> {
                 self.sentinel(config, &format!("{key}.sentinels[{index}].sentinelConfig"));
             }
         }
-        for (index, check) in items(&mut codon, "verify") {
-            self.replace(
-                self.root,
-                check.get_mut("schema"),
-                &format!("{key}.verify[{index}].schema"),
-            );
+        for checks in ["verify", "when", "unless"] {
+            for (index, check) in items(&mut codon, checks) {
+                self.replace(
+                    self.root,
+                    check.get_mut("schema"),
+                    &format!("{key}.{checks}[{index}].schema"),
+                );
+            }
         }
         codon
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::contents::Contents;
-use super::inputs::{WrittenCodon, codons, list};
+use super::inputs::{WrittenCodon, list, steps};
 use super::names;
 use crate::hank::config::Source;
 use crate::support::secrets::looks_secret;
@@ -35,12 +35,7 @@ pub fn warn(hank: &Value, contents: &mut Contents) {
         contents.findings.warn("models-block", "models", detail);
     }
     servers(&hank["overrides"], "overrides", contents);
-    for item in list(&hank["hank"]) {
-        if let (Some(id), Some(run)) = (item["id"].as_str(), item["terminateOn"]["run"].as_str()) {
-            command(run, &format!("{id}.terminateOn.run"), contents);
-        }
-    }
-    for codon in codons(hank) {
+    for codon in steps(hank) {
         commands(&codon).iter().for_each(|(at, run)| command(run, at, contents));
         variables(&codon.json["env"], &format!("{}.env", codon.key), contents);
         servers(codon.json, &codon.key, contents);
@@ -81,14 +76,17 @@ fn servers(owner: &Value, at: &str, contents: &mut Contents) {
 
 fn commands<'a>(codon: &WrittenCodon<'a>) -> Vec<(String, &'a str)> {
     let (json, key) = (codon.json, &codon.key);
-    let mut lists = vec![
-        (format!("{key}.rigSetup"), &json["rigSetup"]),
-        (format!("{key}.verify"), &json["verify"]),
-    ];
+    let mut lists = Vec::from(
+        ["rigSetup", "verify", "when", "unless"].map(|name| (format!("{key}.{name}"), &json[name])),
+    );
     for (index, group) in list(&json["outputFiles"]).iter().enumerate() {
         lists.push((format!("{key}.outputFiles[{index}].beforeCopy"), &group["beforeCopy"]));
     }
-    let mut commands = Vec::new();
+    let own = [("run", &json["run"]), ("terminateOn.run", &json["terminateOn"]["run"])];
+    let mut commands: Vec<_> = own
+        .into_iter()
+        .filter_map(|(name, run)| Some((format!("{key}.{name}"), run.as_str()?)))
+        .collect();
     for (at, steps) in lists {
         for (index, step) in list(steps).iter().enumerate() {
             for (key, run) in [("command.run", &step["command"]["run"]), ("run", &step["run"])] {

@@ -5,15 +5,14 @@
 
 mod budget;
 mod codon;
+mod item;
 mod steps;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::schema::outside_digest;
@@ -23,9 +22,10 @@ use crate::hank::harnesses::HarnessChoice;
 use crate::model::catalog::ModelDeclaration;
 pub use budget::{CodonBudget, OnExceeded, PoolBudget};
 pub use codon::{Codon, ContinuationMode, OnFailure, SentinelEntry};
+pub use item::{Item, Loop, Step, TerminateOn, Work};
 pub use steps::{BeforeCopy, Check, Command, OutputGroup, RigStep, WorkingDirectory};
 
-/// A workflow: codons and loops that run in order.
+/// A workflow: steps that run in order.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(title = "Hank")]
@@ -49,7 +49,7 @@ pub struct Hank {
     /// Models to add to the catalog, or corrections to it.
     #[serde(default)]
     pub models: List<ModelDeclaration>,
-    /// The codons and loops, in the order in which they run.
+    /// The steps, in the order in which they run.
     #[serde(default)]
     #[schemars(!default, length(min = 1))]
     pub hank: List<Item>,
@@ -111,102 +111,6 @@ pub struct Requirements {
     /// Names of programs on PATH.
     #[serde(default)]
     pub tools: Vec<String>,
-}
-
-#[derive(Debug)]
-pub enum Item {
-    Codon(Arc<Codon>),
-    Loop(Box<Loop>),
-}
-
-impl<'de> Deserialize<'de> for Item {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let value = Value::deserialize(deserializer)?;
-        match value["type"] == "loop" {
-            true => serde_json::from_value(value).map(Self::Loop),
-            false => serde_json::from_value(value).map(Self::Codon),
-        }
-        .map_err(D::Error::custom)
-    }
-}
-
-impl JsonSchema for Item {
-    fn schema_name() -> Cow<'static, str> {
-        "Item".into()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        json_schema!({
-            "type": "object",
-            "if": { "required": ["type"], "properties": { "type": { "const": "loop" } } },
-            "then": generator.subschema_for::<Loop>(),
-            "else": generator.subschema_for::<Codon>(),
-        })
-    }
-}
-
-/// Codons that repeat. Loops do not nest.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Loop {
-    #[serde(rename = "type")]
-    #[schemars(extend("const" = "loop"))]
-    _type: String,
-    /// A short name that no other codon or loop of the hank has.
-    #[serde(default)]
-    #[schemars(!default, length(min = 1))]
-    pub id: String,
-    /// The name that people read. The default is the id.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    #[schemars(length(min = 1))]
-    pub name: String,
-    /// A note for readers.
-    #[serde(rename = "description")]
-    _description: Option<String>,
-    /// What ends the loop, such as {"type": "iterationLimit", "limit": 3}.
-    #[serde(default)]
-    #[schemars(!default)]
-    pub terminate_on: TerminateOn,
-    /// The codons of one iteration.
-    #[serde(default)]
-    #[schemars(!default, length(min = 1))]
-    pub codons: List<Arc<Codon>>,
-    /// The budget of all iterations together.
-    pub budget: Option<PoolBudget>,
-    /// Globs of files to move to rigArchive/ when the loop ends.
-    #[serde(default)]
-    pub archive_on_success: Vec<String>,
-}
-
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum TerminateOn {
-    /// Stop after a number of iterations.
-    IterationLimit {
-        /// The number of iterations.
-        #[schemars(range(min = 1))]
-        limit: u32,
-    },
-    /// Stop when the conversation fills the model's context.
-    ContextExceeded,
-    /// Stop when a command succeeds. It runs in the workspace after each iteration.
-    CommandSucceeds {
-        /// It goes to the system shell.
-        #[schemars(length(min = 1))]
-        run: String,
-        /// It is the most iterations. If the command still fails after them, the run fails.
-        #[schemars(range(min = 1))]
-        limit: u32,
-        /// Seconds after which the command is ended and has failed. The default is 600.
-        #[schemars(extend("exclusiveMinimum" = 0))]
-        timeout_seconds: Option<f64>,
-    },
-}
-
-impl Default for TerminateOn {
-    fn default() -> Self {
-        Self::IterationLimit { limit: 1 }
-    }
 }
 
 /// A path inside the hank directory, or a list of them.

@@ -16,12 +16,14 @@ fn write_out_item(item: &mut Value) {
     {
         keys.entry("name").or_insert(id);
     }
-    if keys.get("type").is_some_and(|kind| kind == "loop") {
-        return entries(item, "codons").for_each(write_out_item);
+    if keys.get("type").is_none_or(|kind| kind == "codon") {
+        keys.entry("continuationMode").or_insert("fresh".into());
     }
-    keys.entry("continuationMode").or_insert("fresh".into());
+    entries(item, "codons").for_each(write_out_item);
     replace_strings(item, "rigSetup", |run| json!({"type": "command", "command": {"run": run}}));
-    replace_strings(item, "verify", |run| json!({"run": run}));
+    for checks in ["verify", "when", "unless"] {
+        replace_strings(item, checks, |run| json!({"run": run}));
+    }
     let exclusions = take_exclusions(item);
     replace_strings(
         item,

@@ -45,6 +45,7 @@ pub(super) fn unknown_key(key: &str, known: &[&str]) -> (String, String) {
         ("budget", _) if is_root => "the budget of the whole run goes in \"overrides\"".into(),
         ("codons", _) if is_root => "the list of codons is called \"hank\"".into(),
         ("codons" | "terminateOn", _) if is_item => "a loop needs \"type\": \"loop\"".into(),
+        ("run", _) if is_item => "a command needs \"type\": \"command\"".into(),
         (_, Some(near)) => format!("did you mean \"{near}\"?"),
         _ if is_root => {
             "if it is a key of a codon, move it into a codon of the \"hank\" array".into()
@@ -73,14 +74,16 @@ pub(super) fn reference_wording(at: &At<'_>, kind: &Kind) -> Option<String> {
 pub fn hank_subject(at: &At<'_>) -> String {
     let path = at.path();
     let (mut rest, mut item, mut names) = (&path[..], at.root(), Vec::new());
-    for list in ["hank", "codons"] {
-        let [key, index, below @ ..] = rest else { break };
-        if key != list {
-            break;
-        }
+    while let [key, index, below @ ..] = rest
+        && key == if names.is_empty() { "hank" } else { "codons" }
+    {
         (rest, item) = (below, item.key(key).key(index));
         let text = |key| item.key(key).value()?.as_str().filter(|text| !text.is_empty());
-        let kind = if text("type") == Some("loop") { "Loop" } else { "Codon" };
+        let kind = match text("type") {
+            Some("loop") => "Loop",
+            None | Some("codon") => "Codon",
+            Some(_) => "Step",
+        };
         let id = text("id").map_or_else(|| format!("index {index}"), str::to_owned);
         names.push(format!("{kind} \"{}\" ({id})", text("name").unwrap_or("unnamed")));
     }

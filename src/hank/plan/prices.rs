@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use serde_json::json;
 
-use super::{Codon, Item, Loaded};
+use super::{Codon, Loaded, Work};
 use crate::model::catalog::{Cost, Model, Price, Provenance};
 use crate::store::{Damaged, mirror};
 
@@ -27,11 +27,7 @@ impl Loaded {
         };
         let mut frozen = Frozen(stored.clone());
         for item in &mut self.plan.items {
-            let codons = match item {
-                Item::Codon(codon) => std::slice::from_mut(codon),
-                Item::Loop(repeated) => &mut repeated.codons,
-            };
-            codons.iter_mut().for_each(|codon| frozen.apply_to_codon(Arc::make_mut(codon)));
+            item.change_codons(&mut |codon| frozen.apply_to_codon(codon));
         }
         for used in &mut self.summary.models {
             frozen.apply_and_show(&mut used.model, &mut used.provenance);
@@ -46,10 +42,11 @@ impl Loaded {
 
 impl Frozen {
     fn apply_to_codon(&mut self, codon: &mut Codon) {
-        if let Some(cost) = self.apply(&mut codon.model) {
+        let Work::Agent(agent) = &mut codon.work else { return };
+        if let Some(cost) = self.apply(&mut agent.model) {
             Arc::make_mut(&mut codon.record)["model"]["cost"] = json!(cost);
         }
-        for fallback in &mut codon.fallbacks {
+        for fallback in &mut agent.fallbacks {
             self.apply(&mut fallback.model);
         }
         let toolset = Arc::make_mut(&mut codon.toolset);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Caps, Codon, Globs, OnFailure, Prompt};
+use super::{Agent, Caps, Codon, Globs, OnFailure, Prompt, Work};
 use crate::hank::harnesses::HarnessKind;
 use crate::model::catalog::Model;
 use crate::support::process::Environment;
@@ -15,16 +15,21 @@ impl Codon {
             name: id.to_uppercase(),
             keys: Arc::default(),
             params: Arc::default(),
-            model: Arc::new(Model::sample()),
-            harness: HarnessKind::Builtin,
+            work: Work::Agent(Agent {
+                model: Arc::new(Model::sample()),
+                harness: HarnessKind::Builtin,
+                prompt: Prompt::text("Do the work."),
+                system_prompt: None,
+                env: Environment::default(),
+                envs: Default::default(),
+                has_only_a_login: false,
+                fallbacks: Vec::new(),
+                idle_timeout: Duration::from_secs(120),
+            }),
+            conditions: Default::default(),
             continues_previous: false,
-            prompt: Prompt::text("Do the work."),
-            system_prompt: None,
             rig: Vec::new(),
             checkpointed: Globs::default(),
-            agent_env: Environment::default(),
-            envs: Default::default(),
-            has_only_a_login: false,
             command_env: Environment::default(),
             toolset: Arc::default(),
             sandbox: None,
@@ -34,12 +39,10 @@ impl Codon {
             extension: None,
             context: None,
             checks: Vec::new(),
-            fallbacks: Vec::new(),
             quota_wait: None,
             outage_wait: Duration::ZERO,
             digests: Default::default(),
             rig_fingerprint: id.into(),
-            idle_timeout: Duration::from_secs(120),
             caps: Caps::default(),
             sentinels: Vec::new(),
             format_1: Default::default(),

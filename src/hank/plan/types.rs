@@ -2,6 +2,7 @@
 //! configuration.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +17,9 @@ use crate::model::catalog::Model;
 use crate::protocol::{Allocation, ItemId, Params};
 use crate::support::process::Environment;
 
+/// How many loops and branches a step may stand in.
+pub const MAX_NESTING: usize = 6;
+
 #[derive(Debug, Clone)]
 pub struct Plan {
     /// Absolute.
@@ -28,6 +32,26 @@ pub struct Plan {
     pub params: Arc<Params>,
     /// The model that a flag or a setting gives every codon, as written.
     pub global_model: Option<String>,
+}
+
+impl Plan {
+    /// Every step but the loops, in order.
+    pub fn codons(&self) -> impl Iterator<Item = &Arc<Codon>> {
+        self.items.iter().flat_map(Item::codons)
+    }
+
+    /// The codons that run an agent, each with it.
+    pub fn agents(&self) -> impl Iterator<Item = (&Codon, &Agent)> {
+        self.codons().filter_map(|codon| Some((&**codon, codon.agent()?)))
+    }
+
+    /// Outer loops come before those in them.
+    pub fn loops(&self) -> impl Iterator<Item = &Loop> {
+        self.items.iter().flat_map(Item::all).filter_map(|item| match item {
+            Item::Loop(repeated) => Some(repeated),
+            Item::Codon(_) => None,
+        })
+    }
 }
 
 /// Digests of environment variables, by name. The log stores them, so secrets are left out.
@@ -58,11 +82,29 @@ impl Item {
         }
     }
 
+    /// This item and all that is in it, in order.
+    fn all(&self) -> Vec<&Item> {
+        let inside = match self {
+            Self::Codon(_) => &[][..],
+            Self::Loop(repeated) => &repeated.items,
+        };
+        [self].into_iter().chain(inside.iter().flat_map(Self::all)).collect()
+    }
+
     /// Never empty.
-    pub fn codons(&self) -> &[Arc<Codon>] {
+    pub fn codons(&self) -> impl Iterator<Item = &Arc<Codon>> {
+        self.all().into_iter().filter_map(|item| match item {
+            Self::Codon(codon) => Some(codon),
+            Self::Loop(_) => None,
+        })
+    }
+
+    pub fn change_codons(&mut self, change: &mut impl FnMut(&mut Codon)) {
         match self {
-            Self::Codon(codon) => std::slice::from_ref(codon),
-            Self::Loop(repeated) => &repeated.codons,
+            Self::Codon(codon) => change(Arc::make_mut(codon)),
+            Self::Loop(repeated) => {
+                repeated.items.iter_mut().for_each(|it| it.change_codons(change))
+            }
         }
     }
 }
@@ -72,9 +114,18 @@ pub struct Loop {
     pub id: ItemId,
     pub name: String,
     pub until: Termination,
-    pub codons: Vec<Arc<Codon>>,
+    pub conditions: Conditions,
+    /// Never empty.
+    pub items: Vec<Item>,
     pub budget: Option<Pool>,
     pub archive: Globs,
+}
+
+impl Loop {
+    /// Whether it has dollars of its own, apart from those of `outer`.
+    pub fn is_pool_in(&self, outer: &Pool) -> bool {
+        self.budget.is_some() || outer.shares.contains_key(&self.id)
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -104,6 +155,20 @@ impl Termination {
     }
 }
 
+/// `when` and `unless`.
+#[derive(Debug, Clone, Default)]
+pub struct Conditions {
+    pub when: Vec<Check>,
+    pub unless: Vec<Check>,
+}
+
+impl Conditions {
+    pub fn is_empty(&self) -> bool {
+        self.when.is_empty() && self.unless.is_empty()
+    }
+}
+
+/// Any step but a loop. Clients see each as a codon, whatever its work is.
 #[derive(Debug, Clone)]
 pub struct Codon {
     pub id: ItemId,
@@ -113,22 +178,12 @@ pub struct Codon {
     pub keys: Arc<hank::Codon>,
     /// The plan's, for its prompts and its processes.
     pub params: Arc<Params>,
-    pub model: Arc<Model>,
-    pub harness: HarnessKind,
+    pub work: Work,
+    pub conditions: Conditions,
     pub continues_previous: bool,
-    pub prompt: Prompt,
-    /// The hank's global system prompt, then the codon's own.
-    pub system_prompt: Option<Prompt>,
     pub rig: Vec<RigStep>,
     /// The codon's own `checkpointedFiles`, which are also the files that it watches.
     pub checkpointed: Globs,
-    /// The agent's whole environment on this codon's harness: the inherited variables, the
-    /// `HANKWEAVE_` ones and the codon's `env`.
-    pub agent_env: Environment,
-    /// The same on each harness that can run its model, for a conversation that began elsewhere.
-    pub envs: BTreeMap<HarnessKind, Environment>,
-    /// Its outside agent has a login for its model, and there is no key for the built-in agent.
-    pub has_only_a_login: bool,
     /// The whole environment of rig and `beforeCopy` commands.
     pub command_env: Environment,
     pub toolset: Arc<Toolset>,
@@ -140,13 +195,10 @@ pub struct Codon {
     /// `None` with the context economy off.
     pub context: Option<Arc<Context>>,
     pub checks: Vec<Check>,
-    /// In the order in which they take over.
-    pub fallbacks: Vec<Fallback>,
     /// How long one attempt may wait in all for a provider's limits to reset.
     pub quota_wait: Option<Duration>,
     /// How long a provider may keep failing before the attempt does.
     pub outage_wait: Duration,
-    pub idle_timeout: Duration,
     pub caps: Caps,
     pub sentinels: Vec<Sentinel>,
     pub digests: Digests,
@@ -157,7 +209,59 @@ pub struct Codon {
     pub record: Arc<serde_json::Value>,
 }
 
+#[derive(Debug, Clone)]
+pub enum Work {
+    Agent(Agent),
+    Command(ShellCommand),
+}
+
+#[derive(Debug, Clone)]
+pub struct Agent {
+    pub model: Arc<Model>,
+    pub harness: HarnessKind,
+    pub prompt: Prompt,
+    /// The hank's global system prompt, then the codon's own.
+    pub system_prompt: Option<Prompt>,
+    /// Its whole environment on this harness: the inherited variables, the `HANKWEAVE_` ones and
+    /// the codon's `env`.
+    pub env: Environment,
+    /// The same on each harness that can run its model, for a conversation that began elsewhere.
+    pub envs: BTreeMap<HarnessKind, Environment>,
+    /// Its outside agent has a login for its model, and there is no key for the built-in agent.
+    pub has_only_a_login: bool,
+    /// In the order in which they take over.
+    pub fallbacks: Vec<Fallback>,
+    pub idle_timeout: Duration,
+}
+
 impl Codon {
+    pub fn agent(&self) -> Option<&Agent> {
+        match &self.work {
+            Work::Agent(agent) => Some(agent),
+            Work::Command(_) => None,
+        }
+    }
+
+    /// For code that only an agent's work reaches.
+    pub fn working_agent(&self) -> &Agent {
+        self.agent().expect("the codon runs an agent")
+    }
+
+    /// The models that its work runs on, for comparing one run of it with another.
+    pub fn models(&self) -> String {
+        self.agent().map(|agent| agent.model.full_id()).unwrap_or_default()
+    }
+
+    /// Whether its work can cost money.
+    pub fn spends(&self) -> bool {
+        !matches!(self.work, Work::Command(_))
+    }
+
+    /// Only an agent can repair its work.
+    pub fn max_repairs(&self) -> u32 {
+        self.agent().map_or(0, |_| self.keys.max_repairs())
+    }
+
     pub fn has_output_commands(&self) -> bool {
         self.outputs.iter().any(|group| !group.before_copy.is_empty())
     }
@@ -181,6 +285,9 @@ pub struct Digests {
     /// The values in `env` that may be inputs or secrets. `setup` leaves them out.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub doubtful: String,
+    /// Its `when` and `unless`, and those of its loops.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub conditions: String,
 }
 
 /// What executions of format 1 recorded of a codon.
@@ -201,7 +308,7 @@ pub struct Fallback {
     pub agent_env: Environment,
 }
 
-/// One entry of `verify`.
+/// One entry of `verify`, `when` or `unless`.
 #[derive(Debug, Clone)]
 pub enum Check {
     Run(ShellCommand),
@@ -212,6 +319,19 @@ pub enum Check {
         path: PathBuf,
         schema: Arc<crate::hank::schema::Validator>,
     },
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Run(command) => write!(f, "cmd: {}", command.run),
+            Self::Files(globs) => {
+                let patterns: Vec<_> = globs.iter().map(|one| one.patterns().concat()).collect();
+                write!(f, "files: {}", patterns.join(", "))
+            }
+            Self::Json { path, .. } => write!(f, "json: {}", path.display()),
+        }
+    }
 }
 
 #[derive(Debug, Clone)]

@@ -40,9 +40,8 @@ struct Sentinel {
 
 impl Spans {
     pub fn new(loaded: &Loaded) -> Self {
-        let codons = loaded.plan.items.iter().flat_map(|item| item.codons());
-        let models = codons.flat_map(|codon| {
-            codon.fallbacks.iter().map(|fallback| &fallback.model).chain([&codon.model])
+        let models = loaded.plan.agents().flat_map(|(_, agent)| {
+            agent.fallbacks.iter().map(|fallback| &fallback.model).chain([&agent.model])
         });
         Self {
             hank_name: loaded.summary.meta.as_ref().map_or("hank", |meta| &meta.name).into(),

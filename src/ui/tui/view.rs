@@ -156,6 +156,7 @@ fn plan_line(app: &App, row: &PlanRow, indent: usize, width: usize) -> Line<'sta
         CodonState::StoppedByBudget => ("✓".yellow(), " at its limit"),
         CodonState::NotRun => ("–".yellow(), " not run"),
         CodonState::Skipped => ("»".yellow(), " skipped"),
+        CodonState::PassedOver => ("»".dim(), " passed over"),
         CodonState::Interrupted => ("‖".yellow(), " interrupted"),
         CodonState::Failed => ("✗".red(), " failed"),
         CodonState::Ignored => ("✗".yellow(), " ignored"),

@@ -26,7 +26,7 @@ pub struct Codon {
     #[serde(rename = "type")]
     #[schemars(extend("const" = "codon"), transform = outside_digest)]
     _type: Option<String>,
-    /// A short name that no other codon or loop of the hank has.
+    /// A short name that no other step of the hank has.
     #[serde(default)]
     #[schemars(!default, length(min = 1))]
     pub id: String,
@@ -37,6 +37,14 @@ pub struct Codon {
     /// A note for readers.
     #[schemars(transform = outside_digest)]
     pub description: Option<String>,
+    /// The step is passed over unless all of these checks pass. A string is a command.
+    #[serde(default)]
+    #[schemars(transform = or_strings)]
+    pub when: List<Check>,
+    /// The step is passed over if any of these checks passes. A string is a command.
+    #[serde(default)]
+    #[schemars(transform = or_strings)]
+    pub unless: List<Check>,
     /// Such as "haiku" or "anthropic/claude-haiku-4-5". Required unless a global model is set.
     pub model: Option<String>,
     /// The agent that runs this codon.

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::Loader;
 use super::environments::is_executable;
-use super::outline::{Outline, WrittenCodon, WrittenItem};
+use super::outline::{Outline, WrittenCodon};
 use crate::hank::config::hank::{Overrides, TerminateOn};
 use crate::hank::config::{At, Place, Stage, absolute, hank_subject};
 use crate::hank::harnesses::OutsideAgent;
@@ -29,12 +29,12 @@ pub struct Agent {
     pub fallbacks: Vec<Fallback>,
 }
 
-/// One for each codon, or `None` where its model is at fault.
-pub struct Agents(Vec<Option<Agent>>);
+/// By the codon's ordinal. One whose model is at fault has none.
+pub struct Agents(BTreeMap<usize, Agent>);
 
 impl Agents {
     pub fn of(&self, codon: &WrittenCodon<'_>) -> Option<&Agent> {
-        self.0.get(codon.ordinal)?.as_ref()
+        self.0.get(&codon.ordinal)
     }
 }
 
@@ -48,25 +48,24 @@ enum Program {
 
 impl Loader<'_> {
     pub(super) fn choose_agents(&mut self, outline: &Outline<'_>, overrides: &Overrides) -> Agents {
-        let mut agents = Agents(Vec::new());
-        for item in &outline.items {
-            for (index, codon) in item.codons().iter().enumerate() {
-                let previous =
-                    agents.0.last().and_then(Option::as_ref).filter(|_| codon.continues());
-                let agent = self.agent(codon, previous, overrides);
-                if let (Some(agent), Some(previous)) = (&agent, previous) {
-                    self.check_continuation(codon, agent, previous, codon.in_loop && index == 0);
-                }
-                agents.0.push(agent);
+        let mut agents = Agents(BTreeMap::new());
+        for (before, codon) in outline.agents_in_turn() {
+            let before = before.filter(|_| codon.continues());
+            let previous = before.and_then(|before| agents.of(before));
+            let Some(agent) = self.agent(codon, previous, overrides) else { continue };
+            if let Some((before, previous)) = before.zip(previous) {
+                let starts_loop = codon.loops_without(before).next().is_some();
+                self.check_continuation(codon, &agent, previous, starts_loop);
             }
-            // From its second iteration on, a loop's first codon follows its last.
-            if let WrittenItem::Loop(repeated) = item
-                && !matches!(
-                    repeated.spec.terminate_on,
-                    TerminateOn::IterationLimit { limit: 1 }
-                        | TerminateOn::CommandSucceeds { limit: 1, .. }
-                )
-                && let [first, .., last] = item.codons()
+            agents.0.insert(codon.ordinal, agent);
+        }
+        // From its second iteration on, a loop's first codon follows its last.
+        for repeated in outline.loops() {
+            if !matches!(
+                repeated.spec.terminate_on,
+                TerminateOn::IterationLimit { limit: 1 }
+                    | TerminateOn::CommandSucceeds { limit: 1, .. }
+            ) && let [first, .., last] = repeated.agents()[..]
                 && first.continues()
                 && let (Some(agent), Some(previous)) = (agents.of(first), agents.of(last))
             {

@@ -33,13 +33,13 @@ struct Child<'a> {
 }
 
 impl<'a> Child<'a> {
-    fn of_codon(codon: &WrittenCodon<'a>) -> Self {
-        Self { id: &codon.spec.id, cap: codon.budget().max_dollars, is_codon: true }
-    }
-
+    /// A command takes no dollars, as if its cap were 0.
     fn of_item(item: &WrittenItem<'a>) -> Self {
+        let cap = |codon: &WrittenCodon<'_>| {
+            codon.budget().max_dollars.or((!codon.spends()).then_some(0.0))
+        };
         match item {
-            WrittenItem::Codon(codon) => Self::of_codon(codon),
+            WrittenItem::Codon(codon) => Self { id: item.id(), cap: cap(codon), is_codon: true },
             WrittenItem::Loop(_) => Self { id: item.id(), cap: None, is_codon: false },
         }
     }
@@ -65,7 +65,7 @@ impl Loader<'_> {
             ..written.map(pool).unwrap_or_default()
         };
         self.summary.has_budget = written.is_some()
-            || outline.items.iter().any(|item| item.loop_budget().is_some())
+            || outline.loops().any(|repeated| repeated.spec.budget.is_some())
             || outline.codons().any(|codon| codon.spec.budget.is_some());
 
         if let Some(written) = written {
@@ -73,24 +73,23 @@ impl Loader<'_> {
             self.check_pool(written, &root.key("overrides").key("budget"), &children);
             self.warn_of_shares(&run, &children, None);
         }
+        for codon in outline.codons() {
+            self.check_codon(codon, agents.of(codon), &run, codon.on_exceeded(hank));
+        }
+        for repeated in outline.loops() {
+            if let Some(written) = &repeated.spec.budget {
+                let children: Vec<_> = repeated.items.iter().map(Child::of_item).collect();
+                self.check_pool(written, &repeated.at.key("budget"), &children);
+                self.warn_of_shares(&pool(written), &children, Some(&repeated.spec.id));
+            }
+        }
         for (index, item) in outline.items.iter().enumerate() {
-            let mut on_exceeded = item.default_on_exceeded(hank);
-            for codon in item.codons() {
-                self.check_codon(codon, agents.of(codon), item, &run, on_exceeded);
-            }
-            match item {
-                WrittenItem::Codon(codon) => {
-                    on_exceeded = codon.budget().on_exceeded.or(on_exceeded);
-                }
+            let on_exceeded = match item {
+                WrittenItem::Codon(codon) => codon.on_exceeded(hank).filter(|_| codon.spends()),
                 WrittenItem::Loop(repeated) => {
-                    if let Some(written) = &repeated.spec.budget {
-                        let children: Vec<_> =
-                            repeated.codons.iter().map(Child::of_codon).collect();
-                        self.check_pool(written, &repeated.at.key("budget"), &children);
-                        self.warn_of_shares(&pool(written), &children, Some(item.id()));
-                    }
+                    repeated.spec.budget.iter().chain(written).find_map(|pool| pool.on_exceeded)
                 }
-            }
+            };
             let shares_dollars = run.dollars.is_some() && run.allocation == Allocation::Shared;
             if index > 0 && shares_dollars && on_exceeded == Some(OnExceeded::Fail) {
                 self.report.warn(format!(
@@ -174,31 +173,30 @@ impl Loader<'_> {
         &mut self,
         codon: &WrittenCodon<'_>,
         agent: Option<&Agent>,
-        item: &WrittenItem<'_>,
         run: &Pool,
-        default_on_exceeded: Option<OnExceeded>,
+        on_exceeded: Option<OnExceeded>,
     ) {
         let (id, own) = (&codon.spec.id, codon.budget());
-        let loop_seconds = item.loop_budget().and_then(|budget| budget.max_time_seconds);
-        let loop_dollars = item.loop_budget().and_then(|budget| budget.max_dollars);
-        if let (Some(cap), Some(limit)) = (own.max_time_seconds, loop_seconds)
+        let loop_seconds =
+            codon.loop_budgets().find_map(|(id, it)| Some((id, it.max_time_seconds?)));
+        let loop_dollars = codon.loop_budgets().find_map(|(_, budget)| budget.max_dollars);
+        if let (Some(cap), Some((loop_id, limit))) = (own.max_time_seconds, loop_seconds)
             && cap > limit
         {
             self.report.warn(format!(
-                "Budget: '{id}' (in loop '{}') has maxTimeSeconds {cap}s but loop limit is \
-                 {limit}s. The codon cap will never be reached.",
-                item.id()
+                "Budget: '{id}' (in loop '{loop_id}') has maxTimeSeconds {cap}s but loop limit is \
+                 {limit}s. The codon cap will never be reached."
             ));
         }
-        let is_timed = own.max_time_seconds.or(loop_seconds).is_some() || run.time.is_some();
+        let is_timed =
+            own.max_time_seconds.is_some() || loop_seconds.is_some() || run.time.is_some();
         if is_timed && codon.extension_prompt().is_some() {
             self.report.warn(format!(
                 "Budget: '{id}' has exhaustWithPrompt but is subject to a time budget. Time may \
                  run out before the context is full."
             ));
         }
-        if own.on_exceeded.or(default_on_exceeded) == Some(OnExceeded::Fail)
-            && codon.spec.on_failure == Some(OnFailure::Retry)
+        if on_exceeded == Some(OnExceeded::Fail) && codon.spec.on_failure == Some(OnFailure::Retry)
         {
             self.report.warn(format!(
                 "Budget: '{id}' has onExceeded: \"fail\" and onFailure: \"retry\". Budget-exceeded \

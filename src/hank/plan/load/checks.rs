@@ -1,4 +1,4 @@
-//! What decides that work is done: a codon's `verify` list, and the end of a loop.
+//! What decides that work is done or needed: `verify`, `when` and `unless`, and the end of a loop.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,8 +10,8 @@ use super::Loader;
 use super::codon::leaves_workspace;
 use super::outline::{WrittenCodon, WrittenLoop};
 use crate::hank::config::hank::{self, TerminateOn};
-use crate::hank::config::{At, Document, Source, Stage};
-use crate::hank::plan::{Check, Globs, OutputGroup, Termination};
+use crate::hank::config::{At, Document, List, Source, Stage};
+use crate::hank::plan::{Check, Conditions, Globs, OutputGroup, Termination};
 use crate::hank::schema::Validator;
 
 /// Unlike a rig, a check runs code that the agent wrote, which may never end.
@@ -37,9 +37,42 @@ impl Loader<'_> {
                 "{label}: maxRepairs has no effect without verify or a required output"
             ));
         }
-        let entries = list.entries(&spec.verify, self.report).into_iter();
+        self.list_of_checks(&spec.verify, &list, &format!("{label}, check"), fingerprint)
+    }
+
+    /// Of the step at `at`.
+    pub(super) fn conditions(
+        &mut self,
+        when: &List<hank::Check>,
+        unless: &List<hank::Check>,
+        at: &At<'_>,
+        label: &str,
+    ) -> Conditions {
+        let mut text = String::new();
+        let [when, unless] = [("when", when), ("unless", unless)].map(|(key, checks)| {
+            let list = at.key(key);
+            text.extend(list.value().map(|written| format!("{key}{written}")));
+            self.list_of_checks(checks, &list, &format!("{label}, {key}"), &mut text)
+        });
+        let conditions = Conditions { when, unless };
+        if let Some(id) =
+            at.key("id").value().and_then(Value::as_str).filter(|_| !conditions.is_empty())
+        {
+            self.condition_texts.insert(id.into(), text);
+        }
+        conditions
+    }
+
+    fn list_of_checks(
+        &mut self,
+        checks: &List<hank::Check>,
+        list: &At<'_>,
+        label: &str,
+        fingerprint: &mut String,
+    ) -> Vec<Check> {
+        let entries = list.entries(checks, self.report).into_iter();
         let check = |(index, at, check): (usize, _, _)| {
-            self.check(check, &at, &format!("{label}, check {}: ", index + 1), fingerprint)
+            self.check(check, &at, &format!("{label} {}: ", index + 1), fingerprint)
         };
         entries.filter_map(check).collect()
     }

@@ -1,4 +1,4 @@
-//! One codon, from what was written to what runs.
+//! One step that is no loop, from what was written to what runs.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,13 +9,17 @@ use super::Loader;
 use super::agents::Agent;
 use super::environments::shown;
 use super::outline::WrittenCodon;
+use super::prompts::Prompts;
 use super::record::record;
 use crate::hank::config::{At, Context, hank, hank_subject, seconds};
 use crate::hank::plan::{
-    Caps, Codon, CodonSummary, Extension, Format1Hashes, Globs, OnExceeded, OnFailure, Prompt,
-    Toolset, Variable,
+    self, Caps, Codon, CodonSummary, Extension, Format1Hashes, Globs, OnExceeded, OnFailure,
+    Prompt, Toolset, Variable, Work,
 };
 use crate::support::digest::{Sha256, sha256};
+
+/// An unattended run must not wait for ever, and a build or a suite of tests may take long.
+const COMMAND_TIMEOUT_SECONDS: f64 = 3600.0;
 
 /// The keys that format 1 hashed as what the agent is given.
 const INPUT_KEYS: [&str; 8] = [
@@ -30,12 +34,12 @@ const INPUT_KEYS: [&str; 8] = [
 ];
 
 impl Loader<'_> {
-    /// With no `agent` there is no codon, but it is still checked.
+    /// A codon that lacks its `agent` is not built, but it is still checked.
     pub(super) fn codon(
         &mut self,
         written: &WrittenCodon<'_>,
         agent: Option<&Agent>,
-        default_on_exceeded: Option<OnExceeded>,
+        on_exceeded: Option<OnExceeded>,
     ) -> Option<Codon> {
         let WrittenCodon { spec, at, .. } = written;
         let as_written = at.value()?;
@@ -46,7 +50,8 @@ impl Loader<'_> {
             inputs.update(sorted[key].to_string());
         }
 
-        let prompts = self.prompts(written, &mut inputs);
+        let prompts = written.has_agent().then(|| self.prompts(written, &mut inputs));
+        let conditions = self.conditions(&spec.when, &spec.unless, at, &written.label);
         let rig = self.rig(written, &mut inputs);
         let inputs = inputs.hex();
         let sources = rig.iter().filter_map(|step| match &step.action {
@@ -72,41 +77,45 @@ impl Loader<'_> {
         let sentinels = self.sentinels(written, &mut files);
         let rules = self.hank_rules(written);
         let (sandbox, permissions) = self.sandbox(written, agent, rules);
-        let [operators_judge, hanks_judge] = self.judges(written);
-        let (picked, servers) = self.outside_tools(written);
-        let context = self.context(written);
-        let digests = self.digests(&sorted, &prompts, &rig, &files);
-        let summary = CodonSummary { env: self.variables(written), ..prompts.summary };
+        let mut toolset = Toolset {
+            withheld: self.withheld(&spec.env),
+            asked_for: self.asked_for(&spec.env),
+            permissions,
+            denials: self.permissions.denials.clone(),
+            ..Toolset::default()
+        };
+        let mut context = None;
+        if written.has_agent() {
+            [toolset.operators_judge, toolset.hanks_judge] = self.judges(written);
+            (toolset.picked, toolset.servers) = self.outside_tools(written);
+            context = self.context(written);
+        }
+        let digests = self.digests(written, &sorted, prompts.as_ref(), &rig, &files);
+        let summary = prompts.as_ref().map(|it| it.summary.clone()).unwrap_or_default();
+        let summary = CodonSummary { env: self.variables(written), ..summary };
         self.summary.codons.insert(spec.id.as_str().into(), summary);
 
-        let (agent, budget) = (agent?, written.budget());
-        self.check_web_search(written, agent);
+        let work = match written.work {
+            hank::Work::Agent => Work::Agent(self.planned_agent(written, agent?, prompts?)),
+            hank::Work::Command(step) => {
+                let timeout = step.timeout_seconds.or(Some(COMMAND_TIMEOUT_SECONDS));
+                let lead = format!("{}: ", written.label);
+                Work::Command(self.shell_command(&step.run, timeout, &at.key("run"), &lead))
+            }
+        };
+        let (budget, model) = (written.budget(), agent.map(|agent| agent.record.clone()));
         Some(Codon {
             id: spec.id.as_str().into(),
             name: spec.name.clone(),
             keys: Arc::clone(spec),
             params: self.params.clone(),
-            model: agent.model.clone(),
-            harness: agent.harness,
+            work,
+            conditions,
             continues_previous: written.continues(),
-            prompt: prompts.user,
-            system_prompt: prompts.system,
             rig,
             checkpointed,
-            agent_env: agent.env.clone(),
-            envs: agent.envs.clone(),
-            has_only_a_login: agent.has_only_a_login,
             command_env: self.environments.for_commands(&spec.env),
-            toolset: Arc::new(Toolset {
-                withheld: self.withheld(&spec.env),
-                asked_for: self.asked_for(&spec.env),
-                picked,
-                servers,
-                permissions,
-                operators_judge,
-                hanks_judge,
-                denials: self.permissions.denials.clone(),
-            }),
+            toolset: Arc::new(toolset),
             sandbox,
             outputs,
             archive,
@@ -117,19 +126,15 @@ impl Loader<'_> {
                 max: spec.max_extensions(),
             }),
             context,
-            idle_timeout: (spec.shim_idle_timeout.map(|limit| seconds(limit.into())))
-                .or(self.settings.shim_idle_timeout)
-                .unwrap_or(agent.harness.idle_timeout()),
             caps: Caps {
                 dollars: budget.max_dollars,
                 time: budget.max_time_seconds.map(seconds),
                 output_tokens: budget.max_output_tokens,
                 context_tokens: budget.max_context_tokens,
-                on_exceeded: budget.on_exceeded.or(default_on_exceeded),
+                on_exceeded,
             },
             sentinels,
             checks,
-            fallbacks: agent.fallbacks.clone(),
             quota_wait: (spec.wait_for_quota_seconds.map(|limit| seconds(limit.into())))
                 .or(self.settings.wait_for_quota)
                 .filter(|limit| !limit.is_zero()),
@@ -137,8 +142,30 @@ impl Loader<'_> {
             digests,
             format_1: Format1Hashes { whole: sha256(format!("{sorted}{inputs}{schemas}")), inputs },
             rig_fingerprint,
-            record: Arc::new(record(as_written, spec, agent.record.clone(), &self.dir.path)),
+            record: Arc::new(record(as_written, spec, model, &self.dir.path)),
         })
+    }
+
+    fn planned_agent(
+        &mut self,
+        written: &WrittenCodon<'_>,
+        agent: &Agent,
+        prompts: Prompts,
+    ) -> plan::Agent {
+        self.check_web_search(written, agent);
+        plan::Agent {
+            model: agent.model.clone(),
+            harness: agent.harness,
+            prompt: prompts.user,
+            system_prompt: prompts.system,
+            env: agent.env.clone(),
+            envs: agent.envs.clone(),
+            has_only_a_login: agent.has_only_a_login,
+            fallbacks: agent.fallbacks.clone(),
+            idle_timeout: (written.spec.shim_idle_timeout.map(|limit| seconds(limit.into())))
+                .or(self.settings.shim_idle_timeout)
+                .unwrap_or(agent.harness.idle_timeout()),
+        }
     }
 
     fn context(&mut self, written: &WrittenCodon<'_>) -> Option<Arc<Context>> {
@@ -161,7 +188,7 @@ impl Loader<'_> {
             let message = "retryConfig can only be used when onFailure is 'retry'";
             self.refuse_key(&at.key("retryConfig"), message, "add \"onFailure\": \"retry\"");
         }
-        if written.in_loop && policy == hank::OnFailure::Abort {
+        if written.in_loop() && written.has_agent() && policy == hank::OnFailure::Abort {
             let verb = if spec.on_failure.is_some() { "uses" } else { "defaults to" };
             self.report.warn(format!(
                 "{label}: loop codon {verb} 'onFailure: abort', so one failed iteration ends the run"

@@ -59,7 +59,7 @@ impl Loader<'_> {
             };
             steps.push(RigStep { action, allow_failure });
         }
-        if codon.in_loop && steps.iter().any(|step| !step.allow_failure) {
+        if codon.in_loop() && steps.iter().any(|step| !step.allow_failure) {
             self.report.warn(format!(
                 "{}: rigSetup in loop codon should use 'allowFailure: true', since each step runs \
                  again in every iteration",

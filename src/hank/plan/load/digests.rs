@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use serde_json::{Map, Value};
 
 use super::Loader;
+use super::outline::WrittenCodon;
 use super::prompts::Prompts;
 use crate::hank::config::hank::{Codon, Overrides, Requirements};
 use crate::hank::config::keys_outside_digest;
@@ -21,14 +22,17 @@ static IGNORED_IN_OVERRIDES: LazyLock<Vec<String>> =
 const PROMPT_KEYS: [&str; 4] =
     ["promptFile", "promptText", "appendSystemPromptFile", "appendSystemPromptText"];
 const SETUP_KEYS: [&str; 4] = ["rigSetup", "env", "continuationMode", "exhaustWithPrompt"];
+/// These have a digest of their own.
+const CONDITION_KEYS: [&str; 2] = ["when", "unless"];
 
 impl Loader<'_> {
     /// `written` is the codon with its keys sorted, and `files` the text of the schemas and
     /// sentinels that it refers to.
     pub(super) fn digests(
         &self,
+        codon: &WrittenCodon<'_>,
         written: &Value,
-        prompts: &Prompts,
+        prompts: Option<&Prompts>,
         rig: &[RigStep],
         files: &str,
     ) -> Digests {
@@ -45,21 +49,30 @@ impl Loader<'_> {
             RigAction::Copy { from, .. } => self.source_hashes.get(from).map(String::as_str),
             RigAction::Command(_) => None,
         });
-        let setup = SETUP_KEYS.map(|key| written[key].to_string()).concat();
+        let command = written["run"].as_str().unwrap_or_default();
+        let setup = SETUP_KEYS.map(|key| written[key].to_string()).concat() + command;
         // A prompt that cannot be read has been reported.
         let render = |prompt: &crate::hank::plan::Prompt| {
             prompt.render(Path::new(""), &Default::default()).ok()
         };
-        let system = prompts.system.as_ref().and_then(render);
-        let prompts = render(&prompts.user).map(|user| Rendered::digest(&user, system.as_ref()));
+        let system = prompts.and_then(|it| render(it.system.as_ref()?));
+        let user = prompts.and_then(|it| render(&it.user));
+        let ids = codon.loops.iter().map(|(repeated, _)| &repeated.id).chain([&codon.spec.id]);
+        let conditions: String =
+            ids.filter_map(|id| self.condition_texts.get(id)).map(short).collect();
+        // The hank's `overrides` are about agents, but for the sandbox.
+        let overrides = match prompts {
+            Some(_) => with_effect(&self.overrides, &IGNORED_IN_OVERRIDES),
+            None => self.overrides["sandbox"].clone(),
+        };
         Digests {
             doubtful,
-            prompts: prompts.unwrap_or_default(),
+            conditions,
+            prompts: user.map(|user| Rendered::digest(&user, system.as_ref())).unwrap_or_default(),
             setup: short(setup + &sources.collect::<String>()),
             definition: short(format!(
-                "{}{}{files}",
-                with_effect(&written, &IGNORED_IN_CODON),
-                with_effect(&self.overrides, &IGNORED_IN_OVERRIDES)
+                "{}{overrides}{files}",
+                with_effect(&written, &IGNORED_IN_CODON)
             )),
         }
     }
@@ -101,6 +114,8 @@ fn with_effect(keys: &Value, ignored: &[String]) -> Value {
         !ignored.iter().any(|it| it == key)
             && !PROMPT_KEYS.contains(&key)
             && !SETUP_KEYS.contains(&key)
+            && !CONDITION_KEYS.contains(&key)
+            && key != "timeoutSeconds"
     };
     let all = keys.as_object().into_iter().flatten();
     let kept: Map<_, _> =

@@ -75,6 +75,8 @@ struct Loader<'a> {
     /// The hash of each rig source that has been read.
     source_hashes: BTreeMap<PathBuf, String>,
     copy_targets: BTreeSet<PathBuf>,
+    /// The text of the `when` and `unless` of each step that has them, with their schemas, by id.
+    condition_texts: BTreeMap<String, String>,
     summary: Summary,
 }
 
@@ -140,6 +142,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
         unknown_models: BTreeSet::new(),
         source_hashes: BTreeMap::new(),
         copy_targets: BTreeSet::new(),
+        condition_texts: BTreeMap::new(),
         summary: Summary {
             meta: hank.meta.clone(),
             params: hank
@@ -236,17 +239,23 @@ impl Loader<'_> {
         hank: &Hank,
         agents: &agents::Agents,
     ) -> Option<Item> {
-        let on_exceeded = item.default_on_exceeded(hank);
-        let built =
-            item.codons().iter().map(|codon| self.codon(codon, agents.of(codon), on_exceeded));
-        let mut codons: Vec<_> = built.flatten().map(Arc::new).collect();
-        let WrittenItem::Loop(written) = item else { return codons.pop().map(Item::Codon) };
+        let written = match item {
+            WrittenItem::Loop(written) => written,
+            WrittenItem::Codon(codon) => {
+                let codon = self.codon(codon, agents.of(codon), codon.on_exceeded(hank))?;
+                return Some(Item::Codon(Arc::new(codon)));
+            }
+        };
+        let (when, unless) = (&written.spec.when, &written.spec.unless);
+        let conditions = self.conditions(when, unless, &written.at, &written.label);
+        let items = written.items.iter().filter_map(|item| self.item(item, hank, agents)).collect();
         let archive_at = written.at.key("archiveOnSuccess");
         Some(Item::Loop(Loop {
             id: written.spec.id.as_str().into(),
             name: written.spec.name.clone(),
             until: self.termination(written),
-            codons,
+            conditions,
+            items,
             budget: written.spec.budget.as_ref().map(budgets::pool),
             archive: self.archive_globs(&written.spec.archive_on_success, &archive_at),
         }))

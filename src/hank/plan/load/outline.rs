@@ -1,9 +1,10 @@
-//! The codons and loops of a hank as written, each with its position and its label for messages.
+//! The steps of a hank as written, each with its position and its label for messages.
 
 use std::sync::Arc;
 
-use crate::hank::config::hank::{self, ContinuationMode, Hank, Item, OnExceeded};
-use crate::hank::config::{At, Report};
+use crate::hank::config::hank::{self, ContinuationMode, Hank, Item, OnExceeded, Work};
+use crate::hank::config::{At, List, Report, Stage};
+use crate::hank::plan::MAX_NESTING;
 
 pub struct Outline<'a> {
     pub items: Vec<WrittenItem<'a>>,
@@ -14,50 +15,105 @@ pub enum WrittenItem<'a> {
     Loop(WrittenLoop<'a>),
 }
 
+/// Any step but a loop.
 pub struct WrittenCodon<'a> {
     pub spec: &'a Arc<hank::Codon>,
+    pub work: &'a Work,
     pub at: At<'a>,
     pub label: String,
     /// Its place among all the codons of the hank.
     pub ordinal: usize,
-    pub in_loop: bool,
+    /// The loops around it, outermost first, each with its position.
+    pub loops: Vec<(&'a hank::Loop, At<'a>)>,
 }
 
 pub struct WrittenLoop<'a> {
     pub spec: &'a hank::Loop,
     pub at: At<'a>,
     pub label: String,
-    pub codons: Vec<WrittenCodon<'a>>,
+    pub items: Vec<WrittenItem<'a>>,
+}
+
+/// What a list of steps stands in.
+#[derive(Clone, Default)]
+struct Surroundings<'a> {
+    /// The start of each step's label.
+    lead: String,
+    loops: Vec<(&'a hank::Loop, At<'a>)>,
+    depth: usize,
+}
+
+struct Reader<'r> {
+    report: &'r mut Report,
+    codons: usize,
+}
+
+impl Reader<'_> {
+    fn items<'a>(
+        &mut self,
+        list: &'a List<Item>,
+        at: &At<'a>,
+        around: &Surroundings<'a>,
+    ) -> Vec<WrittenItem<'a>> {
+        if around.depth > MAX_NESTING {
+            let message = format!("{}Steps nest more than {MAX_NESTING} deep", around.lead);
+            self.report.error(Stage::Rules, at, message).help("move the inner steps outward");
+            return Vec::new();
+        }
+        let entries = at.entries(list, self.report).into_iter();
+        entries.map(|(index, at, item)| self.item(item, at, index + 1, around)).collect()
+    }
+
+    fn item<'a>(
+        &mut self,
+        item: &'a Item,
+        at: At<'a>,
+        number: usize,
+        around: &Surroundings<'a>,
+    ) -> WrittenItem<'a> {
+        let label = |kind: &str, id: &str| format!("{}{kind} {number} ({id})", around.lead);
+        match item {
+            Item::Step(hank::Step { keys: spec, work }) => {
+                let kind = if matches!(work, Work::Agent) { "Codon" } else { "Step" };
+                let (label, ordinal) = (label(kind, &spec.id), self.codons);
+                self.codons += 1;
+                let loops = around.loops.clone();
+                WrittenItem::Codon(WrittenCodon { spec, work, at, label, ordinal, loops })
+            }
+            Item::Loop(spec) => {
+                let mut inside = around.clone();
+                inside.lead += &format!("Loop '{}' > ", spec.id);
+                inside.loops.push((spec, at.clone()));
+                inside.depth += 1;
+                let items = self.items(&spec.codons, &at.key("codons"), &inside);
+                WrittenItem::Loop(WrittenLoop { spec, label: label("Loop", &spec.id), at, items })
+            }
+        }
+    }
 }
 
 impl<'a> Outline<'a> {
     pub fn of(hank: &'a Hank, root: &At<'a>, report: &mut Report) -> Self {
-        let mut count = 0;
-        let mut codon =
-            |index: usize, at, spec: &'a Arc<hank::Codon>, parent: Option<&hank::Loop>| {
-                let lead =
-                    parent.map(|parent| format!("Loop '{}' > ", parent.id)).unwrap_or_default();
-                let label = format!("{lead}Codon {} ({})", index + 1, spec.id);
-                count += 1;
-                WrittenCodon { spec, at, label, ordinal: count - 1, in_loop: parent.is_some() }
-            };
-        let mut items = Vec::new();
-        for (index, at, item) in root.key("hank").entries(&hank.hank, report) {
-            items.push(match item {
-                Item::Codon(spec) => WrittenItem::Codon(codon(index, at, spec, None)),
-                Item::Loop(spec) => {
-                    let children = at.key("codons").entries(&spec.codons, report).into_iter();
-                    let codons = children.map(|(n, at, child)| codon(n, at, child, Some(spec)));
-                    let label = format!("Loop {} ({})", index + 1, spec.id);
-                    WrittenItem::Loop(WrittenLoop { spec, at, label, codons: codons.collect() })
-                }
-            });
-        }
-        Self { items }
+        let mut reader = Reader { report, codons: 0 };
+        Self { items: reader.items(&hank.hank, &root.key("hank"), &Surroundings::default()) }
     }
 
     pub fn codons(&self) -> impl Iterator<Item = &WrittenCodon<'a>> {
         self.items.iter().flat_map(WrittenItem::codons)
+    }
+
+    pub fn loops(&self) -> impl Iterator<Item = &WrittenLoop<'a>> {
+        self.items.iter().flat_map(WrittenItem::all).filter_map(|item| match item {
+            WrittenItem::Loop(repeated) => Some(repeated),
+            WrittenItem::Codon(_) => None,
+        })
+    }
+
+    /// Each codon that runs an agent, after the one whose conversation it would continue.
+    pub fn agents_in_turn(&self) -> Vec<(Option<&WrittenCodon<'a>>, &WrittenCodon<'a>)> {
+        let mut previous = None;
+        let agents = self.codons().filter(|codon| codon.has_agent());
+        agents.map(|codon| (previous.replace(codon), codon)).collect()
     }
 }
 
@@ -69,28 +125,60 @@ impl<'a> WrittenItem<'a> {
         }
     }
 
-    pub fn codons(&self) -> &[WrittenCodon<'a>] {
-        match self {
-            Self::Codon(codon) => std::slice::from_ref(codon),
-            Self::Loop(repeated) => &repeated.codons,
-        }
+    /// This item and all that is in it, in order.
+    pub fn all(&self) -> Vec<&Self> {
+        let inside = match self {
+            Self::Codon(_) => &[][..],
+            Self::Loop(repeated) => &repeated.items,
+        };
+        [self].into_iter().chain(inside.iter().flat_map(Self::all)).collect()
     }
 
-    pub fn loop_budget(&self) -> Option<&'a hank::PoolBudget> {
-        match self {
-            Self::Codon(_) => None,
-            Self::Loop(repeated) => repeated.spec.budget.as_ref(),
-        }
-    }
-
-    /// What applies to a codon of this item that does not say.
-    pub fn default_on_exceeded(&self, hank: &Hank) -> Option<OnExceeded> {
-        let pools = [self.loop_budget(), hank.overrides.budget.as_ref()];
-        pools.into_iter().find_map(|pool| pool?.on_exceeded)
+    pub fn codons(&self) -> impl Iterator<Item = &WrittenCodon<'a>> {
+        self.all().into_iter().filter_map(|item| match item {
+            Self::Codon(codon) => Some(codon),
+            Self::Loop(_) => None,
+        })
     }
 }
 
-impl WrittenCodon<'_> {
+impl<'a> WrittenLoop<'a> {
+    /// The codons in it that run an agent.
+    pub fn agents(&self) -> Vec<&WrittenCodon<'a>> {
+        self.items.iter().flat_map(WrittenItem::codons).filter(|it| it.has_agent()).collect()
+    }
+}
+
+impl<'a> WrittenCodon<'a> {
+    pub fn has_agent(&self) -> bool {
+        matches!(self.work, Work::Agent)
+    }
+
+    pub fn spends(&self) -> bool {
+        !matches!(self.work, Work::Command(_))
+    }
+
+    pub fn in_loop(&self) -> bool {
+        !self.loops.is_empty()
+    }
+
+    /// The loops around this codon that `other` is not in.
+    pub fn loops_without(&self, other: &Self) -> impl Iterator<Item = &'a hank::Loop> {
+        let is_shared = |it: &&hank::Loop| other.loops.iter().any(|(theirs, _)| theirs.id == it.id);
+        self.loops.iter().map(|(repeated, _)| *repeated).filter(move |it| !is_shared(it))
+    }
+
+    /// The budgets of the loops around it, innermost first, each with its loop's id.
+    pub fn loop_budgets(&self) -> impl Iterator<Item = (&'a str, &'a hank::PoolBudget)> {
+        self.loops.iter().rev().filter_map(|(it, _)| Some((it.id.as_str(), it.budget.as_ref()?)))
+    }
+
+    /// Its own value, else that of the nearest budget around it that has one.
+    pub fn on_exceeded(&self, hank: &Hank) -> Option<OnExceeded> {
+        let mut pools = self.loop_budgets().map(|(_, pool)| pool).chain(&hank.overrides.budget);
+        self.budget().on_exceeded.or(pools.find_map(|pool| pool.on_exceeded))
+    }
+
     pub fn continues(&self) -> bool {
         self.spec.continuation_mode == ContinuationMode::ContinuePrevious
     }

@@ -8,13 +8,20 @@ use crate::hank::config::{absolute, hank};
 use crate::support::secrets::masked;
 
 /// Defaults are filled in, paths absolute, the model spelled out and secrets masked.
-pub fn record(as_written: &Value, keys: &hank::Codon, model: Value, hank_dir: &Path) -> Value {
+pub fn record(
+    as_written: &Value,
+    keys: &hank::Codon,
+    model: Option<Value>,
+    hank_dir: &Path,
+) -> Value {
     let mut record = json!({ "type": "codon" });
     for (key, value) in as_written.as_object().into_iter().flatten() {
         record[key] = value.clone();
     }
-    record["model"] = model;
-    fill_in(&mut record, "maxExtensions", keys.max_extensions().into());
+    if let Some(model) = model {
+        record["model"] = model;
+        fill_in(&mut record, "maxExtensions", keys.max_extensions().into());
+    }
     for pointer in ["/promptFile", "/appendSystemPromptFile"] {
         make_absolute(record.pointer_mut(pointer), hank_dir);
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::outline::{Outline, WrittenCodon, WrittenItem, WrittenLoop};
-use crate::hank::config::hank::{OnFailure, TerminateOn};
+use crate::hank::config::hank::{Loop, OnFailure, TerminateOn};
 use crate::hank::config::{Report, Stage};
 use crate::protocol::CodonId;
 
@@ -13,28 +13,28 @@ pub fn check(outline: &Outline<'_>, report: &mut Report) {
     for codon in outline.codons().filter(|codon| !names.insert(&codon.spec.name)) {
         report.warn(format!("{}: Duplicate codon name \"{}\"", codon.label, codon.spec.name));
     }
-    let mut previous = None;
-    for item in &outline.items {
-        if let Some(first) = item.codons().first().filter(|codon| codon.continues()) {
-            check_continuation(first, previous, report);
+    for (previous, codon) in outline.agents_in_turn() {
+        if codon.continues() {
+            check_continuation(codon, previous, report);
         }
-        if let WrittenItem::Loop(repeated) = item {
-            check_loop(repeated, report);
-        }
-        previous = Some(item);
+    }
+    for repeated in outline.loops().filter(|it| ends_on_full_context(it.spec)) {
+        check_context_fills(repeated, report);
     }
 }
 
 fn check_ids(outline: &Outline<'_>, report: &mut Report) {
-    // For each id, the item that has it.
+    // For each id, the top-level item that has it.
     let mut owners = BTreeMap::new();
     for (index, item) in outline.items.iter().enumerate() {
-        let own = match item {
-            WrittenItem::Loop(repeated) => Some(("loop", item.id(), &repeated.at, &repeated.label)),
-            WrittenItem::Codon(_) => None,
-        };
-        let codons = item.codons().iter().map(|c| ("codon", c.spec.id.as_str(), &c.at, &c.label));
-        for (kind, id, at, label) in own.into_iter().chain(codons) {
+        for step in item.all() {
+            let (id, (kind, at, label)) = (
+                step.id(),
+                match step {
+                    WrittenItem::Loop(repeated) => ("loop", &repeated.at, &repeated.label),
+                    WrittenItem::Codon(codon) => ("codon", &codon.at, &codon.label),
+                },
+            );
             if let Some(owner) = owners.insert(id, index) {
                 let within = if owner == index { " within loop" } else { "" };
                 let message = format!("{label}: Duplicate {kind} ID \"{id}\"{within}");
@@ -43,47 +43,50 @@ fn check_ids(outline: &Outline<'_>, report: &mut Report) {
             }
         }
     }
-    let repeated: BTreeSet<_> =
-        outline.codons().filter(|codon| codon.in_loop).map(|codon| &*codon.spec.id).collect();
-    for codon in outline.codons().filter(|codon| !codon.in_loop) {
-        if let Some((child, iteration)) = CodonId::split(&codon.spec.id)
-            && repeated.contains(child)
+    let depths: BTreeMap<_, _> =
+        outline.codons().map(|codon| (&*codon.spec.id, codon.loops.len())).collect();
+    for codon in outline.codons() {
+        let (other, iterations) = CodonId::parts(&codon.spec.id);
+        if let Some(iteration) = iterations.first()
+            && depths.get(other) == Some(&(iterations.len() + codon.loops.len()))
         {
             let message = format!("{}: Duplicate codon ID \"{}\"", codon.label, codon.spec.id);
-            let help = format!("that is the id of \"{child}\" in iteration {iteration}; rename it");
+            let help = format!("that is the id of \"{other}\" in iteration {iteration}; rename it");
             report.error(Stage::Rules, &codon.at.key("id"), message).help(help);
         }
     }
 }
 
-fn ends_on_full_context(repeated: &WrittenLoop<'_>) -> bool {
-    matches!(repeated.spec.terminate_on, TerminateOn::ContextExceeded)
+fn ends_on_full_context(repeated: &Loop) -> bool {
+    matches!(repeated.terminate_on, TerminateOn::ContextExceeded)
 }
 
-/// `codon` is the first of its item, and continues the conversation of `previous`.
+/// `codon` continues the conversation of `previous`.
 fn check_continuation(
     codon: &WrittenCodon<'_>,
-    previous: Option<&WrittenItem<'_>>,
+    previous: Option<&WrittenCodon<'_>>,
     report: &mut Report,
 ) {
     let label = &codon.label;
-    let Some(previous) = previous else {
+    let Some(last) = previous else {
         return report.warn(format!(
             "{label}: First codon has continuationMode \"continue-previous\" but there's no previous codon"
         ));
     };
-    let Some(last) = previous.codons().last() else { return };
-    let filled_by = match (previous, last.extension_prompt()) {
-        (WrittenItem::Loop(repeated), _) if ends_on_full_context(repeated) => {
+    let left: Vec<_> = last.loops_without(codon).collect();
+    let filled_by = match last.extension_prompt() {
+        _ if left.iter().copied().any(ends_on_full_context) => {
             Some("a loop with contextExceeded termination")
         }
-        (WrittenItem::Loop(_), Some(_)) => Some("a loop whose last codon has exhaustWithPrompt"),
-        (WrittenItem::Codon(_), Some(_)) => Some("a codon with exhaustWithPrompt"),
-        _ => None,
+        Some(_) if left.is_empty() => Some("a codon with exhaustWithPrompt"),
+        Some(_) => Some("a loop whose last codon has exhaustWithPrompt"),
+        None => None,
     };
     match filled_by {
         // The reference accepts this in a loop, so hanks may rely on it.
-        Some(cause) if codon.in_loop => warn_of_full_context(codon, cause, report),
+        Some(cause) if codon.in_loop() => {
+            report.warn(format!("{label}: continues after {cause}, so its context may be full"))
+        }
         Some(cause) => {
             let message =
                 format!("{label}: Cannot use continuationMode \"continue-previous\" after {cause}");
@@ -92,7 +95,7 @@ fn check_continuation(
         }
         None => {}
     }
-    if codon.in_loop {
+    if codon.in_loop() {
         return;
     }
     if last.spec.checkpointed_files.is_empty() {
@@ -101,7 +104,7 @@ fn check_continuation(
             last.spec.id
         ));
     }
-    if !last.in_loop && last.spec.on_failure == Some(OnFailure::Ignore) {
+    if !last.in_loop() && last.spec.on_failure == Some(OnFailure::Ignore) {
         report.warn(format!(
             "{}: This codon is set to 'onFailure: ignore', but the next one continues its \
              conversation, which a failure may leave missing",
@@ -110,9 +113,15 @@ fn check_continuation(
     }
 }
 
-fn check_loop(repeated: &WrittenLoop<'_>, report: &mut Report) {
-    for codon in repeated.codons.iter().filter(|c| !c.continues() && ends_on_full_context(repeated))
-    {
+fn check_context_fills(repeated: &WrittenLoop<'_>, report: &mut Report) {
+    let agents = repeated.agents();
+    if agents.is_empty() && !repeated.items.is_empty() {
+        let message =
+            format!("{}: contextExceeded never ends a loop with no codon", repeated.label);
+        let help = "use iterationLimit or commandSucceeds";
+        report.error(Stage::Rules, &repeated.at.key("terminateOn"), message).help(help);
+    }
+    for codon in agents.into_iter().filter(|codon| !codon.continues()) {
         let message = format!(
             "{}: Loop with contextExceeded termination cannot contain codons with \
              continuationMode \"fresh\"",
@@ -121,13 +130,4 @@ fn check_loop(repeated: &WrittenLoop<'_>, report: &mut Report) {
         let help = "a fresh conversation never fills up; use \"continue-previous\"";
         report.error(Stage::Rules, &codon.at.key("continuationMode"), message).help(help);
     }
-    for [before, codon] in repeated.codons.array_windows() {
-        if codon.continues() && before.extension_prompt().is_some() {
-            warn_of_full_context(codon, "a codon with exhaustWithPrompt", report);
-        }
-    }
-}
-
-fn warn_of_full_context(codon: &WrittenCodon<'_>, cause: &str, report: &mut Report) {
-    report.warn(format!("{}: continues after {cause}, so its context may be full", codon.label));
 }

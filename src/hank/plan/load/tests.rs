@@ -139,7 +139,7 @@ fn sentinel(changes: Value) -> Value {
 }
 
 fn nth(loaded: &Loaded, index: usize) -> &Codon {
-    loaded.plan.items.iter().flat_map(|item| item.codons()).nth(index).unwrap()
+    loaded.plan.codons().nth(index).unwrap()
 }
 
 #[track_caller]

@@ -6,7 +6,7 @@ use crate::hank::harnesses::HarnessKind::{self, Builtin, Claude};
 
 fn harnesses(project: &Project, items: &[Value]) -> Vec<HarnessKind> {
     let loaded = project.load(&hank(items));
-    loaded.plan.items.iter().flat_map(|item| item.codons()).map(|codon| codon.harness).collect()
+    loaded.plan.codons().map(|codon| codon.working_agent().harness).collect()
 }
 
 #[test]
@@ -121,10 +121,10 @@ fn each_process_gets_its_own_variables() {
         all.filter(|name| env.get(name).is_some()).collect::<Vec<_>>()
     };
     let (claude, builtin) = (nth(&loaded, 0), nth(&loaded, 1));
-    assert_eq!(seen(&claude.agent_env), ["HTTPS_PROXY", "OVER", "NEEDED"]);
-    assert_eq!(seen(&builtin.agent_env), ["PLAIN", "HTTPS_PROXY", "OVER", "NEEDED"]);
+    assert_eq!(seen(&claude.working_agent().env), ["HTTPS_PROXY", "OVER", "NEEDED"]);
+    assert_eq!(seen(&builtin.working_agent().env), ["PLAIN", "HTTPS_PROXY", "OVER", "NEEDED"]);
     assert_eq!(seen(&claude.command_env), ["PLAIN", "HTTPS_PROXY", "NEEDED"]);
-    assert_eq!(claude.agent_env.get("ANTHROPIC_BASE_URL"), Some("http://127.0.0.1:0"));
+    assert_eq!(claude.working_agent().env.get("ANTHROPIC_BASE_URL"), Some("http://127.0.0.1:0"));
     assert_eq!((&loaded.stripped[..], loaded.env.get("GONE")), (&["GONE".to_owned()][..], None));
 }
 
@@ -137,6 +137,6 @@ fn claude_code_on_bedrock_keeps_the_runtimes_aws_account() {
     let model = "amazon-bedrock/us.anthropic.claude-haiku-4-5-20251001-v1:0";
     let loaded = project.load(&one(json!({ "model": model, "env": env })));
     let names = ["CLAUDE_CODE_USE_BEDROCK", "AWS_PROFILE", "AWS_ACCESS_KEY_ID", "AWS_REGION"];
-    let values = names.map(|name| nth(&loaded, 0).agent_env.get(name));
+    let values = names.map(|name| nth(&loaded, 0).working_agent().env.get(name));
     assert_eq!(values, [Some("1"), Some("models"), None, Some("us-east-1")]);
 }

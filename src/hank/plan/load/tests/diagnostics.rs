@@ -138,7 +138,7 @@ proptest! {
         let oddities = json!([null, -1, 1e300, 0.5, "", "é\u{0}", [], [[]], {}]);
         *damaged.pointer_mut(place.get::<String>(&all)).unwrap() = oddities[odd].clone();
         match Project::new().load_text(damaged.to_string()) {
-            Ok(loaded) => prop_assert_eq!(loaded.plan.items.iter().flat_map(|i| i.codons()).count(), 2),
+            Ok(loaded) => prop_assert_eq!(loaded.plan.codons().count(), 2),
             Err(problems) => prop_assert!(problems.to_string().contains("hank.json:1:"), "{problems}"),
         }
     }

@@ -21,6 +21,7 @@ fn files_saved_on_windows_mean_the_same() {
         let loaded = project.load_text(save(&format!("{hank:#}"))).unwrap();
         let codon = nth(&loaded, 0);
         let system = codon
+            .working_agent()
             .system_prompt
             .as_ref()
             .unwrap()
@@ -28,7 +29,7 @@ fn files_saved_on_windows_mean_the_same() {
             .unwrap();
         assert_eq!(loaded.summary.codons[&codon.id].prompt_lines, 12);
         (
-            codon.prompt.render(Path::new("/w"), &Default::default()).unwrap(),
+            codon.working_agent().prompt.render(Path::new("/w"), &Default::default()).unwrap(),
             system.text,
             codon.digests.clone(),
         )
@@ -45,7 +46,8 @@ fn files_saved_on_windows_mean_the_same() {
 fn a_prompt_file_is_read_again_at_each_launch() {
     let project = Project::new();
     let loaded = project.write("p.md", "Old").load(&one(json!({ "promptFile": "p.md" })));
-    let render = || nth(&loaded, 0).prompt.render(Path::new("/w"), &Default::default());
+    let render =
+        || nth(&loaded, 0).working_agent().prompt.render(Path::new("/w"), &Default::default());
     project.write("p.md", "New");
     assert_eq!(render().unwrap().text, "New");
     fs::remove_file(project.path("p.md")).unwrap();

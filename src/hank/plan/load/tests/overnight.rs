@@ -89,9 +89,10 @@ fn fallbacks_leave_claude_code_for_good_and_skip_a_model_that_was_tried() {
     let items = [plain("a"), codon("b", json!({ "fallbackModels": [] }))];
     let loaded = project.load(&changed(hank(&items), json!({ "overrides": overrides })));
 
-    let harnesses: Vec<_> = nth(&loaded, 0).fallbacks.iter().map(|next| next.harness).collect();
+    let harnesses: Vec<_> =
+        nth(&loaded, 0).working_agent().fallbacks.iter().map(|next| next.harness).collect();
     assert_eq!(harnesses, [Claude, Builtin, Builtin]);
-    assert!(nth(&loaded, 1).fallbacks.is_empty());
+    assert!(nth(&loaded, 1).working_agent().fallbacks.is_empty());
     let listed: Vec<_> = loaded.summary.models.iter().map(|used| &used.written).collect();
     assert_eq!(listed, ["haiku", "sonnet", "ollama/x", "opus"]);
 }

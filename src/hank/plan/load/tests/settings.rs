@@ -15,7 +15,10 @@ fn settings(project: &Project) -> Result<Settings, String> {
 fn each_layer_outranks_the_one_below() {
     let mut project = Project::new();
     let idle = |project: &Project, overrides: Value| {
-        nth(&project.load(&with_root(json!({ "overrides": overrides }))), 0).idle_timeout.as_secs()
+        nth(&project.load(&with_root(json!({ "overrides": overrides }))), 0)
+            .working_agent()
+            .idle_timeout
+            .as_secs()
     };
     assert_eq!(idle(&project, json!({})), 120);
     project.write("hankweave.json", "\u{feff}{\"$schema\": \"x\",\r\n\"shimIdleTimeout\": 1}");
@@ -27,7 +30,7 @@ fn each_layer_outranks_the_one_below() {
     project.flags.shim_idle_timeout = Some(4);
     assert_eq!(idle(&project, overrides), 4);
     let own = project.load(&one(json!({ "shimIdleTimeout": 5 })));
-    assert_eq!(nth(&own, 0).idle_timeout.as_secs(), 5);
+    assert_eq!(nth(&own, 0).working_agent().idle_timeout.as_secs(), 5);
 }
 
 #[test]
@@ -99,7 +102,7 @@ fn a_global_model_replaces_missing_and_unknown_ones_and_is_blamed_once() {
     let mut project = Project::new();
     let hank = hank(&[codon("a", json!({ "model": "-" })), codon("b", json!({ "model": "?" }))]);
     project.flags.model = Some("haiku".into());
-    assert_eq!(nth(&project.load(&hank), 1).model.id, "claude-haiku-4-5");
+    assert_eq!(nth(&project.load(&hank), 1).working_agent().model.id, "claude-haiku-4-5");
     project.flags.model = Some("haikuu".into());
     assert_eq!(project.errors(&hank).matches("Invalid model 'haikuu'").count(), 1);
 }
@@ -119,7 +122,7 @@ fn the_file_adds_providers_and_can_refuse_unpriced_models() {
     let file = json!({ "providers": { "lab": lab }, "budget": { "unpricedModels": "refuse" } });
     project.write("hankweave.json", file.to_string());
     let loaded = project.load(&one(json!({ "model": "lab/m" })));
-    assert_eq!(nth(&loaded, 0).model.provider.base_url, "http://127.0.0.1:0/v1");
+    assert_eq!(nth(&loaded, 0).working_agent().model.provider.base_url, "http://127.0.0.1:0/v1");
 
     let capped = one(json!({ "model": "lab/m", "budget": { "maxDollars": 1 } }));
     assert_has(&project.errors(&capped), "Budget policy unpricedModels: \"refuse\"");

@@ -302,7 +302,7 @@ export type ErrorData = {
 
 export type Severity = "fatal" | "codon" | "operation" | "warning";
 
-/** A codon as it runs: its id, followed in a loop by `#<iteration>`. */
+/** A codon as it runs: its id, followed by `#<iteration>` for each loop around it. */
 export type CodonId = string;
 
 export type ErrorCode = "INVALID_JSON" | "INVALID_HANDSHAKE" | "HANDSHAKE_REQUIRED" | "INVALID_COMMAND" | "INSUFFICIENT_PERMISSIONS" | "ROLLBACK_IN_PROGRESS" | "SHUTTING_DOWN" | "UNKNOWN_CODON" | "CODON_RUNNING" | "NO_CODON_RUNNING" | "NO_MORE_CODONS" | "NOTHING_TO_REDO" | "REQUEST_NOT_FOUND" | "RUN_NOT_FOUND" | "CHECKPOINT_NOT_FOUND" | "AMBIGUOUS_CHECKPOINT" | "ROLLBACK_FAILED" | "SENTINEL_LOAD_FAILURE";
@@ -648,7 +648,7 @@ export type PlanRow = {
   codons?: Array<PlanRow>;
 };
 
-export type CodonState = "pending" | "running" | "completed" | "stopped-by-budget" | "skipped" | "interrupted" | "failed" | "not-run" | "ignored";
+export type CodonState = "pending" | "running" | "completed" | "stopped-by-budget" | "skipped" | "interrupted" | "failed" | "not-run" | "passed-over" | "ignored";
 
 export type BudgetLimits = {
   maxDollars?: number;
