@@ -113,6 +113,12 @@ pub struct Args {
     /// Roll back to before this codon or loop, and run on
     #[arg(long, value_name = "CODON", help_heading = EXECUTION)]
     pub from: Option<String>,
+    /// Pause after this codon or loop
+    #[arg(long, value_name = "CODON", help_heading = EXECUTION)]
+    pub until: Option<String>,
+    /// Run this codon or loop again and pause; what follows is then out of date
+    #[arg(long, value_name = "CODON", help_heading = EXECUTION)]
+    pub only: Option<String>,
     /// Let codons with requireApproval start
     #[arg(long, value_name = "CODON,...", value_delimiter = ',', help_heading = EXECUTION)]
     pub approve: Vec<String>,
@@ -191,6 +197,9 @@ pub struct Args {
     /// With --validate, need no key and no agent program
     #[arg(long, help_heading = MODES)]
     skip_credentials: bool,
+    /// Show what a codon's agent would be sent; calls no model and needs no key
+    #[arg(long, value_name = "CODON", help_heading = MODES)]
+    show_prompt: Option<String>,
     /// Write a starter hank into the current directory
     #[arg(long, help_heading = MODES)]
     init: bool,
@@ -216,6 +225,9 @@ pub struct Args {
     /// Watch a run, read-only: the one at -p or in -e, else the newest
     #[arg(long, help_heading = MODES)]
     attach: bool,
+    /// Give the agent that is at work a message
+    #[arg(long, value_name = "TEXT", help_heading = MODES)]
+    say: Option<String>,
     /// List the managed executions
     #[arg(long, help_heading = MODES)]
     list: bool,
@@ -225,6 +237,9 @@ pub struct Args {
     /// Show what a codon changed
     #[arg(long, value_name = "CODON", help_heading = MODES)]
     diff: Option<String>,
+    /// Show a codon's conversation
+    #[arg(long, value_name = "CODON", help_heading = MODES)]
+    transcript: Option<String>,
     /// Show where the tokens went
     #[arg(long, help_heading = MODES)]
     report: bool,
@@ -237,7 +252,7 @@ pub struct Args {
     /// Bring back the notes from before a consolidation
     #[arg(long, value_name = "ARCHIVE", help_heading = MODES)]
     restore_notes: Option<String>,
-    /// Print JSON: a run's final status, or --list, --status, --report or --validate
+    /// Print JSON: a run's final status, or the answer of a mode that has it
     #[arg(long, help_heading = MODES)]
     pub json: bool,
     /// Print a completion script for bash, zsh, fish, elvish or powershell
@@ -267,9 +282,12 @@ pub enum Mode {
     /// Nothing was asked for, and there is a `hank.json` here.
     OfferToRun,
     Attach,
+    Say(String),
     List,
     Status,
     Diff(String),
+    Transcript(String),
+    ShowPrompt(String),
     Report,
     Notes(NotesAction),
     Completions(Shell),
@@ -289,9 +307,12 @@ pub enum Mode {
 impl Mode {
     /// False where the output is the answer alone.
     pub fn has_banner(&self) -> bool {
-        let inspects = matches!(self, Self::List | Self::Status | Self::Diff(_) | Self::Report);
+        let inspects = matches!(
+            self,
+            Self::List | Self::Status | Self::Diff(_) | Self::Transcript(_) | Self::Report
+        );
         let lists = matches!(self, Self::Models(_) | Self::Completions(_) | Self::Notes(_));
-        !(inspects || lists || matches!(self, Self::Version | Self::Welcome))
+        !(inspects || lists || matches!(self, Self::Version | Self::Welcome | Self::Say(_)))
     }
 }
 
@@ -444,9 +465,12 @@ impl Args {
             ("--models", self.models.clone().map(Mode::Models)),
             ("--validate", self.validate.then_some(Mode::Validate)),
             ("--attach", self.attach.then_some(Mode::Attach)),
+            ("--say", self.say.clone().map(Mode::Say)),
             ("--list", self.list.then_some(Mode::List)),
             ("--status", self.status.then_some(Mode::Status)),
             ("--diff", self.diff.clone().map(Mode::Diff)),
+            ("--transcript", self.transcript.clone().map(Mode::Transcript)),
+            ("--show-prompt", self.show_prompt.clone().map(Mode::ShowPrompt)),
             ("--report", self.report.then_some(Mode::Report)),
             ("--notes", self.notes.then_some(Mode::Notes(NotesAction::List))),
             (
@@ -484,21 +508,33 @@ impl Args {
         let clash =
             |one, other| Err(UsageError(format!("{one} and {other} cannot be used together.")));
         let modes: Vec<_> = self.modes().map(|(flag, _)| flag).collect();
-        let rerun = self.from.as_ref().map(|_| "--from");
+        let from = self.from.as_ref().map(|_| "--from");
+        let until = self.until.as_ref().map(|_| "--until");
+        let only = self.only.as_ref().map(|_| "--only");
+        let rerun = from.or(only);
         let rerun = rerun.or(self.rerun_changed.then_some("--rerun-changed"));
         let rerun = rerun.or(self.keep_completed.then_some("--keep-completed"));
         let no_resume = (modes.first().copied())
             .or(self.start_new.then_some("--start-new"))
             .or(self.replay.as_ref().map(|_| "--replay"));
-        if let Some((one, other)) = rerun.zip(no_resume) {
+        let clashing = (rerun.zip(no_resume))
+            .or(only.zip(from.or(until)))
+            .or(until.zip(modes.first().copied()));
+        if let Some((one, other)) = clashing {
             clash(one, other)
         } else if self.rerun_changed && self.keep_completed {
             clash("--rerun-changed", "--keep-completed")
         } else if self.json
-            && !(self.list || self.status || self.report || self.validate || self.is_plain_run())
+            && !(self.list
+                || self.status
+                || self.report
+                || self.validate
+                || self.show_prompt.is_some()
+                || self.is_plain_run())
         {
             Err(UsageError(
-                "--json goes with a run, --list, --status, --report or --validate.".into(),
+                "--json goes with a run, --list, --status, --report, --show-prompt or --validate."
+                    .into(),
             ))
         } else if self.skip_credentials && !self.validate {
             Err(UsageError("--skip-credentials goes with --validate.".into()))

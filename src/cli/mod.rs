@@ -18,6 +18,8 @@ mod page;
 mod print;
 mod report;
 mod run;
+mod say;
+mod show_prompt;
 mod signals;
 mod sources;
 mod startup_message;
@@ -100,7 +102,7 @@ impl Invocation {
         if matches!(mode, Mode::Run | Mode::Rollback | Mode::OfferToRun) {
             print::stop_blocking_on_readers();
         }
-        if self.args.json {
+        if self.args.json || matches!(mode, Mode::ShowPrompt(_)) {
             print::reserve_stdout();
         } else if mode.has_banner() {
             print::out(report::banner(print::width()));
@@ -124,6 +126,7 @@ impl Invocation {
         match mode {
             Mode::Run | Mode::Rollback => return run::run(self),
             Mode::Cleanup => return self.cleanup(),
+            Mode::Say(text) => return self.say(&text),
             Mode::Version => print::out(VERSION),
             Mode::Help => print::out(Args::help()),
             Mode::Welcome => print::out(report::WELCOME),
@@ -135,6 +138,8 @@ impl Invocation {
             Mode::Report => self.audit()?,
             Mode::Notes(action) => self.notes(action)?,
             Mode::Diff(codon) => self.diff(&codon)?,
+            Mode::Transcript(codon) => self.transcript(&codon)?,
+            Mode::ShowPrompt(codon) => self.show_prompt(&codon)?,
             Mode::Completions(shell) => print::out(Args::completion_script(shell)),
             Mode::Validate => {
                 let checked = self.validate();
@@ -222,6 +227,7 @@ impl Invocation {
 
     fn spec(&self, data: &Data, hank: &Hank) -> RunSpec {
         let args = &self.args;
+        let from = args.only.clone().or(args.from.clone());
         RunSpec {
             goal: match (&args.rollback, &args.replay) {
                 (Some(target), _) => Goal::RollBack(target.clone()),
@@ -238,7 +244,7 @@ impl Invocation {
                 force: args.force,
                 no_wipe: args.no_wipe,
                 // Each of these asks for an edited hank to run.
-                yes: args.yes || args.from.is_some() || args.on_edit() != OnEdit::Rerun,
+                yes: args.yes || from.is_some() || args.on_edit() != OnEdit::Rerun,
                 ignore_data_mismatch: args.ignore_data_mismatch,
                 copy: args.copy,
                 writable_data: args.writable_data,
@@ -246,7 +252,9 @@ impl Invocation {
             },
             own_files: self.kept.own_files.clone(),
             overwrite_output: args.overwrite_output,
-            from: args.from.clone(),
+            from,
+            until: args.only.clone().or(args.until.clone()),
+            only: args.only.is_some(),
             on_edit: args.on_edit(),
             restart_codon: args.restart_codon,
             approved: args.approve.clone(),

@@ -82,9 +82,14 @@ pub fn out_while_read(text: &str) -> bool {
     writeln!(io::stdout(), "{}", plain(text)).is_ok()
 }
 
-/// From here on only [`json`] writes to stdout, and [`out`] goes to stderr.
+/// From here on only [`answer`] and [`json`] write to stdout, and [`out`] goes to stderr.
 pub fn reserve_stdout() {
     STDOUT_IS_RESERVED.store(true, Relaxed);
+}
+
+/// As [`out`], also when stdout is reserved.
+pub fn answer(text: &str) {
+    line(Stream::Out, text);
 }
 
 /// Prints a JSON document, with JSON's own escapes for what a terminal would obey.

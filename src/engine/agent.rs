@@ -76,6 +76,7 @@ impl Engine {
                 self.record_step(active.id, AttemptStep::Replied);
                 self.require_known_cost(&mut active);
             }
+            AgentEvent::MessageDelivered(id) => self.message_delivered(id),
             AgentEvent::Notice(message) => {
                 self.notice(format!("Codon {}: {message}", active.task.id))
             }

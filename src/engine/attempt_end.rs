@@ -310,6 +310,9 @@ impl Engine {
         let ending = &pending_end.ending;
         let success = ending.verdict == Verdict::Completed;
         self.record_step(active.id, AttemptStep::Ended(Box::new(ending.clone())));
+        if pending_end.next == Next::Finalize {
+            self.close_messages();
+        }
         if let Some(PassedOver { reason, .. }) = self.history[active.id].passed_over() {
             self.notice(format!("Codon {} is passed over: {reason}", active.task.id));
             return self.after_attempt(&active, pending_end);

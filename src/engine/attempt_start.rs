@@ -37,6 +37,9 @@ impl Engine {
         {
             return self.pause(&slot.id(), &limit_hit);
         }
+        if resumes.is_none() {
+            self.carry_messages_to(&slot.id(), matches!(start_mode, StartMode::RetryOf(_)));
+        }
         let skips_rig = self.options.replay
             || matches!(
                 start_mode,

@@ -119,6 +119,7 @@ impl Engine {
                     "Cannot execute state-modifying commands while rollback is in progress";
                 return Err(Refusal::new(ErrorCode::RollbackInProgress, message));
             }
+            Command::Say { text, message_id } => self.say(request, text, message_id.as_deref())?,
             Command::Skip => self.skip()?,
             Command::ForceStop { reason } => {
                 self.force_stop(reason.as_deref().unwrap_or("user request"))?

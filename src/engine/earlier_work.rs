@@ -32,9 +32,14 @@ pub struct UnreviewedWork {
 }
 
 impl Engine {
-    /// Newest first.
-    pub(super) fn predecessors_of(&self, id: AttemptId) -> Vec<Predecessor> {
-        let line = self.history.line_from(self.history[id].parent).take(ATTEMPTS_LOOKED_AT);
+    /// For the prompt of `codon`, if it follows the attempt `after`. Newest first.
+    pub(super) fn predecessors_of(
+        &self,
+        codon: &Codon,
+        after: Option<AttemptId>,
+    ) -> Vec<Predecessor> {
+        let has_digest = codon.context.is_some() && !codon.continues_previous;
+        let line = self.history.line_from(after.filter(|_| has_digest)).take(ATTEMPTS_LOOKED_AT);
         let passed = line.filter(|attempt| {
             attempt.session.is_some()
                 && (attempt.is_done() || attempt.verdict() == Some(&Verdict::Skipped))

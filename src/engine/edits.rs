@@ -10,7 +10,7 @@ use super::budget::ConfiguredLimits;
 use super::fact::{AttemptId, AttemptStep, Cursor, Pause, PlanChange, Verdict};
 use super::outcome::{cut_loop, was_cut};
 use super::route::{Order, Place};
-use super::{Engine, OnEdit};
+use super::{BadName, Engine, OnEdit};
 use crate::hank::plan::OnFailure;
 use crate::protocol::CodonId;
 
@@ -71,15 +71,17 @@ impl fmt::Display for Outdated {
     }
 }
 
-/// What is wrong with the value of `--from`.
+/// What is wrong with the value of `--from` or `--only`.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum BadStartPoint {
-    #[error("--from: the hank has no codon or loop {name}. Give an id, such as {some_ids}")]
-    Unknown { name: String, some_ids: String },
-    #[error(
-        "--from: this execution has not reached codon {0}. Name an earlier one, or leave --from out"
-    )]
+    #[error(transparent)]
+    Name(#[from] BadName),
+    #[error("this execution has not reached codon {0}. Name an earlier one, or use --until")]
     NotReached(CodonId),
+    #[error(
+        "more than that would have to run. {0} Use --until to run both, or add --keep-completed"
+    )]
+    NotAlone(String),
 }
 
 impl Engine {
@@ -262,7 +264,13 @@ impl Engine {
     /// Where edits and `--from` roll back to, if there is anything to undo.
     pub(super) fn rerun_point(&self) -> Result<Option<Cursor>, BadStartPoint> {
         let named = self.options.from.as_deref().map(|name| self.order_of(name)).transpose()?;
-        let edited = self.to_run_again().first().map(|it| it.order);
+        let edited = self.to_run_again().into_iter().next();
+        if let Some(earlier) =
+            edited.as_ref().filter(|it| self.options.only && Some(it.order) < named)
+        {
+            return Err(BadStartPoint::NotAlone(earlier.to_string()));
+        }
+        let edited = edited.map(|it| it.order);
         let Some(earliest) = edited.into_iter().chain(named).min() else { return Ok(None) };
         let cursor = self.before(earliest);
         // `--from` is the way to have a rig run again.
@@ -272,8 +280,8 @@ impl Engine {
 
     pub(super) fn explain_rerun(&mut self) {
         let causes = sentences(&self.to_run_again());
-        let conclusion =
-            causes.first().map(|_| "The run goes back to the first such codon.".into());
+        let conclusion = (causes.first().filter(|_| !self.options.only))
+            .map(|_| "The run goes back to the first such codon.".into());
         causes.into_iter().chain(conclusion).for_each(|sentence| self.notice(sentence));
     }
 
@@ -282,13 +290,7 @@ impl Engine {
     }
 
     fn order_of(&self, name: &str) -> Result<Order, BadStartPoint> {
-        let Some(slot) = self.route.named(name) else {
-            let ids: Vec<_> = self.route.plan.items.iter().map(|item| &**item.id()).collect();
-            return Err(BadStartPoint::Unknown {
-                name: name.into(),
-                some_ids: ids[..ids.len().min(10)].join(", "),
-            });
-        };
+        let slot = self.route.resolve(name)?.first;
         let order = self.route.place(&slot).order();
         match self.route.next_from(self.before(order), &self.history) {
             Some(next) if next.is(&slot) => Ok(order),
@@ -296,7 +298,7 @@ impl Engine {
         }
     }
 
-    fn before(&self, order: Order) -> Cursor {
+    pub(super) fn before(&self, order: Order) -> Cursor {
         let before = self.history.line().find(|attempt| {
             attempt.is_done()
                 && self.route.find(attempt.slot()).is_some_and(|place| place.order() < order)

@@ -10,6 +10,8 @@ use serde_with::skip_serializing_none;
 
 use super::basis::Basis;
 use super::budget::ConfiguredLimits;
+use super::messages::MessageFact;
+use super::outcome::listed;
 use crate::hank::harnesses::Session;
 use crate::protocol::{
     BudgetLimits, CheckpointType, CodonId, Currency, Exceeded, Failure, ItemId, LoopContext,
@@ -57,6 +59,9 @@ pub enum Fact {
     },
     Decided(Decision),
     Workspace(WorkspaceFact),
+    Message(MessageFact),
+    /// `--only` is about to undo these codons' results. Each is out of date until it starts again.
+    OutOfDate(Vec<CodonId>),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -73,6 +78,12 @@ pub enum Pause {
     Unpriced(CodonId, String),
     /// Only a person can tell whether to run codons again. This says why.
     RerunInDoubt(String),
+    /// By `--until` or `--only`.
+    Asked {
+        after: String,
+        next: CodonId,
+        out_of_date: Vec<CodonId>,
+    },
 }
 
 impl std::fmt::Display for Pause {
@@ -83,6 +94,13 @@ impl std::fmt::Display for Pause {
             }
             Self::Unapproved(codon) => write!(f, "Codon {codon} is paused: it needs approval."),
             Self::RerunInDoubt(why) => f.write_str(why),
+            Self::Asked { after, next, out_of_date } => {
+                write!(f, "The run is paused after {after}, as asked. Codon {next} is next.")?;
+                match listed(out_of_date.iter().map(|id| &**id), ", ") {
+                    ids if ids.is_empty() => Ok(()),
+                    ids => write!(f, " Out of date: {ids}."),
+                }
+            }
         }
     }
 }

@@ -31,11 +31,16 @@ impl Engine {
         if self.catch_up_outputs(AfterDelivery::Advance) {
             return;
         }
-        match (self.unfinalized(), self.next_slot()) {
+        let resumable = self.resumable();
+        let next = resumable.as_ref().map(|(slot, _)| slot.clone()).or_else(|| self.next_slot());
+        match (self.unfinalized(), next) {
             (Some(attempt), _) => {
                 self.deliver(Finalization { attempt, stage: Stage::Outputs, then_start: true })
             }
-            (None, _) if let Some((slot, interrupted)) = self.resumable() => {
+            (None, Some(slot)) if let Some(pause) = self.asked_pause_before(&slot) => {
+                self.pause_for(pause)
+            }
+            (None, _) if let Some((slot, interrupted)) = resumable => {
                 self.start_attempt(slot, StartMode::Resuming(interrupted))
             }
             (None, Some(slot)) => self.start_if_needed(slot),

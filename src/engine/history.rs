@@ -1,7 +1,7 @@
 //! All that is known of an execution, built by applying its facts in order. Each takes constant
 //! time, except the first after a rollback.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Index;
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use super::fact::{
     Position, Verdict,
 };
 use super::images::Images;
+use super::messages::Messages;
 use crate::hank::harnesses::Session;
 use crate::protocol::{
     CheckpointType, CodonId, CodonStatus, Failure, FailureType, RunId, RunOutcome, RunStatus, Sha,
@@ -29,6 +30,9 @@ pub struct History {
     pub(super) recoveries: Vec<(Sha, Position)>,
     pub(super) pending_rollback: Option<Destination>,
     pub(super) images: Images,
+    pub(super) messages: Messages,
+    /// See [`Fact::OutOfDate`].
+    pub(super) out_of_date: HashSet<CodonId>,
     /// The newest answer of each step's `when` and `unless`.
     pub(super) decisions: HashMap<CodonId, Decision>,
     /// The working time of the runs that have ended. Downtime is not in it.
@@ -146,6 +150,8 @@ impl History {
             Fact::Concluded(outcome) => {
                 self.runs.last_mut().ok_or(InconsistentFact)?.outcome = Some((**outcome).clone())
             }
+            Fact::Message(fact) => self.messages.apply(fact),
+            Fact::OutOfDate(codons) => self.out_of_date.extend(codons.iter().cloned()),
             Fact::Frozen(span) => self.stop_clocks_for(*span)?,
             Fact::AliveUntil(time) => {
                 self.last_fact = self.last_fact.max(*time);
@@ -347,6 +353,7 @@ impl History {
             loops_left: 0,
             accepted: false,
         };
+        self.out_of_date.remove(&attempt.codon_id());
         self.attempts.push(attempt);
         self.position = Position { head: Some(id), cursor: Cursor::After(id) };
         self.stop_loop_clock(at);

@@ -56,6 +56,8 @@ pub enum AgentEvent {
     Started(Session),
     Spent(Spend),
     Replied,
+    /// The message with this id is in the conversation.
+    MessageDelivered(String),
     /// The agent wrote to this path in the read-only data, and the write was undone.
     WroteData(String),
     Notice(String),
@@ -77,6 +79,8 @@ pub enum Effect {
     /// Sync the log, then start the job.
     Start(Job),
     StopJob,
+    /// Sync the log, then show the agent [`Engine::inbox`](super::Engine::inbox).
+    UpdateInbox,
     /// Let the agent finish the reply that is paid for, and make no further request.
     StopSpending,
     /// The run's ceiling is reached, so sentinels make no further call.

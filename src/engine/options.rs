@@ -28,6 +28,10 @@ pub struct Options {
     pub rollback: Option<RollbackTarget>,
     /// Roll back to just before this codon or loop, and run on.
     pub from: Option<String>,
+    /// Pause after this codon or loop.
+    pub until: Option<String>,
+    /// `from` and `until` are the same, and nothing else may run.
+    pub only: bool,
     pub on_edit: OnEdit,
     /// `None` where the data is not looked at, as in a rollback.
     pub data_signature: Option<String>,

@@ -192,7 +192,7 @@ fn paused(pause: &Pause) -> RunOutcome {
         Pause::Limit { ceiling: Some(currency), .. } => Remedy::RaiseCeiling(*currency),
         Pause::Limit { .. } => Remedy::RaiseLimit,
         Pause::Unapproved(codon) => Remedy::Approve(codon.clone()),
-        Pause::Unpriced(..) => Remedy::Resume,
+        Pause::Unpriced(..) | Pause::Asked { .. } => Remedy::Resume,
         Pause::RerunInDoubt(_) => Remedy::RerunOrKeep,
     };
     RunOutcome::new(RunState::Paused, Some(pause.to_string()), Some(remedy))
@@ -206,7 +206,7 @@ fn describe_choices(Choices { skipped, ignored, kept }: &Choices) -> Option<Stri
         .reduce(|all, one| format!("{all} {one}"))
 }
 
-fn listed<'a>(items: impl ExactSizeIterator<Item = &'a str>, separator: &str) -> String {
+pub(super) fn listed<'a>(items: impl ExactSizeIterator<Item = &'a str>, separator: &str) -> String {
     let more = items.len().saturating_sub(MOST_NAMED);
     let named = items.take(MOST_NAMED).collect::<Vec<_>>().join(separator);
     if more == 0 { named } else { format!("{named} (and {more} more)") }

@@ -110,7 +110,12 @@ impl History {
                     server_pid: run.pid,
                 },
             ),
-            Fact::Concluded(_) | Fact::Paused(_) | Fact::Frozen(_) | Fact::AliveUntil(_) => {
+            Fact::Message(_)
+            | Fact::OutOfDate(_)
+            | Fact::Concluded(_)
+            | Fact::Paused(_)
+            | Fact::Frozen(_)
+            | Fact::AliveUntil(_) => {
                 return None;
             }
             Fact::RunCompleted => (None, Change::RunCompleted { outcome: run.outcome.clone() }),

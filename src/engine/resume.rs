@@ -55,10 +55,14 @@ impl Engine {
         match self.rerun_point() {
             Ok(Some(cursor)) => {
                 self.explain_rerun();
+                self.mark_followers_out_of_date();
                 return self.roll_back(Destination::Checkpoint(cursor), Requester::Startup);
             }
             Ok(None) => {}
-            Err(error) => return self.refuse_start(error.to_string()),
+            Err(error) => {
+                let flag = if self.options.only { "--only" } else { "--from" };
+                return self.refuse_start(format!("{flag}: {error}"));
+            }
         }
         if let Some(pending) = self.history.pending_rollback.clone() {
             return self.roll_back(pending, Requester::Startup);

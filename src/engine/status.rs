@@ -64,17 +64,18 @@ impl Engine {
         newest: &Newest,
     ) -> PlanRow {
         match item {
-            Item::Codon(codon) => self.codon_row(codon, newest),
+            Item::Codon(codon) => self.codon_row(codon, around, newest),
             Item::Loop(repeated) => self.loop_row(repeated, around, iterations, newest),
         }
     }
 
-    fn codon_row(&self, codon: &Codon, newest: &Newest) -> PlanRow {
+    fn codon_row(&self, codon: &Codon, around: &[u32], newest: &Newest) -> PlanRow {
+        let id = CodonId::in_loops(&codon.id, around.iter().copied());
         let attempt = newest.get(&codon.id);
         PlanRow {
             id: attempt.map_or_else(|| codon.id.to_string(), |it| it.codon_id().to_string()),
             name: codon.name.clone(),
-            state: attempt.map_or(CodonState::Pending, |attempt| attempt.state()),
+            state: attempt.map_or(self.history.state_before_start(&id), |attempt| attempt.state()),
             usage: attempt.map(|attempt| self.consumption(attempt)).unwrap_or_default(),
             iteration: None,
             max_iterations: None,

@@ -67,7 +67,7 @@ impl Engine {
                 Some(attempt) => CodonResult { cost, ..self.codon_result(attempt.id) },
                 None => CodonResult {
                     codon,
-                    state: CodonState::Pending,
+                    state: self.history.state_before_start(&slot.id()),
                     cost,
                     time: Duration::ZERO,
                     failure: None,
@@ -131,7 +131,7 @@ impl Engine {
 /// `None` for a codon that has not started, for which clients know no status.
 fn budget_row(codon_result: CodonResult) -> Option<BudgetRow> {
     let status = match codon_result.state {
-        CodonState::Pending => return None,
+        CodonState::Pending | CodonState::OutOfDate => return None,
         CodonState::Completed if codon_result.reached_a_limit => BudgetStatus::Exceeded,
         CodonState::Completed => BudgetStatus::Completed,
         CodonState::NotRun | CodonState::StoppedByBudget => BudgetStatus::Exceeded,

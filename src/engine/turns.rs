@@ -55,6 +55,9 @@ impl Engine {
     }
 
     fn call_harness(&mut self, mut active: Box<ActiveAttempt>, turn: Turn) {
+        if turn == Turn::TakenOver {
+            self.renew_messages();
+        }
         let attempt = &self.history[active.id];
         let progress = &attempt.progress;
         active.before_turn = (attempt.cost, attempt.tokens);
@@ -76,10 +79,7 @@ impl Engine {
             time_left: active.limits.deadline().map(|deadline| deadline.since(self.now)),
             headroom: active.limits.headroom(attempt.used(self.now)),
             is_first: attempt.status == CodonStatus::Starting,
-            earlier: match active.task.codon.context {
-                Some(_) if !active.task.codon.continues_previous => self.predecessors_of(active.id),
-                _ => Vec::new(),
-            },
+            earlier: self.predecessors_of(&active.task.codon, attempt.parent),
             retries: attempt.start.retries,
         };
         self.start_job(Job::Agent(Box::new(job)));

@@ -266,6 +266,13 @@ pub enum EventBody {
     #[serde(rename = "permission.denied")]
     PermissionDenied(Denial),
 
+    #[serde(rename = "message.saved")]
+    MessageSaved { message_id: String, codon_id: CodonId, text: String, command_id: String },
+    #[serde(rename = "message.delivered")]
+    MessageDelivered { message_id: String, codon_id: CodonId },
+    #[serde(rename = "message.undelivered")]
+    MessageUndelivered { message_id: String, codon_id: CodonId },
+
     #[serde(rename = "sentinel.loaded")]
     SentinelLoaded(SentinelEvent<SentinelLoaded>),
     #[serde(rename = "sentinel.triggered")]

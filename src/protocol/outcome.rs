@@ -10,7 +10,7 @@ use super::{CodonId, Currency};
 use crate::support::text::shell_word;
 
 /// `EX_TEMPFAIL`: the work can be finished later.
-const WORK_IS_LEFT: u8 = 75;
+pub const WORK_IS_LEFT: u8 = 75;
 
 // The log stores it too, so it only ever gains defaulted fields and variants.
 #[skip_serializing_none]

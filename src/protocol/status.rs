@@ -52,6 +52,8 @@ pub struct PlanRow {
 #[serde(rename_all = "kebab-case")]
 pub enum CodonState {
     Pending,
+    /// `--only` ran an earlier codon again and undid this one's result, so it is to run again.
+    OutOfDate,
     Running,
     Completed,
     StoppedByBudget,
@@ -70,6 +72,7 @@ impl CodonState {
     pub fn label(self) -> &'static str {
         match self {
             Self::Pending => "not started",
+            Self::OutOfDate => "out of date",
             Self::Running => "running",
             Self::Completed => "completed",
             Self::StoppedByBudget => "cut short by its budget",

@@ -1,29 +1,22 @@
 //! The agent job: starts a harness, and turns its reports and the files that it changes into events.
 
 use std::collections::HashMap;
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fs, io};
 
 use anyhow::Context;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::jobs::with_position;
+use super::assignment::{Composed, compose};
 use super::message::Message;
-use super::prompt::Prompts;
-use super::worker::Worker;
-use crate::agent::economy;
-use crate::agent::harness::{Assignment, Report, Reporter, log};
+use super::worker::{JobContext, Worker};
+use crate::agent::harness::{Report, Reporter, log};
 use crate::engine::{AgentEvent, AgentJob, Input, SideSpend};
-use crate::hank::harnesses::HarnessKind;
-use crate::model::catalog::Model;
-use crate::model::llm::Patience;
 use crate::protocol::{AssistantAction, CodonId, EventBody, FileSource, Outcome, Spend};
 use crate::support::clock::{Instant, sleep_until};
-use crate::support::process::Environment;
-use crate::support::secrets;
 use crate::workspace::{Change, Watcher};
 
 /// The longest `tool.result`, in the UTF-16 units that clients count.
@@ -32,67 +25,21 @@ const RESULT_EXCERPT: usize = 2500;
 /// changes shares one.
 const TREE_INTERVAL: Duration = Duration::from_millis(500);
 
-/// A conversation stays on its harness, and the environment goes with the harness.
-fn agent_for(job: &AgentJob) -> anyhow::Result<(&Arc<Model>, HarnessKind, &Environment)> {
-    let agent = job.task.codon.working_agent();
-    let (model, planned, env) = match job.fallback.map(|index| &agent.fallbacks[index]) {
-        Some(fallback) => (&fallback.model, fallback.harness, &fallback.agent_env),
-        None => (&agent.model, agent.harness, &agent.env),
-    };
-    let kind = job.continues.as_ref().map_or(planned, |session| session.harness);
-    let env = if kind == planned { Some(env) } else { agent.envs.get(&kind) };
-    let env = env.with_context(|| {
-        let (title, model) = (kind.title(), model.full_id());
-        format!("The conversation to continue ran on {title}, which cannot run {model}")
-    })?;
-    Ok((model, kind, env))
-}
-
 impl Worker {
     pub(super) async fn agent(&self, job: AgentJob) -> anyhow::Result<Outcome> {
         let job = Arc::new(job);
-        let AgentJob { task, continues, turn, resumes, retries, .. } = &*job;
+        let (task, layout) = (&job.task, &self.context.layout);
         let codon = &task.codon;
-        let layout = &self.context.layout;
-        let (model, kind, env) = agent_for(&job)?;
-        self.repair_data_before_agent(*resumes).await?;
-        let (shared_job, workspace) = (job.clone(), layout.workspace());
-        let Prompts { user, system, metadata, digest } =
-            self.blocking(move |_| Prompts::read(&shared_job, &workspace)).await?;
-        let context = self.context_of(codon);
-        let standing = context.as_deref().and_then(economy::standing_instructions);
-        let mut assignment = Assignment {
-            codon: task.id.clone(),
-            model: model.clone(),
-            fallbacks: codon
-                .working_agent()
-                .fallbacks
-                .iter()
-                .map(|next| next.model.clone())
-                .collect(),
-            prompt: secrets::mask(&(self.briefing(&job, kind).await + &user)).into(),
-            system_prompt: (system.into_iter().chain(standing))
-                .reduce(|own, standing| format!("{own}\n\n{standing}"))
-                .map(|text| secrets::mask(&text).into()),
-            context,
-            continues: continues.clone(),
-            turn: *turn,
-            resumes: *resumes,
-            quota_wait: job.quota_wait,
-            patience: Patience {
-                outage: job.outage_wait,
-                deadline: job.time_left.map(|left| Instant::now() + left),
-            },
-            headroom: job.headroom,
-            retries: *retries,
-            layout: layout.clone(),
-            log: self.agent_log(task).await.context("Cannot make the run's folder")?,
-            env: with_position(env, task, layout),
-            toolset: codon.toolset.clone(),
-            sandbox: self.context.sandboxes.of(codon.sandbox.as_ref()),
-            idle_timeout: codon.working_agent().idle_timeout,
-            auto_compact: codon.keys.auto_compact,
-        };
+        self.repair_data_before_agent(job.resumes).await?;
+        let (shared_job, run_folder) = (job.clone(), layout.run_folder(&task.run));
+        let composed = self.blocking(move |worker| {
+            fs::create_dir_all(run_folder).context("Cannot make the run's folder")?;
+            let JobContext { layout, sandboxes, memory, .. } = &*worker.context;
+            let digests = &mut worker.codon_digests.lock();
+            compose(&shared_job, layout, sandboxes, memory.as_ref(), digests)
+        });
+        let Composed { mut assignment, kind, metadata, digest } = composed.await?;
+        assignment.inbox = self.inbox.clone();
         let harness = self.context.harnesses.choose(kind, &mut assignment)?;
         let (shared_job, log) = (job.clone(), assignment.log.clone());
         self.blocking(move |_| mark_resume(&shared_job, &log))
@@ -188,6 +135,7 @@ impl Relay<'_> {
                     let _ = answer.send(resolution);
                 });
             }
+            Report::Delivered(id) => self.tell_engine(AgentEvent::MessageDelivered(id)).await,
             Report::Replied => self.tell_engine(AgentEvent::Replied).await,
             Report::Notice(message) => self.tell_engine(AgentEvent::Notice(message)).await,
             Report::Barrier(answer) => {

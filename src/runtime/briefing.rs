@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::worker::Worker;
+use super::memory_update::Memory;
 use crate::agent::economy::bounded;
 use crate::agent::harness::log::{self, Block, Line};
 use crate::engine::{AgentJob, Predecessor};
@@ -21,30 +21,29 @@ use crate::workspace::checkpoint::{self, FileChange};
 const NAMED_FILES: usize = 15;
 const SAID_BYTES: usize = 600;
 
-impl Worker {
-    /// The codon's `context`, with the approved notes added to its rules.
-    pub(super) fn context_of(&self, codon: &Codon) -> Option<Arc<Context>> {
-        let mut context = codon.context.clone()?;
-        if let Some(memory) = &self.context.memory {
-            Arc::make_mut(&mut context).rules.extend(memory.approved.iter().cloned());
-        }
-        Some(context)
+/// The codon's `context`, with the approved notes added to its rules.
+pub fn context_of(codon: &Codon, memory: Option<&Memory>) -> Option<Arc<Context>> {
+    let mut context = codon.context.clone()?;
+    if let Some(memory) = memory {
+        Arc::make_mut(&mut context).rules.extend(memory.approved.iter().cloned());
     }
+    Some(context)
+}
 
-    /// The text that goes before the prompt. It is empty, or ends in a blank line.
-    pub(super) async fn briefing(&self, job: &AgentJob, harness: HarnessKind) -> String {
-        let codon = &job.task.codon;
-        let opens = job.takes_over || (job.turn == 0 && !codon.continues_previous);
-        let Some(context) = codon.context.as_ref().filter(|_| opens) else { return String::new() };
-        let budget = context.digest_tokens[&harness];
-        let earlier = job.earlier.clone();
-        let digest = self.blocking(move |worker| {
-            let mut codon_digests = worker.codon_digests.lock();
-            codon_digests.digest(&worker.context.layout, &earlier, budget)
-        });
-        let notes = self.context.memory.as_ref().and_then(|memory| memory.unapproved_hints.clone());
-        notes.into_iter().chain(digest.await).map(|part| part + "\n\n").collect()
-    }
+/// The text that goes before the prompt. It is empty, or ends in a blank line. It blocks.
+pub fn briefing(
+    job: &AgentJob,
+    harness: HarnessKind,
+    layout: &Layout,
+    memory: Option<&Memory>,
+    digests: &mut CodonDigests,
+) -> String {
+    let codon = &job.task.codon;
+    let opens = job.takes_over || (job.turn == 0 && !codon.continues_previous);
+    let Some(context) = codon.context.as_ref().filter(|_| opens) else { return String::new() };
+    let digest = digests.digest(layout, &job.earlier, context.digest_tokens[&harness]);
+    let notes = memory.and_then(|memory| memory.unapproved_hints.clone());
+    notes.into_iter().chain(digest).map(|part| part + "\n\n").collect()
 }
 
 /// Each codon's paragraph by its newest log, so that no log is read twice.

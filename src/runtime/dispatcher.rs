@@ -24,6 +24,7 @@ use crate::protocol::{
     Change, Command, Denial, Event, EventBody, FromClient, Purpose, Request, RunId, Time,
 };
 use crate::store::Execution;
+use crate::support::fault_point::fault_point;
 use crate::support::printable::one_line;
 use crate::support::{clock, secrets};
 
@@ -213,7 +214,13 @@ impl Dispatcher<'_> {
             FromClient::Request(Request {
                 command: Command::Answer { request, allows }, ..
             }) if questions.answer(&request, allows) => Ok(()),
-            FromClient::Request(request) => self.feed(Input::Request(request)),
+            FromClient::Request(mut request) => {
+                if let Command::Say { text, .. } = &mut request.command {
+                    fault_point("message.received");
+                    *text = secrets::mask(text).into();
+                }
+                self.feed(Input::Request(request))
+            }
         }
     }
 
@@ -352,10 +359,16 @@ impl Dispatcher<'_> {
             Effect::Start(job) => {
                 self.records.sync()?;
                 self.worker.stop = Stop::default();
+                self.worker.inbox.replace(self.engine.inbox());
                 let preparation = self.engine.preparation(&job);
                 self.job = Some(self.worker.start(job, preparation));
             }
             Effect::StopJob => self.worker.stop.now.cancel(),
+            Effect::UpdateInbox => {
+                self.records.sync()?;
+                fault_point("message.recorded");
+                self.worker.inbox.replace(self.engine.inbox());
+            }
             Effect::StopSpending => self.worker.stop.spending.cancel(),
             Effect::SilenceSentinels => self.worker.ceiling_reached.cancel(),
             Effect::Exit(exit) => {

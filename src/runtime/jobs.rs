@@ -1,8 +1,5 @@
 //! Runs the engine's jobs, each in a task of its own.
 
-use std::fs;
-use std::io;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -276,13 +273,6 @@ impl Worker {
             sentinels.unload(reason).await;
         }
         sentinels.states()
-    }
-
-    /// The absolute path of the task's agent log, in a folder that exists.
-    pub async fn agent_log(&self, task: &Task) -> io::Result<PathBuf> {
-        let folder = self.context.layout.run_folder(&task.run);
-        self.blocking(move |_| fs::create_dir_all(folder)).await?;
-        Ok(self.context.layout.root().join(&task.log))
     }
 }
 

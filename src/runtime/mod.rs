@@ -4,6 +4,7 @@
 //! `start` opens the execution, `dispatcher` feeds the engine, and `jobs` does what the engine asks.
 
 mod agent;
+mod assignment;
 pub mod audit;
 mod briefing;
 mod data;
@@ -17,6 +18,7 @@ mod jobs;
 mod memory_update;
 mod message;
 mod ports;
+mod preview;
 mod prompt;
 mod questions;
 mod recording;
@@ -40,6 +42,7 @@ mod worker;
 
 pub use heartbeat::Heartbeat;
 pub use ports::{Admission, Clients, EventSink, Frontend, Ports, Ready, StopRequests};
+pub use preview::{Preview, preview};
 pub use records::read_history;
 pub use result::{Ended, NotStarted, RunResult, resume_command};
 pub use spec::{Goal, HankLocation, RunSpec, managed_root};

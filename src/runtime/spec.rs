@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sandbox;
 use crate::agent::memory::Notebook;
-use crate::engine::OnEdit;
+use crate::engine::{Named, OnEdit};
 use crate::hank::config::{Flags, Machine, Settings, Source};
 use crate::hank::plan::{self, Access, Inputs, Item, Loaded};
 use crate::protocol::{CodonId, Params, RollbackTarget};
@@ -34,6 +34,10 @@ pub struct RunSpec {
     pub overwrite_output: bool,
     /// Roll back to just before this codon or loop, and run on.
     pub from: Option<String>,
+    /// Pause after this codon or loop.
+    pub until: Option<String>,
+    /// `from` and `until` are the same, and nothing else may run.
+    pub only: bool,
     pub on_edit: OnEdit,
     pub restart_codon: bool,
     /// The codons with `requireApproval` that may start.
@@ -120,7 +124,20 @@ impl RunSpec {
         crate::agent::harness::check_script(folder, ids)
     }
 
-    pub(super) fn check_approvals(&self, loaded: &Loaded) -> anyhow::Result<()> {
+    pub(super) fn check_names(&self, loaded: &Loaded) -> anyhow::Result<()> {
+        let resolve = |flag: &'static str, name: &Option<String>| {
+            let named = name.as_ref().map(|name| Named::in_plan(&loaded.plan, name)).transpose();
+            named.context(if self.only { "--only" } else { flag })
+        };
+        let both = resolve("--from", &self.from)?.zip(resolve("--until", &self.until)?);
+        ensure!(
+            both.is_none_or(|(from, until)| !until.ends_before(&from)),
+            "--until names a codon before that of --from, so nothing would run"
+        );
+        self.check_approvals(loaded)
+    }
+
+    fn check_approvals(&self, loaded: &Loaded) -> anyhow::Result<()> {
         let codons = loaded.plan.codons();
         let ids: Vec<_> =
             codons.filter(|codon| codon.keys.require_approval).map(|codon| &*codon.id).collect();

@@ -69,7 +69,7 @@ impl<'a> Start<'a> {
         }
         let mut loaded = spec.load(machine, spec.access())?;
         secrets::remember(secrets::in_dotenv_files(spec.data.path()));
-        spec.check_approvals(&loaded)?;
+        spec.check_names(&loaded)?;
         spec.check(machine, &loaded)?;
         let recording = match &spec.goal {
             Goal::Replay(directory) => Some(Recording::read(directory)?),
@@ -245,6 +245,8 @@ fn engine_options(
         has_output_directory: settings.output_directory.is_some(),
         rollback: spec.rollback().cloned(),
         from: spec.from.clone(),
+        until: spec.until.clone(),
+        only: spec.only,
         on_edit: spec.on_edit,
         data_signature: execution.data_signature().map(Into::into),
         data_has_changed: execution.accepted_changed_data(),

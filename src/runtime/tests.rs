@@ -82,6 +82,8 @@ fn a_spec_that_came_as_json_runs_and_its_result_goes_back_as_json() {
         own_files: Vec::new(),
         overwrite_output: false,
         from: None,
+        until: None,
+        only: false,
         on_edit: OnEdit::Rerun,
         restart_codon: false,
         approved: Vec::new(),

@@ -13,7 +13,7 @@ use super::memory_update::Memory;
 use super::message::Message;
 use super::questions::Questions;
 use super::services::BackgroundProcesses;
-use crate::agent::harness::Stop;
+use crate::agent::harness::{Inbox, Stop};
 use crate::agent::sentinel::{self, Sentinels};
 use crate::hank::config::Settings;
 use crate::protocol::EventBody;
@@ -45,6 +45,7 @@ pub(super) struct Worker {
     pub context: Arc<JobContext>,
     /// Stops the current job.
     pub stop: Stop,
+    pub inbox: Inbox,
     pub ceiling_reached: CancellationToken,
     /// The sentinels of the current attempt.
     pub sentinels: Option<Sentinels>,
@@ -65,6 +66,7 @@ impl Worker {
             background: Arc::new(Mutex::new(BackgroundProcesses::new(&context.supervisor))),
             context,
             stop: Stop::default(),
+            inbox: Inbox::default(),
             ceiling_reached,
             sentinels: None,
             codon_digests: Arc::default(),

@@ -3,6 +3,7 @@
 //! `HANKWEAVE_TEST_SEED` scale and vary it.
 
 mod full_disk;
+mod messages;
 mod night;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -106,7 +107,9 @@ impl Tally {
 /// Every point that starts with `prefix` once, and then round again until there were `kills`.
 fn kill_at_points(prefix: &str, kills: u64, also_check: fn(&Night)) {
     let (rehearsal, mut random, mut tally) = (Rehearsal::new(), seeded(), Tally::default());
-    assert_eq!(points_in_the_source(), rehearsal.points.keys().cloned().collect());
+    let mut points = points_in_the_source();
+    points.retain(|point| !point.starts_with(messages::PREFIX));
+    assert_eq!(points, rehearsal.points.keys().cloned().collect());
     let mut cases = Vec::new();
     for (point, &(_, count)) in rehearsal.points.iter().filter(|it| it.0.starts_with(prefix)) {
         let mut occurrences: Vec<_> = (1..=count).collect();

@@ -69,16 +69,19 @@ mod rig_copies;
 mod rollback;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod say;
 mod secrets;
 mod sentinels;
 #[cfg(target_os = "linux")]
 mod services;
 mod settings;
+mod show_prompt;
 mod signals;
 mod steps;
 mod terminal;
 mod tools;
 mod traces;
 mod tutorial;
+mod until;
 mod vertex;
 mod web_page;

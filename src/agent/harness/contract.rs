@@ -5,14 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use super::Inbox;
 use crate::hank::config::Context;
 use crate::hank::harnesses::Session;
 use crate::hank::plan::Toolset;
 use crate::model::catalog::Model;
-use crate::model::llm::Patience;
+use crate::model::llm::{Patience, Tool};
 use crate::protocol::{
     CodonId, Denial, Fault, Headroom, Outcome, Purpose, Question, Resolution, Spend, Tokens,
 };
@@ -26,10 +28,16 @@ use crate::workspace::sandbox::Sandbox;
 ///
 /// An implementer owes:
 /// - [`Report::Started`] before any other report, and each token in exactly one [`Report::Spent`].
-/// - Every line of the agent log, appended as it happens.
+/// - Every line of the agent log, appended as it happens, with the prompt after the `init` line.
 /// - An [`Outcome`] in every case. There is no error type, because a failure still has spend and a
 ///   session that must not be lost.
 /// - A bound on every wait.
+/// - Each message of [`Assignment::inbox`], once, to the agent itself and never to a subagent: with
+///   its next tool result, or as one more turn if it would otherwise end. Log it as it is handed
+///   over, and call [`Reporter::delivered`] only when a resume would find it in the conversation. A
+///   kill can come just before that call, so first look for a waiting message in the conversation.
+///   A message that is never reported goes to the next call, or its sender learns that it was not
+///   delivered.
 ///
 /// The future is never dropped to cancel it. [`Stop`] asks it to end, and it then returns within a
 /// few seconds with [`End::Stopped`], after ending the processes that it is waiting for and
@@ -55,6 +63,7 @@ pub struct Assignment {
     /// Whether `continues` may already have been given this prompt, before a crash, a stop or a
     /// provider's failure. If so, continue from what it holds, and repeat no reply or tool call.
     pub resumes: bool,
+    pub inbox: Inbox,
     /// How much longer the engine would wait for limits to reset. See [`Assignment::waits_out`].
     pub quota_wait: Duration,
     /// How long to retry a failing provider. The harness does this waiting, so that its tools and
@@ -89,6 +98,18 @@ impl Assignment {
     }
 }
 
+/// What a harness would send to open a conversation on an assignment, for `--show-prompt`.
+#[derive(Debug, Serialize)]
+pub struct Opening {
+    /// All of the system prompt that Hankweave writes.
+    pub system: Option<String>,
+    pub prompt: String,
+    /// The tools that Hankweave defines.
+    pub tools: Vec<Tool>,
+    /// Sentences on what is sent besides.
+    pub notes: Vec<String>,
+}
+
 #[derive(Debug)]
 pub enum Report {
     Started(Session),
@@ -109,6 +130,8 @@ pub enum Report {
         text: String,
         is_error: bool,
     },
+    /// The id of a message. See [`Reporter::delivered`].
+    Delivered(String),
     Denied(Denial),
     /// Puts a question to a person, who has `limit` to answer.
     Ask {

@@ -4,6 +4,7 @@ mod builtin;
 mod claude;
 mod contract;
 mod gate;
+mod inbox;
 mod instructions;
 pub mod log;
 mod meter;
@@ -14,6 +15,7 @@ mod translate;
 pub use builtin::{Builtin, check_script};
 pub use claude::hook_relay;
 pub use contract::*;
+pub use inbox::Inbox;
 pub use replay::Replay;
 
 use std::collections::BTreeMap;
@@ -36,4 +38,12 @@ pub fn open_live(
         }
     };
     programs.keys().chain(&[HarnessKind::Builtin]).map(|&kind| (kind, open(kind))).collect()
+}
+
+/// It blocks, starts no process and changes no file.
+pub fn opening(kind: HarnessKind, job: &Assignment, may_edit_data: bool) -> Opening {
+    match kind {
+        HarnessKind::Builtin => builtin::opening(job, may_edit_data),
+        HarnessKind::Claude => claude::opening(job),
+    }
 }

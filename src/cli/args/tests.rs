@@ -53,7 +53,10 @@ fn mistakes_are_named() {
         ("--replay a -e b", "--replay and --execution cannot be used together."),
         ("--cleanup -v", "--validate and --cleanup cannot be used together."),
         ("--rollback undo", "--rollback needs the execution directory."),
-        ("--json", "--json goes with a run, --list, --status, --report or --validate."),
+        (
+            "--json",
+            "--json goes with a run, --list, --status, --report, --show-prompt or --validate.",
+        ),
     ] {
         let error = parse(line).unwrap_err().to_string();
         assert!(error.starts_with(&format!("Error: {start}")), "{line}: {error}");

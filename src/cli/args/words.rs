@@ -49,7 +49,7 @@ pub fn sort(command: &Command, arguments: Vec<OsString>) -> Result<SortedArgumen
                 Some(value.to_owned())
             }
             // Text may start with a dash, as a Markdown list does.
-            None if long == "input" => {
+            None if matches!(long, "input" | "say") => {
                 rest.next_if(|next| find(command, &next.to_string_lossy()).is_none())
             }
             None => rest.next_if(|next| value_count.takes_values() && !looks_like_a_flag(next)),
@@ -95,9 +95,22 @@ fn find<'a>(command: &'a Command, name: &str) -> Option<(&'a Arg, &'a str)> {
 }
 
 /// The modes that can be typed as a first word, as in `hankweave status`.
-const VERBS: [&str; 12] = [
-    "attach", "cleanup", "diff", "help", "init", "list", "models", "notes", "report", "status",
-    "validate", "view",
+const VERBS: [&str; 15] = [
+    "attach",
+    "cleanup",
+    "diff",
+    "help",
+    "init",
+    "list",
+    "models",
+    "notes",
+    "report",
+    "say",
+    "show-prompt",
+    "transcript",
+    "status",
+    "validate",
+    "view",
 ];
 
 /// `word` as the flag of a mode, unless it is no such verb or a file in `cwd` has that name.

@@ -1,20 +1,18 @@
 //! `--diff`: the patch on stdout, and what is to be said about it on stderr.
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 
+use super::not_run;
 use crate::cli::{Invocation, print};
-use crate::engine::History;
 use crate::runtime::read_history;
 use crate::support::printable::one_line;
 use crate::workspace::checkpoint::{self, Diff, FileChange};
-
-const MOST_NAMED: usize = 20;
 
 impl Invocation {
     pub(in crate::cli) fn diff(&self, codon: &str) -> anyhow::Result<()> {
         let layout = self.observed()?.layout;
         let history = read_history(&layout)?;
-        let span = history.span(codon).ok_or_else(|| unknown(codon, &history))?;
+        let span = history.span(codon).ok_or_else(|| not_run(codon, &history))?;
         let id = one_line(&span.codon);
         let to = span.to.with_context(|| {
             format!(
@@ -58,13 +56,4 @@ fn totals(codon: &str, Diff { files, unlisted }: &Diff) -> String {
         String::new()
     };
     format!("Codon {codon} changed {} file(s), +{added} -{removed}{more}.", files.len())
-}
-
-fn unknown(codon: &str, history: &History) -> anyhow::Error {
-    let codons = history.overview(None).codons;
-    let newest = &codons[codons.len().saturating_sub(MOST_NAMED)..];
-    let ids: Vec<_> = newest.iter().map(|codon| one_line(&codon.id)).collect();
-    let known =
-        if ids.is_empty() { "None has".into() } else { format!("These have: {}", ids.join(", ")) };
-    anyhow!("Codon {} has not run in this execution, or was rolled back. {known}.", one_line(codon))
 }

@@ -3,11 +3,12 @@
 mod audit;
 mod diff;
 mod report;
+mod transcript;
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use regex::Regex;
 use serde::Serialize;
 use serde_json::json;
@@ -15,8 +16,8 @@ use serde_json::json;
 use super::args::UsageError;
 use super::report::table;
 use super::{Invocation, print};
-use crate::hank::config::Problems;
-use crate::hank::config::Settings;
+use crate::engine::History;
+use crate::hank::config::{Problems, Settings};
 use crate::protocol::{CodonState, Time};
 use crate::store::{Observed, resolve};
 use crate::support::printable::one_line;
@@ -28,6 +29,7 @@ pub use report::StatusReport;
 const FORMAT: u32 = 1;
 /// A longer run lists only the codons that did not simply complete.
 const MOST_ROWS: usize = 40;
+const MOST_NAMED: usize = 20;
 /// The name of a managed execution: its time in milliseconds, a random part and its data's signature.
 static ID: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new("^[0-9]{12,14}-[0-9a-z]+-[0-9a-z]*$").expect("the pattern is valid")
@@ -111,6 +113,20 @@ impl Invocation {
         if let Some(directory) = self.execution_directory() {
             return Observed::at(&directory);
         }
+        let (hank, all) = self.managed_of_hank()?;
+        let Some(newest) = all.into_iter().next() else {
+            bail!(
+                "{} has no managed execution. Name the execution with -e DIR. `hankweave --list` shows the managed ones.",
+                self.short(&hank)
+            );
+        };
+        print::err(format!("> Using the newest execution: {}", self.short(newest.layout.root())));
+        Ok(newest)
+    }
+
+    /// The hank that is named or lies here, and its managed executions, the one that was used last
+    /// first.
+    pub(super) fn managed_of_hank(&self) -> anyhow::Result<(PathBuf, Vec<Observed>)> {
         let params = self.flags().params;
         if self.args.data.is_some() || params.file.is_some() || !params.pairs.is_empty() {
             bail!(
@@ -119,17 +135,10 @@ impl Invocation {
         }
         let named = self.absolute(self.args.hank.as_deref().unwrap_or(&self.cwd));
         let hank = resolve(&if named.is_dir() { named.join("hank.json") } else { named });
-        let all = self.settings()?.managed_root.map(|root| Observed::managed(&root));
-        let is_of_hank =
-            |it: &Observed| it.meta.hank_argument().is_some_and(|path| resolve(&path) == hank);
-        let Some(newest) = all.into_iter().flatten().find(is_of_hank) else {
-            bail!(
-                "{} has no managed execution. Name the execution with -e DIR. `hankweave --list` shows the managed ones.",
-                self.short(&hank)
-            );
-        };
-        print::err(format!("> Using the newest execution: {}", self.short(newest.layout.root())));
-        Ok(newest)
+        let root = self.settings()?.managed_root;
+        let mut all = root.map(|root| Observed::managed(&root)).unwrap_or_default();
+        all.retain(|it| it.meta.hank_argument().is_some_and(|path| resolve(&path) == hank));
+        Ok((hank, all))
     }
 
     fn short(&self, path: &Path) -> String {
@@ -142,6 +151,15 @@ impl Invocation {
 /// What `--status` says of `directory`.
 pub fn status_of(directory: &Path) -> anyhow::Result<String> {
     Ok(describe(&StatusReport::of(&Observed::at(directory)?)?))
+}
+
+fn not_run(codon: &str, history: &History) -> anyhow::Error {
+    let codons = history.overview(None).codons;
+    let newest = &codons[codons.len().saturating_sub(MOST_NAMED)..];
+    let ids: Vec<_> = newest.iter().map(|codon| one_line(&codon.id)).collect();
+    let known =
+        if ids.is_empty() { "None has".into() } else { format!("These have: {}", ids.join(", ")) };
+    anyhow!("Codon {} has not run in this execution, or was rolled back. {known}.", one_line(codon))
 }
 
 fn print_json(fields: impl Serialize) -> anyhow::Result<()> {
@@ -188,7 +206,10 @@ fn describe(report: &StatusReport) -> String {
     let is_long = codons.len() > MOST_ROWS;
     let shown = codons.iter().filter(|codon| !is_long || codon.state != CodonState::Completed);
     let rows = shown.take(MOST_ROWS).map(|codon| {
-        let ran = !matches!(codon.state, CodonState::Pending | CodonState::NotRun);
+        let ran = !matches!(
+            codon.state,
+            CodonState::Pending | CodonState::OutOfDate | CodonState::NotRun
+        );
         let figure = |text: String| if ran { text } else { String::new() };
         let state = codon.state.label().to_owned();
         let (cost, time) = (format!("${:.4}", codon.cost), elapsed(codon.seconds));

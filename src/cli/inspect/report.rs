@@ -115,9 +115,9 @@ impl StatusReport {
         let started: HashSet<_> = codons.iter().map(|codon| codon.id.clone()).collect();
         let ahead = planned.into_iter().flatten().filter(|it| !started.contains(&it.codon_id));
         codons.extend(ahead.map(|planned| CodonOverview {
+            state: history.state_before_start(&planned.codon_id),
             id: planned.codon_id,
             name: planned.codon.name,
-            state: CodonState::Pending,
             cost: 0.0,
             seconds: 0.0,
             failure: None,

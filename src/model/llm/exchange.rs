@@ -27,7 +27,7 @@ pub struct Request<'a> {
     pub conversation: Option<&'a str>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, serde::Serialize)]
 pub struct Tool {
     pub name: String,
     pub description: String,

@@ -175,11 +175,7 @@ impl Client<'_> {
         self.hub.join(&self.id, handshake, self.outbox, turn);
         let can_write = handshake.mode == Mode::ReadAndWrite;
         tracing::info!(can_write, "Client {} joined", self.id);
-        let ends = self.ends;
-        let is_outsider = async || {
-            tokio::task::spawn_blocking(move || ends.peer_is_outside_runs()).await.unwrap_or(false)
-        };
-        let can_answer = handshake.can_answer && can_write && is_outsider().await;
+        let can_answer = handshake.can_answer && can_write && self.is_outside_runs().await;
         if handshake.can_answer && !can_answer {
             self.forbid(
                 "canAnswer needs the mode readandwrite, and a client that no run has started",
@@ -189,6 +185,11 @@ impl Client<'_> {
         self.can_answer = can_answer;
         self.tell_engine(FromClient::Joined { client: self.id.clone(), can_write, can_answer })
             .await;
+    }
+
+    async fn is_outside_runs(&self) -> bool {
+        let ends = self.ends;
+        tokio::task::spawn_blocking(move || ends.peer_is_outside_runs()).await.unwrap_or(false)
     }
 
     fn forbid(&self, text: &str, command: Option<&str>) {
@@ -210,6 +211,10 @@ impl Client<'_> {
                     "Only a client whose handshake was granted canAnswer may answer",
                     Some(&id),
                 );
+            }
+            // An agent takes a message for its user's word, so no agent may write one.
+            Action::Engine(Command::Say { .. }) if !self.is_outside_runs().await => {
+                self.forbid("A process that a run has started cannot send a message", Some(&id));
             }
             Action::Engine(command) => {
                 let request = Request { client: self.id.clone(), id, command };

@@ -112,6 +112,9 @@ fn action(kind: &str, data: Fields) -> Option<Action> {
             request: data.required("requestId")?,
             allows: data.required("allow")?,
         },
+        "codon.say" => {
+            Command::Say { text: data.required("text")?, message_id: data.optional("messageId")? }
+        }
         "plan.status" => Command::PlanStatus,
         "rollback.toCheckpoint" => {
             rollback(RollbackTarget::Checkpoint(data.required("checkpointSha")?))?

@@ -5,19 +5,16 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow};
 use futures_util::{SinkExt, StreamExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::net::TcpStream;
-use tokio_tungstenite::tungstenite::client::IntoClientRequest;
-use tokio_tungstenite::tungstenite::http::{StatusCode, header};
-use tokio_tungstenite::tungstenite::{self, Message};
-use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, connect_async_with_config};
+use tokio_tungstenite::tungstenite::Message;
 
 use super::Role;
 use crate::protocol::{CheckpointType, Command, PlanStatus, RollbackTarget, Time};
 use crate::support::clock::{Instant, sleep_until, timeout};
+use crate::ui::socket::{self, Socket};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The least time between two questions for the plan's status.
@@ -58,7 +55,7 @@ pub struct Checkpoint {
 
 pub struct Connection {
     pub execution: PathBuf,
-    socket: WebSocketStream<MaybeTlsStream<TcpStream>>,
+    socket: Socket,
     ready: VecDeque<Update>,
     /// How many of the events from before the handshake have yet to come.
     history_remaining: u64,
@@ -76,20 +73,7 @@ impl Connection {
     }
 
     async fn shake_hands(port: u16, token: Option<&str>, role: Role) -> anyhow::Result<Self> {
-        let mut request = format!("ws://localhost:{port}/ws").into_client_request()?;
-        if let Some(token) = token {
-            let bearer = format!("Bearer {token}").parse().context("The token is not valid")?;
-            request.headers_mut().insert(header::AUTHORIZATION, bearer);
-        }
-        let socket = match connect_async_with_config(request, None, true).await {
-            Ok((socket, _)) => socket,
-            Err(tungstenite::Error::Http(reply)) if reply.status() == StatusCode::UNAUTHORIZED => {
-                bail!(
-                    "The server on port {port} needs its token. Give it with --token or HANKWEAVE_RUNTIME_TOKEN"
-                )
-            }
-            Err(error) => bail!("No Hankweave server answers on port {port} ({error})"),
-        };
+        let socket = socket::connect(port, token).await?;
         let mut connection = Self {
             execution: PathBuf::new(),
             socket,

@@ -150,6 +150,7 @@ fn plan_line(app: &App, row: &PlanRow, indent: usize, width: usize) -> Line<'sta
     let is_loop = !row.codons.is_empty();
     let (mark, word) = match row.state {
         CodonState::Pending => ("○".dim(), ""),
+        CodonState::OutOfDate => ("○".yellow(), " out of date"),
         CodonState::Running if is_loop => ("↻".cyan(), ""),
         CodonState::Running => ("▶".cyan(), ""),
         CodonState::Completed => ("✓".green(), ""),

@@ -79,6 +79,13 @@ impl Sandboxes {
         Ok(Self(Some(Arc::new(Shared { places, system, network, placeholders: Mutex::default() }))))
     }
 
+    /// Sandboxes that only say which files may be read. Nothing is made or removed for them, so no
+    /// command may run in one.
+    pub fn for_reading(places: ExecutionPaths, env: &Environment) -> io::Result<Self> {
+        let (system, placeholders) = (System::new(env)?, Mutex::default());
+        Ok(Self(Some(Arc::new(Shared { places, system, network: None, placeholders }))))
+    }
+
     /// `policy` is that of one of the uses.
     pub fn of(&self, policy: Option<&Arc<Policy>>) -> Sandbox {
         Sandbox(policy.map(|policy| {

@@ -56,6 +56,7 @@ impl Agent<'_> {
         }
         if self.transcript.turn().is_none() {
             self.transcript.add_prompt(self.job).await?;
+            self.recorder.prompted(&self.job.prompt)?;
         }
         if self.transcript.turn().is_some_and(|turn| turn.compacted) {
             self.recorder.was_compacted();
@@ -82,6 +83,8 @@ impl Agent<'_> {
             } else if let Some(warning) = self.running_tasks_warning() {
                 unusable_count.add(Unusable::TasksLeft)?;
                 self.transcript.add(Message::user(warning)).await?;
+                None
+            } else if self.has_messages_to_answer().await {
                 None
             } else {
                 return self.conclude();
@@ -117,6 +120,7 @@ impl Agent<'_> {
 
     async fn new_reply(&mut self) -> Result<Reply, End> {
         self.add_nested_instructions().await?;
+        self.add_messages().await?;
         let reply = self.next_reply().await?;
         // The cost is saved before the reply, so the ledger covers every saved reply and a resume
         // has nothing to add. A kill between the two loses the reply but keeps its cost.

@@ -2,6 +2,7 @@
 
 use super::agent::Agent;
 use super::economy_filter::EconomyFilter;
+use super::messages::holds;
 use super::transcript::{Summary, estimate_tokens};
 use crate::model::llm::{Block, Client, Message, Part, Request, StopReason, input_limit};
 use crate::protocol::{End, Fault, FaultKind};
@@ -73,6 +74,10 @@ impl Agent<'_> {
         if !recent.contains(&prompt) {
             opening +=
                 &format!("\n\nGo on with the current task, which was:\n\n{}", self.job.prompt);
+        }
+        let max_bytes = tokens::prose_bytes((window / 8).min(MAX_SUMMARY_TOKENS) as usize);
+        if let Some(told) = self.job.inbox.reminder(max_bytes, |it| holds(recent, it)) {
+            opening += &format!("\n\n{told}");
         }
         let shorter = [&[Message::user(opening)], recent].concat();
         let before = self.transcript.tokens();

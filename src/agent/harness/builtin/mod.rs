@@ -4,6 +4,7 @@ mod agent;
 mod compaction;
 mod economy_filter;
 mod images;
+mod messages;
 mod nested;
 mod prompt;
 mod recorder;
@@ -34,7 +35,7 @@ use self::transcript::Transcript;
 use super::gate::Gate;
 use super::instructions::Instructions;
 use super::log::beside_log;
-use super::{Assignment, Harness, Reporter, Stop};
+use super::{Assignment, Harness, Opening, Reporter, Stop};
 use crate::agent::economy::Index;
 use crate::agent::tools::{Scope, Toolbox};
 use crate::model::llm::{Client, Document, Retries, Tool, takes_documents};
@@ -59,6 +60,28 @@ impl Builtin {
     /// Takes the model's replies from files in `folder`, and runs the tools for real.
     pub fn scripted(supervisor: Supervisor, folder: impl Into<PathBuf>) -> Self {
         Self { script_folder: Some(folder.into()), ..Self::live(supervisor) }
+    }
+
+    fn toolbox(&self, job: &Assignment) -> Toolbox {
+        let mut env = job.env.clone();
+        job.toolset.withheld.iter().for_each(|name| env.remove(name));
+        let scope = Scope {
+            layout: job.layout.clone(),
+            env,
+            supervisor: self.supervisor.clone(),
+            sandbox: job.sandbox.clone(),
+            // At about four bytes a token, no result takes over a quarter of a small window.
+            max_bytes: job.model.context_limit.clamp(2_000, MAX_RESULT_BYTES) as usize,
+            sees_images: job.model.attachment,
+            max_document_pages: match takes_documents(&job.model) {
+                true => (job.model.context_limit / 3 / Document::TOKENS_PER_PAGE) as u32,
+                false => 0,
+            },
+            context: job.context.clone(),
+            toolset: job.toolset.clone(),
+            index: self.index.clone(),
+        };
+        Toolbox::new(scope, beside_log(&job.log, "output"))
     }
 
     async fn work(
@@ -89,38 +112,15 @@ impl Builtin {
         })
         .await?;
         let job = &with_served_window(job, &source, recorder, stop).await;
-        let mut env = job.env.clone();
-        job.toolset.withheld.iter().for_each(|name| env.remove(name));
-        let scope = Scope {
-            layout: job.layout.clone(),
-            env,
-            supervisor: self.supervisor.clone(),
-            sandbox: job.sandbox.clone(),
-            // At about four bytes a token, no result takes over a quarter of a small window.
-            max_bytes: job.model.context_limit.clamp(2_000, MAX_RESULT_BYTES) as usize,
-            sees_images: job.model.attachment,
-            max_document_pages: match takes_documents(&job.model) {
-                true => (job.model.context_limit / 3 / Document::TOKENS_PER_PAGE) as u32,
-                false => 0,
-            },
-            context: job.context.clone(),
-            toolset: job.toolset.clone(),
-            index: self.index.clone(),
-        };
-        let toolbox = &mut Toolbox::new(scope, beside_log(&job.log, "output"));
+        let toolbox = &mut self.toolbox(job);
         let connected =
             stop.now.run_until_cancelled(toolbox.connect()).await.ok_or(End::Stopped)?;
         connected.map_err(|error| Fault::new(FaultKind::Setup, format!("{error:#}")))?;
-        let tools = toolbox.definitions().into_iter().map(|tool| Tool {
-            name: tool.name.into(),
-            description: tool.description.into(),
-            parameters: tool.parameters,
-        });
         let mut agent = Agent {
             job,
             stop,
             gate: &Gate::new(job, recorder.reporter(), stop),
-            tools: &tools.collect::<Vec<_>>(),
+            tools: &offered(toolbox),
             economy_filter: EconomyFilter::new(job, transcript.messages()),
             summariser: Default::default(),
             notices: Default::default(),
@@ -144,6 +144,29 @@ impl Harness for Builtin {
             recorder.finish(end)
         })
     }
+}
+
+pub fn opening(job: &Assignment, may_edit_data: bool) -> Opening {
+    let instructions = Instructions::at_start(job, Instructions::MAX_BYTES);
+    let system_prompt = instructions.before(job.system_prompt.as_deref());
+    let job = Assignment { system_prompt, ..job.clone() };
+    let of_servers = (!job.toolset.servers.is_empty())
+        .then(|| "The tools of the MCP servers are added once those have started.".to_owned());
+    Opening {
+        system: Some(prompt::system_prompt(&job, None, may_edit_data)),
+        tools: offered(&Builtin::live(Supervisor::new("opening")).toolbox(&job)),
+        prompt: job.prompt,
+        notes: instructions.notice.into_iter().chain(of_servers).collect(),
+    }
+}
+
+fn offered(toolbox: &Toolbox) -> Vec<Tool> {
+    let tools = toolbox.definitions().into_iter().map(|tool| Tool {
+        name: tool.name.into(),
+        description: tool.description.into(),
+        parameters: tool.parameters,
+    });
+    tools.collect()
 }
 
 /// `job`, with the context limit lowered to the window that the server really provides. Result

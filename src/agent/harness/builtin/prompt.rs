@@ -4,7 +4,6 @@ use jiff::civil::Date;
 
 use crate::agent::harness::Assignment;
 use crate::protocol::Time;
-use crate::store::Meta;
 
 const DATE: &str = "Date when you began: ";
 
@@ -24,7 +23,7 @@ what is unfinished or unverified.";
 
 /// `earlier` is the system prompt of the conversation being continued. Its date is reused, because
 /// a new date would invalidate the whole prompt cache.
-pub fn system_prompt(job: &Assignment, earlier: Option<&str>) -> String {
+pub fn system_prompt(job: &Assignment, earlier: Option<&str>, may_edit_data: bool) -> String {
     let date = earlier.and_then(|system| system.split_once(DATE)?.1.get(..10)?.parse().ok());
     let date: Date = date.unwrap_or_else(|| Time::now().local().date());
     let workspace = job.layout.workspace();
@@ -33,7 +32,7 @@ pub fn system_prompt(job: &Assignment, earlier: Option<&str>) -> String {
          read_only_data_source/, which you {} change. {DATE}{date}.",
         workspace.display(),
         std::env::consts::OS,
-        if Meta::has_writable_data(&job.layout) { "may" } else { "must never" }
+        if may_edit_data { "may" } else { "must never" }
     );
     let parts = [Some(CONDUCT.into()), Some(place), sandbox(job), job.system_prompt.clone()];
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")

@@ -15,7 +15,7 @@ use crate::hank::harnesses::Session;
 use crate::hank::policy::Availability;
 use crate::model::catalog::Model;
 use crate::model::llm::{Arguments, Block, Reply, StopReason};
-use crate::protocol::{End, Fault, Outcome, Tokens, Totals};
+use crate::protocol::{AgentMessage, End, Fault, Outcome, Tokens, Totals};
 use crate::support::clock::Instant;
 use crate::support::digest::sha256;
 use crate::support::fault_point::{fault_point, tearing_fault_point};
@@ -165,6 +165,18 @@ impl Recorder {
         })))?;
         self.reporter.send(Report::ToolResult { id, text, is_error }).await;
         Ok(())
+    }
+
+    /// A subagent's prompt is in the call that started it.
+    pub fn prompted(&mut self, text: &str) -> Result<(), Fault> {
+        if self.subagent_of.is_some() {
+            return Ok(());
+        }
+        self.write(Line::System(System::Prompt { text: text.into() }))
+    }
+
+    pub fn handed_over(&mut self, message: &AgentMessage) -> Result<(), Fault> {
+        self.write(Line::System(System::Message(message.clone())))
     }
 
     pub fn resized(&mut self, sizes: log::Resized) -> Result<(), Fault> {

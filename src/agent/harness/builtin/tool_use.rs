@@ -85,6 +85,7 @@ impl Agent<'_> {
             system_prompt: Some(own_system.chain([SUBTASK]).collect::<Vec<_>>().join("\n\n")),
             continues: None,
             resumes: false,
+            inbox: Default::default(),
             quota_wait: Default::default(),
             auto_compact: true,
             log: beside_log(&self.job.log, &name),

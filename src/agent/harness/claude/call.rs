@@ -67,7 +67,7 @@ pub struct Call<'a> {
     diagnostics: Vec<u8>,
     /// Created when the first request reaches our gateway.
     meter: Option<Meter>,
-    /// Log lines from the gateway, held until the `init` line is written.
+    /// Log lines of our own, held until the `init` line is written.
     unlogged: Vec<Line>,
     /// Tool names by call id.
     running_tools: HashMap<String, String>,
@@ -121,7 +121,7 @@ impl<'a> Call<'a> {
             rounds: Rounds::new(assignment.layout.workspace()),
             diagnostics: Vec::new(),
             meter: None,
-            unlogged: Vec::new(),
+            unlogged: vec![Line::System(System::Prompt { text: assignment.prompt.clone() })],
             running_tools: HashMap::new(),
             has_background_tasks: false,
             compacting: false,

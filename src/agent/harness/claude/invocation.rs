@@ -163,9 +163,13 @@ impl Invocation {
         if let Some(session) = continues {
             command = command.args(["--resume", &session.id]);
         }
-        // Otherwise "/clear the cache" runs a command and succeeds without asking the model.
-        command.stdin(if prompt.starts_with('/') { format!(" {prompt}") } else { prompt.clone() })
+        command.stdin(as_text(prompt))
     }
+}
+
+/// Otherwise "/clear the cache" runs a command and succeeds without asking the model.
+pub fn as_text(prompt: &str) -> String {
+    if prompt.starts_with('/') { format!(" {prompt}") } else { prompt.into() }
 }
 
 fn cannot_write(folder: &Path, error: io::Error) -> io::Error {

@@ -24,13 +24,14 @@ use std::path::PathBuf;
 
 use futures_util::future::BoxFuture;
 
-use super::{Assignment, Harness, Reporter, Stop};
+use super::instructions::Instructions;
+use super::{Assignment, Harness, Opening, Reporter, Stop};
 use crate::protocol::{Fault, FaultKind, Outcome};
 use crate::support::blocking::blocking;
 use crate::support::process::Supervisor;
 use call::{Call, CallResult};
-use hooks::Hooks;
 pub use hooks::relay as hook_relay;
+use hooks::{Hooks, Messages};
 use invocation::{FRESH_SYSTEM_PROMPT, Invocation};
 use sign_in::SignIn;
 use transcripts::Transcripts;
@@ -74,6 +75,10 @@ impl Claude {
         let assignment =
             &prepare_conversation(assignment, &transcripts, reporter).await.map_err(storage)?;
 
+        // A kill may have come between a message's delivery and the record of it.
+        let messages = Messages::new(assignment, &transcripts, reporter, stop);
+        messages.confirm().await;
+
         let extras = invocation.sandbox_access(&self.program, assignment, &hooks);
         let program = extras.programs.first().unwrap_or(&self.program);
         let mut call = async |extra_args: &[&str]| {
@@ -88,7 +93,8 @@ impl Claude {
                 })?;
             tokio::select! {
                 () = call.follow(child, sign_in.gateway.as_mut(), stop) => {}
-                never = hooks.serve() => match never {},
+                never = hooks.serve(&messages) => match never {},
+                never = messages.keep_confirming() => match never {},
             }
             Ok::<_, Fault>(call)
         };
@@ -99,6 +105,7 @@ impl Claude {
             ended = call(&[]).await?;
         }
 
+        messages.confirm().await;
         let ended = ended.finish(sign_in.gateway).await;
         if let Some(session) = ended.session.as_ref().or(assignment.continues.as_ref()) {
             let (id, job, transcripts) =
@@ -120,6 +127,18 @@ impl Harness for Claude {
         stop: Stop,
     ) -> BoxFuture<'_, Outcome> {
         Box::pin(async move { self.run_with_retries(assignment, &reporter, &stop).await })
+    }
+}
+
+pub fn opening(job: &Assignment) -> Opening {
+    let own = "Claude Code adds its own system prompt before this one, its own tools, and reminders \
+        of its own beside the prompt, such as the date. Hankweave cannot show those.";
+    let instructions = Instructions::at_start(job, Instructions::MAX_BYTES);
+    Opening {
+        system: instructions.before(job.system_prompt.as_deref()),
+        prompt: invocation::as_text(&job.prompt),
+        tools: Vec::new(),
+        notes: [own.to_owned()].into_iter().chain(instructions.notice).collect(),
     }
 }
 

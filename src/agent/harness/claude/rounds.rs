@@ -59,7 +59,7 @@ impl Rounds {
             }
         }
         if !answered.is_empty() && agent.open.is_empty() {
-            // The warning is dropped, since nothing can be sent to a running Claude Code.
+            // The warning is dropped: this stream is read too late to add it to the round's results.
             agent.repetition.after(std::mem::take(&mut agent.round), agent.began.elapsed()).await?;
         }
         self.agents.retain(|started_by, _| !answered.contains(started_by));

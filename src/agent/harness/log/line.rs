@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_with::{apply, skip_serializing_none};
 
-use crate::protocol::{Billed, FaultKind, ModelUsage, Tokens};
+use crate::protocol::{AgentMessage, Billed, FaultKind, ModelUsage, Tokens};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -36,6 +36,12 @@ pub enum System {
     Resumed(Resumed),
     /// Our own: the context economy changed the size of a tool result.
     Economy(Resized),
+    /// Our own: what the agent was asked.
+    Prompt {
+        text: String,
+    },
+    /// Our own: a person's message was handed to the agent. A kill can repeat the line.
+    Message(AgentMessage),
     #[serde(other)]
     Other,
 }

@@ -147,8 +147,14 @@ impl Translator {
                 starts = !has_failed(&result_line);
                 self.result_line = Some(result_line);
             }
-            Line::System(System::Resumed(_) | System::Economy(_) | System::Other) | Line::Other => {
-            }
+            Line::System(
+                System::Resumed(_)
+                | System::Economy(_)
+                | System::Prompt { .. }
+                | System::Message(_)
+                | System::Other,
+            )
+            | Line::Other => {}
         }
         if !self.started && (starts || !reports.is_empty()) {
             self.started = true;

@@ -81,6 +81,7 @@ impl TestExecution {
             continues: None,
             turn: 0,
             resumes: false,
+            inbox: Default::default(),
             fallbacks: Vec::new(),
             quota_wait: Duration::ZERO,
             patience: Default::default(),

@@ -31,7 +31,10 @@ async fn works_to_a_final_reply_on_both_routes_and_only_appends() {
         assert_eq!(requests[2].results()[1].0, "summary");
 
         let types: Vec<_> = run.log.iter().map(|line| line["type"].as_str().unwrap()).collect();
-        assert_eq!(types.join(" "), "system assistant user assistant user user assistant result");
+        assert_eq!(
+            types.join(" "),
+            "system system assistant user assistant user user assistant result"
+        );
         let result = run.log.last().unwrap();
         assert_eq!((&result["subtype"], &result["num_turns"]), (&json!("success"), &json!(3)));
         assert!((result["total_cost_usd"].as_f64().unwrap() - 0.0006).abs() < 1e-12);

@@ -58,6 +58,7 @@ impl Execution {
             continues: None,
             turn: 0,
             resumes: false,
+            inbox: Default::default(),
             fallbacks: Vec::new(),
             quota_wait: Duration::ZERO,
             patience: Default::default(),

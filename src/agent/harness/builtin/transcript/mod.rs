@@ -26,7 +26,7 @@ use crate::hank::harnesses::{HarnessKind, Session};
 use crate::model::llm::{Block, Image, Message, Part, Reply, ToolResult};
 use crate::protocol::{Fault, FaultKind, SessionId, Tokens};
 use crate::store::record_log::{Draft, RecordLog};
-use crate::store::{Damaged, RepairedFile};
+use crate::store::{Damaged, Meta, RepairedFile};
 use crate::support::fault_point::{fault_point, tearing_fault_point};
 use crate::support::secrets;
 use crate::workspace::files::sync_names;
@@ -63,7 +63,11 @@ impl Transcript {
                 hankweave_transcript: VERSION,
                 session: session.unwrap_or_else(|| uuid::Uuid::new_v4().to_string().into()),
                 continues,
-                system: system_prompt(job, earlier.as_ref().map(|it| &*it.header.system)),
+                system: system_prompt(
+                    job,
+                    earlier.as_ref().map(|it| &*it.header.system),
+                    Meta::has_writable_data(&job.layout),
+                ),
                 resumes: earlier.filter(|_| job.resumes).and_then(|earlier| earlier.turn),
             };
             fault_point("transcript.begin");

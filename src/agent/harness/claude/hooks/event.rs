@@ -5,10 +5,13 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::protocol::SessionId;
+
 #[derive(Clone, Deserialize)]
 pub struct Event {
     pub hook_event_name: HookPoint,
     pub cwd: PathBuf,
+    pub session_id: Option<SessionId>,
     #[serde(default)]
     pub transcript_path: PathBuf,
     #[serde(default)]
@@ -31,5 +34,8 @@ pub enum HookPoint {
     PostToolUseFailure,
     PostToolBatch,
     PostCompact,
+    /// Registered only for the start that follows a compaction.
+    SessionStart,
     SubagentStart,
+    Stop,
 }

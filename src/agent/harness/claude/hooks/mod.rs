@@ -1,8 +1,9 @@
 //! Claude Code's hooks, answered over a private socket: the gate before each tool call, and the
-//! context economy and a folder's instructions after it.
+//! context economy, a folder's instructions and a person's messages after it.
 
 mod economy_filter;
 mod event;
+mod messages;
 mod nested;
 mod relay;
 mod searches;
@@ -36,6 +37,7 @@ use crate::support::process::is_owner;
 use crate::support::text::shell_word;
 use economy_filter::EconomyFilter;
 use event::{Event, HookPoint};
+pub use messages::Messages;
 use nested::Nested;
 pub use relay::relay;
 
@@ -130,26 +132,28 @@ impl<'a> Hooks<'a> {
         let entry = |matcher: &str, command: &str| json!([{"matcher": matcher, "hooks": [{"type": "command", "command": command, "timeout": HOOK_SECONDS}]}]);
         hooks["PostToolUse"] = entry(FILE_TOOLS, &command);
         hooks["PostToolUseFailure"] = entry(FILE_TOOLS, &command);
+        hooks["PostToolBatch"] = entry("*", &command);
+        hooks["Stop"] = entry("", &command);
+        hooks["SessionStart"] = entry("compact", &command);
         hooks["PostCompact"] = entry("*", &command);
         if self.instructions.text.is_some() {
             hooks["SubagentStart"] = entry("*", &command);
         }
-        if self.gate.is_some() {
+        if self.gate.is_some() || !self.job.inbox.waiting().is_empty() {
             hooks["UserPromptSubmit"] = entry("", &command);
+        }
+        if self.gate.is_some() {
             // Only exit status 2 blocks the call, so every failure is turned into that.
             hooks["PreToolUse"] = entry("*", &format!("{command} || exit 2"));
         }
-        if self.economy_filter.is_some() {
-            hooks["PostToolBatch"] = entry("*", &command);
-        }
     }
 
-    pub async fn serve(&self) -> Infallible {
+    pub async fn serve(&self, messages: &Messages<'_>) -> Infallible {
         let mut exchanges = FuturesUnordered::new();
         loop {
             tokio::select! {
                 accepted = self.listener.accept() => match accepted {
-                    Ok((hook, _)) => exchanges.push(self.exchange(hook)),
+                    Ok((hook, _)) => exchanges.push(self.exchange(hook, messages)),
                     Err(_) => clock::sleep(Duration::from_millis(100)).await,
                 },
                 Some(exchanged) = exchanges.next() => if let Err(error) = exchanged {
@@ -159,7 +163,7 @@ impl<'a> Hooks<'a> {
         }
     }
 
-    async fn exchange(&self, mut hook: UnixStream) -> io::Result<()> {
+    async fn exchange(&self, mut hook: UnixStream, messages: &Messages<'_>) -> io::Result<()> {
         if !is_owner(hook.peer_cred()?.uid()) {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
@@ -168,7 +172,7 @@ impl<'a> Hooks<'a> {
         let mut limited = (&mut hook).take(MAX_LINE_BYTES as u64);
         clock::timeout(READ_TIME, limited.read_to_end(&mut bytes)).await??;
         let event: Event = serde_json::from_slice(&bytes)?;
-        let answer = match self.answer(&event).await {
+        let answer = match self.answer(&event, messages).await {
             Some(mut specific) => {
                 specific["hookEventName"] = format!("{:?}", event.hook_event_name).into();
                 json!({"hookSpecificOutput": specific})
@@ -178,21 +182,24 @@ impl<'a> Hooks<'a> {
         hook.write_all(answer.to_string().as_bytes()).await
     }
 
-    async fn answer(&self, event: &Event) -> Option<Value> {
+    async fn answer(&self, event: &Event, messages: &Messages<'_>) -> Option<Value> {
         match event.hook_event_name {
-            HookPoint::UserPromptSubmit => None,
+            // Context that is added at `Stop` makes Claude Code take another turn.
+            HookPoint::UserPromptSubmit | HookPoint::Stop => {
+                with_context(None, messages.hand_over(event, CONTEXT_BYTES).await)
+            }
             HookPoint::PreToolUse => self.admit(event).await,
             HookPoint::PostToolUse | HookPoint::PostToolUseFailure => {
                 let nested = self.nested_instructions(event).await;
-                let mut answer = self.reshape(event).await;
-                if let Some(text) = nested {
-                    let context = &mut answer.get_or_insert_default()["additionalContext"];
-                    *context =
-                        format!("{}\n\n{text}", context.as_str().unwrap_or("")).trim().into();
-                }
-                answer
+                with_context(self.reshape(event).await, nested)
             }
-            HookPoint::PostToolBatch => self.reshape(event).await,
+            HookPoint::PostToolBatch => {
+                let answer = self.reshape(event).await;
+                let advice = answer.as_ref().and_then(|it| it["additionalContext"].as_str());
+                let room = CONTEXT_BYTES.saturating_sub(advice.map_or(0, str::len));
+                with_context(answer, messages.hand_over(event, room).await)
+            }
+            HookPoint::SessionStart => with_context(None, messages.after_compaction(event)),
             HookPoint::PostCompact => {
                 let (nested, event) = (self.nested.clone(), event.clone());
                 blocking(move || nested.lock().compacted(&event)).await;
@@ -253,4 +260,13 @@ impl<'a> Hooks<'a> {
         let refusal = self.gate.as_ref()?.admit(&call).await.err()?.to_string();
         Some(json!({"permissionDecision": "deny", "permissionDecisionReason": refusal}))
     }
+}
+
+/// `answer`, with `text` after the context that it already adds.
+fn with_context(mut answer: Option<Value>, text: Option<String>) -> Option<Value> {
+    if let Some(text) = text {
+        let context = &mut answer.get_or_insert_default()["additionalContext"];
+        *context = format!("{}\n\n{text}", context.as_str().unwrap_or("").trim()).trim().into();
+    }
+    answer
 }

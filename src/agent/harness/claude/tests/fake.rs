@@ -195,7 +195,7 @@ async fn noise_a_giant_line_and_a_missing_last_newline_lose_nothing_else() {
     let script = format!("echo hello\n{}{giant}\nprintf %s '{}'", print([init()]), result(0.5));
     let run = Run::of(&fake(&fixture, &script), fixture.assignment("a")).await.succeeded();
     assert_eq!(run.story(), "started notice");
-    assert_eq!(fixture.read(fixture.assignment("a").log).lines().count(), 2);
+    assert_eq!(fixture.read(fixture.assignment("a").log).lines().count(), 3);
 }
 
 #[tokio::test]

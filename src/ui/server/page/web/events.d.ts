@@ -228,6 +228,20 @@ export interface Payloads {
     outcome: Resolution;
   };
   "permission.denied": Denial;
+  "message.saved": {
+    messageId: string;
+    codonId: CodonId;
+    text: string;
+    commandId: string;
+  };
+  "message.delivered": {
+    messageId: string;
+    codonId: CodonId;
+  };
+  "message.undelivered": {
+    messageId: string;
+    codonId: CodonId;
+  };
   "sentinel.loaded": {
     sentinelId: string;
     codonId: CodonId;
@@ -305,7 +319,7 @@ export type Severity = "fatal" | "codon" | "operation" | "warning";
 /** A codon as it runs: its id, followed by `#<iteration>` for each loop around it. */
 export type CodonId = string;
 
-export type ErrorCode = "INVALID_JSON" | "INVALID_HANDSHAKE" | "HANDSHAKE_REQUIRED" | "INVALID_COMMAND" | "INSUFFICIENT_PERMISSIONS" | "ROLLBACK_IN_PROGRESS" | "SHUTTING_DOWN" | "UNKNOWN_CODON" | "CODON_RUNNING" | "NO_CODON_RUNNING" | "NO_MORE_CODONS" | "NOTHING_TO_REDO" | "REQUEST_NOT_FOUND" | "RUN_NOT_FOUND" | "CHECKPOINT_NOT_FOUND" | "AMBIGUOUS_CHECKPOINT" | "ROLLBACK_FAILED" | "SENTINEL_LOAD_FAILURE";
+export type ErrorCode = "INVALID_JSON" | "INVALID_HANDSHAKE" | "HANDSHAKE_REQUIRED" | "INVALID_COMMAND" | "INSUFFICIENT_PERMISSIONS" | "ROLLBACK_IN_PROGRESS" | "SHUTTING_DOWN" | "UNKNOWN_CODON" | "CODON_RUNNING" | "NO_CODON_RUNNING" | "NO_MORE_CODONS" | "NOTHING_TO_REDO" | "REQUEST_NOT_FOUND" | "MESSAGE_REFUSED" | "RUN_NOT_FOUND" | "CHECKPOINT_NOT_FOUND" | "AMBIGUOUS_CHECKPOINT" | "ROLLBACK_FAILED" | "SENTINEL_LOAD_FAILURE";
 
 export type StateTransition = {
   transitionType: string;
@@ -648,7 +662,7 @@ export type PlanRow = {
   codons?: Array<PlanRow>;
 };
 
-export type CodonState = "pending" | "running" | "completed" | "stopped-by-budget" | "skipped" | "interrupted" | "failed" | "not-run" | "passed-over" | "ignored";
+export type CodonState = "pending" | "running" | "completed" | "stopped-by-budget" | "skipped" | "interrupted" | "failed" | "out-of-date" | "not-run" | "passed-over" | "ignored";
 
 export type BudgetLimits = {
   maxDollars?: number;

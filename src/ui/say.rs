@@ -1,0 +1,96 @@
+//! The client behind `--say`: sends one message, and follows what becomes of it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use futures_util::{SinkExt, StreamExt};
+use serde_json::{Value, json};
+use tokio_tungstenite::tungstenite::Message;
+
+use super::socket::{self, Socket};
+use crate::protocol::{AgentMessage, CodonId, MessageState};
+use crate::support::clock::timeout;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Sender {
+    socket: Socket,
+    /// As a path on the server's machine.
+    pub execution: PathBuf,
+}
+
+/// What the server has said of a message.
+pub struct News {
+    pub codon: CodonId,
+    pub state: MessageState,
+    /// The text as it was saved.
+    pub text: Option<String>,
+}
+
+impl Sender {
+    pub async fn connect(port: u16, token: Option<&str>) -> anyhow::Result<Self> {
+        let shake_hands = async {
+            let socket = socket::connect(port, token).await?;
+            let mut sender = Self { socket, execution: PathBuf::new() };
+            sender.write(json!({"type": "handshake", "data": {"mode": "readandwrite"}})).await;
+            loop {
+                let event = sender.read().await.context("The server closed the connection")?;
+                if event["type"] == "server.ready" {
+                    sender.execution = event["data"]["executionPath"].as_str().unwrap_or("").into();
+                    return Ok(sender);
+                }
+            }
+        };
+        timeout(CONNECT_TIMEOUT, shake_hands).await.map_err(|_| {
+            anyhow!("The server on port {port} did not answer within {CONNECT_TIMEOUT:?}")
+        })?
+    }
+
+    pub async fn send(&mut self, AgentMessage { id, text }: &AgentMessage) {
+        let data = json!({"text": text, "messageId": id});
+        self.write(json!({"id": id, "type": "codon.say", "data": data})).await;
+    }
+
+    /// The next news of the message with this id. `None` if none will come soon, because the
+    /// connection has ended, or the attempt for which it `is_saved`. A refusal is an error.
+    pub async fn news(&mut self, id: &str, is_saved: bool) -> anyhow::Result<Option<News>> {
+        while let Some(event) = self.read().await {
+            let data = &event["data"];
+            let text = |key: &str| data[key].as_str();
+            let state = match event["type"].as_str().unwrap_or_default() {
+                "message.saved" => MessageState::Saved,
+                "message.delivered" => MessageState::Delivered,
+                "message.undelivered" => MessageState::Undelivered,
+                "codon.completed" if is_saved => break,
+                // The reference refuses a command that it does not know with no command id.
+                "error"
+                    if data["commandId"] == id || data["message"] == "Invalid command format" =>
+                {
+                    bail!("The message was not taken. {}.", text("message").unwrap_or_default())
+                }
+                _ => continue,
+            };
+            if data["messageId"] == id {
+                let codon = text("codonId").unwrap_or_default().into();
+                return Ok(Some(News { codon, state, text: text("text").map(Into::into) }));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn read(&mut self) -> Option<Value> {
+        loop {
+            if let Message::Text(text) = self.socket.next().await?.ok()?
+                && let Ok(event) = serde_json::from_str(&text)
+            {
+                return Some(event);
+            }
+        }
+    }
+
+    /// A broken connection shows in the next read.
+    async fn write(&mut self, message: Value) {
+        let _ = self.socket.send(Message::text(message.to_string())).await;
+    }
+}
