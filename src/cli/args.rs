@@ -210,7 +210,7 @@ pub struct Args {
     /// With -e, roll back to last-success, CODON[:TYPE], a checkpoint, or undo
     #[arg(long, value_name = "TARGET", help_heading = MODES)]
     pub rollback: Option<RollbackTarget>,
-    /// With -e, serve the web page of an execution that has ended, read-only
+    /// Serve a read-only web page of the managed executions, or with -e of that one
     #[arg(long, help_heading = MODES)]
     view: bool,
     /// Delete one execution: -e, or the newest for the data
@@ -293,7 +293,7 @@ pub enum Mode {
     Completions(Shell),
     RestoreJournal(PathBuf),
     DietJournal(PathBuf),
-    View(PathBuf),
+    View,
     Init,
     /// The filter may be empty.
     Models(String),
@@ -460,7 +460,7 @@ impl Args {
         [
             ("--restore-journal", self.restore_journal.clone().map(Mode::RestoreJournal)),
             ("--diet-journal", self.diet_journal.clone().map(Mode::DietJournal)),
-            ("--view", self.execution.clone().filter(|_| self.view).map(Mode::View)),
+            ("--view", self.view.then_some(Mode::View)),
             ("--init", self.init.then_some(Mode::Init)),
             ("--models", self.models.clone().map(Mode::Models)),
             ("--validate", self.validate.then_some(Mode::Validate)),
@@ -544,8 +544,6 @@ impl Args {
             clash("--replay", "--execution")
         } else if self.replay.is_some() && self.script.is_some() {
             clash("--replay", "--script")
-        } else if self.view && self.execution.is_none() {
-            Err(UsageError("--view needs the execution directory. Name it with -e DIR.".into()))
         } else if self.rollback.is_some() && self.start_new {
             clash("--rollback", "--start-new")
         } else if self.rollback.is_some() && self.execution.is_none() {

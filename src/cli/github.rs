@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-use super::inspect::StatusReport;
 use super::{Invocation, print};
 use crate::hank::config::{Located, Problems};
+use crate::protocol::ExecutionView;
 use crate::support::printable::one_line;
 use crate::support::secrets;
 use crate::support::text::{elapsed, start_of};
@@ -52,12 +52,12 @@ fn escaped(text: &str) -> String {
     secrets::mask(text).replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
 }
 
-pub fn append_summary(file: &Path, status: &StatusReport) -> io::Result<()> {
+pub fn append_summary(file: &Path, status: &ExecutionView) -> io::Result<()> {
     let mut lines = vec![format!("\n### Hankweave: {}\n", status.state)];
     lines.extend(status.reason.as_deref().map(|reason| as_text(reason) + "\n"));
     lines.push(format!("${:.4} in {}\n", status.cost, elapsed(status.seconds)));
     lines.push("| Codon | State | Cost | Time |\n|---|---|--:|--:|".into());
-    let codons = status.codons.as_deref().unwrap_or_default();
+    let codons = status.codons();
     lines.extend(codons.iter().take(MOST_ROWS).map(|codon| {
         let (id, state, time) = (as_text(&codon.id), codon.state.label(), elapsed(codon.seconds));
         format!("| {id} | {state} | ${:.4} | {time} |", codon.cost)

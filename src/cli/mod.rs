@@ -3,6 +3,7 @@
 mod args;
 mod ask;
 mod cleanup;
+mod codon_list;
 mod github;
 mod hank_source;
 mod init;
@@ -25,6 +26,7 @@ mod sources;
 mod startup_message;
 mod terminal;
 mod view;
+mod whole_output;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -151,7 +153,7 @@ impl Invocation {
                 catalog.warnings().iter().for_each(|warning| print::err(print::one_line(warning)));
                 print::out(models::list(&catalog, &filter)?);
             }
-            Mode::View(directory) => view::view(self, &self.absolute(&directory))?,
+            Mode::View => view::view(self)?,
             Mode::RestoreJournal(directory) => journal::restore(&self.absolute(&directory))?,
             Mode::DietJournal(directory) => {
                 journal::diet(

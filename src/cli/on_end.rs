@@ -6,9 +6,10 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 
-use super::inspect::{StatusReport, json_document};
+use super::inspect::json_document;
 use super::{Invocation, github, print, signals};
 use crate::hank::config::OnEnd;
+use crate::runtime::read_view;
 use crate::store::Observed;
 use crate::support::printable::one_line;
 use crate::support::process::{Command, Exit, Supervisor};
@@ -32,7 +33,7 @@ impl Invocation {
             return Ok(());
         }
         let status =
-            StatusReport::of(&Observed::at(execution)?).context("Cannot read the final status")?;
+            read_view(&Observed::at(execution)?).context("Cannot read the final status")?;
         let document = json_document(&status)?;
         if self.args.json {
             print::json(&document);

@@ -1,77 +1,114 @@
-//! What the web page shows beyond the events. It is read from the execution's files, so a run and
-//! `--view` give the same answers, and neither disturbs the engine.
+//! What the web page reads over HTTP. All of it comes from executions' files, so a run and `--view`
+//! give the same answers, and neither disturbs an engine.
 
 use std::io;
+use std::path::{Component, Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
-use super::inspect::StatusReport;
-use crate::engine::History;
-use crate::hank::plan::Loaded;
-use crate::protocol::{BudgetLimits, Sha, Time};
-use crate::runtime::{self, audit};
-use crate::store::{Layout, Observed};
+use super::whole_output;
+use crate::runtime::{audit, read_brief_view, read_history, read_view_for_clients};
+use crate::store::{JournalPart, JournalReader, Layout, Observed, resolve};
 use crate::support::text::shell_word;
-use crate::ui::server::PageSource;
+use crate::ui::server::{PageSource, Wanted};
 use crate::workspace::checkpoint;
 
+/// What a server shows. The page may also open any execution that one of these keeps in its
+/// `.hankweave` folder, as it does its branches.
+pub enum Subject {
+    /// The execution that this process runs.
+    Run(PathBuf),
+    Execution(PathBuf),
+    /// The managed executions in this folder.
+    List(PathBuf),
+}
+
 pub struct PageData {
-    layout: Layout,
-    title: String,
-    /// The run's ceilings. `None` under `--view`, where the page reads them from the journal.
-    budget: Option<BudgetLimits>,
+    subject: Subject,
+    journals: JournalReader,
 }
 
 impl PageData {
-    pub fn of_run(layout: &Layout, loaded: &Loaded) -> Self {
-        let pool = &loaded.plan.budget;
-        let mut files = Self::of_stopped_execution(layout);
-        files.budget = Some(BudgetLimits {
-            max_dollars: pool.dollars,
-            max_time_seconds: pool.time.map(|time| time.as_secs_f64()),
-            max_output_tokens: None,
-        });
-        if let Some(meta) = &loaded.summary.meta {
-            files.title.clone_from(&meta.name);
-        }
-        files
+    pub fn new(subject: Subject, scratch: PathBuf) -> Self {
+        Self { subject, journals: JournalReader::new(scratch) }
     }
 
-    pub fn of_stopped_execution(layout: &Layout) -> Self {
-        let title = layout.root().file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Self { layout: layout.clone(), title, budget: None }
+    /// `None` means the server's own.
+    fn open(&self, directory: Option<&Path>) -> io::Result<Observed> {
+        let own = match &self.subject {
+            Subject::Run(own) | Subject::Execution(own) => Some(&**own),
+            Subject::List(_) => None,
+        };
+        let missing = |message: String| io::Error::new(io::ErrorKind::NotFound, message);
+        let shown = directory.filter(|it| self.shows(it)).or(own.filter(|_| directory.is_none()));
+        let shown =
+            shown.ok_or_else(|| missing("This server does not show that execution.".into()))?;
+        Observed::at(shown).map_err(|error| missing(format!("{error:#}")))
     }
 
-    fn history(&self) -> io::Result<History> {
-        runtime::read_history(&self.layout).map_err(|error| io::Error::other(format!("{error:#}")))
+    fn shows(&self, directory: &Path) -> bool {
+        let is_subject = |it: &&Path| match &self.subject {
+            Subject::Run(own) | Subject::Execution(own) => it == own,
+            Subject::List(root) => it.parent() == Some(root),
+        };
+        let holds_it = |it: &Path| {
+            it == directory || resolve(directory).starts_with(Layout::new(resolve(it)).private())
+        };
+        !directory.components().any(|part| part == Component::ParentDir)
+            && directory.ancestors().find(is_subject).is_some_and(holds_it)
     }
 }
 
 impl PageSource for PageData {
-    fn overview(&self) -> io::Result<Value> {
-        let unreadable = |error| io::Error::other(format!("{error:#}"));
-        let execution = Observed::at(self.layout.root()).map_err(unreadable)?;
-        let (report, history) = StatusReport::with_history(&execution).map_err(unreadable)?;
-        Ok(json!({
-            "title": self.title,
-            "now": Time::now(),
-            "readOnly": self.budget.is_none(),
-            "budget": self.budget,
-            "viewCommand": format!("hankweave --view -e {}", shell_word(self.layout.root())),
-            "state": report.state,
-            "reason": report.reason,
-            "command": report.command,
-            "advice": report.advice,
-            "plan": execution.plan().unwrap_or_default(),
-            "attempts": history.lineage(),
-        }))
+    fn read(&self, directory: Option<&Path>, wanted: Wanted) -> io::Result<String> {
+        let layout = || self.open(directory).map(|it| it.layout);
+        match (wanted, &self.subject) {
+            (Wanted::Overview, Subject::Run(own)) => text(json!({
+                "shows": "run",
+                "viewCommand": format!("hankweave --view -e {}", shell_word(own)),
+            })),
+            (Wanted::Overview, Subject::Execution(_)) => text(json!({"shows": "execution"})),
+            (Wanted::Overview, Subject::List(root)) => {
+                text(json!({"shows": "list", "folder": root.to_string_lossy()}))
+            }
+            (Wanted::Executions, Subject::List(root)) => {
+                let mut views: Vec<_> =
+                    Observed::managed(root).iter().map(read_brief_view).collect();
+                views.sort_by_key(|view| std::cmp::Reverse(view.last_active));
+                text(views)
+            }
+            (Wanted::Executions, _) => {
+                Err(io::Error::new(io::ErrorKind::NotFound, "This server lists no executions."))
+            }
+            (Wanted::View, _) => {
+                text(read_view_for_clients(&self.open(directory)?).map_err(failed)?)
+            }
+            (Wanted::Events { from }, _) => {
+                let JournalPart { events, from, next, length } =
+                    self.journals.read(&layout()?, from).map_err(failed)?;
+                let events = events.join(",");
+                Ok(format!(
+                    r#"{{"from":{from},"next":{next},"length":{length},"events":[{events}]}}"#
+                ))
+            }
+            (Wanted::Diff { from, to }, _) => {
+                text(checkpoint::diff(&layout()?, from.as_ref(), &to)?)
+            }
+            (Wanted::Audit, _) => {
+                let layout = layout()?;
+                text(audit::audit(&layout, &read_history(&layout).map_err(failed)?))
+            }
+            (Wanted::Results { log }, _) => text(whole_output::results(&layout()?, &log)?),
+            (Wanted::Printed { log }, _) => text(whole_output::printed(&layout()?, &log)?),
+        }
     }
+}
 
-    fn audit(&self) -> io::Result<Value> {
-        Ok(serde_json::to_value(audit::audit(&self.layout, &self.history()?))?)
-    }
+fn text(value: impl Serialize) -> io::Result<String> {
+    Ok(serde_json::to_string(&value)?)
+}
 
-    fn diff(&self, from: Option<&Sha>, to: &Sha) -> io::Result<Value> {
-        Ok(serde_json::to_value(checkpoint::diff(&self.layout, from, to)?)?)
-    }
+fn failed(error: anyhow::Error) -> io::Error {
+    io::Error::other(format!("{error:#}"))
 }

@@ -10,8 +10,9 @@ use tokio::task::JoinHandle;
 
 use super::ask::User;
 use super::hank_source::Hank;
+use super::page::{PageData, Subject};
 use super::startup_message::{address, print_startup};
-use super::{Invocation, outcome, page, print, signals, terminal};
+use super::{Invocation, outcome, print, signals, terminal};
 use crate::hank::config::Settings;
 use crate::hank::plan::Loaded;
 use crate::protocol::{ClientId, Event};
@@ -95,12 +96,11 @@ impl Frontend for CommandLine<'_> {
         let listener = self.listener.take().expect("the run was admitted");
         let (port, runs_codons) = (listener.port(), self.spec.rollback().is_none());
         let (inbox, commands) = mpsc::channel(256);
-        let server =
-            listener.with_page(page::PageData::of_run(layout, loaded)).serve(event, history, inbox);
-        let screen = (runs_codons && self.invocation.has_screen()).then(|| tui::Options {
-            title: loaded.summary.meta.as_ref().map(|meta| meta.name.clone()),
-            ..self.invocation.screen_options(&loaded.settings, port, Role::Owner)
-        });
+        let scratch = self.invocation.machine().temp_folder();
+        let page = PageData::new(Subject::Run(layout.root().into()), scratch);
+        let server = listener.with_page(page).serve(event, history, inbox);
+        let screen = (runs_codons && self.invocation.has_screen())
+            .then(|| self.invocation.screen_options(&loaded.settings, port, Role::Owner));
         let mode = match screen {
             Some(_) => "Running with the terminal UI",
             None if self.spec.headless => "Running in headless mode",
@@ -133,6 +133,14 @@ impl EventSink for ServedRun {
 
     fn has_clients(&self) -> bool {
         self.server.has_clients()
+    }
+
+    fn wants_view(&self) -> bool {
+        self.server.has_viewers()
+    }
+
+    fn show(&mut self, view: &Event) {
+        self.server.show(view);
     }
 
     fn run_started(&mut self) {

@@ -6,7 +6,7 @@ use anyhow::Context;
 use tokio::task::JoinHandle;
 
 use super::ask::User;
-use super::{Invocation, inspect, print};
+use super::{Invocation, inspect, print, whole_output};
 use crate::hank::config::Settings;
 use crate::store::{Dialog, Observed};
 use crate::support::text::shell_word;
@@ -34,7 +34,7 @@ impl Invocation {
             port,
             token: settings.token.clone(),
             role,
-            title: None,
+            read_output: whole_output::text,
             show_costs: settings.show_costs,
             colour: self.wants_colour(),
         }

@@ -72,6 +72,7 @@ impl Engine {
             // The harness reports these again on every turn.
             AgentEvent::Launching(_) | AgentEvent::Started(_) => {}
             AgentEvent::Spent(spend) => self.spent(&mut active, spend),
+            AgentEvent::Said(text) => self.record_step(active.id, AttemptStep::Said(text)),
             AgentEvent::Replied => {
                 self.record_step(active.id, AttemptStep::Replied);
                 self.require_known_cost(&mut active);

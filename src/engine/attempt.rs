@@ -13,8 +13,8 @@ use super::fact::{
 };
 use crate::hank::harnesses::Session;
 use crate::protocol::{
-    BudgetLimits, CheckpointType, CodonId, CodonStatus, Purpose, SentinelState, SessionId, Sha,
-    Time, Tokens,
+    BudgetLimits, CheckpointType, CodonId, CodonStatus, FileList, Purpose, SentinelState,
+    SessionId, Sha, Time, Tokens,
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -66,12 +66,24 @@ pub struct Attempt {
     pub sentinels: Vec<SentinelState>,
     pub ending: Option<(Time, AttemptEnd)>,
     pub delivered: bool,
+    pub delivery: DeliveryState,
+    /// What it has put in the output directory.
+    pub outputs: Option<FileList>,
     /// Whether the command of each loop succeeded after it. 0 is the innermost loop.
     pub loop_checks: BTreeMap<usize, bool>,
     pub finalized: bool,
     /// How many of its loops it left early, from the innermost.
     pub loops_left: usize,
     pub accepted: bool,
+}
+
+/// Whether the copying of an attempt's outputs keeps it from counting as completed.
+#[derive(Debug, Clone, PartialEq)]
+pub enum DeliveryState {
+    /// It is over, has not begun, or is not needed.
+    Settled,
+    UnderWay,
+    Failed(String),
 }
 
 /// How far a codon's conversation has come. An attempt that resumes another starts with this.
@@ -86,6 +98,10 @@ pub struct Progress {
     pub verifications: Vec<Verification>,
     /// A path in the data that the agent wrote to, and has not been told of.
     pub undone_write: Option<String>,
+    /// The model that replied last.
+    pub model: Option<String>,
+    /// The agent's last message.
+    pub said: Option<String>,
     /// The last line that its command printed.
     pub printed: Option<String>,
     /// The latest wait for a provider's limit to reset.

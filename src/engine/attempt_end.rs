@@ -320,6 +320,7 @@ impl Engine {
         self.emit(EventBody::CodonCompleted {
             codon_id: active.task.id.clone(),
             success,
+            state: self.history[active.id].state(),
             cost: self.history.tries(active.id).map(|attempt| attempt.cost).sum(),
             duration: self.history[active.id].duration(self.now).as_millis(),
             exit_status: if success {

@@ -1,75 +1,36 @@
-//! The commits between which each attempt's changes lie, and whether a rollback undid it. `--diff`
-//! and the web page need these, and no event has them.
-
-use std::collections::HashSet;
-
-use serde::Serialize;
+//! The commits between which each attempt's changes lie, for `--diff` and the web page.
 
 use super::attempt::Attempt;
 use super::history::History;
-use crate::protocol::{CheckpointType, CodonId, CodonState, RunId, Sha};
+use crate::protocol::{Changes, CheckpointType, CheckpointView, CodonId, Sha};
 
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Lineage {
-    run_id: RunId,
-    /// Its place among the attempts of its run, from 0.
-    index: usize,
-    name: String,
-    rolled_back: bool,
-    state: CodonState,
-    /// Oldest first.
-    checkpoints: Vec<CheckpointRange>,
-}
-
-#[derive(Debug, Serialize)]
-struct CheckpointRange {
-    r#type: CheckpointType,
-    sha: Sha,
-    /// The files as the step found them. `None` if nothing was tracked yet.
-    from: Option<Sha>,
-}
-
-/// The two commits between which a codon's changes lie, its rig's included.
+/// A codon's changes, its rig's included.
 #[derive(Debug, Clone, PartialEq)]
-pub struct CommitRange {
+pub struct CodonChanges {
     pub codon: CodonId,
-    /// `None` if nothing was tracked before it.
-    pub from: Option<Sha>,
     /// `None` if it has not reached a checkpoint of its own.
-    pub to: Option<Sha>,
-    /// False if `to` is from before its end.
+    pub changes: Option<Changes>,
+    /// False if they end before the codon did.
     pub is_final: bool,
 }
 
 impl History {
-    /// Oldest first.
-    pub fn lineage(&self) -> Vec<Lineage> {
-        let line: HashSet<_> = self.line().map(|attempt| attempt.id).collect();
-        let runs = self.attempts.chunk_by(|one, other| one.run == other.run);
-        runs.flat_map(|attempts| attempts.iter().enumerate())
-            .map(|(index, attempt)| Lineage {
-                run_id: self.run_of(attempt).id.clone(),
-                index,
-                name: attempt.start.name.clone(),
-                rolled_back: !line.contains(&attempt.id),
-                state: attempt.state(),
-                checkpoints: self.links(attempt),
-            })
-            .collect()
-    }
-
-    /// The range of the codon's newest attempt on the current line, with the tries that led to it.
-    /// A loop's codon without `#N` means its newest iteration.
-    pub fn span(&self, codon: &str) -> Option<CommitRange> {
+    /// The changes of the codon's newest attempt on the current line. A loop's codon without `#N`
+    /// means its newest iteration.
+    pub fn span(&self, codon: &str) -> Option<CodonChanges> {
         let is_named = |it: &&Attempt| *it.codon_id() == *codon || *it.slot().codon == *codon;
         let newest = self.line().find(is_named)?;
-        let tries = self.line_from(Some(newest.id)).take_while(|it| it.slot().is(newest.slot()));
-        let first = tries.clone().last()?;
+        let (changes, is_final) = (self.changes_up_to(newest), newest.final_checkpoint.is_some());
+        Some(CodonChanges { codon: newest.codon_id(), changes, is_final })
+    }
+
+    /// The changes of the attempt, and of the tries that led to it.
+    pub(super) fn changes_up_to(&self, last: &Attempt) -> Option<Changes> {
+        let first =
+            self.line_from(Some(last.id)).take_while(|it| it.slot().is(last.slot())).last()?;
         let inherited = first.parent.and_then(|parent| self[parent].tip.as_ref());
-        let to = newest.tip.clone().filter(|tip| Some(tip) != inherited);
-        let is_final = newest.final_checkpoint.is_some();
-        Some(CommitRange { codon: newest.codon_id(), from: self.files_before(first), to, is_final })
+        let to = last.tip.clone().filter(|tip| Some(tip) != inherited)?;
+        Some(Changes { from: self.files_before(first), to })
     }
 
     fn files_before(&self, attempt: &Attempt) -> Option<Sha> {
@@ -80,11 +41,13 @@ impl History {
 
     /// The commits before and after its agent's work.
     pub(super) fn agent_span(&self, attempt: &Attempt) -> Option<(Option<Sha>, Sha)> {
-        let last = self.links(attempt).pop().filter(|link| link.r#type != CheckpointType::RigSetup);
-        last.map(|link| (link.from, link.sha))
+        let last =
+            self.checkpoints_of(attempt).pop().filter(|it| it.r#type != CheckpointType::RigSetup);
+        last.map(|it| (it.changes.from, it.changes.to))
     }
 
-    fn links(&self, attempt: &Attempt) -> Vec<CheckpointRange> {
+    /// Oldest first.
+    pub(super) fn checkpoints_of(&self, attempt: &Attempt) -> Vec<CheckpointView> {
         let prepared_by = attempt.start.prepared_by;
         let mut from = if prepared_by.is_some() && prepared_by != attempt.parent {
             attempt.rig_checkpoint.clone()
@@ -94,10 +57,9 @@ impl History {
         // A reused rig checkpoint is listed only with the attempt that ran the rig.
         (attempt.checkpoints())
             .filter(|(kind, _)| prepared_by.is_none() || *kind != CheckpointType::RigSetup)
-            .map(|(kind, sha)| CheckpointRange {
+            .map(|(kind, sha)| CheckpointView {
                 r#type: kind,
-                sha: sha.clone(),
-                from: from.replace(sha.clone()),
+                changes: Changes { from: from.replace(sha.clone()), to: sha.clone() },
             })
             .collect()
     }

@@ -5,7 +5,7 @@ use super::rollback::Requester;
 use super::{Activity, Effect, Engine, Exit, Fact, projection};
 use crate::protocol::{
     CodonId, Command, ContinuationReason, ErrorCode, ErrorData, EventBody, Request, RunId,
-    RunSource, Severity, StartingConditions,
+    RunSource, Severity, StartingConditions, Targets,
 };
 
 const MAX_DEFERRED: usize = 32;
@@ -94,6 +94,37 @@ impl Engine {
         }
     }
 
+    pub(super) fn targets(&self) -> Targets {
+        let head = || self.history.head().map(|head| head.codon_id());
+        let none = Targets::default();
+        match &self.activity {
+            _ if self.shutdown.is_some() => none,
+            Activity::Idle { .. } => Targets { next: self.next_codon(), redo: head(), ..none },
+            Activity::Attempt(active) => Targets {
+                skip: self.running_codon().filter(|_| !active.is_ending()),
+                stop: self.running_codon().filter(|_| !active.is_decided()),
+                ..none
+            },
+            Activity::RetryWait { .. } => {
+                Targets { skip: self.running_codon(), stop: self.running_codon(), ..none }
+            }
+            Activity::Deciding { slot, .. } => Targets { stop: Some(slot.id()), ..none },
+            Activity::Finalization(_) | Activity::CatchingUp { .. } => {
+                Targets { stop: head(), ..none }
+            }
+            Activity::AwaitingApproval { .. } | Activity::RollingBack(_) | Activity::Exited => none,
+        }
+    }
+
+    fn refusal_if_stale(&self, request: &Request) -> Option<Refusal> {
+        let meant = request.if_codon.as_ref()?;
+        let message = format!(
+            "That was meant for codon {meant}, and the run has moved on. Nothing was done."
+        );
+        (self.targets().of(&request.command) != Some(meant))
+            .then(|| Refusal::new(ErrorCode::StaleCommand, message))
+    }
+
     fn execute_command(&mut self, request: &Request) -> Result<(), Refusal> {
         let forced = || Exit::Failed("A client forced the shutdown".into());
         let busy = |message: &str| Err(Refusal::new(ErrorCode::CodonRunning, message));
@@ -120,6 +151,7 @@ impl Engine {
                 return Err(Refusal::new(ErrorCode::RollbackInProgress, message));
             }
             Command::Say { text, message_id } => self.say(request, text, message_id.as_deref())?,
+            _ if let Some(refusal) = self.refusal_if_stale(request) => return Err(refusal),
             Command::Skip => self.skip()?,
             Command::ForceStop { reason } => {
                 self.force_stop(reason.as_deref().unwrap_or("user request"))?

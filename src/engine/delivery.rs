@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::attempt::Attempt;
 use super::fact::{AttemptId, AttemptStep, Cursor, Destination};
 use super::{
-    Activity, AttemptOutputs, DeliveryJob, Done, Engine, Exit, Halt, Job, Obstacle, Undelivered,
+    Activity, AttemptOutputs, DeliveryJob, Done, Engine, Exit, Fact, Halt, Job, Obstacle,
+    PlacedOutputs, Undelivered,
 };
 use crate::protocol::{CodonId, ErrorData, EventBody, IdleReason, RunState, Saved, Severity};
 
@@ -81,6 +82,21 @@ impl Engine {
         let has_commands = self.route.place(attempt.slot()).codon.has_output_commands();
         let commit = attempt.final_checkpoint.clone().filter(|_| !has_commands)?;
         Some(Saved::Checkpoint { commit, patterns: attempt.patterns.to_vec() })
+    }
+
+    /// Records only what is new, so that a resume with nothing to do adds nothing.
+    pub(super) fn outputs_placed(
+        &mut self,
+        PlacedOutputs { directory, by_attempt }: PlacedOutputs,
+    ) {
+        for (number, files) in by_attempt {
+            if self.history[AttemptId(number)].outputs.as_ref() != Some(&files) {
+                self.record_step(AttemptId(number), AttemptStep::Placed(files));
+            }
+        }
+        if self.history.output_directory.as_ref() != Some(&directory) {
+            self.record(Fact::OutputDirectory(directory));
+        }
     }
 
     /// Called after new work or a rollback.

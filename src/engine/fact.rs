@@ -14,9 +14,9 @@ use super::messages::MessageFact;
 use super::outcome::listed;
 use crate::hank::harnesses::Session;
 use crate::protocol::{
-    BudgetLimits, CheckpointType, CodonId, Currency, Exceeded, Failure, ItemId, LoopContext,
-    Occupancy, Purpose, RunId, RunOutcome, SentinelState, SessionId, Sha, StartingConditions, Time,
-    Tokens,
+    BudgetLimits, CheckpointType, CodonId, Currency, Exceeded, Failure, FileList, ItemId,
+    LoopContext, Occupancy, OutputDirectory, Purpose, RunId, RunOutcome, SentinelState, SessionId,
+    Sha, StartingConditions, Time, Tokens,
 };
 use crate::support::digest::sha256;
 
@@ -32,6 +32,8 @@ pub enum Fact {
         pid: u32,
         conditions: StartingConditions,
         position: Position,
+        #[serde(default, skip_serializing_if = "is_default")]
+        about: AboutRun,
     },
     RunCompleted,
     RunFailed,
@@ -62,6 +64,18 @@ pub enum Fact {
     Message(MessageFact),
     /// `--only` is about to undo these codons' results. Each is out of date until it starts again.
     OutOfDate(Vec<CodonId>),
+    /// What the output directory now holds of the execution.
+    OutputDirectory(OutputDirectory),
+}
+
+/// What a view shows of a run's hank and settings, which a reader of the log cannot load.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AboutRun {
+    pub name: Option<String>,
+    pub max_dollars: Option<f64>,
+    pub max_seconds: Option<f64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -212,6 +226,8 @@ pub enum AttemptStep {
         tokens: Tokens,
     },
     Replied,
+    /// The start of the agent's last message in one call of its harness.
+    Said(String),
     /// The harness's own figures for the whole attempt so far.
     Totalled {
         cost: f64,
@@ -236,6 +252,12 @@ pub enum AttemptStep {
     /// The files as a shutdown found them.
     ExitSaved(Sha),
     Ended(Box<AttemptEnd>),
+    /// Its outputs are about to be copied to the output directory.
+    Delivering,
+    /// These of its outputs are in the output directory.
+    Placed(FileList),
+    /// Its outputs were not copied, for this reason.
+    DeliveryFailed(String),
     /// Its outputs are copied. Archiving may now take away what `beforeCopy` looks for.
     Delivered,
     /// The command of a `commandSucceeds` loop gave this result, and the run moves on by it.

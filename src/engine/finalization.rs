@@ -7,7 +7,7 @@ use super::delivery::AfterDelivery;
 use super::fact::{AttemptId, AttemptStep, Verdict};
 use super::loops::{AfterCodon, LoopEnd};
 use super::{Activity, ArchiveJob, ArchiveOwner, Done, Effect, Engine, Exit, Halt, Job, Obstacle};
-use crate::protocol::{ErrorData, EventBody, IdleReason, Severity};
+use crate::protocol::{CodonId, ErrorData, EventBody, IdleReason, Severity};
 
 pub struct Finalization {
     attempt: AttemptId,
@@ -50,7 +50,14 @@ impl Engine {
     }
 
     pub(super) fn has_next_step(&self) -> bool {
-        self.unfinalized().is_some() || self.resumable().is_some() || self.next_slot().is_some()
+        self.next_codon().is_some()
+    }
+
+    /// The codon that [`Self::advance`] would work on.
+    pub(super) fn next_codon(&self) -> Option<CodonId> {
+        let unfinalized = self.unfinalized().map(|id| self.history[id].slot().clone());
+        let slot = unfinalized.or_else(|| self.resumable().map(|(slot, _)| slot));
+        slot.or_else(|| self.next_slot()).map(|slot| slot.id())
     }
 
     fn unfinalized(&self) -> Option<AttemptId> {
@@ -63,8 +70,15 @@ impl Engine {
     }
 
     pub(super) fn finalization_job_done(&mut self, finalization: Finalization, done: Done) {
-        if matches!(done, Done::Deliver(Ok(()))) && self.options.has_output_directory {
-            self.record_step(finalization.attempt, AttemptStep::Delivered);
+        if let Done::Deliver(result) = &done
+            && self.options.has_output_directory
+        {
+            let step = match result {
+                Ok(()) => AttemptStep::Delivered,
+                Err(Halt::Failed(fault)) => AttemptStep::DeliveryFailed(fault.message.clone()),
+                Err(Halt::Stopped) => AttemptStep::DeliveryFailed("It was stopped".into()),
+            };
+            self.record_step(finalization.attempt, step);
         }
         match (&finalization.stage, done) {
             (_, Done::Deliver(Err(Halt::Failed(fault)))) if self.shutdown.is_none() => {
@@ -114,6 +128,9 @@ impl Engine {
             self.notice(format!(
                 "Codon {id}: beforeCopy did not run, because no output directory is set (-o DIR)"
             ));
+        }
+        if self.options.has_output_directory {
+            self.record_step(finalization.attempt, AttemptStep::Delivering);
         }
         self.start_job(job);
         self.activity = Activity::Finalization(finalization);

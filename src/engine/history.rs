@@ -6,17 +6,18 @@ use std::ops::Index;
 use std::time::Duration;
 
 use super::PromptKind;
-use super::attempt::Attempt;
+use super::attempt::{Attempt, DeliveryState};
 use super::fact::{
-    AttemptEnd, AttemptId, AttemptStart, AttemptStep, Cursor, Decision, Destination, Fact,
-    Position, Verdict,
+    AboutRun, AttemptEnd, AttemptId, AttemptStart, AttemptStep, Cursor, Decision, Destination,
+    Fact, Position, Verdict,
 };
 use super::images::Images;
+use super::ledger::{Ledger, Spend};
 use super::messages::Messages;
 use crate::hank::harnesses::Session;
 use crate::protocol::{
-    CheckpointType, CodonId, CodonStatus, Failure, FailureType, RunId, RunOutcome, RunStatus, Sha,
-    StartingConditions, Time, Tokens,
+    CheckpointType, CodonId, CodonStatus, Failure, FailureType, OutputDirectory, RunId, RunOutcome,
+    RunStatus, Sha, StartingConditions, Time, Tokens,
 };
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -33,6 +34,7 @@ pub struct History {
     pub(super) messages: Messages,
     /// See [`Fact::OutOfDate`].
     pub(super) out_of_date: HashSet<CodonId>,
+    pub(super) output_directory: Option<OutputDirectory>,
     /// The newest answer of each step's `when` and `unless`.
     pub(super) decisions: HashMap<CodonId, Decision>,
     /// The working time of the runs that have ended. Downtime is not in it.
@@ -51,6 +53,7 @@ pub struct Run {
     pub id: RunId,
     pub pid: u32,
     pub conditions: StartingConditions,
+    pub about: AboutRun,
     pub status: RunStatus,
     pub started: Time,
     pub ended: Option<Time>,
@@ -64,42 +67,6 @@ pub struct Run {
 impl Run {
     fn worked(&self, until: Time) -> Duration {
         until.since(self.started).saturating_sub(self.frozen)
-    }
-}
-
-/// Every dollar spent, abandoned attempts included.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Ledger {
-    /// What the codons' agents spent.
-    pub agents: f64,
-    /// What sentinels and other side calls spent.
-    pub side: f64,
-    by_codon: HashMap<CodonId, f64>,
-}
-
-impl Ledger {
-    pub fn total(&self) -> f64 {
-        self.agents + self.side
-    }
-
-    pub fn of_codon(&self, codon: &CodonId) -> f64 {
-        self.by_codon.get(codon).copied().unwrap_or_default()
-    }
-}
-
-/// Dollars, by codon and by loop.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Spend(HashMap<CodonId, f64>);
-
-impl Spend {
-    pub fn of(&self, step: &CodonId) -> f64 {
-        self.0.get(step).copied().unwrap_or_default()
-    }
-
-    fn add(&mut self, attempt: &Attempt, dollars: f64) {
-        for step in attempt.slot().loop_ids().into_iter().chain([attempt.codon_id()]) {
-            *self.0.entry(step).or_default() += dollars;
-        }
     }
 }
 
@@ -124,7 +91,7 @@ impl History {
                 self.images.apply(fact);
                 return Ok(());
             }
-            Fact::RunStarted { run, pid, conditions, position } => {
+            Fact::RunStarted { run, pid, conditions, position, about } => {
                 self.move_to(position)?;
                 self.pending_rollback = None;
                 self.runs.push(Run {
@@ -134,6 +101,7 @@ impl History {
                     id: run.clone(),
                     pid: *pid,
                     conditions: conditions.clone(),
+                    about: about.clone(),
                     status: RunStatus::Running,
                     started: at,
                     ended: None,
@@ -160,6 +128,7 @@ impl History {
             Fact::RunCrashed => self.end_run(RunStatus::Crashed, at)?,
             Fact::AttemptStarted(start) => self.open_attempt(at, start)?,
             Fact::Attempt { attempt, step } => self.advance_attempt(at, *attempt, step)?,
+            Fact::OutputDirectory(directory) => self.output_directory = Some(directory.clone()),
             Fact::Decided(decision) => {
                 _ = self.decisions.insert(decision.step.clone(), decision.clone())
             }
@@ -274,6 +243,10 @@ impl History {
             let failure = Failure::new(FailureType::Unknown, false, "Server crashed");
             attempt.end(worked_until, AttemptEnd::of(Verdict::Interrupted(failure)));
         }
+        let head = self.position.head.map(|id| &mut self.attempts[id.0]);
+        if let Some(attempt) = head.filter(|it| it.delivery == DeliveryState::UnderWay) {
+            attempt.delivery = DeliveryState::Failed("The run ended first".into());
+        }
         Ok(())
     }
 
@@ -348,6 +321,8 @@ impl History {
             sentinels: Vec::new(),
             ending: None,
             delivered: false,
+            delivery: DeliveryState::Settled,
+            outputs: None,
             loop_checks: Default::default(),
             finalized: false,
             loops_left: 0,
@@ -368,7 +343,7 @@ impl History {
         step: &AttemptStep,
     ) -> Result<(), InconsistentFact> {
         let attempt = self.attempt_mut(id)?;
-        let cost_before = attempt.cost;
+        let spent_before = (attempt.cost, attempt.tokens);
         match step {
             AttemptStep::Tracking(tracking) => {
                 attempt.patterns = tracking.patterns.clone();
@@ -394,9 +369,11 @@ impl History {
             AttemptStep::Printed(line) => attempt.progress.printed = Some(line.clone()),
             AttemptStep::Spent { model, cost, tokens } => {
                 attempt.add_spending(None, model, *cost, *tokens);
+                attempt.progress.model = Some(model.clone());
                 attempt.cost += cost;
                 attempt.tokens += *tokens;
             }
+            AttemptStep::Said(text) => attempt.progress.said = Some(text.clone()),
             AttemptStep::Replied => attempt.replies += 1,
             AttemptStep::Totalled { cost, tokens } => {
                 (attempt.cost, attempt.tokens) = (*cost, *tokens)
@@ -437,13 +414,20 @@ impl History {
                 attempt.kept = true;
                 attempt.kept_despite.push(*change);
             }
-            AttemptStep::Delivered => attempt.delivered = true,
+            AttemptStep::Delivering => attempt.delivery = DeliveryState::UnderWay,
+            AttemptStep::Placed(files) => attempt.outputs = Some(files.clone()),
+            AttemptStep::DeliveryFailed(cause) => {
+                attempt.delivery = DeliveryState::Failed(cause.clone())
+            }
+            AttemptStep::Delivered => {
+                (attempt.delivered, attempt.delivery) = (true, DeliveryState::Settled)
+            }
             AttemptStep::LoopChecked { passed, outward } => {
                 _ = attempt.loop_checks.insert(*outward, *passed)
             }
             AttemptStep::SideSpent(spend) => {
                 attempt.add_spending(Some(&spend.purpose), &spend.model, spend.cost, spend.tokens);
-                self.ledger.side += spend.cost;
+                self.charge_beside(at, spend.cost, spend.tokens);
                 return Ok(());
             }
             AttemptStep::Sentinels(states) => attempt.sentinels = states.clone(),
@@ -459,23 +443,12 @@ impl History {
             AttemptStep::ExitSaved(sha) => attempt.tip = Some(sha.clone()),
             AttemptStep::Ended(ending) => attempt.end(at, (**ending).clone()),
             AttemptStep::Finalized { ended_loop, ended_outer_loops } => {
-                attempt.finalized = true;
+                (attempt.finalized, attempt.delivery) = (true, DeliveryState::Settled);
                 attempt.loops_left = usize::from(*ended_loop) + ended_outer_loops;
             }
         }
-        let spent = attempt.cost - cost_before;
-        if spent != 0.0 {
-            self.charge(id, spent);
-        }
+        self.charge(at, id, spent_before);
         Ok(())
-    }
-
-    fn charge(&mut self, id: AttemptId, dollars: f64) {
-        let attempt = &self.attempts[id.0];
-        self.runs[attempt.run].cost += dollars;
-        self.ledger.agents += dollars;
-        self.line_spend.add(attempt, dollars);
-        *self.ledger.by_codon.entry(attempt.codon_id()).or_default() += dollars;
     }
 }
 

@@ -76,7 +76,13 @@ impl Importer {
         let position = self.position(&conditions);
         self.record(
             run.start_time,
-            Fact::RunStarted { run: run.run_id.clone(), pid: run.server_pid, conditions, position },
+            Fact::RunStarted {
+                run: run.run_id.clone(),
+                pid: run.server_pid,
+                conditions,
+                position,
+                about: Default::default(),
+            },
         )?;
         for codon in &run.codons {
             self.attempt(codon)?;

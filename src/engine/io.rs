@@ -1,6 +1,6 @@
 //! What goes into the engine and what comes out.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -13,9 +13,9 @@ use super::{Fact, Pause, Predecessor, RewindPlan, SideSpend, Tracking, Workspace
 use crate::hank::harnesses::Session;
 use crate::hank::plan::{Codon, Conditions, Globs, ShellCommand};
 use crate::protocol::{
-    CheckpointType, ClientId, CodonId, End, EventBody, LoopContext, Outcome, PromptMetadata,
-    Question, Request, Resolution, Rewind, RigFault, RunId, RunState, Saved, SentinelState, Sha,
-    Snapshot, Spend, StateTransition, Time, UnloadReason,
+    CheckpointType, ClientId, CodonId, End, EventBody, FileList, LoopContext, Outcome,
+    OutputDirectory, PromptMetadata, Question, Request, Resolution, Rewind, RigFault, RunId,
+    RunState, Saved, SentinelState, Sha, Snapshot, Spend, StateTransition, Time, UnloadReason,
 };
 pub use crate::protocol::{Obstacle, Undelivered};
 
@@ -39,12 +39,21 @@ pub enum Input {
     FileChanged(String),
     /// A file in the data that has changed since this process started, or `None` if none has.
     DataChange(Option<PathBuf>),
+    OutputsPlaced(PlacedOutputs),
     Agent(AgentEvent),
     SpentBeside(SideSpend),
     /// This and `Workspace` are recorded even after [`Effect::Exit`].
     SpentAfterRun(SideSpend),
     Workspace(WorkspaceFact),
     Done(Done),
+}
+
+/// What a delivery left in the output directory.
+#[derive(Debug)]
+pub struct PlacedOutputs {
+    pub directory: OutputDirectory,
+    /// By [`AttemptOutputs::number`].
+    pub by_attempt: BTreeMap<usize, FileList>,
 }
 
 #[derive(Debug)]
@@ -58,6 +67,8 @@ pub enum AgentEvent {
     Replied,
     /// The message with this id is in the conversation.
     MessageDelivered(String),
+    /// The last message of this call of the harness.
+    Said(String),
     /// The agent wrote to this path in the read-only data, and the write was undone.
     WroteData(String),
     Notice(String),

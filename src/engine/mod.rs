@@ -25,12 +25,12 @@ mod history;
 mod images;
 mod import;
 mod io;
+mod ledger;
 mod loops;
 mod messages;
 mod names;
 mod options;
 mod outcome;
-mod overview;
 mod place;
 mod preview;
 mod projection;
@@ -43,6 +43,7 @@ mod route;
 mod sentinels;
 mod shares;
 mod shutdown;
+mod spend_curve;
 mod spending;
 mod status;
 mod summary;
@@ -51,6 +52,7 @@ mod tests;
 mod turns;
 mod unpriced;
 mod until;
+mod view;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::PathBuf;
@@ -67,12 +69,12 @@ pub use import::import;
 pub use io::*;
 pub use names::{BadName, Named};
 pub use options::{OnEdit, Options};
-pub use overview::CodonOverview;
 pub use preview::OpeningJob;
 pub use replaying::RecordedChecks;
 pub use restart::{NeededService, Preparation};
 pub use resume::nothing_to_do;
 pub use summary::Summary;
+pub use view::Viewpoint;
 
 use crate::hank::plan::Plan;
 use crate::protocol::{
@@ -81,7 +83,7 @@ use crate::protocol::{
 };
 use active_attempt::{ActiveAttempt, StartMode};
 use delivery::{AfterDelivery, OutputDirectoryState};
-use fact::{AttemptId, AttemptStep, Position, Slot};
+use fact::{AboutRun, AttemptId, AttemptStep, Position, Slot};
 use finalization::Finalization;
 use rollback::Rollback;
 use route::Route;
@@ -198,6 +200,7 @@ impl Engine {
                 self.recent_file = Some(FileAccess { path, timestamp: now })
             }
             Input::DataChange(name) => self.note_data_change(name),
+            Input::OutputsPlaced(placed) => self.outputs_placed(placed),
             Input::Agent(agent_event) => self.agent_event(agent_event),
             Input::SpentBeside(spend) => self.spent_beside(spend),
             Input::Done(done) => self.job_done(done),
@@ -319,7 +322,13 @@ impl Engine {
         self.log_names.clear();
         // A further run in one process follows a rollback or a redo.
         self.mark_outputs_stale();
-        self.record(Fact::RunStarted { run, pid: self.options.pid, conditions, position });
+        let budget = &self.route.plan.budget;
+        let about = AboutRun {
+            name: self.options.hank_name.clone(),
+            max_dollars: budget.dollars,
+            max_seconds: budget.time.map(|time| time.as_secs_f64()),
+        };
+        self.record(Fact::RunStarted { run, pid: self.options.pid, conditions, position, about });
     }
 
     fn record(&mut self, fact: Fact) {

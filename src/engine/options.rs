@@ -11,6 +11,7 @@ use crate::protocol::{RollbackTarget, Time};
 pub struct Options {
     pub execution: PathBuf,
     pub pid: u32,
+    pub hank_name: Option<String>,
     /// Seeds the random part of run ids.
     pub seed: u64,
     pub autostart: bool,

@@ -1,5 +1,6 @@
 //! The history as clients see it: `state.json`, snapshots, transitions and the checkpoint list.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -74,6 +75,7 @@ pub fn snapshot(
 
 /// Newest first, of one run or of all.
 pub fn checkpoints(history: &History, run: Option<&RunId>) -> Vec<ListedCheckpoint> {
+    let line: HashSet<_> = history.line().map(|attempt| attempt.id).collect();
     let attempts = history
         .attempts
         .iter()
@@ -81,12 +83,14 @@ pub fn checkpoints(history: &History, run: Option<&RunId>) -> Vec<ListedCheckpoi
         .filter(|attempt| run.is_none_or(|id| history.run_of(attempt).id == *id));
     attempts
         .flat_map(|attempt| {
+            let rolled_back = !line.contains(&attempt.id);
             attempt.checkpoints().rev().map(move |(kind, sha)| ListedCheckpoint {
                 codon_id: attempt.codon_id(),
                 codon_name: attempt.start.name.clone(),
                 checkpoint_type: kind,
                 sha: sha.clone(),
                 status: attempt.status,
+                rolled_back,
                 timestamp: match &attempt.ending {
                     Some((ended, _)) if kind != CheckpointType::RigSetup => *ended,
                     _ => attempt.started,
@@ -135,7 +139,10 @@ impl History {
             Fact::Attempt { attempt, step } => {
                 (Some(&self[*attempt]), change(&self[*attempt], step, &run.id)?)
             }
-            Fact::RollbackBegan { .. } | Fact::Decided(_) | Fact::Workspace(_) => return None,
+            Fact::RollbackBegan { .. }
+            | Fact::Decided(_)
+            | Fact::Workspace(_)
+            | Fact::OutputDirectory(_) => return None,
         };
         let codon_id = attempt.map(Attempt::codon_id);
         let current = self.current_run();
@@ -179,6 +186,10 @@ fn change(attempt: &Attempt, step: &AttemptStep, run: &RunId) -> Option<Change> 
         | AttemptStep::WroteData(_)
         | AttemptStep::AwaitingQuota(_)
         | AttemptStep::SideSpent(_)
+        | AttemptStep::Said(_)
+        | AttemptStep::Delivering
+        | AttemptStep::Placed(_)
+        | AttemptStep::DeliveryFailed(_)
         | AttemptStep::Delivered
         | AttemptStep::PromptsSent(_)
         | AttemptStep::LimitedBy(_)

@@ -1,13 +1,14 @@
-//! The answer to `plan.status`.
+//! What only the running engine knows: the answer to `plan.status`, and the live part of a view.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
+use super::active_attempt::Stage;
 use super::attempt::Attempt;
 use super::{Activity, Effect, Engine};
 use crate::hank::plan::{Codon, Item, Loop, Pool, Termination};
 use crate::protocol::{
-    CodonId, CodonState, Consumption, EventBody, ItemId, Phase, PlanRow, PlanStatus, Request,
+    CodonId, CodonState, Consumption, EventBody, ItemId, Live, Phase, PlanRow, PlanStatus, Request,
 };
 
 /// Each codon's newest attempt; in a loop, only those of the loop's newest iteration.
@@ -16,7 +17,23 @@ type Newest<'a> = HashMap<&'a ItemId, &'a Attempt>;
 type Iterations<'a> = HashMap<&'a ItemId, u32>;
 
 impl Engine {
-    pub(super) fn report_status(&mut self, request: &Request) {
+    pub fn live(&self) -> Live {
+        let waits_until = match &self.activity {
+            Activity::RetryWait { until, .. } => Some(*until),
+            Activity::Attempt(active) if matches!(active.stage, Stage::AwaitingQuota) => {
+                self.history[active.id].progress.quota_wait.as_ref().map(|wait| wait.until)
+            }
+            _ => None,
+        };
+        Live {
+            phase: self.phase(),
+            wait_seconds: waits_until.map(|until| until.since(self.now).as_secs_f64()),
+            targets: self.targets(),
+            items: self.plan_rows(),
+        }
+    }
+
+    fn plan_rows(&self) -> Vec<PlanRow> {
         let (mut newest, mut iterations) = (Newest::new(), HashMap::new());
         for attempt in self.history.line() {
             let slot = attempt.slot();
@@ -27,8 +44,10 @@ impl Engine {
                 newest.entry(&slot.codon).or_insert(attempt);
             }
         }
-        let items =
-            self.route.plan.items.iter().map(|item| self.row(item, &[], &iterations, &newest));
+        self.route.plan.items.iter().map(|item| self.row(item, &[], &iterations, &newest)).collect()
+    }
+
+    pub(super) fn report_status(&mut self, request: &Request) {
         let (dollars, time) = (self.history.ledger.total(), self.history.run_time(self.now));
         let only_clients_are_left =
             self.shutdown.as_ref().filter(|shutdown| shutdown.only_clients_are_left);
@@ -37,7 +56,7 @@ impl Engine {
             outcome: only_clients_are_left
                 .map(|shutdown| Box::new(self.outcome_for(&shutdown.exit))),
             usage: against(Some(&self.route.plan.budget), dollars, time),
-            items: items.collect(),
+            items: self.plan_rows(),
             command_id: request.id.clone(),
         };
         self.effects.push(Effect::Reply(request.client.clone(), EventBody::PlanStatus(status)));

@@ -1,4 +1,4 @@
-//! Where each codon stands, for `budget.summary` and for the person who started the run.
+//! Where each codon stands, for `budget.summary` and for the line that tells of a codon's end.
 
 use std::fmt;
 use std::time::Duration;
@@ -18,8 +18,6 @@ pub struct Summary {
     pub codon_results: Vec<CodonResult>,
     /// The cost of all runs of the execution.
     pub total_cost: f64,
-    /// The part of `total_cost` that sentinels and other side calls spent.
-    pub side_cost: f64,
     pub total_time: Duration,
     /// False after a forced exit, which leaves the run as a crash would.
     pub run_is_closed: bool,
@@ -81,7 +79,6 @@ impl Engine {
         Summary {
             codon_results: codon_results.collect(),
             total_cost: self.history.ledger.total(),
-            side_cost: self.history.ledger.side,
             run_is_closed: self.history.current_run().is_none(),
             total_time: self.history.run_time(self.now),
         }
@@ -133,7 +130,7 @@ fn budget_row(codon_result: CodonResult) -> Option<BudgetRow> {
     let status = match codon_result.state {
         CodonState::Pending | CodonState::OutOfDate => return None,
         CodonState::Completed if codon_result.reached_a_limit => BudgetStatus::Exceeded,
-        CodonState::Completed => BudgetStatus::Completed,
+        CodonState::Completed | CodonState::Undelivered => BudgetStatus::Completed,
         CodonState::NotRun | CodonState::StoppedByBudget => BudgetStatus::Exceeded,
         CodonState::Skipped | CodonState::PassedOver => BudgetStatus::Skipped,
         CodonState::Running

@@ -12,6 +12,8 @@ pub struct Request {
     /// The `id` that the client gave the command.
     pub id: String,
     pub command: Command,
+    /// The codon that the client means. The command is refused if it would act on another.
+    pub if_codon: Option<CodonId>,
 }
 
 /// The commands that reach the engine. The server itself answers `ping`, `ping.broadcast` and
@@ -115,6 +117,7 @@ pub enum ErrorCode {
     NoCodonRunning,
     NoMoreCodons,
     NothingToRedo,
+    StaleCommand,
     RequestNotFound,
     MessageRefused,
     RunNotFound,

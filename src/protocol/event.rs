@@ -78,6 +78,8 @@ pub enum EventBody {
     HistoryBatch { events: Vec<Event>, has_more: bool, command_id: String },
     #[serde(rename = "plan.status")]
     PlanStatus(super::PlanStatus),
+    #[serde(rename = "execution.view")]
+    ExecutionView(Box<super::ExecutionView>),
     #[serde(rename = "budget.summary")]
     BudgetSummary {
         ceiling: BudgetLimits,
@@ -100,6 +102,8 @@ pub enum EventBody {
     CodonCompleted {
         codon_id: CodonId,
         success: bool,
+        /// Says more than `success`, which is true of a codon that had no budget to run on.
+        state: super::CodonState,
         cost: f64,
         duration: u128,
         exit_status: ExitStatus,
@@ -155,6 +159,8 @@ pub enum EventBody {
         original_length: usize,
         execution_time_ms: u128,
         is_error: bool,
+        /// If it is truncated, the file with all of it, relative to the execution directory.
+        log: Option<String>,
     },
     #[serde(rename = "token.usage")]
     TokenUsage {
@@ -194,7 +200,16 @@ pub enum EventBody {
     ArchivePartial { codon_id: CodonId, archived_paths: Vec<String>, failed_paths: Vec<PathError> },
 
     #[serde(rename = "rig.output")]
-    RigOutput { codon_id: CodonId, stream: OutputStream, line: String, command_index: usize },
+    RigOutput {
+        codon_id: CodonId,
+        stream: OutputStream,
+        line: String,
+        command_index: usize,
+        /// What printed it: `rig`, `command`, `checks` or `outputs`.
+        source: &'static str,
+        /// The file with every line, relative to the execution directory.
+        log: String,
+    },
     #[serde(rename = "rig.setup.failed")]
     RigSetupFailed {
         codon_id: CodonId,
@@ -369,6 +384,7 @@ pub struct ListedCheckpoint {
     pub sha: Sha,
     pub status: CodonStatus,
     pub timestamp: Time,
+    pub rolled_back: bool,
 }
 
 #[skip_serializing_none]

@@ -16,6 +16,7 @@ mod shapes;
 mod state;
 mod status;
 mod time;
+mod view;
 mod workspace;
 
 pub use agent::*;
@@ -33,4 +34,5 @@ pub use shapes::*;
 pub use state::*;
 pub use status::*;
 pub use time::Time;
+pub use view::*;
 pub use workspace::*;

@@ -56,6 +56,8 @@ pub enum CodonState {
     OutOfDate,
     Running,
     Completed,
+    /// Its work is done, and its outputs have not reached the output directory.
+    Undelivered,
     StoppedByBudget,
     /// No budget was left for it.
     NotRun,
@@ -69,12 +71,18 @@ pub enum CodonState {
 }
 
 impl CodonState {
+    /// Whether it has a time to show.
+    pub fn has_worked(self) -> bool {
+        !matches!(self, Self::Pending | Self::OutOfDate | Self::NotRun | Self::PassedOver)
+    }
+
     pub fn label(self) -> &'static str {
         match self {
             Self::Pending => "not started",
             Self::OutOfDate => "out of date",
             Self::Running => "running",
             Self::Completed => "completed",
+            Self::Undelivered => "outputs not delivered",
             Self::StoppedByBudget => "cut short by its budget",
             Self::NotRun => "not run (no budget left)",
             Self::Skipped => "skipped",

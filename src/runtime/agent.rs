@@ -17,10 +17,14 @@ use crate::agent::harness::{Report, Reporter, log};
 use crate::engine::{AgentEvent, AgentJob, Input, SideSpend};
 use crate::protocol::{AssistantAction, CodonId, EventBody, FileSource, Outcome, Spend};
 use crate::support::clock::{Instant, sleep_until};
+use crate::support::secrets;
+use crate::support::text::start_of;
 use crate::workspace::{Change, Watcher};
 
 /// The longest `tool.result`, in the UTF-16 units that clients count.
 const RESULT_EXCERPT: usize = 2500;
+/// Of the agent's last message, in the log and the view.
+const LAST_MESSAGE_BYTES: usize = 4000;
 /// The least time between `filetree.updated` events. Each lists every watched file, so a burst of
 /// changes shares one.
 const TREE_INTERVAL: Duration = Duration::from_millis(500);
@@ -50,9 +54,11 @@ impl Worker {
         let mut relay = Relay {
             worker: self,
             codon: task.id.clone(),
+            log: &task.log,
             watcher,
             calls: HashMap::new(),
             source: FileSource::CodonStart,
+            last_message: None,
             tree_is_stale: false,
             next_tree: Instant::now(),
         };
@@ -90,11 +96,13 @@ fn mark_resume(job: &AgentJob, log: &Path) -> io::Result<()> {
 struct Relay<'a> {
     worker: &'a Worker,
     codon: CodonId,
+    log: &'a Path,
     watcher: Watcher,
     /// The tool calls that have no result yet: their names, and when they were made.
     calls: HashMap<String, (String, Instant)>,
     /// The cause that is reported for a file change seen now.
     source: FileSource,
+    last_message: Option<String>,
     tree_is_stale: bool,
     next_tree: Instant,
 }
@@ -112,6 +120,11 @@ impl Relay<'_> {
         }
         while let Ok(report) = reports.try_recv() {
             self.report(report).await;
+        }
+        if let Some(text) = self.last_message.take() {
+            // Masked first, since a secret that the cut splits would not be recognised.
+            let text = start_of(&secrets::mask(text.trim()), LAST_MESSAGE_BYTES);
+            self.tell_engine(AgentEvent::Said(text)).await;
         }
         let changes = self.watcher.rescan().await;
         self.files_changed(changes).await;
@@ -143,7 +156,12 @@ impl Relay<'_> {
                 let _ = answer.send(());
             }
             Report::Thinking(text) => self.said(AssistantAction::Thinking, text).await,
-            Report::Text(text) => self.said(AssistantAction::Message, text).await,
+            Report::Text(text) => {
+                if !text.trim().is_empty() {
+                    self.last_message = Some(text.clone());
+                }
+                self.said(AssistantAction::Message, text).await
+            }
             Report::ToolUse { id, name, input } => self.tool_called(id, name, input).await,
             Report::ToolResult { id, text, is_error } => {
                 self.tool_answered(id, &text, is_error).await
@@ -206,6 +224,7 @@ impl Relay<'_> {
             original_length,
             execution_time_ms,
             is_error,
+            log: truncated.then(|| self.log.to_string_lossy().into_owned()),
         };
         self.worker.emit(event).await;
     }

@@ -1,12 +1,16 @@
 //! The job that collects outputs and delivers them.
 
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::harnesses::Harnesses;
 use super::message::Message;
 use super::worker::Worker;
-use crate::engine::{AttemptOutputs, DeliveryJob, Halt};
-use crate::protocol::{EventBody, Obstacle, Renamed, Saved, Undelivered};
+use crate::engine::{AttemptOutputs, DeliveryJob, Halt, Input, PlacedOutputs};
+use crate::protocol::{
+    EventBody, FileList, Obstacle, OutputDirectory, Renamed, Saved, Undelivered,
+};
 use crate::store::Meta;
 use crate::workspace::{AttemptFiles, Author, CollectMode, Delivered, Outputs, Results, Unpack};
 
@@ -25,13 +29,16 @@ impl Worker {
             let layout = &worker.context.layout;
             let author =
                 Author::new(job.execution, &Meta::read(layout.root())?.unwrap_or_default());
-            anyhow::Ok(results.deliver(&destination, layout, &author, current_attempts.as_ref())?)
+            let delivered =
+                results.deliver(&destination, layout, &author, current_attempts.as_ref())?;
+            anyhow::Ok((worker.placed(&destination.directory, &results, &delivered), delivered))
         });
-        let delivered = delivered.await.map_err(|error| {
+        let (placed, delivered) = delivered.await.map_err(|error| {
             let message = format!("{error:#}");
             Halt::Failed(Undelivered { codon: only, message, obstacle: Obstacle::Failure })
         })?;
         self.report_delivery(delivered).await;
+        self.send(Message::Input(Input::OutputsPlaced(placed))).await;
         collected
     }
 
@@ -81,7 +88,21 @@ impl Worker {
         Arc::new(move |to, request| context.checkpoints.lock().unpack(&saved, to, request))
     }
 
-    async fn report_delivery(&self, Delivered { paths, renamed, removed }: Delivered) {
+    fn placed(&self, directory: &Path, results: &Results, delivered: &Delivered) -> PlacedOutputs {
+        let (mut all, mut by_attempt) = (self.delivered.lock(), BTreeMap::<_, FileList>::new());
+        delivered.removed.iter().for_each(|name| _ = all.remove(name));
+        for (path, attempt) in delivered.paths.iter().zip(results.attempt_of_each_file()) {
+            let name = path.strip_prefix(directory).unwrap_or(path);
+            by_attempt.entry(attempt).or_default().add(name.to_string_lossy());
+            all.insert(name.to_owned());
+        }
+        let names = all.iter().take(FileList::MOST_NAMES).map(|it| it.to_string_lossy().into());
+        let files = FileList { count: all.len(), names: names.collect() };
+        let directory = OutputDirectory { directory: directory.to_string_lossy().into(), files };
+        PlacedOutputs { directory, by_attempt }
+    }
+
+    async fn report_delivery(&self, Delivered { renamed, removed, .. }: Delivered) {
         if let Some(Renamed { original, resolved }) = renamed.first() {
             let count = renamed.len();
             self.send(Message::Tell(format!(
@@ -103,6 +124,5 @@ impl Worker {
             )))
             .await;
         }
-        self.send(Message::Delivered(paths)).await;
     }
 }

@@ -1,8 +1,6 @@
 //! The dispatcher: feeds the engine and carries out its effects. One task owns the engine and orders
 //! all events; jobs, sentinels, clients and timers send it messages.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +13,7 @@ use super::message::Message;
 use super::records::Records;
 use super::state_file::StateWriter;
 use super::traces::Traces;
+use super::view::ViewSender;
 use super::worker::{JobContext, Worker};
 use super::{Ended, EventSink, Heartbeat, StopRequests, memory_update};
 use crate::agent::harness::Stop;
@@ -23,7 +22,7 @@ use crate::engine::{Effect, Engine, Exit, Fact, Input, SideSpend};
 use crate::protocol::{
     Change, Command, Denial, Event, EventBody, FromClient, Purpose, Request, RunId, Time,
 };
-use crate::store::Execution;
+use crate::store::{Execution, Observed};
 use crate::support::fault_point::fault_point;
 use crate::support::printable::one_line;
 use crate::support::{clock, secrets};
@@ -68,7 +67,7 @@ pub struct Dispatcher<'a> {
     sentinel_reports: mpsc::Receiver<sentinel::Report>,
     /// Cost transitions that are held back, so that clients see a reply's content before its cost.
     trailing: Vec<Event>,
-    delivered: BTreeSet<PathBuf>,
+    views: ViewSender,
     pub was_asked_to_end: bool,
     exit: Option<Exit>,
     heartbeat: Heartbeat,
@@ -91,6 +90,7 @@ impl Runtime {
         let (outbox, inbox) = mpsc::channel(256);
         let (sentinel_outbox, sentinel_reports) = mpsc::channel(256);
         let context = Arc::new(context);
+        let views = ViewSender::new(&Observed::of(context.layout.clone()), observers.port);
         let mut dispatcher = Dispatcher {
             engine,
             records,
@@ -100,7 +100,7 @@ impl Runtime {
             job: None,
             sentinel_reports,
             trailing: Vec::new(),
-            delivered: BTreeSet::new(),
+            views,
             was_asked_to_end: false,
             exit: None,
             heartbeat: Heartbeat::new(&context.layout),
@@ -110,10 +110,11 @@ impl Runtime {
         let ran = dispatcher.run(inbox, clients, stops).await;
         let mut exit = ran.unwrap_or_else(|error| dispatcher.record_fatal_error(&error));
 
-        let Dispatcher { mut engine, records, mut observers, job, worker, delivered, .. } =
+        let Dispatcher { mut engine, records, mut observers, job, worker, mut views, .. } =
             dispatcher;
         worker.stop.now.cancel();
         job.inspect(JoinHandle::abort);
+        views.send(&engine, &mut *observers.events, true);
         tokio::join!(context.supervisor.end_all(), observers.events.close());
         if let Err(error) = records.close() {
             let cause = format!("Cannot close the event journal: {error}");
@@ -126,8 +127,7 @@ impl Runtime {
             outcome,
             summary: engine.summary(),
             execution: Some(context.layout.root().to_owned()),
-            output_directory: context.settings.output_directory.clone(),
-            delivered,
+            view: views.view(&engine),
         }
     }
 }
@@ -147,6 +147,7 @@ impl Dispatcher<'_> {
         self.feed(Input::Start)?;
         loop {
             if let Some(exit) = self.exit.take() {
+                self.send_view();
                 self.take_final_image(stops).await?;
                 if matches!(exit, Exit::Completed | Exit::NothingToDo | Exit::Failed(_)) {
                     self.update_memory(stops, &mut clients).await?;
@@ -166,6 +167,7 @@ impl Dispatcher<'_> {
                     self.publish_trailing()?;
                     self.state.write(&self.engine)?;
                 }
+                () = sleep_until(self.views.due(&*self.observers.events)) => self.send_view(),
                 Some(message) = inbox.recv() => self.receive(message)?,
                 Some(report) = self.sentinel_reports.recv() => self.sentinel_reported(report)?,
                 Some(message) = clients.recv(), if self.engine.accepts_clients() => self.handle_client_message(message)?,
@@ -176,6 +178,10 @@ impl Dispatcher<'_> {
                 }
             }
         }
+    }
+
+    fn send_view(&mut self) {
+        self.views.send(&self.engine, &mut *self.observers.events, false);
     }
 
     /// Records why the run cannot go on, if the log can still take that.
@@ -247,7 +253,6 @@ impl Dispatcher<'_> {
                 require_free_space(&self.worker.context.layout)?;
                 let _ = answer.send(());
             }
-            Message::Delivered(paths) => self.delivered.extend(paths),
             Message::SentinelsLoaded(sentinels) => self.worker.sentinels = Some(sentinels),
         }
         Ok(())
@@ -296,6 +301,7 @@ impl Dispatcher<'_> {
 
     fn decide(&mut self, input: Input, now: Time) -> anyhow::Result<()> {
         self.log_is_current = false;
+        self.views.changed();
         // Every fact reaches the log before anyone hears of it or acts on it.
         let mut effects = Vec::new();
         let (mut milestone, mut opened) = (false, None);

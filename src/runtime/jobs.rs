@@ -172,14 +172,15 @@ impl Worker {
     pub(super) fn command_context(
         &self,
         task: &Task,
-        log_name: &str,
+        source: &'static str,
     ) -> (workspace::CommandContext, mpsc::Receiver<EventBody>) {
         let (events, received) = mpsc::channel(64);
         let agent_log = task.log.to_string_lossy();
-        let log = format!("{}-{log_name}.log", agent_log.trim_end_matches("-claude.log"));
+        let log = format!("{}-{source}.log", agent_log.trim_end_matches("-claude.log"));
         let context = workspace::CommandContext {
             layout: self.context.layout.clone(),
             codon: task.id.clone(),
+            source,
             env: with_position(&task.codon.command_env, task, &self.context.layout),
             supervisor: self.context.supervisor.clone(),
             sandbox: self.context.sandboxes.of(task.codon.sandbox.as_ref()),

@@ -1,7 +1,5 @@
 //! What jobs send to the dispatcher.
 
-use std::path::PathBuf;
-
 use tokio::sync::oneshot;
 
 use crate::agent::sentinel::Sentinels;
@@ -15,7 +13,6 @@ pub enum Message {
     Tell(String),
     /// Answered once all that came before it is on disk.
     Barrier(oneshot::Sender<()>),
-    Delivered(Vec<PathBuf>),
     SentinelsLoaded(Sentinels),
     /// The run cannot go on, through no fault of the hank.
     Broken(anyhow::Error),

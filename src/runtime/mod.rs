@@ -38,6 +38,7 @@ mod steps;
 mod tests;
 pub mod trace;
 mod traces;
+mod view;
 mod worker;
 
 pub use heartbeat::Heartbeat;
@@ -47,3 +48,4 @@ pub use records::read_history;
 pub use result::{Ended, NotStarted, RunResult, resume_command};
 pub use spec::{Goal, HankLocation, RunSpec, managed_root};
 pub use start::run_execution;
+pub use view::{read_brief_view, read_view, read_view_for_clients};

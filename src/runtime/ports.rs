@@ -90,6 +90,14 @@ pub trait EventSink {
 
     fn has_clients(&self) -> bool;
 
+    /// Whether a client has asked for the execution's view.
+    fn wants_view(&self) -> bool {
+        false
+    }
+
+    /// An `execution.view` event, for those clients alone. It is not journaled.
+    fn show(&mut self, _view: &Event) {}
+
     /// A run has begun, and the execution's files say so.
     fn run_started(&mut self);
 

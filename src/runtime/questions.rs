@@ -10,29 +10,61 @@ use super::worker::Worker;
 use crate::protocol::{ClientId, EventBody, Question, Resolution};
 use crate::support::clock::{Instant, sleep, timeout_at};
 
-/// The terminal UI connects just after the run has begun, and a first question may come sooner.
-const SCREEN_START: Duration = Duration::from_secs(10);
+/// How long a question waits for a client that is expected: the terminal UI, which connects just
+/// after the run has begun, or the last one to leave, which may be a page that is being reloaded.
+const EXPECTED_WITHIN: Duration = Duration::from_secs(10);
 
 pub struct Questions {
-    present: watch::Sender<HashSet<ClientId>>,
+    answerers: watch::Sender<Answerers>,
     open: Mutex<Vec<(Question, oneshot::Sender<bool>)>>,
-    screen_due: Option<Instant>,
+}
+
+#[derive(Default)]
+struct Answerers {
+    present: HashSet<ClientId>,
+    /// While none is present, the time by which one is expected.
+    due: Option<Instant>,
 }
 
 impl Questions {
     pub fn new(has_screen: bool) -> Self {
-        let screen_due = has_screen.then(|| Instant::now() + SCREEN_START);
-        Self { present: watch::Sender::default(), open: Mutex::default(), screen_due }
+        let due = has_screen.then(|| Instant::now() + EXPECTED_WITHIN);
+        let answerers = watch::Sender::new(Answerers { due, ..Answerers::default() });
+        Self { answerers, open: Mutex::default() }
     }
 
     /// Adds a client that can answer. Returns the open questions, which it has missed.
     pub(super) fn join(&self, client: &ClientId) -> Vec<Question> {
-        self.present.send_modify(|present| _ = present.insert(client.clone()));
+        self.answerers.send_modify(|it| _ = it.present.insert(client.clone()));
         self.open().iter().map(|(question, _)| question.clone()).collect()
     }
 
     pub(super) fn leave(&self, client: &ClientId) {
-        self.present.send_if_modified(|present| present.remove(client));
+        self.answerers.send_if_modified(|it| {
+            let has_left = it.present.remove(client);
+            if has_left {
+                it.due = Some(Instant::now() + EXPECTED_WITHIN);
+            }
+            has_left
+        });
+    }
+
+    /// Whether a client that can answer is there, or comes while one is expected.
+    async fn has_answerer(&self) -> bool {
+        let mut answerers = self.answerers.subscribe();
+        let due = answerers.borrow().due.unwrap_or_else(Instant::now);
+        let is_there = |it: &Answerers| !it.present.is_empty();
+        if is_there(&answerers.borrow()) {
+            return true;
+        }
+        due > Instant::now() && timeout_at(due, answerers.wait_for(is_there)).await.is_ok()
+    }
+
+    /// Completes once no client that can answer is there or expected.
+    async fn deserted(&self) {
+        while self.has_answerer().await {
+            let _ = self.answerers.subscribe().wait_for(|it| it.present.is_empty()).await;
+        }
     }
 
     /// Returns false if there is no such question, or no longer.
@@ -60,12 +92,10 @@ impl Worker {
         withdrawn: impl Future<Output = ()>,
     ) -> Resolution {
         let questions = &self.context.questions;
-        let mut present = questions.present.subscribe();
-        if let Some(due) = questions.screen_due {
-            let _ = timeout_at(due, present.wait_for(|present| !present.is_empty())).await;
-        }
-        if present.borrow().is_empty() {
-            return Resolution::NobodyThere;
+        match self.stop.now.run_until_cancelled(questions.has_answerer()).await {
+            Some(true) => {}
+            Some(false) => return Resolution::NobodyThere,
+            None => return Resolution::Withdrawn,
         }
         let (request_id, codon_id) = (question.request_id.clone(), question.codon_id.clone());
         let (answer, answered) = oneshot::channel();
@@ -76,7 +106,7 @@ impl Worker {
             Ok(allows) = answered => if allows { Resolution::Allowed } else { Resolution::Refused },
             () = self.stop.now.cancelled() => Resolution::Withdrawn,
             () = withdrawn => Resolution::Withdrawn,
-            _ = present.wait_for(HashSet::is_empty) => Resolution::NobodyThere,
+            () = questions.deserted() => Resolution::NobodyThere,
             () = sleep(limit) => Resolution::TimedOut,
         };
         questions.take(&request_id);

@@ -1,13 +1,12 @@
 //! How a run ended, for whoever started it.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{Exit, Summary};
 use crate::hank::config::Problems;
-use crate::protocol::RunOutcome;
+use crate::protocol::{ExecutionView, RunOutcome};
 use crate::support::text::shell_word;
 
 pub type RunResult = Result<Ended, NotStarted>;
@@ -19,9 +18,7 @@ pub struct Ended {
     pub summary: Summary,
     /// `None` for a replay, whose directory is gone.
     pub execution: Option<PathBuf>,
-    pub output_directory: Option<PathBuf>,
-    /// The files that this run put there.
-    pub delivered: BTreeSet<PathBuf>,
+    pub view: ExecutionView,
 }
 
 /// Nothing was spent.

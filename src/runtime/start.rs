@@ -98,7 +98,7 @@ impl<'a> Start<'a> {
         loaded.freeze_prices(&execution.layout().prices())?;
         ports.frontend.priced(&execution, &loaded);
 
-        let mut options = engine_options(spec, &loaded.settings, &execution, recording.as_ref());
+        let mut options = engine_options(spec, &loaded, &execution, recording.as_ref());
         options.on_edit =
             agree_to_rerun(spec, &loaded.plan, execution.layout(), &options, ports.dialog)?;
         if spec.goal == Goal::Run {
@@ -227,14 +227,15 @@ impl<'a> Start<'a> {
 
 fn engine_options(
     spec: &RunSpec,
-    settings: &Settings,
+    loaded: &Loaded,
     execution: &Execution,
     recording: Option<&Recording>,
 ) -> engine::Options {
-    let layout = execution.layout();
+    let (settings, layout) = (&loaded.settings, execution.layout());
     engine::Options {
         execution: layout.root().to_owned(),
         pid: std::process::id(),
+        hank_name: loaded.summary.meta.as_ref().map(|meta| meta.name.clone()),
         seed: fastrand::u64(..),
         autostart: settings.autostart,
         headless: spec.headless,

@@ -1,5 +1,6 @@
 //! What every job works with: the run's shared resources, and its line to the dispatcher.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -51,6 +52,8 @@ pub(super) struct Worker {
     pub sentinels: Option<Sentinels>,
     pub codon_digests: Arc<Mutex<CodonDigests>>,
     pub background: Arc<Mutex<BackgroundProcesses>>,
+    /// The files of the execution in the output directory. A process first delivers all of them.
+    pub delivered: Arc<Mutex<BTreeSet<PathBuf>>>,
     outbox: mpsc::Sender<Message>,
     pub sentinel_outbox: mpsc::Sender<sentinel::Report>,
 }
@@ -70,6 +73,7 @@ impl Worker {
             ceiling_reached,
             sentinels: None,
             codon_digests: Arc::default(),
+            delivered: Arc::default(),
             outbox,
             sentinel_outbox,
         }

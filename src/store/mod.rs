@@ -15,12 +15,12 @@ mod tree;
 pub use damage::{Damaged, Repair, RepairedFile, keep_copy, keep_copy_beside};
 pub use execution::{
     Answer, Data, DataDamage, DataLink, DataWatch, Dialog, Execution, ExecutionRequest, Flags,
-    Meta, Observed, Origin, Owner, TextOrigin, executions_of, note_delivery, separate_mounts,
+    Meta, Observed, Origin, TextOrigin, executions_of, note_delivery, separate_mounts,
 };
 pub use facts::{Entry, FactLog, StoredFacts};
 pub use journal::{
-    Dieted, History, Journal, JournalTransition, Restored, Transitions, copy_journal, diet,
-    event_text, journal_transitions, restore,
+    Dieted, History, Journal, JournalPart, JournalReader, JournalTransition, Restored, Transitions,
+    copy_journal, diet, event_text, journal_transitions, restore,
 };
 pub use layout::{Layout, replace_file};
 pub use parallel::parallel_map;

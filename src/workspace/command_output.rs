@@ -7,7 +7,8 @@ use std::time::Duration;
 use tokio::fs::File;
 use tokio::io::AsyncWriteExt;
 
-use crate::protocol::{CodonId, EventBody, OutputStream};
+use super::CommandContext;
+use crate::protocol::{EventBody, OutputStream};
 use crate::support::clock::Instant;
 use crate::support::process::Exit;
 
@@ -56,11 +57,18 @@ impl LatestLine {
         (!self.is_sent).then_some(self.next_send)
     }
 
-    pub fn take(&mut self, codon: &CodonId, command_index: usize) -> Option<EventBody> {
+    pub fn take(&mut self, context: &CommandContext, command_index: usize) -> Option<EventBody> {
         self.due()?;
         (self.is_sent, self.next_send) = (true, Instant::now() + LINE_INTERVAL);
-        let (codon_id, line) = (codon.clone(), self.line.clone());
-        Some(EventBody::RigOutput { codon_id, stream: self.stream, line, command_index })
+        let log = context.log.strip_prefix(context.layout.root()).unwrap_or(&context.log);
+        Some(EventBody::RigOutput {
+            codon_id: context.codon.clone(),
+            stream: self.stream,
+            line: self.line.clone(),
+            command_index,
+            source: context.source,
+            log: log.to_string_lossy().into_owned(),
+        })
     }
 }
 

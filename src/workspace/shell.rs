@@ -32,6 +32,8 @@ static TIMEOUT_MESSAGE: LazyLock<Regex> =
 pub struct CommandContext {
     pub layout: Layout,
     pub codon: CodonId,
+    /// What the commands are, such as `rig` or `checks`.
+    pub source: &'static str,
     /// The whole environment of each command.
     pub env: Environment,
     pub supervisor: Supervisor,
@@ -155,7 +157,7 @@ impl CommandContext {
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
                     for stream in streams.iter_mut().filter(|stream| stream.due() == due) {
                         // A full queue must not hold up the deadline; the log has the line.
-                        if let Some(event) = stream.take(&self.codon, index) {
+                        if let Some(event) = stream.take(self, index) {
                             let _ = self.events.try_send(event);
                         }
                     }
@@ -180,7 +182,7 @@ impl CommandContext {
         log.close(exit).await;
         for stream in &mut streams {
             stream.feed(b"\n");
-            if let Some(event) = stream.take(&self.codon, index) {
+            if let Some(event) = stream.take(self, index) {
                 self.emit(event).await;
             }
         }

@@ -73,6 +73,7 @@ impl World {
         let context = CommandContext {
             layout: self.layout.clone(),
             codon: "work#1".into(),
+            source: "rig",
             env: plain_env(),
             supervisor: Supervisor::new(&self.folder.path().to_string_lossy()),
             sandbox: Default::default(),

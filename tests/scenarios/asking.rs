@@ -173,19 +173,58 @@ fn the_terminal_asks() {
 }
 
 #[test]
-#[ignore = "needs Chromium"]
-fn the_page_asks() {
+fn a_question_waits_a_little_for_the_last_person_to_come_back() {
     let trial = asking_twice();
-    let mut running = trial.world.start(&["--no-autostart"]);
-    let mut page = Browser::open(&trial.world, running.port(), "/");
-    page.click("button", "Next");
-    for (question, answer) in
-        [("Start work?", "Allow"), ("touch a # <b>", "Allow"), ("touch b", "Refuse")]
-    {
-        page.sees(".question", question);
-        page.click(".question button", answer);
+    let (mut running, mut client) = attended(&trial.world);
+    for allow in [true, true, false] {
+        let question = client.until("permission.requested");
+        drop(client);
+        client = Client::answering(running.port());
+        assert_eq!(answer(&mut client, allow), question);
     }
-    page.sees(".activity .row", "Bash: a person refused it");
+    finish(running, client);
     assert!(trial.world.exists("exec/agentRoot/a") && !trial.world.exists("exec/agentRoot/b"));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_page_asks_on_a_phone_through_a_reload_and_a_double_click() {
+    let server = Server::start([done(), shell("touch a # <b>"), shell("rm a # <b>"), done()]);
+    let keys = json!({"requireApproval": true, "permissions": {"ask": ["Bash"]}});
+    let first = codon("first", json!({"checkpointedFiles": ["*.md"]}));
+    let world = World::serving(&server, [first, codon("work", keys)]);
+    let mut running = world.start(&["--no-autostart"]);
+    let mut page = Browser::open(&world, running.port(), "/");
+    page.resize(390, 700);
+    page.click("button", "Next");
+    page.sees(".timeline .completed", "Codon first");
+    page.click("button", "Next");
+    page.sees(".pill", "Waiting for approval");
+    assert_eq!(page.texts(".controls button:enabled"), ["End run"]);
+
+    let mut reload = |page: &mut Browser, question| {
+        page.sees(".question", question);
+        page.evaluate("document.body.replaceChildren()");
+        page.visit(running.port(), "/");
+        page.sees(".question", question);
+    };
+    reload(&mut page, "Start work?");
+    page.tab_to(".question button:enabled", "Allow");
+    page.press("Enter");
+    reload(&mut page, "touch a # <b>");
+    let is_in_view =
+        "scrollTo(0, 9999); document.querySelector('.question').getBoundingClientRect().top >= 0";
+    assert_eq!(page.evaluate(is_in_view), true);
+    page.fits_a_phone();
+
+    let allow = page.place_of(".question button", "Allow");
+    page.click_at(&allow, 1);
+    page.sees(".question", "rm a");
+    // However late the second click is handled, and wherever the button now is.
+    let allow = page.place_of(".question button", "Allow");
+    page.click_at(&allow, 2);
+    page.click(".question button", "Refuse");
+    page.sees(".activity .row", "Bash: a person refused it");
+    assert!(world.exists("exec/agentRoot/a"));
     assert_eq!(page.faults, [] as [Value; 0]);
 }

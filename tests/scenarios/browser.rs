@@ -44,6 +44,12 @@ struct Process {
 impl Browser {
     /// `path` starts with a slash.
     pub fn open(world: &World, port: u16, path: &str) -> Self {
+        let mut browser = Self::start(world);
+        browser.visit(port, path);
+        browser
+    }
+
+    pub fn start(world: &World) -> Self {
         let program = std::env::var_os("HANKWEAVE_TEST_BROWSER").unwrap_or("chromium".into());
         let profile = TempDir::new().unwrap();
         let log = profile.path().join("stderr");
@@ -75,8 +81,38 @@ impl Browser {
         browser.session = browser.call("Target.attachToTarget", attach)["sessionId"].take();
         browser.call("Runtime.enable", json!({}));
         browser.call("Log.enable", json!({}));
-        browser.visit(port, path);
         browser
+    }
+
+    pub fn resize(&mut self, width: u16, height: u16) {
+        let metrics =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", metrics);
+    }
+
+    /// Nothing is wider than the screen, no figure prints over the next, and a finger hits each button.
+    #[track_caller]
+    pub fn fits_a_phone(&mut self) {
+        let faults = format!(
+            "[document.documentElement].concat({}).filter(it => it.scrollWidth > it.clientWidth)
+               .concat({}.filter(it => it.offsetHeight < 44)).map(it => it.outerHTML.slice(0, 200))",
+            visible("td"),
+            visible("button, select, a")
+        );
+        assert_eq!(self.evaluate(&faults), json!([]));
+    }
+
+    /// Presses Tab until a match that holds `text` has the focus.
+    pub fn tab_to(&mut self, selector: &str, text: &str) {
+        self.sees(selector, text);
+        let (selector, text) = (json!(selector), json!(text));
+        let is_there = format!(
+            "document.activeElement.matches({selector}) && document.activeElement.innerText.includes({text})"
+        );
+        wait_until(&format!("the focus on {text}"), || {
+            self.press("Tab");
+            (self.evaluate(&is_there) == true).then_some(())
+        });
     }
 
     pub fn visit(&mut self, port: u16, path: &str) {
@@ -106,18 +142,28 @@ impl Browser {
 
     /// Clicks the first enabled match that holds `text`, once there is one.
     pub fn click(&mut self, selector: &str, text: &str) {
+        let at = self.place_of(selector, text);
+        self.click_at(&at, 1);
+    }
+
+    /// The centre of the first enabled match that holds `text`, once there is one and it is in view.
+    pub fn place_of(&mut self, selector: &str, text: &str) -> Value {
         let centre = format!(
-            "{}.filter(it => !it.disabled && it.innerText.includes({})).map(it => it.getBoundingClientRect())
+            "{}.filter(it => !it.disabled && it.innerText.includes({})).slice(0, 1)
+               .map(it => (it.scrollIntoView({{block: 'nearest'}}), it.getBoundingClientRect()))
                .map(box => [box.x + box.width / 2, box.y + box.height / 2])[0]",
             visible(selector),
             json!(text)
         );
-        let at = wait_until(&format!("{text:?} in {selector} to be clickable"), || {
+        wait_until(&format!("{text:?} in {selector} to be clickable"), || {
             Some(self.evaluate(&centre)).filter(Value::is_array)
-        });
+        })
+    }
+
+    /// `count` is 2 for the second click of a double-click.
+    pub fn click_at(&mut self, at: &Value, count: u8) {
         for kind in ["mousePressed", "mouseReleased"] {
-            let event =
-                json!({"type": kind, "x": at[0], "y": at[1], "button": "left", "clickCount": 1});
+            let event = json!({"type": kind, "x": at[0], "y": at[1], "button": "left", "clickCount": count});
             self.call("Input.dispatchMouseEvent", event);
         }
     }

@@ -25,6 +25,11 @@ impl Client {
         Self::shake_hands(port, json!({"mode": "readandwrite", "canAnswer": true}))
     }
 
+    /// One that asks for the execution's view.
+    pub fn viewing(port: u16) -> Self {
+        Self::shake_hands(port, json!({"mode": "readandwrite", "view": true}))
+    }
+
     fn shake_hands(port: u16, data: Value) -> Self {
         let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();

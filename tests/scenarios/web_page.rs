@@ -1,23 +1,20 @@
-//! The web page and `--view`: their routes over plain HTTP, and the page itself in Chromium.
+//! The web page, in Chromium.
 
-use std::collections::BTreeMap;
-use std::io::{Read, Write};
-use std::net::TcpStream;
-use std::path::PathBuf;
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::browser::Browser;
+use crate::one_view::{gate, open_gate};
 use crate::provider::{Reply, Server, reply, silence};
-use crate::world::{PATIENCE, World, codon, done, of_type, step, wait_until};
+use crate::world::{World, codon, done, of_type, shell, step, wait_until};
 
 const MARKUP: &str = "<img src=x onerror=\"window.injected=1\"><script>window.injected=1</script>";
-const VIEW: [&str; 3] = ["--view", "-e", "exec"];
+pub const VIEW: [&str; 3] = ["--view", "-e", "exec"];
 
 /// The two replies of a codon that leaves `text` in `notes.md`. They cost $0.30 together.
-fn writes(text: &str) -> [Reply; 2] {
+pub fn writes(text: &str) -> [Reply; 2] {
     let command = format!("cat > notes.md <<'END'\n{text}\nEND");
     [
         reply().tool("Bash", json!({"command": command})).usage(100_000, 10_000),
@@ -25,118 +22,16 @@ fn writes(text: &str) -> [Reply; 2] {
     ]
 }
 
-fn world_of(server: &Server, ids: &[&str]) -> World {
+pub fn world_of(server: &Server, ids: &[&str]) -> World {
     World::serving(server, ids.iter().map(|id| codon(id, json!({"checkpointedFiles": ["*.md"]}))))
 }
 
 /// An execution in which `a` wrote "one" and then `b` wrote "two".
-fn finished_world() -> World {
+pub fn finished_world() -> World {
     let server = Server::start([writes("one"), writes("two")].into_iter().flatten());
     let world = world_of(&server, &["a", "b"]);
     world.execute(&["--max-cost", "2"]).exits(0);
     world
-}
-
-struct Answer {
-    status: u16,
-    head: String,
-    body: String,
-}
-
-fn get(port: u16, path: &str, headers: &[&str]) -> Answer {
-    let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
-    let headers: String = headers.iter().map(|header| format!("{header}\r\n")).collect();
-    let request = format!("GET {path} HTTP/1.1\r\n{headers}Connection: close\r\n\r\n");
-    stream.write_all(request.as_bytes()).unwrap();
-    let mut text = String::new();
-    stream.read_to_string(&mut text).unwrap();
-    let (head, body) = text.split_once("\r\n\r\n").unwrap();
-    Answer { status: head[9..12].parse().unwrap(), head: head.into(), body: body.into() }
-}
-
-fn get_json(port: u16, path: &str) -> Value {
-    serde_json::from_str(&get(port, path, &[]).body).unwrap()
-}
-
-fn files_of(world: &World) -> BTreeMap<PathBuf, (u64, SystemTime)> {
-    let entries = walkdir::WalkDir::new(world.path("exec")).into_iter().map(Result::unwrap);
-    entries
-        .map(|entry| (entry.metadata().unwrap(), entry.into_path()))
-        .map(|(metadata, path)| (path, (metadata.len(), metadata.modified().unwrap())))
-        .collect()
-}
-
-#[test]
-fn the_pages_routes_keep_the_token_origin_and_host_rules() {
-    let world = world_of(&Server::start([]), &["a"]);
-    let mut running = world.start(&["--no-autostart", "--token", "made-up"]);
-    let port = running.port();
-
-    let page = get(port, "/", &["Accept: text/html,*/*"]);
-    assert_eq!(page.status, 200);
-    assert!(page.head.contains("content-security-policy: default-src 'none'"), "{}", page.head);
-    let not_html = get(port, "/", &["Accept: */*"]);
-    assert_eq!(not_html.status, 400);
-    assert!(not_html.body.contains("HTTP API not available"));
-
-    let token = "Authorization: Bearer made-up";
-    for (path, allowed) in [("/page/overview", 200), ("/page/diff?to=abc", 404)] {
-        for (headers, status) in [
-            (&[token][..], allowed),
-            (&[], 401),
-            (&["Authorization: Bearer wrong"], 401),
-            (&[token, "Origin: http://elsewhere.example"], 403),
-            (&[token, "Host: elsewhere.example"], 403),
-        ] {
-            let answer = get(port, path, headers);
-            assert_eq!(answer.status, status, "{path} with {headers:?}: {}", answer.body);
-            assert!(!answer.head.contains("access-control-allow-origin"), "{}", answer.head);
-        }
-    }
-    assert_eq!(get(port, "/page/diff", &[token]).status, 400);
-    assert_eq!(get(port, "/page/main.js", &["Host: elsewhere.example"]).status, 403);
-}
-
-#[test]
-fn view_serves_a_dieted_execution_and_changes_nothing() {
-    let world = finished_world();
-    world.run(&["--rollback", "a", "-e", "exec"]).exits(0);
-    world.run(&["--diet-journal", "exec"]).exits(0);
-    let before = files_of(&world);
-
-    let mut viewer = world.spawn(&VIEW);
-    let mut client = viewer.client();
-    client.send("history.sync", json!({}));
-    while client.until("history.batch")["hasMore"] == true {}
-    let batches = of_type(&client.received, "history.batch");
-    let synced: Vec<_> = batches.iter().map(|batch| batch["events"][0].clone()).collect();
-    assert_eq!(synced, world.events());
-    client.send("rollback.toLastSuccess", json!({}));
-    assert_eq!(client.until("error")["code"], "INSUFFICIENT_PERMISSIONS");
-
-    let overview = get_json(viewer.port(), "/page/overview");
-    let [a, b] = [0, 1].map(|index| &overview["attempts"][index]);
-    assert_eq!((&overview["state"], &a["state"]), (&json!("stopped"), &json!("completed")));
-    assert_eq!((&a["rolledBack"], &b["rolledBack"]), (&json!(false), &json!(true)));
-    let [from, to] = ["from", "sha"].map(|key| b["checkpoints"][0][key].as_str().unwrap());
-    let diff = get_json(viewer.port(), &format!("/page/diff?from={from}&to={to}"));
-    assert!(diff["files"][0]["patch"].as_str().unwrap().ends_with("-one\n+two\n"), "{diff}");
-    assert_eq!(files_of(&world), before);
-
-    // This needs the lock.
-    world.run(&["--restore-journal", "exec"]).exits(0);
-    drop(client);
-    viewer.signal(Signal::INT);
-    viewer.wait().exits(0);
-    assert_eq!(world.path("../tmp").read_dir().unwrap().count(), 0, "the copy is removed");
-}
-
-#[test]
-fn view_needs_an_execution() {
-    let world = World::new();
-    world.run(&["--view"]).exits(1).reports("-e DIR");
-    world.run(&["--view", "-e", "data"]).exits(1).reports("Not an execution directory");
 }
 
 #[test]
@@ -150,9 +45,15 @@ fn a_run_is_followed_rolled_back_and_ended_by_click() {
     page.sees(".timeline .upcoming", "Codon b");
     page.click("button", "Next");
     page.sees(".timeline .completed", "Codon a $0.30");
-    page.click("button", "Next");
+    page.click("button", "Again");
+    page.sees("dialog", "Run “Codon a” again?");
+    let mut other = running.client();
+    other.send("codon.next", json!({}));
     page.sees(".activity .row", "I wrote two");
     page.sees(".timeline .completed", "Codon b");
+    page.click("dialog button", "Run again");
+    page.sees(".notice", "That was meant for codon a");
+    assert_eq!(page.texts(".controls button:enabled"), ["Again", "Roll back…", "End run"]);
     page.sees(".gauge.cost", "$0.60 of $2.00");
     page.sees(".gauge.tokens", "440K");
 
@@ -174,11 +75,17 @@ fn a_run_is_followed_rolled_back_and_ended_by_click() {
     page.sees(".timeline .upcoming", "Codon b");
     page.sees(".gauge.cost", "$0.60");
     assert_eq!(world.read("exec/agentRoot/notes.md"), "one\n");
+    page.click(".timeline .row", "Whole run");
+    page.click(".controls button", "Roll back…");
+    let offered = page.evaluate("document.querySelector('dialog select').selectedOptions[0].text");
+    assert!(offered.as_str().unwrap().starts_with("a at its end"), "{offered}");
+    page.click("dialog button", "Cancel");
 
     page.click("button", "End run");
     page.click("dialog button", "End run");
     page.sees(".banner", "The run has ended");
     running.wait().exits(0);
+    assert_eq!(server.requests().len(), 4, "nothing ran again");
     assert_eq!(of_type(&world.events(), "rollback.started").len(), 1, "Cancel sends nothing");
     assert_eq!(page.faults, [] as [Value; 0]);
 }
@@ -211,50 +118,125 @@ fn a_running_codon_is_skipped_stopped_and_rolled_back() {
         page.sees(".pill", "Running Codon b");
     }
 
+    // It takes the run up again after a kill, however many tries have failed, and after a signal.
+    let port = running.port().to_string();
+    page.evaluate("window.failed = 0; const real = fetch; fetch = (...all) => real(...all).catch(error => { failed++; throw error })");
     running.signal(Signal::KILL);
+    running.wait();
     page.sees(".banner", "The server does not answer");
+    wait_until("many tries to fail", || (page.evaluate("failed > 5") == true).then_some(()));
+    for _ in 0..2 {
+        let resumed = world.start(&["--port", &port]);
+        page.sees(".pill", "Running Codon b");
+        assert_eq!(page.texts(".banner, .outcome"), [""; 0]);
+        resumed.signal(Signal::TERM);
+        resumed.wait().exits(143);
+        page.sees(".pill", "Interrupted");
+    }
     assert_eq!(page.faults, [] as [Value; 0]);
 }
 
 #[test]
 #[ignore = "needs Chromium"]
-fn a_failed_codon_runs_again_and_a_run_without_budget_is_not_called_completed() {
-    let server = Server::start([silence()]);
-    let world = World::serving(&server, []);
-    let budget = json!({"maxDollars": 1, "allocation": "proportional", "shares": {"a": 1}});
-    let hank = ["a", "b"].map(|id| codon(id, json!({})));
-    world.write_json("hank.json", &json!({"hank": hank, "overrides": {"budget": budget}}));
+fn a_retry_wait_has_a_length_and_can_be_rolled_back_and_a_failed_codon_runs_again() {
+    let server = Server::start(writes("one"));
+    let rig = [step("test -e ../../mended")];
+    let retry = json!({"rigSetup": rig, "onFailure": "retry", "retryConfig": {"delayMs": 60_000}});
+    let tracked = json!({"checkpointedFiles": ["*.md"]});
+    let world = World::serving(&server, [codon("a", tracked), codon("b", retry)]);
     let mut running = world.start(&[]);
     let mut page = Browser::open(&world, running.port(), "/");
-    server.wait_for_requests(1);
+    page.sees(".pill", "Waiting to retry, ");
+    assert!(page.texts(".pill")[0].ends_with("s left"));
+    assert_eq!(page.texts(".controls button:enabled"), ["Skip", "Stop", "Roll back…", "End run"]);
+    page.click("button", "Roll back…");
+    page.click("dialog button", "Roll back");
+    page.sees(".timeline .rolled-back", "Codon b");
+
+    page.click("button", "Next");
+    page.sees(".pill", "Waiting to retry");
     page.click("button", "Stop");
     page.click("dialog button", "Stop");
     page.sees(".pill", "Idle");
-
+    world.write("mended", "");
     server.push([done()]);
     page.click("button", "Again");
     page.click("dialog button", "Run again");
-    running.wait().exits(75);
-    assert_eq!(world.attempts()[..2], ["a failed", "a completed"]);
+    running.wait().exits(0);
+    page.sees(".outcome", "Completed");
+    assert_eq!(page.faults, [] as [Value; 0]);
+}
 
-    let mut viewer = world.spawn(&VIEW);
-    page.visit(viewer.port(), "/");
-    page.sees(".heading", "Incomplete Read-only");
-    page.sees(".failure", "Codon b did not run, because no budget was left");
-    page.sees(".timeline .halted", "Not run");
+/// A codon with a rig of 301 lines, a test log of 5,800 characters that fails at its end, a check
+/// and a sentinel that costs twice what its agent does.
+fn a_long_output_is_read_and_the_tabs_outlast_the_server(prepare: fn(World) -> World) {
+    let tests = "seq -f 'test %04g ... ok' 340; echo 'FAILED: the needle'; echo fixed > notes.md";
+    let server = Server::answering(move |seen| match &*seen.model {
+        "gpt-4.1" => reply().text("Noted.").usage(60_000, 0),
+        _ if seen.results().is_empty() => shell(tests).usage(30_000, 0),
+        _ => reply().text("The needle is fixed.").usage(30_000, 0),
+    });
+    let sentinel = json!({
+        "id": "watcher", "name": "Watcher", "model": "openai/gpt-4.1", "userPromptText": "Comment.",
+        "trigger": {"type": "event", "on": ["tool.result"]}, "execution": {"strategy": "immediate"},
+    });
+    let keys = json!({
+        "rigSetup": [step("seq -f 'rig line %g.' 301; echo prepared > rig.md")],
+        "verify": ["echo looks right"], "checkpointedFiles": ["*.md"], "outputFiles": ["notes.md"],
+        "sentinels": [{"sentinelConfig": sentinel}],
+    });
+    let world = prepare(World::serving(&server, [gate("first"), codon("a", keys), gate("last")]));
+    let mut running = world.start(&[]);
+    let mut page = Browser::open(&world, running.port(), "/");
+    page.click("[role=tab]", "Tokens");
+    page.sees("tr", "total $0.00");
+    open_gate(&world, "first");
+    page.sees(".gauge.cost", "$0.18 $0.12 beside the agents");
+    page.sees("tr", "total $0.18");
+    open_gate(&world, "last");
+    running.wait().exits(0);
+
+    page.sees(".outcome", "Completed Outputs 1 file in");
+    page.sees(".outcome", "notes.md Last message The needle is fixed.");
+    page.sees("tr", "sentinel watcher $0.12");
+    page.click("[role=tab]", "Activity");
+    page.sees(".activity .row", "Checks looks right");
+    assert!(!page.texts(".activity")[0].contains("force_shutdown"));
+    for (sought, neighbour) in [
+        ("test 0339 ...", "test 0340 ... ok FAILED: the needle"),
+        ("rig line 150.", "rig line 1. rig line 2."),
+    ] {
+        page.evaluate("document.querySelector('.toolbar input').select()");
+        page.write(sought);
+        page.sees(".tally", "1 line");
+        page.click(".activity .row", sought);
+        page.sees(".detail mark", sought);
+        page.sees(".detail pre", neighbour);
+    }
+    page.click(".timeline .row", "Codon a");
+    page.sees(".results", "Model claude-haiku-4-5");
+    page.sees(".results", "Checks Passed Outputs notes.md Last message The needle is fixed.");
+    page.click("[role=tab]", "Changes");
+    page.sees(".diff .added", "prepared");
+    page.sees(".diff .added", "fixed");
+
+    page.resize(390, 800);
+    page.click("[role=tab]", "Tokens");
+    page.sees("tr", "total $0.18");
+    page.fits_a_phone();
     assert_eq!(page.faults, [] as [Value; 0]);
 }
 
 #[test]
 #[ignore = "needs Chromium"]
-fn the_pause_before_a_retry_is_not_called_idle() {
-    let server = Server::start([]);
-    let retry = json!({"rigSetup": [step("false")], "onFailure": "retry", "retryConfig": {"delayMs": 60_000}});
-    let world = World::serving(&server, [codon("a", retry)]);
-    let mut running = world.start(&[]);
-    let mut page = Browser::open(&world, running.port(), "/");
-    page.sees(".pill", "Waiting to retry");
-    assert_eq!(page.texts(".controls button:enabled"), ["End run"]);
+fn long_outputs_spend_and_the_end_on_the_built_in_agent() {
+    a_long_output_is_read_and_the_tabs_outlast_the_server(|world| world);
+}
+
+#[test]
+#[ignore = "needs Chromium and Claude Code"]
+fn long_outputs_spend_and_the_end_on_claude_code() {
+    a_long_output_is_read_and_the_tabs_outlast_the_server(World::with_claude_code);
 }
 
 #[test]
@@ -291,7 +273,7 @@ fn markup_from_an_agent_a_sentinel_or_a_hank_stays_text() {
 #[ignore = "needs Chromium"]
 fn the_page_shows_nothing_until_it_has_the_token() {
     let world = world_of(&Server::start([]), &["a"]);
-    let mut running = world.start(&["--no-autostart", "--token", "made up & odd"]);
+    let mut running = world.start(&["--no-autostart", "--token", "made+up & odd"]);
     let mut page = Browser::open(&world, running.port(), "/");
 
     page.sees("dialog", "needs its token");
@@ -299,12 +281,12 @@ fn the_page_shows_nothing_until_it_has_the_token() {
     page.press("Enter");
     page.sees("dialog", "That token was refused");
     assert!(!page.texts("body")[0].contains("Codon a"));
-    page.write("made up & odd");
+    page.write("made+up & odd");
     page.press("Enter");
     page.sees(".timeline .upcoming", "Codon a");
 
     page.evaluate("sessionStorage.clear(); document.body.replaceChildren()");
-    page.visit(running.port(), "/?token=made%20up%20%26%20odd");
+    page.visit(running.port(), "/?token=made+up%20%26%20odd");
     page.sees(".pill", "Idle");
     assert_eq!(page.evaluate("location.search"), "", "the token leaves the address");
 }
@@ -339,6 +321,7 @@ fn view_holds_100_000_events_in_a_few_rows_and_works_by_keyboard() {
     let mut viewer = world.spawn(&VIEW);
     let mut page = Browser::open(&world, viewer.port(), "/");
     let began = Instant::now();
+    page.sees(".activity .row", "x → y: down");
     page.sees(".pill", "Completed");
     println!("Loaded in {:?}", began.elapsed());
     page.sees(".gauge.cost", "$0.60 of $2.00");

@@ -290,12 +290,19 @@ impl World {
 
 impl Running {
     pub fn port(&mut self) -> u16 {
+        self.port_between("WebSocket: ws://localhost:", '\n')
+    }
+
+    /// Of a server that has only its page.
+    pub fn page_port(&mut self) -> u16 {
+        self.port_between("http://localhost:", '/')
+    }
+
+    fn port_between(&mut self, before: &str, after: char) -> u16 {
         wait_until("the server's address", || {
             let ended = self.child.try_wait().unwrap().is_some();
             let stdout = fs::read_to_string(&self.stdout).unwrap();
-            let port = stdout
-                .split_once("WebSocket: ws://localhost:")
-                .and_then(|(_, rest)| rest.split_once('\n'));
+            let port = stdout.split_once(before).and_then(|(_, rest)| rest.split_once(after));
             assert!(
                 port.is_some() || !ended,
                 "no server started: {}",

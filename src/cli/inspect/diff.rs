@@ -4,6 +4,7 @@ use anyhow::Context;
 
 use super::not_run;
 use crate::cli::{Invocation, print};
+use crate::protocol::Changes;
 use crate::runtime::read_history;
 use crate::support::printable::one_line;
 use crate::workspace::checkpoint::{self, Diff, FileChange};
@@ -14,13 +15,13 @@ impl Invocation {
         let history = read_history(&layout)?;
         let span = history.span(codon).ok_or_else(|| not_run(codon, &history))?;
         let id = one_line(&span.codon);
-        let to = span.to.with_context(|| {
+        let Changes { from, to } = span.changes.with_context(|| {
             format!(
                 "Codon {id} has no checkpoint, so its changes are only in {}",
                 layout.workspace().display()
             )
         })?;
-        let diff = checkpoint::diff(&layout, span.from.as_ref(), &to)?;
+        let diff = checkpoint::diff(&layout, from.as_ref(), &to)?;
         for file in &diff.files {
             match &file.patch {
                 Some(patch) => print::patch(patch, self.wants_colour()),

@@ -2,7 +2,6 @@
 
 mod audit;
 mod diff;
-mod report;
 mod transcript;
 
 use std::path::{Path, PathBuf};
@@ -15,20 +14,17 @@ use serde_json::json;
 
 use super::args::UsageError;
 use super::report::table;
-use super::{Invocation, print};
+use super::{Invocation, codon_list, print};
 use crate::engine::History;
 use crate::hank::config::{Problems, Settings};
-use crate::protocol::{CodonState, Time};
+use crate::protocol::{ExecutionState, ExecutionView, Time};
+use crate::runtime::{read_brief_view, read_view};
 use crate::store::{Observed, resolve};
 use crate::support::printable::one_line;
 use crate::support::text::elapsed;
-use report::State;
-pub use report::StatusReport;
 
 /// The version of every `--json` document. Fields are added without raising it.
 const FORMAT: u32 = 1;
-/// A longer run lists only the codons that did not simply complete.
-const MOST_ROWS: usize = 40;
 const MOST_NAMED: usize = 20;
 /// The name of a managed execution: its time in milliseconds, a random part and its data's signature.
 static ID: LazyLock<Regex> = LazyLock::new(|| {
@@ -41,7 +37,7 @@ impl Invocation {
             .settings()?
             .managed_root
             .context("HOME is not set, so there are no managed executions")?;
-        let reports: Vec<_> = Observed::managed(&root).iter().map(StatusReport::in_brief).collect();
+        let reports: Vec<_> = Observed::managed(&root).iter().map(read_brief_view).collect();
         if self.args.json {
             return print_json(json!({"executions": reports}));
         }
@@ -67,7 +63,7 @@ impl Invocation {
     }
 
     pub(super) fn status(&self) -> anyhow::Result<()> {
-        let report = StatusReport::of(&self.observed()?)?;
+        let report = read_view(&self.observed()?)?;
         if self.args.json {
             return print_json(report);
         }
@@ -150,13 +146,13 @@ impl Invocation {
 
 /// What `--status` says of `directory`.
 pub fn status_of(directory: &Path) -> anyhow::Result<String> {
-    Ok(describe(&StatusReport::of(&Observed::at(directory)?)?))
+    Ok(describe(&read_view(&Observed::at(directory)?)?))
 }
 
 fn not_run(codon: &str, history: &History) -> anyhow::Error {
-    let codons = history.overview(None).codons;
+    let codons = history.started_codons();
     let newest = &codons[codons.len().saturating_sub(MOST_NAMED)..];
-    let ids: Vec<_> = newest.iter().map(|codon| one_line(&codon.id)).collect();
+    let ids: Vec<_> = newest.iter().map(|codon| one_line(codon)).collect();
     let known =
         if ids.is_empty() { "None has".into() } else { format!("These have: {}", ids.join(", ")) };
     anyhow!("Codon {} has not run in this execution, or was rolled back. {known}.", one_line(codon))
@@ -177,7 +173,7 @@ pub fn json_document(fields: impl Serialize) -> serde_json::Result<String> {
     serde_json::to_string_pretty(&Document { format: FORMAT, fields })
 }
 
-fn describe(report: &StatusReport) -> String {
+fn describe(report: &ExecutionView) -> String {
     let mut lines = Vec::new();
     let mut field = |name: &str, value: Option<String>| {
         let indented = |value: String| value.trim_end().replace('\n', &format!("\n{:12}", ""));
@@ -195,30 +191,18 @@ fn describe(report: &StatusReport) -> String {
     field("Data", report.data.as_deref().map(path));
     field("Params", (!report.params.is_empty()).then(|| one_line(&report.params.to_string())));
     field("Active", Some(local(report.last_active)));
-    field("Cost", Some(format!("${:.4}", report.cost)));
+    field("Cost", Some(codon_list::total_cost(report)));
     field("Time", Some(elapsed(report.seconds)));
+    field("Outputs", codon_list::outputs(report));
     field("Note", report.note.clone());
-    let verb = if report.state == State::Running { "To watch" } else { "To go on" };
+    let verb = if report.state == ExecutionState::Running { "To watch" } else { "To go on" };
     field(verb, report.command.clone());
     field("Also", report.advice.clone());
 
-    let codons = report.codons.as_deref().unwrap_or_default();
-    let is_long = codons.len() > MOST_ROWS;
-    let shown = codons.iter().filter(|codon| !is_long || codon.state != CodonState::Completed);
-    let rows = shown.take(MOST_ROWS).map(|codon| {
-        let ran = !matches!(
-            codon.state,
-            CodonState::Pending | CodonState::OutOfDate | CodonState::NotRun
-        );
-        let figure = |text: String| if ran { text } else { String::new() };
-        let state = codon.state.label().to_owned();
-        let (cost, time) = (format!("${:.4}", codon.cost), elapsed(codon.seconds));
-        [format!("  {}", one_line(&codon.id)), state, figure(cost), figure(time)]
-    });
-    if !codons.is_empty() {
+    if report.known_codons > 0 {
         let (completed, known) = (report.completed_codons, report.known_codons);
         lines.push(format!("\n{completed} of {known} codon(s) completed"));
-        lines.extend(table(&rows.collect::<Vec<_>>()));
+        lines.extend(codon_list::lines(report));
     }
     lines.join("\n")
 }

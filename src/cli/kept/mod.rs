@@ -17,10 +17,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow, bail};
 
 use super::hank_source::Hank;
-use super::inspect::StatusReport;
 use super::{Invocation, print};
 use crate::hank::config::{Layer, SETTINGS_FILE, Settings, directory};
 use crate::protocol::Time;
+use crate::runtime::read_view;
 use crate::store::{Data, Execution, Layout, Meta, Observed, replace_file, resolve};
 use crate::support::text::shell_word;
 pub use names::forgettable;
@@ -273,6 +273,6 @@ fn written(name: &str, value: &str) -> String {
 
 /// Whether `--status` would give no command to go on.
 fn is_finished(execution: &Path) -> bool {
-    let report = Observed::at(execution).and_then(|observed| StatusReport::of(&observed));
+    let report = Observed::at(execution).and_then(|observed| read_view(&observed));
     report.is_ok_and(|report| report.command.is_none())
 }

@@ -142,6 +142,7 @@ impl Simulator {
             client: ClientId::from("client"),
             id: "1".into(),
             command,
+            if_codon: None,
         }));
     }
 

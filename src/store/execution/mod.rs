@@ -23,7 +23,7 @@ use anyhow::{Context, Result, ensure};
 pub use data::{Data, DataDamage, DataLink, DataWatch, TextOrigin, note_delivery, separate_mounts};
 pub use dialog::{Answer, Dialog};
 pub use meta::{Meta, executions_of};
-pub use observed::{Observed, Owner};
+pub use observed::Observed;
 pub use request::{ExecutionRequest, Flags, Origin};
 
 use super::Layout;

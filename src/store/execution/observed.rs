@@ -4,11 +4,11 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::lock::{HEARTBEAT_LIFE, is_alive};
 use super::{Meta, find, meta, server_files};
-use crate::protocol::{CodonId, LoopContext, Time};
+use crate::protocol::{CodonId, Process, Time};
 use crate::store::Layout;
 
 pub struct Observed {
@@ -17,27 +17,15 @@ pub struct Observed {
     pub meta: Meta,
 }
 
-/// The process that is running an execution.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Owner {
-    pub pid: i32,
-    pub port: Option<u16>,
-    pub start_time: Option<Time>,
-    #[serde(skip_serializing)]
-    last_heartbeat: Option<Time>,
-}
-
 /// A codon of the plan. A loop's codons are listed once for each iteration reached.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Planned {
     pub codon_id: CodonId,
     pub codon: Named,
-    loop_context: Option<LoopContext>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Deserialize)]
 pub struct Named {
     #[serde(default)]
     pub name: String,
@@ -45,8 +33,11 @@ pub struct Named {
 
 impl Observed {
     pub fn at(directory: &Path) -> Result<Self> {
-        let layout = find(directory)?;
-        Ok(Self { meta: Meta::read(layout.root()).ok().flatten().unwrap_or_default(), layout })
+        find(directory).map(Self::of)
+    }
+
+    pub fn of(layout: Layout) -> Self {
+        Self { meta: Meta::read(layout.root()).ok().flatten().unwrap_or_default(), layout }
     }
 
     /// The managed executions, the one that was used last first.
@@ -58,13 +49,19 @@ impl Observed {
     }
 
     /// Judged by `runtime.lock`, since even trying the real lock could make a start fail.
-    pub fn owner(&self) -> Option<Owner> {
-        let owner: Owner =
+    pub fn owner(&self) -> Option<Process> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Lock {
+            #[serde(flatten)]
+            owner: Process,
+            last_heartbeat: Option<Time>,
+        }
+        let Lock { owner, last_heartbeat } =
             serde_json::from_slice(&fs::read(server_files::path(&self.layout)).ok()?).ok()?;
-        let is_fresh =
-            owner.last_heartbeat.is_none_or(|at| Time::now().since(at) <= HEARTBEAT_LIFE);
+        let is_fresh = last_heartbeat.is_none_or(|at| Time::now().since(at) <= HEARTBEAT_LIFE);
         let port = owner.port.or(self.meta.runtime.map(|listening| listening.port));
-        (is_fresh && is_alive(owner.pid)).then_some(Owner { port, ..owner })
+        (is_fresh && is_alive(owner.pid)).then_some(Process { port, ..owner })
     }
 
     /// As the newest run wrote it to `state.json`. `None` if that cannot be read.

@@ -5,6 +5,7 @@ mod files;
 mod lines;
 mod pointer;
 mod repair;
+mod tail;
 #[cfg(test)]
 mod tests;
 mod transitions;
@@ -19,6 +20,7 @@ use serde::Deserialize;
 pub use diet::{Dieted, Restored, diet, restore};
 pub use lines::event_text;
 pub use repair::Transitions;
+pub use tail::{JournalPart, JournalReader};
 pub use transitions::{JournalTransition, journal_transitions};
 
 use super::line_sums::{SumReader, SumWriter};
@@ -41,7 +43,7 @@ pub struct Journal {
 }
 
 /// What a client can be told about the events so far.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct History {
     pub path: PathBuf,
     pub total: u64,

@@ -12,7 +12,9 @@ use super::hub::{Hub, PendingConnection};
 use super::message::{self, Action, Handshake, Incoming, Mode};
 use super::outbox::{Outbox, Queued};
 use super::{FromClient, history};
-use crate::protocol::{ClientId, Command, ErrorCode, Event, EventBody, Request, Time, timed_id};
+use crate::protocol::{
+    ClientId, CodonId, Command, ErrorCode, Event, EventBody, Request, Time, timed_id,
+};
 use crate::support::clock::{sleep, timeout};
 use crate::support::process::ConnectionEndpoints;
 
@@ -162,7 +164,7 @@ impl Client<'_> {
     async fn handle(&mut self, frame: &[u8]) {
         match message::read(frame, self.mode) {
             Ok(Incoming::Handshake(handshake)) => self.shake_hands(handshake).await,
-            Ok(Incoming::Command { id, action }) => self.act(id, action).await,
+            Ok(Incoming::Command { id, action, if_codon }) => self.act(id, action, if_codon).await,
             Err(refusal) => {
                 self.outbox.send(message::text(&Event::now(EventBody::Error(*refusal))))
             }
@@ -197,7 +199,7 @@ impl Client<'_> {
         self.outbox.send(message::text(&Event::now(EventBody::Error(*refusal))));
     }
 
-    async fn act(&self, id: String, action: Action) {
+    async fn act(&self, id: String, action: Action, if_codon: Option<CodonId>) {
         let pong = |client_id, id| {
             let (message, timestamp) = ("pong".into(), Time::now());
             Event::now(EventBody::Pong { message, timestamp, client_id, command_id: Some(id) })
@@ -217,7 +219,7 @@ impl Client<'_> {
                 self.forbid("A process that a run has started cannot send a message", Some(&id));
             }
             Action::Engine(command) => {
-                let request = Request { client: self.id.clone(), id, command };
+                let request = Request { client: self.id.clone(), id, command, if_codon };
                 self.tell_engine(FromClient::Request(request)).await;
             }
         }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::extract::State;
 use axum::extract::ws::WebSocketUpgrade;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
-use axum::extract::{Query, State};
 use axum::http::{HeaderMap, HeaderName, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json, Router};
@@ -13,6 +13,7 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
+use percent_encoding::percent_decode_str;
 use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
 
@@ -103,19 +104,24 @@ async fn answer(
         let message = format!("Origin {origin:?} is not allowed. List it in allowedOrigins.");
         return refusal(StatusCode::FORBIDDEN, &message);
     }
-    let query = Query::<Vec<(String, String)>>::try_from_uri(&uri).unwrap_or_default().0;
-    let in_query = query.iter().filter(|(key, _)| key == "token").map(|(_, token)| token.as_str());
+    let in_query = tokens_in(&uri);
+    let offered = in_query.iter().map(String::as_str);
     let has_token =
-        access.allows_any_token(in_query.chain(text(header::AUTHORIZATION).and_then(bearer)));
+        access.allows_any_token(offered.chain(text(header::AUTHORIZATION).and_then(bearer)));
     let Ok(upgrade) = upgrade else {
         return match served.page.as_ref().zip(Route::of(&uri, &headers)) {
             Some((_, route)) if route.needs_token() && !has_token => token_needed(),
-            Some((page, route)) => page.answer(route, &uri).await,
+            Some((page, route)) => page.answer(route).await,
             None => websocket_only(host.unwrap_or("localhost")),
         };
     };
     if !has_token {
         return token_needed();
+    }
+    if !hub.has_execution() {
+        let message =
+            "This server lists executions, and has no events. Open its page in a browser.";
+        return refusal(StatusCode::NOT_FOUND, message);
     }
     if hub.client_count() >= CLIENT_LIMIT {
         return refusal(StatusCode::SERVICE_UNAVAILABLE, "Too many clients are connected.");
@@ -127,6 +133,14 @@ async fn answer(
         .on_upgrade(
             |socket| async move { hub.spawn(connection::run(socket, pending, hub.clone())) },
         )
+}
+
+/// A `+` is a space to a program that encodes a form, and itself to a person who pastes a token.
+fn tokens_in(uri: &Uri) -> Vec<String> {
+    let given =
+        uri.query().unwrap_or_default().split('&').filter_map(|it| it.strip_prefix("token="));
+    let decoded = |text: String| percent_decode_str(&text).decode_utf8_lossy().into_owned();
+    given.flat_map(|token| [token.to_owned(), token.replace('+', " ")].map(decoded)).collect()
 }
 
 fn bearer(authorization: &str) -> Option<&str> {

@@ -1,14 +1,14 @@
 //! What all connections share. One mutex covers the history and the list of clients, so an event is
 //! either in a client's handshake or broadcast to it afterwards, never both or neither.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use axum::extract::ws::{Message, Utf8Bytes};
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::{OnceCell, OwnedSemaphorePermit, mpsc};
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -34,8 +34,11 @@ pub struct Hub {
     /// Once cancelled, every task ends immediately.
     pub stopped: CancellationToken,
     pub tasks: TaskTracker,
-    ready: EventBody,
+    /// `None` if the server has only its page.
+    ready: Option<EventBody>,
     shared: Mutex<Shared>,
+    /// The clients that the server waits for after its last view.
+    lingering: watch::Sender<HashSet<ClientId>>,
 }
 
 struct Shared {
@@ -43,6 +46,10 @@ struct Shared {
     /// Newest first.
     recent: VecDeque<Utf8Bytes>,
     clients: HashMap<ClientId, Outbox>,
+    /// The clients that asked for views.
+    viewers: HashSet<ClientId>,
+    /// The newest view, if no engine is there to send a client that joins a newer one.
+    settled_view: Option<Utf8Bytes>,
     /// Oldest first.
     pending_connections: VecDeque<Weak<PendingConnection>>,
 }
@@ -67,7 +74,7 @@ impl PendingConnection {
 
 impl Hub {
     pub fn new(
-        ready: EventBody,
+        ready: Option<EventBody>,
         history: History,
         inbox: mpsc::Sender<FromClient>,
         idle_timeout: Option<Duration>,
@@ -76,6 +83,8 @@ impl Hub {
             total: history.total,
             recent: history.newest.into_iter().map(Utf8Bytes::from).collect(),
             clients: HashMap::new(),
+            viewers: HashSet::new(),
+            settled_view: None,
             pending_connections: VecDeque::new(),
         };
         Self {
@@ -87,6 +96,7 @@ impl Hub {
             tasks: TaskTracker::new(),
             ready,
             shared: Mutex::new(shared),
+            lingering: watch::Sender::default(),
         }
     }
 
@@ -122,19 +132,51 @@ impl Hub {
         outbox: &Outbox,
         turn: OwnedSemaphorePermit,
     ) {
-        let ready = message::text(&Event::now(self.ready.clone()));
+        let ready = self.ready.clone().map(|ready| message::text(&Event::now(ready)));
         let mut shared = self.shared();
         let count = if asked.send_previous_events { History::RECENT } else { 0 };
         let history: Vec<_> = shared.recent.iter().take(count).map(Utf8Bytes::as_str).collect();
         let response = message::handshake_response(client, asked.mode, &history, shared.total);
         outbox.send_in_turn(Message::Text(response), turn);
-        outbox.send(ready);
+        ready.into_iter().for_each(|ready| outbox.send(ready));
         shared.clients.insert(client.clone(), outbox.clone());
+        shared.viewers.remove(client);
+        if asked.wants_view {
+            shared.viewers.insert(client.clone());
+            shared.settled_view.iter().for_each(|view| outbox.send(view.clone()));
+        }
+        if asked.lingers {
+            self.lingering.send_modify(|clients| _ = clients.insert(client.clone()));
+        }
     }
 
     /// Returns whether the client had joined.
     pub fn leave(&self, client: &ClientId) -> bool {
-        self.shared().clients.remove(client).is_some()
+        self.lingering.send_if_modified(|clients| clients.remove(client));
+        let mut shared = self.shared();
+        shared.viewers.remove(client);
+        shared.clients.remove(client).is_some()
+    }
+
+    pub async fn lingering_clients_left(&self) {
+        let _ = self.lingering.subscribe().wait_for(HashSet::is_empty).await;
+    }
+
+    pub fn has_viewers(&self) -> bool {
+        !self.shared().viewers.is_empty()
+    }
+
+    pub fn show(&self, event: &Event) {
+        let is_live = matches!(&event.body, EventBody::ExecutionView(view) if view.live.is_some());
+        let text = message::text(event);
+        let mut shared = self.shared();
+        let outboxes = shared.viewers.iter().filter_map(|client| shared.clients.get(client));
+        outboxes.for_each(|outbox| outbox.send(text.clone()));
+        shared.settled_view = (!is_live).then_some(text);
+    }
+
+    pub fn has_execution(&self) -> bool {
+        self.ready.is_some()
     }
 
     pub fn client_count(&self) -> usize {

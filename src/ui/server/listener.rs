@@ -76,6 +76,20 @@ impl Listener {
         history: History,
         inbox: mpsc::Sender<FromClient>,
     ) -> Server {
+        self.accept(Some(ready), history, inbox)
+    }
+
+    /// Serves the web page, and takes no WebSocket client.
+    pub fn serve_only(self, source: impl PageSource + 'static) -> Server {
+        self.with_page(source).accept(None, History::default(), mpsc::channel(1).0)
+    }
+
+    fn accept(
+        self,
+        ready: Option<EventBody>,
+        history: History,
+        inbox: mpsc::Sender<FromClient>,
+    ) -> Server {
         let hub = Arc::new(Hub::new(ready, history, inbox, self.idle_timeout));
         let router = http::router(hub.clone(), self.access, self.page);
         for socket in self.sockets {

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::protocol::{
-    ClientId, Command, ErrorCode, ErrorData, Event, EventBody, EventId, RollbackTarget, Severity,
-    Time,
+    ClientId, CodonId, Command, ErrorCode, ErrorData, Event, EventBody, EventId, RollbackTarget,
+    Severity, Time,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,12 +23,16 @@ pub struct Handshake {
     pub send_previous_events: bool,
     /// The client has a person who answers `permission.requested`.
     pub can_answer: bool,
+    /// It gets `execution.view` events.
+    pub wants_view: bool,
+    /// After the last view, the server waits a little for it to leave by itself.
+    pub lingers: bool,
 }
 
 /// A message that has passed every check of the server.
 pub enum Incoming {
     Handshake(Handshake),
-    Command { id: String, action: Action },
+    Command { id: String, action: Action, if_codon: Option<CodonId> },
 }
 
 pub enum Action {
@@ -62,15 +66,23 @@ pub fn read(frame: &[u8], mode: Option<Mode>) -> Result<Incoming, Box<ErrorData>
             let text = r#"Invalid handshake: data.mode must be "readonly" or "readandwrite""#;
             refusal(ErrorCode::InvalidHandshake, text, id)
         })?;
-        let send_previous_events = data["sendPreviousEvents"] == true;
-        let can_answer = data["canAnswer"] == true;
-        return Ok(Incoming::Handshake(Handshake { mode, send_previous_events, can_answer }));
+        return Ok(Incoming::Handshake(Handshake {
+            mode,
+            send_previous_events: data["sendPreviousEvents"] == true,
+            can_answer: data["canAnswer"] == true,
+            wants_view: data["view"] == true,
+            lingers: data["view"] == true && data["linger"] == true,
+        }));
     }
     let Some(mode) = mode else {
         let text = "Handshake required before sending commands";
         return Err(refusal(ErrorCode::HandshakeRequired, text, id));
     };
-    let (Some(command_id), Some(action)) = (id, action(kind, Fields(message.get("data")))) else {
+    let data = Fields(message.get("data"));
+    // Commands with no keys of their own take any `data`.
+    let if_codon = message["data"].get("ifCodon").map_or(Some(None), |_| data.optional("ifCodon"));
+    let (Some(command_id), Some(action), Some(if_codon)) = (id, action(kind, data), if_codon)
+    else {
         return Err(refusal(ErrorCode::InvalidCommand, "Invalid command format", id));
     };
     if mode == Mode::ReadOnly && !action.is_open_to_readers() {
@@ -80,7 +92,7 @@ pub fn read(frame: &[u8], mode: Option<Mode>) -> Result<Incoming, Box<ErrorData>
         error.context = Some(format!("Attempted command: {kind}"));
         return Err(error);
     }
-    Ok(Incoming::Command { id: command_id.into(), action })
+    Ok(Incoming::Command { id: command_id.into(), action, if_codon })
 }
 
 pub fn refusal(code: ErrorCode, message: impl Into<String>, id: Option<&str>) -> Box<ErrorData> {

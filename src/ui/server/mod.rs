@@ -20,7 +20,7 @@ use std::time::Duration;
 
 pub use listener::Listener;
 pub use options::Options;
-pub use page::PageSource;
+pub use page::{PageSource, Wanted};
 
 use crate::protocol::{ClientId, Event, FromClient};
 use crate::support::clock;
@@ -28,6 +28,8 @@ use hub::Hub;
 
 /// How long [`Server::close`] lets slow clients read what is queued for them.
 const CLOSE_GRACE: Duration = Duration::from_secs(2);
+/// How long it first lets a page fetch what that will show once the server has gone.
+const LINGER: Duration = Duration::from_secs(5);
 
 /// Only [`Server::close`] ever waits. Dropping the server cuts every connection.
 pub struct Server {
@@ -51,8 +53,19 @@ impl Server {
         self.hub.client_count() > 0
     }
 
+    /// Whether any client has asked for the execution's view.
+    pub fn has_viewers(&self) -> bool {
+        self.hub.has_viewers()
+    }
+
+    /// Sends those clients an `execution.view` event.
+    pub fn show(&self, view: &Event) {
+        self.hub.show(view);
+    }
+
     /// Stops listening, delivers what is queued within a bound, and closes every socket.
     pub async fn close(&self) {
+        let _ = clock::timeout(LINGER, self.hub.lingering_clients_left()).await;
         self.hub.closing.cancel();
         self.hub.tasks.close();
         let _ = clock::timeout(CLOSE_GRACE, self.hub.tasks.wait()).await;

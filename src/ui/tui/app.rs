@@ -1,33 +1,45 @@
 //! All that the screen shows.
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
-use std::sync::Arc;
 
 use super::connection::{Event, Update};
 use super::dialog::Dialog;
 use super::feed::Feed;
+use super::options::ReadOutput;
 use super::permission::PermissionPrompt;
 use super::{Options, Role, entry};
-use crate::protocol::{CodonState, Phase, PlanRow, PlanStatus, Question, Time};
+use crate::protocol::{
+    AttemptView, CodonId, CodonView, Command, Consumption, ExecutionView, Live, Phase, PlanRow,
+    Question, Time,
+};
 use crate::support::clock::Instant;
 use crate::support::printable::one_line;
 
 pub struct App {
-    pub title: String,
+    /// As a path on the server's machine.
+    pub execution: PathBuf,
+    pub read_output: ReadOutput,
     pub port: u16,
     pub role: Role,
     pub show_costs: bool,
     pub colour: bool,
-    /// `None` until the server has answered, and for good if it cannot.
-    pub status: Option<PlanStatus>,
-    pub status_received: Instant,
+    /// `None` until the server has sent one, and for good if it cannot.
+    pub view: Option<Box<ExecutionView>>,
+    pub view_received: Instant,
+    /// The view's plan. Only a running engine knows its loops.
+    pub plan: Vec<PlanRow>,
     pub feed: Feed,
     /// What the run is busy with, and since when.
     pub activity: Option<(String, Time)>,
     pub dialog: Option<Dialog>,
     /// What the run has asked and nobody has answered, oldest first.
     pub questions: Vec<Question>,
+    /// When `y` was last pressed on one of those.
+    pub last_yes: Option<Instant>,
     /// Why the last key did nothing.
     pub refusal: Option<String>,
 }
@@ -47,19 +59,22 @@ impl SharedApp {
 }
 
 impl App {
-    pub fn new(title: &str, options: &Options) -> Self {
+    pub fn new(execution: PathBuf, options: &Options) -> Self {
         Self {
-            title: one_line(title),
+            execution,
+            read_output: options.read_output,
             port: options.port,
             role: options.role,
             show_costs: options.show_costs,
             colour: options.colour,
-            status: None,
-            status_received: Instant::now(),
+            view: None,
+            view_received: Instant::now(),
+            plan: Vec::new(),
             feed: Feed::default(),
             activity: None,
             dialog: None,
             questions: Vec::new(),
+            last_yes: None,
             refusal: None,
         }
     }
@@ -73,14 +88,17 @@ impl App {
                 self.note_question(&event);
                 entry::of(&event, self.show_costs).into_iter().for_each(|it| self.feed.push(it));
             }
-            Update::Status(status) => {
-                (self.status, self.status_received) = (Some(status), Instant::now());
+            Update::View(mut view) => {
+                self.plan = match &mut view.live {
+                    Some(live) => std::mem::take(&mut live.items),
+                    None => view.codons().iter().map(plan_row).collect(),
+                };
+                (self.view, self.view_received) = (Some(view), Instant::now());
                 self.withdraw_stale_question();
             }
             Update::Checkpoints(listed) => {
-                // A list that changed under the cursor could make Enter pick another checkpoint.
                 if let Some(Dialog::Checkpoints(list)) = &mut self.dialog {
-                    list.listed.get_or_insert(listed);
+                    list.fill(listed);
                 }
             }
         }
@@ -113,38 +131,59 @@ impl App {
         );
     }
 
-    pub fn phase(&self) -> Option<Phase> {
-        self.status.as_ref().map(|status| status.phase)
+    pub fn title(&self) -> String {
+        let folder = self.execution.file_name().unwrap_or_default().to_string_lossy();
+        one_line(self.view.as_ref().and_then(|view| view.name.as_deref()).unwrap_or(&folder))
     }
 
-    pub fn codons(&self) -> impl Iterator<Item = &PlanRow> {
-        let items = self.status.iter().flat_map(|status| &status.items);
-        items.flat_map(|item| match item.codons.is_empty() {
-            true => std::slice::from_ref(item),
-            false => &item.codons,
-        })
+    pub fn live(&self) -> Option<&Live> {
+        self.view.as_ref()?.live.as_ref()
+    }
+
+    pub fn phase(&self) -> Option<Phase> {
+        self.live().map(|live| live.phase)
+    }
+
+    /// The codon that the command would act on now.
+    pub fn target(&self, command: &Command) -> Option<&CodonId> {
+        self.live()?.targets.of(command)
+    }
+
+    pub fn codon(&self, id: &str) -> Option<&CodonView> {
+        self.view.as_ref()?.codons().iter().rfind(|codon| *codon.id == *id)
     }
 
     /// The codon that is running, or else the one that ran last.
-    pub fn current(&self) -> Option<&PlanRow> {
-        let running = self.codons().find(|codon| codon.state == CodonState::Running);
-        running.or_else(|| self.codons().filter(|it| it.state != CodonState::Pending).last())
+    pub fn current(&self) -> Option<&AttemptView> {
+        self.view.as_ref()?.timeline.as_ref()?.attempts.iter().rfind(|it| !it.rolled_back)
     }
 
-    /// The codon that a skip or a stop would end.
-    pub fn at_work(&self) -> Option<&PlanRow> {
-        self.current().filter(|_| matches!(self.phase(), Some(Phase::Working | Phase::RetryWait)))
-    }
-
-    /// A `y` that was meant for one codon must not end the next.
+    /// A `y` that was meant for one codon must not act on another.
     fn withdraw_stale_question(&mut self) {
         if let Some(Dialog::Confirm(confirm)) = &self.dialog
             && let Some(codon) = &confirm.codon
-            && self.at_work().is_none_or(|row| row.id != *codon)
+            && self.target(&confirm.yes) != Some(codon)
         {
-            self.refusal = Some(format!("{} ended before you answered.", one_line(codon)));
+            let codon = one_line(codon);
+            self.refusal = Some(format!("The run moved on from {codon} before you answered."));
             self.dialog = None;
         }
+    }
+}
+
+fn plan_row(codon: &CodonView) -> PlanRow {
+    PlanRow {
+        id: codon.id.to_string(),
+        name: codon.name.clone(),
+        state: codon.state,
+        usage: Consumption {
+            dollars: codon.cost,
+            seconds: codon.seconds,
+            ..Consumption::default()
+        },
+        iteration: None,
+        max_iterations: None,
+        codons: Vec::new(),
     }
 }
 
@@ -164,7 +203,7 @@ fn activity_label(event: &Event) -> Option<String> {
         ("codon.waiting", _) => "Waiting for the provider's limit to reset".into(),
         ("permission.requested", _) => "Waiting for an answer".into(),
         ("permission.resolved", _) => "Working".into(),
-        ("rig.output", _) => "Rig running".into(),
+        ("rig.output", _) => format!("{} running", entry::source_label(text("source"))),
         ("state.transition", Some("completing-sentinels")) => "Completing sentinels".into(),
         ("state.transition", Some("starting")) => "Starting the agent".into(),
         ("state.transition", _) if text("transitionType") == "CodonStarted" => "Preparing".into(),

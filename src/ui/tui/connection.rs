@@ -1,5 +1,5 @@
-//! The connection: every event once and in order, history first, and the plan's status after each
-//! change.
+//! The connection: every event once and in order, history first, and the execution's view after
+//! each change.
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
@@ -12,24 +12,18 @@ use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::Message;
 
 use super::Role;
-use crate::protocol::{CheckpointType, Command, PlanStatus, RollbackTarget, Time};
-use crate::support::clock::{Instant, sleep_until, timeout};
+use crate::protocol::{CheckpointType, CodonId, Command, ExecutionView, RollbackTarget, Time};
+use crate::support::clock::timeout;
 use crate::ui::socket::{self, Socket};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// The least time between two questions for the plan's status.
-const STATUS_PAUSE: Duration = Duration::from_millis(100);
-/// How often the status is asked for anyway. That also keeps an idle timeout from ending the
-/// connection.
-const STATUS_REFRESH: Duration = Duration::from_secs(1);
-const STATUS_ID: &str = "status";
 /// The most live events that wait for the history to end. Beyond this, the rest of the history is
 /// skipped.
 const MOST_HELD: usize = 2_000;
 
 pub enum Update {
     Event(Event),
-    Status(PlanStatus),
+    View(Box<ExecutionView>),
     Checkpoints(Vec<Checkpoint>),
 }
 
@@ -51,6 +45,8 @@ pub struct Checkpoint {
     pub checkpoint_type: CheckpointType,
     pub sha: String,
     pub timestamp: Time,
+    #[serde(default)]
+    pub rolled_back: bool,
 }
 
 pub struct Connection {
@@ -60,9 +56,6 @@ pub struct Connection {
     /// How many of the events from before the handshake have yet to come.
     history_remaining: u64,
     held: Vec<Event>,
-    status_asked: Instant,
-    /// `None` while an answer is awaited, and for good with a server that knows no `plan.status`.
-    status_due: Option<Instant>,
 }
 
 impl Connection {
@@ -80,14 +73,10 @@ impl Connection {
             ready: VecDeque::new(),
             history_remaining: 0,
             held: Vec::new(),
-            status_asked: Instant::now(),
-            status_due: Some(Instant::now()),
         };
         let mode = if role == Role::Owner { "readandwrite" } else { "readonly" };
-        connection.write(
-            json!({"type": "handshake", "data": {"mode": mode, "canAnswer": role == Role::Owner}}),
-        )
-        .await;
+        let data = json!({"mode": mode, "canAnswer": role == Role::Owner, "view": true});
+        connection.write(json!({"type": "handshake", "data": data})).await;
         loop {
             let event = connection.read().await.context("The server closed the connection")?;
             match &*event.kind {
@@ -111,23 +100,16 @@ impl Connection {
             if let Some(update) = self.ready.pop_front() {
                 return Some(update);
             }
-            let due = self.status_due;
-            tokio::select! {
-                event = self.read() => match event {
-                    Some(event) => self.route_event(event),
-                    None if self.held.is_empty() => return None,
-                    None => self.end_history(),
-                },
-                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
-                    self.write(json!({"id": STATUS_ID, "type": Command::PlanStatus.name()})).await;
-                    (self.status_asked, self.status_due) = (Instant::now(), None);
-                }
+            match self.read().await {
+                Some(event) => self.route_event(event),
+                None if self.held.is_empty() => return None,
+                None => self.end_history(),
             }
         }
     }
 
-    pub async fn send(&mut self, command: &Command) {
-        let data = match command {
+    pub async fn send(&mut self, command: &Command, if_codon: Option<CodonId>) {
+        let mut data = match command {
             Command::ForceStop { reason: Some(reason) } => json!({"reason": reason}),
             Command::Rollback { target: RollbackTarget::Checkpoint(sha), auto_restart } => {
                 json!({"checkpointSha": sha, "autoRestart": auto_restart})
@@ -136,16 +118,15 @@ impl Connection {
             Command::Answer { request, allows } => json!({"requestId": request, "allow": allows}),
             _ => json!({}),
         };
+        if let Some(codon) = if_codon {
+            data["ifCodon"] = json!(codon);
+        }
         self.write(json!({"id": "key", "type": command.name(), "data": data})).await;
-        self.request_status_soon();
     }
 
     fn route_event(&mut self, mut event: Event) {
         match &*event.kind {
-            "plan.status" => {
-                self.status_due = Some(Instant::now() + STATUS_REFRESH);
-                self.ready.extend(PlanStatus::deserialize(event.data).map(Update::Status));
-            }
+            "execution.view" => self.ready.extend(Box::deserialize(event.data).map(Update::View)),
             "checkpoint.list" => {
                 let listed = Vec::deserialize(&event.data["checkpoints"]);
                 self.ready.extend(listed.map(Update::Checkpoints));
@@ -162,15 +143,10 @@ impl Connection {
                 }
             }
             "history.batch" => {}
-            // `--view` has no plan to report.
-            "error" if event.data["commandId"] == STATUS_ID => {}
-            // This is how the reference refuses `plan.status`, with no command id.
-            "error" if event.data["message"] == "Invalid command format" => {}
             kind => {
                 if kind == "error" && event.data["commandId"] == "history" {
                     self.history_remaining = 0;
                 }
-                self.request_status_soon();
                 self.held.push(event);
                 if self.history_remaining == 0 || self.held.len() > MOST_HELD {
                     self.end_history();
@@ -182,10 +158,6 @@ impl Connection {
     fn end_history(&mut self) {
         self.history_remaining = 0;
         self.ready.extend(self.held.drain(..).map(Update::Event));
-    }
-
-    fn request_status_soon(&mut self) {
-        self.status_due = self.status_due.map(|due| due.min(self.status_asked + STATUS_PAUSE));
     }
 
     async fn read(&mut self) -> Option<Event> {

@@ -9,9 +9,10 @@ use ratatui::widgets::{Block, BorderType, Clear, Padding, Paragraph};
 
 use super::connection::Checkpoint;
 use super::entry::clock;
+use super::pager::Pager;
 use super::permission::PermissionPrompt;
 use super::text::{clean, fit, wrap};
-use crate::protocol::{Command, RollbackTarget};
+use crate::protocol::{CodonId, Command, RollbackTarget};
 use crate::support::printable::one_line;
 
 const WIDTH: u16 = 68;
@@ -23,6 +24,7 @@ pub enum Dialog {
     PermissionPrompt(PermissionPrompt),
     /// Each key with what it does.
     Help(Vec<(&'static str, &'static str)>),
+    Pager(Pager),
     RollbackMenu,
     Checkpoints(Checkpoints),
 }
@@ -32,13 +34,13 @@ pub struct Confirm {
     pub title: String,
     pub text: String,
     pub yes: Command,
-    /// The codon that it is about. The question is withdrawn when that one has ended.
-    pub codon: Option<String>,
+    /// The codon that it is about. The question is withdrawn once `yes` would act on another.
+    pub codon: Option<CodonId>,
 }
 
 pub struct Checkpoints {
     /// Newest first. `None` until the server has answered.
-    pub listed: Option<Vec<Checkpoint>>,
+    listed: Option<Vec<Checkpoint>>,
     /// False where the list is only to be read.
     pub can_pick: bool,
     selected: usize,
@@ -75,6 +77,7 @@ impl Dialog {
                 (None, None)
             }
             (Self::PermissionPrompt(prompt), key) => prompt.answer(key),
+            (Self::Pager(pager), key) => (pager.answer(key).map(Self::Pager), None),
             _ if cancels => (None, None),
             (Self::RollbackMenu, KeyCode::Char('1')) => {
                 let to = "the last codon that completed";
@@ -102,6 +105,7 @@ impl Dialog {
                 let (rows, keys) = prompt.rows(width, height);
                 (&*prompt.title, rows, keys)
             }
+            Self::Pager(pager) => return pager.draw(frame),
             Self::Help(keys) => {
                 let rows = keys.iter().map(|(key, what)| choice(key, what));
                 ("Keys", rows.collect(), "Any key closes this")
@@ -134,6 +138,14 @@ impl Dialog {
 }
 
 impl Checkpoints {
+    /// Only once, since a list that changed under the cursor could make Enter pick another.
+    pub fn fill(&mut self, listed: Vec<Checkpoint>) {
+        if self.listed.is_none() {
+            self.selected = listed.iter().position(|it| !it.rolled_back).unwrap_or(0);
+            self.listed = Some(listed);
+        }
+    }
+
     fn answer(mut self, key: KeyCode) -> Option<Dialog> {
         let listed = self.listed.as_deref().unwrap_or_default();
         let typed = std::mem::take(&mut self.typed);
@@ -168,10 +180,11 @@ impl Checkpoints {
         };
         let first = (self.selected + 1).saturating_sub(height);
         let rows = listed.iter().enumerate().skip(first).take(height).map(|(index, checkpoint)| {
+            let undone = if checkpoint.rolled_back { " (rolled back)" } else { "" };
             let row = format!(
                 "{:>3}  {}  {:9}  {:.8}  {}",
                 index + 1,
-                fit(&one_line(&checkpoint.codon_id), width.saturating_sub(36)),
+                fit(&(one_line(&checkpoint.codon_id) + undone), width.saturating_sub(36)),
                 checkpoint.checkpoint_type.to_string(),
                 one_line(&checkpoint.sha),
                 clock(checkpoint.timestamp),

@@ -1,13 +1,15 @@
 //! What the activity feed says of an event.
 
 use std::fmt;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::connection::Event;
 use super::text::clean;
-use crate::protocol::{RunOutcome, RunState, Time};
+use crate::protocol::{CodonState, RunOutcome, RunState, Time};
 use crate::support::printable::one_line;
 use crate::support::text::{dollars, elapsed};
 
@@ -18,6 +20,16 @@ pub struct Entry {
     pub label: String,
     /// Safe to draw, and bounded.
     pub text: String,
+    pub whole: Option<Whole>,
+}
+
+/// Where all of an output is, of which an entry has a part.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Whole {
+    /// Relative to the execution directory.
+    pub log: String,
+    /// The tool call, if the log is an agent's.
+    pub call: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,7 +71,27 @@ pub fn of(event: &Event, show_costs: bool) -> Option<Entry> {
         _ => of_runtime(&event.kind, data),
     }?;
     let label = one_line(&label[..label.floor_char_boundary(64)]);
-    Some(Entry { time: event.timestamp, tone, label, text: clean(&text) })
+    let given = |key: &str| event.data[key].as_str().map(str::to_owned);
+    let whole = given("log").map(|log| Whole { log, call: given("toolUseId") });
+    Some(Entry { time: event.timestamp, tone, label, text: clean(&text), whole })
+}
+
+/// For the `source` of a `rig.output`, which older journals lack.
+pub fn source_label(source: &str) -> &'static str {
+    match source {
+        "checks" => "Checks",
+        "command" => "Command",
+        "outputs" => "Outputs",
+        _ => "Rig",
+    }
+}
+
+/// Some messages end by telling a program which command to send. A person has keys instead.
+fn for_a_person(message: &str) -> String {
+    static ADVICE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r" (Send|Use) '?(server|codon)\.\w+'? [a-z ]+\.$").expect("the pattern is valid")
+    });
+    ADVICE.replace(message, "").into_owned()
 }
 
 type Content<'a> = Option<(Tone, &'a str, String)>;
@@ -101,17 +133,21 @@ fn of_codon<'a>(kind: &str, data: Data<'a>, show_costs: bool) -> Content<'a> {
             (Tone::Heading, "Codon", format!("{name} ({id})\n{about}"))
         }
         "codon.completed" => {
-            let failure = data.at("failureReason");
-            let at_limit = data.0["budgetExceeded"].is_object();
-            let (tone, label, how) = match data.is("success") {
-                true if at_limit => (Tone::Warning, "Budget", "reached its budget limit"),
-                true => (Tone::Good, "Done", "completed"),
-                false if data.is("failureIgnored") => (Tone::Warning, "Failed", "failed (ignored)"),
-                false if failure.0.is_null() => (Tone::Warning, "Skipped", "was skipped"),
-                false => (Tone::Bad, "Failed", "failed"),
+            // Older journals and the reference have no `state`.
+            let state = CodonState::deserialize(&data.0["state"]).ok();
+            let (tone, label) = match state {
+                Some(CodonState::Completed) => (Tone::Good, "Done"),
+                Some(CodonState::Failed) => (Tone::Bad, "Failed"),
+                Some(_) => (Tone::Warning, "Ended"),
+                None => (Tone::Note, "Ended"),
             };
-            let (took, cause) = (took("duration", "cost"), failure.text("message"));
-            (tone, label, format!("{id} {how} after {took}\n{cause}"))
+            let how = state.map_or("ended", CodonState::label);
+            let after = match state.is_none_or(CodonState::has_worked) {
+                true => format!(" after {}", took("duration", "cost")),
+                false => String::new(),
+            };
+            let cause = data.at("failureReason").text("message");
+            (tone, label, format!("{id} {how}{after}\n{cause}"))
         }
         "codon.extended" => {
             (Tone::Note, "Extended", format!("{id}, extension {}", data.number("extensionNumber")))
@@ -194,7 +230,7 @@ fn of_sentinel<'a>(kind: &str, data: Data<'a>) -> Content<'a> {
 }
 
 fn of_runtime<'a>(kind: &str, data: Data<'a>) -> Content<'a> {
-    let message = || data.text("message").to_owned();
+    let message = || for_a_person(data.text("message"));
     Some(match kind {
         // `codon.started` follows at once, and says it better.
         "info" if data.text("message").starts_with("Started codon ") => return None,
@@ -220,7 +256,7 @@ fn of_runtime<'a>(kind: &str, data: Data<'a>) -> Content<'a> {
             "Refused",
             format!("{}: {}", data.text("toolName"), data.text("reason")),
         ),
-        "rig.output" => (Tone::Output, "Rig", data.text("line").into()),
+        "rig.output" => (Tone::Output, source_label(data.text("source")), data.text("line").into()),
         "rig.setup.completed" => {
             (Tone::Note, "Rig", format!("done in {}", elapsed(data.number("durationMs") / 1000.0)))
         }

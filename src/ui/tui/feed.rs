@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 
-use super::entry::{Entry, Tone, clock};
+use super::entry::{Entry, Tone, Whole, clock};
 use super::text::{fit, wrap};
 
 /// Older entries are in the journal.
@@ -79,6 +79,16 @@ impl Feed {
         let top = self.top.unwrap_or_else(|| self.last_page());
         let rows = (top.entry..self.entries.len()).flat_map(|entry| self.rows(entry));
         rows.skip(top.row).take(height).collect()
+    }
+
+    /// Of the newest entry that is in view or above it, and has only a part of its output.
+    pub fn last_whole_in_view(&self) -> Option<&Whole> {
+        let (mut end, mut rows) = self.top.map_or((self.entries.len(), 0), |top| (top.entry, 0));
+        let wanted = self.height + self.top.map_or(0, |top| top.row);
+        while end < self.entries.len() && rows < wanted {
+            (end, rows) = (end + 1, rows + self.rows(end).len());
+        }
+        self.entries.range(..end).rev().find_map(|entry| entry.whole.as_ref())
     }
 
     fn move_to(&mut self, top: Place) {

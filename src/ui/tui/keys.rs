@@ -1,11 +1,20 @@
 //! What each key does.
 
+use std::time::Duration;
+
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::Role;
 use super::app::App;
 use super::dialog::{Confirm, Dialog};
-use crate::protocol::{Command, Phase};
+use super::entry::Whole;
+use super::pager::Pager;
+use crate::protocol::{CodonId, Command, Phase};
+use crate::support::clock::Instant;
+use crate::support::printable::one_line;
+
+/// Longer than the pause before a held key repeats.
+const TIME_TO_READ: Duration = Duration::from_millis(750);
 
 const CONTROL_KEYS: [(&str, &str); 6] = [
     ("n", "Start the next codon"),
@@ -15,8 +24,9 @@ const CONTROL_KEYS: [(&str, &str); 6] = [
     ("r", "Roll back"),
     ("q, Ctrl-C", "Stop the run; once more forces it"),
 ];
-const VIEW_KEYS: [(&str, &str); 5] = [
+const VIEW_KEYS: [(&str, &str); 6] = [
     ("l", "List the checkpoints"),
+    ("o", "Read all of the last long output in view"),
     ("d", "Show or hide the details of tool calls"),
     ("↑ ↓ PgUp PgDn", "Scroll the activity"),
     ("Home, End", "Go to the oldest entry, or follow the newest"),
@@ -25,7 +35,8 @@ const VIEW_KEYS: [(&str, &str); 5] = [
 
 #[derive(Debug, PartialEq)]
 pub enum Action {
-    Send(Command),
+    /// With the codon that it is meant for, if any.
+    Send(Command, Option<CodonId>),
     /// Send SIGINT, as Ctrl-C does outside raw mode.
     Interrupt,
     Leave,
@@ -45,8 +56,13 @@ impl App {
             },
             _ => return None,
         };
+        if self.repeats_a_yes(code) {
+            self.refusal = Some("This is another question. Read it, then press y again.".into());
+            return None;
+        }
         if let Some(dialog) = self.dialog.take() {
-            return self.show(dialog.answer(code));
+            let codon = if let Dialog::Confirm(it) = &dialog { it.codon.clone() } else { None };
+            return self.show(dialog.answer(code)).map(|command| Action::Send(command, codon));
         }
         match code {
             KeyCode::Up => self.feed.up(1),
@@ -61,10 +77,35 @@ impl App {
         None
     }
 
+    /// A key that bounces or is held must not allow what nobody has seen.
+    fn repeats_a_yes(&mut self, code: KeyCode) -> bool {
+        let is_asked = matches!(self.dialog, Some(Dialog::PermissionPrompt(_)));
+        if !matches!(code, KeyCode::Char('y' | 'Y')) || !(is_asked || self.last_yes.is_some()) {
+            self.last_yes = None;
+            return false;
+        }
+        let before = self.last_yes.replace(Instant::now());
+        is_asked && before.is_some_and(|at| at.elapsed() < TIME_TO_READ)
+    }
+
+    fn open_output(&mut self) {
+        let Some(Whole { log, call }) = self.feed.last_whole_in_view() else {
+            self.refusal = Some("No output so far is cut short.".into());
+            return;
+        };
+        match (self.read_output)(&self.execution, log, call.as_deref()) {
+            Ok(text) => self.dialog = Some(Dialog::Pager(Pager::new(&text))),
+            Err(error) => self.refusal = Some(one_line(&format!("Cannot read it: {error}"))),
+        }
+    }
+
     fn letter(&mut self, letter: char) -> Option<Action> {
         match (letter, self.role) {
             ('d', _) => self.feed.detailed ^= true,
-            ('l', _) => return self.show(Dialog::checkpoints(false)),
+            ('o', _) => self.open_output(),
+            ('l', _) => {
+                return self.show(Dialog::checkpoints(false)).map(|it| Action::Send(it, None));
+            }
             ('?' | 'h', Role::Owner) => {
                 self.dialog = Some(Dialog::Help([&CONTROL_KEYS[..], &VIEW_KEYS].concat()))
             }
@@ -79,7 +120,10 @@ impl App {
             ('n' | 'a' | 'r', _) if self.phase() != Some(Phase::Idle) => {
                 self.refusal = Some("The run is busy. Stop its codon with f first.".into());
             }
-            ('n', _) => return Some(Action::Send(Command::Next)),
+            ('n', _) => match self.target(&Command::Next) {
+                Some(codon) => return Some(Action::Send(Command::Next, Some(codon.clone()))),
+                None => self.refusal = Some("No codon is left to start.".into()),
+            },
             ('r', _) => self.dialog = Some(Dialog::RollbackMenu),
             ('a' | 's' | 'f' | 'q', _) => match self.question(letter) {
                 Some(confirm) => self.dialog = Some(Dialog::Confirm(confirm)),
@@ -94,16 +138,18 @@ impl App {
     /// The confirmation for a key. `None` if the key acts on a codon and there is none.
     fn question(&self, letter: char) -> Option<Confirm> {
         let about_work = |verb: &str, text, command| {
-            let codon = self.at_work()?;
-            let confirm = Confirm::new(&format!("{verb} {}", codon.name), text, command);
-            Some(Confirm { codon: Some(codon.id.clone()), ..confirm })
+            let codon = self.target(&command)?;
+            let name = self.codon(codon).map_or(&**codon, |it| &it.name);
+            let again = if command == Command::Redo { " again" } else { "" };
+            let confirm = Confirm::new(&format!("{verb} {name}{again}"), text, command);
+            Some(Confirm { codon: Some(codon.clone()), ..confirm })
         };
         match letter {
-            'a' => Some(Confirm::new(
-                &format!("Run {} again", self.current()?.name),
+            'a' => about_work(
+                "Run",
                 "It starts anew on the files as it first found them, and is paid for again.",
                 Command::Redo,
-            )),
+            ),
             's' => about_work(
                 "Skip",
                 "Its agent stops, its files stay as they are, and the run moves on.",
@@ -127,11 +173,11 @@ impl App {
         }
     }
 
-    fn show(&mut self, (dialog, command): (Option<Dialog>, Option<Command>)) -> Option<Action> {
+    fn show(&mut self, (dialog, command): (Option<Dialog>, Option<Command>)) -> Option<Command> {
         self.dialog = dialog;
         if let Some(Command::Answer { request, .. }) = &command {
             self.forget_questions(|open| open == request);
         }
-        command.map(Action::Send)
+        command
     }
 }

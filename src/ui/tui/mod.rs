@@ -10,6 +10,7 @@ mod entry;
 mod feed;
 mod keys;
 mod options;
+mod pager;
 mod permission;
 mod screen;
 #[cfg(test)]
@@ -47,10 +48,7 @@ impl Session {
     pub async fn connect(options: Options) -> anyhow::Result<Self> {
         let connection =
             Connection::open(options.port, options.token.as_deref(), options.role).await?;
-        let title = options.title.clone().unwrap_or_else(|| {
-            connection.execution.file_name().unwrap_or_default().to_string_lossy().into_owned()
-        });
-        Ok(Self { app: App::new(&title, &options), connection })
+        Ok(Self { app: App::new(connection.execution.clone(), &options), connection })
     }
 
     /// The execution directory, as a path on the server's machine.
@@ -71,8 +69,9 @@ impl Session {
                 update = connection.next() => match update {
                     // The server waits for its clients at the end, so its own terminal UI leaves at
                     // once.
-                    Some(Update::Status(status))
-                        if status.phase == Phase::Finished && role == Role::Owner =>
+                    Some(Update::View(view))
+                        if role == Role::Owner
+                            && view.live.as_ref().is_some_and(|it| it.phase == Phase::Finished) =>
                     {
                         break CloseReason::ServerEnded;
                     }
@@ -80,7 +79,7 @@ impl Session {
                     None => break CloseReason::ServerEnded,
                 },
                 command = commands.recv() => match command {
-                    Some(command) => connection.send(&command).await,
+                    Some((command, if_codon)) => connection.send(&command, if_codon).await,
                     None => break CloseReason::Detached,
                 },
             }

@@ -16,7 +16,7 @@ use tokio::sync::mpsc;
 use super::app::SharedApp;
 use super::keys::Action;
 use super::view;
-use crate::protocol::Command;
+use crate::protocol::{CodonId, Command};
 use crate::support::clock::Instant;
 
 const KEY_PAUSE: Duration = Duration::from_millis(20);
@@ -35,7 +35,7 @@ static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 static ORIGINAL: OnceLock<Termios> = OnceLock::new();
 
 /// Returns when the person leaves or `commands` is closed.
-pub fn run(app: &SharedApp, commands: &mpsc::Sender<Command>) -> io::Result<()> {
+pub fn run(app: &SharedApp, commands: &mpsc::Sender<(Command, Option<CodonId>)>) -> io::Result<()> {
     let _taken = TerminalGuard::take()?;
     let mut terminal = Terminal::new(CrosstermBackend::new(io::stdout()))?;
     let mut next_frame = Instant::now();
@@ -53,7 +53,7 @@ pub fn run(app: &SharedApp, commands: &mpsc::Sender<Command>) -> io::Result<()> 
             {
                 let action = app.lock().press(key);
                 match action {
-                    Some(Action::Send(command)) => drop(commands.try_send(command)),
+                    Some(Action::Send(command, codon)) => drop(commands.try_send((command, codon))),
                     Some(Action::Interrupt) => kill_process(getpid(), Signal::INT)?,
                     Some(Action::Redraw) => redraw(&mut terminal)?,
                     Some(Action::Leave) => break,

@@ -9,7 +9,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::keys::Action;
 use super::*;
-use crate::protocol::{Command, RollbackTarget};
+use crate::protocol::{Command, ExecutionState, ExecutionView, RollbackTarget};
 use crate::pty::Pty;
 
 fn app() -> App {
@@ -17,11 +17,13 @@ fn app() -> App {
         port: 1,
         token: None,
         role: Role::Owner,
-        title: None,
+        read_output: |_, log, call| {
+            Ok((1..=300).map(|n| format!("{log} {call:?} <{n}>\n")).collect())
+        },
         show_costs: true,
         colour: true,
     };
-    App::new("Tïtle 日本", &options)
+    App::new("/Tïtle 日本".into(), &options)
 }
 
 fn event(kind: &str, data: Value) -> Update {
@@ -32,13 +34,30 @@ fn said(text: impl Into<String>) -> Update {
     event("assistant.action", json!({"action": "message", "content": text.into()}))
 }
 
-/// A plan of two codons in these states.
+/// The view of a run of two codons in these states.
 fn status(phase: &str, states: [&str; 2]) -> Update {
     let usage = json!({"dollars": 0.5, "seconds": 1, "maxDollars": 2, "maxSeconds": 0});
     let row = |id, state| json!({"id": id, "name": id, "state": state, "usage": usage});
     let items = [row("first", states[0]), row("second", states[1])];
-    let status = json!({"phase": phase, "usage": usage, "items": items, "commandId": ""});
-    Update::Status(serde_json::from_value(status).unwrap())
+    let in_state = |state| items.iter().find(|row| row["state"] == state).map(|row| &row["id"]);
+    let redo = items.iter().rfind(|row| row["state"] != "pending").map(|row| &row["id"]);
+    let targets = match phase {
+        "idle" => json!({"next": in_state("pending"), "redo": redo}),
+        "retry-wait" => json!({"skip": redo, "stop": redo}),
+        _ => json!({"skip": in_state("running"), "stop": in_state("running")}),
+    };
+    let wait = (phase == "retry-wait").then_some(89.5);
+    let live = json!({"phase": phase, "waitSeconds": wait, "targets": targets, "items": items});
+    Update::View(Box::new(ExecutionView {
+        state: ExecutionState::Running,
+        cost: 0.5,
+        live: serde_json::from_value(live).unwrap(),
+        ..ExecutionView::default()
+    }))
+}
+
+fn sent(command: Command, codon: Option<&str>) -> [Action; 1] {
+    [Action::Send(command, codon.map(Into::into))]
 }
 
 fn drawn(app: &mut App, width: u16, height: u16) -> String {
@@ -78,8 +97,9 @@ fn a_long_run_keeps_only_its_newest_entries_and_the_view_stays_put() {
 
 #[test]
 fn every_size_can_be_drawn() {
-    for keys in ["", "?", "l", "q", "r"] {
+    for keys in ["", "?", "l", "q", "r", "o"] {
         let mut app = app();
+        app.receive(event("rig.output", json!({"line": "last", "log": "Hankweave"})));
         app.receive(status("idle", ["running", "pending"]));
         app.receive(said("日本語 ".repeat(30)));
         type_in(&mut app, keys);
@@ -141,31 +161,93 @@ fn a_question_about_one_codon_is_not_answered_for_the_next() {
     let mut app = app();
     app.receive(status("working", ["running", "pending"]));
     assert_eq!(type_in(&mut app, "s\nsnfcrn"), []);
-    assert_eq!(type_in(&mut app, "sy"), [Action::Send(Command::Skip)]);
+    assert_eq!(type_in(&mut app, "sy"), sent(Command::Skip, Some("first")));
     type_in(&mut app, "s");
     app.receive(status("working", ["completed", "running"]));
-    assert!(drawn(&mut app, 80, 24).contains("first ended before you answered"));
+    assert!(drawn(&mut app, 80, 24).contains("moved on from first before you answered"));
     assert_eq!(type_in(&mut app, "y"), []);
+
+    app.receive(status("idle", ["completed", "pending"]));
+    assert_eq!(type_in(&mut app, "ay"), sent(Command::Redo, Some("first")));
+    assert_eq!(type_in(&mut app, "na"), sent(Command::Next, Some("second")));
+    app.receive(status("idle", ["completed", "completed"]));
+    assert_eq!(type_in(&mut app, "yn"), [], "another client ran the second codon");
+    let screen = drawn(&mut app, 80, 24);
+    assert!(screen.contains("No codon is left") && !screen.contains("n next"), "{screen}");
+}
+
+#[test]
+fn a_repeated_y_does_not_allow_the_next_question() {
+    let mut app = app();
+    let ask =
+        |id| event("permission.requested", json!({"requestId": id, "codonId": "a", "reason": ""}));
+    let allow = |id: &str| sent(Command::Answer { request: id.into(), allows: true }, None);
+    app.receive(ask("1"));
+    assert_eq!(type_in(&mut app, "yy"), allow("1"));
+    app.receive(ask("2"));
+    // A time to come, so that the next presses count as repeats however slowly the test runs.
+    app.last_yes = app.last_yes.map(|at| at + std::time::Duration::from_secs(3600));
+    assert_eq!(type_in(&mut app, "y"), []);
+    assert!(drawn(&mut app, 80, 24).contains("This is another question"));
+    app.press(KeyCode::Down.into());
+    assert_eq!(type_in(&mut app, "y"), allow("2"));
+}
+
+#[test]
+fn a_retry_wait_has_a_length_and_offers_no_rollback_and_advice_for_programs_is_left_out() {
+    let mut app = app();
+    app.receive(status("retry-wait", ["failed", "pending"]));
+    app.receive(event(
+        "info",
+        json!({"message": "Going. Send server.force_shutdown to force quit."}),
+    ));
+    app.receive(event("server.idle", json!({"message": "Idle. Use 'codon.next' to continue."})));
+    let screen = drawn(&mut app, 80, 24);
+    assert!(screen.contains("Waiting to retry, 1m 30s left") && screen.contains("f stop codon"));
+    assert!(screen.contains("Going.") && screen.contains("Idle."), "{screen}");
+    assert!(!["roll back", "force_shutdown", "codon.next"].iter().any(|it| screen.contains(it)));
+}
+
+#[test]
+fn a_cut_output_is_read_and_searched_in_full() {
+    let mut app = app();
+    app.receive(event("tool.result", json!({"result": "…", "log": "agent", "toolUseId": "7"})));
+    type_in(&mut app, "o/<250>\n");
+    assert!(drawn(&mut app, 80, 24).contains("agent Some(\"7\") <250>"));
+    app.press(KeyCode::End.into());
+    assert!(drawn(&mut app, 80, 24).contains("<300>"));
+
+    app.receive(event("rig.output", json!({"line": "last", "source": "checks", "log": "printed"})));
+    type_in(&mut app, "q");
+    assert!(drawn(&mut app, 80, 24).contains("Checks    last"));
+    type_in(&mut app, "o");
+    assert!(drawn(&mut app, 80, 24).contains("printed None <1>"));
 }
 
 #[test]
 fn a_checkpoint_is_picked_by_its_number() {
     let mut app = app();
     app.receive(status("idle", ["completed", "failed"]));
-    assert_eq!(type_in(&mut app, "r2"), [Action::Send(Command::ListCheckpoints { run: None })]);
+    assert_eq!(type_in(&mut app, "r2"), sent(Command::ListCheckpoints { run: None }, None));
     let checkpoint = |number| connection::Checkpoint {
         codon_id: "first".into(),
         checkpoint_type: crate::protocol::CheckpointType::Completed,
         sha: format!("sha{number}"),
         timestamp: Default::default(),
+        rolled_back: number < 3,
     };
+    app.receive(Update::Checkpoints((1..=30).map(checkpoint).collect()));
+    assert!(drawn(&mut app, 80, 24).contains("first (rolled back)"));
+    type_in(&mut app, "\n");
+    assert!(drawn(&mut app, 80, 24).contains("(completed, sha3)"), "the first that stands");
+    type_in(&mut app, "nr2");
     app.receive(Update::Checkpoints((1..=30).map(checkpoint).collect()));
     type_in(&mut app, "27");
     assert!(drawn(&mut app, 80, 24).contains("sha27"));
     let target = RollbackTarget::Checkpoint("sha27".into());
     assert_eq!(
         type_in(&mut app, "\ny"),
-        [Action::Send(Command::Rollback { target, auto_restart: true })]
+        sent(Command::Rollback { target, auto_restart: true }, None)
     );
 }
 

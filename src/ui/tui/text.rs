@@ -13,11 +13,16 @@ const LONGEST: usize = 4096;
 static COLOUR_CODE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*m").expect("the pattern is valid"));
 
-/// Bounded, and safe to draw. Colour codes, which fill the output of tools, are dropped.
+/// Colour codes, which fill the output of tools, are dropped.
+pub fn drawable(text: &str) -> String {
+    plain(&COLOUR_CODE.replace_all(text, "")).replace('\t', "    ")
+}
+
+/// Bounded, and safe to draw.
 pub fn clean(text: &str) -> String {
     let text = text.trim_start_matches('\n').trim_end();
     let kept = &text[..text.floor_char_boundary(LONGEST)];
-    let mut shown = plain(&COLOUR_CODE.replace_all(kept, "")).replace('\t', "    ");
+    let mut shown = drawable(kept);
     if kept.len() < text.len() {
         shown += &format!("… ({} more bytes in the journal)", text.len() - kept.len());
     }

@@ -10,13 +10,16 @@ use ratatui::widgets::{Block, BorderType, Padding, Paragraph};
 use super::Role;
 use super::app::App;
 use super::text::fit;
-use crate::protocol::{CodonState, Consumption, Phase, PlanRow, RunState, Time};
+use crate::protocol::{
+    CodonState, Command, Consumption, ExecutionState, Phase, PlanRow, RunState, Time,
+};
 use crate::support::printable::one_line;
 use crate::support::text::{dollars, elapsed};
 
 /// From this width on, the plan is beside the activity and not above it.
 const WIDE: u16 = 110;
 const PLAN_WIDTH: u16 = 44;
+const SHORTEST_NAME: usize = 8;
 const SPINNER: [&str; 4] = ["◐", "◓", "◑", "◒"];
 
 pub fn draw(frame: &mut Frame, app: &mut App) {
@@ -47,36 +50,41 @@ pub fn draw(frame: &mut Frame, app: &mut App) {
 }
 
 fn draw_header(frame: &mut Frame, area: Rect, app: &App) {
-    let phase = match app.phase() {
-        Some(Phase::Working | Phase::RetryWait) => "running".green(),
-        Some(Phase::Idle | Phase::AwaitingApproval) => "waiting".yellow(),
-        Some(Phase::RollingBack) => "rolling back".yellow(),
-        Some(Phase::Stopping) => "stopping".yellow(),
-        Some(Phase::Finished) => match app.status.as_ref().and_then(|it| it.outcome.as_ref()) {
-            Some(outcome) if outcome.state != RunState::Completed => {
-                outcome.state.to_string().yellow()
-            }
-            _ => "completed".green(),
+    let phase = match (app.view.as_ref().map(|view| view.state), app.phase()) {
+        (None, _) => "connected".dim(),
+        (Some(ExecutionState::Running), phase) => match phase {
+            Some(Phase::Working | Phase::RetryWait) | None => "running".green(),
+            Some(Phase::Idle | Phase::AwaitingApproval) => "waiting".yellow(),
+            Some(Phase::RollingBack) => "rolling back".yellow(),
+            Some(Phase::Stopping) => "stopping".yellow(),
+            Some(Phase::Finished) => "finishing".green(),
         },
-        None => "connected".dim(),
+        (Some(state @ ExecutionState::Ended(RunState::Completed)), _) => state.to_string().green(),
+        (Some(state), _) => state.to_string().yellow(),
     };
     let mode = if app.role == Role::Watcher { "READ-ONLY  " } else { "" };
     let address = format!("  http://localhost:{} ", app.port);
     let right = Line::from(vec![" ".into(), mode.yellow(), phase.bold(), address.dim()]);
     let [left, rest] = Layout::horizontal([Fill(1), Length(right.width() as u16)]).areas(area);
-    let name = Line::from(vec![" Hankweave  ".cyan().bold(), app.title.as_str().bold()]);
+    let name = Line::from(vec![" Hankweave  ".cyan().bold(), app.title().bold()]);
     frame.render_widget(name, left);
     frame.render_widget(right, rest);
 }
 
 /// A line for the run, the running loop if it has a budget, and the running codon.
 fn meters(app: &App, width: usize) -> Vec<Line<'static>> {
-    let Some(status) = &app.status else { return Vec::new() };
+    let Some(view) = &app.view else { return Vec::new() };
     let has_limit = |it: &Consumption| it.max_dollars.is_some() || it.max_seconds.is_some();
-    let running = |row: &&PlanRow| row.state == CodonState::Running;
-    let repeated = status.items.iter().filter(running).find(|item| !item.codons.is_empty());
-    let repeated = repeated.filter(|item| has_limit(&item.usage));
-    let codon = app.codons().find(running);
+    let rows = plan_rows(app);
+    let running = || rows.iter().map(|it| it.0).filter(|row| row.state == CodonState::Running);
+    let repeated = running().rfind(|row| !row.codons.is_empty() && has_limit(&row.usage));
+    let codon = running().find(|row| row.codons.is_empty());
+    let run = Consumption {
+        dollars: view.cost,
+        seconds: view.seconds,
+        max_dollars: view.max_dollars,
+        max_seconds: view.max_seconds,
+    };
 
     let half = width.saturating_sub(7) / 2;
     let line = |label: &str, usage: Consumption| {
@@ -87,7 +95,7 @@ fn meters(app: &App, width: usize) -> Vec<Line<'static>> {
         }
         Line::from(spans)
     };
-    let mut lines = vec![line("Run", status.usage)];
+    let mut lines = vec![line("Run", run)];
     lines.extend(repeated.map(|item| line("Loop", item.usage)));
     // The row stays when no codon runs, so that the panes do not jump between codons.
     lines.push(codon.map(|codon| line("Codon", codon.usage)).unwrap_or_default());
@@ -120,25 +128,32 @@ fn meter(
 
 /// The seconds of something that is still running.
 fn live_seconds(app: &App, usage: &Consumption) -> f64 {
-    usage.seconds + app.status_received.elapsed().as_secs_f64()
+    let is_running = app.view.as_ref().is_some_and(|view| view.state == ExecutionState::Running);
+    usage.seconds + if is_running { app.view_received.elapsed().as_secs_f64() } else { 0.0 }
 }
 
 /// Each row with its indent.
 fn plan_rows(app: &App) -> Vec<(&PlanRow, usize)> {
-    let items = app.status.iter().flat_map(|status| &status.items);
-    items
-        .flat_map(|item| [(item, 0)].into_iter().chain(item.codons.iter().map(|it| (it, 2))))
-        .collect()
+    fn add<'a>(items: &'a [PlanRow], indent: usize, rows: &mut Vec<(&'a PlanRow, usize)>) {
+        for item in items {
+            rows.push((item, indent));
+            add(&item.codons, indent + 2, rows);
+        }
+    }
+    let mut rows = Vec::new();
+    add(&app.plan, 0, &mut rows);
+    rows
 }
 
 fn draw_plan(frame: &mut Frame, area: Rect, app: &App) {
-    let items = app.status.as_ref().map_or(&[][..], |status| &status.items);
-    let done = items.iter().filter(|item| item.state == CodonState::Completed).count();
-    let block = pane("Plan").title(note(&format!("{done} of {} done", items.len())));
+    let Some(view) = &app.view else { return };
+    let done = format!("{} of {} completed", view.completed_codons, view.known_codons);
+    let block = pane("Plan").title(note(&done));
     let inside = block.inner(area);
     let (width, height) = (usize::from(inside.width), usize::from(inside.height));
     let rows = plan_rows(app);
-    let current = app.current().and_then(|it| rows.iter().position(|(row, _)| row.id == it.id));
+    let current =
+        app.current().and_then(|it| rows.iter().position(|(row, _)| *row.id == *it.codon_id));
     let first =
         current.unwrap_or(0).saturating_sub(height / 2).min(rows.len().saturating_sub(height));
     let shown = rows.iter().skip(first).take(height);
@@ -148,35 +163,38 @@ fn draw_plan(frame: &mut Frame, area: Rect, app: &App) {
 
 fn plan_line(app: &App, row: &PlanRow, indent: usize, width: usize) -> Line<'static> {
     let is_loop = !row.codons.is_empty();
-    let (mark, word) = match row.state {
-        CodonState::Pending => ("○".dim(), ""),
-        CodonState::OutOfDate => ("○".yellow(), " out of date"),
-        CodonState::Running if is_loop => ("↻".cyan(), ""),
-        CodonState::Running => ("▶".cyan(), ""),
-        CodonState::Completed => ("✓".green(), ""),
-        CodonState::StoppedByBudget => ("✓".yellow(), " at its limit"),
-        CodonState::NotRun => ("–".yellow(), " not run"),
-        CodonState::Skipped => ("»".yellow(), " skipped"),
-        CodonState::PassedOver => ("»".dim(), " passed over"),
-        CodonState::Interrupted => ("‖".yellow(), " interrupted"),
-        CodonState::Failed => ("✗".red(), " failed"),
-        CodonState::Ignored => ("✗".yellow(), " ignored"),
+    let mark = match row.state {
+        CodonState::Pending => "○".dim(),
+        CodonState::OutOfDate => "○".yellow(),
+        CodonState::Running if is_loop => "↻".cyan(),
+        CodonState::Running => "▶".cyan(),
+        CodonState::Completed => "✓".green(),
+        CodonState::StoppedByBudget | CodonState::NotRun => "–".yellow(),
+        CodonState::Skipped => "»".yellow(),
+        CodonState::PassedOver => "»".dim(),
+        CodonState::Interrupted => "‖".yellow(),
+        CodonState::Failed | CodonState::Undelivered => "✗".red(),
+        CodonState::Ignored => "✗".yellow(),
     };
-    let tag = match (row.iteration, row.max_iterations) {
-        (Some(at), Some(most)) => format!(" {}/{most}", at + 1),
-        (Some(at), None) => format!(" round {}", at + 1),
-        (None, Some(most)) => format!(" ×{most}"),
-        (None, None) => word.to_owned(),
+    let tag = match (row.state, row.iteration, row.max_iterations) {
+        (CodonState::PassedOver, ..) => format!(" {}", row.state.label()),
+        (_, Some(at), Some(most)) => format!(" {}/{most}", at + 1),
+        (_, Some(at), None) => format!(" round {}", at + 1),
+        (_, None, Some(most)) => format!(" ×{most}"),
+        (CodonState::Pending | CodonState::Running | CodonState::Completed, ..) => String::new(),
+        (state, ..) => format!(" {}", state.label()),
     };
     let is_running = row.state == CodonState::Running;
     let seconds = if is_running { live_seconds(app, &row.usage) } else { row.usage.seconds };
-    let figures = match row.state {
-        CodonState::Pending | CodonState::NotRun => String::new(),
-        _ if app.show_costs => {
-            format!(" {:>7} {:>7}", elapsed(seconds), dollars(row.usage.dollars))
-        }
-        _ => format!(" {:>7}", elapsed(seconds)),
-    };
+    // A running codon's `usage` is what counts against its limits, without its failed tries.
+    let cost = app.codon(&row.id).map_or(row.usage.dollars, |codon| codon.cost);
+    let has_room_for_time = width >= indent + tag.len() + SHORTEST_NAME + 18;
+    let figures = [
+        (has_room_for_time || !app.show_costs).then(|| elapsed(seconds)),
+        app.show_costs.then(|| dollars(cost)),
+    ];
+    let figures = figures.into_iter().flatten().filter(|_| row.state.has_worked());
+    let figures: String = figures.map(|figure| format!(" {figure:>7}")).collect();
     let name_width = width.saturating_sub(indent + 2 + figures.len());
     let name = fit(&one_line(&row.name), name_width.saturating_sub(tag.chars().count()));
     let style = match row.state {
@@ -223,21 +241,33 @@ fn status_line(app: &App) -> Line<'static> {
         Line::from(vec![format!(" {turn} ").cyan(), text.to_owned().into()])
     };
     let failed = app.current().filter(|codon| codon.state == CodonState::Failed);
+    let wait = app.live().and_then(|live| live.wait_seconds);
+    let wait = wait.map(|left| format!(", {} left", elapsed(left.ceil()))).unwrap_or_default();
     match (&app.refusal, app.phase(), &app.activity) {
         (Some(refusal), ..) => format!(" {refusal}").yellow().into(),
+        _ if let Some(view) =
+            app.view.as_ref().filter(|it| it.state != ExecutionState::Running) =>
+        {
+            format!(" {}", one_line(view.reason.as_deref().unwrap_or_default())).into()
+        }
         (_, Some(Phase::Idle), _) => {
-            let advice = match (app.role, failed) {
-                (Role::Watcher, _) => ".",
-                (_, Some(_)) => ": a runs the failed codon again, r rolls back, n moves on.",
-                (_, None) => ": n starts the next codon.",
+            let advice = match (app.role, failed, app.target(&Command::Next)) {
+                (Role::Watcher, ..) => ".",
+                (_, Some(_), Some(_)) => {
+                    ": a runs the failed codon again, r rolls back, n moves on."
+                }
+                (_, Some(_), None) => ": a runs the failed codon again, r rolls back.",
+                (_, None, Some(_)) => ": n starts the next codon.",
+                (_, None, None) => ": no codon is left, and q ends the run.",
             };
             format!(" Waiting for input{advice}").yellow().bold().into()
         }
         (_, Some(Phase::AwaitingApproval), _) => busy("Waiting for approval"),
-        (_, Some(Phase::RetryWait), _) => busy("Waiting to retry"),
+        (_, Some(Phase::RetryWait), _) => busy(&format!("Waiting to retry{wait}")),
         (_, Some(Phase::RollingBack), _) => busy("Rolling back"),
         (_, Some(Phase::Stopping), _) => busy("Stopping, and saving the work so far"),
         (_, Some(Phase::Finished), _) | (_, _, None) => Line::default(),
+        (_, _, Some((activity, _))) if !wait.is_empty() => busy(&format!("{activity}{wait}")),
         (_, _, Some((activity, since))) => {
             busy(&format!("{activity}… {}", elapsed(now.since(*since).as_secs_f64())))
         }
@@ -245,14 +275,23 @@ fn status_line(app: &App) -> Line<'static> {
 }
 
 fn key_line(app: &App) -> Line<'static> {
-    let own: &[_] = match (app.role, app.phase()) {
-        (Role::Watcher, _) => &[("q", "leave")],
-        (_, Some(Phase::Idle)) => {
-            &[("n", "next"), ("a", "again"), ("r", "roll back"), ("q", "quit")]
-        }
-        _ => &[("s", "skip"), ("f", "stop codon"), ("q", "quit")],
-    };
-    let common = [("l", "checkpoints"), ("d", "details"), ("?", "keys")];
-    let keys = own.iter().chain(&common);
+    let acts = |command| app.target(&command).is_some();
+    let steering = [
+        ("n", "next", acts(Command::Next)),
+        ("a", "again", acts(Command::Redo)),
+        ("r", "roll back", app.phase() == Some(Phase::Idle)),
+        ("s", "skip", acts(Command::Skip)),
+        ("f", "stop codon", acts(Command::ForceStop { reason: None })),
+    ];
+    let is_owner = app.role == Role::Owner;
+    let offered = steering.into_iter().filter(|it| is_owner && it.2).map(|it| (it.0, it.1));
+    let quit = ("q", if is_owner { "quit" } else { "leave" });
+    let keys = offered.chain([
+        quit,
+        ("l", "checkpoints"),
+        ("d", "details"),
+        ("o", "output"),
+        ("?", "keys"),
+    ]);
     keys.flat_map(|(key, what)| [format!(" {key}").bold(), format!(" {what} ").dim()]).collect()
 }

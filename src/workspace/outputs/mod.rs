@@ -215,6 +215,11 @@ impl Results {
         Ok(())
     }
 
+    /// In the order of [`Delivered::paths`].
+    pub fn attempt_of_each_file(&self) -> impl Iterator<Item = usize> {
+        self.files.values().map(|(_, attempt)| *attempt)
+    }
+
     /// The first group that is lacking, unless later attempts replace each file that it names.
     pub fn first_missing(&self) -> Option<Undelivered> {
         let is_replaced = |missing: &MissingGroup| {

@@ -77,7 +77,9 @@ async fn runs_steps_in_order_and_keeps_every_line() {
             codon_id,
             stream,
             line,
-            command_index: 1
+            command_index: 1,
+            source: "rig",
+            log: ".hankweave/runs/1/commands.log".into(),
         }));
     }
     let log = String::from_utf8_lossy(&fs::read(&context.log).unwrap()).into_owned();

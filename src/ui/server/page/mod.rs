@@ -5,19 +5,19 @@ mod tests;
 #[cfg(test)]
 mod typescript;
 
+use std::collections::HashMap;
 use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::Query;
 use axum::http::{HeaderMap, HeaderName, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
-use serde::Deserialize;
-use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::refusal::refusal;
 use crate::protocol::Sha;
+use crate::support::secrets;
 
 /// Each read goes through a whole log or two trees, so more at once would slow the run.
 const READS_AT_ONCE: usize = 2;
@@ -41,18 +41,43 @@ macro_rules! embed {
 
 #[rustfmt::skip]
 const FILES: &[(&str, &str)] = embed![
-    "index.html", "icon.svg", "base.css", "layout.css", "lists.css",
-    "main.js", "session.js", "token.js", "execution.js", "entries.js",
+    "index.html", "icon.svg", "base.css", "layout.css", "lists.css", "audit.css", "summary.css",
+    "main.js", "session.js", "socket.js", "polling.js", "requests.js", "fetched.js", "token.js",
+    "activity.js", "entries.js", "states.js",
     "dom.js", "format.js", "list.js", "dialog.js", "chart.js",
     "status.js", "controls.js", "gauges.js", "timeline.js", "views.js", "feed.js", "changes.js",
-    "asking.js", "audit.js", "audit.css",
+    "asking.js", "audit.js", "summary.js", "executions.js",
 ];
 
-/// What the page shows beyond the events. Each call may block.
+/// What the page reads over HTTP.
 pub trait PageSource: Send + Sync {
-    fn overview(&self) -> io::Result<Value>;
-    fn diff(&self, from: Option<&Sha>, to: &Sha) -> io::Result<Value>;
-    fn audit(&self) -> io::Result<Value>;
+    /// Returns JSON, and may block. `execution` is the directory that the page has opened, if not
+    /// the server's own. It is a client's word, so the source decides whether it may be shown.
+    fn read(&self, execution: Option<&Path>, wanted: Wanted) -> io::Result<String>;
+}
+
+pub enum Wanted {
+    /// What kind of server this is.
+    Overview,
+    Executions,
+    View,
+    /// A part of the journal, from this byte on.
+    Events {
+        from: u64,
+    },
+    Diff {
+        from: Option<Sha>,
+        to: Sha,
+    },
+    Audit,
+    /// The long tool results in an agent's log.
+    Results {
+        log: String,
+    },
+    /// The log of a rig, a command or checks.
+    Printed {
+        log: String,
+    },
 }
 
 pub struct Page {
@@ -61,16 +86,15 @@ pub struct Page {
 }
 
 pub enum Route {
-    File { name: &'static str, text: &'static str },
-    Overview,
-    Diff,
-    Audit,
-}
-
-#[derive(Deserialize)]
-struct Between {
-    from: Option<Sha>,
-    to: Sha,
+    File {
+        name: &'static str,
+        text: &'static str,
+    },
+    /// `wanted` is `None` if the query lacks something.
+    Data {
+        execution: Option<PathBuf>,
+        wanted: Option<Wanted>,
+    },
 }
 
 impl Route {
@@ -79,12 +103,28 @@ impl Route {
         let accepted = headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
         let name = match uri.path() {
             "/" if accepted?.contains("text/html") => "index.html",
-            "/page/overview" => return Some(Self::Overview),
-            "/page/diff" => return Some(Self::Diff),
-            "/page/audit" => return Some(Self::Audit),
             path => path.strip_prefix("/page/")?,
         };
-        FILES.iter().find(|file| file.0 == name).map(|&(name, text)| Self::File { name, text })
+        if let Some(&(name, text)) = FILES.iter().find(|file| file.0 == name) {
+            return Some(Self::File { name, text });
+        }
+        let query = Query::<HashMap<String, String>>::try_from_uri(uri).unwrap_or_default().0;
+        let given = |key: &str| query.get(key).cloned();
+        let wanted = match name {
+            "overview" => Some(Wanted::Overview),
+            "executions" => Some(Wanted::Executions),
+            "view" => Some(Wanted::View),
+            "events" => {
+                given("from").and_then(|it| it.parse().ok()).map(|from| Wanted::Events { from })
+            }
+            "diff" => given("to")
+                .map(|to| Wanted::Diff { from: given("from").map(Sha::from), to: to.into() }),
+            "audit" => Some(Wanted::Audit),
+            "results" => given("log").map(|log| Wanted::Results { log }),
+            "printed" => given("log").map(|log| Wanted::Printed { log }),
+            _ => return None,
+        };
+        Some(Self::Data { execution: given("execution").map(PathBuf::from), wanted })
     }
 
     pub fn needs_token(&self) -> bool {
@@ -97,34 +137,24 @@ impl Page {
         Self { source: Arc::new(source), reads: Arc::new(Semaphore::new(READS_AT_ONCE)) }
     }
 
-    pub async fn answer(&self, route: Route, uri: &Uri) -> Response {
+    pub async fn answer(&self, route: Route) -> Response {
         let response = match route {
             Route::File { name, text } => {
                 ([(header::CONTENT_TYPE, media_type(name))], text).into_response()
             }
-            Route::Overview => self.read(|source| source.overview()).await,
-            Route::Audit => self.read(|source| source.audit()).await,
-            Route::Diff => match Query::try_from_uri(uri) {
-                Ok(Query(Between { from, to })) => {
-                    self.read(move |source| source.diff(from.as_ref(), &to)).await
-                }
-                Err(_) => refusal(StatusCode::BAD_REQUEST, "Name a checkpoint with ?to=<commit>."),
-            },
+            Route::Data { execution, wanted: Some(wanted) } => self.read(execution, wanted).await,
+            Route::Data { .. } => refusal(StatusCode::BAD_REQUEST, "The query is incomplete."),
         };
         (HEADERS, response).into_response()
     }
 
-    async fn read(
-        &self,
-        ask: impl FnOnce(&dyn PageSource) -> io::Result<Value> + Send + 'static,
-    ) -> Response {
+    async fn read(&self, execution: Option<PathBuf>, wanted: Wanted) -> Response {
         let (source, turn) = (self.source.clone(), self.reads.clone().acquire_owned().await);
         // The permit moves into the work, which goes on even if the request is dropped.
         let work = tokio::task::spawn_blocking(move || {
             let _turn = turn;
-            let mut value = ask(&*source)?;
-            crate::support::secrets::mask_value(&mut value);
-            io::Result::Ok(Json(value).into_response())
+            let json = secrets::mask_json(source.read(execution.as_deref(), wanted)?);
+            io::Result::Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())
         });
         work.await.unwrap_or_else(|error| Err(error.into())).unwrap_or_else(|error| {
             let status = match error.kind() {

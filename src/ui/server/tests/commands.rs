@@ -50,7 +50,8 @@ async fn a_writers_commands_reach_the_engine_and_its_reply_the_sender() {
     assert!(rig.server.has_clients());
     for (kind, data, expected) in engine_commands() {
         client.send(command(kind, data)).await;
-        let request = Request { client: id.clone(), id: kind.into(), command: expected };
+        let request =
+            Request { client: id.clone(), id: kind.into(), command: expected, if_codon: None };
         assert_eq!(rig.received().await, FromClient::Request(request));
     }
     rig.server.reply(&id, &Event::now(EventBody::info("for you")));

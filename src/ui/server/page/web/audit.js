@@ -1,6 +1,6 @@
 // Where the tokens went: the providers' counts, and apart from them our estimates.
 
-import { button, html, span } from "./dom.js";
+import { html, setChildren, span } from "./dom.js";
 import { compact, count, dollars } from "./format.js";
 
 /** @import { App, Part } from "./main.js" */
@@ -17,7 +17,8 @@ function table(heading, rows) {
     html("tr", {}, html("th", { scope: "row", title: name }, name), ...figures.map((figure) => html("td", {}, figure)));
   const head = html("thead", {}, html("tr", {}, ...heading.map((text) => html("th", { scope: "col" }, text))));
   const rest = rows.length > MOST_ROWS && line([`and ${rows.length - MOST_ROWS} more`]);
-  return rows.length > 0 && html("table", {}, head, html("tbody", {}, ...rows.slice(0, MOST_ROWS).map(line), rest));
+  const body = html("tbody", {}, ...rows.slice(0, MOST_ROWS).map(line), rest);
+  return rows.length > 0 && html("div", { class: "table" }, html("table", {}, head, body));
 }
 
 /**
@@ -61,22 +62,16 @@ function sections({ counted, estimated: { byTool, largestOutputs, repeatedReads,
 }
 
 /**
- * It reads every agent log, so it loads when it is first shown and then only on request.
  * @param {App} app
  * @returns {Part}
  */
 export function audit({ session }) {
   const body = html("div", { class: "audit", tabindex: 0 });
-  const toolbar = html("div", { class: "toolbar" }, span("tally", "The whole execution"), button("Refresh", load));
-  let asked = false;
-
-  async function load() {
-    asked = true;
-    try {
-      body.replaceChildren(html("div", {}, ...sections(await session.audit())));
-    } catch (error) {
-      body.replaceChildren(html("p", {}, `Cannot show the tokens: ${error instanceof Error ? error.message : error}.`));
-    }
+  function render() {
+    const { value, refusal } = session.audit();
+    const lack = refusal === undefined ? "Loading…" : `Cannot show the tokens: ${session.explain(refusal)}.`;
+    setChildren(body, value ?? lack, () => (value ? sections(value) : [html("p", {}, lack)]));
   }
-  return { element: html("div", { class: "view" }, toolbar, body), render: () => void (asked || load()) };
+  const toolbar = html("div", { class: "toolbar" }, span("tally", "The whole execution"));
+  return { element: html("div", { class: "view" }, toolbar, body), render };
 }

@@ -1,12 +1,13 @@
-// What each checkpoint changed.
+// What a whole codon changed, or one checkpoint of it.
 
-import { checkpointLabel, checkpointsOf, rollBack } from "./controls.js";
+import { canRollBack, checkpointsOf, rollBack } from "./controls.js";
 import { button, html, setText, span } from "./dom.js";
-import { count } from "./format.js";
+import { clock, count } from "./format.js";
 import { List } from "./list.js";
 
 /** @import { App, Part } from "./main.js" */
-/** @import { Checkpoint, Diff, FileDiff } from "./wire.js" */
+/** @import { AttemptView, Changes } from "./events.js" */
+/** @import { Diff, FileDiff } from "./wire.js" */
 
 /** @typedef {{kind: "added" | "removed" | "same" | "aside", text: string, old?: number, now?: number}} Line */
 /** @typedef {Line | FileDiff} Row */
@@ -51,6 +52,23 @@ function draw(row) {
 }
 
 /**
+ * Newest first. A codon's whole diff is offered wherever it is not just one of its checkpoints.
+ * @param {AttemptView[]} attempts
+ * @returns {{key: string, label: string, changes: Changes, isCheckpoint: boolean}[]}
+ */
+function choicesOf(attempts) {
+  const keyOf = (/** @type {Changes} */ { from, to }) => `${from}..${to}`;
+  return attempts.toReversed().flatMap((attempt) => {
+    const { changes, codonId, rolledBack, started } = attempt;
+    const parts = checkpointsOf([attempt]).map(({ label, checkpoint }) => ({ label, changes: checkpoint, isCheckpoint: true }));
+    const label = `${codonId}, all of its changes · ${clock(Date.parse(started))}${rolledBack ? " · rolled back" : ""}`;
+    const isNew = changes && parts.every((part) => keyOf(part.changes) !== keyOf(changes));
+    const whole = isNew ? [{ label, changes, isCheckpoint: false }] : [];
+    return [...whole, ...parts].map((choice) => ({ ...choice, key: keyOf(choice.changes) }));
+  });
+}
+
+/**
  * @param {App} app
  * @returns {Part}
  */
@@ -58,15 +76,15 @@ export function changes(app) {
   const { session } = app;
   /** @type {List<Row>} */
   const list = new List({ name: "diff", label: "Changes", rowHeight: 24, row: draw });
-  const choice = html("select", { "aria-label": "Checkpoint" });
+  const choice = html("select", { "aria-label": "Changes to show" });
   const files = html("select", { "aria-label": "Go to a file", class: "files" });
   const tally = span("tally");
-  const back = button("Roll back to here…", () => rollBack(session, choice.value));
+  const back = button("Roll back to here…", () => rollBack(session, choice.value.split("..")[1]));
   const toolbar = html("div", { class: "toolbar" }, choice, tally, files, back);
   const empty = html("p", { class: "empty" });
   let offered = { key: "", labels: "" };
-  /** @type {string | undefined} */
-  let wanted;
+  /** @type {{message: string, diff?: Diff} | undefined} */
+  let drawn;
 
   choice.addEventListener("change", app.redraw);
   files.addEventListener("change", () => {
@@ -79,6 +97,8 @@ export function changes(app) {
    * @param {Diff} [diff]
    */
   function show(message, diff) {
+    if (drawn?.message === message && drawn.diff === diff) return;
+    drawn = { message, diff };
     const rows = diff?.files.flatMap((file) => [file, ...linesOf(file)]) ?? [];
     if (rows.length > MOST_ROWS) rows.splice(MOST_ROWS, Infinity, { kind: "aside", text: "The rest is too long to show." });
     list.show(rows);
@@ -91,34 +111,24 @@ export function changes(app) {
     empty.hidden = rows.length > 0;
   }
 
-  /** @param {Checkpoint | undefined} checkpoint */
-  async function load(checkpoint) {
-    wanted = checkpoint?.sha ?? "";
-    if (!checkpoint) return show("No checkpoint yet. A codon’s checkpointedFiles are saved when it ends.");
-    show("Loading…");
-    try {
-      const diff = await session.diff(checkpoint);
-      if (wanted === checkpoint.sha) show("No checkpointed file changed.", diff);
-    } catch (error) {
-      const reason = session.state === "open" && error instanceof Error ? error.message : "the server is gone";
-      if (wanted === checkpoint.sha) show(`Cannot show this checkpoint: ${reason}.`);
-    }
-  }
-
   function render() {
     const { selected, selectedKey } = app;
-    const listed = checkpointsOf(selectedKey ? (selected ? [selected] : []) : session.execution.attempts);
-    const labels = listed.map(({ attempt, checkpoint }) => checkpointLabel(attempt, checkpoint));
-    if (offered.key !== selectedKey || offered.labels !== labels.join()) {
+    const choices = choicesOf(selectedKey ? (selected ? [selected] : []) : session.attempts);
+    const labels = choices.map(({ label }) => label).join();
+    if (offered.key !== selectedKey || offered.labels !== labels) {
       // A new checkpoint must not take away the one that is being read.
       const kept = offered.key === selectedKey ? choice.value : "";
-      offered = { key: selectedKey, labels: labels.join() };
-      choice.replaceChildren(...listed.map(({ checkpoint }, index) => html("option", { value: checkpoint.sha }, labels[index])));
-      choice.selectedIndex = Math.max(0, listed.findIndex(({ checkpoint }) => checkpoint.sha === kept));
+      offered = { key: selectedKey, labels };
+      choice.replaceChildren(...choices.map(({ key, label }) => html("option", { value: key }, label)));
+      choice.selectedIndex = Math.max(0, choices.findIndex(({ key }) => key === kept));
     }
-    if (choice.value !== wanted) load(listed[choice.selectedIndex]?.checkpoint);
-    toolbar.hidden = listed.length === 0;
-    back.hidden = !session.isLive;
+    const chosen = choices.at(choice.selectedIndex);
+    toolbar.hidden = !chosen;
+    back.hidden = !chosen?.isCheckpoint || !canRollBack(session);
+    if (!chosen) return show("No checkpoint yet. A codon’s checkpointedFiles are saved when it ends or pauses.");
+    const { value, refusal } = session.diff(chosen.changes);
+    if (value) show("No checkpointed file changed.", value);
+    else show(refusal === undefined ? "Loading…" : `Cannot show these changes: ${session.explain(refusal)}.`);
   }
   return { element: html("div", { class: "view" }, toolbar, html("div", { class: "stage" }, list.element, empty)), render };
 }

@@ -3,7 +3,7 @@
 import { html, setText, span, svg } from "./dom.js";
 import { duration } from "./format.js";
 
-/** @import { Sample } from "./execution.js" */
+/** @import { SpendPoint } from "./events.js" */
 
 const SIDE = 1000;
 /** Room above the highest point, so that its stroke is not cut. */
@@ -11,7 +11,7 @@ const HEADROOM = 1.06;
 
 /**
  * @param {string} label
- * @param {(sample: Sample) => number} valueOf
+ * @param {(point: SpendPoint) => number} valueOf
  * @param {(value: number) => string} format
  */
 export function chart(label, valueOf, format) {
@@ -28,32 +28,32 @@ export function chart(label, valueOf, format) {
   const cursor = span("cursor");
   const [start, readout, end] = [span("", "0"), span("readout"), span("")];
   const element = html("div", { class: "chart" }, plot, cursor, html("div", { class: "axis" }, start, readout, end));
-  /** @type {{samples: Sample[], worked: number}} */
-  let shown = { samples: [], worked: 0 };
+  /** @type {{points: SpendPoint[], seconds: number}} */
+  let shown = { points: [], seconds: 0 };
 
   plot.addEventListener("pointermove", (event) => {
     const { left, width } = plot.getBoundingClientRect();
     const share = (event.clientX - left) / width;
-    const sample = shown.samples.findLast((sample) => sample.worked <= share * shown.worked);
+    const point = shown.points.findLast((point) => point.seconds <= share * shown.seconds);
     cursor.style.left = `${share * 100}%`;
-    setText(readout, `${format(sample ? valueOf(sample) : 0)} at ${duration(share * shown.worked)}`);
+    setText(readout, `${format(point ? valueOf(point) : 0)} at ${duration(share * shown.seconds * 1000)}`);
   });
 
   /**
-   * @param {Sample[]} samples
-   * @param {number} worked
+   * @param {SpendPoint[]} points
+   * @param {number} seconds
    * @param {number} [limit]
    */
-  function draw(samples, worked, limit) {
-    shown = { samples, worked };
-    const top = Math.max(limit ?? 0, ...samples.map(valueOf)) * HEADROOM || 1;
+  function draw(points, seconds, limit) {
+    shown = { points, seconds };
+    const top = Math.max(limit ?? 0, ...points.map(valueOf)) * HEADROOM || 1;
     const y = (/** @type {number} */ value) => Math.round(SIDE * (1 - value / top));
-    const steps = samples.map((sample) => `H${Math.round((SIDE * sample.worked) / (worked || 1))}V${y(valueOf(sample))}`);
+    const steps = points.map((point) => `H${Math.round((SIDE * point.seconds) / (seconds || 1))}V${y(valueOf(point))}`);
     const path = `M0 ${SIDE}${steps.join("")}H${SIDE}`;
     curve.setAttribute("d", path);
     area.setAttribute("d", `${path}V${SIDE}Z`);
     limitLine.setAttribute("d", limit ? `M0 ${y(limit)}H${SIDE}` : "");
-    setText(end, duration(worked));
+    setText(end, duration(seconds * 1000));
   }
   return { element, draw };
 }

@@ -1,48 +1,93 @@
-// Steering the run. Whatever loses work asks first.
+// Steering the run. Whatever loses work asks first, and each command names the codon that it means.
 
-import { ask, notify } from "./dialog.js";
+import { ask } from "./dialog.js";
 import { button, html } from "./dom.js";
-import { nameOf } from "./execution.js";
 import { clock, shortSha } from "./format.js";
 
-/** @import { Attempt } from "./execution.js" */
+/** @import { AttemptView, CheckpointType, Targets } from "./events.js" */
 /** @import { App, Part } from "./main.js" */
 /** @import { Session } from "./session.js" */
-/** @import { Checkpoint } from "./wire.js" */
 
-/** @type {Record<string, string | undefined>} */
-const MOMENTS = { "rig-setup": "after its rig", completed: "completed", error: "failed", skipped: "skipped" };
+/** @type {Record<CheckpointType, string>} */
+const MOMENTS = { "rig-setup": "after its rig", completed: "at its end", error: "as it failed", skipped: "as it was skipped" };
 
 /**
- * @param {Attempt} attempt
- * @param {Checkpoint} checkpoint
+ * @typedef {object} Control
+ * @property {string} label
+ * @property {keyof Targets} target
+ * @property {string} command
+ * @property {(name: string) => import("./dialog.js").Question} [question]
  */
-export function checkpointLabel({ codonId, lineage, started, ended }, { type, sha }) {
-  const time = clock(type === "rig-setup" ? started : (ended ?? started));
-  const undone = lineage?.rolledBack ? " · rolled back" : "";
-  return `${codonId} ${MOMENTS[type] ?? type} · ${time} · ${shortSha(sha)}${undone}`;
-}
+
+/** @type {Control[]} */
+const CONTROLS = [
+  { label: "Next", target: "next", command: "codon.next" },
+  {
+    label: "Again",
+    target: "redo",
+    command: "codon.redo",
+    question: (name) => ({
+      title: `Run “${name}” again?`,
+      text: "It starts anew on the files as it first found them, and is paid for again.",
+      confirm: "Run again",
+    }),
+  },
+  {
+    label: "Skip",
+    target: "skip",
+    command: "codon.skip",
+    question: (name) => ({
+      title: `Skip “${name}”?`,
+      text: "Its agent is stopped and its files are checkpointed. The run goes on without it.",
+      confirm: "Skip",
+      danger: true,
+    }),
+  },
+  {
+    label: "Stop",
+    target: "stop",
+    command: "codon.forceStop",
+    question: (name) => ({
+      title: `Stop “${name}”?`,
+      text: "Its agent is stopped and it counts as failed. The run waits for a command.",
+      confirm: "Stop",
+      danger: true,
+    }),
+  },
+];
 
 /**
  * Newest first.
- * @param {Attempt[]} attempts
+ * @param {AttemptView[]} attempts
  */
 export function checkpointsOf(attempts) {
-  const of = (/** @type {Attempt} */ attempt) =>
-    (attempt.lineage?.checkpoints ?? []).map((checkpoint) => ({ attempt, checkpoint }));
+  const of = (/** @type {AttemptView} */ { codonId, rolledBack, started, seconds, checkpoints }) =>
+    checkpoints.map((checkpoint) => {
+      const { type, to } = checkpoint;
+      const time = clock(Date.parse(started) + (type === "rig-setup" ? 0 : seconds * 1000));
+      const label = `${codonId} ${MOMENTS[type]} · ${time} · ${shortSha(to)}${rolledBack ? " · rolled back" : ""}`;
+      return { checkpoint, label, rolledBack };
+    });
   return attempts.flatMap(of).reverse();
 }
 
 /**
+ * The run is idle, or at a codon that can be stopped to make it so.
  * @param {Session} session
- * @param {string} [sha] The checkpoint to offer first.
+ */
+export function canRollBack({ live, attempts }) {
+  const isStoppable = live?.phase === "idle" || Boolean(live?.targets.skip);
+  return isStoppable && attempts.some((attempt) => attempt.checkpoints.length > 0);
+}
+
+/**
+ * @param {Session} session
+ * @param {string} [sha] The checkpoint to offer first, if not the newest that no rollback undid.
  */
 export async function rollBack(session, sha) {
-  const options = checkpointsOf(session.execution.attempts).map(({ attempt, checkpoint }) =>
-    html("option", { value: checkpoint.sha }, checkpointLabel(attempt, checkpoint)),
-  );
-  const target = html("select", {}, ...options);
-  if (sha) target.value = sha;
+  const listed = checkpointsOf(session.attempts);
+  const target = html("select", {}, ...listed.map(({ checkpoint, label }) => html("option", { value: checkpoint.to }, label)));
+  target.value = sha ?? (listed.find(({ rolledBack }) => !rolledBack) ?? listed[0]).checkpoint.to;
   const restart = html("input", { type: "checkbox" });
   const agreed = await ask({
     title: "Roll back?",
@@ -53,29 +98,18 @@ export async function rollBack(session, sha) {
   });
   if (!agreed) return;
   // The server holds the rollback until the stopped codon has ended.
-  if (session.execution.running) session.send("codon.forceStop", { reason: "rollback" });
+  if (session.live?.targets.stop) session.send("codon.forceStop", { reason: "rollback" });
   session.send("rollback.toCheckpoint", { checkpointSha: target.value, autoRestart: restart.checked });
 }
 
 /**
  * @param {Session} session
- * @param {"Skip" | "Stop"} verb
- * @param {string} text
- * @param {string} command
+ * @param {Control} control
  */
-async function endCodon(session, verb, text, command) {
-  const attempt = session.execution.running;
-  if (!attempt || !(await ask({ title: `${verb} “${nameOf(attempt)}”?`, text, confirm: verb, danger: true }))) return;
-  // The command names no codon, so it would hit whichever runs by now.
-  if (session.execution.running?.key === attempt.key) session.send(command);
-  else notify(`“${nameOf(attempt)}” ended while you decided, so nothing was sent.`);
-}
-
-/** @param {Session} session */
-async function runAgain(session) {
-  const attempt = session.execution.line.at(-1);
-  const text = "It starts anew on the files as it first found them, and is paid for again.";
-  if (attempt && (await ask({ title: `Run “${nameOf(attempt)}” again?`, text, confirm: "Run again" }))) session.send("codon.redo");
+async function steer(session, { target, command, question }) {
+  const ifCodon = session.live?.targets[target];
+  if (!ifCodon) return;
+  if (!question || (await ask(question(session.codon(ifCodon)?.name ?? ifCodon)))) session.send(command, { ifCodon });
 }
 
 /** @param {Session} session */
@@ -90,27 +124,19 @@ async function endRun(session) {
  */
 export function controls(app) {
   const { session } = app;
-  const next = button("Next", () => session.send("codon.next"), "primary");
-  const again = button("Again", () => runAgain(session));
-  const skip = button("Skip", () =>
-    endCodon(session, "Skip", "Its agent is stopped and its files are checkpointed. The run goes on without it.", "codon.skip"),
-  );
-  const stop = button("Stop", () =>
-    endCodon(session, "Stop", "Its agent is stopped and it counts as failed. The run waits for a command.", "codon.forceStop"),
-  );
-  const back = button("Roll back…", () => rollBack(session, app.selected?.lineage?.checkpoints.at(-1)?.sha));
+  const buttons = CONTROLS.map((control) => button(control.label, () => steer(session, control), control.question ? "" : "primary"));
+  const back = button("Roll back…", () => rollBack(session, app.selected?.checkpoints.at(-1)?.to));
   const end = button("End run", () => endRun(session));
-  const element = html("div", { class: "controls", role: "group", "aria-label": "Steer the run" }, next, again, skip, stop, back, end);
+  const element = html("div", { class: "controls", role: "group", "aria-label": "Steer the run" }, ...buttons, back, end);
 
   function render() {
-    const { execution } = session;
-    const isFree = session.isLive && !execution.isRollingBack;
-    element.hidden = Boolean(execution.overview?.readOnly);
-    next.disabled = !isFree || Boolean(execution.running) || session.phase !== "idle";
-    again.disabled = next.disabled || execution.line.length === 0;
-    skip.disabled = stop.disabled = !isFree || !execution.running;
-    back.disabled = !isFree || !execution.attempts.some((attempt) => attempt.lineage?.checkpoints.length);
-    end.disabled = !session.isLive;
+    const { live, view } = session;
+    element.hidden = session.isReadOnly || view?.state !== "running";
+    CONTROLS.forEach(({ target }, index) => (buttons[index].disabled = !live?.targets[target]));
+    back.disabled = !canRollBack(session);
+    // While it is stopping, a second request would force the exit.
+    end.disabled = !live || live.phase === "stopping";
   }
+  element.hidden = true;
   return { element, render };
 }

@@ -3,6 +3,9 @@
 /** @typedef {Node | string | false | null | undefined} Child */
 /** @typedef {Record<string, string | number>} Attributes */
 
+/** @type {WeakMap<Element, string>} */
+const builtFrom = new WeakMap();
+
 /**
  * @template {Element} E
  * @param {E} element
@@ -45,7 +48,7 @@ export function span(className, ...children) {
 
 /**
  * @param {string} label
- * @param {() => void} act
+ * @param {(click: MouseEvent) => void} act
  * @param {string} [className]
  */
 export function button(label, act, className = "") {
@@ -61,4 +64,18 @@ export function button(label, act, className = "") {
  */
 export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
+}
+
+/**
+ * Builds an element's children anew only when what they show has changed, for the same reason.
+ * @param {HTMLElement} element
+ * @param {unknown} shown
+ * @param {() => Child[]} build
+ */
+export function setChildren(element, shown, build) {
+  const key = JSON.stringify(shown);
+  if (builtFrom.has(element) && builtFrom.get(element) === key) return;
+  builtFrom.set(element, key);
+  element.replaceChildren();
+  fill(element, {}, build());
 }

@@ -1,6 +1,7 @@
 // How each event reads in the feed. An event with no reading here is left out.
 
-import { count, dollars, duration, moment, shortSha } from "./format.js";
+import { capitalized, count, dollars, duration, moment, shortSha } from "./format.js";
+import { codonState } from "./states.js";
 
 /** @import { Event as RunEvent, Payloads } from "./events.js" */
 
@@ -10,11 +11,20 @@ import { count, dollars, duration, moment, shortSha } from "./format.js";
  * @property {string} label
  * @property {string} text
  * @property {string} [detail] Shown instead of `text` when the entry is opened.
+ * @property {Whole} [whole] Where all of it is, if it is a part of an output.
  * @property {boolean} [fromSentinel]
  */
 
+/** @typedef {{log: string, call?: string}} Whole A log, and in an agent's log the tool call. */
+
 /** The inputs that best say what a tool call does, best first. */
 const TELLING_INPUTS = ["command", "pattern", "file_path", "path", "url", "query", "description"];
+
+/**
+ * Some messages end by telling a program which command to send. A person has buttons instead.
+ * @param {string} message
+ */
+export const forAPerson = (message) => message.replace(/ (Send|Use) '?(server|codon)\.\w+'? [a-z ]+\.$/, "");
 
 /** @param {unknown} value */
 const show = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
@@ -37,22 +47,27 @@ const READINGS = {
     const detail = Object.entries(toolInput).map(([key, value]) => `${key}:\n${show(value)}`);
     return { ...line("tool", toolName, show(telling ?? toolInput)), detail: detail.join("\n\n") };
   },
-  "tool.result": ({ result, isError, truncated, originalLength }) => {
+  "tool.result": ({ result, isError, truncated, originalLength, toolUseId: call, log }) => {
     const rest = truncated ? `\n\n(The agent got all ${count(originalLength, "character")}.)` : "";
-    return line(isError ? "bad" : "output", isError ? "Failed" : "", (result || "(no output)") + rest);
+    const reading = line(isError ? "bad" : "output", isError ? "Failed" : "", (result || "(no output)") + rest);
+    return log ? { ...reading, whole: { log, call } } : reading;
   },
   "file.updated": ({ path, action, source }) =>
     source?.kind === "codon-start" ? undefined : line("quiet", "File", `${path} ${action}`),
   "permission.resolved": ({ outcome }) => line("quiet", "Question", outcome.replace("-", " ")),
   "permission.denied": ({ toolName, reason }) => line("warn", "Refused", `${toolName}: ${reason}`),
-  "rig.output": (data) => line("output", "Rig", data.line),
+  "rig.output": ({ source = "rig", line: text, log }) => ({ ...line("output", capitalized(source), text), ...(log && { whole: { log } }) }),
 
   "codon.started": ({ codonName, codonDescription }) =>
     line("step", "Started", codonDescription ? `${codonName}: ${codonDescription}` : codonName),
-  "codon.completed": ({ codonId, success, cost, duration: taken, failureReason }) => {
-    if (success) return line("good", "Completed", `${codonId} in ${duration(taken)}, for ${dollars(cost)}`);
-    if (!failureReason) return line("warn", "Skipped", codonId);
-    return line("bad", "Failed", `${codonId}: ${failureReason.message ?? "no reason was given"}`);
+  "codon.completed": ({ codonId, state, cost, duration: taken, failureReason }) => {
+    const cause = failureReason ? `: ${failureReason.message}` : "";
+    // Older journals have no `state`.
+    if (!state) return line("step", "Ended", codonId + cause);
+    const { mark, words, hasWorked } = codonState(state);
+    const took = hasWorked ? ` after ${duration(taken)}, for ${dollars(cost)}` : "";
+    const tone = mark === "completed" ? "good" : mark === "failed" ? "bad" : "warn";
+    return line(tone, "Ended", `${codonId} ${words.toLowerCase()}${took}${cause}`);
   },
   "codon.extended": (data) => line("step", `Extension ${data.extensionNumber}`, data.exhaustWithPrompt),
   "codon.verified": ({ passed, failures, repairs }) => {
@@ -78,7 +93,7 @@ const READINGS = {
   "sentinel.output": (data) => ({ ...line("sentinel", data.sentinelId, show(data.content)), fromSentinel: true }),
   "sentinel.error": (data) => ({ ...line("bad", data.sentinelId, data.message), fromSentinel: true }),
   // `codon.started` follows at once, and says it better.
-  info: ({ message }) => (message.startsWith("Started codon ") ? undefined : line("quiet", "Info", message)),
+  info: ({ message }) => (message.startsWith("Started codon ") ? undefined : line("quiet", "Info", forAPerson(message))),
   error: ({ message, severity }) =>
     severity === "warning" ? line("warn", "Warning", message) : line("bad", "Error", message),
 };

@@ -44,6 +44,7 @@ export interface Payloads {
     commandId: string;
   };
   "plan.status": PlanStatus;
+  "execution.view": ExecutionView;
   "budget.summary": {
     ceiling: BudgetLimits;
     allocation: Allocation;
@@ -62,6 +63,8 @@ export interface Payloads {
   "codon.completed": {
     codonId: CodonId;
     success: boolean;
+    /** Says more than `success`, which is true of a codon that had no budget to run on. */
+    state: CodonState;
     cost: number;
     duration: number;
     exitStatus: ExitStatus;
@@ -115,6 +118,8 @@ export interface Payloads {
     originalLength: number;
     executionTimeMs: number;
     isError: boolean;
+    /** If it is truncated, the file with all of it, relative to the execution directory. */
+    log?: string;
   };
   "token.usage": {
     codonId: CodonId;
@@ -162,6 +167,10 @@ export interface Payloads {
     stream: OutputStream;
     line: string;
     commandIndex: number;
+    /** What printed it: `rig`, `command`, `checks` or `outputs`. */
+    source: string;
+    /** The file with every line, relative to the execution directory. */
+    log: string;
   };
   "rig.setup.failed": {
     codonId: CodonId;
@@ -319,7 +328,7 @@ export type Severity = "fatal" | "codon" | "operation" | "warning";
 /** A codon as it runs: its id, followed by `#<iteration>` for each loop around it. */
 export type CodonId = string;
 
-export type ErrorCode = "INVALID_JSON" | "INVALID_HANDSHAKE" | "HANDSHAKE_REQUIRED" | "INVALID_COMMAND" | "INSUFFICIENT_PERMISSIONS" | "ROLLBACK_IN_PROGRESS" | "SHUTTING_DOWN" | "UNKNOWN_CODON" | "CODON_RUNNING" | "NO_CODON_RUNNING" | "NO_MORE_CODONS" | "NOTHING_TO_REDO" | "REQUEST_NOT_FOUND" | "MESSAGE_REFUSED" | "RUN_NOT_FOUND" | "CHECKPOINT_NOT_FOUND" | "AMBIGUOUS_CHECKPOINT" | "ROLLBACK_FAILED" | "SENTINEL_LOAD_FAILURE";
+export type ErrorCode = "INVALID_JSON" | "INVALID_HANDSHAKE" | "HANDSHAKE_REQUIRED" | "INVALID_COMMAND" | "INSUFFICIENT_PERMISSIONS" | "ROLLBACK_IN_PROGRESS" | "SHUTTING_DOWN" | "UNKNOWN_CODON" | "CODON_RUNNING" | "NO_CODON_RUNNING" | "NO_MORE_CODONS" | "NOTHING_TO_REDO" | "STALE_COMMAND" | "REQUEST_NOT_FOUND" | "MESSAGE_REFUSED" | "RUN_NOT_FOUND" | "CHECKPOINT_NOT_FOUND" | "AMBIGUOUS_CHECKPOINT" | "ROLLBACK_FAILED" | "SENTINEL_LOAD_FAILURE";
 
 export type StateTransition = {
   transitionType: string;
@@ -628,6 +637,7 @@ export type ListedCheckpoint = {
   sha: Sha;
   status: CodonStatus;
   timestamp: Time;
+  rolledBack: boolean;
 };
 
 export type PlanStatus = {
@@ -662,7 +672,172 @@ export type PlanRow = {
   codons?: Array<PlanRow>;
 };
 
-export type CodonState = "pending" | "running" | "completed" | "stopped-by-budget" | "skipped" | "interrupted" | "failed" | "out-of-date" | "not-run" | "passed-over" | "ignored";
+export type CodonState = "pending" | "running" | "completed" | "stopped-by-budget" | "skipped" | "interrupted" | "failed" | "out-of-date" | "undelivered" | "not-run" | "passed-over" | "ignored";
+
+/** Without `timeline` and `live`, this is the document of `--status --json`. */
+export type ExecutionView = {
+  execution: string;
+  /** The hank's `meta.name`. */
+  name?: string;
+  state: ExecutionState;
+  exitCode?: number;
+  reason?: string;
+  /** By a client. */
+  skipped?: Array<CodonId>;
+  /** They failed under `onFailure: "ignore"`. */
+  ignored?: Array<CodonId>;
+  /** Their results are older than an edit, and `--keep-completed` accepted them. */
+  kept?: Array<CodonId>;
+  /** Resumes the execution, or watches it while it runs. */
+  command?: string;
+  /** What the user must do besides running `command`. */
+  advice?: string;
+  /** What could not be read. */
+  note?: string;
+  process?: Process;
+  hank?: string;
+  data?: string;
+  params?: Params;
+  lastActive: Time;
+  /** The ledger's figure: every run, with what was rolled back. */
+  cost: number;
+  /** The part of `cost` that sentinels and other side calls spent. */
+  sideCost: number;
+  tokens: Tokens;
+  seconds: number;
+  /** The newest run's ceilings. */
+  maxDollars?: number;
+  maxSeconds?: number;
+  outputs?: OutputDirectory;
+  /** What an agent said last. */
+  lastMessage?: string;
+  completedCodons: number;
+  /** A loop counts with the iterations that it has reached. */
+  knownCodons: number;
+  /** Those that have started, in that order, then those to come. Left out of lists. */
+  codons?: Array<CodonView>;
+  timeline?: Timeline;
+  /** Only from the process that runs the execution, and absent from the last view that it sends. */
+  live?: Live;
+};
+
+export type ExecutionState = "new" | "running" | "unreadable" | "crashed" | RunState;
+
+/** The process that is running an execution. */
+export type Process = {
+  pid: number;
+  port?: number;
+  startTime?: Time;
+};
+
+export type Params = Record<string, unknown>;
+
+export type OutputDirectory = {
+  directory: string;
+  count: number;
+  /** The first few, as paths in the output directory. */
+  names: Array<string>;
+};
+
+/** A codon as its newest attempt left it. */
+export type CodonView = {
+  id: CodonId;
+  name: string;
+  state: CodonState;
+  /** Of all its attempts. */
+  cost: number;
+  seconds: number;
+  failure?: string;
+  /** Why it did not need to run. */
+  passedOver?: string;
+  /** The one that replied last. Absent for a step with no agent. */
+  model?: string;
+  checks?: CheckResults;
+  outputs?: FileList;
+  /** Its agent's last message, or the last line that its command printed. */
+  lastMessage?: string;
+};
+
+/** The last round of a codon's checks. */
+export type CheckResults = {
+  passed: boolean;
+  /** How many repairs came before it. */
+  repairs: number;
+  failures: Array<string>;
+};
+
+export type FileList = {
+  count: number;
+  /** The first few, as paths in the output directory. */
+  names: Array<string>;
+};
+
+/** How the execution came to where it stands. */
+export type Timeline = {
+  /** Oldest first, with those that were rolled back. */
+  attempts: Array<AttemptView>;
+  /** Running totals, thinned out as the execution grows. */
+  spending: Array<SpendPoint>;
+};
+
+export type AttemptView = {
+  runId: string;
+  /** Its place among the attempts of its run, from 0. */
+  index: number;
+  codonId: CodonId;
+  name: string;
+  state: CodonState;
+  rolledBack: boolean;
+  started: Time;
+  seconds: number;
+  cost: number;
+  tokens: number;
+  failure?: string;
+  /** All that its codon has changed, with its rig and the tries before this one. */
+  changes?: Changes;
+  /** Oldest first. */
+  checkpoints: Array<CheckpointView>;
+};
+
+/** The commits between which some work lies. */
+export type Changes = {
+  /** Absent if nothing was tracked before. */
+  from?: Sha;
+  to: Sha;
+};
+
+/** `to` is the checkpoint itself. */
+export type CheckpointView = {
+  type: CheckpointType;
+  /** Absent if nothing was tracked before. */
+  from?: Sha;
+  to: Sha;
+};
+
+export type SpendPoint = {
+  /** By the execution's clock, which stands still between runs. */
+  seconds: number;
+  cost: number;
+  tokens: number;
+};
+
+/** What only the running engine knows. */
+export type Live = {
+  phase: Phase;
+  /** What is left of the wait for a retry, or for a provider's limit to reset. */
+  waitSeconds?: number;
+  targets: Targets;
+  /** As in `plan.status`. */
+  items: Array<PlanRow>;
+};
+
+/** The codon that each command would act on now. Absent where it would be refused. */
+export type Targets = {
+  next?: CodonId;
+  redo?: CodonId;
+  skip?: CodonId;
+  stop?: CodonId;
+};
 
 export type BudgetLimits = {
   maxDollars?: number;

@@ -22,6 +22,12 @@ export const moment = (time) => MOMENT.format(time);
  */
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
+/** @param {string} text */
+export const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** @param {string} path */
+export const lastPart = (path) => path.slice(path.lastIndexOf("/") + 1);
+
 /** @param {string} sha */
 export const shortSha = (sha) => sha.slice(0, 8);
 
@@ -36,3 +42,17 @@ export function duration(milliseconds) {
   if (minutes > 0) return `${minutes}m ${twoDigits(seconds % 60)}s`;
   return seconds > 0 ? `${seconds}s` : "<1s";
 }
+
+/** @param {number} time */
+export function age(time) {
+  const minutes = Math.floor((Date.now() - time) / 60_000);
+  if (minutes >= 48 * 60) return `${count(Math.floor(minutes / (24 * 60)), "day")} ago`;
+  if (minutes >= 60) return `${count(Math.floor(minutes / 60), "hour")} ago`;
+  return minutes > 0 ? `${count(minutes, "minute")} ago` : "just now";
+}
+
+/** @param {Record<string, unknown>} [params] */
+export const parameters = (params = {}) =>
+  Object.entries(params)
+    .map(([name, value]) => `${name}=${typeof value === "string" ? value : JSON.stringify(value)}`)
+    .join(" ");

@@ -2,7 +2,6 @@
 
 import { chart } from "./chart.js";
 import { html, setText, span } from "./dom.js";
-import { allTokens } from "./execution.js";
 import { compact, dollars, duration } from "./format.js";
 
 /** @import { App, Part } from "./main.js" */
@@ -35,8 +34,8 @@ function gauge(name, title, picture) {
  * @returns {Part}
  */
 export function gauges({ session }) {
-  const costChart = chart("Cost over time", (sample) => sample.cost, dollars);
-  const tokenChart = chart("Tokens over time", (sample) => sample.tokens, compact);
+  const costChart = chart("Cost over time", (point) => point.cost, dollars);
+  const tokenChart = chart("Tokens over time", (point) => point.tokens, compact);
   const codons = gauge("codons", "Codons", span("bar"));
   const time = gauge("time", "Time", span("bar"));
   const cost = gauge("cost", "Cost", costChart.element);
@@ -45,34 +44,31 @@ export function gauges({ session }) {
   for (const { element } of [cost, tokens]) element.classList.add("card");
 
   function render() {
-    const { execution } = session;
-    const { maxDollars, maxTimeSeconds } = execution.budget;
-    const worked = execution.worked(session.now);
+    const { view } = session;
+    if (!view) return;
+    const { completedCodons, knownCodons, seconds, maxSeconds, maxDollars, sideCost } = view;
 
-    const newest = [...new Map(execution.line.map((attempt) => [attempt.codonId, attempt])).values()];
-    const done = newest.filter(({ status, lineage }) => status === "completed" && lineage?.state !== "not-run").length;
-    const all = newest.length + execution.upcoming.length;
     // The plan holds only the iterations that a loop has reached.
-    const mayGrow = execution.running?.loop || execution.upcoming.some((planned) => planned.loopContext);
-    codons.set({ amount: String(done), limit: `${all}${mayGrow ? "+" : ""} completed`, share: done / (all || 1) });
+    const mayGrow = view.codons?.some(({ id, state }) => id.includes("#") && (state === "pending" || state === "running"));
+    const limit = `${knownCodons}${mayGrow ? "+" : ""} completed`;
+    codons.set({ amount: String(completedCodons), limit, share: completedCodons / (knownCodons || 1) });
     time.set({
-      amount: duration(worked),
-      ...(maxTimeSeconds
-        ? { limit: duration(maxTimeSeconds * 1000), share: worked / 1000 / maxTimeSeconds }
-        : { remark: "no limit" }),
+      amount: duration(seconds * 1000),
+      ...(maxSeconds ? { limit: duration(maxSeconds * 1000), share: seconds / maxSeconds } : { remark: "no limit" }),
     });
     cost.set({
-      amount: dollars(execution.cost),
-      remark: execution.sentinelCost > 0 ? `${dollars(execution.sentinelCost)} by sentinels` : "",
-      ...(maxDollars && { limit: dollars(maxDollars), share: execution.cost / maxDollars }),
+      amount: dollars(view.cost),
+      remark: sideCost > 0 ? `${dollars(sideCost)} beside the agents` : "",
+      ...(maxDollars && { limit: dollars(maxDollars), share: view.cost / maxDollars }),
     });
-    const { inputTokens, outputTokens, cacheCreationTokens, cacheReadTokens } = execution.tokens;
+    const { inputTokens = 0, outputTokens = 0, cacheCreationTokens = 0, cacheReadTokens = 0 } = view.tokens;
     tokens.set({
-      amount: compact(allTokens(execution.tokens)),
+      amount: compact(inputTokens + outputTokens + cacheCreationTokens + cacheReadTokens),
       remark: `${compact(inputTokens + cacheCreationTokens)} in · ${compact(cacheReadTokens)} cached · ${compact(outputTokens)} out`,
     });
-    costChart.draw(execution.samples, worked, maxDollars);
-    tokenChart.draw(execution.samples, worked);
+    const spending = view.timeline?.spending ?? [];
+    costChart.draw(spending, seconds, maxDollars);
+    tokenChart.draw(spending, seconds);
   }
   return { element: html("div", { class: "gauges" }, progress, cost.element, tokens.element), render };
 }

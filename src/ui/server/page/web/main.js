@@ -1,11 +1,14 @@
 // Puts the page together, and redraws it when the session or the selection changes.
 
+import { keyOf } from "./activity.js";
 import { questions } from "./asking.js";
 import { controls } from "./controls.js";
 import { html } from "./dom.js";
+import { executions } from "./executions.js";
 import { gauges } from "./gauges.js";
 import { Session } from "./session.js";
 import { banner, heading } from "./status.js";
+import { outcome } from "./summary.js";
 import { timeline } from "./timeline.js";
 import { takeTokenFromAddress } from "./token.js";
 import { views } from "./views.js";
@@ -15,7 +18,6 @@ import { views } from "./views.js";
  * @typedef {{element: HTMLElement, render: () => void}} Part
  */
 
-const CLOCK_TICK_MS = 1000;
 /** While history pours in, drawing every frame would slow its reading. */
 const LOADING_REDRAW_MS = 250;
 
@@ -41,7 +43,7 @@ export class App {
   session = new Session(this.redraw);
 
   get selected() {
-    return this.session.execution.attempts.find((attempt) => attempt.key === this.selectedKey);
+    return this.session.attempts.find((attempt) => keyOf(attempt) === this.selectedKey);
   }
 
   /** @param {string} key */
@@ -58,14 +60,25 @@ export class App {
   }
 }
 
+/**
+ * @param {App} app
+ * @returns {Part}
+ */
+function execution(app) {
+  const parts = [gauges, timeline, views].map((create) => create(app));
+  const element = html("main", { hidden: "" }, ...parts.map((part) => part.element));
+  function render() {
+    element.hidden = !app.session.view;
+    if (!element.hidden) for (const part of parts) part.render();
+  }
+  return { element, render };
+}
+
 const app = new App();
 document.body.append(
   html("header", { class: "top" }, app.mount(heading), app.mount(controls)),
-  app.mount(banner),
-  app.mount(questions),
-  html("main", {}, app.mount(gauges), app.mount(timeline), app.mount(views)),
+  ...[banner, questions, executions, outcome, execution].map((create) => app.mount(create)),
 );
 takeTokenFromAddress();
+app.redraw();
 app.session.connect();
-// Each answer redraws the page, and so moves its clocks on.
-setInterval(() => app.session.askForPhase(), CLOCK_TICK_MS);

@@ -1,116 +1,105 @@
-// The connection: an ordinary protocol client, plus the two things that the page asks for over HTTP.
+// All that the page knows, and how it stays connected. State and cost are the server's view, as sent.
 
-import { notify } from "./dialog.js";
-import { Execution } from "./execution.js";
-import { askForToken, token } from "./token.js";
+import { Activity } from "./activity.js";
+import { Fetched } from "./fetched.js";
+import { followExecution, followList } from "./polling.js";
+import { Refusal, Unauthorized, get, opened, sleep } from "./requests.js";
+import { RunSocket } from "./socket.js";
+import { askForToken } from "./token.js";
 
-/** @import { Event as RunEvent, Payloads, Phase } from "./events.js" */
-/** @import { Audit, Checkpoint, Diff, Message, Overview } from "./wire.js" */
+/** @import { Whole } from "./entries.js" */
+/** @import { AttemptView, Changes, ExecutionView, Question } from "./events.js" */
+/** @import { Known } from "./fetched.js" */
+/** @import { Overview } from "./wire.js" */
 
-const RETRY_DELAYS_MS = [500, 1000, 2000, 4000, 8000];
-const REQUEST_TIME_MS = 60_000;
-/** The plan's file is written a moment after the event that changes it. */
-const OVERVIEW_DELAY_MS = 150;
-/** Reading the overview takes at most one part in this many of the server's time. */
-const REST_PER_READ = 10;
-const RESHAPING = ["RunStarted", "RunCompleted", "RunFailed", "CodonStarted", "CodonTransitioned", "CheckpointCreated"];
-
-class Unauthorized extends Error {}
-
-/**
- * @param {string} path
- * @param {Record<string, string>} [query]
- */
-function address(path, query = {}) {
-  const url = new URL(path, location.href);
-  url.search = String(new URLSearchParams({ ...query, ...(token() && { token: token() }) }));
-  return url;
-}
-
-/**
- * @param {URL} url
- * @returns {Promise<unknown>}
- */
-async function get(url) {
-  const response = await fetch(url, { signal: AbortSignal.timeout(REQUEST_TIME_MS) });
-  if (response.status === 401) throw new Unauthorized();
-  const body = await response.json();
-  if (!response.ok) throw new Error(body.message);
-  return body;
-}
-
-const getOverview = () => /** @type {Promise<Overview>} */ (get(address("page/overview")));
+/** The last goes on for ever, since a run may be resumed on the same port at any time. */
+const RETRY_DELAYS_MS = [500, 1000, 2000, 3000];
+/** Of diffs and of logs, how many of the newest are fetched before the server goes. */
+const KEPT_AT_END = 20;
 
 export class Session {
-  execution = new Execution();
   /** @type {"connecting" | "loading" | "open" | "ended" | "lost" | "locked"} */
   state = "connecting";
   /** Why the last try to connect failed, if the server said. */
   problem = "";
-  loaded = { events: 0, of: 0 };
-  /** Events do not tell waiting for a command from the work between codons. @type {Phase} */
-  phase = "working";
-  /**
-   * Called for each event as it happens, and not for history.
-   * @type {((event: RunEvent) => void)[]}
-   */
-  listeners = [];
-
-  /** Those that wait for an answer, by id. @type {Map<string, Payloads["permission.requested"]>} */
+  /** How much of the history has come, from 0 to 1. */
+  loaded = 0;
+  /** @type {Overview | undefined} */
+  overview;
+  /** Set instead of `view` on the list's page. @type {ExecutionView[] | undefined} */
+  executions;
+  /** @type {ExecutionView | undefined} */
+  view;
+  activity = new Activity();
+  /** Those that wait for an answer, by id. @type {Map<string, Question>} */
   questions = new Map();
+  fetched;
+  changed;
 
-  #changed;
-  /** @type {WebSocket | undefined} */
+  /** @type {RunSocket | undefined} */
   #socket;
-  /** Live events that came while history was loading. @type {RunEvent[]} */
-  #early = [];
   #failures = 0;
-  #commands = 0;
-  #clockOffset = 0;
-  #overviewIsStale = false;
-  #isRefreshing = false;
 
   /** @param {() => void} changed */
   constructor(changed) {
-    this.#changed = changed;
+    this.changed = changed;
+    this.fetched = new Fetched(changed);
   }
 
-  get isLive() {
-    return this.state === "open" && !this.execution.overview?.readOnly;
+  get isReadOnly() {
+    return this.overview !== undefined && (this.overview.shows !== "run" || opened !== null);
   }
 
-  /** By the server's clock, and standing still once nothing runs. */
-  get now() {
-    return this.isLive ? Date.now() + this.#clockOffset : this.execution.lastEventTime;
+  /** What the engine is doing, while it can be steered from here. */
+  get live() {
+    return this.state === "open" ? this.view?.live : undefined;
   }
 
-  /** The server's verdict on the execution, once no run is going on. */
-  get ending() {
-    const { overview, runStatus, outcome } = this.execution;
-    // The server may be gone before it can be asked.
-    if (outcome && !overview?.readOnly) return outcome;
-    const isOver = overview?.readOnly || runStatus !== "running";
-    return isOver && overview?.state !== "running" ? overview : undefined;
+  /** Oldest first. @returns {AttemptView[]} */
+  get attempts() {
+    return this.view?.timeline?.attempts ?? [];
   }
 
-  askForPhase() {
-    if (this.isLive && this.#socket?.readyState === WebSocket.OPEN) this.send("plan.status");
+  /** @param {string} id */
+  codon(id) {
+    return this.view?.codons?.findLast((codon) => codon.id === id);
   }
 
+  /** Returns only if the person gives no token. */
   async connect() {
-    this.#enter("connecting");
-    try {
-      this.#open(await getOverview());
-    } catch (error) {
-      if (error instanceof Unauthorized) {
-        this.#enter("locked");
-        if (await askForToken()) this.connect();
-      } else {
-        // A server that cannot be reached gives a TypeError, which explains nothing.
-        this.problem = error instanceof Error && !(error instanceof TypeError) ? error.message : "";
-        this.#retry();
+    for (;;) {
+      try {
+        this.overview = await get("overview");
+        await this.#follow(this.overview);
+      } catch (error) {
+        if (error instanceof Unauthorized) {
+          this.enter("locked");
+          if (await askForToken()) continue;
+          return;
+        }
+        this.problem = error instanceof Refusal ? error.message : "";
       }
+      // Only the last view of a run has no live part.
+      const hasEnded = !this.isReadOnly && this.view && !this.view.live;
+      this.enter(hasEnded ? "ended" : "lost");
+      await sleep(RETRY_DELAYS_MS[Math.min(this.#failures++, RETRY_DELAYS_MS.length - 1)]);
     }
+  }
+
+  /** @param {Session["state"]} state */
+  enter(state) {
+    if (state === "open") [this.#failures, this.problem] = [0, ""];
+    this.state = state;
+    this.changed();
+  }
+
+  /** The history is about to come from its start, and may be another execution's. */
+  restart() {
+    this.activity = new Activity();
+    this.fetched = new Fetched(this.changed);
+    this.questions.clear();
+    [this.loaded, this.executions] = [0, undefined];
+    this.enter("loading");
   }
 
   /**
@@ -118,128 +107,58 @@ export class Session {
    * @param {object} [data]
    */
   send(type, data = {}) {
-    if (this.#socket?.readyState !== WebSocket.OPEN) return notify("The command was not sent: the server is gone.");
-    this.#socket.send(JSON.stringify({ id: `page-${++this.#commands}`, type, data }));
+    this.#socket?.send(type, data);
   }
 
-  /** @param {Checkpoint} checkpoint */
-  diff({ from, sha }) {
-    return /** @type {Promise<Diff>} */ (get(address("page/diff", { to: sha, ...(from && { from }) })));
+  /** @param {Changes} changes */
+  diff({ from, to }) {
+    return this.fetched.get("diff", { to, ...(from && { from }) });
   }
 
   audit() {
-    return /** @type {Promise<Audit>} */ (get(address("page/audit")));
-  }
-
-  /** @param {Overview} overview */
-  #open(overview) {
-    this.#clockOffset = Date.parse(overview.now) - Date.now();
-    const url = address("ws");
-    url.protocol = url.protocol.replace("http", "ws");
-    const socket = new WebSocket(url);
-    const data = overview.readOnly ? { mode: "readonly" } : { mode: "readandwrite", canAnswer: true };
-    socket.addEventListener("open", () => socket.send(JSON.stringify({ type: "handshake", data })));
-    socket.addEventListener("message", ({ data }) => {
-      this.#receive(JSON.parse(data), overview);
-      this.#changed();
-    });
-    socket.addEventListener("close", () => {
-      if (this.isLive && this.execution.runStatus !== "running") this.#enter("ended");
-      else this.#retry();
-    });
-    this.#socket = socket;
-  }
-
-  #retry() {
-    const delay = RETRY_DELAYS_MS[this.#failures++];
-    this.#enter("lost");
-    if (delay) setTimeout(() => this.state === "lost" && this.connect(), delay);
-  }
-
-  /** @param {Session["state"]} state */
-  #enter(state) {
-    this.state = state;
-    this.#changed();
+    return this.fetched.get("audit", {}, `${this.view?.state} ${this.view?.cost} ${this.attempts.length}`);
   }
 
   /**
-   * @param {Message} message
+   * All of an output that an entry has a part of.
+   * @param {Whole} whole
+   * @returns {Known<string>}
+   */
+  output({ log, call }) {
+    const version = this.activity.logs.get(log)?.entries;
+    if (!call) return this.fetched.get("printed", { log }, version);
+    const { value, refusal } = this.fetched.get("results", { log }, version);
+    return { value: value?.[call], refusal };
+  }
+
+  /**
+   * Why something could not be fetched, as the end of a sentence.
+   * @param {string} refusal
+   */
+  explain(refusal) {
+    const command = this.overview?.viewCommand;
+    return refusal || `the server has gone${command ? `, and ${command} shows all of it` : ""}`;
+  }
+
+  /** Fetches what is most likely to be read once the server has gone. */
+  async keepReadable() {
+    await this.fetched.settle();
+    this.audit();
+    for (const { changes, checkpoints } of this.attempts.slice(-KEPT_AT_END).reverse()) {
+      for (const range of [changes, ...checkpoints]) if (range) this.diff(range);
+    }
+    for (const { last } of [...this.activity.logs.values()].slice(-KEPT_AT_END)) if (last.whole) this.output(last.whole);
+    await this.fetched.settle();
+  }
+
+  /**
+   * Ends when the connection does.
    * @param {Overview} overview
    */
-  #receive(message, overview) {
-    if (message.type === "handshake.response") {
-      this.execution = new Execution();
-      this.execution.annotate(overview);
-      this.loaded = { events: 0, of: message.data.totalEvents };
-      this.#early = [];
-      // The server sends the open ones again.
-      this.questions.clear();
-      this.state = "loading";
-      this.send("history.sync");
-    } else if (message.type === "history.batch") {
-      for (const event of message.data.events) {
-        // Whatever follows the handshake's count arrives live as well.
-        if (this.loaded.events++ < this.loaded.of) this.#apply(event);
-      }
-      if (!message.data.hasMore) this.#catchUp(overview);
-    } else if (message.type === "plan.status") {
-      this.phase = message.data.phase;
-    } else if (message.type === "error" && message.data.commandId) {
-      notify(message.data.message);
-    } else if (this.state === "loading") {
-      this.#early.push(message);
-    } else {
-      this.#applyLive(message);
-    }
-  }
-
-  /** @param {Overview} overview */
-  #catchUp(overview) {
-    this.execution.annotate(overview);
-    this.state = "open";
-    this.#failures = 0;
-    this.problem = "";
-    for (const event of this.#early.splice(0)) this.#applyLive(event);
-    if (!overview.readOnly) this.#refreshOverview();
-  }
-
-  /** @param {RunEvent} event */
-  #apply(event) {
-    try {
-      this.execution.apply(event);
-    } catch (error) {
-      // Another version may have written the journal, and one odd event must not hide the rest.
-      console.debug("Passed over an event", event, error);
-    }
-  }
-
-  /** @param {RunEvent} event */
-  #applyLive(event) {
-    // This one is the connection's, and its time is not the run's.
-    if (event.type === "server.ready") return;
-    if (event.type === "permission.requested") this.questions.set(event.data.requestId, event.data);
-    if (event.type === "permission.resolved") this.questions.delete(event.data.requestId);
-    this.#apply(event);
-    for (const listener of this.listeners) listener(event);
-    const reshapes = event.type === "state.transition" && RESHAPING.includes(event.data.transition.type);
-    if (reshapes || event.type === "server.idle") this.#refreshOverview();
-  }
-
-  async #refreshOverview() {
-    this.askForPhase();
-    this.#overviewIsStale = true;
-    if (this.#isRefreshing) return;
-    this.#isRefreshing = true;
-    for (let rest = 0; this.#overviewIsStale; ) {
-      await new Promise((resolve) => setTimeout(resolve, Math.max(rest, OVERVIEW_DELAY_MS)));
-      this.#overviewIsStale = false;
-      const began = performance.now();
-      // If the server is gone, the socket's closing says so.
-      const overview = await getOverview().catch(() => undefined);
-      if (overview) this.execution.annotate(overview);
-      rest = (performance.now() - began) * REST_PER_READ;
-      this.#changed();
-    }
-    this.#isRefreshing = false;
+  #follow({ shows }) {
+    if (shows === "list" && opened === null) return followList(this);
+    if (this.isReadOnly) return followExecution(this);
+    this.#socket = new RunSocket(this);
+    return this.#socket.closed;
   }
 }

@@ -1,54 +1,40 @@
 // Where the run stands: the pill beside the title, and the banner for a connection that is over.
 
 import { button, html, setText, span } from "./dom.js";
-import { nameOf } from "./execution.js";
-import { clock } from "./format.js";
+import { duration, lastPart, parameters } from "./format.js";
+import { opened } from "./requests.js";
+import { executionState } from "./states.js";
 
+/** @import { Phase } from "./events.js" */
 /** @import { App, Part } from "./main.js" */
 /** @import { Session } from "./session.js" */
 
-/** @type {Record<string, [tone: string, text: string] | undefined>} */
-const ENDINGS = {
-  completed: ["good", "Completed"],
-  incomplete: ["warn", "Incomplete"],
-  paused: ["warn", "Paused"],
-  stopped: ["warn", "Stopped"],
-  interrupted: ["warn", "Interrupted"],
-  failed: ["bad", "Failed"],
-  crashed: ["bad", "Crashed"],
-};
-
-/** @type {Record<Session["phase"], [tone: string, text: string]>} */
+/** @type {Record<Exclude<Phase, "working">, [tone: string, text: string]>} */
 const PHASES = {
-  working: ["active", "Working"],
   idle: ["quiet", "Idle"],
   "awaiting-approval": ["warn", "Waiting for approval"],
   "retry-wait": ["warn", "Waiting to retry"],
   "rolling-back": ["active", "Rolling back"],
   stopping: ["warn", "Stopping"],
-  finished: ["quiet", "Ended"],
+  finished: ["active", "Finishing"],
 };
 
 /**
  * @param {Session} session
  * @returns {[tone: string, text: string]}
  */
-function standing(session) {
-  const { execution, state, loaded } = session;
+function standing({ state, loaded, view, live, questions, attempts }) {
   if (state === "locked") return ["warn", "Token needed"];
-  if (state === "loading") return ["quiet", `Loading ${Math.floor((100 * loaded.events) / (loaded.of || 1))}%`];
-  if (state === "connecting") return ["quiet", "Connecting"];
+  if (state === "loading") return ["quiet", `Loading ${Math.floor(100 * Math.min(1, loaded))}%`];
+  if (view && view.state !== "running") return executionState(view.state);
   if (state === "lost") return ["bad", "Disconnected"];
-  const { running, runStatus } = execution;
-  const ending = ENDINGS[session.ending?.state ?? ""];
-  if (ending) return ending;
-  // The server has not given its verdict yet, or left before it could.
-  if (runStatus !== "running" && runStatus !== "none") return PHASES.finished;
-  if (!session.isLive) return ["warn", "Unfinished"];
-  if (!running) return PHASES[session.phase];
-  if (session.questions.size > 0) return ["warn", "Waiting for an answer"];
-  if (running.waitsUntil && running.waitsUntil > session.now) return ["warn", `Waiting until ${clock(running.waitsUntil)}`];
-  return ["active", `Running ${nameOf(running)}`];
+  if (!view) return ["quiet", "Connecting"];
+  const left = live?.waitSeconds === undefined ? "" : `, ${duration(Math.ceil(live.waitSeconds) * 1000)} left`;
+  if (live && live.phase !== "working") return [PHASES[live.phase][0], PHASES[live.phase][1] + left];
+  if (left) return ["warn", `Waiting for the provider${left}`];
+  if (questions.size > 0) return ["warn", "Waiting for an answer"];
+  const running = attempts.findLast((attempt) => attempt.state === "running");
+  return ["active", running ? `Running ${running.name}` : "Running"];
 }
 
 /**
@@ -56,21 +42,25 @@ function standing(session) {
  * @returns {Part}
  */
 export function heading({ session }) {
-  const title = html("h1");
-  const pill = html("span", { role: "status" });
+  const [title, params, pill] = [html("h1"), span("params"), html("span", { role: "status" })];
   const readOnly = span("tag", "Read-only");
   const logo = html("img", { src: "page/icon.svg", alt: "", width: 26, height: 26 });
+  const back = html("a", { href: "./" });
   function render() {
-    const { overview } = session.execution;
+    const { view, executions, overview } = session;
     const [tone, text] = standing(session);
-    setText(title, overview?.title ?? "Hankweave");
+    setText(title, view ? (view.name ?? lastPart(view.execution)) : executions ? "Executions" : "Hankweave");
+    setText(params, parameters(view?.params));
     setText(pill, text);
+    setText(back, overview?.shows === "list" ? "← Executions" : "← Main run");
     pill.className = `pill ${tone}`;
-    readOnly.hidden = !overview?.readOnly;
-    const tabTitle = `${text} · ${title.textContent}`;
+    pill.hidden = executions !== undefined && session.state === "open";
+    back.hidden = opened === null || !overview;
+    readOnly.hidden = !session.isReadOnly;
+    const tabTitle = [!pill.hidden && text, title.textContent].filter(Boolean).join(" · ");
     if (document.title !== tabTitle) document.title = tabTitle;
   }
-  return { element: html("div", { class: "heading" }, logo, title, pill, readOnly), render };
+  return { element: html("div", { class: "heading" }, logo, back, title, params, pill, readOnly), render };
 }
 
 /**
@@ -79,24 +69,22 @@ export function heading({ session }) {
  */
 export function banner({ session }) {
   const [text, command] = [span(""), html("code")];
-  const again = button("Connect", () => session.connect());
-  const element = html("div", { class: "banner", role: "status" }, html("p", {}, text, " ", command), again);
+  const unlock = button("Enter the token", () => session.connect());
+  const element = html("div", { class: "banner", role: "status", hidden: "" }, html("p", {}, text, " ", command), unlock);
   function render() {
-    const { state, problem, execution } = session;
-    const view = execution.overview?.viewCommand ?? "";
+    const { state, problem, overview } = session;
+    const viewCommand = (state !== "locked" && !problem && overview?.viewCommand) || "";
     /** @type {Partial<Record<Session["state"], string>>} */
     const texts = {
-      ended: "The run has ended, and the server has closed the connection. To look at it again:",
-      lost: problem || `The server does not answer, so this may be out of date.${view && " If it has stopped:"}`,
+      ended: "The run has ended. This page takes it up again if it is resumed on this port. To open it later:",
+      lost: problem || `The server does not answer, so this may be out of date. The page keeps trying.${viewCommand && " If it has stopped:"}`,
       locked: "This server shows nothing without its token.",
     };
-    // It stays up through each new try, or the page would jump.
-    if (state === "connecting") return;
     element.hidden = !texts[state];
+    element.classList.toggle("calm", state === "ended");
     setText(text, texts[state] ?? "");
-    setText(command, state === "locked" || problem ? "" : view);
-    again.hidden = state === "ended";
+    setText(command, viewCommand);
+    unlock.hidden = state !== "locked";
   }
-  element.hidden = true;
   return { element, render };
 }

@@ -1,14 +1,13 @@
 // Every attempt in the order in which it ran, then the codons to come.
 
+import { keyOf } from "./activity.js";
 import { html, span, svg } from "./dom.js";
-import { nameOf } from "./execution.js";
 import { count, dollars, duration } from "./format.js";
 import { List } from "./list.js";
+import { codonState } from "./states.js";
 
-/** @import { Attempt } from "./execution.js" */
+/** @import { AttemptView, CodonView } from "./events.js" */
 /** @import { App, Part } from "./main.js" */
-/** @import { Session } from "./session.js" */
-/** @import { LoopContext } from "./events.js" */
 
 /**
  * @typedef {object} Row
@@ -17,7 +16,7 @@ import { List } from "./list.js";
  * @property {string} name
  * @property {string} remark
  * @property {string} [cost]
- * @property {LoopContext | null} [loop]
+ * @property {string} [id]
  * @property {boolean} [undone]
  */
 
@@ -27,51 +26,42 @@ const MARKS = {
   completed: "m6.5 10.3 2.4 2.4 4.6-5",
   failed: "m7.2 7.2 5.6 5.6m0-5.6-5.6 5.6",
   halted: "M6.8 10h6.4",
+  passed: "m6.6 7.4 2.6 2.6-2.6 2.6m4.2-5.2 2.6 2.6-2.6 2.6",
   undone: "M8.6 6.6 6.6 8.6l2 2m-2-2h4.6a2.3 2.3 0 0 1 0 4.6H10",
   running: "M10 2a8 8 0 0 1 8 8",
   upcoming: "",
 };
 
-/** @type {Record<string, string | undefined>} */
-const STAGES = { preparing: "Preparing", "completing-sentinels": "Finishing", running: "Running" };
-
 /**
- * @param {Attempt} attempt
- * @param {Session} session
- * @returns {[Row["mark"], string]}
- */
-function standing({ status, ended, lineage, overBudget, waitsUntil = 0 }, session) {
-  if (ended === undefined && !session.isLive) return ["halted", "Unfinished"];
-  if (ended === undefined) return ["running", waitsUntil > session.now ? "Waiting" : (STAGES[status] ?? "Starting")];
-  if (lineage?.state === "not-run") return ["halted", "Not run"];
-  if (lineage?.state === "interrupted") return ["halted", "Interrupted"];
-  if (status === "skipped") return ["halted", "Skipped"];
-  if (status === "failed") return ["failed", "Failed"];
-  return overBudget ? ["halted", "Budget reached"] : ["completed", "Completed"];
-}
-
-/**
- * @param {Attempt} attempt
- * @param {Session} session
+ * @param {AttemptView} attempt
  * @returns {Row}
  */
-function rowOf(attempt, session) {
-  const [mark, word] = standing(attempt, session);
-  const undone = attempt.lineage?.rolledBack;
-  const taken = duration((attempt.ended ?? session.now) - attempt.started);
+function rowOfAttempt(attempt) {
+  const { codonId, name, state, rolledBack, seconds, cost } = attempt;
+  const { mark, words, hasWorked } = codonState(state);
   return {
-    key: attempt.key,
-    mark: undone ? "undone" : mark,
-    name: nameOf(attempt),
-    remark: [undone && "Rolled back", word, taken].filter(Boolean).join(" · "),
-    cost: dollars(attempt.cost),
-    loop: attempt.loop,
-    undone,
+    key: keyOf(attempt),
+    mark: rolledBack ? "undone" : mark,
+    name,
+    remark: [rolledBack && "Rolled back", words, hasWorked && duration(seconds * 1000)].filter(Boolean).join(" · "),
+    cost: hasWorked ? dollars(cost) : "",
+    id: codonId,
+    undone: rolledBack,
   };
 }
 
+/**
+ * @param {CodonView} codon
+ * @returns {Row}
+ */
+function rowToCome({ id, name, state }) {
+  const { mark, words } = codonState(state);
+  return { key: `planned/${id}`, mark, name: name || id, remark: words, id };
+}
+
 /** @param {Row} row */
-function draw({ mark, name, remark, cost, loop, undone }) {
+function draw({ mark, name, remark, cost, id = "", undone }) {
+  const [iterations] = /(#\d+)+$/.exec(id) ?? [];
   const icon = svg(
     "svg",
     { viewBox: "0 0 20 20", "aria-hidden": "true" },
@@ -82,7 +72,7 @@ function draw({ mark, name, remark, cost, loop, undone }) {
     "div",
     { class: `${mark}${undone ? " rolled-back" : ""}`, title: name },
     span("mark", icon),
-    span("name", span("text", name), loop && span("tag", `${loop.loopId} #${loop.iteration}`)),
+    span("name", span("text", name), iterations && span("tag", iterations)),
     span("cost", cost),
     span("remark", remark),
   );
@@ -106,24 +96,19 @@ export function timeline(app) {
   let revealed = "";
 
   function render() {
-    const { attempts, upcoming, cost } = session.execution;
+    const { attempts, view } = session;
+    const started = new Set(attempts.filter(({ rolledBack }) => !rolledBack).map(({ codonId }) => codonId));
     /** @type {Row[]} */
     const rows = [
-      { key: "", mark: "all", name: "Whole run", remark: count(attempts.length, "attempt"), cost: dollars(cost) },
-      ...attempts.map((attempt) => rowOf(attempt, session)),
-      ...upcoming.map(({ codonId, codon, loopContext }) => ({
-        key: `planned/${codonId}`,
-        mark: /** @type {const} */ ("upcoming"),
-        name: codon.name || codonId,
-        remark: "Not started",
-        loop: loopContext,
-      })),
+      { key: "", mark: "all", name: "Whole run", remark: count(attempts.length, "attempt"), cost: dollars(view?.cost ?? 0) },
+      ...attempts.map(rowOfAttempt),
+      ...(view?.codons ?? []).filter(({ id }) => !started.has(id)).map(rowToCome),
     ];
     const selected = rows.findIndex((row) => row.key === app.selectedKey);
     // A codon that was selected before it started is gone from the plan once it does.
     if (selected < 0 && session.state === "open") app.select("");
     list.show(rows, selected);
-    const newest = attempts.at(-1)?.key ?? "";
+    const newest = rows[attempts.length].key;
     if (session.state === "open" && newest !== revealed && !app.selectedKey) list.reveal(attempts.length);
     if (session.state === "open") revealed = newest;
   }

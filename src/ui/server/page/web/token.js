@@ -8,12 +8,13 @@ const KEY = "hankweave-token";
 export const token = () => sessionStorage.getItem(KEY) ?? "";
 
 export function takeTokenFromAddress() {
-  const given = [location.hash, location.search]
-    .map((part) => new URLSearchParams(part.slice(1)).get("token"))
-    .find(Boolean);
+  const [, given] = /[#?&]token=([^#&]+)/.exec(location.hash + location.search.replace("?", "&")) ?? [];
   if (!given) return;
-  sessionStorage.setItem(KEY, given);
-  history.replaceState(null, "", location.pathname);
+  // A pasted token may hold a +, which a form's decoding would take for a space.
+  sessionStorage.setItem(KEY, new URLSearchParams(`token=${given.replaceAll("+", "%2B")}`).get("token") ?? "");
+  const rest = new URL(location.href);
+  rest.searchParams.delete("token");
+  history.replaceState(null, "", rest.pathname + rest.search);
 }
 
 /** Resolves to whether one was entered. */

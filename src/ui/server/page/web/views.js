@@ -2,10 +2,10 @@
 
 import { audit } from "./audit.js";
 import { changes } from "./changes.js";
-import { button, html, setText, span } from "./dom.js";
-import { allTokens, nameOf } from "./execution.js";
+import { button, html, setChildren, setText, span } from "./dom.js";
 import { feed } from "./feed.js";
 import { compact } from "./format.js";
+import { codonFacts } from "./summary.js";
 
 /** @import { App, Part } from "./main.js" */
 
@@ -49,7 +49,7 @@ export function views(app) {
     if (key === "ArrowLeft") activate(active - 1);
   });
   const scope = span("scope");
-  const failure = html("p", { class: "failure" });
+  const [failure, results] = [html("p", { class: "failure" }), html("div", { class: "results" })];
 
   function render() {
     all.forEach(({ tab, part }, index) => {
@@ -57,14 +57,18 @@ export function views(app) {
       tab.tabIndex = index === active ? 0 : -1;
       part.element.hidden = index !== active;
     });
-    const attempt = app.selected;
-    setText(scope, attempt ? `${nameOf(attempt)} · ${attempt.codonId} · ${compact(allTokens(attempt.tokens))} tokens` : "");
-    const blamed = app.selectedKey ? attempt : app.session.execution.line.at(-1);
-    const ending = app.selectedKey ? undefined : app.session.ending;
-    const words = [ending?.reason, ending?.command && `To go on: ${ending.command}`, ending?.advice];
-    setText(failure, words.filter(Boolean).join("\n") || (blamed?.failure ? `${blamed.codonId}: ${blamed.failure}` : ""));
+    const { selected: attempt, session } = app;
+    setText(scope, attempt ? `${attempt.name} · ${attempt.codonId} · ${compact(attempt.tokens)} tokens` : "");
+    const standing = session.attempts.filter(({ rolledBack }) => !rolledBack);
+    // Once the run is over, its outcome names the cause.
+    const blamed = app.selectedKey ? attempt : session.view?.state === "running" ? standing.at(-1) : undefined;
+    setText(failure, blamed?.failure ? `${blamed.codonId}: ${blamed.failure}` : "");
+    // The view has the results of each codon's newest attempt.
+    const isNewest = attempt && attempt === standing.findLast(({ codonId }) => codonId === attempt.codonId);
+    const codon = isNewest ? session.codon(attempt.codonId) : undefined;
+    setChildren(results, codon && { ...codon, cost: 0, seconds: 0 }, () => [codon && codonFacts(codon)]);
     all[active].part.render();
   }
   const panels = all.map(({ part }) => part.element);
-  return { element: html("section", { class: "card pane" }, html("header", {}, tabs, scope), failure, ...panels), render };
+  return { element: html("section", { class: "card pane" }, html("header", {}, tabs, scope), failure, results, ...panels), render };
 }

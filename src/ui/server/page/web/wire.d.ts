@@ -1,49 +1,31 @@
 // What the server sends besides events, as far as the page reads it.
 // See docs/reference/protocol.md.
 
-import type { BudgetLimits, Event, LoopContext, Tokens } from "./events.js";
+import type { Event, ExecutionView, Tokens } from "./events.js";
 
 export type Message = Event | { type: "handshake.response"; data: { totalEvents: number } };
 
-export interface Outcome {
-  state: string;
-  reason?: string | null;
-  command?: string | null;
-  advice?: string | null;
+/** The answer to `GET /page/NAME`, by name. */
+export interface Answers {
+  overview: Overview;
+  executions: ExecutionView[];
+  view: ExecutionView;
+  /** Positions are bytes of the journal. `from` is 0 if the one asked for no longer begins an event. */
+  events: { from: number; next: number; length: number; events: Event[] };
+  diff: Diff;
+  audit: Audit;
+  /** By the id of the tool call. */
+  results: Record<string, string | undefined>;
+  printed: string;
 }
 
-export interface Checkpoint {
-  type: string;
-  sha: string;
-  from: string | null;
-}
-
-export interface Lineage {
-  runId: string;
-  index: number;
-  name: string;
-  rolledBack: boolean;
-  /** A codon's state, as in docs/guides/inspection.md. */
-  state: string;
-  checkpoints: Checkpoint[];
-}
-
-export interface Planned {
-  codonId: string;
-  codon: { name: string };
-  loopContext: LoopContext | null;
-}
-
-/** `GET /page/overview` */
-/** Its outcome is that of `--status`. */
-export interface Overview extends Outcome {
-  title: string;
-  now: string;
-  readOnly: boolean;
-  budget: BudgetLimits | null;
-  viewCommand: string;
-  plan: Planned[];
-  attempts: Lineage[];
+export interface Overview {
+  /** What the server was started on: its own run, an execution's directory, or the managed ones. */
+  shows: "run" | "execution" | "list";
+  /** Of a run: the command that shows it once it has ended. */
+  viewCommand?: string;
+  /** Of a list. */
+  folder?: string;
 }
 
 export interface FileDiff {
@@ -54,7 +36,6 @@ export interface FileDiff {
   patch: string | null;
 }
 
-/** `GET /page/diff` */
 export interface Diff {
   files: FileDiff[];
   unlisted: number;
