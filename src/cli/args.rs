@@ -9,6 +9,7 @@ mod words;
 use std::error::Error;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::error::ContextKind;
 use clap::{CommandFactory, FromArgMatches, Parser};
@@ -18,6 +19,7 @@ pub use self::values::BadValue;
 pub use self::words::{UsageError, verb_as_flag};
 use super::kept::forgettable;
 use super::notes::NotesAction;
+use super::prune::{Criteria, Protected};
 use crate::engine::OnEdit;
 use crate::hank::{bundle, remote};
 use crate::protocol::RollbackTarget;
@@ -135,8 +137,8 @@ pub struct Args {
     /// Answer yes to every question
     #[arg(short, long, help_heading = EXECUTION)]
     pub yes: bool,
-    /// Deprecated. It passes the data check alone.
-    #[arg(long, hide = true)]
+    /// Deprecated: --force for the data check alone
+    #[arg(long, help_heading = EXECUTION)]
     pub ignore_data_mismatch: bool,
 
     /// Run every codon on this model
@@ -216,6 +218,20 @@ pub struct Args {
     /// Delete one execution: -e, or the newest for the data
     #[arg(long, help_heading = MODES)]
     cleanup: bool,
+    /// Show the old managed executions and cached files, and ask to delete them
+    #[arg(long, help_heading = MODES)]
+    prune: bool,
+    /// With --prune, only what is this old, as in 12h, 7d or 4w. Default: 30d, unless --keep is given
+    #[arg(long, value_name = "AGE", value_parser = values::age, help_heading = MODES)]
+    older_than: Option<Duration>,
+    /// With --prune, keep each hank's newest N executions
+    #[arg(long, value_name = "N", value_parser = values::whole::<usize, 0, 1_000_000>)]
+    #[arg(help_heading = MODES)]
+    keep: Option<usize>,
+    /// With --prune, also delete executions that are unfinished or undelivered
+    #[arg(long, value_name = "KIND,...", value_delimiter = ',', value_parser = values::protected)]
+    #[arg(help_heading = MODES)]
+    include: Vec<Protected>,
     /// Compress an execution's journal
     #[arg(long, value_name = "DIR", help_heading = MODES)]
     diet_journal: Option<PathBuf>,
@@ -299,6 +315,7 @@ pub enum Mode {
     Models(String),
     Validate,
     Cleanup,
+    Prune(Criteria),
     /// `Args::execution` is set.
     Rollback,
     Run,
@@ -312,7 +329,9 @@ impl Mode {
             Self::List | Self::Status | Self::Diff(_) | Self::Transcript(_) | Self::Report
         );
         let lists = matches!(self, Self::Models(_) | Self::Completions(_) | Self::Notes(_));
-        !(inspects || lists || matches!(self, Self::Version | Self::Welcome | Self::Say(_)))
+        !(inspects
+            || lists
+            || matches!(self, Self::Version | Self::Welcome | Self::Say(_) | Self::Prune(_)))
     }
 }
 
@@ -404,12 +423,13 @@ impl Args {
     }
 
     fn asks_for_a_run(&self) -> bool {
+        self.names_work() || self.headless
+    }
+
+    fn names_work(&self) -> bool {
         let paths =
             [&self.hank, &self.data, &self.execution, &self.replay, &self.script, &self.params];
-        let names_work = paths.iter().any(|path| path.is_some())
-            || self.input.is_some()
-            || !self.param.is_empty();
-        names_work || self.headless
+        paths.iter().any(|path| path.is_some()) || self.input.is_some() || !self.param.is_empty()
     }
 
     /// Whether it runs an execution that will still be there afterwards.
@@ -483,10 +503,15 @@ impl Args {
             ),
             ("--completions", self.completions.map(Mode::Completions)),
             ("--cleanup", self.cleanup.then_some(Mode::Cleanup)),
+            ("--prune", self.prune.then(|| Mode::Prune(self.prune_criteria()))),
             ("--rollback", self.rollback.is_some().then_some(Mode::Rollback)),
         ]
         .into_iter()
         .filter_map(|(flag, mode)| Some((flag, mode?)))
+    }
+
+    fn prune_criteria(&self) -> Criteria {
+        Criteria::new(self.older_than, self.keep, &self.include)
     }
 
     fn place(&mut self, positionals: Vec<OsString>) -> Result<(), UsageError> {
@@ -540,6 +565,14 @@ impl Args {
             Err(UsageError("--skip-credentials goes with --validate.".into()))
         } else if let [one, other, ..] = modes[..] {
             clash(one, other)
+        } else if !self.prune
+            && (self.older_than.is_some() || self.keep.is_some() || !self.include.is_empty())
+        {
+            Err(UsageError("--older-than, --keep and --include go with --prune.".into()))
+        } else if self.prune && self.names_work() {
+            Err(UsageError(
+                "--prune covers every managed execution. To delete one, use --cleanup.".into(),
+            ))
         } else if self.replay.is_some() && self.execution.is_some() {
             clash("--replay", "--execution")
         } else if self.replay.is_some() && self.script.is_some() {

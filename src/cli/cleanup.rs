@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::{ask, print};
-use crate::store::{Data, Execution, Meta, executions_of};
+use crate::store::{Data, Execution, Meta, executions_of, size_of_execution};
 
 /// Every path is absolute.
 pub struct Cleanup<'a> {
@@ -31,8 +31,8 @@ pub fn run(cleanup: &Cleanup) -> Result<ExitCode> {
     let shown = directory.display();
     // Locked before the question, so that no run can start while it waits for an answer.
     let execution =
-        Execution::existing(directory).with_context(|| format!("Cannot remove {shown}"))?;
-    print::out(describe(&execution, others)?);
+        Execution::to_delete(directory).with_context(|| format!("Cannot remove {shown}"))?;
+    print::out(describe(&execution, others));
 
     // A piped answer counts, as in `echo y | hankweave --cleanup`.
     let question = "Proceed with cleanup? This cannot be undone! (y/N): ";
@@ -49,7 +49,7 @@ pub fn run(cleanup: &Cleanup) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn describe(execution: &Execution, others: &[PathBuf]) -> Result<String> {
+fn describe(execution: &Execution, others: &[PathBuf]) -> String {
     let root = execution.layout().root();
     let mut lines = vec!["Execution to remove:".into(), format!("  {}", root.display())];
     // Damaged metadata is no reason to keep an execution.
@@ -59,12 +59,12 @@ fn describe(execution: &Execution, others: &[PathBuf]) -> Result<String> {
         lines.push(format!("    Link type: {}", meta.link_type));
         lines.extend(meta.data_path.map(|data| format!("    Original data: {}", data.display())));
     }
-    lines.push(format!("    Size: {:.2} MB", execution.size()? as f64 / 1e6));
+    lines.push(format!("    Size: {:.2} MB", size_of_execution(execution.layout()) as f64 / 1e6));
     if !others.is_empty() {
         lines.push("\nOther execution directories (will NOT be removed):".into());
         lines.extend(others.iter().map(|other| format!("  {}", other.display())));
     }
-    Ok(lines.join("\n") + "\n")
+    lines.join("\n") + "\n"
 }
 
 #[cfg(test)]

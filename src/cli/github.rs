@@ -18,17 +18,29 @@ const LONGEST_TEXT: usize = 1000;
 
 impl Invocation {
     /// `checked` is the hank's warnings, or what is wrong with it.
-    pub(super) fn annotate(&self, checked: &anyhow::Result<Vec<String>>) {
-        if self.env.get("GITHUB_ACTIONS") != Some("true") {
-            return;
-        }
-        let problems = checked.as_ref().err().and_then(|error| error.downcast_ref::<Problems>());
+    pub(super) fn annotate(&self, checked: Result<&[String], &anyhow::Error>) {
+        let problems = checked.err().and_then(|error| error.downcast_ref::<Problems>());
         let root = self.env.get("GITHUB_WORKSPACE").map_or(&*self.cwd, Path::new);
         for problem in problems.iter().flat_map(|problems| problems.located()) {
-            print::err(error_annotation(&problem, root));
+            self.send_annotation(error_annotation(&problem, root));
         }
-        for warning in checked.iter().flatten() {
-            print::err(format!("::warning::{}", escaped(warning)));
+        for warning in checked.unwrap_or_default() {
+            self.send_annotation(format!("::warning::{}", escaped(warning)));
+        }
+    }
+
+    /// For what has no place in a file: why a run was refused, or did not get to its end.
+    pub(super) fn annotate_failure(&self, cause: &str) {
+        self.send_annotation(format!(
+            "::error::{}",
+            escaped(&start_of(&secrets::mask(cause), LONGEST_TEXT))
+        ));
+    }
+
+    /// GitHub reads stderr too, and `--json` needs stdout for itself.
+    fn send_annotation(&self, line: String) {
+        if self.env.get("GITHUB_ACTIONS") == Some("true") {
+            print::err(line);
         }
     }
 }

@@ -12,13 +12,15 @@ use crate::hank::plan::{Check, Conditions, Loaded, RigAction, Termination, Trans
 use crate::hank::remote::{self, Address, Fetched, Freshness};
 use crate::runtime::HankLocation;
 use crate::store::{Answer, Data, Dialog, Origin};
-use crate::support::cache::Cache;
+use crate::support::cache::{Cache, Claim};
 
 const NAMES_SHOWN: usize = 5;
 
 pub struct Hank {
     pub location: HankLocation,
     remote: Option<Fetched>,
+    /// Of the folder that a bundle or a remote hank has in the cache.
+    _claim: Option<Claim>,
 }
 
 impl Invocation {
@@ -31,12 +33,16 @@ impl Invocation {
         if bundle::is_bundle(&file) {
             return self.unpack(file);
         }
-        Ok(Hank { location: HankLocation { file, origin: Origin::File }, remote: None })
+        Ok(Hank {
+            location: HankLocation { file, origin: Origin::File },
+            remote: None,
+            _claim: None,
+        })
     }
 
     fn unpack(&self, path: PathBuf) -> anyhow::Result<Hank> {
         print::out(format!("> Loading bundle: {}", path.display()));
-        let opened = bundle::open(&path, &Cache::open("bundles", &self.cwd, &self.env)?)?;
+        let opened = bundle::open(&path, &Cache::open(Cache::BUNDLES, &self.cwd, &self.env)?)?;
         let how = match opened.extraction {
             Extraction::New => "Extracted to",
             Extraction::Reused => "Reusing verified extraction",
@@ -52,13 +58,14 @@ impl Invocation {
         Ok(Hank {
             location: HankLocation { file: opened.directory.join("hank.json"), origin },
             remote: None,
+            _claim: Some(Claim::shared(&opened.directory)?),
         })
     }
 
     fn fetch(&self, url: &str) -> anyhow::Result<Hank> {
         let address = Address::parse(url)?;
         print::out(format!("> Fetching remote hank: {address}"));
-        let cache = Cache::open("hanks", &self.cwd, &self.env)?;
+        let cache = Cache::open(Cache::HANKS, &self.cwd, &self.env)?;
         let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let fetched = tokio.block_on(remote::fetch(&address, &cache, &self.env))?;
         if let Freshness::Offline { why, .. } = &fetched.freshness {
@@ -73,6 +80,7 @@ impl Invocation {
         let origin = Origin::Remote { url: address.to_string() };
         Ok(Hank {
             location: HankLocation { file: fetched.hank.clone(), origin },
+            _claim: Some(Claim::shared(&fetched.tree)?),
             remote: Some(fetched),
         })
     }

@@ -17,6 +17,7 @@ mod outcome;
 mod pack;
 mod page;
 mod print;
+mod prune;
 mod report;
 mod run;
 mod say;
@@ -129,6 +130,7 @@ impl Invocation {
             Mode::Run | Mode::Rollback => return run::run(self),
             Mode::Cleanup => return self.cleanup(),
             Mode::Say(text) => return self.say(&text),
+            Mode::Prune(criteria) => return self.prune(&criteria),
             Mode::Version => print::out(VERSION),
             Mode::Help => print::out(Args::help()),
             Mode::Welcome => print::out(report::WELCOME),
@@ -145,7 +147,7 @@ impl Invocation {
             Mode::Completions(shell) => print::out(Args::completion_script(shell)),
             Mode::Validate => {
                 let checked = self.validate();
-                self.annotate(&checked);
+                self.annotate(checked.as_deref());
                 if self.args.json { self.print_verdict(checked)? } else { drop(checked?) }
             }
             Mode::Models(filter) => {

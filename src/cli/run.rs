@@ -17,7 +17,7 @@ use crate::hank::config::Settings;
 use crate::hank::plan::Loaded;
 use crate::protocol::{ClientId, Event};
 use crate::runtime::{
-    Admission, Clients, EventSink, Frontend, Goal, Ports, Ready, RunSpec, StopRequests,
+    Admission, Clients, EventSink, Frontend, Goal, NotStarted, Ports, Ready, RunSpec, StopRequests,
     run_execution,
 };
 use crate::store::Execution;
@@ -39,8 +39,19 @@ pub fn run(invocation: &Invocation) -> anyhow::Result<ExitCode> {
         tell: |text| print::err(text),
         frontend: &mut CommandLine { invocation, hank, spec, listener: None },
     };
-    let ended = run_execution(spec.clone(), ports)?;
+    let ended = run_execution(spec.clone(), ports).inspect_err(|refusal| {
+        if let NotStarted::Refused(cause) = refusal {
+            invocation.annotate_failure(cause);
+        }
+        // The reference's manual tells people to look for this line.
+        if spec.rollback().is_none() {
+            print::err("[ERROR] Server startup failed!");
+        }
+    })?;
     print::err(outcome::summary(&ended));
+    if let Some(reason) = ended.outcome.reason.as_ref().filter(|_| ended.outcome.exit_code != 0) {
+        invocation.annotate_failure(reason);
+    }
     if let Some(execution) = ended.execution.as_ref().filter(|_| spec.goal == Goal::Run) {
         invocation.report_end(execution);
     }
@@ -66,6 +77,10 @@ struct CommandLine<'a> {
 }
 
 impl Frontend for CommandLine<'_> {
+    fn checked(&mut self, warnings: Result<&[String], &anyhow::Error>) {
+        self.invocation.annotate(warnings);
+    }
+
     fn admit(&mut self, loaded: &Loaded) -> anyhow::Result<Admission> {
         if self.spec.goal == Goal::Run {
             self.invocation.confirm_remote(self.hank, loaded)?;

@@ -11,12 +11,15 @@ use crate::engine::{AttemptOutputs, DeliveryJob, Halt, Input, PlacedOutputs};
 use crate::protocol::{
     EventBody, FileList, Obstacle, OutputDirectory, Renamed, Saved, Undelivered,
 };
-use crate::store::Meta;
+use crate::store::{DeliveryRecord, Meta};
 use crate::workspace::{AttemptFiles, Author, CollectMode, Delivered, Outputs, Results, Unpack};
 
 impl Worker {
     /// What was collected before a failure is delivered all the same.
     pub(super) async fn deliver(&self, job: DeliveryJob) -> Result<(), Halt<Undelivered>> {
+        if job.attempts.iter().any(|it| it.is_in_workspace && !it.was_delivered) {
+            self.blocking(|worker| DeliveryRecord(&worker.context.layout).clear()).await;
+        }
         let mut results = Results::default();
         let collected = self.collect(&job.attempts, &mut results).await;
         let Some(destination) = self.context.destination.clone() else { return collected };
@@ -31,6 +34,9 @@ impl Worker {
                 Author::new(job.execution, &Meta::read(layout.root())?.unwrap_or_default());
             let delivered =
                 results.deliver(&destination, layout, &author, current_attempts.as_ref())?;
+            if current_attempts.is_some() {
+                DeliveryRecord(layout).write(&delivered.paths);
+            }
             anyhow::Ok((worker.placed(&destination.directory, &results, &delivered), delivered))
         });
         let (placed, delivered) = delivered.await.map_err(|error| {

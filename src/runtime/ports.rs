@@ -22,6 +22,9 @@ pub struct Ports<'a> {
 /// The side of a run that people or a parent process see. Each method is called at most once, in
 /// this order, and an error ends the start.
 pub trait Frontend {
+    /// The hank was read: these are its warnings, or all that is wrong with it.
+    fn checked(&mut self, _warnings: Result<&[String], &anyhow::Error>) {}
+
     /// The hank can run. This is the last chance to refuse before an execution is made.
     fn admit(&mut self, loaded: &Loaded) -> anyhow::Result<Admission>;
 

@@ -67,7 +67,9 @@ impl<'a> Start<'a> {
         {
             refresh_if_outdated(machine.env);
         }
-        let mut loaded = spec.load(machine, spec.access())?;
+        let loaded = spec.load(machine, spec.access());
+        ports.frontend.checked(loaded.as_ref().map(|loaded| &*loaded.warnings));
+        let mut loaded = loaded?;
         secrets::remember(secrets::in_dotenv_files(spec.data.path()));
         spec.check_names(&loaded)?;
         spec.check(machine, &loaded)?;

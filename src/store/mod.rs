@@ -1,6 +1,7 @@
 //! The execution directory: its layout, its lock, the log and the log's projections.
 
 mod damage;
+mod delivered;
 mod execution;
 mod facts;
 mod journal;
@@ -13,9 +14,11 @@ mod stamp;
 mod tree;
 
 pub use damage::{Damaged, Repair, RepairedFile, keep_copy, keep_copy_beside};
+pub use delivered::DeliveryRecord;
 pub use execution::{
     Answer, Data, DataDamage, DataLink, DataWatch, Dialog, Execution, ExecutionRequest, Flags,
-    Meta, Observed, Origin, TextOrigin, executions_of, note_delivery, separate_mounts,
+    Meta, Observed, Origin, TextOrigin, executions_of, half_deleted, is_managed_folder,
+    note_delivery, separate_mounts, size_of_execution,
 };
 pub use facts::{Entry, FactLog, StoredFacts};
 pub use journal::{
@@ -25,4 +28,4 @@ pub use journal::{
 pub use layout::{Layout, replace_file};
 pub use parallel::parallel_map;
 pub use stamp::{Kind, Stamp};
-pub use tree::{remove_tree, resolve, sync_folder};
+pub use tree::{mount_in, remove_tree, resolve, size as size_of_tree, sync_folder};

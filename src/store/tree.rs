@@ -1,8 +1,10 @@
 //! Whole directory trees. Nothing here follows a symlink below the path that it is given.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use crate::support::paths::make_private;
@@ -102,5 +104,34 @@ pub fn size(path: &Path) -> u64 {
 }
 
 fn entries(path: &Path) -> impl Iterator<Item = DirEntry> {
-    WalkDir::new(path).follow_root_links(false).into_iter().flatten()
+    WalkDir::new(path).follow_root_links(false).same_file_system(true).into_iter().flatten()
+}
+
+/// A mount point at or under `path`, whose folder is named without symlinks. What lies there is not
+/// part of the tree, and [`remove_tree`] would delete it.
+pub fn mount_in(path: &Path) -> Option<PathBuf> {
+    match fs::read("/proc/self/mountinfo") {
+        // Only this table shows a bind mount from the same file system.
+        Ok(table) => (table.split(|byte| *byte == b'\n'))
+            .filter_map(|line| line.split(|byte| *byte == b' ').nth(4))
+            .map(mount_point)
+            .find(|point| point.starts_with(path)),
+        Err(_) => {
+            let device = path.parent()?.metadata().ok()?.dev();
+            let is_elsewhere = |it: &DirEntry| it.metadata().is_ok_and(|it| it.dev() != device);
+            entries(path).find(is_elsewhere).map(DirEntry::into_path)
+        }
+    }
+}
+
+/// The table writes white space and backslashes in octal, as in `\040`.
+fn mount_point(field: &[u8]) -> PathBuf {
+    let mut parts = field.split(|byte| *byte == b'\\');
+    let mut bytes = parts.next().unwrap_or_default().to_vec();
+    for part in parts {
+        let (digits, rest) = part.split_at(part.len().min(3));
+        bytes.extend(u8::from_str_radix(&String::from_utf8_lossy(digits), 8));
+        bytes.extend(rest);
+    }
+    OsString::from_vec(bytes).into()
 }

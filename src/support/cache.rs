@@ -1,6 +1,6 @@
 //! Folders of fetched and unpacked hanks. Their commands get run, so no other user may write there.
 
-use std::fs;
+use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -16,10 +16,22 @@ pub struct Cache {
 }
 
 impl Cache {
-    /// The folder `name` under `HANKWEAVE_CACHE_DIR`, or else under `~/.hankweave`.
-    pub fn open(name: &str, cwd: &Path, env: &Environment) -> anyhow::Result<Self> {
-        let root = (env.get("HANKWEAVE_CACHE_DIR").map(|root| cwd.join(root)))
+    /// Holds a folder for each bundle, named by its hash.
+    pub const BUNDLES: &str = "bundles";
+    /// Holds a folder for each repository, and in that one for each commit.
+    pub const HANKS: &str = "hanks";
+    /// Starts the name of an entry that is being built or removed.
+    pub const STAGING: &str = ".staging-";
+
+    /// `HANKWEAVE_CACHE_DIR`, or else `~/.hankweave`.
+    pub fn root(cwd: &Path, env: &Environment) -> Option<PathBuf> {
+        (env.get("HANKWEAVE_CACHE_DIR").map(|root| cwd.join(root)))
             .or_else(|| Some(cwd.join(env.get("HOME")?).join(".hankweave")))
+    }
+
+    /// The folder `name` under [`Cache::root`].
+    pub fn open(name: &str, cwd: &Path, env: &Environment) -> anyhow::Result<Self> {
+        let root = Self::root(cwd, env)
             .context("There is nowhere to keep the hank. Set HOME or HANKWEAVE_CACHE_DIR")?;
         let folder = root.join(name);
         let claim = || {
@@ -40,7 +52,7 @@ impl Cache {
 
     /// A place to build an entry in. It goes, with all that is left in it, when it is dropped.
     pub fn staging(&self) -> io::Result<TempDir> {
-        tempfile::Builder::new().prefix(".staging-").tempdir_in(&self.folder)
+        tempfile::Builder::new().prefix(Self::STAGING).tempdir_in(&self.folder)
     }
 }
 
@@ -48,4 +60,26 @@ impl Cache {
 /// process has just published is as good.
 pub fn publish(built: &Path, entry: &Path) -> io::Result<()> {
     fs::rename(built, entry).or_else(|error| if entry.is_dir() { Ok(()) } else { Err(error) })
+}
+
+/// Keeps an entry from being pruned for as long as it lives.
+pub struct Claim {
+    _folder: File,
+}
+
+impl Claim {
+    /// For a command that uses the entry.
+    pub fn shared(entry: &Path) -> io::Result<Self> {
+        let folder = File::open(entry)?;
+        // Some file systems have no locks.
+        let _ = folder.lock_shared();
+        Ok(Self { _folder: folder })
+    }
+
+    /// For removing the entry. `None` while a command uses it.
+    pub fn sole(entry: &Path) -> Option<Self> {
+        let folder = File::open(entry).ok()?;
+        let is_used = matches!(folder.try_lock(), Err(TryLockError::WouldBlock));
+        (!is_used).then_some(Self { _folder: folder })
+    }
 }

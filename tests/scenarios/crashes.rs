@@ -32,7 +32,8 @@ fn points_in_the_source() -> BTreeSet<String> {
         let calls = text.split("fault_point(\"").skip(1);
         calls.map(|rest| rest.split('"').next().unwrap().to_owned()).collect()
     };
-    texts.flat_map(names).collect()
+    // No run deletes an execution. The scenarios of `--prune` kill at those points.
+    texts.flat_map(names).filter(|name| !name.starts_with("delete.")).collect()
 }
 
 /// What an undisturbed execution does at each of its three commands.

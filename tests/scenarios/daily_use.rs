@@ -157,3 +157,19 @@ fn a_hank_is_validated_in_ci_with_no_key() {
     let output = world.set("GITHUB_ACTIONS", "true").run(&validate).exits(1);
     output.reports("::error file=hank.json,line=2,col=47::").reports("received number%0A");
 }
+
+#[test]
+fn under_github_actions_a_run_annotates_its_problems_its_warnings_and_its_failure() {
+    let server = obedient();
+    let mut world = World::serving(&server, [codon("a", json!({"colour": 1}))]);
+    assert!(!world.execute(&[]).exits(1).stderr.contains("::error"));
+    world.set("GITHUB_ACTIONS", "true");
+    let refused = world.run(&["hank.json", "data", "--json"]).exits(1);
+    assert_eq!(refused.reports("::error file=hank.json,line=").stdout, "");
+
+    let twice = |id| codon(id, json!({"name": "Same", "promptText": "Fail."}));
+    world.write_hank(json!([twice("a"), twice("b")]));
+    let failed = world.execute(&["--json"]).exits(1).reports("::warning::");
+    assert_eq!(parsed(&failed.reports("::error::Codon a failed").stdout)["state"], "failed");
+    world.execute(&["--approve", "z"]).exits(1).reports("::error::--approve z");
+}

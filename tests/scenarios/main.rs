@@ -63,6 +63,7 @@ mod providers;
 mod providers_failing;
 mod providers_untidy;
 mod proxy;
+mod prune;
 mod remote;
 mod replay;
 mod restart;

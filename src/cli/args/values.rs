@@ -1,5 +1,8 @@
 //! The values that flags take.
 
+use std::time::Duration;
+
+use crate::cli::prune::Protected;
 use crate::hank::harnesses::HarnessChoice;
 use crate::protocol::RollbackTarget;
 use crate::support::http::web_url;
@@ -58,4 +61,21 @@ pub fn shell(text: &str) -> Result<clap_complete::Shell, BadValue> {
 pub fn pair(text: &str) -> Result<(String, String), BadValue> {
     let (name, value) = text.split_once('=').ok_or(BadValue("must be NAME=VALUE".into()))?;
     Ok((name.into(), value.into()))
+}
+
+pub fn age(text: &str) -> Result<Duration, BadValue> {
+    let units = [('m', 1), ('h', 60), ('d', 24 * 60), ('w', 7 * 24 * 60)];
+    let minutes = units.into_iter().find_map(|(unit, minutes)| {
+        Some(u64::from(text.strip_suffix(unit)?.parse::<u32>().ok()?) * minutes)
+    });
+    let help = "must be a whole number of minutes, hours, days or weeks, as in 90m, 12h, 7d or 4w";
+    minutes.map(Duration::from_mins).ok_or(BadValue(help.into()))
+}
+
+pub fn protected(text: &str) -> Result<Protected, BadValue> {
+    match text {
+        "unfinished" => Ok(Protected::Unfinished),
+        "undelivered" => Ok(Protected::Undelivered),
+        _ => Err(BadValue("must be unfinished or undelivered".into())),
+    }
 }

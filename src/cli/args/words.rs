@@ -95,7 +95,7 @@ fn find<'a>(command: &'a Command, name: &str) -> Option<(&'a Arg, &'a str)> {
 }
 
 /// The modes that can be typed as a first word, as in `hankweave status`.
-const VERBS: [&str; 15] = [
+const VERBS: &[&str] = &[
     "attach",
     "cleanup",
     "diff",
@@ -104,6 +104,7 @@ const VERBS: [&str; 15] = [
     "list",
     "models",
     "notes",
+    "prune",
     "report",
     "say",
     "show-prompt",
@@ -115,6 +116,6 @@ const VERBS: [&str; 15] = [
 
 /// `word` as the flag of a mode, unless it is no such verb or a file in `cwd` has that name.
 pub fn verb_as_flag(word: &OsStr, cwd: &Path) -> Option<OsString> {
-    let verb = VERBS.into_iter().find(|verb| word == *verb)?;
+    let verb = VERBS.iter().find(|verb| word == **verb)?;
     cwd.join(verb).symlink_metadata().is_err().then(|| format!("--{verb}").into())
 }

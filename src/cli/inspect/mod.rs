@@ -19,9 +19,9 @@ use crate::engine::History;
 use crate::hank::config::{Problems, Settings};
 use crate::protocol::{ExecutionState, ExecutionView, Time};
 use crate::runtime::{read_brief_view, read_view};
-use crate::store::{Observed, resolve};
+use crate::store::{Observed, resolve, size_of_execution};
 use crate::support::printable::one_line;
-use crate::support::text::elapsed;
+use crate::support::text::{elapsed, file_size};
 
 /// The version of every `--json` document. Fields are added without raising it.
 const FORMAT: u32 = 1;
@@ -31,13 +31,28 @@ static ID: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new("^[0-9]{12,14}-[0-9a-z]+-[0-9a-z]*$").expect("the pattern is valid")
 });
 
+/// A row of `--list`.
+#[derive(Serialize)]
+struct Listed {
+    #[serde(flatten)]
+    report: ExecutionView,
+    bytes: u64,
+}
+
+impl Listed {
+    fn of(execution: &Observed) -> Self {
+        let bytes = size_of_execution(&execution.layout);
+        Self { report: read_brief_view(execution), bytes }
+    }
+}
+
 impl Invocation {
     pub(super) fn list(&self) -> anyhow::Result<()> {
         let root = self
             .settings()?
             .managed_root
             .context("HOME is not set, so there are no managed executions")?;
-        let reports: Vec<_> = Observed::managed(&root).iter().map(read_brief_view).collect();
+        let reports: Vec<_> = Observed::managed(&root).iter().map(Listed::of).collect();
         if self.args.json {
             return print_json(json!({"executions": reports}));
         }
@@ -46,13 +61,14 @@ impl Invocation {
             return Ok(());
         }
         let heading =
-            ["STATE", "DONE", "COST", "LAST ACTIVE", "HANK", "EXECUTION"].map(String::from);
-        let rows = reports.iter().map(|report| {
+            ["STATE", "DONE", "COST", "SIZE", "LAST ACTIVE", "HANK", "EXECUTION"].map(String::from);
+        let rows = reports.iter().map(|Listed { report, bytes }| {
             let hank = report.hank.as_deref().map(|hank| self.short(hank)).unwrap_or_default();
             [
                 report.state.to_string(),
                 format!("{}/{}", report.completed_codons, report.known_codons),
                 format!("${:.2}", report.cost),
+                file_size(*bytes),
                 local(report.last_active),
                 one_line(format!("{hank} {}", report.params).trim_end()),
                 self.short(&report.execution),
@@ -137,7 +153,7 @@ impl Invocation {
         Ok((hank, all))
     }
 
-    fn short(&self, path: &Path) -> String {
+    pub(super) fn short(&self, path: &Path) -> String {
         let under_home = self.env.get("HOME").and_then(|home| path.strip_prefix(home).ok());
         let shown = under_home.map_or_else(|| path.to_owned(), |rest| Path::new("~").join(rest));
         one_line(&shown.to_string_lossy())

@@ -20,6 +20,8 @@ use git::Git;
 
 pub struct Fetched {
     pub hank: PathBuf,
+    /// The commit's folder in the cache.
+    pub tree: PathBuf,
     /// The branch, tag or commit id that the URL turned out to name.
     pub reference: String,
     pub commit: String,
@@ -91,7 +93,7 @@ impl RepositoryCache {
         ensure!(is_inside, "{shown} is a link that leaves the repository");
         let approval = format!("approved-{:.32}", sha256(format!("{}/{shown}", pin.commit)));
         let approval = self.0.join(approval);
-        Ok(Fetched { hank, reference: name.into(), commit: pin.commit, freshness, approval })
+        Ok(Fetched { hank, tree, reference: name.into(), commit: pin.commit, freshness, approval })
     }
 }
 

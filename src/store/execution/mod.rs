@@ -2,6 +2,7 @@
 
 mod choose;
 mod data;
+mod deletion;
 mod dialog;
 mod git_ignore;
 mod lock;
@@ -14,13 +15,13 @@ mod server_files;
 #[cfg(test)]
 mod tests;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
 pub use data::{Data, DataDamage, DataLink, DataWatch, TextOrigin, note_delivery, separate_mounts};
+pub use deletion::{half_deleted, is_managed_folder, size_of_execution};
 pub use dialog::{Answer, Dialog};
 pub use meta::{Meta, executions_of};
 pub use observed::Observed;
@@ -150,37 +151,6 @@ impl Execution {
         }
         .context("Cannot record the server's port")
     }
-
-    /// The bytes that [`Execution::delete`] would free.
-    pub fn size(&self) -> Result<u64> {
-        Ok(own_entries(&self.layout)?.iter().map(|path| tree::size(path)).sum())
-    }
-
-    /// Deletes what Hankweave put into the directory. Returns whether the directory went too, which
-    /// it does unless it holds something else.
-    pub fn delete(self) -> Result<bool> {
-        let Self { layout, data, lock, .. } = self;
-        drop(data);
-        for path in own_entries(&layout)? {
-            remove_tree(&path).with_context(|| format!("Cannot remove {}", path.display()))?;
-        }
-        drop(lock);
-        Ok(fs::remove_dir(layout.root()).is_ok())
-    }
-}
-
-/// `.hankweave` comes last, so that a deletion which is interrupted leaves an execution to delete.
-fn own_entries(layout: &Layout) -> Result<Vec<PathBuf>> {
-    let mut paths = vec![layout.workspace(), layout.archive()];
-    paths.extend(git_ignore::own_file(layout));
-    for entry in fs::read_dir(layout.root())? {
-        let entry = entry?;
-        if entry.file_name().to_string_lossy().starts_with(BACKUP_PREFIX) {
-            paths.push(entry.path());
-        }
-    }
-    paths.push(layout.private());
-    Ok(paths)
 }
 
 fn find(directory: &Path) -> Result<Layout> {

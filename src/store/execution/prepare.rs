@@ -158,7 +158,7 @@ pub fn remove_abandoned(managed_root: &Path) {
 }
 
 /// `executionBaseDir` may hold the user's folders too.
-fn names_a_managed_execution(name: &str) -> bool {
+pub fn names_a_managed_execution(name: &str) -> bool {
     let parts: Vec<_> = name.split('-').collect();
     matches!(parts[..], [time, _, signature] if time.parse::<u64>().is_ok() && signature.len() == 6)
 }

@@ -39,7 +39,12 @@ impl Data {
             TextOrigin::Stdin => "stdin",
         };
         let name = format!("{prefix}-{}.txt", &sha256(&text)[..16]);
-        Ok(Self { path: home.join(".hankweave-cache/inputs").join(name), text: Some(text) })
+        Ok(Self { path: Self::text_folder(home).join(name), text: Some(text) })
+    }
+
+    /// Where text that was given directly is kept.
+    pub fn text_folder(home: &Path) -> PathBuf {
+        home.join(".hankweave-cache/inputs")
     }
 
     pub fn path(&self) -> &Path {

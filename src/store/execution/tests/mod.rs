@@ -3,6 +3,7 @@ mod data;
 mod owning;
 
 use serde_json::Value;
+use std::fs;
 use tempfile::TempDir;
 
 use super::*;
