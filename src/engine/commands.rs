@@ -96,7 +96,8 @@ impl Engine {
 
     pub(super) fn targets(&self) -> Targets {
         let head = || self.history.head().map(|head| head.codon_id());
-        let none = Targets::default();
+        let say = self.addressee().ok().filter(|_| self.shutdown.is_none() && !self.options.replay);
+        let none = Targets { say, ..Targets::default() };
         match &self.activity {
             _ if self.shutdown.is_some() => none,
             Activity::Idle { .. } => Targets { next: self.next_codon(), redo: head(), ..none },
@@ -150,8 +151,8 @@ impl Engine {
                     "Cannot execute state-modifying commands while rollback is in progress";
                 return Err(Refusal::new(ErrorCode::RollbackInProgress, message));
             }
-            Command::Say { text, message_id } => self.say(request, text, message_id.as_deref())?,
             _ if let Some(refusal) = self.refusal_if_stale(request) => return Err(refusal),
+            Command::Say { text, message_id } => self.say(request, text, message_id.as_deref())?,
             Command::Skip => self.skip()?,
             Command::ForceStop { reason } => {
                 self.force_stop(reason.as_deref().unwrap_or("user request"))?

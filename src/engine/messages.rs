@@ -138,7 +138,7 @@ impl Engine {
     }
 
     /// The codon whose agent is at work, or may soon be.
-    fn addressee(&self) -> Result<CodonId, Refusal> {
+    pub(super) fn addressee(&self) -> Result<CodonId, Refusal> {
         let why = match &self.activity {
             Activity::Attempt(active) if active.task.codon.agent().is_none() => {
                 format!("Step {} runs no agent", active.task.id)

@@ -231,6 +231,7 @@ pub struct Targets {
     pub redo: Option<CodonId>,
     pub skip: Option<CodonId>,
     pub stop: Option<CodonId>,
+    pub say: Option<CodonId>,
 }
 
 impl Targets {
@@ -241,6 +242,7 @@ impl Targets {
             Command::Redo => self.redo.as_ref(),
             Command::Skip => self.skip.as_ref(),
             Command::ForceStop { .. } => self.stop.as_ref(),
+            Command::Say { .. } => self.say.as_ref(),
             _ => None,
         }
     }

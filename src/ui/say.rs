@@ -4,9 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use futures_util::{SinkExt, StreamExt};
 use serde_json::{Value, json};
-use tokio_tungstenite::tungstenite::Message;
 
 use super::socket::{self, Socket};
 use crate::protocol::{AgentMessage, CodonId, MessageState};
@@ -80,17 +78,10 @@ impl Sender {
     }
 
     async fn read(&mut self) -> Option<Value> {
-        loop {
-            if let Message::Text(text) = self.socket.next().await?.ok()?
-                && let Ok(event) = serde_json::from_str(&text)
-            {
-                return Some(event);
-            }
-        }
+        socket::read(&mut self.socket).await
     }
 
-    /// A broken connection shows in the next read.
     async fn write(&mut self, message: Value) {
-        let _ = self.socket.send(Message::text(message.to_string())).await;
+        socket::write(&mut self.socket, message).await
     }
 }

@@ -273,7 +273,7 @@ fn a_command_that_names_its_codon_is_refused_once_the_run_has_moved_on() {
     client.send("codon.next", json!({"ifCodon": "b"}));
     stale(
         &mut client,
-        json!({"skip": "b", "stop": "b"}),
+        json!({"skip": "b", "stop": "b", "say": "b"}),
         [("codon.skip", "a"), ("codon.forceStop", "a")],
     );
     client.send("codon.skip", json!({"ifCodon": 7}));

@@ -5,9 +5,11 @@ use std::sync::{Mutex, mpsc};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
+use crate::browser::Browser;
 use crate::client::Client;
-use crate::provider::{Reply, Seen, Server, error, reply, too_long};
+use crate::provider::{Reply, Seen, Server, error, reply, silence, too_long};
 use crate::show_prompt::assert_in_order;
+use crate::terminal::at_terminal;
 use crate::world::{Running, World, codon, done, of_type, shell, step, wait_until};
 
 pub const TEXT: &str = "Leave the lock file alone.";
@@ -331,4 +333,49 @@ fn say_finds_the_one_managed_run_of_this_hank() {
     drop(watcher);
     running.wait().exits(0);
     assert_eq!(times_in_each(&server), [0, 1]);
+}
+
+#[test]
+fn a_message_is_typed_and_pasted_in_the_terminal() {
+    let server = Server::start([long_call(), silence()]);
+    let world = World::serving(&server, [codon("a", json!({}))]);
+    let mut pty = at_terminal(&world, &["hank.json", "data", "-e", "exec"]);
+    pty.shows("Running Bash").shows("m say").press("m").shows("Message for a");
+    // Its letters are no keys, and a pasted line break does not send it.
+    pty.press(&format!("\rqsyX\x7f \x1b[200~one\r{TEXT}\x1b[201~")).shows("qsy one").shows(TEXT);
+    pty.press("\r").shows("You");
+    release(&world);
+    pty.shows("The agent has it.");
+    let requests = server.wait_for_requests(2);
+    assert!(requests[1].last_user_text().ends_with(&format!("]\nqsy one\n{TEXT}")));
+    pty.press("qy");
+    pty.exits(0);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_message_is_sent_from_the_page_and_only_to_the_codon_that_was_meant() {
+    let server = Server::start([long_call(), silence().forever()]);
+    let world = World::serving(&server, ["a", "b"].map(|id| codon(id, json!({}))));
+    let mut running = start_until_waiting(&world);
+    let mut page = Browser::open(&world, running.port(), "/");
+    page.sees(".pill", "Running Codon a");
+    page.click("button", "Message…");
+    page.write(&format!("<b>{TEXT}</b>"));
+    page.click("dialog button", "Send");
+    page.sees("main", &format!("<b>{TEXT}</b>"));
+    release(&world);
+    page.sees("main", "The agent has it.");
+    assert_eq!(times_sent(&server.wait_for_requests(2)[1]), 1);
+    page.resize(390, 800);
+    page.fits_a_phone();
+
+    page.click("button", "Message…");
+    page.write("Too late.");
+    running.client().send("codon.skip", json!({}));
+    server.wait_for_requests(3);
+    page.click("dialog button", "Send");
+    page.sees(".notice", "meant for codon a");
+    assert_eq!(of_type(&world.events(), "message.saved").len(), 1);
+    assert_eq!(page.faults, [] as [Value; 0]);
 }

@@ -12,7 +12,7 @@ use crate::world::{World, codon, of_type, shell};
 
 const RUN: [&str; 4] = ["hank.json", "data", "-e", "exec"];
 
-fn at_terminal(world: &World, arguments: &[&str]) -> Pty {
+pub fn at_terminal(world: &World, arguments: &[&str]) -> Pty {
     let mut command = world.command(env!("CARGO_BIN_EXE_hankweave"));
     command.args(arguments);
     Pty::spawn(command)

@@ -148,7 +148,10 @@ fn a_retry_wait_has_a_length_and_can_be_rolled_back_and_a_failed_codon_runs_agai
     let mut page = Browser::open(&world, running.port(), "/");
     page.sees(".pill", "Waiting to retry, ");
     assert!(page.texts(".pill")[0].ends_with("s left"));
-    assert_eq!(page.texts(".controls button:enabled"), ["Skip", "Stop", "Roll back…", "End run"]);
+    assert_eq!(
+        page.texts(".controls button:enabled"),
+        ["Message…", "Skip", "Stop", "Roll back…", "End run"]
+    );
     page.click("button", "Roll back…");
     page.click("dialog button", "Roll back");
     page.sees(".timeline .rolled-back", "Codon b");

@@ -6,10 +6,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use futures_util::{SinkExt, StreamExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio_tungstenite::tungstenite::Message;
 
 use super::Role;
 use crate::protocol::{CheckpointType, CodonId, Command, ExecutionView, RollbackTarget, Time};
@@ -115,6 +113,7 @@ impl Connection {
                 json!({"checkpointSha": sha, "autoRestart": auto_restart})
             }
             Command::Rollback { auto_restart, .. } => json!({"autoRestart": auto_restart}),
+            Command::Say { text, .. } => json!({"text": text}),
             Command::Answer { request, allows } => json!({"requestId": request, "allow": allows}),
             _ => json!({}),
         };
@@ -161,17 +160,10 @@ impl Connection {
     }
 
     async fn read(&mut self) -> Option<Event> {
-        loop {
-            if let Message::Text(text) = self.socket.next().await?.ok()?
-                && let Ok(event) = serde_json::from_str(&text)
-            {
-                return Some(event);
-            }
-        }
+        socket::read(&mut self.socket).await
     }
 
-    /// A broken connection shows in the next read.
     async fn write(&mut self, message: Value) {
-        let _ = self.socket.send(Message::text(message.to_string())).await;
+        socket::write(&mut self.socket, message).await
     }
 }

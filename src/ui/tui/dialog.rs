@@ -9,6 +9,7 @@ use ratatui::widgets::{Block, BorderType, Clear, Padding, Paragraph};
 
 use super::connection::Checkpoint;
 use super::entry::clock;
+use super::message_box::MessageBox;
 use super::pager::Pager;
 use super::permission::PermissionPrompt;
 use super::text::{clean, fit, wrap};
@@ -24,6 +25,7 @@ pub enum Dialog {
     PermissionPrompt(PermissionPrompt),
     /// Each key with what it does.
     Help(Vec<(&'static str, &'static str)>),
+    Message(MessageBox),
     Pager(Pager),
     RollbackMenu,
     Checkpoints(Checkpoints),
@@ -77,6 +79,7 @@ impl Dialog {
                 (None, None)
             }
             (Self::PermissionPrompt(prompt), key) => prompt.answer(key),
+            (Self::Message(message), key) => message.answer(key),
             (Self::Pager(pager), key) => (pager.answer(key).map(Self::Pager), None),
             _ if cancels => (None, None),
             (Self::RollbackMenu, KeyCode::Char('1')) => {
@@ -104,6 +107,10 @@ impl Dialog {
             Self::PermissionPrompt(prompt) => {
                 let (rows, keys) = prompt.rows(width, height);
                 (&*prompt.title, rows, keys)
+            }
+            Self::Message(message) => {
+                let (rows, keys) = message.rows(width, height);
+                (&*message.title, rows, keys)
             }
             Self::Pager(pager) => return pager.draw(frame),
             Self::Help(keys) => {

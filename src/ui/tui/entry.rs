@@ -249,6 +249,11 @@ fn of_runtime<'a>(kind: &str, data: Data<'a>) -> Content<'a> {
         "info" | "server.idle" => (Tone::Note, "Info", message()),
         "error" if data.text("severity") == "warning" => (Tone::Warning, "Warning", message()),
         "error" => (Tone::Bad, "Error", message()),
+        "message.saved" => (Tone::Heading, "You", data.text("text").into()),
+        "message.delivered" => (Tone::Good, "Message", "The agent has it.".into()),
+        "message.undelivered" => {
+            (Tone::Warning, "Message", format!("{} ended without it.", data.text("codonId")))
+        }
         "permission.requested" => (Tone::Warning, "Asking", data.text("reason").into()),
         "permission.resolved" => (Tone::Note, "Answer", data.text("outcome").replace('-', " ")),
         "permission.denied" => (

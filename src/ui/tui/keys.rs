@@ -8,6 +8,7 @@ use super::Role;
 use super::app::App;
 use super::dialog::{Confirm, Dialog};
 use super::entry::Whole;
+use super::message_box::MessageBox;
 use super::pager::Pager;
 use crate::protocol::{CodonId, Command, Phase};
 use crate::support::clock::Instant;
@@ -16,7 +17,8 @@ use crate::support::printable::one_line;
 /// Longer than the pause before a held key repeats.
 const TIME_TO_READ: Duration = Duration::from_millis(750);
 
-const CONTROL_KEYS: [(&str, &str); 6] = [
+const CONTROL_KEYS: [(&str, &str); 7] = [
+    ("m", "Give the working agent a message"),
     ("n", "Start the next codon"),
     ("a", "Run the last codon again"),
     ("s", "Skip the running codon"),
@@ -61,7 +63,11 @@ impl App {
             return None;
         }
         if let Some(dialog) = self.dialog.take() {
-            let codon = if let Dialog::Confirm(it) = &dialog { it.codon.clone() } else { None };
+            let codon = match &dialog {
+                Dialog::Confirm(it) => it.codon.clone(),
+                Dialog::Message(it) => Some(it.codon.clone()),
+                _ => None,
+            };
             return self.show(dialog.answer(code)).map(|command| Action::Send(command, codon));
         }
         match code {
@@ -75,6 +81,13 @@ impl App {
             _ => {}
         }
         None
+    }
+
+    /// Pasted text is never keys.
+    pub fn paste(&mut self, text: &str) {
+        if let Some(Dialog::Message(message)) = &mut self.dialog {
+            message.paste(text);
+        }
     }
 
     /// A key that bounces or is held must not allow what nobody has seen.
@@ -114,7 +127,7 @@ impl App {
                 self.dialog = Some(Dialog::Help([&leave[..], &VIEW_KEYS].concat()));
             }
             ('q', Role::Watcher) => return Some(Action::Leave),
-            ('n' | 'a' | 's' | 'f' | 'r', Role::Watcher) => {
+            ('m' | 'n' | 'a' | 's' | 'f' | 'r', Role::Watcher) => {
                 self.refusal = Some(format!("Read-only mode: command '{letter}' not available"));
             }
             ('n' | 'a' | 'r', _) if self.phase() != Some(Phase::Idle) => {
@@ -123,6 +136,10 @@ impl App {
             ('n', _) => match self.target(&Command::Next) {
                 Some(codon) => return Some(Action::Send(Command::Next, Some(codon.clone()))),
                 None => self.refusal = Some("No codon is left to start.".into()),
+            },
+            ('m', _) => match self.live().and_then(|live| live.targets.say.clone()) {
+                Some(codon) => self.dialog = Some(Dialog::Message(MessageBox::new(codon))),
+                None => self.refusal = Some("No agent is at work.".into()),
             },
             ('r', _) => self.dialog = Some(Dialog::RollbackMenu),
             ('a' | 's' | 'f' | 'q', _) => match self.question(letter) {

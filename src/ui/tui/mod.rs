@@ -9,6 +9,7 @@ mod dialog;
 mod entry;
 mod feed;
 mod keys;
+mod message_box;
 mod options;
 mod pager;
 mod permission;

@@ -48,7 +48,10 @@ pub fn run(app: &SharedApp, commands: &mpsc::Sender<(Command, Option<CodonId>)>)
         }
         if event::poll(Duration::ZERO)? {
             next_frame = Instant::now();
-            if let Event::Key(key) = event::read()?
+            let event = event::read()?;
+            if let Event::Paste(text) = &event {
+                app.lock().paste(text);
+            } else if let Event::Key(key) = event
                 && key.kind == KeyEventKind::Press
             {
                 let action = app.lock().press(key);

@@ -280,6 +280,7 @@ fn key_line(app: &App) -> Line<'static> {
         ("n", "next", acts(Command::Next)),
         ("a", "again", acts(Command::Redo)),
         ("r", "roll back", app.phase() == Some(Phase::Idle)),
+        ("m", "say", acts(Command::Say { text: String::new(), message_id: None })),
         ("s", "skip", acts(Command::Skip)),
         ("f", "stop codon", acts(Command::ForceStop { reason: None })),
     ];

@@ -3,6 +3,7 @@
 import { ask } from "./dialog.js";
 import { button, html } from "./dom.js";
 import { clock, shortSha } from "./format.js";
+import { say } from "./saying.js";
 
 /** @import { AttemptView, CheckpointType, Targets } from "./events.js" */
 /** @import { App, Part } from "./main.js" */
@@ -125,14 +126,16 @@ async function endRun(session) {
 export function controls(app) {
   const { session } = app;
   const buttons = CONTROLS.map((control) => button(control.label, () => steer(session, control), control.question ? "" : "primary"));
+  const message = button("Message…", () => say(session));
   const back = button("Roll back…", () => rollBack(session, app.selected?.checkpoints.at(-1)?.to));
   const end = button("End run", () => endRun(session));
-  const element = html("div", { class: "controls", role: "group", "aria-label": "Steer the run" }, ...buttons, back, end);
+  const element = html("div", { class: "controls", role: "group", "aria-label": "Steer the run" }, message, ...buttons, back, end);
 
   function render() {
     const { live, view } = session;
     element.hidden = session.isReadOnly || view?.state !== "running";
     CONTROLS.forEach(({ target }, index) => (buttons[index].disabled = !live?.targets[target]));
+    message.disabled = !live?.targets.say;
     back.disabled = !canRollBack(session);
     // While it is stopping, a second request would force the exit.
     end.disabled = !live || live.phase === "stopping";

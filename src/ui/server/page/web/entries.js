@@ -54,6 +54,9 @@ const READINGS = {
   },
   "file.updated": ({ path, action, source }) =>
     source?.kind === "codon-start" ? undefined : line("quiet", "File", `${path} ${action}`),
+  "message.saved": ({ text }) => line("step", "You", text),
+  "message.delivered": () => line("good", "Message", "The agent has it."),
+  "message.undelivered": ({ codonId }) => line("warn", "Message", `${codonId} ended without it.`),
   "permission.resolved": ({ outcome }) => line("quiet", "Question", outcome.replace("-", " ")),
   "permission.denied": ({ toolName, reason }) => line("warn", "Refused", `${toolName}: ${reason}`),
   "rig.output": ({ source = "rig", line: text, log }) => ({ ...line("output", capitalized(source), text), ...(log && { whole: { log } }) }),

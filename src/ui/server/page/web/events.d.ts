@@ -837,6 +837,7 @@ export type Targets = {
   redo?: CodonId;
   skip?: CodonId;
   stop?: CodonId;
+  say?: CodonId;
 };
 
 export type BudgetLimits = {
