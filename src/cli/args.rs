@@ -106,6 +106,12 @@ pub struct Args {
     /// Run an interrupted codon from its start, not from where it stopped
     #[arg(long, help_heading = EXECUTION)]
     pub restart_codon: bool,
+    /// Run at most N branches at a time, over all steps at any depth
+    #[arg(long, value_name = "N", help_heading = EXECUTION)]
+    pub jobs: Option<std::num::NonZeroUsize>,
+    /// Run the first N items of a forEach, estimate the cost and time of all, and pause
+    #[arg(long, value_name = "N", help_heading = EXECUTION)]
+    pub sample: Option<std::num::NonZeroUsize>,
     /// Run edited codons and what follows them again, without asking
     #[arg(long, help_heading = EXECUTION)]
     rerun_changed: bool,
@@ -467,6 +473,7 @@ impl Args {
             token: self.token.clone(),
             settings_folder: None,
             skip_credentials: self.skip_credentials,
+            branch: None,
             params: ParamSources {
                 are_needed: !self.validate,
                 file: self.params.clone(),

@@ -8,7 +8,7 @@ use super::Invocation;
 use super::ask::User;
 use super::print::{self, one_line};
 use crate::hank::bundle::{self, Extraction};
-use crate::hank::plan::{Check, Conditions, Loaded, RigAction, Termination, Transport, Work};
+use crate::hank::plan::{Check, Conditions, Kept, Loaded, RigAction, Termination, Transport, Work};
 use crate::hank::remote::{self, Address, Fetched, Freshness};
 use crate::runtime::HankLocation;
 use crate::store::{Answer, Data, Dialog, Origin};
@@ -154,6 +154,9 @@ fn commands(loaded: &Loaded) -> String {
         }
         if let Work::Command(command) = &codon.work {
             show(&codon.id, "command", &command.run);
+        }
+        if let Some(Kept::Best(command)) = codon.branching().map(|it| &it.kept) {
+            show(&codon.id, "pick", command);
         }
         checked(&codon.conditions).for_each(|(key, run)| show(&codon.id, key, run));
         commands_of(&codon.checks).for_each(|run| show(&codon.id, "verify", run));

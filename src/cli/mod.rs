@@ -62,6 +62,16 @@ pub fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == "pack") {
         return pack::main(std::env::args_os().skip(2), &env);
     }
+    if let [flag, version] = &std::env::args_os().skip(1).collect::<Vec<_>>()[..]
+        && flag == crate::runtime::BRANCH_FLAG
+    {
+        crate::support::fault_point::arm(&env);
+        let (cwd, settings_files) =
+            (std::env::current_dir().unwrap_or_default(), &Default::default());
+        let machine = Machine { cwd: &cwd, env: &env, settings_files };
+        crate::runtime::run_branch(&version.to_string_lossy(), machine, signals::catch);
+        return ExitCode::SUCCESS;
+    }
     let code = run_command(env).unwrap_or_else(|failure| {
         print::err(failure.to_string());
         ExitCode::FAILURE
@@ -261,6 +271,8 @@ impl Invocation {
             only: args.only.is_some(),
             on_edit: args.on_edit(),
             restart_codon: args.restart_codon,
+            jobs: args.jobs.map(usize::from),
+            sample: args.sample.map(usize::from),
             approved: args.approve.clone(),
             headless: args.headless,
         }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Task;
 use super::budget::{LimitHit, Limits};
 use super::fact::{AttemptEnd, AttemptId};
+use super::leases::Lessees;
+use super::{Pause, Task};
 use crate::hank::harnesses::Session;
 use crate::hank::plan::OnExceeded;
 use crate::model::catalog::Model;
@@ -28,6 +29,7 @@ pub struct ActiveAttempt {
     pub exit_code: i32,
     /// Cost and tokens when the current call of the harness began.
     pub before_turn: (f64, Tokens),
+    pub lessees: Lessees,
 }
 
 impl ActiveAttempt {
@@ -74,6 +76,7 @@ pub enum Stage {
     RigCheckpoint { rig_took: Duration },
     Agent,
     Command,
+    Branches,
     AwaitingQuota,
     Verifying,
     DrainingSentinels(PendingEnd),
@@ -111,11 +114,16 @@ pub struct PendingEnd {
 }
 
 /// What follows an attempt.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Next {
     Finalize,
-    Retry { max: u32, after: Duration },
+    Retry {
+        max: u32,
+        after: Duration,
+    },
     AwaitCommand,
-    Pause,
+    PauseAtLimit,
+    /// One of its branches has paused.
+    Pause(Pause),
     FailRun,
 }

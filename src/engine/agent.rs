@@ -8,7 +8,7 @@ use super::turns::Turn;
 use super::{Activity, AgentEvent, Effect, Engine};
 use crate::hank::harnesses::Session;
 use crate::hank::plan::Work;
-use crate::protocol::{CodonStatus, EventBody, SessionId, Spend, Totals};
+use crate::protocol::{CodonStatus, EventBody, SessionId, Spend, Tokens, Totals};
 
 impl Engine {
     pub(super) fn launch(&mut self, mut active: Box<ActiveAttempt>) {
@@ -30,9 +30,10 @@ impl Engine {
         if active.interrupt.is_some() || (active.limit_hit.is_some() && !has_only_checks_left) {
             return self.end_before_launch(active);
         }
-        if let Work::Command(command) = &active.task.codon.work {
-            let command = command.clone();
-            return self.run_command(active, command);
+        match &active.task.codon.clone().work {
+            Work::Command(command) => return self.run_command(active, command.clone()),
+            Work::Branches(_) => return self.run_branches(active),
+            Work::Agent(_) => {}
         }
         if active.task.codon.continues_previous {
             let Some(session) = self.session_before(&slot) else { return self.no_session(active) };
@@ -169,18 +170,28 @@ impl Engine {
     fn spent(&mut self, active: &mut ActiveAttempt, spend: Spend) {
         let Spend { model, tokens, cost, context_tokens } = spend;
         self.note_reported_cost(active.model(), tokens);
-        self.emit(EventBody::TokenUsage {
-            codon_id: active.task.id.clone(),
-            tokens,
-            total_cost: cost,
-            model_id: Some(model.clone()),
-            model_usage: None,
-            is_total: false,
-        });
+        self.announce_spend(active, &model, cost, tokens);
         self.record_step(active.id, AttemptStep::Spent { model, cost, tokens });
         let used = self.history[active.id].used(self.now);
         let limit_hit = self.limit_hit(&active.limits, used, context_tokens);
         self.stop_spending(active, limit_hit);
+    }
+
+    pub(super) fn announce_spend(
+        &mut self,
+        active: &ActiveAttempt,
+        model: &str,
+        cost: f64,
+        tokens: Tokens,
+    ) {
+        self.emit(EventBody::TokenUsage {
+            codon_id: active.task.id.clone(),
+            tokens,
+            total_cost: cost,
+            model_id: Some(model.into()),
+            model_usage: None,
+            is_total: false,
+        });
     }
 
     /// Called after any spend. Stops the agent, and at the run's ceiling the sentinels too, if
@@ -194,7 +205,9 @@ impl Engine {
         if is_at_ceiling && !self.history[active.id].sentinels.is_empty() {
             self.effects.push(Effect::SilenceSentinels);
         }
-        if active.limit_hit.is_none() && limit_hit.is_some() && matches!(active.stage, Stage::Agent)
+        if active.limit_hit.is_none()
+            && limit_hit.is_some()
+            && matches!(active.stage, Stage::Agent | Stage::Branches)
         {
             active.limit_hit = limit_hit;
             self.effects.push(Effect::StopSpending);

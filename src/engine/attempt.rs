@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::PromptKind;
 use super::basis::Basis;
+use super::branches::Branches;
 use super::budget::ConfiguredLimits;
 use super::fact::{
     Answer, AttemptEnd, AttemptId, AttemptStart, PassedOver, PlanChange, QuotaWait, Slot, Tracking,
@@ -75,6 +76,8 @@ pub struct Attempt {
     /// How many of its loops it left early, from the innermost.
     pub loops_left: usize,
     pub accepted: bool,
+    /// A person rolled it back, or named it or an earlier step with `--from`.
+    pub undone_on_request: bool,
 }
 
 /// Whether the copying of an attempt's outputs keeps it from counting as completed.
@@ -102,8 +105,9 @@ pub struct Progress {
     pub model: Option<String>,
     /// The agent's last message.
     pub said: Option<String>,
-    /// The last line that its command printed.
+    /// The last line that its command printed, or how its branches went.
     pub printed: Option<String>,
+    pub branches: Option<Branches>,
     /// The latest wait for a provider's limit to reset.
     pub quota_wait: Option<QuotaWait>,
     /// The sum of all such waits, with the latest counted in full even if it is not over.

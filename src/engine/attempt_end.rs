@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::active_attempt::{ActiveAttempt, Interrupt, Next, PendingEnd, Stage, StartMode};
 use super::fact::{Answer, AttemptEnd, AttemptId, AttemptStep, PassedOver, Verdict};
-use super::{Activity, Effect, Engine, Exit, JobError, SentinelsRefused, projection};
+use super::{
+    Activity, BranchesFault, Effect, Engine, Exit, JobError, Pause, SentinelsRefused, projection,
+};
 use crate::hank::plan::{OnExceeded, OnFailure};
 use crate::protocol::{
     CheckpointType, CodonStatus, ErrorCode, ErrorData, EventBody, ExitStatus, Failure, FailureType,
@@ -31,6 +33,7 @@ impl Engine {
     }
 
     pub(super) fn agent_failed(&mut self, active: Box<ActiveAttempt>, fault: &Fault) {
+        self.note_fault(fault.kind);
         self.emit(EventBody::Error(ErrorData::about(
             &active.task.id,
             Severity::Codon,
@@ -57,10 +60,29 @@ impl Engine {
         self.emit(EventBody::Error(ErrorData::about(&active.task.id, Severity::Codon, message)));
         let failure = Failure::new(FailureType::Unknown, is_own_fault, message);
         let mut pending_end = self.apply_failure_policy(&active, failure, Fixable::Yes);
-        pending_end.ending.keeps_work = !is_own_fault;
+        // Branches are paid for, and a resume would most likely repeat them to the same effect.
+        pending_end.ending.keeps_work = !is_own_fault || active.task.codon.branching().is_some();
         pending_end.ending.budget_exceeded =
             active.limit_hit.as_ref().map(|limit_hit| limit_hit.exceeded);
         self.end_agent_stage(active, pending_end);
+    }
+
+    pub(super) fn branches_failed(&mut self, active: Box<ActiveAttempt>, fault: &BranchesFault) {
+        self.emit(EventBody::Error(ErrorData::about(
+            &active.task.id,
+            Severity::Codon,
+            &fault.message,
+        )));
+        let failure = Failure::new(FailureType::Unknown, !fault.is_general, &fault.message);
+        let mut pending_end = self.apply_failure_policy(&active, failure, Fixable::Yes);
+        pending_end.ending.keeps_work = fault.keeps_work;
+        self.end_agent_stage(active, pending_end);
+    }
+
+    pub(super) fn end_paused(&mut self, active: Box<ActiveAttempt>, pause: Pause) {
+        let failure = Failure::new(FailureType::Unknown, true, pause.to_string());
+        let ending = AttemptEnd::of(Verdict::Interrupted(failure));
+        self.end_agent_stage(active, PendingEnd { ending, next: Next::Pause(pause) });
     }
 
     fn end_agent_stage(&mut self, active: Box<ActiveAttempt>, mut pending_end: PendingEnd) {
@@ -222,7 +244,7 @@ impl Engine {
                             "Paused: {}",
                             limit_hit.message
                         ))));
-                        ("paused", PendingEnd { ending, next: Next::Pause })
+                        ("paused", PendingEnd { ending, next: Next::PauseAtLimit })
                     }
                 };
                 self.notice(format!("Codon {word} (budget limit reached: {})", limit_hit.message));
@@ -358,7 +380,10 @@ impl Engine {
                 self.activity = Activity::RetryWait { failed: active.id, until: self.now + after };
             }
             Next::AwaitCommand => {}
-            Next::Pause => self.pause(id, active.limit_hit.as_ref().expect("a limit is reached")),
+            Next::Pause(pause) => self.pause_for(pause),
+            Next::PauseAtLimit => {
+                self.pause(id, active.limit_hit.as_ref().expect("a limit is reached"))
+            }
             Next::FailRun => {
                 let cause = ending.verdict.failure().map_or("", |failure| &failure.message);
                 self.fail_run(Exit::Failed(format!("Codon {id} failed: {cause}")));

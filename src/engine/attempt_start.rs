@@ -92,6 +92,7 @@ impl Engine {
             fallback: None,
             exit_code: -1,
             before_turn: Default::default(),
+            lessees: Default::default(),
         });
 
         let tracked = &self.history[id].patterns;
@@ -157,6 +158,7 @@ impl Engine {
             }
             (Stage::Agent, Done::Agent(result)) => self.agent_done(active, result),
             (Stage::Command, Done::Command(result)) => self.command_done(active, result),
+            (Stage::Branches, Done::Branches(outcome)) => self.branches_done(active, outcome),
             (Stage::AwaitingQuota, Done::Wait) => self.resume_turn(active),
             (Stage::Verifying, Done::Checks(result)) => self.verified(active, result),
             (_, done) => unreachable!("{done:?} does not answer the attempt's job"),

@@ -70,7 +70,9 @@ impl fmt::Display for Difference {
             Self::Variable(name) => write!(f, "the variable {name} has changed"),
             Self::Conditions => write!(f, "its when or unless has changed"),
             Self::Prompts => write!(f, "its prompts have changed"),
-            Self::Setup => write!(f, "its rig, command, env or continuationMode has changed"),
+            Self::Setup => {
+                write!(f, "its rig, command, branches, env or continuationMode has changed")
+            }
             Self::Inputs => write!(f, "its prompts, rig or variables have changed"),
             Self::Definition | Self::Unclear => write!(f, "its definition has changed"),
             Self::Model => write!(f, "it ran on another model"),
@@ -192,8 +194,13 @@ impl Engine {
 
     /// Whether the attempt's conversation and files fit the codon as it is now.
     pub(super) fn has_same_inputs(&self, attempt: &Attempt, codon: &Codon) -> bool {
-        !attempt.is_imported()
-            && self.difference(attempt, codon).is_none_or(|it| !self.ends_conversation(&it))
+        // `--keep-completed` keeps the branches that have completed.
+        let is_kept = self.options.on_edit == OnEdit::Keep
+            && attempt.progress.branches.is_some()
+            && codon.branching().is_some();
+        is_kept
+            || !attempt.is_imported()
+                && self.difference(attempt, codon).is_none_or(|it| !self.ends_conversation(&it))
     }
 }
 

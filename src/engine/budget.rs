@@ -54,7 +54,8 @@ impl LimitHit {
     pub fn action(&self, codon: &Codon) -> OnExceeded {
         match codon.caps.on_exceeded {
             Some(OnExceeded::Fail) => OnExceeded::Fail,
-            _ if self.is_ceiling => OnExceeded::Pause,
+            // The branches that have not run would be missing from the result.
+            _ if self.is_ceiling || codon.branching().is_some() => OnExceeded::Pause,
             written => written.unwrap_or(OnExceeded::Complete),
         }
     }
@@ -155,7 +156,11 @@ impl Engine {
 
     pub(super) fn dollar_ceiling_hit(&self) -> Option<LimitHit> {
         let ceiling = self.route.plan.budget.dollars.map(|it| DollarLimit::new(it, "run ceiling"));
-        self.unpriced.limit_hit.clone().or_else(|| ceiling?.check(self.history.ledger.total()))
+        self.unpriced
+            .limit_hit
+            .clone()
+            .or_else(|| self.lease_hit())
+            .or_else(|| ceiling?.check(self.history.ledger.total()))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::active_attempt::{ActiveAttempt, Stage};
 use super::fact::{Answer, AttemptStep};
-use super::{Effect, Engine, Halt, Job, JobError};
+use super::{Effect, Engine, Halt, Job, JobError, Spending};
 use crate::hank::plan::ShellCommand;
 use crate::protocol::SessionId;
 
@@ -13,12 +13,21 @@ impl Engine {
             // Only its checks were left when the last run ended.
             self.after_turn(active);
         } else if self.options.replay {
-            let recorded = self.recorded_work(&self.history[active.id]);
-            self.command_done(active, recorded);
+            self.replay_work(active);
         } else {
             self.start_job(Job::Command(active.task.clone(), command));
             self.wait_in(active, Stage::Command);
         }
+    }
+
+    /// Ends a step with no agent as its recording did.
+    pub(super) fn replay_work(&mut self, active: Box<ActiveAttempt>) {
+        let (spendings, recorded) = self.recorded_work(&self.history[active.id]);
+        for Spending { model, cost, tokens, .. } in spendings {
+            self.announce_spend(&active, &model, cost, tokens);
+            self.record_step(active.id, AttemptStep::Spent { model, cost, tokens });
+        }
+        self.command_done(active, recorded);
     }
 
     /// Takes a step with no agent through the states that clients expect of a codon.

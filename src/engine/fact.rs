@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::basis::Basis;
+use super::branches::BranchFact;
 use super::budget::ConfiguredLimits;
 use super::messages::MessageFact;
 use super::outcome::listed;
@@ -98,6 +99,14 @@ pub enum Pause {
         next: CodonId,
         out_of_date: Vec<CodonId>,
     },
+    /// `--sample` has run some of a step's items. The figures are estimates for all of them.
+    Sampled {
+        codon: CodonId,
+        sampled: usize,
+        items: usize,
+        cost: f64,
+        seconds: f64,
+    },
 }
 
 impl std::fmt::Display for Pause {
@@ -107,6 +116,12 @@ impl std::fmt::Display for Pause {
                 write!(f, "Codon {codon} is paused: {message}")
             }
             Self::Unapproved(codon) => write!(f, "Codon {codon} is paused: it needs approval."),
+            Self::Sampled { codon, sampled, items, cost, seconds } => write!(
+                f,
+                "Step {codon} has run a sample of {sampled}. All {items} items would cost about {} and take about {}.",
+                crate::support::text::dollars(*cost),
+                crate::support::text::elapsed(*seconds)
+            ),
             Self::RerunInDoubt(why) => f.write_str(why),
             Self::Asked { after, next, out_of_date } => {
                 write!(f, "The run is paused after {after}, as asked. Codon {next} is next.")?;
@@ -130,6 +145,8 @@ impl Fact {
             Self::Attempt {
                 step:
                     AttemptStep::Tracking(_)
+                    // A branch has masked what it reports.
+                    | AttemptStep::Branches(_)
                     | AttemptStep::SessionOpened(_)
                     | AttemptStep::SessionReplaced(_),
                 ..
@@ -216,8 +233,9 @@ pub enum AttemptStep {
     SessionOpened(Session),
     /// Work that is no agent's has begun. Clients expect a session, so it gets an id for one.
     WorkBegan(SessionId),
-    /// The last line that a command step printed.
+    /// The last line that a command step printed, or how a step's branches went.
     Printed(String),
+    Branches(Box<BranchFact>),
     /// The conversation moved to another transcript or harness.
     SessionReplaced(Session),
     Spent {

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use super::PromptKind;
 use super::attempt::{Attempt, DeliveryState};
+use super::branches::{BranchFact, Branches};
 use super::fact::{
-    AboutRun, AttemptEnd, AttemptId, AttemptStart, AttemptStep, Cursor, Decision, Destination,
-    Fact, Position, Verdict,
+    AboutRun, Answer, AttemptEnd, AttemptId, AttemptStart, AttemptStep, Cursor, Decision,
+    Destination, Fact, Position, Verdict,
 };
 use super::images::Images;
 use super::ledger::{Ledger, Spend};
@@ -134,7 +135,7 @@ impl History {
             }
             Fact::RollbackBegan { recovery, destination, requested } => {
                 if *requested {
-                    self.decisions.clear();
+                    self.forget_on_request(destination);
                 }
                 // A rollback that is retried after a crash saves half-restored files, which are no
                 // target for an undo.
@@ -204,6 +205,17 @@ impl History {
             .filter(|(timed, _)| self[*timed].slot().loop_ids().contains(id));
         self.loop_time.get(id).copied().unwrap_or_default()
             + running.map_or(Duration::ZERO, |(_, since)| now.since(*since))
+    }
+
+    /// What a person goes back past is done afresh.
+    fn forget_on_request(&mut self, destination: &Destination) {
+        self.decisions.clear();
+        let Destination::Checkpoint(cursor) = destination else { return };
+        let undone =
+            self.line().map(|attempt| attempt.id).take_while(|id| Some(*id) != cursor.attempt());
+        for id in undone.collect::<Vec<_>>() {
+            self.attempts[id.0].undone_on_request = true;
+        }
     }
 
     fn attempt_mut(&mut self, id: AttemptId) -> Result<&mut Attempt, InconsistentFact> {
@@ -327,6 +339,7 @@ impl History {
             finalized: false,
             loops_left: 0,
             accepted: false,
+            undone_on_request: false,
         };
         self.out_of_date.remove(&attempt.codon_id());
         self.attempts.push(attempt);
@@ -342,6 +355,7 @@ impl History {
         id: AttemptId,
         step: &AttemptStep,
     ) -> Result<(), InconsistentFact> {
+        self.ledger.note_model(step);
         let attempt = self.attempt_mut(id)?;
         let spent_before = (attempt.cost, attempt.tokens);
         match step {
@@ -368,10 +382,21 @@ impl History {
             }
             AttemptStep::Printed(line) => attempt.progress.printed = Some(line.clone()),
             AttemptStep::Spent { model, cost, tokens } => {
-                attempt.add_spending(None, model, *cost, *tokens);
+                attempt.spend(model, *cost, *tokens);
                 attempt.progress.model = Some(model.clone());
-                attempt.cost += cost;
-                attempt.tokens += *tokens;
+            }
+            AttemptStep::Branches(fact) => {
+                match &**fact {
+                    BranchFact::Listed(listing) => {
+                        attempt.progress.branches = Some(Branches::new(listing.clone()))
+                    }
+                    BranchFact::Spent { model, cost, tokens, .. } => {
+                        attempt.spend(model, *cost, *tokens)
+                    }
+                    BranchFact::Gathered => attempt.progress.answer = Some(Answer::Whole),
+                    BranchFact::Leased { .. } | BranchFact::Ended { .. } => {}
+                }
+                attempt.progress.branches.as_mut().ok_or(InconsistentFact)?.apply(fact);
             }
             AttemptStep::Said(text) => attempt.progress.said = Some(text.clone()),
             AttemptStep::Replied => attempt.replies += 1,

@@ -9,7 +9,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fact, Pause, Predecessor, RewindPlan, SideSpend, Tracking, WorkspaceFact};
+use super::{
+    BranchEvent, BranchNumber, Branches, BranchesOutcome, Fact, Lease, Pause, Predecessor,
+    RewindPlan, SideSpend, Tracking, WorkspaceFact,
+};
 use crate::hank::harnesses::Session;
 use crate::hank::plan::{Codon, Conditions, Globs, ShellCommand};
 use crate::protocol::{
@@ -41,6 +44,11 @@ pub enum Input {
     DataChange(Option<PathBuf>),
     OutputsPlaced(PlacedOutputs),
     Agent(AgentEvent),
+    Branch(BranchEvent),
+    /// From the parent, if this execution is a branch.
+    Lease(Lease),
+    /// The parent wants this branch to stop in good order, or is gone.
+    ParentStops,
     SpentBeside(SideSpend),
     /// This and `Workspace` are recorded even after [`Effect::Exit`].
     SpentAfterRun(SideSpend),
@@ -96,6 +104,10 @@ pub enum Effect {
     StopSpending,
     /// The run's ceiling is reached, so sentinels make no further call.
     SilenceSentinels,
+    /// Sync the log, then let this branch spend.
+    Lease(BranchNumber, Lease),
+    /// The branches of this branch need more than its own lease has left.
+    AskForLease,
     Exit(Exit),
 }
 
@@ -130,6 +142,7 @@ pub enum Job {
     LoadSentinels(Task),
     Agent(Box<AgentJob>),
     Command(Task, ShellCommand),
+    Branches(Box<BranchesJob>),
     Wait(Time),
     Verify(Task),
     /// The command of a `commandSucceeds` loop.
@@ -163,6 +176,7 @@ pub enum Done {
     Agent(Result<Outcome, JobError>),
     /// The last line that it printed.
     Command(Result<String, Halt<JobError>>),
+    Branches(BranchesOutcome),
     Wait,
     /// What each failed check found. The error is a check that could not be run at all.
     Checks(Result<Vec<String>, Halt<JobError>>),
@@ -179,7 +193,8 @@ impl Done {
     pub fn may_hide_a_full_disk(&self) -> bool {
         match self {
             Self::Agent(Ok(outcome)) => matches!(outcome.end, End::Failed(_)),
-            Self::Decision(_)
+            Self::Branches(BranchesOutcome::Failed(_))
+            | Self::Decision(_)
             | Self::Command(Err(_))
             | Self::Rig(_)
             | Self::Checks(_)
@@ -266,6 +281,18 @@ pub struct AgentJob {
     /// The earlier codons for the digest, newest first. Empty if the prompt gets no digest.
     pub earlier: Vec<Predecessor>,
     pub retries: u32,
+}
+
+#[derive(Debug)]
+pub struct BranchesJob {
+    pub task: Task,
+    /// What earlier attempts left. With `None` the items are still to be listed.
+    pub known: Option<Branches>,
+    /// These two are for a new [`Listing`](super::Listing).
+    pub folder: PathBuf,
+    pub reuses: bool,
+    /// The step has failed, and is tried again. After a mere interruption, failed branches stay so.
+    pub retries_failed: bool,
 }
 
 /// What the agent is asked.

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use super::attempt::Attempt;
-use super::fact::AttemptId;
+use super::branches::BranchFact;
+use super::fact::{AttemptId, AttemptStep};
 use super::history::History;
 use super::spend_curve::SpendCurve;
 use crate::protocol::{CodonId, SpendPoint, Time, Tokens};
@@ -16,11 +17,23 @@ pub struct Ledger {
     /// What sentinels and other side calls spent.
     pub side: f64,
     pub tokens: Tokens,
+    /// The model that was paid last.
+    pub last_model: String,
     pub curve: SpendCurve,
     by_codon: HashMap<CodonId, f64>,
 }
 
 impl Ledger {
+    pub(super) fn note_model(&mut self, step: &AttemptStep) {
+        let model = match step {
+            AttemptStep::Spent { model, .. } => model,
+            AttemptStep::SideSpent(spend) => &spend.model,
+            AttemptStep::Branches(fact) if let BranchFact::Spent { model, .. } = &**fact => model,
+            _ => return,
+        };
+        self.last_model.clone_from(model);
+    }
+
     pub fn total(&self) -> f64 {
         self.agents + self.side
     }

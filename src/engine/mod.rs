@@ -11,6 +11,8 @@ mod attempt;
 mod attempt_end;
 mod attempt_start;
 mod basis;
+mod branch_step;
+mod branches;
 mod budget;
 mod checkpoint_ranges;
 mod command_step;
@@ -25,6 +27,7 @@ mod history;
 mod images;
 mod import;
 mod io;
+mod leases;
 mod ledger;
 mod loops;
 mod messages;
@@ -60,6 +63,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use attempt::Spending;
+pub use branch_step::{AsBranch, BranchEvent, BranchesFault, BranchesOutcome};
+pub use branches::{Branch, BranchEnd, BranchNumber, Branches, Listing, Spent};
 pub use earlier_work::{Predecessor, UnreviewedWork};
 pub use edits::RerunEstimate;
 pub use fact::{Fact, ImageCause, Pause, Service, SideSpend, Tracking, WorkspaceFact};
@@ -67,6 +72,7 @@ pub use history::History;
 pub use images::RewindPlan;
 pub use import::import;
 pub use io::*;
+pub use leases::Lease;
 pub use names::{BadName, Named};
 pub use options::{OnEdit, Options};
 pub use preview::OpeningJob;
@@ -119,6 +125,9 @@ pub struct Engine {
     log_names: HashSet<String>,
     recent_file: Option<FileAccess>,
     unpriced: unpriced::Unpriced,
+    lease: Lease,
+    /// Whether its latest failure would meet any branch of the same run.
+    met_a_general_fault: bool,
     rng: fastrand::Rng,
     started: Time,
     now: Time,
@@ -160,6 +169,8 @@ impl Engine {
             params_digest: plan.params.digest(),
             route: Route::new(plan),
             rng: fastrand::Rng::with_seed(options.seed),
+            lease: options.lease,
+            met_a_general_fault: false,
             options,
             earlier_runs: history.runs.len(),
             first_own_attempt: AttemptId(history.attempts.len()),
@@ -202,6 +213,10 @@ impl Engine {
             Input::DataChange(name) => self.note_data_change(name),
             Input::OutputsPlaced(placed) => self.outputs_placed(placed),
             Input::Agent(agent_event) => self.agent_event(agent_event),
+            Input::Branch(event) => self.branch_event(event),
+            Input::Lease(lease) => self.lease_changed(lease),
+            Input::ParentStops if self.shutdown.is_some() => {}
+            Input::ParentStops => self.shut_down(Exit::StoppedByClient),
             Input::SpentBeside(spend) => self.spent_beside(spend),
             Input::Done(done) => self.job_done(done),
         }

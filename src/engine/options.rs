@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::RecordedChecks;
+use super::{Lease, RecordedChecks};
 use crate::protocol::{RollbackTarget, Time};
 
 #[derive(Debug, Clone, Default)]
@@ -48,6 +48,8 @@ pub struct Options {
     pub restart_codon: bool,
     /// The codons that `--approve` names.
     pub approved: Vec<String>,
+    /// The first lease, in the process of a branch.
+    pub lease: Lease,
 }
 
 /// What becomes of completed codons that are no longer current.

@@ -192,7 +192,7 @@ fn paused(pause: &Pause) -> RunOutcome {
         Pause::Limit { ceiling: Some(currency), .. } => Remedy::RaiseCeiling(*currency),
         Pause::Limit { .. } => Remedy::RaiseLimit,
         Pause::Unapproved(codon) => Remedy::Approve(codon.clone()),
-        Pause::Unpriced(..) | Pause::Asked { .. } => Remedy::Resume,
+        Pause::Unpriced(..) | Pause::Asked { .. } | Pause::Sampled { .. } => Remedy::Resume,
         Pause::RerunInDoubt(_) => Remedy::RerunOrKeep,
     };
     RunOutcome::new(RunState::Paused, Some(pause.to_string()), Some(remedy))

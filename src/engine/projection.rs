@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::attempt::Attempt;
+use super::branches::BranchFact;
 use super::fact::{AttemptStep, Fact, Slot, Verdict};
 use super::history::History;
 use super::route::Route;
@@ -227,6 +228,12 @@ fn change(attempt: &Attempt, step: &AttemptStep, run: &RunId) -> Option<Change> 
         AttemptStep::Spent { cost, tokens, .. } => {
             Change::CostsIncremented { cost_delta: *cost, tokens_delta: *tokens }
         }
+        AttemptStep::Branches(fact) => match **fact {
+            BranchFact::Spent { cost, tokens, .. } => {
+                Change::CostsIncremented { cost_delta: cost, tokens_delta: tokens }
+            }
+            _ => return None,
+        },
         AttemptStep::Replied => Change::AssistantMessageCountUpdated { new_count: attempt.replies },
         AttemptStep::Totalled { cost, tokens } => {
             Change::CodonFinalCostSet { final_cost: *cost, final_tokens: *tokens }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, Spending};
 use super::fact::{Slot, Verification};
 use super::history::History;
 use super::{Engine, Halt, JobError};
@@ -18,6 +18,8 @@ pub struct RecordedChecks {
     loops: HashMap<CodonId, BTreeMap<usize, bool>>,
     /// For each try of a step with no agent: what it printed last, or why it failed.
     steps: HashMap<(CodonId, u32), Result<String, String>>,
+    /// What the branches of each such try spent.
+    spendings: HashMap<(CodonId, u32), Vec<Spending>>,
     /// Why each codon or loop was passed over.
     objections: HashMap<CodonId, String>,
 }
@@ -40,6 +42,11 @@ impl History {
             let anew = |it: &&Attempt| it.start.retries > 0 && it.start.resumes.is_none();
             let key = (attempt.codon_id(), self.tries(attempt.id).filter(anew).count() as u32);
             if attempt.work_id.is_some() {
+                recorded
+                    .spendings
+                    .entry(key.clone())
+                    .or_default()
+                    .extend(attempt.spendings.clone());
                 recorded.steps.entry(key.clone()).or_insert_with(|| {
                     match attempt.progress.answer {
                         Some(_) => Ok(attempt.progress.printed.clone().unwrap_or_default()),
@@ -73,11 +80,19 @@ impl Engine {
         self.options.recorded_checks.objections.get(step).cloned()
     }
 
-    pub(super) fn recorded_work(&self, attempt: &Attempt) -> Result<String, Halt<JobError>> {
+    pub(super) fn recorded_work(
+        &self,
+        attempt: &Attempt,
+    ) -> (Vec<Spending>, Result<String, Halt<JobError>>) {
         let key = (attempt.codon_id(), attempt.start.retries);
         let recorded = self.options.recorded_checks.steps.get(&key).cloned();
         let result = recorded.unwrap_or_else(|| Err("the recorded run did not get here".into()));
-        result.map_err(|cause| Halt::Failed(anyhow::anyhow!("[REPLAY] {cause}").into()))
+        let spendings =
+            self.options.recorded_checks.spendings.get(&key).cloned().unwrap_or_default();
+        (
+            spendings,
+            result.map_err(|cause| Halt::Failed(anyhow::anyhow!("[REPLAY] {cause}").into())),
+        )
     }
 
     pub(super) fn recorded_loop_check(

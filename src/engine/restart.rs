@@ -49,6 +49,7 @@ impl Engine {
         }
         let running = match job {
             Job::Agent(job) => Some(&job.task),
+            Job::Branches(job) => Some(&job.task),
             Job::Decide(task, _)
             | Job::Rig(task)
             | Job::Command(task, _)
@@ -170,6 +171,12 @@ impl Engine {
     pub(super) fn resumes_conversation(&self, start_mode: StartMode, earlier: AttemptId) -> bool {
         match start_mode {
             StartMode::Resuming(_) => true,
+            // Only the failed branches run again, unless it was their result that failed its checks.
+            StartMode::RetryOf(_) if self.history[earlier].progress.branches.is_some() => {
+                let attempt = &self.history[earlier];
+                attempt.progress.answer.is_none()
+                    && attempt.ending().is_some_and(|ending| ending.keeps_work)
+            }
             // A recording or a script has a part of its own for each try.
             StartMode::RetryOf(_) if self.options.replay || self.options.scripted => false,
             StartMode::RetryOf(_) => {
@@ -258,7 +265,7 @@ impl Engine {
         let origin = self.images().origin(head);
         self.images().rewind_plan(&Destination::Checkpoint(match job {
             Job::Rig(_) => origin.before_rig,
-            Job::Agent(_) | Job::Command(..) => origin.before_agent,
+            Job::Agent(_) | Job::Command(..) | Job::Branches(_) => origin.before_agent,
             _ => return None,
         }))
     }

@@ -118,8 +118,10 @@ impl Engine {
             Some(session) => {
                 place.codon.agent().is_some_and(|it| session.harness.can_go_on_under(it.harness))
             }
-            // A command that has finished is not run again for its checks.
-            None if place.codon.agent().is_none() => head.progress.answer.is_some(),
+            // A command that has finished is not run again for its checks, and nor is a branch.
+            None if place.codon.agent().is_none() => {
+                head.progress.answer.is_some() || head.progress.branches.is_some()
+            }
             // No agent has touched the files since the rig finished.
             None => head.rig_checkpoint.is_some() && head.start.retries == 0,
         };
@@ -150,6 +152,14 @@ impl Engine {
     /// a missing agent program, which is probably a mistake.
     fn explain_restart(&mut self) -> Result<(), AgentMissing> {
         let Some((head, place)) = self.cut_short_head() else { return Ok(()) };
+        if head.progress.branches.is_some()
+            && let Some(difference) = self.difference(head, place.codon)
+        {
+            let id = head.codon_id();
+            self.effects
+                .push(Effect::Tell(format!("Step {id} starts again, because {difference}.")));
+            return Ok(());
+        }
         let Some(harness) = self.history.conversation(head.id).map(|it| it.harness) else {
             return Ok(());
         };

@@ -9,6 +9,12 @@ use super::{Activity, Engine};
 use crate::protocol::{CodonId, Purpose, Tokens};
 
 impl Attempt {
+    pub(super) fn spend(&mut self, model: &str, cost: f64, tokens: Tokens) {
+        self.add_spending(None, model, cost, tokens);
+        self.cost += cost;
+        self.tokens += tokens;
+    }
+
     pub(super) fn add_spending(
         &mut self,
         purpose: Option<&Purpose>,

@@ -131,6 +131,24 @@ pub enum EventBody {
     },
     #[serde(rename = "codon.waiting")]
     CodonWaiting { codon_id: CodonId, until: Time, reason: String },
+    /// Also when a branch is taken up again.
+    #[serde(rename = "branch.started")]
+    BranchStarted {
+        codon_id: CodonId,
+        branch: String,
+        /// The branch's own execution directory, from this one.
+        directory: PathBuf,
+    },
+    #[serde(rename = "branch.ended")]
+    BranchEnded {
+        codon_id: CodonId,
+        branch: String,
+        state: super::BranchState,
+        cost: f64,
+        /// An equal branch had succeeded before, so nothing ran.
+        reused: bool,
+        error: Option<String>,
+    },
     #[serde(rename = "model.switched")]
     ModelSwitched {
         codon_id: CodonId,

@@ -2,6 +2,7 @@
 //! `fault` and `workspace` hold the results that the engine shares with the parts that do its jobs.
 
 mod agent;
+mod branch;
 mod command;
 mod event;
 mod fault;
@@ -20,6 +21,7 @@ mod view;
 mod workspace;
 
 pub use agent::*;
+pub use branch::*;
 pub use command::*;
 pub use event::*;
 pub use fault::*;

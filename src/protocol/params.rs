@@ -1,4 +1,4 @@
-//! The values of a hank's parameters.
+//! The values of a hank's parameters, and in a branch its item.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -18,6 +18,38 @@ const SHOWN_BYTES: usize = 40;
 pub struct Params(pub BTreeMap<String, Value>);
 
 impl Params {
+    /// Holds a branch's item. No parameter can have this name.
+    const ITEM: &str = "$item";
+    pub const ITEM_VARIABLE: &str = "HANKWEAVE_ITEM";
+
+    pub fn item(&self) -> Option<&Value> {
+        self.0.get(Self::ITEM)
+    }
+
+    /// With `None`, any item that it has stays.
+    pub fn with_item(mut self, item: Option<Value>) -> Self {
+        self.0.extend(item.map(|item| (Self::ITEM.into(), item)));
+        self
+    }
+
+    /// A key of an object, in any letter case, or several keys or indexes with dots between them.
+    pub fn field<'a>(item: &'a Value, name: &str) -> Option<&'a Value> {
+        let any_case = || {
+            let mut fields = item.as_object()?.iter();
+            fields
+                .find(|(key, _)| key.to_lowercase() == name.to_lowercase())
+                .map(|(_, value)| value)
+        };
+        let below = || {
+            let (outer, rest) = name.split_once('.')?;
+            Self::field(Self::field(item, outer)?, rest)
+        };
+        item.get(name)
+            .or_else(|| item.get(name.parse::<usize>().ok()?))
+            .or_else(any_case)
+            .or_else(below)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -37,7 +69,10 @@ impl Params {
     }
 
     pub fn variable(name: &str) -> String {
-        format!("HANKWEAVE_PARAM_{}", name.to_uppercase())
+        match name {
+            Self::ITEM => Self::ITEM_VARIABLE.into(),
+            _ => format!("HANKWEAVE_PARAM_{}", name.to_uppercase()),
+        }
     }
 
     /// `None` if there are none.

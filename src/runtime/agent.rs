@@ -55,6 +55,7 @@ impl Worker {
             worker: self,
             codon: task.id.clone(),
             log: &task.log,
+            provider: assignment.model.provider.id.to_string(),
             watcher,
             calls: HashMap::new(),
             source: FileSource::CodonStart,
@@ -97,6 +98,7 @@ struct Relay<'a> {
     worker: &'a Worker,
     codon: CodonId,
     log: &'a Path,
+    provider: String,
     watcher: Watcher,
     /// The tool calls that have no result yet: their names, and when they were made.
     calls: HashMap<String, (String, Instant)>,
@@ -149,10 +151,15 @@ impl Relay<'_> {
                 });
             }
             Report::Delivered(id) => self.tell_engine(AgentEvent::MessageDelivered(id)).await,
+            Report::RateLimited(wait) => {
+                let parent = self.worker.context.parent.iter();
+                parent.for_each(|parent| parent.report_rate_limit(self.provider.clone(), wait))
+            }
             Report::Replied => self.tell_engine(AgentEvent::Replied).await,
             Report::Notice(message) => self.tell_engine(AgentEvent::Notice(message)).await,
             Report::Barrier(answer) => {
                 self.worker.barrier().await;
+                self.worker.await_turn(&self.provider).await;
                 let _ = answer.send(());
             }
             Report::Thinking(text) => self.said(AssistantAction::Thinking, text).await,

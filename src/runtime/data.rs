@@ -68,7 +68,8 @@ pub(super) fn may_be_last_to_read(job: &Job) -> bool {
     let runs_commands =
         |it: &AttemptOutputs| !it.was_delivered && it.task.codon.has_output_commands();
     match job {
-        Job::Decide(..)
+        Job::Branches(_)
+        | Job::Decide(..)
         | Job::Agent(_)
         | Job::Command(..)
         | Job::Verify(_)

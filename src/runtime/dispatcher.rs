@@ -8,6 +8,7 @@ use anyhow::Context;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
+use super::branches::Note;
 use super::disk_space::require_free_space;
 use super::message::Message;
 use super::records::Records;
@@ -144,6 +145,7 @@ impl Dispatcher<'_> {
             self.publish(Event::now(EventBody::info(notice)))?;
         }
         self.check_workspace()?;
+        let mut from_parent = self.worker.context.parent.as_ref().and_then(|it| it.take_messages());
         self.feed(Input::Start)?;
         loop {
             if let Some(exit) = self.exit.take() {
@@ -168,6 +170,7 @@ impl Dispatcher<'_> {
                     self.state.write(&self.engine)?;
                 }
                 () = sleep_until(self.views.due(&*self.observers.events)) => self.send_view(),
+                Some(message) = async { from_parent.as_mut()?.recv().await } => self.hear_parent(message)?,
                 Some(message) = inbox.recv() => self.receive(message)?,
                 Some(report) = self.sentinel_reports.recv() => self.sentinel_reported(report)?,
                 Some(message) = clients.recv(), if self.engine.accepts_clients() => self.handle_client_message(message)?,
@@ -253,6 +256,7 @@ impl Dispatcher<'_> {
                 require_free_space(&self.worker.context.layout)?;
                 let _ = answer.send(());
             }
+            Message::MaySpend(request) => self.hold_request(request),
             Message::SentinelsLoaded(sentinels) => self.worker.sentinels = Some(sentinels),
         }
         Ok(())
@@ -335,6 +339,7 @@ impl Dispatcher<'_> {
             Pending::Other(effect) => self.carry_out(effect),
         })?;
         opened.inspect(|run| self.observers.run_started(run));
+        self.report_to_parent();
         Ok(())
     }
 
@@ -377,6 +382,13 @@ impl Dispatcher<'_> {
             }
             Effect::StopSpending => self.worker.stop.spending.cancel(),
             Effect::SilenceSentinels => self.worker.ceiling_reached.cancel(),
+            Effect::Lease(branch, lease) => {
+                self.records.sync()?;
+                self.worker.context.branches.tell_scheduler(Note::Lease(branch, lease));
+            }
+            Effect::AskForLease => {
+                self.worker.context.parent.iter().for_each(|it| it.ask_for_lease())
+            }
             Effect::Exit(exit) => {
                 self.publish_trailing()?;
                 self.exit = Some(exit);

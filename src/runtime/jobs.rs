@@ -48,6 +48,7 @@ impl Worker {
             }
             Job::Decide(task, conditions) => Done::Decision(self.decide(&task, &conditions).await),
             Job::Command(task, command) => Done::Command(self.command(&task, &command).await),
+            Job::Branches(job) => Done::Branches(self.branches(*job).await),
             Job::Approve(question) => {
                 Done::Approval(self.ask(question, Duration::MAX, std::future::pending()).await)
             }

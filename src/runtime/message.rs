@@ -13,6 +13,8 @@ pub enum Message {
     Tell(String),
     /// Answered once all that came before it is on disk.
     Barrier(oneshot::Sender<()>),
+    /// Answered once a branch's lease has room for another request.
+    MaySpend(oneshot::Sender<()>),
     SentinelsLoaded(Sentinels),
     /// The run cannot go on, through no fault of the hank.
     Broken(anyhow::Error),

@@ -6,6 +6,7 @@
 mod agent;
 mod assignment;
 pub mod audit;
+mod branches;
 mod briefing;
 mod data;
 mod delivery;
@@ -41,6 +42,7 @@ mod traces;
 mod view;
 mod worker;
 
+pub use branches::{BRANCH_FLAG, run_branch};
 pub use heartbeat::Heartbeat;
 pub use ports::{Admission, Clients, EventSink, Frontend, Ports, Ready, StopRequests};
 pub use preview::{Preview, preview};

@@ -91,6 +91,28 @@ impl Worker {
         limit: Duration,
         withdrawn: impl Future<Output = ()>,
     ) -> Resolution {
+        self.ask_for(question, limit, withdrawn, true).await
+    }
+
+    /// `is_its_own` is false for the question of a branch.
+    pub(super) async fn ask_for(
+        &self,
+        question: Question,
+        limit: Duration,
+        withdrawn: impl Future<Output = ()>,
+        is_its_own: bool,
+    ) -> Resolution {
+        if let Some(parent) = &self.context.parent {
+            let (request_id, codon_id) = (question.request_id.clone(), question.codon_id.clone());
+            self.emit(EventBody::PermissionRequested(question.clone())).await;
+            let outcome = tokio::select! {
+                resolution = parent.ask(question, limit, is_its_own) => resolution,
+                () = self.stop.now.cancelled() => Resolution::Withdrawn,
+                () = withdrawn => Resolution::Withdrawn,
+            };
+            self.emit(EventBody::PermissionResolved { request_id, codon_id, outcome }).await;
+            return outcome;
+        }
         let questions = &self.context.questions;
         match self.stop.now.run_until_cancelled(questions.has_answerer()).await {
             Some(true) => {}

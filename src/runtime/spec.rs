@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::sandbox;
@@ -11,8 +11,9 @@ use crate::engine::{Named, OnEdit};
 use crate::hank::config::{Flags, Machine, Settings, Source};
 use crate::hank::plan::{self, Access, Inputs, Item, Loaded};
 use crate::protocol::{CodonId, Params, RollbackTarget};
-use crate::store::{self, Data, ExecutionRequest, Meta, Origin};
+use crate::store::{self, Data, ExecutionRequest, Layout, Meta, Origin};
 use crate::support::secrets;
+use crate::support::text::shell_word;
 
 /// It holds no key, so it can be handed to another process. Its own paths are absolute.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -43,6 +44,10 @@ pub struct RunSpec {
     /// The codons with `requireApproval` that may start.
     pub approved: Vec<String>,
     pub headless: bool,
+    /// The most branches that run at a time, at any depth.
+    pub jobs: Option<usize>,
+    /// Run only so many items of a `forEach`, and pause.
+    pub sample: Option<usize>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -110,6 +115,19 @@ impl RunSpec {
 
     /// Refuses what this machine could not run. It changes no file.
     pub fn check(&self, machine: Machine<'_>, loaded: &Loaded) -> anyhow::Result<()> {
+        if let Some(parent) = self
+            .execution
+            .as_ref()
+            .and_then(|it| Layout::new(store::resolve(it)).ancestors().last())
+        {
+            bail!(
+                "That is a branch, which only its parent runs and rolls back. Name the parent: -e {}",
+                shell_word(parent.root())
+            );
+        }
+        let has_items =
+            loaded.plan.codons().any(|it| it.branching().is_some_and(|it| it.items.is_some()));
+        ensure!(self.sample.is_none() || has_items, "--sample: the hank has no forEach step");
         self.check_script(loaded)?;
         check_params(&loaded.plan.params)?;
         if self.rollback().is_none() {
@@ -214,7 +232,8 @@ fn check_params(params: &Params) -> anyhow::Result<()> {
 fn first_ids(items: &[Item], suffix: &str) -> Vec<String> {
     let ids = |item: &Item| match item {
         Item::Codon(codon) => {
-            Vec::from_iter(codon.agent().map(|_| format!("{}{suffix}", codon.id)))
+            let of_branches = codon.bodies().flat_map(|body| first_ids(&body.items, ""));
+            of_branches.chain(codon.agent().map(|_| format!("{}{suffix}", codon.id))).collect()
         }
         Item::Loop(repeated) => first_ids(&repeated.items, &format!("{suffix}#0")),
     };

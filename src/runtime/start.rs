@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use parking_lot::Mutex;
 
+use super::branches::{BranchContext, Parent};
 use super::dispatcher::{Observers, Runtime};
 use super::harnesses::{Harnesses, Reroute};
 use super::memory_update::Memory;
@@ -49,6 +50,31 @@ pub fn run_execution(spec: RunSpec, mut ports: Ports<'_>) -> RunResult {
     Ok(ended)
 }
 
+/// As [`run_execution`], for a branch whose parent has checked the hank and the data.
+pub(super) fn run_as_branch(
+    spec: &RunSpec,
+    loaded: Loaded,
+    execution: &mut Execution,
+    parent: Arc<Parent>,
+    data_signature: &str,
+    mut ports: Ports<'_>,
+) -> anyhow::Result<Ended> {
+    // Branches read the hank's notes, and write none: hundreds would crowd out all others.
+    let memory = Memory::open(spec, ports.machine, &loaded)?.map(|it| Memory { pace: None, ..it });
+    let options = engine::Options {
+        data_signature: Some(data_signature.into()),
+        lease: parent.first_lease,
+        resume_command: None,
+        ..engine_options(spec, &loaded, execution, None)
+    };
+    let settings = loaded.settings.clone();
+    let start =
+        Start { spec, loaded, recording: None, memory, port: None, options, parent: Some(parent) };
+    let ended = start.run_on_threads(execution, &mut ports)?;
+    tidy_up(spec, execution, &settings, &ended, &mut ports);
+    Ok(ended)
+}
+
 /// A run that nothing has refused, and that has not begun.
 struct Start<'a> {
     spec: &'a RunSpec,
@@ -57,6 +83,7 @@ struct Start<'a> {
     memory: Option<Memory>,
     port: Option<u16>,
     options: engine::Options,
+    parent: Option<Arc<Parent>>,
 }
 
 impl<'a> Start<'a> {
@@ -106,7 +133,7 @@ impl<'a> Start<'a> {
         if spec.goal == Goal::Run {
             execution.record_params(&loaded.plan.params)?;
         }
-        Ok((Self { spec, loaded, recording, memory, port, options }, execution))
+        Ok((Self { spec, loaded, recording, memory, port, options, parent: None }, execution))
     }
 
     fn run_on_threads(
@@ -118,8 +145,8 @@ impl<'a> Start<'a> {
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let ended = tokio.block_on(async {
             let mut traces = match self.spec.goal {
-                Goal::Run => Traces::start(&self.loaded, ports).await,
-                Goal::RollBack(_) | Goal::Replay(_) => Traces::default(),
+                Goal::Run if self.parent.is_none() => Traces::start(&self.loaded, ports).await,
+                _ => Traces::default(),
             };
             let mut stops = ports.frontend.stop_requests()?;
             let ended = self.run(execution, ports, &mut traces, &mut stops).await;
@@ -138,7 +165,7 @@ impl<'a> Start<'a> {
         traces: &mut Traces,
         stops: &mut StopRequests,
     ) -> anyhow::Result<Ended> {
-        let Self { spec, loaded, recording, memory, port, options } = self;
+        let Self { spec, loaded, recording, memory, port, options, parent } = self;
         let (layout, settings, machine) =
             (execution.layout().clone(), &loaded.settings, ports.machine);
         let leftovers = execution.leftovers();
@@ -146,7 +173,8 @@ impl<'a> Start<'a> {
             (ports.tell)(&format!("Ended {leftovers} process(es) that the last run left behind."));
         }
         server_log::start(&layout).context("Cannot open server.log")?;
-        let (hank, own_port) = (loaded.hank_path.display(), port.unwrap_or(0));
+        let (hank, own_port) =
+            (loaded.hank_path.display(), port.or(parent.as_ref().map(|it| it.port)).unwrap_or(0));
         tracing::info!("Hankweave {VERSION} runs {hank} on port {own_port}");
         let (mut records, history) = Records::open(&layout)?;
         let checkpoints = Checkpoints::open(&layout)
@@ -198,6 +226,9 @@ impl<'a> Start<'a> {
             },
             history: records.journal.history()?,
         });
+        let passed_down = RunSpec { on_edit: options.on_edit, ..spec.clone() };
+        let (variables, signature) =
+            (loaded.plan.variables.clone(), options.data_signature.clone().unwrap_or_default());
         let runtime = Runtime {
             engine: Engine::new(Arc::new(loaded.plan.clone()), history, options, Time::now()),
             context: JobContext {
@@ -213,6 +244,8 @@ impl<'a> Start<'a> {
                 checkpoints: Mutex::new(checkpoints),
                 memory,
                 questions: Questions::new(clients.expects_answerer),
+                branches: BranchContext::new(passed_down, machine, variables, signature, own_port),
+                parent,
             },
             records,
         };
@@ -261,6 +294,7 @@ fn engine_options(
         }),
         restart_codon: spec.restart_codon,
         approved: spec.approved.clone(),
+        lease: engine::Lease::Unlimited,
     }
 }
 

@@ -86,6 +86,8 @@ fn a_spec_that_came_as_json_runs_and_its_result_goes_back_as_json() {
         only: false,
         on_edit: OnEdit::Rerun,
         restart_codon: false,
+        jobs: None,
+        sample: None,
         approved: Vec::new(),
         headless: true,
     };

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use super::branches::{BranchContext, Parent};
 use super::briefing::CodonDigests;
 use super::harnesses::Harnesses;
 use super::memory_update::Memory;
@@ -39,6 +40,9 @@ pub struct JobContext {
     pub checkpoints: Mutex<Checkpoints>,
     pub memory: Option<Memory>,
     pub questions: Questions,
+    pub branches: BranchContext,
+    /// Set if this execution is a branch.
+    pub parent: Option<Arc<Parent>>,
 }
 
 #[derive(Clone)]

@@ -15,6 +15,8 @@ impl Layout {
     pub const DATA_LINK: &str = "read_only_data_source";
     pub const DATA_VIEW: &str = ".hankweave/read-only";
     pub const ARCHIVE: &str = "rigArchive";
+    /// Holds a folder for each step that has branches, and in that the execution of each branch.
+    pub const BRANCHES: &str = ".hankweave/branches";
     /// Starts the name of a file that is still being written. None is checkpointed or delivered.
     pub const PARTIAL: &str = ".hankweave-partial";
 
@@ -25,6 +27,21 @@ impl Layout {
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    /// The execution that this one is a branch of.
+    pub fn parent(&self) -> Option<Self> {
+        let mut above = self.root.ancestors().skip(2);
+        above
+            .next()
+            .filter(|folder| folder.ends_with(Self::BRANCHES))
+            .and(above.nth(1))
+            .map(Self::new)
+    }
+
+    /// Its parent, that one's parent, and so on.
+    pub fn ancestors(&self) -> impl Iterator<Item = Self> {
+        std::iter::successors(self.parent(), Self::parent)
     }
 
     /// What marks the execution's child processes as its own.

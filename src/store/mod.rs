@@ -28,4 +28,4 @@ pub use journal::{
 pub use layout::{Layout, replace_file};
 pub use parallel::parallel_map;
 pub use stamp::{Kind, Stamp};
-pub use tree::{mount_in, remove_tree, resolve, size as size_of_tree, sync_folder};
+pub use tree::{copy_tree, mount_in, remove_tree, resolve, size as size_of_tree, sync_folder};

@@ -137,7 +137,7 @@ fn missing_files(patterns: &[Globs], context: &CommandContext) -> io::Result<Opt
             Selection::unfiltered(&workspace, Scope::Matching(globs)).only(&is_work).files()?;
         // A link to nothing is no result.
         if !found.iter().any(|file| workspace.join(&file.path).exists()) {
-            missing.extend(globs.patterns().first().map(|pattern| format!("`{pattern}`")));
+            missing.push(format!("`{}`", globs.patterns().join("` or `")));
         }
     }
     Ok((!missing.is_empty()).then(|| format!("No file matches {}.", missing.join(", "))))

@@ -7,6 +7,7 @@ pub mod clones;
 mod command_output;
 mod disk_space;
 pub mod files;
+pub mod items;
 mod occupancy;
 mod outputs;
 mod rig;

@@ -18,6 +18,7 @@ mod asking;
 mod auto_mode;
 mod bills;
 mod bounds;
+mod branches;
 mod budgets;
 mod bundles;
 mod certificates;

@@ -141,6 +141,8 @@ pub enum Report {
     },
     /// Something that a person watching should know, such as a wait before a request is tried again.
     Notice(String),
+    /// The provider has refused a request for its rate, and the next try comes after this long.
+    RateLimited(Duration),
     /// Answered once every earlier report is saved and acted on.
     Barrier(oneshot::Sender<()>),
 }

@@ -4,7 +4,8 @@ use super::codons;
 use super::layout::{boxed, columns, count, cut, rule};
 use crate::cli::print::one_line;
 use crate::hank::plan::{
-    Agent, Check, Codon, Conditions, Item, Loaded, Loop, RigAction, RigStep, Termination, Work,
+    Agent, Branching, Check, Codon, Conditions, Item, ItemSource, Kept, Loaded, Loop, RigAction,
+    RigStep, Termination, Work,
 };
 use crate::model::catalog::Model;
 
@@ -89,12 +90,18 @@ impl Tree<'_> {
             Work::Command(command) => {
                 labelled("run:", [command.run.clone()].into_iter(), max_width).collect()
             }
+            Work::Branches(branching) => wrap(branch_details(branching), max_width),
         };
         lines.extend(conditions(&codon.conditions, max_width));
         lines.extend(labelled("rigs:", codon.rig.iter().map(rig_step), max_width));
         lines.extend(labelled("verify:", codon.checks.iter().map(Check::to_string), max_width));
-        lines.extend((!is_last).then(|| "↓".into()));
         self.lines.extend(lines.iter().map(|line| format!("{margin}{line}")));
+        for body in codon.bodies() {
+            let name = if body.hank.resolves_conflicts { "onConflict" } else { &body.name };
+            self.lines.extend((!name.is_empty()).then(|| format!("{margin}{}:", one_line(name))));
+            self.items(&margin, &format!("{number}."), &body.items);
+        }
+        self.lines.extend((!is_last).then(|| format!("{margin}↓")));
     }
 
     fn details(&self, codon: &Codon, agent: &Agent) -> Vec<String> {
@@ -147,6 +154,34 @@ fn labelled(
         let (lead, width) = (if index == 0 { label } else { "" }, label.len());
         cut(&format!("{lead:width$} {}", one_line(&entry)), max_width.max(30), "...")
     })
+}
+
+fn branch_details(branching: &Branching) -> Vec<String> {
+    let items = branching.items.as_ref().map_or("parallel".into(), |items| match &items.source {
+        ItemSource::Files(globs) => format!("for each file of {}", globs.patterns().join(", ")),
+        ItemSource::Json { path, pointer } => {
+            format!("for each element of {}{pointer}", path.display())
+        }
+        ItemSource::Lines(path) => format!("for each line of {}", path.display()),
+        ItemSource::Csv(path) => format!("for each row of {}", path.display()),
+        ItemSource::Values(values) => format!("for each of {}", count(values.len(), "value")),
+    });
+    let collect = branching
+        .bodies
+        .first()
+        .map(|body| body.hank.collect.join(", "))
+        .filter(|it| !it.is_empty());
+    let kept = match &branching.kept {
+        Kept::Nothing => None,
+        Kept::Merged => Some("merge".into()),
+        Kept::Best(command) => Some(format!("pick: {}", cut(command, 40, "..."))),
+    };
+    let details = [items, format!("{} at a time", branching.concurrency)].into_iter();
+    details
+        .chain(collect.map(|globs| format!("collect: {globs}")))
+        .chain(kept)
+        .map(|it| one_line(&it))
+        .collect()
 }
 
 fn conditions(conditions: &Conditions, max_width: usize) -> impl Iterator<Item = String> {

@@ -1,5 +1,6 @@
 mod budgets;
 mod flow;
+mod leases;
 mod overnight;
 mod properties;
 mod simulator;

@@ -1,5 +1,6 @@
 //! A runtime with no I/O: it keeps the facts and events, and answers jobs as a test tells it to.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,6 +23,8 @@ pub struct Simulator {
     pub replies: Vec<EventBody>,
     pub job: Option<Job>,
     pub stop_asked: bool,
+    pub spending_stopped: bool,
+    pub leases: BTreeMap<BranchNumber, Lease>,
     pub exit: Option<Exit>,
     /// The codon of every call of a harness, follow-ups and resumptions aside.
     pub launches: Vec<CodonId>,
@@ -82,6 +85,8 @@ impl Simulator {
             replies: Vec::new(),
             job: None,
             stop_asked: false,
+            spending_stopped: false,
+            leases: BTreeMap::new(),
             exit: None,
             launches: Vec::new(),
             rigs: Vec::new(),
@@ -129,8 +134,11 @@ impl Simulator {
                         self.feed(Input::Workspace(imaged));
                     }
                     (self.job, self.stop_asked) = (Some(job), false);
+                    (self.spending_stopped, self.leases) = Default::default();
                 }
                 Effect::StopJob => self.stop_asked = true,
+                Effect::StopSpending => self.spending_stopped = true,
+                Effect::Lease(branch, lease) => _ = self.leases.insert(branch, lease),
                 Effect::Exit(exit) => self.exit = Some(exit),
                 _ => {}
             }

@@ -28,11 +28,11 @@ pub fn list(value: &Value) -> &[Value] {
 /// Every step in order, loops too, with the children of a loop once.
 pub fn steps(hank: &Value) -> Vec<WrittenCodon<'_>> {
     fn add<'a>(
-        items: &'a Value,
+        items: &'a [Value],
         container: Option<(&'a Value, &str)>,
         steps: &mut Vec<WrittenCodon<'a>>,
     ) {
-        for json in list(items) {
+        for json in items {
             let id = json["id"].as_str().unwrap_or("?");
             let key = container.map_or(id.into(), |(_, key)| format!("{key}/{id}"));
             steps.push(WrittenCodon {
@@ -40,11 +40,16 @@ pub fn steps(hank: &Value) -> Vec<WrittenCodon<'_>> {
                 json,
                 container: container.map(|it| it.0),
             });
-            add(&json["codons"], Some((json, &key)), steps);
+            let inside = Some((json, &*key));
+            add(list(&json["codons"]), inside, steps);
+            add(json.get("onConflict").map_or(&[], std::slice::from_ref), inside, steps);
+            for (name, branch) in json["branches"].as_object().into_iter().flatten() {
+                add(list(branch), Some((json, &format!("{key}/{name}"))), steps);
+            }
         }
     }
     let mut steps = Vec::new();
-    add(&hank["hank"], None, &mut steps);
+    add(list(&hank["hank"]), None, &mut steps);
     steps
 }
 

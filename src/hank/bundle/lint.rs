@@ -82,7 +82,11 @@ fn commands<'a>(codon: &WrittenCodon<'a>) -> Vec<(String, &'a str)> {
     for (index, group) in list(&json["outputFiles"]).iter().enumerate() {
         lists.push((format!("{key}.outputFiles[{index}].beforeCopy"), &group["beforeCopy"]));
     }
-    let own = [("run", &json["run"]), ("terminateOn.run", &json["terminateOn"]["run"])];
+    let own = [
+        ("run", &json["run"]),
+        ("pick.run", &json["pick"]["run"]),
+        ("terminateOn.run", &json["terminateOn"]["run"]),
+    ];
     let mut commands: Vec<_> = own
         .into_iter()
         .filter_map(|(name, run)| Some((format!("{key}.{name}"), run.as_str()?)))

@@ -171,6 +171,11 @@ impl<'a> At<'a> {
         self.document.at(format!("{}/{index}", self.pointer))
     }
 
+    /// The JSON pointer, which no other position of the document has.
+    pub fn pointer(&self) -> &str {
+        &self.pointer
+    }
+
     /// The value as written.
     pub fn value(&self) -> Option<&'a Value> {
         self.document.value.pointer(&self.pointer)

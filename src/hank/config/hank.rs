@@ -3,6 +3,7 @@
 //! A required key with `serde(default)` and `schemars(!default)` is reported when it is missing,
 //! and the rest of its codon is still checked.
 
+mod branches;
 mod budget;
 mod codon;
 mod item;
@@ -20,6 +21,7 @@ use super::settings::SentinelKeys;
 use super::{At, ContextKeys, GuardrailKeys, List};
 use crate::hank::harnesses::HarnessChoice;
 use crate::model::catalog::ModelDeclaration;
+pub use branches::{BranchHank, Branching, ForEach, Items, OnBranchExceeded, Parallel};
 pub use budget::{CodonBudget, OnExceeded, PoolBudget};
 pub use codon::{Codon, ContinuationMode, OnFailure, SentinelEntry};
 pub use item::{Item, Loop, Step, TerminateOn, Work};

@@ -19,6 +19,15 @@ fn write_out_item(item: &mut Value) {
     if keys.get("type").is_none_or(|kind| kind == "codon") {
         keys.entry("continuationMode").or_insert("fresh".into());
     }
+    if let Some(resolver) = keys.get_mut("onConflict").filter(|it| it.is_object()) {
+        if resolver.get("id").is_none() {
+            resolver["id"] = "resolve".into();
+        }
+        write_out_item(resolver);
+    }
+    let branches = keys.get_mut("branches").and_then(Value::as_object_mut).into_iter();
+    let lists = branches.flat_map(|named| named.values_mut()).filter_map(Value::as_array_mut);
+    lists.flatten().for_each(write_out_item);
     entries(item, "codons").for_each(write_out_item);
     replace_strings(item, "rigSetup", |run| json!({"type": "command", "command": {"run": run}}));
     for checks in ["verify", "when", "unless"] {

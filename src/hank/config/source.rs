@@ -45,6 +45,11 @@ pub struct Source {
 }
 
 impl Source {
+    /// Text that stands for the file at `path`.
+    pub fn of_text(path: &Path, text: &str) -> Self {
+        Self { path: path.into(), text: text.into(), hash: crate::support::digest::sha256(text) }
+    }
+
     pub fn read(path: &Path) -> Result<Self, ReadFault> {
         // Asked first, because opening a pipe would wait for its writer.
         if !fs::metadata(path)?.is_file() {
@@ -55,16 +60,21 @@ impl Source {
         if bytes.len() as u64 > MAX_FILE_BYTES {
             return Err(ReadFault::TooLarge);
         }
+        Self::decode(path, &bytes)
+    }
+
+    /// The file at `path`, whose bytes the caller has read.
+    pub fn decode(path: &Path, bytes: &[u8]) -> Result<Self, ReadFault> {
         if bytes.contains(&0) {
             return Err(ReadFault::NotText);
         }
         let line_of = |offset: usize| bytes[..offset].split(|byte| *byte == b'\n').count();
-        let text = str::from_utf8(&bytes)
+        let text = str::from_utf8(bytes)
             .map_err(|error| ReadFault::NotUtf8 { line: line_of(error.valid_up_to()) })?;
         Ok(Self {
             path: path.to_owned(),
             text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"),
-            hash: crate::support::digest::sha256(&bytes),
+            hash: crate::support::digest::sha256(bytes),
         })
     }
 }

@@ -74,10 +74,17 @@ pub(super) fn reference_wording(at: &At<'_>, kind: &Kind) -> Option<String> {
 pub fn hank_subject(at: &At<'_>) -> String {
     let path = at.path();
     let (mut rest, mut item, mut names) = (&path[..], at.root(), Vec::new());
-    while let [key, index, below @ ..] = rest
-        && key == if names.is_empty() { "hank" } else { "codons" }
-    {
-        (rest, item) = (below, item.key(key).key(index));
+    loop {
+        let is_inside = !names.is_empty();
+        let length = match rest {
+            [key, _, ..] if key == if is_inside { "codons" } else { "hank" } => 2,
+            [key, _, _, ..] if is_inside && key == "branches" => 3,
+            [key, ..] if is_inside && key == "onConflict" => 1,
+            _ => break,
+        };
+        let (way, below) = rest.split_at(length);
+        let index = &way[length - 1];
+        (rest, item) = (below, way.iter().fold(item, |at, key| at.key(key)));
         let text = |key| item.key(key).value()?.as_str().filter(|text| !text.is_empty());
         let kind = match text("type") {
             Some("loop") => "Loop",

@@ -1,5 +1,6 @@
 //! What a hank means: models resolved, prompts assembled, globs compiled and every check passed.
 
+mod branches;
 mod copy_source;
 mod globs;
 mod load;
@@ -12,6 +13,7 @@ pub mod sentinel;
 mod toolset;
 mod types;
 
+pub use branches::*;
 pub use copy_source::{CopyFault, CopySource, Tree, parse_gitignore};
 pub use globs::Globs;
 pub use load::{BadRef, HankDir, RefFault, load, load_catalog, passed_name};

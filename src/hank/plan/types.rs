@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Globs, Prompt, Sentinel, Toolset};
+use super::{Body, Branching, Globs, Prompt, Sentinel, Toolset};
 pub use crate::hank::config::hank::OnExceeded;
 use crate::hank::config::{Context, hank};
 use crate::hank::harnesses::HarnessKind;
@@ -35,7 +35,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Every step but the loops, in order.
+    /// Every step but the loops, in order. Those of branches follow the step that runs them.
     pub fn codons(&self) -> impl Iterator<Item = &Arc<Codon>> {
         self.items.iter().flat_map(Item::codons)
     }
@@ -84,11 +84,11 @@ impl Item {
 
     /// This item and all that is in it, in order.
     fn all(&self) -> Vec<&Item> {
-        let inside = match self {
-            Self::Codon(_) => &[][..],
-            Self::Loop(repeated) => &repeated.items,
+        let inside: Vec<_> = match self {
+            Self::Codon(codon) => codon.bodies().flat_map(|body| &body.items).collect(),
+            Self::Loop(repeated) => repeated.items.iter().collect(),
         };
-        [self].into_iter().chain(inside.iter().flat_map(Self::all)).collect()
+        [self].into_iter().chain(inside.into_iter().flat_map(Self::all)).collect()
     }
 
     /// Never empty.
@@ -101,7 +101,14 @@ impl Item {
 
     pub fn change_codons(&mut self, change: &mut impl FnMut(&mut Codon)) {
         match self {
-            Self::Codon(codon) => change(Arc::make_mut(codon)),
+            Self::Codon(codon) => {
+                let codon = Arc::make_mut(codon);
+                change(codon);
+                let Work::Branches(branching) = &mut codon.work else { return };
+                let Branching { bodies, on_conflict, .. } = Arc::make_mut(branching);
+                let items = bodies.iter_mut().chain(on_conflict).flat_map(|body| &mut body.items);
+                items.for_each(|item| item.change_codons(change));
+            }
             Self::Loop(repeated) => {
                 repeated.items.iter_mut().for_each(|it| it.change_codons(change))
             }
@@ -213,6 +220,7 @@ pub struct Codon {
 pub enum Work {
     Agent(Agent),
     Command(ShellCommand),
+    Branches(Arc<Branching>),
 }
 
 #[derive(Debug, Clone)]
@@ -238,8 +246,19 @@ impl Codon {
     pub fn agent(&self) -> Option<&Agent> {
         match &self.work {
             Work::Agent(agent) => Some(agent),
-            Work::Command(_) => None,
+            Work::Command(_) | Work::Branches(_) => None,
         }
+    }
+
+    pub fn branching(&self) -> Option<&Arc<Branching>> {
+        match &self.work {
+            Work::Branches(branching) => Some(branching),
+            Work::Agent(_) | Work::Command(_) => None,
+        }
+    }
+
+    pub fn bodies(&self) -> impl Iterator<Item = &Body> {
+        self.branching().into_iter().flat_map(|branching| branching.all_bodies())
     }
 
     /// For code that only an agent's work reaches.
@@ -249,12 +268,19 @@ impl Codon {
 
     /// The models that its work runs on, for comparing one run of it with another.
     pub fn models(&self) -> String {
-        self.agent().map(|agent| agent.model.full_id()).unwrap_or_default()
+        let inside = self.bodies().flat_map(|body| &body.items).flat_map(Item::codons);
+        let agents = inside.filter_map(|codon| codon.agent()).chain(self.agent());
+        agents.map(|agent| agent.model.full_id()).collect::<Vec<_>>().join(" ")
     }
 
     /// Whether its work can cost money.
     pub fn spends(&self) -> bool {
-        !matches!(self.work, Work::Command(_))
+        self.agent().is_some()
+            || self
+                .bodies()
+                .flat_map(|body| &body.items)
+                .flat_map(Item::codons)
+                .any(|it| it.spends())
     }
 
     /// Only an agent can repair its work.

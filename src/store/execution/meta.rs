@@ -35,6 +35,9 @@ pub struct Meta {
     pub(super) data_protection: Option<Protection>,
     pub writable_data: bool,
     pub scripted: bool,
+    /// It was made with `--start-new`, so it takes no branch's result from an earlier execution.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub started_new: bool,
     #[serde(skip_serializing_if = "Params::is_empty")]
     pub params: Params,
     pub created_at: Time,
@@ -130,6 +133,7 @@ impl Meta {
             hank_path: Some(request.hank_path.clone()),
             writable_data: request.flags.writable_data,
             scripted: request.scripted,
+            started_new: request.flags.start_new,
             params: request.params.clone(),
             created_at: now,
             last_used: now,

@@ -1,5 +1,6 @@
 //! An execution directory that this process owns.
 
+mod branch;
 mod choose;
 mod data;
 mod deletion;
@@ -46,6 +47,8 @@ pub struct Execution {
     server_files: Option<ServerFiles>,
     /// `None` if no command will run.
     data: Option<InUse>,
+    /// A branch has this in place of `data`.
+    branch_data: Option<Arc<DataLink>>,
     lock: Lock,
     _temporary: Option<Temporary>,
 }
@@ -91,7 +94,15 @@ impl Execution {
     }
 
     fn locked(layout: Layout, lock: Lock, is_new: bool) -> Self {
-        Self { layout, is_new, server_files: None, data: None, lock, _temporary: None }
+        Self {
+            layout,
+            is_new,
+            server_files: None,
+            data: None,
+            branch_data: None,
+            lock,
+            _temporary: None,
+        }
     }
 
     pub fn layout(&self) -> &Layout {
@@ -124,7 +135,11 @@ impl Execution {
 
     pub fn data_link(&self) -> Arc<DataLink> {
         let unguarded = || Arc::new(DataLink::unguarded(&self.layout));
-        self.data.as_ref().map_or_else(unguarded, |data| data.link.clone())
+        self.data
+            .as_ref()
+            .map(|data| data.link.clone())
+            .or(self.branch_data.clone())
+            .unwrap_or_else(unguarded)
     }
 
     pub fn data_watch(&self) -> Option<Arc<DataWatch>> {

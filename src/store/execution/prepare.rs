@@ -114,6 +114,7 @@ fn updated(
 ) -> Meta {
     // New values are recorded only once their work is agreed to.
     let mut meta = Meta { params: recorded.params.clone(), ..Meta::new(request, signature) };
+    meta.started_new |= recorded.started_new;
     match earlier {
         PreviousData::Same => {
             meta.data_hash.clone_from(&recorded.data_hash);

@@ -34,7 +34,7 @@ use store::Store;
 
 pub use crate::workspace::Scope;
 pub use diff::{Diff, FileChange, diff};
-pub use image::RestoreReport;
+pub use image::{Conflict, Gathering, ImageFiles, RestoreReport, Returned, Take};
 
 /// Starts the lines of a snapshot's message that name the commits which it protects.
 const RECORDED: &str = "Recorded: ";

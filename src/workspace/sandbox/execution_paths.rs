@@ -20,6 +20,8 @@ pub struct ExecutionPaths {
     data_is_edited: bool,
     /// `read_only_data_source` is itself a copy of the data's folder.
     data_is_in_workspace: bool,
+    /// Where a branch's link leads: to its ancestor's mount or copy of the data, or to its own.
+    branch_data: Option<PathBuf>,
     hank_files: Vec<PathBuf>,
 }
 
@@ -31,7 +33,12 @@ impl ExecutionPaths {
         let name = format!("hankweave-{:.12}", sha256(root.as_os_str().as_encoded_bytes()));
         let layout = Layout::new(root);
         let link = layout.data_link().symlink_metadata();
+        let file = data.file_name().filter(|_| link.as_ref().is_ok_and(|found| found.is_dir()));
+        let branch_data = layout.parent().and_then(|_| {
+            layout.data_link().iter().chain(file).collect::<PathBuf>().canonicalize().ok()
+        });
         Self {
+            branch_data,
             data_is_in_workspace: data.is_dir() && link.is_ok_and(|found| found.is_dir()),
             data_is_edited: false,
             layout,
@@ -74,10 +81,14 @@ impl ExecutionPaths {
         let needed = [self.layout.root().to_owned(), self.data.clone()];
         let needed =
             needed.into_iter().chain(self.in_data_view(&self.data)).chain(extras.programs.clone());
+        let top = self.layout.ancestors().last().into_iter();
+        let of_others = top.flat_map(|top| [top.private(), top.workspace()]);
         let defaults: Vec<_> =
             (writable().chain(edited.cloned()).map(|path| (path, Effect::AllowWrite)))
                 .chain(kept.map(|path| (path, Effect::DenyWrite)))
                 .chain(needed.map(|path| (path, Effect::AllowRead)))
+                // A branch sees neither its siblings nor its parent's workspace.
+                .chain(of_others.map(|path| (path, Effect::DenyRead)))
                 .collect();
         let layer = |rules: &Vec<PathRule>| -> Vec<_> {
             let rules = rules.iter().filter_map(real).flat_map(|(path, effect)| {
@@ -103,7 +114,17 @@ impl ExecutionPaths {
 
     /// Where the data's mount or copy has `original`, so that a rule about it holds there too.
     fn in_data_view(&self, original: &Path) -> Option<PathBuf> {
+        let view = Path::new(Layout::DATA_VIEW).join("root");
         let in_data_view = match original.strip_prefix(&self.data) {
+            _ if let Some(top) = self
+                .branch_data
+                .iter()
+                .flat_map(|it| it.ancestors())
+                .find(|it| it.ends_with(&view)) =>
+            {
+                top.iter().chain(original.iter().skip(1)).collect()
+            }
+            Ok(rest) if let Some(shared) = &self.branch_data => shared.iter().chain(rest).collect(),
             Ok(rest) if self.data_is_in_workspace => {
                 self.layout.data_link().iter().chain(rest).collect()
             }

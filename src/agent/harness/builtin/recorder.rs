@@ -91,6 +91,10 @@ impl Recorder {
         self.reporter.send(Report::Notice(text)).await;
     }
 
+    pub async fn rate_limited(&self, wait: Duration) {
+        self.reporter.send(Report::RateLimited(wait)).await;
+    }
+
     pub fn waited(&self, time: Duration) {
         self.tally().waited += time;
     }

@@ -143,6 +143,9 @@ impl Agent<'_> {
             let wait = retries.wait_after(&fault).filter(|_| !self.job.waits_out(&fault));
             let Some(wait) = wait else { return Err(fault.into()) };
             self.recorder.notice(retries.notice(wait, &fault)).await;
+            if fault.kind == FaultKind::RateLimit {
+                self.recorder.rate_limited(wait).await;
+            }
             self.stop.spending.run_until_cancelled(clock::sleep(wait)).await;
         }
     }

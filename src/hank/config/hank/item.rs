@@ -8,12 +8,12 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
-use super::{Check, Codon, PoolBudget};
+use super::{Check, Codon, ForEach, Parallel, PoolBudget};
 use crate::hank::config::List;
 use crate::hank::config::shorthand::or_strings;
 
 /// The keys of a codon that every other step but a loop takes too.
-const COMMON_KEYS: &str = "id name description when unless requireApproval env sandbox verify \
+const COMMON_KEYS: &str = "id name description when unless requireApproval verify \
     checkpointedFiles outputFiles archiveOnSuccess onFailure retryConfig";
 
 #[derive(Debug)]
@@ -34,6 +34,8 @@ pub struct Step {
 pub enum Work {
     Agent,
     Command(CommandStep),
+    ForEach(Box<ForEach>),
+    Parallel(Box<Parallel>),
 }
 
 impl<'de> Deserialize<'de> for Item {
@@ -47,6 +49,8 @@ impl Item {
         let work = match value["type"].as_str() {
             Some("loop") => return Deserialize::deserialize(value).map(Self::Loop),
             Some("command") => Work::Command(Deserialize::deserialize(value)?),
+            Some("forEach") => Work::ForEach(Deserialize::deserialize(value)?),
+            Some("parallel") => Work::Parallel(Deserialize::deserialize(value)?),
             _ => Work::Agent,
         };
         Ok(Self::Step(Step { keys: Deserialize::deserialize(value)?, work }))
@@ -61,7 +65,9 @@ impl JsonSchema for Item {
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         let kinds = [
             ("loop", generator.subschema_for::<Loop>()),
-            ("command", step_schema::<CommandStep>(generator, "")),
+            ("command", step_schema::<CommandStep>(generator, "env sandbox")),
+            ("forEach", step_schema::<ForEach>(generator, "budget")),
+            ("parallel", step_schema::<Parallel>(generator, "budget")),
         ];
         let names: Vec<_> = ["codon"].into_iter().chain(kinds.iter().map(|it| it.0)).collect();
         let has_type = |rule: Value| json!({"required": ["type"], "properties": {"type": rule}});

@@ -54,6 +54,8 @@ pub struct Flags {
     pub params: ParamSources,
     /// Keys, and the programs of outside agents, need not be on this machine.
     pub skip_credentials: bool,
+    /// Set in the process of a branch.
+    pub branch: Option<crate::hank::config::hank::BranchHank>,
 }
 
 /// The command that hears how a run ended.

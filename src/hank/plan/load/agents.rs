@@ -49,7 +49,8 @@ enum Program {
 impl Loader<'_> {
     pub(super) fn choose_agents(&mut self, outline: &Outline<'_>, overrides: &Overrides) -> Agents {
         let mut agents = Agents(BTreeMap::new());
-        for (before, codon) in outline.agents_in_turn() {
+        for (before, codon) in outline.with_branches().into_iter().flat_map(Outline::agents_in_turn)
+        {
             let before = before.filter(|_| codon.continues());
             let previous = before.and_then(|before| agents.of(before));
             let Some(agent) = self.agent(codon, previous, overrides) else { continue };
@@ -60,7 +61,7 @@ impl Loader<'_> {
             agents.0.insert(codon.ordinal, agent);
         }
         // From its second iteration on, a loop's first codon follows its last.
-        for repeated in outline.loops() {
+        for repeated in outline.with_branches().into_iter().flat_map(Outline::loops) {
             if !matches!(
                 repeated.spec.terminate_on,
                 TerminateOn::IterationLimit { limit: 1 }

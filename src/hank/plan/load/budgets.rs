@@ -73,10 +73,10 @@ impl Loader<'_> {
             self.check_pool(written, &root.key("overrides").key("budget"), &children);
             self.warn_of_shares(&run, &children, None);
         }
-        for codon in outline.codons() {
+        for codon in outline.all_codons() {
             self.check_codon(codon, agents.of(codon), &run, codon.on_exceeded(hank));
         }
-        for repeated in outline.loops() {
+        for repeated in outline.with_branches().into_iter().flat_map(Outline::loops) {
             if let Some(written) = &repeated.spec.budget {
                 let children: Vec<_> = repeated.items.iter().map(Child::of_item).collect();
                 self.check_pool(written, &repeated.at.key("budget"), &children);

@@ -55,10 +55,8 @@ impl Loader<'_> {
             self.list_of_checks(checks, &list, &format!("{label}, {key}"), &mut text)
         });
         let conditions = Conditions { when, unless };
-        if let Some(id) =
-            at.key("id").value().and_then(Value::as_str).filter(|_| !conditions.is_empty())
-        {
-            self.condition_texts.insert(id.into(), text);
+        if !conditions.is_empty() {
+            self.condition_texts.insert(at.pointer().into(), text);
         }
         conditions
     }

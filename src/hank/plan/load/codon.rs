@@ -6,15 +6,15 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::Loader;
-use super::agents::Agent;
+use super::agents::{Agent, Agents};
 use super::environments::shown;
 use super::outline::WrittenCodon;
 use super::prompts::Prompts;
 use super::record::record;
 use crate::hank::config::{At, Context, hank, hank_subject, seconds};
 use crate::hank::plan::{
-    self, Caps, Codon, CodonSummary, Extension, Format1Hashes, Globs, OnExceeded, OnFailure,
-    Prompt, Toolset, Variable, Work,
+    self, Caps, Codon, CodonSummary, Extension, Format1Hashes, Globs, OnFailure, Prompt, Toolset,
+    Variable, Work,
 };
 use crate::support::digest::{Sha256, sha256};
 
@@ -34,13 +34,14 @@ const INPUT_KEYS: [&str; 8] = [
 ];
 
 impl Loader<'_> {
-    /// A codon that lacks its `agent` is not built, but it is still checked.
+    /// A codon that lacks its agent is not built, but it is still checked.
     pub(super) fn codon(
         &mut self,
         written: &WrittenCodon<'_>,
-        agent: Option<&Agent>,
-        on_exceeded: Option<OnExceeded>,
+        hank: &hank::Hank,
+        agents: &Agents,
     ) -> Option<Codon> {
+        let (agent, on_exceeded) = (agents.of(written), written.on_exceeded(hank));
         let WrittenCodon { spec, at, .. } = written;
         let as_written = at.value()?;
         let mut sorted = as_written.clone();
@@ -90,7 +91,7 @@ impl Loader<'_> {
             (toolset.picked, toolset.servers) = self.outside_tools(written);
             context = self.context(written);
         }
-        let digests = self.digests(written, &sorted, prompts.as_ref(), &rig, &files);
+        let mut digests = self.digests(written, &sorted, prompts.as_ref(), &rig, &files);
         let summary = prompts.as_ref().map(|it| it.summary.clone()).unwrap_or_default();
         let summary = CodonSummary { env: self.variables(written), ..summary };
         self.summary.codons.insert(spec.id.as_str().into(), summary);
@@ -102,6 +103,10 @@ impl Loader<'_> {
                 let lead = format!("{}: ", written.label);
                 Work::Command(self.shell_command(&step.run, timeout, &at.key("run"), &lead))
             }
+            hank::Work::ForEach(keys) => {
+                self.for_each(written, keys, hank, agents, &mut digests)?
+            }
+            hank::Work::Parallel(keys) => self.parallel(written, keys, hank, agents, &mut digests),
         };
         let (budget, model) = (written.budget(), agent.map(|agent| agent.record.clone()));
         Some(Codon {

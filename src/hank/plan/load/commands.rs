@@ -200,7 +200,7 @@ impl Loader<'_> {
 }
 
 /// A copy replaces whatever is at its target, so the target must be nothing of ours or the user's.
-fn workspace_path(written: &str) -> Result<PathBuf, &'static str> {
+pub(super) fn workspace_path(written: &str) -> Result<PathBuf, &'static str> {
     let mut path = PathBuf::new();
     for component in Path::new(written).components() {
         match component {

@@ -22,6 +22,17 @@ static IGNORED_IN_OVERRIDES: LazyLock<Vec<String>> =
 const PROMPT_KEYS: [&str; 4] =
     ["promptFile", "promptText", "appendSystemPromptFile", "appendSystemPromptText"];
 const SETUP_KEYS: [&str; 4] = ["rigSetup", "env", "continuationMode", "exhaustWithPrompt"];
+/// Keys of other steps than codons. They are limits, or count by the steps in them.
+const STEP_KEYS: [&str; 8] = [
+    "timeoutSeconds",
+    "concurrency",
+    "maxFailures",
+    "branchBudget",
+    "allowEmpty",
+    "codons",
+    "branches",
+    "onConflict",
+];
 /// These have a digest of their own.
 const CONDITION_KEYS: [&str; 2] = ["when", "unless"];
 
@@ -57,9 +68,9 @@ impl Loader<'_> {
         };
         let system = prompts.and_then(|it| render(it.system.as_ref()?));
         let user = prompts.and_then(|it| render(&it.user));
-        let ids = codon.loops.iter().map(|(repeated, _)| &repeated.id).chain([&codon.spec.id]);
+        let steps = codon.loops.iter().map(|(_, at)| at).chain([&codon.at]);
         let conditions: String =
-            ids.filter_map(|id| self.condition_texts.get(id)).map(short).collect();
+            steps.filter_map(|at| self.condition_texts.get(at.pointer())).map(short).collect();
         // The hank's `overrides` are about agents, but for the sandbox.
         let overrides = match prompts {
             Some(_) => with_effect(&self.overrides, &IGNORED_IN_OVERRIDES),
@@ -115,7 +126,7 @@ fn with_effect(keys: &Value, ignored: &[String]) -> Value {
             && !PROMPT_KEYS.contains(&key)
             && !SETUP_KEYS.contains(&key)
             && !CONDITION_KEYS.contains(&key)
-            && key != "timeoutSeconds"
+            && !STEP_KEYS.contains(&key)
     };
     let all = keys.as_object().into_iter().flatten();
     let kept: Map<_, _> =

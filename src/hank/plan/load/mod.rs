@@ -2,6 +2,8 @@
 //! that one pass finds every problem. The plan is handed out only if there was none.
 
 mod agents;
+mod branch_ending;
+mod branches;
 mod budgets;
 mod checks;
 mod codon;
@@ -75,8 +77,11 @@ struct Loader<'a> {
     /// The hash of each rig source that has been read.
     source_hashes: BTreeMap<PathBuf, String>,
     copy_targets: BTreeSet<PathBuf>,
-    /// The text of the `when` and `unless` of each step that has them, with their schemas, by id.
+    /// The text of the `when` and `unless` of each step that has them, with their schemas, by the
+    /// step's position.
     condition_texts: BTreeMap<String, String>,
+    /// The fields of the item that prompts have read so far. `None` where there is no item.
+    item_fields: Option<BTreeSet<String>>,
     summary: Summary,
 }
 
@@ -86,7 +91,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     let Machine { cwd, env, .. } = inputs.machine;
     let hank_path = absolute(cwd, inputs.hank);
     let layers = Layers::read(inputs.machine, inputs.flags, &mut report);
-    let Some((document, hank, hank_hash)) = read_hank(&hank_path, &mut report) else {
+    let Some((document, hank, hank_hash)) = read_hank(&hank_path, inputs.flags, &mut report) else {
         return Err(report.into_problems());
     };
     let root = document.root();
@@ -98,7 +103,8 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     let sources = ParamSources { file: params_file.clone(), ..inputs.flags.params.clone() };
     let params =
         Arc::new(params::resolve(&hank.params, &root.key("params"), &sources, &mut report));
-    if inputs.access == Access::Packing {
+    // A branch's parent has met them, perhaps by the `env` of a codon that is not in the branch.
+    if inputs.access == Access::Packing || inputs.flags.branch.is_some() {
         report.drop_errors(Stage::Requirements);
     }
     let models = root.key("models").entries(&hank.models, &mut report);
@@ -143,6 +149,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
         source_hashes: BTreeMap::new(),
         copy_targets: BTreeSet::new(),
         condition_texts: BTreeMap::new(),
+        item_fields: None,
         summary: Summary {
             meta: hank.meta.clone(),
             params: hank
@@ -155,13 +162,17 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
         },
     };
     loader.read_global_prompt(&hank, &root);
+    loader.item_fields = params.item().map(|_| BTreeSet::new());
     loader.check_variables(&root, "");
-    sequence::check(&outline, loader.report);
+    outline.with_branches().into_iter().for_each(|it| sequence::check(it, loader.report));
     let agents = loader.choose_agents(&outline, &hank.overrides);
-    let items: Vec<_> =
+    let mut items: Vec<_> =
         outline.items.iter().filter_map(|item| loader.item(item, &hank, &agents)).collect();
     context::check(&items, loader.report);
-    let budget = loader.run_budget(&hank, &root, &outline, &agents);
+    let mut budget = loader.run_budget(&hank, &root, &outline, &agents);
+    if let Some(branch) = &inputs.flags.branch {
+        branch_ending::apply(branch, &mut items, &mut budget);
+    }
     let secrets = loader.secrets(&outline);
     let variables = loader.variable_digests(&hank.requirements, &secrets);
 
@@ -203,9 +214,10 @@ pub fn load_catalog(machine: Machine<'_>, flags: &Flags) -> Result<Catalog, Prob
     report.finish().map(|_| catalog)
 }
 
-fn read_hank(path: &Path, report: &mut Report) -> Option<(Document, Hank, String)> {
+fn read_hank(path: &Path, flags: &Flags, report: &mut Report) -> Option<(Document, Hank, String)> {
     let shown = path.display();
-    let source = Source::read(path).map_err(|fault| {
+    let of_branch = flags.branch.as_ref().map(|branch| Ok(Source::of_text(path, &branch.text)));
+    let source = of_branch.unwrap_or_else(|| Source::read(path)).map_err(|fault| {
         let (message, help) = match fault {
             ReadFault::Missing => (
                 format!("Hank file not found: {shown}"),
@@ -242,7 +254,7 @@ impl Loader<'_> {
         let written = match item {
             WrittenItem::Loop(written) => written,
             WrittenItem::Codon(codon) => {
-                let codon = self.codon(codon, agents.of(codon), codon.on_exceeded(hank))?;
+                let codon = self.codon(codon, hank, agents)?;
                 return Some(Item::Codon(Arc::new(codon)));
             }
         };

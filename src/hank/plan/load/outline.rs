@@ -25,6 +25,16 @@ pub struct WrittenCodon<'a> {
     pub ordinal: usize,
     /// The loops around it, outermost first, each with its position.
     pub loops: Vec<(&'a hank::Loop, At<'a>)>,
+    /// The steps of its branches.
+    pub bodies: Vec<WrittenBody<'a>>,
+    pub on_conflict: Option<WrittenBody<'a>>,
+}
+
+/// Steps that run as an execution of their own, so their ids and conversations are theirs alone.
+pub struct WrittenBody<'a> {
+    pub name: &'a str,
+    pub at: At<'a>,
+    pub outline: Outline<'a>,
 }
 
 pub struct WrittenLoop<'a> {
@@ -64,6 +74,40 @@ impl Reader<'_> {
         entries.map(|(index, at, item)| self.item(item, at, index + 1, around)).collect()
     }
 
+    fn add_bodies<'a>(&mut self, step: &mut WrittenCodon<'a>, around: &Surroundings<'a>) {
+        let inside = |name: &str| Surroundings {
+            lead: format!("{}Step '{}' > {name}", around.lead, step.spec.id),
+            loops: Vec::new(),
+            depth: around.depth + 1,
+        };
+        let (lists, branching) = match step.work {
+            Work::Agent | Work::Command(_) => return,
+            Work::ForEach(keys) => {
+                (vec![("", step.at.key("codons"), &keys.codons)], &keys.branching)
+            }
+            Work::Parallel(keys) => {
+                let at = step.at.key("branches");
+                // In the order written, which is the order of the merge.
+                let names =
+                    at.value().and_then(|it| it.as_object()).into_iter().flat_map(|it| it.keys());
+                let lists = names
+                    .filter_map(|name| Some((&**name, at.key(name), keys.branches.get(name)?)));
+                (lists.collect(), &keys.branching)
+            }
+        };
+        for (name, at, list) in lists {
+            let lead = if name.is_empty() { String::new() } else { format!("Branch '{name}' > ") };
+            let outline = Outline { items: self.items(list, &at, &inside(&lead)) };
+            step.bodies.push(WrittenBody { name, at, outline });
+        }
+        step.on_conflict =
+            branching.on_conflict.as_ref().filter(|_| around.depth < MAX_NESTING).map(|item| {
+                let at = step.at.key("onConflict");
+                let items = vec![self.item(item, at.clone(), 1, &inside("onConflict > "))];
+                WrittenBody { name: "", at, outline: Outline { items } }
+            });
+    }
+
     fn item<'a>(
         &mut self,
         item: &'a Item,
@@ -78,7 +122,18 @@ impl Reader<'_> {
                 let (label, ordinal) = (label(kind, &spec.id), self.codons);
                 self.codons += 1;
                 let loops = around.loops.clone();
-                WrittenItem::Codon(WrittenCodon { spec, work, at, label, ordinal, loops })
+                let mut codon = WrittenCodon {
+                    spec,
+                    work,
+                    at,
+                    label,
+                    ordinal,
+                    loops,
+                    bodies: Vec::new(),
+                    on_conflict: None,
+                };
+                self.add_bodies(&mut codon, around);
+                WrittenItem::Codon(codon)
             }
             Item::Loop(spec) => {
                 let mut inside = around.clone();
@@ -96,6 +151,17 @@ impl<'a> Outline<'a> {
     pub fn of(hank: &'a Hank, root: &At<'a>, report: &mut Report) -> Self {
         let mut reader = Reader { report, codons: 0 };
         Self { items: reader.items(&hank.hank, &root.key("hank"), &Surroundings::default()) }
+    }
+
+    /// This outline, and that of every branch in it at any depth.
+    pub fn with_branches(&self) -> Vec<&Self> {
+        let bodies = self.codons().flat_map(|codon| codon.bodies.iter().chain(&codon.on_conflict));
+        [self].into_iter().chain(bodies.flat_map(|body| body.outline.with_branches())).collect()
+    }
+
+    /// Those of branches too.
+    pub fn all_codons(&self) -> impl Iterator<Item = &WrittenCodon<'a>> {
+        self.with_branches().into_iter().flat_map(Self::codons)
     }
 
     pub fn codons(&self) -> impl Iterator<Item = &WrittenCodon<'a>> {

@@ -40,7 +40,7 @@ pub fn resolve(
         given.entry(name.clone()).or_insert(recorded);
     }
 
-    let mut values = Params::default();
+    let mut values = Params::default().with_item(sources.recorded.item().cloned());
     for (name, schema) in declared {
         let at = at.key(name);
         let Some(validator) = compile(name, declared, &at, report) else { continue };

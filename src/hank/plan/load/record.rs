@@ -32,6 +32,10 @@ pub fn record(
             fill_in(command, "workingDirectory", "project".into());
         }
     }
+    // The steps of branches are in the branches' own records, with their secrets masked there.
+    record.as_object_mut().into_iter().for_each(|keys| {
+        keys.retain(|key, _| !["codons", "branches", "onConflict"].contains(&key.as_str()))
+    });
     mask_values(record.get_mut("env"));
     let servers = record.get_mut("mcpServers").and_then(Value::as_object_mut);
     for server in servers.into_iter().flat_map(|servers| servers.values_mut()) {

@@ -15,7 +15,7 @@ pub fn check(
     let at = root.key("requirements").key("env");
     let in_a_codon = |name: &str| {
         outline
-            .codons()
+            .all_codons()
             .any(|codon| codon.spec.env.get(name).is_some_and(|value| !value.is_empty()))
     };
     let mut missing = names(&requirements.env, &at, |_| true, report);

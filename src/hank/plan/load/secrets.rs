@@ -51,7 +51,7 @@ impl Loader<'_> {
     pub(super) fn secrets(&self, outline: &Outline<'_>) -> Vec<Secret> {
         let key_variables = self.key_variables();
         let mut secrets = Secret::all_in(self.environments.runtime.iter(), &key_variables);
-        for codon in outline.codons() {
+        for codon in outline.all_codons() {
             secrets.extend(Secret::all_in(&codon.spec.env, &key_variables));
         }
         secrets.extend(self.server_secrets.iter().cloned());

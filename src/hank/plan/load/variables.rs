@@ -15,14 +15,21 @@ use crate::store::Layout;
 const INLINE_PROMPTS: [&str; 4] =
     ["promptText", "appendSystemPromptText", "globalSystemPromptText", "exhaustWithPrompt"];
 /// Nothing in these is read as a variable.
-const LABELS: [&str; 4] = ["name", "description", "meta", "params"];
+const LABELS: [&str; 5] = ["name", "description", "meta", "params", "values"];
+/// The steps of a branch are looked at when they are built, since only they may name its item.
+const OF_BRANCHES: [&str; 3] = ["codons", "branches", "onConflict"];
 
 impl Loader<'_> {
     /// Goes through every string of the hank file at or under `at`, which stands under `key`.
     pub(super) fn check_variables(&mut self, at: &At<'_>, key: &str) {
         match at.value() {
             Some(Value::Object(map)) => {
-                for key in map.keys().filter(|key| !LABELS.contains(&key.as_str())) {
+                let has_branches =
+                    map.get("type").is_some_and(|it| it == "forEach" || it == "parallel");
+                let skipped = if has_branches { &OF_BRANCHES[..] } else { &[] };
+                for key in
+                    map.keys().filter(|key| !LABELS.iter().chain(skipped).any(|it| it == key))
+                {
                     self.check_variables(&at.key(key), key);
                 }
             }
@@ -36,9 +43,12 @@ impl Loader<'_> {
             }
             Some(Value::String(text)) => {
                 let is_command = key == "run";
-                if let Some(tag) = tags(text)
-                    .find(|tag| is_command || tag.meant().is_some() || tag.param().is_some())
-                {
+                if let Some(tag) = tags(text).find(|tag| {
+                    is_command
+                        || tag.meant().is_some()
+                        || tag.param().is_some()
+                        || (tag.item_field().is_some() && self.item_fields.is_some())
+                }) {
                     self.refuse_misplaced(&tag, at, is_command);
                 }
             }
@@ -58,12 +68,15 @@ impl Loader<'_> {
     fn refuse_unknown(&mut self, tag: &Tag<'_>, subject: &str, place: Option<Place>) {
         let params = self.summary.params.keys().map(|name| format!("params.{name}"));
         let known: Vec<_> = NAMES.into_iter().map(String::from).chain(params).collect();
-        let remedy =
-            match tag.meant().or_else(|| nearest(tag.name, known.iter().map(String::as_str))) {
-                Some(name) => format!("did you mean <%{name}%>?"),
-                None if tag.param().is_some() => "declare it under \"params\".".into(),
-                None => format!("the variables are <%{}%>.", known.join("%>, <%")),
-            };
+        let remedy = match tag
+            .meant()
+            .or_else(|| nearest(tag.name, known.iter().map(String::as_str)))
+        {
+            _ if tag.item_field().is_some() => "only the steps of a forEach have an item.".into(),
+            Some(name) => format!("did you mean <%{name}%>?"),
+            None if tag.param().is_some() => "declare it under \"params\".".into(),
+            None => format!("the variables are <%{}%>.", known.join("%>, <%")),
+        };
         let escaped = tag.written.replacen('%', "%%", 1);
         self.report
             .error_in(Stage::Files, place, format!("{subject}: Unknown variable {}", tag.written))
@@ -77,6 +90,9 @@ impl Loader<'_> {
             None if let Some(name) = tag.param() => {
                 format!("a command reads \"${}\"", Params::variable(name))
             }
+            None if tag.item_field().is_some() => {
+                format!("a command reads \"${}\"", Params::ITEM_VARIABLE)
+            }
             None => "write $NAME for a variable of the environment".into(),
         };
         if is_command {
@@ -86,10 +102,20 @@ impl Loader<'_> {
         self.report.error(Stage::Rules, at, message).help(help);
     }
 
-    /// Each spelling once.
-    fn unknown<'t>(&self, prompt: &'t str) -> Vec<Tag<'t>> {
+    /// Each spelling once. The fields of the item that the prompt reads are noted on the way.
+    fn unknown<'t>(&mut self, prompt: &'t str) -> Vec<Tag<'t>> {
+        if let Some(fields) = &mut self.item_fields {
+            fields.extend(
+                tags(prompt)
+                    .filter_map(|tag| tag.item_field())
+                    .filter(|it| !it.is_empty())
+                    .map(String::from),
+            );
+        }
         let is_declared = |tag: &Tag<'_>| {
-            tag.is_exact() && tag.param().is_some_and(|name| self.summary.params.contains_key(name))
+            (self.item_fields.is_some() && tag.item_field().is_some())
+                || tag.is_exact()
+                    && tag.param().is_some_and(|name| self.summary.params.contains_key(name))
         };
         let mut seen = BTreeSet::new();
         tags(prompt)

@@ -49,6 +49,10 @@ impl Prompt {
         Self(vec![Part::Text(text.into())])
     }
 
+    pub(super) fn append(&mut self, text: &str) {
+        self.0.push(Part::Text(text.into()));
+    }
+
     pub fn render(&self, workspace: &Path, params: &Params) -> anyhow::Result<Rendered> {
         let read = |path: &Path| match Source::read(path) {
             Ok(source) => Ok(source.text),

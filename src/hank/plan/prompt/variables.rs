@@ -12,7 +12,7 @@ pub const DATA_DIR: &str = "DATA_DIR";
 pub const NAMES: [&str; 4] = ["AGENT_ROOT", "PROJECT_DIR", "EXECUTION_DIR", DATA_DIR];
 
 static TAG: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"<%(?<escape>%?)(?<inside>[=-]? *(?<name>[A-Za-z_][A-Za-z0-9_.-]*) *)%>")
+    Regex::new(r"<%(?<escape>%?)(?<inside>[=-]? *(?<name>item\.[^%<>\n]*[^%<>\n ]|[A-Za-z_][A-Za-z0-9_.-]*) *)%>")
         .expect("the pattern is valid")
 });
 
@@ -41,6 +41,14 @@ impl<'a> Tag<'a> {
     /// The parameter that it names, whether or not the hank declares one.
     pub fn param(&self) -> Option<&'a str> {
         self.name.strip_prefix("params.")
+    }
+
+    /// The field of a branch's item that it names, which is empty for the whole item.
+    pub fn item_field(&self) -> Option<&'a str> {
+        self.name
+            .strip_prefix("item.")
+            .or((self.name == "item").then_some(""))
+            .filter(|_| self.is_exact())
     }
 
     /// Whether it has no spaces or marks around its name.
@@ -72,6 +80,10 @@ pub fn expand(text: &str, workspace: &Path, params: &Params) -> String {
                 && let Some(value) = tag.param().and_then(|it| params.text(it)) =>
         {
             value.into()
+        }
+        Some(tag) if let Some((item, field)) = params.item().zip(tag.item_field()) => {
+            let value = if field.is_empty() { Some(item) } else { Params::field(item, field) };
+            value.map_or(tag.written.into(), Params::text_of).into()
         }
         _ => found[0].to_owned(),
     };

@@ -80,6 +80,16 @@ impl DataLink {
         Self { layout: layout.clone(), file: None, target: None, guard, undone_at_start }
     }
 
+    /// A link to data that someone else protects. `file` is as for the field.
+    pub fn to_protected(layout: &Layout, file: Option<PathBuf>, target: PathBuf) -> Self {
+        Self {
+            file,
+            target: Some(target),
+            guard: Some(Guard::Permissions).into(),
+            ..Self::unguarded(layout)
+        }
+    }
+
     /// Returns `None` on every call after the first.
     pub fn take_undone_at_start(&self) -> Option<PathBuf> {
         self.undone_at_start.lock().take()

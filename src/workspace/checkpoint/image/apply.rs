@@ -158,7 +158,11 @@ impl PathChange {
     }
 }
 
-fn write(path: &Path, mode: u32, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+pub(super) fn write(
+    path: &Path,
+    mode: u32,
+    fill: impl FnOnce(&mut File) -> io::Result<()>,
+) -> io::Result<()> {
     let mut options = File::options();
     options.write(true).create(true).truncate(true).mode(0o600);
     options.custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed());
@@ -170,7 +174,7 @@ fn write(path: &Path, mode: u32, fill: impl FnOnce(&mut File) -> io::Result<()>)
 }
 
 /// Some mounts have no modes to set, and the bytes matter more.
-fn set_mode(path: &Path, mode: u32) {
+pub(super) fn set_mode(path: &Path, mode: u32) {
     if let Err(error) = fs::set_permissions(path, Permissions::from_mode(mode)) {
         tracing::warn!("Cannot set the mode of {}: {error}", path.display());
     }

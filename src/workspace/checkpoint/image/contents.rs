@@ -53,7 +53,7 @@ impl Node {
 }
 
 /// Each folder comes just before what it holds.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Contents(BTreeMap<PathBuf, Node>);
 
 impl Contents {
@@ -113,6 +113,53 @@ impl Contents {
         if self.under(path).nth(1).is_none() {
             self.0.remove(path);
         }
+    }
+
+    /// Removes `top` with all that it holds.
+    pub fn remove_all(&mut self, top: &Path) {
+        let paths: Vec<_> = self.under(top).map(|(path, _)| path.to_owned()).collect();
+        paths.iter().for_each(|path| _ = self.0.remove(path));
+    }
+
+    /// What is below `top`, with paths from there.
+    pub fn below(&self, top: &Path) -> Self {
+        let inside = self.under(top).filter(|(path, _)| *path != top);
+        Self(
+            inside
+                .filter_map(|(path, node)| Some((path.strip_prefix(top).ok()?.to_owned(), node)))
+                .collect(),
+        )
+    }
+
+    /// Adds the folder `top`, holding `inner`. Returns false if something is in the way.
+    pub fn put_below(&mut self, top: &Path, inner: &Self) -> bool {
+        let plain = Self::default();
+        let is_free = self.get(top).is_none_or(Node::is_folder);
+        is_free
+            && self.put(top, Node::Folder { mode: 0o755 }, &plain)
+            && inner.iter().all(|(path, node)| self.put(&top.join(path), node, &plain))
+    }
+
+    /// Adds its trees to `batch`, and returns the top one. The blobs are the caller's to add.
+    pub fn store(&self, batch: &Batch) -> io::Result<Oid> {
+        let (mut entries, mut deflater) = (HashMap::<&Path, Vec<_>>::new(), Deflater::default());
+        let mut add = |entries: Option<Vec<TreeEntry>>| {
+            let tree = tree_bytes(entries.unwrap_or_default());
+            let id = object_id(ObjectKind::Tree, &tree);
+            batch.add(&mut deflater, ObjectKind::Tree, id, &tree).map(|()| id)
+        };
+        for (path, node) in self.iter().rev() {
+            let (word, kind, id) = match node {
+                Node::File { mode, blob } => (format!("{mode:o}"), BLOB, blob),
+                Node::Link(blob) => ("link".into(), BLOB, blob),
+                Node::Folder { mode } => (format!("{mode:o}"), TREE, add(entries.remove(path))?),
+                Node::Cache => ("cache".into(), TREE, add(None)?),
+                Node::Unsaved => ("unsaved".into(), TREE, add(None)?),
+            };
+            let entry = tree_entry(&word, path.file_name().unwrap_or_default(), kind, id);
+            entries.entry(path.parent().unwrap_or(Path::new(""))).or_default().push(entry);
+        }
+        add(entries.remove(Path::new("")))
     }
 
     /// Applies the changes from `before` to `after`, wherever this image still matches `before`.
@@ -196,19 +243,30 @@ pub fn write(
                 },
                 _ => ("unsaved".into(), TREE, empty),
             };
-            // Git sorts a tree as if its name ended in a slash.
-            let end = if kind == TREE { b"/" } else { b"\0" };
-            named.push(([word.as_bytes(), b" ", name.as_bytes(), end].concat(), kind, id));
+            named.push(tree_entry(&word, name, kind, id));
         }
-        named.sort_unstable();
-        named.dedup_by(|one, other| one.0 == other.0);
-        let mut tree = Vec::new();
-        for (name, kind, id) in &named {
-            for part in [kind.as_bytes(), b" ", &name[..name.len() - 1], b"\0", id.as_bytes()] {
-                tree.extend_from_slice(part);
-            }
-        }
-        written.insert(path, (holds, add(&tree)?));
+        written.insert(path, (holds, add(&tree_bytes(named))?));
     }
     Ok((written.get(Path::new("")).map_or(empty, |(_, tree)| *tree), trees))
+}
+
+/// A name by which it sorts, a mode and an id.
+type TreeEntry = (Vec<u8>, &'static str, Oid);
+
+fn tree_entry(word: &str, name: &OsStr, kind: &'static str, id: Oid) -> TreeEntry {
+    // Git sorts a tree as if its name ended in a slash.
+    let end = if kind == TREE { b"/" } else { b"\0" };
+    ([word.as_bytes(), b" ", name.as_bytes(), end].concat(), kind, id)
+}
+
+fn tree_bytes(mut entries: Vec<TreeEntry>) -> Vec<u8> {
+    entries.sort_unstable();
+    entries.dedup_by(|one, other| one.0 == other.0);
+    let mut tree = Vec::new();
+    for (name, kind, id) in &entries {
+        for part in [kind.as_bytes(), b" ", &name[..name.len() - 1], b"\0", id.as_bytes()] {
+            tree.extend_from_slice(part);
+        }
+    }
+    tree
 }

@@ -4,7 +4,10 @@
 //! An image is named by its tree, so an unchanged workspace gives the same name and costs no write.
 
 mod apply;
+mod branch;
 mod contents;
+mod gathering;
+mod merge;
 mod scan;
 
 use std::collections::{BTreeSet, HashSet};
@@ -22,7 +25,9 @@ use crate::protocol::Sha;
 use crate::workspace::parallel_map;
 use apply::Change;
 pub use apply::RestoreReport;
+pub use branch::{ImageFiles, Returned};
 pub(super) use contents::{Contents, Node};
+pub use gathering::{Conflict, Gathering, Take};
 
 /// The commits on this ref exist only to protect the images from `git gc`.
 const REFERENCE: &str = "refs/hankweave/images";

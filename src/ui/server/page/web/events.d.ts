@@ -93,6 +93,21 @@ export interface Payloads {
     until: Time;
     reason: string;
   };
+  "branch.started": {
+    codonId: CodonId;
+    branch: string;
+    /** The branch's own execution directory, from this one. */
+    directory: string;
+  };
+  "branch.ended": {
+    codonId: CodonId;
+    branch: string;
+    state: BranchState;
+    cost: number;
+    /** An equal branch had succeeded before, so nothing ran. */
+    reused: boolean;
+    error?: string;
+  };
   "model.switched": {
     codonId: CodonId;
     from: string;
@@ -886,6 +901,8 @@ export type ExitStatus = {
   type: "error";
   code: number;
 };
+
+export type BranchState = "running" | "completed" | "failed" | "interrupted";
 
 export type AssistantAction = "thinking" | "message" | "tool_use";
 

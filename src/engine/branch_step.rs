@@ -1,0 +1,195 @@
+//! A step that runs branches. One job runs them all; the engine records what it reports, and decides
+//! what each may spend.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::active_attempt::{ActiveAttempt, Stage};
+use super::branches::{BranchEnd, BranchFact, BranchNumber, Branches, Listing, Spent};
+use super::fact::AttemptStep;
+use super::{Activity, BranchesJob, Engine, Job, Pause};
+use crate::protocol::{EventBody, FaultKind, file_name};
+use crate::store::Layout;
+
+/// What the job reports while it runs.
+#[derive(Debug)]
+pub enum BranchEvent {
+    Listed(Listing),
+    /// It is about to start, or has spent its lease.
+    WantsLease(BranchNumber, String),
+    /// All that it has spent so far, and on which model last. A repeated report changes nothing.
+    Spent(BranchNumber, String, Spent),
+    Ended {
+        branch: BranchNumber,
+        name: String,
+        end: BranchEnd,
+        seconds: f64,
+    },
+}
+
+#[derive(Debug)]
+pub enum BranchesOutcome {
+    /// With a line that sums the branches up.
+    Gathered(String),
+    Stopped,
+    Paused(Pause),
+    Failed(BranchesFault),
+}
+
+#[derive(Debug)]
+pub struct BranchesFault {
+    pub message: String,
+    /// It would meet any branch, also of a step around this one.
+    pub is_general: bool,
+    /// The results of the branches that succeeded can be trusted.
+    pub keeps_work: bool,
+}
+
+/// What a branch tells its parent of its run, beyond the outcome.
+#[derive(Debug, Clone, Default)]
+pub struct AsBranch {
+    /// The last line that its last step printed.
+    pub printed: Option<String>,
+    pub met_a_general_fault: bool,
+    pub lost_its_lease: bool,
+    pub time: Duration,
+}
+
+impl Engine {
+    pub(super) fn run_branches(&mut self, active: Box<ActiveAttempt>) {
+        self.begin_work(&active, "branches");
+        let attempt = &self.history[active.id];
+        if attempt.progress.answer.is_some() {
+            return self.after_turn(active);
+        }
+        if self.options.replay {
+            return self.replay_work(active);
+        }
+        let earlier: Vec<_> = (self.history.attempts[..active.id.0].iter())
+            .filter(|it| it.progress.branches.is_some() && it.slot().is(attempt.slot()))
+            .collect();
+        // A person who asks for the step again does not want the old results back.
+        let is_asked_again = earlier.last().is_some_and(|last| {
+            let is_redone = attempt.parent == Some(last.id);
+            last.undone_on_request || is_redone || self.options.restart_codon
+        });
+        let resumed = attempt.start.resumes.map(|id| &self.history[id]);
+        let job = BranchesJob {
+            task: active.task.clone(),
+            // With the attempt's number, since two ids can give one name.
+            folder: PathBuf::from(Layout::BRANCHES).join(format!(
+                "{}.{}",
+                file_name(&active.task.id),
+                active.id.0
+            )),
+            known: attempt.progress.branches.clone(),
+            reuses: !is_asked_again,
+            retries_failed: resumed.is_some_and(|it| it.has_failed()),
+        };
+        self.start_job(Job::Branches(Box::new(job)));
+        self.wait_in(active, Stage::Branches);
+    }
+
+    pub(super) fn branch_event(&mut self, event: BranchEvent) {
+        let Activity::Attempt(mut active) = self.take_activity() else {
+            unreachable!("{event:?} arrived with no branches running")
+        };
+        match event {
+            BranchEvent::Listed(listing) => {
+                self.record_branches(&active, BranchFact::Listed(listing))
+            }
+            BranchEvent::WantsLease(branch, name) => active.lessees.add_waiting(branch, name),
+            BranchEvent::Spent(branch, model, total) => {
+                self.branch_spent(&mut active, branch, model, total)
+            }
+            BranchEvent::Ended { branch, name, end, seconds } => {
+                active.lessees.remove(branch);
+                self.record_branches(&active, BranchFact::Ended { branch, name, end, seconds });
+                let ended = &self.branches_of(&active).known[&branch];
+                self.emit(EventBody::BranchEnded {
+                    codon_id: active.task.id.clone(),
+                    branch: ended.name.clone(),
+                    state: ended.state(),
+                    cost: ended.cost,
+                    reused: ended.is_reused(),
+                    error: ended.error().map(Into::into),
+                });
+            }
+        }
+        self.grant_leases(&mut active);
+        self.activity = Activity::Attempt(active);
+    }
+
+    pub(super) fn branches_done(
+        &mut self,
+        mut active: Box<ActiveAttempt>,
+        outcome: BranchesOutcome,
+    ) {
+        let was_stopped = active.interrupt.is_some() || active.limit_hit.is_some();
+        match outcome {
+            BranchesOutcome::Gathered(summary) => {
+                self.notice(format!("Step {}: {summary}", active.task.id));
+                self.record_step(active.id, AttemptStep::Printed(summary));
+                self.record_branches(&active, BranchFact::Gathered);
+                self.after_turn(active);
+            }
+            BranchesOutcome::Failed(fault) if active.interrupt.is_none() => {
+                self.met_a_general_fault = fault.is_general;
+                active.limit_hit = None;
+                self.branches_failed(active, &fault);
+            }
+            BranchesOutcome::Paused(pause) if !was_stopped => self.end_paused(active, pause),
+            _ => self.end_with_agent(active),
+        }
+    }
+
+    pub(super) fn note_fault(&mut self, kind: FaultKind) {
+        use FaultKind::*;
+        self.met_a_general_fault = matches!(kind, Auth | Billing | BedrockAccess | Setup | Storage);
+    }
+
+    /// All that the execution has spent, and on which model last.
+    pub fn spent_so_far(&self) -> (Spent, &str) {
+        let ledger = &self.history.ledger;
+        (Spent { cost: ledger.total(), tokens: ledger.tokens }, &ledger.last_model)
+    }
+
+    pub fn as_branch(&self) -> AsBranch {
+        AsBranch {
+            printed: self.history.head().and_then(|head| head.progress.printed.clone()),
+            met_a_general_fault: self.met_a_general_fault,
+            lost_its_lease: self.has_lost_its_lease(),
+            time: self.history.run_time(self.now),
+        }
+    }
+
+    /// Panics before the items are listed.
+    pub(super) fn branches_of(&self, active: &ActiveAttempt) -> &Branches {
+        self.history[active.id].progress.branches.as_ref().expect("the items are listed first")
+    }
+
+    fn branch_spent(
+        &mut self,
+        active: &mut ActiveAttempt,
+        branch: BranchNumber,
+        model: String,
+        total: Spent,
+    ) {
+        let before =
+            self.branches_of(active).known.get(&branch).map(|it| it.reported).unwrap_or_default();
+        if total == before {
+            return;
+        }
+        // A lower total takes nothing back: the ledger is never erased.
+        let cost = (total.cost - before.cost).max(0.0);
+        let tokens = total.tokens.combine(before.tokens, u64::saturating_sub);
+        self.announce_spend(active, &model, cost, tokens);
+        self.record_branches(active, BranchFact::Spent { branch, model, cost, tokens, total });
+        let limit_hit = self.limit_hit(&active.limits, self.history[active.id].used(self.now), 0);
+        self.stop_spending(active, limit_hit);
+    }
+
+    fn record_branches(&mut self, active: &ActiveAttempt, fact: BranchFact) {
+        self.record_step(active.id, AttemptStep::Branches(Box::new(fact)));
+    }
+}

@@ -1,0 +1,230 @@
+//! The job of a step with branches, from its list of items to its outcome.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::ensure;
+
+use super::order::{Branch, Step};
+use super::progress::Progress;
+use super::reuse::Reuse;
+use super::scheduler::Scheduler;
+use crate::engine::{
+    BranchEnd, BranchEvent, BranchNumber, Branches, BranchesFault, BranchesJob, BranchesOutcome,
+    Input, Pause,
+};
+use crate::hank::plan::Branching;
+use crate::runtime::message::Message;
+use crate::runtime::worker::Worker;
+use crate::support::text::start_of;
+
+const FAILURES_NAMED: usize = 3;
+const ERROR_BYTES: usize = 1000;
+
+pub(super) fn failed(message: String) -> BranchesOutcome {
+    BranchesOutcome::Failed(BranchesFault { message, is_general: false, keeps_work: true })
+}
+
+impl Worker {
+    pub async fn branches(&self, job: BranchesJob) -> BranchesOutcome {
+        self.try_branches(job).await.unwrap_or_else(|error| failed(format!("{error:#}")))
+    }
+
+    async fn try_branches(&self, mut job: BranchesJob) -> anyhow::Result<BranchesOutcome> {
+        let branching = job.task.codon.branching().expect("the step has branches").clone();
+        let edits_data = self.context.branches.spec.opening.writable_data;
+        ensure!(
+            !edits_data || branching.inputs.is_none(),
+            "With \"inputs\" a branch gets a copy of the data, so --writable-data would lose its edits. Leave out one of the two"
+        );
+        self.repair_data().await?;
+        let (earlier, retries_failed, task) =
+            (job.known.take(), job.retries_failed, job.task.clone());
+        let mut known = match earlier {
+            Some(known) => known,
+            None => {
+                let branching = branching.clone();
+                let listing = self.blocking(move |worker| worker.list(&job, &branching)).await?;
+                self.send(Message::Input(Input::Branch(BranchEvent::Listed(listing.clone()))))
+                    .await;
+                Branches::new(listing)
+            }
+        };
+        let mut retried = BTreeSet::new();
+        for (number, branch) in
+            known.known.iter_mut().filter(|(_, it)| retries_failed && it.error().is_some())
+        {
+            branch.end = None;
+            retried.insert(*number);
+        }
+
+        let (listing, progress) = (known.listing.clone(), Progress::new(known));
+        let is_pending = |number: &usize| {
+            !matches!(
+                progress.end_of(*number),
+                Some(BranchEnd::Completed { .. } | BranchEnd::Failed { .. })
+            )
+        };
+        let pending: Vec<_> = (0..listing.count).filter(is_pending).collect();
+        let unstarted: Vec<_> =
+            pending.iter().copied().filter(|it| !progress.branches.contains_key(it)).collect();
+        let wanted = pending.clone();
+        let prepare = move |worker: &Worker| {
+            let (items, available) =
+                (worker.stored_items(&listing)?, worker.available_files(&listing.image)?);
+            let loose_inputs = branching
+                .inputs
+                .as_ref()
+                .map(|it| available.loose_files(it))
+                .transpose()?
+                .unwrap_or_default();
+            let (loose_folders, data_signature) =
+                (available.loose_folders.clone(), worker.context.branches.data_signature.clone());
+            let step = Step {
+                task,
+                branching,
+                listing,
+                items,
+                loose_folders,
+                loose_inputs,
+                data_signature,
+            };
+            let reuse = worker.open_reuse(&step, &available, &wanted)?;
+            let equal = reuse
+                .as_ref()
+                .filter(|_| step.listing.reuses)
+                .map(|it| worker.take_equal_results(it, &unstarted));
+            anyhow::Ok((
+                Arc::new(step),
+                reuse.map(Arc::new),
+                equal.transpose()?.unwrap_or_default(),
+            ))
+        };
+        let (step, reuse, equal): (_, Option<Arc<Reuse>>, _) = self.blocking(prepare).await?;
+
+        let mut scheduler = Scheduler::new(self, &step, reuse, progress);
+        for (number, end) in equal {
+            scheduler.record_end(number, end, 0.0).await;
+        }
+        let queue = self.queue(pending, &retried, &scheduler.progress, &step.branching);
+        let has_sampled = self.sample(&step.branching).is_some() && !queue.is_empty();
+        scheduler.run(queue.into_iter().map(Branch::OfItem).collect()).await;
+
+        if let Some(path) = self.repair_data().await? {
+            let message = format!(
+                "A branch changed {path}. The data is read-only, so that was undone, but other branches may have read it. \
+                 With \"inputs\" or --sandbox, a branch cannot reach the others' data"
+            );
+            return Ok(BranchesOutcome::Failed(BranchesFault {
+                message,
+                is_general: false,
+                keeps_work: false,
+            }));
+        }
+        match self.outcome_before_gathering(&step, &scheduler.progress, has_sampled) {
+            Some(BranchesOutcome::Failed(fault)) => {
+                self.write_index_only(&step, &scheduler.progress).await?;
+                Ok(BranchesOutcome::Failed(fault))
+            }
+            Some(outcome) => Ok(outcome),
+            None => self.gather(&step, &mut scheduler).await,
+        }
+    }
+
+    fn sample(&self, branching: &Branching) -> Option<usize> {
+        self.context.branches.spec.sample.filter(|_| branching.items.is_some())
+    }
+
+    /// Those that were interrupted go first, since they hold a part of the budget. Those that failed
+    /// before go last, so that a few bad items cannot keep the others from starting.
+    fn queue(
+        &self,
+        mut pending: Vec<BranchNumber>,
+        retried: &BTreeSet<BranchNumber>,
+        progress: &Progress,
+        branching: &Branching,
+    ) -> Vec<BranchNumber> {
+        let sample = self.sample(branching).unwrap_or(usize::MAX);
+        pending.retain(|&number| {
+            number < sample && !matches!(progress.end_of(number), Some(BranchEnd::Completed { .. }))
+        });
+        pending.sort_by_key(|number| {
+            (retried.contains(number), !progress.branches.contains_key(number))
+        });
+        pending
+    }
+
+    /// `None` if the step has succeeded so far.
+    fn outcome_before_gathering(
+        &self,
+        step: &Step,
+        progress: &Progress,
+        has_sampled: bool,
+    ) -> Option<BranchesOutcome> {
+        let ends = || progress.of_items().filter_map(|(_, branch)| branch.end.as_ref());
+        let completed = ends().filter(|end| matches!(end, BranchEnd::Completed { .. })).count();
+        let errors: Vec<_> =
+            progress.of_items().filter_map(|(_, it)| Some((&it.name, it.error()?))).collect();
+        let (count, mut pauses) = (
+            step.items.len(),
+            ends().filter_map(|end| if let BranchEnd::Paused(it) = end { Some(it) } else { None }),
+        );
+        let left = count - completed - errors.len();
+        let failure = |lead: String| {
+            let named = errors
+                .iter()
+                .take(FAILURES_NAMED)
+                .map(|(name, error)| format!("\n- {name}: {}", start_of(error, ERROR_BYTES)));
+            let index = step.branching.folder.join(Branching::INDEX);
+            let message = format!(
+                "{lead}{}\n{} lists them all. A resume runs those that did not complete.",
+                named.collect::<String>(),
+                index.display()
+            );
+            let is_general =
+                ends().any(|end| matches!(end, BranchEnd::Failed { is_general: true, .. }));
+            Some(BranchesOutcome::Failed(BranchesFault { message, is_general, keeps_work: true }))
+        };
+        if self.stop.now.is_cancelled() || (left > 0 && self.stop.spending.is_cancelled()) {
+            Some(BranchesOutcome::Stopped)
+        } else if left > 0 && progress.general_fault().is_some() {
+            failure(format!(
+                "{}. No more were started, since they would fail in the same way:",
+                progress.summary()
+            ))
+        } else if let Some(pause) = pauses.find(|pause| !matches!(pause, Pause::Sampled { .. })) {
+            Some(BranchesOutcome::Paused(pause.clone()))
+        } else if left > 0 || (has_sampled && errors.len() <= step.branching.max_failures) {
+            Some(BranchesOutcome::Paused(estimate(step, progress)))
+        } else if errors.len() > step.branching.max_failures || (completed == 0 && count > 0) {
+            failure(format!("{}:", progress.summary()))
+        } else {
+            None
+        }
+    }
+}
+
+/// What all items would take, going by those that have run. A branch that has itself stopped at a
+/// sample counts with its own estimate.
+fn estimate(step: &Step, progress: &Progress) -> Pause {
+    let figures = progress.of_items().filter_map(|(_, branch)| match branch.end.as_ref()? {
+        BranchEnd::Paused(Pause::Sampled { cost, seconds, .. }) => {
+            Some((cost.max(branch.cost), seconds.max(branch.seconds)))
+        }
+        BranchEnd::Completed { reused: false, .. } | BranchEnd::Failed { .. } => {
+            Some((branch.cost, branch.seconds))
+        }
+        _ => None,
+    });
+    let (sampled, cost, seconds) = figures.fold((0, 0.0, 0.0), |(count, cost, seconds), one| {
+        (count + 1, cost + one.0, seconds + one.1)
+    });
+    let items = step.items.len();
+    let to_run = items - progress.of_items().filter(|(_, it)| it.is_reused()).count();
+    let mean = |sum: f64| sum / sampled.max(1) as f64;
+    let (cost, seconds) = (
+        mean(cost) * to_run as f64,
+        mean(seconds) * to_run.div_ceil(step.branching.concurrency) as f64,
+    );
+    Pause::Sampled { codon: step.task.id.clone(), sampled, items, cost, seconds }
+}

@@ -1,0 +1,170 @@
+//! A branch's line to its parent, and what its dispatcher does with it.
+
+use std::collections::HashMap;
+use std::io::{self, BufRead, Write};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
+
+use super::Note;
+use super::messages::{FromBranch, ToBranch};
+use crate::engine::{AsBranch, Input, Lease, Spent};
+use crate::protocol::{Question, Resolution};
+use crate::runtime::dispatcher::Dispatcher;
+use crate::runtime::message::Message;
+use crate::runtime::worker::Worker;
+use crate::support::clock::{Instant, sleep_until};
+
+pub struct Parent {
+    /// Signals come this way too, so that a parent's death is one request to stop and not two.
+    pub(super) inbox: mpsc::UnboundedSender<ToBranch>,
+    received: Mutex<Option<mpsc::UnboundedReceiver<ToBranch>>>,
+    pub first_lease: Lease,
+    pub port: u16,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The model, and the total.
+    reported: Option<(String, Spent)>,
+    has_asked_for_lease: bool,
+    /// Requests that wait for a top-up.
+    held_requests: Vec<oneshot::Sender<()>>,
+    questions: HashMap<String, oneshot::Sender<Resolution>>,
+    /// Until when nothing is sent to each provider.
+    holds: HashMap<String, Instant>,
+    ending: AsBranch,
+}
+
+impl Parent {
+    /// Reads the rest of standard input on a thread of its own.
+    pub(super) fn connect(first_lease: Lease, port: u16) -> Self {
+        let (inbox, received) = mpsc::unbounded_channel();
+        let reader = inbox.clone();
+        std::thread::spawn(move || {
+            let lines = io::stdin().lock().lines().map_while(Result::ok);
+            let messages = lines.map_while(|line| serde_json::from_str(&line).ok());
+            messages.chain([ToBranch::Stop]).try_for_each(|message| reader.send(message))
+        });
+        Self { inbox, received: Some(received).into(), first_lease, port, state: Mutex::default() }
+    }
+
+    /// For the dispatcher, once.
+    pub fn take_messages(&self) -> Option<mpsc::UnboundedReceiver<ToBranch>> {
+        self.received.lock().take()
+    }
+
+    pub(super) fn spent(&self) -> (String, Spent) {
+        self.state.lock().reported.clone().unwrap_or_default()
+    }
+
+    pub(super) fn ending(&self) -> AsBranch {
+        self.state.lock().ending.clone()
+    }
+
+    pub fn ask_for_lease(&self) {
+        if !std::mem::replace(&mut self.state.lock().has_asked_for_lease, true) {
+            send(&FromBranch::WantsLease);
+        }
+    }
+
+    pub fn report_rate_limit(&self, provider: String, wait: Duration) {
+        send(&FromBranch::RateLimited { provider, wait });
+    }
+
+    /// Puts the question to the clients of the whole run. Dropping the future withdraws it.
+    pub async fn ask(&self, question: Question, limit: Duration, is_its_own: bool) -> Resolution {
+        struct Open<'a>(&'a Parent, String);
+        impl Drop for Open<'_> {
+            fn drop(&mut self) {
+                if self.0.state.lock().questions.remove(&self.1).is_some() {
+                    send(&FromBranch::Withdraws { request: self.1.clone() });
+                }
+            }
+        }
+        let (answer, answered) = oneshot::channel();
+        let open = Open(self, question.request_id.clone());
+        self.state.lock().questions.insert(open.1.clone(), answer);
+        send(&FromBranch::Asks { question, limit, is_its_own });
+        answered.await.unwrap_or(Resolution::Withdrawn)
+    }
+}
+
+/// A parent that is gone has closed standard input too, which stops the branch.
+pub(super) fn send(message: &FromBranch) {
+    if let Ok(line) = serde_json::to_string(message) {
+        let _ = writeln!(io::stdout().lock(), "{}", crate::support::secrets::mask_json(line));
+    }
+}
+
+impl Worker {
+    /// In a branch, waits until the parent lets it send to `provider`, or the job is stopped.
+    pub async fn await_turn(&self, provider: &str) {
+        let Some(parent) = &self.context.parent else { return };
+        let turn = async {
+            let hold = || parent.state.lock().holds.get(provider).copied();
+            while let Some(until) = hold().filter(|until| Instant::now() < *until) {
+                sleep_until(until).await;
+            }
+            let (answer, answered) = oneshot::channel();
+            self.send(Message::MaySpend(answer)).await;
+            let _ = answered.await;
+        };
+        self.stop.spending.run_until_cancelled(turn).await;
+    }
+}
+
+impl Dispatcher<'_> {
+    pub fn hear_parent(&mut self, message: ToBranch) -> anyhow::Result<()> {
+        let context = self.worker.context.clone();
+        let Some(parent) = &context.parent else { return Ok(()) };
+        match message {
+            ToBranch::Lease(lease) => {
+                parent.state.lock().has_asked_for_lease = false;
+                self.feed(Input::Lease(lease))?;
+            }
+            ToBranch::Stop => self.feed(Input::ParentStops)?,
+            ToBranch::Answer { request, resolution } => {
+                let asker = parent.state.lock().questions.remove(&request);
+                asker.map(|asker| asker.send(resolution));
+            }
+            ToBranch::Hold { provider, wait } => {
+                parent.state.lock().holds.insert(provider.clone(), Instant::now() + wait);
+                context.branches.tell_scheduler(Note::Hold { provider, wait });
+            }
+            ToBranch::Slot if context.branches.tell_scheduler(Note::Slot) => {}
+            ToBranch::Slot => send(&FromBranch::ReturnsSlot),
+        }
+        Ok(())
+    }
+
+    /// `request` is answered once the lease has room for it.
+    pub fn hold_request(&mut self, request: oneshot::Sender<()>) {
+        if let Some(parent) = &self.worker.context.parent {
+            parent.state.lock().held_requests.push(request);
+        }
+        self.report_to_parent();
+    }
+
+    /// Called after each decision of the engine, once its effects are carried out.
+    pub fn report_to_parent(&self) {
+        let Some(parent) = &self.worker.context.parent else { return };
+        let (total, model) = self.engine.spent_so_far();
+        let mut state = parent.state.lock();
+        if state.reported.as_ref().is_none_or(|(_, reported)| *reported != total) {
+            send(&FromBranch::Spent { model: model.into(), total });
+            state.reported = Some((model.into(), total));
+        }
+        if self.engine.is_idle_or_exited() {
+            state.ending = self.engine.as_branch();
+        }
+        if !self.engine.has_spent_its_lease() {
+            state.held_requests.drain(..).for_each(|request| _ = request.send(()));
+        } else if !state.held_requests.is_empty() {
+            drop(state);
+            parent.ask_for_lease();
+        }
+    }
+}

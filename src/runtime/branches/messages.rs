@@ -1,0 +1,97 @@
+//! The protocol between a parent and a branch: one JSON value a line, first an [`Order`]. Files are
+//! named by their content, and nothing here assumes that both ends share memory or a disk.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{BranchEnd, Lease, Spent};
+use crate::hank::plan::BranchHank;
+use crate::protocol::{Params, Question, Resolution, Sha};
+
+/// A branch refuses any other, as when the binary was replaced during a run.
+pub const VERSION: u32 = 1;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Order {
+    pub hank: BranchHank,
+    /// With the branch's item.
+    pub params: Params,
+    /// The workspace to start from.
+    pub image: Sha,
+    /// `None` for all of the workspace and the data.
+    pub inputs: Option<Inputs>,
+    pub data_signature: String,
+    pub lease: Lease,
+}
+
+/// Paths are from the workspace.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Inputs {
+    /// What to take from the image.
+    pub globs: Vec<String>,
+    pub item_file: Option<PathBuf>,
+    /// The files to take that no image holds: those of the data, and those in caches.
+    pub loose_files: Vec<PathBuf>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum ToBranch {
+    Lease(Lease),
+    Stop,
+    Answer {
+        request: String,
+        resolution: Resolution,
+    },
+    /// Send nothing to this provider for so long.
+    Hold {
+        provider: String,
+        wait: Duration,
+    },
+    /// One more of `--jobs`, until the branch returns it or ends.
+    Slot,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum FromBranch {
+    /// All that it has spent, in all its runs.
+    Spent {
+        model: String,
+        total: Spent,
+    },
+    WantsLease,
+    /// `is_its_own` is false for a question that it passes on, while its other branches work.
+    Asks {
+        question: Question,
+        limit: Duration,
+        is_its_own: bool,
+    },
+    Withdraws {
+        request: String,
+    },
+    RateLimited {
+        provider: String,
+        wait: Duration,
+    },
+    WantsSlot,
+    ReturnsSlot,
+    /// Its last message. A branch that ends without one was killed.
+    Ended(Report),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Report {
+    pub end: BranchEnd,
+    /// The working time of all its runs.
+    pub seconds: f64,
+    /// The digest of its steps as it read them, which differs from the parent's if a prompt has been
+    /// edited since the run began.
+    pub steps: String,
+}
+
+impl Report {
+    pub fn of(end: BranchEnd) -> Self {
+        Self { end, seconds: 0.0, steps: String::new() }
+    }
+}

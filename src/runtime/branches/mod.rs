@@ -1,0 +1,61 @@
+//! Runs the branches of a step, each as a child execution in a process of its own.
+//!
+//! `job` lists the items, has `scheduler` run a process for each, and has `gather` bring the results
+//! back. `child` is such a process, and `messages` all that passes between the two.
+
+mod child;
+mod gather;
+mod job;
+mod link;
+mod listing;
+mod messages;
+mod order;
+mod pace;
+mod process;
+mod progress;
+mod reuse;
+mod scheduler;
+
+use std::path::PathBuf;
+
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+
+use super::RunSpec;
+use crate::hank::plan::VariableDigests;
+use crate::support::process::Environment;
+pub use child::{BRANCH_FLAG, run_branch};
+pub(super) use link::Parent;
+pub(super) use scheduler::Note;
+
+/// What a run passes down to its branches.
+pub struct BranchContext {
+    pub spec: RunSpec,
+    pub cwd: PathBuf,
+    /// The operator's keys and settings. It is no part of any message.
+    pub env: Environment,
+    pub variables: VariableDigests,
+    pub data_signature: String,
+    /// The port of the whole run's server, which sandboxed commands must not reach.
+    pub port: u16,
+    /// Reaches the scheduler of the step that is running.
+    scheduler: Mutex<Option<mpsc::UnboundedSender<Note>>>,
+}
+
+impl BranchContext {
+    pub fn new(
+        spec: RunSpec,
+        machine: crate::hank::config::Machine<'_>,
+        variables: VariableDigests,
+        data_signature: String,
+        port: u16,
+    ) -> Self {
+        let (cwd, env) = (machine.cwd.to_owned(), machine.env.clone());
+        Self { spec, cwd, env, variables, data_signature, port, scheduler: Mutex::default() }
+    }
+
+    /// Returns false if no step's branches are running.
+    pub(super) fn tell_scheduler(&self, note: Note) -> bool {
+        self.scheduler.lock().as_ref().is_some_and(|scheduler| scheduler.send(note).is_ok())
+    }
+}
