@@ -90,13 +90,19 @@ pub struct ViewSender {
     blank: ExecutionView,
     is_stale: bool,
     not_before: Time,
+    last_send_time: Duration,
 }
 
 impl ViewSender {
     pub fn new(execution: &Observed, port: Option<u16>) -> Self {
         let now = Time::now();
         let process = Process { pid: std::process::id() as i32, port, start_time: Some(now) };
-        Self { blank: blank(execution, Some(process)), is_stale: false, not_before: now }
+        Self {
+            blank: blank(execution, Some(process)),
+            is_stale: false,
+            not_before: now,
+            last_send_time: Duration::ZERO,
+        }
     }
 
     pub fn view(&self, engine: &Engine) -> ExecutionView {
@@ -124,6 +130,9 @@ impl ViewSender {
         };
         clients.show(&Event::now(EventBody::ExecutionView(Box::new(view))));
         self.is_stale = false;
-        self.not_before = Time::now() + SHORTEST_PAUSE.max(began.elapsed() * PAUSE_PER_SEND_TIME);
+        // The shorter of two, or one send that a busy machine held up would freeze the clients.
+        let took = began.elapsed();
+        let usual = took.min(std::mem::replace(&mut self.last_send_time, took));
+        self.not_before = Time::now() + SHORTEST_PAUSE.max(usual * PAUSE_PER_SEND_TIME);
     }
 }

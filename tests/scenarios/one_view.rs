@@ -285,9 +285,15 @@ fn a_command_that_names_its_codon_is_refused_once_the_run_has_moved_on() {
 
 #[test]
 fn the_terminal_follows_a_live_run_through_view_and_reads_its_long_outputs() {
-    let tests = shell("seq -f 'test %04g ... ok' 340; echo 'FAILED: the' needle").usage(100_000, 0);
+    let tests = shell("touch a; seq -f 'test %04g ... ok' 340; echo 'FAILED: the' needle")
+        .usage(100_000, 0);
     let server = Server::start([tests, done().usage(0, 0)]);
+    let ruling = json!({"reason": "It is harmless.", "decision": "allow"}).to_string();
+    server.push_for("gpt-5-mini", [reply().text(ruling).usage(1_000_000, 0)]);
     let world = World::serving(&server, [gate("go"), codon("a", json!({}))]);
+    let judge = json!({"enabled": true, "model": "openai/gpt-5-mini"});
+    let settings = json!({"permissions": {"defaultMode": "ask"}, "autoMode": judge});
+    world.write_json("hankweave.json", &settings);
     let mut running = world.start(&[]);
     running.port();
     let mut viewer = world.spawn(&VIEW);
@@ -295,7 +301,9 @@ fn the_terminal_follows_a_live_run_through_view_and_reads_its_long_outputs() {
     pty.shows("READ-ONLY  running").shows("▶ go");
     open_gate(&world, "go");
     running.wait().exits(0);
-    pty.shows("READ-ONLY  completed").shows("Run completed").shows("$0.10");
+    pty.shows("READ-ONLY  completed").shows("Run completed");
+    // The judge's $0.25 is the run's, and no codon's.
+    pty.until("the ledger's figure", |screen| has_row(screen, "Run", "$0.35")).shows("$0.10");
     assert_eq!(pty.screen().matches("Codon a (a)").count(), 1);
     pty.press("o").shows("Line 1 of 341").press("/failed\r").shows("FAILED: the needle");
 }
