@@ -65,13 +65,15 @@ fn details(codon: &CodonView) -> impl Iterator<Item = String> + use<> {
     };
     let details = [
         ("why", codon.passed_over.clone().or(codon.failure.clone().filter(|it| !is_in_checks(it)))),
+        ("branches", codon.branches.as_ref().map(ToString::to_string)),
+        ("in", codon.branches.as_ref().map(|it| it.folder.clone())),
         ("checks", codon.checks.as_ref().map(checks)),
         ("outputs", codon.outputs.as_ref().map(files)),
         (verb, codon.last_message.clone()),
     ];
     details.into_iter().filter_map(|(label, text)| {
         let text = one_line(&start_of(&single_spaced(&text?), DETAIL_BYTES));
-        Some(format!("    {:9}{text}", format!("{label}:")))
+        Some(format!("    {:8} {text}", format!("{label}:")))
     })
 }
 

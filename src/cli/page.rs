@@ -66,9 +66,12 @@ impl PageSource for PageData {
         match (wanted, &self.subject) {
             (Wanted::Overview, Subject::Run(own)) => text(json!({
                 "shows": "run",
+                "execution": own.to_string_lossy(),
                 "viewCommand": format!("hankweave --view -e {}", shell_word(own)),
             })),
-            (Wanted::Overview, Subject::Execution(_)) => text(json!({"shows": "execution"})),
+            (Wanted::Overview, Subject::Execution(own)) => {
+                text(json!({"shows": "execution", "execution": own.to_string_lossy()}))
+            }
             (Wanted::Overview, Subject::List(root)) => {
                 text(json!({"shows": "list", "folder": root.to_string_lossy()}))
             }

@@ -13,6 +13,7 @@ mod attempt_start;
 mod basis;
 mod branch_step;
 mod branches;
+mod branches_view;
 mod budget;
 mod checkpoint_ranges;
 mod command_step;

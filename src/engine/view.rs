@@ -74,6 +74,12 @@ impl Attempt {
         self.progress.model.as_deref().or(planned).map(Into::into)
     }
 
+    fn last_message(&self) -> Option<String> {
+        // A step with branches prints only their counts, which the view has already.
+        let printed = self.progress.printed.as_ref().filter(|_| self.progress.branches.is_none());
+        self.progress.said.as_ref().or(printed).cloned()
+    }
+
     fn check_results(&self) -> Option<CheckResults> {
         let (last, earlier) = self.progress.verifications.split_last()?;
         let failures = match last {
@@ -147,6 +153,7 @@ impl History {
             model: None,
             checks: None,
             outputs: None,
+            branches: None,
             last_message: None,
             id,
         };
@@ -159,7 +166,9 @@ impl History {
             model: attempt.model(),
             checks: attempt.check_results(),
             outputs: attempt.outputs.clone(),
-            last_message: attempt.progress.said.clone().or(attempt.progress.printed.clone()),
+            branches: (attempt.progress.branches.as_ref())
+                .map(|branches| branches.view(now.is_some() && attempt.ending.is_none())),
+            last_message: attempt.last_message(),
             ..unstarted(attempt.codon_id(), attempt.start.name.clone())
         });
         let mut codons: Vec<_> = started.collect();
@@ -176,6 +185,7 @@ impl History {
         resume: Option<String>,
     ) -> ExecutionView {
         let process = view.process.take();
+        let watch = if process.is_some_and(|it| it.port.is_some()) { "--attach" } else { "--view" };
         match (self.outcome(), self.runs.last().map(|run| run.status)) {
             (Some(outcome), _) => {
                 let outcome = match &resume {
@@ -195,7 +205,7 @@ impl History {
             (None, None) => ExecutionView { state: ExecutionState::New, command: resume, ..view },
             (None, Some(RunStatus::Running)) if has_process => ExecutionView {
                 state: ExecutionState::Running,
-                command: Some(format!("hankweave --attach -e {}", shell_word(&view.execution))),
+                command: Some(format!("hankweave {watch} -e {}", shell_word(&view.execution))),
                 process,
                 ..view
             },

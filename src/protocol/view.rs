@@ -141,6 +141,7 @@ pub struct CodonView {
     pub model: Option<String>,
     pub checks: Option<CheckResults>,
     pub outputs: Option<FileList>,
+    pub branches: Option<super::BranchesView>,
     /// Its agent's last message, or the last line that its command printed.
     pub last_message: Option<String>,
 }

@@ -41,9 +41,9 @@ fn read(execution: &Observed, with_timeline: bool) -> anyhow::Result<ExecutionVi
     let layout = &execution.layout;
     // The owner is read before and after, so that one which starts or ends in between does not look
     // like a crash.
-    let before = execution.owner();
+    let before = process_of(execution);
     let mut history = read_history(layout)?;
-    let owner = execution.owner().or(before);
+    let owner = process_of(execution).or(before);
     let is_open = history.outcome().is_none();
     if let Some(time) = Heartbeat::last(layout).filter(|_| is_open) {
         history.apply(time, &Fact::AliveUntil(time))?;
@@ -53,16 +53,26 @@ fn read(execution: &Observed, with_timeline: bool) -> anyhow::Result<ExecutionVi
     let viewpoint = Viewpoint {
         now,
         planned: plan.into_iter().flatten().map(|it| (it.codon_id, it.codon.name)).collect(),
-        resume_command: Some(resume_command(
-            execution.meta.hank_argument().as_deref(),
-            layout.root(),
-        )),
+        // Only its parent resumes a branch.
+        resume_command: layout
+            .parent()
+            .is_none()
+            .then(|| resume_command(execution.meta.hank_argument().as_deref(), layout.root())),
     };
     let view = history.view(blank(execution, owner), viewpoint);
     let note = (is_plan_unknown && view.state != ExecutionState::New).then(|| {
         "state.json cannot be read, so codons that have not started are not listed.".to_owned()
     });
     Ok(ExecutionView { note, timeline: with_timeline.then(|| history.timeline(now)), ..view })
+}
+
+/// A branch has no server, and so no file that names its process. It ends with the run that started
+/// it, whose process stands for it.
+fn process_of(execution: &Observed) -> Option<Process> {
+    let Some(outermost) = execution.layout.ancestors().last() else { return execution.owner() };
+    let run = Observed::of(outermost).owner()?;
+    let has_started_it = run.start_time.is_some_and(|start| start <= execution.meta.last_used);
+    has_started_it.then_some(Process { port: None, ..run })
 }
 
 /// The part of a view that the log does not have.

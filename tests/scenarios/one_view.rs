@@ -95,7 +95,7 @@ fn has_row(text: &str, id: &str, words: &str) -> bool {
     text.lines().any(|row| row.trim_start().starts_with(&format!("{id} ")) && row.contains(words))
 }
 
-fn attached(world: &World, port: u16) -> Pty {
+pub fn attached(world: &World, port: u16) -> Pty {
     let mut command = world.command(env!("CARGO_BIN_EXE_hankweave"));
     command.args(["--attach", "-p", &port.to_string()]);
     let pty = Pty::spawn(command);

@@ -13,8 +13,8 @@ use super::options::ReadOutput;
 use super::permission::PermissionPrompt;
 use super::{Options, Role, entry};
 use crate::protocol::{
-    AttemptView, CodonId, CodonView, Command, Consumption, ExecutionView, Live, Phase, PlanRow,
-    Question, Time,
+    AttemptView, BranchesView, CodonId, CodonView, Command, Consumption, ExecutionView, Live,
+    Phase, PlanRow, Question, Time,
 };
 use crate::support::clock::Instant;
 use crate::support::printable::one_line;
@@ -151,6 +151,10 @@ impl App {
 
     pub fn codon(&self, id: &str) -> Option<&CodonView> {
         self.view.as_ref()?.codons().iter().rfind(|codon| *codon.id == *id)
+    }
+
+    pub fn branches_of(&self, id: &str) -> Option<&BranchesView> {
+        self.codon(id)?.branches.as_ref()
     }
 
     /// The codon that is running, or else the one that ran last.

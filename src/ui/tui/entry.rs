@@ -261,6 +261,12 @@ fn of_runtime<'a>(kind: &str, data: Data<'a>) -> Content<'a> {
             "Refused",
             format!("{}: {}", data.text("toolName"), data.text("reason")),
         ),
+        "branch.ended" => {
+            let [step, name, state, error] =
+                ["codonId", "branch", "state", "error"].map(|key| data.text(key));
+            let tone = if state == "failed" { Tone::Bad } else { Tone::Note };
+            (tone, "Branch", format!("{name} of {step} {state}\n{error}"))
+        }
         "rig.output" => (Tone::Output, source_label(data.text("source")), data.text("line").into()),
         "rig.setup.completed" => {
             (Tone::Note, "Rig", format!("done in {}", elapsed(data.number("durationMs") / 1000.0)))

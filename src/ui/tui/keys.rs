@@ -10,9 +10,10 @@ use super::dialog::{Confirm, Dialog};
 use super::entry::Whole;
 use super::message_box::MessageBox;
 use super::pager::Pager;
-use crate::protocol::{CodonId, Command, Phase};
+use crate::protocol::{BranchView, CodonId, Command, Phase};
 use crate::support::clock::Instant;
 use crate::support::printable::one_line;
+use crate::support::text::{dollars, shell_word, single_spaced};
 
 /// Longer than the pause before a held key repeats.
 const TIME_TO_READ: Duration = Duration::from_millis(750);
@@ -26,7 +27,8 @@ const CONTROL_KEYS: [(&str, &str); 7] = [
     ("r", "Roll back"),
     ("q, Ctrl-C", "Stop the run; once more forces it"),
 ];
-const VIEW_KEYS: [(&str, &str); 6] = [
+const VIEW_KEYS: [(&str, &str); 7] = [
+    ("b", "List the branches of the newest step with any"),
     ("l", "List the checkpoints"),
     ("o", "Read all of the last long output in view"),
     ("d", "Show or hide the details of tool calls"),
@@ -101,6 +103,25 @@ impl App {
         is_asked && before.is_some_and(|at| at.elapsed() < TIME_TO_READ)
     }
 
+    fn list_branches(&mut self) {
+        let mut codons = self.view.iter().flat_map(|view| view.codons()).rev();
+        let Some((id, branches)) = codons.find_map(|it| Some((&it.id, it.branches.as_ref()?)))
+        else {
+            self.refusal = Some("No step has started branches.".into());
+            return;
+        };
+        let folder = shell_word(self.execution.join(&branches.folder));
+        let rows = branches.listed.iter().map(|BranchView { name, state, cost, error, .. }| {
+            let cost = if self.show_costs { dollars(*cost) } else { String::new() };
+            let error = single_spaced(error.as_deref().unwrap_or_default());
+            format!("{:12} {cost:>8}  {name}  {error}\n", state.to_string())
+        });
+        let rows: String = rows.collect();
+        let text =
+            format!("{id}: {branches}\nTo open one: hankweave --status -e {folder}/NAME\n\n{rows}");
+        self.dialog = Some(Dialog::Pager(Pager::new(&text)));
+    }
+
     fn open_output(&mut self) {
         let Some(Whole { log, call }) = self.feed.last_whole_in_view() else {
             self.refusal = Some("No output so far is cut short.".into());
@@ -116,6 +137,7 @@ impl App {
         match (letter, self.role) {
             ('d', _) => self.feed.detailed ^= true,
             ('o', _) => self.open_output(),
+            ('b', _) => self.list_branches(),
             ('l', _) => {
                 return self.show(Dialog::checkpoints(false)).map(|it| Action::Send(it, None));
             }

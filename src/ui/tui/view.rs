@@ -178,6 +178,9 @@ fn plan_line(app: &App, row: &PlanRow, indent: usize, width: usize) -> Line<'sta
     };
     let tag = match (row.state, row.iteration, row.max_iterations) {
         (CodonState::PassedOver, ..) => format!(" {}", row.state.label()),
+        (CodonState::Running, ..) if let Some(it) = app.branches_of(&row.id) => {
+            format!(" {}/{}", it.completed, it.count)
+        }
         (_, Some(at), Some(most)) => format!(" {}/{most}", at + 1),
         (_, Some(at), None) => format!(" round {}", at + 1),
         (_, None, Some(most)) => format!(" ×{most}"),
@@ -266,6 +269,11 @@ fn status_line(app: &App) -> Line<'static> {
         (_, Some(Phase::RetryWait), _) => busy(&format!("Waiting to retry{wait}")),
         (_, Some(Phase::RollingBack), _) => busy("Rolling back"),
         (_, Some(Phase::Stopping), _) => busy("Stopping, and saving the work so far"),
+        _ if let Some(step) = app.current().filter(|it| it.state == CodonState::Running)
+            && let Some(branches) = app.branches_of(&step.codon_id) =>
+        {
+            busy(&format!("Branches: {branches}. b lists them"))
+        }
         (_, Some(Phase::Finished), _) | (_, _, None) => Line::default(),
         (_, _, Some((activity, _))) if !wait.is_empty() => busy(&format!("{activity}{wait}")),
         (_, _, Some((activity, since))) => {
@@ -287,12 +295,6 @@ fn key_line(app: &App) -> Line<'static> {
     let is_owner = app.role == Role::Owner;
     let offered = steering.into_iter().filter(|it| is_owner && it.2).map(|it| (it.0, it.1));
     let quit = ("q", if is_owner { "quit" } else { "leave" });
-    let keys = offered.chain([
-        quit,
-        ("l", "checkpoints"),
-        ("d", "details"),
-        ("o", "output"),
-        ("?", "keys"),
-    ]);
+    let keys = offered.chain([quit, ("d", "details"), ("o", "output"), ("?", "keys")]);
     keys.flat_map(|(key, what)| [format!(" {key}").bold(), format!(" {what} ").dim()]).collect()
 }

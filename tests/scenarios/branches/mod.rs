@@ -4,6 +4,7 @@ mod items;
 mod limits;
 mod merging;
 mod reuse;
+mod showing;
 mod stopping;
 
 use serde_json::{Value, json};

@@ -46,7 +46,7 @@ const FILES: &[(&str, &str)] = embed![
     "activity.js", "entries.js", "states.js",
     "dom.js", "format.js", "list.js", "dialog.js", "chart.js",
     "status.js", "controls.js", "gauges.js", "timeline.js", "views.js", "feed.js", "changes.js",
-    "asking.js", "saying.js", "audit.js", "summary.js", "executions.js",
+    "asking.js", "saying.js", "audit.js", "summary.js", "executions.js", "branches.js",
 ];
 
 /// What the page reads over HTTP.

@@ -83,6 +83,8 @@ const READINGS = {
     line("warn", "Model", `${from} → ${to}${conversationKept ? "" : ", in a new conversation"}: ${reason}`),
   "loop.iteration.completed": ({ loopId, iteration, durationMs, costUsd }) =>
     line("step", "Loop", `${loopId} #${iteration} took ${duration(durationMs)} and ${dollars(costUsd)}`),
+  "branch.ended": ({ branch, state, cost, error }) =>
+    line(state === "failed" ? "bad" : "quiet", "Branch", `${branch} ${state}, for ${dollars(cost)}${error ? `: ${error}` : ""}`),
   "archive.completed": (data) => line("quiet", "Archived", data.archivedPaths.join(", ")),
   "archive.partial": (data) =>
     line("warn", "Not archived", data.failedPaths.map(({ path, error }) => `${path}: ${error}`).join("\n")),

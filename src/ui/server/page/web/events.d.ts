@@ -769,6 +769,7 @@ export type CodonView = {
   model?: string;
   checks?: CheckResults;
   outputs?: FileList;
+  branches?: BranchesView;
   /** Its agent's last message, or the last line that its command printed. */
   lastMessage?: string;
 };
@@ -786,6 +787,33 @@ export type FileList = {
   /** The first few, as paths in the output directory. */
   names: Array<string>;
 };
+
+/** How far a step's branches have come. The counts leave out those that resolve conflicts. */
+export type BranchesView = {
+  count: number;
+  completed: number;
+  /** Of those that completed. */
+  reused: number;
+  failed: number;
+  running: number;
+  /** An estimate from the branches that have ended, while others run. */
+  secondsLeft?: number;
+  /** Holds each branch's execution under its name. It is relative to this execution's directory. */
+  folder: string;
+  /** Some of those that have started: first the failed ones, and the completed ones last. */
+  listed: Array<BranchView>;
+};
+
+export type BranchView = {
+  name: string;
+  state: BranchState;
+  cost: number;
+  /** Nothing ran, so it has no execution of its own. */
+  reused: boolean;
+  error?: string;
+};
+
+export type BranchState = "running" | "completed" | "failed" | "interrupted";
 
 /** How the execution came to where it stands. */
 export type Timeline = {
@@ -901,8 +929,6 @@ export type ExitStatus = {
   type: "error";
   code: number;
 };
-
-export type BranchState = "running" | "completed" | "failed" | "interrupted";
 
 export type AssistantAction = "thinking" | "message" | "tool_use";
 

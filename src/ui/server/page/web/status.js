@@ -2,7 +2,7 @@
 
 import { button, html, setText, span } from "./dom.js";
 import { duration, lastPart, parameters } from "./format.js";
-import { opened } from "./requests.js";
+import { linkTo, opened } from "./requests.js";
 import { executionState } from "./states.js";
 
 /** @import { Phase } from "./events.js" */
@@ -45,14 +45,17 @@ export function heading({ session }) {
   const [title, params, pill] = [html("h1"), span("params"), html("span", { role: "status" })];
   const readOnly = span("tag", "Read-only");
   const logo = html("img", { src: "page/icon.svg", alt: "", width: 26, height: 26 });
-  const back = html("a", { href: "./" });
+  const back = html("a");
+  const [, parent] = /^(.*)\/\.hankweave\/branches\//.exec(opened ?? "") ?? [];
   function render() {
     const { view, executions, overview } = session;
     const [tone, text] = standing(session);
-    setText(title, view ? (view.name ?? lastPart(view.execution)) : executions ? "Executions" : "Hankweave");
+    setText(title, view ? ((parent ? undefined : view.name) ?? lastPart(view.execution)) : executions ? "Executions" : "Hankweave");
     setText(params, parameters(view?.params));
     setText(pill, text);
-    setText(back, overview?.shows === "list" ? "← Executions" : "← Main run");
+    // The server's own execution is opened by no name, and only then can it be steered.
+    back.setAttribute("href", parent && parent !== overview?.execution ? linkTo(parent) : "./");
+    setText(back, parent ? "← Parent" : overview?.shows === "list" ? "← Executions" : "← Main run");
     pill.className = `pill ${tone}`;
     pill.hidden = executions !== undefined && session.state === "open";
     back.hidden = opened === null || !overview;

@@ -1,6 +1,7 @@
 // Every attempt in the order in which it ran, then the codons to come.
 
 import { keyOf } from "./activity.js";
+import { branchCounts } from "./branches.js";
 import { html, span, svg } from "./dom.js";
 import { count, dollars, duration } from "./format.js";
 import { List } from "./list.js";
@@ -34,16 +35,17 @@ const MARKS = {
 
 /**
  * @param {AttemptView} attempt
+ * @param {CodonView} [running] Its codon, while it runs.
  * @returns {Row}
  */
-function rowOfAttempt(attempt) {
+function rowOfAttempt(attempt, running) {
   const { codonId, name, state, rolledBack, seconds, cost } = attempt;
   const { mark, words, hasWorked } = codonState(state);
   return {
     key: keyOf(attempt),
     mark: rolledBack ? "undone" : mark,
     name,
-    remark: [rolledBack && "Rolled back", words, hasWorked && duration(seconds * 1000)].filter(Boolean).join(" · "),
+    remark: [rolledBack && "Rolled back", running?.branches ? branchCounts(running.branches) : words, hasWorked && duration(seconds * 1000)].filter(Boolean).join(" · "),
     cost: hasWorked ? dollars(cost) : "",
     id: codonId,
     undone: rolledBack,
@@ -101,7 +103,7 @@ export function timeline(app) {
     /** @type {Row[]} */
     const rows = [
       { key: "", mark: "all", name: "Whole run", remark: count(attempts.length, "attempt"), cost: dollars(view?.cost ?? 0) },
-      ...attempts.map(rowOfAttempt),
+      ...attempts.map((attempt) => rowOfAttempt(attempt, attempt.state === "running" ? session.codon(attempt.codonId) : undefined)),
       ...(view?.codons ?? []).filter(({ id }) => !started.has(id)).map(rowToCome),
     ];
     const selected = rows.findIndex((row) => row.key === app.selectedKey);

@@ -66,7 +66,9 @@ export function views(app) {
     // The view has the results of each codon's newest attempt.
     const isNewest = attempt && attempt === standing.findLast(({ codonId }) => codonId === attempt.codonId);
     const codon = isNewest ? session.codon(attempt.codonId) : undefined;
-    setChildren(results, codon && { ...codon, cost: 0, seconds: 0 }, () => [codon && codonFacts(codon)]);
+    // Branches change all the time, and a rebuild would take the focus from their links.
+    const isInUse = codon?.branches && results.contains(document.activeElement);
+    if (!isInUse) setChildren(results, codon && { ...codon, cost: 0, seconds: 0 }, () => [codon && codonFacts(codon, session.view?.execution ?? "")]);
     all[active].part.render();
   }
   const panels = all.map(({ part }) => part.element);

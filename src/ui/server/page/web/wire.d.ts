@@ -22,6 +22,8 @@ export interface Answers {
 export interface Overview {
   /** What the server was started on: its own run, an execution's directory, or the managed ones. */
   shows: "run" | "execution" | "list";
+  /** The directory of a run or an execution. */
+  execution?: string;
   /** Of a run: the command that shows it once it has ended. */
   viewCommand?: string;
   /** Of a list. */
