@@ -149,8 +149,8 @@ impl Engine {
         )));
         self.record_step(active.id, AttemptStep::SessionOpened(session));
         self.announce_start(active, session_id);
-        if let Some(doubt) = active.model().price.doubt() {
-            self.info(format!("Codon {} runs {} ({doubt})", task.id, active.model().full_id()));
+        if let Some(remark) = active.model().remark() {
+            self.info(format!("Codon {} runs {} ({remark})", task.id, active.model().full_id()));
         }
     }
 

@@ -107,6 +107,9 @@ impl Engine {
                 self.record_step(active.id, AttemptStep::Starting);
             }
             self.record_launch(&active);
+            // And `codon.started` before `codon.completed`.
+            let id = self.stand_in_session();
+            self.announce_start(&active, id);
         }
         self.save_final_checkpoint(active, pending_end);
     }

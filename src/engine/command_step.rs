@@ -30,12 +30,16 @@ impl Engine {
         self.command_done(active, recorded);
     }
 
+    /// An id for an attempt that has no conversation.
+    pub(super) fn stand_in_session(&mut self) -> SessionId {
+        let random = self.rng.u128(..).to_le_bytes();
+        uuid::Builder::from_random_bytes(random).as_uuid().to_string().into()
+    }
+
     /// Takes a step with no agent through the states that clients expect of a codon.
     pub(super) fn begin_work(&mut self, active: &ActiveAttempt, what: &str) {
         self.record_launch(active);
-        let id = SessionId::from(
-            uuid::Builder::from_random_bytes(self.rng.u128(..).to_le_bytes()).as_uuid().to_string(),
-        );
+        let id = self.stand_in_session();
         self.effects.push(Effect::Tell(format!("Step {} started: {what}", active.task.id)));
         self.record_step(active.id, AttemptStep::WorkBegan(id.clone()));
         self.announce_start(active, id);

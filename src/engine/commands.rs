@@ -141,6 +141,16 @@ impl Engine {
                 ));
             }
             Command::PlanStatus => self.report_status(request),
+            // A finished execution is started in order to roll it back.
+            Command::Rollback { .. }
+                if let Some(waiting) = self
+                    .shutdown
+                    .take_if(|it| it.only_clients_are_left && it.exit == Exit::NothingToDo) =>
+            {
+                return self
+                    .execute_command(request)
+                    .inspect_err(|_| self.shutdown = Some(waiting));
+            }
             _ if self.shutdown.is_some() => {
                 let message =
                     "Cannot execute state-modifying commands while the server is shutting down";

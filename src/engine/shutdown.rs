@@ -39,12 +39,16 @@ impl Engine {
     }
 
     fn wait_for_clients(&mut self, exit: Exit) {
+        // People start a finished execution in order to connect and roll it back.
+        let expects_a_client = exit == Exit::NothingToDo && !self.options.headless;
         self.shutdown = Some(Shutdown {
             exit,
             deadline: self.now + CLIENT_LINGER,
             only_clients_are_left: true,
         });
-        self.exit_if_no_client_is_left();
+        if !expects_a_client {
+            self.exit_if_no_client_is_left();
+        }
     }
 
     pub(super) fn exit_if_no_client_is_left(&mut self) {

@@ -11,6 +11,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::assignment::{Composed, compose};
+use super::harnesses::Harnesses;
 use super::message::Message;
 use super::worker::{JobContext, Worker};
 use crate::agent::harness::{Report, Reporter, log};
@@ -40,7 +41,7 @@ impl Worker {
             fs::create_dir_all(run_folder).context("Cannot make the run's folder")?;
             let JobContext { layout, sandboxes, memory, .. } = &*worker.context;
             let digests = &mut worker.codon_digests.lock();
-            compose(&shared_job, layout, sandboxes, memory.as_ref(), digests)
+            compose(&shared_job, &worker.settings, layout, sandboxes, memory.as_ref(), digests)
         });
         let Composed { mut assignment, kind, metadata, digest } = composed.await?;
         assignment.inbox = self.inbox.clone();
@@ -216,6 +217,11 @@ impl Relay<'_> {
         self.source = FileSource::ToolUse { tool_use_id: id.clone() };
         let changes = self.watcher.flush().await;
         self.files_changed(changes).await;
+        if let Harnesses::Replay(_, recorded) = &self.worker.context.harnesses {
+            for event in recorded.of_call(&self.codon, &id) {
+                self.worker.emit(event).await;
+            }
+        }
         if let Some((next, _)) = self.calls.iter().min_by_key(|(_, (_, called))| called) {
             self.source = FileSource::ToolUse { tool_use_id: next.clone() };
         }

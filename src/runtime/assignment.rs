@@ -12,6 +12,7 @@ use super::prompt::Prompts;
 use crate::agent::economy;
 use crate::agent::harness::{Assignment, Inbox};
 use crate::engine::AgentJob;
+use crate::hank::config::Settings;
 use crate::hank::harnesses::HarnessKind;
 use crate::model::catalog::Model;
 use crate::model::llm::Patience;
@@ -34,6 +35,7 @@ pub struct Composed {
 /// It blocks, and changes no file.
 pub fn compose(
     job: &AgentJob,
+    settings: &Settings,
     layout: &Layout,
     sandboxes: &Sandboxes,
     memory: Option<&Memory>,
@@ -43,13 +45,14 @@ pub fn compose(
     let agent = codon.working_agent();
     let (model, kind, env) = agent_for(job)?;
     let Prompts { user, system, metadata, digest } = Prompts::read(job, &layout.workspace())?;
-    let context = context_of(codon, memory);
+    let context = context_of(codon, settings, memory);
     let standing = context.as_deref().and_then(economy::standing_instructions);
+    let briefing = briefing(job, context.as_deref(), kind, layout, memory, digests);
     let assignment = Assignment {
         codon: task.id.clone(),
         model: model.clone(),
         fallbacks: agent.fallbacks.iter().map(|next| next.model.clone()).collect(),
-        prompt: secrets::mask(&(briefing(job, kind, layout, memory, digests) + &user)).into(),
+        prompt: secrets::mask(&(briefing + &user)).into(),
         system_prompt: (system.into_iter().chain(standing))
             .reduce(|own, standing| format!("{own}\n\n{standing}"))
             .map(|text| secrets::mask(&text).into()),
@@ -71,7 +74,7 @@ pub fn compose(
         toolset: codon.toolset.clone(),
         sandbox: sandboxes.of(codon.sandbox.as_ref()),
         idle_timeout: agent.idle_timeout,
-        auto_compact: codon.keys.auto_compact,
+        auto_compact: codon.auto_compacts(settings),
     };
     Ok(Composed { assignment, kind, metadata, digest })
 }

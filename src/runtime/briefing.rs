@@ -9,7 +9,7 @@ use super::memory_update::Memory;
 use crate::agent::economy::bounded;
 use crate::agent::harness::log::{self, Block, Line};
 use crate::engine::{AgentJob, Predecessor};
-use crate::hank::config::Context;
+use crate::hank::config::{Context, Settings};
 use crate::hank::harnesses::HarnessKind;
 use crate::hank::plan::Codon;
 use crate::hank::policy::Touches;
@@ -22,17 +22,22 @@ const NAMED_FILES: usize = 15;
 const SAID_BYTES: usize = 600;
 
 /// The codon's `context`, with the approved notes added to its rules.
-pub fn context_of(codon: &Codon, memory: Option<&Memory>) -> Option<Arc<Context>> {
-    let mut context = codon.context.clone()?;
+pub fn context_of(
+    codon: &Codon,
+    settings: &Settings,
+    memory: Option<&Memory>,
+) -> Option<Arc<Context>> {
+    let mut context = settings.context.resolve(codon.keys.context.as_ref())?;
     if let Some(memory) = memory {
-        Arc::make_mut(&mut context).rules.extend(memory.approved.iter().cloned());
+        context.rules.extend(memory.approved.iter().cloned());
     }
-    Some(context)
+    Some(Arc::new(context))
 }
 
 /// The text that goes before the prompt. It is empty, or ends in a blank line. It blocks.
 pub fn briefing(
     job: &AgentJob,
+    context: Option<&Context>,
     harness: HarnessKind,
     layout: &Layout,
     memory: Option<&Memory>,
@@ -40,7 +45,7 @@ pub fn briefing(
 ) -> String {
     let codon = &job.task.codon;
     let opens = job.takes_over || (job.turn == 0 && !codon.continues_previous);
-    let Some(context) = codon.context.as_ref().filter(|_| opens) else { return String::new() };
+    let Some(context) = context.filter(|_| opens) else { return String::new() };
     let digest = digests.digest(layout, &job.earlier, context.digest_tokens[&harness]);
     let notes = memory.and_then(|memory| memory.unapproved_hints.clone());
     notes.into_iter().chain(digest).map(|part| part + "\n\n").collect()

@@ -47,12 +47,12 @@ impl Worker {
     pub(super) async fn repair_data_after_rig(&self, task: &Task) -> Result<(), RigFault> {
         let must_succeed =
             |step: &RigStep| matches!(step.action, RigAction::Command(_)) && !step.allow_failure;
-        if self.context.settings.ignore_rig_failures || !task.codon.rig.iter().any(must_succeed) {
+        if self.settings.ignore_rig_failures || !task.codon.rig.iter().any(must_succeed) {
             return Ok(());
         }
         // If the repair fails, the agent's job tries again and reports the error.
         let Ok(Some(path)) = self.repair_data().await else { return Ok(()) };
-        let cause = format!("It changed {path}, and the data is read-only without --writable-data");
+        let cause = read_only_fault("It", &path);
         Err(RigFault { operation: "command", cause })
     }
 
@@ -77,6 +77,10 @@ pub(super) fn may_be_last_to_read(job: &Job) -> bool {
         Job::Deliver(job) => job.attempts.iter().any(runs_commands),
         _ => false,
     }
+}
+
+pub(super) fn read_only_fault(writer: &str, path: &str) -> String {
+    format!("{writer} changed {path}, and the data is read-only without --writable-data")
 }
 
 fn in_workspace(name: &Path) -> String {

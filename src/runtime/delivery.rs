@@ -63,7 +63,7 @@ impl Worker {
         for attempt in attempts {
             let mode = if directory.is_none() {
                 CollectMode::Deferred
-            } else if matches!(self.context.harnesses, Harnesses::Replay(_)) {
+            } else if matches!(self.context.harnesses, Harnesses::Replay(..)) {
                 CollectMode::SkipCommands
             } else if attempt.was_cut {
                 CollectMode::AllowEmpty
@@ -73,6 +73,7 @@ impl Worker {
                 CollectMode::Required
             };
             let attempt_files = AttemptFiles {
+                data: Some(self.context.data_link.clone()),
                 is_in_workspace: attempt.is_in_workspace,
                 archivers: attempt.archivers.clone(),
                 checkpoint: attempt.checkpoint.clone(),

@@ -1,6 +1,7 @@
 //! The dispatcher: feeds the engine and carries out its effects. One task owns the engine and orders
 //! all events; jobs, sentinels, clients and timers send it messages.
 
+use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ use super::{Ended, EventSink, Heartbeat, StopRequests, memory_update};
 use crate::agent::harness::Stop;
 use crate::agent::sentinel;
 use crate::engine::{Effect, Engine, Exit, Fact, Input, SideSpend};
+use crate::hank::config::LiveSettings;
 use crate::protocol::{
     Change, Command, Denial, Event, EventBody, FromClient, Purpose, Request, RunId, Time,
 };
@@ -52,7 +54,8 @@ impl Observers<'_> {
     }
 }
 
-pub struct Runtime {
+pub struct Runtime<'a> {
+    pub settings: &'a mut LiveSettings,
     pub engine: Engine,
     pub records: Records,
     pub context: JobContext,
@@ -62,6 +65,7 @@ pub struct Dispatcher<'a> {
     pub engine: Engine,
     pub records: Records,
     observers: Observers<'a>,
+    settings: &'a mut LiveSettings,
     state: StateWriter,
     pub worker: Worker,
     job: Option<JoinHandle<()>>,
@@ -79,15 +83,15 @@ pub struct Dispatcher<'a> {
     log_is_current: bool,
 }
 
-impl Runtime {
+impl<'a> Runtime<'a> {
     /// Returns with no child process left and every record on disk.
     pub async fn run(
         self,
-        observers: Observers<'_>,
+        observers: Observers<'a>,
         clients: mpsc::Receiver<FromClient>,
         stops: &mut StopRequests,
     ) -> Ended {
-        let Self { engine, records, context } = self;
+        let Self { settings, engine, records, context } = self;
         let (outbox, inbox) = mpsc::channel(256);
         let (sentinel_outbox, sentinel_reports) = mpsc::channel(256);
         let context = Arc::new(context);
@@ -96,6 +100,7 @@ impl Runtime {
             engine,
             records,
             observers,
+            settings,
             state: StateWriter::new(&context.layout),
             worker: Worker::new(context.clone(), outbox, sentinel_outbox),
             job: None,
@@ -164,6 +169,7 @@ impl Dispatcher<'_> {
                     // would count as working time.
                     self.feed(Input::Tick)?;
                     self.heartbeat.beat(Time::now());
+                    self.reload_settings()?;
                 }
                 () = sleep_until(self.state.due()) => {
                     self.publish_trailing()?;
@@ -308,12 +314,16 @@ impl Dispatcher<'_> {
         self.views.changed();
         // Every fact reaches the log before anyone hears of it or acts on it.
         let mut effects = Vec::new();
-        let (mut milestone, mut opened) = (false, None);
+        let (mut milestone, mut opened, mut begins_attempt) = (false, None, false);
         for effect in self.engine.handle(input, now) {
             effects.push(match effect {
                 Effect::Record(fact, transition) => {
                     milestone |= fact.is_milestone();
+                    begins_attempt |= matches!(fact, Fact::AttemptStarted(_));
                     if let Fact::RunStarted { run, .. } = &fact {
+                        // Clients look for `runFolder` even in a run that starts no codon.
+                        fs::create_dir_all(self.worker.context.layout.run_folder(run))
+                            .context("Cannot make the run's folder")?;
                         opened = Some(run.clone());
                     }
                     self.state.changed(now);
@@ -324,6 +334,10 @@ impl Dispatcher<'_> {
             });
         }
         self.log_is_current = true;
+        if begins_attempt {
+            self.reload_settings()?;
+            self.worker.settings = self.settings.current();
+        }
         self.take_idle_image()?;
         let is_idle = self.engine.is_idle_or_exited();
         if is_idle {
@@ -343,6 +357,14 @@ impl Dispatcher<'_> {
         Ok(())
     }
 
+    fn reload_settings(&mut self) -> anyhow::Result<()> {
+        for notice in self.settings.refresh() {
+            self.tell(&notice);
+            self.publish(Event::now(EventBody::info(notice)))?;
+        }
+        Ok(())
+    }
+
     fn announce(&mut self, event: Event) -> anyhow::Result<()> {
         if let EventBody::StateTransition(announced) = &event.body
             && matches!(announced.transition.data.change, Change::CostsIncremented { .. })
@@ -359,9 +381,7 @@ impl Dispatcher<'_> {
             Effect::Emit(event) => self.publish(Event::now(event))?,
             Effect::EmitSnapshot { recent, whole } => {
                 let event = Event::now(EventBody::StateSnapshot(recent));
-                let whole = whole
-                    .map(|whole| Event { body: EventBody::StateSnapshot(whole), ..event.clone() });
-                self.broadcast(&event, whole.as_ref())?;
+                self.broadcast(event, whole.map(EventBody::StateSnapshot))?;
             }
             Effect::Reply(client, event) => {
                 self.observers.events.reply(&client, &Event::now(event))
@@ -401,18 +421,23 @@ impl Dispatcher<'_> {
         if !matches!(event.body, EventBody::AssistantAction { .. } | EventBody::TokenUsage { .. }) {
             self.publish_trailing()?;
         }
-        self.broadcast(&event, None)
+        self.broadcast(event, None)
     }
 
     fn publish_trailing(&mut self) -> anyhow::Result<()> {
-        std::mem::take(&mut self.trailing).iter().try_for_each(|event| self.broadcast(event, None))
+        std::mem::take(&mut self.trailing)
+            .into_iter()
+            .try_for_each(|event| self.broadcast(event, None))
     }
 
-    fn broadcast(&mut self, event: &Event, fuller: Option<&Event>) -> anyhow::Result<()> {
+    fn broadcast(&mut self, mut event: Event, fuller: Option<EventBody>) -> anyhow::Result<()> {
+        event.timestamp = self.records.time_in_order(event.timestamp);
+        let event = &event;
+        let fuller = fuller.map(|body| Event { id: event.id.clone(), body, ..*event });
         let masked = |event: &Event| serde_json::to_string(event).map(secrets::mask_json);
         let line = masked(event)?;
         self.records.journal(&line)?;
-        self.observers.events.publish(&line, fuller.map(masked).transpose()?.as_deref());
+        self.observers.events.publish(&line, fuller.as_ref().map(masked).transpose()?.as_deref());
         self.observers.traces.observe(event);
         if let Some(sentinels) = &self.worker.sentinels {
             sentinels.offer(event);

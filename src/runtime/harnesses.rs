@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use anyhow::Context;
 
+use super::recording::RecordedChanges;
 use crate::agent::harness::{Assignment, Builtin, Harness, Replay};
 use crate::hank::harnesses::HarnessKind;
 
 pub enum Harnesses {
     Live { by_kind: BTreeMap<HarnessKind, Box<dyn Harness>>, proxy: Option<Reroute> },
     Scripted(Builtin),
-    Replay(Replay),
+    Replay(Replay, RecordedChanges),
 }
 
 impl Harnesses {
@@ -23,7 +24,7 @@ impl Harnesses {
         let (by_kind, proxy) = match self {
             Self::Live { by_kind, proxy } => (by_kind, proxy),
             Self::Scripted(scripted) => return Ok(scripted),
-            Self::Replay(replay) => return Ok(replay),
+            Self::Replay(replay, _) => return Ok(replay),
         };
         proxy.iter().for_each(|proxy| proxy.apply(assignment));
         by_kind.get(&kind).map(Box::as_ref).with_context(|| {

@@ -7,6 +7,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use super::data;
+use super::data::read_only_fault;
 use super::message::Message;
 use super::worker::Worker;
 use crate::agent::sentinel::{self, Sentinels};
@@ -109,7 +110,7 @@ impl Worker {
             codon_name: &task.codon.name,
             steps: &task.codon.rig,
             hank_dir: &self.context.hank_dir,
-            ignore_failures: self.context.settings.ignore_rig_failures,
+            ignore_failures: self.settings.ignore_rig_failures,
         };
         // If the repair fails, the agent's job tries again and reports the error.
         let _ = self.repair_data().await;
@@ -152,7 +153,19 @@ impl Worker {
             self.stop_for_full_disk("checks", task).await;
         }
         match checked {
-            Checked::Ran(failures) => Ok(failures),
+            Checked::Ran(mut failures) => {
+                let written =
+                    self.repair_data().await.map_err(|error| Halt::Failed(error.into()))?;
+                let fault = written.map(|path| read_only_fault("A check", &path));
+                match fault {
+                    // Nobody would hear why such a check keeps saying no.
+                    Some(fault) if follows != AfterFailure::Repair => {
+                        return Err(Halt::Failed(anyhow!(fault).into()));
+                    }
+                    fault => failures.extend(fault),
+                }
+                Ok(failures)
+            }
             Checked::Broken(error) => Err(Halt::Failed(anyhow!(error).into())),
             Checked::Cancelled => Err(Halt::Stopped),
         }
@@ -236,7 +249,7 @@ impl Worker {
             codon_name: task.codon.name.clone(),
             codon_description: task.codon.keys.description.clone(),
             layout: self.context.layout.clone(),
-            settings: self.context.settings.sentinel,
+            settings: self.settings.sentinel,
             ceiling_reached: self.ceiling_reached.clone(),
             reports: self.sentinel_outbox.clone(),
         };
@@ -268,7 +281,7 @@ impl Worker {
         unload: Option<crate::protocol::UnloadReason>,
     ) -> Vec<SentinelState> {
         let Some(sentinels) = &self.sentinels else { return Vec::new() };
-        let full = self.context.settings.sentinel.drain_timeout;
+        let full = self.settings.sentinel.drain_timeout;
         let limit = if drain == Drain::Hurried { full.min(HURRIED_DRAIN) } else { full };
         self.stop.now.run_until_cancelled(sentinels.drain(limit)).await;
         if let Some(reason) = unload {

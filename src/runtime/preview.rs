@@ -49,8 +49,14 @@ pub fn preview(mut spec: RunSpec, machine: Machine<'_>, name: &str) -> anyhow::R
     let places = sandbox::places(&spec, machine, &loaded, layout.root());
     let sandboxes = Sandboxes::for_reading(places, &loaded.env)?;
     let memory = Memory::open(&spec, machine, &loaded)?;
-    let Composed { assignment, kind, .. } =
-        compose(&job, &layout, &sandboxes, memory.as_ref(), &mut Default::default())?;
+    let Composed { assignment, kind, .. } = compose(
+        &job,
+        &loaded.settings,
+        &layout,
+        &sandboxes,
+        memory.as_ref(),
+        &mut Default::default(),
+    )?;
     let mut opening = harness::opening(kind, &assignment, spec.opening.writable_data);
 
     let codon = &job.task.codon;

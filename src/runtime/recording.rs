@@ -4,16 +4,18 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
+use serde::Deserialize;
 
 use super::read_history;
 use crate::engine::RecordedChecks;
-use crate::protocol::CodonId;
-use crate::store::Layout;
+use crate::protocol::{CodonId, EventBody, FileAction, FileSource};
+use crate::store::{Layout, each_event};
 
 pub struct Recording {
     /// For each codon, the agent logs of each of its tries.
     pub logs: HashMap<CodonId, Vec<Vec<PathBuf>>>,
     pub checks: RecordedChecks,
+    pub changes: RecordedChanges,
 }
 
 impl Recording {
@@ -38,6 +40,52 @@ impl Recording {
                 log.display()
             );
         }
-        Ok(Self { logs, checks })
+        Ok(Self { logs, checks, changes: RecordedChanges::read(&layout) })
+    }
+}
+
+/// The `file.updated` events of each tool call, by its codon and id. A replay runs no tool, so no
+/// watcher would see those changes.
+#[derive(Default)]
+pub struct RecordedChanges(HashMap<(CodonId, String), Vec<EventBody>>);
+
+#[derive(Deserialize)]
+#[serde(tag = "type", content = "data", rename_all_fields = "camelCase")]
+enum Journaled {
+    #[serde(rename = "assistant.action")]
+    Call { codon_id: CodonId, tool_use_id: String },
+    #[serde(rename = "file.updated")]
+    Change {
+        path: String,
+        filename: String,
+        action: FileAction,
+        sha256: String,
+        bytes: u64,
+        source: FileSource,
+    },
+}
+
+impl RecordedChanges {
+    fn read(layout: &Layout) -> Self {
+        let (mut all, mut codon) = (Self::default(), CodonId::from(""));
+        each_event(layout, |line| match serde_json::from_slice(line) {
+            Ok(Journaled::Call { codon_id, tool_use_id }) => {
+                // A scripted retry uses its ids again.
+                all.0.remove(&(codon_id.clone(), tool_use_id));
+                codon = codon_id;
+            }
+            Ok(Journaled::Change { path, filename, action, sha256, bytes, source }) => {
+                let FileSource::ToolUse { tool_use_id } = source.clone() else { return };
+                let event =
+                    EventBody::FileUpdated { path, filename, action, sha256, bytes, source };
+                all.0.entry((codon.clone(), tool_use_id)).or_default().push(event);
+            }
+            Err(_) => {}
+        });
+        all
+    }
+
+    pub fn of_call(&self, codon: &CodonId, id: &str) -> Vec<EventBody> {
+        self.0.get(&(codon.clone(), id.to_owned())).cloned().unwrap_or_default()
     }
 }

@@ -220,7 +220,7 @@ impl Worker {
             codon_name: &launch.task.codon.name,
             steps: slice::from_ref(&step),
             hank_dir: &self.context.hank_dir,
-            ignore_failures: self.context.settings.ignore_rig_failures,
+            ignore_failures: self.settings.ignore_rig_failures,
         };
         // Clients hear nothing of it, since they would take it for the rig.
         let (mut context, _) = self.command_context(launch.task, "services");

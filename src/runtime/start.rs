@@ -23,7 +23,7 @@ use super::{
 use crate::VERSION;
 use crate::agent::harness::{self, Builtin, Replay};
 use crate::engine::{self, Engine, Exit};
-use crate::hank::config::{Machine, Settings};
+use crate::hank::config::{LiveSettings, Machine, Settings};
 use crate::hank::plan::{self, Access, Loaded};
 use crate::model::catalog::{refresh, refresh_if_outdated};
 use crate::model::proxy::Proxy;
@@ -44,9 +44,9 @@ pub fn run_execution(spec: RunSpec, mut ports: Ports<'_>) -> RunResult {
         store::separate_mounts();
     }
     let (start, mut execution) = Start::prepare(&spec, &mut ports)?;
-    let settings = start.loaded.settings.clone();
-    let ended = start.run_on_threads(&mut execution, &mut ports)?;
-    tidy_up(&spec, &execution, &settings, &ended, &mut ports);
+    let mut settings = start.loaded.live_settings.clone();
+    let ended = start.run_on_threads(&mut execution, &mut settings, &mut ports)?;
+    tidy_up(&spec, &execution, &settings.current(), &ended, &mut ports);
     Ok(ended)
 }
 
@@ -67,11 +67,11 @@ pub(super) fn run_as_branch(
         resume_command: None,
         ..engine_options(spec, &loaded, execution, None)
     };
-    let settings = loaded.settings.clone();
+    let mut settings = loaded.live_settings.clone();
     let start =
         Start { spec, loaded, recording: None, memory, port: None, options, parent: Some(parent) };
-    let ended = start.run_on_threads(execution, &mut ports)?;
-    tidy_up(spec, execution, &settings, &ended, &mut ports);
+    let ended = start.run_on_threads(execution, &mut settings, &mut ports)?;
+    tidy_up(spec, execution, &settings.current(), &ended, &mut ports);
     Ok(ended)
 }
 
@@ -139,6 +139,7 @@ impl<'a> Start<'a> {
     fn run_on_threads(
         self,
         execution: &mut Execution,
+        live_settings: &mut LiveSettings,
         ports: &mut Ports<'_>,
     ) -> anyhow::Result<Ended> {
         let tokio =
@@ -149,7 +150,7 @@ impl<'a> Start<'a> {
                 _ => Traces::default(),
             };
             let mut stops = ports.frontend.stop_requests()?;
-            let ended = self.run(execution, ports, &mut traces, &mut stops).await;
+            let ended = self.run(execution, live_settings, ports, &mut traces, &mut stops).await;
             traces.finish(execution.layout().root(), ports, &mut stops).await;
             ended
         });
@@ -161,6 +162,7 @@ impl<'a> Start<'a> {
     async fn run(
         self,
         execution: &mut Execution,
+        live_settings: &mut LiveSettings,
         ports: &mut Ports<'_>,
         traces: &mut Traces,
         stops: &mut StopRequests,
@@ -199,7 +201,9 @@ impl<'a> Start<'a> {
         let places = sandbox::places(spec, machine, &loaded, layout.root());
         let sandboxes = Sandboxes::open(&uses, places, &loaded.env, &supervisor, own_port).await?;
         let harnesses = match (recording, &spec.script) {
-            (Some(Recording { logs, .. }), _) => Harnesses::Replay(Replay::new(logs, &loaded.env)),
+            (Some(Recording { logs, changes, .. }), _) => {
+                Harnesses::Replay(Replay::new(logs, &loaded.env), changes)
+            }
             (None, Some(folder)) => {
                 Harnesses::Scripted(Builtin::scripted(supervisor.clone(), folder.clone()))
             }
@@ -230,6 +234,7 @@ impl<'a> Start<'a> {
         let (variables, signature) =
             (loaded.plan.variables.clone(), options.data_signature.clone().unwrap_or_default());
         let runtime = Runtime {
+            settings: live_settings,
             engine: Engine::new(Arc::new(loaded.plan.clone()), history, options, Time::now()),
             context: JobContext {
                 destination: destination(spec, machine, settings, &layout),

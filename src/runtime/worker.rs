@@ -31,6 +31,7 @@ pub struct JobContext {
     pub data_link: Arc<DataLink>,
     pub data_watch: Option<Arc<DataWatch>>,
     pub hank_dir: PathBuf,
+    /// As the run began with them. `Worker::settings` has the reloaded ones.
     pub settings: Settings,
     /// `None` with no output directory.
     pub destination: Option<Destination>,
@@ -48,6 +49,8 @@ pub struct JobContext {
 #[derive(Clone)]
 pub(super) struct Worker {
     pub context: Arc<JobContext>,
+    /// As they were when the attempt began, so that its conversation sees no change.
+    pub settings: Arc<Settings>,
     /// Stops the current job.
     pub stop: Stop,
     pub inbox: Inbox,
@@ -71,6 +74,7 @@ impl Worker {
         let ceiling_reached = CancellationToken::new();
         Self {
             background: Arc::new(Mutex::new(BackgroundProcesses::new(&context.supervisor))),
+            settings: Arc::new(context.settings.clone()),
             context,
             stop: Stop::default(),
             inbox: Inbox::default(),

@@ -237,8 +237,14 @@ fn a_damaged_journal_gets_its_transitions_back_and_serves_no_altered_event() {
             let (now, then): (Vec<_>, Vec<_>) =
                 (ids(&of_type(&events, "state.transition")), ids(&transitions));
             assert!(now.starts_with(&then));
-            let is_altered =
-                |event: &Value| sound.iter().any(|it| it["id"] == event["id"] && it != event);
+            // A restored transition takes the time that keeps the journal in order.
+            let content = |event: &Value| match event["type"] == "state.transition" {
+                true => event["data"].clone(),
+                false => event.clone(),
+            };
+            let is_altered = |event: &Value| {
+                sound.iter().any(|it| it["id"] == event["id"] && content(it) != content(event))
+            };
             assert!(!events.iter().any(is_altered));
         }
     }

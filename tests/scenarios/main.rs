@@ -4,6 +4,7 @@ mod browser;
 mod client;
 #[path = "../support/fuzz.rs"]
 mod fuzz;
+mod journals;
 #[path = "../support/noisy.rs"]
 mod noisy;
 #[path = "../support/provider/mod.rs"]
@@ -51,6 +52,7 @@ mod mcp_connections;
 mod memory;
 mod models;
 mod one_view;
+mod originals;
 mod outages;
 mod outcomes;
 mod outputs;
@@ -88,5 +90,6 @@ mod tools;
 mod traces;
 mod tutorial;
 mod until;
+mod user_settings;
 mod vertex;
 mod web_page;

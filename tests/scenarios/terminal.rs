@@ -170,13 +170,14 @@ fn attach_shows_the_history_and_changes_nothing() {
 #[test]
 fn attach_scrolls_through_a_long_history_that_view_serves() {
     let server = Server::start([reply().text("Done.")]);
-    let world = World::serving(&server, codons(["a"]));
+    let mut world = World::serving(&server, codons(["a"]));
     world.execute(&[]).exits(0);
     let event = |number| {
         let data = json!({"codonId": "a", "action": "message", "content": format!("<{number}>")});
         format!("{}\n", json!({"id": "added", "type": "assistant.action", "data": data}))
     };
     std::fs::remove_dir_all(world.path("exec/.hankweave/events")).unwrap();
+    world.leave_journals_unchecked();
     world.write("exec/.hankweave/events/events.jsonl", (0..6_000).map(event).collect::<String>());
 
     let mut viewer = world.spawn(&["--view", "-e", "exec"]);

@@ -299,7 +299,7 @@ fn the_page_shows_nothing_until_it_has_the_token() {
 #[test]
 #[ignore = "needs Chromium"]
 fn view_holds_100_000_events_in_a_few_rows_and_works_by_keyboard() {
-    let world = finished_world();
+    let mut world = finished_world();
     let mut journal: String = world.events().iter().map(|event| format!("{event}\n")).collect();
     let timestamp = world.events().pop().unwrap()["timestamp"].take();
     let mut add = |kind: &str, data: Value| {
@@ -319,6 +319,7 @@ fn view_holds_100_000_events_in_a_few_rows_and_works_by_keyboard() {
         json!({"from": "x", "to": "y", "reason": "down", "conversationKept": true}),
     );
     std::fs::remove_dir_all(world.path("exec/.hankweave/events")).unwrap();
+    world.leave_journals_unchecked();
     world.write("exec/.hankweave/events/events.jsonl", journal);
 
     let mut viewer = world.spawn(&VIEW);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs;
 use std::os::unix::fs::symlink;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::client::Client;
+use crate::journals;
 use crate::provider::{Reply, Server, error, reply};
 
 /// Only a hang takes this long, however loaded the machine.
@@ -36,6 +37,8 @@ static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
 pub struct World {
     root: PathBuf,
     env: BTreeMap<String, OsString>,
+    /// When it was made. `None` if its journals are not checked.
+    began: Option<String>,
     _folder: TempDir,
 }
 
@@ -100,7 +103,12 @@ impl World {
     pub fn new() -> Self {
         let folder = TempDir::new().unwrap();
         let root = folder.path().canonicalize().unwrap();
-        let mut world = Self { root: root.clone(), env: BTreeMap::new(), _folder: folder };
+        let mut world = Self {
+            root: root.clone(),
+            env: BTreeMap::new(),
+            began: Some(journals::now()),
+            _folder: folder,
+        };
         for (variable, name) in [("HOME", "home"), ("TMPDIR", "tmp")] {
             fs::create_dir(root.join(name)).unwrap();
             world.set(variable, root.join(name));
@@ -135,6 +143,11 @@ impl World {
     pub fn set(&mut self, variable: &str, value: impl Into<OsString>) -> &mut Self {
         self.env.insert(variable.into(), value.into());
         self
+    }
+
+    /// For a test that writes a journal itself, and breaks its rules.
+    pub fn leave_journals_unchecked(&mut self) {
+        self.began = None;
     }
 
     pub fn unset(&mut self, variable: &str) {
@@ -268,10 +281,7 @@ impl World {
 
     /// The journal of `exec`, compressed or not.
     pub fn events(&self) -> Vec<Value> {
-        let path = self.path("exec/.hankweave/events/events.jsonl");
-        let bytes = fs::read(&path)
-            .or_else(|_| zstd::decode_all(File::open(path.with_extension("jsonl.zst"))?));
-        String::from_utf8(bytes.unwrap())
+        String::from_utf8(journals::read(&self.path("exec/.hankweave/events")).unwrap())
             .unwrap()
             .lines()
             .map(|line| serde_json::from_str(line).unwrap())
@@ -285,6 +295,14 @@ impl World {
             entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();
         folders.sort();
         folders
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if let Some(began) = self.began.as_ref().filter(|_| !std::thread::panicking()) {
+            journals::check_all(&self.root, began);
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -16,43 +17,53 @@ use crate::hank::config::hank::Meta;
 use crate::support::digest::sha256_of;
 
 const FORMAT: u32 = 1;
+const HASH: &str = "^[0-9a-f]{64}$";
 /// The hash of the reference's default ignore rules. The format needs the field and no reader
 /// compares it, so it stays fixed, and the same files always give the same lock.
 const IGNORE_DEFAULTS: &str = "4712db15a513ccbee102822b897bb7e7a44921a572f3af7a6239bd930eb9e330";
 
-/// The version of the reference whose hanks run here. `runtime.min` counts in its versions.
-const COMPATIBILITY_LEVEL: Version = Version::new(0, 13, 1);
+/// The version of the reference whose hanks run here. `runtime.min` counts in its versions, and
+/// its patch releases add no keys.
+const COMPATIBILITY_LEVEL: (u64, u64) = (0, 13);
 /// The first version with bundles. It is fixed, so an upgrade changes no bundle's hash.
 pub const DEFAULT_MIN_RUNTIME: Version = Version::new(0, 12, 0);
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// The first member of a bundle, which `hankweave pack` writes.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(title = "hank.lock")]
 pub struct Lock {
+    #[schemars(extend("const" = FORMAT))]
     v: u32,
     name: String,
     version: String,
     pub files: BTreeMap<String, LockedFile>,
     pub runtime: Runtime,
+    #[schemars(pattern(HASH))]
     pub bundle_hash: String,
     codon_inputs: BTreeMap<String, String>,
+    #[schemars(pattern(HASH))]
     ignore_defaults: String,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Runtime {
+    /// The oldest version that may run the bundle.
+    #[schemars(with = "String")]
     pub min: Version,
 }
 
 /// What the lock says of one file.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LockedFile {
     pub mode: Mode,
+    #[schemars(pattern(HASH))]
     pub sha256: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Mode {
     #[serde(rename = "644")]
     Plain,
@@ -130,9 +141,10 @@ impl Lock {
             "hank.lock: bundleHash does not match its files"
         );
         let min = &self.runtime.min;
+        let (major, minor) = COMPATIBILITY_LEVEL;
         ensure!(
-            min.cmp_precedence(&COMPATIBILITY_LEVEL).is_le(),
-            "bundle requires hankweave ≥ {min}, this is {COMPATIBILITY_LEVEL} in compatibility. \
+            (min.major, min.minor) <= COMPATIBILITY_LEVEL,
+            "bundle requires hankweave ≥ {min}, this is {major}.{minor} in compatibility. \
              Upgrade, or have it packed with a lower --min-runtime"
         );
         Ok(())
@@ -146,4 +158,10 @@ fn bundle_hash(files: &BTreeMap<String, LockedFile>, runtime: &Runtime) -> Strin
 
 fn is_hash(text: &str) -> bool {
     text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+#[cfg(test)]
+#[test]
+fn the_published_schema_is_current() {
+    crate::hank::config::generated::assert_schema_of::<Lock>("hank.lock");
 }

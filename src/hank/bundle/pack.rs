@@ -16,7 +16,7 @@ use super::findings::{Findings, Severity};
 use super::lock::{Lock, Mode};
 use super::{LOCK_FILE, inputs, lint, names};
 use crate::hank::config::hank::Meta;
-use crate::hank::config::{self, Flags, Machine, Problems, SettingsFiles, Stage};
+use crate::hank::config::{self, Flags, Machine, ProblemKind, Problems, SettingsFiles, Stage};
 use crate::hank::plan::{self, Access, Inputs};
 use crate::support::digest::copy_hashing;
 use crate::support::process::Environment;
@@ -53,10 +53,9 @@ impl Source {
         match plan::load(Inputs { hank, machine, flags, access: Access::Packing }) {
             Ok(loaded) => {
                 // Whatever else a run would read is packed too, so no key can be forgotten above.
-                let settings = cwd.join("hankweave.json");
                 for path in &loaded.own_files {
                     let is_known = contents.dir.referenced.contains(path);
-                    if !is_known && path != hank && *path != settings {
+                    if !is_known && path != hank && !loaded.live_settings.is_read_from(path) {
                         contents.add_path(path, &contents.dir.relative(path).to_string());
                     }
                 }
@@ -187,11 +186,11 @@ fn add_problems(problems: &Problems, contents: &mut Contents) {
     // The loader would report each bad reference a second time.
     let has_bad_files = contents.findings.count(Severity::Error) > 0;
     for (stage, problem) in problems.each() {
-        let category = match stage {
-            _ if problem.message.contains("Duplicate sentinel ID") => "duplicate-sentinel-id",
-            Stage::Rules if problem.message.contains("Duplicate") => "duplicate-codon-id",
-            Stage::Shape => "schema-error",
-            Stage::Files if has_bad_files => continue,
+        let category = match (problem.kind, stage) {
+            (Some(ProblemKind::DuplicateSentinelId), _) => "duplicate-sentinel-id",
+            (Some(ProblemKind::DuplicateStepId), _) => "duplicate-codon-id",
+            (None, Stage::Shape) => "schema-error",
+            (None, Stage::Files) if has_bad_files => continue,
             _ => "load-error",
         };
         let location = problem.place.as_ref().map_or_else(

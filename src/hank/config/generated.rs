@@ -32,6 +32,11 @@ pub fn assert_schema_current(name: &str, schema: &Value) {
     assert_current(format!("schemas/{name}.schema.json").as_ref(), &format!("{schema:#}\n"));
 }
 
+#[track_caller]
+pub fn assert_schema_of<T: schemars::JsonSchema>(name: &str) {
+    assert_schema_current(name, &super::schema::schema_of::<T>());
+}
+
 /// Its objects stay open, because a later version may add fields.
 pub fn events_schema() -> Value {
     let settings = SchemaSettings::draft07()

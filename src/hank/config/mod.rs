@@ -29,12 +29,13 @@ pub use document::{At, Document};
 pub use guardrails::GuardrailKeys;
 pub use mcp::{McpServerKeys, McpTransport};
 pub use permissions::{AutoModeKeys, DefaultMode, PermissionKeys};
-pub use problem::{Located, Problems, Report, Stage, nearest};
+pub use problem::{Located, ProblemKind, Problems, Report, Stage, nearest};
 pub use sandbox::SandboxKeys;
 pub use schema::keys_outside_digest;
 pub use settings::{
-    Ceiling, Collector, Flags, Layer, Layers, Machine, OnEnd, ParamSources, SETTINGS_FILE,
-    SentinelSettings, Settings, SettingsFile, SettingsFiles, TraceExport, UnpricedModels, switch,
+    Ceiling, Collector, Flags, Layer, Layers, LiveSettings, Machine, OnEnd, OperatorFile,
+    ParamSources, SETTINGS_FILE, SentinelSettings, Settings, SettingsFiles, TraceExport,
+    UnpricedModels, switch,
 };
 pub use shape::{List, dotted};
 pub use source::{Place, ReadFault, Source};

@@ -62,6 +62,35 @@ pub struct AutoModeKeys {
 }
 
 impl AutoModeKeys {
+    pub const MAX_CONSECUTIVE_DENIALS: u32 = 3;
+    pub const MAX_TOTAL_DENIALS: u32 = 20;
+
+    /// The project's keys over the user's. A judge that the user set up can only be turned off, or
+    /// given lower limits.
+    pub fn within(&self, user: &Self) -> Self {
+        if user.enabled != Some(true) {
+            return self.over(user);
+        }
+        let lower = |own: Option<u32>, users: Option<u32>, usual| {
+            own.into_iter().chain([users.unwrap_or(usual)]).min()
+        };
+        Self {
+            enabled: self.enabled.or(user.enabled),
+            model: user.model.clone().or(self.model.clone()),
+            max_consecutive_denials: lower(
+                self.max_consecutive_denials,
+                user.max_consecutive_denials,
+                Self::MAX_CONSECUTIVE_DENIALS,
+            ),
+            max_total_denials: lower(
+                self.max_total_denials,
+                user.max_total_denials,
+                Self::MAX_TOTAL_DENIALS,
+            ),
+            accept_edits: Some(![self.accept_edits, user.accept_edits].contains(&Some(false))),
+        }
+    }
+
     pub fn over(&self, lower: &Self) -> Self {
         Self {
             enabled: self.enabled.or(lower.enabled),

@@ -31,12 +31,28 @@ pub struct Problem {
     pub message: String,
     pub place: Option<Place>,
     pub help: Option<String>,
+    pub kind: Option<ProblemKind>,
+}
+
+/// The problems that `pack` reports under a category of their own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ProblemKind {
+    /// Of a codon or a loop.
+    DuplicateStepId,
+    DuplicateSentinelId,
 }
 
 /// Returned by the methods that add a problem, to say more about it.
 pub struct Added<'a>(Option<&'a mut Problem>);
 
 impl Added<'_> {
+    pub fn of_kind(mut self, kind: ProblemKind) -> Self {
+        if let Some(problem) = &mut self.0 {
+            problem.kind = Some(kind);
+        }
+        self
+    }
+
     /// Says what to do next.
     pub fn help(self, text: impl Into<String>) {
         if let Some(problem) = self.0 {
@@ -65,7 +81,7 @@ impl Report {
         message: impl Into<String>,
     ) -> Added<'_> {
         let problems = self.errors.by_stage.entry(stage).or_default();
-        problems.push(Problem { message: message.into(), place, help: None });
+        problems.push(Problem { message: message.into(), place, ..Problem::default() });
         Added(problems.last_mut())
     }
 
@@ -138,7 +154,7 @@ impl Problems {
     /// The same ones that it displays.
     pub fn located(&self) -> Vec<Located<'_>> {
         let shown = self.by_stage.values().flatten().take(MAX_SHOWN);
-        let located = shown.map(|Problem { message, place, help }| Located {
+        let located = shown.map(|Problem { message, place, help, .. }| Located {
             message,
             file: place.as_ref().map(|place| place.source.path.to_string_lossy()),
             line: place.as_ref().map(Place::line),

@@ -12,7 +12,7 @@ pub struct SandboxKeys {
     /// Whether a confined command is spared the question that defaultMode or a bare Bash rule would
     /// ask. The default is true.
     pub auto_allow_bash_if_sandboxed: Option<bool>,
-    /// Commands that run unconfined, written as inside Bash(…). One match frees the whole line.
+    /// Commands that run unconfined, each a program's name or written as inside Bash(…). One match frees the whole line.
     #[serde(default)]
     pub excluded_commands: Vec<String>,
     /// Whether a Bash call may leave the sandbox with dangerouslyDisableSandbox. The default is

@@ -40,6 +40,11 @@ pub(super) fn unknown_key(key: &str, known: &[&str]) -> (String, String) {
             "move it into \"overrides\" or a codon".into()
         }
         _ if is_listed(OF_CONTEXT, key) => "move it into \"context\"".into(),
+        ("autoCompactEnabled", _) => {
+            "move it into hankweave.json; a codon has \"autoCompact\"".into()
+        }
+        ("openwolf", _) => "move it into hankweave.json, or its keys into \"context\"".into(),
+        ("env", _) if !is_item => "move it into a codon, or into hankweave.json".into(),
         ("requireApproval" | "tools", _) => "move it into a codon".into(),
         ("recommendations", _) if is_root => "it is now called \"overrides\"".into(),
         ("budget", _) if is_root => "the budget of the whole run goes in \"overrides\"".into(),

@@ -35,6 +35,7 @@ pub enum Access {
 pub struct Loaded {
     pub plan: Plan,
     pub settings: Settings,
+    pub live_settings: crate::hank::config::LiveSettings,
     pub warnings: Vec<String>,
     /// Absolute.
     pub hank_path: PathBuf,

@@ -38,6 +38,7 @@ impl Codon {
             on_failure: OnFailure::Abort,
             extension: None,
             context: None,
+            fills_context: false,
             checks: Vec::new(),
             quota_wait: None,
             outage_wait: Duration::ZERO,

@@ -201,6 +201,8 @@ pub struct Codon {
     pub extension: Option<Extension>,
     /// `None` with the context economy off.
     pub context: Option<Arc<Context>>,
+    /// A full context is what ends it or its loop.
+    pub fills_context: bool,
     pub checks: Vec<Check>,
     /// How long one attempt may wait in all for a provider's limits to reset.
     pub quota_wait: Option<Duration>,
@@ -243,6 +245,10 @@ pub struct Agent {
 }
 
 impl Codon {
+    pub fn auto_compacts(&self, settings: &crate::hank::config::Settings) -> bool {
+        self.keys.auto_compact.unwrap_or(settings.auto_compact && !self.fills_context)
+    }
+
     pub fn agent(&self) -> Option<&Agent> {
         match &self.work {
             Work::Agent(agent) => Some(agent),

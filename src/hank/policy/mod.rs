@@ -22,65 +22,104 @@ pub use rule::{Grant, NamePattern, server_of};
 pub use rules::{Reason, Rules, Verdict};
 pub use tools::{Availability, Globs, Touches, listable_tools};
 
-/// The two sets of rules over one codon. A call needs the consent of both, which is why a hank can
-/// only tighten.
+/// The three sets of rules over one codon. A call needs the consent of each, which is why a project
+/// and a hank can only tighten.
 #[derive(Debug, Clone, Default)]
 pub struct Permissions {
+    /// Those of the user's own settings file.
+    pub user: Arc<LiveRules>,
+    /// Those of the project's file and the variables.
     pub operator: Arc<LiveRules>,
     pub hank: Rules,
-    /// Whether `autoAllowBashIfSandboxed` applies to the operator's rules, and to the hank's.
+    /// Whether `autoAllowBashIfSandboxed` applies to each set.
+    pub user_trusts_sandbox: bool,
     pub operator_trusts_sandbox: bool,
     pub hank_trusts_sandbox: bool,
+    /// The user turned `autoMode` on, and not just the project.
+    pub user_trusts_judge: bool,
 }
 
-/// The stricter of the two verdicts.
+/// The strictest of the verdicts.
 #[derive(Debug, PartialEq)]
 pub struct Decision {
     pub verdict: Verdict,
-    /// The operator's rules did not allow the call, so the hank's judge may not allow it either.
-    pub is_operators: bool,
+    pub answerer: Answerer,
+}
+
+/// Who may allow a call that is in question. A judge never lifts the rules of a higher layer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Answerer {
+    Person,
+    OperatorsJudge,
+    HanksJudge,
 }
 
 impl Permissions {
     /// `is_confined` is set for a command that will run in the sandbox.
     pub fn decide(&self, call: &Call, is_confined: bool) -> Decision {
-        let rules = self.operator.rules();
-        let operator = match self.operator.file().filter(|_| rules.restrict()) {
-            Some(file) if call.edits_file(file) => {
-                Verdict::Deny("the file holds the permission rules".into())
-            }
-            _ => rules.judge(call, is_confined && self.operator_trusts_sandbox),
-        };
+        let (user, operator) = (self.user.rules(), self.operator.rules());
+        if (user.restrict() || operator.restrict()) && self.files().any(|it| call.edits_file(it)) {
+            let verdict = Verdict::Deny("the file holds the permission rules".into());
+            return Decision { verdict, answerer: Answerer::Person };
+        }
+        let user = user.judge(call, is_confined && self.user_trusts_sandbox);
+        let operator = operator.judge(call, is_confined && self.operator_trusts_sandbox);
         let hank = self.hank.judge(call, is_confined && self.hank_trusts_sandbox);
-        Decision { is_operators: operator != Verdict::Allow, verdict: operator.or_stricter(hank) }
+        let answerer = match (&user, &operator) {
+            (Verdict::Allow, Verdict::Allow) => Answerer::HanksJudge,
+            _ if user == Verdict::Allow || self.user_trusts_judge => Answerer::OperatorsJudge,
+            _ => Answerer::Person,
+        };
+        Decision { verdict: user.or_stricter(operator).or_stricter(hank), answerer }
+    }
+
+    /// Reloads the rules that have changed on disk, and returns the notices for the operator.
+    pub fn refresh(&self) -> Vec<String> {
+        [&self.user, &self.operator].into_iter().filter_map(|live| live.refresh()).collect()
+    }
+
+    fn files(&self) -> impl Iterator<Item = &Path> {
+        self.user.file().into_iter().chain(self.operator.file())
+    }
+
+    fn of_each<T>(&self, ask: impl Fn(&Rules) -> T) -> [T; 3] {
+        [ask(&self.user.rules()), ask(&self.operator.rules()), ask(&self.hank)]
     }
 
     /// Whether every call of it would be refused, so that it is not offered.
     pub fn hides_tool(&self, tool: &str) -> bool {
-        self.operator.rules().hides_tool(tool) || self.hank.hides_tool(tool)
+        self.of_each(|rules| rules.hides_tool(tool)).contains(&true)
     }
 
     /// Whether a search must pass over this file.
     pub fn hides_file(&self, path: &Path, workspace: &Path) -> bool {
-        self.operator.rules().hides_file(path, workspace) || self.hank.hides_file(path, workspace)
+        self.of_each(|rules| rules.hides_file(path, workspace)).contains(&true)
     }
 
     /// Whether a call could be stopped, now or after an edit of `hankweave.json`.
     pub fn may_restrict(&self) -> bool {
-        self.restrict() || self.operator.file().is_some_and(Path::exists)
+        self.restrict() || self.files().any(Path::exists)
     }
 
     pub fn restrict(&self) -> bool {
-        self.hank.restrict() || self.operator.rules().restrict()
+        self.of_each(Rules::restrict).contains(&true)
+    }
+
+    /// The text of each allow rule, and whether it can make a difference.
+    pub fn allow_rules(&self, is_sandboxed: bool) -> Vec<(String, bool)> {
+        let are_needed = self.of_each(Rules::lets_unmatched_calls_run).contains(&false);
+        let weigh =
+            |(text, grants): (&str, bool)| (text.into(), are_needed || grants && is_sandboxed);
+        self.of_each(|rules| rules.allow_rules().map(weigh).collect::<Vec<_>>()).concat()
     }
 
     /// The names in the deny rules that have no specifier.
     pub fn denied_names(&self) -> Vec<String> {
-        self.operator.rules().denied_names().chain(self.hank.denied_names()).collect()
+        self.of_each(|rules| rules.denied_names().collect::<Vec<_>>()).concat()
     }
 
     pub fn ask_timeout(&self) -> std::time::Duration {
-        let limits = self.operator.rules().ask_timeout.into_iter().chain(self.hank.ask_timeout);
+        let limits = self.of_each(|rules| rules.ask_timeout).into_iter().flatten();
         std::time::Duration::from_secs(limits.min().unwrap_or(300).into())
     }
 }

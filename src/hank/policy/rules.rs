@@ -108,6 +108,26 @@ impl Rules {
         }
     }
 
+    /// The user's rules, as far as the variables loosen them. What the variables restrict is in the
+    /// project's rules, where the project's `allow` makes its exceptions.
+    pub(super) fn lifted_by(mut self, variables: &Self) -> Self {
+        self.is_judged = variables.is_judged;
+        self.default_mode =
+            variables.default_mode.map(|it| it.min(self.mode())).or(self.default_mode);
+        self.ask_timeout = self.ask_timeout.filter(|_| variables.ask_timeout.is_none());
+        self.allow.extend(variables.allow.iter().cloned());
+        self
+    }
+
+    pub(super) fn lets_unmatched_calls_run(&self) -> bool {
+        self.mode() == DefaultMode::Allow
+    }
+
+    /// The text of each allow rule, and whether it adds to a sandbox.
+    pub(super) fn allow_rules(&self) -> impl Iterator<Item = (&str, bool)> {
+        self.allow.iter().map(|rule| (&*rule.text, rule.grant().is_some()))
+    }
+
     fn mode(&self) -> DefaultMode {
         let least = if self.forbids_bypass { DefaultMode::Ask } else { DefaultMode::Allow };
         let usual = if self.is_judged { DefaultMode::Ask } else { DefaultMode::Allow };

@@ -34,9 +34,19 @@ pub struct Model {
     pub effort: Option<Effort>,
     /// Written with `pi/`, which asks for the built-in agent.
     pub wants_builtin: bool,
+    /// Its record is the user's, in whole or in part.
+    pub is_user_defined: bool,
 }
 
 impl Model {
+    /// What is unusual about its record or its price, if anything is.
+    pub fn remark(&self) -> Option<&'static str> {
+        match self.price {
+            Price::Declared(_) => Some("at a user-defined price"),
+            _ => self.price.doubt().or(self.is_user_defined.then_some("a user-defined model")),
+        }
+    }
+
     /// The spend for one whole reply.
     pub fn spend(&self, tokens: Tokens) -> Spend {
         let (cost, context_tokens) = (self.cost(tokens), tokens.total());
@@ -232,6 +242,7 @@ impl Model {
             takes_temperature: true,
             effort: None,
             wants_builtin: false,
+            is_user_defined: false,
         }
     }
 }

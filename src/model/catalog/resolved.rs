@@ -91,6 +91,7 @@ impl Resolved {
         };
         let cost = record.cost.as_ref().or(budget_cost.as_ref());
         let model = Model {
+            is_user_defined: confidence == Confidence::User,
             provider,
             id: entry.id,
             name: record.name.clone(),

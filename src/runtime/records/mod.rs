@@ -11,7 +11,8 @@ use crate::engine::{Fact, History};
 use crate::protocol::{Event, EventBody, EventId, StateTransition, Time};
 use crate::store::record_log::ReadError;
 use crate::store::{
-    Damaged, Entry, FactLog, Journal, Layout, StoredFacts, Transitions, keep_copy, mirror,
+    Damaged, Entry, FactLog, Journal, Layout, StoredFacts, Transitions, event_time, keep_copy,
+    mirror, restored_after,
 };
 use crate::support::secrets;
 use cross_check::CrossCheck;
@@ -20,6 +21,8 @@ use import::imported_facts;
 pub struct Records {
     log: FactLog,
     pub journal: Journal,
+    /// The time of the journal's newest event.
+    newest_time: Time,
     /// The damage that was found and repaired while opening.
     pub(super) notices: Vec<String>,
 }
@@ -42,6 +45,9 @@ impl Records {
         let (mut journal, also_repaired) = Journal::open(layout, || transitions(layout, &facts))?;
         notices.extend(repaired.iter().chain(&also_repaired).map(ToString::to_string));
 
+        let newest = journal.history()?.newest.into_iter().next();
+        let mut newest_time = newest.map(|line| event_time(line.as_bytes())).unwrap_or_default();
+
         // Transitions after the journal's newest one never reached it.
         let announced = journal.newest_transition()?;
         if announced != newest_event {
@@ -49,7 +55,9 @@ impl Records {
             let is_announced = |(id, _): &&(EventId, String)| Some(id) == announced.as_ref();
             let from_newest = all.iter().skip_while(|it| announced.is_some() && !is_announced(it));
             let lost: Vec<_> = from_newest.filter(|it| !is_announced(it)).collect();
-            lost.iter().try_for_each(|(_, line)| journal.append(line))?;
+            for (_, line) in &lost {
+                journal.append(&restored_after(&mut newest_time, line)?)?;
+            }
             journal.flush()?;
             if !lost.is_empty() {
                 notices.push(format!(
@@ -58,7 +66,14 @@ impl Records {
                 ));
             }
         }
-        Ok((Self { log, journal, notices }, history))
+        Ok((Self { log, journal, newest_time, notices }, history))
+    }
+
+    /// The timestamp of the journal's next event. Clients filter on it, so it never goes back,
+    /// though an event is held back or the clock is set.
+    pub(super) fn time_in_order(&mut self, time: Time) -> Time {
+        self.newest_time = self.newest_time.max(time);
+        self.newest_time
     }
 
     /// Returns the event that announces the fact, for the caller to publish.

@@ -281,7 +281,7 @@ impl Choice<'_> {
             Answer::Yes => Ok(()),
             Answer::No => bail!("Operation cancelled by user."),
             Answer::Unattended => bail!(
-                "hank.json does not match the configuration recorded for this execution (recorded {recorded_hash:.12}..., current {:.12}...); refusing to resume in non-interactive mode. Add -y to resume with the changed hank.",
+                "hank.json does not match the configuration recorded for this execution (recorded {recorded_hash:.12}..., current {:.12}...); refusing to resume in non-interactive mode. Add -y or --force to resume with the changed hank, or --start-new --force to back the execution up and start again. Or undo the edit, or name another directory.",
                 self.request.hank_hash
             ),
         }

@@ -21,7 +21,9 @@ pub use diet::{Dieted, Restored, diet, restore};
 pub use lines::event_text;
 pub use repair::Transitions;
 pub use tail::{JournalPart, JournalReader};
-pub use transitions::{JournalTransition, journal_transitions};
+pub use transitions::{
+    JournalTransition, each_event, event_time, journal_transitions, restored_after,
+};
 
 use super::line_sums::{SumReader, SumWriter};
 use super::{Layout, RepairedFile};

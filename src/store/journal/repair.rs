@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Write};
 
 use super::diet::Draft;
-use super::transitions::transition_on;
+use super::transitions::{event_time, restored_after, transition_on};
 use super::{JournalFiles, event_text, lines};
 use crate::protocol::EventId;
 use crate::store::line_sums::{SumReader, SumWriter, Verdict, sums_path};
@@ -60,15 +60,19 @@ pub fn rewrite(
     let draft = Draft::beside(&files.journal)?;
     let mut to = BufWriter::new(draft.as_file());
     let (mut known, mut next) = (SumReader::open(&files.journal)?, 0);
+    let mut newest = Default::default();
     lines::each(BufReader::new(File::open(&files.journal)?), |line| {
         if known.judge(line) == Verdict::Altered || event_text(line).is_none() {
             return Ok(());
         }
         if let Some(&place) = transition_on(line).and_then(|found| places.get(&found.id)) {
             let Some(lost) = transitions.get(next..place) else { return Ok(()) };
-            lost.iter().try_for_each(|(_, line)| writeln!(to, "{line}"))?;
+            for (_, line) in lost {
+                writeln!(to, "{}", restored_after(&mut newest, line)?)?;
+            }
             next = place + 1;
         }
+        newest = event_time(line);
         to.write_all(line)
     })?;
     to.into_inner()?;

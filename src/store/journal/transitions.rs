@@ -31,16 +31,40 @@ pub(super) fn transition_on(line: &[u8]) -> Option<JournalTransition> {
     })
 }
 
+/// The time of the event on `line`, or the earliest time if it has none.
+pub fn event_time(line: &[u8]) -> Time {
+    let event: Value = serde_json::from_slice(line).unwrap_or_default();
+    serde_json::from_value(event["timestamp"].clone()).unwrap_or_default()
+}
+
+/// A lost transition's line, to follow an event of the time `newest`. That becomes its own time.
+pub fn restored_after(newest: &mut Time, line: &str) -> io::Result<String> {
+    let own = event_time(line.as_bytes());
+    if own >= *newest {
+        *newest = own;
+        return Ok(line.to_owned());
+    }
+    let mut event: Value = serde_json::from_str(line)?;
+    event["timestamp"] = newest.to_string().into();
+    Ok(event.to_string())
+}
+
 /// Oldest first, and as far as they can be read. Changes nothing.
 pub fn journal_transitions(layout: &Layout) -> Vec<JournalTransition> {
-    let (files, mut all) = (JournalFiles::of(layout), Vec::new());
+    let mut all = Vec::new();
+    each_event(layout, |line| all.extend(transition_on(line)));
+    all
+}
+
+/// Visits the journal's lines, oldest first and as far as they can be read. Changes nothing.
+pub fn each_event(layout: &Layout, mut visit: impl FnMut(&[u8])) {
+    let files = JournalFiles::of(layout);
     if (files.journal.exists() || diet::is_sound(&files))
         && let Ok(journal) = files.read()
     {
         let _ = lines::each(journal, |line| {
-            all.extend(transition_on(line));
+            visit(line);
             io::Result::Ok(())
         });
     }
-    all
 }

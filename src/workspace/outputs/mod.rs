@@ -14,13 +14,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::shell::StepError;
 use super::{Archive, CommandContext, Root, Scope, Selection};
 use crate::hank::plan::{Globs, OutputGroup};
 use crate::protocol::Sha;
 use crate::protocol::{Obstacle, Undelivered};
-use crate::store::Layout;
+use crate::store::{DataDamage, DataLink, Layout};
 use crate::support::digest;
 use collection::{Collected, Collection, Content};
 pub use directory::{Delivered, Destination};
@@ -46,6 +47,8 @@ pub struct AttemptFiles {
     pub archivers: Vec<String>,
     pub checkpoint: Option<Sha>,
     pub saved: Option<Unpack>,
+    /// The workspace's data, which `beforeCopy` commands must leave as it is.
+    pub data: Option<Arc<DataLink>>,
 }
 
 /// What is done about a group that has not been collected.
@@ -279,6 +282,7 @@ async fn find(
     directory: Option<&Path>,
     context: &CommandContext,
 ) -> Result<Option<(Matches, Origin)>, StepError> {
+    let data = attempt_files.data.clone().filter(|_| needs_commands);
     let (globs, attempt_files) = (group.copy.clone(), attempt_files.clone());
     let origin = context.blocking(move |context| {
         Ok(attempt_files.origin(&globs, needs_commands, &context.layout)?)
@@ -290,6 +294,12 @@ async fn find(
     let (globs, directory) = (group.copy.clone(), directory.map(Path::to_owned));
     context
         .blocking(move |context| {
+            // On a read-only mount the write itself would have failed.
+            if let Some(data) = &data
+                && let Some(undone @ DataDamage::Undone(_)) = data.restore()?
+            {
+                return Err(io::Error::other(undone.to_string()).into());
+            }
             let reconstruction = match &origin {
                 Origin::Workspace => None,
                 Origin::Reconstruction(reconstruction) => Some(reconstruction.root()),

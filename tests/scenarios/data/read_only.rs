@@ -128,10 +128,12 @@ fn no_step_changes_the_data_and_each_finds_it_as_it_was() {
         let server = Server::start(work("agent").chain(work("next")));
         let mut rig = step(&both("rig"));
         rig["allowFailure"] = true.into();
+        // On a copy the write would fail these steps, which has a test of its own.
+        let later = |file| if repair.is_some() { format!("{LOOK} > {file}") } else { both(file) };
         let first = json!({
             "rigSetup": [rig],
-            "verify": [{"run": both("check")}],
-            "outputFiles": [{"copy": ["rig"], "beforeCopy": [step(&both("before"))]}],
+            "verify": [{"run": later("check")}],
+            "outputFiles": [{"copy": ["rig"], "beforeCopy": [step(&later("before"))]}],
         });
         let world = World::serving(&server, [codon("a", first), codon("b", json!({}))]);
         with_links(&world);
@@ -452,5 +454,24 @@ fn claude_code_cannot_change_the_data_and_finds_it_with_its_tools() {
         found.gives("notes.txt");
         own.gives("own.txt");
         assert_eq!(sh(&trial.world, "ls data; cat data/*"), "notes.txt\nalpha\nbeta\n");
+    }
+}
+
+#[test]
+fn a_write_by_a_check_or_before_a_copy_fails_that_step() {
+    let write = "touch result; echo x >> read_only_data_source/notes.txt";
+    for keys in [
+        json!({"verify": [write], "maxRepairs": 0}),
+        json!({"outputFiles": [{"copy": ["result"], "beforeCopy": [step(write)]}]}),
+    ] {
+        let server = Server::answering(|_| done());
+        let world = World::serving(&server, [codon("a", keys)]);
+        // A resume must not take the step for done.
+        for _ in 0..2 {
+            let output = world.execute(&["--copy"]).exits(1).reports("--writable-data");
+            output.reports("changed read_only_data_source/notes.txt");
+            assert!(!world.exists("out/result"));
+        }
+        assert_eq!(world.read("exec/agentRoot/read_only_data_source/notes.txt"), "alpha\nbeta\n");
     }
 }

@@ -10,7 +10,7 @@ use tokio::sync::{Mutex, oneshot};
 
 use super::{Assignment, Report, Reporter, Stop};
 use crate::hank::plan::Denials;
-use crate::hank::policy::{Call, Decision, Reason, Verdict};
+use crate::hank::policy::{Answerer, Call, Decision, Reason, Verdict};
 use crate::protocol::{Denial, Denier, Question, Resolution};
 use crate::support::blocking::blocking;
 use crate::support::text::start_of;
@@ -95,14 +95,18 @@ impl<'a> Gate<'a> {
             return Err(Refusal::new(Denier::Rule, "the codon's tools list leaves the tool out"));
         }
         let shared = toolset.clone();
-        if let Some(notice) = blocking(move || shared.permissions.operator.refresh()).await {
+        for notice in blocking(move || shared.permissions.refresh()).await {
             self.reporter.send(Report::Notice(notice)).await;
         }
         if !toolset.permissions.restrict() {
             return Ok(());
         }
-        let (Decision { verdict, is_operators }, edits_workspace) = self.apply_rules(used).await;
-        let judge = if is_operators { &toolset.operators_judge } else { &toolset.hanks_judge };
+        let (Decision { verdict, answerer }, edits_workspace) = self.apply_rules(used).await;
+        let judge = match answerer {
+            Answerer::Person => &None,
+            Answerer::OperatorsJudge => &toolset.operators_judge,
+            Answerer::HanksJudge => &toolset.hanks_judge,
+        };
         let accepts = judge.as_ref().is_some_and(|it| it.accepts_edits) && edits_workspace;
         let mut reason = match verdict {
             Verdict::Allow => return Ok(()),

@@ -1,6 +1,7 @@
 //! The `context` block, resolved key by key through the layers that have one.
 
 mod keys;
+mod other_tools;
 
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use crate::hank::harnesses::HarnessKind;
 use clap::ValueEnum;
 use keys::FilterMode;
 pub use keys::{ContextKeys, DuplicateMode, GovernorMode};
+pub use other_tools::{OtherToolsKeys, drop_keys_not_taken};
 use std::collections::BTreeMap;
 
 const USUAL_EXCLUDES: &str = "node_modules vendor target dist build out coverage venv .venv \

@@ -92,8 +92,7 @@ pub struct Codon {
     #[schemars(range(min = 1))]
     pub max_extensions: Option<u32>,
     /// Whether a full context is summarised instead of ending the codon.
-    #[serde(default)]
-    pub auto_compact: bool,
+    pub auto_compact: Option<bool>,
     pub context: Option<ContextKeys>,
     /// Seconds that the model may stay silent.
     #[schemars(range(min = 1, max = 1800), transform = outside_digest)]

@@ -1,20 +1,18 @@
 //! `hankweave.json` as it is written. The doc comments are the descriptions that editors show.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::UnpricedModels;
-use crate::hank::config::{
-    ContextKeys, Document, GuardrailKeys, List, ReadFault, Report, SandboxKeys, Source, Stage,
-    dotted,
-};
+use crate::hank::config::context::OtherToolsKeys;
+use crate::hank::config::{ContextKeys, GuardrailKeys, List, SandboxKeys};
 use crate::hank::harnesses::HarnessChoice;
 use crate::model::catalog::{ModelDeclaration, ProviderDeclaration};
 
-/// Settings for every hank that is run from this directory.
+/// Settings for every hank that is run from this directory or, in a user's own file, by that user.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(title = "Hankweave settings", deny_unknown_fields)]
@@ -72,7 +70,14 @@ pub struct SettingsFile {
     pub show_costs: Option<bool>,
     /// Whether the model catalog is never refreshed online.
     pub no_online_model_checks: Option<bool>,
+    /// Variables for agents and commands, over those of the environment.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// The autoCompact of codons that do not say, unless they are meant to fill their context.
+    pub auto_compact_enabled: Option<bool>,
     pub context: Option<ContextKeys>,
+    #[serde(flatten)]
+    pub other_tools: OtherToolsKeys,
     #[serde(default)]
     pub budget: BudgetKeys,
     #[serde(flatten)]
@@ -138,26 +143,9 @@ pub struct TelemetryKeys {
 }
 
 impl SettingsFile {
-    /// `None` if there is no such file, or after an error that leaves nothing of it.
-    pub fn parse(
-        path: &Path,
-        read: &Result<Source, ReadFault>,
-        report: &mut Report,
-    ) -> Option<(Self, Document)> {
-        let stage = Stage::SettingsFile;
-        let lead = format!("Failed to load runtime config from {}", path.display());
-        let mut document = match read {
-            Ok(source) => Document::parse(source.clone(), stage, &lead, report)?,
-            Err(ReadFault::Missing) => return None,
-            Err(fault) => {
-                report
-                    .error_in(stage, None, format!("{lead}: it {fault}"))
-                    .help("fix or remove it");
-                return None;
-            }
-        };
-        report.heading(stage, format!("Invalid runtime config file {}:", path.display()));
-        Some((document.decode(stage, &dotted, report).unwrap_or_default(), document))
+    /// Its `context` blocks, strongest first.
+    pub(super) fn context_blocks(&self) -> impl Iterator<Item = ContextKeys> {
+        self.context.clone().into_iter().chain(self.other_tools.blocks())
     }
 
     pub(super) fn of_flags(flags: &super::Flags) -> Self {

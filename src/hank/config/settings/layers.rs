@@ -1,15 +1,20 @@
-//! Flags over variables over the hank's `overrides` over `hankweave.json` over the defaults.
+//! Flags over variables over the hank's `overrides` over the project's `hankweave.json` over the
+//! user's over the defaults.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::file::TelemetryKeys;
 use super::{
-    Ceiling, Flags, Layer, Machine, SentinelSettings, Settings, SettingsFile, traces, variables,
+    Ceiling, Flags, Layer, Machine, OperatorFile, SentinelSettings, Settings, SettingsFile,
+    UnpricedModels, traces, variables,
 };
 use crate::hank::config::hank::Overrides;
-use crate::hank::config::{At, ContextLayers, Document, Place, Report, Stage, directory, dotted};
+use crate::hank::config::{At, ContextLayers, Place, Report, Stage, directory, dotted};
 use crate::model::catalog::{self, Catalog, ModelDeclaration};
+use crate::store::resolve;
 use crate::support::http::web_url;
 use crate::support::process::Environment;
 
@@ -18,42 +23,45 @@ pub const SETTINGS_FILE: &str = "hankweave.json";
 /// The layers that do not come from the hank.
 pub struct Layers<'a> {
     cwd: &'a Path,
-    /// Where `hankweave.json` is looked for.
-    folder: PathBuf,
     env: &'a Environment,
-    flags: SettingsFile,
-    variables: SettingsFile,
-    file: SettingsFile,
-    document: Document,
-    /// `hankweave.json`, if there is one.
-    pub path: Option<PathBuf>,
-    /// The SHA-256 of that file.
-    pub hash: Option<String>,
+    pub flags: SettingsFile,
+    pub variables: SettingsFile,
+    pub project: OperatorFile,
+    /// It lies under the project's, except that its guardrails can only be tightened.
+    pub user: OperatorFile,
 }
 
 impl<'a> Layers<'a> {
     pub fn read(machine: Machine<'a>, flags: &Flags, report: &mut Report) -> Self {
         let Machine { cwd, env, settings_files } = machine;
-        let folder = flags.settings_folder.clone().unwrap_or_else(|| cwd.to_owned());
-        let path = folder.join(SETTINGS_FILE);
-        let read = SettingsFile::parse(&path, &settings_files.in_folder(&folder), report);
-        let (path, (file, document)) = (read.is_some().then_some(path), read.unwrap_or_default());
-        Self {
-            cwd,
-            hash: settings_files.hash_in(&folder),
-            folder,
-            env,
-            flags: SettingsFile::of_flags(flags),
-            variables: variables::read(env, report),
-            file,
-            path,
-            document,
+        let mut read = |folder: &Path| {
+            let source = settings_files.in_folder(folder);
+            OperatorFile::parse(&folder.join(SETTINGS_FILE), &source, report)
+        };
+        let folder = flags.settings_folder.as_deref().unwrap_or(cwd);
+        let users_folder =
+            machine.user_settings_folder().filter(|it| resolve(it) != resolve(folder));
+        let user = users_folder.map(|folder| read(&folder)).unwrap_or_default();
+        let mut project = read(folder);
+        if user.keys.guardrails.sandbox.enabled == Some(true) {
+            drop_unconfined_keys(&mut project, report);
         }
+        let (flags, variables) = (SettingsFile::of_flags(flags), variables::read(env, report));
+        Self { cwd, env, flags, variables, project, user }
+    }
+
+    /// The stronger first.
+    pub fn files(&self) -> [&OperatorFile; 2] {
+        [&self.project, &self.user]
     }
 
     pub fn resolve(&self, overrides: &Overrides, report: &mut Report) -> Settings {
-        let hank = SettingsFile::of_overrides(overrides);
-        let layers = [&self.flags, &self.variables, &hank, &self.file];
+        self.resolve_with(&SettingsFile::of_overrides(overrides), report)
+    }
+
+    pub(super) fn resolve_with(&self, hank: &SettingsFile, report: &mut Report) -> Settings {
+        let (project, user) = (&self.project.keys, &self.user.keys);
+        let layers = [&self.flags, &self.variables, hank, project, user];
         macro_rules! first {
             ($($key:ident).+) => {
                 layers.iter().find_map(|layer| layer.$($key).+.as_ref()).cloned()
@@ -68,7 +76,7 @@ impl<'a> Layers<'a> {
         let allowed_origins = first!(allowed_origins).unwrap_or_default();
 
         let blocks =
-            |some: &[&SettingsFile]| some.iter().flat_map(|it| it.context.clone()).collect();
+            |some: &[&SettingsFile]| some.iter().flat_map(|it| it.context_blocks()).collect();
         let context =
             ContextLayers { above_codon: blocks(&layers[..2]), below_codon: blocks(&layers[2..]) };
         if context.dreams_without_memory() {
@@ -79,6 +87,8 @@ impl<'a> Layers<'a> {
 
         Settings {
             context,
+            auto_compact: first!(auto_compact_enabled).unwrap_or(false),
+            variables: user.env.iter().chain(&project.env).collect(),
             port: first!(port).filter(|port| *port != 0),
             host,
             token,
@@ -100,14 +110,20 @@ impl<'a> Layers<'a> {
             ignore_rig_failures: first!(ignore_rig_failures).unwrap_or(false),
             on_end: first!(on_end).map(|run| super::OnEnd {
                 run,
-                directory: self.folder.clone(),
+                directory: match layers[..4].iter().any(|layer| layer.on_end.is_some()) {
+                    true => self.project.folder().into(),
+                    false => self.user.folder().into(),
+                },
                 timeout: seconds(first!(on_end_timeout_seconds).unwrap_or(60)),
             }),
             diet_on_finalize: first!(diet_on_finalize).unwrap_or(true),
             journal_diet_threshold_bytes: first!(journal_diet_threshold_bytes).unwrap_or(4096),
             max_dollars: ceiling(layers.map(|layer| layer.budget.max_dollars)),
             max_seconds: ceiling(layers.map(|layer| layer.budget.max_time_seconds)),
-            unpriced_models: first!(budget.unpriced_models).unwrap_or_default(),
+            unpriced_models: (self.variables.budget.unpriced_models)
+                .or(user.budget.unpriced_models.filter(|it| *it == UnpricedModels::Refuse))
+                .or(project.budget.unpriced_models)
+                .unwrap_or_default(),
             sentinel: SentinelSettings {
                 enable_persistence: first!(sentinel.enable_persistence).unwrap_or(true),
                 health_check_grace_period: Duration::from_millis(
@@ -121,7 +137,17 @@ impl<'a> Layers<'a> {
             },
             traces: traces::resolve(
                 &self.variables.telemetry,
-                &self.file.telemetry,
+                &TelemetryKeys {
+                    enabled: (user.telemetry.enabled.filter(|is_on| !is_on))
+                        .or(project.telemetry.enabled)
+                        .or(user.telemetry.enabled),
+                    endpoint: project
+                        .telemetry
+                        .endpoint
+                        .clone()
+                        .or(user.telemetry.endpoint.clone()),
+                    debug: project.telemetry.debug.or(user.telemetry.debug),
+                },
                 self.env,
                 report,
             ),
@@ -130,7 +156,7 @@ impl<'a> Layers<'a> {
         }
     }
 
-    /// The catalog with the hank's `models`, then this file's `models` and `providers`.
+    /// The catalog with the hank's `models`, then the user's and the project's `models` and `providers`.
     pub fn catalog(
         &self,
         hank_models: Vec<(usize, At<'_>, &ModelDeclaration)>,
@@ -138,41 +164,42 @@ impl<'a> Layers<'a> {
         agent_env: &Environment,
         report: &mut Report,
     ) -> Catalog {
-        let root = self.document.root();
-        let own_models = root.key("models").entries(&self.file.models, report);
-        let (places, models): (Vec<_>, Vec<_>) =
-            (hank_models.into_iter().map(|m| (Stage::Shape, m)))
-                .chain(own_models.into_iter().map(|model| (Stage::SettingsFile, model)))
-                .map(|(stage, (_, at, model))| ((stage, at), model.clone()))
-                .unzip();
+        let mut models: Vec<_> = hank_models.into_iter().map(|model| (None, model)).collect();
+        let mut providers = BTreeMap::new();
+        for file in [&self.user, &self.project] {
+            let own = file.root().key("models").entries(&file.keys.models, report);
+            models.extend(own.into_iter().map(|model| (Some(file), model)));
+            providers.extend(file.keys.providers.clone());
+        }
+        let declared: Vec<_> = models.iter().map(|(_, (.., model))| (*model).clone()).collect();
         let base_url = settings.anthropic_base_url.as_deref();
-        let (catalog, faults) = Catalog::new(agent_env, base_url, &self.file.providers, &models);
+        let (catalog, faults) = Catalog::new(agent_env, base_url, &providers, &declared);
         for fault in faults {
-            let (stage, at) = match &fault.place {
-                catalog::Place::Model(index) => places[*index].clone(),
+            let (file, at) = match &fault.place {
+                catalog::Place::Model(index) => (models[*index].0, models[*index].1.1.clone()),
                 catalog::Place::Provider(id) => {
-                    (Stage::SettingsFile, root.key("providers").key(id))
+                    let is_projects = self.project.keys.providers.contains_key(id);
+                    let file = if is_projects { &self.project } else { &self.user };
+                    (Some(file), file.root().key("providers").key(id))
                 }
             };
+            file.inspect(|file| file.head_its_errors(report));
+            let stage = if file.is_some() { Stage::SettingsFile } else { Stage::Shape };
             report.error(stage, &at, format!("{}: {}", dotted(&at), fault.message));
         }
         catalog
     }
 
-    /// The flags, the variables and the file, and the root of that file.
-    pub fn operator(&self) -> ([&SettingsFile; 3], At<'_>) {
-        ([&self.flags, &self.variables, &self.file], self.document.root())
-    }
-
-    /// Where `hankweave.json` is looked for, whether or not it exists.
-    pub fn file_path(&self) -> PathBuf {
-        self.folder.join(SETTINGS_FILE)
-    }
-
-    /// Where the file sets `key`, if `value` is the one that it gives.
+    /// Where a file sets `key`, if `value` is the one that it gives.
     pub fn place_of(&self, key: &str, value: &str) -> Option<Place> {
-        let at = self.document.root().key(key);
-        at.value().filter(|written| *written == value).and_then(|_| at.place())
+        let mut places = self.files().into_iter().map(|file| file.root().key(key));
+        places.find(|at| at.value().is_some_and(|written| *written == value))?.place()
+    }
+
+    /// The stronger of the files that have `key`, or else the project's.
+    pub fn file_with(&self, key: &str) -> &OperatorFile {
+        let has_key = |file: &&OperatorFile| file.root().key(key).value().is_some();
+        self.files().into_iter().find(has_key).unwrap_or(&self.project)
     }
 
     fn host(&self, written: &str, has_token: bool, report: &mut Report) -> Option<IpAddr> {
@@ -210,16 +237,28 @@ impl<'a> Layers<'a> {
 
     /// A directory setting. One from `hankweave.json` is relative to that file's folder.
     fn directory(&self, key: fn(&SettingsFile) -> &Option<PathBuf>) -> Option<PathBuf> {
-        let layers =
-            [(&self.flags, self.cwd), (&self.variables, self.cwd), (&self.file, &self.folder)];
+        let [project, user] = self.files().map(|file| (&file.keys, file.folder()));
+        let layers = [(&self.flags, self.cwd), (&self.variables, self.cwd), project, user];
         let (written, base) =
             layers.into_iter().find_map(|(layer, base)| Some((key(layer).as_ref()?, base)))?;
         (!written.as_os_str().is_empty()).then(|| directory(base, self.env, written))
     }
 }
 
-/// The lower of the hank's and the file's, unless a variable or a flag replaces it.
-fn ceiling([flag, variable, hank, file]: [Option<f64>; 4]) -> Option<Ceiling> {
+/// `onEnd` runs outside the sandbox, and `env` can choose the programs that set the sandbox up.
+fn drop_unconfined_keys(project: &mut OperatorFile, report: &mut Report) {
+    let had_on_end = project.keys.on_end.take().is_some();
+    let had_env = !std::mem::take(&mut project.keys.env).is_empty();
+    for (key, _) in [("onEnd", had_on_end), ("env", had_env)].into_iter().filter(|(_, had)| *had) {
+        let why = "it reaches beyond the sandbox that the user's settings turn on. Move it there";
+        let place = project.root().key(key).place();
+        report.warn_in(place, format!("The project's {key} has no effect: {why}"));
+    }
+}
+
+/// The lowest of the hank's and the files', unless a variable or a flag replaces it.
+fn ceiling([flag, variable, hank, project, user]: [Option<f64>; 5]) -> Option<Ceiling> {
+    let file = project.into_iter().chain(user).reduce(f64::min);
     let lower_file = file.filter(|file| hank.is_none_or(|hank| *file < hank));
     let (value, layer) = [
         (flag, Layer::Flag),

@@ -25,6 +25,16 @@ impl Machine<'_> {
         self.cwd.join(path).components().collect()
     }
 
+    /// Where the user's own `hankweave.json` lies.
+    pub(super) fn user_settings_folder(&self) -> Option<PathBuf> {
+        let usual =
+            if cfg!(target_os = "macos") { "Library/Application Support" } else { ".config" };
+        let named =
+            self.env.get("XDG_CONFIG_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
+        let base = named.or_else(|| Some(self.cwd.join(self.env.get("HOME")?).join(usual)))?;
+        Some(base.join("hankweave"))
+    }
+
     pub fn temp_folder(&self) -> PathBuf {
         self.absolute(self.env.get("TMPDIR").unwrap_or("/tmp").as_ref())
     }

@@ -2,7 +2,9 @@
 
 mod file;
 mod layers;
+mod live;
 mod machine;
+mod operator_file;
 mod traces;
 mod variables;
 
@@ -17,9 +19,12 @@ use super::hank::Overrides;
 use super::{ContextLayers, Problems, Report};
 use crate::hank::harnesses::HarnessChoice;
 use crate::protocol::Params;
+use crate::support::process::Environment;
 pub use file::{SentinelKeys, SettingsFile};
 pub use layers::{Layers, SETTINGS_FILE};
+pub use live::LiveSettings;
 pub use machine::{Machine, SettingsFiles};
+pub use operator_file::OperatorFile;
 pub use traces::{Collector, TraceExport, switch};
 
 /// The settings that the command line can give. They outrank every other layer. Those that
@@ -125,6 +130,10 @@ pub struct Settings {
     pub unpriced_models: UnpricedModels,
     pub sentinel: SentinelSettings,
     pub context: ContextLayers,
+    /// The `autoCompact` of a codon that does not say.
+    pub auto_compact: bool,
+    /// The `env` key.
+    pub variables: Environment,
     /// `None` unless the user asked for spans.
     pub traces: Option<TraceExport>,
     pub no_online_model_checks: bool,

@@ -131,6 +131,8 @@ impl Loader<'_> {
                 max: spec.max_extensions(),
             }),
             context,
+            fills_context: written.extension_prompt().is_some()
+                || written.loops.iter().any(|(it, _)| super::sequence::ends_on_full_context(it)),
             caps: Caps {
                 dollars: budget.max_dollars,
                 time: budget.max_time_seconds.map(seconds),

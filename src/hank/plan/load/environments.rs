@@ -33,12 +33,14 @@ pub struct Environments {
     /// What every child inherits: the runtime's own, less the secrets that are only for us, and
     /// fit for unattended work.
     inherited: Environment,
+    /// The settings' `env`, which reaches even an agent that inherits only some variables.
+    of_settings: Environment,
     /// The names in `requirements.env`.
     required: BTreeSet<String>,
 }
 
 impl Environments {
-    pub fn new(env: &Environment) -> Self {
+    pub fn new(env: &Environment, of_settings: &Environment) -> Self {
         let overlay_name = |name: &str| {
             let name = name.strip_prefix("HANKWEAVE_").filter(|name| !name.is_empty())?;
             (!name.starts_with("RUNTIME_") && !name.starts_with("SENTINEL_"))
@@ -50,14 +52,27 @@ impl Environments {
             .collect();
         let unset = written_overlay.iter().filter(|(_, value)| *value == "unset");
         let stripped: Vec<_> = unset.map(|(name, _)| name.clone()).collect();
-        let mut runtime = env.clone();
+        let mut runtime = env.clone().with(of_settings.iter());
         stripped.iter().for_each(|name| runtime.remove(name));
         let inherited = runtime.filtered(|name| {
             !name.starts_with("HANKWEAVE_SENTINEL_") && name != "HANKWEAVE_RUNTIME_TOKEN"
         });
-        let mut inherited = inherited.unattended();
+        let mut inherited = inherited.unattended().with(of_settings.iter());
         stripped.iter().for_each(|name| inherited.remove(name));
-        Self { runtime, stripped, written_overlay, inherited, required: BTreeSet::new() }
+        let of_settings = of_settings.filtered(|name| !stripped.iter().any(|it| it == name));
+        Self {
+            runtime,
+            stripped,
+            written_overlay,
+            inherited,
+            of_settings,
+            required: BTreeSet::new(),
+        }
+    }
+
+    /// A provider's key in the settings' `env` is for the runtime, like one in its environment.
+    pub fn keep_from_outside_agents(&mut self, key_variables: &[String]) {
+        key_variables.iter().for_each(|name| self.of_settings.remove(name));
     }
 
     fn overlay(&self) -> impl Iterator<Item = (&String, &OsString)> {
@@ -118,7 +133,8 @@ impl Environments {
         let Some(agent) = harness.outside() else { return self.for_builtin(own) };
         let (runtime, inherited) = (&self.runtime, &self.inherited);
         let overlay = self.overlay().collect();
-        (agent.environment)(&Variables { runtime, inherited, overlay, own }, provider)
+        let env = (agent.environment)(&Variables { runtime, inherited, overlay, own }, provider);
+        self.of_settings.clone().with(env.iter())
     }
 
     /// The program that `name` runs from the runtime's `PATH`.

@@ -36,8 +36,8 @@ use super::{Access, Inputs, Item, Loaded, Loop, Parameter, Plan, Summary};
 use crate::hank::config::hank::{Hank, Overrides};
 use crate::hank::config::shorthand;
 use crate::hank::config::{
-    At, Document, Flags, Layers, Machine, ParamSources, Place, Problems, ReadFault, Report,
-    Settings, Source, Stage, absolute, hank_subject,
+    At, Document, Flags, Layers, LiveSettings, Machine, ParamSources, Place, Problems, ReadFault,
+    Report, Settings, Source, Stage, absolute, hank_subject,
 };
 use crate::hank::harnesses::HarnessKind;
 use crate::model::catalog::Catalog;
@@ -97,7 +97,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     let root = document.root();
     let settings = layers.resolve(&hank.overrides, &mut report);
     let outline = Outline::of(&hank, &root, &mut report);
-    let mut environments = Environments::new(env);
+    let mut environments = Environments::new(env, &settings.variables);
     requirements::check(&hank.requirements, &root, &outline, &mut environments, &mut report);
     let params_file = inputs.flags.params.file.as_deref().map(|file| absolute(cwd, file));
     let sources = ParamSources { file: params_file.clone(), ..inputs.flags.params.clone() };
@@ -109,20 +109,24 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     }
     let models = root.key("models").entries(&hank.models, &mut report);
 
-    let ([.., settings_file], settings_root) = layers.operator();
+    let catalog = layers.catalog(models, &settings, &environments.for_agents(), &mut report);
+    environments.keep_from_outside_agents(&catalog.key_variables());
+    let permissions =
+        permissions::Shared::read(&layers, &hank.overrides, &root, inputs.access, &mut report);
 
     let mut loader = Loader {
-        catalog: layers.catalog(models, &settings, &environments.for_agents(), &mut report),
-        sandbox: sandbox::Shared::read(&layers, &hank.overrides, &root, env, &mut report),
-        permissions: permissions::Shared::read(
+        catalog,
+        sandbox: sandbox::Shared::read(
             &layers,
             &hank.overrides,
             &root,
-            inputs.access,
+            env,
+            &permissions,
             &mut report,
         ),
+        permissions,
         servers: outside::Shared {
-            operator: (&settings_file.guardrails.mcp_servers, settings_root),
+            operator: layers.files().map(|file| (&file.keys.guardrails.mcp_servers, file.root())),
             hank: &hank.overrides.guardrails.mcp_servers,
         },
         server_secrets: Vec::new(),
@@ -168,7 +172,11 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     let agents = loader.choose_agents(&outline, &hank.overrides);
     let mut items: Vec<_> =
         outline.items.iter().filter_map(|item| loader.item(item, &hank, &agents)).collect();
-    context::check(&items, loader.report);
+    context::check(&items, &settings, loader.report);
+    // Only in a live run does `autoMode` make a question of every other call.
+    if inputs.access == Access::Live {
+        permissions::warn_of_idle_allow_rules(&items, loader.report);
+    }
     let mut budget = loader.run_budget(&hank, &root, &outline, &agents);
     if let Some(branch) = &inputs.flags.branch {
         branch_ending::apply(branch, &mut items, &mut budget);
@@ -178,7 +186,8 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
 
     let Loader { dir, programs, summary, source_hashes, .. } = loader;
     let mut own_files = dir.referenced;
-    own_files.extend(layers.path.clone());
+    own_files
+        .extend(layers.files().into_iter().filter(|it| it.is_read).flat_map(|it| it.path.clone()));
     own_files.insert(hank_path.clone());
     own_files.extend(params_file);
     Ok(Loaded {
@@ -191,6 +200,13 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
             params,
             global_model: settings.model.clone(),
         },
+        live_settings: LiveSettings::new(
+            inputs.machine,
+            inputs.flags,
+            &layers,
+            &hank.overrides,
+            &settings,
+        ),
         settings,
         hank_path,
         hank_hash,
@@ -209,7 +225,7 @@ pub fn load_catalog(machine: Machine<'_>, flags: &Flags) -> Result<Catalog, Prob
     let mut report = Report::default();
     let layers = Layers::read(machine, flags, &mut report);
     let settings = layers.resolve(&Overrides::default(), &mut report);
-    let agent_env = Environments::new(machine.env).for_agents();
+    let agent_env = Environments::new(machine.env, &settings.variables).for_agents();
     let catalog = layers.catalog(Vec::new(), &settings, &agent_env, &mut report);
     report.finish().map(|_| catalog)
 }

@@ -21,7 +21,8 @@ type Servers = BTreeMap<String, McpServerKeys>;
 
 /// The servers that every codon has.
 pub struct Shared<'a> {
-    pub operator: (&'a Servers, At<'a>),
+    /// The project's and the user's, each with the root of its file.
+    pub operator: [(&'a Servers, At<'a>); 2],
     pub hank: &'a Servers,
 }
 
@@ -37,17 +38,24 @@ impl Loader<'_> {
         let layers = [
             (*hank, written.at.root().key("overrides")),
             (&written.spec.guardrails.mcp_servers, written.at.clone()),
-            operator.clone(),
+            operator[0].clone(),
+            operator[1].clone(),
         ];
         let mut declared = BTreeMap::new();
-        for (is_operators, (servers, at)) in [false, false, true].into_iter().zip(&layers) {
+        let gives_way = [
+            None,
+            None,
+            Some(("hank's", "operator's")),
+            Some(("project's or the hank's", "user's")),
+        ];
+        for (gives_way, (servers, at)) in gives_way.into_iter().zip(&layers) {
             for (name, keys) in *servers {
                 // The operator's server wins, since the operator's rules refer to it by name.
                 if declared.insert(name, (keys, at.key("mcpServers").key(name))).is_some()
-                    && is_operators
+                    && let Some((loser, winner)) = gives_way
                 {
                     self.report
-                        .warn(format!("The hank's MCP server {name} gives way to the operator's"));
+                        .warn(format!("The {loser} MCP server {name} gives way to the {winner}"));
                 }
             }
         }

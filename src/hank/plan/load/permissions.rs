@@ -1,6 +1,7 @@
 //! From the `permissions` and `autoMode` keys of the operator, the hank and a codon to what holds
 //! for that codon.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,11 +11,13 @@ use super::Loader;
 use super::outline::WrittenCodon;
 use crate::hank::config::hank::Overrides;
 use crate::hank::config::{At, AutoModeKeys, Layers, Report, Stage, dotted};
-use crate::hank::plan::{Access, Denials, Judge};
+use crate::hank::plan::{Access, Denials, Item, Judge};
 use crate::hank::policy::{LiveRules, Rules};
 
 /// The keys that hold for every codon.
 pub struct Shared<'a> {
+    pub user: Arc<LiveRules>,
+    pub user_trusts_judge: bool,
     pub operator: Arc<LiveRules>,
     pub denials: Arc<Mutex<Denials>>,
     hank: Rules,
@@ -31,14 +34,28 @@ impl<'a> Shared<'a> {
         access: Access,
         report: &mut Report,
     ) -> Self {
-        let (([_, variables, file], settings), home) = (layers.operator(), layers.home());
-        let at = root.key("overrides").key("permissions");
-        let operators_auto = variables.guardrails.auto_mode.over(&file.guardrails.auto_mode);
-        let operator = LiveRules::read(layers, is_judged(&operators_auto, access), report);
-        if operator.rules().leave_judge_unused() {
-            refuse_unused_judge(&settings.key("autoMode"), report);
+        let (home, at) = (layers.home(), root.key("overrides").key("permissions"));
+        let variables = &layers.variables.guardrails.auto_mode;
+        let [projects, users] = layers.files().map(|file| &file.keys.guardrails.auto_mode);
+        let operators_auto = variables.over(&projects.within(users));
+        let user_trusts_judge = variables.over(users).enabled == Some(true);
+        let are_judged = [
+            is_judged(&variables.over(projects), access),
+            user_trusts_judge && is_judged(users, access),
+        ];
+        let [operator, user] = LiveRules::read(layers, are_judged, report);
+        for (live, file) in [&operator, &user].into_iter().zip(layers.files()) {
+            if live.rules().leave_judge_unused() {
+                refuse_unused_judge(&file.root().key("autoMode"), report);
+            }
+        }
+        for rule in operator.rules().exceeding(&user.rules()) {
+            let why = "a project can only tighten the rules of the user's settings";
+            report.warn(format!("The project's allow rule {rule} lifts only its own rules: {why}"));
         }
         Self {
+            user: Arc::new(user),
+            user_trusts_judge,
             operator: Arc::new(operator),
             denials: Arc::default(),
             hank: Rules::read(
@@ -48,7 +65,7 @@ impl<'a> Shared<'a> {
                 Stage::Shape,
                 report,
             ),
-            operators_auto: (operators_auto, settings.key("autoMode")),
+            operators_auto: (operators_auto, layers.file_with("autoMode").root().key("autoMode")),
             hanks_auto: &overrides.guardrails.auto_mode,
             home,
         }
@@ -68,10 +85,27 @@ fn refuse_unused_judge(at: &At<'_>, report: &mut Report) {
         .help("remove permissions.defaultMode, or list the calls to judge in permissions.ask");
 }
 
+/// Whoever writes only `allow` may believe that everything else is refused.
+pub fn warn_of_idle_allow_rules(items: &[Item], report: &mut Report) {
+    let mut rules = BTreeMap::new();
+    for codon in items.iter().flat_map(Item::codons) {
+        for (rule, matters) in codon.toolset.permissions.allow_rules(codon.sandbox.is_some()) {
+            *rules.entry(rule).or_insert(false) |= matters;
+        }
+    }
+    let idle: Vec<_> = rules.into_iter().filter(|(_, matters)| !matters).map(|it| it.0).collect();
+    if !idle.is_empty() {
+        report.warn(format!(
+            "permissions.allow has no effect for {}: every call that no ask or deny rule names runs anyway. To hold the others back, set permissions.defaultMode to \"ask\" or \"deny\"",
+            idle.join(", ")
+        ));
+    }
+}
+
 impl Loader<'_> {
     /// The codon's rules joined with those of `overrides`.
     pub(super) fn hank_rules(&mut self, written: &WrittenCodon<'_>) -> Rules {
-        let Shared { operator, hank, hanks_auto, home, .. } = &self.permissions;
+        let Shared { user, operator, hank, hanks_auto, home, .. } = &self.permissions;
         let (keys, at) = (&written.spec.guardrails.permissions, written.at.key("permissions"));
         let mut rules =
             Rules::read(keys, &at, home.as_deref(), Stage::Shape, self.report).over(hank);
@@ -80,7 +114,8 @@ impl Loader<'_> {
         if rules.leave_judge_unused() {
             refuse_unused_judge(&written.at.key("autoMode"), self.report);
         }
-        for rule in rules.exceeding(&operator.rules()) {
+        let bounds = [user.rules(), operator.rules()];
+        for rule in bounds.iter().flat_map(|bound| rules.exceeding(bound)) {
             let why = "a hank can only tighten the rules that the operator set";
             self.report
                 .warn(format!("The hank's allow rule {rule} lifts only its own rules: {why}"));
@@ -144,8 +179,8 @@ impl Loader<'_> {
         let own = codon.map(|codon| codon.spec.env.clone()).unwrap_or_default();
         let (model, env) = self.side_model(name, &own, &at.key("model"))?;
         let limits = Denials {
-            in_a_row: keys.max_consecutive_denials.unwrap_or(3),
-            total: keys.max_total_denials.unwrap_or(20),
+            in_a_row: keys.max_consecutive_denials.unwrap_or(AutoModeKeys::MAX_CONSECUTIVE_DENIALS),
+            total: keys.max_total_denials.unwrap_or(AutoModeKeys::MAX_TOTAL_DENIALS),
         };
         let accepts_edits = keys.accept_edits.unwrap_or(true);
         (self.access == Access::Live).then_some(Judge { model, env, limits, accepts_edits })

@@ -1,5 +1,7 @@
 //! From the `sandbox` keys of the operator, the hank and a codon to that codon's policy.
 
+mod project;
+
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
@@ -38,7 +40,11 @@ struct Entry<T> {
 
 /// The keys that hold for every codon.
 pub struct Shared {
+    /// With what the operator's permission rules add.
     operator: Keys,
+    /// The operator wrote keys of the sandbox itself.
+    has_keys: bool,
+    user_enables: bool,
     hank: Keys,
     home: Option<PathBuf>,
 }
@@ -49,23 +55,38 @@ impl Shared {
         overrides: &Overrides,
         root: &At<'_>,
         env: &Environment,
+        permissions: &super::permissions::Shared<'_>,
         report: &mut Report,
     ) -> Self {
         let home = env.get("HOME").map(PathBuf::from);
         let mut read = |keys: &SandboxKeys, at: &At<'_>, stage| {
             Reader { at, stage, home: home.as_deref(), report }.read(keys)
         };
-        let (operators, settings) = layers.operator();
-        let said = operators.map(|layer| {
-            read(&layer.guardrails.sandbox, &settings.key("sandbox"), Stage::Settings)
+        let (projects, users) = (&layers.project, &layers.user);
+        let [flags, variables, project, user] = [
+            (&layers.flags, projects),
+            (&layers.variables, projects),
+            (&projects.keys, projects),
+            (&users.keys, users),
+        ]
+        .map(|(layer, file)| {
+            read(&layer.guardrails.sandbox, &file.root().key("sandbox"), Stage::Settings)
         });
-        let operator = said.iter().fold(Keys::default(), |higher, lower| higher.over(lower));
         let hank = read(
             &overrides.guardrails.sandbox,
             &root.key("overrides").key("sandbox"),
             Stage::Shape,
         );
-        Self { operator, hank, home }
+        let has_keys = flags.over(&variables).over(&project).over(&user).has_keys();
+        let user_enables = user.enabled == Some(true);
+        let user = user.with(&permissions.user.rules());
+        let mut project = project.with(&permissions.operator.rules());
+        for key in project.drop_what_loosens(&user) {
+            let why = "a project can only tighten the sandbox of the user's settings";
+            report.warn(format!("The project's {key} has no effect: {why}"));
+        }
+        let operator = flags.over(&variables).over(&project).over(&user);
+        Self { operator, has_keys, user_enables, hank, home }
     }
 }
 
@@ -77,22 +98,25 @@ impl Loader<'_> {
         agent: Option<&Agent>,
         rules: Rules,
     ) -> (Option<Arc<Policy>>, Permissions) {
-        let Shared { operator, hank, home } = &self.sandbox;
+        let Shared { operator, has_keys, user_enables, hank, home } = &self.sandbox;
         let at = written.at.key("sandbox");
         let mut reader =
             Reader { at: &at, stage: Stage::Shape, home: home.as_deref(), report: self.report };
         let hank = reader.read(&written.spec.guardrails.sandbox).over(hank);
-        let has_keys = hank.over(operator).policy() != Keys::default().policy();
-        let live = self.permissions.operator.clone();
-        let (hank, operator) = (hank.with(&rules), &operator.clone().with(&live.rules()));
+        let has_keys = *has_keys || hank.has_keys();
+        let hank = hank.with(&rules);
         let both = hank.over(operator);
         let auto_allows = both.auto_allows_bash != Some(false);
+        let operator_trusts_sandbox = auto_allows
+            && operator.enabled == Some(true)
+            && operator.auto_allows_bash != Some(false);
         let permissions = Permissions {
-            operator: live,
+            user: self.permissions.user.clone(),
+            operator: self.permissions.operator.clone(),
             hank: rules,
-            operator_trusts_sandbox: auto_allows
-                && operator.enabled == Some(true)
-                && operator.auto_allows_bash != Some(false),
+            user_trusts_judge: self.permissions.user_trusts_judge,
+            user_trusts_sandbox: operator_trusts_sandbox && *user_enables,
+            operator_trusts_sandbox,
             hank_trusts_sandbox: auto_allows,
         };
         let policy = if operator.enabled == Some(true) {
@@ -186,6 +210,10 @@ impl Keys {
             denied_hosts: [&self.denied_hosts[..], &lower.denied_hosts].concat(),
             sockets: [&self.sockets[..], &lower.sockets].concat(),
         }
+    }
+
+    fn has_keys(&self) -> bool {
+        self.policy() != Self::default().policy()
     }
 
     fn policy(&self) -> Policy {
@@ -287,9 +315,12 @@ impl Reader<'_, '_> {
             local_binding: network.allow_local_binding,
             auto_allows_bash: keys.auto_allow_bash_if_sandboxed,
             excluded: self.list("excludedCommands", &keys.excluded_commands, |text| {
-                let pattern = Pattern::new(text)
-                    .ok()
-                    .filter(|_| !text.trim().is_empty() && !text.starts_with("Bash("));
+                // A bare name stands for the program, with any arguments.
+                let is_name = !text.trim().contains([' ', '*']);
+                let pattern =
+                    Pattern::new(&if is_name { format!("{} *", text.trim()) } else { text.into() })
+                        .ok()
+                        .filter(|_| !text.trim().is_empty() && !text.starts_with("Bash("));
                 pattern.ok_or(("is not a command", "write it as inside Bash(…), such as docker *"))
             }),
             paths,

@@ -8,7 +8,9 @@ use super::Loader;
 use super::outline::WrittenCodon;
 use crate::hank::config::hank::SentinelEntry;
 use crate::hank::config::sentinel::SentinelConfig;
-use crate::hank::config::{At, Document, ReadFault, Source, Stage, UnpricedModels, dotted};
+use crate::hank::config::{
+    At, Document, ProblemKind, ReadFault, Source, Stage, UnpricedModels, dotted,
+};
 use crate::hank::plan::sentinel::{Finding, Sources, compile};
 use crate::hank::plan::{Access, Sentinel};
 
@@ -28,7 +30,10 @@ impl Loader<'_> {
                 let (id, codon) = (&sentinel.id, &codon.spec.id);
                 let message = format!("{lead}Duplicate sentinel ID '{id}' in codon {codon}");
                 let help = "give each sentinel of a codon its own id";
-                self.report.error(Stage::Files, &at.key("sentinelConfig"), message).help(help);
+                self.report
+                    .error(Stage::Files, &at.key("sentinelConfig"), message)
+                    .of_kind(ProblemKind::DuplicateSentinelId)
+                    .help(help);
             }
             sentinels.push(sentinel);
         }

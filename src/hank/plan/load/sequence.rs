@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::outline::{Outline, WrittenCodon, WrittenItem, WrittenLoop};
 use crate::hank::config::hank::{Loop, OnFailure, TerminateOn};
-use crate::hank::config::{Report, Stage};
+use crate::hank::config::{ProblemKind, Report, Stage};
 use crate::protocol::CodonId;
 
 pub fn check(outline: &Outline<'_>, report: &mut Report) {
@@ -39,7 +39,10 @@ fn check_ids(outline: &Outline<'_>, report: &mut Report) {
                 let within = if owner == index { " within loop" } else { "" };
                 let message = format!("{label}: Duplicate {kind} ID \"{id}\"{within}");
                 let help = "codons and loops share one set of ids; rename one of the two";
-                report.error(Stage::Rules, &at.key("id"), message).help(help);
+                report
+                    .error(Stage::Rules, &at.key("id"), message)
+                    .of_kind(ProblemKind::DuplicateStepId)
+                    .help(help);
             }
         }
     }
@@ -52,12 +55,15 @@ fn check_ids(outline: &Outline<'_>, report: &mut Report) {
         {
             let message = format!("{}: Duplicate codon ID \"{}\"", codon.label, codon.spec.id);
             let help = format!("that is the id of \"{other}\" in iteration {iteration}; rename it");
-            report.error(Stage::Rules, &codon.at.key("id"), message).help(help);
+            report
+                .error(Stage::Rules, &codon.at.key("id"), message)
+                .of_kind(ProblemKind::DuplicateStepId)
+                .help(help);
         }
     }
 }
 
-fn ends_on_full_context(repeated: &Loop) -> bool {
+pub(super) fn ends_on_full_context(repeated: &Loop) -> bool {
     matches!(repeated.terminate_on, TerminateOn::ContextExceeded)
 }
 
