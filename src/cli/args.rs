@@ -78,6 +78,9 @@ pub struct Args {
     /// Copy each codon's outputFiles here
     #[arg(short, long, value_name = "DIR", help_heading = INPUT)]
     pub output: Option<PathBuf>,
+    /// Work in a clone of the data, a git repository, and make this branch there
+    #[arg(long, value_name = "NAME", help_heading = INPUT)]
+    pub branch: Option<String>,
     /// Let outputs replace files that you wrote or changed, for this start only
     #[arg(long, help_heading = INPUT)]
     pub overwrite_output: bool,
@@ -256,8 +259,9 @@ pub struct Args {
     /// Say where an execution stands and how to go on
     #[arg(long, help_heading = MODES)]
     status: bool,
-    /// Show what a codon changed
-    #[arg(long, value_name = "CODON", help_heading = MODES)]
+    /// Show what a codon changed, or the whole run as a patch
+    #[arg(long, value_name = "CODON", num_args = 0..=1, default_missing_value = "")]
+    #[arg(help_heading = MODES)]
     diff: Option<String>,
     /// Show a codon's conversation
     #[arg(long, value_name = "CODON", help_heading = MODES)]
@@ -307,6 +311,7 @@ pub enum Mode {
     Say(String),
     List,
     Status,
+    /// The codon is empty for the whole run.
     Diff(String),
     Transcript(String),
     ShowPrompt(String),
@@ -435,7 +440,10 @@ impl Args {
     fn names_work(&self) -> bool {
         let paths =
             [&self.hank, &self.data, &self.execution, &self.replay, &self.script, &self.params];
-        paths.iter().any(|path| path.is_some()) || self.input.is_some() || !self.param.is_empty()
+        paths.iter().any(|path| path.is_some())
+            || self.input.is_some()
+            || self.branch.is_some()
+            || !self.param.is_empty()
     }
 
     /// Whether it runs an execution that will still be there afterwards.
@@ -582,6 +590,8 @@ impl Args {
             ))
         } else if self.replay.is_some() && self.execution.is_some() {
             clash("--replay", "--execution")
+        } else if self.replay.is_some() && self.branch.is_some() {
+            clash("--replay", "--branch")
         } else if self.replay.is_some() && self.script.is_some() {
             clash("--replay", "--script")
         } else if self.rollback.is_some() && self.start_new {

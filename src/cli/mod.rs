@@ -151,6 +151,7 @@ impl Invocation {
             Mode::Status => self.status()?,
             Mode::Report => self.audit()?,
             Mode::Notes(action) => self.notes(action)?,
+            Mode::Diff(codon) if codon.is_empty() => self.diff_of_run()?,
             Mode::Diff(codon) => self.diff(&codon)?,
             Mode::Transcript(codon) => self.transcript(&codon)?,
             Mode::ShowPrompt(codon) => self.show_prompt(&codon)?,
@@ -200,7 +201,11 @@ impl Invocation {
     fn validate_hank(&self, hank: &Hank, data: &Data) -> anyhow::Result<Vec<String>> {
         print::out("Calculating data signature for validation...\n");
         let (spec, machine) = (self.spec(data, hank), self.machine());
-        let loaded = spec.load(machine, spec.access());
+        let mut loaded = spec.load(machine, spec.access());
+        // With no data named, it is the hank that is checked and not the folder around it.
+        if let (Ok(loaded), None, None) = (&mut loaded, &self.args.data, &self.args.execution) {
+            loaded.workspace = None;
+        }
         // An invalid hank gets the same heading. Its own files are then unknown, so the signature
         // may include them.
         let request = spec.execution_request(machine, loaded.as_ref().ok());
@@ -252,6 +257,7 @@ impl Invocation {
             data: data.clone(),
             execution: self.execution_directory(),
             script: args.script.as_deref().map(|folder| self.absolute(folder)),
+            branch: args.branch.clone(),
             settings: self.flags(),
             opening: store::Flags {
                 start_new: args.start_new,

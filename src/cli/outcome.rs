@@ -8,7 +8,7 @@ use crate::runtime::Ended;
 
 pub fn summary(ended: &Ended) -> String {
     let (execution, view) = (ended.execution.as_ref(), &ended.view);
-    let RunOutcome { state, reason, command, advice, .. } = &ended.outcome;
+    let RunOutcome { state, reason, command, advice, branch, .. } = &ended.outcome;
     let reason = reason.as_deref().unwrap_or_default();
     let headline = match (&ended.exit, state) {
         (Exit::RolledBack, _) => "Rollback done. `--rollback undo` reverses it.".to_owned(),
@@ -23,6 +23,7 @@ pub fn summary(ended: &Ended) -> String {
     lines.push(format!("Cost:       {}", codon_list::total_cost(view)));
     lines.push(format!("Time:       {:.1}s", view.seconds));
     lines.extend(codon_list::outputs(view).map(|outputs| format!("Outputs:    {outputs}")));
+    lines.extend(branch.as_ref().map(|branch| format!("Branch:     {branch}")));
     lines.extend(execution.map(|execution| format!("Execution:  {}", execution.display())));
     lines.extend(command.as_ref().map(|command| format!("To go on:   {command}")));
     lines.extend(advice.as_ref().map(|advice| format!("Also:       {advice}")));

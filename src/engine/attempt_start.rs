@@ -96,8 +96,10 @@ impl Engine {
         });
 
         let tracked = &self.history[id].patterns;
-        let added: Vec<_> =
-            codon.checkpointed.patterns().iter().filter(|new| !tracked.contains(new)).collect();
+        let everything = self.options.has_repository.then(|| "**".to_owned());
+        let wanted =
+            everything.as_ref().map_or(codon.checkpointed.patterns(), std::slice::from_ref);
+        let added: Vec<_> = wanted.iter().filter(|new| !tracked.contains(new)).collect();
         if added.is_empty() {
             return self.run_rig(active);
         }

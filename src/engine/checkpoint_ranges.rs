@@ -33,6 +33,11 @@ impl History {
         Some(Changes { from: self.files_before(first), to })
     }
 
+    /// On the current line.
+    pub fn newest_checkpoint(&self) -> Option<&Sha> {
+        self.line().next()?.tip.as_ref()
+    }
+
     fn files_before(&self, attempt: &Attempt) -> Option<Sha> {
         // The baseline holds what earlier codons made before anything tracked it.
         let baseline = attempt.tracking.as_ref().and_then(|it| it.baseline.clone());

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::attempt::Attempt;
 use super::fact::{AttemptId, AttemptStep, Cursor, Destination};
+use super::repository::BranchState;
 use super::{
     Activity, AttemptOutputs, DeliveryJob, Done, Engine, Exit, Fact, Halt, Job, Obstacle,
     PlacedOutputs, Undelivered,
@@ -101,6 +102,7 @@ impl Engine {
 
     /// Called after new work or a rollback.
     pub(super) fn mark_outputs_stale(&mut self) {
+        self.branch = BranchState::Unchecked;
         if self.directory == OutputDirectoryState::Current {
             self.directory = OutputDirectoryState::MayBeStale;
         }
@@ -121,8 +123,13 @@ impl Engine {
             && has_outputs()
     }
 
-    /// Starts the delivery of all results so far, if one is needed. Returns whether it did.
+    /// Starts the delivery of all results so far, or else of the branch, if one is needed. Returns
+    /// whether it did.
     pub(super) fn catch_up_outputs(&mut self, then: AfterDelivery) -> bool {
+        self.catch_up_directory(then) || self.catch_up_branch(then)
+    }
+
+    fn catch_up_directory(&mut self, then: AfterDelivery) -> bool {
         if !self.needs_delivery() {
             return false;
         }
@@ -170,7 +177,7 @@ impl Engine {
         }
         match result {
             _ if self.shutdown.is_some() => self.finish_shutdown(),
-            Ok(()) => self.after_delivery(then),
+            Ok(()) => self.after_outputs(then),
             // The rollback itself is done, and its outcome says that a resume has work left.
             Err(Halt::Failed(fault)) if then == AfterDelivery::Exit => {
                 self.notice(format!("The next start delivers the outputs. {}", fault.message));

@@ -1,5 +1,5 @@
-//! What follows an ended attempt before the run moves on: its outputs, its archive and the end of
-//! its loops. Each step is safe to repeat, so a resume runs them again without a model call.
+//! What follows an ended attempt before the run moves on: its outputs, its archive, the end of its
+//! loops and its commit. Each step is safe to repeat, so a resume runs them again without a model call.
 
 use super::active_attempt::StartMode;
 use super::budget::ConfiguredLimits;
@@ -23,6 +23,7 @@ enum Stage {
     CodonArchive,
     /// The loops that end, innermost first, and how many of them are archived.
     LoopArchive(Vec<LoopEnd>, usize),
+    Commit(Vec<LoopEnd>),
 }
 
 impl Engine {
@@ -94,6 +95,12 @@ impl Engine {
                     "The files of codon {codon} were not archived: {error}"
                 )));
             }
+            (_, Done::Commit(Err(error))) => {
+                let codon = self.history[finalization.attempt].codon_id();
+                self.fail_run(Exit::Failed(format!(
+                    "The work of codon {codon} was not committed: {error}. Mend that and resume, or run the codon again with --from"
+                )));
+            }
             (&Stage::LoopCheck(depth), Done::Checks(Err(Halt::Failed(error)))) => {
                 self.fail_loop(&finalization, depth, &format!("could not run its check: {error}"))
             }
@@ -107,6 +114,7 @@ impl Engine {
                 ));
             }
             (Stage::Outputs | Stage::LoopCheck(_), _) => self.check_loop(finalization),
+            (Stage::Commit(ends), _) => self.finalized(&finalization, ends),
             (Stage::CodonArchive, _) => self.end_loops(finalization),
             (Stage::LoopArchive(ends, archived), _) => {
                 let (ends, archived) = (ends.clone(), *archived);
@@ -225,7 +233,7 @@ impl Engine {
         let Some((outward, ((depth, it), _))) = ending.find(|(_, ((_, it), end))| {
             ended_well && **end != LoopEnd::PassedOver && !it.repeated.archive.is_empty()
         }) else {
-            return self.finalized(&finalization, &ends);
+            return self.commit(finalization, ends);
         };
         self.start_job(Job::Archive(ArchiveJob {
             owner: ArchiveOwner::Loop((*place.loop_id(depth)).into()),
@@ -234,6 +242,19 @@ impl Engine {
         }));
         let stage = Stage::LoopArchive(ends, outward + 1);
         self.activity = Activity::Finalization(Finalization { stage, ..finalization });
+    }
+
+    /// After the archives, so that what they took away is in no commit.
+    fn commit(&mut self, finalization: Finalization, ends: Vec<LoopEnd>) {
+        let attempt = &self.history[finalization.attempt];
+        let did_nothing = (attempt.passed_over().is_some() || attempt.was_not_run())
+            && !matches!(finalization.stage, Stage::LoopArchive(..));
+        if !self.options.has_repository || did_nothing {
+            return self.finalized(&finalization, &ends);
+        }
+        self.start_job(self.commit_job(finalization.attempt));
+        self.activity =
+            Activity::Finalization(Finalization { stage: Stage::Commit(ends), ..finalization });
     }
 
     fn finalized(&mut self, finalization: &Finalization, ends: &[LoopEnd]) {

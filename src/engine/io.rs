@@ -153,6 +153,10 @@ pub enum Job {
     UnloadSentinels(Drain, UnloadReason),
     Deliver(DeliveryJob),
     Archive(ArchiveJob),
+    /// Commit what a step has left in a workspace that is a clone.
+    Commit(super::CommitJob),
+    /// Bring the branch in the user's repository up to date with that clone.
+    Branch,
     /// Save the whole workspace before a rollback, and prove that what it needs can be read.
     SaveRecovery {
         needed: Vec<Sha>,
@@ -183,6 +187,9 @@ pub enum Done {
     Deliver(Result<(), Halt<Undelivered>>),
     /// The error is a full disk, which a later try can get past.
     Archive(Result<(), JobError>),
+    Commit(Result<(), JobError>),
+    /// `None` if the run changed nothing.
+    Branch(Result<Option<crate::protocol::Branch>, JobError>),
     SaveRecovery(Result<Recovery, JobError>),
     Restore(Result<(), JobError>),
 }

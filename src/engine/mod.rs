@@ -39,6 +39,7 @@ mod place;
 mod preview;
 mod projection;
 mod replaying;
+mod repository;
 mod restart;
 mod resume;
 mod rollback;
@@ -78,6 +79,7 @@ pub use names::{BadName, Named};
 pub use options::{OnEdit, Options};
 pub use preview::OpeningJob;
 pub use replaying::RecordedChecks;
+pub use repository::CommitJob;
 pub use restart::{NeededService, Preparation};
 pub use resume::nothing_to_do;
 pub use summary::Summary;
@@ -92,6 +94,7 @@ use active_attempt::{ActiveAttempt, StartMode};
 use delivery::{AfterDelivery, OutputDirectoryState};
 use fact::{AboutRun, AttemptId, AttemptStep, Position, Slot};
 use finalization::Finalization;
+use repository::BranchState;
 use rollback::Rollback;
 use route::Route;
 use shutdown::Shutdown;
@@ -110,6 +113,7 @@ pub struct Engine {
     shutdown: Option<Shutdown>,
     outcome: Option<RunOutcome>,
     directory: OutputDirectoryState,
+    branch: BranchState,
     /// See [`Input::DataChange`].
     data_change: Option<PathBuf>,
     /// How many runs earlier processes made.
@@ -151,7 +155,7 @@ enum Activity {
     },
     Attempt(Box<ActiveAttempt>),
     Finalization(Finalization),
-    /// Delivering the outputs of earlier attempts.
+    /// Delivering the outputs of earlier attempts, or making the branch.
     CatchingUp {
         after: OutputDirectoryState,
         then: AfterDelivery,
@@ -181,6 +185,7 @@ impl Engine {
             shutdown: None,
             outcome: None,
             directory: OutputDirectoryState::Unchecked,
+            branch: BranchState::Unchecked,
             data_change: None,
             clients: HashMap::new(),
             deferred: VecDeque::new(),
@@ -298,6 +303,9 @@ impl Engine {
                 self.decided(slot, step, answer)
             }
             Activity::Finalization(finalization) => self.finalization_job_done(finalization, done),
+            Activity::CatchingUp { then, .. } if let Done::Branch(result) = done => {
+                self.branch_done(then, result)
+            }
             Activity::CatchingUp { after, then } => self.caught_up(after, then, done),
             Activity::RollingBack(rollback) => self.rollback_job_done(rollback, done),
             _ => unreachable!("{done:?} arrived with no job running"),

@@ -25,6 +25,8 @@ pub struct Options {
     /// False where no model may be called.
     pub sentinels: bool,
     pub has_output_directory: bool,
+    /// The workspace is a clone of the data.
+    pub has_repository: bool,
     /// Roll back to this and exit, instead of running.
     pub rollback: Option<RollbackTarget>,
     /// Roll back to just before this codon or loop, and run on.

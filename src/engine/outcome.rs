@@ -26,8 +26,9 @@ impl Engine {
     pub(super) fn outcome_for(&self, exit: &Exit) -> RunOutcome {
         let resumable =
             |state, reason: &str| RunOutcome::new(state, Some(reason.into()), Some(Remedy::Resume));
+        let is_delivered = || !self.needs_delivery() && !self.needs_branch();
         let at_end =
-            || (self.is_finished() && !self.needs_delivery()).then(|| self.outcome_of_whole_plan());
+            || (self.is_finished() && is_delivered()).then(|| self.outcome_of_whole_plan());
         let outcome = match exit {
             Exit::Completed | Exit::NothingToDo => self.outcome_of_whole_plan(),
             Exit::StoppedByClient => at_end()
@@ -50,7 +51,7 @@ impl Engine {
         };
         let choices = self.history.choices();
         let reason = outcome.reason.clone().or_else(|| describe_choices(&choices));
-        let outcome = RunOutcome { choices, reason, ..outcome };
+        let outcome = self.with_branch(RunOutcome { choices, reason, ..outcome });
         match &self.options.resume_command {
             Some(command) => outcome.with_resume_command(command),
             None => outcome,

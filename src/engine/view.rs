@@ -199,6 +199,7 @@ impl History {
                     choices: outcome.choices,
                     command: outcome.command,
                     advice: outcome.advice,
+                    branch: outcome.branch,
                     ..view
                 }
             }

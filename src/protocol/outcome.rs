@@ -29,6 +29,18 @@ pub struct RunOutcome {
     pub command: Option<String>,
     /// What must happen besides.
     pub advice: Option<String>,
+    /// Set if the run completed in a clone of the data, and changed it.
+    pub branch: Option<Branch>,
+}
+
+/// A branch in the user's repository that holds a run's work.
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Branch {
+    pub name: String,
+    pub commit: String,
+    /// The branch that the run started from. Absent if `HEAD` was detached.
+    pub base: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -79,6 +91,12 @@ pub enum Remedy {
     AcceptData,
 }
 
+impl fmt::Display for Branch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({:.7})", self.name, self.commit)
+    }
+}
+
 impl fmt::Display for RunState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
@@ -93,7 +111,16 @@ impl RunOutcome {
             RunState::Interrupted | RunState::Failed => 1,
         };
         let choices = Choices::default();
-        Self { state, exit_code, reason, choices, remedy, command: None, advice: None }
+        Self {
+            state,
+            exit_code,
+            reason,
+            choices,
+            remedy,
+            command: None,
+            advice: None,
+            branch: None,
+        }
     }
 
     /// Puts the remedy into words. `resume` is the command that resumes the execution.

@@ -30,6 +30,8 @@ pub struct ExecutionView {
     pub command: Option<String>,
     /// What the user must do besides running `command`.
     pub advice: Option<String>,
+    /// What a completed run made in the user's repository.
+    pub branch: Option<super::Branch>,
     /// What could not be read.
     pub note: Option<String>,
     pub process: Option<Process>,

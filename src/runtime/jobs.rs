@@ -74,6 +74,10 @@ impl Worker {
             Job::Archive(job) => {
                 Done::Archive(self.blocking(move |worker| worker.archive(job)).await)
             }
+            Job::Commit(job) => {
+                Done::Commit(self.blocking(move |worker| Ok(worker.commit(&job)?)).await)
+            }
+            Job::Branch => Done::Branch(self.blocking(|worker| Ok(worker.make_branch()?)).await),
             Job::SaveRecovery { needed, rewind, recorded, reason } => Done::SaveRecovery(
                 self.blocking(move |worker| {
                     worker.save_recovery(&needed, rewind.as_ref(), &recorded, &reason)
@@ -100,6 +104,7 @@ impl Worker {
             reference: &job.reference,
             parent: &parent,
             globs: &globs,
+            unignored: &self.files_that_git_tracks(),
             message: &job.message,
         };
         Ok(store.save(save)?)

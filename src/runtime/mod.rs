@@ -24,6 +24,7 @@ mod prompt;
 mod questions;
 mod recording;
 mod records;
+mod repository;
 mod rerun_question;
 mod restore;
 mod result;

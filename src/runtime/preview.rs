@@ -57,7 +57,8 @@ pub fn preview(mut spec: RunSpec, machine: Machine<'_>, name: &str) -> anyhow::R
         memory.as_ref(),
         &mut Default::default(),
     )?;
-    let mut opening = harness::opening(kind, &assignment, spec.opening.writable_data);
+    let data = harness::DataAccess::new(spec.clones_data(&loaded), spec.opening.writable_data);
+    let mut opening = harness::opening(kind, &assignment, data);
 
     let codon = &job.task.codon;
     let notes = [

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::sandbox;
+use super::{repository, sandbox};
 use crate::agent::memory::Notebook;
 use crate::engine::{Named, OnEdit};
 use crate::hank::config::{Flags, Machine, Settings, Source};
@@ -25,6 +25,8 @@ pub struct RunSpec {
     pub execution: Option<PathBuf>,
     /// The folder of scripted replies, which stand in for every model.
     pub script: Option<PathBuf>,
+    /// The branch to make in the data, which is then a git repository.
+    pub branch: Option<String>,
     /// The top layer of settings.
     pub settings: Flags,
     /// How the execution is chosen, and how it gets its data.
@@ -130,6 +132,9 @@ impl RunSpec {
         ensure!(self.sample.is_none() || has_items, "--sample: the hank has no forEach step");
         self.check_script(loaded)?;
         check_params(&loaded.plan.params)?;
+        if self.clones_data(loaded) {
+            repository::check(self, machine, loaded)?;
+        }
         if self.rollback().is_none() {
             sandbox::check(self, machine, loaded)?;
         }
@@ -181,7 +186,7 @@ impl RunSpec {
         );
         let hank = &self.hank;
         let hash_on_disk = || Source::read(&hank.file).map(|file| file.hash).unwrap_or_default();
-        Ok(ExecutionRequest {
+        let mut request = ExecutionRequest {
             directory: self.execution.clone(),
             managed_root: managed_root(&settings, self.execution.as_deref())?,
             data: self.data.clone(),
@@ -204,7 +209,12 @@ impl RunSpec {
                 sandbox: loaded.is_some_and(|loaded| !sandbox::uses(loaded).is_empty()),
                 ..self.opening
             },
-        })
+            repository: None,
+        };
+        if let Some(loaded) = loaded.filter(|loaded| self.clones_data(loaded)) {
+            request.repository = Some(repository::state(&request, machine, loaded)?);
+        }
+        Ok(request)
     }
 }
 

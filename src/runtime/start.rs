@@ -17,7 +17,7 @@ use super::rerun_question::agree_to_rerun;
 use super::traces::Traces;
 use super::worker::JobContext;
 use super::{
-    Admission, Ended, Goal, Heartbeat, Ports, Ready, RunResult, RunSpec, StopRequests,
+    Admission, Ended, Goal, Heartbeat, Ports, Ready, RunResult, RunSpec, StopRequests, repository,
     resume_command, sandbox, server_log,
 };
 use crate::VERSION;
@@ -35,6 +35,7 @@ use crate::support::process::Supervisor;
 use crate::support::secrets;
 use crate::workspace::Destination;
 use crate::workspace::checkpoint::Checkpoints;
+use crate::workspace::repository::WorkingClone;
 use crate::workspace::sandbox::Sandboxes;
 
 /// Blocks until the run has ended, with no child process left and every record on disk. A process
@@ -126,6 +127,9 @@ impl<'a> Start<'a> {
         ports.frontend.opened(&execution)?;
         loaded.freeze_prices(&execution.layout().prices())?;
         ports.frontend.priced(&execution, &loaded);
+        if spec.clones_data(&loaded) {
+            repository::provide(spec, machine, &loaded, execution.layout(), ports.dialog)?;
+        }
 
         let mut options = engine_options(spec, &loaded, &execution, recording.as_ref());
         options.on_edit =
@@ -284,6 +288,7 @@ fn engine_options(
         recorded_checks: recording.map(|it| it.checks.clone()).unwrap_or_default(),
         sentinels: spec.access() == Access::Live,
         has_output_directory: settings.output_directory.is_some(),
+        has_repository: !matches!(WorkingClone::of(layout), Ok(None)),
         rollback: spec.rollback().cloned(),
         from: spec.from.clone(),
         until: spec.until.clone(),

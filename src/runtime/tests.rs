@@ -72,6 +72,7 @@ fn a_spec_that_came_as_json_runs_and_its_result_goes_back_as_json() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name| folder.path().join(name);
     let spec = RunSpec {
+        branch: None,
         goal: Goal::Run,
         hank: HankLocation { file: path("hank.json"), origin: Origin::File },
         data: Data::at(path("data")),

@@ -130,6 +130,16 @@ impl Layout {
         self.private().join("checkpoints/.hankweavecheckpoints")
     }
 
+    /// Holds what the runtime keeps for a workspace that is a clone.
+    pub fn repository(&self) -> PathBuf {
+        self.private().join("repository")
+    }
+
+    /// Present once the clone is whole.
+    pub fn repository_record(&self) -> PathBuf {
+        self.repository().join("clone.json")
+    }
+
     /// Holds what was in the way of a copy or a rollback.
     pub fn replaced(&self) -> PathBuf {
         self.private().join("replaced")

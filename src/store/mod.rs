@@ -17,8 +17,8 @@ pub use damage::{Damaged, Repair, RepairedFile, keep_copy, keep_copy_beside};
 pub use delivered::DeliveryRecord;
 pub use execution::{
     Answer, Data, DataDamage, DataLink, DataWatch, Dialog, Execution, ExecutionRequest, Flags,
-    Meta, Observed, Origin, TextOrigin, executions_of, half_deleted, is_managed_folder,
-    note_delivery, separate_mounts, size_of_execution,
+    Meta, Observed, Origin, RepositoryState, TextOrigin, executions_of, half_deleted,
+    is_managed_folder, note_delivery, separate_mounts, size_of_execution,
 };
 pub use facts::{Entry, FactLog, StoredFacts};
 pub use journal::{

@@ -10,6 +10,8 @@ pub mod files;
 pub mod items;
 mod occupancy;
 mod outputs;
+mod patch;
+pub mod repository;
 mod rig;
 mod root;
 pub mod sandbox;

@@ -25,7 +25,10 @@ fn seeded() -> fastrand::Rng {
     fastrand::Rng::with_seed(number("HANKWEAVE_TEST_SEED").unwrap_or(1))
 }
 
-fn points_in_the_source() -> BTreeSet<String> {
+/// Starts the names of the points that `repository/kills.rs` covers.
+pub const OF_REPOSITORY: &str = "repository.";
+
+pub fn points_in_the_source() -> BTreeSet<String> {
     let files = walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src"));
     let texts = files.into_iter().filter_map(|file| fs::read_to_string(file.ok()?.path()).ok());
     let names = |text: String| -> Vec<String> {
@@ -110,6 +113,7 @@ fn kill_at_points(prefix: &str, kills: u64, also_check: fn(&Night)) {
     let (rehearsal, mut random, mut tally) = (Rehearsal::new(), seeded(), Tally::default());
     let mut points = points_in_the_source();
     points.retain(|point| !point.starts_with(messages::PREFIX));
+    points.retain(|name| !name.starts_with(OF_REPOSITORY));
     assert_eq!(points, rehearsal.points.keys().cloned().collect());
     let mut cases = Vec::new();
     for (point, &(_, count)) in rehearsal.points.iter().filter(|it| it.0.starts_with(prefix)) {

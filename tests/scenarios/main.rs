@@ -69,6 +69,7 @@ mod proxy;
 mod prune;
 mod remote;
 mod replay;
+mod repository;
 mod restart;
 #[cfg(debug_assertions)]
 mod resume;

@@ -192,3 +192,22 @@ impl Default for Stop {
         Self { spending: now.child_token(), now }
     }
 }
+
+/// How an agent finds the data.
+#[derive(Debug, Clone, Copy)]
+pub enum DataAccess {
+    ReadOnly,
+    Writable,
+    /// The workspace is a clone of it.
+    Cloned,
+}
+
+impl DataAccess {
+    pub fn new(is_clone: bool, is_writable: bool) -> Self {
+        match (is_clone, is_writable) {
+            (true, _) => Self::Cloned,
+            (false, true) => Self::Writable,
+            (false, false) => Self::ReadOnly,
+        }
+    }
+}

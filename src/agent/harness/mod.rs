@@ -41,9 +41,9 @@ pub fn open_live(
 }
 
 /// It blocks, starts no process and changes no file.
-pub fn opening(kind: HarnessKind, job: &Assignment, may_edit_data: bool) -> Opening {
+pub fn opening(kind: HarnessKind, job: &Assignment, data: DataAccess) -> Opening {
     match kind {
-        HarnessKind::Builtin => builtin::opening(job, may_edit_data),
+        HarnessKind::Builtin => builtin::opening(job, data),
         HarnessKind::Claude => claude::opening(job),
     }
 }

@@ -4,12 +4,34 @@ use anyhow::Context;
 
 use super::not_run;
 use crate::cli::{Invocation, print};
-use crate::protocol::Changes;
+use crate::protocol::{Changes, RunState};
 use crate::runtime::read_history;
 use crate::support::printable::one_line;
 use crate::workspace::checkpoint::{self, Diff, FileChange};
+use crate::workspace::repository::WorkingClone;
 
 impl Invocation {
+    pub(in crate::cli) fn diff_of_run(&self) -> anyhow::Result<()> {
+        let layout = self.observed()?.layout;
+        let (history, mut files) = (read_history(&layout)?, 0);
+        let mut emit = |patch: &[u8]| {
+            files += 1;
+            print::patch(patch, self.wants_colour());
+        };
+        if let Some(clone) = WorkingClone::of(&layout)? {
+            clone.write_patch(&mut emit).context("Cannot read the clone")?;
+            print::err(format!("The run changed {files} file(s)."));
+        } else {
+            let newest = history.newest_checkpoint();
+            newest.map(|it| checkpoint::write_whole_patch(&layout, it, &mut emit)).transpose()?;
+            print::err(format!("The run made {files} file(s) that checkpointedFiles names."));
+        }
+        if history.outcome().is_none_or(|outcome| outcome.state != RunState::Completed) {
+            print::err("It has not completed, so the work of its newest codon may be missing.");
+        }
+        Ok(())
+    }
+
     pub(in crate::cli) fn diff(&self, codon: &str) -> anyhow::Result<()> {
         let layout = self.observed()?.layout;
         let history = read_history(&layout)?;

@@ -206,6 +206,7 @@ fn describe(report: &ExecutionView) -> String {
     field("Hank", report.hank.as_deref().map(path));
     field("Data", report.data.as_deref().map(path));
     field("Params", (!report.params.is_empty()).then(|| one_line(&report.params.to_string())));
+    field("Branch", report.branch.as_ref().map(ToString::to_string));
     field("Active", Some(local(report.last_active)));
     field("Cost", Some(codon_list::total_cost(report)));
     field("Time", Some(elapsed(report.seconds)));

@@ -258,6 +258,8 @@ impl Simulator {
                 result.map(|()| "done".into()).map_err(|it| Halt::Failed(job_error(it))),
             ),
             Job::Archive(_) => Done::Archive(Ok(())),
+            Job::Commit(_) => Done::Commit(Ok(())),
+            Job::Branch => Done::Branch(Ok(None)),
             Job::Approve(_) => Done::Approval(crate::protocol::Resolution::Allowed),
             Job::Wait(until) => {
                 self.now = if self.stop_asked { self.now } else { self.now.max(until) };

@@ -44,6 +44,7 @@ pub struct Hank {
     /// required. A prompt reads <%params.NAME%>.
     #[serde(default)]
     pub params: BTreeMap<String, Map<String, Value>>,
+    pub workspace: Option<Workspace>,
     /// Files that are added to the system prompt of every codon.
     pub global_system_prompt_file: Option<Refs>,
     /// Text that is added to the system prompt of every codon.
@@ -55,6 +56,14 @@ pub struct Hank {
     #[serde(default)]
     #[schemars(!default, length(min = 1))]
     pub hank: List<Item>,
+}
+
+/// What the workspace begins as. Without this key it is empty.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Workspace {
+    /// A clone of the data, which is a git repository. The run ends in a branch there.
+    Repository,
 }
 
 /// What the hank is called, for display.

@@ -37,6 +37,7 @@ pub struct Loaded {
     pub settings: Settings,
     pub live_settings: crate::hank::config::LiveSettings,
     pub warnings: Vec<String>,
+    pub workspace: Option<crate::hank::config::hank::Workspace>,
     /// Absolute.
     pub hank_path: PathBuf,
     /// The SHA-256 of the hank file.

@@ -66,6 +66,9 @@ impl Choice<'_> {
                 found @ (Comparison::Same | Comparison::Edited) => {
                     return self.resume_managed(layout, &recorded, &found);
                 }
+                found if request.outlasts_changes(&layout, &recorded) => {
+                    return self.resume_managed(layout, &recorded, &found);
+                }
                 found if recorded.is_for_data_at(&request.data) => {
                     with_other_data.get_or_insert((layout, found));
                 }
@@ -204,6 +207,13 @@ impl Choice<'_> {
             }
         };
         self.check_scripted(&layout, &recorded)?;
+        ensure!(
+            recorded.is_clone == self.request.repository.is_some(),
+            "The workspace of {} is {} clone of the data, so it cannot be resumed {} a branch. Name another directory, or add -n -f to back it up and start again.",
+            layout.root().display(),
+            if recorded.is_clone { "a" } else { "no" },
+            if recorded.is_clone { "without" } else { "with" }
+        );
         let data = self.check_data(&layout, &recorded)?;
         self.check_hank(&recorded)?;
         self.resume(layout, lock, &recorded, data)
@@ -247,6 +257,7 @@ impl Choice<'_> {
     fn check_data(&mut self, layout: &Layout, recorded: &Meta) -> Result<PreviousData> {
         let flags = self.request.flags;
         let name = match self.contents.compare(layout, recorded) {
+            _ if recorded.is_clone => return Ok(PreviousData::Same),
             Comparison::Same => return Ok(PreviousData::Same),
             Comparison::Edited => {
                 self.dialog.notice(INTERRUPTED_EDIT_NOTICE);
@@ -315,7 +326,7 @@ fn change_hint(name: Option<&Path>) -> String {
     name.map(|name| format!(" (see {name:?})")).unwrap_or_default()
 }
 
-fn is_unfinished(layout: &Layout) -> bool {
+pub(super) fn is_unfinished(layout: &Layout) -> bool {
     #[derive(Deserialize)]
     struct State {
         runs: Vec<Run>,

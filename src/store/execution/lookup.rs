@@ -19,11 +19,12 @@ impl ExecutionRequest {
     pub fn managed_to_resume(&self) -> Option<PathBuf> {
         let mut contents = Contents::read(self, self.earlier_execution().as_ref(), |_| ()).ok()?;
         let mut fits = |(path, meta): &(PathBuf, Meta)| {
+            let layout = Layout::new(path);
             meta.has_inputs_of(self)
-                && matches!(
-                    contents.compare(&Layout::new(path), meta),
+                && (matches!(
+                    contents.compare(&layout, meta),
                     Comparison::Same | Comparison::Edited
-                )
+                ) || self.outlasts_changes(&layout, meta))
         };
         self.managed_of_hank().into_iter().find(|it| fits(it)).map(|(path, _)| path)
     }

@@ -38,6 +38,9 @@ pub struct Meta {
     /// It was made with `--start-new`, so it takes no branch's result from an earlier execution.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub started_new: bool,
+    /// Whether the workspace is a clone of the data.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_clone: bool,
     #[serde(skip_serializing_if = "Params::is_empty")]
     pub params: Params,
     pub created_at: Time,
@@ -134,6 +137,7 @@ impl Meta {
             writable_data: request.flags.writable_data,
             scripted: request.scripted,
             started_new: request.flags.start_new,
+            is_clone: request.repository.is_some(),
             params: request.params.clone(),
             created_at: now,
             last_used: now,
@@ -175,7 +179,9 @@ impl Meta {
 
     /// Whether its results would answer `request`, leaving aside the hank and the data.
     pub(super) fn has_inputs_of(&self, request: &ExecutionRequest) -> bool {
-        self.scripted == request.scripted && self.params == request.params
+        self.scripted == request.scripted
+            && self.params == request.params
+            && self.is_clone == request.repository.is_some()
     }
 
     pub(super) fn is_for_hank(&self, request: &ExecutionRequest) -> bool {

@@ -26,7 +26,7 @@ pub use deletion::{half_deleted, is_managed_folder, size_of_execution};
 pub use dialog::{Answer, Dialog};
 pub use meta::{Meta, executions_of};
 pub use observed::Observed;
-pub use request::{ExecutionRequest, Flags, Origin};
+pub use request::{ExecutionRequest, Flags, Origin, RepositoryState};
 
 use super::Layout;
 use super::tree::{self, copy_tree, is_present, remove_tree};

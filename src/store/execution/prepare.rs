@@ -93,7 +93,7 @@ pub fn resume(
         .inspect_err(|_| drop(link.close()))?;
     let commands_see_original =
         matches!(protection, Some(Protection::Mount | Protection::Permissions));
-    let watch = (!is_edited_in_place && request.data.text().is_none())
+    let watch = (!is_edited_in_place && request.data.text().is_none() && !meta.is_clone)
         .then(|| DataWatch::new(layout, request, manifest, commands_see_original).into());
     Ok(InUse {
         layout: layout.clone(),

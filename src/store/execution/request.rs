@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::data::{Contents, Data};
-use super::{lock, meta};
+use super::choose::is_unfinished;
+use super::data::{Contents, Data, logs_of_this_process};
+use super::{Meta, lock, meta};
 use crate::protocol::Params;
 use crate::store::{Layout, tree};
 
@@ -31,6 +32,19 @@ pub struct ExecutionRequest {
     pub scripted: bool,
     pub params: Params,
     pub flags: Flags,
+    /// Set if the workspace is a clone of the data.
+    pub repository: Option<RepositoryState>,
+}
+
+/// What a clone of the data would hold. The rest of a repository, such as its other branches and
+/// what it ignores, does not count as data.
+#[derive(Debug, Clone)]
+pub struct RepositoryState {
+    pub head: String,
+    /// A hash of the work that is not committed.
+    pub uncommitted: String,
+    /// Whether the workspace has `read_only_data_source` too.
+    pub is_in_workspace: bool,
 }
 
 impl ExecutionRequest {
@@ -47,6 +61,26 @@ impl ExecutionRequest {
                 .find(|(_, meta)| meta.is_for_hank(self) && meta.is_for_data_at(&self.data))
         };
         named.or_else(|| Some(managed()?.0)).map(Layout::new)
+    }
+
+    /// The executions, outputs and logs, which may lie inside the data and are no part of it.
+    pub fn written_by_run(&self) -> Vec<PathBuf> {
+        let (mut paths, data) = (self.execution_paths(), tree::resolve(self.data.path()));
+        paths.extend(self.output_directory.as_deref().map(tree::resolve));
+        paths.extend(logs_of_this_process());
+        paths.retain(|ours| !data.starts_with(ours));
+        paths
+    }
+
+    /// Whether the workspace has `read_only_data_source`.
+    pub(super) fn provides_data(&self) -> bool {
+        self.repository.as_ref().is_none_or(|repository| repository.is_in_workspace)
+    }
+
+    /// Whether the execution goes on although the data has changed. Its clone is all that it needs,
+    /// and people keep working in their repository.
+    pub(super) fn outlasts_changes(&self, execution: &Layout, recorded: &Meta) -> bool {
+        self.repository.is_some() && recorded.is_for_data_at(&self.data) && is_unfinished(execution)
     }
 
     /// Where executions are or will be made.

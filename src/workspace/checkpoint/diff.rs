@@ -10,6 +10,7 @@ use super::{git_error, store};
 use crate::protocol::Sha;
 use crate::store::Layout;
 use crate::workspace::Archive;
+use crate::workspace::patch::write_patch;
 
 /// A larger file is listed without its content.
 const LARGEST_FILE: usize = 1 << 20;
@@ -57,6 +58,16 @@ pub fn diff(layout: &Layout, from: Option<&Sha>, to: &Sha) -> io::Result<Diff> {
     let (old, new) = (from.map(|sha| tree(&repository, sha)).transpose()?, tree(&repository, to)?);
     let archived = from.map(|sha| Archive::new(layout).moved_after(sha)).unwrap_or_default();
     compare(&repository, old.as_ref(), &new, |path| archived.contains(path)).map_err(git_error)
+}
+
+/// Hands `emit` each file's part of a patch that makes all the files of `checkpoint`.
+pub fn write_whole_patch(
+    layout: &Layout,
+    checkpoint: &Sha,
+    emit: &mut dyn FnMut(&[u8]),
+) -> io::Result<()> {
+    let repository = store::open_to_read(&layout.checkpoints())?;
+    write_patch(&repository, None, &tree(&repository, checkpoint)?, emit).map_err(git_error)
 }
 
 fn tree<'a>(repository: &'a Repository, sha: &Sha) -> io::Result<Tree<'a>> {

@@ -1,4 +1,4 @@
-//! Checkpoints of the workspace in a git store. The only user of git2.
+//! Checkpoints of the workspace in a git store.
 //!
 //! libgit2 opens the store and reads its packs. Objects and refs are written here, because its writers
 //! apply filters, stop at nested repositories and sync one object at a time.
@@ -33,8 +33,9 @@ use restore::{Restore, SavedVersions};
 use store::Store;
 
 pub use crate::workspace::Scope;
-pub use diff::{Diff, FileChange, diff};
+pub use diff::{Diff, FileChange, diff, write_whole_patch};
 pub use image::{Conflict, Gathering, ImageFiles, RestoreReport, Returned, Take};
+pub(super) use store::configure_libgit2;
 
 /// Starts the lines of a snapshot's message that name the commits which it protects.
 const RECORDED: &str = "Recorded: ";
@@ -44,6 +45,8 @@ pub struct Save<'a> {
     pub reference: &'a str,
     pub parent: &'a Sha,
     pub globs: &'a Globs,
+    /// These are saved even where a `.gitignore` names them.
+    pub unignored: &'a [PathBuf],
     pub message: &'a str,
 }
 
@@ -101,6 +104,15 @@ impl Checkpoints {
         };
         let scope = Scope::Matching(save.globs);
         let mut found = Selection::tracked(&self.workspace, scope).files()?;
+        let mut ignored = Vec::new();
+        for path in save.unignored.iter().filter(|path| !includes(&found, path)) {
+            if let Probe::There(file) = self.probe(path)? {
+                ignored.push(file);
+            }
+        }
+        found.extend(ignored);
+        found.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
+        found.dedup_by(|a, b| a.path == b.path);
         let mut kept = Vec::new();
         for file in before.missing_from(&found) {
             match self.probe(&file.path)? {

@@ -132,14 +132,14 @@ pub fn open_to_read(path: &Path) -> io::Result<Repository> {
     })
 }
 
-fn configure_libgit2() {
+pub fn configure_libgit2() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         for level in [ConfigLevel::System, ConfigLevel::XDG, ConfigLevel::Global] {
             // SAFETY: all use of libgit2 follows this block, which runs once.
             let _ = unsafe { git2::opts::set_search_path(level, "") };
         }
-        // An execution on a mounted volume often belongs to another user, and the store runs no
+        // An execution on a mounted volume often belongs to another user, and libgit2 runs no
         // hook or filter.
         // SAFETY: as above.
         let _ = unsafe { git2::opts::set_verify_owner_validation(false) };

@@ -35,7 +35,7 @@ use self::transcript::Transcript;
 use super::gate::Gate;
 use super::instructions::Instructions;
 use super::log::beside_log;
-use super::{Assignment, Harness, Opening, Reporter, Stop};
+use super::{Assignment, DataAccess, Harness, Opening, Reporter, Stop};
 use crate::agent::economy::Index;
 use crate::agent::tools::{Scope, Toolbox};
 use crate::model::llm::{Client, Document, Retries, Tool, takes_documents};
@@ -146,14 +146,14 @@ impl Harness for Builtin {
     }
 }
 
-pub fn opening(job: &Assignment, may_edit_data: bool) -> Opening {
+pub fn opening(job: &Assignment, data: DataAccess) -> Opening {
     let instructions = Instructions::at_start(job, Instructions::MAX_BYTES);
     let system_prompt = instructions.before(job.system_prompt.as_deref());
     let job = Assignment { system_prompt, ..job.clone() };
     let of_servers = (!job.toolset.servers.is_empty())
         .then(|| "The tools of the MCP servers are added once those have started.".to_owned());
     Opening {
-        system: Some(prompt::system_prompt(&job, None, may_edit_data)),
+        system: Some(prompt::system_prompt(&job, None, data)),
         tools: offered(&Builtin::live(Supervisor::new("opening")).toolbox(&job)),
         prompt: job.prompt,
         notes: instructions.notice.into_iter().chain(of_servers).collect(),

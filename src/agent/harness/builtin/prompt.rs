@@ -2,7 +2,7 @@
 
 use jiff::civil::Date;
 
-use crate::agent::harness::Assignment;
+use crate::agent::harness::{Assignment, DataAccess};
 use crate::protocol::Time;
 
 const DATE: &str = "Date when you began: ";
@@ -23,16 +23,24 @@ what is unfinished or unverified.";
 
 /// `earlier` is the system prompt of the conversation being continued. Its date is reused, because
 /// a new date would invalidate the whole prompt cache.
-pub fn system_prompt(job: &Assignment, earlier: Option<&str>, may_edit_data: bool) -> String {
+pub fn system_prompt(job: &Assignment, earlier: Option<&str>, data: DataAccess) -> String {
     let date = earlier.and_then(|system| system.split_once(DATE)?.1.get(..10)?.parse().ok());
     let date: Date = date.unwrap_or_else(|| Time::now().local().date());
     let workspace = job.layout.workspace();
+    let input = match data {
+        DataAccess::Cloned => {
+            "It is a git clone with no remote. What you leave uncommitted and not ignored is \
+             committed for you, with your last reply as the message, so leave no scratch files"
+        }
+        DataAccess::Writable => "Input data is in read_only_data_source/, which you may change",
+        DataAccess::ReadOnly => {
+            "Input data is in read_only_data_source/, which you must never change"
+        }
+    };
     let place = format!(
-        "Your workspace is {} ({}); relative paths start there. Input data is in \
-         read_only_data_source/, which you {} change. {DATE}{date}.",
+        "Your workspace is {} ({}); relative paths start there. {input}. {DATE}{date}.",
         workspace.display(),
         std::env::consts::OS,
-        if may_edit_data { "may" } else { "must never" }
     );
     let parts = [Some(CONDUCT.into()), Some(place), sandbox(job), job.system_prompt.clone()];
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")

@@ -192,6 +192,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     own_files.extend(params_file);
     Ok(Loaded {
         warnings: report.finish()?,
+        workspace: hank.workspace,
         plan: Plan {
             hank_dir: dir.path,
             items,

@@ -12,7 +12,7 @@ use super::manifest::{Manifest, Record, Status};
 use super::own_output::OwnOutput;
 use super::{logs, signature_1};
 use crate::store::tree::{is_present, resolve, resolve_both_ways};
-use crate::store::{ExecutionRequest, Layout, Meta, parallel_map};
+use crate::store::{ExecutionRequest, Layout, Meta, RepositoryState, parallel_map};
 use crate::support::digest::sha256;
 
 /// Stored beside each signature, to say by which rules it was made.
@@ -68,6 +68,14 @@ impl<'a> Contents<'a> {
         if let Some(text) = request.data.text() {
             let name = request.data.path().file_name().unwrap_or_default();
             contents.manifest.records.insert(name.into(), Record::new(sha256(text)));
+        } else if let Some(RepositoryState { head, uncommitted, .. }) = &request.repository {
+            for (name, content) in [(".git/HEAD", head), ("git status", uncommitted)] {
+                contents.manifest.records.insert(name.into(), Record::new(content.clone()));
+            }
+            contents.inventory = match request.provides_data() {
+                true => Inventory::of(request)?,
+                false => Inventory { root: resolve(request.data.path()), ..Inventory::default() },
+            };
         } else {
             contents.inventory = Inventory::of(request)?;
             contents.find_own_output(earlier);

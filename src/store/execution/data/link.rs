@@ -25,6 +25,8 @@ pub struct DataLink {
     pub(super) guard: Mutex<Option<Guard>>,
     /// One file that a killed run had written in its copy, and that this start undid.
     pub(super) undone_at_start: Mutex<Option<PathBuf>>,
+    /// The workspace is a clone of the data, and has no link to it.
+    pub(super) is_left_out: bool,
 }
 
 pub(super) enum Guard {
@@ -76,8 +78,8 @@ impl fmt::Display for DataDamage {
 impl DataLink {
     /// A link that never restores anything.
     pub fn unguarded(layout: &Layout) -> Self {
-        let (guard, undone_at_start) = Default::default();
-        Self { layout: layout.clone(), file: None, target: None, guard, undone_at_start }
+        let (file, target, guard, undone_at_start, is_left_out) = Default::default();
+        Self { layout: layout.clone(), file, target, guard, undone_at_start, is_left_out }
     }
 
     /// A link to data that someone else protects. `file` is as for the field.
@@ -104,7 +106,7 @@ impl DataLink {
             return self.write_back_edit();
         }
         if guard.is_none() && self.target.is_none() {
-            return Ok(Some(DataDamage::Removed));
+            return Ok((!self.is_left_out).then_some(DataDamage::Removed));
         }
         let replaced = self.relink()?;
         let changed = match &mut *guard {

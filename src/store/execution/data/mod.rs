@@ -22,6 +22,7 @@ mod write_back;
 pub use contents::{Comparison, Contents, SIGNATURE_VERSION};
 pub use in_use::InUse;
 pub use link::{DataDamage, DataLink};
+pub use logs::of_this_process as logs_of_this_process;
 pub use mount::separate_mounts;
 pub use own_output::note_delivery;
 pub use provide::{Provided, Provider, for_replay};

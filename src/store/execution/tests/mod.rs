@@ -61,6 +61,7 @@ impl World {
             params: Default::default(),
             scripted: false,
             flags: Flags::default(),
+            repository: None,
         };
         Self { _home: home, root, request, user: User::absent() }
     }

@@ -43,7 +43,13 @@ impl Run {
 
     fn save(&mut self, patterns: &[&str]) -> Sha {
         let (parent, globs) = (self.saved.last().unwrap(), &globs(patterns));
-        let save = Save { reference: BRANCH, parent, globs, message: "completed:a\n\nCodon: A" };
+        let save = Save {
+            reference: BRANCH,
+            parent,
+            globs,
+            unignored: &[],
+            message: "completed:a\n\nCodon: A",
+        };
         self.saved.push(self.checkpoints.save(save).unwrap());
         self.saved.last().unwrap().clone()
     }

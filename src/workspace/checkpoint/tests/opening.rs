@@ -84,7 +84,7 @@ fn save_for_a_long_time(layout: &Layout) {
         for file in 0..[1, 40][round % 2] {
             write(&layout.workspace().join(format!("f{file}")), fastrand::u64(..).to_string());
         }
-        let save = Save { reference: BRANCH, parent: &parent, globs, message: "" };
+        let save = Save { reference: BRANCH, parent: &parent, globs, unignored: &[], message: "" };
         parent = checkpoints.save(save).unwrap();
         write(&layout.root().join("started"), "");
     }

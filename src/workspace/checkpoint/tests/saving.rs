@@ -126,6 +126,10 @@ fn an_unknown_parent_or_a_bad_ref_is_refused() {
     assert!(!run.checkpoints.contains(&unknown) && !run.checkpoints.contains(&initial[..8].into()));
     for (reference, parent) in [(BRANCH, &unknown), ("refs/../../x", &initial), ("HEAD", &initial)]
     {
-        assert!(run.checkpoints.save(Save { reference, parent, globs, message: "" }).is_err());
+        assert!(
+            run.checkpoints
+                .save(Save { reference, parent, globs, unignored: &[], message: "" })
+                .is_err()
+        );
     }
 }

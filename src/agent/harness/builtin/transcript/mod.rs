@@ -20,7 +20,7 @@ pub use self::entry::{Summary, estimate_tokens};
 use self::saved::{Saved, unreadable};
 use super::prompt::system_prompt;
 use super::{beside_log, cannot_write};
-use crate::agent::harness::Assignment;
+use crate::agent::harness::{Assignment, DataAccess};
 use crate::agent::tools::{self, Change, Notice, Output};
 use crate::hank::harnesses::{HarnessKind, Session};
 use crate::model::llm::{Block, Image, Message, Part, Reply, ToolResult};
@@ -59,6 +59,7 @@ impl Transcript {
             let continues = job.continues.as_ref().map(|session| session.transcript.clone());
             let earlier = continues.as_ref().map(|it| Saved::read(&root.join(it), &mut repaired));
             let earlier = earlier.transpose()?;
+            let meta = Meta::read(job.layout.root()).ok().flatten().unwrap_or_default();
             let header = Header {
                 hankweave_transcript: VERSION,
                 session: session.unwrap_or_else(|| uuid::Uuid::new_v4().to_string().into()),
@@ -66,7 +67,7 @@ impl Transcript {
                 system: system_prompt(
                     job,
                     earlier.as_ref().map(|it| &*it.header.system),
-                    Meta::has_writable_data(&job.layout),
+                    DataAccess::new(meta.is_clone, meta.writable_data),
                 ),
                 resumes: earlier.filter(|_| job.resumes).and_then(|earlier| earlier.turn),
             };

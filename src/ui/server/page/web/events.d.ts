@@ -469,6 +469,8 @@ export type RunOutcome = {
   command?: string;
   /** What must happen besides. */
   advice?: string;
+  /** Set if the run completed in a clone of the data, and changed it. */
+  branch?: Branch;
 };
 
 export type RunState = "failed" | "completed" | "incomplete" | "paused" | "stopped" | "interrupted";
@@ -496,6 +498,14 @@ export type Remedy = {
 };
 
 export type Currency = "cost" | "duration" | "outputTokens" | "contextTokens";
+
+/** A branch in the user's repository that holds a run's work. */
+export type Branch = {
+  name: string;
+  commit: string;
+  /** The branch that the run started from. Absent if `HEAD` was detached. */
+  base?: string;
+};
 
 export type LastStatus = "unknown" | CodonStatus;
 
@@ -707,6 +717,8 @@ export type ExecutionView = {
   command?: string;
   /** What the user must do besides running `command`. */
   advice?: string;
+  /** What a completed run made in the user's repository. */
+  branch?: Branch;
   /** What could not be read. */
   note?: string;
   process?: Process;

@@ -1,0 +1,170 @@
+//! Makes the branch in the user's repository. That takes one pack of objects and one ref, and
+//! nothing else there is written.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use git2::{ErrorCode, Oid, Repository, RepositoryState};
+
+use super::{Source, WorkingClone, source};
+use crate::protocol::Branch;
+use crate::store::{remove_tree, sync_folder};
+use crate::support::fault_point::fault_point;
+use crate::workspace::files;
+
+/// A part of a name becomes that of a file, with `.lock` added.
+const LONGEST_PART: usize = 250;
+const LOG_MESSAGE: &str = "hankweave: the run completed";
+const OTHER_NAME: &str = "Give --branch another name";
+
+pub fn check_branch_name(name: &str) -> Result<()> {
+    let is_valid = git2::Branch::name_is_valid(name).unwrap_or(false)
+        && name != "@"
+        && !name.starts_with("refs/")
+        && !name.contains(char::is_control)
+        && name.split('/').all(|part| part.len() <= LONGEST_PART);
+    ensure!(is_valid, "{name:?} is not a valid name for a branch. Write one such as fix/ABC-2.");
+    Ok(())
+}
+
+impl Source {
+    /// `clone` is that of the execution which is resumed, and may have made the branch itself.
+    pub fn check_branch_is_free(&self, name: &str, clone: Option<&WorkingClone>) -> Result<()> {
+        if clone.is_some_and(|clone| clone.record.published.iter().any(|(it, _)| it == name)) {
+            return Ok(());
+        }
+        let (shown, wanted) = (self.path.display(), Path::new(name));
+        for reference in self.repository.references_glob("refs/heads/*")?.flatten() {
+            let other = super::path_of(reference.name_bytes()).strip_prefix("refs/heads")?;
+            ensure!(
+                other != wanted,
+                "{shown} has a branch {name} already. {OTHER_NAME}, or delete it. If an earlier execution made it, -e resumes that one."
+            );
+            ensure!(
+                !other.starts_with(wanted) && !wanted.starts_with(other),
+                "{shown} has a branch {}, so git allows none called {name}. {OTHER_NAME}.",
+                other.display()
+            );
+        }
+        let heads = self.repository.commondir().join("refs/heads");
+        ensure!(
+            rustix::fs::access(&heads, rustix::fs::Access::WRITE_OK).is_ok(),
+            "No branch can be made in {shown}, since {} cannot be written to.",
+            heads.display()
+        );
+        Ok(())
+    }
+}
+
+impl WorkingClone {
+    /// Brings the branch up to date with the clone's `HEAD`. Returns `None` if the run changed
+    /// nothing. It is safe to repeat.
+    pub fn publish(&mut self) -> Result<Option<Branch>> {
+        let (clone, theirs) = (self.open()?, source::open(&self.record.source)?);
+        let state = clone.state();
+        ensure!(
+            state == RepositoryState::Clean,
+            "a git operation ({state:?}) was left unfinished in {}. Finish or abort it there",
+            self.layout.workspace().display()
+        );
+        let (start, tip) = (clone.find_commit(self.start()?)?, clone.head()?.peel_to_commit()?);
+        let is_unchanged = tip.tree_id() == start.tree_id()
+            && (tip.id() == start.id() || clone.graph_descendant_of(tip.id(), start.id())?);
+        let (tip, name) = (tip.id(), self.record.branch.clone());
+        let full_name = format!("refs/heads/{name}");
+        let existing = match theirs.find_reference(&full_name) {
+            Err(error) if error.code() == ErrorCode::NotFound => None,
+            found => Some(found?),
+        };
+        // An alias of another branch has no target, and is never ours.
+        let at = existing.as_ref().map(|it| it.target().unwrap_or(Oid::ZERO_SHA1));
+        let is_ours = |id: Oid| self.record.published.contains(&(name.clone(), id.to_string()));
+        let made = |commit: Oid| {
+            let base = self.record.base_branch.clone();
+            Branch { name: name.clone(), commit: commit.to_string(), base }
+        };
+        match at {
+            Some(at) if is_unchanged && !is_ours(at) => return Ok(None),
+            None if is_unchanged => return Ok(None),
+            Some(at) if at == tip && !is_unchanged => return Ok(Some(made(at))),
+            // The user has built on it.
+            Some(at) if !is_ours(at) && is_ours(tip) && theirs.graph_descendant_of(at, tip)? => {
+                return Ok(Some(made(at)));
+            }
+            Some(at) if !is_ours(at) => bail!("someone else has made or moved it. {OTHER_NAME}"),
+            _ => {}
+        }
+        ensure!(
+            !is_checked_out(&theirs, &full_name),
+            "it is checked out, and changing it would change that HEAD. Switch to another branch, or give --branch another name"
+        );
+        if let Some(mut outdated) = existing.filter(|_| is_unchanged) {
+            outdated.delete()?;
+            return Ok(None);
+        }
+
+        let (branch, is_recorded) = (made(tip), is_ours(tip));
+        self.send_objects(&clone, &theirs, tip)?;
+        // Recorded first, so that after a kill the branch is known to be ours.
+        if !is_recorded {
+            self.record.published.push((name, tip.to_string()));
+            self.save()?;
+        }
+        fault_point("repository.claimed");
+        match at {
+            Some(at) => theirs.reference_matching(&full_name, tip, true, at, LOG_MESSAGE)?,
+            None => theirs.reference(&full_name, tip, false, LOG_MESSAGE)?,
+        };
+        fault_point("repository.branch");
+        let file = theirs.commondir().join(full_name);
+        // `git pack-refs` may have taken the file meanwhile.
+        File::open(&file).map_or(Ok(()), |file| file.sync_all())?;
+        files::sync_names([&file])?;
+        Ok(Some(branch))
+    }
+
+    fn send_objects(&self, clone: &Repository, theirs: &Repository, tip: Oid) -> Result<()> {
+        // The user may have rewritten the base away since.
+        let base = self.record.base.parse().ok().filter(|base| theirs.find_commit(*base).is_ok());
+        let mut builder = clone.packbuilder()?;
+        builder.insert_walk(&mut commits(clone, base, tip)?)?;
+        if builder.object_count() > 0 {
+            let outgoing = self.layout.repository().join("outgoing");
+            remove_tree(&outgoing)?;
+            fs::create_dir(&outgoing)?;
+            builder.write(&outgoing, 0)?;
+            let name = builder.name()?.context("the pack has no name")?;
+            let packs = theirs.commondir().join("objects/pack");
+            fs::create_dir_all(&packs)?;
+            // Git sees a pack once it has its index.
+            for file in ["pack", "idx"].map(|extension| format!("pack-{name}.{extension}")) {
+                let staged = files::stage_copy(&outgoing.join(&file), &packs, &tip.to_string())?;
+                fault_point("repository.pack");
+                staged.persist(packs.join(file)).map_err(|failed| failed.error)?;
+            }
+            sync_folder(&packs)?;
+            remove_tree(&outgoing)?;
+        }
+        // An agent can hide commits from the walk above, with a graft or by making the clone shallow.
+        let mut arrived = commits(theirs, base, tip)?;
+        arrived.try_for_each(|id| id.map(drop)).context("part of its history is missing")
+    }
+}
+
+fn commits(repository: &Repository, after: Option<Oid>, tip: Oid) -> Result<git2::Revwalk<'_>> {
+    let mut walk = repository.revwalk()?;
+    walk.push(tip)?;
+    after.map(|base| walk.hide(base)).transpose()?;
+    Ok(walk)
+}
+
+/// In any of the repository's working trees.
+fn is_checked_out(repository: &Repository, full_name: &str) -> bool {
+    let common = repository.commondir();
+    let linked = fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten();
+    linked.map(|entry| entry.path()).chain([common.to_owned()]).any(|folder| {
+        let head = fs::read_to_string(folder.join("HEAD")).unwrap_or_default();
+        head.trim_end().strip_prefix("ref: ") == Some(full_name)
+    })
+}
