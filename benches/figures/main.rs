@@ -1,6 +1,7 @@
 //! The figures of docs/internals/performance.md. `benches/run.sh` installs the peers and runs this.
 
 mod agents;
+mod batch;
 mod data;
 mod jobs;
 mod latency;
@@ -13,7 +14,7 @@ mod sandbox;
 mod scale;
 
 fn main() {
-    let figures: [(&str, fn()); 8] = [
+    let figures: [(&str, fn()); 11] = [
         ("standard", jobs::standard),
         ("tokens", jobs::noisy),
         ("loop", scale::long_loop),
@@ -22,6 +23,9 @@ fn main() {
         ("memory", scale::memory),
         ("sandbox", sandbox::measure),
         ("data", data::measure),
+        ("batch", batch::beside_peers),
+        ("items", batch::many_items),
+        ("reuse", batch::disk_and_reuse),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     for (name, measure) in figures {

@@ -22,7 +22,7 @@ use super::notes::NotesAction;
 use super::prune::{Criteria, Protected};
 use crate::engine::OnEdit;
 use crate::hank::{bundle, remote};
-use crate::protocol::RollbackTarget;
+use crate::protocol::{Comparison, RollbackTarget};
 
 use crate::hank::config::{Flags, ParamSources};
 use crate::hank::harnesses::HarnessChoice;
@@ -32,6 +32,8 @@ const EXECUTION: &str = "Execution directory";
 const LIMITS: &str = "Models and limits";
 const SERVER: &str = "Server";
 const MODES: &str = "Instead of a run";
+
+const DEFAULT_TRIALS: usize = 3;
 
 const ARGUMENTS: &str = "\
 Runs a long, unattended agent workflow from a hank.json.
@@ -153,6 +155,13 @@ pub struct Args {
     /// Run every codon on this model
     #[arg(short, long, help_heading = LIMITS)]
     model: Option<String>,
+    /// Run the hank on each of these models, and compare them; with --from and -e, from that codon
+    #[arg(long, value_name = "MODEL,...", value_parser = values::models, help_heading = LIMITS)]
+    compare: Option<values::Models>,
+    /// With --compare, how often to run each model (1-100). Default: 3
+    #[arg(long, value_name = "N", value_parser = values::whole::<usize, 1, 100>)]
+    #[arg(help_heading = LIMITS)]
+    trials: Option<usize>,
     /// The agent that runs codons: auto, builtin or claude
     #[arg(long, value_name = "NAME", value_parser = values::harness, help_heading = LIMITS)]
     harness: Option<HarnessChoice>,
@@ -376,6 +385,13 @@ impl Args {
         Self::of_words(Self::command(), words)
     }
 
+    /// Without the flags of these long names.
+    pub fn without(&self, flags: &[&str]) -> Result<Self, UsageError> {
+        let mut words = self.words.clone();
+        words.flags.retain(|word| flags.iter().all(|flag| words::split(word).0 != *flag));
+        Self::of_words(Self::command(), words)
+    }
+
     /// Each flag's long name, with its dashes, and its value. That of a switch is empty.
     pub fn written_flags(&self) -> impl Iterator<Item = (&str, &OsStr)> {
         self.words.flags.iter().filter_map(|word| {
@@ -434,7 +450,7 @@ impl Args {
     }
 
     fn asks_for_a_run(&self) -> bool {
-        self.names_work() || self.headless
+        self.names_work() || self.headless || self.compare.is_some()
     }
 
     fn names_work(&self) -> bool {
@@ -482,6 +498,12 @@ impl Args {
             settings_folder: None,
             skip_credentials: self.skip_credentials,
             branch: None,
+            callers: Vec::new(),
+            comparison: self.compare.clone().map(|values::Models(models)| Comparison {
+                models,
+                trials: self.trials.unwrap_or(DEFAULT_TRIALS),
+                fork: None,
+            }),
             params: ParamSources {
                 are_needed: !self.validate,
                 file: self.params.clone(),
@@ -551,13 +573,20 @@ impl Args {
         let from = self.from.as_ref().map(|_| "--from");
         let until = self.until.as_ref().map(|_| "--until");
         let only = self.only.as_ref().map(|_| "--only");
-        let rerun = from.or(only);
+        let compare = self.compare.as_ref().map(|_| "--compare");
+        let not_compared = (self.model.as_ref().map(|_| "--model"))
+            .or(until.or(only))
+            .or(self.replay.as_ref().map(|_| "--replay"))
+            .or(modes.first().copied().filter(|_| !self.validate || from.is_some()));
+        // With --compare, --from says where the original is forked, and reruns nothing.
+        let rerun = from.filter(|_| compare.is_none()).or(only);
         let rerun = rerun.or(self.rerun_changed.then_some("--rerun-changed"));
         let rerun = rerun.or(self.keep_completed.then_some("--keep-completed"));
         let no_resume = (modes.first().copied())
             .or(self.start_new.then_some("--start-new"))
             .or(self.replay.as_ref().map(|_| "--replay"));
         let clashing = (rerun.zip(no_resume))
+            .or(compare.zip(not_compared))
             .or(only.zip(from.or(until)))
             .or(until.zip(modes.first().copied()));
         if let Some((one, other)) = clashing {
@@ -575,6 +604,12 @@ impl Args {
             Err(UsageError(
                 "--json goes with a run, --list, --status, --report, --show-prompt or --validate."
                     .into(),
+            ))
+        } else if self.trials.is_some() && compare.is_none() {
+            Err(UsageError("--trials goes with --compare.".into()))
+        } else if compare.and(from).is_some() && self.execution.is_none() {
+            Err(UsageError(
+                "--compare --from needs the execution to fork. Name it with -e DIR.".into(),
             ))
         } else if self.skip_credentials && !self.validate {
             Err(UsageError("--skip-credentials goes with --validate.".into()))

@@ -29,6 +29,7 @@ pub fn lines(view: &ExecutionView) -> Vec<String> {
     if is_long {
         lines.push(format!("  and {} more", codons.len() - shown.len()));
     }
+    lines.extend(super::comparison::lines(view));
     lines
 }
 

@@ -4,6 +4,7 @@ mod args;
 mod ask;
 mod cleanup;
 mod codon_list;
+mod comparison;
 mod github;
 mod hank_source;
 mod init;
@@ -54,6 +55,8 @@ struct Invocation {
     env: Environment,
     settings_files: SettingsFiles,
     kept: kept::KeptSettings,
+    /// With `--compare`, what `-e` and `--from` named.
+    fork: Option<crate::protocol::Fork>,
 }
 
 pub fn main() -> ExitCode {
@@ -101,8 +104,8 @@ fn run_command(env: Environment) -> Result<ExitCode, Failure> {
     }
     let args = Args::parse_from(words)?;
     crate::support::fault_point::arm(&env);
-    let (settings_files, kept) = Default::default();
-    let mut invocation = Invocation { args, cwd, env, settings_files, kept };
+    let (settings_files, kept, fork) = Default::default();
+    let mut invocation = Invocation { args, cwd, env, settings_files, kept, fork };
     if let Some(directory) = invocation.managed_by_id()? {
         invocation.args = invocation.args.with_execution(&directory)?;
     }
@@ -297,7 +300,9 @@ impl Invocation {
     }
 
     fn flags(&self) -> Flags {
-        Flags { settings_folder: self.kept.settings_folder.clone(), ..self.args.flags() }
+        let mut flags = self.args.flags();
+        flags.comparison.iter_mut().for_each(|comparison| comparison.fork = self.fork.clone());
+        Flags { settings_folder: self.kept.settings_folder.clone(), ..flags }
     }
 
     fn execution_directory(&self) -> Option<PathBuf> {

@@ -31,7 +31,7 @@ const SCREEN_CLOSE: Duration = Duration::from_secs(10);
 pub fn run(invocation: &Invocation) -> anyhow::Result<ExitCode> {
     let data = invocation.data()?;
     let hank = &invocation.obtain_hank(&data)?;
-    let invocation = &invocation.resumed(&data, hank)?;
+    let invocation = &invocation.forked(&data, hank)?.resumed(&data, hank)?;
     let spec = &invocation.spec(&data, hank);
     let ports = Ports {
         machine: invocation.machine(),

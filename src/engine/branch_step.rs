@@ -2,12 +2,11 @@
 //! what each may spend.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use super::active_attempt::{ActiveAttempt, Stage};
-use super::branches::{BranchEnd, BranchFact, BranchNumber, Branches, Listing, Spent};
+use super::branches::{BranchEnd, BranchFact, BranchNumber, Branches, Effort, Listing, Spent};
 use super::fact::AttemptStep;
-use super::{Activity, BranchesJob, Engine, Job, Pause};
+use super::{Activity, BranchesJob, Engine, Fact, Job, Pause};
 use crate::protocol::{EventBody, FaultKind, file_name};
 use crate::store::Layout;
 
@@ -23,7 +22,7 @@ pub enum BranchEvent {
         branch: BranchNumber,
         name: String,
         end: BranchEnd,
-        seconds: f64,
+        effort: Effort,
     },
 }
 
@@ -51,8 +50,10 @@ pub struct AsBranch {
     /// The last line that its last step printed.
     pub printed: Option<String>,
     pub met_a_general_fault: bool,
+    /// Its last fault was the provider's, and says nothing of the model.
+    pub met_an_outage: bool,
     pub lost_its_lease: bool,
-    pub time: Duration,
+    pub effort: Effort,
 }
 
 impl Engine {
@@ -102,9 +103,9 @@ impl Engine {
             BranchEvent::Spent(branch, model, total) => {
                 self.branch_spent(&mut active, branch, model, total)
             }
-            BranchEvent::Ended { branch, name, end, seconds } => {
+            BranchEvent::Ended { branch, name, end, effort } => {
                 active.lessees.remove(branch);
-                self.record_branches(&active, BranchFact::Ended { branch, name, end, seconds });
+                self.record_branches(&active, BranchFact::Ended { branch, name, end, effort });
                 let ended = &self.branches_of(&active).known[&branch];
                 self.emit(EventBody::BranchEnded {
                     codon_id: active.task.id.clone(),
@@ -146,20 +147,38 @@ impl Engine {
     pub(super) fn note_fault(&mut self, kind: FaultKind) {
         use FaultKind::*;
         self.met_a_general_fault = matches!(kind, Auth | Billing | BedrockAccess | Setup | Storage);
+        self.met_an_outage = matches!(kind, RateLimit | Transport | Server);
     }
 
     /// All that the execution has spent, and on which model last.
     pub fn spent_so_far(&self) -> (Spent, &str) {
+        if self.options.is_fork && self.history.forked_at.is_none() {
+            return Default::default();
+        }
         let ledger = &self.history.ledger;
         (Spent { cost: ledger.total(), tokens: ledger.tokens }, &ledger.last_model)
     }
 
+    /// A copy of another execution starts its ledger and clock anew, and goes back only once.
+    pub(super) fn note_fork(&mut self) {
+        if self.options.is_fork && self.history.forked_at.is_none() {
+            self.record(Fact::Forked);
+        }
+        if self.history.forked_at.is_some_and(|count| count < self.history.attempts.len()) {
+            self.options.from = None;
+        }
+    }
+
     pub fn as_branch(&self) -> AsBranch {
+        let own = self.history.newest_attempts_in_order().into_iter();
+        let own = own.filter(|attempt| Some(attempt.id.0) >= self.history.forked_at);
+        let repairs = own.map(|attempt| attempt.progress.repairs as usize).sum();
         AsBranch {
             printed: self.history.head().and_then(|head| head.progress.printed.clone()),
             met_a_general_fault: self.met_a_general_fault,
             lost_its_lease: self.has_lost_its_lease(),
-            time: self.history.run_time(self.now),
+            met_an_outage: self.met_an_outage,
+            effort: Effort { seconds: self.history.run_time(self.now).as_secs_f64(), repairs },
         }
     }
 

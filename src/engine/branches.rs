@@ -37,7 +37,7 @@ pub enum BranchFact {
         branch: BranchNumber,
         name: String,
         end: BranchEnd,
-        seconds: f64,
+        effort: Effort,
     },
     /// What the branches hand back is in the workspace.
     Gathered,
@@ -59,6 +59,13 @@ pub struct Listing {
 pub struct Spent {
     pub cost: f64,
     pub tokens: Tokens,
+}
+
+/// What a branch has taken in all its runs, besides money.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Effort {
+    pub seconds: f64,
+    pub repairs: usize,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -99,7 +106,7 @@ pub struct Branch {
     /// It may spend until `reported` reaches this.
     pub lease: Option<f64>,
     pub end: Option<BranchEnd>,
-    pub seconds: f64,
+    pub effort: Effort,
 }
 
 impl Branch {
@@ -114,6 +121,11 @@ impl Branch {
 
     pub fn is_reused(&self) -> bool {
         matches!(self.end, Some(BranchEnd::Completed { reused: true, .. }))
+    }
+
+    /// Whether a fault that any branch would have met kept it from running to its end.
+    pub fn met_a_general_fault(&self) -> bool {
+        matches!(self.end, Some(BranchEnd::Failed { is_general: true, .. }))
     }
 
     pub fn error(&self) -> Option<&str> {
@@ -143,11 +155,11 @@ impl Branches {
                 let known = self.known.entry(*branch).or_default();
                 (known.cost, known.reported) = (known.cost + cost, *total);
             }
-            BranchFact::Ended { branch, name, end, seconds } => {
+            BranchFact::Ended { branch, name, end, effort } => {
                 self.leased.remove(branch);
                 let known = self.known.entry(*branch).or_default();
                 (known.name, known.lease) = (name.clone(), None);
-                (known.end, known.seconds) = (Some(end.clone()), *seconds);
+                (known.end, known.effort) = (Some(end.clone()), *effort);
             }
         }
     }

@@ -23,8 +23,11 @@ impl Branches {
 
         let has_ended =
             |it: &&Branch| matches!(it.state(), BranchState::Completed | BranchState::Failed);
-        let took: f64 =
-            of_items().filter(has_ended).filter(|it| !it.is_reused()).map(|it| it.seconds).sum();
+        let took: f64 = of_items()
+            .filter(has_ended)
+            .filter(|it| !it.is_reused())
+            .map(|it| it.effort.seconds)
+            .sum();
         let ran = completed - reused + failed;
         let seconds_left = (ran > 0 && running > 0).then(|| {
             let rounds = (self.listing.count - completed - failed).div_ceil(running);

@@ -73,7 +73,7 @@ impl fmt::Display for Outdated {
 
 /// What is wrong with the value of `--from` or `--only`.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum BadStartPoint {
+pub enum BadStartPoint {
     #[error(transparent)]
     Name(#[from] BadName),
     #[error("this execution has not reached codon {0}. Name an earlier one, or use --until")]
@@ -287,6 +287,11 @@ impl Engine {
 
     fn to_run_again(&self) -> Vec<Outdated> {
         if self.options.on_edit == OnEdit::Keep { Vec::new() } else { self.outdated() }
+    }
+
+    /// Whether `--from` could go back to this codon.
+    pub fn check_start_point(&self, name: &str) -> Result<(), BadStartPoint> {
+        self.order_of(name).map(drop)
     }
 
     fn order_of(&self, name: &str) -> Result<Order, BadStartPoint> {

@@ -67,6 +67,8 @@ pub enum Fact {
     OutOfDate(Vec<CodonId>),
     /// What the output directory now holds of the execution.
     OutputDirectory(OutputDirectory),
+    /// All that came before is a copy of another execution, which paid for it.
+    Forked,
 }
 
 /// What a view shows of a run's hank and settings, which a reader of the log cannot load.

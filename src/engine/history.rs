@@ -46,6 +46,8 @@ pub struct History {
     loop_time: HashMap<CodonId, Duration>,
     /// The attempt whose loop's clock is running, and since when.
     timed_loop: Option<(AttemptId, Time)>,
+    /// How many attempts there were at [`Fact::Forked`].
+    pub(super) forked_at: Option<usize>,
     pub(super) last_fact: Time,
 }
 
@@ -121,6 +123,10 @@ impl History {
             }
             Fact::Message(fact) => self.messages.apply(fact),
             Fact::OutOfDate(codons) => self.out_of_date.extend(codons.iter().cloned()),
+            Fact::Forked => {
+                (self.ledger, self.earlier_time, self.output_directory) = Default::default();
+                self.forked_at = Some(self.attempts.len());
+            }
             Fact::Frozen(span) => self.stop_clocks_for(*span)?,
             Fact::AliveUntil(time) => {
                 self.last_fact = self.last_fact.max(*time);

@@ -18,6 +18,7 @@ mod budget;
 mod checkpoint_ranges;
 mod command_step;
 mod commands;
+mod comparison;
 mod conditions;
 mod delivery;
 mod earlier_work;
@@ -66,7 +67,7 @@ use std::time::Duration;
 
 pub use attempt::Spending;
 pub use branch_step::{AsBranch, BranchEvent, BranchesFault, BranchesOutcome};
-pub use branches::{Branch, BranchEnd, BranchNumber, Branches, Listing, Spent};
+pub use branches::{Branch, BranchEnd, BranchNumber, Branches, Effort, Listing, Spent};
 pub use earlier_work::{Predecessor, UnreviewedWork};
 pub use edits::RerunEstimate;
 pub use fact::{Fact, ImageCause, Pause, Service, SideSpend, Tracking, WorkspaceFact};
@@ -133,6 +134,7 @@ pub struct Engine {
     lease: Lease,
     /// Whether its latest failure would meet any branch of the same run.
     met_a_general_fault: bool,
+    met_an_outage: bool,
     rng: fastrand::Rng,
     started: Time,
     now: Time,
@@ -176,6 +178,7 @@ impl Engine {
             rng: fastrand::Rng::with_seed(options.seed),
             lease: options.lease,
             met_a_general_fault: false,
+            met_an_outage: false,
             options,
             earlier_runs: history.runs.len(),
             first_own_attempt: AttemptId(history.attempts.len()),

@@ -52,6 +52,8 @@ pub struct Options {
     pub approved: Vec<String>,
     /// The first lease, in the process of a branch.
     pub lease: Lease,
+    /// The execution began as a copy of another, and `from` is where it goes on.
+    pub is_fork: bool,
 }
 
 /// What becomes of completed codons that are no longer current.

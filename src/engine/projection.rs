@@ -120,6 +120,7 @@ impl History {
             | Fact::Concluded(_)
             | Fact::Paused(_)
             | Fact::Frozen(_)
+            | Fact::Forked
             | Fact::AliveUntil(_) => {
                 return None;
             }

@@ -42,6 +42,7 @@ impl Engine {
 
     pub(super) fn resume(&mut self) {
         self.note_crash();
+        self.note_fork();
         if let Some(target) = self.options.rollback.clone() {
             return match self.destination_of(&target) {
                 Ok(destination) => self.roll_back(destination, Requester::CommandLine),

@@ -107,6 +107,8 @@ impl History {
             max_seconds: run.and_then(|run| run.about.max_seconds),
             outputs: self.output_directory.clone().filter(|it| it.files.count > 0),
             last_message: self.line().find_map(|attempt| attempt.progress.said.clone()),
+            models: (blank.params.comparison())
+                .and_then(|comparison| self.results_by_model(&comparison, &blank.execution)),
             completed_codons: codons.iter().filter(is_done).count(),
             known_codons: codons.len(),
             codons: Some(codons),

@@ -76,6 +76,9 @@ pub enum EventBody {
     #[expect(dead_code, reason = "the server splices journal lines into this shape unparsed")]
     #[serde(rename = "history.batch")]
     HistoryBatch { events: Vec<Event>, has_more: bool, command_id: String },
+    /// Events of the branch that the client follows.
+    #[serde(rename = "branch.events")]
+    BranchEvents { directory: PathBuf, events: Vec<serde_json::Value>, command_id: String },
     #[serde(rename = "plan.status")]
     PlanStatus(super::PlanStatus),
     #[serde(rename = "execution.view")]

@@ -4,6 +4,7 @@
 mod agent;
 mod branch;
 mod command;
+mod comparison;
 mod event;
 mod fault;
 mod ids;
@@ -23,6 +24,7 @@ mod workspace;
 pub use agent::*;
 pub use branch::*;
 pub use command::*;
+pub use comparison::*;
 pub use event::*;
 pub use fault::*;
 pub use ids::*;

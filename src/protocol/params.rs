@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Comparison;
 use crate::support::digest;
 use crate::support::text::start_of;
 
@@ -22,6 +23,18 @@ impl Params {
     const ITEM: &str = "$item";
     pub const ITEM_VARIABLE: &str = "HANKWEAVE_ITEM";
 
+    /// Makes a comparison another execution than a plain run.
+    const COMPARISON: &str = "$compare";
+
+    pub fn comparison(&self) -> Option<Comparison> {
+        Comparison::deserialize(self.0.get(Self::COMPARISON)?).ok()
+    }
+
+    pub fn with_comparison(mut self, comparison: Option<&Comparison>) -> Self {
+        self.0.extend(comparison.map(|it| (Self::COMPARISON.into(), serde_json::json!(it))));
+        self
+    }
+
     pub fn item(&self) -> Option<&Value> {
         self.0.get(Self::ITEM)
     }
@@ -29,6 +42,11 @@ impl Params {
     /// With `None`, any item that it has stays.
     pub fn with_item(mut self, item: Option<Value>) -> Self {
         self.0.extend(item.map(|item| (Self::ITEM.into(), item)));
+        self
+    }
+
+    pub fn without_item(mut self) -> Self {
+        self.0.remove(Self::ITEM);
         self
     }
 
@@ -65,7 +83,8 @@ impl Params {
 
     /// The environment variables that hold them.
     pub fn variables(&self) -> impl Iterator<Item = (String, Cow<'_, str>)> {
-        self.0.iter().map(|(name, value)| (Self::variable(name), Self::text_of(value)))
+        let values = self.0.iter().filter(|(name, _)| *name != Self::COMPARISON);
+        values.map(|(name, value)| (Self::variable(name), Self::text_of(value)))
     }
 
     pub fn variable(name: &str) -> String {

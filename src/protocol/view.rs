@@ -52,6 +52,8 @@ pub struct ExecutionView {
     pub outputs: Option<OutputDirectory>,
     /// What an agent said last.
     pub last_message: Option<String>,
+    /// Of a comparison.
+    pub models: Option<Vec<super::ModelResult>>,
     pub completed_codons: usize,
     /// A loop counts with the iterations that it has reached.
     pub known_codons: usize,

@@ -443,6 +443,9 @@ impl Dispatcher<'_> {
             sentinels.offer(event);
         }
         match &event.body {
+            EventBody::CodonStarted { .. } => {
+                *self.worker.context.branches.span.lock() = self.observers.traces.current_span()
+            }
             EventBody::Info { message, .. } => tracing::info!("{message}"),
             EventBody::Error(error) => tracing::error!("{}", error.message),
             _ => {}

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::branches::check_fork;
 use super::{repository, sandbox};
 use crate::agent::memory::Notebook;
 use crate::engine::{Named, OnEdit};
@@ -108,8 +109,10 @@ impl RunSpec {
 
     /// Those of the execution that `-e` or `--replay` names. Damage is reported when it is opened.
     fn recorded_params(&self) -> Params {
+        let fork = self.settings.comparison.as_ref().and_then(|it| it.fork.as_ref());
         let directory = match &self.goal {
             Goal::Replay(original) => Some(original),
+            _ if let Some(fork) = fork => Some(&fork.execution),
             _ => self.execution.as_ref().filter(|_| !self.opening.start_new),
         };
         directory.and_then(|it| Meta::read(it).ok()?).map(|meta| meta.params).unwrap_or_default()
@@ -130,6 +133,19 @@ impl RunSpec {
         let has_items =
             loaded.plan.codons().any(|it| it.branching().is_some_and(|it| it.items.is_some()));
         ensure!(self.sample.is_none() || has_items, "--sample: the hank has no forEach step");
+        if let Some(comparison) = &self.settings.comparison {
+            let named = self.execution.as_ref().filter(|_| !self.opening.start_new);
+            let recorded = named.and_then(|it| Meta::read(it).ok()?);
+            ensure!(
+                recorded.is_none_or(|meta| meta.params.comparison().is_some()),
+                "--compare: that execution holds a plain run. Add --from CODON to fork it, or name another"
+            );
+            comparison.fork.iter().try_for_each(|fork| check_fork(fork, self, loaded))?;
+        }
+        ensure!(
+            loaded.plan.params.comparison().is_none() || !self.opening.writable_data,
+            "--compare cannot be used with --writable-data, since all trials would edit the same data"
+        );
         self.check_script(loaded)?;
         check_params(&loaded.plan.params)?;
         if self.clones_data(loaded) {

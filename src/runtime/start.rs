@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use parking_lot::Mutex;
 
-use super::branches::{BranchContext, Parent};
+use super::branches::{BranchContext, Order, Parent};
 use super::dispatcher::{Observers, Runtime};
 use super::harnesses::{Harnesses, Reroute};
 use super::memory_update::Memory;
@@ -57,13 +57,14 @@ pub(super) fn run_as_branch(
     loaded: Loaded,
     execution: &mut Execution,
     parent: Arc<Parent>,
-    data_signature: &str,
+    order: &Order,
     mut ports: Ports<'_>,
 ) -> anyhow::Result<Ended> {
     // Branches read the hank's notes, and write none: hundreds would crowd out all others.
     let memory = Memory::open(spec, ports.machine, &loaded)?.map(|it| Memory { pace: None, ..it });
     let options = engine::Options {
-        data_signature: Some(data_signature.into()),
+        data_signature: Some(order.data_signature.clone()),
+        is_fork: order.fork.is_some(),
         lease: parent.first_lease,
         resume_command: None,
         ..engine_options(spec, &loaded, execution, None)
@@ -150,7 +151,10 @@ impl<'a> Start<'a> {
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let ended = tokio.block_on(async {
             let mut traces = match self.spec.goal {
-                Goal::Run if self.parent.is_none() => Traces::start(&self.loaded, ports).await,
+                Goal::Run if let Some(parent) = &self.parent => {
+                    Traces::of_branch(&self.loaded, parent.span.clone(), ports)
+                }
+                Goal::Run => Traces::start(&self.loaded, ports).await,
                 _ => Traces::default(),
             };
             let mut stops = ports.frontend.stop_requests()?;
@@ -305,6 +309,7 @@ fn engine_options(
         restart_codon: spec.restart_codon,
         approved: spec.approved.clone(),
         lease: engine::Lease::Unlimited,
+        is_fork: false,
     }
 }
 

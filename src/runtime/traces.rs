@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{Ports, StopRequests};
 use crate::hank::plan::Loaded;
 use crate::protocol::Event;
-use crate::runtime::trace::{Tracer, Upload};
+use crate::runtime::trace::{BranchSpan, SpanId, Tracer, Upload};
 
 /// With the default, nothing is traced.
 #[derive(Default)]
@@ -16,7 +16,7 @@ pub struct Traces {
 
 impl Traces {
     pub async fn start(loaded: &Loaded, ports: &mut Ports<'_>) -> Self {
-        let (Ports { machine, dialog, tell, .. }, env) = (ports, &loaded.env);
+        let (Ports { machine, dialog, .. }, env) = (&mut *ports, &loaded.env);
         let upload = Upload::of(env, machine.cwd);
         if let Some(upload) = &upload {
             match upload.config().await {
@@ -24,12 +24,17 @@ impl Traces {
                 Err(error) => dialog.warn(&format!("The trace upload may fail: {error:#}")),
             }
         }
-        let tracer = loaded.settings.traces.as_ref().and_then(|settings| {
-            Tracer::start(settings, loaded, *tell)
-                .map_err(|error| dialog.warn(&format!("No traces are exported: {error:#}")))
-                .ok()
-        });
-        Self { tracer, upload }
+        Self { tracer: tracer(loaded, None, ports), upload }
+    }
+
+    /// A branch sends spans only if its parent does, and leaves the upload to the whole run.
+    pub fn of_branch(loaded: &Loaded, span: Option<BranchSpan>, ports: &mut Ports<'_>) -> Self {
+        Self { tracer: span.and_then(|span| tracer(loaded, Some(span), ports)), upload: None }
+    }
+
+    /// That of the step that is running.
+    pub fn current_span(&self) -> Option<SpanId> {
+        self.tracer.as_ref()?.current_span()
     }
 
     pub fn observe(&mut self, event: &Event) {
@@ -56,4 +61,10 @@ impl Traces {
             }
         }
     }
+}
+
+fn tracer(loaded: &Loaded, branch: Option<BranchSpan>, ports: &mut Ports<'_>) -> Option<Tracer> {
+    Tracer::start(loaded.settings.traces.as_ref()?, loaded, branch, ports.tell)
+        .map_err(|error| ports.dialog.warn(&format!("No traces are exported: {error:#}")))
+        .ok()
 }

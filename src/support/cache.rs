@@ -63,6 +63,7 @@ pub fn publish(built: &Path, entry: &Path) -> io::Result<()> {
 }
 
 /// Keeps an entry from being pruned for as long as it lives.
+#[derive(Debug)]
 pub struct Claim {
     _folder: File,
 }

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `HANKWEAVE_FAULT_POINT=NAME:N` | SIGKILL on reaching `NAME` for the `N`th time |
 //! | `HANKWEAVE_FAULT_POINT=NAME:N:stop` | SIGSTOP there, so that a test can fill the disk |
+//! | `HANKWEAVE_FAULT_COUNTER=FILE` | Count `N` over all processes that share this file |
 //! | `HANKWEAVE_FAULT_TRACE=FILE` | Append the name of each point reached |
 
 use std::path::Path;
@@ -13,7 +14,7 @@ use crate::support::process::Environment;
 #[cfg(debug_assertions)]
 mod armed {
     use std::fs::File;
-    use std::io::Write;
+    use std::io::{Seek, Write};
     use std::sync::OnceLock;
     use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -23,6 +24,7 @@ mod armed {
 
     static TARGET: OnceLock<(String, u64, Signal)> = OnceLock::new();
     static TRACE: OnceLock<File> = OnceLock::new();
+    static COUNTER: OnceLock<String> = OnceLock::new();
     static REACHED: AtomicU64 = AtomicU64::new(0);
 
     pub fn arm(env: &Environment) {
@@ -32,6 +34,9 @@ mod armed {
             let target = (stopping.unwrap_or(text).split_once(':'))
                 .and_then(|(name, count)| Some((name.into(), count.parse().ok()?, signal)));
             _ = TARGET.set(target.expect("HANKWEAVE_FAULT_POINT is NAME:N"));
+        }
+        if let Some(path) = env.get("HANKWEAVE_FAULT_COUNTER") {
+            _ = COUNTER.set(path.into());
         }
         if let Some(path) = env.get("HANKWEAVE_FAULT_TRACE") {
             let file = File::options().append(true).create(true).open(path);
@@ -46,7 +51,7 @@ mod armed {
         let Some((_, count, signal)) = TARGET.get().filter(|(wanted, ..)| wanted == name) else {
             return;
         };
-        if REACHED.fetch_add(1, Ordering::Relaxed) + 1 != *count {
+        if count_one() != *count {
             return;
         }
         if let Some(path) = written.filter(|_| *signal == Signal::KILL) {
@@ -60,6 +65,13 @@ mod armed {
                 std::thread::park();
             }
         }
+    }
+
+    fn count_one() -> u64 {
+        let Some(path) = COUNTER.get() else { return REACHED.fetch_add(1, Ordering::Relaxed) + 1 };
+        let file = File::options().append(true).create(true).open(path);
+        file.and_then(|mut file| file.write_all(b".").and_then(|()| file.stream_position()))
+            .expect("HANKWEAVE_FAULT_COUNTER names a writable file")
     }
 
     /// Fewer than any line has.

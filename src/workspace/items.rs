@@ -76,14 +76,14 @@ fn as_object(
             header.iter().collect::<Vec<_>>().join(" | ")
         ));
     }
-    // A quote that is never closed would swallow the rest of the file as one value.
-    let start = row.position().map_or(0, |it| it.byte() as usize);
-    let is_open = || text[start..].bytes().filter(|byte| *byte == b'"').count() % 2 == 1;
-    let has_swallowed = row
-        .iter()
-        .next_back()
-        .is_some_and(|last| last.contains('\n') && text.trim_end().ends_with(last));
-    ensure!(!(has_swallowed && is_open()), "line {line} opens a quote that is never closed");
+    // A quote that is never closed would swallow the next rows as one value.
+    let written = &text[row.position().map_or(0, |it| it.byte() as usize)..];
+    let is_closed = |cell: &str| {
+        let after = written.split_once(&cell.replace('"', "\"\"")).map(|(_, after)| after);
+        after.is_some_and(|after| after.trim_start().starts_with('"'))
+    };
+    let mut of_several_lines = row.iter().filter(|cell| cell.contains('\n'));
+    ensure!(of_several_lines.all(is_closed), "line {line} opens a quote that is never closed");
     let named = header.iter().enumerate().filter(|(_, name)| !name.is_empty());
     Ok(named
         .map(|(column, name)| (name.to_owned(), row.get(column).unwrap_or_default().into()))
@@ -108,6 +108,7 @@ mod tests {
         ] {
             assert_eq!(from_csv(text).unwrap(), expected, "{text:?}");
         }
+        assert_eq!(from_csv("a\n\"x\r\n\"\"y\"\" \"\n").unwrap(), [json!({"a": "x\r\n\"y\""})]);
         assert_eq!(from_csv("name\nAda; Grace\n").unwrap(), [json!({"name": "Ada; Grace"})]);
     }
 
@@ -119,6 +120,7 @@ mod tests {
             ("id,note\n1,a,b", "line 2 has a value in column 3"),
             ("id,id\n1,2", "two columns"),
             ("id,note\n1,\"a\n2,b\n", "never closed"),
+            ("id,note\n1,\"a\n2,\"b\"\n3,c\n", "never closed"),
         ] {
             let error = from_csv(text).unwrap_err().to_string();
             assert!(error.contains(cause), "{text:?}: {error}");

@@ -30,7 +30,7 @@ impl Client {
         Self::shake_hands(port, json!({"mode": "readandwrite", "view": true}))
     }
 
-    fn shake_hands(port: u16, data: Value) -> Self {
+    pub fn shake_hands(port: u16, data: Value) -> Self {
         let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         let (socket, _) = tungstenite::client(format!("ws://localhost:{port}/ws"), stream).unwrap();

@@ -2,6 +2,7 @@
 //! `docs/internals/reliability.md` describes the method. `HANKWEAVE_TEST_KILLS` and
 //! `HANKWEAVE_TEST_SEED` scale and vary it.
 
+mod branches;
 mod full_disk;
 mod messages;
 mod night;
@@ -113,7 +114,7 @@ fn kill_at_points(prefix: &str, kills: u64, also_check: fn(&Night)) {
     let (rehearsal, mut random, mut tally) = (Rehearsal::new(), seeded(), Tally::default());
     let mut points = points_in_the_source();
     points.retain(|point| !point.starts_with(messages::PREFIX));
-    points.retain(|name| !name.starts_with(OF_REPOSITORY));
+    points.retain(|name| !name.starts_with(OF_REPOSITORY) && !name.starts_with(branches::PREFIX));
     assert_eq!(points, rehearsal.points.keys().cloned().collect());
     let mut cases = Vec::new();
     for (point, &(_, count)) in rehearsal.points.iter().filter(|it| it.0.starts_with(prefix)) {

@@ -103,3 +103,26 @@ fn the_protocols_own_package_reads_the_spans() {
     python.args(["-c", PARSE, &site.visits().pop().unwrap().body]);
     world.launch(&mut python).wait().exits(0).prints("invoke_workflow hank");
 }
+
+#[test]
+fn a_branch_is_a_child_span_and_its_requests_count_once() {
+    let (server, site) = (Server::start([]), collector());
+    let world = traced(&server, &site.url);
+    let items = json!({"values": ["private-words"]});
+    world.write_hank(json!([crate::branches::for_each(
+        items,
+        json!([codon("a", json!({}))]),
+        json!({})
+    )]));
+    world.execute(&[]).exits(0);
+    let spans = spans(&site);
+    let names: Vec<_> = spans.iter().map(|span| span["name"].as_str().unwrap()).collect();
+    let above =
+        ["invoke_agent a", "invoke_workflow each", "invoke_agent each", "invoke_workflow hank"];
+    assert_eq!(names[3..], above);
+    for child in 2..6 {
+        assert_eq!(spans[child]["parentSpanId"], spans[child + 1]["spanId"]);
+        assert_eq!(spans[child]["traceId"], spans[6]["traceId"]);
+    }
+    assert!(!json!(spans).to_string().contains("private"));
+}

@@ -1,10 +1,11 @@
 //! The values that flags take.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::cli::prune::Protected;
 use crate::hank::harnesses::HarnessChoice;
-use crate::protocol::RollbackTarget;
+use crate::protocol::{Comparison, RollbackTarget};
 use crate::support::http::web_url;
 
 /// It completes `Invalid <flag> value: "<value>" (…)`.
@@ -31,6 +32,19 @@ pub fn harness(text: &str) -> Result<HarnessChoice, BadValue> {
         let last = names.pop().unwrap_or_default();
         BadValue(format!("must be {} or {last}", names.join(", ")))
     })
+}
+
+#[derive(Debug, Clone)]
+pub struct Models(pub Vec<String>);
+
+pub fn models(text: &str) -> Result<Models, BadValue> {
+    const MOST: usize = 20;
+    let models: Vec<_> = text.split(',').map(|name| name.trim().to_owned()).collect();
+    // Each names the folders of its trials.
+    let slugs: BTreeSet<_> = models.iter().map(|model| Comparison::slug(model)).collect();
+    let is_sound = slugs.len() == models.len() && !slugs.contains("") && models.len() <= MOST;
+    let rule = format!("must be 1 to {MOST} different models, with commas between them");
+    is_sound.then_some(Models(models)).ok_or(BadValue(rule))
 }
 
 pub fn positive(text: &str) -> Result<f64, BadValue> {

@@ -157,7 +157,13 @@ fn labelled(
 }
 
 fn branch_details(branching: &Branching) -> Vec<String> {
-    let items = branching.items.as_ref().map_or("parallel".into(), |items| match &items.source {
+    let other =
+        match (&branching.comparison, branching.bodies.first().and_then(|it| it.call.as_ref())) {
+            (Some(comparison), _) => format!("{} of each model", count(comparison.trials, "trial")),
+            (None, Some(call)) => format!("calls {}", call.file.display()),
+            (None, None) => "parallel".into(),
+        };
+    let items = branching.items.as_ref().map_or(other, |items| match &items.source {
         ItemSource::Files(globs) => format!("for each file of {}", globs.patterns().join(", ")),
         ItemSource::Json { path, pointer } => {
             format!("for each element of {}{pointer}", path.display())

@@ -32,9 +32,14 @@ struct World {
 }
 
 fn fan_out(concurrency: usize, ceiling: f64) -> Plan {
-    let body =
-        Body { name: String::new(), items: vec![item("work", |_| {})], hank: Default::default() };
+    let body = Body {
+        name: String::new(),
+        items: vec![item("work", |_| {})],
+        hank: Default::default(),
+        call: None,
+    };
     let branching = Branching {
+        comparison: None,
         items: None,
         bodies: vec![body],
         concurrency,
@@ -61,7 +66,12 @@ impl World {
     fn end(&mut self, branch: BranchNumber, end: BranchEnd) {
         self.running.remove(&branch);
         self.run.leases.remove(&branch);
-        self.tell(BranchEvent::Ended { branch, name: branch.to_string(), end, seconds: 0.0 });
+        self.tell(BranchEvent::Ended {
+            branch,
+            name: branch.to_string(),
+            end,
+            effort: Default::default(),
+        });
     }
 
     fn ask(&mut self, number: BranchNumber) {

@@ -78,7 +78,27 @@ impl Contents {
             self.findings.error("copy-from-hank-dir", at, detail);
             return None;
         }
-        match CopySource::list(&root, &from) {
+        self.add_source(&root, from, written, at)
+    }
+
+    /// A file or tree that a run reads and no key of this hank names. `called` are the folders of
+    /// the hanks that it calls, each of which has ignore rules of its own.
+    pub fn add_other(&mut self, path: &Path, called: &[&Path]) {
+        let (own, at) = (self.dir.path.clone(), self.dir.relative(path).to_string());
+        let roots = called.iter().copied().filter(|root| path.starts_with(root));
+        if !path.starts_with(&own) {
+            let detail = "it lies outside the hank directory; move the called hank into it";
+            self.findings.error("ref-escapes", &at, detail);
+        } else if path.is_dir() {
+            let root = roots.max_by_key(|root| root.as_os_str().len()).unwrap_or(&own);
+            self.add_source(root, path.to_owned(), &at, &at);
+        } else {
+            self.add_path(path, &at);
+        }
+    }
+
+    fn add_source(&mut self, root: &Path, from: PathBuf, written: &str, at: &str) -> Option<Added> {
+        match CopySource::list(root, &from) {
             Ok(CopySource::File) => self.add_path(&from, at),
             Ok(CopySource::Tree(tree)) => self.add_tree(from, &tree, at),
             Err(fault) => {

@@ -53,10 +53,13 @@ impl Source {
         match plan::load(Inputs { hank, machine, flags, access: Access::Packing }) {
             Ok(loaded) => {
                 // Whatever else a run would read is packed too, so no key can be forgotten above.
+                let bodies = loaded.plan.codons().flat_map(|codon| codon.bodies());
+                let called: Vec<_> =
+                    bodies.filter_map(|it| it.call.as_ref()?.file.parent()).collect();
                 for path in &loaded.own_files {
                     let is_known = contents.dir.referenced.contains(path);
                     if !is_known && path != hank && !loaded.live_settings.is_read_from(path) {
-                        contents.add_path(path, &contents.dir.relative(path).to_string());
+                        contents.add_other(path, &called);
                     }
                 }
                 meta = loaded.summary.meta;

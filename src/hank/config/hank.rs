@@ -21,7 +21,7 @@ use super::settings::SentinelKeys;
 use super::{At, ContextKeys, GuardrailKeys, List};
 use crate::hank::harnesses::HarnessChoice;
 use crate::model::catalog::ModelDeclaration;
-pub use branches::{BranchHank, Branching, ForEach, Items, OnBranchExceeded, Parallel};
+pub use branches::{BranchHank, Branching, ForEach, HankStep, Items, OnBranchExceeded, Parallel};
 pub use budget::{CodonBudget, OnExceeded, PoolBudget};
 pub use codon::{Codon, ContinuationMode, OnFailure, SentinelEntry};
 pub use item::{Item, Loop, Step, TerminateOn, Work};

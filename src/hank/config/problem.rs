@@ -85,6 +85,21 @@ impl Report {
         Added(problems.last_mut())
     }
 
+    /// Adds the errors of a hank that this one calls. Those with no place of their own get `place`.
+    pub fn adopt(&mut self, problems: Problems, lead: &str, place: Option<Place>) {
+        for (stage, problems) in problems.by_stage {
+            let own = self.errors.by_stage.entry(stage).or_default();
+            for mut problem in problems {
+                // Both hanks are loaded under the same settings.
+                if own.iter().all(|known| known.message != problem.message) {
+                    problem.message.insert_str(0, lead);
+                    problem.place = problem.place.or(place.clone());
+                    own.push(problem);
+                }
+            }
+        }
+    }
+
     pub fn error_count(&self) -> usize {
         self.errors.each().count()
     }

@@ -1,12 +1,16 @@
 //! The work of a step that runs branches: each is an execution of its own, in a process of its own.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
+use super::prompt::variables::{expand, tags};
 use super::{Digests, Globs, Item, Termination};
 pub use crate::hank::config::hank::{BranchHank, OnBranchExceeded};
+use crate::protocol::{Comparison, Params};
+use crate::support::cache::Claim;
 use crate::support::digest;
 
 pub const MAX_ITEMS: usize = 100_000;
@@ -24,6 +28,8 @@ pub struct Branching {
     pub folder: PathBuf,
     pub kept: Kept,
     pub on_conflict: Option<Body>,
+    /// With it there is a body for each model, and a branch for each trial.
+    pub comparison: Option<Comparison>,
 }
 
 #[derive(Debug, Clone)]
@@ -52,6 +58,42 @@ pub struct Body {
     /// For checking and showing them. The branch builds its own plan, from `hank`.
     pub items: Vec<Item>,
     pub hank: BranchHank,
+    /// Set if the steps are those of another hank.
+    pub call: Option<Call>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Call {
+    /// The called hank's file. That of a bundle is in the cache.
+    pub file: PathBuf,
+    pub claim: Option<Arc<Claim>>,
+    /// The step's `params`, as written.
+    pub params: Map<String, Value>,
+}
+
+impl Call {
+    /// The text of each value, from the caller's own. It is `None` if they lack what it reads.
+    pub fn arguments(&self, own: &Params) -> BTreeMap<String, Option<String>> {
+        let text = |value| Some(Params::text_of(&expanded(value, own)?).into_owned());
+        self.params.iter().map(|(name, value)| (name.clone(), text(value))).collect()
+    }
+}
+
+fn expanded(value: &Value, own: &Params) -> Option<Value> {
+    match value {
+        Value::String(text) => {
+            let is_known = tags(text).all(|tag| match tag.param() {
+                Some(name) => own.text(name).is_some(),
+                None => tag.item_field().is_none() || own.item().is_some(),
+            });
+            is_known.then(|| expand(text, Path::new(""), own).into())
+        }
+        Value::Array(items) => items.iter().map(|item| expanded(item, own)).collect(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, it)| Some((key.clone(), expanded(it, own)?))).collect()
+        }
+        other => Some(other.clone()),
+    }
 }
 
 /// Which of the branches' changes reach the workspace, besides the files that are collected.
@@ -65,6 +107,13 @@ pub enum Kept {
 
 impl Branching {
     pub const INDEX: &str = "index.json";
+
+    /// The index of the step, and then those of the steps in its branches.
+    pub fn indexes(&self) -> Vec<PathBuf> {
+        let inside = self.all_bodies().flat_map(|body| &body.items).flat_map(Item::codons);
+        let inside = inside.filter_map(|codon| Some(&codon.branching()?.folder));
+        [&self.folder].into_iter().chain(inside).map(|folder| folder.join(Self::INDEX)).collect()
+    }
 
     pub fn all_bodies(&self) -> impl Iterator<Item = &Body> {
         self.bodies.iter().chain(&self.on_conflict)

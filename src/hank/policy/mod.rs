@@ -22,18 +22,21 @@ pub use rule::{Grant, NamePattern, server_of};
 pub use rules::{Reason, Rules, Verdict};
 pub use tools::{Availability, Globs, Touches, listable_tools};
 
-/// The three sets of rules over one codon. A call needs the consent of each, which is why a project
-/// and a hank can only tighten.
+/// The sets of rules over one codon. A call needs the consent of each, which is why a project and a
+/// hank can only tighten.
 #[derive(Debug, Clone, Default)]
 pub struct Permissions {
     /// Those of the user's own settings file.
     pub user: Arc<LiveRules>,
     /// Those of the project's file and the variables.
     pub operator: Arc<LiveRules>,
+    /// Those of each hank that has called this one.
+    pub callers: Vec<Rules>,
     pub hank: Rules,
     /// Whether `autoAllowBashIfSandboxed` applies to each set.
     pub user_trusts_sandbox: bool,
     pub operator_trusts_sandbox: bool,
+    pub callers_trust_sandbox: bool,
     pub hank_trusts_sandbox: bool,
     /// The user turned `autoMode` on, and not just the project.
     pub user_trusts_judge: bool,
@@ -64,8 +67,15 @@ impl Permissions {
         }
         let user = user.judge(call, is_confined && self.user_trusts_sandbox);
         let operator = operator.judge(call, is_confined && self.operator_trusts_sandbox);
-        let hank = self.hank.judge(call, is_confined && self.hank_trusts_sandbox);
+        let mut hank = self.hank.judge(call, is_confined && self.hank_trusts_sandbox);
+        let mut caller_wants_a_person = false;
+        for rules in &self.callers {
+            let verdict = rules.judge(call, is_confined && self.callers_trust_sandbox);
+            caller_wants_a_person |= verdict != Verdict::Allow && !rules.is_judged;
+            hank = verdict.or_stricter(hank);
+        }
         let answerer = match (&user, &operator) {
+            _ if caller_wants_a_person => Answerer::Person,
             (Verdict::Allow, Verdict::Allow) => Answerer::HanksJudge,
             _ if user == Verdict::Allow || self.user_trusts_judge => Answerer::OperatorsJudge,
             _ => Answerer::Person,
@@ -82,8 +92,9 @@ impl Permissions {
         self.user.file().into_iter().chain(self.operator.file())
     }
 
-    fn of_each<T>(&self, ask: impl Fn(&Rules) -> T) -> [T; 3] {
-        [ask(&self.user.rules()), ask(&self.operator.rules()), ask(&self.hank)]
+    fn of_each<T>(&self, ask: impl Fn(&Rules) -> T) -> Vec<T> {
+        let (user, operator) = (self.user.rules(), self.operator.rules());
+        [&*user, &*operator, &self.hank].into_iter().chain(&self.callers).map(ask).collect()
     }
 
     /// Whether every call of it would be refused, so that it is not offered.

@@ -12,18 +12,17 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use super::link::{Parent, send};
-use super::messages::{FromBranch, Inputs, Order, Report, ToBranch, VERSION};
-use crate::engine::{AsBranch, BranchEnd, Exit, Pause, Spent};
-use crate::hank::config::Machine;
-use crate::hank::plan::{self, Globs, Loaded, OnBranchExceeded, steps_digest};
-use crate::protocol::{ClientId, Event, RunState, Sha};
+use super::messages::{FromBranch, Order, Report, ToBranch, VERSION};
+use super::seeding::{own_data, seeded};
+use crate::engine::{AsBranch, BranchEnd, Exit, OnEdit, Pause, Spent};
+use crate::hank::config::{Machine, ParamSources, Stage};
+use crate::hank::plan::{self, BranchHank, Globs, Loaded, OnBranchExceeded, steps_digest};
+use crate::protocol::{ClientId, Event, RunState};
 use crate::runtime::start::run_as_branch;
 use crate::runtime::{
     Admission, Clients, Ended, EventSink, Frontend, Ports, Ready, RunSpec, StopRequests,
 };
-use crate::store::{
-    Answer, Dialog, Execution, Layout, copy_tree, remove_tree, replace_file, resolve,
-};
+use crate::store::{Answer, Dialog, Execution, Layout, remove_tree, replace_file};
 use crate::support::fault_point::fault_point;
 use crate::support::secrets;
 use crate::workspace::checkpoint::Checkpoints;
@@ -47,11 +46,18 @@ struct Finished {
     report: Report,
 }
 
+/// The values that this branch's item gives a called hank do not fit it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct BadArguments(String);
+
 /// `signals` catches the signals that ask a process to stop.
 pub fn run_branch(version: &str, machine: Machine<'_>, signals: fn() -> io::Result<StopRequests>) {
     let report = take_order(version, machine, signals).unwrap_or_else(|error| {
+        // The parent has checked all that is the same for every branch.
+        let is_general = !error.is::<BadArguments>();
         let error = crate::runtime::NotStarted::from(error).to_string();
-        Report::of(BranchEnd::Failed { error, is_general: true })
+        Report::of(BranchEnd::Failed { error, is_general })
     });
     fault_point("branch.report");
     send(&FromBranch::Ended(report));
@@ -67,17 +73,15 @@ fn take_order(
         "Hankweave was replaced by another version during the run. Resume the run"
     );
     let (Placement { mut spec, port }, order): (_, Order) = (read_line()?, read_line()?);
-    let parent = Arc::new(Parent::connect(order.lease, port));
+    let parent = Arc::new(Parent::connect(&order, port));
     let layout = Layout::new(spec.execution.clone().context("A branch needs a directory")?);
     let mut execution = Execution::of_branch(&layout)?;
     if let Some(Finished { model, total, report }) = read_file(&finished_file(&layout))? {
         send(&FromBranch::Spent { model, total });
-        return Ok(trimmed(&layout, report));
+        return Ok(trimmed(&layout, &order, report));
     }
 
-    spec.settings.branch = Some(order.hank.clone());
-    spec.settings.params =
-        crate::hank::config::ParamSources { recorded: order.params.clone(), ..Default::default() };
+    follow(&order, &mut spec);
     let loaded = load(&spec, machine, &layout)?;
     let steps = steps_digest(&loaded.plan.items[..order.hank.own_steps]);
     let start =
@@ -91,12 +95,11 @@ fn take_order(
 
     let frontend = &mut Unattended { parent: parent.clone(), signals };
     let ports = Ports { machine, dialog: &mut Log, tell: |_| {}, frontend };
-    let ended =
-        run_as_branch(&spec, loaded, &mut execution, parent.clone(), &order.data_signature, ports)?;
+    let ended = run_as_branch(&spec, loaded, &mut execution, parent.clone(), &order, ports)?;
     let ending = parent.ending();
-    let seconds = ending.time.as_secs_f64();
-    if let Some(end) = early_end(&ended, &ending, order.hank.budget.on_exceeded) {
-        return Ok(Report { end, seconds, steps });
+    let effort = ending.effort;
+    if let Some(end) = early_end(&ended, &ending, &order.hank) {
+        return Ok(Report { end, effort, steps });
     }
     let files =
         Checkpoints::open(&layout)?.save_returned(&start, &Globs::new(&order.hank.collect)?)?;
@@ -104,11 +107,25 @@ fn take_order(
         ending.printed.and_then(|line| line.trim().parse().ok()).filter(|it: &f64| it.is_finite());
     let ((model, total), end) =
         (parent.spent(), BranchEnd::Completed { files, score, reused: false });
-    let finished = Finished { model, total, report: Report { end, seconds, steps } };
+    let finished = Finished { model, total, report: Report { end, effort, steps } };
     fault_point("branch.finish");
     replace_file(&finished_file(&layout), &serde_json::to_vec(&finished)?)?;
     crate::store::sync_folder(&layout.private())?;
-    Ok(trimmed(&layout, finished.report))
+    Ok(trimmed(&layout, &order, finished.report))
+}
+
+/// Makes the parent's `spec` that of the branch.
+fn follow(order: &Order, spec: &mut RunSpec) {
+    let (flags, hank) = (&mut spec.settings, &order.hank);
+    let (recorded, arguments) = (order.params.clone(), order.arguments.clone());
+    flags.params = ParamSources { recorded, arguments, ..Default::default() };
+    (flags.branch, flags.callers, flags.comparison) =
+        (Some(hank.clone()), hank.callers.clone(), None);
+    flags.model = hank.trial_model.clone().or(flags.model.take());
+    if let Some(fork) = &order.fork {
+        // What came before the fork is the same for every model, and is not run again.
+        (spec.from, spec.on_edit) = (Some(fork.codon.clone()), OnEdit::Keep);
+    }
 }
 
 fn load(spec: &RunSpec, machine: Machine<'_>, layout: &Layout) -> anyhow::Result<Loaded> {
@@ -118,7 +135,13 @@ fn load(spec: &RunSpec, machine: Machine<'_>, layout: &Layout) -> anyhow::Result
         flags: &spec.settings,
         access: spec.access(),
     };
-    let mut loaded = plan::load(inputs)?;
+    let mut loaded = plan::load(inputs).map_err(|problems| {
+        let has_arguments = !spec.settings.params.arguments.is_empty();
+        match has_arguments && problems.each().all(|(stage, _)| stage == Stage::Requirements) {
+            true => anyhow::Error::from(BadArguments(problems.in_one_line())),
+            false => problems.into(),
+        }
+    })?;
     secrets::remember(
         loaded.secrets.iter().cloned().chain(secrets::in_dotenv_files(spec.data.path())),
     );
@@ -132,21 +155,22 @@ fn load(spec: &RunSpec, machine: Machine<'_>, layout: &Layout) -> anyhow::Result
 }
 
 /// `None` if the run completed.
-fn early_end(
-    ended: &Ended,
-    ending: &AsBranch,
-    at_its_limit: OnBranchExceeded,
-) -> Option<BranchEnd> {
-    let failed =
-        |error: String| BranchEnd::Failed { error, is_general: ending.met_a_general_fault };
+fn early_end(ended: &Ended, ending: &AsBranch, hank: &BranchHank) -> Option<BranchEnd> {
+    let is_general =
+        ending.met_a_general_fault || (ending.met_an_outage && hank.trial_model.is_some());
+    let failed = |error: String| BranchEnd::Failed { error, is_general };
     Some(match &ended.exit {
         _ if ended.outcome.state == RunState::Completed => return None,
         Exit::StoppedByClient | Exit::Interrupted { .. } => BranchEnd::Stopped,
         _ if ending.lost_its_lease => BranchEnd::Stopped,
         Exit::Paused(Pause::Limit { codon, message, ceiling: Some(_) }) => {
-            let message = format!("its branch has reached the branchBudget. {message}");
-            match at_its_limit {
-                OnBranchExceeded::Fail => failed(format!("Codon {codon} was stopped: {message}")),
+            let limit = if hank.callers.is_empty() { "the branchBudget" } else { "its own budget" };
+            let message = format!("its branch has reached {limit}. {message}");
+            match hank.budget.on_exceeded {
+                OnBranchExceeded::Fail => {
+                    let error = format!("Codon {codon} was stopped: {message}");
+                    BranchEnd::Failed { error, is_general: false }
+                }
                 OnBranchExceeded::Pause => {
                     BranchEnd::Paused(Pause::Limit { codon: codon.clone(), message, ceiling: None })
                 }
@@ -157,74 +181,12 @@ fn early_end(
     })
 }
 
-/// Gives a new branch its files. Returns their image.
-fn seeded(layout: &Layout, order: &Order, data: &Path) -> anyhow::Result<Sha> {
-    let record = layout.private().join("first-image.json");
-    if let Some(image) = read_file(&record)? {
-        return Ok(image);
-    }
-    ensure!(
-        !layout.facts().exists(),
-        "{} is missing. Delete the branch's folder to run it anew",
-        record.display()
-    );
-    // A kill may have left some of them.
-    [layout.workspace(), layout.data_view()].iter().try_for_each(|path| remove_tree(path))?;
-    fs::create_dir(layout.workspace())?;
-    let mut checkpoints = Checkpoints::open_borrowing(layout)?;
-    let parents = layout.parent().context("A branch lies in its parent's directory")?.workspace();
-    match &order.inputs {
-        Some(Inputs { globs, item_file, loose_files }) => {
-            let globs = Globs::new(globs)?;
-            checkpoints.seed(
-                &order.image,
-                Some(&|path| globs.is_match(path) || item_file.as_deref() == Some(path)),
-            )?;
-            for path in loose_files {
-                let in_data = path
-                    .strip_prefix(Layout::DATA_LINK)
-                    .map(|rest| own_data(layout, data).join(rest));
-                let copy = in_data.clone().unwrap_or_else(|_| layout.workspace().join(path));
-                copy.parent().map(fs::create_dir_all).transpose()?;
-                fs::copy(parents.join(path), &copy)
-                    .with_context(|| format!("Cannot copy {}", path.display()))?;
-                if in_data.is_ok() {
-                    let mut permissions = copy.metadata()?.permissions();
-                    permissions.set_readonly(true);
-                    fs::set_permissions(copy, permissions)?;
-                }
-            }
-        }
-        None => {
-            checkpoints.seed(&order.image, None)?;
-            for cache in checkpoints
-                .files_of(&order.image)?
-                .caches
-                .iter()
-                .filter(|it| parents.join(it).is_dir())
-            {
-                copy_tree(&parents.join(cache), &layout.workspace().join(cache), |_| false)?;
-            }
-        }
-    }
-    let image = checkpoints.take_image()?;
-    fault_point("branch.seed");
-    replace_file(&record, &serde_json::to_vec(&image)?)?;
-    crate::store::sync_folder(&layout.private())?;
-    Ok(image)
-}
-
-/// The folder for the part of the data that `inputs` selects. It lies where a mount of the data
-/// would, so that rules about the original hold for it too.
-fn own_data(layout: &Layout, data: &Path) -> PathBuf {
-    let data = resolve(data);
-    layout.in_data_view(data.parent().filter(|_| data.is_file()).unwrap_or(&data))
-}
-
-/// Frees the disk that a completed branch no longer needs. A failure costs only that.
-fn trimmed(layout: &Layout, report: Report) -> Report {
+/// Frees the disk that a completed branch no longer needs. A failure costs only that. A trial
+/// hands nothing back, so its workspace is its result.
+fn trimmed(layout: &Layout, order: &Order, report: Report) -> Report {
     fault_point("branch.trim");
-    if let BranchEnd::Completed { files, .. } = &report.end
+    if order.hank.trial_model.is_none()
+        && let BranchEnd::Completed { files, .. } = &report.end
         && let Err(error) = Checkpoints::open(layout)
             .and_then(|it| it.trim_to(files))
             .and(remove_tree(&layout.data_view()))
@@ -244,7 +206,7 @@ fn read_line<T: DeserializeOwned>() -> anyhow::Result<T> {
     serde_json::from_str(&line).context("Cannot read the branch's order")
 }
 
-fn read_file<T: DeserializeOwned>(path: &Path) -> anyhow::Result<Option<T>> {
+pub(super) fn read_file<T: DeserializeOwned>(path: &Path) -> anyhow::Result<Option<T>> {
     match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         bytes => serde_json::from_slice(&bytes?).with_context(|| {

@@ -14,7 +14,7 @@ use super::order::{Branch, Step};
 use super::progress::Progress;
 use super::scheduler::Scheduler;
 use crate::engine::{BranchEnd, BranchNumber, BranchesOutcome, WorkspaceFact};
-use crate::hank::plan::{Branching, Item, Kept};
+use crate::hank::plan::{Branching, Kept};
 use crate::runtime::images::restore_notices;
 use crate::runtime::worker::Worker;
 use crate::support::fault_point::fault_point;
@@ -153,11 +153,7 @@ impl Worker {
     }
 
     async fn begin_gathering(&self, step: &Step) -> anyhow::Result<Gathering> {
-        let inside =
-            step.branching.all_bodies().flat_map(|body| &body.items).flat_map(Item::codons);
-        let indexes = inside
-            .filter_map(|codon| Some(codon.branching()?.folder.join(Branching::INDEX)))
-            .collect();
+        let indexes = step.branching.indexes().into_iter().skip(1).collect();
         Ok(self.blocking(move |worker| worker.checkpoints().begin_gathering(indexes)).await?)
     }
 

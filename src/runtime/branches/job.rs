@@ -11,7 +11,7 @@ use super::reuse::Reuse;
 use super::scheduler::Scheduler;
 use crate::engine::{
     BranchEnd, BranchEvent, BranchNumber, Branches, BranchesFault, BranchesJob, BranchesOutcome,
-    Input, Pause,
+    Effort, Input, Pause,
 };
 use crate::hank::plan::Branching;
 use crate::runtime::message::Message;
@@ -51,14 +51,16 @@ impl Worker {
             }
         };
         let mut retried = BTreeSet::new();
-        for (number, branch) in
-            known.known.iter_mut().filter(|(_, it)| retries_failed && it.error().is_some())
-        {
+        // A second try for a failed trial would flatter its model.
+        let is_comparison = branching.comparison.is_some();
+        for (number, branch) in known.known.iter_mut().filter(|(_, it)| {
+            retries_failed && it.error().is_some() && (it.met_a_general_fault() || !is_comparison)
+        }) {
             branch.end = None;
             retried.insert(*number);
         }
 
-        let (listing, progress) = (known.listing.clone(), Progress::new(known));
+        let (listing, progress) = (known.listing.clone(), Progress::new(known, is_comparison));
         let is_pending = |number: &usize| {
             !matches!(
                 progress.end_of(*number),
@@ -104,7 +106,7 @@ impl Worker {
 
         let mut scheduler = Scheduler::new(self, &step, reuse, progress);
         for (number, end) in equal {
-            scheduler.record_end(number, end, 0.0).await;
+            scheduler.record_end(number, end, Effort::default()).await;
         }
         let queue = self.queue(pending, &retried, &scheduler.progress, &step.branching);
         let has_sampled = self.sample(&step.branching).is_some() && !queue.is_empty();
@@ -163,8 +165,10 @@ impl Worker {
     ) -> Option<BranchesOutcome> {
         let ends = || progress.of_items().filter_map(|(_, branch)| branch.end.as_ref());
         let completed = ends().filter(|end| matches!(end, BranchEnd::Completed { .. })).count();
+        let mut failures: Vec<_> = progress.of_items().map(|(_, branch)| branch).collect();
+        failures.sort_by_key(|branch| !branch.met_a_general_fault());
         let errors: Vec<_> =
-            progress.of_items().filter_map(|(_, it)| Some((&it.name, it.error()?))).collect();
+            failures.iter().filter_map(|it| Some((&it.name, it.error()?))).collect();
         let (count, mut pauses) = (
             step.items.len(),
             ends().filter_map(|end| if let BranchEnd::Paused(it) = end { Some(it) } else { None }),
@@ -196,6 +200,12 @@ impl Worker {
             Some(BranchesOutcome::Paused(pause.clone()))
         } else if left > 0 || (has_sampled && errors.len() <= step.branching.max_failures) {
             Some(BranchesOutcome::Paused(estimate(step, progress)))
+        } else if step.branching.comparison.is_some() {
+            let fault = progress.of_items().find(|(_, trial)| trial.met_a_general_fault());
+            fault.and_then(|(_, trial)| {
+                let error = start_of(trial.error()?, ERROR_BYTES);
+                Some(failed(format!("Trial {} could not run to its end: {error}", trial.name)))
+            })
         } else if errors.len() > step.branching.max_failures || (completed == 0 && count > 0) {
             failure(format!("{}:", progress.summary()))
         } else {
@@ -209,10 +219,10 @@ impl Worker {
 fn estimate(step: &Step, progress: &Progress) -> Pause {
     let figures = progress.of_items().filter_map(|(_, branch)| match branch.end.as_ref()? {
         BranchEnd::Paused(Pause::Sampled { cost, seconds, .. }) => {
-            Some((cost.max(branch.cost), seconds.max(branch.seconds)))
+            Some((cost.max(branch.cost), seconds.max(branch.effort.seconds)))
         }
         BranchEnd::Completed { reused: false, .. } | BranchEnd::Failed { .. } => {
-            Some((branch.cost, branch.seconds))
+            Some((branch.cost, branch.effort.seconds))
         }
         _ => None,
     });

@@ -8,11 +8,12 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
 use super::Note;
-use super::messages::{FromBranch, ToBranch};
+use super::messages::{FromBranch, Order, ToBranch};
 use crate::engine::{AsBranch, Input, Lease, Spent};
 use crate::protocol::{Question, Resolution};
 use crate::runtime::dispatcher::Dispatcher;
 use crate::runtime::message::Message;
+use crate::runtime::trace::BranchSpan;
 use crate::runtime::worker::Worker;
 use crate::support::clock::{Instant, sleep_until};
 
@@ -22,6 +23,7 @@ pub struct Parent {
     received: Mutex<Option<mpsc::UnboundedReceiver<ToBranch>>>,
     pub first_lease: Lease,
     pub port: u16,
+    pub span: Option<BranchSpan>,
     state: Mutex<State>,
 }
 
@@ -40,7 +42,7 @@ struct State {
 
 impl Parent {
     /// Reads the rest of standard input on a thread of its own.
-    pub(super) fn connect(first_lease: Lease, port: u16) -> Self {
+    pub(super) fn connect(order: &Order, port: u16) -> Self {
         let (inbox, received) = mpsc::unbounded_channel();
         let reader = inbox.clone();
         std::thread::spawn(move || {
@@ -48,7 +50,15 @@ impl Parent {
             let messages = lines.map_while(|line| serde_json::from_str(&line).ok());
             messages.chain([ToBranch::Stop]).try_for_each(|message| reader.send(message))
         });
-        Self { inbox, received: Some(received).into(), first_lease, port, state: Mutex::default() }
+        let (first_lease, span) = (order.lease, order.span.clone());
+        Self {
+            inbox,
+            received: Some(received).into(),
+            first_lease,
+            port,
+            span,
+            state: Mutex::default(),
+        }
     }
 
     /// For the dispatcher, once.

@@ -20,6 +20,7 @@ use crate::support::fault_point::fault_point;
 use crate::support::text::start_of;
 use crate::workspace::checkpoint::ImageFiles;
 use crate::workspace::items;
+use crate::workspace::repository::WorkingClone;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 /// An item goes into an environment variable, whose size systems limit.
@@ -82,16 +83,25 @@ impl Worker {
     pub(super) fn list(&self, job: &BranchesJob, branching: &Branching) -> anyhow::Result<Listing> {
         let layout = &self.context.layout;
         earlier_folders(layout, branching)?;
+        if let Some(clone) = WorkingClone::of(layout)? {
+            clone.ignore(&branching.indexes())?;
+        }
         let image = self
             .checkpoints()
             .take_image_for_branches()
             .context("Cannot save an image of the workspace")?;
         let items = match &branching.items {
             Some(items) => self.read_items(job, items, &image)?,
+            None if let Some(comparison) = &branching.comparison => {
+                comparison.turns().map(Value::from).collect()
+            }
             None => branching.bodies.iter().map(|body| body.name.as_str().into()).collect(),
         };
         let folder = layout.root().join(&job.folder);
         fs::create_dir_all(&folder)?;
+        if let Some(fork) = branching.comparison.as_ref().and_then(|it| it.fork.as_ref()) {
+            super::fork::save_original(fork, &folder)?;
+        }
         mirror::write_json(&folder.join(ITEMS_FILE), &serde_json::to_vec(&items)?)?;
         folder.ancestors().take(3).try_for_each(crate::store::sync_folder)?;
         fault_point("branches.list");

@@ -1,14 +1,16 @@
 //! The protocol between a parent and a branch: one JSON value a line, first an [`Order`]. Files are
 //! named by their content, and nothing here assumes that both ends share memory or a disk.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{BranchEnd, Lease, Spent};
+use crate::engine::{BranchEnd, Effort, Lease, Spent};
 use crate::hank::plan::BranchHank;
-use crate::protocol::{Params, Question, Resolution, Sha};
+use crate::protocol::{Fork, Params, Question, Resolution, Sha};
+use crate::runtime::trace::BranchSpan;
 
 /// A branch refuses any other, as when the binary was replaced during a run.
 pub const VERSION: u32 = 1;
@@ -18,6 +20,11 @@ pub struct Order {
     pub hank: BranchHank,
     /// With the branch's item.
     pub params: Params,
+    /// For a hank that is called, in place of `params`.
+    pub arguments: BTreeMap<String, Option<String>>,
+    /// For a trial that starts from a copy of an execution, and not from `image`.
+    pub fork: Option<Fork>,
+    pub span: Option<BranchSpan>,
     /// The workspace to start from.
     pub image: Sha,
     /// `None` for all of the workspace and the data.
@@ -83,8 +90,7 @@ pub enum FromBranch {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Report {
     pub end: BranchEnd,
-    /// The working time of all its runs.
-    pub seconds: f64,
+    pub effort: Effort,
     /// The digest of its steps as it read them, which differs from the parent's if a prompt has been
     /// edited since the run began.
     pub steps: String,
@@ -92,6 +98,6 @@ pub struct Report {
 
 impl Report {
     pub fn of(end: BranchEnd) -> Self {
-        Self { end, seconds: 0.0, steps: String::new() }
+        Self { end, effort: Effort::default(), steps: String::new() }
     }
 }

@@ -4,6 +4,7 @@
 //! back. `child` is such a process, and `messages` all that passes between the two.
 
 mod child;
+mod fork;
 mod gather;
 mod job;
 mod link;
@@ -15,6 +16,7 @@ mod process;
 mod progress;
 mod reuse;
 mod scheduler;
+mod seeding;
 
 use std::path::PathBuf;
 
@@ -22,10 +24,13 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use super::RunSpec;
+use super::trace::SpanId;
 use crate::hank::plan::VariableDigests;
 use crate::support::process::Environment;
 pub use child::{BRANCH_FLAG, run_branch};
+pub(super) use fork::check_fork;
 pub(super) use link::Parent;
+pub(super) use messages::Order;
 pub(super) use scheduler::Note;
 
 /// What a run passes down to its branches.
@@ -38,6 +43,8 @@ pub struct BranchContext {
     pub data_signature: String,
     /// The port of the whole run's server, which sandboxed commands must not reach.
     pub port: u16,
+    /// Of the step that is running, if the run is traced.
+    pub span: Mutex<Option<SpanId>>,
     /// Reaches the scheduler of the step that is running.
     scheduler: Mutex<Option<mpsc::UnboundedSender<Note>>>,
 }
@@ -51,7 +58,8 @@ impl BranchContext {
         port: u16,
     ) -> Self {
         let (cwd, env) = (machine.cwd.to_owned(), machine.env.clone());
-        Self { spec, cwd, env, variables, data_signature, port, scheduler: Mutex::default() }
+        let (span, scheduler) = Default::default();
+        Self { spec, cwd, env, variables, data_signature, port, span, scheduler }
     }
 
     /// Returns false if no step's branches are running.

@@ -1,5 +1,6 @@
 //! What each branch of a step is called, and what it is given.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,11 +9,13 @@ use serde_json::Value;
 use super::messages::{Inputs, Order};
 use crate::engine::{BranchNumber, Lease, Listing, Task};
 use crate::hank::plan::{Body, Branching, ItemSource, Items, Kept};
-use crate::protocol::{Params, Sha};
+use crate::protocol::{Fork, Params, Sha};
 use crate::store::Layout;
 
 /// Of an item's text in its branch's name.
 const SLUG_BYTES: usize = 40;
+/// The name of the one branch of a `hank` step.
+const CALLED_HANK: &str = "hank";
 
 /// A step whose items are listed.
 pub struct Step {
@@ -52,7 +55,11 @@ impl Step {
         let Some(item) = self.items.get(number) else {
             return format!("{}.conflict", self.name(number - self.items.len()));
         };
-        if self.branching.items.is_none() {
+        if let Some(comparison) = &self.branching.comparison {
+            return comparison.name_of(number);
+        } else if self.body(number).call.is_some() {
+            return CALLED_HANK.into();
+        } else if self.branching.items.is_none() {
             return Params::text_of(item).into();
         }
         let first_value = item.as_object().and_then(|fields| fields.values().next());
@@ -94,8 +101,21 @@ impl Step {
     }
 
     pub fn params(&self, number: BranchNumber) -> Params {
+        if self.body(number).call.is_some() {
+            return Params::default();
+        }
         let item = self.branching.items.as_ref().and(self.items.get(number));
         (*self.task.codon.params).clone().with_item(item.cloned())
+    }
+
+    /// The values for a hank that the step calls.
+    pub fn arguments(&self, number: BranchNumber) -> BTreeMap<String, Option<String>> {
+        let call = self.body(number).call.as_ref();
+        call.map(|call| call.arguments(&self.task.codon.params)).unwrap_or_default()
+    }
+
+    pub fn fork(&self) -> Option<&Fork> {
+        self.branching.comparison.as_ref()?.fork.as_ref()
     }
 
     pub fn order(&self, branch: &Branch, lease: Lease) -> Order {
@@ -107,7 +127,9 @@ impl Step {
             }
         };
         let (hank, data_signature) = (self.body(number).hank.clone(), self.data_signature.clone());
-        Order { hank, params, image: image.clone(), inputs, data_signature, lease }
+        let (image, arguments, fork) =
+            (image.clone(), self.arguments(number), self.fork().cloned());
+        Order { hank, params, arguments, fork, span: None, image, inputs, data_signature, lease }
     }
 
     fn inputs(&self, number: BranchNumber) -> Option<Inputs> {

@@ -10,11 +10,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::child::{BRANCH_FLAG, Placement};
 use super::messages::{FromBranch, Order, ToBranch, VERSION};
+use super::order::Step;
 use super::scheduler::Note;
 use crate::engine::{BranchNumber, OnEdit};
+use crate::runtime::trace::BranchSpan;
 use crate::runtime::worker::Worker;
-use crate::runtime::{Goal, RunSpec};
-use crate::store::{Data, Layout};
+use crate::runtime::{Goal, HankLocation, RunSpec};
+use crate::store::{Data, Origin};
 use crate::support::process::{Command, Output};
 use crate::support::text::start_of;
 
@@ -43,12 +45,14 @@ impl Worker {
     pub(super) fn start_process(
         &self,
         number: BranchNumber,
-        layout: &Layout,
-        order: Order,
+        step: &Step,
+        mut order: Order,
         notes: mpsc::UnboundedSender<Note>,
     ) -> Process {
-        let placement =
-            Placement { spec: self.branch_spec(layout), port: self.context.branches.port };
+        let context = &self.context.branches;
+        let placement = Placement { spec: self.branch_spec(step, number), port: context.port };
+        let name = step.task.id.to_string();
+        order.span = context.span.lock().clone().map(|parent| BranchSpan { parent, name, number });
         let (outbox, messages) = mpsc::unbounded_channel();
         let (worker, kill) = (self.clone(), CancellationToken::new());
         let process = Process { outbox, kill: kill.clone() };
@@ -63,11 +67,18 @@ impl Worker {
         process
     }
 
-    fn branch_spec(&self, layout: &Layout) -> RunSpec {
-        let own = &self.context.branches.spec;
+    fn branch_spec(&self, step: &Step, number: BranchNumber) -> RunSpec {
+        let (own, layout) =
+            (&self.context.branches.spec, step.layout(&self.context.layout, number));
+        // A trial is a run of the same hank, and reads its notes.
+        let call = step.body(number).call.as_ref().filter(|_| step.branching.comparison.is_none());
+        let called =
+            call.map(|call| HankLocation { file: call.file.clone(), origin: Origin::File });
         RunSpec {
             goal: Goal::Run,
+            hank: called.unwrap_or(own.hank.clone()),
             data: Data::at(own.data.path()),
+            branch: None,
             execution: Some(layout.root().to_owned()),
             from: None,
             until: None,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::engine::{Branch, BranchEnd, BranchNumber, Branches};
+use crate::engine::{Branch, BranchEnd, BranchNumber, Branches, Effort};
 use crate::protocol::CodonId;
 use crate::support::clock::Instant;
 use crate::support::text::{dollars, elapsed, start_of};
@@ -19,7 +19,8 @@ pub struct Progress {
     /// As the engine has them.
     pub branches: BTreeMap<BranchNumber, Branch>,
     count: usize,
-    has_a_success: bool,
+    /// A branch has succeeded, or failures are results like any other, as in a comparison.
+    tolerates_alike_failures: bool,
     /// Of this run.
     errors: Vec<String>,
     general_fault: Option<String>,
@@ -27,7 +28,7 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(known: Branches) -> Self {
+    pub fn new(known: Branches, is_comparison: bool) -> Self {
         let has_a_success = known
             .known
             .values()
@@ -36,7 +37,7 @@ impl Progress {
         Self {
             branches: known.known,
             count: known.listing.count,
-            has_a_success,
+            tolerates_alike_failures: has_a_success || is_comparison,
             errors: Vec::new(),
             general_fault: None,
             next_line,
@@ -71,20 +72,21 @@ impl Progress {
         number: BranchNumber,
         name: &str,
         end: BranchEnd,
-        seconds: f64,
+        effort: Effort,
     ) -> Option<String> {
         let branch = self.branches.entry(number).or_default();
-        (branch.name, branch.seconds) = (name.into(), seconds);
+        (branch.name, branch.effort) = (name.into(), effort);
         let (error, is_general) = match branch.end.insert(end) {
             BranchEnd::Failed { error, is_general } => (&*error, *is_general),
             end => {
-                self.has_a_success |= matches!(end, BranchEnd::Completed { reused: false, .. });
+                self.tolerates_alike_failures |=
+                    matches!(end, BranchEnd::Completed { reused: false, .. });
                 return None;
             }
         };
         // Times, ids and the branch's own name differ even where the cause is the same.
         self.errors.push(error.replace(name, "").replace(|c: char| c.is_ascii_digit(), ""));
-        let are_alike = !self.has_a_success
+        let are_alike = !self.tolerates_alike_failures
             && self.errors.len() == ALIKE_FAILURES
             && self.errors.iter().all(|it| *it == self.errors[0]);
         if is_general || are_alike {
@@ -106,7 +108,7 @@ impl Progress {
         let mean = |figure: fn(&Branch) -> f64| {
             ended.iter().map(|it| figure(it)).sum::<f64>() / ended.len() as f64
         };
-        (!ended.is_empty()).then(|| (mean(|it| it.cost), mean(|it| it.seconds)))
+        (!ended.is_empty()).then(|| (mean(|it| it.cost), mean(|it| it.effort.seconds)))
     }
 
     /// Such as `198 of 200 branches completed (150 reused), 2 failed`.

@@ -90,7 +90,8 @@ impl Worker {
                 file,
                 steps_digest(&body.items),
                 models,
-                body.hank.collect
+                body.hank.collect,
+                step.arguments(number)
             ]);
             keys.insert(number, sha256(own.to_string()));
         }

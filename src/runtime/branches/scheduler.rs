@@ -14,7 +14,7 @@ use super::pace::Pace;
 use super::process::Process;
 use super::progress::Progress;
 use super::reuse::Reuse;
-use crate::engine::{BranchEnd, BranchEvent, BranchNumber, Input, Lease, OnEdit};
+use crate::engine::{BranchEnd, BranchEvent, BranchNumber, Effort, Input, Lease, OnEdit};
 use crate::hank::plan::steps_digest;
 use crate::protocol::{Question, Resolution};
 use crate::runtime::message::Message;
@@ -152,12 +152,12 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Tells the engine that a branch has ended, whether or not it ran.
-    pub async fn record_end(&mut self, number: BranchNumber, end: BranchEnd, seconds: f64) {
+    pub async fn record_end(&mut self, number: BranchNumber, end: BranchEnd, effort: Effort) {
         let name = self.step.name(number);
-        if let Some(line) = self.progress.ended(number, &name, end.clone(), seconds) {
+        if let Some(line) = self.progress.ended(number, &name, end.clone(), effort) {
             self.worker.send(Message::Tell(format!("Step {}: {line}", self.step.task.id))).await;
         }
-        self.tell_engine(BranchEvent::Ended { branch: number, name, end, seconds }).await;
+        self.tell_engine(BranchEvent::Ended { branch: number, name, end, effort }).await;
     }
 
     /// Gives free room to those who wait for it: first branches that have begun, then new ones.
@@ -226,7 +226,7 @@ impl<'a> Scheduler<'a> {
     async fn drop_unstarted(&mut self) {
         let unstarted: Vec<_> = self.running.extract_if(.., |_, it| it.process.is_none()).collect();
         for (number, _) in unstarted {
-            self.record_end(number, BranchEnd::Stopped, 0.0).await;
+            self.record_end(number, BranchEnd::Stopped, Effort::default()).await;
         }
     }
 
@@ -291,12 +291,9 @@ impl<'a> Scheduler<'a> {
 
     fn start(&mut self, number: BranchNumber) {
         let Some(running) = self.running.get_mut(&number) else { return };
-        let (layout, order) = (
-            self.step.layout(&self.worker.context.layout, number),
-            self.step.order(&running.branch, running.lease),
-        );
+        let order = self.step.order(&running.branch, running.lease);
         running.process =
-            Some(self.worker.start_process(number, &layout, order, self.notes.clone()));
+            Some(self.worker.start_process(number, self.step, order, self.notes.clone()));
     }
 
     async fn exited(&mut self, number: BranchNumber, how: String) {
@@ -314,9 +311,13 @@ impl<'a> Scheduler<'a> {
                 );
                 return self.start(number);
             }
-            None => Report::of(BranchEnd::Failed { error: how, is_general: false }),
+            None => {
+                // No model is to blame for it.
+                let is_general = self.step.branching.comparison.is_some();
+                Report::of(BranchEnd::Failed { error: how, is_general })
+            }
         };
-        let Report { mut end, seconds, steps } = report;
+        let Report { mut end, effort, steps } = report;
         if let BranchEnd::Completed { files, score, .. } = &end {
             self.pace.speed_up();
             let store = self.step.layout(&self.worker.context.layout, number).checkpoints();
@@ -330,7 +331,7 @@ impl<'a> Scheduler<'a> {
                 self.worker.blocking(move |_| reuse.remember(number, returned, score)).await;
             }
         }
-        self.record_end(number, end, seconds).await;
+        self.record_end(number, end, effort).await;
     }
 
     /// The clients of the whole run get the question, as one of this step.

@@ -16,6 +16,8 @@ use crate::protocol::{Event, Time};
 use crate::support::clock;
 use export::{Exporter, LossCounter};
 use otlp::Span;
+pub use otlp::SpanId;
+pub use spans::BranchSpan;
 use spans::Spans;
 pub use upload::Upload;
 
@@ -33,12 +35,21 @@ pub struct Tracer {
 
 impl Tracer {
     /// Must be called inside a tokio runtime. `print` gets what `telemetry.debug` shows.
-    pub fn start(settings: &TraceExport, loaded: &Loaded, print: fn(&str)) -> anyhow::Result<Self> {
+    pub fn start(
+        settings: &TraceExport,
+        loaded: &Loaded,
+        branch: Option<BranchSpan>,
+        print: fn(&str),
+    ) -> anyhow::Result<Self> {
         let (queue, queued) = mpsc::channel(QUEUE);
         let losses = LossCounter::default();
         let exporter = Exporter::new(settings, &loaded.env, print, losses.clone())?;
         let exporter = tokio::spawn(exporter.run(queued));
-        Ok(Self { spans: Spans::new(loaded), queue, losses, exporter })
+        Ok(Self { spans: Spans::new(loaded, branch), queue, losses, exporter })
+    }
+
+    pub fn current_span(&self) -> Option<SpanId> {
+        self.spans.current()
     }
 
     /// Never waits.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_with::skip_serializing_none;
 
@@ -31,6 +31,12 @@ pub struct Span {
     end_time_unix_nano: String,
     attributes: Vec<Attribute>,
     status: Option<Status>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SpanId {
+    trace: String,
+    span: String,
 }
 
 #[derive(Debug, Serialize)]
@@ -90,12 +96,15 @@ impl Span {
     }
 
     pub fn child(&self, kind: Kind, operation: &str, subject: &str, start: Time) -> Self {
-        Self {
-            trace_id: self.trace_id.clone(),
-            parent_span_id: Some(self.span_id.clone()),
-            kind: kind as u8,
-            ..Self::root(operation, subject, start)
-        }
+        Self { kind: kind as u8, ..Self::root(operation, subject, start).under(self.id()) }
+    }
+
+    pub fn under(self, parent: SpanId) -> Self {
+        Self { trace_id: parent.trace, parent_span_id: Some(parent.span), ..self }
+    }
+
+    pub fn id(&self) -> SpanId {
+        SpanId { trace: self.trace_id.clone(), span: self.span_id.clone() }
     }
 
     /// Replaces an earlier value, since keys must be unique.

@@ -3,9 +3,10 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::otlp::{Kind, Span};
+use super::otlp::{Kind, Span, SpanId};
 use crate::hank::plan::Loaded;
 use crate::protocol::{
     Change, CodonId, CodonStatus, Event, EventBody, StateTransition, Time, Tokens,
@@ -14,8 +15,18 @@ use crate::protocol::{
 /// Calls that never get a result must not pile up.
 const MOST_OPEN_TOOLS: usize = 1024;
 
+/// Where a branch's run stands in its parent's trace.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct BranchSpan {
+    pub parent: SpanId,
+    /// The step's id. The branch's own name would give away a part of its item.
+    pub name: String,
+    pub number: usize,
+}
+
 pub struct Spans {
     hank_name: String,
+    branch: Option<BranchSpan>,
     /// The conventions' name for the provider of each of the plan's models, by the model's id.
     providers: HashMap<String, String>,
     run: Option<Span>,
@@ -27,6 +38,8 @@ struct Attempt {
     span: Span,
     session: Option<String>,
     cost: f64,
+    /// Its requests are spans of its branches.
+    has_branches: bool,
     /// No event marks a request, so it is taken to start when the agent last had what it needed.
     asked: Time,
     tools: HashMap<String, Span>,
@@ -39,12 +52,14 @@ struct Sentinel {
 }
 
 impl Spans {
-    pub fn new(loaded: &Loaded) -> Self {
+    pub fn new(loaded: &Loaded, branch: Option<BranchSpan>) -> Self {
         let models = loaded.plan.agents().flat_map(|(_, agent)| {
             agent.fallbacks.iter().map(|fallback| &fallback.model).chain([&agent.model])
         });
+        let of_hank = loaded.summary.meta.as_ref().map_or("hank", |meta| &meta.name);
         Self {
-            hank_name: loaded.summary.meta.as_ref().map_or("hank", |meta| &meta.name).into(),
+            hank_name: branch.as_ref().map_or(of_hank, |it| &it.name).into(),
+            branch,
             providers: models
                 .map(|model| (model.id.clone(), provider_name(&model.provider.id).into()))
                 .collect(),
@@ -52,6 +67,10 @@ impl Spans {
             codon: None,
             ended: Vec::new(),
         }
+    }
+
+    pub fn current(&self) -> Option<SpanId> {
+        Some(self.codon.as_ref()?.span.id())
     }
 
     pub fn observe(&mut self, event: &Event) {
@@ -71,6 +90,10 @@ impl Spans {
             | EventBody::CodonVerified { .. }
             | EventBody::ModelSwitched { .. } => attempt.asked = now,
             EventBody::CodonWaiting { until, .. } => attempt.asked = *until,
+            EventBody::BranchStarted { .. } => attempt.has_branches = true,
+            EventBody::TokenUsage { is_total: false, total_cost, .. } if attempt.has_branches => {
+                attempt.cost += total_cost
+            }
             EventBody::TokenUsage { is_total: false, tokens, total_cost, model_id, .. } => {
                 let model = model_id.as_deref().unwrap_or("unknown");
                 let provider = self.providers.get(model).map_or("unknown", String::as_str);
@@ -123,7 +146,12 @@ impl Spans {
                 let run = Span::root("invoke_workflow", &self.hank_name, now)
                     .with("gen_ai.workflow.name", &*self.hank_name)
                     .with("hankweave.run.id", &*transition.run_id);
-                self.run = Some(run);
+                self.run = Some(match self.branch.clone() {
+                    Some(BranchSpan { parent, number, .. }) => {
+                        run.under(parent).with("hankweave.branch.index", number as u64)
+                    }
+                    None => run,
+                });
             }
             Change::RunCompleted { .. } => self.end_run(now, "completed"),
             Change::RunFailed { .. } => {
@@ -179,6 +207,7 @@ impl Attempt {
             span,
             session: None,
             cost: 0.0,
+            has_branches: false,
             asked: now,
             tools: HashMap::new(),
             sentinels: HashMap::new(),

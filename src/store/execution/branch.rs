@@ -31,8 +31,9 @@ impl Execution {
         own_data: Option<PathBuf>,
     ) -> Result<()> {
         let layout = &self.layout;
-        let parents =
-            layout.parent().context("A branch lies in its parent's directory")?.data_link();
+        let parent = layout.parent().context("A branch lies in its parent's directory")?;
+        let is_clone = Meta::read(parent.root())?.is_some_and(|meta| meta.is_clone);
+        let parents = parent.data_link();
         // Data that is one file is a link in a folder.
         let name = request.data.path().file_name().filter(|_| {
             own_data.is_none() && !parents.is_symlink() && request.data.path().is_file()
@@ -42,13 +43,16 @@ impl Execution {
             None => name.map_or(parents.clone(), |name| parents.join(name)).canonicalize(),
         };
         let file = name.map(|name| layout.data_link().join(name));
-        let link = DataLink::to_protected(layout, file, target.context("Cannot find the data")?);
+        let link = match is_clone && !parents.exists() {
+            true => DataLink::left_out(layout),
+            false => DataLink::to_protected(layout, file, target.context("Cannot find the data")?),
+        };
         link.restore().context("Cannot link to the data")?;
         self.branch_data = Some(Arc::new(link));
 
         let recorded = Meta::read(layout.root()).ok().flatten();
         let meta = Meta::new(request, signature);
-        Meta { created_at: recorded.map_or(meta.created_at, |it| it.created_at), ..meta }
+        Meta { created_at: recorded.map_or(meta.created_at, |it| it.created_at), is_clone, ..meta }
             .write(layout)
     }
 }

@@ -6,8 +6,10 @@ use std::time::Duration;
 use axum::extract::ws::{CloseFrame, Message, Utf8Bytes, WebSocket, close_code};
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{Semaphore, mpsc, watch};
 
+use super::following::{self, Followed};
+use super::history::SyncRequest;
 use super::hub::{Hub, PendingConnection};
 use super::message::{self, Action, Handshake, Incoming, Mode};
 use super::outbox::{Outbox, Queued};
@@ -29,21 +31,25 @@ pub async fn run(socket: WebSocket, pending: Arc<PendingConnection>, hub: Arc<Hu
     let (outbox, queued) = Outbox::new();
     let (syncs, sync_requests) = mpsc::channel(WAITING_SYNCS);
     let (batch_sender, batches) = mpsc::channel(BATCHES_AHEAD);
+    let (followed, wanted_branch) = watch::channel(None);
     let id = ClientId::from(timed_id(Time::now(), 9, &mut fastrand::Rng::new()));
     let mut client = Client {
         id: id.clone(),
         hub: &hub,
         outbox: &outbox,
         syncs,
+        followed,
+        wants_branches: false,
         mode: None,
         ends: pending.ends,
         can_answer: false,
         handshake_turn: Arc::new(Semaphore::new(1)),
     };
     let deliver = async {
+        let follow = following::answer(&hub, wanted_branch, batch_sender.clone());
         let sync = history::answer(&hub, sync_requests, batch_sender);
         tokio::try_join!(write(&mut sink, queued, batches), async {
-            sync.await;
+            tokio::join!(sync, follow);
             Ok(())
         })
     };
@@ -107,7 +113,9 @@ struct Client<'a> {
     id: ClientId,
     hub: &'a Hub,
     outbox: &'a Outbox,
-    syncs: mpsc::Sender<String>,
+    syncs: mpsc::Sender<SyncRequest>,
+    followed: watch::Sender<Option<Followed>>,
+    wants_branches: bool,
     /// `None` before the handshake.
     mode: Option<Mode>,
     ends: ConnectionEndpoints,
@@ -173,7 +181,7 @@ impl Client<'_> {
 
     async fn shake_hands(&mut self, handshake: Handshake) {
         let Ok(turn) = self.handshake_turn.clone().acquire_owned().await else { return };
-        self.mode = Some(handshake.mode);
+        (self.mode, self.wants_branches) = (Some(handshake.mode), handshake.wants_branches);
         self.hub.join(&self.id, handshake, self.outbox, turn);
         let can_write = handshake.mode == Mode::ReadAndWrite;
         tracing::info!(can_write, "Client {} joined", self.id);
@@ -207,7 +215,20 @@ impl Client<'_> {
         match action {
             Action::Ping => self.outbox.send(message::text(&pong(None, id))),
             Action::PingAll => self.hub.broadcast(&pong(Some(self.id.clone()), id)),
-            Action::SyncHistory => drop(self.syncs.send(id).await),
+            Action::SyncHistory => {
+                let _ =
+                    self.syncs.send(SyncRequest { id, wants_branches: self.wants_branches }).await;
+            }
+            Action::FollowBranch(Some(directory)) if !following::names_a_branch(&directory) => {
+                let text = "That is no branch's directory, as branch.started gives it";
+                let refusal = message::refusal(ErrorCode::InvalidCommand, text, Some(&id));
+                self.outbox.send(message::text(&Event::now(EventBody::Error(*refusal))));
+            }
+            Action::FollowBranch(directory) => {
+                self.followed.send_replace(
+                    directory.map(|directory| Followed { command_id: id, directory }),
+                );
+            }
             Action::Engine(Command::Answer { .. }) if !self.can_answer => {
                 self.forbid(
                     "Only a client whose handshake was granted canAnswer may answer",

@@ -15,26 +15,32 @@ use crate::store::event_text;
 
 const READ_BUFFER: usize = 64 * 1024;
 
-/// Answers one client's requests, given by their ids, in turn. Those that were made before the
+pub struct SyncRequest {
+    pub id: String,
+    pub wants_branches: bool,
+}
+
+/// Answers one client's requests in turn. Those that were made before the
 /// server began to close are still answered.
 pub async fn answer(
     hub: &Hub,
-    mut requests: mpsc::Receiver<String>,
+    mut requests: mpsc::Receiver<SyncRequest>,
     batches: mpsc::Sender<Utf8Bytes>,
 ) {
     loop {
-        let id = tokio::select! {
+        let request = tokio::select! {
             biased;
-            Some(id) = requests.recv() => id,
+            Some(request) = requests.recv() => request,
             () = hub.closing.cancelled() => return,
         };
-        let last = send_all_but_last(&hub.journal, &id, &batches).await.unwrap_or_else(|error| {
-            message::text(&Event::now(EventBody::Error(ErrorData {
-                message: format!("Command execution failed: cannot read the journal: {error}"),
-                command_id: Some(id),
-                ..ErrorData::default()
-            })))
-        });
+        let last =
+            send_all_but_last(&hub.journal, &request, &batches).await.unwrap_or_else(|error| {
+                message::text(&Event::now(EventBody::Error(ErrorData {
+                    message: format!("Command execution failed: cannot read the journal: {error}"),
+                    command_id: Some(request.id),
+                    ..ErrorData::default()
+                })))
+            });
         let _ = batches.send(last).await;
     }
 }
@@ -42,7 +48,7 @@ pub async fn answer(
 /// Returns the last batch.
 async fn send_all_but_last(
     journal: &Path,
-    id: &str,
+    SyncRequest { id, wants_branches }: &SyncRequest,
     batches: &mpsc::Sender<Utf8Bytes>,
 ) -> io::Result<Utf8Bytes> {
     let file = File::open(journal).await?;
@@ -53,7 +59,9 @@ async fn send_all_but_last(
     // An event is held back until it is known whether another follows.
     let mut held = String::new();
     while reader.read_until(b'\n', &mut line).await? > 0 {
-        if let Some(event) = event_text(&line) {
+        if let Some(event) = event_text(&line)
+            && (*wants_branches || !message::is_about_branches(event))
+        {
             if !held.is_empty() {
                 let batch = message::history_batch(&held, true, id);
                 batches.send(batch).await.map_err(io::Error::other)?;

@@ -2,7 +2,7 @@
 //! either in a client's handshake or broadcast to it afterwards, never both or neither.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -12,9 +12,9 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::FromClient;
 use super::message::{self, Handshake};
 use super::outbox::Outbox;
+use super::{FromClient, PageSource};
 use crate::protocol::{ClientId, Event, EventBody};
 use crate::store::History;
 use crate::support::clock::{Instant, timeout_at};
@@ -34,6 +34,8 @@ pub struct Hub {
     /// Once cancelled, every task ends immediately.
     pub stopped: CancellationToken,
     pub tasks: TaskTracker,
+    /// Reads the journals of branches.
+    pub source: Option<Arc<dyn PageSource>>,
     /// `None` if the server has only its page.
     ready: Option<EventBody>,
     shared: Mutex<Shared>,
@@ -48,6 +50,8 @@ struct Shared {
     clients: HashMap<ClientId, Outbox>,
     /// The clients that asked for views.
     viewers: HashSet<ClientId>,
+    /// The clients that asked for events about branches.
+    branch_watchers: HashSet<ClientId>,
     /// The newest view, if no engine is there to send a client that joins a newer one.
     settled_view: Option<Utf8Bytes>,
     /// Oldest first.
@@ -78,12 +82,14 @@ impl Hub {
         history: History,
         inbox: mpsc::Sender<FromClient>,
         idle_timeout: Option<Duration>,
+        source: Option<Arc<dyn PageSource>>,
     ) -> Self {
         let shared = Shared {
             total: history.total,
             recent: history.newest.into_iter().map(Utf8Bytes::from).collect(),
             clients: HashMap::new(),
             viewers: HashSet::new(),
+            branch_watchers: HashSet::new(),
             settled_view: None,
             pending_connections: VecDeque::new(),
         };
@@ -94,6 +100,7 @@ impl Hub {
             closing: CancellationToken::new(),
             stopped: CancellationToken::new(),
             tasks: TaskTracker::new(),
+            source,
             ready,
             shared: Mutex::new(shared),
             lingering: watch::Sender::default(),
@@ -135,12 +142,15 @@ impl Hub {
         let ready = self.ready.clone().map(|ready| message::text(&Event::now(ready)));
         let mut shared = self.shared();
         let count = if asked.send_previous_events { History::RECENT } else { 0 };
-        let history: Vec<_> = shared.recent.iter().take(count).map(Utf8Bytes::as_str).collect();
+        let mut history: Vec<_> = shared.recent.iter().take(count).map(Utf8Bytes::as_str).collect();
+        history.retain(|line| asked.wants_branches || !message::is_about_branches(line));
         let response = message::handshake_response(client, asked.mode, &history, shared.total);
         outbox.send_in_turn(Message::Text(response), turn);
         ready.into_iter().for_each(|ready| outbox.send(ready));
         shared.clients.insert(client.clone(), outbox.clone());
         shared.viewers.remove(client);
+        shared.branch_watchers.remove(client);
+        shared.branch_watchers.extend(asked.wants_branches.then(|| client.clone()));
         if asked.wants_view {
             shared.viewers.insert(client.clone());
             shared.settled_view.iter().for_each(|view| outbox.send(view.clone()));
@@ -155,6 +165,7 @@ impl Hub {
         self.lingering.send_if_modified(|clients| clients.remove(client));
         let mut shared = self.shared();
         shared.viewers.remove(client);
+        shared.branch_watchers.remove(client);
         shared.clients.remove(client).is_some()
     }
 
@@ -173,6 +184,13 @@ impl Hub {
         let outboxes = shared.viewers.iter().filter_map(|client| shared.clients.get(client));
         outboxes.for_each(|outbox| outbox.send(text.clone()));
         shared.settled_view = (!is_live).then_some(text);
+    }
+
+    pub fn execution(&self) -> Option<&Path> {
+        match &self.ready {
+            Some(EventBody::ServerReady { execution_path, .. }) => Some(execution_path),
+            _ => None,
+        }
     }
 
     pub fn has_execution(&self) -> bool {
@@ -213,6 +231,9 @@ impl Hub {
 
 impl Shared {
     fn broadcast(&self, text: &Utf8Bytes) {
-        self.clients.values().for_each(|outbox| outbox.send(text.clone()));
+        let is_for_all = !message::is_about_branches(text);
+        let clients = self.clients.iter();
+        let clients = clients.filter(|(id, _)| is_for_all || self.branch_watchers.contains(*id));
+        clients.for_each(|(_, outbox)| outbox.send(text.clone()));
     }
 }

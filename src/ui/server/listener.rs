@@ -90,7 +90,8 @@ impl Listener {
         history: History,
         inbox: mpsc::Sender<FromClient>,
     ) -> Server {
-        let hub = Arc::new(Hub::new(ready, history, inbox, self.idle_timeout));
+        let source = self.page.as_ref().map(|page| page.source.clone());
+        let hub = Arc::new(Hub::new(ready, history, inbox, self.idle_timeout, source));
         let router = http::router(hub.clone(), self.access, self.page);
         for socket in self.sockets {
             hub.spawn(http::accept(socket, router.clone(), hub.clone()));

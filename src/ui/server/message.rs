@@ -1,5 +1,7 @@
 //! Reading what a client sent, and writing the messages that the server itself answers with.
 
+use std::path::PathBuf;
+
 use axum::extract::ws::Utf8Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -25,6 +27,8 @@ pub struct Handshake {
     pub can_answer: bool,
     /// It gets `execution.view` events.
     pub wants_view: bool,
+    /// It gets `branch.started` and `branch.ended`, which a client of the reference would not know.
+    pub wants_branches: bool,
     /// After the last view, the server waits a little for it to leave by itself.
     pub lingers: bool,
 }
@@ -39,6 +43,8 @@ pub enum Action {
     Ping,
     PingAll,
     SyncHistory,
+    /// With `None`, no branch any more.
+    FollowBranch(Option<PathBuf>),
     Engine(Command),
 }
 
@@ -48,6 +54,7 @@ impl Action {
             self,
             Self::Ping
                 | Self::SyncHistory
+                | Self::FollowBranch(_)
                 | Self::Engine(Command::ListCheckpoints { .. } | Command::PlanStatus)
         )
     }
@@ -71,6 +78,7 @@ pub fn read(frame: &[u8], mode: Option<Mode>) -> Result<Incoming, Box<ErrorData>
             send_previous_events: data["sendPreviousEvents"] == true,
             can_answer: data["canAnswer"] == true,
             wants_view: data["view"] == true,
+            wants_branches: data["branches"] == true || data["view"] == true,
             lingers: data["view"] == true && data["linger"] == true,
         }));
     }
@@ -111,6 +119,7 @@ fn action(kind: &str, data: Fields) -> Option<Action> {
         "ping" => return Some(Action::Ping),
         "ping.broadcast" => return Some(Action::PingAll),
         "history.sync" => return Some(Action::SyncHistory),
+        "branch.follow" => return Some(Action::FollowBranch(data.optional("directory")?)),
         "codon.start" => Command::Start {
             codon: data.required("codonId")?,
             skip_rig: data.flag("skipPreCommands")?,
@@ -169,6 +178,11 @@ pub fn text(event: &Event) -> Utf8Bytes {
         serde_json::to_string(&Event::now(EventBody::Error(error)))
     });
     crate::support::secrets::mask_json(serialised.unwrap_or_default()).into()
+}
+
+/// `line` is from the journal, where an event's own type comes before any in its data.
+pub fn is_about_branches(line: &str) -> bool {
+    line.split_once(r#""type":""#).is_some_and(|(_, kind)| kind.starts_with("branch."))
 }
 
 /// `history` holds journal lines, which go out as they are.

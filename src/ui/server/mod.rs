@@ -3,6 +3,7 @@
 
 mod access;
 mod connection;
+mod following;
 mod history;
 mod http;
 mod hub;

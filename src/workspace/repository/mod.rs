@@ -99,6 +99,22 @@ impl WorkingClone {
         Ok(Index::open(&path)?.iter().map(|entry| path_of(&entry.path).into()).collect())
     }
 
+    /// Keeps files of ours, named from the top of the workspace, out of every commit.
+    pub fn ignore(&self, files: &[PathBuf]) -> Result<()> {
+        let path = self.open()?.path().join("info/exclude");
+        let mut rules = std::fs::read(&path).unwrap_or_default();
+        for file in files {
+            let escaped = |c: char| "\\*?[ ".contains(c).then_some('\\').into_iter().chain([c]);
+            let name: String = file.to_string_lossy().chars().flat_map(escaped).collect();
+            let rule = format!("\n/{name}\n");
+            if memchr::memmem::find(&rules, rule.as_bytes()).is_none() {
+                rules.extend(rule.bytes());
+            }
+        }
+        std::fs::create_dir_all(self.git_folder().join("info"))?;
+        Ok(crate::store::replace_file(&path, &rules)?)
+    }
+
     /// Hands `emit` each file's part of a patch from the run's start to its newest commit.
     pub fn write_patch(&self, emit: &mut dyn FnMut(&[u8])) -> Result<()> {
         let clone = self.open()?;

@@ -1,5 +1,10 @@
 //! `forEach` and `parallel`: branches, and what they hand back.
 
+mod calls;
+mod clients;
+mod comparing;
+mod examples;
+mod guarded;
 mod items;
 mod limits;
 mod merging;

@@ -1,6 +1,7 @@
 //! A repository in, a branch out. The `git` program sets up each repository and judges the result.
 
 mod agents;
+mod branches;
 mod example;
 #[cfg(debug_assertions)]
 mod kills;

@@ -278,6 +278,9 @@ impl<'a> Call<'a> {
             Line::System(System::ApiRetry(ref retry)) => {
                 let wait = Duration::try_from_secs_f64(retry.retry_delay_ms / 1000.0);
                 self.announced_wait = wait.unwrap_or_default();
+                if retry.error_status == Some(429) {
+                    self.reporter.send(Report::RateLimited(self.announced_wait)).await;
+                }
                 // One retry is allowed, in which an expired token is renewed.
                 if let (Some(status @ (401 | 403)), 2..) = (retry.error_status, retry.attempt) {
                     self.kill_reason.get_or_insert(KillReason::Refused(status));

@@ -1,10 +1,10 @@
-//! The keys of the steps that run branches: `forEach` and `parallel`.
+//! The keys of the steps that run branches: `forEach`, `parallel` and `hank`.
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::Item;
 use crate::hank::config::List;
@@ -35,6 +35,20 @@ pub struct Parallel {
     #[serde(default)]
     #[schemars(!default)]
     pub branches: BTreeMap<String, List<Item>>,
+    #[serde(flatten)]
+    pub branching: Branching,
+}
+
+/// A step that runs another hank as one branch.
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct HankStep {
+    /// Its folder, file or bundle, from this hank's folder.
+    #[serde(default)]
+    #[schemars(!default, length(min = 1))]
+    pub path: String,
+    /// Values for its parameters. A string may read <%params.NAME%> and <%item%>.
+    #[serde(default)]
+    pub params: Map<String, Value>,
     #[serde(flatten)]
     pub branching: Branching,
 }
@@ -134,4 +148,8 @@ pub struct BranchHank {
     pub collect: Vec<String>,
     /// Its item names the files whose conflicts it must resolve, one a line.
     pub resolves_conflicts: bool,
+    /// See [`Flags::callers`](crate::hank::config::Flags::callers).
+    pub callers: Vec<Value>,
+    /// In a trial of `--compare`, the model of every codon.
+    pub trial_model: Option<String>,
 }

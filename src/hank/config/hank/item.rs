@@ -8,7 +8,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
-use super::{Check, Codon, ForEach, Parallel, PoolBudget};
+use super::{Check, Codon, ForEach, HankStep, Parallel, PoolBudget};
 use crate::hank::config::List;
 use crate::hank::config::shorthand::or_strings;
 
@@ -36,6 +36,7 @@ pub enum Work {
     Command(CommandStep),
     ForEach(Box<ForEach>),
     Parallel(Box<Parallel>),
+    Hank(Box<HankStep>),
 }
 
 impl<'de> Deserialize<'de> for Item {
@@ -51,6 +52,7 @@ impl Item {
             Some("command") => Work::Command(Deserialize::deserialize(value)?),
             Some("forEach") => Work::ForEach(Deserialize::deserialize(value)?),
             Some("parallel") => Work::Parallel(Deserialize::deserialize(value)?),
+            Some("hank") => Work::Hank(Deserialize::deserialize(value)?),
             _ => Work::Agent,
         };
         Ok(Self::Step(Step { keys: Deserialize::deserialize(value)?, work }))
@@ -68,6 +70,7 @@ impl JsonSchema for Item {
             ("command", step_schema::<CommandStep>(generator, "env sandbox")),
             ("forEach", step_schema::<ForEach>(generator, "budget")),
             ("parallel", step_schema::<Parallel>(generator, "budget")),
+            ("hank", with_one_branch(step_schema::<HankStep>(generator, "budget"))),
         ];
         let names: Vec<_> = ["codon"].into_iter().chain(kinds.iter().map(|it| it.0)).collect();
         let has_type = |rule: Value| json!({"required": ["type"], "properties": {"type": rule}});
@@ -96,6 +99,13 @@ fn step_schema<T: JsonSchema>(generator: &mut SchemaGenerator, further: &str) ->
     step["required"] = required.chain(["id".into()]).collect();
     step["additionalProperties"] = false.into();
     step.try_into().expect("it is an object")
+}
+
+fn with_one_branch(mut step: Schema) -> Schema {
+    if let Some(Value::Object(keys)) = step.ensure_object().get_mut("properties") {
+        keys.retain(|key, _| !["concurrency", "maxFailures", "pick"].contains(&key.as_str()));
+    }
+    step
 }
 
 /// A step that runs a command and no model.

@@ -8,6 +8,7 @@ mod operator_file;
 mod traces;
 mod variables;
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -18,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use super::hank::Overrides;
 use super::{ContextLayers, Problems, Report};
 use crate::hank::harnesses::HarnessChoice;
-use crate::protocol::Params;
+use crate::protocol::{Comparison, Params};
 use crate::support::process::Environment;
 pub use file::{SentinelKeys, SettingsFile};
 pub use layers::{Layers, SETTINGS_FILE};
@@ -61,6 +62,11 @@ pub struct Flags {
     pub skip_credentials: bool,
     /// Set in the process of a branch.
     pub branch: Option<crate::hank::config::hank::BranchHank>,
+    /// The `overrides` of each hank that has called this one, outermost first. Their guardrails
+    /// hold for it too.
+    pub callers: Vec<serde_json::Value>,
+    /// `--compare`.
+    pub comparison: Option<Comparison>,
 }
 
 /// The command that hears how a run ended.
@@ -83,6 +89,8 @@ pub struct ParamSources {
     pub file: Option<PathBuf>,
     /// `--param`, as typed.
     pub pairs: Vec<(String, String)>,
+    /// From the step that calls the hank. A value is `None` until that step runs, if it reads an item.
+    pub arguments: BTreeMap<String, Option<String>>,
 }
 
 /// What a dollar budget does about a model with no known price.

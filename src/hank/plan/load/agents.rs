@@ -85,7 +85,7 @@ impl Loader<'_> {
                 .find_program(agent.command)
                 .map_or(Program::Absent, Program::Found);
         };
-        match absolute(self.cwd, named.as_ref()) {
+        match absolute(self.inputs.machine.cwd, named.as_ref()) {
             path if is_executable(&path) => Program::Found(path),
             path => (self.environments.find_program(named))
                 .map_or(Program::Misnamed(path), Program::Found),
@@ -155,7 +155,7 @@ impl Loader<'_> {
         warnings.iter().for_each(|warning| self.report.warn(warning));
         let full_env = self.environments.for_builtin(own_env);
         let env = self.environments.for_harness(harness, own_env, &model.provider);
-        if self.access == Access::Live && !self.skips_credentials {
+        if self.inputs.access == Access::Live && !self.inputs.flags.skip_credentials {
             // Check credentials in the full environment, since an outside agent's lacks the
             // variables that only say where a key is.
             let keys = if model.provider.api == Api::Bedrock { &env } else { &full_env };
@@ -235,7 +235,7 @@ impl Loader<'_> {
         model: &Model,
         continued: Option<&Agent>,
     ) -> HarnessKind {
-        if self.access != Access::Live {
+        if self.inputs.access != Access::Live {
             return HarnessKind::Builtin;
         }
         let named = self.settings.forced_harness.or(codon.spec.harness);

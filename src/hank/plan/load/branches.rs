@@ -33,7 +33,8 @@ impl Loader<'_> {
         digests: &mut Digests,
     ) -> Option<Work> {
         let outer = self.item_fields.replace(BTreeSet::new());
-        let mut branching = self.branching(step, &keys.branching, false, hank, agents, digests);
+        let mut branching =
+            self.branching(step, &keys.branching, Vec::new(), hank, agents, digests);
         let fields = std::mem::replace(&mut self.item_fields, outer).unwrap_or_default();
         let source = self.item_source(&keys.items, &step.at.key("items"))?;
         branching.items = Some(Items { source, may_be_empty: keys.allow_empty, fields });
@@ -72,27 +73,38 @@ impl Loader<'_> {
                 self.refuse_key(at, "has no step", "add one, or remove the branch");
             }
         }
-        Work::Branches(Arc::new(self.branching(step, &keys.branching, true, hank, agents, digests)))
+        let branching = self.branching(step, &keys.branching, Vec::new(), hank, agents, digests);
+        Work::Branches(Arc::new(branching))
     }
 
-    fn branching(
+    /// What every branch of the step is given besides its steps.
+    pub(super) fn blank_branch(&self, keys: &hank::Branching) -> BranchHank {
+        BranchHank {
+            budget: keys.branch_budget,
+            collect: keys.collect.clone().unwrap_or_default(),
+            callers: self.inputs.flags.callers.clone(),
+            ..BranchHank::default()
+        }
+    }
+
+    /// `called` are the bodies that are not written in the step.
+    pub(super) fn branching(
         &mut self,
         step: &WrittenCodon<'_>,
         keys: &hank::Branching,
-        merges_by_default: bool,
+        called: Vec<Body>,
         hank: &Hank,
         agents: &Agents,
         digests: &mut Digests,
     ) -> Branching {
         let at = &step.at;
         self.check_budget(step);
-        let collect = keys.collect.clone().unwrap_or_default();
-        self.globs(&collect, &at.key("collect"));
-        let kept = self.kept(step, keys, merges_by_default);
+        let ending = self.blank_branch(keys);
+        self.globs(&ending.collect, &at.key("collect"));
+        let kept = self.kept(step, keys);
         let score = keys.pick.as_ref().map(|pick| (&*pick.run, pick.timeout_seconds));
-        let ending = BranchHank { budget: keys.branch_budget, collect, ..BranchHank::default() };
         let body = |written| self.body(written, ending.clone(), score, hank, agents);
-        let bodies: Vec<_> = step.bodies.iter().map(body).collect();
+        let bodies: Vec<_> = step.bodies.iter().map(body).chain(called).collect();
         let on_conflict = step.on_conflict.as_ref().map(|written| {
             let ending = BranchHank { collect: Vec::new(), resolves_conflicts: true, ..ending };
             let outer = self.item_fields.replace(BTreeSet::new());
@@ -130,6 +142,7 @@ impl Loader<'_> {
             folder,
             kept,
             on_conflict,
+            comparison: None,
         }
     }
 
@@ -152,12 +165,8 @@ impl Loader<'_> {
         }
     }
 
-    fn kept(
-        &mut self,
-        step: &WrittenCodon<'_>,
-        keys: &hank::Branching,
-        merges_by_default: bool,
-    ) -> Kept {
+    fn kept(&mut self, step: &WrittenCodon<'_>, keys: &hank::Branching) -> Kept {
+        let merges_by_default = !matches!(step.work, hank::Work::ForEach(_));
         let has_chosen = keys.collect.is_some() && keys.on_conflict.is_none();
         let kept = match (&keys.pick, keys.merge) {
             (Some(pick), merge) => {
@@ -214,7 +223,12 @@ impl Loader<'_> {
         let own_steps = steps.len();
         steps.extend(branch_ending::closing_step(&ending, &items, score));
         let text = with_steps(&at.root(), steps).to_string();
-        Body { name: (*name).into(), items, hank: BranchHank { text, own_steps, ..ending } }
+        Body {
+            name: (*name).into(),
+            items,
+            hank: BranchHank { text, own_steps, ..ending },
+            call: None,
+        }
     }
 
     fn item_source(&mut self, keys: &hank::Items, at: &At<'_>) -> Option<ItemSource> {

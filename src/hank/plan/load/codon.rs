@@ -107,6 +107,7 @@ impl Loader<'_> {
                 self.for_each(written, keys, hank, agents, &mut digests)?
             }
             hank::Work::Parallel(keys) => self.parallel(written, keys, hank, agents, &mut digests),
+            hank::Work::Hank(keys) => self.hank_step(written, keys, hank, agents, &mut digests)?,
         };
         let (budget, model) = (written.budget(), agent.map(|agent| agent.record.clone()));
         Some(Codon {

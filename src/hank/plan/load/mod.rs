@@ -5,6 +5,7 @@ mod agents;
 mod branch_ending;
 mod branches;
 mod budgets;
+mod calls;
 mod checks;
 mod codon;
 mod commands;
@@ -27,21 +28,25 @@ mod sequence;
 mod tests;
 mod variables;
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use serde_json::Value;
 
 use super::prompt::Part;
 use super::{Access, Inputs, Item, Loaded, Loop, Parameter, Plan, Summary};
 use crate::hank::config::hank::{Hank, Overrides};
 use crate::hank::config::shorthand;
 use crate::hank::config::{
-    At, Document, Flags, Layers, LiveSettings, Machine, ParamSources, Place, Problems, ReadFault,
-    Report, Settings, Source, Stage, absolute, hank_subject,
+    At, Document, Flags, GuardrailKeys, Layers, LiveSettings, Machine, ParamSources, Place,
+    Problems, ReadFault, Report, Settings, Source, Stage, absolute, hank_subject,
 };
 use crate::hank::harnesses::HarnessKind;
 use crate::model::catalog::Catalog;
 use crate::protocol::Params;
+use calls::Calls;
 use environments::Environments;
 pub use environments::passed_name;
 pub use files::{BadRef, HankDir, RefFault};
@@ -50,9 +55,8 @@ use outline::{Outline, WrittenItem};
 /// The state that all steps of loading share.
 struct Loader<'a> {
     report: &'a mut Report,
-    access: Access,
-    skips_credentials: bool,
-    cwd: &'a Path,
+    inputs: Inputs<'a>,
+    calls: Calls<'a>,
     params: Arc<Params>,
     settings: &'a Settings,
     catalog: Catalog,
@@ -66,7 +70,7 @@ struct Loader<'a> {
     global_model_place: Option<Place>,
     global_prompt: Vec<Part>,
     /// The hank's `overrides`, as written.
-    overrides: serde_json::Value,
+    overrides: Value,
     programs: BTreeMap<HarnessKind, PathBuf>,
     /// The messages given so far, since many codons share one model.
     reported_messages: BTreeSet<String>,
@@ -76,6 +80,7 @@ struct Loader<'a> {
     unknown_models: BTreeSet<String>,
     /// The hash of each rig source that has been read.
     source_hashes: BTreeMap<PathBuf, String>,
+    called_rig_sources: Vec<PathBuf>,
     copy_targets: BTreeSet<PathBuf>,
     /// The text of the `when` and `unless` of each step that has them, with their schemas, by the
     /// step's position.
@@ -85,39 +90,73 @@ struct Loader<'a> {
     summary: Summary,
 }
 
-/// Reads and checks a hank. It changes no file and calls no model, but it blocks.
+/// Reads and checks a hank. It calls no model and changes no file but in the cache, but it blocks.
 pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
+    load_within(inputs, Calls { chain: Vec::new(), count: &Cell::new(0) }).map(|(loaded, _)| loaded)
+}
+
+/// Also returns the hank's JSON, with its short forms written out.
+fn load_within(inputs: Inputs<'_>, mut calls: Calls<'_>) -> Result<(Loaded, Value), Problems> {
     let mut report = Report::default();
     let Machine { cwd, env, .. } = inputs.machine;
     let hank_path = absolute(cwd, inputs.hank);
     let layers = Layers::read(inputs.machine, inputs.flags, &mut report);
-    let Some((document, hank, hank_hash)) = read_hank(&hank_path, inputs.flags, &mut report) else {
+    let Some((mut document, mut hank, hank_hash)) =
+        read_hank(&hank_path, inputs.flags, &mut report)
+    else {
         return Err(report.into_problems());
     };
+    let comparison = inputs.flags.comparison.clone().or(inputs.flags.params.recorded.comparison());
+    if comparison.is_none() {
+        calls.chain.push(crate::store::resolve(&hank_path));
+    } else {
+        let written = document.root().value().filter(|_| report.error_count() == 0);
+        let text = written.map(|it| calls::comparing_hank(it, &hank_path).to_string());
+        match text.and_then(|text| parse_hank(Source::of_text(&hank_path, &text), &mut report)) {
+            Some(comparing) => (document, hank) = comparing,
+            None => return Err(report.into_problems()),
+        }
+    }
     let root = document.root();
     let settings = layers.resolve(&hank.overrides, &mut report);
     let outline = Outline::of(&hank, &root, &mut report);
     let mut environments = Environments::new(env, &settings.variables);
     requirements::check(&hank.requirements, &root, &outline, &mut environments, &mut report);
     let params_file = inputs.flags.params.file.as_deref().map(|file| absolute(cwd, file));
-    let sources = ParamSources { file: params_file.clone(), ..inputs.flags.params.clone() };
-    let params =
-        Arc::new(params::resolve(&hank.params, &root.key("params"), &sources, &mut report));
     // A branch's parent has met them, perhaps by the `env` of a codon that is not in the branch.
     if inputs.access == Access::Packing || inputs.flags.branch.is_some() {
         report.drop_errors(Stage::Requirements);
     }
+    let (given, is_called) = (&inputs.flags.params, !inputs.flags.callers.is_empty());
+    let sources = ParamSources {
+        are_needed: given.are_needed && (is_called || inputs.access != Access::Packing),
+        file: params_file.clone(),
+        ..given.clone()
+    };
+    let params =
+        params::resolve(&hank.params, &root.key("params"), &sources, is_called, &mut report);
+    let params = Arc::new(params.with_comparison(comparison.as_ref()));
     let models = root.key("models").entries(&hank.models, &mut report);
 
     let catalog = layers.catalog(models, &settings, &environments.for_agents(), &mut report);
     environments.keep_from_outside_agents(&catalog.key_variables());
-    let permissions =
-        permissions::Shared::read(&layers, &hank.overrides, &root, inputs.access, &mut report);
+    let of_caller =
+        |overrides: &Value| serde_json::from_value(overrides.clone()).unwrap_or_default();
+    let callers: Vec<GuardrailKeys> = inputs.flags.callers.iter().map(of_caller).collect();
+    let permissions = permissions::Shared::read(
+        &layers,
+        &callers,
+        &hank.overrides,
+        &root,
+        inputs.access,
+        &mut report,
+    );
 
     let mut loader = Loader {
         catalog,
         sandbox: sandbox::Shared::read(
             &layers,
+            &callers,
             &hank.overrides,
             &root,
             env,
@@ -131,9 +170,8 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
         },
         server_secrets: Vec::new(),
         report: &mut report,
-        access: inputs.access,
-        skips_credentials: inputs.flags.skip_credentials,
-        cwd,
+        inputs,
+        calls,
         params: params.clone(),
         settings: &settings,
         environments: &environments,
@@ -151,6 +189,7 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
         failed_models: BTreeSet::new(),
         unknown_models: BTreeSet::new(),
         source_hashes: BTreeMap::new(),
+        called_rig_sources: Vec::new(),
         copy_targets: BTreeSet::new(),
         condition_texts: BTreeMap::new(),
         item_fields: None,
@@ -184,13 +223,13 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
     let secrets = loader.secrets(&outline);
     let variables = loader.variable_digests(&hank.requirements, &secrets);
 
-    let Loader { dir, programs, summary, source_hashes, .. } = loader;
+    let Loader { dir, programs, summary, source_hashes, called_rig_sources, .. } = loader;
     let mut own_files = dir.referenced;
     own_files
         .extend(layers.files().into_iter().filter(|it| it.is_read).flat_map(|it| it.path.clone()));
     own_files.insert(hank_path.clone());
     own_files.extend(params_file);
-    Ok(Loaded {
+    let loaded = Loaded {
         warnings: report.finish()?,
         workspace: hank.workspace,
         plan: Plan {
@@ -212,13 +251,14 @@ pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
         hank_path,
         hank_hash,
         own_files: own_files.into_iter().collect(),
-        rig_sources: source_hashes.into_keys().collect(),
+        rig_sources: source_hashes.into_keys().chain(called_rig_sources).collect(),
         programs,
         env: environments.runtime,
         stripped: environments.stripped,
         secrets,
         summary,
-    })
+    };
+    Ok((loaded, root.value().cloned().unwrap_or_default()))
 }
 
 /// The catalog of a mode that has no hank, with the `models` and `providers` of `hankweave.json`.
@@ -254,10 +294,15 @@ fn read_hank(path: &Path, flags: &Flags, report: &mut Report) -> Option<(Documen
         Stage::Files,
         format!("Failed to load codon config from {shown}: Codon configuration validation failed:"),
     );
+    let (document, hank) = parse_hank(source, report)?;
+    Some((document, hank, hash))
+}
+
+fn parse_hank(source: Source, report: &mut Report) -> Option<(Document, Hank)> {
     let mut document = Document::parse(source, Stage::Shape, "Invalid JSON", report)?;
     document.rewrite(shorthand::write_out);
     let hank = document.decode(Stage::Shape, &hank_subject, report)?;
-    Some((document, hank, hash))
+    Some((document, hank))
 }
 
 impl Loader<'_> {

@@ -94,6 +94,7 @@ impl Reader<'_> {
                     .filter_map(|name| Some((&**name, at.key(name), keys.branches.get(name)?)));
                 (lists.collect(), &keys.branching)
             }
+            Work::Hank(keys) => (Vec::new(), &keys.branching),
         };
         for (name, at, list) in lists {
             let lead = if name.is_empty() { String::new() } else { format!("Branch '{name}' > ") };

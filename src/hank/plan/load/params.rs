@@ -15,6 +15,7 @@ const MAX_VALUE_BYTES: usize = 64 << 10;
 /// A value with its origin, for messages.
 struct Given {
     /// What it may mean, best first. `--param n=3` is a string or a number, as its schema decides.
+    /// It is empty for a value that is not known yet.
     readings: Vec<Value>,
     origin: &'static str,
     place: Option<Place>,
@@ -25,6 +26,7 @@ pub fn resolve(
     declared: &BTreeMap<String, Map<String, Value>>,
     at: &At<'_>,
     sources: &ParamSources,
+    is_called: bool,
     report: &mut Report,
 ) -> Params {
     let errors_before = report.error_count();
@@ -49,6 +51,7 @@ pub fn resolve(
             choose(name, Given { readings, origin: "its default", place }, &validator, report)
         });
         let value = match given.remove(name) {
+            Some(given) if given.readings.is_empty() => None,
             Some(mut given) => {
                 // The reading that the schema's type asks for is the one that an error is about.
                 if schema.get("type").is_some_and(|kind| !allows_a_string(kind)) {
@@ -61,7 +64,10 @@ pub fn resolve(
                 let about = about.map(|text| format!(": {text}")).unwrap_or_default();
                 report
                     .error(Stage::Requirements, &at, format!("Missing parameter {name}{about}"))
-                    .help(format!("add --param {name}=VALUE, or put it in a --params file"));
+                    .help(match is_called {
+                        true => "add it to the \"params\" of the step that calls this hank".into(),
+                        false => format!("add --param {name}=VALUE, or put it in a --params file"),
+                    });
                 None
             }
             None => default,
@@ -85,10 +91,20 @@ fn gather(sources: &ParamSources, report: &mut Report) -> BTreeMap<String, Given
                 .error_in(Stage::Requirements, None, format!("--param {name} is given twice"))
                 .help("give it once; a list is one JSON value, such as [1, 2]");
         }
-        let readings = [Value::from(&**text)].into_iter().chain(text.parse().ok()).collect();
-        given.insert(name.clone(), Given { readings, origin: "--param", place: None });
+        given.insert(
+            name.clone(),
+            Given { readings: readings(text), origin: "--param", place: None },
+        );
+    }
+    for (name, text) in &sources.arguments {
+        let readings = text.as_deref().map(readings).unwrap_or_default();
+        given.insert(name.clone(), Given { readings, origin: "the step's params", place: None });
     }
     given
+}
+
+fn readings(text: &str) -> Vec<Value> {
+    [Value::from(text)].into_iter().chain(text.parse().ok()).collect()
 }
 
 fn read_file(path: &Path, report: &mut Report) -> Option<BTreeMap<String, Given>> {

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::Loader;
 use super::outline::WrittenCodon;
 use crate::hank::config::hank::Overrides;
-use crate::hank::config::{At, AutoModeKeys, Layers, Report, Stage, dotted};
+use crate::hank::config::{At, AutoModeKeys, GuardrailKeys, Layers, Report, Stage, dotted};
 use crate::hank::plan::{Access, Denials, Item, Judge};
 use crate::hank::policy::{LiveRules, Rules};
 
@@ -20,6 +20,9 @@ pub struct Shared<'a> {
     pub user_trusts_judge: bool,
     pub operator: Arc<LiveRules>,
     pub denials: Arc<Mutex<Denials>>,
+    /// Of each hank that has called this one, outermost first.
+    pub callers: Vec<Rules>,
+    callers_auto: AutoModeKeys,
     hank: Rules,
     operators_auto: (AutoModeKeys, At<'a>),
     hanks_auto: &'a AutoModeKeys,
@@ -29,6 +32,7 @@ pub struct Shared<'a> {
 impl<'a> Shared<'a> {
     pub fn read(
         layers: &'a Layers<'_>,
+        callers: &[GuardrailKeys],
         overrides: &'a Overrides,
         root: &At<'_>,
         access: Access,
@@ -53,7 +57,16 @@ impl<'a> Shared<'a> {
             let why = "a project can only tighten the rules of the user's settings";
             report.warn(format!("The project's allow rule {rule} lifts only its own rules: {why}"));
         }
+        let of_caller = |keys: &GuardrailKeys| {
+            let mut rules =
+                Rules::read(&keys.permissions, &at, home.as_deref(), Stage::Shape, report);
+            rules.is_judged = is_judged(&keys.auto_mode, access);
+            rules
+        };
         Self {
+            callers: callers.iter().map(of_caller).collect(),
+            callers_auto: (callers.iter())
+                .fold(AutoModeKeys::default(), |outer, keys| keys.auto_mode.within(&outer)),
             user: Arc::new(user),
             user_trusts_judge,
             operator: Arc::new(operator),
@@ -105,12 +118,12 @@ pub fn warn_of_idle_allow_rules(items: &[Item], report: &mut Report) {
 impl Loader<'_> {
     /// The codon's rules joined with those of `overrides`.
     pub(super) fn hank_rules(&mut self, written: &WrittenCodon<'_>) -> Rules {
-        let Shared { user, operator, hank, hanks_auto, home, .. } = &self.permissions;
+        let Shared { user, operator, callers, hank, hanks_auto, home, .. } = &self.permissions;
         let (keys, at) = (&written.spec.guardrails.permissions, written.at.key("permissions"));
         let mut rules =
             Rules::read(keys, &at, home.as_deref(), Stage::Shape, self.report).over(hank);
         rules.is_judged =
-            is_judged(&written.spec.guardrails.auto_mode.over(hanks_auto), self.access);
+            is_judged(&written.spec.guardrails.auto_mode.over(hanks_auto), self.inputs.access);
         if rules.leave_judge_unused() {
             refuse_unused_judge(&written.at.key("autoMode"), self.report);
         }
@@ -120,6 +133,11 @@ impl Loader<'_> {
             self.report
                 .warn(format!("The hank's allow rule {rule} lifts only its own rules: {why}"));
         }
+        for rule in callers.iter().flat_map(|bound| rules.exceeding(bound)) {
+            let why = "a hank can only tighten the rules of its caller";
+            self.report
+                .warn(format!("The allow rule {rule} lifts only its own hank's rules: {why}"));
+        }
         rules
     }
 
@@ -127,7 +145,9 @@ impl Loader<'_> {
     /// lower its limits, and nothing more.
     pub(super) fn judges(&mut self, written: &WrittenCodon<'_>) -> [Option<Judge>; 2] {
         let (operator, operators_at) = self.permissions.operators_auto.clone();
-        let hank = written.spec.guardrails.auto_mode.over(self.permissions.hanks_auto);
+        let Shared { hanks_auto, callers_auto, .. } = &self.permissions;
+        let hank = written.spec.guardrails.auto_mode.over(hanks_auto).within(callers_auto);
+        let its_own_codon = Some(written).filter(|_| callers_auto.enabled != Some(true));
         let places =
             [written.at.clone(), written.at.root().key("overrides")].map(|it| it.key("autoMode"));
         let says = |key| places.iter().find(|at| at.key(key).value().is_some());
@@ -145,7 +165,7 @@ impl Loader<'_> {
                 .help("add \"enabled\": true, or false to leave it off");
         }
         let mut operators = self.judge(&operator, &operators_at, None);
-        let hanks = self.judge(&both, hanks_at, Some(written));
+        let hanks = self.judge(&both, hanks_at, its_own_codon);
         operators.take_if(|_| hank.enabled == Some(false));
         if let Some((Judge { limits, accepts_edits, .. }, bound)) =
             operators.as_mut().zip(hanks.as_ref())
@@ -157,7 +177,7 @@ impl Loader<'_> {
         [operators, hanks]
     }
 
-    /// The operator's judge gets no variable of the codon's, which could point it elsewhere.
+    /// The judge of the operator or of a caller gets no variable of the codon's, which could point it elsewhere.
     fn judge(
         &mut self,
         keys: &AutoModeKeys,
@@ -183,6 +203,6 @@ impl Loader<'_> {
             total: keys.max_total_denials.unwrap_or(AutoModeKeys::MAX_TOTAL_DENIALS),
         };
         let accepts_edits = keys.accept_edits.unwrap_or(true);
-        (self.access == Access::Live).then_some(Judge { model, env, limits, accepts_edits })
+        (self.inputs.access == Access::Live).then_some(Judge { model, env, limits, accepts_edits })
     }
 }

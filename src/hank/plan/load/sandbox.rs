@@ -9,7 +9,7 @@ use super::Loader;
 use super::agents::Agent;
 use super::outline::WrittenCodon;
 use crate::hank::config::hank::Overrides;
-use crate::hank::config::{At, Layers, Report, SandboxKeys, Stage, dotted};
+use crate::hank::config::{At, GuardrailKeys, Layers, Report, SandboxKeys, Stage, dotted};
 use crate::hank::harnesses::Conflict;
 use crate::hank::policy::hosts::HostPattern;
 use crate::hank::policy::sandbox::{Effect, Origin, PathRule, Policy};
@@ -40,8 +40,10 @@ struct Entry<T> {
 
 /// The keys that hold for every codon.
 pub struct Shared {
-    /// With what the operator's permission rules add.
+    /// With what the operator's permission rules add, and the keys of the hanks that called this one.
     operator: Keys,
+    /// Whether the operator's own keys let a confined command run without a question.
+    operator_trusts_it: bool,
     /// The operator wrote keys of the sandbox itself.
     has_keys: bool,
     user_enables: bool,
@@ -52,6 +54,7 @@ pub struct Shared {
 impl Shared {
     pub fn read(
         layers: &Layers<'_>,
+        callers: &[GuardrailKeys],
         overrides: &Overrides,
         root: &At<'_>,
         env: &Environment,
@@ -72,11 +75,10 @@ impl Shared {
         .map(|(layer, file)| {
             read(&layer.guardrails.sandbox, &file.root().key("sandbox"), Stage::Settings)
         });
-        let hank = read(
-            &overrides.guardrails.sandbox,
-            &root.key("overrides").key("sandbox"),
-            Stage::Shape,
-        );
+        let at = root.key("overrides").key("sandbox");
+        let hank = read(&overrides.guardrails.sandbox, &at, Stage::Shape);
+        let callers: Vec<_> =
+            callers.iter().map(|it| read(&it.sandbox, &at, Stage::Shape)).collect();
         let has_keys = flags.over(&variables).over(&project).over(&user).has_keys();
         let user_enables = user.enabled == Some(true);
         let user = user.with(&permissions.user.rules());
@@ -85,8 +87,15 @@ impl Shared {
             let why = "a project can only tighten the sandbox of the user's settings";
             report.warn(format!("The project's {key} has no effect: {why}"));
         }
-        let operator = flags.over(&variables).over(&project).over(&user);
-        Self { operator, has_keys, user_enables, hank, home }
+        let mut operator = flags.over(&variables).over(&project).over(&user);
+        let operator_trusts_it = operator.is_trusted();
+        for (caller, rules) in callers.into_iter().zip(&permissions.callers) {
+            // Its own load has warned of them.
+            let mut caller = caller.with(rules);
+            caller.drop_what_loosens(&operator);
+            operator = caller.over(&operator);
+        }
+        Self { operator, operator_trusts_it, has_keys, user_enables, hank, home }
     }
 }
 
@@ -98,7 +107,8 @@ impl Loader<'_> {
         agent: Option<&Agent>,
         rules: Rules,
     ) -> (Option<Arc<Policy>>, Permissions) {
-        let Shared { operator, has_keys, user_enables, hank, home } = &self.sandbox;
+        let Shared { operator, operator_trusts_it, has_keys, user_enables, hank, home } =
+            &self.sandbox;
         let at = written.at.key("sandbox");
         let mut reader =
             Reader { at: &at, stage: Stage::Shape, home: home.as_deref(), report: self.report };
@@ -107,21 +117,21 @@ impl Loader<'_> {
         let hank = hank.with(&rules);
         let both = hank.over(operator);
         let auto_allows = both.auto_allows_bash != Some(false);
-        let operator_trusts_sandbox = auto_allows
-            && operator.enabled == Some(true)
-            && operator.auto_allows_bash != Some(false);
+        let operator_trusts_sandbox = auto_allows && *operator_trusts_it;
         let permissions = Permissions {
             user: self.permissions.user.clone(),
             operator: self.permissions.operator.clone(),
+            callers: self.permissions.callers.clone(),
             hank: rules,
             user_trusts_judge: self.permissions.user_trusts_judge,
             user_trusts_sandbox: operator_trusts_sandbox && *user_enables,
             operator_trusts_sandbox,
+            callers_trust_sandbox: auto_allows && operator.is_trusted(),
             hank_trusts_sandbox: auto_allows,
         };
         let policy = if operator.enabled == Some(true) {
             for key in hank.exceeding(operator) {
-                let why = "a hank can only tighten the sandbox that the operator set";
+                let why = "a hank can only tighten the sandbox that the operator or its caller set";
                 self.report.warn(format!("The hank's {key} has no effect: {why}"));
             }
             let mut bound = operator.policy();
@@ -180,6 +190,10 @@ fn own_provider<'a>(written: &WrittenCodon<'_>, agent: &'a Agent) -> Option<&'a 
 }
 
 impl Keys {
+    fn is_trusted(&self) -> bool {
+        self.enabled == Some(true) && self.auto_allows_bash != Some(false)
+    }
+
     /// Adds the paths and hosts of `rules`, except those with a wildcard that the sandbox cannot
     /// enforce.
     fn with(mut self, rules: &Rules) -> Self {

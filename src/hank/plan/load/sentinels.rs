@@ -67,7 +67,8 @@ impl Loader<'_> {
         let (catalog, env) = (&self.catalog, &self.environments.runtime);
         let needs_price = self.settings.max_dollars.is_some()
             && self.settings.unpriced_models == UnpricedModels::Refuse;
-        let access = if self.skips_credentials { Access::Offline } else { self.access };
+        let access =
+            if self.inputs.flags.skip_credentials { Access::Offline } else { self.inputs.access };
         let sources = Sources { file, read: &mut read, catalog, env, access, needs_price };
         let (sentinel, findings) = compile(&config, &entry.settings, sources);
 

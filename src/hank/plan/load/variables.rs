@@ -24,8 +24,9 @@ impl Loader<'_> {
     pub(super) fn check_variables(&mut self, at: &At<'_>, key: &str) {
         match at.value() {
             Some(Value::Object(map)) => {
-                let has_branches =
-                    map.get("type").is_some_and(|it| it == "forEach" || it == "parallel");
+                let has_branches = map
+                    .get("type")
+                    .is_some_and(|it| it == "forEach" || it == "parallel" || it == "hank");
                 let skipped = if has_branches { &OF_BRANCHES[..] } else { &[] };
                 for key in
                     map.keys().filter(|key| !LABELS.iter().chain(skipped).any(|it| it == key))
@@ -50,6 +51,28 @@ impl Loader<'_> {
                         || (tag.item_field().is_some() && self.item_fields.is_some())
                 }) {
                     self.refuse_misplaced(&tag, at, is_command);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// The values that a step gives to the hank that it calls.
+    pub(super) fn check_arguments(&mut self, at: &At<'_>) {
+        match at.value() {
+            Some(Value::Object(map)) => {
+                map.keys().for_each(|key| self.check_arguments(&at.key(key)))
+            }
+            Some(Value::Array(items)) => {
+                (0..items.len()).for_each(|index| self.check_arguments(&at.index(index)))
+            }
+            Some(Value::String(text)) => {
+                for tag in self.unknown(text) {
+                    self.refuse_unknown(&tag, &hank_subject(at), at.place());
+                }
+                // The called hank has a workspace of its own.
+                if let Some(tag) = tags(text).find(Tag::is_built_in) {
+                    self.refuse_misplaced(&tag, at, false);
                 }
             }
             _ => {}

@@ -82,6 +82,11 @@ impl DataLink {
         Self { layout: layout.clone(), file, target, guard, undone_at_start, is_left_out }
     }
 
+    /// For a workspace that is a clone of the data, and has no link to it.
+    pub fn left_out(layout: &Layout) -> Self {
+        Self { is_left_out: true, ..Self::unguarded(layout) }
+    }
+
     /// A link to data that someone else protects. `file` is as for the field.
     pub fn to_protected(layout: &Layout, file: Option<PathBuf>, target: PathBuf) -> Self {
         Self {

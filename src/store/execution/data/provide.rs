@@ -66,7 +66,7 @@ impl Provider<'_> {
         let undone = self.clear(is_present(&unfinished))?;
         remove_tree(&unfinished)?;
         if !request.provides_data() {
-            let link = DataLink { is_left_out: true, ..DataLink::unguarded(layout) };
+            let link = DataLink::left_out(layout);
             return Ok(Provided { link, link_type: LinkType::Symlink, protection: None });
         }
         // Some file systems have no symlinks.

@@ -47,6 +47,7 @@ const FILES: &[(&str, &str)] = embed![
     "dom.js", "format.js", "list.js", "dialog.js", "chart.js",
     "status.js", "controls.js", "gauges.js", "timeline.js", "views.js", "feed.js", "changes.js",
     "asking.js", "saying.js", "audit.js", "summary.js", "executions.js", "branches.js",
+    "comparison.js",
 ];
 
 /// What the page reads over HTTP.
@@ -81,7 +82,7 @@ pub enum Wanted {
 }
 
 pub struct Page {
-    source: Arc<dyn PageSource>,
+    pub source: Arc<dyn PageSource>,
     reads: Arc<Semaphore>,
 }
 

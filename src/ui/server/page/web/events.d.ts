@@ -43,6 +43,11 @@ export interface Payloads {
     hasMore: boolean;
     commandId: string;
   };
+  "branch.events": {
+    directory: string;
+    events: Array<unknown>;
+    commandId: string;
+  };
   "plan.status": PlanStatus;
   "execution.view": ExecutionView;
   "budget.summary": {
@@ -738,6 +743,8 @@ export type ExecutionView = {
   outputs?: OutputDirectory;
   /** What an agent said last. */
   lastMessage?: string;
+  /** Of a comparison. */
+  models?: Array<ModelResult>;
   completedCodons: number;
   /** A loop counts with the iterations that it has reached. */
   knownCodons: number;
@@ -764,6 +771,28 @@ export type OutputDirectory = {
   count: number;
   /** The first few, as paths in the output directory. */
   names: Array<string>;
+};
+
+/** One model's trials, of those that have run to their end. */
+export type ModelResult = {
+  model: string;
+  trials: number;
+  /** Those that completed, so that every check held. */
+  passed: number;
+  /** The 95% Wilson interval of the share that passes. */
+  interval: Interval;
+  /** These three are sums over the trials. */
+  repairs: number;
+  cost: number;
+  seconds: number;
+  costPerPass?: number;
+  /** Each trial's directory. */
+  executions: Array<string>;
+};
+
+export type Interval = {
+  low: number;
+  high: number;
 };
 
 /** A codon as its newest attempt left it. */

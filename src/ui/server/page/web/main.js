@@ -2,6 +2,7 @@
 
 import { keyOf } from "./activity.js";
 import { questions } from "./asking.js";
+import { comparison } from "./comparison.js";
 import { controls } from "./controls.js";
 import { html } from "./dom.js";
 import { executions } from "./executions.js";
@@ -77,7 +78,7 @@ function execution(app) {
 const app = new App();
 document.body.append(
   html("header", { class: "top" }, app.mount(heading), app.mount(controls)),
-  ...[banner, questions, executions, outcome, execution].map((create) => app.mount(create)),
+  ...[banner, questions, executions, outcome, comparison, execution].map((create) => app.mount(create)),
 );
 takeTokenFromAddress();
 app.redraw();

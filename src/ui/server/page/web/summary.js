@@ -49,8 +49,8 @@ export function codonFacts({ model, checks, outputs, passedOver, lastMessage, br
 }
 
 /** @param {ExecutionView} view */
-function endingOf({ state, reason, note, outputs, lastMessage, command, advice }) {
-  return { state, reason, note, outputs, lastMessage, command, advice };
+function endingOf({ state, reason, note, outputs, branch, lastMessage, command, advice }) {
+  return { state, reason, note, outputs, branch, lastMessage, command, advice };
 }
 
 /**
@@ -65,13 +65,14 @@ export function outcome({ session }) {
     element.hidden = !view || view.state === "running";
     if (!view || element.hidden) return;
     const ending = endingOf(view);
-    const { state, reason, note, outputs, lastMessage, command, advice } = ending;
+    const { state, reason, note, outputs, branch, lastMessage, command, advice } = ending;
     const [tone, words] = executionState(state);
     element.className = `card outcome ${tone}`;
     setChildren(element, ending, () => [
       html("h2", {}, words),
       facts({
         Why: passage(reason),
+        Branch: branch && html("code", {}, branch.name),
         Outputs: outputs && span("", `${count(outputs.count, "file")} in `, html("code", {}, outputs.directory), passage(fileNames(outputs))),
         "Last message": passage(lastMessage),
         "To go on": command && html("code", {}, command),
