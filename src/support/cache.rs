@@ -18,6 +18,8 @@ pub struct Cache {
 impl Cache {
     /// Holds a folder for each bundle, named by its hash.
     pub const BUNDLES: &str = "bundles";
+    /// Holds a small file for each branch whose result can be reused, which says where that lies.
+    pub const BRANCHES: &str = "branches";
     /// Holds a folder for each repository, and in that one for each commit.
     pub const HANKS: &str = "hanks";
     /// Starts the name of an entry that is being built or removed.

@@ -79,7 +79,9 @@ impl Invocation {
             print::out("Nothing was deleted. Add -y to go on without being asked.");
             return Ok(ExitCode::FAILURE);
         }
-        Ok(delete_all(doomed))
+        let code = delete_all(doomed);
+        crate::runtime::forget_deleted_results(self.machine());
+        Ok(code)
     }
 }
 

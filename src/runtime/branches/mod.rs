@@ -31,6 +31,7 @@ pub use child::{BRANCH_FLAG, run_branch};
 pub(super) use fork::check_fork;
 pub(super) use link::Parent;
 pub(super) use messages::Order;
+pub use reuse::forget_deleted_results;
 pub(super) use scheduler::Note;
 
 /// What a run passes down to its branches.

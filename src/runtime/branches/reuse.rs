@@ -14,6 +14,7 @@ use walkdir::WalkDir;
 use super::listing::Available;
 use super::order::Step;
 use crate::engine::{BranchEnd, BranchNumber};
+use crate::hank::config::Machine;
 use crate::hank::plan::{Globs, Item, Kept, steps_digest};
 use crate::runtime::worker::Worker;
 use crate::store::{Layout, Meta};
@@ -52,6 +53,19 @@ impl Reuse {
     }
 }
 
+/// Removes the cache's entries whose execution has been deleted.
+pub fn forget_deleted_results(machine: Machine<'_>) {
+    let Some(root) = Cache::root(machine.cwd, machine.env) else { return };
+    for file in fs::read_dir(root.join(Cache::BRANCHES)).into_iter().flatten().flatten() {
+        let entry =
+            fs::read(file.path()).ok().and_then(|it| serde_json::from_slice::<Entry>(&it).ok());
+        if entry.is_some_and(|entry| !entry.returned.store.exists()) {
+            // One that stays costs only its few bytes.
+            let _ = fs::remove_file(file.path());
+        }
+    }
+}
+
 impl Worker {
     /// `None` if the step has no `inputs`. It blocks.
     pub(super) fn open_reuse(
@@ -64,7 +78,7 @@ impl Worker {
             return Ok(None);
         };
         // With no home directory there is no later execution to find it either.
-        let Ok(cache) = Cache::open("branches", &context.cwd, &context.env) else {
+        let Ok(cache) = Cache::open(Cache::BRANCHES, &context.cwd, &context.env) else {
             return Ok(None);
         };
         let shared = self.shared_digest(step, available, inputs)?;

@@ -86,3 +86,20 @@ fn an_edit_before_the_step_reuses_its_branches_and_asking_again_does_not() {
     world.execute(&["--from", "each"]).exits(0);
     assert_eq!(server.requests().len(), 12);
 }
+
+#[test]
+fn pruning_spares_the_results_that_a_newer_execution_took_over() {
+    let (world, server) = documents("cat '<%item%>' > out");
+    let run_with = |text| {
+        world.write("data/a.md", text);
+        world.run(&["hank.json", "data", "--headless", "-o", "out"]).exits(0);
+    };
+    let noted = || world.path("../home/.hankweave/branches").read_dir().unwrap().count();
+    run_with("one");
+    run_with("two");
+    assert_eq!(noted(), 4);
+    world.run(&["prune", "--keep", "1", "--include", "undelivered", "-y"]).exits(0);
+    assert_eq!((noted(), world.managed_executions().len()), (3, 1));
+    run_with("three");
+    assert_eq!(server.requests().len(), 2 * (3 + 1 + 1));
+}
