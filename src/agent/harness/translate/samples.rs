@@ -146,7 +146,9 @@ impl Run {
             }
             _ => "notice".into(),
         };
-        self.reports.iter().map(word).collect::<Vec<String>>().join(" ")
+        // It paces other branches, and tells nothing of this agent.
+        let told = self.reports.iter().filter(|report| !matches!(report, Report::RateLimited(_)));
+        told.map(word).collect::<Vec<String>>().join(" ")
     }
 
     pub fn session(&self) -> Session {
