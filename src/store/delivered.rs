@@ -21,14 +21,14 @@ impl DeliveryRecord<'_> {
         let _ = fs::remove_file(self.path());
     }
 
-    /// Whether there were outputs, and each still has a file outside the execution. That file may
-    /// be a later run's, or edited.
-    pub fn holds(&self) -> bool {
+    /// Whether each output still has a file outside the execution. That file may be a later run's,
+    /// or edited. `None` if none was delivered.
+    pub fn holds(&self) -> Option<bool> {
         let record = fs::read(self.path()).unwrap_or_default();
         let paths: Vec<PathBuf> = serde_json::from_slice(&record).unwrap_or_default();
         let is_elsewhere =
             |path: &PathBuf| is_present(path) && !super::resolve(path).starts_with(self.0.root());
-        !paths.is_empty() && paths.iter().all(is_elsewhere)
+        (!paths.is_empty()).then(|| paths.iter().all(is_elsewhere))
     }
 
     fn path(&self) -> PathBuf {

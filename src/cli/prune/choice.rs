@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use crate::protocol::{ExecutionState, ExecutionView, RunState, Time};
 use crate::runtime::read_brief_view;
-use crate::store::{DeliveryRecord, Observed, is_managed_folder, resolve};
+use crate::store::{DeliveryRecord, Layout, Observed, is_managed_folder, resolve};
+use crate::workspace::repository::WorkingClone;
 
 const USUAL_AGE: Duration = Duration::from_hours(30 * 24);
 
@@ -62,9 +63,7 @@ impl Criteria {
     fn spares(&self, Candidate { observed, state, .. }: &Candidate) -> Option<Spared> {
         let protection = match state {
             _ if observed.owner().is_some() => return Some(Spared::Running),
-            ExecutionState::Ended(RunState::Completed)
-                if DeliveryRecord(&observed.layout).holds() =>
-            {
+            ExecutionState::Ended(RunState::Completed) if is_delivered(&observed.layout) => {
                 return None;
             }
             ExecutionState::Ended(RunState::Completed) => Protected::Undelivered,
@@ -72,6 +71,13 @@ impl Criteria {
         };
         (!self.include.contains(&protection)).then_some(Spared::Protected(protection))
     }
+}
+
+/// Whether it gave outputs or a branch, and all that it gave is still there.
+fn is_delivered(layout: &Layout) -> bool {
+    let Ok(clone) = WorkingClone::of(layout) else { return false };
+    let results = [DeliveryRecord(layout).holds(), clone.and_then(|it| it.is_still_delivered())];
+    results.contains(&Some(true)) && !results.contains(&Some(false))
 }
 
 pub fn choose(managed_root: &Path, criteria: &Criteria) -> Choice {

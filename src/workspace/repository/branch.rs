@@ -124,6 +124,21 @@ impl WorkingClone {
         Ok(Some(branch))
     }
 
+    /// Whether a ref of the user's repository still reaches the run's last commit. `None` if the
+    /// run has made no branch.
+    pub fn is_still_delivered(&self) -> Option<bool> {
+        let (_, commit) = self.record.published.last()?;
+        let is_reached = || -> Result<bool> {
+            let (theirs, commit) = (source::open(&self.record.source)?, commit.parse::<Oid>()?);
+            let mut tips = theirs.references()?.flatten().flat_map(|it| it.peel_to_commit());
+            let reaches = |tip: Oid| {
+                tip == commit || theirs.graph_descendant_of(tip, commit).unwrap_or(false)
+            };
+            Ok(tips.any(|tip| reaches(tip.id())))
+        };
+        Some(is_reached().unwrap_or(false))
+    }
+
     fn send_objects(&self, clone: &Repository, theirs: &Repository, tip: Oid) -> Result<()> {
         // The user may have rewritten the base away since.
         let base = self.record.base.parse().ok().filter(|base| theirs.find_commit(*base).is_ok());
@@ -159,12 +174,18 @@ fn commits(repository: &Repository, after: Option<Oid>, tip: Oid) -> Result<git2
     Ok(walk)
 }
 
-/// In any of the repository's working trees.
+/// In any of the repository's working trees. A rebase or a bisection detaches `HEAD`, and notes the
+/// branch that it will go back to.
 fn is_checked_out(repository: &Repository, full_name: &str) -> bool {
     let common = repository.commondir();
     let linked = fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten();
     linked.map(|entry| entry.path()).chain([common.to_owned()]).any(|folder| {
-        let head = fs::read_to_string(folder.join("HEAD")).unwrap_or_default();
-        head.trim_end().strip_prefix("ref: ") == Some(full_name)
+        ["HEAD", "rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"].iter().any(
+            |file| {
+                let text = fs::read_to_string(folder.join(file)).unwrap_or_default();
+                let named = text.trim_end().trim_start_matches("ref: ");
+                named == full_name || full_name.strip_prefix("refs/heads/") == Some(named)
+            },
+        )
     })
 }

@@ -105,3 +105,32 @@ fn an_execution_stays_the_kind_that_it_was_made() {
     project.run(&flags).exits(1).reports("the workspace holds");
     assert!(project.world.exists("plain/agentRoot/a"));
 }
+
+#[test]
+#[ignore = "needs git"]
+fn a_branch_that_is_being_rebased_is_not_moved() {
+    let project = Project::new([doing("a", "touch a")]);
+    project.fix(&[]).exits(0);
+    let first = project.git("rev-parse fix");
+    project
+        .sh("cd app; git checkout -q fix; GIT_SEQUENCE_EDITOR='echo break >' git rebase -qi main");
+    project.world.write_hank(json!([doing("a", "touch c")]));
+    project.fix(&["-y"]).exits(1).reports("it is checked out");
+    assert_eq!(project.git("rev-parse fix"), first);
+}
+
+#[test]
+#[ignore = "needs git"]
+fn pruning_spares_an_execution_whose_commits_no_ref_reaches() {
+    let project = Project::new([doing("a", "touch a")]);
+    project.run(&["--branch", "fix"]).exits(0);
+    let commit = project.git("rev-parse fix");
+    let left_by_pruning = || {
+        project.world.run(&["prune", "--keep", "0", "-y"]).exits(0);
+        project.world.managed_executions().len()
+    };
+    project.git("branch -D fix");
+    assert_eq!(left_by_pruning(), 1);
+    project.git(&format!("merge -q --no-ff -m Merge {commit}"));
+    assert_eq!(left_by_pruning(), 0);
+}
