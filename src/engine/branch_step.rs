@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::active_attempt::{ActiveAttempt, Stage};
 use super::branches::{BranchEnd, BranchFact, BranchNumber, Branches, Effort, Listing, Spent};
 use super::fact::AttemptStep;
-use super::{Activity, BranchesJob, Engine, Fact, Job, Pause};
+use super::{Activity, BranchesJob, Engine, Fact, Job, Pause, Sample};
 use crate::protocol::{EventBody, FaultKind, file_name};
 use crate::store::Layout;
 
@@ -28,8 +28,8 @@ pub enum BranchEvent {
 
 #[derive(Debug)]
 pub enum BranchesOutcome {
-    /// With a line that sums the branches up.
-    Gathered(String),
+    /// With a line that sums the branches up, and perhaps of how many it is only a sample.
+    Gathered(String, Option<(usize, Sample)>),
     Stopped,
     Paused(Pause),
     Failed(BranchesFault),
@@ -75,6 +75,16 @@ impl Engine {
             last.undone_on_request || is_redone || self.options.restart_codon
         });
         let resumed = attempt.start.resumes.map(|id| &self.history[id]);
+        let continued = earlier.last().filter(|last| {
+            attempt.progress.branches.is_none()
+                && !is_asked_again
+                && self.continues_sample(attempt, last)
+        });
+        let (retries_failed, hands_on_sample) =
+            (resumed.is_some_and(|it| it.has_failed()), self.has_items_after(attempt.slot()));
+        if let Some(earlier) = continued.map(|it| it.id) {
+            self.record_branches(&active, BranchFact::Continued(earlier));
+        }
         let job = BranchesJob {
             task: active.task.clone(),
             // With the attempt's number, since two ids can give one name.
@@ -83,9 +93,10 @@ impl Engine {
                 file_name(&active.task.id),
                 active.id.0
             )),
-            known: attempt.progress.branches.clone(),
+            known: self.history[active.id].progress.branches.clone(),
             reuses: !is_asked_again,
-            retries_failed: resumed.is_some_and(|it| it.has_failed()),
+            retries_failed,
+            hands_on_sample,
         };
         self.start_job(Job::Branches(Box::new(job)));
         self.wait_in(active, Stage::Branches);
@@ -128,16 +139,20 @@ impl Engine {
     ) {
         let was_stopped = active.interrupt.is_some() || active.limit_hit.is_some();
         match outcome {
-            BranchesOutcome::Gathered(summary) => {
+            BranchesOutcome::Gathered(summary, sample) => {
                 self.notice(format!("Step {}: {summary}", active.task.id));
                 self.record_step(active.id, AttemptStep::Printed(summary));
-                self.record_branches(&active, BranchFact::Gathered);
+                let of_sample = |(count, sample)| BranchFact::GatheredSample(count, sample);
+                self.record_branches(&active, sample.map_or(BranchFact::Gathered, of_sample));
                 self.after_turn(active);
             }
             BranchesOutcome::Failed(fault) if active.interrupt.is_none() => {
                 self.met_a_general_fault = fault.is_general;
                 active.limit_hit = None;
                 self.branches_failed(active, &fault);
+            }
+            BranchesOutcome::Paused(Pause::Sampled(last)) if !was_stopped => {
+                self.end_paused(active, Pause::Sampled(Sample { earlier: self.samples(), ..last }))
             }
             BranchesOutcome::Paused(pause) if !was_stopped => self.end_paused(active, pause),
             _ => self.end_with_agent(active),

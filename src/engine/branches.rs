@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Pause;
+use super::fact::AttemptId;
+use super::{Pause, Sample};
 use crate::protocol::{BranchState, Sha, Tokens};
 
 /// A branch's place in item order. The branch that resolves the conflicts of number N has N plus
@@ -41,6 +42,10 @@ pub enum BranchFact {
     },
     /// What the branches hand back is in the workspace.
     Gathered,
+    /// As `Gathered`, for only so many of the first branches.
+    GatheredSample(usize, Sample),
+    /// In place of `Listed`: it takes up the branches of that attempt, which gathered a sample.
+    Continued(AttemptId),
 }
 
 /// The items have been read and stored.
@@ -94,6 +99,8 @@ pub struct Branches {
     pub known: BTreeMap<BranchNumber, Branch>,
     /// Those that hold a lease. After a kill, some of them are not running.
     pub leased: BTreeSet<BranchNumber>,
+    /// Set if the workspace has the results of only so many.
+    pub sample: Option<(usize, Sample)>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -140,12 +147,17 @@ impl Branch {
 
 impl Branches {
     pub fn new(listing: Listing) -> Self {
-        Self { listing, known: BTreeMap::new(), leased: BTreeSet::new() }
+        Self { listing, known: BTreeMap::new(), leased: BTreeSet::new(), sample: None }
     }
 
     pub(super) fn apply(&mut self, fact: &BranchFact) {
         match fact {
-            BranchFact::Listed(_) | BranchFact::Gathered => {}
+            BranchFact::Listed(_) | BranchFact::Continued(_) | BranchFact::Gathered => {
+                self.sample = None
+            }
+            BranchFact::GatheredSample(count, sample) => {
+                self.sample = Some((*count, sample.clone()))
+            }
             BranchFact::Leased { branch, name, dollars } => {
                 self.leased.insert(*branch);
                 let known = self.known.entry(*branch).or_default();

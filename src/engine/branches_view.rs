@@ -10,7 +10,7 @@ const ERROR_BYTES: usize = 300;
 
 impl Branches {
     /// `is_at_work` is false once the step or its process has ended, when no branch can be running.
-    pub(super) fn view(&self, is_at_work: bool) -> BranchesView {
+    pub fn view(&self, is_at_work: bool) -> BranchesView {
         let state_of = |branch: &Branch| match branch.state() {
             BranchState::Running if !is_at_work => BranchState::Interrupted,
             state => state,

@@ -30,6 +30,8 @@ enum Cause {
     NeverRan,
     /// A client went on past its failure.
     Unfinished,
+    /// `--sample` had it hand on only some of its items.
+    Sampled,
 }
 
 /// The completed work that a start would run, and pay for, again.
@@ -44,7 +46,7 @@ pub struct RerunEstimate {
 impl Outdated {
     /// Whether there is an old result that `--keep-completed` could accept.
     pub fn is_an_edit(&self) -> bool {
-        !matches!(self.cause, Cause::NeverRan | Cause::Unfinished)
+        !matches!(self.cause, Cause::NeverRan | Cause::Unfinished | Cause::Sampled)
     }
 }
 
@@ -67,6 +69,7 @@ impl fmt::Display for Outdated {
                 write!(f, "lies before the point that this execution has reached, and has not run.")
             }
             Cause::Unfinished => write!(f, "did not finish, and the run went on without it."),
+            Cause::Sampled => write!(f, "has run only a sample of its items."),
         }
     }
 }
@@ -222,7 +225,7 @@ impl Engine {
                     .collect()
             }
             Cause::Plan(change) => vec![AttemptStep::KeptDespite(*change)],
-            Cause::NeverRan | Cause::Unfinished => Vec::new(),
+            Cause::NeverRan | Cause::Unfinished | Cause::Sampled => Vec::new(),
         };
         steps.into_iter().map(|step| (attempt.id, step)).collect()
     }
@@ -286,7 +289,16 @@ impl Engine {
     }
 
     fn to_run_again(&self) -> Vec<Outdated> {
-        if self.options.on_edit == OnEdit::Keep { Vec::new() } else { self.outdated() }
+        let mut all =
+            if self.options.on_edit == OnEdit::Keep { Vec::new() } else { self.outdated() };
+        all.extend(self.first_short_sample().map(|attempt| Outdated {
+            order: self.route.place(attempt.slot()).order(),
+            codon: attempt.codon_id(),
+            attempt: Some(attempt.id),
+            cause: Cause::Sampled,
+        }));
+        all.sort_by_key(|it| it.order);
+        all
     }
 
     /// Whether `--from` could go back to this codon.

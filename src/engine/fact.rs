@@ -101,14 +101,7 @@ pub enum Pause {
         next: CodonId,
         out_of_date: Vec<CodonId>,
     },
-    /// `--sample` has run some of a step's items. The figures are estimates for all of them.
-    Sampled {
-        codon: CodonId,
-        sampled: usize,
-        items: usize,
-        cost: f64,
-        seconds: f64,
-    },
+    Sampled(super::Sample),
 }
 
 impl std::fmt::Display for Pause {
@@ -118,12 +111,7 @@ impl std::fmt::Display for Pause {
                 write!(f, "Codon {codon} is paused: {message}")
             }
             Self::Unapproved(codon) => write!(f, "Codon {codon} is paused: it needs approval."),
-            Self::Sampled { codon, sampled, items, cost, seconds } => write!(
-                f,
-                "Step {codon} has run a sample of {sampled}. All {items} items would cost about {} and take about {}.",
-                crate::support::text::dollars(*cost),
-                crate::support::text::elapsed(*seconds)
-            ),
+            Self::Sampled(sample) => sample.fmt(f),
             Self::RerunInDoubt(why) => f.write_str(why),
             Self::Asked { after, next, out_of_date } => {
                 write!(f, "The run is paused after {after}, as asked. Codon {next} is next.")?;

@@ -41,6 +41,9 @@ impl Engine {
             (None, Some(slot)) if let Some(pause) = self.asked_pause_before(&slot) => {
                 self.pause_for(pause)
             }
+            (None, next) if let Some(pause) = self.sample_pause_before(next.as_ref()) => {
+                self.pause_for(pause)
+            }
             (None, _) if let Some((slot, interrupted)) = resumable => {
                 self.start_attempt(slot, StartMode::Resuming(interrupted))
             }

@@ -362,6 +362,12 @@ impl History {
         step: &AttemptStep,
     ) -> Result<(), InconsistentFact> {
         self.ledger.note_model(step);
+        if let AttemptStep::Branches(fact) = step
+            && let BranchFact::Continued(earlier) = **fact
+        {
+            let branches = self.attempt_mut(earlier)?.progress.branches.clone();
+            self.attempt_mut(id)?.progress.branches = branches;
+        }
         let attempt = self.attempt_mut(id)?;
         let spent_before = (attempt.cost, attempt.tokens);
         match step {
@@ -399,8 +405,12 @@ impl History {
                     BranchFact::Spent { model, cost, tokens, .. } => {
                         attempt.spend(model, *cost, *tokens)
                     }
-                    BranchFact::Gathered => attempt.progress.answer = Some(Answer::Whole),
-                    BranchFact::Leased { .. } | BranchFact::Ended { .. } => {}
+                    BranchFact::Gathered | BranchFact::GatheredSample(..) => {
+                        attempt.progress.answer = Some(Answer::Whole)
+                    }
+                    BranchFact::Continued(_)
+                    | BranchFact::Leased { .. }
+                    | BranchFact::Ended { .. } => {}
                 }
                 attempt.progress.branches.as_mut().ok_or(InconsistentFact)?.apply(fact);
             }

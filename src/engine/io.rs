@@ -300,6 +300,8 @@ pub struct BranchesJob {
     pub reuses: bool,
     /// The step has failed, and is tried again. After a mere interruption, failed branches stay so.
     pub retries_failed: bool,
+    /// Under `--sample` it does not pause, since a later step has items too.
+    pub hands_on_sample: bool,
 }
 
 /// What the agent is asked.

@@ -46,6 +46,7 @@ mod resume;
 mod rollback;
 mod rollback_target;
 mod route;
+mod sample;
 mod sentinels;
 mod shares;
 mod shutdown;
@@ -83,6 +84,7 @@ pub use replaying::RecordedChecks;
 pub use repository::CommitJob;
 pub use restart::{NeededService, Preparation};
 pub use resume::nothing_to_do;
+pub use sample::Sample;
 pub use summary::Summary;
 pub use view::Viewpoint;
 

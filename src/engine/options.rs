@@ -50,6 +50,8 @@ pub struct Options {
     pub restart_codon: bool,
     /// The codons that `--approve` names.
     pub approved: Vec<String>,
+    /// Run only so many items of each `forEach`, and pause.
+    pub sample: Option<usize>,
     /// The first lease, in the process of a branch.
     pub lease: Lease,
     /// The execution began as a copy of another, and `from` is where it goes on.

@@ -103,7 +103,10 @@ impl Engine {
         // In a later iteration every codon of the loop has had its turn.
         let is_first_turn = cut_loop.or(place.innermost()).is_none_or(|it| it.iteration == 0);
 
-        let sentence = if attempt.was_not_run() && (is_first_turn || cut_loop.is_none()) {
+        let sentence = if attempt.handed_on_sample().is_some() {
+            let sentence = format!("Step {id} has run only a sample of its items.");
+            return Some(Shortfall { sentence, remedy: Remedy::Resume });
+        } else if attempt.was_not_run() && (is_first_turn || cut_loop.is_none()) {
             format!("Codon {id} did not run, because no budget was left for it.")
         } else if !attempt.was_not_run() && !attempt.has_a_result() {
             let remedy =
@@ -140,6 +143,8 @@ impl Engine {
 
     fn failure_remedy(&self) -> Remedy {
         let failed = self.history.head().filter(|head| head.has_failed());
+        let has_a_conversation =
+            failed.is_some_and(|it| self.history.conversation(it.id).is_some());
         match failed.and_then(Attempt::ending) {
             Some(ending) if let Some(exceeded) = ending.budget_exceeded => {
                 match self.ceiling_hit() {
@@ -147,7 +152,7 @@ impl Engine {
                     None => Remedy::RaiseLimit,
                 }
             }
-            Some(ending) if ending.keeps_work => Remedy::ResumeOrRestart,
+            Some(ending) if ending.keeps_work && has_a_conversation => Remedy::ResumeOrRestart,
             _ => Remedy::Resume,
         }
     }
@@ -193,7 +198,7 @@ fn paused(pause: &Pause) -> RunOutcome {
         Pause::Limit { ceiling: Some(currency), .. } => Remedy::RaiseCeiling(*currency),
         Pause::Limit { .. } => Remedy::RaiseLimit,
         Pause::Unapproved(codon) => Remedy::Approve(codon.clone()),
-        Pause::Unpriced(..) | Pause::Asked { .. } | Pause::Sampled { .. } => Remedy::Resume,
+        Pause::Unpriced(..) | Pause::Asked { .. } | Pause::Sampled(_) => Remedy::Resume,
         Pause::RerunInDoubt(_) => Remedy::RerunOrKeep,
     };
     RunOutcome::new(RunState::Paused, Some(pause.to_string()), Some(remedy))

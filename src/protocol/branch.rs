@@ -54,10 +54,12 @@ pub struct BranchView {
     pub error: Option<String>,
 }
 
-/// Such as `5 of 9 completed (2 reused), 1 failed, 3 running, about 40s left`.
+/// Such as `5 of 9 completed (2 reused), 1 failed, 3 running, about 40s left`. The alternate
+/// form says of what.
 impl fmt::Display for BranchesView {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} of {} completed", self.completed, self.count)?;
+        let noun = if f.alternate() { " branches" } else { "" };
+        write!(f, "{} of {}{noun} completed", self.completed, self.count)?;
         if self.reused > 0 {
             write!(f, " ({} reused)", self.reused)?;
         }

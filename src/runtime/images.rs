@@ -17,14 +17,14 @@ use crate::workspace::checkpoint::RestoreReport;
 
 impl Worker {
     /// Prepares the workspace for a job. On failure it never returns, so the job does not run.
-    pub(super) async fn prepare(&self, preparation: Preparation) {
-        if let Err(error) = self.try_prepare(preparation).await {
+    pub(super) async fn prepare(&self, preparation: Preparation, is_rollback: bool) {
+        if let Err(error) = self.try_prepare(preparation, is_rollback).await {
             self.send(Message::Broken(error)).await;
             std::future::pending().await
         }
     }
 
-    async fn try_prepare(&self, preparation: Preparation) -> anyhow::Result<()> {
+    async fn try_prepare(&self, preparation: Preparation, is_rollback: bool) -> anyhow::Result<()> {
         let Preparation { image, rewind_plan, services, archives } = preparation;
         if let Some((number, cause)) = image {
             self.record_service_states().await;
@@ -41,6 +41,10 @@ impl Worker {
         if archives {
             self.record(WorkspaceFact::Occupancy(Occupancy::Nothing)).await;
             self.barrier().await;
+        }
+        // A rollback would take the rewritten files for a person's edits.
+        if !is_rollback {
+            self.relocate_forked_files().await?;
         }
         self.restart_services(services).await
     }
@@ -63,6 +67,7 @@ impl Worker {
         if self.background.lock().has_services() && self.checkpoints().verify_rewind(files)? {
             runtime.block_on(self.end_services());
         }
+        self.note_restored_files();
         let put_back = self.checkpoints().rewind(files)?;
         restore_notices(&put_back).for_each(|line| self.tell_blocking(line));
         runtime.block_on(self.record(WorkspaceFact::Rewound(services.clone())));

@@ -32,7 +32,8 @@ impl Worker {
             self.sentinels = None;
         }
         tokio::spawn(async move {
-            worker.prepare(preparation).await;
+            let is_rollback = matches!(job, Job::SaveRecovery { .. } | Job::Restore(_));
+            worker.prepare(preparation, is_rollback).await;
             let reads_data = data::may_be_last_to_read(&job);
             let done = worker.run(job).await;
             if reads_data {

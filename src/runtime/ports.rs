@@ -26,13 +26,17 @@ pub trait Frontend {
     fn checked(&mut self, _warnings: Result<&[String], &anyhow::Error>) {}
 
     /// The hank can run. This is the last chance to refuse before an execution is made.
-    fn admit(&mut self, loaded: &Loaded) -> anyhow::Result<Admission>;
+    fn admit(&mut self, _loaded: &Loaded) -> anyhow::Result<Admission> {
+        Ok(Admission::default())
+    }
 
     /// The execution is locked, and this start has not changed it yet.
-    fn opened(&mut self, execution: &Execution) -> anyhow::Result<()>;
+    fn opened(&mut self, _execution: &Execution) -> anyhow::Result<()> {
+        Ok(())
+    }
 
     /// The plan now has the prices that the execution keeps.
-    fn priced(&mut self, execution: &Execution, loaded: &Loaded);
+    fn priced(&mut self, _execution: &Execution, _loaded: &Loaded) {}
 
     /// From here on the run ends only when it is asked to. Called inside the async runtime.
     fn stop_requests(&mut self) -> io::Result<StopRequests>;

@@ -40,6 +40,7 @@ impl Worker {
             restore_job;
         let saved = Snapshot { branch: recovery.branch.clone(), sha: recovery.sha.clone() };
         let archive = Archive::new(&self.context.layout);
+        self.note_restored_files();
         // If this rollback was cut short, the steps below would remove what it had brought back.
         archive.undo_unarchive(undo_key)?;
         if rewind_plan.is_none() {

@@ -49,7 +49,7 @@ pub struct RunSpec {
     pub headless: bool,
     /// The most branches that run at a time, at any depth.
     pub jobs: Option<usize>,
-    /// Run only so many items of a `forEach`, and pause.
+    /// Run only so many items of each `forEach`, and pause.
     pub sample: Option<usize>,
 }
 
@@ -130,8 +130,7 @@ impl RunSpec {
                 shell_word(parent.root())
             );
         }
-        let has_items =
-            loaded.plan.codons().any(|it| it.branching().is_some_and(|it| it.items.is_some()));
+        let has_items = loaded.plan.codons().any(|it| it.has_items());
         ensure!(self.sample.is_none() || has_items, "--sample: the hank has no forEach step");
         if let Some(comparison) = &self.settings.comparison {
             let named = self.execution.as_ref().filter(|_| !self.opening.start_new);

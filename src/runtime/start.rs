@@ -309,6 +309,7 @@ fn engine_options(
         restart_codon: spec.restart_codon,
         approved: spec.approved.clone(),
         lease: engine::Lease::Unlimited,
+        sample: spec.sample,
         is_fork: false,
     }
 }

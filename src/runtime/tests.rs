@@ -13,9 +13,8 @@ use tokio::sync::mpsc;
 use super::*;
 use crate::engine::OnEdit;
 use crate::hank::config::{Flags, Machine, SettingsFiles};
-use crate::hank::plan::Loaded;
 use crate::protocol::{ClientId, Event, RunState};
-use crate::store::{self, Answer, Data, Dialog, Execution, Origin};
+use crate::store::{self, Answer, Data, Dialog, Origin};
 use crate::support::process::Environment;
 
 #[derive(Clone, Default)]
@@ -33,13 +32,6 @@ impl Dialog for Parent {
 }
 
 impl Frontend for Parent {
-    fn admit(&mut self, _: &Loaded) -> anyhow::Result<Admission> {
-        Ok(Admission::default())
-    }
-    fn opened(&mut self, _: &Execution) -> anyhow::Result<()> {
-        Ok(())
-    }
-    fn priced(&mut self, _: &Execution, _: &Loaded) {}
     fn stop_requests(&mut self) -> io::Result<StopRequests> {
         Ok(StopRequests(mpsc::unbounded_channel().1))
     }

@@ -11,6 +11,7 @@ pub mod items;
 mod occupancy;
 mod outputs;
 mod patch;
+mod relocation;
 pub mod repository;
 mod rig;
 mod root;
@@ -28,8 +29,9 @@ pub use checks::{AfterFailure, Checked, run_checks, run_command};
 pub use occupancy::occupancy_of;
 pub use outputs::{
     AttemptFiles, Author, CollectMode, Delivered, Destination, Outputs, PathFilter, Results,
-    Unpack, missing_outputs,
+    Unpack, collected_outputs, missing_outputs,
 };
+pub use relocation::Relocation;
 pub use rig::{Rig, RigOutcome, run_rig};
 pub use root::Root;
 pub use select::{Found, Scope, Selection, is_reserved};

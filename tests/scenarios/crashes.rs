@@ -162,8 +162,13 @@ fn kill_at_random(kills: u64, also_check: fn(&Night)) {
 }
 
 fn fsck(night: &Night) {
-    let mut git = night.world.command("git");
-    let checked = git.args(["--git-dir", STORE, "fsck", "--full", "--strict"]).output().unwrap();
+    fsck_store(&night.world, STORE.as_ref());
+}
+
+fn fsck_store(world: &crate::world::World, store: &std::path::Path) {
+    let mut git = world.command("git");
+    let checked =
+        git.arg("--git-dir").arg(store).args(["fsck", "--full", "--strict"]).output().unwrap();
     assert!(checked.status.success(), "{checked:?}");
 }
 

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use crate::protocol::{ExecutionState, ExecutionView, RunState, Time};
 use crate::runtime::read_brief_view;
-use crate::store::{DeliveryRecord, Layout, Observed, is_managed_folder, resolve};
+use crate::store::{DeliveryRecord, Observed, is_managed_folder, resolve};
+use crate::workspace::collected_outputs;
 use crate::workspace::repository::WorkingClone;
 
 const USUAL_AGE: Duration = Duration::from_hours(30 * 24);
@@ -63,7 +64,7 @@ impl Criteria {
     fn spares(&self, Candidate { observed, state, .. }: &Candidate) -> Option<Spared> {
         let protection = match state {
             _ if observed.owner().is_some() => return Some(Spared::Running),
-            ExecutionState::Ended(RunState::Completed) if is_delivered(&observed.layout) => {
+            ExecutionState::Ended(RunState::Completed) if is_delivered(observed) => {
                 return None;
             }
             ExecutionState::Ended(RunState::Completed) => Protected::Undelivered,
@@ -74,10 +75,22 @@ impl Criteria {
 }
 
 /// Whether it gave outputs or a branch, and all that it gave is still there.
-fn is_delivered(layout: &Layout) -> bool {
-    let Ok(clone) = WorkingClone::of(layout) else { return false };
-    let results = [DeliveryRecord(layout).holds(), clone.and_then(|it| it.is_still_delivered())];
-    results.contains(&Some(true)) && !results.contains(&Some(false))
+fn is_delivered(observed: &Observed) -> bool {
+    let Ok(clone) = WorkingClone::of(&observed.layout) else { return false };
+    let branch = clone.as_ref().and_then(WorkingClone::is_still_delivered);
+    match DeliveryRecord(&observed.layout).holds() {
+        Some(holds) => holds && branch != Some(false),
+        None => branch == Some(true) && clone.is_some_and(|it| has_every_output(&it, observed)),
+    }
+}
+
+/// A branch lacks the outputs that git ignores, and those whose `beforeCopy` waits for `-o`.
+fn has_every_output(clone: &WorkingClone, observed: &Observed) -> bool {
+    let Some(plan) = observed.plan() else { return false };
+    let mut groups = plan.iter().filter_map(|it| it.codon.output_files.as_array()).flatten();
+    groups.all(|group| group["beforeCopy"][0].is_null())
+        && collected_outputs(&observed.layout)
+            .is_ok_and(|paths| clone.has_delivered(&paths).unwrap_or(false))
 }
 
 pub fn choose(managed_root: &Path, criteria: &Criteria) -> Choice {

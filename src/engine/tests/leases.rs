@@ -111,7 +111,7 @@ impl World {
                 let is_whole = self.children.iter().all(|child| child.has_completed);
                 self.run.job = None;
                 let outcome = if is_whole {
-                    BranchesOutcome::Gathered(String::new())
+                    BranchesOutcome::Gathered(String::new(), None)
                 } else {
                     BranchesOutcome::Stopped
                 };

@@ -267,6 +267,12 @@ impl Codon {
         self.branching().into_iter().flat_map(|branching| branching.all_bodies())
     }
 
+    /// Whether it is a `forEach`, or has one in a branch.
+    pub fn has_items(&self) -> bool {
+        let mut inside = self.bodies().flat_map(|body| &body.items).flat_map(Item::codons);
+        self.branching().is_some_and(|it| it.items.is_some()) || inside.any(|it| it.has_items())
+    }
+
     /// For code that only an agent's work reaches.
     pub fn working_agent(&self) -> &Agent {
         self.agent().expect("the codon runs an agent")

@@ -11,20 +11,20 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
+use super::fork::ForkedFiles;
 use super::link::{Parent, send};
 use super::messages::{FromBranch, Order, Report, ToBranch, VERSION};
-use super::seeding::{own_data, seeded};
+use super::seeding::{own_data, parents_workspace, seeded};
 use crate::engine::{AsBranch, BranchEnd, Exit, OnEdit, Pause, Spent};
 use crate::hank::config::{Machine, ParamSources, Stage};
 use crate::hank::plan::{self, BranchHank, Globs, Loaded, OnBranchExceeded, steps_digest};
 use crate::protocol::{ClientId, Event, RunState};
 use crate::runtime::start::run_as_branch;
-use crate::runtime::{
-    Admission, Clients, Ended, EventSink, Frontend, Ports, Ready, RunSpec, StopRequests,
-};
+use crate::runtime::{Clients, Ended, EventSink, Frontend, Ports, Ready, RunSpec, StopRequests};
 use crate::store::{Answer, Dialog, Execution, Layout, remove_tree, replace_file};
 use crate::support::fault_point::fault_point;
 use crate::support::secrets;
+use crate::workspace::Relocation;
 use crate::workspace::checkpoint::Checkpoints;
 
 /// The first argument of a branch's process. The second is the version of the protocol.
@@ -81,11 +81,16 @@ fn take_order(
         return Ok(trimmed(&layout, &order, report));
     }
 
-    follow(&order, &mut spec);
+    let parents = parents_workspace(&layout)?;
+    follow(&order, &mut spec, &Relocation::new(&parents, layout.workspace()));
     let loaded = load(&spec, machine, &layout)?;
     let steps = steps_digest(&loaded.plan.items[..order.hank.own_steps]);
-    let start =
-        seeded(&layout, &order, spec.data.path()).context("Cannot give the branch its files")?;
+    let is_confined = loaded.plan.codons().all(|codon| codon.sandbox.is_some());
+    let start = seeded(&layout, &order, spec.data.path(), is_confined)
+        .context("Cannot give the branch its files")?;
+    if let Some(fork) = &order.fork {
+        parent.forked_files.get_or_init(|| ForkedFiles::new(fork, &layout, is_confined));
+    }
     let own_data = order.inputs.as_ref().map(|_| own_data(&layout, spec.data.path()));
     execution.start_branch(
         &spec.execution_request(machine, Some(&loaded))?,
@@ -101,8 +106,9 @@ fn take_order(
     if let Some(end) = early_end(&ended, &ending, &order.hank) {
         return Ok(Report { end, effort, steps });
     }
-    let files =
-        Checkpoints::open(&layout)?.save_returned(&start, &Globs::new(&order.hank.collect)?)?;
+    let (collect, back) =
+        (Globs::new(&order.hank.collect)?, Relocation::new(&layout.workspace(), parents));
+    let files = Checkpoints::open(&layout)?.save_returned(&start, &collect, &back)?;
     let score =
         ending.printed.and_then(|line| line.trim().parse().ok()).filter(|it: &f64| it.is_finite());
     let ((model, total), end) =
@@ -115,9 +121,12 @@ fn take_order(
 }
 
 /// Makes the parent's `spec` that of the branch.
-fn follow(order: &Order, spec: &mut RunSpec) {
+fn follow(order: &Order, spec: &mut RunSpec, relocation: &Relocation) {
     let (flags, hank) = (&mut spec.settings, &order.hank);
-    let (recorded, arguments) = (order.params.clone(), order.arguments.clone());
+    let (mut recorded, mut arguments) = (order.params.clone(), order.arguments.clone());
+    // An item may be an absolute path in the parent's workspace.
+    recorded.0.values_mut().for_each(|value| relocation.in_json(value));
+    arguments.values_mut().flatten().for_each(|text| relocation.in_text(text));
     flags.params = ParamSources { recorded, arguments, ..Default::default() };
     (flags.branch, flags.callers, flags.comparison) =
         (Some(hank.clone()), hank.callers.clone(), None);
@@ -222,16 +231,6 @@ struct Unattended {
 }
 
 impl Frontend for Unattended {
-    fn admit(&mut self, _: &Loaded) -> anyhow::Result<Admission> {
-        Ok(Admission::default())
-    }
-
-    fn opened(&mut self, _: &Execution) -> anyhow::Result<()> {
-        Ok(())
-    }
-
-    fn priced(&mut self, _: &Execution, _: &Loaded) {}
-
     fn stop_requests(&mut self) -> io::Result<StopRequests> {
         let (mut signals, inbox) = ((self.signals)()?, self.parent.inbox.clone());
         tokio::spawn(async move {

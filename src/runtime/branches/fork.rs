@@ -5,18 +5,21 @@
 use std::fs::{self, File};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 use walkdir::WalkDir;
 
 use crate::engine::{Engine, Options};
 use crate::hank::plan::{Loaded, Plan};
 use crate::protocol::{Fork, Time};
+use crate::runtime::worker::Worker;
 use crate::runtime::{RunSpec, read_history};
+use crate::store::mirror::{self, Checked};
 use crate::store::record_log::{Draft, LogContents};
 use crate::store::{Layout, Observed, copy_tree, remove_tree, replace_file, resolve};
 use crate::support::text::is_listed;
+use crate::workspace::Relocation;
 
 /// The saved original's folder, beside those of the trials.
 const ORIGINAL: &str = "original";
@@ -34,15 +37,6 @@ pub fn check_fork(fork: &Fork, spec: &RunSpec, loaded: &Loaded) -> Result<()> {
         its_hank.is_none_or(|it| resolve(&it) == resolve(spec.hank.argument())),
         "{shown} is an execution of another hank"
     );
-    for entry in WalkDir::new(original.layout.workspace()).into_iter().flatten() {
-        let (link, workspace) = (entry.path(), Layout::new(&fork.execution).workspace());
-        ensure!(
-            !(entry.path_is_symlink()
-                && link.read_link().is_ok_and(|it| it.starts_with(workspace))),
-            "{} is a link with an absolute path, through which the trials would write into the original. Have the hank make it relative",
-            link.display()
-        );
-    }
     let body = loaded.plan.codons().find_map(|codon| codon.bodies().next());
     let items = body.map(|body| body.items.clone()).unwrap_or_default();
     let (plan, history) = (Plan { items, ..loaded.plan.clone() }, read_history(&original.layout)?);
@@ -64,11 +58,11 @@ pub fn save_original(fork: &Fork, trials: &Path) -> Result<()> {
 
 pub fn copy_original(fork: &Fork, trial: &Layout) -> Result<()> {
     copy(&Layout::new(trial.root().with_file_name(ORIGINAL)), trial)?;
-    let (old, new) = (Layout::new(&fork.execution).workspace(), trial.workspace());
-    let (old, new) = (old.to_string_lossy(), new.to_string_lossy());
+    // An agent that found the original's paths in its conversation would write there.
+    let relocation = relocation(fork, trial);
     let moved = |record: &[u8]| -> Result<Vec<u8>> {
         let mut value = serde_json::from_slice(record)?;
-        move_paths(&mut value, &old, &new);
+        relocation.in_json(&mut value);
         Ok(serde_json::to_vec(&value)?)
     };
     let files = WalkDir::new(trial.private().join("runs")).into_iter().flatten();
@@ -81,31 +75,60 @@ pub fn copy_original(fork: &Fork, trial: &Layout) -> Result<()> {
             }
             draft.publish()?;
         } else if name.ends_with(".session.jsonl") {
+            let has_a_mirror = !matches!(mirror::repair(&path)?, Checked::Unknown);
             let text = fs::read_to_string(&path)?;
             let lines = text.lines().map(|line| moved(line.as_bytes()).unwrap_or(line.into()));
             replace_file(
                 &path,
                 &lines.flat_map(|line| line.into_iter().chain(*b"\n")).collect::<Vec<_>>(),
             )?;
+            // The old mirror would take the new paths for damage, and undo them.
+            if has_a_mirror {
+                mirror::make(&path)?;
+            }
         }
     }
     Ok(())
 }
 
-/// An agent that found the original's paths in its conversation would write there. Thoughts are
-/// signed by their provider, so they stay as they are.
-fn move_paths(value: &mut Value, old: &str, new: &str) {
-    match value {
-        Value::String(text) => *text = text.replace(old, new),
-        Value::Array(items) => items.iter_mut().for_each(|item| move_paths(item, old, new)),
-        Value::Object(fields) if fields.get("type").is_none_or(|kind| kind != "thinking") => {
-            let moved = |(key, mut field): (String, Value)| {
-                move_paths(&mut field, old, new);
-                (key.replace(old, new), field)
-            };
-            *fields = std::mem::take(fields).into_iter().map(moved).collect();
+fn relocation(fork: &Fork, trial: &Layout) -> Relocation {
+    Relocation::new(&Layout::new(&fork.execution).workspace(), trial.workspace())
+}
+
+/// A trial's images are the original's, so each one that is restored brings that one's path back.
+pub struct ForkedFiles {
+    relocation: Relocation,
+    is_confined: bool,
+    are_relocated: AtomicBool,
+}
+
+impl ForkedFiles {
+    pub fn new(fork: &Fork, trial: &Layout, is_confined: bool) -> Self {
+        Self { relocation: relocation(fork, trial), is_confined, are_relocated: false.into() }
+    }
+}
+
+impl Worker {
+    pub fn note_restored_files(&self) {
+        self.forked_files().inspect(|it| it.are_relocated.store(false, Ordering::SeqCst));
+    }
+
+    /// In a fork, makes sure that no file leads to the original.
+    pub async fn relocate_forked_files(&self) -> Result<()> {
+        if self.forked_files().is_none_or(|it| it.are_relocated.swap(true, Ordering::SeqCst)) {
+            return Ok(());
         }
-        _ => {}
+        let relocate = |worker: &Worker| {
+            worker.forked_files().map_or(Ok(()), |it| it.relocation.in_files(it.is_confined))
+        };
+        // No model is to blame for it.
+        let blame_nobody =
+            |_: &_| self.context.parent.iter().for_each(|it| it.note_general_fault());
+        self.blocking(relocate).await.inspect_err(blame_nobody).context("Cannot fork the files")
+    }
+
+    fn forked_files(&self) -> Option<&ForkedFiles> {
+        self.context.parent.as_ref()?.forked_files.get()
     }
 }
 

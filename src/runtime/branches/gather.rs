@@ -13,7 +13,7 @@ use super::listing::earlier_folders;
 use super::order::{Branch, Step};
 use super::progress::Progress;
 use super::scheduler::Scheduler;
-use crate::engine::{BranchEnd, BranchNumber, BranchesOutcome, WorkspaceFact};
+use crate::engine::{BranchEnd, BranchNumber, BranchesOutcome, Sample, WorkspaceFact};
 use crate::hank::plan::{Branching, Kept};
 use crate::runtime::images::restore_notices;
 use crate::runtime::worker::Worker;
@@ -46,26 +46,30 @@ enum Status {
 }
 
 impl Worker {
+    /// With `sample`, as if only so many of the first items were there.
     pub(super) async fn gather(
         &self,
         step: &Arc<Step>,
         scheduler: &mut Scheduler<'_>,
+        sample: Option<(usize, Sample)>,
     ) -> anyhow::Result<BranchesOutcome> {
+        let count = sample.as_ref().map_or(step.items.len(), |(count, _)| *count);
         let mut gathering = self.begin_gathering(step).await?;
         let completed = || {
-            scheduler
-                .progress
-                .of_items()
-                .filter(|(_, it)| matches!(it.end, Some(BranchEnd::Completed { .. })))
+            scheduler.progress.of_items().filter(|(number, it)| {
+                **number < count && matches!(it.end, Some(BranchEnd::Completed { .. }))
+            })
         };
         let mut summary = scheduler.progress.summary();
         let mut taken: Vec<_> = match step.branching.kept {
             Kept::Nothing => Vec::new(),
             Kept::Merged => completed().map(|(number, _)| *number).collect(),
-            Kept::Best(_) => Vec::from_iter(best(&scheduler.progress).map(|(number, score)| {
-                summary += &format!("; picked {} with a score of {score}", step.name(number));
-                number
-            })),
+            Kept::Best(_) => {
+                Vec::from_iter(best(&scheduler.progress, count).map(|(number, score)| {
+                    summary += &format!("; picked {} with a score of {score}", step.name(number));
+                    number
+                }))
+            }
         };
         let with_history = taken.len() == 1;
         while !taken.is_empty() {
@@ -100,8 +104,8 @@ impl Worker {
             taken.splice(..=at, [step.number(&resolver)]);
         }
         // The fact that records the outcome also ends the pending restore.
-        self.write_back(step, &scheduler.progress, gathering).await?;
-        Ok(BranchesOutcome::Gathered(summary))
+        self.write_back(step, &scheduler.progress, count, gathering).await?;
+        Ok(BranchesOutcome::Gathered(summary, sample))
     }
 
     /// For a step that has failed: the index and the collected files, and no branch's changes.
@@ -110,7 +114,8 @@ impl Worker {
         step: &Arc<Step>,
         progress: &Progress,
     ) -> anyhow::Result<()> {
-        self.write_back(step, progress, self.begin_gathering(step).await?).await?;
+        self.write_back(step, progress, step.items.len(), self.begin_gathering(step).await?)
+            .await?;
         self.record(WorkspaceFact::RestoreDone).await;
         Ok(())
     }
@@ -163,14 +168,15 @@ impl Worker {
         &self,
         step: &Arc<Step>,
         progress: &Progress,
+        count: usize,
         mut gathering: Gathering,
     ) -> anyhow::Result<()> {
         let collects = step.branching.bodies.iter().any(|body| !body.hank.collect.is_empty());
         let folder = |number| {
             (step.branching.folder.join(step.name(number)), self.returned(step, progress, number))
         };
-        let folders: Vec<_> = (0..step.items.len()).filter(|_| collects).map(folder).collect();
-        let (text, branching) = (index(step, progress)?, step.branching.clone());
+        let folders: Vec<_> = (0..count).filter(|_| collects).map(folder).collect();
+        let (text, branching) = (index(step, progress, count)?, step.branching.clone());
         let collected = self.blocking(move |worker| {
             let stale = earlier_folders(&worker.context.layout, &branching)?;
             let index = branching.folder.join(Branching::INDEX);
@@ -210,19 +216,19 @@ impl Worker {
 }
 
 /// Of equal scores, the first item's wins.
-fn best(progress: &Progress) -> Option<(BranchNumber, f64)> {
+fn best(progress: &Progress, count: usize) -> Option<(BranchNumber, f64)> {
     let scores = progress.of_items().filter_map(|(number, branch)| match branch.end {
-        Some(BranchEnd::Completed { score, .. }) => Some((*number, score?)),
+        Some(BranchEnd::Completed { score, .. }) if *number < count => Some((*number, score?)),
         _ => None,
     });
     scores.reduce(|best, next| if next.1 > best.1 { next } else { best })
 }
 
-fn index(step: &Step, progress: &Progress) -> serde_json::Result<Vec<u8>> {
+fn index(step: &Step, progress: &Progress, count: usize) -> serde_json::Result<Vec<u8>> {
     let picks = matches!(step.branching.kept, Kept::Best(_));
-    let picked = best(progress).map(|(number, _)| number);
-    let entries = step.items.iter().enumerate().map(|(number, item)| {
-        let (name, branch) = (step.name(number), progress.branches.get(&number));
+    let picked = best(progress, count).map(|(number, _)| number);
+    let entries = step.items.iter().take(count).enumerate().map(|(number, item)| {
+        let (name, branch) = (step.name(number), progress.branches.known.get(&number));
         let (status, error, score) = match progress.end_of(number) {
             Some(BranchEnd::Completed { score, .. }) => (Status::Completed, None, *score),
             Some(BranchEnd::Failed { error, .. }) => (Status::Failed, Some(&**error), None),

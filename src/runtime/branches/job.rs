@@ -11,9 +11,10 @@ use super::reuse::Reuse;
 use super::scheduler::Scheduler;
 use crate::engine::{
     BranchEnd, BranchEvent, BranchNumber, Branches, BranchesFault, BranchesJob, BranchesOutcome,
-    Effort, Input, Pause,
+    Effort, Input, Pause, Sample,
 };
 use crate::hank::plan::Branching;
+use crate::protocol::BranchState;
 use crate::runtime::message::Message;
 use crate::runtime::worker::Worker;
 use crate::support::text::start_of;
@@ -40,6 +41,7 @@ impl Worker {
         self.repair_data().await?;
         let (earlier, retries_failed, task) =
             (job.known.take(), job.retries_failed, job.task.clone());
+        let hands_on_sample = job.hands_on_sample;
         let mut known = match earlier {
             Some(known) => known,
             None => {
@@ -68,8 +70,11 @@ impl Worker {
             )
         };
         let pending: Vec<_> = (0..listing.count).filter(is_pending).collect();
-        let unstarted: Vec<_> =
-            pending.iter().copied().filter(|it| !progress.branches.contains_key(it)).collect();
+        let unstarted: Vec<_> = pending
+            .iter()
+            .copied()
+            .filter(|it| !progress.branches.known.contains_key(it))
+            .collect();
         let wanted = pending.clone();
         let prepare = move |worker: &Worker| {
             let (items, available) =
@@ -123,13 +128,24 @@ impl Worker {
                 keeps_work: false,
             }));
         }
-        match self.outcome_before_gathering(&step, &scheduler.progress, has_sampled) {
+        let sample = self.sample(&step.branching).filter(|_| hands_on_sample);
+        match self.outcome_before_gathering(
+            &step,
+            &scheduler.progress,
+            has_sampled && sample.is_none(),
+        ) {
             Some(BranchesOutcome::Failed(fault)) => {
                 self.write_index_only(&step, &scheduler.progress).await?;
                 Ok(BranchesOutcome::Failed(fault))
             }
+            Some(BranchesOutcome::Paused(Pause::Sampled(estimate)))
+                if let Some(count) =
+                    sample.filter(|it| has_results(&step, &scheduler.progress, *it)) =>
+            {
+                self.gather(&step, &mut scheduler, Some((count, estimate))).await
+            }
             Some(outcome) => Ok(outcome),
-            None => self.gather(&step, &mut scheduler).await,
+            None => self.gather(&step, &mut scheduler, None).await,
         }
     }
 
@@ -151,7 +167,7 @@ impl Worker {
             number < sample && !matches!(progress.end_of(number), Some(BranchEnd::Completed { .. }))
         });
         pending.sort_by_key(|number| {
-            (retried.contains(number), !progress.branches.contains_key(number))
+            (retried.contains(number), !progress.branches.known.contains_key(number))
         });
         pending
     }
@@ -196,10 +212,10 @@ impl Worker {
                 "{}. No more were started, since they would fail in the same way:",
                 progress.summary()
             ))
-        } else if let Some(pause) = pauses.find(|pause| !matches!(pause, Pause::Sampled { .. })) {
+        } else if let Some(pause) = pauses.find(|pause| !matches!(pause, Pause::Sampled(_))) {
             Some(BranchesOutcome::Paused(pause.clone()))
         } else if left > 0 || (has_sampled && errors.len() <= step.branching.max_failures) {
-            Some(BranchesOutcome::Paused(estimate(step, progress)))
+            Some(BranchesOutcome::Paused(Pause::Sampled(estimate(step, progress))))
         } else if step.branching.comparison.is_some() {
             let fault = progress.of_items().find(|(_, trial)| trial.met_a_general_fault());
             fault.and_then(|(_, trial)| {
@@ -214,11 +230,21 @@ impl Worker {
     }
 }
 
+/// Whether the step would succeed if the first `count` items were all. A branch that has stopped at
+/// a sample of its own has no result.
+fn has_results(step: &Step, progress: &Progress, count: usize) -> bool {
+    let of =
+        |state| progress.of_items().filter(|it| *it.0 < count && it.1.state() == state).count();
+    let (completed, failed) = (of(BranchState::Completed), of(BranchState::Failed));
+    completed > 0 && completed + failed == count && failed <= step.branching.max_failures
+}
+
 /// What all items would take, going by those that have run. A branch that has itself stopped at a
 /// sample counts with its own estimate.
-fn estimate(step: &Step, progress: &Progress) -> Pause {
+fn estimate(step: &Step, progress: &Progress) -> Sample {
     let figures = progress.of_items().filter_map(|(_, branch)| match branch.end.as_ref()? {
-        BranchEnd::Paused(Pause::Sampled { cost, seconds, .. }) => {
+        BranchEnd::Paused(Pause::Sampled(sample)) => {
+            let (cost, seconds) = sample.totals();
             Some((cost.max(branch.cost), seconds.max(branch.effort.seconds)))
         }
         BranchEnd::Completed { reused: false, .. } | BranchEnd::Failed { .. } => {
@@ -236,5 +262,5 @@ fn estimate(step: &Step, progress: &Progress) -> Pause {
         mean(cost) * to_run as f64,
         mean(seconds) * to_run.div_ceil(step.branching.concurrency) as f64,
     );
-    Pause::Sampled { codon: step.task.id.clone(), sampled, items, cost, seconds }
+    Sample { codon: step.task.id.clone(), sampled, items, cost, seconds, earlier: Vec::new() }
 }

@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, Write};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
 use super::Note;
+use super::fork::ForkedFiles;
 use super::messages::{FromBranch, Order, ToBranch};
 use crate::engine::{AsBranch, Input, Lease, Spent};
 use crate::protocol::{Question, Resolution};
@@ -24,6 +26,8 @@ pub struct Parent {
     pub first_lease: Lease,
     pub port: u16,
     pub span: Option<BranchSpan>,
+    /// Of a trial that is a copy of an execution.
+    pub(super) forked_files: OnceLock<ForkedFiles>,
     state: Mutex<State>,
 }
 
@@ -57,6 +61,7 @@ impl Parent {
             first_lease,
             port,
             span,
+            forked_files: OnceLock::new(),
             state: Mutex::default(),
         }
     }
@@ -72,6 +77,11 @@ impl Parent {
 
     pub(super) fn ending(&self) -> AsBranch {
         self.state.lock().ending.clone()
+    }
+
+    /// For a fault that ends the run without the engine.
+    pub(super) fn note_general_fault(&self) {
+        self.state.lock().ending.met_a_general_fault = true;
     }
 
     pub fn ask_for_lease(&self) {

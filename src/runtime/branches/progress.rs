@@ -1,12 +1,11 @@
 //! How far a step's branches have come, and the few lines that tell a person of it.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::engine::{Branch, BranchEnd, BranchNumber, Branches, Effort};
 use crate::protocol::CodonId;
 use crate::support::clock::Instant;
-use crate::support::text::{dollars, elapsed, start_of};
+use crate::support::text::{dollars, start_of};
 
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 /// If this many fail alike before any succeeds, the rest would too.
@@ -17,8 +16,7 @@ const ERROR_BYTES: usize = 300;
 
 pub struct Progress {
     /// As the engine has them.
-    pub branches: BTreeMap<BranchNumber, Branch>,
-    count: usize,
+    pub branches: Branches,
     /// A branch has succeeded, or failures are results like any other, as in a comparison.
     tolerates_alike_failures: bool,
     /// Of this run.
@@ -35,8 +33,7 @@ impl Progress {
             .any(|it| matches!(it.end, Some(BranchEnd::Completed { reused: false, .. })));
         let next_line = Instant::now() + LINE_INTERVAL;
         Self {
-            branches: known.known,
-            count: known.listing.count,
+            branches: known,
             tolerates_alike_failures: has_a_success || is_comparison,
             errors: Vec::new(),
             general_fault: None,
@@ -50,17 +47,22 @@ impl Progress {
     }
 
     pub fn end_of(&self, number: BranchNumber) -> Option<&BranchEnd> {
-        self.branches.get(&number)?.end.as_ref()
+        self.branches.known.get(&number)?.end.as_ref()
     }
 
     /// The branches of items, without those that resolve conflicts.
     pub fn of_items(&self) -> impl Iterator<Item = (&BranchNumber, &Branch)> + Clone {
-        self.branches.range(..self.count)
+        self.branches.known.range(..self.branches.listing.count)
+    }
+
+    pub fn started(&mut self, number: BranchNumber, name: String) {
+        let branch = self.branches.known.entry(number).or_default();
+        (branch.name, branch.end) = (name, None);
     }
 
     /// Returns whether that is more than before.
     pub fn spent(&mut self, number: BranchNumber, total: f64) -> bool {
-        let branch = self.branches.entry(number).or_default();
+        let branch = self.branches.known.entry(number).or_default();
         let new = (total - std::mem::replace(&mut branch.reported.cost, total)).max(0.0);
         branch.cost += new;
         new > 0.0
@@ -74,7 +76,7 @@ impl Progress {
         end: BranchEnd,
         effort: Effort,
     ) -> Option<String> {
-        let branch = self.branches.entry(number).or_default();
+        let branch = self.branches.known.entry(number).or_default();
         (branch.name, branch.effort) = (name.into(), effort);
         let (error, is_general) = match branch.end.insert(end) {
             BranchEnd::Failed { error, is_general } => (&*error, *is_general),
@@ -96,53 +98,14 @@ impl Progress {
             .then(|| format!("branch {name} failed: {}", start_of(error, ERROR_BYTES)))
     }
 
-    /// The mean cost and seconds of the branches that have run to their end.
-    pub fn means(&self) -> Option<(f64, f64)> {
-        let has_run = |it: &&Branch| {
-            matches!(
-                it.end,
-                Some(BranchEnd::Completed { reused: false, .. } | BranchEnd::Failed { .. })
-            )
-        };
-        let ended: Vec<_> = self.of_items().map(|(_, it)| it).filter(has_run).collect();
-        let mean = |figure: fn(&Branch) -> f64| {
-            ended.iter().map(|it| figure(it)).sum::<f64>() / ended.len() as f64
-        };
-        (!ended.is_empty()).then(|| (mean(|it| it.cost), mean(|it| it.effort.seconds)))
-    }
-
     /// Such as `198 of 200 branches completed (150 reused), 2 failed`.
     pub fn summary(&self) -> String {
-        let count = |is: fn(&Branch) -> bool| self.of_items().filter(|(_, it)| is(it)).count();
-        let completed = count(|it| matches!(it.end, Some(BranchEnd::Completed { .. })));
-        let mut text = format!("{completed} of {} branches completed", self.count);
-        text.extend(
-            Some(count(Branch::is_reused))
-                .filter(|it| *it > 0)
-                .map(|reused| format!(" ({reused} reused)")),
-        );
-        text.extend(
-            Some(count(|it| it.error().is_some()))
-                .filter(|it| *it > 0)
-                .map(|failed| format!(", {failed} failed")),
-        );
-        text
+        format!("{:#}", self.branches.view(false))
     }
 
-    pub fn line(&mut self, step: &CodonId, running: usize, at_a_time: usize) -> String {
+    pub fn line(&mut self, step: &CodonId) -> String {
         self.next_line = Instant::now() + LINE_INTERVAL;
-        let cost = dollars(self.branches.values().map(|it| it.cost).sum());
-        let ended = self.of_items().filter(|(_, it)| {
-            matches!(it.end, Some(BranchEnd::Completed { .. } | BranchEnd::Failed { .. }))
-        });
-        let rounds = (self.count - ended.count()).div_ceil(at_a_time.min(running.max(1)));
-        let left = self
-            .means()
-            .map(|(_, seconds)| format!(", about {} left", elapsed(seconds * rounds as f64)));
-        format!(
-            "Step {step}: {}, {running} running, {cost}{}",
-            self.summary(),
-            left.unwrap_or_default()
-        )
+        let cost = dollars(self.branches.known.values().map(|it| it.cost).sum());
+        format!("Step {step}: {:#}, {cost} so far", self.branches.view(true))
     }
 }

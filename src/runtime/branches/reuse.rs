@@ -20,18 +20,22 @@ use crate::runtime::worker::Worker;
 use crate::store::{Layout, Meta};
 use crate::support::cache::Cache;
 use crate::support::digest::{Sha256, sha256, sha256_of};
+use crate::workspace::Relocation;
 use crate::workspace::checkpoint::Returned;
 
 pub struct Reuse {
     cache: Cache,
     /// Of the branches that are still to run.
     keys: BTreeMap<BranchNumber, String>,
+    workspace: PathBuf,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
     returned: Returned,
     score: Option<f64>,
+    /// The one that it was returned to, whose path its files may hold.
+    workspace: Option<PathBuf>,
 }
 
 impl Reuse {
@@ -39,7 +43,8 @@ impl Reuse {
     pub fn remember(&self, number: BranchNumber, returned: Returned, score: Option<f64>) {
         let write = |key: &String| -> anyhow::Result<()> {
             let mut file = tempfile::NamedTempFile::new_in(self.cache.path(""))?;
-            file.write_all(&serde_json::to_vec(&Entry { returned, score })?)?;
+            let workspace = Some(self.workspace.clone());
+            file.write_all(&serde_json::to_vec(&Entry { returned, score, workspace })?)?;
             file.persist(self.cache.path(key))?;
             Ok(())
         };
@@ -109,7 +114,7 @@ impl Worker {
             ]);
             keys.insert(number, sha256(own.to_string()));
         }
-        Ok(Some(Reuse { cache, keys }))
+        Ok(Some(Reuse { cache, keys, workspace: self.context.layout.workspace() }))
     }
 
     /// Takes the results of earlier branches that equal any of `wanted`. It blocks.
@@ -132,16 +137,18 @@ impl Worker {
             .checkpoints()
             .adopt(&found.iter().map(|(_, it)| it.returned.clone()).collect::<Vec<_>>())?;
         let adopted = found.into_iter().zip(were_whole).filter(|(_, was_whole)| *was_whole);
-        let end = |((number, Entry { returned: Returned { files, .. }, score }), _)| {
+        let end = |((number, Entry { returned, score, workspace }), _)| {
+            let Returned { mut files, .. } = returned;
+            if let Some(older) = workspace.filter(|it: &PathBuf| *it != reuse.workspace) {
+                let relocation = Relocation::new(&older, layout.workspace());
+                files = self.checkpoints().relocated(&files, &relocation)?;
+            }
             // The older execution may now be pruned.
-            reuse.remember(
-                number,
-                Returned { store: layout.checkpoints(), files: Clone::clone(&files) },
-                score,
-            );
-            (number, BranchEnd::Completed { files, score, reused: true })
+            let own = Returned { store: layout.checkpoints(), files: files.clone() };
+            reuse.remember(number, own, score);
+            Ok((number, BranchEnd::Completed { files, score, reused: true }))
         };
-        Ok(adopted.map(end).collect())
+        adopted.map(end).collect()
     }
 
     /// Of what every branch of the step can see.

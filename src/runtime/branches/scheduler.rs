@@ -138,7 +138,7 @@ impl<'a> Scheduler<'a> {
                     self.running.values().for_each(|running| running.send(ToBranch::Lease(Lease::Ended)));
                 }
                 () = sleep_until(self.progress.next_line) => {
-                    let line = self.progress.line(&self.step.task.id, self.running.len(), self.pace.allowed);
+                    let line = self.progress.line(&self.step.task.id);
                     self.worker.send(Message::Tell(line)).await;
                 }
                 Some(note) = self.inbox.recv() => self.hear(note).await,
@@ -220,6 +220,7 @@ impl<'a> Scheduler<'a> {
             questions,
         };
         self.running.insert(number, running);
+        self.progress.started(number, self.step.name(number));
         self.tell_engine(BranchEvent::WantsLease(number, self.step.name(number))).await;
     }
 

@@ -11,12 +11,19 @@ use crate::hank::plan::Globs;
 use crate::protocol::Sha;
 use crate::store::{Layout, copy_tree, remove_tree, replace_file, resolve};
 use crate::support::fault_point::fault_point;
+use crate::workspace::Relocation;
 use crate::workspace::checkpoint::Checkpoints;
 
 const FIRST_IMAGE: &str = "first-image.json";
 
-/// Returns their image. A branch that has them already is left alone.
-pub fn seeded(layout: &Layout, order: &Order, data: &Path) -> anyhow::Result<Sha> {
+/// Returns their image. A branch that has them already is left alone. `is_confined` says that
+/// all its steps run in a sandbox.
+pub fn seeded(
+    layout: &Layout,
+    order: &Order,
+    data: &Path,
+    is_confined: bool,
+) -> anyhow::Result<Sha> {
     let record = layout.private().join(FIRST_IMAGE);
     if let Some(image) = read_file(&record)? {
         return Ok(image);
@@ -26,7 +33,12 @@ pub fn seeded(layout: &Layout, order: &Order, data: &Path) -> anyhow::Result<Sha
             super::fork::copy_original(fork, layout)?;
             Checkpoints::open(layout)?
         }
-        None => seed(layout, order, data)?,
+        None => {
+            let checkpoints = seed(layout, order, data)?;
+            Relocation::new(&parents_workspace(layout)?, layout.workspace())
+                .in_files(is_confined)?;
+            checkpoints
+        }
     };
     let image = checkpoints.take_image()?;
     fault_point("branch.seed");
@@ -45,7 +57,7 @@ fn seed(layout: &Layout, order: &Order, data: &Path) -> anyhow::Result<Checkpoin
     [layout.workspace(), layout.data_view()].iter().try_for_each(|path| remove_tree(path))?;
     fs::create_dir(layout.workspace())?;
     let checkpoints = Checkpoints::open_borrowing(layout)?;
-    let parents = layout.parent().context("A branch lies in its parent's directory")?.workspace();
+    let parents = parents_workspace(layout)?;
     match &order.inputs {
         Some(Inputs { globs, item_file, loose_files }) => {
             let globs = Globs::new(globs)?;
@@ -81,6 +93,10 @@ fn seed(layout: &Layout, order: &Order, data: &Path) -> anyhow::Result<Checkpoin
         }
     }
     Ok(checkpoints)
+}
+
+pub fn parents_workspace(layout: &Layout) -> anyhow::Result<PathBuf> {
+    Ok(layout.parent().context("A branch lies in its parent's directory")?.workspace())
 }
 
 /// The folder for the part of the data that `inputs` selects. It lies where a mount of the data

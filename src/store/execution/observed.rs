@@ -27,6 +27,9 @@ pub struct Planned {
 
 #[derive(Debug, Deserialize)]
 pub struct Named {
+    /// As the hank has them.
+    #[serde(default, rename = "outputFiles")]
+    pub output_files: serde_json::Value,
     #[serde(default)]
     pub name: String,
 }

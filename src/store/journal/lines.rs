@@ -69,3 +69,10 @@ impl Iterator for Backwards<'_> {
         }
     }
 }
+
+/// `line` is an event, whose own type comes before any in its data.
+pub fn is_about_branches(line: impl AsRef<[u8]>) -> bool {
+    const KEY: &[u8] = br#""type":""#;
+    let line = line.as_ref();
+    memchr::memmem::find(line, KEY).is_some_and(|at| line[at + KEY.len()..].starts_with(b"branch."))
+}

@@ -18,7 +18,7 @@ use anyhow::{Context, bail};
 use serde::Deserialize;
 
 pub use diet::{Dieted, Restored, diet, restore};
-pub use lines::event_text;
+pub use lines::{event_text, is_about_branches};
 pub use repair::Transitions;
 pub use tail::{JournalPart, JournalReader};
 pub use transitions::{
@@ -40,6 +40,7 @@ pub struct Journal {
     files: JournalFiles,
     writer: BufWriter<File>,
     total: u64,
+    about_branches: u64,
     length: u64,
     sums: SumWriter,
 }
@@ -49,7 +50,9 @@ pub struct Journal {
 pub struct History {
     pub path: PathBuf,
     pub total: u64,
-    /// At most [`History::RECENT`] lines, newest first.
+    /// Of `total`. Only some clients are sent these.
+    pub about_branches: u64,
+    /// Newest first. At most [`History::RECENT`] are about branches, and as many are not.
     pub newest: Vec<String>,
 }
 
@@ -100,10 +103,13 @@ impl Journal {
             repaired = Some(repair::rewrite(&files, how, &transitions()?)?);
             found = repair::inspect(&files)?;
         }
-        let Inspection::Sound { events: total, sums } = found else { bail!("it keeps changing") };
+        let Inspection::Sound { events: total, about_branches, sums } = found else {
+            bail!("it keeps changing")
+        };
         let file = open()?;
         let length = file.metadata()?.len();
-        let mut journal = Self { files, writer: BufWriter::new(file), total, length, sums };
+        let mut journal =
+            Self { files, writer: BufWriter::new(file), total, about_branches, length, sums };
         journal.save_count()?;
         Ok((journal, repaired))
     }
@@ -116,6 +122,7 @@ impl Journal {
         self.sums.add(line.as_bytes());
         self.length += line.len() as u64 + 1;
         self.total += 1;
+        self.about_branches += u64::from(is_about_branches(line));
         if self.total.is_multiple_of(EVENTS_BETWEEN_COUNTS) {
             self.save_count()?;
         }
@@ -143,14 +150,21 @@ impl Journal {
     }
 
     pub fn history(&mut self) -> io::Result<History> {
-        let mut newest = Vec::new();
+        let (mut newest, mut room_for_others) = (Vec::new(), History::RECENT);
         let mut lines = self.backwards()?;
-        while newest.len() < History::RECENT
+        while room_for_others > 0
             && let Some(line) = lines.next().transpose()?
         {
-            newest.extend(event_text(&line).map(str::to_owned));
+            let is_other = !is_about_branches(&line);
+            if let Some(event) =
+                event_text(&line).filter(|_| is_other || newest.len() < History::RECENT)
+            {
+                newest.push(event.to_owned());
+                room_for_others -= usize::from(is_other);
+            }
         }
-        Ok(History { path: self.files.journal.clone(), total: self.total, newest })
+        let (path, total) = (self.files.journal.clone(), self.total);
+        Ok(History { path, total, about_branches: self.about_branches, newest })
     }
 
     /// The id of the newest `state.transition` event.

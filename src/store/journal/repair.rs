@@ -19,7 +19,7 @@ pub const FROM_THE_LOG: Repair =
 pub type Transitions = Vec<(EventId, String)>;
 
 pub enum Inspection {
-    Sound { events: u64, sums: SumWriter },
+    Sound { events: u64, about_branches: u64, sums: SumWriter },
     Faulty(Repair),
 }
 
@@ -28,6 +28,7 @@ pub fn inspect(files: &JournalFiles) -> io::Result<Inspection> {
     let (mut known, mut sums) =
         (SumReader::open(&files.journal)?, SumWriter::open(&files.journal)?);
     let (mut events, mut is_torn, mut is_damaged) = (0, false, false);
+    let mut about_branches = 0;
     lines::each(BufReader::new(File::open(&files.journal)?), |line| {
         match known.judge(line) {
             Verdict::Written => {}
@@ -36,6 +37,7 @@ pub fn inspect(files: &JournalFiles) -> io::Result<Inspection> {
             Verdict::Unknown | Verdict::Altered => is_damaged = true,
         }
         events += 1;
+        about_branches += u64::from(lines::is_about_branches(line));
         io::Result::Ok(())
     })?;
     Ok(if is_damaged || known.first_fault().is_some() {
@@ -44,7 +46,7 @@ pub fn inspect(files: &JournalFiles) -> io::Result<Inspection> {
         Inspection::Faulty(Repair::TornRecordDropped)
     } else {
         sums.flush()?;
-        Inspection::Sound { events, sums }
+        Inspection::Sound { events, about_branches, sums }
     })
 }
 

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use super::hub::Hub;
 use super::message;
 use crate::protocol::{ErrorData, Event, EventBody};
-use crate::store::event_text;
+use crate::store::{event_text, is_about_branches};
 
 const READ_BUFFER: usize = 64 * 1024;
 
@@ -60,7 +60,7 @@ async fn send_all_but_last(
     let mut held = String::new();
     while reader.read_until(b'\n', &mut line).await? > 0 {
         if let Some(event) = event_text(&line)
-            && (*wants_branches || !message::is_about_branches(event))
+            && (*wants_branches || !is_about_branches(event))
         {
             if !held.is_empty() {
                 let batch = message::history_batch(&held, true, id);

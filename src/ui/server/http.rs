@@ -118,7 +118,7 @@ async fn answer(
     if !has_token {
         return token_needed();
     }
-    if !hub.has_execution() {
+    if hub.execution().is_none() {
         let message =
             "This server lists executions, and has no events. Open its page in a browser.";
         return refusal(StatusCode::NOT_FOUND, message);

@@ -16,7 +16,7 @@ use super::message::{self, Handshake};
 use super::outbox::Outbox;
 use super::{FromClient, PageSource};
 use crate::protocol::{ClientId, Event, EventBody};
-use crate::store::History;
+use crate::store::{History, is_about_branches};
 use crate::support::clock::{Instant, timeout_at};
 use crate::support::process::ConnectionEndpoints;
 
@@ -44,18 +44,32 @@ pub struct Hub {
 }
 
 struct Shared {
-    total: u64,
-    /// Newest first.
-    recent: VecDeque<Utf8Bytes>,
-    clients: HashMap<ClientId, Outbox>,
-    /// The clients that asked for views.
-    viewers: HashSet<ClientId>,
-    /// The clients that asked for events about branches.
-    branch_watchers: HashSet<ClientId>,
+    all_events: Recent,
+    /// What a client is sent that has not asked for events about branches.
+    usual_events: Recent,
+    clients: HashMap<ClientId, (Handshake, Outbox)>,
     /// The newest view, if no engine is there to send a client that joins a newer one.
     settled_view: Option<Utf8Bytes>,
     /// Oldest first.
     pending_connections: VecDeque<Weak<PendingConnection>>,
+}
+
+struct Recent {
+    total: u64,
+    /// Newest first.
+    lines: VecDeque<Utf8Bytes>,
+}
+
+impl Recent {
+    fn of<'a>(total: u64, newest: impl Iterator<Item = &'a String>) -> Self {
+        Self { total, lines: newest.take(History::RECENT).map(Utf8Bytes::from).collect() }
+    }
+
+    fn add(&mut self, line: Utf8Bytes) {
+        self.total += 1;
+        self.lines.truncate(History::RECENT - 1);
+        self.lines.push_front(line);
+    }
 }
 
 /// Held by a connection until its first handshake.
@@ -84,12 +98,11 @@ impl Hub {
         idle_timeout: Option<Duration>,
         source: Option<Arc<dyn PageSource>>,
     ) -> Self {
+        let usual = history.newest.iter().filter(|line| !is_about_branches(line));
         let shared = Shared {
-            total: history.total,
-            recent: history.newest.into_iter().map(Utf8Bytes::from).collect(),
+            all_events: Recent::of(history.total, history.newest.iter()),
+            usual_events: Recent::of(history.total - history.about_branches, usual),
             clients: HashMap::new(),
-            viewers: HashSet::new(),
-            branch_watchers: HashSet::new(),
             settled_view: None,
             pending_connections: VecDeque::new(),
         };
@@ -142,17 +155,13 @@ impl Hub {
         let ready = self.ready.clone().map(|ready| message::text(&Event::now(ready)));
         let mut shared = self.shared();
         let count = if asked.send_previous_events { History::RECENT } else { 0 };
-        let mut history: Vec<_> = shared.recent.iter().take(count).map(Utf8Bytes::as_str).collect();
-        history.retain(|line| asked.wants_branches || !message::is_about_branches(line));
-        let response = message::handshake_response(client, asked.mode, &history, shared.total);
+        let recent = if asked.wants_branches { &shared.all_events } else { &shared.usual_events };
+        let history: Vec<_> = recent.lines.iter().take(count).map(Utf8Bytes::as_str).collect();
+        let response = message::handshake_response(client, asked.mode, &history, recent.total);
         outbox.send_in_turn(Message::Text(response), turn);
         ready.into_iter().for_each(|ready| outbox.send(ready));
-        shared.clients.insert(client.clone(), outbox.clone());
-        shared.viewers.remove(client);
-        shared.branch_watchers.remove(client);
-        shared.branch_watchers.extend(asked.wants_branches.then(|| client.clone()));
+        shared.clients.insert(client.clone(), (asked, outbox.clone()));
         if asked.wants_view {
-            shared.viewers.insert(client.clone());
             shared.settled_view.iter().for_each(|view| outbox.send(view.clone()));
         }
         if asked.lingers {
@@ -163,10 +172,7 @@ impl Hub {
     /// Returns whether the client had joined.
     pub fn leave(&self, client: &ClientId) -> bool {
         self.lingering.send_if_modified(|clients| clients.remove(client));
-        let mut shared = self.shared();
-        shared.viewers.remove(client);
-        shared.branch_watchers.remove(client);
-        shared.clients.remove(client).is_some()
+        self.shared().clients.remove(client).is_some()
     }
 
     pub async fn lingering_clients_left(&self) {
@@ -174,15 +180,14 @@ impl Hub {
     }
 
     pub fn has_viewers(&self) -> bool {
-        !self.shared().viewers.is_empty()
+        self.shared().clients.values().any(|(asked, _)| asked.wants_view)
     }
 
     pub fn show(&self, event: &Event) {
         let is_live = matches!(&event.body, EventBody::ExecutionView(view) if view.live.is_some());
         let text = message::text(event);
         let mut shared = self.shared();
-        let outboxes = shared.viewers.iter().filter_map(|client| shared.clients.get(client));
-        outboxes.for_each(|outbox| outbox.send(text.clone()));
+        shared.send(&text, |asked| asked.wants_view);
         shared.settled_view = (!is_live).then_some(text);
     }
 
@@ -193,10 +198,6 @@ impl Hub {
         }
     }
 
-    pub fn has_execution(&self) -> bool {
-        self.ready.is_some()
-    }
-
     pub fn client_count(&self) -> usize {
         self.shared().clients.len()
     }
@@ -204,22 +205,23 @@ impl Hub {
     pub fn publish(&self, journaled: &str, live: Option<&str>) {
         let journaled = Utf8Bytes::from(journaled);
         let live = live.map_or_else(|| journaled.clone(), Utf8Bytes::from);
-        let mut shared = self.shared();
-        shared.total += 1;
-        shared.recent.truncate(History::RECENT - 1);
-        shared.recent.push_front(journaled);
-        shared.broadcast(&live);
+        let (is_for_all, mut shared) = (!is_about_branches(journaled.as_str()), self.shared());
+        if is_for_all {
+            shared.usual_events.add(journaled.clone());
+        }
+        shared.all_events.add(journaled);
+        shared.send(&live, |asked| is_for_all || asked.wants_branches);
     }
 
     /// Sends to every client an event that is not in the journal.
     pub fn broadcast(&self, event: &Event) {
         let text = message::text(event);
-        self.shared().broadcast(&text);
+        self.shared().send(&text, |_| true);
     }
 
     pub fn reply(&self, client: &ClientId, event: &Event) {
         let text = message::text(event);
-        if let Some(outbox) = self.shared().clients.get(client) {
+        if let Some((_, outbox)) = self.shared().clients.get(client) {
             outbox.send(text);
         }
     }
@@ -230,10 +232,8 @@ impl Hub {
 }
 
 impl Shared {
-    fn broadcast(&self, text: &Utf8Bytes) {
-        let is_for_all = !message::is_about_branches(text);
-        let clients = self.clients.iter();
-        let clients = clients.filter(|(id, _)| is_for_all || self.branch_watchers.contains(*id));
+    fn send(&self, text: &Utf8Bytes, wants_it: impl Fn(&Handshake) -> bool) {
+        let clients = self.clients.values().filter(|(asked, _)| wants_it(asked));
         clients.for_each(|(_, outbox)| outbox.send(text.clone()));
     }
 }

@@ -180,11 +180,6 @@ pub fn text(event: &Event) -> Utf8Bytes {
     crate::support::secrets::mask_json(serialised.unwrap_or_default()).into()
 }
 
-/// `line` is from the journal, where an event's own type comes before any in its data.
-pub fn is_about_branches(line: &str) -> bool {
-    line.split_once(r#""type":""#).is_some_and(|(_, kind)| kind.starts_with("branch."))
-}
-
 /// `history` holds journal lines, which go out as they are.
 pub fn handshake_response(
     client: &ClientId,

@@ -108,6 +108,21 @@ impl Collection {
         }
     }
 
+    /// Of every attempt.
+    pub fn paths(&self) -> io::Result<Vec<PathBuf>> {
+        let mut paths = Vec::new();
+        for entry in fs::read_dir(&self.folder).into_iter().flatten() {
+            let name = entry?.file_name();
+            let number =
+                name.to_str().and_then(|it| it.strip_prefix("attempt-")?.strip_suffix(".json"));
+            if let Some(attempt) = number.and_then(|it| it.parse().ok()) {
+                let files = self.list(attempt)?.into_values().flat_map(|it| it.files.into_keys());
+                paths.extend(files.map(|Name(path)| path));
+            }
+        }
+        Ok(paths)
+    }
+
     pub fn write_list(&self, attempt: usize, list: &BTreeMap<String, Collected>) -> io::Result<()> {
         let path = self.list_path(attempt);
         replace_file(&path, &serde_json::to_vec(list)?).map_err(at(&path))

@@ -103,6 +103,11 @@ pub fn missing_outputs(
     Ok(missing)
 }
 
+/// Each output that the execution has collected, from the workspace. It blocks.
+pub fn collected_outputs(layout: &Layout) -> io::Result<Vec<PathBuf>> {
+    Collection::of(layout).paths()
+}
+
 fn no_match_message(group: &OutputGroup) -> String {
     format!("No file matches the outputs {}.", quoted(&group.copy))
 }

@@ -2,7 +2,7 @@
 //! nothing else there is written.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use git2::{ErrorCode, Oid, Repository, RepositoryState};
@@ -137,6 +137,14 @@ impl WorkingClone {
             Ok(tips.any(|tip| reaches(tip.id())))
         };
         Some(is_reached().unwrap_or(false))
+    }
+
+    /// Whether the user's repository has the run's last commit, with a file at each of `paths`.
+    pub fn has_delivered(&self, paths: &[PathBuf]) -> Result<bool> {
+        let Some((_, commit)) = self.record.published.last() else { return Ok(false) };
+        let theirs = source::open(&self.record.source)?;
+        let tree = theirs.find_commit(commit.parse()?)?.tree()?;
+        Ok(paths.iter().all(|path| tree.get_path(path).is_ok()))
     }
 
     fn send_objects(&self, clone: &Repository, theirs: &Repository, tip: Oid) -> Result<()> {

@@ -92,21 +92,36 @@ fn a_trial_that_the_provider_cut_short_counts_for_nothing_and_alone_runs_again()
 
 #[test]
 fn a_fork_has_the_files_and_the_conversation_and_leaves_the_original_alone() {
+    fork(|world| world);
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_fork_goes_on_in_claude_codes_conversation() {
+    let server = fork(World::with_claude_code);
+    assert!(
+        server.requests().iter().all(|it| it.header("user-agent").unwrap().contains("claude-cli"))
+    );
+}
+
+fn fork(prepare: fn(World) -> World) -> Server {
     // The second codon writes beside the file that the first one's call names in full.
     let server = Server::answering(|seen| {
         let written = seen.items.iter().find_map(|item| match item {
             Item::Call { arguments, .. } => arguments["file_path"].as_str(),
             _ => None,
         });
-        match (seen.last_user_text().strip_prefix("Write "), written) {
+        match (seen.user_texts().iter().find_map(|it| it.strip_prefix("Write ")), written) {
             _ if seen.follows_tool() => done(),
-            (Some(path), _) => reply().tool("Write", json!({"file_path": path, "content": "plan"})),
-            (None, path) => shell(&format!("echo {} >> {}.by", seen.model, path.unwrap())),
+            (Some(path), None) => {
+                reply().tool("Write", json!({"file_path": path, "content": "plan"}))
+            }
+            (_, path) => shell(&format!("echo {} >> {}.by", seen.model, path.unwrap())),
         }
     });
     let first = codon("plan", json!({"promptText": "Write <%AGENT_ROOT%>/plan"}));
     let second = json!({"continuationMode": "continue-previous", "verify": ["test -f plan.by"]});
-    let world = world_on(&server, json!([first, codon("build", second)]));
+    let world = prepare(world_on(&server, json!([first, codon("build", second)])));
     world.execute(&[]).exits(0);
     let before = snapshot(&world, "exec");
 
@@ -130,9 +145,7 @@ fn a_fork_has_the_files_and_the_conversation_and_leaves_the_original_alone() {
     world.execute(&["--from", "build"]).exits(0);
     compare(&world, &["-e", "exec", "--from", "build"]).exits(0);
     assert_eq!(server.requests().len(), 12 + 2 + 4 * 2);
-    let workspace = world.path("exec/agentRoot");
-    std::os::unix::fs::symlink(workspace.join("plan"), workspace.join("link")).unwrap();
-    compare(&world, &["-e", "exec", "--from", "build"]).exits(1).reports("an absolute path");
+    server
 }
 
 #[test]

@@ -97,3 +97,14 @@ fn a_file_of_the_users_is_never_taken_for_the_index() {
     world.execute(&[]).exits(1).reports("Give the step another id");
     assert_eq!(world.read("exec/agentRoot/each/index.json"), "mine\n");
 }
+
+#[test]
+fn a_bad_file_of_items_is_read_again_by_a_plain_resume() {
+    let write = command("write", "echo '[1,' > list", json!({}));
+    let (world, _server) = world_of(json!([write, echoing(json!({"json": "list"}), json!({}))]));
+    let output = world.execute(&[]).exits(1).reports("Cannot read the items of list");
+    assert!(!format!("{output:?}{}", world.status()).contains("--restart-codon"), "{output:?}");
+    world.write("exec/agentRoot/list", "[1]");
+    world.execute(&[]).exits(0);
+    assert_eq!(collected(&world, "item"), ["1"]);
+}

@@ -8,6 +8,7 @@ mod guarded;
 mod items;
 mod limits;
 mod merging;
+mod paths;
 mod reuse;
 mod showing;
 mod stopping;

@@ -115,8 +115,37 @@ impl Batch {
     }
 }
 
+/// The store of every execution, at any depth.
+fn fsck(Batch { world, .. }: &Batch) {
+    let all = walkdir::WalkDir::new(world.path("exec")).into_iter().map(Result::unwrap);
+    let stores: Vec<_> = all.filter(|it| it.file_name() == ".hankweavecheckpoints").collect();
+    assert_eq!(stores.len(), 8);
+    stores.iter().for_each(|store| super::fsck_store(world, store.path()));
+}
+
 #[test]
 fn a_kill_at_a_named_point_of_any_process_loses_and_repeats_nothing() {
+    kill_at_points(|_| {});
+}
+
+#[test]
+fn kills_of_parents_and_children_at_random_moments_lose_and_repeat_nothing() {
+    kill_at_random(|_| {});
+}
+
+#[test]
+#[ignore = "needs git"]
+fn every_store_passes_fsck_after_kills_at_named_points() {
+    kill_at_points(fsck);
+}
+
+#[test]
+#[ignore = "needs git"]
+fn every_store_passes_fsck_after_kills_at_random_moments() {
+    kill_at_random(fsck);
+}
+
+fn kill_at_points(also_check: fn(&Batch)) {
     let mut rehearsal = Batch::new();
     rehearsal.world.set("HANKWEAVE_FAULT_TRACE", "trace").execute(&[]).exits(0);
     assert_eq!(rehearsal.assert_sound(0), 0);
@@ -145,12 +174,12 @@ fn a_kill_at_a_named_point_of_any_process_loses_and_repeats_nothing() {
         assert!(was_reached || !point.starts_with(PREFIX));
         kills += u64::from(was_reached);
         repeated += batch.assert_sound(1);
+        also_check(&batch);
     }
     println!("{} points: {kills} kills, {repeated} requests repeated", counts.len());
 }
 
-#[test]
-fn kills_of_parents_and_children_at_random_moments_lose_and_repeat_nothing() {
+fn kill_at_random(also_check: fn(&Batch)) {
     const IN_A_ROW: u64 = 4;
     let started = Instant::now();
     Batch::new().world.execute(&[]).exits(0);
@@ -176,6 +205,7 @@ fn kills_of_parents_and_children_at_random_moments_lose_and_repeat_nothing() {
         }
         batch.finish(running);
         repeated += batch.assert_sound(IN_A_ROW);
+        also_check(&batch);
     }
     println!("{of_top} kills of the top, {of_branches} of branches, {repeated} requests repeated");
 }

@@ -134,3 +134,36 @@ fn pruning_spares_an_execution_whose_commits_no_ref_reaches() {
     project.git(&format!("merge -q --no-ff -m Merge {commit}"));
     assert_eq!(left_by_pruning(), 0);
 }
+
+#[test]
+#[ignore = "needs git"]
+fn pruning_spares_an_execution_with_outputs_that_its_branch_lacks() {
+    let prepared =
+        json!({"copy": ["a"], "beforeCopy": [{"type": "command", "command": {"run": "true"}}]});
+    for (outputs, left) in [(json!("a"), 0), (json!("a.log"), 1), (prepared, 1)] {
+        let mut step = doing("a", "touch a a.log");
+        step["outputFiles"] = json!([outputs]);
+        let project = Project::new([step]);
+        let left_after = |flags: &[&str]| {
+            project.run(&[&["--branch", "fix"], flags].concat()).exits(0);
+            project.world.run(&["prune", "--keep", "0", "-y"]).exits(0);
+            project.world.managed_executions().len()
+        };
+        assert_eq!(left_after(&[]), left, "{outputs}");
+        assert!(left == 0 || left_after(&["-o", "out"]) == 0, "{outputs}");
+    }
+}
+
+#[test]
+#[ignore = "needs git and Chromium"]
+fn the_page_leads_with_the_branch_or_says_that_there_is_none() {
+    for (work, outcome) in [("touch a", "Branch fix"), ("true", "there is no branch")] {
+        let project = Project::new([doing("a", work)]);
+        project.fix(&[]).exits(0);
+        let mut viewer = project.world.spawn(&["--view", "-e", "exec"]);
+        let mut page = crate::browser::Browser::open(&project.world, viewer.page_port(), "/");
+        page.sees(".outcome", outcome);
+        page.sees(".outcome h2", "Completed");
+        assert!(page.faults.is_empty(), "{:?}", page.faults);
+    }
+}

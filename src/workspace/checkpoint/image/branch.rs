@@ -13,6 +13,7 @@ use git2::Oid;
 use serde::{Deserialize, Serialize};
 
 use super::apply::{set_mode, write};
+use super::gathering::add_blob;
 use super::{Contents, Node, parse};
 use crate::hank::plan::Globs;
 use crate::protocol::Sha;
@@ -23,7 +24,7 @@ use crate::workspace::checkpoint::objects::{Health, Objects};
 use crate::workspace::checkpoint::store::open_to_read;
 use crate::workspace::checkpoint::{Checkpoints, git_error, sha};
 use crate::workspace::files::at;
-use crate::workspace::{Kind, Scope, Selection, parallel_map};
+use crate::workspace::{Kind, Relocation, Scope, Selection, parallel_map};
 
 /// Its commits protect from `git gc` what branches start from and return.
 const REFERENCE: &str = "refs/hankweave/branches";
@@ -171,7 +172,13 @@ impl Checkpoints {
     }
 
     /// Stores how the workspace differs from the image `start`, and the files that match `collect`.
-    pub fn save_returned(&mut self, start: &Sha, collect: &Globs) -> io::Result<Sha> {
+    /// `back` leads to the parent's workspace.
+    pub fn save_returned(
+        &mut self,
+        start: &Sha,
+        collect: &Globs,
+        back: &Relocation,
+    ) -> io::Result<Sha> {
         let end = self.take_image()?;
         let (start, end) = (self.contents_of(start)?, self.contents_of(&end)?);
         let (mut before, mut after, mut collected) = <(Contents, Contents, Contents)>::default();
@@ -209,6 +216,29 @@ impl Checkpoints {
             returned.put_below(name.as_ref(), &part);
         }
         let tree = returned.store(&batch)?;
+        let files = self.keep(batch, tree)?;
+        self.relocated(&files, back)
+    }
+
+    /// Stores `files` anew if a link or a text among them holds the old path.
+    pub fn relocated(&self, files: &Sha, relocation: &Relocation) -> io::Result<Sha> {
+        let (old, odb) = (self.contents_of(files)?, self.store.odb()?);
+        let (objects, batch) = (self.store.objects(&odb), Batch::new(self.store.path(), &odb));
+        let mut new = None;
+        for (path, node) in old.iter() {
+            let (Some(blob), mut search) = (node.blob(), relocation.search()) else { continue };
+            objects.copy(blob, &mut search)?;
+            if search.is_found_in_text() {
+                let blob = add_blob(&batch, &relocation.in_bytes(&objects.read(blob)?))?;
+                let node = match node {
+                    Node::File { mode, .. } => Node::File { mode, blob },
+                    _ => Node::Link(blob),
+                };
+                new.get_or_insert_with(|| old.clone()).put(path, node, &old);
+            }
+        }
+        let Some(new) = new else { return Ok(files.clone()) };
+        let tree = new.store(&batch)?;
         self.keep(batch, tree)
     }
 

@@ -64,7 +64,7 @@ impl Blobs for Pending<'_> {
     }
 }
 
-fn add_blob(batch: &Batch, content: &[u8]) -> io::Result<Oid> {
+pub(super) fn add_blob(batch: &Batch, content: &[u8]) -> io::Result<Oid> {
     let blob = object_id(ObjectKind::Blob, content);
     batch.add(&mut Deflater::default(), ObjectKind::Blob, blob, content).map(|()| blob)
 }
