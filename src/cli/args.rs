@@ -263,6 +263,9 @@ pub struct Args {
     /// Give the agent that is at work a message
     #[arg(long, value_name = "TEXT", help_heading = MODES)]
     say: Option<String>,
+    /// With --say: the running branch whose agent gets it
+    #[arg(long, value_name = "BRANCH", help_heading = MODES)]
+    pub to: Option<PathBuf>,
     /// List the managed executions
     #[arg(long, help_heading = MODES)]
     list: bool,

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::whole_output;
-use crate::runtime::{audit, read_brief_view, read_history, read_view_for_clients};
+use crate::runtime::{audit, read_branches, read_brief_view, read_history, read_view_for_clients};
 use crate::store::{JournalPart, JournalReader, Layout, Observed, resolve};
 use crate::support::text::shell_word;
 use crate::ui::server::{PageSource, Wanted};
@@ -86,6 +86,13 @@ impl PageSource for PageData {
             }
             (Wanted::View, _) => {
                 text(read_view_for_clients(&self.open(directory)?).map_err(failed)?)
+            }
+            (Wanted::Branches(query), _) => {
+                let list = read_branches(&self.open(directory)?, &query).map_err(failed)?;
+                let none = || {
+                    io::Error::new(io::ErrorKind::NotFound, "No such step has started branches.")
+                };
+                text(list.ok_or_else(none)?)
             }
             (Wanted::Events { from }, _) => {
                 let JournalPart { events, from, next, length } =

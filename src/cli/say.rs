@@ -8,13 +8,14 @@ use anyhow::{Context, bail, ensure};
 use super::{Invocation, print};
 use crate::protocol::{AgentMessage, CodonId, MessageState, WORK_IS_LEFT};
 use crate::runtime::read_history;
-use crate::store::{Observed, resolve};
+use crate::store::{Layout, Observed, resolve};
 use crate::support::text::shell_word;
 use crate::ui::say::{News, Sender};
 
 impl Invocation {
     pub(super) fn say(&self, text: &str) -> anyhow::Result<ExitCode> {
-        let (port, expected) = self.run_to_tell()?;
+        let (named, branch) = self.addressee();
+        let (port, expected) = self.run_to_tell(named)?;
         let token = self.settings()?.token;
         let id = format!("{:.12}", uuid::Uuid::new_v4().simple().to_string());
         let message = AgentMessage { id, text: text.trim().into() };
@@ -25,42 +26,64 @@ impl Invocation {
                 expected.is_none_or(|it| resolve(&it) == resolve(&sender.execution)),
                 "The message was not sent: port {port} now belongs to another execution."
             );
-            let heard = send_and_follow(&mut sender, &message).await?;
+            let heard = send_and_follow(&mut sender, &message, branch.as_deref()).await?;
             Ok((sender.execution, heard))
         })?;
 
-        let (codon, state) = match heard {
-            Some((codon, state)) if state != MessageState::Saved => (codon, state),
-            // A kill can come between a record and its event, so the log has the last word.
-            _ => match (recorded(&execution, &message.id), heard) {
-                (Ok(Some(known)), _) | (_, Some(known)) => known,
-                (Ok(None), None) => bail!("The run ended before it had saved the message."),
-                (Err(_), None) => bail!(
+        // A kill can come between a record and its event, so the log has the last word.
+        let news = match heard {
+            Some(news) if news.state != MessageState::Saved => news,
+            Some(news) => {
+                let holder =
+                    execution.iter().chain(news.branch.iter().flatten()).collect::<PathBuf>();
+                let known = recorded(&holder, &message.id).ok().flatten();
+                News { state: known.map_or(news.state, |(_, state)| state), ..news }
+            }
+            None => match recorded(&execution, &message.id) {
+                Ok(Some((codon, state))) => News { codon, branch: None, state, text: None },
+                Ok(None) if branch.is_none() => {
+                    bail!("The run ended before it had saved the message.")
+                }
+                _ => bail!(
                     "The connection ended before the run answered, so it is not known whether the message was saved."
                 ),
             },
         };
-        match state {
+        let (noun, name) = holder_of(&news);
+        let title = noun[..1].to_uppercase() + &noun[1..];
+        match news.state {
             MessageState::Delivered => {
-                print::out(format!("The agent of codon {codon} has the message."));
+                print::out(format!("The agent of {noun} {name} has the message."));
                 Ok(ExitCode::SUCCESS)
             }
             MessageState::Saved => {
                 print::out(format!(
-                    "Codon {codon} stopped before its agent got the message. It stays saved, and is delivered when that codon goes on."
+                    "{title} {name} stopped before its agent got the message. It stays saved, and is delivered when that {noun} goes on."
                 ));
                 Ok(ExitCode::from(WORK_IS_LEFT))
             }
             MessageState::Undelivered => {
-                bail!("Codon {codon} ended before its agent got the message. No agent will get it.")
+                bail!(
+                    "{title} {name} ended before its agent got the message. No agent will get it."
+                )
             }
         }
     }
 
+    /// The execution that is named, and the branch of it. `-e` may name a branch itself.
+    fn addressee(&self) -> (Option<PathBuf>, Option<PathBuf>) {
+        let (named, to) = (self.execution_directory().map(|it| resolve(&it)), self.args.to.clone());
+        let Some(outermost) = named.as_ref().and_then(|it| Layout::new(it).ancestors().last())
+        else {
+            return (named, to);
+        };
+        let below = named.iter().flatten().skip(outermost.root().iter().count());
+        (Some(outermost.root().to_owned()), Some(below.chain(to.iter().flatten()).collect()))
+    }
+
     /// The run's port, and its execution where that is known. It never guesses, because a message
     /// to the wrong agent cannot be taken back.
-    fn run_to_tell(&self) -> anyhow::Result<(u16, Option<PathBuf>)> {
-        let named = self.execution_directory();
+    fn run_to_tell(&self, named: Option<PathBuf>) -> anyhow::Result<(u16, Option<PathBuf>)> {
         if let Some(port) = self.args.flags().port {
             return Ok((port, named));
         }
@@ -90,24 +113,31 @@ impl Invocation {
 async fn send_and_follow(
     sender: &mut Sender,
     message: &AgentMessage,
-) -> anyhow::Result<Option<(CodonId, MessageState)>> {
-    sender.send(message).await;
-    let mut saved_for = None;
-    while let Some(News { codon, state, text }) =
-        sender.news(&message.id, saved_for.is_some()).await?
-    {
-        if state != MessageState::Saved {
-            return Ok(Some((codon, state)));
+    branch: Option<&Path>,
+) -> anyhow::Result<Option<News>> {
+    sender.send(message, branch).await;
+    let mut saved = None;
+    while let Some(news) = sender.news(&message.id, saved.as_ref()).await? {
+        if news.state != MessageState::Saved {
+            return Ok(Some(news));
         }
-        if text.is_some_and(|saved| saved != message.text) {
+        if news.text.as_ref().is_some_and(|saved| *saved != message.text) {
             print::err("The message holds a secret, which the agent will see only as a mask.");
         }
+        let (noun, name) = holder_of(&news);
         print::err(format!(
-            "Saved for codon {codon}. Waiting for its agent's next tool result; Ctrl-C stops only the waiting."
+            "Saved for {noun} {name}. Waiting for its agent's next tool result; Ctrl-C stops only the waiting."
         ));
-        saved_for = Some(codon);
+        saved = Some(news);
     }
-    Ok(saved_for.map(|codon| (codon, MessageState::Saved)))
+    Ok(saved)
+}
+
+fn holder_of(news: &News) -> (&'static str, String) {
+    match news.branch.as_ref().and_then(|it| it.file_name()) {
+        Some(name) => ("branch", name.to_string_lossy().into()),
+        None => ("codon", news.codon.to_string()),
+    }
 }
 
 fn recorded(execution: &Path, id: &str) -> anyhow::Result<Option<(CodonId, MessageState)>> {

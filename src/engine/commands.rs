@@ -162,7 +162,13 @@ impl Engine {
                 return Err(Refusal::new(ErrorCode::RollbackInProgress, message));
             }
             _ if let Some(refusal) = self.refusal_if_stale(request) => return Err(refusal),
-            Command::Say { text, message_id } => self.say(request, text, message_id.as_deref())?,
+            // The runtime hands it to the branches while any are running.
+            Command::Say { branch: Some(_), .. } => {
+                return Err(Refusal::new(ErrorCode::NoCodonRunning, "No branch is running"));
+            }
+            Command::Say { text, message_id, .. } => {
+                self.say(request, text, message_id.as_deref())?
+            }
             Command::Skip => self.skip()?,
             Command::ForceStop { reason } => {
                 self.force_stop(reason.as_deref().unwrap_or("user request"))?

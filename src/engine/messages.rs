@@ -140,6 +140,12 @@ impl Engine {
     /// The codon whose agent is at work, or may soon be.
     pub(super) fn addressee(&self) -> Result<CodonId, Refusal> {
         let why = match &self.activity {
+            Activity::Attempt(active) if active.task.codon.branching().is_some() => {
+                format!(
+                    "Step {} runs no agent of its own. Name one of its branches",
+                    active.task.id
+                )
+            }
             Activity::Attempt(active) if active.task.codon.agent().is_none() => {
                 format!("Step {} runs no agent", active.task.id)
             }
@@ -205,10 +211,20 @@ impl Engine {
         Some(match state {
             MessageState::Saved => {
                 let text = self.history.messages.open.iter().find(|it| it.id == id)?.text.clone();
-                EventBody::MessageSaved { message_id, codon_id, text, command_id: command.into() }
+                EventBody::MessageSaved {
+                    message_id,
+                    codon_id,
+                    branch: None,
+                    text,
+                    command_id: command.into(),
+                }
             }
-            MessageState::Delivered => EventBody::MessageDelivered { message_id, codon_id },
-            MessageState::Undelivered => EventBody::MessageUndelivered { message_id, codon_id },
+            MessageState::Delivered => {
+                EventBody::MessageDelivered { message_id, codon_id, branch: None }
+            }
+            MessageState::Undelivered => {
+                EventBody::MessageUndelivered { message_id, codon_id, branch: None }
+            }
         })
     }
 }

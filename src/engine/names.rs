@@ -14,6 +14,8 @@ const MOST_NAMED: usize = 10;
 pub enum BadName {
     #[error("the hank has no codon or loop {name}.{hint} Give an id, such as {some_ids}")]
     Unknown { name: String, hint: String, some_ids: String },
+    #[error("{name} runs in the branches of step {step}. Name that step")]
+    InBranch { name: String, step: ItemId },
     #[error("{id} is in no loop that `{name}` could count. Write {plain}")]
     TooManyIterations { name: String, id: String, plain: CodonId },
     #[error("loop {repeated} never reaches iteration {iteration}. Iterations count from 0")]
@@ -78,7 +80,10 @@ impl Route {
     }
 
     fn unknown(&self, name: &str) -> BadName {
-        let codons = self.plan.codons().map(|codon| &*codon.id);
+        if let Some((step, _)) = self.plan.branch_with(CodonId::without_iteration(name)) {
+            return BadName::InBranch { name: name.into(), step: step.id.clone() };
+        }
+        let codons = self.plan.own_codons().into_iter().map(|codon| &*codon.id);
         let ids: Vec<_> = codons.chain(self.plan.loops().map(|it| &*it.id)).collect();
         let near = nearest(CodonId::without_iteration(name), ids.iter().copied());
         BadName::Unknown {

@@ -59,7 +59,13 @@ impl Engine {
     /// Whether a step after that of `slot` has items, at any depth.
     pub(super) fn has_items_after(&self, slot: &Slot) -> bool {
         let own = &self.route.place(slot).codon.id;
-        self.route.plan.codons().skip_while(|it| it.id != *own).skip(1).any(|it| it.has_items())
+        self.route
+            .plan
+            .own_codons()
+            .iter()
+            .skip_while(|it| it.id != *own)
+            .skip(1)
+            .any(|it| it.has_items())
     }
 
     /// The pause that comes before `next` if the last `forEach` was passed over, and so made none.

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+use super::CodonId;
 use crate::support::text::elapsed;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -52,6 +53,37 @@ pub struct BranchView {
     /// Nothing ran, so it has no execution of its own.
     pub reused: bool,
     pub error: Option<String>,
+}
+
+/// Which of a step's branches a client wants listed.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BranchQuery {
+    /// Without it, the newest step that has branches.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub codon_id: Option<CodonId>,
+    /// A part of the name, the state or the error, in any letter case.
+    pub find: String,
+    /// How many of the matching ones to leave out.
+    pub from: usize,
+}
+
+/// The answer to a [`BranchQuery`].
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BranchList {
+    pub codon_id: CodonId,
+    /// Every step that has branches, oldest first.
+    pub steps: Vec<CodonId>,
+    pub from: usize,
+    pub matching: usize,
+    pub branches: BranchesView,
+    pub command_id: String,
+}
+
+impl BranchesView {
+    /// A step may have 100,000 branches, so a client asks for the others.
+    pub const MOST_LISTED: usize = 100;
 }
 
 /// Such as `5 of 9 completed (2 reused), 1 failed, 3 running, about 40s left`. The alternate

@@ -1,5 +1,7 @@
 //! What clients ask for.
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -35,18 +37,40 @@ pub enum FromClient {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Command {
-    Start { codon: CodonId, skip_rig: bool },
+    Start {
+        codon: CodonId,
+        skip_rig: bool,
+    },
     Next,
     Redo,
     Skip,
-    ForceStop { reason: Option<String> },
-    ListCheckpoints { run: Option<RunId> },
+    ForceStop {
+        reason: Option<String>,
+    },
+    ListCheckpoints {
+        run: Option<RunId>,
+    },
     PlanStatus,
-    Answer { request: String, allows: bool },
-    Say { text: String, message_id: Option<String> },
-    Rollback { target: RollbackTarget, auto_restart: bool },
-    Shutdown { reason: Option<String> },
-    ForceShutdown { reason: Option<String> },
+    Answer {
+        request: String,
+        allows: bool,
+    },
+    /// `branch` is a name or a directory, or several of them for a branch of a branch.
+    Say {
+        text: String,
+        message_id: Option<String>,
+        branch: Option<PathBuf>,
+    },
+    Rollback {
+        target: RollbackTarget,
+        auto_restart: bool,
+    },
+    Shutdown {
+        reason: Option<String>,
+    },
+    ForceShutdown {
+        reason: Option<String>,
+    },
 }
 
 impl Command {

@@ -79,6 +79,8 @@ pub enum EventBody {
     /// Events of the branch that the client follows.
     #[serde(rename = "branch.events")]
     BranchEvents { directory: PathBuf, events: Vec<serde_json::Value>, command_id: String },
+    #[serde(rename = "branch.list")]
+    BranchList(Box<super::BranchList>),
     #[serde(rename = "plan.status")]
     PlanStatus(super::PlanStatus),
     #[serde(rename = "execution.view")]
@@ -303,11 +305,18 @@ pub enum EventBody {
     PermissionDenied(Denial),
 
     #[serde(rename = "message.saved")]
-    MessageSaved { message_id: String, codon_id: CodonId, text: String, command_id: String },
+    MessageSaved {
+        message_id: String,
+        codon_id: CodonId,
+        /// The directory of the branch whose agent it is for.
+        branch: Option<PathBuf>,
+        text: String,
+        command_id: String,
+    },
     #[serde(rename = "message.delivered")]
-    MessageDelivered { message_id: String, codon_id: CodonId },
+    MessageDelivered { message_id: String, codon_id: CodonId, branch: Option<PathBuf> },
     #[serde(rename = "message.undelivered")]
-    MessageUndelivered { message_id: String, codon_id: CodonId },
+    MessageUndelivered { message_id: String, codon_id: CodonId, branch: Option<PathBuf> },
 
     #[serde(rename = "sentinel.loaded")]
     SentinelLoaded(SentinelEvent<SentinelLoaded>),

@@ -108,8 +108,12 @@ impl Params {
 /// `NAME=VALUE` for each, with long values cut.
 impl fmt::Display for Params {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let pair =
-            |(name, value)| format!("{name}={}", start_of(&Self::text_of(value), SHOWN_BYTES));
+        let pair = |(name, value): (&String, _)| match self.comparison() {
+            Some(Comparison { models, trials, .. }) if name == Self::COMPARISON => {
+                format!("--compare {} --trials {trials}", models.join(","))
+            }
+            _ => format!("{name}={}", start_of(&Self::text_of(value), SHOWN_BYTES)),
+        };
         f.write_str(&self.0.iter().map(pair).collect::<Vec<_>>().join(" "))
     }
 }

@@ -247,7 +247,7 @@ impl Targets {
             Command::Redo => self.redo.as_ref(),
             Command::Skip => self.skip.as_ref(),
             Command::ForceStop { .. } => self.stop.as_ref(),
-            Command::Say { .. } => self.say.as_ref(),
+            Command::Say { branch: None, .. } => self.say.as_ref(),
             _ => None,
         }
     }

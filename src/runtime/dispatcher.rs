@@ -9,7 +9,7 @@ use anyhow::Context;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use super::branches::Note;
+use super::branches::{Note, report_news};
 use super::disk_space::require_free_space;
 use super::message::Message;
 use super::records::Records;
@@ -229,14 +229,16 @@ impl Dispatcher<'_> {
             FromClient::Request(Request {
                 command: Command::Answer { request, allows }, ..
             }) if questions.answer(&request, allows) => Ok(()),
-            FromClient::Request(mut request) => {
-                if let Command::Say { text, .. } = &mut request.command {
-                    fault_point("message.received");
-                    *text = secrets::mask(text).into();
-                }
-                self.feed(Input::Request(request))
-            }
+            FromClient::Request(request) => self.take_request(request),
         }
+    }
+
+    pub fn take_request(&mut self, mut request: Request) -> anyhow::Result<()> {
+        if let Command::Say { text, .. } = &mut request.command {
+            fault_point("message.received");
+            *text = secrets::mask(text).into();
+        }
+        if self.pass_to_branch(&request) { Ok(()) } else { self.feed(Input::Request(request)) }
     }
 
     fn receive(&mut self, message: Message) -> anyhow::Result<()> {
@@ -256,6 +258,7 @@ impl Dispatcher<'_> {
                 self.feed(input)?
             }
             Message::Emit(event) => self.forward_event(event)?,
+            Message::Reply(client, event) => self.carry_out(Effect::Reply(client, event))?,
             Message::Tell(line) => self.tell(&line),
             Message::Barrier(answer) => {
                 self.records.sync()?;
@@ -439,6 +442,7 @@ impl Dispatcher<'_> {
         self.records.journal(&line)?;
         self.observers.events.publish(&line, fuller.as_ref().map(masked).transpose()?.as_deref());
         self.observers.traces.observe(event);
+        self.worker.context.parent.iter().for_each(|_| report_news(event, false));
         if let Some(sentinels) = &self.worker.sentinels {
             sentinels.offer(event);
         }

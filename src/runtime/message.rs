@@ -4,11 +4,13 @@ use tokio::sync::oneshot;
 
 use crate::agent::sentinel::Sentinels;
 use crate::engine::Input;
-use crate::protocol::EventBody;
+use crate::protocol::{ClientId, EventBody};
 
 pub enum Message {
     Input(Input),
     Emit(EventBody),
+    /// For one client, and not journaled.
+    Reply(ClientId, EventBody),
     /// A line for the person who started the run.
     Tell(String),
     /// Answered once all that came before it is on disk.

@@ -51,4 +51,4 @@ pub use records::read_history;
 pub use result::{Ended, NotStarted, RunResult, resume_command};
 pub use spec::{Goal, HankLocation, RunSpec, managed_root};
 pub use start::run_execution;
-pub use view::{read_brief_view, read_view, read_view_for_clients};
+pub use view::{read_branches, read_brief_view, read_view, read_view_for_clients};

@@ -9,7 +9,7 @@ use super::assignment::{Composed, compose};
 use super::memory_update::Memory;
 use super::{RunSpec, read_history, sandbox};
 use crate::agent::harness::{self, Opening};
-use crate::engine::{Engine, History, OpeningJob, Options};
+use crate::engine::{Engine, History, Named, OpeningJob, Options};
 use crate::hank::config::Machine;
 use crate::protocol::{CodonId, Time};
 use crate::store::{Layout, resolve};
@@ -40,11 +40,16 @@ pub fn preview(mut spec: RunSpec, machine: Machine<'_>, name: &str) -> anyhow::R
         (spec.execution.clone()).or_else(|| resumes.then(|| request.managed_to_resume())?);
     let root = directory.clone().unwrap_or_else(|| request.managed_root.join(NEW_EXECUTION));
     let layout = Layout::new(resolve(&root));
-    let has_history = resumes && layout.private().is_dir();
+    let (mut plan, mut is_in_a_branch) = (loaded.plan.clone(), false);
+    while Named::in_plan(&plan, name).is_err()
+        && let Some((_, body)) = plan.branch_with(CodonId::without_iteration(name))
+    {
+        (plan.items, is_in_a_branch) = (body.items.clone(), true);
+    }
+    let has_history = resumes && !is_in_a_branch && layout.private().is_dir();
     let history = if has_history { read_history(&layout)? } else { History::default() };
 
-    let engine =
-        Engine::new(Arc::new(loaded.plan.clone()), history, Options::default(), Time::now());
+    let engine = Engine::new(Arc::new(plan), history, Options::default(), Time::now());
     let OpeningJob { job, is_reached } = engine.opening_job(name).context("--show-prompt")?;
     let places = sandbox::places(&spec, machine, &loaded, layout.root());
     let sandboxes = Sandboxes::for_reading(places, &loaded.env)?;
@@ -64,6 +69,9 @@ pub fn preview(mut spec: RunSpec, machine: Machine<'_>, name: &str) -> anyhow::R
     let notes = [
         directory.is_none().then(|| {
             format!("{NEW_EXECUTION} stands for a name that is chosen when the run starts.")
+        }),
+        is_in_a_branch.then(|| {
+            "It runs in a branch, which has a workspace of its own, and there its item or its caller's values fill the variables that are left.".into()
         }),
         codon.continues_previous.then(|| {
             "The prompt follows the conversation of the codon before, which --transcript shows."

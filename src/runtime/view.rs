@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::{EventSink, Heartbeat, read_history, resume_command};
 use crate::engine::{Engine, Fact, Viewpoint};
-use crate::protocol::{Event, EventBody, ExecutionState, ExecutionView, Process, Time};
+use crate::protocol::{
+    BranchList, BranchQuery, Event, EventBody, ExecutionState, ExecutionView, Process, Time,
+};
 use crate::store::Observed;
 use crate::support::clock::Instant;
 
@@ -35,6 +37,14 @@ pub fn read_brief_view(execution: &Observed) -> ExecutionView {
             ..blank(execution, None)
         },
     }
+}
+
+/// `None` if the execution has no such step.
+pub fn read_branches(
+    execution: &Observed,
+    query: &BranchQuery,
+) -> anyhow::Result<Option<BranchList>> {
+    Ok(read_history(&execution.layout)?.branch_list(query, process_of(execution).is_some()))
 }
 
 fn read(execution: &Observed, with_timeline: bool) -> anyhow::Result<ExecutionView> {

@@ -1,6 +1,6 @@
 //! The client behind `--say`: sends one message, and follows what becomes of it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::socket::{self, Socket};
 use crate::protocol::{AgentMessage, CodonId, MessageState};
+use crate::store::Layout;
 use crate::support::clock::timeout;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -21,6 +22,8 @@ pub struct Sender {
 /// What the server has said of a message.
 pub struct News {
     pub codon: CodonId,
+    /// The directory of the branch that has it, from the execution.
+    pub branch: Option<PathBuf>,
     pub state: MessageState,
     /// The text as it was saved.
     pub text: Option<String>,
@@ -31,7 +34,7 @@ impl Sender {
         let shake_hands = async {
             let socket = socket::connect(port, token).await?;
             let mut sender = Self { socket, execution: PathBuf::new() };
-            sender.write(json!({"type": "handshake", "data": {"mode": "readandwrite"}})).await;
+            sender.write(json!({"type": "handshake", "data": {"mode": "readandwrite", "branches": true}})).await;
             loop {
                 let event = sender.read().await.context("The server closed the connection")?;
                 if event["type"] == "server.ready" {
@@ -45,14 +48,19 @@ impl Sender {
         })?
     }
 
-    pub async fn send(&mut self, AgentMessage { id, text }: &AgentMessage) {
-        let data = json!({"text": text, "messageId": id});
+    pub async fn send(&mut self, AgentMessage { id, text }: &AgentMessage, branch: Option<&Path>) {
+        let mut data = json!({"text": text, "messageId": id});
+        if let Some(branch) = branch {
+            data["branch"] = branch.to_string_lossy().into();
+        }
         self.write(json!({"id": id, "type": "codon.say", "data": data})).await;
     }
 
     /// The next news of the message with this id. `None` if none will come soon, because the
-    /// connection has ended, or the attempt for which it `is_saved`. A refusal is an error.
-    pub async fn news(&mut self, id: &str, is_saved: bool) -> anyhow::Result<Option<News>> {
+    /// connection has ended, or the attempt or branch for which it was `saved`. A refusal is an error.
+    pub async fn news(&mut self, id: &str, saved: Option<&News>) -> anyhow::Result<Option<News>> {
+        let outermost = saved
+            .and_then(|it| it.branch.as_ref()?.strip_prefix(Layout::BRANCHES).ok()?.iter().nth(1));
         while let Some(event) = self.read().await {
             let data = &event["data"];
             let text = |key: &str| data[key].as_str();
@@ -60,7 +68,10 @@ impl Sender {
                 "message.saved" => MessageState::Saved,
                 "message.delivered" => MessageState::Delivered,
                 "message.undelivered" => MessageState::Undelivered,
-                "codon.completed" if is_saved => break,
+                "codon.completed" if saved.is_some() => break,
+                "branch.ended" if outermost.is_some_and(|it| it.to_str() == text("branch")) => {
+                    break;
+                }
                 // The reference refuses a command that it does not know with no command id.
                 "error"
                     if data["commandId"] == id || data["message"] == "Invalid command format" =>
@@ -71,7 +82,12 @@ impl Sender {
             };
             if data["messageId"] == id {
                 let codon = text("codonId").unwrap_or_default().into();
-                return Ok(Some(News { codon, state, text: text("text").map(Into::into) }));
+                return Ok(Some(News {
+                    codon,
+                    branch: text("branch").map(Into::into),
+                    state,
+                    text: text("text").map(Into::into),
+                }));
             }
         }
         Ok(None)

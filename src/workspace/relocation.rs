@@ -28,12 +28,15 @@ pub struct Relocation {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "{file} is a binary file that holds the path {original}, so it may write there, and it cannot be rewritten. Add --sandbox, or have the hank delete the file first"
-)]
-struct CannotRewrite {
-    file: PathBuf,
-    original: String,
+enum CannotRewrite {
+    #[error(
+        "{file} is a binary file that holds the path {from}, so it may write there, and it cannot be rewritten. Add --sandbox, or have the hank delete the file first"
+    )]
+    Binary { file: PathBuf, from: String },
+    #[error(
+        "{file} holds the workspace's path, and the space in {to} would break it. Give the step, the branch or that folder a name with no space"
+    )]
+    Space { file: PathBuf, to: PathBuf },
 }
 
 /// Looks for the old path in all that is written to it.
@@ -123,19 +126,31 @@ impl Relocation {
                 found => found.map_err(at(entry.path())),
             },
         )?;
+        let has_a_space = |path: &[u8]| path.contains(&b' ');
         for (entry, holding) in entries.iter().zip(holding) {
             let Some(holding) = holding else { continue };
             let (path, name) = (entry.path(), entry.path().strip_prefix(&self.to));
             let name = name.map_err(io::Error::other)?;
             Root::new(self.to.clone()).unlock_folders(name)?;
             match holding {
+                // A script need not quote a path that had none.
+                Holding::Text
+                    if has_a_space(self.to.as_os_str().as_bytes())
+                        && !has_a_space(self.from.needle()) =>
+                {
+                    let (file, to) = (name.into(), self.to.clone());
+                    return Err(io::Error::other(CannotRewrite::Space { file, to }));
+                }
                 Holding::Link | Holding::Text => self.rewrite(path, holding).map_err(at(path))?,
                 Holding::Binary if is_confined || self.is_inert(path, name)? => {}
                 // The tool that made it makes it again.
                 Holding::Binary if self.is_in_marked_cache(name) => fs::remove_file(path)?,
                 Holding::Binary => {
-                    let original = String::from_utf8_lossy(self.from.needle()).into_owned();
-                    return Err(io::Error::other(CannotRewrite { file: name.into(), original }));
+                    let from = String::from_utf8_lossy(self.from.needle()).into_owned();
+                    return Err(io::Error::other(CannotRewrite::Binary {
+                        file: name.into(),
+                        from,
+                    }));
                 }
             }
         }

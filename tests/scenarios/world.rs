@@ -316,6 +316,10 @@ impl Running {
         self.port_between("http://localhost:", '/')
     }
 
+    pub fn until_it_reports(&self, text: &str) {
+        wait_until(text, || fs::read_to_string(&self.stderr).unwrap().contains(text).then_some(()));
+    }
+
     fn port_between(&mut self, before: &str, after: char) -> u16 {
         wait_until("the server's address", || {
             let ended = self.child.try_wait().unwrap().is_some();

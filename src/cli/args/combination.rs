@@ -48,6 +48,8 @@ impl Args {
             Err(UsageError(
                 "--compare --from needs the execution to fork. Name it with -e DIR.".into(),
             ))
+        } else if self.to.is_some() && self.say.is_none() {
+            Err(UsageError("--to goes with --say.".into()))
         } else if self.skip_credentials && !self.validate {
             Err(UsageError("--skip-credentials goes with --validate.".into()))
         } else if let [one, other, ..] = modes[..] {

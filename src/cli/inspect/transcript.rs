@@ -4,17 +4,17 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use serde_json::Value;
 
 use super::not_run;
 use crate::agent::harness::log::{self, Block, Line, System, Turn};
 use crate::cli::{Invocation, print};
 use crate::engine::History;
-use crate::protocol::MessageState;
+use crate::protocol::{BranchQuery, MessageState};
 use crate::runtime::read_history;
 use crate::support::printable::{one_line, plain};
-use crate::support::text::start_of;
+use crate::support::text::{shell_word, start_of};
 
 /// How much is shown of a tool's result, and of each argument of its call.
 const SHOWN_LINES: usize = 20;
@@ -25,6 +25,14 @@ impl Invocation {
         let layout = self.observed()?.layout;
         let history = read_history(&layout)?;
         let id = history.span(codon).ok_or_else(|| not_run(codon, &history))?.codon;
+        let query = BranchQuery { codon_id: Some(id.clone()), ..BranchQuery::default() };
+        if let Some(list) = history.branch_list(&query, false) {
+            let folder = shell_word(layout.root().join(list.branches.folder));
+            bail!(
+                "The agents of step {} work in its branches. Name one with -e {folder}/NAME",
+                one_line(&id)
+            );
+        }
         let tries = (history.logs_to_replay().remove(&id))
             .with_context(|| format!("No agent has worked on {}.", one_line(&id)))?;
         for (number, logs) in (1..).zip(&tries) {

@@ -40,6 +40,26 @@ impl Plan {
         self.items.iter().flat_map(Item::codons)
     }
 
+    /// As [`Self::codons`], without those of branches.
+    pub fn own_codons(&self) -> Vec<&Codon> {
+        fn of(item: &Item) -> Vec<&Codon> {
+            match item {
+                Item::Codon(codon) => vec![codon],
+                Item::Loop(repeated) => repeated.items.iter().flat_map(of).collect(),
+            }
+        }
+        self.items.iter().flat_map(of).collect()
+    }
+
+    /// The first of its own steps with a branch that has a step or loop of this id, and that branch.
+    pub fn branch_with(&self, id: &str) -> Option<(&Codon, &Body)> {
+        let bodies =
+            self.own_codons().into_iter().flat_map(|step| step.bodies().map(move |it| (step, it)));
+        bodies
+            .into_iter()
+            .find(|(_, body)| body.items.iter().flat_map(Item::all).any(|it| **it.id() == *id))
+    }
+
     /// The codons that run an agent, each with it.
     pub fn agents(&self) -> impl Iterator<Item = (&Codon, &Agent)> {
         self.codons().filter_map(|codon| Some((&**codon, codon.agent()?)))

@@ -263,7 +263,9 @@ impl Dialog for Log {
 impl EventSink for Log {
     fn publish(&mut self, _: &str, _: Option<&str>) {}
 
-    fn reply(&mut self, _: &ClientId, _: &Event) {}
+    fn reply(&mut self, _: &ClientId, event: &Event) {
+        super::report_news(event, true);
+    }
 
     fn has_clients(&self) -> bool {
         false

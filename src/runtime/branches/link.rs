@@ -10,9 +10,9 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::Note;
 use super::fork::ForkedFiles;
-use super::messages::{FromBranch, Order, ToBranch};
+use super::messages::{FromBranch, Order, Say, ToBranch};
 use crate::engine::{AsBranch, Input, Lease, Spent};
-use crate::protocol::{Question, Resolution};
+use crate::protocol::{Phase, Question, Resolution};
 use crate::runtime::dispatcher::Dispatcher;
 use crate::runtime::message::Message;
 use crate::runtime::trace::BranchSpan;
@@ -38,6 +38,8 @@ struct State {
     has_asked_for_lease: bool,
     /// Requests that wait for a top-up.
     held_requests: Vec<oneshot::Sender<()>>,
+    /// For the agent, once a rollback is over.
+    held_messages: Vec<Say>,
     questions: HashMap<String, oneshot::Sender<Resolution>>,
     /// Until when nothing is sent to each provider.
     holds: HashMap<String, Instant>,
@@ -154,10 +156,19 @@ impl Dispatcher<'_> {
                 parent.state.lock().holds.insert(provider.clone(), Instant::now() + wait);
                 context.branches.tell_scheduler(Note::Hold { provider, wait });
             }
+            // A branch that was killed may begin with a rollback, which nobody has asked for.
+            ToBranch::Say(say) if self.is_rolling_back() => {
+                parent.state.lock().held_messages.push(say)
+            }
+            ToBranch::Say(say) => self.take_request(say.into_request())?,
             ToBranch::Slot if context.branches.tell_scheduler(Note::Slot) => {}
             ToBranch::Slot => send(&FromBranch::ReturnsSlot),
         }
         Ok(())
+    }
+
+    fn is_rolling_back(&self) -> bool {
+        self.engine.live().phase == Phase::RollingBack
     }
 
     /// `request` is answered once the lease has room for it.
@@ -176,6 +187,9 @@ impl Dispatcher<'_> {
         if state.reported.as_ref().is_none_or(|(_, reported)| *reported != total) {
             send(&FromBranch::Spent { model: model.into(), total });
             state.reported = Some((model.into(), total));
+        }
+        if !state.held_messages.is_empty() && !self.is_rolling_back() {
+            state.held_messages.drain(..).for_each(|say| _ = parent.inbox.send(ToBranch::Say(say)));
         }
         if self.engine.is_idle_or_exited() {
             state.ending = self.engine.as_branch();

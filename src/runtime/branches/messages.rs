@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::{BranchEnd, Effort, Lease, Spent};
 use crate::hank::plan::BranchHank;
-use crate::protocol::{Fork, Params, Question, Resolution, Sha};
+use crate::protocol::{AgentMessage, CodonId, ErrorCode, Fork, Params, Question, Resolution, Sha};
 use crate::runtime::trace::BranchSpan;
 
 /// A branch refuses any other, as when the binary was replaced during a run.
@@ -58,6 +58,35 @@ pub enum ToBranch {
     },
     /// One more of `--jobs`, until the branch returns it or ends.
     Slot,
+    Say(Say),
+}
+
+/// A person's message for the agent.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Say {
+    pub message: AgentMessage,
+    /// Set if it is for a branch of the branch.
+    pub branch: Option<PathBuf>,
+    pub if_codon: Option<CodonId>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct News {
+    pub message_id: String,
+    /// Set if a branch of the branch has the message.
+    pub branch: Option<PathBuf>,
+    pub fate: Fate,
+    /// It is only for the client that has sent the message.
+    pub is_reply: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Fate {
+    /// With this text.
+    Saved(String),
+    Delivered,
+    Undelivered,
+    Refused(ErrorCode, String),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -81,6 +110,8 @@ pub enum FromBranch {
         provider: String,
         wait: Duration,
     },
+    /// Of a message.
+    News(News),
     WantsSlot,
     ReturnsSlot,
     /// Its last message. A branch that ends without one was killed.

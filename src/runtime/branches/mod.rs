@@ -15,6 +15,7 @@ mod pace;
 mod process;
 mod progress;
 mod reuse;
+mod saying;
 mod scheduler;
 mod seeding;
 
@@ -32,6 +33,7 @@ pub(super) use fork::check_fork;
 pub(super) use link::Parent;
 pub(super) use messages::Order;
 pub use reuse::forget_deleted_results;
+pub(super) use saying::report_news;
 pub(super) use scheduler::Note;
 
 /// What a run passes down to its branches.

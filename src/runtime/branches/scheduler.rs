@@ -14,9 +14,10 @@ use super::pace::Pace;
 use super::process::Process;
 use super::progress::Progress;
 use super::reuse::Reuse;
+use super::saying::{Unanswered, too_late};
 use crate::engine::{BranchEnd, BranchEvent, BranchNumber, Effort, Input, Lease, OnEdit};
 use crate::hank::plan::steps_digest;
-use crate::protocol::{Question, Resolution};
+use crate::protocol::{Question, Request, Resolution};
 use crate::runtime::message::Message;
 use crate::runtime::worker::Worker;
 use crate::support::clock::{Instant, sleep_until};
@@ -35,6 +36,8 @@ pub enum Note {
     From(BranchNumber, FromBranch),
     Exited(BranchNumber, String),
     Answered(BranchNumber, String, Resolution),
+    /// From a client.
+    Say(Request),
     /// These two are from the parent, if this execution is a branch itself.
     Hold {
         provider: String,
@@ -75,6 +78,7 @@ pub struct Scheduler<'a> {
     running: BTreeMap<BranchNumber, Running>,
     /// Answers that wait until their branch may run again.
     answers: VecDeque<(BranchNumber, String, Resolution)>,
+    unanswered: Unanswered,
     pace: Pace,
     /// How many of `--jobs` this process has.
     slots: usize,
@@ -100,6 +104,7 @@ impl<'a> Scheduler<'a> {
             progress,
             running: BTreeMap::new(),
             answers: VecDeque::new(),
+            unanswered: Unanswered::default(),
             pace: Pace::new(step.branching.concurrency),
             // A branch hands its own slot to the first of its branches, and borrows the rest.
             slots: context
@@ -254,6 +259,13 @@ impl<'a> Scheduler<'a> {
                     false => self.answer(number, request, resolution),
                 }
             }
+            Note::Say(request) => {
+                let started = self.running.iter().filter(|(_, it)| it.process.is_some());
+                match self.unanswered.add(request, self.step, started.map(|it| *it.0)) {
+                    Ok((number, say)) => self.running[&number].send(ToBranch::Say(say)),
+                    Err(refusal) => self.worker.send(*refusal).await,
+                }
+            }
             Note::Hold { provider, wait } => self.slow_down(&provider, wait),
             Note::Slot => (self.slots, self.has_asked_for_slot) = (self.slots + 1, false),
         }
@@ -284,6 +296,11 @@ impl<'a> Scheduler<'a> {
                 Some(parent) => parent.report_rate_limit(provider, wait),
                 None => self.slow_down(&provider, wait),
             },
+            FromBranch::News(news) => {
+                if let Some(message) = self.unanswered.hear(self.step, number, news) {
+                    self.worker.send(message).await;
+                }
+            }
             FromBranch::WantsSlot => running.wants_slot = true,
             FromBranch::ReturnsSlot => running.extra_slots = running.extra_slots.saturating_sub(1),
             FromBranch::Ended(report) => running.report = Some(report),
@@ -295,6 +312,7 @@ impl<'a> Scheduler<'a> {
         let order = self.step.order(&running.branch, running.lease);
         running.process =
             Some(self.worker.start_process(number, self.step, order, self.notes.clone()));
+        self.unanswered.of(number).for_each(|say| running.send(ToBranch::Say(say)));
     }
 
     async fn exited(&mut self, number: BranchNumber, how: String) {
@@ -318,6 +336,9 @@ impl<'a> Scheduler<'a> {
                 Report::of(BranchEnd::Failed { error: how, is_general })
             }
         };
+        for refusal in self.unanswered.give_up(number) {
+            self.worker.send(refusal).await;
+        }
         let Report { mut end, effort, steps } = report;
         if let BranchEnd::Completed { files, score, .. } = &end {
             self.pace.speed_up();
@@ -379,12 +400,17 @@ impl<'a> Scheduler<'a> {
 }
 
 impl Drop for Scheduler<'_> {
-    /// A slot that came too late goes back.
+    /// A slot that came too late goes back, and a message is refused.
     fn drop(&mut self) {
         *self.worker.context.branches.scheduler.lock() = None;
         while let Ok(note) = self.inbox.try_recv() {
-            if matches!(note, Note::Slot) {
-                send(&FromBranch::ReturnsSlot);
+            match note {
+                Note::Slot => send(&FromBranch::ReturnsSlot),
+                Note::Say(request) => {
+                    let worker = self.worker.clone();
+                    tokio::spawn(async move { worker.send(too_late(&request)).await });
+                }
+                _ => {}
             }
         }
     }

@@ -219,7 +219,9 @@ impl Client<'_> {
                 let _ =
                     self.syncs.send(SyncRequest { id, wants_branches: self.wants_branches }).await;
             }
-            Action::FollowBranch(Some(directory)) if !following::names_a_branch(&directory) => {
+            Action::FollowBranch(Some(directory)) | Action::ListBranches(Some(directory), _)
+                if !following::names_a_branch(&directory) =>
+            {
                 let text = "That is no branch's directory, as branch.started gives it";
                 let refusal = message::refusal(ErrorCode::InvalidCommand, text, Some(&id));
                 self.outbox.send(message::text(&Event::now(EventBody::Error(*refusal))));
@@ -228,6 +230,10 @@ impl Client<'_> {
                 self.followed.send_replace(
                     directory.map(|directory| Followed { command_id: id, directory }),
                 );
+            }
+            Action::ListBranches(directory, query) => {
+                let answer = following::list(self.hub, directory, query, id).await;
+                self.outbox.send(message::text(&Event::now(answer)));
             }
             Action::Engine(Command::Answer { .. }) if !self.can_answer => {
                 self.forbid(

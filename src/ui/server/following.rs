@@ -1,16 +1,19 @@
-//! `branch.follow`: one branch's events, read from its journal as fast as the client takes them.
+//! What is read of branches from their files. `branch.follow` sends one's journal as fast as the
+//! client takes it, and `branch.list` a part of a step's branches.
 
+use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use axum::extract::ws::Utf8Bytes;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 
 use super::hub::Hub;
 use super::{Wanted, message};
-use crate::protocol::{Event, EventBody};
+use crate::protocol::{BranchList, BranchQuery, ErrorCode, Event, EventBody};
 use crate::store::Layout;
 use crate::support::clock::sleep;
 
@@ -47,7 +50,8 @@ pub async fn answer(
         let is_closing = hub.closing.is_cancelled();
         while let Some(Followed { command_id, directory }) = followed.clone()
             && !wanted.has_changed().unwrap_or(true)
-            && let Some(JournalPart { events, next }) = read(hub, &directory, position).await
+            && let Ok(JournalPart { events, next }) =
+                read(hub, Some(&directory), Wanted::Events { from: position }).await
             && !events.is_empty()
         {
             position = next;
@@ -66,11 +70,31 @@ pub async fn answer(
     }
 }
 
-/// `None` while the branch has not begun.
-async fn read(hub: &Hub, directory: &Path, from: u64) -> Option<JournalPart> {
-    let (source, directory) = (hub.source.clone()?, hub.execution()?.join(directory));
-    let read = move || {
-        serde_json::from_str(&source.read(Some(&directory), Wanted::Events { from }).ok()?).ok()
-    };
-    tokio::task::spawn_blocking(read).await.ok()?
+pub async fn list(
+    hub: &Hub,
+    directory: Option<PathBuf>,
+    query: BranchQuery,
+    command_id: String,
+) -> EventBody {
+    match read(hub, directory.as_deref(), Wanted::Branches(query)).await {
+        Ok(list) => EventBody::BranchList(Box::new(BranchList { command_id, ..list })),
+        Err(error) => EventBody::Error(*message::refusal(
+            ErrorCode::UnknownCodon,
+            error.to_string(),
+            Some(&command_id),
+        )),
+    }
+}
+
+/// It fails for a branch that has not begun.
+async fn read<T: DeserializeOwned + Send + 'static>(
+    hub: &Hub,
+    branch: Option<&Path>,
+    wanted: Wanted,
+) -> io::Result<T> {
+    let (source, execution) =
+        hub.source.clone().zip(hub.execution()).ok_or(io::ErrorKind::NotFound)?;
+    let directory = branch.map(|it| execution.join(it));
+    let read = move || Ok(serde_json::from_str(&source.read(directory.as_deref(), wanted)?)?);
+    tokio::task::spawn_blocking(read).await?
 }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::protocol::{
-    ClientId, CodonId, Command, ErrorCode, ErrorData, Event, EventBody, EventId, RollbackTarget,
-    Severity, Time,
+    BranchQuery, ClientId, CodonId, Command, ErrorCode, ErrorData, Event, EventBody, EventId,
+    RollbackTarget, Severity, Time,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +45,8 @@ pub enum Action {
     SyncHistory,
     /// With `None`, no branch any more.
     FollowBranch(Option<PathBuf>),
+    /// Of the branch in this directory, or else of the execution.
+    ListBranches(Option<PathBuf>, BranchQuery),
     Engine(Command),
 }
 
@@ -55,6 +57,7 @@ impl Action {
             Self::Ping
                 | Self::SyncHistory
                 | Self::FollowBranch(_)
+                | Self::ListBranches(..)
                 | Self::Engine(Command::ListCheckpoints { .. } | Command::PlanStatus)
         )
     }
@@ -120,6 +123,10 @@ fn action(kind: &str, data: Fields) -> Option<Action> {
         "ping.broadcast" => return Some(Action::PingAll),
         "history.sync" => return Some(Action::SyncHistory),
         "branch.follow" => return Some(Action::FollowBranch(data.optional("directory")?)),
+        "branch.list" => {
+            let query = data.0.map_or(Ok(BranchQuery::default()), BranchQuery::deserialize).ok()?;
+            return Some(Action::ListBranches(data.optional("directory")?, query));
+        }
         "codon.start" => Command::Start {
             codon: data.required("codonId")?,
             skip_rig: data.flag("skipPreCommands")?,
@@ -133,9 +140,11 @@ fn action(kind: &str, data: Fields) -> Option<Action> {
             request: data.required("requestId")?,
             allows: data.required("allow")?,
         },
-        "codon.say" => {
-            Command::Say { text: data.required("text")?, message_id: data.optional("messageId")? }
-        }
+        "codon.say" => Command::Say {
+            text: data.required("text")?,
+            message_id: data.optional("messageId")?,
+            branch: data.optional("branch")?,
+        },
         "plan.status" => Command::PlanStatus,
         "rollback.toCheckpoint" => {
             rollback(RollbackTarget::Checkpoint(data.required("checkpointSha")?))?

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
 
-use super::connection::{Event, Update};
+use super::connection::{BRANCH_QUERY, Event, Update};
 use super::dialog::Dialog;
 use super::feed::Feed;
+use super::keys::Action;
+use super::open_branch::OpenBranch;
 use super::options::ReadOutput;
 use super::permission::PermissionPrompt;
 use super::{Options, Role, entry};
@@ -33,6 +35,7 @@ pub struct App {
     /// The view's plan. Only a running engine knows its loops.
     pub plan: Vec<PlanRow>,
     pub feed: Feed,
+    pub branch: Option<OpenBranch>,
     /// What the run is busy with, and since when.
     pub activity: Option<(String, Time)>,
     pub dialog: Option<Dialog>,
@@ -71,6 +74,7 @@ impl App {
             view_received: Instant::now(),
             plan: Vec::new(),
             feed: Feed::default(),
+            branch: None,
             activity: None,
             dialog: None,
             questions: Vec::new(),
@@ -81,6 +85,21 @@ impl App {
 
     pub fn receive(&mut self, update: Update) {
         match update {
+            // The run's own activity, which has the other refusals, is out of sight.
+            Update::Event(Event { kind, data, .. })
+                if kind == "error"
+                    && (data["commandId"] == BRANCH_QUERY
+                        || (self.branch.is_some() && data["commandId"].is_string())) =>
+            {
+                self.dialog.take_if(|dialog| matches!(dialog, Dialog::Branches(_)));
+                self.refusal = data["message"].as_str().map(one_line);
+            }
+            Update::OfBranch(command_id, events) => self.receive_of_branch(&command_id, &events),
+            Update::Branches(list) => {
+                if let Some(Dialog::Branches(picker)) = &mut self.dialog {
+                    picker.fill(*list);
+                }
+            }
             Update::Event(event) => {
                 if let Some(activity) = activity_label(&event) {
                     self.activity = Some((activity, event.timestamp));
@@ -108,6 +127,12 @@ impl App {
                 .first()
                 .map(|question| Dialog::PermissionPrompt(PermissionPrompt::new(question)));
         }
+    }
+
+    /// What an open list of branches needs from the server now.
+    pub fn due_query(&mut self) -> Option<Action> {
+        let Some(Dialog::Branches(picker)) = &mut self.dialog else { return None };
+        picker.due_query()
     }
 
     fn note_question(&mut self, event: &Event) {

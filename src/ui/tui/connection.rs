@@ -10,7 +10,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Role;
-use crate::protocol::{CheckpointType, CodonId, Command, ExecutionView, RollbackTarget, Time};
+use super::keys::Action;
+use crate::protocol::{
+    BranchList, CheckpointType, CodonId, Command, ExecutionView, RollbackTarget, Time,
+};
 use crate::support::clock::timeout;
 use crate::ui::socket::{self, Socket};
 
@@ -18,11 +21,16 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The most live events that wait for the history to end. Beyond this, the rest of the history is
 /// skipped.
 const MOST_HELD: usize = 2_000;
+/// The id of every `branch.list`.
+pub const BRANCH_QUERY: &str = "branches";
 
 pub enum Update {
     Event(Event),
     View(Box<ExecutionView>),
     Checkpoints(Vec<Checkpoint>),
+    Branches(Box<BranchList>),
+    /// With the id of the command that follows the branch.
+    OfBranch(String, Vec<Event>),
 }
 
 /// Loosely typed, because another version's server may send types and fields that are new here.
@@ -106,8 +114,26 @@ impl Connection {
         }
     }
 
-    pub async fn send(&mut self, command: &Command, if_codon: Option<CodonId>) {
+    pub async fn send(&mut self, action: Action) {
+        let (id, kind, mut data, directory) = match action {
+            Action::Send(command, codon) => return self.send_command(&command, codon).await,
+            Action::ListBranches(of, query) => {
+                (BRANCH_QUERY.into(), "branch.list", json!(query), of)
+            }
+            Action::FollowBranch(directory, id) => (id, "branch.follow", json!({}), directory),
+            Action::Interrupt | Action::Leave | Action::Redraw => return,
+        };
+        if let Some(directory) = directory {
+            data["directory"] = directory.to_string_lossy().into();
+        }
+        self.write(json!({"id": id, "type": kind, "data": data})).await;
+    }
+
+    async fn send_command(&mut self, command: &Command, if_codon: Option<CodonId>) {
         let mut data = match command {
+            Command::Say { text, branch: Some(branch), .. } => {
+                json!({"text": text, "branch": branch.to_string_lossy()})
+            }
             Command::ForceStop { reason: Some(reason) } => json!({"reason": reason}),
             Command::Rollback { target: RollbackTarget::Checkpoint(sha), auto_restart } => {
                 json!({"checkpointSha": sha, "autoRestart": auto_restart})
@@ -126,6 +152,12 @@ impl Connection {
     fn route_event(&mut self, mut event: Event) {
         match &*event.kind {
             "execution.view" => self.ready.extend(Box::deserialize(event.data).map(Update::View)),
+            "branch.list" => self.ready.extend(Box::deserialize(event.data).map(Update::Branches)),
+            "branch.events" => {
+                let id = event.data["commandId"].as_str().unwrap_or_default().to_owned();
+                let events = Vec::deserialize(event.data["events"].take());
+                self.ready.extend(events.map(|events| Update::OfBranch(id, events)));
+            }
             "checkpoint.list" => {
                 let listed = Vec::deserialize(&event.data["checkpoints"]);
                 self.ready.extend(listed.map(Update::Checkpoints));

@@ -7,6 +7,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::{Block, BorderType, Clear, Padding, Paragraph};
 
+use super::branch_list::BranchPicker;
 use super::connection::Checkpoint;
 use super::entry::clock;
 use super::message_box::MessageBox;
@@ -21,6 +22,7 @@ const WIDTH: u16 = 68;
 const FRAME: (u16, u16) = (6, 4);
 
 pub enum Dialog {
+    Branches(Box<BranchPicker>),
     Confirm(Confirm),
     PermissionPrompt(PermissionPrompt),
     /// Each key with what it does.
@@ -112,6 +114,7 @@ impl Dialog {
                 let (rows, keys) = message.rows(width, height);
                 (&*message.title, rows, keys)
             }
+            Self::Branches(picker) => return picker.draw(frame),
             Self::Pager(pager) => return pager.draw(frame),
             Self::Help(keys) => {
                 let rows = keys.iter().map(|(key, what)| choice(key, what));

@@ -231,6 +231,7 @@ fn of_sentinel<'a>(kind: &str, data: Data<'a>) -> Content<'a> {
 
 fn of_runtime<'a>(kind: &str, data: Data<'a>) -> Content<'a> {
     let message = || for_a_person(data.text("message"));
+    let branch = || data.0["branch"].as_str()?.rsplit('/').next();
     Some(match kind {
         // `codon.started` follows at once, and says it better.
         "info" if data.text("message").starts_with("Started codon ") => return None,
@@ -249,10 +250,14 @@ fn of_runtime<'a>(kind: &str, data: Data<'a>) -> Content<'a> {
         "info" | "server.idle" => (Tone::Note, "Info", message()),
         "error" if data.text("severity") == "warning" => (Tone::Warning, "Warning", message()),
         "error" => (Tone::Bad, "Error", message()),
+        "message.saved" if let Some(branch) = branch() => {
+            (Tone::Heading, "You", format!("To {branch}: {}", data.text("text")))
+        }
         "message.saved" => (Tone::Heading, "You", data.text("text").into()),
         "message.delivered" => (Tone::Good, "Message", "The agent has it.".into()),
         "message.undelivered" => {
-            (Tone::Warning, "Message", format!("{} ended without it.", data.text("codonId")))
+            let holder = branch().unwrap_or(data.text("codonId"));
+            (Tone::Warning, "Message", format!("{holder} ended without it."))
         }
         "permission.requested" => (Tone::Warning, "Asking", data.text("reason").into()),
         "permission.resolved" => (Tone::Note, "Answer", data.text("outcome").replace('-', " ")),

@@ -1,19 +1,20 @@
 //! What each key does.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::Role;
 use super::app::App;
+use super::branch_list::{BranchPicker, Picked};
 use super::dialog::{Confirm, Dialog};
 use super::entry::Whole;
 use super::message_box::MessageBox;
 use super::pager::Pager;
-use crate::protocol::{BranchView, CodonId, Command, Phase};
+use crate::protocol::{BranchQuery, CodonId, Command, Phase};
 use crate::support::clock::Instant;
 use crate::support::printable::one_line;
-use crate::support::text::{dollars, shell_word, single_spaced};
 
 /// Longer than the pause before a held key repeats.
 const TIME_TO_READ: Duration = Duration::from_millis(750);
@@ -28,7 +29,7 @@ const CONTROL_KEYS: [(&str, &str); 7] = [
     ("q, Ctrl-C", "Stop the run; once more forces it"),
 ];
 const VIEW_KEYS: [(&str, &str); 7] = [
-    ("b", "List the branches of the newest step with any"),
+    ("b, Esc", "List the branches and open one; go back"),
     ("l", "List the checkpoints"),
     ("o", "Read all of the last long output in view"),
     ("d", "Show or hide the details of tool calls"),
@@ -41,6 +42,10 @@ const VIEW_KEYS: [(&str, &str); 7] = [
 pub enum Action {
     /// With the codon that it is meant for, if any.
     Send(Command, Option<CodonId>),
+    /// Of the branch in this directory, or else of the run.
+    ListBranches(Option<PathBuf>, BranchQuery),
+    /// With the command's id.
+    FollowBranch(Option<PathBuf>, String),
     /// Send SIGINT, as Ctrl-C does outside raw mode.
     Interrupt,
     Leave,
@@ -65,20 +70,23 @@ impl App {
             return None;
         }
         if let Some(dialog) = self.dialog.take() {
-            let codon = match &dialog {
-                Dialog::Confirm(it) => it.codon.clone(),
-                Dialog::Message(it) => Some(it.codon.clone()),
+            let codon = match dialog {
+                Dialog::Branches(picker) => return self.pick(picker.answer(code)),
+                Dialog::Confirm(ref it) => it.codon.clone(),
+                Dialog::Message(ref it) => it.codon.clone(),
                 _ => None,
             };
             return self.show(dialog.answer(code)).map(|command| Action::Send(command, codon));
         }
+        let feed = self.shown_feed();
         match code {
-            KeyCode::Up => self.feed.up(1),
-            KeyCode::Down => self.feed.down(1),
-            KeyCode::PageUp => self.feed.up(self.feed.page()),
-            KeyCode::PageDown => self.feed.down(self.feed.page()),
-            KeyCode::Home => self.feed.show_oldest(),
-            KeyCode::End => self.feed.follow(),
+            KeyCode::Up => feed.up(1),
+            KeyCode::Down => feed.down(1),
+            KeyCode::PageUp => feed.up(feed.page()),
+            KeyCode::PageDown => feed.down(feed.page()),
+            KeyCode::Home => feed.show_oldest(),
+            KeyCode::End => feed.follow(),
+            KeyCode::Esc => return self.close_branch(),
             KeyCode::Char(letter) => return self.letter(letter.to_ascii_lowercase()),
             _ => {}
         }
@@ -103,31 +111,23 @@ impl App {
         is_asked && before.is_some_and(|at| at.elapsed() < TIME_TO_READ)
     }
 
-    fn list_branches(&mut self) {
-        let mut codons = self.view.iter().flat_map(|view| view.codons()).rev();
-        let Some((id, branches)) = codons.find_map(|it| Some((&it.id, it.branches.as_ref()?)))
-        else {
-            self.refusal = Some("No step has started branches.".into());
-            return;
-        };
-        let folder = shell_word(self.execution.join(&branches.folder));
-        let rows = branches.listed.iter().map(|BranchView { name, state, cost, error, .. }| {
-            let cost = if self.show_costs { dollars(*cost) } else { String::new() };
-            let error = single_spaced(error.as_deref().unwrap_or_default());
-            format!("{:12} {cost:>8}  {name}  {error}\n", state.to_string())
-        });
-        let rows: String = rows.collect();
-        let text =
-            format!("{id}: {branches}\nTo open one: hankweave --status -e {folder}/NAME\n\n{rows}");
-        self.dialog = Some(Dialog::Pager(Pager::new(&text)));
+    fn pick(&mut self, picked: Picked) -> Option<Action> {
+        match picked {
+            Picked::Nothing(picker) => self.dialog = Some(Dialog::Branches(picker)),
+            Picked::Branch(directory) => return Some(self.open_branch(Some(directory))),
+            Picked::Closed => {}
+        }
+        None
     }
 
     fn open_output(&mut self) {
-        let Some(Whole { log, call }) = self.feed.last_whole_in_view() else {
+        let mut execution = self.execution.clone();
+        execution.extend(self.branch_directory());
+        let Some(Whole { log, call }) = self.shown_feed().last_whole_in_view().cloned() else {
             self.refusal = Some("No output so far is cut short.".into());
             return;
         };
-        match (self.read_output)(&self.execution, log, call.as_deref()) {
+        match (self.read_output)(&execution, &log, call.as_deref()) {
             Ok(text) => self.dialog = Some(Dialog::Pager(Pager::new(&text))),
             Err(error) => self.refusal = Some(one_line(&format!("Cannot read it: {error}"))),
         }
@@ -135,9 +135,12 @@ impl App {
 
     fn letter(&mut self, letter: char) -> Option<Action> {
         match (letter, self.role) {
-            ('d', _) => self.feed.detailed ^= true,
+            ('d', _) => self.shown_feed().detailed ^= true,
             ('o', _) => self.open_output(),
-            ('b', _) => self.list_branches(),
+            ('b', _) => {
+                let picker = BranchPicker::new(self.branch_directory(), self.show_costs);
+                self.dialog = Some(Dialog::Branches(Box::new(picker)));
+            }
             ('l', _) => {
                 return self.show(Dialog::checkpoints(false)).map(|it| Action::Send(it, None));
             }
@@ -159,6 +162,9 @@ impl App {
                 Some(codon) => return Some(Action::Send(Command::Next, Some(codon.clone()))),
                 None => self.refusal = Some("No codon is left to start.".into()),
             },
+            ('m', _) if let Some(branch) = &self.branch => {
+                self.dialog = Some(Dialog::Message(MessageBox::for_branch(branch)))
+            }
             ('m', _) => match self.live().and_then(|live| live.targets.say.clone()) {
                 Some(codon) => self.dialog = Some(Dialog::Message(MessageBox::new(codon))),
                 None => self.refusal = Some("No agent is at work.".into()),

@@ -1,23 +1,34 @@
 //! The box in which a person writes a message for the working agent.
 
+use std::path::PathBuf;
+
 use ratatui::crossterm::event::KeyCode;
 use ratatui::text::Line;
 
 use super::dialog::Dialog;
+use super::open_branch::OpenBranch;
 use super::text::wrap;
 use crate::protocol::{AgentMessage, CodonId, Command};
 use crate::support::printable::{one_line, plain};
 
 /// It stays open if its codon ends, so that what is typed next is not taken for keys.
 pub struct MessageBox {
-    pub codon: CodonId,
+    /// It has one of these two.
+    pub codon: Option<CodonId>,
+    branch: Option<PathBuf>,
     pub title: String,
     text: String,
 }
 
 impl MessageBox {
     pub fn new(codon: CodonId) -> Self {
-        Self { title: one_line(&format!("Message for {codon}")), codon, text: String::new() }
+        let title = one_line(&format!("Message for {codon}"));
+        Self { title, codon: Some(codon), branch: None, text: String::new() }
+    }
+
+    pub fn for_branch(branch: &OpenBranch) -> Self {
+        let title = format!("Message for branch {}", branch.name());
+        Self { title, codon: None, branch: Some(branch.directory.clone()), text: String::new() }
     }
 
     pub fn paste(&mut self, text: &str) {
@@ -28,7 +39,10 @@ impl MessageBox {
         match key {
             KeyCode::Esc => return (None, None),
             KeyCode::Enter if !self.text.trim().is_empty() && !self.is_too_long() => {
-                return (None, Some(Command::Say { text: self.text, message_id: None }));
+                return (
+                    None,
+                    Some(Command::Say { text: self.text, message_id: None, branch: self.branch }),
+                );
             }
             KeyCode::Backspace => _ = self.text.pop(),
             KeyCode::Char(typed) => self.text.push(typed),

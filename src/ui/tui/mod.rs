@@ -4,12 +4,14 @@
 //! that stalls never makes the server drop this client.
 
 mod app;
+mod branch_list;
 mod connection;
 mod dialog;
 mod entry;
 mod feed;
 mod keys;
 mod message_box;
+mod open_branch;
 mod options;
 mod pager;
 mod permission;
@@ -80,7 +82,7 @@ impl Session {
                     None => break CloseReason::ServerEnded,
                 },
                 command = commands.recv() => match command {
-                    Some((command, if_codon)) => connection.send(&command, if_codon).await,
+                    Some(action) => connection.send(action).await,
                     None => break CloseReason::Detached,
                 },
             }

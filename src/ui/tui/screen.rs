@@ -16,7 +16,6 @@ use tokio::sync::mpsc;
 use super::app::SharedApp;
 use super::keys::Action;
 use super::view;
-use crate::protocol::{CodonId, Command};
 use crate::support::clock::Instant;
 
 const KEY_PAUSE: Duration = Duration::from_millis(20);
@@ -35,7 +34,7 @@ static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 static ORIGINAL: OnceLock<Termios> = OnceLock::new();
 
 /// Returns when the person leaves or `commands` is closed.
-pub fn run(app: &SharedApp, commands: &mpsc::Sender<(Command, Option<CodonId>)>) -> io::Result<()> {
+pub fn run(app: &SharedApp, commands: &mpsc::Sender<Action>) -> io::Result<()> {
     let _taken = TerminalGuard::take()?;
     let mut terminal = Terminal::new(CrosstermBackend::new(io::stdout()))?;
     let mut next_frame = Instant::now();
@@ -56,14 +55,17 @@ pub fn run(app: &SharedApp, commands: &mpsc::Sender<(Command, Option<CodonId>)>)
             {
                 let action = app.lock().press(key);
                 match action {
-                    Some(Action::Send(command, codon)) => drop(commands.try_send((command, codon))),
                     Some(Action::Interrupt) => kill_process(getpid(), Signal::INT)?,
                     Some(Action::Redraw) => redraw(&mut terminal)?,
                     Some(Action::Leave) => break,
+                    Some(for_the_server) => drop(commands.try_send(for_the_server)),
                     None => {}
                 }
             }
         } else if Instant::now() >= next_frame {
+            if let Some(query) = app.lock().due_query() {
+                drop(commands.try_send(query));
+            }
             // The lock is released before the frame is written out.
             terminal.draw(|frame| view::draw(frame, &mut app.lock()))?;
             next_frame = Instant::now() + FRAME_PAUSE;

@@ -216,12 +216,13 @@ fn plan_line(app: &App, row: &PlanRow, indent: usize, width: usize) -> Line<'sta
 }
 
 fn draw_feed(frame: &mut Frame, area: Rect, app: &mut App) {
-    let mut block = pane("Activity");
-    if !app.feed.is_following() {
+    let mut block =
+        pane(&app.branch.as_ref().map_or("Activity".into(), |it| format!("Branch {}", it.name())));
+    if !app.shown_feed().is_following() {
         block = block.title_bottom(note("scrolled back · End follows").yellow());
     }
     let inside = block.inner(area);
-    let lines = app.feed.visible(inside.width.into(), inside.height.into());
+    let lines = app.shown_feed().visible(inside.width.into(), inside.height.into());
     frame.render_widget(Paragraph::new(lines).block(block), area);
 }
 
@@ -288,13 +289,19 @@ fn key_line(app: &App) -> Line<'static> {
         ("n", "next", acts(Command::Next)),
         ("a", "again", acts(Command::Redo)),
         ("r", "roll back", app.phase() == Some(Phase::Idle)),
-        ("m", "say", acts(Command::Say { text: String::new(), message_id: None })),
+        ("m", "say", app.branch.is_some() || app.live().is_some_and(|it| it.targets.say.is_some())),
         ("s", "skip", acts(Command::Skip)),
         ("f", "stop codon", acts(Command::ForceStop { reason: None })),
     ];
     let is_owner = app.role == Role::Owner;
     let offered = steering.into_iter().filter(|it| is_owner && it.2).map(|it| (it.0, it.1));
     let quit = ("q", if is_owner { "quit" } else { "leave" });
-    let keys = offered.chain([quit, ("d", "details"), ("o", "output"), ("?", "keys")]);
+    let back = app.branch.as_ref().map(|_| ("Esc", "back"));
+    let keys = back.into_iter().chain(offered).chain([
+        quit,
+        ("d", "details"),
+        ("o", "output"),
+        ("?", "keys"),
+    ]);
     keys.flat_map(|(key, what)| [format!(" {key}").bold(), format!(" {what} ").dim()]).collect()
 }

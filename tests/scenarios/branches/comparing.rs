@@ -63,6 +63,8 @@ fn each_model_runs_the_whole_hank_and_failed_trials_are_results() {
     assert!(workspaces(&models[1]).iter().all(|it| it.join("answer").exists()));
     assert!(!world.exists("out/answer"));
 
+    world.run(&["--list"]).exits(0).prints("--compare haiku,sonnet --trials 2");
+
     // It is an execution of its own, which needs none of its flags to go on.
     let requests = server.requests().len();
     assert_eq!(self::models(&compare(&world, &[]).exits(0)), models);

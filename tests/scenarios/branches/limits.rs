@@ -156,6 +156,18 @@ fn a_sample_never_passes_for_the_whole_and_an_edit_discards_it() {
 }
 
 #[test]
+fn a_sample_of_the_last_step_is_not_handed_on_for_the_sake_of_items_inside_it() {
+    let inner = for_each(
+        numbers(1),
+        json!([command("work", "true", json!({}))]),
+        json!({"when": ["false"]}),
+    );
+    let (world, _server) = world_of(json!([nested(inner)]));
+    world.execute(&["--sample", "1"]).exits(75);
+    assert!(!world.exists("exec/agentRoot/outer"));
+}
+
+#[test]
 fn a_sample_reaches_items_inside_a_branch() {
     let server = spending(1);
     let inside = json!({"type": "parallel", "id": "outer", "branches": {"a": two_steps(json!({"inputs": []}))}});

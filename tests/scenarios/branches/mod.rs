@@ -10,6 +10,7 @@ mod limits;
 mod merging;
 mod paths;
 mod reuse;
+mod saying;
 mod showing;
 mod stopping;
 

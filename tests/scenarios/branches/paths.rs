@@ -39,6 +39,16 @@ fn a_branch_writes_to_its_own_files_and_hands_back_its_parents_path() {
 }
 
 #[test]
+fn a_path_is_not_given_a_space_that_would_split_it() {
+    let both = super::parallel(&[("a b", USE)], json!({}));
+    let (world, _server) = world_of(json!([command("prepare", PLANT, json!({})), both]));
+    world
+        .execute(&[])
+        .exits(1)
+        .reports("node_modules/tool holds the workspace's path, and the space in");
+}
+
+#[test]
 fn a_reused_result_does_not_lead_to_the_execution_that_made_it() {
     let keys = json!({"inputs": [], "collect": ["where"]});
     let (world, _server) =

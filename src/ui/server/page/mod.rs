@@ -16,7 +16,7 @@ use axum::response::{IntoResponse, Response};
 use tokio::sync::Semaphore;
 
 use super::refusal::refusal;
-use crate::protocol::Sha;
+use crate::protocol::{BranchQuery, Sha};
 use crate::support::secrets;
 
 /// Each read goes through a whole log or two trees, so more at once would slow the run.
@@ -62,6 +62,7 @@ pub enum Wanted {
     Overview,
     Executions,
     View,
+    Branches(BranchQuery),
     /// A part of the journal, from this byte on.
     Events {
         from: u64,
@@ -115,6 +116,10 @@ impl Route {
             "overview" => Some(Wanted::Overview),
             "executions" => Some(Wanted::Executions),
             "view" => Some(Wanted::View),
+            "branches" => given("from").and_then(|it| it.parse().ok()).map(|from| {
+                let (codon_id, find) = (given("step").map(Into::into), given("find"));
+                Wanted::Branches(BranchQuery { codon_id, find: find.unwrap_or_default(), from })
+            }),
             "events" => {
                 given("from").and_then(|it| it.parse().ok()).map(|from| Wanted::Events { from })
             }

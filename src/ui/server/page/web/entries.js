@@ -1,6 +1,6 @@
 // How each event reads in the feed. An event with no reading here is left out.
 
-import { capitalized, count, dollars, duration, moment, shortSha } from "./format.js";
+import { capitalized, count, dollars, duration, lastPart, moment, shortSha } from "./format.js";
 import { codonState } from "./states.js";
 
 /** @import { Event as RunEvent, Payloads } from "./events.js" */
@@ -54,9 +54,9 @@ const READINGS = {
   },
   "file.updated": ({ path, action, source }) =>
     source?.kind === "codon-start" ? undefined : line("quiet", "File", `${path} ${action}`),
-  "message.saved": ({ text }) => line("step", "You", text),
+  "message.saved": ({ text, branch }) => line("step", "You", branch ? `To ${lastPart(branch)}: ${text}` : text),
   "message.delivered": () => line("good", "Message", "The agent has it."),
-  "message.undelivered": ({ codonId }) => line("warn", "Message", `${codonId} ended without it.`),
+  "message.undelivered": ({ codonId, branch }) => line("warn", "Message", `${branch ? lastPart(branch) : codonId} ended without it.`),
   "permission.resolved": ({ outcome }) => line("quiet", "Question", outcome.replace("-", " ")),
   "permission.denied": ({ toolName, reason }) => line("warn", "Refused", `${toolName}: ${reason}`),
   "rig.output": ({ source = "rig", line: text, log }) => ({ ...line("output", capitalized(source), text), ...(log && { whole: { log } }) }),

@@ -48,6 +48,7 @@ export interface Payloads {
     events: Array<unknown>;
     commandId: string;
   };
+  "branch.list": BranchList;
   "plan.status": PlanStatus;
   "execution.view": ExecutionView;
   "budget.summary": {
@@ -260,16 +261,20 @@ export interface Payloads {
   "message.saved": {
     messageId: string;
     codonId: CodonId;
+    /** The directory of the branch whose agent it is for. */
+    branch?: string;
     text: string;
     commandId: string;
   };
   "message.delivered": {
     messageId: string;
     codonId: CodonId;
+    branch?: string;
   };
   "message.undelivered": {
     messageId: string;
     codonId: CodonId;
+    branch?: string;
   };
   "sentinel.loaded": {
     sentinelId: string;
@@ -670,6 +675,44 @@ export type ListedCheckpoint = {
   rolledBack: boolean;
 };
 
+/** The answer to a [`BranchQuery`]. */
+export type BranchList = {
+  codonId: CodonId;
+  /** Every step that has branches, oldest first. */
+  steps: Array<CodonId>;
+  from: number;
+  matching: number;
+  branches: BranchesView;
+  commandId: string;
+};
+
+/** How far a step's branches have come. The counts leave out those that resolve conflicts. */
+export type BranchesView = {
+  count: number;
+  completed: number;
+  /** Of those that completed. */
+  reused: number;
+  failed: number;
+  running: number;
+  /** An estimate from the branches that have ended, while others run. */
+  secondsLeft?: number;
+  /** Holds each branch's execution under its name. It is relative to this execution's directory. */
+  folder: string;
+  /** Some of those that have started: first the failed ones, and the completed ones last. */
+  listed: Array<BranchView>;
+};
+
+export type BranchView = {
+  name: string;
+  state: BranchState;
+  cost: number;
+  /** Nothing ran, so it has no execution of its own. */
+  reused: boolean;
+  error?: string;
+};
+
+export type BranchState = "running" | "completed" | "failed" | "interrupted";
+
 export type PlanStatus = {
   phase: Phase;
   /** Once the phase is `finished`. */
@@ -828,33 +871,6 @@ export type FileList = {
   /** The first few, as paths in the output directory. */
   names: Array<string>;
 };
-
-/** How far a step's branches have come. The counts leave out those that resolve conflicts. */
-export type BranchesView = {
-  count: number;
-  completed: number;
-  /** Of those that completed. */
-  reused: number;
-  failed: number;
-  running: number;
-  /** An estimate from the branches that have ended, while others run. */
-  secondsLeft?: number;
-  /** Holds each branch's execution under its name. It is relative to this execution's directory. */
-  folder: string;
-  /** Some of those that have started: first the failed ones, and the completed ones last. */
-  listed: Array<BranchView>;
-};
-
-export type BranchView = {
-  name: string;
-  state: BranchState;
-  cost: number;
-  /** Nothing ran, so it has no execution of its own. */
-  reused: boolean;
-  error?: string;
-};
-
-export type BranchState = "running" | "completed" | "failed" | "interrupted";
 
 /** How the execution came to where it stands. */
 export type Timeline = {

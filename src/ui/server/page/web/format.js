@@ -54,5 +54,9 @@ export function age(time) {
 /** @param {Record<string, unknown>} [params] */
 export const parameters = (params = {}) =>
   Object.entries(params)
-    .map(([name, value]) => `${name}=${typeof value === "string" ? value : JSON.stringify(value)}`)
+    .map(([name, value]) => {
+      if (name !== "$compare") return `${name}=${typeof value === "string" ? value : JSON.stringify(value)}`;
+      const { models, trials } = /** @type {{models: string[], trials: number}} */ (value);
+      return `--compare ${models.join(",")} --trials ${trials}`;
+    })
     .join(" ");

@@ -7,6 +7,7 @@ import { controls } from "./controls.js";
 import { html } from "./dom.js";
 import { executions } from "./executions.js";
 import { gauges } from "./gauges.js";
+import { branchControls } from "./saying.js";
 import { Session } from "./session.js";
 import { banner, heading } from "./status.js";
 import { outcome } from "./summary.js";
@@ -77,7 +78,7 @@ function execution(app) {
 
 const app = new App();
 document.body.append(
-  html("header", { class: "top" }, app.mount(heading), app.mount(controls)),
+  html("header", { class: "top" }, app.mount(heading), app.mount(controls), app.mount(branchControls)),
   ...[banner, questions, executions, outcome, comparison, execution].map((create) => app.mount(create)),
 );
 takeTokenFromAddress();

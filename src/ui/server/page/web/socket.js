@@ -8,6 +8,15 @@ import { address } from "./requests.js";
 /** @import { Session } from "./session.js" */
 /** @import { Message } from "./wire.js" */
 
+/** @param {object} data Of its handshake. */
+export function openSocket(data) {
+  const url = address("ws");
+  url.protocol = url.protocol.replace("http", "ws");
+  const socket = new WebSocket(url);
+  socket.addEventListener("open", () => socket.send(JSON.stringify({ type: "handshake", data })));
+  return socket;
+}
+
 export class RunSocket {
   /** @type {Promise<unknown>} */
   closed;
@@ -22,11 +31,7 @@ export class RunSocket {
 
   /** @param {Session} session */
   constructor(session) {
-    const url = address("ws");
-    url.protocol = url.protocol.replace("http", "ws");
-    const socket = new WebSocket(url);
-    const data = { mode: "readandwrite", canAnswer: true, view: true, linger: true };
-    socket.addEventListener("open", () => socket.send(JSON.stringify({ type: "handshake", data })));
+    const socket = openSocket({ mode: "readandwrite", canAnswer: true, view: true, linger: true });
     socket.addEventListener("message", ({ data }) => {
       this.#receive(JSON.parse(data));
       session.changed();

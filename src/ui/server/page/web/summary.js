@@ -1,6 +1,5 @@
 // What came of a run, and of one codon.
 
-import { branchCounts, branchLinks } from "./branches.js";
 import { html, setChildren, span } from "./dom.js";
 import { count } from "./format.js";
 import { executionState } from "./states.js";
@@ -33,14 +32,10 @@ function checkResults({ passed, repairs, failures }) {
   return passed ? `Passed${after}` : `${failures.length} failed${after}:\n${failures.join("\n")}`;
 }
 
-/**
- * @param {CodonView} codon
- * @param {string} execution Its directory.
- */
-export function codonFacts({ model, checks, outputs, passedOver, lastMessage, branches }, execution) {
+/** @param {CodonView} codon */
+export function codonFacts({ model, checks, outputs, passedOver, lastMessage }) {
   return facts({
     "Passed over": passedOver,
-    Branches: branches && html("div", {}, branchCounts(branches), branchLinks(execution, branches)),
     Model: model,
     Checks: passage(checks && checkResults(checks)),
     Outputs: passage(outputs && fileNames(outputs)),

@@ -1,6 +1,7 @@
 // The tabs. Each view shows the attempt that is selected in the timeline, or the whole run.
 
 import { audit } from "./audit.js";
+import { branchList } from "./branches.js";
 import { changes } from "./changes.js";
 import { button, html, setChildren, setText, span } from "./dom.js";
 import { feed } from "./feed.js";
@@ -49,7 +50,8 @@ export function views(app) {
     if (key === "ArrowLeft") activate(active - 1);
   });
   const scope = span("scope");
-  const [failure, results] = [html("p", { class: "failure" }), html("div", { class: "results" })];
+  const [failure, facts, branches] = [html("p", { class: "failure" }), html("div"), branchList(app)];
+  const results = html("div", { class: "results" }, facts, branches.element);
 
   function render() {
     all.forEach(({ tab, part }, index) => {
@@ -66,9 +68,9 @@ export function views(app) {
     // The view has the results of each codon's newest attempt.
     const isNewest = attempt && attempt === standing.findLast(({ codonId }) => codonId === attempt.codonId);
     const codon = isNewest ? session.codon(attempt.codonId) : undefined;
-    // Branches change all the time, and a rebuild would take the focus from their links.
-    const isInUse = codon?.branches && results.contains(document.activeElement);
-    if (!isInUse) setChildren(results, codon && { ...codon, cost: 0, seconds: 0 }, () => [codon && codonFacts(codon, session.view?.execution ?? "")]);
+    setChildren(facts, codon && { ...codon, cost: 0, seconds: 0, branches: 0 }, () => [codon && codonFacts(codon)]);
+    branches.show(codon);
+    results.hidden = !facts.firstChild && branches.element.hidden;
     all[active].part.render();
   }
   const panels = all.map(({ part }) => part.element);

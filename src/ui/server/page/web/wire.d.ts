@@ -1,7 +1,7 @@
 // What the server sends besides events, as far as the page reads it.
 // See docs/reference/protocol.md.
 
-import type { Event, ExecutionView, Tokens } from "./events.js";
+import type { BranchList, Event, ExecutionView, Tokens } from "./events.js";
 
 export type Message = Event | { type: "handshake.response"; data: { totalEvents: number } };
 
@@ -10,6 +10,7 @@ export interface Answers {
   overview: Overview;
   executions: ExecutionView[];
   view: ExecutionView;
+  branches: BranchList;
   /** Positions are bytes of the journal. `from` is 0 if the one asked for no longer begins an event. */
   events: { from: number; next: number; length: number; events: Event[] };
   diff: Diff;
