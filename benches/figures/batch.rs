@@ -21,6 +21,8 @@ const PROGRAMS: [&str; 3] = ["hankweave", "langgraph", "dbos"];
 #[derive(Default)]
 struct Measured {
     seconds: f64,
+    /// Of all the processes, in user and kernel mode.
+    processor_seconds: f64,
     all_processes: f64,
     first_process: f64,
 }
@@ -88,7 +90,15 @@ fn with_descendants(process: &str) -> f64 {
     megabytes(process) + children(process).iter().map(|it| with_descendants(it)).sum::<f64>()
 }
 
+/// Of every child that has ended, with its descendants.
+fn processor_seconds() -> f64 {
+    let stat = fs::read_to_string("/proc/self/stat").unwrap();
+    let of_children = stat.rsplit_once(") ").unwrap().1.split(' ').skip(13).take(2);
+    of_children.map(|hundredths| hundredths.parse::<f64>().unwrap() / 100.0).sum()
+}
+
 fn measure(mut command: Command) -> Measured {
+    let used_before = processor_seconds();
     let (started, mut peaks) = (Instant::now(), Measured::default());
     let timer = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     let timer_id = timer.id().to_string();
@@ -102,7 +112,11 @@ fn measure(mut command: Command) -> Measured {
     }
     let (output, time) = waiter.join().unwrap();
     assert!(output.status.success(), "{command:?}: {output:?}");
-    Measured { seconds: time.as_secs_f64(), ..peaks }
+    Measured {
+        seconds: time.as_secs_f64(),
+        processor_seconds: processor_seconds() - used_before,
+        ..peaks
+    }
 }
 
 fn run(program: &str, items: usize, delay: Duration) -> Measured {
@@ -126,8 +140,12 @@ pub fn beside_peers() {
 
 pub fn many_items() {
     for items in [1000, 10_000] {
-        let Measured { seconds, first_process, .. } = run("hankweave", items, Duration::ZERO);
-        println!("{items:6} items {seconds:6.1} s, the parent {first_process:3.0} MB");
+        let Measured { seconds, processor_seconds, first_process, .. } =
+            run("hankweave", items, Duration::ZERO);
+        let each = 1000.0 * processor_seconds / items as f64;
+        println!(
+            "{items:6} items {seconds:6.1} s, {each:4.1} ms of processor time each, the parent {first_process:3.0} MB"
+        );
     }
 }
 

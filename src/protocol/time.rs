@@ -3,8 +3,10 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Add;
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
+use jiff::tz::TimeZone;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +30,13 @@ impl Time {
 
     /// On the clock of this machine's time zone.
     pub fn local(self) -> jiff::civil::DateTime {
-        jiff::tz::TimeZone::system().to_datetime(self.timestamp())
+        // `TimeZone::system` lists every zone on the machine, which only a `TZ` can make necessary.
+        static ZONE: LazyLock<TimeZone> = LazyLock::new(|| {
+            let file = std::fs::read("/etc/localtime").ok();
+            let file = file.filter(|_| std::env::var_os("TZ").is_none());
+            file.and_then(|it| TimeZone::tzif("Local", &it).ok()).unwrap_or_else(TimeZone::system)
+        });
+        ZONE.to_datetime(self.timestamp())
     }
 
     pub fn timestamp(self) -> jiff::Timestamp {

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use super::branches::{Note, report_news};
-use super::disk_space::require_free_space;
+use super::disk_space::DiskProbe;
 use super::message::Message;
 use super::records::Records;
 use super::state_file::StateWriter;
@@ -67,6 +67,7 @@ pub struct Dispatcher<'a> {
     observers: Observers<'a>,
     settings: &'a mut LiveSettings,
     state: StateWriter,
+    disk: DiskProbe,
     pub worker: Worker,
     job: Option<JoinHandle<()>>,
     sentinel_reports: mpsc::Receiver<sentinel::Report>,
@@ -101,7 +102,8 @@ impl<'a> Runtime<'a> {
             records,
             observers,
             settings,
-            state: StateWriter::new(&context.layout),
+            state: StateWriter::new(&context.layout, context.parent.is_some()),
+            disk: DiskProbe::default(),
             worker: Worker::new(context.clone(), outbox, sentinel_outbox),
             job: None,
             sentinel_reports,
@@ -253,7 +255,7 @@ impl Dispatcher<'_> {
                 // A result that a full disk may have caused is not recorded, so it fails no codon
                 // and a resume repeats the step.
                 if matches!(&input, Input::Done(done) if done.may_hide_a_full_disk()) {
-                    require_free_space(&self.worker.context.layout)?;
+                    DiskProbe::default().require_free_space(&self.worker.context.layout)?;
                 }
                 self.feed(input)?
             }
@@ -262,7 +264,7 @@ impl Dispatcher<'_> {
             Message::Tell(line) => self.tell(&line),
             Message::Barrier(answer) => {
                 self.records.sync()?;
-                require_free_space(&self.worker.context.layout)?;
+                self.disk.require_free_space(&self.worker.context.layout)?;
                 let _ = answer.send(());
             }
             Message::MaySpend(request) => self.hold_request(request),

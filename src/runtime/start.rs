@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use parking_lot::Mutex;
+use tokio::runtime::Builder;
 
 use super::branches::{BranchContext, Order, Parent};
 use super::dispatcher::{Observers, Runtime};
@@ -38,6 +39,9 @@ use crate::workspace::checkpoint::Checkpoints;
 use crate::workspace::repository::WorkingClone;
 use crate::workspace::sandbox::Sandboxes;
 
+/// A branch's journal up to this size stays plain: compressing it would free only a few blocks.
+const SMALL_JOURNAL_BYTES: u64 = 64 << 10;
+
 /// Blocks until the run has ended, with no child process left and every record on disk. A process
 /// runs one execution: its mounts, its log and the secrets that it masks are the process's own.
 pub fn run_execution(spec: RunSpec, mut ports: Ports<'_>) -> RunResult {
@@ -51,12 +55,14 @@ pub fn run_execution(spec: RunSpec, mut ports: Ports<'_>) -> RunResult {
     Ok(ended)
 }
 
-/// As [`run_execution`], for a branch whose parent has checked the hank and the data.
+/// As [`run_execution`], for a branch whose parent has checked the hank and the data. Its
+/// `server.log` is open already.
 pub(super) fn run_as_branch(
     spec: &RunSpec,
     loaded: Loaded,
     execution: &mut Execution,
     parent: Arc<Parent>,
+    checkpoints: Arc<Mutex<Checkpoints>>,
     order: &Order,
     mut ports: Ports<'_>,
 ) -> anyhow::Result<Ended> {
@@ -70,8 +76,9 @@ pub(super) fn run_as_branch(
         ..engine_options(spec, &loaded, execution, None)
     };
     let mut settings = loaded.live_settings.clone();
+    let (parent, checkpoints) = (Some(parent), Some(checkpoints));
     let start =
-        Start { spec, loaded, recording: None, memory, port: None, options, parent: Some(parent) };
+        Start { spec, loaded, recording: None, memory, port: None, options, parent, checkpoints };
     let ended = start.run_on_threads(execution, &mut settings, &mut ports)?;
     tidy_up(spec, execution, &settings.current(), &ended, &mut ports);
     Ok(ended)
@@ -86,6 +93,8 @@ struct Start<'a> {
     port: Option<u16>,
     options: engine::Options,
     parent: Option<Arc<Parent>>,
+    /// A branch brings its store, which knows the files that it has just written.
+    checkpoints: Option<Arc<Mutex<Checkpoints>>>,
 }
 
 impl<'a> Start<'a> {
@@ -138,7 +147,11 @@ impl<'a> Start<'a> {
         if spec.goal == Goal::Run {
             execution.record_params(&loaded.plan.params)?;
         }
-        Ok((Self { spec, loaded, recording, memory, port, options, parent: None }, execution))
+        let (parent, checkpoints) = (None, None);
+        Ok((
+            Self { spec, loaded, recording, memory, port, options, parent, checkpoints },
+            execution,
+        ))
     }
 
     fn run_on_threads(
@@ -147,8 +160,12 @@ impl<'a> Start<'a> {
         live_settings: &mut LiveSettings,
         ports: &mut Ports<'_>,
     ) -> anyhow::Result<Ended> {
-        let tokio =
-            tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+        // A branch serves no clients and shares the processors with its like, so threads of its own
+        // would only wake each other.
+        let tokio = match self.parent {
+            Some(_) => Builder::new_current_thread().enable_all().build()?,
+            None => Builder::new_multi_thread().worker_threads(2).enable_all().build()?,
+        };
         let ended = tokio.block_on(async {
             let mut traces = match self.spec.goal {
                 Goal::Run if let Some(parent) = &self.parent => {
@@ -175,19 +192,22 @@ impl<'a> Start<'a> {
         traces: &mut Traces,
         stops: &mut StopRequests,
     ) -> anyhow::Result<Ended> {
-        let Self { spec, loaded, recording, memory, port, options, parent } = self;
+        let Self { spec, loaded, recording, memory, port, options, parent, checkpoints } = self;
         let (layout, settings, machine) =
             (execution.layout().clone(), &loaded.settings, ports.machine);
         let leftovers = execution.leftovers();
         if leftovers > 0 {
             (ports.tell)(&format!("Ended {leftovers} process(es) that the last run left behind."));
         }
-        server_log::start(&layout).context("Cannot open server.log")?;
+        if parent.is_none() {
+            server_log::start(&layout).context("Cannot open server.log")?;
+        }
         let (hank, own_port) =
             (loaded.hank_path.display(), port.or(parent.as_ref().map(|it| it.port)).unwrap_or(0));
         tracing::info!("Hankweave {VERSION} runs {hank} on port {own_port}");
         let (mut records, history) = Records::open(&layout)?;
-        let checkpoints = Checkpoints::open(&layout)
+        let checkpoints = checkpoints
+            .map_or_else(|| Checkpoints::open(&layout).map(|it| Arc::new(Mutex::new(it))), Ok)
             .context("Recovery stopped: cannot open the checkpoint store")?;
 
         let is_live = spec.access() == Access::Live;
@@ -254,7 +274,7 @@ impl<'a> Start<'a> {
                 supervisor,
                 sandboxes: sandboxes.clone(),
                 harnesses,
-                checkpoints: Mutex::new(checkpoints),
+                checkpoints,
                 memory,
                 questions: Questions::new(clients.expects_answerer),
                 branches: BranchContext::new(passed_down, machine, variables, signature, own_port),
@@ -345,6 +365,8 @@ fn tidy_up(
     if ended.summary.run_is_closed
         && ended.execution.is_some()
         && settings.diet_on_finalize
+        && (layout.parent().is_none()
+            || store::size_of_tree(&layout.events()) > SMALL_JOURNAL_BYTES)
         && let Err(error) = store::diet(layout, threshold)
     {
         (ports.tell)(&format!("The journal was left uncompressed: {error:#}"));

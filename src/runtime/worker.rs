@@ -38,7 +38,7 @@ pub struct JobContext {
     pub supervisor: Supervisor,
     pub sandboxes: Sandboxes,
     pub harnesses: Harnesses,
-    pub checkpoints: Mutex<Checkpoints>,
+    pub checkpoints: Arc<Mutex<Checkpoints>>,
     pub memory: Option<Memory>,
     pub questions: Questions,
     pub branches: BranchContext,

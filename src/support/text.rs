@@ -44,7 +44,7 @@ pub fn dollars(amount: f64) -> String {
 
 /// `list` is words with spaces between them.
 pub fn is_listed(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|listed| listed == word)
+    list.split_ascii_whitespace().any(|listed| listed == word)
 }
 
 /// With one space for each run of white space, and none at the ends.

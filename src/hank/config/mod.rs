@@ -9,6 +9,7 @@ pub mod hank;
 mod mcp;
 mod permissions;
 mod problem;
+mod published;
 mod sandbox;
 mod schema;
 pub mod sentinel;
@@ -30,8 +31,8 @@ pub use guardrails::GuardrailKeys;
 pub use mcp::{McpServerKeys, McpTransport};
 pub use permissions::{AutoModeKeys, DefaultMode, PermissionKeys};
 pub use problem::{Located, ProblemKind, Problems, Report, Stage, nearest};
+pub use published::keys_outside_digest;
 pub use sandbox::SandboxKeys;
-pub use schema::keys_outside_digest;
 pub use settings::{
     Ceiling, Collector, Flags, Layer, Layers, LiveSettings, Machine, OnEnd, OperatorFile,
     ParamSources, SETTINGS_FILE, SentinelSettings, Settings, SettingsFiles, TraceExport,

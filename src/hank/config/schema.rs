@@ -18,18 +18,12 @@ pub(super) fn schema_of<T: JsonSchema>() -> Value {
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
-const OUTSIDE_DIGEST: &str = "x-edit-keeps-result";
+pub(super) const OUTSIDE_DIGEST: &str = "x-edit-keeps-result";
 
 /// Marks a key that labels a codon, limits it, or says what happens around its work. Editing it is
 /// no reason to run a completed codon again.
 pub(super) fn outside_digest(key: &mut Schema) {
     key.insert(OUTSIDE_DIGEST.into(), true.into());
-}
-
-/// The keys of `T` that are marked with [`outside_digest`].
-pub fn keys_outside_digest<T: JsonSchema>() -> Vec<String> {
-    let marked = keys_of::<T>().into_iter().filter(|(_, key)| key[OUTSIDE_DIGEST] == true);
-    marked.map(|(name, _)| name).collect()
 }
 
 /// The schema of each key of `T`, by name.

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use super::published::FileType;
 use super::schema::{LAX, schema_of};
 use super::{At, Document, Report, Stage, nearest, spellings};
 
@@ -60,12 +61,27 @@ pub fn dotted(at: &At<'_>) -> String {
 impl Document {
     /// Reports every fault of shape, and returns the document without its faulty keys, so that
     /// later stages can find the rest of the problems in the same pass.
-    pub fn decode<T: DeserializeOwned + JsonSchema>(
+    pub fn decode<T: DeserializeOwned + JsonSchema + FileType>(
         &mut self,
         stage: Stage,
         subject: Subject<'_>,
         report: &mut Report,
     ) -> Option<T> {
+        self.faults.clear();
+        let sound = match T::is_plainly_sound(&self.value) {
+            true => self.value.clone(),
+            false => self.without_faults::<T>(stage, subject, report),
+        };
+        let decoded = serde_path_to_error::deserialize(sound);
+        decoded.map_err(|error| report.error(stage, &self.root(), error.to_string())).ok()
+    }
+
+    fn without_faults<T: JsonSchema>(
+        &mut self,
+        stage: Stage,
+        subject: Subject<'_>,
+        report: &mut Report,
+    ) -> Value {
         let schema = schema_of::<T>();
         let validator = jsonschema::draft7::new(&schema).expect("our schemas are valid");
         let mut checker = Checker { stage, subject, report, faults: BTreeSet::new() };
@@ -82,11 +98,9 @@ impl Document {
             let invalid: Vec<_> =
                 validator.iter_errors(&sound).flat_map(|e| self.faulty_positions(&e)).collect();
             if invalid.iter().filter_map(|at| remove_key(&mut sound, at)).count() == 0 {
-                break;
+                return sound;
             }
         }
-        let decoded = serde_path_to_error::deserialize(sound);
-        decoded.map_err(|error| report.error(stage, &self.root(), error.to_string())).ok()
     }
 
     fn faulty_positions(&self, error: &ValidationError<'_>) -> Vec<At<'_>> {

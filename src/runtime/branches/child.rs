@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
@@ -18,9 +19,11 @@ use super::seeding::{own_data, parents_workspace, seeded};
 use crate::engine::{AsBranch, BranchEnd, Exit, OnEdit, Pause, Spent};
 use crate::hank::config::{Machine, ParamSources, Stage};
 use crate::hank::plan::{self, BranchHank, Globs, Loaded, OnBranchExceeded, steps_digest};
-use crate::protocol::{ClientId, Event, RunState};
+use crate::protocol::{ClientId, Event, RunState, Sha};
 use crate::runtime::start::run_as_branch;
-use crate::runtime::{Clients, Ended, EventSink, Frontend, Ports, Ready, RunSpec, StopRequests};
+use crate::runtime::{
+    Clients, Ended, EventSink, Frontend, Ports, Ready, RunSpec, StopRequests, server_log,
+};
 use crate::store::{Answer, Dialog, Execution, Layout, remove_tree, replace_file};
 use crate::support::fault_point::fault_point;
 use crate::support::secrets;
@@ -53,6 +56,12 @@ struct BadArguments(String);
 
 /// `signals` catches the signals that ask a process to stop.
 pub fn run_branch(version: &str, machine: Machine<'_>, signals: fn() -> io::Result<StopRequests>) {
+    // Many branches run at once, and a heap for each thread of each costs memory and page faults.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it only sets a limit of the allocator.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1)
+    };
     let report = take_order(version, machine, signals).unwrap_or_else(|error| {
         // The parent has checked all that is the same for every branch.
         let is_general = !error.is::<BadArguments>();
@@ -78,7 +87,8 @@ fn take_order(
     let mut execution = Execution::of_branch(&layout)?;
     if let Some(Finished { model, total, report }) = read_file(&finished_file(&layout))? {
         send(&FromBranch::Spent { model, total });
-        return Ok(trimmed(&layout, &order, report));
+        let trim = |files: &Sha| Checkpoints::open(&layout)?.trim_to(files);
+        return Ok(trimmed(&layout, &order, report, trim));
     }
 
     let parents = parents_workspace(&layout)?;
@@ -86,8 +96,10 @@ fn take_order(
     let loaded = load(&spec, machine, &layout)?;
     let steps = steps_digest(&loaded.plan.items[..order.hank.own_steps]);
     let is_confined = loaded.plan.codons().all(|codon| codon.sandbox.is_some());
-    let start = seeded(&layout, &order, spec.data.path(), is_confined)
+    server_log::start(&layout).context("Cannot open server.log")?;
+    let (start, checkpoints) = seeded(&layout, &order, spec.data.path(), is_confined)
         .context("Cannot give the branch its files")?;
+    let checkpoints = Arc::new(Mutex::new(checkpoints));
     if let Some(fork) = &order.fork {
         parent.forked_files.get_or_init(|| ForkedFiles::new(fork, &layout, is_confined));
     }
@@ -100,7 +112,15 @@ fn take_order(
 
     let frontend = &mut Unattended { parent: parent.clone(), signals };
     let ports = Ports { machine, dialog: &mut Log, tell: |_| {}, frontend };
-    let ended = run_as_branch(&spec, loaded, &mut execution, parent.clone(), &order, ports)?;
+    let ended = run_as_branch(
+        &spec,
+        loaded,
+        &mut execution,
+        parent.clone(),
+        checkpoints.clone(),
+        &order,
+        ports,
+    )?;
     let ending = parent.ending();
     let effort = ending.effort;
     if let Some(end) = early_end(&ended, &ending, &order.hank) {
@@ -108,7 +128,8 @@ fn take_order(
     }
     let (collect, back) =
         (Globs::new(&order.hank.collect)?, Relocation::new(&layout.workspace(), parents));
-    let files = Checkpoints::open(&layout)?.save_returned(&start, &collect, &back)?;
+    let mut checkpoints = checkpoints.lock();
+    let files = checkpoints.save_returned(&start, &collect, &back)?;
     let score =
         ending.printed.and_then(|line| line.trim().parse().ok()).filter(|it: &f64| it.is_finite());
     let ((model, total), end) =
@@ -117,7 +138,7 @@ fn take_order(
     fault_point("branch.finish");
     replace_file(&finished_file(&layout), &serde_json::to_vec(&finished)?)?;
     crate::store::sync_folder(&layout.private())?;
-    Ok(trimmed(&layout, &order, finished.report))
+    Ok(trimmed(&layout, &order, finished.report, |files| checkpoints.trim_to(files)))
 }
 
 /// Makes the parent's `spec` that of the branch.
@@ -192,13 +213,16 @@ fn early_end(ended: &Ended, ending: &AsBranch, hank: &BranchHank) -> Option<Bran
 
 /// Frees the disk that a completed branch no longer needs. A failure costs only that. A trial
 /// hands nothing back, so its workspace is its result.
-fn trimmed(layout: &Layout, order: &Order, report: Report) -> Report {
+fn trimmed(
+    layout: &Layout,
+    order: &Order,
+    report: Report,
+    trim: impl FnOnce(&Sha) -> io::Result<()>,
+) -> Report {
     fault_point("branch.trim");
     if order.hank.trial_model.is_none()
         && let BranchEnd::Completed { files, .. } = &report.end
-        && let Err(error) = Checkpoints::open(layout)
-            .and_then(|it| it.trim_to(files))
-            .and(remove_tree(&layout.data_view()))
+        && let Err(error) = trim(files).and(remove_tree(&layout.data_view()))
     {
         tracing::warn!("Cannot remove the files that the branch did not change: {error}");
     }

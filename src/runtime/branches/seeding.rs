@@ -16,17 +16,17 @@ use crate::workspace::checkpoint::Checkpoints;
 
 const FIRST_IMAGE: &str = "first-image.json";
 
-/// Returns their image. A branch that has them already is left alone. `is_confined` says that
-/// all its steps run in a sandbox.
+/// Returns their image, and the branch's store. A branch that has them already is left alone.
+/// `is_confined` says that all its steps run in a sandbox.
 pub fn seeded(
     layout: &Layout,
     order: &Order,
     data: &Path,
     is_confined: bool,
-) -> anyhow::Result<Sha> {
+) -> anyhow::Result<(Sha, Checkpoints)> {
     let record = layout.private().join(FIRST_IMAGE);
     if let Some(image) = read_file(&record)? {
-        return Ok(image);
+        return Ok((image, Checkpoints::open(layout)?));
     }
     let mut checkpoints = match &order.fork {
         Some(fork) => {
@@ -44,7 +44,7 @@ pub fn seeded(
     fault_point("branch.seed");
     replace_file(&record, &serde_json::to_vec(&image)?)?;
     crate::store::sync_folder(&layout.private())?;
-    Ok(image)
+    Ok((image, checkpoints))
 }
 
 fn seed(layout: &Layout, order: &Order, data: &Path) -> anyhow::Result<Checkpoints> {
@@ -54,9 +54,10 @@ fn seed(layout: &Layout, order: &Order, data: &Path) -> anyhow::Result<Checkpoin
         layout.private().display()
     );
     // A kill may have left some of them.
-    [layout.workspace(), layout.data_view()].iter().try_for_each(|path| remove_tree(path))?;
-    fs::create_dir(layout.workspace())?;
-    let checkpoints = Checkpoints::open_borrowing(layout)?;
+    let entries = fs::read_dir(layout.workspace())?.map(|entry| entry.map(|it| it.path()));
+    let left = entries.collect::<Result<Vec<_>, _>>()?.into_iter();
+    left.chain([layout.data_view(), layout.checkpoints()]).try_for_each(|it| remove_tree(&it))?;
+    let mut checkpoints = Checkpoints::open_borrowing(layout)?;
     let parents = parents_workspace(layout)?;
     match &order.inputs {
         Some(Inputs { globs, item_file, loose_files }) => {

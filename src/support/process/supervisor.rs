@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
+use tokio::task::spawn_blocking;
 
-use super::table::{Mark, Process, live_processes};
+use super::table::{Mark, Process, marked_processes};
 use super::{Child, Command, Survivors, tree};
 
 /// How long background processes get between TERM and KILL.
@@ -56,7 +57,10 @@ impl Supervisor {
 
     /// Like `end_all`, for the children with these numbers.
     pub async fn end(&self, children: Range<u64>) {
-        if !children.is_empty() {
+        let (supervisor, wanted) = (self.clone(), children.clone());
+        // Nearly always nothing is left, which is quicker to find out than who is whose kin.
+        let is_any_left = move || !supervisor.survivors(wanted).is_empty();
+        if !children.is_empty() && spawn_blocking(is_any_left).await.unwrap_or(true) {
             tree::end(|process| self.child_of(process, &children).is_some(), GRACE).await;
         }
     }
@@ -64,7 +68,8 @@ impl Supervisor {
     /// The processes that each of `children` left running, by child. It blocks.
     pub fn survivors(&self, children: Range<u64>) -> BTreeMap<u64, Survivors> {
         let mut found = BTreeMap::<_, Survivors>::new();
-        for process in if children.is_empty() { Vec::new() } else { live_processes() } {
+        let is_ours = |Mark(mark)| mark & !SERIAL_MASK == self.execution;
+        for process in if children.is_empty() { Vec::new() } else { marked_processes(is_ours) } {
             if let Some(child) = self.child_of(&process, &children) {
                 found.entry(child).or_default().0.push(process);
             }

@@ -1,6 +1,9 @@
 //! The system's list of live processes, and the mark by which ours are known in it.
 
 #[cfg(target_os = "linux")]
+use std::sync::LazyLock;
+
+#[cfg(target_os = "linux")]
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// A number that a child and all its descendants carry. Recognising them by it needs no stored
@@ -42,7 +45,11 @@ impl Mark {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        text.parse().ok().filter(|number| number / Self::SIGN == 1).map(Self)
+        Self::of(text.parse().ok()?)
+    }
+
+    fn of(number: u64) -> Option<Self> {
+        (number / Self::SIGN == 1).then_some(Self(number))
     }
 
     fn among<'a>(mut variables: impl Iterator<Item = &'a str>) -> Vec<Self> {
@@ -64,8 +71,42 @@ pub struct Process {
 
 #[cfg(target_os = "linux")]
 pub fn live_processes() -> Vec<Process> {
+    pids().filter_map(from_proc).collect()
+}
+
+/// The live processes with a mark that `is_wanted`. It costs a fraction of listing them all.
+pub fn marked_processes(is_wanted: impl Fn(Mark) -> bool) -> Vec<Process> {
+    #[cfg(target_os = "linux")]
+    let candidates = pids().filter(|pid| may_have_mark(*pid, &is_wanted)).filter_map(from_proc);
+    #[cfg(not(target_os = "linux"))]
+    let candidates = live_processes().into_iter();
+    candidates.filter(|process| process.marks.iter().copied().any(&is_wanted)).collect()
+}
+
+#[cfg(target_os = "linux")]
+fn pids() -> impl Iterator<Item = i32> {
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| from_proc(entry.file_name().to_str()?.parse().ok()?)).collect()
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// Asks for the process's limits, which opens no file. In doubt it says yes.
+#[cfg(target_os = "linux")]
+fn may_have_mark(pid: i32, is_wanted: impl Fn(Mark) -> bool) -> bool {
+    // A kernel that does not show the limits may not store them either.
+    static KEEPS_LIMITS: LazyLock<bool> = LazyLock::new(|| {
+        let limits = std::fs::read_to_string("/proc/self/limits").unwrap_or_default();
+        SLOTS.iter().all(|(_, name)| limits.contains(name))
+    });
+    let soft = SLOTS.map(|(slot, _)| {
+        let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: it sets nothing, and writes only to `limit`.
+        let status = unsafe { libc::prlimit64(pid, slot as _, std::ptr::null(), &mut limit) };
+        (status == 0).then_some(limit.rlim_cur)
+    });
+    let has_free_slot = soft.contains(&Some(libc::RLIM64_INFINITY));
+    !*KEEPS_LIMITS
+        || !has_free_slot
+        || soft.iter().any(|limit| limit.is_none_or(|it| Mark::of(it).is_some_and(&is_wanted)))
 }
 
 #[cfg(target_os = "linux")]

@@ -25,6 +25,8 @@ const AUTHOR: &str = "Hankweave <hankweave@localhost>";
 pub const INCOMING: &str = "incoming";
 const MAX_LOOSE_OBJECTS: usize = 24;
 const MAX_WAITING_BYTES: usize = 4 << 20;
+/// A loose object of this size takes one block of the disk, compressed or not.
+const MAX_UNCOMPRESSED_BYTES: usize = 4000;
 
 #[derive(Debug, Clone, Copy)]
 pub enum ObjectKind {
@@ -66,9 +68,13 @@ impl Sha1 {
         mut content: impl Read,
         mut copy: impl Write,
     ) -> io::Result<u64> {
-        let mut buffer = vec![0; 1 << 17];
+        // Most objects are small, and clearing a large buffer would cost more than reading them.
+        let mut buffer = vec![0; 1 << 12];
         let mut total = 0;
         loop {
+            if total >= buffer.len() as u64 {
+                buffer.resize(1 << 17, 0);
+            }
             let length = content.read(&mut buffer)?;
             if length == 0 {
                 return Ok(total);
@@ -111,6 +117,19 @@ impl Deflater {
         parts.iter().try_for_each(|part| encoder.write_all(part))?;
         encoder.reset(Vec::new())
     }
+}
+
+/// A zlib stream of one stored block (RFCs 1950 and 1951), which spares setting zlib up.
+fn uncompressed(bytes: &[u8]) -> Vec<u8> {
+    const ADLER_MODULUS: u32 = 65521;
+    let (low, high) = bytes.iter().fold((1, 0), |(low, high), &byte| {
+        let low = (low + u32::from(byte)) % ADLER_MODULUS;
+        (low, (high + low) % ADLER_MODULUS)
+    });
+    let length = u16::try_from(bytes.len()).expect("it fits one block");
+    let (checksum, lengths) =
+        ((high << 16 | low).to_be_bytes(), [length, !length].map(u16::to_le_bytes));
+    [&[0x78, 0x01, 0x01], lengths.as_flattened(), bytes, &checksum].concat()
 }
 
 /// Nothing that is added can be read before `commit`.
@@ -221,7 +240,13 @@ impl<'a> Batch<'a> {
     ) -> io::Result<(NamedTempFile, PathBuf)> {
         let mut file = incoming(self.store)?;
         let header = kind.header(content.len() as u64);
-        file.write_all(&deflater.deflate(&[header.as_bytes(), content])?)?;
+        let parts = [header.as_bytes(), content];
+        let is_small = content.len() <= MAX_UNCOMPRESSED_BYTES;
+        file.write_all(&if is_small {
+            uncompressed(&parts.concat())
+        } else {
+            deflater.deflate(&parts)?
+        })?;
         Ok((file, loose_path(self.store, id)))
     }
 

@@ -29,6 +29,13 @@ pub struct Reading {
     is_cacheable: bool,
 }
 
+impl Reading {
+    /// Of a file that held `blob` at `time`.
+    pub fn at(time: SystemTime, stamp: Stamp, blob: Oid) -> Self {
+        Self { stamp, blob, is_cacheable: stamp.is_reliable_at(time) }
+    }
+}
+
 /// The files whose content is known to be stored.
 #[derive(Default)]
 pub struct StatCache(HashMap<OsString, Reading>);
@@ -153,8 +160,7 @@ fn store(
 
 fn read(path: &Path, listed: Stamp) -> io::Result<(Reading, Content)> {
     let read_at = SystemTime::now();
-    let reading =
-        |stamp: Stamp, blob| Reading { stamp, blob, is_cacheable: stamp.is_reliable_at(read_at) };
+    let reading = |stamp, blob| Reading::at(read_at, stamp, blob);
     let small = |stamp, bytes: Vec<u8>| {
         (reading(stamp, object_id(ObjectKind::Blob, &bytes)), Content::Small(bytes))
     };

@@ -47,18 +47,13 @@ impl Store {
     fn open_or_build(path: &Path) -> io::Result<Self> {
         configure_libgit2();
         if files::stat(path)?.is_none() {
-            let aside = path.with_extension("new");
-            remove_folder(&aside)?;
-            seed(&aside)?;
-            fault_point("checkpoint.create");
-            fs::rename(&aside, path)?;
-            files::sync_names(&[path.to_owned(), path.parent().unwrap_or(path).to_owned()])?;
+            create(path, None, None)?;
         }
         clear_leftovers(path)?;
         let (repository, initial) = open_whole(path).or_else(|error| {
             tracing::warn!("Rebuilding the checkpoint store: {error}");
             // In place, so that the checkpoints which survive stay usable.
-            seed(path)?;
+            repair(path)?;
             open_whole(path).map_err(git_error)
         })?;
         Ok(Self { path: path.to_owned(), repository, initial, followed: String::new() })
@@ -159,29 +154,76 @@ fn initial(repository: &Repository) -> Result<Oid, git2::Error> {
     commit.tree().map(|_| commit.id())
 }
 
+/// Makes a store that reads the objects of those that `alternates` lists, of which `lender` is one.
+/// It shares the lender's initial commit, and so starts with no object of its own.
+pub fn create_borrowing(path: &Path, lender: &Path, alternates: &str) -> io::Result<()> {
+    let lender = open_to_read(lender)?;
+    let commit = lender.find_reference(MAIN).and_then(|main| main.peel_to_commit()).ok();
+    let empty = commit.filter(|it| it.tree_id() == batch::object_id(ObjectKind::Tree, &[]));
+    create(path, Some(alternates), empty.map(|commit| commit.id()))
+}
+
+/// Builds it aside, where nobody reads, so each file is written once under its own name. libgit2
+/// would make three times as many files and folders, and replace its configuration for each key.
+fn create(path: &Path, alternates: Option<&str>, initial: Option<Oid>) -> io::Result<()> {
+    let aside = path.with_extension("new");
+    remove_folder(&aside)?;
+    // libgit2 looks for packs only if their folder was there when it opened the store.
+    let mut named =
+        vec![aside.join("objects"), aside.join("objects/pack"), aside.join("refs/heads")];
+    named.iter().try_for_each(|folder| fs::create_dir_all(folder).map_err(at(folder)))?;
+    let initial = initial.map_or_else(|| write_initial(&aside), Ok)?;
+    let core = "[core]\n\tbare = true\n\trepositoryformatversion = 0\n";
+    let mut texts = vec![
+        ("config", format!("{core}{}", fsck_section())),
+        ("HEAD", format!("ref: {MAIN}\n")),
+        (MAIN, format!("{initial}\n")),
+    ];
+    if let Some(alternates) = alternates {
+        fs::create_dir(aside.join("objects/info"))?;
+        texts.push(("objects/info/alternates", alternates.into()));
+    }
+    for (name, text) in texts {
+        let place = aside.join(name);
+        let mut file = File::create_new(&place).map_err(at(&place))?;
+        file.write_all(text.as_bytes()).and_then(|()| file.sync_data()).map_err(at(&place))?;
+        named.push(place);
+    }
+    files::sync_names(&named)?;
+    fault_point("checkpoint.create");
+    fs::rename(&aside, path)?;
+    files::sync_names(&[path.to_owned(), path.parent().unwrap_or(path).to_owned()])
+}
+
 /// Adds whatever a store lacks, and points `HEAD` at `main`.
-fn seed(path: &Path) -> io::Result<()> {
+fn repair(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path)?;
     files::remove(&path.join("HEAD"))?;
     let mut options = RepositoryInitOptions::new();
     options.bare(true).external_template(false).initial_head("main");
     let repository = Repository::init_opts(path, &options).map_err(git_error)?;
     // In one write, since libgit2 would replace the file for each key.
-    let keys: String =
-        DISABLED_FSCK_CHECKS.iter().map(|check| format!("\t{check} = ignore\n")).collect();
     let mut config = File::options().append(true).open(path.join("config"))?;
-    config.write_all(format!("[fsck]\n{keys}").as_bytes())?;
+    config.write_all(fsck_section().as_bytes())?;
     config.sync_all()?;
     if initial(&repository).is_err() {
-        // An empty database, because a damaged object must be written again.
-        let nothing = Odb::new().map_err(git_error)?;
-        let batch = Batch::new(path, &nothing);
-        let tree = batch::object_id(ObjectKind::Tree, &[]);
-        batch.add(&mut Deflater::default(), ObjectKind::Tree, tree, &[])?;
-        let commit = batch.commit(tree, None, "Initial checkpoint setup")?;
-        publish(path, MAIN, &commit.to_string())?;
+        publish(path, MAIN, &write_initial(path)?.to_string())?;
     }
     publish(path, "HEAD", &format!("ref: {MAIN}"))
+}
+
+fn fsck_section() -> String {
+    let keys = DISABLED_FSCK_CHECKS.map(|check| format!("\t{check} = ignore\n"));
+    format!("[fsck]\n{}", keys.concat())
+}
+
+fn write_initial(path: &Path) -> io::Result<Oid> {
+    // An empty database, because a damaged object must be written again.
+    let nothing = Odb::new().map_err(git_error)?;
+    let batch = Batch::new(path, &nothing);
+    let tree = batch::object_id(ObjectKind::Tree, &[]);
+    batch.add(&mut Deflater::default(), ObjectKind::Tree, tree, &[])?;
+    batch.commit(tree, None, "Initial checkpoint setup")
 }
 
 /// No other process uses the store, so every lock and half-written file is from a crash.

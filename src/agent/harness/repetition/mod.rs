@@ -9,11 +9,9 @@ mod tests;
 use std::collections::{HashSet, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use crate::protocol::{Fault, FaultKind};
-use regex::Regex;
 use serde_json::Value;
 
 /// A round is a repeat if it occurs once in the last `RECENT` rounds, or twice in the last
@@ -35,10 +33,12 @@ const CHECK_INTERVAL: u32 = 5;
 const WARNING: &str = "You keep making the same calls and getting the same results. Do something \
     else, or finish with a reply that calls no tool. If you are waiting, sleep between checks.";
 
-/// Matches a sign of deliberate waiting, in a call's arguments or a tool's name.
-static WAITS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new("(?i-u)sleep|wait|watch|poll|^(TaskOutput|BashOutput|Monitor)$").expect("a pattern")
-});
+/// Whether a call's arguments or a tool's name have a sign of deliberate waiting.
+fn waits(text: &str) -> bool {
+    let text = text.to_ascii_lowercase();
+    ["sleep", "wait", "watch", "poll"].iter().any(|word| text.contains(word))
+        || ["taskoutput", "bashoutput", "monitor"].contains(&text.as_str())
+}
 
 /// The calls of one reply.
 #[derive(Default)]
@@ -76,7 +76,7 @@ impl Round {
         self.content = self.content.wrapping_add(hash(&content));
         self.shape = self.shape.wrapping_add(hash(&noise::without_numbers(&content)));
         self.has_failed |= answer.is_error;
-        self.means_to_wait |= WAITS.is_match(tool) || WAITS.is_match(&input);
+        self.means_to_wait |= waits(tool) || waits(&input);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex_automata::meta::Regex;
 
 static NOISE: LazyLock<Regex> = LazyLock::new(|| {
     let kinds = [
@@ -21,17 +21,27 @@ static NOISE: LazyLock<Regex> = LazyLock::new(|| {
         r"(localhost|127\.0\.0\.1):\d{5}",
     ];
     // Without Unicode's classes it is small and quick to compile.
-    Regex::new(&format!("(?i-u){}", kinds.join("|"))).expect("a pattern")
+    compile(&format!("(?i-u){}", kinds.join("|")))
 });
 
 /// A word with a digit, or with a capital after a small letter as in a random name.
-static NUMBERS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?-u) *\w*(\d|[a-z][A-Z])\w*").expect("a pattern"));
+static NUMBERS: LazyLock<Regex> = LazyLock::new(|| compile(r"(?-u) *\w*(\d|[a-z][A-Z])\w*"));
 
 pub fn without_noise(text: &str) -> String {
-    NOISE.replace_all(text, "~").into_owned()
+    replace_all(&NOISE, text, "~")
 }
 
 pub fn without_numbers(text: &str) -> String {
-    NUMBERS.replace_all(text, "#").into_owned()
+    replace_all(&NUMBERS, text, "#")
+}
+
+/// These patterns have no literal to search for, and finding that out is most of their compiling.
+fn compile(pattern: &str) -> Regex {
+    let config = Regex::config().auto_prefilter(false).onepass(false);
+    Regex::builder().configure(config).build(pattern).expect("a pattern")
+}
+
+fn replace_all(pattern: &Regex, text: &str, mark: &str) -> String {
+    let kept: Vec<_> = pattern.split(text).map(|span| &text[span]).collect();
+    kept.join(mark)
 }

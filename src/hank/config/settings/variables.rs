@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::SettingsFile;
-use crate::hank::config::schema::schema_of;
+use crate::hank::config::published::{SETTINGS, Schema};
 use crate::hank::config::{At, Document, Report, Stage, nearest};
 use crate::support::process::Environment;
 
@@ -22,9 +22,8 @@ pub(super) fn read(env: &Environment, report: &mut Report) -> SettingsFile {
         return SettingsFile::default();
     }
     report.heading(Stage::Variables, "Invalid environment variable configuration:");
-    let schema = schema_of::<SettingsFile>();
     let mut keys = BTreeMap::new();
-    list_keys(&schema, &schema, &[], &mut keys);
+    list_keys(&SETTINGS, &[], &mut keys);
 
     let mut layer = json!({});
     for (name, text) in set {
@@ -61,20 +60,14 @@ struct Key<'a> {
     kind: &'a str,
 }
 
-fn list_keys<'a>(
-    root: &'a Value,
-    schema: &'a Value,
-    path: &[&'a str],
-    keys: &mut BTreeMap<String, Key<'a>>,
-) {
-    let reference = schema["$ref"].as_str().or(schema["allOf"][0]["$ref"].as_str());
-    let schema = reference.and_then(|to| root.pointer(&to[1..])).unwrap_or(schema);
-    let kind = schema["type"].as_str().unwrap_or_default();
+fn list_keys<'a>(schema: &'a Schema, path: &[&'a str], keys: &mut BTreeMap<String, Key<'a>>) {
+    let schema = SETTINGS.resolve(schema);
+    let kind = schema.kind();
     if kind == "object" {
-        for (key, property) in schema["properties"].as_object().into_iter().flatten() {
-            list_keys(root, property, &[path, &[key]].concat(), keys);
+        for (key, property) in &schema.properties {
+            list_keys(property, &[path, &[key]].concat(), keys);
         }
-    } else if kind != "array" || schema["items"]["type"] == "string" {
+    } else if kind != "array" || schema.is_list_of_strings() {
         keys.insert(variable_name(path), Key { path: path.to_vec(), kind });
     }
 }

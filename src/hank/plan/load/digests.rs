@@ -8,16 +8,16 @@ use serde_json::{Map, Value};
 use super::Loader;
 use super::outline::WrittenCodon;
 use super::prompts::Prompts;
-use crate::hank::config::hank::{Codon, Overrides, Requirements};
+use crate::hank::config::hank::Requirements;
 use crate::hank::config::keys_outside_digest;
 use crate::hank::plan::{Digests, Rendered, RigAction, RigStep, VariableDigests};
 use crate::support::digest::short;
 use crate::support::secrets::{Masker, Named, Secret, named};
 
 /// Every key that is not marked where it is declared counts, so a new one is safe by default.
-static IGNORED_IN_CODON: LazyLock<Vec<String>> = LazyLock::new(keys_outside_digest::<Codon>);
-static IGNORED_IN_OVERRIDES: LazyLock<Vec<String>> =
-    LazyLock::new(keys_outside_digest::<Overrides>);
+static IGNORED_IN_CODON: LazyLock<Vec<&str>> = LazyLock::new(|| keys_outside_digest("Codon"));
+static IGNORED_IN_OVERRIDES: LazyLock<Vec<&str>> =
+    LazyLock::new(|| keys_outside_digest("Overrides"));
 /// These keys count by the prompt text that they yield, not by their values.
 const PROMPT_KEYS: [&str; 4] =
     ["promptFile", "promptText", "appendSystemPromptFile", "appendSystemPromptText"];
@@ -120,9 +120,9 @@ impl Loader<'_> {
     }
 }
 
-fn with_effect(keys: &Value, ignored: &[String]) -> Value {
+fn with_effect(keys: &Value, ignored: &[&str]) -> Value {
     let counts = |key: &str| {
-        !ignored.iter().any(|it| it == key)
+        !ignored.contains(&key)
             && !PROMPT_KEYS.contains(&key)
             && !SETUP_KEYS.contains(&key)
             && !CONDITION_KEYS.contains(&key)

@@ -95,7 +95,8 @@ fn opening_fence(line: &str) -> Option<&str> {
         Regex::new(r"^(?:[\s>]|[-+*]\s|[0-9]+[.)]\s)*(?:(`{3,})[^`]*|(~{3,})[^~]*)$")
             .expect("the pattern is valid")
     });
-    let found = FENCE.captures(line)?;
+    // Most prompts have no fence, and are spared compiling the pattern.
+    let found = (line.contains("```") || line.contains("~~~")).then(|| FENCE.captures(line))??;
     Some(found.get(1).or(found.get(2))?.as_str())
 }
 

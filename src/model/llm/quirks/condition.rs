@@ -1,9 +1,5 @@
 //! The conditions under which a row of the table applies to a model.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
 use crate::model::catalog::{Api, Model, Price};
 
 pub enum Condition {
@@ -53,13 +49,15 @@ impl Condition {
 
 /// A name with no number is an alias of the newest model.
 fn claude_version(id: &str) -> Option<(u32, u32)> {
-    static VERSION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?-u)claude-[a-z-]*(?:(\d{1,2})(?:[-.](\d{1,2})\b)?)?")
-            .expect("a fixed pattern")
-    });
-    let found = VERSION.captures(id)?;
-    let number = |group| found.get(group)?.as_str().parse().ok();
-    Some((number(1).unwrap_or(u32::MAX), number(2).unwrap_or(0)))
+    let is_in_name = |letter: char| letter.is_ascii_lowercase() || letter == '-';
+    let version = id.split_once("claude-")?.1.trim_start_matches(is_in_name);
+    let (major, rest) =
+        version.split_at(version.bytes().take(2).take_while(u8::is_ascii_digit).count());
+    let Ok(major) = major.parse() else { return Some((u32::MAX, 0)) };
+    // A longer number is a date.
+    let ends_word = |letter: char| !letter.is_ascii_alphanumeric() && letter != '_';
+    let word = rest.strip_prefix(['-', '.']).and_then(|rest| rest.split(ends_word).next());
+    Some((major, word.filter(|it| it.len() <= 2).and_then(|it| it.parse().ok()).unwrap_or(0)))
 }
 
 #[cfg(test)]
@@ -73,6 +71,8 @@ mod tests {
         assert_eq!(version("anthropic/claude-opus-4.6"), Some((4, 6)));
         assert_eq!(version("us.anthropic.claude-haiku-4-5-20251001-v1:0"), Some((4, 5)));
         assert_eq!(version("claude-opus-5"), Some((5, 0)));
+        assert_eq!(version("claude-sonnet-latest"), Some((u32::MAX, 0)));
+        assert_eq!(version("claude-opus-4-1@20250805"), Some((4, 1)));
         assert_eq!(version("MiniMax-M2"), None);
     }
 }

@@ -8,6 +8,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use git2::Oid;
 use serde::{Deserialize, Serialize};
@@ -17,14 +18,14 @@ use super::gathering::add_blob;
 use super::{Contents, Node, parse};
 use crate::hank::plan::Globs;
 use crate::protocol::Sha;
-use crate::store::{Layout, remove_tree, replace_file};
+use crate::store::{Layout, remove_tree};
 use crate::workspace::checkpoint::batch::{self, Batch, Deflater, ObjectKind};
-use crate::workspace::checkpoint::capture::capture;
+use crate::workspace::checkpoint::capture::{Reading, capture};
 use crate::workspace::checkpoint::objects::{Health, Objects};
-use crate::workspace::checkpoint::store::open_to_read;
+use crate::workspace::checkpoint::store::{create_borrowing, open_to_read};
 use crate::workspace::checkpoint::{Checkpoints, git_error, sha};
 use crate::workspace::files::at;
-use crate::workspace::{Kind, Relocation, Scope, Selection, parallel_map};
+use crate::workspace::{Kind, Relocation, Scope, Selection, Stamp, parallel_map};
 
 /// Its commits protect from `git gc` what branches start from and return.
 const REFERENCE: &str = "refs/hankweave/branches";
@@ -88,9 +89,8 @@ pub(super) fn copy_blobs(
 }
 
 impl Checkpoints {
-    /// Opens a branch's store for the first time.
+    /// Makes a branch's store, which must not be there yet.
     pub fn open_borrowing(layout: &Layout) -> io::Result<Self> {
-        drop(Self::open(layout)?);
         let objects = layout.checkpoints().join("objects");
         // The paths are relative, so that the execution can be moved.
         let line = |ancestor: Layout| {
@@ -101,11 +101,9 @@ impl Checkpoints {
                 Layout::new("").checkpoints().join("objects").display()
             )
         };
-        fs::create_dir_all(objects.join("info"))?;
-        replace_file(
-            &objects.join("info/alternates"),
-            layout.ancestors().map(line).collect::<String>().as_bytes(),
-        )?;
+        let lender = layout.parent().ok_or(io::ErrorKind::NotFound)?.checkpoints();
+        let alternates: String = layout.ancestors().map(line).collect();
+        create_borrowing(&layout.checkpoints(), &lender, &alternates)?;
         Self::open(layout)
     }
 
@@ -133,7 +131,7 @@ impl Checkpoints {
 
     /// Fills the empty workspace with the files of `image`: all, or those that `wanted` accepts.
     /// Nothing is synced, since an image follows.
-    pub fn seed(&self, image: &Sha, wanted: Option<&dyn Fn(&Path) -> bool>) -> io::Result<()> {
+    pub fn seed(&mut self, image: &Sha, wanted: Option<&dyn Fn(&Path) -> bool>) -> io::Result<()> {
         let mut contents = self.contents_of(image)?;
         if let Some(wanted) = wanted {
             let whole = std::mem::take(&mut contents);
@@ -148,7 +146,7 @@ impl Checkpoints {
         let (folders, files): (Vec<_>, Vec<_>) =
             contents.iter().partition(|(_, node)| node.is_folder());
         folders.iter().try_for_each(|(path, _)| fs::create_dir(workspace.join(path)))?;
-        parallel_map(
+        let stamps = parallel_map(
             &files,
             || (),
             |(), &(path, node)| {
@@ -158,11 +156,21 @@ impl Checkpoints {
                         write(&full, mode, |file| objects.copy(blob, file))
                     }
                     Node::Link(blob) => symlink(OsStr::from_bytes(&objects.read(blob)?), &full),
-                    _ => Ok(()),
+                    _ => return Ok(None),
                 };
-                written.map_err(at(&full))
+                written
+                    .and_then(|()| full.symlink_metadata())
+                    .map(|it| Stamp::of(&it))
+                    .map_err(at(&full))
             },
         )?;
+        // Nobody else has written here yet, so no image needs to read these files.
+        let now = SystemTime::now();
+        for ((path, node), stamp) in files.into_iter().zip(stamps) {
+            if let Some((stamp, blob)) = stamp.zip(node.blob()) {
+                self.cache.remember(path.into(), Reading::at(now, stamp, blob));
+            }
+        }
         for (path, node) in folders.into_iter().rev() {
             if let Node::Folder { mode } = node {
                 set_mode(&workspace.join(path), mode);
