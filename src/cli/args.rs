@@ -156,14 +156,14 @@ pub struct Args {
     /// Run every codon on this model
     #[arg(short, long, help_heading = LIMITS)]
     model: Option<String>,
-    /// Run the hank on each of these models, and compare them; with --from and -e, from that codon
+    /// Run the hank on each of these models or HARNESS=MODEL pairs, and compare them; with --from and -e, from that codon
     #[arg(long, value_name = "MODEL,...", value_parser = values::models, help_heading = LIMITS)]
     compare: Option<values::Models>,
     /// With --compare, how often to run each model (1-100). Default: 3
     #[arg(long, value_name = "N", value_parser = values::whole::<usize, 1, 100>)]
     #[arg(help_heading = LIMITS)]
     trials: Option<usize>,
-    /// The agent that runs codons: auto, builtin or claude
+    /// The agent that runs codons: auto, builtin, claude, codex or acp:NAME
     #[arg(long, value_name = "NAME", value_parser = values::harness, help_heading = LIMITS)]
     harness: Option<HarnessChoice>,
     /// Confine commands to the workspace, with no network

@@ -66,6 +66,7 @@ fn details(codon: &CodonView) -> impl Iterator<Item = String> + use<> {
     };
     let details = [
         ("why", codon.passed_over.clone().or(codon.failure.clone().filter(|it| !is_in_checks(it)))),
+        ("paid", codon.on_login.map(|_| "by the agent's login, and counted at list price".into())),
         ("branches", codon.branches.as_ref().map(ToString::to_string)),
         ("in", codon.branches.as_ref().map(|it| it.folder.clone())),
         ("checks", codon.checks.as_ref().map(checks)),

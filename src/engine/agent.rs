@@ -141,7 +141,7 @@ impl Engine {
         let session_id = session.id.clone();
         self.info(format!("Started codon {} with session ID: {session_id}", task.id));
         let harness =
-            if self.options.replay { "its recorded log" } else { session.harness.title() };
+            if self.options.replay { "its recorded log".into() } else { session.harness.title() };
         self.effects.push(Effect::Tell(format!(
             "Codon {} started: {} on {harness}",
             task.id,

@@ -186,7 +186,7 @@ impl Importer {
                 ".hankweave/logs/{folder}/{}.jsonl",
                 crate::protocol::file_name(id)
             ));
-            steps.push(AttemptStep::SessionOpened(Session { id: id.clone(), harness, transcript }));
+            steps.push(AttemptStep::SessionOpened(Session::new(id.clone(), harness, transcript)));
         }
         steps
             .extend((0..record.assistant_message_count.unwrap_or(0)).map(|_| AttemptStep::Replied));

@@ -20,13 +20,14 @@ pub fn nothing_to_do(execution: &Path) -> String {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "Codon {codon} was interrupted on {title}, which this run does not use. Put `{command}` on PATH \
-     to go on inside it, or add --restart-codon to start it again"
+    "Codon {codon} was interrupted on {}, which this run does not use. {} to go on inside it, or \
+     add --restart-codon to start it again",
+    harness.title(),
+    harness.how_to_restore()
 )]
 struct AgentMissing {
     codon: crate::protocol::CodonId,
-    title: &'static str,
-    command: &'static str,
+    harness: crate::hank::harnesses::HarnessKind,
 }
 
 impl Engine {
@@ -171,8 +172,8 @@ impl Engine {
             difference.to_string()
         } else if head.is_imported() {
             "another implementation of Hankweave began it".into()
-        } else if let Some(agent) = harness.outside().filter(|_| harness.suits(model)) {
-            return Err(AgentMissing { codon: id, title: agent.title, command: agent.command });
+        } else if harness.outside().is_some() && harness.suits(model) {
+            return Err(AgentMissing { codon: id, harness });
         } else {
             format!("its conversation is {}'s, which cannot run its new model", harness.title())
         };

@@ -46,8 +46,8 @@ impl Engine {
         let is_on_builtin = session.is_some_and(|it| it.harness == HarnessKind::Builtin);
         match active.stand_in_on_builtin().filter(|_| is_on_builtin && !self.options.replay) {
             Some(fallback) => {
-                let reason = "the conversation is on the built-in agent, which cannot use Claude \
-                    Code's login";
+                let reason = "the conversation is on the built-in agent, which cannot use another \
+                    agent's login";
                 self.switch_model(active, fallback, reason.into(), turn);
             }
             None => self.call_harness(active, turn),

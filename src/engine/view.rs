@@ -153,6 +153,7 @@ impl History {
             failure: None,
             passed_over: None,
             model: None,
+            on_login: None,
             checks: None,
             outputs: None,
             branches: None,
@@ -166,6 +167,7 @@ impl History {
             failure: attempt.failure(),
             passed_over: attempt.passed_over().map(|it| it.reason.clone()),
             model: attempt.model(),
+            on_login: attempt.session.as_ref().and_then(|it| it.is_on_login.then_some(true)),
             checks: attempt.check_results(),
             outputs: attempt.outputs.clone(),
             branches: (attempt.progress.branches.as_ref())

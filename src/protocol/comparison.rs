@@ -38,6 +38,12 @@ impl Comparison {
         format!("{}-{}", Self::slug(model), trial + 1)
     }
 
+    /// The parts of one of `models`.
+    pub fn harness_and_model(entry: &str) -> (Option<&str>, &str) {
+        let pair = entry.split_once('=');
+        pair.map_or((None, entry), |(harness, model)| (Some(harness.trim()), model.trim()))
+    }
+
     pub fn slug(model: &str) -> String {
         model.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-")
     }

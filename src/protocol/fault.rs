@@ -43,7 +43,7 @@ pub enum FaultKind {
     Unusable,
     /// The harness could not write its own records, as on a full disk.
     Storage,
-    /// A script is missing or wrong.
+    /// Something on this machine must be put right, such as a script or an agent's settings.
     Local,
     Other,
 }

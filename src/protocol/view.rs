@@ -143,6 +143,8 @@ pub struct CodonView {
     pub passed_over: Option<String>,
     /// The one that replied last. Absent for a step with no agent.
     pub model: Option<String>,
+    /// True if its agent ran on a login, such as a plan. Its cost is then a list price, and no bill.
+    pub on_login: Option<bool>,
     pub checks: Option<CheckResults>,
     pub outputs: Option<FileList>,
     pub branches: Option<super::BranchesView>,

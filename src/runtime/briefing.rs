@@ -46,7 +46,7 @@ pub fn briefing(
     let codon = &job.task.codon;
     let opens = job.takes_over || (job.turn == 0 && !codon.continues_previous);
     let Some(context) = context.filter(|_| opens) else { return String::new() };
-    let digest = digests.digest(layout, &job.earlier, context.digest_tokens[&harness]);
+    let digest = digests.digest(layout, &job.earlier, context.digest_tokens(harness));
     let notes = memory.and_then(|memory| memory.unapproved_hints.clone());
     notes.into_iter().chain(digest).map(|part| part + "\n\n").collect()
 }

@@ -28,10 +28,9 @@ impl Harnesses {
         };
         proxy.iter().for_each(|proxy| proxy.apply(assignment));
         by_kind.get(&kind).map(Box::as_ref).with_context(|| {
-            let (title, command) = (kind.title(), kind.outside().map_or("", |it| it.command));
+            let (title, cure) = (kind.title(), kind.how_to_restore());
             format!(
-                "The conversation to continue ran on {title}, which this run does not use. Put \
-                 `{command}` on PATH, and leave `harness` at `auto` or `{kind}`"
+                "The conversation to continue ran on {title}, which this run does not use. {cure}"
             )
         })
     }

@@ -16,20 +16,20 @@ fn asking(mut more: Value) -> Trial {
 }
 
 /// Starts the first codon with a client that can answer.
-fn attended(world: &World) -> (Running, Client) {
+pub fn attended(world: &World) -> (Running, Client) {
     let mut running = world.start(&["--no-autostart"]);
     let mut client = Client::answering(running.port());
     client.send("codon.next", json!({}));
     (running, client)
 }
 
-fn answer(client: &mut Client, allow: bool) -> Value {
+pub fn answer(client: &mut Client, allow: bool) -> Value {
     let question = client.until("permission.requested");
     client.send("permission.answer", json!({"requestId": question["requestId"], "allow": allow}));
     question
 }
 
-fn finish(running: Running, mut client: Client) {
+pub fn finish(running: Running, mut client: Client) {
     client.until("codon.completed");
     client.send("server.shutdown", json!({}));
     running.wait().exits(0);

@@ -25,6 +25,7 @@ mod bundles;
 mod certificates;
 mod checks;
 mod claude_hooks;
+mod conformance;
 mod control;
 #[cfg(debug_assertions)]
 mod crashes;

@@ -39,7 +39,7 @@ fn times_in_each(server: &Server) -> Vec<usize> {
 }
 
 /// Returns the waiting `--say`, once its message is saved.
-fn say(world: &World, running: &mut Running, text: &str) -> Running {
+pub fn say(world: &World, running: &mut Running, text: &str) -> Running {
     let mut watcher = Client::connect(running.port(), "readonly");
     let sender = world.spawn(&["--say", text, "-e", "exec"]);
     watcher.until("message.saved");

@@ -26,7 +26,7 @@ static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("programs");
     fs::create_dir_all(&folder).unwrap();
     for program in ["/usr/bin", "/bin"].into_iter().flat_map(fs::read_dir).flatten().flatten() {
-        if program.file_name() != "claude" {
+        if !["claude", "codex", "gemini", "opencode"].iter().any(|it| program.file_name() == *it) {
             // It is there already if an earlier run, or the other folder, had it.
             let _ = symlink(program.path(), folder.join(program.file_name()));
         }
@@ -159,6 +159,15 @@ impl World {
         let program = std::env::var_os("HANKWEAVE_TEST_CLAUDE")
             .expect("HANKWEAVE_TEST_CLAUDE names Claude Code");
         self.set("CLAUDE_PATH_TO_CLAUDE_EXECUTABLE", program);
+        self
+    }
+
+    /// Puts the real Codex, Gemini CLI and opencode, which `.ci/run` installs, on the `PATH`.
+    pub fn with_other_agents(mut self) -> Self {
+        let folder = std::env::var_os("HANKWEAVE_TEST_AGENTS")
+            .expect("HANKWEAVE_TEST_AGENTS names a folder with codex, gemini, opencode and node");
+        self.set("PATH", std::env::join_paths([folder.into(), PROGRAMS.clone()]).unwrap());
+        self.set("npm_config_offline", "true");
         self
     }
 

@@ -1,15 +1,18 @@
 //! Harnesses: each runs one prompt of one agent to its end.
 
+mod acp;
 mod builtin;
 mod claude;
+mod codex;
 mod contract;
 mod gate;
 mod inbox;
 mod instructions;
 pub mod log;
-mod meter;
+mod outside;
 mod repetition;
 mod replay;
+mod rpc;
 mod translate;
 
 pub use builtin::{Builtin, check_script};
@@ -19,21 +22,26 @@ pub use inbox::Inbox;
 pub use replay::Replay;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
-use crate::hank::harnesses::HarnessKind;
+use self::acp::AcpAgent;
+use self::codex::Codex;
+use self::rpc::RpcHarness;
+use crate::hank::harnesses::{HarnessKind, Program};
 use crate::support::process::Supervisor;
 
 /// The built-in agent, and each outside agent of `programs`.
 pub fn open_live(
-    programs: &BTreeMap<HarnessKind, PathBuf>,
+    programs: &BTreeMap<HarnessKind, Program>,
     supervisor: &Supervisor,
 ) -> BTreeMap<HarnessKind, Box<dyn Harness>> {
     let open = |kind| -> Box<dyn Harness> {
+        let (program, supervisor) = (|| programs[&kind].clone(), supervisor.clone());
         match kind {
-            HarnessKind::Builtin => Box::new(Builtin::live(supervisor.clone())),
-            HarnessKind::Claude => {
-                Box::new(claude::Claude::new(&programs[&kind], supervisor.clone()))
+            HarnessKind::Builtin => Box::new(Builtin::live(supervisor)),
+            HarnessKind::Claude => Box::new(claude::Claude::new(program().path, supervisor)),
+            HarnessKind::Codex => Box::new(RpcHarness::new(kind, program(), Codex, supervisor)),
+            HarnessKind::Acp(name) => {
+                Box::new(RpcHarness::new(kind, program(), AcpAgent::named(name), supervisor))
             }
         }
     };
@@ -45,5 +53,6 @@ pub fn opening(kind: HarnessKind, job: &Assignment, data: DataAccess) -> Opening
     match kind {
         HarnessKind::Builtin => builtin::opening(job, data),
         HarnessKind::Claude => claude::opening(job),
+        HarnessKind::Codex | HarnessKind::Acp(_) => rpc::opening(kind, job),
     }
 }

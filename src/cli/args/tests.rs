@@ -48,7 +48,10 @@ fn mistakes_are_named() {
         ("--max-cost 0", "Invalid --max-cost value"),
         ("--shim-idle-timeout 1801", "Invalid --shim-idle-timeout value"),
         ("--idle-timeout +5", "Invalid --idle-timeout value"),
-        ("--harness pi", "Invalid --harness value: \"pi\" (must be auto, builtin or claude)"),
+        (
+            "--harness pi",
+            "Invalid --harness value: \"pi\" (must be auto, builtin, claude, codex or acp:NAME)",
+        ),
         ("--anthropic-base-url localhost:1", "Invalid --anthropic-base-url value"),
         ("--replay a -e b", "--replay and --execution cannot be used together."),
         ("--cleanup -v", "--validate and --cleanup cannot be used together."),

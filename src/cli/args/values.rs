@@ -27,11 +27,7 @@ impl From<&str> for RollbackTarget {
 }
 
 pub fn harness(text: &str) -> Result<HarnessChoice, BadValue> {
-    serde_json::from_value(text.into()).map_err(|_| {
-        let mut names = HarnessChoice::names();
-        let last = names.pop().unwrap_or_default();
-        BadValue(format!("must be {} or {last}", names.join(", ")))
-    })
+    text.parse::<HarnessChoice>().map_err(|why| BadValue(why.to_string()))
 }
 
 #[derive(Debug, Clone)]
@@ -40,6 +36,15 @@ pub struct Models(pub Vec<String>);
 pub fn models(text: &str) -> Result<Models, BadValue> {
     const MOST: usize = 20;
     let models: Vec<_> = text.split(',').map(|name| name.trim().to_owned()).collect();
+    for entry in &models {
+        match Comparison::harness_and_model(entry) {
+            (Some(name), "") => return Err(BadValue(format!("{name}= names no model"))),
+            (Some(name), _) => {
+                harness(name).map_err(|why| BadValue(format!("the harness before = {why}")))?;
+            }
+            (None, _) => {}
+        }
+    }
     // Each names the folders of its trials.
     let slugs: BTreeSet<_> = models.iter().map(|model| Comparison::slug(model)).collect();
     let is_sound = slugs.len() == models.len() && !slugs.contains("") && models.len() <= MOST;

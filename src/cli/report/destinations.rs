@@ -45,7 +45,10 @@ fn models(codon: &Codon) -> Vec<Row> {
     for (model, harness, env) in
         [(&agent.model, agent.harness, &agent.env)].into_iter().chain(fallbacks)
     {
-        rows.extend(of_model(model));
+        rows.extend(match model.is_on_login {
+            true => Some([format!("where {} is logged in", harness.title()), "prompts".into()]),
+            false => of_model(model),
+        });
         rows.extend(
             harness
                 .outside()

@@ -17,9 +17,25 @@ pub fn block(loaded: &Loaded) -> String {
     }
     let mut lines = vec!["Models".into()];
     lines.extend(table(&rows).iter().map(|line| format!("  {line}")));
+    for bill in loaded.summary.models.iter().filter_map(who_pays) {
+        if !lines.contains(&bill) {
+            lines.push(bill);
+        }
+    }
     let missing = loaded.summary.missing_harnesses.iter().filter_map(|it| it.outside());
     lines.extend(missing.map(|agent| agent.missing_note.into()));
     lines.join("\n")
+}
+
+/// For a harness that can be paid for in two ways.
+fn who_pays(ModelUse { written, model, harness, .. }: &ModelUse) -> Option<String> {
+    let login = harness.outside()?.login?;
+    let payer = match (model.is_on_login, &model.provider.key_variable) {
+        (true, _) => format!("{login}. Its use is counted at list price"),
+        (false, Some(variable)) => format!("the API key in {variable}"),
+        (false, None) => format!("the provider {}", model.provider.id),
+    };
+    Some(format!("  {} on {harness} is billed to {}.", one_line(written), one_line(&payer)))
 }
 
 fn row(model: &Model, provenance: &Provenance, caller: &str) -> [String; 5] {

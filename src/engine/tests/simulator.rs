@@ -184,8 +184,7 @@ impl Simulator {
         let job = self.agent_job();
         let fresh = || format!("session-of-{}", job.task.id).into();
         let id = job.continues.as_ref().map_or_else(fresh, |session| session.id.clone());
-        let session =
-            Session { id, harness: HarnessKind::Builtin, transcript: job.task.log.clone() };
+        let session = Session::new(id, HarnessKind::Builtin, job.task.log.clone());
         let launched = (job.turn == 0 && !job.resumes).then(|| job.task.id.clone());
         self.launches.extend(launched);
         self.feed(Input::Agent(AgentEvent::Launching(None)));

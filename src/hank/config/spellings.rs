@@ -5,6 +5,7 @@ use jsonschema::error::ValidationErrorKind as Kind;
 use super::schema::keys_of;
 use super::shape::dotted;
 use super::{At, GuardrailKeys, nearest};
+use crate::hank::harnesses::BadHarness;
 use crate::support::text::is_listed;
 
 /// What to write instead, and the keys of a codon or a loop that it replaces.
@@ -69,6 +70,9 @@ pub(super) fn reference_wording(at: &At<'_>, kind: &Kind) -> Option<String> {
         ("/hank", Kind::MinItems { .. }) => "At least one codon required",
         ("/id", Kind::Pattern { .. }) => {
             "ID must contain only lowercase letters, numbers, and hyphens"
+        }
+        (pointer, Kind::Pattern { .. }) if pointer.ends_with("/harness") => {
+            return Some(BadHarness::Unknown.to_string());
         }
         _ => return None,
     };

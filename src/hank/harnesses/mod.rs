@@ -1,40 +1,26 @@
 //! The registry of harnesses: what each can do, as data. The loader and the engine read only this.
 //! The code that runs one is in `agent::harness`.
 
+mod acp;
 mod claude;
+mod codex;
+mod kind;
+mod needs;
+mod program;
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::ValueEnum;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+pub use self::acp::{GEMINI, OPENCODE};
+pub use self::kind::{AgentName, BadHarness, HarnessChoice, HarnessKind};
+pub use self::needs::Need;
+pub use self::program::{AgentKeys, Placeholder, Program};
 use crate::model::catalog::{Model, Provider};
 use crate::protocol::SessionId;
 use crate::support::process::Environment;
-
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    ValueEnum,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum HarnessKind {
-    Builtin,
-    Claude,
-}
 
 impl HarnessKind {
     /// `None` for the built-in agent, which needs no program and runs every model.
@@ -42,16 +28,24 @@ impl HarnessKind {
         match self {
             Self::Builtin => None,
             Self::Claude => Some(&claude::CLAUDE_CODE),
+            Self::Codex => Some(&codex::CODEX),
+            Self::Acp(name) => Some(acp::described_as(name)),
         }
     }
 
-    /// In the order in which `auto` prefers them.
-    pub fn all_outside() -> impl Iterator<Item = (Self, &'static OutsideAgent)> {
-        Self::value_variants().iter().filter_map(|kind| Some((*kind, kind.outside()?)))
+    /// The outside agent that `auto` takes for this model, if it is installed.
+    pub fn preferred_for(model: &Model) -> Option<Self> {
+        match model.wants_plan {
+            true => Some(Self::Codex),
+            false => Some(Self::Claude).filter(|claude| claude.suits(model)),
+        }
     }
 
-    pub fn title(self) -> &'static str {
-        self.outside().map_or("the built-in agent", |agent| agent.title)
+    pub fn title(self) -> String {
+        match self.outside() {
+            None => "the built-in agent".into(),
+            Some(agent) => agent.title.map_or_else(|| self.to_string(), String::from),
+        }
     }
 
     pub fn can_run(self, model: &Model) -> bool {
@@ -73,25 +67,28 @@ impl HarnessKind {
     pub fn idle_timeout(self) -> Duration {
         self.outside().map_or(Duration::from_secs(120), |agent| agent.idle_timeout)
     }
-}
 
-/// As hanks and flags name it.
-impl fmt::Display for HarnessKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
+    /// How to make a run use it again, for a conversation that it began.
+    pub fn how_to_restore(self) -> String {
+        match self.outside().and_then(|agent| agent.command) {
+            Some(command) => format!("Put `{command}` on PATH and let `harness` choose `{self}`"),
+            None => format!("Let `harness` choose `{self}`"),
+        }
     }
 }
 
 /// An agent that is a program of its own. A sandbox confines it as a whole, with its commands.
 pub struct OutsideAgent {
-    pub title: &'static str,
+    /// `None` for one that only the user's settings describe, as for `command`.
+    pub title: Option<&'static str>,
     /// Its program's name on `PATH`.
-    pub command: &'static str,
-    /// Names its program in place of `PATH`.
-    pub path_variable: &'static str,
+    pub command: Option<&'static str>,
+    /// Names its program in place of `PATH`, beside the settings.
+    pub path_variable: Option<&'static str>,
     /// How the self-test begins its message when the program is not found.
     pub self_test_label: &'static str,
-    pub install_command: &'static str,
+    /// What to do then.
+    pub how_to_install: &'static str,
     /// What startup says when `auto` would have chosen it, and it is not installed.
     pub missing_note: &'static str,
     pub can_run: fn(&Model) -> bool,
@@ -100,12 +97,20 @@ pub struct OutsideAgent {
     pub idle_timeout: Duration,
     /// All the variables that its program gets.
     pub environment: fn(&Variables<'_>, &Provider) -> Environment,
-    /// Whether it can sign in to the provider with no key of ours.
-    pub has_login: fn(&Provider, &Environment) -> bool,
+    /// Whether its program can sign in to the provider with no key of ours.
+    pub has_login: fn(&Path, &Provider, &Environment) -> bool,
+    /// Who pays when it uses that login. `None` if only the program knows whether it does.
+    pub login: Option<&'static str>,
+    /// What it cannot do for a codon. The loader refuses a codon that needs one of these.
+    pub lacks: &'static [Need],
+    /// What it lacks besides on its own login, where no gateway stands before its provider.
+    pub lacks_on_login: &'static [Need],
     /// Whether a variable of this name sends its key and prompts to another server.
     pub is_address_variable: fn(&str) -> bool,
     /// Why it cannot run on this machine, though it is installed.
     pub setup_conflict: fn(&Environment) -> Option<Conflict>,
+    /// Why, on its own login, it would run some calls without asking.
+    pub gate_conflict: fn(&Environment) -> Option<Conflict>,
     /// Why a sandbox cannot hold it with these variables.
     pub sandbox_conflict: fn(&Environment) -> Option<Conflict>,
 }
@@ -122,36 +127,16 @@ pub struct Variables<'a> {
     pub own: &'a BTreeMap<String, String>,
 }
 
+impl Variables<'_> {
+    /// The same as the built-in agent gets.
+    fn all(&self) -> Environment {
+        self.inherited.clone().with(self.overlay.iter()).with(self.own)
+    }
+}
+
 pub struct Conflict {
     pub message: String,
     pub help: &'static str,
-}
-
-/// The value of a `harness` key or flag.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum HarnessChoice {
-    #[default]
-    Auto,
-    #[serde(untagged)]
-    Named(HarnessKind),
-}
-
-impl HarnessChoice {
-    pub fn names() -> Vec<String> {
-        let kinds = HarnessKind::value_variants().iter().map(HarnessKind::to_string);
-        ["auto".into()].into_iter().chain(kinds).collect()
-    }
-}
-
-impl JsonSchema for HarnessChoice {
-    fn schema_name() -> Cow<'static, str> {
-        "HarnessChoice".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"description": "Which agent runs a codon.", "type": "string", "enum": Self::names()})
-    }
 }
 
 /// A conversation as one attempt left it. Later attempts never change what this names, so a retry or
@@ -162,4 +147,13 @@ pub struct Session {
     pub harness: HarnessKind,
     /// Relative to the execution directory, in the harness's own format.
     pub transcript: PathBuf,
+    /// See [`Model::is_on_login`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_on_login: bool,
+}
+
+impl Session {
+    pub fn new(id: SessionId, harness: HarnessKind, transcript: impl Into<PathBuf>) -> Self {
+        Self { id, harness, transcript: transcript.into(), is_on_login: false }
+    }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::Plan;
 use crate::hank::config::hank::Meta;
 use crate::hank::config::{Flags, Machine, Settings};
-use crate::hank::harnesses::HarnessKind;
+use crate::hank::harnesses::{HarnessKind, Program};
 use crate::model::catalog::{Model, Provenance};
 use crate::protocol::ItemId;
 use crate::support::process::Environment;
@@ -47,7 +47,7 @@ pub struct Loaded {
     /// The `own_files` that rigs copy.
     pub rig_sources: Vec<PathBuf>,
     /// The program of each outside agent that a codon runs on.
-    pub programs: BTreeMap<HarnessKind, PathBuf>,
+    pub programs: BTreeMap<HarnessKind, Program>,
     /// The runtime's environment, less the `stripped` variables.
     pub env: Environment,
     /// Each `NAME` that `HANKWEAVE_NAME=unset` removed.

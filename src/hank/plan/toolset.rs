@@ -72,6 +72,11 @@ impl Toolset {
         self.picked.is_some() && is_in_question && !self.picks(tool)
     }
 
+    /// Whether the gate could refuse a call, as the rules stand now.
+    pub fn limits_calls(&self) -> bool {
+        self.permissions.restrict() || Availability::Basic.tools().any(|it| self.leaves_out(it))
+    }
+
     pub fn offers(&self, tool: &str) -> bool {
         !self.leaves_out(tool) && !self.permissions.hides_tool(tool)
     }

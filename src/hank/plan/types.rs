@@ -360,8 +360,8 @@ pub struct Format1Hashes {
 #[derive(Debug, Clone)]
 pub struct Fallback {
     pub model: Arc<Model>,
-    /// The built-in agent, unless the codon, this model and every fallback before it run on Claude
-    /// Code. A conversation never moves to Claude Code.
+    /// The built-in agent, unless the codon, this model and every fallback before it run on one outside
+    /// agent. A conversation never moves to an outside agent.
     pub harness: HarnessKind,
     pub agent_env: Environment,
 }

@@ -107,6 +107,11 @@ impl Permissions {
         self.of_each(|rules| rules.hides_file(path, workspace)).contains(&true)
     }
 
+    /// Whether there is any file that a search would have to pass over.
+    pub fn hides_files(&self) -> bool {
+        self.of_each(Rules::hides_files).contains(&true)
+    }
+
     /// Whether a call could be stopped, now or after an edit of `hankweave.json`.
     pub fn may_restrict(&self) -> bool {
         self.restrict() || self.files().any(Path::exists)

@@ -218,6 +218,10 @@ impl Rules {
             .map(|rule| rule.text.trim().replace("(*)", ""))
     }
 
+    pub(super) fn hides_files(&self) -> bool {
+        self.restricting().any(|rule| rule.read_pattern().is_some())
+    }
+
     pub(super) fn hides_file(&self, path: &Path, workspace: &Path) -> bool {
         let mut patterns = self.restricting().filter_map(Rule::read_pattern).peekable();
         patterns.peek().is_some() && {

@@ -1,6 +1,6 @@
-//! The tools of both harnesses: what the rules look at in a call, and when a codon has the tool.
+//! The tools of all harnesses: what the rules look at in a call, and when a codon has the tool.
 
-use self::Availability::{Basic, ClaudeCodeOnly, Implied, OptIn};
+use self::Availability::{Basic, Implied, OptIn, OutsideOnly};
 
 #[rustfmt::skip]
 pub const TOOLS: &[KnownTool] = &[
@@ -15,16 +15,17 @@ pub const TOOLS: &[KnownTool] = &[
     row("WebFetch",     Touches::Host,                 OptIn),
     row("Agent",        Touches::Subagent,             OptIn),
     row("WebSearch",    Touches::Other,                OptIn),
-    row("Monitor",      Touches::Command,              ClaudeCodeOnly),
-    row("MultiEdit",    Touches::FileToEdit,           ClaudeCodeOnly),
-    row("NotebookEdit", Touches::FileToEdit,           ClaudeCodeOnly),
-    row("Task",         Touches::Subagent,             ClaudeCodeOnly),
-    row("ToolSearch",   Touches::OwnTasks,             ClaudeCodeOnly),
-    row("TodoWrite",    Touches::OwnTasks,             ClaudeCodeOnly),
-    row("TaskCreate",   Touches::OwnTasks,             ClaudeCodeOnly),
-    row("TaskUpdate",   Touches::OwnTasks,             ClaudeCodeOnly),
-    row("TaskList",     Touches::OwnTasks,             ClaudeCodeOnly),
-    row("TaskGet",      Touches::OwnTasks,             ClaudeCodeOnly),
+    row("Monitor",      Touches::Command,              OutsideOnly),
+    row("MultiEdit",    Touches::FileToEdit,           OutsideOnly),
+    row("NotebookEdit", Touches::FileToEdit,           OutsideOnly),
+    row("Task",         Touches::Subagent,             OutsideOnly),
+    row("ToolSearch",   Touches::OwnTasks,             OutsideOnly),
+    row("TodoWrite",    Touches::OwnTasks,             OutsideOnly),
+    row("TaskCreate",   Touches::OwnTasks,             OutsideOnly),
+    row("TaskUpdate",   Touches::OwnTasks,             OutsideOnly),
+    row("TaskList",     Touches::OwnTasks,             OutsideOnly),
+    row("TaskOutput",   Touches::OwnTasks,             OutsideOnly),
+    row("TaskGet",      Touches::OwnTasks,             OutsideOnly),
 ];
 
 pub struct KnownTool {
@@ -72,8 +73,8 @@ pub enum Availability {
     OptIn,
     /// It comes with another tool or a setting, and `tools` cannot name it.
     Implied,
-    /// Claude Code has more, and gains some with each release.
-    ClaudeCodeOnly,
+    /// Only outside agents have it. They have more, and gain some with each release.
+    OutsideOnly,
 }
 
 const fn row(name: &'static str, touches: Touches, availability: Availability) -> KnownTool {

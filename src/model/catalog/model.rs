@@ -34,6 +34,10 @@ pub struct Model {
     pub effort: Option<Effort>,
     /// Written with `pi/`, which asks for the built-in agent.
     pub wants_builtin: bool,
+    /// Written with `openai-codex/`, which asks for a ChatGPT plan.
+    pub wants_plan: bool,
+    /// An outside agent reaches it with its own login. No bill is seen, so its list price counts.
+    pub is_on_login: bool,
     /// Its record is the user's, in whole or in part.
     pub is_user_defined: bool,
 }
@@ -43,6 +47,7 @@ impl Model {
     pub fn remark(&self) -> Option<&'static str> {
         match self.price {
             Price::Declared(_) => Some("at a user-defined price"),
+            Price::Listed(_) if self.is_on_login => Some("on a login, counted at list price"),
             _ => self.price.doubt().or(self.is_user_defined.then_some("a user-defined model")),
         }
     }
@@ -242,6 +247,8 @@ impl Model {
             takes_temperature: true,
             effort: None,
             wants_builtin: false,
+            wants_plan: false,
+            is_on_login: false,
             is_user_defined: false,
         }
     }

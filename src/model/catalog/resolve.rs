@@ -12,6 +12,9 @@ use crate::support::process::Environment;
 /// Longer than any real id. It bounds the search for suggestions.
 const LONGEST_NAME: usize = 512;
 
+/// The provider's name by which a hank asks for a ChatGPT plan.
+const PLAN: &str = "openai-codex";
+
 /// Displays as the message followed by the suggestions.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub struct UnknownModel {
@@ -88,7 +91,8 @@ impl Search<'_> {
             let home = names::home_provider(written).filter(|_| is_bare_id(written));
             home.map(|home| self.unlisted(home, written)).ok_or(error)
         })?;
-        Ok(Found { wants_builtin: true, ..found })
+        // The reference reaches a plan through Pi, and we through Codex.
+        Ok(Found { wants_builtin: !found.wants_plan, ..found })
     }
 
     fn unprefixed(&self, written: &str) -> Result<Found, UnknownModel> {
@@ -114,13 +118,7 @@ impl Search<'_> {
         }
         let found = self.listed(provider, id).unwrap_or_else(|| self.unlisted(provider, id));
         let found = self.moonshot_by_openrouter(found, false);
-        if provider == "openai" && prefix.eq_ignore_ascii_case("openai-codex") {
-            return found.warn(format!(
-                "'{prefix}/{id}' runs on the OpenAI API with OPENAI_API_KEY. \
-                 It is billed per token, not to a ChatGPT plan."
-            ));
-        }
-        found
+        Found { wants_plan: provider == "openai" && prefix.eq_ignore_ascii_case(PLAN), ..found }
     }
 
     /// `opencode/` is a provider in Hankweave 0.13, but means `pi/` in 0.11. The old meaning

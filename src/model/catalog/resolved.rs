@@ -59,7 +59,7 @@ impl Resolved {
         provider: Provider,
         estimate: Option<Entry>,
     ) -> Self {
-        let Found { entry, effort, wants_builtin, mut warnings } = found;
+        let Found { entry, effort, wants_builtin, wants_plan, mut warnings } = found;
         let key = entry.key();
         let budget_cost_basis = estimate.as_ref().map(Entry::key);
         let budget_cost = estimate.and_then(|sibling| sibling.record.cost);
@@ -107,6 +107,8 @@ impl Resolved {
             takes_temperature: record.temperature != Some(false),
             effort,
             wants_builtin,
+            wants_plan,
+            is_on_login: false,
         };
         let provenance = Provenance {
             confidence,
@@ -154,12 +156,13 @@ pub struct Found {
     pub entry: Entry,
     pub effort: Option<Effort>,
     pub wants_builtin: bool,
+    pub wants_plan: bool,
     pub warnings: Vec<String>,
 }
 
 impl Found {
     pub(super) fn new(entry: Entry) -> Self {
-        Self { entry, effort: None, wants_builtin: false, warnings: Vec::new() }
+        Self { entry, effort: None, wants_builtin: false, wants_plan: false, warnings: Vec::new() }
     }
 
     pub(super) fn warn(mut self, warning: String) -> Self {

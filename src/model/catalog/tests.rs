@@ -138,10 +138,12 @@ fn an_unlisted_model_runs_as_written_at_its_dearest_siblings_price() {
 }
 
 #[test]
-fn codex_models_run_on_the_api_with_a_notice() {
-    let resolved = catalog(&[]).resolve("pi/openai-codex/gpt-5.6-terra").unwrap();
-    assert_eq!(resolved.model.provider.key_variable.as_deref(), Some("OPENAI_API_KEY"));
-    assert!(resolved.warnings[0].contains("billed per token"));
+fn a_codex_name_asks_for_a_plan_with_or_without_pi() {
+    for written in ["openai-codex/gpt-5.6-terra", "pi/openai-codex/gpt-5.6-terra"] {
+        let model = catalog(&[]).resolve(written).unwrap().model;
+        assert_eq!(model.full_id(), "openai/gpt-5.6-terra");
+        assert!(model.wants_plan && !model.wants_builtin);
+    }
 }
 
 #[test]

@@ -24,7 +24,7 @@ use tokio_util::task::TaskTracker;
 use super::query::{PendingRequest, Query, Receipt};
 use super::route::{Route, route};
 use crate::model::catalog::Api;
-use crate::model::llm::{Credentials, STREAM_LIMIT, UsageCounter, bounded_body};
+use crate::model::llm::{Credentials, STREAM_LIMIT, UsageCounter, bounded_body, fault_of_response};
 use crate::protocol::{Fault, FaultKind};
 use crate::support::clock::timeout;
 use crate::support::http::{FORWARDED_BODY_LIMIT, below, end_to_end};
@@ -87,7 +87,7 @@ pub async fn serve(
     let (head, answer) = oneshot::channel();
     let (pieces, mut body) = mpsc::channel(16);
     let usage = UsageCounter::new(shared.api);
-    let exchange = Exchange { shared, pending, usage, head: Some(head), pieces };
+    let exchange = Exchange { shared, pending, usage, fault: None, head: Some(head), pieces };
     // A separate task: this future is dropped when the program disconnects, but the reply must
     // still be counted.
     tokio::spawn(async move {
@@ -173,6 +173,7 @@ struct Exchange {
     shared: Arc<Shared>,
     pending: Option<PendingRequest>,
     usage: UsageCounter,
+    fault: Option<Fault>,
     /// Sends the status and headers to the program. `None` once they are sent.
     head: Option<oneshot::Sender<Result<(StatusCode, HeaderMap), Refusal>>>,
     pieces: mpsc::Sender<io::Result<Bytes>>,
@@ -195,13 +196,16 @@ impl Exchange {
             () = program.closed() => Err(closed()),
             forwarded = async {
                 admitted.await.map_err(|_| closed())?;
-                Ok(self.forward(request).await?)
+                let forwarded = self.forward(request).await;
+                Ok(forwarded.inspect_err(|fault| self.fault = Some(fault.clone()))?)
             } => forwarded,
         };
 
         if let Some(pending) = self.pending.take() {
             let (reply_id, tokens) = (self.usage.id().map(String::from), self.usage.tokens());
-            let receipt = Receipt { pending, reply_id, tokens: tokens.unwrap_or_default() };
+            let (tokens, fault) = (tokens.unwrap_or_default(), self.fault.take());
+            let receipt =
+                Receipt { pending, reply_id, tokens, stop: self.usage.stop_reason(), fault };
             let (done, booked) = oneshot::channel();
             _ = shared.queries.send(Query::Book { receipt, done }).await;
             _ = booked.await;
@@ -223,7 +227,7 @@ impl Exchange {
         let label = headers.get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
         let is_stream = status.is_success() && !label.starts_with(b"application/json");
         if let Some(head) = self.head.take() {
-            _ = head.send(Ok((status, headers)));
+            _ = head.send(Ok((status, headers.clone())));
         }
 
         let mut body = pin!(bounded_body(response, self.shared.idle_limit, STREAM_LIMIT));
@@ -246,10 +250,13 @@ impl Exchange {
 
         if !status.is_success() {
             // Some servers quote the key that they refuse.
-            return Ok(self.shared.credentials.mask(String::from_utf8_lossy(&rest).into()).into());
+            let body = self.shared.credentials.mask(String::from_utf8_lossy(&rest).into());
+            self.fault = Some(fault_of_response(status, &headers, body.as_bytes()));
+            return Ok(body.into());
         }
-        if !is_stream {
-            self.usage.add_document(&rest);
+        match is_stream {
+            true => self.fault = self.usage.fault(),
+            false => self.usage.add_document(&rest),
         }
         if let Some(PendingRequest { model, .. }) =
             self.pending.as_ref().filter(|_| self.usage.tokens().is_none())

@@ -2,7 +2,8 @@
 
 use tokio::sync::oneshot;
 
-use crate::protocol::Tokens;
+use crate::model::llm::StopReason;
+use crate::protocol::{Fault, Tokens};
 
 /// A question that the gateway's owner must answer. Every paid request produces one `Admit` and
 /// then one `Book`, however it ends.
@@ -31,4 +32,7 @@ pub struct Receipt {
     pub reply_id: Option<String>,
     /// As far as the provider reported them, so none for a request that was refused or never sent.
     pub tokens: Tokens,
+    pub stop: Option<StopReason>,
+    /// Why the provider gave no whole reply. `None` too if the program did not wait for one.
+    pub fault: Option<Fault>,
 }

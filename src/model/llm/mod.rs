@@ -31,6 +31,7 @@ pub use credentials::Credentials;
 pub use events::bounded_body;
 pub use exchange::{Answer, Reply, Request, StopReason, Tool};
 pub use quirks::{input_limit, takes_documents};
+pub use rejection::of_parts as fault_of_response;
 pub use retry::{Patience, Retries};
 pub use search::{Search, Searches};
 pub use transcript::{

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use jiff::Timestamp;
-use reqwest::Response;
 use reqwest::header::HeaderMap;
+use reqwest::{Response, StatusCode};
 use serde_json::Value;
 
 use super::reset;
@@ -30,26 +30,31 @@ pub async fn of_response(response: Response, idle: Duration) -> Fault {
     };
     // The status says enough if the body never ends.
     let _ = clock::timeout(idle, read).await;
-    let body = serde_json::from_slice(&body)
-        .unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&body).trim()));
+    of_parts(status, &headers, &body)
+}
+
+/// The same for a response that has been read.
+pub fn of_parts(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Fault {
+    let body = serde_json::from_slice(body)
+        .unwrap_or_else(|_| Value::from(String::from_utf8_lossy(body).trim()));
 
     if status.is_redirection() || status.is_success() && body.get("error").is_none() {
         let text = format!("The server answered {status} with no stream. Check the base URL");
         return Fault::new(FaultKind::InvalidRequest, text);
     }
-    let aws_code = header(&headers, "x-amzn-errortype").and_then(|code| code.split(':').next());
+    let aws_code = header(headers, "x-amzn-errortype").and_then(|code| code.split(':').next());
     let mut fault = of_json(&body, (!status.is_success()).then_some(status.as_u16()), aws_code);
-    match (header(&headers, "x-should-retry"), fault.kind) {
+    match (header(headers, "x-should-retry"), fault.kind) {
         (Some("false"), _) => fault.is_final = fault.kind.is_limit_or_outage(),
         // Retrying cannot fix a wrong key, spent credit or a full context, so only this kind is
         // overridden.
         (Some("true"), FaultKind::InvalidRequest) => fault.kind = FaultKind::Server,
         _ => {}
     }
-    let (asked_for, now) = (wait_in_headers(&headers), Timestamp::now());
+    let (asked_for, now) = (wait_in_headers(headers), Timestamp::now());
     fault.retry_after = asked_for.or(fault.retry_after);
-    let stated = [reset::of_subscription(&headers, now), asked_for, fault.resets_in];
-    let of_counters = || reset::of_counters(&headers, fault.kind == FaultKind::RateLimit, now);
+    let stated = [reset::of_subscription(headers, now), asked_for, fault.resets_in];
+    let of_counters = || reset::of_counters(headers, fault.kind == FaultKind::RateLimit, now);
     fault.resets_in = stated.into_iter().flatten().max().or_else(of_counters);
     fault
 }

@@ -10,11 +10,12 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::bytes::Bytes;
 
+use super::StopReason;
 use super::api::adapter;
 use super::draft::{Draft, Progress};
 use super::events::{Event, Events};
 use crate::model::catalog::Api;
-use crate::protocol::Tokens;
+use crate::protocol::{Fault, FaultKind, Tokens};
 
 /// On Bedrock it reads `InvokeModel`, which wraps Anthropic's own events.
 pub struct UsageCounter {
@@ -22,6 +23,7 @@ pub struct UsageCounter {
     unread: Arc<Mutex<VecDeque<Bytes>>>,
     events: Events,
     draft: Draft,
+    fault: Option<Fault>,
 }
 
 impl UsageCounter {
@@ -34,7 +36,7 @@ impl UsageCounter {
             None => Poll::Pending,
         });
         let events = adapter(api).events(pieces.boxed()).fuse().boxed();
-        Self { api, unread, events, draft: Draft::default() }
+        Self { api, unread, events, draft: Draft::default(), fault: None }
     }
 
     /// The next piece of a stream. What cannot be read is left for the other program to judge.
@@ -43,7 +45,10 @@ impl UsageCounter {
         while let Some(Some(Ok(event))) = self.events.next().now_or_never() {
             match self.api {
                 Api::Bedrock => unwrapped(&event).into_iter().for_each(|data| self.read(data)),
-                api => _ = adapter(api).read(&event, &mut self.draft),
+                api => {
+                    let read = adapter(api).read(&event, &mut self.draft);
+                    self.fault = self.fault.take().or(read.err());
+                }
             }
         }
     }
@@ -67,6 +72,16 @@ impl UsageCounter {
     /// Every block has come, and only usage may follow.
     pub fn is_whole(&self) -> bool {
         self.draft.progress >= Progress::Whole
+    }
+
+    /// What went wrong with a stream that is over.
+    pub fn fault(&self) -> Option<Fault> {
+        let broke_off = || Fault::new(FaultKind::Transport, "The reply broke off before its end");
+        (!self.is_whole()).then(|| self.fault.clone().unwrap_or_else(broke_off))
+    }
+
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        self.draft.stop
     }
 
     pub fn has_ended(&self) -> bool {

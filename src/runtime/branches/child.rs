@@ -151,7 +151,7 @@ fn follow(order: &Order, spec: &mut RunSpec, relocation: &Relocation) {
     flags.params = ParamSources { recorded, arguments, ..Default::default() };
     (flags.branch, flags.callers, flags.comparison) =
         (Some(hank.clone()), hank.callers.clone(), None);
-    flags.model = hank.trial_model.clone().or(flags.model.take());
+    *flags = flags.clone().for_trial(hank.trial_model.as_deref());
     if let Some(fork) = &order.fork {
         // What came before the fork is the same for every model, and is not run again.
         (spec.from, spec.on_edit) = (Some(fork.codon.clone()), OnEdit::Keep);

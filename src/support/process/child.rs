@@ -89,6 +89,11 @@ impl Child {
         self.stdout.0.take().zip(self.process.stdin.take())
     }
 
+    /// Takes only stdin, so that [`Child::next`] still yields stdout.
+    pub fn take_stdin(&mut self) -> Option<ChildStdin> {
+        self.process.stdin.take()
+    }
+
     /// For output that is kept or shown, not parsed: secrets are masked, wherever the pipe cut them.
     pub fn masked(mut self) -> Self {
         self.masks = Some([secrets::stream(), secrets::stream()]);

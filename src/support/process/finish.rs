@@ -38,6 +38,16 @@ impl Supervisor {
             io::Error::new(io::ErrorKind::TimedOut, text)
         })
     }
+
+    /// [`Self::finish`] for code that is not async, whether or not a runtime is around it.
+    pub fn finish_blocking(&self, command: Command, limit: Duration) -> io::Result<Finished> {
+        let run = || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            runtime.block_on(self.finish(command, limit))
+        };
+        std::thread::scope(|scope| scope.spawn(run).join())
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
 }
 
 #[cfg(test)]

@@ -28,7 +28,7 @@ impl SandboxUse<'_> {
         [
             (!self.policy.hosts.allowed.is_empty(), "network.allowedDomains"),
             (self.policy.local_binding, "network.allowLocalBinding"),
-            (self.confines_agent, "Claude Code, which may reach its provider alone"),
+            (self.confines_agent, "an outside agent, which may reach its provider alone"),
         ]
         .into_iter()
         .find_map(|(needs, what)| needs.then_some(what))

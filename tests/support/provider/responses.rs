@@ -10,7 +10,7 @@ use super::wire::{Failure, Frame, Stream, halves, named};
 pub fn read(body: &Value, seen: &mut Seen) {
     seen.system = string(&body["instructions"]);
     // The provider's own search has no name.
-    let tools = list(&body["tools"]).iter().filter(|tool| tool["type"] != "web_search");
+    let tools = offered_tools(body).filter(|tool| tool["name"].is_string());
     seen.tools = tools.map(|tool| string(&tool["name"])).collect();
     seen.schema = body.pointer("/text/format/schema").cloned();
     let input = list(&body["input"]);
@@ -25,7 +25,12 @@ pub fn read(body: &Value, seen: &mut Seen) {
                 }
             }
             "function_call" => seen.items.push(Item::call(&item["call_id"], item)),
-            "function_call_output" => {
+            "custom_tool_call" => seen.items.push(Item::Call {
+                id: string(&item["call_id"]),
+                name: string(&item["name"]),
+                arguments: json!({"input": item["input"]}),
+            }),
+            "function_call_output" | "custom_tool_call_output" => {
                 let (id, text) = (string(&item["call_id"]), texts(&item["output"]));
                 seen.items.push(Item::Result { id, text, is_error: false });
                 let urls = list(&item["output"]).iter().filter_map(|part| part.get("image_url"));
@@ -45,6 +50,21 @@ pub fn read(body: &Value, seen: &mut Seen) {
             }
         }
     }
+}
+
+/// Codex gives its newer models their tools as an item of the input, in namespaces.
+fn offered_tools(body: &Value) -> impl Iterator<Item = &Value> {
+    let additional = list(&body["input"]).iter().flat_map(|item| list(&item["tools"]));
+    let all = list(&body["tools"]).iter().chain(additional);
+    all.flat_map(|tool| match tool["type"] == "namespace" {
+        true => list(&tool["tools"]),
+        false => std::slice::from_ref(tool),
+    })
+}
+
+/// Whether the tool takes free text in place of JSON.
+fn is_custom(seen: &Seen, name: &str) -> bool {
+    offered_tools(&seen.body).any(|tool| tool["type"] == "custom" && tool["name"] == name)
 }
 
 pub fn write(seen: &Seen, reply: &Reply, stream: &mut Stream) {
@@ -71,6 +91,9 @@ pub fn write(seen: &Seen, reply: &Reply, stream: &mut Stream) {
                 ("summary", json!([]), "reasoning_summary_text", text.as_str())
             }
             Block::Redacted => ("summary", json!([]), "", ""),
+            Block::Call { name, arguments } if is_custom(seen, name) => {
+                ("input", json!(""), "custom_tool_call_input", arguments.as_str())
+            }
             Block::Call { arguments, .. } => {
                 ("arguments", json!(""), "function_call_arguments", arguments.as_str())
             }
@@ -134,10 +157,18 @@ fn item(seen: &Seen, reply: &Reply, index: usize, block: &Block) -> Value {
         }),
         Block::Thinking(text) => reasoning(text, json!([{"type": "summary_text", "text": text}])),
         Block::Redacted => reasoning("", json!([])),
+        Block::Call { name, arguments } if is_custom(seen, name) => json!({
+            "type": "custom_tool_call",
+            "id": seen.id("ctc", index),
+            "call_id": seen.id("call", index),
+            "name": name,
+            "input": arguments,
+        }),
         Block::Call { name, arguments } => json!({
             "type": "function_call",
             "id": seen.id("fc", index),
             "call_id": seen.id("call", index),
+            "status": "completed",
             "name": name,
             "arguments": arguments,
         }),

@@ -1,6 +1,5 @@
 //! One Claude Code process, from its first line to its exit.
 
-mod kill_reason;
 mod metering;
 
 use std::collections::HashMap;
@@ -9,48 +8,28 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use self::kill_reason::KillReason;
 use super::hooks::Hooks;
-use super::lines::{Lines, TooLong};
 use super::results::Results;
-use super::rounds::Rounds;
 use super::stream::Streams;
 use super::subagents::Subagents;
 use super::transcripts::Transcripts;
 use super::{limits, tools};
 use crate::agent::harness::log::{Block, Entry, Line, MAX_LINE_BYTES, System, Turn, Writer};
-use crate::agent::harness::meter::Meter;
+use crate::agent::harness::outside::kill_reason::KillReason;
+use crate::agent::harness::outside::lines::{Lines, TooLong};
+use crate::agent::harness::outside::meter::Meter;
+use crate::agent::harness::outside::outage::CallResult;
+use crate::agent::harness::outside::rounds::Rounds;
+use crate::agent::harness::outside::{
+    Diagnostics, EXIT_GRACE, LONGEST_WAIT, TERM_GRACE, TOOL_IDLE_LIMIT,
+};
 use crate::agent::harness::translate::Translator;
 use crate::agent::harness::{Assignment, Report, Reporter, Stop};
-use crate::hank::harnesses::Session;
 use crate::model::gateway::Gateway;
-use crate::protocol::{End, Outcome, Totals};
+use crate::protocol::{End, Totals};
 use crate::support::blocking::blocking;
 use crate::support::clock::{Instant, sleep_until};
 use crate::support::process::{Child, Exit, Output, Signal};
-use crate::support::secrets;
-
-/// The result of one Claude Code process.
-pub struct CallResult {
-    pub outcome: Outcome,
-    pub session: Option<Session>,
-    /// The sum of its `Spent` reports.
-    pub counted: Totals,
-    /// A tool call succeeded, so a later failure counts as a new outage.
-    pub made_progress: bool,
-    /// The idle timeout was caused by a tool, not by the provider.
-    pub hung_in_tool: bool,
-}
-
-/// How long Claude Code gets to exit, after its result and again after an interrupt.
-const EXIT_GRACE: Duration = Duration::from_secs(3);
-const TERM_GRACE: Duration = Duration::from_secs(1);
-/// Silence allowed to a tool, subagent or compaction: three times Claude Code's own limit on a
-/// shell command.
-const TOOL_IDLE_LIMIT: Duration = Duration::from_secs(30 * 60);
-/// Keeps deadlines far from overflow.
-const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
-const DIAGNOSTIC_BYTES: usize = 4000;
 
 pub struct Call<'a> {
     assignment: &'a Assignment,
@@ -63,8 +42,7 @@ pub struct Call<'a> {
     subagents: Subagents,
     results: Results,
     rounds: Rounds,
-    /// The end of stderr, and of stdout that was not JSON.
-    diagnostics: Vec<u8>,
+    diagnostics: Diagnostics,
     /// Created when the first request reaches our gateway.
     meter: Option<Meter>,
     /// Log lines of our own, held until the `init` line is written.
@@ -119,7 +97,7 @@ impl<'a> Call<'a> {
             subagents,
             results: Results::default(),
             rounds: Rounds::new(assignment.layout.workspace()),
-            diagnostics: Vec::new(),
+            diagnostics: Diagnostics::default(),
             meter: None,
             unlogged: vec![Line::System(System::Prompt { text: assignment.prompt.clone() })],
             running_tools: HashMap::new(),
@@ -183,7 +161,7 @@ impl<'a> Call<'a> {
                             deadline = Instant::now() + self.idle_limit();
                         }
                     }
-                    Output::Stderr(chunk) => self.keep_diagnostics(&chunk),
+                    Output::Stderr(chunk) => self.diagnostics.keep(&chunk),
                     Output::Exited(exit) => break exit,
                 },
                 Some(query) = async { gateway.as_mut()?.next().await } => {
@@ -239,7 +217,7 @@ impl<'a> Call<'a> {
             match line.map(|bytes| Entry::parse(&bytes).map_err(|_| bytes)) {
                 Ok(Ok(entry)) => self.read(entry).await,
                 Ok(Err(bytes)) => {
-                    self.keep_diagnostics(&bytes);
+                    self.diagnostics.keep(&bytes);
                     continue;
                 }
                 Err(TooLong) if self.translator.session().is_some() => {
@@ -392,19 +370,9 @@ impl<'a> Call<'a> {
         }
     }
 
-    fn keep_diagnostics(&mut self, bytes: &[u8]) {
-        self.diagnostics.extend(bytes);
-        self.diagnostics = secrets::mask_bytes(&self.diagnostics).into_owned();
-        self.diagnostics.drain(..self.diagnostics.len().saturating_sub(DIAGNOSTIC_BYTES));
-    }
-
-    fn diagnostics(&self) -> String {
-        String::from_utf8_lossy(&self.diagnostics).trim().into()
-    }
-
     pub fn refused_option(&self, option: &str) -> bool {
         self.translator.session().is_none()
-            && self.diagnostics().contains(&format!("unknown option '{option}'"))
+            && self.diagnostics.text().contains(&format!("unknown option '{option}'"))
     }
 
     /// Writes the `result` line, from which a replay reaches the same outcome.
@@ -426,7 +394,7 @@ impl<'a> Call<'a> {
             self.reporter.send(report).await;
         }
 
-        let diagnostics = self.diagnostics();
+        let diagnostics = self.diagnostics.text();
         let mut detail = String::new();
         if !diagnostics.is_empty() {
             tracing::warn!("Claude Code said, in {}: {diagnostics}", self.assignment.codon);

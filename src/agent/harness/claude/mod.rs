@@ -5,12 +5,9 @@ mod call;
 mod hooks;
 mod invocation;
 mod limits;
-mod lines;
-mod outage;
 mod recovery;
 mod results;
 mod resume;
-mod rounds;
 mod sign_in;
 mod stream;
 mod subagents;
@@ -25,11 +22,13 @@ use std::path::PathBuf;
 use futures_util::future::BoxFuture;
 
 use super::instructions::Instructions;
+use super::outside::outage::{CallResult, OutsideProgram, run_with_retries};
+use super::outside::storage;
 use super::{Assignment, Harness, Opening, Reporter, Stop};
 use crate::protocol::{Fault, FaultKind, Outcome};
 use crate::support::blocking::blocking;
 use crate::support::process::Supervisor;
-use call::{Call, CallResult};
+use call::Call;
 pub use hooks::relay as hook_relay;
 use hooks::{Hooks, Messages};
 use invocation::{FRESH_SYSTEM_PROMPT, Invocation};
@@ -53,8 +52,12 @@ impl Claude {
             own_program: std::env::current_exe().unwrap_or_default(),
         }
     }
+}
 
-    /// An error means that Claude Code never started.
+impl OutsideProgram for Claude {
+    /// Claude Code makes them itself.
+    const QUICK_RETRIES: u32 = 0;
+
     async fn try_run(
         &self,
         assignment: &Assignment,
@@ -126,7 +129,7 @@ impl Harness for Claude {
         reporter: Reporter,
         stop: Stop,
     ) -> BoxFuture<'_, Outcome> {
-        Box::pin(async move { self.run_with_retries(assignment, &reporter, &stop).await })
+        Box::pin(async move { run_with_retries(self, assignment, &reporter, &stop).await })
     }
 }
 
@@ -170,8 +173,4 @@ async fn prepare_conversation(
         Ok(prepared)
     })
     .await
-}
-
-fn storage(error: io::Error) -> Fault {
-    Fault::new(FaultKind::Storage, error.to_string())
 }

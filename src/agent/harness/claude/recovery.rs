@@ -13,9 +13,10 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::resume::{TurnOffset, log_of, turn_offset_path};
-use super::transcripts::{Transcripts, mask_transcript};
+use super::transcripts::Transcripts;
 use crate::agent::harness::Assignment;
 use crate::agent::harness::log::{self, Entry, Line, Reader, System};
+use crate::agent::harness::outside::masking::mask_transcript;
 use crate::hank::harnesses::Session;
 use crate::store::mirror::{self, Checked};
 use crate::store::{Damaged, Repair, RepairedFile, keep_copy_beside, replace_file};

@@ -8,16 +8,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::agent::harness::Assignment;
-use crate::agent::harness::log::{Block, Entry, Line, Reader, System};
+use crate::agent::harness::log::{Block, Entry, Line};
+use crate::agent::harness::outside::resume_prompt::resume_prompt;
 use crate::hank::harnesses::Session;
 use crate::store::replace_file;
-use crate::support::text::start_of;
-
-const RESUME_PROMPT: &str = "Your work was interrupted. Go on from where it stopped, without redoing what \
-    is done. Background processes may have ended. If the task is finished, say so.";
-const UNANSWERED_CALLS: &str = "You had made these calls, whose results were lost. Nobody rejected them. Each may have run in \
-    full, in part or not at all, so check before you repeat it:";
-const QUOTED_BYTES: usize = 500;
 
 /// The offset at which a turn begins in the transcript. Searching for the prompt would not do,
 /// since a loop or an extension repeats it.
@@ -87,32 +81,5 @@ impl Saved {
             }
         }
         Ok(saved)
-    }
-}
-
-/// The resume prompt, which lists the unanswered calls. They come from the agent log, because
-/// Claude Code saves its transcript late and hides calls that have no result.
-fn resume_prompt(log: &Path, answered: &HashSet<String>) -> String {
-    let mut unanswered = Vec::new();
-    for entry in Reader::verifying(log).into_iter().flatten().flatten() {
-        match entry.line {
-            Line::System(System::Init(_)) => unanswered.clear(),
-            Line::Assistant(turn) if turn.parent_tool_use_id.is_none() => {
-                unanswered.extend(turn.message.content.0.into_iter().filter_map(
-                    |block| match block {
-                        Block::ToolUse { id, name, input } if !answered.contains(&id) => {
-                            Some(format!("- {name} {}", start_of(&input.to_string(), QUOTED_BYTES)))
-                        }
-                        _ => None,
-                    },
-                ));
-            }
-            _ => {}
-        }
-    }
-    if unanswered.is_empty() {
-        RESUME_PROMPT.into()
-    } else {
-        format!("{RESUME_PROMPT}\n\n{UNANSWERED_CALLS}\n{}", unanswered.join("\n"))
     }
 }

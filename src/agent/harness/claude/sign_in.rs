@@ -8,12 +8,12 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 
 use crate::agent::harness::Assignment;
-use crate::hank::policy::hosts::{GATEWAY_HOST, HostPattern};
+use crate::agent::harness::outside::gateway_address;
+use crate::hank::policy::hosts::HostPattern;
 use crate::model::catalog::{Api, Provider};
 use crate::model::gateway::Gateway;
 use crate::protocol::Fault;
 use crate::support::blocking::blocking;
-use crate::support::http::web_url;
 use crate::support::process::Environment;
 
 const API_KEY: &str = "ANTHROPIC_API_KEY";
@@ -79,10 +79,7 @@ impl SignIn {
         }
         let idle_limit = assignment.idle_timeout.saturating_add(GATEWAY_TIMEOUT_MARGIN);
         let gateway = Gateway::open(&provider, &assignment.env, idle_limit).await?;
-        let url = match assignment.sandbox.policy() {
-            Some(_) => format!("http://{GATEWAY_HOST}"),
-            None => format!("http://127.0.0.1:{}", gateway.port()),
-        };
+        let url = gateway_address::url(&gateway, assignment);
         point_at(&url, &provider, &mut env);
         env.remove(CUSTOM_HEADERS);
         if on_bedrock {
@@ -181,13 +178,7 @@ fn point_at(url: &str, provider: &Provider, env: &mut Environment) {
     } else {
         env.set("ANTHROPIC_BASE_URL", url);
     }
-    // Otherwise Claude Code would send loopback requests to a corporate proxy.
-    let direct = env.get("no_proxy").or(env.get("NO_PROXY")).map(str::trim);
-    if direct != Some("*") && web_url(url).is_some_and(|url| url.host_str() == Some("127.0.0.1")) {
-        let direct = direct.map_or("127.0.0.1".into(), |hosts| format!("{hosts},127.0.0.1"));
-        env.set("no_proxy", &direct);
-        env.set("NO_PROXY", direct);
-    }
+    gateway_address::bypass_proxy(url, env);
 }
 
 fn pass_headers(provider: &Provider, env: &mut Environment) {

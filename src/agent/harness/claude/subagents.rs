@@ -6,8 +6,8 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use super::lines::Lines;
 use crate::agent::harness::log::{Content, Entry, Line, Turn};
+use crate::agent::harness::outside::lines::Lines;
 use crate::agent::harness::translate::is_synthetic;
 
 /// How far each transcript has been read.

@@ -2,15 +2,14 @@
 //! and restore the right one before each resume.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use crate::agent::harness::Assignment;
-use crate::agent::harness::log::Entry;
+use crate::agent::harness::outside::masking::{mask_text, mask_transcript, replace};
 use crate::hank::harnesses::{HarnessKind, Session};
 use crate::protocol::{SessionId, file_name};
 use crate::store::{Layout, resolve};
-use crate::support::secrets;
 
 #[derive(Clone)]
 pub struct Transcripts {
@@ -34,7 +33,7 @@ impl Transcripts {
     /// The conversation as this attempt will leave it.
     pub fn session(&self, id: SessionId) -> Session {
         let transcript = self.snapshot.strip_prefix(self.layout.root()).unwrap_or(&self.snapshot);
-        Session { id, harness: HarnessKind::Claude, transcript: transcript.into() }
+        Session::new(id, HarnessKind::Claude, transcript)
     }
 
     /// Makes `--resume` continue from exactly `session`. If it was `interrupted`, a live transcript
@@ -80,7 +79,7 @@ impl Transcripts {
         for file in folder.into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
             let masked = match file.path().extension().and_then(|it| it.to_str()) {
                 Some("jsonl") => mask_transcript(file.path()),
-                Some("txt" | "json") => mask_in_place(file.path(), masked_text),
+                Some("txt" | "json") => mask_text(file.path()),
                 _ => Ok(()),
             };
             if let Err(error) = masked {
@@ -135,50 +134,6 @@ fn begins_with(path: &Path, start: &Path) -> io::Result<bool> {
     Ok(true)
 }
 
-pub(super) fn mask_transcript(path: &Path) -> io::Result<()> {
-    mask_in_place(path, masked_entry)
-}
-
-/// Signed reasoning stays as it is, since the provider refuses a conversation in which it changed.
-fn masked_entry(line: &[u8]) -> Option<Vec<u8>> {
-    let entry = secrets::is_in(line).then(|| Entry::parse(line).ok())??;
-    let mut blocks = entry.json["message"]["content"].as_array().into_iter().flatten();
-    let is_signed = blocks.any(|block| block.get("signature").is_some());
-    (!is_signed).then(|| entry.json.to_string().into_bytes())
-}
-
-fn masked_text(line: &[u8]) -> Option<Vec<u8>> {
-    secrets::is_in(line).then(|| secrets::mask_bytes(line).into_owned())
-}
-
-/// `masked` gives `None` for a line that stays as it is.
-fn mask_in_place(path: &Path, masked: fn(&[u8]) -> Option<Vec<u8>>) -> io::Result<()> {
-    let lines = || io::Result::Ok(BufReader::new(File::open(path)?).split(b'\n'));
-    if !lines()?.map_while(Result::ok).any(|line| masked(&line).is_some()) {
-        return Ok(());
-    }
-    replace(path, |file| {
-        let mut file = BufWriter::new(file);
-        for line in lines()? {
-            let line = line?;
-            file.write_all(&masked(&line).unwrap_or(line))?;
-            file.write_all(b"\n")?;
-        }
-        file.flush()
-    })
-}
-
 fn copy(from: &Path, to: &Path) -> io::Result<()> {
     replace(to, |file| io::copy(&mut File::open(from)?, file).map(drop))
-}
-
-/// A crash leaves the old file or the whole new one.
-fn replace(to: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
-    let folder = to.parent().unwrap_or(Path::new("."));
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    fill(file.as_file_mut())?;
-    file.as_file().sync_data()?;
-    file.persist(to)?;
-    Ok(())
 }

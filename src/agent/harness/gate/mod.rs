@@ -1,4 +1,4 @@
-//! The one gate before every tool call, on both harnesses: the rules, then a judge or a person.
+//! The one gate before every tool call, on every harness: the rules, then a judge or a person.
 
 mod judge;
 
@@ -80,13 +80,28 @@ impl<'a> Gate<'a> {
             self.denials().in_a_row = 0;
             return Ok(());
         };
+        Err(self.report(call, refusal).await)
+    }
+
+    /// For a call that the rules cannot judge. `reason` continues a sentence after "because".
+    pub async fn refuse(&self, call: &ToolUse<'_>, reason: &str) -> Refusal {
+        self.report(call, Refusal::new(Denier::Rule, reason)).await
+    }
+
+    /// Whether [`Self::admit`] would let the call through with no question to anybody.
+    pub async fn allows_unasked(&self, call: &ToolUse<'_>) -> bool {
+        !self.job.toolset.leaves_out(call.name)
+            && self.apply_rules(call).await.0.verdict == Verdict::Allow
+    }
+
+    async fn report(&self, call: &ToolUse<'_>, refusal: Refusal) -> Refusal {
         let (by, reason) = (refusal.by, refusal.reason.text.clone());
         let (codon_id, tool_use_id, tool_name) =
             (self.job.codon.clone(), call.id.into(), call.name.into());
         self.reporter
             .send(Report::Denied(Denial { codon_id, tool_use_id, tool_name, by, reason }))
             .await;
-        Err(refusal)
+        refusal
     }
 
     async fn decide(&self, used: &ToolUse<'_>, earlier: &[String]) -> Result<(), Refusal> {

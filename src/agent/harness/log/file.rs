@@ -33,13 +33,17 @@ impl Entry {
     }
 
     pub fn parse(bytes: &[u8]) -> serde_json::Result<Self> {
-        let text = String::from_utf8_lossy(bytes);
-        let object = serde_json::from_str(&text)
-            .or_else(|_| serde_json::from_str(&without_lone_surrogates(&text)))?;
-        let mut json = Value::Object(object);
+        let mut json = parse_unmasked(bytes)?;
         secrets::mask_value(&mut json);
         Ok(Self::new(json))
     }
+}
+
+/// One JSON object that another program wrote.
+pub fn parse_unmasked(bytes: &[u8]) -> serde_json::Result<Value> {
+    let text = String::from_utf8_lossy(bytes);
+    let object = serde_json::from_str(&text);
+    object.or_else(|_| serde_json::from_str(&without_lone_surrogates(&text))).map(Value::Object)
 }
 
 /// JavaScript writes half of a character as an escape when it cuts text through an emoji.

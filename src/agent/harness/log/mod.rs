@@ -9,5 +9,7 @@ mod line;
 #[cfg(test)]
 mod tests;
 
-pub use file::{Entry, MAX_LINE_BYTES, ReadError, Reader, Writer, beside_log, check, lines};
+pub use file::{
+    Entry, MAX_LINE_BYTES, ReadError, Reader, Writer, beside_log, check, lines, parse_unmasked,
+};
 pub use line::*;

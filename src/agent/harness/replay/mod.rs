@@ -153,6 +153,7 @@ fn session(assignment: &Assignment) -> Session {
         id: earlier.map_or_else(|| uuid::Uuid::new_v4().to_string().into(), |s| s.id.clone()),
         harness: earlier.map_or(HarnessKind::Builtin, |session| session.harness),
         transcript: log.strip_prefix(assignment.layout.root()).unwrap_or(log).into(),
+        is_on_login: false,
     }
 }
 

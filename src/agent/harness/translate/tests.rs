@@ -7,8 +7,7 @@ use crate::hank::harnesses::HarnessKind;
 use crate::model::catalog::{Price, Rates};
 
 fn translate_for(model: Model, lines: impl IntoIterator<Item = Value>) -> Run {
-    let session =
-        Session { id: "own".into(), harness: HarnessKind::Claude, transcript: "t".into() };
+    let session = Session::new("own".into(), HarnessKind::Claude, "t");
     let mut translator = Translator::new(Arc::new(model), session);
     let lines = lines.into_iter().map(|json| Entry::new(json).line);
     let mut reports: Vec<_> = lines.flat_map(|line| translator.read(line)).collect();

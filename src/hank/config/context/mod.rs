@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use super::seconds;
 use crate::hank::harnesses::HarnessKind;
-use clap::ValueEnum;
 use keys::FilterMode;
 pub use keys::{ContextKeys, DuplicateMode, GovernorMode};
 pub use other_tools::{OtherToolsKeys, drop_keys_not_taken};
 use std::collections::BTreeMap;
 
+const USUAL_REMINDER_INTERVAL: u32 = 25;
 const USUAL_EXCLUDES: &str = "node_modules vendor target dist build out coverage venv .venv \
     __pycache__ .cache .next .tox .mypy_cache .pytest_cache .gradle";
 
@@ -31,7 +31,8 @@ pub struct Context {
     pub rules: Vec<String>,
     /// Rounds of tool calls; 0 for never.
     pub reminder_interval: u32,
-    pub digest_tokens: BTreeMap<HarnessKind, u32>,
+    pub digest_tokens: u32,
+    pub digest_tokens_by_harness: BTreeMap<HarnessKind, u32>,
     pub governor: Governor,
     pub duplicate_reads: DuplicateMode,
     pub outlines: bool,
@@ -90,6 +91,25 @@ pub struct DreamPace {
     pub target_tokens: u32,
 }
 
+impl Context {
+    pub fn digest_tokens(&self, harness: HarnessKind) -> u32 {
+        self.digest_tokens_by_harness.get(&harness).copied().unwrap_or(self.digest_tokens)
+    }
+
+    /// Whether it asks for a part that works between tool calls, and not only on the prompts.
+    pub fn acts_on_tool_results(&self) -> bool {
+        let Governor { grep_flood, file_print, git_show, test, build, unknown, .. } = self.governor;
+        [grep_flood, file_print, git_show, test, build, unknown] != [GovernorMode::Off; 6]
+            || self.governor.advises_logging
+            || self.duplicate_reads != DuplicateMode::Off
+            || self.outlines
+            || self.index.is_some()
+            || self.review.is_some()
+            || self.summary.is_some()
+            || ![0, USUAL_REMINDER_INTERVAL].contains(&self.reminder_interval)
+    }
+}
+
 impl ContextLayers {
     /// `None` where no layer has a block, or the strongest one that says turns it off.
     pub fn resolve(&self, codon: Option<&ContextKeys>) -> Option<Context> {
@@ -129,12 +149,12 @@ impl ContextLayers {
         Some(Context {
             language: first!(language),
             rules: layers.iter().rev().flat_map(|layer| layer.rules.clone()).flatten().collect(),
-            reminder_interval: first!(reinjection_interval).unwrap_or(25),
-            digest_tokens: (HarnessKind::value_variants().iter())
-                .map(|kind| {
-                    let own = layers.iter().find_map(|layer| layer.budgets.get(kind));
-                    (*kind, own.copied().unwrap_or(digest))
-                })
+            reminder_interval: first!(reinjection_interval).unwrap_or(USUAL_REMINDER_INTERVAL),
+            digest_tokens: digest,
+            digest_tokens_by_harness: layers
+                .iter()
+                .rev()
+                .flat_map(|it| it.budgets.clone())
                 .collect(),
             governor: Governor {
                 threshold_tokens: threshold.unwrap_or(2000),

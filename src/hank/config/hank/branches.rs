@@ -150,6 +150,6 @@ pub struct BranchHank {
     pub resolves_conflicts: bool,
     /// See [`Flags::callers`](crate::hank::config::Flags::callers).
     pub callers: Vec<Value>,
-    /// In a trial of `--compare`, the model of every codon.
+    /// In a trial of `--compare`, the model of every codon, which may follow `HARNESS=`.
     pub trial_model: Option<String>,
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::UnpricedModels;
 use crate::hank::config::context::OtherToolsKeys;
 use crate::hank::config::{ContextKeys, GuardrailKeys, List, SandboxKeys};
-use crate::hank::harnesses::HarnessChoice;
+use crate::hank::harnesses::{AgentKeys, AgentName, HarnessChoice};
 use crate::model::catalog::{ModelDeclaration, ProviderDeclaration};
 
 /// Settings for every hank that is run from this directory or, in a user's own file, by that user.
@@ -42,6 +42,12 @@ pub struct SettingsFile {
     pub model: Option<String>,
     /// The agent of every codon that names none.
     pub harness: Option<HarnessChoice>,
+    /// The Codex program: a name on PATH, or a path from this file's folder. The default is "codex".
+    #[schemars(length(min = 1))]
+    pub codex_path: Option<String>,
+    /// The agents that a harness "acp:NAME" can name. gemini and opencode need no entry.
+    #[serde(default)]
+    pub agents: BTreeMap<AgentName, AgentKeys>,
     /// Where outputFiles are copied, relative to this file.
     pub output_directory: Option<PathBuf>,
     /// Where executions are kept. The default is ~/.hankweave-executions.

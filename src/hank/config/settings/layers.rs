@@ -13,6 +13,7 @@ use super::{
 };
 use crate::hank::config::hank::Overrides;
 use crate::hank::config::{At, ContextLayers, Place, Report, Stage, directory, dotted};
+use crate::hank::harnesses::{AgentKeys, HarnessKind};
 use crate::model::catalog::{self, Catalog, ModelDeclaration};
 use crate::store::resolve;
 use crate::support::http::web_url;
@@ -100,6 +101,7 @@ impl<'a> Layers<'a> {
             model: first!(model),
             forced_harness: self.flags.harness.or(self.variables.harness),
             harness: first!(harness).unwrap_or_default(),
+            agents: self.agents(),
             output_directory: self.directory(|layer| &layer.output_directory),
             managed_root: self
                 .directory(|layer| &layer.execution_base_dir)
@@ -235,6 +237,26 @@ impl<'a> Layers<'a> {
         self.env.get("HOME").map(|home| self.cwd.join(home))
     }
 
+    fn agents(&self) -> BTreeMap<HarnessKind, AgentKeys> {
+        let [project, user] = self.files().map(|file| (&file.keys, file.folder()));
+        let mut agents = BTreeMap::new();
+        for (layer, base) in [user, project, (&self.variables, self.cwd)] {
+            let codex = layer.codex_path.clone().map(|command| {
+                (HarnessKind::Codex, AgentKeys { command: Some(command), ..AgentKeys::default() })
+            });
+            let named = layer.agents.clone().into_iter();
+            for (kind, mut keys) in
+                named.map(|(name, it)| (HarnessKind::Acp(name), it)).chain(codex)
+            {
+                if let Some(path) = keys.command.as_mut().filter(|command| command.contains('/')) {
+                    *path = directory(base, self.env, path.as_ref()).to_string_lossy().into();
+                }
+                agents.insert(kind, keys);
+            }
+        }
+        agents
+    }
+
     /// A directory setting. One from `hankweave.json` is relative to that file's folder.
     fn directory(&self, key: fn(&SettingsFile) -> &Option<PathBuf>) -> Option<PathBuf> {
         let [project, user] = self.files().map(|file| (&file.keys, file.folder()));
@@ -245,11 +267,16 @@ impl<'a> Layers<'a> {
     }
 }
 
-/// `onEnd` runs outside the sandbox, and `env` can choose the programs that set the sandbox up.
+/// `onEnd` runs outside the sandbox, as Codex does to tell of its login, and the variables in `env` and
+/// `agents` reach the programs that set the sandbox up.
 fn drop_unconfined_keys(project: &mut OperatorFile, report: &mut Report) {
     let had_on_end = project.keys.on_end.take().is_some();
     let had_env = !std::mem::take(&mut project.keys.env).is_empty();
-    for (key, _) in [("onEnd", had_on_end), ("env", had_env)].into_iter().filter(|(_, had)| *had) {
+    let had_codex = project.keys.codex_path.take().is_some();
+    let had_agents = !std::mem::take(&mut project.keys.agents).is_empty();
+    let dropped =
+        [("onEnd", had_on_end), ("env", had_env), ("codexPath", had_codex), ("agents", had_agents)];
+    for (key, _) in dropped.into_iter().filter(|(_, had)| *had) {
         let why = "it reaches beyond the sandbox that the user's settings turn on. Move it there";
         let place = project.root().key(key).place();
         report.warn_in(place, format!("The project's {key} has no effect: {why}"));

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use super::hank::Overrides;
 use super::{ContextLayers, Problems, Report};
-use crate::hank::harnesses::HarnessChoice;
+use crate::hank::harnesses::{AgentKeys, HarnessChoice, HarnessKind};
 use crate::protocol::{Comparison, Params};
 use crate::support::process::Environment;
 pub use file::{SentinelKeys, SettingsFile};
@@ -67,6 +67,20 @@ pub struct Flags {
     pub callers: Vec<serde_json::Value>,
     /// `--compare`.
     pub comparison: Option<Comparison>,
+}
+
+impl Flags {
+    /// `trial` is one entry of `--compare`: `MODEL` or `HARNESS=MODEL`.
+    pub fn for_trial(self, trial: Option<&str>) -> Self {
+        match trial.map(Comparison::harness_and_model) {
+            None => self,
+            Some((harness, model)) => Self {
+                harness: harness.and_then(|name| name.parse().ok()).or(self.harness),
+                model: Some(model.into()),
+                ..self
+            },
+        }
+    }
 }
 
 /// The command that hears how a run ended.
@@ -122,6 +136,8 @@ pub struct Settings {
     pub forced_harness: Option<HarnessChoice>,
     /// The harness of a codon that names none.
     pub harness: HarnessChoice,
+    /// `agents` and `codexPath`. A command is a bare name or an absolute path.
+    pub agents: BTreeMap<HarnessKind, AgentKeys>,
     pub output_directory: Option<PathBuf>,
     /// Where managed executions live. `None` when neither `executionBaseDir` nor `HOME` is set.
     pub managed_root: Option<PathBuf>,

@@ -11,19 +11,23 @@ use crate::model::catalog::{Api, Model, Provider, google};
 use crate::support::process::Environment;
 
 pub static CLAUDE_CODE: OutsideAgent = OutsideAgent {
-    title: "Claude Code",
-    command: "claude",
-    path_variable: "CLAUDE_PATH_TO_CLAUDE_EXECUTABLE",
+    title: Some("Claude Code"),
+    command: Some("claude"),
+    path_variable: Some("CLAUDE_PATH_TO_CLAUDE_EXECUTABLE"),
     self_test_label: "claude_cli_executable: Claude CLI",
-    install_command: "npm install -g @anthropic-ai/claude-code",
+    how_to_install: "run `npm install -g @anthropic-ai/claude-code`",
     missing_note: MISSING_NOTE,
     can_run: Model::runs_on_claude_code,
     models: "Anthropic's models",
     idle_timeout: Duration::from_secs(180),
     environment,
-    has_login,
+    has_login: |_, provider, env| has_login(provider, env),
+    login: None,
+    lacks: &[],
+    lacks_on_login: &[],
     is_address_variable: |name| name.starts_with("ANTHROPIC_") && name.ends_with("BASE_URL"),
     setup_conflict,
+    gate_conflict: |_| None,
     sandbox_conflict,
 };
 
@@ -59,7 +63,7 @@ fn environment(variables: &Variables<'_>, provider: &Provider) -> Environment {
     let mut env = allowed.with(overlay.iter());
     if provider.is_vertex() {
         // The gateway signs in with these.
-        let everything = inherited.clone().with(overlay.iter()).with(own);
+        let everything = variables.all();
         let names = google::VARIABLES.into_iter().chain(provider.key_variable.as_deref());
         return env.with(names.filter_map(|it| Some((it, everything.get(it)?)))).with(own);
     }
@@ -68,7 +72,7 @@ fn environment(variables: &Variables<'_>, provider: &Provider) -> Environment {
             env.set("ANTHROPIC_BASE_URL", &provider.base_url);
         }
         // `providers.anthropic.apiKeyEnv` may name a variable that Claude Code does not know.
-        let everything = inherited.clone().with(overlay.iter()).with(own);
+        let everything = variables.all();
         if let Some(key) = provider.key_variable.as_ref().and_then(|name| everything.get(name)) {
             env.set("ANTHROPIC_API_KEY", key);
         }

@@ -1,18 +1,14 @@
 //! Each codon's model and harness, and the self-test of what they need.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use clap::ValueEnum;
 use serde_json::Value;
 
 use super::Loader;
-use super::environments::is_executable;
 use super::outline::{Outline, WrittenCodon};
 use crate::hank::config::hank::{Overrides, TerminateOn};
-use crate::hank::config::{At, Place, Stage, absolute, hank_subject};
-use crate::hank::harnesses::OutsideAgent;
+use crate::hank::config::{At, Place, Stage, hank_subject};
 use crate::hank::harnesses::{HarnessChoice, HarnessKind};
 use crate::hank::plan::{Access, Fallback, ModelUse};
 use crate::model::catalog::{Api, Model, Resolved, check_credentials};
@@ -36,14 +32,6 @@ impl Agents {
     pub fn of(&self, codon: &WrittenCodon<'_>) -> Option<&Agent> {
         self.0.get(&codon.ordinal)
     }
-}
-
-/// Where an outside agent's program is.
-enum Program {
-    Found(PathBuf),
-    /// The variable names something that cannot be run.
-    Misnamed(PathBuf),
-    Absent,
 }
 
 impl Loader<'_> {
@@ -78,20 +66,6 @@ impl Loader<'_> {
         agents
     }
 
-    fn find_program(&self, agent: &OutsideAgent) -> Program {
-        let Some(named) = self.environments.runtime.get(agent.path_variable) else {
-            return self
-                .environments
-                .find_program(agent.command)
-                .map_or(Program::Absent, Program::Found);
-        };
-        match absolute(self.inputs.machine.cwd, named.as_ref()) {
-            path if is_executable(&path) => Program::Found(path),
-            path => (self.environments.find_program(named))
-                .map_or(Program::Misnamed(path), Program::Found),
-        }
-    }
-
     /// `continued` is the agent whose conversation this codon goes on with.
     fn agent(
         &mut self,
@@ -104,15 +78,14 @@ impl Loader<'_> {
         let fallback_models = self.resolve_fallbacks(codon, overrides, &env);
         let resolved = resolved?;
         let record = resolved.record();
-        let harness = self.harness(codon, &resolved.model, continued);
+        let harness = self.harness(codon, &resolved.model, continued, &env);
         let provider = &resolved.model.provider;
-        let envs = (HarnessKind::value_variants()
-            .iter()
-            .filter(|kind| kind.can_run(&resolved.model)))
-        .map(|kind| (*kind, self.environments.for_harness(*kind, &codon.spec.env, provider)))
-        .collect();
+        let envs = (HarnessKind::FIXED.into_iter().filter(|kind| kind.can_run(&resolved.model)))
+            .map(|kind| (kind, self.environments.for_harness(kind, &codon.spec.env, provider)))
+            .collect();
         let has_only_a_login =
             harness.outside().is_some() && check_credentials(provider, &env).is_err();
+        let own_env = env;
         let (model, env) =
             self.prepare_model(&codon.spec.env, resolved, harness, self.model_place(codon));
 
@@ -121,8 +94,15 @@ impl Loader<'_> {
             let next = &resolved.model;
             let previous = fallbacks.last().map_or(harness, |last| last.harness);
             let next_harness = if previous.suits(next) { previous } else { HarnessKind::Builtin };
-            // A list for the whole hank, or `--model`, may well name the codon's own model.
-            let is_next = |earlier: &Model| earlier.full_id() == next.full_id();
+            // A list for the whole hank, or `--model`, may well name the codon's own model. The
+            // same model on a key is another way to reach it, once a plan has reached its limit.
+            let leaves_login = |earlier: &Model| {
+                earlier.is_on_login
+                    && !next.wants_plan
+                    && check_credentials(&next.provider, &own_env).is_ok()
+            };
+            let is_next =
+                |earlier: &Model| earlier.full_id() == next.full_id() && !leaves_login(earlier);
             if !is_next(&model) && !fallbacks.iter().any(|earlier| is_next(&earlier.model)) {
                 let (model, agent_env) =
                     self.prepare_model(&codon.spec.env, resolved, next_harness, at.place());
@@ -148,13 +128,16 @@ impl Loader<'_> {
     fn prepare_model(
         &mut self,
         own_env: &BTreeMap<String, String>,
-        Resolved { model, warnings, provenance, .. }: Resolved,
+        Resolved { mut model, warnings, provenance, .. }: Resolved,
         harness: HarnessKind,
         place: Option<Place>,
     ) -> (Arc<Model>, Environment) {
         warnings.iter().for_each(|warning| self.report.warn(warning));
         let full_env = self.environments.for_builtin(own_env);
         let env = self.environments.for_harness(harness, own_env, &model.provider);
+        if self.inputs.access == Access::Live {
+            self.choose_who_pays(&mut model, harness, &full_env);
+        }
         if self.inputs.access == Access::Live && !self.inputs.flags.skip_credentials {
             // Check credentials in the full environment, since an outside agent's lacks the
             // variables that only say where a key is.
@@ -234,6 +217,7 @@ impl Loader<'_> {
         codon: &WrittenCodon<'_>,
         model: &Model,
         continued: Option<&Agent>,
+        env: &Environment,
     ) -> HarnessKind {
         if self.inputs.access != Access::Live {
             return HarnessKind::Builtin;
@@ -246,7 +230,7 @@ impl Loader<'_> {
             }
             _ => named.unwrap_or(self.settings.harness),
         };
-        let HarnessChoice::Named(harness) = choice else { return self.best_harness(model) };
+        let HarnessChoice::Named(harness) = choice else { return self.best_harness(model, env) };
         let Some(agent) = harness.outside().filter(|_| !harness.can_run(model)) else {
             return harness;
         };
@@ -255,58 +239,10 @@ impl Loader<'_> {
             codon.label,
             model.full_id()
         );
-        let help = format!("{} runs {} only; use the harness \"auto\"", agent.title, agent.models);
+        let (title, models) = (harness.title(), agent.models);
+        let help = format!("{title} runs {models} only; use the harness \"auto\"");
         self.report.error(Stage::Rules, &codon.at.key("harness"), message).help(help);
         HarnessKind::Builtin
-    }
-
-    /// The first outside agent that suits the model and is installed, or else the built-in one.
-    fn best_harness(&mut self, model: &Model) -> HarnessKind {
-        for (harness, agent) in HarnessKind::all_outside().filter(|(it, _)| it.suits(model)) {
-            if !matches!(self.find_program(agent), Program::Absent) {
-                return harness;
-            }
-            self.summary.missing_harnesses.insert(harness);
-        }
-        HarnessKind::Builtin
-    }
-
-    fn self_test(
-        &mut self,
-        place: Option<Place>,
-        model: &Model,
-        harness: HarnessKind,
-        keys: &Environment,
-    ) {
-        let mut failures = Vec::new();
-        if let Some(agent) = harness.outside() {
-            let OutsideAgent { self_test_label: label, path_variable, install_command, .. } = agent;
-            match self.find_program(agent) {
-                Program::Found(program) => _ = self.programs.insert(harness, program),
-                Program::Misnamed(path) => failures.push((
-                    format!("{label} not found at specified path: {}", path.display()),
-                    format!("correct or unset {path_variable}"),
-                )),
-                Program::Absent => failures.push((
-                    format!("{label} not found on PATH"),
-                    format!("run `{install_command}`, or use the harness \"builtin\""),
-                )),
-            }
-            failures.extend((agent.setup_conflict)(keys).map(|it| (it.message, it.help.into())));
-        }
-        let has_login = harness.outside().is_some_and(|it| (it.has_login)(&model.provider, keys));
-        if !has_login && let Err(message) = check_credentials(&model.provider, keys) {
-            let help = "set the key in the environment. With none, try the hank with --script, or check it with --validate --skip-credentials";
-            failures.push((format!("authentication: {message}"), help.into()));
-        }
-        for (failure, help) in failures {
-            let (place, id) = (place.clone(), model.full_id());
-            let message = format!("{} ({id}): Some checks failed: {failure}", model.name);
-            self.failed_models.insert(id);
-            if self.reported_messages.insert(message.clone()) {
-                self.report.error_in(Stage::SelfTest, place, message).help(help);
-            }
-        }
     }
 
     /// The reference does not check a loop's first codon, so a change of model there, and a change

@@ -6,6 +6,7 @@ use super::agents::{Agent, Agents};
 use super::outline::{Outline, WrittenCodon, WrittenItem};
 use crate::hank::config::hank::{Hank, OnFailure, PoolBudget};
 use crate::hank::config::{At, Stage, UnpricedModels, seconds};
+use crate::hank::harnesses::Need;
 use crate::hank::plan::{OnExceeded, Pool};
 use crate::model::catalog::{Model, Price};
 use crate::protocol::Allocation;
@@ -204,8 +205,11 @@ impl Loader<'_> {
             ));
         }
         if let (Some(agent), Some(_)) = (agent, own.max_dollars.or(loop_dollars).or(run.dollars)) {
-            self.check_price(codon, &agent.model);
-            agent.fallbacks.iter().for_each(|fallback| self.check_price(codon, &fallback.model));
+            let fallbacks = agent.fallbacks.iter().map(|it| (it.harness, &it.model));
+            for (harness, model) in [(agent.harness, &agent.model)].into_iter().chain(fallbacks) {
+                self.check_price(codon, model);
+                self.require(codon, harness, model, Need::SpendLimit);
+            }
         }
     }
 

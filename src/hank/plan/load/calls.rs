@@ -124,12 +124,11 @@ impl Loader<'_> {
         let own = self.inputs.flags;
         let arguments = call.arguments(&(*self.params).clone().without_item());
         let flags = &Flags {
-            model: branch.trial_model.clone().or(own.model.clone()),
             params: ParamSources { are_needed: true, arguments, ..ParamSources::default() },
             callers: branch.callers.clone(),
             branch: None,
             comparison: None,
-            ..own.clone()
+            ..own.clone().for_trial(branch.trial_model.as_deref())
         };
         let calls = Calls { chain: self.calls.chain.clone(), count: self.calls.count };
         let (lead, place) = match branch.trial_model {

@@ -110,7 +110,7 @@ impl Loader<'_> {
             hank::Work::Hank(keys) => self.hank_step(written, keys, hank, agents, &mut digests)?,
         };
         let (budget, model) = (written.budget(), agent.map(|agent| agent.record.clone()));
-        Some(Codon {
+        let codon = Codon {
             id: spec.id.as_str().into(),
             name: spec.name.clone(),
             keys: Arc::clone(spec),
@@ -151,7 +151,9 @@ impl Loader<'_> {
             format_1: Format1Hashes { whole: sha256(format!("{sorted}{inputs}{schemas}")), inputs },
             rig_fingerprint,
             record: Arc::new(record(as_written, spec, model, &self.dir.path)),
-        })
+        };
+        self.check_abilities(written, &codon);
+        Some(codon)
     }
 
     fn planned_agent(

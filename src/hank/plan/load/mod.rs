@@ -1,6 +1,7 @@
 //! From the files to the plan. Each part reports what is wrong and carries on with what is left, so
 //! that one pass finds every problem. The plan is handed out only if there was none.
 
+mod abilities;
 mod agents;
 mod branch_ending;
 mod branches;
@@ -17,6 +18,7 @@ mod outline;
 mod outside;
 mod params;
 mod permissions;
+mod programs;
 mod prompts;
 mod record;
 mod requirements;
@@ -43,9 +45,10 @@ use crate::hank::config::{
     At, Document, Flags, GuardrailKeys, Layers, LiveSettings, Machine, ParamSources, Place,
     Problems, ReadFault, Report, Settings, Source, Stage, absolute, hank_subject,
 };
-use crate::hank::harnesses::HarnessKind;
-use crate::model::catalog::Catalog;
+use crate::hank::harnesses::{HarnessKind, Program};
+use crate::model::catalog::{Catalog, Provider};
 use crate::protocol::Params;
+use crate::support::process::Environment;
 use calls::Calls;
 use environments::Environments;
 pub use environments::passed_name;
@@ -71,7 +74,9 @@ struct Loader<'a> {
     global_prompt: Vec<Part>,
     /// The hank's `overrides`, as written.
     overrides: Value,
-    programs: BTreeMap<HarnessKind, PathBuf>,
+    programs: BTreeMap<HarnessKind, Program>,
+    /// Whether an agent has a login for a provider, with these variables.
+    logins: Vec<((HarnessKind, Provider, Environment), bool)>,
     /// The messages given so far, since many codons share one model.
     reported_messages: BTreeSet<String>,
     /// The models that failed the self-test.
@@ -185,6 +190,7 @@ fn load_within(inputs: Inputs<'_>, mut calls: Calls<'_>) -> Result<(Loaded, Valu
         global_prompt: Vec::new(),
         overrides: root.key("overrides").value().cloned().unwrap_or_default(),
         programs: BTreeMap::new(),
+        logins: Vec::new(),
         reported_messages: BTreeSet::new(),
         failed_models: BTreeSet::new(),
         unknown_models: BTreeSet::new(),

@@ -27,7 +27,7 @@ pub struct Shared<'a> {
 }
 
 /// What is wrong, its cure, and the stage that reports it.
-struct Fault(String, &'static str, Stage);
+pub(super) struct Fault(pub String, pub &'static str, Stage);
 
 impl Loader<'_> {
     pub(super) fn outside_tools(
@@ -184,7 +184,7 @@ fn transport(name: &str, keys: &McpServerKeys, env: &Environment) -> Result<Tran
     }
 }
 
-fn expand(text: &str, env: &Environment) -> Result<String, Fault> {
+pub(super) fn expand(text: &str, env: &Environment) -> Result<String, Fault> {
     static VARIABLE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\$\{(\w+)(?::-([^}]*))?\}").expect("the pattern is valid"));
     let mut missing = None;

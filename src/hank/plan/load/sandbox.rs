@@ -140,7 +140,7 @@ impl Loader<'_> {
                     .is_some_and(|host| bound.hosts.allowed.iter().any(|it| it.covers(&host)))
             {
                 let message = format!(
-                    "{}: its env points Claude Code at a host that the operator's sandbox does not allow",
+                    "{}: its env points its agent at a host that the operator's sandbox does not allow",
                     written.label
                 );
                 (self.report.error(Stage::Rules, &written.at.key("env"), message))
@@ -173,7 +173,7 @@ impl Loader<'_> {
                 let keys = "sandbox.excludedCommands and allowUnsandboxedCommands";
                 self.report.warn(format!(
                     "{keys} free no command of {}, which is confined as a whole",
-                    outside.title
+                    agent.harness.title()
                 ));
             }
         }

@@ -8,7 +8,7 @@ pub fn check(seen: &Seen) -> Verdict {
     only_keys(body, "contents systemInstruction tools toolConfig generationConfig safetySettings")?;
     only_keys(
         config,
-        "maxOutputTokens temperature thinkingConfig responseMimeType responseJsonSchema",
+        "maxOutputTokens temperature topP topK thinkingConfig responseMimeType responseJsonSchema",
     )?;
     at_most("the temperature", &config["temperature"], 2.0)?;
     let thinking = &config["thinkingConfig"];
@@ -18,7 +18,10 @@ pub fn check(seen: &Seen) -> Verdict {
     let has_both = thinking.get("thinkingLevel").and(thinking.get("thinkingBudget")).is_some();
     require(!has_both, "only one of a budget and a level can be set")?;
 
-    for tool in list(&body["tools"]).iter().flat_map(|it| list(&it["functionDeclarations"])) {
+    // Google's own client sends schemas that these rules would refuse, so they err on the safe side.
+    let is_googles = seen.header("user-agent").is_some_and(|it| it.starts_with("GeminiCLI"));
+    let tools = list(&body["tools"]).iter().flat_map(|it| list(&it["functionDeclarations"]));
+    for tool in tools.filter(|_| !is_googles) {
         schemas::geminis_tool(&tool["parametersJsonSchema"])?;
     }
     seen.schema.iter().try_for_each(schemas::geminis)?;

@@ -46,7 +46,8 @@ pub fn responses(seen: &Seen) -> Verdict {
     only_keys(
         body,
         "model input instructions stream store include reasoning max_output_tokens max_tool_calls \
-         temperature top_p prompt_cache_key text tools tool_choice parallel_tool_calls",
+         temperature top_p prompt_cache_key text tools tool_choice parallel_tool_calls \
+         client_metadata",
     )?;
     require(body["max_output_tokens"].as_u64().is_none_or(|it| it >= 16), "the limit is too low")?;
     require(string(&body["prompt_cache_key"]).len() <= 64, "the cache key is too long")?;

@@ -84,7 +84,7 @@ async fn a_session_that_cannot_be_continued_fails_before_any_request() {
         (HarnessKind::Builtin, "damaged", "damaged at line 2"),
     ];
     for (number, (harness, path, words)) in cases.into_iter().enumerate() {
-        let session = Session { id: "s".into(), harness, transcript: path.into() };
+        let session = Session::new("s".into(), harness, path);
         let run = execution.run(after(&execution, &session, &number.to_string())).await;
         let kind = if number < 2 { FaultKind::Setup } else { FaultKind::Storage };
         run.failed(kind, words);

@@ -86,7 +86,7 @@ impl Transcript {
         let (id, system) = (own.header.session.clone(), own.header.system.clone());
         let log = own.log.take().ok_or_else(|| unreadable(Damaged::at_line(&path, 1).into()))?;
         let transcript = path.strip_prefix(root).unwrap_or(&path).to_owned();
-        let session = Session { id, harness: HarnessKind::Builtin, transcript };
+        let session = Session::new(id, HarnessKind::Builtin, transcript);
         let turn = own.turn.filter(|turn| job.resumes && turn.number == job.turn);
         let conversation = own.with_ancestors(root, &mut repaired)?;
         Ok(Self { session, system, conversation, turn, path, log: Arc::new(log.into()), repaired })
@@ -243,7 +243,7 @@ fn continuable(session: &Session) -> Result<SessionId, Fault> {
             "the Pi harness of the TypeScript Hankweave"
         }
         HarnessKind::Builtin => return Ok(session.id.clone()),
-        other => other.title(),
+        other => &other.title(),
     };
     let text = format!(
         "Session {} was written by {writer}, and the built-in agent cannot continue it. Roll back \

@@ -4,11 +4,11 @@
 use serde_json::json;
 
 use super::Call;
-use super::kill_reason::KillReason;
 use crate::agent::harness::Stop;
-use crate::agent::harness::log::{Line, Message, System, Turn};
-use crate::agent::harness::meter::Meter;
-use crate::model::gateway::{Gateway, Query, Receipt};
+use crate::agent::harness::log::{Line, System};
+use crate::agent::harness::outside::kill_reason::KillReason;
+use crate::agent::harness::outside::meter::{Meter, booked_line};
+use crate::model::gateway::{Gateway, Query};
 use crate::support::text::is_listed;
 
 /// Tools that cannot finish without another model request.
@@ -27,7 +27,11 @@ impl Call<'_> {
             }
             Query::Book { receipt, done: booked } => {
                 meter.forget(&receipt.pending);
-                self.unlogged.extend(line_of(receipt));
+                self.unlogged.extend(booked_line(
+                    receipt.reply_id,
+                    receipt.pending.model,
+                    receipt.tokens,
+                ));
                 done = Some(booked);
             }
         }
@@ -83,15 +87,4 @@ impl Call<'_> {
         }
         self.record_unlogged().await;
     }
-}
-
-fn line_of(Receipt { pending, reply_id, tokens }: Receipt) -> Option<Line> {
-    let message = Message {
-        id: reply_id,
-        role: "assistant".into(),
-        model: Some(pending.model),
-        usage: Some(tokens.into()),
-        ..Message::default()
-    };
-    (tokens.total() > 0).then(|| Line::System(System::Booked(Turn { message, ..Turn::default() })))
 }

@@ -20,7 +20,7 @@ fn auto_takes_claude_code_when_it_is_there_and_can_run_the_model() {
     project.install("claude");
     assert_eq!(harnesses(&project, &items), [Claude, Builtin, Builtin]);
     assert_eq!(
-        project.load(&hank(&items)).programs[&HarnessKind::Claude],
+        project.load(&hank(&items)).programs[&HarnessKind::Claude].path,
         project.path("bin/claude")
     );
 

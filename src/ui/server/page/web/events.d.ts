@@ -851,6 +851,8 @@ export type CodonView = {
   passedOver?: string;
   /** The one that replied last. Absent for a step with no agent. */
   model?: string;
+  /** True if its agent ran on a login, such as a plan. Its cost is then a list price, and no bill. */
+  onLogin?: boolean;
   checks?: CheckResults;
   outputs?: FileList;
   branches?: BranchesView;

@@ -33,10 +33,11 @@ function checkResults({ passed, repairs, failures }) {
 }
 
 /** @param {CodonView} codon */
-export function codonFacts({ model, checks, outputs, passedOver, lastMessage }) {
+export function codonFacts({ model, onLogin, checks, outputs, passedOver, lastMessage }) {
   return facts({
     "Passed over": passedOver,
     Model: model,
+    Paid: onLogin ? "By the agent's login, and counted at list price" : undefined,
     Checks: passage(checks && checkResults(checks)),
     Outputs: passage(outputs && fileNames(outputs)),
     [model ? "Last message" : "Last line"]: passage(lastMessage),

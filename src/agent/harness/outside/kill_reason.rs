@@ -1,4 +1,4 @@
-//! Why a Claude Code process was ended, and the `result` line that says so.
+//! Why an outside agent's process was ended, and the `result` line that says so.
 
 use std::time::Duration;
 
@@ -11,21 +11,20 @@ use crate::protocol::{Fault, FaultKind};
 #[derive(Debug, Clone, PartialEq)]
 pub enum KillReason {
     Stopped,
-    /// Claude Code printed its result and did not exit.
+    /// It gave its result and did not exit.
     Lingered,
     Idle(Duration),
-    /// The provider refused the key with this status, and Claude Code would retry for minutes.
+    /// The provider refused the key with this status, and the agent would retry for minutes.
     Refused(u16),
-    /// Claude Code would wait for a provider's limit (the engine's job), lacks an MCP server, or is
-    /// stuck.
+    /// It would wait for a provider's limit (the engine's job), lacks an MCP server, or is stuck.
     Fault(Fault),
     LogFailed(String),
 }
 
 impl KillReason {
-    /// A `result` line with this reason, and the usage that Claude Code printed when interrupted,
-    /// if any.
-    pub(super) fn result_line(&self, printed: Option<Value>) -> Value {
+    /// A `result` line with this reason, and the usage that the agent printed when interrupted, if
+    /// any.
+    pub fn result_line(&self, printed: Option<Value>) -> Value {
         let (result, reason, api_error_status) = match self {
             Self::Stopped | Self::Lingered => ("The agent was stopped".into(), "stopped", None),
             Self::Idle(limit) => {

@@ -5,6 +5,7 @@ use std::collections::{HashMap, VecDeque};
 
 use tokio::sync::oneshot;
 
+use crate::agent::harness::log::{Line, Message, System, Turn};
 use crate::model::catalog::Model;
 use crate::model::gateway::PendingRequest;
 use crate::protocol::{Headroom, Tokens};
@@ -46,6 +47,11 @@ impl Meter {
         self.in_flight.remove(&pending.number);
     }
 
+    /// For the requests of a process that has ended.
+    pub fn drop_held(&mut self) {
+        self.held.clear();
+    }
+
     /// Releases held requests, oldest first, while the replies in flight cannot reach a limit.
     /// `dollars` and `tokens` are the recorded spend, which the caller has checked is within the
     /// limits.
@@ -74,4 +80,17 @@ impl Meter {
     pub fn awaits_reply(&self) -> bool {
         !self.in_flight.is_empty()
     }
+}
+
+/// The log's record of one reply's usage, if it had any.
+pub fn booked_line(reply_id: Option<String>, model: String, tokens: Tokens) -> Option<Line> {
+    let message = Message {
+        id: reply_id,
+        role: "assistant".into(),
+        model: Some(model),
+        usage: Some(tokens.into()),
+        ..Message::default()
+    };
+    let line = Line::System(System::Booked(Turn { message, ..Turn::default() }));
+    (tokens.total() > 0 || tokens.billed.is_some_and(|it| it.dollars() > 0.0)).then_some(line)
 }

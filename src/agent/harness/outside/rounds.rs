@@ -1,4 +1,4 @@
-//! Gathers the calls and results in Claude Code's stream into rounds, to tell when it is stuck.
+//! Gathers the calls and results in an agent's log lines into rounds, to tell when it is stuck.
 
 use std::collections::HashMap;
 use std::path::PathBuf;

@@ -1,0 +1,57 @@
+//! Masks secrets in the files that an outside agent has written, which it does not do itself.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::path::Path;
+
+use crate::agent::harness::log::Entry;
+use crate::support::secrets;
+
+/// For a file with one JSON object a line.
+pub fn mask_transcript(path: &Path) -> io::Result<()> {
+    mask_in_place(path, masked_entry)
+}
+
+pub fn mask_text(path: &Path) -> io::Result<()> {
+    mask_in_place(path, masked_text)
+}
+
+/// Signed reasoning stays as it is, since the provider refuses a conversation in which it changed.
+fn masked_entry(line: &[u8]) -> Option<Vec<u8>> {
+    let entry = secrets::is_in(line).then(|| Entry::parse(line).ok())??;
+    let mut blocks = entry.json["message"]["content"].as_array().into_iter().flatten();
+    let is_signed = blocks.any(|block| block.get("signature").is_some());
+    (!is_signed).then(|| entry.json.to_string().into_bytes())
+}
+
+fn masked_text(line: &[u8]) -> Option<Vec<u8>> {
+    secrets::is_in(line).then(|| secrets::mask_bytes(line).into_owned())
+}
+
+/// `masked` gives `None` for a line that stays as it is.
+fn mask_in_place(path: &Path, masked: fn(&[u8]) -> Option<Vec<u8>>) -> io::Result<()> {
+    let lines = || io::Result::Ok(BufReader::new(File::open(path)?).split(b'\n'));
+    if !lines()?.map_while(Result::ok).any(|line| masked(&line).is_some()) {
+        return Ok(());
+    }
+    replace(path, |file| {
+        let mut file = BufWriter::new(file);
+        for line in lines()? {
+            let line = line?;
+            file.write_all(&masked(&line).unwrap_or(line))?;
+            file.write_all(b"\n")?;
+        }
+        file.flush()
+    })
+}
+
+/// A crash leaves the old file or the whole new one.
+pub fn replace(to: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+    let folder = to.parent().unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    fill(file.as_file_mut())?;
+    file.as_file().sync_data()?;
+    file.persist(to)?;
+    Ok(())
+}

@@ -1,0 +1,169 @@
+//! Agents that only the `agents` setting describes.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use super::agent::{Agent, assert_cost};
+use crate::provider::Server;
+use crate::world::{World, codon, done, of_type};
+
+/// An agent that cannot load a session. It saves each line that it gets, and runs `turn` for each
+/// prompt, with `$n` counting the prompts of all its processes.
+const STAND_IN: &str = r#"#!/bin/sh
+reply() { echo "{\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":$1}"; }
+update() { echo "{\"jsonrpc\":\"2.0\",\"method\":\"session/update\",\"params\":{\"update\":$1}}"; }
+say() { update "{\"sessionUpdate\":\"agent_message_chunk\",\"content\":{\"type\":\"text\",\"text\":\"$1\"}}"; }
+call() { update "{\"sessionUpdate\":\"tool_call\",\"toolCallId\":\"c$n\",\"kind\":\"execute\",\"status\":\"$1\",\"rawInput\":{\"command\":\"$2\"}}"; }
+ask() {
+  echo "{\"id\":0,\"method\":\"session/request_permission\",\"params\":{\"toolCall\":{\"toolCallId\":\"c$n\"},\"options\":[{\"optionId\":\"y\",\"kind\":\"allow_once\"},{\"optionId\":\"n\",\"kind\":\"reject_once\"}]}}"
+  read -r answer
+}
+end() { reply '{"stopReason":"end_turn","usage":{"inputTokens":1000,"outputTokens":100,"totalTokens":1100}}'; }
+echo "Starting up"
+while read -r line; do
+  printf '%s\n' "$line" >> ../../heard
+  id=${line#*\"id\":}; id=${id%%,*}
+  case $line in
+    *'"method":"initialize"'*) reply '{"protocolVersion":1}';;
+    *'"method":"session/new"'*) reply '{"sessionId":"s"}';;
+    *'"method":"session/prompt"'*) n=$(grep -c session/prompt ../../heard); TURN;;
+  esac
+done
+"#;
+
+/// With no key, so the agent is on its own login.
+fn with_stand_in(turn: &str, entry: Value, codons: &[Value]) -> World {
+    let mut world = World::new();
+    world.set("HANKWEAVE_RUNTIME_HARNESS", "acp:mine");
+    world.write_hank(codons.into());
+    world.write("bin/agent", STAND_IN.replace("TURN", turn));
+    std::fs::set_permissions(world.path("bin/agent"), PermissionsExt::from_mode(0o755)).unwrap();
+    let mut entry = entry;
+    entry["command"] = "bin/agent".into();
+    world.write_json("hankweave.json", &json!({"agents": {"mine": entry}}));
+    world
+}
+
+fn prompts(world: &World) -> Vec<String> {
+    let heard = world.read("heard");
+    let lines = heard.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    lines.filter_map(|it| Some(it["params"]["prompt"][0]["text"].as_str()?.to_owned())).collect()
+}
+
+#[test]
+fn one_that_cannot_load_is_told_its_conversation_and_counted_on_its_word() {
+    let codons =
+        [codon("a", json!({})), codon("b", json!({"continuationMode": "continue-previous"}))];
+    let world = with_stand_in(
+        r#"call completed "make $n"; say "Word "; say "$n."; end"#,
+        json!({}),
+        &codons,
+    );
+    world.execute(&[]).exits(0).prints("is billed to the agent's own login").reports("Word 2.");
+    let second = &prompts(&world)[1];
+    crate::show_prompt::assert_in_order(
+        second,
+        &["The user said: Do a.", "make 1", "Word 1.", "Do b."],
+    );
+    assert_cost(&world, 2.0 * 0.0015);
+}
+
+#[test]
+fn a_turn_that_ends_on_a_refusal_goes_on_with_its_reason() {
+    let turn = r#"if [ $n = 1 ]; then call pending "rm a"; ask; call failed "rm a"; else say Left.; fi; end"#;
+    let codons = [codon("a", json!({"permissions": {"deny": ["Bash(rm *)"]}}))];
+    let world = with_stand_in(turn, json!({"asksPermission": true}), &codons);
+    world.execute(&[]).exits(0).reports("Left.");
+    assert!(prompts(&world)[1].contains("deny rule Bash(rm *)"));
+    assert_eq!(of_type(&world.events(), "permission.denied").len(), 1);
+
+    let turn = r#"call pending "rm $n"; ask; end"#;
+    let world = with_stand_in(turn, json!({"asksPermission": true}), &codons);
+    world.execute(&[]).exits(1).reports("keeps stopping");
+    assert_eq!(prompts(&world).len(), 4);
+}
+
+#[test]
+fn a_rule_that_it_does_not_ask_about_never_looks_enforced() {
+    let codons = [codon("a", json!({"permissions": {"deny": ["Bash(rm *)"]}}))];
+    let turn = r#"call completed "rm a"; say Done.; end"#;
+    let world = with_stand_in(turn, json!({}), &codons);
+    world.execute(&[]).exits(1).reports("acp:mine cannot be held to permission rules");
+
+    for status in ["completed", "failed", "in_progress"] {
+        let turn = turn.replace("completed", status);
+        let world = with_stand_in(&turn, json!({"asksPermission": true}), &codons);
+        world.execute(&[]).exits(1).reports("without permission");
+    }
+}
+
+#[test]
+fn a_limit_that_cannot_stop_it_is_refused() {
+    let mut world = with_stand_in("say Done.; end", json!({}), &[codon("a", json!({}))]);
+    world.execute(&["--max-cost", "1"]).exits(1).reports("cannot be held to a limit on dollars");
+    world.set("ANTHROPIC_API_KEY", "made-up-key-for-tests");
+    world.execute(&["--max-cost", "1"]).exits(1).reports("do not pass Hankweave's gateway");
+}
+
+#[test]
+fn an_agent_that_does_not_finish_is_no_success() {
+    for (turn, words) in [
+        ("end", "without a word or a tool call"),
+        (r#"say Half; reply '{"stopReason":"max_tokens"}'"#, "limit on tokens"),
+        (r#"echo '{"id":'$id',"error":{"code":-32000,"message":"Log in"}}'"#, "API auth error"),
+        ("say Half; echo out-of-memory >&2; exit 3", "(exit code 3): Starting up\nout-of-memory"),
+        ("sleep 600", "Idle timeout"),
+    ] {
+        let world = with_stand_in(turn, json!({}), &[codon("a", json!({"shimIdleTimeout": 1}))]);
+        world.execute(&[]).exits(1);
+        let failure = world.status()["codons"][0]["failure"].as_str().unwrap().to_owned();
+        assert!(failure.contains(words), "{failure}");
+        assert_eq!(world.processes(), [0; 0]);
+    }
+}
+
+#[test]
+fn what_it_has_reported_counts_though_its_turn_never_ends() {
+    let cost = r#"{"sessionUpdate":"usage_update","cost":{"amount":7.5,"currency":"USD"}}"#;
+    let turn = format!("say Half; update '{cost}'; exit 1");
+    let world = with_stand_in(&turn, json!({}), &[codon("a", json!({}))]);
+    world.execute(&[]).exits(1);
+    assert_cost(&world, 7.5);
+}
+
+#[test]
+fn a_model_that_it_does_not_offer_is_not_replaced_by_another() {
+    let world = with_stand_in("say Done.; end", json!({}), &[codon("a", json!({}))]);
+    let offer = r#""sessionId":"s","models":{"currentModelId":"other","availableModels":[{"modelId":"other"}]}"#;
+    world.write("bin/agent", world.read("bin/agent").replace(r#""sessionId":"s""#, offer));
+    world.execute(&[]).exits(1).reports("does not offer anthropic/claude-haiku-4-5");
+    assert!(prompts(&world).is_empty());
+}
+
+#[test]
+#[ignore = "needs opencode"]
+fn a_real_agent_runs_from_an_entry_alone() {
+    let agent = Agent::Opencode;
+    let server = Server::start([agent.shell("echo first-result"), done(), done()]);
+    let codons =
+        [codon("a", json!({})), codon("b", json!({"continuationMode": "continue-previous"}))];
+    let world = agent.world(&server, codons);
+    let provider = json!({
+        "npm": "@ai-sdk/anthropic", "options": {"baseURL": "${baseUrl}/v1", "apiKey": "${apiKey}"},
+        "models": {"${model}": {}},
+    });
+    let config = json!({"model": "p/${model}", "provider": {"p": provider}, "agent": {"title": {"disable": true}}});
+    let env = json!({
+        "OPENCODE_CONFIG_CONTENT": config.to_string(), "OPENCODE_DB": "${stateDir}/db",
+        "OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1", "OPENCODE_PURE": "1",
+    });
+    let entry = json!({"command": "opencode", "args": ["acp"], "env": env});
+    world.write_json("hankweave.json", &json!({"harness": "acp:mine", "agents": {"mine": entry}}));
+    world
+        .execute(&["--max-cost", "1"])
+        .exits(0)
+        .prints("billed to the API key in ANTHROPIC_API_KEY");
+    assert!(server.requests()[2].results()[0].0.contains("first-result"));
+    assert_cost(&world, agent.cost(server.ledger()));
+}
