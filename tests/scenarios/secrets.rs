@@ -117,7 +117,8 @@ fn files_are_read_masked_and_never_written_so() {
     assert!(results[4].0.contains("where you are shown its mask"), "{results:?}");
     assert_eq!(world.read("exec/agentRoot/app.env"), format!("A={SECRET}\nB=2\n"));
     assert_no_model_saw_a_secret(&server);
-    assert_nothing_leaked(&world, &output, &[]);
+    // The agent put the secret into its own files, which a checkpoint saves byte for byte.
+    assert_nothing_leaked(&world, &output, &[".hankweavecheckpoints/objects"]);
 }
 
 #[test]
