@@ -170,7 +170,13 @@ impl Checker<'_> {
             self.report
                 .warn_in(place, format!("{subject}: unknown field \"{key}\" is ignored{hint}"));
         } else {
-            let (message, help) = spellings::unknown_key(key, &known);
+            let pattern = rule["patternProperties"].as_object().and_then(|it| it.keys().next());
+            let (message, help) = match pattern {
+                Some(pattern) => {
+                    (format!("\"{key}\" is not a valid name"), format!("a name matches {pattern}"))
+                }
+                None => spellings::unknown_key(key, &known),
+            };
             self.faults.insert(object.key(key).pointer);
             self.report.error_in(self.stage, place, format!("{subject}: {message}")).help(help);
         }

@@ -67,7 +67,11 @@ fn a_harness_that_is_missing_or_misspelt_is_named_with_its_cure() {
             json!({"agents": {"goose": {"command": "sh", "args": ["${NOPE}"]}}}),
             "needs the variable NOPE",
         ),
-        ("acp:goose", json!({"agents": {"Goose": {"command": "sh"}}}), "Goose"),
+        (
+            "acp:goose",
+            json!({"agents": {"Goose": {"command": "sh"}}}),
+            "\"Goose\" is not a valid name",
+        ),
         ("acp:goose", json!({"agents": {"goose": {"cmd": "sh"}}}), "Unrecognized field \"cmd\""),
         ("gemini", json!({}), "must be auto, builtin, claude, codex or acp:NAME"),
     ] {
