@@ -170,8 +170,9 @@ impl Choice<'_> {
             }),
             "Cannot create execution inside another execution directory. Name a directory elsewhere."
         );
+        // In this order, because another start may make the directory between the two looks.
         ensure!(
-            directory.is_dir() || !is_present(directory),
+            !is_present(directory) || directory.is_dir(),
             "Execution path is not a directory: {}",
             directory.display()
         );
