@@ -4,8 +4,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
+use regex::Regex;
 use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -63,6 +64,8 @@ enum Rule {
     Type(String),
     Among(Vec<Value>),
     Required(Vec<String>),
+    Matches(Pattern),
+    KeysByPattern(Vec<(Pattern, Schema)>),
     OtherKeys(Schema),
     Items(Schema),
     Bound(Measure, fn(&f64, &f64) -> bool, f64),
@@ -74,6 +77,19 @@ enum Rule {
     Else(Schema),
     /// A keyword that only the full check knows.
     Unknown,
+}
+
+/// Compiled when a value first meets it.
+struct Pattern(String, OnceLock<Option<Regex>>);
+
+impl Pattern {
+    fn new(source: String) -> Self {
+        Self(source, OnceLock::new())
+    }
+
+    fn matches(&self, text: &str) -> Option<bool> {
+        Some(self.1.get_or_init(|| Regex::new(&self.0).ok()).as_ref()?.is_match(text))
+    }
 }
 
 /// `None` for a value of a type that the bound does not apply to.
@@ -108,6 +124,14 @@ impl Schema {
         self.rules.iter().any(|it| matches!(it, Rule::Items(items) if items.kind() == "string"))
     }
 
+    fn describes(&self, key: &str) -> bool {
+        let has_pattern = |rule: &Rule| match rule {
+            Rule::KeysByPattern(all) => all.iter().any(|(it, _)| it.matches(key) == Some(true)),
+            _ => false,
+        };
+        self.properties.contains_key(key) || self.rules.iter().any(has_pattern)
+    }
+
     fn definition(&self, reference: &str) -> Option<&Self> {
         self.definitions.get(reference.strip_prefix("#/definitions/")?)
     }
@@ -132,8 +156,15 @@ impl Schema {
             Rule::Required(names) => {
                 Some(!value.is_object() || names.iter().all(|name| value.get(name).is_some()))
             }
+            Rule::Matches(pattern) => value.as_str().map_or(Some(true), |it| pattern.matches(it)),
+            Rule::KeysByPattern(patterns) => all(patterns.iter().flat_map(|(pattern, part)| {
+                keys().map(move |(key, it)| match pattern.matches(key)? {
+                    true => self.accepts(part, it),
+                    false => Some(true),
+                })
+            })),
             Rule::OtherKeys(other) => {
-                let others = keys().filter(|(key, _)| !schema.properties.contains_key(*key));
+                let others = keys().filter(|(key, _)| !schema.describes(key));
                 all(others.map(|(_, it)| self.accepts(other, it)))
             }
             Rule::Items(item) => {
@@ -212,6 +243,11 @@ impl<'de> Visitor<'de> for Keywords {
                 },
                 "enum" => Rule::Among(map.next_value()?),
                 "const" => Rule::Among(vec![map.next_value()?]),
+                "pattern" => Rule::Matches(Pattern::new(map.next_value()?)),
+                "patternProperties" => {
+                    let parts = map.next_value::<BTreeMap<String, Schema>>()?.into_iter();
+                    Rule::KeysByPattern(parts.map(|(it, part)| (Pattern::new(it), part)).collect())
+                }
                 "required" => Rule::Required(map.next_value()?),
                 "additionalProperties" => Rule::OtherKeys(map.next_value()?),
                 "items" => Rule::Items(map.next_value()?),
@@ -232,7 +268,7 @@ impl<'de> Visitor<'de> for Keywords {
                         "properties" => schema.properties = map.next_value()?,
                         "definitions" => schema.definitions = map.next_value()?,
                         OUTSIDE_DIGEST => schema.is_outside_digest = map.next_value()?,
-                        "$schema" | "title" | "description" | "default" | LAX => {
+                        "$schema" | "title" | "description" | "default" | "examples" | LAX => {
                             map.next_value::<IgnoredAny>()?;
                         }
                         _ => schema.rules.push(map.next_value().map(|IgnoredAny| Rule::Unknown)?),
@@ -307,6 +343,7 @@ mod tests {
         let settings = json!({
             "port": 1, "budget": {}, "sandbox": {"network": {}}, "permissions": {}, "sentinel": {},
             "context": {}, "providers": {}, "env": {"A": "b"}, "telemetry": {},
+            "agents": {"mine": {"command": "a"}},
         });
         let cases = [
             (&*HANK, schema_of::<Hank>(), samples("hank.json")),
