@@ -197,14 +197,7 @@ pub enum EventBody {
         is_total: bool,
     },
     #[serde(rename = "file.updated")]
-    FileUpdated {
-        path: String,
-        filename: String,
-        action: FileAction,
-        sha256: String,
-        bytes: u64,
-        source: FileSource,
-    },
+    FileUpdated(FileUpdate),
     #[serde(rename = "filetree.updated")]
     FileTreeUpdated { tree: Vec<FileNode> },
     #[serde(rename = "loop.iteration.completed")]
@@ -484,6 +477,17 @@ pub enum FileAction {
     Created,
     Modified,
     Deleted,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline)]
+pub struct FileUpdate {
+    pub path: String,
+    pub filename: String,
+    pub action: FileAction,
+    pub sha256: String,
+    pub bytes: u64,
+    pub source: FileSource,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::read_history;
 use crate::engine::RecordedChecks;
-use crate::protocol::{CodonId, EventBody, FileAction, FileSource};
+use crate::protocol::{CodonId, EventBody, FileSource, FileUpdate};
 use crate::store::{Layout, each_event};
 
 pub struct Recording {
@@ -55,14 +55,7 @@ enum Journaled {
     #[serde(rename = "assistant.action")]
     Call { codon_id: CodonId, tool_use_id: String },
     #[serde(rename = "file.updated")]
-    Change {
-        path: String,
-        filename: String,
-        action: FileAction,
-        sha256: String,
-        bytes: u64,
-        source: FileSource,
-    },
+    Change(FileUpdate),
 }
 
 impl RecordedChanges {
@@ -74,10 +67,9 @@ impl RecordedChanges {
                 all.0.remove(&(codon_id.clone(), tool_use_id));
                 codon = codon_id;
             }
-            Ok(Journaled::Change { path, filename, action, sha256, bytes, source }) => {
-                let FileSource::ToolUse { tool_use_id } = source.clone() else { return };
-                let event =
-                    EventBody::FileUpdated { path, filename, action, sha256, bytes, source };
+            Ok(Journaled::Change(update)) => {
+                let FileSource::ToolUse { tool_use_id } = update.source.clone() else { return };
+                let event = EventBody::FileUpdated(update);
                 all.0.entry((codon.clone(), tool_use_id)).or_default().push(event);
             }
             Err(_) => {}

@@ -12,7 +12,7 @@ use super::instance::Instance;
 use super::trigger::Matcher;
 use crate::hank::javascript::ScriptError;
 use crate::hank::plan::sentinel::Destination;
-use crate::protocol::{Event, EventBody, FatalErrorType};
+use crate::protocol::{Event, EventBody, FatalErrorType, FileUpdate};
 use crate::support::blocking::blocking;
 use crate::support::clock::{Instant, sleep_until};
 
@@ -98,7 +98,7 @@ fn match_all(
     event: &Event,
     subscriptions: &mut [Subscription],
 ) -> Vec<Result<Vec<EventJson>, ScriptError>> {
-    if let EventBody::FileUpdated { path, .. } = &event.body {
+    if let EventBody::FileUpdated(FileUpdate { path, .. }) = &event.body {
         // Ignore the sentinels' own output files, or each answer would trigger another call.
         let file = Some(Destination::Workspace(path.into()));
         if subscriptions.iter().any(|Subscription { instance, .. }| {
@@ -114,7 +114,7 @@ fn match_all(
     else {
         return Vec::new();
     };
-    if let EventBody::FileUpdated { path, .. } = &event.body
+    if let EventBody::FileUpdated(FileUpdate { path, .. }) = &event.body
         && let Some(content) = content(&listener.instance.context.layout.workspace().join(path))
     {
         value["data"]["content"] = content;

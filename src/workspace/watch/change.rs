@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::protocol::{EventBody, FileAction, FileSource, Time};
+use crate::protocol::{EventBody, FileAction, FileSource, FileUpdate, Time};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Change {
@@ -17,13 +17,13 @@ pub struct Change {
 
 impl Change {
     pub fn event(self, source: FileSource) -> EventBody {
-        EventBody::FileUpdated {
+        EventBody::FileUpdated(FileUpdate {
             path: self.path.to_string_lossy().into(),
             filename: self.path.file_name().unwrap_or_default().to_string_lossy().into(),
             action: self.action,
             sha256: self.sha256,
             bytes: self.bytes,
             source,
-        }
+        })
     }
 }

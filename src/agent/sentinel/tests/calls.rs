@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{AMPLE, Bench, Sentinels, say};
-use crate::protocol::{Event, EventBody, FileAction, FileSource, UnloadReason};
+use crate::protocol::{Event, EventBody, FileAction, FileSource, FileUpdate, UnloadReason};
 use crate::provider::{Item, Server, error, reply, silence};
 
 fn echo() -> (Server, Bench) {
@@ -125,14 +125,14 @@ async fn conditions_and_templates_see_a_files_content() {
     fs::write(bench.path("agentRoot/a.md"), "done").unwrap();
     fs::write(bench.path("agentRoot/b é.md"), "TODO é").unwrap();
     for path in ["a.md", "gone.md", "b é.md"] {
-        sentinels.offer(&Event::now(EventBody::FileUpdated {
+        sentinels.offer(&Event::now(EventBody::FileUpdated(FileUpdate {
             path: path.into(),
             filename: path.into(),
             action: FileAction::Created,
             sha256: String::new(),
             bytes: 0,
             source: FileSource::CodonStart,
-        }));
+        })));
     }
     sentinels.drain(AMPLE).await;
     assert_eq!(bench.field("sentinel.output", "content"), ["re content,TODO é"]);
