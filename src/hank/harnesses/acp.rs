@@ -33,8 +33,8 @@ const ANY_OTHER: OutsideAgent = OutsideAgent {
     // There is no telling, so the agent is left to say that it has none.
     has_login: |_, _, _| true,
     login: Some("the agent's own login"),
+    asks_permission: false,
     lacks: &[
-        Need::Gate,
         Need::GatedServers,
         Need::Subagents,
         Need::WebFetch,
@@ -63,16 +63,7 @@ static GEMINI_CLI: OutsideAgent = OutsideAgent {
         home.is_some_and(|home| Path::new(home).join(".gemini/google_accounts.json").is_file())
     },
     login: Some("the Google account that Gemini CLI is logged in to"),
-    lacks: &[
-        Need::GatedServers,
-        Need::Subagents,
-        Need::WebFetch,
-        Need::WebSearch,
-        Need::Economy,
-        Need::ContextEnd,
-        Need::CompactionSwitch,
-        Need::Effort,
-    ],
+    asks_permission: true,
     ..ANY_OTHER
 };
 
@@ -83,6 +74,7 @@ static OPENCODE_CLI: OutsideAgent = OutsideAgent {
     how_to_install: "run `npm install -g opencode-ai`",
     has_login: |_, _, env| data_home(env).is_some_and(|it| it.join("opencode/auth.json").is_file()),
     login: Some("the account that opencode is logged in to"),
+    asks_permission: true,
     lacks: &[
         Need::GatedServers,
         Need::Subagents,

@@ -21,6 +21,7 @@ pub static CODEX: OutsideAgent = OutsideAgent {
     environment: |variables, _| variables.all(),
     has_login,
     login: Some("the ChatGPT plan that Codex is logged in to"),
+    asks_permission: true,
     lacks: &[
         Need::GatedServers,
         Need::ReadingWithoutCommands,

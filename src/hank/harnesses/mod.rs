@@ -101,7 +101,9 @@ pub struct OutsideAgent {
     pub has_login: fn(&Path, &Provider, &Environment) -> bool,
     /// Who pays when it uses that login. `None` if only the program knows whether it does.
     pub login: Option<&'static str>,
-    /// What it cannot do for a codon. The loader refuses a codon that needs one of these.
+    /// Whether it is known to meet [`Need::Gate`]. Its entry in `agents` can say so too.
+    pub asks_permission: bool,
+    /// What else it cannot do for a codon. The loader refuses a codon that needs one of these.
     pub lacks: &'static [Need],
     /// What it lacks besides on its own login, where no gateway stands before its provider.
     pub lacks_on_login: &'static [Need],

@@ -23,6 +23,7 @@ pub static CLAUDE_CODE: OutsideAgent = OutsideAgent {
     environment,
     has_login: |_, provider, env| has_login(provider, env),
     login: None,
+    asks_permission: true,
     lacks: &[],
     lacks_on_login: &[],
     is_address_variable: |name| name.starts_with("ANTHROPIC_") && name.ends_with("BASE_URL"),

@@ -34,8 +34,10 @@ impl Loader<'_> {
         need: Need,
     ) {
         let Some(agent) = harness.outside() else { return };
-        let asks = self.settings.agents.get(&harness).is_some_and(|it| it.asks_permission);
-        let lacks = agent.lacks.contains(&need) && !(need == Need::Gate && asks)
+        let asks = agent.asks_permission
+            || self.settings.agents.get(&harness).is_some_and(|it| it.asks_permission);
+        let lacks = need == Need::Gate && !asks
+            || agent.lacks.contains(&need)
             || agent.lacks_on_login.contains(&need) && model.is_on_login;
         let message = format!("{}: {} cannot {}", written.label, harness.title(), need.what());
         if lacks && self.reported_messages.insert(message.clone()) {
