@@ -16,7 +16,7 @@ mod unattended;
 pub use child::{Child, Exit, Output};
 pub use command::Command;
 pub use connections::{ConnectionEndpoints, OwnersOnly, is_owner};
-pub use environment::Environment;
+pub use environment::{Environment, is_executable};
 pub use rustix::process::Signal;
 pub use supervisor::Supervisor;
 pub use survivors::Survivors;

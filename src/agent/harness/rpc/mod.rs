@@ -65,7 +65,8 @@ impl<L: Launcher> RpcHarness<L> {
         let (job, conversation) = (job.clone(), conversation.clone());
         let gateway_port = gateway.map(Gateway::port);
         let prepared = blocking(move || {
-            let (folder, scratch) = (conversation.folder.path(), conversation.folder.scratch());
+            let (folder, scratch) =
+                (conversation.folder.path(), conversation.folder.scratch());
             std::fs::create_dir_all(&scratch)?;
             let Launch { args, env, dialect } = launcher.launch(Setup {
                 job: &job,
@@ -78,12 +79,14 @@ impl<L: Launcher> RpcHarness<L> {
                 reported_cost: conversation.record.reported_cost,
                 instructions: conversation.instructions.as_deref(),
             })?;
-            let programs = installation(&program.path, &env);
             let folders = vec![folder.into()];
-            let needs = AgentAccess { programs, folders, gateway_port, ..AgentAccess::default() };
-            // A link to the program may lie in a folder that the sandbox hides.
-            let is_confined = job.sandbox.policy().is_some();
-            let path = if is_confined { resolve(&program.path) } else { program.path };
+            let mut needs = AgentAccess { folders, gateway_port, ..AgentAccess::default() };
+            let mut path = program.path;
+            if job.sandbox.policy().is_some() {
+                // A link to the program may lie in a folder that the sandbox hides.
+                path = resolve(&path);
+                needs.programs = installation(&path, &env);
+            }
             let command = Command::new(path, job.layout.workspace(), &env).args(args);
             io::Result::Ok((job.sandbox.confine_agent(command.with_open_stdin(), &needs)?, dialect))
         });
@@ -159,12 +162,9 @@ pub fn opening(kind: HarnessKind, job: &Assignment) -> Opening {
 /// What a sandbox must let it read to start: a program from npm is a script among its packages, which
 /// `node` runs.
 fn installation(program: &Path, env: &Environment) -> Vec<PathBuf> {
-    let program = resolve(program);
     let Some(packages) = program.ancestors().filter(|it| it.ends_with("node_modules")).last()
     else {
-        return vec![program];
+        return vec![program.into()];
     };
-    let folders = std::env::split_paths(env.get("PATH").unwrap_or_default());
-    let node = folders.map(|folder| folder.join("node")).find(|node| node.is_file());
-    [packages.into()].into_iter().chain(node.as_deref().map(resolve)).collect()
+    [packages.into()].into_iter().chain(env.find_program("node").as_deref().map(resolve)).collect()
 }

@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
 
 use crate::hank::harnesses::{HarnessKind, Variables};
 use crate::hank::plan::Variable;
@@ -136,16 +134,6 @@ impl Environments {
         let env = (agent.environment)(&Variables { runtime, inherited, overlay, own }, provider);
         self.of_settings.clone().with(env.iter())
     }
-
-    /// The program that `name` runs from the runtime's `PATH`.
-    pub fn find_program(&self, name: &str) -> Option<PathBuf> {
-        let dirs = std::env::split_paths(self.runtime.get("PATH")?).filter(|dir| dir.is_absolute());
-        dirs.map(|dir| dir.join(name)).find(|path| is_executable(path))
-    }
-}
-
-pub fn is_executable(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
 pub fn shown(name: &str, value: &str) -> Variable {

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::Loader;
-use super::environments::is_executable;
 use super::outside::expand;
 use crate::hank::config::{Place, Stage, absolute};
 use crate::hank::harnesses::{HarnessKind, OutsideAgent, Placeholder, Program};
 use crate::model::catalog::{Model, check_credentials};
-use crate::support::process::Environment;
+use crate::support::process::{Environment, is_executable};
 use crate::support::secrets::Secret;
 
 /// Why an outside agent has no program.
@@ -74,7 +73,7 @@ impl Loader<'_> {
     fn find_program(&self, harness: HarnessKind) -> Result<PathBuf, NotFound> {
         let agent = harness.outside().ok_or(NotFound::Absent)?;
         let in_settings = self.settings.agents.get(&harness).and_then(|it| it.command.as_deref());
-        let on_path = |name: &str| self.environments.find_program(name);
+        let on_path = |name: &str| self.environments.runtime.find_program(name);
         if let Some(named) = in_settings {
             let path =
                 Some(PathBuf::from(named)).filter(|it| it.is_absolute() && is_executable(it));

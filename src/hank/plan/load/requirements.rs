@@ -26,7 +26,7 @@ pub fn check(
     let at = root.key("requirements").key("tools");
     let is_bare = |name: &str| !name.contains(|c: char| c.is_whitespace() || c == '/' || c == '\\');
     let mut missing = names(&requirements.tools, &at, is_bare, report);
-    missing.retain(|(_, name)| environments.find_program(name).is_none());
+    missing.retain(|(_, name)| environments.runtime.find_program(name).is_none());
     let help = "install each, or add its directory to PATH";
     refuse(&missing, "Missing required tools on PATH", help, report);
 }
