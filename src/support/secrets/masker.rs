@@ -59,6 +59,24 @@ impl Masker {
         masked.into()
     }
 
+    /// Masks without moving a byte, for a format that records lengths and places. Returns whether
+    /// there was a secret.
+    pub fn overwrite(&self, bytes: &mut [u8]) -> bool {
+        let matches: Vec<_> = self.find(bytes).collect();
+        for found in &matches {
+            let spelling = &mut bytes[found.range()];
+            let (before, rest) = self.masks[&*spelling].split_once(MASK_START).unwrap_or_default();
+            let (name, after) = rest.split_once(']').unwrap_or_default();
+            let value = before.len()..spelling.len() - after.len();
+            let mask = match value.len().checked_sub(MASK_START.len() + 1) {
+                Some(room) => format!("{MASK_START}{name:room$.room$}]"),
+                None => "*".repeat(value.len()),
+            };
+            spelling[value].copy_from_slice(mask.as_bytes());
+        }
+        !matches.is_empty()
+    }
+
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
         match self.bytes(text.as_bytes()) {
             Cow::Borrowed(_) => text.into(),

@@ -53,6 +53,12 @@ pub fn mask_bytes(bytes: &[u8]) -> Cow<'_, [u8]> {
     known().bytes(bytes)
 }
 
+/// As [`mask_bytes`], with each mask cut or padded to the length of its secret. Returns whether
+/// there was one.
+pub fn overwrite(bytes: &mut [u8]) -> bool {
+    known().overwrite(bytes)
+}
+
 /// Masks inside the strings of a JSON text, which stays valid. One scan is all that most texts cost.
 pub fn mask_json(json: String) -> String {
     known().json(json)

@@ -237,3 +237,19 @@ fn fuzz_variables() {
         assert!(serde_json::from_str::<Value>(&json).is_ok(), "{json}");
     });
 }
+
+#[test]
+fn a_mask_can_take_exactly_the_room_of_its_secret() {
+    let masker = masker(&[
+        ("SHORT", "made-up-01"),
+        ("LONG_NAME", "made-up-key-0123456789"),
+        ("A", "made-up-key-\"abcdefgh"),
+    ]);
+    let mut text = *br#"["made-up-01","made-up-key-0123456789","made-up-key-\"abcdefgh"]"#;
+    assert!(masker.overwrite(&mut text));
+    assert_eq!(
+        str::from_utf8(&text).unwrap(),
+        r#"["**********","[masked secret: LONG_]","[masked secret: A    ]"]"#
+    );
+    assert!(!masker.overwrite(&mut text));
+}

@@ -167,3 +167,38 @@ fn a_real_agent_runs_from_an_entry_alone() {
     assert!(server.requests()[2].results()[0].0.contains("first-result"));
     assert_cost(&world, agent.cost(server.ledger()));
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn a_secret_is_masked_in_a_database_that_still_opens() {
+    // Its rows put the secret on each side of a page's end, and across it. The program is killed
+    // with some of them only in the log, and with a transaction open.
+    let fill = r#"
+import os, sqlite3
+db = sqlite3.connect(os.environ["STATE"] + "/talk.db", isolation_level=None)
+add = lambda n: db.execute("insert into t values (?)", ["a" * 5000 + os.environ["DEPLOY_TOKEN"] + "z" * n])
+db.executescript("pragma journal_mode=wal; pragma cache_size=5; create table t (text)")
+for n in range(4060, 4100):
+    add(n)
+    if n == 4080: db.execute("pragma wal_checkpoint")
+db.execute("begin")
+for n in range(20): add(n)
+os._exit(0)
+"#;
+    let entry = json!({"env": {"STATE": "${stateDir}"}});
+    let turn = "python3 ../../fill.py; echo $STATE > ../../state; say Done.; end";
+    let mut world = with_stand_in(turn, entry, &[codon("a", json!({}))]);
+    world.set("DEPLOY_TOKEN", "made-up-token-0123456789").write("fill.py", fill);
+    world.execute(&[]).exits(0);
+
+    let check = r#"
+import sqlite3, sys
+db = sqlite3.connect(sys.argv[1] + "/talk.db")
+print(*db.execute("pragma integrity_check"), *db.execute("select trim(text, 'az'), count(*) from t group by 1"))
+"#;
+    let leaks = world.command("grep").args(["-rl", "made-up-t", "exec"]).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&leaks.stdout), "");
+    let folder = world.read("state");
+    let rows = world.command("python3").args(["-c", check, folder.trim()]).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&rows.stdout), "('ok',) ('[masked secret: DEPLOY_]', 40)\n");
+}

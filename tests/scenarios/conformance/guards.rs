@@ -89,6 +89,7 @@ pub fn keys_and_secrets_stay_out(agent: Agent) {
         assert!(!seen.mentions("made-up-token"));
     }
     assert!(server.requests()[3].mentions("It is ") && server.requests()[3].mentions("quince"));
+    assert!(!server.requests()[3].mentions("earlier-conversation"), "the agent has loaded it");
     assert!(!world.exists("exec/agentRoot/copy.txt"), "a mask could replace its secret");
     let leaks =
         world.command("grep").args(["-rl", "made-up-", "exec", "../home"]).output().unwrap();

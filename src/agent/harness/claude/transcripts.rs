@@ -6,7 +6,7 @@ use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use crate::agent::harness::Assignment;
-use crate::agent::harness::outside::masking::{mask_text, mask_transcript, replace};
+use crate::agent::harness::outside::masking::{mask_folder, mask_transcript, replace};
 use crate::hank::harnesses::{HarnessKind, Session};
 use crate::protocol::{SessionId, file_name};
 use crate::store::{Layout, resolve};
@@ -75,16 +75,8 @@ impl Transcripts {
 
     /// The folder beside a transcript holds those of subagents, and long tool results.
     fn mask_session(&self, live: &Path) -> io::Result<()> {
-        let folder = walkdir::WalkDir::new(live.with_extension("")).follow_root_links(false);
-        for file in folder.into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
-            let masked = match file.path().extension().and_then(|it| it.to_str()) {
-                Some("jsonl") => mask_transcript(file.path()),
-                Some("txt" | "json") => mask_text(file.path()),
-                _ => Ok(()),
-            };
-            if let Err(error) = masked {
-                tracing::warn!("cannot mask {}: {error}", file.path().display());
-            }
+        if let Err(error) = mask_folder(&live.with_extension("")) {
+            tracing::warn!("{error}");
         }
         mask_transcript(live)
     }

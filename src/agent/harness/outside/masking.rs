@@ -1,19 +1,49 @@
 //! Masks secrets in the files that an outside agent has written, which it does not do itself.
 
+mod sqlite;
+
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::Path;
 
+use walkdir::WalkDir;
+
 use crate::agent::harness::log::Entry;
 use crate::support::secrets;
 
-/// For a file with one JSON object a line.
-pub fn mask_transcript(path: &Path) -> io::Result<()> {
-    mask_in_place(path, masked_entry)
+/// Call it while no agent works there. It follows no link, and an error spares no other file.
+pub fn mask_folder(folder: &Path) -> io::Result<()> {
+    // A database comes before its log, which masking it may remove.
+    let entries = WalkDir::new(folder).follow_root_links(false).sort_by_file_name();
+    let mut result = Ok(());
+    for file in entries.into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+        let path = file.path();
+        let masked = match path.extension().and_then(|it| it.to_str()) {
+            Some("jsonl") => mask_transcript(path),
+            Some("json" | "txt" | "log" | "md") => mask_lines(path, masked_text),
+            _ => mask_binary(path),
+        };
+        if let Some(error) = masked.err().filter(|it| it.kind() != io::ErrorKind::NotFound) {
+            result = Err(io::Error::other(format!("cannot mask {}: {error}", path.display())));
+        }
+    }
+    result
 }
 
-pub fn mask_text(path: &Path) -> io::Result<()> {
-    mask_in_place(path, masked_text)
+/// For a file with one JSON object a line.
+pub fn mask_transcript(path: &Path) -> io::Result<()> {
+    mask_lines(path, masked_entry)
+}
+
+fn mask_binary(path: &Path) -> io::Result<()> {
+    let mut bytes = fs::read(path)?;
+    if sqlite::is_database(&bytes) {
+        sqlite::mask(path, bytes)
+    } else if secrets::overwrite(&mut bytes) {
+        replace(path, |file| file.write_all(&bytes))
+    } else {
+        Ok(())
+    }
 }
 
 /// Signed reasoning stays as it is, since the provider refuses a conversation in which it changed.
@@ -29,7 +59,7 @@ fn masked_text(line: &[u8]) -> Option<Vec<u8>> {
 }
 
 /// `masked` gives `None` for a line that stays as it is.
-fn mask_in_place(path: &Path, masked: fn(&[u8]) -> Option<Vec<u8>>) -> io::Result<()> {
+fn mask_lines(path: &Path, masked: fn(&[u8]) -> Option<Vec<u8>>) -> io::Result<()> {
     let lines = || io::Result::Ok(BufReader::new(File::open(path)?).split(b'\n'));
     if !lines()?.map_while(Result::ok).any(|line| masked(&line).is_some()) {
         return Ok(());

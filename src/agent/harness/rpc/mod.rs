@@ -66,8 +66,7 @@ impl<L: Launcher> RpcHarness<L> {
         let gateway_port = gateway.map(Gateway::port);
         let prepared = blocking(move || {
             let (folder, scratch) =
-                (conversation.folder.path(), conversation.folder.scratch());
-            std::fs::create_dir_all(&scratch)?;
+                (conversation.folder.path(), conversation.folder.open_to_agent()?);
             let Launch { args, env, dialect } = launcher.launch(Setup {
                 job: &job,
                 program: &program,

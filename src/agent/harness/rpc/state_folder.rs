@@ -11,10 +11,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use crate::agent::harness::outside::masking::{mask_text, mask_transcript, replace};
+use crate::agent::harness::outside::masking::{mask_folder, replace};
 use crate::protocol::{SessionId, file_name};
 use crate::store::{Layout, copy_tree, remove_tree, replace_file, resolve};
-use crate::support::secrets;
 
 /// In the folder. See [`super::Update::Opened`].
 pub const CONVERSATION_FILE: &str = "conversation.jsonl";
@@ -33,6 +32,9 @@ struct Owner {
     /// That attempt's record, from the execution directory. `None` while the folder is replaced.
     record: Option<PathBuf>,
     stray_file: Option<StrayFile>,
+    /// No agent has started there since its secrets were masked.
+    #[serde(default)]
+    is_masked: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,8 +54,17 @@ impl StateFolder {
         &self.path
     }
 
-    pub fn scratch(&self) -> PathBuf {
+    fn scratch(&self) -> PathBuf {
         self.path.join("scratch")
+    }
+
+    /// Call it before each process. Returns the folder inside that is emptied after it.
+    pub fn open_to_agent(&self) -> io::Result<PathBuf> {
+        let owner = self.owner();
+        if owner.is_masked {
+            self.set_owner(&Owner { is_masked: false, ..owner })?;
+        }
+        fs::create_dir_all(self.scratch()).map(|()| self.scratch())
     }
 
     /// Hands the folder to the attempt with the record `next`, as the one with `earlier` left it.
@@ -83,7 +94,7 @@ impl StateFolder {
                 is_found = is_whole;
             }
         }
-        self.set_owner(&Owner { record: Some(next.into()), stray_file: None })?;
+        self.set_owner(&Owner { record: Some(next.into()), ..Owner::default() })?;
         Ok(is_found)
     }
 
@@ -95,7 +106,8 @@ impl StateFolder {
     /// Puts in order what a process left, however it ended.
     pub fn tidy(&self) -> io::Result<()> {
         // A sandboxed agent could make a link lead our reads and writes out of its sandbox.
-        for link in self.entries().filter(|entry| entry.path_is_symlink()) {
+        let entries = WalkDir::new(&self.path).follow_root_links(false).into_iter().flatten();
+        for link in entries.filter(|entry| entry.path_is_symlink()) {
             fs::remove_file(link.path())?;
         }
         let owner = self.owner();
@@ -107,34 +119,14 @@ impl StateFolder {
                 })?;
                 fs::remove_file(file)?;
             }
-            self.set_owner(&Owner { stray_file: None, ..owner })?;
+            self.set_owner(&Owner { stray_file: None, ..self.owner() })?;
         }
         remove_tree(&self.scratch())?;
-        self.mask_secrets()
-    }
-
-    /// A database cannot be masked. If one holds a secret, the conversation goes on from our log.
-    fn mask_secrets(&self) -> io::Result<()> {
-        for file in self.entries().filter(|entry| entry.file_type().is_file()) {
-            match file.path().extension().and_then(|it| it.to_str()) {
-                Some("jsonl") => mask_transcript(file.path())?,
-                Some("json" | "txt" | "log" | "md") => mask_text(file.path())?,
-                _ if secrets::is_in(&fs::read(file.path())?) => {
-                    tracing::warn!(
-                        "{} holds a secret, so its folder is deleted",
-                        file.path().display()
-                    );
-                    return remove_tree(&self.path);
-                }
-                _ => {}
-            }
+        if !owner.is_masked && self.path.is_dir() {
+            mask_folder(&self.path)?;
+            self.set_owner(&Owner { is_masked: true, ..self.owner() })?;
         }
         Ok(())
-    }
-
-    fn entries(&self) -> impl Iterator<Item = walkdir::DirEntry> + use<> {
-        let entries = WalkDir::new(&self.path).follow_root_links(false).into_iter().flatten();
-        entries.collect::<Vec<_>>().into_iter()
     }
 
     fn copy_of(&self, record: &Path) -> PathBuf {
