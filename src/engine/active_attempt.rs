@@ -7,7 +7,7 @@ use super::budget::{LimitHit, Limits};
 use super::fact::{AttemptEnd, AttemptId};
 use super::leases::Lessees;
 use super::{Pause, Task};
-use crate::hank::harnesses::Session;
+use crate::hank::harnesses::{HarnessKind, Session};
 use crate::hank::plan::OnExceeded;
 use crate::model::catalog::Model;
 use crate::protocol::{PromptMetadata, Time, Tokens};
@@ -44,6 +44,12 @@ impl ActiveAttempt {
     pub fn model(&self) -> &Model {
         let agent = self.task.codon.working_agent();
         self.fallback.map_or(&agent.model, |index| &agent.fallbacks[index].model)
+    }
+
+    /// The one planned for [`Self::model`]. The conversation may be on another.
+    pub fn harness(&self) -> HarnessKind {
+        let agent = self.task.codon.working_agent();
+        self.fallback.map_or(agent.harness, |index| agent.fallbacks[index].harness)
     }
 
     /// What to do about `limit_hit`, if a limit is reached.

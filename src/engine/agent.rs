@@ -1,5 +1,7 @@
 //! An attempt while its agent works: the launch, what the agent spends, and the limits it reaches.
 
+use std::path::PathBuf;
+
 use super::active_attempt::{ActiveAttempt, Stage};
 use super::attempt::Attempt;
 use super::budget::{LimitHit, Limits};
@@ -36,7 +38,8 @@ impl Engine {
             Work::Agent(_) => {}
         }
         if active.task.codon.continues_previous {
-            let Some(session) = self.session_before(&slot) else { return self.no_session(active) };
+            let session = self.continued_at(&slot).and_then(|previous| previous.session.clone());
+            let Some(session) = session else { return self.no_session(active) };
             self.info(format!("Continuing from previous session: {}", session.id));
             active.continues = Some(session);
         }
@@ -109,7 +112,22 @@ impl Engine {
         self.activity = Activity::Attempt(active);
     }
 
-    fn session_before(&self, slot: &Slot) -> Option<Session> {
+    /// The agent logs of the attempt's conversation, oldest first, on whichever harness.
+    pub(super) fn conversation_logs(&self, attempt: &Attempt) -> Vec<PathBuf> {
+        let attempts = std::iter::successors(Some(attempt), |later| match later.start.resumes {
+            Some(resumed) => Some(&self.history[resumed]),
+            None if self.route.find(later.slot())?.codon.continues_previous => {
+                self.continued_at(later.slot())
+            }
+            None => None,
+        });
+        let mut logs: Vec<_> = attempts.map(|it| it.start.log.clone()).collect();
+        logs.reverse();
+        logs
+    }
+
+    /// The attempt whose conversation a `continue-previous` codon at `slot` goes on with.
+    fn continued_at(&self, slot: &Slot) -> Option<&Attempt> {
         let mut slot = slot.clone();
         loop {
             let previous = self.route.predecessors(&slot, &self.history).find(|attempt| {
@@ -123,7 +141,7 @@ impl Engine {
             let passes_on = previous.was_not_run()
                 && self.route.find(previous.slot())?.codon.continues_previous;
             if !passes_on && !self.has_no_conversation(previous) {
-                return previous.session.clone();
+                return Some(previous);
             }
             slot = previous.slot().clone();
         }

@@ -267,12 +267,15 @@ pub struct CheckpointJob {
 pub struct AgentJob {
     pub task: Task,
     pub continues: Option<Session>,
+    /// In place of `continues`: the agent logs, oldest first, of a conversation that moves here from
+    /// another harness.
+    pub told_from: Vec<PathBuf>,
     pub ask: PromptKind,
     /// How many prompts the conversation had before this one.
     pub turn: u32,
     /// The conversation may have had this prompt already.
     pub resumes: bool,
-    /// Another harness began this codon, and its conversation could not come along.
+    /// Another harness began this codon, and its conversation is at most retold.
     pub takes_over: bool,
     /// Which of the codon's fallbacks answers, if not its own model.
     pub fallback: Option<usize>,

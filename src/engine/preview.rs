@@ -38,6 +38,7 @@ impl Engine {
             earlier: self.predecessors_of(&task.codon, before.attempt()),
             task,
             continues: None,
+            told_from: Vec::new(),
             ask: PromptKind::Prompt,
             turn: 0,
             resumes: false,

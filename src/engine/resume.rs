@@ -117,9 +117,11 @@ impl Engine {
     pub(super) fn resumable(&self) -> Option<(Slot, AttemptId)> {
         let (head, place) = self.cut_short_head()?;
         let has_work_to_keep = match self.history.conversation(head.id) {
-            Some(session) => {
-                place.codon.agent().is_some_and(|it| session.harness.can_go_on_under(it.harness))
-            }
+            Some(session) => place.codon.agent().is_some_and(|agent| {
+                let is_a_fallbacks = agent.fallbacks.iter().any(|it| it.harness == session.harness);
+                session.harness.can_go_on_under(agent.harness)
+                    || is_a_fallbacks && session.harness.hands_over_to(agent.harness, &agent.model)
+            }),
             // A command that has finished is not run again for its checks, and nor is a branch.
             None if place.codon.agent().is_none() => {
                 head.progress.answer.is_some() || head.progress.branches.is_some()

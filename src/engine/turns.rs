@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::active_attempt::{ActiveAttempt, Stage};
 use super::fact::{Answer, AttemptStep, QuotaWait, Verification};
 use super::{AgentJob, Engine, Halt, Job, JobError, PromptKind};
-use crate::hank::harnesses::HarnessKind;
+use crate::hank::harnesses::{HarnessKind, Session};
 use crate::hank::plan::OnExceeded;
 use crate::protocol::{CodonStatus, End, EventBody, Fault, FaultKind, Outcome, Time};
 
@@ -40,11 +40,21 @@ impl ActiveAttempt {
 }
 
 impl Engine {
-    /// A conversation stays on its harness, which after a fallback may not be the model's.
+    fn session_of<'a>(&'a self, active: &'a ActiveAttempt) -> Option<&'a Session> {
+        self.history[active.id].session.as_ref().or(active.continues.as_ref())
+    }
+
+    fn conversation_moves(&self, active: &ActiveAttempt) -> bool {
+        let session = self.session_of(active).filter(|_| !self.options.replay);
+        session.is_some_and(|it| it.harness.hands_over_to(active.harness(), active.model()))
+    }
+
+    /// A conversation that does not move stays on its harness, which after a fallback may not be the
+    /// model's.
     pub(super) fn start_turn(&mut self, active: Box<ActiveAttempt>, turn: Turn) {
-        let session = self.history[active.id].session.as_ref().or(active.continues.as_ref());
-        let is_on_builtin = session.is_some_and(|it| it.harness == HarnessKind::Builtin);
-        match active.stand_in_on_builtin().filter(|_| is_on_builtin && !self.options.replay) {
+        let stays_on_builtin = !self.conversation_moves(&active)
+            && self.session_of(&active).is_some_and(|it| it.harness == HarnessKind::Builtin);
+        match active.stand_in_on_builtin().filter(|_| stays_on_builtin && !self.options.replay) {
             Some(fallback) => {
                 let reason = "the conversation is on the built-in agent, which cannot use another \
                     agent's login";
@@ -58,17 +68,23 @@ impl Engine {
         if turn == Turn::TakenOver {
             self.renew_messages();
         }
+        let moves = self.conversation_moves(&active);
+        if moves {
+            let (id, title) = (&active.task.id, active.harness().title());
+            self.notice(format!("Codon {id} moves to {title}, which is told the conversation"));
+        }
         let attempt = &self.history[active.id];
         let progress = &attempt.progress;
         active.before_turn = (attempt.cost, attempt.tokens);
-        let continues = attempt.session.as_ref().or(active.continues.as_ref());
+        let continues = self.session_of(&active).filter(|_| turn != Turn::TakenOver && !moves);
         let job = AgentJob {
             task: active.task.clone(),
-            continues: continues.filter(|_| turn != Turn::TakenOver).cloned(),
+            continues: continues.cloned(),
+            told_from: if moves { self.conversation_logs(attempt) } else { Vec::new() },
             ask: progress.asked.clone(),
             turn: progress.extensions + progress.repairs,
-            resumes: turn == Turn::Resumed && attempt.session.is_some(),
-            takes_over: turn == Turn::TakenOver,
+            resumes: turn == Turn::Resumed && attempt.session.is_some() && !moves,
+            takes_over: turn == Turn::TakenOver || turn == Turn::Resumed && moves,
             fallback: active.fallback,
             quota_wait: self.quota_wait_left(&active),
             // A model that can take over at once is better than a wait.
@@ -303,9 +319,10 @@ impl Engine {
         let from = active.model().full_id();
         active.fallback = Some(fallback);
         let to = active.model().full_id();
-        let session = self.history[active.id].session.as_ref().or(active.continues.as_ref());
-        let next = active.task.codon.working_agent().fallbacks[fallback].harness;
-        let conversation_kept = session.is_none_or(|it| it.harness.can_go_on_under(next));
+        let conversation_kept = self.conversation_moves(&active)
+            || self
+                .session_of(&active)
+                .is_none_or(|it| it.harness.can_go_on_under(active.harness()));
         let codon_id = active.task.id.clone();
         self.notice(format!("Codon {codon_id} switches from {from} to {to}: {reason}"));
         self.emit(EventBody::ModelSwitched { codon_id, from, to, reason, conversation_kept });

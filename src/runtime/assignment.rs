@@ -10,7 +10,7 @@ use super::jobs::with_position;
 use super::memory_update::Memory;
 use super::prompt::Prompts;
 use crate::agent::economy;
-use crate::agent::harness::{Assignment, Inbox};
+use crate::agent::harness::{Assignment, Inbox, add_retelling};
 use crate::engine::AgentJob;
 use crate::hank::config::Settings;
 use crate::hank::harnesses::HarnessKind;
@@ -48,7 +48,7 @@ pub fn compose(
     let context = context_of(codon, settings, memory);
     let standing = context.as_deref().and_then(economy::standing_instructions);
     let briefing = briefing(job, context.as_deref(), kind, layout, memory, digests);
-    let assignment = Assignment {
+    let mut assignment = Assignment {
         codon: task.id.clone(),
         model: model.clone(),
         fallbacks: agent.fallbacks.iter().map(|next| next.model.clone()).collect(),
@@ -58,6 +58,7 @@ pub fn compose(
             .map(|text| secrets::mask(&text).into()),
         context,
         continues: job.continues.clone(),
+        told_from: job.told_from.iter().map(|log| layout.root().join(log)).collect(),
         turn: job.turn,
         resumes: job.resumes,
         inbox: Inbox::default(),
@@ -73,9 +74,10 @@ pub fn compose(
         env: with_position(env, task, layout),
         toolset: codon.toolset.clone(),
         sandbox: sandboxes.of(codon.sandbox.as_ref()),
-        idle_timeout: agent.idle_timeout,
+        idle_timeout: agent.idle_timeout_on(kind),
         auto_compact: codon.auto_compacts(settings),
     };
+    add_retelling(kind, &mut assignment);
     Ok(Composed { assignment, kind, metadata, digest })
 }
 

@@ -155,7 +155,7 @@ impl Dispatcher<'_> {
         let mut retries = Retries::default();
         loop {
             ensure!(self.engine.has_money_left(), "the run's budget is used up");
-            let answer = client.stream(request, agent.idle_timeout, stop).await;
+            let answer = client.stream(request, agent.idle_timeout_on(agent.harness), stop).await;
             let (model, tokens) = (agent.model.id.clone(), answer.tokens());
             if tokens.total() > 0 || matches!(answer, Answer::Reply(_)) {
                 let cost = agent.model.cost(tokens);

@@ -58,6 +58,9 @@ pub struct Assignment {
     pub system_prompt: Option<String>,
     /// The conversation to go on with. It keeps its id.
     pub continues: Option<Session>,
+    /// In place of `continues`: the agent logs, oldest first, of a conversation that comes from
+    /// another harness. The last is `log`.
+    pub told_from: Vec<PathBuf>,
     /// How many prompts this codon's conversation had before this one: extensions and repairs.
     pub turn: u32,
     /// Whether `continues` may already have been given this prompt, before a crash, a stop or a

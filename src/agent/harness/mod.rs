@@ -12,6 +12,7 @@ pub mod log;
 mod outside;
 mod repetition;
 mod replay;
+mod retelling;
 mod rpc;
 mod translate;
 
@@ -46,6 +47,16 @@ pub fn open_live(
         }
     };
     programs.keys().chain(&[HarnessKind::Builtin]).map(|&kind| (kind, open(kind))).collect()
+}
+
+/// It blocks. Puts the conversation of [`Assignment::told_from`] before the prompt, for a harness
+/// that does not tell it by itself.
+pub fn add_retelling(kind: HarnessKind, job: &mut Assignment) {
+    if matches!(kind, HarnessKind::Builtin | HarnessKind::Claude)
+        && let Some(retelling) = retelling::retell(&job.told_from, job)
+    {
+        job.prompt = format!("{retelling}\n\n{}", job.prompt);
+    }
 }
 
 /// It blocks, starts no process and changes no file.

@@ -63,6 +63,12 @@ impl HarnessKind {
         self == Self::Builtin || self == planned
     }
 
+    /// Whether a conversation on this harness moves to `planned`, which is told it from the log. Only
+    /// Codex can bill a plan, so a conversation follows a plan's model there, and leaves with it.
+    pub fn hands_over_to(self, planned: Self, model: &Model) -> bool {
+        self != planned && Self::Codex == if model.wants_plan { planned } else { self }
+    }
+
     /// How long its model may stay silent, unless a hank or a setting says otherwise.
     pub fn idle_timeout(self) -> Duration {
         self.outside().map_or(Duration::from_secs(120), |agent| agent.idle_timeout)

@@ -24,7 +24,7 @@ impl Codon {
                 envs: Default::default(),
                 has_only_a_login: false,
                 fallbacks: Vec::new(),
-                idle_timeout: Duration::from_secs(120),
+                idle_timeout: None,
             }),
             conditions: Default::default(),
             continues_previous: false,

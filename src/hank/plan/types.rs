@@ -261,7 +261,14 @@ pub struct Agent {
     pub has_only_a_login: bool,
     /// In the order in which they take over.
     pub fallbacks: Vec<Fallback>,
-    pub idle_timeout: Duration,
+    /// `None` leaves it to the harness, which a fallback may change.
+    pub idle_timeout: Option<Duration>,
+}
+
+impl Agent {
+    pub fn idle_timeout_on(&self, harness: HarnessKind) -> Duration {
+        self.idle_timeout.unwrap_or(harness.idle_timeout())
+    }
 }
 
 impl Codon {

@@ -1,11 +1,13 @@
 //! Codex on a ChatGPT plan, with a made-up login, and its newer models' scripts.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::agent::{Agent, assert_cost};
-use crate::provider::{Reply, Server, raw, reply};
-use crate::world::{World, codon, done, of_type};
+use crate::provider::{Reply, Server, error, raw, reply};
+use crate::show_prompt::assert_in_order;
+use crate::world::{World, codon, done, of_type, wait_until};
 
 const CODEX: Agent = Agent::Codex;
 
@@ -13,7 +15,10 @@ const CODEX: Agent = Agent::Codex;
 fn on_a_plan(server: &Server, keys: Value) -> (World, String) {
     let mut codon = codon("a", keys);
     codon["model"] = "pi/openai-codex/gpt-5.5".into();
-    let world = CODEX.world(server, [codon]);
+    log_in(CODEX.world(server, [codon]), server)
+}
+
+fn log_in(world: World, server: &Server) -> (World, String) {
     let account = json!({"chatgpt_plan_type": "plus", "chatgpt_account_id": "made-up"});
     let claims = json!({"exp": 4_000_000_000_u64, "https://api.openai.com/auth": account});
     let parts =
@@ -103,6 +108,92 @@ fn a_plans_limit_is_waited_out_or_hands_over_to_the_key() {
     );
     // Codex repeats its last usage after each failure.
     assert_cost(&world, CODEX.cost(server.ledger()));
+}
+
+fn spent_credit() -> Reply {
+    error(402, "Your credit balance is too low")
+}
+
+#[test]
+#[ignore = "needs Codex, Claude Code and opencode"]
+fn a_fallback_on_a_plan_runs_on_codex_and_is_told_the_conversation() {
+    for agent in [Agent::Builtin, Agent::Claude, Agent::Opencode] {
+        let server = Server::start([]);
+        let first = [reply().text("The word is quince."), agent.shell("echo first-result")];
+        server.push_for(agent.model(), first.into_iter().chain([spent_credit(), done()]));
+        server.push_for("gpt-5.5", [CODEX.shell("echo second-result"), done()]);
+        let continuing = |id, fallbacks: &[&str]| {
+            agent.codon(
+                id,
+                json!({"continuationMode": "continue-previous", "fallbackModels": fallbacks}),
+            )
+        };
+        let codons = [
+            agent.codon("a", json!({})),
+            continuing("b", &["openai-codex/gpt-5.5"]),
+            continuing("c", &[]),
+        ];
+        let (mut world, token) = log_in(agent.world(&server, codons).with_other_agents(), &server);
+        let output = world.execute(&[]).exits(0).reports("moves to Codex");
+        output.prints("openai-codex/gpt-5.5 on codex is billed to the ChatGPT plan");
+
+        let requests = server.requests();
+        for on_plan in &requests[3..5] {
+            assert_eq!(on_plan.header("authorization"), Some(&*format!("Bearer {token}")));
+        }
+        let so_far = ["Do a.", "quince", "Do b.", "returned: first-result"];
+        assert_in_order(requests[3].last_user_text(), &so_far);
+        assert_eq!(requests[5].model, agent.model(), "the next codon tries its own model again");
+        let all = [&so_far[..], &["returned: second-result", "Do c."]].concat();
+        assert_in_order(&requests[5].user_texts().concat(), &all);
+        let on_key = agent.cost(server.ledger_of(agent.model()));
+        assert_cost(&world, on_key + CODEX.cost(server.ledger_of("gpt-5.5")));
+        world.set("HANKWEAVE_REPLAY_MAX_DELAY_MS", "0");
+        world.run(&["--replay", "exec", "--headless"]).exits(0);
+    }
+}
+
+#[test]
+#[ignore = "needs Codex"]
+fn a_conversation_that_moved_to_a_plan_survives_a_kill_and_the_plans_limit() {
+    let (own, last) = (Agent::Builtin.model(), Agent::Builtin.second_model());
+    let server = Server::start([]);
+    server.push_for(own, [Agent::Builtin.shell("echo first-result"), spent_credit().forever()]);
+    let hang = CODEX.shell("touch ../../hangs; sleep 600");
+    server.push_for("gpt-5.5", [CODEX.shell("echo second-result"), hang, plans_limit(7200)]);
+    server.push_for(last, [done()]);
+    let codon = codon("a", json!({"fallbackModels": ["openai-codex/gpt-5.5", last]}));
+    let (world, _) = log_in(CODEX.world(&server, [codon]), &server);
+    let running = world.start(&[]);
+    wait_until("the long command", || world.exists("hangs").then_some(()));
+    running.signal(Signal::KILL);
+    running.wait();
+    world.execute(&[]).exits(0);
+
+    let requests = server.requests();
+    let models: Vec<_> = requests[4..].iter().map(|seen| &seen.model).collect();
+    assert_eq!(models, [own, "gpt-5.5", last]);
+    for result in ["returned: first-result", "returned: second-result"] {
+        for seen in &requests[4..6] {
+            assert_eq!(seen.body.to_string().matches(result).count(), 1, "{}", seen.model);
+        }
+        assert!(requests[6].last_user_text().contains(result));
+    }
+}
+
+#[test]
+#[ignore = "needs Codex"]
+fn a_plan_can_stand_in_for_the_same_model_on_a_key() {
+    let server = Server::start([spent_credit(), done()]);
+    let keys = json!({"model": "openai/gpt-5.5", "fallbackModels": ["openai-codex/gpt-5.5"]});
+    let (world, token) = log_in(CODEX.world(&server, [codon("a", keys)]), &server);
+    world.execute(&[]).exits(0);
+    assert!(server.requests()[1].header("authorization").unwrap().ends_with(&token));
+
+    let validate =
+        |flags: &[&str]| world.run(&[&["hank.json", "data", "--validate"], flags].concat());
+    validate(&["--sandbox"]).exits(1).reports("use \"openai/gpt-5.5\" and an API key");
+    validate(&["--sandbox", "--harness", "builtin"]).exits(0);
 }
 
 #[test]

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::retelling::retell;
 use super::state_folder::StateFolder;
 use crate::agent::harness::Assignment;
 use crate::agent::harness::instructions::Instructions;
 use crate::agent::harness::log::{self, Block, Line, beside_log};
 use crate::agent::harness::outside::resume_prompt::resume_prompt;
+use crate::agent::harness::retelling::retell;
 use crate::hank::harnesses::{HarnessKind, Session};
 use crate::store::{Damaged, mirror, resolve};
 use crate::support::digest::short;
@@ -70,7 +70,8 @@ impl Conversation {
             ..Session::new(id, harness, relative(path.clone()))
         };
 
-        let mut record = Record::default();
+        let logs = job.told_from.iter().cloned().map(relative).collect();
+        let mut record = Record { logs, ..Record::default() };
         if let Some(file) = earlier.map(|session| root.join(&session.transcript)) {
             let read = mirror::read(&file)?.and_then(|bytes| serde_json::from_slice(&bytes).ok());
             record = read.ok_or_else(|| Damaged::new(&file, "is damaged or missing"))?;

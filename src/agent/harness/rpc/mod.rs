@@ -7,7 +7,6 @@ mod connection;
 mod conversation;
 mod dialect;
 mod recorder;
-mod retelling;
 mod state_folder;
 
 use std::io;

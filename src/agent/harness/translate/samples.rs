@@ -79,6 +79,7 @@ impl TestExecution {
             prompt: format!("prompt of {codon}"),
             system_prompt: None,
             continues: None,
+            told_from: Vec::new(),
             turn: 0,
             resumes: false,
             inbox: Default::default(),

@@ -41,7 +41,12 @@ impl Loader<'_> {
             || agent.lacks_on_login.contains(&need) && model.is_on_login;
         let message = format!("{}: {} cannot {}", written.label, harness.title(), need.what());
         if lacks && self.reported_messages.insert(message.clone()) {
-            let help = format!("{}, or use the harness \"builtin\"", need.cure());
+            // A fallback on a plan runs on Codex whatever the codon's `harness` says.
+            let way_out = match model.wants_plan && harness == HarnessKind::Codex {
+                true => format!("use \"{}\" and an API key on the built-in agent", model.full_id()),
+                false => "use the harness \"builtin\"".into(),
+            };
+            let help = format!("{}, or {way_out}", need.cure());
             self.report.error(Stage::Rules, &written.at.key("harness"), message).help(help);
         }
     }

@@ -93,16 +93,20 @@ impl Loader<'_> {
         for (at, resolved) in fallback_models {
             let next = &resolved.model;
             let previous = fallbacks.last().map_or(harness, |last| last.harness);
-            let next_harness = if previous.suits(next) { previous } else { HarnessKind::Builtin };
-            // A list for the whole hank, or `--model`, may well name the codon's own model. The
-            // same model on a key is another way to reach it, once a plan has reached its limit.
-            let leaves_login = |earlier: &Model| {
-                earlier.is_on_login
-                    && !next.wants_plan
-                    && check_credentials(&next.provider, &own_env).is_ok()
+            let on_plan = self.harness_of_plan(next, &own_env);
+            let next_harness = on_plan.unwrap_or(if previous.suits(next) {
+                previous
+            } else {
+                HarnessKind::Builtin
+            });
+            // A list for the whole hank, or `--model`, may well name the codon's own model. A key
+            // and a plan are two ways to reach it, each with its own limit.
+            let changes_payer = |earlier: &Model| match earlier.is_on_login {
+                true => !next.wants_plan && check_credentials(&next.provider, &own_env).is_ok(),
+                false => on_plan.is_some(),
             };
             let is_next =
-                |earlier: &Model| earlier.full_id() == next.full_id() && !leaves_login(earlier);
+                |earlier: &Model| earlier.full_id() == next.full_id() && !changes_payer(earlier);
             if !is_next(&model) && !fallbacks.iter().any(|earlier| is_next(&earlier.model)) {
                 let (model, agent_env) =
                     self.prepare_model(&codon.spec.env, resolved, next_harness, at.place());
@@ -110,6 +114,15 @@ impl Loader<'_> {
             }
         }
         Some(Agent { model, record, harness, env, envs, has_only_a_login, fallbacks })
+    }
+
+    /// The agent that can bill a fallback to the plan that its name asks for, whichever the codon
+    /// runs on. Only `--harness builtin` and its variable rule that out.
+    fn harness_of_plan(&mut self, model: &Model, env: &Environment) -> Option<HarnessKind> {
+        let is_allowed = self.inputs.access == Access::Live
+            && self.settings.forced_harness != Some(HarnessChoice::Named(HarnessKind::Builtin));
+        let best = (model.wants_plan && is_allowed).then(|| self.best_harness(model, env));
+        best.filter(|harness| harness.outside().is_some())
     }
 
     /// A model that the runtime calls for itself, with the environment that holds its key.

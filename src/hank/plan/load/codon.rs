@@ -173,8 +173,7 @@ impl Loader<'_> {
             has_only_a_login: agent.has_only_a_login,
             fallbacks: agent.fallbacks.clone(),
             idle_timeout: (written.spec.shim_idle_timeout.map(|limit| seconds(limit.into())))
-                .or(self.settings.shim_idle_timeout)
-                .unwrap_or(agent.harness.idle_timeout()),
+                .or(self.settings.shim_idle_timeout),
         }
     }
 

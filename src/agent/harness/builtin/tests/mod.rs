@@ -56,6 +56,7 @@ impl Execution {
             prompt: format!("Do {codon}."),
             system_prompt: None,
             continues: None,
+            told_from: Vec::new(),
             turn: 0,
             resumes: false,
             inbox: Default::default(),

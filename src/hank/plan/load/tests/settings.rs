@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::*;
 use crate::hank::config::{Ceiling, Layer, Settings};
+use crate::hank::harnesses::HarnessKind;
 
 fn settings(project: &Project) -> Result<Settings, String> {
     let (cwd, env) = (project.dir.path(), &project.env);
@@ -17,7 +18,7 @@ fn each_layer_outranks_the_one_below() {
     let idle = |project: &Project, overrides: Value| {
         nth(&project.load(&with_root(json!({ "overrides": overrides }))), 0)
             .working_agent()
-            .idle_timeout
+            .idle_timeout_on(HarnessKind::Builtin)
             .as_secs()
     };
     assert_eq!(idle(&project, json!({})), 120);
@@ -30,7 +31,7 @@ fn each_layer_outranks_the_one_below() {
     project.flags.shim_idle_timeout = Some(4);
     assert_eq!(idle(&project, overrides), 4);
     let own = project.load(&one(json!({ "shimIdleTimeout": 5 })));
-    assert_eq!(nth(&own, 0).working_agent().idle_timeout.as_secs(), 5);
+    assert_eq!(nth(&own, 0).working_agent().idle_timeout.unwrap().as_secs(), 5);
 }
 
 #[test]

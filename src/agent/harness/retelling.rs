@@ -12,6 +12,8 @@ use crate::support::tokens;
 
 const CALL_BYTES: usize = 1000;
 const RESULT_BYTES: usize = 2000;
+const START: &str = "<earlier-conversation>\n";
+const END: &str = "\n</earlier-conversation>";
 const LEAD: &str = "You have worked on this before. Here is that conversation, with long tool results \
     cut. Its work is in the workspace, so do not repeat it.";
 
@@ -48,8 +50,13 @@ pub fn retell(logs: &[PathBuf], job: &Assignment) -> Option<String> {
         _ => format!(" Its {dropped} oldest steps are left out."),
     };
     let body = kept.into_iter().map(|it| it.text).collect::<Vec<_>>().join("\n\n");
-    has_reply
-        .then(|| format!("<earlier-conversation>\n{LEAD}{gap}\n\n{body}\n</earlier-conversation>"))
+    has_reply.then(|| format!("{START}{LEAD}{gap}\n\n{body}{END}"))
+}
+
+/// What a logged prompt has retold is in the logs before it.
+fn without_retelling(prompt: &str) -> &str {
+    let split = prompt.strip_prefix(START).and_then(|rest| rest.rsplit_once(END));
+    split.map_or(prompt, |(_, own)| own.trim_start())
 }
 
 fn paragraphs(line: Line) -> Vec<Paragraph> {
@@ -67,10 +74,11 @@ fn paragraphs(line: Line) -> Vec<Paragraph> {
         };
         Some(Paragraph { text, is_users: false })
     };
-    let of_user = |text| vec![Paragraph { text: format!("The user said: {text}"), is_users: true }];
+    let of_user =
+        |text: &str| vec![Paragraph { text: format!("The user said: {text}"), is_users: true }];
     match line {
-        Line::System(System::Prompt { text }) => of_user(text),
-        Line::System(System::Message(message)) => of_user(message_for_model(&message)),
+        Line::System(System::Prompt { text }) => of_user(without_retelling(&text)),
+        Line::System(System::Message(message)) => of_user(&message_for_model(&message)),
         Line::Assistant(turn) | Line::User(turn) => {
             turn.message.content.0.into_iter().filter_map(of_block).collect()
         }
