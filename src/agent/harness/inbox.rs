@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::{Report, Reporter, Stop};
 use crate::protocol::{AgentMessage, MessageState};
@@ -10,11 +11,20 @@ use crate::support::fault_point::fault_point;
 
 /// The codon's messages, oldest first. Each is on disk before it appears here.
 #[derive(Debug, Clone, Default)]
-pub struct Inbox(Arc<Mutex<Vec<(AgentMessage, MessageState)>>>);
+pub struct Inbox {
+    messages: Arc<Mutex<Vec<(AgentMessage, MessageState)>>>,
+    change: Arc<Notify>,
+}
 
 impl Inbox {
     pub fn replace(&self, messages: Vec<(AgentMessage, MessageState)>) {
-        *self.0.lock() = messages;
+        *self.messages.lock() = messages;
+        self.change.notify_one();
+    }
+
+    /// Returns at once if it has changed since this last returned. Only one task may wait.
+    pub async fn changed(&self) {
+        self.change.notified().await;
     }
 
     /// Those that have not been reported as delivered.
@@ -49,7 +59,7 @@ impl Inbox {
     }
 
     fn in_state(&self, wanted: MessageState) -> Vec<AgentMessage> {
-        let all = self.0.lock();
+        let all = self.messages.lock();
         all.iter().filter(|(_, state)| *state == wanted).map(|(it, _)| it.clone()).collect()
     }
 }

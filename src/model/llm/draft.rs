@@ -32,6 +32,15 @@ pub enum Progress {
     Ended,
 }
 
+/// Several servers say "stop" after a call, and some APIs have no other word for it.
+pub fn stop_reason(stated: Option<StopReason>, has_calls: bool) -> StopReason {
+    match stated {
+        Some(stop) if stop != StopReason::EndTurn => stop,
+        _ if has_calls => StopReason::ToolUse,
+        _ => StopReason::EndTurn,
+    }
+}
+
 /// A block so far.
 pub struct Piece {
     pub kind: Kind,
@@ -90,13 +99,8 @@ impl Draft {
             .filter_map(|(place, piece)| piece.into_block(cut && place + 1 == count, &mut taken))
             .collect();
 
-        // Several servers say "stop" after a call.
         let has_calls = blocks.iter().any(|block| matches!(block, Block::ToolCall(_)));
-        let stop = match self.stop {
-            Some(stop) if stop != StopReason::EndTurn => stop,
-            _ if has_calls => StopReason::ToolUse,
-            _ => StopReason::EndTurn,
-        };
+        let stop = stop_reason(self.stop, has_calls);
         let tokens = self.tokens.unwrap_or_else(|| {
             tracing::warn!("{model} reported no usage, so its reply counts as 0 tokens");
             Tokens::default()

@@ -12,7 +12,7 @@ use tokio_util::bytes::Bytes;
 
 use super::StopReason;
 use super::api::adapter;
-use super::draft::{Draft, Progress};
+use super::draft::{Draft, Kind, Progress, stop_reason};
 use super::events::{Event, Events};
 use crate::model::catalog::Api;
 use crate::protocol::{Fault, FaultKind, Tokens};
@@ -80,8 +80,11 @@ impl UsageCounter {
         (!self.is_whole()).then(|| self.fault.clone().unwrap_or_else(broke_off))
     }
 
+    /// `None` unless the reply was seen to its end.
     pub fn stop_reason(&self) -> Option<StopReason> {
-        self.draft.stop
+        let Draft { stop, pieces, .. } = &self.draft;
+        let has_calls = pieces.iter().any(|piece| piece.kind == Kind::Call);
+        (self.is_whole() || stop.is_some()).then(|| stop_reason(*stop, has_calls))
     }
 
     pub fn has_ended(&self) -> bool {

@@ -19,6 +19,16 @@ ask() {
   echo "{\"id\":0,\"method\":\"session/request_permission\",\"params\":{\"toolCall\":{\"toolCallId\":\"c$n\"},\"options\":[{\"optionId\":\"y\",\"kind\":\"allow_once\"},{\"optionId\":\"n\",\"kind\":\"reject_once\"}]}}"
   read -r answer
 }
+request() {
+  post() { curl -s -o /dev/null -H 'content-type: application/json' "$@"; }
+  if [ -n "$GEMINI_API_KEY" ]; then
+    post -H "x-goog-api-key: $GEMINI_API_KEY" -d '{"contents":[{"role":"user","parts":[{"text":"Go."}]}]}' \
+      "$GOOGLE_GEMINI_BASE_URL/v1beta/models/$MODEL:streamGenerateContent?alt=sse"
+  else
+    post -H "x-api-key: $ANTHROPIC_API_KEY" -H 'anthropic-version: 2023-06-01' "$ANTHROPIC_BASE_URL/v1/messages" \
+      -d '{"model":"'$MODEL'","max_tokens":100,"stream":true,"messages":[{"role":"user","content":"Go."}]}'
+  fi
+}
 end() { reply '{"stopReason":"end_turn","usage":{"inputTokens":1000,"outputTokens":100,"totalTokens":1100}}'; }
 echo "Starting up"
 while read -r line; do
@@ -42,6 +52,18 @@ fn with_stand_in(turn: &str, entry: Value, codons: &[Value]) -> World {
     let mut entry = entry;
     entry["command"] = "bin/agent".into();
     world.write_json("hankweave.json", &json!({"agents": {"mine": entry}}));
+    world
+}
+
+/// With the model of `agent`. The turn's `request` asks it for one reply, through the gateway.
+fn on_a_key(agent: Agent, server: &Server, turn: &str) -> World {
+    let codons = [codon("a", json!({"model": agent.model()}))];
+    let mut world = with_stand_in(turn, json!({"env": {"MODEL": "${model}"}}), &codons);
+    let (url, key) = match agent {
+        Agent::Gemini => ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"),
+        _ => ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"),
+    };
+    world.set(url, server.url()).set(key, "made-up-key-for-tests");
     world
 }
 
@@ -166,6 +188,59 @@ fn a_real_agent_runs_from_an_entry_alone() {
         .prints("billed to the API key in ANTHROPIC_API_KEY");
     assert!(server.requests()[2].results()[0].0.contains("first-result"));
     assert_cost(&world, agent.cost(server.ledger()));
+}
+
+#[test]
+fn a_reply_at_the_output_limit_is_not_the_end_whatever_the_agent_calls_it() {
+    let cut = r#"say Half; reply '{"stopReason":"end_turn","usage":{"outputTokens":60000,"thoughtTokens":4000}}'"#;
+    let codons = [codon("a", json!({}))];
+    let turn = format!("if [ $n = 1 ]; then {cut}; else say Whole.; end; fi");
+    let world = with_stand_in(&turn, json!({}), &codons);
+    world.execute(&[]).exits(0).reports("Whole.");
+    assert!(prompts(&world)[1].contains("cut off by the output limit"));
+
+    with_stand_in(cut, json!({}), &codons).execute(&[]).exits(1).reports("keeps stopping");
+}
+
+#[test]
+fn a_turn_that_ends_on_a_call_that_never_ran_is_not_the_end() {
+    let dropped = r#"say "I will."; call pending "make $n"; end"#;
+    let codons = [codon("a", json!({}))];
+    let turn = format!("if [ $n = 1 ]; then {dropped}; else say Made.; end; fi");
+    let world = with_stand_in(&turn, json!({}), &codons);
+    world.execute(&[]).exits(0).reports("Made.");
+    assert!(prompts(&world)[1].contains("never run"));
+
+    with_stand_in(dropped, json!({}), &codons).execute(&[]).exits(1).reports("keeps stopping");
+}
+
+#[test]
+fn the_gateway_sees_a_call_that_the_agent_does_not_show() {
+    // Gemini's API ends a reply with a call as it ends any other.
+    for agent in [Agent::Opencode, Agent::Gemini] {
+        let server = Server::start([agent.shell("make"), done()]);
+        let world = on_a_key(agent, &server, "request; say Done.; end");
+        world.execute(&[]).exits(0);
+        assert!(prompts(&world)[1].contains("never run"));
+        assert_eq!(server.requests().len(), 2);
+
+        let server = Server::start([agent.shell("make").forever()]);
+        let world = on_a_key(agent, &server, "request; say Done.; end");
+        world.execute(&[]).exits(1).reports("keeps stopping");
+
+        let world = on_a_key(agent, &server, "request; call completed finish; end");
+        world.execute(&[]).exits(0);
+        assert_eq!(prompts(&world).len(), 1, "a call that ran may end a turn");
+    }
+}
+
+#[test]
+fn a_call_that_is_left_open_does_not_hold_up_the_ceiling() {
+    let agent = Agent::Opencode;
+    let server = Server::start([agent.shell("make").usage(1_000_000, 0).forever()]);
+    let world = on_a_key(agent, &server, "request; call pending make; request; say Done.; end");
+    world.execute(&["--max-cost", "0.5"]).exits(75);
+    assert_eq!(server.requests().len(), 1);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::agent::{Agent, assert_cost};
-use crate::provider::{Server, error, reply, silence};
+use crate::provider::{Server, error, raw, reply, silence};
 use crate::world::{World, done, of_type};
 
 fn last_failure(world: &World) -> serde_json::Value {
@@ -66,4 +66,43 @@ pub fn a_cut_reply_is_not_the_end(agent: Agent) {
     world.execute(&[]).exits(0);
     assert!(world.exists("exec/agentRoot/written"));
     assert_cost(&world, agent.cost(server.ledger()));
+}
+
+pub fn a_malformed_call_is_not_the_end(agent: Agent) {
+    let tool = match agent {
+        Agent::Builtin | Agent::Claude => "Bash",
+        Agent::Codex => "exec_command",
+        Agent::Gemini => "run_shell_command",
+        Agent::Opencode => "bash",
+    };
+    // Codex sends a call back as it came, and the server takes none that is not JSON.
+    let arguments =
+        if agent == Agent::Codex { r#"{"cmd": 1}"# } else { r#"{"command": "touch wri"# };
+    let malformed = reply().text("I will write it.").raw_tool(tool, arguments);
+    let server = Server::start([malformed, agent.shell("touch written"), done()]);
+    let world = agent.world(&server, [agent.codon("a", json!({}))]);
+    world.execute(&[]).exits(0);
+    assert!(world.exists("exec/agentRoot/written"));
+}
+
+#[test]
+#[ignore = "needs opencode"]
+fn opencode_is_prompted_again_when_it_drops_a_call_that_never_ended() {
+    let usage = json!({"input_tokens": 100, "output_tokens": 20});
+    let call = json!({"type": "tool_use", "id": "toolu_1", "name": "bash", "input": {}});
+    let events = [
+        json!({"type": "message_start", "message": {"id": "msg_1", "role": "assistant", "usage": usage}}),
+        json!({"type": "content_block_start", "index": 0, "content_block": call}),
+        json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": usage}),
+        json!({"type": "message_stop"}),
+    ];
+    let stream =
+        events.map(|it| format!("event: {}\ndata: {it}\n\n", it["type"].as_str().unwrap()));
+    let agent = Agent::Opencode;
+    let malformed = raw(200, "text/event-stream", stream.concat());
+    let server = Server::start([malformed, agent.shell("touch written"), done()]);
+    let world = agent.world(&server, [agent.codon("a", json!({}))]);
+    world.execute(&[]).exits(0);
+    assert!(server.requests()[1].last_user_text().contains("never run"));
+    assert!(world.exists("exec/agentRoot/written"));
 }

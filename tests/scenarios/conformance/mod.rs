@@ -1,6 +1,7 @@
 //! One suite for every harness, each with its real program against the scripted server. The table in
 //! `docs/reference/other-agents.md` is its result.
 
+mod acp_logins;
 mod agent;
 mod any_agent;
 mod codex_only;
@@ -45,6 +46,7 @@ on_every_harness! {
     guards::an_mcp_server_is_used => "MCP servers",
     failures::failures_are_typed_and_keep_the_conversation => "Typed failures",
     failures::a_cut_reply_is_not_the_end => "A reply that the output limit cut is not taken for the end",
+    failures::a_malformed_call_is_not_the_end => "Nor is a reply whose call cannot be read",
     failures::a_silent_model_is_given_up_on => "The idle limit",
     failures::a_limit_is_waited_out_and_a_fallback_takes_over => "`waitForQuotaSeconds` and `fallbackModels`",
 }

@@ -1,6 +1,7 @@
 //! Any agent that speaks version 1 of the Agent Client Protocol. `docs/reference/other-agents.md`
 //! lists the behaviours of Gemini CLI and opencode that this module handles.
 
+mod cut_reply;
 mod gemini;
 mod opencode;
 mod session;

@@ -9,6 +9,8 @@ use crate::agent::harness::rpc::{GatewayAccess, Setup, ToolCall};
 use crate::model::catalog::Api;
 
 const PROVIDER: &str = "hankweave";
+/// It asks for no more in one reply, whatever the model allows, but for a budget for thinking.
+pub const MAX_OUTPUT_TOKENS: u64 = 32_000;
 
 /// Otherwise it would fetch things, or read settings and instructions that an agent can write.
 const SWITCHES: &str = "DISABLE_AUTOUPDATE DISABLE_LSP_DOWNLOAD DISABLE_PROJECT_CONFIG \

@@ -7,8 +7,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::AcpAgent;
+use super::cut_reply::CutReplySigns;
 use super::tool_calls::{CallReport, CallUpdate, Kind, Status};
-use super::usage::Spending;
+use super::usage::{Spending, Usage};
 use crate::agent::harness::log::MAX_LINE_BYTES;
 use crate::agent::harness::rpc::{
     Connection, Dialect, Incoming, RequestId, RpcError, Setup, Update,
@@ -39,6 +40,7 @@ pub struct AcpSession {
     ended: HashSet<String>,
     questions: Vec<(RequestId, Vec<Choice>)>,
     spending: Spending,
+    cut_reply_signs: CutReplySigns,
 }
 
 #[derive(Deserialize)]
@@ -63,6 +65,7 @@ impl AcpSession {
             ended: HashSet::new(),
             questions: Vec::new(),
             spending: Spending::after(setup.reported_cost),
+            cut_reply_signs: CutReplySigns::new(agent, &setup.job.model),
         }
     }
 
@@ -115,8 +118,9 @@ impl AcpSession {
                 let mut updates = Vec::from_iter(self.end_stream());
                 let unended: Vec<_> = self.calls.keys().cloned().collect();
                 updates.extend(unended.into_iter().filter_map(|id| self.end_call(id, false)));
-                let usage = result.as_ref().map_or(&Value::Null, |result| &result["usage"]);
-                updates.extend(self.spending.end_turn(usage));
+                let usage = result.as_ref().map(|it| Usage::of(&it["usage"])).unwrap_or_default();
+                updates.extend(self.spending.end_turn(&usage));
+                updates.extend(self.cut_reply_signs.end_turn(&usage).then_some(Update::MayBeCut));
                 let end = result.map_err(fault_of).and_then(|it| check_stop(&it["stopReason"]));
                 Ok(updates.into_iter().chain([Update::TurnEnded(end)]).collect())
             }
@@ -184,7 +188,10 @@ impl AcpSession {
                 return self.read_call(update);
             }
             "tool_call_update" => return self.read_call(update),
-            "usage_update" => self.spending.note(update),
+            "usage_update" => {
+                self.spending.note(update);
+                self.cut_reply_signs.note(update);
+            }
             _ => {}
         }
         Vec::new()
@@ -282,7 +289,7 @@ impl Dialect for AcpSession {
     }
 
     fn leftovers(&mut self) -> Vec<Update> {
-        self.end_stream().into_iter().chain(self.spending.end_turn(&Value::Null)).collect()
+        self.end_stream().into_iter().chain(self.spending.end_turn(&Usage::default())).collect()
     }
 
     /// Never with an option that lasts, since the next call must be asked about too.

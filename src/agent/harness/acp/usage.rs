@@ -12,15 +12,26 @@ pub struct Spending {
     reported: f64,
 }
 
+/// That of a prompt's result.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Usage {
+pub struct Usage {
     input_tokens: u64,
     output_tokens: u64,
-    total_tokens: u64,
+    pub total_tokens: u64,
     thought_tokens: Option<u64>,
     cached_read_tokens: Option<u64>,
     cached_write_tokens: Option<u64>,
+}
+
+impl Usage {
+    pub fn of(usage: &Value) -> Self {
+        Self::deserialize(usage).unwrap_or_default()
+    }
+
+    pub fn all_output(&self) -> u64 {
+        self.output_tokens.saturating_add(self.thought_tokens.unwrap_or(0))
+    }
 }
 
 impl Spending {
@@ -34,9 +45,7 @@ impl Spending {
         self.reported = dollars.unwrap_or(self.reported);
     }
 
-    /// `usage` is that of a prompt's result.
-    pub fn end_turn(&mut self, usage: &Value) -> Vec<Update> {
-        let usage = Usage::deserialize(usage).unwrap_or_default();
+    pub fn end_turn(&mut self, usage: &Usage) -> Vec<Update> {
         let (read, written) =
             (usage.cached_read_tokens.unwrap_or(0), usage.cached_write_tokens.unwrap_or(0));
         // Agents differ in whether input includes the cache, and only their total tells.
@@ -46,7 +55,7 @@ impl Spending {
         let cost = self.reported - std::mem::replace(&mut self.booked, self.reported);
         let tokens = Tokens {
             input_tokens: usage.input_tokens.saturating_sub(cached),
-            output_tokens: usage.output_tokens.saturating_add(usage.thought_tokens.unwrap_or(0)),
+            output_tokens: usage.all_output(),
             cache_read_tokens: read,
             cache_creation_tokens: written,
             billed: Billed::of(cost),
@@ -63,7 +72,9 @@ mod tests {
     use super::*;
 
     fn used(spending: &mut Spending, usage: Value) -> Tokens {
-        let Update::Used(tokens) = spending.end_turn(&usage).remove(0) else { panic!("no usage") };
+        let Update::Used(tokens) = spending.end_turn(&Usage::of(&usage)).remove(0) else {
+            panic!("no usage")
+        };
         tokens
     }
 

@@ -26,7 +26,7 @@ use crate::agent::harness::outside::{
 use crate::agent::harness::translate::Translator;
 use crate::agent::harness::{Assignment, Report, Reporter, Stop};
 use crate::model::gateway::Gateway;
-use crate::protocol::{End, Totals};
+use crate::protocol::End;
 use crate::support::blocking::blocking;
 use crate::support::clock::{Instant, sleep_until};
 use crate::support::process::{Child, Exit, Output, Signal};
@@ -43,10 +43,9 @@ pub struct Call<'a> {
     results: Results,
     rounds: Rounds,
     diagnostics: Diagnostics,
-    /// Created when the first request reaches our gateway.
-    meter: Option<Meter>,
-    /// Log lines of our own, held until the `init` line is written.
-    unlogged: Vec<Line>,
+    meter: Meter,
+    /// Held until the `init` line is written.
+    unlogged_prompt: Option<Line>,
     /// Tool names by call id.
     running_tools: HashMap<String, String>,
     has_background_tasks: bool,
@@ -98,8 +97,8 @@ impl<'a> Call<'a> {
             results: Results::default(),
             rounds: Rounds::new(assignment.layout.workspace()),
             diagnostics: Diagnostics::default(),
-            meter: None,
-            unlogged: vec![Line::System(System::Prompt { text: assignment.prompt.clone() })],
+            meter: Meter::new(assignment.headroom),
+            unlogged_prompt: Some(Line::System(System::Prompt { text: assignment.prompt.clone() })),
             running_tools: HashMap::new(),
             has_background_tasks: false,
             compacting: false,
@@ -141,7 +140,7 @@ impl<'a> Call<'a> {
                 () = stop.spending.cancelled(), if may_spend => may_spend = false,
                 () = sleep_until(deadline), if !killed => match self.kill_reason {
                     None if self.concluded => self.kill_reason = Some(KillReason::Lingered),
-                    None if !may_spend && self.is_held_back() => self.kill_reason = Some(KillReason::Stopped),
+                    None if !may_spend && self.meter.is_held_back() => self.kill_reason = Some(KillReason::Stopped),
                     None => {
                         self.hung_in_tool = !self.running_tools.is_empty() && !self.streams.is_open();
                         self.kill_reason = Some(KillReason::Idle(self.idle_limit()));
@@ -198,7 +197,7 @@ impl<'a> Call<'a> {
             (true, true) => idle,
             (true, false) => EXIT_GRACE,
             // The running tool may be waiting for a request that the meter will never release.
-            _ if self.is_held_back() => idle,
+            _ if self.meter.is_held_back() => idle,
             _ if is_working && !self.streams.is_open() => {
                 let raised = self.assignment.env.get("BASH_MAX_TIMEOUT_MS");
                 let raised =
@@ -390,19 +389,15 @@ impl<'a> Call<'a> {
         if let Some(Entry { json, line }) = result_line.map(Entry::new) {
             self.record(&json, line).await;
         }
-        for report in self.translator.flush() {
-            self.reporter.send(report).await;
-        }
 
         let diagnostics = self.diagnostics.text();
-        let mut detail = String::new();
         if !diagnostics.is_empty() {
             tracing::warn!("Claude Code said, in {}: {diagnostics}", self.assignment.codon);
-            detail = format!(": {diagnostics}");
         }
-        let session = self.translator.session().cloned();
-        let (cost, tokens) = (self.translator.cost(), self.translator.tokens());
-        let mut outcome = self.translator.outcome(self.exit.map_or(-1, Exit::code), &detail);
+        let exit_code = self.exit.map_or(-1, Exit::code);
+        let mut result =
+            CallResult::of(self.translator, exit_code, &diagnostics, self.reporter).await;
+        let outcome = &mut result.outcome;
         if let End::Failed(fault) = &mut outcome.end {
             fault.resets_in = self.resets_in.or(fault.resets_in);
         }
@@ -412,12 +407,6 @@ impl<'a> Call<'a> {
             (_, Some(KillReason::Stopped)) if !self.concluded => outcome.end = End::Stopped,
             _ => {}
         }
-        CallResult {
-            outcome,
-            session,
-            counted: Totals { cost, tokens, by_model: None },
-            made_progress: self.made_progress,
-            hung_in_tool: self.hung_in_tool,
-        }
+        CallResult { made_progress: self.made_progress, hung_in_tool: self.hung_in_tool, ..result }
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::storage;
 use crate::agent::harness::log::{Line, Resumed, System, Writer};
+use crate::agent::harness::translate::Translator;
 use crate::agent::harness::{Assignment, Report, Reporter, Stop};
 use crate::hank::harnesses::Session;
 use crate::model::llm::Retries;
@@ -23,6 +24,33 @@ pub struct CallResult {
     pub made_progress: bool,
     /// The idle timeout was caused by a tool, not by the provider.
     pub hung_in_tool: bool,
+}
+
+impl CallResult {
+    /// As the lines that `translator` has read tell it. Sends their last reports.
+    pub async fn of(
+        mut translator: Translator,
+        exit_code: i32,
+        diagnostics: &str,
+        reporter: &Reporter,
+    ) -> Self {
+        for report in translator.flush() {
+            reporter.send(report).await;
+        }
+        let detail =
+            if diagnostics.is_empty() { String::new() } else { format!(": {diagnostics}") };
+        Self {
+            session: translator.session().cloned(),
+            counted: Totals {
+                cost: translator.cost(),
+                tokens: translator.tokens(),
+                by_model: None,
+            },
+            outcome: translator.outcome(exit_code, &detail),
+            made_progress: false,
+            hung_in_tool: false,
+        }
+    }
 }
 
 /// A harness that starts a process for each try.

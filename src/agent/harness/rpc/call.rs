@@ -1,5 +1,6 @@
 //! One prompt, from the agent's handshake to its exit.
 
+mod last_reply;
 mod messages;
 mod metering;
 mod tools;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
+use self::last_reply::LastReply;
 use self::metering::Metering;
 use self::tools::{Approval, OpenCall};
 use super::connection::Connection;
@@ -28,16 +30,14 @@ use crate::agent::harness::outside::{
 };
 use crate::agent::harness::{Assignment, Report, Reporter, Stop};
 use crate::model::gateway::Gateway;
-use crate::protocol::{End, Fault, FaultKind, Totals};
+use crate::protocol::{End, Fault, FaultKind};
 use crate::support::blocking::blocking;
-use crate::support::clock::{Instant, sleep, sleep_until};
+use crate::support::clock::{Instant, sleep_until};
 use crate::support::process::{Child, Exit, Output, Signal};
 
 /// The least silence allowed to the program itself, as opposed to its model. It starts slowly on a
 /// loaded machine.
 const PROGRAM_IDLE_LIMIT: Duration = Duration::from_secs(120);
-/// How often the inbox and the calls that wait for their details are looked at.
-const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Call<'a> {
     job: &'a Assignment,
@@ -47,6 +47,7 @@ pub struct Call<'a> {
     conversation: Conversation,
     recorder: Recorder<'a>,
     metering: Metering,
+    last_reply: LastReply,
     diagnostics: Diagnostics,
     ending: Option<Ending>,
     /// How often in a row the agent was told to go on, with no successful call between.
@@ -72,8 +73,6 @@ struct Process<'a> {
     is_in_turn: bool,
     /// The model has said or called something in this turn.
     has_answered: bool,
-    /// The refusal that is the turn's last event.
-    last_refusal: Option<String>,
     calls: HashMap<String, OpenCall>,
     approvals: FuturesUnordered<Approval<'a>>,
     /// The ids of the messages that were sent, and are not known to be in the conversation.
@@ -97,6 +96,7 @@ impl<'a> Call<'a> {
             recorder: Recorder::open(job, reporter, conversation.session.clone()).await?,
             conversation,
             metering: Metering::new(job, counts_itself),
+            last_reply: LastReply::default(),
             diagnostics: Diagnostics::default(),
             ending: None,
             nudges: 0,
@@ -135,21 +135,22 @@ impl<'a> Call<'a> {
             agent_id: None,
             is_in_turn: false,
             has_answered: false,
-            last_refusal: None,
             calls: HashMap::new(),
             approvals: FuturesUnordered::new(),
             handed_over: HashSet::new(),
         };
         self.metering.begin_process();
+        self.last_reply = LastReply::default();
         process.dialect.open(&mut process.connection);
         let (mut lines, mut last_sign) = (Lines::default(), Instant::now());
+        let (mut may_spend, mut next_look) = (true, None);
         while self.ending.is_none() && self.exit.is_none() {
             let limit = self.idle_limit(&process);
             tokio::select! {
                 biased;
                 () = self.stop.now.cancelled() => self.end(KillReason::Stopped),
                 Some(verdict) = process.approvals.next() => {
-                    process.pass_on(verdict);
+                    self.pass_on(verdict, &mut process);
                     last_sign = Instant::now();
                 }
                 output = child.next() => {
@@ -166,7 +167,9 @@ impl<'a> Call<'a> {
                     self.hung_in_tool = process.is_working();
                     self.end(KillReason::Idle(limit));
                 }
-                () = sleep(LOOK_INTERVAL) => {}
+                () = self.stop.spending.cancelled(), if may_spend => may_spend = false,
+                () = self.job.inbox.changed() => {}
+                () = sleep_until(next_look.unwrap_or(last_sign)), if next_look.is_some() => {}
             }
             if let Some(problem) = self.recorder.problem.take() {
                 self.end(problem);
@@ -174,7 +177,9 @@ impl<'a> Call<'a> {
             if self.ending.is_none() && self.exit.is_none() {
                 self.submit_calls(&mut process).await;
                 self.hand_over_messages(&mut process).await;
-                self.control_spending(&mut process).await;
+                let result_deadline = self.metering.result_deadline();
+                self.control_spending(&mut process, result_deadline.is_some()).await;
+                next_look = result_deadline.into_iter().chain(process.details_deadline()).min();
             }
         }
         self.end_process(child, lines, process).await;
@@ -189,7 +194,7 @@ impl<'a> Call<'a> {
     /// stands before.
     fn idle_limit(&self, process: &Process<'_>) -> Duration {
         let least = match process.agent_id {
-            _ if process.is_working() || self.metering.awaits_reply() => TOOL_IDLE_LIMIT,
+            _ if process.is_working() || self.metering.meter.awaits_reply() => TOOL_IDLE_LIMIT,
             Some(_) if self.job.model.is_on_login => Duration::ZERO,
             _ => PROGRAM_IDLE_LIMIT,
         };
@@ -291,28 +296,20 @@ impl<'a> Call<'a> {
         if self.ending.is_some() {
             self.recorder.result(failure.as_ref()).await;
         }
-        let mut translator = self.recorder.translator;
-        for report in translator.flush() {
-            self.reporter.send(report).await;
-        }
-
         let diagnostics = self.diagnostics.text();
-        let detail = if diagnostics.is_empty() { diagnostics } else { format!(": {diagnostics}") };
-        let session = translator.session().cloned();
-        let counted =
-            Totals { cost: translator.cost(), tokens: translator.tokens(), by_model: None };
         let exit_code = self.exit.map_or(i32::from(failure.is_some()), Exit::code);
-        let mut outcome = translator.outcome(exit_code, &detail);
+        let translator = self.recorder.translator;
+        let mut result = CallResult::of(translator, exit_code, &diagnostics, self.reporter).await;
+        let outcome = &mut result.outcome;
         match failure {
             Some(KillReason::Stopped) => outcome.end = End::Stopped,
             Some(KillReason::Fault(fault)) => outcome.end = End::Failed(fault),
             _ => {}
         }
-        if !matches!(outcome.end, End::Success | End::Stopped) && !detail.is_empty() {
-            tracing::warn!("The agent of {} said{detail}", self.job.codon);
+        if !matches!(outcome.end, End::Success | End::Stopped) && !diagnostics.is_empty() {
+            tracing::warn!("The agent of {} said: {diagnostics}", self.job.codon);
         }
-        let (made_progress, hung_in_tool) = (self.made_progress, self.hung_in_tool);
-        CallResult { outcome, session, counted, made_progress, hung_in_tool }
+        CallResult { made_progress: self.made_progress, hung_in_tool: self.hung_in_tool, ..result }
     }
 
     async fn save_conversation(&mut self) {

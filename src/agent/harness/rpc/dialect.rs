@@ -119,6 +119,8 @@ pub enum Update {
     },
     /// Counted only where no gateway counts.
     Used(Tokens),
+    /// The turn's last reply may have been cut or thrown away. Heeded only where no gateway saw it.
+    MayBeCut,
     /// What the agent says that the whole conversation has cost.
     CostSoFar(f64),
     Compacted,

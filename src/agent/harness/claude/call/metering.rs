@@ -5,9 +5,7 @@ use serde_json::json;
 
 use super::Call;
 use crate::agent::harness::Stop;
-use crate::agent::harness::log::{Line, System};
 use crate::agent::harness::outside::kill_reason::KillReason;
-use crate::agent::harness::outside::meter::{Meter, booked_line};
 use crate::model::gateway::{Gateway, Query};
 use crate::support::text::is_listed;
 
@@ -16,25 +14,7 @@ const TOOLS_THAT_CALL_A_MODEL: &str = "Agent Task TaskOutput WebFetch WebSearch"
 
 impl Call<'_> {
     pub(super) async fn answer(&mut self, query: Query) {
-        let meter = self.meter.get_or_insert_with(|| {
-            self.unlogged.push(Line::System(System::Gateway));
-            Meter::new(self.assignment.headroom)
-        });
-        let mut done = None;
-        match query {
-            Query::Admit { pending, go } => {
-                meter.hold(&pending, self.translator.model(&pending.model), go)
-            }
-            Query::Book { receipt, done: booked } => {
-                meter.forget(&receipt.pending);
-                self.unlogged.extend(booked_line(
-                    receipt.reply_id,
-                    receipt.pending.model,
-                    receipt.tokens,
-                ));
-                done = Some(booked);
-            }
-        }
+        let done = self.meter.answer(query, &mut self.translator);
         if self.translator.session().is_some() {
             self.record_unlogged().await;
         }
@@ -43,24 +23,16 @@ impl Call<'_> {
     }
 
     pub(super) async fn record_unlogged(&mut self) {
-        for line in std::mem::take(&mut self.unlogged) {
+        for line in self.unlogged_prompt.take().into_iter().chain(self.meter.take_lines()) {
             self.record(&json!(line), line).await;
         }
     }
 
     /// Call this after [`Self::answer`], when `stop` reflects all recorded spend.
     pub(super) fn release_requests(&mut self, stop: &Stop) {
-        if let Some(meter) = &mut self.meter
-            && self.kill_reason.is_none()
-            && !stop.spending.is_cancelled()
-        {
-            meter.release(self.translator.cost(), self.translator.tokens());
+        if self.kill_reason.is_none() && !stop.spending.is_cancelled() {
+            self.meter.release(&self.translator);
         }
-    }
-
-    /// A request is held, and no reply is in flight whose end could release it.
-    pub(super) fn is_held_back(&self) -> bool {
-        self.meter.as_ref().is_some_and(|meter| meter.is_holding() && !meter.awaits_reply())
     }
 
     /// Called when the budget is spent: stops the process once its running tools are done. Without
@@ -68,9 +40,11 @@ impl Call<'_> {
     pub(super) fn stop_once_paid_work_is_done(&mut self) {
         let has_work =
             self.running_tools.values().any(|tool| !is_listed(TOOLS_THAT_CALL_A_MODEL, tool));
-        if self.meter.is_none() {
+        if !self.meter.is_in_use() {
             self.kill_reason = Some(KillReason::Stopped);
-        } else if self.is_held_back() && !has_work && (!self.concluded || self.has_background_tasks)
+        } else if self.meter.is_held_back()
+            && !has_work
+            && (!self.concluded || self.has_background_tasks)
         {
             // The result was not final, because a background subagent still has requests to make.
             self.concluded = false;

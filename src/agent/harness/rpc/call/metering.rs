@@ -4,12 +4,10 @@
 use std::time::Duration;
 
 use super::{Call, Process};
-use crate::agent::harness::log::{Line, System};
 use crate::agent::harness::outside::kill_reason::KillReason;
-use crate::agent::harness::outside::meter::{Meter, booked_line};
+use crate::agent::harness::outside::meter::Meter;
 use crate::agent::harness::{Assignment, Report};
-use crate::model::gateway::{Gateway, Query, Receipt};
-use crate::model::llm::StopReason;
+use crate::model::gateway::{Gateway, PendingRequest, Query, Receipt};
 use crate::protocol::{Fault, FaultKind, Tokens};
 use crate::support::clock::Instant;
 
@@ -23,37 +21,29 @@ const AGENTS_LONGEST_WAIT: Duration = Duration::from_secs(30);
 const RESULT_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Metering {
-    meter: Meter,
-    /// A request has come through the gateway, so its count is the only one.
-    is_metered: bool,
+    pub meter: Meter,
     counts_itself: bool,
     /// A tool's result is the last thing that has happened, as far as a reply can be seen.
     follows_tool: bool,
-    /// Held until the `init` line is written.
-    unlogged: Vec<Line>,
     last_request: Instant,
     /// From then on, a request for another model is a helper's, which the agent can do without.
     has_seen_own_model: bool,
     failures: u32,
     helpers_failures: u32,
-    /// These two are of the last request that was not a helper's.
+    /// Of the last request that was not a helper's.
     fault: Option<Fault>,
-    pub last_stop: Option<StopReason>,
 }
 
 impl Metering {
     pub fn new(job: &Assignment, counts_itself: bool) -> Self {
         Self {
             meter: Meter::new(job.headroom),
-            is_metered: false,
             counts_itself,
             follows_tool: false,
-            unlogged: Vec::new(),
             last_request: Instant::now(),
             has_seen_own_model: false,
             failures: 0,
             helpers_failures: 0,
-            last_stop: None,
             fault: None,
         }
     }
@@ -70,8 +60,8 @@ impl Metering {
     /// Whether the process could end now with no paid reply lost. Without the gateway that is only
     /// so just after a tool.
     pub fn is_between_requests(&self) -> bool {
-        match self.is_metered {
-            true => self.is_held_back(),
+        match self.meter.is_in_use() {
+            true => self.meter.is_held_back(),
             false => self.follows_tool,
         }
     }
@@ -80,49 +70,49 @@ impl Metering {
         self.follows_tool = false;
     }
 
-    pub fn awaits_reply(&self) -> bool {
-        self.meter.awaits_reply()
-    }
-
     pub fn unrecovered_fault(&mut self) -> Option<Fault> {
         self.fault.take()
     }
 
-    fn is_held_back(&self) -> bool {
-        self.meter.is_holding() && !self.meter.awaits_reply()
+    /// The end of the [`RESULT_WAIT`] of a held request, if that is still to come.
+    pub fn result_deadline(&self) -> Option<Instant> {
+        Some(self.last_request + RESULT_WAIT)
+            .filter(|it| self.meter.is_holding() && Instant::now() < *it)
     }
 }
 
 impl<'a> Call<'a> {
     pub(super) async fn answer_gateway(&mut self, query: Query) {
-        let metering = &mut self.metering;
-        if !std::mem::replace(&mut metering.is_metered, true) {
-            metering.unlogged.push(Line::System(System::Gateway));
-        }
-        match query {
-            Query::Admit { pending, go } => {
-                metering.last_request = Instant::now();
-                metering.meter.hold(&pending, self.recorder.translator.model(&pending.model), go);
-            }
-            Query::Book { receipt, done } => {
-                metering.meter.forget(&receipt.pending);
-                let Receipt { pending, reply_id, tokens, stop, fault } = receipt;
-                let is_own = pending.model == self.job.model.id;
-                metering.has_seen_own_model |= is_own;
-                let is_helper = metering.has_seen_own_model && !is_own;
-                match fault {
-                    Some(fault) if is_helper => self.note_helpers_failure(fault),
-                    Some(fault) => self.note_failure(fault).await,
-                    None if is_helper || tokens.total() == 0 => {}
-                    None => {
-                        (metering.failures, metering.helpers_failures) = (0, 0);
-                        (metering.fault, metering.last_stop) = (None, stop);
-                    }
+        match &query {
+            Query::Admit { pending, .. } => {
+                self.metering.last_request = Instant::now();
+                if !self.is_helpers(pending) {
+                    self.last_reply.note_request();
                 }
-                self.metering.unlogged.extend(booked_line(reply_id, pending.model, tokens));
-                self.record_unlogged().await;
-                self.reporter.flush().await;
-                drop(done);
+            }
+            Query::Book { receipt, .. } => self.note_receipt(receipt).await,
+        }
+        if let Some(done) = self.metering.meter.answer(query, &mut self.recorder.translator) {
+            self.record_unlogged().await;
+            self.reporter.flush().await;
+            drop(done);
+        }
+    }
+
+    fn is_helpers(&self, request: &PendingRequest) -> bool {
+        self.metering.has_seen_own_model && request.model != self.job.model.id
+    }
+
+    async fn note_receipt(&mut self, Receipt { pending, tokens, stop, fault, .. }: &Receipt) {
+        self.metering.has_seen_own_model |= pending.model == self.job.model.id;
+        let is_helpers = self.is_helpers(pending);
+        match fault.clone() {
+            Some(fault) if is_helpers => self.note_helpers_failure(fault),
+            Some(fault) => self.note_failure(fault).await,
+            None if is_helpers || stop.is_none() && tokens.total() == 0 => {}
+            None => {
+                (self.metering.failures, self.metering.helpers_failures) = (0, 0);
+                (self.metering.fault, self.last_reply.stop) = (None, *stop);
             }
         }
     }
@@ -155,7 +145,7 @@ impl<'a> Call<'a> {
 
     pub(super) async fn record_unlogged(&mut self) {
         if self.recorder.translator.session().is_some() {
-            for line in std::mem::take(&mut self.metering.unlogged) {
+            for line in self.metering.meter.take_lines() {
                 self.recorder.line(line).await;
             }
         }
@@ -163,8 +153,8 @@ impl<'a> Call<'a> {
 
     /// Books usage on the agent's own word.
     pub(super) async fn book_reported(&mut self, tokens: Tokens) {
-        if !self.metering.is_metered {
-            self.metering.unlogged.extend(booked_line(None, self.job.model.id.clone(), tokens));
+        if !self.metering.meter.is_in_use() {
+            self.metering.meter.book(None, self.job.model.id.clone(), tokens);
             self.record_unlogged().await;
             self.reporter.flush().await;
         }
@@ -172,7 +162,7 @@ impl<'a> Call<'a> {
 
     /// Call it when the model answers. An agent may ignore the gateway and use a login of its own.
     pub(super) async fn check_metering(&mut self) {
-        if self.metering.is_metered || self.metering.counts_itself {
+        if self.metering.meter.is_in_use() || self.metering.counts_itself {
             return;
         }
         let headroom = self.job.headroom;
@@ -186,24 +176,21 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Lets held requests go, or stops the agent once the work that is paid for is done.
-    pub(super) async fn control_spending(&mut self, process: &mut Process<'a>) {
-        let is_early = self.metering.last_request.elapsed() < RESULT_WAIT;
+    /// Lets held requests go, or stops the agent once the work that is paid for is done. It
+    /// `is_early` while a tool's result may still follow the request that is held.
+    pub(super) async fn control_spending(&mut self, process: &mut Process<'a>, is_early: bool) {
         if self.ending.is_some() || is_early && self.has_message_for(process) {
             return;
         }
         if self.metering.meter.is_holding() {
             self.reporter.flush().await;
         }
-        let metering = &mut self.metering;
+        let meter = &mut self.metering.meter;
         if !self.stop.spending.is_cancelled() {
-            let translator = &self.recorder.translator;
-            return metering.meter.release(translator.cost(), translator.tokens());
+            return meter.release(&self.recorder.translator);
         }
         // Without the gateway, only an end prevents the next request.
-        if !metering.is_metered
-            || metering.is_held_back() && !(is_early && process.has_open_calls())
-        {
+        if !meter.is_in_use() || meter.is_held_back() && !(is_early && process.has_open_calls()) {
             self.end(KillReason::Stopped);
         }
     }
@@ -214,7 +201,7 @@ impl<'a> Call<'a> {
         while let Some(query) = gateway.next().await {
             self.answer_gateway(query).await;
         }
-        for line in std::mem::take(&mut self.metering.unlogged) {
+        for line in self.metering.meter.take_lines() {
             self.recorder.line(line).await;
         }
     }

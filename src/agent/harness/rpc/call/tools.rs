@@ -24,7 +24,7 @@ pub struct OpenCall {
     call: ToolCall,
     /// As the log has it.
     logged: Option<ToolCall>,
-    /// The questions that have not gone to the gate yet, and when each came.
+    /// The questions that have not gone to the gate yet, and until when each may wait.
     questions: Vec<(RequestId, Instant)>,
     /// It would put the mask of a secret into a file, perhaps over the secret itself.
     writes_mask: bool,
@@ -52,7 +52,7 @@ impl Process<'_> {
 
     pub(super) fn note_question(&mut self, request: RequestId, id: &str) {
         match self.calls.get_mut(id) {
-            Some(open) => open.questions.push((request, Instant::now())),
+            Some(open) => open.questions.push((request, Instant::now() + DETAILS_WAIT)),
             None => {
                 let why = "Permission denied: the agent did not say which call it asks about.";
                 self.dialect.answer(request, Some(why), &mut self.connection);
@@ -60,16 +60,22 @@ impl Process<'_> {
         }
     }
 
-    pub(super) fn pass_on(&mut self, Verdict { request, id, refusal }: Verdict) {
-        self.dialect.answer(request, refusal.as_deref(), &mut self.connection);
-        self.last_refusal = refusal.clone().or(self.last_refusal.take());
-        if let Some(open) = self.calls.get_mut(&id) {
-            (open.is_allowed, open.refusal) = (refusal.is_none(), refusal);
-        }
+    /// When the first question that waits for the details of its call goes to the gate without them.
+    pub(super) fn details_deadline(&self) -> Option<Instant> {
+        self.calls.values().flat_map(|open| &open.questions).map(|(_, deadline)| *deadline).min()
     }
 }
 
 impl<'a> Call<'a> {
+    pub(super) fn pass_on(&mut self, verdict: Verdict, process: &mut Process<'a>) {
+        let Verdict { request, id, refusal } = verdict;
+        process.dialect.answer(request, refusal.as_deref(), &mut process.connection);
+        self.last_reply.refusal = refusal.clone().or(self.last_reply.refusal.take());
+        if let Some(open) = process.calls.get_mut(&id) {
+            (open.is_allowed, open.refusal) = (refusal.is_none(), refusal);
+        }
+    }
+
     pub(super) async fn note_call(&mut self, mut call: ToolCall, process: &mut Process<'a>) {
         let open = process.calls.entry(call.id.clone()).or_insert_with(|| OpenCall {
             call: call.clone(),
@@ -104,7 +110,7 @@ impl<'a> Call<'a> {
         for open in process.calls.values_mut() {
             let needs_details = !open.call.is_known && job.toolset.limits_calls();
             let is_ready =
-                |(_, since): &mut (_, Instant)| !needs_details || since.elapsed() > DETAILS_WAIT;
+                |(_, deadline): &mut (_, Instant)| !needs_details || *deadline <= Instant::now();
             for (request, _) in open.questions.extract_if(.., is_ready).collect::<Vec<_>>() {
                 if needs_details {
                     self.log_call(open).await;
@@ -139,6 +145,7 @@ impl<'a> Call<'a> {
         self.recorder.tool_result(logged, &text, is_error).await;
         if !is_error {
             (self.made_progress, self.nudges) = (true, 0);
+            self.last_reply.note_success(id);
         }
         self.metering.note_tool_result();
 

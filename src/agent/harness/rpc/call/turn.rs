@@ -13,17 +13,17 @@ use crate::protocol::{Fault, FaultKind};
 use crate::support::blocking::blocking;
 
 const MAX_NUDGES: u32 = 3;
-const CUT_REPLY: &str = "Your reply was cut off by the output limit. Go on, in smaller steps.";
 
 impl<'a> Call<'a> {
     pub(super) async fn apply(&mut self, update: Update, process: &mut Process<'a>) {
         if matches!(update, Update::Text(_) | Update::Thinking(_) | Update::Tool(_)) {
             self.note_answer(process).await;
         }
-        // An update of the refused call itself is no sign that the model has gone on.
+        // An update of a call that is open already is no sign that the model has gone on.
         match &update {
             Update::Tool(call) if process.calls.contains_key(&call.id) => {}
-            Update::Text(_) | Update::Tool(_) => process.last_refusal = None,
+            Update::Tool(call) => self.last_reply.note_new_call(&call.id),
+            Update::Text(_) => self.last_reply.note_words(),
             _ => {}
         }
         match update {
@@ -43,6 +43,7 @@ impl<'a> Call<'a> {
                 self.note_result(&id, text, is_error, has_run, process).await;
             }
             Update::Used(tokens) => self.book_reported(tokens).await,
+            Update::MayBeCut => self.last_reply.is_in_doubt = true,
             Update::CostSoFar(dollars) => {
                 self.conversation.record.reported_cost = dollars;
                 self.save_conversation().await;
@@ -109,24 +110,21 @@ impl<'a> Call<'a> {
         }
         // The provider's own words say more than an agent's account of them, and some agents end a
         // turn on a failed request as if nothing had happened.
-        let is_cut = self.metering.last_stop == Some(StopReason::MaxTokens);
-        if let Some(fault) = self.metering.unrecovered_fault().or(result.err().filter(|_| !is_cut))
-        {
+        let last_reply = std::mem::take(&mut self.last_reply);
+        let stop = last_reply.stop;
+        let result = result.err().filter(|_| stop != Some(StopReason::MaxTokens));
+        if let Some(fault) = self.metering.unrecovered_fault().or(result) {
             return self.fail(fault);
         }
-        if !process.has_answered && !is_cut {
+        if stop == Some(StopReason::Refusal) {
+            return self.fail(Fault::new(FaultKind::Unusable, "The model refused to go on"));
+        }
+        let nudge = last_reply.nudge();
+        if !process.has_answered && nudge.is_none() {
             let text = "The agent ended its turn without a word or a tool call";
             return self.fail(Fault::new(FaultKind::Unusable, text));
         }
         process.handed_over.clear();
-        // Some agents take a refused call for the user's wish to stop, or a cut reply for the end.
-        let nudge = match self.metering.last_stop.take() {
-            Some(StopReason::Refusal) => {
-                return self.fail(Fault::new(FaultKind::Unusable, "The model refused to go on"));
-            }
-            Some(StopReason::MaxTokens) => Some(CUT_REPLY.into()),
-            _ => process.last_refusal.take(),
-        };
         if let Some(text) = nudge.clone() {
             self.nudges += 1;
             if self.nudges > MAX_NUDGES {
