@@ -4,7 +4,7 @@
 mod combination;
 #[cfg(test)]
 mod tests;
-mod values;
+pub mod values;
 mod words;
 
 use std::error::Error;
@@ -25,22 +25,25 @@ use crate::engine::OnEdit;
 use crate::hank::{bundle, remote};
 use crate::protocol::{Comparison, RollbackTarget};
 
-use crate::hank::config::{Flags, ParamSources};
+use crate::hank::config::{Flags, ParamSources, Queue};
 use crate::hank::harnesses::HarnessChoice;
 
 const INPUT: &str = "What to run";
 const EXECUTION: &str = "Execution directory";
 const LIMITS: &str = "Models and limits";
+const WORKERS: &str = "Branches on other machines";
 const SERVER: &str = "Server";
 const MODES: &str = "Instead of a run";
 
 const DEFAULT_TRIALS: usize = 3;
+const DEFAULT_WORKER_TIMEOUT_SECONDS: u64 = 60;
 
 const ARGUMENTS: &str = "\
 Runs a long, unattended agent workflow from a hank.json.
 
 Usage: hankweave [OPTIONS] [HANK] [DATA]
        hankweave pack [HANK]    Make a bundle to share; see pack --help
+       hankweave worker ...     Run branches for other machines; see worker --help
 
   HANK  A hank file, a bundle or a git URL. Default: DATA/hank.json, then ./hank.json
   DATA  A file or directory for the agents to read, or - for stdin. Default: the current directory
@@ -185,6 +188,17 @@ pub struct Args {
     /// Send Anthropic requests here
     #[arg(long, value_name = "URL", value_parser = values::url, help_heading = LIMITS)]
     anthropic_base_url: Option<String>,
+
+    /// Send branches to the workers of this Temporal task queue
+    #[arg(long, value_name = "NAME", value_parser = values::queue, help_heading = WORKERS)]
+    queue: Option<String>,
+    /// With --queue, the object store: s3://, gs://, az://, or a shared file:// folder
+    #[arg(long, value_name = "URL", value_parser = values::store, help_heading = WORKERS)]
+    store: Option<String>,
+    /// When a silent worker's branches go to another (2-3600). Default: 60
+    #[arg(long, value_name = "SECONDS", value_parser = values::whole::<u64, 2, 3600>)]
+    #[arg(help_heading = WORKERS)]
+    worker_timeout: Option<u64>,
 
     /// No terminal UI and no questions
     #[arg(long, help_heading = SERVER)]
@@ -431,6 +445,7 @@ impl Args {
             .no_binary_name(false)
             .args([path("HANK"), path("DATA")])
             .subcommand(super::pack::PackArgs::command().name("pack"))
+            .subcommand(super::worker::WorkerArgs::command().name("worker"))
             .disable_help_subcommand(true);
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut command, "hankweave", &mut script);
@@ -503,6 +518,11 @@ impl Args {
             skip_credentials: self.skip_credentials,
             branch: None,
             callers: Vec::new(),
+            queue: self.queue.clone().zip(self.store.clone()).map(|(name, store)| {
+                let seconds = self.worker_timeout.unwrap_or(DEFAULT_WORKER_TIMEOUT_SECONDS);
+                Queue { name, store, worker_timeout: Duration::from_secs(seconds) }
+            }),
+            worker: None,
             comparison: self.compare.clone().map(|values::Models(models)| Comparison {
                 models,
                 trials: self.trials.unwrap_or(DEFAULT_TRIALS),

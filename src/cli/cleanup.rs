@@ -6,7 +6,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::{ask, print};
-use crate::store::{Data, Execution, Meta, executions_of, size_of_execution};
+use crate::runtime::cluster;
+use crate::store::{Data, Execution, Meta, executions_of, size_of_execution, store_lists};
+use crate::support::process::Environment;
 
 /// Every path is absolute.
 pub struct Cleanup<'a> {
@@ -16,6 +18,30 @@ pub struct Cleanup<'a> {
     pub managed_root: &'a Path,
     pub yes: bool,
     pub headless: bool,
+    pub stores: StoreDeletion<'a>,
+}
+
+/// Deletes what an execution has in object stores. That comes first, since only it knows where that is.
+#[derive(Clone, Copy)]
+pub struct StoreDeletion<'a> {
+    pub env: &'a Environment,
+    pub may_fail: bool,
+}
+
+impl StoreDeletion<'_> {
+    pub fn run(self, execution: &Execution) -> Result<()> {
+        if store_lists(execution.layout()).is_empty() {
+            return Ok(());
+        }
+        match cluster::clear_stores(execution.layout(), self.env) {
+            Err(error) if self.may_fail => {
+                print::err(format!("Its files in the store stay: {error:#}"))
+            }
+            cleared => cleared
+                .context("Cannot delete its files in the store; --force leaves them there")?,
+        }
+        Ok(())
+    }
 }
 
 pub fn run(cleanup: &Cleanup) -> Result<ExitCode> {
@@ -40,6 +66,7 @@ pub fn run(cleanup: &Cleanup) -> Result<ExitCode> {
         print::out("❌ Cleanup cancelled by user. Add -y to go on without being asked.");
         return Ok(ExitCode::FAILURE);
     }
+    cleanup.stores.run(&execution)?;
     print::out(if execution.delete()? {
         format!("✅ Removed: {shown}")
     } else {
@@ -60,6 +87,9 @@ fn describe(execution: &Execution, others: &[PathBuf]) -> String {
         lines.extend(meta.data_path.map(|data| format!("    Original data: {}", data.display())));
     }
     lines.push(format!("    Size: {:.2} MB", size_of_execution(execution.layout()) as f64 / 1e6));
+    if !store_lists(execution.layout()).is_empty() {
+        lines.push("    Its branches in the object store go too".into());
+    }
     if !others.is_empty() {
         lines.push("\nOther execution directories (will NOT be removed):".into());
         lines.extend(others.iter().map(|other| format!("  {}", other.display())));
@@ -92,6 +122,7 @@ mod tests {
             managed_root: home.path(),
             yes: false,
             headless: true,
+            stores: StoreDeletion { env: &Environment::default(), may_fail: false },
         };
         assert_eq!(run(&asked).unwrap(), ExitCode::FAILURE);
 

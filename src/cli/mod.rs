@@ -29,7 +29,9 @@ mod startup_message;
 mod terminal;
 mod view;
 mod whole_output;
+mod worker;
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -62,8 +64,15 @@ struct Invocation {
 pub fn main() -> ExitCode {
     let env = Environment::of_this_process();
     secrets::remember(Secret::all_in(env.iter(), &[]));
-    if std::env::args_os().nth(1).is_some_and(|first| first == "pack") {
-        return pack::main(std::env::args_os().skip(2), &env);
+    match std::env::args_os().nth(1).as_deref().and_then(OsStr::to_str) {
+        Some("pack") => return run_subcommand(&env, pack::run),
+        // Data in a folder of that name is run as it always was.
+        Some("worker") if !Path::new("worker").exists() || has_queue_flag() => {
+            return run_subcommand(&env, |args, machine| {
+                worker::run(args, machine).map(|()| ExitCode::SUCCESS)
+            });
+        }
+        _ => {}
     }
     if let [flag, version] = &std::env::args_os().skip(1).collect::<Vec<_>>()[..]
         && flag == crate::runtime::BRANCH_FLAG
@@ -77,6 +86,37 @@ pub fn main() -> ExitCode {
     }
     let code = run_command(env).unwrap_or_else(|failure| {
         print::err(failure.to_string());
+        ExitCode::FAILURE
+    });
+    print::finish();
+    code
+}
+
+fn has_queue_flag() -> bool {
+    std::env::args_os().any(|word| word.as_encoded_bytes().starts_with(b"--queue"))
+}
+
+/// For a command whose first argument is its name, and which has flags of its own.
+fn run_subcommand<A: clap::Parser>(
+    env: &Environment,
+    run: impl FnOnce(A, Machine<'_>) -> anyhow::Result<ExitCode>,
+) -> ExitCode {
+    const USAGE_ERROR: u8 = 2;
+    let code = match A::try_parse_from(std::env::args_os().skip(2)) {
+        Err(usage) if usage.use_stderr() => {
+            print::err(usage.to_string().trim_end());
+            Ok(ExitCode::from(USAGE_ERROR))
+        }
+        Err(help) => {
+            print::out(help.to_string().trim_end());
+            Ok(ExitCode::SUCCESS)
+        }
+        Ok(args) => std::env::current_dir().map_err(Into::into).and_then(|cwd| {
+            run(args, Machine { cwd: &cwd, env, settings_files: &Default::default() })
+        }),
+    };
+    let code = code.unwrap_or_else(|error| {
+        print::err(format!("Error: {error:#}"));
         ExitCode::FAILURE
     });
     print::finish();
@@ -197,7 +237,9 @@ impl Invocation {
         let hank = self.obtain_hank(&data)?;
         match self.args.execution {
             Some(_) => self.resumed(&data, &hank)?.validate_hank(&hank, &data),
-            None => self.validate_hank(&hank, &data),
+            None => {
+                self.args.check_queue(&self.args).and_then(|()| self.validate_hank(&hank, &data))
+            }
         }
     }
 
@@ -244,7 +286,12 @@ impl Invocation {
             managed_root: &runtime::managed_root(&self.settings()?, directory.as_deref())?,
             yes: self.args.yes,
             headless: self.args.headless,
+            stores: self.store_deletion(),
         })
+    }
+
+    fn store_deletion(&self) -> cleanup::StoreDeletion<'_> {
+        cleanup::StoreDeletion { env: &self.env, may_fail: self.args.force }
     }
 
     fn spec(&self, data: &Data, hank: &Hank) -> RunSpec {

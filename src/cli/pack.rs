@@ -1,6 +1,5 @@
 //! `hankweave pack`.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -10,10 +9,8 @@ use semver::Version;
 use super::print::{self, one_line};
 use super::report::count;
 use crate::hank::bundle::{self, Findings, Packed, Severity, Source};
-use crate::hank::config::absolute;
-use crate::support::process::Environment;
+use crate::hank::config::{Machine, absolute};
 
-const USAGE_ERROR: u8 = 2;
 /// Beyond this, `tar -tf` is the better listing.
 const MOST_LISTED: usize = 200;
 
@@ -44,37 +41,17 @@ fn bundle_name(written: &str) -> Result<PathBuf, &'static str> {
     if bundle::is_bundle(&path) { Ok(path) } else { Err("it must end in .hank or .tar.zst") }
 }
 
-/// `arguments` are those after `pack`.
-pub fn main(arguments: impl Iterator<Item = OsString>, env: &Environment) -> ExitCode {
-    let args = match PackArgs::try_parse_from(arguments) {
-        Ok(args) => args,
-        Err(usage) if usage.use_stderr() => {
-            print::err(usage.to_string().trim_end());
-            return ExitCode::from(USAGE_ERROR);
-        }
-        Err(help) => {
-            print::out(help.to_string().trim_end());
-            return ExitCode::SUCCESS;
-        }
-    };
-    pack(args, env).unwrap_or_else(|error| {
-        print::err(format!("Error: {error:#}"));
-        ExitCode::FAILURE
-    })
-}
-
-fn pack(args: PackArgs, env: &Environment) -> anyhow::Result<ExitCode> {
-    let cwd = std::env::current_dir()?;
-    let mut hank = absolute(&cwd, &args.hank);
+pub fn run(args: PackArgs, Machine { cwd, env, .. }: Machine<'_>) -> anyhow::Result<ExitCode> {
+    let mut hank = absolute(cwd, &args.hank);
     if hank.is_dir() {
         hank.push("hank.json");
     }
-    let inspected = Source::inspect(&hank, &cwd, env);
+    let inspected = Source::inspect(&hank, cwd, env);
     print::out(report(inspected.as_ref().map_or_else(|findings| findings, Source::findings)));
     let Ok(source) = inspected else { return Ok(ExitCode::FAILURE) };
     if !args.check {
         let output = args.output.map_or_else(|| source.default_name().map(PathBuf::from), Ok)?;
-        let output = absolute(&cwd, &output);
+        let output = absolute(cwd, &output);
         let packed = source.pack(&output, args.min_runtime.clone(), !args.no_lock)?;
         print::err(summary(&output, &packed, &args.min_runtime, source.findings()));
     }

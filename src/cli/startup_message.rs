@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::{Invocation, print, report};
+use crate::hank::config::Queue;
 use crate::hank::plan::Loaded;
 use crate::runtime::RunSpec;
 use crate::store::Execution;
@@ -27,6 +28,14 @@ pub fn print_startup(
     ));
     invocation.describe_kept(&loaded.settings).into_iter().for_each(print::out);
     print::out(report::startup(loaded, spec.access(), print::width()));
+    if let Some(Queue { name, store, .. }) = &spec.settings.queue {
+        print::out(match loaded.plan.sends_branches() {
+            true => format!(
+                "\nBranches run on the workers of the queue {name}, which pay with their own keys. Their files go to {store}."
+            ),
+            false => "\n!  --queue has no effect: the hank has no forEach or parallel step.".into(),
+        });
+    }
     if let Some(script) = &invocation.args.script {
         print::out(format!(
             "\n!  The model is scripted: its replies come from {}. Tools run for real, costs are pretended, and sentinels are off.",

@@ -150,6 +150,14 @@ impl Branches {
         Self { listing, known: BTreeMap::new(), leased: BTreeSet::new(), sample: None }
     }
 
+    /// What `total` adds to the branch's last report, if it differs. A lower total takes nothing back:
+    /// the ledger is never erased.
+    pub(super) fn added_by(&self, branch: BranchNumber, total: Spent) -> Option<(f64, Tokens)> {
+        let before = self.known.get(&branch).map(|it| it.reported).unwrap_or_default();
+        let tokens = total.tokens.combine(before.tokens, u64::saturating_sub);
+        (total != before).then(|| ((total.cost - before.cost).max(0.0), tokens))
+    }
+
     pub(super) fn apply(&mut self, fact: &BranchFact) {
         match fact {
             BranchFact::Listed(_) | BranchFact::Continued(_) | BranchFact::Gathered => {

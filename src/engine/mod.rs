@@ -210,6 +210,9 @@ impl Engine {
             Input::SpentAfterRun(spend) => self.spent_after_run(spend),
             Input::RuntimeFailed(error) => self.runtime_failed(error),
             Input::Workspace(fact) => self.record(Fact::Workspace(fact)),
+            Input::BranchRecalled(folder, branch, model, total) => {
+                self.branch_recalled(&folder, branch, model, total)
+            }
             _ if matches!(self.activity, Activity::Exited) => {}
             Input::Start => self.resume(),
             Input::Tick => self.tick(),

@@ -160,6 +160,7 @@ impl Relay<'_> {
             Report::Notice(message) => self.tell_engine(AgentEvent::Notice(message)).await,
             Report::Barrier(answer) => {
                 self.worker.barrier().await;
+                self.worker.publish().await;
                 self.worker.await_turn(&self.provider).await;
                 let _ = answer.send(());
             }

@@ -29,7 +29,7 @@ pub fn context_of(
 ) -> Option<Arc<Context>> {
     let mut context = settings.context.resolve(codon.keys.context.as_ref())?;
     if let Some(memory) = memory {
-        context.rules.extend(memory.approved.iter().cloned());
+        context.rules.extend(memory.notes.approved.iter().cloned());
     }
     Some(Arc::new(context))
 }
@@ -47,7 +47,7 @@ pub fn briefing(
     let opens = job.takes_over || (job.turn == 0 && !codon.continues_previous);
     let Some(context) = context.filter(|_| opens) else { return String::new() };
     let digest = digests.digest(layout, &job.earlier, context.digest_tokens(harness));
-    let notes = memory.and_then(|memory| memory.unapproved_hints.clone());
+    let notes = memory.and_then(|memory| memory.notes.unapproved_hints.clone());
     notes.into_iter().chain(digest).map(|part| part + "\n\n").collect()
 }
 

@@ -10,17 +10,25 @@ use super::StopRequests;
 use super::dispatcher::Dispatcher;
 use super::message::Message;
 use super::worker::Worker;
-use crate::engine::{ImageCause, Input, Preparation, RewindPlan, WorkspaceFact};
+use crate::engine::{ImageCause, Input, Job, Preparation, RewindPlan, WorkspaceFact};
 use crate::protocol::{EventBody, Occupancy, Sha};
 use crate::workspace::Archive;
 use crate::workspace::checkpoint::RestoreReport;
 
 impl Worker {
     /// Prepares the workspace for a job. On failure it never returns, so the job does not run.
-    pub(super) async fn prepare(&self, preparation: Preparation, is_rollback: bool) {
-        if let Err(error) = self.try_prepare(preparation, is_rollback).await {
-            self.send(Message::Broken(error)).await;
-            std::future::pending().await
+    pub(super) async fn prepare(&self, preparation: Preparation, job: &Job) {
+        let is_rollback = matches!(job, Job::SaveRecovery { .. } | Job::Restore(_));
+        // With any of these the run has left a step that it was killed in.
+        let goes_on = matches!(job, Job::Agent(_) | Job::Command(..) | Job::Deliver(_));
+        let prepared = async {
+            if is_rollback || goes_on {
+                self.recall_branches(None).await?;
+            }
+            self.try_prepare(preparation, is_rollback).await
+        };
+        if let Err(error) = prepared.await {
+            self.break_off(error).await
         }
     }
 
@@ -32,6 +40,7 @@ impl Worker {
             self.record(WorkspaceFact::Imaged(self.take_image().await?, cause)).await;
             // Otherwise a crash would pass the job's work off as part of this image.
             self.barrier().await;
+            self.publish().await;
         }
         if let Some(rewind_plan) = rewind_plan {
             let rewound = self.blocking(move |worker| worker.rewind(&rewind_plan)).await;
@@ -44,7 +53,7 @@ impl Worker {
         }
         // A rollback would take the rewritten files for a person's edits.
         if !is_rollback {
-            self.relocate_forked_files().await?;
+            self.relocate_moved_files().await?;
         }
         self.restart_services(services).await
     }

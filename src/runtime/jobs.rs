@@ -32,8 +32,7 @@ impl Worker {
             self.sentinels = None;
         }
         tokio::spawn(async move {
-            let is_rollback = matches!(job, Job::SaveRecovery { .. } | Job::Restore(_));
-            worker.prepare(preparation, is_rollback).await;
+            worker.prepare(preparation, &job).await;
             let reads_data = data::may_be_last_to_read(&job);
             let done = worker.run(job).await;
             if reads_data {

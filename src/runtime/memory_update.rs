@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -21,12 +22,18 @@ const MAX_REPLY_TOKENS: u64 = 8000;
 
 pub struct Memory {
     pub notebook: Notebook,
-    /// The approved notes as the run found them, which join the standing rules.
-    pub approved: Vec<String>,
-    /// The unapproved notes as the run found them, for the prompt of each fresh codon.
-    pub unapproved_hints: Option<String>,
+    pub notes: Notes,
     /// `None` where no model may be called.
     pub pace: Option<MemoryPace>,
+}
+
+/// As the run found them.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Notes {
+    /// They join the standing rules.
+    pub approved: Vec<String>,
+    /// For the prompt of each fresh codon.
+    pub unapproved_hints: Option<String>,
 }
 
 impl Memory {
@@ -43,8 +50,10 @@ impl Memory {
         }
         let notebook = spec.hank.notebook(machine)?;
         Ok(Some(Self {
-            approved: notebook.approved()?.into_iter().map(|Note(text)| text).collect(),
-            unapproved_hints: if pace.is_some() { notebook.notes_for_prompt()? } else { None },
+            notes: Notes {
+                approved: notebook.approved()?.into_iter().map(|Note(text)| text).collect(),
+                unapproved_hints: if pace.is_some() { notebook.notes_for_prompt()? } else { None },
+            },
             pace: pace.filter(|_| spec.access() == Access::Live),
             notebook,
         }))

@@ -43,7 +43,7 @@ mod traces;
 mod view;
 mod worker;
 
-pub use branches::{BRANCH_FLAG, forget_deleted_results, run_branch};
+pub use branches::{BRANCH_FLAG, cluster, forget_deleted_results, run_branch};
 pub use heartbeat::Heartbeat;
 pub use ports::{Admission, Clients, EventSink, Frontend, Ports, Ready, StopRequests};
 pub use preview::{Preview, preview};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::branches::check_fork;
+use super::branches::{check_fork, cluster};
 use super::{repository, sandbox};
 use crate::agent::memory::Notebook;
 use crate::engine::{Named, OnEdit};
@@ -145,6 +145,7 @@ impl RunSpec {
             loaded.plan.params.comparison().is_none() || !self.opening.writable_data,
             "--compare cannot be used with --writable-data, since all trials would edit the same data"
         );
+        self.check_queue(loaded)?;
         self.check_script(loaded)?;
         check_params(&loaded.plan.params)?;
         if self.clones_data(loaded) {
@@ -153,6 +154,22 @@ impl RunSpec {
         if self.rollback().is_none() {
             sandbox::check(self, machine, loaded)?;
         }
+        Ok(())
+    }
+
+    fn check_queue(&self, loaded: &Loaded) -> anyhow::Result<()> {
+        if self.settings.queue.is_none() {
+            return Ok(());
+        }
+        cluster::require_feature()?;
+        ensure!(
+            !self.opening.writable_data,
+            "--queue cannot be used with --writable-data, since each worker has a copy of the data"
+        );
+        ensure!(
+            loaded.plan.params.comparison().is_none_or(|it| it.fork.is_none()),
+            "--queue cannot be used with --compare --from: a fork runs on the machine of its original"
+        );
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use anyhow::Context;
 use parking_lot::Mutex;
 use tokio::runtime::Builder;
 
-use super::branches::{BranchContext, Order, Parent};
+use super::branches::{BranchContext, Order, Parent, cluster};
 use super::dispatcher::{Observers, Runtime};
 use super::harnesses::{Harnesses, Reroute};
 use super::memory_update::Memory;
@@ -67,7 +67,11 @@ pub(super) fn run_as_branch(
     mut ports: Ports<'_>,
 ) -> anyhow::Result<Ended> {
     // Branches read the hank's notes, and write none: hundreds would crowd out all others.
-    let memory = Memory::open(spec, ports.machine, &loaded)?.map(|it| Memory { pace: None, ..it });
+    let memory = Memory::open(spec, ports.machine, &loaded)?.map(|own| Memory {
+        notes: order.notes.clone().unwrap_or(own.notes),
+        pace: None,
+        ..own
+    });
     let options = engine::Options {
         data_signature: Some(order.data_signature.clone()),
         is_fork: order.fork.is_some(),
@@ -111,6 +115,9 @@ impl<'a> Start<'a> {
         secrets::remember(secrets::in_dotenv_files(spec.data.path()));
         spec.check_names(&loaded)?;
         spec.check(machine, &loaded)?;
+        let queue = spec.settings.queue.as_ref();
+        let queue = queue.filter(|_| spec.goal == Goal::Run && loaded.plan.sends_branches());
+        queue.map(|queue| cluster::check(queue, machine)).transpose()?;
         let recording = match &spec.goal {
             Goal::Replay(directory) => Some(Recording::read(directory)?),
             Goal::Run | Goal::RollBack(_) => None,
@@ -135,6 +142,7 @@ impl<'a> Start<'a> {
             }
         };
         ports.frontend.opened(&execution)?;
+        queue.map(|queue| cluster::note_store(queue, execution.layout())).transpose()?;
         loaded.freeze_prices(&execution.layout().prices())?;
         ports.frontend.priced(&execution, &loaded);
         if spec.clones_data(&loaded) {
@@ -259,8 +267,7 @@ impl<'a> Start<'a> {
             history: records.journal.history()?,
         });
         let passed_down = RunSpec { on_edit: options.on_edit, ..spec.clone() };
-        let (variables, signature) =
-            (loaded.plan.variables.clone(), options.data_signature.clone().unwrap_or_default());
+        let signature = options.data_signature.clone().unwrap_or_default();
         let runtime = Runtime {
             settings: live_settings,
             engine: Engine::new(Arc::new(loaded.plan.clone()), history, options, Time::now()),
@@ -277,7 +284,7 @@ impl<'a> Start<'a> {
                 checkpoints,
                 memory,
                 questions: Questions::new(clients.expects_answerer),
-                branches: BranchContext::new(passed_down, machine, variables, signature, own_port),
+                branches: BranchContext::new(passed_down, machine, &loaded, signature, own_port),
                 parent,
             },
             records,

@@ -102,6 +102,12 @@ impl Worker {
         }
     }
 
+    /// Ends the run as a crash would. It never returns, so the job does nothing more.
+    pub async fn break_off(&self, error: anyhow::Error) {
+        self.send(Message::Broken(error)).await;
+        std::future::pending().await
+    }
+
     pub async fn emit(&self, event: EventBody) {
         self.send(Message::Emit(event)).await;
     }

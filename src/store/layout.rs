@@ -44,6 +44,11 @@ impl Layout {
         std::iter::successors(self.parent(), Self::parent)
     }
 
+    /// The outermost of its ancestors, or itself.
+    pub fn top(&self) -> Self {
+        self.ancestors().last().unwrap_or_else(|| self.clone())
+    }
+
     /// What marks the execution's child processes as its own.
     pub fn tag(&self) -> io::Result<String> {
         Ok(self.root.canonicalize()?.to_string_lossy().into_owned())
@@ -91,6 +96,21 @@ impl Layout {
     /// Names the logs and outputs that lie among the data.
     pub fn own_output(&self) -> PathBuf {
         self.private().join("own-output")
+    }
+
+    /// Holds a branch that came from another machine and is still to be unpacked.
+    pub fn parcels(&self) -> PathBuf {
+        self.root.join(".hankweave-parcels")
+    }
+
+    /// Has a file for each branch, at any depth, that is now on a queue or a worker.
+    pub fn dispatches(&self) -> PathBuf {
+        self.private().join("dispatches")
+    }
+
+    /// Names the object stores that have something of the execution.
+    pub fn stores(&self) -> PathBuf {
+        self.private().join("stores.json")
     }
 
     pub fn archive(&self) -> PathBuf {

@@ -9,6 +9,7 @@ mod layout;
 pub mod line_sums;
 pub mod mirror;
 mod parallel;
+pub mod parcel;
 pub mod record_log;
 mod stamp;
 mod tree;
@@ -18,7 +19,7 @@ pub use delivered::DeliveryRecord;
 pub use execution::{
     Answer, Data, DataDamage, DataLink, DataWatch, Dialog, Execution, ExecutionRequest, Flags,
     Meta, Observed, Origin, RepositoryState, TextOrigin, executions_of, half_deleted,
-    is_managed_folder, note_delivery, separate_mounts, size_of_execution,
+    is_managed_folder, note_delivery, separate_mounts, size_of_execution, store_lists,
 };
 pub use facts::{Entry, FactLog, StoredFacts};
 pub use journal::{

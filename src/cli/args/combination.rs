@@ -3,6 +3,20 @@
 use super::{Args, UsageError};
 
 impl Args {
+    /// Call it once the kept flags are added. A store may be kept from a queue that was forgotten.
+    pub fn check_queue(&self, given: &Self) -> anyhow::Result<()> {
+        let needs_queue = given.store.is_some() || given.worker_timeout.is_some();
+        anyhow::ensure!(
+            self.queue.is_some() || !needs_queue,
+            "--store and --worker-timeout go with --queue."
+        );
+        anyhow::ensure!(
+            self.queue.is_none() || self.store.is_some(),
+            "--queue needs --store, as in --store s3://bucket/hanks."
+        );
+        Ok(())
+    }
+
     pub(super) fn check_combination(&self) -> Result<(), UsageError> {
         let clash =
             |one, other| Err(UsageError(format!("{one} and {other} cannot be used together.")));

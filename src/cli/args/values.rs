@@ -98,3 +98,29 @@ pub fn protected(text: &str) -> Result<Protected, BadValue> {
         _ => Err(BadValue("must be unfinished or undelivered".into())),
     }
 }
+
+pub fn queue(text: &str) -> Result<String, BadValue> {
+    let is_plain = |it: char| it.is_ascii_alphanumeric() || "-_".contains(it);
+    let is_valid = (1..=200).contains(&text.len()) && text.chars().all(is_plain);
+    is_valid
+        .then(|| text.into())
+        .ok_or(BadValue("must be up to 200 letters, digits, - and _".into()))
+}
+
+/// It is stored and shown, so it may hold no credentials.
+pub fn store(text: &str) -> Result<String, BadValue> {
+    let is_store = |url: &reqwest::Url| match url.scheme() {
+        "s3" | "gs" | "az" => url.has_host(),
+        "file" => url.to_file_path().is_ok(),
+        _ => false,
+    };
+    let url = reqwest::Url::parse(text).ok().filter(is_store).ok_or(BadValue(
+        "must be s3://BUCKET/PATH, gs://BUCKET/PATH, az://CONTAINER/PATH or file:///FOLDER".into(),
+    ))?;
+    match url.authority().contains('@') || url.query().is_some() {
+        true => {
+            Err(BadValue("must hold no credentials: the store's own variables give them".into()))
+        }
+        false => Ok(url.as_str().trim_end_matches('/').into()),
+    }
+}

@@ -29,7 +29,7 @@ use record::Record;
 use relocation::{CurrentPaths, Relocation};
 
 /// The kept settings of an execution that a comparison does not take from it.
-const NOT_FOR_TRIALS: &str = "model output max-cost max-time writable-data \
+const NOT_FOR_TRIALS: &str = "model output max-cost max-time writable-data queue \
     HANKWEAVE_RUNTIME_BUDGET_MAX_DOLLARS HANKWEAVE_RUNTIME_BUDGET_MAX_TIME_SECONDS";
 
 /// The settings that an invocation inherits from the execution that it resumes.
@@ -59,6 +59,7 @@ impl Invocation {
         if !resumed.kept.unrestorable.is_empty() {
             bail!(resumed.kept.unrestorable.join("\n"));
         }
+        resumed.args.check_queue(&self.args)?;
         Ok(resumed)
     }
 

@@ -15,7 +15,8 @@ pub const WRITABLE_DATA: &str = "--writable-data";
 pub const OUTPUT: [&str; 2] = ["--output", "HANKWEAVE_RUNTIME_OUTPUT_DIRECTORY"];
 
 const FLAGS: &str = "sandbox max-cost max-time shim-idle-timeout model harness economy \
-    anthropic-base-url script output branch copy writable-data ignore-rig-failures";
+    anthropic-base-url script output branch copy writable-data ignore-rig-failures queue store \
+    worker-timeout";
 /// The variables that are never kept, without their prefix `HANKWEAVE_RUNTIME_`.
 const OF_ONE_PROCESS: &str = "PORT HOST TOKEN ALLOWED_ORIGINS IDLE_TIMEOUT AUTOSTART WITHOUT_PROXY \
     SHOW_COSTS EXECUTION_BASE_DIR TELEMETRY_ENDPOINT TELEMETRY_DEBUG";

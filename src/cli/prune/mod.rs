@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 
+use super::cleanup::StoreDeletion;
 use super::report::table;
 use super::{Invocation, ask, print};
 use crate::protocol::Time;
@@ -79,19 +80,18 @@ impl Invocation {
             print::out("Nothing was deleted. Add -y to go on without being asked.");
             return Ok(ExitCode::FAILURE);
         }
-        let code = delete_all(doomed);
+        let code = delete_all(doomed, self.store_deletion());
         crate::runtime::forget_deleted_results(self.machine());
         Ok(code)
     }
 }
 
-fn delete_all(mut doomed: Vec<Doomed>) -> ExitCode {
+fn delete_all(mut doomed: Vec<Doomed>, stores: StoreDeletion<'_>) -> ExitCode {
     let (mut is_whole, mut executions_are_gone) = (true, true);
     doomed.retain(|it| {
         let deleted = match it.kind {
-            Kind::Execution(last_used) => {
-                delete_execution(&it.path, last_used).inspect_err(|_| executions_are_gone = false)
-            }
+            Kind::Execution(last_used) => delete_execution(&it.path, last_used, stores)
+                .inspect_err(|_| executions_are_gone = false),
             // An execution that stayed after all may need it, and it cannot be fetched again.
             Kind::Cached(Cached::Input) if !executions_are_gone => return false,
             Kind::Cached(cached) => cached.delete(&it.path),
@@ -106,11 +106,16 @@ fn delete_all(mut doomed: Vec<Doomed>) -> ExitCode {
     if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn delete_execution(path: &Path, last_used: Option<Time>) -> anyhow::Result<()> {
+fn delete_execution(
+    path: &Path,
+    last_used: Option<Time>,
+    stores: StoreDeletion<'_>,
+) -> anyhow::Result<()> {
     let execution = Execution::to_delete(path)?;
     // Nothing was locked while the question waited.
     let now = Meta::read(path)?.map(|meta| meta.last_used);
     ensure!(now == last_used, "it was used after the list was made");
+    stores.run(&execution)?;
     execution.delete().map(drop)
 }
 

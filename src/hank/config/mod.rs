@@ -34,8 +34,8 @@ pub use problem::{Located, ProblemKind, Problems, Report, Stage, nearest};
 pub use published::keys_outside_digest;
 pub use sandbox::SandboxKeys;
 pub use settings::{
-    Ceiling, Collector, Flags, Layer, Layers, LiveSettings, Machine, OnEnd, OperatorFile,
-    ParamSources, SETTINGS_FILE, SentinelSettings, Settings, SettingsFiles, TraceExport,
+    Ceiling, Collector, Flags, Layer, Layers, LiveSettings, Machine, OnEnd, OnWorker, OperatorFile,
+    ParamSources, Queue, SETTINGS_FILE, SentinelSettings, Settings, SettingsFiles, TraceExport,
     UnpricedModels, switch,
 };
 pub use shape::{List, dotted};

@@ -115,6 +115,11 @@ impl Branching {
         [&self.folder].into_iter().chain(inside).map(|folder| folder.join(Self::INDEX)).collect()
     }
 
+    /// With `--queue`. A called hank stays with its caller, so that its own branches can spread out.
+    pub fn goes_to_workers(&self) -> bool {
+        self.comparison.is_some() || self.bodies.iter().all(|body| body.call.is_none())
+    }
+
     pub fn all_bodies(&self) -> impl Iterator<Item = &Body> {
         self.bodies.iter().chain(&self.on_conflict)
     }

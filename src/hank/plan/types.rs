@@ -60,6 +60,11 @@ impl Plan {
             .find(|(_, body)| body.items.iter().flat_map(Item::all).any(|it| **it.id() == *id))
     }
 
+    /// Whether `--queue` has any effect on it.
+    pub fn sends_branches(&self) -> bool {
+        self.codons().filter_map(|codon| codon.branching()).any(|it| it.goes_to_workers())
+    }
+
     /// The codons that run an agent, each with it.
     pub fn agents(&self) -> impl Iterator<Item = (&Codon, &Agent)> {
         self.codons().filter_map(|codon| Some((&**codon, codon.agent()?)))

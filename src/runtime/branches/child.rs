@@ -12,10 +12,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use super::fork::ForkedFiles;
 use super::link::{Parent, send};
 use super::messages::{FromBranch, Order, Report, ToBranch, VERSION};
-use super::seeding::{own_data, parents_workspace, seeded};
+use super::moving::{MovedFiles, earlier_workspaces};
+use super::publishing::{Outbox, Publisher};
+use super::seeding::{own_data, seeded, unpack_parcels};
 use crate::engine::{AsBranch, BranchEnd, Exit, OnEdit, Pause, Spent};
 use crate::hank::config::{Machine, ParamSources, Stage};
 use crate::hank::plan::{self, BranchHank, Globs, Loaded, OnBranchExceeded, steps_digest};
@@ -24,6 +25,7 @@ use crate::runtime::start::run_as_branch;
 use crate::runtime::{
     Clients, Ended, EventSink, Frontend, Ports, Ready, RunSpec, StopRequests, server_log,
 };
+use crate::store::parcel::Base;
 use crate::store::{Answer, Dialog, Execution, Layout, remove_tree, replace_file};
 use crate::support::fault_point::fault_point;
 use crate::support::secrets;
@@ -39,6 +41,8 @@ pub struct Placement {
     pub spec: RunSpec,
     /// Of the whole run's server.
     pub port: u16,
+    /// Set on a worker.
+    pub outbox: Option<Outbox>,
 }
 
 /// Stored once a branch has completed, after which it never runs again.
@@ -62,14 +66,16 @@ pub fn run_branch(version: &str, machine: Machine<'_>, signals: fn() -> io::Resu
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1)
     };
-    let report = take_order(version, machine, signals).unwrap_or_else(|error| {
-        // The parent has checked all that is the same for every branch.
-        let is_general = !error.is::<BadArguments>();
-        let error = crate::runtime::NotStarted::from(error).to_string();
-        Report::of(BranchEnd::Failed { error, is_general })
-    });
+    let report = take_order(version, machine, signals).unwrap_or_else(failure);
     fault_point("branch.report");
     send(&FromBranch::Ended(report));
+}
+
+fn failure(error: anyhow::Error) -> Report {
+    // The parent has checked all that is the same for every branch.
+    let is_general = !error.is::<BadArguments>();
+    let error = crate::runtime::NotStarted::from(error).to_string();
+    Report::of(BranchEnd::Failed { error, is_general })
 }
 
 fn take_order(
@@ -81,28 +87,57 @@ fn take_order(
         version == VERSION.to_string(),
         "Hankweave was replaced by another version during the run. Resume the run"
     );
-    let (Placement { mut spec, port }, order): (_, Order) = (read_line()?, read_line()?);
-    let parent = Arc::new(Parent::connect(&order, port));
+    let (placement, order): (Placement, Order) = (read_line()?, read_line()?);
+    let parent = Arc::new(Parent::connect(&order, placement.port));
+    let report = carry_out(&order, placement, &parent, machine, signals).unwrap_or_else(failure);
+    let published = match parent.publisher.get() {
+        None => Ok(()),
+        // A stop must be quick, and nobody will look at the files before it goes on.
+        Some(publisher) if report.end == BranchEnd::Stopped => publisher.announce(vec![]).map(drop),
+        Some(publisher) => publisher.announce_whole(),
+    };
+    Ok(match published {
+        Ok(()) => report,
+        Err(error) => {
+            let end = BranchEnd::Failed { error: format!("{error:#}"), is_general: false };
+            Report { end, ..report }
+        }
+    })
+}
+
+fn carry_out(
+    order: &Order,
+    Placement { mut spec, outbox, .. }: Placement,
+    parent: &Arc<Parent>,
+    machine: Machine<'_>,
+    signals: fn() -> io::Result<StopRequests>,
+) -> anyhow::Result<Report> {
     let layout = Layout::new(spec.execution.clone().context("A branch needs a directory")?);
     let mut execution = Execution::of_branch(&layout)?;
     if let Some(Finished { model, total, report }) = read_file(&finished_file(&layout))? {
         send(&FromBranch::Spent { model, total });
         let trim = |files: &Sha| Checkpoints::open(&layout)?.trim_to(files);
-        return Ok(trimmed(&layout, &order, report, trim));
+        return Ok(trimmed(&layout, order, report, trim));
     }
 
-    let parents = parents_workspace(&layout)?;
-    follow(&order, &mut spec, &Relocation::new(&parents, layout.workspace()));
+    follow(order, &mut spec, &Relocation::new(&order.workspace, layout.workspace()));
     let loaded = load(&spec, machine, &layout)?;
     let steps = steps_digest(&loaded.plan.items[..order.hank.own_steps]);
     let is_confined = loaded.plan.codons().all(|codon| codon.sandbox.is_some());
+    let has_moved = unpack_parcels(&layout, order, is_confined)
+        .context("Cannot unpack what the branch has done elsewhere")?;
     server_log::start(&layout).context("Cannot open server.log")?;
-    let (start, checkpoints) = seeded(&layout, &order, spec.data.path(), is_confined)
+    let (start, checkpoints) = seeded(&layout, order, spec.data.path(), is_confined)
         .context("Cannot give the branch its files")?;
     let checkpoints = Arc::new(Mutex::new(checkpoints));
-    if let Some(fork) = &order.fork {
-        parent.forked_files.get_or_init(|| ForkedFiles::new(fork, &layout, is_confined));
+    if let Some(outbox) = outbox {
+        let base = if has_moved { Base::Previous } else { Base::Seed };
+        let publisher = Publisher::new(outbox, &layout, base)?;
+        parent.publisher.get_or_init(|| publisher);
     }
+    let original = order.fork.as_ref().map(|fork| Layout::new(&fork.execution).workspace());
+    let moved_files = MovedFiles::of(&layout, original, is_confined)?;
+    parent.moved_files.get_or_init(|| moved_files);
     let own_data = order.inputs.as_ref().map(|_| own_data(&layout, spec.data.path()));
     execution.start_branch(
         &spec.execution_request(machine, Some(&loaded))?,
@@ -118,7 +153,7 @@ fn take_order(
         &mut execution,
         parent.clone(),
         checkpoints.clone(),
-        &order,
+        order,
         ports,
     )?;
     let ending = parent.ending();
@@ -126,10 +161,13 @@ fn take_order(
     if let Some(end) = early_end(&ended, &ending, &order.hank) {
         return Ok(Report { end, effort, steps });
     }
-    let (collect, back) =
-        (Globs::new(&order.hank.collect)?, Relocation::new(&layout.workspace(), parents));
+    let workspaces = earlier_workspaces(&layout)?.into_iter().chain([layout.workspace()]);
     let mut checkpoints = checkpoints.lock();
-    let files = checkpoints.save_returned(&start, &collect, &back)?;
+    let mut files = checkpoints.save_returned(&start, &Globs::new(&order.hank.collect)?)?;
+    for workspace in workspaces {
+        files =
+            checkpoints.relocated(&files, &Relocation::new(&workspace, order.workspace.clone()))?;
+    }
     let score =
         ending.printed.and_then(|line| line.trim().parse().ok()).filter(|it: &f64| it.is_finite());
     let ((model, total), end) =
@@ -138,7 +176,7 @@ fn take_order(
     fault_point("branch.finish");
     replace_file(&finished_file(&layout), &serde_json::to_vec(&finished)?)?;
     crate::store::sync_folder(&layout.private())?;
-    Ok(trimmed(&layout, &order, finished.report, |files| checkpoints.trim_to(files)))
+    Ok(trimmed(&layout, order, finished.report, |files| checkpoints.trim_to(files)))
 }
 
 /// Makes the parent's `spec` that of the branch.
@@ -179,8 +217,7 @@ fn load(spec: &RunSpec, machine: Machine<'_>, layout: &Layout) -> anyhow::Result
     let settings = &mut loaded.settings;
     (settings.output_directory, settings.autostart, settings.no_online_model_checks) =
         (None, true, true);
-    let top = layout.ancestors().last().context("A branch lies in its parent's directory")?;
-    loaded.freeze_prices(&top.prices())?;
+    loaded.freeze_prices(&layout.top().prices())?;
     Ok(loaded)
 }
 
@@ -229,7 +266,7 @@ fn trimmed(
     report
 }
 
-fn finished_file(layout: &Layout) -> PathBuf {
+pub(super) fn finished_file(layout: &Layout) -> PathBuf {
     layout.private().join("finished.json")
 }
 

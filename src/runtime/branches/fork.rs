@@ -5,27 +5,24 @@
 use std::fs::{self, File};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
+use super::moving::relocate_conversations;
 use crate::engine::{Engine, Options};
 use crate::hank::plan::{Loaded, Plan};
 use crate::protocol::{Fork, Time};
-use crate::runtime::worker::Worker;
 use crate::runtime::{RunSpec, read_history};
-use crate::store::mirror::{self, Checked};
-use crate::store::record_log::{Draft, LogContents};
-use crate::store::{Layout, Observed, copy_tree, remove_tree, replace_file, resolve};
+use crate::store::{Layout, Observed, copy_tree, remove_tree, resolve};
 use crate::support::text::is_listed;
 use crate::workspace::Relocation;
 
 /// The saved original's folder, beside those of the trials.
 const ORIGINAL: &str = "original";
 /// What belongs to the original's process, data, outputs or repository, and not to its history.
-const LEFT_OUT: &str =
-    "read-only data branches repository replaced logs runtime.lock heartbeat delivered.json";
+const LEFT_OUT: &str = "read-only data branches repository replaced logs runtime.lock heartbeat delivered.json \
+    dispatches stores.json";
 
 /// Refuses a fork that no trial could go on from.
 pub fn check_fork(fork: &Fork, spec: &RunSpec, loaded: &Loaded) -> Result<()> {
@@ -58,78 +55,8 @@ pub fn save_original(fork: &Fork, trials: &Path) -> Result<()> {
 
 pub fn copy_original(fork: &Fork, trial: &Layout) -> Result<()> {
     copy(&Layout::new(trial.root().with_file_name(ORIGINAL)), trial)?;
-    // An agent that found the original's paths in its conversation would write there.
-    let relocation = relocation(fork, trial);
-    let moved = |record: &[u8]| -> Result<Vec<u8>> {
-        let mut value = serde_json::from_slice(record)?;
-        relocation.in_json(&mut value);
-        Ok(serde_json::to_vec(&value)?)
-    };
-    let files = WalkDir::new(trial.private().join("runs")).into_iter().flatten();
-    for path in files.map(walkdir::DirEntry::into_path).collect::<Vec<_>>() {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        if name.ends_with("-transcript.jsonl") {
-            let mut draft = Draft::new(&path)?;
-            for record in LogContents::of(&path)?.records() {
-                draft.push(&moved(&record?)?)?;
-            }
-            draft.publish()?;
-        } else if name.ends_with(".session.jsonl") {
-            let has_a_mirror = !matches!(mirror::repair(&path)?, Checked::Unknown);
-            let text = fs::read_to_string(&path)?;
-            let lines = text.lines().map(|line| moved(line.as_bytes()).unwrap_or(line.into()));
-            replace_file(
-                &path,
-                &lines.flat_map(|line| line.into_iter().chain(*b"\n")).collect::<Vec<_>>(),
-            )?;
-            // The old mirror would take the new paths for damage, and undo them.
-            if has_a_mirror {
-                mirror::make(&path)?;
-            }
-        }
-    }
-    Ok(())
-}
-
-fn relocation(fork: &Fork, trial: &Layout) -> Relocation {
-    Relocation::new(&Layout::new(&fork.execution).workspace(), trial.workspace())
-}
-
-/// A trial's images are the original's, so each one that is restored brings that one's path back.
-pub struct ForkedFiles {
-    relocation: Relocation,
-    is_confined: bool,
-    are_relocated: AtomicBool,
-}
-
-impl ForkedFiles {
-    pub fn new(fork: &Fork, trial: &Layout, is_confined: bool) -> Self {
-        Self { relocation: relocation(fork, trial), is_confined, are_relocated: false.into() }
-    }
-}
-
-impl Worker {
-    pub fn note_restored_files(&self) {
-        self.forked_files().inspect(|it| it.are_relocated.store(false, Ordering::SeqCst));
-    }
-
-    /// In a fork, makes sure that no file leads to the original.
-    pub async fn relocate_forked_files(&self) -> Result<()> {
-        if self.forked_files().is_none_or(|it| it.are_relocated.swap(true, Ordering::SeqCst)) {
-            return Ok(());
-        }
-        let relocate = |worker: &Worker| {
-            worker.forked_files().map_or(Ok(()), |it| it.relocation.in_files(it.is_confined))
-        };
-        // No model is to blame for it.
-        let blame_nobody =
-            |_: &_| self.context.parent.iter().for_each(|it| it.note_general_fault());
-        self.blocking(relocate).await.inspect_err(blame_nobody).context("Cannot fork the files")
-    }
-
-    fn forked_files(&self) -> Option<&ForkedFiles> {
-        self.context.parent.as_ref()?.forked_files.get()
-    }
+    let original = Layout::new(&fork.execution).workspace();
+    relocate_conversations(trial, &Relocation::new(&original, trial.workspace()))
 }
 
 /// Replaces what a kill may have left of an earlier copy. All of it is on disk at the end.

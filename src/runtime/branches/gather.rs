@@ -194,11 +194,7 @@ impl Worker {
         });
         // Half of the files must not pass for a failed step's workspace, so the run ends as in a crash.
         if let Err(error) = written.await {
-            self.send(crate::runtime::message::Message::Broken(
-                error.context("Cannot write the branches' files"),
-            ))
-            .await;
-            std::future::pending::<()>().await;
+            self.break_off(error.context("Cannot write the branches' files")).await;
         }
         Ok(())
     }

@@ -1,10 +1,12 @@
 //! The job of a step with branches, from its list of items to its outcome.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 
+use super::cluster;
 use super::order::{Branch, Step};
 use super::progress::Progress;
 use super::reuse::Reuse;
@@ -13,6 +15,7 @@ use crate::engine::{
     BranchEnd, BranchEvent, BranchNumber, Branches, BranchesFault, BranchesJob, BranchesOutcome,
     Effort, Input, Pause, Sample,
 };
+use crate::hank::config::Queue;
 use crate::hank::plan::Branching;
 use crate::protocol::BranchState;
 use crate::runtime::message::Message;
@@ -52,6 +55,8 @@ impl Worker {
                 Branches::new(listing)
             }
         };
+        let reattaches = self.queue_for(&branching).map(|queue| (queue, &*known.listing.folder));
+        self.recall_branches(reattaches).await?;
         let mut retried = BTreeSet::new();
         // A second try for a failed trial would flatter its model.
         let is_comparison = branching.comparison.is_some();
@@ -95,6 +100,8 @@ impl Worker {
                 loose_folders,
                 loose_inputs,
                 data_signature,
+                workspace: worker.context.layout.workspace(),
+                notes: worker.context.memory.as_ref().map(|memory| memory.notes.clone()),
             };
             let reuse = worker.open_reuse(&step, &available, &wanted)?;
             let equal = reuse
@@ -116,6 +123,11 @@ impl Worker {
         let queue = self.queue(pending, &retried, &scheduler.progress, &step.branching);
         let has_sampled = self.sample(&step.branching).is_some() && !queue.is_empty();
         scheduler.run(queue.into_iter().map(Branch::OfItem).collect()).await;
+
+        // Some may have been sent by an earlier start, and not been taken up again.
+        if self.stop.spending.is_cancelled() {
+            self.recall_branches(None).await?;
+        }
 
         if let Some(path) = self.repair_data().await? {
             let message = format!(
@@ -147,6 +159,21 @@ impl Worker {
             Some(outcome) => Ok(outcome),
             None => self.gather(&step, &mut scheduler, None).await,
         }
+    }
+
+    /// `None` if the step's branches run on this machine.
+    pub(super) fn queue_for(&self, branching: &Branching) -> Option<&Queue> {
+        self.context.branches.spec.settings.queue.as_ref().filter(|_| branching.goes_to_workers())
+    }
+
+    /// Ends and fetches the branches that an earlier start has left on workers, and books what they
+    /// have spent. Those that the step in this folder sent to this queue go on.
+    pub async fn recall_branches(&self, except: Option<(&Queue, &Path)>) -> anyhow::Result<()> {
+        if !self.context.layout.top().dispatches().exists() {
+            return Ok(());
+        }
+        let recalled = cluster::recall(self, except).await;
+        recalled.context("Cannot call back the branches that were left on workers")
     }
 
     fn sample(&self, branching: &Branching) -> Option<usize> {

@@ -9,8 +9,9 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
 use super::Note;
-use super::fork::ForkedFiles;
 use super::messages::{FromBranch, Order, Say, ToBranch};
+use super::moving::MovedFiles;
+use super::publishing::Publisher;
 use crate::engine::{AsBranch, Input, Lease, Spent};
 use crate::protocol::{Phase, Question, Resolution};
 use crate::runtime::dispatcher::Dispatcher;
@@ -26,8 +27,9 @@ pub struct Parent {
     pub first_lease: Lease,
     pub port: u16,
     pub span: Option<BranchSpan>,
-    /// Of a trial that is a copy of an execution.
-    pub(super) forked_files: OnceLock<ForkedFiles>,
+    /// These two are set once the branch has its files, the second only on a worker.
+    pub(super) moved_files: OnceLock<MovedFiles>,
+    pub(super) publisher: OnceLock<Publisher>,
     state: Mutex<State>,
 }
 
@@ -63,7 +65,8 @@ impl Parent {
             first_lease,
             port,
             span,
-            forked_files: OnceLock::new(),
+            moved_files: OnceLock::new(),
+            publisher: OnceLock::new(),
             state: Mutex::default(),
         }
     }
@@ -161,6 +164,9 @@ impl Dispatcher<'_> {
                 parent.state.lock().held_messages.push(say)
             }
             ToBranch::Say(say) => self.take_request(say.into_request())?,
+            ToBranch::Published => {
+                parent.publisher.get().into_iter().for_each(Publisher::note_published)
+            }
             ToBranch::Slot if context.branches.tell_scheduler(Note::Slot) => {}
             ToBranch::Slot => send(&FromBranch::ReturnsSlot),
         }

@@ -10,10 +10,12 @@ use serde::{Deserialize, Serialize};
 use crate::engine::{BranchEnd, Effort, Lease, Spent};
 use crate::hank::plan::BranchHank;
 use crate::protocol::{AgentMessage, CodonId, ErrorCode, Fork, Params, Question, Resolution, Sha};
+use crate::runtime::memory_update::Notes;
 use crate::runtime::trace::BranchSpan;
 
-/// A branch refuses any other, as when the binary was replaced during a run.
-pub const VERSION: u32 = 1;
+/// A branch or a worker refuses any other, as when the binary was replaced during a run. It also
+/// covers parcels, and all else that a run and its workers share.
+pub const VERSION: u32 = 2;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Order {
@@ -27,6 +29,10 @@ pub struct Order {
     pub span: Option<BranchSpan>,
     /// The workspace to start from.
     pub image: Sha,
+    /// The parent's workspace, as files and items name it. It may be on another machine.
+    pub workspace: PathBuf,
+    /// `None` for a called hank, which has notes of its own.
+    pub notes: Option<Notes>,
     /// `None` for all of the workspace and the data.
     pub inputs: Option<Inputs>,
     pub data_signature: String,
@@ -59,6 +65,8 @@ pub enum ToBranch {
     /// One more of `--jobs`, until the branch returns it or ends.
     Slot,
     Say(Say),
+    /// Answers [`FromBranch::Publish`].
+    Published,
 }
 
 /// A person's message for the agent.
@@ -114,6 +122,12 @@ pub enum FromBranch {
     News(News),
     WantsSlot,
     ReturnsSlot,
+    /// On a worker: these files are parcels, to be put into the store in this order.
+    Publish {
+        parcels: Vec<PathBuf>,
+        /// It is the last, and takes the place of all before it.
+        is_whole: bool,
+    },
     /// Its last message. A branch that ends without one was killed.
     Ended(Report),
 }

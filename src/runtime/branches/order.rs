@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use super::messages::{Inputs, Order};
 use crate::engine::{BranchNumber, Lease, Listing, Task};
-use crate::hank::plan::{Body, Branching, ItemSource, Items, Kept};
+use crate::hank::plan::{Body, Branching, Call, ItemSource, Items, Kept};
 use crate::protocol::{Fork, Params, Sha};
+use crate::runtime::memory_update::Notes;
 use crate::store::Layout;
 
 /// Of an item's text in its branch's name.
@@ -28,6 +29,8 @@ pub struct Step {
     /// The files in those that `inputs` gives every branch.
     pub loose_inputs: Vec<PathBuf>,
     pub data_signature: String,
+    pub workspace: PathBuf,
+    pub notes: Option<Notes>,
 }
 
 /// A branch to run.
@@ -126,10 +129,24 @@ impl Step {
                 (self.params(number).with_item(Some(paths.as_str().into())), image, None)
             }
         };
-        let (hank, data_signature) = (self.body(number).hank.clone(), self.data_signature.clone());
-        let (image, arguments, fork) =
-            (image.clone(), self.arguments(number), self.fork().cloned());
-        Order { hank, params, arguments, fork, span: None, image, inputs, data_signature, lease }
+        Order {
+            hank: self.body(number).hank.clone(),
+            params,
+            arguments: self.arguments(number),
+            fork: self.fork().cloned(),
+            span: None,
+            image: image.clone(),
+            workspace: self.workspace.clone(),
+            notes: self.notes.clone().filter(|_| self.called_hank(number).is_none()),
+            inputs,
+            data_signature: self.data_signature.clone(),
+            lease,
+        }
+    }
+
+    /// A trial calls no other hank: it is a run of the same one.
+    pub fn called_hank(&self, number: BranchNumber) -> Option<&Call> {
+        self.body(number).call.as_ref().filter(|_| self.branching.comparison.is_none())
     }
 
     fn inputs(&self, number: BranchNumber) -> Option<Inputs> {

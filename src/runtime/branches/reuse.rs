@@ -82,6 +82,10 @@ impl Worker {
         let (context, Some(inputs)) = (&self.context.branches, &step.branching.inputs) else {
             return Ok(None);
         };
+        // A worker keeps no execution that a later one could take results from.
+        if context.spec.settings.worker.is_some() {
+            return Ok(None);
+        }
         // With no home directory there is no later execution to find it either.
         let Ok(cache) = Cache::open(Cache::BRANCHES, &context.cwd, &context.env) else {
             return Ok(None);
@@ -124,7 +128,7 @@ impl Worker {
         wanted: &[BranchNumber],
     ) -> anyhow::Result<Vec<(BranchNumber, BranchEnd)>> {
         let layout = &self.context.layout;
-        let top = layout.ancestors().last().unwrap_or(layout.clone());
+        let top = layout.top();
         let started_new = Meta::read(top.root())?.is_some_and(|meta| meta.started_new);
         let entry = |number: &BranchNumber| Some((*number, reuse.entry(reuse.keys.get(number)?)?));
         let is_allowed =

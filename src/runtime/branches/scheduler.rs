@@ -1,17 +1,19 @@
 //! Decides which branches run when, restarts those that were killed, and passes on what they say.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::cluster::Fleet;
 use super::link::send;
 use super::messages::{FromBranch, Report, ToBranch};
 use super::order::{Branch, Step};
 use super::pace::Pace;
-use super::process::Process;
+use super::process::{Heard, Process};
 use super::progress::Progress;
 use super::reuse::Reuse;
 use super::saying::{Unanswered, too_late};
@@ -33,8 +35,9 @@ const MOST_ASKING: usize = 32;
 pub enum Note {
     /// From the engine.
     Lease(BranchNumber, Lease),
-    From(BranchNumber, FromBranch),
-    Exited(BranchNumber, String),
+    From(BranchNumber, Heard),
+    /// The store has what that branch has announced.
+    Published(BranchNumber),
     Answered(BranchNumber, String, Resolution),
     /// From a client.
     Say(Request),
@@ -73,6 +76,8 @@ impl Running {
 pub struct Scheduler<'a> {
     worker: &'a Worker,
     step: &'a Step,
+    /// Set if the branches run on workers.
+    fleet: Option<Arc<Fleet>>,
     reuse: Option<Arc<Reuse>>,
     pub progress: Progress,
     running: BTreeMap<BranchNumber, Running>,
@@ -90,7 +95,7 @@ pub struct Scheduler<'a> {
 impl<'a> Scheduler<'a> {
     pub fn new(
         worker: &'a Worker,
-        step: &'a Step,
+        step: &'a Arc<Step>,
         reuse: Option<Arc<Reuse>>,
         progress: Progress,
     ) -> Self {
@@ -100,6 +105,7 @@ impl<'a> Scheduler<'a> {
         Self {
             worker,
             step,
+            fleet: worker.queue_for(&step.branching).and_then(|it| Fleet::new(worker, step, it)),
             reuse,
             progress,
             running: BTreeMap::new(),
@@ -246,8 +252,11 @@ impl<'a> Scheduler<'a> {
                     None => self.start(number),
                 }
             }
-            Note::From(number, message) => self.hear_branch(number, message).await,
-            Note::Exited(number, how) => self.exited(number, how).await,
+            Note::From(number, Heard::Message(message)) => self.hear_branch(number, message).await,
+            Note::From(number, Heard::Exited(how)) => self.exited(number, how).await,
+            Note::Published(number) => {
+                self.running.get(&number).inspect(|running| running.send(ToBranch::Published));
+            }
             Note::Answered(number, request, resolution) => {
                 let is_held_up = self
                     .running
@@ -303,15 +312,33 @@ impl<'a> Scheduler<'a> {
             }
             FromBranch::WantsSlot => running.wants_slot = true,
             FromBranch::ReturnsSlot => running.extra_slots = running.extra_slots.saturating_sub(1),
+            FromBranch::Publish { parcels, is_whole } => {
+                self.publish(number, parcels, is_whole).await
+            }
             FromBranch::Ended(report) => running.report = Some(report),
+        }
+    }
+
+    /// They go up with this execution's own changes, which have what the branch has spent.
+    async fn publish(&self, number: BranchNumber, parcels: Vec<PathBuf>, is_last: bool) {
+        self.worker.barrier().await;
+        match self.worker.announce(parcels).await {
+            Err(error) => self.worker.break_off(error).await,
+            Ok(_) if is_last => {}
+            Ok(published) => {
+                let notes = self.notes.clone();
+                tokio::spawn(async move {
+                    published.await.map(|()| notes.send(Note::Published(number)))
+                });
+            }
         }
     }
 
     fn start(&mut self, number: BranchNumber) {
         let Some(running) = self.running.get_mut(&number) else { return };
         let order = self.step.order(&running.branch, running.lease);
-        running.process =
-            Some(self.worker.start_process(number, self.step, order, self.notes.clone()));
+        let (fleet, notes) = (self.fleet.as_ref(), self.notes.clone());
+        running.process = Some(self.worker.start_process(number, self.step, order, fleet, notes));
         self.unanswered.of(number).for_each(|say| running.send(ToBranch::Say(say)));
     }
 

@@ -65,6 +65,15 @@ pub fn size_of_execution(layout: &Layout) -> u64 {
     own_entries(layout).iter().chain([&remains]).map(|path| tree::size(path)).sum()
 }
 
+/// The files in which the execution and its backups name the object stores that they have used.
+pub fn store_lists(layout: &Layout) -> Vec<PathBuf> {
+    let name = layout.stores().file_name().unwrap_or_default().to_owned();
+    let own = own_entries(layout)
+        .into_iter()
+        .filter(|it| ![layout.workspace(), layout.archive()].contains(it));
+    own.map(|folder| folder.join(&name)).filter(|file| file.is_file()).collect()
+}
+
 /// Whether Hankweave made this entry of the managed root. A link or a folder of the user's may lead
 /// to an execution too.
 pub fn is_managed_folder(path: &Path) -> bool {

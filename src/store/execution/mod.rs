@@ -22,7 +22,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 pub use data::{Data, DataDamage, DataLink, DataWatch, TextOrigin, note_delivery, separate_mounts};
-pub use deletion::{half_deleted, is_managed_folder, size_of_execution};
+pub use deletion::{half_deleted, is_managed_folder, size_of_execution, store_lists};
 pub use dialog::{Answer, Dialog};
 pub use meta::{Meta, executions_of};
 pub use observed::Observed;

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::io;
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -147,6 +148,37 @@ impl Masker {
         };
         let earliest = from.max(bytes.len().saturating_sub(self.longest));
         (earliest..bytes.len()).find(is_open).unwrap_or(bytes.len())
+    }
+}
+
+/// Fails as soon as a secret has been written to it, in one piece or in several.
+pub struct Search {
+    masker: Arc<Masker>,
+    tail: Vec<u8>,
+}
+
+impl Search {
+    pub(super) fn new(masker: Arc<Masker>) -> Self {
+        Self { masker, tail: Vec::new() }
+    }
+}
+
+impl io::Write for Search {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.tail.extend_from_slice(bytes);
+        if let Some(found) = self.masker.find(&self.tail).next() {
+            let mask = &self.masker.masks[&self.tail[found.range()]];
+            let name = mask.split(MASK_START).nth(1).and_then(|rest| rest.split(']').next());
+            let name = name.unwrap_or_default();
+            let why = format!("it holds the secret {name}, and no secret leaves its machine");
+            return Err(io::Error::other(why));
+        }
+        self.tail.drain(..self.tail.len().saturating_sub(self.masker.longest));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -22,7 +22,7 @@ use serde_json::Value;
 
 pub use display::{looks_secret, masked, redact_json_line};
 pub use dotenv::in_dotenv_files;
-pub use masker::{Masker, Stream};
+pub use masker::{Masker, Search, Stream};
 pub use names::{Named, named};
 pub use recognise::Secret;
 
@@ -86,4 +86,9 @@ pub fn mask_fields<T: Serialize + DeserializeOwned>(data: &mut T) -> serde_json:
 /// For output that arrives in pieces.
 pub fn stream() -> Stream {
     Stream::new(known())
+}
+
+/// For what cannot be masked, and so must hold no secret.
+pub fn search() -> Search {
+    Search::new(known())
 }

@@ -7,6 +7,7 @@ mod batch;
 mod capture;
 mod diff;
 mod image;
+mod leaving;
 mod listing;
 mod objects;
 mod pack;
@@ -35,6 +36,7 @@ use store::Store;
 pub use crate::workspace::Scope;
 pub use diff::{Diff, FileChange, diff, write_whole_patch};
 pub use image::{Conflict, Gathering, ImageFiles, RestoreReport, Returned, Take};
+pub use leaving::check_for_secrets;
 pub(super) use store::configure_libgit2;
 
 /// Starts the lines of a snapshot's message that name the commits which it protects.

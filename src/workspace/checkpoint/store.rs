@@ -165,7 +165,7 @@ pub fn create_borrowing(path: &Path, lender: &Path, alternates: &str) -> io::Res
 
 /// Builds it aside, where nobody reads, so each file is written once under its own name. libgit2
 /// would make three times as many files and folders, and replace its configuration for each key.
-fn create(path: &Path, alternates: Option<&str>, initial: Option<Oid>) -> io::Result<()> {
+pub fn create(path: &Path, alternates: Option<&str>, initial: Option<Oid>) -> io::Result<()> {
     let aside = path.with_extension("new");
     remove_folder(&aside)?;
     // libgit2 looks for packs only if their folder was there when it opened the store.

@@ -67,6 +67,25 @@ pub struct Flags {
     pub callers: Vec<serde_json::Value>,
     /// `--compare`.
     pub comparison: Option<Comparison>,
+    pub queue: Option<Queue>,
+    /// Set in a branch that runs on a worker.
+    pub worker: Option<OnWorker>,
+}
+
+/// `--queue`: where branches are sent.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Queue {
+    pub name: String,
+    /// The URL of the object store.
+    pub store: String,
+    /// After so long with no sign of life, a worker's branches go to another.
+    pub worker_timeout: Duration,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct OnWorker {
+    /// Those in the settings of the run that sent the branch. As a caller's, they can only tighten.
+    pub senders_guardrails: Vec<serde_json::Value>,
 }
 
 impl Flags {

@@ -41,7 +41,10 @@ impl Loader<'_> {
         {
             let before = before.filter(|_| codon.continues());
             let previous = before.and_then(|before| agents.of(before));
-            let Some(agent) = self.agent(codon, previous, overrides) else { continue };
+            let choose = |loader: &mut Self| loader.agent(codon, previous, overrides);
+            let is_own = outline.codons().any(|own| own.ordinal == codon.ordinal);
+            let agent = if is_own { choose(self) } else { self.in_branch(choose) };
+            let Some(agent) = agent else { continue };
             if let Some((before, previous)) = before.zip(previous) {
                 let starts_loop = codon.loops_without(before).next().is_some();
                 self.check_continuation(codon, &agent, previous, starts_loop);
@@ -151,7 +154,7 @@ impl Loader<'_> {
         if self.inputs.access == Access::Live {
             self.choose_who_pays(&mut model, harness, &full_env);
         }
-        if self.inputs.access == Access::Live && !self.inputs.flags.skip_credentials {
+        if self.inputs.access == Access::Live && self.needs_credentials() {
             // Check credentials in the full environment, since an outside agent's lacks the
             // variables that only say where a key is.
             let keys = if model.provider.api == Api::Bedrock { &env } else { &full_env };

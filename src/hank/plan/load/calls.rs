@@ -128,6 +128,8 @@ impl Loader<'_> {
             callers: branch.callers.clone(),
             branch: None,
             comparison: None,
+            skip_credentials: !self.needs_credentials()
+                || own.queue.is_some() && branch.trial_model.is_some(),
             ..own.clone().for_trial(branch.trial_model.as_deref())
         };
         let calls = Calls { chain: self.calls.chain.clone(), count: self.calls.count };

@@ -92,6 +92,8 @@ struct Loader<'a> {
     condition_texts: BTreeMap<String, String>,
     /// The fields of the item that prompts have read so far. `None` where there is no item.
     item_fields: Option<BTreeSet<String>>,
+    /// Whether the steps that are now read run on workers, which have keys and agents of their own.
+    is_for_workers: bool,
     summary: Summary,
 }
 
@@ -129,7 +131,10 @@ fn load_within(inputs: Inputs<'_>, mut calls: Calls<'_>) -> Result<(Loaded, Valu
     requirements::check(&hank.requirements, &root, &outline, &mut environments, &mut report);
     let params_file = inputs.flags.params.file.as_deref().map(|file| absolute(cwd, file));
     // A branch's parent has met them, perhaps by the `env` of a codon that is not in the branch.
-    if inputs.access == Access::Packing || inputs.flags.branch.is_some() {
+    let are_met = inputs.flags.branch.is_some() && inputs.flags.worker.is_none();
+    let is_all_sent =
+        inputs.flags.queue.is_some() && outline.codons().all(|it| !it.bodies.is_empty());
+    if inputs.access == Access::Packing || are_met || is_all_sent {
         report.drop_errors(Stage::Requirements);
     }
     let (given, is_called) = (&inputs.flags.params, !inputs.flags.callers.is_empty());
@@ -147,7 +152,9 @@ fn load_within(inputs: Inputs<'_>, mut calls: Calls<'_>) -> Result<(Loaded, Valu
     environments.keep_from_outside_agents(&catalog.key_variables());
     let of_caller =
         |overrides: &Value| serde_json::from_value(overrides.clone()).unwrap_or_default();
-    let callers: Vec<GuardrailKeys> = inputs.flags.callers.iter().map(of_caller).collect();
+    let of_sender = inputs.flags.worker.iter().flat_map(|it| &it.senders_guardrails);
+    let callers: Vec<GuardrailKeys> =
+        of_sender.chain(&inputs.flags.callers).map(of_caller).collect();
     let permissions = permissions::Shared::read(
         &layers,
         &callers,
@@ -199,6 +206,7 @@ fn load_within(inputs: Inputs<'_>, mut calls: Calls<'_>) -> Result<(Loaded, Valu
         copy_targets: BTreeSet::new(),
         condition_texts: BTreeMap::new(),
         item_fields: None,
+        is_for_workers: false,
         summary: Summary {
             meta: hank.meta.clone(),
             params: hank
@@ -339,6 +347,22 @@ impl Loader<'_> {
             budget: written.spec.budget.as_ref().map(budgets::pool),
             archive: self.archive_globs(&written.spec.archive_on_success, &archive_at),
         }))
+    }
+
+    fn needs_credentials(&self) -> bool {
+        !self.inputs.flags.skip_credentials && !self.is_for_workers
+    }
+
+    fn is_sent_to_workers(&self) -> bool {
+        self.inputs.flags.queue.is_some() && !self.needs_credentials()
+    }
+
+    /// Runs `read` on steps of a branch.
+    fn in_branch<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.is_for_workers, self.inputs.flags.queue.is_some());
+        let result = read(self);
+        self.is_for_workers = outer;
+        result
     }
 
     /// Reports a fault of one key as the reference's first stage does, after the key's name.

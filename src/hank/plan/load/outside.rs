@@ -83,6 +83,7 @@ impl Loader<'_> {
                     }));
                     servers.push(McpServer { name: name.clone(), transport });
                 }
+                Err(Fault(.., Stage::Requirements)) if self.is_sent_to_workers() => {}
                 Err(Fault(what, help, stage)) => {
                     let message = format!("MCP server {name:?} {what}");
                     if self.reported_messages.insert(message.clone()) {

@@ -8,8 +8,8 @@ use crate::model::catalog::Api;
 use crate::support::process::Environment;
 use crate::support::secrets::Secret;
 
-/// Without Bedrock these pay for no model, and are there for the hank's own work.
-const BEDROCK_KEYS: [&str; 4] = [
+/// Without Bedrock or an object store, these are there for the hank's own work.
+const AWS_KEYS: [&str; 4] = [
     "AWS_ACCESS_KEY_ID",
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
@@ -24,12 +24,22 @@ const OTHER_ANTHROPIC_KEYS: [&str; 4] = [
     "ANTHROPIC_FOUNDRY_AUTH_TOKEN",
 ];
 
+/// With these a command could give work to every worker, and read every run's files.
+const CLUSTER_KEYS: &str = "TEMPORAL_API_KEY TEMPORAL_TLS_CLIENT_KEY_DATA \
+    TEMPORAL_GRPC_META_AUTHORIZATION GOOGLE_SERVICE_ACCOUNT_KEY AZURE_STORAGE_ACCOUNT_KEY \
+    AZURE_STORAGE_ACCESS_KEY AZURE_STORAGE_SAS_KEY AZURE_STORAGE_TOKEN AZURE_CLIENT_SECRET";
+
 impl Loader<'_> {
     fn key_variables(&self) -> Vec<String> {
         let mut names = self.catalog.key_variables();
         names.extend(OTHER_ANTHROPIC_KEYS.map(String::from));
-        if self.summary.models.iter().any(|used| used.model.provider.api == Api::Bedrock) {
-            names.extend(BEDROCK_KEYS.map(String::from));
+        let is_in_cluster = self.inputs.flags.queue.is_some() || self.inputs.flags.worker.is_some();
+        if is_in_cluster {
+            names.extend(CLUSTER_KEYS.split_whitespace().map(String::from));
+        }
+        let mut used = self.summary.models.iter();
+        if is_in_cluster || used.any(|it| it.model.provider.api == Api::Bedrock) {
+            names.extend(AWS_KEYS.map(String::from));
         }
         names
     }

@@ -58,6 +58,7 @@ impl Loader<'_> {
         let subject = |at: &At<'_>| format!("{lead}Invalid sentinel config: {}", dotted(at));
         let config: SentinelConfig = document.decode(Stage::Files, &subject, self.report)?;
 
+        let access = if self.needs_credentials() { self.inputs.access } else { Access::Offline };
         let mut read = |written: &str| {
             let path = self.dir.resolve_from(&base, written).map_err(|bad| anyhow!(bad.message))?;
             let source = Source::read(&path).map_err(|e| anyhow!("\"{}\" {e}", path.display()))?;
@@ -67,8 +68,6 @@ impl Loader<'_> {
         let (catalog, env) = (&self.catalog, &self.environments.runtime);
         let needs_price = self.settings.max_dollars.is_some()
             && self.settings.unpriced_models == UnpricedModels::Refuse;
-        let access =
-            if self.inputs.flags.skip_credentials { Access::Offline } else { self.inputs.access };
         let sources = Sources { file, read: &mut read, catalog, env, access, needs_price };
         let (sentinel, findings) = compile(&config, &entry.settings, sources);
 

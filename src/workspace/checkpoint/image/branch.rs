@@ -114,6 +114,25 @@ impl Checkpoints {
         self.keep(Batch::new(self.store.path(), &odb), tree)
     }
 
+    /// Makes a store at `path` with `image` and the initial commit. A branch that borrows from it can
+    /// borrow from this one instead. It fails for a file that holds a secret.
+    #[cfg(feature = "cluster")]
+    pub fn export(&self, image: &Sha, path: &Path) -> io::Result<()> {
+        let (odb, nothing) = (self.store.odb()?, git2::Odb::new().map_err(git_error)?);
+        let (objects, contents) = (self.store.objects(&odb), self.contents_of(image)?);
+        for (name, blob) in contents.iter().filter_map(|(name, node)| Some((name, node.blob()?))) {
+            objects.copy(blob, &mut crate::support::secrets::search()).map_err(at(name))?;
+        }
+        let initial = self.store.initial;
+        crate::workspace::checkpoint::store::create(path, None, Some(initial))?;
+        let (batch, mut deflater) = (Batch::new(path, &nothing), Deflater::default());
+        batch.add(&mut deflater, ObjectKind::Commit, initial, &objects.read(initial)?)?;
+        batch.add(&mut deflater, ObjectKind::Tree, batch::object_id(ObjectKind::Tree, &[]), &[])?;
+        copy_blobs(&contents, objects, path, &batch)?;
+        let tree = contents.store(&batch)?;
+        batch.commit(tree, None, "Export").map(drop)
+    }
+
     pub fn files_of(&self, image: &Sha) -> io::Result<ImageFiles> {
         let (mut files, mut caches) = (Vec::new(), Vec::new());
         for (path, node) in self.contents_of(image)?.iter() {
@@ -180,13 +199,7 @@ impl Checkpoints {
     }
 
     /// Stores how the workspace differs from the image `start`, and the files that match `collect`.
-    /// `back` leads to the parent's workspace.
-    pub fn save_returned(
-        &mut self,
-        start: &Sha,
-        collect: &Globs,
-        back: &Relocation,
-    ) -> io::Result<Sha> {
+    pub fn save_returned(&mut self, start: &Sha, collect: &Globs) -> io::Result<Sha> {
         let end = self.take_image()?;
         let (start, end) = (self.contents_of(start)?, self.contents_of(&end)?);
         let (mut before, mut after, mut collected) = <(Contents, Contents, Contents)>::default();
@@ -224,8 +237,7 @@ impl Checkpoints {
             returned.put_below(name.as_ref(), &part);
         }
         let tree = returned.store(&batch)?;
-        let files = self.keep(batch, tree)?;
-        self.relocated(&files, back)
+        self.keep(batch, tree)
     }
 
     /// Stores `files` anew if a link or a text among them holds the old path.

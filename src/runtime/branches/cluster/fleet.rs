@@ -1,0 +1,318 @@
+//! The workers, as one step of a run sees them: it sends them its branches, and says when none is there.
+
+use std::fs::File;
+use std::io::Seek;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use parking_lot::Mutex;
+use tokio::sync::{OnceCell, watch};
+
+use super::following::{self, Follower};
+use super::mailbox::{Dispatch, End, Mailbox};
+use super::objects::{Store, Stored};
+use super::records::{DispatchRecord, folder_in_store};
+use super::shipment::Shipment;
+use super::temporal::{Closed, POLL_TIMEOUT, Temporal, Ticket, is_refusal};
+use crate::engine::{BranchEnd, BranchNumber, Lease};
+use crate::hank::config::Queue;
+use crate::protocol::Sha;
+use crate::runtime::branches::messages::{FromBranch, Order, Report, ToBranch};
+use crate::runtime::branches::order::Step;
+use crate::runtime::branches::process::Channel;
+use crate::runtime::branches::seeding::parcel_files;
+use crate::runtime::message::Message;
+use crate::runtime::worker::Worker;
+use crate::store::Layout;
+use crate::store::parcel::{Base, Changes};
+use crate::support::clock::{self, Instant};
+use crate::support::text::{elapsed, shell_word};
+use crate::workspace::checkpoint::check_for_secrets;
+
+/// Between two looks into the store. The end of a branch is heard from Temporal at once.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const WATCH_INTERVAL: Duration = Duration::from_secs(3);
+
+pub struct Fleet {
+    worker: Worker,
+    step: Arc<Step>,
+    queue: Queue,
+    servers: OnceCell<Servers>,
+    /// For the image that was sent last, and whether it was for orders with `inputs`.
+    shipment: tokio::sync::Mutex<Option<((Sha, bool), Shipment)>>,
+    last_publication: Mutex<Instant>,
+    /// Why no worker can be expected any more. Each branch that is waited for has a receiver.
+    desertion: watch::Sender<Option<String>>,
+}
+
+struct Servers {
+    temporal: Temporal,
+    store: Store,
+    /// The run's folder in the store.
+    run: String,
+}
+
+impl Fleet {
+    pub fn new(worker: &Worker, step: &Arc<Step>, queue: &Queue) -> Option<Arc<Self>> {
+        let fleet = Arc::new(Self {
+            worker: worker.clone(),
+            step: step.clone(),
+            queue: queue.clone(),
+            servers: OnceCell::new(),
+            shipment: Default::default(),
+            last_publication: Instant::now().into(),
+            desertion: Default::default(),
+        });
+        tokio::spawn(watch_workers(Arc::downgrade(&fleet)));
+        Some(fleet)
+    }
+
+    /// Whether an earlier start has sent the branch, and not taken it back.
+    pub fn has(&self, number: BranchNumber) -> bool {
+        DispatchRecord::path(&self.layout(number)).exists()
+    }
+
+    /// Stands for the branch's process. After a fault the branch stays where it is, for a resume.
+    pub async fn run(
+        self: Arc<Self>,
+        number: BranchNumber,
+        order: Order,
+        mut channel: Channel,
+    ) -> Result<String> {
+        let kill = channel.kill.clone();
+        let end =
+            match kill.run_until_cancelled(self.see_through(number, order, &mut channel)).await {
+                Some(Ok(End::Died(how))) => return Ok(how),
+                Some(Ok(End::Reported(report))) => report,
+                None | Some(Ok(End::Parked)) => Report::of(BranchEnd::Stopped),
+                Some(Err(error)) => {
+                    Report::of(BranchEnd::Failed { error: format!("{error:#}"), is_general: true })
+                }
+            };
+        (channel.forward)(FromBranch::Ended(end));
+        Ok("Its worker stopped it.".into())
+    }
+
+    async fn see_through(
+        &self,
+        number: BranchNumber,
+        mut order: Order,
+        channel: &mut Channel,
+    ) -> Result<End> {
+        let (layout, stop) = (self.layout(number), &self.worker.stop.spending);
+        loop {
+            let opening = async {
+                let servers = self.servers().await?;
+                let (mailbox, is_new) = match DispatchRecord::of(&layout)? {
+                    Some(record) => (following::mailbox_of(&record, &servers.store)?, false),
+                    None => (self.dispatch(servers, number, &order).await?, true),
+                };
+                anyhow::Ok((servers, mailbox, is_new))
+            };
+            let Some(opened) = stop.run_until_cancelled(opening).await else {
+                return Ok(End::Parked);
+            };
+            let (servers, mailbox, is_new) = opened?;
+            let mut follower = Follower::new(mailbox, layout.clone());
+            if !is_new {
+                follower.catch_up(&channel.forward).await?;
+                follower.mailbox.send(&ToBranch::Lease(order.lease)).await?;
+            }
+            let end =
+                self.follow(&servers.temporal, &mut follower, channel, &mut order.lease).await?;
+            follower.bring_home().await?;
+            if !matches!(end, End::Parked) {
+                return Ok(end);
+            }
+        }
+    }
+
+    async fn follow(
+        &self,
+        temporal: &Temporal,
+        follower: &mut Follower,
+        channel: &mut Channel,
+        lease: &mut Lease,
+    ) -> Result<End> {
+        let (ticket, mut desertion) = (follower.mailbox.ticket.clone(), self.desertion.subscribe());
+        let start = || Box::pin(self.keep_scheduled(temporal, &ticket));
+        let (mut activity, mut seen_at_start) = (start(), follower.mailbox.publications());
+        loop {
+            if let Some(end) = &follower.mailbox.end {
+                return Ok(end.clone());
+            }
+            let (mut closed, mut fault) = (None, None);
+            tokio::select! {
+                Some(message) = channel.messages.recv() => {
+                    if let ToBranch::Lease(new) = message {
+                        *lease = new;
+                    }
+                    let is_stop = matches!(message, ToBranch::Stop | ToBranch::Lease(Lease::Ended));
+                    if !(is_stop && follower.withdraw().await?) {
+                        follower.mailbox.send(&message).await?;
+                    }
+                }
+                why = &mut activity => closed = Some(why),
+                Ok(why) = async { desertion.wait_for(Option::is_some).await.map(|it| it.clone()) } => fault = why,
+                () = clock::sleep(POLL_INTERVAL) => {}
+            }
+            if follower.read(&channel.forward).await? {
+                *self.last_publication.lock() = Instant::now();
+            }
+            if let Some(why) = closed {
+                // Temporal counts each change of worker as a try, however much was done in between.
+                let has_advanced = follower.last_advance > seen_at_start;
+                fault = (!has_advanced).then_some(why);
+                (activity, seen_at_start) = (start(), follower.mailbox.publications());
+            }
+            if let Some(fault) = fault.filter(|_| follower.mailbox.end.is_none()) {
+                if follower.withdraw().await? {
+                    follower.bring_home().await?;
+                }
+                bail!(fault);
+            }
+        }
+    }
+
+    /// Returns once the activity has closed, with what to say if the branch has not ended. An outage is
+    /// for `watch_workers` to tell.
+    async fn keep_scheduled(&self, temporal: &Temporal, ticket: &Ticket) -> String {
+        loop {
+            match temporal.run(ticket, self.queue.worker_timeout).await {
+                Ok(Closed::Completed) => return "A worker has left no result in the store".into(),
+                Ok(Closed::Failed(why)) => return format!("No worker could run it. {why}"),
+                Err(status) if is_refusal(&status) => {
+                    return format!("Temporal refuses the branch: {}", status.message());
+                }
+                Ok(Closed::Expired) | Err(_) => clock::sleep(POLL_INTERVAL).await,
+            }
+        }
+    }
+
+    async fn dispatch(
+        &self,
+        servers: &Servers,
+        number: BranchNumber,
+        order: &Order,
+    ) -> Result<Mailbox> {
+        let (store, layout) = (servers.store.below(&servers.run), self.layout(number));
+        let shipment = self.shipment(order, &store).await?;
+        let directory = layout.root().strip_prefix(layout.top().root())?.to_owned();
+        let (order, branch, path) = (order.clone(), layout.clone(), directory.clone());
+        let pack = move |worker: &Worker| {
+            let item_file = shipment.send_item_file(&worker.context.layout, &order, &store)?;
+            let start =
+                send_progress(&branch, &store).context("Cannot send what the branch has done")?;
+            let nonce = uuid::Uuid::new_v4().to_string();
+            anyhow::Ok(Dispatch { nonce, order, directory: path, shipment, item_file, start })
+        };
+        let mailbox =
+            Mailbox::create(&servers.store, &servers.run, &self.worker.blocking(pack).await?)
+                .await?;
+        let (queue, store) = (self.queue.name.clone(), self.queue.store.clone());
+        let record =
+            DispatchRecord { queue, store, ticket: mailbox.ticket.clone(), directory, number };
+        self.worker.blocking(move |_| record.write(&layout)).await.map(|()| mailbox)
+    }
+
+    async fn shipment(&self, order: &Order, store: &Store) -> Result<Shipment> {
+        let (mut last, key) =
+            (self.shipment.lock().await, (order.image.clone(), order.inputs.is_some()));
+        if let Some((_, shipment)) = last.as_ref().filter(|(of, _)| *of == key) {
+            return Ok(shipment.clone());
+        }
+        let (step, order, store) = (self.step.clone(), order.clone(), store.clone());
+        let sent =
+            self.worker.blocking(move |worker| Shipment::send(worker, &step, &order, &store));
+        Ok(last.insert((key, sent.await?)).1.clone())
+    }
+
+    async fn servers(&self) -> Result<&Servers> {
+        let began = Instant::now();
+        let connect = || async {
+            let (context, patience) = (&self.worker.context, self.worker.settings.wait_for_outage);
+            let temporal = loop {
+                match Temporal::connect(&self.queue.name, &context.branches.env).await {
+                    Err(_) if began.elapsed() < patience => clock::sleep(WATCH_INTERVAL).await,
+                    connected => break connected?,
+                }
+            };
+            let run = folder_in_store(&self.queue, &context.layout.top())?;
+            Ok(Servers {
+                temporal,
+                store: following::open_store(&self.worker, &self.queue.store)?,
+                run,
+            })
+        };
+        self.servers.get_or_try_init(connect).await
+    }
+
+    fn layout(&self, number: BranchNumber) -> Layout {
+        self.step.layout(&self.worker.context.layout, number)
+    }
+
+    /// What keeps the waiting branches from being run, if anything does. `seen` is the newest sign of
+    /// a worker by the server's clock, and when it was new by ours.
+    async fn absence(&self, seen: &mut Option<(i64, Instant)>) -> Option<String> {
+        let is_quiet = self.last_publication.lock().elapsed() >= WATCH_INTERVAL;
+        let servers = self.servers.get().filter(|_| is_quiet && !self.desertion.is_closed())?;
+        match servers.temporal.last_presence().await {
+            Err(status) => {
+                let address = &servers.temporal.address;
+                return Some(format!(
+                    "Temporal at {address} does not answer: {}.",
+                    status.message()
+                ));
+            }
+            Ok(Some(second)) if seen.is_none_or(|(last, _)| last != second) => {
+                *seen = Some((second, Instant::now()))
+            }
+            Ok(Some(_)) => {}
+            Ok(None) => *seen = None,
+        }
+        let (name, store) = (shell_word(&self.queue.name), shell_word(&self.queue.store));
+        seen.is_none_or(|(_, at)| at.elapsed() > POLL_TIMEOUT * 3 / 2).then(|| {
+            format!("No worker is on the queue {name}. Start one with: hankweave worker --queue {name} --store {store}")
+        })
+    }
+}
+
+/// Says when no worker can be reached, and gives up after `waitForOutageSeconds`.
+async fn watch_workers(fleet: Weak<Fleet>) {
+    let (mut seen, mut absent_since) = (None, None);
+    loop {
+        clock::sleep(WATCH_INTERVAL).await;
+        let Some(fleet) = fleet.upgrade() else { return };
+        let patience = fleet.worker.settings.wait_for_outage;
+        match (fleet.absence(&mut seen).await, absent_since) {
+            (None, _) => absent_since = None,
+            (Some(why), None) => {
+                let (step, limit) = (&fleet.step.task.id, elapsed(patience.as_secs_f64()));
+                fleet
+                    .worker
+                    .send(Message::Tell(format!("Step {step} waits for up to {limit}. {why}")))
+                    .await;
+                absent_since = Some(Instant::now());
+            }
+            (Some(why), Some(since)) if since.elapsed() >= patience => {
+                _ = fleet.desertion.send_replace(Some(why))
+            }
+            (Some(_), Some(_)) => {}
+        }
+    }
+}
+
+/// What a branch has done in earlier runs, here or on a worker. It blocks.
+fn send_progress(branch: &Layout, store: &Store) -> Result<Vec<Stored>> {
+    let mut parcels =
+        parcel_files(branch)?.iter().map(File::open).collect::<Result<Vec<_>, _>>()?;
+    if parcels.is_empty() && branch.facts().exists() {
+        let mut file = tempfile::tempfile_in(branch.root())?;
+        Changes::since(Base::Nothing, branch, branch.root())?
+            .write(&mut file, check_for_secrets)?;
+        file.rewind()?;
+        parcels.push(file);
+    }
+    parcels.iter_mut().map(|parcel| store.upload(parcel, 0)).collect()
+}

@@ -1,0 +1,250 @@
+//! A run's end of a mailbox: it passes on what the branch says, keeps a copy of its records for those who
+//! watch, and brings it home when it has ended.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::mailbox::{End, Mailbox, Publication};
+use super::objects::{Store, Stored};
+use super::records::DispatchRecord;
+use crate::engine::{BranchEnd, Input, Spent};
+use crate::hank::config::Queue;
+use crate::runtime::branches::messages::{FromBranch, Report, ToBranch, VERSION};
+use crate::runtime::branches::seeding::forget_parcels;
+use crate::runtime::message::Message;
+use crate::runtime::worker::Worker;
+use crate::store::parcel::{unpack_execution, unpack_records};
+use crate::store::{Layout, remove_tree, sync_folder};
+use crate::support::blocking::blocking;
+use crate::support::paths::create_private;
+
+const RECALLED_AT_ONCE: usize = 16;
+
+type Forward = dyn Fn(FromBranch) + Send + Sync;
+
+pub struct Follower {
+    pub mailbox: Mailbox,
+    layout: Layout,
+    /// How many publications there were when the last one with a parcel came.
+    pub last_advance: u64,
+    /// The rest is of the process that published last, and ends with it.
+    writer: String,
+    questions: BTreeSet<String>,
+    slots: usize,
+}
+
+impl Follower {
+    pub fn new(mailbox: Mailbox, layout: Layout) -> Self {
+        let (last_advance, writer, questions, slots) = Default::default();
+        Self { mailbox, layout, last_advance, writer, questions, slots }
+    }
+
+    /// Passes on what is new, and returns whether anything was.
+    pub async fn read(&mut self, forward: &Forward) -> Result<bool> {
+        let (before, mut parcels) = (self.mailbox.publications(), Vec::new());
+        while let Some(publication) = self.mailbox.next_publication().await? {
+            if !publication.parcels.is_empty() {
+                self.last_advance = self.mailbox.publications();
+            }
+            parcels.extend(publication.parcels);
+            if std::mem::replace(&mut self.writer, publication.writer) != self.writer {
+                self.end_turn(forward);
+            }
+            for message in publication.messages {
+                match &message {
+                    FromBranch::Asks { question, .. } => {
+                        _ = self.questions.insert(question.request_id.clone())
+                    }
+                    FromBranch::Withdraws { request } => _ = self.questions.remove(request),
+                    FromBranch::WantsSlot => self.slots += 1,
+                    FromBranch::ReturnsSlot => self.slots = self.slots.saturating_sub(1),
+                    // These are between a worker and its own processes.
+                    FromBranch::Publish { .. } | FromBranch::Ended(_) => continue,
+                    _ => {}
+                }
+                forward(message);
+            }
+        }
+        if self.mailbox.end.is_some() {
+            self.end_turn(forward);
+        }
+        if !self.mailbox.is_whole && !parcels.is_empty() {
+            self.copy_records(parcels).await;
+        }
+        Ok(self.mailbox.publications() > before)
+    }
+
+    /// Reads what was published while the run was away, and passes on only what still holds.
+    pub async fn catch_up(&mut self, forward: &Forward) -> Result<()> {
+        let mut answered = BTreeSet::new();
+        while let Some(message) = self.mailbox.next_message().await? {
+            if let ToBranch::Answer { request, .. } = message {
+                answered.insert(request);
+            }
+        }
+        let (sender, receiver) = std::sync::mpsc::channel();
+        self.read(&move |message| _ = sender.send(message)).await?;
+        let (mut spent, mut wants_slot) = (None, false);
+        for message in receiver.try_iter() {
+            match &message {
+                FromBranch::Spent { .. } => spent = Some(message),
+                FromBranch::Asks { question: it, .. }
+                    if self.questions.contains(&it.request_id)
+                        && !answered.contains(&it.request_id) =>
+                {
+                    forward(message)
+                }
+                FromBranch::WantsSlot => wants_slot = true,
+                _ => {}
+            }
+        }
+        spent.into_iter().chain(wants_slot.then_some(FromBranch::WantsSlot)).for_each(forward);
+        Ok(())
+    }
+
+    /// Ends the dispatch if no worker has taken it, and returns whether it has.
+    pub async fn withdraw(&mut self) -> Result<bool> {
+        Ok(self.mailbox.is_unclaimed() && self.mailbox.publish(&stopped()).await?)
+    }
+
+    /// Puts the branch, which has ended, into its directory. If it has left only its changes, they are
+    /// unpacked when it goes on.
+    pub async fn bring_home(&self) -> Result<()> {
+        let Mailbox { store, parcels, is_whole, .. } = &self.mailbox;
+        let start = match parcels.is_empty() || *is_whole {
+            true => Vec::new(),
+            false => self.mailbox.dispatch().await?.start,
+        };
+        let parcels: Vec<_> = start.into_iter().chain(parcels.iter().cloned()).collect();
+        let (store, layout, is_whole) = (store.clone(), self.layout.clone(), *is_whole);
+        let fetch = move || {
+            if is_whole && parcels.is_empty() {
+                remove_tree(layout.root())?;
+            } else if !parcels.is_empty() {
+                create_private(layout.root())?;
+                forget_parcels(&layout)?;
+                match is_whole {
+                    true => {
+                        let parcels = parcels.iter().map(|it| store.download(it));
+                        unpack_execution(&layout, parcels, || anyhow::bail!("it is not whole"))?
+                    }
+                    false => {
+                        save_parcels(&store, &parcels, &layout)?
+                            .iter()
+                            .try_for_each(fs::File::sync_data)?;
+                        [&layout.parcels(), layout.root()].into_iter().try_for_each(sync_folder)?
+                    }
+                }
+                layout.root().parent().map(sync_folder).transpose()?;
+            }
+            DispatchRecord::remove(&layout)
+        };
+        blocking(fetch).await.context("Cannot fetch the branch from the store")
+    }
+
+    fn end_turn(&mut self, forward: &Forward) {
+        let withdrawn = std::mem::take(&mut self.questions).into_iter();
+        withdrawn.for_each(|request| forward(FromBranch::Withdraws { request }));
+        (0..std::mem::take(&mut self.slots)).for_each(|_| forward(FromBranch::ReturnsSlot));
+    }
+
+    /// They are only for watching, so a failure is none of the branch.
+    async fn copy_records(&self, parcels: Vec<Stored>) {
+        let (store, layout) = (self.mailbox.store.clone(), self.layout.clone());
+        let copy = move || {
+            create_private(layout.root())?;
+            parcels.iter().try_for_each(|parcel| unpack_records(&layout, store.download(parcel)?))
+        };
+        if let Err(error) = blocking(copy).await {
+            tracing::warn!("Cannot copy the records of {}: {error}", self.layout.root().display());
+        }
+    }
+}
+
+/// Puts them where the branch's next process looks for them. It blocks.
+pub fn save_parcels(
+    store: &Store,
+    parcels: &[Stored],
+    branch: &Layout,
+) -> std::io::Result<Vec<fs::File>> {
+    fs::create_dir_all(branch.parcels())?;
+    let numbered = parcels.iter().enumerate();
+    numbered
+        .map(|(number, parcel)| store.save(parcel, &branch.parcels().join(number.to_string())))
+        .collect()
+}
+
+pub fn open_store(worker: &Worker, url: &str) -> Result<Store> {
+    let (env, teller) = (&worker.context.branches.env, worker.clone());
+    Store::open_telling(url, env, worker.settings.wait_for_outage, move |line| {
+        let worker = teller.clone();
+        tokio::spawn(async move { worker.send(Message::Tell(line)).await });
+    })
+}
+
+pub fn mailbox_of(record: &DispatchRecord, store: &Store) -> Result<Mailbox> {
+    ensure!(
+        record.ticket.version == VERSION,
+        "Another release of Hankweave has sent {} to a worker. Resume the run with that one until the step has ended",
+        record.directory.display()
+    );
+    Ok(Mailbox::new(store, record.ticket.clone()))
+}
+
+/// See [`Worker::recall_branches`].
+pub async fn recall(worker: &Worker, except: Option<(&Queue, &Path)>) -> Result<()> {
+    let (own, top) = (&worker.context.layout, worker.context.layout.top());
+    let goes_on = |record: &DispatchRecord, branch: &Path| {
+        except.is_some_and(|(queue, folder)| {
+            (&queue.name, &queue.store) == (&record.queue, &record.store)
+                && branch.starts_with(folder)
+        })
+    };
+    let mut left = DispatchRecord::all(&top)?;
+    left.retain(|record| {
+        let branch = top.root().join(&record.directory);
+        branch.strip_prefix(own.root()).is_ok_and(|branch| !goes_on(record, branch))
+    });
+    if !left.is_empty() {
+        let line = format!("Calling back {} branch(es) that were left on workers.", left.len());
+        worker.send(Message::Tell(line)).await;
+    }
+    let recalls = stream::iter(left).map(|record| recall_one(worker, record));
+    recalls.buffer_unordered(RECALLED_AT_ONCE).try_collect().await
+}
+
+/// Taking the next number ends it at once, whatever has become of its worker.
+async fn recall_one(worker: &Worker, record: DispatchRecord) -> Result<()> {
+    let layout = Layout::new(worker.context.layout.top().root().join(&record.directory));
+    let mut mailbox = mailbox_of(&record, &open_store(worker, &record.store)?)?;
+    let mut spent: Option<(String, Spent)> = None;
+    while mailbox.end.is_none() {
+        let Some(publication) = mailbox.next_publication().await? else {
+            mailbox.publish(&stopped()).await?;
+            continue;
+        };
+        for message in publication.messages {
+            if let FromBranch::Spent { model, total } = message {
+                spent = Some((model, total));
+            }
+        }
+    }
+    let folder =
+        layout.root().parent().and_then(|it| it.strip_prefix(worker.context.layout.root()).ok());
+    if let Some(((model, total), folder)) = spent.zip(folder) {
+        worker
+            .send(Message::Input(Input::BranchRecalled(folder.into(), record.number, model, total)))
+            .await;
+        worker.barrier().await;
+    }
+    Follower::new(mailbox, layout).bring_home().await
+}
+
+fn stopped() -> Publication {
+    let end = Some(End::Reported(Report::of(BranchEnd::Stopped)));
+    Publication { writer: "parent".into(), end, ..Publication::default() }
+}

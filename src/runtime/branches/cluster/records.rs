@@ -1,0 +1,92 @@
+//! What an execution keeps of its branches elsewhere: the stores that it has used, and the dispatches
+//! that have not come back.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::objects::Store;
+use super::temporal::Ticket;
+use super::{SHORT_PATIENCE, block_on};
+use crate::engine::BranchNumber;
+use crate::hank::config::Queue;
+use crate::store::{Layout, mirror, remove_tree, replace_file, sync_folder};
+use crate::support::digest::short;
+use crate::support::process::Environment;
+
+/// The execution's folder in each store, by the store's URL. This is a stored format.
+type Folders = BTreeMap<String, String>;
+
+/// It is on disk before a worker can hear of the branch, and until the branch is back. In between, the
+/// branch's directory only has records for watching it. This is a stored format.
+#[derive(Serialize, Deserialize)]
+pub struct DispatchRecord {
+    pub queue: String,
+    pub store: String,
+    pub ticket: Ticket,
+    /// From the directory of the whole run.
+    pub directory: PathBuf,
+    pub number: BranchNumber,
+}
+
+impl DispatchRecord {
+    pub fn path(branch: &Layout) -> PathBuf {
+        let top = branch.top();
+        let directory = branch.root().strip_prefix(top.root()).unwrap_or(branch.root());
+        top.dispatches().join(short(directory.as_os_str().as_encoded_bytes()) + ".json")
+    }
+
+    pub fn of(branch: &Layout) -> Result<Option<Self>> {
+        read(&Self::path(branch))
+    }
+
+    pub fn all(top: &Layout) -> Result<Vec<Self>> {
+        let files = fs::read_dir(top.dispatches())?.flatten().map(|it| it.path());
+        let files = files.filter(|path| path.extension().is_some_and(|it| it == "json"));
+        files.filter_map(|path| read(&path).transpose()).collect()
+    }
+
+    pub fn write(&self, branch: &Layout) -> Result<()> {
+        replace_file(&Self::path(branch), &serde_json::to_vec(self)?)?;
+        Ok(sync_folder(&branch.top().dispatches())?)
+    }
+
+    pub fn remove(branch: &Layout) -> Result<()> {
+        remove_tree(&Self::path(branch))?;
+        Ok(sync_folder(&branch.top().dispatches())?)
+    }
+}
+
+/// Gives the execution a folder in the queue's store, unless it has one.
+pub fn note_store(queue: &Queue, top: &Layout) -> Result<()> {
+    let mut folders: Folders = read(&top.stores())?.unwrap_or_default();
+    folders.entry(queue.store.clone()).or_insert_with(|| uuid::Uuid::new_v4().simple().to_string());
+    mirror::write_json(&top.stores(), &serde_json::to_vec_pretty(&folders)?)?;
+    fs::create_dir_all(top.dispatches())?;
+    Ok(sync_folder(&top.private())?)
+}
+
+pub fn folder_in_store(queue: &Queue, top: &Layout) -> Result<String> {
+    let folder = read::<Folders>(&top.stores())?.and_then(|mut it| it.remove(&queue.store));
+    folder.with_context(|| format!("{} does not name the store", top.stores().display()))
+}
+
+/// Deletes all that the execution and its backups have in any store. It blocks.
+pub fn clear_stores(top: &Layout, env: &Environment) -> Result<()> {
+    for file in crate::store::store_lists(top) {
+        for (url, folder) in read::<Folders>(&file)?.unwrap_or_default() {
+            anyhow::ensure!(!folder.is_empty(), "{} is damaged", file.display());
+            let store = Store::open(&url, env, SHORT_PATIENCE)?.below(&folder);
+            block_on(store.delete_all())?;
+        }
+    }
+    Ok(())
+}
+
+fn read<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let parsed = mirror::read(path)?.map(|bytes| serde_json::from_slice(&bytes));
+    parsed.transpose().with_context(|| format!("{} is damaged", path.display()))
+}
