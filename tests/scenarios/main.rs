@@ -2,6 +2,9 @@
 
 mod browser;
 mod client;
+#[cfg(all(feature = "cluster", target_os = "linux"))]
+#[path = "../support/cluster.rs"]
+mod cluster;
 #[path = "../support/fuzz.rs"]
 mod fuzz;
 mod journals;
@@ -95,3 +98,4 @@ mod until;
 mod user_settings;
 mod vertex;
 mod web_page;
+mod workers;

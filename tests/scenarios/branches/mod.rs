@@ -20,7 +20,7 @@ use crate::provider::Server;
 pub use crate::steps::command;
 use crate::world::{World, codon, obedient, of_type};
 
-fn extended(mut step: Value, extra: Value) -> Value {
+pub fn extended(mut step: Value, extra: Value) -> Value {
     step.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
     step
 }

@@ -42,7 +42,7 @@ use tokio::sync::oneshot;
 
 /// Serves on a thread of its own until it is dropped.
 pub struct Server {
-    port: u16,
+    address: std::net::SocketAddr,
     shared: Arc<Shared>,
     _running: oneshot::Sender<()>,
 }
@@ -73,11 +73,19 @@ impl Server {
 
     /// Asks `answer` whenever no script has a reply. It may block, to hold a reply back.
     pub fn answering(answer: impl Fn(&Seen) -> Reply + Send + Sync + 'static) -> Self {
+        Self::answering_at("127.0.0.1", answer)
+    }
+
+    /// As `answering`, on an address of a network that the test has made.
+    pub fn answering_at(
+        host: &str,
+        answer: impl Fn(&Seen) -> Reply + Send + Sync + 'static,
+    ) -> Self {
         let (books, arrival) = Default::default();
         let shared = Arc::new(Shared { otherwise: Box::new(answer), books, arrival });
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let listener = std::net::TcpListener::bind((host, 0)).unwrap();
         listener.set_nonblocking(true).unwrap();
-        let port = listener.local_addr().unwrap().port();
+        let address = listener.local_addr().unwrap();
         let app = axum::Router::new().fallback(serve).layer(DefaultBodyLimit::disable());
         let app = app.with_state(shared.clone());
         let (running, dropped) = oneshot::channel();
@@ -91,7 +99,7 @@ impl Server {
             let _ = runtime.block_on(dropped);
             runtime.shutdown_background();
         });
-        Self { port, shared, _running: running }
+        Self { address, shared, _running: running }
     }
 
     pub fn push(&self, replies: impl IntoIterator<Item = Reply>) {
@@ -110,11 +118,11 @@ impl Server {
     }
 
     pub fn port(&self) -> u16 {
-        self.port
+        self.address.port()
     }
 
     pub fn url(&self) -> String {
-        format!("http://127.0.0.1:{}", self.port)
+        format!("http://{}", self.address)
     }
 
     pub fn url_v1(&self) -> String {

@@ -81,8 +81,8 @@ impl Temporal {
             profile.api_key.iter().filter_map(|it| secrets::Secret::key("TEMPORAL_API_KEY", it)),
         );
         let namespace = profile.namespace.clone().unwrap_or("default".into());
-        let mut options =
-            ConnectionOptions::try_from(profile).map_err(|error| anyhow!("Cannot use Temporal's settings: {error}"))?;
+        let mut options = ConnectionOptions::try_from(profile)
+            .map_err(|error| anyhow!("Cannot use Temporal's settings: {error}"))?;
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         (options.identity, options.retry_options) =
             (format!("{}@{host}", std::process::id()), RetryOptions::no_retries());
