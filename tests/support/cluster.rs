@@ -92,15 +92,22 @@ impl Cluster {
 
     pub fn start_s3(&mut self) {
         let arguments = format!(
-            "server -s3 -dir=. -ip={SERVERS} -ip.bind={SERVERS} -master.volumeSizeLimitMB=64 -volume.max=200 \
-             -master.telemetry=false -master.raftHashicorp -filer.localSocket=filer.sock -s3.localSocket=s3.sock \
-             -filer.saveToFilerLimit=65536"
+            "server -s3 -dir=/tmp -ip={SERVERS} -ip.bind={SERVERS} -master.telemetry=false \
+             -master.volumeSizeLimitMB=64 -volume.max=200 -master.electionTimeout=300ms \
+             -master.heartbeatInterval=100ms"
         );
         self.s3 = Some(self.serve("weed", &arguments));
-        until("the S3 server", || {
-            let log = fs::read_to_string(self.path("weed.log")).unwrap();
-            log.contains("added volume server") && TcpStream::connect((SERVERS, 8333)).is_ok()
-        });
+        let (address, user) = (VARIABLES[1].1, format!("{}:{}", VARIABLES[2].1, VARIABLES[3].1));
+        let mut put = Command::new("curl");
+        put.env_clear().args(["-sf", "-m", "20", "-X", "PUT", "-d", "x", "--user", &user]);
+        put.args([
+            "--aws-sigv4",
+            "aws:amz:us-east-1:s3",
+            "-H",
+            "x-amz-content-sha256: UNSIGNED-PAYLOAD",
+        ]);
+        put.arg(format!("{address}/hanks/ready"));
+        until("the S3 server", || put.output().unwrap().status.success());
     }
 
     /// An S3 server that ignores conditional writes, in place of the other.
@@ -114,8 +121,11 @@ impl Cluster {
     pub fn program(&self, name: &str) -> Command {
         let programs = std::env::var_os("HANKWEAVE_TEST_CLUSTER")
             .expect("HANKWEAVE_TEST_CLUSTER names a folder with temporal, weed and rclone");
-        let mut command = Command::new(Path::new(&programs).join(name));
-        command.env_clear().envs(VARIABLES).env("HOME", self.path("")).env("TMPDIR", self.path(""));
+        // SeaweedFS has sockets of fixed names in /tmp, by which two clusters would get mixed up.
+        let script = r#"exec 3<"$0"; mount --bind . /tmp && cd /tmp && exec /proc/self/fd/3 "$@""#;
+        let mut command = Command::new("unshare");
+        command.args(["--mount", "sh", "-c", script]).arg(Path::new(&programs).join(name));
+        command.env_clear().envs(VARIABLES).env("PATH", SYSTEM_PATH).env("HOME", "/tmp");
         command.current_dir(self.path("")).stdin(Stdio::null());
         command
     }

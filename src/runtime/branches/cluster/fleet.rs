@@ -149,7 +149,7 @@ impl Fleet {
                         *lease = new;
                     }
                     let is_stop = matches!(message, ToBranch::Stop | ToBranch::Lease(Lease::Ended));
-                    if !(is_stop && follower.withdraw().await?) {
+                    if !(is_stop && follower.mailbox.withdraw().await?) {
                         follower.mailbox.send(&message).await?;
                     }
                 }
@@ -167,7 +167,7 @@ impl Fleet {
                 (activity, seen_at_start) = (start(), follower.mailbox.publications());
             }
             if let Some(fault) = fault.filter(|_| follower.mailbox.end.is_none()) {
-                if follower.withdraw().await? {
+                if follower.mailbox.withdraw().await? {
                     follower.bring_home().await?;
                 }
                 bail!(fault);

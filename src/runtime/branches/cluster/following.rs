@@ -8,12 +8,12 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::mailbox::{End, Mailbox, Publication};
+use super::mailbox::Mailbox;
 use super::objects::{Store, Stored};
 use super::records::DispatchRecord;
-use crate::engine::{BranchEnd, Input, Spent};
+use crate::engine::Input;
 use crate::hank::config::Queue;
-use crate::runtime::branches::messages::{FromBranch, Report, ToBranch, VERSION};
+use crate::runtime::branches::messages::{FromBranch, ToBranch, VERSION};
 use crate::runtime::branches::seeding::forget_parcels;
 use crate::runtime::message::Message;
 use crate::runtime::worker::Worker;
@@ -104,11 +104,6 @@ impl Follower {
         }
         spent.into_iter().chain(wants_slot.then_some(FromBranch::WantsSlot)).for_each(forward);
         Ok(())
-    }
-
-    /// Ends the dispatch if no worker has taken it, and returns whether it has.
-    pub async fn withdraw(&mut self) -> Result<bool> {
-        Ok(self.mailbox.is_unclaimed() && self.mailbox.publish(&stopped()).await?)
     }
 
     /// Puts the branch, which has ended, into its directory. If it has left only its changes, they are
@@ -204,7 +199,7 @@ pub async fn recall(worker: &Worker, except: Option<(&Queue, &Path)>) -> Result<
                 && branch.starts_with(folder)
         })
     };
-    let mut left = DispatchRecord::all(&top)?;
+    let mut left = DispatchRecord::all(&top.dispatches())?;
     left.retain(|record| {
         let branch = top.root().join(&record.directory);
         branch.strip_prefix(own.root()).is_ok_and(|branch| !goes_on(record, branch))
@@ -217,22 +212,10 @@ pub async fn recall(worker: &Worker, except: Option<(&Queue, &Path)>) -> Result<
     recalls.buffer_unordered(RECALLED_AT_ONCE).try_collect().await
 }
 
-/// Taking the next number ends it at once, whatever has become of its worker.
 async fn recall_one(worker: &Worker, record: DispatchRecord) -> Result<()> {
     let layout = Layout::new(worker.context.layout.top().root().join(&record.directory));
     let mut mailbox = mailbox_of(&record, &open_store(worker, &record.store)?)?;
-    let mut spent: Option<(String, Spent)> = None;
-    while mailbox.end.is_none() {
-        let Some(publication) = mailbox.next_publication().await? else {
-            mailbox.publish(&stopped()).await?;
-            continue;
-        };
-        for message in publication.messages {
-            if let FromBranch::Spent { model, total } = message {
-                spent = Some((model, total));
-            }
-        }
-    }
+    let spent = mailbox.close().await?;
     let folder =
         layout.root().parent().and_then(|it| it.strip_prefix(worker.context.layout.root()).ok());
     if let Some(((model, total), folder)) = spent.zip(folder) {
@@ -242,9 +225,4 @@ async fn recall_one(worker: &Worker, record: DispatchRecord) -> Result<()> {
         worker.barrier().await;
     }
     Follower::new(mailbox, layout).bring_home().await
-}
-
-fn stopped() -> Publication {
-    let end = Some(End::Reported(Report::of(BranchEnd::Stopped)));
-    Publication { writer: "parent".into(), end, ..Publication::default() }
 }

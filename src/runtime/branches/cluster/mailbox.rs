@@ -4,6 +4,7 @@
 //! the one before it finds its next number taken, and knows that it has been replaced.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
@@ -12,11 +13,14 @@ use serde::{Deserialize, Serialize};
 use super::objects::{Store, Stored};
 use super::shipment::Shipment;
 use super::temporal::Ticket;
+use crate::engine::{BranchEnd, Spent};
 use crate::runtime::branches::messages::{FromBranch, Order, Report, ToBranch, VERSION};
 use crate::support::digest::sha256;
 use crate::support::secrets;
 
 const ORDER: &str = "order";
+/// A branch in a long tool call publishes nothing, so its worker looks this often whether it still has it.
+pub const CLAIM_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 /// All that a worker needs in order to run a branch.
 #[derive(Serialize, Deserialize)]
@@ -43,6 +47,13 @@ pub struct Publication {
     pub is_whole: bool,
     /// Nothing follows one that has it.
     pub end: Option<End>,
+}
+
+impl Publication {
+    fn stopped() -> Self {
+        let end = Some(End::Reported(Report::of(BranchEnd::Stopped)));
+        Self { writer: "parent".into(), end, ..Self::default() }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -101,10 +112,6 @@ impl Mailbox {
         Ok(serde_json::from_slice(&bytes)?)
     }
 
-    pub fn is_unclaimed(&self) -> bool {
-        self.next_publication == 0
-    }
-
     pub fn publications(&self) -> u64 {
         self.next_publication
     }
@@ -133,13 +140,31 @@ impl Mailbox {
         self.folder.has(&publication_name(self.next_publication)).await
     }
 
-    /// Returns whether its run has been deleted, and then deletes what was published since.
-    pub async fn clear_if_deleted(&self) -> Result<bool> {
-        let is_deleted = !self.folder.has(ORDER).await?;
-        if is_deleted {
-            self.store.delete_all().await?;
+    pub async fn is_deleted(&self) -> Result<bool> {
+        Ok(!self.folder.has(ORDER).await?)
+    }
+
+    /// Ends the dispatch if no worker has taken it, and returns whether it has.
+    pub async fn withdraw(&mut self) -> Result<bool> {
+        Ok(self.next_publication == 0 && self.publish(&Publication::stopped()).await?)
+    }
+
+    /// Ends the dispatch at once, whatever has become of its worker. Returns the last report of what it
+    /// has spent among those that were not read before.
+    pub async fn close(&mut self) -> Result<Option<(String, Spent)>> {
+        let mut spent = None;
+        while self.end.is_none() {
+            let Some(publication) = self.next_publication().await? else {
+                self.publish(&Publication::stopped()).await?;
+                continue;
+            };
+            for message in publication.messages {
+                if let FromBranch::Spent { model, total } = message {
+                    spent = Some((model, total));
+                }
+            }
         }
-        Ok(is_deleted)
+        Ok(spent)
     }
 
     pub async fn next_message(&mut self) -> Result<Option<ToBranch>> {

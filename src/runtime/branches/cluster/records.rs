@@ -5,15 +5,17 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::mailbox::{CLAIM_CHECK_INTERVAL, Mailbox};
 use super::objects::Store;
 use super::temporal::Ticket;
 use super::{SHORT_PATIENCE, block_on};
 use crate::engine::BranchNumber;
 use crate::hank::config::Queue;
-use crate::store::{Layout, mirror, remove_tree, replace_file, sync_folder};
+use crate::store::{Layout, mirror, remove_tree, replace_file, store_lists, sync_folder};
+use crate::support::clock;
 use crate::support::digest::short;
 use crate::support::process::Environment;
 
@@ -43,8 +45,9 @@ impl DispatchRecord {
         read(&Self::path(branch))
     }
 
-    pub fn all(top: &Layout) -> Result<Vec<Self>> {
-        let files = fs::read_dir(top.dispatches())?.flatten().map(|it| it.path());
+    /// `folder` is an execution's [`Layout::dispatches`].
+    pub fn all(folder: &Path) -> Result<Vec<Self>> {
+        let files = fs::read_dir(folder)?.flatten().map(|it| it.path());
         let files = files.filter(|path| path.extension().is_some_and(|it| it == "json"));
         files.filter_map(|path| read(&path).transpose()).collect()
     }
@@ -76,14 +79,25 @@ pub fn folder_in_store(queue: &Queue, top: &Layout) -> Result<String> {
 
 /// Deletes all that the execution and its backups have in any store. It blocks.
 pub fn clear_stores(top: &Layout, env: &Environment) -> Result<()> {
-    for file in crate::store::store_lists(top) {
-        for (url, folder) in read::<Folders>(&file)?.unwrap_or_default() {
-            anyhow::ensure!(!folder.is_empty(), "{} is damaged", file.display());
-            let store = Store::open(&url, env, SHORT_PATIENCE)?.below(&folder);
-            block_on(store.delete_all())?;
+    let open = |url: &str| Store::open(url, env, SHORT_PATIENCE);
+    block_on(async {
+        for list in store_lists(top) {
+            let dispatches = list.with_file_name(top.dispatches().file_name().unwrap_or_default());
+            let left = DispatchRecord::all(&dispatches).unwrap_or_default();
+            for record in &left {
+                Mailbox::new(&open(&record.store)?, record.ticket.clone()).close().await?;
+            }
+            // Their workers must see that before it is deleted, or they would go on.
+            if !left.is_empty() {
+                clock::sleep(CLAIM_CHECK_INTERVAL * 3 / 2).await;
+            }
+            for (url, folder) in read::<Folders>(&list)?.unwrap_or_default() {
+                ensure!(!folder.is_empty(), "{} is damaged", list.display());
+                open(&url)?.below(&folder).delete_all().await?;
+            }
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 fn read<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {

@@ -104,7 +104,9 @@ fn temporals_config_file_gives_tls_and_an_api_key() {
     let identity = rcgen::generate_simple_self_signed(["temporal.test".into()]).unwrap();
     let key = identity.signing_key.serialize_der().try_into().unwrap();
     let provider = Arc::new(tokio_rustls::rustls::crypto::aws_lc_rs::default_provider());
-    let mut tls = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap()
+    let mut tls = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap()
         .with_no_client_auth()
         .with_single_cert(vec![identity.cert.der().clone()], key)
         .unwrap();
@@ -175,7 +177,7 @@ fn cleanup_and_prune_cover_the_store() {
         .run(&["--cleanup", "-e", "exec", "-y"])
         .exits(0)
         .prints("Its branches in the object store go too");
-    worker.until_it_reports("Its run was deleted");
+    worker.until_it_reports("taken over or called back");
     assert_eq!(files(&store), of_managed);
 
     let prune = ["--prune", "--keep", "0", "--include", "undelivered", "-y"];

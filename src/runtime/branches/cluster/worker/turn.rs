@@ -12,7 +12,9 @@ use tokio::sync::mpsc;
 use super::Node;
 use super::staging::Shared;
 use crate::engine::{BranchEnd, Lease};
-use crate::runtime::branches::cluster::mailbox::{Dispatch, End, Mailbox, Publication};
+use crate::runtime::branches::cluster::mailbox::{
+    CLAIM_CHECK_INTERVAL, Dispatch, End, Mailbox, Publication,
+};
 use crate::runtime::branches::cluster::objects::Stored;
 use crate::runtime::branches::cluster::temporal::Ticket;
 use crate::runtime::branches::messages::{FromBranch, Report, ToBranch};
@@ -25,8 +27,6 @@ use crate::support::secrets;
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// While the branch waits for a lease.
 const EAGER_POLL_INTERVAL: Duration = Duration::from_millis(250);
-/// A branch in a long tool call publishes nothing, and so would not find out that it was replaced.
-const CLAIM_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 /// A parent that takes longer to answer may be gone, so the branch gives up its slot.
 const PATIENCE_WITH_PARENT: Duration = Duration::from_secs(600);
 const LONGEST_QUESTION: Duration = Duration::from_secs(24 * 3600);
@@ -274,7 +274,7 @@ impl Turn<'_> {
             return Ok(true);
         }
         self.next_claim_check = Instant::now() + CLAIM_CHECK_INTERVAL;
-        if self.mailbox.clear_if_deleted().await? {
+        if self.mailbox.is_deleted().await? {
             bail!("Its run was deleted");
         }
         Ok(!self.mailbox.is_overtaken().await?)
@@ -302,7 +302,10 @@ impl Turn<'_> {
             (None, Some(Leaving::ForParent)) => Some(End::Reported(Report::of(BranchEnd::Stopped))),
             (None, Some(Leaving::ToPark)) => Some(End::Parked),
             (None, Some(Leaving::ToDrain)) => None,
-            (None, None) => Some(End::Died(on_worker(&how))),
+            (None, None) => {
+                (self.node.tell)(&format!("A branch has ended with no report. {how}"));
+                Some(End::Died(on_worker(&how)))
+            }
         };
         if self.next.end.is_none() {
             return Ok(Outcome::HandedOver);
