@@ -22,7 +22,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95.0 --profile minimal && rustup default 1.95.0
-      - run: cargo build --release --locked
+      - run: cargo build --release --locked --features cluster
       - name: Run a hank
         run: >-
           target/release/hankweave fixtures/minimal/hank.json fixtures/minimal/data --headless

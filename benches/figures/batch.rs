@@ -13,6 +13,7 @@ use crate::project::{MODEL, Project};
 use crate::provider::{Server, reply};
 
 const AT_A_TIME: usize = 16;
+const LOOPBACK: &str = "127.0.0.1";
 const ROUNDS: usize = 3;
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(250);
 const PROGRAMS: [&str; 3] = ["hankweave", "langgraph", "dbos"];
@@ -28,8 +29,8 @@ struct Measured {
 }
 
 /// The prompt is a file's path. It is read, and its summary is written under the same name.
-fn model(delay: Duration) -> Server {
-    Server::answering(move |seen| {
+pub fn model(host: &str, delay: Duration) -> Server {
+    Server::answering_at(host, move |seen| {
         let path = seen.user_texts()[0];
         let tool = |name: &str| seen.tools.iter().find(|it| it.eq_ignore_ascii_case(name)).unwrap();
         let written = json!({"file_path": Path::new(path).file_name().unwrap().to_str(), "content": "Short."});
@@ -42,14 +43,14 @@ fn model(delay: Duration) -> Server {
     })
 }
 
-fn with_items(count: usize) -> Project {
+pub fn with_items(count: usize) -> Project {
     let project = Project::new();
     fs::remove_file(project.path("data/input.txt")).unwrap();
     (0..count).for_each(|it| project.write(format!("data/{it}.out"), format!("Report {it}.\n")));
     project
 }
 
-fn step(inputs: bool) -> Value {
+pub fn step(inputs: bool) -> Value {
     let mut step = json!({
         "type": "forEach", "id": "read", "items": {"files": ["read_only_data_source/*"]},
         "concurrency": AT_A_TIME, "collect": ["*.out"],
@@ -120,7 +121,7 @@ fn measure(mut command: Command) -> Measured {
 }
 
 fn run(program: &str, items: usize, delay: Duration) -> Measured {
-    let (project, server) = (with_items(items), model(delay));
+    let (project, server) = (with_items(items), model(LOOPBACK, delay));
     let measured = measure(command(program, &project, &server));
     assert_eq!(server.requests().len(), 3 * items);
     measured
@@ -155,7 +156,7 @@ fn disk_megabytes(folder: &Path) -> f64 {
 }
 
 pub fn disk_and_reuse() {
-    let (project, server) = (with_items(100), model(Duration::ZERO));
+    let (project, server) = (with_items(100), model(LOOPBACK, Duration::ZERO));
     for number in 0..5000 {
         let text: String = (0..300)
             .map(|line| format!("let value_{line} = compute({number}, {line});\n"))
@@ -170,7 +171,7 @@ pub fn disk_and_reuse() {
         all / one_copy
     );
 
-    let (project, server) = (with_items(200), model(Duration::ZERO));
+    let (project, server) = (with_items(200), model(LOOPBACK, Duration::ZERO));
     measure(command("hankweave", &project, &server));
     project.write("data/7.out", "Changed.\n");
     let mut again = command("hankweave", &project, &server);

@@ -2,6 +2,9 @@
 
 mod agents;
 mod batch;
+#[cfg(feature = "cluster")]
+#[path = "../../tests/support/cluster.rs"]
+mod cluster;
 mod data;
 mod jobs;
 mod latency;
@@ -12,9 +15,11 @@ mod project;
 mod provider;
 mod sandbox;
 mod scale;
+#[cfg(feature = "cluster")]
+mod workers;
 
 fn main() {
-    let figures: [(&str, fn()); 11] = [
+    let figures: &[(&str, fn())] = &[
         ("standard", jobs::standard),
         ("tokens", jobs::noisy),
         ("loop", scale::long_loop),
@@ -26,6 +31,8 @@ fn main() {
         ("batch", batch::beside_peers),
         ("items", batch::many_items),
         ("reuse", batch::disk_and_reuse),
+        #[cfg(feature = "cluster")]
+        ("workers", workers::measure),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     for (name, measure) in figures {

@@ -48,6 +48,8 @@ pub struct Worker {
     pub home: PathBuf,
     address: String,
     network: PathBuf,
+    /// While it is open, no other network gets that name.
+    _network: File,
     log: PathBuf,
 }
 
@@ -121,11 +123,16 @@ impl Cluster {
     pub fn program(&self, name: &str) -> Command {
         let programs = std::env::var_os("HANKWEAVE_TEST_CLUSTER")
             .expect("HANKWEAVE_TEST_CLUSTER names a folder with temporal, weed and rclone");
-        // SeaweedFS has sockets of fixed names in /tmp, by which two clusters would get mixed up.
-        let script = r#"exec 3<"$0"; mount --bind . /tmp && cd /tmp && exec /proc/self/fd/3 "$@""#;
-        let mut command = Command::new("unshare");
-        command.args(["--mount", "sh", "-c", script]).arg(Path::new(&programs).join(name));
-        command.env_clear().envs(VARIABLES).env("PATH", SYSTEM_PATH).env("HOME", "/tmp");
+        let program = Path::new(&programs).join(name);
+        let mut command =
+            Command::new(if name == "weed" { "unshare".into() } else { program.clone() });
+        if name == "weed" {
+            // It has sockets of fixed names in /tmp, by which two clusters would get mixed up.
+            let script =
+                r#"exec 3<"$0"; mount --bind . /tmp && cd /tmp && exec /proc/self/fd/3 "$@""#;
+            command.args(["--mount", "sh", "-c", script]).arg(program);
+        }
+        command.env_clear().envs(VARIABLES).env("PATH", SYSTEM_PATH).env("HOME", self.path(""));
         command.current_dir(self.path("")).stdin(Stdio::null());
         command
     }
@@ -142,7 +149,9 @@ impl Cluster {
     pub fn worker(&self, arguments: &str, variables: &[(&str, &str)], hidden: &[&Path]) -> Worker {
         let number = self.workers.replace(self.workers.get() + 1) + 1;
         let (disk, subnet) = (self.path(&format!("worker-{number}")), format!("10.9.{number}"));
-        let (home, log) = (disk.join(format!("home-{number}")), disk.join("log"));
+        // Processes are known by their worker's path, and all workers here share one table of them.
+        let name = format!("home-{}", uuid::Uuid::new_v4().simple());
+        let (home, log) = (disk.join(&name), disk.join("log"));
         fs::create_dir_all(&home).unwrap();
         let hide: String =
             hidden.iter().map(|it| format!("mount -t tmpfs none '{}'; ", it.display())).collect();
@@ -170,7 +179,7 @@ impl Cluster {
             .env_clear()
             .envs(VARIABLES)
             .env("PATH", SYSTEM_PATH)
-            .env("HOME", format!("/mnt/home-{number}"));
+            .env("HOME", format!("/mnt/{name}"));
         command
             .env("HANKWEAVE_RUNTIME_NO_ONLINE_MODEL_CHECKS", "1")
             .env("AWS_EC2_METADATA_DISABLED", "true");
@@ -188,8 +197,14 @@ impl Cluster {
             "ip link add to{number} type veth peer name eth0 netns {id}
              ip address add {subnet}.1/30 dev to{number}; ip link set to{number} up"
         ));
-        let worker =
-            Worker { network: network(), process, home, address: format!("{subnet}.2"), log };
+        let worker = Worker {
+            network: network(),
+            _network: File::open(format!("/proc/{id}/ns/net")).unwrap(),
+            process,
+            home,
+            address: format!("{subnet}.2"),
+            log,
+        };
         worker.until_it_reports("slot(s) on the queue");
         worker
     }

@@ -3,7 +3,7 @@
 //! replaced gets no further.
 
 use std::collections::VecDeque;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter};
 use std::path::PathBuf;
 
 use anyhow::Context;
@@ -49,7 +49,7 @@ impl Publisher {
     /// Announces its changes, and then `inner`, which are from its branches. It blocks.
     pub fn announce(&self, inner: Vec<PathBuf>) -> anyhow::Result<oneshot::Receiver<()>> {
         let mut changes = self.changes.lock();
-        let parcels = [self.pack(&mut changes)?].into_iter().chain(inner).collect();
+        let parcels = self.pack(&mut changes)?.into_iter().chain(inner).collect();
         let (answer, published) = oneshot::channel();
         self.waiting.lock().push_back(answer);
         send(&FromBranch::Publish { parcels, is_whole: false });
@@ -60,7 +60,10 @@ impl Publisher {
     pub fn announce_whole(&self) -> anyhow::Result<()> {
         let _in_order = self.changes.lock();
         let mut whole = Changes::since(Base::Nothing, &self.layout, &self.outbox.root)?;
-        send(&FromBranch::Publish { parcels: vec![self.pack(&mut whole)?], is_whole: true });
+        send(&FromBranch::Publish {
+            parcels: Vec::from_iter(self.pack(&mut whole)?),
+            is_whole: true,
+        });
         Ok(())
     }
 
@@ -68,12 +71,14 @@ impl Publisher {
         self.waiting.lock().pop_front().map(|answer| answer.send(()));
     }
 
-    fn pack(&self, changes: &mut Changes) -> anyhow::Result<PathBuf> {
+    /// `None` if nothing has changed.
+    fn pack(&self, changes: &mut Changes) -> anyhow::Result<Option<PathBuf>> {
         let mut pack = || {
             let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(&self.outbox.folder)?);
-            changes.write(&mut file, check_for_secrets)?;
-            file.flush()?;
-            io::Result::Ok(file.into_inner()?.keep()?.1)
+            if !changes.write(&mut file, check_for_secrets)? {
+                return Ok(None);
+            }
+            io::Result::Ok(Some(file.into_inner()?.keep()?.1))
         };
         pack().context(FAILURE)
     }

@@ -44,12 +44,13 @@ impl Changes {
         })
     }
 
-    /// Writes what has changed. `check` gets each file first, and may refuse it.
+    /// Writes what has changed, and returns whether anything has. `check` gets each file first, and may
+    /// refuse it.
     pub fn write(
         &mut self,
         out: impl Write,
         check: impl Fn(&Path) -> io::Result<()>,
-    ) -> io::Result<()> {
+    ) -> io::Result<bool> {
         let (mut writer, mut sent) = (Writer::new(out, &self.header)?, HashMap::new());
         let with_branches = self.header.base == Base::Nothing;
         // Records come first: they may only name what was there before them.
@@ -82,9 +83,10 @@ impl Changes {
             let mut gone = self.sent.keys().filter(is_gone).filter(is_in_a_folder);
             gone.try_for_each(|name| writer.remove(name))?;
         }
+        let has_changed = !writer.is_empty();
         writer.finish()?;
         (self.header.base, self.sent) = (Base::Previous, sent);
-        Ok(())
+        Ok(has_changed)
     }
 }
 

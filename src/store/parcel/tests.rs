@@ -31,7 +31,7 @@ fn two_executions(folder: &Path) -> [Layout; 2] {
 
 fn next(changes: &mut Changes) -> io::Result<Vec<u8>> {
     let mut parcel = Vec::new();
-    changes.write(&mut parcel, |_| Ok(())).map(|()| parcel)
+    changes.write(&mut parcel, |_| Ok(())).map(|_| parcel)
 }
 
 fn unpack(to: &Layout, parcel: &[u8]) -> anyhow::Result<()> {

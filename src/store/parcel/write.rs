@@ -17,6 +17,7 @@ const BLOCK_BYTES: usize = 1 << 16;
 pub struct Writer<W: Write> {
     out: zstd::Encoder<'static, W>,
     block: Vec<u8>,
+    is_empty: bool,
 }
 
 /// What the receiver has at a path.
@@ -26,8 +27,9 @@ pub enum Sent {
         mode: u32,
     },
     File {
-        /// `None` if the file could change and keep it.
         stamp: Option<Stamp>,
+        /// False if the file could change and keep its stamp.
+        is_settled: bool,
         /// Its digest and length, if it was read.
         content: Option<(String, u64)>,
     },
@@ -38,14 +40,14 @@ impl Sent {
     pub fn as_found(found: &Metadata) -> Self {
         match found.is_dir() {
             true => Self::Folder { mode: found.mode() & 0o777 },
-            false => Self::File { stamp: Stamp::of(found), content: None },
+            false => Self::File { stamp: Stamp::of(found), is_settled: true, content: None },
         }
     }
 
     pub fn is_current(&self, found: &Metadata) -> bool {
         match self {
             Self::Folder { .. } => *self == Self::as_found(found),
-            Self::File { stamp, .. } => stamp.is_some() && *stamp == Stamp::of(found),
+            Self::File { stamp, is_settled, .. } => *is_settled && *stamp == Stamp::of(found),
         }
     }
 }
@@ -54,7 +56,7 @@ impl<W: Write> Writer<W> {
     pub fn new(out: W, header: &Header) -> io::Result<Self> {
         let mut out = zstd::Encoder::new(out, COMPRESSION_LEVEL)?;
         out.include_checksum(true)?;
-        let mut writer = Self { out, block: vec![0; BLOCK_BYTES] };
+        let mut writer = Self { out, block: vec![0; BLOCK_BYTES], is_empty: true };
         writer.line(header)?;
         Ok(writer)
     }
@@ -88,6 +90,10 @@ impl<W: Write> Writer<W> {
         self.item(name, Item::Removed)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.is_empty
+    }
+
     pub fn finish(mut self) -> io::Result<W> {
         self.line(&Entry::End)?;
         self.out.finish()
@@ -105,6 +111,13 @@ impl<W: Write> Writer<W> {
             }
             _ => 0,
         };
+        let stamp = Stamp::of(&found);
+        let is_settled = stamp.is_some_and(|stamp| stamp.is_reliable_at(now));
+        if let Some(Sent::File { stamp: old, content: content @ Some(_), .. }) = earlier
+            && (*old, keeps) == (stamp, found.len())
+        {
+            return Ok(Sent::File { stamp, is_settled, content: content.clone() });
+        }
         let modified = found.modified()?.max(SystemTime::UNIX_EPOCH);
         self.item(name, Item::File { mode: found.mode() & 0o777, modified, keeps })?;
 
@@ -125,11 +138,11 @@ impl<W: Write> Writer<W> {
             length += count as u64;
         }
         self.out.write_all(&0u32.to_le_bytes())?;
-        let stamp = Stamp::of(&found).filter(|stamp| stamp.is_reliable_at(now));
-        Ok(Sent::File { stamp, content: Some((digest.hex(), length)) })
+        Ok(Sent::File { stamp, is_settled, content: Some((digest.hex(), length)) })
     }
 
     fn item(&mut self, name: &Path, item: Item) -> io::Result<()> {
+        self.is_empty = false;
         self.line(&Entry::Item(Name::of(name), item))
     }
 

@@ -69,8 +69,11 @@ impl Fleet {
         let holding = gate.clone();
         let model = Server::answering_at(MODEL_HOST, move |seen: &Seen| {
             // A call that was cut off is made again, as a model would.
-            let turn =
-                seen.results().iter().filter(|(text, _)| !text.contains("interrupted")).count();
+            let turn = seen
+                .results()
+                .iter()
+                .filter(|(text, _)| !text.contains("interrupted") && !text.starts_with("Not run"))
+                .count();
             holding.pass(turn);
             match seen.user_texts()[0].lines().nth(turn + 1) {
                 Some("fail") => error(400, "bad request"),

@@ -12,6 +12,7 @@ use tokio::sync::mpsc;
 use super::Node;
 use super::staging::Shared;
 use crate::engine::{BranchEnd, Lease};
+use crate::protocol::Time;
 use crate::runtime::branches::cluster::mailbox::{
     CLAIM_CHECK_INTERVAL, Dispatch, End, Mailbox, Publication,
 };
@@ -27,6 +28,8 @@ use crate::support::secrets;
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// While the branch waits for a lease.
 const EAGER_POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// Within this time of a publication, looking for a successor would tell no more than that did.
+const CLAIM_IS_FRESH: Duration = Duration::from_millis(100);
 /// A parent that takes longer to answer may be gone, so the branch gives up its slot.
 const PATIENCE_WITH_PARENT: Duration = Duration::from_secs(600);
 const LONGEST_QUESTION: Duration = Duration::from_secs(24 * 3600);
@@ -60,6 +63,8 @@ struct Turn<'a> {
     /// Until when each question may stay open. `None` stands for a lease.
     awaited: HashMap<Option<String>, Instant>,
     next_claim_check: Instant,
+    /// When the last publication was begun, by the wall clock, which also runs while it is frozen.
+    published_at: Time,
 }
 
 /// Returns with none of the branch's processes or files left.
@@ -75,6 +80,7 @@ pub async fn take(node: &Node, ticket: Ticket) -> Result<Outcome> {
         leaving: None,
         awaited: HashMap::new(),
         next_claim_check: Instant::now() + CLAIM_CHECK_INTERVAL,
+        published_at: Time::now(),
     };
     let (notes, mut heard) = mpsc::unbounded_channel();
     let mut process = None;
@@ -215,6 +221,12 @@ impl Turn<'_> {
         match message {
             FromBranch::Spent { .. } => self.spent = Some(message),
             FromBranch::Ended(report) => self.report = Some(report),
+            FromBranch::Publish { parcels, .. } if parcels.is_empty() => {
+                let is_recent = Time::now().since(self.published_at) < CLAIM_IS_FRESH;
+                let is_ours = is_recent || !self.mailbox.is_overtaken().await?;
+                is_ours.then(|| process.send(ToBranch::Published));
+                return Ok(is_ours);
+            }
             FromBranch::Publish { parcels, is_whole } => {
                 let store = self.mailbox.store.clone();
                 let upload = move |path: PathBuf| {
@@ -283,6 +295,7 @@ impl Turn<'_> {
     async fn publish(&mut self) -> Result<bool> {
         let publication =
             Publication { writer: self.writer.clone(), ..std::mem::take(&mut self.next) };
+        self.published_at = Time::now();
         self.mailbox.publish(&publication).await
     }
 
