@@ -29,7 +29,8 @@ use record::Record;
 use relocation::{CurrentPaths, Relocation};
 
 /// The kept settings of an execution that a comparison does not take from it.
-const NOT_FOR_TRIALS: &str = "model output max-cost max-time writable-data queue \
+const NOT_FOR_TRIALS: &str = "model output max-cost max-time writable-data queue store \
+    worker-timeout \
     HANKWEAVE_RUNTIME_BUDGET_MAX_DOLLARS HANKWEAVE_RUNTIME_BUDGET_MAX_TIME_SECONDS";
 
 /// The settings that an invocation inherits from the execution that it resumes.

@@ -24,7 +24,9 @@ use crate::workspace::Relocation;
 use crate::workspace::checkpoint::Returned;
 
 pub struct Reuse {
-    cache: Cache,
+    folder: PathBuf,
+    /// The entries' paths are from here. It is empty unless the cache travels with a branch.
+    root: PathBuf,
     /// Of the branches that are still to run.
     keys: BTreeMap<BranchNumber, String>,
     workspace: PathBuf,
@@ -42,10 +44,12 @@ impl Reuse {
     /// A lost entry only costs a branch, so this neither syncs nor fails.
     pub fn remember(&self, number: BranchNumber, returned: Returned, score: Option<f64>) {
         let write = |key: &String| -> anyhow::Result<()> {
-            let mut file = tempfile::NamedTempFile::new_in(self.cache.path(""))?;
+            let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
+            let store = returned.store.strip_prefix(&self.root)?.to_owned();
+            let returned = Returned { store, ..returned };
             let workspace = Some(self.workspace.clone());
             file.write_all(&serde_json::to_vec(&Entry { returned, score, workspace })?)?;
-            file.persist(self.cache.path(key))?;
+            file.persist(self.folder.join(key))?;
             Ok(())
         };
         if let Some(Err(error)) = self.keys.get(&number).map(write) {
@@ -54,7 +58,10 @@ impl Reuse {
     }
 
     fn entry(&self, key: &str) -> Option<Entry> {
-        serde_json::from_slice(&fs::read(self.cache.path(key)).ok()?).ok()
+        let mut entry: Entry =
+            serde_json::from_slice(&fs::read(self.folder.join(key)).ok()?).ok()?;
+        entry.returned.store = self.root.join(entry.returned.store);
+        Some(entry)
     }
 }
 
@@ -82,13 +89,17 @@ impl Worker {
         let (context, Some(inputs)) = (&self.context.branches, &step.branching.inputs) else {
             return Ok(None);
         };
-        // A worker keeps no execution that a later one could take results from.
-        if context.spec.settings.worker.is_some() {
-            return Ok(None);
-        }
-        // With no home directory there is no later execution to find it either.
-        let Ok(cache) = Cache::open(Cache::BRANCHES, &context.cwd, &context.env) else {
-            return Ok(None);
+        let (root, folder) = match self.publisher() {
+            // A worker keeps no executions, so only the same branch can have a use for a result.
+            Some(publisher) => {
+                let folder = Layout::new(&publisher.outbox.root).private().join("results");
+                fs::create_dir_all(&folder).map(|()| (publisher.outbox.root.clone(), folder))?
+            }
+            None => match Cache::open(Cache::BRANCHES, &context.cwd, &context.env) {
+                Ok(cache) => (PathBuf::new(), cache.path("")),
+                // With no home directory there is no later execution to find it either.
+                Err(_) => return Ok(None),
+            },
         };
         let shared = self.shared_digest(step, available, inputs)?;
         let mut repeats = HashMap::<String, usize>::new();
@@ -118,7 +129,7 @@ impl Worker {
             ]);
             keys.insert(number, sha256(own.to_string()));
         }
-        Ok(Some(Reuse { cache, keys, workspace: self.context.layout.workspace() }))
+        Ok(Some(Reuse { folder, root, keys, workspace: self.context.layout.workspace() }))
     }
 
     /// Takes the results of earlier branches that equal any of `wanted`. It blocks.
@@ -180,7 +191,9 @@ impl Worker {
             it.parent().map(|_| format!("{}/{}", step.display(), branch.display()))
         };
         let place: Vec<_> = layouts.filter_map(place).collect();
-        let hank = context.spec.hank.argument().to_string_lossy();
+        // On each worker it has another path.
+        let hank =
+            self.publisher().is_none().then(|| context.spec.hank.argument().to_string_lossy());
         let seen: Value = json!([
             hank,
             place,

@@ -105,7 +105,7 @@ fn a_sample_estimates_the_whole_and_is_kept() {
 }
 
 /// Two steps of 5 and 4 items, of $0.01 each, with commands that note what they find.
-fn two_steps(keys_of_second: Value) -> Value {
+pub fn two_steps(keys_of_second: Value) -> Value {
     let note =
         |id| command(id, &format!("echo {id} $(ls each | wc -l) >> $PROJECT/log"), json!({}));
     let first = json!([running(""), command("mark", "touch out", json!({}))]);

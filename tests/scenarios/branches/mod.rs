@@ -6,7 +6,7 @@ mod comparing;
 mod examples;
 mod guarded;
 mod items;
-mod limits;
+pub mod limits;
 mod merging;
 mod paths;
 mod reuse;

@@ -4,6 +4,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{Fleet, agent};
+use crate::branches::limits::two_steps;
 use crate::branches::{collected, column, command, extended, for_each, index, numbers, parallel};
 use crate::client::Client;
 use crate::say::{TEXT, times_sent};
@@ -193,4 +194,19 @@ fn a_failed_branch_comes_back_whole_and_a_resume_goes_on_in_it() {
     std::fs::write(worker.home.join("ready"), "").unwrap();
     fleet.world.execute(&[]).exits(0);
     assert_eq!((collected(&fleet.world, "out").len(), fleet.requests()), (2, 8));
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn a_sample_inside_a_branch_is_not_paid_for_again_on_another_worker() {
+    let steps = two_steps(json!({"inputs": []}));
+    let fleet = Fleet::new(json!([{"type": "parallel", "id": "outer", "branches": {"a": steps}}]));
+    let variables = [("ANTHROPIC_API_KEY", super::WORKERS_KEY), ("PROJECT", "/mnt")];
+    let mut first = fleet.worker_with("", &variables);
+    fleet.execute(&["--sample", "2"]).exits(75);
+    first.process.signal(Signal::TERM);
+    first.process.0.wait().unwrap();
+    let _second = fleet.worker_with("", &variables);
+    fleet.execute(&[]).exits(0);
+    assert_eq!(fleet.requests(), 9);
 }
