@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::assignment::{Composed, compose};
 use super::harnesses::Harnesses;
+use super::job_runner::{JobContext, JobRunner};
 use super::message::Message;
-use super::worker::{JobContext, Worker};
 use crate::agent::harness::{Report, Reporter, log};
 use crate::engine::{AgentEvent, AgentJob, Input, SideSpend};
 use crate::protocol::{AssistantAction, CodonId, EventBody, FileSource, Outcome, Spend};
@@ -30,18 +30,18 @@ const LAST_MESSAGE_BYTES: usize = 4000;
 /// changes shares one.
 const TREE_INTERVAL: Duration = Duration::from_millis(500);
 
-impl Worker {
+impl JobRunner {
     pub(super) async fn agent(&self, job: AgentJob) -> anyhow::Result<Outcome> {
         let job = Arc::new(job);
         let (task, layout) = (&job.task, &self.context.layout);
         let codon = &task.codon;
         self.repair_data_before_agent(job.resumes).await?;
         let (shared_job, run_folder) = (job.clone(), layout.run_folder(&task.run));
-        let composed = self.blocking(move |worker| {
+        let composed = self.blocking(move |runner| {
             fs::create_dir_all(run_folder).context("Cannot make the run's folder")?;
-            let JobContext { layout, sandboxes, memory, .. } = &*worker.context;
-            let digests = &mut worker.codon_digests.lock();
-            compose(&shared_job, &worker.settings, layout, sandboxes, memory.as_ref(), digests)
+            let JobContext { layout, sandboxes, memory, .. } = &*runner.context;
+            let digests = &mut runner.codon_digests.lock();
+            compose(&shared_job, &runner.settings, layout, sandboxes, memory.as_ref(), digests)
         });
         let Composed { mut assignment, kind, metadata, digest } = composed.await?;
         assignment.inbox = self.inbox.clone();
@@ -53,7 +53,7 @@ impl Worker {
 
         let (watcher, existing) = Watcher::start(layout, &codon.checkpointed).await;
         let mut relay = Relay {
-            worker: self,
+            runner: self,
             codon: task.id.clone(),
             log: &task.log,
             provider: assignment.model.provider.id.to_string(),
@@ -96,7 +96,7 @@ fn mark_resume(job: &AgentJob, log: &Path) -> io::Result<()> {
 
 /// Turns a harness's reports and the workspace's changes into events.
 struct Relay<'a> {
-    worker: &'a Worker,
+    runner: &'a JobRunner,
     codon: CodonId,
     log: &'a Path,
     provider: String,
@@ -140,28 +140,28 @@ impl Relay<'_> {
             Report::Spent(spend) => self.tell_engine(AgentEvent::Spent(spend)).await,
             Report::SpentBeside(purpose, Spend { model, cost, tokens, .. }) => {
                 let spend = SideSpend { purpose, model, cost, tokens };
-                self.worker.send(Message::Input(Input::SpentBeside(spend))).await;
+                self.runner.send(Message::Input(Input::SpentBeside(spend))).await;
             }
-            Report::Denied(denial) => self.worker.emit(EventBody::PermissionDenied(denial)).await,
+            Report::Denied(denial) => self.runner.emit(EventBody::PermissionDenied(denial)).await,
             Report::Ask { question, limit, mut answer } => {
                 // Other reports go on while a person thinks.
-                let worker = self.worker.clone();
+                let runner = self.runner.clone();
                 tokio::spawn(async move {
-                    let resolution = worker.ask(question, limit, answer.closed()).await;
+                    let resolution = runner.ask(question, limit, answer.closed()).await;
                     let _ = answer.send(resolution);
                 });
             }
             Report::Delivered(id) => self.tell_engine(AgentEvent::MessageDelivered(id)).await,
             Report::RateLimited(wait) => {
-                let parent = self.worker.context.parent.iter();
+                let parent = self.runner.context.parent.iter();
                 parent.for_each(|parent| parent.report_rate_limit(self.provider.clone(), wait))
             }
             Report::Replied => self.tell_engine(AgentEvent::Replied).await,
             Report::Notice(message) => self.tell_engine(AgentEvent::Notice(message)).await,
             Report::Barrier(answer) => {
-                self.worker.barrier().await;
-                self.worker.publish().await;
-                self.worker.await_turn(&self.provider).await;
+                self.runner.barrier().await;
+                self.runner.publish().await;
+                self.runner.await_turn(&self.provider).await;
                 let _ = answer.send(());
             }
             Report::Thinking(text) => self.said(AssistantAction::Thinking, text).await,
@@ -179,7 +179,7 @@ impl Relay<'_> {
     }
 
     async fn tell_engine(&self, event: AgentEvent) {
-        self.worker.send(Message::Input(Input::Agent(event))).await;
+        self.runner.send(Message::Input(Input::Agent(event))).await;
     }
 
     async fn said(&self, action: AssistantAction, content: String) {
@@ -192,7 +192,7 @@ impl Relay<'_> {
             tool_input: None,
             tool_use_id: None,
         };
-        self.worker.emit(event).await;
+        self.runner.emit(event).await;
     }
 
     async fn tool_called(&mut self, id: String, name: String, input: serde_json::Value) {
@@ -209,7 +209,7 @@ impl Relay<'_> {
             tool_input: Some(input).filter(serde_json::Value::is_object),
             tool_use_id: Some(id),
         };
-        self.worker.emit(event).await;
+        self.runner.emit(event).await;
     }
 
     async fn tool_answered(&mut self, id: String, text: &str, is_error: bool) {
@@ -218,9 +218,9 @@ impl Relay<'_> {
         self.source = FileSource::ToolUse { tool_use_id: id.clone() };
         let changes = self.watcher.flush().await;
         self.files_changed(changes).await;
-        if let Harnesses::Replay(_, recorded) = &self.worker.context.harnesses {
+        if let Harnesses::Replay(_, recorded) = &self.runner.context.harnesses {
             for event in recorded.of_call(&self.codon, &id) {
-                self.worker.emit(event).await;
+                self.runner.emit(event).await;
             }
         }
         if let Some((next, _)) = self.calls.iter().min_by_key(|(_, (_, called))| called) {
@@ -240,22 +240,22 @@ impl Relay<'_> {
             is_error,
             log: truncated.then(|| self.log.to_string_lossy().into_owned()),
         };
-        self.worker.emit(event).await;
+        self.runner.emit(event).await;
     }
 
     async fn files_changed(&mut self, changes: Vec<Change>) {
         let Some(last) = changes.last() else { return };
         let path = last.path.to_string_lossy().into_owned();
-        self.worker.send(Message::Input(Input::FileChanged(path))).await;
+        self.runner.send(Message::Input(Input::FileChanged(path))).await;
         for change in changes {
-            self.worker.emit(change.event(self.source.clone())).await;
+            self.runner.emit(change.event(self.source.clone())).await;
         }
         self.tree_is_stale = true;
     }
 
     async fn send_tree(&mut self) {
         if std::mem::take(&mut self.tree_is_stale) {
-            self.worker.emit(EventBody::FileTreeUpdated { tree: self.watcher.tree() }).await;
+            self.runner.emit(EventBody::FileTreeUpdated { tree: self.watcher.tree() }).await;
             self.next_tree = Instant::now() + TREE_INTERVAL;
         }
     }

@@ -5,17 +5,17 @@ use std::path::Path;
 
 use anyhow::Context;
 
+use super::job_runner::JobRunner;
 use super::message::Message;
-use super::worker::Worker;
 use crate::engine::{AgentEvent, AttemptOutputs, Input, Job, Task};
 use crate::hank::plan::{RigAction, RigStep};
 use crate::protocol::RigFault;
 use crate::store::{DataDamage, Layout};
 
-impl Worker {
+impl JobRunner {
     /// Returns the path in the workspace of one write that was undone.
     pub(super) async fn repair_data(&self) -> anyhow::Result<Option<String>> {
-        let repaired = self.blocking(|worker| worker.context.data_link.restore()).await;
+        let repaired = self.blocking(|runner| runner.context.data_link.restore()).await;
         let Some(damage) = repaired.context("Cannot make the data ready for the next step")? else {
             return Ok(None);
         };

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::harnesses::Harnesses;
+use super::job_runner::JobRunner;
 use super::message::Message;
-use super::worker::Worker;
 use crate::engine::{AttemptOutputs, DeliveryJob, Halt, Input, PlacedOutputs};
 use crate::protocol::{
     EventBody, FileList, Obstacle, OutputDirectory, Renamed, Saved, Undelivered,
@@ -14,11 +14,11 @@ use crate::protocol::{
 use crate::store::{DeliveryRecord, Meta};
 use crate::workspace::{AttemptFiles, Author, CollectMode, Delivered, Outputs, Results, Unpack};
 
-impl Worker {
+impl JobRunner {
     /// What was collected before a failure is delivered all the same.
     pub(super) async fn deliver(&self, job: DeliveryJob) -> Result<(), Halt<Undelivered>> {
         if job.attempts.iter().any(|it| it.is_in_workspace && !it.was_delivered) {
-            self.blocking(|worker| DeliveryRecord(&worker.context.layout).clear()).await;
+            self.blocking(|runner| DeliveryRecord(&runner.context.layout).clear()).await;
         }
         let mut results = Results::default();
         let collected = self.collect(&job.attempts, &mut results).await;
@@ -28,8 +28,8 @@ impl Worker {
         }
         let only = (job.attempts.len() == 1).then(|| job.attempts[0].task.id.clone());
         let current_attempts = job.current_attempts.filter(|_| collected.is_ok());
-        let delivered = self.blocking(move |worker| {
-            let layout = &worker.context.layout;
+        let delivered = self.blocking(move |runner| {
+            let layout = &runner.context.layout;
             let author =
                 Author::new(job.execution, &Meta::read(layout.root())?.unwrap_or_default());
             let delivered =
@@ -37,7 +37,7 @@ impl Worker {
             if current_attempts.is_some() {
                 DeliveryRecord(layout).write(&delivered.paths);
             }
-            anyhow::Ok((worker.placed(&destination.directory, &results, &delivered), delivered))
+            anyhow::Ok((runner.placed(&destination.directory, &results, &delivered), delivered))
         });
         let (placed, delivered) = delivered.await.map_err(|error| {
             let message = format!("{error:#}");

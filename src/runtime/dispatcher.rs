@@ -11,12 +11,12 @@ use tokio::task::JoinHandle;
 
 use super::branches::{Note, report_news};
 use super::disk_space::DiskProbe;
+use super::job_runner::{JobContext, JobRunner};
 use super::message::Message;
 use super::records::Records;
 use super::state_file::StateWriter;
 use super::traces::Traces;
 use super::view::ViewSender;
-use super::worker::{JobContext, Worker};
 use super::{Ended, EventSink, Heartbeat, StopRequests, memory_update};
 use crate::agent::harness::Stop;
 use crate::agent::sentinel;
@@ -68,7 +68,7 @@ pub struct Dispatcher<'a> {
     settings: &'a mut LiveSettings,
     state: StateWriter,
     disk: DiskProbe,
-    pub worker: Worker,
+    pub runner: JobRunner,
     job: Option<JoinHandle<()>>,
     sentinel_reports: mpsc::Receiver<sentinel::Report>,
     /// Cost transitions that are held back, so that clients see a reply's content before its cost.
@@ -104,7 +104,7 @@ impl<'a> Runtime<'a> {
             settings,
             state: StateWriter::new(&context.layout, context.parent.is_some()),
             disk: DiskProbe::default(),
-            worker: Worker::new(context.clone(), outbox, sentinel_outbox),
+            runner: JobRunner::new(context.clone(), outbox, sentinel_outbox),
             job: None,
             sentinel_reports,
             trailing: Vec::new(),
@@ -118,9 +118,9 @@ impl<'a> Runtime<'a> {
         let ran = dispatcher.run(inbox, clients, stops).await;
         let mut exit = ran.unwrap_or_else(|error| dispatcher.record_fatal_error(&error));
 
-        let Dispatcher { mut engine, records, mut observers, job, worker, mut views, .. } =
+        let Dispatcher { mut engine, records, mut observers, job, runner, mut views, .. } =
             dispatcher;
-        worker.stop.now.cancel();
+        runner.stop.now.cancel();
         job.inspect(JoinHandle::abort);
         views.send(&engine, &mut *observers.events, true);
         tokio::join!(context.supervisor.end_all(), observers.events.close());
@@ -152,7 +152,7 @@ impl Dispatcher<'_> {
             self.publish(Event::now(EventBody::info(notice)))?;
         }
         self.check_workspace()?;
-        let mut from_parent = self.worker.context.parent.as_ref().and_then(|it| it.take_messages());
+        let mut from_parent = self.runner.context.parent.as_ref().and_then(|it| it.take_messages());
         self.feed(Input::Start)?;
         loop {
             if let Some(exit) = self.exit.take() {
@@ -210,7 +210,7 @@ impl Dispatcher<'_> {
     }
 
     fn handle_client_message(&mut self, message: FromClient) -> anyhow::Result<()> {
-        let questions = &self.worker.context.questions;
+        let questions = &self.runner.context.questions;
         match message {
             FromClient::Joined { client, can_write, can_answer } => {
                 if can_answer {
@@ -255,7 +255,7 @@ impl Dispatcher<'_> {
                 // A result that a full disk may have caused is not recorded, so it fails no codon
                 // and a resume repeats the step.
                 if matches!(&input, Input::Done(done) if done.may_hide_a_full_disk()) {
-                    DiskProbe::default().require_free_space(&self.worker.context.layout)?;
+                    DiskProbe::default().require_free_space(&self.runner.context.layout)?;
                 }
                 self.feed(input)?
             }
@@ -264,11 +264,11 @@ impl Dispatcher<'_> {
             Message::Tell(line) => self.tell(&line),
             Message::Barrier(answer) => {
                 self.records.sync()?;
-                self.disk.require_free_space(&self.worker.context.layout)?;
+                self.disk.require_free_space(&self.runner.context.layout)?;
                 let _ = answer.send(());
             }
             Message::MaySpend(request) => self.hold_request(request),
-            Message::SentinelsLoaded(sentinels) => self.worker.sentinels = Some(sentinels),
+            Message::SentinelsLoaded(sentinels) => self.runner.sentinels = Some(sentinels),
         }
         Ok(())
     }
@@ -327,7 +327,7 @@ impl Dispatcher<'_> {
                     begins_attempt |= matches!(fact, Fact::AttemptStarted(_));
                     if let Fact::RunStarted { run, .. } = &fact {
                         // Clients look for `runFolder` even in a run that starts no codon.
-                        fs::create_dir_all(self.worker.context.layout.run_folder(run))
+                        fs::create_dir_all(self.runner.context.layout.run_folder(run))
                             .context("Cannot make the run's folder")?;
                         opened = Some(run.clone());
                     }
@@ -341,7 +341,7 @@ impl Dispatcher<'_> {
         self.log_is_current = true;
         if begins_attempt {
             self.reload_settings()?;
-            self.worker.settings = self.settings.current();
+            self.runner.settings = self.settings.current();
         }
         self.take_idle_image()?;
         let is_idle = self.engine.is_idle_or_exited();
@@ -394,25 +394,25 @@ impl Dispatcher<'_> {
             Effect::Tell(line) => self.tell(&line),
             Effect::Start(job) => {
                 self.records.sync()?;
-                self.worker.stop = Stop::default();
-                self.worker.inbox.replace(self.engine.inbox());
+                self.runner.stop = Stop::default();
+                self.runner.inbox.replace(self.engine.inbox());
                 let preparation = self.engine.preparation(&job);
-                self.job = Some(self.worker.start(job, preparation));
+                self.job = Some(self.runner.start(job, preparation));
             }
-            Effect::StopJob => self.worker.stop.now.cancel(),
+            Effect::StopJob => self.runner.stop.now.cancel(),
             Effect::UpdateInbox => {
                 self.records.sync()?;
                 fault_point("message.recorded");
-                self.worker.inbox.replace(self.engine.inbox());
+                self.runner.inbox.replace(self.engine.inbox());
             }
-            Effect::StopSpending => self.worker.stop.spending.cancel(),
-            Effect::SilenceSentinels => self.worker.ceiling_reached.cancel(),
+            Effect::StopSpending => self.runner.stop.spending.cancel(),
+            Effect::SilenceSentinels => self.runner.ceiling_reached.cancel(),
             Effect::Lease(branch, lease) => {
                 self.records.sync()?;
-                self.worker.context.branches.tell_scheduler(Note::Lease(branch, lease));
+                self.runner.context.branches.tell_scheduler(Note::Lease(branch, lease));
             }
             Effect::AskForLease => {
-                self.worker.context.parent.iter().for_each(|it| it.ask_for_lease())
+                self.runner.context.parent.iter().for_each(|it| it.ask_for_lease())
             }
             Effect::Exit(exit) => {
                 self.publish_trailing()?;
@@ -444,13 +444,13 @@ impl Dispatcher<'_> {
         self.records.journal(&line)?;
         self.observers.events.publish(&line, fuller.as_ref().map(masked).transpose()?.as_deref());
         self.observers.traces.observe(event);
-        self.worker.context.parent.iter().for_each(|_| report_news(event, false));
-        if let Some(sentinels) = &self.worker.sentinels {
+        self.runner.context.parent.iter().for_each(|_| report_news(event, false));
+        if let Some(sentinels) = &self.runner.sentinels {
             sentinels.offer(event);
         }
         match &event.body {
             EventBody::CodonStarted { .. } => {
-                *self.worker.context.branches.span.lock() = self.observers.traces.current_span()
+                *self.runner.context.branches.span.lock() = self.observers.traces.current_span()
             }
             EventBody::Info { message, .. } => tracing::info!("{message}"),
             EventBody::Error(error) => tracing::error!("{}", error.message),

@@ -8,14 +8,14 @@ use anyhow::{Context, bail};
 
 use super::StopRequests;
 use super::dispatcher::Dispatcher;
+use super::job_runner::JobRunner;
 use super::message::Message;
-use super::worker::Worker;
 use crate::engine::{ImageCause, Input, Job, Preparation, RewindPlan, WorkspaceFact};
 use crate::protocol::{EventBody, Occupancy, Sha};
 use crate::workspace::Archive;
 use crate::workspace::checkpoint::RestoreReport;
 
-impl Worker {
+impl JobRunner {
     /// Prepares the workspace for a job. On failure it never returns, so the job does not run.
     pub(super) async fn prepare(&self, preparation: Preparation, job: &Job) {
         let is_rollback = matches!(job, Job::SaveRecovery { .. } | Job::Restore(_));
@@ -43,7 +43,7 @@ impl Worker {
             self.publish().await;
         }
         if let Some(rewind_plan) = rewind_plan {
-            let rewound = self.blocking(move |worker| worker.rewind(&rewind_plan)).await;
+            let rewound = self.blocking(move |runner| runner.rewind(&rewind_plan)).await;
             rewound.context("Cannot put the files back for another try")?;
             self.barrier().await;
         }
@@ -59,7 +59,7 @@ impl Worker {
     }
 
     pub(super) async fn take_image(&self) -> anyhow::Result<Sha> {
-        self.blocking(|worker| worker.checkpoints().take_image()).await.map_err(image_error)
+        self.blocking(|runner| runner.checkpoints().take_image()).await.map_err(image_error)
     }
 
     pub(super) async fn record(&self, fact: WorkspaceFact) {
@@ -107,7 +107,7 @@ impl Dispatcher<'_> {
     /// Called before the engine starts. Restores a workspace that was emptied, or tells the engine
     /// that its files are lost.
     pub(super) fn check_workspace(&mut self) -> anyhow::Result<()> {
-        let (context, images) = (self.worker.context.clone(), self.engine.images());
+        let (context, images) = (self.runner.context.clone(), self.engine.images());
         let occupancy = crate::workspace::occupancy_of(&context.layout);
         if let Some(checkpoint) = self.engine.checkpoint_without_image()
             && occupancy == Occupancy::Nothing
@@ -169,8 +169,8 @@ impl Dispatcher<'_> {
             return Ok(());
         };
         let number = self.engine.images().count();
-        self.worker.background.lock().note_image(number, &self.worker.context.supervisor);
-        let image = self.worker.checkpoints().take_image().map_err(image_error)?;
+        self.runner.background.lock().note_image(number, &self.runner.context.supervisor);
+        let image = self.runner.checkpoints().take_image().map_err(image_error)?;
         self.record_idle_image(image, cause)
     }
 
@@ -181,16 +181,16 @@ impl Dispatcher<'_> {
         stops: &mut StopRequests,
     ) -> anyhow::Result<()> {
         let Some(cause) = self.engine.due_idle_image() else { return Ok(()) };
-        let worker = self.worker.clone();
+        let runner = self.runner.clone();
         // An empty first image would hide that the workspace may have been emptied.
         if self.engine.images().count() == 0
-            && crate::workspace::occupancy_of(&worker.context.layout) == Occupancy::Nothing
+            && crate::workspace::occupancy_of(&runner.context.layout) == Occupancy::Nothing
         {
             return Ok(());
         }
         let leave = async {
-            worker.context.supervisor.end_all().await;
-            worker.take_image().await
+            runner.context.supervisor.end_all().await;
+            runner.take_image().await
         };
         match tokio::select! { image = leave => image, _ = stops.next() => return Ok(()) } {
             Ok(image) => self.record_idle_image(image, cause)?,
@@ -205,7 +205,7 @@ impl Dispatcher<'_> {
     }
 
     fn record_occupancy(&mut self) -> anyhow::Result<()> {
-        let occupancy = crate::workspace::occupancy_of(&self.worker.context.layout);
+        let occupancy = crate::workspace::occupancy_of(&self.runner.context.layout);
         if self.engine.images().occupancy.unwrap_or(Occupancy::Nothing) == occupancy {
             return Ok(());
         }

@@ -8,8 +8,8 @@ use tokio::task::JoinHandle;
 
 use super::data;
 use super::data::read_only_fault;
+use super::job_runner::JobRunner;
 use super::message::Message;
-use super::worker::Worker;
 use crate::agent::sentinel::{self, Sentinels};
 use crate::engine::{
     ArchiveJob, ArchiveOwner, CheckpointJob, Done, Drain, Halt, Input, Job, JobError, Preparation,
@@ -25,27 +25,27 @@ use crate::workspace::{self, AfterFailure, Archive, Checked, Owner, Rig, RigOutc
 
 const HURRIED_DRAIN: Duration = Duration::from_secs(3);
 
-impl Worker {
+impl JobRunner {
     pub fn start(&mut self, job: Job, preparation: Preparation) -> JoinHandle<()> {
-        let worker = self.clone();
+        let runner = self.clone();
         if let Job::UnloadSentinels(..) = job {
             self.sentinels = None;
         }
         tokio::spawn(async move {
-            worker.prepare(preparation, &job).await;
+            runner.prepare(preparation, &job).await;
             let reads_data = data::may_be_last_to_read(&job);
-            let done = worker.run(job).await;
+            let done = runner.run(job).await;
             if reads_data {
-                worker.watch_data().await;
+                runner.watch_data().await;
             }
-            worker.send(Message::Input(Input::Done(done))).await;
+            runner.send(Message::Input(Input::Done(done))).await;
         })
     }
 
     async fn run(&self, job: Job) -> Done {
         match job {
             Job::Checkpoint(job) => {
-                Done::Checkpoint(self.blocking(move |worker| worker.checkpoint(&job)).await)
+                Done::Checkpoint(self.blocking(move |runner| runner.checkpoint(&job)).await)
             }
             Job::Decide(task, conditions) => Done::Decision(self.decide(&task, &conditions).await),
             Job::Command(task, command) => Done::Command(self.command(&task, &command).await),
@@ -72,20 +72,20 @@ impl Worker {
             }
             Job::Deliver(job) => Done::Deliver(self.deliver(job).await),
             Job::Archive(job) => {
-                Done::Archive(self.blocking(move |worker| worker.archive(job)).await)
+                Done::Archive(self.blocking(move |runner| runner.archive(job)).await)
             }
             Job::Commit(job) => {
-                Done::Commit(self.blocking(move |worker| Ok(worker.commit(&job)?)).await)
+                Done::Commit(self.blocking(move |runner| Ok(runner.commit(&job)?)).await)
             }
-            Job::Branch => Done::Branch(self.blocking(|worker| Ok(worker.make_branch()?)).await),
+            Job::Branch => Done::Branch(self.blocking(|runner| Ok(runner.make_branch()?)).await),
             Job::SaveRecovery { needed, rewind, recorded, reason } => Done::SaveRecovery(
-                self.blocking(move |worker| {
-                    worker.save_recovery(&needed, rewind.as_ref(), &recorded, &reason)
+                self.blocking(move |runner| {
+                    runner.save_recovery(&needed, rewind.as_ref(), &recorded, &reason)
                 })
                 .await,
             ),
             Job::Restore(restore_job) => Done::Restore(
-                self.blocking(move |worker| worker.restore(&restore_job).map_err(JobError::from))
+                self.blocking(move |runner| runner.restore(&restore_job).map_err(JobError::from))
                     .await,
             ),
         }

@@ -68,7 +68,7 @@ impl Dispatcher<'_> {
         stops: &mut StopRequests,
         clients: &mut mpsc::Receiver<FromClient>,
     ) -> anyhow::Result<()> {
-        let context = self.worker.context.clone();
+        let context = self.runner.context.clone();
         let Some(Memory { notebook, pace: Some(pace), .. }) = &context.memory else {
             return Ok(());
         };
@@ -111,7 +111,7 @@ impl Dispatcher<'_> {
         UnreviewedWork { codon, attempts }: &UnreviewedWork,
         stop: &CancellationToken,
     ) -> anyhow::Result<()> {
-        let root = self.worker.context.layout.root();
+        let root = self.runner.context.layout.root();
         let work = attempts
             .iter()
             .map(|(result, log)| Work { heading: result.to_string(), log: root.join(log) });

@@ -15,6 +15,7 @@ mod dispatcher;
 mod harnesses;
 mod heartbeat;
 mod images;
+mod job_runner;
 mod jobs;
 mod memory_update;
 mod message;
@@ -41,7 +42,6 @@ mod tests;
 pub mod trace;
 mod traces;
 mod view;
-mod worker;
 
 pub use branches::{BRANCH_FLAG, cluster, forget_deleted_results, run_branch};
 pub use heartbeat::Heartbeat;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{oneshot, watch};
 
-use super::worker::Worker;
+use super::job_runner::JobRunner;
 use crate::protocol::{ClientId, EventBody, Question, Resolution};
 use crate::support::clock::{Instant, sleep, timeout_at};
 
@@ -83,7 +83,7 @@ impl Questions {
     }
 }
 
-impl Worker {
+impl JobRunner {
     /// Waits for an answer until no client can give one, `limit` passes, or `withdrawn` completes.
     pub(super) async fn ask(
         &self,

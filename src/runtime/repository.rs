@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
-use super::worker::Worker;
+use super::job_runner::JobRunner;
 use super::{Goal, RunSpec};
 use crate::engine::CommitJob;
 use crate::hank::config::Machine;
@@ -145,7 +145,7 @@ fn made_up_name(loaded: &Loaded) -> String {
 }
 
 /// These block.
-impl Worker {
+impl JobRunner {
     pub(super) fn commit(&self, job: &CommitJob) -> Result<()> {
         self.working_clone()?.commit(&commit_message(job))
     }

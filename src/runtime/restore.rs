@@ -5,7 +5,7 @@ use std::io;
 use anyhow::Context;
 
 use super::images::set_aside_notice;
-use super::worker::Worker;
+use super::job_runner::JobRunner;
 use crate::engine::{
     JobError, Recovery, RestoreJob, RestoreScope, RestoreTarget, RewindPlan, Tracking,
     UndoneAttempt, WorkspaceFact,
@@ -16,7 +16,7 @@ use crate::support::fault_point::fault_point;
 use crate::workspace::checkpoint::{Scope, Snapshot};
 use crate::workspace::{Archive, clones, files};
 
-impl Worker {
+impl JobRunner {
     /// Saves the workspace, and checks that everything the rollback needs can be read. Saving comes
     /// first, because it repairs damaged objects whose files still exist.
     pub(super) fn save_recovery(

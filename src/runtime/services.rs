@@ -9,9 +9,9 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, bail};
 
 use super::images::restore_notices;
+use super::job_runner::JobRunner;
 use super::message::Message;
 use super::service_files::OwnFiles;
-use super::worker::Worker;
 use crate::engine::{ImageCause, NeededService, Service, Task, WorkspaceFact};
 use crate::hank::plan::{RigAction, RigStep, ShellCommand};
 use crate::support::process::{Supervisor, Survivors};
@@ -67,7 +67,7 @@ impl BackgroundProcesses {
     }
 }
 
-impl Worker {
+impl JobRunner {
     /// Runs `rig`, and records which of its commands left something running.
     pub(super) async fn recording_services<T>(
         &self,
@@ -164,10 +164,10 @@ impl Worker {
         let outcome = work.await;
         let children = self.background.lock().first..self.context.supervisor.spawned();
         let survivors = self.survivors_of(children).await;
-        let put_back = self.blocking(move |worker| {
-            let workspace = worker.context.layout.workspace();
+        let put_back = self.blocking(move |runner| {
+            let workspace = runner.context.layout.workspace();
             let own = OwnFiles::of(survivors.values(), workspace.canonicalize()?, began);
-            worker.checkpoints().restore_image(&image, |path, size| own.includes(path, size))
+            runner.checkpoints().restore_image(&image, |path, size| own.includes(path, size))
         });
         let put_back =
             put_back.await.context("Cannot put the files back after a service's start")?;
@@ -232,8 +232,8 @@ impl Worker {
     async fn await_ready(&self, child: u64, listens: bool) -> usize {
         let (mut jobs, mut idle) = (0, 0);
         for _ in 0..if listens { POLLS_UNTIL_LISTENING } else { POLLS_UNTIL_IDLE } {
-            let look = self.blocking(move |worker| {
-                let left = worker.context.supervisor.survivors(child..child + 1).remove(&child)?;
+            let look = self.blocking(move |runner| {
+                let left = runner.context.supervisor.survivors(child..child + 1).remove(&child)?;
                 Some((left.jobs(), left.is_busy() || listens && !left.listen()))
             });
             let Some((count, is_starting)) = look.await else { return 0 };
@@ -247,7 +247,7 @@ impl Worker {
     }
 
     async fn survivors_of(&self, children: Range<u64>) -> BTreeMap<u64, Survivors> {
-        self.blocking(|worker| worker.context.supervisor.survivors(children)).await
+        self.blocking(|runner| runner.context.supervisor.survivors(children)).await
     }
 
     fn watch(&self, child: u64, service: Service) {
@@ -257,17 +257,17 @@ impl Worker {
         if std::mem::replace(&mut background.is_watched, true) {
             return;
         }
-        let worker = self.clone();
+        let runner = self.clone();
         tokio::spawn(async move {
             loop {
-                let changes = worker.service_changes().await;
+                let changes = runner.service_changes().await;
                 let (ended, listening) =
                     changes.into_iter().partition(|it| it.1 == ServiceChange::Ended);
-                worker.record_service_changes(listening).await;
+                runner.record_service_changes(listening).await;
                 // A machine that shuts down ends services just before the run. The delay keeps
                 // those from being recorded as ended.
                 crate::support::clock::sleep(WATCH_INTERVAL).await;
-                worker.record_service_changes(ended).await;
+                runner.record_service_changes(ended).await;
             }
         });
     }
@@ -276,8 +276,8 @@ impl Worker {
         let known: Vec<_> =
             self.background.lock().running.iter().map(|(child, it)| (*child, it.listens)).collect();
         let Some(&(first, _)) = known.first() else { return Vec::new() };
-        self.blocking(move |worker| {
-            let supervisor = &worker.context.supervisor;
+        self.blocking(move |runner| {
+            let supervisor = &runner.context.supervisor;
             let left = supervisor.survivors(first..supervisor.spawned());
             let change = |(child, listens): (u64, bool)| match left.get(&child) {
                 None => Some((child, ServiceChange::Ended)),

@@ -10,13 +10,13 @@ use tokio::runtime::Builder;
 use super::branches::{BranchContext, Order, Parent, cluster};
 use super::dispatcher::{Observers, Runtime};
 use super::harnesses::{Harnesses, Reroute};
+use super::job_runner::JobContext;
 use super::memory_update::Memory;
 use super::questions::Questions;
 use super::recording::Recording;
 use super::records::Records;
 use super::rerun_question::agree_to_rerun;
 use super::traces::Traces;
-use super::worker::JobContext;
 use super::{
     Admission, Ended, Goal, Heartbeat, Ports, Ready, RunResult, RunSpec, StopRequests, repository,
     resume_command, sandbox, server_log,

@@ -4,7 +4,7 @@ use std::slice;
 
 use anyhow::anyhow;
 
-use super::worker::Worker;
+use super::job_runner::JobRunner;
 use crate::engine::{Halt, JobError, Task};
 use crate::hank::plan::{Conditions, ShellCommand};
 use crate::support::text::start_of;
@@ -13,7 +13,7 @@ use crate::workspace::{self, AfterFailure};
 /// Of a check, in the reason for passing over a step.
 const SHOWN_BYTES: usize = 200;
 
-impl Worker {
+impl JobRunner {
     /// Returns the last line that the command printed.
     pub(super) async fn command(
         &self,

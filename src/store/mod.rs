@@ -16,6 +16,8 @@ mod tree;
 
 pub use damage::{Damaged, Repair, RepairedFile, keep_copy, keep_copy_beside};
 pub use delivered::DeliveryRecord;
+#[cfg(feature = "cluster")]
+pub use execution::Mount;
 pub use execution::{
     Answer, Data, DataDamage, DataLink, DataWatch, Dialog, Execution, ExecutionRequest, Flags,
     Meta, Observed, Origin, RepositoryState, TextOrigin, executions_of, half_deleted,

@@ -34,6 +34,10 @@ const PATIENCE: Duration = Duration::from_secs(90);
 pub struct Cluster {
     pub temporal: Option<Process>,
     pub s3: Option<Process>,
+    /// A command that new workers are started through.
+    pub wrapper: &'static str,
+    /// The name of their home, for workers that are to have the same paths. Only one may run at a time.
+    pub home: Option<String>,
     workers: std::cell::Cell<usize>,
     folder: tempfile::TempDir,
 }
@@ -66,7 +70,8 @@ impl Cluster {
             "ip link set lo up; ip address add {SERVERS} dev lo; ip address add {MODEL_HOST} dev lo"
         ));
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let mut cluster = Self { temporal: None, s3: None, workers: 0.into(), folder };
+        let mut cluster =
+            Self { temporal: None, s3: None, wrapper: "", home: None, workers: 0.into(), folder };
         cluster.start_temporal();
         cluster
     }
@@ -150,7 +155,7 @@ impl Cluster {
         let number = self.workers.replace(self.workers.get() + 1) + 1;
         let (disk, subnet) = (self.path(&format!("worker-{number}")), format!("10.9.{number}"));
         // Processes are known by their worker's path, and all workers here share one table of them.
-        let name = format!("home-{}", uuid::Uuid::new_v4().simple());
+        let name = self.home.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
         let (home, log) = (disk.join(&name), disk.join("log"));
         fs::create_dir_all(&home).unwrap();
         let hide: String =
@@ -158,8 +163,9 @@ impl Cluster {
         let script = format!(
             "set -e; mount --bind '{}' /mnt; cd /mnt; {hide} ip link set lo up
              until ip address add {subnet}.2/30 dev eth0 2>/dev/null; do sleep 0.02; done
-             ip link set eth0 up; ip route add default via {subnet}.1; exec \"$@\"",
-            disk.display()
+             ip link set eth0 up; ip route add default via {subnet}.1; exec {} \"$@\"",
+            disk.display(),
+            self.wrapper
         );
         let mut command = Command::new("unshare");
         command.args([
@@ -224,6 +230,12 @@ impl Drop for Process {
 }
 
 impl Worker {
+    /// With SIGTERM.
+    pub fn stop(&mut self) {
+        self.process.signal(Signal::TERM);
+        assert!(self.process.0.wait().unwrap().success());
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(&self.log).unwrap()
     }

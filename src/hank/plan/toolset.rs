@@ -14,6 +14,9 @@ use crate::support::process::Environment;
 pub struct Toolset {
     /// Variables of the agent's environment that its tools do not get.
     pub withheld: Vec<String>,
+    /// On a worker, each request must wait until the branch is published, and only a gateway can hold
+    /// those of an outside agent.
+    pub needs_gateway: bool,
     /// The provider keys that the hank asks for by name, with the values that it means.
     pub asked_for: Environment,
     /// The codon's `tools`.

@@ -10,7 +10,7 @@ use super::order::Step;
 use super::process::Channel;
 use crate::engine::BranchNumber;
 use crate::hank::config::{Machine, Queue};
-use crate::runtime::worker::Worker;
+use crate::runtime::job_runner::JobRunner;
 use crate::store::Layout;
 use crate::support::process::Environment;
 
@@ -32,15 +32,15 @@ pub fn clear_stores(_: &Layout, _: &Environment) -> Result<()> {
     require_feature()
 }
 
-pub(super) async fn recall(worker: &Worker, _: Option<(&Queue, &Path)>) -> Result<()> {
-    let mut left = worker.context.layout.top().dispatches().read_dir()?;
+pub(super) async fn recall(runner: &JobRunner, _: Option<(&Queue, &Path)>) -> Result<()> {
+    let mut left = runner.context.layout.top().dispatches().read_dir()?;
     left.next().map_or(Ok(()), |_| require_feature())
 }
 
 pub(super) enum Fleet {}
 
 impl Fleet {
-    pub fn new(_: &Worker, _: &Arc<Step>, _: &Queue) -> Option<Arc<Self>> {
+    pub fn new(_: &JobRunner, _: &Arc<Step>, _: &Queue) -> Option<Arc<Self>> {
         None
     }
 

@@ -16,7 +16,7 @@ use super::scheduler::Scheduler;
 use crate::engine::{BranchEnd, BranchNumber, BranchesOutcome, Sample, WorkspaceFact};
 use crate::hank::plan::{Branching, Kept};
 use crate::runtime::images::restore_notices;
-use crate::runtime::worker::Worker;
+use crate::runtime::job_runner::JobRunner;
 use crate::support::fault_point::fault_point;
 use crate::workspace::checkpoint::{Conflict, Gathering, Returned, Take};
 
@@ -45,7 +45,7 @@ enum Status {
     Failed,
 }
 
-impl Worker {
+impl JobRunner {
     /// With `sample`, as if only so many of the first items were there.
     pub(super) async fn gather(
         &self,
@@ -80,8 +80,8 @@ impl Worker {
             let takes: Vec<_> = taken.iter().filter_map(take).collect();
             let merged;
             (merged, gathering) = self
-                .blocking(move |worker| {
-                    (worker.checkpoints().merge(&mut gathering, &takes), gathering)
+                .blocking(move |runner| {
+                    (runner.checkpoints().merge(&mut gathering, &takes), gathering)
                 })
                 .await;
             let (image, Some(Conflict { at, paths })) =
@@ -159,7 +159,7 @@ impl Worker {
 
     async fn begin_gathering(&self, step: &Step) -> anyhow::Result<Gathering> {
         let indexes = step.branching.indexes().into_iter().skip(1).collect();
-        Ok(self.blocking(move |worker| worker.checkpoints().begin_gathering(indexes)).await?)
+        Ok(self.blocking(move |runner| runner.checkpoints().begin_gathering(indexes)).await?)
     }
 
     /// Adds the collected files and the index, and changes the workspace. It leaves a restore pending,
@@ -177,19 +177,19 @@ impl Worker {
         };
         let folders: Vec<_> = (0..count).filter(|_| collects).map(folder).collect();
         let (text, branching) = (index(step, progress, count)?, step.branching.clone());
-        let collected = self.blocking(move |worker| {
-            let stale = earlier_folders(&worker.context.layout, &branching)?;
+        let collected = self.blocking(move |runner| {
+            let stale = earlier_folders(&runner.context.layout, &branching)?;
             let index = branching.folder.join(Branching::INDEX);
-            worker.checkpoints().collect(&mut gathering, &stale, &folders, (&index, text))?;
+            runner.checkpoints().collect(&mut gathering, &stale, &folders, (&index, text))?;
             anyhow::Ok(gathering)
         });
         let gathering = collected.await.context("Cannot collect the branches' files")?;
         self.record(WorkspaceFact::RestorePending(gathering.start.clone())).await;
         self.barrier().await;
-        let written = self.blocking(move |worker| {
-            let report = worker.checkpoints().finish_gathering(&gathering)?;
+        let written = self.blocking(move |runner| {
+            let report = runner.checkpoints().finish_gathering(&gathering)?;
             fault_point("branches.gather");
-            restore_notices(&report).for_each(|line| worker.tell_blocking(line));
+            restore_notices(&report).for_each(|line| runner.tell_blocking(line));
             anyhow::Ok(())
         });
         // Half of the files must not pass for a failed step's workspace, so the run ends as in a crash.

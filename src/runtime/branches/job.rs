@@ -18,8 +18,8 @@ use crate::engine::{
 use crate::hank::config::Queue;
 use crate::hank::plan::Branching;
 use crate::protocol::BranchState;
+use crate::runtime::job_runner::JobRunner;
 use crate::runtime::message::Message;
-use crate::runtime::worker::Worker;
 use crate::support::text::start_of;
 
 const FAILURES_NAMED: usize = 3;
@@ -29,7 +29,7 @@ pub(super) fn failed(message: String) -> BranchesOutcome {
     BranchesOutcome::Failed(BranchesFault { message, is_general: false, keeps_work: true })
 }
 
-impl Worker {
+impl JobRunner {
     pub async fn branches(&self, job: BranchesJob) -> BranchesOutcome {
         self.try_branches(job).await.unwrap_or_else(|error| failed(format!("{error:#}")))
     }
@@ -49,7 +49,7 @@ impl Worker {
             Some(known) => known,
             None => {
                 let branching = branching.clone();
-                let listing = self.blocking(move |worker| worker.list(&job, &branching)).await?;
+                let listing = self.blocking(move |runner| runner.list(&job, &branching)).await?;
                 self.send(Message::Input(Input::Branch(BranchEvent::Listed(listing.clone()))))
                     .await;
                 Branches::new(listing)
@@ -81,9 +81,9 @@ impl Worker {
             .filter(|it| !progress.branches.known.contains_key(it))
             .collect();
         let wanted = pending.clone();
-        let prepare = move |worker: &Worker| {
+        let prepare = move |runner: &JobRunner| {
             let (items, available) =
-                (worker.stored_items(&listing)?, worker.available_files(&listing.image)?);
+                (runner.stored_items(&listing)?, runner.available_files(&listing.image)?);
             let loose_inputs = branching
                 .inputs
                 .as_ref()
@@ -91,7 +91,7 @@ impl Worker {
                 .transpose()?
                 .unwrap_or_default();
             let (loose_folders, data_signature) =
-                (available.loose_folders.clone(), worker.context.branches.data_signature.clone());
+                (available.loose_folders.clone(), runner.context.branches.data_signature.clone());
             let step = Step {
                 task,
                 branching,
@@ -100,14 +100,14 @@ impl Worker {
                 loose_folders,
                 loose_inputs,
                 data_signature,
-                workspace: worker.context.layout.workspace(),
-                notes: worker.context.memory.as_ref().map(|memory| memory.notes.clone()),
+                workspace: runner.context.layout.workspace(),
+                notes: runner.context.memory.as_ref().map(|memory| memory.notes.clone()),
             };
-            let reuse = worker.open_reuse(&step, &available, &wanted)?;
+            let reuse = runner.open_reuse(&step, &available, &wanted)?;
             let equal = reuse
                 .as_ref()
                 .filter(|_| step.listing.reuses)
-                .map(|it| worker.take_equal_results(it, &unstarted));
+                .map(|it| runner.take_equal_results(it, &unstarted));
             anyhow::Ok((
                 Arc::new(step),
                 reuse.map(Arc::new),

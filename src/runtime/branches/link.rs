@@ -15,9 +15,9 @@ use super::publishing::Publisher;
 use crate::engine::{AsBranch, Input, Lease, Spent};
 use crate::protocol::{Phase, Question, Resolution};
 use crate::runtime::dispatcher::Dispatcher;
+use crate::runtime::job_runner::JobRunner;
 use crate::runtime::message::Message;
 use crate::runtime::trace::BranchSpan;
-use crate::runtime::worker::Worker;
 use crate::support::clock::{Instant, sleep_until};
 
 pub struct Parent {
@@ -124,7 +124,7 @@ pub(super) fn send(message: &FromBranch) {
     }
 }
 
-impl Worker {
+impl JobRunner {
     /// In a branch, waits until the parent lets it send to `provider`, or the job is stopped.
     pub async fn await_turn(&self, provider: &str) {
         let Some(parent) = &self.context.parent else { return };
@@ -143,7 +143,7 @@ impl Worker {
 
 impl Dispatcher<'_> {
     pub fn hear_parent(&mut self, message: ToBranch) -> anyhow::Result<()> {
-        let context = self.worker.context.clone();
+        let context = self.runner.context.clone();
         let Some(parent) = &context.parent else { return Ok(()) };
         match message {
             ToBranch::Lease(lease) => {
@@ -179,7 +179,7 @@ impl Dispatcher<'_> {
 
     /// `request` is answered once the lease has room for it.
     pub fn hold_request(&mut self, request: oneshot::Sender<()>) {
-        if let Some(parent) = &self.worker.context.parent {
+        if let Some(parent) = &self.runner.context.parent {
             parent.state.lock().held_requests.push(request);
         }
         self.report_to_parent();
@@ -187,7 +187,7 @@ impl Dispatcher<'_> {
 
     /// Called after each decision of the engine, once its effects are carried out.
     pub fn report_to_parent(&self) {
-        let Some(parent) = &self.worker.context.parent else { return };
+        let Some(parent) = &self.runner.context.parent else { return };
         let (total, model) = self.engine.spent_so_far();
         let mut state = parent.state.lock();
         if state.reported.as_ref().is_none_or(|(_, reported)| *reported != total) {

@@ -14,7 +14,7 @@ use crate::engine::{BranchesJob, Listing};
 use crate::hank::config::Source;
 use crate::hank::plan::{Branching, Globs, ItemSource, Items, MAX_ITEMS};
 use crate::protocol::{Params, Sha};
-use crate::runtime::worker::Worker;
+use crate::runtime::job_runner::JobRunner;
 use crate::store::{Layout, mirror};
 use crate::support::fault_point::fault_point;
 use crate::support::text::start_of;
@@ -67,7 +67,7 @@ impl Available {
     }
 }
 
-impl Worker {
+impl JobRunner {
     /// It blocks.
     pub(super) fn available_files(&self, image: &Sha) -> anyhow::Result<Available> {
         let ImageFiles { files, mut caches } = self.checkpoints().files_of(image)?;

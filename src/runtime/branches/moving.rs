@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
-use crate::runtime::worker::Worker;
+use crate::runtime::job_runner::JobRunner;
 use crate::store::mirror::{self, Checked};
 use crate::store::record_log::{Draft, LogContents};
 use crate::store::{Layout, parcel, replace_file};
@@ -78,7 +78,7 @@ impl MovedFiles {
     }
 }
 
-impl Worker {
+impl JobRunner {
     pub fn note_restored_files(&self) {
         self.moved_files().inspect(|it| it.are_relocated.store(false, Ordering::SeqCst));
     }
@@ -88,7 +88,8 @@ impl Worker {
         if self.moved_files().is_none_or(|it| it.are_relocated.swap(true, Ordering::SeqCst)) {
             return Ok(());
         }
-        let relocate = |worker: &Worker| worker.moved_files().map_or(Ok(()), MovedFiles::relocate);
+        let relocate =
+            |runner: &JobRunner| runner.moved_files().map_or(Ok(()), MovedFiles::relocate);
         // No model is to blame for it.
         let blame_nobody =
             |_: &_| self.context.parent.iter().for_each(|it| it.note_general_fault());

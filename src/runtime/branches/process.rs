@@ -16,8 +16,8 @@ use super::messages::{FromBranch, Order, ToBranch, VERSION};
 use super::order::Step;
 use super::scheduler::Note;
 use crate::engine::{BranchNumber, OnEdit};
+use crate::runtime::job_runner::JobRunner;
 use crate::runtime::trace::BranchSpan;
-use crate::runtime::worker::Worker;
 use crate::runtime::{Goal, HankLocation, RunSpec};
 use crate::store::{Data, Origin};
 use crate::support::blocking::blocking;
@@ -75,7 +75,7 @@ impl Process {
     }
 }
 
-impl Worker {
+impl JobRunner {
     /// With `fleet`, on one of its workers.
     pub(super) fn start_process(
         &self,

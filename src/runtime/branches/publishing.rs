@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use super::link::send;
 use super::messages::FromBranch;
-use crate::runtime::worker::Worker;
+use crate::runtime::job_runner::JobRunner;
 use crate::store::Layout;
 use crate::store::parcel::{Base, Changes};
 use crate::workspace::checkpoint::check_for_secrets;
@@ -84,7 +84,7 @@ impl Publisher {
     }
 }
 
-impl Worker {
+impl JobRunner {
     /// On a worker, returns once the store has all that is on disk, or the job is stopped.
     pub async fn publish(&self) {
         if self.publisher().is_none() {
@@ -100,7 +100,7 @@ impl Worker {
         &self,
         inner: Vec<PathBuf>,
     ) -> anyhow::Result<oneshot::Receiver<()>> {
-        self.blocking(|worker| worker.publisher().context(FAILURE)?.announce(inner)).await
+        self.blocking(|runner| runner.publisher().context(FAILURE)?.announce(inner)).await
     }
 
     pub(super) fn publisher(&self) -> Option<&Publisher> {

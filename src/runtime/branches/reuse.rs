@@ -16,7 +16,7 @@ use super::order::Step;
 use crate::engine::{BranchEnd, BranchNumber};
 use crate::hank::config::Machine;
 use crate::hank::plan::{Globs, Item, Kept, steps_digest};
-use crate::runtime::worker::Worker;
+use crate::runtime::job_runner::JobRunner;
 use crate::store::{Layout, Meta};
 use crate::support::cache::Cache;
 use crate::support::digest::{Sha256, sha256, sha256_of};
@@ -78,7 +78,7 @@ pub fn forget_deleted_results(machine: Machine<'_>) {
     }
 }
 
-impl Worker {
+impl JobRunner {
     /// `None` if the step has no `inputs`. It blocks.
     pub(super) fn open_reuse(
         &self,

@@ -133,6 +133,6 @@ impl Dispatcher<'_> {
     /// Returns whether `request` is a message for a branch, and the scheduler has taken it.
     pub fn pass_to_branch(&self, request: &Request) -> bool {
         matches!(request.command, Command::Say { branch: Some(_), .. })
-            && self.worker.context.branches.tell_scheduler(Note::Say(request.clone()))
+            && self.runner.context.branches.tell_scheduler(Note::Say(request.clone()))
     }
 }

@@ -20,15 +20,15 @@ use super::saying::{Unanswered, too_late};
 use crate::engine::{BranchEnd, BranchEvent, BranchNumber, Effort, Input, Lease, OnEdit};
 use crate::hank::plan::steps_digest;
 use crate::protocol::{Question, Request, Resolution};
+use crate::runtime::job_runner::JobRunner;
 use crate::runtime::message::Message;
-use crate::runtime::worker::Worker;
 use crate::support::clock::{Instant, sleep_until};
 use crate::workspace::checkpoint::Returned;
 
 /// A branch's own runtime takes up to 30 s to stop.
 const STOP_TIMEOUT: Duration = Duration::from_secs(35);
 /// After so many kills with nothing spent in between, it is the branch that brings them about.
-const MOST_RESTARTS: u32 = 5;
+pub const MOST_RESTARTS: u32 = 5;
 /// Branches that wait for a person make room for others, but each is still a process.
 const MOST_ASKING: usize = 32;
 
@@ -74,7 +74,7 @@ impl Running {
 }
 
 pub struct Scheduler<'a> {
-    worker: &'a Worker,
+    runner: &'a JobRunner,
     step: &'a Step,
     /// Set if the branches run on workers.
     fleet: Option<Arc<Fleet>>,
@@ -94,18 +94,18 @@ pub struct Scheduler<'a> {
 
 impl<'a> Scheduler<'a> {
     pub fn new(
-        worker: &'a Worker,
+        runner: &'a JobRunner,
         step: &'a Arc<Step>,
         reuse: Option<Arc<Reuse>>,
         progress: Progress,
     ) -> Self {
         let (notes, inbox) = mpsc::unbounded_channel();
-        let context = &worker.context;
+        let context = &runner.context;
         *context.branches.scheduler.lock() = Some(notes.clone());
         Self {
-            worker,
+            runner,
             step,
-            fleet: worker.queue_for(&step.branching).and_then(|it| Fleet::new(worker, step, it)),
+            fleet: runner.queue_for(&step.branching).and_then(|it| Fleet::new(runner, step, it)),
             reuse,
             progress,
             running: BTreeMap::new(),
@@ -126,7 +126,7 @@ impl<'a> Scheduler<'a> {
 
     /// Returns when no branch runs, and none of the rest may start.
     pub async fn run(&mut self, mut queue: VecDeque<Branch>) {
-        let stop = self.worker.stop.clone();
+        let stop = self.runner.stop.clone();
         let (mut leases_ended, mut kill_at, mut was_stopped) = (false, None, false);
         loop {
             if stop.spending.is_cancelled() || self.progress.general_fault().is_some() {
@@ -150,7 +150,7 @@ impl<'a> Scheduler<'a> {
                 }
                 () = sleep_until(self.progress.next_line) => {
                     let line = self.progress.line(&self.step.task.id);
-                    self.worker.send(Message::Tell(line)).await;
+                    self.runner.send(Message::Tell(line)).await;
                 }
                 Some(note) = self.inbox.recv() => self.hear(note).await,
                 () = sleep_until(held_until.unwrap_or_else(Instant::now)), if held_until.is_some() => {}
@@ -166,7 +166,7 @@ impl<'a> Scheduler<'a> {
     pub async fn record_end(&mut self, number: BranchNumber, end: BranchEnd, effort: Effort) {
         let name = self.step.name(number);
         if let Some(line) = self.progress.ended(number, &name, end.clone(), effort) {
-            self.worker.send(Message::Tell(format!("Step {}: {line}", self.step.task.id))).await;
+            self.runner.send(Message::Tell(format!("Step {}: {line}", self.step.task.id))).await;
         }
         self.tell_engine(BranchEvent::Ended { branch: number, name, end, effort }).await;
     }
@@ -204,7 +204,7 @@ impl<'a> Scheduler<'a> {
     }
 
     fn trade_slots(&mut self, used: usize, lacks_one: bool) {
-        if self.worker.context.parent.is_none() || self.slots == usize::MAX {
+        if self.runner.context.parent.is_none() || self.slots == usize::MAX {
             return;
         }
         if lacks_one && !std::mem::replace(&mut self.has_asked_for_slot, true) {
@@ -272,7 +272,7 @@ impl<'a> Scheduler<'a> {
                 let started = self.running.iter().filter(|(_, it)| it.process.is_some());
                 match self.unanswered.add(request, self.step, started.map(|it| *it.0)) {
                     Ok((number, say)) => self.running[&number].send(ToBranch::Say(say)),
-                    Err(refusal) => self.worker.send(*refusal).await,
+                    Err(refusal) => self.runner.send(*refusal).await,
                 }
             }
             Note::Hold { provider, wait } => self.slow_down(&provider, wait),
@@ -301,13 +301,13 @@ impl<'a> Scheduler<'a> {
                 self.pass_on(number, question, limit, withdrawn);
             }
             FromBranch::Withdraws { request } => _ = running.questions.remove(&request),
-            FromBranch::RateLimited { provider, wait } => match &self.worker.context.parent {
+            FromBranch::RateLimited { provider, wait } => match &self.runner.context.parent {
                 Some(parent) => parent.report_rate_limit(provider, wait),
                 None => self.slow_down(&provider, wait),
             },
             FromBranch::News(news) => {
                 if let Some(message) = self.unanswered.hear(self.step, number, news) {
-                    self.worker.send(message).await;
+                    self.runner.send(message).await;
                 }
             }
             FromBranch::WantsSlot => running.wants_slot = true,
@@ -321,9 +321,9 @@ impl<'a> Scheduler<'a> {
 
     /// They go up with this execution's own changes, which have what the branch has spent.
     async fn publish(&self, number: BranchNumber, parcels: Vec<PathBuf>, is_last: bool) {
-        self.worker.barrier().await;
-        match self.worker.announce(parcels).await {
-            Err(error) => self.worker.break_off(error).await,
+        self.runner.barrier().await;
+        match self.runner.announce(parcels).await {
+            Err(error) => self.runner.break_off(error).await,
             Ok(_) if is_last => {}
             Ok(published) => {
                 let notes = self.notes.clone();
@@ -338,13 +338,13 @@ impl<'a> Scheduler<'a> {
         let Some(running) = self.running.get_mut(&number) else { return };
         let order = self.step.order(&running.branch, running.lease);
         let (fleet, notes) = (self.fleet.as_ref(), self.notes.clone());
-        running.process = Some(self.worker.start_process(number, self.step, order, fleet, notes));
+        running.process = Some(self.runner.start_process(number, self.step, order, fleet, notes));
         self.unanswered.of(number).for_each(|say| running.send(ToBranch::Say(say)));
     }
 
     async fn exited(&mut self, number: BranchNumber, how: String) {
         let Some(mut running) = self.running.remove(&number) else { return };
-        let is_stopping = self.worker.stop.spending.is_cancelled();
+        let is_stopping = self.runner.stop.spending.is_cancelled();
         let report = match running.report.take().filter(|it| it.end != BranchEnd::Stopped) {
             Some(report) => report,
             None if is_stopping => Report::of(BranchEnd::Stopped),
@@ -364,20 +364,20 @@ impl<'a> Scheduler<'a> {
             }
         };
         for refusal in self.unanswered.give_up(number) {
-            self.worker.send(refusal).await;
+            self.runner.send(refusal).await;
         }
         let Report { mut end, effort, steps } = report;
         if let BranchEnd::Completed { files, score, .. } = &end {
             self.pace.speed_up();
-            let store = self.step.layout(&self.worker.context.layout, number).checkpoints();
-            let is_current = self.worker.context.branches.spec.on_edit != OnEdit::Keep
+            let store = self.step.layout(&self.runner.context.layout, number).checkpoints();
+            let is_current = self.runner.context.branches.spec.on_edit != OnEdit::Keep
                 && steps == steps_digest(&self.step.body(number).items);
             if self.step.needs_a_score(number) && score.is_none() {
                 let error = "The last line that its pick command printed is not a number".into();
                 end = BranchEnd::Failed { error, is_general: false };
             } else if let Some(reuse) = self.reuse.clone().filter(|_| is_current) {
                 let (returned, score) = (Returned { store, files: files.clone() }, *score);
-                self.worker.blocking(move |_| reuse.remember(number, returned, score)).await;
+                self.runner.blocking(move |_| reuse.remember(number, returned, score)).await;
             }
         }
         self.record_end(number, end, effort).await;
@@ -398,10 +398,10 @@ impl<'a> Scheduler<'a> {
             question.reason
         );
         let question = Question { codon_id: self.step.task.id.clone(), reason, ..question };
-        let (worker, notes) = (self.worker.clone(), self.notes.clone());
+        let (runner, notes) = (self.runner.clone(), self.notes.clone());
         tokio::spawn(async move {
             let request = question.request_id.clone();
-            let resolution = worker.ask_for(question, limit, withdrawn.cancelled(), false).await;
+            let resolution = runner.ask_for(question, limit, withdrawn.cancelled(), false).await;
             notes.send(Note::Answered(number, request, resolution))
         });
     }
@@ -422,20 +422,20 @@ impl<'a> Scheduler<'a> {
     }
 
     async fn tell_engine(&self, event: BranchEvent) {
-        self.worker.send(Message::Input(Input::Branch(event))).await;
+        self.runner.send(Message::Input(Input::Branch(event))).await;
     }
 }
 
 impl Drop for Scheduler<'_> {
     /// A slot that came too late goes back, and a message is refused.
     fn drop(&mut self) {
-        *self.worker.context.branches.scheduler.lock() = None;
+        *self.runner.context.branches.scheduler.lock() = None;
         while let Ok(note) = self.inbox.try_recv() {
             match note {
                 Note::Slot => send(&FromBranch::ReturnsSlot),
                 Note::Say(request) => {
-                    let worker = self.worker.clone();
-                    tokio::spawn(async move { worker.send(too_late(&request)).await });
+                    let runner = self.runner.clone();
+                    tokio::spawn(async move { runner.send(too_late(&request)).await });
                 }
                 _ => {}
             }

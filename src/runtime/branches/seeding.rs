@@ -152,5 +152,6 @@ fn parent_of(layout: &Layout) -> anyhow::Result<Layout> {
 /// would, so that rules about the original hold for it too.
 pub fn own_data(layout: &Layout, data: &Path) -> PathBuf {
     let data = resolve(data);
-    layout.in_data_view(data.parent().filter(|_| data.is_file()).unwrap_or(&data))
+    let folder = data.parent().filter(|_| data.is_file()).unwrap_or(&data);
+    layout.in_data_view(&Layout::original_of(folder).unwrap_or(folder.into()))
 }

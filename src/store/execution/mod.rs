@@ -21,6 +21,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
+#[cfg(feature = "cluster")]
+pub use data::Mount;
 pub use data::{Data, DataDamage, DataLink, DataWatch, TextOrigin, note_delivery, separate_mounts};
 pub use deletion::{half_deleted, is_managed_folder, size_of_execution, store_lists};
 pub use dialog::{Answer, Dialog};

@@ -122,6 +122,8 @@ impl ExecutionPaths {
                 .flat_map(|it| it.ancestors())
                 .find(|it| it.ends_with(&view)) =>
             {
+                // On a worker the data itself lies in such a view.
+                let original = Layout::original_of(original).unwrap_or(original.into());
                 top.iter().chain(original.iter().skip(1)).collect()
             }
             Ok(rest) if let Some(shared) = &self.branch_data => shared.iter().chain(rest).collect(),

@@ -71,7 +71,10 @@ impl SignIn {
         let withheld = assignment.toolset.withheld.iter();
         withheld.filter(|name| !(is_direct && is_needed(name))).for_each(|name| env.remove(name));
 
-        if is_direct {
+        if is_direct && assignment.toolset.needs_gateway {
+            let text = "Claude Code would reach its provider by itself, so it could not be held to one worker. Give the worker an API key";
+            return Err(Fault::new(crate::protocol::FaultKind::Setup, text));
+        } else if is_direct {
             point_at(&provider.base_url, &provider, &mut env);
             pass_headers(&provider, &mut env);
             let host = HostPattern::of_url(&provider.base_url);

@@ -1,6 +1,8 @@
 //! The runtime's settings, resolved through the five layers.
 
 mod file;
+#[cfg(feature = "cluster")]
+mod for_workers;
 mod layers;
 mod live;
 mod machine;
@@ -86,6 +88,8 @@ pub struct Queue {
 pub struct OnWorker {
     /// Those in the settings of the run that sent the branch. As a caller's, they can only tighten.
     pub senders_guardrails: Vec<serde_json::Value>,
+    /// Those of that run which the hank requires or is passed. They reach its steps, and not the runtime.
+    pub variables: BTreeMap<String, String>,
 }
 
 impl Flags {

@@ -13,13 +13,20 @@ use crate::support::process::Environment;
 const PREFIX: &str = "HANKWEAVE_RUNTIME_";
 
 pub(super) fn read(env: &Environment, report: &mut Report) -> SettingsFile {
+    let subject = |at: &At<'_>| variable_name(&at.path());
+    let layer = as_json(env, report).map(Document::of_value);
+    layer.and_then(|mut it| it.decode(Stage::Variables, &subject, report)).unwrap_or_default()
+}
+
+/// As a `hankweave.json` would have them. `None` if none is set.
+pub(super) fn as_json(env: &Environment, report: &mut Report) -> Option<Value> {
     let names = env.iter().filter_map(|(name, _)| name.to_str());
     let set: Vec<_> = names
         .filter(|name| name.starts_with(PREFIX))
         .filter_map(|name| Some((name, env.get(name)?)))
         .collect();
     if set.is_empty() {
-        return SettingsFile::default();
+        return None;
     }
     report.heading(Stage::Variables, "Invalid environment variable configuration:");
     let mut keys = BTreeMap::new();
@@ -50,8 +57,7 @@ pub(super) fn read(env: &Environment, report: &mut Report) -> SettingsFile {
             }
         }
     }
-    let subject = |at: &At<'_>| variable_name(&at.path());
-    Document::of_value(layer).decode(Stage::Variables, &subject, report).unwrap_or_default()
+    Some(layer)
 }
 
 struct Key<'a> {

@@ -15,6 +15,12 @@ impl Loader<'_> {
             for need in needs(codon).chain(model.effort.map(|_| Need::Effort)) {
                 self.require(written, harness, model, need);
             }
+            if model.is_on_login && codon.toolset.needs_gateway {
+                let (label, title) = (&written.label, harness.title());
+                let message = format!("{label}: on a login, {title} cannot be held to one worker");
+                let help = "give the worker an API key, and name no plan in the model";
+                self.report.error(Stage::Rules, &written.at.key("harness"), message).help(help);
+            }
             let outside =
                 harness.outside().filter(|_| model.is_on_login && codon.toolset.limits_calls());
             if let Some(Conflict { message, help }) =

@@ -16,6 +16,7 @@ use crate::hank::plan::{
     self, Caps, Codon, CodonSummary, Extension, Format1Hashes, Globs, OnFailure, Prompt, Toolset,
     Variable, Work,
 };
+use crate::model::catalog::moves_a_provider;
 use crate::support::digest::{Sha256, sha256};
 
 /// An unattended run must not wait for ever, and a build or a suite of tests may take long.
@@ -80,6 +81,7 @@ impl Loader<'_> {
         let (sandbox, permissions) = self.sandbox(written, agent, rules);
         let mut toolset = Toolset {
             withheld: self.withheld(&spec.env),
+            needs_gateway: self.inputs.flags.worker.is_some(),
             asked_for: self.asked_for(&spec.env),
             permissions,
             denials: self.permissions.denials.clone(),
@@ -120,7 +122,7 @@ impl Loader<'_> {
             continues_previous: written.continues(),
             rig,
             checkpointed,
-            command_env: self.environments.for_commands(&spec.env),
+            command_env: self.command_env(&spec.env),
             toolset: Arc::new(toolset),
             sandbox,
             outputs,
@@ -224,6 +226,14 @@ impl Loader<'_> {
             if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
                 let help = "a name cannot be empty or hold =, and neither part can hold NUL";
                 self.refuse_key(&at.key(name), "is not a valid environment variable", help);
+            }
+            if moves_a_provider(name) && self.is_on_or_for_workers() {
+                let help = "set it on the workers instead";
+                self.refuse_key(
+                    &at.key(name),
+                    "would send a worker's key to another address",
+                    help,
+                );
             }
             variables.push(shown(name, value));
         }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 
 use crate::hank::harnesses::{HarnessKind, Variables};
 use crate::hank::plan::Variable;
-use crate::model::catalog::Provider;
+use crate::model::catalog::{Provider, moves_a_provider};
 use crate::support::process::Environment;
 use crate::support::secrets::masked;
 
@@ -35,6 +35,8 @@ pub struct Environments {
     of_settings: Environment,
     /// The names in `requirements.env`.
     required: BTreeSet<String>,
+    /// On a worker, the names in `inherited` whose values are from the run.
+    from_sender: BTreeSet<String>,
 }
 
 impl Environments {
@@ -65,6 +67,23 @@ impl Environments {
             inherited,
             of_settings,
             required: BTreeSet::new(),
+            from_sender: BTreeSet::new(),
+        }
+    }
+
+    /// Takes the variables of the run that has sent a branch, in place of the worker's. Where a
+    /// provider is, and so where its key goes, stays the worker's to say.
+    pub fn take_from_sender(&mut self, variables: &BTreeMap<String, String>) {
+        for (variable, value) in variables {
+            let name = variable.strip_prefix("HANKWEAVE_");
+            if moves_a_provider(name.unwrap_or(variable)) || name.is_some_and(is_own) {
+                continue;
+            }
+            self.inherited.set(variable, value);
+            match name {
+                Some(name) => _ = self.written_overlay.insert(name.into(), value.into()),
+                None => _ = self.from_sender.insert(variable.clone()),
+            }
         }
     }
 
@@ -91,7 +110,9 @@ impl Environments {
     /// hank says that it needs it.
     pub fn require(&mut self, name: &str) -> bool {
         self.required.insert(name.into());
-        if let Some(value) = self.runtime.get(name) {
+        if self.from_sender.contains(name) {
+            return true;
+        } else if let Some(value) = self.runtime.get(name) {
             // Such as a `GIT_ASKPASS` that answers by itself.
             if Environment::is_replaced_when_unattended(name) {
                 self.inherited.set(name, value);

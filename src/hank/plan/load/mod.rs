@@ -128,6 +128,7 @@ fn load_within(inputs: Inputs<'_>, mut calls: Calls<'_>) -> Result<(Loaded, Valu
     let settings = layers.resolve(&hank.overrides, &mut report);
     let outline = Outline::of(&hank, &root, &mut report);
     let mut environments = Environments::new(env, &settings.variables);
+    inputs.flags.worker.iter().for_each(|it| environments.take_from_sender(&it.variables));
     requirements::check(&hank.requirements, &root, &outline, &mut environments, &mut report);
     let params_file = inputs.flags.params.file.as_deref().map(|file| absolute(cwd, file));
     // A branch's parent has met them, perhaps by the `env` of a codon that is not in the branch.
@@ -355,6 +356,10 @@ impl Loader<'_> {
 
     fn is_sent_to_workers(&self) -> bool {
         self.inputs.flags.queue.is_some() && !self.needs_credentials()
+    }
+
+    fn is_on_or_for_workers(&self) -> bool {
+        self.is_for_workers || self.inputs.flags.worker.is_some()
     }
 
     /// Runs `read` on steps of a branch.

@@ -30,7 +30,7 @@ impl Loader<'_> {
             Err(NotFound::Misnamed(_)) => true,
             Err(NotFound::Absent) => false,
         };
-        if !is_ready {
+        if !is_ready && !self.is_for_workers {
             self.summary.missing_harnesses.insert(harness);
         }
         if is_ready { harness } else { HarnessKind::Builtin }

@@ -33,15 +33,26 @@ impl Loader<'_> {
     fn key_variables(&self) -> Vec<String> {
         let mut names = self.catalog.key_variables();
         names.extend(OTHER_ANTHROPIC_KEYS.map(String::from));
-        let is_in_cluster = self.inputs.flags.queue.is_some() || self.inputs.flags.worker.is_some();
-        if is_in_cluster {
-            names.extend(CLUSTER_KEYS.split_whitespace().map(String::from));
-        }
-        let mut used = self.summary.models.iter();
-        if is_in_cluster || used.any(|it| it.model.provider.api == Api::Bedrock) {
+        if self.summary.models.iter().any(|used| used.model.provider.api == Api::Bedrock) {
             names.extend(AWS_KEYS.map(String::from));
         }
+        names.extend(self.cluster_keys().map(String::from));
         names
+    }
+
+    /// On a worker they are there for the worker itself.
+    fn cluster_keys(&self) -> impl Iterator<Item = &'static str> {
+        let is_on_worker = self.inputs.flags.worker.is_some();
+        CLUSTER_KEYS.split_whitespace().chain(AWS_KEYS).filter(move |_| is_on_worker)
+    }
+
+    /// For the rigs, checks and commands of a codon whose `env` is `own`.
+    pub(super) fn command_env(&self, own: &BTreeMap<String, String>) -> Environment {
+        let mut env = self.environments.for_commands(own);
+        let is_unasked =
+            |name: &&str| !own.contains_key(*name) && !self.environments.is_asked_for(name);
+        self.cluster_keys().filter(is_unasked).for_each(|name| env.remove(name));
+        env
     }
 
     /// The key variables that nothing asks to pass to a codon whose `env` is `own`.

@@ -9,9 +9,9 @@ use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, watch};
 
+use super::bucket::{Bucket, Stored};
 use super::following::{self, Follower};
 use super::mailbox::{Dispatch, End, Mailbox};
-use super::objects::{Store, Stored};
 use super::records::{DispatchRecord, folder_in_store};
 use super::shipment::Shipment;
 use super::temporal::{Closed, POLL_TIMEOUT, Temporal, Ticket, is_refusal};
@@ -21,9 +21,10 @@ use crate::protocol::Sha;
 use crate::runtime::branches::messages::{FromBranch, Order, Report, ToBranch};
 use crate::runtime::branches::order::Step;
 use crate::runtime::branches::process::Channel;
+use crate::runtime::branches::scheduler::MOST_RESTARTS;
 use crate::runtime::branches::seeding::parcel_files;
+use crate::runtime::job_runner::JobRunner;
 use crate::runtime::message::Message;
-use crate::runtime::worker::Worker;
 use crate::store::Layout;
 use crate::store::parcel::{Base, Changes};
 use crate::support::clock::{self, Instant};
@@ -35,33 +36,36 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const WATCH_INTERVAL: Duration = Duration::from_secs(3);
 
 pub struct Fleet {
-    worker: Worker,
+    runner: JobRunner,
     step: Arc<Step>,
     queue: Queue,
     servers: OnceCell<Servers>,
     /// For the image that was sent last, and whether it was for orders with `inputs`.
     shipment: tokio::sync::Mutex<Option<((Sha, bool), Shipment)>>,
     last_publication: Mutex<Instant>,
+    /// It is told once, however many branches meet it.
+    last_refusal: Mutex<Option<String>>,
     /// Why no worker can be expected any more. Each branch that is waited for has a receiver.
     desertion: watch::Sender<Option<String>>,
 }
 
 struct Servers {
     temporal: Temporal,
-    store: Store,
+    store: Bucket,
     /// The run's folder in the store.
     run: String,
 }
 
 impl Fleet {
-    pub fn new(worker: &Worker, step: &Arc<Step>, queue: &Queue) -> Option<Arc<Self>> {
+    pub fn new(runner: &JobRunner, step: &Arc<Step>, queue: &Queue) -> Option<Arc<Self>> {
         let fleet = Arc::new(Self {
-            worker: worker.clone(),
+            runner: runner.clone(),
             step: step.clone(),
             queue: queue.clone(),
             servers: OnceCell::new(),
             shipment: Default::default(),
             last_publication: Instant::now().into(),
+            last_refusal: Mutex::default(),
             desertion: Default::default(),
         });
         tokio::spawn(watch_workers(Arc::downgrade(&fleet)));
@@ -100,7 +104,7 @@ impl Fleet {
         mut order: Order,
         channel: &mut Channel,
     ) -> Result<End> {
-        let (layout, stop) = (self.layout(number), &self.worker.stop.spending);
+        let (layout, stop) = (self.layout(number), &self.runner.stop.spending);
         loop {
             let opening = async {
                 let servers = self.servers().await?;
@@ -120,7 +124,7 @@ impl Fleet {
                 follower.mailbox.send(&ToBranch::Lease(order.lease)).await?;
             }
             let end =
-                self.follow(&servers.temporal, &mut follower, channel, &mut order.lease).await?;
+                self.follow(servers, number, &mut follower, channel, &mut order.lease).await?;
             follower.bring_home().await?;
             if !matches!(end, End::Parked) {
                 return Ok(end);
@@ -130,14 +134,15 @@ impl Fleet {
 
     async fn follow(
         &self,
-        temporal: &Temporal,
+        Servers { temporal, .. }: &Servers,
+        number: BranchNumber,
         follower: &mut Follower,
         channel: &mut Channel,
         lease: &mut Lease,
     ) -> Result<End> {
         let (ticket, mut desertion) = (follower.mailbox.ticket.clone(), self.desertion.subscribe());
         let start = || Box::pin(self.keep_scheduled(temporal, &ticket));
-        let (mut activity, mut seen_at_start) = (start(), follower.mailbox.publications());
+        let (mut activity, mut refused_since) = (start(), None::<Instant>);
         loop {
             if let Some(end) = &follower.mailbox.end {
                 return Ok(end.clone());
@@ -157,16 +162,42 @@ impl Fleet {
                 Ok(why) = async { desertion.wait_for(Option::is_some).await.map(|it| it.clone()) } => fault = why,
                 () = clock::sleep(POLL_INTERVAL) => {}
             }
+            let lost_before = follower.lost_workers;
             if follower.read(&channel.forward).await? {
-                *self.last_publication.lock() = Instant::now();
+                (*self.last_publication.lock(), refused_since) = (Instant::now(), None);
             }
+            if follower.mailbox.end.is_some() {
+                continue;
+            } else if follower.lost_workers > MOST_RESTARTS {
+                follower.close(&channel.forward).await?;
+                let error =
+                    "It has lost one worker after another. It may use up their memory".into();
+                return Ok(End::Reported(Report::of(BranchEnd::Failed {
+                    error,
+                    is_general: false,
+                })));
+            } else if follower.lost_workers > lost_before {
+                self.tell(format!(
+                    "branch {} has lost its worker, and goes on at another",
+                    self.step.name(number)
+                ))
+                .await;
+            }
+            // One worker may refuse what another will run once it has a slot.
             if let Some(why) = closed {
-                // Temporal counts each change of worker as a try, however much was done in between.
-                let has_advanced = follower.last_advance > seen_at_start;
-                fault = (!has_advanced).then_some(why);
-                (activity, seen_at_start) = (start(), follower.mailbox.publications());
+                let patience = self.runner.settings.wait_for_outage;
+                if self.last_refusal.lock().replace(why.clone()).as_ref() != Some(&why) {
+                    self.tell(format!(
+                        "a branch is offered again for up to {}. {why}",
+                        elapsed(patience.as_secs_f64())
+                    ))
+                    .await;
+                }
+                fault = (refused_since.get_or_insert_with(Instant::now).elapsed() >= patience)
+                    .then_some(why);
+                activity = start();
             }
-            if let Some(fault) = fault.filter(|_| follower.mailbox.end.is_none()) {
+            if let Some(fault) = fault {
                 if follower.mailbox.withdraw().await? {
                     follower.bring_home().await?;
                 }
@@ -181,8 +212,9 @@ impl Fleet {
         loop {
             match temporal.run(ticket, self.queue.worker_timeout).await {
                 Ok(Closed::Completed) => return "A worker has left no result in the store".into(),
-                Ok(Closed::Failed(why)) => return format!("No worker could run it. {why}"),
+                Ok(Closed::Failed(why)) => return why,
                 Err(status) if is_refusal(&status) => {
+                    clock::sleep(WATCH_INTERVAL).await;
                     return format!("Temporal refuses the branch: {}", status.message());
                 }
                 Ok(Closed::Expired) | Err(_) => clock::sleep(POLL_INTERVAL).await,
@@ -200,23 +232,23 @@ impl Fleet {
         let shipment = self.shipment(order, &store).await?;
         let directory = layout.root().strip_prefix(layout.top().root())?.to_owned();
         let (order, branch, path) = (order.clone(), layout.clone(), directory.clone());
-        let pack = move |worker: &Worker| {
-            let item_file = shipment.send_item_file(&worker.context.layout, &order, &store)?;
+        let pack = move |runner: &JobRunner| {
+            let item_file = shipment.send_item_file(&runner.context.layout, &order, &store)?;
             let start =
                 send_progress(&branch, &store).context("Cannot send what the branch has done")?;
             let nonce = uuid::Uuid::new_v4().to_string();
             anyhow::Ok(Dispatch { nonce, order, directory: path, shipment, item_file, start })
         };
         let mailbox =
-            Mailbox::create(&servers.store, &servers.run, &self.worker.blocking(pack).await?)
+            Mailbox::create(&servers.store, &servers.run, &self.runner.blocking(pack).await?)
                 .await?;
         let (queue, store) = (self.queue.name.clone(), self.queue.store.clone());
         let record =
             DispatchRecord { queue, store, ticket: mailbox.ticket.clone(), directory, number };
-        self.worker.blocking(move |_| record.write(&layout)).await.map(|()| mailbox)
+        self.runner.blocking(move |_| record.write(&layout)).await.map(|()| mailbox)
     }
 
-    async fn shipment(&self, order: &Order, store: &Store) -> Result<Shipment> {
+    async fn shipment(&self, order: &Order, store: &Bucket) -> Result<Shipment> {
         let (mut last, key) =
             (self.shipment.lock().await, (order.image.clone(), order.inputs.is_some()));
         if let Some((_, shipment)) = last.as_ref().filter(|(of, _)| *of == key) {
@@ -224,14 +256,14 @@ impl Fleet {
         }
         let (step, order, store) = (self.step.clone(), order.clone(), store.clone());
         let sent =
-            self.worker.blocking(move |worker| Shipment::send(worker, &step, &order, &store));
+            self.runner.blocking(move |runner| Shipment::send(runner, &step, &order, &store));
         Ok(last.insert((key, sent.await?)).1.clone())
     }
 
     async fn servers(&self) -> Result<&Servers> {
         let began = Instant::now();
         let connect = || async {
-            let (context, patience) = (&self.worker.context, self.worker.settings.wait_for_outage);
+            let (context, patience) = (&self.runner.context, self.runner.settings.wait_for_outage);
             let temporal = loop {
                 match Temporal::connect(&self.queue.name, &context.branches.env).await {
                     Err(_) if began.elapsed() < patience => clock::sleep(WATCH_INTERVAL).await,
@@ -241,15 +273,19 @@ impl Fleet {
             let run = folder_in_store(&self.queue, &context.layout.top())?;
             Ok(Servers {
                 temporal,
-                store: following::open_store(&self.worker, &self.queue.store)?,
+                store: following::open_store(&self.runner, &self.queue.store)?,
                 run,
             })
         };
         self.servers.get_or_try_init(connect).await
     }
 
+    async fn tell(&self, line: String) {
+        self.runner.send(Message::Tell(format!("Step {}: {line}", self.step.task.id))).await;
+    }
+
     fn layout(&self, number: BranchNumber) -> Layout {
-        self.step.layout(&self.worker.context.layout, number)
+        self.step.layout(&self.runner.context.layout, number)
     }
 
     /// What keeps the waiting branches from being run, if anything does. `seen` is the newest sign of
@@ -284,14 +320,12 @@ async fn watch_workers(fleet: Weak<Fleet>) {
     loop {
         clock::sleep(WATCH_INTERVAL).await;
         let Some(fleet) = fleet.upgrade() else { return };
-        let patience = fleet.worker.settings.wait_for_outage;
+        let patience = fleet.runner.settings.wait_for_outage;
         match (fleet.absence(&mut seen).await, absent_since) {
             (None, _) => absent_since = None,
             (Some(why), None) => {
-                let (step, limit) = (&fleet.step.task.id, elapsed(patience.as_secs_f64()));
                 fleet
-                    .worker
-                    .send(Message::Tell(format!("Step {step} waits for up to {limit}. {why}")))
+                    .tell(format!("waiting for up to {}. {why}", elapsed(patience.as_secs_f64())))
                     .await;
                 absent_since = Some(Instant::now());
             }
@@ -304,7 +338,7 @@ async fn watch_workers(fleet: Weak<Fleet>) {
 }
 
 /// What a branch has done in earlier runs, here or on a worker. It blocks.
-fn send_progress(branch: &Layout, store: &Store) -> Result<Vec<Stored>> {
+fn send_progress(branch: &Layout, store: &Bucket) -> Result<Vec<Stored>> {
     let mut parcels =
         parcel_files(branch)?.iter().map(File::open).collect::<Result<Vec<_>, _>>()?;
     if parcels.is_empty() && branch.facts().exists() {

@@ -8,15 +8,15 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
+use super::bucket::{Bucket, Stored};
 use super::mailbox::Mailbox;
-use super::objects::{Store, Stored};
 use super::records::DispatchRecord;
-use crate::engine::Input;
+use crate::engine::{Input, Spent};
 use crate::hank::config::Queue;
 use crate::runtime::branches::messages::{FromBranch, ToBranch, VERSION};
 use crate::runtime::branches::seeding::forget_parcels;
+use crate::runtime::job_runner::JobRunner;
 use crate::runtime::message::Message;
-use crate::runtime::worker::Worker;
 use crate::store::parcel::{unpack_execution, unpack_records};
 use crate::store::{Layout, remove_tree, sync_folder};
 use crate::support::blocking::blocking;
@@ -29,37 +29,40 @@ type Forward = dyn Fn(FromBranch) + Send + Sync;
 pub struct Follower {
     pub mailbox: Mailbox,
     layout: Layout,
-    /// How many publications there were when the last one with a parcel came.
-    pub last_advance: u64,
+    /// How many workers have lost the branch since it last spent anything.
+    pub lost_workers: u32,
+    spent: Spent,
     /// The rest is of the process that published last, and ends with it.
-    writer: String,
+    writer: Option<String>,
     questions: BTreeSet<String>,
     slots: usize,
 }
 
 impl Follower {
     pub fn new(mailbox: Mailbox, layout: Layout) -> Self {
-        let (last_advance, writer, questions, slots) = Default::default();
-        Self { mailbox, layout, last_advance, writer, questions, slots }
+        let (lost_workers, spent, writer, questions, slots) = Default::default();
+        Self { mailbox, layout, lost_workers, spent, writer, questions, slots }
     }
 
     /// Passes on what is new, and returns whether anything was.
     pub async fn read(&mut self, forward: &Forward) -> Result<bool> {
         let (before, mut parcels) = (self.mailbox.publications(), Vec::new());
         while let Some(publication) = self.mailbox.next_publication().await? {
-            if !publication.parcels.is_empty() {
-                self.last_advance = self.mailbox.publications();
-            }
             parcels.extend(publication.parcels);
-            if std::mem::replace(&mut self.writer, publication.writer) != self.writer {
+            if self.writer.as_ref().is_some_and(|it| *it != publication.writer) {
+                self.lost_workers += 1;
                 self.end_turn(forward);
             }
+            self.writer = Some(publication.writer);
             for message in publication.messages {
                 match &message {
                     FromBranch::Asks { question, .. } => {
                         _ = self.questions.insert(question.request_id.clone())
                     }
                     FromBranch::Withdraws { request } => _ = self.questions.remove(request),
+                    FromBranch::Spent { total, .. } if *total != self.spent => {
+                        (self.spent, self.lost_workers) = (*total, 0)
+                    }
                     FromBranch::WantsSlot => self.slots += 1,
                     FromBranch::ReturnsSlot => self.slots = self.slots.saturating_sub(1),
                     // These are between a worker and its own processes.
@@ -68,9 +71,9 @@ impl Follower {
                 }
                 forward(message);
             }
-        }
-        if self.mailbox.end.is_some() {
-            self.end_turn(forward);
+            if publication.hands_over || publication.end.is_some() {
+                self.end_turn(forward);
+            }
         }
         if !self.mailbox.is_whole && !parcels.is_empty() {
             self.copy_records(parcels).await;
@@ -103,6 +106,15 @@ impl Follower {
             }
         }
         spent.into_iter().chain(wants_slot.then_some(FromBranch::WantsSlot)).for_each(forward);
+        Ok(())
+    }
+
+    /// Ends the dispatch at once.
+    pub async fn close(&mut self, forward: &Forward) -> Result<()> {
+        if let Some((model, total)) = self.mailbox.close().await? {
+            forward(FromBranch::Spent { model, total });
+        }
+        self.end_turn(forward);
         Ok(())
     }
 
@@ -142,6 +154,7 @@ impl Follower {
     }
 
     fn end_turn(&mut self, forward: &Forward) {
+        self.writer = None;
         let withdrawn = std::mem::take(&mut self.questions).into_iter();
         withdrawn.for_each(|request| forward(FromBranch::Withdraws { request }));
         (0..std::mem::take(&mut self.slots)).for_each(|_| forward(FromBranch::ReturnsSlot));
@@ -162,7 +175,7 @@ impl Follower {
 
 /// Puts them where the branch's next process looks for them. It blocks.
 pub fn save_parcels(
-    store: &Store,
+    store: &Bucket,
     parcels: &[Stored],
     branch: &Layout,
 ) -> std::io::Result<Vec<fs::File>> {
@@ -173,15 +186,15 @@ pub fn save_parcels(
         .collect()
 }
 
-pub fn open_store(worker: &Worker, url: &str) -> Result<Store> {
-    let (env, teller) = (&worker.context.branches.env, worker.clone());
-    Store::open_telling(url, env, worker.settings.wait_for_outage, move |line| {
-        let worker = teller.clone();
-        tokio::spawn(async move { worker.send(Message::Tell(line)).await });
+pub fn open_store(runner: &JobRunner, url: &str) -> Result<Bucket> {
+    let (env, teller) = (&runner.context.branches.env, runner.clone());
+    Bucket::open_telling(url, env, runner.settings.wait_for_outage, move |line| {
+        let runner = teller.clone();
+        tokio::spawn(async move { runner.send(Message::Tell(line)).await });
     })
 }
 
-pub fn mailbox_of(record: &DispatchRecord, store: &Store) -> Result<Mailbox> {
+pub fn mailbox_of(record: &DispatchRecord, store: &Bucket) -> Result<Mailbox> {
     ensure!(
         record.ticket.version == VERSION,
         "Another release of Hankweave has sent {} to a worker. Resume the run with that one until the step has ended",
@@ -190,9 +203,9 @@ pub fn mailbox_of(record: &DispatchRecord, store: &Store) -> Result<Mailbox> {
     Ok(Mailbox::new(store, record.ticket.clone()))
 }
 
-/// See [`Worker::recall_branches`].
-pub async fn recall(worker: &Worker, except: Option<(&Queue, &Path)>) -> Result<()> {
-    let (own, top) = (&worker.context.layout, worker.context.layout.top());
+/// See [`JobRunner::recall_branches`].
+pub async fn recall(runner: &JobRunner, except: Option<(&Queue, &Path)>) -> Result<()> {
+    let (own, top) = (&runner.context.layout, runner.context.layout.top());
     let goes_on = |record: &DispatchRecord, branch: &Path| {
         except.is_some_and(|(queue, folder)| {
             (&queue.name, &queue.store) == (&record.queue, &record.store)
@@ -206,23 +219,23 @@ pub async fn recall(worker: &Worker, except: Option<(&Queue, &Path)>) -> Result<
     });
     if !left.is_empty() {
         let line = format!("Calling back {} branch(es) that were left on workers.", left.len());
-        worker.send(Message::Tell(line)).await;
+        runner.send(Message::Tell(line)).await;
     }
-    let recalls = stream::iter(left).map(|record| recall_one(worker, record));
+    let recalls = stream::iter(left).map(|record| recall_one(runner, record));
     recalls.buffer_unordered(RECALLED_AT_ONCE).try_collect().await
 }
 
-async fn recall_one(worker: &Worker, record: DispatchRecord) -> Result<()> {
-    let layout = Layout::new(worker.context.layout.top().root().join(&record.directory));
-    let mut mailbox = mailbox_of(&record, &open_store(worker, &record.store)?)?;
+async fn recall_one(runner: &JobRunner, record: DispatchRecord) -> Result<()> {
+    let layout = Layout::new(runner.context.layout.top().root().join(&record.directory));
+    let mut mailbox = mailbox_of(&record, &open_store(runner, &record.store)?)?;
     let spent = mailbox.close().await?;
     let folder =
-        layout.root().parent().and_then(|it| it.strip_prefix(worker.context.layout.root()).ok());
+        layout.root().parent().and_then(|it| it.strip_prefix(runner.context.layout.root()).ok());
     if let Some(((model, total), folder)) = spent.zip(folder) {
-        worker
+        runner
             .send(Message::Input(Input::BranchRecalled(folder.into(), record.number, model, total)))
             .await;
-        worker.barrier().await;
+        runner.barrier().await;
     }
     Follower::new(mailbox, layout).bring_home().await
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::objects::{Store, Stored};
+use super::bucket::{Bucket, Stored};
 use super::shipment::Shipment;
 use super::temporal::Ticket;
 use crate::engine::{BranchEnd, Spent};
@@ -45,6 +45,8 @@ pub struct Publication {
     pub parcels: Vec<Stored>,
     /// Its parcels take the place of all before them. With none, the branch is to start anew.
     pub is_whole: bool,
+    /// Its writer leaves the branch to another, in good order.
+    pub hands_over: bool,
     /// Nothing follows one that has it.
     pub end: Option<End>,
 }
@@ -69,10 +71,11 @@ pub enum End {
 pub struct Mailbox {
     pub ticket: Ticket,
     /// The run's folder, which has the parcels' chunks.
-    pub store: Store,
-    folder: Store,
-    next_publication: u64,
-    next_message: u64,
+    pub store: Bucket,
+    folder: Bucket,
+    /// How many of each have been read or written.
+    publications: u64,
+    messages: u64,
     /// Those that the publications so far amount to.
     pub parcels: Vec<Stored>,
     /// Whether those make up all of the branch, without [`Dispatch::start`].
@@ -82,15 +85,15 @@ pub struct Mailbox {
 
 impl Mailbox {
     /// `store` is the top of the store.
-    pub fn new(store: &Store, ticket: Ticket) -> Self {
+    pub fn new(store: &Bucket, ticket: Ticket) -> Self {
         let store = store.below(&ticket.run);
         let folder = store.below(&ticket.dispatch);
-        let (next_publication, next_message, parcels, is_whole, end) = Default::default();
-        Self { ticket, store, folder, next_publication, next_message, parcels, is_whole, end }
+        let (publications, messages, parcels, is_whole, end) = Default::default();
+        Self { ticket, store, folder, publications, messages, parcels, is_whole, end }
     }
 
     /// A dispatch is named by its hash, so its ticket vouches for it, and it for all that it names.
-    pub async fn create(store: &Store, run: &str, dispatch: &Dispatch) -> Result<Self> {
+    pub async fn create(store: &Bucket, run: &str, dispatch: &Dispatch) -> Result<Self> {
         let bytes = serde_json::to_vec(dispatch)?;
         std::io::Write::write_all(&mut secrets::search(), &bytes).context(
             "Cannot send the branch's steps and item. Give the workers the secret as a variable",
@@ -113,21 +116,21 @@ impl Mailbox {
     }
 
     pub fn publications(&self) -> u64 {
-        self.next_publication
+        self.publications
     }
 
     pub async fn next_publication(&mut self) -> Result<Option<Publication>> {
         if self.end.is_some() {
             return Ok(None);
         }
-        let found = self.read(&publication_name(self.next_publication)).await?;
+        let found = self.read(&publication_name(self.publications)).await?;
         found.iter().for_each(|publication| self.note(publication));
         Ok(found)
     }
 
     /// Returns false if someone else has published since this mailbox last read or wrote.
     pub async fn publish(&mut self, publication: &Publication) -> Result<bool> {
-        let name = publication_name(self.next_publication);
+        let name = publication_name(self.publications);
         let is_ours = self.folder.create(&name, serde_json::to_vec(publication)?).await?;
         if is_ours {
             self.note(publication);
@@ -137,7 +140,7 @@ impl Mailbox {
 
     /// Whether `publish` would return false.
     pub async fn is_overtaken(&self) -> Result<bool> {
-        self.folder.has(&publication_name(self.next_publication)).await
+        self.folder.has(&publication_name(self.publications)).await
     }
 
     pub async fn is_deleted(&self) -> Result<bool> {
@@ -146,7 +149,7 @@ impl Mailbox {
 
     /// Ends the dispatch if no worker has taken it, and returns whether it has.
     pub async fn withdraw(&mut self) -> Result<bool> {
-        Ok(self.next_publication == 0 && self.publish(&Publication::stopped()).await?)
+        Ok(self.publications == 0 && self.publish(&Publication::stopped()).await?)
     }
 
     /// Ends the dispatch at once, whatever has become of its worker. Returns the last report of what it
@@ -168,17 +171,16 @@ impl Mailbox {
     }
 
     pub async fn next_message(&mut self) -> Result<Option<ToBranch>> {
-        let found = self.read(&message_name(self.next_message)).await?;
-        self.next_message += u64::from(found.is_some());
+        let found = self.read(&message_name(self.messages)).await?;
+        self.messages += u64::from(found.is_some());
         Ok(found)
     }
 
     pub async fn send(&mut self, message: &ToBranch) -> Result<()> {
         let bytes = secrets::mask_json(serde_json::to_string(message)?).into_bytes();
         loop {
-            let was_free =
-                self.folder.create(&message_name(self.next_message), bytes.clone()).await?;
-            self.next_message += 1;
+            let was_free = self.folder.create(&message_name(self.messages), bytes.clone()).await?;
+            self.messages += 1;
             if was_free {
                 return Ok(());
             }
@@ -191,7 +193,7 @@ impl Mailbox {
         }
         self.parcels.extend(publication.parcels.iter().cloned());
         self.end.clone_from(&publication.end);
-        self.next_publication += 1;
+        self.publications += 1;
     }
 
     async fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {

@@ -4,10 +4,10 @@
 //! A run's `fleet` sends each branch with the step's `shipment`, and `following` reads its `mailbox`.
 //! A `worker` takes it from the queue, and carries the messages of an ordinary branch process.
 
+mod bucket;
 mod fleet;
 mod following;
 mod mailbox;
-mod objects;
 mod records;
 mod shipment;
 mod temporal;
@@ -18,9 +18,9 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::hank::config::{Machine, Queue};
+use bucket::Bucket;
 pub(super) use fleet::Fleet;
 pub(super) use following::recall;
-use objects::Store;
 pub use records::{clear_stores, note_store};
 use temporal::Temporal;
 pub use worker::{WorkerOptions, serve};
@@ -35,7 +35,7 @@ pub fn require_feature() -> Result<()> {
 /// Refuses a run whose branches could not be sent. It blocks.
 pub fn check(queue: &Queue, machine: Machine<'_>) -> Result<()> {
     block_on(async {
-        Store::open(&queue.store, machine.env, SHORT_PATIENCE)?.check().await?;
+        Bucket::open(&queue.store, machine.env, SHORT_PATIENCE)?.check().await?;
         Temporal::connect(&queue.name, machine.env).await.map(drop)
     })
 }

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::bucket::Bucket;
 use super::mailbox::{CLAIM_CHECK_INTERVAL, Mailbox};
-use super::objects::Store;
 use super::temporal::Ticket;
 use super::{SHORT_PATIENCE, block_on};
 use crate::engine::BranchNumber;
@@ -79,7 +79,7 @@ pub fn folder_in_store(queue: &Queue, top: &Layout) -> Result<String> {
 
 /// Deletes all that the execution and its backups have in any store. It blocks.
 pub fn clear_stores(top: &Layout, env: &Environment) -> Result<()> {
-    let open = |url: &str| Store::open(url, env, SHORT_PATIENCE);
+    let open = |url: &str| Bucket::open(url, env, SHORT_PATIENCE);
     block_on(async {
         for list in store_lists(top) {
             let dispatches = list.with_file_name(top.dispatches().file_name().unwrap_or_default());

@@ -1,30 +1,31 @@
 //! What all branches of a step share, and the part of a run's settings that goes with them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufWriter, Seek};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use walkdir::WalkDir;
 
-use super::objects::{Store, Stored};
+use super::bucket::{Bucket, Stored};
 use crate::engine::OnEdit;
 use crate::hank::config::{Flags, Layers, Machine, OnWorker, Report, Settings};
 use crate::hank::harnesses::HarnessChoice;
-use crate::hank::plan::{CopySource, Item, passed_name};
-use crate::model::catalog::moves_a_provider;
+use crate::hank::plan::{CopySource, Item};
 use crate::runtime::branches::messages::Order;
 use crate::runtime::branches::order::Step;
-use crate::runtime::worker::Worker;
+use crate::runtime::branches::seeding::own_data;
+use crate::runtime::job_runner::JobRunner;
 use crate::runtime::{Goal, HankLocation, RunSpec};
 use crate::store::parcel::{Header, Writer, inside};
 use crate::store::{Data, Layout, Origin, resolve};
-use crate::support::process::Environment;
 use crate::support::secrets;
+use crate::support::text::is_listed;
 
+/// A hank may require these, but means those of the machine that it runs on.
+const OF_A_MACHINE: &str = "HOME PATH SHELL TMPDIR USER";
 /// The names in [`Shipment::parent`].
 pub const CHECKPOINTS: &str = "checkpoints";
 pub const META: &str = "meta";
@@ -36,13 +37,29 @@ pub struct Shipment {
     pub hank: Stored,
     /// What a branch reads of its parent's records, the image among them.
     pub parent: Stored,
-    /// These two are under their paths in the workspace.
+    /// These two have the paths that [`DataFolder::place`] gives.
     pub data: Stored,
     pub caches: Stored,
     /// The files or folders of those two that a branch finds in its parent's workspace.
     pub loose: Vec<PathBuf>,
+    pub data_folder: DataFolder,
     pub has_data: bool,
     pub options: Options,
+}
+
+/// Where a mount of the data would lie in an execution. A worker has it there too, so that rules about
+/// its original path hold.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct DataFolder(pub PathBuf);
+
+impl DataFolder {
+    /// Where in the parent's directory a worker has the file that has this path in the workspace.
+    pub fn place(&self, path: &Path) -> PathBuf {
+        match path.strip_prefix(Layout::DATA_LINK) {
+            Ok(rest) => self.0.iter().chain(rest).collect(),
+            Err(_) => Layout::new("").workspace().join(path),
+        }
+    }
 }
 
 /// All that a run can set on a worker. None of it moves a key or loosens a guardrail.
@@ -61,36 +78,37 @@ pub struct Options {
     sandbox: bool,
     ignore_rig_failures: bool,
     shim_idle_timeout: Option<u32>,
-    guardrails: Vec<Value>,
-    /// Those that the hank requires or is passed, unless they may be secrets.
-    variables: BTreeMap<String, String>,
+    on_worker: OnWorker,
 }
 
 impl Shipment {
     /// Packs and uploads what branches with orders like this one start from. It blocks.
-    pub fn send(worker: &Worker, step: &Step, order: &Order, store: &Store) -> Result<Self> {
-        let (layout, context) = (&worker.context.layout, &worker.context.branches);
-        let own_settings = settings_files(worker);
+    pub fn send(runner: &JobRunner, step: &Step, order: &Order, store: &Bucket) -> Result<Self> {
+        let (layout, context) = (&runner.context.layout, &runner.context.branches);
+        let own_settings = settings_files(runner);
         let loose = match order.inputs {
             Some(_) => step.loose_inputs.clone(),
             None => [Layout::DATA_LINK.into()]
                 .into_iter()
-                .chain(worker.checkpoints().files_of(&order.image)?.caches)
+                .chain(runner.checkpoints().files_of(&order.image)?.caches)
                 .collect(),
         };
         let (data, caches): (Vec<_>, Vec<_>) =
             loose.iter().partition(|path| path.starts_with(Layout::DATA_LINK));
+        let data_folder = DataFolder(own_data(&Layout::new(""), context.spec.data.path()));
         let of_workspace = |paths: Vec<&PathBuf>| {
             let add = |writer: &mut Packer| {
                 let mut paths = paths.iter();
-                paths.try_for_each(|path| add_loose(writer, layout, path, &own_settings))
+                paths.try_for_each(|path| {
+                    add_loose(writer, layout, path, &data_folder, &own_settings)
+                })
             };
             send_parcel(store, layout, 0, add)
         };
 
         let staging = tempfile::tempdir_in(layout.private())?;
         let export = staging.path().join(CHECKPOINTS);
-        worker.checkpoints().export(&order.image, &export).context("Cannot send the workspace")?;
+        runner.checkpoints().export(&order.image, &export).context("Cannot send the workspace")?;
         let parent = send_parcel(store, layout, 0, |writer| {
             let parts =
                 [(CHECKPOINTS, export), (META, layout.meta()), (PRICES, layout.top().prices())];
@@ -103,7 +121,7 @@ impl Shipment {
             !own_settings.contains(&resolve(path)) && Some(*path) != params_file.as_ref()
         });
         let hank = send_parcel(store, layout, 0, |writer| {
-            add_hank_files(writer, hank_files.collect(), &hank_dirs(worker, step))?;
+            add_hank_files(writer, hank_files.collect(), &hank_dirs(runner, step))?;
             let mut script = context.spec.script.iter();
             script.try_for_each(|folder| add_tree(writer, &in_parcel(folder), folder, |_| false))
         });
@@ -114,8 +132,9 @@ impl Shipment {
                 .context("Cannot send the data; \"inputs\" can leave a file out")?,
             caches: of_workspace(caches).context("Cannot send the workspace")?,
             has_data: layout.data_link().exists(),
-            options: Options::of(worker, &worker.branch_spec(step, 0))?,
+            options: Options::of(runner, &runner.branch_spec(step, 0))?,
             loose,
+            data_folder,
         })
     }
 
@@ -124,10 +143,10 @@ impl Shipment {
         &self,
         layout: &Layout,
         order: &Order,
-        store: &Store,
+        store: &Bucket,
     ) -> Result<Option<Stored>> {
         let Some(path) = self.item_file(order) else { return Ok(None) };
-        let add = |writer: &mut Packer| add_loose(writer, layout, path, &[]);
+        let add = |writer: &mut Packer| add_loose(writer, layout, path, &self.data_folder, &[]);
         send_parcel(store, layout, Stored::HEAD_BYTES, add)
             .map(Some)
             .context("Cannot send the item")
@@ -139,26 +158,24 @@ impl Shipment {
 }
 
 impl Options {
-    fn of(worker: &Worker, spec: &RunSpec) -> Result<Self> {
-        let (context, settings_files) = (&worker.context.branches, &Default::default());
+    fn of(runner: &JobRunner, spec: &RunSpec) -> Result<Self> {
+        let (context, settings_files) = (&runner.context.branches, &Default::default());
         let machine = Machine { cwd: &context.cwd, env: &context.env, settings_files };
         let (settings, without_hank) =
-            (&worker.settings, Settings::without_faults(machine, &spec.settings));
+            (&runner.settings, Settings::without_faults(machine, &spec.settings));
         let layers = Layers::read(machine, &spec.settings, &mut Report::default());
-        let guardrails = layers.files().into_iter().rev().filter_map(|file| {
-            let keys = ["permissions", "sandbox", "autoMode"].into_iter();
-            let keys = keys
-                .filter_map(|key| Some((key.to_owned(), file.root().key(key).value()?.clone())));
-            Some(keys.collect::<serde_json::Map<_, _>>())
-                .filter(|it| !it.is_empty())
-                .map(Value::from)
-        });
         let names = context.variables.inputs.keys().chain(context.variables.possible_inputs.keys());
+        let names =
+            names.filter(|name| !secrets::looks_secret(name) && !is_listed(OF_A_MACHINE, name));
         let env = context.env.clone().with(settings.variables.iter());
-        let variable = |name: &String| {
-            let value = env.get(&format!("HANKWEAVE_{name}")).or(env.get(name))?;
-            let may_be_secret = secrets::looks_secret(name) || secrets::is_in(value.as_bytes());
-            (!may_be_secret).then(|| (name.clone(), value.to_owned()))
+        let variable = |name: String| {
+            let value = env.get(&name).filter(|value| !secrets::is_in(value.as_bytes()))?;
+            Some((name, value.to_owned()))
+        };
+        let variables = names.flat_map(|name| [name.clone(), format!("HANKWEAVE_{name}")]);
+        let on_worker = OnWorker {
+            senders_guardrails: layers.guardrails_as_written(&context.env),
+            variables: variables.filter_map(variable).collect(),
         };
         Ok(Self {
             hank_file: in_parcel(&spec.hank.file),
@@ -171,13 +188,10 @@ impl Options {
             model: without_hank.model.filter(|model| Some(model) == settings.model.as_ref()),
             harness: settings.forced_harness,
             economy: spec.settings.economy,
-            sandbox: [&layers.flags, &layers.variables]
-                .iter()
-                .any(|it| it.guardrails.sandbox.enabled == Some(true)),
+            sandbox: spec.settings.sandbox == Some(true),
             ignore_rig_failures: without_hank.ignore_rig_failures && settings.ignore_rig_failures,
             shim_idle_timeout: spec.settings.shim_idle_timeout,
-            guardrails: guardrails.collect(),
-            variables: names.filter_map(variable).collect(),
+            on_worker,
         })
     }
 
@@ -197,7 +211,7 @@ impl Options {
                 sandbox: self.sandbox.then_some(true),
                 ignore_rig_failures: self.ignore_rig_failures.then_some(true),
                 shim_idle_timeout: self.shim_idle_timeout,
-                worker: Some(OnWorker { senders_guardrails: self.guardrails.clone() }),
+                worker: Some(self.on_worker.clone()),
                 ..Flags::default()
             },
             opening: Default::default(),
@@ -214,22 +228,12 @@ impl Options {
             sample: self.sample,
         })
     }
-
-    /// `own` with the variables that it lacks. They reach the hank's steps, and not the runtime.
-    pub fn environment(&self, own: &Environment) -> Environment {
-        let passed =
-            self.variables.iter().map(|(name, value)| (format!("HANKWEAVE_{name}"), value));
-        own.clone().with(passed.filter(|(variable, _)| {
-            let is_free = |name: &str| own.get(name).or(own.get(variable)).is_none();
-            passed_name(variable).is_some_and(|name| is_free(name) && !moves_a_provider(name))
-        }))
-    }
 }
 
 type Packer = Writer<BufWriter<File>>;
 
 fn send_parcel(
-    store: &Store,
+    store: &Bucket,
     layout: &Layout,
     head_bytes: u64,
     add: impl FnOnce(&mut Packer) -> io::Result<()>,
@@ -243,8 +247,8 @@ fn send_parcel(
 }
 
 /// They hold the operator's keys, and may lie among the data.
-fn settings_files(worker: &Worker) -> Vec<PathBuf> {
-    let (context, settings_files) = (&worker.context.branches, &Default::default());
+fn settings_files(runner: &JobRunner) -> Vec<PathBuf> {
+    let (context, settings_files) = (&runner.context.branches, &Default::default());
     let machine = Machine { cwd: &context.cwd, env: &context.env, settings_files };
     let layers = Layers::read(machine, &context.spec.settings, &mut Report::default());
     layers.files().into_iter().filter_map(|file| file.path.as_deref()).map(resolve).collect()
@@ -255,11 +259,11 @@ fn in_parcel(absolute: &Path) -> PathBuf {
 }
 
 /// The hank's folder, and those of the hanks that the step calls. Each has its own ignore rules.
-fn hank_dirs(worker: &Worker, step: &Step) -> BTreeSet<PathBuf> {
+fn hank_dirs(runner: &JobRunner, step: &Step) -> BTreeSet<PathBuf> {
     let inside = step.branching.all_bodies().flat_map(|body| &body.items).flat_map(Item::codons);
     let calls = inside.flat_map(|codon| codon.bodies()).filter_map(|body| body.call.as_ref());
     let dirs = calls.filter_map(|call| Some(call.file.parent()?.to_owned()));
-    dirs.chain([worker.context.hank_dir.clone()]).collect()
+    dirs.chain([runner.context.hank_dir.clone()]).collect()
 }
 
 /// Of a folder that a rig copies, only what the rig would take.
@@ -289,6 +293,7 @@ fn add_loose(
     writer: &mut Packer,
     layout: &Layout,
     path: &Path,
+    data_folder: &DataFolder,
     left_out: &[PathBuf],
 ) -> io::Result<()> {
     let is_left_out = |source: &Path| {
@@ -299,7 +304,10 @@ fn add_loose(
         // The data may hold the execution itself, or earlier ones.
         is_settings || source.is_dir() && Layout::new(source).meta().exists()
     };
-    add_tree(writer, path, &layout.workspace().join(path), is_left_out)
+    // Errors name the file as the workspace has it.
+    let (place, shown) = (data_folder.place(path), data_folder.0.display().to_string());
+    add_tree(writer, &place, &layout.workspace().join(path), is_left_out)
+        .map_err(|error| io::Error::other(error.to_string().replace(&shown, Layout::DATA_LINK)))
 }
 
 /// A link that leads out of the data would lead nowhere on a worker, so its target takes its place.
@@ -326,7 +334,7 @@ fn add_tree(
                     && resolve(path).starts_with(&real)
             };
             if entry.path_is_symlink()
-                && name.starts_with(Layout::DATA_LINK)
+                && name.starts_with(Layout::DATA_VIEW)
                 && path.exists()
                 && !stays_inside()
             {

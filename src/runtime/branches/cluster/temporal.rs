@@ -35,7 +35,8 @@ pub const POLL_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_IN_QUEUE: Duration = Duration::from_secs(24 * 3600);
 /// Temporal needs some limit. The real ones are the hank's.
 const LONGEST_ON_WORKER: Duration = Duration::from_secs(365 * 24 * 3600);
-const MOST_TRIES: i32 = 5;
+/// Then the run hears why, and may start it again.
+const MOST_TRIES: i32 = 3;
 
 #[derive(Clone)]
 pub struct Temporal {

@@ -23,6 +23,8 @@ pub use contents::{Comparison, Contents, SIGNATURE_VERSION};
 pub use in_use::InUse;
 pub use link::{DataDamage, DataLink};
 pub use logs::of_this_process as logs_of_this_process;
+#[cfg(feature = "cluster")]
+pub use mount::Mount;
 pub use mount::separate_mounts;
 pub use own_output::note_delivery;
 pub use provide::{Provided, Provider, for_replay};

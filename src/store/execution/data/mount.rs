@@ -35,11 +35,20 @@ pub fn separate_mounts() {
     HAS_OWN_MOUNTS.store(is_separate, Ordering::Relaxed);
 }
 
-/// The mount on the view's folder. Dropping it unmounts.
+/// Dropping it unmounts.
 pub struct Mount(CString);
 
 impl Mount {
-    pub fn make(inventory: &Inventory, view: &View) -> io::Result<Self> {
+    /// Makes `folder` read-only where it is.
+    #[cfg(feature = "cluster")]
+    pub fn in_place(folder: &Path) -> io::Result<Self> {
+        if !HAS_OWN_MOUNTS.load(Ordering::Relaxed) {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        bind_read_only(folder, folder).and_then(|()| c_path(folder)).map(Self)
+    }
+
+    pub(super) fn make(inventory: &Inventory, view: &View) -> io::Result<Self> {
         let links: Vec<_> = inventory.entries.iter().filter(|it| it.leads_to.is_some()).collect();
         if !HAS_OWN_MOUNTS.load(Ordering::Relaxed) || links.len() > MAX_LINKS {
             return Err(io::ErrorKind::Unsupported.into());

@@ -10,7 +10,12 @@ pub fn separate_mounts() {}
 pub enum Mount {}
 
 impl Mount {
-    pub fn make(_: &Inventory, _: &View) -> io::Result<Self> {
+    #[cfg(feature = "cluster")]
+    pub fn in_place(_: &std::path::Path) -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(super) fn make(_: &Inventory, _: &View) -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
     }
 }

@@ -146,6 +146,25 @@ fn branches_wait_while_the_store_is_away() {
     held.ends_as_a_local_run(0..=0);
 }
 
+#[test]
+#[ignore = "needs Temporal"]
+fn a_branch_that_kills_every_worker_fails_alone() {
+    let work =
+        command("work", "test $HANKWEAVE_ITEM = 2 || { touch $HOME/full; sleep 60; }", json!({}));
+    let keys = json!({"maxFailures": 1, "concurrency": 1});
+    let fleet = Fleet::new(json!([for_each(numbers(2), json!([work]), keys)]));
+    let run = fleet.start(&[]);
+    for _ in 0..6 {
+        let worker = fleet.worker("--slots 1");
+        wait_until("the command", || worker.home.join("full").exists().then_some(()));
+    }
+    let _worker = fleet.worker("");
+    run.wait()
+        .exits(0)
+        .reports("branch 1-1 has lost its worker")
+        .reports("lost one worker after another");
+}
+
 /// `HANKWEAVE_TEST_FAULTS` sets how many, and `HANKWEAVE_TEST_SEED` which.
 #[test]
 #[ignore = "needs Temporal and SeaweedFS"]
@@ -179,8 +198,7 @@ fn faults_at_any_moment_change_no_result() {
                 workers[which].set_link(true);
             }
             3 => {
-                workers[which].process.signal(Signal::TERM);
-                assert!(workers[which].process.0.wait().unwrap().success());
+                workers[which].stop();
                 workers[which] = fleet.worker("--slots 2");
             }
             4 => {

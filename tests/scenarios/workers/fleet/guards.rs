@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::{Fleet, WORKERS_KEY, agent};
-use crate::branches::{collected, column, command, for_each, index, numbers};
+use crate::branches::{collected, column, command, extended, for_each, index, numbers};
 use crate::cluster::{S3_STORE, VARIABLES};
 
 const TOKEN: &str = "made-up-token-0123456789";
@@ -41,7 +41,7 @@ fn no_secret_enters_temporal_or_the_store() {
     // The last step's file is in no workspace that travels, and only in an image.
     let last =
         command("last", "case $HANKWEAVE_ITEM in 3) echo $API_TOKEN > node;; esac", json!({}));
-    let rest = command("rest", "rm -f node; echo $REGION > out", json!({}));
+    let rest = command("rest", "rm -f node; echo $REGION $AWS_SECRET_ACCESS_KEY > out", json!({}));
     let steps = json!([agent(&["env; echo printed-by-the-agent", keeps]), last, rest]);
     let mut fleet = Fleet::new(json!([]));
     let each = for_each(numbers(3), steps, json!({"collect": ["out"], "maxFailures": 2}));
@@ -50,8 +50,10 @@ fn no_secret_enters_temporal_or_the_store() {
         &json!({"requirements": {"env": ["API_TOKEN", "REGION"]}, "hank": [each]}),
     );
     fleet.world.set("API_TOKEN", "made-up-token-of-the-run").set("REGION", "north");
-    let _worker =
-        fleet.worker_with("", &[("ANTHROPIC_API_KEY", WORKERS_KEY), ("API_TOKEN", TOKEN)]);
+    let _worker = fleet.worker_with(
+        "",
+        &[("ANTHROPIC_API_KEY", WORKERS_KEY), ("API_TOKEN", TOKEN), ("REGION", "south")],
+    );
 
     fleet.world.write("data/.env", "DB_PASSWORD=made-up-password-42\n");
     fleet
@@ -84,37 +86,70 @@ fn no_secret_enters_temporal_or_the_store() {
 #[test]
 #[ignore = "needs Temporal and bubblewrap"]
 fn the_guardrails_of_the_worker_and_of_the_run_both_hold() {
+    let last = "echo 'touch $HOME/escaped; cat read_only_d*/* > out; ls >> out' > run; sh run";
     let work = agent(&[
         "touch workers",
         "mkdir runs",
-        "touch $HOME/escaped; cat read_only_data_source/notes.txt > out; ls >> out",
+        "ln -s a variables",
+        "cp read_only_data_source/ruled copy",
+        last,
     ]);
-    let fleet = Fleet::new(json!([]));
-    let loosening = json!({"permissions": {"allow": ["Bash"]}});
-    let each = for_each(numbers(1), json!([work]), json!({"collect": ["out"]}));
-    fleet.world.write_json("hank.json", &json!({"overrides": loosening, "hank": [each]}));
-    fleet.world.write_json("hankweave.json", &json!({"permissions": {"deny": ["Bash(mkdir *)"]}}));
+    let mut fleet = Fleet::new(json!([]));
+    let data = fleet.world.path("data");
+    fleet
+        .world
+        .set("HOME", data.parent().unwrap())
+        .set("HANKWEAVE_RUNTIME_PERMISSIONS_DENY", "Bash(ln *)");
+    fleet.world.write("data/ruled", "ruled");
+    fleet.world.write("data/hidden", "hidden");
+    let rules = json!({"deny": ["Bash(mkdir *)", "Read(~/data/ruled)"]});
+    let files = json!({"enabled": true, "filesystem": {"denyRead": [data.join("hidden")]}});
+    fleet.world.write_json("hankweave.json", &json!({"permissions": rules, "sandbox": files}));
     let worker = fleet.worker("");
     let settings =
         json!({"permissions": {"deny": ["Bash(touch workers)"]}, "sandbox": {"enabled": true}});
     write(&worker.home.join(".config/hankweave/hankweave.json"), &settings.to_string());
-    fleet.execute(&[]).exits(0);
-    assert_eq!(collected(&fleet.world, "out"), ["alpha\nbeta\nout\nread_only_data_source\n"]);
+
+    for keys in [
+        json!({"collect": ["out"]}),
+        json!({"collect": ["out"], "inputs": ["read_only_data_source/*"]}),
+    ] {
+        let each = for_each(numbers(1), json!([work]), keys);
+        fleet.world.write_json(
+            "hank.json",
+            &json!({"overrides": {"permissions": {"allow": ["Bash"]}}, "hank": [each]}),
+        );
+        fleet.execute(&["-n", "-f"]).exits(0);
+        assert_eq!(
+            collected(&fleet.world, "out"),
+            ["alpha\nbeta\nout\nread_only_data_source\nrun\n"]
+        );
+    }
     assert!(!worker.home.join("escaped").exists());
+
+    let moved = extended(agent(&[]), json!({"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}}));
+    fleet.world.write_hank(json!([for_each(numbers(1), json!([moved]), json!({}))]));
+    fleet.execute(&["-n", "-f"]).exits(1).reports("would send a worker's key to another address");
 }
 
 #[test]
 #[ignore = "needs Temporal"]
-fn a_branch_that_changes_the_data_fails_and_the_next_gets_it_whole() {
-    let work = command(
-        "work",
-        "test $HANKWEAVE_ITEM = 2 || echo x >> read_only_data_source/notes.txt; cp read_only_data_source/notes.txt out",
-        json!({}),
-    );
+fn no_branch_gets_data_that_another_has_changed() {
+    let run = "test $HANKWEAVE_ITEM = 2 || echo x >> read_only_data_source/notes.txt; cp read_only_data_source/notes.txt out";
     let keys = json!({"collect": ["out"], "maxFailures": 1, "concurrency": 1});
-    let fleet = Fleet::new(json!([for_each(numbers(2), json!([work]), keys)]));
+    let mut fleet =
+        Fleet::new(json!([for_each(numbers(2), json!([command("work", run, json!({}))]), keys)]));
+    let mut mounting = fleet.worker("");
+    fleet.execute(&[]).exits(0);
+    assert_eq!(collected(&fleet.world, "out"), ["alpha\nbeta\n"; 2]);
+    mounting.stop();
+
+    fleet.cluster.wrapper = "setpriv --bounding-set -sys_admin";
     let _worker = fleet.worker("");
-    fleet.execute(&[]).exits(0).reports("A branch changed read_only_data_source/notes.txt");
+    fleet
+        .execute(&["-n", "-f"])
+        .exits(0)
+        .reports("A branch changed read_only_data_source/notes.txt");
     assert_eq!(fleet.world.read("exec/agentRoot/each/2-2/out"), "alpha\nbeta\n");
 }
 
@@ -131,7 +166,7 @@ fn a_worker_runs_nothing_that_is_damaged_or_of_another_version() {
         write(&fleet.cluster.path("store").join(name), "changed");
     }
     let worker = fleet.worker("");
-    run.wait().exits(1).reports("in the store is missing or damaged");
+    run.until_it_reports("in the store is missing or damaged");
 
     let arguments = "activity start --activity-id next --type hankweave.branch --task-queue night --start-to-close-timeout 9s --input";
     let mut start = fleet.cluster.program("temporal");

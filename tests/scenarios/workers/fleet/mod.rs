@@ -12,10 +12,13 @@ use std::sync::{Arc, Condvar, Mutex};
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, MODEL_HOST, S3_STORE, VARIABLES, Worker};
-use crate::provider::{Seen, Server, error};
-use crate::world::{Output, Running, World, codon, done, shell, wait_until};
+use crate::provider::{Seen, Server, reply};
+use crate::world::{Output, Running, World, codon, done, wait_until};
 
 const WORKERS_KEY: &str = "made-up-key-of-a-worker";
+/// The lines of a prompt between which its commands stand.
+const COMMANDS: &str = "Run these:";
+const END: &str = "That is all.";
 /// In dollars, at Haiku's prices.
 const REPLY_COST: f64 = 0.001;
 
@@ -37,7 +40,8 @@ pub struct Gate {
 
 /// A codon whose agent runs each command in a turn of its own, and then is done.
 pub fn agent(commands: &[&str]) -> Value {
-    codon("work", json!({"promptText": format!("For <%item%>:\n{}", commands.join("\n"))}))
+    let lines = [&[COMMANDS], commands, &[END]].concat();
+    codon("work", json!({"promptText": lines.join("\n")}))
 }
 
 impl Gate {
@@ -72,13 +76,17 @@ impl Fleet {
             let turn = seen
                 .results()
                 .iter()
-                .filter(|(text, _)| !text.contains("interrupted") && !text.starts_with("Not run"))
+                .filter(|(text, _)| {
+                    !text.starts_with("Interrupted") && !text.starts_with("Not run")
+                })
                 .count();
             holding.pass(turn);
-            match seen.user_texts()[0].lines().nth(turn + 1) {
-                Some("fail") => error(400, "bad request"),
-                command => command.map_or_else(done, shell).usage(500, 100),
-            }
+            let prompt = seen.user_texts().into_iter().flat_map(str::lines);
+            let commands = prompt.skip_while(|line| *line != COMMANDS).skip(1);
+            let tool = seen.tools.iter().find(|it| it.eq_ignore_ascii_case("bash")).unwrap();
+            let call = |line| reply().tool(tool, json!({"command": line, "description": "Work"}));
+            let command = commands.take_while(|line| *line != END).nth(turn);
+            command.map_or_else(done, call).usage(500, 100)
         });
         let mut world = World::new();
         world.write_hank(steps);
@@ -156,6 +164,9 @@ impl Drop for Fleet {
 pub fn files(folder: &Path) -> BTreeMap<PathBuf, String> {
     let all =
         walkdir::WalkDir::new(folder).into_iter().flatten().filter(|it| it.file_type().is_file());
-    let read = |path: &Path| String::from_utf8_lossy(&std::fs::read(path).unwrap()).into_owned();
+    // A store that is in use has files that come and go.
+    let read = |path: &Path| {
+        String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned()
+    };
     all.map(|it| (it.path().strip_prefix(folder).unwrap().to_owned(), read(it.path()))).collect()
 }

@@ -62,7 +62,10 @@ fn shared_files_are_fetched_once_and_the_cache_keeps_to_its_size() {
     drop(worker);
 
     let _small = fleet.worker("--cache-gb 0.001");
-    fleet.execute(&["-n", "-f"]).exits(1).reports("--cache-gb").reports("larger than the limit of");
+    let run = fleet.start(&["-n", "-f"]);
+    run.until_it_reports("(--cache-gb limits them)");
+    let _large = fleet.worker("");
+    run.wait().exits(0);
 }
 
 #[test]

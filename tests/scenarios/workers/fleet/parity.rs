@@ -37,7 +37,7 @@ fn files_of_every_kind_travel_and_results_are_merged_and_reused() {
         command("end", "test $(cat where) = $PWD", json!({"outputFiles": ["text", "seen", "ran"]})),
     ]));
     let world = &fleet.world;
-    world.write("prompts/read.md", "Read:\ncat rubric '<%item%>' read_only_data_source/notes.txt > out; ls . kit read_only_data_source >> out");
+    world.write("prompts/read.md", "Run these:\ncat rubric '<%item%>' read_only_data_source/notes.txt > out; ls . kit read_only_data_source >> out");
     for (path, text) in [
         ("kit/tool", "tool"),
         ("kit/node_modules/left-out", ""),
@@ -204,9 +204,48 @@ fn a_sample_inside_a_branch_is_not_paid_for_again_on_another_worker() {
     let variables = [("ANTHROPIC_API_KEY", super::WORKERS_KEY), ("PROJECT", "/mnt")];
     let mut first = fleet.worker_with("", &variables);
     fleet.execute(&["--sample", "2"]).exits(75);
-    first.process.signal(Signal::TERM);
-    first.process.0.wait().unwrap();
+    first.stop();
     let _second = fleet.worker_with("", &variables);
     fleet.execute(&[]).exits(0);
     assert_eq!(fleet.requests(), 9);
+}
+
+#[test]
+#[ignore = "needs Temporal and Claude Code"]
+fn claude_code_goes_on_at_a_worker_with_other_paths() {
+    goes_on_at_another_worker("claude", None);
+}
+
+#[test]
+#[ignore = "needs Temporal and opencode"]
+fn opencode_goes_on_at_a_worker_with_the_same_paths() {
+    goes_on_at_another_worker("acp:opencode", Some(uuid::Uuid::new_v4().to_string()));
+}
+
+fn goes_on_at_another_worker(harness: &str, home: Option<String>) {
+    let work = extended(agent(&COUNT), json!({ "harness": harness }));
+    let mut fleet =
+        Fleet::new(json!([for_each(numbers(1), json!([work]), json!({"collect": ["out"]}))]));
+    fleet.cluster.home = home;
+    let [claude, agents] =
+        ["CLAUDE", "AGENTS"].map(|it| std::env::var(format!("HANKWEAVE_TEST_{it}")).unwrap());
+    let path = format!("{agents}:/usr/bin:/bin");
+    let variables = [
+        ("ANTHROPIC_API_KEY", super::WORKERS_KEY),
+        ("CLAUDE_PATH_TO_CLAUDE_EXECUTABLE", &*claude),
+        ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+        ("HANKWEAVE_RUNTIME_HARNESS", ""),
+        ("PATH", &*path),
+        ("npm_config_offline", "true"),
+    ];
+    let first = fleet.worker_with("", &variables);
+    fleet.gate.hold(1);
+    let run = fleet.start(&[]);
+    fleet.gate.until_holding(1);
+    drop(first);
+    fleet.gate.open();
+    let _second = fleet.worker_with("", &variables);
+    run.wait().exits(0);
+    assert_eq!(collected(&fleet.world, "out"), ["1\n2\n3 1\n"]);
+    assert_eq!((fleet.requests(), fleet.booked()), (4 + 1, 4));
 }

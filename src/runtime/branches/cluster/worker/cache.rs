@@ -9,16 +9,16 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use walkdir::WalkDir;
 
-use crate::runtime::branches::cluster::objects::{Store, Stored};
+use crate::runtime::branches::cluster::bucket::{Bucket, Stored};
 use crate::store::parcel::Reader;
-use crate::store::{Stamp, remove_tree, size_of_tree};
+use crate::store::{Mount, Stamp, remove_tree, size_of_tree};
 use crate::support::blocking::blocking;
 use crate::support::clock::Instant;
 
 type Stamps = HashMap<PathBuf, Option<Stamp>>;
 type Entry = Arc<OnceCell<Arc<Unpacked>>>;
 
-pub struct Inputs {
+pub struct SharedFiles {
     folder: PathBuf,
     most_bytes: u64,
     /// By digest, each with its last use.
@@ -29,15 +29,17 @@ pub struct Inputs {
 pub struct Unpacked {
     pub folder: PathBuf,
     bytes: u64,
+    /// Without the right to mount, a change can only be noticed afterwards.
+    mount: Option<Mount>,
     stamps: Stamps,
 }
 
-impl Inputs {
+impl SharedFiles {
     pub fn new(folder: PathBuf, most_bytes: u64) -> Self {
         Self { folder, most_bytes, entries: Mutex::default() }
     }
 
-    pub async fn get(&self, store: &Store, parcel: &Stored) -> Result<Arc<Unpacked>> {
+    pub async fn get(&self, store: &Bucket, parcel: &Stored) -> Result<Arc<Unpacked>> {
         let digest = parcel.digest();
         let cell = {
             let mut entries = self.entries.lock();
@@ -53,11 +55,15 @@ impl Inputs {
             let folder = names.into_iter().find(|it: &PathBuf| !it.exists()).unwrap_or_default();
             blocking(move || {
                 std::fs::create_dir(&folder)?;
-                let mut unpacked = Unpacked { folder, bytes: 0, stamps: Stamps::new() };
+                let mut unpacked =
+                    Unpacked { folder, bytes: 0, mount: None, stamps: Stamps::new() };
                 Reader::new(store.download(&parcel)?, most_bytes)?
                     .unpack(&unpacked.folder, |_| true)?;
-                (unpacked.bytes, unpacked.stamps) =
-                    (size_of_tree(&unpacked.folder), stamps(&unpacked.folder));
+                unpacked.bytes = size_of_tree(&unpacked.folder);
+                match Mount::in_place(&unpacked.folder) {
+                    Ok(mount) => unpacked.mount = Some(mount),
+                    Err(_) => unpacked.stamps = stamps(&unpacked.folder),
+                }
                 anyhow::Ok(Arc::new(unpacked))
             })
         };
@@ -76,7 +82,7 @@ impl Inputs {
 
     /// Returns a file of `unpacked` that has changed, if any has. The next branch then gets a new copy.
     pub async fn check(&self, unpacked: &Arc<Unpacked>) -> Option<PathBuf> {
-        let own = unpacked.clone();
+        let own = Some(unpacked.clone()).filter(|it| it.mount.is_none())?;
         let changed = blocking(move || {
             let now = stamps(&own.folder);
             let mut names = now.keys().chain(own.stamps.keys());
@@ -110,6 +116,7 @@ impl Inputs {
 
 impl Drop for Unpacked {
     fn drop(&mut self) {
+        self.mount = None;
         // What stays goes at the worker's next start.
         let _ = remove_tree(&self.folder);
     }

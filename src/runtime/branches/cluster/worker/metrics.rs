@@ -9,7 +9,7 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use tokio::net::TcpListener;
 
-use super::Node;
+use super::Worker;
 use super::turn::Outcome;
 
 /// How the turns so far have ended.
@@ -33,25 +33,25 @@ impl Turns {
     }
 }
 
-pub async fn serve(listener: TcpListener, node: Arc<Node>) -> std::io::Result<()> {
+pub async fn serve(listener: TcpListener, worker: Arc<Worker>) -> std::io::Result<()> {
     let routes = Router::new().route("/health", get(health)).route("/metrics", get(metrics));
-    axum::serve(listener, routes.with_state(node)).await
+    axum::serve(listener, routes.with_state(worker)).await
 }
 
-async fn health(State(node): State<Arc<Node>>) -> (StatusCode, &'static str) {
-    if node.draining.is_cancelled() {
+async fn health(State(worker): State<Arc<Worker>>) -> (StatusCode, &'static str) {
+    if worker.draining.is_cancelled() {
         (StatusCode::SERVICE_UNAVAILABLE, "draining\n")
-    } else if !node.reaches_temporal.load(Ordering::Relaxed) {
+    } else if !worker.reaches_temporal.load(Ordering::Relaxed) {
         (StatusCode::SERVICE_UNAVAILABLE, "Temporal does not answer\n")
-    } else if node.store.is_away() {
+    } else if worker.store.is_away() {
         (StatusCode::SERVICE_UNAVAILABLE, "the store does not answer\n")
     } else {
         (StatusCode::OK, "ok\n")
     }
 }
 
-async fn metrics(State(node): State<Arc<Node>>) -> String {
-    let (traffic, turns) = (node.store.traffic(), &node.turns);
+async fn metrics(State(worker): State<Arc<Worker>>) -> String {
+    let (traffic, turns) = (worker.store.traffic(), &worker.turns);
     let gauge = |name: &str, help: &str, value: u64| {
         format!("{}hankweave_worker_{name} {value}\n", heading(name, "gauge", help))
     };
@@ -73,9 +73,13 @@ async fn metrics(State(node): State<Arc<Node>>) -> String {
     let requests = [("read", &traffic.reads), ("write", &traffic.writes)];
     let bytes = [("read", &traffic.bytes_read), ("write", &traffic.bytes_written)];
     [
-        gauge("slots", "Branches that it can run at a time.", node.options.slots as u64),
-        gauge("branches_running", "Branches that it is running.", node.running.lock().len() as u64),
-        gauge("cache_bytes", "Size of the shared files that it keeps.", node.inputs.bytes()),
+        gauge("slots", "Branches that it can run at a time.", worker.options.slots as u64),
+        gauge(
+            "branches_running",
+            "Branches that it is running.",
+            worker.running.lock().len() as u64,
+        ),
+        gauge("cache_bytes", "Size of the shared files that it keeps.", worker.cache.bytes()),
         counters("branches_total", "Branches that it has taken and let go.", "outcome", &outcomes),
         counters("store_requests_total", "Requests to the store.", "kind", &requests),
         counters("store_bytes_total", "Bytes from and to the store.", "kind", &bytes),

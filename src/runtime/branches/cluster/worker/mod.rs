@@ -23,19 +23,20 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::SHORT_PATIENCE;
-use super::objects::Store;
+use super::bucket::Bucket;
 use super::temporal::{Task, Temporal, Ticket};
 use crate::hank::config::{Flags, Machine, Settings};
 use crate::runtime::StopRequests;
-use crate::store::remove_tree;
+use crate::store::{remove_tree, separate_mounts};
 use crate::support::cache::{Cache, Claim};
 use crate::support::clock;
 use crate::support::process::{Environment, Supervisor};
-use cache::Inputs;
+use cache::SharedFiles;
 use metrics::Turns;
 use turn::Outcome;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_REFUSAL_PAUSE: Duration = Duration::from_secs(30);
 /// For a branch that has been told to stop at once to publish what it has.
 const STOP_TIME: Duration = Duration::from_secs(10);
 
@@ -51,11 +52,11 @@ pub struct WorkerOptions {
 }
 
 /// What the turns of one worker share.
-struct Node {
+struct Worker {
     options: WorkerOptions,
     temporal: Temporal,
-    store: Store,
-    inputs: Inputs,
+    store: Bucket,
+    cache: SharedFiles,
     /// Has a folder for each turn.
     turns_folder: PathBuf,
     cwd: PathBuf,
@@ -71,6 +72,8 @@ struct Node {
     hurrying: CancellationToken,
     abandoning: CancellationToken,
     reaches_temporal: AtomicBool,
+    /// Before each poll. A worker that can run nothing is always free, and would take every task.
+    refusal_pause: Mutex<Duration>,
     turns: Turns,
 }
 
@@ -81,18 +84,19 @@ pub fn serve(
     signals: fn() -> io::Result<StopRequests>,
     tell: fn(&str),
 ) -> Result<()> {
+    separate_mounts();
     let patience = Settings::load(machine, &Flags::default())?.wait_for_outage;
     let (root, _claim) = claim_folder(machine)?;
     let tag = root.to_string_lossy();
     Supervisor::end_leftovers(&tag);
-    let (turns_folder, inputs_folder) = (root.join("turns"), root.join("inputs"));
-    for folder in [&turns_folder, &inputs_folder] {
+    let (turns_folder, cache_folder) = (root.join("turns"), root.join("cache"));
+    for folder in [&turns_folder, &cache_folder] {
         remove_tree(folder).and_then(|()| std::fs::create_dir(folder))?;
     }
     let tokio =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let served = tokio.block_on(async {
-        Store::open(&options.store, machine.env, SHORT_PATIENCE)?.check().await?;
+        Bucket::open(&options.store, machine.env, SHORT_PATIENCE)?.check().await?;
         let listener = match options.listen {
             Some(address) => Some(
                 tokio::net::TcpListener::bind(address).await.with_context(|| format!("Cannot listen on {address}"))?,
@@ -100,10 +104,10 @@ pub fn serve(
             None => None,
         };
         let address = listener.as_ref().map(|it| it.local_addr()).transpose()?;
-        let node = Arc::new(Node {
+        let worker = Arc::new(Worker {
             temporal: Temporal::connect(&options.queue, machine.env).await?,
-            store: Store::open_telling(&options.store, machine.env, patience, move |line| tell(&line))?,
-            inputs: Inputs::new(inputs_folder.clone(), options.cache_bytes),
+            store: Bucket::open_telling(&options.store, machine.env, patience, move |line| tell(&line))?,
+            cache: SharedFiles::new(cache_folder.clone(), options.cache_bytes),
             turns_folder,
             cwd: machine.cwd.into(),
             env: machine.env.clone(),
@@ -115,24 +119,24 @@ pub fn serve(
             hurrying: CancellationToken::new(),
             abandoning: CancellationToken::new(),
             reaches_temporal: true.into(),
+            refusal_pause: Mutex::default(),
             turns: Turns::default(),
             options,
         });
-        tokio::spawn(node.clone().obey(signals()?));
-        tokio::spawn(node.clone().stay_present());
-        listener.map(|listener| tokio::spawn(metrics::serve(listener, node.clone())));
+        tokio::spawn(worker.clone().obey(signals()?));
+        tokio::spawn(worker.clone().stay_present());
+        listener.map(|listener| tokio::spawn(metrics::serve(listener, worker.clone())));
         address.inspect(|it| tell(&format!("Health and metrics: http://{it}/health and /metrics")));
-        let WorkerOptions { queue, slots, .. } = &node.options;
+        let WorkerOptions { queue, slots, .. } = &worker.options;
         tell(&format!(
             "Worker {} has {slots} slot(s) on the queue {queue}. It runs whatever that queue is given, with this machine's keys.",
-            node.temporal.identity()
+            worker.temporal.identity()
         ));
-        node.work().await;
-        node.supervisor.end_all().await;
+        worker.work().await;
+        worker.supervisor.end_all().await;
         Ok(())
     });
-    tokio.shutdown_background();
-    remove_tree(&inputs_folder)?;
+    tokio.shutdown_timeout(STOP_TIME);
     served
 }
 
@@ -150,14 +154,16 @@ fn claim_folder(machine: Machine<'_>) -> Result<(PathBuf, Claim)> {
     unreachable!("a machine runs only so many workers")
 }
 
-impl Node {
+impl Worker {
     async fn work(self: &Arc<Self>) {
         let (slots, turns) = (Arc::new(Semaphore::new(self.options.slots)), TaskTracker::new());
         let take_tasks = async {
             while let Ok(slot) = slots.clone().acquire_owned().await {
+                let pause = *self.refusal_pause.lock();
+                clock::sleep(pause).await;
                 if let Some(Some(task)) = self.note(self.temporal.take_task().await).await {
-                    let node = self.clone();
-                    turns.spawn(async move { (node.carry_out(task).await, slot) });
+                    let worker = self.clone();
+                    turns.spawn(async move { (worker.carry_out(task).await, slot) });
                 }
             }
         };
@@ -181,6 +187,8 @@ impl Node {
             }
         };
         self.turns.count(&outcome);
+        let longer = (*self.refusal_pause.lock() * 2).clamp(RETRY_PAUSE / 8, LONGEST_REFUSAL_PAUSE);
+        *self.refusal_pause.lock() = if outcome.is_err() { longer } else { Duration::ZERO };
         // If this is lost, Temporal times the task out, and the next worker finds how things stand.
         let _ = match outcome {
             Ok(Outcome::Ended) => self.temporal.complete(token).await,

@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::Node;
+use super::Worker;
 use super::cache::Unpacked;
 use crate::runtime::branches::child::Placement;
+use crate::runtime::branches::cluster::bucket::{Bucket, Stored};
 use crate::runtime::branches::cluster::following::save_parcels;
 use crate::runtime::branches::cluster::mailbox::Dispatch;
-use crate::runtime::branches::cluster::objects::{Store, Stored};
 use crate::runtime::branches::cluster::shipment::{CHECKPOINTS, META, PRICES, Shipment};
 use crate::runtime::branches::publishing::Outbox;
 use crate::store::Layout;
@@ -29,8 +29,8 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub async fn fetch(node: &Node, store: &Store, shipment: &Shipment) -> Result<Self> {
-        let get = |parcel| node.inputs.get(store, parcel);
+    pub async fn fetch(worker: &Worker, store: &Bucket, shipment: &Shipment) -> Result<Self> {
+        let get = |parcel| worker.cache.get(store, parcel);
         Ok(Self {
             hank: get(&shipment.hank).await?,
             parent: get(&shipment.parent).await?,
@@ -44,7 +44,7 @@ impl Shared {
         &self,
         folder: &Path,
         dispatch: &Dispatch,
-        store: &Store,
+        store: &Bucket,
         progress: &[Stored],
         port: u16,
     ) -> Result<Placement> {
@@ -73,14 +73,16 @@ impl Shared {
         };
         let shared = shipment.loose.iter().map(|path| (&source(path).folder, path));
         for (folder, path) in shared.chain(shipment.item_file(order).map(|path| (&item, path))) {
-            let (file, place) = (inside(folder, path)?, inside(&parent.workspace(), path)?);
+            let name = shipment.data_folder.place(path);
+            let (file, place) = (inside(folder, &name)?, inside(parent.root(), &name)?);
             // A link below an earlier one would be made in the cache.
             let is_free =
                 place.ancestors().take_while(|it| *it != parent.root()).all(|it| !it.is_symlink());
             (is_free && file.exists()).then(|| link(&file, &place)).transpose()?;
         }
         if shipment.has_data {
-            fs::create_dir_all(parent.data_link())?;
+            let data = inside(parent.root(), &shipment.data_folder.0)?;
+            fs::create_dir_all(&data).and_then(|()| link(&data, &parent.data_link()))?;
         }
         save_parcels(store, progress, &branch)?;
         let data = crate::store::resolve(&parent.data_link());

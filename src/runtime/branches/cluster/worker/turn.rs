@@ -3,24 +3,24 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use tokio::sync::mpsc;
 
-use super::Node;
+use super::Worker;
 use super::staging::Shared;
 use crate::engine::{BranchEnd, Lease};
 use crate::protocol::Time;
+use crate::runtime::branches::cluster::bucket::Stored;
 use crate::runtime::branches::cluster::mailbox::{
     CLAIM_CHECK_INTERVAL, Dispatch, End, Mailbox, Publication,
 };
-use crate::runtime::branches::cluster::objects::Stored;
 use crate::runtime::branches::cluster::temporal::Ticket;
 use crate::runtime::branches::messages::{FromBranch, Report, ToBranch};
 use crate::runtime::branches::process::{Heard, Process, converse};
-use crate::store::remove_tree;
+use crate::store::{Layout, remove_tree};
 use crate::support::blocking::blocking;
 use crate::support::clock::{Instant, sleep_until};
 use crate::support::secrets;
@@ -50,7 +50,7 @@ enum Leaving {
 }
 
 struct Turn<'a> {
-    node: &'a Node,
+    worker: &'a Worker,
     mailbox: Mailbox,
     /// Unique, and so is each publication of this turn.
     writer: String,
@@ -68,11 +68,11 @@ struct Turn<'a> {
 }
 
 /// Returns with none of the branch's processes or files left.
-pub async fn take(node: &Node, ticket: Ticket) -> Result<Outcome> {
-    let folder = node.turns_folder.join(&ticket.dispatch[..12]);
+pub async fn take(worker: &Worker, ticket: Ticket) -> Result<Outcome> {
+    let folder = worker.turns_folder.join(&ticket.dispatch[..12]);
     let mut turn = Turn {
-        node,
-        mailbox: Mailbox::new(&node.store, ticket),
+        worker,
+        mailbox: Mailbox::new(&worker.store, ticket),
         writer: uuid::Uuid::new_v4().to_string(),
         next: Publication::default(),
         spent: None,
@@ -85,11 +85,11 @@ pub async fn take(node: &Node, ticket: Ticket) -> Result<Outcome> {
     let (notes, mut heard) = mpsc::unbounded_channel();
     let mut process = None;
     let work = turn.run(folder.clone(), notes, &mut heard, &mut process);
-    let outcome = node.abandoning.run_until_cancelled(work).await;
+    let outcome = worker.abandoning.run_until_cancelled(work).await;
     process.inspect(Process::kill);
     while heard.recv().await.is_some() {}
     blocking(move || remove_tree(&folder)).await?;
-    node.inputs.trim().await;
+    worker.cache.trim().await;
     outcome.unwrap_or(Ok(Outcome::HandedOver))
 }
 
@@ -101,8 +101,8 @@ impl Turn<'_> {
         heard: &mut mpsc::UnboundedReceiver<Heard>,
         process: &mut Option<Process>,
     ) -> Result<Outcome> {
-        let (node, mut dispatch) = (self.node, self.mailbox.dispatch().await?);
-        let shared = Shared::fetch(node, &self.mailbox.store, &dispatch.shipment).await?;
+        let (worker, mut dispatch) = (self.worker, self.mailbox.dispatch().await?);
+        let shared = Shared::fetch(worker, &self.mailbox.store, &dispatch.shipment).await?;
         if !self.claim().await? {
             return Ok(Outcome::Ended);
         }
@@ -111,27 +111,31 @@ impl Turn<'_> {
             return self.finish(String::new()).await;
         }
         let verb = if self.mailbox.publications() > 1 { "Taking over" } else { "Running" };
-        (node.tell)(&format!("{verb} {}", dispatch.directory.display()));
+        (worker.tell)(&format!("{verb} {}", dispatch.directory.display()));
 
         let start = if self.mailbox.is_whole { &[][..] } else { &dispatch.start };
         let progress = [start, &self.mailbox.parcels].concat();
-        let (files, store, port) = (shared.clone(), self.mailbox.store.clone(), node.port);
+        let (files, store, port) = (shared.clone(), self.mailbox.store.clone(), worker.port);
         let stage = move || {
             files.stage(&folder, &dispatch, &store, &progress, port).map(|it| (it, dispatch))
         };
         let (placement, Dispatch { order, shipment, .. }) = blocking(stage).await?;
-        let (supervisor, env) = (node.supervisor.clone(), shipment.options.environment(&node.env));
+        let (supervisor, env) = (worker.supervisor.clone(), worker.env.clone());
         let shares_data = order.inputs.is_none();
-        let run = |channel| converse(supervisor, node.cwd.clone(), env, placement, order, channel);
+        let run =
+            |channel| converse(supervisor, worker.cwd.clone(), env, placement, order, channel);
         let process = &*process.insert(Process::start(notes, |heard| heard, run));
         messages.into_iter().for_each(|message| process.send(message));
 
-        let Some(how) = self.attend(process, heard).await? else { return Ok(Outcome::Replaced) };
-        if shares_data && let Some(path) = node.inputs.check(&shared.data).await {
+        let attended = self.attend(process, heard).await;
+        let changed = if shares_data { worker.cache.check(&shared.data).await } else { None };
+        let Some(how) = attended? else { return Ok(Outcome::Replaced) };
+        if let Some(path) = changed {
+            let name = path.strip_prefix(&shipment.data_folder.0).unwrap_or(&path);
             let error = format!(
                 "A branch changed {}. The data is read-only, so no branch that may have read it counts. \
                  With \"inputs\" or --sandbox, a branch cannot reach the others' data",
-                path.display()
+                Path::new(Layout::DATA_LINK).join(name).display()
             );
             self.report = Some(Report::of(BranchEnd::Failed { error, is_general: false }));
             // Its next try must start anew, and not from what it has read.
@@ -189,18 +193,18 @@ impl Turn<'_> {
                     last_poll = Instant::now();
                     is_ours
                 }
-                () = self.node.draining.cancelled(), if self.leaving.is_none() => self.leave(Leaving::ToDrain, process),
+                () = self.worker.draining.cancelled(), if self.leaving.is_none() => self.leave(Leaving::ToDrain, process),
                 () = sleep_until(park_at.unwrap_or(last_poll)), if park_at.is_some() && self.leaving.is_none() => {
                     self.leave(Leaving::ToPark, process)
                 }
-                () = self.node.hurrying.cancelled(), if !is_hurried => {
+                () = self.worker.hurrying.cancelled(), if !is_hurried => {
                     is_hurried = true;
                     process.send(ToBranch::Stop);
                     true
                 }
             };
             if !is_ours {
-                (self.node.tell)("A branch has been taken over or called back, and stops here.");
+                (self.worker.tell)("A branch has been taken over or called back, and stops here.");
                 return Ok(None);
             }
         }
@@ -302,7 +306,7 @@ impl Turn<'_> {
     /// `how` is how the process has ended.
     async fn finish(&mut self, how: String) -> Result<Outcome> {
         let on_worker = |text: &str| {
-            format!("On worker {}: {}", self.node.temporal.identity(), secrets::mask(text))
+            format!("On worker {}: {}", self.worker.temporal.identity(), secrets::mask(text))
         };
         let report = self.report.take().filter(|it| it.end != BranchEnd::Stopped);
         self.next.end = match (report, self.leaving) {
@@ -316,14 +320,13 @@ impl Turn<'_> {
             (None, Some(Leaving::ToPark)) => Some(End::Parked),
             (None, Some(Leaving::ToDrain)) => None,
             (None, None) => {
-                (self.node.tell)(&format!("A branch has ended with no report. {how}"));
+                (self.worker.tell)(&format!("A branch has ended with no report. {how}"));
                 Some(End::Died(on_worker(&how)))
             }
         };
-        if self.next.end.is_none() {
-            return Ok(Outcome::HandedOver);
-        }
+        let outcome = if self.next.end.is_some() { Outcome::Ended } else { Outcome::HandedOver };
+        self.next.hands_over = outcome == Outcome::HandedOver;
         self.next.messages.extend(self.spent.take());
-        Ok(if self.publish().await? { Outcome::Ended } else { Outcome::Replaced })
+        Ok(if self.publish().await? { outcome } else { Outcome::Replaced })
     }
 }

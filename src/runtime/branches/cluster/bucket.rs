@@ -30,7 +30,7 @@ const ERROR_BYTES: usize = 600;
 
 /// A folder of the store.
 #[derive(Clone)]
-pub struct Store {
+pub struct Bucket {
     shared: Arc<Shared>,
     prefix: Key,
 }
@@ -69,7 +69,7 @@ impl Stored {
     }
 }
 
-impl Store {
+impl Bucket {
     /// A call fails once the store has been away for `patience`.
     pub fn open(url: &str, env: &Environment, patience: Duration) -> Result<Self> {
         Self::open_telling(url, env, patience, |_| {})
@@ -307,7 +307,7 @@ fn connect(url: &str, env: &Environment) -> Result<(Box<dyn ObjectStore>, Key)> 
 }
 
 struct Download {
-    folder: Store,
+    folder: Bucket,
     chunks: std::vec::IntoIter<String>,
     current: io::Cursor<Vec<u8>>,
 }

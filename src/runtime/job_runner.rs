@@ -31,7 +31,7 @@ pub struct JobContext {
     pub data_link: Arc<DataLink>,
     pub data_watch: Option<Arc<DataWatch>>,
     pub hank_dir: PathBuf,
-    /// As the run began with them. `Worker::settings` has the reloaded ones.
+    /// As the run began with them. `JobRunner::settings` has the reloaded ones.
     pub settings: Settings,
     /// `None` with no output directory.
     pub destination: Option<Destination>,
@@ -47,7 +47,7 @@ pub struct JobContext {
 }
 
 #[derive(Clone)]
-pub(super) struct Worker {
+pub(super) struct JobRunner {
     pub context: Arc<JobContext>,
     /// As they were when the attempt began, so that its conversation sees no change.
     pub settings: Arc<Settings>,
@@ -65,7 +65,7 @@ pub(super) struct Worker {
     pub sentinel_outbox: mpsc::Sender<sentinel::Report>,
 }
 
-impl Worker {
+impl JobRunner {
     pub fn new(
         context: Arc<JobContext>,
         outbox: mpsc::Sender<Message>,
@@ -123,10 +123,10 @@ impl Worker {
 
     pub async fn blocking<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Worker) -> T + Send + 'static,
+        work: impl FnOnce(&JobRunner) -> T + Send + 'static,
     ) -> T {
-        let worker = self.clone();
-        let ended = tokio::task::spawn_blocking(move || work(&worker)).await;
+        let runner = self.clone();
+        let ended = tokio::task::spawn_blocking(move || work(&runner)).await;
         ended.unwrap_or_else(|error| std::panic::resume_unwind(Box::new(error)))
     }
 
