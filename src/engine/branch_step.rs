@@ -1,7 +1,7 @@
 //! A step that runs branches. One job runs them all; the engine records what it reports, and decides
 //! what each may spend.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::active_attempt::{ActiveAttempt, Stage};
 use super::branches::{BranchEnd, BranchFact, BranchNumber, Branches, Effort, Listing, Spent};
@@ -209,28 +209,13 @@ impl Engine {
         model: String,
         total: Spent,
     ) {
-        let Some((cost, tokens)) = self.branches_of(active).added_by(branch, total) else { return };
+        let Some(Spent { cost, tokens }) = self.branches_of(active).added_by(branch, total) else {
+            return;
+        };
         self.announce_spend(active, &model, cost, tokens);
         self.record_branches(active, BranchFact::Spent { branch, model, cost, tokens, total });
         let limit_hit = self.limit_hit(&active.limits, self.history[active.id].used(self.now), 0);
         self.stop_spending(active, limit_hit);
-    }
-
-    pub(super) fn branch_recalled(
-        &mut self,
-        folder: &Path,
-        branch: BranchNumber,
-        model: String,
-        total: Spent,
-    ) {
-        let attempts = self.history.attempts.iter().rev();
-        let mut steps = attempts.filter_map(|it| Some((it.id, it.progress.branches.as_ref()?)));
-        if let Some((id, branches)) = steps.find(|(_, it)| it.listing.folder == folder)
-            && let Some((cost, tokens)) = branches.added_by(branch, total)
-        {
-            let fact = BranchFact::Spent { branch, model, cost, tokens, total };
-            self.record_step(id, AttemptStep::Branches(Box::new(fact)));
-        }
     }
 
     fn record_branches(&mut self, active: &ActiveAttempt, fact: BranchFact) {

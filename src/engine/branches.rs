@@ -152,10 +152,10 @@ impl Branches {
 
     /// What `total` adds to the branch's last report, if it differs. A lower total takes nothing back:
     /// the ledger is never erased.
-    pub(super) fn added_by(&self, branch: BranchNumber, total: Spent) -> Option<(f64, Tokens)> {
+    pub fn added_by(&self, branch: BranchNumber, total: Spent) -> Option<Spent> {
         let before = self.known.get(&branch).map(|it| it.reported).unwrap_or_default();
         let tokens = total.tokens.combine(before.tokens, u64::saturating_sub);
-        (total != before).then(|| ((total.cost - before.cost).max(0.0), tokens))
+        (total != before).then(|| Spent { cost: (total.cost - before.cost).max(0.0), tokens })
     }
 
     pub(super) fn apply(&mut self, fact: &BranchFact) {

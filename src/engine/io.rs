@@ -45,10 +45,10 @@ pub enum Input {
     OutputsPlaced(PlacedOutputs),
     Agent(AgentEvent),
     Branch(BranchEvent),
-    /// As [`BranchEvent::Spent`], for a branch that has gone on without its parent. It is of the step
-    /// that has this folder, which the run may have left.
-    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
-    BranchRecalled(PathBuf, BranchNumber, String, super::Spent),
+    /// What a branch has spent without its parent, and on which model last. It is of the step that has
+    /// this folder, which the run may have left.
+    #[cfg(feature = "cluster")]
+    BranchRecalled(PathBuf, String, super::Recalled),
     /// From the parent, if this execution is a branch.
     Lease(Lease),
     /// The parent wants this branch to stop in good order, or is gone.

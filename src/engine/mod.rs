@@ -39,6 +39,8 @@ mod outcome;
 mod place;
 mod preview;
 mod projection;
+#[cfg(feature = "cluster")]
+mod recalled;
 mod replaying;
 mod repository;
 mod restart;
@@ -80,6 +82,8 @@ pub use leases::Lease;
 pub use names::{BadName, Named};
 pub use options::{OnEdit, Options};
 pub use preview::OpeningJob;
+#[cfg(feature = "cluster")]
+pub use recalled::Recalled;
 pub use replaying::RecordedChecks;
 pub use repository::CommitJob;
 pub use restart::{NeededService, Preparation};
@@ -210,8 +214,9 @@ impl Engine {
             Input::SpentAfterRun(spend) => self.spent_after_run(spend),
             Input::RuntimeFailed(error) => self.runtime_failed(error),
             Input::Workspace(fact) => self.record(Fact::Workspace(fact)),
-            Input::BranchRecalled(folder, branch, model, total) => {
-                self.branch_recalled(&folder, branch, model, total)
+            #[cfg(feature = "cluster")]
+            Input::BranchRecalled(folder, model, spend) => {
+                self.book_recalled(&folder, model, spend)
             }
             _ if matches!(self.activity, Activity::Exited) => {}
             Input::Start => self.resume(),

@@ -23,7 +23,7 @@ impl JobRunner {
         let goes_on = matches!(job, Job::Agent(_) | Job::Command(..) | Job::Deliver(_));
         let prepared = async {
             if is_rollback || goes_on {
-                self.recall_branches(None).await?;
+                self.recall_branches(None, None).await?;
             }
             self.try_prepare(preparation, is_rollback).await
         };

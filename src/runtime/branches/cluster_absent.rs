@@ -32,7 +32,7 @@ pub fn clear_stores(_: &Layout, _: &Environment) -> Result<()> {
     require_feature()
 }
 
-pub(super) async fn recall(runner: &JobRunner, _: Option<(&Queue, &Path)>) -> Result<()> {
+pub(super) async fn recall(runner: &JobRunner, _: Option<&Path>, _: Option<&Queue>) -> Result<()> {
     let mut left = runner.context.layout.top().dispatches().read_dir()?;
     left.next().map_or(Ok(()), |_| require_feature())
 }

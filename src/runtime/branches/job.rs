@@ -55,8 +55,7 @@ impl JobRunner {
                 Branches::new(listing)
             }
         };
-        let reattaches = self.queue_for(&branching).map(|queue| (queue, &*known.listing.folder));
-        self.recall_branches(reattaches).await?;
+        self.recall_branches(Some(&known.listing.folder), self.queue_for(&branching)).await?;
         let mut retried = BTreeSet::new();
         // A second try for a failed trial would flatter its model.
         let is_comparison = branching.comparison.is_some();
@@ -125,8 +124,8 @@ impl JobRunner {
         scheduler.run(queue.into_iter().map(Branch::OfItem).collect()).await;
 
         // Some may have been sent by an earlier start, and not been taken up again.
-        if self.stop.spending.is_cancelled() {
-            self.recall_branches(None).await?;
+        if self.stop.spending.is_cancelled() && !self.is_orphaned() {
+            self.recall_branches(Some(&step.listing.folder), None).await?;
         }
 
         if let Some(path) = self.repair_data().await? {
@@ -167,12 +166,16 @@ impl JobRunner {
     }
 
     /// Ends and fetches the branches that an earlier start has left on workers, and books what they
-    /// have spent. Those that the step in this folder sent to this queue go on.
-    pub async fn recall_branches(&self, except: Option<(&Queue, &Path)>) -> anyhow::Result<()> {
+    /// have spent. Those that the current step, which has this folder, sent to `queue` go on.
+    pub async fn recall_branches(
+        &self,
+        step: Option<&Path>,
+        queue: Option<&Queue>,
+    ) -> anyhow::Result<()> {
         if !self.context.layout.top().dispatches().exists() {
             return Ok(());
         }
-        let recalled = cluster::recall(self, except).await;
+        let recalled = cluster::recall(self, step, queue).await;
         recalled.context("Cannot call back the branches that were left on workers")
     }
 

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, Write};
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -24,6 +25,7 @@ pub struct Parent {
     /// Signals come this way too, so that a parent's death is one request to stop and not two.
     pub(super) inbox: mpsc::UnboundedSender<ToBranch>,
     received: Mutex<Option<mpsc::UnboundedReceiver<ToBranch>>>,
+    is_gone: Arc<AtomicBool>,
     pub first_lease: Lease,
     pub port: u16,
     pub span: Option<BranchSpan>,
@@ -52,16 +54,20 @@ impl Parent {
     /// Reads the rest of standard input on a thread of its own.
     pub(super) fn connect(order: &Order, port: u16) -> Self {
         let (inbox, received) = mpsc::unbounded_channel();
-        let reader = inbox.clone();
+        let is_gone = Arc::<AtomicBool>::default();
+        let (reader, has_closed) = (inbox.clone(), is_gone.clone());
         std::thread::spawn(move || {
             let lines = io::stdin().lock().lines().map_while(Result::ok);
             let messages = lines.map_while(|line| serde_json::from_str(&line).ok());
-            messages.chain([ToBranch::Stop]).try_for_each(|message| reader.send(message))
+            messages.for_each(|message| _ = reader.send(message));
+            has_closed.store(true, Ordering::SeqCst);
+            _ = reader.send(ToBranch::Stop);
         });
         let (first_lease, span) = (order.lease, order.span.clone());
         Self {
             inbox,
             received: Some(received).into(),
+            is_gone,
             first_lease,
             port,
             span,
@@ -125,6 +131,12 @@ pub(super) fn send(message: &FromBranch) {
 }
 
 impl JobRunner {
+    /// Whether this is a branch whose parent was killed. What it has on workers then goes on, as if it
+    /// had been killed too.
+    pub(super) fn is_orphaned(&self) -> bool {
+        self.context.parent.as_ref().is_some_and(|parent| parent.is_gone.load(Ordering::SeqCst))
+    }
+
     /// In a branch, waits until the parent lets it send to `provider`, or the job is stopped.
     pub async fn await_turn(&self, provider: &str) {
         let Some(parent) = &self.context.parent else { return };

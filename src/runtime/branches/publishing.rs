@@ -91,7 +91,7 @@ impl JobRunner {
             return;
         }
         match self.announce(Vec::new()).await {
-            Ok(published) => drop(self.stop.now.run_until_cancelled(published).await),
+            Ok(published) => _ = self.stop.now.run_until_cancelled(published).await,
             Err(error) => self.break_off(error).await,
         }
     }

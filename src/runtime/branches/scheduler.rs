@@ -328,7 +328,7 @@ impl<'a> Scheduler<'a> {
             Ok(published) => {
                 let notes = self.notes.clone();
                 tokio::spawn(async move {
-                    published.await.map(|()| notes.send(Note::Published(number)))
+                    published.await.map(|()| _ = notes.send(Note::Published(number)))
                 });
             }
         }

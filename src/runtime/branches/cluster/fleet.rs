@@ -34,6 +34,7 @@ use crate::workspace::checkpoint::check_for_secrets;
 /// Between two looks into the store. The end of a branch is heard from Temporal at once.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const WATCH_INTERVAL: Duration = Duration::from_secs(3);
+const LOSES_WORKERS: &str = "It has lost one worker after another. It may use up their memory";
 
 pub struct Fleet {
     runner: JobRunner,
@@ -125,6 +126,7 @@ impl Fleet {
             }
             let end =
                 self.follow(servers, number, &mut follower, channel, &mut order.lease).await?;
+            let Some(end) = end else { return Ok(End::Parked) };
             follower.bring_home().await?;
             if !matches!(end, End::Parked) {
                 return Ok(end);
@@ -132,6 +134,7 @@ impl Fleet {
         }
     }
 
+    /// `None` if it is left to go on.
     async fn follow(
         &self,
         Servers { temporal, .. }: &Servers,
@@ -139,13 +142,13 @@ impl Fleet {
         follower: &mut Follower,
         channel: &mut Channel,
         lease: &mut Lease,
-    ) -> Result<End> {
+    ) -> Result<Option<End>> {
         let (ticket, mut desertion) = (follower.mailbox.ticket.clone(), self.desertion.subscribe());
         let start = || Box::pin(self.keep_scheduled(temporal, &ticket));
         let (mut activity, mut refused_since) = (start(), None::<Instant>);
         loop {
             if let Some(end) = &follower.mailbox.end {
-                return Ok(end.clone());
+                return Ok(Some(end.clone()));
             }
             let (mut closed, mut fault) = (None, None);
             tokio::select! {
@@ -154,7 +157,9 @@ impl Fleet {
                         *lease = new;
                     }
                     let is_stop = matches!(message, ToBranch::Stop | ToBranch::Lease(Lease::Ended));
-                    if !(is_stop && follower.mailbox.withdraw().await?) {
+                    if is_stop && self.runner.is_orphaned() {
+                        return Ok(None);
+                    } else if !(is_stop && follower.mailbox.withdraw().await?) {
                         follower.mailbox.send(&message).await?;
                     }
                 }
@@ -170,31 +175,16 @@ impl Fleet {
                 continue;
             } else if follower.lost_workers > MOST_RESTARTS {
                 follower.close(&channel.forward).await?;
-                let error =
-                    "It has lost one worker after another. It may use up their memory".into();
-                return Ok(End::Reported(Report::of(BranchEnd::Failed {
-                    error,
-                    is_general: false,
-                })));
+                let end = BranchEnd::Failed { error: LOSES_WORKERS.into(), is_general: false };
+                return Ok(Some(End::Reported(Report::of(end))));
             } else if follower.lost_workers > lost_before {
-                self.tell(format!(
-                    "branch {} has lost its worker, and goes on at another",
-                    self.step.name(number)
-                ))
-                .await;
-            }
-            // One worker may refuse what another will run once it has a slot.
-            if let Some(why) = closed {
-                let patience = self.runner.settings.wait_for_outage;
-                if self.last_refusal.lock().replace(why.clone()).as_ref() != Some(&why) {
-                    self.tell(format!(
-                        "a branch is offered again for up to {}. {why}",
-                        elapsed(patience.as_secs_f64())
-                    ))
+                let name = self.step.name(number);
+                self.tell(format!("branch {name} has lost its worker, and goes on at another"))
                     .await;
-                }
-                fault = (refused_since.get_or_insert_with(Instant::now).elapsed() >= patience)
-                    .then_some(why);
+            }
+            if let Some(why) = closed {
+                fault =
+                    self.hear_refusal(why, *refused_since.get_or_insert_with(Instant::now)).await;
                 activity = start();
             }
             if let Some(fault) = fault {
@@ -204,6 +194,17 @@ impl Fleet {
                 bail!(fault);
             }
         }
+    }
+
+    /// One worker may refuse what another will run once it has a slot. Returns `why` when that has been
+    /// waited for long enough.
+    async fn hear_refusal(&self, why: String, since: Instant) -> Option<String> {
+        let patience = self.runner.settings.wait_for_outage;
+        if self.last_refusal.lock().replace(why.clone()).as_ref() != Some(&why) {
+            let limit = elapsed(patience.as_secs_f64());
+            self.tell(format!("a branch is offered again for up to {limit}. {why}")).await;
+        }
+        (since.elapsed() >= patience).then_some(why)
     }
 
     /// Returns once the activity has closed, with what to say if the branch has not ended. An outage is

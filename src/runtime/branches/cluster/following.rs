@@ -3,16 +3,13 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::bucket::{Bucket, Stored};
 use super::mailbox::Mailbox;
 use super::records::DispatchRecord;
-use crate::engine::{Input, Spent};
-use crate::hank::config::Queue;
+use crate::engine::Spent;
 use crate::runtime::branches::messages::{FromBranch, ToBranch, VERSION};
 use crate::runtime::branches::seeding::forget_parcels;
 use crate::runtime::job_runner::JobRunner;
@@ -21,8 +18,6 @@ use crate::store::parcel::{unpack_execution, unpack_records};
 use crate::store::{Layout, remove_tree, sync_folder};
 use crate::support::blocking::blocking;
 use crate::support::paths::create_private;
-
-const RECALLED_AT_ONCE: usize = 16;
 
 type Forward = dyn Fn(FromBranch) + Send + Sync;
 
@@ -201,41 +196,4 @@ pub fn mailbox_of(record: &DispatchRecord, store: &Bucket) -> Result<Mailbox> {
         record.directory.display()
     );
     Ok(Mailbox::new(store, record.ticket.clone()))
-}
-
-/// See [`JobRunner::recall_branches`].
-pub async fn recall(runner: &JobRunner, except: Option<(&Queue, &Path)>) -> Result<()> {
-    let (own, top) = (&runner.context.layout, runner.context.layout.top());
-    let goes_on = |record: &DispatchRecord, branch: &Path| {
-        except.is_some_and(|(queue, folder)| {
-            (&queue.name, &queue.store) == (&record.queue, &record.store)
-                && branch.starts_with(folder)
-        })
-    };
-    let mut left = DispatchRecord::all(&top.dispatches())?;
-    left.retain(|record| {
-        let branch = top.root().join(&record.directory);
-        branch.strip_prefix(own.root()).is_ok_and(|branch| !goes_on(record, branch))
-    });
-    if !left.is_empty() {
-        let line = format!("Calling back {} branch(es) that were left on workers.", left.len());
-        runner.send(Message::Tell(line)).await;
-    }
-    let recalls = stream::iter(left).map(|record| recall_one(runner, record));
-    recalls.buffer_unordered(RECALLED_AT_ONCE).try_collect().await
-}
-
-async fn recall_one(runner: &JobRunner, record: DispatchRecord) -> Result<()> {
-    let layout = Layout::new(runner.context.layout.top().root().join(&record.directory));
-    let mut mailbox = mailbox_of(&record, &open_store(runner, &record.store)?)?;
-    let spent = mailbox.close().await?;
-    let folder =
-        layout.root().parent().and_then(|it| it.strip_prefix(runner.context.layout.root()).ok());
-    if let Some(((model, total), folder)) = spent.zip(folder) {
-        runner
-            .send(Message::Input(Input::BranchRecalled(folder.into(), record.number, model, total)))
-            .await;
-        runner.barrier().await;
-    }
-    Follower::new(mailbox, layout).bring_home().await
 }

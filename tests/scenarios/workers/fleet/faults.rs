@@ -24,7 +24,7 @@ fn batch(items: usize) -> Value {
         command(
             "prepare",
             "echo seed > seed; touch gone; mkdir node_modules; echo cached > node_modules/cached",
-            json!({})
+            json!({"outputFiles": ["seed"]})
         ),
         for_each(numbers(items), json!([work]), keys),
     ])

@@ -249,3 +249,29 @@ fn goes_on_at_another_worker(harness: &str, home: Option<String>) {
     assert_eq!(collected(&fleet.world, "out"), ["1\n2\n3 1\n"]);
     assert_eq!((fleet.requests(), fleet.booked()), (4 + 1, 4));
 }
+
+#[test]
+#[ignore = "needs Temporal"]
+fn the_branches_of_a_called_hank_outlast_the_run_and_are_booked_if_it_is_dropped() {
+    let fleet = Fleet::new(json!([{"type": "hank", "id": "call", "path": "called"}]));
+    fleet.world.write_json("called/hank.json", &json!({"hank": counting(1)}));
+    let worker = fleet.worker("");
+    fleet.gate.hold(1);
+    let run = fleet.start(&[]);
+    fleet.gate.until_holding(1);
+    drop(run);
+    let run = fleet.start(&[]);
+    let store = || super::files(&fleet.cluster.path("store"));
+    wait_until("its new lease", || {
+        store().keys().any(|it| it.ends_with("message-0")).then_some(())
+    });
+    drop(run);
+    fleet.gate.open();
+    wait_until("the branch", || {
+        (worker.metric(r#"branches_total{outcome="ended"}"#) == 1).then_some(())
+    });
+
+    fleet.world.write_hank(json!([command("other", "true", json!({}))]));
+    fleet.execute(&["-y"]).exits(0).reports("Calling back 1 branch(es)");
+    assert_eq!((fleet.requests(), fleet.booked()), (4, 4));
+}
