@@ -19,8 +19,8 @@ impl JobRunner {
     /// Prepares the workspace for a job. On failure it never returns, so the job does not run.
     pub(super) async fn prepare(&self, preparation: Preparation, job: &Job) {
         let is_rollback = matches!(job, Job::SaveRecovery { .. } | Job::Restore(_));
-        // With any of these the run has left a step that it was killed in.
-        let goes_on = matches!(job, Job::Agent(_) | Job::Command(..) | Job::Deliver(_));
+        // With these or a rollback, the run has left any step with branches that it was killed in.
+        let goes_on = matches!(job, Job::Agent(_) | Job::Command(..));
         let prepared = async {
             if is_rollback || goes_on {
                 self.recall_branches(None, None).await?;

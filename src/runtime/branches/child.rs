@@ -4,6 +4,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use futures_util::future::BoxFuture;
@@ -28,12 +29,14 @@ use crate::runtime::{
 use crate::store::parcel::Base;
 use crate::store::{Answer, Dialog, Execution, Layout, remove_tree, replace_file};
 use crate::support::fault_point::fault_point;
-use crate::support::secrets;
+use crate::support::{clock, secrets};
 use crate::workspace::Relocation;
 use crate::workspace::checkpoint::Checkpoints;
 
 /// The first argument of a branch's process. The second is the version of the protocol.
 pub const BRANCH_FLAG: &str = "--run-branch";
+
+const SIGNAL_DELAY: Duration = Duration::from_millis(100);
 
 /// Where on this machine a branch runs. It comes on the line before the order.
 #[derive(Serialize, Deserialize)]
@@ -296,6 +299,8 @@ impl Frontend for Unattended {
         let (mut signals, inbox) = ((self.signals)()?, self.parent.inbox.clone());
         tokio::spawn(async move {
             signals.next().await;
+            // A parent's death sends a signal too, and must be seen for what it is.
+            clock::sleep(SIGNAL_DELAY).await;
             inbox.send(ToBranch::Stop)
         });
         Ok(StopRequests(mpsc::unbounded_channel().1))

@@ -109,7 +109,8 @@ impl ExecutionPaths {
     }
 
     pub(super) fn has(&self, path: &Path) -> bool {
-        self.route(path).is_some_and(|route| route.end.exists())
+        // On a worker, the data is only in the view.
+        self.route(path).is_some_and(|it| it.end.exists() || self.in_data_view(&it.end).is_some())
     }
 
     /// Where the data's mount or copy has `original`, so that a rule about it holds there too.

@@ -1,6 +1,6 @@
 //! The operator's guardrails, in the form in which they go to a worker.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{Layers, variables};
 use crate::hank::config::Report;
@@ -9,13 +9,16 @@ use crate::support::process::Environment;
 const GUARDRAILS: [&str; 3] = ["permissions", "sandbox", "autoMode"];
 
 impl Layers<'_> {
-    /// The user's, and then those of the project and the variables together.
+    /// The user's, and then those of the project, the variables and the flags together.
     pub fn guardrails_as_written(&self, env: &Environment) -> Vec<Value> {
         let [mut project, user] =
             self.files().map(|it| it.root().value().cloned().unwrap_or_default());
         variables::as_json(env, &mut Report::default())
             .into_iter()
             .for_each(|it| add(&mut project, it));
+        if self.flags.guardrails.sandbox.enabled == Some(true) {
+            add(&mut project, json!({"sandbox": {"enabled": true}}));
+        }
         let guardrails = |layer: Value| {
             let keys = GUARDRAILS
                 .iter()

@@ -103,23 +103,28 @@ fn the_guardrails_of_the_worker_and_of_the_run_both_hold() {
     fleet.world.write("data/ruled", "ruled");
     fleet.world.write("data/hidden", "hidden");
     let rules = json!({"deny": ["Bash(mkdir *)", "Read(~/data/ruled)"]});
-    let files = json!({"enabled": true, "filesystem": {"denyRead": [data.join("hidden")]}});
+    let files = json!({"enabled": false, "filesystem": {"denyRead": [data.join("hidden")]}});
     fleet.world.write_json("hankweave.json", &json!({"permissions": rules, "sandbox": files}));
     let worker = fleet.worker("");
-    let settings =
-        json!({"permissions": {"deny": ["Bash(touch workers)"]}, "sandbox": {"enabled": true}});
-    write(&worker.home.join(".config/hankweave/hankweave.json"), &settings.to_string());
 
-    for keys in [
-        json!({"collect": ["out"]}),
-        json!({"collect": ["out"], "inputs": ["read_only_data_source/*"]}),
+    // Each side turns the sandbox on once.
+    for (keys, workers_sandbox, flag) in [
+        (json!({"collect": ["out"]}), json!({"enabled": true}), "-y"),
+        (
+            json!({"collect": ["out"], "inputs": ["read_only_data_source/*"]}),
+            json!({}),
+            "--sandbox",
+        ),
     ] {
+        let settings =
+            json!({"permissions": {"deny": ["Bash(touch workers)"]}, "sandbox": workers_sandbox});
+        write(&worker.home.join(".config/hankweave/hankweave.json"), &settings.to_string());
         let each = for_each(numbers(1), json!([work]), keys);
         fleet.world.write_json(
             "hank.json",
             &json!({"overrides": {"permissions": {"allow": ["Bash"]}}, "hank": [each]}),
         );
-        fleet.execute(&["-n", "-f"]).exits(0);
+        fleet.execute(&["-n", "-f", flag]).exits(0);
         assert_eq!(
             collected(&fleet.world, "out"),
             ["alpha\nbeta\nout\nread_only_data_source\nrun\n"]
