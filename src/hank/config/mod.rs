@@ -33,8 +33,10 @@ pub use permissions::{AutoModeKeys, DefaultMode, PermissionKeys};
 pub use problem::{Located, ProblemKind, Problems, Report, Stage, nearest};
 pub use published::keys_outside_digest;
 pub use sandbox::SandboxKeys;
+#[cfg(feature = "cluster")]
+pub use settings::OnWorker;
 pub use settings::{
-    Ceiling, Collector, Flags, Layer, Layers, LiveSettings, Machine, OnEnd, OnWorker, OperatorFile,
+    Ceiling, Collector, Flags, Layer, Layers, LiveSettings, Machine, OnEnd, OperatorFile,
     ParamSources, Queue, SETTINGS_FILE, SentinelSettings, Settings, SettingsFiles, TraceExport,
     UnpricedModels, switch,
 };
