@@ -142,6 +142,14 @@ impl<'a> Start<'a> {
             }
         };
         ports.frontend.opened(&execution)?;
+        // The execution that a new one has replaced may have left branches that still spend.
+        if execution.is_new()
+            && !store::store_lists(execution.layout()).is_empty()
+            && let Err(error) = cluster::close_dispatches(execution.layout(), machine.env)
+        {
+            let lead = "Branches of the replaced execution may still be on workers";
+            ports.dialog.warn(&format!("{lead}: {error:#}"));
+        }
         queue.map(|queue| cluster::note_store(queue, execution.layout())).transpose()?;
         loaded.freeze_prices(&execution.layout().prices())?;
         ports.frontend.priced(&execution, &loaded);

@@ -28,6 +28,10 @@ pub fn note_store(_: &Queue, _: &Layout) -> Result<()> {
     require_feature()
 }
 
+pub fn close_dispatches(_: &Layout, _: &Environment) -> Result<bool> {
+    require_feature().map(|()| false)
+}
+
 pub fn clear_stores(_: &Layout, _: &Environment) -> Result<()> {
     require_feature()
 }

@@ -22,7 +22,7 @@ use crate::hank::config::{Machine, Queue};
 use bucket::Bucket;
 pub(super) use fleet::Fleet;
 pub(super) use recall::recall;
-pub use records::{clear_stores, note_store};
+pub use records::{clear_stores, close_dispatches, note_store};
 use temporal::Temporal;
 pub use worker::{WorkerOptions, serve};
 

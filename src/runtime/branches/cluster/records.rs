@@ -15,7 +15,6 @@ use super::{SHORT_PATIENCE, block_on};
 use crate::engine::BranchNumber;
 use crate::hank::config::Queue;
 use crate::store::{Layout, mirror, remove_tree, replace_file, store_lists, sync_folder};
-use crate::support::clock;
 use crate::support::digest::short;
 use crate::support::process::Environment;
 
@@ -77,27 +76,33 @@ pub fn folder_in_store(queue: &Queue, top: &Layout) -> Result<String> {
     folder.with_context(|| format!("{} does not name the store", top.stores().display()))
 }
 
+/// Ends the branches that the execution and its backups still have on workers, and returns whether
+/// there were any. It blocks.
+pub fn close_dispatches(top: &Layout, env: &Environment) -> Result<bool> {
+    let name = top.dispatches().file_name().unwrap_or_default().to_owned();
+    let folders = store_lists(top).into_iter().map(|list| list.with_file_name(&name));
+    let left: Vec<_> =
+        folders.flat_map(|it| DispatchRecord::all(&it).unwrap_or_default()).collect();
+    for record in &left {
+        let store = Bucket::open(&record.store, env, SHORT_PATIENCE)?;
+        block_on(Mailbox::new(&store, record.ticket.clone()).close())?;
+    }
+    Ok(!left.is_empty())
+}
+
 /// Deletes all that the execution and its backups have in any store. It blocks.
 pub fn clear_stores(top: &Layout, env: &Environment) -> Result<()> {
-    let open = |url: &str| Bucket::open(url, env, SHORT_PATIENCE);
-    block_on(async {
-        for list in store_lists(top) {
-            let dispatches = list.with_file_name(top.dispatches().file_name().unwrap_or_default());
-            let left = DispatchRecord::all(&dispatches).unwrap_or_default();
-            for record in &left {
-                Mailbox::new(&open(&record.store)?, record.ticket.clone()).close().await?;
-            }
-            // Their workers must see that before it is deleted, or they would go on.
-            if !left.is_empty() {
-                clock::sleep(CLAIM_CHECK_INTERVAL * 3 / 2).await;
-            }
-            for (url, folder) in read::<Folders>(&list)?.unwrap_or_default() {
-                ensure!(!folder.is_empty(), "{} is damaged", list.display());
-                open(&url)?.below(&folder).delete_all().await?;
-            }
+    // Their workers must see that they have ended before that is deleted, or they would go on.
+    if close_dispatches(top, env)? {
+        std::thread::sleep(CLAIM_CHECK_INTERVAL * 3 / 2);
+    }
+    for list in store_lists(top) {
+        for (url, folder) in read::<Folders>(&list)?.unwrap_or_default() {
+            ensure!(!folder.is_empty(), "{} is damaged", list.display());
+            block_on(Bucket::open(&url, env, SHORT_PATIENCE)?.below(&folder).delete_all())?;
         }
-        Ok(())
-    })
+    }
+    Ok(())
 }
 
 fn read<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {

@@ -170,17 +170,19 @@ fn cleanup_and_prune_cover_the_store() {
         .exits(0);
     let of_managed = files(&store);
 
-    // One start is now a backup, and the next has left a branch on the worker.
-    fleet.execute(&[]).exits(0);
+    // Each of two starts leaves a branch on the worker, and the first becomes a backup.
+    let let_go = || worker.metric(r#"branches_total{outcome="replaced"}"#);
     fleet.gate.hold(1);
-    let run = fleet.start(&["-n", "-f"]);
-    fleet.gate.until_holding(1);
-    drop(run);
+    for starts in 1..=2 {
+        let _killed = fleet.start(&["-n", "-f"]);
+        fleet.gate.until_holding(starts);
+    }
+    wait_until("the backup's branch to end", || (let_go() == 1).then_some(()));
     world
         .run(&["--cleanup", "-e", "exec", "-y"])
         .exits(0)
         .prints("Its branches in the object store go too");
-    worker.until_it_reports("taken over or called back");
+    wait_until("the other to end", || (let_go() == 2).then_some(()));
     assert_eq!(files(&store), of_managed);
 
     let prune = ["--prune", "--keep", "0", "--include", "undelivered", "-y"];
