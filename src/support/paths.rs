@@ -55,3 +55,8 @@ pub fn claim_private(path: &Path) -> io::Result<()> {
 pub fn make_private(directory: &Path) -> io::Result<()> {
     fs::set_permissions(directory, Permissions::from_mode(OWNER_ONLY))
 }
+
+/// Adds the path to an error's message.
+pub fn at(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}

@@ -12,11 +12,7 @@ use tempfile::NamedTempFile;
 
 use super::{Kind, Stamp};
 use crate::store::{Layout, sync_folder};
-
-/// Adds the path to an error's message.
-pub fn at(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
-    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
-}
+pub use crate::support::paths::at;
 
 /// The file went away, or became something else, since it was listed.
 pub fn is_gone(error: &io::Error) -> bool {

@@ -53,6 +53,7 @@ impl Changes {
     ) -> io::Result<bool> {
         let (mut writer, mut sent) = (Writer::new(out, &self.header)?, HashMap::new());
         let with_branches = self.header.base == Base::Nothing;
+        let private = Layout::new("").private();
         // Records come first: they may only name what was there before them.
         for of_records in [true, false] {
             let enters = |name: &Path| match of_records {
@@ -62,7 +63,7 @@ impl Changes {
             let mut found = list(&self.layout, enters)?;
             found.retain(|(name, _)| is_record(name) == of_records);
             // A secret is found in the workspace first, where its file has a name.
-            found.sort_by_key(|(name, _)| name.starts_with(Layout::new("").private()));
+            found.sort_by_key(|(name, _)| name.starts_with(&private));
             for (name, found) in found {
                 let (path, earlier) = (self.layout.root().join(&name), self.sent.get(&name));
                 let now = match earlier.filter(|it| it.is_current(&found)) {

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
-use super::{Entry, Header, Item, about, inside, invalid};
+use super::{Entry, Header, Item, inside, invalid};
 use crate::store::remove_tree;
+use crate::support::paths::at;
 use crate::support::text::file_size;
 
 const LONGEST_LINE: u64 = 1 << 16;
@@ -51,7 +52,7 @@ impl<R: Read> Reader<R> {
                 break;
             }
             let path = inside(top, &scope.join(&name))?;
-            self.place(top, &path, item).map_err(about(&name))?;
+            self.place(top, &path, item).map_err(at(&name))?;
             names.insert(name);
         }
         let modes = self.folders.iter().rev().filter_map(|(path, mode)| Some((path, (*mode)?)));

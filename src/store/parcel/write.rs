@@ -6,9 +6,10 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::{Entry, Header, Item, Name, about};
+use super::{Entry, Header, Item, Name};
 use crate::store::Stamp;
 use crate::support::digest::{Sha256, copy_hashing};
+use crate::support::paths::at;
 use crate::support::secrets;
 
 const COMPRESSION_LEVEL: i32 = 1;
@@ -83,7 +84,7 @@ impl<W: Write> Writer<W> {
         } else {
             Ok(None)
         };
-        added.map_err(about(name))
+        added.map_err(at(name))
     }
 
     pub fn remove(&mut self, name: &Path) -> io::Result<()> {

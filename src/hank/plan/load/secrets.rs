@@ -49,16 +49,21 @@ impl Loader<'_> {
     /// For the rigs, checks and commands of a codon whose `env` is `own`.
     pub(super) fn command_env(&self, own: &BTreeMap<String, String>) -> Environment {
         let mut env = self.environments.for_commands(own);
-        let is_unasked =
-            |name: &&str| !own.contains_key(*name) && !self.environments.is_asked_for(name);
-        self.cluster_keys().filter(is_unasked).for_each(|name| env.remove(name));
+        self.cluster_keys()
+            .filter(|name| !self.is_passed(name, own))
+            .for_each(|name| env.remove(name));
         env
+    }
+
+    /// Whether anything asks to pass the variable to a codon whose `env` is `own`.
+    fn is_passed(&self, name: &str, own: &BTreeMap<String, String>) -> bool {
+        own.contains_key(name) || self.environments.is_asked_for(name)
     }
 
     /// The key variables that nothing asks to pass to a codon whose `env` is `own`.
     pub(super) fn withheld(&self, own: &BTreeMap<String, String>) -> Vec<String> {
         let mut names = self.key_variables();
-        names.retain(|name| !own.contains_key(name) && !self.environments.is_asked_for(name));
+        names.retain(|name| !self.is_passed(name, own));
         names
     }
 

@@ -84,7 +84,12 @@ impl Shipment {
     /// Packs and uploads what branches with orders like this one start from. It blocks.
     pub fn send(runner: &JobRunner, step: &Step, order: &Order, store: &Bucket) -> Result<Self> {
         let (layout, context) = (&runner.context.layout, &runner.context.branches);
-        let own_settings = settings_files(runner);
+        let settings_files = &Default::default();
+        let machine = Machine { cwd: &context.cwd, env: &context.env, settings_files };
+        let layers = Layers::read(machine, &context.spec.settings, &mut Report::default());
+        // They hold the operator's keys, and may lie among the data.
+        let own_settings = layers.files().into_iter().filter_map(|file| file.path.as_deref());
+        let own_settings: Vec<_> = own_settings.map(resolve).collect();
         let loose = match order.inputs {
             Some(_) => step.loose_inputs.clone(),
             None => [Layout::DATA_LINK.into()]
@@ -131,7 +136,7 @@ impl Shipment {
                 .context("Cannot send the data; \"inputs\" can leave a file out")?,
             caches: of_workspace(caches).context("Cannot send the workspace")?,
             has_data: layout.data_link().exists(),
-            options: Options::of(runner, &runner.branch_spec(step, 0))?,
+            options: Options::of(runner, &runner.branch_spec(step, 0), machine, &layers),
             loose,
             data_folder,
         })
@@ -157,12 +162,9 @@ impl Shipment {
 }
 
 impl Options {
-    fn of(runner: &JobRunner, spec: &RunSpec) -> Result<Self> {
-        let (context, settings_files) = (&runner.context.branches, &Default::default());
-        let machine = Machine { cwd: &context.cwd, env: &context.env, settings_files };
-        let (settings, without_hank) =
-            (&runner.settings, Settings::without_faults(machine, &spec.settings));
-        let layers = Layers::read(machine, &spec.settings, &mut Report::default());
+    fn of(runner: &JobRunner, spec: &RunSpec, machine: Machine<'_>, layers: &Layers<'_>) -> Self {
+        let (context, settings) = (&runner.context.branches, &runner.settings);
+        let without_hank = Settings::without_faults(machine, &spec.settings);
         let names = context.variables.inputs.keys().chain(context.variables.possible_inputs.keys());
         let names =
             names.filter(|name| !secrets::looks_secret(name) && !is_listed(OF_A_MACHINE, name));
@@ -176,7 +178,7 @@ impl Options {
             senders_guardrails: layers.guardrails_as_written(&context.env),
             variables: variables.filter_map(variable).collect(),
         };
-        Ok(Self {
+        Self {
             hank_file: in_parcel(&spec.hank.file),
             script: spec.script.as_deref().map(in_parcel),
             on_edit: spec.on_edit,
@@ -190,7 +192,7 @@ impl Options {
             ignore_rig_failures: without_hank.ignore_rig_failures && settings.ignore_rig_failures,
             shim_idle_timeout: spec.settings.shim_idle_timeout,
             on_worker,
-        })
+        }
     }
 
     /// `hank` is where [`Shipment::hank`] has been unpacked.
@@ -241,14 +243,6 @@ fn send_parcel(
     let mut file = writer.finish()?.into_inner()?;
     file.rewind()?;
     store.upload(&mut file, head_bytes)
-}
-
-/// They hold the operator's keys, and may lie among the data.
-fn settings_files(runner: &JobRunner) -> Vec<PathBuf> {
-    let (context, settings_files) = (&runner.context.branches, &Default::default());
-    let machine = Machine { cwd: &context.cwd, env: &context.env, settings_files };
-    let layers = Layers::read(machine, &context.spec.settings, &mut Report::default());
-    layers.files().into_iter().filter_map(|file| file.path.as_deref()).map(resolve).collect()
 }
 
 fn in_parcel(absolute: &Path) -> PathBuf {
