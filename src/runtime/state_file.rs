@@ -9,8 +9,9 @@ use anyhow::Context;
 
 use crate::engine::Engine;
 use crate::protocol::Time;
-use crate::store::{Layout, replace_file};
+use crate::store::Layout;
 use crate::support::clock::Instant;
+use crate::support::durable::replace_file;
 use crate::support::fault_point::fault_point;
 use crate::support::secrets;
 

@@ -6,8 +6,8 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use super::sync_folder;
 use crate::support::digest::sha256_of;
+use crate::support::durable::replace_file_with;
 
 /// Damage that cannot be repaired from any other record. The message never advises running work
 /// again, which would cost money.
@@ -88,11 +88,7 @@ pub fn keep_copy(path: &Path) -> io::Result<Option<PathBuf>> {
 pub fn keep_copy_beside(path: &Path, place: &Path) -> io::Result<Option<PathBuf>> {
     let Some(file) = open_if_present(path)? else { return Ok(None) };
     let copy = place.with_added_extension(format!("damaged-{:.8}", sha256_of(file)?.0));
-    let mut draft = tempfile::NamedTempFile::new_in(folder_of(place))?;
-    io::copy(&mut File::open(path)?, &mut draft)?;
-    draft.as_file().sync_data()?;
-    draft.persist(&copy)?;
-    sync_folder(folder_of(place))?;
+    replace_file_with(&copy, |draft| io::copy(&mut File::open(path)?, draft).map(drop))?;
     Ok(Some(copy))
 }
 
@@ -101,10 +97,6 @@ pub(super) fn sidecar_path(path: &Path, kind: &str) -> PathBuf {
     let mut name = OsString::from(".");
     name.push(path.file_name().unwrap_or_default());
     path.with_file_name(name).with_added_extension(kind)
-}
-
-pub(super) fn folder_of(path: &Path) -> &Path {
-    path.parent().unwrap_or(Path::new("."))
 }
 
 pub(super) fn open_if_present(path: &Path) -> io::Result<Option<File>> {

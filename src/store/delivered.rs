@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
+use super::Layout;
 use super::tree::is_present;
-use super::{Layout, replace_file};
+use crate::support::durable::replace_file;
 
 pub struct DeliveryRecord<'a>(pub &'a Layout);
 

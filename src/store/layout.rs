@@ -1,10 +1,9 @@
 //! Where things lie in an execution directory.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::protocol::RunId;
-use crate::support::fault_point::fault_point;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Layout {
@@ -176,15 +175,4 @@ impl Layout {
     pub fn run_folder(&self, run: &RunId) -> PathBuf {
         self.root.join(run.folder())
     }
-}
-
-/// Replaces `path` so that a crash leaves either the old bytes or the new ones.
-pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(bytes)?;
-    file.as_file().sync_data()?;
-    fault_point("replace.rename");
-    file.persist(path)?;
-    Ok(())
 }

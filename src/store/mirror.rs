@@ -10,9 +10,11 @@ use std::path::{Path, PathBuf};
 
 use serde::de::IgnoredAny;
 
-use super::damage::{folder_of, open_if_present, remove_if_present, sidecar_path};
-use super::{Damaged, Layout, Repair, RepairedFile, keep_copy, replace_file, sync_folder};
+use super::damage::{open_if_present, remove_if_present, sidecar_path};
+use super::{Damaged, Layout, Repair, RepairedFile, keep_copy};
 use crate::support::digest::sha256_of;
+use crate::support::durable::{replace_file, replace_file_with};
+use crate::support::paths::folder_of;
 
 const COMPRESSION_LEVEL: i32 = 1;
 
@@ -79,11 +81,7 @@ pub fn repair(path: &Path) -> io::Result<Checked> {
         return Ok(Checked::Sound);
     }
     let copy = keep_copy(path)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder_of(path))?;
-    io::copy(&mut mirror()?, &mut draft)?;
-    draft.as_file().sync_data()?;
-    draft.persist(path)?;
-    sync_folder(folder_of(path))?;
+    replace_file_with(path, |draft| io::copy(&mut mirror()?, draft).map(drop))?;
     Ok(Checked::Repaired(RepairedFile {
         path: path.to_owned(),
         how: Repair::From("its mirror"),

@@ -29,7 +29,7 @@ pub use journal::{
     copy_journal, diet, each_event, event_text, event_time, is_about_branches, journal_transitions,
     restore, restored_after,
 };
-pub use layout::{Layout, replace_file};
+pub use layout::Layout;
 pub use parallel::parallel_map;
 pub use stamp::{Kind, Stamp};
-pub use tree::{copy_tree, mount_in, remove_tree, resolve, size as size_of_tree, sync_folder};
+pub use tree::{copy_tree, mount_in, remove_tree, resolve, size as size_of_tree};

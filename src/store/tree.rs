@@ -1,27 +1,15 @@
 //! Whole directory trees. Nothing here follows a symlink below the path that it is given.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use crate::support::paths::make_private;
 use anyhow::Context;
-use rustix::fs::OFlags;
 use walkdir::{DirEntry, WalkDir};
-
-/// Makes the names in `folder` durable. Some network and shared-folder mounts cannot, which is no error.
-pub fn sync_folder(folder: &Path) -> io::Result<()> {
-    let flags = OFlags::DIRECTORY.bits().cast_signed();
-    match File::options().read(true).custom_flags(flags).open(folder)?.sync_all() {
-        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {
-            Ok(())
-        }
-        synced => synced,
-    }
-}
 
 /// True for a dangling symlink too.
 pub fn is_present(path: &Path) -> bool {

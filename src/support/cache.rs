@@ -1,6 +1,6 @@
 //! Folders of fetched and unpacked hanks. Their commands get run, so no other user may write there.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use tempfile::TempDir;
 
+use crate::support::durable;
 use crate::support::paths::{create_private, make_private};
 use crate::support::process::Environment;
 
@@ -61,7 +62,8 @@ impl Cache {
 /// Makes a finished tree visible at once. Entries are named by their contents, so one that another
 /// process has just published is as good.
 pub fn publish(built: &Path, entry: &Path) -> io::Result<()> {
-    fs::rename(built, entry).or_else(|error| if entry.is_dir() { Ok(()) } else { Err(error) })
+    durable::sync_tree(built)?;
+    durable::rename(built, entry).or_else(|error| if entry.is_dir() { Ok(()) } else { Err(error) })
 }
 
 /// Keeps an entry from being pruned for as long as it lives.

@@ -4,6 +4,7 @@ pub mod blocking;
 pub mod cache;
 pub mod clock;
 pub mod digest;
+pub mod durable;
 pub mod fault_point;
 pub mod http;
 pub mod paths;

@@ -5,6 +5,8 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
+use super::durable;
+
 const MAX_LINKS: usize = 40;
 pub const OWNER_ONLY: u32 = 0o700;
 
@@ -44,16 +46,20 @@ impl Route {
 
 /// Creates `path`, and any missing parents, for this user alone.
 pub fn create_private(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(OWNER_ONLY).create(path)
+    durable::create_folders_with(path, DirBuilder::new().recursive(true).mode(OWNER_ONLY))
 }
 
 /// Creates `path` for this user alone, and fails if it exists.
 pub fn claim_private(path: &Path) -> io::Result<()> {
-    DirBuilder::new().mode(OWNER_ONLY).create(path)
+    durable::create_folders_with(path, DirBuilder::new().mode(OWNER_ONLY))
 }
 
 pub fn make_private(directory: &Path) -> io::Result<()> {
     fs::set_permissions(directory, Permissions::from_mode(OWNER_ONLY))
+}
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// Adds the path to an error's message.

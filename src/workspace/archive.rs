@@ -15,6 +15,7 @@ use super::{Kind, Root, Scope, Selection, SetAside};
 use crate::hank::plan::Globs;
 use crate::protocol::{CodonId, ItemId, LoopContext, PathError, Sha, Time, file_name};
 use crate::store::Layout;
+use crate::support::durable::sync_names;
 use crate::support::fault_point::fault_point;
 use manifest::{Entry, InLoop, Manifest};
 
@@ -158,7 +159,7 @@ impl Archive {
             manifest.write(&self.layout.archive_manifest())?;
         }
         fault_point("archive.moved");
-        files::sync_names(&renamed)
+        sync_names(&renamed)
     }
 
     /// Readies the entry's place for `incoming`. An older copy with other bytes is kept aside.
@@ -213,7 +214,7 @@ impl Archive {
                 moved.note(&entry.source_path, result);
             }
             fault_point("rollback.manifest");
-            files::sync_names(&written)?;
+            sync_names(&written)?;
             manifest.write(&self.layout.archive_manifest())
         })
     }

@@ -1,17 +1,16 @@
 //! Operations on single files that never follow a link at the end of a path or block on a FIFO.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::os::unix::fs::{OpenOptionsExt, symlink};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 use tempfile::NamedTempFile;
 
 use super::{Kind, Stamp};
-use crate::store::{Layout, sync_folder};
+use crate::store::Layout;
 pub use crate::support::paths::at;
 
 /// The file went away, or became something else, since it was listed.
@@ -114,16 +113,4 @@ pub fn remove(path: &Path) -> io::Result<()> {
         Err(error) if !is_gone(&error) => Err(at(path)(error)),
         _ => Ok(()),
     }
-}
-
-/// Makes the names of `paths` durable.
-pub fn sync_names<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> io::Result<()> {
-    let folders: BTreeSet<&Path> = paths.into_iter().filter_map(|path| path.parent()).collect();
-    for folder in folders {
-        match sync_folder(folder) {
-            Err(error) if !is_gone(&error) => return Err(at(folder)(error)),
-            _ => {}
-        }
-    }
-    Ok(())
 }

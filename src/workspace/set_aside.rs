@@ -8,6 +8,7 @@ use super::Root;
 use super::files::{self, at};
 use crate::protocol::Time;
 use crate::store::Layout;
+use crate::support::durable;
 
 /// One folder under `.hankweave/replaced/`, made when first needed.
 pub struct SetAside {
@@ -29,7 +30,7 @@ impl SetAside {
             self.folder = None;
             return self.take(from, name);
         }
-        fs::rename(from, &to).map_err(at(from))?;
+        durable::rename(from, &to).map_err(at(from))?;
         Ok(to)
     }
 

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::hank::config::{DreamPace, Source};
 use crate::protocol::Time;
-use crate::store::{keep_copy, replace_file};
+use crate::store::keep_copy;
 use crate::support::digest::sha256;
+use crate::support::durable::replace_file;
 
 const NOTES: &str = "notes.md";
 const APPROVED: &str = "approved.md";

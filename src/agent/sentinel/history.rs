@@ -11,7 +11,7 @@ use super::instance::Context;
 use crate::hank::plan::sentinel::Trimming;
 use crate::model::llm::{Block, Message};
 use crate::protocol::file_name;
-use crate::store::replace_file;
+use crate::support::durable::replace_file;
 
 #[derive(Debug, Clone, Default)]
 pub struct History {

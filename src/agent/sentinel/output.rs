@@ -12,7 +12,7 @@ use serde_json::json;
 use super::instance::Context;
 use crate::hank::plan::sentinel::{Destination, Format, Watch};
 use crate::protocol::{SentinelAnswer, Time, file_name};
-use crate::store::replace_file;
+use crate::support::durable::replace_file;
 
 #[derive(Clone)]
 pub struct Outputs {

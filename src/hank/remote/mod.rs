@@ -11,9 +11,9 @@ use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::Time;
-use crate::store::replace_file;
 use crate::support::cache::{self, Cache};
 use crate::support::digest::sha256;
+use crate::support::durable::replace_file;
 use crate::support::process::Environment;
 pub use address::{Address, is_remote};
 use git::Git;

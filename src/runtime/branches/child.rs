@@ -27,7 +27,8 @@ use crate::runtime::{
     Clients, Ended, EventSink, Frontend, Ports, Ready, RunSpec, StopRequests, server_log,
 };
 use crate::store::parcel::Base;
-use crate::store::{Answer, Dialog, Execution, Layout, remove_tree, replace_file};
+use crate::store::{Answer, Dialog, Execution, Layout, remove_tree};
+use crate::support::durable::replace_file;
 use crate::support::fault_point::fault_point;
 use crate::support::{clock, secrets};
 use crate::workspace::Relocation;
@@ -178,7 +179,6 @@ fn carry_out(
     let finished = Finished { model, total, report: Report { end, effort, steps } };
     fault_point("branch.finish");
     replace_file(&finished_file(&layout), &serde_json::to_vec(&finished)?)?;
-    crate::store::sync_folder(&layout.private())?;
     Ok(trimmed(&layout, order, finished.report, |files| checkpoints.trim_to(files)))
 }
 

@@ -16,6 +16,7 @@ use crate::hank::plan::{Branching, Globs, ItemSource, Items, MAX_ITEMS};
 use crate::protocol::{Params, Sha};
 use crate::runtime::job_runner::JobRunner;
 use crate::store::{Layout, mirror};
+use crate::support::durable::sync_folder;
 use crate::support::fault_point::fault_point;
 use crate::support::text::start_of;
 use crate::workspace::checkpoint::ImageFiles;
@@ -103,7 +104,7 @@ impl JobRunner {
             super::fork::save_original(fork, &folder)?;
         }
         mirror::write_json(&folder.join(ITEMS_FILE), &serde_json::to_vec(&items)?)?;
-        folder.ancestors().take(3).try_for_each(crate::store::sync_folder)?;
+        folder.ancestors().take(3).try_for_each(sync_folder)?;
         fault_point("branches.list");
         Ok(Listing { folder: job.folder.clone(), count: items.len(), image, reuses: job.reuses })
     }

@@ -11,7 +11,8 @@ use walkdir::WalkDir;
 use crate::runtime::job_runner::JobRunner;
 use crate::store::mirror::{self, Checked};
 use crate::store::record_log::{Draft, LogContents};
-use crate::store::{Layout, parcel, replace_file};
+use crate::store::{Layout, parcel};
+use crate::support::durable::replace_file;
 use crate::workspace::Relocation;
 
 /// Where the workspace of `layout` has lain before.

@@ -12,7 +12,8 @@ use super::moving::earlier_workspaces;
 use crate::hank::plan::Globs;
 use crate::protocol::Sha;
 use crate::store::parcel::unpack_execution;
-use crate::store::{Layout, copy_tree, remove_tree, replace_file, resolve, sync_folder};
+use crate::store::{Layout, copy_tree, remove_tree, resolve};
+use crate::support::durable::{replace_file, sync_folder};
 use crate::support::fault_point::fault_point;
 use crate::workspace::Relocation;
 use crate::workspace::checkpoint::Checkpoints;
@@ -76,7 +77,6 @@ pub fn seeded(
     let image = checkpoints.take_image()?;
     fault_point("branch.seed");
     replace_file(&record, &serde_json::to_vec(&image)?)?;
-    sync_folder(&layout.private())?;
     Ok((image, checkpoints))
 }
 

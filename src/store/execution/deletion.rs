@@ -10,7 +10,8 @@ use super::lock::Lock;
 use super::prepare::names_a_managed_execution;
 use super::{BACKUP_PREFIX, Execution, git_ignore};
 use crate::store::Layout;
-use crate::store::tree::{self, is_present, remove_tree, sync_folder};
+use crate::store::tree::{self, is_present, remove_tree};
+use crate::support::durable::sync_folder;
 use crate::support::fault_point::fault_point;
 
 const REMAINS: &str = ".hankweave.deleted";

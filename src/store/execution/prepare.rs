@@ -11,9 +11,10 @@ use super::lock::Lock;
 use super::meta::{LinkType, Protection};
 use super::{BACKUP_PREFIX, Dialog, ExecutionRequest, Meta, git_ignore};
 use crate::protocol::Time;
+use crate::store::Layout;
 use crate::store::tree::{is_present, remove_tree, resolve};
-use crate::store::{Layout, replace_file};
 use crate::support::digest::sha256;
+use crate::support::durable::replace_file;
 use crate::support::fault_point::fault_point;
 use crate::support::paths;
 

@@ -15,8 +15,9 @@ use super::{EventCount, JournalFiles, event_text, lines, pointer};
 use crate::protocol::Time;
 use crate::store::line_sums::sums_path;
 use crate::store::tree::{remove_tree, size};
-use crate::store::{Layout, Repair, RepairedFile, keep_copy, replace_file, sync_folder};
+use crate::store::{Layout, Repair, RepairedFile, keep_copy};
 use crate::support::digest::{Sha256, sha256_of};
+use crate::support::durable::{replace_file, sync_folder};
 use crate::support::fault_point::fault_point;
 
 const COMPRESSION_LEVEL: i32 = 3;
@@ -246,7 +247,6 @@ fn compress(files: &JournalFiles, threshold: usize) -> Result<Dieted> {
     draft.publish(&files.compressed)?;
     fault_point("diet.manifest");
     replace_file(&files.manifest, &serde_json::to_vec(&manifest)?)?;
-    sync_folder(&files.folder)?;
     fault_point("diet.remove");
     fs::remove_file(&files.journal)?;
     remove_tree(&files.count)?;

@@ -2,7 +2,7 @@
 //! under its hash, and leaves a pointer in its place.
 
 use std::borrow::Cow;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -12,8 +12,9 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use crate::store::{replace_file, sync_folder};
 use crate::support::digest::sha256;
+use crate::support::durable::{create_folders, replace_file};
+use crate::support::paths::folder_of;
 
 const BODY_KEY: &str = r#""content":"#;
 const POINTER_KEY: &str = r#""contentRef":"#;
@@ -74,11 +75,8 @@ impl Extracted {
         if read_body(&path, &self.hash).is_ok() {
             return Ok(());
         }
-        let folder = path.parent().unwrap_or(bodies);
-        fs::create_dir_all(folder)?;
-        replace_file(&path, &zstd::bulk::compress(self.body.as_bytes(), BODY_COMPRESSION_LEVEL)?)?;
-        sync_folder(folder)?;
-        sync_folder(bodies)
+        create_folders(folder_of(&path))?;
+        replace_file(&path, &zstd::bulk::compress(self.body.as_bytes(), BODY_COMPRESSION_LEVEL)?)
     }
 }
 

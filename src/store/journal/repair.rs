@@ -10,7 +10,8 @@ use super::transitions::{event_time, restored_after, transition_on};
 use super::{JournalFiles, event_text, lines};
 use crate::protocol::EventId;
 use crate::store::line_sums::{SumReader, SumWriter, Verdict, sums_path};
-use crate::store::{Repair, RepairedFile, keep_copy, sync_folder};
+use crate::store::{Repair, RepairedFile, keep_copy};
+use crate::support::durable::sync_folder;
 
 pub const FROM_THE_LOG: Repair =
     Repair::From("facts.jsonl, less any damaged event that is no state transition");

@@ -9,7 +9,8 @@ use walkdir::WalkDir;
 
 use super::write::{Sent, if_readable};
 use super::{Base, Header, Reader, Writer, inside};
-use crate::store::{Layout, parallel_map, remove_tree, replace_file, sync_folder};
+use crate::store::{Layout, parallel_map, remove_tree};
+use crate::support::durable::{replace_file, sync_folder};
 use crate::support::text::is_listed;
 
 /// These belong to one process or one machine, and the next start makes them anew.

@@ -18,9 +18,10 @@ use std::path::{Path, PathBuf};
 pub use contents::{LogContents, ReadError};
 use tempfile::NamedTempFile;
 
-use super::damage::{folder_of, sidecar_path};
-use super::sync_folder;
+use super::damage::sidecar_path;
+use crate::support::durable::sync_folder;
 use crate::support::fault_point::fault_point;
+use crate::support::paths::folder_of;
 
 pub struct RecordLog {
     path: PathBuf,

@@ -9,7 +9,8 @@ use serde_with::skip_serializing_none;
 
 use crate::protocol::{ItemId, Sha, Time};
 use crate::store::{Damaged, mirror};
-use crate::workspace::files::{self, at};
+use crate::support::durable::sync_names;
+use crate::workspace::files::at;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Manifest {
@@ -52,7 +53,7 @@ impl Manifest {
     pub fn write(&self, path: &PathBuf) -> io::Result<()> {
         fs::create_dir_all(path.parent().unwrap_or(path))?;
         mirror::write_json(path, &serde_json::to_vec_pretty(self)?).map_err(at(path))?;
-        files::sync_names([path])
+        sync_names([path])
     }
 
     /// Drops the entries that have the same place in the archive as one of `entries`.

@@ -17,8 +17,9 @@ use tempfile::NamedTempFile;
 use super::objects::{Health, Objects};
 use super::pack::Pack;
 use crate::protocol::Time;
+use crate::support::durable::sync_names;
 use crate::support::fault_point::fault_point;
-use crate::workspace::files::{self, at};
+use crate::workspace::files::at;
 
 const AUTHOR: &str = "Hankweave <hankweave@localhost>";
 /// The store's folder for files that are still being written.
@@ -286,5 +287,5 @@ pub fn install(written: Vec<(NamedTempFile, PathBuf)>) -> io::Result<()> {
         file.persist(&path).map_err(|failure| at(&path)(failure.error))?;
         named.push(path);
     }
-    files::sync_names(&named)
+    sync_names(&named)
 }

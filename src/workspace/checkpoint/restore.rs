@@ -14,6 +14,7 @@ use super::capture::{self, StatCache};
 use super::listing::{self, Listing, Recorded};
 use super::store::Store;
 use crate::store::Layout;
+use crate::support::durable::sync_names;
 use crate::support::fault_point::fault_point;
 use crate::workspace::files::{self, at};
 use crate::workspace::{Kind, Root, SetAside, Stamp, is_reserved, parallel_map};
@@ -246,7 +247,7 @@ impl<'a> Restore<'a> {
     /// The run goes on from these files, so a power cut must not bring the abandoned ones back.
     fn sync(&self) -> io::Result<()> {
         parallel_map(&self.written, || (), |(), path| files::open(path)?.0.sync_data())?;
-        files::sync_names(&self.renamed)
+        sync_names(&self.renamed)
     }
 }
 

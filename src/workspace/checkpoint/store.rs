@@ -10,6 +10,7 @@ use git2::{ConfigLevel, Odb, Oid, Reference, Repository, RepositoryInitOptions};
 use super::batch::{self, Batch, Deflater, ObjectKind};
 use super::git_error;
 use super::objects::Objects;
+use crate::support::durable::sync_names;
 use crate::support::fault_point::fault_point;
 use crate::workspace::files::{self, at};
 use crate::workspace::{Root, Scope, Selection};
@@ -189,10 +190,10 @@ pub fn create(path: &Path, alternates: Option<&str>, initial: Option<Oid>) -> io
         file.write_all(text.as_bytes()).and_then(|()| file.sync_data()).map_err(at(&place))?;
         named.push(place);
     }
-    files::sync_names(&named)?;
+    sync_names(&named)?;
     fault_point("checkpoint.create");
     fs::rename(&aside, path)?;
-    files::sync_names(&[path.to_owned(), path.parent().unwrap_or(path).to_owned()])
+    sync_names(&[path.to_owned(), path.parent().unwrap_or(path).to_owned()])
 }
 
 /// Adds whatever a store lacks, and points `HEAD` at `main`.

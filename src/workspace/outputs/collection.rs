@@ -13,8 +13,9 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use serde::{Deserialize, Serialize};
 
 use super::matches::{Matches, Source};
-use crate::store::{Layout, replace_file};
+use crate::store::Layout;
 use crate::support::digest::{copy_hashing, sha256_of};
+use crate::support::durable::replace_file;
 use crate::workspace::CommandContext;
 use crate::workspace::files::{self, at};
 use crate::workspace::shell::StepError;

@@ -14,6 +14,7 @@ use super::receipts::{Author, Receipt, Receipts};
 use crate::protocol::Renamed;
 use crate::store::{Layout, note_delivery};
 use crate::support::digest;
+use crate::support::durable::sync_names;
 use crate::support::fault_point::fault_point;
 use crate::workspace::files::{self, at};
 use crate::workspace::{Root, Scope, Selection};
@@ -112,7 +113,7 @@ impl Delivery<'_> {
             }
         }
         fault_point("output.copied");
-        files::sync_names(&self.written)
+        sync_names(&self.written)
     }
 
     fn remove_outdated(

@@ -13,8 +13,9 @@ use serde::{Deserialize, Serialize};
 
 use super::collection::{Content, Name};
 use crate::protocol::RunId;
-use crate::store::{Meta, replace_file, resolve};
+use crate::store::{Meta, resolve};
 use crate::support::digest;
+use crate::support::durable::replace_file;
 use crate::workspace::files::{self, at};
 
 /// What was last written for one output.

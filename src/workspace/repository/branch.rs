@@ -9,7 +9,8 @@ use git2::{ErrorCode, Oid, Repository, RepositoryState};
 
 use super::{Source, WorkingClone, source};
 use crate::protocol::Branch;
-use crate::store::{remove_tree, sync_folder};
+use crate::store::remove_tree;
+use crate::support::durable::{sync_folder, sync_names};
 use crate::support::fault_point::fault_point;
 use crate::workspace::files;
 
@@ -120,7 +121,7 @@ impl WorkingClone {
         let file = theirs.commondir().join(full_name);
         // `git pack-refs` may have taken the file meanwhile.
         File::open(&file).map_or(Ok(()), |file| file.sync_all())?;
-        files::sync_names([&file])?;
+        sync_names([&file])?;
         Ok(Some(branch))
     }
 

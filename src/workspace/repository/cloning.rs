@@ -11,7 +11,8 @@ use git2::{Config, Oid, Repository, RepositoryInitOptions};
 use walkdir::WalkDir;
 
 use super::{Changes, Record, Source, WorkingClone, path_of};
-use crate::store::{Layout, remove_tree, replace_file};
+use crate::store::{Layout, remove_tree};
+use crate::support::durable::replace_file;
 use crate::support::fault_point::fault_point;
 use crate::workspace::files;
 

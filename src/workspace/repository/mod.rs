@@ -24,6 +24,7 @@ use walkdir::WalkDir;
 use super::checkpoint::configure_libgit2;
 use super::patch::write_patch;
 use crate::store::{Layout, mirror};
+use crate::support::durable::replace_file;
 pub use branch::check_branch_name;
 pub use changes::Changes;
 pub use source::Source;
@@ -112,7 +113,7 @@ impl WorkingClone {
             }
         }
         std::fs::create_dir_all(self.git_folder().join("info"))?;
-        Ok(crate::store::replace_file(&path, &rules)?)
+        Ok(replace_file(&path, &rules)?)
     }
 
     /// Hands `emit` each file's part of a patch from the run's start to its newest commit.

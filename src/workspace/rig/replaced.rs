@@ -13,8 +13,9 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use crate::store::{Layout, replace_file};
+use crate::store::Layout;
 use crate::support::digest::sha256;
+use crate::support::durable::replace_file;
 use crate::workspace::{Root, Stamp, files};
 
 /// Longer than a tick of the file clock, so that any later write changes a file's stamp.

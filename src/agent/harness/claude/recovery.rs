@@ -19,7 +19,8 @@ use crate::agent::harness::log::{self, Entry, Line, Reader, System};
 use crate::agent::harness::outside::masking::mask_transcript;
 use crate::hank::harnesses::Session;
 use crate::store::mirror::{self, Checked};
-use crate::store::{Damaged, Repair, RepairedFile, keep_copy_beside, replace_file};
+use crate::store::{Damaged, Repair, RepairedFile, keep_copy_beside};
+use crate::support::durable::replace_file;
 
 /// The file with the running call's prompt on its first line, followed by the transcript as it was
 /// before the call.

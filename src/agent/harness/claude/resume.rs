@@ -11,7 +11,7 @@ use crate::agent::harness::Assignment;
 use crate::agent::harness::log::{Block, Entry, Line};
 use crate::agent::harness::outside::resume_prompt::resume_prompt;
 use crate::hank::harnesses::Session;
-use crate::store::replace_file;
+use crate::support::durable::replace_file;
 
 /// The offset at which a turn begins in the transcript. Searching for the prompt would not do,
 /// since a loop or an extension repeats it.

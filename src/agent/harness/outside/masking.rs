@@ -9,6 +9,8 @@ use std::path::Path;
 use walkdir::WalkDir;
 
 use crate::agent::harness::log::Entry;
+use crate::support::durable::{create_folders, replace_file_with};
+use crate::support::paths::folder_of;
 use crate::support::secrets;
 
 /// Call it while no agent works there. It follows no link, and an error spares no other file.
@@ -77,11 +79,6 @@ fn mask_lines(path: &Path, masked: fn(&[u8]) -> Option<Vec<u8>>) -> io::Result<(
 
 /// A crash leaves the old file or the whole new one.
 pub fn replace(to: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
-    let folder = to.parent().unwrap_or(Path::new("."));
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    fill(file.as_file_mut())?;
-    file.as_file().sync_data()?;
-    file.persist(to)?;
-    Ok(())
+    create_folders(folder_of(to))?;
+    replace_file_with(to, fill)
 }

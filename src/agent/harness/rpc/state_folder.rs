@@ -13,7 +13,8 @@ use walkdir::WalkDir;
 
 use crate::agent::harness::outside::masking::{mask_folder, replace};
 use crate::protocol::{SessionId, file_name};
-use crate::store::{Layout, copy_tree, remove_tree, replace_file, resolve};
+use crate::store::{Layout, copy_tree, remove_tree, resolve};
+use crate::support::durable::replace_file;
 
 /// In the folder. See [`super::Update::Opened`].
 pub const CONVERSATION_FILE: &str = "conversation.jsonl";

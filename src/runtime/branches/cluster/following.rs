@@ -15,8 +15,9 @@ use crate::runtime::branches::seeding::forget_parcels;
 use crate::runtime::job_runner::JobRunner;
 use crate::runtime::message::Message;
 use crate::store::parcel::{unpack_execution, unpack_records};
-use crate::store::{Layout, remove_tree, sync_folder};
+use crate::store::{Layout, remove_tree};
 use crate::support::blocking::blocking;
+use crate::support::durable::sync_folder;
 use crate::support::paths::create_private;
 
 type Forward = dyn Fn(FromBranch) + Send + Sync;

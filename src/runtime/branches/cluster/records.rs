@@ -14,8 +14,9 @@ use super::temporal::Ticket;
 use super::{SHORT_PATIENCE, block_on};
 use crate::engine::BranchNumber;
 use crate::hank::config::Queue;
-use crate::store::{Layout, mirror, remove_tree, replace_file, store_lists, sync_folder};
+use crate::store::{Layout, mirror, remove_tree, store_lists};
 use crate::support::digest::short;
+use crate::support::durable::{replace_file, sync_folder};
 use crate::support::process::Environment;
 
 /// The execution's folder in each store, by the store's URL. This is a stored format.
@@ -52,8 +53,7 @@ impl DispatchRecord {
     }
 
     pub fn write(&self, branch: &Layout) -> Result<()> {
-        replace_file(&Self::path(branch), &serde_json::to_vec(self)?)?;
-        Ok(sync_folder(&branch.top().dispatches())?)
+        Ok(replace_file(&Self::path(branch), &serde_json::to_vec(self)?)?)
     }
 
     pub fn remove(branch: &Layout) -> Result<()> {

@@ -11,8 +11,9 @@ use std::time::SystemTime;
 
 use super::inventory::{Entry, Kind};
 use super::repository;
-use crate::store::{Layout, Stamp, replace_file};
+use crate::store::{Layout, Stamp};
 use crate::support::digest::{Sha256, sha256_of};
+use crate::support::durable::replace_file;
 
 const FORMAT: &[u8] = b"hankweave data manifest 1";
 const FOLDER: &str = "folder";

@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 
 use super::manifest::describe_link;
 use crate::store::tree::resolve;
-use crate::store::{Layout, Meta, replace_file};
+use crate::store::{Layout, Meta};
 use crate::support::digest::sha256_of;
+use crate::support::durable::replace_file;
 
 /// No path here holds a symlink.
 #[derive(Default)]

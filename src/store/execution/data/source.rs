@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::store::replace_file;
 use crate::support::digest::sha256;
+use crate::support::durable::replace_file;
 use crate::support::paths;
 
 pub const TEXT_LIMIT: u64 = 64 << 20;

@@ -13,6 +13,7 @@ use rustix::fs::OFlags;
 
 use super::contents::{Contents, Node};
 use crate::store::Layout;
+use crate::support::durable::sync_names;
 use crate::support::fault_point::fault_point;
 use crate::workspace::checkpoint::objects::Objects;
 use crate::workspace::files::{self, at};
@@ -125,7 +126,7 @@ impl Change {
         let touched: HashSet<&Path> =
             self.steps.iter().flat_map(|it| it.path.ancestors()).collect();
         let named = touched.iter().filter(|path| path.file_name().is_some());
-        files::sync_names(&named.map(|path| workspace.join(path)).collect::<Vec<_>>())?;
+        sync_names(named.map(|path| workspace.join(path)))?;
         for (path, node) in self.target.iter().rev().filter(|(path, _)| touched.contains(path)) {
             if let Node::Folder { mode } = node {
                 set_mode(&workspace.join(path), mode);

@@ -27,9 +27,9 @@ use crate::model::llm::{Block, Image, Message, Part, Reply, ToolResult};
 use crate::protocol::{Fault, FaultKind, SessionId, Tokens};
 use crate::store::record_log::{Draft, RecordLog};
 use crate::store::{Damaged, Meta, RepairedFile};
+use crate::support::durable::sync_names;
 use crate::support::fault_point::{fault_point, tearing_fault_point};
 use crate::support::secrets;
-use crate::workspace::files::sync_names;
 
 const INTERRUPTED: &str = "Interrupted: the run ended before this call's result was saved. It may \
     have run in full, in part or not at all, so check before you repeat it. Background \
