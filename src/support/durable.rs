@@ -55,18 +55,31 @@ pub fn sync_each(top: &Path, paths: &[PathBuf]) -> io::Result<()> {
     if paths.len() > MOST_SYNCED_SINGLY {
         return sync_file_system(top).map_err(at(top));
     }
-    paths.iter().try_for_each(|path| {
-        let Ok(file) = open(path, OFlags::NOFOLLOW | OFlags::NONBLOCK) else { return Ok(()) };
-        match file.sync_all() {
-            Err(error)
-                if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) =>
-            {
-                Ok(())
-            }
-            synced => synced.map_err(at(path)),
+    let opened = || {
+        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK;
+        paths.iter().filter_map(move |path| Some((open(path, flags).ok()?, path)))
+    };
+    if paths.len() > 2 {
+        opened().for_each(|(file, _)| begin_sync(&file));
+    }
+    opened().try_for_each(|(file, path)| match file.sync_all() {
+        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {
+            Ok(())
         }
+        synced => synced.map_err(at(path)),
     })
 }
+
+/// Starts to write `file` to the disk. Files that are begun together share the wait for their syncs.
+#[cfg(target_os = "linux")]
+pub fn begin_sync(file: &File) {
+    use std::os::fd::AsRawFd;
+    // SAFETY: it takes no pointer. The sync that follows reports any failure.
+    unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn begin_sync(_: &File) {}
 
 #[cfg(target_os = "linux")]
 fn sync_file_system(top: &Path) -> io::Result<()> {

@@ -10,7 +10,8 @@ use std::time::SystemTime;
 
 use git2::Oid;
 
-use super::batch::{Batch, Deflater, ObjectKind, object_id, stream_blob};
+use super::batch::Batch;
+use super::encoding::{Deflater, ObjectKind, object_id, stream_blob};
 use super::listing::{Listing, Recorded};
 use super::objects::Health;
 use crate::workspace::files::{self, at};

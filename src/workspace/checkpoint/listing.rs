@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use git2::Oid;
 
-use super::batch::{Batch, Deflater, ObjectKind, object_id};
+use super::batch::Batch;
+use super::encoding::{Deflater, ObjectKind, object_id};
 use super::store::Store;
 use crate::workspace::{Found, Kind, is_reserved};
 

@@ -5,13 +5,16 @@
 
 mod batch;
 mod capture;
+mod delta;
 mod diff;
+mod encoding;
 mod image;
-mod leaving;
 mod listing;
 mod objects;
 mod pack;
+mod repack;
 mod restore;
+mod secrets;
 mod store;
 mod unpack;
 
@@ -36,7 +39,8 @@ use store::Store;
 pub use crate::workspace::Scope;
 pub use diff::{Diff, FileChange, diff, write_whole_patch};
 pub use image::{Conflict, Gathering, ImageFiles, RestoreReport, Returned, Take};
-pub use leaving::check_for_secrets;
+pub use repack::repack_large_files;
+pub use secrets::check_for_secrets;
 pub(super) use store::configure_libgit2;
 
 /// Starts the lines of a snapshot's message that name the commits which it protects.

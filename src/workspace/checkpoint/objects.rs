@@ -8,7 +8,8 @@ use std::path::Path;
 use flate2::read::ZlibDecoder;
 use git2::{Odb, OdbLookupFlags, Oid};
 
-use super::batch::{Sha1, loose_path};
+use super::batch::loose_path;
+use super::encoding::Sha1;
 use crate::workspace::files::at;
 
 /// The store's folder for loose objects that were found damaged.
@@ -68,9 +69,11 @@ impl Objects<'_> {
         Ok(packed.data().to_vec())
     }
 
-    /// Copies a blob that has been verified. Large ones are always loose, and are read as a stream.
+    /// Copies a blob that has been verified. One too large for memory is always loose, and is read
+    /// as a stream.
     pub fn copy(self, blob: Oid, to: &mut impl Write) -> io::Result<()> {
-        let Ok(loose) = File::open(loose_path(self.store, blob)) else {
+        let own = File::open(loose_path(self.store, blob)).ok();
+        let Some(loose) = own.or_else(|| self.borrowed(blob)) else {
             return to.write_all(&self.read(blob)?);
         };
         let mut content = BufReader::with_capacity(1 << 16, ZlibDecoder::new(loose));
@@ -96,15 +99,24 @@ impl Objects<'_> {
         Ok(())
     }
 
+    /// The loose copy in a store from which this one borrows, which libgit2 would read whole.
+    fn borrowed(self, id: Oid) -> Option<File> {
+        let objects = self.store.join("objects");
+        let lenders = fs::read_to_string(objects.join("info/alternates")).ok()?;
+        let open = |lender| File::open(loose_path(objects.join(lender).parent()?, id)).ok();
+        lenders.lines().find_map(open)
+    }
+
     /// Whether a sound loose copy was there. A damaged one is moved out of the way and kept.
     fn read_loose(self, id: Oid, copy: impl Write) -> io::Result<bool> {
         let path = loose_path(self.store, id);
         let file = match File::open(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Ok(self.borrowed(id).is_some_and(|file| holds(file, id, copy)));
+            }
             file => file.map_err(at(&path))?,
         };
-        let mut hash = Sha1::default();
-        if hash.update_and_copy(ZlibDecoder::new(file), copy).is_ok() && hash.id() == id {
+        if holds(file, id, copy) {
             return Ok(true);
         }
         let kept = self.store.join(DAMAGED).join(format!("{id}-{}", uuid::Uuid::new_v4()));
@@ -116,6 +128,11 @@ impl Objects<'_> {
             _ => Ok(false),
         }
     }
+}
+
+fn holds(loose: File, id: Oid, copy: impl Write) -> bool {
+    let mut hash = Sha1::default();
+    hash.update_and_copy(ZlibDecoder::new(loose), copy).is_ok() && hash.id() == id
 }
 
 fn take_entry<'a>(rest: &mut &'a [u8]) -> Option<Entry<'a>> {

@@ -1,4 +1,4 @@
-//! A version 2 pack without deltas, and its index. See `gitformat-pack(5)`.
+//! A version 2 pack and its index. See `gitformat-pack(5)`.
 
 use std::io::{self, BufWriter, Seek, Write};
 use std::os::unix::fs::FileExt;
@@ -8,12 +8,14 @@ use flate2::Crc;
 use git2::Oid;
 use tempfile::NamedTempFile;
 
-use super::batch::{ObjectKind, Sha1, incoming};
+use super::batch::incoming;
+use super::encoding::{ObjectKind, Sha1};
 
 /// The last four bytes are the number of objects, filled in at the end.
 const HEADER: &[u8; 12] = b"PACK\0\0\0\x02\0\0\0\0";
 /// Marks an offset as a position in the index's table of 64-bit offsets.
 const FAR: u32 = 1 << 31;
+const DELTA_FROM_ID: u8 = 7;
 
 struct Entry {
     id: Oid,
@@ -41,18 +43,23 @@ impl Pack {
         size: usize,
         deflated: &[u8],
     ) -> io::Result<()> {
-        let mut header = Vec::new();
-        let mut byte = (kind as u8) << 4 | (size & 0x0f) as u8;
-        let mut rest = size >> 4;
-        while rest > 0 {
-            header.push(byte | 0x80);
-            byte = (rest & 0x7f) as u8;
-            rest >>= 7;
-        }
-        header.push(byte);
+        self.add_parts(id, &[&entry_header(kind as u8, size), deflated])
+    }
 
+    /// Adds an object as its difference from `base`, which must be in this pack too.
+    pub fn add_delta(
+        &mut self,
+        id: Oid,
+        base: Oid,
+        size: usize,
+        deflated: &[u8],
+    ) -> io::Result<()> {
+        self.add_parts(id, &[&entry_header(DELTA_FROM_ID, size), base.as_bytes(), deflated])
+    }
+
+    fn add_parts(&mut self, id: Oid, parts: &[&[u8]]) -> io::Result<()> {
         let (offset, mut crc) = (self.length, Crc::new());
-        for part in [&header, deflated] {
+        for part in parts {
             crc.update(part);
             self.file.write_all(part)?;
             self.length += part.len() as u64;
@@ -77,6 +84,24 @@ impl Pack {
         let name = |extension| store.join(format!("objects/pack/pack-{checksum}.{extension}"));
         Ok(vec![(pack, name("pack")), (index, name("idx"))])
     }
+}
+
+fn entry_header(kind: u8, size: usize) -> Vec<u8> {
+    let mut header = vec![kind << 4 | (size & 0x0f) as u8];
+    if size >> 4 > 0 {
+        header[0] |= 0x80;
+        push_size(&mut header, size >> 4);
+    }
+    header
+}
+
+/// Seven bits a byte, lowest first. The high bit says that another byte follows.
+pub fn push_size(bytes: &mut Vec<u8>, mut size: usize) {
+    while size > 0x7f {
+        bytes.push(size as u8 | 0x80);
+        size >>= 7;
+    }
+    bytes.push(size as u8);
 }
 
 fn index_of(sorted: &[Entry], pack_checksum: Oid) -> Vec<u8> {

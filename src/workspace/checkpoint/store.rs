@@ -2,15 +2,18 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 
 use git2::{ConfigLevel, Odb, Oid, Reference, Repository, RepositoryInitOptions};
 
-use super::batch::{self, Batch, Deflater, ObjectKind};
+use super::batch::{self, Batch};
+use super::encoding::{Deflater, ObjectKind, object_id};
 use super::git_error;
 use super::objects::Objects;
-use crate::support::durable::sync_names;
+use crate::store::remove_tree;
+use crate::support::durable::{begin_sync, sync_names};
 use crate::support::fault_point::fault_point;
 use crate::workspace::files::{self, at};
 use crate::workspace::{Root, Scope, Selection};
@@ -160,7 +163,7 @@ fn initial(repository: &Repository) -> Result<Oid, git2::Error> {
 pub fn create_borrowing(path: &Path, lender: &Path, alternates: &str) -> io::Result<()> {
     let lender = open_to_read(lender)?;
     let commit = lender.find_reference(MAIN).and_then(|main| main.peel_to_commit()).ok();
-    let empty = commit.filter(|it| it.tree_id() == batch::object_id(ObjectKind::Tree, &[]));
+    let empty = commit.filter(|it| it.tree_id() == object_id(ObjectKind::Tree, &[]));
     create(path, Some(alternates), empty.map(|commit| commit.id()))
 }
 
@@ -168,7 +171,7 @@ pub fn create_borrowing(path: &Path, lender: &Path, alternates: &str) -> io::Res
 /// would make three times as many files and folders, and replace its configuration for each key.
 pub fn create(path: &Path, alternates: Option<&str>, initial: Option<Oid>) -> io::Result<()> {
     let aside = path.with_extension("new");
-    remove_folder(&aside)?;
+    remove_tree(&aside).map_err(at(&aside))?;
     // libgit2 looks for packs only if their folder was there when it opened the store.
     let mut named =
         vec![aside.join("objects"), aside.join("objects/pack"), aside.join("refs/heads")];
@@ -184,12 +187,16 @@ pub fn create(path: &Path, alternates: Option<&str>, initial: Option<Oid>) -> io
         fs::create_dir(aside.join("objects/info"))?;
         texts.push(("objects/info/alternates", alternates.into()));
     }
+    let mut written = Vec::new();
     for (name, text) in texts {
         let place = aside.join(name);
         let mut file = File::create_new(&place).map_err(at(&place))?;
-        file.write_all(text.as_bytes()).and_then(|()| file.sync_data()).map_err(at(&place))?;
+        file.write_all(text.as_bytes()).map_err(at(&place))?;
+        begin_sync(&file);
+        written.push(file);
         named.push(place);
     }
+    written.iter().try_for_each(File::sync_data).map_err(at(&aside))?;
     sync_names(&named)?;
     fault_point("checkpoint.create");
     fs::rename(&aside, path)?;
@@ -222,14 +229,17 @@ fn write_initial(path: &Path) -> io::Result<Oid> {
     // An empty database, because a damaged object must be written again.
     let nothing = Odb::new().map_err(git_error)?;
     let batch = Batch::new(path, &nothing);
-    let tree = batch::object_id(ObjectKind::Tree, &[]);
+    let tree = object_id(ObjectKind::Tree, &[]);
     batch.add(&mut Deflater::default(), ObjectKind::Tree, tree, &[])?;
     batch.commit(tree, None, "Initial checkpoint setup")
 }
 
 /// No other process uses the store, so every lock and half-written file is from a crash.
 fn clear_leftovers(path: &Path) -> io::Result<()> {
-    remove_folder(&path.join(batch::INCOMING))?;
+    let unfinished = fs::read_dir(path.join(batch::INCOMING)).into_iter().flatten().flatten();
+    for entry in unfinished {
+        remove_tree(&entry.path())?;
+    }
     let root = Root::new(path.to_owned());
     let wanted = |entry: &Path| !entry.starts_with("objects");
     for file in Selection::unfiltered(&root, Scope::Everything).only(&wanted).files()? {
@@ -241,16 +251,18 @@ fn clear_leftovers(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn remove_folder(path: &Path) -> io::Result<()> {
-    match fs::remove_dir_all(path) {
-        Err(error) if error.kind() != ErrorKind::NotFound => Err(at(path)(error)),
-        _ => Ok(()),
-    }
-}
-
 /// Durably replaces a one-line file of the store.
 fn publish(store: &Path, name: &str, line: &str) -> io::Result<()> {
+    let (path, line) = (store.join(name), format!("{line}\n"));
+    // A disk writes a sector whole or not at all, and writing over a line of the same length spares
+    // making one file and freeing another. A file with a second name is part of somebody's backup.
+    let can_overwrite = |old: fs::Metadata| old.len() == line.len() as u64 && old.nlink() == 1;
+    if let Ok(mut old) = File::options().write(true).open(&path)
+        && old.metadata().is_ok_and(can_overwrite)
+    {
+        return old.write_all(line.as_bytes()).and_then(|()| old.sync_data()).map_err(at(&path));
+    }
     let mut file = batch::incoming(store)?;
-    file.write_all(format!("{line}\n").as_bytes())?;
-    batch::install(vec![(file, store.join(name))])
+    file.write_all(line.as_bytes())?;
+    batch::install(vec![(file, path)])
 }

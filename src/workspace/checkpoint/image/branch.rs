@@ -19,8 +19,9 @@ use super::{Contents, Node, parse};
 use crate::hank::plan::Globs;
 use crate::protocol::Sha;
 use crate::store::{Layout, remove_tree};
-use crate::workspace::checkpoint::batch::{self, Batch, Deflater, ObjectKind};
+use crate::workspace::checkpoint::batch::{self, Batch};
 use crate::workspace::checkpoint::capture::{Reading, capture};
+use crate::workspace::checkpoint::encoding::{Deflater, ObjectKind};
 use crate::workspace::checkpoint::objects::{Health, Objects};
 use crate::workspace::checkpoint::store::{create_borrowing, open_to_read};
 use crate::workspace::checkpoint::{Checkpoints, git_error, sha};
@@ -124,10 +125,11 @@ impl Checkpoints {
             objects.copy(blob, &mut crate::support::secrets::search()).map_err(at(name))?;
         }
         let initial = self.store.initial;
+        let empty_tree = objects.commit(initial)?.0;
         crate::workspace::checkpoint::store::create(path, None, Some(initial))?;
         let (batch, mut deflater) = (Batch::new(path, &nothing), Deflater::default());
         batch.add(&mut deflater, ObjectKind::Commit, initial, &objects.read(initial)?)?;
-        batch.add(&mut deflater, ObjectKind::Tree, batch::object_id(ObjectKind::Tree, &[]), &[])?;
+        batch.add(&mut deflater, ObjectKind::Tree, empty_tree, &[])?;
         copy_blobs(&contents, objects, path, &batch)?;
         let tree = contents.store(&batch)?;
         batch.commit(tree, None, "Export").map(drop)

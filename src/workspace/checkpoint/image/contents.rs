@@ -12,9 +12,10 @@ use std::path::{Path, PathBuf};
 
 use git2::Oid;
 
-use super::scan::{Folder, FolderContents, Listed};
-use crate::workspace::checkpoint::batch::{Batch, Deflater, ObjectKind, object_id};
+use crate::workspace::checkpoint::batch::Batch;
+use crate::workspace::checkpoint::encoding::{Deflater, ObjectKind, object_id};
 use crate::workspace::checkpoint::objects::{Entry, Objects};
+use crate::workspace::scan::{Folder, FolderContents, Listed};
 
 const TREE: &str = "40000";
 const BLOB: &str = "100644";

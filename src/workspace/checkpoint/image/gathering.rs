@@ -12,7 +12,8 @@ use super::merge::{Blobs, Changes, merge};
 use super::{Contents, Node, RestoreReport};
 use crate::protocol::Sha;
 use crate::workspace::checkpoint::Checkpoints;
-use crate::workspace::checkpoint::batch::{Batch, Deflater, ObjectKind, object_id};
+use crate::workspace::checkpoint::batch::Batch;
+use crate::workspace::checkpoint::encoding::{Deflater, ObjectKind, object_id};
 use crate::workspace::checkpoint::objects::Objects;
 
 pub struct Gathering {

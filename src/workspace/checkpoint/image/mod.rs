@@ -8,7 +8,6 @@ mod branch;
 mod contents;
 mod gathering;
 mod merge;
-mod scan;
 
 use std::collections::{BTreeSet, HashSet};
 use std::io;
@@ -16,13 +15,14 @@ use std::path::{Path, PathBuf};
 
 use git2::Oid;
 
-use super::batch::{Batch, ObjectKind, object_id};
+use super::batch::Batch;
 use super::capture::capture;
+use super::encoding::{ObjectKind, object_id};
 use super::objects::Objects;
 use super::{Checkpoints, sha};
 use crate::protocol::Rewind;
 use crate::protocol::Sha;
-use crate::workspace::parallel_map;
+use crate::workspace::{parallel_map, scan};
 use apply::Change;
 pub use apply::RestoreReport;
 pub use branch::{ImageFiles, Returned};
@@ -30,7 +30,7 @@ pub(super) use contents::{Contents, Node};
 pub use gathering::{Conflict, Gathering, Take};
 
 /// The commits on this ref exist only to protect the images from `git gc`.
-const REFERENCE: &str = "refs/hankweave/images";
+pub(super) const REFERENCE: &str = "refs/hankweave/images";
 
 /// The newest image of this process.
 pub struct NewestImage {

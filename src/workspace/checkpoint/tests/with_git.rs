@@ -67,3 +67,37 @@ fn a_store_that_git_made_and_packed_is_continued_and_restored() {
     assert_eq!(run.files(), ["b=1", "d/a=1"]);
     assert_eq!(git(&run, &workspace, &["fsck", "--strict"]), "");
 }
+
+#[test]
+#[ignore = "needs git"]
+fn git_reads_every_version_of_a_large_file_after_any_edits_are_packed() {
+    let (mut run, mut random) = (Run::new(), fastrand::Rng::with_seed(1));
+    let mut noise = |length| Vec::from_iter(std::iter::repeat_with(|| random.u8(..)).take(length));
+    let mut versions = vec![noise(300_000), noise(300_000)];
+    let edits = [(0..0, 1), (9..70_000, 500), (100..100, 90_000), (200_000..200_001, 0), (5..6, 1)];
+    for (range, length) in edits {
+        let mut next = versions.last().unwrap().clone();
+        next.splice(range, noise(length));
+        versions.push(next);
+    }
+    let save = |version: &Vec<u8>| {
+        run.write("a/large", version);
+        run.checkpoints.take_image().unwrap();
+        run.save(&["**"])
+    };
+    let commits: Vec<_> = versions.iter().map(save).collect();
+    repack_large_files(&run.layout).unwrap();
+
+    // The first is like no other.
+    let is_loose = |version: &Vec<u8>| {
+        let blob = encoding::object_id(encoding::ObjectKind::Blob, version);
+        batch::loose_path(&run.layout.checkpoints(), blob).exists()
+    };
+    assert!(is_loose(&versions[0]) && !versions[1..].iter().any(is_loose));
+    let copy = run.outside("copy");
+    assert_eq!(git(&run, &copy, &["fsck", "--strict", "--full", "--no-dangling"]), "");
+    for (commit, version) in commits.iter().zip(versions) {
+        git(&run, &copy, &["checkout", "-q", commit, "--", "."]);
+        assert!(fs::read(copy.join("a/large")).unwrap() == version);
+    }
+}

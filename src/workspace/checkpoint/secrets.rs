@@ -1,4 +1,4 @@
-//! A store's objects on their way to another machine.
+//! Searches git's objects for secrets before they go to another machine.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -27,7 +27,7 @@ pub fn check_for_secrets(path: &Path) -> io::Result<()> {
     searched.map_err(|error| io::Error::other(format!("a file that a step has saved: {error}")))
 }
 
-/// Our packs have no deltas: after the header, each object is its size and a zlib stream.
+/// A branch's packs have no deltas: after the header, each object is its size and a zlib stream.
 fn search_pack(pack: &mut impl BufRead) -> io::Result<()> {
     let mut header = [[0; 4]; 3];
     pack.read_exact(header.as_flattened_mut())?;
