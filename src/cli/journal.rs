@@ -11,7 +11,7 @@ use crate::support::text::shell_word;
 /// `threshold` is the setting `journalDietThresholdBytes`.
 pub fn diet(directory: &Path, threshold: usize) -> Result<()> {
     let execution = Execution::existing(directory)?;
-    print::out(match store::diet(execution.layout(), threshold)? {
+    print::out(match store::diet(execution.layout(), threshold, None)? {
         Dieted::Now { bytes_before, bytes_after, bodies } => format!(
             "✓ Journal dieted: {bytes_before} → {bytes_after} bytes ({bodies} unique bodies in CAS). Restore with: hankweave --restore-journal {}",
             shell_word(directory)

@@ -39,6 +39,7 @@ mod state_file;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod tidying;
 pub mod trace;
 mod traces;
 mod view;

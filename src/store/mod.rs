@@ -25,9 +25,9 @@ pub use execution::{
 };
 pub use facts::{Entry, FactLog, StoredFacts};
 pub use journal::{
-    Dieted, History, Journal, JournalPart, JournalReader, JournalTransition, Restored, Transitions,
-    copy_journal, diet, each_event, event_text, event_time, is_about_branches, journal_transitions,
-    restore, restored_after,
+    CompressedPrefix, Dieted, History, Journal, JournalPart, JournalReader, JournalTransition,
+    Restored, Transitions, copy_journal, diet, each_event, event_text, event_time,
+    is_about_branches, journal_transitions, restore, restored_after,
 };
 pub use layout::Layout;
 pub use parallel::parallel_map;

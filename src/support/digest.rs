@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 
 use aws_lc_rs::digest::{Context, SHA256};
 
+#[derive(Clone)]
 pub struct Sha256(Context);
 
 impl Default for Sha256 {

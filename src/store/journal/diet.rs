@@ -3,21 +3,24 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::repair::FROM_THE_LOG;
+use super::files::Draft;
+use super::prefix::{self, CompressedPrefix};
+use super::repair::{FROM_THE_LOG, Inspection, Inspector};
+use super::unpack::unpack;
 use super::{EventCount, JournalFiles, event_text, lines, pointer};
 use crate::protocol::Time;
 use crate::store::line_sums::sums_path;
 use crate::store::tree::{remove_tree, size};
 use crate::store::{Layout, Repair, RepairedFile, keep_copy};
 use crate::support::digest::{Sha256, sha256_of};
-use crate::support::durable::{replace_file, sync_folder};
+use crate::support::durable::{self, begin_sync, replace_file, sync_folder};
 use crate::support::fault_point::fault_point;
 
 const COMPRESSION_LEVEL: i32 = 3;
@@ -55,6 +58,14 @@ struct Manifest {
     dieted_at: Time,
 }
 
+impl Manifest {
+    fn check(&self, restored: Sha256) -> Result<()> {
+        let matches = restored.hex() == self.original_sha256;
+        ensure!(matches, "the result does not match the original's hash");
+        Ok(())
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct Segment {
     id: u32,
@@ -70,13 +81,17 @@ enum StoredForm {
 }
 
 /// Replaces the journal with its compressed form, once that has been read back and verified. File
-/// bodies of `threshold` bytes or more are stored apart.
-pub fn diet(layout: &Layout, threshold: usize) -> Result<Dieted> {
+/// bodies of `threshold` bytes or more are stored apart. `prefix` is that of the run that has just
+/// ended.
+pub fn diet(layout: &Layout, threshold: usize, prefix: Option<CompressedPrefix>) -> Result<Dieted> {
     let files = JournalFiles::of(layout);
+    if prefix.is_none() {
+        prefix::merge_into_plain(&files)?;
+    }
     match form(&files)? {
         StoredForm::Absent => bail!("No journal found in {}", files.folder.display()),
         StoredForm::Dieted(manifest) => Ok(Dieted::Already { events: manifest.total_events }),
-        StoredForm::Plain | StoredForm::Both(_) => compress(&files, threshold)
+        StoredForm::Plain | StoredForm::Both(_) => compress(&files, threshold, prefix)
             .with_context(|| format!("Cannot compress {}", files.journal.display())),
     }
 }
@@ -84,6 +99,7 @@ pub fn diet(layout: &Layout, threshold: usize) -> Result<Dieted> {
 /// Rebuilds `events.jsonl` and keeps the compressed form beside it.
 pub fn restore(layout: &Layout) -> Result<Restored> {
     let files = JournalFiles::of(layout);
+    prefix::merge_into_plain(&files)?;
     match form(&files)? {
         StoredForm::Absent => bail!("No journal found in {}", files.folder.display()),
         StoredForm::Plain => Ok(Restored::NeverDieted),
@@ -100,7 +116,8 @@ pub(super) fn export(files: &JournalFiles, mut to: &File) -> Result<()> {
     match form(files)? {
         StoredForm::Absent => bail!("No journal found in {}", files.folder.display()),
         StoredForm::Dieted(manifest) => {
-            decompress(&files.compressed, files, &manifest, BufWriter::new(to))
+            decompress(files, &manifest, &mut |chunk| to.write_all(chunk))
+                .map(drop)
                 .with_context(|| damaged(&files.compressed))
         }
         StoredForm::Plain | StoredForm::Both(_) => File::open(&files.journal)
@@ -110,31 +127,45 @@ pub(super) fn export(files: &JournalFiles, mut to: &File) -> Result<()> {
     }
 }
 
-/// Leaves only the plain journal, ready to be appended to.
-pub(super) fn undo(files: &JournalFiles) -> Result<Option<RepairedFile>> {
-    let recovered = match form(files) {
-        Ok(StoredForm::Absent | StoredForm::Plain | StoredForm::Both(_)) => None,
-        Ok(StoredForm::Dieted(manifest)) => match rebuild(files, &manifest) {
-            Ok(()) => None,
-            // The compressed form is sound, so the cause lies elsewhere, such as a full disk.
-            Err(error) if is_sound(files) => return Err(error),
-            Err(_) => Some(recover_damaged(files)?),
-        },
+/// What [`undo`] found.
+#[derive(Default)]
+pub(super) struct Undone {
+    pub repaired: Vec<RepairedFile>,
+    /// For a long journal, whose lines were checked as they were restored.
+    pub long: Option<(CompressedPrefix, Inspection)>,
+}
+
+/// Leaves the plain journal, ready to be appended to, and no other under a public name.
+pub(super) fn undo(files: &JournalFiles) -> Result<Undone> {
+    let mut undone = Undone::default();
+    undone.repaired.extend(prefix::merge_into_plain(files)?);
+    match form(files) {
+        Ok(StoredForm::Absent | StoredForm::Plain | StoredForm::Both(_)) => {}
+        Ok(StoredForm::Dieted(manifest)) => {
+            let rebuilt = match manifest.original_bytes >= prefix::LEAST_BYTES {
+                true => rebuild_long(files, &manifest).with_context(|| cannot_restore(files)),
+                false => rebuild(files, &manifest).map(|()| None),
+            };
+            match rebuilt {
+                Ok(long) => undone.long = long,
+                // The compressed form is sound, so the cause lies elsewhere, such as a full disk.
+                Err(error) if is_sound(files) || files.prefix.exists() => return Err(error),
+                Err(_) => undone.repaired.push(recover_damaged(files)?),
+            }
+        }
         Err(error) if error.is::<NewerFormat>() => return Err(error),
-        Err(_) => Some(recover_damaged(files)?),
-    };
+        Err(_) => undone.repaired.push(recover_damaged(files)?),
+    }
     if files.manifest.exists() {
         forget_manifest(files)?;
     }
     remove_tree(&files.compressed)?;
-    Ok(recovered)
+    Ok(undone)
 }
 
 /// Whether the compressed journal gives back what its manifest says.
 pub(super) fn is_sound(files: &JournalFiles) -> bool {
-    read_manifest(files)
-        .and_then(|manifest| decompress(&files.compressed, files, &manifest, io::sink()))
-        .is_ok()
+    read_manifest(files).and_then(|manifest| decompress(files, &manifest, &mut |_| Ok(()))).is_ok()
 }
 
 /// Recovers as much of the plain journal as a damaged compressed form allows. Opening it then
@@ -210,13 +241,25 @@ fn damaged(path: &Path) -> String {
     format!("{} is damaged. {NEXT_RUN_REPAIRS}", path.display())
 }
 
-fn compress(files: &JournalFiles, threshold: usize) -> Result<Dieted> {
+fn compress(
+    files: &JournalFiles,
+    threshold: usize,
+    prefix: Option<CompressedPrefix>,
+) -> Result<Dieted> {
     let draft = Draft::beside(&files.compressed)?;
+    let prefix = prefix.map(|prefix| prefix.copy_to(files, draft.as_file())).transpose()?;
+    let CompressedPrefix { mut events, mut bytes, hash: hash_of_prefix, .. } =
+        prefix.unwrap_or_default();
+    let (mut hash, mut bodies) = (hash_of_prefix.clone(), HashSet::new());
+    let (mut plain, mut new_frame) = (File::open(&files.journal)?, File::open(draft.path())?);
+    plain.seek(SeekFrom::Start(bytes))?;
+    new_frame.seek(SeekFrom::End(0))?;
+
     let mut encoder = zstd::Encoder::new(draft.as_file(), COMPRESSION_LEVEL)?;
-    let mut hash = Sha256::default();
-    let (mut events, mut bytes) = (0, 0);
-    let mut bodies = HashSet::new();
-    lines::each(BufReader::new(File::open(&files.journal)?), |line| {
+    encoder.include_checksum(true)?;
+    // zstd sizes its tables by the window, and a short journal needs small ones.
+    encoder.window_log((plain.metadata()?.len().max(1).ilog2() + 1).clamp(10, 21))?;
+    lines::each(BufReader::with_capacity(64 << 10, plain), |line| {
         hash.update(line);
         bytes += line.len() as u64;
         events += u64::from(line.ends_with(b"\n") && event_text(line).is_some());
@@ -229,6 +272,7 @@ fn compress(files: &JournalFiles, threshold: usize) -> Result<Dieted> {
         encoder.write_all(&extracted.line)
     })?;
     let compressed_bytes = encoder.finish()?.metadata()?.len();
+    begin_sync(draft.as_file());
 
     let manifest = Manifest {
         schema_version: 1,
@@ -240,16 +284,17 @@ fn compress(files: &JournalFiles, threshold: usize) -> Result<Dieted> {
         segments: vec![Segment { id: 0, events }],
         dieted_at: Time::now(),
     };
-    decompress(draft.path(), files, &manifest, io::sink())?;
+    manifest.check(unpack(&mut new_frame, &files.bodies, hash_of_prefix, &mut |_| Ok(()))?)?;
     ensure!(fs::metadata(&files.journal)?.len() == bytes, "it changed while it was being read");
 
     fault_point("diet.publish");
     draft.publish(&files.compressed)?;
+    // Or a power cut could keep the manifest alone.
+    sync_folder(&files.folder)?;
     fault_point("diet.manifest");
     replace_file(&files.manifest, &serde_json::to_vec(&manifest)?)?;
     fault_point("diet.remove");
-    fs::remove_file(&files.journal)?;
-    remove_tree(&files.count)?;
+    [&files.prefix, &files.journal, &files.count].into_iter().try_for_each(|it| remove_tree(it))?;
     let bytes_after = compressed_bytes + size(&files.bodies);
     Ok(Dieted::Now { bytes_before: bytes, bytes_after, bodies: bodies.len() })
 }
@@ -257,60 +302,50 @@ fn compress(files: &JournalFiles, threshold: usize) -> Result<Dieted> {
 fn rebuild(files: &JournalFiles, manifest: &Manifest) -> Result<()> {
     let write = || {
         let draft = Draft::beside(&files.journal)?;
-        decompress(&files.compressed, files, manifest, BufWriter::new(draft.as_file()))?;
+        decompress(files, manifest, &mut |chunk| draft.as_file().write_all(chunk))?;
         fault_point("diet.rebuild");
         draft.publish(&files.journal)?;
         sync_folder(&files.folder)?;
         anyhow::Ok(EventCount::new(manifest.total_events, manifest.original_bytes).write(files)?)
     };
-    write()
-        .with_context(|| format!("Cannot restore the journal from {}", files.compressed.display()))
+    write().with_context(|| cannot_restore(files))
 }
 
-fn decompress(
-    from: &Path,
+/// As [`rebuild`], but keeps the compressed form aside in place of syncing the plain one.
+fn rebuild_long(
     files: &JournalFiles,
     manifest: &Manifest,
-    mut to: impl Write,
-) -> Result<()> {
-    let mut hash = Sha256::default();
-    lines::each(BufReader::new(zstd::Decoder::new(File::open(from)?)?), |line| {
-        let line = pointer::expand(line, &files.bodies)?;
-        hash.update(&line);
-        anyhow::Ok(to.write_all(&line)?)
+) -> Result<Option<(CompressedPrefix, Inspection)>> {
+    let (draft, mut inspector) = (Draft::beside(&files.journal)?, Inspector::new(files)?);
+    let mut ends_a_line = false;
+    let hash = decompress(files, manifest, &mut |chunk| {
+        ends_a_line = chunk.ends_with(b"\n");
+        draft.as_file().write_all(chunk).and_then(|()| inspector.check(chunk))
     })?;
-    ensure!(
-        hash.hex() == manifest.original_sha256,
-        "the result does not match the original's hash"
-    );
-    Ok(to.flush()?)
+    let inspection = if ends_a_line { Some(inspector.finish()?) } else { None };
+    // A journal that must be repaired will no longer start with its compressed form.
+    let Some(inspection @ Inspection::Sound { events, .. }) = inspection else {
+        draft.publish(&files.journal)?;
+        return Ok(sync_folder(&files.folder).map(|()| None)?);
+    };
+    let (bytes, compressed_sha256) =
+        (manifest.original_bytes, sha256_of(File::open(&files.compressed)?)?.0);
+    draft.publish_unsynced(&files.journal)?;
+    durable::rename(&files.compressed, &files.prefix)?;
+    Ok(Some((CompressedPrefix { events, bytes, hash, compressed_sha256 }, inspection)))
 }
 
-/// A file that is deleted unless it is published. Its name is fixed, so that crashes cannot pile up
-/// large leftovers.
-pub(super) struct Draft(tempfile::NamedTempFile);
+fn cannot_restore(files: &JournalFiles) -> String {
+    format!("Cannot restore the journal from {}", files.compressed.display())
+}
 
-impl Draft {
-    pub fn beside(path: &Path) -> io::Result<Self> {
-        let path = path.with_added_extension("tmp");
-        let file = File::create(&path)?;
-        Ok(Self(tempfile::NamedTempFile::from_parts(
-            file,
-            tempfile::TempPath::try_from_path(path)?,
-        )))
-    }
-
-    pub fn as_file(&self) -> &File {
-        self.0.as_file()
-    }
-
-    fn path(&self) -> &Path {
-        self.0.path()
-    }
-
-    pub fn publish(self, path: &Path) -> io::Result<()> {
-        self.as_file().sync_data()?;
-        self.0.persist(path)?;
-        Ok(())
-    }
+/// Returns the hash of all that `visit` was given, once that has matched the manifest's.
+fn decompress(
+    files: &JournalFiles,
+    manifest: &Manifest,
+    visit: &mut dyn FnMut(&[u8]) -> io::Result<()>,
+) -> Result<Sha256> {
+    let mut compressed = File::open(&files.compressed)?;
+    let hash = unpack(&mut compressed, &files.bodies, Sha256::default(), visit)?;
+    manifest.check(hash.clone()).map(|()| hash)
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +19,8 @@ pub(super) struct JournalFiles {
     pub compressed: PathBuf,
     pub manifest: PathBuf,
     pub bodies: PathBuf,
+    /// See [`super::CompressedPrefix`].
+    pub prefix: PathBuf,
 }
 
 impl JournalFiles {
@@ -29,6 +31,7 @@ impl JournalFiles {
             count: folder.join("events.meta.json"),
             compressed: folder.join("events.jsonl.zst"),
             manifest: folder.join("journal.meta.json"),
+            prefix: folder.join(".events.jsonl.prefix.zst"),
             bodies: folder.join("cas"),
             folder,
         }
@@ -73,5 +76,38 @@ impl EventCount {
 
     pub(super) fn write(&self, files: &JournalFiles) -> io::Result<()> {
         fs::write(&files.count, serde_json::to_vec(self)?)
+    }
+}
+
+/// A file that is deleted unless it is published. Its name is fixed, so that crashes cannot pile up
+/// large leftovers.
+pub(super) struct Draft(tempfile::NamedTempFile);
+
+impl Draft {
+    pub fn beside(path: &Path) -> io::Result<Self> {
+        let path = path.with_added_extension("tmp");
+        let file = File::create(&path)?;
+        Ok(Self(tempfile::NamedTempFile::from_parts(
+            file,
+            tempfile::TempPath::try_from_path(path)?,
+        )))
+    }
+
+    pub fn as_file(&self) -> &File {
+        self.0.as_file()
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn publish(self, path: &Path) -> io::Result<()> {
+        self.as_file().sync_data()?;
+        self.publish_unsynced(path)
+    }
+
+    pub fn publish_unsynced(self, path: &Path) -> io::Result<()> {
+        self.0.persist(path)?;
+        Ok(())
     }
 }

@@ -3,7 +3,9 @@
 use std::fs::File;
 use std::io::{self, BufRead};
 use std::os::unix::fs::FileExt;
+use std::sync::LazyLock;
 
+use memchr::memmem::Finder;
 use serde::de::IgnoredAny;
 
 /// The event on a line, or `None` for the blank and damaged lines that every reader skips.
@@ -72,7 +74,7 @@ impl Iterator for Backwards<'_> {
 
 /// `line` is an event, whose own type comes before any in its data.
 pub fn is_about_branches(line: impl AsRef<[u8]>) -> bool {
-    const KEY: &[u8] = br#""type":""#;
+    static KEY: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""type":""#));
     let line = line.as_ref();
-    memchr::memmem::find(line, KEY).is_some_and(|at| line[at + KEY.len()..].starts_with(b"branch."))
+    KEY.find(line).is_some_and(|at| line[at + KEY.needle().len()..].starts_with(b"branch."))
 }

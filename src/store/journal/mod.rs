@@ -4,11 +4,13 @@ mod diet;
 mod files;
 mod lines;
 mod pointer;
+mod prefix;
 mod repair;
 mod tail;
 #[cfg(test)]
 mod tests;
 mod transitions;
+mod unpack;
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -19,6 +21,7 @@ use serde::Deserialize;
 
 pub use diet::{Dieted, Restored, diet, restore};
 pub use lines::{event_text, is_about_branches};
+pub use prefix::CompressedPrefix;
 pub use repair::Transitions;
 pub use tail::{JournalPart, JournalReader};
 pub use transitions::{
@@ -28,6 +31,7 @@ pub use transitions::{
 use super::line_sums::{SumReader, SumWriter};
 use super::{Layout, RepairedFile};
 use crate::protocol::EventId;
+use crate::support::durable::create_folders;
 use crate::support::fault_point::{fault_point, tearing_fault_point};
 use files::{EventCount, JournalFiles};
 use lines::Backwards;
@@ -43,6 +47,8 @@ pub struct Journal {
     about_branches: u64,
     length: u64,
     sums: SumWriter,
+    /// For the diet that follows the run.
+    pub prefix: Option<CompressedPrefix>,
 }
 
 /// What a client can be told about the events so far.
@@ -74,7 +80,7 @@ pub fn copy_journal(layout: &Layout, scratch: &Path) -> anyhow::Result<History> 
     if let Some(line) = known.first_fault() {
         bail!("{} is damaged at line {line}. {}", files.journal.display(), diet::NEXT_RUN_REPAIRS);
     }
-    Ok(Journal::open_plain(copy, || Ok(Vec::new()))?.0.history()?)
+    Ok(Journal::open_plain(copy, None, || Ok(Vec::new()))?.0.history()?)
 }
 
 impl Journal {
@@ -85,20 +91,23 @@ impl Journal {
         transitions: impl Fn() -> anyhow::Result<Transitions>,
     ) -> anyhow::Result<(Self, Vec<RepairedFile>)> {
         let files = JournalFiles::of(layout);
-        let (recovered, path) = (diet::undo(&files)?, files.journal.clone());
-        let (journal, repaired) = Self::open_plain(files, transitions)
+        let (diet::Undone { repaired, long }, path) = (diet::undo(&files)?, files.journal.clone());
+        let (prefix, inspection) = long.unzip();
+        let (journal, also_repaired) = Self::open_plain(files, inspection, transitions)
             .with_context(|| format!("Cannot open {}", path.display()))?;
-        Ok((journal, recovered.into_iter().chain(repaired).collect()))
+        Ok((Self { prefix, ..journal }, repaired.into_iter().chain(also_repaired).collect()))
     }
 
     fn open_plain(
         files: JournalFiles,
+        inspection: Option<Inspection>,
         transitions: impl Fn() -> anyhow::Result<Transitions>,
     ) -> anyhow::Result<(Self, Option<RepairedFile>)> {
-        fs::create_dir_all(&files.folder)?;
+        create_folders(&files.folder)?;
         let open = || File::options().read(true).append(true).create(true).open(&files.journal);
         add_missing_newline(&open()?)?;
-        let (mut found, mut repaired) = (repair::inspect(&files)?, None);
+        let mut found = inspection.map_or_else(|| repair::inspect(&files), Ok)?;
+        let mut repaired = None;
         if let Inspection::Faulty(how) = found {
             repaired = Some(repair::rewrite(&files, how, &transitions()?)?);
             found = repair::inspect(&files)?;
@@ -108,8 +117,15 @@ impl Journal {
         };
         let file = open()?;
         let length = file.metadata()?.len();
-        let mut journal =
-            Self { files, writer: BufWriter::new(file), total, about_branches, length, sums };
+        let mut journal = Self {
+            files,
+            writer: BufWriter::new(file),
+            total,
+            about_branches,
+            length,
+            sums,
+            prefix: None,
+        };
         journal.save_count()?;
         Ok((journal, repaired))
     }

@@ -80,6 +80,16 @@ impl Extracted {
     }
 }
 
+/// As [`expand`], for many lines. Nearly all have no pointer, and a search is far cheaper than
+/// parsing them.
+pub fn expand_all(lines: Vec<u8>, bodies: &Path) -> anyhow::Result<Vec<u8>> {
+    if memchr::memmem::find(&lines, POINTER_KEY.as_bytes()).is_none() {
+        return Ok(lines);
+    }
+    let expanded = lines.split_inclusive(|byte| *byte == b'\n').map(|line| expand(line, bodies));
+    Ok(expanded.collect::<anyhow::Result<Vec<_>>>()?.concat())
+}
+
 /// The line as it was before [`extract`].
 pub fn expand<'a>(line: &'a [u8], bodies: &Path) -> anyhow::Result<Cow<'a, [u8]>> {
     let Some((place, hash)) = find_pointer(line) else { return Ok(line.into()) };
@@ -90,10 +100,6 @@ pub fn expand<'a>(line: &'a [u8], bodies: &Path) -> anyhow::Result<Cow<'a, [u8]>
 }
 
 fn find_pointer(line: &[u8]) -> Option<(Range<usize>, String)> {
-    // Nearly all lines have no pointer, and a search is far cheaper than parsing them.
-    if !str::from_utf8(line).ok()?.contains(POINTER_KEY) {
-        return None;
-    }
     let written = body_fields(line)?.content_ref?;
     let pointer: Pointer = serde_json::from_str(written.get()).ok()?;
     let is_hash = hex::decode(&pointer.sha256).is_ok_and(|bytes| bytes.len() == 32);

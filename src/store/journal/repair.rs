@@ -3,9 +3,9 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, BufReader, BufWriter, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
 
-use super::diet::Draft;
+use super::files::Draft;
 use super::transitions::{event_time, restored_after, transition_on};
 use super::{JournalFiles, event_text, lines};
 use crate::protocol::EventId;
@@ -24,31 +24,54 @@ pub enum Inspection {
     Faulty(Repair),
 }
 
-/// Checks every line. If the journal is sound, adds the checksums that its last lines lack.
+/// Checks the journal's lines, which it is given in order.
+pub struct Inspector {
+    known: SumReader,
+    sums: SumWriter,
+    events: u64,
+    about_branches: u64,
+    is_torn: bool,
+    is_damaged: bool,
+}
+
+impl Inspector {
+    pub fn new(files: &JournalFiles) -> io::Result<Self> {
+        let (known, sums) = (SumReader::open(&files.journal)?, SumWriter::open(&files.journal)?);
+        Ok(Self { known, sums, events: 0, about_branches: 0, is_torn: false, is_damaged: false })
+    }
+
+    pub fn check(&mut self, lines: impl BufRead) -> io::Result<()> {
+        lines::each(lines, |line| {
+            match self.known.judge(line) {
+                Verdict::Written => {}
+                Verdict::Unknown if event_text(line).is_some() => self.sums.add(line),
+                Verdict::Unknown if !line.ends_with(b"\n") => self.is_torn = true,
+                Verdict::Unknown | Verdict::Altered => self.is_damaged = true,
+            }
+            self.events += 1;
+            self.about_branches += u64::from(lines::is_about_branches(line));
+            Ok(())
+        })
+    }
+
+    /// If the journal is sound, adds the checksums that its last lines lack.
+    pub fn finish(self) -> io::Result<Inspection> {
+        let Self { known, mut sums, events, about_branches, .. } = self;
+        Ok(if self.is_damaged || known.first_fault().is_some() {
+            Inspection::Faulty(FROM_THE_LOG)
+        } else if self.is_torn {
+            Inspection::Faulty(Repair::TornRecordDropped)
+        } else {
+            sums.flush()?;
+            Inspection::Sound { events, about_branches, sums }
+        })
+    }
+}
+
 pub fn inspect(files: &JournalFiles) -> io::Result<Inspection> {
-    let (mut known, mut sums) =
-        (SumReader::open(&files.journal)?, SumWriter::open(&files.journal)?);
-    let (mut events, mut is_torn, mut is_damaged) = (0, false, false);
-    let mut about_branches = 0;
-    lines::each(BufReader::new(File::open(&files.journal)?), |line| {
-        match known.judge(line) {
-            Verdict::Written => {}
-            Verdict::Unknown if event_text(line).is_some() => sums.add(line),
-            Verdict::Unknown if !line.ends_with(b"\n") => is_torn = true,
-            Verdict::Unknown | Verdict::Altered => is_damaged = true,
-        }
-        events += 1;
-        about_branches += u64::from(lines::is_about_branches(line));
-        io::Result::Ok(())
-    })?;
-    Ok(if is_damaged || known.first_fault().is_some() {
-        Inspection::Faulty(FROM_THE_LOG)
-    } else if is_torn {
-        Inspection::Faulty(Repair::TornRecordDropped)
-    } else {
-        sums.flush()?;
-        Inspection::Sound { events, about_branches, sums }
-    })
+    let mut inspector = Inspector::new(files)?;
+    inspector.check(BufReader::with_capacity(64 << 10, File::open(&files.journal)?))?;
+    inspector.finish()
 }
 
 /// Writes the journal anew from its sound lines, with each lost transition before the next one.

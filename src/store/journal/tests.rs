@@ -27,7 +27,7 @@ impl Fixture {
 
     fn dieted(journal: impl AsRef<[u8]>) -> Self {
         let fixture = Self::with(journal);
-        diet(&fixture.layout, THRESHOLD).unwrap();
+        diet(&fixture.layout, THRESHOLD, None).unwrap();
         fixture
     }
 
@@ -159,12 +159,12 @@ fn a_diet_is_undone_by_restoring_or_opening() {
     let original = infos(200);
     let fixture = Fixture::dieted(&original);
     assert_eq!(fixture.names(), ["events.jsonl.zst", "journal.meta.json"]);
-    assert_eq!(diet(&fixture.layout, THRESHOLD).unwrap(), Dieted::Already { events: 200 });
+    assert_eq!(diet(&fixture.layout, THRESHOLD, None).unwrap(), Dieted::Already { events: 200 });
 
     let (bytes, hash) = (original.len() as u64, sha256(&original));
     assert_eq!(restore(&fixture.layout).unwrap(), Restored::Now { bytes, sha256: hash.clone() });
     assert_eq!(restore(&fixture.layout).unwrap(), Restored::Already { sha256: hash });
-    assert!(matches!(diet(&fixture.layout, THRESHOLD), Ok(Dieted::Now { bodies: 0, .. })));
+    assert!(matches!(diet(&fixture.layout, THRESHOLD, None), Ok(Dieted::Now { bodies: 0, .. })));
 
     assert_eq!(fixture.open().total, 200);
     assert_eq!(fixture.names(), ["events.jsonl", "events.meta.json"]);
@@ -187,7 +187,7 @@ fn large_old_style_bodies_are_stored_once_behind_pointers() {
     ]
     .join("\n");
     let fixture = Fixture::with(&original);
-    assert!(matches!(diet(&fixture.layout, THRESHOLD), Ok(Dieted::Now { bodies: 1, .. })));
+    assert!(matches!(diet(&fixture.layout, THRESHOLD, None), Ok(Dieted::Now { bodies: 1, .. })));
 
     let hash = sha256(&body);
     let unpack =
@@ -203,9 +203,12 @@ fn large_old_style_bodies_are_stored_once_behind_pointers() {
 
     restore(&fixture.layout).unwrap();
     assert_eq!(fixture.text(), original);
-    assert!(matches!(diet(&fixture.layout, body.len() + 1), Ok(Dieted::Now { bodies: 0, .. })));
+    assert!(matches!(
+        diet(&fixture.layout, body.len() + 1, None),
+        Ok(Dieted::Now { bodies: 0, .. })
+    ));
     restore(&fixture.layout).unwrap();
-    diet(&fixture.layout, body.len()).unwrap();
+    diet(&fixture.layout, body.len(), None).unwrap();
     fs::write(&stored, zstd::encode_all(&b"other"[..], 1).unwrap()).unwrap();
     assert!(fixture.refusal_to_restore().contains("is missing or damaged"));
     assert_eq!(fixture.names(), ["cas", "events.jsonl.zst", "journal.meta.json"]);
@@ -215,7 +218,7 @@ fn large_old_style_bodies_are_stored_once_behind_pointers() {
 fn a_diet_that_could_not_be_undone_leaves_the_journal_alone() {
     let pointer = json!({"contentRef": {"sha256": sha256("absent"), "ref": "cas"}});
     let fixture = Fixture::with(event(1, "file.updated", pointer));
-    assert!(diet(&fixture.layout, THRESHOLD).is_err());
+    assert!(diet(&fixture.layout, THRESHOLD, None).is_err());
     assert_eq!(fixture.names(), ["events.jsonl"]);
 }
 
@@ -235,7 +238,7 @@ fn a_damaged_diet_gives_back_what_can_be_verified() {
     for (damage, refusal, left) in cases {
         let fixture = Fixture::with(infos(3));
         fixture.open().close().unwrap();
-        diet(&fixture.layout, THRESHOLD).unwrap();
+        diet(&fixture.layout, THRESHOLD, None).unwrap();
         damage(&fixture.files);
         assert!(fixture.refusal_to_restore().contains(refusal));
         assert!(!fixture.open_with(&[]).1.is_empty());
@@ -250,6 +253,60 @@ fn an_interrupted_diet_is_no_damage() {
     fs::write(&fixture.files.journal, infos(3)).unwrap();
     assert_eq!(fixture.open().total, 3);
     assert_eq!(fixture.names(), ["events.jsonl", "events.meta.json"]);
+}
+
+/// A closed journal that is long enough for its compressed form to be kept aside.
+fn long() -> (Fixture, String) {
+    let line = |id| event(id, "info", json!({"message": "x".repeat(1 << 16)})) + "\n";
+    let text: String = (0..=prefix::LEAST_BYTES as usize >> 16).map(line).collect();
+    let fixture = Fixture::with(&text);
+    fixture.open().close().unwrap();
+    diet(&fixture.layout, usize::MAX, None).unwrap();
+    (fixture, text)
+}
+
+/// Opens the journal, adds one event and closes it.
+fn add_one(fixture: &Fixture) -> Option<CompressedPrefix> {
+    let mut journal = fixture.open();
+    journal.append(&info(0)).unwrap();
+    let prefix = journal.prefix.take();
+    journal.close().map(|()| prefix).unwrap()
+}
+
+#[test]
+fn a_long_journal_is_whole_during_a_run_and_only_its_new_events_are_compressed() {
+    let (fixture, mut text) = long();
+    for damages_the_prefix in [false, true] {
+        let before = fs::read(&fixture.files.compressed).unwrap();
+        let prefix = add_one(&fixture);
+        text += &infos(1);
+        assert!(fixture.text() == text && fixture.names() == ["events.jsonl", "events.meta.json"]);
+        if damages_the_prefix {
+            fs::write(&fixture.files.prefix, &before[1..]).unwrap();
+        }
+        diet(&fixture.layout, usize::MAX, prefix).unwrap();
+        let after = fs::read(&fixture.files.compressed).unwrap();
+        assert_eq!(after.starts_with(&before), !damages_the_prefix);
+        assert!(zstd::decode_all(&*after).unwrap() == text.as_bytes());
+        let events = text.lines().count() as u64;
+        assert_eq!(diet(&fixture.layout, 1, None).unwrap(), Dieted::Already { events });
+        assert!(diet::is_sound(&fixture.files) && !fixture.files.prefix.exists());
+    }
+}
+
+#[test]
+fn what_a_power_cut_takes_from_a_long_journal_comes_back_from_its_compressed_form() {
+    type Loss = fn(&File) -> io::Result<()>;
+    let zeroed: Loss = |file| std::os::unix::fs::FileExt::write_all_at(file, &[0; 4096], 8192);
+    let cases: [(Loss, _, _); 3] =
+        [(|_| Ok(()), 1, false), (zeroed, 1, true), (|file| file.set_len(0), 0, true)];
+    for (lose, new_events, is_repaired) in cases {
+        let (fixture, text) = long();
+        add_one(&fixture);
+        lose(&File::options().write(true).open(&fixture.files.journal).unwrap()).unwrap();
+        assert_eq!(!fixture.open_with(&[]).1.is_empty(), is_repaired);
+        assert!(fixture.text() == text + &infos(new_events) && !fixture.files.prefix.exists());
+    }
 }
 
 fn any_journal() -> impl Strategy<Value = Vec<u8>> {
@@ -274,7 +331,7 @@ proptest! {
     #[test]
     fn any_bytes_come_back_from_a_diet_and_open(original in any_journal()) {
         let fixture = Fixture::with(&original);
-        diet(&fixture.layout, 8).unwrap();
+        diet(&fixture.layout, 8, None).unwrap();
         restore(&fixture.layout).unwrap();
         prop_assert_eq!(&fs::read(&fixture.files.journal).unwrap(), &original);
 
