@@ -50,7 +50,7 @@ fn assert_only_grows(requests: &[Seen]) {
 }
 
 #[test]
-fn the_noisy_job_takes_under_half_the_bytes_and_no_request_rewrites_an_earlier_one() {
+fn the_noisy_job_takes_under_a_quarter_of_the_bytes_and_no_request_rewrites_an_earlier_one() {
     let bytes_with = |flags: &[&str]| {
         let server = Server::start(noisy_replies());
         noisy_world(&server, json!({})).execute(flags).exits(0);
@@ -58,11 +58,11 @@ fn the_noisy_job_takes_under_half_the_bytes_and_no_request_rewrites_an_earlier_o
         server.requests().iter().map(|seen| seen.body.to_string().len()).sum::<usize>()
     };
     let (plain, thrifty) = (bytes_with(&[]), bytes_with(&["--economy"]));
-    assert!(thrifty * 2 < plain, "{thrifty} against {plain}");
+    assert!(thrifty * 4 < plain, "{thrifty} against {plain}");
 }
 
 #[test]
-fn the_agent_reaches_a_fact_in_the_middle_of_each_shortened_output() {
+fn a_fact_in_the_middle_of_an_output_is_in_its_short_form_and_in_the_saved_whole() {
     // What git prints for a new file, so that the test needs no git.
     let diff = "{ printf 'diff --git a/a b/a\\n@@ -0,0 +1 @@\\n'; sed 's/^/+/' app.log; } > a.diff; \
                 printf '#!/bin/sh\\ncat a.diff\\n' > git; chmod +x git";
@@ -91,7 +91,7 @@ fn the_agent_reaches_a_fact_in_the_middle_of_each_shortened_output() {
     let results = results(&server);
     assert_eq!(results.len(), 1 + 2 * facts.len());
     for (pair, fact) in results[1..].chunks(2).zip(facts) {
-        assert!(pair[0].len() < 7500 && !pair[0].contains(fact), "{}", pair[0]);
+        assert!(pair[0].len() < 7500 && pair[0].contains(fact), "{}", pair[0]);
         assert_eq!(pair[1].trim(), fact);
     }
 }
@@ -136,6 +136,17 @@ fn a_repeated_read_gets_a_note_but_a_retry_a_range_and_a_changed_file_get_the_te
     let results = results_of(reads, [again(), again()]);
     assert!(!results[0].contains("[hankweave"));
     assert!(results[1].contains("part_16 =") && results[1].contains("unchanged since"));
+}
+
+#[test]
+fn a_read_leaves_out_only_repeats_and_a_write_cannot_lose_them() {
+    let plant = shell("sed -i '300s/^/FACT-read/' service.py");
+    let range = reply().tool("Read", json!({"file_path": "service.py", "offset": 1}));
+    let write = || reply().tool("Write", json!({"file_path": "service.py", "content": ""}));
+    let results = results_of(json!({}), [plant, read("service.py"), write(), range, write()]);
+    assert!(results[1].contains("[… lines 31-299 left out …]\nFACT-read\n"), "{}", results[1]);
+    assert!(results[2].contains("not line 31"), "{}", results[2]);
+    assert!(results[3].lines().count() == 600 && results[4].starts_with("Wrote 0 bytes"));
 }
 
 #[test]
@@ -265,13 +276,13 @@ fn the_report_keeps_the_providers_counts_apart_from_estimates() {
         server.requests().iter().flat_map(Seen::results).map(|(text, _)| tokens(text)).sum();
     let by_tool = estimated["byTool"].as_array().unwrap();
     assert_eq!(by_tool.iter().map(|row| row["tokensSent"].as_u64().unwrap()).sum::<u64>(), sent);
-    assert_eq!(estimated["largestOutputs"][0]["subject"], "service.py");
+    assert_eq!(estimated["largestOutputs"][0]["subject"], "cat app.log");
     assert_eq!(estimated["repeatedReads"][0]["reads"], 2);
-    assert_eq!(estimated["economy"]["shortenedResults"], 5);
+    assert_eq!(estimated["economy"]["shortenedResults"], 6);
 
     let text =
         world.run(&["--report", "-e", "exec"]).exits(0).prints("75%").prints("a: service.py");
-    text.prints("The context economy shortened 5 result(s)");
+    text.prints("The context economy shortened 6 result(s)");
     fs::remove_dir_all(world.path("exec/.hankweave/runs")).unwrap();
     world.run(&["--report", "-e", "exec"]).exits(0).prints("75%").prints("shortened nothing");
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::annotate;
 use super::family::Family;
+use super::repeats::{folded, unusual_lines};
 use super::shorten::{diff_by_file, head_errors_tail, hits_by_file};
 use crate::hank::config::{Governor, GovernorMode};
 use crate::support::digest::sha256;
@@ -18,6 +19,8 @@ const LARGEST_REREAD: u64 = 8 << 20;
 const LEAST_SAVING: f64 = 0.3;
 const LOGGING_ADVICE: &str = "To keep such output short, run `COMMAND > run.log 2>&1; echo $?; tail \
     -n 30 run.log`, and search the log for more.";
+const FOLDED: &str = "The lines left out are like earlier ones but for their numbers. Read with an \
+    offset to get them.";
 
 pub struct OutputGovernor {
     settings: Governor,
@@ -69,6 +72,15 @@ impl OutputGovernor {
         self.decide(Family::GrepFlood, CommandOutput { shown, ..CommandOutput::default() })
     }
 
+    /// For a read of a whole file, which is shortened only where it repeats itself.
+    pub fn shortened_read(&self, shown: &str) -> Option<String> {
+        let is_governed = self.settings.file_print == GovernorMode::Replace
+            && tokens::of_code(shown.len()) >= self.settings.threshold_tokens as usize;
+        let mut short = is_governed.then(|| folded(shown))??;
+        annotate(&mut short, FOLDED);
+        Some(short)
+    }
+
     fn wants_logging(&mut self, family: Family, command: &str) -> bool {
         let is_capped = command.replace("2>&1", "").contains(['|', '>']);
         self.settings.advises_logging
@@ -100,6 +112,7 @@ impl OutputGovernor {
             _ => None,
         }
         .unwrap_or_else(|| head_errors_tail(whole, max_bytes));
+        short += &unusual_lines(whole, &short);
         if !printed.errors.lines().all(|line| short.contains(line)) {
             short += &format!("[stderr:]\n{}", head_errors_tail(printed.errors, max_bytes));
         }

@@ -8,6 +8,7 @@ mod governor;
 mod index;
 mod outline;
 mod reads;
+mod repeats;
 mod shorten;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ pub use advice::{Adviser, standing_instructions};
 pub use governor::{CommandOutput, OutputDecision, OutputGovernor};
 pub use index::{Index, IndexQuery};
 pub use reads::{REPEATED, Reads, WITHHELD, outline_note};
+pub use repeats::FIRST_LINES;
 pub use shorten::bounded;
 
 const NOTE_START: &str = "[hankweave: ";

@@ -14,7 +14,7 @@ use crate::agent::economy::{
 };
 use crate::agent::harness::Assignment;
 use crate::agent::harness::log::Resized;
-use crate::agent::tools::{MORE_MATCHES, Output, open_regular};
+use crate::agent::tools::{Change, MORE_MATCHES, Output, open_regular};
 use crate::hank::config::{Context, DuplicateMode};
 use crate::model::llm::{Arguments, Block, Message, Part, ToolCall};
 use crate::protocol::Fault;
@@ -110,6 +110,15 @@ impl EconomyFilter {
             };
             apply_decision(self.governor.decide_for_hits(hits), &mut output.text, status);
         } else if let Some(path) = self.whole_read(call) {
+            if let Some(short) = self.governor.shortened_read(&output.text) {
+                output.text = short;
+                // So that `Write` does not take the file for one that the model has seen whole.
+                for change in &mut output.changes {
+                    if let Change::Shown { lines, .. } = change {
+                        lines.end = lines.start + economy::FIRST_LINES as u64;
+                    }
+                }
+            }
             self.shape_read(&path, &mut output.text);
         }
         if ends_round {
