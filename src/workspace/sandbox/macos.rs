@@ -16,8 +16,8 @@ const PROGRAM: &str = "/usr/bin/sandbox-exec";
 /// What ordinary programs need. Of the rules that match an operation, the last decides.
 const BASE: &str = r#"(version 1)
 (deny default)
-(allow process-exec process-fork signal file-read* ipc-posix-sem ipc-posix-shm sysctl-read)
-(allow process-info* (target same-sandbox))
+(allow process-exec process-fork file-read* ipc-posix-sem ipc-posix-shm sysctl-read)
+(allow signal process-info* (target same-sandbox))
 (deny sysctl-read (sysctl-name-prefix "kern.procargs"))
 (allow file-write-data file-ioctl (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))
 (allow mach-lookup
@@ -26,6 +26,8 @@ const BASE: &str = r#"(version 1)
   (global-name "com.apple.system.notification_center")
   (global-name "com.apple.bsd.dirhelper")
   (global-name "com.apple.logd"))
+; The keychain, in which agents keep their logins and the system its certificates.
+(allow mach-lookup (global-name "com.apple.SecurityServer") (global-name "com.apple.securityd.xpc"))
 (allow system-socket (socket-domain AF_UNIX))"#;
 
 /// No launcher of ours is needed here.
@@ -69,12 +71,23 @@ impl System {
 
     pub(super) fn confine(
         &self,
-        command: Command,
+        mut command: Command,
         confinement: &Confinement,
         network: Option<&Network>,
     ) -> io::Result<Command> {
+        if network.is_some() {
+            prefer_ipv4_in_java(command.env_mut());
+        }
         Ok(command.through(PROGRAM, ["-p", &profile(confinement, network), "--"]))
     }
+}
+
+/// Java connects to 127.0.0.1 as `::ffff:127.0.0.1`, which Seatbelt does not take for `localhost`.
+fn prefer_ipv4_in_java(env: &mut Environment) {
+    const OPTIONS: &str = "JAVA_TOOL_OPTIONS";
+    let own = env.get(OPTIONS).unwrap_or_default();
+    let options = format!("-Djava.net.preferIPv4Stack=true {own}");
+    env.set(OPTIONS, options.trim_end());
 }
 
 fn profile(confinement: &Confinement, network: Option<&Network>) -> String {
@@ -111,7 +124,8 @@ fn profile(confinement: &Confinement, network: Option<&Network>) -> String {
     if let Some(Network { proxy_port, own_port }) = network {
         rules.push(format!("(allow network-outbound (remote ip \"localhost:{proxy_port}\"))"));
         if confinement.local_binding {
-            rules.push("(allow network-bind network-inbound (local ip \"localhost:*\"))".into());
+            // A dual-stack socket binds `::ffff:127.0.0.1`, for which Seatbelt has no narrower name.
+            rules.push("(allow network-bind network-inbound (local ip \"*:*\"))".into());
             rules.push("(allow network-outbound (remote ip \"localhost:*\"))".into());
             rules.push(format!("(deny network-outbound (remote ip \"localhost:{own_port}\"))"));
         }
@@ -155,12 +169,21 @@ mod tests {
     }
 
     #[test]
+    fn signals_stay_inside_and_java_keeps_its_own_options() {
+        let about_signals: Vec<_> = BASE.lines().filter(|rule| rule.contains("signal")).collect();
+        assert_eq!(about_signals, ["(allow signal process-info* (target same-sandbox))"]);
+        let mut env = Environment::default().with([("JAVA_TOOL_OPTIONS", "-Xmx1g")]);
+        prefer_ipv4_in_java(&mut env);
+        assert_eq!(env.get("JAVA_TOOL_OPTIONS"), Some("-Djava.net.preferIPv4Stack=true -Xmx1g"));
+    }
+
+    #[test]
     fn loopback_is_the_proxy_alone_or_all_but_the_runtime() {
         let network = Network { proxy_port: 1111, own_port: 2222 };
         let proxied = rules(&[], false, Some(&network));
         assert!(proxied.ends_with("(allow network-outbound (remote ip \"localhost:1111\"))"));
         let binding = rules(&[], true, Some(&network));
-        assert!(binding.contains("(local ip \"localhost:*\")") && !proxied.contains("localhost:*"));
+        assert!(binding.contains("(local ip \"*:*\")") && !proxied.contains(":*"));
         assert!(binding.ends_with("(deny network-outbound (remote ip \"localhost:2222\"))"));
     }
 }
