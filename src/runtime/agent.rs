@@ -1,10 +1,10 @@
 //! The agent job: starts a harness, and turns its reports and the files that it changes into events.
 
 use std::collections::HashMap;
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fs, io};
 
 use anyhow::Context;
 use tokio::sync::mpsc;
@@ -18,6 +18,7 @@ use crate::agent::harness::{Report, Reporter, log};
 use crate::engine::{AgentEvent, AgentJob, Input, SideSpend};
 use crate::protocol::{AssistantAction, CodonId, EventBody, FileSource, Outcome, Spend};
 use crate::support::clock::{Instant, sleep_until};
+use crate::support::durable::create_folders;
 use crate::support::secrets;
 use crate::support::text::start_of;
 use crate::workspace::{Change, Watcher};
@@ -38,7 +39,7 @@ impl JobRunner {
         self.repair_data_before_agent(job.resumes).await?;
         let (shared_job, run_folder) = (job.clone(), layout.run_folder(&task.run));
         let composed = self.blocking(move |runner| {
-            fs::create_dir_all(run_folder).context("Cannot make the run's folder")?;
+            create_folders(&run_folder).context("Cannot make the run's folder")?;
             let JobContext { layout, sandboxes, memory, .. } = &*runner.context;
             let digests = &mut runner.codon_digests.lock();
             compose(&shared_job, &runner.settings, layout, sandboxes, memory.as_ref(), digests)
@@ -162,6 +163,10 @@ impl Relay<'_> {
                 self.runner.barrier().await;
                 self.runner.publish().await;
                 self.runner.await_turn(&self.provider).await;
+                let _ = answer.send(());
+            }
+            Report::SyncFiles(answer) => {
+                self.runner.sync_files().await;
                 let _ = answer.send(());
             }
             Report::Thinking(text) => self.said(AssistantAction::Thinking, text).await,

@@ -1,7 +1,6 @@
 //! The dispatcher: feeds the engine and carries out its effects. One task owns the engine and orders
 //! all events; jobs, sentinels, clients and timers send it messages.
 
-use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,6 +25,7 @@ use crate::protocol::{
     Change, Command, Denial, Event, EventBody, FromClient, Purpose, Request, RunId, Time,
 };
 use crate::store::{Execution, Observed};
+use crate::support::durable::create_folders;
 use crate::support::fault_point::fault_point;
 use crate::support::printable::one_line;
 use crate::support::{clock, secrets};
@@ -73,6 +73,9 @@ pub struct Dispatcher<'a> {
     sentinel_reports: mpsc::Receiver<sentinel::Report>,
     /// Cost transitions that are held back, so that clients see a reply's content before its cost.
     trailing: Vec<Event>,
+    /// A reply's usage is in the journal, and goes to clients with the next event. Sent at once, it
+    /// would keep the cores busy with every client while the reply waits to be saved.
+    unsent_usage: Vec<String>,
     views: ViewSender,
     pub was_asked_to_end: bool,
     exit: Option<Exit>,
@@ -108,6 +111,7 @@ impl<'a> Runtime<'a> {
             job: None,
             sentinel_reports,
             trailing: Vec::new(),
+            unsent_usage: Vec::new(),
             views,
             was_asked_to_end: false,
             exit: None,
@@ -327,7 +331,7 @@ impl Dispatcher<'_> {
                     begins_attempt |= matches!(fact, Fact::AttemptStarted(_));
                     if let Fact::RunStarted { run, .. } = &fact {
                         // Clients look for `runFolder` even in a run that starts no codon.
-                        fs::create_dir_all(self.runner.context.layout.run_folder(run))
+                        create_folders(&self.runner.context.layout.run_folder(run))
                             .context("Cannot make the run's folder")?;
                         opened = Some(run.clone());
                     }
@@ -429,7 +433,12 @@ impl Dispatcher<'_> {
         self.broadcast(event, None)
     }
 
+    fn send_usage(&mut self) {
+        self.unsent_usage.drain(..).for_each(|line| self.observers.events.publish(&line, None));
+    }
+
     fn publish_trailing(&mut self) -> anyhow::Result<()> {
+        self.send_usage();
         std::mem::take(&mut self.trailing)
             .into_iter()
             .try_for_each(|event| self.broadcast(event, None))
@@ -442,7 +451,13 @@ impl Dispatcher<'_> {
         let masked = |event: &Event| serde_json::to_string(event).map(secrets::mask_json);
         let line = masked(event)?;
         self.records.journal(&line)?;
-        self.observers.events.publish(&line, fuller.as_ref().map(masked).transpose()?.as_deref());
+        if matches!(event.body, EventBody::TokenUsage { is_total: false, .. }) {
+            self.unsent_usage.push(line);
+        } else {
+            self.send_usage();
+            let fuller = fuller.as_ref().map(masked).transpose()?;
+            self.observers.events.publish(&line, fuller.as_deref());
+        }
         self.observers.traces.observe(event);
         self.runner.context.parent.iter().for_each(|_| report_news(event, false));
         if let Some(sentinels) = &self.runner.sentinels {

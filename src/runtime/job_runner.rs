@@ -20,10 +20,11 @@ use crate::agent::sentinel::{self, Sentinels};
 use crate::hank::config::Settings;
 use crate::protocol::EventBody;
 use crate::store::{DataLink, DataWatch, Layout};
+use crate::support::blocking::blocking;
 use crate::support::process::Supervisor;
-use crate::workspace::Destination;
 use crate::workspace::checkpoint::Checkpoints;
 use crate::workspace::sandbox::Sandboxes;
+use crate::workspace::{Destination, UnsyncedChanges};
 
 /// What jobs work with.
 pub struct JobContext {
@@ -39,6 +40,7 @@ pub struct JobContext {
     pub sandboxes: Sandboxes,
     pub harnesses: Harnesses,
     pub checkpoints: Arc<Mutex<Checkpoints>>,
+    pub unsynced: Mutex<UnsyncedChanges>,
     pub memory: Option<Memory>,
     pub questions: Questions,
     pub branches: BranchContext,
@@ -126,8 +128,14 @@ impl JobRunner {
         work: impl FnOnce(&JobRunner) -> T + Send + 'static,
     ) -> T {
         let runner = self.clone();
-        let ended = tokio::task::spawn_blocking(move || work(&runner)).await;
-        ended.unwrap_or_else(|error| std::panic::resume_unwind(Box::new(error)))
+        blocking(move || work(&runner)).await
+    }
+
+    /// Returns once what commands have written is on disk, and otherwise never.
+    pub async fn sync_files(&self) {
+        if let Err(error) = self.blocking(|runner| runner.context.unsynced.lock().sync()).await {
+            self.break_off(anyhow::Error::new(error).context("Cannot sync the workspace")).await
+        }
     }
 
     pub fn checkpoints(&self) -> parking_lot::MutexGuard<'_, Checkpoints> {

@@ -34,7 +34,11 @@ impl JobRunner {
         tokio::spawn(async move {
             runner.prepare(preparation, &job).await;
             let reads_data = data::may_be_last_to_read(&job);
+            let writes_files = reads_data || matches!(job, Job::Rig(_) | Job::Commit(_));
             let done = runner.run(job).await;
+            if writes_files {
+                runner.sync_files().await;
+            }
             if reads_data {
                 runner.watch_data().await;
             }
@@ -138,8 +142,7 @@ impl JobRunner {
     /// Never returns. The step's result is not recorded, so it fails no codon and is done again.
     pub(super) async fn stop_for_full_disk(&self, step: &str, task: &Task) {
         let cause = format!("No space left on device during the {step} of codon {}", task.id);
-        self.send(Message::Broken(anyhow!(cause))).await;
-        std::future::pending().await
+        self.break_off(anyhow!(cause)).await
     }
 
     pub(super) async fn check(

@@ -16,6 +16,7 @@ use super::questions::Questions;
 use super::recording::Recording;
 use super::records::Records;
 use super::rerun_question::agree_to_rerun;
+use super::tidying::Tidying;
 use super::traces::Traces;
 use super::{
     Admission, Ended, Goal, Heartbeat, Ports, Ready, RunResult, RunSpec, StopRequests, repository,
@@ -23,24 +24,20 @@ use super::{
 };
 use crate::VERSION;
 use crate::agent::harness::{self, Builtin, Replay};
-use crate::engine::{self, Engine, Exit};
-use crate::hank::config::{LiveSettings, Machine, Settings};
+use crate::engine::{self, Engine};
+use crate::hank::config::{Machine, Settings};
 use crate::hank::plan::{self, Access, Loaded};
 use crate::model::catalog::{refresh, refresh_if_outdated};
 use crate::model::proxy::Proxy;
 use crate::protocol::{EventBody, Time};
 use crate::store::{self, Execution, ExecutionRequest, Layout, Meta};
 use crate::support::cache::Cache;
-use crate::support::printable::one_line;
 use crate::support::process::Supervisor;
 use crate::support::secrets;
-use crate::workspace::Destination;
 use crate::workspace::checkpoint::Checkpoints;
 use crate::workspace::repository::WorkingClone;
 use crate::workspace::sandbox::Sandboxes;
-
-/// A branch's journal up to this size stays plain: compressing it would free only a few blocks.
-const SMALL_JOURNAL_BYTES: u64 = 64 << 10;
+use crate::workspace::{Destination, UnsyncedChanges};
 
 /// Blocks until the run has ended, with no child process left and every record on disk. A process
 /// runs one execution: its mounts, its log and the secrets that it masks are the process's own.
@@ -49,10 +46,7 @@ pub fn run_execution(spec: RunSpec, mut ports: Ports<'_>) -> RunResult {
         store::separate_mounts();
     }
     let (start, mut execution) = Start::prepare(&spec, &mut ports)?;
-    let mut settings = start.loaded.live_settings.clone();
-    let ended = start.run_on_threads(&mut execution, &mut settings, &mut ports)?;
-    tidy_up(&spec, &execution, &settings.current(), &ended, &mut ports);
-    Ok(ended)
+    Ok(start.run_and_tidy_up(&mut execution, &mut ports)?)
 }
 
 /// As [`run_execution`], for a branch whose parent has checked the hank and the data. Its
@@ -79,13 +73,10 @@ pub(super) fn run_as_branch(
         resume_command: None,
         ..engine_options(spec, &loaded, execution, None)
     };
-    let mut settings = loaded.live_settings.clone();
     let (parent, checkpoints) = (Some(parent), Some(checkpoints));
     let start =
         Start { spec, loaded, recording: None, memory, port: None, options, parent, checkpoints };
-    let ended = start.run_on_threads(execution, &mut settings, &mut ports)?;
-    tidy_up(spec, execution, &settings.current(), &ended, &mut ports);
-    Ok(ended)
+    start.run_and_tidy_up(execution, &mut ports)
 }
 
 /// A run that nothing has refused, and that has not begun.
@@ -170,12 +161,13 @@ impl<'a> Start<'a> {
         ))
     }
 
-    fn run_on_threads(
+    fn run_and_tidy_up(
         self,
         execution: &mut Execution,
-        live_settings: &mut LiveSettings,
         ports: &mut Ports<'_>,
     ) -> anyhow::Result<Ended> {
+        let (spec, settings) = (self.spec, self.loaded.live_settings.clone());
+        let mut tidying = Tidying { settings, journal_prefix: None };
         // A branch serves no clients and shares the processors with its like, so threads of its own
         // would only wake each other.
         let tokio = match self.parent {
@@ -191,19 +183,19 @@ impl<'a> Start<'a> {
                 _ => Traces::default(),
             };
             let mut stops = ports.frontend.stop_requests()?;
-            let ended = self.run(execution, live_settings, ports, &mut traces, &mut stops).await;
+            let ended = self.run(execution, &mut tidying, ports, &mut traces, &mut stops).await;
             traces.finish(execution.layout().root(), ports, &mut stops).await;
             ended
         });
         // A step that would not stop must not keep the process alive.
         tokio.shutdown_background();
-        ended
+        ended.inspect(|ended| tidying.run(spec, execution, ended, ports))
     }
 
     async fn run(
         self,
         execution: &mut Execution,
-        live_settings: &mut LiveSettings,
+        tidying: &mut Tidying,
         ports: &mut Ports<'_>,
         traces: &mut Traces,
         stops: &mut StopRequests,
@@ -222,6 +214,7 @@ impl<'a> Start<'a> {
             (loaded.hank_path.display(), port.or(parent.as_ref().map(|it| it.port)).unwrap_or(0));
         tracing::info!("Hankweave {VERSION} runs {hank} on port {own_port}");
         let (mut records, history) = Records::open(&layout)?;
+        tidying.journal_prefix = records.journal.prefix.take();
         let checkpoints = checkpoints
             .map_or_else(|| Checkpoints::open(&layout).map(|it| Arc::new(Mutex::new(it))), Ok)
             .context("Recovery stopped: cannot open the checkpoint store")?;
@@ -238,6 +231,13 @@ impl<'a> Start<'a> {
         let proxy_port = proxy.as_ref().map(|(proxy, _)| proxy.port());
         if is_live && !settings.no_online_model_checks {
             tokio::spawn(refresh(loaded.env.clone()));
+        }
+
+        // A person, or a run that was killed, may have written them a moment ago.
+        let is_seeded = parent.is_some() && execution.is_new();
+        let mut unsynced = UnsyncedChanges::new(&layout, options.edits_data, is_seeded);
+        if !is_seeded {
+            unsynced.sync().context("Cannot sync the workspace")?;
         }
 
         let supervisor = Supervisor::new(&layout.tag()?);
@@ -277,7 +277,7 @@ impl<'a> Start<'a> {
         let passed_down = RunSpec { on_edit: options.on_edit, ..spec.clone() };
         let signature = options.data_signature.clone().unwrap_or_default();
         let runtime = Runtime {
-            settings: live_settings,
+            settings: &mut tidying.settings,
             engine: Engine::new(Arc::new(loaded.plan.clone()), history, options, Time::now()),
             context: JobContext {
                 destination: destination(spec, machine, settings, &layout),
@@ -290,6 +290,7 @@ impl<'a> Start<'a> {
                 sandboxes: sandboxes.clone(),
                 harnesses,
                 checkpoints,
+                unsynced: unsynced.into(),
                 memory,
                 questions: Questions::new(clients.expects_answerer),
                 branches: BranchContext::new(passed_down, machine, &loaded, signature, own_port),
@@ -360,33 +361,4 @@ fn destination(
     let shared = Cache::open("receipts", machine.cwd, machine.env).map(|cache| cache.path(""));
     let receipts = shared.unwrap_or_else(|_| layout.private().join("receipts"));
     Some(Destination { directory, receipts, overwrite: spec.overwrite_output })
-}
-
-/// Nothing here changes how the run ended.
-fn tidy_up(
-    spec: &RunSpec,
-    execution: &Execution,
-    settings: &Settings,
-    ended: &Ended,
-    ports: &mut Ports<'_>,
-) {
-    let layout = execution.layout();
-    let threshold = settings.journal_diet_threshold_bytes.try_into().unwrap_or(usize::MAX);
-    if spec.goal == Goal::Run
-        && let Ok(Some(damage)) = execution.data_link().restore()
-    {
-        (ports.tell)(&one_line(&damage.to_string()));
-    }
-    if ended.summary.run_is_closed
-        && ended.execution.is_some()
-        && settings.diet_on_finalize
-        && (layout.parent().is_none()
-            || store::size_of_tree(&layout.events()) > SMALL_JOURNAL_BYTES)
-        && let Err(error) = store::diet(layout, threshold)
-    {
-        (ports.tell)(&format!("The journal was left uncompressed: {error:#}"));
-    }
-    if ended.exit == Exit::NothingToDo {
-        ports.dialog.notice(&engine::nothing_to_do(layout.root()));
-    }
 }

@@ -36,7 +36,6 @@ impl Stamp {
             _ if metadata.mode() & 0o100 != 0 => Kind::Executable,
             _ => Kind::File,
         };
-        let nanos = |seconds: i64, part: i64| seconds.saturating_mul(SECOND).saturating_add(part);
         Some(Self {
             kind,
             size: metadata.len(),
@@ -49,11 +48,12 @@ impl Stamp {
     /// Whether every write after `read_at` is bound to give another stamp. File clocks tick
     /// coarsely, so a file read in the tick of its last write can change again unnoticed.
     pub fn is_reliable_at(&self, read_at: SystemTime) -> bool {
-        let tick = match self.changed % SECOND {
-            0 => Duration::from_secs(3),
-            _ => Duration::from_millis(30),
-        };
-        moment(self.changed) + tick < read_at
+        is_well_before(self.changed, read_at)
+    }
+
+    /// The same for a file of any kind.
+    pub fn is_unchanged_since(metadata: &Metadata, time: SystemTime) -> bool {
+        is_well_before(nanos(metadata.ctime(), metadata.ctime_nsec()), time)
     }
 
     /// A storable form that is equal only for equal stamps.
@@ -64,6 +64,18 @@ impl Stamp {
     pub fn modified(&self) -> Time {
         moment(self.modified).into()
     }
+}
+
+fn is_well_before(changed: i64, time: SystemTime) -> bool {
+    let tick = match changed % SECOND {
+        0 => Duration::from_secs(3),
+        _ => Duration::from_millis(30),
+    };
+    moment(changed) + tick < time
+}
+
+fn nanos(seconds: i64, part: i64) -> i64 {
+    seconds.saturating_mul(SECOND).saturating_add(part)
 }
 
 fn moment(nanos: i64) -> SystemTime {

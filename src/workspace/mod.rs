@@ -16,11 +16,13 @@ pub mod repository;
 mod rig;
 mod root;
 pub mod sandbox;
+mod scan;
 mod select;
 mod set_aside;
 mod shell;
 #[cfg(test)]
 pub mod testing;
+mod unsynced;
 mod watch;
 
 pub use crate::store::{Kind, Stamp, parallel_map};
@@ -37,4 +39,5 @@ pub use root::Root;
 pub use select::{Found, Scope, Selection, is_reserved};
 pub use set_aside::SetAside;
 pub use shell::CommandContext;
+pub use unsynced::UnsyncedChanges;
 pub use watch::{Change, Watcher};

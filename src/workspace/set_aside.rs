@@ -1,6 +1,5 @@
 //! Where files go that are in the way and saved nowhere else.
 
-use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -38,7 +37,7 @@ impl SetAside {
         if let Some(folder) = &self.folder {
             return Ok(folder.clone());
         }
-        fs::create_dir_all(&self.replaced).map_err(at(&self.replaced))?;
+        durable::create_folders(&self.replaced).map_err(at(&self.replaced))?;
         let prefix = Time::now().to_string().replace([':', '.'], "-") + "-";
         let made = tempfile::Builder::new().prefix(&prefix).tempdir_in(&self.replaced)?;
         Ok(self.folder.insert(made.keep()).clone())

@@ -148,6 +148,8 @@ pub enum Report {
     RateLimited(Duration),
     /// Answered once every earlier report is saved and acted on.
     Barrier(oneshot::Sender<()>),
+    /// Answered once the files that tools have written are on disk.
+    SyncFiles(oneshot::Sender<()>),
 }
 
 #[derive(Debug, Clone)]
@@ -175,6 +177,13 @@ impl Reporter {
     pub async fn flush(&self) {
         let (sender, answer) = oneshot::channel();
         self.send(Report::Barrier(sender)).await;
+        let _ = answer.await;
+    }
+
+    /// Wait for this before saving a result which says that files were written.
+    pub async fn sync_files(&self) {
+        let (sender, answer) = oneshot::channel();
+        self.send(Report::SyncFiles(sender)).await;
         let _ = answer.await;
     }
 }

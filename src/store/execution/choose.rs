@@ -15,8 +15,8 @@ use super::{Answer, Dialog, Execution, ExecutionRequest, prepare};
 use crate::protocol::{RunStatus, Time, timed_id};
 use crate::store::Layout;
 use crate::store::tree::{is_present, resolve};
-use crate::support::paths;
 use crate::support::text::shell_word;
+use crate::support::{durable, paths};
 
 const DEFAULT_ROOT_NAME: &str = ".hankweave-executions";
 
@@ -141,7 +141,7 @@ impl Choice<'_> {
         }
         let missing: Vec<_> = directory.ancestors().take_while(|path| !is_present(path)).collect();
         // Only the execution is private: its parents may be meant for more.
-        fs::create_dir_all(directory.parent().unwrap_or(directory))
+        durable::create_folders(paths::folder_of(directory))
             .and_then(|()| paths::create_private(directory))
             .with_context(|| {
                 format!("Cannot create the execution directory {}", directory.display())

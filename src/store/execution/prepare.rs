@@ -14,7 +14,7 @@ use crate::protocol::Time;
 use crate::store::Layout;
 use crate::store::tree::{is_present, remove_tree, resolve};
 use crate::support::digest::sha256;
-use crate::support::durable::replace_file;
+use crate::support::durable::{self, replace_file, sync_names};
 use crate::support::fault_point::fault_point;
 use crate::support::paths;
 
@@ -170,7 +170,11 @@ pub fn create_folders(layout: &Layout) -> io::Result<()> {
     // The reference creates it readable by all. Some mounts refuse a change of mode, which is not
     // fatal.
     let _ = paths::make_private(&layout.private());
-    [layout.logs(), layout.workspace(), layout.archive()].iter().try_for_each(fs::create_dir_all)
+    [layout.logs(), layout.workspace(), layout.archive()]
+        .iter()
+        .try_for_each(fs::create_dir_all)?;
+    // Whoever made them, a killed start or a person, may not have synced them.
+    sync_names([layout.root(), &layout.workspace()])
 }
 
 /// Moves an execution's state, and unless `--no-wipe` its workspace, into a backup beside it.
@@ -185,8 +189,10 @@ pub fn set_aside(layout: &Layout, request: &ExecutionRequest) -> Result<PathBuf>
     }
     let backup = timestamped_path(layout.root(), BACKUP_PREFIX);
     let failed = || format!("Cannot move the old execution to {}", backup.display());
-    fs::rename(layout.private(), &backup).with_context(failed)?;
-    if wipe && let Err(error) = fs::rename(layout.workspace(), Layout::new(&backup).workspace()) {
+    durable::rename(&layout.private(), &backup).with_context(failed)?;
+    if wipe
+        && let Err(error) = durable::rename(&layout.workspace(), &Layout::new(&backup).workspace())
+    {
         fs::rename(&backup, layout.private()).with_context(failed)?;
         return Err(error).with_context(failed);
     }

@@ -19,7 +19,7 @@ pub use contents::{LogContents, ReadError};
 use tempfile::NamedTempFile;
 
 use super::damage::sidecar_path;
-use crate::support::durable::sync_folder;
+use crate::support::durable::{begin_sync, sync_folder};
 use crate::support::fault_point::fault_point;
 use crate::support::paths::folder_of;
 
@@ -115,6 +115,8 @@ impl Draft {
     pub fn publish(self) -> io::Result<RecordLog> {
         let (file, mirror) = (self.file.into_inner()?, self.mirror.into_inner()?);
         mirror.as_file().write_all_at(&framing::count_line(self.records), 0)?;
+        // The mirror's count is what tells a log that has lost records from a short one.
+        [&file, &mirror].into_iter().for_each(|draft| begin_sync(draft.as_file()));
         for (draft, path) in [(file, self.path.clone()), (mirror, mirror_of(&self.path))] {
             draft.as_file().sync_data()?;
             fault_point("replace.rename");

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
@@ -30,7 +31,18 @@ pub fn named_certificates(env: &Environment) -> Result<Vec<CertificateDer<'stati
     Ok(certificates)
 }
 
+/// Every codon makes a client, and the system's certificates are slow to read, so the last
+/// configuration is kept.
 pub fn trusting(named: Vec<CertificateDer<'static>>) -> Result<ClientConfig, Error> {
+    static LAST: Mutex<Option<(Vec<CertificateDer<'static>>, ClientConfig)>> = Mutex::new(None);
+    let mut last = LAST.lock();
+    if let Some((_, config)) = last.as_ref().filter(|(trusted, _)| *trusted == named) {
+        return Ok(config.clone());
+    }
+    Ok(last.insert((named.clone(), new_config(named)?)).1.clone())
+}
+
+fn new_config(named: Vec<CertificateDer<'static>>) -> Result<ClientConfig, Error> {
     let crypto = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let usual = Verifier::new_with_extra_roots(named.clone(), crypto.clone())?;
     let mut config = ClientConfig::builder_with_provider(crypto)

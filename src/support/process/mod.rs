@@ -20,3 +20,5 @@ pub use environment::{Environment, is_executable};
 pub use rustix::process::Signal;
 pub use supervisor::Supervisor;
 pub use survivors::Survivors;
+#[cfg(target_os = "linux")]
+pub use table::pids;

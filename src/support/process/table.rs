@@ -84,7 +84,7 @@ pub fn marked_processes(is_wanted: impl Fn(Mark) -> bool) -> Vec<Process> {
 }
 
 #[cfg(target_os = "linux")]
-fn pids() -> impl Iterator<Item = i32> {
+pub fn pids() -> impl Iterator<Item = i32> {
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
-use tokio::task::spawn_blocking;
 
 use crate::store::Layout;
 use crate::support::clock;
@@ -65,13 +64,17 @@ impl Signals {
         self.last_cookie.send_replace(cookie.to_owned());
     }
 
-    /// Makes a file and waits for its event, which follows those of all earlier writes. False if
-    /// that could not be had.
+    /// Gives a file a new name and waits for that event, which follows those of all earlier writes.
+    /// False if that could not be had.
     pub async fn catch_up(&self) -> bool {
         let cookie = self.cookies.join(format!("{:016x}", fastrand::u64(..)));
-        let path = cookie.clone();
-        let touch = move || File::create_new(&path).and_then(|_| fs::remove_file(&path));
-        if !INOTIFY || !matches!(spawn_blocking(touch).await, Ok(Ok(()))) {
+        // Renaming costs a fraction of making a file and freeing it.
+        let old = fs::read_dir(&self.cookies).ok().and_then(|mut all| all.next()?.ok());
+        let touch = || match old {
+            Some(old) => fs::rename(old.path(), &cookie),
+            None => File::create_new(&cookie).map(drop),
+        };
+        if !INOTIFY || touch().is_err() {
             return false;
         }
         let mut seen = self.last_cookie.subscribe();

@@ -31,7 +31,7 @@ use self::recorder::Recorder;
 use self::request::Source;
 use self::script::Script;
 pub use self::script::check_script;
-use self::transcript::Transcript;
+use self::transcript::{Remembered, Transcript};
 use super::gate::Gate;
 use super::instructions::Instructions;
 use super::log::beside_log;
@@ -40,6 +40,7 @@ use crate::agent::economy::Index;
 use crate::agent::tools::{Scope, Toolbox};
 use crate::model::llm::{Client, Document, Retries, Tool, takes_documents};
 use crate::protocol::{End, Fault, FaultKind, Outcome};
+use crate::support::blocking::blocking;
 use crate::support::process::Supervisor;
 
 /// The most text in one tool result, where the context window is large.
@@ -50,11 +51,18 @@ pub struct Builtin {
     script_folder: Option<PathBuf>,
     retries: Retries,
     index: Arc<Mutex<Index>>,
+    last_conversation: Mutex<Option<Remembered>>,
 }
 
 impl Builtin {
     pub fn live(supervisor: Supervisor) -> Self {
-        Self { supervisor, script_folder: None, retries: Retries::default(), index: Arc::default() }
+        Self {
+            supervisor,
+            script_folder: None,
+            retries: Retries::default(),
+            index: Arc::default(),
+            last_conversation: Mutex::default(),
+        }
     }
 
     /// Takes the model's replies from files in `folder`, and runs the tools for real.
@@ -91,11 +99,15 @@ impl Builtin {
         stop: &Stop,
     ) -> Result<(), End> {
         recorder.open_log(&job.log).await?;
-        let read = |job: &Assignment| Ok(Instructions::at_start(job, Instructions::MAX_BYTES));
-        let instructions = off_thread(job, read).await?;
-        let system_prompt = instructions.before(job.system_prompt.as_deref());
-        let job = &Assignment { system_prompt, ..job.clone() };
-        let transcript = off_thread(job, Transcript::open).await?;
+        let (job, remembered) = (job.clone(), self.last_conversation.lock().take());
+        let (job, instructions, transcript) = blocking(move || {
+            let instructions = Instructions::at_start(&job, Instructions::MAX_BYTES);
+            let system_prompt = instructions.before(job.system_prompt.as_deref());
+            let job = Assignment { system_prompt, ..job };
+            Transcript::open(&job, remembered).map(|transcript| (job, instructions, transcript))
+        })
+        .await?;
+        let job = &job;
         for repaired in &transcript.repaired {
             recorder.notice(repaired.to_string()).await;
         }
@@ -132,6 +144,9 @@ impl Builtin {
         };
         let ended = agent.run().await;
         agent.toolbox.close().await;
+        if ended.is_ok() {
+            *self.last_conversation.lock() = Some(agent.transcript.remember());
+        }
         ended
     }
 }
@@ -208,6 +223,5 @@ async fn off_thread<T: Send + 'static>(
     step: impl FnOnce(&Assignment) -> Result<T, Fault> + Send + 'static,
 ) -> Result<T, Fault> {
     let job = job.clone();
-    let done = tokio::task::spawn_blocking(move || step(&job)).await;
-    done.map_err(|error| Fault::new(FaultKind::Setup, error.to_string()))?
+    blocking(move || step(&job)).await
 }

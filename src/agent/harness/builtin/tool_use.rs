@@ -31,12 +31,8 @@ impl Agent<'_> {
             Resolved::Answered(output) => return Ok(output),
         };
         let (id, workspace) = (public_id(call_id), self.job.layout.workspace());
-        let state = self.transcript.tool_state();
-        let cwd = if Touches::of(&name) == Touches::Command {
-            state.directory(&workspace)
-        } else {
-            workspace
-        };
+        let (state, touches) = (self.transcript.tool_state(), Touches::of(&name));
+        let cwd = if touches == Touches::Command { state.directory(&workspace) } else { workspace };
         let is_confined = self.toolbox.confines(&name, &input);
         let call = ToolUse {
             id: &id,
@@ -58,7 +54,13 @@ impl Agent<'_> {
             (WebSearch::NAME, Source::Model(client)) => {
                 Ok(self.search_web(&input, client.clone()).await)
             }
-            _ => Ok(self.toolbox.run(&name, &input, state, &self.stop.now).await),
+            _ => {
+                let output = self.toolbox.run(&name, &input, state, &self.stop.now).await;
+                if !matches!(touches, Touches::FileToRead | Touches::Folder(_) | Touches::Host) {
+                    self.recorder.reporter().sync_files().await;
+                }
+                Ok(output)
+            }
         }
     }
 
@@ -91,7 +93,7 @@ impl Agent<'_> {
             log: beside_log(&self.job.log, &name),
             ..self.job.clone()
         };
-        let transcript = off_thread(&job, Transcript::open).await?;
+        let transcript = off_thread(&job, |job| Transcript::open(job, None)).await?;
         let tools: Vec<_> =
             self.tools.iter().filter(|tool| tool.name != Subtask::NAME).cloned().collect();
         self.recorder.subagent_of = Some(id);

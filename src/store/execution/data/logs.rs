@@ -18,8 +18,15 @@ pub fn of_this_process() -> Vec<PathBuf> {
     use std::fs;
     use std::os::unix::fs::MetadataExt;
 
+    use crate::support::process;
+
     let mut ends: Vec<_> =
         ["/proc/self/fd/1", "/proc/self/fd/2"].into_iter().flat_map(fs::read_link).collect();
+    let stdins = std::cell::LazyCell::new(|| {
+        let folders = process::pids().map(|pid| PathBuf::from(format!("/proc/{pid}/fd")));
+        let stdins = folders.filter_map(|open| Some((fs::read_link(open.join("0")).ok()?, open)));
+        stdins.collect::<Vec<_>>()
+    });
     let mut next = 0;
     while let Some(end) = ends.get(next).cloned() {
         next += 1;
@@ -27,9 +34,7 @@ pub fn of_this_process() -> Vec<PathBuf> {
             continue;
         }
         // Only a filter has the pipe as its stdin. A program that started us may write real data.
-        let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let readers = (processes.map(|process| process.path().join("fd")))
-            .filter(|open| fs::read_link(open.join("0")).is_ok_and(|stdin| stdin == end));
+        let readers = stdins.iter().filter(|(stdin, _)| *stdin == end).map(|(_, open)| open);
         // The mode of the link is that in which the file is open.
         let is_write_only =
             |open: &fs::DirEntry| open.metadata().is_ok_and(|link| link.mode() & 0o600 == 0o200);

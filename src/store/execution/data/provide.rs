@@ -21,6 +21,7 @@ use crate::store::execution::meta::{LinkType, Protection};
 use crate::store::execution::prepare::timestamped_path;
 use crate::store::tree::{is_present, remove_tree, resolve_both_ways};
 use crate::store::{Dialog, ExecutionRequest, Layout, Meta};
+use crate::support::durable;
 use crate::support::fault_point::fault_point;
 use crate::support::paths::make_private;
 
@@ -148,7 +149,7 @@ impl Provider<'_> {
         let back_up = |path: PathBuf| {
             // A folder can move only if it can be written to.
             make_private(&path)?;
-            fs::rename(path, timestamped_path(&layout.private(), "data.backup-"))
+            durable::rename(&path, &timestamped_path(&layout.private(), "data.backup-"))
         };
         if layout.format_1_data_copy().is_dir() {
             back_up(layout.format_1_data_copy())?;

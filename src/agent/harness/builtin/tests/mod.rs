@@ -89,7 +89,7 @@ impl Execution {
             while let Some(report) = inbox.recv().await {
                 react(&report, &stop);
                 match report {
-                    Report::Barrier(answer) => _ = answer.send(()),
+                    Report::Barrier(answer) | Report::SyncFiles(answer) => _ = answer.send(()),
                     report => reports.push(report),
                 }
             }

@@ -27,7 +27,7 @@ use crate::model::llm::{Block, Image, Message, Part, Reply, ToolResult};
 use crate::protocol::{Fault, FaultKind, SessionId, Tokens};
 use crate::store::record_log::{Draft, RecordLog};
 use crate::store::{Damaged, Meta, RepairedFile};
-use crate::support::durable::sync_names;
+use crate::support::blocking::blocking;
 use crate::support::fault_point::{fault_point, tearing_fault_point};
 use crate::support::secrets;
 
@@ -48,9 +48,16 @@ pub struct Transcript {
     pub repaired: Vec<RepairedFile>,
 }
 
+/// The conversation up to the end of one file. It spares the next attempt, if that continues it,
+/// reading all the files before.
+pub struct Remembered {
+    path: PathBuf,
+    conversation: Conversation,
+}
+
 impl Transcript {
     /// Creates the attempt's file, or reopens it for an extension. Blocks.
-    pub fn open(job: &Assignment) -> Result<Self, Fault> {
+    pub fn open(job: &Assignment, remembered: Option<Remembered>) -> Result<Self, Fault> {
         let path = beside_log(&job.log, "transcript.jsonl");
         let root = job.layout.root();
         let mut repaired = Vec::new();
@@ -72,12 +79,9 @@ impl Transcript {
                 resumes: earlier.filter(|_| job.resumes).and_then(|earlier| earlier.turn),
             };
             fault_point("transcript.begin");
-            // Sync the run's new folder too, because the fact log is about to refer to this file.
-            let names = [job.log.parent().unwrap_or(root).to_owned()];
             let begun = Draft::new(&path).and_then(|mut draft| {
                 draft.push(&masked_json(&header)?)?;
-                draft.publish()?;
-                sync_names(&names)
+                draft.publish()
             });
             begun.map_err(|error| cannot_write(&path, error))?;
         }
@@ -88,8 +92,13 @@ impl Transcript {
         let transcript = path.strip_prefix(root).unwrap_or(&path).to_owned();
         let session = Session::new(id, HarnessKind::Builtin, transcript);
         let turn = own.turn.filter(|turn| job.resumes && turn.number == job.turn);
-        let conversation = own.with_ancestors(root, &mut repaired)?;
+        let conversation = own.with_ancestors(root, remembered, &mut repaired)?;
         Ok(Self { session, system, conversation, turn, path, log: Arc::new(log.into()), repaired })
+    }
+
+    /// Call it only if every save has succeeded.
+    pub fn remember(self) -> Remembered {
+        Remembered { path: self.path, conversation: self.conversation }
     }
 
     /// `None` until the assignment's prompt is saved.
@@ -223,13 +232,12 @@ impl Transcript {
     async fn save(&mut self, entry: Entry) -> Result<(), Fault> {
         fault_point("transcript.append");
         let (log, record) = (self.log.clone(), masked_json(&entry));
-        let written = tokio::task::spawn_blocking(move || {
+        let written = blocking(move || {
             let mut log = log.lock();
             log.append(&record?, |path| tearing_fault_point("transcript.torn", path))?;
             log.sync()
         });
-        let written = written.await.unwrap_or_else(|error| Err(error.into()));
-        written.map_err(|error| cannot_write(&self.path, error))?;
+        written.await.map_err(|error| cannot_write(&self.path, error))?;
         fault_point("transcript.saved");
         self.turn = Turn::after(self.turn, &entry);
         self.conversation.apply(entry);

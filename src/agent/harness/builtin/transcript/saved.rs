@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use super::Remembered;
 use super::entry::{Conversation, Entry, Header, Turn, VERSION};
 use crate::agent::harness::builtin::cannot_write;
 use crate::agent::harness::log;
@@ -63,22 +64,26 @@ impl Saved {
     pub(super) fn with_ancestors(
         self,
         root: &Path,
+        mut remembered: Option<Remembered>,
         repaired: &mut Vec<RepairedFile>,
     ) -> Result<Conversation, Fault> {
         let mut later = Vec::new();
         let mut seen = HashSet::new();
-        let mut file = self;
+        let (mut file, mut conversation) = (self, Conversation::default());
         loop {
             let is_whole = matches!(file.entries.first(), Some(Entry::Restart { .. }));
             later.push(file.entries);
             let Some(earlier) = file.header.continues.filter(|_| !is_whole) else { break };
             let path = root.join(&earlier);
+            if let Some(remembered) = remembered.take_if(|it| it.path == path) {
+                conversation = remembered.conversation;
+                break;
+            }
             if !seen.insert(earlier) {
                 return Err(unreadable(Damaged::new(&path, "continues itself").into()));
             }
             file = Self::read(&path, repaired)?;
         }
-        let mut conversation = Conversation::default();
         later.into_iter().rev().flatten().for_each(|entry| conversation.apply(entry));
         Ok(conversation)
     }
