@@ -3,28 +3,20 @@
 //! `HANKWEAVE_TEST_SEED` scale and vary it.
 
 mod branches;
+mod freezes;
 mod full_disk;
 mod messages;
 mod night;
+#[cfg(target_os = "linux")]
+pub mod power_cut;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::time::Instant;
 
-use rustix::process::Signal;
-
+use crate::random_kills::{KILLED, kill_until_done, number, seeded, time_of};
 use night::{Night, ROLL_BACK, RUN, UNDO};
 
-const KILLED: i32 = 137;
 const STORE: &str = "exec/.hankweave/checkpoints/.hankweavecheckpoints";
-
-fn number(variable: &str) -> Option<u64> {
-    std::env::var(variable).ok().map(|text| text.parse().expect(variable))
-}
-
-fn seeded() -> fastrand::Rng {
-    fastrand::Rng::with_seed(number("HANKWEAVE_TEST_SEED").unwrap_or(1))
-}
 
 /// Starts the names of the points that `repository/kills.rs` covers.
 pub const OF_REPOSITORY: &str = "repository.";
@@ -36,8 +28,9 @@ pub fn points_in_the_source() -> BTreeSet<String> {
         let calls = text.split("fault_point(\"").skip(1);
         calls.map(|rest| rest.split('"').next().unwrap().to_owned()).collect()
     };
-    // No run deletes an execution. The scenarios of `--prune` kill at those points.
-    texts.flat_map(names).filter(|name| !name.starts_with("delete.")).collect()
+    // The scenarios of `--prune` and of large files kill at these points.
+    let is_elsewhere = |name: &String| name.starts_with("delete.") || name.starts_with("repack.");
+    texts.flat_map(names).filter(|name| !is_elsewhere(name)).collect()
 }
 
 /// What an undisturbed execution does at each of its three commands.
@@ -65,6 +58,19 @@ impl Rehearsal {
         assert_ne!(files[0], files[1]);
         assert_eq!(files[0], files[2]);
         Self { points, files }
+    }
+
+    /// Some of them, as `point:occurrence`. Each point has a turn before any has a second.
+    fn moments_of_the_run(&self, usual_count: u64) -> Vec<String> {
+        let points = self.points.iter().filter(|(_, (command, _))| *command == 0);
+        let mut moments: Vec<_> = points
+            .flat_map(|(point, (_, count))| (1..=*count).map(move |at| (point, at)))
+            .collect();
+        seeded().shuffle(&mut moments);
+        let mut seen = BTreeSet::new();
+        moments.sort_by_cached_key(|(point, _)| !seen.insert(*point));
+        moments.truncate(number("HANKWEAVE_TEST_KILLS").unwrap_or(usual_count) as usize);
+        moments.iter().map(|(point, occurrence)| format!("{point}:{occurrence}")).collect()
     }
 
     /// Returns `None` if the run was quicker than the rehearsal, and had fewer occurrences.
@@ -135,25 +141,12 @@ fn kill_at_points(prefix: &str, kills: u64, also_check: fn(&Night)) {
     println!("{} points: {tally:?}", rehearsal.points.len());
 }
 
-/// Each execution is killed again and again, so that kills fall inside recoveries too.
 fn kill_at_random(kills: u64, also_check: fn(&Night)) {
-    let (mut random, mut tally) = (seeded(), Tally::default());
-    let started = Instant::now();
-    Night::new().start(RUN, None).wait().exits(0);
-    let whole_run = started.elapsed();
+    let (mut random, mut tally, mut rehearsal) = (seeded(), Tally::default(), Night::new());
+    let whole_run = time_of(|| rehearsal.start(RUN, None));
     while tally.kills < kills {
-        let (mut night, mut killed) = (Night::new(), 0);
-        loop {
-            let running = night.start(RUN, None);
-            if killed < 8 {
-                std::thread::sleep(whole_run.mul_f64(random.f64() / 2.0));
-                running.signal(Signal::KILL);
-            }
-            match running.wait() {
-                ended if ended.code == KILLED => killed += 1,
-                ended => break drop(ended.exits(0)),
-            }
-        }
+        let mut night = Night::new();
+        let killed = kill_until_done(whole_run, &mut random, || night.start(RUN, None));
         night.assert_sound();
         also_check(&night);
         tally.add(&night, killed);
@@ -195,4 +188,23 @@ fn the_store_passes_fsck_after_kills_at_named_points() {
 #[ignore = "needs git"]
 fn the_store_passes_fsck_after_kills_at_random_moments() {
     kill_at_random(number("HANKWEAVE_TEST_KILLS").unwrap_or(8), fsck);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs git, and seccomp's notifications"]
+fn a_power_cut_at_any_sync_loses_and_repeats_nothing() {
+    let mut tally = Tally::default();
+    power_cut::for_some_syncs(12, |cut| {
+        let mut night = Night::new();
+        let ended = cut.during(&night.world.path(".."), || night.start(RUN, None));
+        if ended.was_cut {
+            night.start(RUN, None).wait().exits(0);
+        }
+        night.assert_sound();
+        fsck(&night);
+        tally.add(&night, 1);
+        ended
+    });
+    println!("power cuts: {tally:?}");
 }

@@ -14,6 +14,7 @@ mod noisy;
 mod provider;
 #[path = "../support/pty.rs"]
 mod pty;
+mod random_kills;
 mod site;
 mod trial;
 mod world;
@@ -48,6 +49,8 @@ mod gateway;
 mod inspection;
 mod instructions;
 mod kept_settings;
+#[cfg(debug_assertions)]
+mod large_files;
 mod layering;
 mod lifecycle;
 mod local_models;

@@ -331,7 +331,7 @@ impl Running {
 
     fn port_between(&mut self, before: &str, after: char) -> u16 {
         wait_until("the server's address", || {
-            let ended = self.child.try_wait().unwrap().is_some();
+            let ended = self.has_ended();
             let stdout = fs::read_to_string(&self.stdout).unwrap();
             let port = stdout.split_once(before).and_then(|(_, rest)| rest.split_once(after));
             assert!(
@@ -352,11 +352,16 @@ impl Running {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
-    pub fn wait_until_stopped_or_ended(&self) {
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    /// Returns whether it has stopped.
+    pub fn wait_until_stopped_or_ended(&self) -> bool {
         let changes = WaitIdOptions::STOPPED | WaitIdOptions::EXITED;
         let options = changes | WaitIdOptions::NOWAIT | WaitIdOptions::NOHANG;
         let id = || WaitId::Pid(Pid::from_child(&self.child));
-        wait_until("the process to stop", || waitid(id(), options).unwrap());
+        wait_until("the process to stop", || waitid(id(), options).unwrap()).stopped()
     }
 
     pub fn wait(mut self) -> Output {

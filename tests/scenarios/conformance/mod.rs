@@ -8,6 +8,7 @@ mod codex_only;
 mod conversations;
 mod failures;
 mod guards;
+mod kills;
 mod loading;
 mod together;
 
@@ -38,6 +39,7 @@ on_every_harness! {
     conversations::a_retry_starts_where_the_previous_codon_ended => "A retry without the failed attempt's turns",
     conversations::a_message_arrives_once => "`--say`",
     conversations::a_kill_or_a_stop_resumes_inside_the_codon => "Resume inside the codon, with no process left",
+    kills::random_kills_lose_no_work => "The same after a kill at any moment",
     guards::rules_hold_and_a_person_is_asked => "Permission rules and approvals",
     guards::the_sandbox_holds => "The sandbox",
     guards::keys_and_secrets_stay_out => "The key is kept from commands, and secrets from the provider",

@@ -209,3 +209,19 @@ fn kill_at_random(also_check: fn(&Batch)) {
     }
     println!("{of_top} kills of the top, {of_branches} of branches, {repeated} requests repeated");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs git, and seccomp's notifications"]
+fn a_power_cut_at_any_sync_of_any_process_loses_and_repeats_nothing() {
+    super::power_cut::for_some_syncs(6, |cut| {
+        let batch = Batch::new();
+        let ended = cut.during(&batch.world.path(".."), || batch.world.start(&[]));
+        if ended.was_cut {
+            batch.world.execute(&[]).exits(0);
+        }
+        batch.assert_sound(1);
+        fsck(&batch);
+        ended
+    });
+}

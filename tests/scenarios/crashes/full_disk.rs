@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::night::{Night, RUN};
-use super::{Rehearsal, fsck, number, seeded};
+use super::{Rehearsal, fsck};
 use crate::world::{Output, World, codon, obedient, step};
 
 const DISK: &str = "HANKWEAVE_TEST_SMALL_DISK";
@@ -20,20 +20,11 @@ const NO_SPACE: &str = "No space left on device";
 #[ignore = "needs git, unshare and the right to mount"]
 fn a_run_on_a_full_disk_goes_on_once_there_is_room() {
     let Some(disk) = std::env::var_os(DISK) else { return run_again_with_a_small_disk() };
-    let (rehearsal, mut random) = (Rehearsal::new(), seeded());
-    let points = rehearsal.points.iter().filter(|(_, (command, _))| *command == 0);
-    let mut moments: Vec<_> =
-        points.flat_map(|(point, (_, count))| (1..=*count).map(move |at| (point, at))).collect();
-    random.shuffle(&mut moments);
-    // Each point has a turn before any has a second.
-    let mut seen = std::collections::HashSet::new();
-    moments.sort_by_cached_key(|(point, _)| !seen.insert(*point));
-    moments.truncate(number("HANKWEAVE_TEST_KILLS").unwrap_or(6) as usize);
-
+    let moments = Rehearsal::new().moments_of_the_run(6);
     let mut stopped = 0;
-    for (point, occurrence) in &moments {
-        println!("filling the disk at {point}:{occurrence}");
-        stopped += u32::from(fill_at(Path::new(&disk), &format!("{point}:{occurrence}:stop")));
+    for moment in &moments {
+        println!("filling the disk at {moment}");
+        stopped += u32::from(fill_at(Path::new(&disk), &format!("{moment}:stop")));
     }
     println!("{} moments, of which {stopped} stopped the run", moments.len());
     assert!(stopped > 0);

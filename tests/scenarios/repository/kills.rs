@@ -1,10 +1,12 @@
-//! A kill at each point where the clone, a commit or the branch is written.
+//! Kills and power cuts while the clone, a commit or the branch is written.
 
 use std::collections::BTreeSet;
 
 use super::{Project, doing};
 use crate::crashes::{OF_REPOSITORY, points_in_the_source};
-use crate::world::Output;
+use crate::provider::Server;
+use crate::random_kills::{kill_until_done, number, seeded, time_of};
+use crate::world::{Output, Running, done, shell};
 
 /// Runs `run` on a new project for each time that it reaches one of the points: once killed there,
 /// and once to its end. `check` gets each project, and must find what an undisturbed run leaves.
@@ -40,17 +42,63 @@ pub(super) fn kill_at_each_point(
     }
 }
 
+/// Two steps that add a line each, to a checkout with uncommitted work.
+fn new_project() -> Project {
+    let step = |id: &str| doing(id, &format!("grep -qx {id} a.txt || echo {id} >> a.txt"));
+    let careful = Server::answering(|seen| match seen.results().last() {
+        Some((_, false)) => done(),
+        _ => shell(&seen.last_user_text()[1..]),
+    });
+    let project = Project::served_by(careful, [step("a"), step("b")]);
+    project.sh("echo mine >> app/a.txt");
+    project
+}
+
+fn start(project: &Project) -> Running {
+    project.world.spawn(&["hank.json", "app", "--headless", "--branch", "fix"])
+}
+
+fn check(project: &Project) {
+    assert_eq!(project.subjects("main..fix"), "Codon b; Codon a; Uncommitted work");
+    assert_eq!(project.git("show fix:a.txt"), "one\nmine\na\nb");
+}
+
 #[test]
 #[ignore = "needs git"]
 fn a_kill_at_any_write_loses_and_repeats_nothing() {
-    let new = || {
-        let project = Project::new([doing("a", "echo a >> a.txt"), doing("b", "echo b >> a.txt")]);
-        project.sh("echo mine >> app/a.txt");
-        project
-    };
-    let check = |project: &Project| {
-        assert_eq!(project.subjects("main..fix"), "Codon b; Codon a; Uncommitted work");
-        assert_eq!(project.git("show fix:a.txt"), "one\nmine\na\nb");
-    };
-    kill_at_each_point(new, |project| project.run(&["--branch", "fix"]), "fix", check);
+    kill_at_each_point(new_project, |project| start(project).wait(), "fix", check);
+}
+
+#[test]
+#[ignore = "needs git"]
+fn kills_at_random_moments_leave_one_whole_branch_and_the_checkout_as_it_was() {
+    let (rehearsal, mut random, mut kills) = (new_project(), seeded(), 0);
+    let whole_run = time_of(|| start(&rehearsal));
+    while kills < number("HANKWEAVE_TEST_KILLS").unwrap_or(8) {
+        let project = new_project();
+        let before = project.snapshot();
+        let killed = kill_until_done(whole_run, &mut random, || start(&project));
+        project.assert_only_gained(&before, &["fix"]);
+        check(&project);
+        assert!(project.server.requests().len() as u64 <= 4 + 2 * killed);
+        kills += killed;
+    }
+    println!("{kills} kills");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs git, and seccomp's notifications"]
+fn a_power_cut_leaves_one_whole_branch_and_a_sound_repository() {
+    crate::crashes::power_cut::for_some_syncs(6, |cut| {
+        let project = new_project();
+        let ended = cut.during(&project.world.path(".."), || start(&project));
+        project.git("fsck --full");
+        if ended.was_cut {
+            start(&project).wait().exits(0);
+        }
+        check(&project);
+        assert!(project.server.requests().len() <= 6);
+        ended
+    });
 }

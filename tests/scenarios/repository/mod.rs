@@ -31,7 +31,10 @@ fn doing(id: &str, command: &str) -> Value {
 
 impl Project {
     fn new(steps: impl IntoIterator<Item = Value>) -> Self {
-        let server = obedient();
+        Self::served_by(obedient(), steps)
+    }
+
+    fn served_by(server: Server, steps: impl IntoIterator<Item = Value>) -> Self {
         let project = Self::around(World::serving(&server, steps), server);
         project.sh("git init -q -b main app; cd app
             git config user.name 'Zoë Test'; git config user.email zoe@example.com
