@@ -1,7 +1,6 @@
 //! The batch job: many items with three turns each, beside LangGraph and DBOS.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -9,7 +8,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::median;
-use crate::project::{MODEL, Project};
+use crate::project::{MODEL, Project, disk_megabytes, processor_seconds};
 use crate::provider::{Server, reply};
 
 const AT_A_TIME: usize = 16;
@@ -74,7 +73,7 @@ fn command(program: &str, project: &Project, server: &Server) -> Command {
     command
 }
 
-fn children(process: &str) -> Vec<String> {
+pub fn children(process: &str) -> Vec<String> {
     let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
     let lists: String =
         threads.flat_map(|it| fs::read_to_string(it.path().join("children"))).collect();
@@ -89,13 +88,6 @@ fn megabytes(process: &str) -> f64 {
 
 fn with_descendants(process: &str) -> f64 {
     megabytes(process) + children(process).iter().map(|it| with_descendants(it)).sum::<f64>()
-}
-
-/// Of every child that has ended, with its descendants.
-fn processor_seconds() -> f64 {
-    let stat = fs::read_to_string("/proc/self/stat").unwrap();
-    let of_children = stat.rsplit_once(") ").unwrap().1.split(' ').skip(13).take(2);
-    of_children.map(|hundredths| hundredths.parse::<f64>().unwrap() / 100.0).sum()
 }
 
 fn measure(mut command: Command) -> Measured {
@@ -148,11 +140,6 @@ pub fn many_items() {
             "{items:6} items {seconds:6.1} s, {each:4.1} ms of processor time each, the parent {first_process:3.0} MB"
         );
     }
-}
-
-fn disk_megabytes(folder: &Path) -> f64 {
-    let entries = walkdir::WalkDir::new(folder).into_iter().map(Result::unwrap);
-    entries.map(|it| it.metadata().unwrap().blocks() * 512).sum::<u64>() as f64 / 1e6
 }
 
 pub fn disk_and_reuse() {

@@ -15,6 +15,7 @@ mod project;
 mod provider;
 mod sandbox;
 mod scale;
+mod soak;
 #[cfg(feature = "cluster")]
 mod workers;
 
@@ -24,6 +25,8 @@ fn main() {
         ("tokens", jobs::noisy),
         ("loop", scale::long_loop),
         ("checkpoint", scale::checkpoint),
+        ("growth", scale::growing_file),
+        ("resume", scale::resume),
         ("latency", latency::measure),
         ("memory", scale::memory),
         ("sandbox", sandbox::measure),
@@ -40,6 +43,9 @@ fn main() {
             println!("\n== {name}");
             measure();
         }
+    }
+    if wanted.iter().any(|word| word == "soak") {
+        soak::measure();
     }
 }
 

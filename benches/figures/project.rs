@@ -1,7 +1,8 @@
 //! A scratch folder in which one program runs with an environment of its own, and is measured.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
@@ -21,12 +22,31 @@ pub struct Usage {
     pub seconds: f64,
     /// The peak resident size of its largest process.
     pub megabytes: f64,
+    /// With the programs that it ran.
+    pub processor_seconds: f64,
 }
 
-pub fn codon(id: &str, mut keys: Value) -> Value {
-    let plain = json!({"id": id, "name": id, "model": MODEL, "continuationMode": "fresh", "promptText": PROMPT});
-    keys.as_object_mut().unwrap().extend(plain.as_object().unwrap().clone());
-    keys
+/// `HANKWEAVE_BENCH_BINARY` names another build to measure.
+fn hankweave() -> OsString {
+    std::env::var_os("HANKWEAVE_BENCH_BINARY").unwrap_or(env!("CARGO_BIN_EXE_hankweave").into())
+}
+
+/// Of every child that has ended, with its descendants.
+pub fn processor_seconds() -> f64 {
+    let stat = fs::read_to_string("/proc/self/stat").unwrap();
+    let of_children = stat.rsplit_once(") ").unwrap().1.split(' ').skip(13).take(2);
+    of_children.map(|hundredths| hundredths.parse::<f64>().unwrap() / 100.0).sum()
+}
+
+pub fn disk_megabytes(folder: &Path) -> f64 {
+    let entries = walkdir::WalkDir::new(folder).into_iter().map(Result::unwrap);
+    entries.map(|it| it.metadata().unwrap().blocks() * 512).sum::<u64>() as f64 / 1e6
+}
+
+pub fn codon(id: &str, keys: Value) -> Value {
+    let mut plain = json!({"id": id, "name": id, "model": MODEL, "continuationMode": "fresh", "promptText": PROMPT});
+    plain.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
+    plain
 }
 
 impl Project {
@@ -63,7 +83,7 @@ impl Project {
     /// Runs `items` in the execution `exec`.
     pub fn hankweave(&self, server: &Server, items: Value) -> Command {
         self.write("hank.json", json!({"hank": items}).to_string());
-        let mut command = self.command(env!("CARGO_BIN_EXE_hankweave"));
+        let mut command = self.command(hankweave());
         command.args([
             "hank.json",
             "data",
@@ -80,13 +100,14 @@ impl Project {
     }
 
     pub fn measure(&self, command: &mut Command) -> Usage {
-        let started = Instant::now();
+        let (used_before, started) = (processor_seconds(), Instant::now());
         let output = command.output().unwrap();
         let seconds = started.elapsed().as_secs_f64();
         assert!(output.status.success(), "{command:?}: {output:?}");
         let kilobytes: f64 =
             fs::read_to_string(self.path("kilobytes")).unwrap().trim().parse().unwrap();
-        Usage { seconds, megabytes: kilobytes * 1024.0 / 1e6 }
+        let processor_seconds = processor_seconds() - used_before;
+        Usage { seconds, megabytes: kilobytes * 1024.0 / 1e6, processor_seconds }
     }
 
     pub fn journal(&self) -> String {

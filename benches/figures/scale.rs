@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::agents::WORKSPACE;
 use crate::median;
-use crate::project::{Project, Usage, codon};
+use crate::project::{Project, Usage, codon, disk_megabytes};
 use crate::provider::{Server, reply};
 
 const ROUNDS: usize = 5;
@@ -18,25 +18,50 @@ const EVENTS: usize = 1_000_000;
 
 /// Each codon runs this one command and ends.
 fn running(command: &'static str) -> Server {
-    Server::answering(move |seen| match seen.results().is_empty() {
-        true => reply().tool("Bash", json!({"command": command})),
-        false => reply().text("Done."),
+    Server::answering(move |seen| match seen.follows_tool() {
+        false => reply().tool("Bash", json!({"command": command})),
+        true => reply().text("Done."),
     })
 }
 
-fn run_loop(project: &Project, limit: u32) -> Usage {
-    let codons = [codon("step", json!({"checkpointedFiles": ["*.md"]}))];
-    let until = json!({"type": "iterationLimit", "limit": limit});
-    let items = json!([{"type": "loop", "id": "loop", "name": "Loop", "terminateOn": until, "codons": codons}]);
-    project.measure(&mut project.hankweave(&running("echo $HANKWEAVE_ITERATION > count.md"), items))
+/// One fresh codon, and then a loop of the others.
+fn codons(count: u32, continuation: &str, checkpointed: &str) -> Value {
+    let first = codon("first", json!({"checkpointedFiles": [checkpointed]}));
+    let step = codon("step", json!({"continuationMode": continuation}));
+    let until = json!({"type": "iterationLimit", "limit": count - 1});
+    json!([first, {"type": "loop", "id": "loop", "name": "Loop", "terminateOn": until, "codons": [step]}])
+}
+
+fn run_loop(project: &Project, count: u32, continuation: &str) -> Usage {
+    let server = running("echo $HANKWEAVE_ITERATION > count.md");
+    project.measure(&mut project.hankweave(&server, codons(count, continuation, "*.md")))
 }
 
 pub fn long_loop() {
-    let rounds: Vec<_> = (0..ROUNDS)
-        .map(|_| [100, 1000].map(|limit| run_loop(&Project::new(), limit).seconds))
-        .collect();
-    let [short, long] = [0, 1].map(|size| median(rounds.iter().map(|round| round[size])));
-    println!("100 codons {short:.2} s, 1,000 codons {long:.2} s: {:.1}x", long / short);
+    for continuation in ["fresh", "continue-previous"] {
+        let round = |_| [30, 300].map(|count| run_loop(&Project::new(), count, continuation));
+        let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
+        println!("{continuation:18}{:>10}{:>10}", "30 codons", "300");
+        let row = |name: &str, figure: fn(Usage) -> f64| {
+            let [short, long] = [0, 1].map(|size| median(rounds.iter().map(|it| figure(it[size]))));
+            println!("  {name:16}{short:10.2}{long:10.2}  {:.2}x", long / short);
+        };
+        row("seconds", |usage| usage.seconds);
+        row("processor", |usage| usage.processor_seconds);
+        row("MB", |usage| usage.megabytes);
+    }
+}
+
+/// The file is random, so that compression saves nothing.
+pub fn growing_file() {
+    let (project, server) = (Project::new(), running("echo a line >> large.bin"));
+    let mut bytes = vec![0; 20_000_000];
+    fastrand::fill(&mut bytes);
+    project.write(format!("{WORKSPACE}/large.bin"), bytes);
+    let Usage { seconds, megabytes, .. } =
+        project.measure(&mut project.hankweave(&server, codons(10, "fresh", "*.bin")));
+    let stored = disk_megabytes(&project.path("exec/.hankweave"));
+    println!("{stored:.1} MB stored; {seconds:.1} s, {megabytes:.0} MB of memory");
 }
 
 pub fn checkpoint() {
@@ -98,14 +123,17 @@ fn gits_commits() -> [f64; 2] {
 pub fn memory() {
     let (project, server) =
         (Project::new(), running("yes 'a line of output' | head -c 1000000000"));
-    let Usage { seconds, megabytes } =
+    let Usage { seconds, megabytes, .. } =
         project.measure(&mut project.hankweave(&server, json!([codon("job", json!({}))])));
     assert!(server.requests()[1].mentions("1000000000 bytes"));
-    println!("1 GB of tool output:        {megabytes:5.1} MB, {seconds:.1} s");
+    println!("1 GB of tool output: {megabytes:.1} MB, {seconds:.1} s");
+}
 
+/// Each start adds one codon, and is timed to its exit.
+pub fn resume() {
     let project = Project::new();
     project.write("hankweave.json", r#"{"dietOnFinalize": false}"#);
-    run_loop(&project, 1000);
+    run_loop(&project, 1000, "fresh");
     let journal = project.journal();
     let mut file =
         BufWriter::new(File::create(project.path("exec/.hankweave/events/events.jsonl")).unwrap());
@@ -115,9 +143,15 @@ pub fn memory() {
     drop(file);
     // Or the padding would be taken for damage.
     std::fs::remove_file(project.path("exec/.hankweave/events/.events.jsonl.sums")).unwrap();
+    run_loop(&project, 1001, "fresh");
     project.write("hankweave.json", "{}");
-    let Usage { seconds, megabytes } = run_loop(&project, 1001);
-    println!(
-        "Resuming 1,000,000 events:  {megabytes:5.1} MB, {seconds:.1} s with the closing compression"
-    );
+    rustix::fs::sync();
+
+    let Usage { seconds, megabytes, .. } = run_loop(&project, 1002, "fresh");
+    println!("With a plain journal, as after a kill: {seconds:.2} s, {megabytes:.1} MB");
+    let rounds: Vec<_> = (1003..).take(ROUNDS).map(|it| run_loop(&project, it, "fresh")).collect();
+    let seconds = median(rounds.iter().map(|usage| usage.seconds));
+    let megabytes = median(rounds.iter().map(|usage| usage.megabytes));
+    println!("With a compressed one, as after an exit: {seconds:.2} s, {megabytes:.1} MB");
+    assert!(project.journal().lines().count() > EVENTS);
 }
