@@ -69,6 +69,9 @@ pub struct Call {
     pub claim: Option<Arc<Claim>>,
     /// The step's `params`, as written.
     pub params: Map<String, Value>,
+    /// What the called hank reads that the step does not give it: a digest of each variable that
+    /// it requires, and of each default that it falls back on.
+    pub own_values: BTreeMap<String, String>,
 }
 
 impl Call {

@@ -127,7 +127,9 @@ impl JobRunner {
                 body.hank.collect,
                 step.arguments(number)
             ]);
-            keys.insert(number, sha256(own.to_string()));
+            let of_called = body.call.iter().flat_map(|call| &call.own_values);
+            let of_called: String = of_called.map(|(name, it)| format!("\n{name}={it}")).collect();
+            keys.insert(number, sha256(format!("{own}{of_called}")));
         }
         Ok(Some(Reuse { folder, root, keys, workspace: self.context.layout.workspace() }))
     }

@@ -48,6 +48,24 @@ fn a_called_hank_gets_its_parameters_and_its_changes_are_merged() {
 }
 
 #[test]
+fn a_called_hanks_defaults_and_variables_outdate_its_result_and_are_not_reused() {
+    let call = calling("inner", json!({"inputs": [], "outputFiles": ["said"]}));
+    let (mut world, _server) = world_of(json!([call]));
+    let say = "echo $HANKWEAVE_PARAM_LANG $REGION | tee said >> $PROJECT/log";
+    for (lang, region) in [("en", "eu"), ("en", "eu"), ("fr", "eu"), ("fr", "us")] {
+        let inner = json!({
+            "params": {"lang": {"default": lang}}, "requirements": {"env": ["REGION"]},
+            "hank": [command("say", say, json!({}))],
+        });
+        world.write_json("inner/hank.json", &inner);
+        world.set("REGION", region);
+        world.execute(&[]).exits(0);
+        assert_eq!(world.read("out/said"), format!("{lang} {region}\n"));
+    }
+    assert_eq!(world.read("log"), "en eu\nfr eu\nfr us\n");
+}
+
+#[test]
 fn an_item_that_does_not_fit_the_called_hank_fails_its_own_branch() {
     let call =
         calling("greet", json!({"params": {"name": "<%item.name%>", "times": "<%item.n%>"}}));

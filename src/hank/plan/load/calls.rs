@@ -1,6 +1,7 @@
 //! The `hank` step: another hank is loaded and checked with its caller, and runs as one branch.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,7 +13,9 @@ use super::{Loader, branch_ending, load_within};
 use crate::hank::bundle;
 use crate::hank::config::hank::{BranchHank, Hank, HankStep, OnBranchExceeded};
 use crate::hank::config::{Flags, ParamSources, absolute};
-use crate::hank::plan::{Body, Branching, Call, Digests, Inputs, Loaded, MAX_NESTING, Work};
+use crate::hank::plan::{
+    Body, Branching, Call, Digests, Inputs, Loaded, MAX_NESTING, Plan, VariableDigests, Work,
+};
 use crate::protocol::Comparison;
 use crate::store::resolve;
 use crate::support::cache::{Cache, Claim};
@@ -58,18 +61,23 @@ impl Loader<'_> {
             Some(Comparison { models, .. }) => models.iter().cloned().map(Some).collect(),
             None => vec![None],
         };
-        let (mut bodies, mut variables) = (Vec::new(), Vec::new());
+        let (mut bodies, mut values, mut doubtful) = (Vec::new(), Vec::new(), String::new());
         for trial_model in models {
             let mut branch = BranchHank { trial_model, ..self.blank_branch(&keys.branching) };
             branch.callers.push(self.overrides.clone());
             let (loaded, written) = self.load_called(step, &call, &branch)?;
-            variables.push(loaded.plan.variables.inputs.clone());
+            let call = Call { own_values: own_values(&loaded.plan, &call), ..call.clone() };
+            values.push(call.own_values.clone());
+            // A required variable that may be a secret is masked in `inputs`.
+            let VariableDigests { inputs, possible_inputs } = &loaded.plan.variables;
+            doubtful.extend(inputs.keys().filter_map(|name| possible_inputs.get(name)).cloned());
             let has_a_budget = step.at.key("branchBudget").value().is_some();
             bodies.push(called_body(&loaded, written, branch, has_a_budget, call.clone()));
             self.take_over(loaded, &call);
         }
         let branching = self.branching(step, &keys.branching, bodies, hank, agents, digests);
-        digests.setup = short(json!([digests.setup, keys.params, variables]).to_string());
+        digests.setup = short(json!([digests.setup, keys.params, values]).to_string());
+        digests.doubtful += &doubtful;
         let concurrency = if comparison.is_some() { branching.concurrency } else { 1 };
         Some(Work::Branches(Arc::new(Branching { comparison, concurrency, ..branching })))
     }
@@ -108,7 +116,8 @@ impl Loader<'_> {
                 "call one from a forEach",
             )
         } else {
-            return Some(Call { file, claim, params: keys.params.clone() });
+            let (params, own_values) = (keys.params.clone(), BTreeMap::new());
+            return Some(Call { file, claim, params, own_values });
         };
         self.refuse_key(&at, &message, help);
         None
@@ -163,6 +172,12 @@ impl Loader<'_> {
             }
         }
     }
+}
+
+fn own_values(called: &Plan, call: &Call) -> BTreeMap<String, String> {
+    let defaults = called.params.0.iter().filter(|(name, _)| !call.params.contains_key(*name));
+    let defaults = defaults.map(|(name, it)| (format!("params.{name}"), short(it.to_string())));
+    called.variables.inputs.clone().into_iter().chain(defaults).collect()
 }
 
 fn unpack(bundle: &Path, inputs: Inputs<'_>) -> anyhow::Result<(PathBuf, Claim)> {
