@@ -42,9 +42,11 @@ impl Loader<'_> {
         let Some(agent) = harness.outside() else { return };
         let asks = agent.asks_permission
             || self.settings.agents.get(&harness).is_some_and(|it| it.asks_permission);
+        // A worker pays with its own key, whatever login this machine has.
+        let is_on_login = model.is_on_login && !self.is_sent_to_workers();
         let lacks = need == Need::Gate && !asks
             || agent.lacks.contains(&need)
-            || agent.lacks_on_login.contains(&need) && model.is_on_login;
+            || agent.lacks_on_login.contains(&need) && is_on_login;
         let message = format!("{}: {} cannot {}", written.label, harness.title(), need.what());
         if lacks && self.reported_messages.insert(message.clone()) {
             // A fallback on a plan runs on Codex whatever the codon's `harness` says.

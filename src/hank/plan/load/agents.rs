@@ -41,9 +41,8 @@ impl Loader<'_> {
         {
             let before = before.filter(|_| codon.continues());
             let previous = before.and_then(|before| agents.of(before));
-            let choose = |loader: &mut Self| loader.agent(codon, previous, overrides);
-            let is_own = outline.codons().any(|own| own.ordinal == codon.ordinal);
-            let agent = if is_own { choose(self) } else { self.in_branch(choose) };
+            let agent =
+                self.where_it_runs(codon, |loader| loader.agent(codon, previous, overrides));
             let Some(agent) = agent else { continue };
             if let Some((before, previous)) = before.zip(previous) {
                 let starts_loop = codon.loops_without(before).next().is_some();

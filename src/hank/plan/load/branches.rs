@@ -212,9 +212,8 @@ impl Loader<'_> {
         }
         // Each branch has a workspace of its own.
         let targets = self.copy_targets.clone();
-        let items: Vec<_> = self.in_branch(|loader| {
-            outline.items.iter().filter_map(|item| loader.item(item, hank, agents)).collect()
-        });
+        let items: Vec<_> =
+            outline.items.iter().filter_map(|item| self.item(item, hank, agents)).collect();
         self.copy_targets = targets;
 
         let mut steps = match at.value().cloned() {

@@ -75,7 +75,9 @@ impl Loader<'_> {
             self.warn_of_shares(&run, &children, None);
         }
         for codon in outline.all_codons() {
-            self.check_codon(codon, agents.of(codon), &run, codon.on_exceeded(hank));
+            self.where_it_runs(codon, |loader| {
+                loader.check_codon(codon, agents.of(codon), &run, codon.on_exceeded(hank))
+            });
         }
         for repeated in outline.with_branches().into_iter().flat_map(Outline::loops) {
             if let Some(written) = &repeated.spec.budget {
@@ -101,6 +103,13 @@ impl Loader<'_> {
             }
         }
         run
+    }
+
+    /// Whether the whole hank is under one: its own, its caller's, or that of its branch.
+    pub(super) fn has_dollar_limit(&self) -> bool {
+        self.settings.max_dollars.is_some()
+            || self.calls.has_dollar_limit
+            || self.inputs.flags.branch.as_ref().is_some_and(|it| it.budget.max_dollars.is_some())
     }
 
     fn check_pool(&mut self, written: &PoolBudget, at: &At<'_>, children: &[Child<'_>]) {
@@ -180,7 +189,6 @@ impl Loader<'_> {
         let (id, own) = (&codon.spec.id, codon.budget());
         let loop_seconds =
             codon.loop_budgets().find_map(|(id, it)| Some((id, it.max_time_seconds?)));
-        let loop_dollars = codon.loop_budgets().find_map(|(_, budget)| budget.max_dollars);
         if let (Some(cap), Some((loop_id, limit))) = (own.max_time_seconds, loop_seconds)
             && cap > limit
         {
@@ -204,7 +212,7 @@ impl Loader<'_> {
                  retries will likely fail again, so that failure ends the run."
             ));
         }
-        if let (Some(agent), Some(_)) = (agent, own.max_dollars.or(loop_dollars).or(run.dollars)) {
+        if let Some(agent) = agent.filter(|_| codon.has_dollar_limit() || self.has_dollar_limit()) {
             let fallbacks = agent.fallbacks.iter().map(|it| (it.harness, &it.model));
             for (harness, model) in [(agent.harness, &agent.model)].into_iter().chain(fallbacks) {
                 self.check_price(codon, model);

@@ -30,6 +30,8 @@ pub struct Calls<'a> {
     pub chain: Vec<PathBuf>,
     /// Of all calls so far.
     pub count: &'a Cell<usize>,
+    /// Whether any of them limits the dollars of the hank that it calls.
+    pub has_dollar_limit: bool,
 }
 
 /// What a comparison runs in place of the hank at `file`: one step, which calls that hank.
@@ -99,7 +101,7 @@ impl Loader<'_> {
             (named, None)
         };
 
-        let (Calls { chain, count }, real) = (&self.calls, resolve(&file));
+        let (Calls { chain, count, .. }, real) = (&self.calls, resolve(&file));
         count.set(count.get() + 1);
         let (message, help) = if let Some(first) = chain.iter().position(|it| *it == real) {
             let files = chain[first..].iter().chain([&real]).map(|it| it.display().to_string());
@@ -141,7 +143,9 @@ impl Loader<'_> {
                 || own.queue.is_some() && branch.trial_model.is_some(),
             ..own.clone().for_trial(branch.trial_model.as_deref())
         };
-        let calls = Calls { chain: self.calls.chain.clone(), count: self.calls.count };
+        let has_dollar_limit = self.has_dollar_limit() || step.limits_dollars_of_branches();
+        let calls =
+            Calls { chain: self.calls.chain.clone(), count: self.calls.count, has_dollar_limit };
         let (lead, place) = match branch.trial_model {
             Some(_) => (String::new(), None),
             None => (format!("{} > ", step.label), step.at.key("path").place()),

@@ -53,7 +53,7 @@ use calls::Calls;
 use environments::Environments;
 pub use environments::passed_name;
 pub use files::{BadRef, HankDir, RefFault};
-use outline::{Outline, WrittenItem};
+use outline::{Outline, WrittenCodon, WrittenItem};
 
 /// The state that all steps of loading share.
 struct Loader<'a> {
@@ -99,7 +99,8 @@ struct Loader<'a> {
 
 /// Reads and checks a hank. It calls no model and changes no file but in the cache, but it blocks.
 pub fn load(inputs: Inputs<'_>) -> Result<Loaded, Problems> {
-    load_within(inputs, Calls { chain: Vec::new(), count: &Cell::new(0) }).map(|(loaded, _)| loaded)
+    let calls = Calls { chain: Vec::new(), count: &Cell::new(0), has_dollar_limit: false };
+    load_within(inputs, calls).map(|(loaded, _)| loaded)
 }
 
 /// Also returns the hank's JSON, with its short forms written out.
@@ -331,7 +332,8 @@ impl Loader<'_> {
         let written = match item {
             WrittenItem::Loop(written) => written,
             WrittenItem::Codon(codon) => {
-                let codon = self.codon(codon, hank, agents)?;
+                let codon =
+                    self.where_it_runs(codon, |loader| loader.codon(codon, hank, agents))?;
                 return Some(Item::Codon(Arc::new(codon)));
             }
         };
@@ -362,9 +364,14 @@ impl Loader<'_> {
         self.is_for_workers || self.inputs.flags.worker.is_some()
     }
 
-    /// Runs `read` on steps of a branch.
-    fn in_branch<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = std::mem::replace(&mut self.is_for_workers, self.inputs.flags.queue.is_some());
+    /// Runs `read` for the machine that `codon` will run on: this one, or a worker.
+    fn where_it_runs<T>(
+        &mut self,
+        codon: &WrittenCodon<'_>,
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let is_sent = codon.can_go_to_workers && self.inputs.flags.queue.is_some();
+        let outer = std::mem::replace(&mut self.is_for_workers, is_sent);
         let result = read(self);
         self.is_for_workers = outer;
         result

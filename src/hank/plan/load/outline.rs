@@ -25,6 +25,10 @@ pub struct WrittenCodon<'a> {
     pub ordinal: usize,
     /// The loops around it, outermost first, each with its position.
     pub loops: Vec<(&'a hank::Loop, At<'a>)>,
+    /// Whether `--queue` sends the branch that it is in, or one around that, to a worker.
+    pub can_go_to_workers: bool,
+    /// Whether a step or loop outside the branch that it is in has a limit on dollars.
+    is_in_limited_branch: bool,
     /// The steps of its branches.
     pub bodies: Vec<WrittenBody<'a>>,
     pub on_conflict: Option<WrittenBody<'a>>,
@@ -51,6 +55,8 @@ struct Surroundings<'a> {
     lead: String,
     loops: Vec<(&'a hank::Loop, At<'a>)>,
     depth: usize,
+    can_go_to_workers: bool,
+    is_in_limited_branch: bool,
 }
 
 struct Reader<'r> {
@@ -75,10 +81,15 @@ impl Reader<'_> {
     }
 
     fn add_bodies<'a>(&mut self, step: &mut WrittenCodon<'a>, around: &Surroundings<'a>) {
+        let is_in_limited_branch = step.limits_dollars_of_branches();
+        // A hank step stays with its caller, and so does its `onConflict`.
+        let can_go_to_workers = around.can_go_to_workers || !matches!(step.work, Work::Hank(_));
         let inside = |name: &str| Surroundings {
             lead: format!("{}Step '{}' > {name}", around.lead, step.spec.id),
             loops: Vec::new(),
             depth: around.depth + 1,
+            can_go_to_workers,
+            is_in_limited_branch,
         };
         let (lists, branching) = match step.work {
             Work::Agent | Work::Command(_) => return,
@@ -130,6 +141,8 @@ impl Reader<'_> {
                     label,
                     ordinal,
                     loops,
+                    can_go_to_workers: around.can_go_to_workers,
+                    is_in_limited_branch: around.is_in_limited_branch,
                     bodies: Vec::new(),
                     on_conflict: None,
                 };
@@ -238,6 +251,23 @@ impl<'a> WrittenCodon<'a> {
     /// The budgets of the loops around it, innermost first, each with its loop's id.
     pub fn loop_budgets(&self) -> impl Iterator<Item = (&'a str, &'a hank::PoolBudget)> {
         self.loops.iter().rev().filter_map(|(it, _)| Some((it.id.as_str(), it.budget.as_ref()?)))
+    }
+
+    /// Whether it has a limit on dollars, or any step or loop around it.
+    pub fn has_dollar_limit(&self) -> bool {
+        self.is_in_limited_branch
+            || self.budget().max_dollars.is_some()
+            || self.loop_budgets().any(|(_, pool)| pool.max_dollars.is_some())
+    }
+
+    pub fn limits_dollars_of_branches(&self) -> bool {
+        let branching = match self.work {
+            Work::Agent | Work::Command(_) => return false,
+            Work::ForEach(keys) => &keys.branching,
+            Work::Parallel(keys) => &keys.branching,
+            Work::Hank(keys) => &keys.branching,
+        };
+        self.has_dollar_limit() || branching.branch_budget.max_dollars.is_some()
     }
 
     /// Its own value, else that of the nearest budget around it that has one.

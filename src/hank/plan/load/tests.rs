@@ -1,6 +1,7 @@
 //! Hanks written to a scratch directory and loaded as a run would load them.
 
 mod agents;
+mod branches;
 mod diagnostics;
 mod meaning;
 mod overnight;
