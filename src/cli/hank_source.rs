@@ -136,7 +136,7 @@ fn commands(loaded: &Loaded) -> String {
         lines.push(format!("  {} ({kind}): {text}", one_line(owner)));
     };
     for codon in loaded.plan.codons() {
-        for variable in loaded.summary.codons.get(&codon.id).into_iter().flat_map(|c| &c.env) {
+        for variable in &codon.summary.env {
             show(&codon.id, "env", &format!("{}={}", variable.name, variable.shown));
         }
         for step in &codon.rig {

@@ -127,7 +127,7 @@ fn guardrails(loaded: &Loaded) -> String {
 }
 
 fn totals(loaded: &Loaded, width: usize) -> String {
-    let summaries = || loaded.summary.codons.values();
+    let summaries = || codons(loaded).map(|codon| &codon.summary);
     let text = format!(
         "{} codons • {} prompts • {} system prompts • {} rigs • {} checkpoints",
         codons(loaded).count(),
@@ -147,7 +147,7 @@ fn variables(loaded: &Loaded) -> String {
         variables.iter().map(row).collect()
     };
     let of_codon = |codon: &Codon| {
-        let summary = loaded.summary.codons.get(&codon.id).filter(|s| !s.env.is_empty())?;
+        let summary = Some(&codon.summary).filter(|it| !it.env.is_empty())?;
         let (name, id) = (one_line(&codon.name), one_line(&codon.id));
         Some(format!("\n    Codon \"{name}\" ({id}):{}", rows("      ", &summary.env)))
     };

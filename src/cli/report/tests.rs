@@ -110,6 +110,18 @@ fn a_last_loop_has_no_left_margin_and_no_rig_is_hidden() {
 }
 
 #[test]
+fn steps_of_one_id_in_two_branches_are_each_shown_as_they_are() {
+    let first = codon("build", json!({"env": {"BASH_ENV": "./hook"}}));
+    let second = json!({"id": "build", "model": "haiku", "promptText": "Build."});
+    let step = json!({"type": "parallel", "id": "both", "branches": {"a": [first], "b": [second]}});
+    let loaded = Project::new(json!({"hank": [step]})).load();
+    let shown = valid(&loaded, Access::Live, &loaded.hank_path, Path::new("/"), 120);
+    for text in ["- BASH_ENV: ./hook", "prompts: 1 (2 lines)", "prompt: inline (1 lines)"] {
+        assert_eq!(shown.matches(text).count(), 1, "{text} in {shown}");
+    }
+}
+
+#[test]
 fn shares_and_caps_are_shown_as_each_codon_would_get_them() {
     let shares = json!({"a": 0.5, "b": 0.2, "l": 0.1});
     let project = Project::new(json!({

@@ -26,13 +26,12 @@ pub fn title(loaded: &Loaded, width: usize) -> String {
 }
 
 pub fn items(loaded: &Loaded, width: usize) -> String {
-    let mut tree = Tree { loaded, width, lines: Vec::new() };
+    let mut tree = Tree { width, lines: Vec::new() };
     tree.items("", "", &loaded.plan.items);
     tree.lines.join("\n")
 }
 
-struct Tree<'a> {
-    loaded: &'a Loaded,
+struct Tree {
     width: usize,
     lines: Vec<String>,
 }
@@ -46,7 +45,7 @@ fn heading(id: &str, name: &str) -> String {
     one_line(&format!("{id} ({name})"))
 }
 
-impl Tree<'_> {
+impl Tree {
     /// `lead` begins each item's number.
     fn items(&mut self, margin: &str, lead: &str, items: &[Item]) {
         for (index, item) in items.iter().enumerate() {
@@ -86,7 +85,7 @@ impl Tree<'_> {
         let margin = format!("{outer}{margin}    ");
         let max_width = self.width.saturating_sub(columns(&margin));
         let mut lines = match &codon.work {
-            Work::Agent(agent) => wrap(self.details(codon, agent), max_width),
+            Work::Agent(agent) => wrap(details(codon, agent), max_width),
             Work::Command(command) => {
                 labelled("run:", [command.run.clone()].into_iter(), max_width).collect()
             }
@@ -103,31 +102,25 @@ impl Tree<'_> {
         }
         self.lines.extend((!is_last).then(|| format!("{margin}↓")));
     }
+}
 
-    fn details(&self, codon: &Codon, agent: &Agent) -> Vec<String> {
-        let mode = if codon.continues_previous { "continue" } else { "fresh" };
-        let prompt = self.loaded.summary.codons.get(&codon.id).map(|summary| {
-            match (summary.prompt_files, summary.prompt_lines) {
-                (0, lines) => format!("prompt: inline ({lines} lines)"),
-                (files, lines) => format!("prompts: {files} ({lines} lines)"),
-            }
-        });
-        let fallbacks: Vec<_> =
-            agent.fallbacks.iter().map(|fallback| one_line(&fallback.model.id)).collect();
-        let if_any = |label, number: usize| (number > 0).then(|| format!("{label}: {number}"));
-        [format!("model: {}", one_line(&model_label(&agent.model))), format!("mode: {mode}")]
-            .into_iter()
-            .chain(prompt)
-            .chain(if_any("checkpointedGlobs", codon.checkpointed.patterns().len()))
-            .chain(if_any("sentinels", codon.sentinels.len()))
-            .chain(
-                (!codon.checks.is_empty())
-                    .then(|| format!("repairs: {}", codon.keys.max_repairs())),
-            )
-            .chain((!fallbacks.is_empty()).then(|| format!("fallback: {}", fallbacks.join(", "))))
-            .chain(codon.quota_wait.map(|wait| format!("quota wait: {}s", wait.as_secs())))
-            .collect()
-    }
+fn details(codon: &Codon, agent: &Agent) -> Vec<String> {
+    let mode = if codon.continues_previous { "continue" } else { "fresh" };
+    let prompt = match (codon.summary.prompt_files, codon.summary.prompt_lines) {
+        (0, lines) => format!("prompt: inline ({lines} lines)"),
+        (files, lines) => format!("prompts: {files} ({lines} lines)"),
+    };
+    let fallbacks: Vec<_> =
+        agent.fallbacks.iter().map(|fallback| one_line(&fallback.model.id)).collect();
+    let if_any = |label, number: usize| (number > 0).then(|| format!("{label}: {number}"));
+    [format!("model: {}", one_line(&model_label(&agent.model))), format!("mode: {mode}"), prompt]
+        .into_iter()
+        .chain(if_any("checkpointedGlobs", codon.checkpointed.patterns().len()))
+        .chain(if_any("sentinels", codon.sentinels.len()))
+        .chain((!codon.checks.is_empty()).then(|| format!("repairs: {}", codon.keys.max_repairs())))
+        .chain((!fallbacks.is_empty()).then(|| format!("fallback: {}", fallbacks.join(", "))))
+        .chain(codon.quota_wait.map(|wait| format!("quota wait: {}s", wait.as_secs())))
+        .collect()
 }
 
 fn wrap(details: Vec<String>, max_width: usize) -> Vec<String> {

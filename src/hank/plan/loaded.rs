@@ -9,7 +9,6 @@ use crate::hank::config::hank::Meta;
 use crate::hank::config::{Flags, Machine, Settings};
 use crate::hank::harnesses::{HarnessKind, Program};
 use crate::model::catalog::{Model, Provenance};
-use crate::protocol::ItemId;
 use crate::support::process::Environment;
 use crate::support::secrets::Secret;
 
@@ -68,8 +67,6 @@ pub struct Summary {
     pub has_budget: bool,
     /// The `HANKWEAVE_` variables, without that prefix.
     pub overlay: Vec<Variable>,
-    /// One for every codon, loop children included.
-    pub codons: BTreeMap<ItemId, CodonSummary>,
     /// Each spelling on each harness, in order of first use.
     pub models: Vec<ModelUse>,
     /// The harnesses that `auto` would have chosen, had they been installed.

@@ -48,6 +48,7 @@ impl Codon {
             sentinels: Vec::new(),
             format_1: Default::default(),
             record: Arc::default(),
+            summary: Default::default(),
         }
     }
 }

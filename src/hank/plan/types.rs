@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Body, Branching, Globs, Prompt, Sentinel, Toolset};
+use super::{Body, Branching, CodonSummary, Globs, Prompt, Sentinel, Toolset};
 pub use crate::hank::config::hank::OnExceeded;
 use crate::hank::config::{Context, hank};
 use crate::hank::harnesses::HarnessKind;
@@ -241,6 +241,7 @@ pub struct Codon {
     pub rig_fingerprint: String,
     /// The codon as `executionPlan` in `state.json` shows it, with secrets masked.
     pub record: Arc<serde_json::Value>,
+    pub summary: CodonSummary,
 }
 
 #[derive(Debug, Clone)]

@@ -166,9 +166,6 @@ impl Loader<'_> {
         }
         let (own, theirs) = (&mut self.summary, called.summary);
         own.missing_harnesses.extend(theirs.missing_harnesses);
-        for (id, codon) in theirs.codons {
-            own.codons.entry(id).or_insert(codon);
-        }
         for used in theirs.models {
             if !own.models.iter().any(|it| it.written == used.written && it.harness == used.harness)
             {

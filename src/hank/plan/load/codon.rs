@@ -96,7 +96,6 @@ impl Loader<'_> {
         let mut digests = self.digests(written, &sorted, prompts.as_ref(), &rig, &files);
         let summary = prompts.as_ref().map(|it| it.summary.clone()).unwrap_or_default();
         let summary = CodonSummary { env: self.variables(written), ..summary };
-        self.summary.codons.insert(spec.id.as_str().into(), summary);
 
         let work = match written.work {
             hank::Work::Agent => Work::Agent(self.planned_agent(written, agent?, prompts?)),
@@ -153,6 +152,7 @@ impl Loader<'_> {
             format_1: Format1Hashes { whole: sha256(format!("{sorted}{inputs}{schemas}")), inputs },
             rig_fingerprint,
             record: Arc::new(record(as_written, spec, model, &self.dir.path)),
+            summary,
         };
         self.check_abilities(written, &codon);
         Some(codon)

@@ -27,7 +27,7 @@ fn files_saved_on_windows_mean_the_same() {
             .unwrap()
             .render(Path::new("/w"), &Default::default())
             .unwrap();
-        assert_eq!(loaded.summary.codons[&codon.id].prompt_lines, 12);
+        assert_eq!(codon.summary.prompt_lines, 12);
         (
             codon.working_agent().prompt.render(Path::new("/w"), &Default::default()).unwrap(),
             system.text,
