@@ -8,7 +8,7 @@ use super::archive::LimitCounter;
 use super::findings::Findings;
 use super::lock::LockedFile;
 use super::{HANK_FILE, LOCK_FILE, names};
-use crate::hank::plan::{BadRef, CopyFault, CopySource, HankDir, RefFault, Tree};
+use crate::hank::plan::{BadRef, Call, CopyFault, CopySource, HankDir, RefFault, Tree};
 use crate::support::digest::Sha256;
 
 #[derive(Debug, Clone)]
@@ -48,13 +48,28 @@ impl Contents {
         // The lock is a member too.
         contents.count(0, LOCK_FILE);
         contents.insert(HANK_FILE, hank_file, HANK_FILE);
-        let (root, rules) = (contents.dir.path.clone(), ".gitignore");
-        if root.join(rules).is_file() {
-            contents.add_file(&root, rules, rules);
-        } else if root.join(rules).symlink_metadata().is_ok() {
-            contents.findings.error("invalid-ignore-rules", rules, "it is not a regular file");
-        }
+        contents.add_ignore_rules(&contents.dir.path.clone());
         contents
+    }
+
+    /// The `.gitignore` of the hank in `folder`. Without it, the default rules would apply to the
+    /// unpacked hank, and leave out other files.
+    pub fn add_ignore_rules(&mut self, folder: &Path) {
+        const RULES: &str = ".gitignore";
+        let path = folder.join(RULES);
+        let at = self.dir.relative(&path).to_string();
+        if path.is_file() {
+            self.add_file(folder, RULES, &at);
+        } else if path.symlink_metadata().is_ok() {
+            self.findings.error("invalid-ignore-rules", &at, "it is not a regular file");
+        }
+    }
+
+    /// Refuses a `path` that would lead elsewhere once the hank is unpacked in another folder.
+    pub fn check_call(&mut self, call: &Call, at: &str) {
+        if call.caller_dir.starts_with(&self.dir.path) {
+            self.resolve(&call.caller_dir, &call.path, at);
+        }
     }
 
     /// The file that `written` names, starting from `base`.

@@ -17,7 +17,7 @@ use super::lock::{Lock, Mode};
 use super::{LOCK_FILE, inputs, lint, names};
 use crate::hank::config::hank::Meta;
 use crate::hank::config::{self, Flags, Machine, ProblemKind, Problems, SettingsFiles, Stage};
-use crate::hank::plan::{self, Access, Inputs};
+use crate::hank::plan::{self, Access, Inputs, Loaded};
 use crate::support::digest::copy_hashing;
 use crate::support::process::Environment;
 
@@ -52,16 +52,7 @@ impl Source {
         let machine = Machine { cwd, env, settings_files: &SettingsFiles::default() };
         match plan::load(Inputs { hank, machine, flags, access: Access::Packing }) {
             Ok(loaded) => {
-                // Whatever else a run would read is packed too, so no key can be forgotten above.
-                let bodies = loaded.plan.codons().flat_map(|codon| codon.bodies());
-                let called: Vec<_> =
-                    bodies.filter_map(|it| it.call.as_ref()?.file.parent()).collect();
-                for path in &loaded.own_files {
-                    let is_known = contents.dir.referenced.contains(path);
-                    if !is_known && path != hank && !loaded.live_settings.is_read_from(path) {
-                        contents.add_other(path, &called);
-                    }
-                }
+                add_the_rest(&loaded, &mut contents);
                 meta = loaded.summary.meta;
             }
             Err(problems) => add_problems(&problems, &mut contents),
@@ -169,6 +160,26 @@ impl Source {
         tar.write_all(&archive::END)?;
         Ok(tar.finish().map(drop)?)
     }
+}
+
+/// Packs whatever else a run would read, so that no key can be forgotten, and the called hanks.
+fn add_the_rest(loaded: &Loaded, contents: &mut Contents) {
+    let calls = || {
+        let bodies = loaded.plan.codons().flat_map(|step| step.bodies().map(move |it| (step, it)));
+        bodies.filter_map(|(step, body)| Some((step, body.call.as_ref()?)))
+    };
+    // A called bundle is packed as the one file that it is.
+    let files = calls().map(|(_, call)| &call.file).filter(|it| loaded.own_files.contains(it));
+    let mut called: Vec<_> = files.filter_map(|file| file.parent()).collect();
+    called.retain(|folder| folder.starts_with(&contents.dir.path));
+    for path in &loaded.own_files {
+        let is_known = contents.dir.referenced.contains(path);
+        if !is_known && *path != loaded.hank_path && !loaded.live_settings.is_read_from(path) {
+            contents.add_other(path, &called);
+        }
+    }
+    called.iter().for_each(|folder| contents.add_ignore_rules(folder));
+    calls().for_each(|(step, call)| contents.check_call(call, &format!("{}.path", step.id)));
 }
 
 fn read_json(hank: &Path) -> Result<Value, Findings> {

@@ -67,6 +67,9 @@ pub struct Call {
     /// The called hank's file. That of a bundle is in the cache.
     pub file: PathBuf,
     pub claim: Option<Arc<Claim>>,
+    /// The folder of the hank that calls it, and the step's `path` from there, as written.
+    pub caller_dir: PathBuf,
+    pub path: String,
     /// The step's `params`, as written.
     pub params: Map<String, Value>,
     /// What the called hank reads that the step does not give it: a digest of each variable that

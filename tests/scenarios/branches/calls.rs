@@ -82,17 +82,23 @@ fn an_item_that_does_not_fit_the_called_hank_fails_its_own_branch() {
 #[test]
 fn a_bundle_can_be_called_and_holds_the_hanks_that_it_calls() {
     let call =
-        |path| calling(path, json!({"params": {"name": "you"}, "outputFiles": ["greeting"]}));
+        |path: &str| calling(path, json!({"params": {"name": "you"}, "outputFiles": ["greeting"]}));
     let (world, _server) = world_of(json!([call("outer.hank")]));
     write_greeter(&world);
     world.write_json("outer/hank.json", &json!({"hank": [call("../greet")]}));
     world.run(&["pack", "outer", "-o", "outer.hank"]).exits(1).prints("outside the hank directory");
 
     std::fs::rename(world.path("greet"), world.path("outer/greet")).unwrap();
+    let absolute = world.path("outer/greet").display().to_string();
+    for path in ["../outer/greet", absolute.as_str()] {
+        world.write_json("outer/hank.json", &json!({"hank": [call(path)]}));
+        world.run(&["pack", "outer", "--check"]).exits(1).prints("ref-escapes").prints("call.path");
+    }
     world.write_json("outer/hank.json", &json!({"hank": [call("greet")]}));
     world.run(&["pack", "outer", "-o", "outer.hank"]).exits(0);
     let lock = world.read("outer/hank.lock");
     assert!(lock.contains("greet/kit/word") && !lock.contains("private.env"), "{lock}");
+    assert!(lock.contains("greet/.gitignore"), "{lock}");
     std::fs::remove_dir_all(world.path("outer")).unwrap();
     world.write_hank(json!([calling("outer.hank", json!({"outputFiles": ["greeting"]}))]));
     world.execute(&[]).exits(0);

@@ -118,8 +118,14 @@ impl Loader<'_> {
                 "call one from a forEach",
             )
         } else {
-            let (params, own_values) = (keys.params.clone(), BTreeMap::new());
-            return Some(Call { file, claim, params, own_values });
+            return Some(Call {
+                file,
+                claim,
+                caller_dir: self.dir.path.clone(),
+                path: keys.path.clone(),
+                params: keys.params.clone(),
+                own_values: BTreeMap::new(),
+            });
         };
         self.refuse_key(&at, &message, help);
         None
