@@ -8,10 +8,12 @@ use crate::hank::plan::Variable;
 use crate::model::catalog::{Provider, moves_a_provider};
 use crate::support::process::Environment;
 use crate::support::secrets::masked;
+use crate::support::text::is_listed;
 
-/// After `HANKWEAVE_`, these begin the names that Hankweave itself reads or sets.
-const OWN_NAMES: &str = "RUNTIME_ SENTINEL_ TELEMETRY TRACE_ REPLAY_ MODEL_CATALOG_ FAULT_ CACHE_DIR \
-    RUN_ID CODON_ID ITERATION PARAM_";
+/// After `HANKWEAVE_`, the names that Hankweave itself reads or sets, and the starts of more.
+const OWN_NAMES: &str = "TELEMETRY CACHE_DIR RUN_ID CODON_ID ITERATION ITEM";
+const OWN_PREFIXES: &str =
+    "RUNTIME_ SENTINEL_ TELEMETRY_ TRACE_ REPLAY_ MODEL_CATALOG_ FAULT_ PARAM_";
 
 /// `NAME`, if `variable` is a `HANKWEAVE_NAME` by which a user passes something to a hank's agents.
 pub fn passed_name(variable: &str) -> Option<&str> {
@@ -19,7 +21,7 @@ pub fn passed_name(variable: &str) -> Option<&str> {
 }
 
 fn is_own(name: &str) -> bool {
-    OWN_NAMES.split(' ').any(|own| name.starts_with(own))
+    is_listed(OWN_NAMES, name) || OWN_PREFIXES.split(' ').any(|own| name.starts_with(own))
 }
 
 pub struct Environments {

@@ -140,3 +140,13 @@ fn claude_code_on_bedrock_keeps_the_runtimes_aws_account() {
     let values = names.map(|name| nth(&loaded, 0).working_agent().env.get(name));
     assert_eq!(values, [Some("1"), Some("models"), None, Some("us-east-1")]);
 }
+
+#[test]
+fn a_variable_that_only_begins_like_one_of_ours_is_the_users() {
+    let mut project = Project::new();
+    for name in ["ITERATION", "ITERATIONS", "ITEM", "ITEMS", "PARAM_A", "TELEMETRY_DEBUG"] {
+        project.env.set(format!("HANKWEAVE_{name}"), "0");
+    }
+    let passed = project.load(&one(json!({}))).plan.variables.possible_inputs;
+    assert_eq!(Vec::from_iter(passed.into_keys()), ["ITEMS", "ITERATIONS"]);
+}
