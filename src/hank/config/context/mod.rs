@@ -9,7 +9,7 @@ use super::seconds;
 use crate::hank::harnesses::HarnessKind;
 use keys::FilterMode;
 pub use keys::{ContextKeys, DuplicateMode, GovernorMode};
-pub use other_tools::{OtherToolsKeys, drop_keys_not_taken};
+pub use other_tools::{OtherToolsKeys, adapt_openwolf_keys};
 use std::collections::BTreeMap;
 
 const USUAL_REMINDER_INTERVAL: u32 = 25;

@@ -12,16 +12,13 @@ use super::keys::{
     ReadKeys, ReviewKeys, SummaryKeys,
 };
 use crate::hank::config::{Document, Report};
-use crate::hank::harnesses::HarnessKind;
+use crate::hank::harnesses::{GEMINI, HarnessKind, OPENCODE};
 
 /// The keys of `openwolf` that have no counterpart, each with what there is instead.
-const NOT_TAKEN: [(&str, &str); 14] = [
+const NOT_TAKEN: [(&str, &str); 11] = [
     ("anatomy/auto_scan_on_init", SCANS),
     ("anatomy/rescan_interval_hours", SCANS),
-    ("context/budgets/codex", NO_HARNESS),
-    ("context/budgets/cursor", NO_HARNESS),
-    ("context/budgets/gemini", NO_HARNESS),
-    ("context/budgets/opencode", NO_HARNESS),
+    ("context/budgets/cursor", "there is no such harness"),
     ("context/state_budgets", "cerebrum.max_tokens bounds the notes"),
     ("memory", "autoMemory keeps notes, and autoDream consolidates them"),
     ("token_audit", "`hankweave --report` shows where the tokens went"),
@@ -32,7 +29,6 @@ const NOT_TAKEN: [(&str, &str); 14] = [
     ("cron", NO_DAEMON),
 ];
 const SCANS: &str = "the Index tool scans when it is called";
-const NO_HARNESS: &str = "there is no such harness";
 const NO_DAEMON: &str = "nothing runs between runs";
 
 // Flattened into the settings file, like `GuardrailKeys`.
@@ -119,8 +115,9 @@ impl OpenWolfKeys {
     }
 }
 
-/// Takes OpenWolf's keys that have no counterpart out of a settings file, and names each.
-pub fn drop_keys_not_taken(document: &mut Document, report: &mut Report) {
+/// Takes OpenWolf's keys that have no counterpart out of a settings file, and names each. Its agents
+/// get the names that they have here.
+pub fn adapt_openwolf_keys(document: &mut Document, report: &mut Report) {
     for (path, instead) in NOT_TAKEN {
         let at = document.at(format!("/openwolf/{path}"));
         if at.value().is_some() {
@@ -134,6 +131,13 @@ pub fn drop_keys_not_taken(document: &mut Document, report: &mut Report) {
             let (parent, key) = pointer.rsplit_once('/').unwrap_or_default();
             if let Some(Value::Object(keys)) = file.pointer_mut(parent) {
                 keys.shift_remove(key);
+            }
+        }
+        if let Some(Value::Object(budgets)) = file.pointer_mut("/openwolf/context/budgets") {
+            for agent in [GEMINI, OPENCODE] {
+                if let Some(tokens) = budgets.shift_remove(agent) {
+                    budgets.entry(format!("acp:{agent}")).or_insert(tokens);
+                }
             }
         }
         // The version of OpenWolf's own file.

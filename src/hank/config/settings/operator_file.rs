@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::SettingsFile;
-use crate::hank::config::context::drop_keys_not_taken;
+use crate::hank::config::context::adapt_openwolf_keys;
 use crate::hank::config::{At, Document, ReadFault, Report, Source, Stage, dotted};
 
 /// Hawa Code's own variables, less their prefix, each with what there is instead.
@@ -48,7 +48,7 @@ impl OperatorFile {
             }
         };
         let Some(mut document) = document else { return file };
-        drop_keys_not_taken(&mut document, report);
+        adapt_openwolf_keys(&mut document, report);
         document.rewrite(write_variables_as_text);
         file.keys = document.decode(stage, &dotted, report).unwrap_or_default();
         (file.document, file.is_read) = (document, true);

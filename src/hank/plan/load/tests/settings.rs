@@ -130,3 +130,16 @@ fn the_file_adds_providers_and_can_refuse_unpriced_models() {
     let priced = json!({ "models": [{ "id": "lab/m", "cost": { "input": 1, "output": 2 } }] });
     assert_eq!(project.load(&changed(capped, priced)).warnings, [""; 0]);
 }
+
+#[test]
+fn openwolfs_budgets_reach_the_harnesses_of_those_names() {
+    let project = Project::new();
+    let budgets = json!({ "codex": 1, "gemini": 2, "opencode": 3, "cursor": 4 });
+    let file = json!({ "openwolf": { "context": { "budgets": budgets } } });
+    let loaded = project.write("hankweave.json", file.to_string()).load(&one(json!({})));
+    let taken = &nth(&loaded, 0).context.as_ref().unwrap().digest_tokens_by_harness;
+    let taken: Vec<_> =
+        taken.iter().map(|(harness, tokens)| format!("{harness} {tokens}")).collect();
+    assert_eq!(taken, ["codex 1", "acp:gemini 2", "acp:opencode 3"]);
+    assert_eq!(loaded.warnings.concat().matches("no such harness").count(), 1);
+}
