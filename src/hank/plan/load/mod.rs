@@ -35,6 +35,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::prompt::Part;
@@ -152,11 +153,7 @@ fn load_within(inputs: Inputs<'_>, mut calls: Calls<'_>) -> Result<(Loaded, Valu
 
     let catalog = layers.catalog(models, &settings, &environments.for_agents(), &mut report);
     environments.keep_from_outside_agents(&catalog.key_variables());
-    let of_caller =
-        |overrides: &Value| serde_json::from_value(overrides.clone()).unwrap_or_default();
-    let of_sender = inputs.flags.worker.iter().flat_map(|it| &it.senders_guardrails);
-    let callers: Vec<GuardrailKeys> =
-        of_sender.chain(&inputs.flags.callers).map(of_caller).collect();
+    let callers = outer_guardrails(inputs.flags, &mut report);
     let permissions = permissions::Shared::read(
         &layers,
         &callers,
@@ -285,6 +282,21 @@ pub fn load_catalog(machine: Machine<'_>, flags: &Flags) -> Result<Catalog, Prob
     let agent_env = Environments::new(machine.env, &settings.variables).for_agents();
     let catalog = layers.catalog(Vec::new(), &settings, &agent_env, &mut report);
     report.finish().map(|_| catalog)
+}
+
+/// Those of the run that has sent this branch, and of each hank that has called this one.
+fn outer_guardrails(flags: &Flags, report: &mut Report) -> Vec<GuardrailKeys> {
+    let of_sender = flags.worker.iter().flat_map(|it| &it.senders_guardrails);
+    let read = |written: &Value| {
+        let keys = Option::<GuardrailKeys>::deserialize(written).unwrap_or_else(|error| {
+            let message = format!("Cannot read the guardrails of the calling run or hank: {error}");
+            let help = "correct them there, or give a worker the same version as the run";
+            report.error_in(Stage::Rules, None, message).help(help);
+            None
+        });
+        keys.unwrap_or_default()
+    };
+    of_sender.chain(&flags.callers).map(read).collect()
 }
 
 fn read_hank(path: &Path, flags: &Flags, report: &mut Report) -> Option<(Document, Hank, String)> {

@@ -68,3 +68,12 @@ fn with_a_queue_only_what_stays_here_needs_a_key() {
     project.load(&hank(&[each(resolved.clone(), json!({}))]));
     assert_has(&project.errors(&hank(&[resolved])), "Self-test failed");
 }
+
+#[test]
+fn a_callers_guardrails_that_cannot_be_read_are_an_error() {
+    let mut project = Project::new();
+    project.flags.callers = vec![Value::Null, json!({"model": "haiku"})];
+    project.load(&one(json!({})));
+    project.flags.callers = vec![json!({"sandbox": {"enabled": true, "ofALaterVersion": 1}})];
+    assert_has(&project.errors(&one(json!({}))), "ofALaterVersion");
+}
