@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::commands::Line;
-use super::path::{GLOB_MARKS, Target};
+use super::path::{Case, GLOB_MARKS, Target};
 use super::tools::{Globs, Touches};
 use crate::store::Layout;
 
@@ -94,7 +94,7 @@ impl<'a> Call<'a> {
     }
 
     pub(super) fn edits_file(&self, file: &Path) -> bool {
-        self.edited().iter().any(|target| target.changes(&Target::of(file)))
+        self.edited().iter().any(|target| target.changes(&Target::of(file), Case::ON_THIS_SYSTEM))
     }
 
     pub(super) fn doubt(&self) -> Option<&'static str> {

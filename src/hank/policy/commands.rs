@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use globset::GlobBuilder;
-
+use super::glob::{BadGlob, Glob};
 use super::path::Target;
 use crate::support::shell::{Command, Pattern, Script, Word, joined};
 use crate::support::text::is_listed;
@@ -271,15 +270,20 @@ impl WorkingDirectories<'_> {
 fn expand_glob(pattern: &Path) -> Vec<PathBuf> {
     pattern.iter().fold(vec![PathBuf::new()], |folders, name| {
         let text = name.to_string_lossy();
-        let glob = GlobBuilder::new(&text).build().ok().filter(|_| text.contains(['*', '?', '[']));
-        let Some(glob) = glob.map(|glob| glob.compile_matcher()) else {
-            return folders.iter().map(|folder| folder.join(name)).collect();
+        let glob = match text.contains(['*', '?', '[']).then(|| Glob::new(&text)) {
+            None | Some(Err(BadGlob::Malformed)) => {
+                return folders.iter().map(|folder| folder.join(name)).collect();
+            }
+            // It may match any file, so the rules are tried on all.
+            Some(Err(BadGlob::TooIntricate)) => None,
+            Some(Ok(glob)) => Some(glob),
         };
         let entries = folders.iter().flat_map(std::fs::read_dir).flatten().flatten();
-        let is_shown = |entry: &std::fs::DirEntry| {
-            text.starts_with('.') || !entry.file_name().as_encoded_bytes().starts_with(b".")
-        };
-        let matching = entries.filter(is_shown).filter(|entry| glob.is_match(entry.file_name()));
+        let matching = entries.filter(|entry| {
+            let name = entry.file_name();
+            let is_shown = text.starts_with('.') || !name.as_encoded_bytes().starts_with(b".");
+            glob.as_ref().is_none_or(|glob| is_shown && glob.is_match(Path::new(&name)))
+        });
         matching.take(MOST_PATHS).map(|entry| entry.path()).collect()
     })
 }

@@ -2,6 +2,7 @@
 
 mod call;
 mod commands;
+mod glob;
 pub mod hosts;
 mod live;
 mod path;

@@ -1,9 +1,9 @@
 //! The path in a `Read` or `Edit` rule, and the files that it is tried on.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobMatcher};
-
+use super::glob::{BadGlob, Glob};
 use super::syntax::{Fault, Polarity};
 use crate::hank::config::absolute;
 use crate::store::Layout;
@@ -16,12 +16,34 @@ pub struct PathPattern {
     /// The folders before any wildcard: absolute, or relative to the workspace.
     base: PathBuf,
     /// `None` for everything under `base`.
-    rest: Option<GlobMatcher>,
+    rest: Option<Glob>,
     /// The one path that it names, if it has no wildcard but a final `/**`.
     pub literal: Option<PathBuf>,
     /// It ends in `/**`.
     pub names_contents: bool,
     starts_with_one_slash: bool,
+    case: Case,
+}
+
+/// Whether names that differ only in letter case may be those of one file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Case {
+    Matters,
+    Folds,
+}
+
+impl Case {
+    pub const ON_THIS_SYSTEM: Self =
+        if cfg!(target_os = "macos") { Self::Folds } else { Self::Matters };
+
+    fn fold(self, path: &Path) -> Cow<'_, Path> {
+        if self == Self::Matters {
+            return path.into();
+        }
+        // By way of capitals, since some have two small letters.
+        let capitals = path.to_string_lossy().to_uppercase();
+        PathBuf::from(capitals.chars().flat_map(char::to_lowercase).collect::<String>()).into()
+    }
 }
 
 /// A file's path as a call gives it, and with its links resolved.
@@ -48,23 +70,31 @@ impl Target {
     }
 
     /// Whether the call changes `file`, by name or by taking its folder away.
-    pub fn changes(&self, file: &Target) -> bool {
-        self.real == file.real
-            || (self.takes_contents && file.real.starts_with(&self.real) && file.real.exists())
+    pub fn changes(&self, file: &Target, case: Case) -> bool {
+        let (own, other) = (case.fold(&self.real), case.fold(&file.real));
+        own == other || (self.takes_contents && other.starts_with(&own) && file.real.exists())
     }
 
     /// Its name in the workspace, if it is a file of the data that was reached by another way.
-    fn through_data_link(&self, workspace: &Path) -> Option<PathBuf> {
+    fn through_data_link(&self, workspace: &Path, case: Case) -> Option<PathBuf> {
+        if self.named.starts_with(workspace) {
+            return None;
+        }
         let link = workspace.join(Layout::DATA_LINK);
-        let is_outside = |_: &_| !self.named.starts_with(workspace);
-        Some(&link)
-            .filter(is_outside)
-            .and_then(|link| Some(link.join(self.real.strip_prefix(Self::of(link).real).ok()?)))
+        let (data, real) = (Self::of(&link).real, case.fold(&self.real));
+        Some(link.join(real.strip_prefix(case.fold(&data)).ok()?))
     }
 }
 
 impl PathPattern {
-    pub fn new(written: &str, polarity: Polarity, home: Option<&Path>) -> Result<Self, Fault> {
+    pub fn new(
+        written: &str,
+        polarity: Polarity,
+        home: Option<&Path>,
+        case: Case,
+    ) -> Result<Self, Fault> {
+        // A volume may tell the spellings apart after all, so an allow rule takes only its own.
+        let case = if polarity == Polarity::Restricts { case } else { Case::Matters };
         let (anchor, text) = if let Some(rest) = written.strip_prefix("//") {
             (Some(Path::new("/")), rest)
         } else if let Some(rest) = written.strip_prefix("~/").or((written == "~").then_some("")) {
@@ -92,17 +122,21 @@ impl PathPattern {
         }
         let (fixed, rest) = names.split_at(names.iter().position(is_glob).unwrap_or(names.len()));
         let rest = (!rest.is_empty())
-            .then(|| GlobBuilder::new(&rest.join("/")).literal_separator(true).build())
+            .then(|| Glob::new(&case.fold(Path::new(&rest.join("/"))).to_string_lossy()))
             .transpose()
-            .map_err(|_| {
-                ("is not a valid glob", "close each [ and {, or put a backslash before it")
+            .map_err(|bad| match bad {
+                BadGlob::Malformed => {
+                    ("is not a valid glob", "close each [ and {, or put a backslash before it")
+                }
+                BadGlob::TooIntricate => ("is too intricate a glob", "split it into several rules"),
             })?;
         Ok(Self {
             base: fixed.iter().fold(anchor_path(), |path, name| path.join(name)),
-            rest: rest.map(|glob| glob.compile_matcher()),
+            rest,
             literal,
             names_contents,
             starts_with_one_slash: anchor == Some("".as_ref()),
+            case,
         })
     }
 
@@ -116,12 +150,13 @@ impl PathPattern {
     /// For deny and ask: the name, a link on the way or the real file is enough.
     pub fn touches(&self, target: &Target, workspace: &Path) -> bool {
         let base = Target::of(&workspace.join(&self.base));
-        let alias = target.through_data_link(workspace);
+        let alias = target.through_data_link(workspace, self.case);
         let mut paths =
             [&target.named, &target.real].into_iter().chain(&target.links).chain(&alias);
         let literal = self.literal.as_ref().filter(|_| target.takes_contents);
         paths.any(|path| self.holds(&base.named, path) || self.holds(&base.real, path))
-            || literal.is_some_and(|path| target.changes(&Target::of(&workspace.join(path))))
+            || literal
+                .is_some_and(|path| target.changes(&Target::of(&workspace.join(path)), self.case))
     }
 
     /// For allow: both the name and the real file must match.
@@ -137,6 +172,7 @@ impl PathPattern {
     }
 
     fn holds(&self, base: &Path, path: &Path) -> bool {
+        let (base, path) = (self.case.fold(base), self.case.fold(path));
         let Ok(inside) = path.strip_prefix(base) else { return false };
         let mut ancestors = inside.ancestors().filter(|it| !it.as_os_str().is_empty());
         self.rest.as_ref().is_none_or(|glob| ancestors.any(|path| glob.is_match(path)))

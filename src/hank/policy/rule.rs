@@ -6,7 +6,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::call::{Action, Call};
-use super::path::{PathPattern, Target};
+use super::path::{Case, PathPattern, Target};
 use super::syntax::{Fault, Polarity};
 use super::tools::{TOOLS, Touches};
 use crate::hank::config::nearest;
@@ -129,7 +129,7 @@ impl Rule {
             _ if inside == "*" => Specifier::Any,
             ("Bash", _) => Specifier::Command(shell::Pattern::new(inside).map_err(|_| MALFORMED)?),
             ("Read" | "Edit" | "Write", _) => {
-                Specifier::Path(PathPattern::new(inside, polarity, home)?)
+                Specifier::Path(PathPattern::new(inside, polarity, home, Case::ON_THIS_SYSTEM)?)
             }
             ("WebFetch", Some(domain)) => domain_specifier(domain.trim())?,
             ("Agent", _) => Specifier::Agent(inside.into()),

@@ -6,6 +6,8 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::path::{Case, PathPattern, Target};
+use super::syntax::Polarity;
 use super::*;
 use crate::hank::config::{Document, Report, Stage};
 use crate::store::Layout;
@@ -452,4 +454,29 @@ fn fuzz_commands() {
             Verdict::Allow
         );
     });
+}
+
+#[test]
+fn where_case_folds_a_restricting_rule_holds_in_any_case_and_an_allow_rule_in_its_own() {
+    let workspace = Site::new().layout.workspace();
+    let target = |path: &str| Target::of(&workspace.join(path));
+    for (rule, path) in [(".env", "a/.ENV"), ("/Keys/*.PEM", "keys/É.pem"), ("/É/**", "é/a")] {
+        let pattern = |polarity, case| PathPattern::new(rule, polarity, None, case).unwrap();
+        let touches = |case| pattern(Polarity::Restricts, case).touches(&target(path), &workspace);
+        assert_eq!([Case::Folds, Case::Matters].map(touches), [true, false], "{rule}");
+        assert!(!pattern(Polarity::Allows, Case::Folds).covers(&target(path), &workspace));
+    }
+    let changes = |case| target("HANKWEAVE.JSON").changes(&target("hankweave.json"), case);
+    assert_eq!([Case::Folds, Case::Matters].map(changes), [true, false]);
+}
+
+#[test]
+fn a_glob_too_deep_to_compile_is_refused_in_a_rule_and_hides_nothing_in_a_command() {
+    let site = Site::new();
+    fs::write(site.layout.workspace().join(".env"), "").unwrap();
+    for depth in [90, 200] {
+        let glob = format!("{}e*{}", "{a,.".repeat(depth), "}".repeat(depth));
+        assert!(site.read(but(&format!("Read({glob})"))).unwrap_err().contains("too intricate"));
+        site.check(but("Read(.env)"), "Bash", &["|", &format!("cat {glob}")]);
+    }
 }
