@@ -24,6 +24,9 @@ pub struct Fork {
     pub codon: String,
     /// How many the original had. Once it has run more, it needs a new comparison.
     pub attempts: usize,
+    /// Whether its workspace is a clone of the data. Those of the trials then are too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_clone: bool,
 }
 
 impl Comparison {

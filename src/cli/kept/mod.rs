@@ -6,6 +6,7 @@
 //! and its secrets stay where they are.
 
 mod find;
+mod fork;
 mod names;
 mod record;
 mod relocation;
@@ -19,8 +20,8 @@ use anyhow::{Context, anyhow, bail};
 use super::hank_source::Hank;
 use super::{Invocation, print};
 use crate::hank::config::{Layer, SETTINGS_FILE, Settings, directory};
-use crate::protocol::{Fork, Time};
-use crate::runtime::{read_history, read_view};
+use crate::protocol::Time;
+use crate::runtime::read_view;
 use crate::store::{Data, Execution, Layout, Meta, Observed, resolve};
 use crate::support::durable::replace_file;
 use crate::support::text::shell_word;
@@ -28,11 +29,6 @@ pub use names::forgettable;
 use names::{ALL, OUTPUT, SCRIPT, WRITABLE_DATA, without_dashes};
 use record::Record;
 use relocation::{CurrentPaths, Relocation};
-
-/// The kept settings of an execution that a comparison does not take from it.
-const NOT_FOR_TRIALS: &str = "model output max-cost max-time writable-data queue store \
-    worker-timeout \
-    HANKWEAVE_RUNTIME_BUDGET_MAX_DOLLARS HANKWEAVE_RUNTIME_BUDGET_MAX_TIME_SECONDS";
 
 /// The settings that an invocation inherits from the execution that it resumes.
 #[derive(Debug, Clone, Default)]
@@ -63,25 +59,6 @@ impl Invocation {
         }
         resumed.args.check_queue(&self.args)?;
         Ok(resumed)
-    }
-
-    /// For `--compare --from`: `-e` names the original, whose guards the trials keep, and the
-    /// comparison gets a managed execution of its own.
-    pub(super) fn forked(&self, data: &Data, hank: &Hank) -> anyhow::Result<Self> {
-        let named = self.args.from.clone().zip(self.execution_directory());
-        let Some((codon, original)) = named.filter(|_| self.args.flags().comparison.is_some())
-        else {
-            return Ok(self.clone());
-        };
-        let execution = resolve(Observed::at(&original)?.layout.root());
-        let attempts = read_history(&Layout::new(&execution))?.timeline(None).attempts.len();
-        let mut forked = self.clone();
-        forked.args.forget.extend(NOT_FOR_TRIALS.split_whitespace().map(String::from));
-        forked = forked.with_settings_of(&execution, data, hank)?;
-        forked.args =
-            forked.args.without(&["--execution", "--from"]).map_err(|it| anyhow!(it.0))?;
-        (forked.kept.from, forked.fork) = (None, Some(Fork { execution, codon, attempts }));
-        Ok(forked)
     }
 
     fn with_settings_of(&self, execution: &Path, data: &Data, hank: &Hank) -> anyhow::Result<Self> {

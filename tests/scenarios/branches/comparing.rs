@@ -151,6 +151,18 @@ fn fork(prepare: fn(World) -> World) -> Server {
 }
 
 #[test]
+fn the_model_that_a_managed_run_keeps_does_not_stand_in_the_way_of_a_comparison() {
+    let server = uneven();
+    let world = world_on(&server, json!([answering()]));
+    world.run(&["hank.json", "data", "--headless", "-m", "sonnet"]).exits(0);
+    let original = world.managed_executions()[0].to_str().unwrap().to_owned();
+    for flags in [&["--from", "answer", "-e", original.as_str()][..], &[][..]] {
+        assert_eq!(column(&models(&compare(&world, flags).exits(0)), "trials"), json!([2, 2]));
+    }
+    assert_eq!(world.managed_executions().len(), 3);
+}
+
+#[test]
 fn a_comparison_that_cannot_work_is_refused_before_anything_is_spent() {
     let server = uneven();
     let world = world_on(&server, json!([answering()]));

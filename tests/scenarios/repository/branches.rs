@@ -21,3 +21,19 @@ fn what_branches_hand_back_is_committed_and_their_index_is_not() {
     assert_eq!(project.git("show fix:d.txt"), "second\nfirst");
     project.assert_only_gained(&before, &["fix"]);
 }
+
+#[test]
+#[ignore = "needs git"]
+fn the_trials_of_a_forked_clone_start_as_it_did_and_leave_its_branch_alone() {
+    let look = "git log --format=%s -1 > seen; ls >> seen";
+    let project = Project::new([doing("a", "echo 1 >> a.txt"), doing("look", look)]);
+    project.fix(&[]).exits(0);
+    let before = project.snapshot();
+    let fork = ["--compare", "haiku", "--trials", "1", "--from", "look", "-e", "exec", "--json"];
+    let status: serde_json::Value =
+        serde_json::from_str(&project.run(&fork).exits(0).stdout).unwrap();
+    let trial = status["models"][0]["executions"][0].as_str().unwrap();
+    let seen = std::fs::read_to_string(format!("{trial}/agentRoot/seen")).unwrap();
+    assert_eq!(seen, "Codon a\na.txt\nb.txt\nseen\n");
+    project.assert_only_gained(&before, &[]);
+}

@@ -40,7 +40,7 @@ use serde_json::Value;
 
 use super::prompt::Part;
 use super::{Access, Inputs, Item, Loaded, Loop, Parameter, Plan, Summary};
-use crate::hank::config::hank::{Hank, Overrides};
+use crate::hank::config::hank::{Hank, Overrides, Workspace};
 use crate::hank::config::shorthand;
 use crate::hank::config::{
     At, Document, Flags, GuardrailKeys, Layers, LiveSettings, Machine, ParamSources, Place,
@@ -242,9 +242,10 @@ fn load_within(inputs: Inputs<'_>, mut calls: Calls<'_>) -> Result<(Loaded, Valu
         .extend(layers.files().into_iter().filter(|it| it.is_read).flat_map(|it| it.path.clone()));
     own_files.insert(hank_path.clone());
     own_files.extend(params_file);
+    let forks_a_clone = comparison.and_then(|it| it.fork).is_some_and(|fork| fork.is_clone);
     let loaded = Loaded {
         warnings: report.finish()?,
-        workspace: hank.workspace,
+        workspace: hank.workspace.or(forks_a_clone.then_some(Workspace::Repository)),
         plan: Plan {
             hank_dir: dir.path,
             items,
