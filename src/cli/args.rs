@@ -473,12 +473,13 @@ impl Args {
     }
 
     fn names_work(&self) -> bool {
-        let paths =
-            [&self.hank, &self.data, &self.execution, &self.replay, &self.script, &self.params];
-        paths.iter().any(|path| path.is_some())
-            || self.input.is_some()
-            || self.branch.is_some()
-            || !self.param.is_empty()
+        let paths = [&self.hank, &self.data, &self.execution, &self.replay, &self.script];
+        paths.iter().any(|path| path.is_some()) || self.input.is_some() || self.names_a_variant()
+    }
+
+    /// Whether it has flags that tell apart the executions of one hank on the same data.
+    fn names_a_variant(&self) -> bool {
+        self.params.is_some() || !self.param.is_empty() || self.branch.is_some()
     }
 
     /// Whether it runs an execution that will still be there afterwards.

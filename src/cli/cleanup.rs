@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use super::{ask, print};
 use crate::runtime::cluster;
 use crate::store::{Data, Execution, Meta, executions_of, size_of_execution, store_lists};
+use crate::support::printable::one_line;
 use crate::support::process::Environment;
 
 /// Every path is absolute.
@@ -81,6 +82,10 @@ fn describe(execution: &Execution, others: &[PathBuf]) -> String {
     let mut lines = vec!["Execution to remove:".into(), format!("  {}", root.display())];
     // Damaged metadata is no reason to keep an execution.
     if let Ok(Some(meta)) = Meta::read(root) {
+        lines.extend(meta.hank_argument().map(|hank| format!("    Hank: {}", hank.display())));
+        if !meta.params.is_empty() {
+            lines.push(format!("    Params: {}", one_line(&meta.params.to_string())));
+        }
         lines.push(format!("    Created: {}", meta.created_at));
         lines.push(format!("    Last used: {}", meta.last_used));
         lines.push(format!("    Link type: {}", meta.link_type));

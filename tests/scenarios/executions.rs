@@ -132,7 +132,7 @@ fn cleanup_removes_only_what_an_execution_owns() {
     assert_eq!(world.read("data/notes.txt"), "alpha\nbeta\n");
 
     world.run(&MANAGED).exits(0);
-    world.run(&["--cleanup", "data", "-y"]).exits(0);
+    world.run(&["--cleanup", "data", "-y"]).exits(0).prints("    Hank: /");
     assert!(world.managed_executions().is_empty());
 }
 

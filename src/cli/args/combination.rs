@@ -76,6 +76,10 @@ impl Args {
             Err(UsageError(
                 "--prune covers every managed execution. To delete one, use --cleanup.".into(),
             ))
+        } else if self.cleanup && self.execution.is_none() && self.names_a_variant() {
+            Err(UsageError(
+                "--cleanup does not choose by --param, --params or --branch. Name the execution with -e; --list shows them.".into(),
+            ))
         } else if self.replay.is_some() && self.execution.is_some() {
             clash("--replay", "--execution")
         } else if self.replay.is_some() && self.branch.is_some() {

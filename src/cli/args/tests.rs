@@ -55,6 +55,9 @@ fn mistakes_are_named() {
         ("--anthropic-base-url localhost:1", "Invalid --anthropic-base-url value"),
         ("--replay a -e b", "--replay and --execution cannot be used together."),
         ("--cleanup -v", "--validate and --cleanup cannot be used together."),
+        ("--cleanup --param x=1 -y", "--cleanup does not choose by"),
+        ("--cleanup --params p.json", "--cleanup does not choose by"),
+        ("--cleanup --branch fix", "--cleanup does not choose by"),
         ("--rollback undo", "--rollback needs the execution directory."),
         (
             "--json",
