@@ -19,7 +19,7 @@ pub fn block(loaded: &Loaded, access: Access) -> String {
     let live = codons(loaded).filter(|_| access == Access::Live);
     let all = (live.flat_map(models)).chain(codons(loaded).flat_map(servers)).chain(traces(loaded));
     let mut rows = Vec::new();
-    for row in all {
+    for row in all.chain(store(loaded)) {
         if !rows.contains(&row) {
             rows.push(row);
         }
@@ -84,6 +84,12 @@ fn servers(codon: &Codon) -> impl Iterator<Item = Row> {
         }
         Transport::Stdio { .. } => None,
     })
+}
+
+/// Its URL is shown whole, since one with credentials is refused.
+fn store(loaded: &Loaded) -> Option<Row> {
+    let url = loaded.summary.store.as_ref().filter(|_| loaded.plan.sends_branches())?;
+    Some([one_line(url), "the hank, data, files and conversations (branches)".into()])
 }
 
 fn traces(loaded: &Loaded) -> Vec<Row> {

@@ -3,7 +3,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::hank::config::{Flags, Machine};
+use crate::hank::config::{Flags, Machine, Queue};
 use crate::hank::harnesses::{HarnessChoice, HarnessKind};
 use crate::hank::plan::{self, Access, Inputs};
 
@@ -118,6 +118,22 @@ fn steps_of_one_id_in_two_branches_are_each_shown_as_they_are() {
     let shown = valid(&loaded, Access::Live, &loaded.hank_path, Path::new("/"), 120);
     for text in ["- BASH_ENV: ./hook", "prompts: 1 (2 lines)", "prompt: inline (1 lines)"] {
         assert_eq!(shown.matches(text).count(), 1, "{text} in {shown}");
+    }
+}
+
+#[test]
+fn the_store_is_a_destination_if_branches_go_there() {
+    let work = codon("a", json!({}));
+    let each = json!({"type": "forEach", "id": "each", "items": {"values": [1]}, "codons": [work]});
+    for (step, is_sent) in [(each, true), (work, false)] {
+        let mut project = Project::new(json!({"hank": [step]}));
+        let worker_timeout = std::time::Duration::from_secs(60);
+        project.flags.queue =
+            Some(Queue { name: "q".into(), store: "s3://b/p".into(), worker_timeout });
+        assert_eq!(
+            destinations::block(&project.load(), Access::Live).contains("s3://b/p"),
+            is_sent
+        );
     }
 }
 

@@ -67,6 +67,8 @@ pub struct Summary {
     pub has_budget: bool,
     /// The `HANKWEAVE_` variables, without that prefix.
     pub overlay: Vec<Variable>,
+    /// With `--queue`, the URL of the object store.
+    pub store: Option<String>,
     /// Each spelling on each harness, in order of first use.
     pub models: Vec<ModelUse>,
     /// The harnesses that `auto` would have chosen, had they been installed.

@@ -214,6 +214,7 @@ fn load_within(inputs: Inputs<'_>, mut calls: Calls<'_>) -> Result<(Loaded, Valu
                 .map(|(name, schema)| (name.clone(), Parameter::of(schema)))
                 .collect(),
             overlay: environments.shown_overlay(),
+            store: inputs.flags.queue.as_ref().map(|queue| queue.store.clone()),
             ..Summary::default()
         },
     };
