@@ -60,7 +60,7 @@ pub fn text(execution: &Path, log: &str, call: Option<&str>) -> io::Result<Strin
 fn find(layout: &Layout, log: &str) -> io::Result<PathBuf> {
     let runs = layout.private().join("runs").canonicalize().ok();
     let is_a_log = |path: &PathBuf| {
-        path.ancestors().nth(2) == runs.as_deref()
+        runs.as_deref().is_some_and(|runs| path.ancestors().nth(2) == Some(runs))
             && path.extension().is_some_and(|it| it == "log")
             && path.is_file()
     };
