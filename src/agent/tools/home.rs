@@ -4,12 +4,13 @@ use std::ffi::{CStr, CString};
 
 use serde_json::Value;
 
-use crate::hank::policy::{Globs, Touches};
+use crate::hank::policy::{SearchPatterns, Touches};
 use crate::support::process::Environment;
 
 /// Done before the gate, so that rules, a judge and a person see the path that is used.
 pub fn expand_paths(tool: &str, input: &mut Value, env: &Environment) {
-    let pattern = if Touches::of(tool) == Touches::Folder(Globs::One) { "pattern" } else { "glob" };
+    let pattern =
+        if Touches::of(tool) == Touches::Folder(SearchPatterns::One) { "pattern" } else { "glob" };
     for key in ["file_path", "path", pattern] {
         if let Some(expanded) = input[key].as_str().and_then(|path| expand(path, env)) {
             input[key] = expanded.into();

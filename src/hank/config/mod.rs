@@ -38,9 +38,9 @@ pub use settings::OnWorker;
 pub use settings::{
     Ceiling, Collector, Flags, Layer, Layers, LiveSettings, Machine, OnEnd, OperatorFile,
     ParamSources, Queue, SETTINGS_FILE, SentinelSettings, Settings, SettingsFiles, TraceExport,
-    UnpricedModels, switch,
+    UnpricedModels,
 };
 pub use shape::{List, dotted};
 pub use source::{Place, ReadFault, Source};
 pub use spellings::hank_subject;
-pub use units::{absolute, directory, seconds};
+pub use units::{absolute, directory, seconds, switch};

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// Confines tools, rigs, checks and Claude Code. A hank can only tighten the operator's sandbox.
+/// Confines tools, rigs, checks and outside agents. A hank can only tighten the operator's sandbox.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SandboxKeys {

@@ -11,6 +11,11 @@ pub fn seconds(written: f64) -> Duration {
     Duration::try_from_secs_f64(written).map_or(CENTURY, |duration| duration.min(CENTURY))
 }
 
+/// Reads a boolean variable: true unless it is 0, false, no or off. `None` if it is not set.
+pub fn switch(env: &Environment, name: &str) -> Option<bool> {
+    Some(!matches!(&*env.get(name)?.trim().to_lowercase(), "0" | "false" | "no" | "off"))
+}
+
 /// A directory that a setting names. No shell has expanded a `~` that stands in a file.
 pub fn directory(base: &Path, env: &Environment, written: &Path) -> PathBuf {
     match (written.strip_prefix("~"), env.get("HOME")) {

@@ -373,8 +373,8 @@ pub struct Format1Hashes {
 #[derive(Debug, Clone)]
 pub struct Fallback {
     pub model: Arc<Model>,
-    /// The built-in agent, unless the codon, this model and every fallback before it run on one outside
-    /// agent. A conversation never moves to an outside agent.
+    /// The agent of the plan that its name asks for, else that of the model before it if that suits
+    /// this one, else the built-in agent.
     pub harness: HarnessKind,
     pub agent_env: Environment,
 }

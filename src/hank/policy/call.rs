@@ -1,4 +1,4 @@
-//! A tool call of either harness, as the rules see it.
+//! A tool call of any harness, as the rules see it.
 
 use std::path::{Path, PathBuf};
 
@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::commands::Line;
 use super::path::{Case, GLOB_MARKS, Target};
-use super::tools::{Globs, Touches};
+use super::tools::{SearchPatterns, Touches};
 use crate::store::Layout;
 
 pub struct Call<'a> {
@@ -49,11 +49,11 @@ impl<'a> Call<'a> {
         let action = match Touches::of(tool) {
             Touches::Command => Action::Shell(Line::read(text("command").unwrap_or(""), cwd, home)),
             Touches::FileToRead => Action::Read(target(&["file_path"])),
-            Touches::Folder(globs) => {
-                let pattern = match globs {
-                    Globs::None => None,
-                    Globs::One => text("pattern"),
-                    Globs::List => text("glob").filter(|glob| globs_in(glob).is_none()),
+            Touches::Folder(patterns) => {
+                let pattern = match patterns {
+                    SearchPatterns::None => None,
+                    SearchPatterns::One => text("pattern"),
+                    SearchPatterns::List => text("glob").filter(|glob| globs_in(glob).is_none()),
                 };
                 let folder = expanded(fixed_folder(pattern.unwrap_or("")));
                 Action::Read(Target::of(&path(&["path"]).join(folder)))

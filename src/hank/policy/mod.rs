@@ -21,7 +21,7 @@ pub use call::{Call, fixed_folder, globs_in};
 pub use live::LiveRules;
 pub use rule::{Grant, NamePattern, server_of};
 pub use rules::{Reason, Rules, Verdict};
-pub use tools::{Availability, Globs, Touches, listable_tools};
+pub use tools::{Availability, SearchPatterns, Touches, listable_tools};
 
 /// The sets of rules over one codon. A call needs the consent of each, which is why a project and a
 /// hank can only tighten.

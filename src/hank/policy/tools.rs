@@ -4,28 +4,28 @@ use self::Availability::{Basic, Implied, OptIn, OutsideOnly};
 
 #[rustfmt::skip]
 pub const TOOLS: &[KnownTool] = &[
-    row("Bash",         Touches::Command,              Basic),
-    row("Read",         Touches::FileToRead,           Basic),
-    row("Write",        Touches::FileToEdit,           Basic),
-    row("Edit",         Touches::FileToEdit,           Basic),
-    row("Grep",         Touches::Folder(Globs::List),  Basic),
-    row("Glob",         Touches::Folder(Globs::One),   Basic),
-    row("TaskStop",     Touches::OwnTasks,             Implied),
-    row("Index",        Touches::Folder(Globs::None),  Implied),
-    row("WebFetch",     Touches::Host,                 OptIn),
-    row("Agent",        Touches::Subagent,             OptIn),
-    row("WebSearch",    Touches::Other,                OptIn),
-    row("Monitor",      Touches::Command,              OutsideOnly),
-    row("MultiEdit",    Touches::FileToEdit,           OutsideOnly),
-    row("NotebookEdit", Touches::FileToEdit,           OutsideOnly),
-    row("Task",         Touches::Subagent,             OutsideOnly),
-    row("ToolSearch",   Touches::OwnTasks,             OutsideOnly),
-    row("TodoWrite",    Touches::OwnTasks,             OutsideOnly),
-    row("TaskCreate",   Touches::OwnTasks,             OutsideOnly),
-    row("TaskUpdate",   Touches::OwnTasks,             OutsideOnly),
-    row("TaskList",     Touches::OwnTasks,             OutsideOnly),
-    row("TaskOutput",   Touches::OwnTasks,             OutsideOnly),
-    row("TaskGet",      Touches::OwnTasks,             OutsideOnly),
+    row("Bash",         Touches::Command,                      Basic),
+    row("Read",         Touches::FileToRead,                   Basic),
+    row("Write",        Touches::FileToEdit,                   Basic),
+    row("Edit",         Touches::FileToEdit,                   Basic),
+    row("Grep",         Touches::Folder(SearchPatterns::List), Basic),
+    row("Glob",         Touches::Folder(SearchPatterns::One),  Basic),
+    row("TaskStop",     Touches::OwnTasks,                     Implied),
+    row("Index",        Touches::Folder(SearchPatterns::None), Implied),
+    row("WebFetch",     Touches::Host,                         OptIn),
+    row("Agent",        Touches::Subagent,                     OptIn),
+    row("WebSearch",    Touches::Other,                        OptIn),
+    row("Monitor",      Touches::Command,                      OutsideOnly),
+    row("MultiEdit",    Touches::FileToEdit,                   OutsideOnly),
+    row("NotebookEdit", Touches::FileToEdit,                   OutsideOnly),
+    row("Task",         Touches::Subagent,                     OutsideOnly),
+    row("ToolSearch",   Touches::OwnTasks,                     OutsideOnly),
+    row("TodoWrite",    Touches::OwnTasks,                     OutsideOnly),
+    row("TaskCreate",   Touches::OwnTasks,                     OutsideOnly),
+    row("TaskUpdate",   Touches::OwnTasks,                     OutsideOnly),
+    row("TaskList",     Touches::OwnTasks,                     OutsideOnly),
+    row("TaskOutput",   Touches::OwnTasks,                     OutsideOnly),
+    row("TaskGet",      Touches::OwnTasks,                     OutsideOnly),
 ];
 
 pub struct KnownTool {
@@ -44,7 +44,7 @@ pub enum Touches {
     /// `file_path` or `notebook_path`.
     FileToEdit,
     /// It reads the files under `path`.
-    Folder(Globs),
+    Folder(SearchPatterns),
     /// That of `url`.
     Host,
     /// One of the type in `subagent_type`.
@@ -57,7 +57,7 @@ pub enum Touches {
 
 /// The patterns by which a search chooses files. One may lead out of the folder.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Globs {
+pub enum SearchPatterns {
     None,
     /// In `pattern`.
     One,

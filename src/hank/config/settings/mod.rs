@@ -28,7 +28,7 @@ pub use layers::{Layers, SETTINGS_FILE};
 pub use live::LiveSettings;
 pub use machine::{Machine, SettingsFiles};
 pub use operator_file::OperatorFile;
-pub use traces::{Collector, TraceExport, switch};
+pub use traces::{Collector, TraceExport};
 
 /// The settings that the command line can give. They outrank every other layer. Those that
 /// open a port belong to one process, and are not serialised.

@@ -7,7 +7,7 @@ use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
 use super::file::TelemetryKeys;
-use crate::hank::config::Report;
+use crate::hank::config::{Report, switch};
 use crate::support::http::web_url;
 use crate::support::process::Environment;
 
@@ -26,11 +26,6 @@ pub struct TraceExport {
 pub struct Collector {
     pub url: Url,
     pub headers: HeaderMap,
-}
-
-/// Reads a boolean variable: true unless it is 0, false, no or off. `None` if it is not set.
-pub fn switch(env: &Environment, name: &str) -> Option<bool> {
-    Some(!matches!(&*env.get(name)?.trim().to_lowercase(), "0" | "false" | "no" | "off"))
 }
 
 /// A fault only warns, since OpenTelemetry's variables may be there for other programs.

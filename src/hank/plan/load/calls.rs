@@ -165,7 +165,7 @@ impl Loader<'_> {
     fn take_over(&mut self, called: Loaded, call: &Call) {
         called.warnings.iter().for_each(|warning| self.report.warn(warning));
         self.programs.extend(called.programs);
-        self.server_secrets.extend(called.secrets);
+        self.found_secrets.extend(called.secrets);
         if call.claim.is_none() {
             self.dir.referenced.extend(called.own_files);
             self.called_rig_sources.extend(called.rig_sources);

@@ -56,18 +56,12 @@ impl Loader<'_> {
         let conditions = self.conditions(&spec.when, &spec.unless, at, &written.label);
         let rig = self.rig(written, &mut inputs);
         let inputs = inputs.hex();
-        let sources = rig.iter().filter_map(|step| match &step.action {
-            crate::hank::plan::RigAction::Copy { from, .. } => {
-                self.source_hashes.get(from).cloned()
-            }
-            crate::hank::plan::RigAction::Command(_) => None,
-        });
+        let sources = self.hashes_of_sources(&rig);
         let rig_fingerprint = sha256(format!(
-            "{}{}{}{}",
+            "{}{}{}{sources}",
             self.params.canonical(),
             sorted["rigSetup"],
-            sorted["env"],
-            String::from_iter(sources)
+            sorted["env"]
         ));
         let outputs = self.outputs(written);
         let checkpointed = self.globs(&spec.checkpointed_files, &at.key("checkpointedFiles"));
@@ -90,10 +84,10 @@ impl Loader<'_> {
         let mut context = None;
         if written.has_agent() {
             [toolset.operators_judge, toolset.hanks_judge] = self.judges(written);
-            (toolset.picked, toolset.servers) = self.outside_tools(written);
+            (toolset.picked, toolset.servers) = self.tools_and_servers(written);
             context = self.context(written);
         }
-        let mut digests = self.digests(written, &sorted, prompts.as_ref(), &rig, &files);
+        let mut digests = self.digests(written, &sorted, prompts.as_ref(), &sources, &files);
         let summary = prompts.as_ref().map(|it| it.summary.clone()).unwrap_or_default();
         let summary = CodonSummary { env: self.variables(written), ..summary };
 

@@ -37,14 +37,23 @@ const STEP_KEYS: [&str; 8] = [
 const CONDITION_KEYS: [&str; 2] = ["when", "unless"];
 
 impl Loader<'_> {
-    /// `written` is the codon with its keys sorted, and `files` the text of the schemas and
-    /// sentinels that it refers to.
+    /// Those of all that `rig` copies, joined.
+    pub(super) fn hashes_of_sources(&self, rig: &[RigStep]) -> String {
+        let hashes = rig.iter().filter_map(|step| match &step.action {
+            RigAction::Copy { from, .. } => self.source_hashes.get(from).map(String::as_str),
+            RigAction::Command(_) => None,
+        });
+        hashes.collect()
+    }
+
+    /// `written` is the codon with its keys sorted, `sources` the hashes of its rig's sources, and
+    /// `files` the text of the schemas and sentinels that it refers to.
     pub(super) fn digests(
         &self,
         codon: &WrittenCodon<'_>,
         written: &Value,
         prompts: Option<&Prompts>,
-        rig: &[RigStep],
+        sources: &str,
         files: &str,
     ) -> Digests {
         let mut written = written.clone();
@@ -56,10 +65,6 @@ impl Loader<'_> {
             let secret = Secret::guess(name, value.as_str().unwrap_or_default());
             Masker::default().with(secret).value(value);
         }
-        let sources = rig.iter().filter_map(|step| match &step.action {
-            RigAction::Copy { from, .. } => self.source_hashes.get(from).map(String::as_str),
-            RigAction::Command(_) => None,
-        });
         let command = written["run"].as_str().unwrap_or_default();
         let setup = SETUP_KEYS.map(|key| written[key].to_string()).concat() + command;
         // A prompt that cannot be read has been reported.
@@ -80,7 +85,7 @@ impl Loader<'_> {
             doubtful,
             conditions,
             prompts: user.map(|user| Rendered::digest(&user, system.as_ref())).unwrap_or_default(),
-            setup: short(setup + &sources.collect::<String>()),
+            setup: short(setup + sources),
             definition: short(format!(
                 "{}{overrides}{files}",
                 with_effect(&written, &IGNORED_IN_CODON)

@@ -2,6 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
 
 use crate::hank::harnesses::{HarnessKind, Variables};
 use crate::hank::plan::Variable;
@@ -161,4 +164,25 @@ impl Environments {
 
 pub fn shown(name: &str, value: &str) -> Variable {
     Variable { name: name.into(), shown: masked(name, value) }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("needs the variable {0}, which is not set")]
+pub struct Unset(String);
+
+impl Unset {
+    pub const HELP: &str = "set it, or give a default with ${NAME:-default}";
+}
+
+/// Replaces each `${NAME}` and `${NAME:-default}`.
+pub fn expand(text: &str, env: &Environment) -> Result<String, Unset> {
+    static VARIABLE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\$\{(\w+)(?::-([^}]*))?\}").expect("the pattern is valid"));
+    let mut missing = None;
+    let expanded = VARIABLE.replace_all(text, |found: &Captures| {
+        let value = env.get(&found[1]).or(found.get(2).map(|default| default.as_str()));
+        missing = missing.take().or(value.is_none().then(|| found[1].to_owned()));
+        value.unwrap_or_default().to_owned()
+    });
+    missing.map_or(Ok(expanded.into_owned()), |name| Err(Unset(name)))
 }

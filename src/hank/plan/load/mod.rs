@@ -15,7 +15,6 @@ mod digests;
 mod environments;
 mod files;
 mod outline;
-mod outside;
 mod params;
 mod permissions;
 mod programs;
@@ -28,6 +27,7 @@ mod sentinels;
 mod sequence;
 #[cfg(test)]
 mod tests;
+mod tools;
 mod variables;
 
 use std::cell::Cell;
@@ -68,8 +68,9 @@ struct Loader<'a> {
     dir: HankDir,
     sandbox: sandbox::Shared,
     permissions: permissions::Shared<'a>,
-    servers: outside::Shared<'a>,
-    server_secrets: Vec<crate::support::secrets::Secret>,
+    servers: tools::Shared<'a>,
+    /// Those of MCP servers, outside agents and called hanks.
+    found_secrets: Vec<crate::support::secrets::Secret>,
     /// Where the global model is set, if in a file.
     global_model_place: Option<Place>,
     global_prompt: Vec<Part>,
@@ -175,11 +176,11 @@ fn load_within(inputs: Inputs<'_>, mut calls: Calls<'_>) -> Result<(Loaded, Valu
             &mut report,
         ),
         permissions,
-        servers: outside::Shared {
+        servers: tools::Shared {
             operator: layers.files().map(|file| (&file.keys.guardrails.mcp_servers, file.root())),
             hank: &hank.overrides.guardrails.mcp_servers,
         },
-        server_secrets: Vec::new(),
+        found_secrets: Vec::new(),
         report: &mut report,
         inputs,
         calls,

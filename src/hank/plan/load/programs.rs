@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::Loader;
-use super::outside::expand;
+use super::environments::{Unset, expand};
 use crate::hank::config::{Place, Stage, absolute};
 use crate::hank::harnesses::{HarnessKind, OutsideAgent, Placeholder, Program};
 use crate::model::catalog::{Model, check_credentials};
@@ -144,13 +144,13 @@ impl Loader<'_> {
         let placeholders = Placeholder::ALL.map(|it| (it.name(), it.written()));
         let variables = self.environments.for_agents().with(placeholders);
         let expanded = |text: &String| {
-            expand(text, &variables).map_err(|it| (format!("{harness} {}", it.0), it.1.into()))
+            expand(text, &variables).map_err(|it| (format!("{harness} {it}"), Unset::HELP.into()))
         };
         let args = keys.args.iter().map(expanded).collect::<Result<_, _>>()?;
         let env = keys.env.iter().map(|(name, value)| Ok((name.clone(), expanded(value)?)));
         let env: BTreeMap<_, _> = env.collect::<Result<_, Failure>>()?;
         let values = env.iter().filter(|(_, value)| !value.contains("${"));
-        self.server_secrets.extend(values.filter_map(|(name, value)| Secret::guess(name, value)));
+        self.found_secrets.extend(values.filter_map(|(name, value)| Secret::guess(name, value)));
         Ok(Program { path, args, env })
     }
 }

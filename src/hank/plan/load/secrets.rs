@@ -80,7 +80,7 @@ impl Loader<'_> {
         for codon in outline.all_codons() {
             secrets.extend(Secret::all_in(&codon.spec.env, &key_variables));
         }
-        secrets.extend(self.server_secrets.iter().cloned());
+        secrets.extend(self.found_secrets.iter().cloned());
         let written = self.catalog.written_keys().into_iter();
         secrets.extend(written.filter_map(|(id, key)| Secret::key(&format!("{id}.key"), &key)));
         secrets.extend(self.settings.token.iter().filter_map(|token| Secret::key("token", token)));

@@ -1,13 +1,12 @@
-//! A codon's outside tools: its MCP servers, and its `tools` list.
+//! A codon's `tools` list, and its MCP servers.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
 use reqwest::header::{HeaderName, HeaderValue};
 
 use super::Loader;
 use super::agents::Agent;
+use super::environments::{Unset, expand};
 use super::outline::WrittenCodon;
 use crate::hank::config::{At, McpServerKeys, McpTransport, Stage, nearest};
 use crate::hank::plan::{McpServer, Transport};
@@ -27,10 +26,16 @@ pub struct Shared<'a> {
 }
 
 /// What is wrong, its cure, and the stage that reports it.
-pub(super) struct Fault(pub String, pub &'static str, Stage);
+struct Fault(String, &'static str, Stage);
+
+impl From<Unset> for Fault {
+    fn from(unset: Unset) -> Self {
+        Self(unset.to_string(), Unset::HELP, Stage::Requirements)
+    }
+}
 
 impl Loader<'_> {
-    pub(super) fn outside_tools(
+    pub(super) fn tools_and_servers(
         &mut self,
         written: &WrittenCodon<'_>,
     ) -> (Option<Vec<NamePattern>>, Vec<McpServer>) {
@@ -77,7 +82,7 @@ impl Loader<'_> {
                 Ok(transport) => {
                     let (Transport::Stdio { env: values, .. }
                     | Transport::Http { headers: values, .. }) = &transport;
-                    self.server_secrets.extend(values.iter().filter_map(|(name, value)| {
+                    self.found_secrets.extend(values.iter().filter_map(|(name, value)| {
                         let is_login = name.eq_ignore_ascii_case("authorization");
                         if is_login { Secret::key(name, value) } else { Secret::guess(name, value) }
                     }));
@@ -183,23 +188,4 @@ fn transport(name: &str, keys: &McpServerKeys, env: &Environment) -> Result<Tran
             "give command, args and env; or url and headers",
         )),
     }
-}
-
-pub(super) fn expand(text: &str, env: &Environment) -> Result<String, Fault> {
-    static VARIABLE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\$\{(\w+)(?::-([^}]*))?\}").expect("the pattern is valid"));
-    let mut missing = None;
-    let expanded = VARIABLE.replace_all(text, |found: &Captures| {
-        let value = env.get(&found[1]).or(found.get(2).map(|default| default.as_str()));
-        missing = missing.take().or(value.is_none().then(|| found[1].to_owned()));
-        value.unwrap_or_default().to_owned()
-    });
-    let help = "set it, or give a default with ${NAME:-default}";
-    missing.map_or(Ok(expanded.into_owned()), |name| {
-        Err(Fault(
-            format!("needs the variable {name}, which is not set"),
-            help,
-            Stage::Requirements,
-        ))
-    })
 }
