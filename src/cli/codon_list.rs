@@ -1,6 +1,6 @@
 //! The codons of an execution, as the closing summary and `--status` print them.
 
-use super::report::{count, table};
+use super::plan_text::{count, table};
 use crate::protocol::{CheckResults, CodonState, CodonView, ExecutionView, FileList};
 use crate::support::printable::one_line;
 use crate::support::text::{elapsed, single_spaced, start_of};

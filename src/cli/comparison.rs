@@ -1,6 +1,6 @@
 //! The report of `--compare`, as the closing summary and `--status` print it.
 
-use super::report::table;
+use super::plan_text::table;
 use crate::protocol::{ExecutionView, Interval, ModelResult};
 use crate::support::printable::one_line;
 use crate::support::text::elapsed;

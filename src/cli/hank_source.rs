@@ -6,13 +6,14 @@ use anyhow::{Context, bail};
 
 use super::Invocation;
 use super::ask::User;
-use super::print::{self, one_line};
+use super::print;
 use crate::hank::bundle::{self, Extraction};
 use crate::hank::plan::{Check, Conditions, Kept, Loaded, RigAction, Termination, Transport, Work};
 use crate::hank::remote::{self, Address, Fetched, Freshness};
 use crate::runtime::HankLocation;
 use crate::store::{Answer, Data, Dialog, Origin};
 use crate::support::cache::{Cache, Claim};
+use crate::support::printable::one_line;
 
 const NAMES_SHOWN: usize = 5;
 

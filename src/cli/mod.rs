@@ -17,9 +17,9 @@ mod on_end;
 mod outcome;
 mod pack;
 mod page;
+mod plan_text;
 mod print;
 mod prune;
-mod report;
 mod run;
 mod say;
 mod show_prompt;
@@ -27,6 +27,7 @@ mod signals;
 mod sources;
 mod startup_message;
 mod terminal;
+mod validate;
 mod view;
 mod whole_output;
 mod worker;
@@ -35,15 +36,14 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::anyhow;
-
 use crate::VERSION;
 use crate::engine::OnEdit;
 use crate::hank::config::{Flags, Machine, Settings, SettingsFiles};
 use crate::hank::plan;
 use crate::model::catalog::Catalog;
 use crate::runtime::{self, Goal, NotStarted, RunSpec};
-use crate::store::{self, Answer, Data, Dialog, ExecutionRequest};
+use crate::store::{self, Answer, Data, Dialog};
+use crate::support::printable::one_line;
 use crate::support::process::Environment;
 use crate::support::secrets::{self, Secret};
 use args::{Args, Mode, UsageError};
@@ -161,7 +161,7 @@ impl Invocation {
         if self.args.json || matches!(mode, Mode::ShowPrompt(_)) {
             print::reserve_stdout();
         } else if mode.has_banner() {
-            print::out(report::banner(print::width()));
+            print::out(plan_text::banner(print::width()));
         }
         self.args.warnings.iter().for_each(print::err);
         let heading = match mode {
@@ -186,7 +186,7 @@ impl Invocation {
             Mode::Prune(criteria) => return self.prune(&criteria),
             Mode::Version => print::out(VERSION),
             Mode::Help => print::out(Args::help()),
-            Mode::Welcome => print::out(report::WELCOME),
+            Mode::Welcome => print::out(plan_text::WELCOME),
             Mode::Init => print::out(init::init(&self.cwd)?),
             Mode::OfferToRun => return self.offer(),
             Mode::Attach => self.attach()?,
@@ -199,14 +199,10 @@ impl Invocation {
             Mode::Transcript(codon) => self.transcript(&codon)?,
             Mode::ShowPrompt(codon) => self.show_prompt(&codon)?,
             Mode::Completions(shell) => print::out(Args::completion_script(shell)),
-            Mode::Validate => {
-                let checked = self.validate();
-                self.annotate(checked.as_deref());
-                if self.args.json { self.print_verdict(checked)? } else { drop(checked?) }
-            }
+            Mode::Validate => self.validate()?,
             Mode::Models(filter) => {
                 let catalog = self.catalog()?;
-                catalog.warnings().iter().for_each(|warning| print::err(print::one_line(warning)));
+                catalog.warnings().iter().for_each(|warning| print::err(one_line(warning)));
                 print::out(models::list(&catalog, &filter)?);
             }
             Mode::View => view::view(self)?,
@@ -227,55 +223,8 @@ impl Invocation {
         if self.args.yes || ask::User::new(false, &self.env).ask(question) == Answer::Yes {
             return run::run(self);
         }
-        print::out(report::NOT_STARTED);
+        print::out(plan_text::NOT_STARTED);
         Ok(ExitCode::SUCCESS)
-    }
-
-    /// Returns the hank's warnings.
-    fn validate(&self) -> anyhow::Result<Vec<String>> {
-        let data = self.data()?;
-        let hank = self.obtain_hank(&data)?;
-        match self.args.execution {
-            Some(_) => self.resumed(&data, &hank)?.validate_hank(&hank, &data),
-            None => {
-                self.args.check_queue(&self.args).and_then(|()| self.validate_hank(&hank, &data))
-            }
-        }
-    }
-
-    fn validate_hank(&self, hank: &Hank, data: &Data) -> anyhow::Result<Vec<String>> {
-        print::out("Calculating data signature for validation...\n");
-        let (spec, machine) = (self.spec(data, hank), self.machine());
-        let mut loaded = spec.load(machine, spec.access());
-        // With no data named, it is the hank that is checked and not the folder around it.
-        if let (Ok(loaded), None, None) = (&mut loaded, &self.args.data, &self.args.execution) {
-            loaded.workspace = None;
-        }
-        // An invalid hank gets the same heading. Its own files are then unknown, so the signature
-        // may include them.
-        let request = spec.execution_request(machine, loaded.as_ref().ok());
-        let signature = request
-            .as_ref()
-            .map_err(|error| anyhow!("{error:#}"))
-            .and_then(ExecutionRequest::signature);
-        if let (Ok(request), Ok(signature)) = (&request, &signature) {
-            let managed = || request.managed_root.join(format!("validation-{signature:.6}"));
-            let execution = request.directory.clone().unwrap_or_else(managed);
-            print::out(report::validating(&spec.hank.file, request.data.path(), &execution));
-        }
-        let loaded = loaded?;
-        signature?;
-        spec.check(machine, &loaded)?;
-        hank_source::describe_remote(hank, &loaded);
-        self.describe_kept(&loaded.settings).into_iter().for_each(print::out);
-        print::out(report::valid(
-            &loaded,
-            spec.access(),
-            spec.hank.argument(),
-            &self.cwd,
-            print::width(),
-        ));
-        Ok(loaded.warnings)
     }
 
     fn cleanup(&self) -> anyhow::Result<ExitCode> {

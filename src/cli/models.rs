@@ -1,8 +1,8 @@
 //! `--models [FILTER]`.
 
-use super::print::one_line;
-use super::report::{rate, table};
+use super::plan_text::{rate, table};
 use crate::model::catalog::{Catalog, Listing};
+use crate::support::printable::one_line;
 
 pub fn list(catalog: &Catalog, filter: &str) -> anyhow::Result<String> {
     let models = catalog.list(filter);

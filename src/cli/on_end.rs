@@ -6,7 +6,6 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 
-use super::inspect::json_document;
 use super::{Invocation, github, print, signals};
 use crate::hank::config::OnEnd;
 use crate::runtime::read_view;
@@ -34,7 +33,7 @@ impl Invocation {
         }
         let status =
             read_view(&Observed::at(execution)?).context("Cannot read the final status")?;
-        let document = json_document(&status)?;
+        let document = print::json_document(&status)?;
         if self.args.json {
             print::json(&document);
         }

@@ -1,10 +1,10 @@
 //! The closing summary of a run.
 
 use super::codon_list;
-use super::print::one_line;
 use crate::engine::Exit;
 use crate::protocol::{RunOutcome, RunState};
 use crate::runtime::Ended;
+use crate::support::printable::one_line;
 
 pub fn summary(ended: &Ended) -> String {
     let (execution, view) = (ended.execution.as_ref(), &ended.view);

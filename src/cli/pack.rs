@@ -6,10 +6,12 @@ use std::process::ExitCode;
 use clap::Parser;
 use semver::Version;
 
-use super::print::{self, one_line};
-use super::report::count;
+use super::plan_text::count;
+use super::print;
 use crate::hank::bundle::{self, Findings, Packed, Severity, Source};
 use crate::hank::config::{Machine, absolute};
+use crate::support::printable::one_line;
+use crate::support::text::file_size;
 
 /// Beyond this, `tar -tf` is the better listing.
 const MOST_LISTED: usize = 200;
@@ -83,7 +85,7 @@ fn summary(output: &Path, packed: &Packed, min: &Version, findings: &Findings) -
         for (depth, folder) in folders.iter().enumerate().skip(shared) {
             lines.push(format!("{}{folder}/", "  ".repeat(depth + 1)));
         }
-        lines.push(format!("{}{name}  ({})", "  ".repeat(folders.len() + 1), size(*bytes)));
+        lines.push(format!("{}{name}  ({})", "  ".repeat(folders.len() + 1), file_size(*bytes)));
         open = folders;
     }
     if packed.members.len() > MOST_LISTED {
@@ -92,8 +94,8 @@ fn summary(output: &Path, packed: &Packed, min: &Version, findings: &Findings) -
     lines.push(format!(
         "\n{} · {} unpacked · {} compressed\nbundleHash {}\nruntime.min {min} · {}",
         count(packed.members.len(), "file"),
-        size(packed.members.iter().map(|(_, bytes)| bytes).sum()),
-        size(packed.compressed_size),
+        file_size(packed.members.iter().map(|(_, bytes)| bytes).sum()),
+        file_size(packed.compressed_size),
         packed.hash,
         count(findings.count(Severity::Warning), "warning"),
     ));
@@ -101,12 +103,4 @@ fn summary(output: &Path, packed: &Packed, min: &Version, findings: &Findings) -
         packed.lock_path.iter().map(|path| format!("wrote hank.lock to {}", path.display())),
     );
     lines.join("\n")
-}
-
-fn size(bytes: u64) -> String {
-    match bytes {
-        0..1_000 => format!("{bytes} B"),
-        1_000..1_000_000 => format!("{:.1} kB", bytes as f64 / 1e3),
-        _ => format!("{:.1} MB", bytes as f64 / 1e6),
-    }
 }

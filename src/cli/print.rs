@@ -14,12 +14,14 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use ratatui::crossterm::style::Stylize;
+use serde::Serialize;
 
-pub use crate::support::printable::one_line;
 use crate::support::printable::{is_command, plain};
 use crate::support::secrets;
 use writer::Writer;
 
+/// The version of every `--json` document. Fields are added without raising it.
+const FORMAT: u32 = 1;
 /// The most lines that are held while the terminal UI is up. Older ones are dropped.
 const MOST_HELD: usize = 200;
 /// How long the end of a run waits for a reader who takes nothing.
@@ -90,6 +92,22 @@ pub fn reserve_stdout() {
 /// As [`out`], also when stdout is reserved.
 pub fn answer(text: &str) {
     line(Stream::Out, text);
+}
+
+/// Prints the answer to `--json`.
+pub fn document(fields: impl Serialize) -> anyhow::Result<()> {
+    json(&json_document(fields)?);
+    Ok(())
+}
+
+pub fn json_document(fields: impl Serialize) -> serde_json::Result<String> {
+    #[derive(Serialize)]
+    struct Document<T> {
+        format: u32,
+        #[serde(flatten)]
+        fields: T,
+    }
+    serde_json::to_string_pretty(&Document { format: FORMAT, fields })
 }
 
 /// Prints a JSON document, with JSON's own escapes for what a terminal would obey.
@@ -178,6 +196,7 @@ pub fn width() -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::support::printable::one_line;
 
     #[test]
     fn control_sequences_become_text() {

@@ -1,8 +1,8 @@
 //! `--show-prompt`: what would be sent on stdout, and what is to be said about it on stderr.
 
-use super::inspect::json_document;
 use super::{Invocation, print};
 use crate::runtime::{self, Preview};
+use crate::support::printable::one_line;
 
 impl Invocation {
     pub(super) fn show_prompt(&self, codon: &str) -> anyhow::Result<()> {
@@ -11,11 +11,11 @@ impl Invocation {
         let resumed = self.resumed(&data, &hank)?;
         let preview = runtime::preview(resumed.spec(&data, &hank), resumed.machine(), codon)?;
         if self.args.json {
-            print::json(&json_document(preview)?);
+            print::document(preview)?;
             return Ok(());
         }
         let Preview { codon, model, harness, opening } = preview;
-        print::err(print::one_line(&format!("Codon {codon}: {model} on the {harness} harness")));
+        print::err(one_line(&format!("Codon {codon}: {model} on the {harness} harness")));
         if let Some(system) = opening.system {
             print::answer(&format!("===== System prompt =====\n{system}\n"));
         }

@@ -1,12 +1,21 @@
-//! Which hank and which data a command means.
+//! Which hank, which data and which execution a command means.
 
 use std::io::{IsTerminal, Read, stdin};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Context, ensure};
+use regex::Regex;
 
+use super::args::UsageError;
 use super::{Invocation, print};
+use crate::hank::config::Settings;
 use crate::store::{Data, Meta, TextOrigin};
+
+/// The name of a managed execution: its time in milliseconds, a random part and its data's signature.
+static ID: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new("^[0-9]{12,14}-[0-9a-z]+-[0-9a-z]*$").expect("the pattern is valid")
+});
 
 impl Invocation {
     pub(super) fn data(&self) -> anyhow::Result<Data> {
@@ -58,6 +67,25 @@ impl Invocation {
             Some(path) => found(path, "Using hank from execution metadata"),
             None => Ok(here),
         }
+    }
+
+    /// The managed execution whose id `-e` gives, unless that is the name of something here.
+    pub(super) fn managed_by_id(&self) -> Result<Option<PathBuf>, UsageError> {
+        let is_id =
+            |word: &&str| ID.is_match(word) && self.cwd.join(word).symlink_metadata().is_err();
+        let Some(id) = self.args.execution.as_deref().and_then(Path::to_str).filter(is_id) else {
+            return Ok(None);
+        };
+        // Faults of the settings are reported by the mode.
+        let root = Settings::without_faults(self.machine(), &self.flags()).managed_root;
+        // Otherwise a mistyped id would name a new directory, and all its work would be paid again.
+        let directory =
+            root.map(|root| root.join(id)).filter(|it| it.is_dir()).ok_or_else(|| {
+                UsageError(format!(
+                    "No managed execution has the id {id}. `hankweave --list` shows them."
+                ))
+            })?;
+        Ok(Some(directory))
     }
 
     fn recorded(&self, execution: Option<&PathBuf>) -> anyhow::Result<Option<Meta>> {

@@ -1,8 +1,6 @@
 //! What a run prints before its first codon.
 
-use std::path::Path;
-
-use super::{Invocation, print, report};
+use super::{Invocation, plan_text, print};
 use crate::hank::config::Queue;
 use crate::hank::plan::Loaded;
 use crate::runtime::RunSpec;
@@ -15,19 +13,16 @@ pub fn print_startup(
     execution: &Execution,
 ) {
     let data = &spec.data;
-    let root = execution.layout().root();
-    let under_home = invocation.env.get("HOME").and_then(|home| root.strip_prefix(home).ok());
-    let shown = under_home.map_or_else(|| root.to_owned(), |rest| Path::new("~").join(rest));
     let source = data.path().file_name().unwrap_or(data.path().as_os_str());
     print::out(format!(
         "{}: {}\n  Source → {}\n  Exec   → {}\n",
         if execution.is_new() { "New execution" } else { "Resuming" },
         execution.name(),
         source.display(),
-        shown.display(),
+        invocation.short(execution.layout().root()),
     ));
     invocation.describe_kept(&loaded.settings).into_iter().for_each(print::out);
-    print::out(report::startup(loaded, spec.access(), print::width()));
+    print::out(plan_text::startup(loaded, spec.access(), print::width()));
     if let Some(Queue { name, store, .. }) = &spec.settings.queue {
         print::out(match loaded.plan.sends_branches() {
             true => format!(

@@ -39,13 +39,14 @@ pub struct WorkerArgs {
 pub fn run(args: WorkerArgs, machine: Machine<'_>) -> anyhow::Result<()> {
     use super::print;
     use crate::runtime::cluster::{WorkerOptions, serve};
+    use crate::support::printable::one_line;
 
     let WorkerArgs { queue, store, slots, cache_gb, drain_time, listen } = args;
     let (cache_bytes, drain_time) =
         ((cache_gb * 1e9) as u64, std::time::Duration::from_secs(drain_time));
     print::stop_blocking_on_readers();
     let options = WorkerOptions { queue, store, slots, cache_bytes, drain_time, listen };
-    serve(options, machine, super::signals::catch, |line| print::err(print::one_line(line)))
+    serve(options, machine, super::signals::catch, |line| print::err(one_line(line)))
 }
 
 #[cfg(not(feature = "cluster"))]

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 /// Bytes to a token.
-const CODE: f64 = 3.5;
+pub const CODE: f64 = 3.5;
 const PROSE: f64 = 4.0;
 
 /// Of source code or a command's output.

@@ -1,10 +1,10 @@
 //! `--report`: where an execution's tokens went.
 
-use super::print_json;
-use crate::cli::{Invocation, print, report};
+use crate::cli::{Invocation, plan_text, print};
 use crate::runtime::audit::{Counted, Estimates, Row, audit};
 use crate::runtime::read_history;
 use crate::support::printable::one_line;
+use crate::support::tokens;
 
 impl Invocation {
     pub(in crate::cli) fn audit(&self) -> anyhow::Result<()> {
@@ -17,7 +17,7 @@ impl Invocation {
         }
         let audit = audit(&layout, &history);
         if self.args.json {
-            return print_json(audit);
+            return print::document(audit);
         }
         print::out([counts(&audit.counted), estimates(&audit.estimated)].concat().join("\n\n"));
         Ok(())
@@ -73,7 +73,7 @@ fn estimates(
         ),
     };
     let parts = [
-        Some("Estimated from the agent logs, at 3.5 bytes a token".to_owned()),
+        Some(format!("Estimated from the agent logs, at {} bytes a token", tokens::CODE)),
         table(["Tool", "Calls", "Result tokens", "Over all requests"], tools),
         table(["Largest outputs", "Tokens"], largest),
         table(["Repeated reads", "Reads", "Tokens after the first"], repeated),
@@ -89,5 +89,5 @@ fn table<const N: usize>(
 ) -> Option<String> {
     let rows = [heading.map(String::from)].into_iter().chain(rows);
     let rows: Vec<_> = rows.map(|row| row.map(|cell| one_line(&cell))).collect();
-    (rows.len() > 1).then(|| format!("  {}", report::table(&rows).join("\n  ")))
+    (rows.len() > 1).then(|| format!("  {}", plan_text::table(&rows).join("\n  ")))
 }

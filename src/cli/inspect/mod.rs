@@ -5,31 +5,21 @@ mod diff;
 mod transcript;
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use anyhow::{Context, anyhow, bail};
-use regex::Regex;
 use serde::Serialize;
 use serde_json::json;
 
-use super::args::UsageError;
-use super::report::table;
+use super::plan_text::table;
 use super::{Invocation, codon_list, print};
 use crate::engine::History;
-use crate::hank::config::{Problems, Settings};
 use crate::protocol::{ExecutionState, ExecutionView, Time};
 use crate::runtime::{read_brief_view, read_view};
 use crate::store::{Observed, resolve, size_of_execution};
 use crate::support::printable::one_line;
 use crate::support::text::{elapsed, file_size};
 
-/// The version of every `--json` document. Fields are added without raising it.
-const FORMAT: u32 = 1;
 const MOST_NAMED: usize = 20;
-/// The name of a managed execution: its time in milliseconds, a random part and its data's signature.
-static ID: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new("^[0-9]{12,14}-[0-9a-z]+-[0-9a-z]*$").expect("the pattern is valid")
-});
 
 /// A row of `--list`.
 #[derive(Serialize)]
@@ -54,7 +44,7 @@ impl Invocation {
             .context("HOME is not set, so there are no managed executions")?;
         let reports: Vec<_> = Observed::managed(&root).iter().map(Listed::of).collect();
         if self.args.json {
-            return print_json(json!({"executions": reports}));
+            return print::document(json!({"executions": reports}));
         }
         if reports.is_empty() {
             print::out(format!("There are no executions in {}.", root.display()));
@@ -81,43 +71,10 @@ impl Invocation {
     pub(super) fn status(&self) -> anyhow::Result<()> {
         let report = read_view(&self.observed()?)?;
         if self.args.json {
-            return print_json(report);
+            return print::document(report);
         }
         print::out(describe(&report));
         Ok(())
-    }
-
-    /// `--validate --json`. `checked` is the hank's warnings, or what is wrong with it.
-    pub(super) fn print_verdict(&self, checked: anyhow::Result<Vec<String>>) -> anyhow::Result<()> {
-        let problems = match &checked {
-            Ok(_) => json!([]),
-            Err(error) => match error.downcast_ref::<Problems>() {
-                Some(problems) => json!(problems.located()),
-                None => json!([{"message": format!("{error:#}")}]),
-            },
-        };
-        let warnings = checked.as_deref().unwrap_or_default();
-        print_json(json!({"valid": checked.is_ok(), "problems": problems, "warnings": warnings}))?;
-        checked.map(drop)
-    }
-
-    /// The managed execution whose id `-e` gives, unless that is the name of something here.
-    pub(super) fn managed_by_id(&self) -> Result<Option<PathBuf>, UsageError> {
-        let is_id =
-            |word: &&str| ID.is_match(word) && self.cwd.join(word).symlink_metadata().is_err();
-        let Some(id) = self.args.execution.as_deref().and_then(Path::to_str).filter(is_id) else {
-            return Ok(None);
-        };
-        // Faults of the settings are reported by the mode.
-        let root = Settings::without_faults(self.machine(), &self.flags()).managed_root;
-        // Otherwise a mistyped id would name a new directory, and all its work would be paid again.
-        let directory =
-            root.map(|root| root.join(id)).filter(|it| it.is_dir()).ok_or_else(|| {
-                UsageError(format!(
-                    "No managed execution has the id {id}. `hankweave --list` shows them."
-                ))
-            })?;
-        Ok(Some(directory))
     }
 
     /// The execution that `-e` names, or else this hank's managed one that was used last.
@@ -172,21 +129,6 @@ fn not_run(codon: &str, history: &History) -> anyhow::Error {
     let known =
         if ids.is_empty() { "None has".into() } else { format!("These have: {}", ids.join(", ")) };
     anyhow!("Codon {} has not run in this execution, or was rolled back. {known}.", one_line(codon))
-}
-
-fn print_json(fields: impl Serialize) -> anyhow::Result<()> {
-    print::json(&json_document(fields)?);
-    Ok(())
-}
-
-pub fn json_document(fields: impl Serialize) -> serde_json::Result<String> {
-    #[derive(Serialize)]
-    struct Document<T> {
-        format: u32,
-        #[serde(flatten)]
-        fields: T,
-    }
-    serde_json::to_string_pretty(&Document { format: FORMAT, fields })
 }
 
 fn describe(report: &ExecutionView) -> String {

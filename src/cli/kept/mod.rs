@@ -24,6 +24,7 @@ use crate::protocol::Time;
 use crate::runtime::read_view;
 use crate::store::{Data, Execution, Layout, Meta, Observed, resolve};
 use crate::support::durable::replace_file;
+use crate::support::printable::one_line;
 use crate::support::text::shell_word;
 pub use names::forgettable;
 use names::{ALL, OUTPUT, SCRIPT, WRITABLE_DATA, without_dashes};
@@ -238,7 +239,7 @@ impl Invocation {
             ));
         }
         lines.extend(self.kept.ceilings(settings).map(|ceiling| format!("!  {ceiling}")));
-        lines.iter().map(|line| print::one_line(line) + "\n").reduce(|all, line| all + &line)
+        lines.iter().map(|line| one_line(line) + "\n").reduce(|all, line| all + &line)
     }
 }
 

@@ -79,7 +79,7 @@ impl Writer {
         !self.backlog.lock().is_empty()
     }
 
-    /// Returns when all is written, or the reader has taken nothing for `patience`.
+    /// Returns when all is written, or the reader has taken nothing for `timeout`.
     pub fn drain(&self, timeout: Duration) {
         if !self.is_behind() {
             return;

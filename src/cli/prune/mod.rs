@@ -9,10 +9,11 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 
 use super::cleanup::StoreDeletion;
-use super::report::table;
+use super::plan_text::table;
 use super::{Invocation, ask, print};
 use crate::protocol::Time;
 use crate::store::{Execution, Meta, half_deleted, size_of_execution};
+use crate::support::printable::one_line;
 use crate::support::text::file_size;
 use caches::Cached;
 pub use choice::{Criteria, Protected};
@@ -97,7 +98,7 @@ fn delete_all(mut doomed: Vec<Doomed>, stores: StoreDeletion<'_>) -> ExitCode {
             Kind::Cached(cached) => cached.delete(&it.path),
         };
         if let Err(error) = &deleted {
-            print::err(print::one_line(&format!("Not deleted: {}: {error:#}", it.path.display())));
+            print::err(one_line(&format!("Not deleted: {}: {error:#}", it.path.display())));
             is_whole = false;
         }
         deleted.is_ok()

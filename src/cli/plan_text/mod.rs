@@ -16,8 +16,8 @@ pub use layout::{count, table};
 pub use models::rate;
 
 use self::layout::{boxed, columns};
-use super::print::one_line;
 use crate::hank::plan::{Access, Codon, Loaded, Parameter, Variable};
+use crate::support::printable::one_line;
 use crate::support::text::{shell_word, start_of};
 
 pub const WELCOME: &str = "\

@@ -1,9 +1,9 @@
 //! The Models block: what each name means, what runs it and what it costs.
 
 use super::layout::table;
-use crate::cli::print::one_line;
 use crate::hank::plan::{Loaded, ModelUse};
 use crate::model::catalog::{Confidence, Model, Price, Provenance};
+use crate::support::printable::one_line;
 
 pub fn block(loaded: &Loaded) -> String {
     let of_agent = |used: &ModelUse| row(&used.model, &used.provenance, &used.harness.to_string());

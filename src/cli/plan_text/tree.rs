@@ -2,12 +2,12 @@
 
 use super::codons;
 use super::layout::{boxed, columns, count, cut, rule};
-use crate::cli::print::one_line;
 use crate::hank::plan::{
     Agent, Branching, Check, Codon, Conditions, Item, ItemSource, Kept, Loaded, Loop, RigAction,
     RigStep, Termination, Work,
 };
 use crate::model::catalog::Model;
+use crate::support::printable::one_line;
 
 const SEPARATOR: &str = " │ ";
 

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use super::codons;
 use super::layout::table;
-use crate::cli::print::one_line;
 use crate::hank::harnesses::OutsideAgent;
 use crate::hank::plan::{Access, Codon, Loaded, Transport};
 use crate::model::catalog::Model;
 use crate::runtime::trace::Upload;
 use crate::support::http::web_url;
+use crate::support::printable::one_line;
 use crate::support::process::Environment;
 
 /// Where, and what goes there.

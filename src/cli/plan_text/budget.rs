@@ -1,10 +1,10 @@
 //! The Budget block: the limits that each codon would get if nothing had been spent.
 
 use super::layout::{aligned, columns, cut, rule};
-use crate::cli::print::one_line;
 use crate::hank::config::{Ceiling, Layer};
 use crate::hank::plan::{Caps, Codon, Item, Loaded, Loop, OnExceeded, Pool};
 use crate::protocol::{Allocation, ItemId};
+use crate::support::printable::one_line;
 use crate::support::text;
 
 const SHARED_POOL: &str = "
