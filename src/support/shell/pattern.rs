@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use super::{Command, Script, Word};
+use super::{Command, LONGEST_SCRIPT, Script, Word};
 use crate::support::text::{is_listed, stars_as_regex};
 
 /// Programs whose arguments may hold another command.
@@ -12,6 +12,10 @@ const XARGS_VALUES: &str =
     "-a -d -E -I -L -n -P -s --arg-file --delimiter --max-args --max-procs --max-chars";
 const SHELLS: &str = "sh bash dash zsh ksh";
 const DEEPEST_NESTING: usize = 4;
+/// Every word after a runner may start a command, so the work would grow with a power of their
+/// number. The first bound is reached by one runner with about 300 arguments.
+const MOST_WORDS_IN_STARTS: usize = 50_000;
+const MOST_INNER_BYTES: usize = DEEPEST_NESTING * LONGEST_SCRIPT;
 
 #[derive(Debug, Clone)]
 pub struct Pattern {
@@ -58,19 +62,29 @@ pub fn joined(words: &[Word]) -> String {
 impl Command {
     /// Its words, and each run of them that it may start as a command of its own.
     pub fn starts(&self) -> impl Iterator<Item = &[Word]> {
-        let words = self.unwrapped();
-        let mut starts = vec![&self.words[..], words];
-        let mut read = 1;
-        while let Some(words) = starts.get(read) {
-            // Each is a suffix of the words, so its length identifies it.
-            let further: Vec<_> = started_by(words)
-                .into_iter()
-                .filter(|new| starts.iter().all(|known| known.len() != new.len()))
-                .collect();
-            starts.extend(further);
-            read += 1;
+        self.bounded_starts().0.into_iter()
+    }
+
+    /// The longest of them, and whether those are all.
+    fn bounded_starts(&self) -> (Vec<&[Word]>, bool) {
+        let (all, unwrapped) = (&self.words[..], self.unwrapped().len());
+        // Each is a suffix of the words, so its length identifies it.
+        let mut is_start = vec![false; unwrapped + 1];
+        is_start[unwrapped] = true;
+        let (mut starts, mut total) = (Vec::from_iter((unwrapped < all.len()).then_some(all)), 0);
+        for length in (1..=unwrapped).rev() {
+            if !is_start[length] {
+                continue;
+            }
+            total += length;
+            if total > MOST_WORDS_IN_STARTS {
+                return (starts, false);
+            }
+            let words = &all[all.len() - length..];
+            started_by(words).iter().for_each(|started| is_start[started.len()] = true);
+            starts.push(words);
         }
-        starts.into_iter().filter(|words| !words.is_empty())
+        (starts, true)
     }
 
     /// Each way of writing it that a rule which forbids something should recognise.
@@ -114,18 +128,25 @@ impl Script {
     /// Like `parse`, and also parses the scripts that are passed to `sh -c`, `eval` and `trap`.
     pub fn parse_deeply(source: &str) -> Self {
         let mut whole = Self::parse(source);
-        let mut read = 0;
+        let (mut read, mut bytes) = (0, 0);
         for _ in 0..DEEPEST_NESTING {
             let commands = &whole.commands[read..];
-            let mut inner: Vec<_> =
-                commands.iter().flat_map(Command::starts).flat_map(inner_script).collect();
-            inner.dedup();
+            // One that is repeated is read again, since `cd ..` twice leads further than once.
+            let inner: Vec<_> = (commands.iter().flat_map(Command::starts).flat_map(inner_script))
+                .take_while(|script| {
+                    bytes += script.len() + 1;
+                    bytes <= MOST_INNER_BYTES
+                })
+                .collect();
             read = whole.commands.len();
             for Self { commands, redirects, doubt } in inner.iter().map(|it| Self::parse(it)) {
                 whole.commands.extend(commands);
                 whole.redirects.extend(redirects);
                 whole.doubt = whole.doubt.or(doubt);
             }
+        }
+        if bytes > MOST_INNER_BYTES || whole.commands.iter().any(|it| !it.bounded_starts().1) {
+            whole.doubt = Some("it may start too many commands to check");
         }
         let is_fed_a_script = |command: &Command| {
             let Some((program, options)) = command.unwrapped().split_first() else { return false };

@@ -69,6 +69,20 @@ fn a_script_that_may_hide_a_command_shows_it_or_is_doubted() {
     }
 }
 
+#[test]
+fn a_line_that_may_start_very_many_commands_is_doubted_after_bounded_work() {
+    let spellings = |script: &Script| -> Vec<_> {
+        script.commands.iter().flat_map(Command::spellings).collect()
+    };
+    for (runner, times) in [("env eval ", 100), ("env eval ", 1100), ("env ", 2400)] {
+        let script = Script::parse_deeply(&format!("{}rm a", runner.repeat(times)));
+        assert!(script.doubt.is_some() && script.commands.len() < 1000, "{times}");
+        assert!(spellings(&script).iter().map(String::len).sum::<usize>() < 20_000_000, "{times}");
+    }
+    let script = Script::parse_deeply(&format!("timeout 5 {}sh -c 'ls; rm a'", "env ".repeat(300)));
+    assert!(script.doubt.is_none() && spellings(&script).contains(&"rm a".into()));
+}
+
 proptest! {
     #![proptest_config(Config { cases: 256, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
 
