@@ -25,9 +25,7 @@ pub fn in_dotenv_files(folder: &Path) -> Vec<Secret> {
         .filter_entry(|entry| !is_listed(OTHERS_FOLDERS, &entry.file_name().to_string_lossy()));
     let files = entries.take(MOST_ENTRIES).flatten().filter(is_dotenv);
     let texts = files.filter_map(|file| fs::read(file.path()).ok());
-    let secrets = |text: Vec<u8>| {
-        Secret::all_in(String::from_utf8_lossy(&text).lines().filter_map(assignment), &[])
-    };
+    let secrets = |text: Vec<u8>| Secret::all_in(assignments(&String::from_utf8_lossy(&text)), &[]);
     texts.flat_map(secrets).collect()
 }
 
@@ -38,13 +36,57 @@ fn is_dotenv(entry: &DirEntry) -> bool {
         && fs::metadata(entry.path()).is_ok_and(|it| it.is_file() && it.len() <= LARGEST_FILE)
 }
 
-fn assignment(line: &str) -> Option<(&str, &str)> {
-    let line = line.trim_start_matches('\u{feff}').trim();
-    let (name, value) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
-    let value = value.trim_start();
-    let value = match value.chars().next()? {
-        quote @ ('"' | '\'') => value[1..].rsplit_once(quote)?.0,
-        _ => value.split(" #").next()?,
+/// Lines inside a quoted value are read too, so that a quote that is left open hides no secret.
+fn assignments(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    let starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1));
+    starts.filter_map(|start| assignment(&text[start..]))
+}
+
+/// The one that begins on the first line of `text`.
+fn assignment(text: &str) -> Option<(&str, &str)> {
+    let (name, value) = first_line(text).split_once('=')?;
+    let rest = text[name.len() + 1..].trim_start_matches([' ', '\t']);
+    let value = match rest.chars().next()? {
+        quote @ ('"' | '\'') => quoted(&rest[1..], quote)?,
+        _ => value.trim().split(" #").next()?,
     };
-    (!name.starts_with('#') && !value.starts_with("${")).then_some((name.trim(), value))
+    let name = name.trim_start_matches('\u{feff}').trim();
+    let name = name.strip_prefix("export ").unwrap_or(name).trim();
+    (!name.starts_with('#') && !value.starts_with("${")).then_some((name, value))
+}
+
+/// `text` up to its closing quote. Readers of these files take `'it's'` for one value, so a quote
+/// that only a comment follows is preferred to the first.
+fn quoted(text: &str, quote: char) -> Option<&str> {
+    let is_escaped = |at: usize| {
+        quote == '"' && text[..at].bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1
+    };
+    let mut ends = text.match_indices(quote).map(|(at, _)| at).filter(|at| !is_escaped(*at));
+    let line = first_line(text);
+    let ends_line =
+        |at: &usize| line[at + 1..].trim_start().chars().next().is_none_or(|it| it == '#');
+    let last = ends.clone().take_while(|at| *at < line.len()).find(ends_line);
+    Some(&text[..last.or_else(|| ends.next())?])
+}
+
+fn first_line(text: &str) -> &str {
+    text.lines().next().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::assignments;
+
+    #[test]
+    fn a_quoted_value_ends_at_its_own_quote() {
+        for (text, expected) in [
+            ("A='sk-abc123def456' # don't share", &[("A", "sk-abc123def456")][..]),
+            ("\u{feff}export A = \"a\\\"b\"\r\nB=c # d\r\n#C=e", &[("A", "a\\\"b"), ("B", "c")]),
+            ("A='it's'\nB=\"b\"; true", &[("A", "it's"), ("B", "b")]),
+            ("A=\"one\ntwo\" # \"x\"\nB=b", &[("A", "one\ntwo"), ("B", "b")]),
+            ("A='open\nB=b", &[("B", "b")]),
+        ] {
+            assert_eq!(Vec::from_iter(assignments(text)), expected);
+        }
+    }
 }
