@@ -1,4 +1,4 @@
-//! Small pieces of wording that many modules share.
+//! Cutting, quoting and matching text, and writing times, sizes and dollars for people.
 
 use std::ffi::OsStr;
 
@@ -13,7 +13,7 @@ pub fn start_of(text: &str, max_bytes: usize) -> String {
 /// As one word of a shell command.
 pub fn shell_word(word: impl AsRef<OsStr>) -> String {
     let text = word.as_ref().to_string_lossy();
-    if text.chars().all(|c| c.is_alphanumeric() || "/._-+:@".contains(c)) {
+    if !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "/._-+:@".contains(c)) {
         text.into_owned()
     } else {
         format!("'{}'", text.replace('\'', r"'\''"))
@@ -55,4 +55,14 @@ pub fn single_spaced(text: &str) -> String {
 /// A regular expression with `star` for each `*` of `pattern`, and the rest literal.
 pub fn stars_as_regex(pattern: &str, star: &str) -> String {
     pattern.split('*').map(regex::escape).collect::<Vec<_>>().join(star)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::shell_word;
+
+    #[test]
+    fn any_text_is_one_word_of_a_command() {
+        assert_eq!(["a/b", "", "it's"].map(shell_word), ["a/b", "''", r"'it'\''s'"]);
+    }
 }
