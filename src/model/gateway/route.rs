@@ -14,6 +14,11 @@ pub enum Route {
 }
 
 pub fn route(api: Api, method: &Method, path: &str) -> Option<Route> {
+    // Our URL parser or the provider's would take these to another place than the list has seen.
+    let decoded = percent_decode_str(path).decode_utf8_lossy();
+    if decoded.contains('\\') || decoded.split('/').any(|name| matches!(name, "." | "..")) {
+        return None;
+    }
     let segments: Vec<_> = path.split('/').skip(1).collect();
     let of = |model| Route::Paid(Some(percent_decode_str(model).decode_utf8_lossy().into()));
     Some(match (api, method.as_str(), &segments[..]) {
@@ -43,4 +48,18 @@ pub fn route(api: Api, method: &Method, path: &str) -> Option<Route> {
         | (Api::Bedrock, "POST", ["model", _, "count-tokens"]) => Route::Free,
         _ => return None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_name_leads_out_of_its_route() {
+        let of_model = |name| route(Api::Anthropic, &Method::GET, &format!("/v1/models/{name}"));
+        for name in [r"..\files", "..%5Cfiles", "..", ".", "%2e%2E", ".%2e", "..%2Ffiles"] {
+            assert_eq!(of_model(name), None, "{name}");
+        }
+        assert_eq!(of_model("profile%2Fclaude-4.5"), Some(Route::Free));
+    }
 }
