@@ -318,3 +318,15 @@ fn what_the_index_and_a_search_leave_out_is_said_and_can_be_found() {
         results[2]
     );
 }
+
+#[test]
+fn the_index_does_not_show_the_start_of_a_secret() {
+    let write = shell(r#"echo "def connect(key='$DEPLOY_TOKEN'): pass" > keyed.py"#);
+    let server = Server::start([write, reply().tool("Index", json!({"query": "keyed"})), done()]);
+    let mut world = World::serving(&server, [codon("a", json!({"context": {}}))]);
+    world.set("DEPLOY_TOKEN", format!("made-up-{}", "0123456789".repeat(120)));
+    world.execute(&[]).exits(0);
+    let index = &results(&server)[1];
+    assert!(index.contains("[masked secret: DEPLOY_TOKEN]"), "{index}");
+    assert!(!index.contains("made-up-0"), "{index}");
+}

@@ -12,7 +12,7 @@ use ignore::WalkBuilder;
 use super::outline::{self, MOST_SHOWN, Symbol};
 use crate::hank::config::IndexLimits;
 use crate::store::Layout;
-use crate::support::tokens;
+use crate::support::{secrets, tokens};
 use crate::workspace::Stamp;
 
 const LARGEST_FILE: u64 = 1 << 20;
@@ -104,6 +104,8 @@ impl Index {
             let mut bytes = Vec::new();
             file.by_ref().take(LARGEST_FILE).read_to_end(&mut bytes).ok()?;
             let text = String::from_utf8_lossy(&bytes);
+            // Before any of it is cut.
+            let text = secrets::mask(&text);
             let text = text.trim_start_matches('\u{feff}');
             (entry.description, entry.symbols) = match text.contains('\0') {
                 true => ("(binary)".into(), Vec::new()),

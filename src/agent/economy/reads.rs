@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::{NOTE_START, outline};
-use crate::support::tokens;
+use crate::support::{secrets, tokens};
 
 const OUTLINED_FROM_TOKENS: usize = 500;
 const SIGNATURES_FROM_TOKENS: usize = 2000;
@@ -42,7 +42,9 @@ pub fn outline_note(path: &Path, source: &str) -> Option<String> {
     if tokens < OUTLINED_FROM_TOKENS {
         return None;
     }
-    let symbols = outline::largest(outline::symbols(path, source), outline::MOST_SHOWN);
+    // Before signatures are cut.
+    let source = secrets::mask(source);
+    let symbols = outline::largest(outline::symbols(path, &source), outline::MOST_SHOWN);
     let listed = if tokens <= SIGNATURES_FROM_TOKENS {
         let named = outline::largest(symbols, NAMED_SYMBOLS);
         named.iter().map(|symbol| format!("\n{}", symbol.by_name())).collect()

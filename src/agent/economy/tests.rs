@@ -9,6 +9,7 @@ use super::shorten::{diff_by_file, head_errors_tail, hits_by_file};
 use super::*;
 use crate::hank::config::{Context, ContextKeys, ContextLayers};
 use crate::support::clock::Instant;
+use crate::support::secrets::{self, Secret};
 
 fn defaults() -> Context {
     ContextLayers::default().resolve(Some(&ContextKeys::default())).unwrap()
@@ -101,6 +102,15 @@ fn each_language_gives_its_symbols_with_their_lines() {
         let found: Vec<_> = symbols(file.as_ref(), source).iter().map(Symbol::by_name).collect();
         assert_eq!(found.join(", "), expected, "{file}");
     }
+}
+
+#[test]
+fn an_outline_does_not_show_the_start_of_a_secret() {
+    let secret = format!("made-up-outlined-{}", "0123456789".repeat(10));
+    secrets::remember(Secret::key("OUTLINED", &secret));
+    let source = format!("def connect(key='{secret}'):\n{}", "    step()\n".repeat(2000));
+    let note = outline_note("a.py".as_ref(), &source).unwrap();
+    assert!(note.ends_with("def connect(key='[masked secret: OUTLINED]')"), "{note}");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::reset;
 use crate::protocol::{Fault, FaultKind};
-use crate::support::clock;
+use crate::support::{clock, secrets};
 
 const BODY_LIMIT: usize = 64 << 10;
 const TEXT_LIMIT: usize = 2000;
@@ -84,7 +84,7 @@ pub fn of_json(body: &Value, status: Option<u16>, outer_code: Option<&str>) -> F
     let words = [status.map(|code| code.to_string()), outer_code.map(|code| format!("{code}:"))];
     let words: Vec<_> =
         words.into_iter().chain([Some(message), field, upstream]).flatten().collect();
-    let text: String = words.join(" ").trim().chars().take(TEXT_LIMIT).collect();
+    let text: String = secrets::mask(words.join(" ").trim()).chars().take(TEXT_LIMIT).collect();
 
     let mut fault = Fault::from_status(status, &codes, text);
     fault.resets_in = reset::in_body(error, Timestamp::now()).or(fault.resets_in);

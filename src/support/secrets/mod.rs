@@ -20,6 +20,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::text::start_of;
 pub use display::{looks_secret, masked, redact_json_line};
 pub use dotenv::in_dotenv_files;
 pub use masker::{Masker, Search, Stream};
@@ -47,6 +48,11 @@ pub fn is_in(bytes: &[u8]) -> bool {
 
 pub fn mask(text: &str) -> Cow<'_, str> {
     known().text(text)
+}
+
+/// As [`start_of`], masked first: what a cut leaves of a secret is no longer recognised.
+pub fn masked_start(text: &str, max_bytes: usize) -> String {
+    start_of(&mask(text), max_bytes)
 }
 
 pub fn mask_bytes(bytes: &[u8]) -> Cow<'_, [u8]> {

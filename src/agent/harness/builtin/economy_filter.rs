@@ -174,9 +174,5 @@ fn apply_decision(decision: OutputDecision, text: &mut String, status: &str) {
 fn outline(files: &Files, path: &Path) -> Option<String> {
     let mut source = Vec::new();
     open_regular(files, path).ok()?.take(LARGEST_OUTLINED).read_to_end(&mut source).ok()?;
-    economy::outline_note(
-        path,
-        crate::support::secrets::mask(&String::from_utf8_lossy(&source))
-            .trim_start_matches('\u{feff}'),
-    )
+    economy::outline_note(path, String::from_utf8_lossy(&source).trim_start_matches('\u{feff}'))
 }

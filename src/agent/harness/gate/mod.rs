@@ -13,7 +13,7 @@ use crate::hank::plan::Denials;
 use crate::hank::policy::{Answerer, Call, Decision, Reason, Verdict};
 use crate::protocol::{Denial, Denier, Question, Resolution};
 use crate::support::blocking::blocking;
-use crate::support::text::start_of;
+use crate::support::secrets::masked_start;
 use judge::JudgeRequest;
 
 const REMEMBERED_CALLS: usize = 12;
@@ -72,7 +72,7 @@ impl<'a> Gate<'a> {
             earlier.push_front(format!(
                 "{} {} ({fate})",
                 call.name,
-                start_of(&call.input.to_string(), 600)
+                masked_start(&call.input.to_string(), 600)
             ));
             earlier.truncate(REMEMBERED_CALLS);
         }

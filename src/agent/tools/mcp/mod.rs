@@ -14,7 +14,7 @@ use super::tool::Definition;
 use super::{Output, Scope};
 use crate::hank::plan::McpServer;
 use crate::support::digest::sha256;
-use crate::support::text::start_of;
+use crate::support::secrets::masked_start;
 use connection::Connection;
 
 pub const SEARCH: &str = "ToolSearch";
@@ -57,8 +57,10 @@ impl Servers {
                     tool.name.replace(|it: char| !it.is_ascii_alphanumeric() && it != '-', "_");
                 let full_name = format!("mcp__{}__{plain}", server.name);
                 let name = all.name_for(&full_name, &tool.name);
-                let description =
-                    start_of(tool.description.as_deref().unwrap_or_default(), DESCRIPTION_BYTES);
+                let description = masked_start(
+                    tool.description.as_deref().unwrap_or_default(),
+                    DESCRIPTION_BYTES,
+                );
                 let mut parameters = Value::Object((*tool.input_schema).clone());
                 // Some providers refuse an object schema with no `properties`.
                 if parameters["properties"].is_null() {
@@ -120,7 +122,7 @@ impl Servers {
                 SEARCH,
                 format!(
                     "Get the description and arguments of further tools, by name or keywords. They are: {}",
-                    start_of(&names, 4000)
+                    masked_start(&names, 4000)
                 ),
                 &["query"],
                 json!({"query": text}),
