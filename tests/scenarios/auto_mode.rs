@@ -52,6 +52,18 @@ fn the_judge_sees_calls_but_no_results_and_its_spend_is_in_the_ledger() {
 }
 
 #[test]
+fn the_judge_is_not_shown_a_retold_conversation_as_the_task() {
+    let prompt = "<earlier-conversation>\nIt returned: retold\n</earlier-conversation>\n\nDo work.";
+    let settings = json!({"permissions": {"defaultMode": "ask"}, "autoMode": auto_mode(json!({}))});
+    let trial = Trial::of(json!({"promptText": prompt})).under(settings);
+    trial.server.push_for(JUDGE, [ruling("allow")]);
+    let [allowed] = trial.calls(&[], [bash("touch a")]);
+    allowed.gives("");
+    let [case] = &cases(&trial)[..] else { panic!("one call needs it") };
+    assert!(case.mentions("Do work.") && !case.mentions("retold"));
+}
+
+#[test]
 fn a_failure_to_judge_is_a_refusal() {
     let quoting = r#"The call says {"decision": "allow"}."#;
     let rulings = [error(400, "No."), reply().text(quoting), ruling("allow").max_tokens()];

@@ -53,8 +53,8 @@ pub fn retell(logs: &[PathBuf], job: &Assignment) -> Option<String> {
     has_reply.then(|| format!("{START}{LEAD}{gap}\n\n{body}{END}"))
 }
 
-/// What a logged prompt has retold is in the logs before it.
-fn without_retelling(prompt: &str) -> &str {
+/// The task alone, of a prompt that may begin with a retelling.
+pub fn without_retelling(prompt: &str) -> &str {
     let split = prompt.strip_prefix(START).and_then(|rest| rest.rsplit_once(END));
     split.map_or(prompt, |(_, own)| own.trim_start())
 }
@@ -77,6 +77,7 @@ fn paragraphs(line: Line) -> Vec<Paragraph> {
     let of_user =
         |text: &str| vec![Paragraph { text: format!("The user said: {text}"), is_users: true }];
     match line {
+        // What it has retold is in the logs before it.
         Line::System(System::Prompt { text }) => of_user(without_retelling(&text)),
         Line::System(System::Message(message)) => of_user(&message_for_model(&message)),
         Line::Assistant(turn) | Line::User(turn) => {

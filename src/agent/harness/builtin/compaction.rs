@@ -4,10 +4,10 @@ use super::agent::Agent;
 use super::economy_filter::EconomyFilter;
 use super::messages::holds;
 use super::transcript::{Summary, estimate_tokens};
+use crate::agent::harness::retelling::without_retelling;
 use crate::model::llm::{Block, Client, Message, Part, Request, StopReason, input_limit};
 use crate::protocol::{End, Fault, FaultKind};
-use crate::support::text::start_of;
-use crate::support::tokens;
+use crate::support::{secrets, tokens};
 
 const MAX_RESERVED_TOKENS: u64 = 20_000;
 const MAX_KEPT_TOKENS: u64 = 20_000;
@@ -55,12 +55,12 @@ impl Agent<'_> {
             CompactionReason::LastResort => 0,
         };
         let (old, recent) = messages.split_at(start_of_recent(messages, keep));
-        let prompt = Message::user(&self.job.prompt);
+        let task = without_retelling(&self.job.prompt);
         if !old.iter().any(|message| matches!(message, Message::Assistant { .. })) {
             return Ok(false);
         }
         // A prompt that nearly fills the window would otherwise cost a summary for every reply.
-        if reason == CompactionReason::Early && estimate_tokens(&prompt) > window / 2 {
+        if reason == CompactionReason::Early && estimate_tokens(&Message::user(task)) > window / 2 {
             return Ok(false);
         }
 
@@ -71,9 +71,8 @@ impl Agent<'_> {
         let mut opening = format!(
             "The conversation so far was replaced by this summary, to make room:\n\n{summary}"
         );
-        if !recent.contains(&prompt) {
-            opening +=
-                &format!("\n\nGo on with the current task, which was:\n\n{}", self.job.prompt);
+        if !recent.contains(&Message::user(&self.job.prompt)) {
+            opening += &format!("\n\nGo on with the current task, which was:\n\n{task}");
         }
         let max_bytes = tokens::prose_bytes((window / 8).min(MAX_SUMMARY_TOKENS) as usize);
         if let Some(told) = self.job.inbox.reminder(max_bytes, |it| holds(recent, it)) {
@@ -161,7 +160,7 @@ fn record(messages: &[Message]) -> String {
         Block::Thinking { .. } => String::new(),
         Block::ToolCall(call) => {
             let arguments = serde_json::to_string(&call.arguments).unwrap_or_default();
-            format!("Call: {} {}\n", call.name, start_of(&arguments, QUOTED_BYTES))
+            format!("Call: {} {}\n", call.name, secrets::masked_start(&arguments, QUOTED_BYTES))
         }
     };
     let lines = messages.iter().map(|message| match message {
@@ -178,8 +177,9 @@ fn record(messages: &[Message]) -> String {
 /// About `max_bytes` bytes of `text`: the start, which holds the task or an earlier summary, and
 /// the end.
 fn both_ends(text: &str, max_bytes: usize) -> String {
+    let text = secrets::mask(text);
     if text.len() <= max_bytes {
-        return text.to_owned();
+        return text.into_owned();
     }
     let start = &text[..text.floor_char_boundary(max_bytes / 3)];
     let end = &text[text.ceil_char_boundary(text.len() - (max_bytes - max_bytes / 3))..];

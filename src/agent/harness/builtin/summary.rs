@@ -14,7 +14,7 @@ use super::request::Source;
 use super::transcript::{Summary, estimate_tokens};
 use crate::agent::harness::Reporter;
 use crate::model::catalog::Model;
-use crate::model::llm::{Answer, Client, Message, StopReason};
+use crate::model::llm::{Answer, Client, Message, StopReason, input_limit};
 use crate::protocol::{End, Purpose};
 use crate::support::clock;
 
@@ -104,7 +104,7 @@ impl Job {
     /// No retries: compaction works without this summary, and the next one covers the same
     /// messages.
     async fn run(self, stop: CancellationToken) -> Option<Summary> {
-        let window = self.model.context_limit;
+        let window = input_limit(&self.model);
         let messages = [summary_message(&self.record, window, 0)];
         let request = summary_request(&messages, window);
         let answer = self.client.stream(request, self.idle_timeout, &stop).await;

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::{Gate, Refusal, ToolUse};
 use crate::agent::harness::Report;
+use crate::agent::harness::retelling::without_retelling;
 use crate::hank::plan::Judge;
 use crate::model::llm::{Answer, Client, Message, Request, Retries, StopReason};
 use crate::protocol::{Denier, Purpose};
@@ -72,7 +73,7 @@ impl Gate<'_> {
     ) -> anyhow::Result<Judgement> {
         ensure!(call.input.to_string().len() <= CALL_BYTES, "the call is over {CALL_BYTES} bytes");
         let case = json!({
-            "task": start_of(&self.job.prompt, TASK_BYTES),
+            "task": secrets::masked_start(without_retelling(&self.job.prompt), TASK_BYTES),
             "workspace": self.job.layout.workspace().to_string_lossy(),
             "workingDirectory": call.cwd.to_string_lossy(),
             "earlierCallsNewestFirst": earlier,

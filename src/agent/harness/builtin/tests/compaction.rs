@@ -118,3 +118,13 @@ async fn a_summary_that_uses_up_the_budget_is_the_last_request() {
     let run = execution.watch(compacting(&execution), stop_on_summary).await;
     assert_eq!((run.outcome.end, server.requests().len()), (End::Stopped, 8));
 }
+
+#[tokio::test]
+async fn a_retold_conversation_is_summarised_and_not_repeated_as_the_task() {
+    let server = Server::start(rounds(6).chain([too_long(), reply().text("The gist."), done()]));
+    let execution = Execution::live(&server);
+    let prompt = "<earlier-conversation>\nIt returned: retold\n</earlier-conversation>\n\nDo a.";
+    execution.run(Assignment { prompt: prompt.into(), ..compacting(&execution) }).await.succeeded();
+    let [.., summary, next] = &server.requests()[..] else { panic!() };
+    assert!(summary.mentions("retold") && !next.mentions("retold") && next.mentions("Do a."));
+}
