@@ -11,7 +11,7 @@ use crate::hank::config::{DreamPace, Source};
 use crate::protocol::Time;
 use crate::store::keep_copy;
 use crate::support::digest::sha256;
-use crate::support::durable::replace_file;
+use crate::support::durable::{create_folders, replace_file};
 
 const NOTES: &str = "notes.md";
 const APPROVED: &str = "approved.md";
@@ -234,7 +234,7 @@ impl Notebook {
 
     fn write(&self, file: &str, text: impl AsRef<[u8]>) -> anyhow::Result<()> {
         let path = self.folder.join(file);
-        fs::create_dir_all(path.parent().unwrap_or(&self.folder))
+        create_folders(path.parent().unwrap_or(&self.folder))
             .and_then(|()| replace_file(&path, text.as_ref()))
             .with_context(|| format!("Cannot write {}", path.display()))
     }
@@ -242,7 +242,7 @@ impl Notebook {
     /// Held only while files are rewritten, never during a model call.
     fn lock(&self) -> anyhow::Result<File> {
         let locked = || {
-            fs::create_dir_all(&self.folder)?;
+            create_folders(&self.folder)?;
             let folder = File::open(&self.folder)?;
             folder.lock().map(|()| folder)
         };

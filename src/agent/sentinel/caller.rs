@@ -70,16 +70,32 @@ impl Caller {
     }
 
     pub async fn run(mut self) {
-        if let Some(file) = self.history_file.clone() {
-            match blocking(move || History::read(&file)).await {
-                Ok(history) => self.history = history,
-                Err(why) => self.instance.warn(&format!("starts a new conversation: {why}.")).await,
-            }
-        }
+        self.read_history().await;
         while let Some(call) = self.next_call().await {
             self.make(call).await;
             self.instance.backlog.send_modify(|backlog| backlog.finish_call());
         }
+    }
+
+    async fn read_history(&mut self) {
+        let Some(file) = self.history_file.clone() else { return };
+        let path = file.clone();
+        let warning = match blocking(move || History::read(&path)).await {
+            Ok((history, copy)) => {
+                self.history = history;
+                let Some(copy) = copy else { return };
+                format!("found its history damaged. What was found is kept as {}.", copy.display())
+            }
+            Err(error) => {
+                // The file may be sound, so it must not be replaced.
+                self.history_file = None;
+                let file = file.display();
+                format!(
+                    "starts a conversation that is not saved, since {file} cannot be used: {error}."
+                )
+            }
+        };
+        self.instance.warn(&warning).await;
     }
 
     async fn next_call(&self) -> Option<Call> {
@@ -282,9 +298,7 @@ fn read(reply: &Reply, format: &Format) -> Result<SentinelAnswer, BadAnswer> {
     }
     let text = secrets::mask(&reply.text()).into_owned();
     let Format::Structured(shape) = format else { return Ok(SentinelAnswer::Text(text)) };
-    // Servers that cannot enforce a schema often return the JSON in a Markdown fence.
-    let bare = text.trim().trim_start_matches("```json").trim_matches('`');
-    let json = serde_json::from_str(bare).map_err(|error| match reply.stop {
+    let json = serde_json::from_str(&text).map_err(|error| match reply.stop {
         StopReason::MaxTokens => BadAnswer::Cut,
         _ => BadAnswer::NotJson(error),
     })?;

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use anyhow::anyhow;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -11,7 +10,9 @@ use super::instance::Context;
 use crate::hank::plan::sentinel::Trimming;
 use crate::model::llm::{Block, Message};
 use crate::protocol::file_name;
-use crate::support::durable::replace_file;
+use crate::store::keep_copy;
+use crate::support::durable::{create_folders, replace_file};
+use crate::support::paths::folder_of;
 
 #[derive(Debug, Clone, Default)]
 pub struct History {
@@ -55,23 +56,19 @@ impl History {
         context.settings.enable_persistence.then(|| context.layout.private().join(name))
     }
 
-    /// A file that cannot be used is set aside, and the error says where.
-    pub fn read(file: &Path) -> anyhow::Result<Self> {
-        let history = match fs::read(file) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Some(Self::default()),
-            bytes => bytes.ok().and_then(|bytes| Self::parse(&bytes)),
+    /// What can be used of the file, and where a copy of it was kept if it is damaged.
+    pub fn read(file: &Path) -> io::Result<(Self, Option<PathBuf>)> {
+        let bytes = match fs::read(file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Default::default()),
+            bytes => bytes?,
         };
-        history.ok_or_else(|| {
-            let aside = file.with_extension("json.damaged");
-            match fs::rename(file, &aside) {
-                Ok(()) => anyhow!("its history is damaged, and was moved to {}", aside.display()),
-                Err(error) => anyhow!("{} cannot be used: {error}", file.display()),
-            }
-        })
+        let (history, is_whole) = Self::parse(&bytes).unwrap_or_default();
+        Ok((history, if is_whole { None } else { keep_copy(file)? }))
     }
 
-    /// Bad entries are skipped, unless they are more than a fifth of all.
-    fn parse(bytes: &[u8]) -> Option<Self> {
+    /// Bad entries are skipped, unless they are more than a fifth of all. It also says whether there
+    /// were none.
+    fn parse(bytes: &[u8]) -> Option<(Self, bool)> {
         let stored: Vec<Value> = serde_json::from_slice(bytes).ok()?;
         let entry = |value| {
             let bare =
@@ -85,11 +82,12 @@ impl History {
                 (Content::User(_), Content::Assistant(_))
             )
         });
-        (entries.len() * 5 >= stored.len() * 4).then(|| Self { turns: turns.cloned().collect() })
+        (entries.len() * 5 >= stored.len() * 4)
+            .then(|| (Self { turns: turns.cloned().collect() }, entries.len() == stored.len()))
     }
 
     pub fn save(&self, file: &Path) -> io::Result<()> {
-        fs::create_dir_all(file.parent().unwrap_or(file))?;
+        create_folders(folder_of(file))?;
         replace_file(file, &serde_json::to_vec_pretty(self.turns.as_flattened())?)
     }
 

@@ -37,20 +37,26 @@ fn a_stored_history_may_have_bare_messages_and_a_few_bad_entries() {
         {"role": "user", "content": "never answered"},
     ]);
     fs::write(&file, stored.to_string()).unwrap();
-    let mut history = History::read(&file).unwrap();
+    let (mut history, copy) = History::read(&file).unwrap();
+    assert_eq!(fs::read_to_string(copy.unwrap()).unwrap(), stored.to_string());
     history.trim(Trimming::MaxTokens { max_tokens: 2 });
     let messages = history.messages("m");
     assert_eq!((messages.len(), &messages[0]), (2, &Message::user("q")));
 }
 
 #[test]
-fn a_damaged_history_is_set_aside() {
+fn each_damage_to_a_history_is_kept() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("history.json");
-    for damaged in ["[{\"role\":", r#"[1, {"role": "user", "content": "q"}]"#] {
+    let damages = ["[{\"role\":", r#"[1, {"role": "user", "content": "q"}]"#];
+    let copies = damages.map(|damaged| {
         fs::write(&file, damaged).unwrap();
-        assert!(History::read(&file).unwrap_err().to_string().contains("history.json.damaged"));
-        assert_eq!(fs::read_to_string(file.with_extension("json.damaged")).unwrap(), damaged);
-        assert_eq!(History::read(&file).unwrap().messages("m"), []);
-    }
+        let (history, copy) = History::read(&file).unwrap();
+        assert_eq!(history.messages("m"), []);
+        history.save(&file).unwrap();
+        assert_eq!(History::read(&file).unwrap().1, None);
+        copy.unwrap()
+    });
+    assert_eq!(copies.map(|copy| fs::read_to_string(copy).unwrap()), damages);
+    assert!(History::read(folder.path()).is_err(), "an error in reading is no damage");
 }
