@@ -13,7 +13,7 @@ use crate::support::clock::Instant;
 
 /// How many failures in a row an agent may try again by itself. Some would never give up.
 const AGENTS_OWN_RETRIES: u32 = 2;
-const HELPERS_RETRIES: u32 = 20;
+const SIDE_REQUEST_RETRIES: u32 = 20;
 /// A longer wait is ours, where it is seen and counted.
 const AGENTS_LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// How long a message or a stop waits for the result of the tool before a request. It is bounded,
@@ -26,11 +26,11 @@ pub struct Metering {
     /// A tool's result is the last thing that has happened, as far as a reply can be seen.
     follows_tool: bool,
     last_request: Instant,
-    /// From then on, a request for another model is a helper's, which the agent can do without.
+    /// From then on, a request for another model is a side request, which the agent can do without.
     has_seen_own_model: bool,
     failures: u32,
-    helpers_failures: u32,
-    /// Of the last request that was not a helper's.
+    side_failures: u32,
+    /// Of the last request that was no side request.
     fault: Option<Fault>,
 }
 
@@ -43,7 +43,7 @@ impl Metering {
             last_request: Instant::now(),
             has_seen_own_model: false,
             failures: 0,
-            helpers_failures: 0,
+            side_failures: 0,
             fault: None,
         }
     }
@@ -86,7 +86,7 @@ impl<'a> Call<'a> {
         match &query {
             Query::Admit { pending, .. } => {
                 self.metering.last_request = Instant::now();
-                if !self.is_helpers(pending) {
+                if !self.is_side_request(pending) {
                     self.last_reply.note_request();
                 }
             }
@@ -99,28 +99,28 @@ impl<'a> Call<'a> {
         }
     }
 
-    fn is_helpers(&self, request: &PendingRequest) -> bool {
+    fn is_side_request(&self, request: &PendingRequest) -> bool {
         self.metering.has_seen_own_model && request.model != self.job.model.id
     }
 
     async fn note_receipt(&mut self, Receipt { pending, tokens, stop, fault, .. }: &Receipt) {
         self.metering.has_seen_own_model |= pending.model == self.job.model.id;
-        let is_helpers = self.is_helpers(pending);
+        let is_side_request = self.is_side_request(pending);
         match fault.clone() {
-            Some(fault) if is_helpers => self.note_helpers_failure(fault),
+            Some(fault) if is_side_request => self.note_side_failure(fault),
             Some(fault) => self.note_failure(fault).await,
-            None if is_helpers || stop.is_none() && tokens.total() == 0 => {}
+            None if is_side_request || stop.is_none() && tokens.total() == 0 => {}
             None => {
-                (self.metering.failures, self.metering.helpers_failures) = (0, 0);
+                (self.metering.failures, self.metering.side_failures) = (0, 0);
                 (self.metering.fault, self.last_reply.stop) = (None, *stop);
             }
         }
     }
 
-    fn note_helpers_failure(&mut self, fault: Fault) {
+    fn note_side_failure(&mut self, fault: Fault) {
         tracing::warn!("a side request of {} failed: {fault}", self.job.codon);
-        self.metering.helpers_failures += 1;
-        if self.metering.helpers_failures > HELPERS_RETRIES {
+        self.metering.side_failures += 1;
+        if self.metering.side_failures > SIDE_REQUEST_RETRIES {
             self.fail(fault);
         }
     }
@@ -162,15 +162,12 @@ impl<'a> Call<'a> {
 
     /// Call it when the model answers. An agent may ignore the gateway and use a login of its own.
     pub(super) async fn check_metering(&mut self) {
-        if self.metering.meter.is_in_use() || self.metering.counts_itself {
+        if self.metering.meter.is_in_use() {
             return;
         }
-        let headroom = self.job.headroom;
-        if headroom.dollars.is_some() || headroom.output_tokens.is_some() {
-            let text = "The agent's requests do not pass Hankweave's gateway, so no limit on \
-                dollars or tokens can stop it. Give it ${baseUrl} and ${apiKey} in its entry of agents";
-            self.fail(Fault::new(FaultKind::Local, text));
-        } else if !self.job.model.is_on_login {
+        if let Some(fault) = refusal_without_gateway(self.job, self.metering.counts_itself) {
+            self.fail(fault);
+        } else if !self.metering.counts_itself && !self.job.model.is_on_login {
             let text = "The agent does not use Hankweave's gateway, so its cost is what it reports";
             self.reporter.send(Report::Notice(text.into())).await;
         }
@@ -203,6 +200,40 @@ impl<'a> Call<'a> {
         }
         for line in self.metering.meter.take_lines() {
             self.recorder.line(line).await;
+        }
+    }
+}
+
+fn refusal_without_gateway(job: &Assignment, counts_itself: bool) -> Option<Fault> {
+    let has_limit = job.headroom.dollars.is_some() || job.headroom.output_tokens.is_some();
+    let harm = match job.toolset.needs_gateway {
+        true => "it cannot be held to one worker",
+        false if has_limit && !counts_itself => "no limit on dollars or tokens can stop it",
+        false => return None,
+    };
+    let text = format!(
+        "The agent's requests do not pass Hankweave's gateway, so {harm}. Give it ${{baseUrl}} and \
+         ${{apiKey}} in its entry of agents"
+    );
+    Some(Fault::new(FaultKind::Local, text))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::agent::harness::translate::samples::TestExecution;
+    use crate::hank::plan::Toolset;
+
+    #[test]
+    fn on_a_worker_no_agent_may_go_around_the_gateway() {
+        let mut job = TestExecution::new().assignment("a");
+        assert!(refusal_without_gateway(&job, false).is_none());
+        job.toolset = Arc::new(Toolset { needs_gateway: true, ..Toolset::default() });
+        for counts_itself in [false, true] {
+            let fault = refusal_without_gateway(&job, counts_itself).unwrap();
+            assert!(fault.text.contains("held to one worker"));
         }
     }
 }
