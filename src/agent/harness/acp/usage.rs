@@ -48,9 +48,11 @@ impl Spending {
     pub fn end_turn(&mut self, usage: &Usage) -> Vec<Update> {
         let (read, written) =
             (usage.cached_read_tokens.unwrap_or(0), usage.cached_write_tokens.unwrap_or(0));
-        // Agents differ in whether input includes the cache, and only their total tells.
-        let includes_cache =
-            usage.total_tokens <= usage.input_tokens.saturating_add(usage.output_tokens);
+        // Agents differ in whether input includes the cache, and only their total tells. That may
+        // or may not count thoughts.
+        let input_and = |output| usage.input_tokens.saturating_add(output);
+        let includes_cache = usage.total_tokens <= input_and(usage.output_tokens)
+            || usage.total_tokens == input_and(usage.all_output());
         let cached = if includes_cache { read.saturating_add(written) } else { 0 };
         let cost = self.reported - std::mem::replace(&mut self.booked, self.reported);
         let tokens = Tokens {
@@ -80,8 +82,9 @@ mod tests {
 
     #[test]
     fn cached_tokens_count_once_whether_or_not_input_includes_them() {
-        for (input, total) in [(150, 170), (100, 170)] {
-            let usage = json!({"inputTokens": input, "outputTokens": 20, "cachedReadTokens": 50, "totalTokens": total});
+        let cases = [(150, 0, 170), (100, 0, 170), (150, 30, 200), (100, 30, 200), (100, 90, 170)];
+        for (input, thought, total) in cases {
+            let usage = json!({"inputTokens": input, "outputTokens": 20, "thoughtTokens": thought, "cachedReadTokens": 50, "totalTokens": total});
             let tokens = used(&mut Spending::after(0.0), usage);
             assert_eq!((tokens.input_tokens, tokens.cache_read_tokens), (100, 50));
         }
