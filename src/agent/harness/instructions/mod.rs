@@ -8,7 +8,7 @@ mod touched;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use globset::GlobBuilder;
+use globset::{GlobBuilder, GlobSet};
 use walkdir::WalkDir;
 
 use self::markdown::FrontMatter;
@@ -25,6 +25,8 @@ const SKILL_FOLDERS: [&str; 2] = [".agents/skills", ".claude/skills"];
 /// The most rule files, and the most skills in one folder.
 const MAX_LISTED: usize = 200;
 const DESCRIPTION_BYTES: usize = 1024;
+/// Braces are compiled by recursion, so a longer glob could overflow the stack.
+const LONGEST_GLOB: usize = 1024;
 
 const SKILLS: &str = "Skills. When one fits your task, first Read its file and follow it. Paths in \
     it start at its folder.";
@@ -64,10 +66,7 @@ impl Instructions {
 
         let mut reader = Reader::new(job, max_bytes, has);
         let applies = |rule: &FrontMatter| {
-            let globs = rule.list("paths").into_iter();
-            let mut globs = globs
-                .filter_map(|glob| GlobBuilder::new(&glob).literal_separator(true).build().ok())
-                .map(|glob| glob.compile_matcher());
+            let mut globs = rule.list("paths").into_iter().filter_map(|glob| compile(&glob));
             globs.any(|glob| paths().any(|path| glob.is_match(path)))
         };
         let mut files: Vec<_> = folders.iter().flat_map(|it| files_of(&workspace, it)).collect();
@@ -104,6 +103,15 @@ impl Notices {
     pub fn for_addition(&mut self, found: &Instructions) -> Option<String> {
         found.notice.clone().filter(|notice| self.0.insert(notice.clone()) || found.text.is_some())
     }
+}
+
+/// A set, because `compile_matcher` panics on a glob that is too complex.
+fn compile(glob: &str) -> Option<GlobSet> {
+    if glob.len() > LONGEST_GLOB {
+        return None;
+    }
+    let glob = GlobBuilder::new(glob).literal_separator(true).build().ok()?;
+    GlobSet::builder().add(glob).build().ok()
 }
 
 fn add_top_level(reader: &mut Reader) {
@@ -171,4 +179,16 @@ fn add_skills(reader: &mut Reader, files: &[PathBuf]) {
 
 fn skill_place(name: &str) -> String {
     format!("({name} in the workspace):")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::compile;
+
+    #[test]
+    fn a_glob_that_is_too_complex_matches_nothing() {
+        let nested = |depth| compile(&format!("{}b{}", "{a,".repeat(depth), "}".repeat(depth)));
+        assert!(nested(3).unwrap().is_match("b"));
+        assert!(nested(200).is_none() && nested(8000).is_none());
+    }
 }
