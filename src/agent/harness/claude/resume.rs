@@ -35,7 +35,7 @@ pub fn prepare(assignment: &Assignment, live: Option<&Path>) -> io::Result<Assig
             let saved = live.map(|live| Saved::read(live, earlier.offset)).transpose()?;
             match saved.filter(|saved| saved.has_prompt) {
                 Some(saved) => {
-                    (prepared.prompt, mark) = (resume_prompt(&log, &saved.answered), earlier)
+                    (prepared.prompt, mark) = (resume_prompt(&log, Some(&saved.answered)), earlier)
                 }
                 // Claude Code refuses to resume a conversation that holds no message.
                 None if earlier.offset == 0 => (prepared.continues, mark) = (None, earlier),

@@ -1,6 +1,5 @@
 //! Our record of a conversation that an agent keeps, and the prompt that opens or goes on with it.
 
-use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
 
@@ -9,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::state_folder::StateFolder;
 use crate::agent::harness::Assignment;
 use crate::agent::harness::instructions::Instructions;
-use crate::agent::harness::log::{self, Block, Line, beside_log};
+use crate::agent::harness::log::{self, Line, beside_log};
 use crate::agent::harness::outside::resume_prompt::resume_prompt;
 use crate::agent::harness::retelling::retell;
 use crate::hank::harnesses::{HarnessKind, Session};
@@ -153,14 +152,5 @@ impl Conversation {
 fn resumption(logs: &[PathBuf]) -> String {
     let has_reply = |log: &&PathBuf| log::lines(log).any(|line| matches!(line, Line::Assistant(_)));
     let log = logs.iter().rfind(has_reply).cloned().unwrap_or_default();
-    let mut answered = HashSet::new();
-    for line in log::lines(&log) {
-        let Line::User(turn) = line else { continue };
-        for block in turn.message.content.0 {
-            if let Block::ToolResult { tool_use_id, .. } = block {
-                answered.insert(tool_use_id);
-            }
-        }
-    }
-    resume_prompt(&log, &answered)
+    resume_prompt(&log, None)
 }
