@@ -13,23 +13,20 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::resume::{TurnOffset, log_of, turn_offset_path};
-use super::transcripts::Transcripts;
+use super::transcripts::{Transcripts, snapshot_path};
 use crate::agent::harness::Assignment;
 use crate::agent::harness::log::{self, Entry, Line, Reader, System};
 use crate::agent::harness::outside::masking::mask_transcript;
 use crate::hank::harnesses::Session;
 use crate::store::mirror::{self, Checked};
 use crate::store::{Damaged, Repair, RepairedFile, keep_copy_beside};
-use crate::support::durable::replace_file;
+use crate::support::durable::{replace_file, sync_each, sync_names};
+use crate::support::paths::folder_of;
 
 /// The file with the running call's prompt on its first line, followed by the transcript as it was
 /// before the call.
 fn start_path(log: &Path) -> PathBuf {
     log.with_extension("start.zst")
-}
-
-fn snapshot_path(log: &Path) -> PathBuf {
-    log.with_extension("session.jsonl")
 }
 
 /// Saves what recovery needs. Call it just before Claude Code starts on the transcript `live`.
@@ -44,7 +41,10 @@ pub fn begin(assignment: &Assignment, live: Option<&Path>) -> io::Result<()> {
         None => (Box::new(io::empty()), 0),
     };
     let length = length + prompt.len() as u64;
-    mirror::compress(prompt.as_bytes().chain(before), length, &start_path(log))
+    mirror::compress(prompt.as_bytes().chain(before), length, &start_path(log))?;
+    // With the folder, or a power cut would bring back the mirrors of the turn before.
+    let folder = folder_of(log);
+    sync_each(folder, &[start_path(log), folder.into()])
 }
 
 /// Mirrors the saved snapshot, and deletes what [`begin`] saved.
@@ -116,7 +116,8 @@ pub fn repair_snapshot(
     mirror::make(&snapshot)?;
     // Otherwise a resume would take the damaged rest of the live file for further work.
     if let Some(live) = live.filter(|live| source.as_ref() == Some(live) && bytes != found) {
-        fs::remove_file(live)?;
+        fs::remove_file(&live)?;
+        sync_names([live])?;
     }
     Ok(all)
 }

@@ -6,10 +6,12 @@ use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use crate::agent::harness::Assignment;
-use crate::agent::harness::outside::masking::{mask_folder, mask_transcript, replace};
+use crate::agent::harness::outside::files::{copy, sync_with_folders};
+use crate::agent::harness::outside::masking::{mask_folder, mask_transcript};
 use crate::hank::harnesses::{HarnessKind, Session};
 use crate::protocol::{SessionId, file_name};
 use crate::store::{Layout, resolve};
+use crate::support::durable::sync_tree;
 
 #[derive(Clone)]
 pub struct Transcripts {
@@ -26,7 +28,7 @@ impl Transcripts {
             projects: config_folder.join("projects"),
             layout: assignment.layout.clone(),
             is_sandboxed: assignment.sandbox.policy().is_some(),
-            snapshot: assignment.log.with_extension("session.jsonl"),
+            snapshot: snapshot_path(&assignment.log),
         }
     }
 
@@ -54,6 +56,7 @@ impl Transcripts {
                 if !(interrupted && begins_with(&live, &snapshot).unwrap_or(false)) {
                     copy(&snapshot, &live)?;
                 }
+                sync_with_folders(&live)?;
                 // An extension makes its attempt's snapshot stale. If the runtime is killed now,
                 // recovery must use the live transcript.
                 if is_own { fs::remove_file(&snapshot) } else { Ok(()) }
@@ -70,7 +73,9 @@ impl Transcripts {
     pub fn save(&self, id: &SessionId) -> io::Result<()> {
         let live = self.live(id).ok_or(io::Error::other("Claude Code left no transcript"))?;
         self.mask_session(&live)?;
-        copy(&live, &self.snapshot)
+        copy(&live, &self.snapshot)?;
+        sync_tree(&live.with_extension(""))?;
+        sync_with_folders(&live)
     }
 
     /// The folder beside a transcript holds those of subagents, and long tool results.
@@ -116,6 +121,10 @@ impl Transcripts {
     }
 }
 
+pub fn snapshot_path(log: &Path) -> PathBuf {
+    log.with_extension("session.jsonl")
+}
+
 fn begins_with(path: &Path, start: &Path) -> io::Result<bool> {
     let mut bytes = BufReader::new(File::open(path)?).bytes();
     for expected in BufReader::new(File::open(start)?).bytes() {
@@ -124,8 +133,4 @@ fn begins_with(path: &Path, start: &Path) -> io::Result<bool> {
         }
     }
     Ok(true)
-}
-
-fn copy(from: &Path, to: &Path) -> io::Result<()> {
-    replace(to, |file| io::copy(&mut File::open(from)?, file).map(drop))
 }

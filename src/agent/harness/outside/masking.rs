@@ -9,8 +9,7 @@ use std::path::Path;
 use walkdir::WalkDir;
 
 use crate::agent::harness::log::Entry;
-use crate::support::durable::{create_folders, replace_file_with};
-use crate::support::paths::folder_of;
+use crate::support::durable::{replace_file, replace_file_with};
 use crate::support::secrets;
 
 /// Call it while no agent works there. It follows no link, and an error spares no other file.
@@ -42,7 +41,7 @@ fn mask_binary(path: &Path) -> io::Result<()> {
     if sqlite::is_database(&bytes) {
         sqlite::mask(path, bytes)
     } else if secrets::overwrite(&mut bytes) {
-        replace(path, |file| file.write_all(&bytes))
+        replace_file(path, &bytes)
     } else {
         Ok(())
     }
@@ -50,7 +49,9 @@ fn mask_binary(path: &Path) -> io::Result<()> {
 
 /// Signed reasoning stays as it is, since the provider refuses a conversation in which it changed.
 fn masked_entry(line: &[u8]) -> Option<Vec<u8>> {
-    let entry = secrets::is_in(line).then(|| Entry::parse(line).ok())??;
+    let Ok(entry) = secrets::is_in(line).then(|| Entry::parse(line))? else {
+        return masked_text(line);
+    };
     let mut blocks = entry.json["message"]["content"].as_array().into_iter().flatten();
     let is_signed = blocks.any(|block| block.get("signature").is_some());
     (!is_signed).then(|| entry.json.to_string().into_bytes())
@@ -62,23 +63,37 @@ fn masked_text(line: &[u8]) -> Option<Vec<u8>> {
 
 /// `masked` gives `None` for a line that stays as it is.
 fn mask_lines(path: &Path, masked: fn(&[u8]) -> Option<Vec<u8>>) -> io::Result<()> {
-    let lines = || io::Result::Ok(BufReader::new(File::open(path)?).split(b'\n'));
-    if !lines()?.map_while(Result::ok).any(|line| masked(&line).is_some()) {
+    let open = || File::open(path).map(BufReader::new);
+    if !open()?.split(b'\n').map_while(Result::ok).any(|line| masked(&line).is_some()) {
         return Ok(());
     }
-    replace(path, |file| {
-        let mut file = BufWriter::new(file);
-        for line in lines()? {
-            let line = line?;
-            file.write_all(&masked(&line).unwrap_or(line))?;
-            file.write_all(b"\n")?;
+    replace_file_with(path, |file| {
+        let (mut from, mut file) = (open()?, BufWriter::new(file));
+        let mut line = Vec::new();
+        while from.read_until(b'\n', &mut line)? > 0 {
+            // A torn line gains no end, or it would pass for damage.
+            let end = line.pop_if(|last| *last == b'\n');
+            file.write_all(masked(&line).as_ref().unwrap_or(&line))?;
+            file.write_all(end.as_slice())?;
+            line.clear();
         }
         file.flush()
     })
 }
 
-/// A crash leaves the old file or the whole new one.
-pub fn replace(to: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
-    create_folders(folder_of(to))?;
-    replace_file_with(to, fill)
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::support::secrets::Secret;
+
+    #[test]
+    fn a_torn_line_is_masked_and_stays_torn() {
+        secrets::remember(Secret::key("TORN", "made-up-key-in-a-torn-line"));
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a.jsonl");
+        let rows = |key: &str| format!("{{\"a\":\"{key}\"}}\n{{\"b\":\"{key} and");
+        fs::write(&path, rows("made-up-key-in-a-torn-line")).unwrap();
+        mask_folder(folder.path()).unwrap();
+        assert_eq!(fs::read_to_string(path).unwrap(), rows("[masked secret: TORN]"));
+    }
 }

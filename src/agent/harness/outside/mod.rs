@@ -1,5 +1,6 @@
 //! What the harnesses of outside programs share.
 
+pub mod files;
 pub mod gateway_address;
 pub mod kill_reason;
 pub mod lines;

@@ -11,10 +11,12 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use crate::agent::harness::outside::masking::{mask_folder, replace};
+use crate::agent::harness::outside::files::{self, sync_with_folders};
+use crate::agent::harness::outside::masking::mask_folder;
 use crate::protocol::{SessionId, file_name};
-use crate::store::{Layout, copy_tree, remove_tree, resolve};
-use crate::support::durable::replace_file;
+use crate::store::{Layout, copy_tree, mirror, remove_tree, resolve};
+use crate::support::durable::{self, create_folders, sync_names, sync_tree};
+use crate::support::paths::folder_of;
 
 /// In the folder. See [`super::Update::Opened`].
 pub const CONVERSATION_FILE: &str = "conversation.jsonl";
@@ -65,7 +67,7 @@ impl StateFolder {
         if owner.is_masked {
             self.set_owner(&Owner { is_masked: false, ..owner })?;
         }
-        fs::create_dir_all(self.scratch()).map(|()| self.scratch())
+        create_folders(&self.scratch()).map(|()| self.scratch())
     }
 
     /// Hands the folder to the attempt with the record `next`, as the one with `earlier` left it.
@@ -77,14 +79,22 @@ impl StateFolder {
         next: &Path,
         is_whole: bool,
     ) -> io::Result<bool> {
+        if self.path.is_dir() && self.stored_owner().is_none() {
+            // An attempt that has no copy was the last to own it. Any other state is copied under
+            // a name of its own.
+            let last = earlier.filter(|it| !self.copy_of(it).is_dir());
+            let record = last.map_or_else(|| next.with_extension("unowned.json"), PathBuf::from);
+            self.set_owner(&Owner { record: Some(record), ..Owner::default() })?;
+        }
         self.tidy()?;
         let owner = self.owner().record;
         if let Some(owner) = owner.as_deref().filter(|owner| *owner != next && self.path.is_dir()) {
             let (copy, unfinished) = (self.copy_of(owner), self.path.with_extension("copy"));
             remove_tree(&unfinished)?;
             copy_tree(&self.path, &unfinished, |_| false).map_err(io::Error::other)?;
+            sync_tree(&unfinished)?;
             remove_tree(&copy)?;
-            fs::rename(unfinished, copy)?;
+            durable::rename(&unfinished, &copy)?;
         }
         let mut is_found = earlier.is_some() && earlier == owner.as_deref();
         if !is_found {
@@ -94,6 +104,7 @@ impl StateFolder {
                 copy_tree(&copy, &self.path, |_| false).map_err(io::Error::other)?;
                 is_found = is_whole;
             }
+            self.sync()?;
         }
         self.set_owner(&Owner { record: Some(next.into()), ..Owner::default() })?;
         Ok(is_found)
@@ -104,7 +115,14 @@ impl StateFolder {
         self.set_owner(&Owner { stray_file: Some(file), ..self.owner() })
     }
 
-    /// Puts in order what a process left, however it ended.
+    /// Makes the conversation durable as far as the agent has written it.
+    pub fn sync(&self) -> io::Result<()> {
+        sync_tree(&self.path)?;
+        sync_names([&self.path])?;
+        self.owner().stray_file.map_or(Ok(()), |file| sync_with_folders(&file.path))
+    }
+
+    /// Puts in order what a process left, however it ended, and makes it durable.
     pub fn tidy(&self) -> io::Result<()> {
         // A sandboxed agent could make a link lead our reads and writes out of its sandbox.
         let entries = WalkDir::new(&self.path).follow_root_links(false).into_iter().flatten();
@@ -114,10 +132,7 @@ impl StateFolder {
         let owner = self.owner();
         if let Some(StrayFile { path: file, folder }) = &owner.stray_file {
             if file.is_file() && *folder == self.path {
-                let mut source = fs::File::open(file)?;
-                replace(&self.path.join(CONVERSATION_FILE), |to| {
-                    io::copy(&mut source, to).map(drop)
-                })?;
+                files::copy(file, &self.path.join(CONVERSATION_FILE))?;
                 fs::remove_file(file)?;
             }
             self.set_owner(&Owner { stray_file: None, ..self.owner() })?;
@@ -125,6 +140,7 @@ impl StateFolder {
         remove_tree(&self.scratch())?;
         if !owner.is_masked && self.path.is_dir() {
             mask_folder(&self.path)?;
+            self.sync()?;
             self.set_owner(&Owner { is_masked: true, ..self.owner() })?;
         }
         Ok(())
@@ -134,14 +150,47 @@ impl StateFolder {
         self.root.join(record).with_extension("state")
     }
 
-    /// If that is not known, no attempt is taken to own the folder.
+    /// `None` if both the file and its mirror are lost or damaged.
+    fn stored_owner(&self) -> Option<Owner> {
+        serde_json::from_slice(&mirror::read(&self.path.with_extension("json")).ok()??).ok()
+    }
+
     fn owner(&self) -> Owner {
-        let bytes = fs::read(self.path.with_extension("json")).unwrap_or_default();
-        serde_json::from_slice(&bytes).unwrap_or_default()
+        self.stored_owner().unwrap_or_default()
     }
 
     fn set_owner(&self, owner: &Owner) -> io::Result<()> {
-        fs::create_dir_all(self.path.parent().unwrap_or(&self.root))?;
-        replace_file(&self.path.with_extension("json"), &serde_json::to_vec(owner)?)
+        create_folders(folder_of(&self.path))?;
+        mirror::write_json(&self.path.with_extension("json"), &serde_json::to_vec(owner)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_state_is_lost_with_the_record_of_its_owner() {
+        let root = tempfile::tempdir().unwrap();
+        let folder = StateFolder::of(&Layout::new(root.path()), &"s".into());
+        let (talk, owner) = (folder.path().join("talk"), folder.path().with_extension("json"));
+        let read = |path: &str| fs::read_to_string(root.path().join(path)).unwrap();
+        // The attempt `next` adds its name to the state of `earlier`, and the record is lost.
+        let go_on = |earlier: Option<&str>, next: &str, loses_mirror: bool| {
+            let is_found = folder.take_over(earlier.map(Path::new), next.as_ref(), true).unwrap();
+            assert_eq!(is_found, earlier.is_some());
+            folder.open_to_agent().unwrap();
+            fs::write(&talk, fs::read_to_string(&talk).unwrap_or_default() + next).unwrap();
+            fs::write(&owner, "").unwrap();
+            if loses_mirror {
+                mirror::discard(&owner).unwrap();
+            }
+            fs::read_to_string(&talk).unwrap()
+        };
+        go_on(None, "a", false);
+        assert_eq!(go_on(Some("a"), "b", true), "ab");
+        assert_eq!(go_on(Some("b"), "c", true), "abc");
+        assert_eq!(go_on(Some("a"), "d", true), "ad");
+        assert_eq!([read("b.state/talk"), read("d.unowned.state/talk")], ["ab", "abc"]);
     }
 }

@@ -14,18 +14,18 @@ use memchr::memmem;
 use serde_json::Value;
 use tokio::sync::{Mutex, Notify};
 
-use super::CONTEXT_BYTES;
 use super::event::Event;
+use super::{ADDED_CONTEXT, CONTEXT_BYTES};
 use crate::agent::harness::claude::transcripts::Transcripts;
 use crate::agent::harness::inbox::{message_for_model, message_heading};
 use crate::agent::harness::log::{Line, System, Writer};
+use crate::agent::harness::outside::files::sync_with_folders;
 use crate::agent::harness::{Assignment, Reporter, Stop};
 use crate::protocol::SessionId;
 use crate::support::blocking::blocking;
 use crate::support::clock;
 use crate::support::fault_point::fault_point;
 
-const ADDED_CONTEXT: &str = "hook_additional_context";
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The messages of one Claude Code process.
@@ -128,7 +128,7 @@ impl<'a> Messages<'a> {
 }
 
 /// The first line of each paragraph that hooks added after `offset`, and where the last whole row
-/// ends.
+/// ends. Those paragraphs are synced, since a delivery is recorded on their word.
 fn added_headings(transcript: &Path, mut offset: u64) -> io::Result<(Vec<String>, u64)> {
     let mut file = BufReader::new(File::open(transcript)?);
     file.seek(SeekFrom::Start(offset))?;
@@ -144,6 +144,9 @@ fn added_headings(transcript: &Path, mut offset: u64) -> io::Result<(Vec<String>
             headings.extend(paragraphs.filter_map(|it| it.lines().next()).map(str::to_owned));
         }
         line.clear();
+    }
+    if !headings.is_empty() {
+        sync_with_folders(transcript)?;
     }
     Ok((headings, offset))
 }

@@ -22,8 +22,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
-use tokio::task::spawn_blocking;
 
+use crate::agent::contained::contained;
 use crate::agent::harness::gate::{Gate, ToolUse};
 use crate::agent::harness::instructions::{Instructions, Notices};
 use crate::agent::harness::log::{Line, MAX_LINE_BYTES, System, Writer};
@@ -46,6 +46,8 @@ const HOOK_SECONDS: u32 = 86_400;
 const READ_TIME: Duration = Duration::from_secs(60);
 /// Claude Code truncates a hook's context at 10,000 characters.
 const CONTEXT_BYTES: usize = 9500;
+/// The type of a transcript's attachment that holds a hook's context.
+const ADDED_CONTEXT: &str = "hook_additional_context";
 /// The tools that name a path. They include those whose results are filtered or shortened.
 const FILE_TOOLS: &str = "Bash|Read|Write|Edit|NotebookEdit|Grep|Glob";
 
@@ -76,7 +78,7 @@ impl<'a> Hooks<'a> {
         let economy_filter = EconomyFilter::new(job).map(Mutex::new).map(Arc::new);
         let owned = job.clone();
         let read = move || Instructions::at_start(&owned, Instructions::MAX_BYTES);
-        let instructions = spawn_blocking(read).await?;
+        let instructions = contained(read).await?;
         if let Some(notice) = instructions.notice.clone().filter(|_| job.turn == 0) {
             reporter.send(Report::Notice(notice)).await;
         }
@@ -208,7 +210,7 @@ impl<'a> Hooks<'a> {
             // A subagent has its own system prompt, which lacks the instructions.
             HookPoint::SubagentStart => {
                 let job = self.job.clone();
-                let found = spawn_blocking(move || Instructions::at_start(&job, CONTEXT_BYTES));
+                let found = contained(move || Instructions::at_start(&job, CONTEXT_BYTES));
                 Some(json!({"additionalContext": found.await.ok()?.text?}))
             }
         }
@@ -216,7 +218,7 @@ impl<'a> Hooks<'a> {
 
     async fn nested_instructions(&self, event: &Event) -> Option<String> {
         let (nested, event, job) = (self.nested.clone(), event.clone(), self.job.clone());
-        let found = spawn_blocking(move || nested.lock().after(&event, &job)).await.ok()?;
+        let found = contained(move || nested.lock().after(&event, &job)).await.ok()?;
         let notice = self.notices.lock().for_addition(&found);
         if let Some(notice) = notice {
             self.reporter.send(Report::Notice(notice)).await;

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::CONTEXT_BYTES;
 use super::event::Event;
+use super::{ADDED_CONTEXT, CONTEXT_BYTES};
 use crate::agent::harness::Assignment;
 use crate::agent::harness::instructions::{Instructions, touched};
 use crate::agent::tools::open_regular;
@@ -44,7 +44,7 @@ fn given_earlier(transcript: &Path, job: &Assignment) -> String {
         let entry: Value = serde_json::from_slice(&line).unwrap_or_default();
         if entry["subtype"] == "compact_boundary" {
             given.clear();
-        } else if entry["attachment"]["type"] == "hook_additional_context" {
+        } else if entry["attachment"]["type"] == ADDED_CONTEXT {
             given += &entry["attachment"]["content"].to_string();
         }
     }

@@ -5,12 +5,12 @@
 //! middle of a secret.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::replace;
 use crate::store::remove_tree;
+use crate::support::durable::{replace_file, sync_names};
 use crate::support::secrets;
 
 const FILE_HEADER: usize = 100;
@@ -44,10 +44,11 @@ pub fn mask(path: &Path, mut bytes: Vec<u8>) -> io::Result<()> {
     }
     secrets::overwrite(&mut masked);
     // After a crash, a log that was still there would put its pages among masked ones.
-    replace(path, |file| file.write_all(&bytes))?;
+    replace_file(path, &bytes)?;
     remove_tree(&beside("-wal"))?;
     remove_tree(&beside("-shm"))?;
-    replace(path, |file| file.write_all(&masked))
+    sync_names([beside("-wal")])?;
+    replace_file(path, &masked)
 }
 
 /// Copies the pages of the log's committed transactions into the database, as a checkpoint does.

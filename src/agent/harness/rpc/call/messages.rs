@@ -3,6 +3,9 @@
 use super::{Call, Ending, Process};
 use crate::agent::harness::inbox::{message_for_model, message_heading};
 use crate::agent::harness::log::System;
+use crate::agent::harness::outside::storage;
+use crate::protocol::AgentMessage;
+use crate::support::blocking::blocking;
 use crate::support::fault_point::fault_point;
 
 impl<'a> Call<'a> {
@@ -45,7 +48,7 @@ impl<'a> Call<'a> {
     pub(super) async fn confirm_messages(&mut self, text: &str) {
         for message in self.job.inbox.waiting() {
             if text.contains(&message_heading(&message)) {
-                self.reporter.delivered(&message).await;
+                self.report_delivered(&message).await;
             }
         }
     }
@@ -54,8 +57,17 @@ impl<'a> Call<'a> {
     pub(super) async fn confirm_prompted_messages(&mut self, process: &mut Process<'a>) {
         for message in self.job.inbox.waiting() {
             if process.handed_over.contains(&message.id) {
-                self.reporter.delivered(&message).await;
+                self.report_delivered(&message).await;
             }
+        }
+    }
+
+    /// The conversation is synced first, so that no power cut leaves the record without the message.
+    async fn report_delivered(&mut self, message: &AgentMessage) {
+        let folder = self.conversation.folder.clone();
+        match blocking(move || folder.sync()).await {
+            Ok(()) => self.reporter.delivered(message).await,
+            Err(error) => self.fail(storage(error)),
         }
     }
 }
