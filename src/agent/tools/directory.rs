@@ -11,6 +11,7 @@ use super::output::Output;
 use super::scope::Scope;
 use super::state::{Change, State};
 use crate::hank::config::absolute;
+use crate::support::blocking::blocking;
 
 const MAX_PATH_BYTES: usize = 4096;
 
@@ -86,7 +87,7 @@ impl Report {
 pub async fn can_enter(scope: &Scope, folder: &Path) -> bool {
     let (sandbox, folder) = (scope.sandbox.clone(), folder.to_owned());
     let check = move || folder.join(".").is_dir() && sandbox.files().check_read(&folder).is_ok();
-    tokio::task::spawn_blocking(check).await.unwrap_or(false)
+    blocking(check).await
 }
 
 #[cfg(test)]

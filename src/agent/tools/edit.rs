@@ -1,6 +1,6 @@
 //! `Edit`. It works on bytes, so text in any encoding survives around a change.
 
-use std::io::{self, Read};
+use std::io;
 use std::ops::Range;
 
 use memchr::memmem;
@@ -8,16 +8,14 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::call::flag;
-use super::files::{Writable, name_in_state, open_regular};
+use super::files::{MAX_EDITED_BYTES, Writable, name_in_state, refuse_new_masks, start_of_file};
+use super::format::{is_binary, is_utf16};
 use super::nearest::nearest_match;
 use super::output::Output;
-use super::read::{is_binary, is_utf16};
 use super::scope::Scope;
 use super::state::Change;
 use super::tool::{Context, Definition, Tool};
 use crate::support::secrets::{self, MASK_START};
-
-const MAX_EDITED_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -74,15 +72,6 @@ fn edit(scope: &Scope, call: &Edit) -> io::Result<Output> {
     Ok(Output { changes: vec![change], ..Output::text(text) })
 }
 
-/// Reads at most one byte more than the edit limit, so that the caller can detect a larger file.
-pub fn start_of_file(scope: &Scope, target: &Writable) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    open_regular(&scope.sandbox.files(), target.path())?
-        .take(MAX_EDITED_BYTES as u64 + 1)
-        .read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
 fn not_found(scope: &Scope, call: &Edit, bytes: &[u8]) -> io::Error {
     let permissions = &scope.toolset.permissions;
     let path = scope.layout.workspace().join(&call.file_path);
@@ -102,18 +91,6 @@ fn not_found(scope: &Scope, call: &Edit, bytes: &[u8]) -> io::Error {
         "read the file again and copy the text exactly".into()
     };
     io::Error::other(format!("old_string was not found; {advice}"))
-}
-
-/// A model that copies what it read would replace a real secret with its mask.
-pub fn refuse_new_masks(old: &[u8], new: &[u8]) -> io::Result<()> {
-    let masks = |bytes| memmem::find_iter(bytes, MASK_START).count();
-    if masks(new) > masks(old) {
-        return Err(io::Error::other(format!(
-            "{MASK_START}…] only stands for a value that you are not shown. Edit the text around \
-             it, or write the value from its variable in Bash"
-        )));
-    }
-    Ok(())
 }
 
 fn within_limit(bytes: &[u8]) -> io::Result<()> {

@@ -15,6 +15,7 @@ use super::excerpt::add_note;
 use super::output::{Output, remote_result};
 use super::scope::Scope;
 use super::tool::{Context, Definition, Tool};
+use crate::agent::contained::contained;
 use crate::support::blocking::blocking;
 use crate::support::http::{OUR_AGENT, causes, pinned_http_client};
 use crate::support::{clock, secrets};
@@ -111,7 +112,7 @@ async fn read(mut response: Response) -> anyhow::Result<Output> {
     let mut text = if kind.contains("html") {
         let page =
             html2text::config::plain().raw_mode(true).allow_width_overflow().no_link_wrapping();
-        tokio::task::spawn_blocking(move || page.string_from_read(&body[..], PAGE_WIDTH)).await??
+        contained(move || page.string_from_read(&body[..], PAGE_WIDTH)).await??
     } else {
         String::from_utf8_lossy(&body).into_owned()
     };

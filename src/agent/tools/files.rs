@@ -2,11 +2,12 @@
 //! and read-only data.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
+use memchr::memmem;
 use parking_lot::Mutex;
 use rustix::fs::{AtFlags, Mode, OFlags, openat, renameat, unlinkat};
 
@@ -15,7 +16,10 @@ use crate::store::{Layout, Meta};
 use crate::support::digest::sha256;
 use crate::support::fault_point::fault_point;
 use crate::support::paths::Route;
+use crate::support::secrets::MASK_START;
 use crate::workspace::sandbox::{Files, open_folder};
+
+pub const MAX_EDITED_BYTES: usize = 64 << 20;
 
 /// Opens a regular file. A pipe or a device could keep a reader waiting forever.
 pub fn open_regular(files: &Files, path: &Path) -> io::Result<File> {
@@ -32,6 +36,27 @@ pub fn open_regular(files: &Files, path: &Path) -> io::Result<File> {
 pub fn name_in_state(scope: &Scope, path: &Path) -> io::Result<String> {
     let (real, workspace) = (Route::of(path)?.end, Route::of(&scope.layout.workspace())?.end);
     Ok(real.strip_prefix(workspace).unwrap_or(&real).to_string_lossy().into())
+}
+
+/// Reads at most one byte more than the edit limit, so that the caller can detect a larger file.
+pub fn start_of_file(scope: &Scope, target: &Writable) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open_regular(&scope.sandbox.files(), target.path())?
+        .take(MAX_EDITED_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// A model that copies what it read would replace a real secret with its mask.
+pub fn refuse_new_masks(old: &[u8], new: &[u8]) -> io::Result<()> {
+    let masks = |bytes| memmem::find_iter(bytes, MASK_START).count();
+    if masks(new) > masks(old) {
+        return Err(io::Error::other(format!(
+            "{MASK_START}…] only stands for a value that you are not shown. Edit the text around \
+             it, or write the value from its variable in Bash"
+        )));
+    }
+    Ok(())
 }
 
 fn require_regular(metadata: &fs::Metadata) -> io::Result<()> {

@@ -10,6 +10,7 @@ mod edit;
 mod excerpt;
 mod fetch;
 mod files;
+mod format;
 mod glob;
 mod grep;
 mod home;

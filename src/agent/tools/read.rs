@@ -10,19 +10,15 @@ use serde_json::json;
 use super::call::{count, word};
 use super::excerpt::{Excerpt, MAX_LINES, add_note, without_line_end};
 use super::files::{name_in_state, open_regular};
+use super::format::{MAX_IMAGE_BYTES, PDF_START, image_type, is_binary, is_utf16};
 use super::output::{Image, Output};
 use super::pdf;
 use super::scope::Scope;
 use super::state::Change;
 use super::tool::{Context, Definition, Tool};
-use crate::support::secrets;
-use crate::support::text::start_of;
+use crate::support::secrets::masked_start;
 
-/// Five megabytes once encoded, the least that a major provider takes.
-pub const MAX_IMAGE_BYTES: u64 = 3_750_000;
 const BOM: &[u8] = b"\xEF\xBB\xBF";
-const PDF_START: &[u8] = b"%PDF-";
-const SNIFFED_BYTES: usize = 8 << 10;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -103,26 +99,6 @@ fn read(scope: &Scope, call: &Read) -> io::Result<Opened> {
     Ok(Opened::Shown(Output { changes: vec![shown], ..Output::text(text) }))
 }
 
-pub fn is_utf16(bytes: &[u8]) -> bool {
-    bytes.starts_with(b"\xFF\xFE") || bytes.starts_with(b"\xFE\xFF")
-}
-
-pub fn is_binary(bytes: &[u8]) -> bool {
-    bytes[..bytes.len().min(SNIFFED_BYTES)].contains(&0)
-        || bytes.starts_with(PDF_START)
-        || image_type(bytes).is_some()
-}
-
-pub fn image_type(start: &[u8]) -> Option<&'static str> {
-    match start {
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [0xFF, 0xD8, 0xFF, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
-        _ => None,
-    }
-}
-
 fn image(scope: &Scope, file: BufReader<File>, media_type: &'static str) -> io::Result<Output> {
     if !scope.sees_images {
         return Err(io::Error::other("it is an image, and this model does not take images"));
@@ -182,7 +158,7 @@ fn lines(
             max_bytes / 2,
             first + 1
         );
-        (start_of(&secrets::mask(&String::from_utf8_lossy(&line)), max_bytes / 2), note)
+        (masked_start(&String::from_utf8_lossy(&line), max_bytes / 2), note)
     } else {
         (shown.into_text(), format!("Lines {first}-{}. Continue with offset={next}.", next - 1))
     };

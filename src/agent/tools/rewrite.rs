@@ -4,7 +4,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::io;
 
-use super::read::{is_binary, is_utf16};
+use super::format::{is_binary, is_utf16};
 
 const BOM: &str = "\u{feff}";
 

@@ -15,8 +15,8 @@ use super::call::arguments;
 use super::capture::Spills;
 use super::output::Output;
 use super::scope::Scope;
-use crate::support::secrets;
-use crate::support::text::start_of;
+use crate::agent::contained::contained;
+use crate::support::secrets::masked_start;
 
 /// Implemented by the type of a tool's arguments. Use Claude Code's argument names, and deny
 /// unknown fields, since ignoring one could give a wrong result.
@@ -54,7 +54,7 @@ impl Context<'_> {
         job: impl FnOnce(&Scope) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         let scope = self.scope.clone();
-        tokio::task::spawn_blocking(move || job(&scope)).await?
+        contained(move || job(&scope)).await?
     }
 
     /// Abandons `job` on a stop. Use it only for work that changes nothing.
@@ -124,6 +124,6 @@ fn run<'a, T: Tool>(input: &'a Value, context: Context<'a>) -> BoxFuture<'a, Out
 }
 
 pub fn failure(action: &str, error: &io::Error) -> Output {
-    let cause = start_of(&secrets::mask(&error.to_string()), 3000);
-    Output::error(format!("Cannot {}: {cause}", start_of(action, 500)))
+    let cause = masked_start(&error.to_string(), 3000);
+    Output::error(format!("Cannot {}: {cause}", masked_start(action, 500)))
 }

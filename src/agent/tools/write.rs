@@ -5,8 +5,7 @@ use std::io;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::edit::{refuse_new_masks, start_of_file};
-use super::files::{Writable, name_in_state};
+use super::files::{Writable, name_in_state, refuse_new_masks, start_of_file};
 use super::output::Output;
 use super::rewrite::with_format_of;
 use super::scope::Scope;

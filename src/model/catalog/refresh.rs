@@ -85,7 +85,7 @@ async fn update(environment: Environment, path: PathBuf) -> anyhow::Result<usize
         .context("HANKWEAVE_MODEL_CATALOG_URL is not a URL")?;
     // Loading the system's certificates takes long enough to hold up other tasks.
     let prepare = move || anyhow::Ok(http_client(&url, &environment)?.get(url));
-    let request = tokio::task::spawn_blocking(prepare).await??;
+    let request = blocking(prepare).await?;
     // A mirror's address may hold a token.
     let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
     ensure!(response.status().is_success(), "the server answered {}", response.status());
@@ -94,7 +94,7 @@ async fn update(environment: Environment, path: PathBuf) -> anyhow::Result<usize
         ensure!(body.len() + chunk.len() <= LARGEST_REPLY, "the reply is too large");
         body.extend_from_slice(&chunk);
     }
-    tokio::task::spawn_blocking(move || save(&body, &path)).await?
+    blocking(move || save(&body, &path)).await
 }
 
 fn save(body: &[u8], path: &Path) -> anyhow::Result<usize> {

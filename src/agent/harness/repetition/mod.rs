@@ -11,8 +11,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::protocol::{Fault, FaultKind};
 use serde_json::Value;
+
+use crate::protocol::{Fault, FaultKind};
+use crate::support::blocking::blocking;
 
 /// A round is a repeat if it occurs once in the last `RECENT` rounds, or twice in the last
 /// `LONGEST_CYCLE * 2`.
@@ -134,8 +136,7 @@ impl Repetition {
         streak.count(&round, is_same, took);
         if streak.length.is_multiple_of(CHECK_INTERVAL) {
             let workspace = self.workspace.clone();
-            let state = tokio::task::spawn_blocking(move || files::state(&workspace)).await;
-            streak.see_files(state.unwrap_or_default());
+            streak.see_files(blocking(move || files::state(&workspace)).await);
         }
         if streak.is_stuck() {
             let text = format!(

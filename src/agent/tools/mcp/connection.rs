@@ -16,8 +16,8 @@ use rmcp::service::{
 use super::endpoint::Endpoint;
 use super::process::Process;
 use crate::agent::tools::excerpt::add_note;
+use crate::agent::tools::format::{MAX_IMAGE_BYTES, image_type};
 use crate::agent::tools::output::Image;
-use crate::agent::tools::read::{MAX_IMAGE_BYTES, image_type};
 use crate::agent::tools::{Output, Scope};
 use crate::hank::plan::{McpServer, Transport};
 use crate::support::clock::timeout;

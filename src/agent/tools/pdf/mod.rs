@@ -11,6 +11,7 @@ use self::parser::{Answer, FLAG, Pages};
 use super::excerpt::add_note;
 use super::{Output, Scope};
 use crate::model::llm::Document;
+use crate::support::blocking::blocking;
 use crate::support::process::{self, Command, Environment, Exit};
 use crate::support::text::start_of;
 use crate::support::{clock, secrets};
@@ -118,7 +119,7 @@ async fn parse(scope: &Scope, pdf: Vec<u8>, pages: RangeInclusive<u32>) -> io::R
             }
         }
     }
-    match tokio::task::spawn_blocking(move || serde_json::from_slice(&answer)).await?? {
+    match blocking(move || serde_json::from_slice(&answer)).await? {
         Answer::Pages(pages) => Ok(pages),
         Answer::Unreadable(why) => Err(io::Error::other(why)),
     }

@@ -12,6 +12,7 @@ use tokio::sync::Mutex;
 
 use crate::model::catalog::google::{self, Source};
 use crate::protocol::{Fault, FaultKind};
+use crate::support::blocking::blocking;
 use crate::support::http::{causes, without_tls};
 use crate::support::process::Environment;
 use crate::support::secrets::{self, Secret};
@@ -55,14 +56,14 @@ impl Account {
             Some(credentials) => credentials,
             None => {
                 let env = self.env.clone();
-                tokio::task::spawn_blocking(move || load(&env)).await.map_err(refused)??
+                blocking(move || load(&env)).await?
             }
         };
         let headers = credentials.headers(Default::default()).await.map_err(|error| {
             let kind = if error.is_transient() { FaultKind::Transport } else { FaultKind::Auth };
             // Each layer of the library's error repeats this.
             let why = causes(&error).replace(" and future attempts will not succeed", "");
-            Fault { kind, ..refused(format!("{why:.1000}")) }
+            Fault { kind, ..refused(secrets::masked_start(&why, 1000)) }
         })?;
         *kept = Some(credentials);
         match headers {
