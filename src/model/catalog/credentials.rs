@@ -24,6 +24,16 @@ pub enum NoCredentials {
     Key { provider: String, variable: String },
 }
 
+impl NoCredentials {
+    /// The provider's key is not in `variable`.
+    pub fn key(provider: &Provider, variable: String) -> Self {
+        match &*provider.id {
+            "anthropic" => Self::Anthropic { variable },
+            id => Self::Key { provider: id.into(), variable },
+        }
+    }
+}
+
 /// `environment` is the one that the agent gets.
 pub fn check_credentials(
     provider: &Provider,
@@ -43,8 +53,7 @@ pub fn check_credentials(
     }
     match provider.key_variable.clone().filter(|_| !has_key(provider, environment)) {
         None => Ok(()),
-        Some(variable) if provider.id == "anthropic" => Err(NoCredentials::Anthropic { variable }),
-        Some(variable) => Err(NoCredentials::Key { provider: provider.id.clone(), variable }),
+        Some(variable) => Err(NoCredentials::key(provider, variable)),
     }
 }
 

@@ -5,6 +5,12 @@ use super::{Catalog, pi};
 
 const OTHER_VARIABLES: [&str; 2] = ["ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
 
+/// Whether a header of this name is taken to carry a key.
+pub fn holds_key(header: &str) -> bool {
+    let header = header.to_lowercase();
+    ["auth", "key", "token"].iter().any(|word| header.contains(word))
+}
+
 impl Catalog {
     pub fn key_variables(&self) -> Vec<String> {
         let known = KNOWN.iter().filter_map(|provider| provider.key_variable);
@@ -17,9 +23,6 @@ impl Catalog {
 
     /// The keys that stand in settings files, each with its provider's id.
     pub fn written_keys(&self) -> Vec<(String, String)> {
-        let holds_key = |header: &str| {
-            ["auth", "key", "token"].iter().any(|word| header.to_lowercase().contains(word))
-        };
         let mut keys = Vec::new();
         for (id, provider) in &self.providers {
             let headers = provider.headers.iter().filter(|(name, _)| holds_key(name));

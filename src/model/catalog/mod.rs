@@ -22,8 +22,9 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use credentials::check_credentials;
+pub use credentials::{NoCredentials, check_credentials};
 pub use declarations::{ModelDeclaration, Place, ProviderDeclaration};
+pub use keys::holds_key;
 pub use listing::Listing;
 #[cfg(test)]
 pub use model::Rates;

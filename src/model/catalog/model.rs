@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::keys::holds_key;
 use super::period::Period;
 use super::providers::VERTEX;
 use crate::protocol::Spend;
@@ -88,8 +89,7 @@ impl Model {
     /// server that needs a key is often a gateway to a paid one.
     pub fn is_hosted_and_unpriced(&self) -> bool {
         let Provider { base_url, key_variable, headers, .. } = &self.provider;
-        let has_key = key_variable.is_some()
-            || headers.keys().any(|name| name.contains("auth") || name.contains("key"));
+        let has_key = key_variable.is_some() || headers.keys().any(|name| holds_key(name));
         self.price == Price::Unknown && (has_key || !is_private(base_url))
     }
 

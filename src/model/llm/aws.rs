@@ -20,7 +20,7 @@ use aws_smithy_types::body::SdkBody;
 use reqwest::header::HeaderValue;
 use tokio::sync::Mutex;
 
-use crate::model::catalog::Provider;
+use crate::model::catalog::{NoCredentials, Provider};
 use crate::protocol::{Fault, FaultKind};
 use crate::support::blocking::blocking;
 use crate::support::clock;
@@ -121,9 +121,7 @@ impl Signer {
 
 fn fault(error: CredentialsError) -> Fault {
     if let CredentialsError::CredentialsNotLoaded(_) = error {
-        let text = "No AWS credentials found for Bedrock. Set AWS_BEARER_TOKEN_BEDROCK, \
-                    AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.";
-        return Fault::new(FaultKind::BedrockAccess, text);
+        return Fault::new(FaultKind::BedrockAccess, NoCredentials::Aws.to_string());
     }
     // A network failure during a renewal is worth retrying.
     let mut chain = std::iter::successors(error.source(), |&cause| cause.source());
@@ -132,7 +130,8 @@ fn fault(error: CredentialsError) -> Fault {
         _ if chain.any(|cause| cause.is::<ConnectorError>()) => FaultKind::Transport,
         _ => FaultKind::BedrockAccess,
     };
-    Fault::new(kind, format!("Could not load credentials from AWS: {:.1000}", causes(&error)))
+    let why = secrets::masked_start(&causes(&error), 1000);
+    Fault::new(kind, format!("Could not load credentials from AWS: {why}"))
 }
 
 /// Sends the chain's own requests through the same proxy and CAs as the model's.

@@ -8,7 +8,7 @@ use reqwest::header::{
 
 use super::aws::Signer;
 use super::vertex::{self, Account};
-use crate::model::catalog::{Api, Provider};
+use crate::model::catalog::{Api, NoCredentials, Provider, holds_key};
 use crate::protocol::{Fault, FaultKind};
 use crate::support::http::{OUR_AGENT, Unusable, web_url};
 use crate::support::process::Environment;
@@ -49,10 +49,7 @@ impl Credentials {
             };
             this.add_key(header, variable, env)?;
             if this.secrets.is_empty() && provider.api != Api::Bedrock {
-                let text = match provider.id.as_str() {
-                    "anthropic" => format!("No authentication found (set {variable})"),
-                    id => format!("Missing API key for provider '{id}'. Set {variable}."),
-                };
+                let text = NoCredentials::key(provider, variable.clone()).to_string();
                 return Err(Fault::new(FaultKind::Auth, text));
             }
         }
@@ -63,7 +60,7 @@ impl Credentials {
                 Unusable(format!("The header {name:?} of provider '{id}' is not valid in HTTP"))
             };
             let header = HeaderName::try_from(name).map_err(|_| refusal())?;
-            if ["auth", "key", "token"].iter().any(|word| header.as_str().contains(word)) {
+            if holds_key(name) {
                 let secret = value.as_deref().and_then(|value| value.split_whitespace().last());
                 this.secrets.extend(secret.map(String::from));
             }

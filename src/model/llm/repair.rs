@@ -153,7 +153,8 @@ impl<'a> Repair<'a> {
             AnsweredCall { call, content, is_error: result.is_error }
         };
         let mut results: Vec<_> = self.open_calls.drain(..).map(answer).collect();
-        let mut parts: Vec<_> = results.iter_mut().flat_map(|it| self.take_images(it)).collect();
+        let mut parts: Vec<_> =
+            results.iter_mut().flat_map(|it| self.take_attachments(it)).collect();
         parts.append(&mut self.parts);
         if results.is_empty() && parts.is_empty() {
             parts.push(Part::text("Continue."));
@@ -168,14 +169,14 @@ impl<'a> Repair<'a> {
 
     /// Removes the attachments that the API does not allow in a result, and returns them with a
     /// caption, to be sent after the results.
-    fn take_images(&self, result: &mut AnsweredCall) -> Vec<Part> {
+    fn take_attachments(&self, result: &mut AnsweredCall) -> Vec<Part> {
         match self.quirks.images_in_results {
             ImagesInResults::All => return Vec::new(),
             ImagesInResults::Successes if !result.is_error => return Vec::new(),
             ImagesInResults::Successes | ImagesInResults::None => {}
         }
-        let is_attached = |part: &mut Part| !matches!(part, Part::Text { .. });
-        let mut taken: Vec<_> = result.content.extract_if(.., is_attached).collect();
+        let mut taken: Vec<_> =
+            result.content.extract_if(.., |part| part.is_attachment()).collect();
         if !taken.is_empty() {
             taken.insert(0, Part::text(format!("From the result of call {}:", result.call.id)));
         }

@@ -50,6 +50,10 @@ impl Part {
     pub fn text(text: impl Into<String>) -> Self {
         Self::Text { text: text.into() }
     }
+
+    pub(super) fn is_attachment(&self) -> bool {
+        !matches!(self, Self::Text { .. })
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

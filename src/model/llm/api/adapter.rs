@@ -50,7 +50,3 @@ pub fn text_of(parts: &[Part]) -> String {
     });
     texts.collect::<Vec<_>>().join("\n\n")
 }
-
-pub fn is_attachment(part: &Part) -> bool {
-    !matches!(part, Part::Text { .. })
-}

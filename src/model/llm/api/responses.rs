@@ -4,7 +4,7 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::adapter::{Adapter, extend_path, is_attachment, non_empty, without_nulls};
+use super::adapter::{Adapter, extend_path, non_empty, without_nulls};
 use super::openai::{Usage, arguments_text, data_url, file, result_text};
 use crate::model::catalog::Model;
 use crate::model::llm::draft::{Draft, Kind, Progress};
@@ -107,7 +107,7 @@ fn part(part: &Part) -> Value {
 
 fn result(result: &AnsweredCall) -> Value {
     let text = result_text(result);
-    let output = match non_empty(result.content.iter().filter(|it| is_attachment(it)).map(part)) {
+    let output = match non_empty(result.content.iter().filter(|it| it.is_attachment()).map(part)) {
         Some(images) => [part(&Part::text(text))].into_iter().chain(images).collect(),
         None => Value::from(text),
     };

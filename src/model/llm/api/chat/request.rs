@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::model::catalog::Price;
-use crate::model::llm::api::adapter::{is_attachment, non_empty, text_of, without_nulls};
+use crate::model::llm::api::adapter::{non_empty, text_of, without_nulls};
 use crate::model::llm::api::openai::{data_url, file, result_text};
 use crate::model::llm::prompt::Prompt;
 use crate::model::llm::quirks::{Level, Schemas, Thinking};
@@ -71,7 +71,7 @@ pub fn body(prompt: &Prompt) -> Value {
 fn user_messages(results: &[AnsweredCall], said: &[Part]) -> Vec<Value> {
     let of_result = |it: &AnsweredCall| json!({"role": "tool", "tool_call_id": it.call.id, "content": result_text(it)});
     let mut messages: Vec<_> = results.iter().map(of_result).collect();
-    if said.iter().any(is_attachment) {
+    if said.iter().any(Part::is_attachment) {
         let content = said.iter().map(|part| match part {
             Part::Text { text } => json!({"type": "text", "text": text}),
             Part::Image(image) => {
