@@ -48,9 +48,7 @@ impl JobRunner {
         assignment.inbox = self.inbox.clone();
         let harness = self.context.harnesses.choose(kind, &mut assignment)?;
         let (shared_job, log) = (job.clone(), assignment.log.clone());
-        self.blocking(move |_| mark_resume(&shared_job, &log))
-            .await
-            .with_context(|| format!("Cannot write {}", assignment.log.display()))?;
+        self.blocking(move |_| mark_resume(&shared_job, &log)).await?;
 
         let (watcher, existing) = Watcher::start(layout, &codon.checkpointed).await;
         let mut relay = Relay {

@@ -1,14 +1,14 @@
 //! Tells the runtime and the agent log what happens, and keeps the totals.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
-use super::cannot_write;
 use crate::agent::harness::log::{self, Line, System};
+use crate::agent::harness::outside::storage;
 use crate::agent::harness::{Assignment, Report, Reporter};
 use crate::agent::tools::Output;
 use crate::hank::harnesses::Session;
@@ -25,7 +25,7 @@ pub struct Recorder {
     pub subagent_of: Option<String>,
     model: Arc<Model>,
     reporter: Reporter,
-    log: Option<(log::Writer, PathBuf)>,
+    log: Option<log::Writer>,
     session_id: Option<String>,
     started: Instant,
     /// Behind a lock because it is updated while a request borrows the agent.
@@ -58,9 +58,7 @@ impl Recorder {
     }
 
     pub async fn open_log(&mut self, path: &Path) -> Result<(), Fault> {
-        let writer =
-            log::Writer::open_async(path).await.map_err(|error| cannot_write(path, error))?;
-        self.log = Some((writer, path.to_owned()));
+        self.log = Some(log::Writer::open_async(path).await.map_err(storage)?);
         Ok(())
     }
 
@@ -240,10 +238,10 @@ impl Recorder {
     }
 
     fn write(&mut self, line: Line) -> Result<(), Fault> {
-        let Some((writer, path)) = &mut self.log else { return Ok(()) };
+        let Some(writer) = &mut self.log else { return Ok(()) };
         fault_point("agent-log.append");
-        writer.append(&line).map_err(|error| cannot_write(path, error))?;
-        tearing_fault_point("agent-log.torn", path);
+        writer.append(&line).map_err(storage)?;
+        tearing_fault_point("agent-log.torn", writer.path());
         Ok(())
     }
 

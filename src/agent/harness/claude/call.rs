@@ -70,9 +70,7 @@ impl<'a> Call<'a> {
         reporter: &'a Reporter,
         hooks: &'a Hooks<'a>,
     ) -> io::Result<Self> {
-        let log = Writer::open_async(&assignment.log).await.map_err(|error| {
-            io::Error::other(format!("cannot write {}: {error}", assignment.log.display()))
-        })?;
+        let log = Writer::open_async(&assignment.log).await?;
         let id = assignment.continues.as_ref().map(|session| session.id.clone());
         let mut subagents = Subagents::default();
         if let Some(id) = id.clone() {
@@ -361,8 +359,7 @@ impl<'a> Call<'a> {
 
     async fn record(&mut self, json: &Value, line: Line) {
         if let Err(error) = self.log.append(json) {
-            let text = format!("cannot write {}: {error}", self.assignment.log.display());
-            self.kill_reason.get_or_insert(KillReason::LogFailed(text));
+            self.kill_reason.get_or_insert(KillReason::LogFailed(error.to_string()));
         }
         for report in self.translator.read(line) {
             self.reporter.send(report).await;
@@ -381,7 +378,8 @@ impl<'a> Call<'a> {
         }
         self.read_missing_usage().await;
         let resumed = self.assignment.continues.is_some();
-        let merged = std::mem::take(&mut self.results).merged(resumed, self.translator.tokens());
+        let merged =
+            std::mem::take(&mut self.results).merged(resumed, self.translator.spent().tokens);
         let result_line = match self.kill_reason.as_ref().filter(|_| !self.concluded) {
             Some(kill_reason) => Some(kill_reason.result_line(merged)),
             None => merged.filter(|_| self.concluded),

@@ -133,9 +133,9 @@ fn has_key(provider: &Provider) -> bool {
 /// client certificates.
 fn needs_its_own_route(provider: &Provider, env: &Environment) -> bool {
     let on_bedrock = provider.api == Api::Bedrock;
-    let is_limit_or_outage =
+    let is_own_service =
         |name: &str| on_bedrock && name == "BEDROCK" || provider.is_vertex() && name == "VERTEX";
-    let mut others = OTHER_SERVICES.split(' ').filter(|name| !is_limit_or_outage(name));
+    let mut others = OTHER_SERVICES.split(' ').filter(|name| !is_own_service(name));
     others.any(|name| is_on(env, &format!("CLAUDE_CODE_USE_{name}")))
         || on_bedrock && is_on(env, "CLAUDE_CODE_SKIP_BEDROCK_AUTH")
         || env.get("CLAUDE_CODE_CLIENT_CERT").is_some()

@@ -58,8 +58,10 @@ fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
     })
 }
 
+/// Its errors name the log.
 #[derive(Debug)]
 pub struct Writer {
+    path: PathBuf,
     file: File,
     /// `None` for an older log that has no checksums.
     sums: Option<SumWriter>,
@@ -67,6 +69,10 @@ pub struct Writer {
 
 impl Writer {
     pub fn open(path: &Path) -> io::Result<Self> {
+        Self::open_at_line_start(path).map_err(|error| cannot_write(path, &error))
+    }
+
+    fn open_at_line_start(path: &Path) -> io::Result<Self> {
         let mut file = OpenOptions::new().create(true).read(true).append(true).open(path)?;
         // A line that a crash tore must not swallow the next one.
         if let Some(last) = file.metadata()?.len().checked_sub(1) {
@@ -77,7 +83,11 @@ impl Writer {
             }
         }
         let has_sums = file.metadata()?.len() == 0 || sums_path(path).exists();
-        Ok(Self { file, sums: has_sums.then(|| SumWriter::open(path)).transpose()? })
+        Ok(Self {
+            path: path.into(),
+            file,
+            sums: has_sums.then(|| SumWriter::open(path)).transpose()?,
+        })
     }
 
     /// [`Self::open`] for async callers.
@@ -88,7 +98,15 @@ impl Writer {
 
     /// Writes a [`Line`], or any JSON object, with the present time as its `timestamp`.
     pub fn append(&mut self, line: &impl Serialize) -> io::Result<()> {
-        let mut json = serde_json::to_value(line)?;
+        let json = serde_json::to_value(line)?;
+        self.write(json).map_err(|error| cannot_write(&self.path, &error))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn write(&mut self, mut json: Value) -> io::Result<()> {
         if let Some(object) = json.as_object_mut() {
             object.insert("timestamp".into(), Time::now().to_string().into());
         }
@@ -100,6 +118,10 @@ impl Writer {
             sums.flush()
         })
     }
+}
+
+fn cannot_write(log: &Path, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("Cannot write {}: {error}", log.display()))
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -234,7 +234,7 @@ pub struct ResultLine {
     /// `prompt_too_long` and `blocking_limit` mean a full context.
     pub terminal_reason: Option<String>,
     pub api_error_status: Option<u16>,
-    /// Our own: the built-in agent knows the kind of its failure, so no reader has to guess it.
+    /// Our own: the kind of the failure where its writer knows it, so that no reader has to guess.
     pub fault_kind: Option<FaultKind>,
     pub session_id: Option<String>,
     pub total_cost_usd: Option<f64>,

@@ -102,8 +102,10 @@ impl Meter {
     /// Releases held requests, oldest first, while the replies in flight cannot reach a limit.
     /// The caller has checked that the `recorded` spend is within the limits.
     pub fn release(&mut self, recorded: &Translator) {
-        let booked =
-            Cost { dollars: recorded.cost(), output_tokens: recorded.tokens().output_tokens };
+        let booked = Cost {
+            dollars: recorded.spent().cost,
+            output_tokens: recorded.spent().tokens.output_tokens,
+        };
         while (self.in_flight.is_empty() || self.is_below_limits(booked))
             && let Some((number, cost, go)) = self.held.pop_front()
         {

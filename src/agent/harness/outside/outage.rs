@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::storage;
 use crate::agent::harness::log::{Line, Resumed, System, Writer};
-use crate::agent::harness::translate::Translator;
+use crate::agent::harness::translate::{Translator, joined};
 use crate::agent::harness::{Assignment, Report, Reporter, Stop};
 use crate::hank::harnesses::Session;
 use crate::model::llm::Retries;
@@ -41,11 +41,7 @@ impl CallResult {
             if diagnostics.is_empty() { String::new() } else { format!(": {diagnostics}") };
         Self {
             session: translator.session().cloned(),
-            counted: Totals {
-                cost: translator.cost(),
-                tokens: translator.tokens(),
-                by_model: None,
-            },
+            counted: translator.spent().clone(),
             outcome: translator.outcome(exit_code, &detail),
             made_progress: false,
             hung_in_tool: false,
@@ -113,14 +109,6 @@ pub async fn run_with_retries<P: OutsideProgram>(
         Some(earlier) => Outcome { end, ..earlier },
         None => Outcome { end, totals: None, compacted: false, exit_code: -1 },
     }
-}
-
-/// The outcome `later`, which cost `spent`, plus the totals of the earlier processes.
-fn joined(earlier: Outcome, later: Outcome, spent: &Totals) -> Outcome {
-    let Totals { cost, mut tokens, .. } = earlier.totals.unwrap_or_default();
-    tokens += spent.tokens;
-    let totals = Some(Totals { cost: cost + spent.cost, tokens, by_model: None });
-    Outcome { totals, compacted: earlier.compacted || later.compacted, ..later }
 }
 
 fn prepare_retry(assignment: &mut Assignment, session: Option<Session>, spent: &Totals) {

@@ -14,10 +14,10 @@ use serde::Deserialize;
 
 use self::recording::Recording;
 use super::log::{Entry, Line, System, Writer};
-use super::translate::Translator;
+use super::translate::{Translator, joined};
 use super::{Assignment, Harness, Report, Reporter, Stop};
 use crate::hank::harnesses::{HarnessKind, Session};
-use crate::protocol::{CodonId, End, Fault, FaultKind, Outcome, Time, Totals};
+use crate::protocol::{CodonId, End, Fault, FaultKind, Outcome, Time};
 use crate::support::clock;
 use crate::support::process::Environment;
 
@@ -170,14 +170,9 @@ async fn deliver(reports: Vec<Report>, reporter: &Reporter) {
 
 /// The outcome of one recorded call, with the figures of the calls that it resumes.
 fn conclude(translator: Translator, detail: &str, before_resume: Option<Outcome>) -> Outcome {
-    let counted = Totals { cost: translator.cost(), tokens: translator.tokens(), by_model: None };
-    let mut outcome = translator.outcome(0, detail);
-    if let Some(earlier) = before_resume {
-        let mut totals = outcome.totals.unwrap_or(counted);
-        let before = earlier.totals.unwrap_or_default();
-        totals.tokens += before.tokens;
-        outcome.totals = Some(Totals { cost: totals.cost + before.cost, by_model: None, ..totals });
-        outcome.compacted |= earlier.compacted;
-    }
-    outcome
+    let counted = translator.spent().clone();
+    let outcome = translator.outcome(0, detail);
+    let Some(earlier) = before_resume else { return outcome };
+    let spent = outcome.totals.clone().unwrap_or(counted);
+    joined(earlier, outcome, &spent)
 }

@@ -39,9 +39,7 @@ impl<'a> Recorder<'a> {
         reporter: &'a Reporter,
         session: Session,
     ) -> io::Result<Self> {
-        let log = Writer::open_async(&job.log).await.map_err(|error| {
-            io::Error::other(format!("cannot write {}: {error}", job.log.display()))
-        })?;
+        let log = Writer::open_async(&job.log).await?;
         Ok(Self {
             job,
             reporter,
@@ -130,8 +128,7 @@ impl<'a> Recorder<'a> {
     pub async fn line(&mut self, mut line: Line) {
         _ = secrets::mask_fields(&mut line);
         if let Err(error) = self.log.append(&line) {
-            let text = format!("cannot write {}: {error}", self.job.log.display());
-            self.problem.get_or_insert(KillReason::LogFailed(text));
+            self.problem.get_or_insert(KillReason::LogFailed(error.to_string()));
         }
         if let Line::Assistant(turn) | Line::User(turn) = &line
             && let Err(stuck) = self.rounds.read(turn, &Value::Null).await

@@ -1,5 +1,5 @@
-//! Turns the log lines of one prompt into [`Report`]s and an [`Outcome`]. A live run of Claude Code
-//! and a replay both go through here, so they cannot disagree.
+//! Turns the log lines of one prompt into [`Report`]s and an [`Outcome`]. A live run of any outside
+//! agent and a replay both go through here, so they cannot disagree.
 
 mod prices;
 #[cfg(test)]
@@ -48,6 +48,14 @@ struct Reply {
     announced: bool,
 }
 
+/// The outcome `later`, which cost `spent`, with the figures of the calls that it resumes.
+pub fn joined(earlier: Outcome, later: Outcome, spent: &Totals) -> Outcome {
+    let Totals { cost, mut tokens, .. } = earlier.totals.unwrap_or_default();
+    tokens += spent.tokens;
+    let totals = Some(Totals { cost: cost + spent.cost, tokens, by_model: None });
+    Outcome { totals, compacted: earlier.compacted || later.compacted, ..later }
+}
+
 impl Translator {
     pub fn new(model: Arc<Model>, session: Session) -> Self {
         Self {
@@ -70,13 +78,9 @@ impl Translator {
         self.started.then_some(&self.session)
     }
 
-    pub fn cost(&self) -> f64 {
-        self.spent.cost
-    }
-
     /// The sum of the `Spent` reports so far.
-    pub fn tokens(&self) -> Tokens {
-        self.spent.tokens
+    pub fn spent(&self) -> &Totals {
+        &self.spent
     }
 
     /// The codon's model stands in for a name that the catalog lacks.
