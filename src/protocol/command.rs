@@ -18,8 +18,7 @@ pub struct Request {
     pub if_codon: Option<CodonId>,
 }
 
-/// The commands that reach the engine. The server itself answers `ping`, `ping.broadcast` and
-/// `history.sync`.
+/// What the server tells the runtime of its clients.
 #[derive(Debug, Clone, PartialEq)]
 pub enum FromClient {
     /// Sent for each handshake, once its response and `server.ready` are on their way.
@@ -35,6 +34,8 @@ pub enum FromClient {
     Request(Request),
 }
 
+/// The commands that reach the engine. The server itself answers `ping`, `ping.broadcast`,
+/// `history.sync`, `branch.list` and `branch.follow`.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Command {
     Start {

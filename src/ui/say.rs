@@ -1,17 +1,13 @@
 //! The client behind `--say`: sends one message, and follows what becomes of it.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::bail;
 use serde_json::{Value, json};
 
-use super::socket::{self, Socket};
+use super::socket::{self, Joined, Socket};
 use crate::protocol::{AgentMessage, CodonId, MessageState};
 use crate::store::Layout;
-use crate::support::clock::timeout;
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Sender {
     socket: Socket,
@@ -31,21 +27,9 @@ pub struct News {
 
 impl Sender {
     pub async fn connect(port: u16, token: Option<&str>) -> anyhow::Result<Self> {
-        let shake_hands = async {
-            let socket = socket::connect(port, token).await?;
-            let mut sender = Self { socket, execution: PathBuf::new() };
-            sender.write(json!({"type": "handshake", "data": {"mode": "readandwrite", "branches": true}})).await;
-            loop {
-                let event = sender.read().await.context("The server closed the connection")?;
-                if event["type"] == "server.ready" {
-                    sender.execution = event["data"]["executionPath"].as_str().unwrap_or("").into();
-                    return Ok(sender);
-                }
-            }
-        };
-        timeout(CONNECT_TIMEOUT, shake_hands).await.map_err(|_| {
-            anyhow!("The server on port {port} did not answer within {CONNECT_TIMEOUT:?}")
-        })?
+        let data = json!({"mode": "readandwrite", "branches": true});
+        let Joined { socket, execution, .. } = socket::join(port, token, data).await?;
+        Ok(Self { socket, execution })
     }
 
     pub async fn send(&mut self, AgentMessage { id, text }: &AgentMessage, branch: Option<&Path>) {

@@ -3,9 +3,7 @@
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use anyhow::{Context, anyhow};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -14,10 +12,8 @@ use super::keys::Action;
 use crate::protocol::{
     BranchList, CheckpointType, CodonId, Command, ExecutionView, RollbackTarget, Time,
 };
-use crate::support::clock::timeout;
-use crate::ui::socket::{self, Socket};
+use crate::ui::socket::{self, Joined, Socket};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The most live events that wait for the history to end. Beyond this, the rest of the history is
 /// skipped.
 const MOST_HELD: usize = 2_000;
@@ -66,38 +62,25 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(port: u16, token: Option<&str>, role: Role) -> anyhow::Result<Self> {
-        timeout(CONNECT_TIMEOUT, Self::shake_hands(port, token, role)).await.map_err(|_| {
-            anyhow!("The server on port {port} did not answer within {CONNECT_TIMEOUT:?}")
-        })?
-    }
-
-    async fn shake_hands(port: u16, token: Option<&str>, role: Role) -> anyhow::Result<Self> {
-        let socket = socket::connect(port, token).await?;
+        let mode = if role == Role::Owner { "readandwrite" } else { "readonly" };
+        let data = json!({"mode": mode, "canAnswer": role == Role::Owner, "view": true});
+        let Joined { socket, execution, earlier } = socket::join(port, token, data).await?;
         let mut connection = Self {
-            execution: PathBuf::new(),
+            execution,
             socket,
             ready: VecDeque::new(),
             history_remaining: 0,
             held: Vec::new(),
         };
-        let mode = if role == Role::Owner { "readandwrite" } else { "readonly" };
-        let data = json!({"mode": mode, "canAnswer": role == Role::Owner, "view": true});
-        connection.write(json!({"type": "handshake", "data": data})).await;
-        loop {
-            let event = connection.read().await.context("The server closed the connection")?;
-            match &*event.kind {
-                "handshake.response" => {
-                    connection.history_remaining = event.data["totalEvents"].as_u64().unwrap_or(0);
-                    connection.write(json!({"id": "history", "type": "history.sync"})).await;
-                }
-                "server.ready" => {
-                    connection.execution =
-                        event.data["executionPath"].as_str().unwrap_or("").into();
-                    return Ok(connection);
-                }
-                _ => connection.route_event(event),
+        for event in earlier.into_iter().flat_map(Event::deserialize) {
+            if event.kind == "handshake.response" {
+                connection.history_remaining = event.data["totalEvents"].as_u64().unwrap_or(0);
+                connection.write(json!({"id": "history", "type": "history.sync"})).await;
+            } else {
+                connection.route_event(event);
             }
         }
+        Ok(connection)
     }
 
     /// `None` once the connection has ended. Cancelling it loses nothing.

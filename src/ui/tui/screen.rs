@@ -129,7 +129,7 @@ fn restore_terminal_on_crash() {
             report(panic);
         }));
         for signal in FATAL_SIGNALS {
-            // SAFETY: `sigaction` only fills in `current`, and `die` does only what a handler may.
+            // SAFETY: `sigaction` only fills in `current`, and the handler does only what one may.
             unsafe {
                 let mut current: libc::sigaction = std::mem::zeroed();
                 libc::sigaction(signal, std::ptr::null(), &mut current);
