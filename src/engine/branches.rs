@@ -48,6 +48,13 @@ pub enum BranchFact {
     Continued(AttemptId),
 }
 
+impl BranchFact {
+    /// Whether it says that the branches' files are in the workspace.
+    pub(super) fn is_gathering(&self) -> bool {
+        matches!(self, Self::Gathered | Self::GatheredSample(..))
+    }
+}
+
 /// The items have been read and stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Listing {

@@ -6,7 +6,6 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::attempt::Attempt;
-use super::branches::BranchFact;
 use super::fact::{
     AttemptId, AttemptStart, AttemptStep, Cursor, Destination, Fact, ImageCause, Service,
     WorkspaceFact,
@@ -100,9 +99,7 @@ impl Images {
                 | AttemptStep::Answered(_)
                 | AttemptStep::Ended(_) => self.is_dirty = false,
                 // In one fact, so that a kill cannot leave the files gathered and the step not.
-                AttemptStep::Branches(fact) if **fact == BranchFact::Gathered => {
-                    self.pending_restore = None
-                }
+                AttemptStep::Branches(fact) if fact.is_gathering() => self.pending_restore = None,
                 _ => {}
             },
             Fact::RollbackBegan { recovery, .. } => {

@@ -142,6 +142,20 @@ fn a_sample_takes_in_each_step_and_the_full_run_keeps_what_still_holds() {
 }
 
 #[test]
+fn what_a_sample_has_merged_outlasts_the_next_start() {
+    let each = |run, keys| for_each(numbers(2), json!([command("work", run, json!({}))]), keys);
+    let (world, _server) = world_of(json!([
+        command("prepare", "echo old > notes", json!({})),
+        each("echo new > notes", json!({"merge": true})),
+        each("true", json!({"id": "second"})),
+    ]));
+    for _ in 0..2 {
+        world.execute(&["--sample", "1"]).exits(75);
+        assert_eq!(world.read("exec/agentRoot/notes"), "new\n");
+    }
+}
+
+#[test]
 fn a_sample_never_passes_for_the_whole_and_an_edit_discards_it() {
     let server = spending(1);
     let mut steps = two_steps(json!({"when": ["false"]}));
