@@ -72,7 +72,7 @@ impl Engine {
         // A person who asks for the step again does not want the old results back.
         let is_asked_again = earlier.last().is_some_and(|last| {
             let is_redone = attempt.parent == Some(last.id);
-            last.undone_on_request || is_redone || self.options.restart_codon
+            last.undone_on_request || is_redone || self.is_given_up(last)
         });
         let resumed = attempt.start.resumes.map(|id| &self.history[id]);
         let continued = earlier.last().filter(|last| {

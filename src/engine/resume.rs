@@ -137,7 +137,7 @@ impl Engine {
 
     /// The newest attempt, if it ended early through no fault of its own.
     fn cut_short_head(&self) -> Option<(&Attempt, Place<'_>)> {
-        let head = self.history.head().filter(|_| !self.options.restart_codon)?;
+        let head = self.history.head().filter(|head| !self.is_given_up(head))?;
         let ending =
             head.ending().filter(|_| self.history.position.cursor == Cursor::After(head.id))?;
         let was_cut_short = match ending.verdict {
@@ -150,6 +150,13 @@ impl Engine {
             _ => false,
         };
         Some((head, self.route.find(head.slot())?)).filter(|_| was_cut_short)
+    }
+
+    /// Whether `--restart-codon` means this attempt. It means only work that this process found
+    /// unfinished: one that was reopened before the first run is rolled back by then.
+    pub(super) fn is_given_up(&self, attempt: &Attempt) -> bool {
+        let is_reopened_here = attempt.reopened && self.history.runs.len() > self.earlier_runs;
+        self.options.restart_codon && attempt.id < self.first_own_attempt && !is_reopened_here
     }
 
     /// Tells the user why an interrupted conversation is not resumed. Fails instead if the cause is

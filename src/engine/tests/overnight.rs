@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::flow::with_rig;
+use super::flow::{with_outputs, with_rig};
 use super::simulator::*;
-use crate::engine::{Exit, Input, Job, PromptKind};
+use crate::engine::{Done, Exit, Halt, Input, Job, Obstacle, PromptKind, Undelivered};
 use crate::hank::harnesses::HarnessKind;
 use crate::hank::plan::{
     Check, Codon, Fallback, OnExceeded, Pool, ShellCommand, Termination, Work,
@@ -86,6 +86,35 @@ fn changed_inputs_or_the_flag_restart_an_interrupted_codon() {
         assert!(matches!(run.job, Some(Job::SaveRecovery { .. })));
         run.run_to_agent();
         assert_eq!(run.agent_job().continues, None);
+    }
+}
+
+#[test]
+fn the_flag_to_restart_does_not_keep_missing_outputs_from_being_repaired() {
+    for is_killed_in_delivery in [false, true] {
+        let mut run = Simulator::headless(plan(vec![item("a", with_outputs)], Pool::default()));
+        run.options.restart_codon = true;
+        if !is_killed_in_delivery {
+            run.restart();
+        }
+        run.run_to_agent();
+        answer(&mut run);
+        let run_to_delivery = |run: &mut Simulator| {
+            while !matches!(run.job, Some(Job::Deliver(_))) {
+                run.finish_job(true);
+            }
+        };
+        run_to_delivery(&mut run);
+        if is_killed_in_delivery {
+            run.restart();
+            run_to_delivery(&mut run);
+        }
+        run.job = None;
+        let fault =
+            Undelivered { codon: None, message: "none".into(), obstacle: Obstacle::NoMatch };
+        run.feed(Input::Done(Done::Deliver(Err(Halt::Failed(fault)))));
+        run.run_to_agent();
+        assert_eq!(run.agent_job().ask, PromptKind::Repair("none".into()));
     }
 }
 
