@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::active_attempt::{ActiveAttempt, Interrupt, Next, PendingEnd, Stage, StartMode};
+use super::as_branch::LastFault;
 use super::fact::{Answer, AttemptEnd, AttemptId, AttemptStep, PassedOver, Verdict};
 use super::{
     Activity, BranchesFault, Effect, Engine, Exit, JobError, Pause, SentinelsRefused, projection,
@@ -33,7 +34,7 @@ impl Engine {
     }
 
     pub(super) fn agent_failed(&mut self, active: Box<ActiveAttempt>, fault: &Fault) {
-        self.note_fault(fault.kind);
+        self.last_fault = LastFault::of(fault.kind);
         self.emit(EventBody::Error(ErrorData::about(
             &active.task.id,
             Severity::Codon,

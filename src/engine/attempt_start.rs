@@ -70,6 +70,7 @@ impl Engine {
         };
         let id = AttemptId(self.history.attempts.len());
         self.record(Fact::AttemptStarted(Box::new(start)));
+        self.last_fault = Default::default();
 
         let limits = Limits::before_launch(
             &self.route.plan,

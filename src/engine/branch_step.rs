@@ -4,10 +4,11 @@
 use std::path::PathBuf;
 
 use super::active_attempt::{ActiveAttempt, Stage};
+use super::as_branch::LastFault;
 use super::branches::{BranchEnd, BranchFact, BranchNumber, Branches, Effort, Listing, Spent};
 use super::fact::AttemptStep;
-use super::{Activity, BranchesJob, Engine, Fact, Job, Pause, Sample};
-use crate::protocol::{EventBody, FaultKind, file_name};
+use super::{Activity, BranchesJob, Engine, Job, Pause, Sample};
+use crate::protocol::{EventBody, file_name};
 use crate::store::Layout;
 
 /// What the job reports while it runs.
@@ -42,18 +43,6 @@ pub struct BranchesFault {
     pub is_general: bool,
     /// The results of the branches that succeeded can be trusted.
     pub keeps_work: bool,
-}
-
-/// What a branch tells its parent of its run, beyond the outcome.
-#[derive(Debug, Clone, Default)]
-pub struct AsBranch {
-    /// The last line that its last step printed.
-    pub printed: Option<String>,
-    pub met_a_general_fault: bool,
-    /// Its last fault was the provider's, and says nothing of the model.
-    pub met_an_outage: bool,
-    pub lost_its_lease: bool,
-    pub effort: Effort,
 }
 
 impl Engine {
@@ -147,7 +136,7 @@ impl Engine {
                 self.after_turn(active);
             }
             BranchesOutcome::Failed(fault) if active.interrupt.is_none() => {
-                self.met_a_general_fault = fault.is_general;
+                self.last_fault = LastFault { is_general: fault.is_general, is_outage: false };
                 active.limit_hit = None;
                 self.branches_failed(active, &fault);
             }
@@ -156,44 +145,6 @@ impl Engine {
             }
             BranchesOutcome::Paused(pause) if !was_stopped => self.end_paused(active, pause),
             _ => self.end_with_agent(active),
-        }
-    }
-
-    pub(super) fn note_fault(&mut self, kind: FaultKind) {
-        use FaultKind::*;
-        self.met_a_general_fault = matches!(kind, Auth | Billing | BedrockAccess | Setup | Storage);
-        self.met_an_outage = matches!(kind, RateLimit | Transport | Server);
-    }
-
-    /// All that the execution has spent, and on which model last.
-    pub fn spent_so_far(&self) -> (Spent, &str) {
-        if self.options.is_fork && self.history.forked_at.is_none() {
-            return Default::default();
-        }
-        let ledger = &self.history.ledger;
-        (Spent { cost: ledger.total(), tokens: ledger.tokens }, &ledger.last_model)
-    }
-
-    /// A copy of another execution starts its ledger and clock anew, and goes back only once.
-    pub(super) fn note_fork(&mut self) {
-        if self.options.is_fork && self.history.forked_at.is_none() {
-            self.record(Fact::Forked);
-        }
-        if self.history.forked_at.is_some_and(|count| count < self.history.attempts.len()) {
-            self.options.from = None;
-        }
-    }
-
-    pub fn as_branch(&self) -> AsBranch {
-        let own = self.history.newest_attempts_in_order().into_iter();
-        let own = own.filter(|attempt| Some(attempt.id.0) >= self.history.forked_at);
-        let repairs = own.map(|attempt| attempt.progress.repairs as usize).sum();
-        AsBranch {
-            printed: self.history.head().and_then(|head| head.progress.printed.clone()),
-            met_a_general_fault: self.met_a_general_fault,
-            lost_its_lease: self.has_lost_its_lease(),
-            met_an_outage: self.met_an_outage,
-            effort: Effort { seconds: self.history.run_time(self.now).as_secs_f64(), repairs },
         }
     }
 

@@ -7,6 +7,7 @@
 mod active_attempt;
 mod agent;
 mod approval;
+mod as_branch;
 mod attempt;
 mod attempt_end;
 mod attempt_start;
@@ -68,8 +69,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use as_branch::AsBranch;
 pub use attempt::Spending;
-pub use branch_step::{AsBranch, BranchEvent, BranchesFault, BranchesOutcome};
+pub use branch_step::{BranchEvent, BranchesFault, BranchesOutcome};
 pub use branches::{Branch, BranchEnd, BranchNumber, Branches, Effort, Listing, Spent};
 pub use earlier_work::{Predecessor, UnreviewedWork};
 pub use edits::RerunEstimate;
@@ -98,6 +100,7 @@ use crate::protocol::{
     StartingConditions, StateFile, Time, timed_id,
 };
 use active_attempt::{ActiveAttempt, StartMode};
+use as_branch::LastFault;
 use delivery::{AfterDelivery, OutputDirectoryState};
 use fact::{AboutRun, AttemptId, AttemptStep, Position, Slot};
 use finalization::Finalization;
@@ -138,9 +141,7 @@ pub struct Engine {
     recent_file: Option<FileAccess>,
     unpriced: unpriced::Unpriced,
     lease: Lease,
-    /// Whether its latest failure would meet any branch of the same run.
-    met_a_general_fault: bool,
-    met_an_outage: bool,
+    last_fault: LastFault,
     rng: fastrand::Rng,
     started: Time,
     now: Time,
@@ -183,8 +184,7 @@ impl Engine {
             route: Route::new(plan),
             rng: fastrand::Rng::with_seed(options.seed),
             lease: options.lease,
-            met_a_general_fault: false,
-            met_an_outage: false,
+            last_fault: LastFault::default(),
             options,
             earlier_runs: history.runs.len(),
             first_own_attempt: AttemptId(history.attempts.len()),

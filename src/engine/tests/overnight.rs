@@ -7,7 +7,7 @@ use super::simulator::*;
 use crate::engine::{Done, Exit, Halt, Input, Job, Obstacle, PromptKind, Undelivered};
 use crate::hank::harnesses::HarnessKind;
 use crate::hank::plan::{
-    Check, Codon, Fallback, OnExceeded, Pool, ShellCommand, Termination, Work,
+    Check, Codon, Fallback, OnExceeded, OnFailure, Pool, ShellCommand, Termination, Work,
 };
 use crate::protocol::{CodonState, End, Fault, FaultKind};
 
@@ -264,4 +264,19 @@ fn a_rerun_starts_from_the_edited_or_the_named_codon() {
     assert_eq!(rerun(Some("b#1")), "b#1");
     assert_eq!(rerun(Some("a")), "a b#0 b#1");
     assert_eq!(rerun(Some("b#7")), "");
+}
+
+#[test]
+fn a_branch_tells_its_parent_of_no_outage_that_it_has_got_past() {
+    let retried = item("a", |codon| {
+        codon.on_failure =
+            OnFailure::Retry { max_retries: 1, delay: Duration::ZERO, max_delay: Duration::ZERO };
+    });
+    let mut run = Simulator::headless(plan(vec![retried], Pool::default()));
+    run.open_session();
+    run.end_agent(fault(FaultKind::Server));
+    assert!(run.engine.as_branch().met_an_outage);
+    run.run_to_agent();
+    assert_eq!(run.agent_job().retries, 1);
+    assert!(!run.engine.as_branch().met_an_outage);
 }
