@@ -46,6 +46,10 @@ impl Progress {
         self.general_fault.as_deref()
     }
 
+    pub fn forget_general_fault(&mut self) {
+        self.general_fault = None;
+    }
+
     pub fn end_of(&self, number: BranchNumber) -> Option<&BranchEnd> {
         self.branches.known.get(&number)?.end.as_ref()
     }

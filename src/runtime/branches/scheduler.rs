@@ -126,6 +126,8 @@ impl<'a> Scheduler<'a> {
 
     /// Returns when no branch runs, and none of the rest may start.
     pub async fn run(&mut self, mut queue: VecDeque<Branch>) {
+        // The items' faults say nothing of the branch that resolves their conflicts.
+        self.progress.forget_general_fault();
         let stop = self.runner.stop.clone();
         let (mut leases_ended, mut kill_at, mut was_stopped) = (false, None, false);
         loop {

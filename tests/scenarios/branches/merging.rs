@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{column, command, for_each, index, parallel, world_of};
+use super::{column, command, for_each, index, numbers, parallel, world_of};
 use crate::world::{World, codon};
 
 fn prepare() -> Value {
@@ -81,6 +81,19 @@ fn a_conflict_changes_nothing_until_a_codon_resolves_it() {
         ["c 2 3 4 a b 6 7 8 9 ", "c\0", "kept "]
     );
     assert_eq!(world.read("log"), "a\nb\n");
+}
+
+#[test]
+fn a_conflict_is_resolved_though_the_first_branches_failed_alike() {
+    let run = "test $HANKWEAVE_ITEM -gt 3 || exit 1
+        until test $(grep -c branch.ended $PROJECT/exec/.hankweave/events/events.jsonl) -ge 3; do sleep 0.05; done
+        echo $HANKWEAVE_ITEM > list";
+    let resolver = command("fix", "echo resolved > list", json!({}));
+    let keys = json!({"merge": true, "concurrency": 5, "maxFailures": 3, "onConflict": resolver});
+    let (world, _server) =
+        world_of(json!([for_each(numbers(5), json!([command("work", run, json!({}))]), keys)]));
+    world.execute(&[]).exits(0);
+    assert_eq!(read(&world, "list"), "resolved ");
 }
 
 #[test]
