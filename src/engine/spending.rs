@@ -55,12 +55,17 @@ impl Attempt {
 impl History {
     /// Oldest first. Their costs add up to the ledger's.
     pub fn spendings(&self) -> Vec<Spending> {
-        self.attempts.iter().flat_map(Attempt::reconciled_spendings).collect()
+        self.own_attempts().flat_map(Attempt::reconciled_spendings).collect()
     }
 
-    /// Every attempt's agent log, relative to the execution directory.
+    /// The agent log of each of its own attempts, relative to the execution directory.
     pub fn logs(&self) -> impl Iterator<Item = (CodonId, &Path)> {
-        self.attempts.iter().map(|attempt| (attempt.codon_id(), attempt.start.log.as_path()))
+        self.own_attempts().map(|attempt| (attempt.codon_id(), attempt.start.log.as_path()))
+    }
+
+    /// Without those of the execution that it is a fork of, which paid for them.
+    fn own_attempts(&self) -> impl Iterator<Item = &Attempt> {
+        self.attempts.iter().skip(self.forked_at.unwrap_or(0))
     }
 }
 

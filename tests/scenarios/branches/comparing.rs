@@ -140,6 +140,11 @@ fn fork(prepare: fn(World) -> World) -> Server {
     }
     // Two trials of two replies, as the original paid for its two codons.
     assert!((models[0]["cost"].as_f64().unwrap() - world.cost()).abs() < 1e-9, "{}", models[0]);
+    let trial = models[0]["executions"][0].as_str().unwrap();
+    let report = world.run(&["--report", "--json", "-e", trial]).exits(0);
+    let counted = &serde_json::from_str::<Value>(&report.stdout).unwrap()["counted"];
+    assert!((counted["total"]["cost"].as_f64().unwrap() * 2.0 - world.cost()).abs() < 1e-9);
+    assert_eq!(column(counted["byCodon"].as_array().unwrap(), "name"), json!(["build"]));
     compare(&world, &["-e", "exec", "--from", "build"]).exits(0);
     assert_eq!(server.requests().len(), 12);
 
