@@ -234,6 +234,11 @@ pub enum AttemptStep {
         tokens: Tokens,
     },
     Replied,
+    /// An import's totals, in place of a `Replied` and an `Extended` for each.
+    Counted {
+        replies: u32,
+        extensions: u32,
+    },
     /// The start of the agent's last message in one call of its harness.
     Said(String),
     /// The harness's own figures for the whole attempt so far.

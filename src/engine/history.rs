@@ -416,6 +416,9 @@ impl History {
             }
             AttemptStep::Said(text) => attempt.progress.said = Some(text.clone()),
             AttemptStep::Replied => attempt.replies += 1,
+            AttemptStep::Counted { replies, extensions } => {
+                (attempt.replies, attempt.progress.extensions) = (*replies, *extensions)
+            }
             AttemptStep::Totalled { cost, tokens } => {
                 (attempt.cost, attempt.tokens) = (*cost, *tokens)
             }

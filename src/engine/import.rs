@@ -188,9 +188,10 @@ impl Importer {
             ));
             steps.push(AttemptStep::SessionOpened(Session::new(id.clone(), harness, transcript)));
         }
-        steps
-            .extend((0..record.assistant_message_count.unwrap_or(0)).map(|_| AttemptStep::Replied));
-        steps.extend((0..record.extension_count.unwrap_or(0)).map(|_| AttemptStep::Extended));
+        steps.push(AttemptStep::Counted {
+            replies: record.assistant_message_count.unwrap_or(0),
+            extensions: record.extension_count.unwrap_or(0),
+        });
         let sentinels =
             record.sentinels.iter().flat_map(|all| all.executed.iter().chain(&all.loaded));
         steps.extend(sentinels.cloned().map(AttemptStep::Sentinels));

@@ -189,6 +189,7 @@ fn change(attempt: &Attempt, step: &AttemptStep, run: &RunId) -> Option<Change> 
         | AttemptStep::AwaitingQuota(_)
         | AttemptStep::SideSpent(_)
         | AttemptStep::Said(_)
+        | AttemptStep::Counted { .. }
         | AttemptStep::Delivering
         | AttemptStep::Placed(_)
         | AttemptStep::DeliveryFailed(_)

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::simulator::*;
-use crate::engine::{Exit, Input, Job};
+use crate::engine::{Exit, History, Input, Job, import};
 use crate::hank::plan::{
     Codon, Extension, Globs, OnFailure, OutputGroup, Pool, Prompt, RigAction, RigStep, Termination,
 };
@@ -230,4 +230,18 @@ fn edits_behind_the_resume_point_are_named_and_run() {
     (0..3).for_each(|_| run.agent(0.1, End::Success));
     assert_eq!(run.launched(), ["a", "new", "a", "z"]);
     assert!(run.said("Codon a is out of date") && run.said("Codon new lies before"));
+}
+
+#[test]
+fn an_import_takes_any_count_of_replies_and_extensions_in_a_few_facts() {
+    let mut run = Simulator::headless(plan(vec![item("a", |_| {})], Pool::default()));
+    run.agent(0.1, End::Success);
+    let mut state = run.engine.state_file();
+    let record = &mut state.runs[0].codons[0];
+    (record.assistant_message_count, record.extension_count) = (Some(u32::MAX), Some(u32::MAX));
+    let (facts, mut history) = (import(&state).unwrap(), History::default());
+    assert!(facts.len() < 20);
+    facts.iter().for_each(|(at, fact)| history.apply(*at, fact).unwrap());
+    let attempt = &history.attempts[0];
+    assert_eq!((attempt.replies, attempt.progress.extensions), (u32::MAX, u32::MAX));
 }
