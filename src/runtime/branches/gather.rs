@@ -89,10 +89,7 @@ impl JobRunner {
             else {
                 break;
             };
-            let (of, paths) = (
-                taken[at],
-                paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>(),
-            );
+            let of = taken[at];
             let resolver = Branch::Resolver { of, image, paths: paths.join("\n") };
             let outcome = self.resolve(step, scheduler, &resolver, of, &paths).await;
             if let Some(outcome) = outcome {

@@ -84,6 +84,30 @@ fn a_conflict_changes_nothing_until_a_codon_resolves_it() {
 }
 
 #[test]
+fn the_other_version_takes_the_place_of_no_file() {
+    let own = "touch image list; echo mine | tee image.theirs list.theirs; mkdir image.2.theirs; touch image.2.theirs/a";
+    let edit = |name| format!("printf '{name}\\0' > image; echo {name} > list");
+    let (a, b) = (edit("a"), edit("b"));
+    let with = |run: &str| {
+        let keys = json!({"onConflict": command("fix", run, json!({}))});
+        json!([
+            command("prepare", own, json!({})),
+            parallel(&[("a", a.as_str()), ("b", b.as_str())], keys)
+        ])
+    };
+    let (world, _server) = world_of(with("echo both > list"));
+    (world.execute(&[]).exits(1))
+        .reports("in image (other version: image.3.theirs), list (other version: between its")
+        .reports("image still has its conflict");
+    world.write_hank(with("echo both > list; mv image.3.theirs image"));
+    world.execute(&["-y"]).exits(0);
+    assert_eq!(
+        ["image", "list", "image.theirs", "list.theirs"].map(|it| read(&world, it)),
+        ["b\0", "both ", "mine ", "mine "]
+    );
+}
+
+#[test]
 fn a_conflict_is_resolved_though_the_first_branches_failed_alike() {
     let run = "test $HANKWEAVE_ITEM -gt 3 || exit 1
         until test $(grep -c branch.ended $PROJECT/exec/.hankweave/events/events.jsonl) -ge 3; do sleep 0.05; done

@@ -12,11 +12,13 @@ use crate::hank::plan::{BranchHank, Check, Globs, Item, OnFailure, Pool, ShellCo
 
 const CONFLICTS_PROMPT: &str = "Merging two sets of changes left conflicts in these files:\n\n<%item%>\n\n\
     In a text file, each conflict is marked with <<<<<<<, ======= and >>>>>>>. Where that was not \
-    possible, the other version lies beside the file, as NAME.theirs. Keep what both sides meant, \
-    and leave no marker and no .theirs file.";
+    possible, the other version lies beside the file, as NAME.theirs unless the list gives another \
+    name. Keep what both sides meant, and leave no marker and none of those other versions.";
 
-const NO_CONFLICT_IS_LEFT: &str = r#"printf '%s\n' "$HANKWEAVE_ITEM" | while IFS= read -r file; do
-  if grep -Eqs '^(<{7}|>{7}) ' "./$file" || test -e "./$file.theirs"; then echo "$file still has its conflict"; exit 1; fi
+const NO_CONFLICT_IS_LEFT: &str = r#"printf '%s\n' "$HANKWEAVE_ITEM" | while IFS= read -r line; do
+  file=${line%" (other version: "*}; other=$file.theirs
+  test "$file" = "$line" || { other=${line#"$file (other version: "}; other=${other%")"}; }
+  if grep -Eqs '^(<{7}|>{7}) ' "./$file" || test -e "./$other"; then echo "$file still has its conflict"; exit 1; fi
 done"#;
 
 /// The step that follows the branch's own, if one is needed. `score` is a command with its timeout.

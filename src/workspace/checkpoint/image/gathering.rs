@@ -36,7 +36,8 @@ pub struct Take {
 pub struct Conflict {
     /// The index of the [`Take`] that met it. Those after it are not merged yet.
     pub at: usize,
-    pub paths: Vec<PathBuf>,
+    /// As [`merge`] names them.
+    pub paths: Vec<String>,
 }
 
 /// A store with a batch for it, whose blobs can be read before the batch is on disk.
