@@ -20,8 +20,11 @@ pub struct Reader<R: Read> {
     input: BufReader<zstd::Decoder<'static, BufReader<R>>>,
     most_bytes: u64,
     bytes: u64,
-    /// Those that were found to be no links, each with the mode that it is to have in the end.
-    folders: BTreeMap<PathBuf, Option<u32>>,
+    /// Those that were found to be no links since a folder was last removed. Where the disk ignores
+    /// case, that folder may be any of them.
+    entered: BTreeSet<PathBuf>,
+    /// The modes that folders are to have in the end.
+    modes: BTreeMap<PathBuf, u32>,
 }
 
 impl<R: Read> Reader<R> {
@@ -29,7 +32,8 @@ impl<R: Read> Reader<R> {
     pub fn new(input: R, most_bytes: u64) -> io::Result<Self> {
         let mut input = BufReader::new(zstd::Decoder::new(input)?);
         let header = read_line(&mut input)?;
-        Ok(Self { header, input, most_bytes, bytes: 0, folders: BTreeMap::new() })
+        let (entered, modes) = Default::default();
+        Ok(Self { header, input, most_bytes, bytes: 0, entered, modes })
     }
 
     /// Unpacks into `top` up to the first entry that `wanted` refuses, and returns their names.
@@ -55,11 +59,17 @@ impl<R: Read> Reader<R> {
             self.place(top, &path, item).map_err(at(&name))?;
             names.insert(name);
         }
-        let modes = self.folders.iter().rev().filter_map(|(path, mode)| Some((path, (*mode)?)));
-        for (path, mode) in modes {
+        for (path, mode) in self.modes.iter().rev().filter(|(path, _)| self.is_folder(top, path)) {
             fs::set_permissions(path, Permissions::from_mode(mode & 0o777))?;
         }
         Ok(names)
+    }
+
+    /// Whether `path` is still a folder, with no link on the way to it.
+    fn is_folder(&self, top: &Path, path: &Path) -> bool {
+        let mut unknown =
+            path.ancestors().take_while(|it| *it != top && !self.entered.contains(*it));
+        unknown.all(|it| it.symlink_metadata().is_ok_and(|found| found.is_dir()))
     }
 
     fn place(&mut self, top: &Path, path: &Path, item: Item) -> io::Result<()> {
@@ -76,7 +86,8 @@ impl<R: Read> Reader<R> {
         });
         if let Some(found) = found.as_ref().filter(|_| !stays) {
             if found.is_dir() {
-                self.folders.retain(|folder, _| !folder.starts_with(path));
+                self.entered.clear();
+                self.modes.retain(|folder, _| !folder.starts_with(path));
             }
             remove_tree(path)?;
         }
@@ -85,7 +96,7 @@ impl<R: Read> Reader<R> {
             Item::Link(target) => symlink(target.path(), path)?,
             Item::Folder { mode } => {
                 self.enter(path)?;
-                self.folders.insert(path.into(), Some(mode));
+                self.modes.insert(path.into(), mode);
             }
             Item::File { mode, modified, keeps } => {
                 let mut file = match found.filter(|found| stays && found.len() >= keeps) {
@@ -103,7 +114,7 @@ impl<R: Read> Reader<R> {
 
     /// Makes sure that `folder` is one, and can be written to.
     fn enter(&mut self, folder: &Path) -> io::Result<()> {
-        if self.folders.contains_key(folder) {
+        if self.entered.contains(folder) {
             return Ok(());
         }
         let locked_mode = match folder.symlink_metadata() {
@@ -111,10 +122,11 @@ impl<R: Read> Reader<R> {
             Ok(found) if found.is_dir() => Some(found.mode()).filter(|mode| mode & 0o700 != 0o700),
             Ok(_) => return Err(invalid("it would be written through a link or a file".into())),
         };
-        if locked_mode.is_some() {
+        if let Some(mode) = locked_mode {
             fs::set_permissions(folder, Permissions::from_mode(0o700))?;
+            self.modes.insert(folder.into(), mode);
         }
-        self.folders.insert(folder.into(), locked_mode);
+        self.entered.insert(folder.into());
         Ok(())
     }
 

@@ -38,6 +38,19 @@ fn unpack(to: &Layout, parcel: &[u8]) -> anyhow::Result<()> {
     unpack_execution(to, [Ok(parcel)], || panic!("it has no seed"))
 }
 
+/// Its files are empty.
+fn parcel_text(scope: &str, items: Vec<(&str, Item)>) -> String {
+    let header = Header { base: Base::Previous, scope: scope.into(), ..Header::default() };
+    let mut text = serde_json::to_string(&header).unwrap() + "\n";
+    for (name, item) in items {
+        let blocks = if matches!(item, Item::File { .. }) { "\0\0\0\0" } else { "" };
+        text += &(serde_json::to_string(&Entry::Item(Name(name.into()), item)).unwrap()
+            + "\n"
+            + blocks);
+    }
+    text + "\"End\"\n"
+}
+
 #[test]
 fn any_series_of_changes_arrives() {
     let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(7));
@@ -125,17 +138,35 @@ fn nothing_is_written_outside_the_folder() {
         ("", vec![("", Item::Removed)]),
     ];
     for (scope, items) in cases {
-        let header = Header { base: Base::Previous, scope: scope.into(), ..Header::default() };
-        let mut text = serde_json::to_string(&header).unwrap() + "\n";
-        for (name, item) in items {
-            let blocks = if matches!(item, Item::File { .. }) { "\0\0\0\0" } else { "" };
-            text += &(serde_json::to_string(&Entry::Item(Name(name.into()), item)).unwrap()
-                + "\n"
-                + blocks);
-        }
-        text += "\"End\"\n";
+        let text = parcel_text(scope, items);
         assert!(unpack(&to, &zstd::encode_all(text.as_bytes(), 1).unwrap()).is_err(), "{text}");
         assert_eq!(contents(&outside), before, "{text}");
+    }
+}
+
+#[test]
+fn a_folder_that_is_replaced_under_another_spelling_is_not_written_through() {
+    for (last, is_refused) in [("a/new", true), ("new", false)] {
+        let folder = tempfile::tempdir().unwrap();
+        let [outside, to] = two_executions(folder.path());
+        let before = contents(&outside);
+        let items = vec![
+            ("a", Item::Folder { mode: 0o711 }),
+            ("A", Item::Folder { mode: 0o711 }),
+            ("A", Item::Link(Name::of(&outside.workspace()))),
+            (last, Item::File { mode: 0o644, modified: SystemTime::now(), keeps: 0 }),
+        ];
+        let parcel = zstd::encode_all(parcel_text("", items).as_bytes(), 1).unwrap();
+        // Does to `a` what a disk that ignores case has done by then.
+        let wanted = |name: &Path| {
+            if name == Path::new(last) {
+                remove_tree(&to.root().join("a")).unwrap();
+                symlink(outside.workspace(), to.root().join("a")).unwrap();
+            }
+            true
+        };
+        let unpacked = Reader::new(&parcel[..], u64::MAX).unwrap().unpack(to.root(), wanted);
+        assert_eq!((unpacked.is_err(), contents(&outside)), (is_refused, before));
     }
 }
 

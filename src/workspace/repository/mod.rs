@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::checkpoint::configure_libgit2;
+use super::files;
 use super::patch::write_patch;
 use crate::store::{Layout, mirror};
 use crate::support::durable::replace_file;
@@ -148,14 +149,19 @@ impl WorkingClone {
         let hooks = folder.join("hooks");
         for entry in WalkDir::new(&folder).into_iter().filter_entry(|it| it.path() != hooks) {
             let entry = match entry {
-                Err(error) if error.io_error().is_some_and(super::files::is_gone) => continue,
+                Err(error) if error.io_error().is_some_and(files::is_gone) => continue,
                 entry => entry?,
             };
             let name = entry.path().strip_prefix(&folder)?;
-            let leads_elsewhere = entry.file_type().is_symlink()
-                || entry.file_type().is_fifo()
-                || ["commondir", "objects/info/alternates"].map(Path::new).contains(&name);
+            let leads_elsewhere = entry.file_type().is_symlink() || entry.file_type().is_fifo();
             ensure!(!leads_elsewhere, ".git/{} leads out of the clone", name.display());
+        }
+        // Only the disk knows which spellings it takes for these.
+        for name in ["commondir", "objects/info/alternates"] {
+            ensure!(
+                files::stat(&folder.join(name))?.is_none(),
+                ".git/{name} leads out of the clone"
+            );
         }
         configure_libgit2();
         let flags = RepositoryOpenFlags::NO_SEARCH
