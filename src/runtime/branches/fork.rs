@@ -2,12 +2,11 @@
 //!
 //! The parent saves the original once, so that all trials start alike whatever becomes of it.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use walkdir::WalkDir;
 
 use super::moving::relocate_conversations;
 use crate::engine::{Engine, Options};
@@ -15,6 +14,7 @@ use crate::hank::plan::{Loaded, Plan};
 use crate::protocol::{Fork, Time};
 use crate::runtime::{RunSpec, read_history};
 use crate::store::{Layout, Observed, copy_tree, remove_tree, resolve};
+use crate::support::durable::{create_folders, sync_tree};
 use crate::support::text::is_listed;
 use crate::workspace::Relocation;
 
@@ -44,7 +44,9 @@ pub fn check_fork(fork: &Fork, spec: &RunSpec, loaded: &Loaded) -> Result<()> {
 /// `trials` is the folder that will hold the trials.
 pub fn save_original(fork: &Fork, trials: &Path) -> Result<()> {
     let original = Observed::at(&fork.execution)?;
-    copy(&original.layout, &Layout::new(trials.join(ORIGINAL)))?;
+    let saved = Layout::new(trials.join(ORIGINAL));
+    copy(&original.layout, &saved)?;
+    sync_tree(saved.root())?;
     ensure!(
         original.owner().is_none(),
         "{} was started while it was copied",
@@ -53,15 +55,16 @@ pub fn save_original(fork: &Fork, trials: &Path) -> Result<()> {
     Ok(())
 }
 
+/// The caller syncs the copy.
 pub fn copy_original(fork: &Fork, trial: &Layout) -> Result<()> {
     copy(&Layout::new(trial.root().with_file_name(ORIGINAL)), trial)?;
     let original = Layout::new(&fork.execution).workspace();
     relocate_conversations(trial, &Relocation::new(&original, trial.workspace()))
 }
 
-/// Replaces what a kill may have left of an earlier copy. All of it is on disk at the end.
+/// Replaces what a kill may have left of an earlier copy.
 fn copy(from: &Layout, to: &Layout) -> Result<()> {
-    fs::create_dir_all(to.private())?;
+    create_folders(&to.private())?;
     let private = fs::read_dir(from.private())?.flatten();
     let private = private.filter(|it| !is_listed(LEFT_OUT, &it.file_name().to_string_lossy()));
     for source in private.map(|it| it.path()).chain([from.workspace(), from.archive()]) {
@@ -73,6 +76,5 @@ fn copy(from: &Layout, to: &Layout) -> Result<()> {
             fs::copy(&source, &target)?;
         }
     }
-    let written = WalkDir::new(to.root()).into_iter().flatten().filter(|it| !it.path_is_symlink());
-    Ok(written.filter_map(|it| File::open(it.path()).ok()).try_for_each(|file| file.sync_all())?)
+    Ok(())
 }

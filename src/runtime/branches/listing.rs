@@ -16,7 +16,7 @@ use crate::hank::plan::{Branching, Globs, ItemSource, Items, MAX_ITEMS};
 use crate::protocol::{Params, Sha};
 use crate::runtime::job_runner::JobRunner;
 use crate::store::{Layout, mirror};
-use crate::support::durable::sync_folder;
+use crate::support::durable::create_folders;
 use crate::support::fault_point::fault_point;
 use crate::support::text::start_of;
 use crate::workspace::checkpoint::ImageFiles;
@@ -99,12 +99,11 @@ impl JobRunner {
             None => branching.bodies.iter().map(|body| body.name.as_str().into()).collect(),
         };
         let folder = layout.root().join(&job.folder);
-        fs::create_dir_all(&folder)?;
+        create_folders(&folder)?;
         if let Some(fork) = branching.comparison.as_ref().and_then(|it| it.fork.as_ref()) {
             super::fork::save_original(fork, &folder)?;
         }
         mirror::write_json(&folder.join(ITEMS_FILE), &serde_json::to_vec(&items)?)?;
-        folder.ancestors().take(3).try_for_each(sync_folder)?;
         fault_point("branches.list");
         Ok(Listing { folder: job.folder.clone(), count: items.len(), image, reuses: job.reuses })
     }

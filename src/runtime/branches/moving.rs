@@ -12,7 +12,7 @@ use crate::runtime::job_runner::JobRunner;
 use crate::store::mirror::{self, Checked};
 use crate::store::record_log::{Draft, LogContents};
 use crate::store::{Layout, parcel};
-use crate::support::durable::replace_file;
+use crate::support::durable::{replace_file, sync_tree};
 use crate::workspace::Relocation;
 
 /// Where the workspace of `layout` has lain before.
@@ -40,11 +40,12 @@ pub fn relocate_conversations(layout: &Layout, relocation: &Relocation) -> Resul
             let has_a_mirror = !matches!(mirror::repair(&path)?, Checked::Unknown);
             let text = fs::read_to_string(&path)?;
             let lines = text.lines().map(|line| moved(line.as_bytes()).unwrap_or(line.into()));
+            // The old mirror would take the new paths for damage, and undo them.
+            mirror::discard(&path)?;
             replace_file(
                 &path,
                 &lines.flat_map(|line| line.into_iter().chain(*b"\n")).collect::<Vec<_>>(),
             )?;
-            // The old mirror would take the new paths for damage, and undo them.
             if has_a_mirror {
                 mirror::make(&path)?;
             }
@@ -89,12 +90,15 @@ impl JobRunner {
         if self.moved_files().is_none_or(|it| it.are_relocated.swap(true, Ordering::SeqCst)) {
             return Ok(());
         }
-        let relocate =
-            |runner: &JobRunner| runner.moved_files().map_or(Ok(()), MovedFiles::relocate);
+        let relocate = |runner: &JobRunner| {
+            runner.moved_files().map_or(Ok(()), MovedFiles::relocate)?;
+            sync_tree(&runner.context.layout.workspace())
+        };
         // No model is to blame for it.
         let blame_nobody =
             |_: &_| self.context.parent.iter().for_each(|it| it.note_general_fault());
-        self.blocking(relocate).await.inspect_err(blame_nobody).context("Cannot fork the files")
+        let relocated = self.blocking(relocate).await.inspect_err(blame_nobody);
+        relocated.context("Cannot rewrite the files that name the workspace's earlier place")
     }
 
     fn moved_files(&self) -> Option<&MovedFiles> {

@@ -13,7 +13,7 @@ use crate::hank::plan::Globs;
 use crate::protocol::Sha;
 use crate::store::parcel::unpack_execution;
 use crate::store::{Layout, copy_tree, remove_tree, resolve};
-use crate::support::durable::{replace_file, sync_folder};
+use crate::support::durable::{replace_file, sync_folder, sync_tree};
 use crate::support::fault_point::fault_point;
 use crate::workspace::Relocation;
 use crate::workspace::checkpoint::Checkpoints;
@@ -75,6 +75,8 @@ pub fn seeded(
         None => seed(layout, order, is_confined)?,
     };
     let image = checkpoints.take_image()?;
+    // A file that a power cut took after the record would count as the branch's change.
+    sync_tree(layout.root())?;
     fault_point("branch.seed");
     replace_file(&record, &serde_json::to_vec(&image)?)?;
     Ok((image, checkpoints))

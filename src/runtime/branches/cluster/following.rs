@@ -17,7 +17,7 @@ use crate::runtime::message::Message;
 use crate::store::parcel::{unpack_execution, unpack_records};
 use crate::store::{Layout, remove_tree};
 use crate::support::blocking::blocking;
-use crate::support::durable::sync_folder;
+use crate::support::durable::{sync_folder, sync_names};
 use crate::support::paths::create_private;
 
 type Forward = dyn Fn(FromBranch) + Send + Sync;
@@ -142,8 +142,8 @@ impl Follower {
                         [&layout.parcels(), layout.root()].into_iter().try_for_each(sync_folder)?
                     }
                 }
-                layout.root().parent().map(sync_folder).transpose()?;
             }
+            sync_names([layout.root()])?;
             DispatchRecord::remove(&layout)
         };
         blocking(fetch).await.context("Cannot fetch the branch from the store")

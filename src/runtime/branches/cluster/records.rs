@@ -16,7 +16,7 @@ use crate::engine::BranchNumber;
 use crate::hank::config::Queue;
 use crate::store::{Layout, mirror, remove_tree, store_lists};
 use crate::support::digest::short;
-use crate::support::durable::{replace_file, sync_folder};
+use crate::support::durable::{create_folders, replace_file, sync_folder};
 use crate::support::process::Environment;
 
 /// The execution's folder in each store, by the store's URL. This is a stored format.
@@ -65,10 +65,13 @@ impl DispatchRecord {
 /// Gives the execution a folder in the queue's store, unless it has one.
 pub fn note_store(queue: &Queue, top: &Layout) -> Result<()> {
     let mut folders: Folders = read(&top.stores())?.unwrap_or_default();
-    folders.entry(queue.store.clone()).or_insert_with(|| uuid::Uuid::new_v4().simple().to_string());
-    mirror::write_json(&top.stores(), &serde_json::to_vec_pretty(&folders)?)?;
-    fs::create_dir_all(top.dispatches())?;
-    Ok(sync_folder(&top.private())?)
+    if folders.contains_key(&queue.store) {
+        mirror::repair(&top.stores())?;
+    } else {
+        folders.insert(queue.store.clone(), uuid::Uuid::new_v4().simple().to_string());
+        mirror::write_json(&top.stores(), &serde_json::to_vec_pretty(&folders)?)?;
+    }
+    Ok(create_folders(&top.dispatches())?)
 }
 
 pub fn folder_in_store(queue: &Queue, top: &Layout) -> Result<String> {
