@@ -1,7 +1,7 @@
 //! Makes the branch in the user's repository. That takes one pack of objects and one ref, and
 //! nothing else there is written.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,7 +10,7 @@ use git2::{ErrorCode, Oid, Repository, RepositoryState};
 use super::{Source, WorkingClone, source};
 use crate::protocol::Branch;
 use crate::store::remove_tree;
-use crate::support::durable::{sync_folder, sync_names};
+use crate::support::durable::{create_folders, sync_each, sync_folder, sync_tree};
 use crate::support::fault_point::fault_point;
 use crate::workspace::files;
 
@@ -88,7 +88,10 @@ impl WorkingClone {
         match at {
             Some(at) if is_unchanged && !is_ours(at) => return Ok(None),
             None if is_unchanged => return Ok(None),
-            Some(at) if at == tip && !is_unchanged => return Ok(Some(made(at))),
+            Some(at) if at == tip && !is_unchanged => {
+                // A kill may have come before the sync.
+                return sync_ref(&theirs, &full_name).map(|()| Some(made(at)));
+            }
             // The user has built on it.
             Some(at) if !is_ours(at) && is_ours(tip) && theirs.graph_descendant_of(at, tip)? => {
                 return Ok(Some(made(at)));
@@ -102,13 +105,14 @@ impl WorkingClone {
         );
         if let Some(mut outdated) = existing.filter(|_| is_unchanged) {
             outdated.delete()?;
-            return Ok(None);
+            return sync_ref(&theirs, &full_name).map(|()| None);
         }
 
         let (branch, is_recorded) = (made(tip), is_ours(tip));
         self.send_objects(&clone, &theirs, tip)?;
         // Recorded first, so that after a kill the branch is known to be ours.
         if !is_recorded {
+            sync_tree(&self.git_folder())?;
             self.record.published.push((name, tip.to_string()));
             self.save()?;
         }
@@ -118,10 +122,7 @@ impl WorkingClone {
             None => theirs.reference(&full_name, tip, false, LOG_MESSAGE)?,
         };
         fault_point("repository.branch");
-        let file = theirs.commondir().join(full_name);
-        // `git pack-refs` may have taken the file meanwhile.
-        File::open(&file).map_or(Ok(()), |file| file.sync_all())?;
-        sync_names([&file])?;
+        sync_ref(&theirs, &full_name)?;
         Ok(Some(branch))
     }
 
@@ -160,7 +161,7 @@ impl WorkingClone {
             builder.write(&outgoing, 0)?;
             let name = builder.name()?.context("the pack has no name")?;
             let packs = theirs.commondir().join("objects/pack");
-            fs::create_dir_all(&packs)?;
+            create_folders(&packs)?;
             // Git sees a pack once it has its index.
             for file in ["pack", "idx"].map(|extension| format!("pack-{name}.{extension}")) {
                 let staged = files::stage_copy(&outgoing.join(&file), &packs, &tip.to_string())?;
@@ -174,6 +175,15 @@ impl WorkingClone {
         let mut arrived = commits(theirs, base, tip)?;
         arrived.try_for_each(|id| id.map(drop)).context("part of its history is missing")
     }
+}
+
+/// Makes the ref durable, or its removal, with the folders that were made for it. `git pack-refs` may
+/// have taken its file.
+fn sync_ref(repository: &Repository, full_name: &str) -> Result<()> {
+    let common = repository.commondir();
+    let own = Path::new(full_name).ancestors();
+    let names = [Path::new("packed-refs")].into_iter().chain(own);
+    Ok(sync_each(common, &Vec::from_iter(names.map(|name| common.join(name))))?)
 }
 
 fn commits(repository: &Repository, after: Option<Oid>, tip: Oid) -> Result<git2::Revwalk<'_>> {

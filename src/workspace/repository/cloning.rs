@@ -12,7 +12,7 @@ use walkdir::WalkDir;
 
 use super::{Changes, Record, Source, WorkingClone, path_of};
 use crate::store::{Layout, remove_tree};
-use crate::support::durable::replace_file;
+use crate::support::durable::{create_folders, replace_file, sync_tree};
 use crate::support::fault_point::fault_point;
 use crate::workspace::files;
 
@@ -53,6 +53,7 @@ impl WorkingClone {
             clone.reference(name, start, true, "clone")?;
         }
         clone.checkout_head(Some(CheckoutBuilder::new().force()))?;
+        sync_tree(&layout.workspace())?;
         fault_point("repository.checked-out");
         let record = Record {
             base: source.head(),
@@ -85,7 +86,7 @@ fn claim_workspace(layout: &Layout) -> Result<()> {
             remove_tree(&path)?;
         }
     }
-    Ok(fs::create_dir_all(layout.repository())?)
+    Ok(create_folders(&layout.repository())?)
 }
 
 /// A repository with the source's objects and refs, and no files yet.

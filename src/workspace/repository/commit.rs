@@ -9,6 +9,7 @@ use walkdir::WalkDir;
 
 use super::{Changes, WorkingClone, is_ours};
 use crate::store::Layout;
+use crate::support::durable::{sync_each, sync_folder};
 use crate::support::fault_point::fault_point;
 use crate::workspace::{Root, Scope, Selection, files};
 
@@ -26,7 +27,11 @@ impl WorkingClone {
         index.remove_path(Layout::DATA_LINK.as_ref())?;
         index.remove_dir(Layout::DATA_LINK.as_ref(), 0)?;
         let tree = clone.find_tree(index.write_tree()?)?;
+        // libgit2 syncs each object and ref, but not the index or the folders that it makes.
+        let (folder, objects) = (self.git_folder(), self.git_folder().join("objects"));
+        sync_folder(&objects)?;
         index.write()?;
+        sync_each(&folder, &[folder.join("index"), folder.clone()])?;
         fault_point("repository.staged");
 
         let parent = match clone.head() {
@@ -36,6 +41,7 @@ impl WorkingClone {
                 let tip = head.peel_to_commit()?.id();
                 let cleaned = without_data_link(&clone, self.start()?, tip)?;
                 if cleaned != tip {
+                    sync_folder(&objects)?;
                     head.set_target(cleaned, "leave out the data")?;
                 }
                 Some(clone.find_commit(cleaned)?)
@@ -43,6 +49,9 @@ impl WorkingClone {
         };
         if parent.as_ref().is_none_or(|parent| parent.tree_id() != tree.id()) {
             let (author, parents) = (self.record.author.now()?, Vec::from_iter(&parent));
+            // Both make the same commit, which is on disk before a ref names it.
+            clone.commit(None, &author, &author, message, &tree, &parents)?;
+            sync_folder(&objects)?;
             clone.commit(Some("HEAD"), &author, &author, message, &tree, &parents)?;
             fault_point("repository.committed");
         }
