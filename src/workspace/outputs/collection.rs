@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::matches::{Matches, Source};
 use crate::store::Layout;
 use crate::support::digest::{copy_hashing, sha256_of};
-use crate::support::durable::replace_file;
+use crate::support::durable::{create_folders, replace_file, sync_each};
 use crate::workspace::CommandContext;
 use crate::workspace::files::{self, at};
 use crate::workspace::shell::StepError;
@@ -129,13 +129,14 @@ impl Collection {
         replace_file(&path, &serde_json::to_vec(list)?).map_err(at(&path))
     }
 
+    /// The files' bytes are synced here, and their names with the list.
     pub fn save(
         &self,
         matches: Matches,
         commands: String,
         context: &CommandContext,
     ) -> Result<Collected, StepError> {
-        fs::create_dir_all(&self.folder).map_err(at(&self.folder))?;
+        create_folders(&self.folder).map_err(at(&self.folder))?;
         let folders = matches.folders.into_iter().map(Name).collect();
         let mut files = BTreeMap::new();
         for (name, source) in matches.files {
@@ -146,10 +147,14 @@ impl Collection {
             };
             files.insert(Name(name), content);
         }
+        let stored = files.values().filter_map(|content| match content {
+            Content::File { sha256, .. } => Some(self.folder.join(sha256)),
+            Content::Link(_) => None,
+        });
+        sync_each(&self.folder, &Vec::from_iter(stored))?;
         Ok(Collected { files, folders, commands })
     }
 
-    /// It is not synced: the workspace still has the file, and a delivery checks the hash.
     fn save_file(&self, path: &Path) -> io::Result<Content> {
         let (source, stamp) = files::open(path)?;
         let mode = source.metadata()?.permissions().mode() & 0o777;

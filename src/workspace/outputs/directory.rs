@@ -14,7 +14,7 @@ use super::receipts::{Author, Receipt, Receipts};
 use crate::protocol::Renamed;
 use crate::store::{Layout, note_delivery};
 use crate::support::digest;
-use crate::support::durable::sync_names;
+use crate::support::durable::{create_folders, sync_names};
 use crate::support::fault_point::fault_point;
 use crate::workspace::files::{self, at};
 use crate::workspace::{Root, Scope, Selection};
@@ -52,7 +52,8 @@ struct Delivery<'a> {
     listings: Listings,
     /// Folders that got a conflict name, by the place that each would have had.
     renamed_folders: HashMap<PathBuf, PathBuf>,
-    written: BTreeSet<PathBuf>,
+    /// The names that were made or removed, in full.
+    changed: BTreeSet<PathBuf>,
     delivered: Delivered,
 }
 
@@ -63,7 +64,7 @@ pub fn deliver(
     author: &Author,
     current_attempts: Option<&BTreeSet<usize>>,
 ) -> io::Result<Delivered> {
-    fs::create_dir_all(directory).map_err(at(directory))?;
+    create_folders(directory).map_err(at(directory))?;
     let output = Root::new(directory.canonicalize()?);
     if layout.workspace().canonicalize().is_ok_and(|workspace| workspace == output.path()) {
         let paths = results.files.keys().map(|path| directory.join(path)).collect();
@@ -81,11 +82,11 @@ pub fn deliver(
         follows_links: !results.is_from_a_sandbox,
         listings: Listings::default(),
         renamed_folders: HashMap::new(),
-        written: BTreeSet::new(),
+        changed: BTreeSet::new(),
         delivered: Delivered::default(),
     };
     let outcome = delivery.run(results, current_attempts);
-    outcome.and(delivery.receipts.save())?;
+    outcome.and(delivery.settle())?;
     let paths = delivery.delivered.paths.iter().map(|path| directory.join(path)).collect();
     Ok(Delivered { paths, ..delivery.delivered })
 }
@@ -113,7 +114,21 @@ impl Delivery<'_> {
             }
         }
         fault_point("output.copied");
-        sync_names(&self.written)
+        Ok(())
+    }
+
+    /// Makes what was done durable, also after a failure. A receipt that outlasted its file would
+    /// pass the old file off as the new one.
+    fn settle(&mut self) -> io::Result<()> {
+        self.receipts.sync_intents()?;
+        sync_names(&self.changed)?;
+        self.receipts.save()
+    }
+
+    /// With the folders above it, which may have come or gone with it.
+    fn note_change(&mut self, place: &Path) {
+        let names = place.ancestors().filter(|it| !it.as_os_str().is_empty());
+        self.changed.extend(names.map(|it| self.output.join(it)));
     }
 
     fn remove_outdated(
@@ -199,7 +214,7 @@ impl Delivery<'_> {
         };
         renamed.map_err(|failure| at(&full)(failure.error))?;
         self.receipts.insert(path, receipt(&place));
-        self.written.extend(place.ancestors().map(|path| self.output.join(path)));
+        self.note_change(&place);
         if place != preferred && replaced.is_none() {
             self.note_renamed(&preferred, &place);
         }
@@ -267,6 +282,7 @@ impl Delivery<'_> {
             }
         }
         fs::create_dir(&full).map_err(at(&full))?;
+        self.note_change(place);
         Ok(true)
     }
 
@@ -291,7 +307,7 @@ impl Delivery<'_> {
             self.renamed_folders.insert(taken.to_owned(), place);
         }
         let full = self.output.join(&self.renamed_folders[taken]);
-        fs::create_dir_all(&full).map_err(at(&full))?;
+        create_folders(&full).map_err(at(&full))?;
         Ok(self.renamed_folders[taken].clone())
     }
 
@@ -352,8 +368,9 @@ impl Delivery<'_> {
         Ok(())
     }
 
-    fn remove(&self, place: &Path, content: &Content) -> io::Result<()> {
+    fn remove(&mut self, place: &Path, content: &Content) -> io::Result<()> {
         self.keep_a_copy(place, content)?;
+        self.note_change(place);
         files::remove(&self.output.join(place))
     }
 
@@ -367,10 +384,10 @@ impl Delivery<'_> {
         // The folder's name includes the place, so one backup's file never blocks another's folder.
         let backup_id = digest::short([hash.as_bytes(), place.as_os_str().as_bytes()].concat());
         let root = Root::new(self.layout.replaced().join(format!("output-{backup_id}")));
-        let folder = root.make_free_folders(place)?;
-        files::stage_copy(&self.output.join(place), &folder, "output")?
-            .persist(root.join(place))?;
-        Ok(())
+        let (folder, backup) = (root.make_free_folders(place)?, root.join(place));
+        files::stage_copy(&self.output.join(place), &folder, "output")?.persist(&backup)?;
+        let private = self.layout.private();
+        sync_names(backup.ancestors().take_while(|it| *it != private))
     }
 
     fn stage(

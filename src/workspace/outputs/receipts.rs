@@ -15,7 +15,7 @@ use super::collection::{Content, Name};
 use crate::protocol::RunId;
 use crate::store::{Meta, resolve};
 use crate::support::digest;
-use crate::support::durable::replace_file;
+use crate::support::durable::{create_folders, replace_file, sync_names};
 use crate::workspace::files::{self, at};
 
 /// What was last written for one output.
@@ -78,7 +78,7 @@ pub struct Receipts {
 impl Receipts {
     /// Waits for any other execution that is delivering to `directory`, which holds no link.
     pub fn open(folder: &Path, directory: &Path) -> io::Result<Self> {
-        fs::create_dir_all(folder).map_err(at(folder))?;
+        create_folders(folder).map_err(at(folder))?;
         let record = folder.join(digest::short(directory.as_os_str().as_bytes()) + ".json");
         let lock = File::create(record.with_extension("lock")).map_err(at(folder))?;
         // Some file systems have no locks.
@@ -88,14 +88,17 @@ impl Receipts {
         let mut receipts = Self { record, by_path, is_changed: false, intents: None, _lock: lock };
 
         let left = fs::read(receipts.intents_path()).unwrap_or_default();
+        let mut renamed = Vec::new();
         for Intent { path, receipt, inode } in
             left.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice::<Intent>)
         {
             let found = directory.join(&receipt.place.0).symlink_metadata();
             if found.is_ok_and(|found| found.ino() == inode) {
+                renamed.extend(receipt.place.0.ancestors().map(|it| directory.join(it)));
                 receipts.insert(&path.0, receipt);
             }
         }
+        sync_names(renamed)?;
         receipts.save()?;
         Ok(receipts)
     }
@@ -129,6 +132,14 @@ impl Receipts {
             none => none.insert(File::create(&log).map_err(at(&log))?),
         };
         intents.write_all(&line).map_err(at(&log))
+    }
+
+    /// Call it before the renames are synced, so that no file outlasts all trace of its author.
+    pub fn sync_intents(&self) -> io::Result<()> {
+        let Some(intents) = &self.intents else { return Ok(()) };
+        let log = self.intents_path();
+        intents.sync_data().map_err(at(&log))?;
+        sync_names([log])
     }
 
     pub fn insert(&mut self, path: &Path, receipt: Receipt) {
