@@ -152,14 +152,31 @@ impl Archive {
             let result = fs::rename(&from, &to);
             let has_failed = result.is_err();
             moved.note(&entry.source_path, result);
-            if has_failed { unmoved.push(entry) } else { renamed.extend([from, to]) }
+            if has_failed { unmoved.push(entry) } else { renamed.push(entry) }
         }
         if !unmoved.is_empty() {
             manifest.remove(&unmoved);
             manifest.write(&self.layout.archive_manifest())?;
         }
         fault_point("archive.moved");
-        sync_names(&renamed)
+        self.sync_moves(&renamed, &[&self.archive, &self.workspace])
+    }
+
+    /// Makes the entries' names in each of `roots` durable, or their removal, with the folders above
+    /// them. A root that has gained the files comes first, so that no power cut leaves them nowhere.
+    fn sync_moves(&self, entries: &[Entry], roots: &[&Root]) -> io::Result<()> {
+        for root in roots {
+            let is_workspace = root.path() == self.workspace.path();
+            let mut paths = Vec::new();
+            for entry in entries {
+                let path = if is_workspace { &*entry.source_path } else { path_in_archive(entry)? };
+                paths.push(root.join(path));
+            }
+            let names = paths.iter().flat_map(|path| path.ancestors());
+            let top = self.layout.root();
+            sync_names(names.filter(|name| name.parent().is_some_and(|it| it.starts_with(top))))?;
+        }
+        Ok(())
     }
 
     /// Readies the entry's place for `incoming`. An older copy with other bytes is kept aside.
@@ -204,17 +221,17 @@ impl Archive {
             returned.add(&due);
             returned.write(&record)?;
 
-            let mut written = Vec::new();
+            let mut back = Vec::new();
             for entry in due {
                 let result = self.unarchive_file(&entry, &undo_folder);
                 match result {
-                    Ok(()) => written.push(self.workspace.join(&entry.source_path)),
+                    Ok(()) => back.push(entry.clone()),
                     Err(_) => manifest.entries.push(entry.clone()),
                 }
                 moved.note(&entry.source_path, result);
             }
             fault_point("rollback.manifest");
-            sync_names(&written)?;
+            self.sync_moves(&back, &[&self.workspace, &undo_folder, &self.archive])?;
             manifest.write(&self.layout.archive_manifest())
         })
     }
@@ -266,7 +283,9 @@ impl Archive {
                 undo_folder.remove_empty_folders(path_in_archive);
             }
         }
-        files::remove(&record)
+        self.sync_moves(&returned, &[&self.archive, &undo_folder, &self.workspace])?;
+        files::remove(&record)?;
+        sync_names([record])
     }
 
     /// A checkpoint is taken before its codon's files are archived, so restoring it brings them

@@ -13,6 +13,7 @@ use super::files::{self, at};
 use super::{Root, Scope, Selection};
 use crate::protocol::{Sha, Time};
 use crate::store::Layout;
+use crate::support::durable;
 
 /// File times come from a clock that lags by up to a tick.
 const TICK: Duration = Duration::from_millis(10);
@@ -74,8 +75,10 @@ fn move_repositories(times: &[Range<Time>], from: &Root, to: &Root) -> io::Resul
             times.iter().any(|time| time.start <= created_at && created_at < time.end + TICK)
         });
         if is_due && files::stat(&target)?.is_none() {
+            durable::create_folders(to.path())?;
             to.make_free_folders(folder)?;
-            fs::rename(&source, &target).map_err(at(&source))?;
+            durable::sync_names(folder.ancestors().skip(1).map(|above| to.join(above)))?;
+            durable::rename(&source, &target).map_err(at(&source))?;
             moved.push(target);
         }
     }

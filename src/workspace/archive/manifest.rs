@@ -1,6 +1,5 @@
 //! `archive-manifest.json`, in the reference's format.
 
-use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +8,8 @@ use serde_with::skip_serializing_none;
 
 use crate::protocol::{ItemId, Sha, Time};
 use crate::store::{Damaged, mirror};
-use crate::support::durable::sync_names;
+use crate::support::durable::create_folders;
+use crate::support::paths::folder_of;
 use crate::workspace::files::at;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -50,10 +50,9 @@ impl Manifest {
         }
     }
 
-    pub fn write(&self, path: &PathBuf) -> io::Result<()> {
-        fs::create_dir_all(path.parent().unwrap_or(path))?;
-        mirror::write_json(path, &serde_json::to_vec_pretty(self)?).map_err(at(path))?;
-        sync_names([path])
+    pub fn write(&self, path: &Path) -> io::Result<()> {
+        create_folders(folder_of(path))?;
+        mirror::write_json(path, &serde_json::to_vec_pretty(self)?).map_err(at(path))
     }
 
     /// Drops the entries that have the same place in the archive as one of `entries`.

@@ -15,7 +15,8 @@ use walkdir::WalkDir;
 
 use crate::store::Layout;
 use crate::support::digest::sha256;
-use crate::support::durable::replace_file;
+use crate::support::durable::{create_folders, replace_file};
+use crate::support::paths::folder_of;
 use crate::workspace::{Root, Stamp, files};
 
 /// Longer than a tick of the file clock, so that any later write changes a file's stamp.
@@ -70,7 +71,7 @@ impl Copied {
         if record.kept.is_none() && record.made_by_commands.is_empty() {
             files::remove(&path)?;
         } else {
-            fs::create_dir_all(path.parent().unwrap_or(&path))?;
+            create_folders(folder_of(&path))?;
             replace_file(&path, &serde_json::to_vec(&record)?)?;
         }
         Ok(kept)

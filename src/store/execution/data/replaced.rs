@@ -4,7 +4,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use crate::store::{Layout, tree};
-use crate::support::paths;
+use crate::support::{durable, paths};
 
 /// Whether this is a cache that programs write while only reading, and can do without.
 pub fn is_regenerable(name: &Path) -> bool {
@@ -23,7 +23,7 @@ pub fn set_aside(layout: &Layout, path: &Path, name: &Path) -> io::Result<bool> 
         if place.is_symlink() || place.is_file() {
             fs::remove_file(&place)?;
         }
-        fs::create_dir_all(&place)?;
+        durable::create_folders(&place)?;
         place.push(part);
     }
     tree::remove_tree(&place)?;
@@ -31,5 +31,8 @@ pub fn set_aside(layout: &Layout, path: &Path, name: &Path) -> io::Result<bool> 
         // A folder can move only if it can be written to.
         paths::make_private(path)?;
     }
-    fs::rename(path, place).map(|()| true)
+    // Caches come by the hundred, and are not worth a sync each.
+    let moved =
+        if is_regenerable(name) { fs::rename(path, place) } else { durable::rename(path, &place) };
+    moved.map(|()| true)
 }

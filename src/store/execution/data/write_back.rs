@@ -7,6 +7,7 @@ use std::os::unix::fs::{MetadataExt, lchown};
 use std::path::Path;
 
 use crate::store::Layout;
+use crate::support::durable::sync_names;
 
 /// Moves a file that stands at `link` to `original`. It stays where it is if the original was
 /// written later, or if there is an error.
@@ -28,6 +29,7 @@ pub fn write_back(link: &Path, original: &Path) -> io::Result<()> {
                 staged.as_file().set_permissions(old.permissions())?;
                 staged.as_file().sync_all()?;
                 staged.persist(original)?;
+                sync_names([original])?;
             }
             // The file may be the user's while its folder is not.
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
@@ -36,7 +38,8 @@ pub fn write_back(link: &Path, original: &Path) -> io::Result<()> {
             }
             Err(error) => return Err(error),
         }
-        fs::remove_file(link)
+        fs::remove_file(link)?;
+        sync_names([link])
     };
     write().map_err(|error| {
         io::Error::new(error.kind(), format!("cannot write {}: {error}", original.display()))
