@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::active_attempt::{ActiveAttempt, Stage};
 use super::attempt::Attempt;
 use super::budget::{LimitHit, Limits};
-use super::fact::{AttemptStep, Slot, Verdict};
+use super::fact::{AttemptId, AttemptStep, Verdict};
 use super::turns::Turn;
 use super::{Activity, AgentEvent, Effect, Engine};
 use crate::hank::harnesses::Session;
@@ -38,7 +38,8 @@ impl Engine {
             Work::Agent(_) => {}
         }
         if active.task.codon.continues_previous {
-            let session = self.continued_at(&slot).and_then(|previous| previous.session.clone());
+            let session =
+                self.continued_by(active.id).and_then(|previous| previous.session.clone());
             let Some(session) = session else { return self.no_session(active) };
             self.info(format!("Continuing from previous session: {}", session.id));
             active.continues = Some(session);
@@ -117,7 +118,7 @@ impl Engine {
         let attempts = std::iter::successors(Some(attempt), |later| match later.start.resumes {
             Some(resumed) => Some(&self.history[resumed]),
             None if self.route.find(later.slot())?.codon.continues_previous => {
-                self.continued_at(later.slot())
+                self.continued_by(later.id)
             }
             None => None,
         });
@@ -126,24 +127,27 @@ impl Engine {
         logs
     }
 
-    /// The attempt whose conversation a `continue-previous` codon at `slot` goes on with.
-    fn continued_at(&self, slot: &Slot) -> Option<&Attempt> {
-        let mut slot = slot.clone();
+    /// The attempt whose conversation this one, of a `continue-previous` codon, goes on with.
+    fn continued_by(&self, id: AttemptId) -> Option<&Attempt> {
+        let counts = |attempt: &&Attempt| match attempt.verdict() {
+            Some(Verdict::Completed) => true,
+            Some(Verdict::Skipped) if attempt.replies > 0 => true,
+            _ => self.has_no_conversation(attempt),
+        };
+        let mut later = &self.history[id];
         loop {
-            let previous = self.route.predecessors(&slot, &self.history).find(|attempt| {
-                match attempt.verdict() {
-                    Some(Verdict::Completed) => true,
-                    Some(Verdict::Skipped) if attempt.replies > 0 => true,
-                    _ => self.has_no_conversation(attempt),
-                }
-            })?;
+            // It lies nearer the head only if an edit has reordered the codons.
+            let previous =
+                [Some(later.id), self.history.position.head].into_iter().find_map(|head| {
+                    self.route.predecessors(later.slot(), head, &self.history).find(counts)
+                })?;
             // A codon that had no budget passes on the conversation that it would have continued.
             let passes_on = previous.was_not_run()
                 && self.route.find(previous.slot())?.codon.continues_previous;
             if !passes_on && !self.has_no_conversation(previous) {
                 return Some(previous);
             }
-            slot = previous.slot().clone();
+            later = previous;
         }
     }
 

@@ -25,6 +25,8 @@ pub struct Attempt {
     pub run: usize,
     /// The attempt before it on its line of history.
     pub parent: Option<AttemptId>,
+    /// The attempt before it of the same codon and iteration, on any line.
+    pub(super) earlier_of_codon: Option<AttemptId>,
     pub start: AttemptStart,
     /// The inputs that its result depends on, or those for which `--keep-completed` accepted it.
     pub basis: Option<Basis>,

@@ -55,16 +55,15 @@ impl Engine {
         if self.options.replay {
             return self.replay_work(active);
         }
-        let earlier: Vec<_> = (self.history.attempts[..active.id.0].iter())
-            .filter(|it| it.progress.branches.is_some() && it.slot().is(attempt.slot()))
-            .collect();
+        let earlier =
+            self.history.earlier_at_slot(active.id).find(|it| it.progress.branches.is_some());
         // A person who asks for the step again does not want the old results back.
-        let is_asked_again = earlier.last().is_some_and(|last| {
+        let is_asked_again = earlier.is_some_and(|last| {
             let is_redone = attempt.parent == Some(last.id);
             last.undone_on_request || is_redone || self.is_given_up(last)
         });
         let resumed = attempt.start.resumes.map(|id| &self.history[id]);
-        let continued = earlier.last().filter(|last| {
+        let continued = earlier.filter(|last| {
             attempt.progress.branches.is_none()
                 && !is_asked_again
                 && self.continues_sample(attempt, last)

@@ -26,6 +26,8 @@ pub struct History {
     /// Oldest first.
     pub(super) runs: Vec<Run>,
     pub(super) attempts: Vec<Attempt>,
+    /// On any line.
+    last_of_codon: HashMap<CodonId, AttemptId>,
     pub(super) position: Position,
     pub(super) ledger: Ledger,
     /// Oldest first: each rollback's snapshot, and the position that it left.
@@ -189,6 +191,12 @@ impl History {
         })
     }
 
+    /// The attempts before this one at its slot, on any line, newest first.
+    pub(super) fn earlier_at_slot(&self, id: AttemptId) -> impl Iterator<Item = &Attempt> {
+        let ids = std::iter::successors(Some(id), |id| self[*id].earlier_of_codon);
+        ids.skip(1).map(|id| &self[id]).filter(move |it| it.slot().is(self[id].slot()))
+    }
+
     /// The newest conversation of the attempt or of those that it resumes.
     pub(super) fn conversation(&self, id: AttemptId) -> Option<&Session> {
         let resumed = |attempt: &&Attempt| attempt.start.resumes.map(|id| &self[id]);
@@ -308,6 +316,7 @@ impl History {
             id,
             run,
             parent: self.position.head,
+            earlier_of_codon: self.last_of_codon.get(&start.slot.id()).copied(),
             start: start.clone(),
             basis: start.basis.clone(),
             kept: false,
@@ -348,6 +357,7 @@ impl History {
             undone_on_request: false,
         };
         self.out_of_date.remove(&attempt.codon_id());
+        self.last_of_codon.insert(attempt.codon_id(), id);
         self.attempts.push(attempt);
         self.position = Position { head: Some(id), cursor: Cursor::After(id) };
         self.stop_loop_clock(at);

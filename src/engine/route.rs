@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::attempt::Attempt;
-use super::fact::{Cursor, Slot};
+use super::fact::{AttemptId, Cursor, Slot};
 use super::history::History;
 pub use super::place::{InLoop, Order, Place};
 use crate::hank::plan::{Item, Plan};
@@ -92,18 +92,21 @@ impl Route {
         next.map(|place| place.slot())
     }
 
-    /// The attempts of whatever comes just before `slot`, newest first.
+    /// The attempts of whatever comes just before `slot`, on the line from `head`, newest first.
     pub fn predecessors<'a>(
         &self,
         slot: &Slot,
+        head: Option<AttemptId>,
         history: &'a History,
     ) -> impl Iterator<Item = &'a Attempt> + use<'a> {
         // A loop may have ended on any of its codons, so the history says which slot was its last.
         let previous = self.item_before(self.place(slot)).and_then(|id| {
-            let mut slots = history.line().map(Attempt::slot);
+            let mut slots = history.line_from(head).map(Attempt::slot);
             slots.find(|slot| slot.id() == id || slot.loop_ids().contains(&id))
         });
-        history.line().filter(move |attempt| previous.is_some_and(|slot| attempt.slot().is(slot)))
+        history
+            .line_from(head)
+            .filter(move |attempt| previous.is_some_and(|slot| attempt.slot().is(slot)))
     }
 
     /// The flat plan that clients see: each loop up to the iteration that it has reached.

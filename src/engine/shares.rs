@@ -115,17 +115,19 @@ impl<'plan> PoolState<'plan> {
         inner.chain(top).map(|items| takers(self.pool, items)).sum()
     }
 
-    /// Each child that has had its turn before `place`, with its id in that turn.
+    /// Each child with a share that has had its turn before `place`, with its id in that turn.
     fn earlier(&self, place: Place<'_>) -> Vec<(&'plan ItemId, CodonId)> {
+        let shares = &self.pool.shares;
+        let has_a_share = move |item: &&Item| shares.contains_key(item.id());
         let Some(depth) = self.depth else {
-            let items = self.items[..place.item_index].iter();
+            let items = self.items[..place.item_index].iter().filter(has_a_share);
             return items.map(|item| (item.id(), CodonId::from(&**item.id()))).collect();
         };
         let loops = place.loops();
         let (around, here) = (&loops[..depth], loops[depth]);
         let turns = (0..=here.iteration).flat_map(|round| {
             let count = if round == here.iteration { here.index } else { self.items.len() };
-            self.items[..count].iter().map(move |item| {
+            self.items[..count].iter().filter(has_a_share).map(move |item| {
                 let iterations = around.iter().map(|it| it.iteration).chain([round]);
                 (item.id(), CodonId::in_loops(item.id(), iterations))
             })
@@ -137,7 +139,8 @@ impl<'plan> PoolState<'plan> {
         let (pool, codon, spent) = (self.pool, place.codon, self.spent - own);
         let remaining = total - spent;
         let strict = pool.allocation == Allocation::ProportionalStrict;
-        let available = if strict {
+        // Each turn uses up its share of the total, so a loop with shares has only so many turns.
+        let available = if strict && !pool.shares.is_empty() {
             let unused = |(id, turn): (&ItemId, CodonId)| {
                 Some((pool.shares.get(id)? * total - history.line_spend.of(&turn)).max(0.0))
             };

@@ -62,7 +62,7 @@ impl Engine {
         self.effects.push(Effect::Reply(request.client.clone(), EventBody::PlanStatus(status)));
     }
 
-    fn phase(&self) -> Phase {
+    pub fn phase(&self) -> Phase {
         match (&self.shutdown, &self.activity) {
             (Some(shutdown), _) if shutdown.only_clients_are_left => Phase::Finished,
             (Some(_), _) | (_, Activity::Exited) => Phase::Stopping,

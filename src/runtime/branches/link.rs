@@ -186,7 +186,7 @@ impl Dispatcher<'_> {
     }
 
     fn is_rolling_back(&self) -> bool {
-        self.engine.live().phase == Phase::RollingBack
+        self.engine.phase() == Phase::RollingBack
     }
 
     /// `request` is answered once the lease has room for it.
