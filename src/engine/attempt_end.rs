@@ -5,9 +5,7 @@ use std::time::Duration;
 use super::active_attempt::{ActiveAttempt, Interrupt, Next, PendingEnd, Stage, StartMode};
 use super::as_branch::LastFault;
 use super::fact::{Answer, AttemptEnd, AttemptId, AttemptStep, PassedOver, Verdict};
-use super::{
-    Activity, BranchesFault, Effect, Engine, Exit, JobError, Pause, SentinelsRefused, projection,
-};
+use super::{Activity, BranchesFault, Effect, Engine, Exit, JobError, Pause, SentinelsRefused};
 use crate::hank::plan::{OnExceeded, OnFailure};
 use crate::protocol::{
     CheckpointType, CodonStatus, ErrorCode, ErrorData, EventBody, ExitStatus, Failure, FailureType,
@@ -201,18 +199,6 @@ impl Engine {
     pub(super) fn retry(&mut self, failed: AttemptId) {
         self.take_activity();
         self.start_attempt(self.history[failed].slot().clone(), StartMode::RetryOf(failed));
-    }
-
-    pub(super) fn emit_snapshot(&mut self) {
-        const JOURNALED_RECORDS: usize = 50;
-        let snapshot = |limit| {
-            let running = self.now.since(self.started);
-            Box::new(projection::snapshot(&self.history, limit, running, self.recent_file.clone()))
-        };
-        let recent = snapshot(JOURNALED_RECORDS);
-        let is_cut = recent.completed_codons.len() == JOURNALED_RECORDS;
-        let whole = (is_cut && !self.clients.is_empty()).then(|| snapshot(usize::MAX));
-        self.effects.push(Effect::EmitSnapshot { recent, whole });
     }
 
     /// The ending of an attempt that a person or a budget stopped, whatever its agent says.

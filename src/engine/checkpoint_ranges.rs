@@ -17,7 +17,7 @@ pub struct CodonChanges {
 impl History {
     /// The changes of the codon's newest attempt on the current line. A loop's codon without `#N`
     /// means its newest iteration.
-    pub fn span(&self, codon: &str) -> Option<CodonChanges> {
+    pub fn changes_of(&self, codon: &str) -> Option<CodonChanges> {
         let is_named = |it: &&Attempt| *it.codon_id() == *codon || *it.slot().codon == *codon;
         let newest = self.line().find(is_named)?;
         let (changes, is_final) = (self.changes_up_to(newest), newest.final_checkpoint.is_some());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::attempt::Attempt;
 use super::fact::{AttemptId, AttemptStep, Cursor, Destination};
-use super::repository::BranchState;
+use super::repository::GitBranchState;
 use super::{
     Activity, AttemptOutputs, DeliveryJob, Done, Engine, Exit, Fact, Halt, Job, Obstacle,
     PlacedOutputs, Undelivered,
@@ -102,7 +102,7 @@ impl Engine {
 
     /// Called after new work or a rollback.
     pub(super) fn mark_outputs_stale(&mut self) {
-        self.branch = BranchState::Unchecked;
+        self.git_branch = GitBranchState::Unchecked;
         if self.directory == OutputDirectoryState::Current {
             self.directory = OutputDirectoryState::MayBeStale;
         }
@@ -126,7 +126,7 @@ impl Engine {
     /// Starts the delivery of all results so far, or else of the branch, if one is needed. Returns
     /// whether it did.
     pub(super) fn catch_up_outputs(&mut self, then: AfterDelivery) -> bool {
-        self.catch_up_directory(then) || self.catch_up_branch(then)
+        self.catch_up_directory(then) || self.catch_up_git_branch(then)
     }
 
     fn catch_up_directory(&mut self, then: AfterDelivery) -> bool {

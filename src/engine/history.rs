@@ -183,6 +183,22 @@ impl History {
         })
     }
 
+    /// Each codon's newest attempt on the current line.
+    pub(super) fn newest_attempts(&self) -> HashMap<CodonId, &Attempt> {
+        let mut newest = HashMap::new();
+        for attempt in self.line() {
+            newest.entry(attempt.codon_id()).or_insert(attempt);
+        }
+        newest
+    }
+
+    /// As [`Self::newest_attempts`], oldest first.
+    pub(super) fn newest_attempts_in_order(&self) -> Vec<&Attempt> {
+        let mut attempts: Vec<_> = self.newest_attempts().into_values().collect();
+        attempts.sort_by_key(|attempt| attempt.id);
+        attempts
+    }
+
     /// The attempt and those before it that it retries or resumes, newest first.
     pub(super) fn tries(&self, id: AttemptId) -> impl Iterator<Item = &Attempt> {
         std::iter::successors(Some(&self[id]), |attempt| {

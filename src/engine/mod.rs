@@ -91,7 +91,6 @@ pub use repository::CommitJob;
 pub use restart::{NeededService, Preparation};
 pub use resume::nothing_to_do;
 pub use sample::Sample;
-pub use summary::Summary;
 pub use view::Viewpoint;
 
 use crate::hank::plan::Plan;
@@ -104,7 +103,7 @@ use as_branch::LastFault;
 use delivery::{AfterDelivery, OutputDirectoryState};
 use fact::{AboutRun, AttemptId, AttemptStep, Position, Slot};
 use finalization::Finalization;
-use repository::BranchState;
+use repository::GitBranchState;
 use rollback::Rollback;
 use route::Route;
 use shutdown::Shutdown;
@@ -123,7 +122,7 @@ pub struct Engine {
     shutdown: Option<Shutdown>,
     outcome: Option<RunOutcome>,
     directory: OutputDirectoryState,
-    branch: BranchState,
+    git_branch: GitBranchState,
     /// See [`Input::DataChange`].
     data_change: Option<PathBuf>,
     /// How many runs earlier processes made.
@@ -194,7 +193,7 @@ impl Engine {
             shutdown: None,
             outcome: None,
             directory: OutputDirectoryState::Unchecked,
-            branch: BranchState::Unchecked,
+            git_branch: GitBranchState::Unchecked,
             data_change: None,
             clients: HashMap::new(),
             deferred: VecDeque::new(),
@@ -275,6 +274,10 @@ impl Engine {
         self.history.current_run().is_some()
     }
 
+    pub fn run_is_closed(&self) -> bool {
+        self.history.current_run().is_none()
+    }
+
     pub fn state_file(&self) -> StateFile {
         projection::state_file(&self.history, &self.route, &self.options.execution)
     }
@@ -317,7 +320,7 @@ impl Engine {
             }
             Activity::Finalization(finalization) => self.finalization_job_done(finalization, done),
             Activity::CatchingUp { then, .. } if let Done::Branch(result) = done => {
-                self.branch_done(then, result)
+                self.git_branch_done(then, result)
             }
             Activity::CatchingUp { after, then } => self.caught_up(after, then, done),
             Activity::RollingBack(rollback) => self.rollback_job_done(rollback, done),

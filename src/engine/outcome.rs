@@ -1,6 +1,5 @@
 //! The one place that decides how a run ended.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::attempt::Attempt;
@@ -26,7 +25,7 @@ impl Engine {
     pub(super) fn outcome_for(&self, exit: &Exit) -> RunOutcome {
         let resumable =
             |state, reason: &str| RunOutcome::new(state, Some(reason.into()), Some(Remedy::Resume));
-        let is_delivered = || !self.needs_delivery() && !self.needs_branch();
+        let is_delivered = || !self.needs_delivery() && !self.needs_git_branch();
         let at_end =
             || (self.is_finished() && is_delivered()).then(|| self.outcome_of_whole_plan());
         let outcome = match exit {
@@ -51,7 +50,7 @@ impl Engine {
         };
         let choices = self.history.choices();
         let reason = outcome.reason.clone().or_else(|| describe_choices(&choices));
-        let outcome = self.with_branch(RunOutcome { choices, reason, ..outcome });
+        let outcome = self.with_git_branch(RunOutcome { choices, reason, ..outcome });
         match &self.options.resume_command {
             Some(command) => outcome.with_resume_command(command),
             None => outcome,
@@ -219,22 +218,6 @@ pub(super) fn listed<'a>(items: impl ExactSizeIterator<Item = &'a str>, separato
 }
 
 impl History {
-    /// Each codon's newest attempt on the current line.
-    pub(super) fn newest_attempts(&self) -> HashMap<CodonId, &Attempt> {
-        let mut newest = HashMap::new();
-        for attempt in self.line() {
-            newest.entry(attempt.codon_id()).or_insert(attempt);
-        }
-        newest
-    }
-
-    /// As [`Self::newest_attempts`], oldest first.
-    pub(super) fn newest_attempts_in_order(&self) -> Vec<&Attempt> {
-        let mut attempts: Vec<_> = self.newest_attempts().into_values().collect();
-        attempts.sort_by_key(|attempt| attempt.id);
-        attempts
-    }
-
     fn choices(&self) -> Choices {
         let mut choices = Choices::default();
         for attempt in self.newest_attempts_in_order() {

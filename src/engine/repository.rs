@@ -7,7 +7,7 @@ use crate::protocol::{Branch, CodonState, RunOutcome, RunState};
 
 /// Whether the user's repository has the execution's results.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) enum BranchState {
+pub(super) enum GitBranchState {
     /// This process has not looked since the last work or rollback.
     Unchecked,
     /// The run changed nothing.
@@ -34,16 +34,16 @@ impl Engine {
         })
     }
 
-    pub(super) fn needs_branch(&self) -> bool {
+    pub(super) fn needs_git_branch(&self) -> bool {
         self.options.has_repository
-            && self.branch == BranchState::Unchecked
+            && self.git_branch == GitBranchState::Unchecked
             && !self.has_next_step()
             && self.is_complete()
     }
 
     /// Starts to make the branch, if that is due. Returns whether it did.
-    pub(super) fn catch_up_branch(&mut self, then: AfterDelivery) -> bool {
-        let is_due = self.needs_branch();
+    pub(super) fn catch_up_git_branch(&mut self, then: AfterDelivery) -> bool {
+        let is_due = self.needs_git_branch();
         if is_due {
             self.start_job(Job::Branch);
             self.activity = Activity::CatchingUp { after: self.directory, then };
@@ -51,13 +51,14 @@ impl Engine {
         is_due
     }
 
-    pub(super) fn branch_done(
+    pub(super) fn git_branch_done(
         &mut self,
         then: AfterDelivery,
         result: Result<Option<Branch>, JobError>,
     ) {
-        let failure = result
-            .map(|made| self.branch = made.map_or(BranchState::NotNeeded, BranchState::Current));
+        let failure = result.map(|made| {
+            self.git_branch = made.map_or(GitBranchState::NotNeeded, GitBranchState::Current)
+        });
         match failure {
             _ if self.shutdown.is_some() => self.finish_shutdown(),
             Ok(()) => self.after_outputs(then),
@@ -70,12 +71,14 @@ impl Engine {
         }
     }
 
-    pub(super) fn with_branch(&self, outcome: RunOutcome) -> RunOutcome {
-        match &self.branch {
+    pub(super) fn with_git_branch(&self, outcome: RunOutcome) -> RunOutcome {
+        match &self.git_branch {
             _ if outcome.state != RunState::Completed => outcome,
-            BranchState::Unchecked => outcome,
-            BranchState::Current(branch) => RunOutcome { branch: Some(branch.clone()), ..outcome },
-            BranchState::NotNeeded => {
+            GitBranchState::Unchecked => outcome,
+            GitBranchState::Current(branch) => {
+                RunOutcome { branch: Some(branch.clone()), ..outcome }
+            }
+            GitBranchState::NotNeeded => {
                 let rest = outcome.reason.as_ref().map(|it| format!(" {it}")).unwrap_or_default();
                 let reason = format!("The run changed nothing, so there is no branch.{rest}");
                 RunOutcome { reason: Some(reason), ..outcome }

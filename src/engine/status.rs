@@ -1,11 +1,12 @@
-//! What only the running engine knows: the answer to `plan.status`, and the live part of a view.
+//! What only the running engine knows: snapshots, the answer to `plan.status`, and the live part
+//! of a view.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use super::active_attempt::Stage;
 use super::attempt::Attempt;
-use super::{Activity, Effect, Engine};
+use super::{Activity, Effect, Engine, projection};
 use crate::hank::plan::{Codon, Item, Loop, Pool, Termination};
 use crate::protocol::{
     CodonId, CodonState, Consumption, EventBody, ItemId, Live, Phase, PlanRow, PlanStatus, Request,
@@ -60,6 +61,18 @@ impl Engine {
             command_id: request.id.clone(),
         };
         self.effects.push(Effect::Reply(request.client.clone(), EventBody::PlanStatus(status)));
+    }
+
+    pub(super) fn emit_snapshot(&mut self) {
+        const JOURNALED_RECORDS: usize = 50;
+        let snapshot = |limit| {
+            let running = self.now.since(self.started);
+            Box::new(projection::snapshot(&self.history, limit, running, self.recent_file.clone()))
+        };
+        let recent = snapshot(JOURNALED_RECORDS);
+        let is_cut = recent.completed_codons.len() == JOURNALED_RECORDS;
+        let whole = (is_cut && !self.clients.is_empty()).then(|| snapshot(usize::MAX));
+        self.effects.push(Effect::EmitSnapshot { recent, whole });
     }
 
     pub fn phase(&self) -> Phase {

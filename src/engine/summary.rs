@@ -3,8 +3,6 @@
 use std::fmt;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use super::Engine;
 use super::fact::AttemptId;
 use crate::protocol::{
@@ -12,18 +10,7 @@ use crate::protocol::{
     EventBody, LoopContext,
 };
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Summary {
-    /// In the order of the plan.
-    pub codon_results: Vec<CodonResult>,
-    /// The cost of all runs of the execution.
-    pub total_cost: f64,
-    pub total_time: Duration,
-    /// False after a forced exit, which leaves the run as a crash would.
-    pub run_is_closed: bool,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct CodonResult {
     pub codon: CodonId,
     pub state: CodonState,
@@ -56,7 +43,8 @@ impl fmt::Display for CodonResult {
 }
 
 impl Engine {
-    pub fn summary(&self) -> Summary {
+    /// In the order of the plan.
+    pub(super) fn codon_results(&self) -> Vec<CodonResult> {
         let newest = self.history.newest_attempts();
         let codon_results = self.route.slots(&self.history).into_iter().map(|slot| {
             let codon = slot.id();
@@ -76,12 +64,7 @@ impl Engine {
                 },
             }
         });
-        Summary {
-            codon_results: codon_results.collect(),
-            total_cost: self.history.ledger.total(),
-            run_is_closed: self.history.current_run().is_none(),
-            total_time: self.history.run_time(self.now),
-        }
+        codon_results.collect()
     }
 
     pub(super) fn codon_result(&self, id: AttemptId) -> CodonResult {
@@ -111,15 +94,14 @@ impl Engine {
         {
             return;
         }
-        let summary = self.summary();
         self.emit(EventBody::BudgetSummary {
             ceiling,
             allocation: pool.allocation,
-            rows: summary.codon_results.into_iter().filter_map(budget_row).collect(),
+            rows: self.codon_results().into_iter().filter_map(budget_row).collect(),
             totals: BudgetTotals {
                 budget_dollars: pool.dollars,
-                actual_dollars: summary.total_cost,
-                actual_time_seconds: summary.total_time.as_secs_f64(),
+                actual_dollars: self.history.ledger.total(),
+                actual_time_seconds: self.history.run_time(self.now).as_secs_f64(),
             },
         });
     }

@@ -137,7 +137,7 @@ impl<'a> Runtime<'a> {
         Ended {
             exit,
             outcome,
-            summary: engine.summary(),
+            run_is_closed: engine.run_is_closed(),
             execution: Some(context.layout.root().to_owned()),
             view: views.view(&engine),
         }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{Exit, Summary};
+use crate::engine::Exit;
 use crate::hank::config::Problems;
 use crate::protocol::{ExecutionView, RunOutcome};
 use crate::support::text::shell_word;
@@ -15,7 +15,8 @@ pub type RunResult = Result<Ended, NotStarted>;
 pub struct Ended {
     pub exit: Exit,
     pub outcome: RunOutcome,
-    pub summary: Summary,
+    /// False after a forced exit, which leaves the run as a crash would.
+    pub run_is_closed: bool,
     /// `None` for a replay, whose directory is gone.
     pub execution: Option<PathBuf>,
     pub view: ExecutionView,

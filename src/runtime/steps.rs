@@ -4,6 +4,7 @@ use std::slice;
 
 use anyhow::anyhow;
 
+use super::data::read_only_fault;
 use super::job_runner::JobRunner;
 use crate::engine::{Halt, JobError, Task};
 use crate::hank::plan::{Conditions, ShellCommand};
@@ -32,9 +33,7 @@ impl JobRunner {
         let line =
             result.map_err(|cause| cause.map_or(Halt::Stopped, |cause| failed(anyhow!(cause))))?;
         match self.repair_data().await.map_err(failed)? {
-            Some(path) => Err(failed(anyhow!(
-                "It changed {path}, and the data is read-only without --writable-data"
-            ))),
+            Some(path) => Err(failed(anyhow!(read_only_fault("It", &path)))),
             None => Ok(line),
         }
     }

@@ -26,7 +26,7 @@ impl Tidying {
         {
             (ports.tell)(&one_line(&damage.to_string()));
         }
-        if ended.summary.run_is_closed
+        if ended.run_is_closed
             && ended.execution.is_some()
             && settings.diet_on_finalize
             && (layout.parent().is_none()

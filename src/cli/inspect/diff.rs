@@ -35,7 +35,7 @@ impl Invocation {
     pub(in crate::cli) fn diff(&self, codon: &str) -> anyhow::Result<()> {
         let layout = self.observed()?.layout;
         let history = read_history(&layout)?;
-        let span = history.span(codon).ok_or_else(|| not_run(codon, &history))?;
+        let span = history.changes_of(codon).ok_or_else(|| not_run(codon, &history))?;
         let id = one_line(&span.codon);
         let Changes { from, to } = span.changes.with_context(|| {
             format!(

@@ -24,7 +24,7 @@ impl Invocation {
     pub(in crate::cli) fn transcript(&self, codon: &str) -> anyhow::Result<()> {
         let layout = self.observed()?.layout;
         let history = read_history(&layout)?;
-        let id = history.span(codon).ok_or_else(|| not_run(codon, &history))?.codon;
+        let id = history.changes_of(codon).ok_or_else(|| not_run(codon, &history))?.codon;
         let query = BranchQuery { codon_id: Some(id.clone()), ..BranchQuery::default() };
         if let Some(list) = history.branch_list(&query, false) {
             let folder = shell_word(layout.root().join(list.branches.folder));

@@ -106,7 +106,7 @@ fn a_freeze_counts_against_no_clock() {
     run.end_agent(End::Success);
     run.agent(0.1, End::Success);
     assert_eq!(run.outcome(), (RunState::Completed, 0));
-    assert_eq!(run.engine.summary().total_time, minute / 2);
+    assert_eq!(run.engine.history.run_time(run.now), minute / 2);
     assert_eq!(run.engine.history.attempts[0].used(run.now).time, minute / 2);
 }
 

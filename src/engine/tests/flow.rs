@@ -168,7 +168,7 @@ fn a_rollback_into_a_loop_runs_its_later_iterations_again_and_can_be_undone() {
     run.command(rollback(RollbackTarget::Undo));
     run.run_to_agent();
     assert_eq!(run.states().last(), Some(&("a#2".into(), CodonState::Completed)));
-    assert_eq!(run.engine.summary().total_cost, 4.0);
+    assert_eq!(run.engine.history.ledger.total(), 4.0);
 }
 
 #[test]

@@ -294,8 +294,7 @@ impl Simulator {
 
     pub fn states(&self) -> Vec<(String, CodonState)> {
         self.engine
-            .summary()
-            .codon_results
+            .codon_results()
             .into_iter()
             .map(|row| (row.codon.to_string(), row.state))
             .collect()

@@ -124,7 +124,7 @@ fn carry_out(
         return Ok(trimmed(&layout, order, report, trim));
     }
 
-    follow(order, &mut spec, &Relocation::new(&order.workspace, layout.workspace()));
+    apply_order(order, &mut spec, &Relocation::new(&order.workspace, layout.workspace()));
     let loaded = load(&spec, machine, &layout)?;
     let steps = steps_digest(&loaded.plan.items[..order.hank.own_steps]);
     let is_confined = loaded.plan.codons().all(|codon| codon.sandbox.is_some());
@@ -183,7 +183,7 @@ fn carry_out(
 }
 
 /// Makes the parent's `spec` that of the branch.
-fn follow(order: &Order, spec: &mut RunSpec, relocation: &Relocation) {
+fn apply_order(order: &Order, spec: &mut RunSpec, relocation: &Relocation) {
     let (flags, hank) = (&mut spec.settings, &order.hank);
     let (mut recorded, mut arguments) = (order.params.clone(), order.arguments.clone());
     // An item may be an absolute path in the parent's workspace.
