@@ -12,6 +12,7 @@ mod parallel;
 pub mod parcel;
 pub mod record_log;
 mod stamp;
+mod stored_path;
 mod tree;
 
 pub use damage::{Damaged, Repair, RepairedFile, keep_copy, keep_copy_beside};
@@ -32,4 +33,5 @@ pub use journal::{
 pub use layout::Layout;
 pub use parallel::parallel_map;
 pub use stamp::{Kind, Stamp};
+pub use stored_path::StoredPath;
 pub use tree::{copy_tree, mount_in, remove_tree, resolve, size as size_of_tree};

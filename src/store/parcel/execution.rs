@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use walkdir::WalkDir;
 
@@ -14,8 +15,17 @@ use crate::support::durable::{replace_file, sync_folder};
 use crate::support::text::is_listed;
 
 /// These belong to one process or one machine, and the next start makes them anew.
-const LEFT_OUT: &str = ".hankweave.lock .hankweave-parcels .hankweave/heartbeat .hankweave/read-only \
-    .hankweave/checkpoints/.hankweavecheckpoints/incoming agentRoot/read_only_data_source";
+static LEFT_OUT: LazyLock<[PathBuf; 6]> = LazyLock::new(|| {
+    let layout = Layout::new("");
+    [
+        ".hankweave.lock".into(),
+        layout.parcels(),
+        layout.private().join("heartbeat"),
+        layout.data_view(),
+        layout.checkpoints().join("incoming"),
+        layout.data_link(),
+    ]
+});
 /// The folders of `.hankweave` that nobody needs in order to watch a branch.
 const BULKY: &str = "checkpoints branches replaced";
 
@@ -178,7 +188,7 @@ fn is_left_out(name: &Path) -> bool {
     let in_a_branch = name.strip_prefix(Layout::BRANCHES).ok();
     match in_a_branch.map(|rest| rest.iter().skip(2).collect::<PathBuf>()) {
         Some(rest) => is_left_out(&rest),
-        None => name.to_str().is_some_and(|name| is_listed(LEFT_OUT, name)),
+        None => LEFT_OUT.iter().any(|it| it == name),
     }
 }
 

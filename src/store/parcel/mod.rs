@@ -9,15 +9,13 @@ mod read;
 mod tests;
 mod write;
 
-use std::ffi::OsStr;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use serde::{Deserialize, Serialize};
 
+use super::StoredPath;
 #[cfg(feature = "cluster")]
 pub use execution::unpack_records;
 pub use execution::{Changes, earlier_roots, unpack_execution};
@@ -48,7 +46,7 @@ pub enum Base {
 
 #[derive(Debug, Serialize, Deserialize)]
 enum Entry {
-    Item(Name, Item),
+    Item(StoredPath, Item),
     /// Without it a parcel that was cut short could pass for a whole one.
     End,
 }
@@ -58,7 +56,7 @@ enum Item {
     Folder {
         mode: u32,
     },
-    Link(Name),
+    Link(StoredPath),
     File {
         mode: u32,
         /// Build tools go by it.
@@ -67,21 +65,6 @@ enum Item {
         keeps: u64,
     },
     Removed,
-}
-
-/// A path, percent-encoded since it need not be UTF-8.
-#[derive(Debug, Serialize, Deserialize)]
-struct Name(String);
-
-impl Name {
-    fn of(path: &Path) -> Self {
-        const ENCODED: &AsciiSet = &CONTROLS.add(b'%');
-        Self(percent_encode(path.as_os_str().as_bytes(), ENCODED).to_string())
-    }
-
-    fn path(&self) -> PathBuf {
-        OsStr::from_bytes(&percent_decode_str(&self.0).collect::<Vec<_>>()).into()
-    }
 }
 
 /// `folder` and `path` joined. It fails for a path that could lead out of the folder.

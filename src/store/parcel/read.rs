@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 
 use super::{Entry, Header, Item, inside, invalid};
-use crate::store::remove_tree;
+use crate::store::{StoredPath, remove_tree};
 use crate::support::paths::at;
 use crate::support::text::file_size;
 
@@ -44,12 +44,11 @@ impl<R: Read> Reader<R> {
     ) -> io::Result<BTreeSet<PathBuf>> {
         let (scope, mut names) = (self.header.scope.clone(), BTreeSet::new());
         loop {
-            let Entry::Item(name, item) = read_line(&mut self.input)? else {
+            let Entry::Item(StoredPath(name), item) = read_line(&mut self.input)? else {
                 // The frame's checksum is at its end.
                 self.input.fill_buf()?;
                 break;
             };
-            let name = name.path();
             if name == Path::new("") {
                 return Err(invalid("an entry has no name".into()));
             } else if !wanted(&name) {
@@ -93,7 +92,7 @@ impl<R: Read> Reader<R> {
         }
         match item {
             Item::Removed => {}
-            Item::Link(target) => symlink(target.path(), path)?,
+            Item::Link(StoredPath(target)) => symlink(target, path)?,
             Item::Folder { mode } => {
                 self.enter(path)?;
                 self.modes.insert(path.into(), mode);

@@ -1,5 +1,7 @@
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs::{self, Permissions};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
 use super::*;
@@ -44,7 +46,7 @@ fn parcel_text(scope: &str, items: Vec<(&str, Item)>) -> String {
     let mut text = serde_json::to_string(&header).unwrap() + "\n";
     for (name, item) in items {
         let blocks = if matches!(item, Item::File { .. }) { "\0\0\0\0" } else { "" };
-        text += &(serde_json::to_string(&Entry::Item(Name(name.into()), item)).unwrap()
+        text += &(serde_json::to_string(&Entry::Item(StoredPath(name.into()), item)).unwrap()
             + "\n"
             + blocks);
     }
@@ -118,7 +120,7 @@ fn nothing_is_written_outside_the_folder() {
     let [outside, to] = two_executions(folder.path());
     fs::write(outside.workspace().join("kept"), "").unwrap();
     let before = contents(&outside);
-    let link = || ("link", Item::Link(Name::of(&outside.workspace())));
+    let link = || ("link", Item::Link(StoredPath(outside.workspace())));
     let file = |keeps| Item::File { mode: 0o644, modified: SystemTime::now(), keeps };
     let absolute = outside.workspace().join("new");
     let cases = [
@@ -131,7 +133,7 @@ fn nothing_is_written_outside_the_folder() {
         (
             "",
             vec![
-                ("link", Item::Link(Name::of(&outside.workspace().join("kept")))),
+                ("link", Item::Link(StoredPath(outside.workspace().join("kept")))),
                 ("link", file(1)),
             ],
         ),
@@ -153,7 +155,7 @@ fn a_folder_that_is_replaced_under_another_spelling_is_not_written_through() {
         let items = vec![
             ("a", Item::Folder { mode: 0o711 }),
             ("A", Item::Folder { mode: 0o711 }),
-            ("A", Item::Link(Name::of(&outside.workspace()))),
+            ("A", Item::Link(StoredPath(outside.workspace()))),
             (last, Item::File { mode: 0o644, modified: SystemTime::now(), keeps: 0 }),
         ];
         let parcel = zstd::encode_all(parcel_text("", items).as_bytes(), 1).unwrap();

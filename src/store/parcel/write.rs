@@ -6,8 +6,8 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::{Entry, Header, Item, Name};
-use crate::store::Stamp;
+use super::{Entry, Header, Item};
+use crate::store::{Stamp, StoredPath};
 use crate::support::digest::{Sha256, copy_hashing};
 use crate::support::paths::at;
 use crate::support::secrets;
@@ -76,7 +76,7 @@ impl<W: Write> Writer<W> {
             self.item(name, Item::Folder { mode }).map(|()| Some(Sent::Folder { mode }))
         } else if found.is_symlink() {
             let Some(target) = if_readable(source.read_link())? else { return Ok(None) };
-            self.item(name, Item::Link(Name::of(&target))).map(|()| Some(Sent::as_found(found)))
+            self.item(name, Item::Link(StoredPath(target))).map(|()| Some(Sent::as_found(found)))
         } else if found.is_file() {
             // If a pipe has taken its place, opening that must not wait.
             let opened = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(source);
@@ -144,7 +144,7 @@ impl<W: Write> Writer<W> {
 
     fn item(&mut self, name: &Path, item: Item) -> io::Result<()> {
         self.is_empty = false;
-        self.line(&Entry::Item(Name::of(name), item))
+        self.line(&Entry::Item(StoredPath(name.into()), item))
     }
 
     fn line(&mut self, value: &impl serde::Serialize) -> io::Result<()> {

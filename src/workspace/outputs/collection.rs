@@ -2,18 +2,15 @@
 //! workspace. A file is stored once, under its hash, and each attempt has a list.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use serde::{Deserialize, Serialize};
 
 use super::matches::{Matches, Source};
-use crate::store::Layout;
+use crate::store::{Layout, StoredPath};
 use crate::support::digest::{copy_hashing, sha256_of};
 use crate::support::durable::{create_folders, replace_file, sync_each};
 use crate::workspace::CommandContext;
@@ -27,8 +24,8 @@ pub struct Collection {
 /// One group of one attempt.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Collected {
-    pub files: BTreeMap<Name, Content>,
-    pub folders: Vec<Name>,
+    pub files: BTreeMap<StoredPath, Content>,
+    pub folders: Vec<StoredPath>,
     /// Names the `beforeCopy` commands that ran first, so that new globs do not run them again.
     #[serde(default)]
     pub commands: String,
@@ -38,32 +35,14 @@ pub struct Collected {
 #[serde(rename_all = "camelCase")]
 pub enum Content {
     File { sha256: String, mode: u32 },
-    Link(Name),
-}
-
-/// A path that JSON can hold even if it is not UTF-8.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(from = "String", into = "String")]
-pub struct Name(pub PathBuf);
-
-impl From<String> for Name {
-    fn from(text: String) -> Self {
-        Self(OsString::from_vec(percent_decode_str(&text).collect()).into())
-    }
-}
-
-impl From<Name> for String {
-    fn from(Name(path): Name) -> Self {
-        const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
-        percent_encode(path.as_os_str().as_bytes(), ESCAPED).to_string()
-    }
+    Link(StoredPath),
 }
 
 impl Content {
     /// `None` for anything but a file or a link.
     pub fn at(path: &Path) -> io::Result<Option<Self>> {
         Ok(match files::stat(path)? {
-            Some(found) if found.is_symlink() => Some(Self::Link(Name(fs::read_link(path)?))),
+            Some(found) if found.is_symlink() => Some(Self::Link(StoredPath(fs::read_link(path)?))),
             Some(found) if found.is_file() => {
                 let sha256 = sha256_of(files::open(path)?.0)?.0;
                 Some(Self::File { sha256, mode: found.permissions().mode() & 0o777 })
@@ -118,7 +97,7 @@ impl Collection {
                 name.to_str().and_then(|it| it.strip_prefix("attempt-")?.strip_suffix(".json"));
             if let Some(attempt) = number.and_then(|it| it.parse().ok()) {
                 let files = self.list(attempt)?.into_values().flat_map(|it| it.files.into_keys());
-                paths.extend(files.map(|Name(path)| path));
+                paths.extend(files.map(|StoredPath(path)| path));
             }
         }
         Ok(paths)
@@ -137,15 +116,15 @@ impl Collection {
         context: &CommandContext,
     ) -> Result<Collected, StepError> {
         create_folders(&self.folder).map_err(at(&self.folder))?;
-        let folders = matches.folders.into_iter().map(Name).collect();
+        let folders = matches.folders.into_iter().map(StoredPath).collect();
         let mut files = BTreeMap::new();
         for (name, source) in matches.files {
             context.check_cancelled()?;
             let content = match source {
                 Source::File(path) => self.save_file(&path)?,
-                Source::Link { target, .. } => Content::Link(Name(target)),
+                Source::Link { target, .. } => Content::Link(StoredPath(target)),
             };
-            files.insert(Name(name), content);
+            files.insert(StoredPath(name), content);
         }
         let stored = files.values().filter_map(|content| match content {
             Content::File { sha256, .. } => Some(self.folder.join(sha256)),
@@ -179,7 +158,7 @@ impl Collection {
     /// copy is damaged.
     pub fn copy_out(&self, content: &Content, fallback_source: &Path, to: &Path) -> io::Result<()> {
         let (sha256, mode) = match content {
-            Content::Link(Name(target)) => return symlink(target, to).map_err(at(to)),
+            Content::Link(StoredPath(target)) => return symlink(target, to).map_err(at(to)),
             Content::File { sha256, mode } => (sha256, *mode),
         };
         let stored = self.folder.join(sha256);

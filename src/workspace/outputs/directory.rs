@@ -8,11 +8,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::Results;
-use super::collection::{Collection, Content, Name};
+use super::collection::{Collection, Content};
 use super::conflict_names::{self, Listings};
 use super::receipts::{Author, Receipt, Receipts};
 use crate::protocol::Renamed;
-use crate::store::{Layout, note_delivery};
+use crate::store::{Layout, StoredPath, note_delivery};
 use crate::support::digest;
 use crate::support::durable::{create_folders, sync_names};
 use crate::support::fault_point::fault_point;
@@ -148,7 +148,9 @@ impl Delivery<'_> {
             .map(|(path, _)| path.to_owned())
             .collect();
         for path in outdated {
-            if let Some(Receipt { place: Name(place), content, .. }) = self.unchanged(&path)? {
+            if let Some(Receipt { place: StoredPath(place), content, .. }) =
+                self.unchanged(&path)?
+            {
                 self.remove(&place, &content)?;
                 self.output.remove_empty_folders(&place);
                 self.delivered.removed.push(place);
@@ -162,7 +164,7 @@ impl Delivery<'_> {
     fn put(&mut self, path: &Path, content: &Content, attempt: usize) -> io::Result<PathBuf> {
         let author = self.author;
         let receipt = |place: &Path| Receipt {
-            place: Name(place.to_owned()),
+            place: StoredPath(place.to_owned()),
             content: content.clone(),
             author: author.clone(),
             attempt,
@@ -360,7 +362,7 @@ impl Delivery<'_> {
 
     /// Drops the receipt of `path`, and its file if that is `unchanged`.
     fn remove_output(&mut self, path: &Path, unchanged: Option<Receipt>) -> io::Result<()> {
-        if let Some(Receipt { place: Name(place), content, .. }) = unchanged {
+        if let Some(Receipt { place: StoredPath(place), content, .. }) = unchanged {
             self.remove(&place, &content)?;
             self.output.remove_empty_folders(&place);
         }
@@ -379,7 +381,7 @@ impl Delivery<'_> {
         let hash = match content {
             _ if self.collection.holds(content) => return Ok(()),
             Content::File { sha256, .. } => sha256.clone(),
-            Content::Link(Name(target)) => digest::sha256(target.as_os_str().as_bytes()),
+            Content::Link(StoredPath(target)) => digest::sha256(target.as_os_str().as_bytes()),
         };
         // The folder's name includes the place, so one backup's file never blocks another's folder.
         let backup_id = digest::short([hash.as_bytes(), place.as_os_str().as_bytes()].concat());

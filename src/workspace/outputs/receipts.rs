@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::collection::{Content, Name};
+use super::collection::Content;
 use crate::protocol::RunId;
-use crate::store::{Meta, resolve};
+use crate::store::{Meta, StoredPath, resolve};
 use crate::support::digest;
 use crate::support::durable::{create_folders, replace_file, sync_names};
 use crate::workspace::files::{self, at};
@@ -22,7 +22,7 @@ use crate::workspace::files::{self, at};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Receipt {
     /// The output's own path, or one beside it.
-    pub place: Name,
+    pub place: StoredPath,
     pub content: Content,
     pub author: Author,
     pub attempt: usize,
@@ -60,7 +60,7 @@ impl Author {
 /// A receipt that is written before its file is renamed into place.
 #[derive(Serialize, Deserialize)]
 struct Intent {
-    path: Name,
+    path: StoredPath,
     receipt: Receipt,
     /// After a kill, the inode tells the renamed file from any other with the same bytes.
     inode: u64,
@@ -69,7 +69,7 @@ struct Intent {
 /// The keys are the outputs' paths in the workspace.
 pub struct Receipts {
     record: PathBuf,
-    by_path: BTreeMap<Name, Receipt>,
+    by_path: BTreeMap<StoredPath, Receipt>,
     is_changed: bool,
     intents: Option<File>,
     _lock: File,
@@ -108,7 +108,7 @@ impl Receipts {
     }
 
     pub fn get(&self, path: &Path) -> Option<&Receipt> {
-        self.by_path.get(&Name(path.to_owned()))
+        self.by_path.get(&StoredPath(path.to_owned()))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Path, &Receipt)> {
@@ -123,7 +123,7 @@ impl Receipts {
         staged: &Path,
     ) -> io::Result<()> {
         let inode = staged.symlink_metadata().map_err(at(staged))?.ino();
-        let intent = Intent { path: Name(path.to_owned()), receipt: receipt.clone(), inode };
+        let intent = Intent { path: StoredPath(path.to_owned()), receipt: receipt.clone(), inode };
         let mut line = serde_json::to_vec(&intent)?;
         line.push(b'\n');
         let log = self.intents_path();
@@ -144,11 +144,11 @@ impl Receipts {
 
     pub fn insert(&mut self, path: &Path, receipt: Receipt) {
         self.is_changed |= self.get(path) != Some(&receipt);
-        self.by_path.insert(Name(path.to_owned()), receipt);
+        self.by_path.insert(StoredPath(path.to_owned()), receipt);
     }
 
     pub fn remove(&mut self, path: &Path) {
-        self.is_changed |= self.by_path.remove(&Name(path.to_owned())).is_some();
+        self.is_changed |= self.by_path.remove(&StoredPath(path.to_owned())).is_some();
     }
 
     pub fn save(&mut self) -> io::Result<()> {

@@ -1,14 +1,14 @@
 //! Rebuilds the files that an attempt left in a scratch folder, once the workspace has changed.
 
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::collection::Collection;
 use crate::hank::plan::Globs;
-use crate::store::Layout;
+use crate::store::{Layout, remove_tree};
 use crate::workspace::files::{self, at};
 use crate::workspace::{Kind, Root, Scope, Selection};
 
@@ -75,11 +75,8 @@ impl Reconstruction {
         archived: &Archived,
         wanted: PathFilter,
     ) -> io::Result<Option<Vec<PathBuf>>> {
-        match fs::remove_dir_all(self.0.path()) {
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
-            _ => fs::create_dir_all(self.0.path()),
-        }
-        .map_err(at(self.0.path()))?;
+        let top = self.0.path();
+        remove_tree(top).and_then(|()| fs::create_dir_all(top)).map_err(at(top))?;
         let unsaved = unpack(&self.0, wanted)?;
         for (path, now) in archived.iter().filter(|(path, _)| wanted(path)) {
             if files::stat(now)?.is_none() {
@@ -122,7 +119,7 @@ impl Reconstruction {
 
 impl Drop for Reconstruction {
     fn drop(&mut self) {
-        let _ = fs::remove_dir_all(self.0.path());
+        let _ = remove_tree(self.0.path());
     }
 }
 
