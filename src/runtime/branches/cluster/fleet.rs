@@ -153,14 +153,8 @@ impl Fleet {
             let (mut closed, mut fault) = (None, None);
             tokio::select! {
                 Some(message) = channel.messages.recv() => {
-                    if let ToBranch::Lease(new) = message {
-                        *lease = new;
-                    }
-                    let is_stop = matches!(message, ToBranch::Stop | ToBranch::Lease(Lease::Ended));
-                    if is_stop && self.runner.is_orphaned() {
+                    if !self.pass_on(message, &mut follower.mailbox, lease).await? {
                         return Ok(None);
-                    } else if !(is_stop && follower.mailbox.withdraw().await?) {
-                        follower.mailbox.send(&message).await?;
                     }
                 }
                 why = &mut activity => closed = Some(why),
@@ -173,14 +167,10 @@ impl Fleet {
             }
             if follower.mailbox.end.is_some() {
                 continue;
-            } else if follower.lost_workers > MOST_RESTARTS {
-                follower.close(&channel.forward).await?;
-                let end = BranchEnd::Failed { error: LOSES_WORKERS.into(), is_general: false };
-                return Ok(Some(End::Reported(Report::of(end))));
-            } else if follower.lost_workers > lost_before {
-                let name = self.step.name(number);
-                self.tell(format!("branch {name} has lost its worker, and goes on at another"))
-                    .await;
+            } else if follower.lost_workers > lost_before.min(MOST_RESTARTS)
+                && let Some(end) = self.worker_lost(number, follower, channel).await?
+            {
+                return Ok(Some(end));
             }
             if let Some(why) = closed {
                 fault =
@@ -194,6 +184,42 @@ impl Fleet {
                 bail!(fault);
             }
         }
+    }
+
+    /// Returns false if the branch is left to go on, and not told.
+    async fn pass_on(
+        &self,
+        message: ToBranch,
+        mailbox: &mut Mailbox,
+        lease: &mut Lease,
+    ) -> Result<bool> {
+        if let ToBranch::Lease(new) = message {
+            *lease = new;
+        }
+        let is_stop = matches!(message, ToBranch::Stop | ToBranch::Lease(Lease::Ended));
+        if is_stop && self.runner.is_orphaned() {
+            return Ok(false);
+        } else if !(is_stop && mailbox.withdraw().await?) {
+            mailbox.send(&message).await?;
+        }
+        Ok(true)
+    }
+
+    /// Ends the branch if it has lost too many.
+    async fn worker_lost(
+        &self,
+        number: BranchNumber,
+        follower: &mut Follower,
+        channel: &mut Channel,
+    ) -> Result<Option<End>> {
+        if follower.lost_workers > MOST_RESTARTS {
+            follower.close(&channel.forward).await?;
+            let end = BranchEnd::Failed { error: LOSES_WORKERS.into(), is_general: false };
+            return Ok(Some(End::Reported(Report::of(end))));
+        }
+        let name = self.step.name(number);
+        self.tell(format!("branch {name} has lost its worker, and goes on at another")).await;
+        Ok(None)
     }
 
     /// One worker may refuse what another will run once it has a slot. Returns `why` when that has been
