@@ -9,7 +9,7 @@ use super::history::History;
 use super::route::{InLoop, Place};
 use super::{Engine, Exit};
 use crate::hank::plan::{OnExceeded, Termination};
-use crate::protocol::{Choices, CodonId, Remedy, RunOutcome, RunState, RunStatus};
+use crate::protocol::{Choices, Remedy, RunOutcome, RunState, RunStatus};
 
 /// The most codons that a list in the outcome's reason names.
 const MOST_NAMED: usize = 5;

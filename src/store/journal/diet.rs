@@ -295,6 +295,8 @@ fn compress(
     replace_file(&files.manifest, &serde_json::to_vec(&manifest)?)?;
     fault_point("diet.remove");
     [&files.prefix, &files.journal, &files.count].into_iter().try_for_each(|it| remove_tree(it))?;
+    // The plain journal was never synced, and must not come back empty.
+    sync_folder(&files.folder)?;
     let bytes_after = compressed_bytes + size(&files.bodies);
     Ok(Dieted::Now { bytes_before: bytes, bytes_after, bodies: bodies.len() })
 }
