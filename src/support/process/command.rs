@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::{Arc, LazyLock, mpsc};
@@ -21,7 +21,10 @@ pub struct Command {
     pub(super) stdin: Option<Vec<u8>>,
     keeps_stdin_open: bool,
     inherited: Vec<Arc<OwnedFd>>,
+    preparation: Option<(Preparation, Arc<OwnedFd>)>,
 }
+
+type Preparation = fn(BorrowedFd<'_>) -> io::Result<()>;
 
 impl Command {
     /// `env` is the child's whole environment, and its `PATH` finds a bare `program`.
@@ -38,6 +41,7 @@ impl Command {
             stdin: None,
             keeps_stdin_open: false,
             inherited: Vec::new(),
+            preparation: None,
         }
     }
 
@@ -80,6 +84,16 @@ impl Command {
         self
     }
 
+    /// The child calls `prepare` with `descriptor`, just before it becomes the program.
+    ///
+    /// # Safety
+    ///
+    /// `prepare` may only make system calls: it must neither allocate nor lock.
+    #[cfg(target_os = "linux")]
+    pub unsafe fn prepared_by(self, prepare: Preparation, descriptor: Arc<OwnedFd>) -> Self {
+        Self { preparation: Some((prepare, descriptor)), ..self }
+    }
+
     pub fn env_mut(&mut self) -> &mut Environment {
         &mut self.env
     }
@@ -112,12 +126,13 @@ impl Command {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         let parent = getpid();
-        let inherited = self.inherited.clone();
+        let (inherited, preparation) = (self.inherited.clone(), self.preparation.clone());
         let prepare = move || {
             for descriptor in &inherited {
                 rustix::io::fcntl_setfd(descriptor, rustix::io::FdFlags::empty())?;
             }
-            detach(mark, parent)
+            detach(mark, parent)?;
+            preparation.iter().try_for_each(|(prepare, descriptor)| prepare(descriptor.as_fd()))
         };
         // SAFETY: `prepare` only makes system calls; it neither allocates nor locks.
         unsafe { command.pre_exec(prepare) };

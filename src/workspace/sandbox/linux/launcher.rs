@@ -30,10 +30,8 @@ const HARMLESS_DEVICES: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/full", "/de
 pub(super) enum LaunchStage {
     /// Inside a new network: sends it to the runtime over this socket.
     HandOver(RawFd),
-    /// Enters this network, and becomes bubblewrap.
-    Join(RawFd),
-    /// Enters the network if one is given, and becomes the command.
-    Restrict(Option<RawFd>, Restrictions),
+    /// Becomes the command.
+    Restrict(Restrictions),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -75,23 +73,13 @@ fn launch(mut arguments: impl Iterator<Item = OsString>) -> anyhow::Result<()> {
     let step = serde_json::from_slice(arguments.next().unwrap_or_default().as_bytes())?;
     let mut command = Command::new(arguments.next().unwrap_or_default());
     command.args(arguments);
-    let on_interrupt = match step {
+    match step {
         LaunchStage::HandOver(socket) => return network::hand_over(socket),
-        LaunchStage::Join(namespace) => {
-            network::join(namespace)?;
-            // Bubblewrap ignores SIGINT, so that an interrupted command can still write its last
-            // output.
-            libc::SIG_IGN
-        }
-        LaunchStage::Restrict(namespace, restrictions) => {
-            namespace.map(network::join).transpose()?;
-            restrictions.apply()?;
-            command.env_clear().envs(restored_variables());
-            libc::SIG_DFL
-        }
-    };
+        LaunchStage::Restrict(restrictions) => restrictions.apply()?,
+    }
+    command.env_clear().envs(restored_variables());
     // SAFETY: it installs no handler.
-    unsafe { libc::signal(libc::SIGINT, on_interrupt) };
+    unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
     // Bubblewrap's child does not inherit it.
     set_parent_process_death_signal(Some(Signal::TERM))?;
     let error = command.exec();

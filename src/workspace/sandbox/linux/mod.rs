@@ -153,7 +153,6 @@ impl System {
         network: Option<&Network>,
     ) -> io::Result<Command> {
         launcher::prefix_variables(command.env_mut());
-        let namespace = network.map(|network| network.namespace.as_raw_fd());
         let own_devices = mounts::OWN_DEVICES.iter().filter(|_| mounts).map(PathBuf::from);
         let restrictions = Restrictions {
             landlock: self.landlock,
@@ -162,25 +161,18 @@ impl System {
             has_network: network.is_some(),
             local_binding: confinement.local_binding,
         };
-        command = self.launched(
-            command,
-            &LaunchStage::Restrict(namespace.filter(|_| !mounts), restrictions),
-        )?;
+        command =
+            command.through(self.own_program(), LaunchStage::Restrict(restrictions).arguments()?);
         if mounts {
             // In our own user namespace, only Landlock keeps root out of `/proc/<pid>/root`.
             let own_users = (self.landlock == 0).then(|| OsString::from("--unshare-user"));
             let options = own_users.into_iter().chain(mounts::options(&confinement.paths));
             command = command.through(self.bubblewrap()?, options.chain(["--".into()]));
-            if let Some(namespace) = namespace {
-                command = self.launched(command, &LaunchStage::Join(namespace))?;
-            }
         }
-        let shared = network.map(|network| network.namespace.clone());
-        Ok(shared.into_iter().chain([self.executable.clone()]).fold(command, Command::inheriting))
-    }
-
-    fn launched(&self, command: Command, step: &LaunchStage) -> io::Result<Command> {
-        Ok(command.through(self.own_program(), step.arguments()?))
+        if let Some(network) = network {
+            command = network.joined_by(command);
+        }
+        Ok(command.inheriting(self.executable.clone()))
     }
 
     /// For a child that inherits `executable`.

@@ -15,6 +15,7 @@ use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
+use rustix::process::{Signal, set_parent_process_death_signal};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use super::System;
@@ -24,7 +25,7 @@ use crate::support::process::{Command, Environment, Supervisor};
 const TWO_DESCRIPTORS: usize = rustix::cmsg_space!(ScmRights(2));
 
 pub struct Network {
-    pub(super) namespace: Arc<OwnedFd>,
+    namespace: Arc<OwnedFd>,
 }
 
 impl Network {
@@ -54,6 +55,11 @@ impl Network {
         let (namespace, listener) = received.context("the launcher sent no network")?;
         Ok((Self { namespace: Arc::new(namespace) }, listener.into()))
     }
+
+    pub(super) fn joined_by(&self, command: Command) -> Command {
+        // SAFETY: `join` only makes system calls.
+        unsafe { command.prepared_by(join, self.namespace.clone()) }
+    }
 }
 
 /// Runs in the launcher, inside the new network.
@@ -68,19 +74,22 @@ pub fn hand_over(socket: RawFd) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Runs in the launcher.
-pub fn join(namespace: RawFd) -> anyhow::Result<()> {
-    let network = inherited(namespace);
+/// Runs in a child that is about to become bubblewrap or the launcher.
+fn join(network: BorrowedFd<'_>) -> io::Result<()> {
     let enter_network = || move_into_link_name_space(network, Some(LinkNameSpaceType::Network));
-    let entered = match enter_network() {
+    match enter_network() {
         // Anyone but root has the right only inside the user namespace that owns the network.
         Err(Errno::PERM) => {
-            move_into_link_name_space(owner_of(network)?.as_fd(), Some(LinkNameSpaceType::User))
-                .and_then(|()| enter_network())
+            move_into_link_name_space(owner_of(network)?.as_fd(), Some(LinkNameSpaceType::User))?;
+            enter_network()?;
         }
-        entered => entered,
-    };
-    entered.context("cannot join the sandbox's network")
+        entered => entered?,
+    }
+    // Bubblewrap must outlast an interrupt, so that the command can still write its last output.
+    // SAFETY: it installs no handler.
+    unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
+    // Entering a user namespace has cleared it.
+    Ok(set_parent_process_death_signal(Some(Signal::TERM))?)
 }
 
 fn owner_of(namespace: BorrowedFd<'_>) -> io::Result<OwnedFd> {
