@@ -1,9 +1,10 @@
 //! Operations on single files that never follow a link at the end of a path or block on a FIFO.
 
+use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::os::unix::fs::{OpenOptionsExt, symlink};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 use rustix::io::Errno;
@@ -113,4 +114,11 @@ pub fn remove(path: &Path) -> io::Result<()> {
         Err(error) if !is_gone(&error) => Err(at(path)(error)),
         _ => Ok(()),
     }
+}
+
+/// As `Path::join`, with one allocation in place of two. A walk does this for every file.
+pub fn joined(folder: &Path, name: &OsStr) -> PathBuf {
+    let mut path = PathBuf::with_capacity(folder.as_os_str().len() + 1 + name.len());
+    path.extend([folder.as_os_str(), name]);
+    path
 }

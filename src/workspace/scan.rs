@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use crate::store::Layout;
 use crate::support::text::is_listed;
-use crate::workspace::files::{self, at};
+use crate::workspace::files::{self, at, joined};
 use crate::workspace::{Found, Kind, Root, Stamp, parallel_map};
 
 /// Folders that a tool can make again, and that are too large and busy to copy at every codon.
@@ -104,7 +104,7 @@ fn list(root: &Root, folder: &Path) -> io::Result<(FolderContents, Vec<Found>)> 
                 metadata => metadata?,
             };
             let (mode, stamp) = (metadata.mode() & 0o7777, Stamp::of(&metadata));
-            found.extend(stamp.map(|stamp| Found { path: folder.join(&name), stamp }));
+            found.extend(stamp.map(|stamp| Found { path: joined(folder, &name), stamp }));
             let listed = match stamp.map(|stamp| stamp.kind) {
                 Some(Kind::Symlink) => Listed::Link,
                 Some(_) => Listed::File { mode },

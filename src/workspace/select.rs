@@ -10,7 +10,7 @@ use std::sync::Arc;
 use ignore::Match;
 use ignore::gitignore::Gitignore;
 
-use super::files::{self, at};
+use super::files::{self, at, joined};
 use super::{Root, Stamp, parallel_map};
 use crate::hank::plan::{Globs, parse_gitignore};
 use crate::store::Layout;
@@ -29,6 +29,13 @@ impl Scope<'_> {
         match self {
             Self::Everything => true,
             Self::Matching(globs) => globs.is_match(path),
+        }
+    }
+
+    fn covers(self, folder: &Path) -> bool {
+        match self {
+            Self::Everything => true,
+            Self::Matching(globs) => globs.covers(folder),
         }
     }
 
@@ -97,6 +104,8 @@ impl<'a> Selection<'a> {
         }
         let mut level = vec![Folder { path: PathBuf::new(), rules: None }];
         while !level.is_empty() {
+            // With the folders in order, the last sort has little to do.
+            level.sort_by_cached_key(|folder| folder.path.join("").into_os_string());
             level.iter().for_each(|folder| entering(&folder.path));
             let listings = parallel_map(&level, || (), |(), folder| self.list(folder))?;
             level.clear();
@@ -121,8 +130,10 @@ impl<'a> Selection<'a> {
         {
             rules = Some(Arc::new(Rules { folder: folder.path.clone(), matcher, outer: rules }));
         }
+        let scope = if self.scope.covers(&folder.path) { Scope::Everything } else { self.scope };
+        listing.files.reserve(entries.len());
         for entry in entries {
-            let added = self.add(&entry, &folder.path, &rules, &mut listing);
+            let added = Self { scope, ..*self }.add(&entry, &folder.path, &rules, &mut listing);
             self.tolerate(added.map_err(|error| at(&entry.path())(error)))?;
         }
         listing.files.sort_unstable_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
@@ -140,7 +151,7 @@ impl<'a> Selection<'a> {
         if self.leaves_out_ignored && is_reserved(&name, folder.as_os_str().is_empty()) {
             return Ok(());
         }
-        let path = folder.join(name);
+        let path = joined(folder, &name);
         let is_folder = entry.file_type()?.is_dir();
         let selected = (self.wanted)(&path)
             && if is_folder { self.scope.reaches_into(&path) } else { self.scope.contains(&path) }

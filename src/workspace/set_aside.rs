@@ -29,6 +29,7 @@ impl SetAside {
             self.folder = None;
             return self.take(from, name);
         }
+        durable::sync_names(to.ancestors().skip(1).take_while(|it| *it != self.replaced))?;
         durable::rename(from, &to).map_err(at(from))?;
         Ok(to)
     }

@@ -20,6 +20,7 @@ use crate::workspace::{Found, Kind, Root, Stamp, parallel_map};
 const MAX_BYTES_IN_MEMORY: u64 = 2 << 20;
 /// For a large file that a background process keeps cutting short.
 const READ_ATTEMPTS: usize = 3;
+const LOOKUPS_AT_A_TIME: usize = 256;
 
 /// A file's content at one moment.
 #[derive(Debug, Clone, Copy)]
@@ -81,11 +82,18 @@ pub fn capture(
 ) -> io::Result<Captured> {
     let mut captured = Captured { files: Vec::with_capacity(found.len()), learned: Vec::new() };
     let mut changed = Vec::new();
-    for Found { path, stamp } in found {
-        match cache.get(&path, stamp) {
-            Some(known) => {
-                captured.files.push(Recorded { path, kind: stamp.kind, blob: known.blob })
-            }
+    // Each lookup waits for memory, and a large workspace has little else to do.
+    let known = parallel_map(
+        &Vec::from_iter(found.chunks(LOOKUPS_AT_A_TIME)),
+        || (),
+        |(), files| {
+            let blobs = files.iter().map(|file| Some(cache.get(&file.path, file.stamp)?.blob));
+            Ok(Vec::from_iter(blobs))
+        },
+    )?;
+    for (Found { path, stamp }, known) in found.into_iter().zip(known.concat()) {
+        match known {
+            Some(blob) => captured.files.push(Recorded { path, kind: stamp.kind, blob }),
             None => changed.push(Found { path, stamp }),
         }
     }

@@ -119,11 +119,11 @@ struct TreeWriter<'a> {
 impl TreeWriter<'_> {
     /// The paths of `files` share their first `prefix` bytes, which name the tree's folder.
     fn write(&mut self, files: &[Recorded], prefix: usize) -> io::Result<Oid> {
-        let mut tree = Vec::new();
+        let mut tree = Vec::with_capacity(4096);
         let mut rest = files;
         while let Some(first) = rest.first() {
             let path = bytes(&first.path);
-            let slash = path[prefix..].iter().position(|byte| *byte == b'/').map(|at| prefix + at);
+            let slash = memchr::memchr(b'/', &path[prefix..]).map(|at| prefix + at);
             let (mode, end, id) = match slash {
                 None => {
                     rest = &rest[1..];

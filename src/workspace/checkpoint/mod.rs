@@ -116,9 +116,11 @@ impl Checkpoints {
                 ignored.push(file);
             }
         }
-        found.extend(ignored);
-        found.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
-        found.dedup_by(|a, b| a.path == b.path);
+        if !ignored.is_empty() {
+            found.extend(ignored);
+            found.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
+            found.dedup_by(|a, b| a.path == b.path);
+        }
         let mut kept = Vec::new();
         for file in before.missing_from(&found) {
             match self.probe(&file.path)? {

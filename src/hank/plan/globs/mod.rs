@@ -66,6 +66,15 @@ impl Globs {
         )
     }
 
+    /// True only when everything inside `dir` matches, so that a walk need not ask about each.
+    pub fn covers(&self, dir: impl AsRef<Path>) -> bool {
+        self.selects(
+            dir.as_ref(),
+            |progress| progress.covers_inside,
+            |progress| progress.matched || progress.open,
+        )
+    }
+
     fn selects(
         &self,
         path: &Path,

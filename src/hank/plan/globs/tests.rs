@@ -42,6 +42,9 @@ fn patterns_select_what_they_should() {
         }
         for path in *others {
             assert!(!globs.is_match(path), "{patterns:?} should not select {path}");
+            for dir in std::path::Path::new(path).ancestors().skip(1) {
+                assert!(!globs.covers(dir), "{patterns:?} would take all of {dir:?}");
+            }
         }
     }
 }
@@ -53,6 +56,7 @@ fn walks_can_skip_directories_with_nothing_to_match() {
     assert!(!globs(&["**", "!**/node_modules/**"]).may_match_under("a/node_modules"));
     assert!(!globs(&["**", "!target"]).may_match_under("target"));
     assert!(globs(&["**", "!target/*.o"]).may_match_under("target"));
+    assert!(globs(&["**", "!target/*.o"]).covers("src"));
 }
 
 #[test]
