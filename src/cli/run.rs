@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use tokio::runtime::{Builder, EnterGuard, Handle, Runtime};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
@@ -33,13 +34,16 @@ pub fn run(invocation: &Invocation) -> anyhow::Result<ExitCode> {
     let hank = &invocation.obtain_hank(&data)?;
     let invocation = &invocation.forked(&data, hank)?.resumed(&data, hank)?;
     let spec = &invocation.spec(&data, hank);
+    let mut frontend = CommandLine { invocation, hank, spec, listener: None, threads: None };
     let ports = Ports {
         machine: invocation.machine(),
         dialog: &mut User::new(invocation.args.headless, &invocation.env),
         tell: |text| print::err(text),
-        frontend: &mut CommandLine { invocation, hank, spec, listener: None },
+        frontend: &mut frontend,
     };
-    let ended = run_execution(spec.clone(), ports).inspect_err(|refusal| {
+    let ended = run_execution(spec.clone(), ports);
+    frontend.threads.into_iter().for_each(Runtime::shutdown_background);
+    let ended = ended.inspect_err(|refusal| {
         if let NotStarted::Refused(cause) = refusal {
             invocation.annotate_failure(cause);
         }
@@ -74,6 +78,14 @@ struct CommandLine<'a> {
     spec: &'a RunSpec,
     /// Bound early, so that a port which is taken leaves no execution behind.
     listener: Option<Listener>,
+    /// For clients, the screen and signals, which must not wait while the run writes to disk.
+    threads: Option<Runtime>,
+}
+
+impl CommandLine<'_> {
+    fn on_own_threads(&self) -> EnterGuard<'_> {
+        self.threads.as_ref().expect("the run was admitted").enter()
+    }
 }
 
 impl Frontend for CommandLine<'_> {
@@ -86,6 +98,7 @@ impl Frontend for CommandLine<'_> {
             self.invocation.confirm_remote(self.hank, loaded)?;
         }
         let port = self.listener.insert(listen(&loaded.settings)?).port();
+        self.threads = Some(Builder::new_multi_thread().worker_threads(2).enable_all().build()?);
         let settings_record = self.invocation.first_record();
         Ok(Admission { port: Some(port), settings_record })
     }
@@ -104,6 +117,7 @@ impl Frontend for CommandLine<'_> {
     }
 
     fn stop_requests(&mut self) -> io::Result<StopRequests> {
+        let _entered = self.on_own_threads();
         signals::catch()
     }
 
@@ -113,6 +127,7 @@ impl Frontend for CommandLine<'_> {
         let (inbox, commands) = mpsc::channel(256);
         let scratch = self.invocation.machine().temp_folder();
         let page = PageData::new(Subject::Run(layout.root().into()), scratch);
+        let _entered = self.on_own_threads();
         let server = listener.with_page(page).serve(event, history, inbox);
         let screen = (runs_codons && self.invocation.has_screen())
             .then(|| self.invocation.screen_options(&loaded.settings, port, Role::Owner));
@@ -123,7 +138,13 @@ impl Frontend for CommandLine<'_> {
         };
         let address = runs_codons.then(|| address(loaded, port, mode));
         let expects_answerer = screen.is_some();
-        let events = Box::new(ServedRun { server, address, screen, shown: None });
+        let events = Box::new(ServedRun {
+            server,
+            address,
+            screen,
+            threads: Handle::current(),
+            shown: None,
+        });
         Clients { events, commands, expects_answerer }
     }
 }
@@ -134,6 +155,7 @@ struct ServedRun {
     address: Option<String>,
     /// The terminal UI's options. It starts just after the address is printed.
     screen: Option<tui::Options>,
+    threads: Handle,
     shown: Option<JoinHandle<()>>,
 }
 
@@ -161,6 +183,7 @@ impl EventSink for ServedRun {
     fn run_started(&mut self) {
         self.address.take().into_iter().for_each(print::out);
         if let Some(options) = self.screen.take() {
+            let _entered = self.threads.enter();
             self.shown = Some(terminal::show_run(options));
         }
     }

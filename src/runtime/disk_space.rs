@@ -10,7 +10,7 @@ use rustix::fs::{Access, access, statvfs};
 use crate::store::Layout;
 
 /// Enough for a usual reply and its records.
-static PROBE: [u8; 64 << 10] = [0; _];
+const PROBE_BYTES: usize = 64 << 10;
 
 /// Tests with a real write, because the count of free blocks ignores quotas and reserves.
 #[derive(Default)]
@@ -29,6 +29,6 @@ impl DiskProbe {
             && statvfs(&folder).is_ok_and(|disk| disk.f_favail > 0 || disk.f_files == 0);
         let kept = self.0.take().filter(|_| takes_files);
         let file = self.0.insert(kept.map_or_else(|| tempfile::tempfile_in(&folder), Ok)?);
-        file.write_all_at(&PROBE, 0).and(file.set_len(0))
+        file.write_all_at(&vec![0; PROBE_BYTES], 0).and(file.set_len(0))
     }
 }

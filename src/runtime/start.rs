@@ -168,12 +168,9 @@ impl<'a> Start<'a> {
     ) -> anyhow::Result<Ended> {
         let (spec, settings) = (self.spec, self.loaded.live_settings.clone());
         let mut tidying = Tidying { settings, journal_prefix: None };
-        // A branch serves no clients and shares the processors with its like, so threads of its own
-        // would only wake each other.
-        let tokio = match self.parent {
-            Some(_) => Builder::new_current_thread().enable_all().build()?,
-            None => Builder::new_multi_thread().worker_threads(2).enable_all().build()?,
-        };
+        // The dispatcher and its job take turns, so on threads of their own they would only wake each
+        // other.
+        let tokio = Builder::new_current_thread().enable_all().build()?;
         let ended = tokio.block_on(async {
             let mut traces = match self.spec.goal {
                 Goal::Run if let Some(parent) = &self.parent => {

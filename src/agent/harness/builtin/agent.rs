@@ -48,14 +48,14 @@ impl Agent<'_> {
     async fn converse(&mut self) -> Result<(), End> {
         let mut unusable_count = UnusableCount::default();
         let mut repetition = Repetition::new(self.job.layout.workspace());
-        self.transcript.close_unanswered_calls().await?;
+        self.transcript.close_unanswered_calls()?;
         if self.transcript.final_reply().is_none() {
             let is_new_codon = self.transcript.turn().is_none() && self.job.turn == 0;
             let notice = self.transcript.tool_state().resume_notice(is_new_codon);
-            self.transcript.add_notice(notice).await?;
+            self.transcript.add_notice(notice)?;
         }
         if self.transcript.turn().is_none() {
-            self.transcript.add_prompt(self.job).await?;
+            self.transcript.add_prompt(self.job)?;
             self.recorder.prompted(&self.job.prompt)?;
         }
         if self.transcript.turn().is_some_and(|turn| turn.compacted) {
@@ -82,7 +82,7 @@ impl Agent<'_> {
                 Some(unusable_count.add(Unusable::Empty)?)
             } else if let Some(warning) = self.running_tasks_warning() {
                 unusable_count.add(Unusable::TasksLeft)?;
-                self.transcript.add(Message::user(warning)).await?;
+                self.transcript.add(Message::user(warning))?;
                 None
             } else if self.has_messages_to_answer().await {
                 None
@@ -91,9 +91,9 @@ impl Agent<'_> {
             };
             let ended_tasks_notice =
                 self.toolbox.ended_tasks_notice(self.transcript.tool_state()).await;
-            self.transcript.add_notice(ended_tasks_notice).await?;
+            self.transcript.add_notice(ended_tasks_notice)?;
             if let Some(advice) = advice {
-                self.transcript.add(Message::user(advice)).await?;
+                self.transcript.add(Message::user(advice))?;
             }
         }
     }
@@ -125,7 +125,7 @@ impl Agent<'_> {
         // The cost is saved before the reply, so the ledger covers every saved reply and a resume
         // has nothing to add. A kill between the two loses the reply but keeps its cost.
         self.recorder.flush().await;
-        self.transcript.add_reply(&reply).await?;
+        self.transcript.add_reply(&reply)?;
         self.recorder.replied(&reply).await?;
         Ok(reply)
     }
@@ -155,7 +155,7 @@ impl Agent<'_> {
                 }
             };
             let output = self.apply_economy(call, output, calls.peek().is_none()).await?;
-            self.transcript.add_result(&call.id, &output).await?;
+            self.transcript.add_result(&call.id, &output)?;
             self.recorder.tool_result(&call.id, output).await?;
         }
         if self.stop.now.is_cancelled() {

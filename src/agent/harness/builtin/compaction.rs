@@ -80,7 +80,7 @@ impl Agent<'_> {
         }
         let shorter = [&[Message::user(opening)], recent].concat();
         let before = self.transcript.tokens();
-        self.transcript.compact_to(shorter).await?;
+        self.transcript.compact_to(shorter)?;
         self.economy_filter.iter_mut().for_each(EconomyFilter::compacted);
         let after = self.transcript.tokens();
         self.recorder.compacted(Some(before), Some(after))?;

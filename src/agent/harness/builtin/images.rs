@@ -47,7 +47,7 @@ impl Agent<'_> {
             .notice(format!("Going on without earlier images or documents: {fault}"))
             .await;
         self.finish_summary().await?;
-        Ok(self.transcript.restart(messages).await?)
+        Ok(self.transcript.restart(messages)?)
     }
 }
 

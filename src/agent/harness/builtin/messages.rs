@@ -12,7 +12,7 @@ impl Agent<'_> {
         let reporter = self.recorder.reporter();
         for message in self.job.inbox.to_hand_over(&reporter, self.stop).await {
             if !holds(self.transcript.messages(), &message) {
-                self.transcript.add(Message::user(message_for_model(&message))).await?;
+                self.transcript.add(Message::user(message_for_model(&message)))?;
             }
             self.recorder.handed_over(&message)?;
             reporter.delivered(&message).await;

@@ -54,7 +54,7 @@ impl Agent<'_> {
             self.recorder.notice(notice).await;
         }
         match found.text {
-            Some(text) => self.transcript.add(Message::user(text)).await,
+            Some(text) => self.transcript.add(Message::user(text)),
             None => Ok(()),
         }
     }

@@ -87,7 +87,7 @@ impl Agent<'_> {
         if let Err(error) = tokio::fs::write(&for_people, &summary.text).await {
             tracing::warn!("cannot write {}: {error}", for_people.display());
         }
-        Ok(self.transcript.add_summary(summary).await?)
+        Ok(self.transcript.add_summary(summary)?)
     }
 }
 

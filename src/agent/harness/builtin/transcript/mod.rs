@@ -10,9 +10,7 @@ mod saved;
 use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use parking_lot::Mutex;
 use serde::Serialize;
 
 use self::entry::{Conversation, Entry, Header, Turn, VERSION};
@@ -27,7 +25,6 @@ use crate::model::llm::{Block, Image, Message, Part, Reply, ToolResult};
 use crate::protocol::{Fault, FaultKind, SessionId, Tokens};
 use crate::store::record_log::{Draft, RecordLog};
 use crate::store::{Damaged, Meta, RepairedFile};
-use crate::support::blocking::blocking;
 use crate::support::fault_point::{fault_point, tearing_fault_point};
 use crate::support::secrets;
 
@@ -43,7 +40,7 @@ pub struct Transcript {
     conversation: Conversation,
     turn: Option<Turn>,
     path: PathBuf,
-    log: Arc<Mutex<RecordLog>>,
+    log: RecordLog,
     /// The damage that was repaired on opening.
     pub repaired: Vec<RepairedFile>,
 }
@@ -93,7 +90,7 @@ impl Transcript {
         let session = Session::new(id, HarnessKind::Builtin, transcript);
         let turn = own.turn.filter(|turn| job.resumes && turn.number == job.turn);
         let conversation = own.with_ancestors(root, remembered, &mut repaired)?;
-        Ok(Self { session, system, conversation, turn, path, log: Arc::new(log.into()), repaired })
+        Ok(Self { session, system, conversation, turn, path, log, repaired })
     }
 
     /// Call it only if every save has succeeded.
@@ -124,8 +121,8 @@ impl Transcript {
         Some(reply).filter(|reply| reply.calls().next().is_none())
     }
 
-    pub async fn add_prompt(&mut self, job: &Assignment) -> Result<(), Fault> {
-        self.save(Entry::Prompt { turn: job.turn, message: Message::user(&job.prompt) }).await
+    pub fn add_prompt(&mut self, job: &Assignment) -> Result<(), Fault> {
+        self.save(Entry::Prompt { turn: job.turn, message: Message::user(&job.prompt) })
     }
 
     pub fn session(&self) -> Session {
@@ -149,29 +146,29 @@ impl Transcript {
         self.conversation.summary.as_ref()
     }
 
-    pub async fn add_summary(&mut self, summary: Summary) -> Result<(), Fault> {
-        self.save(Entry::Summary(summary)).await
+    pub fn add_summary(&mut self, summary: Summary) -> Result<(), Fault> {
+        self.save(Entry::Summary(summary))
     }
 
-    pub async fn add(&mut self, message: Message) -> Result<(), Fault> {
-        self.add_with(message, Vec::new()).await
+    pub fn add(&mut self, message: Message) -> Result<(), Fault> {
+        self.add_with(message, Vec::new())
     }
 
     pub fn tool_state(&self) -> &tools::State {
         &self.conversation.tool_state
     }
 
-    pub async fn add_notice(&mut self, Notice { text, changes }: Notice) -> Result<(), Fault> {
-        if text.is_empty() { Ok(()) } else { self.add_with(Message::user(text), changes).await }
+    pub fn add_notice(&mut self, Notice { text, changes }: Notice) -> Result<(), Fault> {
+        if text.is_empty() { Ok(()) } else { self.add_with(Message::user(text), changes) }
     }
 
     /// Saves the message and the tool state's changes in one record, so that a crash cannot leave
     /// one without the other.
-    async fn add_with(&mut self, message: Message, changes: Vec<Change>) -> Result<(), Fault> {
-        self.save(Entry::Message { message, context_tokens: None, stop: None, changes }).await
+    fn add_with(&mut self, message: Message, changes: Vec<Change>) -> Result<(), Fault> {
+        self.save(Entry::Message { message, context_tokens: None, stop: None, changes })
     }
 
-    pub async fn add_reply(&mut self, reply: &Reply) -> Result<(), Fault> {
+    pub fn add_reply(&mut self, reply: &Reply) -> Result<(), Fault> {
         let counted = reply.tokens.total();
         let context_tokens = (counted > reply.tokens.output_tokens).then_some(counted);
         self.save(Entry::Message {
@@ -180,31 +177,30 @@ impl Transcript {
             stop: Some(reply.stop),
             changes: Vec::new(),
         })
-        .await
     }
 
-    pub async fn add_result(&mut self, call_id: &str, output: &Output) -> Result<(), Fault> {
+    pub fn add_result(&mut self, call_id: &str, output: &Output) -> Result<(), Fault> {
         let image = output.image.iter().map(|image| Image::new(image.media_type, &image.bytes));
         let attached = image.map(Part::Image).chain(output.document.clone().map(Part::Document));
         let content = [Part::text(&output.text)].into_iter().chain(attached).collect();
         let result = ToolResult { call_id: call_id.into(), content, is_error: output.is_error };
-        self.add_with(Message::Tool(result), output.changes.clone()).await
+        self.add_with(Message::Tool(result), output.changes.clone())
     }
 
-    pub async fn restart(&mut self, messages: Vec<Message>) -> Result<(), Fault> {
+    pub fn restart(&mut self, messages: Vec<Message>) -> Result<(), Fault> {
         let tool_state = self.tool_state().clone();
-        self.save(Entry::Restart { messages, compacted: false, tool_state }).await
+        self.save(Entry::Restart { messages, compacted: false, tool_state })
     }
 
-    pub async fn compact_to(&mut self, messages: Vec<Message>) -> Result<(), Fault> {
+    pub fn compact_to(&mut self, messages: Vec<Message>) -> Result<(), Fault> {
         let tool_state = self.tool_state().clone();
-        self.save(Entry::Restart { messages, compacted: true, tool_state }).await
+        self.save(Entry::Restart { messages, compacted: true, tool_state })
     }
 
     /// Gives an error result to each call that an interruption left unanswered. None is run again,
     /// since it may have had its effect. Each result is saved before the next call begins, so only
     /// the first such call can have begun.
-    pub async fn close_unanswered_calls(&mut self) -> Result<(), Fault> {
+    pub fn close_unanswered_calls(&mut self) -> Result<(), Fault> {
         let mut answered = HashSet::new();
         let mut open = Vec::new();
         for message in self.messages().iter().rev() {
@@ -224,20 +220,20 @@ impl Transcript {
         }
         for (place, id) in open.iter().enumerate() {
             let text = if place == 0 { INTERRUPTED } else { NOT_BEGUN };
-            self.add_result(id, &Output::error(text)).await?;
+            self.add_result(id, &Output::error(text))?;
         }
         Ok(())
     }
 
-    async fn save(&mut self, entry: Entry) -> Result<(), Fault> {
+    fn save(&mut self, entry: Entry) -> Result<(), Fault> {
         fault_point("transcript.append");
-        let (log, record) = (self.log.clone(), masked_json(&entry));
-        let written = blocking(move || {
-            let mut log = log.lock();
-            log.append(&record?, |path| tearing_fault_point("transcript.torn", path))?;
-            log.sync()
-        });
-        written.await.map_err(|error| cannot_write(&self.path, error))?;
+        // Like the log of facts, it is written in place: nothing else may happen meanwhile.
+        let mut write = || {
+            let torn = |path: &_| tearing_fault_point("transcript.torn", path);
+            self.log.append(&masked_json(&entry)?, torn)?;
+            self.log.sync()
+        };
+        write().map_err(|error| cannot_write(&self.path, error))?;
         fault_point("transcript.saved");
         self.turn = Turn::after(self.turn, &entry);
         self.conversation.apply(entry);
