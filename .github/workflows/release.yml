@@ -12,24 +12,32 @@ jobs:
     strategy:
       matrix:
         include:
-          # The oldest image, since a binary needs the glibc that it was built on.
-          - { os: ubuntu-22.04, name: linux-x86_64 }
-          - { os: ubuntu-22.04-arm, name: linux-aarch64 }
+          # An old system in a container, since a binary needs the glibc that it was built on.
+          - { os: ubuntu-24.04, container: "ubuntu:22.04", name: linux-x86_64 }
+          - { os: ubuntu-24.04-arm, container: "ubuntu:22.04", name: linux-aarch64 }
           - { os: macos-15, name: macos-aarch64 }
           - { os: macos-15-intel, name: macos-x86_64 }
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 60
+    container: ${{ matrix.container }}
+    timeout-minutes: 90
     steps:
+      - name: Install the tools that the container lacks
+        if: matrix.container
+        run: |
+          apt-get update
+          apt-get install -y --no-install-recommends build-essential ca-certificates curl git python3 valgrind
+          curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- -y --default-toolchain none
+          echo "$HOME/.cargo/bin" >> "$GITHUB_PATH"
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95.0 --profile minimal && rustup default 1.95.0
-      - run: cargo build --release --locked --features cluster
+      - run: scripts/build_release.sh --features cluster
       - name: Run a hank
         run: >-
-          target/release/hankweave fixtures/minimal/hank.json fixtures/minimal/data --headless
+          target/dist/hankweave fixtures/minimal/hank.json fixtures/minimal/data --headless
           --script fixtures/minimal/script -o out && test -s out/summary.md
       - name: Pack
         run: |
-          cp target/release/hankweave .
+          cp target/dist/hankweave .
           tar -czf "hankweave-$GITHUB_REF_NAME-${{ matrix.name }}.tar.gz" hankweave LICENSE README.md docs schemas
       - uses: actions/upload-artifact@v4
         with:

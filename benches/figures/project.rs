@@ -26,7 +26,7 @@ pub struct Usage {
     pub processor_seconds: f64,
 }
 
-/// `HANKWEAVE_BENCH_BINARY` names another build to measure.
+/// `benches/run.sh` names the build that is published.
 fn hankweave() -> OsString {
     std::env::var_os("HANKWEAVE_BENCH_BINARY").unwrap_or(env!("CARGO_BIN_EXE_hankweave").into())
 }
