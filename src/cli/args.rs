@@ -2,6 +2,8 @@
 //! users' scripts rely on.
 
 mod combination;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 #[cfg(test)]
 mod tests;
 pub mod values;

@@ -26,6 +26,8 @@ mod earlier_work;
 mod edits;
 mod fact;
 mod finalization;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod history;
 mod images;
 mod import;

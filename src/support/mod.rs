@@ -6,6 +6,8 @@ pub mod clock;
 pub mod digest;
 pub mod durable;
 pub mod fault_point;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod http;
 pub mod paths;
 pub mod printable;

@@ -7,6 +7,8 @@ pub mod clones;
 mod command_output;
 mod disk_space;
 pub mod files;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 pub mod items;
 mod occupancy;
 mod outputs;

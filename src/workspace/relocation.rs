@@ -227,7 +227,7 @@ enum Holding {
 
 /// The start and length of each part that a 64-bit little-endian ELF program has in memory, which its
 /// debug information is not. `None` for any other file.
-fn loaded_parts(file: &File) -> Option<Vec<(u64, u64)>> {
+pub(super) fn loaded_parts(file: &File) -> Option<Vec<(u64, u64)>> {
     const MAGIC: u64 = u64::from_le_bytes(*b"\x7fELF\x02\x01\0\0");
     const PT_LOAD: u64 = 1;
     let number = |at: u64, length: usize| {

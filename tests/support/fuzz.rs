@@ -35,7 +35,7 @@ const SCRAPS: [&str; 24] = [
 ];
 
 /// Gives `target` damaged copies of the `seeds`, each with the index of its seed.
-pub fn fuzz(seeds: &[impl AsRef<str>], rounds: usize, mut target: impl FnMut(usize, &str)) {
+pub fn fuzz(seeds: &[impl AsRef<[u8]>], rounds: usize, mut target: impl FnMut(usize, &[u8])) {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
     let mut rng = Rng::with_seed(number("HANKWEAVE_TEST_SEED").unwrap_or(1));
     let (seconds, started) = (number("HANKWEAVE_TEST_FUZZ_SECONDS"), Instant::now());
@@ -44,8 +44,11 @@ pub fn fuzz(seeds: &[impl AsRef<str>], rounds: usize, mut target: impl FnMut(usi
     };
     let tried = (0..).take_while(goes_on).map(|round| {
         let seed = round % seeds.len();
-        let input = (0..rng.usize(1..4))
-            .fold(seeds[seed].as_ref().to_owned(), |text, _| mutate(&text, &mut rng));
+        let (bytes, changes) = (seeds[seed].as_ref(), 0..rng.usize(1..4));
+        let input = match str::from_utf8(bytes) {
+            Ok(text) => changes.fold(text.to_owned(), |it, _| mutate(&it, &mut rng)).into_bytes(),
+            Err(_) => changes.fold(bytes.to_vec(), |it, _| mutate_binary(it, &mut rng)),
+        };
         if catch_unwind(AssertUnwindSafe(|| target(seed, &input))).is_err() {
             let kept =
                 std::env::temp_dir().join(format!("hankweave-fuzz-{}-{round}", std::process::id()));
@@ -54,6 +57,15 @@ pub fn fuzz(seeds: &[impl AsRef<str>], rounds: usize, mut target: impl FnMut(usi
         }
     });
     println!("{} inputs", tried.count());
+}
+
+fn mutate_binary(mut bytes: Vec<u8>, rng: &mut Rng) -> Vec<u8> {
+    let at = rng.usize(..=bytes.len());
+    match (rng.u8(..10), bytes.get_mut(at)) {
+        (1.., Some(byte)) => *byte = rng.u8(..),
+        _ => bytes.truncate(at),
+    }
+    bytes
 }
 
 fn mutate(text: &str, rng: &mut Rng) -> String {

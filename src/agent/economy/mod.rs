@@ -4,6 +4,8 @@
 
 mod advice;
 mod family;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod governor;
 mod index;
 mod outline;

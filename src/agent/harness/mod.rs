@@ -5,6 +5,8 @@ mod builtin;
 mod claude;
 mod codex;
 mod contract;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod gate;
 mod inbox;
 mod instructions;

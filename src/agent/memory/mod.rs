@@ -1,5 +1,7 @@
 //! Lessons that pass from one execution of a hank to the next, as plain Markdown notes.
 
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod learning;
 mod notebook;
 #[cfg(test)]

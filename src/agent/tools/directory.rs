@@ -17,7 +17,7 @@ const MAX_PATH_BYTES: usize = 4096;
 
 /// Takes the shell's report out of its output: a NUL, a random word, the path and a NUL.
 pub struct Report {
-    word: String,
+    pub(super) word: String,
     /// The end of the output so far, which may be the start of the report.
     held: Vec<u8>,
     path: Option<Vec<u8>>,

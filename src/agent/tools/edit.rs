@@ -101,7 +101,7 @@ fn within_limit(bytes: &[u8]) -> io::Result<()> {
 }
 
 /// The new bytes and the number of matches, if there is any.
-fn replace(original: &[u8], call: &Edit) -> io::Result<Option<(Vec<u8>, usize)>> {
+pub(super) fn replace(original: &[u8], call: &Edit) -> io::Result<Option<(Vec<u8>, usize)>> {
     let (old, new) = (call.old_string.as_bytes(), call.new_string.as_bytes());
     // If the model wrote a carriage return, line endings are matched exactly.
     let view = View::new(original, !old.contains(&b'\r') && !new.contains(&b'\r'));

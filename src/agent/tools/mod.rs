@@ -11,6 +11,8 @@ mod excerpt;
 mod fetch;
 mod files;
 mod format;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod glob;
 mod grep;
 mod home;

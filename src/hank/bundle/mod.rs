@@ -4,6 +4,8 @@ mod archive;
 mod canonical;
 mod contents;
 mod findings;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod inputs;
 mod lint;
 mod lock;

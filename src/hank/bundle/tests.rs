@@ -1,37 +1,14 @@
-use std::collections::BTreeMap;
-
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::archive::{END, Header, padding};
+use super::archive::Header;
 use super::canonical::canonical;
-use super::lock::{Lock, LockedFile, Mode};
+use super::fuzzed::{Files, HANK, lock_of, tar_of};
+use super::lock::Mode;
 use super::*;
 use crate::support::cache::Cache;
-use crate::support::digest::sha256;
-
-type Files<'a> = &'a [(&'a str, &'a str)];
-
-const HANK: (&str, &str) = ("hank.json", "{}");
-
-fn lock_of(files: Files) -> String {
-    let locked_file = |text: &str| LockedFile { mode: Mode::Plain, sha256: sha256(text) };
-    let locked_files =
-        files.iter().map(|(name, text)| (name.to_string(), locked_file(text))).collect();
-    Lock::new(None, locked_files, BTreeMap::new(), DEFAULT_MIN_RUNTIME).text()
-}
-
-fn tar_of(lock: &str, files: Files) -> Vec<u8> {
-    let mut tar = Vec::new();
-    for (index, (path, text)) in [(LOCK_FILE, lock)].iter().chain(files).enumerate() {
-        let size = text.len() as u64;
-        tar.extend(Header { path: path.to_string(), mode: Mode::Plain, size }.encode(index));
-        tar.extend([text.as_bytes(), padding(size)].concat());
-    }
-    [&tar[..], &END].concat()
-}
 
 /// The error, after which nothing may have been written.
 fn refusal(tar: &[u8]) -> Option<String> {
@@ -99,16 +76,4 @@ proptest! {
         tar[place] ^= change;
         prop_assert!(refusal(&tar).is_some() || (512..512 + lock.len()).contains(&place));
     }
-}
-
-#[test]
-fn fuzz_bundles() {
-    let long = "é".repeat(60);
-    let files = [HANK, (&*long, "text")];
-    let lock = lock_of(&files);
-    let tar = String::from_utf8(tar_of(&lock, &files)).unwrap();
-    crate::fuzz::fuzz(&[lock, tar], 200, |seed, text| {
-        let tar = if seed == 0 { tar_of(text, &files) } else { text.into() };
-        assert!(refusal(&tar).is_none_or(|error| error.contains("a.hank")));
-    });
 }

@@ -4,6 +4,8 @@
 //! files, network or environment. Everything here blocks, so async callers use `spawn_blocking`.
 
 mod eta;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod pattern;
 mod sandbox;
 mod schema;

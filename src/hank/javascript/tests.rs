@@ -153,16 +153,3 @@ fn a_refused_answer_is_told_where_it_fails() {
         assert!(schema.check_each(json!({"n": 1})).is_err());
     }
 }
-
-#[test]
-fn fuzz_templates() {
-    let Expected { it, templates, .. } = expected();
-    let seeds: Vec<_> = templates.into_iter().map(|case| case.template).collect();
-    crate::fuzz::fuzz(&seeds, 200, |_, text| {
-        if let Err(error) =
-            Template::compile(text).and_then(|template| template.render(&it.to_string()))
-        {
-            assert!(!error.to_string().is_empty());
-        }
-    });
-}

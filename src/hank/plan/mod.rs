@@ -2,6 +2,8 @@
 
 mod branches;
 mod copy_source;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod globs;
 mod load;
 mod loaded;

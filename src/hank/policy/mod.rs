@@ -2,6 +2,8 @@
 
 mod call;
 mod commands;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod glob;
 pub mod hosts;
 mod live;

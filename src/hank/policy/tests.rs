@@ -413,50 +413,6 @@ proptest! {
 }
 
 #[test]
-fn fuzz_rules() {
-    let site = Site::new();
-    let seeds = [
-        "Bash(git * main:*)",
-        "Read(~/a/**/*.{pem,key})",
-        "Edit(//tmp/[a-z]?)",
-        "WebFetch(domain:*.a.b)",
-        "mcp__a__b*(c:d*)",
-    ];
-    crate::fuzz::fuzz(&seeds, 300, |_, rule| {
-        let (keys, input) =
-            (json!({"ask": [rule]}), json!({"command": "cat a > b", "url": "http://a.b"}));
-        if site.read(keys.clone()).is_ok() {
-            for tool in ["Bash", "Read", "WebFetch"] {
-                assert!(!matches!(
-                    site.verdict(keys.clone(), tool, input.clone()),
-                    Verdict::Deny(_)
-                ));
-            }
-        }
-    });
-}
-
-#[test]
-fn fuzz_commands() {
-    let site = Site::new();
-    let seeds = [
-        "cd src && timeout -k 1 5 grep -r \"a $(cat b*)\" . 2>&1 | tee log >> ~/c",
-        "for f in {a,b}; do X=1 sh -c 'echo `ls` <(cat $f)'; done\ncat <<-EOF > d\n\t${e:-$(f)}\nEOF",
-    ];
-    let (rules, workspace) = (
-        site.read(json!({"deny": ["Bash(rm *)", "Read(key)"]})).unwrap().0,
-        site.layout.workspace(),
-    );
-    crate::fuzz::fuzz(&seeds, 500, |_, line| {
-        let input = json!({"command": format!("rm a\n{line}")});
-        assert_ne!(
-            rules.judge(&Call::new("Bash", &input, &site.layout, &workspace, None), false),
-            Verdict::Allow
-        );
-    });
-}
-
-#[test]
 fn where_case_folds_a_restricting_rule_holds_in_any_case_and_an_allow_rule_in_its_own() {
     let workspace = Site::new().layout.workspace();
     let target = |path: &str| Target::of(&workspace.join(path));

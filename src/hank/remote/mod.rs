@@ -2,6 +2,8 @@
 //! for, and beside them what each ref last pointed to.
 
 mod address;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod git;
 
 use std::fs;

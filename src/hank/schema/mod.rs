@@ -1,6 +1,8 @@
 //! Checks JSON that a model wrote against a JSON Schema, in memory that its size bounds.
 
 mod document;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod node;
 #[cfg(test)]
 mod tests;

@@ -214,7 +214,7 @@ pub enum Api {
     Bedrock,
 }
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 impl Model {
     /// A priced model whose provider is a closed port on loopback until a test sets `base_url`.
     pub fn sample() -> Self {

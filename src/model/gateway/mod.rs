@@ -5,6 +5,8 @@
 //! may go, and is told what each one used: see [`Query`].
 
 mod exchange;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod query;
 mod route;
 #[cfg(test)]

@@ -12,6 +12,8 @@ mod credentials;
 mod draft;
 mod events;
 mod exchange;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod output_limit;
 mod prompt;
 mod quirks;

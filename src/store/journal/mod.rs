@@ -2,6 +2,8 @@
 
 mod diet;
 mod files;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod lines;
 mod pointer;
 mod prefix;

@@ -4,6 +4,8 @@
 //! by its bytes, in blocks that each start with their length, and an empty block ends them.
 
 mod execution;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod read;
 #[cfg(test)]
 mod tests;

@@ -7,6 +7,8 @@
 
 mod contents;
 mod framing;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 #[cfg(test)]
 mod tests;
 

@@ -37,7 +37,7 @@ fn is_dotenv(entry: &DirEntry) -> bool {
 }
 
 /// Lines inside a quoted value are read too, so that a quote that is left open hides no secret.
-fn assignments(text: &str) -> impl Iterator<Item = (&str, &str)> {
+pub(super) fn assignments(text: &str) -> impl Iterator<Item = (&str, &str)> {
     let starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1));
     starts.filter_map(|start| assignment(&text[start..]))
 }

@@ -6,6 +6,8 @@
 mod display;
 mod dotenv;
 mod embedded;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod masker;
 mod names;
 mod recognise;

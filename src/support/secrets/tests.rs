@@ -225,20 +225,6 @@ fn a_request_keeps_what_the_provider_signed() {
 }
 
 #[test]
-fn fuzz_variables() {
-    let seeds = [
-        "Server=db;Password='made''up-1';é=ü",
-        r#"{"token": "made\"up-1"} postgres://a:b%2Fc-123@d/e?pwd={x}"#,
-        "app:made-up-1@tcp(db)/x\nx-api-key: Bearer made-up-0123456789",
-    ];
-    crate::fuzz::fuzz(&seeds.map(String::from), 500, |_, value| {
-        let masker = Masker::default().with(Secret::guess("DB", value));
-        let json = masker.json(json!([value, masked("DB", value)]).to_string());
-        assert!(serde_json::from_str::<Value>(&json).is_ok(), "{json}");
-    });
-}
-
-#[test]
 fn a_mask_can_take_exactly_the_room_of_its_secret() {
     let masker = masker(&[
         ("SHORT", "made-up-01"),

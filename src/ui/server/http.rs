@@ -136,7 +136,7 @@ async fn answer(
 }
 
 /// A `+` is a space to a program that encodes a form, and itself to a person who pastes a token.
-fn tokens_in(uri: &Uri) -> Vec<String> {
+pub(super) fn tokens_in(uri: &Uri) -> Vec<String> {
     let given =
         uri.query().unwrap_or_default().split('&').filter_map(|it| it.strip_prefix("token="));
     let decoded = |text: String| percent_decode_str(&text).decode_utf8_lossy().into_owned();

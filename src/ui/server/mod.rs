@@ -4,6 +4,8 @@
 mod access;
 mod connection;
 mod following;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod history;
 mod http;
 mod hub;

@@ -9,6 +9,8 @@ mod connection;
 mod dialog;
 mod entry;
 mod feed;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod keys;
 mod message_box;
 mod open_branch;

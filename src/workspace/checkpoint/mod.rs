@@ -8,6 +8,8 @@ mod capture;
 mod delta;
 mod diff;
 mod encoding;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod image;
 mod listing;
 mod objects;

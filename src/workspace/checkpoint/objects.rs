@@ -135,7 +135,7 @@ fn holds(loose: File, id: Oid, copy: impl Write) -> bool {
     hash.update_and_copy(ZlibDecoder::new(loose), copy).is_ok() && hash.id() == id
 }
 
-fn take_entry<'a>(rest: &mut &'a [u8]) -> Option<Entry<'a>> {
+pub(super) fn take_entry<'a>(rest: &mut &'a [u8]) -> Option<Entry<'a>> {
     let (space, end) = (memchr::memchr(b' ', rest)?, memchr::memchr(0, rest)?);
     let id = Oid::from_bytes(rest.get(end + 1..end + 21)?).ok()?;
     let entry = Entry { mode: &rest[..space], name: rest.get(space + 1..end)?, id };

@@ -28,7 +28,7 @@ pub fn check_for_secrets(path: &Path) -> io::Result<()> {
 }
 
 /// A branch's packs have no deltas: after the header, each object is its size and a zlib stream.
-fn search_pack(pack: &mut impl BufRead) -> io::Result<()> {
+pub(super) fn search_pack(pack: &mut impl BufRead) -> io::Result<()> {
     let mut header = [[0; 4]; 3];
     pack.read_exact(header.as_flattened_mut())?;
     for _ in 0..u32::from_be_bytes(header[2]) {

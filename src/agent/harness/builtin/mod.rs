@@ -3,6 +3,8 @@
 mod agent;
 mod compaction;
 mod economy_filter;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod images;
 mod messages;
 mod nested;

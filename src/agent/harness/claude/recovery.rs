@@ -5,6 +5,9 @@
 //! copy taken before the call and against the agent log, which has each message under the same id.
 //! Missing parts are restored from those two.
 
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
+
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read};

@@ -4,7 +4,7 @@
 mod config;
 mod faults;
 mod items;
-mod rollout;
+pub(super) mod rollout;
 mod thread;
 
 use std::io;

@@ -1,6 +1,8 @@
 //! Instructions from the workspace: `AGENTS.md` and similar files, their imports, and skills. They
 //! are read here for every harness, so that the same rules, sandbox and limits apply.
 
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod markdown;
 mod reader;
 mod touched;

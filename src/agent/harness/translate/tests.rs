@@ -143,24 +143,3 @@ fn a_missing_result_or_session_is_named() {
         json!({"type": "result", "subtype": "error_during_execution", "errors": ["gone"]});
     assert_eq!(translate([unknown]).fault(), &Fault::new(FaultKind::Setup, "gone"));
 }
-
-#[test]
-fn fuzz_agent_logs() {
-    let retry = json!({"type": "system", "subtype": "api_retry", "attempt": 1, "retry_delay_ms": 500, "error_status": 529});
-    let by_model = json!({"modelUsage": {"other": {"inputTokens": 5, "outputTokens": 6, "costUSD": 0.1}}, "usage": usage(9, 9)});
-    let lines = [
-        init(),
-        says("m1", "a", usage(100, 20)),
-        calls("m2", "t"),
-        answers("t"),
-        retry,
-        with(result(0.5), by_model),
-    ];
-    crate::fuzz::fuzz(&[lines.map(|line| line.to_string()).join("\n")], 2000, |_, text| {
-        let entries = text.lines().filter_map(|line| Entry::parse(line.as_bytes()).ok());
-        let run = translate(entries.map(|entry| entry.json));
-        let costs =
-            run.spends().map(|spend| spend.cost).chain(run.outcome.totals.iter().map(|it| it.cost));
-        costs.for_each(|cost| assert!(cost.is_finite() && cost >= 0.0, "{cost}"));
-    });
-}

@@ -14,6 +14,8 @@ mod context;
 mod digests;
 mod environments;
 mod files;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod outline;
 mod params;
 mod permissions;

@@ -24,7 +24,7 @@ pub enum BadDestination {
 
 impl Destination {
     /// `endings` are those that the name may have, or none for any.
-    pub(super) fn parse(written: &str, endings: &[&str]) -> Result<Self, BadDestination> {
+    pub fn parse(written: &str, endings: &[&str]) -> Result<Self, BadDestination> {
         let escapes = |why| BadDestination::Escapes { path: written.into(), why };
         let mut path = PathBuf::new();
         for part in written.split('/') {

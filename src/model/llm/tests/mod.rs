@@ -6,7 +6,6 @@ mod aws;
 mod contract;
 mod dialects;
 mod failures;
-mod fuzzed;
 #[cfg(feature = "live-tests")]
 mod live;
 mod network;

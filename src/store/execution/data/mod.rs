@@ -2,6 +2,8 @@
 
 mod contents;
 mod copy;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod in_use;
 mod inventory;
 mod link;

@@ -193,7 +193,7 @@ fn folders_above(path: &Path) -> impl Iterator<Item = &Path> {
 }
 
 /// `None` for what we would never write, such as a name that leads out of its folder.
-fn decode<'a>(entry: &Entry<'a>) -> Option<(&'a OsStr, Node)> {
+pub(super) fn decode<'a>(entry: &Entry<'a>) -> Option<(&'a OsStr, Node)> {
     let space = memchr::memchr(b' ', entry.name)?;
     let name = OsStr::from_bytes(&entry.name[space + 1..]);
     let node = match str::from_utf8(&entry.name[..space]).ok()? {

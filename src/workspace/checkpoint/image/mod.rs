@@ -6,6 +6,8 @@
 mod apply;
 mod branch;
 mod contents;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod gathering;
 mod merge;
 

@@ -1,6 +1,6 @@
 //! `--script`: a model's replies, taken from a file in the format of the agent log.
 
-mod parse;
+pub(super) mod parse;
 mod relocate;
 
 use std::path::{Path, PathBuf};

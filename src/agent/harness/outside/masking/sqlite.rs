@@ -4,6 +4,9 @@
 //! format: the write-ahead log has checksums, and a long row is split over pages, perhaps in the
 //! middle of a secret.
 
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
+
 use std::fs;
 use std::io;
 use std::ops::Range;
