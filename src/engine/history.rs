@@ -293,7 +293,9 @@ impl History {
     }
 
     fn stop_clocks_for(&mut self, span: Duration) -> Result<(), InconsistentFact> {
-        self.runs.last_mut().ok_or(InconsistentFact)?.frozen += span;
+        let run = self.runs.last_mut().ok_or(InconsistentFact)?;
+        // An attempt's share is no larger.
+        run.frozen = run.frozen.checked_add(span).ok_or(InconsistentFact)?;
         if let Some((_, since)) = &mut self.timed_loop {
             *since = *since + span;
         }
@@ -441,7 +443,7 @@ impl History {
                 attempt.progress.branches.as_mut().ok_or(InconsistentFact)?.apply(fact);
             }
             AttemptStep::Said(text) => attempt.progress.said = Some(text.clone()),
-            AttemptStep::Replied => attempt.replies += 1,
+            AttemptStep::Replied => attempt.replies = attempt.replies.saturating_add(1),
             AttemptStep::Counted { replies, extensions } => {
                 (attempt.replies, attempt.progress.extensions) = (*replies, *extensions)
             }
@@ -452,7 +454,7 @@ impl History {
             AttemptStep::Answered(answer) => attempt.progress.answer = Some(*answer),
             AttemptStep::WroteData(path) => attempt.progress.undone_write = Some(path.clone()),
             AttemptStep::Extended => {
-                attempt.progress.extensions += 1;
+                attempt.progress.extensions = attempt.progress.extensions.saturating_add(1);
                 (attempt.progress.asked, attempt.progress.answer) = (PromptKind::Extension, None);
             }
             AttemptStep::RepairAsked(report) | AttemptStep::Reopened(report) => {
@@ -514,7 +516,7 @@ impl History {
             AttemptStep::Ended(ending) => attempt.end(at, (**ending).clone()),
             AttemptStep::Finalized { ended_loop, ended_outer_loops } => {
                 (attempt.finalized, attempt.delivery) = (true, DeliveryState::Settled);
-                attempt.loops_left = usize::from(*ended_loop) + ended_outer_loops;
+                attempt.loops_left = ended_outer_loops.saturating_add((*ended_loop).into());
             }
         }
         self.charge(at, id, spent_before);

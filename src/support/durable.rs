@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 use walkdir::WalkDir;
 
 use super::fault_point::fault_point;
-use super::paths::{at, folder_of};
+use super::paths::{at, folder_of, is_gone};
 
 /// Past this many files, one sync of their whole file system is quicker than one for each.
 const MOST_SYNCED_SINGLY: usize = 200;
@@ -34,9 +34,7 @@ pub fn sync_names(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> io::Resu
     let folders: BTreeSet<_> =
         paths.into_iter().map(|path| folder_of(path.as_ref()).to_owned()).collect();
     folders.iter().try_for_each(|folder| match sync_folder(folder) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            Ok(())
-        }
+        Err(error) if is_gone(&error) => Ok(()),
         synced => synced.map_err(at(folder)),
     })
 }

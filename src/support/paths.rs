@@ -1,9 +1,11 @@
 //! Where a path leads through its links, and folders that are one user's alone.
 
 use std::fs::{self, DirBuilder, Permissions};
-use std::io;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
+
+use rustix::io::Errno;
 
 use super::durable;
 
@@ -60,6 +62,12 @@ pub fn make_private(directory: &Path) -> io::Result<()> {
 
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// The file went away, or became something else, since it was listed.
+pub fn is_gone(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+        || error.kind() == io::Error::from(Errno::LOOP).kind()
 }
 
 /// Adds the path to an error's message.

@@ -12,13 +12,7 @@ use tempfile::NamedTempFile;
 
 use super::{Kind, Stamp};
 use crate::store::Layout;
-pub use crate::support::paths::at;
-
-/// The file went away, or became something else, since it was listed.
-pub fn is_gone(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
-        || error.kind() == io::Error::from(Errno::LOOP).kind()
-}
+pub use crate::support::paths::{at, is_gone};
 
 /// The file may be there, but its permissions or the length of its path keep us from it.
 pub fn is_out_of_reach(error: &io::Error) -> bool {

@@ -120,7 +120,7 @@ pub fn normal_host(written: &str) -> Option<String> {
     }
     let url = Url::parse(&format!("http://{written}/")).ok();
     let host = url.as_ref().filter(|_| written.chars().all(is_plain))?.host_str()?;
-    let host = host.trim_end_matches('.');
+    let host = host.strip_suffix('.').unwrap_or(host);
     host.split('.').all(|label| !label.is_empty()).then(|| host.into())
 }
 

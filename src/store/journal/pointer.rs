@@ -66,7 +66,7 @@ pub fn extract(line: &[u8], threshold: usize) -> Option<Extracted> {
     let hash = sha256(&body);
     let pointer = json!({"sha256": hash, "bytes": body.len(), "encoding": "utf-8", "ref": "cas"});
     let line = splice(line, member(line, BODY_KEY, written)?, POINTER_KEY, &pointer.to_string());
-    Some(Extracted { line, hash, body })
+    find_pointer(&line).map(|_| Extracted { line, hash, body })
 }
 
 impl Extracted {

@@ -30,7 +30,7 @@ impl Masker {
     pub fn with(&self, secrets: impl IntoIterator<Item = Secret>) -> Self {
         let mut masks = self.masks.clone();
         for Secret { name, forms } in secrets {
-            let mask = format!("{MASK_START}{name}]");
+            let mask = format!("{MASK_START}{}]", name.replace(['[', ']'], ""));
             for (spelling, masked) in forms.iter().flat_map(|form| replacements(form, &mask)) {
                 masks.entry(spelling.into_bytes()).or_insert(masked);
             }

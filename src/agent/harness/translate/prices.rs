@@ -63,7 +63,7 @@ impl Prices {
         let Some(mut by_model) = model_usage.filter(|models| !models.is_empty()) else {
             let stated = total_cost_usd.filter(|_| !is_overruled);
             let cost = stated.unwrap_or_else(|| base_rate_cost(&self.assigned, tokens));
-            return Some(Totals { cost: cost.max(0.0), tokens, by_model: None });
+            return Some(Totals { cost: storable(cost), tokens, by_model: None });
         };
 
         let mut cost = total_cost_usd.unwrap_or(by_model.values().map(|u| u.cost_usd).sum());
@@ -77,8 +77,13 @@ impl Prices {
                 usage.cost_usd = ours;
             }
         }
-        Some(Totals { cost: cost.max(0.0), tokens, by_model: Some(by_model) })
+        Some(Totals { cost: storable(cost), tokens, by_model: Some(by_model) })
     }
+}
+
+/// JSON has no infinity, so the log could not be read back.
+fn storable(cost: f64) -> f64 {
+    if cost > 0.0 { cost.min(f32::MAX.into()) } else { 0.0 }
 }
 
 /// The cost at the base rate, since a sum does not show which replies had a higher tier. The caller

@@ -9,7 +9,7 @@ mod saved;
 
 use std::collections::HashSet;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -49,7 +49,18 @@ pub struct Transcript {
 /// reading all the files before.
 pub struct Remembered {
     path: PathBuf,
+    length: Option<u64>,
     conversation: Conversation,
+}
+
+impl Remembered {
+    fn is_of(&self, path: &Path) -> bool {
+        self.path == path && self.length == length_of(path)
+    }
+}
+
+fn length_of(path: &Path) -> Option<u64> {
+    path.metadata().ok().map(|file| file.len())
 }
 
 impl Transcript {
@@ -95,7 +106,11 @@ impl Transcript {
 
     /// Call it only if every save has succeeded.
     pub fn remember(self) -> Remembered {
-        Remembered { path: self.path, conversation: self.conversation }
+        Remembered {
+            length: length_of(&self.path),
+            path: self.path,
+            conversation: self.conversation,
+        }
     }
 
     /// `None` until the assignment's prompt is saved.

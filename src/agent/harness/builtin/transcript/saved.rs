@@ -75,7 +75,7 @@ impl Saved {
             later.push(file.entries);
             let Some(earlier) = file.header.continues.filter(|_| !is_whole) else { break };
             let path = root.join(&earlier);
-            if let Some(remembered) = remembered.take_if(|it| it.path == path) {
+            if let Some(remembered) = remembered.take_if(|it| it.is_of(&path)) {
                 conversation = remembered.conversation;
                 break;
             }
