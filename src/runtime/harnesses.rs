@@ -11,7 +11,7 @@ use crate::hank::harnesses::HarnessKind;
 
 pub enum Harnesses {
     Live { by_kind: BTreeMap<HarnessKind, Box<dyn Harness>>, proxy: Option<Reroute> },
-    Scripted(Builtin),
+    Scripted(Box<Builtin>),
     Replay(Replay, RecordedChanges),
 }
 
@@ -23,7 +23,7 @@ impl Harnesses {
     ) -> anyhow::Result<&dyn Harness> {
         let (by_kind, proxy) = match self {
             Self::Live { by_kind, proxy } => (by_kind, proxy),
-            Self::Scripted(scripted) => return Ok(scripted),
+            Self::Scripted(scripted) => return Ok(&**scripted),
             Self::Replay(replay, _) => return Ok(replay),
         };
         proxy.iter().for_each(|proxy| proxy.apply(assignment));

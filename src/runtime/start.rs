@@ -246,7 +246,7 @@ impl<'a> Start<'a> {
                 Harnesses::Replay(Replay::new(logs, &loaded.env), changes)
             }
             (None, Some(folder)) => {
-                Harnesses::Scripted(Builtin::scripted(supervisor.clone(), folder.clone()))
+                Harnesses::Scripted(Builtin::scripted(supervisor.clone(), folder.clone()).into())
             }
             (None, None) => Harnesses::Live {
                 by_kind: harness::open_live(&loaded.programs, &supervisor),

@@ -50,7 +50,7 @@ pub fn size(request: Request, turns: &[Turn]) -> u64 {
     };
     let of_block = |block: &Block| match block {
         Block::Text { text, .. } | Block::Thinking { text, .. } => text.len(),
-        Block::ToolCall(call) => call.input().to_string().len(),
+        Block::ToolCall(call) => serde_json::to_vec(&call.arguments).map_or(0, |json| json.len()),
     };
     let of_turn = |turn: &Turn| -> usize {
         match turn {

@@ -96,4 +96,9 @@ impl<'a> Prompt<'a> {
     pub fn is_cache_point(&self, turn: usize) -> bool {
         self.request.conversation.is_some() && matches!(self.turns.len() - turn, 1 | 3)
     }
+
+    /// How many turns come before any cache point, and so are written as in every later request.
+    pub fn settled_turns(&self) -> usize {
+        self.turns.len().saturating_sub(3)
+    }
 }

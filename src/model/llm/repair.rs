@@ -26,7 +26,8 @@ pub enum Turn {
 
 #[derive(Debug, PartialEq)]
 pub struct AnsweredCall {
-    pub call: ToolCall,
+    pub call_id: String,
+    pub tool: String,
     /// Never empty.
     pub content: Vec<Part>,
     pub is_error: bool,
@@ -94,8 +95,8 @@ struct Repair<'a> {
     quirks: Quirks,
     turns: Vec<Turn>,
     ids: HashSet<String>,
-    /// Each with the id that it has in the transcript.
-    open_calls: Vec<(&'a str, ToolCall)>,
+    /// The id that each has in the transcript, and its id and tool in the request.
+    open_calls: Vec<(&'a str, String, String)>,
     results: Vec<&'a ToolResult>,
     parts: Vec<Part>,
 }
@@ -130,7 +131,7 @@ impl<'a> Repair<'a> {
                         arguments: call.arguments.clone(),
                         opaque: keep(&call.opaque),
                     };
-                    self.open_calls.push((&call.id, repaired.clone()));
+                    self.open_calls.push((&call.id, repaired.id.clone(), repaired.name.clone()));
                     blocks.push(Block::ToolCall(repaired));
                 }
             }
@@ -141,16 +142,21 @@ impl<'a> Repair<'a> {
     /// A result that answers no open call is dropped.
     fn close_user_turn(&mut self) {
         let mut unused = std::mem::take(&mut self.results);
-        let answer = |(id, call): (&str, ToolCall)| {
+        let answer = |(id, call_id, tool): (&str, _, _)| {
             let Some(place) = unused.iter().position(|result| result.call_id == id) else {
-                return AnsweredCall { call, content: vec![Part::text(NO_RESULT)], is_error: true };
+                return AnsweredCall {
+                    call_id,
+                    tool,
+                    content: vec![Part::text(NO_RESULT)],
+                    is_error: true,
+                };
             };
             let result = unused.remove(place);
             let mut content: Vec<_> = readable(&result.content, self.model).collect();
             if content.is_empty() {
                 content.push(Part::text("(no output)"));
             }
-            AnsweredCall { call, content, is_error: result.is_error }
+            AnsweredCall { call_id, tool, content, is_error: result.is_error }
         };
         let mut results: Vec<_> = self.open_calls.drain(..).map(answer).collect();
         let mut parts: Vec<_> =
@@ -178,7 +184,7 @@ impl<'a> Repair<'a> {
         let mut taken: Vec<_> =
             result.content.extract_if(.., |part| part.is_attachment()).collect();
         if !taken.is_empty() {
-            taken.insert(0, Part::text(format!("From the result of call {}:", result.call.id)));
+            taken.insert(0, Part::text(format!("From the result of call {}:", result.call_id)));
         }
         if result.content.is_empty() {
             result.content.push(Part::text("(It follows the results.)"));

@@ -54,6 +54,7 @@ pub struct Builtin {
     retries: Retries,
     index: Arc<Mutex<Index>>,
     last_conversation: Mutex<Option<Remembered>>,
+    last_client: Mutex<Option<Client>>,
 }
 
 impl Builtin {
@@ -64,6 +65,7 @@ impl Builtin {
             retries: Retries::default(),
             index: Arc::default(),
             last_conversation: Mutex::default(),
+            last_client: Mutex::default(),
         }
     }
 
@@ -120,11 +122,17 @@ impl Builtin {
 
         let script_folder = self.script_folder.clone();
         let answered = transcript.turn().map_or(0, |turn| turn.replies);
+        let earlier = self.last_client.lock().take();
         let source = off_thread(job, move |job| match script_folder {
             Some(folder) => Script::for_assignment(&folder, job, answered).map(Source::Script),
-            None => Client::new(job.model.clone(), &job.env).map(Source::Model),
+            None => {
+                Client::new(job.model.clone(), &job.env).map(|it| Source::Model(it.after(earlier)))
+            }
         })
         .await?;
+        if let Source::Model(client) = &source {
+            *self.last_client.lock() = Some(client.clone());
+        }
         let job = &with_served_window(job, &source, recorder, stop).await;
         let toolbox = &mut self.toolbox(job);
         let connected =

@@ -10,13 +10,23 @@ use crate::model::llm::Part;
 use crate::model::llm::draft::Draft;
 use crate::model::llm::events::{Event, Events, server_sent};
 use crate::model::llm::prompt::Prompt;
+use crate::model::llm::repair::Turn;
 use crate::protocol::Fault;
 
 pub trait Adapter: Sync {
     /// Turns the provider's base URL into the one to post to.
     fn route(&self, model: &Model, url: &mut Url);
 
+    /// The request without the prompt's turns.
     fn body(&self, prompt: &Prompt) -> Value;
+
+    /// The key of the body's list to which the turns are added.
+    fn list_key(&self) -> &'static str {
+        "messages"
+    }
+
+    /// The items of that list for one turn. They depend on the model, but not on the request.
+    fn items(&self, turn: &Turn, is_cache_point: bool, prompt: &Prompt) -> Vec<Value>;
 
     fn events(&self, body: BoxStream<'static, Result<Bytes, Fault>>) -> Events {
         server_sent(body)
@@ -37,6 +47,11 @@ pub fn without_nulls(mut object: Value) -> Value {
         members.retain(|_, member| !member.is_null());
     }
     object
+}
+
+/// `json!` would copy the content, images and all.
+pub fn message(role: &str, key: &str, content: Vec<Value>) -> Value {
+    Value::from_iter([("role", role.into()), (key, Value::Array(content))])
 }
 
 pub fn non_empty<T>(items: impl Iterator<Item = T>) -> Option<Vec<T>> {

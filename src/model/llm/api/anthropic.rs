@@ -4,7 +4,7 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::adapter::{Adapter, extend_path, non_empty, without_nulls};
+use super::adapter::{Adapter, extend_path, message, non_empty, without_nulls};
 use super::claude::Options;
 use crate::model::catalog::Model;
 use crate::model::llm::draft::{Draft, Kind, Progress};
@@ -28,18 +28,6 @@ impl Adapter for Messages {
         let system = prompt.system(options.schema.is_some()).map(|text| {
             let cache = prompt.request.conversation.map(|_| &cache);
             [without_nulls(json!({"type": "text", "text": text, "cache_control": cache}))]
-        });
-        let messages = prompt.turns.iter().enumerate().map(|(place, turn)| {
-            let (role, mut content): (_, Vec<_>) = match turn {
-                Turn::User { results, parts } => {
-                    ("user", results.iter().map(result).chain(parts.iter().map(part)).collect())
-                }
-                Turn::Assistant(blocks) => ("assistant", blocks.iter().filter_map(block).collect()),
-            };
-            if let Some(last) = content.last_mut().filter(|_| prompt.is_cache_point(place)) {
-                last["cache_control"] = cache.clone();
-            }
-            json!({"role": role, "content": content})
         });
         let tools = prompt.tools.iter().map(|tool| {
             without_nulls(json!({
@@ -70,8 +58,20 @@ impl Adapter for Messages {
             "output_config": output_config,
             "tools": non_empty(tools.chain(search)),
             "system": system,
-            "messages": messages.collect::<Value>(),
         }))
+    }
+
+    fn items(&self, turn: &Turn, is_cache_point: bool, _: &Prompt) -> Vec<Value> {
+        let (role, mut content): (_, Vec<_>) = match turn {
+            Turn::User { results, parts } => {
+                ("user", results.iter().map(result).chain(parts.iter().map(part)).collect())
+            }
+            Turn::Assistant(blocks) => ("assistant", blocks.iter().filter_map(block).collect()),
+        };
+        if let Some(last) = content.last_mut().filter(|_| is_cache_point) {
+            last["cache_control"] = json!({"type": "ephemeral"});
+        }
+        vec![message(role, "content", content)]
     }
 
     fn read(&self, event: &Event, draft: &mut Draft) -> Result<(), Fault> {
@@ -126,7 +126,7 @@ fn part(part: &Part) -> Value {
 fn result(result: &AnsweredCall) -> Value {
     json!({
         "type": "tool_result",
-        "tool_use_id": result.call.id,
+        "tool_use_id": result.call_id,
         "content": result.content.iter().map(part).collect::<Value>(),
         "is_error": result.is_error,
     })

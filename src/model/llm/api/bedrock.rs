@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::bytes::{Bytes, BytesMut};
 
-use super::adapter::{Adapter, extend_path, non_empty, without_nulls};
+use super::adapter::{Adapter, extend_path, message, non_empty, without_nulls};
 use super::anthropic::stop;
 use super::claude::Options;
 use crate::model::catalog::Model;
@@ -37,27 +37,11 @@ impl Adapter for Converse {
     }
 
     fn body(&self, prompt: &Prompt) -> Value {
-        let (options, quirks) = (Options::of(prompt), &prompt.quirks);
+        let options = Options::of(prompt);
         let schema = options.schema.as_ref();
-        let has_cache = prompt.model.price.rates().is_none_or(|it| it.cache_read > 0.0);
-        let caches = quirks.cache_on_request && has_cache;
-        let cache_point =
-            |wanted: bool| (caches && wanted).then(|| json!({"cachePoint": {"type": "default"}}));
-
         let system = prompt.system(schema.is_some()).map(|text| {
-            let cache_point = cache_point(prompt.request.conversation.is_some());
+            let cache_point = cache_point(prompt).filter(|_| prompt.request.conversation.is_some());
             [json!({"text": text})].into_iter().chain(cache_point).collect::<Value>()
-        });
-        let messages = prompt.turns.iter().enumerate().map(|(place, turn)| {
-            let (role, mut content): (_, Vec<_>) = match turn {
-                Turn::User { results, parts } => {
-                    let results = results.iter().map(|it| result(it, quirks.result_status));
-                    ("user", results.chain(parts.iter().map(part)).collect())
-                }
-                Turn::Assistant(blocks) => ("assistant", blocks.iter().filter_map(block).collect()),
-            };
-            content.extend(cache_point(prompt.is_cache_point(place)));
-            json!({"role": role, "content": content})
         });
         let output_config = schema.map(|schema| {
             let structure = json!({"jsonSchema": {"name": "output", "schema": schema.to_string()}});
@@ -69,8 +53,19 @@ impl Adapter for Converse {
             "outputConfig": output_config,
             "toolConfig": tools(prompt).map(|tools| json!({"tools": tools})),
             "system": system,
-            "messages": messages.collect::<Value>(),
         }))
+    }
+
+    fn items(&self, turn: &Turn, is_cache_point: bool, prompt: &Prompt) -> Vec<Value> {
+        let (role, mut content): (_, Vec<_>) = match turn {
+            Turn::User { results, parts } => {
+                let results = results.iter().map(|it| result(it, prompt.quirks.result_status));
+                ("user", results.chain(parts.iter().map(part)).collect())
+            }
+            Turn::Assistant(blocks) => ("assistant", blocks.iter().filter_map(block).collect()),
+        };
+        content.extend(cache_point(prompt).filter(|_| is_cache_point));
+        vec![message(role, "content", content)]
     }
 
     fn events(&self, body: BoxStream<'static, Result<Bytes, Fault>>) -> Events {
@@ -117,6 +112,13 @@ impl Adapter for Converse {
     }
 }
 
+/// `None` for a model that has no cache.
+fn cache_point(prompt: &Prompt) -> Option<Value> {
+    let has_cache = prompt.model.price.rates().is_none_or(|it| it.cache_read > 0.0);
+    (prompt.quirks.cache_on_request && has_cache)
+        .then(|| json!({"cachePoint": {"type": "default"}}))
+}
+
 /// The vendor-specific fields that Converse passes through to the model.
 fn vendor_fields(prompt: &Prompt, options: &Options) -> Option<Value> {
     let level_if = |style| prompt.thinking.filter(|_| prompt.quirks.thinking == style);
@@ -141,7 +143,7 @@ fn tools(prompt: &Prompt) -> Option<Vec<Value>> {
                 Turn::User { results, .. } => results.as_slice(),
                 Turn::Assistant(_) => &[],
             });
-            let names: BTreeSet<_> = results.map(|result| &result.call.name).collect();
+            let names: BTreeSet<_> = results.map(|result| &result.tool).collect();
             non_empty(
                 names.iter().map(|name| spec(name, "Not available.", json!({"type": "object"}))),
             )
@@ -162,7 +164,7 @@ fn part(part: &Part) -> Value {
 fn result(result: &AnsweredCall, takes_status: bool) -> Value {
     let heading = (result.is_error && !takes_status).then(|| Part::text("Error:"));
     json!({"toolResult": without_nulls(json!({
-        "toolUseId": result.call.id,
+        "toolUseId": result.call_id,
         "content": heading.iter().chain(&result.content).map(part).collect::<Value>(),
         "status": (result.is_error && takes_status).then_some("error"),
     }))})

@@ -6,7 +6,7 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::adapter::{Adapter, extend_path, non_empty, text_of, without_nulls};
+use super::adapter::{Adapter, extend_path, message, non_empty, text_of, without_nulls};
 use crate::model::catalog::Model;
 use crate::model::llm::draft::{Draft, Kind, Piece, Progress};
 use crate::model::llm::events::Event;
@@ -32,21 +32,6 @@ impl Adapter for Gemini {
 
     fn body(&self, prompt: &Prompt) -> Value {
         let (request, quirks) = (prompt.request, &prompt.quirks);
-        let signs = quirks.signed_calls;
-        let mut contents = Vec::new();
-        let mut add = |role: &str, parts: Option<Vec<Value>>| {
-            contents.extend(parts.map(|parts| json!({"role": role, "parts": parts})));
-        };
-        for turn in &prompt.turns {
-            match turn {
-                // The results must be alone in their message.
-                Turn::User { results, parts } => {
-                    add("user", non_empty(results.iter().map(|it| result(it, signs))));
-                    add("user", non_empty(parts.iter().map(part)));
-                }
-                Turn::Assistant(blocks) => add("model", Some(model_parts(blocks, signs))),
-            }
-        }
         let tools = prompt.tools.iter().map(|tool| {
             json!({
                 "name": tool.name,
@@ -74,8 +59,24 @@ impl Adapter for Gemini {
                 "responseMimeType": request.schema.map(|_| "application/json"),
                 "responseJsonSchema": request.schema.map(schema::for_gemini),
             })),
-            "contents": contents,
         }))
+    }
+
+    fn list_key(&self) -> &'static str {
+        "contents"
+    }
+
+    fn items(&self, turn: &Turn, _: bool, prompt: &Prompt) -> Vec<Value> {
+        let signs = prompt.quirks.signed_calls;
+        match turn {
+            // The results must be alone in their message.
+            Turn::User { results, parts } => {
+                let results = non_empty(results.iter().map(|it| result(it, signs)));
+                let both = results.into_iter().chain(non_empty(parts.iter().map(part)));
+                both.map(|parts| message("user", "parts", parts)).collect()
+            }
+            Turn::Assistant(blocks) => vec![message("model", "parts", model_parts(blocks, signs))],
+        }
     }
 
     fn read(&self, event: &Event, draft: &mut Draft) -> Result<(), Fault> {
@@ -134,8 +135,8 @@ fn part(part: &Part) -> Value {
 fn result(result: &AnsweredCall, with_id: bool) -> Value {
     let key = if result.is_error { "error" } else { "output" };
     json!({"functionResponse": without_nulls(json!({
-        "id": with_id.then_some(&result.call.id),
-        "name": result.call.name,
+        "id": with_id.then_some(&result.call_id),
+        "name": result.tool,
         "response": {key: text_of(&result.content)},
     }))})
 }

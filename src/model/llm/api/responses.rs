@@ -4,7 +4,7 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::adapter::{Adapter, extend_path, non_empty, without_nulls};
+use super::adapter::{Adapter, extend_path, message, non_empty, without_nulls};
 use super::openai::{Usage, arguments_text, data_url, file, result_text};
 use crate::model::catalog::Model;
 use crate::model::llm::draft::{Draft, Kind, Progress};
@@ -27,17 +27,6 @@ impl Adapter for Responses {
 
     fn body(&self, prompt: &Prompt) -> Value {
         let (model, request) = (prompt.model, prompt.request);
-        let mut input = Vec::new();
-        for turn in &prompt.turns {
-            match turn {
-                Turn::User { results, parts } => {
-                    input.extend(results.iter().map(result));
-                    let content = non_empty(parts.iter().map(part));
-                    input.extend(content.map(|parts| json!({"role": "user", "content": parts})));
-                }
-                Turn::Assistant(blocks) => input.extend(items(blocks)),
-            }
-        }
         // Strict mode would make every optional property required.
         let tools = prompt.tools.iter().map(|tool| {
             json!({
@@ -71,8 +60,22 @@ impl Adapter for Responses {
             "text": text,
             "max_tool_calls": request.search.map(|_| MOST_SEARCHES),
             "tools": non_empty(tools.chain(search)),
-            "input": input,
         }))
+    }
+
+    fn list_key(&self) -> &'static str {
+        "input"
+    }
+
+    fn items(&self, turn: &Turn, _: bool, _: &Prompt) -> Vec<Value> {
+        match turn {
+            Turn::User { results, parts } => {
+                let said = non_empty(parts.iter().map(part));
+                let said = said.map(|parts| message("user", "content", parts));
+                results.iter().map(result).chain(said).collect()
+            }
+            Turn::Assistant(blocks) => Vec::from_iter(items(blocks)),
+        }
     }
 
     /// Deltas are skipped, since each item is repeated whole when it is done.
@@ -111,7 +114,7 @@ fn result(result: &AnsweredCall) -> Value {
         Some(images) => [part(&Part::text(text))].into_iter().chain(images).collect(),
         None => Value::from(text),
     };
-    json!({"type": "function_call_output", "call_id": result.call.id, "output": output})
+    json!({"type": "function_call_output", "call_id": result.call_id, "output": output})
 }
 
 fn items(blocks: &[Block]) -> impl Iterator<Item = Value> {

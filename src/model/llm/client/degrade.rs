@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio_util::bytes::Bytes;
 
 use super::Client;
 use crate::model::llm::quirks::{OPTIONAL_FIELDS, OptionalField};
@@ -39,7 +40,9 @@ pub struct Degradation {
 
 /// A request as it was sent.
 pub struct Sent {
+    /// Without its settled turns, which have no optional field.
     pub body: Value,
+    pub text: Bytes,
     pub size: u64,
     pub max_output: u64,
 }

@@ -4,6 +4,7 @@ mod access;
 mod degrade;
 mod lost_call;
 mod window;
+mod written;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -13,9 +14,11 @@ use futures_util::TryStreamExt;
 use parking_lot::Mutex;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::{Method, Response, Url};
+use tokio_util::bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 
 use self::degrade::{Degradation, Sent};
+use self::written::WrittenTurns;
 use super::api::{self, Adapter};
 use super::connection::base_url;
 use super::credentials::Credentials;
@@ -63,6 +66,7 @@ struct Learnt {
     counted: Option<(String, Counted)>,
     has_ended_a_reply: bool,
     has_left_a_reply_unended: bool,
+    written: WrittenTurns,
 }
 
 impl Client {
@@ -80,6 +84,14 @@ impl Client {
             window: Arc::default(),
             stream_limit: STREAM_LIMIT,
         })
+    }
+
+    /// Takes over what `earlier` has written of a conversation, if it is for the same model.
+    pub fn after(self, earlier: Option<Self>) -> Self {
+        if let Some(earlier) = earlier.filter(|earlier| earlier.model == self.model) {
+            self.learnt.lock().written = std::mem::take(&mut earlier.learnt.lock().written);
+        }
+        self
     }
 
     /// Makes one try; [`super::Retries`] says whether to make another. It fails with a timeout once
@@ -179,24 +191,30 @@ impl Client {
                 return Ok((response, sent.size));
             }
             let (fault, refused) =
-                (rejection::of_response(response, idle).await, sent.body.clone());
+                (rejection::of_response(response, idle).await, sent.text.clone());
             if !self.degrade(&mut degradation, request, &mut sent, &fault) {
                 return Err(fault);
             }
             (http_request, sent) = self.write(request, &degradation);
-            if sent.body == refused {
+            if sent.text == refused {
                 return Err(fault);
             }
         }
     }
 
     fn write(&self, request: Request, degradation: &Degradation) -> (reqwest::Request, Sent) {
-        let learnt = self.learnt.lock();
+        let mut learnt = self.learnt.lock();
         let turns = repair(request.messages, &self.model, &learnt.refused_reasoning);
         let counted = learnt.counted.as_ref().filter(|it| request.conversation == Some(&it.0));
         let mut prompt = Prompt::new(&self.model, request, turns, counted.map(|it| it.1));
         prompt.max_output = prompt.max_output.min(degradation.max_output);
-        let mut body = self.adapter.body(&prompt);
+        let (mut body, key) = (self.adapter.body(&prompt), self.adapter.list_key());
+        let mut items = body[key].as_array().cloned().unwrap_or_default();
+        let leading = items.len();
+        for (place, turn) in prompt.turns.iter().enumerate().skip(prompt.settled_turns()) {
+            items.extend(self.adapter.items(turn, prompt.is_cache_point(place), &prompt));
+        }
+        body[key] = items.into();
         degradation.fields.iter().for_each(|field| _ = field.remove_from(&mut body));
 
         let mut url = self.base_url.clone();
@@ -205,8 +223,14 @@ impl Client {
         for (name, value) in prompt.headers() {
             http_request.headers_mut().insert(name, HeaderValue::from_static(value));
         }
-        *http_request.body_mut() = Some(secrets::mask_request(body.to_string()).into());
-        (http_request, Sent { body, size: prompt.size, max_output: prompt.max_output })
+        let (size, max_output) = (prompt.size, prompt.max_output);
+        // A lone request, such as one for a summary, must not displace the conversation.
+        let mut lone = WrittenTurns::default();
+        let written = if request.conversation.is_some() { &mut learnt.written } else { &mut lone };
+        let text = written.request(self.adapter, prompt, &body, leading);
+        let text = Bytes::from(secrets::mask_request(text));
+        *http_request.body_mut() = Some(text.clone().into());
+        (http_request, Sent { body, text, size, max_output })
     }
 
     async fn send(&self, mut request: reqwest::Request) -> Result<Response, Fault> {

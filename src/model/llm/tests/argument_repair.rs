@@ -88,7 +88,7 @@ fn an_unanswered_call_is_closed_and_a_model_keeps_its_own_odd_ids() {
     ];
     let turns = repair(&messages, &model, &HashSet::new());
     let [_, _, Turn::User { results, parts }] = &turns[..] else { panic!("{turns:?}") };
-    let answers: Vec<_> = results.iter().map(|it| (it.call.id.as_str(), it.is_error)).collect();
+    let answers: Vec<_> = results.iter().map(|it| (it.call_id.as_str(), it.is_error)).collect();
     assert_eq!(answers, [("functions.Read:0", false), ("b", true)]);
     assert_eq!(parts, &[Part::text("next")]);
 }

@@ -11,6 +11,7 @@ use crate::model::catalog::Model;
 use crate::model::llm::draft::Draft;
 use crate::model::llm::events::Event;
 use crate::model::llm::prompt::Prompt;
+use crate::model::llm::repair::Turn;
 use crate::protocol::Fault;
 
 pub struct ChatCompletions;
@@ -22,6 +23,10 @@ impl Adapter for ChatCompletions {
 
     fn body(&self, prompt: &Prompt) -> Value {
         request::body(prompt)
+    }
+
+    fn items(&self, turn: &Turn, _: bool, prompt: &Prompt) -> Vec<Value> {
+        request::messages(turn, prompt)
     }
 
     fn read(&self, event: &Event, draft: &mut Draft) -> Result<(), Fault> {

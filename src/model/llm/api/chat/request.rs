@@ -22,13 +22,6 @@ pub fn body(prompt: &Prompt) -> Value {
     // The system prompt always has the schema, because a local server enforces it without showing
     // it to the model.
     let system = prompt.system(false).map(|text| json!({"role": "system", "content": text}));
-    let mut messages = Vec::from_iter(system);
-    for turn in &prompt.turns {
-        match turn {
-            Turn::User { results, parts } => messages.extend(user_messages(results, parts)),
-            Turn::Assistant(blocks) => messages.push(assistant_message(blocks, prompt)),
-        }
-    }
     let tools = prompt.tools.iter().map(|tool| {
         json!({"type": "function", "function": {
             "name": tool.name,
@@ -49,7 +42,7 @@ pub fn body(prompt: &Prompt) -> Value {
         "temperature": prompt.temperature,
         "response_format": format,
         "tools": non_empty(tools),
-        "messages": messages,
+        "messages": Vec::from_iter(system),
     });
     if let Some(level) = prompt.thinking {
         match quirks.thinking {
@@ -68,8 +61,15 @@ pub fn body(prompt: &Prompt) -> Value {
     without_nulls(body)
 }
 
+pub fn messages(turn: &Turn, prompt: &Prompt) -> Vec<Value> {
+    match turn {
+        Turn::User { results, parts } => user_messages(results, parts),
+        Turn::Assistant(blocks) => vec![assistant_message(blocks, prompt)],
+    }
+}
+
 fn user_messages(results: &[AnsweredCall], said: &[Part]) -> Vec<Value> {
-    let of_result = |it: &AnsweredCall| json!({"role": "tool", "tool_call_id": it.call.id, "content": result_text(it)});
+    let of_result = |it: &AnsweredCall| json!({"role": "tool", "tool_call_id": it.call_id, "content": result_text(it)});
     let mut messages: Vec<_> = results.iter().map(of_result).collect();
     if said.iter().any(Part::is_attachment) {
         let content = said.iter().map(|part| match part {
