@@ -120,7 +120,6 @@ impl Delivery<'_> {
     /// Makes what was done durable, also after a failure. A receipt that outlasted its file would
     /// pass the old file off as the new one.
     fn settle(&mut self) -> io::Result<()> {
-        self.receipts.sync_intents()?;
         sync_names(&self.changed)?;
         self.receipts.save()
     }

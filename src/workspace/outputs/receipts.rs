@@ -1,6 +1,5 @@
 //! What Hankweave wrote in one output directory, shared by all of a user's executions. A file with
-//! no receipt counts as a person's and is never replaced. A lost receipt therefore loses no data,
-//! and none is synced before its file.
+//! no receipt counts as a person's and is never replaced, so a lost receipt loses no data.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -129,17 +128,14 @@ impl Receipts {
         let log = self.intents_path();
         let intents = match &mut self.intents {
             Some(intents) => intents,
-            none => none.insert(File::create(&log).map_err(at(&log))?),
+            none => {
+                let created = File::create(&log).map_err(at(&log))?;
+                sync_names([&log])?;
+                none.insert(created)
+            }
         };
-        intents.write_all(&line).map_err(at(&log))
-    }
-
-    /// Call it before the renames are synced, so that no file outlasts all trace of its author.
-    pub fn sync_intents(&self) -> io::Result<()> {
-        let Some(intents) = &self.intents else { return Ok(()) };
-        let log = self.intents_path();
-        intents.sync_data().map_err(at(&log))?;
-        sync_names([log])
+        // Or after a power cut the file could be there with no trace of its author.
+        intents.write_all(&line).and_then(|()| intents.sync_data()).map_err(at(&log))
     }
 
     pub fn insert(&mut self, path: &Path, receipt: Receipt) {

@@ -11,6 +11,7 @@ use std::time::SystemTime;
 
 use fastrand::Rng;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use walkdir::{DirEntryExt, WalkDir};
 
 /// What becomes of all that was not synced.
 #[derive(Debug, Clone, Copy)]
@@ -66,7 +67,7 @@ impl Disk {
     }
 
     pub fn sync_everything(&mut self) {
-        let all = self.tops.clone().into_iter().flat_map(walkdir::WalkDir::new).flatten();
+        let all = self.tops.clone().into_iter().flat_map(WalkDir::new).flatten();
         let all = all.filter(|it| it.file_type().is_file() || it.file_type().is_dir());
         all.for_each(|entry| self.sync(entry.path()));
     }
@@ -124,14 +125,21 @@ impl Disk {
             // A copy of the data has folders that cannot be written to.
             let mut unlock = std::process::Command::new("chmod");
             assert!(unlock.args(["-R", "u+w"]).arg(top).status().unwrap().success());
+            // A file that survives keeps its inode.
+            let old_files = tempfile::tempdir_in(top.parent().unwrap()).unwrap();
+            for file in
+                WalkDir::new(top).into_iter().flatten().filter(|it| it.file_type().is_file())
+            {
+                let _ = fs::hard_link(file.path(), old_files.path().join(file.ino().to_string()));
+            }
             fs::remove_dir_all(top).unwrap();
-            kept.write_folder(inode, top);
+            kept.write_folder(inode, top, old_files.path());
         }
     }
 }
 
 impl Contents {
-    fn write_folder(&self, inode: u64, folder: &Path) {
+    fn write_folder(&self, inode: u64, folder: &Path, old_files: &Path) {
         fs::create_dir(folder).unwrap();
         for Entry { name, inode, permissions, kind } in
             self.folders.get(&inode).into_iter().flatten()
@@ -142,8 +150,9 @@ impl Contents {
                     symlink(target, path).unwrap();
                     continue;
                 }
-                Kind::Folder => self.write_folder(*inode, &path),
+                Kind::Folder => self.write_folder(*inode, &path, old_files),
                 Kind::File => {
+                    let _ = fs::hard_link(old_files.join(inode.to_string()), &path);
                     let mut file = File::create(&path).unwrap();
                     if let Some((bytes, modified)) = self.files.get(inode) {
                         file.write_all(bytes).and_then(|()| file.set_modified(*modified)).unwrap();
