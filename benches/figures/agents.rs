@@ -96,7 +96,7 @@ fn claude_code(project: &Project, server: &Server) -> Command {
 }
 
 fn pi(project: &Project, server: &Server) -> Command {
-    let provider = json!({"baseUrl": server.url(), "api": "anthropic-messages", "apiKey": "made-up", "models": [{"id": "mock"}]});
+    let provider = json!({"baseUrl": server.url(), "api": "anthropic-messages", "apiKey": "made-up", "models": [{"id": MODEL}]});
     project
         .write("home/.pi/agent/models.json", json!({"providers": {"mock": provider}}).to_string());
     let mut nodes = std::env::split_paths(&std::env::var_os("PATH").unwrap())
@@ -111,7 +111,7 @@ fn pi(project: &Project, server: &Server) -> Command {
         "--provider",
         "mock",
         "--model",
-        "mock",
+        MODEL,
     ]);
     command.env("PI_OFFLINE", "1").env("PI_TELEMETRY", "0");
     command
