@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 target=aarch64-apple-darwin
 [ -x "$1/bin/cargo" ] ||
   micromamba create --quiet --yes --prefix "$1" --channel conda-forge \
-    rust=1.95.0 "rust-std-$target=1.95.0" zig=0.15.2
+    rust=1.96.0 "rust-std-$target=1.96.0" zig=0.15.2
 
 # Zig has its own name for the target, and takes none of Apple's flags for it.
 cat >"$1/bin/macos-cc" <<'SCRIPT'

@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 CALLS: list[tuple[str, dict[str, str]]] = [
@@ -29,6 +29,13 @@ CODON: dict[str, object] = {
     "continuationMode": "fresh",
     "promptText": "Work.",
     "checkpointedFiles": ["*.md"],
+}
+LOOP: dict[str, object] = {
+    "type": "loop",
+    "id": "again",
+    "name": "Again",
+    "terminateOn": {"type": "iterationLimit", "limit": 2},
+    "codons": [{**CODON, "id": "more", "continuationMode": "continue-previous"}],
 }
 
 
@@ -56,18 +63,25 @@ def reply(turn: int) -> str:
 
 
 class Model(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
     def do_POST(self) -> None:
         request = self.rfile.read(int(self.headers["content-length"]))
+        stream = reply(request.count(b'"tool_result"')).encode()
         self.send_response_only(200)
+        self.send_header("content-type", "text/event-stream")
+        self.send_header("transfer-encoding", "chunked")
         self.end_headers()
-        self.wfile.write(reply(request.count(b'"tool_result"')).encode())
+        self.wfile.write(b"%x\r\n%s\r\n0\r\n\r\n" % (len(stream), stream))
 
 
 def called_functions(binary: Path, folder: Path) -> set[str]:
-    (folder / "hank.json").write_text(json.dumps({"hank": [CODON]}))
+    (folder / "hank.json").write_text(json.dumps({"hank": [CODON, LOOP]}))
     (folder / "data").mkdir()
     (folder / "data" / "notes.txt").write_text("notes")
-    server = HTTPServer(("127.0.0.1", 0), Model)
+    (folder / "exec" / "agentRoot").mkdir(parents=True)
+    (folder / "exec" / "agentRoot" / "b.md").write_text("there before")
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Model)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     environment = {
         "PATH": "/usr/bin:/bin",
@@ -79,7 +93,7 @@ def called_functions(binary: Path, folder: Path) -> set[str]:
     tracer = ["valgrind", "-q", "--tool=callgrind", "--demangle=no"]
     run = [str(binary), "hank.json", "data", "--headless", "--harness", "builtin"]
     for flags in ([], ["-e", "exec", "-y"]):
-        subprocess.run(tracer + run + flags, cwd=folder, env=environment, check=True)
+        subprocess.check_output(tracer + run + flags, cwd=folder, env=environment)
     profiles = "".join(path.read_text() for path in folder.glob("callgrind.out.*"))
     return set(re.findall(r"^c?fn=\(\d+\) ([^'\s]+)", profiles, re.MULTILINE))
 

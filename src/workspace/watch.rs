@@ -45,13 +45,8 @@ impl Watcher {
     /// Also returns the files that match already, as created.
     pub async fn start(layout: &Layout, globs: &Globs) -> (Self, Vec<Change>) {
         let signals = Arc::new(Signals::new(layout));
-        let mut scanner = None;
-        if !globs.is_empty() {
-            let (layout, globs, signals) = (layout.clone(), globs.clone(), signals.clone());
-            let create = move || Arc::new(Mutex::new(Scanner::new(&layout, globs, signals)));
-            // It fails only when the runtime is ending.
-            scanner = spawn_blocking(create).await.ok();
-        }
+        let scanner = Scanner::new(layout, globs.clone(), signals.clone());
+        let scanner = (!globs.is_empty()).then(|| Arc::new(Mutex::new(scanner)));
         let mut watcher = Self {
             scanner,
             signals,

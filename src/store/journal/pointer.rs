@@ -54,7 +54,7 @@ pub struct Extracted {
 
 /// Replaces the line's body with a pointer, if it has `threshold` bytes and can be put back exactly.
 pub fn extract(line: &[u8], threshold: usize) -> Option<Extracted> {
-    if line.len() < threshold {
+    if line.len() < threshold || memchr::memmem::find(line, BODY_KEY.as_bytes()).is_none() {
         return None;
     }
     let body_fields = body_fields(line).filter(|body_fields| body_fields.content_ref.is_none())?;

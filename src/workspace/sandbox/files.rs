@@ -31,6 +31,7 @@ impl AccessMap {
         path.parent().map_or(Access::Read, |parent| self.at(parent))
     }
 
+    #[cfg(target_os = "linux")]
     pub fn with(&self, access: Access) -> impl Iterator<Item = &PathBuf> {
         self.0.iter().filter(move |(_, own)| **own == access).map(|(path, _)| path)
     }

@@ -19,6 +19,9 @@ use crate::support::digest;
 use crate::workspace::select::GITIGNORE;
 use crate::workspace::{Found, Kind, Root, Scope, Selection, Stamp, files, parallel_map};
 
+const SHORT_CODON: Duration = Duration::from_millis(500);
+const QUICK_SCAN: Duration = Duration::from_millis(5);
+
 #[derive(Default)]
 pub struct Scan {
     pub changes: Vec<Change>,
@@ -39,21 +42,29 @@ pub struct Scanner {
     globs: Globs,
     signals: Arc<Signals>,
     pub system: Option<RecommendedWatcher>,
+    /// When to ask the system for events, unless that has been done. Giving them up again takes the
+    /// kernel longer than a short codon's scans take, and holds up an exit.
+    pub listens_from: Option<Instant>,
     known: BTreeMap<PathBuf, Known>,
 }
 
 impl Scanner {
     pub fn new(layout: &Layout, globs: Globs, signals: Arc<Signals>) -> Self {
         let root = Root::new(layout.workspace());
-        let system = listen(&root, &globs, &signals)
-            .inspect_err(|error| tracing::warn!("No file events, so polling: {error}"))
-            .ok();
-        Self { root, globs, signals, system, known: BTreeMap::new() }
+        let listens_from = Some(Instant::now() + SHORT_CODON);
+        Self { root, globs, signals, system: None, listens_from, known: BTreeMap::new() }
     }
 
     pub fn scan(&mut self) -> Scan {
         let started = Instant::now();
         let mut scan = Scan::default();
+        if self.listens_from.take_if(|from| *from <= started).is_some() {
+            self.system = listen(&self.root, &self.globs, &self.signals)
+                .inspect_err(|error| tracing::warn!("No file events, so polling: {error}"))
+                .ok();
+            // A folder is watched as it is read.
+            self.signals.touch(Path::new(""));
+        }
         let touched = self.signals.take_touched();
         let compared =
             self.find(&touched).and_then(|found| self.compare(&touched, found, &mut scan));
@@ -64,6 +75,9 @@ impl Scanner {
         let has_root = self.root.path().symlink_metadata().is_ok_and(|root| root.is_dir());
         scan.needs_polling = compared.is_err() || self.system.is_none() || !has_root;
         scan.took = started.elapsed();
+        if scan.took > QUICK_SCAN {
+            self.listens_from = self.listens_from.map(|_| started);
+        }
         scan
     }
 

@@ -9,6 +9,15 @@ fn told(changes: Vec<Change>) -> Vec<String> {
     told
 }
 
+/// One that has begun to take the system's events.
+async fn listening(world: &World, globs: &Globs) -> Watcher {
+    let (mut watcher, _) = Watcher::start(&world.layout, globs).await;
+    watcher.scanner.as_ref().unwrap().lock().listens_from = Some(Instant::now());
+    watcher.flush().await;
+    assert!(!watcher.needs_polling);
+    watcher
+}
+
 async fn next(watcher: &mut Watcher) -> Vec<String> {
     told(tokio::time::timeout(Duration::from_secs(60), watcher.changes()).await.unwrap())
 }
@@ -38,7 +47,7 @@ async fn reports_results_and_not_attempts() {
 async fn settling_sees_each_write_however_quickly_they_come() {
     let world = World::new();
     world.write("a", "start");
-    let (mut watcher, _) = Watcher::start(&world.layout, &globs(&["a"])).await;
+    let mut watcher = listening(&world, &globs(&["a"])).await;
     for round in 100..200 {
         world.write("a", round.to_string());
         let hashes: Vec<_> = watcher.flush().await.into_iter().map(|it| it.sha256).collect();
@@ -50,7 +59,7 @@ async fn settling_sees_each_write_however_quickly_they_come() {
 async fn follows_folders_that_are_moved_or_made_again() {
     let world = World::new();
     world.write("a/in/f", "1");
-    let (mut watcher, _) = Watcher::start(&world.layout, &globs(&["**"])).await;
+    let mut watcher = listening(&world, &globs(&["**"])).await;
     for (script, expected) in [
         ("mv a b", &["Created b/in/f", "Deleted a/in/f"][..]),
         ("echo 2 > b/in/f", &["Modified b/in/f"]),
@@ -71,7 +80,7 @@ async fn follows_folders_that_are_moved_or_made_again() {
 #[tokio::test]
 async fn a_wait_that_is_dropped_again_and_again_loses_nothing() {
     let world = World::new();
-    let (mut watcher, _) = Watcher::start(&world.layout, &globs(&["*"])).await;
+    let mut watcher = listening(&world, &globs(&["*"])).await;
     world.write("a", "1");
     let impatient = async {
         loop {
@@ -88,7 +97,7 @@ async fn a_wait_that_is_dropped_again_and_again_loses_nothing() {
 async fn ignore_rules_are_live_and_ignored_trees_are_not_watched() {
     let world = World::new();
     world.sh("echo cache > .gitignore; mkdir cache tmp read_only_data_source; touch tmp/a");
-    let (mut watcher, _) = Watcher::start(&world.layout, &globs(&["*/*"])).await;
+    let mut watcher = listening(&world, &globs(&["*/*"])).await;
     world.sh("touch cache/a read_only_data_source/a");
     if watcher.signals.catch_up().await {
         assert!(!watcher.signals.is_touched());
@@ -102,7 +111,7 @@ async fn ignore_rules_are_live_and_ignored_trees_are_not_watched() {
 async fn polls_when_the_system_gives_no_events() {
     let world = World::new();
     let (mut watcher, _) = Watcher::start(&world.layout, &globs(&["*"])).await;
-    watcher.scanner.as_ref().unwrap().lock().system = None;
+    watcher.scanner.as_ref().unwrap().lock().listens_from = None;
     watcher.rescan().await;
     world.write("a", "");
     assert_eq!(told(watcher.flush().await), ["Created a"]);

@@ -117,6 +117,7 @@ struct IdenticalRounds {
 
 impl Repetition {
     pub fn new(workspace: PathBuf) -> Self {
+        noise::prepare();
         let (contents, shapes, streak) = Default::default();
         Self { workspace, contents, shapes, streak }
     }

@@ -1,6 +1,6 @@
 //! What varies in a command's output though nothing has changed.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Once};
 
 use regex_automata::meta::Regex;
 
@@ -26,6 +26,13 @@ static NOISE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// A word with a digit, or with a capital after a small letter as in a random name.
 static NUMBERS: LazyLock<Regex> = LazyLock::new(|| compile(r"(?-u) *\w*(\d|[a-z][A-Z])\w*"));
+
+/// Compiles the patterns on another core, while the first request is under way.
+pub fn prepare() {
+    static ONCE: Once = Once::new();
+    let compile_both = || [&NOISE, &NUMBERS].map(LazyLock::force);
+    ONCE.call_once(|| _ = std::thread::Builder::new().spawn(compile_both));
+}
 
 pub fn without_noise(text: &str) -> String {
     replace_all(&NOISE, text, "~")

@@ -69,7 +69,11 @@ async fn any_transcript_is_accepted_and_a_longer_one_only_appends() {
             messages.push(answer.message());
             messages.extend(tangle(&mut random));
             work(&client, &messages).await;
-            assert!(last(&server).extends(&before), "{api:?}: {messages:#?}");
+            let after = last(&server);
+            assert!(after.extends(&before), "{api:?}: {messages:#?}");
+            // A client that has written none of it before sends the same.
+            work(&super::client(model(api, &server)), &messages).await;
+            assert_eq!(last(&server).items, after.items, "{api:?}");
         }
         assert_eq!(server.refusals(), [""; 0]);
     }

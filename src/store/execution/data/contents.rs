@@ -78,19 +78,25 @@ impl<'a> Contents<'a> {
             };
         } else {
             contents.inventory = Inventory::of(request)?;
-            contents.find_own_output(earlier);
+            contents.find_own_output(earlier, known);
             contents.read_files(known, &mut notice)?;
         }
         contents.manifest.signature = contents.manifest.digest();
         Ok(contents)
     }
 
-    fn find_own_output(&mut self, earlier: Option<&Layout>) {
+    fn find_own_output(&mut self, earlier: Option<&Layout>, known: &Manifest) {
         let Inventory { root, roots, .. } = &self.inventory;
         self.own = earlier.map(|layout| OwnOutput::read(layout, root)).unwrap_or_default();
         // Look for logs after the walk, so that a `tee` has already opened any log that the walk
-        // found.
-        let mut logs = logs::of_this_process();
+        // found. It means asking every process, and a log is a file that changes.
+        let is_unread = |it: &Entry| {
+            it.role == Role::Data && !it.found.is_dir() && known.unchanged_record(it).is_none()
+        };
+        let mut logs = match self.inventory.entries.iter().any(is_unread) {
+            true => logs::of_this_process(),
+            false => Vec::new(),
+        };
         logs.retain(|log| self.is_inside(log));
         self.own.logs.extend(logs);
         self.outputs = self.request.output_directory.as_deref().map(resolve).filter(|outputs| {
