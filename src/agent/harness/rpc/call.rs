@@ -242,22 +242,46 @@ impl<'a> Call<'a> {
         is_alive
     }
 
+    async fn read_while(
+        &mut self,
+        is_waiting: fn(&Process<'a>) -> bool,
+        deadline: Instant,
+        child: &mut Child,
+        lines: &mut Lines,
+        process: &mut Process<'a>,
+    ) {
+        while is_waiting(process) && self.exit.is_none() {
+            tokio::select! {
+                output = child.next() => {
+                    self.read(output, lines, process).await;
+                }
+                () = sleep_until(deadline) => break,
+            }
+        }
+    }
+
     /// A finished agent exits by itself, and its background processes may serve later steps. Any
     /// other is ended with all that it started, since an agent does not end its commands.
     async fn end_process(&mut self, mut child: Child, mut lines: Lines, mut process: Process<'a>) {
         process.approvals.clear();
+        if matches!(self.ending, Some(Ending::Failed(KillReason::Fault(_)))) {
+            // A request can fail before the agent has told the results that it carried.
+            let deadline = self.metering.end_of_result_wait();
+            self.read_while(
+                Process::has_open_calls,
+                deadline,
+                &mut child,
+                &mut lines,
+                &mut process,
+            )
+            .await;
+        }
         if process.is_in_turn && process.dialect.can_steer() && self.exit.is_none() {
             // Only then does it tell the usage of the reply that it was working on.
             process.dialect.interrupt(&mut process.connection);
             let deadline = Instant::now() + EXIT_GRACE;
-            while process.is_in_turn && self.exit.is_none() {
-                tokio::select! {
-                    output = child.next() => {
-                        self.read(output, &mut lines, &mut process).await;
-                    }
-                    () = sleep_until(deadline) => break,
-                }
-            }
+            self.read_while(|it| it.is_in_turn, deadline, &mut child, &mut lines, &mut process)
+                .await;
         }
         let is_done = matches!(self.ending, Some(Ending::Done));
         if process.is_in_turn {

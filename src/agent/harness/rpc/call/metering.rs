@@ -16,8 +16,8 @@ const AGENTS_OWN_RETRIES: u32 = 2;
 const SIDE_REQUEST_RETRIES: u32 = 20;
 /// A longer wait is ours, where it is seen and counted.
 const AGENTS_LONGEST_WAIT: Duration = Duration::from_secs(30);
-/// How long a message or a stop waits for the result of the tool before a request. It is bounded,
-/// because a tool can itself be waiting for the request.
+/// How long a message, a stop or a failure waits for the result of the tool before a request. It is
+/// bounded, because a tool can itself be waiting for the request.
 const RESULT_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Metering {
@@ -74,10 +74,13 @@ impl Metering {
         self.fault.take()
     }
 
+    pub fn end_of_result_wait(&self) -> Instant {
+        self.last_request + RESULT_WAIT
+    }
+
     /// The end of the [`RESULT_WAIT`] of a held request, if that is still to come.
     pub fn result_deadline(&self) -> Option<Instant> {
-        Some(self.last_request + RESULT_WAIT)
-            .filter(|it| self.meter.is_holding() && Instant::now() < *it)
+        Some(self.end_of_result_wait()).filter(|it| self.meter.is_holding() && Instant::now() < *it)
     }
 }
 
