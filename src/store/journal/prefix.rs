@@ -58,9 +58,9 @@ pub fn merge_into_plain(files: &JournalFiles) -> Result<Option<RepairedFile>> {
     let plain = open_if_present(&files.journal)?;
     let plain_hash = plain.as_ref().map(|plain| sha256_of(plain.take(bytes))).transpose()?;
     let plain_hash = plain_hash.map(|(hash, _)| hash);
-    let mut repaired = None;
+    let (mut repaired, is_dieted) = (None, files.compressed.exists() && files.manifest.exists());
     match hash.map(Sha256::hex) {
-        Ok(hash) if Some(&hash) != plain_hash.as_ref() && !files.compressed.exists() => {
+        Ok(hash) if Some(&hash) != plain_hash.as_ref() && !is_dieted => {
             let (copy, draft) = (keep_copy(&files.journal)?, Draft::beside(&files.journal)?);
             read(&mut |chunk| draft.as_file().write_all(chunk))?;
             if let Some(mut plain) = plain {

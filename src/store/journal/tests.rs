@@ -341,3 +341,13 @@ proptest! {
         prop_assert_eq!(history.newest, events);
     }
 }
+
+#[test]
+fn a_long_journal_outlasts_a_power_cut_between_its_compressed_form_and_the_manifest() {
+    let (fixture, text) = long();
+    add_one(&fixture);
+    fs::copy(&fixture.files.prefix, &fixture.files.compressed).unwrap();
+    fs::write(&fixture.files.journal, "").unwrap();
+    fixture.open_with(&[]);
+    assert!(fixture.text() == text);
+}

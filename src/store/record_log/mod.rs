@@ -116,8 +116,8 @@ impl Draft {
 
     pub fn publish(self) -> io::Result<RecordLog> {
         let (file, mirror) = (self.file.into_inner()?, self.mirror.into_inner()?);
-        mirror.as_file().write_all_at(&framing::count_line(self.records), 0)?;
         // The mirror's count is what tells a log that has lost records from a short one.
+        mirror.as_file().write_all_at(&framing::count_line(self.records), 0)?;
         [&file, &mirror].into_iter().for_each(|draft| begin_sync(draft.as_file()));
         for (draft, path) in [(file, self.path.clone()), (mirror, mirror_of(&self.path))] {
             draft.as_file().sync_data()?;
