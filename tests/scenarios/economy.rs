@@ -97,6 +97,15 @@ fn a_fact_in_the_middle_of_an_output_is_in_its_short_form_and_in_the_saved_whole
 }
 
 #[test]
+fn a_file_that_changed_in_the_lines_left_out_is_not_called_unchanged() {
+    let make = shell("seq -f 'the row with the number %g' 1000 1899 > rows.txt");
+    let change = shell("sed -i s/1500/7500/ rows.txt");
+    let results = results_of(json!({}), [make, read("rows.txt"), change, read("rows.txt")]);
+    assert!(!results[1].contains("1500"), "{}", results[1]);
+    assert!(!results[3].contains("unchanged"), "{}", results[3]);
+}
+
+#[test]
 fn a_short_form_keeps_the_status_the_errors_and_the_last_lines() {
     let command = "cat app.log; echo odd remark >&2; cat app.log; exit 3";
     let short = results_of(json!({}), [shell(command)]).remove(0);

@@ -77,7 +77,8 @@ impl OutputGovernor {
         let is_governed = self.settings.file_print == GovernorMode::Replace
             && tokens::of_code(shown.len()) >= self.settings.threshold_tokens as usize;
         let mut short = is_governed.then(|| folded(shown))??;
-        annotate(&mut short, FOLDED);
+        // Without the hash, a file that changed in the lines left out would pass for unchanged.
+        annotate(&mut short, &format!("{FOLDED} Hash of the whole: {:.12}", sha256(shown)));
         Some(short)
     }
 
