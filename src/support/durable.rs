@@ -80,12 +80,12 @@ pub fn begin_sync(file: &File) {
 pub fn begin_sync(_: &File) {}
 
 #[cfg(target_os = "linux")]
-fn sync_file_system(top: &Path) -> io::Result<()> {
+pub fn sync_file_system(top: &Path) -> io::Result<()> {
     Ok(rustix::fs::syncfs(File::open(top)?)?)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn sync_file_system(top: &Path) -> io::Result<()> {
+pub fn sync_file_system(top: &Path) -> io::Result<()> {
     rustix::fs::sync();
     // Only this also empties the drive's own cache.
     sync_folder(top)

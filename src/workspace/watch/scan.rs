@@ -41,7 +41,7 @@ pub struct Scanner {
     root: Root,
     globs: Globs,
     signals: Arc<Signals>,
-    pub system: Option<RecommendedWatcher>,
+    system: Option<RecommendedWatcher>,
     /// When to ask the system for events, unless that has been done. Giving them up again takes the
     /// kernel longer than a short codon's scans take, and holds up an exit.
     pub listens_from: Option<Instant>,
