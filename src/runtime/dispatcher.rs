@@ -120,6 +120,7 @@ impl<'a> Runtime<'a> {
             log_is_current: true,
         };
         let ran = dispatcher.run(inbox, clients, stops).await;
+        dispatcher.send_usage();
         let mut exit = ran.unwrap_or_else(|error| dispatcher.record_fatal_error(&error));
 
         let Dispatcher { mut engine, records, mut observers, job, runner, mut views, .. } =

@@ -65,6 +65,10 @@ impl StopRequests {
         }
     }
 
+    pub(super) fn is_pending(&self) -> bool {
+        !self.0.is_empty()
+    }
+
     pub(super) fn forget_earlier(&mut self) {
         while self.0.try_recv().is_ok() {}
     }

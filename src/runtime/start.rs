@@ -182,11 +182,13 @@ impl<'a> Start<'a> {
             let mut stops = ports.frontend.stop_requests()?;
             let ended = self.run(execution, &mut tidying, ports, &mut traces, &mut stops).await;
             traces.finish(execution.layout().root(), ports, &mut stops).await;
-            ended
+            ended.map(|ended| (ended, stops))
         });
         // A step that would not stop must not keep the process alive.
         tokio.shutdown_background();
-        ended.inspect(|ended| tidying.run(spec, execution, ended, ports))
+        let (ended, stops) = ended?;
+        tidying.run(spec, execution, &ended, &stops, ports);
+        Ok(ended)
     }
 
     async fn run(

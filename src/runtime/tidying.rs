@@ -1,6 +1,6 @@
 //! What is done to an execution's files once its run has ended.
 
-use super::{Ended, Goal, Ports, RunSpec};
+use super::{Ended, Goal, Ports, RunSpec, StopRequests};
 use crate::engine::{self, Exit};
 use crate::hank::config::LiveSettings;
 use crate::store::{self, CompressedPrefix, Execution};
@@ -18,7 +18,14 @@ pub struct Tidying {
 
 impl Tidying {
     /// Nothing here changes how the run ended.
-    pub fn run(self, spec: &RunSpec, execution: &Execution, ended: &Ended, ports: &mut Ports<'_>) {
+    pub fn run(
+        self,
+        spec: &RunSpec,
+        execution: &Execution,
+        ended: &Ended,
+        stops: &StopRequests,
+        ports: &mut Ports<'_>,
+    ) {
         let (layout, settings) = (execution.layout(), self.settings.current());
         let threshold = settings.journal_diet_threshold_bytes.try_into().unwrap_or(usize::MAX);
         if spec.goal == Goal::Run
@@ -39,7 +46,7 @@ impl Tidying {
         if !matches!(ended.exit, Exit::Interrupted { .. })
             && ended.execution.is_some()
             && layout.parent().is_none()
-            && let Err(error) = repack_large_files(layout)
+            && let Err(error) = repack_large_files(layout, &|| stops.is_pending())
         {
             (ports.tell)(&format!("The saved versions of large files were left unpacked: {error}"));
         }

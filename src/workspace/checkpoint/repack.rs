@@ -22,12 +22,15 @@ use crate::workspace::files;
 /// As stored. Smaller files would save less than a pack of their own costs every later lookup.
 const LEAST_BYTES: u64 = 256 << 10;
 /// A packed file is read into memory, so a larger one stays loose.
-const MOST_BYTES: usize = 128 << 20;
+const MOST_BYTES: usize = 64 << 20;
+/// After this many versions in a row that are unlike the next, the older ones are not tried.
+const MOST_UNLIKE: u32 = 3;
 /// The store's file whose time is that of the last repack.
 const LAST_REPACK: &str = "last-repack";
 
-/// The caller holds the execution's lock, and nothing else has the store open.
-pub fn repack_large_files(layout: &Layout) -> io::Result<()> {
+/// The caller holds the execution's lock, and nothing else has the store open. What is left when
+/// `must_stop` waits for the next call.
+pub fn repack_large_files(layout: &Layout, must_stop: &dyn Fn() -> bool) -> io::Result<()> {
     let store = layout.checkpoints();
     let large = large_loose_objects(&store);
     let last_repack = fs::metadata(store.join(LAST_REPACK)).and_then(|file| file.modified()).ok();
@@ -40,13 +43,19 @@ pub fn repack_large_files(layout: &Layout) -> io::Result<()> {
     let objects = Objects { store: &store, odb: &odb };
     for mut versions in versions_by_path(&repository, objects, &large)?.into_values() {
         versions.retain(|blob| odb.read_header(*blob).is_ok_and(|(size, _)| size <= MOST_BYTES));
-        let mut rest = &versions[..];
+        let (mut rest, mut unlike) = (&versions[..], 0);
         // An older base was tried before, and nothing fitted it.
         while let [base, others @ ..] = rest
             && !others.is_empty()
             && is_new(base)
+            && unlike < MOST_UNLIKE
         {
-            rest = &others[pack_with_base(objects, *base, others)?..];
+            let others_until_stop = others.iter().copied().take_while(|_| !must_stop());
+            let packed = pack_with_base(objects, *base, others_until_stop)?;
+            if must_stop() {
+                return Ok(());
+            }
+            (rest, unlike) = (&others[packed..], if packed == 0 { unlike + 1 } else { 0 });
         }
     }
     File::create(store.join(LAST_REPACK))?.set_modified(SystemTime::now())
@@ -94,13 +103,20 @@ fn versions_by_path(
 }
 
 /// Packs `base` with the `others` up to the first that is unlike it, and returns how many those are.
-fn pack_with_base(objects: Objects, base_id: Oid, others: &[Oid]) -> io::Result<usize> {
-    let base = Base::new(objects.read(base_id)?);
+fn pack_with_base(
+    objects: Objects,
+    base_id: Oid,
+    others: impl Iterator<Item = Oid>,
+) -> io::Result<usize> {
+    // libgit2 looks in packs first, and checks what it reads against the id. So a loose copy that
+    // stands in for a damaged one in a pack is left alone.
+    let read = |id: Oid| objects.odb.read(id);
+    let Ok(base) = read(base_id).map(|base| Base::new(base.data().to_vec())) else { return Ok(0) };
     let (mut pack, mut deflater) = (Pack::new(objects.store)?, Deflater::default());
     let mut packed = vec![base_id];
-    for &id in others {
-        let version = objects.read(id)?;
-        let Some(delta) = base.delta_to(&version, version.len() / 2) else { break };
+    for id in others {
+        let Ok(version) = read(id) else { break };
+        let Some(delta) = base.delta_to(version.data(), version.len() / 2) else { break };
         pack.add_delta(id, base_id, delta.len(), &deflater.deflate(&[&delta])?)?;
         packed.push(id);
     }
@@ -112,8 +128,7 @@ fn pack_with_base(objects: Objects, base_id: Oid, others: &[Oid]) -> io::Result<
     let written = pack.finish(objects.store)?;
     let paths: Vec<_> = written.iter().map(|(_, path)| path.clone()).collect();
     install(written)?;
-    // libgit2 looks in packs first, and checks what it reads against the id.
-    let read_back = |id: &Oid| objects.odb.read(*id).map(drop);
+    let read_back = |id: &Oid| read(*id).map(drop);
     if let Err(error) = objects.odb.refresh().and_then(|()| packed.iter().try_for_each(read_back)) {
         paths.iter().rev().try_for_each(|path| files::remove(path))?;
         return Err(git_error(error));

@@ -73,7 +73,7 @@ fn a_store_that_git_made_and_packed_is_continued_and_restored() {
 fn git_reads_every_version_of_a_large_file_after_any_edits_are_packed() {
     let (mut run, mut random) = (Run::new(), fastrand::Rng::with_seed(1));
     let mut noise = |length| Vec::from_iter(std::iter::repeat_with(|| random.u8(..)).take(length));
-    let mut versions = vec![noise(300_000), noise(300_000)];
+    let mut versions = vec![noise(400_000), noise(400_000)];
     let edits = [(0..0, 1), (9..70_000, 500), (100..100, 90_000), (200_000..200_001, 0), (5..6, 1)];
     for (range, length) in edits {
         let mut next = versions.last().unwrap().clone();
@@ -86,7 +86,12 @@ fn git_reads_every_version_of_a_large_file_after_any_edits_are_packed() {
         run.save(&["**"])
     };
     let commits: Vec<_> = versions.iter().map(save).collect();
-    repack_large_files(&run.layout).unwrap();
+    let stored = || crate::store::size_of_tree(&run.layout.checkpoints());
+    let loose = stored();
+    repack_large_files(&run.layout, &|| true).unwrap();
+    assert_eq!(stored(), loose);
+    repack_large_files(&run.layout, &|| false).unwrap();
+    assert!(stored() < loose);
 
     // The first is like no other.
     let is_loose = |version: &Vec<u8>| {
