@@ -202,8 +202,11 @@ impl World {
         command
     }
 
+    /// `HANKWEAVE_TEST_BINARY` names another build, such as a release build for a long test.
     pub fn spawn(&self, arguments: &[&str]) -> Running {
-        self.launch(self.command(env!("CARGO_BIN_EXE_hankweave")).args(arguments))
+        let program = std::env::var_os("HANKWEAVE_TEST_BINARY");
+        let program = program.unwrap_or_else(|| env!("CARGO_BIN_EXE_hankweave").into());
+        self.launch(self.command(program).args(arguments))
     }
 
     pub fn launch(&self, command: &mut Command) -> Running {

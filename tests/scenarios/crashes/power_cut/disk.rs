@@ -11,7 +11,7 @@ use std::time::SystemTime;
 
 use fastrand::Rng;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use walkdir::{DirEntryExt, WalkDir};
+use walkdir::WalkDir;
 
 /// What becomes of all that was not synced.
 #[derive(Debug, Clone, Copy)]
@@ -122,37 +122,31 @@ impl Disk {
         }
         for top in &self.tops {
             let inode = top.metadata().unwrap().ino();
-            // A copy of the data has folders that cannot be written to.
-            let mut unlock = std::process::Command::new("chmod");
-            assert!(unlock.args(["-R", "u+w"]).arg(top).status().unwrap().success());
-            // A file that survives keeps its inode.
-            let old_files = tempfile::tempdir_in(top.parent().unwrap()).unwrap();
-            for file in
-                WalkDir::new(top).into_iter().flatten().filter(|it| it.file_type().is_file())
-            {
-                let _ = fs::hard_link(file.path(), old_files.path().join(file.ino().to_string()));
-            }
-            fs::remove_dir_all(top).unwrap();
-            kept.write_folder(inode, top, old_files.path());
+            let old = tempfile::tempdir_in(top.parent().unwrap()).unwrap();
+            fs::rename(top, old.path()).unwrap();
+            kept.write_folder(inode, top, old.path());
         }
     }
 }
 
 impl Contents {
-    fn write_folder(&self, inode: u64, folder: &Path, old_files: &Path) {
+    /// A file that stays where it was in `old` keeps its inode.
+    fn write_folder(&self, inode: u64, folder: &Path, old: &Path) {
         fs::create_dir(folder).unwrap();
         for Entry { name, inode, permissions, kind } in
             self.folders.get(&inode).into_iter().flatten()
         {
-            let path = folder.join(name);
+            let (path, old) = (folder.join(name), old.join(name));
             match kind {
                 Kind::Link(target) => {
                     symlink(target, path).unwrap();
                     continue;
                 }
-                Kind::Folder => self.write_folder(*inode, &path, old_files),
+                Kind::Folder => self.write_folder(*inode, &path, &old),
                 Kind::File => {
-                    let _ = fs::hard_link(old_files.join(inode.to_string()), &path);
+                    if old.symlink_metadata().is_ok_and(|found| found.ino() == *inode) {
+                        let _ = fs::rename(old, &path);
+                    }
                     let mut file = File::create(&path).unwrap();
                     if let Some((bytes, modified)) = self.files.get(inode) {
                         file.write_all(bytes).and_then(|()| file.set_modified(*modified)).unwrap();
