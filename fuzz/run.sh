@@ -20,7 +20,8 @@ fi
 export RUSTC_BOOTSTRAP=1
 # So that the product's own versions of its dependencies are fuzzed.
 cp Cargo.lock fuzz/Cargo.lock
-for group in "${groups[@]}"; do cargo fuzz build --sanitizer none "$group"; done
+build=(--strip-dead-code=true --sanitizer none --codegen-units 4)
+cargo fuzz build "${build[@]}"
 
 # In memory where that is possible, since the repair of a log syncs.
 parent=${TMPDIR:-/tmp}
@@ -31,7 +32,7 @@ trap 'rm -rf "$scratch"' EXIT
 failed=()
 for group in "${groups[@]}"; do
   mkdir -p "fuzz/corpus/$group"
-  TMPDIR=$scratch cargo fuzz run --sanitizer none "$group" "fuzz/corpus/$group" "fuzz/seeds/$group" -- \
+  TMPDIR=$scratch cargo fuzz run "${build[@]}" "$group" "fuzz/corpus/$group" "fuzz/seeds/$group" -- \
     -max_total_time="$seconds" -max_len=4096 -timeout=20 -rss_limit_mb=2048 -print_final_stats=1 ||
     failed+=("$group")
 done
