@@ -172,5 +172,7 @@ impl Cost {
         let Rates { input, output, cache_read, cache_write } = self.rates();
         [input, output, cache_read, cache_write].iter().all(|rate| *rate >= 0.0)
             && self.tiers.iter().all(|tier| tier.cost.is_valid())
+            && self.periods.iter().all(|period| period.cost.is_valid())
+            && self.regional_factor.is_none_or(|factor| factor >= 0.0)
     }
 }
