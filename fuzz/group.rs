@@ -27,11 +27,15 @@ macro_rules! groups {
 }
 
 groups! {
-    model_replies: [fuzz_replies, fuzz_arguments, fuzz_errors, fuzz_tool_schemas]
+    model_replies: [
+        fuzz_replies, fuzz_arguments, fuzz_errors, fuzz_tool_schemas, fuzz_bedrock_frames,
+        fuzz_model_listings, fuzz_model_tables,
+    ]
     agent_logs: [
         fuzz_agent_output, fuzz_log_files, fuzz_scripts, fuzz_stray_calls, fuzz_transcripts,
+        fuzz_acp_messages, fuzz_codex_messages, fuzz_hooked_searches,
     ]
-    secrets: [fuzz_variables, fuzz_dotenv_files]
+    secrets: [fuzz_variables, fuzz_dotenv_files, fuzz_pi_files]
     commands: [fuzz_commands, fuzz_rules, fuzz_hosts, fuzz_families, fuzz_directory_reports]
     hank_files: [fuzz_hanks, fuzz_sentinel_files, fuzz_documents]
     prompts: [fuzz_prompts, fuzz_templates, fuzz_instructions, fuzz_notes]

@@ -1,15 +1,46 @@
 //! Fuzz targets for what outside agents print and save.
 
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::Report;
 use super::codex::rollout::Rollout;
 use super::log::{self, Entry, Reader, Writer};
 use super::outside::lines::Lines;
 use super::translate::Translator;
+use super::{Assignment, Report};
 use crate::hank::harnesses::{HarnessKind, Session};
 use crate::model::catalog::Model;
+use crate::store::Layout;
 use crate::support::fuzz::{file_of, fuzz_target, pieces};
+
+/// A job with no keys and no rules, in the execution directory `root`.
+pub fn job_in(root: &Path) -> Assignment {
+    Assignment {
+        codon: "a".into(),
+        model: Arc::new(Model::sample()),
+        fallbacks: Vec::new(),
+        prompt: "Work.".into(),
+        system_prompt: None,
+        continues: None,
+        told_from: Vec::new(),
+        turn: 0,
+        resumes: false,
+        inbox: Default::default(),
+        quota_wait: Duration::ZERO,
+        patience: Default::default(),
+        headroom: Default::default(),
+        retries: 0,
+        layout: Layout::new(root),
+        log: root.join("a-claude.log"),
+        env: Default::default(),
+        toolset: Arc::default(),
+        sandbox: Default::default(),
+        idle_timeout: Duration::ZERO,
+        auto_compact: true,
+        context: None,
+    }
+}
 
 fuzz_target!(fuzz_agent_output, rounds = 500, |bytes: &[u8]| {
     let mut cutter = Lines::default();

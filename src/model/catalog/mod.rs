@@ -5,6 +5,8 @@ mod credentials;
 mod declarations;
 mod endpoint;
 mod errors;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 pub mod google;
 mod keys;
 mod listing;

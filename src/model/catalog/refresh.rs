@@ -110,7 +110,7 @@ fn save(body: &[u8], path: &Path) -> anyhow::Result<usize> {
 }
 
 /// Each record is parsed alone, so that one in a new shape does not cost us the rest.
-fn records(body: &[u8]) -> serde_json::Result<Vec<(String, Record)>> {
+pub(super) fn records(body: &[u8]) -> serde_json::Result<Vec<(String, Record)>> {
     #[derive(Deserialize)]
     struct Listed<'a> {
         #[serde(borrow)]

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use aws_smithy_eventstream::frame::write_message_to;
+use aws_smithy_types::event_stream::{self, Header, Message};
 use futures_util::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
 use reqwest::StatusCode;
@@ -15,7 +17,7 @@ use super::events::server_sent;
 use super::quirks::Quirks;
 use super::{Arguments, Request, StopReason, Tool, UsageCounter, rejection, reset, schema};
 use crate::model::catalog::{Api, Model};
-use crate::support::fuzz::{fuzz_target, halves};
+use crate::support::fuzz::{fuzz_target, halves, pieces};
 
 // Bedrock's events come as server-sent ones too, since its own frames have checksums.
 fuzz_target!(fuzz_replies, rounds = 200, |bytes: &[u8]| {
@@ -40,6 +42,35 @@ fuzz_target!(fuzz_replies, rounds = 200, |bytes: &[u8]| {
             assert!(tokens.total() >= tokens.output_tokens);
         }
     }
+});
+
+// A frame on each line: headers as `:name=value`, and then the payload. The checksums are added here.
+fuzz_target!(fuzz_bedrock_frames, |text: &str| {
+    let (mut body, mut expected) = (Vec::<u8>::new(), Vec::new());
+    for line in text.lines() {
+        let (head, payload) = line.split_at(line.find('{').unwrap_or(line.len()));
+        let words = head.split(' ').filter(|word| word.starts_with(':'));
+        let headers: Vec<_> = words.filter_map(|word| word.split_once('=')).collect();
+        let mut frame = Message::new(payload.to_owned());
+        for &(name, value) in &headers {
+            let value = event_stream::HeaderValue::String(value.to_owned().into());
+            frame = frame.add_header(Header::new(name.to_owned(), value));
+        }
+        if write_message_to(&frame, &mut body).is_err() {
+            return;
+        }
+        let header = |name: &str| headers.iter().find(|it| it.0 == name).map(|it| it.1);
+        let is_error = header(":exception-type").or(header(":error-code")).is_some();
+        let name = header(":event-type").unwrap_or_default();
+        expected.push((!is_error).then(|| (name.to_owned(), payload.to_owned())));
+        if is_error {
+            break;
+        }
+    }
+    let chunks: Vec<_> = pieces(&body).map(Bytes::copy_from_slice).collect();
+    let events = adapter(Api::Bedrock).events(stream::iter(chunks).map(Ok).boxed());
+    let found = events.map(|event| event.ok().map(|it| (it.name, it.data)));
+    assert_eq!(found.collect::<Vec<_>>().now_or_never(), Some(expected));
 });
 
 fuzz_target!(fuzz_arguments, |text: &str| {

@@ -1,5 +1,8 @@
 //! JSON-RPC with a child process, one object a line.
 
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
+
 use std::collections::HashMap;
 
 use serde::Deserialize;

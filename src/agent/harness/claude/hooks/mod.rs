@@ -3,6 +3,8 @@
 
 mod economy_filter;
 mod event;
+#[cfg(any(test, fuzzing))]
+mod fuzzed;
 mod messages;
 mod nested;
 mod relay;
