@@ -13,7 +13,7 @@ pub mod power_cut;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
-use crate::random_kills::{KILLED, kill_until_done, number, seeded, time_of};
+use crate::random_kills::{KILLED, Killer, number, seeded};
 use night::{Night, ROLL_BACK, RUN, UNDO};
 
 const STORE: &str = "exec/.hankweave/checkpoints/.hankweavecheckpoints";
@@ -142,11 +142,11 @@ fn kill_at_points(prefix: &str, kills: u64, also_check: fn(&Night)) {
 }
 
 fn kill_at_random(kills: u64, also_check: fn(&Night)) {
-    let (mut random, mut tally, mut rehearsal) = (seeded(), Tally::default(), Night::new());
-    let whole_run = time_of(|| rehearsal.start(RUN, None));
+    let (mut tally, mut rehearsal) = (Tally::default(), Night::new());
+    let mut killer = Killer::after_rehearsing(|| rehearsal.start(RUN, None));
     while tally.kills < kills {
         let mut night = Night::new();
-        let killed = kill_until_done(whole_run, &mut random, || night.start(RUN, None));
+        let killed = killer.kill_until_done(|| night.start(RUN, None));
         night.assert_sound();
         also_check(&night);
         tally.add(&night, killed);

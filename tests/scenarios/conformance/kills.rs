@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::agent::Agent;
 use crate::provider::{Server, Usage};
-use crate::random_kills::{kill_until_done, number, seeded, time_of};
+use crate::random_kills::{Killer, number};
 use crate::world::{World, done};
 
 const STEPS: [&str; 3] = ["one", "two", "three"];
@@ -24,13 +24,14 @@ fn world_of(agent: Agent) -> (World, Server) {
 }
 
 pub fn random_kills_lose_no_work(agent: Agent) {
-    let (mut random, (rehearsal, _server)) = (seeded(), world_of(agent));
-    let whole_run = time_of(|| rehearsal.start(&[]));
+    let (rehearsal, _server) = world_of(agent);
+    let mut killer = Killer::after_rehearsing(|| rehearsal.start(&[]));
+    // Most of a start passes before the first request, so these kills must reach further.
+    (0..3).for_each(|_| killer.adapt(false));
     let (mut kills, mut extra_requests, mut uncounted) = (0, 0, 0);
     while kills < number("HANKWEAVE_TEST_KILLS").unwrap_or(1) {
         let (world, server) = world_of(agent);
-        // Most of a start passes before the first request, so these kills reach further.
-        let killed = kill_until_done(whole_run * 2, &mut random, || world.start(&[]));
+        let killed = killer.kill_until_done(|| world.start(&[]));
         assert_eq!(world.read("effects"), "one\ntwo\nthree\n");
         assert_eq!(world.processes(), [0; 0]);
         // A kill costs the request in flight, or asking again for the call that it interrupted.

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::time::Instant;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -10,6 +9,7 @@ use serde_json::{Value, json};
 use super::{KILLED, number, points_in_the_source, seeded};
 use crate::branches::{command, for_each, numbers, world_on};
 use crate::provider::{Reply, Seen, Server};
+use crate::random_kills::Killer;
 use crate::world::{Running, World, codon, done, shell};
 
 /// Starts the names of the points that only branches reach.
@@ -181,16 +181,15 @@ fn kill_at_points(also_check: fn(&Batch)) {
 
 fn kill_at_random(also_check: fn(&Batch)) {
     const IN_A_ROW: u64 = 4;
-    let started = Instant::now();
-    Batch::new().world.execute(&[]).exits(0);
-    let (whole_run, mut random) = (started.elapsed(), seeded());
+    let rehearsal = Batch::new();
+    let mut killer = Killer::after_rehearsing(|| rehearsal.world.start(&[]));
     let (mut of_top, mut of_branches, mut repeated) = (0, 0, 0);
     while of_top + of_branches < number("HANKWEAVE_TEST_KILLS").unwrap_or(8) {
         let batch = Batch::new();
-        let mut running = batch.world.start(&[]);
+        let (mut running, mut has_completed) = (batch.world.start(&[]), false);
         for _ in 0..IN_A_ROW {
-            std::thread::sleep(whole_run.mul_f64(random.f64() / 3.0));
-            match random.choice(batch.runtimes()).filter(|_| random.bool()) {
+            killer.wait_for_a_moment();
+            match killer.random.choice(batch.runtimes()).filter(|_| killer.random.bool()) {
                 Some(branch) => {
                     of_branches += u64::from(kill_process(branch, Signal::KILL).is_ok())
                 }
@@ -199,10 +198,12 @@ fn kill_at_random(also_check: fn(&Batch)) {
                     let ended = running.wait();
                     assert!([0, KILLED].contains(&ended.code), "{ended:?}");
                     of_top += u64::from(ended.code == KILLED);
+                    has_completed |= ended.code == 0;
                     running = batch.world.start(&[]);
                 }
             }
         }
+        killer.adapt(has_completed);
         batch.finish(running);
         repeated += batch.assert_sound(IN_A_ROW);
         also_check(&batch);

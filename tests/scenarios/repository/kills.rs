@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Project, doing};
 use crate::crashes::{OF_REPOSITORY, points_in_the_source};
 use crate::provider::Server;
-use crate::random_kills::{kill_until_done, number, seeded, time_of};
+use crate::random_kills::{Killer, number};
 use crate::world::{Output, Running, done, shell};
 
 /// Runs `run` on a new project for each time that it reaches one of the points: once killed there,
@@ -72,12 +72,12 @@ fn a_kill_at_any_write_loses_and_repeats_nothing() {
 #[test]
 #[ignore = "needs git"]
 fn kills_at_random_moments_leave_one_whole_branch_and_the_checkout_as_it_was() {
-    let (rehearsal, mut random, mut kills) = (new_project(), seeded(), 0);
-    let whole_run = time_of(|| start(&rehearsal));
+    let (rehearsal, mut kills) = (new_project(), 0);
+    let mut killer = Killer::after_rehearsing(|| start(&rehearsal));
     while kills < number("HANKWEAVE_TEST_KILLS").unwrap_or(8) {
         let project = new_project();
         let before = project.snapshot();
-        let killed = kill_until_done(whole_run, &mut random, || start(&project));
+        let killed = killer.kill_until_done(|| start(&project));
         project.assert_only_gained(&before, &["fix"]);
         check(&project);
         assert!(project.server.requests().len() as u64 <= 4 + 2 * killed);
