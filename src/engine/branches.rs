@@ -102,8 +102,8 @@ pub enum BranchEnd {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Branches {
     pub listing: Listing,
-    /// Those that have started.
-    pub known: BTreeMap<BranchNumber, Branch>,
+    /// Those that have started. Boxed, since even a map of one entry has room for eleven.
+    pub known: BTreeMap<BranchNumber, Box<Branch>>,
     /// Those that hold a lease. After a kill, some of them are not running.
     pub leased: BTreeSet<BranchNumber>,
     /// Set if the workspace has the results of only so many.

@@ -19,7 +19,7 @@ impl Branches {
             BranchState::Running if !is_at_work => BranchState::Interrupted,
             state => state,
         };
-        let of_items = || self.known.range(..self.listing.count).map(|(_, branch)| branch);
+        let of_items = || self.known.range(..self.listing.count).map(|(_, branch)| &**branch);
         let count = |state| of_items().filter(|it| state_of(it) == state).count();
         let [completed, failed, running] =
             [BranchState::Completed, BranchState::Failed, BranchState::Running].map(count);
@@ -52,7 +52,7 @@ impl Branches {
                 || has(&state_of(it).to_string())
                 || it.error().is_some_and(has)
         };
-        let matching: Vec<_> = self.known.values().filter(is_wanted).collect();
+        let matching: Vec<_> = self.known.values().map(Box::as_ref).filter(is_wanted).collect();
         let in_order = order
             .into_iter()
             .flat_map(|state| matching.iter().filter(move |it| state_of(it) == state));

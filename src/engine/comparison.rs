@@ -21,7 +21,7 @@ impl History {
         let result = |model: &String| {
             let numbers = comparison.turns().enumerate().filter(|(_, of)| of == model);
             let trials: Vec<_> = numbers
-                .filter_map(|(number, _)| branches.known.get(&number))
+                .filter_map(|(number, _)| branches.known.get(&number).map(Box::as_ref))
                 .filter(has_run)
                 .collect();
             let passed = trials.iter().filter(|it| it.state() == BranchState::Completed).count();

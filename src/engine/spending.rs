@@ -28,6 +28,8 @@ impl Attempt {
             spending.tokens += tokens;
         } else {
             let (codon, purpose, model) = (self.codon_id(), purpose.cloned(), model.into());
+            // Every attempt stays in memory, and most have one of these.
+            self.spendings.reserve_exact(1);
             self.spendings.push(Spending { codon, purpose, model, cost, tokens });
         }
     }

@@ -1,17 +1,18 @@
 //! Keeps `state.json` close behind the log, at a cost per event that does not grow with the run.
 
 use std::fs;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::hash::{DefaultHasher, Hasher};
+use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
 
 use crate::engine::Engine;
-use crate::protocol::Time;
+use crate::protocol::{StateFile, Time};
 use crate::store::Layout;
 use crate::support::clock::Instant;
-use crate::support::durable::replace_file;
+use crate::support::durable::replace_file_with;
 use crate::support::fault_point::fault_point;
 use crate::support::secrets;
 
@@ -56,26 +57,70 @@ impl StateWriter {
             return Ok(());
         }
         let began = Instant::now();
-        let text = secrets::mask_json(serde_json::to_string_pretty(&engine.state_file())?);
-        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(&text);
+        let (state, mut text) = (engine.state_file(), TextSummary::new());
+        stream(&state, &mut text)?;
+        let hash = text.hasher.finish();
         if self.hash != Some(hash) {
-            self.replace(&text)?;
+            self.replace(&state, text.has_secret)?;
         }
-        (self.bytes, self.hash) = (text.len(), Some(hash));
+        (self.bytes, self.hash) = (text.bytes, Some(hash));
         if !self.is_small() {
             self.delay = self.shortest_delay.max(began.elapsed() * DELAY_PER_WRITE_TIME);
         }
         Ok(())
     }
 
-    fn replace(&self, text: &str) -> anyhow::Result<()> {
+    fn replace(&self, state: &StateFile, has_secret: bool) -> anyhow::Result<()> {
         // The backup is for other programs that look for one; ours is the log.
         let backup = self.path.with_extension("json.bak");
         let _ = fs::remove_file(&backup);
         fault_point("state.backup");
         let _ = fs::hard_link(&self.path, &backup);
         fault_point("state.write");
-        replace_file(&self.path, text.as_bytes())
-            .with_context(|| format!("Cannot write {}", self.path.display()))
+        let replaced = replace_file_with(&self.path, |file| match has_secret {
+            true => {
+                file.write_all(secrets::mask_json(serde_json::to_string_pretty(state)?).as_bytes())
+            }
+            false => stream(state, file),
+        });
+        replaced.with_context(|| format!("Cannot write {}", self.path.display()))
+    }
+}
+
+/// Held whole, the text of a long run would take more memory than its history does.
+fn stream(state: &StateFile, to: &mut dyn Write) -> io::Result<()> {
+    let mut buffered = BufWriter::with_capacity(1 << 16, to);
+    serde_json::to_writer_pretty(&mut buffered, state)?;
+    buffered.flush()
+}
+
+struct TextSummary {
+    hasher: DefaultHasher,
+    bytes: usize,
+    search: secrets::Search,
+    has_secret: bool,
+}
+
+impl TextSummary {
+    fn new() -> Self {
+        Self {
+            hasher: DefaultHasher::new(),
+            bytes: 0,
+            search: secrets::search(),
+            has_secret: false,
+        }
+    }
+}
+
+impl Write for TextSummary {
+    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
+        self.hasher.write(piece);
+        self.bytes += piece.len();
+        self.has_secret = self.has_secret || self.search.write_all(piece).is_err();
+        Ok(piece.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

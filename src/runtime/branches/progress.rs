@@ -56,7 +56,7 @@ impl Progress {
 
     /// The branches of items, without those that resolve conflicts.
     pub fn of_items(&self) -> impl Iterator<Item = (&BranchNumber, &Branch)> + Clone {
-        self.branches.known.range(..self.branches.listing.count)
+        self.branches.known.range(..self.branches.listing.count).map(|(number, it)| (number, &**it))
     }
 
     pub fn started(&mut self, number: BranchNumber, name: String) {
