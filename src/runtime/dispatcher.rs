@@ -28,7 +28,7 @@ use crate::store::{Execution, Observed};
 use crate::support::durable::create_folders;
 use crate::support::fault_point::fault_point;
 use crate::support::printable::one_line;
-use crate::support::{clock, secrets};
+use crate::support::{allocator, clock, secrets};
 
 /// Everything that is told of the run's progress.
 pub struct Observers<'a> {
@@ -177,6 +177,7 @@ impl Dispatcher<'_> {
                     self.feed(Input::Tick)?;
                     self.heartbeat.beat(Time::now());
                     self.reload_settings()?;
+                    allocator::release_free_pages();
                 }
                 () = sleep_until(self.state.due()) => {
                     self.publish_trailing()?;

@@ -1,5 +1,6 @@
 //! Processes, HTTP, clocks, secrets, shell syntax and text. It knows no hanks.
 
+pub mod allocator;
 pub mod blocking;
 pub mod cache;
 pub mod clock;

@@ -30,7 +30,7 @@ use crate::store::parcel::Base;
 use crate::store::{Answer, Dialog, Execution, Layout, remove_tree};
 use crate::support::durable::replace_file;
 use crate::support::fault_point::fault_point;
-use crate::support::{clock, secrets};
+use crate::support::{allocator, clock, secrets};
 use crate::workspace::Relocation;
 use crate::workspace::checkpoint::Checkpoints;
 
@@ -65,11 +65,7 @@ struct BadArguments(String);
 /// `signals` catches the signals that ask a process to stop.
 pub fn run_branch(version: &str, machine: Machine<'_>, signals: fn() -> io::Result<StopRequests>) {
     // Many branches run at once, and a heap for each thread of each costs memory and page faults.
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: it only sets a limit of the allocator.
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1)
-    };
+    allocator::use_one_heap();
     let report = take_order(version, machine, signals).unwrap_or_else(failure);
     fault_point("branch.report");
     send(&FromBranch::Ended(report));
