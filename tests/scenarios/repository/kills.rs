@@ -44,7 +44,9 @@ pub(super) fn kill_at_each_point(
 
 /// Two steps that add a line each, to a checkout with uncommitted work.
 fn new_project() -> Project {
-    let step = |id: &str| doing(id, &format!("grep -qx {id} a.txt || echo {id} >> a.txt"));
+    // A power cut can leave zeros for the line of the command under way, which is then run again.
+    let mend = "truncate -s $(tr -d '\\000' < a.txt | wc -c) a.txt";
+    let step = |id: &str| doing(id, &format!("{mend}; grep -qx {id} a.txt || echo {id} >> a.txt"));
     let careful = Server::answering(|seen| match seen.results().last() {
         Some((_, false)) => done(),
         _ => shell(&seen.last_user_text()[1..]),
