@@ -273,7 +273,7 @@ impl Dispatcher<'_> {
                 self.disk.require_free_space(&self.runner.context.layout)?;
                 let _ = answer.send(());
             }
-            Message::MaySpend(request) => self.hold_request(request),
+            Message::MaySpend(request) => self.hold_request(request)?,
             Message::SentinelsLoaded(sentinels) => self.runner.sentinels = Some(sentinels),
         }
         Ok(())
@@ -364,8 +364,7 @@ impl Dispatcher<'_> {
             Pending::Other(effect) => self.carry_out(effect),
         })?;
         opened.inspect(|run| self.observers.run_started(run));
-        self.report_to_parent();
-        Ok(())
+        self.report_to_parent()
     }
 
     fn reload_settings(&mut self) -> anyhow::Result<()> {

@@ -190,19 +190,22 @@ impl Dispatcher<'_> {
     }
 
     /// `request` is answered once the lease has room for it.
-    pub fn hold_request(&mut self, request: oneshot::Sender<()>) {
+    pub fn hold_request(&mut self, request: oneshot::Sender<()>) -> anyhow::Result<()> {
         if let Some(parent) = &self.runner.context.parent {
             parent.state.lock().held_requests.push(request);
         }
-        self.report_to_parent();
+        self.report_to_parent()
     }
 
     /// Called after each decision of the engine, once its effects are carried out.
-    pub fn report_to_parent(&self) {
-        let Some(parent) = &self.runner.context.parent else { return };
+    pub fn report_to_parent(&mut self) -> anyhow::Result<()> {
+        let Some(parent) = &self.runner.context.parent else { return Ok(()) };
         let (total, model) = self.engine.spent_so_far();
         let mut state = parent.state.lock();
         if state.reported.as_ref().is_none_or(|(_, reported)| *reported != total) {
+            // Spend that a power cut took from this log, and not from the parent's, could be
+            // learnt again from a branch of this one, and be counted twice.
+            self.records.sync()?;
             send(&FromBranch::Spent { model: model.into(), total });
             state.reported = Some((model.into(), total));
         }
@@ -218,5 +221,6 @@ impl Dispatcher<'_> {
             drop(state);
             parent.ask_for_lease();
         }
+        Ok(())
     }
 }
