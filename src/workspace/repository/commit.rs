@@ -1,15 +1,16 @@
 //! Commits what a step has left in the clone.
 
 use std::collections::HashMap;
+use std::fs::{self, File};
 use std::path::Path;
 
 use anyhow::Result;
-use git2::{ErrorCode, Oid, Repository, RepositoryState, Sort};
+use git2::{ErrorCode, Index, Oid, Repository, RepositoryState, Sort};
 use walkdir::WalkDir;
 
 use super::{Changes, WorkingClone, is_ours};
 use crate::store::Layout;
-use crate::support::durable::{sync_each, sync_folder};
+use crate::support::durable::sync_folder;
 use crate::support::fault_point::fault_point;
 use crate::workspace::{Root, Scope, Selection, files};
 
@@ -27,11 +28,10 @@ impl WorkingClone {
         index.remove_path(Layout::DATA_LINK.as_ref())?;
         index.remove_dir(Layout::DATA_LINK.as_ref(), 0)?;
         let tree = clone.find_tree(index.write_tree()?)?;
-        // libgit2 syncs each object and ref, but not the index or the folders that it makes.
-        let (folder, objects) = (self.git_folder(), self.git_folder().join("objects"));
+        // libgit2 syncs each object and ref, but not the folders that it makes.
+        let objects = self.git_folder().join("objects");
         sync_folder(&objects)?;
-        index.write()?;
-        sync_each(&folder, &[folder.join("index"), folder.clone()])?;
+        save_index(&index, &self.git_folder())?;
         fault_point("repository.staged");
 
         let parent = match clone.head() {
@@ -73,6 +73,18 @@ impl WorkingClone {
         }
         Ok(changes)
     }
+}
+
+/// libgit2 would rename its file into place unsynced, and a power cut could leave the clone with an
+/// empty index. The draft is named as a lock, so that one which a kill has left is removed.
+fn save_index(index: &Index, git_folder: &Path) -> Result<()> {
+    let path = git_folder.join("next-index.lock");
+    let mut draft = Index::open(&path)?;
+    index.iter().try_for_each(|entry| draft.add(&entry))?;
+    draft.write()?;
+    File::open(&path)?.sync_all()?;
+    fs::rename(&path, git_folder.join("index"))?;
+    Ok(sync_folder(git_folder)?)
 }
 
 /// No step is running, so a lock is that of a process which was ended.

@@ -92,7 +92,9 @@ fn kills_at_random_moments_leave_one_whole_branch_and_the_checkout_as_it_was() {
 #[test]
 #[ignore = "needs git, and seccomp's notifications"]
 fn a_power_cut_leaves_one_whole_branch_and_a_sound_repository() {
-    crate::crashes::power_cut::for_some_syncs(6, |cut| {
+    use crate::crashes::power_cut::{PowerCut, for_each_sync_of, for_some_syncs};
+
+    let try_cut = |cut: PowerCut| {
         let project = new_project();
         let ended = cut.during(&project.world.path(".."), || start(&project));
         project.git("fsck --full");
@@ -102,5 +104,7 @@ fn a_power_cut_leaves_one_whole_branch_and_a_sound_repository() {
         check(&project);
         assert!(project.server.requests().len() <= 6);
         ended
-    });
+    };
+    for_each_sync_of("index", try_cut);
+    for_some_syncs(6, try_cut);
 }

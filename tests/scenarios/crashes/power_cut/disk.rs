@@ -23,10 +23,11 @@ pub struct Loss {
 
 impl Loss {
     pub const ALL: Self = Self { of_names: true, seed: None };
+    pub const BYTES: Self = Self { of_names: false, seed: None };
 
     pub fn kinds(random: &mut Rng) -> [Self; 3] {
         let by_chance = Self { of_names: random.bool(), seed: Some(random.u64(..1000)) };
-        [Self::ALL, Self { of_names: false, ..Self::ALL }, by_chance]
+        [Self::ALL, Self::BYTES, by_chance]
     }
 }
 

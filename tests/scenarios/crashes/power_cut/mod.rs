@@ -19,6 +19,8 @@ use syncs::Syncs;
 pub struct PowerCut {
     /// How many syncs complete first. If the run has fewer, the cut comes after its exit.
     after_syncs: u64,
+    /// Only syncs of a file with this in its name are counted.
+    name_part: &'static str,
     loss: Loss,
 }
 
@@ -31,10 +33,10 @@ pub struct Ended {
 /// loss. A higher `HANKWEAVE_TEST_KILLS` reaches every sync with every kind.
 pub fn for_some_syncs(usual_count: u64, mut try_cut: impl FnMut(PowerCut) -> Ended) {
     let mut random = seeded();
-    let syncs = try_cut(PowerCut { after_syncs: u64::MAX, loss: Loss::ALL }).syncs;
-    let mut cuts: Vec<_> = (0..syncs)
-        .flat_map(|after_syncs| Loss::kinds(&mut random).map(|loss| PowerCut { after_syncs, loss }))
-        .collect();
+    let cut = |after_syncs, loss| PowerCut { after_syncs, name_part: "", loss };
+    let syncs = try_cut(cut(u64::MAX, Loss::ALL)).syncs;
+    let mut cuts: Vec<_> =
+        (0..syncs).flat_map(|at| Loss::kinds(&mut random).map(|loss| cut(at, loss))).collect();
     random.shuffle(&mut cuts);
     cuts.truncate(number("HANKWEAVE_TEST_KILLS").unwrap_or(usual_count) as usize);
     for cut in &cuts {
@@ -44,6 +46,12 @@ pub fn for_some_syncs(usual_count: u64, mut try_cut: impl FnMut(PowerCut) -> End
     println!("{} cuts among {syncs} syncs", cuts.len());
 }
 
+/// Tries a cut before each sync of a file with `name_part` in its name. Every name stays.
+pub fn for_each_sync_of(name_part: &'static str, mut try_cut: impl FnMut(PowerCut) -> Ended) {
+    let cuts = (0..).map(|after_syncs| PowerCut { after_syncs, name_part, loss: Loss::BYTES });
+    assert!(cuts.take_while(|cut| try_cut(*cut).was_cut).count() > 0);
+}
+
 impl PowerCut {
     /// `root` is that of a world. What is in it now counts as synced.
     pub fn during(self, root: &Path, start: impl FnOnce() -> Running + Send) -> Ended {
@@ -51,20 +59,22 @@ impl PowerCut {
         let mut disk = Disk::new([root.join("project"), root.join("home")]);
         let (syncs, mut running) = Syncs::of(start);
         let (mut ended, deadline) = (Ended { was_cut: false, syncs: 0 }, Instant::now() + PATIENCE);
-        while !ended.was_cut && !running.has_ended() {
+        while !running.has_ended() {
             assert!(Instant::now() < deadline, "gave up waiting for the run");
-            match syncs.next() {
-                None => {}
-                Some(_) if ended.syncs == self.after_syncs => ended.was_cut = true,
-                Some(sync) => {
-                    match sync.file() {
-                        Some(file) => disk.sync(&file),
-                        None => disk.sync_everything(),
-                    }
-                    ended.syncs += 1;
-                    syncs.allow(sync);
+            let Some(sync) = syncs.next() else { continue };
+            let path = sync.file().and_then(|file| fs::read_link(file).ok()).unwrap_or_default();
+            if path.file_name().unwrap_or_default().to_string_lossy().contains(self.name_part) {
+                if ended.syncs == self.after_syncs {
+                    ended.was_cut = true;
+                    break;
                 }
+                ended.syncs += 1;
             }
+            match sync.file() {
+                Some(file) => disk.sync(&file),
+                None => disk.sync_everything(),
+            }
+            syncs.allow(sync);
         }
         kill_all_in(&root);
         if !ended.was_cut {
