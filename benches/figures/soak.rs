@@ -67,9 +67,9 @@ pub fn measure() {
             "{minute:6}{requests:10}{heap:9.1}{resident:13.1}{descriptors:13}{threads:9}{processes:10}, {most}"
         );
     }
+    let journal = project.journal();
     kill_process(pid, Signal::TERM).unwrap();
     timer.wait().unwrap();
-    let journal = project.journal();
     let count = |kind: &str| journal.matches(&format!(r#""type":"{kind}""#)).count();
     println!("{} codons, {} errors", count("codon.completed"), count("error"));
 }
