@@ -5,9 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use git2::{ErrorCode, Oid, Repository, RepositoryState};
+use git2::{ConfigLevel, ErrorCode, Oid, Repository, RepositoryState};
 
-use super::{Source, WorkingClone, source};
+use super::{SYNC_SETTING, Source, WorkingClone, source};
 use crate::protocol::Branch;
 use crate::store::remove_tree;
 use crate::support::durable::{create_folders, sync_each, sync_folder, sync_tree};
@@ -62,7 +62,7 @@ impl WorkingClone {
     /// Brings the branch up to date with the clone's `HEAD`. Returns `None` if the run changed
     /// nothing. It is safe to repeat.
     pub fn publish(&mut self) -> Result<Option<Branch>> {
-        let (clone, theirs) = (self.open()?, source::open(&self.record.source)?);
+        let (clone, theirs) = (self.open()?, self.open_source_for_writing()?);
         let state = clone.state();
         ensure!(
             state == RepositoryState::Clean,
@@ -111,7 +111,9 @@ impl WorkingClone {
         let (branch, is_recorded) = (made(tip), is_ours(tip));
         self.send_objects(&clone, &theirs, tip)?;
         // Recorded first, so that after a kill the branch is known to be ours.
-        if !is_recorded {
+        if is_recorded {
+            remove_own_lock(&theirs, &full_name, tip)?;
+        } else {
             sync_tree(&self.git_folder())?;
             self.record.published.push((name, tip.to_string()));
             self.save()?;
@@ -149,6 +151,15 @@ impl WorkingClone {
         Ok(paths.iter().all(|path| tree.get_path(path).is_ok()))
     }
 
+    /// libgit2 syncs a ref before it renames it into place only if the configuration says so.
+    fn open_source_for_writing(&self) -> Result<Repository> {
+        let (theirs, added) =
+            (source::open(&self.record.source)?, self.layout.repository().join("source-config"));
+        fs::write(&added, SYNC_SETTING)?;
+        theirs.config()?.add_file(&added, ConfigLevel::App, true)?;
+        Ok(theirs)
+    }
+
     fn send_objects(&self, clone: &Repository, theirs: &Repository, tip: Oid) -> Result<()> {
         // The user may have rewritten the base away since.
         let base = self.record.base.parse().ok().filter(|base| theirs.find_commit(*base).is_ok());
@@ -175,6 +186,16 @@ impl WorkingClone {
         let mut arrived = commits(theirs, base, tip)?;
         arrived.try_for_each(|id| id.map(drop)).context("part of its history is missing")
     }
+}
+
+/// A crash while the ref was being set to `tip` leaves its lock, which holds that or nothing.
+fn remove_own_lock(repository: &Repository, full_name: &str, tip: Oid) -> Result<()> {
+    let lock = repository.commondir().join(format!("{full_name}.lock"));
+    let is_own = |text: String| tip.to_string().starts_with(text.trim_end_matches(['\n', '\0']));
+    if fs::read_to_string(&lock).is_ok_and(is_own) {
+        files::remove(&lock)?;
+    }
+    Ok(())
 }
 
 /// Makes the ref durable, or its removal, with the folders that were made for it. `git pack-refs` may

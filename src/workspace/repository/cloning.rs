@@ -110,7 +110,7 @@ fn init(layout: &Layout, source: &Source, branch: &str) -> Result<Repository> {
     let (mut config, author) = (Config::open(&folder.join("config"))?, &source.config.author);
     let identity = [("user.name", &*author.name), ("user.email", &*author.email)];
     SETTINGS.iter().chain(&identity).try_for_each(|(key, value)| config.set_str(key, value))?;
-    let own = fs::read_to_string(folder.join("config"))? + "[core]\n\tfsyncObjectFiles = true\n";
+    let own = fs::read_to_string(folder.join("config"))? + super::SYNC_SETTING;
     replace_file(&layout.repository().join("config"), own.as_bytes())?;
     Ok(Repository::open(layout.workspace())?)
 }

@@ -174,6 +174,8 @@ impl WorkingClone {
     }
 }
 
+/// Makes libgit2 sync the objects and refs that it writes.
+const SYNC_SETTING: &str = "[core]\n\tfsyncObjectFiles = true\n";
 const NO_CEILINGS: [&OsStr; 0] = [];
 
 fn path_of(bytes: &[u8]) -> &Path {

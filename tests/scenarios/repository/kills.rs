@@ -106,5 +106,6 @@ fn a_power_cut_leaves_one_whole_branch_and_a_sound_repository() {
         ended
     };
     for_each_sync_of("index", try_cut);
+    for_each_sync_of("app/.git/refs/", try_cut);
     for_some_syncs(6, try_cut);
 }

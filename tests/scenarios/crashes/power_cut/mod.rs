@@ -19,8 +19,8 @@ use syncs::Syncs;
 pub struct PowerCut {
     /// How many syncs complete first. If the run has fewer, the cut comes after its exit.
     after_syncs: u64,
-    /// Only syncs of a file with this in its name are counted.
-    name_part: &'static str,
+    /// Only syncs of a file with this in its path are counted.
+    path_part: &'static str,
     loss: Loss,
 }
 
@@ -33,7 +33,7 @@ pub struct Ended {
 /// loss. A higher `HANKWEAVE_TEST_KILLS` reaches every sync with every kind.
 pub fn for_some_syncs(usual_count: u64, mut try_cut: impl FnMut(PowerCut) -> Ended) {
     let mut random = seeded();
-    let cut = |after_syncs, loss| PowerCut { after_syncs, name_part: "", loss };
+    let cut = |after_syncs, loss| PowerCut { after_syncs, path_part: "", loss };
     let syncs = try_cut(cut(u64::MAX, Loss::ALL)).syncs;
     let mut cuts: Vec<_> =
         (0..syncs).flat_map(|at| Loss::kinds(&mut random).map(|loss| cut(at, loss))).collect();
@@ -46,9 +46,9 @@ pub fn for_some_syncs(usual_count: u64, mut try_cut: impl FnMut(PowerCut) -> End
     println!("{} cuts among {syncs} syncs", cuts.len());
 }
 
-/// Tries a cut before each sync of a file with `name_part` in its name. Every name stays.
-pub fn for_each_sync_of(name_part: &'static str, mut try_cut: impl FnMut(PowerCut) -> Ended) {
-    let cuts = (0..).map(|after_syncs| PowerCut { after_syncs, name_part, loss: Loss::BYTES });
+/// Tries a cut before each sync of a file with `path_part` in its path. Every name stays.
+pub fn for_each_sync_of(path_part: &'static str, mut try_cut: impl FnMut(PowerCut) -> Ended) {
+    let cuts = (0..).map(|after_syncs| PowerCut { after_syncs, path_part, loss: Loss::BYTES });
     assert!(cuts.take_while(|cut| try_cut(*cut).was_cut).count() > 0);
 }
 
@@ -63,7 +63,7 @@ impl PowerCut {
             assert!(Instant::now() < deadline, "gave up waiting for the run");
             let Some(sync) = syncs.next() else { continue };
             let path = sync.file().and_then(|file| fs::read_link(file).ok()).unwrap_or_default();
-            if path.file_name().unwrap_or_default().to_string_lossy().contains(self.name_part) {
+            if path.to_string_lossy().contains(self.path_part) {
                 if ended.syncs == self.after_syncs {
                     ended.was_cut = true;
                     break;
