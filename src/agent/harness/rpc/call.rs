@@ -71,6 +71,8 @@ struct Process<'a> {
     /// The agent's id of the conversation, once it has opened one.
     agent_id: Option<String>,
     is_in_turn: bool,
+    /// We have begun to end it, which cuts its calls short.
+    is_cut_off: bool,
     /// The model has said or called something in this turn.
     has_answered: bool,
     calls: HashMap<String, OpenCall>,
@@ -134,6 +136,7 @@ impl<'a> Call<'a> {
             connection: Connection::new(child.take_stdin().expect("its stdin was kept open")),
             agent_id: None,
             is_in_turn: false,
+            is_cut_off: false,
             has_answered: false,
             calls: HashMap::new(),
             approvals: FuturesUnordered::new(),
@@ -276,6 +279,7 @@ impl<'a> Call<'a> {
             )
             .await;
         }
+        process.is_cut_off = self.ending.is_some();
         if process.is_in_turn && process.dialect.can_steer() && self.exit.is_none() {
             // Only then does it tell the usage of the reply that it was working on.
             process.dialect.interrupt(&mut process.connection);

@@ -136,7 +136,7 @@ impl<'a> Call<'a> {
         process: &mut Process<'a>,
     ) {
         // The result of a call that our own stop cut short would pass for a real one on a resume.
-        let Some(mut open) = process.calls.remove(id).filter(|_| self.ending.is_none()) else {
+        let Some(mut open) = process.calls.remove(id).filter(|_| !process.is_cut_off) else {
             return;
         };
         self.log_call(&mut open).await;
