@@ -4,31 +4,28 @@
 mod combination;
 #[cfg(any(test, fuzzing))]
 mod fuzzed;
+mod mode;
+mod parsing;
 #[cfg(test)]
 mod tests;
 pub mod values;
 mod words;
 
-use std::error::Error;
-use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::error::ContextKind;
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
 
+pub use self::mode::Mode;
 pub use self::values::BadValue;
 pub use self::words::{UsageError, verb_as_flag};
 use super::kept::forgettable;
-use super::notes::NotesAction;
-use super::prune::{Criteria, Protected};
+use super::prune::Protected;
 use crate::engine::OnEdit;
-use crate::hank::{bundle, remote};
-use crate::protocol::{Comparison, RollbackTarget};
-
 use crate::hank::config::{Flags, ParamSources, Queue};
 use crate::hank::harnesses::HarnessChoice;
+use crate::protocol::{Comparison, RollbackTarget};
 
 const INPUT: &str = "What to run";
 const EXECUTION: &str = "Execution directory";
@@ -328,115 +325,7 @@ pub struct Args {
     words: words::SortedArguments,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub enum Mode {
-    Version,
-    Help,
-    /// Nothing was asked for, and there is no `hank.json` here.
-    Welcome,
-    /// Nothing was asked for, and there is a `hank.json` here.
-    OfferToRun,
-    Attach,
-    Say(String),
-    List,
-    Status,
-    /// The codon is empty for the whole run.
-    Diff(String),
-    Transcript(String),
-    ShowPrompt(String),
-    Report,
-    Notes(NotesAction),
-    Completions(Shell),
-    RestoreJournal(PathBuf),
-    DietJournal(PathBuf),
-    View,
-    Init,
-    /// The filter may be empty.
-    Models(String),
-    Validate,
-    Cleanup,
-    Prune(Criteria),
-    /// `Args::execution` is set.
-    Rollback,
-    Run,
-}
-
-impl Mode {
-    /// False where the output is the answer alone.
-    pub fn has_banner(&self) -> bool {
-        let inspects = matches!(
-            self,
-            Self::List | Self::Status | Self::Diff(_) | Self::Transcript(_) | Self::Report
-        );
-        let lists = matches!(self, Self::Models(_) | Self::Completions(_) | Self::Notes(_));
-        !(inspects
-            || lists
-            || matches!(self, Self::Version | Self::Welcome | Self::Say(_) | Self::Prune(_)))
-    }
-}
-
 impl Args {
-    /// `arguments` starts with the program's name. Positionals end up in `hank` and `data`, where
-    /// they beat `--config` and `--data`.
-    pub fn parse_from(
-        arguments: impl IntoIterator<Item = impl Into<OsString>>,
-    ) -> Result<Self, UsageError> {
-        let arguments: Vec<OsString> = arguments.into_iter().skip(1).map(Into::into).collect();
-        let mut command = Self::command();
-        command.build();
-        let words = words::sort(&command, arguments)?;
-        Self::of_words(command, words)
-    }
-
-    /// With further flags that it does not have yet, each as `--long` or `--long=value`.
-    pub fn with_flags(&self, flags: Vec<String>) -> Result<Self, UsageError> {
-        let mut words = self.words.clone();
-        words.flags.extend(flags.into_iter().map(OsString::from));
-        Self::of_words(Self::command(), words)
-    }
-
-    /// With `directory` as the value of `-e`.
-    pub fn with_execution(&self, directory: &Path) -> Result<Self, UsageError> {
-        let mut words = self.words.clone();
-        let mut flag = OsString::from("--execution=");
-        flag.push(directory);
-        words.flags.retain(|word| words::split(word).0 != "--execution");
-        words.flags.push(flag);
-        Self::of_words(Self::command(), words)
-    }
-
-    /// Without the flags of these long names.
-    pub fn without(&self, flags: &[&str]) -> Result<Self, UsageError> {
-        let mut words = self.words.clone();
-        words.flags.retain(|word| flags.iter().all(|flag| words::split(word).0 != *flag));
-        Self::of_words(Self::command(), words)
-    }
-
-    /// Each flag's long name, with its dashes, and its value. That of a switch is empty.
-    pub fn written_flags(&self) -> impl Iterator<Item = (&str, &OsStr)> {
-        self.words.flags.iter().filter_map(|word| {
-            let (name, value) = words::split(word);
-            Some((name.to_str()?, value.unwrap_or_default()))
-        })
-    }
-
-    fn of_words(command: clap::Command, words: words::SortedArguments) -> Result<Self, UsageError> {
-        let matches = command.try_get_matches_from(&words.flags).map_err(invalid_value)?;
-        let mut args = Self::from_arg_matches(&matches).map_err(invalid_value)?;
-        args.words = words.clone();
-        args.warnings = words.warnings;
-        if args.ignore_data_mismatch {
-            args.warnings.push("!  --ignore-data-mismatch is deprecated. Use --force.".into());
-        }
-        args.place(words.positionals)?;
-        if !(args.version || args.help) {
-            args.check_combination()?;
-        }
-        // The terminal UI would write to stdout.
-        args.headless |= args.json && args.is_plain_run();
-        Ok(args)
-    }
-
     pub fn help() -> String {
         Self::command().render_help().to_string().trim_end().into()
     }
@@ -452,43 +341,6 @@ impl Args {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut command, "hankweave", &mut script);
         String::from_utf8_lossy(&script).into_owned()
-    }
-
-    pub fn mode(&self, cwd: &Path) -> Mode {
-        if self.version {
-            Mode::Version
-        } else if self.help {
-            Mode::Help
-        } else if let Some((_, mode)) = self.modes().next() {
-            mode
-        } else if self.asks_for_a_run() {
-            Mode::Run
-        } else if cwd.join("hank.json").exists() {
-            Mode::OfferToRun
-        } else {
-            Mode::Welcome
-        }
-    }
-
-    fn asks_for_a_run(&self) -> bool {
-        self.names_work() || self.headless || self.compare.is_some()
-    }
-
-    fn names_work(&self) -> bool {
-        let paths = [&self.hank, &self.data, &self.execution, &self.replay, &self.script];
-        paths.iter().any(|path| path.is_some()) || self.input.is_some() || self.names_a_variant()
-    }
-
-    /// Whether it has flags that tell apart the executions of one hank on the same data.
-    fn names_a_variant(&self) -> bool {
-        self.params.is_some() || !self.param.is_empty() || self.branch.is_some()
-    }
-
-    /// Whether it runs an execution that will still be there afterwards.
-    pub fn is_plain_run(&self) -> bool {
-        self.modes().next().is_none()
-            && self.replay.is_none()
-            && (self.asks_for_a_run() || !self.json)
     }
 
     pub fn on_edit(&self) -> OnEdit {
@@ -539,76 +391,4 @@ impl Args {
             },
         }
     }
-
-    fn modes(&self) -> impl Iterator<Item = (&'static str, Mode)> {
-        [
-            ("--restore-journal", self.restore_journal.clone().map(Mode::RestoreJournal)),
-            ("--diet-journal", self.diet_journal.clone().map(Mode::DietJournal)),
-            ("--view", self.view.then_some(Mode::View)),
-            ("--init", self.init.then_some(Mode::Init)),
-            ("--models", self.models.clone().map(Mode::Models)),
-            ("--validate", self.validate.then_some(Mode::Validate)),
-            ("--attach", self.attach.then_some(Mode::Attach)),
-            ("--say", self.say.clone().map(Mode::Say)),
-            ("--list", self.list.then_some(Mode::List)),
-            ("--status", self.status.then_some(Mode::Status)),
-            ("--diff", self.diff.clone().map(Mode::Diff)),
-            ("--transcript", self.transcript.clone().map(Mode::Transcript)),
-            ("--show-prompt", self.show_prompt.clone().map(Mode::ShowPrompt)),
-            ("--report", self.report.then_some(Mode::Report)),
-            ("--notes", self.notes.then_some(Mode::Notes(NotesAction::List))),
-            (
-                "--approve-note",
-                self.approve_note.clone().map(NotesAction::Approve).map(Mode::Notes),
-            ),
-            (
-                "--restore-notes",
-                self.restore_notes.clone().map(NotesAction::Restore).map(Mode::Notes),
-            ),
-            ("--completions", self.completions.map(Mode::Completions)),
-            ("--cleanup", self.cleanup.then_some(Mode::Cleanup)),
-            ("--prune", self.prune.then(|| Mode::Prune(self.prune_criteria()))),
-            ("--rollback", self.rollback.is_some().then_some(Mode::Rollback)),
-        ]
-        .into_iter()
-        .filter_map(|(flag, mode)| Some((flag, mode?)))
-    }
-
-    fn prune_criteria(&self) -> Criteria {
-        Criteria::new(self.older_than, self.keep, &self.include)
-    }
-
-    fn place(&mut self, positionals: Vec<OsString>) -> Result<(), UsageError> {
-        match positionals.as_slice() {
-            [] => {}
-            [hank] if names_a_hank(&hank.to_string_lossy()) => self.hank = Some(hank.into()),
-            [data] => self.data = Some(data.into()),
-            [hank, data] => (self.hank, self.data) = (Some(hank.into()), Some(data.into())),
-            _ => {
-                return Err(UsageError(
-                    "Too many positional arguments. Expected at most a hank and its data.".into(),
-                ));
-            }
-        }
-        Ok(())
-    }
-}
-
-fn names_a_hank(argument: &str) -> bool {
-    argument.ends_with(".json")
-        || bundle::is_bundle(argument.as_ref())
-        || remote::is_remote(argument)
-}
-
-fn invalid_value(error: clap::Error) -> UsageError {
-    let part = |kind| error.get(kind).map(ToString::to_string);
-    UsageError(
-        match (part(ContextKind::InvalidArg), part(ContextKind::InvalidValue), error.source()) {
-            (Some(usage), Some(value), Some(why)) => {
-                let flag = usage.split(' ').next().unwrap_or_default();
-                format!("Invalid {flag} value: \"{value}\" ({why})")
-            }
-            _ => format!("Invalid arguments: {}.", error.kind()),
-        },
-    )
 }
